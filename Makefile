@@ -1,0 +1,24 @@
+PYTHON ?= python3
+VENV ?= .venv
+TESTS ?= tests
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: $(VENV)/installed
+	$(BIN)/bnens evaluate sample:breast_cancer --target class \
+		--model irsade --model rsade --model nb --model tan --model aode
+
+test: $(VENV)/installed
+	$(BIN)/python -m pytest --quiet --numprocesses auto $(TESTS)
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

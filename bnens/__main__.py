@@ -1,0 +1,3 @@
+from bnens.cli import main
+
+raise SystemExit(main())

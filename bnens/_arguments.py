@@ -1,0 +1,50 @@
+"""Checks of users' arguments, with messages that name the fix."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from bnens.exceptions import ParameterError
+
+
+def listing(items: Iterable[Any], most: int = 8) -> str:
+    """Quote the first few items for a message."""
+    shown = [repr(item) for item in items]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else lists them."""
+    by_folded = {name.casefold(): name for name in known}
+    close = difflib.get_close_matches(str(word).casefold(), by_folded, n=1)
+    if close:
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from {listing(by_folded.values(), most=24)}."
+
+
+def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ParameterError(f"{name}={value!r} is not known. {suggestion(value, choices)}")
+    return value
+
+
+def check_integer(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ParameterError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def check_number(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, closed: bool = False
+) -> float:
+    """A finite number between `low` and `high`, which are allowed themselves if `closed`."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
+        number = float(value)
+        if low < number < high or (closed and number in (low, high)):
+            return number
+    above, below = ("at least", "at most") if closed else ("above", "below")
+    bounds = [f" {word} {bound:g}" for word, bound in ((above, low), (below, high)) if math.isfinite(bound)]
+    raise ParameterError(f"{name} must be a finite number{' and'.join(bounds)}, not {value!r}.")

@@ -1,0 +1,40 @@
+"""Plug-in information measures of tables of counts, in nats. Each axis is one variable."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
+import numpy as np
+
+# Rounding alone leaves a sum of entropies this far from zero.
+TOLERANCE = 1e-12
+
+
+def table_entropy(counts: np.ndarray) -> float:
+    """The joint entropy of all axes; zero for an empty table."""
+    occupied = counts[counts > 0]
+    shares = occupied / occupied.sum() if occupied.size else occupied
+    return float(-(shares * np.log(shares)).sum()) + 0.0
+
+
+def interaction(entropy_of: Callable[[Sequence[int]], float], size: int, given: Sequence[int] = ()) -> float:
+    """McGill's interaction information of variables 0..size-1, as an alternating sum of joint entropies.
+
+    Of two variables it is their mutual information, and of one its negated entropy.
+    """
+    return 0.0 - sum(
+        (-1) ** (size - order) * entropy_of((*subset, *given))
+        for order in range(size + 1)
+        for subset in combinations(range(size), order)
+    )
+
+
+def table_interaction(counts: np.ndarray, *, given_first: bool = False) -> float:
+    """The interaction information of all axes, or of the others given the first."""
+    if given_first:
+        counts = np.moveaxis(counts, 0, -1)
+    axes = range(counts.ndim)
+
+    def entropy_of(kept: Sequence[int]) -> float:
+        return table_entropy(np.asarray(counts.sum(axis=tuple(axis for axis in axes if axis not in kept))))
+
+    return interaction(entropy_of, counts.ndim - given_first, axes[-1:] if given_first else ())

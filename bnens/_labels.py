@@ -1,0 +1,58 @@
+"""Levels and class labels as plain Python values, in one fixed order."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnens.exceptions import DataError
+
+Label = str | int | float | bool
+
+
+def plain(value: Any) -> Label:
+    """A value as a built-in string, number or boolean; anything else by its text."""
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, str | int | float):
+        return value
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def sorted_labels(labels: Iterable[Label]) -> list[Label]:
+    """Numbers in order, then strings in order."""
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
+def factorize(values: Any) -> tuple[np.ndarray, list[Any]]:
+    """Codes (n_rows,), with -1 for missing, and the distinct values in order of appearance."""
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:  # cells that hold lists or dicts
+        cells = [value if pd.api.types.is_hashable(value) else str(value) for value in values]
+        codes, distinct = pd.factorize(np.fromiter(cells, dtype=object))
+    return codes, list(distinct)
+
+
+def label_array(labels: Sequence[Label]) -> np.ndarray:
+    """Labels as an array that keeps the type of each."""
+    types = {type(label) for label in labels}
+    if len(types) == 1 and types != {str}:
+        return np.array(labels)
+    return np.array(labels, dtype=object)
+
+
+def as_column(values: Any, name: str) -> Any:
+    """One column of any container as a one-dimensional NumPy or pandas array."""
+    if hasattr(values, "to_pandas"):
+        values = values.to_pandas()
+    if isinstance(values, pd.Series | pd.Index):
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    # As objects, a list that mixes numbers and text keeps its numbers.
+    column = np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+    if column.ndim != 1:
+        raise DataError(f"{name} should be a 1d array, one value a row, but its shape is {column.shape}.")
+    return column

@@ -1,0 +1,13 @@
+"""Sizes past which bnens refuses at once instead of exhausting memory or time."""
+
+MAX_CLASSES = 10_000
+MAX_LEVELS = 1_000_000
+# Cells in all the count tables of one model: 800 MB of counts.
+MAX_CELLS = 100_000_000
+MAX_TABLES = 1_000_000
+# Joint states of the missing cells that must be summed together in one row.
+MAX_HIDDEN_STATES = 1_000_000
+MAX_CARD_BYTES = 1_000_000
+MAX_NESTING = 20
+MAX_MANIFEST_BYTES = 200_000_000
+MAX_MODEL_BYTES = 4_000_000_000

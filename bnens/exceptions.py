@@ -1,0 +1,39 @@
+"""The errors and warnings that bnens raises."""
+
+__all__ = [
+    "BnensError",
+    "CardError",
+    "DataError",
+    "ModelFileError",
+    "ParameterError",
+    "StructureError",
+    "UnseenCategoryWarning",
+]
+
+
+class BnensError(Exception):
+    """Base of every error that bad input causes."""
+
+
+class DataError(BnensError, ValueError):
+    """A table, its labels or its weights cannot be used as given."""
+
+
+class StructureError(BnensError, ValueError):
+    """A network's graph is invalid, or its tables would be too large."""
+
+
+class ParameterError(BnensError, ValueError):
+    """An argument has a value that is not allowed."""
+
+
+class CardError(BnensError, ValueError):
+    """A model card cannot be found or is invalid."""
+
+
+class ModelFileError(BnensError, ValueError):
+    """A model cannot be saved, or a saved model cannot be read."""
+
+
+class UnseenCategoryWarning(UserWarning):
+    """A value is not among its column's levels, so the model did not use it."""
