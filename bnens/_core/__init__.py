@@ -1,0 +1,1 @@
+"""The arithmetic of Bayesian-network classifiers: no scikit-learn, no files."""

@@ -1,0 +1,94 @@
+"""Cut points that turn a numeric column into bins. A value equal to a cut goes to the lower bin."""
+
+import math
+
+import numpy as np
+
+from bnens._kernel import kernel
+
+STRATEGIES = ("mdl", "quantile", "uniform")
+
+
+def learn_cuts(
+    strategy: str, n_bins: int, values: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> tuple[float, ...]:
+    """Increasing cuts for `values` (n_rows,), where NaN is missing. Only "mdl" reads the labels."""
+    usable = ~np.isnan(values)
+    if strategy == "mdl":
+        usable &= labels >= 0
+    rows = np.flatnonzero(usable)
+    if not rows.size:
+        return ()
+    rows = rows[np.argsort(values[rows])]
+    ordered = values[rows]
+    if ordered[0] == ordered[-1]:
+        return ()
+    if strategy == "uniform":
+        shares = np.arange(1, n_bins) / n_bins
+        return tuple(np.unique(ordered[0] * (1 - shares) + ordered[-1] * shares).tolist())
+    if strategy == "mdl":
+        starts = np.flatnonzero(_mdl_starts(ordered, labels[rows], weights[rows], int(labels.max()) + 1))
+    else:
+        starts = _quantile_starts(ordered, weights[rows], n_bins)
+    below, above = ordered[starts - 1], ordered[starts]
+    middle = below / 2 + above / 2
+    return tuple(np.where(middle < above, middle, below).tolist())
+
+
+def _quantile_starts(ordered: np.ndarray, weights: np.ndarray, n_bins: int) -> np.ndarray:
+    """The first rows of bins of nearly equal weight. Equal values are never parted."""
+    starts = np.flatnonzero(ordered[1:] > ordered[:-1]) + 1
+    if len(starts) < n_bins:
+        return starts
+    cumulative = np.cumsum(weights)
+    reached = cumulative[starts - 1]
+    wanted = cumulative[-1] * np.arange(1, n_bins) / n_bins
+    return starts[np.unique(np.searchsorted((reached[1:] + reached[:-1]) / 2, wanted))]
+
+
+@kernel
+def _bits(counts: np.ndarray) -> tuple[float, float, int]:
+    """The total weight, the class entropy in bits and the number of classes present."""
+    total, spread, present = 0.0, 0.0, 0
+    for count in counts:
+        if count > 1e-10:  # subtracting fractional weights leaves dust
+            total += count
+            spread += count * math.log2(count)
+            present += 1
+    return total, (math.log2(total) - spread / total if present > 1 else 0.0), present
+
+
+@kernel
+def _mdl_starts(ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+    """Fayyad and Irani's recursive splitting, on rows sorted by value. Flags the first row of each new bin."""
+    starts = np.zeros(len(ordered), dtype=np.bool_)
+    left, right = np.zeros(n_classes), np.zeros(n_classes)
+    pending = [(0, len(ordered))]
+    while pending:
+        first, stop = pending.pop()
+        left[:] = 0.0
+        right[:] = 0.0
+        for row in range(first, stop):
+            right[labels[row]] += weights[row]
+        total, entropy, present = _bits(right)
+        if present < 2 or total <= 1:
+            continue
+        best, best_gain, best_delta = -1, 0.0, 0.0
+        for row in range(first + 1, stop):
+            left[labels[row - 1]] += weights[row - 1]
+            right[labels[row - 1]] -= weights[row - 1]
+            if ordered[row] == ordered[row - 1]:
+                continue
+            left_total, left_entropy, left_present = _bits(left)
+            right_total, right_entropy, right_present = _bits(right)
+            gain = entropy - (left_total * left_entropy + right_total * right_entropy) / total
+            if gain > best_gain + 1e-12:  # of tied cuts, the lowest
+                best, best_gain = row, gain
+                best_delta = left_present * left_entropy + right_present * right_entropy - present * entropy
+        # log2(3^k - 2), in a form that cannot overflow
+        codebook = present * math.log2(3.0) + math.log2(1 - 2 * 3.0**-present)
+        if best >= 0 and best_gain > (math.log2(total - 1) + codebook + best_delta) / total:
+            starts[best] = True
+            pending.append((first, best))
+            pending.append((best, stop))
+    return starts

@@ -1,0 +1,137 @@
+"""Averaged fork and collider estimators, and the rules that choose between the two."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bnens._arguments import listing
+from bnens._core.counts import Counts, is_gaussian, key_of, present
+from bnens._core.ensemble import Ensemble
+from bnens._core.fitting import Fitting, Scope, all_subsets
+from bnens._core.learners.given import shaped
+from bnens._core.learners.scores import rank_features, triple_interaction
+from bnens._core.members import PosteriorPool
+from bnens._core.network import Network
+from bnens._core.schema import Schema
+from bnens._core.structure import Structure
+from bnens._entropy import TOLERANCE
+from bnens._progress import track
+from bnens.exceptions import DataError, ParameterError
+
+SELECTIONS = ("interaction", "accuracy", "conditional", "evidence", "fork", "collider")
+
+
+def draw_subspaces(features: Sequence[str], size: int, count: int, random: np.random.RandomState) -> list[Scope]:
+    """Random sets of features, distinct while they last. A larger count only adds to the list."""
+    size = min(size, len(features))
+    available = math.comb(len(features), size)
+    subspaces: list[Scope] = []
+    seen: set[Scope] = set()
+    while len(subspaces) < count:
+        if len(seen) == available:
+            seen.clear()
+        drawn = tuple(features[i] for i in sorted(random.choice(len(features), size, replace=False)))
+        if drawn not in seen:
+            seen.add(drawn)
+            subspaces.append(drawn)
+    return subspaces
+
+
+@dataclass(frozen=True)
+class AveragedLearner:
+    """One member for each subspace, built on its three most informative features.
+
+    With `keep_rest` the subspace's other features are plain children of the class; without, they are left out.
+    """
+
+    subspaces: Sequence[Scope]
+    selection: str
+    keep_rest: bool = True
+
+    def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
+        self._check_kinds(schema)
+        return [scope for subspace in self.subspaces for size in (2, 3) for scope in all_subsets(subspace, size)]
+
+    def learn(self, fitting: Fitting) -> Ensemble:
+        self._check_kinds(fitting.schema)
+        subspaces = list(self.subspaces)
+        if len(subspaces[0]) > 3:
+            counts = fitting.need([name] for name in fitting.schema.features)
+            rank = {name: i for i, name in enumerate(rank_features(counts, fitting.schema.features))}
+            subspaces = [sorted(part, key=rank.__getitem__)[: None if self.keep_rest else 3] for part in subspaces]
+        fitting.need(scope for part in subspaces for size in (2, 3) for scope in all_subsets(part[:3], size))
+        members, decisions = [], []
+        for subspace in track(subspaces, "Choosing structures", len(subspaces)):
+            decision = self._decide(fitting, subspace[:3])
+            members.append(_member(fitting, decision["shape"], subspace))
+            decisions.append({"features": tuple(subspace), **decision})
+        return Ensemble(fitting.counts, tuple(members), tuple(decisions))
+
+    def _check_kinds(self, schema: Schema) -> None:
+        used = key_of(schema, {name for subspace in self.subspaces for name in subspace})
+        discrete = [name for name in used if schema[name].kind != "gaussian"]
+        if 0 < len(discrete) < len(used):
+            raise DataError(
+                f"A Gaussian ADE needs an all-numeric table, but {listing(discrete)} hold categories. "
+                'Drop those columns, or bin the numbers with numeric="mdl".'
+            )
+        if not discrete and self.selection == "accuracy":
+            raise ParameterError(
+                'selection="accuracy" reads training accuracy from a table of counts, which Gaussian features '
+                'lack. Use selection="evidence", or numeric="mdl".'
+            )
+
+    def _decide(self, fitting: Fitting, triple: Scope) -> dict[str, Any]:
+        """The shape, and the figures behind it. Information is in bits, and a tie goes to the fork."""
+        lead = interaction = triple_interaction(fitting.counts, triple) / math.log(2)
+        figures = {}
+        if self.selection == "conditional":
+            lead = triple_interaction(fitting.counts, triple, given_class=True) / math.log(2)
+            figures = {"conditional_interaction_information": lead}
+        elif self.selection in ("accuracy", "evidence"):
+            score = _accuracy if self.selection == "accuracy" else _log_evidence
+            fork, collider = (score(_member(fitting, shape, triple)) for shape in ("fork", "collider"))
+            lead = (collider - fork) / max(1.0, abs(fork))
+            figures = {f"fork_{self.selection}": fork, f"collider_{self.selection}": collider}
+        chosen = "collider" if lead > TOLERANCE else "fork"
+        shape = self.selection if self.selection in ("fork", "collider") else chosen
+        return {"interaction_information": interaction, "shape": shape, **figures}
+
+
+def _member(fitting: Fitting, shape: str, subspace: Scope) -> PosteriorPool:
+    triple, rest = subspace[:3], dict.fromkeys(subspace[3:], ())
+    cores = (shaped(shape, [hub, *(name for name in triple if name != hub)]) for hub in triple)
+    return PosteriorPool(tuple(fitting.network(Structure({**core.parents, **rest})) for core in cores))
+
+
+def _accuracy(member: PosteriorPool) -> float:
+    """On the training rows, those with missing cells included."""
+    table = member.networks[0].counts.table(*member.features)
+    predicted = np.round(member.answers(), 12).argmax(axis=0)
+    return float(np.take_along_axis(table, predicted[None], axis=0).sum() / table.sum())
+
+
+def _log_evidence(member: PosteriorPool) -> float:
+    """The log of the networks' mean marginal likelihood, on the same rows: those that have every feature."""
+    counts = _complete_rows(member.networks[0].counts, member.features)
+    totals = []
+    for network in member.networks:
+        refitted = Network(network.structure, counts, network.prior)
+        posteriors = [refitted._class_posterior(), *map(refitted._posterior, member.features)]
+        totals.append(sum(posterior.log_evidence() for posterior in posteriors))
+    return float(logsumexp(totals) - math.log(len(totals)))
+
+
+def _complete_rows(counts: Counts, features: tuple[str, ...]) -> Counts:
+    if not is_gaussian(counts.schema, features):
+        table = np.pad(present(counts.table(*features)), [(0, 0)] + [(0, 1)] * len(features))
+        return Counts(counts.schema, {features: table})
+    moments = counts.moments(*features)
+    subsets = (part for size in (1, 2, 3) for part in combinations(range(len(features)), size))
+    parts = {tuple(features[i] for i in subset): moments.select(subset) for subset in subsets}
+    return Counts(counts.schema, {(): moments.weight}, parts)

@@ -1,0 +1,121 @@
+"""Members: a few networks pooled into one classifier."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bnens._core.counts import Counts, key_of
+from bnens._core.encoding import Encoded
+from bnens._core.factors import Factors
+from bnens._core.network import Network
+from bnens._core.scoring import log_normalize, normalize, safe_log
+from bnens._core.structure import Structure
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorPool:
+    """The mean of some networks' class posteriors. They all have the same features."""
+
+    networks: tuple[Network, ...]
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        first = self.networks[0]
+        return key_of(first.schema, first.structure.features)
+
+    def recounted(self, counts: Counts) -> "PosteriorPool":
+        return PosteriorPool(tuple(replace(network, counts=counts) for network in self.networks))
+
+    def proba(self, encoded: Encoded) -> np.ndarray:
+        if self.is_small:
+            return self._lookup.total(encoded.codes)
+        return np.mean([network._proba(encoded) for network in self.networks], axis=0)
+
+    def log_proba(self, encoded: Encoded) -> np.ndarray:
+        if len(self.networks) > 1:
+            return safe_log(self.proba(encoded))
+        network = self.networks[0]
+        return log_normalize(network._scorer.log_joint(encoded), network._parameters.classes)
+
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether it pools networks over at most three discrete features, so that `answers` is worth keeping."""
+        schema = self.networks[0].schema
+        discrete = all(schema[name].kind != "gaussian" for name in self.features)
+        return discrete and len(self.features) <= 3 and len(self.networks) > 1
+
+    def answers(self) -> np.ndarray:
+        """The probabilities for every row there can be: (n_classes, n_states + 1, ...) over `features`."""
+        return np.mean([_answers(network, self.features) for network in self.networks], axis=0)
+
+    @cached_property
+    def _lookup(self) -> Factors:
+        answers = self.answers()
+        return Factors(self.networks[0].schema, [self.features], [answers], len(answers))
+
+
+def _answers(network: Network, features: tuple[str, ...]) -> np.ndarray:
+    parameters = network._parameters
+    operands: list[object] = [parameters.classes, [0]]
+    for name, table in parameters.tables.items():
+        operands += [table, [0, *(1 + features.index(other) for other in network.structure.family(name))]]
+    joint = np.einsum(*operands, range(1 + len(features)))  # type: ignore[call-overload]
+    for axis in range(1, joint.ndim):
+        joint = np.concatenate([joint, joint.sum(axis=axis, keepdims=True)], axis=axis)
+    joint += (joint.sum(axis=0) == 0) * parameters.classes.reshape(-1, *[1] * len(features))
+    return joint / joint.sum(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class JointPool:
+    """AODE: the sum of the joints of one-parent networks, over the parents that are usable in a row.
+
+    A parent is usable if its value is present and weighed `min_support` or more in training. A row with no
+    usable parent goes to `fallback`, the naive Bayes network whose features, counts and prior they all share.
+    """
+
+    fallback: Network
+    min_support: float
+
+    @cached_property
+    def networks(self) -> tuple[Network, ...]:
+        features = self.fallback.structure.features
+        forks = {hub: Structure.fork(hub, *(name for name in features if name != hub)) for hub in features}
+        return tuple(replace(self.fallback, structure=fork, _anchor=hub) for hub, fork in forks.items())
+
+    def recounted(self, counts: Counts) -> "JointPool":
+        return JointPool(replace(self.fallback, counts=counts), self.min_support)
+
+    def proba(self, encoded: Encoded) -> np.ndarray:
+        return normalize(self._log_joint(encoded), self.fallback._parameters.classes)
+
+    def log_proba(self, encoded: Encoded) -> np.ndarray:
+        return log_normalize(self._log_joint(encoded), self.fallback._parameters.classes)
+
+    def usable(self, encoded: Encoded) -> np.ndarray:
+        """Whether each network counts for each row: (n_networks, n_rows)."""
+        return np.array([flags[encoded.codes[slot]] for slot, flags in self._usable_states])
+
+    @cached_property
+    def _usable_states(self) -> list[tuple[int, np.ndarray]]:
+        counts = self.fallback.counts
+        parents = [str(network._anchor) for network in self.networks]
+        supported = [counts.table(name).sum(axis=0)[:-1] >= self.min_support for name in parents]
+        return [
+            (counts.schema._slots[name], np.append(flags, False))
+            for name, flags in zip(parents, supported, strict=True)
+        ]
+
+    def _log_joint(self, encoded: Encoded) -> np.ndarray:
+        usable = self.usable(encoded)
+        total = np.full((len(encoded), len(self.fallback.schema.classes)), -np.inf)
+        for network, counted in zip(self.networks, usable, strict=True):
+            joint = network._scorer.log_joint(encoded, sum_out=False)
+            np.logaddexp(total, joint, out=total, where=counted[:, None])
+        if (stranded := np.flatnonzero(~usable.any(axis=0))).size:
+            total[stranded] = self.fallback._scorer.log_joint(encoded.take(stranded))
+        return total
+
+
+Member = PosteriorPool | JointPool

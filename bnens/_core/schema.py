@@ -1,0 +1,172 @@
+"""The frozen description of a table: its columns' levels and cuts, and its classes."""
+
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnens._arguments import check_choice, check_integer, listing, suggestion
+from bnens._core.columns import Column, as_numbers, find_levels, is_numeric
+from bnens._core.cuts import STRATEGIES, learn_cuts
+from bnens._core.encoding import Encoded, Encoder
+from bnens._core.table import Naming, Table
+from bnens._core.targets import LabeledTable, check_classes
+from bnens._labels import Label, as_column
+from bnens.exceptions import DataError, ParameterError, StructureError
+
+DEFAULT_BINS = 5
+
+
+@dataclass(frozen=True, repr=False)
+class Schema:
+    """How a model reads a table. Counts made under one schema can be added.
+
+    Attributes
+    ----------
+    columns : one Column a feature; `schema[name]` gives one by name
+    classes : the class labels, sorted
+    target : the name of the class variable
+    naming : "headers" or "integers" if columns are matched by a frame's labels, "positions" if by position
+    """
+
+    columns: tuple[Column, ...]
+    classes: tuple[Label, ...]
+    target: str
+    naming: Naming = "headers"
+
+    @classmethod
+    def learn(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        classes: Any = None,
+    ) -> "Schema":
+        """Learn levels and cuts from a table. The keywords are the estimators'; `classes` declares them all."""
+        labeled = LabeledTable.of(X, y, sample_weight, classes=declared_classes(classes), unlabeled=True)
+        return learn_schema(labeled, categorical_features, numeric, missing)
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        """The features' names, in order."""
+        return tuple(column.name for column in self.columns)
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[self._positions[name]]
+
+    def __repr__(self) -> str:
+        return f"Schema(features=[{listing(self.features)}], target={self.target!r}, classes=[{listing(self.classes)}])"
+
+    def encode(self, X: Any) -> Encoded:
+        """The table as `codes` (n_discrete, n_rows) and `values` (n_gaussian, n_rows)."""
+        with make_encoder(self, X) as encoder:
+            return encoder.encode()
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a feature: its kind and its states."""
+        rows = [(column.kind, column.n_states, list(column.states)) for column in self.columns]
+        index = pd.Index(self.features, name="feature")
+        return pd.DataFrame(rows, index=index, columns=["kind", "n_states", "states"])
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.features)}
+
+    @cached_property
+    def _slots(self) -> dict[str, int]:
+        """Each feature's row in the block of codes or the block of values."""
+        discrete = [column.name for column in self.columns if column.kind != "gaussian"]
+        gaussian = [column.name for column in self.columns if column.kind == "gaussian"]
+        return {name: slot for names in (discrete, gaussian) for slot, name in enumerate(names)}
+
+
+def declared_classes(classes: Any) -> tuple[Label, ...] | None:
+    return None if classes is None else check_classes(list(as_column(classes, "classes")), "classes")
+
+
+def learn_schema(labeled: LabeledTable, categorical_features: Any, numeric: Any, missing: str) -> Schema:
+    columns = learn_columns(labeled.table, labeled.labels, labeled.weights, categorical_features, numeric, missing)
+    return Schema(columns, labeled.classes, labeled.target, labeled.table.naming)
+
+
+def learn_columns(
+    table: Table, labels: np.ndarray, weights: np.ndarray, categorical_features: Any, numeric: Any, missing: str
+) -> tuple[Column, ...]:
+    strategy, n_bins = _binning(numeric)
+    as_level = check_choice("missing", missing, ("marginalize", "category")) == "category"
+    declared = _declared_categorical(categorical_features, table)
+    columns = []
+    for name, values in zip(table.names, table.columns, strict=True):
+        missing_level = as_level and bool(pd.isna(values).any())
+        if name in declared or not is_numeric(name, values):
+            levels = find_levels(name, values)
+            # A variable needs one state at least, even if it is always missing.
+            columns.append(Column(name, "categorical", levels, missing_level=missing_level or not levels))
+        elif strategy == "gaussian":
+            columns.append(Column(name, "gaussian"))
+        else:
+            cuts = learn_cuts(strategy, n_bins, as_numbers(name, values), labels, weights)
+            columns.append(Column(name, "binned", cuts=cuts, missing_level=missing_level))
+    return tuple(columns)
+
+
+def _binning(numeric: Any) -> tuple[str, int]:
+    if hasattr(numeric, "strategy") and hasattr(numeric, "n_bins"):  # a Discretizer
+        return check_choice("strategy", numeric.strategy, STRATEGIES), check_integer("n_bins", numeric.n_bins, 2)
+    return check_choice("numeric", numeric, (*STRATEGIES, "gaussian")), DEFAULT_BINS
+
+
+def _declared_categorical(declared: Any, table: Table) -> set[str]:
+    if isinstance(declared, str) and declared in ("auto", "all"):
+        return set(table.names if declared == "all" else ())
+    if isinstance(declared, str) or not isinstance(declared, Iterable):
+        raise ParameterError(f'categorical_features must be "auto", "all" or a list of columns, not {declared!r}.')
+    declared = list(declared)
+    if len(declared) == len(table.names) and all(isinstance(flag, bool | np.bool_) for flag in declared):
+        return {name for name, flag in zip(table.names, declared, strict=True) if flag}
+    return {_resolve(item, table.names, table.naming, "categorical_features") for item in declared}
+
+
+def resolve_feature(schema: Schema, reference: Any, argument: str) -> str:
+    """The feature that a user's name or index in `argument` stands for."""
+    return _resolve(reference, schema.features, schema.naming, argument)
+
+
+def _resolve(reference: Any, names: tuple[str, ...], naming: Naming, argument: str) -> str:
+    if isinstance(reference, numbers.Integral) and not isinstance(reference, bool) and naming != "integers":
+        if not -len(names) <= int(reference) < len(names):
+            raise StructureError(f"{argument} names column {reference}, but they run from 0 to {len(names) - 1}.")
+        return names[int(reference)]
+    if str(reference) not in names:
+        raise StructureError(f"{argument} names {reference!r}, which is not a feature. {suggestion(reference, names)}")
+    return str(reference)
+
+
+def align(X: Any, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
+    """The columns `names` of X: by name if both sides have names, else by position."""
+    table = Table.of(X)
+    if "positions" in (naming, table.naming):
+        if len(table.names) != len(names):
+            raise DataError(
+                f"X has {len(table.names)} features, but {reader} is expecting {len(names)} features as input."
+            )
+        return Table(names, table.columns, naming, table.n_rows)
+    by_name = dict(zip(table.names, table.columns, strict=True))
+    if absent := [name for name in names if name not in by_name]:
+        raise DataError(
+            f"The table has no column {listing(absent)}, which the model was fitted on. "
+            "Add it, with empty cells if its values are unknown."
+        )
+    return Table(names, tuple(by_name[name] for name in names), naming, table.n_rows)
+
+
+def make_encoder(schema: Schema, X: Any, reader: str = "the model") -> Encoder:
+    return Encoder(schema.columns, align(X, schema.features, schema.naming, reader))

@@ -1,0 +1,78 @@
+"""Frames, arrays and lists as one kind of table: named columns, each with its own type."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bnens._arguments import listing
+from bnens._labels import as_column
+from bnens.exceptions import DataError
+
+# Where the names come from: a frame's headers, a frame's integer labels, or an array's positions.
+Naming = Literal["headers", "integers", "positions"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns are one-dimensional NumPy or pandas arrays; nothing is copied."""
+
+    names: tuple[str, ...]
+    columns: tuple[Any, ...]
+    naming: Naming
+    n_rows: int
+
+    @classmethod
+    def of(cls, X: Any) -> "Table":
+        if isinstance(X, Table):
+            return X
+        if sparse.issparse(X):
+            raise DataError("Sparse input is not supported. Pass X.toarray().")
+        if hasattr(X, "to_pandas"):
+            X = _foreign_frame(X)
+        table = _from_frame(X) if isinstance(X, pd.DataFrame) else _from_array(X)
+        shape = (table.n_rows, len(table.names))
+        if not table.n_rows:
+            raise DataError(f"X has no rows (shape={shape}). At least one is needed.")
+        if not table.names:
+            raise DataError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+        return table
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions."""
+        return replace(self, columns=tuple(column[rows] for column in self.columns), n_rows=len(rows))
+
+
+def _foreign_frame(X: Any) -> Any:
+    frame = X.to_pandas()
+    # Polars' Categorical, unlike its Enum, declares nothing: its dictionary is shared between columns.
+    for name, dtype in zip(getattr(X, "columns", ()), getattr(X, "dtypes", ()), strict=False):
+        if type(dtype).__name__ == "Categorical":
+            frame[name] = frame[name].astype(object)
+    return frame
+
+
+def _from_frame(frame: pd.DataFrame) -> Table:
+    names = tuple(str(name) for name in frame.columns)
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise DataError(f"More than one column is named {listing(repeated)}. Give each a name of its own.")
+    naming: Naming = "integers" if pd.api.types.is_integer_dtype(frame.columns) else "headers"
+    return Table(names, tuple(as_column(column, "X") for _, column in frame.items()), naming, len(frame))
+
+
+def _from_array(X: Any) -> Table:
+    # As objects, a list's numbers stay numbers beside its strings.
+    array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+    if np.ma.is_masked(X):
+        array = np.where(X.mask, np.array(None), array)
+    if array.ndim != 2:
+        raise DataError(
+            f"X must be a 2D table with equally long rows, but its shape is {array.shape}. "
+            "Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row."
+        )
+    names = tuple(f"x{position}" for position in range(array.shape[1]))
+    return Table(names, tuple(array.T), "positions", len(array))

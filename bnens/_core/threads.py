@@ -1,0 +1,46 @@
+"""Work split over threads in a way that cannot change its result."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from joblib import effective_n_jobs
+
+from bnens.exceptions import ParameterError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Rows encoded at a time: enough to hide Python's overhead, few enough to stay in cache.
+BLOCK_ROWS = 16_384
+
+
+def split_rows(rows: slice, most: int) -> list[slice]:
+    """Nearly equal consecutive slices of at most `most` rows."""
+    size = rows.stop - rows.start
+    parts = max(1, -(-size // most))
+    return [slice(*edges) for edges in pairwise(rows.start + size * part // parts for part in range(parts + 1))]
+
+
+def count_threads(n_jobs: Any) -> int:
+    if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
+        raise ParameterError(f"n_jobs must be None, a number of threads, or -1 for every core, not {n_jobs!r}.")
+    return int(effective_n_jobs(n_jobs))
+
+
+def map_threads(function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None) -> Iterator[Result]:
+    """Results in the items' order, with few held at a time."""
+    n_threads = min(count_threads(n_jobs), len(items))
+    if n_threads <= 1:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(n_threads) as pool:
+        running: deque[Future[Result]] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > 2 * n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
