@@ -1,0 +1,120 @@
+"""Naive Bayes, and naive Bayes with arcs that the user gives."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from bnens._arguments import check_choice
+from bnens._core.fitting import Learner
+from bnens._core.learners.given import SHAPES, BestTriple, GivenStructure, shaped
+from bnens._core.schema import Schema, resolve_feature
+from bnens._core.structure import Structure
+from bnens._estimators.base import SingleNetworkModel
+from bnens.exceptions import StructureError
+
+
+class NaiveBayesClassifier(SingleNetworkModel):
+    """Naive Bayes: P(y) * product of P(x | y). The other network models share its arguments.
+
+    Parameters
+    ----------
+    prior : float or Prior, default=1.0
+        A pseudo-count for every cell, the class table included, or a `Prior`.
+    estimate : "mean" or "map", default="mean"
+        The posterior mean or mode. The mode under `prior=1` is maximum likelihood.
+    categorical_features : "auto", "all" or a list of names or indices, default="auto"
+        Strings, booleans and categoricals are always categorical; this adds columns of numbers.
+    numeric : "mdl", "quantile", "uniform", "gaussian" or a Discretizer, default="mdl"
+        How numbers are binned, or "gaussian" to model them as they are.
+    missing : "marginalize" or "category", default="marginalize"
+        Sum a missing cell out, or make it a level of each column that has one in training.
+    n_jobs : int, default=None
+        Threads; -1 uses every core. The result does not depend on it.
+
+    Attributes
+    ----------
+    classes_ : the labels that occur, sorted
+    schema_ : Schema
+    counts_ : Counts
+    networks_ : a tuple of every Network in the model
+    network_ : Network, in models that have only one
+    """
+
+    def _learner(self, schema: Schema) -> Learner:
+        return GivenStructure(Structure.naive(schema.features))
+
+
+class ANBClassifier(SingleNetworkModel):
+    """Augmented naive Bayes: one network whose arcs between features you choose.
+
+        fork at a:      P(y) P(a | y) P(b | a, y) P(c | a, y)
+        collider at a:  P(y) P(b | y) P(c | y) P(a | b, c, y)
+        chain over a:   P(y) P(b | y) P(a | b, y) P(c | a, y)
+
+    Parameters
+    ----------
+    structure : "fork", "collider", "chain", a Structure or {child: [parents]}, default="fork"
+        The network has only the features that are named.
+    features : list of names or indices, default=None
+        For a named shape, its three features with the hub first; None takes the three most informative.
+        For your own structure, more features to add as plain children of the class, or "all".
+
+    The other arguments and the attributes are those of `NaiveBayesClassifier`.
+    """
+
+    def __init__(
+        self,
+        structure: Any = "fork",
+        *,
+        features: Any = None,
+        prior: Any = 1.0,
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            estimate=estimate,
+            categorical_features=categorical_features,
+            numeric=numeric,
+            missing=missing,
+            n_jobs=n_jobs,
+        )
+        self.structure = structure
+        self.features = features
+
+    def _learner(self, schema: Schema) -> Learner:
+        if isinstance(self.structure, Structure | Mapping):
+            return GivenStructure(self._own_structure(schema))
+        shape = check_choice("structure", self.structure, SHAPES)
+        if self.features is None:
+            return BestTriple(shape)
+        return GivenStructure(shaped(shape, resolve_triple(schema, self.features)))
+
+    def _own_structure(self, schema: Schema) -> Structure:
+        given = self.structure if isinstance(self.structure, Structure) else Structure(self.structure)
+        name = {feature: resolve_feature(schema, feature, "structure") for feature in given.features}
+        if len(set(name.values())) < len(name):
+            raise StructureError("structure gives a feature both by name and by index. Use one of the two.")
+        parents = {name[child]: [name[parent] for parent in listed] for child, listed in given.parents.items()}
+        if self.features is not None:
+            everything = isinstance(self.features, str) and self.features == "all"
+            for feature in schema.features if everything else _resolve_list(schema, self.features):
+                parents.setdefault(feature, [])
+        if not parents:
+            raise StructureError('The structure names no feature. Name some, or pass features="all".')
+        return Structure(parents, classless=(name[feature] for feature in given.classless))
+
+
+def _resolve_list(schema: Schema, features: Any) -> list[str]:
+    if isinstance(features, str) or not isinstance(features, Iterable):
+        raise StructureError(f"features must be a list of names or indices, not {features!r}.")
+    return [resolve_feature(schema, feature, "features") for feature in features]
+
+
+def resolve_triple(schema: Schema, features: Any) -> list[str]:
+    names = _resolve_list(schema, features)
+    if len(set(names)) != len(names) or len(names) != min(3, len(schema.features)):
+        raise StructureError(f"features must name three different features, not {names}.")
+    return names

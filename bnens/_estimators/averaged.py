@@ -1,0 +1,144 @@
+"""Zanda's averaged dependence estimators, alone and as random-subspace ensembles."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from bnens._arguments import check_choice, check_integer
+from bnens._core.ensemble import Ensemble
+from bnens._core.fitting import Learner
+from bnens._core.learners.averaged import SELECTIONS, AveragedLearner, draw_subspaces
+from bnens._core.schema import Schema
+from bnens._estimators.augmented import resolve_triple
+from bnens._estimators.base import CountModel, random_generator
+
+
+class AveragedModel(CountModel):
+    selection: str
+
+    def _adopt(self, ensemble: Ensemble) -> Self:
+        self.decisions_ = pd.DataFrame(list(ensemble.decisions)).rename_axis("member")
+        return super()._adopt(ensemble)
+
+    def _selection(self) -> str:
+        return check_choice("selection", self.selection, SELECTIONS)
+
+
+class ADEClassifier(AveragedModel):
+    """The mean of the class posteriors of the three forks, or the three colliders, over three features.
+
+    Parameters
+    ----------
+    features : three names or indices, default=None
+        None takes the three most informative.
+    selection : str, default="interaction"
+        When to take the colliders; a tie goes to the forks.
+
+        - "interaction": the features' interaction information is positive
+        - "conditional": their interaction information given the class is positive
+        - "accuracy": the colliders are more accurate on the training rows
+        - "evidence": the colliders have the larger marginal likelihood
+        - "fork", "collider": never, always
+
+    Attributes
+    ----------
+    decisions_ : DataFrame
+        One row a member: `features`, `interaction_information` in bits, `shape`, and the rule's own figures.
+
+    The other arguments and attributes are those of `NaiveBayesClassifier`.
+    """
+
+    def __init__(
+        self,
+        features: Any = None,
+        *,
+        selection: str = "interaction",
+        prior: Any = 1.0,
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            estimate=estimate,
+            categorical_features=categorical_features,
+            numeric=numeric,
+            missing=missing,
+            n_jobs=n_jobs,
+        )
+        self.features = features
+        self.selection = selection
+
+    def _learner(self, schema: Schema) -> Learner:
+        candidates = schema.features if self.features is None else resolve_triple(schema, self.features)
+        return AveragedLearner([candidates], self._selection(), keep_rest=False)
+
+
+class SubspaceADEClassifier(AveragedModel):
+    """An ensemble of ADEs on random sets of features: irsADE, or rsADE with `selection="accuracy"`.
+
+    Parameters
+    ----------
+    n_estimators : int, default=50
+        The number of members. Their sets of features differ for as long as there are new ones.
+    selection : str, default="interaction"
+        How each member chooses between forks and colliders; see `ADEClassifier`.
+    subspace_size : int, default=3
+        Features in a member. Above three, the three most informative have the arcs and come first in
+        `decisions_`, and the rest are plain children of the class.
+    combiner : str, default="mean"
+        How the members' outputs are combined.
+    random_state : int, RandomState or None, default=None
+
+    The other arguments and the attributes are those of `ADEClassifier`.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 50,
+        *,
+        selection: str = "interaction",
+        subspace_size: int = 3,
+        combiner: str = "mean",
+        random_state: Any = None,
+        prior: Any = 1.0,
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            estimate=estimate,
+            categorical_features=categorical_features,
+            numeric=numeric,
+            missing=missing,
+            n_jobs=n_jobs,
+        )
+        self.n_estimators = n_estimators
+        self.selection = selection
+        self.subspace_size = subspace_size
+        self.combiner = combiner
+        self.random_state = random_state
+
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """The probabilities (n_rows, n_classes) of the first member, of the first two, and so on."""
+        check_is_fitted(self)
+        with self._encoder(self.schema_, X) as encoder:
+            return self._ensemble.staged_proba(encoder.encode())
+
+    def _learner(self, schema: Schema) -> Learner:
+        check_choice("combiner", self.combiner, ("mean",))
+        size = check_integer("subspace_size", self.subspace_size, 3)
+        count = check_integer("n_estimators", self.n_estimators, 1)
+        subspaces = draw_subspaces(schema.features, size, count, random_generator(self.random_state))
+        return AveragedLearner(subspaces, self._selection())
+
+    def _resumed_learner(self) -> Learner:
+        return AveragedLearner([decision["features"] for decision in self._ensemble.decisions], self._selection())

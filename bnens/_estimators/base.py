@@ -1,0 +1,227 @@
+"""What every estimator shares, and the base class that owns the pipeline of the network models."""
+
+import warnings
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from bnens._arguments import check_choice, listing
+from bnens._core.counts import Counts
+from bnens._core.dirichlet import ESTIMATES
+from bnens._core.encoding import Encoded, Encoder
+from bnens._core.ensemble import Ensemble
+from bnens._core.fitting import Fitting, Learner, add_chunk, can_relearn, start_chunks
+from bnens._core.network import Network
+from bnens._core.prediction import apply_blocks
+from bnens._core.priors import Prior, as_prior
+from bnens._core.rows import MemoryRows, Rows
+from bnens._core.schema import Schema, declared_classes, learn_schema, make_encoder
+from bnens._core.table import Naming
+from bnens._core.targets import LabeledTable
+from bnens._labels import Label, label_array
+from bnens.exceptions import DataError, ParameterError
+
+
+class TableEstimator(BaseEstimator):
+    """An estimator that takes raw tables: strings, categoricals and missing cells."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _set_features(self, names: tuple[str, ...], naming: Naming) -> None:
+        self.n_features_in_ = len(names)
+        if naming == "headers":
+            self.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+
+class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
+    classes_: np.ndarray
+
+    @abstractmethod
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Class probabilities, (n_rows, n_classes), in the order of `classes_`."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row, (n_rows,). A tie goes to the first of `classes_`."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[most_probable(probabilities)]
+
+
+def most_probable(probabilities: np.ndarray) -> np.ndarray:
+    """The first class along the last axis that is the most probable, rounding aside."""
+    return (probabilities >= probabilities.max(axis=-1, keepdims=True) - 1e-13).argmax(axis=-1)
+
+
+def random_generator(random_state: Any) -> np.random.RandomState:
+    try:
+        return check_random_state(random_state)
+    except (TypeError, ValueError):
+        raise ParameterError(
+            f"random_state must be None, a RandomState or a whole number from 0 to 2**32 - 1, not {random_state!r}."
+        ) from None
+
+
+def seeded(model: Any, seed: int, *, override: bool = False) -> Any:
+    """The model, with `seed` for each `random_state` in it that is None; with `override`, for all."""
+    keys = [
+        key for key, value in model.get_params().items() if key.endswith("random_state") and (override or value is None)
+    ]
+    return model.set_params(**dict.fromkeys(keys, seed))
+
+
+def read_labeled(
+    X: Any, y: Any, sample_weight: Any = None, *, classes: tuple[Label, ...] | None = None, unlabeled: bool = False
+) -> LabeledTable:
+    """A checked training table. As in scikit-learn, a single column for y is taken with a warning."""
+    if getattr(y, "shape", ())[1:] == (1,):
+        flat = column_or_1d(np.asarray(y, dtype=object), warn=True)
+        y = y[y.columns[0]] if hasattr(y, "columns") else flat
+    return LabeledTable.of(X, y, sample_weight, classes=classes, unlabeled=unlabeled)
+
+
+class NetworkModel(TableClassifier):
+    """A model made of Bayesian networks: table, schema, counts, structures, networks, probabilities."""
+
+    n_jobs: int | None
+    schema_: Schema
+    counts_: Counts
+    networks_: tuple[Network, ...]
+
+    @abstractmethod
+    def _learn_schema(self, labeled: LabeledTable) -> Schema: ...
+
+    @abstractmethod
+    def _fit_rows(self, schema: Schema, rows: Rows) -> Self: ...
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from a table X (n_rows, n_features) and its labels y (n_rows,).
+
+        A row of weight w counts as w rows, so weights should be on the scale of counts.
+        """
+        labeled = read_labeled(X, y, sample_weight)
+        schema = self._learn_schema(labeled)
+        with self._encoder(schema, labeled.table) as encoder:
+            return self._fit_rows(schema, MemoryRows(encoder.encode, labeled.labels, labeled.weights, self.n_jobs))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Class probabilities, (n_rows, n_classes), in the order of `classes_`."""
+        check_is_fitted(self)
+        return self._apply(self._ensemble.proba, X)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The natural logarithms of the class probabilities, (n_rows, n_classes)."""
+        check_is_fitted(self)
+        return self._apply(self._ensemble.log_proba, X)
+
+    def _apply(self, function: Callable[[Encoded], np.ndarray], X: Any) -> np.ndarray:
+        return apply_blocks(function, self._encoder(self.schema_, X), self.classes_.shape, self.n_jobs)
+
+    def _encoder(self, schema: Schema, X: Any) -> Encoder:
+        return make_encoder(schema, X, type(self).__name__)
+
+    def _adopt(self, ensemble: Ensemble) -> Self:
+        """Set the fitted attributes."""
+        self._ensemble = ensemble
+        self.counts_ = ensemble.counts
+        self.schema_ = ensemble.counts.schema
+        self.networks_ = ensemble.networks
+        self.classes_ = label_array(self.schema_.classes)
+        self._set_features(self.schema_.features, self.schema_.naming)
+        return self
+
+
+class CountModel(NetworkModel):
+    """A model that its counts decide. A subclass gives an `__init__` and a learner."""
+
+    _takes_gaussians: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        *,
+        prior: Any = 1.0,
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.prior = prior
+        self.estimate = estimate
+        self.categorical_features = categorical_features
+        self.numeric = numeric
+        self.missing = missing
+        self.n_jobs = n_jobs
+
+    @abstractmethod
+    def _learner(self, schema: Schema) -> Learner:
+        """Check the model's own arguments, and return its learner."""
+
+    def _resumed_learner(self) -> Learner:
+        """The learner with which `partial_fit` goes on."""
+        return self._learner(self.schema_)
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, schema: Schema | None = None
+    ) -> Self:
+        """Add a chunk of rows. The result equals one `fit` on all the chunks under the same schema.
+
+        The first call freezes the schema: the one given, or else one learned from this chunk, with `classes`
+        naming the labels that it lacks. Levels that first occur later are hidden, so prefer `Schema.learn`.
+        """
+        earlier = getattr(self, "counts_", None)
+        if schema is not None and not isinstance(schema, Schema):
+            raise ParameterError(f"schema must come from Schema.learn, not {schema!r}.")
+        if earlier is not None:
+            if schema not in (None, earlier.schema):
+                raise ParameterError("The schema cannot change after the first chunk. Start from an unfitted model.")
+            schema = earlier.schema
+        declared = declared_classes(classes)
+        if schema is not None and declared not in (None, schema.classes):
+            raise DataError(
+                f"classes is {listing(declared or ())}, but the schema has {listing(schema.classes)}. They must match."
+            )
+        labeled = read_labeled(X, y, sample_weight, classes=declared if schema is None else schema.classes)
+        if schema is None:
+            schema = self._learn_schema(labeled)
+        smoothing = self._smoothing(schema)
+        learner = self._learner(schema) if earlier is None else self._resumed_learner()
+        with self._encoder(schema, labeled.table) as encoder:
+            rows = MemoryRows(encoder.encode, labeled.labels, labeled.weights, self.n_jobs)
+            counts = start_chunks(learner, schema, rows) if earlier is None else add_chunk(earlier, rows)
+        if earlier is not None and not can_relearn(learner, counts):
+            warnings.warn(
+                "The structure stays as fit chose it, and only its tables change. To choose the structure from "
+                "all the rows, give every chunk through partial_fit.",
+                stacklevel=2,
+            )
+            return self._adopt(self._ensemble.recounted(counts))
+        return self._adopt(learner.learn(Fitting(counts, rows, *smoothing)))
+
+    def _learn_schema(self, labeled: LabeledTable) -> Schema:
+        return learn_schema(labeled, self.categorical_features, self.numeric, self.missing)
+
+    def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
+        fitting = Fitting(Counts(schema), rows, *self._smoothing(schema))
+        return self._adopt(self._learner(schema).learn(fitting))
+
+    def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
+        if not self._takes_gaussians and any(column.kind == "gaussian" for column in schema.columns):
+            raise ParameterError(
+                f'{type(self).__name__} has no Gaussian form. Use numeric="mdl", or naive Bayes, ANB or an ADE model.'
+            )
+        return as_prior(self.prior), check_choice("estimate", self.estimate, ESTIMATES)
+
+
+class SingleNetworkModel(CountModel):
+    def _adopt(self, ensemble: Ensemble) -> Self:
+        (self.network_,) = ensemble.networks
+        return super()._adopt(ensemble)

@@ -1,0 +1,132 @@
+"""The classifiers that learn which features depend on which: TAN, kDB and AODE."""
+
+from typing import Any
+
+from bnens._arguments import check_choice, check_integer, check_number
+from bnens._core.fitting import Learner
+from bnens._core.learners.dependence import CRITERIA, KDependenceLearner, OneDependenceLearner, TreeLearner
+from bnens._core.schema import Schema, resolve_feature
+from bnens._estimators.base import CountModel, SingleNetworkModel
+
+
+class TANClassifier(SingleNetworkModel):
+    """Tree-augmented naive Bayes: each feature has at most one other feature as a parent.
+
+    Parameters
+    ----------
+    root : name or index, default=None
+        The feature from which the arcs point away; None takes the most informative.
+    criterion : "loglik", "bic" or "aic", default="loglik"
+        "loglik" gives the spanning tree of most conditional mutual information. The others charge each arc
+        for its parameters, which gives a forest, and is safer beside a column with many levels.
+
+    The other arguments and the attributes are those of `NaiveBayesClassifier`, without Gaussian features.
+    """
+
+    _takes_gaussians = False
+
+    def __init__(
+        self,
+        *,
+        root: Any = None,
+        criterion: str = "loglik",
+        prior: Any = 1.0,
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            estimate=estimate,
+            categorical_features=categorical_features,
+            numeric=numeric,
+            missing=missing,
+            n_jobs=n_jobs,
+        )
+        self.root = root
+        self.criterion = criterion
+
+    def _learner(self, schema: Schema) -> Learner:
+        root = None if self.root is None else resolve_feature(schema, self.root, "root")
+        return TreeLearner(root, check_choice("criterion", self.criterion, CRITERIA))
+
+
+class KDBClassifier(SingleNetworkModel):
+    """Sahami's k-dependence network: each feature has up to k more informative features as parents.
+
+    Parameters
+    ----------
+    k : int, default=2
+        0 is naive Bayes. `partial_fit` has to count every set of k + 1 features, where `fit` makes two passes.
+
+    The other arguments and the attributes are those of `NaiveBayesClassifier`, without Gaussian features.
+    """
+
+    _takes_gaussians = False
+
+    def __init__(
+        self,
+        k: int = 2,
+        *,
+        prior: Any = 1.0,
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            estimate=estimate,
+            categorical_features=categorical_features,
+            numeric=numeric,
+            missing=missing,
+            n_jobs=n_jobs,
+        )
+        self.k = k
+
+    def _learner(self, schema: Schema) -> Learner:
+        return KDependenceLearner(check_integer("k", self.k, 0))
+
+
+class AODEClassifier(CountModel):
+    """Averaged one-dependence estimators: the sum over parents p of P(y, p) * product of P(x | y, p).
+
+    A row's missing features neither serve as parents nor count as children. With no usable parent, the
+    answer is that of naive Bayes.
+
+    Parameters
+    ----------
+    min_support : float, default=1
+        The weight of training rows that must share a row's value for the feature to serve as a parent.
+
+    The other arguments and the attributes are those of `NaiveBayesClassifier`, without Gaussian features.
+    """
+
+    _takes_gaussians = False
+
+    def __init__(
+        self,
+        *,
+        min_support: float = 1,
+        prior: Any = 1.0,
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            estimate=estimate,
+            categorical_features=categorical_features,
+            numeric=numeric,
+            missing=missing,
+            n_jobs=n_jobs,
+        )
+        self.min_support = min_support
+
+    def _learner(self, schema: Schema) -> Learner:
+        return OneDependenceLearner(check_number("min_support", self.min_support, 0, closed=True))

@@ -1,0 +1,80 @@
+"""Binning as a scikit-learn transformer."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from bnens._core.columns import as_numbers
+from bnens._core.schema import align, learn_columns
+from bnens._core.table import Table
+from bnens._core.targets import check_weights
+from bnens._estimators.base import TableEstimator, read_labeled
+
+
+class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
+    """Cuts numeric columns into bins. Use it in a pipeline, or as a model's `numeric` argument.
+
+    Parameters
+    ----------
+    strategy : "mdl", "quantile" or "uniform", default="mdl"
+        Fayyad and Irani's supervised cuts, bins of equal weight, or bins of equal width.
+    n_bins : int, default=5
+        The most bins in a column; "mdl" chooses its own number.
+
+    Attributes
+    ----------
+    cuts_ : dict
+        The increasing cuts of each numeric column, by name. A value equal to a cut goes to the lower bin.
+    """
+
+    def __init__(self, strategy: str = "mdl", *, n_bins: int = 5) -> None:
+        self.strategy = strategy
+        self.n_bins = n_bins
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the cuts of X (n_rows, n_features). Only "mdl" needs the labels y (n_rows,)."""
+        if self.strategy == "mdl":
+            labeled = read_labeled(X, y, sample_weight, unlabeled=True)
+            table, labels, weights = labeled.table, labeled.labels, labeled.weights
+        else:
+            table = Table.of(X)
+            weights = check_weights(sample_weight, table.n_rows)
+            table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
+            labels = np.zeros(table.n_rows, dtype=np.int32)
+        self._columns = learn_columns(table, labels, weights, "auto", self, "marginalize")
+        self._naming = table.naming
+        self.cuts_ = {column.name: np.array(column.cuts) for column in self._columns if column.kind == "binned"}
+        self._set_features(table.names, table.naming)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """X with its numeric columns binned, and missing cells left missing.
+
+        A pandas frame gives a frame of ordered Categoricals of intervals. Anything else gives an array of bin
+        numbers from 0, which a model should be told are categories, with `categorical_features="all"`.
+        """
+        check_is_fitted(self)
+        table = align(X, tuple(column.name for column in self._columns), self._naming, type(self).__name__)
+        binned = {}
+        for column, values in zip(self._columns, table.columns, strict=True):
+            if column.kind == "binned":
+                numbers = as_numbers(column.name, values)
+                bins = np.where(np.isnan(numbers), -1, np.searchsorted(column.cuts, numbers))
+                if isinstance(X, pd.DataFrame):
+                    values = pd.Categorical.from_codes(bins, column.states, ordered=True)
+                else:
+                    values = np.where(bins < 0, np.nan, bins)
+            binned[column.name] = values
+        if isinstance(X, pd.DataFrame):
+            return pd.DataFrame(binned, index=X.index)
+        kind = np.float64 if len(self.cuts_) == len(binned) else object
+        return np.column_stack([np.asarray(values, dtype=kind) for values in binned.values()])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.strategy == "mdl"
+        return tags
