@@ -1,0 +1,1 @@
+"""Saved models: a zip of a JSON manifest and arrays."""

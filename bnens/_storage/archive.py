@@ -1,0 +1,86 @@
+"""The container of a saved model: manifest.json, flat .npy arrays and a checksum, in a zip."""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bnens._atomic import PathLike, atomic_path
+from bnens._limits import MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
+from bnens.exceptions import ModelFileError
+
+FORMAT = 1
+_MANIFEST, _CHECKSUM = "manifest.json", "sha256"
+
+
+def require(condition: Any, problem: str) -> None:
+    """Reading turns the ValueError into a ModelFileError that names the file."""
+    if not condition:
+        raise ValueError(problem)
+
+
+class Arrays:
+    """The arrays beside a manifest, which refers to them by name."""
+
+    def __init__(self, entries: dict[str, bytes] | None = None) -> None:
+        self.entries = entries or {}
+
+    def put(self, parts: Iterable[np.ndarray], dtype: str = "<f8") -> str:
+        """Store the parts end to end, each in C order."""
+        name, stream = f"arrays/{len(self.entries)}.npy", io.BytesIO()
+        flat = np.concatenate([np.empty(0, dtype), *(np.ravel(part) for part in parts)]).astype(dtype, copy=False)
+        np.lib.format.write_array(stream, flat, version=(1, 0))
+        self.entries[name] = stream.getvalue()
+        return name
+
+    def get(self, name: str, shapes: list[tuple[int, ...]], dtype: str = "<f8") -> list[np.ndarray]:
+        """The parts that `put` stored, which must be finite and have exactly these shapes."""
+        stream = io.BytesIO(self.entries[name])
+        np.lib.format.read_magic(stream)
+        shape, _, stored = np.lib.format.read_array_header_1_0(stream)
+        require(stored == np.dtype(dtype), f"{name} has the wrong type")
+        flat = np.frombuffer(self.entries[name], dtype, offset=stream.tell()).copy()
+        sizes = [int(np.prod(part, dtype=object)) for part in shapes]
+        require(shape == flat.shape == (sum(sizes),), f"{name} has the wrong size")
+        require(np.isfinite(flat).all(), f"{name} is not finite")
+        return [part.reshape(wanted) for part, wanted in zip(np.split(flat, np.cumsum(sizes)), shapes, strict=False)]
+
+
+def _digest(entries: dict[str, bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for name in sorted(entries):
+        digest.update(f"{name} {len(entries[name])}\n".encode())
+        digest.update(entries[name])
+    return digest.hexdigest().encode()
+
+
+def write_archive(path: PathLike, manifest: dict[str, Any], arrays: Arrays) -> None:
+    entries = {_MANIFEST: json.dumps({"format": FORMAT, **manifest}).encode(), **arrays.entries}
+    with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, content in {**entries, _CHECKSUM: _digest(entries)}.items():
+            # ZipInfo's fixed date gives one model the same bytes every time.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def read_archive(path: Path, stream: io.BufferedReader) -> tuple[dict[str, Any], Arrays]:
+    with zipfile.ZipFile(stream) as archive:
+        require(_MANIFEST in archive.namelist(), f"it has no {_MANIFEST}")
+        for size, limit in (
+            (archive.getinfo(_MANIFEST).file_size, MAX_MANIFEST_BYTES),
+            (sum(entry.file_size for entry in archive.infolist()), MAX_MODEL_BYTES),
+        ):
+            require(size <= limit, f"it unpacks to {size:,} bytes, past the limit of {limit:,}")
+        entries = {entry.filename: archive.open(entry).read(entry.file_size + 1) for entry in archive.infolist()}
+    manifest = json.loads(entries[_MANIFEST])
+    if isinstance(manifest["format"], int) and manifest["format"] > FORMAT:
+        raise ModelFileError(
+            f"{path} has format {manifest['format']}, and this bnens reads format {FORMAT}. Upgrade bnens."
+        )
+    require(manifest["format"] == FORMAT, "its format number is not known")
+    require(entries.pop(_CHECKSUM, None) == _digest(entries), "its contents do not match their checksum")
+    return manifest, Arrays(entries)

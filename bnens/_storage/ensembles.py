@@ -1,0 +1,79 @@
+"""The fitted state of a network model, to and from a manifest."""
+
+from typing import Any
+
+from bnens._core.counts import Counts, covers, is_gaussian
+from bnens._core.dirichlet import ESTIMATES
+from bnens._core.ensemble import Ensemble
+from bnens._core.fitting import families
+from bnens._core.members import JointPool, Member, PosteriorPool
+from bnens._core.network import Network, check_arcs, check_mode
+from bnens._core.priors import Prior
+from bnens._core.schema import Schema
+from bnens._core.structure import Structure
+from bnens._storage.archive import Arrays, require
+from bnens._storage.statistics import read_counts, read_features, read_schema, write_counts, write_schema
+from bnens.cards._specs import build, describe
+
+
+def write_ensemble(ensemble: Ensemble, arrays: Arrays) -> dict[str, Any]:
+    first = ensemble.networks[0]
+    return {
+        "schema": write_schema(ensemble.counts.schema),
+        "counts": write_counts(ensemble.counts, arrays),
+        "prior": describe(first.prior),
+        "estimate": first.estimate,
+        "members": [_write_member(member) for member in ensemble.members],
+        "decisions": ensemble.decisions,
+    }
+
+
+def read_ensemble(data: dict[str, Any], arrays: Arrays) -> Ensemble:
+    counts = read_counts(data["counts"], read_schema(data["schema"]), arrays)
+    prior = build(data["prior"])
+    require(isinstance(prior, Prior) and data["estimate"] in ESTIMATES, "its prior is malformed")
+    members = tuple(_read_member(member, counts, prior, data["estimate"]) for member in data["members"])
+    decisions = tuple({**decision, "features": tuple(decision["features"])} for decision in data["decisions"])
+    require(members and len(decisions) in (0, len(members)), "its members are absent or do not match its decisions")
+    ensemble = Ensemble(counts, members, decisions)
+    for network in ensemble.networks:
+        _check_network(network)
+    return ensemble
+
+
+def _write_member(member: Member) -> dict[str, Any]:
+    if isinstance(member, JointPool):
+        return {"pool": "joint", "min_support": member.min_support}
+    return {"pool": "posterior", "structures": [_write_structure(network) for network in member.networks]}
+
+
+def _read_member(data: dict[str, Any], counts: Counts, prior: Prior, estimate: str) -> Member:
+    schema = counts.schema
+    if data["pool"] == "joint":
+        require(all(column.kind != "gaussian" for column in schema.columns), "its AODE has Gaussian features")
+        return JointPool(Network(Structure.naive(schema.features), counts, prior, estimate), float(data["min_support"]))
+    structures = [_read_structure(structure, schema) for structure in data["structures"]]
+    same_features = len({frozenset(structure.features) for structure in structures}) == 1
+    require(data["pool"] == "posterior" and same_features, "a member is malformed")
+    return PosteriorPool(tuple(Network(structure, counts, prior, estimate) for structure in structures))
+
+
+def _write_structure(network: Network) -> dict[str, Any]:
+    positions, structure = network.schema._positions, network.structure
+    return {
+        "families": [[positions[name] for name in structure.family(child)] for child in structure.parents],
+        "classless": sorted(positions[name] for name in structure.classless),
+    }
+
+
+def _read_structure(data: dict[str, Any], schema: Schema) -> Structure:
+    listed = [read_features(family, schema) for family in data["families"]]
+    return Structure({family[-1]: family[:-1] for family in listed}, classless=read_features(data["classless"], schema))
+
+
+def _check_network(network: Network) -> None:
+    check_arcs(network.schema, network.structure)
+    scopes = families(network.structure)
+    scopes += [scope[-1:] for scope in scopes if is_gaussian(network.schema, scope)]
+    require(all(covers(network.counts, scope) for scope in scopes), "a network's tables are absent")
+    check_mode(network)

@@ -1,0 +1,91 @@
+"""Schemas and counts, to and from a manifest. Reading checks every size and index that a kernel will trust."""
+
+import dataclasses
+import math
+from itertools import pairwise
+from typing import Any, get_args
+
+from bnens._core.columns import Column, Kind
+from bnens._core.counting import check_cells
+from bnens._core.counts import Counts, Key, key_of
+from bnens._core.layout import padded_shape
+from bnens._core.moments import Moments
+from bnens._core.schema import Schema
+from bnens._core.table import Naming
+from bnens._core.targets import check_classes
+from bnens._labels import Label
+from bnens._storage.archive import Arrays, require
+
+
+def write_schema(schema: Schema) -> dict[str, Any]:
+    return dataclasses.asdict(schema)
+
+
+def read_schema(data: dict[str, Any]) -> Schema:
+    columns = tuple(map(read_column, data["columns"]))
+    names = [data["target"], *(column.name for column in columns)]
+    require(columns and all(isinstance(name, str) for name in names), "its columns have no names")
+    require(len(set(names)) == len(names), "its columns share a name")
+    require(data["naming"] in get_args(Naming), "its naming is not known")
+    classes = _labels(data["classes"])
+    require(classes == check_classes(classes, data["target"]), "its classes are out of order")
+    return Schema(columns, classes, data["target"], data["naming"])
+
+
+def read_column(data: dict[str, Any]) -> Column:
+    cuts = tuple(map(float, data["cuts"]))
+    column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, bool(data["missing_level"]))
+    ordered = all(low < high for low, high in pairwise([-math.inf, *cuts, math.inf]))
+    consistent = (column.n_states == 0) == (column.kind == "gaussian") and not (
+        column.levels and column.kind != "categorical"
+    )
+    require(column.kind in get_args(Kind) and ordered and consistent, f"its column {column.name!r} is malformed")
+    return column
+
+
+def _labels(labels: list[Label]) -> tuple[Label, ...]:
+    valid = isinstance(labels, list) and all(isinstance(label, str | int | float) for label in labels)
+    require(valid and len(set(labels)) == len(labels), "its labels are malformed")
+    return tuple(labels)
+
+
+def write_counts(counts: Counts, arrays: Arrays) -> dict[str, Any]:
+    positions = counts.schema._positions
+    moments = counts._moments.values()
+    return {
+        "tables": [[positions[name] for name in key] for key in counts._tables],
+        "cells": arrays.put(counts._tables.values()),
+        "gaussians": [[positions[name] for name in key] for key in counts._moments],
+        "moments": arrays.put(array for part in moments for array in (part.weight, part.mean, part.scatter)),
+        "from_rows": counts._from_rows,
+    }
+
+
+def read_counts(data: dict[str, Any], schema: Schema, arrays: Arrays) -> Counts:
+    n_classes = len(schema.classes)
+    keys = [_read_key(positions, schema, gaussian=False) for positions in data["tables"]]
+    check_cells(schema, keys)
+    tables = arrays.get(data["cells"], [(n_classes, *padded_shape(schema, key)) for key in keys])
+    require(tables and all((table >= 0).all() for table in tables), "its counts are absent or negative")
+    gaussians = [_read_key(positions, schema, gaussian=True) for positions in data["gaussians"]]
+    shapes = [(n_classes, *[len(key)] * order) for key in gaussians for order in range(3)]
+    parts = arrays.get(data["moments"], shapes)
+    moments = {key: Moments(*parts[3 * i : 3 * i + 3]) for i, key in enumerate(gaussians)}
+    for part in moments.values():
+        require(
+            (part.weight >= 0).all() and (part.scatter.diagonal(axis1=1, axis2=2) >= 0).all(),
+            "its moments are negative",
+        )
+    return Counts(schema, dict(zip(keys, tables, strict=True)), moments, bool(data["from_rows"]))
+
+
+def read_features(positions: list[int], schema: Schema) -> Key:
+    require(all(type(i) is int and 0 <= i < len(schema.columns) for i in positions), "it names an absent feature")
+    return tuple(schema.features[i] for i in positions)
+
+
+def _read_key(positions: list[int], schema: Schema, *, gaussian: bool) -> Key:
+    key = read_features(positions, schema)
+    one_kind = all((schema[name].kind == "gaussian") == gaussian for name in key)
+    require(one_kind and key == key_of(schema, set(key)), "a table's features are malformed")
+    return key

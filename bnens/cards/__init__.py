@@ -1,0 +1,110 @@
+"""The model catalogue, and users' own cards: TOML files that each describe one model."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bnens._arguments import suggestion
+from bnens._atomic import PathLike
+from bnens._limits import MAX_CARD_BYTES
+from bnens.cards import _specs
+from bnens.exceptions import BnensError, CardError
+
+__all__ = ["Card", "from_card", "list_cards", "read_card"]
+
+_FORMAT = 1
+_KEYS: dict[str, type[Any]] = {
+    "format": int,
+    "name": str,
+    "title": str,
+    "description": str,
+    "references": list,
+    "model": dict,
+}
+_TYPE_NAMES = {int: "a whole number", str: "text in quotes", list: "a list of texts", dict: "a table"}
+
+
+@dataclass(frozen=True)
+class Card:
+    """A model's description, and in `model` its constructor call: `type` and the arguments."""
+
+    name: str
+    title: str
+    description: str
+    references: tuple[str, ...]
+    model: Mapping[str, Any]
+
+    def build(self, **overrides: Any) -> Any:
+        """The unfitted estimator. `overrides` are constructor arguments, or `estimator__prior` and the like."""
+        model = _specs.build(self.model)
+        # Outer arguments first, as one of them may replace the estimator that an inner one names.
+        for key in sorted(overrides, key=lambda key: key.count("__")):
+            _specs.check_arguments(type(model).__name__, [key], model.get_params())
+            model.set_params(**{key: _specs.build(overrides[key])})
+        return model
+
+
+def from_card(name_or_path: PathLike, /, **overrides: Any) -> Any:
+    """The unfitted estimator of a built-in card or of a card file, with some arguments overridden."""
+    return read_card(name_or_path).build(**overrides)
+
+
+def list_cards() -> list[Card]:
+    """The built-in cards, by name."""
+    return [_read(path) for path in _builtin().values()]
+
+
+def read_card(name_or_path: PathLike) -> Card:
+    """A built-in card by its name, or a card file by its path."""
+    builtin = _builtin()
+    if isinstance(name_or_path, str) and name_or_path in builtin:
+        return _read(builtin[name_or_path])
+    if not Path(name_or_path).is_file():
+        name = str(name_or_path)
+        raise CardError(f"{name!r} is neither a built-in model nor a card file. {suggestion(name, builtin)}")
+    card = _read(Path(name_or_path))
+    try:
+        card.build()
+    except (BnensError, KeyError, TypeError, ValueError) as error:
+        raise CardError(f"The card {name_or_path} is invalid. {error}") from error
+    return card
+
+
+def _builtin() -> dict[str, Path]:
+    """A wheel carries the catalogue inside the package; a checkout keeps it beside."""
+    here = Path(__file__).parent
+    folder = here / "builtin" if (here / "builtin").is_dir() else here.parents[1] / "models"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def _read(path: Path) -> Card:
+    if path.stat().st_size > MAX_CARD_BYTES:
+        raise CardError(f"{path} is larger than the limit of {MAX_CARD_BYTES:,} bytes for a card. Is it a data file?")
+    try:
+        return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.stem)
+    except CardError as error:
+        raise CardError(f"The card {path} is invalid. {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise CardError(f"The card {path} is not valid TOML in UTF-8: {error}.") from None
+
+
+def _parse(data: dict[str, Any], stem: str) -> Card:
+    if isinstance(version := data.get("format"), int) and version > _FORMAT:
+        raise CardError(f"It has format {version}, and this bnens reads format {_FORMAT}. Upgrade bnens.")
+    for key, value in data.items():
+        if key not in _KEYS:
+            raise CardError(f"The key {key!r} is not known; arguments go under [model]. {suggestion(key, _KEYS)}")
+        if type(value) is not _KEYS[key] or (key == "references" and not all(isinstance(item, str) for item in value)):
+            raise CardError(f"{key} must be {_TYPE_NAMES[_KEYS[key]]}, not {value!r}.")
+    if version != _FORMAT:
+        raise CardError(f"It must start with the line: format = {_FORMAT}")
+    kind = data.get("model", {}).get("type")
+    if kind not in _specs.MODELS:
+        problem = "It needs a [model] table with a type." if kind is None else f"type = {kind!r} is not a model."
+        raise CardError(f"{problem} {suggestion(kind, _specs.MODELS)}")
+    name = data.get("name", stem)
+    return Card(
+        name, data.get("title", name), data.get("description", ""), tuple(data.get("references", ())), data["model"]
+    )

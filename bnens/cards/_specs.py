@@ -1,0 +1,67 @@
+"""Constructor calls as plain data, from a closed registry of classes. Cards and saved models share this form."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+import bnens
+from bnens._arguments import suggestion
+from bnens._limits import MAX_NESTING
+from bnens.exceptions import CardError
+
+PARTS = ("BDeu", "Dirichlet", "Discretizer", "KnownVariance", "NormalGamma", "Prior", "Structure")
+MODELS = tuple(name for name in bnens.__all__ if name.endswith("Classifier"))
+
+
+def build(value: Any, depth: int = 0) -> Any:
+    """The object that plain data describes. A table with a `type` is a call of that class."""
+    if depth > MAX_NESTING:
+        raise CardError(f"It is nested more than {MAX_NESTING} deep. Flatten it.")
+    if isinstance(value, list):
+        return [build(item, depth + 1) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    entries = {key: build(item, depth + 1) for key, item in value.items()}
+    if not isinstance(entries.get("type"), str):  # a structure may well have a feature named "type"
+        return entries
+    name = entries.pop("type")
+    if name == "Pairs":
+        return dict(entries["pairs"])
+    if name not in MODELS + PARTS:
+        raise CardError(f"type = {name!r} is not known. {suggestion(name, MODELS + PARTS)}")
+    constructor = getattr(bnens, name)
+    check_arguments(name, entries, inspect.signature(constructor).parameters)
+    try:
+        return constructor(**entries)
+    except TypeError as error:
+        raise CardError(f"{name} cannot be built: {error}.") from error
+
+
+def check_arguments(owner: str, given: Iterable[str], known: Iterable[str]) -> None:
+    known = list(known)
+    for key in given:
+        if key not in known:
+            raise CardError(f"{owner} has no argument {key!r}. {suggestion(key, known)}")
+
+
+def describe(value: Any) -> Any:
+    """The inverse of `build`, as data that JSON can hold."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.random.RandomState):
+        return None  # what it drew is stored, so it is not needed again
+    name = type(value).__name__
+    if name in MODELS + PARTS and type(value) is getattr(bnens, name):
+        arguments = inspect.signature(type(value)).parameters
+        return {"type": name, **{key: describe(getattr(value, key)) for key in arguments}}
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) for key in value):
+            return {key: describe(item) for key, item in value.items()}
+        return {"type": "Pairs", "pairs": [[describe(key), describe(item)] for key, item in value.items()]}
+    if isinstance(value, Iterable) and not hasattr(value, "fit"):
+        return [describe(item) for item in (sorted(value, key=str) if isinstance(value, set | frozenset) else value)]
+    raise CardError(f"{name} is not one of bnens's own classes")

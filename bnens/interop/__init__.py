@@ -1,0 +1,7 @@
+"""Networks as pgmpy models, networkx graphs and files that other programs read."""
+
+from bnens.interop._export import export
+from bnens.interop._graphs import interaction_graph, to_networkx
+from bnens.interop._pgmpy import from_pgmpy, to_evidence, to_pgmpy
+
+__all__ = ["export", "from_pgmpy", "interaction_graph", "to_evidence", "to_networkx", "to_pgmpy"]

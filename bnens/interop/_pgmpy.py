@@ -1,0 +1,153 @@
+"""To and from pgmpy's discrete networks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bnens._arguments import listing, suggestion
+from bnens._core.columns import Column
+from bnens._core.counts import Counts, key_of
+from bnens._core.ensemble import Ensemble
+from bnens._core.network import Network
+from bnens._core.priors import Prior
+from bnens._core.schema import Schema
+from bnens._core.structure import Structure
+from bnens._core.targets import check_classes
+from bnens._estimators.access import networks_of, only_network
+from bnens._estimators.augmented import ANBClassifier
+from bnens._labels import Label, plain
+from bnens.exceptions import StructureError
+
+
+def to_pgmpy(model_or_network: Any) -> Any:
+    """One network as a pgmpy `DiscreteBayesianNetwork`, with the user's names for variables and states."""
+    network = only_network(model_or_network)
+    check_discrete(network)
+    states = variable_states(network)
+    return discrete_network(network, {name: name for name in states}, states)
+
+
+def check_discrete(network: Network) -> None:
+    if gaussian := [name for name in network.structure.features if network.schema[name].kind == "gaussian"]:
+        raise StructureError(
+            f"{listing(gaussian)} are Gaussian, which a discrete network cannot hold. "
+            'Use interop.to_pgmpy_gaussian, or fit with numeric="mdl".'
+        )
+
+
+def variable_states(network: Network) -> dict[str, Sequence[Label]]:
+    """The states of the target and of each discrete feature."""
+    columns = [network.schema[name] for name in network.structure.features]
+    return {network.target: network.schema.classes, **{c.name: c.states for c in columns if c.kind != "gaussian"}}
+
+
+def discrete_network(network: Network, names: Mapping[str, str], states: Mapping[str, Sequence[Label]]) -> Any:
+    """The discrete part of a network, with its variables renamed by `names` and these `states`."""
+    from pgmpy.factors.discrete import TabularCPD
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    structure, parameters = network.structure, network._parameters
+    tables: list[tuple[tuple[str, ...], np.ndarray]] = [((network.target,), parameters.classes)]
+    for name, table in parameters.tables.items():
+        family = structure.family(name)
+        tables.append((family, table[0]) if name in structure.classless else ((network.target, *family), table))
+    result = DiscreteBayesianNetwork()
+    for (*parents, child), table in tables:
+        result.add_node(names[child])
+        result.add_edges_from([(names[parent], names[child]) for parent in parents])
+        cpd = TabularCPD(
+            names[child],
+            table.shape[-1],
+            table.reshape(-1, table.shape[-1]).T,
+            evidence=[names[parent] for parent in parents] or None,
+            evidence_card=list(table.shape[:-1]) or None,
+            state_names={names[name]: list(states[name]) for name in (child, *parents)},
+        )
+        result.add_cpds(cpd)
+    return result
+
+
+def to_evidence(model_or_network: Any, X: Any) -> list[dict[str, Label]]:
+    """Each row of X as {feature: state}, for pgmpy's inference. Hidden cells are left out.
+
+    A binned number becomes its interval, and a Gaussian one stays a number.
+    """
+    networks = networks_of(model_or_network)
+    schema = networks[0].schema
+    encoded = schema.encode(X)
+    rows: list[dict[str, Label]] = [{} for _ in range(len(encoded))]
+    for name in key_of(schema, {name for network in networks for name in network.structure.features}):
+        column, slot = schema[name], schema._slots[name]
+        if column.kind == "gaussian":
+            cells = [None if np.isnan(value) else value for value in encoded.values[slot].tolist()]
+        else:
+            cells = np.array([*column.states, None], dtype=object)[encoded.codes[slot]].tolist()
+        for row, cell in zip(rows, cells, strict=True):
+            if cell is not None:
+                row[name] = cell
+    return rows
+
+
+def from_pgmpy(network: Any, target: Any) -> ANBClassifier:
+    """A fitted `ANBClassifier` with the structure and the tables of a pgmpy `DiscreteBayesianNetwork`.
+
+    The target must have no parents. The result predicts, saves and exports, but it has seen no rows and so has
+    no posterior: `fit` it to learn the same structure's tables from data.
+    """
+    cpds = _checked_cpds(network, target)
+    states = {name: [plain(state) for state in cpd.state_names[name]] for name, cpd in cpds.items()}
+    classes = check_classes(states[target], str(target))
+    features = {name: cpd for name, cpd in cpds.items() if name != target}
+    schema = Schema(
+        tuple(Column(str(name), "categorical", tuple(states[name])) for name in features), classes, str(target)
+    )
+    wanted = {**states, target: list(classes)}
+    # Maximum likelihood returns a table of probabilities unchanged, so each is stored in the place of counts.
+    tables = {}
+    for cpd in cpds.values():
+        values, axes = _ordered_values(cpd, wanted), [str(name) for name in cpd.variables]
+        if target not in cpd.variables:
+            values, axes = np.broadcast_to(values, (len(classes), *values.shape)), [schema.target, *axes]
+        key = key_of(schema, set(axes) - {schema.target})
+        values = values.transpose([axes.index(name) for name in (schema.target, *key)])
+        tables[key] = np.pad(values, [(0, 0)] + [(0, 1)] * len(key))
+    structure = Structure(
+        {
+            str(name): [str(parent) for parent in cpd.variables[1:] if parent != target]
+            for name, cpd in features.items()
+        },
+        classless=[str(name) for name, cpd in features.items() if target not in cpd.variables],
+    )
+    given = Network(structure, Counts(schema, tables, _from_rows=False), Prior(), "map")
+    return ANBClassifier(structure, categorical_features="all")._adopt(Ensemble.single(given))
+
+
+def _checked_cpds(network: Any, target: Any) -> dict[Any, Any]:
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    if not isinstance(network, DiscreteBayesianNetwork):
+        raise StructureError(f"Expected a pgmpy DiscreteBayesianNetwork, not {type(network).__name__}.")
+    if target not in network:
+        raise StructureError(f"The network has no variable {target!r}. {suggestion(target, map(str, network))}")
+    if len(network) < 2:
+        raise StructureError(f"The network has only {target!r}. A classifier needs a feature too.")
+    if parents := list(network.predecessors(target)):
+        raise StructureError(
+            f"The target {target!r} has the parents {listing(parents)}, but the class must be a root. "
+            "Reverse those arcs, or choose another target."
+        )
+    try:
+        network.check_model()
+    except ValueError as error:
+        raise StructureError(f"The pgmpy network is incomplete: {error}") from error
+    return {name: network.get_cpds(name) for name in network}
+
+
+def _ordered_values(cpd: Any, states: Mapping[Any, list[Label]]) -> np.ndarray:
+    values = np.asarray(cpd.values, dtype=np.float64)
+    # pgmpy lets a sum be off by a hundredth, which is more than rounding to a few digits explains.
+    if not ((values >= 0).all() and np.allclose(values.sum(axis=0), 1, rtol=0, atol=1e-3)):
+        raise StructureError(f"The table of {cpd.variable!r} has a column that does not sum to one. Normalize it.")
+    own = {name: [plain(state) for state in cpd.state_names[name]] for name in cpd.variables}
+    return values[np.ix_(*([own[name].index(state) for state in states[name]] for name in cpd.variables))]
