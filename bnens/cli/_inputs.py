@@ -1,0 +1,119 @@
+"""The tables and models that a command's arguments name."""
+
+import tomllib
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bnens._arguments import suggestion
+from bnens._core.network import Network
+from bnens._core.schema import Schema
+from bnens._estimators.access import networks_of
+from bnens._estimators.base import random_generator, seeded
+from bnens._storage.files import load
+from bnens.cards import read_card
+from bnens.cli._options import DEFAULT_MODEL
+from bnens.cli._output import note
+from bnens.datasets import load_sample
+from bnens.exceptions import DataError, ParameterError
+from bnens.io import read_table
+
+_SAMPLE = "sample:"
+
+
+def read_data(source: str, categorical: Iterable[str] = (), schema: Schema | None = None) -> pd.DataFrame:
+    if source.startswith(_SAMPLE):
+        return load_sample(source.removeprefix(_SAMPLE))
+    return read_table(source, categorical=set(categorical), schema=schema)
+
+
+def training_data(arguments: Namespace) -> tuple[pd.DataFrame, pd.Series]:
+    frame = read_data(arguments.data, [*arguments.categorical, *arguments.ignore])
+    target = arguments.target
+    for option, names in (
+        ("--target", [target]),
+        ("--ignore", arguments.ignore),
+        ("--categorical", arguments.categorical),
+    ):
+        for name in names:
+            if name is not None and name not in frame:
+                raise DataError(f"{option} names {name!r}, which is not a column. {suggestion(name, frame.columns)}")
+    frame = frame.drop(columns=[name for name in arguments.ignore if name != target])
+    if frame.shape[1] < 2:
+        raise DataError(f"{arguments.data} leaves no column beside the target. A model needs a feature too.")
+    if target is None:
+        target = frame.columns[-1]
+        note(f"Predicting the last column, {target!r}. Choose another with --target.")
+    frame = frame.astype({name: "category" for name in arguments.categorical if name in frame})
+    return frame.drop(columns=target), frame[target]
+
+
+def chosen_models(arguments: Namespace) -> dict[str, Any]:
+    """The unfitted models by name. A setting goes to each model that has that argument."""
+    settings = dict(map(_parse_setting, arguments.set))
+    cards = [read_card(name) for name in dict.fromkeys(arguments.model or [DEFAULT_MODEL])]
+    if len({card.name for card in cards}) < len(cards):
+        raise ParameterError("Two of the cards have the same name. Give each a name of its own.")
+    known = {card.name: card.build().get_params() for card in cards}
+    for key in settings:
+        if not any(key in own for own in known.values()):
+            choices = suggestion(key, (key for own in known.values() for key in own))
+            raise ParameterError(f"--set names {key!r}, which is not an argument of {' or '.join(known)}. {choices}")
+    models = {}
+    for card in cards:
+        wanted = {"n_jobs": card.model.get("n_jobs", -1), **settings}
+        model = card.build(**{key: value for key, value in wanted.items() if key in known[card.name]})
+        models[card.name] = seeded(model, seed_of(arguments), override=arguments.seed is not None)
+    return models
+
+
+def seed_of(arguments: Namespace) -> int:
+    random_generator(arguments.seed)
+    return arguments.seed or 0
+
+
+def _parse_setting(setting: str) -> tuple[str, Any]:
+    """The value is TOML, or None, True or False; anything else is a word, or words in [brackets]."""
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals:
+        raise ParameterError(f"--set takes KEY=VALUE, as in --set prior=0.5, not {setting!r}.")
+    if text in (constants := {"None": None, "True": True, "False": False}):
+        return key, constants[text]
+    try:
+        return key, tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        pass
+    if text.startswith("[") and text.endswith("]"):
+        return key, [word.strip() for word in text[1:-1].split(",")]
+    try:
+        return key, float(text)
+    except ValueError:
+        return key, text
+
+
+def saved_model(arguments: Namespace) -> Any:
+    model = load(arguments.file)
+    return model.set_params(n_jobs=-1) if "n_jobs" in model.get_params() else model
+
+
+def chosen_network(model: Any, number: int | None) -> Network:
+    networks = networks_of(model)
+    if number is None and len(networks) == 1:
+        return networks[0]
+    if number is None or number not in range(len(networks)):
+        raise ParameterError(f"Choose one of the model's networks with --network N, from 0 to {len(networks) - 1}.")
+    return networks[number]
+
+
+def check_output(output: str | None, *inputs: str | None) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    if output is None:
+        return
+    path = Path(output)
+    if path.is_dir() or not path.resolve().parent.is_dir():
+        raise ParameterError(f"The output {output} must be a file in a folder that exists.")
+    if path.exists() and any(source and Path(source).exists() and path.samefile(source) for source in inputs):
+        raise ParameterError(f"The output {output} is also an input. Choose another name.")

@@ -1,0 +1,155 @@
+"""Weka's ARFF format: quoting, comments, sparse rows, dates and strings."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bnens._arguments import listing
+from bnens.exceptions import DataError
+
+# A quoted value, a bare one, a mark, or a quote that is never closed.
+_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,{}%'"][^\s,{}%]*|[,{}%'"]""")
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_JAVA_DATE = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "dd": "%d", "HH": "%H"}
+_JAVA_DATE |= {"hh": "%I", "mm": "%M", "ss": "%S", "SSS": "%f", "M": "%m", "d": "%d", "a": "%p", "Z": "%z"}
+
+
+class _Attribute(NamedTuple):
+    """`kind` is "numeric", "nominal", "string" or "date"."""
+
+    name: str
+    kind: str
+    levels: tuple[str, ...] = ()
+    date_format: str = "ISO8601"
+
+
+class _LineError(Exception):
+    def __init__(self, number: int, problem: str) -> None:
+        super().__init__(f"line {number}: {problem}")
+
+
+def read_arff(path: Path) -> pd.DataFrame:
+    """Nominal attributes become Categoricals with their declared levels."""
+    try:
+        with path.open(encoding="utf-8-sig") as text:
+            lines = _tokenize(text)
+            attributes = _read_header(lines)
+            rows = {number: _read_row(number, tokens, attributes) for number, tokens in lines}
+        cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=range(len(attributes)), dtype=object)
+        columns = [_convert(attribute, cells[i]).rename(attribute.name) for i, attribute in enumerate(attributes)]
+    except (_LineError, UnicodeDecodeError) as error:
+        raise DataError(f"{path} is not valid ARFF, {error}.") from None
+    return pd.concat(columns, axis=1).reset_index(drop=True)
+
+
+def _tokenize(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    for number, line in enumerate(lines, start=1):
+        if line.lstrip().startswith("%"):
+            continue
+        tokens = _TOKEN.findall(line)
+        if "%" in tokens:
+            tokens = tokens[: tokens.index("%")]
+        if "'" in tokens or '"' in tokens:
+            raise _LineError(number, "a quote is not closed")
+        if tokens:
+            yield number, tokens
+
+
+def _text(token: str) -> str:
+    if token[0] not in "'\"":
+        return token
+    return (
+        re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1]) if "\\" in token else token[1:-1]
+    )
+
+
+def _fields(tokens: list[str]) -> list[list[str]]:
+    """The tokens between commas."""
+    fields: list[list[str]] = [[]]
+    for token in tokens:
+        if token == ",":
+            fields.append([])
+        else:
+            fields[-1].append(token)
+    return fields
+
+
+def _values(tokens: list[str]) -> list[str | None]:
+    """Values apart by commas or, if there is none, by spaces. Only a bare ? is missing."""
+    fields = _fields(tokens) if "," in tokens else [[token] for token in tokens]
+    return [None if field in ([], ["?"]) else " ".join(map(_text, field)) for field in fields]
+
+
+def _read_header(lines: Iterator[tuple[int, list[str]]]) -> list[_Attribute]:
+    attributes, number = [], 1
+    for number, tokens in lines:
+        keyword = tokens[0].lower()
+        if keyword == "@attribute":
+            attributes.append(_read_attribute(number, tokens))
+        elif keyword == "@data" and attributes:
+            return attributes
+        elif keyword != "@relation":
+            raise _LineError(number, f"expected @attribute, not {tokens[0][:40]!r}")
+    raise _LineError(number, "the file ends before @data")
+
+
+def _read_attribute(number: int, tokens: list[str]) -> _Attribute:
+    if len(tokens) < 3:
+        raise _LineError(number, "an attribute needs a name and a type")
+    name, kind = _text(tokens[1]), tokens[2].lower()
+    if kind in ("numeric", "real", "integer"):
+        return _Attribute(name, "numeric")
+    if kind == "{" and tokens[-1] == "}":
+        levels = (level for level in _values(tokens[3:-1]) if level is not None)
+        return _Attribute(name, "nominal", tuple(dict.fromkeys(levels)))
+    if kind == "date" and len(tokens) > 3:
+        pieces = "|".join(sorted(_JAVA_DATE, key=len, reverse=True))
+        pattern = re.sub(f"'([^']*)'|{pieces}", lambda match: _JAVA_DATE.get(match[0], match[1]), _text(tokens[3]))
+        return _Attribute(name, kind, date_format=pattern)
+    if kind in ("string", "date"):
+        return _Attribute(name, kind)
+    raise _LineError(number, f"the type of {name!r} must be numeric, string, date or a list of levels in braces")
+
+
+def _read_row(number: int, tokens: list[str], attributes: list[_Attribute]) -> list[str | None]:
+    if "{" in tokens[1:]:
+        raise _LineError(number, "a row has a weight in braces. Make the weights a column of their own")
+    if tokens[0] != "{":
+        if len(values := _values(tokens)) != len(attributes):
+            raise _LineError(number, f"it has {len(values)} values for {len(attributes)} attributes")
+        return values
+    if tokens[-1] != "}":
+        raise _LineError(number, "a sparse row is not closed")
+    # What a sparse row leaves out is zero, or the first level.
+    values = ["0" if attribute.kind == "numeric" else next(iter(attribute.levels), None) for attribute in attributes]
+    for field in filter(None, _fields(tokens[1:-1])):
+        if len(field) != 2 or not re.fullmatch("[0-9]{1,9}", field[0]) or int(field[0]) >= len(attributes):
+            raise _LineError(number, f"a sparse entry must be an index below {len(attributes)} and a value")
+        values[int(field[0])] = _values(field[1:])[0]
+    return values
+
+
+def _convert(attribute: _Attribute, cells: pd.Series) -> pd.Series:
+    """`cells` is indexed by line number."""
+    values: Any = cells
+    expected = "text"
+    if attribute.kind == "nominal":
+        codes = pd.Index(attribute.levels, dtype=object).get_indexer(cells)
+        values = pd.Series(pd.Categorical.from_codes(codes, attribute.levels), index=cells.index)
+        expected = f"one of {listing(attribute.levels)}"
+    elif attribute.kind == "numeric":
+        # pandas only finds the numbers here: its own parser can be off in the last digit.
+        values, expected = (cells.where(pd.to_numeric(cells, errors="coerce").notna()).astype(np.float64), "a number")
+    elif attribute.kind == "date":
+        expected = f"a date like {attribute.date_format}"
+        try:
+            values = pd.to_datetime(cells, format=attribute.date_format, errors="coerce", utc=True).dt.tz_localize(None)
+        except (ValueError, re.error):
+            values = cells.where(cells.isna())
+    if len(bad := cells[values.isna() & cells.notna()]):
+        raise _LineError(bad.index[0], f"{attribute.name!r} is {bad.iloc[0][:40]!r}, which is not {expected}")
+    return values
