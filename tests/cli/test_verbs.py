@@ -1,0 +1,87 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bnens
+from tests.helpers import CARDS, CHAPTER_6, mixed_table, shared
+
+
+@pytest.fixture
+def table(run):
+    X, y = mixed_table(0)
+    X.assign(label=y).to_csv("train.csv", index=False)
+    return X, y
+
+
+def test_fit_and_predict_equal_python(run, table):
+    X, y = table
+    fitted = run(
+        "fit", "train.csv", "--model", "irsade", "--set", "n_estimators=7", "--ignore", "kind", "--seed", 4, "-o", "m"
+    )
+    assert "last column, 'label'" in fitted.err
+    model = bnens.SubspaceADEClassifier(7, random_state=4).fit(X.drop(columns="kind"), y)
+    predicted = pd.read_csv(io.StringIO(run("predict", "m", "train.csv").out))
+    assert list(predicted) == ["prediction", "p_k0", "p_k1", "p_k2"]
+    assert predicted["prediction"].tolist() == model.predict(X).tolist()
+    np.testing.assert_allclose(predicted.iloc[:, 1:], model.predict_proba(X))
+    assert len(json.loads(run("predict", "m", "train.csv", "--json").out)) == len(X)
+    assert "Sign decisions" in run("inspect", "m").out
+    decisions = json.loads(run("inspect", "m", "--json").out)["decisions"]
+    assert [decision["shape"] for decision in decisions] == model.decisions_["shape"].tolist()
+
+
+def test_inspect_and_export(run, table):
+    run("fit", "train.csv", "--model", "fork_anb", "--set", "features=[word,n0,flag]", "-o", "m")
+    assert "word -> n0" in run("inspect", "m").out
+    assert "P(flag | label, word)" in run("inspect", "m", "--table", "flag").out
+    run("export", "m", "-o", "m.bif")
+    assert "probability ( flag | label, word )" in Path("m.bif").read_text()
+
+
+def test_models(run):
+    assert [card["name"] for card in json.loads(run("models", "--json").out)] == CARDS
+    assert "criterion" in run("models", "tan").out
+
+
+def test_evaluate_is_repeatable(run):
+    command = ("evaluate", "sample:iris", "--model", "irsade", "--model", "nb", "--set", "n_estimators=3")
+    output = run(*command).out
+    assert "majority" in output
+    assert output == run(*command).out
+
+
+def test_users_text_stays_text(run):
+    pd.DataFrame({"[bold]x[/]": ["u", "v"], "y": ["=1+1", "-1"]}).to_csv("t.csv", index=False)
+    assert "[bold]x[/]" in run("fit", "t.csv", "--model", "nb", "-o", "m").out
+    assert [line.split(",")[0] for line in run("predict", "m", "t.csv").out.splitlines()[1:]] == ["'=1+1", "-1"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit train.csv --target lable -o m", "Did you mean 'label'"),
+        ("fit train.csv --target n0 -o m", "'n0'"),
+        ("fit absent.csv -o m", "absent.csv"),
+        ("fit train.csv -o train.csv", "also an input"),
+        ("fit train.csv --model tan --set prio=2 -o m", "Did you mean 'prior'"),
+        ("evaluate train.csv --model tan --set prior=-1", "above 0"),
+        ("evaluate sample:irs", "Did you mean 'iris'"),
+        ("predict train.csv train.csv", "not a bnens model"),
+    ],
+)
+def test_bad_input_exits_with_2(run, table, command, message):
+    result = run(*command.split(), status=2)
+    assert message in result.err
+    assert not result.out
+
+
+@pytest.mark.parametrize("file", CHAPTER_6)
+def test_the_thesis_files_run_as_they_are(run, file):
+    models = ("--model", "irsade", "--model", "rsade", "--model", "aode")
+    summary = json.loads(run("evaluate", shared(f"data/{file}"), *models, "--repeats", 1, "--json").out)["summary"]
+    *ours, baseline = (row["brier"] for row in summary)
+    assert max(ours) < baseline

@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has everything that the tests need, so a skip there is a failure."""
+    report = yield
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run the command line in a scratch folder, and return its standard output and standard error."""
+    from bnens.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        code = main([str(argument) for argument in arguments])
+        captured = capsys.readouterr()
+        assert code == status, captured.err
+        return captured
+
+    return run

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import bnens
+from tests.helpers import mixed_table
+
+ESTIMATORS = [
+    bnens.NaiveBayesClassifier(),
+    bnens.ANBClassifier(),
+    bnens.TANClassifier(),
+    bnens.KDBClassifier(),
+    bnens.AODEClassifier(),
+    bnens.ADEClassifier(),
+    bnens.SubspaceADEClassifier(5),
+    bnens.Discretizer(),
+    bnens.Discretizer("quantile"),
+]
+
+
+@pytest.mark.filterwarnings("ignore:The structure stays")
+@parametrize_with_checks(ESTIMATORS)
+def test_estimator_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or the check of array namespaces skips itself
+    check(estimator)
+
+
+def test_pipeline_and_grid_search():
+    X, y = mixed_table(0, n_rows=300)
+    pipeline = make_pipeline(bnens.Discretizer(), bnens.KDBClassifier())
+    search = GridSearchCV(pipeline, {"kdbclassifier__k": [0, 2]}, cv=2, error_score="raise").fit(X, y)
+    direct = bnens.KDBClassifier(search.best_params_["kdbclassifier__k"]).fit(X, y)
+    np.testing.assert_allclose(search.predict_proba(X), direct.predict_proba(X))

@@ -1,0 +1,73 @@
+"""Tables for the tests: made-up ones, and the public data sets kept outside the project."""
+
+import functools
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bnens.cards import list_cards
+from bnens.io import read_table
+
+ROOT = Path(__file__).parents[1]
+SHARED = Path(os.environ.get("BNENS_SHARED", ROOT.parent / "shared"))
+CHAPTER_6 = ["vote.arff", "glass.arff", "magic.csv", "segment.arff", "mushroom.arff", "hypothyroid.arff", "sick.arff"]
+CARDS = [card.name for card in list_cards()]
+
+
+def shared(relative):
+    if not (SHARED / relative).exists():
+        pytest.skip(f"{relative} is not in {SHARED}; set BNENS_SHARED to the folder with data/ and reference/")
+    return SHARED / relative
+
+
+def reference(relative):
+    return json.loads(shared(f"reference/{relative}").read_text())
+
+
+@functools.cache
+def public_data(file):
+    frame = read_table(shared(f"data/{file}"))
+    target = frame.columns[0 if file == "wine.arff" else -1]
+    return frame.drop(columns=target), frame[target]
+
+
+def discrete_table(seed, n_rows=80, n_features=5, n_classes=3, missing=0.15):
+    """Strings that depend on the class and on the column before."""
+    random = np.random.default_rng(seed)
+    y = random.permutation(np.arange(n_rows) % n_classes)
+    columns, previous = {}, y
+    for j in range(n_features):
+        size = random.integers(2, 4)
+        source = np.where(random.random(n_rows) < 0.5, y, previous)
+        previous = np.where(random.random(n_rows) < 0.35, random.integers(size, size=n_rows), source % size)
+        cells = np.array(list("uvw"), dtype=object)[previous]
+        columns[chr(ord("a") + j)] = np.where(random.random(n_rows) < missing, None, cells)
+    return pd.DataFrame(columns), pd.Series([f"k{label}" for label in y], name="label")
+
+
+def numeric_table(seed, n_rows=120, n_features=4, n_classes=3, missing=0.1):
+    """Numbers that depend on the class and on the column before."""
+    random = np.random.default_rng(seed)
+    y = random.permutation(np.arange(n_rows) % n_classes)
+    columns, previous = {}, 0
+    for j in range(n_features):
+        previous = 0.6 * previous + 1.5 * random.permutation(n_classes)[y] + random.normal(size=n_rows)
+        columns[f"n{j}"] = np.where(random.random(n_rows) < missing, np.nan, previous)
+    return pd.DataFrame(columns), pd.Series([f"k{label}" for label in y], name="label")
+
+
+def mixed_table(seed, n_rows=120, missing=0.1):
+    X, y = numeric_table(seed, n_rows, missing=missing)
+    words = pd.cut(X.pop("n3"), 3, labels=["low", "mid", "high"])
+    noise = np.random.default_rng(seed).random(n_rows)
+    return X.assign(word=words.astype(object), flag=(y == "k0") ^ (noise < 0.2), kind=pd.Categorical(noise > 0.5)), y
+
+
+def table_for(model, seed, **options):
+    """A mixed table, unless the model needs numbers throughout."""
+    gaussian = any(key.endswith("numeric") and value == "gaussian" for key, value in model.get_params().items())
+    return (numeric_table if gaussian and hasattr(model, "selection") else mixed_table)(seed, **options)

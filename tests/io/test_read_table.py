@@ -1,0 +1,88 @@
+import pandas as pd
+import pytest
+
+from bnens import Schema
+from bnens.exceptions import DataError
+from bnens.io import read_table
+from tests.helpers import mixed_table, shared
+
+ARFF = r"""% a comment
+@RELATION 'some things'
+@attribute 'the size' REAL % in meters
+@attribute color { red, 'dark, blue', "it's", '?', never}
+@attribute note string
+@attribute day date "yyyy-MM-dd"
+@data
+1.5, red, 'a\'b', 2020-01-31
+?,'dark, blue',"50% off",?
+{1 '?', 2 x}
+"""
+
+
+def write(tmp_path, text, name="table.csv"):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    return tmp_path / name
+
+
+def cells(column):
+    return [None if pd.isna(cell) else cell for cell in column.tolist()]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.parquet"])
+def test_formats(name, tmp_path):
+    X, _ = mixed_table(0)
+    if name.endswith("parquet"):
+        X.to_parquet(tmp_path / name)
+    else:
+        X.to_csv(tmp_path / name, index=False, sep="\t" if name.endswith("tsv") else ",")
+    read = read_table(tmp_path / name)
+    assert {name: cells(read[name]) for name in read} == {name: cells(X[name]) for name in X}
+
+
+def test_arff(tmp_path):
+    frame = read_table(write(tmp_path, ARFF, "t.arff"))
+    assert cells(frame["the size"]) == [1.5, None, 0]
+    assert cells(frame["color"]) == ["red", "dark, blue", "?"]
+    assert list(frame["color"].cat.categories) == ["red", "dark, blue", "it's", "?", "never"]
+    assert cells(frame["note"]) == ["a'b", "50% off", "x"]
+    assert cells(frame["day"]) == [pd.Timestamp("2020-01-31"), None, None]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("1,green,x,?", "'color' is 'green'"),
+        ("1,red", "2 values for 4"),
+        ("1,red,'x,?", "quote"),
+        ("x,red,x,?", "a number"),
+    ],
+)
+def test_bad_arff_names_the_line(row, message, tmp_path):
+    with pytest.raises(DataError, match=f"line 11: .*{message}"):
+        read_table(write(tmp_path, ARFF + row, "t.arff"))
+
+
+def test_real_levels_and_codes_survive(tmp_path):
+    frame = read_table(write(tmp_path, "country,zip,size\nNA,01234,NA\nFR,98765,2\n?,,3\n"))
+    assert [cells(frame[name]) for name in frame] == [["NA", "FR", None], ["01234", "98765", None], [None, 2, 3]]
+
+
+def test_the_schema_decides_at_prediction(tmp_path):
+    X = pd.DataFrame({"code": ["1", "x"], "grade": [1, 2], "flag": [True, False]})
+    schema = Schema.learn(X, [0, 1], categorical_features="all")
+    frame = read_table(write(tmp_path, "flag,grade,code\nTRUE,2.0,1\n"), schema=schema)
+    assert schema.encode(frame).codes.ravel().tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("", "empty"), ("a,b\n", "no rows"), ("a,a\n1,2\n", "named 'a'"), ("a,b\n1,2\n1,2,3\n", "1,2,3")],
+)
+def test_bad_text(text, message, tmp_path):
+    with pytest.raises(DataError, match=message):
+        read_table(write(tmp_path, text))
+
+
+def test_every_public_file_loads():
+    shapes = {path.stem: read_table(path).shape for path in shared("data").iterdir() if path.suffix != ".md"}
+    assert (shapes["magic"], shapes["soybean"], shapes["splice"]) == ((19020, 11), (683, 36), (3190, 62))
