@@ -62,4 +62,4 @@ class Ensemble:
             return None
         schema = self.counts.schema
         scopes = [member.features for member in small]
-        return Factors(schema, scopes, [member.answers() for member in small], len(schema.classes))
+        return Factors(schema, scopes, [member.answers for member in small], len(schema.classes))

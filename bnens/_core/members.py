@@ -45,14 +45,14 @@ class PosteriorPool:
         discrete = all(schema[name].kind != "gaussian" for name in self.features)
         return discrete and len(self.features) <= 3 and len(self.networks) > 1
 
+    @cached_property
     def answers(self) -> np.ndarray:
         """The probabilities for every row there can be: (n_classes, n_states + 1, ...) over `features`."""
         return np.mean([_answers(network, self.features) for network in self.networks], axis=0)
 
     @cached_property
     def _lookup(self) -> Factors:
-        answers = self.answers()
-        return Factors(self.networks[0].schema, [self.features], [answers], len(answers))
+        return Factors(self.networks[0].schema, [self.features], [self.answers], len(self.answers))
 
 
 def _answers(network: Network, features: tuple[str, ...]) -> np.ndarray:

@@ -1,8 +1,9 @@
 """Averaged fork and collider estimators, and the rules that choose between the two."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import combinations
 from typing import Any
 
@@ -67,8 +68,9 @@ class AveragedLearner:
         fitting.need(scope for part in subspaces for size in (2, 3) for scope in all_subsets(part[:3], size))
         members, decisions = [], []
         for subspace in track(subspaces, "Choosing structures", len(subspaces)):
-            decision = self._decide(fitting, subspace[:3])
-            members.append(_member(fitting, decision["shape"], subspace))
+            member = cache(partial(_member, fitting))  # a candidate that was scored is not built again
+            decision = self._decide(fitting, tuple(subspace[:3]), member)
+            members.append(member(decision["shape"], tuple(subspace)))
             decisions.append({"features": tuple(subspace), **decision})
         return Ensemble(fitting.counts, tuple(members), tuple(decisions))
 
@@ -86,7 +88,7 @@ class AveragedLearner:
                 'lack. Use selection="evidence", or numeric="mdl".'
             )
 
-    def _decide(self, fitting: Fitting, triple: Scope) -> dict[str, Any]:
+    def _decide(self, fitting: Fitting, triple: Scope, member: Callable[..., PosteriorPool]) -> dict[str, Any]:
         """The shape, and the figures behind it. Information is in bits, and a tie goes to the fork."""
         lead = interaction = triple_interaction(fitting.counts, triple) / math.log(2)
         figures = {}
@@ -95,7 +97,7 @@ class AveragedLearner:
             figures = {"conditional_interaction_information": lead}
         elif self.selection in ("accuracy", "evidence"):
             score = _accuracy if self.selection == "accuracy" else _log_evidence
-            fork, collider = (score(_member(fitting, shape, triple)) for shape in ("fork", "collider"))
+            fork, collider = (score(member(shape, triple)) for shape in ("fork", "collider"))
             lead = (collider - fork) / max(1.0, abs(fork))
             figures = {f"fork_{self.selection}": fork, f"collider_{self.selection}": collider}
         chosen = "collider" if lead > TOLERANCE else "fork"
@@ -112,7 +114,7 @@ def _member(fitting: Fitting, shape: str, subspace: Scope) -> PosteriorPool:
 def _accuracy(member: PosteriorPool) -> float:
     """On the training rows, those with missing cells included."""
     table = member.networks[0].counts.table(*member.features)
-    predicted = np.round(member.answers(), 12).argmax(axis=0)
+    predicted = np.round(member.answers, 12).argmax(axis=0)
     return float(np.take_along_axis(table, predicted[None], axis=0).sum() / table.sum())
 
 
