@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from bnens._estimators.dependence import KDBClassifier as KDBClassifier
     from bnens._estimators.dependence import TANClassifier as TANClassifier
     from bnens._estimators.discretizer import Discretizer as Discretizer
+    from bnens._estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
     from bnens._storage.files import load as load
     from bnens._storage.files import save as save
     from bnens.cards import from_card as from_card
@@ -40,10 +41,11 @@ _EXPORTS = {
     "_estimators.averaged": ["ADEClassifier", "SubspaceADEClassifier"],
     "_estimators.dependence": ["AODEClassifier", "KDBClassifier", "TANClassifier"],
     "_estimators.discretizer": ["Discretizer"],
+    "_estimators.semi_supervised": ["SemiSupervisedClassifier"],
     "_storage.files": ["load", "save"],
     "cards": ["from_card"],
 }
-_MODULES = ("cards", "datasets", "evaluation", "exceptions", "information", "interop", "io")
+_MODULES = ("bayes", "cards", "datasets", "evaluation", "exceptions", "information", "interop", "io")
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 __all__ = sorted(_HOMES)

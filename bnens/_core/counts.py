@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from bnens.exceptions import DataError, StructureError
 
 # Features in the schema's order. The class belongs to every table and is not named.
 Key = tuple[str, ...]
+# Counts of labeled rows; counts that EM expects of unlabeled ones; or probabilities given in the place of counts.
+Origin = Literal["rows", "expected", "given"]
 
 
 def key_of(schema: Schema, features: Iterable[str]) -> Key:
@@ -35,8 +38,7 @@ class Counts:
     schema: Schema
     _tables: Mapping[Key, np.ndarray] = field(default_factory=dict)
     _moments: Mapping[Key, Moments] = field(default_factory=dict)
-    # False where the tables are probabilities that came from elsewhere, with no rows behind them.
-    _from_rows: bool = True
+    _origin: Origin = "rows"
 
     def table(self, *features: str) -> np.ndarray:
         """Weighted counts (n_classes, n_states + 1, ...), with an axis for each feature named."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from bnens._core.counts import Counts, present
 from bnens._core.priors import Prior
@@ -21,18 +21,26 @@ class DirichletPosterior(NamedTuple):
     # How many cells of a jointly smoothed table each cell sums; the mode takes one from each.
     merged: int = 1
 
+    def pseudo_counts(self, estimate: str) -> np.ndarray:
+        """What the posterior mean or mode adds to the counts."""
+        if estimate == "mean":
+            return self.alpha
+        if (least := self.alpha.min() / self.merged) < 1:
+            raise ParameterError(
+                f'estimate="map" needs a pseudo-count of at least 1 in every cell, but the prior gives {least:.3g}, '
+                'and the posterior may have no mode. Raise the prior, or use estimate="mean".'
+            )
+        return self.alpha - self.merged
+
     def point(self, estimate: str) -> np.ndarray:
         """The posterior mean or mode. Where the posterior is flat, the mode is taken to be uniform."""
-        weights = self.counts + self.alpha
-        if estimate == "map":
-            if (least := self.alpha.min() / self.merged) < 1:
-                raise ParameterError(
-                    f'estimate="map" needs a pseudo-count of at least 1 in every cell, but the prior gives '
-                    f'{least:.3g}, and the posterior may have no mode. Raise the prior, or use estimate="mean".'
-                )
-            weights = self.counts + (self.alpha - self.merged)
-            weights += weights.sum(axis=-1, keepdims=True) == 0
+        weights = self.counts + self.pseudo_counts(estimate)
+        weights += weights.sum(axis=-1, keepdims=True) == 0
         return weights / weights.sum(axis=-1, keepdims=True)
+
+    def log_penalty(self, estimate: str) -> float:
+        """The log prior at the estimate, but for a constant. A mean is the mode under one more pseudo-count."""
+        return float(xlogy(self.pseudo_counts(estimate), self.point(estimate)).sum())
 
     def log_evidence(self) -> float:
         """The log marginal likelihood of the counted rows."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from bnens._core.counts import Counts
 from bnens._core.encoding import Encoded
 from bnens._core.factors import Factors
-from bnens._core.members import Member, PosteriorPool
+from bnens._core.members import LogJoint, Member, PosteriorPool
 from bnens._core.network import Network
 from bnens._core.scoring import safe_log
 
@@ -47,6 +47,12 @@ class Ensemble:
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return self.members[0].log_proba(encoded) if len(self.members) == 1 else safe_log(self.proba(encoded))
+
+    def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
+        """The probabilities that the model would give if its networks had these joints."""
+        return reduce(np.add, (member.pool(log_joint, encoded, held_out) for member in self.members)) / len(
+            self.members
+        )
 
     def staged_proba(self, encoded: Encoded) -> Iterator[np.ndarray]:
         total = np.zeros((len(encoded), len(self.counts.schema.classes)))

@@ -9,6 +9,8 @@ from bnens._core.schema import Schema
 from bnens._kernel import kernel
 
 _CHUNK = 512
+# From this width on, the loop over a vector is long enough to be the inner one.
+_WIDE = 8
 
 
 class Factors:
@@ -46,6 +48,12 @@ def _add(codes: np.ndarray, layout: Layout, flat: np.ndarray, totals: np.ndarray
                 column, stride = codes[slots[variable], first : first + size], np.uint64(strides[variable])
                 for row in range(size):
                     cells[row] += column[row] * stride
+            if width >= _WIDE:
+                for row in range(size):
+                    vector = flat[cells[row] :]
+                    for k in range(width):
+                        chunk[row, k] += vector[k]
+                continue
             for k in range(width):
                 shifted = flat[k:]
                 for row in range(size):

@@ -97,7 +97,7 @@ def start_chunks(learner: Learner, schema: Schema, rows: Rows) -> Counts:
 
 
 def add_chunk(counts: Counts, rows: Rows) -> Counts:
-    if not counts._from_rows:
+    if counts._origin == "given":
         raise DataError("This network's tables were given, not counted, so rows cannot be added to them. Use fit.")
     return counts + rows.total(Tally(counts.schema, stored_keys(counts)))
 

@@ -59,11 +59,30 @@ class RegressionPosterior:
 
     def point(self, estimate: str) -> Regression:
         """The posterior mean, or the joint mode of the coefficients and the variance."""
-        variance = np.ones(len(self.weight))
+        return self.in_units(self.coefficients, self.variance(estimate))
+
+    def variance(self, estimate: str) -> np.ndarray:
+        """The standardized variance of the point estimate: (n_classes,)."""
+        if isinstance(self.prior, KnownVariance):
+            return np.ones(len(self.weight))
+        shape, rate = self.inverse_gamma(self.prior)
+        return rate / (shape + self._extra_shape(estimate))
+
+    def _extra_shape(self, estimate: str) -> float:
+        return -1.0 if estimate == "mean" else 1 + len(self.center) / 2
+
+    def log_penalty(self, estimate: str) -> float:
+        """The log prior at the estimate, but for a constant. A mean is the mode under a prior of smaller shape."""
+        variance = self.variance(estimate)
+        total = -self.prior.strength * (self.coefficients**2).sum(axis=1) / (2 * variance)
         if isinstance(self.prior, NormalGamma):
-            shape, rate = self.inverse_gamma(self.prior)
-            variance = rate / (shape - 1 if estimate == "mean" else shape + 1 + len(self.center) / 2)
-        return self.in_units(self.coefficients, variance)
+            total -= (self.prior.shape + self._extra_shape(estimate)) * np.log(variance) + self.prior.rate / variance
+        return float(total.sum())
+
+    def standardize(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A family's `values` (n_parents + 1, n_rows) as a design (n_rows, n_parents + 1) and a response."""
+        standard = (values.T - self.center) / self.scale
+        return np.column_stack([np.ones(len(standard)), standard[:, :-1]]), standard[:, -1]
 
     def in_units(self, coefficients: np.ndarray, variance: np.ndarray) -> Regression:
         """Standardized parameters, with any leading axes, in the data's units."""

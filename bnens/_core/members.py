@@ -1,7 +1,8 @@
 """Members: a few networks pooled into one classifier."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from bnens._core.factors import Factors
 from bnens._core.network import Network
 from bnens._core.scoring import log_normalize, normalize, safe_log
 from bnens._core.structure import Structure
+
+# Some other log joint of a network than its own: (n_rows, ..., n_classes). Its keyword is the scorer's `sum_out`.
+LogJoint = Callable[..., np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +34,18 @@ class PosteriorPool:
     def proba(self, encoded: Encoded) -> np.ndarray:
         if self.is_small:
             return self._lookup.total(encoded.codes)
-        return np.mean([network._proba(encoded) for network in self.networks], axis=0)
+        return self.pool(_own_joint(encoded), encoded)
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         if len(self.networks) > 1:
             return safe_log(self.proba(encoded))
         network = self.networks[0]
         return log_normalize(network._scorer.log_joint(encoded), network._parameters.classes)
+
+    def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
+        """The probabilities that these joints give."""
+        parts = (normalize(log_joint(network, sum_out=True), network._parameters.classes) for network in self.networks)
+        return reduce(np.add, parts) / len(self.networks)
 
     @cached_property
     def is_small(self) -> bool:
@@ -53,6 +62,10 @@ class PosteriorPool:
     @cached_property
     def _lookup(self) -> Factors:
         return Factors(self.networks[0].schema, [self.features], [self.answers], len(self.answers))
+
+
+def _own_joint(encoded: Encoded) -> LogJoint:
+    return lambda network, sum_out: network._scorer.log_joint(encoded, sum_out=sum_out)
 
 
 def _answers(network: Network, features: tuple[str, ...]) -> np.ndarray:
@@ -88,33 +101,28 @@ class JointPool:
         return JointPool(replace(self.fallback, counts=counts), self.min_support)
 
     def proba(self, encoded: Encoded) -> np.ndarray:
-        return normalize(self._log_joint(encoded), self.fallback._parameters.classes)
+        return self.pool(_own_joint(encoded), encoded)
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return log_normalize(self._log_joint(encoded), self.fallback._parameters.classes)
+        return log_normalize(self._sum_joints(_own_joint(encoded), encoded, 0.0), self.fallback._parameters.classes)
 
-    def usable(self, encoded: Encoded) -> np.ndarray:
-        """Whether each network counts for each row: (n_networks, n_rows)."""
-        return np.array([flags[encoded.codes[slot]] for slot, flags in self._usable_states])
+    def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
+        """The probabilities that these joints give. Each row's weight `held_out` is no support for its values."""
+        return normalize(self._sum_joints(log_joint, encoded, held_out), self.fallback._parameters.classes)
 
     @cached_property
-    def _usable_states(self) -> list[tuple[int, np.ndarray]]:
+    def _supports(self) -> list[np.ndarray]:
+        """The training weight of each feature's states; a hidden cell has none."""
         counts = self.fallback.counts
-        parents = [str(network._anchor) for network in self.networks]
-        supported = [counts.table(name).sum(axis=0)[:-1] >= self.min_support for name in parents]
-        return [
-            (counts.schema._slots[name], np.append(flags, False))
-            for name, flags in zip(parents, supported, strict=True)
-        ]
+        return [np.append(counts.table(name).sum(axis=0)[:-1], -np.inf) for name in counts.schema.features]
 
-    def _log_joint(self, encoded: Encoded) -> np.ndarray:
-        usable = self.usable(encoded)
-        total = np.full((len(encoded), len(self.fallback.schema.classes)), -np.inf)
-        for network, counted in zip(self.networks, usable, strict=True):
-            joint = network._scorer.log_joint(encoded, sum_out=False)
-            np.logaddexp(total, joint, out=total, where=counted[:, None])
-        if (stranded := np.flatnonzero(~usable.any(axis=0))).size:
-            total[stranded] = self.fallback._scorer.log_joint(encoded.take(stranded))
+    def _sum_joints(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float) -> np.ndarray:
+        total = log_joint(self.fallback, sum_out=False)
+        usable = np.array([support[codes] for support, codes in zip(self._supports, encoded.codes, strict=True)])
+        usable = usable - held_out >= self.min_support
+        total[usable.any(axis=0)] = -np.inf
+        for network, rows in zip(self.networks, usable, strict=True):
+            total[rows] = np.logaddexp(total[rows], log_joint(network, sum_out=False)[rows])
         return total
 
 

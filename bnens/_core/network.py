@@ -91,6 +91,13 @@ class Network:
             return regression_posterior(self.counts, self.prior.gaussians, self.structure, feature)
         return table_posterior(self.counts, self.prior, self.structure, feature)
 
+    def _posteriors(self) -> dict[str, DirichletPosterior | RegressionPosterior]:
+        """Of the target, then of each feature in topological order."""
+        return {
+            self.target: self._class_posterior(),
+            **{name: self._posterior(name) for name in self.structure.features},
+        }
+
     @cached_property
     def _parameters(self) -> Parameters:
         classes = self._class_posterior().point(self.estimate)

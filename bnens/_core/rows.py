@@ -22,6 +22,9 @@ class Rows(Protocol):
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
         """The sum of `tally` over parts that together hold every row once."""
 
+    def gather(self) -> Batch:
+        """Every row at once, for the models that cannot work from sums."""
+
 
 @dataclass(frozen=True)
 class MemoryRows:
@@ -40,6 +43,9 @@ class MemoryRows:
         spans = split_rows(slice(0, len(self.labels)), _SPAN_ROWS)
         parts = map_threads(lambda span: tally(self._batches(span)), spans, self.n_jobs)
         return reduce(add, track(parts, "Counting", len(spans)))
+
+    def gather(self) -> Batch:
+        return Batch(self.encode(slice(None)), self.labels, self.weights)
 
     def _batches(self, span: slice) -> Iterator[Batch]:
         for block in split_rows(span, BLOCK_ROWS):

@@ -1,7 +1,7 @@
 """The frozen description of a table: its columns' levels and cuts, and its classes."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -170,3 +170,15 @@ def align(X: Any, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
 
 def make_encoder(schema: Schema, X: Any, reader: str = "the model") -> Encoder:
     return Encoder(schema.columns, align(X, schema.features, schema.naming, reader))
+
+
+def family_cells(schema: Schema, encoded: Encoded, family: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have every feature of a family, and their codes or values: (len(family), n_such_rows)."""
+    slots = [schema._slots[name] for name in family]
+    if family and schema[family[0]].kind == "gaussian":
+        cells = encoded.values[slots]
+        rows = np.flatnonzero(~np.isnan(cells).any(axis=0))
+    else:
+        cells = encoded.codes[slots]
+        rows = np.flatnonzero(([schema[name].n_states for name in family] > cells.T).all(axis=1))
+    return rows, cells[:, rows]

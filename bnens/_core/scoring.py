@@ -67,8 +67,9 @@ class Scorer:
 
 
 def normalize(scores: np.ndarray, fallback: np.ndarray) -> np.ndarray:
-    """Turn log scores (n_rows, n_classes) into probabilities, in place. An impossible row gets `fallback`."""
-    _softmax(scores, np.ascontiguousarray(fallback))
+    """Turn log scores (..., n_classes) into probabilities, in place. An impossible row gets `fallback`."""
+    scores = np.ascontiguousarray(scores)
+    _softmax(scores.reshape(-1, len(fallback)), np.ascontiguousarray(fallback))
     return scores
 
 

@@ -1,11 +1,14 @@
-"""The networks behind an argument that may be a fitted model or a Network."""
+"""What functions need of an argument that may be a fitted model or a Network."""
 
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from bnens._core.encoding import Batch
+from bnens._core.ensemble import Ensemble
 from bnens._core.network import Network
-from bnens._estimators.base import NetworkModel
+from bnens._core.schema import Schema
+from bnens._estimators.base import NetworkModel, read_labeled
 from bnens.exceptions import ParameterError, StructureError
 
 
@@ -25,3 +28,14 @@ def only_network(model: Any) -> Network:
             f"This {type(model).__name__} has {len(networks):,} networks. Pass one of them, such as model.networks_[0]."
         )
     return networks[0]
+
+
+def ensemble_of(model: Any) -> Ensemble:
+    networks = networks_of(model)
+    return Ensemble.single(networks[0]) if isinstance(model, Network) else model._ensemble
+
+
+def encode_rows(schema: Schema, X: Any, y: Any, sample_weight: Any = None, *, unlabeled: bool = False) -> Batch:
+    """A user's table and labels as a fitted model reads them."""
+    labeled = read_labeled(X, y, sample_weight, classes=schema.classes, unlabeled=unlabeled)
+    return Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)

@@ -42,6 +42,9 @@ class NaiveBayesClassifier(SingleNetworkModel):
     def _learner(self, schema: Schema) -> Learner:
         return GivenStructure(Structure.naive(schema.features))
 
+    def _selects_structure(self) -> bool:
+        return False
+
 
 class ANBClassifier(SingleNetworkModel):
     """Augmented naive Bayes: one network whose arcs between features you choose.
@@ -91,6 +94,9 @@ class ANBClassifier(SingleNetworkModel):
         if self.features is None:
             return BestTriple(shape)
         return GivenStructure(shaped(shape, resolve_triple(schema, self.features)))
+
+    def _selects_structure(self) -> bool:
+        return isinstance(self.structure, str) and self.features is None
 
     def _own_structure(self, schema: Schema) -> Structure:
         given = self.structure if isinstance(self.structure, Structure) else Structure(self.structure)

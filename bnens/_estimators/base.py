@@ -46,6 +46,10 @@ class TableEstimator(BaseEstimator):
 class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     classes_: np.ndarray
 
+    @property
+    def _takes_unlabeled(self) -> bool:
+        return False
+
     @abstractmethod
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities, (n_rows, n_classes), in the order of `classes_`."""
@@ -91,6 +95,9 @@ def read_labeled(
 class NetworkModel(TableClassifier):
     """A model made of Bayesian networks: table, schema, counts, structures, networks, probabilities."""
 
+    # Fitted attributes that do not follow from the networks, and are saved beside them.
+    _recorded: ClassVar[tuple[str, ...]] = ()
+
     n_jobs: int | None
     schema_: Schema
     counts_: Counts
@@ -107,10 +114,10 @@ class NetworkModel(TableClassifier):
 
         A row of weight w counts as w rows, so weights should be on the scale of counts.
         """
-        labeled = read_labeled(X, y, sample_weight)
+        labeled = read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled)
         schema = self._learn_schema(labeled)
         with self._encoder(schema, labeled.table) as encoder:
-            return self._fit_rows(schema, MemoryRows(encoder.encode, labeled.labels, labeled.weights, self.n_jobs))
+            return self._fit_rows(schema, MemoryRows(encoder.encode, labeled.labels, labeled.weights, self._threads()))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities, (n_rows, n_classes), in the order of `classes_`."""
@@ -123,7 +130,14 @@ class NetworkModel(TableClassifier):
         return self._apply(self._ensemble.log_proba, X)
 
     def _apply(self, function: Callable[[Encoded], np.ndarray], X: Any) -> np.ndarray:
-        return apply_blocks(function, self._encoder(self.schema_, X), self.classes_.shape, self.n_jobs)
+        return apply_blocks(function, self._encoder(self.schema_, X), self.classes_.shape, self._threads())
+
+    def _selects_structure(self) -> bool:
+        """Whether the training rows decided which arcs there are."""
+        return True
+
+    def _threads(self) -> int | None:
+        return self.n_jobs
 
     def _encoder(self, schema: Schema, X: Any) -> Encoder:
         return make_encoder(schema, X, type(self).__name__)

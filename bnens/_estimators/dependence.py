@@ -130,3 +130,6 @@ class AODEClassifier(CountModel):
 
     def _learner(self, schema: Schema) -> Learner:
         return OneDependenceLearner(check_number("min_support", self.min_support, 0, closed=True))
+
+    def _selects_structure(self) -> bool:
+        return False

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -28,6 +29,7 @@ def save(model: Any, path: PathLike) -> None:
         raise ModelFileError("This model is not fitted. Call fit before saving it.") from None
     arrays = Arrays()
     fitted = write_ensemble(model._ensemble, arrays)
+    fitted["attributes"] = {name: describe(getattr(model, name)) for name in model._recorded}
     write_archive(path, {"bnens": bnens.__version__, "model": spec, "fitted": fitted}, arrays)
 
 
@@ -39,6 +41,9 @@ def load(path: PathLike) -> Any:
             manifest, arrays = read_archive(path, stream)
             model = build(manifest["model"])
             require(isinstance(model, NetworkModel), "it describes no model")
+            for name in model._recorded:
+                value = manifest["fitted"]["attributes"][name]
+                setattr(model, name, np.array(value, dtype=np.float64) if isinstance(value, list) else value)
             return model._adopt(read_ensemble(manifest["fitted"], arrays))
         except ModelFileError:
             raise

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from bnens._core.columns import Column, Kind
 from bnens._core.counting import check_cells
-from bnens._core.counts import Counts, Key, key_of
+from bnens._core.counts import Counts, Key, Origin, key_of
 from bnens._core.layout import padded_shape
 from bnens._core.moments import Moments
 from bnens._core.schema import Schema
@@ -57,7 +57,7 @@ def write_counts(counts: Counts, arrays: Arrays) -> dict[str, Any]:
         "cells": arrays.put(counts._tables.values()),
         "gaussians": [[positions[name] for name in key] for key in counts._moments],
         "moments": arrays.put(array for part in moments for array in (part.weight, part.mean, part.scatter)),
-        "from_rows": counts._from_rows,
+        "origin": counts._origin,
     }
 
 
@@ -76,7 +76,8 @@ def read_counts(data: dict[str, Any], schema: Schema, arrays: Arrays) -> Counts:
             (part.weight >= 0).all() and (part.scatter.diagonal(axis1=1, axis2=2) >= 0).all(),
             "its moments are negative",
         )
-    return Counts(schema, dict(zip(keys, tables, strict=True)), moments, bool(data["from_rows"]))
+    require(data["origin"] in get_args(Origin), "its counts are of no known origin")
+    return Counts(schema, dict(zip(keys, tables, strict=True)), moments, data["origin"])
 
 
 def read_features(positions: list[int], schema: Schema) -> Key:

@@ -1,7 +1,7 @@
 """To and from pgmpy's discrete networks."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,39 @@ def to_pgmpy(model_or_network: Any) -> Any:
     check_discrete(network)
     states = variable_states(network)
     return discrete_network(network, {name: name for name in states}, states)
+
+
+class GaussianExport(NamedTuple):
+    """`discrete` holds the class and the discrete features; `by_class` maps each class to its Gaussian network."""
+
+    discrete: Any
+    by_class: dict[Label, Any]
+
+
+def to_pgmpy_gaussian(model_or_network: Any) -> GaussianExport:
+    """A network with Gaussian features, exactly: a `DiscreteBayesianNetwork`, and a
+    `LinearGaussianBayesianNetwork` for each class.
+
+    To classify a row, give each class's density of its numbers to the discrete network as virtual evidence.
+    """
+    from pgmpy.factors.continuous import LinearGaussianCPD
+    from pgmpy.models import LinearGaussianBayesianNetwork
+
+    network = only_network(model_or_network)
+    regressions, parents = network._parameters.regressions, network.structure.parents
+    if not regressions:
+        raise StructureError('The network has no Gaussian feature. Use to_pgmpy, or fit with numeric="gaussian".')
+    by_class = {}
+    for k, label in enumerate(network.schema.classes):
+        by_class[label] = part = LinearGaussianBayesianNetwork()
+        for name, (intercept, slopes, variance) in regressions.items():
+            part.add_node(name)
+            part.add_edges_from([(parent, name) for parent in parents[name]])
+            part.add_cpds(
+                LinearGaussianCPD(name, [intercept[k], *slopes[k]], np.sqrt(variance[k]), list(parents[name]))
+            )
+    states = variable_states(network)
+    return GaussianExport(discrete_network(network, {name: name for name in states}, states), by_class)
 
 
 def check_discrete(network: Network) -> None:
@@ -119,7 +152,7 @@ def from_pgmpy(network: Any, target: Any) -> ANBClassifier:
         },
         classless=[str(name) for name, cpd in features.items() if target not in cpd.variables],
     )
-    given = Network(structure, Counts(schema, tables, _from_rows=False), Prior(), "map")
+    given = Network(structure, Counts(schema, tables, _origin="given"), Prior(), "map")
     return ANBClassifier(structure, categorical_features="all")._adopt(Ensemble.single(given))
 
 

@@ -15,6 +15,9 @@ ESTIMATORS = [
     bnens.AODEClassifier(),
     bnens.ADEClassifier(),
     bnens.SubspaceADEClassifier(5),
+    bnens.NaiveBayesClassifier(numeric="gaussian"),
+    bnens.SubspaceADEClassifier(3, numeric="gaussian"),
+    bnens.SemiSupervisedClassifier(),
     bnens.Discretizer(),
     bnens.Discretizer("quantile"),
 ]

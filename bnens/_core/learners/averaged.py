@@ -123,8 +123,7 @@ def _log_evidence(member: PosteriorPool) -> float:
     counts = _complete_rows(member.networks[0].counts, member.features)
     totals = []
     for network in member.networks:
-        refitted = Network(network.structure, counts, network.prior)
-        posteriors = [refitted._class_posterior(), *map(refitted._posterior, member.features)]
+        posteriors = Network(network.structure, counts, network.prior)._posteriors().values()
         totals.append(sum(posterior.log_evidence() for posterior in posteriors))
     return float(logsumexp(totals) - math.log(len(totals)))
 

@@ -54,14 +54,20 @@ def pair_information(counts: Counts, features: Sequence[str]) -> tuple[np.ndarra
 @kernel
 def _conditional_information(table: np.ndarray) -> tuple[float, float]:
     """For a contiguous table (n_classes, states, states)."""
-    total = 0.0
-    for plane in table:
-        rows, columns, weight = plane.sum(axis=1), plane.sum(axis=0), plane.sum()
-        for i in range(len(rows)):
-            for j in range(len(columns)):
-                if plane[i, j] > 0:
-                    total += plane[i, j] * math.log(plane[i, j] / rows[i] * weight / columns[j])
-    weight = table.sum()
+    n_classes, n_first, n_second = table.shape
+    total, weight = 0.0, 0.0
+    for k in range(n_classes):
+        first, second, in_class = np.zeros(n_first), np.zeros(n_second), 0.0
+        for i in range(n_first):
+            for j in range(n_second):
+                first[i] += table[k, i, j]
+                second[j] += table[k, i, j]
+                in_class += table[k, i, j]
+        for i in range(n_first):
+            for j in range(n_second):
+                if table[k, i, j] > 0:
+                    total += table[k, i, j] * math.log(table[k, i, j] / first[i] * in_class / second[j])
+        weight += in_class
     return (total / weight if weight > 0 else 0.0), weight
 
 

@@ -1,0 +1,79 @@
+"""Each training row's scores as if the tables had been counted without it."""
+
+import numpy as np
+from scipy import stats
+
+from bnens._core.dirichlet import DirichletPosterior
+from bnens._core.encoding import Batch
+from bnens._core.gaussian import RegressionPosterior
+from bnens._core.members import LogJoint
+from bnens._core.network import Network
+from bnens._core.priors import NormalGamma
+from bnens._core.schema import family_cells
+from bnens._core.scoring import safe_log
+
+
+def held_out_weights(batch: Batch) -> np.ndarray:
+    """A row of weight 3 stands for three rows, of which one is left out."""
+    return np.minimum(batch.weights, 1.0)
+
+
+def leave_one_out(batch: Batch) -> LogJoint:
+    """The held-out log joints (n_rows, n_classes) of networks that counted `batch`.
+
+    A row was counted only in the tables whose whole family it has, so only those factors change.
+    """
+    removed = held_out_weights(batch)
+
+    def log_joint(network: Network, sum_out: bool) -> np.ndarray:
+        schema, structure = network.schema, network.structure
+        scores = network._scorer.log_joint(batch.encoded, sum_out=sum_out)
+        rows, _ = family_cells(schema, batch.encoded, [] if network._anchor is None else [network._anchor])
+        scores[rows] += _class_change(network._class_posterior(), network.estimate, batch.labels[rows], removed[rows])
+        for name in structure.features:
+            rows, cells = family_cells(schema, batch.encoded, structure.family(name))
+            posterior, labels = network._posterior(name), batch.labels[rows]
+            if isinstance(posterior, RegressionPosterior):
+                if len(posterior.weight) > 1:
+                    scores[rows] += _regression_change(posterior, network.estimate, cells, labels, removed[rows])
+            elif name not in structure.classless:  # a factor that all classes share cancels
+                scores[rows, labels] += _table_change(posterior, network.estimate, (labels, *cells), removed[rows])
+        return scores
+
+    return log_joint
+
+
+def _class_change(posterior: DirichletPosterior, estimate: str, labels: np.ndarray, removed: np.ndarray) -> np.ndarray:
+    weights = posterior.counts + posterior.pseudo_counts(estimate)
+    own = weights[labels]
+    change = np.zeros((len(labels), len(weights)))
+    change[np.arange(len(labels)), labels] = safe_log(np.maximum(own - removed, 0) / own)
+    return change - np.log(np.maximum(1 - removed / weights.sum(), 1e-300))[:, None]
+
+
+def _table_change(
+    posterior: DirichletPosterior, estimate: str, cells: tuple[np.ndarray, ...], removed: np.ndarray
+) -> np.ndarray:
+    weights = posterior.counts + posterior.pseudo_counts(estimate)
+    own, total = weights[cells], weights.sum(axis=-1)[cells[:-1]]
+    uniform = np.full(len(own), 1 / weights.shape[-1])
+    without = np.divide(np.maximum(own - removed, 0), total - removed, out=uniform, where=total - removed > 1e-12)
+    return safe_log(without * total / own)
+
+
+def _regression_change(
+    posterior: RegressionPosterior, estimate: str, values: np.ndarray, labels: np.ndarray, removed: np.ndarray
+) -> np.ndarray:
+    """From the fitted normal density to the posterior predictive one, with the row taken out of its own class."""
+    design, response = posterior.standardize(values)
+    residuals = response[:, None] - design @ posterior.coefficients.T
+    leverage = np.einsum("ni,kij,nj->nk", design, np.linalg.inv(posterior.precision), design)
+    fitted = stats.norm.logpdf(residuals, scale=np.sqrt(posterior.variance(estimate)))
+    taken = removed[:, None] * (labels[:, None] == np.arange(len(posterior.weight)))
+    kept = 1 - taken * leverage
+    spread = 1 + leverage / kept
+    if not isinstance(posterior.prior, NormalGamma):
+        return stats.norm.logpdf(residuals / kept, scale=np.sqrt(spread)) - fitted
+    shape, rate = posterior.inverse_gamma(posterior.prior)
+    shape, rate = shape - taken / 2, np.maximum(rate - taken * residuals**2 / kept / 2, posterior.prior.rate)
+    return stats.t.logpdf(residuals / kept, 2 * shape, scale=np.sqrt(spread * rate / shape)) - fitted

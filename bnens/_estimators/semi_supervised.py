@@ -1,0 +1,103 @@
+"""Learning from rows without labels."""
+
+import warnings
+from dataclasses import replace
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from bnens._arguments import check_integer, check_number
+from bnens._core.encoding import Batch
+from bnens._core.ensemble import Ensemble
+from bnens._core.expectation import em_steps
+from bnens._core.rows import MemoryRows, Rows
+from bnens._core.schema import Schema
+from bnens._core.targets import UNLABELED, LabeledTable
+from bnens._estimators.augmented import NaiveBayesClassifier
+from bnens._estimators.base import NetworkModel, SingleNetworkModel
+from bnens._progress import track
+from bnens.exceptions import ParameterError
+
+
+class SemiSupervisedClassifier(NetworkModel):
+    """One network fitted by EM to labeled rows and to rows whose label is missing (None or NaN, not -1).
+
+    It raises the sum of log p(x, y) over the labeled rows, `unlabeled_weight` times that of log p(x) over the
+    others, and the log prior. The structure and any MDL cuts come from the labeled rows alone.
+
+    Parameters
+    ----------
+    estimator : naive Bayes, ANB, TAN or kDB, default=None
+        None is naive Bayes with Gaussian features, as a few labels support no cuts.
+    unlabeled_weight : float, default=1.0
+        What an unlabeled row counts for. Lower it if the network fits the data badly.
+    max_iter : int, default=100
+    tol : float, default=1e-4
+        EM stops when the objective changes by less than this for each row.
+
+    Attributes
+    ----------
+    n_iter_ : the number of steps taken
+    objective_ : (n_iter_,), the objective after each. It never falls, unless some row lacks a feature's parent.
+
+    The other attributes are those of `NaiveBayesClassifier`.
+    """
+
+    _recorded = ("n_iter_", "objective_")
+
+    def __init__(
+        self, estimator: Any = None, *, unlabeled_weight: float = 1.0, max_iter: int = 100, tol: float = 1e-4
+    ) -> None:
+        self.estimator = estimator
+        self.unlabeled_weight = unlabeled_weight
+        self.max_iter = max_iter
+        self.tol = tol
+
+    @property
+    def _takes_unlabeled(self) -> bool:
+        return True
+
+    def _base(self) -> SingleNetworkModel:
+        if self.estimator is None:
+            return NaiveBayesClassifier(numeric="gaussian")
+        if not isinstance(self.estimator, SingleNetworkModel):
+            raise ParameterError(
+                f"EM needs a model of one network (naive Bayes, ANB, TAN or kDB), not {type(self.estimator).__name__}."
+            )
+        return clone(self.estimator)
+
+    def _threads(self) -> int | None:
+        return self._base().n_jobs
+
+    def _learn_schema(self, labeled: LabeledTable) -> Schema:
+        return self._base()._learn_schema(labeled)
+
+    def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
+        weight = check_number("unlabeled_weight", self.unlabeled_weight, 0, closed=True)
+        max_iter, tol = check_integer("max_iter", self.max_iter, 1), check_number("tol", self.tol, 0, closed=True)
+        labeled, unlabeled = _split(rows.gather(), weight)
+        network = self._base()._fit_rows(schema, MemoryRows.of(labeled, self._threads())).network_
+        enough = tol * (labeled.weights.sum() + unlabeled.weights.sum())
+        history: list[float] = []
+        for step in track(islice(em_steps(network, labeled, unlabeled), max_iter), "EM", max_iter):
+            network = step[0]
+            history.append(step[1])
+            if not len(unlabeled) or (len(history) > 1 and abs(history[-1] - history[-2]) <= enough):
+                break
+        else:
+            warnings.warn(f"EM did not converge in {max_iter} steps. Raise max_iter or tol.", ConvergenceWarning, 3)
+        self.n_iter_, self.objective_ = len(history), np.array(history)
+        return self._adopt(Ensemble.single(network))
+
+    def _adopt(self, ensemble: Ensemble) -> Self:
+        (self.network_,) = ensemble.networks
+        return super()._adopt(ensemble)
+
+
+def _split(batch: Batch, unlabeled_weight: float) -> tuple[Batch, Batch]:
+    unlabeled = batch.take(np.flatnonzero((batch.labels == UNLABELED) & (unlabeled_weight > 0)))
+    labeled = batch.take(np.flatnonzero(batch.labels != UNLABELED))
+    return labeled, replace(unlabeled, weights=unlabeled.weights * unlabeled_weight)
