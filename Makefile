@@ -14,8 +14,9 @@ demo: $(VENV)/installed
 	$(BIN)/bnens evaluate sample:breast_cancer --target class \
 		--model irsade --model rsade --model nb --model tan --model aode
 
+# One worker a file, in order: the PyMC tests share a compiler lock, and should start early.
 test: $(VENV)/installed
-	$(BIN)/python -m pytest --quiet --numprocesses auto $(TESTS)
+	$(BIN)/python -m pytest --quiet --numprocesses auto --dist loadfile --no-loadscope-reorder $(TESTS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -4,7 +4,6 @@ Everything that a model learns, its cuts included, is learned inside each fold. 
 and Bengio's corrected resampled t, which allows for the rows that the folds share.
 """
 
-import os
 import time
 import warnings
 from collections.abc import Iterable, Mapping
@@ -24,8 +23,8 @@ from bnens._core.targets import LabeledTable
 from bnens._estimators.base import most_probable, random_generator, read_labeled, seeded
 from bnens._labels import label_array, plain
 from bnens._progress import track
-from bnens.cards import read_card
-from bnens.exceptions import DataError, ParameterError, UnseenCategoryWarning
+from bnens.cards._naming import named_models
+from bnens.exceptions import DataError, UnseenCategoryWarning
 
 __all__ = ["BASELINE", "METRICS", "Evaluation", "compare_models", "cross_validate"]
 
@@ -91,7 +90,7 @@ def compare_models(
     random = random_generator(random_state)
     splits = _splits(labeled, check_integer("n_folds", n_folds, 2), check_integer("n_repeats", n_repeats, 1), random)
     seeds = random.randint(2**31, size=len(splits)).tolist()
-    named = _named(models)
+    named = named_models(models, reserved=[BASELINE]) | {BASELINE: DummyClassifier()}
     probabilities = {name: np.zeros((n_repeats, len(labeled.labels), len(labeled.classes))) for name in named}
     records = []
     runs = product(enumerate(splits), named.items())
@@ -107,24 +106,6 @@ def compare_models(
     by_model = {name: folds[folds["model"] == name] for name in named}
     summary, comparisons = _summarize(by_model, n_folds, confidence), _compare(by_model, n_folds, confidence)
     return Evaluation(summary, comparisons, folds, probabilities, label_array(labeled.classes))
-
-
-def _named(models: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:
-    if isinstance(models, str) or hasattr(models, "fit"):
-        raise ParameterError("models must be a list or a mapping of models. For one, use cross_validate.")
-    named = {BASELINE: DummyClassifier()}
-    for given, model in models.items() if isinstance(models, Mapping) else ((None, model) for model in models):
-        card = read_card(model) if isinstance(model, str | os.PathLike) else None
-        if card is None and not hasattr(model, "predict_proba"):
-            raise ParameterError(f"{model!r} has no predict_proba. Give a probabilistic classifier or a card.")
-        name = stem = str(given) if given is not None else card.name if card else type(model).__name__
-        copies = 1
-        while name in named:
-            copies += 1
-            name = f"{stem} ({copies})"
-        named[name] = card.build() if card else model
-    named[BASELINE] = named.pop(BASELINE)
-    return named
 
 
 def _splits(labeled: LabeledTable, n_folds: int, n_repeats: int, random: Any) -> list[tuple[np.ndarray, np.ndarray]]:

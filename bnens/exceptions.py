@@ -6,6 +6,7 @@ __all__ = [
     "DataError",
     "ModelFileError",
     "ParameterError",
+    "SamplingWarning",
     "StructureError",
     "UnseenCategoryWarning",
 ]
@@ -37,3 +38,7 @@ class ModelFileError(BnensError, ValueError):
 
 class UnseenCategoryWarning(UserWarning):
     """A value is not among its column's levels, so the model did not use it."""
+
+
+class SamplingWarning(UserWarning):
+    """NUTS diverged or its chains disagree, so its draws may not be the posterior."""

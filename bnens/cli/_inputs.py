@@ -51,6 +51,14 @@ def training_data(arguments: Namespace) -> tuple[pd.DataFrame, pd.Series]:
     return frame.drop(columns=target), frame[target]
 
 
+def labeled_data(source: str, schema: Schema) -> tuple[pd.DataFrame, pd.Series]:
+    """A table and its labels, as a fitted model reads them."""
+    frame = read_data(source, schema=schema)
+    if schema.target not in frame:
+        raise DataError(f"{source} has no column {schema.target!r}, the model's target. This needs the labels too.")
+    return frame, frame[schema.target]
+
+
 def chosen_models(arguments: Namespace) -> dict[str, Any]:
     """The unfitted models by name. A setting goes to each model that has that argument."""
     settings = dict(map(_parse_setting, arguments.set))

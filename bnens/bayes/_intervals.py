@@ -1,0 +1,81 @@
+"""Credible intervals for class probabilities."""
+
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnens._arguments import check_integer, check_number
+from bnens._core.encoding import Batch, Encoded
+from bnens._core.ensemble import Ensemble
+from bnens._core.members import LogJoint
+from bnens._core.network import Network
+from bnens._core.threads import split_rows
+from bnens._estimators.access import ensemble_of
+from bnens._progress import track
+from bnens.bayes._draws import WORKING_CELLS, draw, generator, log_joint, split_draws
+from bnens.bayes._shared import SharedDraw
+from bnens.bayes._training import check_conjugate, training_batch
+from bnens.exceptions import ParameterError
+
+
+class Interval(NamedTuple):
+    """The ends of an equal-tailed interval, each (n_rows, n_classes)."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+def predict_interval(
+    model: Any, X: Any, *, prob: float = 0.9, train: Any = None, draws: int = 1000, random_state: Any = None
+) -> Interval:
+    """The interval that holds each class probability with posterior probability `prob`.
+
+    It shows how little the training rows say about the parameters, given the structures and the cuts.
+
+    Parameters
+    ----------
+    model : a fitted network model, or a Network
+    train : (X, y) or (X, y, sample_weight), the training rows
+        A model of several networks needs them, to keep the dependence between networks that saw the same rows.
+    """
+    ensemble = ensemble_of(model)
+    counts, n_classes = ensemble.counts, len(ensemble.counts.schema.classes)
+    check_conjugate(counts)
+    prob, draws = check_number("prob", prob, 0, 1), check_integer("draws", draws, 2)
+    if train is None and len(ensemble.networks) > 1:
+        raise ParameterError(
+            "The networks of an ensemble learned from the same rows, so its intervals need those rows. "
+            "Pass train=(X, y), or --train DATA on the command line."
+        )
+    if train is not None and not (isinstance(train, tuple | list) and len(train) in (2, 3)):
+        raise ParameterError("train must be (X, y) or (X, y, sample_weight).")
+    batch = None if train is None else training_batch(counts, *train)
+    encoded, seed = counts.schema.encode(X), int(generator(random_state).integers(2**63))
+    # Every block of rows sees the same draws, made again from the seed, so memory does not grow with the rows.
+    blocks = split_rows(slice(0, len(encoded)), max(1, 4 * WORKING_CELLS // (draws * n_classes)))
+    runs = split_draws(draws, _cells_of_a_draw(ensemble, batch))
+    ends = np.empty((2, len(encoded), n_classes))
+    for block, run in track(product(blocks, runs), "Drawing", len(blocks) * len(runs)):
+        if run.start == 0:
+            rows = encoded.take(block)
+            probabilities = np.empty((len(rows), draws, n_classes))
+        probabilities[:, run] = ensemble.pool(_drawn_joint(rows, batch, run.stop - run.start, (seed, run.start)), rows)
+        if run.stop == draws:
+            ends[:, block] = np.quantile(probabilities, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
+    return Interval(*ends)
+
+
+def _cells_of_a_draw(ensemble: Ensemble, train: Batch | None) -> int:
+    largest = max(sum(table.size for table in network._parameters.tables.values()) for network in ensemble.networks)
+    return max(1, largest, 0 if train is None else len(train) * (1 + len(train.encoded.values) // 4))
+
+
+def _drawn_joint(rows: Encoded, train: Batch | None, size: int, seed: tuple[int, int]) -> LogJoint:
+    shared = None if train is None else SharedDraw(train, size, seed)
+
+    def drawn(network: Network, sum_out: bool) -> np.ndarray:
+        draws = draw(network._posteriors(), size, np.random.default_rng(seed)) if shared is None else shared(network)
+        return log_joint(network, draws, rows, sum_out=sum_out)
+
+    return drawn

@@ -1,0 +1,108 @@
+"""Sampling a network with NUTS."""
+
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from bnens._core.dirichlet import DirichletPosterior
+from bnens._core.encoding import Batch
+from bnens._core.network import Network
+from bnens.bayes._compat import dataset
+from bnens.bayes._draws import draw
+from bnens.bayes._model import CONCENTRATION_SPREAD, build_model, starting_point
+from bnens.bayes._names import Names
+from bnens.exceptions import ParameterError, SamplingWarning
+
+_WORST_R_HAT = 1.05
+
+
+def run_nuts(
+    network: Network,
+    start: Network,
+    unlabeled: Batch | None,
+    hierarchical: bool,
+    random: np.random.Generator,
+    options: dict[str, Any],
+) -> tuple[Any, Any]:
+    """The posterior and the sampler's statistics, as Datasets. Chains begin at `start`'s estimates."""
+    posteriors = network._posteriors()
+    names = Names(network, posteriors)
+    tables = {
+        name: part
+        for name, part in posteriors.items()
+        if name != network.target and isinstance(part, DirichletPosterior)
+    }
+    if hierarchical and not tables:
+        raise ParameterError(
+            "hierarchical=True learns the concentration of discrete tables, and this network has none."
+        )
+    if hierarchical and unlabeled is None:
+        sampled, statistics = _sample(_collapsed_model(list(tables.values())), {}, random, options)
+        factor = sampled["concentration"].to_numpy().ravel()
+        for name, table in tables.items():
+            posteriors[name] = table._replace(alpha=np.multiply.outer(factor, table.alpha))
+        posterior = names.to_dataset(draw(posteriors, len(factor), random), sampled.sizes["chain"])
+        return posterior.assign(concentration=sampled["concentration"]), statistics
+    model = build_model(network, unlabeled, hierarchical)
+    sampled, statistics = _sample(model, starting_point(start), random, options)
+    return sampled[[*names.dims, *["concentration"] * hierarchical]], statistics
+
+
+def _collapsed_model(tables: list[DirichletPosterior]) -> Any:
+    """The concentration alone, with the tables integrated out, which mixes far better than all of them together."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    def rising(alpha: list[np.ndarray], counts: list[np.ndarray]) -> Any:
+        prior, seen = (np.concatenate([part.ravel() for part in parts]) for parts in (alpha, counts))
+        prior, seen = factor * prior[seen > 0], seen[seen > 0]
+        return (pt.gammaln(prior + seen) - pt.gammaln(prior)).sum()
+
+    with pm.Model() as model:
+        factor = pm.LogNormal("concentration", 0, CONCENTRATION_SPREAD)
+        cells = rising([table.alpha for table in tables], [table.counts for table in tables])
+        rows = rising([table.alpha.sum(axis=-1) for table in tables], [table.counts.sum(axis=-1) for table in tables])
+        pm.Potential("counts", cells - rows)
+    return model
+
+
+def _sample(
+    model: Any, start: dict[str, np.ndarray], random: np.random.Generator, options: dict[str, Any]
+) -> tuple[Any, Any]:
+    import pymc as pm
+
+    defaults = {
+        "initvals": start or None,
+        "init": "adapt_diag",  # no jitter, so that the chains do begin at the start
+        "nuts_sampler": "pymc",
+        "cores": 1,
+        "random_seed": int(random.integers(2**31)),
+        "progressbar": sys.stdout.isatty(),
+        "compute_convergence_checks": False,
+    }
+    trace = pm.sample(model=model, **(defaults | options))
+    posterior, statistics = dataset(trace, "posterior"), dataset(trace, "sample_stats")
+    warn_of_trouble(posterior[[variable.name for variable in model.free_RVs]], statistics)
+    return posterior, statistics.drop_vars("warning", errors="ignore")
+
+
+def warn_of_trouble(posterior: Any, statistics: Any) -> None:
+    import arviz
+
+    if diverged := int(statistics["diverging"].sum()):
+        warnings.warn(
+            f"{diverged} draws diverged, so the rest may be biased. Pass target_accept=0.99, or use a stronger prior.",
+            SamplingWarning,
+            stacklevel=5,
+        )
+    if posterior.sizes["chain"] > 1 and posterior.sizes["draw"] > 3:
+        r_hat, name = max((float(values.max()), name) for name, values in arviz.rhat(posterior).data_vars.items())
+        if not r_hat <= _WORST_R_HAT:
+            warnings.warn(
+                f"The chains disagree on {name} (R-hat {r_hat:.2f}), so do not rely on these draws. Raise tune and "
+                "draws. With unlabeled rows the classes may have swapped: label more rows, or lower unlabeled_weight.",
+                SamplingWarning,
+                stacklevel=5,
+            )

@@ -1,0 +1,143 @@
+"""A network's posterior as an ArviZ object."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bnens._arguments import check_choice, check_integer
+from bnens._core.encoding import Batch
+from bnens._core.network import Network
+from bnens._estimators.access import only_network
+from bnens._limits import MAX_POSTERIOR_BYTES
+from bnens._progress import track
+from bnens.bayes._compat import inference_data
+from bnens.bayes._draws import Draws, count_parameters, draw, generator, in_runs, log_joint, split_draws, without_rows
+from bnens.bayes._model import CONCENTRATION_SPREAD, split_evidence
+from bnens.bayes._names import Names, by_chain
+from bnens.bayes._nuts import run_nuts
+from bnens.bayes._simulation import observed_cells, simulate
+from bnens.exceptions import ParameterError
+
+
+def sample_posterior(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    method: str = "exact",
+    draws: int = 1000,
+    chains: int = 4,
+    hierarchical: bool = False,
+    random_state: Any = None,
+    **nuts_options: Any,
+) -> Any:
+    """Draws of one network's parameters, as ArviZ's `InferenceData` or, from ArviZ 1 on, `DataTree`.
+
+    Parameters
+    ----------
+    model : a fitted model of one network, or one of an ensemble's `networks_`
+    X, y : usually the training rows
+        They add `observed_data`, `log_likelihood` (log p(x, y), one term a row), `prior`, `prior_predictive` and
+        `posterior_predictive`. There a discrete cell is its state's number, and a missing one the next number.
+        Labeled rows do not change the posterior, which the model's counts decide. Unlabeled ones do, by NUTS.
+    method : "exact" or "nuts"
+        Both give the variables that `to_pymc` names.
+    draws : in each chain
+    hierarchical : also learn the tables' `concentration`, by NUTS
+    nuts_options : passed on to `pymc.sample`, such as `tune` or `target_accept`
+    """
+    check_choice("method", method, ("exact", "nuts"))
+    draws, chains = check_integer("draws", draws, 1), check_integer("chains", chains, 1)
+    network, batch, unlabeled = split_evidence(model, X, y)
+    if method == "exact" and (unlabeled is not None or hierarchical or nuts_options):
+        reason = (
+            "Unlabeled rows"
+            if unlabeled is not None
+            else "hierarchical=True"
+            if hierarchical
+            else ", ".join(nuts_options)
+        )
+        raise ParameterError(f'{reason}: this needs method="nuts", as exact draws have no closed form or use for it.')
+    posteriors, random = network._posteriors(), generator(random_state)
+    _check_size(count_parameters(posteriors), len(posteriors), 0 if batch is None else len(batch), draws, chains)
+    names = Names(network, posteriors)
+    if method == "exact":
+        groups = {"posterior": names.to_dataset(draw(posteriors, draws * chains, random), chains)}
+    else:
+        options = {"draws": draws, "chains": chains, **nuts_options}
+        posterior, statistics = run_nuts(network, only_network(model), unlabeled, hierarchical, random, options)
+        groups = {"posterior": posterior, "sample_stats": statistics}
+    if batch is not None:
+        prior = _draw_prior(network, draws, hierarchical, random)
+        groups["prior"] = names.to_dataset(prior, 1)
+        groups |= _row_groups(network, names, batch, prior, names.from_dataset(groups["posterior"]), chains, random)
+    return inference_data(groups)
+
+
+def _check_size(n_parameters: int, n_variables: int, n_rows: int, draws: int, chains: int) -> None:
+    size = draws * (chains + (n_rows > 0)) * (8 * n_parameters + n_rows * 8 * (1 + n_variables))
+    if size > MAX_POSTERIOR_BYTES:
+        rows = f" and {n_rows:,} rows" if n_rows else ""
+        raise ParameterError(
+            f"{draws * chains:,} draws of {n_parameters:,} parameters{rows} would take up to {size / 1e9:,.1f} GB, "
+            f"past the limit of {MAX_POSTERIOR_BYTES / 1e9:g} GB. Lower draws or chains, or give fewer rows or a "
+            "smaller network."
+        )
+
+
+def _draw_prior(network: Network, size: int, hierarchical: bool, random: np.random.Generator) -> Draws:
+    priors: dict[str, Any] = {name: without_rows(part) for name, part in network._posteriors().items()}
+    if hierarchical:
+        factor = random.lognormal(0, CONCENTRATION_SPREAD, size)
+        for name in network._parameters.tables:
+            priors[name] = priors[name]._replace(alpha=np.multiply.outer(factor, priors[name].alpha))
+    return draw(priors, size, random)
+
+
+def _row_groups(
+    network: Network,
+    names: Names,
+    batch: Batch,
+    prior: Draws,
+    posterior: Draws,
+    chains: int,
+    random: np.random.Generator,
+) -> dict[str, Any]:
+    import xarray
+
+    # A row with neither a label nor a cell has a constant likelihood, which ArviZ's loo refuses.
+    seen = observed_cells(network, batch)
+    has_cell = [
+        np.isfinite(seen[name]) & (seen[name] != (network.schema[name].n_states or np.inf))
+        for name in network.structure.features
+    ]
+    rows = np.flatnonzero((batch.labels >= 0) | np.any(has_cell, axis=0))
+    batch, coords = batch.take(rows), {"row": rows}
+    observed = {names.of[name]: ("row", _signed(cells[rows])) for name, cells in seen.items()}
+    groups = {"observed_data": xarray.Dataset(observed, coords=coords)}
+    for group, draws, n_chains in (("prior_predictive", prior, 1), ("posterior_predictive", posterior, chains)):
+        runs = [
+            simulate(network, part, batch, random) for _, part in in_runs(draws, len(draws[network.target]), len(batch))
+        ]
+        arrays = {names.of[name]: (("row",), np.concatenate([run.pop(name) for run in runs])) for name in seen}
+        groups[group] = by_chain(arrays, n_chains, coords)
+    groups["log_likelihood"] = by_chain(
+        {"joint": (("row",), _log_likelihood(network, posterior, batch))}, chains, coords
+    )
+    return groups
+
+
+def _signed(cells: np.ndarray) -> np.ndarray:
+    return cells if cells.dtype.kind == "f" else cells.astype(np.int32)
+
+
+def _log_likelihood(network: Network, draws: Draws, batch: Batch) -> np.ndarray:
+    """log p(x, y), or log p(x) without a label: (n_draws, n_rows)."""
+    n_draws, n_classes = draws[network.target].shape
+    result, unlabeled, cells = np.empty((n_draws, len(batch))), batch.labels < 0, len(batch) * n_classes
+    for run, part in track(in_runs(draws, n_draws, cells), "Scoring draws", len(split_draws(n_draws, cells))):
+        joint = log_joint(network, part, batch.encoded)
+        result[run] = joint[np.arange(len(batch)), :, batch.labels].T
+        result[run, unlabeled] = logsumexp(joint[unlabeled], axis=2).T
+    return result

@@ -1,0 +1,59 @@
+"""Tables simulated from draws of a network's parameters."""
+
+import numpy as np
+
+from bnens._core.encoding import Batch
+from bnens._core.network import Network
+from bnens._kernel import kernel
+from bnens.bayes._draws import Draws, stack
+
+
+def observed_cells(network: Network, batch: Batch) -> dict[str, np.ndarray]:
+    """The codes or values (n_rows,) of the target and each feature. A missing label is coded as a hidden cell is."""
+    schema = network.schema
+    cells = {network.target: np.where(batch.labels < 0, len(schema.classes), batch.labels)}
+    for name in network.structure.features:
+        block = batch.encoded.values if schema[name].kind == "gaussian" else batch.encoded.codes
+        cells[name] = block[schema._slots[name]]
+    return cells
+
+
+def simulate(
+    network: Network, draws: Draws, like: Batch, random: np.random.Generator, *, keep_labels: bool = False
+) -> dict[str, np.ndarray]:
+    """For each draw, a table with the size and the missing cells of `like`: (n_draws, n_rows) for each variable."""
+    schema, parameters = network.schema, stack(network, draws)
+    n_draws, n_classes = draws[network.target].shape
+    each_draw = np.repeat(np.arange(n_draws), len(like)).reshape(n_draws, -1)
+    labels = np.tile(like.labels, (n_draws, 1)) if keep_labels else _pick(draws[network.target], (each_draw,), random)
+    stacked = each_draw * n_classes + labels
+    cells = {network.target: labels}
+    for name in network.structure.features:
+        parents = [cells[parent] for parent in network.structure.parents[name]]
+        if name in parameters.tables:
+            cells[name] = _pick(parameters.tables[name], (stacked, *parents), random)
+        else:
+            intercept, slopes, variance = parameters.regressions[name]
+            mean = intercept[stacked] + sum(slopes[stacked, i] * values for i, values in enumerate(parents))
+            cells[name] = random.normal(mean, np.sqrt(variance)[stacked])
+    for name, seen in observed_cells(network, like).items():
+        hidden_code = n_classes if name == network.target else schema[name].n_states
+        hidden = np.isnan(seen) if name in parameters.regressions else seen == hidden_code
+        cells[name][:, hidden] = seen[hidden]
+    return cells
+
+
+def _pick(table: np.ndarray, given: tuple[np.ndarray, ...], random: np.random.Generator) -> np.ndarray:
+    rows = np.ravel_multi_index(given, table.shape[:-1])
+    cumulative = np.cumsum(table, axis=-1).reshape(-1, table.shape[-1])
+    return _search(cumulative, rows.ravel(), random.random(rows.size)).reshape(rows.shape)
+
+
+@kernel
+def _search(cumulative: np.ndarray, rows: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """Each row of `cumulative` is contiguous. Its last entry is never read, so rounding cannot pass it."""
+    states = np.zeros(len(rows), dtype=np.int32)
+    for i in range(len(rows)):
+        while states[i] < cumulative.shape[1] - 1 and cumulative[rows[i], states[i]] <= uniform[i]:
+            states[i] += 1
+    return states

@@ -1,0 +1,91 @@
+"""Draw a saved network's posterior, and check the network against a table."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from bnens.cli._options import add_data, add_model_file, add_network, add_seed
+
+_SHOWN = 12
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model_file(parser)
+    add_data(parser)
+    add_network(parser)
+    parser.add_argument("--method", choices=("exact", "nuts"), default="exact", help="how to draw (default: exact)")
+    parser.add_argument("--draws", metavar="N", type=int, default=1000, help="draws in each chain (default: 1000)")
+    parser.add_argument("--chains", metavar="N", type=int, default=4, help="the number of chains (default: 4)")
+    parser.add_argument("--hierarchical", action="store_true", help="learn the prior's concentration; needs nuts")
+    parser.add_argument("-o", "--output", metavar="OUT", help="save the draws as netCDF, for ArviZ")
+    add_seed(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from bnens import bayes
+    from bnens._atomic import atomic_path
+    from bnens.cli._inputs import check_output, chosen_network, labeled_data, saved_model, seed_of
+    from bnens.cli._output import say, show_json
+
+    check_output(arguments.output, arguments.file, arguments.data)
+    model, seed = saved_model(arguments), seed_of(arguments)
+    network = chosen_network(model, arguments.network)
+    X, y = labeled_data(arguments.data, network.schema)
+    labeled = bool(y.notna().all())
+    options = {key: getattr(arguments, key) for key in ("method", "draws", "chains", "hierarchical")}
+    rows = (X, y) if arguments.output or not labeled else ()  # only a saved file has use for the per-row groups
+    data = bayes.sample_posterior(model if arguments.network is None else network, *rows, **options, random_state=seed)
+    summary = _summarize(data)
+    checks = bayes.check(network, X, y, random_state=seed) if labeled else None
+    if arguments.output:
+        with atomic_path(arguments.output) as temporary:
+            data.to_netcdf(str(temporary))
+    if arguments.json:
+        show_json({"parameters": summary, "checks": checks, "file": arguments.output})
+        return
+    _show_parameters(summary, f"{arguments.chains * arguments.draws:,} {arguments.method} draws")
+    if checks is not None:
+        _show_checks(checks)
+    if arguments.output:
+        say(f"Saved the draws to {arguments.output}.")
+
+
+def _summarize(data: Any) -> Any:
+    import numpy as np
+    import pandas as pd
+
+    from bnens.bayes._compat import dataset
+
+    rows = []
+    for variable, array in dataset(data, "posterior").data_vars.items():
+        values = array.to_numpy().reshape(-1, *array.shape[2:])
+        figures = np.array([values.mean(axis=0), values.std(axis=0), *np.quantile(values, [0.05, 0.95], axis=0)])
+        coordinates = [array[dim].to_numpy() for dim in array.dims[2:]]
+        for index in np.ndindex(array.shape[2:]):
+            at = ", ".join(str(labels[i]) for labels, i in zip(coordinates, index, strict=True))
+            rows.append((variable, at.replace(r"\$", "$"), *figures[:, *index]))
+    return pd.DataFrame(rows, columns=["variable", "at", "mean", "sd", "low", "high"])
+
+
+def _show_parameters(summary: Any, source: str) -> None:
+    from bnens.cli._output import say, show_table
+
+    shown = summary[: 3 * _SHOWN]
+    rows = [(*row[:2], *(f"{figure:.3g}" for figure in row[2:])) for row in shown.itertuples(index=False)]
+    show_table(f"Posterior, from {source}", ["parameter", "class, parents, state", "mean", "sd", "5%", "95%"], rows)
+    if len(shown) < len(summary):
+        say(f"These are the first {len(shown)} of {len(summary):,} parameters; --json gives them all.\n")
+
+
+def _show_checks(checks: Any) -> None:
+    from bnens.cli._output import say, show_table
+
+    flagged = checks[checks["flagged"]]
+    if flagged.empty:
+        say(f"None of the {len(checks):,} posterior predictive checks finds a misfit.")
+        return
+    rows = [
+        (row.check, ", ".join(row.features), f"{row.observed:.3f}", f"{row.expected:.3f}", row.advice)
+        for row in flagged[:_SHOWN].itertuples()
+    ]
+    title = f"{len(flagged):,} of {len(checks):,} posterior predictive checks find a misfit; the worst first"
+    show_table(title, ["check", "features", "observed", "expected", "what to do"], rows)
