@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from bnens._core.counts import Counts as Counts
     from bnens._core.network import Network as Network
+    from bnens._core.priors import BackOff as BackOff
     from bnens._core.priors import BDeu as BDeu
     from bnens._core.priors import Dirichlet as Dirichlet
     from bnens._core.priors import KnownVariance as KnownVariance
@@ -26,15 +27,17 @@ if TYPE_CHECKING:
     from bnens._estimators.dependence import KDBClassifier as KDBClassifier
     from bnens._estimators.dependence import TANClassifier as TANClassifier
     from bnens._estimators.discretizer import Discretizer as Discretizer
+    from bnens._estimators.forest import BayesForestClassifier as BayesForestClassifier
     from bnens._estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
     from bnens._storage.files import load as load
     from bnens._storage.files import save as save
     from bnens.cards import from_card as from_card
+    from bnens.explanation import explain as explain
 
 _EXPORTS = {
     "_core.counts": ["Counts"],
     "_core.network": ["Network"],
-    "_core.priors": ["BDeu", "Dirichlet", "KnownVariance", "NormalGamma", "Prior"],
+    "_core.priors": ["BackOff", "BDeu", "Dirichlet", "KnownVariance", "NormalGamma", "Prior"],
     "_core.schema": ["Schema"],
     "_core.structure": ["Structure"],
     "_estimators.augmented": ["ANBClassifier", "NaiveBayesClassifier"],
@@ -42,8 +45,10 @@ _EXPORTS = {
     "_estimators.dependence": ["AODEClassifier", "KDBClassifier", "TANClassifier"],
     "_estimators.discretizer": ["Discretizer"],
     "_estimators.semi_supervised": ["SemiSupervisedClassifier"],
+    "_estimators.forest": ["BayesForestClassifier"],
     "_storage.files": ["load", "save"],
     "cards": ["from_card"],
+    "explanation": ["explain"],
 }
 _MODULES = ("bayes", "cards", "datasets", "evaluation", "exceptions", "information", "interop", "io")
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -1,10 +1,11 @@
 """Additive sufficient statistics, keyed by set of features."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,7 +37,8 @@ class Counts:
     """
 
     schema: Schema
-    _tables: Mapping[Key, np.ndarray] = field(default_factory=dict)
+    # Each is an array, or a SparseTable that stands for one.
+    _tables: Mapping[Key, Any] = field(default_factory=dict)
     _moments: Mapping[Key, Moments] = field(default_factory=dict)
     _origin: Origin = "rows"
 
@@ -45,7 +47,7 @@ class Counts:
         stored = self._holder(features)
         if stored is None:
             raise StructureError(f"No table counts {listing(features)} together. Fit a model that joins them.")
-        table = self._tables[stored]
+        table = np.asarray(self._tables[stored])
         if len(stored) > len(features):
             table = table.sum(axis=tuple(1 + i for i, name in enumerate(stored) if name not in features))
             stored = tuple(name for name in stored if name in features)
@@ -84,7 +86,7 @@ class Counts:
     @cached_property
     def _keys_with(self) -> dict[str, list[Key]]:
         keys = defaultdict(list)
-        for key in sorted(self._tables, key=lambda key: self._tables[key].size):
+        for key in sorted(self._tables, key=lambda key: math.prod(self._tables[key].shape)):
             for name in key:
                 keys[name].append(key)
         return dict(keys)

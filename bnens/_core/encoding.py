@@ -64,8 +64,8 @@ class Encoder:
         self._type = code_type(columns)
         self._unseen: dict[str, list[Label]] = {}
 
-    def encode(self, rows: slice = slice(None)) -> Encoded:
-        size = len(range(self.n_rows)[rows])
+    def encode(self, rows: np.ndarray | slice = slice(None)) -> Encoded:
+        size = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         codes = np.empty((len(self._discrete), size), dtype=self._type)
         for (column, raw), out in zip(self._discrete, codes, strict=True):
             if unseen := encode_discrete(column, raw[rows], out):

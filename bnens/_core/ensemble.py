@@ -10,7 +10,7 @@ import numpy as np
 from bnens._core.counts import Counts
 from bnens._core.encoding import Encoded
 from bnens._core.factors import Factors
-from bnens._core.members import LogJoint, Member, PosteriorPool
+from bnens._core.members import JointPool, LogJoint, Member, PosteriorPool
 from bnens._core.network import Network
 from bnens._core.scoring import safe_log
 
@@ -32,8 +32,9 @@ class Ensemble:
         return tuple(network for member in self.members for network in member.networks)
 
     def recounted(self, counts: Counts) -> "Ensemble":
-        """The same structures with other counts of the same tables."""
-        return replace(self, counts=counts, members=tuple(member.recounted(counts) for member in self.members))
+        """The same structures with other counts of the same tables, for a model whose members all share its counts."""
+        pools = (member for member in self.members if isinstance(member, PosteriorPool | JointPool))
+        return replace(self, counts=counts, members=tuple(pool.recounted(counts) for pool in pools))
 
     def proba(self, encoded: Encoded) -> np.ndarray:
         if self._lookups is not None:

@@ -1,14 +1,17 @@
 """Each training row's scores as if the tables had been counted without it."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import stats
 
 from bnens._core.dirichlet import DirichletPosterior
-from bnens._core.encoding import Batch
+from bnens._core.encoding import Batch, Encoded
+from bnens._core.forest.member import SparseNetwork
 from bnens._core.gaussian import RegressionPosterior
-from bnens._core.members import LogJoint
+from bnens._core.members import LogJoint, unchanged
 from bnens._core.network import Network
-from bnens._core.priors import NormalGamma
+from bnens._core.priors import BackOff, NormalGamma, back_off_levels
 from bnens._core.schema import family_cells
 from bnens._core.scoring import safe_log
 
@@ -25,22 +28,52 @@ def leave_one_out(batch: Batch) -> LogJoint:
     """
     removed = held_out_weights(batch)
 
-    def log_joint(network: Network, sum_out: bool) -> np.ndarray:
-        schema, structure = network.schema, network.structure
-        scores = network._scorer.log_joint(batch.encoded, sum_out=sum_out)
-        rows, _ = family_cells(schema, batch.encoded, [] if network._anchor is None else [network._anchor])
+    def log_joint(
+        network: Network, *, sum_out: bool = True, recode: Callable[[Encoded], Encoded] = unchanged
+    ) -> np.ndarray:
+        encoded, anchors = recode(batch.encoded), [] if network._anchor is None else [network._anchor]
+        scores = network._scorer.log_joint(encoded, sum_out=sum_out)
+        rows, _ = family_cells(network.schema, encoded, anchors)
         scores[rows] += _class_change(network._class_posterior(), network.estimate, batch.labels[rows], removed[rows])
-        for name in structure.features:
-            rows, cells = family_cells(schema, batch.encoded, structure.family(name))
-            posterior, labels = network._posterior(name), batch.labels[rows]
-            if isinstance(posterior, RegressionPosterior):
-                if len(posterior.weight) > 1:
-                    scores[rows] += _regression_change(posterior, network.estimate, cells, labels, removed[rows])
-            elif name not in structure.classless:  # a factor that all classes share cancels
-                scores[rows, labels] += _table_change(posterior, network.estimate, (labels, *cells), removed[rows])
+        for name in network.structure.features:
+            if name not in network.structure.classless:  # a factor that all classes share cancels
+                rows, cells = family_cells(network.schema, encoded, network.structure.family(name))
+                scores[rows] += _change(network, name, cells, batch.labels[rows], removed[rows])
         return scores
 
     return log_joint
+
+
+def _change(
+    network: Network, name: str, cells: np.ndarray, labels: np.ndarray, removed: np.ndarray
+) -> np.ndarray | float:
+    """How a feature's log factor (n_rows, n_classes) moves when each row is left out."""
+    own = labels[:, None] == np.arange(len(network.schema.classes))
+    if isinstance(network.prior.tables, BackOff) and network.schema[name].kind != "gaussian":
+        levels = back_off_levels(network.counts.table(*network.structure.family(name)))
+        with_row, without = (
+            _backed_off(levels, network.prior.tables, cells, taken[:, None] * own) for taken in (0 * removed, removed)
+        )
+        if isinstance(network, SparseNetwork):
+            without[levels[0][cells[-1]] <= removed] = 1.0  # a value never met adds no factor
+        return np.log(without / with_row)
+    posterior = network._posterior(name)
+    if isinstance(posterior, DirichletPosterior):
+        return np.where(own, _table_change(posterior, network.estimate, (labels, *cells), removed)[:, None], 0.0)
+    return (
+        _regression_change(posterior, network.estimate, cells, removed[:, None] * own)
+        if len(posterior.weight) > 1
+        else 0.0
+    )
+
+
+def _backed_off(levels: list[np.ndarray], prior: BackOff, cells: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    overall, removed = levels[0], taken.sum(axis=1, keepdims=True)
+    factor = (overall[cells[-1], None] - removed + 1) / (overall.sum() - removed + len(overall))
+    for depth, level in enumerate(levels[1:]):
+        count, total = level[:, *cells[:depth], cells[-1]].T, level.sum(axis=-1)[:, *cells[:depth]].T
+        factor = (count - taken + prior.strength * factor) / (total - taken + prior.strength)
+    return factor
 
 
 def _class_change(posterior: DirichletPosterior, estimate: str, labels: np.ndarray, removed: np.ndarray) -> np.ndarray:
@@ -62,14 +95,13 @@ def _table_change(
 
 
 def _regression_change(
-    posterior: RegressionPosterior, estimate: str, values: np.ndarray, labels: np.ndarray, removed: np.ndarray
+    posterior: RegressionPosterior, estimate: str, values: np.ndarray, taken: np.ndarray
 ) -> np.ndarray:
     """From the fitted normal density to the posterior predictive one, with the row taken out of its own class."""
     design, response = posterior.standardize(values)
     residuals = response[:, None] - design @ posterior.coefficients.T
     leverage = np.einsum("ni,kij,nj->nk", design, np.linalg.inv(posterior.precision), design)
     fitted = stats.norm.logpdf(residuals, scale=np.sqrt(posterior.variance(estimate)))
-    taken = removed[:, None] * (labels[:, None] == np.arange(len(posterior.weight)))
     kept = 1 - taken * leverage
     spread = 1 + leverage / kept
     if not isinstance(posterior.prior, NormalGamma):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Protocol
 
 import numpy as np
 
@@ -13,8 +14,32 @@ from bnens._core.network import Network
 from bnens._core.scoring import log_normalize, normalize, safe_log
 from bnens._core.structure import Structure
 
-# Some other log joint of a network than its own: (n_rows, ..., n_classes). Its keyword is the scorer's `sum_out`.
-LogJoint = Callable[..., np.ndarray]
+
+class LogJoint(Protocol):
+    """Some log joint (n_rows, ..., n_classes) that stands in for a network's own, such as a held-out or a drawn one.
+
+    `sum_out` is the scorer's, and `recode` turns the ensemble's codes into the network's.
+    """
+
+    def __call__(
+        self, network: Network, *, sum_out: bool = True, recode: Callable[[Encoded], Encoded] = ...
+    ) -> np.ndarray: ...
+
+
+class Member(Protocol):
+    @property
+    def networks(self) -> tuple[Network, ...]: ...
+
+    def proba(self, encoded: Encoded) -> np.ndarray: ...
+
+    def log_proba(self, encoded: Encoded) -> np.ndarray: ...
+
+    def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
+        """The probabilities that these joints give. Each row's weight `held_out` is to count as unseen."""
+
+
+def unchanged(encoded: Encoded) -> Encoded:
+    return encoded
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +65,10 @@ class PosteriorPool:
         if len(self.networks) > 1:
             return safe_log(self.proba(encoded))
         network = self.networks[0]
-        return log_normalize(network._scorer.log_joint(encoded), network._parameters.classes)
+        return log_normalize(network._scorer.log_joint(encoded), network._classes)
 
     def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
-        """The probabilities that these joints give."""
-        parts = (normalize(log_joint(network, sum_out=True), network._parameters.classes) for network in self.networks)
+        parts = (normalize(log_joint(network), network._classes) for network in self.networks)
         return reduce(np.add, parts) / len(self.networks)
 
     @cached_property
@@ -65,7 +89,7 @@ class PosteriorPool:
 
 
 def _own_joint(encoded: Encoded) -> LogJoint:
-    return lambda network, sum_out: network._scorer.log_joint(encoded, sum_out=sum_out)
+    return lambda network, sum_out=True, recode=unchanged: network._scorer.log_joint(recode(encoded), sum_out=sum_out)
 
 
 def _answers(network: Network, features: tuple[str, ...]) -> np.ndarray:
@@ -104,11 +128,10 @@ class JointPool:
         return self.pool(_own_joint(encoded), encoded)
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return log_normalize(self._sum_joints(_own_joint(encoded), encoded, 0.0), self.fallback._parameters.classes)
+        return log_normalize(self._sum_joints(_own_joint(encoded), encoded, 0.0), self.fallback._classes)
 
     def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
-        """The probabilities that these joints give. Each row's weight `held_out` is no support for its values."""
-        return normalize(self._sum_joints(log_joint, encoded, held_out), self.fallback._parameters.classes)
+        return normalize(self._sum_joints(log_joint, encoded, held_out), self.fallback._classes)
 
     @cached_property
     def _supports(self) -> list[np.ndarray]:
@@ -124,6 +147,3 @@ class JointPool:
         for network, rows in zip(self.networks, usable, strict=True):
             total[rows] = np.logaddexp(total[rows], log_joint(network, sum_out=False)[rows])
         return total
-
-
-Member = PosteriorPool | JointPool

@@ -99,8 +99,15 @@ class Network:
         }
 
     @cached_property
+    def _classes(self) -> np.ndarray:
+        return self._class_posterior().point(self.estimate)
+
+    @cached_property
     def _parameters(self) -> Parameters:
-        classes = self._class_posterior().point(self.estimate)
+        return self._estimate_parameters()
+
+    def _estimate_parameters(self) -> Parameters:
+        classes = self._classes
 
         def for_each_class(part: np.ndarray) -> np.ndarray:
             return part if len(part) == len(classes) else np.repeat(part, len(classes), axis=0)
@@ -119,7 +126,7 @@ class Network:
         return Scorer(self.schema, self.structure, self._parameters)
 
     def _proba(self, encoded: Encoded) -> np.ndarray:
-        return normalize(self._scorer.log_joint(encoded), self._parameters.classes)
+        return normalize(self._scorer.log_joint(encoded), self._classes)
 
 
 def check_arcs(schema: Schema, structure: Structure) -> None:

@@ -9,6 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from bnens._arguments import check_number
+from bnens._core.counts import present
 from bnens.exceptions import ParameterError
 
 
@@ -39,6 +40,41 @@ class BDeu:
 
     def _concentration(self, counts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         return np.full(shape, self.equivalent_sample_size / math.prod(shape))
+
+
+@dataclass(frozen=True)
+class BackOff:
+    """Each table's prior is the table with its last parent dropped, worth `strength` rows in each context:
+
+        P(x | y, p1..pd) = (n + strength * P(x | y, p1..pd-1)) / (n. + strength)
+
+    down to P(x | y), and then a Laplace-smoothed P(x). A rare context falls back on a coarser one instead of on a
+    uniform table, so list a feature's strongest parent first. The class has Laplace smoothing.
+    """
+
+    strength: float = 2.0
+
+    def __post_init__(self) -> None:
+        check_number("strength", self.strength, 0)
+
+    def _concentration(self, counts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        if len(shape) == 1:
+            return np.ones(shape)
+        overall, *levels = back_off_levels(counts)
+        lower = (overall + 1) / (overall.sum() + len(overall))
+        for level in levels[:-1]:
+            lower = ((level + self.strength * lower) / (level.sum(axis=-1, keepdims=True) + self.strength))[
+                ..., None, :
+            ]
+        return np.broadcast_to(self.strength * lower, shape)
+
+
+def back_off_levels(counts: np.ndarray) -> list[np.ndarray]:
+    """From a family's table: the counts of the child alone, then with the class, then with each next parent."""
+    levels = [counts]
+    while levels[0].ndim > 2:
+        levels.insert(0, levels[0].sum(axis=-2))
+    return [levels[0].sum(axis=0)[:-1], *map(present, levels)]
 
 
 def _check_center(center: Any) -> None:
@@ -92,7 +128,7 @@ class KnownVariance:
         _check_center(self.center)
 
 
-TablePrior = Dirichlet | BDeu
+TablePrior = Dirichlet | BDeu | BackOff
 GaussianPrior = NormalGamma | KnownVariance
 
 
@@ -102,7 +138,7 @@ class Prior:
 
     Parameters
     ----------
-    tables : Dirichlet, BDeu or a pseudo-count, for the discrete features
+    tables : Dirichlet, BDeu, BackOff or a pseudo-count, for the discrete features
     classes : Dirichlet, BDeu or a pseudo-count, for the class; None follows `tables`
     gaussians : NormalGamma or KnownVariance, for the Gaussian features; None is NormalGamma()
     """

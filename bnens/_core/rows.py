@@ -1,6 +1,6 @@
 """Training rows as the pipeline sees them: something over which statistics can be summed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from bnens._core.encoding import Batch, Encoded
+from bnens._core.table import sample_rows
 from bnens._core.threads import BLOCK_ROWS, map_threads, split_rows
 from bnens._progress import track
 
@@ -22,6 +23,9 @@ class Rows(Protocol):
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
         """The sum of `tally` over parts that together hold every row once."""
 
+    def sample(self, size: int, seed: int) -> Batch:
+        """A uniform sample of the rows, or all of them if there are no more than `size`."""
+
     def gather(self) -> Batch:
         """Every row at once, for the models that cannot work from sums."""
 
@@ -30,7 +34,7 @@ class Rows(Protocol):
 class MemoryRows:
     """Rows in memory, encoded a block at a time by `encode`."""
 
-    encode: Callable[[slice], Encoded]
+    encode: Callable[[np.ndarray | slice], Encoded]
     labels: np.ndarray
     weights: np.ndarray
     n_jobs: int | None = None
@@ -41,12 +45,14 @@ class MemoryRows:
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
         spans = split_rows(slice(0, len(self.labels)), _SPAN_ROWS)
-        parts = map_threads(lambda span: tally(self._batches(span)), spans, self.n_jobs)
+        parts = map_threads(lambda span: tally(map(self._take, split_rows(span, BLOCK_ROWS))), spans, self.n_jobs)
         return reduce(add, track(parts, "Counting", len(spans)))
 
-    def gather(self) -> Batch:
-        return Batch(self.encode(slice(None)), self.labels, self.weights)
+    def sample(self, size: int, seed: int) -> Batch:
+        return self._take(sample_rows(len(self.labels), size, seed))
 
-    def _batches(self, span: slice) -> Iterator[Batch]:
-        for block in split_rows(span, BLOCK_ROWS):
-            yield Batch(self.encode(block), self.labels[block], self.weights[block])
+    def gather(self) -> Batch:
+        return self._take(slice(None))
+
+    def _take(self, rows: np.ndarray | slice) -> Batch:
+        return Batch(self.encode(rows), self.labels[rows], self.weights[rows])

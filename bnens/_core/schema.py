@@ -13,7 +13,7 @@ from bnens._arguments import check_choice, check_integer, listing, suggestion
 from bnens._core.columns import Column, as_numbers, find_levels, is_numeric
 from bnens._core.cuts import STRATEGIES, learn_cuts
 from bnens._core.encoding import Encoded, Encoder
-from bnens._core.table import Naming, Table
+from bnens._core.table import Naming, Table, sample_rows
 from bnens._core.targets import LabeledTable, check_classes
 from bnens._labels import Label, as_column
 from bnens.exceptions import DataError, ParameterError, StructureError
@@ -52,7 +52,7 @@ class Schema:
     ) -> "Schema":
         """Learn levels and cuts from a table. The keywords are the estimators'; `classes` declares them all."""
         labeled = LabeledTable.of(X, y, sample_weight, classes=declared_classes(classes), unlabeled=True)
-        return learn_schema(labeled, categorical_features, numeric, missing)
+        return learn_schema(labeled, Reading.of(categorical_features, numeric, missing))
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -92,36 +92,54 @@ def declared_classes(classes: Any) -> tuple[Label, ...] | None:
     return None if classes is None else check_classes(list(as_column(classes, "classes")), "classes")
 
 
-def learn_schema(labeled: LabeledTable, categorical_features: Any, numeric: Any, missing: str) -> Schema:
-    columns = learn_columns(labeled.table, labeled.labels, labeled.weights, categorical_features, numeric, missing)
+@dataclass(frozen=True)
+class Reading:
+    """How a schema is to be learned. `strategy` names a way to cut, or is "gaussian"."""
+
+    categorical_features: Any
+    strategy: str
+    n_bins: int
+    missing_level: bool
+    # Cuts come from a uniform sample of a table with more rows than this.
+    cut_rows: int | None = None
+
+    @classmethod
+    def of(cls, categorical_features: Any, numeric: Any, missing: str) -> "Reading":
+        """From the estimators' arguments."""
+        missing_level = check_choice("missing", missing, ("marginalize", "category")) == "category"
+        if hasattr(numeric, "strategy") and hasattr(numeric, "n_bins"):  # a Discretizer
+            strategy, n_bins = (
+                check_choice("strategy", numeric.strategy, STRATEGIES),
+                check_integer("n_bins", numeric.n_bins, 2),
+            )
+        else:
+            strategy, n_bins = check_choice("numeric", numeric, (*STRATEGIES, "gaussian")), DEFAULT_BINS
+        return cls(categorical_features, strategy, n_bins, missing_level)
+
+
+def learn_schema(labeled: LabeledTable, reading: Reading) -> Schema:
+    columns = learn_columns(labeled.table, labeled.labels, labeled.weights, reading)
     return Schema(columns, labeled.classes, labeled.target, labeled.table.naming)
 
 
-def learn_columns(
-    table: Table, labels: np.ndarray, weights: np.ndarray, categorical_features: Any, numeric: Any, missing: str
-) -> tuple[Column, ...]:
-    strategy, n_bins = _binning(numeric)
-    as_level = check_choice("missing", missing, ("marginalize", "category")) == "category"
-    declared = _declared_categorical(categorical_features, table)
+def learn_columns(table: Table, labels: np.ndarray, weights: np.ndarray, reading: Reading) -> tuple[Column, ...]:
+    declared = _declared_categorical(reading.categorical_features, table)
+    rows = sample_rows(table.n_rows, reading.cut_rows or table.n_rows, seed=0)
     columns = []
     for name, values in zip(table.names, table.columns, strict=True):
-        missing_level = as_level and bool(pd.isna(values).any())
+        missing_level = reading.missing_level and bool(pd.isna(values).any())
         if name in declared or not is_numeric(name, values):
             levels = find_levels(name, values)
             # A variable needs one state at least, even if it is always missing.
             columns.append(Column(name, "categorical", levels, missing_level=missing_level or not levels))
-        elif strategy == "gaussian":
+        elif reading.strategy == "gaussian":
             columns.append(Column(name, "gaussian"))
         else:
-            cuts = learn_cuts(strategy, n_bins, as_numbers(name, values), labels, weights)
+            cuts = learn_cuts(
+                reading.strategy, reading.n_bins, as_numbers(name, values[rows]), labels[rows], weights[rows]
+            )
             columns.append(Column(name, "binned", cuts=cuts, missing_level=missing_level))
     return tuple(columns)
-
-
-def _binning(numeric: Any) -> tuple[str, int]:
-    if hasattr(numeric, "strategy") and hasattr(numeric, "n_bins"):  # a Discretizer
-        return check_choice("strategy", numeric.strategy, STRATEGIES), check_integer("n_bins", numeric.n_bins, 2)
-    return check_choice("numeric", numeric, (*STRATEGIES, "gaussian")), DEFAULT_BINS
 
 
 def _declared_categorical(declared: Any, table: Table) -> set[str]:

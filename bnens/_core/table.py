@@ -46,6 +46,11 @@ class Table:
         return replace(self, columns=tuple(column[rows] for column in self.columns), n_rows=len(rows))
 
 
+def sample_rows(n_rows: int, size: int, seed: int) -> np.ndarray | slice:
+    """A uniform sample of rows, in their order; all of them if there are no more than `size`."""
+    return slice(None) if n_rows <= size else np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
+
+
 def _foreign_frame(X: Any) -> Any:
     frame = X.to_pandas()
     # Polars' Categorical, unlike its Enum, declares nothing: its dictionary is shared between columns.

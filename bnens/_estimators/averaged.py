@@ -1,11 +1,8 @@
 """Zanda's averaged dependence estimators, alone and as random-subspace ensembles."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from bnens._arguments import check_choice, check_integer
 from bnens._core.ensemble import Ensemble
@@ -13,7 +10,7 @@ from bnens._core.fitting import Learner
 from bnens._core.learners.averaged import SELECTIONS, AveragedLearner, draw_subspaces
 from bnens._core.schema import Schema
 from bnens._estimators.augmented import resolve_triple
-from bnens._estimators.base import CountModel, random_generator
+from bnens._estimators.base import CountModel, NetworkEnsemble, random_generator
 
 
 class AveragedModel(CountModel):
@@ -79,7 +76,7 @@ class ADEClassifier(AveragedModel):
         return AveragedLearner([candidates], self._selection(), keep_rest=False)
 
 
-class SubspaceADEClassifier(AveragedModel):
+class SubspaceADEClassifier(AveragedModel, NetworkEnsemble):
     """An ensemble of ADEs on random sets of features: irsADE, or rsADE with `selection="accuracy"`.
 
     Parameters
@@ -126,12 +123,6 @@ class SubspaceADEClassifier(AveragedModel):
         self.subspace_size = subspace_size
         self.combiner = combiner
         self.random_state = random_state
-
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """The probabilities (n_rows, n_classes) of the first member, of the first two, and so on."""
-        check_is_fitted(self)
-        with self._encoder(self.schema_, X) as encoder:
-            return self._ensemble.staged_proba(encoder.encode())
 
     def _learner(self, schema: Schema) -> Learner:
         check_choice("combiner", self.combiner, ("mean",))

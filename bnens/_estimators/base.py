@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from bnens._core.network import Network
 from bnens._core.prediction import apply_blocks
 from bnens._core.priors import Prior, as_prior
 from bnens._core.rows import MemoryRows, Rows
-from bnens._core.schema import Schema, declared_classes, learn_schema, make_encoder
+from bnens._core.schema import Reading, Schema, declared_classes, learn_schema, make_encoder
 from bnens._core.table import Naming
 from bnens._core.targets import LabeledTable
 from bnens._labels import Label, label_array
@@ -104,7 +104,7 @@ class NetworkModel(TableClassifier):
     networks_: tuple[Network, ...]
 
     @abstractmethod
-    def _learn_schema(self, labeled: LabeledTable) -> Schema: ...
+    def _reading(self) -> Reading: ...
 
     @abstractmethod
     def _fit_rows(self, schema: Schema, rows: Rows) -> Self: ...
@@ -115,7 +115,7 @@ class NetworkModel(TableClassifier):
         A row of weight w counts as w rows, so weights should be on the scale of counts.
         """
         labeled = read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled)
-        schema = self._learn_schema(labeled)
+        schema = learn_schema(labeled, self._reading())
         with self._encoder(schema, labeled.table) as encoder:
             return self._fit_rows(schema, MemoryRows(encoder.encode, labeled.labels, labeled.weights, self._threads()))
 
@@ -151,6 +151,14 @@ class NetworkModel(TableClassifier):
         self.classes_ = label_array(self.schema_.classes)
         self._set_features(self.schema_.features, self.schema_.naming)
         return self
+
+
+class NetworkEnsemble(NetworkModel):
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """The probabilities (n_rows, n_classes) of the first member, of the first two, and so on."""
+        check_is_fitted(self)
+        with self._encoder(self.schema_, X) as encoder:
+            return self._ensemble.staged_proba(encoder.encode())
 
 
 class CountModel(NetworkModel):
@@ -205,7 +213,7 @@ class CountModel(NetworkModel):
             )
         labeled = read_labeled(X, y, sample_weight, classes=declared if schema is None else schema.classes)
         if schema is None:
-            schema = self._learn_schema(labeled)
+            schema = learn_schema(labeled, self._reading())
         smoothing = self._smoothing(schema)
         learner = self._learner(schema) if earlier is None else self._resumed_learner()
         with self._encoder(schema, labeled.table) as encoder:
@@ -220,8 +228,8 @@ class CountModel(NetworkModel):
             return self._adopt(self._ensemble.recounted(counts))
         return self._adopt(learner.learn(Fitting(counts, rows, *smoothing)))
 
-    def _learn_schema(self, labeled: LabeledTable) -> Schema:
-        return learn_schema(labeled, self.categorical_features, self.numeric, self.missing)
+    def _reading(self) -> Reading:
+        return Reading.of(self.categorical_features, self.numeric, self.missing)
 
     def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
         fitting = Fitting(Counts(schema), rows, *self._smoothing(schema))

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bnens._core.columns import as_numbers
-from bnens._core.schema import align, learn_columns
+from bnens._core.schema import Reading, align, learn_columns
 from bnens._core.table import Table
 from bnens._core.targets import check_weights
 from bnens._estimators.base import TableEstimator, read_labeled
@@ -45,7 +45,7 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
             weights = check_weights(sample_weight, table.n_rows)
             table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
             labels = np.zeros(table.n_rows, dtype=np.int32)
-        self._columns = learn_columns(table, labels, weights, "auto", self, "marginalize")
+        self._columns = learn_columns(table, labels, weights, Reading.of("auto", self, "marginalize"))
         self._naming = table.naming
         self.cuts_ = {column.name: np.array(column.cuts) for column in self._columns if column.kind == "binned"}
         self._set_features(table.names, table.naming)

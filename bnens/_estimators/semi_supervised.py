@@ -14,8 +14,8 @@ from bnens._core.encoding import Batch
 from bnens._core.ensemble import Ensemble
 from bnens._core.expectation import em_steps
 from bnens._core.rows import MemoryRows, Rows
-from bnens._core.schema import Schema
-from bnens._core.targets import UNLABELED, LabeledTable
+from bnens._core.schema import Reading, Schema
+from bnens._core.targets import UNLABELED
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import NetworkModel, SingleNetworkModel
 from bnens._progress import track
@@ -72,8 +72,8 @@ class SemiSupervisedClassifier(NetworkModel):
     def _threads(self) -> int | None:
         return self._base().n_jobs
 
-    def _learn_schema(self, labeled: LabeledTable) -> Schema:
-        return self._base()._learn_schema(labeled)
+    def _reading(self) -> Reading:
+        return self._base()._reading()
 
     def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
         weight = check_number("unlabeled_weight", self.unlabeled_weight, 0, closed=True)

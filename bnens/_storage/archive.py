@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ class Arrays:
         self.entries[name] = stream.getvalue()
         return name
 
-    def get(self, name: str, shapes: list[tuple[int, ...]], dtype: str = "<f8") -> list[np.ndarray]:
+    def get(self, name: str, shapes: Sequence[tuple[int, ...]], dtype: str = "<f8") -> list[np.ndarray]:
         """The parts that `put` stored, which must be finite and have exactly these shapes."""
         stream = io.BytesIO(self.entries[name])
         np.lib.format.read_magic(stream)

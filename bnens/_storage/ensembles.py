@@ -6,13 +6,22 @@ from bnens._core.counts import Counts, covers, is_gaussian
 from bnens._core.dirichlet import ESTIMATES
 from bnens._core.ensemble import Ensemble
 from bnens._core.fitting import families
+from bnens._core.forest.member import ForestMember, SparseNetwork
 from bnens._core.members import JointPool, Member, PosteriorPool
 from bnens._core.network import Network, check_arcs, check_mode
-from bnens._core.priors import Prior
+from bnens._core.priors import BackOff, Prior
 from bnens._core.schema import Schema
 from bnens._core.structure import Structure
 from bnens._storage.archive import Arrays, require
-from bnens._storage.statistics import read_counts, read_features, read_schema, write_counts, write_schema
+from bnens._storage.statistics import (
+    read_counts,
+    read_features,
+    read_schema,
+    read_sparse,
+    write_counts,
+    write_schema,
+    write_sparse,
+)
 from bnens.cards._specs import build, describe
 
 
@@ -23,7 +32,7 @@ def write_ensemble(ensemble: Ensemble, arrays: Arrays) -> dict[str, Any]:
         "counts": write_counts(ensemble.counts, arrays),
         "prior": describe(first.prior),
         "estimate": first.estimate,
-        "members": [_write_member(member) for member in ensemble.members],
+        "members": [_write_member(member, arrays) for member in ensemble.members],
         "decisions": ensemble.decisions,
     }
 
@@ -32,7 +41,7 @@ def read_ensemble(data: dict[str, Any], arrays: Arrays) -> Ensemble:
     counts = read_counts(data["counts"], read_schema(data["schema"]), arrays)
     prior = build(data["prior"])
     require(isinstance(prior, Prior) and data["estimate"] in ESTIMATES, "its prior is malformed")
-    members = tuple(_read_member(member, counts, prior, data["estimate"]) for member in data["members"])
+    members = tuple(_read_member(member, counts, prior, data["estimate"], arrays) for member in data["members"])
     decisions = tuple({**decision, "features": tuple(decision["features"])} for decision in data["decisions"])
     require(members and len(decisions) in (0, len(members)), "its members are absent or do not match its decisions")
     ensemble = Ensemble(counts, members, decisions)
@@ -41,14 +50,25 @@ def read_ensemble(data: dict[str, Any], arrays: Arrays) -> Ensemble:
     return ensemble
 
 
-def _write_member(member: Member) -> dict[str, Any]:
+def _write_member(member: Member, arrays: Arrays) -> dict[str, Any]:
+    if isinstance(member, ForestMember):
+        network = member.network
+        return {
+            "pool": "sparse",
+            "structure": _write_structure(network),
+            **write_sparse(network.counts, member.forest_schema, arrays),
+        }
     if isinstance(member, JointPool):
         return {"pool": "joint", "min_support": member.min_support}
     return {"pool": "posterior", "structures": [_write_structure(network) for network in member.networks]}
 
 
-def _read_member(data: dict[str, Any], counts: Counts, prior: Prior, estimate: str) -> Member:
+def _read_member(data: dict[str, Any], counts: Counts, prior: Prior, estimate: str, arrays: Arrays) -> Member:
     schema = counts.schema
+    if data["pool"] == "sparse":
+        require(isinstance(prior.tables, BackOff) and estimate == "mean", "its forest has no back-off prior")
+        network = SparseNetwork(_read_structure(data["structure"], schema), read_sparse(data, schema, arrays), prior)
+        return ForestMember(network, schema)
     if data["pool"] == "joint":
         require(all(column.kind != "gaussian" for column in schema.columns), "its AODE has Gaussian features")
         return JointPool(Network(Structure.naive(schema.features), counts, prior, estimate), float(data["min_support"]))

@@ -5,12 +5,15 @@ import math
 from itertools import pairwise
 from typing import Any, get_args
 
+import numpy as np
+
 from bnens._core.columns import Column, Kind
 from bnens._core.counting import check_cells
 from bnens._core.counts import Counts, Key, Origin, key_of
-from bnens._core.layout import padded_shape
+from bnens._core.layout import padded_shape, table_cells
 from bnens._core.moments import Moments
 from bnens._core.schema import Schema
+from bnens._core.sparse import SparseTable
 from bnens._core.table import Naming
 from bnens._core.targets import check_classes
 from bnens._labels import Label
@@ -78,6 +81,44 @@ def read_counts(data: dict[str, Any], schema: Schema, arrays: Arrays) -> Counts:
         )
     require(data["origin"] in get_args(Origin), "its counts are of no known origin")
     return Counts(schema, dict(zip(keys, tables, strict=True)), moments, data["origin"])
+
+
+def write_sparse(counts: Counts, forest_schema: Schema, arrays: Arrays) -> dict[str, Any]:
+    """A forest member's counts, and which of the forest's cuts it keeps in each column."""
+    pairs = zip(forest_schema.columns, counts.schema.columns, strict=True)
+    tables = counts._tables.values()
+    return {
+        "cuts": [np.searchsorted(fine.cuts, own.cuts).tolist() for fine, own in pairs],
+        "tables": [[forest_schema._positions[name] for name in key] for key in counts._tables],
+        "sizes": [len(table.cells) for table in tables],
+        "cells": arrays.put((table.cells for table in tables), "<u4"),
+        "weights": arrays.put(table.weights for table in tables),
+    }
+
+
+def read_sparse(data: dict[str, Any], forest_schema: Schema, arrays: Arrays) -> Counts:
+    columns = []
+    for fine, kept in zip(forest_schema.columns, data["cuts"], strict=True):
+        valid = (
+            fine.kind != "gaussian" and len(fine.cuts) < 254 and kept == sorted(set(kept) & set(range(len(fine.cuts))))
+        )
+        require(valid, f"a member's cuts of {fine.name!r} are malformed")
+        columns.append(dataclasses.replace(fine, cuts=tuple(fine.cuts[i] for i in kept)) if fine.cuts else fine)
+    schema = dataclasses.replace(forest_schema, columns=tuple(columns))
+    keys, sizes = (
+        [_read_key(positions, schema, gaussian=False) for positions in data["tables"]],
+        [(size,) for size in data["sizes"]],
+    )
+    tables = {}
+    for key, cells, weights in zip(
+        keys, arrays.get(data["cells"], sizes, "<u4"), arrays.get(data["weights"], sizes), strict=True
+    ):
+        check_cells(schema, [key])
+        in_order = len(cells) and (cells[1:] > cells[:-1]).all() and cells[-1] < table_cells(schema, key)
+        require(in_order and (weights > 0).all(), "a sparse table is malformed")
+        tables[key] = SparseTable((len(schema.classes), *padded_shape(schema, key)), cells, weights)
+    require(() in tables, "a member's class counts are absent")
+    return Counts(schema, tables)
 
 
 def read_features(positions: list[int], schema: Schema) -> Key:

@@ -1,5 +1,6 @@
 """Credible intervals for class probabilities."""
 
+from collections.abc import Callable
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -8,13 +9,15 @@ import numpy as np
 from bnens._arguments import check_integer, check_number
 from bnens._core.encoding import Batch, Encoded
 from bnens._core.ensemble import Ensemble
-from bnens._core.members import LogJoint
+from bnens._core.forest.member import SparseNetwork
+from bnens._core.members import LogJoint, unchanged
 from bnens._core.network import Network
 from bnens._core.threads import split_rows
 from bnens._estimators.access import ensemble_of
 from bnens._progress import track
 from bnens.bayes._draws import WORKING_CELLS, draw, generator, log_joint, split_draws
 from bnens.bayes._shared import SharedDraw
+from bnens.bayes._sparse import sparse_log_joint
 from bnens.bayes._training import check_conjugate, training_batch
 from bnens.exceptions import ParameterError
 
@@ -54,7 +57,7 @@ def predict_interval(
     encoded, seed = counts.schema.encode(X), int(generator(random_state).integers(2**63))
     # Every block of rows sees the same draws, made again from the seed, so memory does not grow with the rows.
     blocks = split_rows(slice(0, len(encoded)), max(1, 4 * WORKING_CELLS // (draws * n_classes)))
-    runs = split_draws(draws, _cells_of_a_draw(ensemble, batch))
+    runs = split_draws(draws, _cells_of_a_draw(ensemble, batch, blocks[0].stop))
     ends = np.empty((2, len(encoded), n_classes))
     for block, run in track(product(blocks, runs), "Drawing", len(blocks) * len(runs)):
         if run.start == 0:
@@ -66,16 +69,26 @@ def predict_interval(
     return Interval(*ends)
 
 
-def _cells_of_a_draw(ensemble: Ensemble, train: Batch | None) -> int:
-    largest = max(sum(table.size for table in network._parameters.tables.values()) for network in ensemble.networks)
-    return max(1, largest, 0 if train is None else len(train) * (1 + len(train.encoded.values) // 4))
+def _cells_of_a_draw(ensemble: Ensemble, train: Batch | None, n_rows: int) -> int:
+    """The size of the largest working array, for one draw."""
+    dense = [network for network in ensemble.networks if not isinstance(network, SparseNetwork)]
+    tables = [sum(table.size for table in network._parameters.tables.values()) for network in dense]
+    rows = 0 if train is None else len(train) * (1 + len(train.encoded.values) // 4)
+    return max(n_rows * len(ensemble.counts.schema.classes), rows, *tables)
 
 
 def _drawn_joint(rows: Encoded, train: Batch | None, size: int, seed: tuple[int, int]) -> LogJoint:
     shared = None if train is None else SharedDraw(train, size, seed)
 
-    def drawn(network: Network, sum_out: bool) -> np.ndarray:
-        draws = draw(network._posteriors(), size, np.random.default_rng(seed)) if shared is None else shared(network)
+    def drawn(
+        network: Network, *, sum_out: bool = True, recode: Callable[[Encoded], Encoded] = unchanged
+    ) -> np.ndarray:
+        random = np.random.default_rng(seed)
+        if isinstance(network, SparseNetwork):
+            return sparse_log_joint(
+                network, recode(rows), size, random, shared, None if train is None else recode(train.encoded)
+            )
+        draws = draw(network._posteriors(), size, random) if shared is None else shared(network)
         return log_joint(network, draws, rows, sum_out=sum_out)
 
     return drawn

@@ -11,6 +11,8 @@ from bnens._labels import Label
 from bnens.bayes._draws import Draws, Posterior
 
 _RESERVED = ("chain", "draw", "sample", "row", "joint", "concentration", "unlabeled")
+# ArviZ 1 makes dimensions of these names when it summarizes or plots.
+_RESERVED_DIMENSIONS = ("label", "variable", "summary", "column", "group", "model", "stats")
 _PREFIXES = ("p", "intercept", "slope", "variance", "parent", "counts", "coefficients", "noise")
 
 
@@ -40,19 +42,20 @@ class Names:
                 safe += "'"
             taken |= family
             self.of[name] = safe
-        schema, target = network.schema, self.of[network.target]
+        dim = {name: own + "_" * (own in _RESERVED_DIMENSIONS) for name, own in self.of.items()}
+        schema, target = network.schema, dim[network.target]
         self.coords: dict[str, list[Any]] = {target: _coordinate(schema.classes)}
-        self.dims: dict[str, tuple[str, ...]] = {f"p_{target}": (target,)}
+        self.dims: dict[str, tuple[str, ...]] = {f"p_{self.of[network.target]}": (target,)}
         self._posteriors = posteriors
         for name in network.structure.features:
-            own, parents = self.of[name], [self.of[parent] for parent in network.structure.parents[name]]
+            own, parents = self.of[name], [dim[parent] for parent in network.structure.parents[name]]
             posterior = posteriors[name]
             gaussian = isinstance(posterior, RegressionPosterior)
             width = len(posterior.weight if isinstance(posterior, RegressionPosterior) else posterior.counts)
             by_class = (target,) if width > 1 else ()
             if not gaussian:
-                self.coords[own] = _coordinate(schema[name].states)
-                self.dims[f"p_{own}"] = (*by_class, *parents, own)
+                self.coords[dim[name]] = _coordinate(schema[name].states)
+                self.dims[f"p_{own}"] = (*by_class, *parents, dim[name])
                 continue
             self.dims |= {f"intercept_{own}": by_class, f"variance_{own}": by_class}
             if parents:

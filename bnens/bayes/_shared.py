@@ -46,12 +46,12 @@ class SharedDraw:
             if isinstance(posterior, RegressionPosterior):
                 draws[name] = self._regression(network, name, posterior)
             else:
-                draws[name] = self._table(
+                draws[name] = self.table(
                     network, () if name == network.target else network.structure.family(name), posterior
                 )
         return draws
 
-    def _table(self, network: Network, family: tuple[str, ...], posterior: DirichletPosterior) -> np.ndarray:
+    def table(self, network: Network, family: tuple[str, ...], posterior: DirichletPosterior) -> np.ndarray:
         schema, shape = network.schema, posterior.counts.shape
         counted = family or (() if network._anchor is None else (network._anchor,))
         rows, codes = family_cells(schema, self.train.encoded, counted)

@@ -30,7 +30,7 @@ def training_batch(counts: Counts, X: Any, y: Any, sample_weight: Any = None) ->
     """The rows, encoded, if they are the ones that were counted."""
     batch = encode_rows(counts.schema, X, y, sample_weight)
     again = recount(counts, batch)
-    pairs = [(table, again._tables[key]) for key, table in counts._tables.items()]
+    pairs = [(np.asarray(table), again._tables[key]) for key, table in counts._tables.items()]
     for key, moments in counts._moments.items():
         pairs += [(moments.mean, again._moments[key].mean), (moments.scatter, again._moments[key].scatter)]
     if not all(np.allclose(kept, found, rtol=0, atol=1e-7 * np.abs(kept).max()) for kept, found in pairs):

@@ -11,7 +11,7 @@ from bnens._arguments import suggestion
 from bnens._limits import MAX_NESTING
 from bnens.exceptions import CardError
 
-PARTS = ("BDeu", "Dirichlet", "Discretizer", "KnownVariance", "NormalGamma", "Prior", "Structure")
+PARTS = ("BackOff", "BDeu", "Dirichlet", "Discretizer", "KnownVariance", "NormalGamma", "Prior", "Structure")
 MODELS = tuple(name for name in bnens.__all__ if name.endswith("Classifier"))
 
 

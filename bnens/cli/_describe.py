@@ -20,6 +20,6 @@ def show_columns(schema: Schema) -> None:
 
 def _details(column: Column) -> str:
     if column.kind == "binned" and not column.cuts:
-        return "no cut separates the classes"
+        return "one bin, so not used"
     items = [f"{cut:.6g}" for cut in column.cuts] or [str(level) for level in column.levels]
     return ", ".join(items[:_SHOWN] + ["..."] * (len(items) > _SHOWN) + ["(missing)"] * column.missing_level)

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-DEFAULT_MODEL = "aode"
+DEFAULT_MODEL = "forest"
 
 
 def add_data(parser: ArgumentParser) -> None:

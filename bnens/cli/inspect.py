@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> None:
     from bnens.cards._specs import describe
     from bnens.cli._describe import column_records, show_columns
     from bnens.cli._inputs import chosen_network, saved_model
-    from bnens.cli._output import say, show_json
+    from bnens.cli._output import say, show_json, show_table
 
     model = saved_model(arguments)
     if arguments.table is not None:
@@ -32,6 +32,7 @@ def run(arguments: Namespace) -> None:
     whole = arguments.network is None
     arcs = _arcs(model if whole else chosen_network(model, arguments.network))
     schema, decisions = model.schema_, getattr(model, "decisions_", None) if whole else None
+    importances = dict(zip(schema.features, getattr(model, "feature_importances_", ()), strict=False)) if whole else {}
     if arguments.json:
         about = {"model": describe(model), "target": schema.target, "classes": schema.classes}
         show_json(
@@ -41,6 +42,7 @@ def run(arguments: Namespace) -> None:
                 "columns": column_records(schema),
                 "arcs": arcs,
                 "decisions": decisions,
+                "importances": importances or None,
             }
         )
         return
@@ -48,6 +50,9 @@ def run(arguments: Namespace) -> None:
     say(f"{type(model).__name__} with {size}, predicting {schema.target!r}: {', '.join(map(str, schema.classes))}\n")
     if whole:
         show_columns(schema)
+    if importances:
+        ranked = sorted(importances.items(), key=lambda item: -item[1])
+        show_table("Importance", ["feature", "share"], [(name, f"{share:.1%}") for name, share in ranked])
     _show_arcs(arcs, schema.target, several=whole and len(networks) > 1)
     if decisions is not None:
         _show_decisions(decisions)

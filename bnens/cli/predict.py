@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", help="the file to write (default: standard output)")
     parser.add_argument("--interval", metavar="P", type=float, help="add credible intervals, such as 0.9")
     parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
+    parser.add_argument("--explain", action="store_true", help="add each feature's weight of evidence")
     add_seed(parser)
 
 
@@ -50,4 +51,8 @@ def _predictions(model: Any, X: Any, arguments: Namespace) -> Any:
     parts += [
         pd.DataFrame(block, columns=[f"{kind}_{label}" for label in model.classes_]) for kind, block in blocks.items()
     ]
+    if arguments.explain:
+        from bnens.explanation import explain
+
+        parts.append(explain(model, X).add_prefix("evidence_").reset_index(drop=True))
     return pd.concat(parts, axis=1)

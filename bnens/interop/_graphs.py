@@ -12,7 +12,7 @@ from bnens._core.counts import present
 from bnens._core.encoding import Batch
 from bnens._core.fitting import all_subsets
 from bnens._core.learners.scores import arc_information, relevance
-from bnens._core.schema import learn_schema
+from bnens._core.schema import Reading, learn_schema
 from bnens._entropy import table_interaction
 from bnens._estimators.access import networks_of
 from bnens._estimators.base import read_labeled
@@ -61,7 +61,7 @@ def interaction_graph(
     if isinstance(numeric, str) and numeric == "gaussian":
         raise ParameterError('The interaction graph needs bins. Use numeric="mdl" or "quantile".')
     labeled = read_labeled(X, y, sample_weight)
-    schema = learn_schema(labeled, categorical_features, numeric, "marginalize")
+    schema = learn_schema(labeled, Reading.of(categorical_features, numeric, "marginalize"))
     tally = Tally(schema, all_subsets(schema.features, 2))
     counts = tally([Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)])
 

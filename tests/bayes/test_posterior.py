@@ -48,7 +48,7 @@ def test_the_log_likelihood_is_the_joint_of_each_row():
     for row, (a, b) in X.iterrows():
         joint = posterior["p_label"] * posterior["p_a"] * posterior["p_b"]
         np.testing.assert_allclose(
-            data["log_likelihood"]["joint"].sel(row=row), np.log(joint.sel(label=y[row], a=a, b=b))
+            data["log_likelihood"]["joint"].sel(row=row), np.log(joint.sel(label_=y[row], a=a, b=b))
         )
 
 

@@ -50,7 +50,7 @@ def test_the_unlabeled_term_sums_out_the_class_and_hidden_parents():
     X, y = discrete_table(1, n_features=3, missing=0.3)
     network = ANBClassifier("chain", features=["a", "b", "c"]).fit(X[:30], y[:30]).network_
     model = bayes.to_pymc(network, X, y.where(y.index < 30))
-    assert model.coords["label"] == ("k0", "k1", "k2")
+    assert model.coords["label_"] == ("k0", "k1", "k2")
     point = {
         model[f"p_{name}"]: network.table(name).to_numpy().reshape(model[f"p_{name}"].shape.eval())
         for name in ("label", *X)

@@ -42,6 +42,14 @@ def test_inspect_and_export(run, table):
     assert "probability ( flag | label, word )" in Path("m.bif").read_text()
 
 
+def test_the_forest_is_the_default_and_explains(run, table):
+    assert "Fitted forest" in run("fit", "train.csv", "-o", "m").out
+    assert "Importance" in run("inspect", "m").out
+    run("export", "m", "--network", 3, "-o", "m.xml")
+    predicted = pd.read_csv(io.StringIO(run("predict", "m", "train.csv", "--explain").out))
+    np.testing.assert_allclose(predicted["evidence_n0"], bnens.explain(bnens.load("m"), table[0])["n0"])
+
+
 def test_models(run):
     assert [card["name"] for card in json.loads(run("models", "--json").out)] == CARDS
     assert "criterion" in run("models", "tan").out

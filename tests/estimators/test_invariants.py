@@ -18,6 +18,7 @@ def make(card, **overrides):
 COUNTED = {card: make(card) for card in CARDS if isinstance(make(card), CountModel)}
 COUNTED |= {
     "category": make("tan", missing="category", numeric="quantile"),
+    "back-off": make("kdb", prior=bnens.BackOff()),
     "chain": make("fork_anb", structure="chain", prior=bnens.BDeu(3), numeric="uniform"),
     "evidence": make("irsade", selection="evidence", subspace_size=5, n_estimators=4),
 }

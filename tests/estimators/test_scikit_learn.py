@@ -18,13 +18,20 @@ ESTIMATORS = [
     bnens.NaiveBayesClassifier(numeric="gaussian"),
     bnens.SubspaceADEClassifier(3, numeric="gaussian"),
     bnens.SemiSupervisedClassifier(),
+    bnens.BayesForestClassifier(4),
     bnens.Discretizer(),
     bnens.Discretizer("quantile"),
 ]
 
 
+def expected_failures(estimator):
+    if isinstance(estimator, bnens.BayesForestClassifier):
+        return {"check_sample_weight_equivalence_on_dense_data": "it resamples, folds or leaves out whole rows"}
+    return {}
+
+
 @pytest.mark.filterwarnings("ignore:The structure stays")
-@parametrize_with_checks(ESTIMATORS)
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or the check of array namespaces skips itself
     check(estimator)

@@ -1,0 +1,80 @@
+"""The Bayes forest."""
+
+from collections import Counter
+from typing import Any, Self
+
+import pandas as pd
+
+from bnens._arguments import check_integer
+from bnens._core.ensemble import Ensemble
+from bnens._core.forest.learner import learn_forest
+from bnens._core.rows import Rows
+from bnens._core.schema import Reading, Schema
+from bnens._estimators.base import NetworkEnsemble, random_generator
+
+# The fine cuts among which each member picks its own, and the rows that are sorted to find them.
+_FINE_BINS = 128
+_CUT_ROWS = 100_000
+
+
+class BayesForestClassifier(NetworkEnsemble):
+    """The mean of many Bayesian networks that differ in structure. It takes raw tables and needs no tuning.
+
+    Each member draws its own features, cuts, order and candidate parents, and keeps the factors that lower its
+    leave-one-out Brier score. Its tables are sparse, with back-off smoothing. A missing cell is a category.
+
+    Parameters
+    ----------
+    n_estimators : int, default=32
+    max_parents : int, default=6
+        The most features that a feature may have as parents. Lower it for networks that are easier to read.
+    categorical_features : "auto", "all" or a list of names or indices, default="auto"
+    n_jobs : int, default=None
+        Threads; -1 uses every core. The result does not depend on it.
+    random_state : int, RandomState or None, default=None
+
+    Attributes
+    ----------
+    feature_importances_ : (n_features,)
+        Each feature's share of the gains for which factors were kept, as a child or as a parent. They sum to one,
+        or are all zero if no feature helps.
+    arc_frequencies_ : DataFrame
+        `parent`, `child` and `frequency`: the share of members that have each arc between features.
+
+    The other attributes are those of `NaiveBayesClassifier`. Each of `networks_` has a schema of its own.
+    """
+
+    _recorded = ("feature_importances_",)
+
+    def __init__(
+        self,
+        n_estimators: int = 32,
+        *,
+        max_parents: int = 6,
+        categorical_features: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_parents = max_parents
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _reading(self) -> Reading:
+        return Reading(self.categorical_features, "quantile", _FINE_BINS, missing_level=True, cut_rows=_CUT_ROWS)
+
+    def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
+        size, max_parents = (
+            check_integer("n_estimators", self.n_estimators, 1),
+            check_integer("max_parents", self.max_parents, 0),
+        )
+        seed = int(random_generator(self.random_state).randint(2**31))
+        ensemble, self.feature_importances_ = learn_forest(schema, rows, size, max_parents, seed, self.n_jobs)
+        return self._adopt(ensemble)
+
+    def _adopt(self, ensemble: Ensemble) -> Self:
+        arcs = Counter(arc for network in ensemble.networks for arc in network.structure.arcs)
+        rows = [(*arc, count / len(ensemble.members)) for arc, count in arcs.most_common()]
+        self.arc_frequencies_ = pd.DataFrame(rows, columns=["parent", "child", "frequency"])
+        return super()._adopt(ensemble)
