@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from bnens._estimators.dependence import TANClassifier as TANClassifier
     from bnens._estimators.discretizer import Discretizer as Discretizer
     from bnens._estimators.forest import BayesForestClassifier as BayesForestClassifier
+    from bnens._estimators.negative_correlation import NegativeCorrelationClassifier as NegativeCorrelationClassifier
+    from bnens._estimators.pruning import PrunedEnsembleClassifier as PrunedEnsembleClassifier
+    from bnens._estimators.resampling import BootstrapEnsembleClassifier as BootstrapEnsembleClassifier
+    from bnens._estimators.resampling import SubspaceEnsembleClassifier as SubspaceEnsembleClassifier
     from bnens._estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
     from bnens._storage.files import load as load
     from bnens._storage.files import save as save
@@ -44,13 +48,28 @@ _EXPORTS = {
     "_estimators.averaged": ["ADEClassifier", "SubspaceADEClassifier"],
     "_estimators.dependence": ["AODEClassifier", "KDBClassifier", "TANClassifier"],
     "_estimators.discretizer": ["Discretizer"],
+    "_estimators.negative_correlation": ["NegativeCorrelationClassifier"],
+    "_estimators.pruning": ["PrunedEnsembleClassifier"],
+    "_estimators.resampling": ["BootstrapEnsembleClassifier", "SubspaceEnsembleClassifier"],
     "_estimators.semi_supervised": ["SemiSupervisedClassifier"],
     "_estimators.forest": ["BayesForestClassifier"],
     "_storage.files": ["load", "save"],
     "cards": ["from_card"],
     "explanation": ["explain"],
 }
-_MODULES = ("bayes", "cards", "datasets", "evaluation", "exceptions", "information", "interop", "io")
+_MODULES = (
+    "bayes",
+    "cards",
+    "combiners",
+    "datasets",
+    "diversity",
+    "evaluation",
+    "exceptions",
+    "information",
+    "interop",
+    "io",
+    "members",
+)
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 __all__ = sorted(_HOMES)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bnens._arguments import listing
 from bnens.exceptions import DataError
 
 Label = str | int | float | bool
@@ -56,3 +57,17 @@ def as_column(values: Any, name: str) -> Any:
     if column.ndim != 1:
         raise DataError(f"{name} should be a 1d array, one value a row, but its shape is {column.shape}.")
     return column
+
+
+def class_positions(labels: Any, classes: Sequence[Any]) -> np.ndarray:
+    """Where each of the labels stands among the classes."""
+    positions = {plain(label): position for position, label in enumerate(classes)}
+    codes, distinct = factorize(np.asarray(labels))
+    if (codes < 0).any() or not all(plain(label) in positions for label in distinct):
+        raise DataError(f"Every label must be one of the classes {listing(positions)}, and none may be missing.")
+    return np.array([positions[plain(label)] for label in distinct], dtype=np.int64)[codes]
+
+
+def most_probable(probabilities: np.ndarray) -> np.ndarray:
+    """The first class along the last axis that is the most probable, rounding aside."""
+    return (probabilities >= probabilities.max(axis=-1, keepdims=True) - 1e-13).argmax(axis=-1)

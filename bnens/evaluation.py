@@ -20,11 +20,12 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 from bnens._arguments import check_integer, check_number
 from bnens._core.targets import LabeledTable
-from bnens._estimators.base import most_probable, random_generator, read_labeled, seeded
-from bnens._labels import label_array, plain
+from bnens._estimators.base import random_generator, read_labeled, seeded
+from bnens._labels import label_array, most_probable
 from bnens._progress import track
 from bnens.cards._naming import named_models
 from bnens.exceptions import DataError, UnseenCategoryWarning
+from bnens.members import _aligned_probabilities
 
 __all__ = ["BASELINE", "METRICS", "Evaluation", "compare_models", "cross_validate"]
 
@@ -133,10 +134,7 @@ def _fit_predict(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnseenCategoryWarning)  # any rare level is new to some fold
         model.fit(_rows(X, train), y, **({"sample_weight": labeled.weights[train]} if weighted else {}))
-        predicted = model.predict_proba(_rows(X, test))
-    probabilities = np.zeros((len(test), len(labeled.classes)))
-    probabilities[:, [labeled.classes.index(plain(label)) for label in model.classes_]] = predicted
-    return probabilities
+        return _aligned_probabilities(model, _rows(X, test), labeled.classes)
 
 
 def _scores(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, clip: float) -> dict[str, float]:

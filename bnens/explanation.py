@@ -11,7 +11,7 @@ from bnens._core.ensemble import Ensemble
 from bnens._core.prediction import apply_blocks
 from bnens._core.schema import make_encoder
 from bnens._estimators.access import ensemble_of
-from bnens._estimators.base import most_probable
+from bnens._labels import most_probable
 
 __all__ = ["explain"]
 

@@ -3,7 +3,6 @@ import pytest
 from scipy.special import logit
 
 import bnens
-from bnens._estimators.base import NetworkModel
 from tests.helpers import CARDS, mixed_table, table_for
 
 
@@ -16,7 +15,7 @@ def test_naive_bayes_weights_sum_to_the_change_in_log_odds():
 
 
 @pytest.mark.filterwarnings("ignore::bnens.exceptions.UnseenCategoryWarning")
-@pytest.mark.parametrize("card", [card for card in CARDS if isinstance(bnens.from_card(card), NetworkModel)])
+@pytest.mark.parametrize("card", [card for card in CARDS if card != "negative_correlation"])
 def test_a_weight_is_what_hiding_the_feature_changes(card):
     model = bnens.from_card(card)
     X, y = table_for(model, 1)

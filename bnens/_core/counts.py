@@ -16,8 +16,9 @@ from bnens.exceptions import DataError, StructureError
 
 # Features in the schema's order. The class belongs to every table and is not named.
 Key = tuple[str, ...]
-# Counts of labeled rows; counts that EM expects of unlabeled ones; or probabilities given in the place of counts.
-Origin = Literal["rows", "expected", "given"]
+# Counts of labeled rows; counts that EM expects of unlabeled ones; probabilities given in the place of counts; or
+# none at all, as each member has its own.
+Origin = Literal["rows", "expected", "given", "members"]
 
 
 def key_of(schema: Schema, features: Iterable[str]) -> Key:

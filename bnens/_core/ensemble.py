@@ -1,8 +1,9 @@
 """A fitted model: members, and the rule that combines them."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,21 @@ from bnens._core.factors import Factors
 from bnens._core.members import JointPool, LogJoint, Member, PosteriorPool
 from bnens._core.network import Network
 from bnens._core.scoring import safe_log
+from bnens._core.threads import split_rows
+from bnens.combiners import Combiner
+
+# Members' probabilities held at once.
+OUTPUT_CELLS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """The mean of its members' probabilities. `decisions` says why each member has its structure."""
+    """`decisions` says why each member has its structure."""
 
     counts: Counts
     members: tuple[Member, ...]
     decisions: tuple[Mapping[str, Any], ...] = ()
+    combiner: Combiner = field(default_factory=Combiner)
 
     @classmethod
     def single(cls, network: Network) -> "Ensemble":
@@ -36,7 +43,15 @@ class Ensemble:
         pools = (member for member in self.members if isinstance(member, PosteriorPool | JointPool))
         return replace(self, counts=counts, members=tuple(pool.recounted(counts) for pool in pools))
 
+    def outputs(self, encoded: Encoded, members: Sequence[int] | None = None) -> np.ndarray:
+        """The members' probabilities: (n_rows, n_members, n_classes)."""
+        chosen = self.members if members is None else [self.members[i] for i in members]
+        return np.stack([member.proba(encoded) for member in chosen], axis=1)
+
     def proba(self, encoded: Encoded) -> np.ndarray:
+        if self.combiner.name != "mean":
+            runs = split_rows(slice(0, len(encoded)), max(1, OUTPUT_CELLS // self.output_width))
+            return np.concatenate([self.combiner(self.outputs(encoded.take(run))) for run in runs])
         if self._lookups is not None:
             total = self._lookups.total(encoded.codes)
         else:
@@ -47,19 +62,27 @@ class Ensemble:
         return total
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return self.members[0].log_proba(encoded) if len(self.members) == 1 else safe_log(self.proba(encoded))
+        alone = len(self.members) == 1 and self.combiner.name == "mean"
+        return self.members[0].log_proba(encoded) if alone else safe_log(self.proba(encoded))
 
     def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
         """The probabilities that the model would give if its networks had these joints."""
-        return reduce(np.add, (member.pool(log_joint, encoded, held_out) for member in self.members)) / len(
-            self.members
-        )
+        parts = (member.pool(log_joint, encoded, held_out) for member in self.members)
+        if self.combiner.name == "mean":
+            return reduce(np.add, parts) / len(self.members)
+        outputs = np.stack(list(parts), axis=-2)
+        return self.combiner(outputs.reshape(-1, *outputs.shape[-2:])).reshape(*outputs.shape[:-2], -1)
 
     def staged_proba(self, encoded: Encoded) -> Iterator[np.ndarray]:
-        total = np.zeros((len(encoded), len(self.counts.schema.classes)))
-        for size, member in enumerate(self.members, start=1):
-            total += member.proba(encoded)
-            yield total / size
+        if self.combiner.name != "mean":
+            outputs = self.outputs(encoded)
+            return (self.combiner(outputs[:, :size]) for size in range(1, len(self.members) + 1))
+        totals = accumulate(member.proba(encoded) for member in self.members)
+        return (total / size for size, total in enumerate(totals, start=1))
+
+    @property
+    def output_width(self) -> int:
+        return len(self.members) * len(self.counts.schema.classes)
 
     @cached_property
     def _lookups(self) -> Factors | None:

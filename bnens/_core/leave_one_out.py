@@ -7,18 +7,31 @@ from scipy import stats
 
 from bnens._core.dirichlet import DirichletPosterior
 from bnens._core.encoding import Batch, Encoded
+from bnens._core.ensemble import OUTPUT_CELLS, Ensemble
 from bnens._core.forest.member import SparseNetwork
 from bnens._core.gaussian import RegressionPosterior
 from bnens._core.members import LogJoint, unchanged
 from bnens._core.network import Network
 from bnens._core.priors import BackOff, NormalGamma, back_off_levels
+from bnens._core.rows import Rows
 from bnens._core.schema import family_cells
 from bnens._core.scoring import safe_log
+from bnens._progress import track
+
+_MOST_ROWS = 20_000
 
 
 def held_out_weights(batch: Batch) -> np.ndarray:
     """A row of weight 3 stands for three rows, of which one is left out."""
     return np.minimum(batch.weights, 1.0)
+
+
+def held_out_outputs(ensemble: Ensemble, rows: Rows) -> tuple[np.ndarray, Batch]:
+    """The members' held-out probabilities (n_rows, n_members, n_classes) on a bounded sample, and that sample."""
+    sample = rows.sample(min(_MOST_ROWS, max(1000, OUTPUT_CELLS // ensemble.output_width)), seed=0)
+    log_joint, removed = leave_one_out(sample), held_out_weights(sample)
+    members = track(ensemble.members, "Holding out", len(ensemble.members))
+    return np.stack([member.pool(log_joint, sample.encoded, removed) for member in members], axis=1), sample
 
 
 def leave_one_out(batch: Batch) -> LogJoint:

@@ -8,17 +8,22 @@ from bnens._core.encoding import Batch
 from bnens._core.ensemble import Ensemble
 from bnens._core.network import Network
 from bnens._core.schema import Schema
-from bnens._estimators.base import NetworkModel, read_labeled
+from bnens._estimators.base import TableClassifier, read_labeled
 from bnens.exceptions import ParameterError, StructureError
 
 
-def networks_of(model: Any) -> tuple[Network, ...]:
+def ensemble_of(model: Any) -> Ensemble:
     if isinstance(model, Network):
-        return (model,)
-    if not isinstance(model, NetworkModel):
-        raise ParameterError(f"Expected a fitted network model or a Network, not {type(model).__name__}.")
-    check_is_fitted(model)
-    return model.networks_
+        return Ensemble.single(model)
+    if isinstance(model, TableClassifier):
+        check_is_fitted(model)
+    if (ensemble := getattr(model, "_ensemble", None)) is None:
+        raise ParameterError(f"This needs a model made of Bayesian networks, and this {type(model).__name__} is none.")
+    return ensemble
+
+
+def networks_of(model: Any) -> tuple[Network, ...]:
+    return ensemble_of(model).networks
 
 
 def only_network(model: Any) -> Network:
@@ -28,11 +33,6 @@ def only_network(model: Any) -> Network:
             f"This {type(model).__name__} has {len(networks):,} networks. Pass one of them, such as model.networks_[0]."
         )
     return networks[0]
-
-
-def ensemble_of(model: Any) -> Ensemble:
-    networks = networks_of(model)
-    return Ensemble.single(networks[0]) if isinstance(model, Network) else model._ensemble
 
 
 def encode_rows(schema: Schema, X: Any, y: Any, sample_weight: Any = None, *, unlabeled: bool = False) -> Batch:

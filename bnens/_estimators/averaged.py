@@ -11,6 +11,7 @@ from bnens._core.learners.averaged import SELECTIONS, AveragedLearner, draw_subs
 from bnens._core.schema import Schema
 from bnens._estimators.augmented import resolve_triple
 from bnens._estimators.base import CountModel, NetworkEnsemble, random_generator
+from bnens.combiners import COMBINERS
 
 
 class AveragedModel(CountModel):
@@ -88,8 +89,9 @@ class SubspaceADEClassifier(AveragedModel, NetworkEnsemble):
     subspace_size : int, default=3
         Features in a member. Above three, the three most informative have the arcs and come first in
         `decisions_`, and the rest are plain children of the class.
-    combiner : str, default="mean"
-        How the members' outputs are combined.
+    combiner : one of `combiners.COMBINERS`, default="mean"
+        A trained rule learns from the members' leave-one-out outputs, and is kept in `combiner_`. It needs the rows, so
+        the model then has no `partial_fit`.
     random_state : int, RandomState or None, default=None
 
     The other arguments and the attributes are those of `ADEClassifier`.
@@ -125,11 +127,15 @@ class SubspaceADEClassifier(AveragedModel, NetworkEnsemble):
         self.random_state = random_state
 
     def _learner(self, schema: Schema) -> Learner:
-        check_choice("combiner", self.combiner, ("mean",))
         size = check_integer("subspace_size", self.subspace_size, 3)
         count = check_integer("n_estimators", self.n_estimators, 1)
         subspaces = draw_subspaces(schema.features, size, count, random_generator(self.random_state))
-        return AveragedLearner(subspaces, self._selection())
+        return AveragedLearner(subspaces, self._selection(), check_choice("combiner", self.combiner, COMBINERS))
 
     def _resumed_learner(self) -> Learner:
-        return AveragedLearner([decision["features"] for decision in self._ensemble.decisions], self._selection())
+        subspaces = [decision["features"] for decision in self._ensemble.decisions]
+        return AveragedLearner(subspaces, self._selection(), check_choice("combiner", self.combiner, COMBINERS))
+
+    def _adopt(self, ensemble: Ensemble) -> Self:
+        self.combiner_ = ensemble.combiner
+        return super()._adopt(ensemble)

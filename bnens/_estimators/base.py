@@ -2,12 +2,14 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from bnens._arguments import check_choice, listing
@@ -23,7 +25,8 @@ from bnens._core.rows import MemoryRows, Rows
 from bnens._core.schema import Reading, Schema, declared_classes, learn_schema, make_encoder
 from bnens._core.table import Naming
 from bnens._core.targets import LabeledTable
-from bnens._labels import Label, label_array
+from bnens._labels import Label, label_array, most_probable
+from bnens.combiners import TRAINED
 from bnens.exceptions import DataError, ParameterError
 
 
@@ -50,6 +53,10 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     def _takes_unlabeled(self) -> bool:
         return False
 
+    def _selects_structure(self) -> bool:
+        """Whether the training rows decided which arcs there are."""
+        return True
+
     @abstractmethod
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities, (n_rows, n_classes), in the order of `classes_`."""
@@ -58,11 +65,6 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         """The most probable class of each row, (n_rows,). A tie goes to the first of `classes_`."""
         probabilities = self.predict_proba(X)
         return self.classes_[most_probable(probabilities)]
-
-
-def most_probable(probabilities: np.ndarray) -> np.ndarray:
-    """The first class along the last axis that is the most probable, rounding aside."""
-    return (probabilities >= probabilities.max(axis=-1, keepdims=True) - 1e-13).argmax(axis=-1)
 
 
 def random_generator(random_state: Any) -> np.random.RandomState:
@@ -114,7 +116,9 @@ class NetworkModel(TableClassifier):
 
         A row of weight w counts as w rows, so weights should be on the scale of counts.
         """
-        labeled = read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled)
+        return self._fit(read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled))
+
+    def _fit(self, labeled: LabeledTable) -> Self:
         schema = learn_schema(labeled, self._reading())
         with self._encoder(schema, labeled.table) as encoder:
             return self._fit_rows(schema, MemoryRows(encoder.encode, labeled.labels, labeled.weights, self._threads()))
@@ -132,9 +136,14 @@ class NetworkModel(TableClassifier):
     def _apply(self, function: Callable[[Encoded], np.ndarray], X: Any) -> np.ndarray:
         return apply_blocks(function, self._encoder(self.schema_, X), self.classes_.shape, self._threads())
 
-    def _selects_structure(self) -> bool:
-        """Whether the training rows decided which arcs there are."""
-        return True
+    @property
+    def _n_members(self) -> int:
+        return len(self._ensemble.members)
+
+    def _member_probabilities(self, X: Any, members: Sequence[int] | None) -> np.ndarray:
+        shape = (self._n_members if members is None else len(members), len(self.classes_))
+        outputs = partial(self._ensemble.outputs, members=members)
+        return apply_blocks(outputs, self._encoder(self.schema_, X), shape, self._threads())
 
     def _threads(self) -> int | None:
         return self.n_jobs
@@ -155,7 +164,10 @@ class NetworkModel(TableClassifier):
 
 class NetworkEnsemble(NetworkModel):
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """The probabilities (n_rows, n_classes) of the first member, of the first two, and so on."""
+        """The probabilities (n_rows, n_classes) of the first member, of the first two, and so on.
+
+        A trained rule is not trained again for each.
+        """
         check_is_fitted(self)
         with self._encoder(self.schema_, X) as encoder:
             return self._ensemble.staged_proba(encoder.encode())
@@ -191,6 +203,7 @@ class CountModel(NetworkModel):
         """The learner with which `partial_fit` goes on."""
         return self._learner(self.schema_)
 
+    @available_if(lambda self: getattr(self, "combiner", None) not in TRAINED)  # a trained rule needs the rows
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, schema: Schema | None = None
     ) -> Self:

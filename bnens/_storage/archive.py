@@ -59,6 +59,14 @@ def _digest(entries: dict[str, bytes]) -> bytes:
     return digest.hexdigest().encode()
 
 
+def is_archive(path: PathLike) -> bool:
+    """Whether a file looks like a saved model."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return _MANIFEST in archive.namelist()
+
+
 def write_archive(path: PathLike, manifest: dict[str, Any], arrays: Arrays) -> None:
     entries = {_MANIFEST: json.dumps({"format": FORMAT, **manifest}).encode(), **arrays.entries}
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:

@@ -13,6 +13,7 @@ from bnens._core.priors import BackOff, Prior
 from bnens._core.schema import Schema
 from bnens._core.structure import Structure
 from bnens._storage.archive import Arrays, require
+from bnens._storage.combiners import read_combiner, write_combiner
 from bnens._storage.statistics import (
     read_counts,
     read_features,
@@ -34,6 +35,7 @@ def write_ensemble(ensemble: Ensemble, arrays: Arrays) -> dict[str, Any]:
         "estimate": first.estimate,
         "members": [_write_member(member, arrays) for member in ensemble.members],
         "decisions": ensemble.decisions,
+        "combiner": write_combiner(ensemble.combiner, arrays),
     }
 
 
@@ -44,7 +46,9 @@ def read_ensemble(data: dict[str, Any], arrays: Arrays) -> Ensemble:
     members = tuple(_read_member(member, counts, prior, data["estimate"], arrays) for member in data["members"])
     decisions = tuple({**decision, "features": tuple(decision["features"])} for decision in data["decisions"])
     require(members and len(decisions) in (0, len(members)), "its members are absent or do not match its decisions")
-    ensemble = Ensemble(counts, members, decisions)
+    ensemble = Ensemble(
+        counts, members, decisions, read_combiner(data["combiner"], len(members), len(counts.schema.classes), arrays)
+    )
     for network in ensemble.networks:
         _check_network(network)
     return ensemble

@@ -3,16 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 import bnens
 from bnens._atomic import PathLike
-from bnens._estimators.base import NetworkModel
-from bnens._storage.archive import Arrays, read_archive, require, write_archive
-from bnens._storage.ensembles import read_ensemble, write_ensemble
-from bnens.cards._specs import MODELS, build, describe
+from bnens._storage.archive import Arrays, read_archive, write_archive
+from bnens._storage.models import read_model, write_model
+from bnens.cards._specs import MODELS, describe
 from bnens.exceptions import CardError, ModelFileError
 
 
@@ -21,16 +19,14 @@ def save(model: Any, path: PathLike) -> None:
     try:
         if type(model).__name__ not in MODELS:
             raise CardError(f"{type(model).__name__} is not one of bnens's classifiers")
-        spec = describe(model)
+        describe(model)
         check_is_fitted(model)
     except CardError as error:
         raise ModelFileError(f"This model cannot be saved: {error}. Store it with pickle instead.") from None
     except NotFittedError:
         raise ModelFileError("This model is not fitted. Call fit before saving it.") from None
     arrays = Arrays()
-    fitted = write_ensemble(model._ensemble, arrays)
-    fitted["attributes"] = {name: describe(getattr(model, name)) for name in model._recorded}
-    write_archive(path, {"bnens": bnens.__version__, "model": spec, "fitted": fitted}, arrays)
+    write_archive(path, {"bnens": bnens.__version__, **write_model(model, arrays)}, arrays)
 
 
 def load(path: PathLike) -> Any:
@@ -38,13 +34,7 @@ def load(path: PathLike) -> Any:
     path = Path(path)
     with path.open("rb") as stream:
         try:
-            manifest, arrays = read_archive(path, stream)
-            model = build(manifest["model"])
-            require(isinstance(model, NetworkModel), "it describes no model")
-            for name in model._recorded:
-                value = manifest["fitted"]["attributes"][name]
-                setattr(model, name, np.array(value, dtype=np.float64) if isinstance(value, list) else value)
-            return model._adopt(read_ensemble(manifest["fitted"], arrays))
+            return read_model(*read_archive(path, stream))
         except ModelFileError:
             raise
         except Exception as error:  # zipfile, json and NumPy each have their own ways to fail on damage

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from bnens._core.leave_one_out import held_out_weights, leave_one_out
 from bnens._core.scoring import safe_log
 from bnens._estimators.access import ensemble_of
-from bnens._estimators.base import NetworkModel
+from bnens._estimators.base import TableClassifier
 from bnens.bayes._training import check_conjugate, training_batch
 from bnens.cards._naming import named_models
 
@@ -34,14 +34,14 @@ def compare(models: Mapping[str, Any] | Iterable[Any], X: Any, y: Any, sample_we
     """
     pointwise, learned = {}, {}
     for name, model in named_models(models).items():
-        if isinstance(model, NetworkModel) and not hasattr(model, "networks_"):
+        if isinstance(model, TableClassifier) and not hasattr(model, "classes_"):
             model = clone(model).fit(X, y, sample_weight)
         ensemble = ensemble_of(model)
         check_conjugate(ensemble.counts)
         batch = training_batch(ensemble.counts, X, y, sample_weight)
         probabilities = ensemble.pool(leave_one_out(batch), batch.encoded, held_out_weights(batch))
         pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
-        learned[name] = isinstance(model, NetworkModel) and model._selects_structure()
+        learned[name] = isinstance(model, TableClassifier) and model._selects_structure()
     if flattered := [name for name, flag in learned.items() if flag]:
         warnings.warn(
             f"{', '.join(flattered)}: a structure learned from these same rows looks better here than it is. "

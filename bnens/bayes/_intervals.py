@@ -74,7 +74,8 @@ def _cells_of_a_draw(ensemble: Ensemble, train: Batch | None, n_rows: int) -> in
     dense = [network for network in ensemble.networks if not isinstance(network, SparseNetwork)]
     tables = [sum(table.size for table in network._parameters.tables.values()) for network in dense]
     rows = 0 if train is None else len(train) * (1 + len(train.encoded.values) // 4)
-    return max(n_rows * len(ensemble.counts.schema.classes), rows, *tables)
+    width = len(ensemble.counts.schema.classes) if ensemble.combiner.name == "mean" else ensemble.output_width
+    return max(n_rows * width, rows, *tables)
 
 
 def _drawn_joint(rows: Encoded, train: Batch | None, size: int, seed: tuple[int, int]) -> LogJoint:

@@ -7,11 +7,14 @@ import numpy as np
 from bnens._core.counting import Tally
 from bnens._core.counts import Counts, stored_keys
 from bnens._core.encoding import Batch
+from bnens._core.nested import NO_POSTERIOR
 from bnens._estimators.access import encode_rows
 from bnens.exceptions import DataError, ParameterError
 
 
 def check_conjugate(counts: Counts) -> None:
+    if counts._origin == "members":
+        raise ParameterError(NO_POSTERIOR)
     if counts._origin == "given":
         raise ParameterError("This network's tables were given, not learned, so it has no posterior. Fit it first.")
     if counts._origin == "expected":

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from bnens import __version__
-from bnens.cli import evaluate, export, fit, inspect, models, posterior, predict
+from bnens.cli import diversity, evaluate, export, fit, inspect, models, posterior, predict
 from bnens.exceptions import BnensError
 
-_VERBS = (models, fit, predict, evaluate, inspect, export, posterior)
+_VERBS = (models, fit, predict, evaluate, inspect, export, posterior, diversity)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -18,7 +18,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from bnens._estimators.access import networks_of
     from bnens.cards._specs import describe
     from bnens.cli._describe import column_records, show_columns
     from bnens.cli._inputs import chosen_network, saved_model
@@ -28,9 +27,9 @@ def run(arguments: Namespace) -> None:
     if arguments.table is not None:
         _show_probabilities(chosen_network(model, arguments.network), arguments.table, arguments.json)
         return
-    networks = networks_of(model)
+    networks = getattr(model, "networks_", ())
     whole = arguments.network is None
-    arcs = _arcs(model if whole else chosen_network(model, arguments.network))
+    arcs = _arcs(model if whole else chosen_network(model, arguments.network)) if networks or not whole else []
     schema, decisions = model.schema_, getattr(model, "decisions_", None) if whole else None
     importances = dict(zip(schema.features, getattr(model, "feature_importances_", ()), strict=False)) if whole else {}
     if arguments.json:
@@ -46,7 +45,7 @@ def run(arguments: Namespace) -> None:
             }
         )
         return
-    size = "one network" if len(networks) == 1 else f"{len(networks):,} networks"
+    size = {0: f"{model._n_members} members", 1: "one network"}.get(len(networks), f"{len(networks):,} networks")
     say(f"{type(model).__name__} with {size}, predicting {schema.target!r}: {', '.join(map(str, schema.classes))}\n")
     if whole:
         show_columns(schema)
@@ -56,11 +55,8 @@ def run(arguments: Namespace) -> None:
     _show_arcs(arcs, schema.target, several=whole and len(networks) > 1)
     if decisions is not None:
         _show_decisions(decisions)
-    say(
-        "See a table with --table COL."
-        if len(networks) == 1
-        else "See one network with --network N, and a table of it with --table COL."
-    )
+    if networks:
+        say("See a table with --table COL" + ", of the network that --network N picks" * (len(networks) > 1) + ".")
 
 
 def _arcs(model: Any) -> list[dict[str, Any]]:

@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> None:
 def _predictions(model: Any, X: Any, arguments: Namespace) -> Any:
     import pandas as pd
 
-    from bnens._estimators.base import most_probable
+    from bnens._labels import most_probable
     from bnens.cli._inputs import labeled_data, seed_of
 
     blocks = {"p": model.predict_proba(X)}

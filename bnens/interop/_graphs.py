@@ -14,7 +14,7 @@ from bnens._core.fitting import all_subsets
 from bnens._core.learners.scores import arc_information, relevance
 from bnens._core.schema import Reading, learn_schema
 from bnens._entropy import table_interaction
-from bnens._estimators.access import networks_of
+from bnens._estimators.access import ensemble_of
 from bnens._estimators.base import read_labeled
 from bnens.exceptions import ParameterError
 
@@ -28,8 +28,8 @@ def to_networkx(model_or_network: Any) -> Any:
     """
     import networkx as nx
 
-    networks = networks_of(model_or_network)
-    schema = networks[0].schema
+    ensemble = ensemble_of(model_or_network)
+    networks, schema = ensemble.networks, ensemble.counts.schema
     graph = nx.DiGraph(target=schema.target)
     graph.add_node(schema.target, role="class", kind="categorical")
     used = {name for network in networks for name in network.structure.features}

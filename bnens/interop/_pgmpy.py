@@ -108,6 +108,8 @@ def to_evidence(model_or_network: Any, X: Any) -> list[dict[str, Label]]:
     """
     networks = networks_of(model_or_network)
     schema = networks[0].schema
+    if any(network.schema != schema for network in networks):  # then each has states of its own
+        only_network(model_or_network)
     encoded = schema.encode(X)
     rows: list[dict[str, Label]] = [{} for _ in range(len(encoded))]
     for name in key_of(schema, {name for network in networks for name in network.structure.features}):

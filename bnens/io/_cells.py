@@ -43,10 +43,10 @@ def conform(cells: pd.Series, schema: Schema, *, from_text: bool) -> pd.Series:
     if from_text:
         cells = _clean(cells)
     if cells.name == schema.target:
-        return _as_levels(cells, schema.classes)
+        return as_levels(cells, schema.classes)
     column = schema[str(cells.name)]
     if column.kind == "categorical":
-        return _as_levels(cells, column.levels)
+        return as_levels(cells, column.levels)
     if not from_text:
         return cells
     cells = cells.mask(cells.str.lower().isin(_MISSING_NUMBERS))
@@ -63,7 +63,7 @@ def _clean(cells: pd.Series) -> pd.Series:
     return text.mask(text.isin(_MISSING))
 
 
-def _as_levels(cells: pd.Series, levels: Sequence[Label]) -> pd.Series:
+def as_levels(cells: pd.Series, levels: Sequence[Label]) -> pd.Series:
     exact = {(type(level), level): level for level in levels}
     by_meaning: dict[Label, list[Label]] = {}
     for level in levels:

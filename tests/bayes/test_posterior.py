@@ -10,7 +10,6 @@ from scipy import stats
 
 import bnens
 from bnens import bayes
-from bnens._estimators.base import NetworkModel
 from bnens.exceptions import ParameterError
 from tests.helpers import CARDS, discrete_table, mixed_table, public_data, table_for
 
@@ -89,7 +88,7 @@ def test_arviz_takes_the_result_as_it_is(tmp_path):
     )
 
 
-@pytest.mark.parametrize("card", [card for card in CARDS if isinstance(bnens.from_card(card), NetworkModel)])
+@pytest.mark.parametrize("card", [card for card in CARDS if card != "negative_correlation"])
 def test_any_network_of_the_catalogue_has_a_posterior(card):
     model = bnens.from_card(card)
     X, y = table_for(model, 0)

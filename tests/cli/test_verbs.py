@@ -50,6 +50,22 @@ def test_the_forest_is_the_default_and_explains(run, table):
     np.testing.assert_allclose(predicted["evidence_n0"], bnens.explain(bnens.load("m"), table[0])["n0"])
 
 
+def test_diversity_of_a_model_and_of_its_predictions(run, table):
+    X, y = table
+    run("fit", "train.csv", "--model", "subspace_nb", "-o", "m")
+    assert "q_statistic" in run("diversity", "m", "train.csv").out
+    pd.DataFrame(bnens.members.member_predictions(bnens.load("m"), X)).assign(truth=y).to_csv("votes.csv", index=False)
+    assert run("diversity", "votes.csv", "--json").out == run("diversity", "m", "train.csv", "--json").out
+    assert "labeled rows too" in run("diversity", "m", status=2).err
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_every_card_fits_predicts_and_shows(run, card):
+    run("fit", "sample:iris", "--model", card, "-o", "m")
+    assert run("predict", "m", "sample:iris").out.splitlines()[1].startswith("setosa,")
+    assert "petal width (cm)" in run("inspect", "m").out
+
+
 def test_models(run):
     assert [card["name"] for card in json.loads(run("models", "--json").out)] == CARDS
     assert "criterion" in run("models", "tan").out

@@ -7,7 +7,7 @@ import pytest
 from sklearn.base import clone
 
 import bnens
-from bnens._estimators.base import CountModel, seeded
+from bnens._estimators.base import seeded
 from tests.helpers import CARDS, table_for
 
 
@@ -15,7 +15,7 @@ def make(card, **overrides):
     return seeded(bnens.from_card(card, **overrides), 0)
 
 
-COUNTED = {card: make(card) for card in CARDS if isinstance(make(card), CountModel)}
+COUNTED = {card: make(card) for card in CARDS if hasattr(make(card), "partial_fit")}
 COUNTED |= {
     "category": make("tan", missing="category", numeric="quantile"),
     "back-off": make("kdb", prior=bnens.BackOff()),
@@ -23,6 +23,12 @@ COUNTED |= {
     "evidence": make("irsade", selection="evidence", subspace_size=5, n_estimators=4),
 }
 EVERY = {card: make(card) for card in CARDS} | COUNTED
+EVERY |= {
+    "nested": make("bagged_nb", estimator=make("negative_correlation", max_iter=20), n_estimators=2, combiner="bks"),
+    "pruned forest": make(
+        "pruned_ade", ensemble=make("forest", n_estimators=5), n_keep=3, combiner="decision_templates"
+    ),
+}
 
 
 @pytest.fixture(params=[0, 1])
@@ -64,7 +70,9 @@ def test_spelling_index_threads_and_units_do_not_matter(model, seed):
         other["n0"], other["n1"] = other["n0"] * 1e6 + 5, other["n1"] / 1e4
     threads = {"n_jobs": 2} if "n_jobs" in model.get_params() else {}
     changed = clone(model).set_params(**threads).fit(other, y)
-    assert_same(changed.predict_proba(other), clone(model).fit(X, y).predict_proba(X))
+    # Stacking stops its search at a tolerance.
+    tolerance = 1e-5 if getattr(model, "combiner", None) == "stacked" else 1e-9
+    np.testing.assert_allclose(changed.predict_proba(other), clone(model).fit(X, y).predict_proba(X), atol=tolerance)
 
 
 @each(COUNTED)

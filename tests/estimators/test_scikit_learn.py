@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bnens
@@ -19,13 +20,20 @@ ESTIMATORS = [
     bnens.SubspaceADEClassifier(3, numeric="gaussian"),
     bnens.SemiSupervisedClassifier(),
     bnens.BayesForestClassifier(4),
+    bnens.SubspaceADEClassifier(3, combiner="stacked"),
+    bnens.BootstrapEnsembleClassifier(n_estimators=3),
+    bnens.BootstrapEnsembleClassifier(DecisionTreeClassifier(), 3, combiner="naive_bayes"),
+    bnens.SubspaceEnsembleClassifier(n_estimators=3, max_features=0.8),
+    bnens.PrunedEnsembleClassifier(bnens.SubspaceADEClassifier(4), 2),
+    bnens.NegativeCorrelationClassifier(3, max_iter=30),
     bnens.Discretizer(),
     bnens.Discretizer("quantile"),
 ]
+RESAMPLING = (bnens.BayesForestClassifier, bnens.BootstrapEnsembleClassifier, bnens.NegativeCorrelationClassifier)
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, bnens.BayesForestClassifier):
+    if isinstance(estimator, RESAMPLING):
         return {"check_sample_weight_equivalence_on_dense_data": "it resamples, folds or leaves out whole rows"}
     return {}
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import combinations
 from typing import Any
@@ -16,12 +16,14 @@ from bnens._core.ensemble import Ensemble
 from bnens._core.fitting import Fitting, Scope, all_subsets
 from bnens._core.learners.given import shaped
 from bnens._core.learners.scores import rank_features, triple_interaction
+from bnens._core.leave_one_out import held_out_outputs
 from bnens._core.members import PosteriorPool
 from bnens._core.network import Network
 from bnens._core.schema import Schema
 from bnens._core.structure import Structure
 from bnens._entropy import TOLERANCE
 from bnens._progress import track
+from bnens.combiners import TRAINED, Combiner, fit_combiner
 from bnens.exceptions import DataError, ParameterError
 
 SELECTIONS = ("interaction", "accuracy", "conditional", "evidence", "fork", "collider")
@@ -52,6 +54,7 @@ class AveragedLearner:
 
     subspaces: Sequence[Scope]
     selection: str
+    combiner: str = "mean"
     keep_rest: bool = True
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
@@ -72,7 +75,11 @@ class AveragedLearner:
             decision = self._decide(fitting, tuple(subspace[:3]), member)
             members.append(member(decision["shape"], tuple(subspace)))
             decisions.append({"features": tuple(subspace), **decision})
-        return Ensemble(fitting.counts, tuple(members), tuple(decisions))
+        ensemble = Ensemble(fitting.counts, tuple(members), tuple(decisions), Combiner(self.combiner))
+        if self.combiner not in TRAINED:
+            return ensemble
+        outputs, sample = held_out_outputs(ensemble, fitting.rows)
+        return replace(ensemble, combiner=fit_combiner(self.combiner, outputs, sample.labels, sample.weights))
 
     def _check_kinds(self, schema: Schema) -> None:
         used = key_of(schema, {name for subspace in self.subspaces for name in subspace})
