@@ -1,10 +1,12 @@
 """Levels and class labels as plain Python values, in one fixed order."""
 
+import datetime
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bnens._arguments import listing
 from bnens.exceptions import DataError
@@ -14,6 +16,12 @@ Label = str | int | float | bool
 
 def plain(value: Any) -> Label:
     """A value as a built-in string, number or boolean; anything else by its text."""
+    if type(value) is str:
+        return value
+    if isinstance(value, np.datetime64 | datetime.date):  # one spelling, whatever the container or the unit
+        return str(pd.Timestamp(value))
+    if isinstance(value, np.timedelta64 | datetime.timedelta):
+        return str(pd.Timedelta(value))
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
     if isinstance(value, str | int | float):
@@ -30,7 +38,7 @@ def factorize(values: Any) -> tuple[np.ndarray, list[Any]]:
     """Codes (n_rows,), with -1 for missing, and the distinct values in order of appearance."""
     try:
         codes, distinct = pd.factorize(values)
-    except TypeError:  # cells that hold lists or dicts
+    except (TypeError, pa.ArrowException):  # cells that hold lists or dicts
         cells = [value if pd.api.types.is_hashable(value) else str(value) for value in values]
         codes, distinct = pd.factorize(np.fromiter(cells, dtype=object))
     return codes, list(distinct)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bnens._labels import Label, factorize, plain, sorted_labels
 from bnens._limits import MAX_LEVELS
@@ -114,6 +115,10 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
 
 
 def _convert(name: str, values: pd.Series) -> np.ndarray:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
+    if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM":
+        values = pa.array(values).to_pandas().set_axis(values.index)
     held = pd.api.types.infer_dtype(values, skipna=True)
     if held in _TIMES:
         values = (pd.to_datetime(values, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()

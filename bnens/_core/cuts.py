@@ -7,12 +7,21 @@ import numpy as np
 from bnens._kernel import kernel
 
 STRATEGIES = ("mdl", "quantile", "uniform")
+# With the forest's quantiles, this keeps a column's codes within a byte.
+_MOST_SUPERVISED = 100
 
 
 def learn_cuts(
     strategy: str, n_bins: int, values: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> tuple[float, ...]:
-    """Increasing cuts for `values` (n_rows,), where NaN is missing. Only "mdl" reads the labels."""
+    """Increasing cuts for `values` (n_rows,), where NaN is missing. Only "mdl" reads the labels.
+
+    The forest's "fine" is the quantile cuts and the MDL ones together, so that a rare class can be cut off too.
+    """
+    if strategy == "fine":
+        supervised = learn_cuts("mdl", n_bins, values, labels, weights)
+        thinned = supervised[:: 1 + len(supervised) // _MOST_SUPERVISED]
+        return tuple(sorted({*learn_cuts("quantile", n_bins, values, labels, weights), *thinned}))
     usable = ~np.isnan(values)
     if strategy == "mdl":
         usable &= labels >= 0

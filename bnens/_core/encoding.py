@@ -11,9 +11,10 @@ from bnens._arguments import listing
 from bnens._core.columns import Column, as_numbers, encode_discrete
 from bnens._core.table import Table
 from bnens._labels import Label
-from bnens.exceptions import UnseenCategoryWarning
+from bnens.exceptions import DataError, UnseenCategoryWarning
 
 _EXAMPLES = 3
+_LARGEST = 1e140
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ class Encoder:
         values = np.empty((len(self._gaussian), size))
         for (column, raw), out in zip(self._gaussian, values, strict=True):
             out[:] = as_numbers(column.name, raw[rows])
+            if (np.abs(out) > _LARGEST).any():
+                raise DataError(
+                    f"Column {column.name!r} holds numbers beyond {_LARGEST:g}, too large to square. Rescale it."
+                )
         return Encoded(codes, values)
 
     def __enter__(self) -> Self:

@@ -60,7 +60,7 @@ class Network:
 
         A Gaussian feature has the columns "intercept", "slope on <parent>" and "variance".
         """
-        schema, parameters = self.schema, self._parameters
+        name, schema, parameters = str(name), self.schema, self._parameters
         if name == self.target:
             return pd.DataFrame([parameters.classes], columns=pd.Index(schema.classes, name=name))
         if name not in self.structure.parents:

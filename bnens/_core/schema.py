@@ -1,6 +1,7 @@
 """The frozen description of a table: its columns' levels and cuts, and its classes."""
 
 import numbers
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -175,6 +176,10 @@ def align(X: Any, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
         if len(table.names) != len(names):
             raise DataError(
                 f"X has {len(table.names)} features, but {reader} is expecting {len(names)} features as input."
+            )
+        if table.naming == "headers" and table.names != names:
+            warnings.warn(
+                f"X has column names, but {reader} was fitted without. They are matched by position.", stacklevel=2
             )
         return Table(names, table.columns, naming, table.n_rows)
     by_name = dict(zip(table.names, table.columns, strict=True))

@@ -57,6 +57,8 @@ def _foreign_frame(X: Any) -> Any:
     for name, dtype in zip(getattr(X, "columns", ()), getattr(X, "dtypes", ()), strict=False):
         if type(dtype).__name__ == "Categorical":
             frame[name] = frame[name].astype(object)
+        elif str(dtype) in ("Int64", "UInt64") and frame[name].dtype.kind == "f":  # floats would merge large codes
+            frame[name] = X[name].to_pandas(use_pyarrow_extension_array=True)
     return frame
 
 
@@ -74,6 +76,10 @@ def _from_array(X: Any) -> Table:
     array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
     if np.ma.is_masked(X):
         array = np.where(X.mask, np.array(None), array)
+    if array.ndim == 0:
+        raise DataError(
+            f"X must be a 2D table, not a {type(X).__name__}. Give a DataFrame, an array or a list of rows."
+        )
     if array.ndim != 2:
         raise DataError(
             f"X must be a 2D table with equally long rows, but its shape is {array.shape}. "

@@ -48,7 +48,7 @@ class LabeledTable:
         if not unlabeled and (absent := np.flatnonzero((codes < 0) & kept)).size:
             raise DataError(
                 f"The target {target!r} is missing (NaN) in {absent.size:,} rows, first at position "
-                f"{absent[0]}. Drop those rows, or learn from them with SemiSupervisedClassifier."
+                f"{absent[0]}. Drop those rows. Only fitting a SemiSupervisedClassifier can use them."
             )
         occurs = np.bincount(codes[kept] + 1, minlength=len(found) + 1)[1:] > 0
         occurring = [label for label, used in zip(found, occurs, strict=True) if used]

@@ -62,7 +62,7 @@ class BayesForestClassifier(NetworkEnsemble):
         self.random_state = random_state
 
     def _reading(self) -> Reading:
-        return Reading(self.categorical_features, "quantile", _FINE_BINS, missing_level=True, cut_rows=_CUT_ROWS)
+        return Reading(self.categorical_features, "fine", _FINE_BINS, missing_level=True, cut_rows=_CUT_ROWS)
 
     def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
         size, max_parents = (

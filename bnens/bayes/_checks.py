@@ -67,7 +67,7 @@ class _Statistics:
         self._features = [name for name in schema.features if name in network.structure.parents]
         self._gaussian = [name for name in self._features if schema[name].kind == "gaussian"]
         self._labels, self._n_classes = labels, len(schema.classes)
-        self._sizes = np.array([schema[name].n_states or _QUARTERS for name in self._features])
+        self._sizes = np.array([schema[name].n_states or _QUARTERS for name in self._features], dtype=np.int64)
         positions = range(len(self._features))
         sets: list[tuple[int, ...]] = list(combinations(positions, 2))
         if math.comb(len(positions), 3) <= _MAX_TRIPLES:
@@ -81,11 +81,13 @@ class _Statistics:
 
     def __call__(self, cells: dict[str, np.ndarray]) -> np.ndarray:
         """(n_tables, n_checks), from each feature's cells (n_tables, n_rows)."""
-        shapes, cells = [], dict(cells)
+        shapes, cells, n_tables = [], dict(cells), len(next(iter(cells.values())))
         for name in self._gaussian:
             cells[name], standard = self._within_classes(cells[name])
             shapes += [(standard**power).sum(axis=1) / max(standard.shape[1], 1) for power in (3, 4)]
-        codes = np.stack([cells[name] for name in self._features], axis=1).astype(np.int32)
+        codes = np.empty((n_tables, len(self._features), len(self._labels)), dtype=np.int32)
+        for position, name in enumerate(self._features):
+            codes[:, position] = cells[name]
         bits = [_dependences(table, self._labels, self._n_classes, self._sizes, self._sets) for table in codes]
         return np.column_stack([np.array(bits) / math.log(2), *shapes])
 

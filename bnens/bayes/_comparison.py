@@ -30,7 +30,8 @@ def compare(models: Mapping[str, Any] | Iterable[Any], X: Any, y: Any, sample_we
     Returns
     -------
     A row for each model, the best first: `rank` from 0, `elpd_loo` and its standard error `se`, `elpd_diff` (how far
-    below the best, never negative) and its standard error `dse`, and `learned_structure`.
+    below the best, never negative) and its standard error `dse`, and `learned_structure`, which is None for a bare
+    Network, as it does not record where its structure came from.
     """
     pointwise, learned = {}, {}
     for name, model in named_models(models).items():
@@ -41,7 +42,7 @@ def compare(models: Mapping[str, Any] | Iterable[Any], X: Any, y: Any, sample_we
         batch = training_batch(ensemble.counts, X, y, sample_weight)
         probabilities = ensemble.pool(leave_one_out(batch), batch.encoded, held_out_weights(batch))
         pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
-        learned[name] = isinstance(model, TableClassifier) and model._selects_structure()
+        learned[name] = model._selects_structure() if isinstance(model, TableClassifier) else None
     if flattered := [name for name, flag in learned.items() if flag]:
         warnings.warn(
             f"{', '.join(flattered)}: a structure learned from these same rows looks better here than it is. "

@@ -12,6 +12,7 @@ from bnens._core.ensemble import Ensemble
 from bnens._core.forest.member import SparseNetwork
 from bnens._core.members import LogJoint, unchanged
 from bnens._core.network import Network
+from bnens._core.priors import BackOff
 from bnens._core.threads import split_rows
 from bnens._estimators.access import ensemble_of
 from bnens._progress import track
@@ -66,6 +67,10 @@ def predict_interval(
         probabilities[:, run] = ensemble.pool(_drawn_joint(rows, batch, run.stop - run.start, (seed, run.start)), rows)
         if run.stop == draws:
             ends[:, block] = np.quantile(probabilities, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
+    if isinstance(ensemble.networks[0].prior.tables, BackOff):
+        # Tiny pseudo-counts skew the draws so far that the prediction, which rests on their means, can fall outside.
+        predicted = ensemble.proba(encoded)
+        return Interval(np.minimum(ends[0], predicted), np.maximum(ends[1], predicted))
     return Interval(*ends)
 
 

@@ -49,7 +49,7 @@ def test_held_out_factors_equal_refitting_without_the_row():
     weights, schema = np.random.default_rng(0).uniform(0.5, 3, 30), bnens.Schema.learn(X, y)
     codes, sizes = schema.encode(X).codes.astype(np.uint32), np.array([column.n_states for column in schema.columns])
     factors, labels = np.empty((3, 3, 30)), pd.factorize(y, sort=True)[0].astype(np.int32)
-    held_out_factors(codes, sizes, np.array([1, 2, 0]), labels, weights, 2.0, np.zeros(200), factors)
+    held_out_factors(codes, sizes, np.array([1, 2, 0]), labels, weights, weights, 2.0, np.zeros(200), factors)
     for depth, parents in enumerate([[], ["c"], ["c", "a"]]):
         for row in range(30):
             model = ANBClassifier({"b": parents}, prior=BackOff(2))
@@ -96,8 +96,8 @@ def test_intervals(fitted):
     rows = X[:30].assign(flag=X["flag"][:30].astype(object).mask(X.index[:30] < 10))
     lower, upper = bayes.predict_interval(model, rows, train=(X, y), draws=300, random_state=0)
     point = model.predict_proba(rows)
-    moderate = np.abs(point - 0.5) < 0.48  # nearer the ends, a skewed posterior can have its mean outside
-    assert ((lower <= point) & (point <= upper))[moderate].all()
+    assert ((lower <= point) & (point <= upper)).all()
+    assert 0.02 < (upper - lower).mean() < 0.3
     network = max(model.networks_, key=lambda network: len(network.structure.arcs))
     dense = ANBClassifier(network.structure, prior=BackOff(2)).partial_fit(X, y, schema=network.schema)
     expected = bayes.predict_interval(dense, X[:10], draws=6000, random_state=0)
@@ -142,3 +142,21 @@ def test_junk_columns_cost_little(name):
         cross_validate("forest", table, y, n_repeats=repeats).summary["error"]["forest"] for table in tables
     )
     assert max(junk) <= clean + 0.015
+
+
+def test_a_frequency_table():
+    X = pd.DataFrame({"a": list("uuvv")})
+    model = BayesForestClassifier(random_state=0).fit(X, [0, 1, 0, 1], [900, 100, 100, 900])
+    np.testing.assert_allclose(model.predict_proba(X)[:, 0], [0.9, 0.9, 0.1, 0.1], atol=0.01)
+
+
+@pytest.mark.parametrize(("n_rows", "n_rare"), [(20_000, 30), (2000, 4)])
+def test_a_rare_class_that_one_cut_separates(n_rows, n_rare):
+    y = np.arange(n_rows) < n_rare
+    X = np.random.default_rng(0).normal(size=(n_rows, 3)) + np.outer(y, [20, 0, 0])
+    np.testing.assert_array_equal(BayesForestClassifier(8, random_state=0).fit(X, y).predict(X), y)
+
+
+def test_a_member_with_no_features_can_be_checked():
+    X, y = pd.DataFrame({"constant": [1.0] * 4}), [0, 1, 0, 1]
+    assert bayes.check(BayesForestClassifier(1).fit(X, y), X, y).empty

@@ -81,3 +81,21 @@ def test_unsupervised_cuts():
     uniform = Discretizer("uniform", n_bins=4).fit(X)
     assert uniform.cuts_["x"].tolist() == [5, 10, 15]
     assert uniform.transform(X)["x"].cat.codes.tolist() == [0] * 6 + [1, 3, -1]
+
+
+def test_the_same_values_in_other_containers():
+    days = pd.Series(pd.date_range("2020-01-01", periods=40))
+    y = np.arange(40) < 20
+    for declared in ("auto", "all"):
+        model = NaiveBayesClassifier(categorical_features=declared).fit(pd.DataFrame({"day": days}), y)
+        for other in (days.astype("timestamp[ns][pyarrow]"), days.astype("datetime64[s]"), days.astype("category")):
+            assert model.score(pd.DataFrame({"day": other}), y) == 1
+    codes = pl.DataFrame({"code": [2**60, 2**60 + 1, None]})
+    assert Schema.learn(codes, [0, 1, 1], categorical_features="all")["code"].levels == (2**60, 2**60 + 1)
+
+
+def test_what_cannot_be_read_safely_is_said():
+    with pytest.raises(DataError, match="too large to square"):
+        NaiveBayesClassifier(numeric="gaussian").fit([[1e200], [2e200]], [0, 1])
+    with pytest.warns(UserWarning, match="matched by position"):
+        NaiveBayesClassifier().fit([[1], [2]], [0, 1]).predict(pd.DataFrame({"size": [1]}))

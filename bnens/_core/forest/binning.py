@@ -28,6 +28,15 @@ def random_cuts(
     return replace(column, cuts=tuple(column.cuts[start - 1] for start in np.flatnonzero(starts)))
 
 
+def best_cut_surplus(column: Column, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """The bits that the best single cut gains beyond its price. Noise gains b bits about once in 2^b times."""
+    surplus = np.zeros(len(column.cuts) + 1)
+    _score_cuts(
+        _cumulative_counts(codes, len(surplus), np.zeros_like(codes), labels, weights), 0, len(surplus), surplus
+    )
+    return float(surplus.max())
+
+
 def coarse_codes(fine: Column, coarse: Column) -> np.ndarray:
     """For each code of a binned column, its code under a subset of its cuts."""
     bins = np.searchsorted(coarse.cuts, [*fine.cuts, np.inf])

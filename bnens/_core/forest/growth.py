@@ -18,14 +18,16 @@ def held_out_factors(
     family: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
+    removed: np.ndarray,
     strength: float,
     scratch: np.ndarray,
     factors: np.ndarray,
 ) -> None:
     """Fill factors[d], (n_classes, n_rows), with P(x | class, first d parents) as counted without each row.
 
-    `family` lists the child and then its parents. `scratch` is zero before and after, and has room for the dense
-    table with one more state of the child, where each context keeps its total.
+    Leaving a row out takes `removed` of its weight. `family` lists the child and then its parents. `scratch` is zero
+    before and after, and has room for the dense table with one more state of the child, where each context keeps
+    its total.
     """
     n_classes, n_rows = factors.shape[1:]
     child, size = codes[family[0]], sizes[family[0]]
@@ -35,7 +37,7 @@ def held_out_factors(
         overall[child[row]] += weights[row]
     weight = overall.sum()
     for row in range(n_rows):
-        base[row] = (overall[child[row]] - weights[row] + 1) / (weight - weights[row] + size)
+        base[row] = (overall[child[row]] - removed[row] + 1) / (weight - removed[row] + size)
     for depth in range(len(family)):
         if depth:
             parent = codes[family[depth]]
@@ -50,14 +52,14 @@ def held_out_factors(
         for k in range(n_classes):
             lower, factor, counts = factors[depth - 1, k] if depth else base, factors[depth, k], scratch[k:]
             for row in range(n_rows):
-                own = weights[row] * (labels[row] == k)
+                own = removed[row] * (labels[row] == k)
                 factor[row] = (counts[cells[row]] - own + strength * lower[row]) / (
                     counts[totals[row]] - own + strength
                 )
         for row in range(n_rows):
             scratch[cells[row] + labels[row]] = scratch[totals[row] + labels[row]] = 0.0
     for row in range(n_rows):
-        if overall[child[row]] == weights[row]:  # without this row, training never met the value
+        if overall[child[row]] == removed[row]:  # without this row, training never met the value
             factors[: len(family), :, row] = 1.0
 
 
@@ -102,6 +104,7 @@ def grow(
     families: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
+    removed: np.ndarray,
     posterior: np.ndarray,
     strength: float,
     scratch: np.ndarray,
@@ -111,14 +114,14 @@ def grow(
     An offer may replace the child's factor by one with any number of the first parents, or remove it. Returns for
     each feature the offer that it kept and how many of its parents (-1 if it has no factor), and its share of the gain.
     """
-    n_features, shares = len(codes), weights / weights.mean()
+    n_features, shares = len(codes), weights / removed.mean()
     kept, depths, credit = np.full(n_features, -1), np.full(n_features, -1), np.zeros(n_features)
     held, factors = np.empty((n_features, *posterior.shape)), np.ones((families.shape[1] + 1, *posterior.shape))
     sums = np.empty((3, len(labels)))
     loss = _brier(posterior, factors[-1], labels, shares, sums)
     for offer in range(len(families)):
         child, length = families[offer, 0], (families[offer] >= 0).sum()
-        held_out_factors(codes, sizes, families[offer, :length], labels, weights, strength, scratch, factors)
+        held_out_factors(codes, sizes, families[offer, :length], labels, weights, removed, strength, scratch, factors)
         present = depths[child] >= 0
         if present:
             _update(posterior, held[child], True, sums[0])

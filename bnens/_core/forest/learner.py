@@ -14,7 +14,7 @@ from bnens._core.fitting import families
 from bnens._core.forest.binning import coarse_codes, random_cuts
 from bnens._core.forest.growth import grow
 from bnens._core.forest.member import ForestMember, Recoder, SparseNetwork
-from bnens._core.forest.screening import MOST_FEATURES, Screening, screen
+from bnens._core.forest.screening import MOST_FEATURES, Screening, one_observation, screen
 from bnens._core.priors import BackOff, Prior
 from bnens._core.rows import Rows
 from bnens._core.schema import Schema
@@ -84,8 +84,11 @@ def _plan_member(
     cells = np.cumprod(np.where(offers >= 0, sizes[offers] + 1.0, 1.0), axis=1)
     offers[cells > _most_cells(schema)] = -1
     scratch = np.zeros(int(cells[offers >= 0].max()) * len(schema.classes))
-    prior = _held_out_prior(sample, len(schema.classes))
-    kept, depths, gains = grow(codes, sizes, offers, sample.labels, sample.weights, prior, _SMOOTHING.strength, scratch)
+    removed = one_observation(sample.weights)
+    prior = _held_out_prior(sample, removed, len(schema.classes))
+    kept, depths, gains = grow(
+        codes, sizes, offers, sample.labels, sample.weights, removed, prior, _SMOOTHING.strength, scratch
+    )
     names = [schema.features[position] for position in positions]
     parents = {
         names[i]: [names[j] for j in offers[kept[i], 1 : depth + 1]] for i, depth in enumerate(depths) if depth >= 0
@@ -108,9 +111,9 @@ def _offer_parents(dependence: np.ndarray, max_parents: int, random: np.random.G
     return np.column_stack([np.arange(len(noisy)) % size, parents])
 
 
-def _held_out_prior(sample: Batch, n_classes: int) -> np.ndarray:
-    own = sample.weights * (sample.labels == np.arange(n_classes)[:, None])
-    weights = own.sum(axis=1, keepdims=True) - own + 1
+def _held_out_prior(sample: Batch, removed: np.ndarray, n_classes: int) -> np.ndarray:
+    own = sample.labels == np.arange(n_classes)[:, None]
+    weights = np.bincount(sample.labels, sample.weights, n_classes)[:, None] - own * removed + 1
     return weights / weights.sum(axis=0)
 
 

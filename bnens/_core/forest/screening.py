@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 
 from bnens._core.encoding import Batch
+from bnens._core.forest.binning import best_cut_surplus
 from bnens._core.schema import Schema
 from bnens._kernel import kernel
 
@@ -51,18 +52,29 @@ class Screening:
         return np.flatnonzero(self.p_values <= passing.max(initial=-1.0))
 
 
+def one_observation(weights: np.ndarray) -> np.ndarray:
+    """The weight of one observation in each row: whole numbers count repeats, and others weigh a single one."""
+    return np.ones_like(weights) if (weights == np.round(weights)).all() else weights
+
+
 def screen(schema: Schema, sample: Batch, most_levels: int) -> Screening:
     """Dependence is Pearson's chi-square beyond its degrees of freedom, so that many levels earn nothing."""
     codes, sizes = _coarsen(schema, sample)
     n_classes, every = len(schema.classes), np.arange(len(sizes))
     # Uneven weights make a sample worth fewer rows than it has.
-    weights = sample.weights * sample.weights.sum() / (sample.weights @ sample.weights)
+    weights = sample.weights * sample.weights.sum() / (sample.weights @ one_observation(sample.weights))
     alone = np.array(
         [_chi_square(codes[j], sizes[j], sample.labels, n_classes, codes[j] * 0, 1, weights) for j in every]
     )
     p_alone, excess = _p_value(alone), np.round(alone[:, 0] - alone[:, 1], 6)
-    usable = every[(alone[:, 1] > 0) & (sizes <= most_levels)]
-    features = np.sort(usable[np.argsort(-excess[usable] / np.sqrt(alone[usable, 1]), kind="stable")[:MOST_FEATURES]])
+    for j, column in enumerate(schema.columns):
+        if column.cuts:  # coarse bins can hide a rare class that one cut parts from the rest
+            surplus = best_cut_surplus(column, sample.encoded.codes[j].astype(np.uint32), sample.labels, weights)
+            p_alone[j], excess[j] = min(p_alone[j], 2.0 ** -max(surplus, 0)), max(excess[j], round(surplus, 6))
+    usable = every[((alone[:, 1] > 0) | (p_alone < 1)) & (sizes <= most_levels)]
+    features = np.sort(
+        usable[np.argsort(-excess[usable] / np.sqrt(np.maximum(alone[usable, 1], 1)), kind="stable")[:MOST_FEATURES]]
+    )
     rows = slice(None, None, -(-len(sample) // _PAIR_ROWS))
     some = np.ascontiguousarray(codes[features, rows]), sample.labels[rows].copy(), weights[rows].copy()
     together, given = _pair_tests(*some, sizes[features], n_classes)
