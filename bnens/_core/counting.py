@@ -8,12 +8,13 @@ from bnens._core.counts import Counts, is_gaussian, key_of
 from bnens._core.encoding import Batch
 from bnens._core.layout import Layout, lay_out, padded_shape, table_cells
 from bnens._core.moments import Moments, measure
+from bnens._core.pair_counting import PairCounter
 from bnens._core.schema import Schema
 from bnens._kernel import kernel
 from bnens._limits import MAX_CELLS
 from bnens.exceptions import StructureError
 
-_CHUNK = 1024
+_CHUNK = 4096
 
 
 class Tally:
@@ -25,14 +26,17 @@ class Tally:
         self._gaussian = [key for key in keys if is_gaussian(schema, key)]
         self._discrete = [key for key in keys if not is_gaussian(schema, key)]
         check_cells(schema, self._discrete)
-        self._layout = lay_out(schema, self._discrete, len(schema.classes))
+        layout = lay_out(schema, self._discrete, len(schema.classes))
+        self._pairs = PairCounter(schema, dict(zip(self._discrete, layout.offsets.tolist(), strict=False)))
+        self._layout, self._rest = layout, np.flatnonzero([key not in self._pairs.keys for key in self._discrete])
 
     def __call__(self, batches: Iterable[Batch]) -> Counts:
         schema, n_classes = self._schema, len(self._schema.classes)
         flat = np.zeros(self._layout.offsets[-1])
         moments = {key: Moments.zeros(n_classes, len(key)) for key in self._gaussian}
         for batch in batches:
-            _count(batch.encoded.codes, batch.labels, batch.weights, self._layout, flat)
+            self._pairs.add(batch, flat)
+            _count(batch.encoded.codes, batch.labels, batch.weights, self._layout, self._rest, flat)
             for key in moments:
                 values = batch.encoded.values[[schema._slots[name] for name in key]]
                 moments[key] += measure(values, batch.labels, batch.weights, n_classes)
@@ -57,14 +61,14 @@ def check_cells(schema: Schema, scopes: Sequence[Sequence[str]], advice: str = "
 
 
 @kernel
-def _count(codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, layout: Layout, flat: np.ndarray) -> None:
-    """Add each row's weight to its cell of every table. Each feature of `codes` is contiguous."""
+def _count(codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, layout: Layout, tables: np.ndarray, flat: np.ndarray) -> None:
+    """Add each row's weight to its cell of each of these tables. Each feature of `codes` is contiguous."""
     offsets, starts, slots, strides = layout
     cells = np.empty(_CHUNK, dtype=np.uint32)
     for first in range(0, len(labels), _CHUNK):
         chunk_labels, chunk_weights = labels[first : first + _CHUNK], weights[first : first + _CHUNK]
         size = len(chunk_labels)
-        for table in range(len(offsets) - 1):
+        for table in tables:
             for row in range(size):
                 cells[row] = offsets[table] + chunk_labels[row]
             for variable in range(starts[table], starts[table + 1]):

@@ -9,6 +9,7 @@ import numpy as np
 
 from bnens._arguments import listing
 from bnens._core.columns import Column, as_numbers, encode_discrete
+from bnens._core.number_codes import LONG, NumberCoder
 from bnens._core.table import Table
 from bnens._labels import Label
 from bnens.exceptions import DataError, UnseenCategoryWarning
@@ -63,13 +64,17 @@ class Encoder:
         self._discrete = [pair for pair in pairs if pair[0].kind != "gaussian"]
         self._gaussian = [pair for pair in pairs if pair[0].kind == "gaussian"]
         self._type = code_type(columns)
+        discrete = (position for position, column in enumerate(columns) if column.kind != "gaussian")
+        slots = {position: slot for slot, position in enumerate(discrete)}
+        self._numbers = NumberCoder(columns, table, slots if table.n_rows >= LONG else {})
         self._unseen: dict[str, list[Label]] = {}
 
     def encode(self, rows: np.ndarray | slice = slice(None)) -> Encoded:
         size = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         codes = np.empty((len(self._discrete), size), dtype=self._type)
-        for (column, raw), out in zip(self._discrete, codes, strict=True):
-            if unseen := encode_discrete(column, raw[rows], out):
+        for slot in np.flatnonzero(~self._numbers.fill(rows, codes)):
+            column, raw = self._discrete[slot]
+            if unseen := encode_discrete(column, raw[rows], codes[slot]):
                 self._unseen.setdefault(column.name, unseen[:_EXAMPLES])
         values = np.empty((len(self._gaussian), size))
         for (column, raw), out in zip(self._gaussian, values, strict=True):

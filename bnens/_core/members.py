@@ -10,6 +10,8 @@ import numpy as np
 from bnens._core.counts import Counts, key_of
 from bnens._core.encoding import Encoded
 from bnens._core.factors import Factors
+from bnens._core.joint_sums import JointSums
+from bnens._core.tree_sums import SAFE_PRODUCT
 from bnens._core.network import Network
 from bnens._core.scoring import log_normalize, normalize, safe_log
 from bnens._core.structure import Structure
@@ -125,13 +127,22 @@ class JointPool:
         return JointPool(replace(self.fallback, counts=counts), self.min_support)
 
     def proba(self, encoded: Encoded) -> np.ndarray:
-        return self.pool(_own_joint(encoded), encoded)
+        sums = self._sums(encoded.codes)
+        if (sums < SAFE_PRODUCT).any():
+            rows = np.flatnonzero(sums.min(axis=1) < SAFE_PRODUCT)
+            rest = encoded.take(rows)
+            sums[rows] = self.pool(_own_joint(rest), rest)
+        return sums / np.einsum("nk->n", sums)[:, None]
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return log_normalize(self._sum_joints(_own_joint(encoded), encoded, 0.0), self.fallback._classes)
 
     def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
         return normalize(self._sum_joints(log_joint, encoded, held_out), self.fallback._classes)
+
+    @cached_property
+    def _sums(self) -> JointSums:
+        return JointSums(self.networks, np.concatenate(self._supports) >= self.min_support)
 
     @cached_property
     def _supports(self) -> list[np.ndarray]:
@@ -145,5 +156,6 @@ class JointPool:
         usable = usable - held_out >= self.min_support
         total[usable.any(axis=0)] = -np.inf
         for network, rows in zip(self.networks, usable, strict=True):
-            total[rows] = np.logaddexp(total[rows], log_joint(network, sum_out=False)[rows])
+            if rows.any():
+                total[rows] = np.logaddexp(total[rows], log_joint(network, sum_out=False)[rows])
         return total

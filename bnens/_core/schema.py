@@ -3,7 +3,7 @@
 import numbers
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from bnens._arguments import check_choice, check_integer, listing, suggestion
 from bnens._core.columns import Column, as_numbers, find_levels, is_numeric
 from bnens._core.cuts import STRATEGIES, learn_cuts
 from bnens._core.encoding import Encoded, Encoder
+from bnens._core.number_codes import LONG, whole_levels
+from bnens._core.threads import map_threads
 from bnens._core.table import Naming, Table, sample_rows
 from bnens._core.targets import LabeledTable, check_classes
 from bnens._labels import Label, as_column
@@ -118,32 +120,34 @@ class Reading:
         return cls(categorical_features, strategy, n_bins, missing_level)
 
 
-def learn_schema(labeled: LabeledTable, reading: Reading) -> Schema:
-    columns = learn_columns(labeled.table, labeled.labels, labeled.weights, reading)
+def learn_schema(labeled: LabeledTable, reading: Reading, n_jobs: int | None = None) -> Schema:
+    columns = learn_columns(labeled.table, labeled.labels, labeled.weights, reading, n_jobs)
     return Schema(columns, labeled.classes, labeled.target, labeled.table.naming)
 
 
-def learn_columns(table: Table, labels: np.ndarray, weights: np.ndarray, reading: Reading) -> tuple[Column, ...]:
-    declared = _declared_categorical(reading.categorical_features, table)
+def learn_columns(
+    table: Table, labels: np.ndarray, weights: np.ndarray, reading: Reading, n_jobs: int | None = None
+) -> tuple[Column, ...]:
+    declared = declared_categorical(reading.categorical_features, table)
+    wholes = whole_levels(table, [i for i, name in enumerate(table.names) if name in declared], n_jobs)
     rows = sample_rows(table.n_rows, reading.cut_rows or table.n_rows, seed=0)
-    columns = []
-    for name, values in zip(table.names, table.columns, strict=True):
-        missing_level = reading.missing_level and bool(pd.isna(values).any())
+
+    def learn(position: int) -> Column:
+        name, values = table.names[position], table.columns[position]
+        missing_level = reading.missing_level and values.dtype not in (int, bool) and bool(pd.isna(values).any())
         if name in declared or not is_numeric(name, values):
-            levels = find_levels(name, values)
+            levels = find_levels(name, wholes.get(position, values))
             # A variable needs one state at least, even if it is always missing.
-            columns.append(Column(name, "categorical", levels, missing_level=missing_level or not levels))
-        elif reading.strategy == "gaussian":
-            columns.append(Column(name, "gaussian"))
-        else:
-            cuts = learn_cuts(
-                reading.strategy, reading.n_bins, as_numbers(name, values[rows]), labels[rows], weights[rows]
-            )
-            columns.append(Column(name, "binned", cuts=cuts, missing_level=missing_level))
-    return tuple(columns)
+            return Column(name, "categorical", levels, missing_level=missing_level or not levels)
+        if reading.strategy == "gaussian":
+            return Column(name, "gaussian")
+        cuts = learn_cuts(reading.strategy, reading.n_bins, as_numbers(name, values[rows]), labels[rows], weights[rows])
+        return Column(name, "binned", cuts=cuts, missing_level=missing_level)
+
+    return tuple(map_threads(learn, range(len(table.names)), n_jobs if table.n_rows >= LONG else None))
 
 
-def _declared_categorical(declared: Any, table: Table) -> set[str]:
+def declared_categorical(declared: Any, table: Table) -> set[str]:
     if isinstance(declared, str) and declared in ("auto", "all"):
         return set(table.names if declared == "all" else ())
     if isinstance(declared, str) or not isinstance(declared, Iterable):
@@ -181,7 +185,7 @@ def align(X: Any, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
             warnings.warn(
                 f"X has column names, but {reader} was fitted without. They are matched by position.", stacklevel=2
             )
-        return Table(names, table.columns, naming, table.n_rows)
+        return replace(table, names=names, naming=naming)
     by_name = dict(zip(table.names, table.columns, strict=True))
     if absent := [name for name in names if name not in by_name]:
         raise DataError(

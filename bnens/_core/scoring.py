@@ -13,6 +13,7 @@ from bnens._core.gaussian_density import GaussianDensity
 from bnens._core.marginalization import Marginalizer
 from bnens._core.schema import Schema
 from bnens._core.structure import Structure
+from bnens._core.tree_sums import TreeSums
 from bnens._kernel import kernel
 
 
@@ -56,10 +57,23 @@ class Scorer:
         scores = self._factors.total(encoded.codes)
         scores += self._log_classes
         if sum_out and (encoded.codes.max(axis=1)[self._parent_slots] == self._parent_sizes).any():
-            self._marginalizer.add(encoded.codes, scores)
+            self._sum_out(encoded.codes, scores)
         if self._gaussian is not None:
             self._gaussian.add(encoded.values, scores)
         return scores
+
+    def _sum_out(self, codes: np.ndarray, scores: np.ndarray) -> None:
+        if self._tree is None:
+            self._marginalizer.add(codes, scores)
+        elif len(unsafe := self._tree.add(codes, scores)):
+            rest = scores[unsafe]
+            self._marginalizer.add(np.ascontiguousarray(codes[:, unsafe]), rest)
+            scores[unsafe] = rest
+
+    @cached_property
+    def _tree(self) -> TreeSums | None:
+        is_tree = all(len(family) <= 2 for family in self._families)
+        return TreeSums(self._schema, self._families, self._factors) if is_tree else None
 
     @cached_property
     def _marginalizer(self) -> Marginalizer:

@@ -18,12 +18,15 @@ Naming = Literal["headers", "integers", "positions"]
 
 @dataclass(frozen=True)
 class Table:
-    """Columns are one-dimensional NumPy or pandas arrays; nothing is copied."""
+    """Columns are one-dimensional NumPy or pandas arrays; nothing is copied. `matrix` is the row-major array, if
+    there is one, whose columns they all are.
+    """
 
     names: tuple[str, ...]
     columns: tuple[Any, ...]
     naming: Naming
     n_rows: int
+    matrix: np.ndarray | None = None
 
     @classmethod
     def of(cls, X: Any) -> "Table":
@@ -43,7 +46,8 @@ class Table:
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
-        return replace(self, columns=tuple(column[rows] for column in self.columns), n_rows=len(rows))
+        columns = tuple(column[rows] for column in self.columns)
+        return replace(self, columns=columns, n_rows=len(rows), matrix=None)
 
 
 def sample_rows(n_rows: int, size: int, seed: int) -> np.ndarray | slice:
@@ -86,4 +90,4 @@ def _from_array(X: Any) -> Table:
             "Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row."
         )
     names = tuple(f"x{position}" for position in range(array.shape[1]))
-    return Table(names, tuple(array.T), "positions", len(array))
+    return Table(names, tuple(array.T), "positions", len(array), array if array.flags.c_contiguous else None)

@@ -119,7 +119,7 @@ class NetworkModel(TableClassifier):
         return self._fit(read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled))
 
     def _fit(self, labeled: LabeledTable) -> Self:
-        schema = learn_schema(labeled, self._reading())
+        schema = learn_schema(labeled, self._reading(), self._threads())
         with self._encoder(schema, labeled.table) as encoder:
             return self._fit_rows(schema, MemoryRows(encoder.encode, labeled.labels, labeled.weights, self._threads()))
 
@@ -226,7 +226,7 @@ class CountModel(NetworkModel):
             )
         labeled = read_labeled(X, y, sample_weight, classes=declared if schema is None else schema.classes)
         if schema is None:
-            schema = learn_schema(labeled, self._reading())
+            schema = learn_schema(labeled, self._reading(), self._threads())
         smoothing = self._smoothing(schema)
         learner = self._learner(schema) if earlier is None else self._resumed_learner()
         with self._encoder(schema, labeled.table) as encoder:
