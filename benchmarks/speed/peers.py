@@ -23,9 +23,15 @@ Rates = tuple[float, float]
 
 def absent_peers() -> dict[str, str]:
     """How to install each peer that is not here."""
-    has_bnlearn = shutil.which("Rscript") and not subprocess.run(["Rscript", "-e", "library(bnlearn)"], capture_output=True).returncode
+    has_bnlearn = (
+        shutil.which("Rscript")
+        and not subprocess.run(["Rscript", "-e", "library(bnlearn)"], capture_output=True).returncode
+    )
     advice = {
-        "Weka": (WEKA.exists() and shutil.which("javac"), "apt-get install weka default-jdk, or set WEKA_JAR to Weka 3.6"),
+        "Weka": (
+            WEKA.exists() and shutil.which("javac"),
+            "apt-get install weka default-jdk, or set WEKA_JAR to Weka 3.6",
+        ),
         "bnlearn": (has_bnlearn, "micromamba create -p DIR -c conda-forge r-bnlearn, and add DIR/bin to PATH"),
         "scikit-bayes": (importlib.util.find_spec("skbn"), "pip install scikit-bayes"),
     }
@@ -49,13 +55,21 @@ def peer_rates(case: Case, scratch: Path, absent: dict[str, str]) -> Iterator[tu
         yield "gaussian_nb", "scikit-learn", _grow(GaussianNB, case)
     elif complete:
         encoded = case.kind == "codes"
-        yield "nb", "scikit-learn", _grow(lambda: CategoricalNB() if encoded else make_pipeline(OrdinalEncoder(), CategoricalNB()), case)
+        yield (
+            "nb",
+            "scikit-learn",
+            _grow(lambda: CategoricalNB() if encoded else make_pipeline(OrdinalEncoder(), CategoricalNB()), case),
+        )
     if case.name == "main":
         yield "nb", "pgmpy", _grow(_PgmpyNaiveBayes, case, rows=250)
         if "scikit-bayes" not in absent:
             from skbn import AnDE
 
-            yield "aode", "scikit-bayes", _grow(lambda: AnDE(n_dependence=1, categorical_features=list(range(30))), case)
+            yield (
+                "aode",
+                "scikit-bayes",
+                _grow(lambda: AnDE(n_dependence=1, categorical_features=list(range(30))), case),
+            )
 
 
 def _external(model: str, peer: str, command: list[Any]) -> Iterator[tuple[str, str, Rates]]:

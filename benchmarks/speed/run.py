@@ -45,7 +45,11 @@ def main() -> None:
             peers = [] if arguments.no_peers else list(peer_rates(case, Path(scratch), absent))
         for card in ["nb", "tan", "aode", "irsade", *["gaussian_nb"] * (case.kind == "numbers")]:
             # No peer has irsADE, so its yardstick is scikit-learn's naive Bayes.
-            rivals = [(peer, rates) for model, peer, rates in peers if (model, peer) == ("nb", "scikit-learn")] if card == "irsade" else [(peer, rates) for model, peer, rates in peers if model == card]
+            rivals = (
+                [(peer, rates) for model, peer, rates in peers if (model, peer) == ("nb", "scikit-learn")]
+                if card == "irsade"
+                else [(peer, rates) for model, peer, rates in peers if model == card]
+            )
             cells = []
             for task, rate in enumerate(our_rates(card, case)):
                 best, peer = max(((rates[task], peer) for peer, rates in rivals), default=(0.0, ""))

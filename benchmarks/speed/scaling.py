@@ -23,7 +23,10 @@ for card in ("nb", "tan", "aode", "irsade", "forest"):
     output = bnens.from_card(card, categorical_features="all").fit(case.X, case.y).predict_proba(case.X)
     extra = (tracemalloc.get_traced_memory()[1] - output.nbytes) / case.X.nbytes
     tracemalloc.stop()
-    print("| {} | {:.2f}, {:.2f} | {:.1f}, {:.1f} | {:.2f} |".format(card, *two / one, *10 * small / one, extra), flush=True)
+    print(
+        "| {} | {:.2f}, {:.2f} | {:.1f}, {:.1f} | {:.2f} |".format(card, *two / one, *10 * small / one, extra),
+        flush=True,
+    )
 
 frame = make_case("strings", 2000)
 model, row = bnens.TANClassifier().fit(frame.X, frame.y), frame.X[:1]
@@ -34,6 +37,8 @@ with tempfile.TemporaryDirectory() as folder:
         times = []
         for _ in range(2):
             started = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "bnens", *command.split()], cwd=folder, check=True, capture_output=True)
+            subprocess.run(
+                [sys.executable, "-m", "bnens", *command.split()], cwd=folder, check=True, capture_output=True
+            )
             times.append(time.perf_counter() - started)
         print(f"bnens {command}: {min(times):.2f} s")

@@ -61,7 +61,9 @@ def check_cells(schema: Schema, scopes: Sequence[Sequence[str]], advice: str = "
 
 
 @kernel
-def _count(codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, layout: Layout, tables: np.ndarray, flat: np.ndarray) -> None:
+def _count(
+    codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, layout: Layout, tables: np.ndarray, flat: np.ndarray
+) -> None:
     """Add each row's weight to its cell of each of these tables. Each feature of `codes` is contiguous."""
     offsets, starts, slots, strides = layout
     cells = np.empty(_CHUNK, dtype=np.uint32)

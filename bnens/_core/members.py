@@ -11,10 +11,10 @@ from bnens._core.counts import Counts, key_of
 from bnens._core.encoding import Encoded
 from bnens._core.factors import Factors
 from bnens._core.joint_sums import JointSums
-from bnens._core.tree_sums import SAFE_PRODUCT
 from bnens._core.network import Network
 from bnens._core.scoring import log_normalize, normalize, safe_log
 from bnens._core.structure import Structure
+from bnens._core.tree_sums import SAFE_PRODUCT
 
 
 class LogJoint(Protocol):

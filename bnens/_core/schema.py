@@ -15,9 +15,9 @@ from bnens._core.columns import Column, as_numbers, find_levels, is_numeric
 from bnens._core.cuts import STRATEGIES, learn_cuts
 from bnens._core.encoding import Encoded, Encoder
 from bnens._core.number_codes import LONG, whole_levels
-from bnens._core.threads import map_threads
 from bnens._core.table import Naming, Table, sample_rows
 from bnens._core.targets import LabeledTable, check_classes
+from bnens._core.threads import map_threads
 from bnens._labels import Label, as_column
 from bnens.exceptions import DataError, ParameterError, StructureError
 
