@@ -141,8 +141,21 @@ def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]
         numbers = as_numbers(column.name, values)
         out[:] = np.where(np.isnan(numbers), missing, np.searchsorted(column.cuts, numbers))
         return []
+    if isinstance(values, pd.Categorical) and len(values.categories) <= len(values):
+        lookup = [column._codes.get(plain(value), hidden) for value in values.categories]
+        if hidden not in lookup:
+            np.take(np.array([*lookup, missing], dtype=out.dtype), values.codes, out=out, mode="wrap")
+            return []
     positions, distinct = factorize(values)
     labels = [plain(value) for value in distinct]
     lookup = [column._codes.get(label, hidden) for label in labels]
     out[:] = np.array([*lookup, missing], dtype=out.dtype)[positions]
     return [label for label, code in zip(labels, lookup, strict=True) if code == hidden]
+
+
+def as_categories(values: Any) -> Any:
+    """A column of strings as a Categorical with the same levels, so that each cell is hashed once."""
+    if not isinstance(values.dtype, pd.StringDtype):
+        return values
+    positions, distinct = pd.factorize(values, sort=True)
+    return pd.Categorical.from_codes(positions, distinct, validate=False)

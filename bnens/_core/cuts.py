@@ -9,6 +9,8 @@ from bnens._kernel import kernel
 STRATEGIES = ("mdl", "quantile", "uniform")
 # With the forest's quantiles, this keeps a column's codes within a byte.
 _MOST_SUPERVISED = 100
+# What subtracting fractional weights leaves of an empty class.
+_DUST = 1e-10
 
 
 def learn_cuts(
@@ -56,11 +58,19 @@ def _quantile_starts(ordered: np.ndarray, weights: np.ndarray, n_bins: int) -> n
 
 
 @kernel
+def _term(count: float, whole_terms: np.ndarray) -> float:
+    """count * log2(count), looked up for a whole number."""
+    if count < len(whole_terms) and count == int(count) and count >= 0:
+        return whole_terms[int(count)]
+    return count * math.log2(count) if count > _DUST else 0.0
+
+
+@kernel
 def _bits(counts: np.ndarray) -> tuple[float, float, int]:
     """The total weight, the class entropy in bits and the number of classes present."""
     total, spread, present = 0.0, 0.0, 0
     for count in counts:
-        if count > 1e-10:  # subtracting fractional weights leaves dust
+        if count > _DUST:
             total += count
             spread += count * math.log2(count)
             present += 1
@@ -68,36 +78,51 @@ def _bits(counts: np.ndarray) -> tuple[float, float, int]:
 
 
 @kernel
+def _best_cut(
+    ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, counts: np.ndarray, whole_terms: np.ndarray
+) -> int:
+    """The first row past the lowest of the cuts that leave the least entropy, or 0. `counts` is by class."""
+    left, total, left_total = np.zeros(len(counts)), counts.sum(), 0.0
+    terms = np.array([_term(count, whole_terms) for count in counts])
+    best, least = 0, _term(total, whole_terms) - terms.sum()
+    for row in range(1, len(ordered)):
+        label = labels[row - 1]
+        left[label] += weights[row - 1]
+        left_total += weights[row - 1]
+        terms[label] = _term(left[label], whole_terms) + _term(counts[label] - left[label], whole_terms)
+        if ordered[row] != ordered[row - 1]:
+            bits = _term(left_total, whole_terms) + _term(total - left_total, whole_terms)
+            for k in range(len(terms)):
+                bits -= terms[k]
+            if bits < least - 1e-12 * total:
+                best, least = row, bits
+    return best
+
+
+@kernel
 def _mdl_starts(ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
     """Fayyad and Irani's recursive splitting, on rows sorted by value. Flags the first row of each new bin."""
-    starts = np.zeros(len(ordered), dtype=np.bool_)
-    left, right = np.zeros(n_classes), np.zeros(n_classes)
-    pending = [(0, len(ordered))]
+    starts, whole_terms = np.zeros(len(ordered), dtype=np.bool_), np.zeros(len(ordered) + 1)
+    for count in range(2, len(whole_terms)):
+        whole_terms[count] = count * math.log2(count)
+    pending = [(0, len(ordered), np.bincount(labels, weights, n_classes))]
     while pending:
-        first, stop = pending.pop()
-        left[:] = 0.0
-        right[:] = 0.0
-        for row in range(first, stop):
-            right[labels[row]] += weights[row]
-        total, entropy, present = _bits(right)
+        first, stop, counts = pending.pop()
+        total, entropy, present = _bits(counts)
         if present < 2 or total <= 1:
             continue
-        best, best_gain, best_delta = -1, 0.0, 0.0
-        for row in range(first + 1, stop):
-            left[labels[row - 1]] += weights[row - 1]
-            right[labels[row - 1]] -= weights[row - 1]
-            if ordered[row] == ordered[row - 1]:
-                continue
-            left_total, left_entropy, left_present = _bits(left)
-            right_total, right_entropy, right_present = _bits(right)
-            gain = entropy - (left_total * left_entropy + right_total * right_entropy) / total
-            if gain > best_gain + 1e-12:  # of tied cuts, the lowest
-                best, best_gain = row, gain
-                best_delta = left_present * left_entropy + right_present * right_entropy - present * entropy
+        best = first + _best_cut(ordered[first:stop], labels[first:stop], weights[first:stop], counts, whole_terms)
+        if best == first:
+            continue
+        left = np.bincount(labels[first:best], weights[first:best], n_classes)
+        left_total, left_entropy, left_present = _bits(left)
+        right_total, right_entropy, right_present = _bits(counts - left)
+        gain = entropy - (left_total * left_entropy + right_total * right_entropy) / total
+        delta = left_present * left_entropy + right_present * right_entropy - present * entropy
         # log2(3^k - 2), in a form that cannot overflow
         codebook = present * math.log2(3.0) + math.log2(1 - 2 * 3.0**-present)
-        if best >= 0 and best_gain > (math.log2(total - 1) + codebook + best_delta) / total:
+        if gain > (math.log2(total - 1) + codebook + delta) / total:
             starts[best] = True
-            pending.append((first, best))
-            pending.append((best, stop))
+            pending.append((first, best, left))
+            pending.append((best, stop, counts - left))
     return starts

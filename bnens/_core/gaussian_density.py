@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from bnens._core.gaussian import Regression
 from bnens._core.schema import Schema
 from bnens._core.structure import Structure
+from bnens._kernel import kernel
 
 _LOG_2PI = math.log(2 * math.pi)
 
@@ -50,6 +51,10 @@ class _Group:
         self._log_scale = np.log(deviation).sum(axis=1)
 
     def add(self, values: np.ndarray, scores: np.ndarray) -> None:
+        if len(self._slots) == 1:
+            constant = -self._log_scale - _LOG_2PI / 2
+            _add_one(values[self._slots[0]], self._matrix.ravel(), self._offset.ravel(), constant, scores)
+            return
         block = values[self._slots]
         hidden = np.isnan(block)
         if not hidden.any():
@@ -70,3 +75,16 @@ class _Group:
             residuals = basis[:, :, hidden.sum() :].transpose(0, 2, 1) @ residuals
             constant = constant - np.log(np.abs(np.diagonal(triangle, axis1=1, axis2=2))).sum(axis=1)
         return constant - np.einsum("kdn,kdn->nk", residuals, residuals) / 2
+
+
+@kernel
+def _add_one(
+    values: np.ndarray, scale: np.ndarray, offset: np.ndarray, constant: np.ndarray, scores: np.ndarray
+) -> None:
+    """The density of a feature with no arcs. Each row of `scores` is contiguous."""
+    for row in range(len(values)):
+        value = values[row]
+        if not np.isnan(value):
+            for k in range(len(scale)):
+                residual = scale[k] * value - offset[k]
+                scores[row, k] += constant[k] - residual * residual / 2

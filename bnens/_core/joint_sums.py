@@ -70,6 +70,7 @@ def _sum_products(
     n_features = len(codes)
     one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
     places = np.empty((_CHUNK, n_features), dtype=np.uint32)
+    others = np.empty((_CHUNK, n_features - 1), dtype=np.uint32)
     for first in range(0, len(sums), _CHUNK):
         size = min(_CHUNK, len(sums) - first)
         for j in range(n_features):
@@ -77,12 +78,17 @@ def _sum_products(
                 places[row, j] = (starts[j] + codes[j, first + row]) * _LANES
         for parent in range(n_features):
             own = starts[parent + 1] - starts[parent]
+            # The slab lacks the parent's positions, so those of later features move down.
+            same = parent > 0 and own == starts[parent] - starts[parent - 1]
+            for j in range(max(parent - 1, 0), parent if same else n_features - 1):
+                for row in range(size):
+                    others[row, j] = places[row, j] if j < parent else places[row, j + 1] - own * _LANES
             for row in range(size):
                 at = np.uint64(places[row, parent])
                 p0, p1, p2, p3 = heads[at], heads[at + one], heads[at + two], heads[at + three]
                 base = np.uint64(offsets[parent] + codes[parent, first + row] * (starts[-1] - own) * _LANES)
                 for j in range(np.uint64(n_features - 1)):
-                    at = base + places[row, j + np.uint64(j >= parent)] - np.uint64(own * _LANES * (j >= parent))
+                    at = base + others[row, j]
                     p0, p1 = p0 * factors[at], p1 * factors[at + one]
                     p2, p3 = p2 * factors[at + two], p3 * factors[at + three]
                 sums[first + row, 0] += p0

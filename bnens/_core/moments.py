@@ -43,7 +43,10 @@ class Moments:
 def measure(values: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> Moments:
     """The moments of `values` (d, n_rows) over the rows where all are present."""
     moments = Moments.zeros(n_classes, len(values))
-    _accumulate(np.ascontiguousarray(values.T), labels, weights, moments.weight, moments.mean, moments.scatter)
+    if len(values) == 1:
+        _accumulate_one(values[0], labels, weights, moments.weight, moments.mean[:, 0], moments.scatter[:, 0, 0])
+    else:
+        _accumulate(np.ascontiguousarray(values.T), labels, weights, moments.weight, moments.mean, moments.scatter)
     return moments
 
 
@@ -67,3 +70,29 @@ def _accumulate(
             for j in range(size):
                 scatter[label, i, j] += weight[label] * share * gap[i] * gap[j]
         weight[label] += weights[row]
+
+
+@kernel
+def _accumulate_one(
+    values: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    weight: np.ndarray,
+    mean: np.ndarray,
+    scatter: np.ndarray,
+) -> None:
+    """Two passes, with no division. Sums start from a value of the class, so a constant's scatter is zero."""
+    origin, sums = np.full(len(weight), np.nan), np.zeros(len(weight))
+    for row in range(len(values)):
+        label = np.uint32(labels[row])
+        if weights[row] > 0 and not np.isnan(values[row]):
+            if np.isnan(origin[label]):
+                origin[label] = values[row]
+            weight[label] += weights[row]
+            sums[label] += weights[row] * (values[row] - origin[label])
+    for k in range(len(weight)):
+        mean[k] = origin[k] + sums[k] / weight[k] if weight[k] > 0 else 0.0
+    for row in range(len(values)):
+        label = np.uint32(labels[row])
+        if not np.isnan(values[row]):
+            scatter[label] += weights[row] * (values[row] - mean[label]) ** 2

@@ -69,8 +69,7 @@ def _count(
     for left in range(len(packed)):
         for right in range(left + 1, len(packed)):
             a, c, outer, inner = 2 * left, 2 * right, packed[left], packed[right]
-            stride = np.uint16(sizes[c] * sizes[c + 1])
-            width = stride * n_classes
+            stride, width = np.uint16(sizes[c] * sizes[c + 1]), sizes[c] * sizes[c + 1] * n_classes
             for row in range(len(cells)):
                 cells[row] = outer[row] * stride + inner[row] + labels[row]
             joint[: sizes[a] * sizes[a + 1] * width] = 0.0

@@ -62,8 +62,9 @@ def _multiply(codes: np.ndarray, tree: _Tree, flat: np.ndarray, products: np.nda
     places = np.zeros(len(slots) + 1, dtype=np.uint64)
     for node in range(len(slots)):
         places[node + 1] = places[node] + np.uint64(sizes[node] * (starts[node + 1] > starts[node])) * width
-    chunk = max(1, min(_CHUNK, 1_000_000 // np.int64(places[-1])))
-    beliefs, hidden = np.empty((chunk, np.int64(places[-1]))), np.empty(chunk + 1, dtype=np.uint64)
+    n_beliefs = np.int64(places[-1]).item()
+    chunk = max(1, min(_CHUNK, 1_000_000 // n_beliefs))
+    beliefs, hidden = np.empty((chunk, n_beliefs)), np.empty(chunk + 1, dtype=np.uint64)
     for first in range(0, len(products), chunk):
         for node in range(len(slots) - 1, -1, -1):
             if starts[node] == starts[node + 1]:
@@ -87,8 +88,8 @@ def _multiply(codes: np.ndarray, tree: _Tree, flat: np.ndarray, products: np.nda
                             if summed:
                                 factor = 0.0
                                 for other in range(own):
-                                    cell = other * width + k
-                                    factor += flat[line + cell] * beliefs[row, places[child] + cell]
+                                    step = other * width + k
+                                    factor += flat[line + step] * beliefs[row, places[child] + step]
                             beliefs[row, place + state * width + k] *= factor
                 parent = parents[node]
                 code = np.uint64(0 if parent < 0 else codes[slots[parent], at])

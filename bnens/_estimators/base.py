@@ -3,6 +3,7 @@
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -13,18 +14,21 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from bnens._arguments import check_choice, listing
+from bnens._core.columns import as_categories
 from bnens._core.counts import Counts
 from bnens._core.dirichlet import ESTIMATES
 from bnens._core.encoding import Encoded, Encoder
 from bnens._core.ensemble import Ensemble
 from bnens._core.fitting import Fitting, Learner, add_chunk, can_relearn, start_chunks
 from bnens._core.network import Network
+from bnens._core.number_codes import LONG
 from bnens._core.prediction import apply_blocks
 from bnens._core.priors import Prior, as_prior
 from bnens._core.rows import MemoryRows, Rows
 from bnens._core.schema import Reading, Schema, declared_classes, learn_schema, make_encoder
 from bnens._core.table import Naming
 from bnens._core.targets import LabeledTable
+from bnens._core.threads import map_threads
 from bnens._labels import Label, label_array, most_probable
 from bnens.combiners import TRAINED
 from bnens.exceptions import DataError, ParameterError
@@ -119,6 +123,9 @@ class NetworkModel(TableClassifier):
         return self._fit(read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled))
 
     def _fit(self, labeled: LabeledTable) -> Self:
+        if labeled.table.n_rows >= LONG:
+            columns = tuple(map_threads(as_categories, labeled.table.columns, self._threads()))
+            labeled = replace(labeled, table=replace(labeled.table, columns=columns))
         schema = learn_schema(labeled, self._reading(), self._threads())
         with self._encoder(schema, labeled.table) as encoder:
             return self._fit_rows(schema, MemoryRows(encoder.encode, labeled.labels, labeled.weights, self._threads()))
