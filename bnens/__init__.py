@@ -69,6 +69,7 @@ _MODULES = (
     "interop",
     "io",
     "members",
+    "scale",
 )
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

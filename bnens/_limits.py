@@ -14,3 +14,10 @@ MAX_MODEL_BYTES = 4_000_000_000
 MAX_POSTERIOR_BYTES = 4_000_000_000
 # Cells of one of the forest's networks, written out in full for export.
 MAX_DENSE_CELLS = 10_000_000
+MAX_COLUMNS = 50_000
+MAX_FIELD_LENGTH = 1_000_000
+MAX_LINE_LENGTH = 16_000_000
+# Cells of a table that is read whole, and not streamed.
+MAX_FRAME_CELLS = 1_000_000_000
+MAX_SHEET_CELLS = 30_000_000
+MAX_WORKBOOK_BYTES = 2_000_000_000

@@ -6,6 +6,7 @@ __all__ = [
     "DataError",
     "ModelFileError",
     "ParameterError",
+    "ReadingWarning",
     "SamplingWarning",
     "StructureError",
     "UnseenCategoryWarning",
@@ -42,3 +43,7 @@ class UnseenCategoryWarning(UserWarning):
 
 class SamplingWarning(UserWarning):
     """NUTS diverged or its chains disagree, so its draws may not be the posterior."""
+
+
+class ReadingWarning(UserWarning):
+    """The reader assumed something about a file, and names the option that would change it."""

@@ -26,3 +26,11 @@ def run(capsys, tmp_path, monkeypatch):
         return captured
 
     return run
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Make a few thousand rows stream as millions do."""
+    monkeypatch.setattr("bnens.io._source._CHUNK_ROWS", 256)
+    monkeypatch.setattr("bnens.scale._survey._SAMPLE_CELLS", 0)
+    monkeypatch.setattr("bnens.scale._survey._LEAST_ROWS", 600)

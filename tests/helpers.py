@@ -71,3 +71,20 @@ def table_for(model, seed, **options):
     """A mixed table, unless the model needs numbers throughout."""
     gaussian = any(key.endswith("numeric") and value == "gaussian" for key, value in model.get_params().items())
     return (numeric_table if gaussian and hasattr(model, "selection") else mixed_table)(seed, **options)
+
+
+def sorted_table(n_rows=3000):
+    """Sorted by class, with a level and a gap that only the last row has."""
+    X, y = discrete_table(0, n_rows)
+    frame = X.assign(full=np.where(np.arange(n_rows) % 3, "u", "v"), y=y).sort_values("y", kind="stable")
+    frame = frame.reset_index(drop=True)
+    frame.loc[n_rows - 1, [X.columns[0], "full"]] = ["rare", None]
+    return frame
+
+
+def write_parts(frame, folder, suffix):
+    folder.mkdir()
+    for number, rows in enumerate(np.array_split(np.arange(len(frame)), 3)):
+        part, path = frame.iloc[rows], folder / f"part-{number}.{suffix}"
+        part.to_parquet(path, row_group_size=300) if suffix == "parquet" else part.to_csv(path, index=False)
+    return folder

@@ -20,6 +20,8 @@ _TIMES = {"datetime64", "datetime", "date"}
 _DURATIONS = {"timedelta64", "timedelta"}
 # With more distinct numbers than this, a few words among them are strays and not levels.
 _FEW_NUMBERS = 20
+# Up to this many rows, looking each cell up is quicker than factorizing.
+_FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Column:
     levels : the values of a categorical column
     cuts : the upper bounds of a binned column's bins, but for the last
     missing_level : whether a missing cell is a state of its own, the last
+    is_date : whether its numbers are times, in seconds since 1970
     """
 
     name: str
@@ -42,6 +45,7 @@ class Column:
     levels: tuple[Label, ...] = ()
     cuts: tuple[float, ...] = ()
     missing_level: bool = False
+    is_date: bool = False
 
     @cached_property
     def n_states(self) -> int:
@@ -60,6 +64,16 @@ class Column:
     @cached_property
     def _codes(self) -> dict[Label, int]:
         return {level: code for code, level in enumerate(self.levels)}
+
+
+def outline(column: Column, most: int = 6) -> str:
+    """A column's first levels or cuts, for people."""
+    if column.kind == "binned" and not column.cuts:
+        return "one bin, so not used"
+    times = np.array(column.cuts if column.is_date else ()).astype("datetime64[s]")
+    cuts = [str(time).replace("T", " ") for time in times] or [f"{cut:.6g}" for cut in column.cuts]
+    items = cuts or [str(level) for level in column.levels]
+    return ", ".join(items[:most] + ["..."] * (len(items) > most) + ["(missing)"] * column.missing_level)
 
 
 def _intervals(cuts: tuple[float, ...]) -> tuple[str, ...]:
@@ -87,18 +101,26 @@ def is_numeric(name: str, values: Any) -> bool:
     return held in _NUMBERS | _TIMES | _DURATIONS
 
 
+def holds_dates(values: Any) -> bool:
+    return pd.api.types.infer_dtype(values, skipna=True) in _TIMES
+
+
 def find_levels(name: str, values: Any) -> tuple[Label, ...]:
     """A Categorical's categories in their order, or else the values that occur, sorted."""
     if isinstance(values, pd.Categorical):
         levels = list(dict.fromkeys(plain(level) for level in values.categories))
     else:
         levels = sorted_labels({plain(value) for value in factorize(values)[1]})
-    if len(levels) > MAX_LEVELS:
+    check_levels(name, len(levels))
+    return tuple(levels)
+
+
+def check_levels(name: str, n_levels: int) -> None:
+    if n_levels > MAX_LEVELS:
         raise DataError(
-            f"Column {name!r} has {len(levels):,} levels, past the limit of {MAX_LEVELS:,}. "
+            f"Column {name!r} has {n_levels:,} levels, past the limit of {MAX_LEVELS:,}. "
             "Drop it if it is an identifier, or merge its rare levels."
         )
-    return tuple(levels)
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
@@ -141,6 +163,11 @@ def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]
         numbers = as_numbers(column.name, values)
         out[:] = np.where(np.isnan(numbers), missing, np.searchsorted(column.cuts, numbers))
         return []
+    if len(values) <= _FEW_ROWS:
+        cells = [value if type(value) is str else None for value in values]
+        if hidden not in (codes := [column._codes.get(cell, hidden) for cell in cells]):  # type: ignore[arg-type]
+            out[:] = codes
+            return []
     if isinstance(values, pd.Categorical) and len(values.categories) <= len(values):
         lookup = [column._codes.get(plain(value), hidden) for value in values.categories]
         if hidden not in lookup:

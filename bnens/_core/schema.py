@@ -3,7 +3,7 @@
 import numbers
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from bnens._arguments import check_choice, check_integer, listing, suggestion
-from bnens._core.columns import Column, as_numbers, find_levels, is_numeric
+from bnens._core.columns import Column, as_numbers, find_levels, holds_dates, is_numeric
 from bnens._core.cuts import STRATEGIES, learn_cuts
 from bnens._core.encoding import Encoded, Encoder
 from bnens._core.number_codes import LONG, whole_levels
-from bnens._core.table import Naming, Table, sample_rows
+from bnens._core.table import Naming, Spellings, Table, sample_rows
 from bnens._core.targets import LabeledTable, check_classes
 from bnens._core.threads import map_threads
 from bnens._labels import Label, as_column
@@ -34,12 +34,14 @@ class Schema:
     classes : the class labels, sorted
     target : the name of the class variable
     naming : "headers" or "integers" if columns are matched by a frame's labels, "positions" if by position
+    spellings : how the training file wrote missing cells, decimals and dates
     """
 
     columns: tuple[Column, ...]
     classes: tuple[Label, ...]
     target: str
     naming: Naming = "headers"
+    spellings: Spellings = field(default_factory=Spellings, compare=False)
 
     @classmethod
     def learn(
@@ -122,7 +124,7 @@ class Reading:
 
 def learn_schema(labeled: LabeledTable, reading: Reading, n_jobs: int | None = None) -> Schema:
     columns = learn_columns(labeled.table, labeled.labels, labeled.weights, reading, n_jobs)
-    return Schema(columns, labeled.classes, labeled.target, labeled.table.naming)
+    return Schema(columns, labeled.classes, labeled.target, labeled.table.naming, labeled.table.spellings)
 
 
 def learn_columns(
@@ -140,9 +142,9 @@ def learn_columns(
             # A variable needs one state at least, even if it is always missing.
             return Column(name, "categorical", levels, missing_level=missing_level or not levels)
         if reading.strategy == "gaussian":
-            return Column(name, "gaussian")
+            return Column(name, "gaussian", is_date=holds_dates(values))
         cuts = learn_cuts(reading.strategy, reading.n_bins, as_numbers(name, values[rows]), labels[rows], weights[rows])
-        return Column(name, "binned", cuts=cuts, missing_level=missing_level)
+        return Column(name, "binned", cuts=cuts, missing_level=missing_level, is_date=holds_dates(values))
 
     return tuple(map_threads(learn, range(len(table.names)), n_jobs if table.n_rows >= LONG else None))
 
@@ -186,13 +188,13 @@ def align(X: Any, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
                 f"X has column names, but {reader} was fitted without. They are matched by position.", stacklevel=2
             )
         return replace(table, names=names, naming=naming)
-    by_name = dict(zip(table.names, table.columns, strict=True))
-    if absent := [name for name in names if name not in by_name]:
+    present = set(table.names)
+    if absent := [name for name in names if name not in present]:
         raise DataError(
             f"The table has no column {listing(absent)}, which the model was fitted on. "
             "Add it, with empty cells if its values are unknown."
         )
-    return Table(names, tuple(by_name[name] for name in names), naming, table.n_rows)
+    return replace(table.select(names), naming=naming)
 
 
 def make_encoder(schema: Schema, X: Any, reader: str = "the model") -> Encoder:

@@ -1,7 +1,8 @@
 """Frames, arrays and lists as one kind of table: named columns, each with its own type."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,6 +18,27 @@ Naming = Literal["headers", "integers", "positions"]
 
 
 @dataclass(frozen=True)
+class Spellings:
+    """How the file that a table came from wrote its cells, so that a model can read later files alike.
+
+    It travels from the reader to the schema in a frame's `attrs`.
+    """
+
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    dates: str | None = None
+
+    @classmethod
+    def of(cls, stated: Mapping[str, Any]) -> "Spellings":
+        return cls(tuple(map(str, stated.get("missing", ()))), stated.get("decimal"), stated.get("dates"))
+
+    def attach(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if self != Spellings():
+            frame.attrs["bnens"] = asdict(self)
+        return frame
+
+
+@dataclass(frozen=True)
 class Table:
     """Columns are one-dimensional NumPy or pandas arrays; nothing is copied. `matrix` is the row-major array, if
     there is one, whose columns they all are.
@@ -27,6 +49,7 @@ class Table:
     naming: Naming
     n_rows: int
     matrix: np.ndarray | None = None
+    spellings: Spellings = field(default_factory=Spellings)
 
     @classmethod
     def of(cls, X: Any) -> "Table":
@@ -43,6 +66,11 @@ class Table:
         if not table.names:
             raise DataError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
         return table
+
+    def select(self, names: Sequence[str]) -> Self:
+        """The columns of these names."""
+        by_name = dict(zip(self.names, self.columns, strict=True))
+        return replace(self, names=tuple(names), columns=tuple(by_name[name] for name in names), matrix=None)
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
@@ -72,7 +100,8 @@ def _from_frame(frame: pd.DataFrame) -> Table:
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise DataError(f"More than one column is named {listing(repeated)}. Give each a name of its own.")
     naming: Naming = "integers" if pd.api.types.is_integer_dtype(frame.columns) else "headers"
-    return Table(names, tuple(as_column(column, "X") for _, column in frame.items()), naming, len(frame))
+    columns = tuple(as_column(column, "X") for _, column in frame.items())
+    return Table(names, columns, naming, len(frame), spellings=Spellings.of(frame.attrs.get("bnens", {})))
 
 
 def _from_array(X: Any) -> Table:

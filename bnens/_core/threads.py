@@ -1,7 +1,7 @@
 """Work split over threads in a way that cannot change its result."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -30,9 +30,9 @@ def count_threads(n_jobs: Any) -> int:
     return int(effective_n_jobs(n_jobs))
 
 
-def map_threads(function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None) -> Iterator[Result]:
+def map_threads(function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None) -> Iterator[Result]:
     """Results in the items' order, with few held at a time."""
-    n_threads = min(count_threads(n_jobs), len(items))
+    n_threads = min(count_threads(n_jobs), len(items)) if isinstance(items, Sized) else count_threads(n_jobs)
     if n_threads <= 1:
         yield from map(function, items)
         return

@@ -14,7 +14,7 @@ from bnens._core.layout import padded_shape, table_cells
 from bnens._core.moments import Moments
 from bnens._core.schema import Schema
 from bnens._core.sparse import SparseTable
-from bnens._core.table import Naming
+from bnens._core.table import Naming, Spellings
 from bnens._core.targets import check_classes
 from bnens._labels import Label
 from bnens._storage.archive import Arrays, require
@@ -32,12 +32,16 @@ def read_schema(data: dict[str, Any]) -> Schema:
     require(data["naming"] in get_args(Naming), "its naming is not known")
     classes = _labels(data["classes"])
     require(classes == check_classes(classes, data["target"]), "its classes are out of order")
-    return Schema(columns, classes, data["target"], data["naming"])
+    spellings = Spellings.of(data["spellings"])
+    known = spellings.decimal in (None, ".", ",") and spellings.dates in (None, "day-first", "month-first")
+    require(known, "its spellings are not known")
+    return Schema(columns, classes, data["target"], data["naming"], spellings)
 
 
 def read_column(data: dict[str, Any]) -> Column:
     cuts = tuple(map(float, data["cuts"]))
-    column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, bool(data["missing_level"]))
+    flags = bool(data["missing_level"]), bool(data["is_date"])
+    column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags)
     ordered = all(low < high for low, high in pairwise([-math.inf, *cuts, math.inf]))
     consistent = (column.n_states == 0) == (column.kind == "gaussian") and not (
         column.levels and column.kind != "categorical"

@@ -9,7 +9,7 @@ from typing import Any
 
 from bnens import __version__
 from bnens.cli import diversity, evaluate, export, fit, inspect, models, posterior, predict
-from bnens.exceptions import BnensError
+from bnens.exceptions import BnensError, ReadingWarning, UnseenCategoryWarning
 
 _VERBS = (models, fit, predict, evaluate, inspect, export, posterior, diversity)
 
@@ -17,13 +17,19 @@ _VERBS = (models, fit, predict, evaluate, inspect, export, posterior, diversity)
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one verb. The exit status is 0 on success, 2 for bad input and 1 for a fault of bnens."""
     arguments = _parser().parse_args(argv)
-    from bnens.cli._output import note, progress_bars
+    from bnens.cli._output import compile_notice, note, progress_bars
 
-    def show_warning(message: Warning | str, *details: Any) -> None:
-        note(f"warning: {message}")
+    said: set[object] = set()
+
+    def show_warning(message: Warning | str, category: type[Warning], *details: Any) -> None:
+        key = category if category is UnseenCategoryWarning else str(message)  # each chunk has other examples
+        if key not in said:
+            note(f"{'note' if category is ReadingWarning else 'warning'}: {message}")
+        said.add(key)
 
     try:
-        with warnings.catch_warnings(), progress_bars():
+        with warnings.catch_warnings(), progress_bars(), compile_notice():
+            warnings.simplefilter("always", ReadingWarning)
             warnings.showwarning = show_warning  # type: ignore[assignment]
             arguments.run(arguments)
         sys.stdout.flush()

@@ -1,8 +1,8 @@
 """The tables and models that a command's arguments name."""
 
+import glob
 import tomllib
 from argparse import Namespace
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,48 +15,29 @@ from bnens._estimators.access import networks_of
 from bnens._estimators.base import random_generator, seeded
 from bnens._storage.files import load
 from bnens.cards import read_card
-from bnens.cli._options import DEFAULT_MODEL
-from bnens.cli._output import note
-from bnens.datasets import load_sample
+from bnens.cli._options import DEFAULT_MODEL, reading_options
 from bnens.exceptions import DataError, ParameterError
-from bnens.io import read_table
-
-_SAMPLE = "sample:"
-
-
-def read_data(source: str, categorical: Iterable[str] = (), schema: Schema | None = None) -> pd.DataFrame:
-    if source.startswith(_SAMPLE):
-        return load_sample(source.removeprefix(_SAMPLE))
-    return read_table(source, categorical=set(categorical), schema=schema)
+from bnens.io._paths import Paths, list_files
+from bnens.io._reader import notify, open_reader
+from bnens.io._training import plan_training, read_training, skipped_rows
 
 
 def training_data(arguments: Namespace) -> tuple[pd.DataFrame, pd.Series]:
-    frame = read_data(arguments.data, [*arguments.categorical, *arguments.ignore])
-    target = arguments.target
-    for option, names in (
-        ("--target", [target]),
-        ("--ignore", arguments.ignore),
-        ("--categorical", arguments.categorical),
-    ):
-        for name in names:
-            if name is not None and name not in frame:
-                raise DataError(f"{option} names {name!r}, which is not a column. {suggestion(name, frame.columns)}")
-    frame = frame.drop(columns=[name for name in arguments.ignore if name != target])
-    if frame.shape[1] < 2:
-        raise DataError(f"{arguments.data} leaves no column beside the target. A model needs a feature too.")
-    if target is None:
-        target = frame.columns[-1]
-        note(f"Predicting the last column, {target!r}. Choose another with --target.")
-    frame = frame.astype({name: "category" for name in arguments.categorical if name in frame})
-    return frame.drop(columns=target), frame[target]
+    with open_reader(arguments.data, reading_options(arguments)) as reader:
+        return read_training(reader, plan_training(reader, arguments.target, arguments.ignore))
 
 
-def labeled_data(source: str, schema: Schema) -> tuple[pd.DataFrame, pd.Series]:
-    """A table and its labels, as a fitted model reads them."""
-    frame = read_data(source, schema=schema)
-    if schema.target not in frame:
-        raise DataError(f"{source} has no column {schema.target!r}, the model's target. This needs the labels too.")
-    return frame, frame[schema.target]
+def labeled_data(paths: Paths, schema: Schema, arguments: Namespace) -> tuple[pd.DataFrame, pd.Series]:
+    """A table and its labels, as a fitted model reads them. Rows with no label are left out."""
+    with open_reader(paths, reading_options(arguments), schema) as reader:
+        frame = reader.whole(reader.plans_for(schema))
+    if schema.target not in frame or not frame[schema.target].count():
+        raise DataError(
+            f"{reader.label} has no column {schema.target!r}, the model's target. This needs the labels too."
+        )
+    labeled = frame[frame[schema.target].notna()].reset_index(drop=True)
+    notify(skipped_rows(len(frame) - len(labeled), schema.target))
+    return labeled, labeled[schema.target]
 
 
 def chosen_models(arguments: Namespace) -> dict[str, Any]:
@@ -123,5 +104,6 @@ def check_output(output: str | None, *inputs: str | None) -> None:
     path = Path(output)
     if path.is_dir() or not path.resolve().parent.is_dir():
         raise ParameterError(f"The output {output} must be a file in a folder that exists.")
-    if path.exists() and any(source and Path(source).exists() and path.samefile(source) for source in inputs):
+    given = [source for source in inputs if source and (Path(source).exists() or glob.has_magic(source))]
+    if path.is_file() and given and any(map(path.samefile, list_files(given))):
         raise ParameterError(f"The output {output} is also an input. Choose another name.")

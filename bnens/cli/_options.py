@@ -1,21 +1,51 @@
 """The options that several verbs share."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
+from typing import Any
 
 DEFAULT_MODEL = "forest"
+_READING = ("categorical", "numeric", "missing", "not_missing", "case", "decimal", "dates", "delimiter", "encoding")
 
 
 def add_data(parser: ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a CSV, TSV, ARFF or Parquet file, or sample:NAME")
+    about = "files, folders or globs: CSV, Excel, JSON Lines, ARFF or Parquet; - for standard input; or sample:NAME"
+    parser.add_argument("data", metavar="DATA", nargs="+", help=about)
+    add_reading(parser)
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("reading", "Each is found from the file unless it is given.")
+    _add_list(group, "--missing", "WORD", "a spelling of a missing cell")
+    group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or ,")
+    group.add_argument("--dates", choices=("day-first", "month-first"), help="the order in 01/02/2024")
+    group.add_argument("--delimiter", metavar="CHAR", help="what parts the fields: a character, tab or space")
+    group.add_argument("--encoding", metavar="NAME", help="such as utf-8, utf-16 or cp1252")
+    header = group.add_mutually_exclusive_group()
+    header.add_argument("--header", metavar="LINE", type=int, help="the line that holds the names, from 1")
+    header.add_argument("--no-header", dest="header", action="store_const", const=False, help="no line holds names")
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
 def add_training_data(parser: ArgumentParser) -> None:
     add_data(parser)
     parser.add_argument("--target", metavar="COL", help="the column to predict (default: the last)")
-    parser.add_argument("--ignore", metavar="COL", action="append", default=[], help="drop a column; may be repeated")
-    parser.add_argument(
-        "--categorical", metavar="COL", action="append", default=[], help="read numbers as categories; may be repeated"
-    )
+    _add_list(parser, "--ignore", "COL", "drop a column")
+    _add_list(parser, "--categorical", "COL", "read a column as categories")
+    _add_list(parser, "--numeric", "COL", "read a column as numbers")
+    _add_list(parser, "--not-missing", "WORD", "a real value, though it looks missing")
+    parser.add_argument("--case", choices=("merge", "keep"), help="for levels that differ only by case or spaces")
+
+
+def _add_list(parser: Any, flag: str, metavar: str, about: str) -> None:
+    parser.add_argument(flag, metavar=metavar, action="append", default=[], help=f"{about}; may be repeated")
+
+
+def reading_options(arguments: Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name, None) for name in (*_READING, "header", "sheet")}
+
+
+def add_scheduler(parser: ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="work on the Dask cluster of this scheduler")
 
 
 def add_model_choice(parser: ArgumentParser, *, several: bool = False) -> None:

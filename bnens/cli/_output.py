@@ -112,3 +112,23 @@ def progress_bars() -> Iterator[None]:
     finally:
         if progress.live.is_started:
             progress.stop()
+
+
+@contextmanager
+def compile_notice() -> Iterator[None]:
+    """Say once that a wait is for the compiler."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                self.said = True
+                note("note: Compiling kernels for this machine. They are kept, so later runs start faster.")
+
+        def on_end(self, _: Any) -> None:
+            """The listener must have it."""
+
+    with event.install_listener("numba:compile", Notice()):
+        yield

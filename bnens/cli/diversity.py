@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from bnens.cli._options import add_reading
 from bnens.exceptions import DataError, ParameterError
 
 
@@ -15,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--target", metavar="COL", help="in a table of predictions, the true labels (default: the last)"
     )
     parser.add_argument("--ignore", metavar="COL", action="append", default=[], help="drop a column; may be repeated")
-    parser.set_defaults(categorical=[])
+    add_reading(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -43,7 +44,7 @@ def _from_model(arguments: Namespace) -> tuple[Any, Any]:
     model = saved_model(arguments)
     if model._n_members < 2:
         raise ParameterError(f"This {type(model).__name__} is one member. Fit an ensemble, such as forest or irsade.")
-    X, y = labeled_data(arguments.data, model.schema_)
+    X, y = labeled_data(arguments.data, model.schema_, arguments)
     return y, member_predictions(model, X)
 
 
@@ -51,10 +52,9 @@ def _from_table(arguments: Namespace) -> tuple[Any, Any]:
     from bnens._labels import plain
     from bnens._storage.archive import is_archive
     from bnens.cli._inputs import training_data
-    from bnens.io._cells import as_levels
+    from bnens.io._rules import AsLevels
 
     if is_archive(arguments.file):
         raise DataError(f"{arguments.file} is a saved model, so give it labeled rows too: bnens diversity FILE DATA.")
     predictions, y = training_data(Namespace(**{**vars(arguments), "data": arguments.file}))
-    labels = [plain(label) for label in y.dropna().unique()]
-    return y, predictions.apply(as_levels, levels=labels)
+    return y, predictions.apply(AsLevels(tuple(map(plain, y.unique()))).match)

@@ -26,10 +26,10 @@ def run(arguments: Namespace) -> None:
     from bnens.cli._inputs import check_output, chosen_network, labeled_data, saved_model, seed_of
     from bnens.cli._output import say, show_json
 
-    check_output(arguments.output, arguments.file, arguments.data)
+    check_output(arguments.output, arguments.file, *arguments.data)
     model, seed = saved_model(arguments), seed_of(arguments)
     network = chosen_network(model, arguments.network)
-    X, y = labeled_data(arguments.data, network.schema)
+    X, y = labeled_data(arguments.data, network.schema, arguments)
     labeled = bool(y.notna().all())
     options = {key: getattr(arguments, key) for key in ("method", "draws", "chains", "hierarchical")}
     rows = (X, y) if arguments.output or not labeled else ()  # only a saved file has use for the per-row groups

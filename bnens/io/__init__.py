@@ -1,5 +1,5 @@
 """Reading tables from files."""
 
-from bnens.io._tables import read_table
+from bnens.io._tables import iter_table, read_table
 
-__all__ = ["read_table"]
+__all__ = ["iter_table", "read_table"]

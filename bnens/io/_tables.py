@@ -1,49 +1,57 @@
-"""Choosing a file's reader, and giving its columns their types."""
+"""The public ways to read a table."""
 
-from collections import Counter
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
-from bnens._arguments import listing
-from bnens._atomic import PathLike
 from bnens._core.schema import Schema
-from bnens.exceptions import DataError
-from bnens.io._arff import read_arff
-from bnens.io._cells import conform, infer
-from bnens.io._delimited import read_delimited
+from bnens.io._paths import Paths
+from bnens.io._reader import Reader, notify, open_reader
+from bnens.io._source import Chunk
 
 
-def read_table(path: PathLike, *, categorical: Collection[str] = (), schema: Schema | None = None) -> pd.DataFrame:
-    """Read a CSV, TSV, ARFF or Parquet file.
+def read_table(path: Paths, *, schema: Schema | None = None, **options: Any) -> pd.DataFrame:
+    """Read delimited text, an Excel workbook, JSON Lines, ARFF or Parquet into one frame.
+
+    What the reader assumes, it says in a `ReadingWarning`; what it cannot tell, it refuses with a `DataError`.
+    Messages name an option as the command line does: `--not-missing` is the keyword `not_missing`.
 
     Parameters
     ----------
-    categorical : columns of a text file to keep as text, though they may look like numbers
-    schema : a fitted model's `schema_`, which then decides how its columns are read
+    path : a file, a folder, a glob, "-" for standard input, or a list of these
+    schema : a fitted model's `schema_`. It then decides how its columns are read, the others stay as they are
+        written, and no row is left out
+    categorical, numeric : columns to read so, whatever they look like
+    missing : more spellings of a missing cell, such as -999. A model fitted on the frame remembers them
+    not_missing : spellings that are real values, such as "NA"
+    case : "merge" or "keep", for levels that differ only by case or spaces
+    decimal : "." or ","
+    dates : "day-first" or "month-first"
+    delimiter, encoding : of a text file
+    header : the line that holds the names, counting from 1, or False if there is none
+    sheet : the name of a workbook's sheet, or its number from 1
     """
-    path = Path(path)
-    if not path.is_file():
-        raise DataError(f"There is no file {path}. Check the path.")
-    suffix = path.suffix.lower()
-    typed = suffix in (".arff", ".parquet", ".pq")
-    frame = read_arff(path) if suffix == ".arff" else _read_parquet(path) if typed else read_delimited(path)
-    if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
-        raise DataError(f"{path} has more than one column named {listing(repeated)}. Rename all but one.")
-    if not len(frame):
-        raise DataError(f"{path} has a header but no rows.")
-    for name in frame.columns:
-        if schema is not None and name in (*schema.features, schema.target):
-            frame[name] = conform(frame[name], schema, from_text=not typed)
-        elif not typed:
-            frame[name] = infer(frame[name], as_text=name in categorical)
-    return frame
+    with open_reader(path, options, schema) as reader:
+        return reader.whole(_plan(reader, schema))
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    try:
-        return pd.read_parquet(path).rename(columns=str).reset_index(drop=True)
-    except (pa.ArrowException, OSError) as error:
-        raise DataError(f"{path} is not a Parquet file, or is damaged: {error}") from error
+def iter_table(path: Paths, *, schema: Schema | None = None, **options: Any) -> Iterator[pd.DataFrame]:
+    """The rows of `read_table` as frames of bounded size, whose index runs on from one to the next.
+
+    A first pass decides how each column is read, so every frame is read alike.
+    """
+    with open_reader(path, options, schema) as reader:
+        start = 0
+        for frame in map(_plan(reader, schema), reader.chunks()):
+            if len(frame):
+                yield frame.set_axis(range(start, start := start + len(frame)))
+
+
+def _plan(reader: Reader, schema: Schema | None) -> Callable[[Chunk], pd.DataFrame]:
+    if schema is not None:
+        return reader.plans_for(schema)
+    spare = reader.spare_columns()
+    plan = reader.infer([name for name in reader.names if name not in spare])
+    notify([*spare.values(), *plan.notices])
+    return plan

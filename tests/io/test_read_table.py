@@ -54,7 +54,7 @@ def test_arff(tmp_path):
         ("1,green,x,?", "'color' is 'green'"),
         ("1,red", "2 values for 4"),
         ("1,red,'x,?", "quote"),
-        ("x,red,x,?", "a number"),
+        ("x,red,x,?", "a finite number"),
     ],
 )
 def test_bad_arff_names_the_line(row, message, tmp_path):

@@ -1,21 +1,28 @@
 """Weka's ARFF format: quoting, comments, sparse rows, dates and strings."""
 
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bnens._arguments import listing
 from bnens.exceptions import DataError
+from bnens.io._formats.text import TextFile
+from bnens.io._source import Source, check_width
 
 # A quoted value, a bare one, a mark, or a quote that is never closed.
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,{}%'"][^\s,{}%]*|[,{}%'"]""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _JAVA_DATE = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "dd": "%d", "HH": "%H"}
 _JAVA_DATE |= {"hh": "%I", "mm": "%M", "ss": "%S", "SSS": "%f", "M": "%m", "d": "%d", "a": "%p", "Z": "%z"}
+_TYPES = {"numeric": pa.float64(), "string": pa.string(), "date": pa.timestamp("us")}
+_TYPES["nominal"] = pa.dictionary(pa.int32(), pa.string())
 
 
 class _Attribute(NamedTuple):
@@ -32,18 +39,38 @@ class _LineError(Exception):
         super().__init__(f"line {number}: {problem}")
 
 
-def read_arff(path: Path) -> pd.DataFrame:
-    """Nominal attributes become Categoricals with their declared levels."""
-    try:
-        with path.open(encoding="utf-8-sig") as text:
-            lines = _tokenize(text)
+class ArffSource(Source):
+    """Nominal attributes keep their declared levels."""
+
+    def __init__(self, file: TextFile) -> None:
+        super().__init__(file.path, file.label)
+        self._file, self.notices = file, file.notices
+        with self._lines() as lines:
+            self._attributes = _read_header(lines)
+        self.names = [attribute.name for attribute in self._attributes]
+        check_width(self.label, len(self.names))
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise DataError(f"{self.label} has more than one column named {listing(repeated)}. Rename all but one.")
+
+    @contextmanager
+    def _lines(self) -> Iterator[Iterator[tuple[int, list[str]]]]:
+        try:
+            yield _tokenize(self._file.lines())
+        except _LineError as error:
+            raise DataError(f"{self.label} is not valid ARFF, {error}.") from None
+
+    def tables(self) -> Iterator[pa.Table]:
+        with self._lines() as lines:
             attributes = _read_header(lines)
-            rows = {number: _read_row(number, tokens, attributes) for number, tokens in lines}
-        cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=range(len(attributes)), dtype=object)
-        columns = [_convert(attribute, cells[i]).rename(attribute.name) for i, attribute in enumerate(attributes)]
-    except (_LineError, UnicodeDecodeError) as error:
-        raise DataError(f"{path} is not valid ARFF, {error}.") from None
-    return pd.concat(columns, axis=1).reset_index(drop=True)
+            rows = ((number, _read_row(number, tokens, attributes)) for number, tokens in lines)
+            while block := dict(islice(rows, min(self.chunk_rows, 16_384))):
+                cells = pd.DataFrame(list(block.values()), index=list(block), dtype=object)
+                yield pa.table({str(i): _convert(attribute, cells[i]) for i, attribute in enumerate(attributes)})
+
+    def locate(self, rows: Sequence[int]) -> list[str]:
+        with self._lines() as lines:
+            _read_header(lines)
+            return [f"line {line:,}" for row, (line, _) in enumerate(islice(lines, rows[-1] + 1)) if row in rows]
 
 
 def _tokenize(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
@@ -133,7 +160,7 @@ def _read_row(number: int, tokens: list[str], attributes: list[_Attribute]) -> l
     return values
 
 
-def _convert(attribute: _Attribute, cells: pd.Series) -> pd.Series:
+def _convert(attribute: _Attribute, cells: pd.Series) -> pa.Array:
     """`cells` is indexed by line number."""
     values: Any = cells
     expected = "text"
@@ -143,7 +170,8 @@ def _convert(attribute: _Attribute, cells: pd.Series) -> pd.Series:
         expected = f"one of {listing(attribute.levels)}"
     elif attribute.kind == "numeric":
         # pandas only finds the numbers here: its own parser can be off in the last digit.
-        values, expected = (cells.where(pd.to_numeric(cells, errors="coerce").notna()).astype(np.float64), "a number")
+        finite = np.isfinite(pd.to_numeric(cells, errors="coerce").astype(np.float64))
+        values, expected = cells.where(finite).astype(np.float64), "a finite number"
     elif attribute.kind == "date":
         expected = f"a date like {attribute.date_format}"
         try:
@@ -152,4 +180,4 @@ def _convert(attribute: _Attribute, cells: pd.Series) -> pd.Series:
             values = cells.where(cells.isna())
     if len(bad := cells[values.isna() & cells.notna()]):
         raise _LineError(bad.index[0], f"{attribute.name!r} is {bad.iloc[0][:40]!r}, which is not {expected}")
-    return values
+    return pa.array(values, _TYPES[attribute.kind], from_pandas=True, safe=False)

@@ -1,0 +1,1 @@
+"""One Source a file format."""

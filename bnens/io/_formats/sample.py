@@ -1,0 +1,22 @@
+"""The data sets that need no file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from bnens.io._source import Source
+
+PREFIX = "sample:"
+
+
+class SampleSource(Source):
+    def __init__(self, label: str) -> None:
+        from bnens.datasets import load_sample
+
+        super().__init__(Path(label), label)
+        self._table = pa.Table.from_pandas(load_sample(label.removeprefix(PREFIX)), preserve_index=False)
+        self.names = self._table.column_names
+
+    def tables(self) -> Iterator[pa.Table]:
+        yield self._table

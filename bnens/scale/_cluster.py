@@ -1,0 +1,110 @@
+"""Work handed to Dask. Every task is a pure function of its input, so Dask can repeat those of a lost worker."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial, reduce
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from bnens._progress import track
+from bnens.exceptions import ParameterError
+from bnens.io._reader import add_parts
+from bnens.io._source import Chunk, Source
+
+Item = TypeVar("Item")
+Total = TypeVar("Total")
+_FAN_IN = 4
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[Any]:
+    """A client of the scheduler at this address, or None."""
+    if address is None:
+        yield None
+        return
+    if find_spec("distributed") is None:
+        raise ParameterError("--scheduler needs Dask. Install it with: pip install 'bnens[dask]'")
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ParameterError(
+            f"No Dask scheduler answers at {address}: {error}. Start one with `dask scheduler`."
+        ) from None
+    with client:
+        yield client
+
+
+def opaque(value: Any) -> Any:
+    """One task that holds the value, so that Dask neither searches nor hashes it."""
+    import dask
+
+    return dask.delayed(partial(_same, value), pure=False, name="bnens-value")()
+
+
+def _same(value: Item) -> Item:
+    return value
+
+
+def sum_tasks(parts: Sequence[Any], client: Any, description: str) -> Any:
+    """The sum of delayed parts, in order, added on the workers a few at a time."""
+    import dask
+
+    level = list(parts)
+    while len(level) > 1:
+        level = [dask.delayed(_sum)(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
+    if not level or client is None:
+        return level[0].compute() if level else None
+    from distributed import as_completed
+
+    total, *steps = client.compute([level[0], *(dask.delayed(_forget)(part) for part in parts)])
+    for step in track(as_completed(steps, loop=client.loop), description, len(steps)):
+        step.result()
+    return total.result()
+
+
+def _sum(*parts: Any) -> Any:
+    return reduce(add_parts, parts, None)
+
+
+def _forget(part: Any) -> None:
+    """Marks progress without keeping the part alive."""
+
+
+@dataclass(frozen=True)
+class ClusterSums:
+    client: Any
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.client, "compute"):
+            raise ParameterError(f"client must be a dask.distributed.Client, not {self.client!r}.")
+
+    def __call__(self, sources: Sequence[Source], function: Callable[[Chunk], Total], description: str) -> Total | None:
+        import dask
+
+        shared = opaque(function)
+        parts = [dask.delayed(_sum_chunks)(shared, opaque(piece)) for source in sources for piece in source.pieces()]
+        return sum_tasks(parts, self.client, description)
+
+
+def _sum_chunks(function: Callable[[Chunk], Total], source: Source) -> Total | None:
+    return reduce(add_parts, map(function, source.chunks()), None)
+
+
+def map_cluster(client: Any, function: Callable[[Item], Total], items: Iterable[Item]) -> Iterator[Total]:
+    """Results in the items' order, with few under way at a time."""
+    shared, most = client.compute(opaque(function)), 2 * max(1, sum(client.nthreads().values()))
+    running: deque[Any] = deque()
+    for item in items:
+        running.append(client.submit(partial(_call, item), shared, pure=False))
+        if len(running) > most:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+def _call(item: Item, function: Callable[[Item], Total]) -> Total:
+    return function(item)
