@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bnens._core.lanes import LANES, add_to, load
 from bnens._core.layout import Layout, lay_out, padded_shape
 from bnens._core.schema import Schema
 from bnens._kernel import kernel
@@ -41,7 +42,7 @@ def _add(codes: np.ndarray, layout: Layout, flat: np.ndarray, totals: np.ndarray
     cells = np.empty(_CHUNK, dtype=np.uint64)
     for first in range(0, len(totals), _CHUNK):
         chunk = totals[first : first + _CHUNK]
-        size, width = chunk.shape
+        (size, width), out = chunk.shape, chunk.reshape(-1)
         for table in range(len(offsets) - 1):
             cells[:size] = offsets[table]
             for variable in range(starts[table], starts[table + 1]):
@@ -54,7 +55,10 @@ def _add(codes: np.ndarray, layout: Layout, flat: np.ndarray, totals: np.ndarray
                     for k in range(width):
                         chunk[row, k] += vector[k]
                 continue
-            for k in range(width):
+            if width >= LANES:
+                for row in range(size):
+                    add_to(out, row * width, load(flat, cells[row]))
+            for k in range(LANES * (width >= LANES), width):
                 shifted = flat[k:]
                 for row in range(size):
                     chunk[row, k] += shifted[cells[row]]

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bnens._core.lanes import LANES, add_to, load, multiply
 from bnens._core.network import Network
 from bnens._kernel import kernel
 
-# Classes multiplied at once, each in a register.
-_LANES = 4
 _CHUNK = 1024
 
 
@@ -25,7 +24,7 @@ class JointSums:
         schema = networks[0].schema
         self._n_classes = n_classes = len(schema.classes)
         self._starts = starts = np.cumsum([0, *(column.n_states + 1 for column in schema.columns)])
-        sizes, width = np.diff(starts), -(-n_classes // _LANES) * _LANES
+        sizes, width = np.diff(starts), -(-n_classes // LANES) * LANES
         heads, largest, slabs = np.zeros((starts[-1], width)), np.zeros(starts[-1]), []
         others = [np.r_[: starts[i], starts[i + 1] : starts[-1]] for i in range(len(sizes))]
         for i, network in enumerate(networks):
@@ -42,24 +41,24 @@ class JointSums:
             slabs.append(slab)
         largest = np.maximum(largest, heads.max(axis=1))
         largest[largest == 0] = 1.0
-        self._offsets = np.cumsum([0, *(slab.size // width * _LANES for slab in slabs)])
-        self._factors = np.empty((width // _LANES, self._offsets[-1]))
+        self._offsets = np.cumsum([0, *(slab.size // width * LANES for slab in slabs)])
+        self._factors = np.empty((width // LANES, self._offsets[-1]))
         for i, slab in enumerate(slabs):
             self._factors[:, self._offsets[i] : self._offsets[i + 1]] = _by_lanes(slab / largest[others[i], None])
         self._heads = _by_lanes(heads * (usable / largest)[:, None])
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
         """(n_rows, n_classes), but for a factor that all classes share. A row with no usable parent has zeros."""
-        sums = np.zeros((len(self._heads), codes.shape[1], _LANES))
+        sums = np.zeros((len(self._heads), codes.shape[1], LANES))
         for heads, factors, out in zip(self._heads, self._factors, sums, strict=True):
-            _sum_products(codes, self._starts, self._offsets, heads, factors, out)
+            _sum_products(codes, self._starts, self._offsets, heads, factors, out.ravel())
         return sums.transpose(1, 0, 2).reshape(codes.shape[1], -1)[:, : self._n_classes]
 
 
 def _by_lanes(table: np.ndarray) -> np.ndarray:
     """(..., width) as one flat row for each group of classes."""
-    groups = table.shape[-1] // _LANES
-    return np.ascontiguousarray(table.reshape(-1, groups, _LANES).transpose(1, 0, 2)).reshape(groups, -1)
+    groups = table.shape[-1] // LANES
+    return np.ascontiguousarray(table.reshape(-1, groups, LANES).transpose(1, 0, 2)).reshape(groups, -1)
 
 
 @kernel
@@ -67,31 +66,24 @@ def _sum_products(
     codes: np.ndarray, starts: np.ndarray, offsets: np.ndarray, heads: np.ndarray, factors: np.ndarray, sums: np.ndarray
 ) -> None:
     """One parent at a time over a chunk of rows, so that its slab stays in cache. Unsigned indices skip a check."""
-    n_features = len(codes)
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+    n_features, n_rows = codes.shape
     places = np.empty((_CHUNK, n_features), dtype=np.uint32)
     others = np.empty((_CHUNK, n_features - 1), dtype=np.uint32)
-    for first in range(0, len(sums), _CHUNK):
-        size = min(_CHUNK, len(sums) - first)
+    for first in range(0, n_rows, _CHUNK):
+        size = min(_CHUNK, n_rows - first)
         for j in range(n_features):
             for row in range(size):
-                places[row, j] = (starts[j] + codes[j, first + row]) * _LANES
+                places[row, j] = (starts[j] + codes[j, first + row]) * LANES
         for parent in range(n_features):
             own = starts[parent + 1] - starts[parent]
             # The slab lacks the parent's positions, so those of later features move down.
             same = parent > 0 and own == starts[parent] - starts[parent - 1]
             for j in range(max(parent - 1, 0), parent if same else n_features - 1):
                 for row in range(size):
-                    others[row, j] = places[row, j] if j < parent else places[row, j + 1] - own * _LANES
+                    others[row, j] = places[row, j] if j < parent else places[row, j + 1] - own * LANES
             for row in range(size):
-                at = np.uint64(places[row, parent])
-                p0, p1, p2, p3 = heads[at], heads[at + one], heads[at + two], heads[at + three]
-                base = np.uint64(offsets[parent] + codes[parent, first + row] * (starts[-1] - own) * _LANES)
+                base = np.uint64(offsets[parent] + codes[parent, first + row] * (starts[-1] - own) * LANES)
+                product = load(heads, places[row, parent])
                 for j in range(np.uint64(n_features - 1)):
-                    at = base + others[row, j]
-                    p0, p1 = p0 * factors[at], p1 * factors[at + one]
-                    p2, p3 = p2 * factors[at + two], p3 * factors[at + three]
-                sums[first + row, 0] += p0
-                sums[first + row, 1] += p1
-                sums[first + row, 2] += p2
-                sums[first + row, 3] += p3
+                    product = multiply(product, load(factors, base + others[row, j]))
+                add_to(sums, (first + row) * LANES, product)

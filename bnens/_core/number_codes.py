@@ -17,7 +17,7 @@ from bnens._kernel import kernel
 LONG = 4096
 # Levels run from 0 to below this. It is no power of two, so that the columns' flags do not collide in cache.
 _SPAN = 10_048
-_CHUNK = 128
+_CHUNK = 64
 
 
 def _arrays(table: Table, positions: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray, list[int]]]:

@@ -52,6 +52,6 @@ def test_levels_and_pair_counts_equal_pandas(form):
     for position, column in enumerate(model.schema_.columns):
         assert list(column.levels) == sorted(frame[position].dropna().unique())
     for first, second in [(0, 1), (1, 2), (0, 6), (3, 4)]:
-        expected = frame.assign(y=y).groupby(["y", first, second]).size()
+        expected = frame.assign(y=y).groupby(["y", first, second], dropna=False).size()
         table = model.counts_.table(names[first], names[second])
         assert table[table > 0].tolist() == expected.tolist()
