@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import ensemble
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,14 +12,6 @@ from bnens._labels import class_positions, most_probable
 from bnens.exceptions import DataError, ParameterError
 
 __all__ = ["member_predictions", "member_probabilities"]
-
-# Their members are fitted on class numbers; AdaBoost's are fitted on the labels themselves.
-_RENUMBERING = (
-    ensemble.RandomForestClassifier,
-    ensemble.ExtraTreesClassifier,
-    ensemble.BaggingClassifier,
-    ensemble.VotingClassifier,
-)
 
 
 def member_probabilities(model: Any, X: Any, *, members: Sequence[int] | None = None) -> np.ndarray:
@@ -69,12 +60,21 @@ def _unwrap(model: Any, X: Any) -> tuple[Any, Any]:
 
 
 def _member_classes(model: Any) -> Sequence[Any]:
-    return range(len(model.classes_)) if isinstance(model, _RENUMBERING) else list(model.classes_)
+    """Members are fitted on class numbers, but for AdaBoost's."""
+    from sklearn.ensemble import AdaBoostClassifier
+
+    ours = hasattr(model, "_n_members")
+    return list(model.classes_) if ours or isinstance(model, AdaBoostClassifier) else range(len(model.classes_))
 
 
 def _members(model: Any, X: Any, members: Sequence[int] | None) -> Iterator[tuple[Any, Any]]:
     """Each member of a scikit-learn ensemble, with the columns that it was fitted on."""
-    if not isinstance(model, (*_RENUMBERING, ensemble.AdaBoostClassifier)):
+    from sklearn import ensemble
+
+    forests = ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier
+    if not isinstance(
+        model, (*forests, ensemble.BaggingClassifier, ensemble.VotingClassifier, ensemble.AdaBoostClassifier)
+    ):
         raise ParameterError(
             f"{type(model).__name__} has no members that bnens can read. Give one of bnens's ensembles, or "
             "scikit-learn's forests, bagging, AdaBoost or voting."
