@@ -63,8 +63,7 @@ def _member_classes(model: Any) -> Sequence[Any]:
     """Members are fitted on class numbers, but for AdaBoost's."""
     from sklearn.ensemble import AdaBoostClassifier
 
-    ours = hasattr(model, "_n_members")
-    return list(model.classes_) if ours or isinstance(model, AdaBoostClassifier) else range(len(model.classes_))
+    return list(model.classes_) if isinstance(model, AdaBoostClassifier) else range(len(model.classes_))
 
 
 def _members(model: Any, X: Any, members: Sequence[int] | None) -> Iterator[tuple[Any, Any]]:

@@ -17,6 +17,8 @@ Total = TypeVar("Total")
 
 # Rows summed by one thread. It does not depend on the number of threads, so neither does the rounding.
 _SPAN_ROWS = 8 * BLOCK_ROWS
+# Counting pairs has a cost for each batch, so its batches are longer than those of prediction.
+_BATCH_ROWS = 3 * BLOCK_ROWS
 
 
 class Rows(Protocol):
@@ -45,7 +47,7 @@ class MemoryRows:
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
         spans = split_rows(slice(0, len(self.labels)), _SPAN_ROWS)
-        parts = map_threads(lambda span: tally(map(self._take, split_rows(span, BLOCK_ROWS))), spans, self.n_jobs)
+        parts = map_threads(lambda span: tally(map(self._take, split_rows(span, _BATCH_ROWS))), spans, self.n_jobs)
         return reduce(add, track(parts, "Counting", len(spans)))
 
     def sample(self, size: int, seed: int) -> Batch:

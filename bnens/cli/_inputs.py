@@ -27,15 +27,17 @@ def training_data(arguments: Namespace) -> tuple[pd.DataFrame, pd.Series]:
         return read_training(reader, plan_training(reader, arguments.target, arguments.ignore))
 
 
-def labeled_data(paths: Paths, schema: Schema, arguments: Namespace) -> tuple[pd.DataFrame, pd.Series]:
-    """A table and its labels, as a fitted model reads them. Rows with no label are left out."""
+def labeled_data(
+    paths: Paths, schema: Schema, arguments: Namespace, *, unlabeled: bool = False
+) -> tuple[pd.DataFrame, pd.Series]:
+    """A table and its labels, as a fitted model reads them. Rows with no label stay only with `unlabeled`."""
     with open_reader(paths, reading_options(arguments), schema) as reader:
         frame = reader.whole(reader.plans_for(schema))
     if schema.target not in frame or not frame[schema.target].count():
         raise DataError(
             f"{reader.label} has no column {schema.target!r}, the model's target. This needs the labels too."
         )
-    labeled = frame[frame[schema.target].notna()].reset_index(drop=True)
+    labeled = frame if unlabeled else frame[frame[schema.target].notna()].reset_index(drop=True)
     notify(skipped_rows(len(frame) - len(labeled), schema.target))
     return labeled, labeled[schema.target]
 

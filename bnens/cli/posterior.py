@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
     check_output(arguments.output, arguments.file, *arguments.data)
     model, seed = saved_model(arguments), seed_of(arguments)
     network = chosen_network(model, arguments.network)
-    X, y = labeled_data(arguments.data, network.schema, arguments)
+    X, y = labeled_data(arguments.data, network.schema, arguments, unlabeled=True)
     labeled = bool(y.notna().all())
     options = {key: getattr(arguments, key) for key in ("method", "draws", "chains", "hierarchical")}
     rows = (X, y) if arguments.output or not labeled else ()  # only a saved file has use for the per-row groups
