@@ -8,7 +8,7 @@ from typing import Any
 
 from bnens._arguments import suggestion
 from bnens._atomic import PathLike
-from bnens._limits import MAX_CARD_BYTES
+from bnens._limits import MAX_CARD_BYTES, MAX_NESTING
 from bnens.cards import _specs
 from bnens.exceptions import BnensError, CardError
 
@@ -86,7 +86,9 @@ def _read(path: Path) -> Card:
         return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.stem)
     except CardError as error:
         raise CardError(f"The card {path} is invalid. {error}") from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise CardError(f"The card {path} is nested past the limit of {MAX_NESTING} levels. Flatten it.") from None
+    except ValueError as error:
         raise CardError(f"The card {path} is not valid TOML in UTF-8: {error}.") from None
 
 

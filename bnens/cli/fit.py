@@ -14,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from bnens._arguments import listing
     from bnens._storage.files import save
     from bnens.cli._describe import column_records, show_columns
     from bnens.cli._inputs import check_output, chosen_models
@@ -35,5 +36,5 @@ def run(arguments: Namespace) -> None:
         show_json({**about, "columns": column_records(schema), "dropped": training.dropped, "file": arguments.output})
         return
     show_columns(schema, training.dropped)
-    say(f"Fitted {name} on {n_rows:,} rows to predict {schema.target!r} ({len(schema.classes)} classes).")
+    say(f"Fitted {name} on {n_rows:,} rows to predict {schema.target!r}: {listing(schema.classes)}.")
     say(f"Saved it to {arguments.output}.")

@@ -119,7 +119,7 @@ def _word_notices(name: str, column: ColumnProfile, kind: str, options: Options)
         return []
     if kind == "codes":
         return [f"Kept {name!r} as codes, for its leading zeros or many digits. For numbers, give --numeric COL."]
-    if column.count(NUMBERS) >= 0.9 * column.filled > 0:
+    if column.count(NUMBERS) >= 0.9 * column.filled > 0 or column.variety[NUMBERS].sum() > _FEW_NUMBERS:
         words = listing((word for word in column.spellings or () if isinstance(rules.meaning(word), str)), 3)
         return [
             f"Read {name!r} as categories, as it holds {words} among its numbers. For numbers, give --missing WORD."

@@ -125,8 +125,9 @@ class AsDates:
             )
         times = np.full(len(kinds), np.datetime64("NaT", "us"))
         times[is_date] = parse_dates(cells.values.filter(is_date), self.order)
-        problem = f"holds {f'{self.order} ' if self.order else ''}dates but also"
-        cells.refuse(np.isnat(times) & (kinds > Kind.MISSING_OR_LEVEL), problem, f"{_MEND}.")
+        problem = f"should hold {f'{self.order} ' if self.order else ''}dates but holds"
+        fix = "Write those cells like 2024-01-31, or name them with --missing WORD."
+        cells.refuse(np.isnat(times) & (kinds > Kind.MISSING_OR_LEVEL), problem, fix)
         return times[cells.codes]
 
 

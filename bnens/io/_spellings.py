@@ -51,7 +51,8 @@ _NUMBER_FORMS = {
 }
 _CURRENCY = "[$€£¥₹]"
 _UNIT = rf"^(?P<sign>[-+]?)(?P<before>{_CURRENCY}?)\s?(?P<number>[-+]?[\d.,{_SPACES}]*\d)"
-_UNIT += rf"(?P<after>[{_SPACES}]?({_CURRENCY}|%)| [A-Za-zµ°/]{{1,5}})?$"
+_UNIT += rf"(?P<after>[{_SPACES}]?(?:{_CURRENCY}|%)| [A-Za-zµ°/]{{1,5}})?$"
+_NEGATIVE = r"^\((.*\d)\)$|^([\d.,]*\d)-$"
 
 _TIME = r"(,?[ T]\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?( ?(Z|UTC|[-+]\d\d:?\d\d))?)?"
 _MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}\.?"
@@ -69,8 +70,9 @@ _OTHER_FORMS = {
 
 
 def folded(text: str) -> str:
-    """What spellings that differ only by case, spaces or the encoding of accents have in common."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """What spellings that differ only by case, spaces, a closing period or the encoding of a letter have in common."""
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return words.rstrip(".") or words
 
 
 def _mask(flags: pa.Array) -> np.ndarray:
@@ -86,15 +88,13 @@ def matches(values: pa.Array, pattern: str) -> np.ndarray:
 
 
 def split_units(values: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Each value without its currency, percent sign or unit, and what that was. An accountant's (5) is -5."""
-    dressed = ~matches(values, r"[-+.,\deE]*|\D*")
+    """Each value without its currency, percent sign or unit, and what that was. An accountant's (5) and 5- are -5."""
+    dressed = ~matches(values, r"[-+.,\deE]*[.\d]|\D*")
     units = pa.repeat("", len(values))
     if not dressed.any():
         return values, units
-    signed = pc.replace_substring_regex(pc.replace_substring(values, "\N{MINUS SIGN}", "-"), r"^\((.*\d)\)$", r"-\1")
-    # The pattern's unnamed groups must not capture.
-    parts = pc.extract_regex(signed, _UNIT.replace(f"({_CURRENCY}|%)", f"(?:{_CURRENCY}|%)"))
-    sign, before, number, after = parts.flatten()
+    signed = pc.replace_substring_regex(pc.replace_substring(values, "\N{MINUS SIGN}", "-"), _NEGATIVE, r"-\1\2")
+    sign, before, number, after = pc.extract_regex(signed, _UNIT).flatten()
     unit = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, ""))
     return pc.coalesce(pc.binary_join_element_wise(sign, number, ""), signed), pc.coalesce(unit, units)
 

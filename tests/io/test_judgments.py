@@ -54,7 +54,8 @@ DAY = pd.Timestamp
         (["1.1", "1.10"], {"categorical": "x"}, ["1.1", "1.10"], ""),
         (["2", "4", "more"], {}, ["2", "4", "more"], ""),
         (["12.5%", "100%"], {}, [0.125, 1], "100% as 1"),
-        (["(5)", "\N{MINUS SIGN}2", "-$3"], {}, [-5, -2, -3], ""),
+        (["(5)", "\N{MINUS SIGN}2", "-$3", "1.5-"], {}, [-5, -2, -3, -1.5], ""),
+        (["rich", "rich", "rich."], {}, ["rich"] * 3, "--case keep"),
         (["1,234", "12"], {}, [1234, 12], "--decimal ,"),
         (["1,234", "12"], {"decimal": ","}, [1.234, 12], ""),
         (["1,234", "0,5"], {"mark": ";"}, [1.234, 0.5], "decimal marks"),
@@ -125,9 +126,9 @@ def test_broken_files(content, message, tmp_path):
 @pytest.mark.parametrize(
     "options", [{"sep": ";"}, {"decimal": ";"}, {"header": 0}, {"encoding": "hex"}, {"delimiter": "::"}]
 )
-def test_bad_options(options, read):
+def test_bad_options(options):
     with pytest.raises(ParameterError, match=re.escape(*options)):
-        read(["1"], **options) if "header" not in options else read_table("absent", **options)
+        read_table("absent.csv", **options)
 
 
 def test_sheets(tmp_path):

@@ -90,8 +90,8 @@ class TextFile:
             while block:
                 if b"\0" in block:
                     raise DataError(
-                        f"{self.label} holds binary data, not text. Give a CSV, Excel (.xlsx), JSON Lines, "
-                        "ARFF or Parquet file."
+                        f"{self.label} holds NUL bytes, as binary data does. Remove them, or give a CSV, "
+                        "Excel (.xlsx), JSON Lines, ARFF or Parquet file."
                     )
                 unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
                 if unbroken > MAX_LINE_LENGTH:
