@@ -1,6 +1,7 @@
 """Levels and class labels as plain Python values, in one fixed order."""
 
 import datetime
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from bnens._arguments import listing
 from bnens.exceptions import DataError
 
 Label = str | int | float | bool
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def plain(value: Any) -> Label:
@@ -67,7 +69,7 @@ def as_column(values: Any, name: str) -> Any:
     return column
 
 
-def class_positions(labels: Any, classes: Sequence[Any]) -> np.ndarray:
+def class_positions(labels: Any, classes: Iterable[Any]) -> np.ndarray:
     """Where each of the labels stands among the classes."""
     positions = {plain(label): position for position, label in enumerate(classes)}
     codes, distinct = factorize(np.asarray(labels))
@@ -79,3 +81,8 @@ def class_positions(labels: Any, classes: Sequence[Any]) -> np.ndarray:
 def most_probable(probabilities: np.ndarray) -> np.ndarray:
     """The first class along the last axis that is the most probable, rounding aside."""
     return (probabilities >= probabilities.max(axis=-1, keepdims=True) - 1e-13).argmax(axis=-1)
+
+
+def printable(value: Any) -> str:
+    """A value's text, with each control character but the newline spelled out."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value))

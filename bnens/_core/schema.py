@@ -34,7 +34,7 @@ class Schema:
     classes : the class labels, sorted
     target : the name of the class variable
     naming : "headers" or "integers" if columns are matched by a frame's labels, "positions" if by position
-    spellings : how the training file wrote missing cells, decimals and dates
+    spellings : how the training file wrote missing cells, decimals, dates and units
     """
 
     columns: tuple[Column, ...]

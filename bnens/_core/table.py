@@ -27,10 +27,13 @@ class Spellings:
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     dates: str | None = None
+    # Pairs of a column and the unit that its numbers were written with.
+    units: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, stated: Mapping[str, Any]) -> "Spellings":
-        return cls(tuple(map(str, stated.get("missing", ()))), stated.get("decimal"), stated.get("dates"))
+        units = tuple((str(name), str(unit)) for name, unit in stated.get("units", ()))
+        return cls(tuple(map(str, stated.get("missing", ()))), stated.get("decimal"), stated.get("dates"), units)
 
     def attach(self, frame: pd.DataFrame) -> pd.DataFrame:
         if self != Spellings():

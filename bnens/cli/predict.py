@@ -59,7 +59,7 @@ def _jobs(reader: Any, schema: Any, kept: list[tuple[str, ...]], *, check: bool)
         X, names = read(chunk), zip(kept[0], kept[chunk.source.position], strict=True)
         if check:  # a worker's warning of unseen values would not be seen here
             schema.encode(X)
-        cells = {name: pd.arrays.ArrowExtensionArray(chunk.columns[own]) for name, own in names}
+        cells = {name: chunk.columns[own].to_pandas(integer_object_nulls=True) for name, own in names}
         yield number == 0, X, pd.DataFrame(cells, index=X.index)
 
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import tempfile
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -14,7 +15,7 @@ from urllib.parse import unquote
 
 from bnens._arguments import listing
 from bnens._atomic import PathLike
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import DataError, ParameterError, ReadingWarning
 from bnens.io._formats.arff import ArffSource
 from bnens.io._formats.delimited import DelimitedSource
 from bnens.io._formats.excel import ExcelSource
@@ -50,8 +51,15 @@ def list_files(paths: Paths) -> dict[Path, dict[str, str]]:
 
 
 def _in_folder(folder: Path) -> dict[Path, dict[str, str]]:
-    inside = (path.relative_to(folder) for path in folder.rglob("*") if _TABLE.fullmatch(path.name) and path.is_file())
-    shown = [path for path in inside if not any(part[0] in "._~" and "=" not in part for part in path.parts)]
+    inside = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    visible = [path for path in inside if not any(part[0] in "._~" and "=" not in part for part in path.parts)]
+    shown = [path for path in visible if _TABLE.fullmatch(path.name)]
+    if shown and (
+        others := sorted(str(path) for path in visible if path.suffix.lower() in ("", ".txt", ".dat", ".json", ".xls"))
+    ):
+        warnings.warn(
+            f"Skipped {listing(others, 3)} in {folder}. To read them, give a glob.", ReadingWarning, stacklevel=2
+        )
     if not shown:
         raise DataError(f"The folder {folder} holds no CSV, Parquet or other table. Name the files, or give a glob.")
     return {folder / path: _partition(path.parent.parts) for path in sorted(shown, key=_natural)}
@@ -83,6 +91,10 @@ def open_sources(paths: Paths, options: Options, expected: Collection[str] = ())
                 path = copy
             source = SampleSource(label) if is_sample else _open(path.absolute(), label, options, expected, partition)
             source.position = len(sources)
+            if lost := partition.keys() - set(source.names):
+                source.notices.append(
+                    f"Only Parquet takes columns from its folders' names, so {listing(lost)} is not read."
+                )
             _rename(source, expected or (sources[0].names if sources else ()))
             sources.append(source)
         if not expected:

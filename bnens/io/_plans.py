@@ -1,7 +1,7 @@
 """Deciding how each column is read: from what it holds, or from a fitted model's schema."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -78,7 +78,9 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
     for word, names in sorted(absent.items()):
         notices.append(f"Read {word!r} as missing in {listing(names, 3)}. If it is a level, give --not-missing={word}")
     notices += [f"Skipped {profile.n_empty:,} empty row{'s' * (profile.n_empty > 1)}."] * bool(profile.n_empty)
-    return Plan(chosen, options, conventions.spellings, True, conventions.notices + notices)
+    units = tuple((name, max(columns[name].units, default="")) for name, kind in kinds.items() if kind == "numbers")
+    spelled = replace(conventions.spellings, units=tuple(pair for pair in units if pair[1]))
+    return Plan(chosen, options, spelled, True, conventions.notices + notices)
 
 
 def _kind(name: str, column: ColumnProfile, options: Options) -> str:
@@ -132,6 +134,9 @@ def schema_plan(source: Source, profile: Profile, options: Options, schema: Sche
     known = {column.name: column for column in schema.columns}
     measured = (column for name, column in profile.columns.items() if name in known)
     conventions = Conventions(measured, options, source.delimiter, schema.spellings)
+    units = dict(schema.spellings.units)
+    notices = [f"Kept {profile.n_empty:,} empty row{'s' * (profile.n_empty > 1)}, so that rows match one for one."]
+    notices *= bool(profile.n_empty)
 
     def rule(name: str, column: Column | None) -> rules.Rule:
         if column is None:
@@ -143,8 +148,20 @@ def schema_plan(source: Source, profile: Profile, options: Options, schema: Sche
         if column.is_date:
             return rules.AsDates(conventions.order(name, profile.columns[name]))
         _check_units(name, profile.columns[name])
+        notices.extend(_unit_notices(name, max(profile.columns[name].units, default=None), units.get(name, "")))
         return rules.AsNumbers(conventions.decimal(name, profile.columns[name]), advice=".")
 
     chosen = {name: rule(name, known.get(name)) for name in source.names}
-    notices = [f"Kept {profile.n_empty:,} empty row{'s' * (profile.n_empty > 1)}, so that rows match one for one."]
-    return Plan(chosen, options, schema.spellings, False, conventions.notices + notices * bool(profile.n_empty))
+    return Plan(chosen, options, schema.spellings, False, conventions.notices + notices)
+
+
+def _unit_notices(name: str, unit: str | None, trained: str) -> list[str]:
+    if unit is None or unit == trained:
+        return []
+    if unit and trained:
+        raise DataError(f"Column {name!r} is in {unit!r}, but the model was fitted on {trained!r}. Convert it.")
+    if "%" in (unit, trained):
+        return [
+            f"{name!r} had {'a' if trained else 'no'} percent sign in training. 100% is read as 1, so check its scale."
+        ]
+    return [f"Took {name!r}, which is in {unit!r}, to be in the unit that it had in training."] * bool(unit)

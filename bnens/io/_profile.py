@@ -96,11 +96,12 @@ class ColumnProfile:
 
 @dataclass(frozen=True)
 class Profile:
-    """`columns` has the text columns, and the typed ones that could be identifiers. `n_empty` are rows left out."""
+    """`columns` has the text columns, and the typed ones that could be identifiers. `dated` are typed as dates."""
 
     columns: dict[str, ColumnProfile]
     n_rows: int
     n_empty: int
+    dated: frozenset[str]
     n_chunks: int = 1
 
     @classmethod
@@ -109,13 +110,19 @@ class Profile:
         empty = empty_rows(chunk)
         kept = chunk.without(empty) if only is None else chunk
         names = [name for name in chunk.columns if _is_wanted(chunk, name, only)] if len(kept) else []
-        return cls({name: ColumnProfile.of(Cells(kept, name, options)) for name in names}, len(kept), len(empty))
+        columns = {name: ColumnProfile.of(Cells(kept, name, options)) for name in names}
+        dated = (
+            name
+            for name, cells in chunk.columns.items()
+            if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+        )
+        return cls(columns, len(kept), len(empty), frozenset(dated))
 
     def __add__(self, other: "Profile") -> "Profile":
         columns = {**self.columns, **other.columns}
         columns |= {name: own + other.columns[name] for name, own in self.columns.items() if name in other.columns}
-        sizes = (self.n_rows + other.n_rows, self.n_empty + other.n_empty, self.n_chunks + other.n_chunks)
-        return Profile(columns, *sizes)
+        rows = self.n_rows + other.n_rows, self.n_empty + other.n_empty
+        return Profile(columns, *rows, self.dated | other.dated, self.n_chunks + other.n_chunks)
 
 
 def empty_rows(chunk: Chunk) -> np.ndarray:

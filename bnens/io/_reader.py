@@ -21,6 +21,7 @@ from bnens.io._paths import Paths, match_names, open_sources
 from bnens.io._plans import Plan, infer_plan, schema_plan
 from bnens.io._profile import Profile
 from bnens.io._source import Chunk, Source
+from bnens.io._spellings import Kind
 
 Total = TypeVar("Total")
 _MOST_NOTICES = 30
@@ -94,7 +95,7 @@ class Reader:
                 continue
             if not column.distinct:
                 spare[name] = ""
-            elif position == len(spare) and (column.distinct == column.filled or len(self.sources) > 1):
+            elif position == len(spare) and column.filled in (column.distinct, column.count(Kind.WHOLE)):
                 spare[name] = f"Dropped column {position + 1} of {self.label}: it has no name, like a saved index."
         return {name: why for name, why in spare.items() if name not in self.options.categorical + self.options.numeric}
 

@@ -1,5 +1,6 @@
 """What every format gives the reader: named columns, in chunks of bounded size."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ class Source(ABC):
     label : what messages call it
     names : its columns' names
     text : the positions of the columns whose cells are text still to be understood
+    header : the cells of a header, if rows may repeat it
     nameless : the names that the reader made up
     delimiter : what parts its fields, which hints at its decimal mark; a comma for a format with none
     notices : what was assumed in opening it
@@ -35,6 +37,7 @@ class Source(ABC):
         self.path, self.label = path, label
         self.names: Sequence[str] = ()
         self.text: Sequence[int] = ()
+        self.header: Sequence[str] | None = None
         self.nameless: frozenset[str] = frozenset()
         self.delimiter = ","
         self.notices: list[str] = []
@@ -62,7 +65,7 @@ class Source(ABC):
             columns = {name: column.combine_chunks() for name, column in zip(self.names, table.columns, strict=True)}
             chunk = Chunk(self, columns, text, np.arange(start, start + len(table)))
             chunk.check_lengths()
-            yield chunk
+            yield chunk if self.header is None else chunk.without(chunk.matching(self.header))
             start += len(table)
 
 
@@ -80,6 +83,11 @@ def _resized(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
 def text_table(rows: Sequence[Sequence[str]]) -> pa.Table:
     """Equally long rows of text as a table."""
     return pa.table({str(j): pa.array(cells, pa.string()) for j, cells in enumerate(zip(*rows, strict=True))})
+
+
+def number_text(text: str) -> str:
+    """A number that its format stores as one, spelled so that its point cannot be taken to part thousands."""
+    return f"{text}0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
 
 
 def check_width(label: str, width: int) -> None:
@@ -107,7 +115,7 @@ class Chunk:
         rows = np.arange(len(self) if len(self.text) == len(self.columns) else 0)
         for cells, text in zip(self.columns.values(), texts, strict=True):
             if len(rows):
-                left = pc.utf8_trim_whitespace(cells if len(rows) == len(self) else cells.take(rows))
+                left = pc.utf8_trim(cells if len(rows) == len(self) else cells.take(rows), " \t\r\n\xa0\ufeff")
                 rows = rows[pc.equal(left, text).to_numpy(zero_copy_only=False)]
         return rows
 

@@ -24,14 +24,15 @@ class Kind(IntEnum):
     INFINITE = 4
     WHOLE = 5
     CODE = 6  # digits that a number would not keep: 007, or too many
-    POINT = 7  # a number only if the decimal mark is a point
-    COMMA = 8
-    POINT_OR_GROUP = 9  # 1.234
-    COMMA_OR_GROUP = 10  # 1,234
-    DATE = 11
-    DAY_FIRST = 12
-    MONTH_FIRST = 13
-    EITHER_FIRST = 14
+    POWER = 7  # 1e-4
+    POINT = 8  # a number only if the decimal mark is a point
+    COMMA = 9
+    POINT_OR_GROUP = 10  # 1.234
+    COMMA_OR_GROUP = 11  # 1,234
+    DATE = 12
+    DAY_FIRST = 13
+    MONTH_FIRST = 14
+    EITHER_FIRST = 15
 
 
 NUMBERS = list(range(Kind.WHOLE, Kind.DATE))
@@ -44,8 +45,9 @@ _NUMBER_FORMS = {
     Kind.WHOLE: rf"[-+]?(0|[1-9]\d{{0,14}}|{_GROUPS})",
     Kind.CODE: r"\+?\d+",
     Kind.POINT_OR_GROUP: r"[-+]?[1-9]\d{0,2}\.\d{3}",
-    Kind.POINT: rf"[-+]?((\d+|[1-9]\d{{0,2}}(,\d\d\d?)*,\d{{3}}|{_GROUPS})\.\d*{_POWER}|\.?\d+{_POWER}"
+    Kind.POINT: rf"[-+]?((\d+|[1-9]\d{{0,2}}(,\d\d\d?)*,\d{{3}}|{_GROUPS})\.\d*{_POWER}|\.\d+{_POWER}"
     r"|[1-9]\d{0,2}(,\d\d\d?)+,\d{3})",
+    Kind.POWER: rf"[-+]?\d+{_POWER}",
     Kind.COMMA_OR_GROUP: r"[-+]?[1-9]\d{0,2},\d{3}",
     Kind.COMMA: rf"[-+]?((\d*|[1-9]\d{{0,2}}(\.\d{{3}})+|{_GROUPS}),\d+{_POWER}|[1-9]\d{{0,2}}(\.\d{{3}}){{2,}})",
 }

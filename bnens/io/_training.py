@@ -85,10 +85,15 @@ def plan_training(reader: Reader, target: str | None, ignore: Sequence[str], kee
         fix = "" if why == "empty" else " To use one, give --categorical COL or --numeric COL."
         notify([f"Dropped {listing(those)} as {why}.{fix}"])
     if target is None or not features:
-        raise DataError(f"{reader.label} leaves no column beside the target. A model needs a feature too.")
+        raise DataError(
+            f"{reader.label} leaves no column beside the target. "
+            "A model needs a feature too. If columns ran together, give --delimiter."
+        )
     plan = reader.infer([*features, target])
     notify(plan.notices)
-    if dates := [name for name in features if isinstance(plan.rules[name], rules.AsDates)]:
+    if dates := [
+        name for name in features if isinstance(plan.rules[name], rules.AsDates) or name in reader.profile.dated
+    ]:
         notify([f"Using the dates in {listing(dates)} as points in time. To leave them out, give --ignore COL."])
     notify(
         f"{name!r} numbers the rows, and is used as a feature. If it is an identifier, give --ignore COL."
@@ -112,7 +117,7 @@ def _fault(name: str, column: ColumnProfile, rule: rules.Rule) -> str | None:
     if column.filled < _FEW_ROWS or isinstance(rule, rules.AsDates):
         return None
     if isinstance(rule, rules.AsNumbers) or (rule is rules.as_stored and is_identifier_name(name)):
-        whole = not column.count([Kind.POINT, Kind.COMMA])
+        whole = not column.count([Kind.POWER, Kind.POINT, Kind.COMMA])
         return "an identifier" if whole and share > 0.9 and is_identifier_name(name) else None
     if share > 0.9 or (share > 0.5 and column.distinct > 100):
         return "free text" if column.spaces > 3 * column.filled else "an identifier"

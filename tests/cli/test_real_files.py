@@ -112,3 +112,21 @@ def test_a_first_run_with_nowhere_to_cache(run, table, tmp_path):
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True)
     assert done.stdout == run("predict", "m", "t.csv").out
     assert done.stderr.count("Compiling") == 1
+
+
+def test_files_with_no_header_and_the_class_first(run, table):
+    table[["y", "size", "grade"]].to_csv("t.data", header=False, index=False)
+    table[["size", "grade"]].to_csv("new.data", header=False, index=False)
+    run("fit", "t.data", "--target", "column_1", "--model", "nb", "-o", "m")
+    assert run("predict", "m", "new.data").out == run("predict", "m", "t.data").out
+
+
+def test_a_level_that_looks_missing_is_remembered(run, table):
+    table.assign(grade=np.where(table["y"] == "no", "N/A", "high")).to_csv("t.csv", index=False)
+    run("fit", "t.csv", "--not-missing", "N/A", "--ignore", "size", "--model", "nb", "-o", "m")
+    assert run("predict", "m", "t.csv").out.count("\nno,") == (table["y"] == "no").sum()
+
+
+def test_a_parquet_index_is_not_the_target(run, table):
+    table.set_index("grade").to_parquet("t.parquet")
+    assert "last column, 'y'" in run("fit", "t.parquet", "--model", "nb", "-o", "m").err

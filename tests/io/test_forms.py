@@ -95,6 +95,13 @@ FORMS = {
     },
     "title": lambda: "Our customers\nExported on Monday, by hand\n\n" + text(),
     "padded title": lambda: "Our customers,,,,,,\n,,,,,,\n" + text(),
+    "preamble": lambda: "Exported by,Bob,,,,,\nDate,2024-01-01,,,,,\n,,,,,,\n" + text(),
+    "aligned by spaces": lambda: "\n".join(
+        " ".join('"{}"'.format(cell.replace('"', '""')).rjust(20) for cell in row) + " " for row in rows("?")
+    ),
+    "index with repeats": lambda: TABLE.set_axis(TABLE.index % 50).to_csv(),
+    "two files joined": lambda: "\ufeff" + text(rows()[:20]) + "\ufeff" + text(rows()[:1] + rows()[20:]),
+    "decimal commas and exponents": lambda: text(rows(income=german, age="{}0e-1".format), delimiter=";"),
     "comment": lambda: "# made by a script\n" + text(),
     "empty rows": lambda: text([row for full in rows() for row in (full, [""] * 7)]) + "  \n,,\n",
     "empty columns": lambda: text([["", *row[:2], "", *row[2:], "", ""] for row in rows()]),

@@ -158,3 +158,29 @@ def test_a_saved_model_remembers_how_its_file_was_written(tmp_path):
     new = read_table(tmp_path / "new.csv", schema=bnens.load(tmp_path / "m").schema_)
     assert new["size"].fillna(0).tolist() == [1.25, 0]
     assert new["day"].tolist() == [DAY("2024-02-01"), DAY("2024-03-01")]
+
+
+@pytest.mark.filterwarnings("ignore::bnens.exceptions.ReadingWarning")
+@pytest.mark.parametrize(
+    ("lines", "names"),
+    [
+        (["Shops, 2024", "", "c,y", *["blue,no", "red,yes"] * 4], ["c", "y"]),
+        (["rare,5,7", *["a,1,2", "b,3,4"] * 9], ["column_1", "column_2", "column_3"]),
+        (["0,1,1", "1,1,1", "0,0,1"], ["column_1", "column_2", "column_3"]),
+        ([",0,1", "0,1.5,2.5", "1,3.5,4.5"], ["0", "1"]),
+        (["country,2020,2021", "Peru,1,2", "Chad,3,4"], ["country", "2020", "2021"]),
+        (["c,y", "a,u", "b,v", "c,y", "a,u", "b,v"], ["c", "y"]),
+        (["home city", "New York", "San Diego"], ["home city"]),
+    ],
+)
+def test_finding_the_header(lines, names, tmp_path):
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    assert list(read_table(tmp_path / "t.csv")) == names
+
+
+def test_another_unit_is_refused(read, tmp_path):
+    (tmp_path / "train.csv").write_text("x\n1 kg\n2 kg\n")
+    schema = bnens.Schema.learn(read_table(tmp_path / "train.csv"), [0, 1])
+    assert read(["5 kg", "6"], schema=schema) == ([5, 6], "")
+    with pytest.raises(DataError, match="in 'g', but the model was fitted on 'kg'"):
+        read(["5000 g"], schema=schema)

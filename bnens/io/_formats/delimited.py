@@ -14,7 +14,7 @@ from bnens.exceptions import DataError
 from bnens.io._formats.header import HEAD_ROWS, Record, read_header, usual_width
 from bnens.io._formats.text import TextFile
 from bnens.io._options import Options
-from bnens.io._source import Chunk, Source, long_field
+from bnens.io._source import Chunk, Source, long_field, text_table
 
 # A tie goes to the earlier, as a comma is the likeliest to stand inside a cell.
 _DELIMITERS = "\t;|,"
@@ -48,16 +48,16 @@ class DelimitedSource(Source):
         scores = {mark: agreement(mark) for mark in _DELIMITERS if any(mark in line for line in lines)}
         if len(expected) <= 2 and lines and lines[0].strip() in expected:  # one column, perhaps with decimal commas
             return next((mark for mark in _DELIMITERS if mark not in scores), ",")
-        if any(scores.values()):
-            return max(scores, key=scores.__getitem__)
-        if scores:
-            return next(reversed(scores))
-        return " " if len(lines) > 2 and agreement(" ") == 1 else ","
+        may_be_spaced = len(lines) > 2 and self.path.suffix.lower() != ".csv" and max(scores.values(), default=0) < 0.7
+        if may_be_spaced and agreement(" ") > 0.9:
+            return " "
+        return max(scores, key=scores.__getitem__) if any(scores.values()) else next(reversed(scores), ",")
 
     def _records(self, lines: Iterable[str], mark: str, first: int = 1, *, strict: bool = False) -> Iterator[Record]:
         """Each row that is not an empty line."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_LENGTH))
-        reader, start = csv.reader(lines, delimiter=mark, strict=strict), first
+        lines = (line.strip() + "\n" for line in lines) if mark == " " else lines
+        reader, start = csv.reader(lines, delimiter=mark, strict=strict, skipinitialspace=mark == " "), first
         try:
             for cells in reader:
                 if cells:
@@ -81,10 +81,15 @@ class DelimitedSource(Source):
             # Arrow lets an open quote swallow the lines after it.
             if not checked and any(map(_has_newline, chunk.columns.values())):
                 checked = self._check_rows(strict=True)
-            yield chunk.without(chunk.matching(self._header.cells)) if sum(map(bool, self._header.cells)) > 1 else chunk
+            yield chunk
 
     def tables(self) -> Iterator[pa.Table]:
         if not self._has_rows:
+            return
+        if self.delimiter == " ":  # Arrow cannot take a run of spaces as one delimiter
+            self._check_rows(strict=True)
+            rows = (record.cells for record in self._rows() if not self._is_skipped(record))
+            yield from map(text_table, iter(lambda: list(islice(rows, 8192)), []))
             return
         done = 0
         for block in (self._block, 4 * MAX_LINE_LENGTH):

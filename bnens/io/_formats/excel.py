@@ -15,7 +15,7 @@ from bnens._limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from bnens.exceptions import BnensError, DataError
 from bnens.io._formats.header import HEAD_ROWS, Record, read_header
 from bnens.io._options import Options
-from bnens.io._source import Source, text_table
+from bnens.io._source import Source, number_text, text_table
 
 
 class ExcelSource(Source):
@@ -96,4 +96,4 @@ def _text(cell: Any) -> str:
         value = int(value)
     if type(value) is int and re.fullmatch("00+", cell.number_format or ""):  # a code shown with leading zeros
         return str(value).zfill(len(cell.number_format))
-    return "" if value is None else str(value)
+    return "" if value is None else number_text(str(value)) if isinstance(value, float) else str(value)

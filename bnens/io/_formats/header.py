@@ -65,7 +65,9 @@ def read_header(source: Source, head: Sequence[Record], line: int | None, expect
     check_width(source.label, len(cells))
     source.names = [cell or f"column_{position}" for position, cell in enumerate(cells, start=1)]
     source.nameless = frozenset(name for name, cell in zip(source.names, cells, strict=True) if named and not cell)
-    source.text = range(len(cells))
+    source.text, source.header = range(len(cells)), cells if sum(map(bool, cells)) > 1 else None
+    if not named and _are_made_up(expected) and len(cells) == len(expected) - 1:  # the features, without the target
+        source.names = list(expected)[:-1]
     if repeated := [name for name, count in Counter(source.names).items() if count > 1]:
         raise DataError(
             f"{source.label} has more than one column named {listing(repeated)}. Rename all but one; "
@@ -86,6 +88,12 @@ def _after_titles(records: Sequence[Record], expected: Collection[str]) -> int:
     found = [sum(folded(cell) in known for cell in record.cells) for record in records[:_MOST_TITLES]]
     if max(found):
         return found.index(max(found))
+    breaks = [i for i in range(1, len(records)) if records[i].line > records[i - 1].end + 1]
+    for position in reversed([i for i in breaks[:3] if i < _MOST_TITLES]):  # an empty line often ends a preamble
+        if records[position].filled > 1 and _is_header(
+            records[position], records[position + 1 :], (), by_default=False
+        ):
+            return position
     body = records[len(records) // 2 :]
     width, used = usual_width(body), max(record.filled for record in body)
     for position, record in enumerate(records[: min(_MOST_TITLES, len(records) - 1)]):
@@ -104,10 +112,9 @@ def _is_header(first: Record, rest: Sequence[Record], expected: Collection[str],
     cells = [cell.strip() for cell in first.cells]
     if {folded(name) for name in expected} & set(map(folded, cells)):
         return True
-    if expected and all(_MADE_UP.fullmatch(name) for name in expected):
-        return False
-    rows = [record.cells for record in rest if len(record.cells) == len(cells)]
-    if not rows or (len(cells) > 2 and cells[:-1] == [str(position) for position in range(len(cells) - 1)]):
+    by_default = by_default and not _are_made_up(expected)
+    rows = [record.cells for record in rest if len(record.cells) == len(cells) and record.cells != first.cells]
+    if not rows or _are_numbered(cells):
         return by_default
     votes: Counter[str] = Counter()
     for cell, column in zip(cells, zip(*rows, strict=True), strict=True):
@@ -122,8 +129,8 @@ def _is_header(first: Record, rest: Sequence[Record], expected: Collection[str],
             votes["new word"] += 1
     if votes["name"]:
         return by_default or not votes["number"]
-    if votes["number"]:  # names such as years are numbers too, but then the first word is found nowhere below
-        return by_default and bool(votes["new word"]) and not votes["level"] and _are_rising(cells)
+    if votes["number"]:
+        return by_default and not votes["level"] and _are_years(cells)
     return votes["level"] < max(1, votes["new word"]) if by_default else votes["new word"] > votes["level"] == 0
 
 
@@ -131,9 +138,19 @@ def _is_blank(cell: str) -> bool:
     return cell.strip() in MISSING or cell.strip().lower() in MISSING_OR_LEVEL
 
 
-def _are_rising(cells: Sequence[str]) -> bool:
+def _are_made_up(names: Collection[str]) -> bool:
+    return bool(names) and all(_MADE_UP.fullmatch(name) for name in names)
+
+
+def _are_numbered(cells: Sequence[str]) -> bool:
+    """As pandas names the columns of an array."""
     numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
-    return numbers == sorted(set(numbers), key=lambda cell: (len(cell), cell))
+    return len(numbers) > 2 - (not cells[0]) and numbers == [str(position) for position in range(len(numbers))]
+
+
+def _are_years(cells: Sequence[str]) -> bool:
+    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
+    return 1 < len(set(numbers)) == len(numbers) and all(re.match(r"(19|20)\d\d(-|$)", cell) for cell in numbers)
 
 
 def _fitted(header: Record, rows: Sequence[Record]) -> list[str]:

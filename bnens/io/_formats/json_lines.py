@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from bnens.exceptions import DataError
 from bnens.io._formats.text import TextFile
-from bnens.io._source import Source, check_width, text_table
+from bnens.io._source import Source, check_width, number_text, text_table
 
 
 class JsonLinesSource(Source):
@@ -28,7 +28,9 @@ class JsonLinesSource(Source):
         self.text = range(len(keys))
 
     def _rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=str, parse_int=str, parse_constant=str)
+        decoder = json.JSONDecoder(
+            object_pairs_hook=_object, parse_float=number_text, parse_int=str, parse_constant=str
+        )
         for number, line in enumerate(self._file.lines(), start=1):
             if not line.strip():
                 continue

@@ -20,11 +20,12 @@ class ParquetSource(Source):
     def __init__(self, path: Path, label: str, partition: Mapping[str, str]) -> None:
         super().__init__(path, label)
         with self._open() as file:
-            stored = file.schema_arrow.names
+            stored, index = file.schema_arrow.names, _index_columns(file.schema_arrow)
             self._groups = {i: file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)}
         if repeated := [name for name, count in Counter(stored).items() if count > 1]:
             raise DataError(f"{label} has more than one column named {listing(repeated)}. Rename all but one.")
         self._stored = [name for name in stored if not name.startswith(("__index_level_", "__null_dask_index"))]
+        self._stored.sort(key=lambda name: name not in index)  # pandas stores it last, where the target is expected
         self._partition = {name: value for name, value in partition.items() if name not in stored}
         self.names = [*self._stored, *self._partition]
         self.text = range(len(self._stored), len(self.names))
@@ -61,3 +62,10 @@ class ParquetSource(Source):
                     for name, value in self._partition.items():
                         table = table.append_column(name, pa.repeat(value, len(table)))
                     yield table
+
+
+def _index_columns(schema: pa.Schema) -> list[object]:
+    try:
+        return list(schema.pandas_metadata["index_columns"])
+    except (TypeError, KeyError, ValueError):
+        return []
