@@ -69,6 +69,8 @@ _MODULES = (
     "interop",
     "io",
     "members",
+    "plots",
+    "report",
     "scale",
 )
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

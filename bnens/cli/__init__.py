@@ -2,21 +2,23 @@
 
 import argparse
 import os
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from bnens import __version__
-from bnens.cli import diversity, evaluate, export, fit, inspect, models, posterior, predict
+from bnens.cli import diversity, evaluate, export, fit, inspect, models, posterior, predict, report
 from bnens.exceptions import BnensError, ReadingWarning, UnseenCategoryWarning
 
-_VERBS = (models, fit, predict, evaluate, inspect, export, posterior, diversity)
+_VERBS = (models, fit, predict, evaluate, report, inspect, export, posterior, diversity)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one verb. The exit status is 0 on success, 2 for bad input and 1 for a fault of bnens."""
     arguments = _parser().parse_args(argv)
+    arguments.command = shlex.join(["bnens", *(sys.argv[1:] if argv is None else argv)])
     from bnens.cli._output import compile_notice, note, progress_bars
 
     said: set[object] = set()

@@ -3,6 +3,7 @@
 import glob
 import tomllib
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +43,10 @@ def labeled_data(
     return labeled, labeled[schema.target]
 
 
-def chosen_models(arguments: Namespace) -> dict[str, Any]:
+def chosen_models(arguments: Namespace, defaults: Sequence[str] = (DEFAULT_MODEL,)) -> dict[str, Any]:
     """The unfitted models by name. A setting goes to each model that has that argument."""
     settings = dict(map(_parse_setting, arguments.set))
-    cards = [read_card(name) for name in dict.fromkeys(arguments.model or [DEFAULT_MODEL])]
+    cards = [read_card(name) for name in dict.fromkeys(arguments.model or defaults)]
     if len({card.name for card in cards}) < len(cards):
         raise ParameterError("Two of the cards have the same name. Give each a name of its own.")
     known = {card.name: card.build().get_params() for card in cards}

@@ -48,12 +48,12 @@ def add_scheduler(parser: ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="work on the Dask cluster of this scheduler")
 
 
-def add_model_choice(parser: ArgumentParser, *, several: bool = False) -> None:
+def add_model_choice(parser: ArgumentParser, *, several: bool = False, default: str = DEFAULT_MODEL) -> None:
     parser.add_argument(
         "--model",
         metavar="CARD",
         action="append",
-        help=f"a name from `bnens models` or a card file (default: {DEFAULT_MODEL})" + "; may be repeated" * several,
+        help=f"a name from `bnens models` or a card file (default: {default})" + "; may be repeated" * several,
     )
     parser.add_argument(
         "--set", metavar="KEY=VALUE", action="append", default=[], help="an estimator argument; may be repeated"

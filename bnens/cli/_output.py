@@ -16,15 +16,11 @@ from rich.table import Table
 from rich.text import Text
 
 from bnens._atomic import atomic_path
+from bnens._labels import printable
 from bnens._progress import Item, showing
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _FIGURE = re.compile(r"[-+<]?[\d.,]+(e[-+]\d+)?%?( .*\d.*)?|")
 _QUIET_SECONDS = 1.0
-
-
-def _printable(value: Any) -> str:
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value))
 
 
 def _console() -> Console:
@@ -32,19 +28,19 @@ def _console() -> Console:
 
 
 def note(message: str) -> None:
-    print(_printable(message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def say(message: str = "", style: str = "") -> None:
-    _console().print(Text(_printable(message), style), soft_wrap=not sys.stdout.isatty())
+    _console().print(Text(printable(message), style), soft_wrap=not sys.stdout.isatty())
 
 
 def show_table(title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:
-    cells = [[_printable(cell) for cell in row] for row in rows]
+    cells = [[printable(cell) for cell in row] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for position, name in enumerate(header):
         figures = all(_FIGURE.fullmatch(row[position]) for row in cells)
-        table.add_column(Text(_printable(name)), justify="right" if figures else "left", overflow="fold")
+        table.add_column(Text(printable(name)), justify="right" if figures else "left", overflow="fold")
     for row in cells:
         table.add_row(*map(Text, row))
     say(title, "bold")

@@ -1,4 +1,4 @@
-"""Write a saved model's network as XMLBIF or BIF."""
+"""Write a saved model's network as XMLBIF or BIF, or its graph as GraphML or DOT."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -7,20 +7,24 @@ from bnens.cli._options import add_model_file, add_network
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model_file(parser)
-    parser.add_argument("-o", "--output", metavar="OUT", required=True, help="ends in .xml, .xmlbif, .bifxml or .bif")
+    parser.add_argument("-o", "--output", metavar="OUT", required=True, help="ends in .xml, .bif, .graphml or .dot")
     add_network(parser)
 
 
 def run(arguments: Namespace) -> None:
     from bnens.cli._inputs import check_output, chosen_network, saved_model
     from bnens.cli._output import say, show_json
-    from bnens.interop._export import export, map_path
+    from bnens.interop._export import GRAPH_WRITERS, export, export_format, map_path
 
-    names = str(map_path(arguments.output))
+    is_graph = export_format(arguments.output) in GRAPH_WRITERS
+    names = None if is_graph else str(map_path(arguments.output))
     for output in (arguments.output, names):
         check_output(output, arguments.file)
-    export(chosen_network(saved_model(arguments), arguments.network), arguments.output)
+    model = saved_model(arguments)
+    export(
+        model if is_graph and arguments.network is None else chosen_network(model, arguments.network), arguments.output
+    )
     if arguments.json:
         show_json({"file": arguments.output, "names": names})
     else:
-        say(f"Wrote {arguments.output}, and the map from its identifiers to your names in {names}.")
+        say(f"Wrote {arguments.output}{f', and the map from its identifiers to your names in {names}' * bool(names)}.")

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 from bnens.cli._options import add_model_file, add_network
+from bnens.exceptions import ParameterError
 
 if TYPE_CHECKING:
     from bnens._core.network import Network
@@ -15,6 +16,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_file(parser)
     add_network(parser)
     parser.add_argument("--table", metavar="COL", help="print the probability table of a feature or of the target")
+    parser.add_argument("--plot", metavar="OUT", help="draw it instead, to a .png or .svg file")
+    parser.add_argument(
+        "--view", choices=("structure", "decisions"), help="what to draw (default: the sign decisions if it has any)"
+    )
 
 
 def run(arguments: Namespace) -> None:
@@ -23,7 +28,12 @@ def run(arguments: Namespace) -> None:
     from bnens.cli._inputs import chosen_network, saved_model
     from bnens.cli._output import say, show_json, show_table
 
+    if arguments.view is not None and (arguments.plot is None or arguments.table is not None):
+        raise ParameterError("--view needs --plot FILE, and does not go with --table.")
     model = saved_model(arguments)
+    if arguments.plot is not None:
+        _plot(model, arguments)
+        return
     if arguments.table is not None:
         _show_probabilities(chosen_network(model, arguments.network), arguments.table, arguments.json)
         return
@@ -57,6 +67,31 @@ def run(arguments: Namespace) -> None:
         _show_decisions(decisions)
     if networks:
         say("See a table with --table COL" + ", of the network that --network N picks" * (len(networks) > 1) + ".")
+
+
+def _plot(model: Any, arguments: Namespace) -> None:
+    import matplotlib
+
+    from bnens import plots
+    from bnens.cli._inputs import check_output, chosen_network
+    from bnens.cli._output import say, show_json
+    from bnens.plots._files import image_format, save_figure
+
+    matplotlib.use("agg")
+    image_format(arguments.plot)
+    check_output(arguments.plot, arguments.file)
+    whole = arguments.network is None
+    if arguments.table is not None:
+        ax = plots.plot_table(chosen_network(model, arguments.network), arguments.table)
+    elif arguments.view == "decisions" or (arguments.view is None and whole and hasattr(model, "decisions_")):
+        ax = plots.plot_decisions(model)
+    else:
+        ax = plots.plot_structure(model if whole else chosen_network(model, arguments.network))
+    save_figure(ax.figure, arguments.plot)
+    if arguments.json:
+        show_json({"file": arguments.plot})
+    else:
+        say(f"Wrote {arguments.plot}.")
 
 
 def _arcs(model: Any) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""Networks as XMLBIF and BIF files. Their readers allow only plain identifiers, so a map goes beside them."""
+"""Networks as files. Readers of XMLBIF and BIF allow only plain identifiers, so a map goes beside those."""
 
 import json
 import re
@@ -12,9 +12,13 @@ from bnens._atomic import PathLike, atomic_path
 from bnens._estimators.access import only_network
 from bnens._labels import Label
 from bnens.exceptions import ParameterError
+from bnens.interop._graph_files import as_dot, as_graphml
+from bnens.interop._graphs import to_networkx
 from bnens.interop._pgmpy import check_discrete, discrete_network, variable_states
 
 FORMATS = {".xml": "xmlbif", ".xmlbif": "xmlbif", ".bifxml": "xmlbif", ".bif": "bif"}
+FORMATS |= {".graphml": "graphml", ".dot": "dot", ".gv": "dot"}
+GRAPH_WRITERS = {"graphml": as_graphml, "dot": as_dot}
 
 _SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus"}
 # Readers find these words by pattern, even inside a name. In capitals they pass.
@@ -22,16 +26,22 @@ _KEYWORDS = re.compile("network|variable|probability|property|table|default|type
 
 
 def export(model_or_network: Any, path: PathLike, *, format: str | None = None) -> dict[str, Any]:
-    """Write one discrete network as "xmlbif" or "bif"; by default the path's extension says which.
+    """Write a model as "xmlbif", "bif", "graphml" or "dot"; by default the path's extension says which.
 
-    Names become unique ASCII identifiers. The map back is returned, and written beside the file with
-    ".names.json" added: {identifier: {"name": variable, "states": {identifier: state}}}.
+    XMLBIF and BIF hold one discrete network with its tables. Names become unique ASCII identifiers. The map back is
+    returned, and written beside the file with ".names.json" added:
+    {identifier: {"name": variable, "states": {identifier: state}}}.
+
+    GraphML and DOT hold the graph of `to_networkx`, for any network model. Names stay, so the map is empty.
     """
+    format = export_format(path, format)
+    if format in GRAPH_WRITERS:
+        text = GRAPH_WRITERS[format](to_networkx(model_or_network))
+        with atomic_path(path) as graph_file:
+            graph_file.write_text(text, encoding="utf-8")
+        return {}
     from pgmpy.readwrite import BIFWriter, XMLBIFWriter
 
-    if format is None and Path(path).suffix.lower() not in FORMATS:
-        raise ParameterError(f"The extension of {path} names no format. Use one of {', '.join(FORMATS)}.")
-    format = check_choice("format", format or FORMATS[Path(path).suffix.lower()], sorted(set(FORMATS.values())))
     network = only_network(model_or_network)
     check_discrete(network)
     states = variable_states(network)
@@ -47,6 +57,12 @@ def export(model_or_network: Any, path: PathLike, *, format: str | None = None) 
         model_file.write_text(str((BIFWriter if format == "bif" else XMLBIFWriter)(plain_network)), encoding="ascii")
         map_file.write_text(json.dumps(name_map, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
     return name_map
+
+
+def export_format(path: PathLike, format: str | None = None) -> str:
+    if format is None and Path(path).suffix.lower() not in FORMATS:
+        raise ParameterError(f"The extension of {path} names no format. Use one of {', '.join(FORMATS)}.")
+    return check_choice("format", format or FORMATS[Path(path).suffix.lower()], sorted(set(FORMATS.values())))
 
 
 def map_path(path: PathLike) -> Path:

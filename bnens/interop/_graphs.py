@@ -6,9 +6,10 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtri
 
 from bnens._core.counting import Tally
-from bnens._core.counts import present
+from bnens._core.counts import Counts, present
 from bnens._core.encoding import Batch
 from bnens._core.fitting import all_subsets
 from bnens._core.learners.scores import arc_information, relevance
@@ -17,6 +18,8 @@ from bnens._entropy import table_interaction
 from bnens._estimators.access import ensemble_of
 from bnens._estimators.base import read_labeled
 from bnens.exceptions import ParameterError
+
+_SHUFFLES = 4
 
 
 def to_networkx(model_or_network: Any) -> Any:
@@ -54,7 +57,9 @@ def interaction_graph(
 
     A node has `information`, I(feature; class). An edge has `interaction_information`,
     I(a; b | class) - I(a; b), which is positive for synergy and negative for redundancy. Numbers are binned as
-    the estimators bin them, and each figure uses the rows that have its features.
+    the estimators bin them, and each figure uses the rows that have its features. Few rows in many cells look like
+    synergy, so an edge also has `chance`: the most that chance gives any pair in 19 of 20 tables. It is a
+    chi-squared quantile whose degrees of freedom come from shuffling the labels.
     """
     import networkx as nx
 
@@ -63,12 +68,17 @@ def interaction_graph(
     labeled = read_labeled(X, y, sample_weight)
     schema = learn_schema(labeled, Reading.of(categorical_features, numeric, "marginalize"))
     tally = Tally(schema, all_subsets(schema.features, 2))
-    counts = tally([Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)])
+    encoded, pairs = schema.encode(labeled.table), list(combinations(schema.features, 2))
 
-    def bits(*features: str) -> float:
+    def bits(counts: Counts, *features: str) -> float:
         return table_interaction(present(counts.table(*features))) / math.log(2)
 
-    graph = nx.Graph(target=schema.target)
-    graph.add_nodes_from((name, {"information": bits(name)}) for name in schema.features)
-    graph.add_edges_from((*pair, {"interaction_information": bits(*pair)}) for pair in combinations(schema.features, 2))
+    graph, counts = nx.Graph(target=schema.target), tally([Batch(encoded, labeled.labels, labeled.weights)])
+    graph.add_nodes_from((name, {"information": bits(counts, name)}) for name in schema.features)
+    random, scale = np.random.default_rng(0), 2 * labeled.weights.sum() * math.log(2)
+    shuffles = (tally([Batch(encoded, random.permutation(labeled.labels), labeled.weights)]) for _ in range(_SHUFFLES))
+    freedom = scale * np.mean([[bits(shuffled, *pair) for pair in pairs] for shuffled in shuffles], axis=0)
+    chances = chdtri(np.maximum(freedom, 1), 0.05 / max(len(pairs), 1)) / scale
+    for pair, chance in zip(pairs, chances, strict=True):
+        graph.add_edge(*pair, interaction_information=bits(counts, *pair), chance=float(chance))
     return graph

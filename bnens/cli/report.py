@@ -1,0 +1,85 @@
+"""Write one HTML page: the best model, why, and how far to trust it. DATA may follow a saved model."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from bnens.cli._options import add_model_choice, add_training_data, reading_options
+from bnens.exceptions import ParameterError, ReadingWarning
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_training_data(parser)
+    add_model_choice(parser, several=True, default="forest, aode, tan, nb and irsade")
+    parser.add_argument("-o", "--output", metavar="OUT", default="report.html", help="default: report.html")
+
+
+def run(arguments: Namespace) -> None:
+    import matplotlib
+
+    from bnens._storage.archive import is_archive
+    from bnens.cli._inputs import check_output
+    from bnens.cli._output import say, show_json
+
+    matplotlib.use("agg")
+    check_output(arguments.output, *arguments.data, *arguments.model or ())
+    (_from_model if is_archive(arguments.data[0]) else _from_table)(arguments)
+    if arguments.json:
+        show_json({"file": arguments.output})
+    else:
+        say(f"Wrote the report to {arguments.output}. Open it in a browser.")
+
+
+def _from_table(arguments: Namespace) -> None:
+    from bnens.cli._inputs import chosen_models, seed_of
+    from bnens.io._reader import open_reader
+    from bnens.io._training import plan_training, read_training
+    from bnens.report._writing import DEFAULT_MODELS, Origin, write
+
+    models = chosen_models(arguments, DEFAULT_MODELS)
+
+    def read() -> tuple[Any, ...]:
+        with open_reader(arguments.data, reading_options(arguments)) as reader:
+            training = plan_training(reader, arguments.target, arguments.ignore)
+            return *read_training(reader, training), reader.label, training.dropped
+
+    (X, y, source, dropped), notices = _noting(read)
+    write(
+        arguments.output, X, y, models, False, seed_of(arguments), Origin(source, dropped, notices, arguments.command)
+    )
+
+
+def _from_model(arguments: Namespace) -> None:
+    from pathlib import Path
+
+    from bnens.cli._inputs import labeled_data, saved_model, seed_of
+    from bnens.report._writing import Origin, write, write_model_only
+
+    file, *data = arguments.data
+    model, name = saved_model(Namespace(file=file)), Path(file).name
+    if arguments.model or arguments.set or arguments.ignore or arguments.target not in (None, model.schema_.target):
+        raise ParameterError(
+            "A saved model knows its settings and columns. Leave out --model, --set, --ignore and --target."
+        )
+    if not data:
+        write_model_only(arguments.output, name, model, Origin(command=arguments.command))
+        return
+    (X, y), notices = _noting(lambda: labeled_data(data, model.schema_, arguments))
+    write(
+        arguments.output, X, y, {name: model}, True, seed_of(arguments), Origin(data[0], {}, notices, arguments.command)
+    )
+
+
+def _noting(read: Any) -> tuple[Any, list[str]]:
+    """The result, and the reader's notices, which are shown as well."""
+    import warnings
+
+    notices, show = [], warnings.showwarning
+
+    def record(message: Warning | str, category: type[Warning], *details: Any) -> None:
+        if category is ReadingWarning:
+            notices.append(str(message))
+        show(message, category, *details)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = record  # type: ignore[assignment]
+        return read(), notices
