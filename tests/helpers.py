@@ -88,3 +88,13 @@ def write_parts(frame, folder, suffix):
         part, path = frame.iloc[rows], folder / f"part-{number}.{suffix}"
         part.to_parquet(path, row_group_size=300) if suffix == "parquet" else part.to_csv(path, index=False)
     return folder
+
+
+ODD_NAMES = ["<b>bold</b> & co", "from $5 to $9^", 'say "hi" \\n', "São Tomé's", "</script><img src=x>"]
+
+
+def odd_table():
+    """Names, levels and classes that markup or mathematics would mangle."""
+    X, y = discrete_table(0, 200)
+    X = X.set_axis(ODD_NAMES, axis=1).map(lambda cell: f"<i>${cell}_$", na_action="ignore")
+    return X, pd.Series(np.array(["$a^$", "<u>é", "_c"])[pd.factorize(y)[0]], name="<h1>$y_$")

@@ -55,7 +55,7 @@ def plot_decisions(model: Any, *, max_members: int = 50, ax: Axes | None = None)
 
 
 def _triple(decision: Any) -> str:
-    names = [shortened(name, 24) for name in decision["features"]]
+    names = [shortened(name, 36) for name in decision["features"]]
     if len(names) < 3:
         return "  →  ".join(names)
     return _ARROWS[decision["shape"]].format(*names) + f"  (+{len(names) - 3})" * (len(names) > 3)

@@ -10,7 +10,7 @@ from matplotlib.path import Path
 
 from bnens._arguments import check_integer
 from bnens.interop import interaction_graph
-from bnens.plots._style import BLUE, INK, ORANGE, SMALL_SIZE, drawing, legend_below, shortened, styled, widest
+from bnens.plots._style import BLUE, INK, ORANGE, SMALL_SIZE, drawing, legend_below, styled, widest, wrapped
 
 # An interaction below this share of the largest is not drawn.
 _FAINT = 0.03
@@ -46,8 +46,8 @@ def draw_interactions(graph: Any, max_pairs: int, ax: Axes | None) -> Axes:
     pairs, alone = strongest_pairs(graph, max_pairs), dict(graph.nodes(data="information"))
     chosen = {name for pair in pairs for name in pair} | set(sorted(alone, key=lambda name: -alone[name])[:8])
     names = [name for name in graph if name in chosen]
-    labels, half = [shortened(name, 32) for name in names], (len(names) + 1) // 2
-    sides, radius = (widest(labels[half:]) + 0.25, widest(labels[:half]) + 0.25), max(1.45, 0.14 * half)
+    labels, half = [wrapped(name, 30, 2) for name in names], (len(names) + 1) // 2
+    sides, radius = (widest(labels[half:]) + 0.25, widest(labels[:half]) + 0.25), max(1.45, 0.16 * half)
     width = max(sum(sides) + 2 * radius, 4.8)
     center = np.array([(width + sides[0] - sides[1]) / 2, radius + 0.1])
     ax, scale = drawing(ax, width, 2 * radius + 0.2, 0.85)
@@ -72,7 +72,7 @@ def draw_interactions(graph: Any, max_pairs: int, ax: Axes | None) -> Axes:
     for (x, y), label, sign in zip(points.values(), labels, signs, strict=True):
         ax.text(x + 0.14 * sign, y, label, ha="left" if sign > 0 else "right", va="center", size=SMALL_SIZE * scale)
     ax.set_title("Interactions" if pairs else "No interaction stands out")
-    keys = {f"says {most:.2g} bits alone": Line2D([], [], color=INK, marker="o", markersize=10, linewidth=0)}
+    keys = {f"says {most:#.2g} bits alone": Line2D([], [], color=INK, marker="o", markersize=10, linewidth=0)}
     for positive, word in ((True, "synergy"), (False, "redundancy")):
         if own := [abs(value) for value in pairs.values() if (value > 0) == positive]:
             line = Line2D([], [], linewidth=0.6 + 3.4 * max(own) / largest, **_LINES[positive])

@@ -99,7 +99,7 @@ def plot_explanation(model: Any, X: Any, row: int = 0, *, max_features: int = 12
     weights, probabilities = explain(model, one).to_numpy()[0], model.predict_proba(one)[0]
     order = np.argsort(-np.abs(weights), kind="stable")[: check_integer("max_features", max_features, 1)]
     order = order[: max(1, np.count_nonzero(weights))]
-    labels = [f"{shortened(one.names[j], 30)} = {shortened(_cell(one.columns[j][0]), 26)}" for j in order]
+    labels = [f"{shortened(one.names[j], 44)} = {shortened(_cell(one.columns[j][0]), 32)}" for j in order]
     reach = float(np.abs(weights[np.isfinite(weights)]).max(initial=0)) or 1.0
     shown = np.clip(weights[order], -1.2 * reach, 1.2 * reach)
     ax = axes_or_new(ax, widest(labels) + 3.7, 0.24 * len(order) + 1.0)

@@ -46,7 +46,8 @@ def plot_structure(model_or_network: Any, *, max_features: int = 60, ax: Axes | 
         for name, text in labels.items()
     }
     sizes[target] = (inches(labels[target]) * 1.2 + 3 * _PADDING, sizes[target][1] + _PADDING)
-    layout = _with_class(lay_out(graph, sizes) if len(graph) else Layout({}, {}, 0, 0), target, sizes[target])
+    spaced = {name: (width + 0.6 * (len(graph) <= 6), height) for name, (width, height) in sizes.items()}
+    layout = _with_class(lay_out(graph, spaced) if len(graph) else Layout({}, {}, 0, 0), target, sizes[target])
     ax, scale = drawing(ax, layout.width, layout.height, 0.85)
     for name in graph:
         if full.has_edge(target, name):
@@ -65,7 +66,7 @@ def plot_structure(model_or_network: Any, *, max_features: int = 60, ax: Axes | 
     )
     keys = {
         "from the class": Line2D([], [], color=QUIET, linewidth=1),
-        f"says {most:.2g} bits about the class": Patch(facecolor=BLUES(0.36), edgecolor=MUTED, linewidth=0.6),
+        f"says {most:#.2g} bits about the class": Patch(facecolor=BLUES(0.36), edgecolor=MUTED, linewidth=0.6),
         **({f"{strongest:.2g} bits given the class": Line2D([], [], color=_ARC, linewidth=3.6)} if graph.edges else {}),
     }
     legend_below(ax, list(keys.values()), list(keys), gap=2, columns=3 if scale * layout.width > 6 else 2)
@@ -104,7 +105,7 @@ def _with_class(layout: Layout, target: str, size: Size) -> Layout:
     places = {name: moved(place) for name, place in layout.places.items()}
     places[target] = Place(width / 2, size[1] / 2 + 0.03, size[1] / 2, 1)
     routes = {arc: list(map(moved, route)) for arc, route in layout.routes.items()}
-    return Layout(places, routes, width, layout.height + top + (0.4 if turns else 0.08))
+    return Layout(places, routes, width, layout.height + top + (0.45 if turns else 0.08))
 
 
 def _draw_node(ax: Axes, place: Place, size: Size, label: str, fill: Any, scale: float) -> None:
@@ -116,13 +117,20 @@ def _draw_node(ax: Axes, place: Place, size: Size, label: str, fill: Any, scale:
 
 
 def _draw_class_arc(ax: Axes, layout: Layout, target: str, name: str, sizes: Mapping[Any, Size], scale: float) -> None:
-    """It ends near a corner, clear of the arcs between features."""
+    """It comes down clear of the nodes above if it can, and away from the middle, where other arcs end."""
     start, end, (width, height) = layout.places[target], layout.places[name], sizes[name]
-    x, y = end.x + np.clip(start.x - end.x, -0.4 * width, 0.4 * width), end.y - height / 2
+    choices, y = end.x + width * np.linspace(-0.44, 0.44, 45), end.y - height / 2
+    above = [
+        (place.x, sizes[other][0]) for other, place in layout.places.items() if other in sizes and start.y < place.y < y
+    ]
+    crossed = sum(np.abs(choices - center) < span / 2 + 0.04 for center, span in above)
+    x = choices[np.argmin(100 * crossed + 10 * (np.abs(choices - end.x) < 0.25 * width) + np.abs(choices - start.x))]
     top, turn = start.y + start.reach, start.y + start.reach + _TOP * 0.8
     points = [(start.x, top), (start.x, top + _TOP / 2), (x, top + _TOP / 8), (x, turn), (x, y - 0.03)]
     path = Path(points, [Path.MOVETO, *[Path.CURVE4] * 3, Path.LINETO])
-    ax.add_patch(PathPatch(path, fill=False, edgecolor=QUIET, linewidth=0.6 * scale, zorder=1))
+    ax.add_patch(
+        PathPatch(path, fill=False, edgecolor=QUIET, linewidth=(0.6 if len(sizes) > 12 else 1.1) * scale, zorder=1)
+    )
     ax.add_patch(Polygon([(x, y), (x - 0.025, y - 0.06), (x + 0.025, y - 0.06)], color=QUIET, linewidth=0, zorder=1))
 
 
@@ -148,7 +156,7 @@ def _draw_arc(
     points, codes = [(start.x, start.y)], [Path.MOVETO]
     for here, there in pairwise([start, *layout.routes[arc], end]):
         low, high = here.y + here.flow * here.reach, there.y - there.flow * there.reach
-        pull = abs(high - low) * 0.55 if here.flow == there.flow else 0.4
+        pull = abs(high - low) * 0.55 if here.flow == there.flow else min(0.5, 0.12 + 0.12 * abs(there.x - here.x))
         points += [
             (here.x, low),
             (here.x, low + here.flow * pull),

@@ -11,12 +11,13 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.font_manager import FontProperties, fontManager
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from bnens._labels import printable
 
 BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00"
-INK, MUTED, QUIET = "#1F2933", "#5F6B76", "#D3D9DF"
+INK, MUTED, QUIET = "#1F2933", "#5F6B76", "#C9D0D8"
 SERIES = tuple(zip((BLUE, ORANGE, GREEN, PURPLE, YELLOW, SKY, INK), "os^Dv<P", strict=True))
 BLUES = LinearSegmentedColormap.from_list("blues", ["#FFFFFF", "#8CC3E6", BLUE, "#003A5C"])
 FONT_SIZE, SMALL_SIZE = 9, 8
@@ -67,11 +68,13 @@ def styled() -> Iterator[None]:
 
 
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
+    if ax is None:
+        from matplotlib import pyplot
 
-    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    for text in ax.findobj(Text):  # those of given axes were made under the user's settings
+        text.set(parse_math=False, usetex=False)
+    return ax
 
 
 def wrapped(value: Any, width: int = 18, most_lines: int = 4) -> str:

@@ -61,7 +61,7 @@ def comparison(analysis: Analysis) -> Html:
         "Balanced accuracy counts each class alike, however rare. Log loss and the Brier score judge the "
         "probabilities, and lower is better. The baseline gives every row the classes' overall shares."
     )
-    titles = (f"{card.name}: {card.title}." for card in list_cards() if card.name in analysis.models)
+    titles = (f"{card.name} = {card.title}." for card in list_cards() if card.name in analysis.models)
     notes = (paragraph(text, quiet=True) for text in (" ".join(titles), meanings) if text)
     return join(paragraph(scores.method), table(header, rows), *notes)
 

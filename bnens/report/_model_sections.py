@@ -90,14 +90,16 @@ def posterior(analysis: Analysis) -> Html:
 def _intervals(analysis: Analysis, model: Any, label: str) -> Html:
     probabilities = model.predict_proba(analysis.X)
     order = np.argsort(-probabilities.max(axis=1), kind="stable")
-    rows = order[np.unique(np.linspace(0, len(order) - 1, _INTERVAL_ROWS).round().astype(int))]
+    sureness = probabilities.max(axis=1)[order]
+    steps = np.searchsorted(-sureness, -np.linspace(sureness[0], sureness[-1], _INTERVAL_ROWS))
+    rows = order[np.unique(np.minimum(steps, len(order) - 1))]
     train = (analysis.X, analysis.y) if _n_networks(model) > 1 else None
     lower, upper = bayes.predict_interval(
         model, analysis.X.iloc[rows], train=train, draws=500, random_state=analysis.seed
     )
     cells = [
         (
-            f"Row {analysis.X.index[row] + 1:,}",
+            str(analysis.X.index[row] + 1),
             analysis.schema.classes[k],
             f"{probabilities[row, k]:.1%} ({100 * lower[i, k]:.1f} to {100 * upper[i, k]:.1f})",
         )

@@ -1,0 +1,103 @@
+import base64
+import html
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+import bnens
+from bnens.evaluation import compare_models
+from bnens.report import write_report
+from tests.helpers import ODD_NAMES, mixed_table, odd_table, shared
+
+SECTIONS = ["Columns", "Models compared", "Mistakes and calibration", "What matters", "Structures", "Uncertainty"]
+SECTIONS += ["Diversity", "Rows explained", "Reproduce"]
+OVERFLOWING = """() => [...document.querySelectorAll('body *')].filter(element => {
+    const box = element.getBoundingClientRect();
+    return box.right > document.documentElement.clientWidth + 1 || element.scrollWidth > element.clientWidth + 1;
+}).map(element => element.outerHTML.slice(0, 80))"""
+
+
+def words(path):
+    return html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", "", Path(path).read_text("utf-8"), flags=re.DOTALL))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (program := shutil.which("chromium")) is None:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+
+
+def assert_sound_in(browser, path):
+    """Returns the text as the browser shows it."""
+    address, problems = Path(path).resolve().as_uri(), []
+    page = browser.new_context(offline=True).new_page()
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("request", lambda request: request.url.startswith(("data:", address)) or problems.append(request.url))
+    page.goto(address)
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    for width in (360, 700, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert not page.evaluate(OVERFLOWING), width
+    assert page.locator("h2").all_inner_texts() == SECTIONS
+    assert page.evaluate("document.images.length > 9 && [...document.images].every(image => image.naturalWidth > 100)")
+    assert not problems
+    return page.inner_text("body")
+
+
+def test_a_real_table_in_a_browser(browser, run):
+    run("report", shared("data/credit.g.arff"), "--target", "class", "-o", "r.html")
+    text = assert_sound_in(browser, "r.html")
+    assert "against 30.0% for always answering “good”" in text
+    assert "irsade only predicts the majority class" in text
+    assert "gives the label away" not in text
+    assert Path("r.html").stat().st_size < 5e6
+
+
+def test_names_stay_as_typed(browser, run):
+    X, y = odd_table()
+    X.assign(**{"w" * 150: y + "!" * 90}).join(y).to_csv("<t>.csv", index=False)
+    run("report", "<t>.csv", "--model", "tan", "--model", "irsade")
+    text = assert_sound_in(browser, "report.html")
+    assert all(name in text for name in (*ODD_NAMES, y.name, "bnens report '<t>.csv' --model tan"))
+    assert f"“{'w' * 150}” gives the label away" in text
+    pictures = re.findall(r"base64,([^\"]*)", Path("report.html").read_text("utf-8"))
+    assert ODD_NAMES[1] in html.unescape("".join(base64.b64decode(picture).decode() for picture in pictures))
+
+
+def test_the_finding_is_the_evaluations(tmp_path):
+    X, y = mixed_table(0)
+    write_report(X, y, tmp_path / "r.html", models=["nb", "tan"], random_state=3)
+    errors = compare_models(["nb", "tan"], X, y, random_state=3).summary["error"]
+    best = errors[["nb", "tan"]].idxmin()
+    assert f"{best} is the best of the 2 models. It is wrong on {errors[best]:.1%}" in words(tmp_path / "r.html")
+
+
+def test_noise_is_not_called_a_finding(tmp_path):
+    random = np.random.default_rng(0)
+    write_report(random.random((100, 3)), random.integers(2, size=100), tmp_path / "r.html", models=["nb"])
+    assert "is real" not in words(tmp_path / "r.html")
+
+
+@pytest.mark.parametrize("card", ["gaussian_nb", "aode", "bagged_nb"])
+def test_from_a_saved_model(card, run):
+    X, y = mixed_table(0)
+    frame = X.assign(y=y)
+    frame[::2].to_csv("train.csv", index=False)
+    frame[1::2].to_csv("test.csv", index=False)
+    run("fit", "train.csv", "--model", card, "-o", "m")
+    run("report", "m", "test.csv")
+    error = np.mean(bnens.load("m").predict(pd.read_csv("test.csv")) != frame["y"][1::2])
+    assert f"It is wrong on {error:.1%}" in words("report.html")
+    if card != "bagged_nb":
+        run("report", "m", "train.csv")
+        assert "its settings were cross-validated" in words("report.html")
+    run("report", "m")
+    assert "No rows were given" in words("report.html")
