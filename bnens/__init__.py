@@ -72,6 +72,7 @@ _MODULES = (
     "plots",
     "report",
     "scale",
+    "studies",
 )
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -14,7 +14,7 @@ from bnens._core.encoding import Encoded
 from bnens._core.gaussian import Regression, RegressionPosterior, regression_posterior
 from bnens._core.prediction import apply_blocks
 from bnens._core.priors import Prior
-from bnens._core.schema import Schema, make_encoder
+from bnens._core.schema import Schema, check_encoded, make_encoder
 from bnens._core.scoring import Parameters, Scorer, normalize
 from bnens._core.structure import Structure
 from bnens.exceptions import StructureError
@@ -52,7 +52,12 @@ class Network:
         return self.schema.target
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """This network's own class probabilities, (n_rows, n_classes), for a table like the training one."""
+        """This network's own class probabilities, (n_rows, n_classes), for a table like the training one.
+
+        X may also be what `schema.encode` gave, so that many networks of one schema read a table once.
+        """
+        if isinstance(X, Encoded):
+            return self._proba(check_encoded(self.schema, X))
         return apply_blocks(self._proba, make_encoder(self.schema, X), (len(self.schema.classes),))
 
     def table(self, name: str) -> pd.DataFrame:

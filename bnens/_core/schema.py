@@ -197,6 +197,16 @@ def align(X: Any, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
     return replace(table.select(names), naming=naming)
 
 
+def check_encoded(schema: Schema, encoded: Encoded) -> Encoded:
+    """Kernels check no bounds, so codes from outside must fit the schema."""
+    sizes = [column.n_states for column in schema.columns if column.kind != "gaussian"]
+    shapes = (len(sizes), len(encoded)), (len(schema.columns) - len(sizes), len(encoded))
+    fits = (encoded.codes.shape, encoded.values.shape) == shapes and encoded.codes.dtype.kind == "u"
+    if not fits or (encoded.codes.max(axis=1, initial=0) > sizes).any():
+        raise DataError("These rows were encoded by another schema. Use this network's own schema.encode.")
+    return encoded
+
+
 def make_encoder(schema: Schema, X: Any, reader: str = "the model") -> Encoder:
     return Encoder(schema.columns, align(X, schema.features, schema.naming, reader))
 

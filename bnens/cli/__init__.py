@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from bnens import __version__
-from bnens.cli import diversity, evaluate, export, fit, inspect, models, posterior, predict, report
+from bnens.cli import diversity, evaluate, export, fit, inspect, models, posterior, predict, report, study
 from bnens.exceptions import BnensError, ReadingWarning, UnseenCategoryWarning
 
-_VERBS = (models, fit, predict, evaluate, report, inspect, export, posterior, diversity)
+_VERBS = (models, fit, predict, evaluate, report, inspect, export, posterior, diversity, study)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
