@@ -43,7 +43,7 @@ def assert_sound_in(browser, path):
     page.on("request", lambda request: request.url.startswith(("data:", address)) or problems.append(request.url))
     page.goto(address)
     page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
-    for width in (360, 700, 1280):
+    for width in (360, 700, 850, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         assert not page.evaluate(OVERFLOWING), width
     assert page.locator("h2").all_inner_texts() == SECTIONS

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bnens._arguments import listing
 from bnens._limits import MAX_COLUMNS, MAX_FIELD_LENGTH
 from bnens.exceptions import DataError
 
@@ -88,6 +90,12 @@ def text_table(rows: Sequence[Sequence[str]]) -> pa.Table:
 def number_text(text: str) -> str:
     """A number that its format stores as one, spelled so that its point cannot be taken to part thousands."""
     return f"{text}0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
+
+
+def check_names(label: str, names: Sequence[str], advice: str = "") -> None:
+    check_width(label, len(names))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"{label} has more than one column named {listing(repeated)}. Rename all but one.{advice}")
 
 
 def check_width(label: str, width: int) -> None:

@@ -1,7 +1,6 @@
 """Weka's ARFF format: quoting, comments, sparse rows, dates and strings."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -14,7 +13,7 @@ import pyarrow as pa
 from bnens._arguments import listing
 from bnens.exceptions import DataError
 from bnens.io._formats.text import TextFile
-from bnens.io._source import Source, check_width
+from bnens.io._source import Source, check_names
 
 # A quoted value, a bare one, a mark, or a quote that is never closed.
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,{}%'"][^\s,{}%]*|[,{}%'"]""")
@@ -48,9 +47,7 @@ class ArffSource(Source):
         with self._lines() as lines:
             self._attributes = _read_header(lines)
         self.names = [attribute.name for attribute in self._attributes]
-        check_width(self.label, len(self.names))
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            raise DataError(f"{self.label} has more than one column named {listing(repeated)}. Rename all but one.")
+        check_names(self.label, self.names)
 
     @contextmanager
     def _lines(self) -> Iterator[Iterator[tuple[int, list[str]]]]:

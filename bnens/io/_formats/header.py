@@ -6,9 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bnens._arguments import listing
 from bnens.exceptions import DataError
-from bnens.io._source import Source, check_width
+from bnens.io._source import Source, check_names
 from bnens.io._spellings import MISSING, MISSING_OR_LEVEL, folded
 
 HEAD_ROWS = 200
@@ -62,17 +61,14 @@ def read_header(source: Source, head: Sequence[Record], line: int | None, expect
             f"If line {first.line} is the header, give --header {first.line}."
         )
     cells = _fitted(first, rest) if named else [""] * usual_width(records[start:])
-    check_width(source.label, len(cells))
     source.names = [cell or f"column_{position}" for position, cell in enumerate(cells, start=1)]
     source.nameless = frozenset(name for name, cell in zip(source.names, cells, strict=True) if named and not cell)
     source.text, source.header = range(len(cells)), cells if sum(map(bool, cells)) > 1 else None
     if not named and _are_made_up(expected) and len(cells) == len(expected) - 1:  # the features, without the target
         source.names = list(expected)[:-1]
-    if repeated := [name for name, count in Counter(source.names).items() if count > 1]:
-        raise DataError(
-            f"{source.label} has more than one column named {listing(repeated)}. Rename all but one; "
-            f"or, if line {first.line} is not the header, give --header LINE or --no-header."
-        )
+    check_names(
+        source.label, source.names, f" If line {first.line} is not the header, give --header LINE or --no-header."
+    )
     return Header(cells, first.end if named else first.line - 1)
 
 

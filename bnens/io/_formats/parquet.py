@@ -1,7 +1,6 @@
 """Parquet files, with the columns that a partitioned folder keeps in its paths."""
 
 import copy
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bnens._arguments import listing
 from bnens.exceptions import DataError
-from bnens.io._source import Source, check_width
+from bnens.io._source import Source, check_names
 
 _PIECE_CHUNKS = 8
 
@@ -22,8 +20,7 @@ class ParquetSource(Source):
         with self._open() as file:
             stored, index = file.schema_arrow.names, _index_columns(file.schema_arrow)
             self._groups = {i: file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)}
-        if repeated := [name for name, count in Counter(stored).items() if count > 1]:
-            raise DataError(f"{label} has more than one column named {listing(repeated)}. Rename all but one.")
+        check_names(label, stored)
         self._stored = [name for name in stored if not name.startswith(("__index_level_", "__null_dask_index"))]
         self._stored.sort(key=lambda name: name not in index)  # pandas stores it last, where the target is expected
         self._partition = {name: value for name, value in partition.items() if name not in stored}
@@ -31,7 +28,6 @@ class ParquetSource(Source):
         self.text = range(len(self._stored), len(self.names))
         if not self._stored:
             raise DataError(f"{label} is empty.")
-        check_width(label, len(self.names))
 
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
