@@ -91,9 +91,12 @@ def commands() -> list[str]:
         about = f"{parser.description}{' It also takes the [reading options](#reading-options).' * bool(own)}"
         parts += [f"## bnens {name}", about, table(["Argument", "Meaning"], rows(listed))]
     about = (
-        "Results go to standard output; notices, warnings and progress bars to standard error. Bad input exits with 2. "
-        "Every verb takes `--json`, and `--debug` for a traceback. Commands use every core, and repeat exactly unless "
-        "`--seed` changes.\n\n`--set` takes a TOML value or a plain word, and goes to each model that has the argument: "
+        "Results go to standard output; notices, warnings and progress bars to standard error. "
+        "Bad input exits with 2. "
+        "Every verb takes `--json`, and `--debug` for a traceback. "
+        "Commands use every core, and repeat exactly unless "
+        "`--seed` changes.\n\n`--set` takes a TOML value or a plain word, and goes to each model that has "
+        "the argument: "
         "`k=3`, `features=[a,b,c]`, `'prior={type=\"BDeu\"}'`. The samples are "
         + ", ".join(f"`sample:{name}`" for name in bnens.datasets.SAMPLES)
         + "."

@@ -34,12 +34,14 @@ def save_chart(chart: Chart, path: Path) -> None:
 def _draw(ax: Any, chart: Chart, part: pd.DataFrame, offset: float, n_series: int, color: str, marker: str) -> Any:
     x, y, spread = part[chart.x], part[chart.y], part[chart.spread].fillna(0) if chart.spread else None
     if chart.kind == "bars":
-        ax.set_xticks(range(len(x)), map(str, x))
+        slant = {} if x.dtype.kind == "i" else {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(range(len(x)), map(str, x), **slant)
         return ax.bar(
             np.arange(len(x)) + 0.8 * offset, y, 0.8 / n_series, yerr=spread, color=color, error_kw={"linewidth": 0.8}
         )
     if chart.kind == "points":
         return ax.scatter(x, y, s=8, color=color, marker=marker, alpha=0.4, linewidth=0)
+    ax.locator_params(axis="x", integer=True, nbins=6)
     if spread is not None:
         ax.fill_between(x, y - spread, y + spread, color=color, alpha=0.15, linewidth=0)
     return ax.plot(x, y, color=color, marker=marker, markersize=3.5, markevery=max(1, len(x) // 8), linewidth=1.3)[0]

@@ -50,7 +50,11 @@ class Setting:
         """The rows that `function` gives for each task's arguments, in order, from several processes."""
         jobs = [delayed(_quietly)(function, *task) for task in tasks]
         parts = track(Parallel(self.n_jobs, return_as="generator", batch_size=1)(jobs), "Running", len(jobs))
-        return pd.concat([pd.DataFrame(part) for part in parts], ignore_index=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "A worker stopped"
+            )  # joblib renews one whose memory grew; no task is lost
+            return pd.concat([pd.DataFrame(part) for part in parts], ignore_index=True)
 
 
 def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -46,9 +46,9 @@ def run(setting: Setting) -> Results:
     tables["ties"] = "Ties, and the sign without them (%, averaged networks)", _ties(triples)
     tables["rules"] = "Mean test error of a member (%), by the rule that chose its shape", _rules(triples)
     both = pd.concat(tables[f"table-{number}"][1].assign(table=f"Table {number}") for number in _HYPOTHESES)
-    both = both.melt(["data", "table"], ["thesis", "ours"], "source", "% of triples").assign(
-        data=lambda frame: frame["data"].str[:5]
-    )
+    gaps = (both["ours"] - both["thesis"]).abs().agg(["count", "mean", "max"]).to_frame().T
+    tables["agreement"] = "Points between our figures and the thesis's, in Tables 6.2, 6.3, 6.5 and 6.6", gaps
+    both = both.melt(["data", "table"], ["thesis", "ours"], "source", "% of triples")
     chart = Chart(
         "The sign's hypothesis holds, ties included",
         both,
