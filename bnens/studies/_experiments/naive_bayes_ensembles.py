@@ -11,7 +11,7 @@ from bnens import datasets, diversity
 from bnens.members import member_probabilities
 from bnens.studies._setting import Chart, Fold, Results, Setting, mean_and_margin
 
-_SIZES, _SHOWN = (10, 30, 80, 130, 180), (30, 180)
+_SIZES, _SHOWN = (10, 30, 80, 180), (30, 180)
 _MEMBERS, _UNLABELED = 10, 1000
 _ERROR = "error (%)"
 
