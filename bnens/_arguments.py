@@ -16,6 +16,10 @@ def listing(items: Iterable[Any], most: int = 8) -> str:
     return ", ".join(shown[:most]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def suggestion(word: object, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else lists them."""
     by_folded = {name.casefold(): name for name in known}

@@ -73,7 +73,9 @@ PICTURES = {
         )
         for kind in ("matrix", "kappa_error", "difficulty")
     },
-    "calibration": lambda X, y, **ax: plots.plot_calibration(y, {"_$a$": fitted("nb", X, y).predict_proba(X)}, **ax),
+    "calibration": lambda X, y, **ax: plots.plot_calibration(
+        y, dict.fromkeys(["_$a$", "irsade with 25 members", "n" * 60], fitted("nb", X, y).predict_proba(X)), **ax
+    ),
     "confusion": lambda X, y, **ax: plots.plot_confusion(y, fitted("nb", X, y).predict(X), **ax),
     "explanation": lambda X, y, **ax: plots.plot_explanation(fitted("tan", X, y), X, 3, **ax),
 }
@@ -171,3 +173,9 @@ def test_files_keep_names_as_typed(run):
     assert r'[label="say \"hi\" \\n"]' in dot
     assert dot.count("->") == 2 * len(ODD_NAMES) - 1
     assert ".png or .svg" in run("inspect", "m", "--plot", "s.gif", status=2).err
+
+
+def test_bins_of_dates_are_named_by_dates():
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=40)})
+    ax = plots.plot_table(bnens.NaiveBayesClassifier().fit(days, np.arange(40) < 20), "day")
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["(-inf, 2024-01-20]", "(2024-01-20, inf)"]

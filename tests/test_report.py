@@ -101,3 +101,17 @@ def test_from_a_saved_model(card, run):
         assert "its settings were cross-validated" in words("report.html")
     run("report", "m")
     assert "No rows were given" in words("report.html")
+
+
+def test_a_leak_through_rare_codes_is_found(tmp_path):
+    random, y = np.random.default_rng(0), np.arange(240) % 2
+    X = pd.DataFrame({"reason": np.where(y, random.integers(60, size=240).astype(str), "none")})
+    write_report(X, y, tmp_path / "r.html", models=["nb"])
+    assert "“reason” gives the label away" in words(tmp_path / "r.html")
+
+
+def test_rows_that_may_have_been_learned_are_not_called_new(tmp_path):
+    X, y = mixed_table(0)
+    write_report(X[1:], y[1:], tmp_path / "r.html", models=bnens.TANClassifier().fit(X, y))
+    assert "only if the model was fitted on other rows" in words(tmp_path / "r.html")
+    assert "not seen" not in words(tmp_path / "r.html")

@@ -55,7 +55,7 @@ class Column:
     @cached_property
     def states(self) -> tuple[Label, ...]:
         """A distinct label for each state: the levels or the bins' intervals, then "(missing)"."""
-        states = _intervals(self.cuts) if self.kind == "binned" else self.levels
+        states = _intervals(_edges(self)) if self.kind == "binned" else self.levels
         missing = "(missing)"
         while missing in states:
             missing = f"({missing})"
@@ -70,17 +70,24 @@ def outline(column: Column, most: int = 6) -> str:
     """A column's first levels or cuts, for people."""
     if column.kind == "binned" and not column.cuts:
         return "one bin, so not used"
-    times = np.array(column.cuts if column.is_date else ()).astype("datetime64[s]")
-    cuts = [str(time).replace("T", " ") for time in times] or [f"{cut:.6g}" for cut in column.cuts]
-    items = cuts or [str(level) for level in column.levels]
+    items = _edges(column) or [str(level) for level in column.levels]
     return ", ".join(items[:most] + ["..."] * (len(items) > most) + ["(missing)"] * column.missing_level)
 
 
-def _intervals(cuts: tuple[float, ...]) -> tuple[str, ...]:
+def _edges(column: Column) -> list[str]:
+    """The cuts in as few digits as tell them apart."""
+    for unit in ("D", "s", "us") if column.is_date else ():
+        times = (np.array(column.cuts) * 1e6).astype("datetime64[us]").astype(f"datetime64[{unit}]")
+        if len(set(times)) == len(times):
+            return [str(time) for time in times]
     for digits in (6, 10, 14, 17):
-        edges = [f"{cut:.{digits}g}" for cut in cuts]
+        edges = [f"{cut:.{digits}g}" for cut in column.cuts]
         if len(set(edges)) == len(edges):
             break
+    return edges
+
+
+def _intervals(edges: list[str]) -> tuple[str, ...]:
     inner = tuple(f"({low}, {high}]" for low, high in pairwise(["-inf", *edges]))
     return (*inner, f"({edges[-1] if edges else '-inf'}, inf)")
 

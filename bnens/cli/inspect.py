@@ -28,8 +28,8 @@ def run(arguments: Namespace) -> None:
     from bnens.cli._inputs import chosen_network, saved_model
     from bnens.cli._output import say, show_json, show_table
 
-    if arguments.view is not None and (arguments.plot is None or arguments.table is not None):
-        raise ParameterError("--view needs --plot FILE, and does not go with --table.")
+    if arguments.view is not None and (arguments.plot is None or (arguments.table, arguments.network) != (None, None)):
+        raise ParameterError("--view needs --plot FILE, and does not go with --table or --network.")
     model = saved_model(arguments)
     if arguments.plot is not None:
         _plot(model, arguments)

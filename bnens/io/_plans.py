@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from bnens._arguments import listing
+from bnens._arguments import counted, listing
 from bnens._core.columns import Column
 from bnens._core.schema import Schema
 from bnens._core.table import Spellings
@@ -77,7 +77,7 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
         chosen[name] = rules.AsCategories(rule) if name in options.categorical and kind != "words" else rule
     for word, names in sorted(absent.items()):
         notices.append(f"Read {word!r} as missing in {listing(names, 3)}. If it is a level, give --not-missing={word}")
-    notices += [f"Skipped {profile.n_empty:,} empty row{'s' * (profile.n_empty > 1)}."] * bool(profile.n_empty)
+    notices += [f"Skipped {counted(profile.n_empty, 'empty row')}."] * bool(profile.n_empty)
     units = tuple((name, max(columns[name].units, default="")) for name, kind in kinds.items() if kind == "numbers")
     spelled = replace(conventions.spellings, units=tuple(pair for pair in units if pair[1]))
     return Plan(chosen, options, spelled, True, conventions.notices + notices)
@@ -135,7 +135,7 @@ def schema_plan(source: Source, profile: Profile, options: Options, schema: Sche
     measured = (column for name, column in profile.columns.items() if name in known)
     conventions = Conventions(measured, options, source.delimiter, schema.spellings)
     units = dict(schema.spellings.units)
-    notices = [f"Kept {profile.n_empty:,} empty row{'s' * (profile.n_empty > 1)}, so that rows match one for one."]
+    notices = [f"Kept {counted(profile.n_empty, 'empty row')}, so that rows match one for one."]
     notices *= bool(profile.n_empty)
 
     def rule(name: str, column: Column | None) -> rules.Rule:

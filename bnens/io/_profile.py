@@ -54,7 +54,7 @@ class ColumnProfile:
         variety, is_number = np.bincount(kinds, minlength=len(Kind)), np.isin(kinds, NUMBERS)
 
         def tally(texts: pa.Array, chosen: np.ndarray) -> Counter[str]:
-            encoded = pc.dictionary_encode(texts.filter(chosen))
+            encoded = pc.dictionary_encode(pc.filter(texts, chosen))
             sums = np.bincount(encoded.indices.to_numpy(), counts[chosen]).astype(int).tolist()
             return Counter(dict(zip(encoded.dictionary.to_pylist(), sums, strict=True)))
 

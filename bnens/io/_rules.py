@@ -100,7 +100,7 @@ class AsNumbers:
             "Write every number with one mark, and name it with --decimal.",
         )
         numbers = np.full(len(kinds), np.nan)
-        numbers[is_number] = parse_numbers(bare.filter(is_number), mark)
+        numbers[is_number] = parse_numbers(pc.filter(bare, is_number), mark)
         cells.refuse(np.isinf(numbers), "holds a number too large to store", f"{_MEND}.")
         marked = [value for value in map(meaning, options.missing) if not isinstance(value, str)]
         numbers[np.isin(numbers, marked)] = np.nan
@@ -124,7 +124,7 @@ class AsDates:
                 unsure, "may have the day or the month first", "Give --dates day-first or --dates month-first."
             )
         times = np.full(len(kinds), np.datetime64("NaT", "us"))
-        times[is_date] = parse_dates(cells.values.filter(is_date), self.order)
+        times[is_date] = parse_dates(pc.filter(cells.values, is_date), self.order)
         problem = f"should hold {f'{self.order} ' if self.order else ''}dates but holds"
         fix = "Write those cells like 2024-01-31, or name them with --missing WORD."
         cells.refuse(np.isnat(times) & (kinds > Kind.MISSING_OR_LEVEL), problem, fix)

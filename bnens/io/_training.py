@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from bnens._arguments import listing
+from bnens._arguments import counted, listing
 from bnens.exceptions import DataError
 from bnens.io import _rules as rules
 from bnens.io._plans import Plan
@@ -54,7 +54,7 @@ class Training:
 
 
 def skipped_rows(count: int, target: str) -> list[str]:
-    return [f"Skipped {count:,} row{'s' * (count > 1)} with no {target!r}."] * bool(count)
+    return [f"Skipped {counted(count, 'row')} with no {target!r}."] * bool(count)
 
 
 def _continuous(target: str, reason: str) -> DataError:

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.offsetbox import AnnotationBbox, DrawingArea
 from matplotlib.patches import Circle, FancyArrow
 
-from bnens._arguments import check_integer
+from bnens._arguments import check_integer, counted
 from bnens._estimators.access import ensemble_of
 from bnens.exceptions import ParameterError
 from bnens.plots._style import BLUE, INK, ORANGE, axes_or_new, legend_below, name_ticks, shortened, styled, widest
@@ -22,12 +22,13 @@ def plot_decisions(model: Any, *, max_members: int = 50, ax: Axes | None = None)
     """Draw each member's interaction information against zero, beside its triple as a fork or a collider.
 
     A member averages the three networks in which each feature is the hub, and one of them is drawn. Past
-    `max_members`, they are picked evenly from the lowest value to the highest.
+    `max_members`, or what `ax` has room for, they are picked evenly from the lowest value to the highest.
     """
     decisions = sorted(ensemble_of(model).decisions, key=lambda decision: -decision["interaction_information"])
     if not decisions:
         raise ParameterError(f"This {type(model).__name__} makes no sign decisions. Fit an ADE model, such as irsade.")
     count = min(len(decisions), check_integer("max_members", max_members, 1))
+    count = count if ax is None else max(1, min(count, int(ax.bbox.height / ax.figure.dpi / 0.22)))
     shown = [decisions[i] for i in np.linspace(0, len(decisions) - 1, count).round().astype(int)]
     labels = [_triple(decision) for decision in shown]
     values = np.array([decision["interaction_information"] for decision in shown])
@@ -50,7 +51,7 @@ def plot_decisions(model: Any, *, max_members: int = 50, ax: Axes | None = None)
     ax.set_title("Sign decisions" + f": {count} of {len(decisions):,} members" * (count < len(decisions)))
     totals = {shape: sum(decision["shape"] == shape for decision in decisions) for shape in _COLORS}
     keys = [Line2D([], [], color=color, linewidth=2, marker="o", markersize=5) for color in _COLORS.values()]
-    legend_below(ax, keys, [f"{total:,} {shape}{'s' * (total != 1)}" for shape, total in totals.items()])
+    legend_below(ax, keys, [counted(total, shape) for shape, total in totals.items()])
     return ax
 
 

@@ -59,7 +59,9 @@ def plot_calibration(
             f"probabilities must be from 0 to 1, with the shape {len(labels), len(classes)}. "
             "Pass classes too if y_true lacks some."
         )
-    ax = axes_or_new(ax, 4.2, 4.0 + 0.2 * -(-len(named) // 3))
+    names = [shortened(name, 48) for name in named]
+    columns = max(1, int(3.6 / (widest(names) + 0.55)))
+    ax = axes_or_new(ax, max(4.2, widest(names) + 1.6), 4.0 + 0.2 * -(-len(named) // columns))
     ax.plot([0, 1], [0, 1], color=MUTED, linestyle="--", linewidth=1)
     lines = []
     for values, (color, marker) in zip(arrays, cycle(SERIES)):
@@ -73,7 +75,7 @@ def plot_calibration(
     percent_ticks(ax.xaxis, ax.yaxis)
     ax.grid()
     if isinstance(probabilities, Mapping):
-        legend_below(ax, lines, [shortened(name, 18) for name in named], columns=2 if len(named) == 4 else 3)
+        legend_below(ax, lines, names, columns=columns)
     return ax
 
 

@@ -10,14 +10,15 @@ import pandas as pd
 from scipy import stats
 from sklearn.base import clone
 
+from bnens._arguments import listing
 from bnens._core.schema import Schema
 from bnens._core.table import sample_rows
 from bnens._estimators.augmented import NaiveBayesClassifier
-from bnens._estimators.base import read_labeled, seeded
-from bnens._labels import class_positions, label_array, most_probable
+from bnens._estimators.base import seeded
+from bnens._labels import class_positions, label_array, most_probable, plain, sorted_labels
 from bnens._progress import track
 from bnens.evaluation import BASELINE, _scores, compare_models
-from bnens.exceptions import StructureError
+from bnens.exceptions import DataError, StructureError
 
 MOST_ROWS = 20_000
 
@@ -46,13 +47,13 @@ class Scores:
 
 @dataclass(frozen=True)
 class Analysis:
-    """`models` are fitted to X and y, unless `is_unseen` says that these are new rows to them."""
+    """`models` are fitted to X and y, unless `is_saved` says that they came fitted, one hopes to other rows."""
 
     X: pd.DataFrame
     y: pd.Series
     models: dict[str, Any]
     scores: Scores
-    is_unseen: bool
+    is_saved: bool
     seed: int
     remarks: list[str] = field(default_factory=list)
 
@@ -63,6 +64,11 @@ class Analysis:
     @property
     def schema(self) -> Schema:
         return self.models[self.best].schema_
+
+    @property
+    def test_rows(self) -> str:
+        """What may truly be said of the rows that are scored."""
+        return "these rows" if self.is_saved else "rows that it had not seen"
 
     def best_with(self, wanted: Any) -> str | None:
         """The name of the best model for which `wanted` holds."""
@@ -78,7 +84,7 @@ class Analysis:
 
     def held_out(self, name: str) -> tuple[Any, np.ndarray]:
         """A model, and the positions of rows that it has not seen."""
-        if self.is_unseen:
+        if self.is_saved:
             return self.models[name], np.arange(len(self.y))
         train, test = self.halves
         return clone(self.models[name]).fit(self.X.iloc[train], self.y.iloc[train]), test
@@ -94,11 +100,23 @@ class Analysis:
             model.schema_.encode(self.X.iloc[test]).codes,
         )
         baseline = np.mean(labels != model.counts_.table().argmax())
-        answers = (model.counts_.table(name).argmax(axis=0) for name in model.schema_.features)
+        answers = (_answers(model.counts_.table(name)) for name in model.schema_.features)
         errors = (float(np.mean(answer[own] != labels)) for answer, own in zip(answers, codes, strict=True))
         return {
             name: error for name, error in zip(model.schema_.features, errors, strict=True) if error < baseline / 20
         }
+
+
+def _answers(table: np.ndarray) -> np.ndarray:
+    """The class for each state. A new state gets the class that has the most states that occur once."""
+    totals = table.sum(axis=0)
+    for_new = (table[:, totals == 1].sum(axis=1) + table.sum(axis=1) / totals.sum()).argmax()
+    return np.where(totals > 0, table.argmax(axis=0), for_new)
+
+
+def _wilson(error: float, n_rows: int) -> tuple[float, float]:
+    low, high = stats.binomtest(round(error * n_rows), n_rows).proportion_ci(method="wilson")
+    return low, high
 
 
 def compare(X: pd.DataFrame, y: pd.Series, models: Mapping[str, Any], seed: int) -> Analysis:
@@ -118,7 +136,12 @@ def compare(X: pd.DataFrame, y: pd.Series, models: Mapping[str, Any], seed: int)
 
 def assess(X: pd.DataFrame, y: pd.Series, name: str, model: Any, seed: int) -> Analysis:
     """A fitted model on these rows. If they are its training rows, its settings are cross-validated instead."""
-    labels = read_labeled(X, y, classes=model.schema_.classes).labels
+    if new := set(map(plain, y.unique())) - set(model.schema_.classes):
+        raise DataError(
+            f"The rows have the class {listing(sorted_labels(new))}, which the model does not know. "
+            "Leave those rows out, or fit the model again with them."
+        )
+    labels = class_positions(y, model.classes_)
     counts = np.bincount(labels, minlength=len(model.classes_))
     X = X[list(model.schema_.features)]
     if hasattr(model, "counts_") and np.allclose(counts, model.counts_.table()) and _has_counts(model, X, labels):
@@ -167,10 +190,16 @@ def _cross_validate(X: pd.DataFrame, y: pd.Series, models: Mapping[str, Any], se
     spread = np.eye(len(first.classes_))[class_positions(result.classes, first.classes_)]
     method = (
         "The rows were split in half five times. Each model learned from one half and was scored on the other, both "
-        "ways. A model fitted on all the rows usually does a little better. Intervals and tests allow for the overlap."
+        "ways. A model fitted on all the rows usually does a little better. Intervals and tests allow for the overlap, "
+        "and no interval is narrower than the number of rows permits."
     )
     probabilities = {name: values[0] @ spread for name, values in result.probabilities.items()}
-    return Scores(result.summary.sort_values(["error", "brier"], kind="stable"), probabilities, p_values, method)
+    summary = result.summary.sort_values(["error", "brier"], kind="stable")
+    low, high = np.transpose([_wilson(error, len(y)) for error in summary["error"]])
+    summary = summary.assign(
+        error_low=summary["error_low"].clip(upper=low), error_high=summary["error_high"].clip(high)
+    )
+    return Scores(summary, probabilities, p_values, method)
 
 
 def _score_once(X: pd.DataFrame, y: pd.Series, name: str, model: Any, shares: np.ndarray) -> Scores:
@@ -178,15 +207,10 @@ def _score_once(X: pd.DataFrame, y: pd.Series, name: str, model: Any, shares: np
     probabilities = {name: model.predict_proba(X), BASELINE: np.tile(shares, (len(labels), 1))}
     wrong = {key: most_probable(values) != labels for key, values in probabilities.items()}
     rows = {key: _scores(values, labels, np.ones(len(labels)), 1e-15) for key, values in probabilities.items()}
-    for key, row in rows.items():
-        row["error_low"], row["error_high"] = stats.binomtest(int(wrong[key].sum()), len(labels)).proportion_ci(
-            method="wilson"
-        )
+    for row in rows.values():
+        row["error_low"], row["error_high"] = _wilson(row["error"], len(labels))
     differing = wrong[name][wrong[name] != wrong[BASELINE]]
     p_value = stats.binomtest(int(differing.sum()), len(differing)).pvalue if len(differing) else 1.0
-    method = (
-        "The saved model was scored on these rows as it is. The figures hold only if it was fitted on other rows. "
-        "Intervals are Wilson's, and the test is McNemar's."
-    )
+    method = "The saved model was scored on these rows as it is. Intervals are Wilson's, and the test is McNemar's."
     summary = pd.DataFrame.from_dict(rows, orient="index").sort_values("error", kind="stable")
     return Scores(summary, probabilities, {frozenset(probabilities): float(p_value)}, method)

@@ -30,7 +30,7 @@ def columns(schema: Schema, X: pd.DataFrame | None, dropped: Mapping[str, str], 
             ends = (f"{end:,.6g}" if pd.api.types.is_number(end) else str(end) for end in (values.min(), values.max()))
             details = " to ".join(ends)
         else:
-            details = outline(column)
+            details = "cut at " * bool(column.cuts) + outline(column)
         rows.append((column.name, "dates" if column.is_date else _KINDS[column.kind], gaps, details))
     rows += [(name, "dropped", "", why) for name, why in dropped.items()]
     return join(bullets(notices), table(["Column", "Read as", "Missing", "Values"], rows))
@@ -71,9 +71,7 @@ def mistakes(analysis: Analysis) -> Html:
     predicted = classes[most_probable(scores.probabilities[analysis.best])]
     shown = {name: scores.probabilities[name] for name in scores.ranking[:4]}
     return side_by_side(
-        figure(
-            plots.plot_confusion(analysis.y, predicted), f"What {analysis.best} answered for rows that it had not seen."
-        ),
+        figure(plots.plot_confusion(analysis.y, predicted), f"What {analysis.best} answered for {analysis.test_rows}."),
         figure(
             plots.plot_calibration(analysis.y, shown, classes=classes),
             "On the dashed line, a stated 70% comes true 70% of the time.",

@@ -31,7 +31,7 @@ def _finding(analysis: Analysis) -> list[Html]:
     lead = f"{best} is the best of the {len(others) + 1} models" if others else f"The model is {best}"
     first = paragraph(
         tag("strong", lead),
-        f". It is wrong on {error:.1%} of rows that it has not seen, against {baseline:.1%} for always "
+        f". It is wrong on {error:.1%} of {analysis.test_rows}, against {baseline:.1%} for always "
         f"answering “{common}”.",
     )
     if error >= baseline:
@@ -41,12 +41,25 @@ def _finding(analysis: Analysis) -> list[Html]:
         gain += "The difference is real" if p_value < LEVEL else "With these rows, that difference could be chance"
         gain += f" ({p_text(p_value)}{', allowing for the choice of the best' * bool(others)})."
     close = [name for name in others if scores.p_values[frozenset((best, name))] >= LEVEL]
-    rivals = f" Its lead over {_and(close)} could be chance." if close else " It is clearly ahead of the other models."
+    rivals = f" These rows cannot tell it from {_and(close)}." if close else " It is clearly ahead of the other models."
     return [first, paragraph(gain, rivals if others else "")]
 
 
 def _warnings(analysis: Analysis) -> list[tuple[str, str]]:
-    found = []
+    found, sizes = [], analysis.y.value_counts().loc[lambda counts: counts > 0]
+    if analysis.is_saved:
+        advice = "A model looks far better on the rows that it learned from, and bnens cannot always tell."
+        found.append(("This holds only if the model was fitted on other rows.", advice))
+    if len(sizes) == 1:
+        found.append(("These rows all have one class.", "They cannot show how well the model tells classes apart."))
+    elif not analysis.is_saved and (rare := [f"“{label}”" for label in sizes.index[sizes < 4]]):
+        names = _and(rare[:5] + ["others"] * (len(rare) > 5))
+        found.append(
+            (
+                f"There are under four rows of {names}.",
+                "That is too few to learn and to test, and it inflates log loss.",
+            )
+        )
     for name, error in list(analysis.giveaways().items())[:5]:
         advice = "If it is known only after the outcome, these results are too good: leave it out with --ignore."
         found.append((f"“{name}” gives the label away.", f"Alone it is right on {1 - error:.1%} of new rows. {advice}"))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bnens import bayes, diversity, plots
+from bnens._arguments import counted
 from bnens._core.network import Network
 from bnens._labels import class_positions, most_probable
 from bnens.exceptions import BnensError
@@ -24,36 +25,40 @@ def _n_networks(model: Any) -> int:
 
 
 def structures(models: Mapping[str, Any]) -> Html:
-    """The best model of each kind: one network, a consensus, and sign decisions."""
-    parts: dict[str, Html] = {}
-    for name, model in models.items():
-        if hasattr(model, "decisions_") and "decisions" not in parts:
-            about = (
-                f"Each member of {name} has three features. Where they say more together than in pairs, their "
-                "interaction information is positive, and the sign rule makes them a collider. "
-                "Otherwise it makes a fork."
-            )
-            picture = figure(
-                plots.plot_decisions(model, max_members=20), "A member averages three such networks, one for each hub."
-            )
-            parts["decisions"] = join(tag("h3", f"The sign decisions of {name}"), paragraph(about), picture)
-        elif _n_networks(model) == 1 and (
-            "one" not in parts or ("arcs" not in parts and model.networks_[0].structure.arcs)
-        ):
-            parts["one"] = _one_network(name, model.networks_[0])
-            parts |= {"arcs": Html()} if model.networks_[0].structure.arcs else {}
-        elif _n_networks(model) > 1 and not hasattr(model, "decisions_") and "several" not in parts:
-            caption = "The arcs that are strongest and most used among its networks. Direction is not cause."
-            parts["several"] = join(
-                tag("h3", f"What the networks of {name} agree on"), figure(plots.plot_structure(model), caption)
-            )
-    return join(*(parts.get(kind, "") for kind in ("one", "several", "decisions")))
+    """The first model of each kind: one network, with arcs if any has them; a consensus; and sign decisions."""
+    deciding = [name for name, model in models.items() if hasattr(model, "decisions_")]
+    single = [name for name, model in models.items() if _n_networks(model) == 1]
+    several = [name for name, model in models.items() if _n_networks(model) > 1 and name not in deciding]
+    single.sort(key=lambda name: not models[name].networks_[0].structure.arcs)
+    return join(
+        *(_one_network(name, models[name].networks_[0]) for name in single[:1]),
+        *(_consensus(name, models[name]) for name in several[:1]),
+        *(_decisions(name, models[name]) for name in deciding[:1] if len(models[name].schema_.features) > 2),
+    )
+
+
+def _consensus(name: str, model: Any) -> Html:
+    caption = "The arcs that are strongest and most used among its networks. Direction is not cause."
+    return join(tag("h3", f"What the networks of {name} agree on"), figure(plots.plot_structure(model), caption))
+
+
+def _decisions(name: str, model: Any) -> Html:
+    about = "Where three features say more together than in pairs, their interaction information is positive. "
+    if model.selection == "interaction":
+        about += f"Then {name} makes them a collider, and otherwise a fork."
+    else:
+        about += f"The sign rule would then make them a collider, but {name} chooses by the rule “{model.selection}”."
+    picture = figure(
+        plots.plot_decisions(model, max_members=20), "A member averages three such networks, one for each hub."
+    )
+    return join(tag("h3", f"The sign decisions of {name}"), paragraph(about), picture)
 
 
 def _one_network(name: str, network: Network) -> Html:
     caption = (
         "An arrow says that a feature's probabilities depend on another, within each class. Direction is not cause."
     )
+    caption = caption if network.structure.arcs else "Each feature depends on the class alone."
     parts = [tag("h3", f"The network of {name}"), figure(plots.plot_structure(network), caption)]
     graph, schema = to_networkx(network), network.schema
     for feature in sorted(graph[network.target], key=lambda name: -graph[network.target][name]["information"]):
@@ -74,7 +79,7 @@ def posterior(analysis: Analysis) -> Html:
         return Html()
     model, parts = analysis.models[name], []
     # Without its training rows, an ensemble has intervals only network by network.
-    whole = _n_networks(model) == 1 or not (analysis.is_unseen or len(analysis.y) < model.counts_.table().sum())
+    whole = _n_networks(model) == 1 or not (analysis.is_saved or len(analysis.y) < model.counts_.table().sum())
     first = name if _n_networks(model) == 1 else f"the first network of {name}"
     for section, subject, label in (
         (_intervals, model if whole else model.networks_[0], name if whole else first),
@@ -118,15 +123,18 @@ def _checks(analysis: Analysis, network: Network, label: str) -> Html:
             f"Checks are left out past {_MOST_CHECKED} features. Run `bnens posterior` for them.", quiet=True
         )
     checks = bayes.check(network, analysis.X, analysis.y, draws=_DRAWS, random_state=analysis.seed)
+    if checks.empty:
+        return Html()
     flagged = checks[checks["flagged"]]
-    about = f"{_DRAWS} tables were simulated from {label} and compared with the real one, in {len(checks):,} checks. "
+    about = f"{_DRAWS} tables were simulated from {label} and compared with the real one, "
+    about += f"in {counted(len(checks), 'check')}. "
     if flagged.empty:
         return join(tag("h3", "Does the network fit?"), paragraph(about, "None finds a misfit."))
     rows = [
         (", ".join(row.features), f"{row.observed:.3f}", f"{row.expected:.3f}", row.advice)
         for row in flagged[:5].itertuples()
     ]
-    verdict = f"{len(flagged):,} of them show something that the network leaves out. The worst come first."
+    verdict = f"The network leaves something out in {len(flagged):,}. The worst come first."
     return join(
         tag("h3", "Does the network fit?"),
         paragraph(about, verdict),
@@ -143,7 +151,7 @@ def ensemble(analysis: Analysis) -> Html:
     predictions = member_predictions(model, X)
     alone, together = np.mean(predictions != y.to_numpy()[:, None]), 1 - np.mean(model.predict(X) == y.to_numpy())
     about = (
-        f"On {len(rows):,} rows that it had not seen, a member of {name} is wrong on {alone:.1%} on average, and the "
+        f"On {analysis.test_rows}, a member of {name} is wrong on {alone:.1%} on average, and the "
         f"{predictions.shape[1]} together on {together:.1%}. "
         "An ensemble gains where its members make different mistakes."
     )
@@ -184,7 +192,7 @@ def explained_rows(analysis: Analysis) -> Html:
     }
     chosen = {int(order[0]): why for why, order in ranked.items() if len(order)}
     about = (
-        f"How each feature moved the answer of {name}, for rows that it had not seen. "
+        f"How each feature moved the answer of {name}, for {analysis.test_rows}. "
         "A weight of +0.7 doubles the odds of the answer, and -0.7 halves them. Rows count from 1, among those "
         "that have a label."
     )

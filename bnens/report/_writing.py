@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 import bnens
-from bnens._arguments import listing
+from bnens._arguments import counted, listing
 from bnens._atomic import PathLike, atomic_path
 from bnens._core.schema import align
 from bnens._estimators.base import TableClassifier, random_generator, read_labeled
@@ -59,7 +59,7 @@ def write_report(
     )
     frame = pd.DataFrame(dict(zip(table.names, table.columns, strict=True)))
     labels = pd.Series(label_array(labeled.classes)[labeled.labels], name=labeled.target)
-    given = "model" if fitted else list(named)
+    given = "model" if fitted else " ".join(repr(models).split())
     origin = Origin(command=f"bnens.report.write_report(X, y, path, models={given}, random_state={random_state})")
     write(path, frame, labels, named, fitted, random_state, origin)
 
@@ -94,7 +94,8 @@ def _full_page(analysis: Analysis, origin: Origin) -> str:
     }
     sections = {name: part for name, make in track(makers.items(), "Writing", len(makers)) if (part := make(analysis))}
     schema = analysis.schema
-    size = f"{len(analysis.y):,} rows, {len(schema.features):,} features and {len(schema.classes):,} classes"
+    size = f"{counted(len(analysis.y), 'row')}, {counted(len(schema.features), 'feature')}"
+    size += f" and {len(schema.classes):,} classes"
     subtitle = paragraph(f"{origin.source}: {size}" if origin.source else size, quiet=True)
     return page(f"Predicting {schema.target}", join(subtitle, opening(analysis)), sections)
 
