@@ -133,9 +133,12 @@ def parse_dates(values: pa.Array, order: str | None) -> np.ndarray:
         (r"^(\d\d?)[-/](\d\d?)[-/](\d{4})", r"\3-" + month_day),
     ):
         values = pc.replace_substring_regex(values, pattern, replacement)
-    texts = values.to_pandas()
-    times = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
-    # Only what has a name or a clock in it goes to the lenient parser, which would swap a day and a month.
-    if (left := times.isna() & ~texts.str.match(r"\d{4}\D(1[3-9]|[2-9]\d)")).any():
-        times[left] = pd.to_datetime(texts[left], format="mixed", errors="coerce", utc=True).dt.as_unit("us")
-    return times.dt.tz_localize(None).to_numpy()
+    texts, times = values.to_pandas(), np.full(len(values), np.datetime64("NaT", "us"))
+    zoned = matches(values, r".*:.*(Z|UTC|[-+]\d\d:?\d\d)")  # apart, or pandas 2 lends one's offset to the next
+    # The lenient parser reads names and clocks, but would swap a day and an impossible month.
+    for form, allowed in (("ISO8601", True), ("mixed", ~matches(values, r"\d{4}\D(1[3-9]|[2-9]\d).*"))):
+        for group in (zoned, ~zoned):
+            if (left := np.isnat(times) & group & allowed).any():
+                parsed = pd.to_datetime(texts[left], format=form, errors="coerce", utc=True)
+                times[left] = parsed.dt.tz_localize(None).to_numpy()
+    return times

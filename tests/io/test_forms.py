@@ -128,7 +128,7 @@ def test_it_reads_as_the_table(form, tmp_path):
         whole, streamed = read_table(path), pd.concat(iter_table(path))
     for read in (whole, streamed):
         assert list(read.columns) == list(TABLE.columns)
-        assert read.astype(object).fillna("gap").equals(TABLE.astype(object).fillna("gap"))
+        assert read.astype(object).where(read.notna(), None).to_numpy().tolist() == TYPED[1:]
 
 
 def test_no_header(tmp_path):
