@@ -130,3 +130,11 @@ def test_a_level_that_looks_missing_is_remembered(run, table):
 def test_a_parquet_index_is_not_the_target(run, table):
     table.set_index("grade").to_parquet("t.parquet")
     assert "last column, 'y'" in run("fit", "t.parquet", "--model", "nb", "-o", "m").err
+
+
+def test_piped_output_is_utf_8_in_any_locale(run, table):
+    table.assign(y=table["y"].replace("no", "né")).to_csv("t.csv", index=False)
+    run("fit", "t.csv", "--model", "nb", "-o", "m")
+    command, narrow = [sys.executable, "-m", "bnens", "predict", "m", "t.csv"], {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, env=os.environ | narrow | {"PYTHONPATH": str(ROOT)}, capture_output=True, check=True)
+    assert "p_né" in done.stdout.decode()
