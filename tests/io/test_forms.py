@@ -111,6 +111,7 @@ FORMS = {
     "saved index": lambda: TABLE.to_csv(),
     "index saved twice": lambda: TABLE.reset_index(names="Unnamed: 0").to_csv(),
     "row names from R": lambda: text(rows()[:1] + [[i, *row] for i, row in enumerate(rows()[1:], 1)]),
+    "joined with an empty line": lambda: text(rows()[:9]) + "\n" + text(rows()[:1] + rows()[9:]),
     "repeated header": lambda: text(rows()[:300] + rows()[:1] + rows()[300:]),
     "slips of case": lambda: text().replace("Oslo", "OSLO", 9).replace("good", "Good", 40).replace("o P", "o  P", 3),
     "json lines": lambda: "\n".join(json.dumps(dict(zip(TABLE, row, strict=True)), default=str) for row in TYPED[1:]),

@@ -86,9 +86,9 @@ def _after_titles(records: Sequence[Record], expected: Collection[str]) -> int:
         return found.index(max(found))
     breaks = [i for i in range(1, len(records)) if records[i].line > records[i - 1].end + 1]
     for position in reversed([i for i in breaks[:3] if i < _MOST_TITLES]):  # an empty line often ends a preamble
-        if records[position].filled > 1 and _is_header(
-            records[position], records[position + 1 :], (), by_default=False
-        ):
+        record, rest = records[position], records[position + 1 :]
+        is_new = all(record.cells != earlier.cells for earlier in records[:position])  # else two tables were joined
+        if record.filled > 1 and is_new and _is_header(record, rest, (), by_default=False):
             return position
     body = records[len(records) // 2 :]
     width, used = usual_width(body), max(record.filled for record in body)
