@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import bnens
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import DataError, ParameterError, ReadingWarning
 from bnens.io import read_table
 
 
@@ -184,3 +184,9 @@ def test_another_unit_is_refused(read, tmp_path):
     assert read(["5 kg", "6"], schema=schema) == ([5, 6], "")
     with pytest.raises(DataError, match="in 'g', but the model was fitted on 'kg'"):
         read(["5000 g"], schema=schema)
+
+
+def test_a_doubtful_header_gets_a_notice(tmp_path):
+    (tmp_path / "t.data").write_text("5.1,unknown,a\n" + "4.9,3,a\n6.2,2,b\n" * 4)
+    with pytest.warns(ReadingWarning, match="--no-header"):
+        read_table(tmp_path / "t.data")

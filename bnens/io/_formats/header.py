@@ -61,6 +61,11 @@ def read_header(source: Source, head: Sequence[Record], line: int | None, expect
             f"If line {first.line} is the header, give --header {first.line}."
         )
     cells = _fitted(first, rest) if named else [""] * usual_width(records[start:])
+    if line is None and named and not expected and _has_odd_numbers(cells):
+        source.notices.append(
+            f"Took line {first.line} of {source.label} as the header, though it holds numbers. "
+            "If it is a row, give --no-header."
+        )
     source.names = [cell or f"column_{position}" for position, cell in enumerate(cells, start=1)]
     source.nameless = frozenset(name for name, cell in zip(source.names, cells, strict=True) if named and not cell)
     source.text, source.header = range(len(cells)), cells if sum(map(bool, cells)) > 1 else None
@@ -142,6 +147,10 @@ def _are_numbered(cells: Sequence[str]) -> bool:
     """As pandas names the columns of an array."""
     numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
     return len(numbers) > 2 - (not cells[0]) and numbers == [str(position) for position in range(len(numbers))]
+
+
+def _has_odd_numbers(cells: Sequence[str]) -> bool:
+    return any(map(_NUMBER.fullmatch, cells)) and not (_are_numbered(cells) or _are_years(cells))
 
 
 def _are_years(cells: Sequence[str]) -> bool:
