@@ -19,7 +19,7 @@ _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "complex"}
 _TIMES = {"datetime64", "datetime", "date"}
 _DURATIONS = {"timedelta64", "timedelta"}
 # With more distinct numbers than this, a few words among them are strays and not levels.
-_FEW_NUMBERS = 20
+FEW_NUMBERS = 20
 # Up to this many rows, looking each cell up is quicker than factorizing.
 _FEW_ROWS = 8
 
@@ -100,7 +100,7 @@ def is_numeric(name: str, values: Any) -> bool:
     if held in ("mixed", "mixed-integer"):
         distinct = [plain(value) if np.isscalar(value) else value for value in factorize(values)[1]]
         words = [value for value in distinct if isinstance(value, str)]
-        if words and len(distinct) - len(words) > max(_FEW_NUMBERS, 5 * len(words)):
+        if words and len(distinct) - len(words) > max(FEW_NUMBERS, 5 * len(words)):
             raise DataError(
                 f"Column {name!r} holds numbers but also the text {words[0]!r}. Replace the text with a number "
                 "or NaN, or name the column in categorical_features."

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -37,10 +37,15 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item], n_job
         yield from map(function, items)
         return
     with ThreadPoolExecutor(n_threads) as pool:
-        running: deque[Future[Result]] = deque()
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > 2 * n_threads:
-                yield running.popleft().result()
-        while running:
+        yield from in_order((pool.submit(function, item) for item in items), 2 * n_threads)
+
+
+def in_order(futures: Iterable[Any], most: int) -> Iterator[Any]:
+    """The results of futures that start as they are drawn, with at most `most` waiting behind the oldest."""
+    running: deque[Any] = deque()
+    for future in futures:
+        running.append(future)
+        if len(running) > most:
             yield running.popleft().result()
+    while running:
+        yield running.popleft().result()

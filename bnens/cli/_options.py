@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 DEFAULT_MODEL = "forest"
-_READING = ("categorical", "numeric", "missing", "not_missing", "case", "decimal", "dates", "delimiter", "encoding")
+_READING = ("missing", "decimal", "dates", "delimiter", "encoding", "header", "sheet")
+_READING_TO_TRAIN = ("categorical", "numeric", "not_missing", "case")
 
 
 def add_data(parser: ArgumentParser) -> None:
@@ -15,7 +16,7 @@ def add_data(parser: ArgumentParser) -> None:
 
 def add_reading(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("reading", "Each is found from the file unless it is given.")
-    _add_list(group, "--missing", "WORD", "a spelling of a missing cell")
+    add_list(group, "--missing", "WORD", "a spelling of a missing cell")
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or ,")
     group.add_argument("--dates", choices=("day-first", "month-first"), help="the order in 01/02/2024")
     group.add_argument("--delimiter", metavar="CHAR", help="what parts the fields: a character, tab or space")
@@ -29,19 +30,19 @@ def add_reading(parser: ArgumentParser) -> None:
 def add_training_data(parser: ArgumentParser) -> None:
     add_data(parser)
     parser.add_argument("--target", metavar="COL", help="the column to predict (default: the last)")
-    _add_list(parser, "--ignore", "COL", "drop a column")
-    _add_list(parser, "--categorical", "COL", "read a column as categories")
-    _add_list(parser, "--numeric", "COL", "read a column as numbers")
-    _add_list(parser, "--not-missing", "WORD", "a real value, though it looks missing")
+    add_list(parser, "--ignore", "COL", "drop a column")
+    add_list(parser, "--categorical", "COL", "read a column as categories")
+    add_list(parser, "--numeric", "COL", "read a column as numbers")
+    add_list(parser, "--not-missing", "WORD", "a real value, though it looks missing")
     parser.add_argument("--case", choices=("merge", "keep"), help="for levels that differ only by case or spaces")
 
 
-def _add_list(parser: Any, flag: str, metavar: str, about: str) -> None:
+def add_list(parser: Any, flag: str, metavar: str, about: str) -> None:
     parser.add_argument(flag, metavar=metavar, action="append", default=[], help=f"{about}; may be repeated")
 
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name, None) for name in (*_READING, "header", "sheet")}
+    return {name: getattr(arguments, name, None) for name in _READING + _READING_TO_TRAIN}
 
 
 def add_scheduler(parser: ArgumentParser) -> None:
@@ -55,9 +56,7 @@ def add_model_choice(parser: ArgumentParser, *, several: bool = False, default: 
         action="append",
         help=f"a name from `bnens models` or a card file (default: {default})" + "; may be repeated" * several,
     )
-    parser.add_argument(
-        "--set", metavar="KEY=VALUE", action="append", default=[], help="an estimator argument; may be repeated"
-    )
+    add_list(parser, "--set", "KEY=VALUE", "an estimator argument")
     add_seed(parser)
 
 

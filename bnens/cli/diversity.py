@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from bnens.cli._options import add_reading
+from bnens.cli._options import add_list, add_reading
 from bnens.exceptions import DataError, ParameterError
 
 
@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--target", metavar="COL", help="in a table of predictions, the true labels (default: the last)"
     )
-    parser.add_argument("--ignore", metavar="COL", action="append", default=[], help="drop a column; may be repeated")
+    add_list(parser, "--ignore", "COL", "drop a column")
     add_reading(parser)
 
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from bnens.cli._options import add_data, add_model_file, add_scheduler, add_seed, reading_options
+from bnens.cli._options import add_data, add_list, add_model_file, add_scheduler, add_seed, reading_options
 from bnens.exceptions import ParameterError
 
 
@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_file(parser)
     add_data(parser)
     parser.add_argument("-o", "--output", metavar="OUT", help="the file to write (default: standard output)")
-    parser.add_argument("--keep", metavar="COL", action="append", default=[], help="copy a column; may be repeated")
+    add_list(parser, "--keep", "COL", "copy a column")
     parser.add_argument("--interval", metavar="P", type=float, help="add credible intervals, such as 0.9")
     parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
     parser.add_argument("--explain", action="store_true", help="add each feature's weight of evidence")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from bnens._arguments import counted, listing
-from bnens._core.columns import Column
+from bnens._core.columns import FEW_NUMBERS, Column
 from bnens._core.schema import Schema
 from bnens._core.table import Spellings
 from bnens.exceptions import DataError
@@ -18,8 +18,8 @@ from bnens.io._source import Chunk, Source
 from bnens.io._spellings import DATES, NUMBERS, Kind
 from bnens.io._words import word_spellings
 
-# With more distinct numbers than this, a few words among them are strays and not levels.
-_FEW_NUMBERS, _FEW_DECIMALS = 20, 5
+# As FEW_NUMBERS, for numbers with decimals, which are less often levels.
+_FEW_DECIMALS = 5
 _DECIMALS = [Kind.POINT, Kind.COMMA, Kind.POINT_OR_GROUP, Kind.COMMA_OR_GROUP]
 
 
@@ -58,12 +58,9 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
     for name in wanted:
         column, kind = columns.get(name), kinds.get(name)
         rule: rules.Rule = rules.as_stored
-        doubtful = [] if column is None else [word for word in column.gaps if word.lower() in ("none", "nil", "-")]
         if column is not None and kind in ("words", "codes"):
             spellings, found = word_spellings(name, column, options, gaps)
-            rule, doubtful = rules.AsWords(spellings), [word for word in column.gaps if word.lower() in ("n/a", "null")]
-            doubtful = [word for word in doubtful if word not in (column.spellings or ())]
-            doubtful += ["NA"] * ("NA" in spellings)
+            rule = rules.AsWords(spellings)
             notices += found + _word_notices(name, column, kind, options)
         elif column is not None and kind == "numbers":
             _check_units(name, column)
@@ -72,7 +69,7 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
             notices += [f"Read {name!r} as numbers, with 100% as 1."] * ("%" in column.units)
         elif column is not None:
             rule = rules.AsDates(conventions.order(name, column)) if kind == "dates" else rules.as_booleans
-        for word in set(doubtful) - set(options.missing):
+        for word in set() if column is None else _doubtful_gaps(column, rule) - set(options.missing):
             absent.setdefault(word, []).append(name)
         chosen[name] = rules.AsCategories(rule) if name in options.categorical and kind != "words" else rule
     for word, names in sorted(absent.items()):
@@ -81,6 +78,14 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
     units = tuple((name, max(columns[name].units, default="")) for name, kind in kinds.items() if kind == "numbers")
     spelled = replace(conventions.spellings, units=tuple(pair for pair in units if pair[1]))
     return Plan(chosen, options, spelled, True, conventions.notices + notices)
+
+
+def _doubtful_gaps(column: ColumnProfile, rule: rules.Rule) -> set[str]:
+    """The spellings that this rule reads as missing, though they might be levels."""
+    if not isinstance(rule, rules.AsWords):
+        return {word for word in column.gaps if word.lower() in ("none", "nil", "-")}
+    words = {word for word in column.gaps if word.lower() in ("n/a", "null") and word not in (column.spellings or ())}
+    return words | ({"NA"} & rule.spellings.keys())
 
 
 def _kind(name: str, column: ColumnProfile, options: Options) -> str:
@@ -100,8 +105,8 @@ def _kind(name: str, column: ColumnProfile, options: Options) -> str:
         return "codes" if numbers == filled else "words"
     variety, strays = column.variety[NUMBERS].sum(), filled - numbers - column.count(Kind.INFINITE)
     if not strays and numbers:
-        return "numbers" if variety > _FEW_NUMBERS or not _mixes_units(column) else "words"
-    many = variety > _FEW_NUMBERS or (decimals and variety > _FEW_DECIMALS and strays <= filled / 4)
+        return "numbers" if variety > FEW_NUMBERS or not _mixes_units(column) else "words"
+    many = variety > FEW_NUMBERS or (decimals and variety > _FEW_DECIMALS and strays <= filled / 4)
     few_words = variety > 5 * (column.variety[Kind.WORD :].sum() - variety) or strays <= filled / 10
     return "numbers" if many and few_words else "words"
 
@@ -121,7 +126,7 @@ def _word_notices(name: str, column: ColumnProfile, kind: str, options: Options)
         return []
     if kind == "codes":
         return [f"Kept {name!r} as codes, for its leading zeros or many digits. For numbers, give --numeric COL."]
-    if column.count(NUMBERS) >= 0.9 * column.filled > 0 or column.variety[NUMBERS].sum() > _FEW_NUMBERS:
+    if column.count(NUMBERS) >= 0.9 * column.filled > 0 or column.variety[NUMBERS].sum() > FEW_NUMBERS:
         words = listing((word for word in column.spellings or () if isinstance(rules.meaning(word), str)), 3)
         return [
             f"Read {name!r} as categories, as it holds {words} among its numbers. For numbers, give --missing WORD."
@@ -132,8 +137,7 @@ def _word_notices(name: str, column: ColumnProfile, kind: str, options: Options)
 def schema_plan(source: Source, profile: Profile, options: Options, schema: Schema) -> Plan:
     """The model's columns as it read them in training, and any others as they are written."""
     known = {column.name: column for column in schema.columns}
-    measured = (column for name, column in profile.columns.items() if name in known)
-    conventions = Conventions(measured, options, source.delimiter, schema.spellings)
+    conventions = Conventions(profile.columns.values(), options, source.delimiter, schema.spellings)
     units = dict(schema.spellings.units)
     notices = [f"Kept {counted(profile.n_empty, 'empty row')}, so that rows match one for one."]
     notices *= bool(profile.n_empty)

@@ -56,6 +56,7 @@ class Analysis:
     is_saved: bool
     seed: int
     remarks: list[str] = field(default_factory=list)
+    _on_half: dict[str, Any] = field(default_factory=dict)
 
     @property
     def best(self) -> str:
@@ -87,7 +88,9 @@ class Analysis:
         if self.is_saved:
             return self.models[name], np.arange(len(self.y))
         train, test = self.halves
-        return clone(self.models[name]).fit(self.X.iloc[train], self.y.iloc[train]), test
+        if name not in self._on_half:
+            self._on_half[name] = clone(self.models[name]).fit(self.X.iloc[train], self.y.iloc[train])
+        return self._on_half[name], test
 
     def giveaways(self) -> dict[str, float]:
         """The columns that alone make under a twentieth of the baseline's held-out mistakes, with their errors."""

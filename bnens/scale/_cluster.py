@@ -1,6 +1,5 @@
 """Work handed to Dask. Every task is a pure function of its input, so Dask can repeat those of a lost worker."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from functools import partial, reduce
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
+from bnens._core.threads import in_order
 from bnens._progress import track
 from bnens.exceptions import ParameterError
 from bnens.io._reader import add_parts
@@ -97,13 +97,7 @@ def _sum_chunks(function: Callable[[Chunk], Total], source: Source) -> Total | N
 def map_cluster(client: Any, function: Callable[[Item], Total], items: Iterable[Item]) -> Iterator[Total]:
     """Results in the items' order, with few under way at a time."""
     shared, most = client.compute(opaque(function)), 2 * max(1, sum(client.nthreads().values()))
-    running: deque[Any] = deque()
-    for item in items:
-        running.append(client.submit(partial(_call, item), shared, pure=False))
-        if len(running) > most:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+    yield from in_order((client.submit(partial(_call, item), shared, pure=False) for item in items), most)
 
 
 def _call(item: Item, function: Callable[[Item], Total]) -> Total:
