@@ -4,12 +4,14 @@ __all__ = [
     "BnensError",
     "CardError",
     "DataError",
+    "FittingWarning",
     "ModelFileError",
     "ParameterError",
     "ReadingWarning",
     "SamplingWarning",
     "StructureError",
     "UnseenCategoryWarning",
+    "WeightWarning",
 ]
 
 
@@ -47,3 +49,11 @@ class SamplingWarning(UserWarning):
 
 class ReadingWarning(UserWarning):
     """The reader assumed something about a file, and names the option that would change it."""
+
+
+class FittingWarning(UserWarning):
+    """A model was fitted, but it may not use the table as intended: it ignores columns, or could be misled by rows."""
+
+
+class WeightWarning(UserWarning):
+    """Row weights could be frequencies or importances, and `weight_kind` would settle which."""
