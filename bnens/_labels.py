@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import narwhals
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -57,9 +58,11 @@ def label_array(labels: Sequence[Label]) -> np.ndarray:
 def as_column(values: Any, name: str) -> Any:
     """One column of any container as a one-dimensional NumPy or pandas array."""
     if hasattr(values, "to_pandas"):
-        values = values.to_pandas()
+        values = _foreign_column(values)
     if isinstance(values, pd.Series | pd.Index):
-        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, pd.arrays.ArrowExtensionArray) and pa.types.is_decimal(values.dtype.pyarrow_dtype):
+        return values.to_numpy(dtype=object, na_value=None)
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return values
     # As objects, a list that mixes numbers and text keeps its numbers.
@@ -67,6 +70,19 @@ def as_column(values: Any, name: str) -> Any:
     if column.ndim != 1:
         raise DataError(f"{name} should be a 1d array, one value a row, but its shape is {column.shape}.")
     return column
+
+
+def _foreign_column(values: Any) -> Any:
+    """A Polars or Arrow column as a pandas one."""
+    series = narwhals.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, narwhals.Series):
+        # Polars' Categorical, unlike its Enum, declares nothing: its dictionary is shared between columns.
+        if series.implementation.is_polars() and series.dtype == narwhals.Categorical:
+            series = series.cast(narwhals.String)
+        values = series.to_arrow()
+    if isinstance(values, pa.Array | pa.ChunkedArray) and pa.types.is_integer(values.type) and values.null_count:
+        return pd.arrays.ArrowExtensionArray(values)  # as floats, large codes would merge
+    return values.to_pandas()
 
 
 def class_positions(labels: Any, classes: Iterable[Any]) -> np.ndarray:

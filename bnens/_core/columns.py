@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from bnens._core.intervals import Intervals, parse_intervals
 from bnens._labels import Label, factorize, plain, sorted_labels
 from bnens._limits import MAX_LEVELS
 from bnens.exceptions import DataError
@@ -55,11 +56,15 @@ class Column:
     @cached_property
     def states(self) -> tuple[Label, ...]:
         """A distinct label for each state: the levels or the bins' intervals, then "(missing)"."""
-        states = _intervals(_edges(self)) if self.kind == "binned" else self.levels
+        states = _interval_labels(_edges(self)) if self.kind == "binned" else self.levels
         missing = "(missing)"
         while missing in states:
             missing = f"({missing})"
         return (*states, missing) if self.missing_level else states
+
+    @cached_property
+    def _intervals(self) -> Intervals | None:
+        return parse_intervals(self.levels)
 
     @cached_property
     def _codes(self) -> dict[Label, int]:
@@ -87,7 +92,7 @@ def _edges(column: Column) -> list[str]:
     return edges
 
 
-def _intervals(edges: list[str]) -> tuple[str, ...]:
+def _interval_labels(edges: list[str]) -> tuple[str, ...]:
     inner = tuple(f"({low}, {high}]" for low, high in pairwise(["-inf", *edges]))
     return (*inner, f"({edges[-1] if edges else '-inf'}, inf)")
 
@@ -183,6 +188,8 @@ def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]
     positions, distinct = factorize(values)
     labels = [plain(value) for value in distinct]
     lookup = [column._codes.get(label, hidden) for label in labels]
+    if hidden in lookup and column._intervals is not None:
+        lookup = np.where(np.equal(lookup, hidden), column._intervals.locate(labels, hidden), lookup).tolist()
     out[:] = np.array([*lookup, missing], dtype=out.dtype)[positions]
     return [label for label, code in zip(labels, lookup, strict=True) if code == hidden]
 

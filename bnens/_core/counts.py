@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ import numpy as np
 from bnens._arguments import listing
 from bnens._core.moments import Moments
 from bnens._core.schema import Schema
+from bnens._core.weights import Weighting, WeightSummary, class_factors
 from bnens.exceptions import DataError, StructureError
 
 # Features in the schema's order. The class belongs to every table and is not named.
@@ -42,6 +43,8 @@ class Counts:
     _tables: Mapping[Key, Any] = field(default_factory=dict)
     _moments: Mapping[Key, Moments] = field(default_factory=dict)
     _origin: Origin = "rows"
+    # How the rows' weights became the evidence in the tables; None if each row counts as its weight.
+    _weighting: Weighting | None = None
 
     def table(self, *features: str) -> np.ndarray:
         """Weighted counts (n_classes, n_states + 1, ...), with an axis for each feature named."""
@@ -67,8 +70,15 @@ class Counts:
         same_keys = self._tables.keys() == other._tables.keys() and self._moments.keys() == other._moments.keys()
         if self.schema != other.schema or not same_keys:
             raise DataError("Counts add only if they hold the same tables under one schema. Share a Schema.")
-        tables = {key: table + other._tables[key] for key, table in self._tables.items()}
-        return Counts(self.schema, tables, {key: part + other._moments[key] for key, part in self._moments.items()})
+        if self._weighting is None and other._weighting is None:
+            return add_evidence(self, other)
+        kind = (self._weighting or other._weighting).kind  # type: ignore[union-attr]
+        weighting = Weighting(kind, _summary(self) + _summary(other))
+        return add_evidence(_reweighted(self, weighting), _reweighted(other, weighting))
+
+    @cached_property
+    def _class_factors(self) -> np.ndarray:
+        return class_factors(self._weighting, self.table())
 
     def __repr__(self) -> str:
         weight = self.table().sum() if self._tables else 0
@@ -93,6 +103,28 @@ class Counts:
         return dict(keys)
 
 
+def add_evidence(counts: Counts, more: Counts) -> Counts:
+    """The sum of the same tables, whose weights are on one scale already."""
+    tables = {key: table + more._tables[key] for key, table in counts._tables.items()}
+    moments = {key: part + more._moments[key] for key, part in counts._moments.items()}
+    return Counts(counts.schema, tables, moments, _weighting=counts._weighting)
+
+
+def _summary(counts: Counts) -> WeightSummary:
+    if counts._weighting is None:
+        return WeightSummary.of_unweighted(counts.table())
+    return counts._weighting.summary
+
+
+def _reweighted(counts: Counts, weighting: Weighting) -> Counts:
+    """The counts as they would be if their rows had been read under `weighting`."""
+    earlier = 1.0 if counts._weighting is None else counts._weighting.units[:-1]
+    factors = earlier / weighting.units[:-1]
+    tables = {key: (np.asarray(table).T * factors).T for key, table in counts._tables.items()}
+    moments = {key: part.scaled(factors) for key, part in counts._moments.items()}
+    return Counts(counts.schema, tables, moments, _weighting=weighting)
+
+
 def stored_keys(counts: Counts) -> list[Key]:
     return [*counts._tables, *counts._moments]
 
@@ -106,7 +138,7 @@ def covers(counts: Counts, features: Sequence[str]) -> bool:
 
 def merge(counts: Counts, more: Counts) -> Counts:
     """The tables of both, which count the same rows."""
-    return Counts(counts.schema, {**counts._tables, **more._tables}, {**counts._moments, **more._moments})
+    return replace(counts, _tables={**counts._tables, **more._tables}, _moments={**counts._moments, **more._moments})
 
 
 def present(table: np.ndarray) -> np.ndarray:

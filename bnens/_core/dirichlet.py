@@ -63,10 +63,10 @@ def table_posterior(counts: Counts, prior: Prior, structure: Structure, feature:
 def class_posterior(counts: Counts, prior: Prior, anchor: str | None = None) -> DirichletPosterior:
     """Shaped (n_classes,). With an `anchor` it is the margin of the smoothed (class, anchor) table, as in AODE."""
     if anchor is None:
-        table = counts.table()
+        table = counts.table() * counts._class_factors
         return DirichletPosterior(table, (prior.classes or prior.tables)._concentration(table, table.shape))
     joint = table_posterior(counts, prior, Structure.naive([anchor]), anchor)
-    table = joint.counts.sum(axis=1)
+    table = joint.counts.sum(axis=1) * counts._class_factors
     if prior.classes is not None:
         return DirichletPosterior(table, prior.classes._concentration(table, table.shape))
     return DirichletPosterior(table, joint.alpha.sum(axis=1), merged=joint.counts.shape[1])

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -11,19 +11,25 @@ from bnens._arguments import listing
 from bnens._core.columns import Column, as_numbers, encode_discrete
 from bnens._core.number_codes import LONG, NumberCoder
 from bnens._core.table import Table
+from bnens._core.threads import BLOCK_ROWS
 from bnens._labels import Label
 from bnens.exceptions import DataError, UnseenCategoryWarning
 
 _EXAMPLES = 3
 _LARGEST = 1e140
+_BLOCK_CELLS = 32_000_000
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """`codes` (n_discrete, n_rows) and `values` (n_gaussian, n_rows), each feature contiguous."""
+    """`codes` (n_discrete, n_rows) and `values` (n_gaussian, n_rows), each feature contiguous.
+
+    Rows that a user encoded also record the `columns` that gave their codes a meaning.
+    """
 
     codes: np.ndarray
     values: np.ndarray
+    columns: tuple[Column, ...] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return self.codes.shape[1]
@@ -61,6 +67,8 @@ class Encoder:
         """`table` holds exactly `columns`, in their order."""
         pairs = list(zip(columns, table.columns, strict=True))
         self.n_rows = table.n_rows
+        # How many rows to encode at a time. A sparse table can be far wider than any dense one.
+        self.block_rows = max(1, min(BLOCK_ROWS, _BLOCK_CELLS // len(columns)))
         self._discrete = [pair for pair in pairs if pair[0].kind != "gaussian"]
         self._gaussian = [pair for pair in pairs if pair[0].kind == "gaussian"]
         self._type = code_type(columns)

@@ -15,7 +15,9 @@ from bnens._core.priors import KnownVariance
 
 def em_steps(network: Network, labeled: Batch, unlabeled: Batch) -> Iterator[tuple[Network, float]]:
     """From a network fitted on `labeled`: each next network, and its log likelihood plus log prior."""
-    labeled_counts, network = network.counts, _centered(network)
+    # Unlabeled rows are shared out by the classes' own evidence. Class weights apply to the result only.
+    weighting, labeled_counts = network.counts._weighting, replace(network.counts, _weighting=None)
+    network = _centered(replace(network, counts=labeled_counts))
     tally = Tally(network.schema, stored_keys(labeled_counts))
     while True:
         shares = network._proba(unlabeled.encoded) if len(unlabeled) else np.empty((0, 0))
@@ -25,7 +27,7 @@ def em_steps(network: Network, labeled: Batch, unlabeled: Batch) -> Iterator[tup
         )
         counts = replace(labeled_counts + expected, _origin="expected" if len(unlabeled) else "rows")
         network = replace(network, counts=counts)
-        yield network, _objective(network, labeled, unlabeled)
+        yield replace(network, counts=replace(counts, _weighting=weighting)), _objective(network, labeled, unlabeled)
 
 
 def _centered(network: Network) -> Network:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Protocol
 
@@ -93,13 +94,17 @@ def start_chunks(learner: Learner, schema: Schema, rows: Rows) -> Counts:
     keys = _keys(schema, learner.possible_scopes(schema))
     advice = "partial_fit counts every table that the model might choose, so name its features or use fit."
     check_cells(schema, [key for key in keys if not is_gaussian(schema, key)], advice)
-    return rows.total(Tally(schema, keys))
+    return _count(schema, keys, rows)
 
 
 def add_chunk(counts: Counts, rows: Rows) -> Counts:
     if counts._origin == "given":
         raise DataError("This network's tables were given, not counted, so rows cannot be added to them. Use fit.")
-    return counts + rows.total(Tally(counts.schema, stored_keys(counts)))
+    return counts + _count(counts.schema, stored_keys(counts), rows)
+
+
+def _count(schema: Schema, keys: Sequence[Key], rows: Rows) -> Counts:
+    return replace(rows.total(Tally(schema, keys)), _weighting=rows.weighting)
 
 
 def can_relearn(learner: Learner, counts: Counts) -> bool:

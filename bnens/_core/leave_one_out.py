@@ -1,6 +1,7 @@
 """Each training row's scores as if the tables had been counted without it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import stats
@@ -27,11 +28,15 @@ def held_out_weights(batch: Batch) -> np.ndarray:
 
 
 def held_out_outputs(ensemble: Ensemble, rows: Rows) -> tuple[np.ndarray, Batch]:
-    """The members' held-out probabilities (n_rows, n_members, n_classes) on a bounded sample, and that sample."""
+    """The members' held-out probabilities (n_rows, n_members, n_classes) on a bounded sample, and that sample.
+
+    The sample's weights include the class weights, as a rule that learns from it must meet them too.
+    """
     sample = rows.sample(min(_MOST_ROWS, max(1000, OUTPUT_CELLS // ensemble.output_width)), seed=0)
     log_joint, removed = leave_one_out(sample), held_out_weights(sample)
     members = track(ensemble.members, "Holding out", len(ensemble.members))
-    return np.stack([member.pool(log_joint, sample.encoded, removed) for member in members], axis=1), sample
+    outputs = np.stack([member.pool(log_joint, sample.encoded, removed) for member in members], axis=1)
+    return outputs, replace(sample, weights=sample.weights * ensemble.counts._class_factors[sample.labels])
 
 
 def leave_one_out(batch: Batch) -> LogJoint:
@@ -47,7 +52,9 @@ def leave_one_out(batch: Batch) -> LogJoint:
         encoded, anchors = recode(batch.encoded), [] if network._anchor is None else [network._anchor]
         scores = network._scorer.log_joint(encoded, sum_out=sum_out)
         rows, _ = family_cells(network.schema, encoded, anchors)
-        scores[rows] += _class_change(network._class_posterior(), network.estimate, batch.labels[rows], removed[rows])
+        labels = batch.labels[rows]
+        in_prior = removed[rows] * network.counts._class_factors[labels]
+        scores[rows] += _class_change(network._class_posterior(), network.estimate, labels, in_prior)
         for name in network.structure.features:
             if name not in network.structure.classless:  # a factor that all classes share cancels
                 rows, cells = family_cells(network.schema, encoded, network.structure.family(name))

@@ -29,6 +29,10 @@ class Moments:
         between = (self.weight * share)[:, None, None] * gap[:, :, None] * gap[:, None, :]
         return Moments(weight, self.mean + share[:, None] * gap, self.scatter + other.scatter + between)
 
+    def scaled(self, factors: np.ndarray) -> "Moments":
+        """With each class's weights multiplied by its entry of `factors` (n_classes,)."""
+        return Moments(self.weight * factors, self.mean, self.scatter * factors[:, None, None])
+
     def select(self, positions: Sequence[int]) -> "Moments":
         """The variables at these positions, in that order."""
         index = list(positions)

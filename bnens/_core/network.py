@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._arguments import suggestion
+from bnens._arguments import check_choice, suggestion
 from bnens._core.counts import Counts
-from bnens._core.dirichlet import DirichletPosterior, class_posterior, table_posterior
+from bnens._core.dirichlet import ESTIMATES, DirichletPosterior, class_posterior, table_posterior
 from bnens._core.encoding import Encoded
 from bnens._core.gaussian import Regression, RegressionPosterior, regression_posterior
 from bnens._core.prediction import apply_blocks
-from bnens._core.priors import Prior
+from bnens._core.priors import Prior, as_prior
 from bnens._core.schema import Schema, check_encoded, make_encoder
 from bnens._core.scoring import Parameters, Scorer, normalize
 from bnens._core.structure import Structure
@@ -40,6 +40,10 @@ class Network:
     estimate: str = "mean"
     # The feature whose table is smoothed jointly with the class's, as AODE does with its parent.
     _anchor: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("estimate", self.estimate, ESTIMATES)
+        object.__setattr__(self, "prior", as_prior(self.prior))
 
     @property
     def schema(self) -> Schema:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bnens._core.encoding import Encoded, Encoder
-from bnens._core.threads import BLOCK_ROWS, map_threads, split_rows
+from bnens._core.threads import map_threads, split_rows
 from bnens._progress import track
 
 
@@ -18,7 +18,7 @@ def apply_blocks(
     def fill(block: slice) -> None:
         results[block] = function(encoder.encode(block))
 
-    blocks = split_rows(slice(0, encoder.n_rows), BLOCK_ROWS)
+    blocks = split_rows(slice(0, encoder.n_rows), encoder.block_rows)
     with encoder:
         for _ in track(map_threads(fill, blocks, n_jobs), "Predicting", len(blocks)):
             pass

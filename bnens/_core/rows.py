@@ -1,32 +1,43 @@
 """Training rows as the pipeline sees them: something over which statistics can be summed."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Protocol, TypeVar
 
 import numpy as np
 
-from bnens._core.encoding import Batch, Encoded
-from bnens._core.table import sample_rows
+from bnens._core.encoding import Batch, Encoded, Encoder
+from bnens._core.sampling import sample_keeping_rare_classes, uniform_sample
+from bnens._core.targets import LabeledTable
 from bnens._core.threads import BLOCK_ROWS, map_threads, split_rows
+from bnens._core.weights import Weighting, evidence, selection_weights
 from bnens._progress import track
 
 Total = TypeVar("Total")
 
 # Rows summed by one thread. It does not depend on the number of threads, so neither does the rounding.
 _SPAN_ROWS = 8 * BLOCK_ROWS
-# Counting pairs has a cost for each batch, so its batches are longer than those of prediction.
-_BATCH_ROWS = 3 * BLOCK_ROWS
+# Counting pairs has a cost for each batch, so its batches are longer than the blocks of prediction.
+_BLOCKS_IN_A_BATCH = 3
 
 
 class Rows(Protocol):
+    """The weights of its batches are evidence: numbers of rows."""
+
+    @property
+    def weighting(self) -> Weighting | None:
+        """How the user's weights became that evidence."""
+
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
         """The sum of `tally` over parts that together hold every row once."""
 
     def sample(self, size: int, seed: int) -> Batch:
         """A uniform sample of the rows, or all of them if there are no more than `size`."""
+
+    def selection_sample(self, size: int, seed: int) -> Batch:
+        """A sample for choosing structures: it keeps rare classes, and no single important row dominates it."""
 
     def gather(self) -> Batch:
         """Every row at once, for the models that cannot work from sums."""
@@ -40,18 +51,35 @@ class MemoryRows:
     labels: np.ndarray
     weights: np.ndarray
     n_jobs: int | None = None
+    weighting: Weighting | None = None
+    block_rows: int = BLOCK_ROWS
 
     @classmethod
-    def of(cls, batch: Batch, n_jobs: int | None = None) -> "MemoryRows":
-        return cls(batch.encoded.take, batch.labels, batch.weights, n_jobs)
+    def of(cls, batch: Batch, n_jobs: int | None = None, weighting: Weighting | None = None) -> "MemoryRows":
+        """From a batch whose weights are evidence already."""
+        return cls(batch.encoded.take, batch.labels, batch.weights, n_jobs, weighting)
+
+    @classmethod
+    def weighted(
+        cls, encoder: Encoder, labeled: LabeledTable, weighting: Weighting | None, n_jobs: int | None = None
+    ) -> "MemoryRows":
+        """From a table with the user's own weights."""
+        weights = evidence(weighting, labeled.labels, labeled.weights)
+        return cls(encoder.encode, labeled.labels, weights, n_jobs, weighting, encoder.block_rows)
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
+        def count(span: slice) -> Total:
+            return tally(map(self._take, split_rows(span, _BLOCKS_IN_A_BATCH * self.block_rows)))
+
         spans = split_rows(slice(0, len(self.labels)), _SPAN_ROWS)
-        parts = map_threads(lambda span: tally(map(self._take, split_rows(span, _BATCH_ROWS))), spans, self.n_jobs)
-        return reduce(add, track(parts, "Counting", len(spans)))
+        return reduce(add, track(map_threads(count, spans, self.n_jobs), "Counting", len(spans)))
 
     def sample(self, size: int, seed: int) -> Batch:
-        return self._take(sample_rows(len(self.labels), size, seed))
+        return self._take(uniform_sample(len(self.labels), size, seed))
+
+    def selection_sample(self, size: int, seed: int) -> Batch:
+        sample = self._take(sample_keeping_rare_classes(self.labels, size, seed))
+        return replace(sample, weights=selection_weights(self.weighting, sample.weights))
 
     def gather(self) -> Batch:
         return self._take(slice(None))

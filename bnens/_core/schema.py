@@ -12,12 +12,15 @@ import pandas as pd
 
 from bnens._arguments import check_choice, check_integer, listing, suggestion
 from bnens._core.columns import Column, as_numbers, find_levels, holds_dates, is_numeric
+from bnens._core.copies import warn_of_copied_class
 from bnens._core.cuts import STRATEGIES, learn_cuts
 from bnens._core.encoding import Encoded, Encoder
 from bnens._core.number_codes import LONG, whole_levels
-from bnens._core.table import Naming, Spellings, Table, sample_rows
+from bnens._core.sampling import sample_keeping_rare_classes
+from bnens._core.table import Naming, Spellings, Table
 from bnens._core.targets import LabeledTable, check_classes
 from bnens._core.threads import map_threads
+from bnens._core.weights import WEIGHT_KINDS, Weighting, evidence, selection_weights
 from bnens._labels import Label, as_column
 from bnens.exceptions import DataError, ParameterError, StructureError
 
@@ -54,10 +57,13 @@ class Schema:
         numeric: Any = "mdl",
         missing: str = "marginalize",
         classes: Any = None,
+        weight_kind: str = "auto",
     ) -> "Schema":
         """Learn levels and cuts from a table. The keywords are the estimators'; `classes` declares them all."""
         labeled = LabeledTable.of(X, y, sample_weight, classes=declared_classes(classes), unlabeled=True)
-        return learn_schema(labeled, Reading.of(categorical_features, numeric, missing))
+        schema = learn_schema(labeled, Reading.of(categorical_features, numeric, missing, weight_kind))
+        checked_weighting(labeled, schema.columns, weight_kind)
+        return schema
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -73,7 +79,7 @@ class Schema:
     def encode(self, X: Any) -> Encoded:
         """The table as `codes` (n_discrete, n_rows) and `values` (n_gaussian, n_rows)."""
         with make_encoder(self, X) as encoder:
-            return encoder.encode()
+            return replace(encoder.encode(), columns=self.columns)
 
     def to_frame(self) -> pd.DataFrame:
         """One row a feature: its kind and its states."""
@@ -107,35 +113,66 @@ class Reading:
     missing_level: bool
     # Cuts come from a uniform sample of a table with more rows than this.
     cut_rows: int | None = None
+    weight_kind: str = "auto"
 
     @classmethod
-    def of(cls, categorical_features: Any, numeric: Any, missing: str) -> "Reading":
+    def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "Reading":
         """From the estimators' arguments."""
         missing_level = check_choice("missing", missing, ("marginalize", "category")) == "category"
-        if hasattr(numeric, "strategy") and hasattr(numeric, "n_bins"):  # a Discretizer
-            strategy, n_bins = (
-                check_choice("strategy", numeric.strategy, STRATEGIES),
-                check_integer("n_bins", numeric.n_bins, 2),
+        check_choice("weight_kind", weight_kind, WEIGHT_KINDS)
+        if isinstance(numeric, CutRule):
+            strategy = check_choice("strategy", numeric.strategy, STRATEGIES)
+            n_bins = check_integer("n_bins", numeric.n_bins, 2)
+        elif hasattr(numeric, "fit"):
+            raise ParameterError(
+                f"numeric takes bnens.Discretizer, and would not run this {type(numeric).__name__}. Put it before the "
+                'model in a pipeline, with categorical_features="all".'
             )
         else:
             strategy, n_bins = check_choice("numeric", numeric, (*STRATEGIES, "gaussian")), DEFAULT_BINS
-        return cls(categorical_features, strategy, n_bins, missing_level)
+        return cls(categorical_features, strategy, n_bins, missing_level, weight_kind=weight_kind)
+
+
+class CutRule:
+    """What `numeric` takes beside a strategy's name: the base of `Discretizer`."""
+
+    strategy: str
+    n_bins: int
 
 
 def learn_schema(labeled: LabeledTable, reading: Reading, n_jobs: int | None = None) -> Schema:
     columns = learn_columns(labeled.table, labeled.labels, labeled.weights, reading, n_jobs)
+    check_copies(labeled, columns, reading)
     return Schema(columns, labeled.classes, labeled.target, labeled.table.naming, labeled.table.spellings)
+
+
+def check_copies(labeled: LabeledTable, columns: Sequence[Column], reading: Reading) -> None:
+    """Copied rows mislead the forest, and any cuts that the labels choose."""
+    has_supervised_cuts = reading.strategy == "mdl" and any(column.cuts for column in columns)
+    if has_supervised_cuts or reading.strategy == "fine":
+        warn_of_copied_class(labeled, columns)
+
+
+def checked_weighting(labeled: LabeledTable, columns: Sequence[Column], kind: str) -> Weighting | None:
+    """What the weights mean, with a warning if that cannot be told."""
+    weighting = labeled.weighting(kind)
+    if weighting is not None:
+        weighting.warn_if_ambiguous(columns)
+    return weighting
 
 
 def learn_columns(
     table: Table, labels: np.ndarray, weights: np.ndarray, reading: Reading, n_jobs: int | None = None
 ) -> tuple[Column, ...]:
+    """`weights` are the user's own."""
     declared = declared_categorical(reading.categorical_features, table)
     wholes = whole_levels(table, [i for i, name in enumerate(table.names) if name in declared], n_jobs)
-    rows = sample_rows(table.n_rows, reading.cut_rows or table.n_rows, seed=0)
+    weighting = Weighting.of(reading.weight_kind, labels, weights, int(labels.max(initial=0)) + 1)
+    rows = sample_keeping_rare_classes(labels, reading.cut_rows or table.n_rows, seed=0)
+    labels, weights = labels[rows], selection_weights(weighting, evidence(weighting, labels[rows], weights[rows]))
 
     def learn(position: int) -> Column:
-        name, values = table.names[position], table.columns[position]
+        name, values = table.names[position], table.columns[position][:]  # a sparse column becomes dense
         missing_level = reading.missing_level and values.dtype not in (int, bool) and bool(pd.isna(values).any())
         if name in declared or not is_numeric(name, values):
             levels = find_levels(name, wholes.get(position, values))
@@ -143,7 +180,7 @@ def learn_columns(
             return Column(name, "categorical", levels, missing_level=missing_level or not levels)
         if reading.strategy == "gaussian":
             return Column(name, "gaussian", is_date=holds_dates(values))
-        cuts = learn_cuts(reading.strategy, reading.n_bins, as_numbers(name, values[rows]), labels[rows], weights[rows])
+        cuts = learn_cuts(reading.strategy, reading.n_bins, as_numbers(name, values[rows]), labels, weights)
         return Column(name, "binned", cuts=cuts, missing_level=missing_level, is_date=holds_dates(values))
 
     return tuple(map_threads(learn, range(len(table.names)), n_jobs if table.n_rows >= LONG else None))
@@ -187,6 +224,10 @@ def align(X: Any, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
             warnings.warn(
                 f"X has column names, but {reader} was fitted without. They are matched by position.", stacklevel=2
             )
+        if naming == "headers":  # in scikit-learn's words, which users' filters know
+            warnings.warn(
+                f"X does not have valid feature names, but {reader} was fitted with feature names", stacklevel=2
+            )
         return replace(table, names=names, naming=naming)
     present = set(table.names)
     if absent := [name for name in names if name not in present]:
@@ -202,7 +243,11 @@ def check_encoded(schema: Schema, encoded: Encoded) -> Encoded:
     sizes = [column.n_states for column in schema.columns if column.kind != "gaussian"]
     shapes = (len(sizes), len(encoded)), (len(schema.columns) - len(sizes), len(encoded))
     fits = (encoded.codes.shape, encoded.values.shape) == shapes and encoded.codes.dtype.kind == "u"
-    if not fits or (encoded.codes.max(axis=1, initial=0) > sizes).any():
+    if (
+        not fits
+        or encoded.columns not in (None, schema.columns)
+        or (encoded.codes.max(axis=1, initial=0) > sizes).any()
+    ):
         raise DataError("These rows were encoded by another schema. Use this network's own schema.encode.")
     return encoded
 

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Literal, Self
 
+import narwhals
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -58,11 +60,11 @@ class Table:
     def of(cls, X: Any) -> "Table":
         if isinstance(X, Table):
             return X
-        if sparse.issparse(X):
-            raise DataError("Sparse input is not supported. Pass X.toarray().")
-        if hasattr(X, "to_pandas"):
-            X = _foreign_frame(X)
-        table = _from_frame(X) if isinstance(X, pd.DataFrame) else _from_array(X)
+        if sparse.issparse(X) and X.ndim == 2:
+            table = _from_sparse(X)
+        else:
+            X = as_frame(X)
+            table = _from_frame(X) if isinstance(X, pd.DataFrame) else _from_array(X)
         shape = (table.n_rows, len(table.names))
         if not table.n_rows:
             raise DataError(f"X has no rows (shape={shape}). At least one is needed.")
@@ -77,24 +79,76 @@ class Table:
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
-        columns = tuple(column[rows] for column in self.columns)
+        columns = tuple(column.take(rows) for column in self.columns)
         return replace(self, columns=columns, n_rows=len(rows), matrix=None)
 
 
-def sample_rows(n_rows: int, size: int, seed: int) -> np.ndarray | slice:
-    """A uniform sample of rows, in their order; all of them if there are no more than `size`."""
-    return slice(None) if n_rows <= size else np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
+@dataclass(frozen=True)
+class SparseColumn:
+    """A column of a sparse matrix: the `values` of increasing `rows`, and zero elsewhere. Indexing gives an array."""
+
+    rows: np.ndarray
+    values: np.ndarray
+    n_rows: int
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __getitem__(self, wanted: np.ndarray | slice) -> np.ndarray:
+        if not isinstance(wanted, slice):
+            return self[:][wanted]
+        start, stop, step = wanted.indices(self.n_rows)
+        first, last = np.searchsorted(self.rows, [start, stop])
+        dense = np.zeros(stop - start, self.dtype)
+        dense[self.rows[first:last] - start] = self.values[first:last]
+        return dense[::step]
+
+    def take(self, wanted: np.ndarray) -> "SparseColumn":
+        dense = self[wanted]
+        rows = np.flatnonzero(dense)
+        return SparseColumn(rows, dense[rows], len(dense))
 
 
-def _foreign_frame(X: Any) -> Any:
-    frame = X.to_pandas()
-    # Polars' Categorical, unlike its Enum, declares nothing: its dictionary is shared between columns.
-    for name, dtype in zip(getattr(X, "columns", ()), getattr(X, "dtypes", ()), strict=False):
-        if type(dtype).__name__ == "Categorical":
-            frame[name] = frame[name].astype(object)
-        elif str(dtype) in ("Int64", "UInt64") and frame[name].dtype.kind == "f":  # floats would merge large codes
-            frame[name] = X[name].to_pandas(use_pyarrow_extension_array=True)
-    return frame
+def as_frame(X: Any) -> Any:
+    """Another library's frame, a dict of columns or a list of dicts as a pandas frame; anything else as it is."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if isinstance(X, Mapping):
+        return _frame_of_columns(X)
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        names = dict.fromkeys(name for row in X for name in row)
+        return _frame_of_columns({name: [row.get(name) for row in X] for name in names})
+    foreign = narwhals.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(foreign, narwhals.DataFrame):
+        return pd.DataFrame({name: as_column(foreign[name].to_native(), name) for name in foreign.columns}, copy=False)
+    return X.to_pandas() if hasattr(X, "to_pandas") else X
+
+
+def _frame_of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    """A dict of single values is one row."""
+    if all(np.ndim(values) == 0 and not isinstance(values, Mapping) for values in columns.values()):
+        columns = {name: [value] for name, value in columns.items()}
+    arrays = {name: as_column(values, f"Column {name!r}") for name, values in columns.items()}
+    if len(lengths := {len(values) for values in arrays.values()}) > 1:
+        raise DataError(f"The columns of X must be equally long, but they have {listing(sorted(lengths))} rows.")
+    return pd.DataFrame(arrays, copy=False)
+
+
+def _from_sparse(X: Any) -> Table:
+    matrix = sparse.csc_array(X, copy=True)
+    matrix.sum_duplicates()
+    n_rows = matrix.shape[0]
+    spans = [slice(*ends) for ends in pairwise(matrix.indptr)]
+    columns = tuple(SparseColumn(matrix.indices[span], matrix.data[span], n_rows) for span in spans)
+    return Table(_positional_names(len(columns)), columns, "positions", n_rows)
+
+
+def _positional_names(n_columns: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(n_columns))
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:
@@ -121,5 +175,5 @@ def _from_array(X: Any) -> Table:
             f"X must be a 2D table with equally long rows, but its shape is {array.shape}. "
             "Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row."
         )
-    names = tuple(f"x{position}" for position in range(array.shape[1]))
+    names = _positional_names(array.shape[1])
     return Table(names, tuple(array.T), "positions", len(array), array if array.flags.c_contiguous else None)

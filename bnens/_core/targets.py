@@ -8,6 +8,7 @@ import numpy as np
 
 from bnens._arguments import listing
 from bnens._core.table import Table
+from bnens._core.weights import Weighting
 from bnens._labels import Label, as_column, factorize, plain, sorted_labels
 from bnens._limits import MAX_CLASSES
 from bnens.exceptions import DataError
@@ -63,6 +64,10 @@ class LabeledTable:
         labeled = cls(table, lookup[codes], weights, known, target)
         return labeled if kept.all() else labeled.take(np.flatnonzero(kept))
 
+    def weighting(self, kind: str) -> Weighting | None:
+        """What the weights mean, for the user's `weight_kind`."""
+        return Weighting.of(kind, self.labels, self.weights, len(self.classes))
+
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
         return replace(self, table=self.table.take(rows), labels=self.labels[rows], weights=self.weights[rows])
@@ -96,7 +101,7 @@ def check_classes(labels: Sequence[Any], target: str) -> tuple[Label, ...]:
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Weights (n_rows,) that count how many times each row occurs."""
+    """The weights as floats (n_rows,); ones if there are none."""
     if sample_weight is None:
         return np.ones(n_rows)
     try:

@@ -29,6 +29,10 @@ class NaiveBayesClassifier(SingleNetworkModel):
         Sum a missing cell out, or make it a level of each column that has one in training.
     n_jobs : int, default=None
         Threads; -1 uses every core. The result does not depend on it.
+    weight_kind : "auto", "frequency" or "importance", default="auto"
+        Whether a `sample_weight` says how many times a row was seen, or how much it matters, as class weights and
+        survey weights do. "auto" takes whole numbers for frequencies unless they follow the class, and warns if they
+        are large.
 
     Attributes
     ----------
@@ -75,6 +79,7 @@ class ANBClassifier(SingleNetworkModel):
         numeric: Any = "mdl",
         missing: str = "marginalize",
         n_jobs: int | None = None,
+        weight_kind: str = "auto",
     ) -> None:
         super().__init__(
             prior=prior,
@@ -83,6 +88,7 @@ class ANBClassifier(SingleNetworkModel):
             numeric=numeric,
             missing=missing,
             n_jobs=n_jobs,
+            weight_kind=weight_kind,
         )
         self.structure = structure
         self.features = features

@@ -60,6 +60,7 @@ class ADEClassifier(AveragedModel):
         numeric: Any = "mdl",
         missing: str = "marginalize",
         n_jobs: int | None = None,
+        weight_kind: str = "auto",
     ) -> None:
         super().__init__(
             prior=prior,
@@ -68,6 +69,7 @@ class ADEClassifier(AveragedModel):
             numeric=numeric,
             missing=missing,
             n_jobs=n_jobs,
+            weight_kind=weight_kind,
         )
         self.features = features
         self.selection = selection
@@ -111,6 +113,7 @@ class SubspaceADEClassifier(AveragedModel, NetworkEnsemble):
         numeric: Any = "mdl",
         missing: str = "marginalize",
         n_jobs: int | None = None,
+        weight_kind: str = "auto",
     ) -> None:
         super().__init__(
             prior=prior,
@@ -119,6 +122,7 @@ class SubspaceADEClassifier(AveragedModel, NetworkEnsemble):
             numeric=numeric,
             missing=missing,
             n_jobs=n_jobs,
+            weight_kind=weight_kind,
         )
         self.n_estimators = n_estimators
         self.selection = selection

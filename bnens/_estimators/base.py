@@ -25,13 +25,14 @@ from bnens._core.number_codes import LONG
 from bnens._core.prediction import apply_blocks
 from bnens._core.priors import Prior, as_prior
 from bnens._core.rows import MemoryRows, Rows
-from bnens._core.schema import Reading, Schema, declared_classes, learn_schema, make_encoder
+from bnens._core.schema import Reading, Schema, checked_weighting, declared_classes, learn_schema, make_encoder
 from bnens._core.table import Naming
 from bnens._core.targets import LabeledTable
 from bnens._core.threads import map_threads
+from bnens._core.weights import class_factors, evidence
 from bnens._labels import Label, label_array, most_probable
 from bnens.combiners import TRAINED
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import DataError, FittingWarning, ParameterError
 
 
 class TableEstimator(BaseEstimator):
@@ -40,6 +41,7 @@ class TableEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.sparse = True
         return tags
 
     def _set_features(self, names: tuple[str, ...], naming: Naming) -> None:
@@ -98,6 +100,34 @@ def read_labeled(
     return LabeledTable.of(X, y, sample_weight, classes=classes, unlabeled=unlabeled)
 
 
+def read_training(model: TableClassifier, X: Any, y: Any, sample_weight: Any) -> LabeledTable:
+    """The table that `model` is to be fitted on."""
+    labeled = read_labeled(X, y, sample_weight, unlabeled=model._takes_unlabeled)
+    minus_one = {-1, "-1"} & set(labeled.classes)
+    if model._takes_unlabeled and minus_one and len(labeled.classes) > 2 and (labeled.labels >= 0).all():
+        warnings.warn(
+            "The label -1 is a class of its own here. To mark a row as unlabeled, give it None or NaN, for example "
+            "with numpy.where(y == -1, numpy.nan, y).",
+            FittingWarning,
+            stacklevel=3,
+        )
+    return labeled
+
+
+def warn_if_blind(ensemble: Ensemble) -> None:
+    """Say so if no network has a feature that could bear on the class."""
+    for network in ensemble.networks:
+        linked = (name for name in network.structure.features if name not in network.structure.classless)
+        if any(network.schema[name].n_states != 1 for name in linked):
+            return
+    warnings.warn(
+        "The model uses no feature, so it gives every row the same probabilities. No column that it considered says "
+        "enough about the class in these rows. Check the target, or give more rows or other columns.",
+        FittingWarning,
+        stacklevel=4,
+    )
+
+
 class NetworkModel(TableClassifier):
     """A model made of Bayesian networks: table, schema, counts, structures, networks, probabilities."""
 
@@ -118,17 +148,20 @@ class NetworkModel(TableClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a table X (n_rows, n_features) and its labels y (n_rows,).
 
-        A row of weight w counts as w rows, so weights should be on the scale of counts.
+        `sample_weight` holds frequencies, class weights or survey weights; see the argument `weight_kind`.
         """
-        return self._fit(read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled))
+        return self._fit(read_training(self, X, y, sample_weight))
 
     def _fit(self, labeled: LabeledTable) -> Self:
         if labeled.table.n_rows >= LONG:
             columns = tuple(map_threads(as_categories, labeled.table.columns, self._threads()))
             labeled = replace(labeled, table=replace(labeled.table, columns=columns))
         schema = learn_schema(labeled, self._reading(), self._threads())
+        weighting = checked_weighting(labeled, schema.columns, self._reading().weight_kind)
         with self._encoder(schema, labeled.table) as encoder:
-            return self._fit_rows(schema, MemoryRows(encoder.encode, labeled.labels, labeled.weights, self._threads()))
+            self._fit_rows(schema, MemoryRows.weighted(encoder, labeled, weighting, self._threads()))
+        warn_if_blind(self._ensemble)
+        return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Class probabilities, (n_rows, n_classes), in the order of `classes_`."""
@@ -194,6 +227,7 @@ class CountModel(NetworkModel):
         numeric: Any = "mdl",
         missing: str = "marginalize",
         n_jobs: int | None = None,
+        weight_kind: str = "auto",
     ) -> None:
         self.prior = prior
         self.estimate = estimate
@@ -201,6 +235,7 @@ class CountModel(NetworkModel):
         self.numeric = numeric
         self.missing = missing
         self.n_jobs = n_jobs
+        self.weight_kind = weight_kind
 
     @abstractmethod
     def _learner(self, schema: Schema) -> Learner:
@@ -237,8 +272,10 @@ class CountModel(NetworkModel):
         smoothing = self._smoothing(schema)
         learner = self._learner(schema) if earlier is None else self._resumed_learner()
         with self._encoder(schema, labeled.table) as encoder:
-            rows = MemoryRows(encoder.encode, labeled.labels, labeled.weights, self.n_jobs)
+            rows = MemoryRows.weighted(encoder, labeled, labeled.weighting(self.weight_kind), self.n_jobs)
             counts = start_chunks(learner, schema, rows) if earlier is None else add_chunk(earlier, rows)
+        if counts._weighting is not None:
+            counts._weighting.warn_if_ambiguous(schema.columns)
         if earlier is not None and not can_relearn(learner, counts):
             warnings.warn(
                 "The structure stays as fit chose it, and only its tables change. To choose the structure from "
@@ -249,10 +286,10 @@ class CountModel(NetworkModel):
         return self._adopt(learner.learn(Fitting(counts, rows, *smoothing)))
 
     def _reading(self) -> Reading:
-        return Reading.of(self.categorical_features, self.numeric, self.missing)
+        return Reading.of(self.categorical_features, self.numeric, self.missing, self.weight_kind)
 
     def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
-        fitting = Fitting(Counts(schema), rows, *self._smoothing(schema))
+        fitting = Fitting(Counts(schema, _weighting=rows.weighting), rows, *self._smoothing(schema))
         return self._adopt(self._learner(schema).learn(fitting))
 
     def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
@@ -267,3 +304,13 @@ class SingleNetworkModel(CountModel):
     def _adopt(self, ensemble: Ensemble) -> Self:
         (self.network_,) = ensemble.networks
         return super()._adopt(ensemble)
+
+
+def rule_weights(model: Any, labeled: LabeledTable) -> np.ndarray:
+    """The weights from which a combining rule learns: on the scale of rows, and with the class weights in them."""
+    kinds = [value for key, value in model.get_params().items() if key.endswith("weight_kind")]
+    weighting = labeled.weighting(kinds[0] if kinds else "auto")
+    weights = evidence(weighting, labeled.labels, labeled.weights)
+    known = labeled.labels >= 0
+    class_counts = np.bincount(labeled.labels[known], weights[known], len(labeled.classes))
+    return weights * class_factors(weighting, class_counts)[labeled.labels]

@@ -36,6 +36,7 @@ class TANClassifier(SingleNetworkModel):
         numeric: Any = "mdl",
         missing: str = "marginalize",
         n_jobs: int | None = None,
+        weight_kind: str = "auto",
     ) -> None:
         super().__init__(
             prior=prior,
@@ -44,6 +45,7 @@ class TANClassifier(SingleNetworkModel):
             numeric=numeric,
             missing=missing,
             n_jobs=n_jobs,
+            weight_kind=weight_kind,
         )
         self.root = root
         self.criterion = criterion
@@ -76,6 +78,7 @@ class KDBClassifier(SingleNetworkModel):
         numeric: Any = "mdl",
         missing: str = "marginalize",
         n_jobs: int | None = None,
+        weight_kind: str = "auto",
     ) -> None:
         super().__init__(
             prior=prior,
@@ -84,6 +87,7 @@ class KDBClassifier(SingleNetworkModel):
             numeric=numeric,
             missing=missing,
             n_jobs=n_jobs,
+            weight_kind=weight_kind,
         )
         self.k = k
 
@@ -117,6 +121,7 @@ class AODEClassifier(CountModel):
         numeric: Any = "mdl",
         missing: str = "marginalize",
         n_jobs: int | None = None,
+        weight_kind: str = "auto",
     ) -> None:
         super().__init__(
             prior=prior,
@@ -125,6 +130,7 @@ class AODEClassifier(CountModel):
             numeric=numeric,
             missing=missing,
             n_jobs=n_jobs,
+            weight_kind=weight_kind,
         )
         self.min_support = min_support
 

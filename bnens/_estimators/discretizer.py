@@ -9,13 +9,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bnens._core.columns import as_numbers
-from bnens._core.schema import Reading, align, learn_columns
+from bnens._core.schema import CutRule, Reading, align, checked_weighting, learn_columns
 from bnens._core.table import Table
 from bnens._core.targets import check_weights
 from bnens._estimators.base import TableEstimator, read_labeled
 
 
-class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
+class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRule):
     """Cuts numeric columns into bins. Use it in a pipeline, or as a model's `numeric` argument.
 
     Parameters
@@ -24,6 +24,8 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         Fayyad and Irani's supervised cuts, bins of equal weight, or bins of equal width.
     n_bins : int, default=5
         The most bins in a column; "mdl" chooses its own number.
+    weight_kind : "auto", "frequency" or "importance", default="auto"
+        What the `sample_weight` of its own `fit` means; see `NaiveBayesClassifier`.
 
     Attributes
     ----------
@@ -31,9 +33,10 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         The increasing cuts of each numeric column, by name. A value equal to a cut goes to the lower bin.
     """
 
-    def __init__(self, strategy: str = "mdl", *, n_bins: int = 5) -> None:
+    def __init__(self, strategy: str = "mdl", *, n_bins: int = 5, weight_kind: str = "auto") -> None:
         self.strategy = strategy
         self.n_bins = n_bins
+        self.weight_kind = weight_kind
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the cuts of X (n_rows, n_features). Only "mdl" needs the labels y (n_rows,)."""
@@ -45,7 +48,9 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
             weights = check_weights(sample_weight, table.n_rows)
             table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
             labels = np.zeros(table.n_rows, dtype=np.int32)
-        self._columns = learn_columns(table, labels, weights, Reading.of("auto", self, "marginalize"))
+        self._columns = learn_columns(table, labels, weights, Reading.of("auto", self, "marginalize", self.weight_kind))
+        if self.strategy == "mdl":
+            checked_weighting(labeled, self._columns, self.weight_kind)
         self._naming = table.naming
         self.cuts_ = {column.name: np.array(column.cuts) for column in self._columns if column.kind == "binned"}
         self._set_features(table.names, table.naming)
@@ -60,7 +65,8 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         check_is_fitted(self)
         table = align(X, tuple(column.name for column in self._columns), self._naming, type(self).__name__)
         binned = {}
-        for column, values in zip(self._columns, table.columns, strict=True):
+        for column, cells in zip(self._columns, table.columns, strict=True):
+            values = cells[:]  # a sparse column becomes dense
             if column.kind == "binned":
                 numbers = as_numbers(column.name, values)
                 bins = np.where(np.isnan(numbers), -1, np.searchsorted(column.cuts, numbers))

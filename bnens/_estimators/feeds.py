@@ -13,9 +13,10 @@ from bnens._core.encoding import Batch
 from bnens._core.nested import narrow_rows, narrow_schema
 from bnens._core.numeric_view import NUMERIC_READING, NumericView
 from bnens._core.rows import MemoryRows
-from bnens._core.schema import Schema, learn_schema
+from bnens._core.schema import Schema, checked_weighting, learn_schema
 from bnens._core.table import Table
 from bnens._core.targets import UNLABELED, LabeledTable
+from bnens._core.weights import Weighting, evidence
 from bnens._estimators.base import NetworkModel
 from bnens._labels import label_array
 from bnens.exceptions import ParameterError
@@ -43,7 +44,8 @@ class Feed(Protocol):
 
 def learn_feed(estimator: Any, labeled: LabeledTable) -> Feed:
     if isinstance(estimator, NetworkModel):
-        return NetworkFeed(learn_schema(labeled, estimator._reading()))
+        schema = learn_schema(labeled, estimator._reading())
+        return NetworkFeed(schema, checked_weighting(labeled, schema.columns, estimator._reading().weight_kind))
     schema, tags = learn_schema(labeled, NUMERIC_READING), get_tags(estimator).input_tags
     if tags.string or isinstance(estimator, Pipeline):
         return TableFeed(schema)
@@ -54,16 +56,17 @@ def learn_feed(estimator: Any, labeled: LabeledTable) -> Feed:
 class NetworkFeed:
     """Levels and cuts are learned once, and a row drawn twice has twice the weight."""
 
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+    def __init__(self, schema: Schema, weighting: Weighting | None = None) -> None:
+        self.schema, self.weighting = schema, weighting
 
     def read(self, table: Table) -> Any:
         return self.schema.encode(table)
 
     def fit(self, member: Any, data: Any, labeled: LabeledTable, share: Share) -> Any:
         own = narrow_schema(self.schema, share.features.tolist())
-        batch = Batch(narrow_rows(data, self.schema, own), labeled.labels, labeled.weights * share.repeats)
-        return member._fit_rows(own, MemoryRows.of(batch.take(np.flatnonzero(share.repeats))))
+        weights = evidence(self.weighting, labeled.labels, labeled.weights) * share.repeats
+        batch = Batch(narrow_rows(data, self.schema, own), labeled.labels, weights)
+        return member._fit_rows(own, MemoryRows.of(batch.take(np.flatnonzero(share.repeats)), None, self.weighting))
 
     def proba(self, member: Any, data: Any, features: np.ndarray) -> np.ndarray:
         return member._ensemble.proba(narrow_rows(data, self.schema, member.schema_))
@@ -77,7 +80,7 @@ class TableFeed:
 
     def read(self, table: Table) -> Any:
         names = table.names if self.schema.naming == "headers" else range(len(table.names))
-        return pd.DataFrame(dict(zip(names, table.columns, strict=True))).infer_objects()
+        return pd.DataFrame({name: cells[:] for name, cells in zip(names, table.columns, strict=True)}).infer_objects()
 
     def _select(self, data: Any, rows: Any, features: np.ndarray) -> Any:
         return data.iloc[rows, features]

@@ -32,6 +32,8 @@ class BayesForestClassifier(NetworkEnsemble):
     n_jobs : int, default=None
         Threads; -1 uses every core. The result does not depend on it.
     random_state : int, RandomState or None, default=None
+    weight_kind : "auto", "frequency" or "importance", default="auto"
+        What `sample_weight` means; see `NaiveBayesClassifier`.
 
     Attributes
     ----------
@@ -54,15 +56,24 @@ class BayesForestClassifier(NetworkEnsemble):
         categorical_features: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
+        weight_kind: str = "auto",
     ) -> None:
         self.n_estimators = n_estimators
         self.max_parents = max_parents
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.weight_kind = weight_kind
 
     def _reading(self) -> Reading:
-        return Reading(self.categorical_features, "fine", _FINE_BINS, missing_level=True, cut_rows=_CUT_ROWS)
+        return Reading(
+            self.categorical_features,
+            "fine",
+            _FINE_BINS,
+            missing_level=True,
+            cut_rows=_CUT_ROWS,
+            weight_kind=self.weight_kind,
+        )
 
     def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
         size, max_parents = (

@@ -14,7 +14,14 @@ from bnens._core.rows import MemoryRows
 from bnens._core.schema import align, make_encoder
 from bnens._core.targets import UNLABELED, LabeledTable
 from bnens._estimators.averaged import SubspaceADEClassifier
-from bnens._estimators.base import CountModel, NetworkModel, random_generator, read_labeled, seeded
+from bnens._estimators.base import (
+    CountModel,
+    NetworkModel,
+    random_generator,
+    read_training,
+    rule_weights,
+    seeded,
+)
 from bnens._estimators.committee import Committee
 from bnens._estimators.feeds import Feed, Share, learn_feed
 from bnens._estimators.negative_correlation import NegativeCorrelationClassifier
@@ -85,7 +92,7 @@ class PrunedEnsembleClassifier(Committee):
         """Learn from a table X (n_rows, n_features) and its labels y (n_rows,)."""
         n_keep, criterion = check_integer("n_keep", self.n_keep, 1), check_choice("criterion", self.criterion, CRITERIA)
         check_choice("combiner", self.combiner, COMBINERS)
-        labeled = read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled)
+        labeled = read_training(self, X, y, sample_weight)
         random = random_generator(self.random_state)
         ensemble = seeded(self._base(), random.randint(2**31))
         feed, outputs, labels, weights = _fit_holding_out(ensemble, labeled, random)
@@ -127,12 +134,17 @@ def _fit_holding_out(
     if isinstance(ensemble, CountModel):
         encoder = make_encoder(ensemble._fit(labeled).schema_, labeled.table)
         outputs, sample = held_out_outputs(
-            ensemble._ensemble, MemoryRows(encoder.encode, labeled.labels, labeled.weights)
+            ensemble._ensemble, MemoryRows.weighted(encoder, labeled, ensemble.counts_._weighting)
         )
         return None, outputs, sample.labels, sample.weights
     if isinstance(ensemble, ResamplingEnsemble):
         known = labeled.labels != UNLABELED
-        return None, np.asarray(ensemble._fit(labeled, hold_out=True)), labeled.labels[known], labeled.weights[known]
+        return (
+            None,
+            np.asarray(ensemble._fit(labeled, hold_out=True)),
+            labeled.labels[known],
+            rule_weights(ensemble, labeled)[known],
+        )
     # A class's first row goes to training, so that the ensemble meets every class.
     held = stratified_folds(labeled, 4, random) == 1
     held[np.unique(labeled.labels, return_index=True)[1]] = False
@@ -145,4 +157,9 @@ def _fit_holding_out(
         feed.fit(ensemble, data, labeled, Share(np.arange(len(labeled.table.names)), (~held).astype(int), 0))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnseenCategoryWarning)
-        return feed, _outputs(ensemble, data, None, labeled.classes)[held], labeled.labels[held], labeled.weights[held]
+        return (
+            feed,
+            _outputs(ensemble, data, None, labeled.classes)[held],
+            labeled.labels[held],
+            rule_weights(ensemble, labeled)[held],
+        )

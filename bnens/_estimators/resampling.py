@@ -17,7 +17,7 @@ from bnens._core.schema import align
 from bnens._core.targets import UNLABELED, LabeledTable
 from bnens._core.threads import map_threads
 from bnens._estimators.augmented import NaiveBayesClassifier
-from bnens._estimators.base import random_generator, read_labeled, seeded
+from bnens._estimators.base import random_generator, read_training, rule_weights, seeded, warn_if_blind
 from bnens._estimators.committee import Committee
 from bnens._estimators.feeds import Feed, NetworkFeed, Share, learn_feed
 from bnens._progress import track
@@ -51,7 +51,9 @@ class ResamplingEnsemble(Committee):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a table X (n_rows, n_features) and its labels y (n_rows,)."""
-        self._fit(read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled))
+        self._fit(read_training(self, X, y, sample_weight))
+        if self._ensemble is not None:
+            warn_if_blind(self._ensemble)
         return self
 
     def _fit(self, labeled: LabeledTable, *, hold_out: bool = False) -> np.ndarray | None:
@@ -84,7 +86,7 @@ class ResamplingEnsemble(Committee):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UnseenCategoryWarning)  # any rare level is new to some fold
                 outputs = np.stack(list(track(map_threads(held_out, shares, self.n_jobs), "Holding out", size)), axis=1)
-        combiner = fit_combiner(self.combiner, outputs, labeled.labels[known], labeled.weights[known])
+        combiner = fit_combiner(self.combiner, outputs, labeled.labels[known], rule_weights(self, labeled)[known])
         self._assemble(feed, members, [share.features for share in shares], combiner)
         return outputs
 

@@ -79,7 +79,7 @@ class SemiSupervisedClassifier(NetworkModel):
         weight = check_number("unlabeled_weight", self.unlabeled_weight, 0, closed=True)
         max_iter, tol = check_integer("max_iter", self.max_iter, 1), check_number("tol", self.tol, 0, closed=True)
         labeled, unlabeled = _split(rows.gather(), weight)
-        network = self._base()._fit_rows(schema, MemoryRows.of(labeled, self._threads())).network_
+        network = self._base()._fit_rows(schema, MemoryRows.of(labeled, self._threads(), rows.weighting)).network_
         enough = tol * (labeled.weights.sum() + unlabeled.weights.sum())
         history: list[float] = []
         for step in track(islice(em_steps(network, labeled, unlabeled), max_iter), "EM", max_iter):

@@ -14,7 +14,7 @@ from bnens._atomic import PathLike, atomic_path
 from bnens._limits import MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
 from bnens.exceptions import ModelFileError
 
-FORMAT = 1
+NEWEST_FORMAT = 2
 _MANIFEST, _CHECKSUM = "manifest.json", "sha256"
 
 
@@ -25,10 +25,11 @@ def require(condition: Any, problem: str) -> None:
 
 
 class Arrays:
-    """The arrays beside a manifest, which refers to them by name."""
+    """The arrays beside a manifest, which refers to them by name. `format` is the oldest that holds what was put."""
 
     def __init__(self, entries: dict[str, bytes] | None = None) -> None:
         self.entries = entries or {}
+        self.format = 1
 
     def put(self, parts: Iterable[np.ndarray], dtype: str = "<f8") -> str:
         """Store the parts end to end, each in C order."""
@@ -68,7 +69,7 @@ def is_archive(path: PathLike) -> bool:
 
 
 def write_archive(path: PathLike, manifest: dict[str, Any], arrays: Arrays) -> None:
-    entries = {_MANIFEST: json.dumps({"format": FORMAT, **manifest}).encode(), **arrays.entries}
+    entries = {_MANIFEST: json.dumps({"format": arrays.format, **manifest}).encode(), **arrays.entries}
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, content in {**entries, _CHECKSUM: _digest(entries)}.items():
             # ZipInfo's fixed date gives one model the same bytes every time.
@@ -85,10 +86,10 @@ def read_archive(path: Path, stream: io.BufferedReader) -> tuple[dict[str, Any],
             require(size <= limit, f"it unpacks to {size:,} bytes, past the limit of {limit:,}")
         entries = {entry.filename: archive.open(entry).read(entry.file_size + 1) for entry in archive.infolist()}
     manifest = json.loads(entries[_MANIFEST])
-    if isinstance(manifest["format"], int) and manifest["format"] > FORMAT:
+    if isinstance(manifest["format"], int) and manifest["format"] > NEWEST_FORMAT:
         raise ModelFileError(
-            f"{path} has format {manifest['format']}, and this bnens reads format {FORMAT}. Upgrade bnens."
+            f"{path} has format {manifest['format']}, and this bnens reads up to format {NEWEST_FORMAT}. Upgrade bnens."
         )
-    require(manifest["format"] == FORMAT, "its format number is not known")
+    require(manifest["format"] in (1, NEWEST_FORMAT), "its format number is not known")
     require(entries.pop(_CHECKSUM, None) == _digest(entries), "its contents do not match their checksum")
     return manifest, Arrays(entries)

@@ -1,5 +1,6 @@
 """The fitted state of a network model, to and from a manifest."""
 
+from dataclasses import replace
 from typing import Any
 
 from bnens._core.counts import Counts, covers, is_gaussian
@@ -71,7 +72,8 @@ def _read_member(data: dict[str, Any], counts: Counts, prior: Prior, estimate: s
     schema = counts.schema
     if data["pool"] == "sparse":
         require(isinstance(prior.tables, BackOff) and estimate == "mean", "its forest has no back-off prior")
-        network = SparseNetwork(_read_structure(data["structure"], schema), read_sparse(data, schema, arrays), prior)
+        own = replace(read_sparse(data, schema, arrays), _weighting=counts._weighting)
+        network = SparseNetwork(_read_structure(data["structure"], schema), own, prior)
         return ForestMember(network, schema)
     if data["pool"] == "joint":
         require(all(column.kind != "gaussian" for column in schema.columns), "its AODE has Gaussian features")

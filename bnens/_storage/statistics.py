@@ -16,6 +16,7 @@ from bnens._core.schema import Schema
 from bnens._core.sparse import SparseTable
 from bnens._core.table import Naming, Spellings
 from bnens._core.targets import check_classes
+from bnens._core.weights import WEIGHT_KINDS, Weighting, WeightSummary
 from bnens._labels import Label
 from bnens._storage.archive import Arrays, require
 
@@ -65,6 +66,7 @@ def write_counts(counts: Counts, arrays: Arrays) -> dict[str, Any]:
         "gaussians": [[positions[name] for name in key] for key in counts._moments],
         "moments": arrays.put(array for part in moments for array in (part.weight, part.mean, part.scatter)),
         "origin": counts._origin,
+        **_write_weighting(counts._weighting, arrays),
     }
 
 
@@ -84,7 +86,32 @@ def read_counts(data: dict[str, Any], schema: Schema, arrays: Arrays) -> Counts:
             "its moments are negative",
         )
     require(data["origin"] in get_args(Origin), "its counts are of no known origin")
-    return Counts(schema, dict(zip(keys, tables, strict=True)), moments, data["origin"])
+    return Counts(
+        schema, dict(zip(keys, tables, strict=True)), moments, data["origin"], _read_weighting(data, n_classes, arrays)
+    )
+
+
+def _write_weighting(weighting: Weighting | None, arrays: Arrays) -> dict[str, Any]:
+    if weighting is None:
+        return {}
+    summary = weighting.summary
+    if not weighting.are_frequencies:
+        arrays.format = 2  # format 1 has no class weights
+    figures = arrays.put([summary.n_rows, summary.total, summary.squares, summary.least, summary.heaviest])
+    shape = summary.heaviest.shape[1]
+    return {"weights": {"kind": weighting.kind, "whole": summary.whole, "heaviest": shape, "summary": figures}}
+
+
+def _read_weighting(data: dict[str, Any], n_classes: int, arrays: Arrays) -> Weighting | None:
+    if "weights" not in data:
+        return None
+    stored, size = data["weights"], n_classes + 1
+    n_rows, total, squares, least, heaviest = arrays.get(
+        stored["summary"], [*[(size,)] * 4, (size, stored["heaviest"])]
+    )
+    weighting = Weighting(stored["kind"], WeightSummary(n_rows, total, squares, least, heaviest, bool(stored["whole"])))
+    require(stored["kind"] in WEIGHT_KINDS and (weighting.units > 0).all(), "its weights are malformed")
+    return weighting
 
 
 def write_sparse(counts: Counts, forest_schema: Schema, arrays: Arrays) -> dict[str, Any]:

@@ -16,8 +16,10 @@ from bnens._progress import track
 from bnens.bayes._draws import count_parameters, draw, generator, split_draws
 from bnens.bayes._simulation import observed_cells, simulate
 from bnens.bayes._training import check_conjugate
+from bnens.exceptions import ParameterError
 
 _MAX_ROWS = 10_000
+_MAX_DRAWS = 100_000
 _MAX_TRIPLES = 600
 _MAX_CELLS = 100_000
 _QUARTERS = 4
@@ -47,6 +49,8 @@ def check(
     check_conjugate(network.counts)
     level = check_number("level", level, 0, 1)
     draws = check_integer("draws", draws, math.ceil(1 / level))
+    if draws > _MAX_DRAWS:
+        raise ParameterError(f"draws={draws:,} is past the limit of {_MAX_DRAWS:,} simulated tables. Lower it.")
     batch = encode_rows(network.schema, X, y)
     if len(batch) > _MAX_ROWS:
         batch = batch.take(np.sort(random.choice(len(batch), _MAX_ROWS, replace=False)))

@@ -15,6 +15,7 @@ from bnens._core.network import Network
 from bnens._core.priors import BackOff
 from bnens._core.threads import split_rows
 from bnens._estimators.access import ensemble_of
+from bnens._limits import MAX_INTERVAL_DRAWS
 from bnens._progress import track
 from bnens.bayes._draws import WORKING_CELLS, draw, generator, log_joint, split_draws
 from bnens.bayes._shared import SharedDraw
@@ -47,6 +48,11 @@ def predict_interval(
     counts, n_classes = ensemble.counts, len(ensemble.counts.schema.classes)
     check_conjugate(counts)
     prob, draws = check_number("prob", prob, 0, 1), check_integer("draws", draws, 2)
+    if draws * n_classes > MAX_INTERVAL_DRAWS:
+        raise ParameterError(
+            f"draws={draws:,} for {n_classes} classes is past the limit of {MAX_INTERVAL_DRAWS:,} numbers for one row. "
+            "Lower draws: a few thousand settle an interval."
+        )
     if train is None and len(ensemble.networks) > 1:
         raise ParameterError(
             "The networks of an ensemble learned from the same rows, so its intervals need those rows. "

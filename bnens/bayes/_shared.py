@@ -57,6 +57,8 @@ class SharedDraw:
         rows, codes = family_cells(schema, self.train.encoded, counted)
         cells = np.ravel_multi_index((self.train.labels[rows] % shape[0], *codes[: len(family)]), shape)
         seen = self.totals(rows, cells, posterior.counts.size).T.reshape(self.size, *shape)
+        if not family:
+            seen = seen * network.counts._class_factors
         # In the schema's order, tables over the same features draw the same prior for each cell.
         key = key_of(schema, family)
         axes = (0, 1, *(2 + family.index(name) for name in key))

@@ -1,5 +1,6 @@
 """Checks that a model's counts are what a closed-form posterior needs, and that given rows are their source."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from bnens._core.counting import Tally
 from bnens._core.counts import Counts, stored_keys
 from bnens._core.encoding import Batch
 from bnens._core.nested import NO_POSTERIOR
+from bnens._core.weights import evidence
 from bnens._estimators.access import encode_rows
 from bnens.exceptions import DataError, ParameterError
 
@@ -26,12 +28,13 @@ def check_conjugate(counts: Counts) -> None:
 
 def recount(counts: Counts, batch: Batch) -> Counts:
     """The same tables, counted on other rows."""
-    return Tally(counts.schema, stored_keys(counts))([batch])
+    return replace(Tally(counts.schema, stored_keys(counts))([batch]), _weighting=counts._weighting)
 
 
 def training_batch(counts: Counts, X: Any, y: Any, sample_weight: Any = None) -> Batch:
     """The rows, encoded, if they are the ones that were counted."""
     batch = encode_rows(counts.schema, X, y, sample_weight)
+    batch = replace(batch, weights=evidence(counts._weighting, batch.labels, batch.weights))
     again = recount(counts, batch)
     pairs = [(np.asarray(table), again._tables[key]) for key, table in counts._tables.items()]
     for key, moments in counts._moments.items():

@@ -48,12 +48,14 @@ def learn_forest(
 ) -> tuple[Ensemble, np.ndarray]:
     """The forest, and the importance of each feature."""
     width = min(len(schema.columns), MOST_FEATURES) * len(schema.classes)
-    sample = rows.sample(min(_SAMPLE_ROWS, max(200, _WORKING_CELLS // width)), seed)
+    sample = rows.selection_sample(min(_SAMPLE_ROWS, max(200, _WORKING_CELLS // width)), seed)
     screening = screen(schema, sample, _most_cells(schema) - 1)
     plan = partial(_plan_member, schema, sample, screening, max_parents)
     randoms = np.random.default_rng(seed).spawn(n_members)
     plans = list(track(map_threads(plan, randoms, n_jobs), "Growing networks", n_members))
-    overall, *counted = rows.total(_ForestTally(schema, plans)).parts
+    overall, *counted = (
+        replace(counts, _weighting=rows.weighting) for counts in rows.total(_ForestTally(schema, plans)).parts
+    )
     networks = (
         SparseNetwork(plan.structure, counts, Prior(_SMOOTHING)) for plan, counts in zip(plans, counted, strict=True)
     )
