@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bnens._arguments import suggestion
@@ -23,8 +24,8 @@ from bnens.io._reader import notify, open_reader
 from bnens.io._training import plan_training, read_training, skipped_rows
 
 
-def training_data(arguments: Namespace) -> tuple[pd.DataFrame, pd.Series]:
-    with open_reader(arguments.data, reading_options(arguments)) as reader:
+def training_data(arguments: Namespace) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
+    with open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader:
         return read_training(reader, plan_training(reader, arguments.target, arguments.ignore))
 
 
@@ -32,15 +33,29 @@ def labeled_data(
     paths: Paths, schema: Schema, arguments: Namespace, *, unlabeled: bool = False
 ) -> tuple[pd.DataFrame, pd.Series]:
     """A table and its labels, as a fitted model reads them. Rows with no label stay only with `unlabeled`."""
-    with open_reader(paths, reading_options(arguments), schema) as reader:
-        frame = reader.whole(reader.plans_for(schema))
+    X, y, weights = weighted_data(paths, schema, arguments, None, unlabeled=unlabeled)
+    if weights is not None:
+        notify(["The file gives its rows weights, but this command counts each row once."])
+    return X, y
+
+
+def weighted_data(
+    paths: Paths, schema: Schema, arguments: Namespace, weight: str | None, *, unlabeled: bool = False
+) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
+    """As `labeled_data`, with the weights in the column `weight`, or else the file's own, or else None."""
+    with open_reader(paths, reading_options(arguments), schema, weight=weight) as reader:
+        weight = reader.weight
+        if weight in (*schema.features, schema.target):
+            raise DataError(f"The model uses {weight!r}, so that column cannot be the row weights too.")
+        frame = reader.whole(reader.plans_for(schema, weight))
     if schema.target not in frame or not frame[schema.target].count():
         raise DataError(
             f"{reader.label} has no column {schema.target!r}, the model's target. This needs the labels too."
         )
     labeled = frame if unlabeled else frame[frame[schema.target].notna()].reset_index(drop=True)
     notify(skipped_rows(len(frame) - len(labeled), schema.target))
-    return labeled, labeled[schema.target]
+    weights = None if weight is None else labeled.pop(weight).to_numpy()
+    return labeled, labeled[schema.target], weights
 
 
 def chosen_models(arguments: Namespace, defaults: Sequence[str] = (DEFAULT_MODEL,)) -> dict[str, Any]:
@@ -59,7 +74,19 @@ def chosen_models(arguments: Namespace, defaults: Sequence[str] = (DEFAULT_MODEL
         wanted = {"n_jobs": card.model.get("n_jobs", -1), **settings}
         model = card.build(**{key: value for key, value in wanted.items() if key in known[card.name]})
         models[card.name] = seeded(model, seed_of(arguments), override=arguments.seed is not None)
+    if arguments.weight_kind is not None:
+        _set_weight_kind(models, arguments.weight_kind)
     return models
+
+
+def _set_weight_kind(models: dict[str, Any], kind: str) -> None:
+    is_taken = False
+    for model in models.values():
+        keys = [key for key in model.get_params() if key.endswith("weight_kind")]
+        model.set_params(**dict.fromkeys(keys, kind))
+        is_taken = is_taken or bool(keys)
+    if not is_taken:
+        raise ParameterError(f"--weight-kind makes no difference to {' or '.join(models)}. Leave it out.")
 
 
 def seed_of(arguments: Namespace) -> int:

@@ -30,6 +30,12 @@ def add_reading(parser: ArgumentParser) -> None:
 def add_training_data(parser: ArgumentParser) -> None:
     add_data(parser)
     parser.add_argument("--target", metavar="COL", help="the column to predict (default: the last)")
+    parser.add_argument("--weight", metavar="COL", help="a column of row weights (default: an ARFF file's own)")
+    parser.add_argument(
+        "--weight-kind",
+        choices=("frequency", "importance"),
+        help="whether a weight is a number of repeated rows, or how much one row matters (default: told from them)",
+    )
     add_list(parser, "--ignore", "COL", "drop a column")
     add_list(parser, "--categorical", "COL", "read a column as categories")
     add_list(parser, "--numeric", "COL", "read a column as numbers")

@@ -56,5 +56,7 @@ def _from_table(arguments: Namespace) -> tuple[Any, Any]:
 
     if is_archive(arguments.file):
         raise DataError(f"{arguments.file} is a saved model, so give it labeled rows too: bnens diversity FILE DATA.")
-    predictions, y = training_data(Namespace(**{**vars(arguments), "data": arguments.file}))
+    predictions, y, weights = training_data(Namespace(**vars(arguments) | {"data": arguments.file, "weight": None}))
+    if weights is not None:
+        raise DataError(f"The rows of {arguments.file} have weights, which these measures cannot use. Take them out.")
     return y, predictions.apply(AsLevels(tuple(map(plain, y.unique()))).match)

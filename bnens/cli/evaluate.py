@@ -24,9 +24,9 @@ def run(arguments: Namespace) -> None:
     from bnens.evaluation import compare_models
 
     models = chosen_models(arguments)
-    X, y = training_data(arguments)
+    X, y, weights = training_data(arguments)
     result = compare_models(
-        models, X, y, n_repeats=arguments.repeats, n_folds=arguments.folds, random_state=seed_of(arguments)
+        models, X, y, weights, n_repeats=arguments.repeats, n_folds=arguments.folds, random_state=seed_of(arguments)
     )
     if arguments.json:
         about = {"target": y.name, "rows": len(X), "repeats": arguments.repeats, "folds": arguments.folds}

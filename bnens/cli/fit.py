@@ -28,7 +28,9 @@ def run(arguments: Namespace) -> None:
     ((name, model),) = chosen_models(arguments).items()
     with connect(arguments.scheduler) as client:
         options = reading_options(arguments)
-        training, n_rows = fit_sources(model, arguments.data, arguments.target, client, arguments.ignore, options)
+        training, n_rows = fit_sources(
+            model, arguments.data, arguments.target, client, arguments.ignore, options, arguments.weight
+        )
     save(model, arguments.output)
     schema = model.schema_
     if arguments.json:

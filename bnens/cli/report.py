@@ -38,20 +38,19 @@ def _from_table(arguments: Namespace) -> None:
     models = chosen_models(arguments, DEFAULT_MODELS)
 
     def read() -> tuple[Any, ...]:
-        with open_reader(arguments.data, reading_options(arguments)) as reader:
+        with open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader:
             training = plan_training(reader, arguments.target, arguments.ignore)
             return *read_training(reader, training), reader.label, training.dropped
 
-    (X, y, source, dropped), notices = _noting(read)
-    write(
-        arguments.output, X, y, models, False, seed_of(arguments), Origin(source, dropped, notices, arguments.command)
-    )
+    (X, y, weights, source, dropped), notices = _noting(read)
+    origin = Origin(source, dropped, notices, arguments.command)
+    write(arguments.output, X, y, models, False, seed_of(arguments), origin, **_weighing(weights))
 
 
 def _from_model(arguments: Namespace) -> None:
     from pathlib import Path
 
-    from bnens.cli._inputs import labeled_data, saved_model, seed_of
+    from bnens.cli._inputs import saved_model, seed_of, weighted_data
     from bnens.report._writing import Origin, write, write_model_only
 
     file, *data = arguments.data
@@ -60,13 +59,20 @@ def _from_model(arguments: Namespace) -> None:
         raise ParameterError(
             "A saved model knows its settings and columns. Leave out --model, --set, --ignore and --target."
         )
+    if arguments.weight_kind is not None:
+        raise ParameterError("A saved model has been fitted already. Leave out --weight-kind.")
+    if arguments.weight is not None and not data:
+        raise ParameterError("--weight names a column of DATA. Give the rows after the model, or leave it out.")
     if not data:
         write_model_only(arguments.output, name, model, Origin(command=arguments.command))
         return
-    (X, y), notices = _noting(lambda: labeled_data(data, model.schema_, arguments))
-    write(
-        arguments.output, X, y, {name: model}, True, seed_of(arguments), Origin(data[0], {}, notices, arguments.command)
-    )
+    (X, y, weights), notices = _noting(lambda: weighted_data(data, model.schema_, arguments, arguments.weight))
+    origin = Origin(data[0], {}, notices, arguments.command)
+    write(arguments.output, X, y, {name: model}, True, seed_of(arguments), origin, **_weighing(weights))
+
+
+def _weighing(weights: Any) -> dict[str, Any]:
+    return {} if weights is None else {"sample_weight": weights}
 
 
 def _noting(read: Any) -> tuple[Any, list[str]]:

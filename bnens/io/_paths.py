@@ -97,6 +97,10 @@ def open_sources(paths: Paths, options: Options, expected: Collection[str] = ())
                 )
             _rename(source, expected or (sources[0].names if sources else ()))
             sources.append(source)
+        if any(source.weight for source in sources):
+            for source in sources:
+                if isinstance(source, ArffSource) and source.weight is None:
+                    source.add_weights()
         if not expected:
             for source in sources[1:]:
                 _check_alike(sources[0], source)

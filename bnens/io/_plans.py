@@ -45,12 +45,13 @@ def _dtype(cells: object) -> type | None:
     return object if getattr(cells, "dtype", None) == "object" else None
 
 
-def infer_plan(source: Source, profile: Profile, options: Options, wanted: Sequence[str]) -> Plan:
+def infer_plan(source: Source, profile: Profile, options: Options, wanted: Sequence[str], weight: str | None) -> Plan:
     texts = {source.names[position] for position in source.text}
     columns = {name: profile.columns[name] for name in wanted if name in texts}
     kinds = {name: _kind(name, column, options) for name, column in columns.items()}
     typed = [columns[name] for name, kind in kinds.items() if kind not in ("words", "codes")]
-    conventions = Conventions(typed, options, source.delimiter)
+    weighing = [profile.columns[weight]] if weight in profile.columns else []
+    conventions = Conventions(typed + weighing, options, source.delimiter)
     gaps = {word for column in typed for word in column.gaps}
     chosen: dict[str, rules.Rule] = {}
     notices: list[str] = []
@@ -72,12 +73,21 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
         for word in set() if column is None else _doubtful_gaps(column, rule) - set(options.missing):
             absent.setdefault(word, []).append(name)
         chosen[name] = rules.AsCategories(rule) if name in options.categorical and kind != "words" else rule
+    if weight is not None:
+        chosen[weight] = _weight_rule(weight, profile, conventions)
     for word, names in sorted(absent.items()):
         notices.append(f"Read {word!r} as missing in {listing(names, 3)}. If it is a level, give --not-missing={word}")
     notices += [f"Skipped {counted(profile.n_empty, 'empty row')}."] * bool(profile.n_empty)
     units = tuple((name, max(columns[name].units, default="")) for name, kind in kinds.items() if kind == "numbers")
     spelled = replace(conventions.spellings, units=tuple(pair for pair in units if pair[1]))
     return Plan(chosen, options, spelled, True, conventions.notices + notices)
+
+
+def _weight_rule(name: str, profile: Profile, conventions: Conventions) -> rules.Rule:
+    if name not in profile.columns:
+        return rules.AsWeights(None)
+    _check_units(name, profile.columns[name])
+    return rules.AsWeights(conventions.decimal(name, profile.columns[name]))
 
 
 def _doubtful_gaps(column: ColumnProfile, rule: rules.Rule) -> set[str]:
@@ -134,7 +144,7 @@ def _word_notices(name: str, column: ColumnProfile, kind: str, options: Options)
     return []
 
 
-def schema_plan(source: Source, profile: Profile, options: Options, schema: Schema) -> Plan:
+def schema_plan(source: Source, profile: Profile, options: Options, schema: Schema, weight: str | None) -> Plan:
     """The model's columns as it read them in training, and any others as they are written."""
     known = {column.name: column for column in schema.columns}
     conventions = Conventions(profile.columns.values(), options, source.delimiter, schema.spellings)
@@ -143,6 +153,8 @@ def schema_plan(source: Source, profile: Profile, options: Options, schema: Sche
     notices *= bool(profile.n_empty)
 
     def rule(name: str, column: Column | None) -> rules.Rule:
+        if name == weight:
+            return _weight_rule(name, profile, conventions)
         if column is None:
             return rules.AsLevels(schema.classes) if name == schema.target else rules.as_written
         if column.kind == "categorical":

@@ -58,11 +58,12 @@ def _chunks(sources: Sequence[Source]) -> Iterator[Chunk]:
 
 @dataclass(frozen=True)
 class Reader:
-    """Open sources, with what a first pass found in them."""
+    """Open sources, with what a first pass found in them. `weight` is the column of row weights, if there is one."""
 
     sources: Sequence[Source]
     options: Options
     profile: Profile
+    weight: str | None = None
 
     @property
     def names(self) -> Sequence[str]:
@@ -72,8 +73,8 @@ class Reader:
     def label(self) -> str:
         return self.sources[0].label + (f" and {len(self.sources) - 1:,} more" if len(self.sources) > 1 else "")
 
-    def infer(self, wanted: Sequence[str]) -> Plan:
-        return infer_plan(self.sources[0], self.profile, self.options, wanted)
+    def infer(self, wanted: Sequence[str], weight: str | None = None) -> Plan:
+        return infer_plan(self.sources[0], self.profile, self.options, wanted, weight)
 
     def chunks(self, description: str = "Reading") -> Iterable[Chunk]:
         return track(_chunks(self.sources), description, self.profile.n_chunks)
@@ -99,16 +100,20 @@ class Reader:
                 spare[name] = f"Dropped column {position + 1} of {self.label}: it has no name, like a saved index."
         return {name: why for name, why in spare.items() if name not in self.options.categorical + self.options.numeric}
 
-    def plans_for(self, schema: Schema) -> Callable[[Chunk], pd.DataFrame]:
+    def plans_for(self, schema: Schema, weight: str | None = None) -> Callable[[Chunk], pd.DataFrame]:
         """How a fitted model reads each source, whose other columns and format may differ."""
-        plans = [schema_plan(source, self.profile, self.options, schema) for source in self.sources]
+        plans = [schema_plan(source, self.profile, self.options, schema, weight) for source in self.sources]
         notify(notice for plan in plans for notice in plan.notices)
         return lambda chunk: plans[chunk.source.position](chunk)
 
 
 @contextmanager
 def open_reader(
-    paths: Paths, given: Mapping[str, Any], schema: Schema | None = None, total: Summing | None = None
+    paths: Paths,
+    given: Mapping[str, Any],
+    schema: Schema | None = None,
+    total: Summing | None = None,
+    weight: str | None = None,
 ) -> Iterator[Reader]:
     options, only = Options.of(given), None
     if schema is not None:
@@ -125,10 +130,13 @@ def open_reader(
             key: find_columns(f"--{key}", getattr(options, key), sources[0]) for key in ("categorical", "numeric")
         }
         options = replace(options, categorical=declared["categorical"], numeric=declared["numeric"])
+        weight = sources[0].weight if weight is None else find_columns("--weight", [str(weight)], sources[0])[0]
+        if only is not None and weight is not None:
+            only.add(weight)
         profile = (total or LocalSums())(sources, partial(Profile.of, options=options, only=only), "Checking the rows")
         if profile is None or not profile.n_rows:
             raise DataError(f"{sources[0].label} has a header but no rows.")
-        yield Reader(sources, options, profile)
+        yield Reader(sources, options, profile, weight)
 
 
 def find_columns(option: str, names: Sequence[str], source: Source) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -107,6 +107,33 @@ class AsNumbers:
         numbers[among(units, ("%",))] /= 100
         exact = self.whole and not np.isnan(numbers).any() and not (np.abs(numbers) > 2**53).any()
         return (numbers.astype(np.int64) if exact else numbers)[cells.codes]
+
+
+@dataclass(frozen=True)
+class AsWeights:
+    """Row weights: a finite number, zero or more, in every row. `decimal` is as for `AsNumbers`."""
+
+    decimal: str | None
+
+    def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
+        options = replace(options, missing=())  # a code for a missing feature, such as 99, is a fine weight
+        stored = chunk.columns[name]
+        if pa.types.is_integer(stored.type) or pa.types.is_floating(stored.type) or pa.types.is_decimal(stored.type):
+            weights = stored.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        else:
+            cells = Cells(chunk, name, options)
+            self._refuse(cells, ~np.isin(cells.kinds, NUMBERS))
+            weights = AsNumbers(self.decimal)(chunk, name, options)
+        is_bad = ~np.isfinite(weights) | (weights < 0)
+        if is_bad.any():
+            cells = Cells(chunk, name, options)
+            self._refuse(cells, np.isin(np.arange(len(cells.values)), cells.codes[is_bad]))
+        return weights
+
+    @staticmethod
+    def _refuse(cells: Cells, bad: np.ndarray) -> None:
+        fix = "Give every row a number of zero or more; 0 leaves the row out."
+        cells.refuse(bad, "gives the row weights, but holds", fix)
 
 
 @dataclass(frozen=True)

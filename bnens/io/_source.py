@@ -32,6 +32,7 @@ class Source(ABC):
     nameless : the names that the reader made up
     delimiter : what parts its fields, which hints at its decimal mark; a comma for a format with none
     notices : what was assumed in opening it
+    weight : the column that holds the row weights of a format that has them, as ARFF does
     position : its place among the files that are read together
     """
 
@@ -42,6 +43,7 @@ class Source(ABC):
         self.header: Sequence[str] | None = None
         self.nameless: frozenset[str] = frozenset()
         self.delimiter = ","
+        self.weight: str | None = None
         self.notices: list[str] = []
         self.position = self.first_row = 0
 

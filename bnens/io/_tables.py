@@ -54,4 +54,11 @@ def _plan(reader: Reader, schema: Schema | None) -> Callable[[Chunk], pd.DataFra
     spare = reader.spare_columns()
     plan = reader.infer([name for name in reader.names if name not in spare])
     notify([*spare.values(), *plan.notices])
+    if reader.weight is not None:
+        notify(
+            [
+                f"The rows of {reader.label} have weights, now in the column {reader.weight!r}. It is no feature: "
+                f"take it out with weights = frame.pop({reader.weight!r}), and fit with sample_weight=weights."
+            ]
+        )
     return plan

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from bnens._arguments import counted, listing
@@ -21,12 +22,16 @@ _MANY_CLASSES = 30
 
 @dataclass(frozen=True)
 class Training:
-    """Called on a chunk, it gives the features and then the target. `dropped` says why a column is not used."""
+    """Called on a chunk, it gives the features, the target and then the weights, if there are any.
+
+    `dropped` says why a column is not used.
+    """
 
     plan: Plan
     target: str
     dropped: dict[str, str]
     keeps_unlabeled: bool
+    weight: str | None
 
     def __call__(self, chunk: Chunk) -> pd.DataFrame:
         frame = self.plan(chunk)
@@ -67,9 +72,19 @@ def _continuous(target: str, reason: str) -> DataError:
 def plan_training(reader: Reader, target: str | None, ignore: Sequence[str], keeps_unlabeled: bool = False) -> Training:
     source, spare = reader.sources[0], reader.spare_columns()
     ignored = find_columns("--ignore", ignore, source)
-    names = [name for name in reader.names if name not in spare and name not in ignored]
+    weight = reader.weight
+    if weight in ignored:
+        if weight != source.weight:
+            raise DataError(f"{weight!r} is given to both --weight and --ignore. Leave one of them out.")
+        weight = None
+    elif weight is not None and weight == source.weight:
+        notify([f"Weighing the rows as {reader.label} says. To count each row once, give --ignore {weight}"])
+    unused = {*spare, *ignored, weight, source.weight}
+    names = [name for name in reader.names if name not in unused]
     if target is not None:
         (target,) = find_columns("--target", [str(target)], source)
+        if target in (weight, source.weight):
+            raise DataError(f"{target!r} holds the row weights, so it cannot be the target too. Choose another.")
     elif names:
         target = names[-1]
         notify([f"Predicting the last column, {target!r}. Choose another with --target."])
@@ -89,7 +104,7 @@ def plan_training(reader: Reader, target: str | None, ignore: Sequence[str], kee
             f"{reader.label} leaves no column beside the target. "
             "A model needs a feature too. If columns ran together, give --delimiter."
         )
-    plan = reader.infer([*features, target])
+    plan = reader.infer([*features, target], weight)
     notify(plan.notices)
     if dates := [
         name for name in features if isinstance(plan.rules[name], rules.AsDates) or name in reader.profile.dated
@@ -100,14 +115,15 @@ def plan_training(reader: Reader, target: str | None, ignore: Sequence[str], kee
         for name in features
         if name not in declared and _is_running(reader.profile.columns.get(name))
     )
-    return Training(replace(plan, notices=()), target, dropped, keeps_unlabeled)
+    return Training(replace(plan, notices=()), target, dropped, keeps_unlabeled, weight)
 
 
-def read_training(reader: Reader, training: Training) -> tuple[pd.DataFrame, pd.Series]:
-    """All the rows, in memory."""
+def read_training(reader: Reader, training: Training) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
+    """All the rows in memory: the features, the labels, and the weights or None."""
     frame = reader.whole(training)
     training.check_labels(reader.profile.n_rows, len(frame), frame[training.target].nunique())
-    return frame, frame.pop(training.target)
+    weights = None if training.weight is None else frame.pop(training.weight).to_numpy()
+    return frame, frame.pop(training.target), weights
 
 
 def _fault(name: str, column: ColumnProfile, rule: rules.Rule) -> str | None:

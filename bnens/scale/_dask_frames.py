@@ -16,36 +16,64 @@ from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, tak
 Model = TypeVar("Model")
 
 
-def fit_dask(model: Model, frame: Any, *, target: str) -> Model:
+def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None) -> Model:
     """Fit `model` to a Dask DataFrame that holds the features and the column `target`, and return it.
 
     It runs on Dask's current scheduler, and computes the frame three or four times: `persist` one that is costly.
-    As in `fit`, every column is used and every row needs a label.
+    As in `fit`, every column is used and every row needs a label. `weight` names a column of row weights,
+    which is then no feature.
     """
     _check_frame(frame)
     check_streams(model)
-    if target not in frame.columns:
-        raise DataError(
-            f"target names {target!r}, which is not a column. {suggestion(target, map(str, frame.columns))}"
-        )
+    _check_column("target", target, frame)
+    if weight is not None:
+        _check_column("weight", weight, frame)
+        if weight == target:
+            raise DataError(f"{target!r} holds the row weights, so it cannot be the target too. Choose another.")
     import dask
 
     partitions = frame.to_delayed()
 
     def parts(function: OnFrame[Total], description: str) -> Total | None:
         shared = opaque(function)
-        tasks = [dask.delayed(_on_partition)(shared, part, number) for number, part in enumerate(partitions)]
+        tasks = [dask.delayed(_on_partition)(shared, part, number, weight) for number, part in enumerate(partitions)]
         return sum_tasks(tasks, None, description)
 
-    survey = take_survey(model, parts, target, (len(frame), len(frame.columns)))  # type: ignore[arg-type]
+    shape = len(frame), len(set(frame.columns) - {weight})
+    survey = take_survey(model, parts, target, shape, weight)  # type: ignore[arg-type]
     if survey is None:
         raise DataError("The frame has no rows. At least two are needed.")
     fit_parts(model, parts, survey)  # type: ignore[arg-type]
     return model
 
 
-def _on_partition(function: OnFrame[Total], frame: pd.DataFrame, number: int) -> Total | None:
-    return function(frame, (number,)) if len(frame) else None
+def _check_column(argument: str, name: str, frame: Any) -> None:
+    if name not in frame.columns:
+        raise DataError(
+            f"{argument} names {name!r}, which is not a column. {suggestion(name, map(str, frame.columns))}"
+        )
+
+
+def _on_partition(function: OnFrame[Total], frame: pd.DataFrame, number: int, weight: str | None) -> Total | None:
+    if not len(frame):
+        return None
+    if weight is not None:
+        frame = frame.copy(deep=False)
+        frame[weight] = _checked_weights(frame[weight], number)
+    return function(frame, (number,))
+
+
+def _checked_weights(cells: pd.Series, partition: int) -> np.ndarray:
+    numbers = cells if pd.api.types.is_numeric_dtype(cells) else pd.to_numeric(cells.astype(str), errors="coerce")
+    weights = numbers.to_numpy(np.float64, na_value=np.nan)
+    bad = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+    if len(bad):
+        raise DataError(
+            f"Column {cells.name!r} gives the row weights, but holds {str(cells.iloc[bad[0]])!r} at index "
+            f"{cells.index[bad[0]]} of partition {partition}. "
+            "Give every row a number of zero or more; 0 leaves the row out."
+        )
+    return weights
 
 
 def predict_dask(model: Any, frame: Any) -> Any:

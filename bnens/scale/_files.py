@@ -19,7 +19,14 @@ Model = TypeVar("Model")
 
 
 def fit_files(
-    model: Model, paths: Paths, *, target: str | None, client: Any = None, ignore: Sequence[str] = (), **options: Any
+    model: Model,
+    paths: Paths,
+    *,
+    target: str | None,
+    client: Any = None,
+    ignore: Sequence[str] = (),
+    weight: str | None = None,
+    **options: Any,
 ) -> Model:
     """Fit `model` to the rows of some files, in bounded memory, and return it.
 
@@ -32,14 +39,21 @@ def fit_files(
     target : the column to predict; None means the last
     client : a `dask.distributed.Client` whose workers see the files under the same paths
     ignore : columns to leave out
+    weight : a column of row weights, as `sample_weight` in `fit`. By default, those of an ARFF file that has them
     options : as for `io.read_table`
     """
-    fit_sources(model, paths, target, client, ignore, options)
+    fit_sources(model, paths, target, client, ignore, options, weight)
     return model
 
 
 def fit_sources(
-    model: Any, paths: Paths, target: str | None, client: Any, ignore: Sequence[str], options: dict[str, Any]
+    model: Any,
+    paths: Paths,
+    target: str | None,
+    client: Any,
+    ignore: Sequence[str],
+    options: dict[str, Any],
+    weight: str | None = None,
 ) -> tuple[Training, int]:
     """Also says how the files were read, and how many rows were used."""
     if not isinstance(model, TableClassifier):
@@ -48,22 +62,26 @@ def fit_sources(
         check_streams(model)
     n_jobs = count_threads(getattr(model, "n_jobs", None))
     total: Summing = LocalSums(min(n_jobs, 8)) if client is None else ClusterSums(client)
-    with open_reader(paths, options, total=total) as reader:
+    with open_reader(paths, options, total=total, weight=weight) as reader:
         training = plan_training(
             reader, target, [ignore] if isinstance(ignore, str) else ignore, model._takes_unlabeled
         )
-        shape = reader.profile.n_rows, len(training.plan.rules)
+        n_columns = len(training.plan.rules.keys() - {training.weight})
+        shape = reader.profile.n_rows, n_columns
         is_large = shape[0] > sample_size(shape[1])
         if client is None and not (is_large and can_stream(model)):
             notify([f"{type(model).__name__} cannot stream, so all {shape[0]:,} rows are held in memory."] * is_large)
-            X, y = read_training(reader, training)
-            model.fit(X, y)
+            X, y, weights = read_training(reader, training)
+            if weights is None:
+                model.fit(X, y)
+            else:
+                model.fit(X, y, sample_weight=weights)
             return training, len(X)
 
         def parts(function: OnFrame[Total], description: str) -> Total | None:
             return total(reader.sources, partial(_on_chunk, training, function), description)
 
-        survey = take_survey(model, parts, training.target, shape)
+        survey = take_survey(model, parts, training.target, shape, training.weight)
         if survey is None:
             raise training.no_labels()
         training.check_labels(shape[0], survey.n_rows, len(survey.classes))

@@ -13,7 +13,7 @@ from bnens._core.schema import Schema, make_encoder
 from bnens._core.targets import LabeledTable
 from bnens._estimators.base import NetworkModel
 from bnens.exceptions import ParameterError
-from bnens.scale._survey import Survey, sample_size
+from bnens.scale._survey import Survey, counted_rows, sample_size, split_frame
 
 Total = TypeVar("Total")
 OnFrame = Callable[[pd.DataFrame, tuple[int, ...]], Total]
@@ -36,14 +36,18 @@ def check_streams(model: Any) -> None:
         )
 
 
-def take_survey(model: NetworkModel, parts: Parts, target: str, shape: tuple[int, int]) -> Survey | None:
+def take_survey(
+    model: NetworkModel, parts: Parts, target: str, shape: tuple[int, int], weight: str | None = None
+) -> Survey | None:
     share = sample_size(shape[1]) / max(shape[0], 1)
-    return parts(partial(Survey.of, target=target, reading=model._reading(), share=share), "Finding the levels")
+    return parts(
+        partial(Survey.of, target=target, reading=model._reading(), share=share, weight=weight), "Finding the levels"
+    )
 
 
 def fit_parts(model: NetworkModel, parts: Parts, survey: Survey) -> None:
     schema, sample = survey.conclude(model._reading(), model._threads())
-    model._fit_rows(schema, _StreamedRows(parts, schema, survey.target, _in_memory(schema, sample)))
+    model._fit_rows(schema, _StreamedRows(parts, schema, survey.target, survey.weight, _in_memory(schema, sample)))
 
 
 @dataclass(frozen=True)
@@ -51,10 +55,11 @@ class _StreamedRows:
     parts: Parts
     schema: Schema
     target: str
+    weight: str | None
     held: MemoryRows
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
-        total = self.parts(partial(_count, self.schema, self.target, tally), "Counting")
+        total = self.parts(partial(_count, self.schema, self.target, self.weight, tally), "Counting")
         return tally(()) if total is None else total
 
     def sample(self, size: int, seed: int) -> Batch:
@@ -65,9 +70,17 @@ class _StreamedRows:
 
 
 def _count(
-    schema: Schema, target: str, tally: Callable[[Iterable[Batch]], Total], frame: pd.DataFrame, key: tuple[int, ...]
+    schema: Schema,
+    target: str,
+    weight: str | None,
+    tally: Callable[[Iterable[Batch]], Total],
+    frame: pd.DataFrame,
+    key: tuple[int, ...],
 ) -> Total:
-    labeled = LabeledTable.of(frame.drop(columns=target), frame[target], classes=schema.classes)
+    frame = counted_rows(frame, weight)
+    if not len(frame):
+        return tally(())
+    labeled = LabeledTable.of(*split_frame(frame, target, weight), classes=schema.classes)
     return _in_memory(schema, labeled).total(tally)
 
 

@@ -22,6 +22,22 @@ def sample_size(n_columns: int) -> int:
     return max(_LEAST_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // n_columns))
 
 
+def counted_rows(frame: pd.DataFrame, weight: str | None) -> pd.DataFrame:
+    """The rows whose weight is not zero. The others give no level and no class."""
+    if weight is None or frame[weight].all():
+        return frame
+    return frame[frame[weight] > 0]
+
+
+def split_frame(
+    frame: pd.DataFrame, target: str, weight: str | None
+) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
+    """The features, the labels, and the weights or None."""
+    if weight is None:
+        return frame.drop(columns=target), frame[target], None
+    return frame.drop(columns=[target, weight]), frame[target], frame[weight].to_numpy()
+
+
 @dataclass(frozen=True)
 class Survey:
     """`levels` has the categorical columns, `measured` those that hold a number, and `gaps` those with a gap."""
@@ -33,11 +49,23 @@ class Survey:
     measured: frozenset[str]
     gaps: frozenset[str]
     samples: tuple[pd.DataFrame, ...]
+    weight: str | None = None
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, key: tuple[int, ...], target: str, reading: Reading, share: float) -> "Survey":
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        key: tuple[int, ...],
+        target: str,
+        reading: Reading,
+        share: float,
+        weight: str | None = None,
+    ) -> "Survey":
         """Each row joins the sample with the chance `share`, wherever it stands. `key` seeds this part's draw."""
-        table = Table.of(frame.drop(columns=target))
+        n_rows, frame = len(frame), counted_rows(frame, weight)
+        if not len(frame):
+            return cls(target, n_rows, frozenset(), {}, frozenset(), frozenset(), (), weight)
+        table = Table.of(split_frame(frame, target, weight)[0])
         declared = declared_categorical(reading.categorical_features, table)
         cells = dict(zip(table.names, table.columns, strict=True))
         absent = {name: int(pd.isna(values).sum()) for name, values in cells.items()}
@@ -49,7 +77,7 @@ class Survey:
         levels = {column.name: column.levels for column in learn_columns(discrete, np.empty(0), np.empty(0), every)}
         classes = frozenset(map(plain, factorize(frame[target])[1]))
         sample = frame[np.random.default_rng(key).random(len(frame)) < share]
-        return cls(target, len(frame), classes, levels, measured, frozenset(filter(absent.get, cells)), (sample,))
+        return cls(target, n_rows, classes, levels, measured, frozenset(filter(absent.get, cells)), (sample,), weight)
 
     def __add__(self, other: "Survey") -> "Survey":
         levels = {name: join_levels(own, other.levels.get(name, ())) for name, own in self.levels.items()}
@@ -59,7 +87,7 @@ class Survey:
             check_classes(list(classes), self.target)
         sets = self.measured | other.measured, self.gaps | other.gaps
         n_rows, samples = self.n_rows + other.n_rows, self.samples + other.samples
-        return Survey(self.target, n_rows, classes, other.levels | levels, *sets, samples)
+        return Survey(self.target, n_rows, classes, other.levels | levels, *sets, samples, self.weight)
 
     def conclude(self, reading: Reading, n_jobs: int | None) -> tuple[Schema, LabeledTable]:
         """The schema, and the sample."""
@@ -68,9 +96,11 @@ class Survey:
                 f"Column {listing(mixed)} holds numbers in some parts of the table and categories in others. "
                 "Store it with one type."
             )
+        if not self.samples:
+            raise DataError(f"Every weight in {self.weight!r} is zero. At least one must be positive.")
         classes, frame = check_classes(list(self.classes), self.target), join_frames(self.samples)
         frame = frame.astype({name: float for name in frame if str(name) in self.measured and not frame[name].count()})
-        sample = LabeledTable.of(frame.drop(columns=self.target), frame[self.target], classes=classes)
+        sample = LabeledTable.of(*split_frame(frame, self.target, self.weight), classes=classes)
         rest = sample.table.select(
             [name for name in sample.table.names if name in self.measured or name not in self.levels]
         )

@@ -17,6 +17,7 @@ from bnens.io._source import Source, check_names
 
 # A quoted value, a bare one, a mark, or a quote that is never closed.
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,{}%'"][^\s,{}%]*|[,{}%'"]""")
+_ROW_WEIGHT = "row_weight"
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _JAVA_DATE = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "dd": "%d", "HH": "%H"}
 _JAVA_DATE |= {"hh": "%I", "mm": "%M", "ss": "%S", "SSS": "%f", "M": "%m", "d": "%d", "a": "%p", "Z": "%z"}
@@ -48,6 +49,20 @@ class ArffSource(Source):
             self._attributes = _read_header(lines)
         self.names = [attribute.name for attribute in self._attributes]
         check_names(self.label, self.names)
+        if self._has_weights():
+            self.add_weights()
+
+    def _has_weights(self) -> bool:
+        with self._lines() as lines:
+            _read_header(lines)
+            return any("{" in tokens[1:] for _, tokens in lines)
+
+    def add_weights(self) -> None:
+        """Show the rows' weights as the first column, so that the last is still the class."""
+        name = _ROW_WEIGHT
+        while name in self.names:
+            name += "_"
+        self.weight, self.names = name, [name, *self.names]
 
     @contextmanager
     def _lines(self) -> Iterator[Iterator[tuple[int, list[str]]]]:
@@ -59,10 +74,12 @@ class ArffSource(Source):
     def tables(self) -> Iterator[pa.Table]:
         with self._lines() as lines:
             attributes = _read_header(lines)
-            rows = ((number, _read_row(number, tokens, attributes)) for number, tokens in lines)
+            read = _read_row if self.weight is None else _read_weighted_row
+            rows = ((number, read(number, tokens, attributes)) for number, tokens in lines)
+            columns = attributes if self.weight is None else [_Attribute(self.weight, "numeric"), *attributes]
             while block := dict(islice(rows, min(self.chunk_rows, 16_384))):
                 cells = pd.DataFrame(list(block.values()), index=list(block), dtype=object)
-                yield pa.table({str(i): _convert(attribute, cells[i]) for i, attribute in enumerate(attributes)})
+                yield pa.table({str(i): _convert(attribute, cells[i]) for i, attribute in enumerate(columns)})
 
     def locate(self, rows: Sequence[int]) -> list[str]:
         with self._lines() as lines:
@@ -139,9 +156,19 @@ def _read_attribute(number: int, tokens: list[str]) -> _Attribute:
     raise _LineError(number, f"the type of {name!r} must be numeric, string, date or a list of levels in braces")
 
 
+def _read_weighted_row(number: int, tokens: list[str], attributes: list[_Attribute]) -> list[str | None]:
+    """The row's weight, which is 1 unless it stands in braces at the end, and then its values."""
+    if "{" not in tokens[1:]:
+        return ["1", *_read_row(number, tokens, attributes)]
+    start = tokens.index("{", 1)
+    braces = [token for token in tokens[start:] if token != ","]
+    if len(braces) != 3 or braces[2] != "}":
+        raise _LineError(number, "a weight must be one number in braces at the end of its row, as in {2}")
+    end = start - 1 if start > 1 and tokens[start - 1] == "," else start
+    return [braces[1], *_read_row(number, tokens[:end], attributes)]
+
+
 def _read_row(number: int, tokens: list[str], attributes: list[_Attribute]) -> list[str | None]:
-    if "{" in tokens[1:]:
-        raise _LineError(number, "a row has a weight in braces. Make the weights a column of their own")
     if tokens[0] != "{":
         if len(values := _values(tokens)) != len(attributes):
             raise _LineError(number, f"it has {len(values)} values for {len(attributes)} attributes")
