@@ -61,7 +61,7 @@ def as_column(values: Any, name: str) -> Any:
         values = _foreign_column(values)
     if isinstance(values, pd.Series | pd.Index):
         values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
-    if isinstance(values, pd.arrays.ArrowExtensionArray) and pa.types.is_decimal(values.dtype.pyarrow_dtype):
+    if isinstance(getattr(values, "dtype", None), pd.ArrowDtype) and pa.types.is_decimal(values.dtype.pyarrow_dtype):
         return values.to_numpy(dtype=object, na_value=None)
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return values

@@ -69,20 +69,20 @@ class MemoryRows:
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
         def count(span: slice) -> Total:
-            return tally(map(self._take, split_rows(span, _BLOCKS_IN_A_BATCH * self.block_rows)))
+            return tally(map(self.batch, split_rows(span, _BLOCKS_IN_A_BATCH * self.block_rows)))
 
         spans = split_rows(slice(0, len(self.labels)), _SPAN_ROWS)
         return reduce(add, track(map_threads(count, spans, self.n_jobs), "Counting", len(spans)))
 
     def sample(self, size: int, seed: int) -> Batch:
-        return self._take(uniform_sample(len(self.labels), size, seed))
+        return self.batch(uniform_sample(len(self.labels), size, seed))
 
     def selection_sample(self, size: int, seed: int) -> Batch:
-        sample = self._take(sample_keeping_rare_classes(self.labels, size, seed))
+        sample = self.batch(sample_keeping_rare_classes(self.labels, size, seed))
         return replace(sample, weights=selection_weights(self.weighting, sample.weights))
 
     def gather(self) -> Batch:
-        return self._take(slice(None))
+        return self.batch(slice(None))
 
-    def _take(self, rows: np.ndarray | slice) -> Batch:
+    def batch(self, rows: np.ndarray | slice) -> Batch:
         return Batch(self.encode(rows), self.labels[rows], self.weights[rows])

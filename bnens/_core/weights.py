@@ -73,6 +73,23 @@ class WeightSummary:
         heaviest = (np.arange(_OUTLIERS + 1) < n_rows[:, None]).astype(np.float64)
         return cls(n_rows, n_rows, n_rows, heaviest[:, 0], heaviest, whole=True)
 
+    def of_class(self, k: int) -> "WeightSummary":
+        """The summary of one class's rows, as if there were no other class."""
+        n_rows, total, squares, least, heaviest = (figure[[k, -1]] for figure in self.figures)
+        return WeightSummary(n_rows, total, squares, least, heaviest, self.whole)
+
+    @classmethod
+    def stack(cls, by_class: Sequence["WeightSummary"]) -> "WeightSummary":
+        """The inverse of `of_class`."""
+        figures = zip(*(summary.figures for summary in by_class), strict=True)
+        stacked = [np.array([*(part[0] for part in parts), parts[0][-1]]) for parts in figures]
+        n_rows, total, squares, least, heaviest = stacked
+        return cls(n_rows, total, squares, least, heaviest, all(summary.whole for summary in by_class))
+
+    @property
+    def figures(self) -> tuple[np.ndarray, ...]:
+        return self.n_rows, self.total, self.squares, self.least, self.heaviest
+
     def __add__(self, other: "WeightSummary") -> "WeightSummary":
         in_both = (self.n_rows > 0) & (other.n_rows > 0)
         least = np.where(in_both, np.minimum(self.least, other.least), self.least + other.least)

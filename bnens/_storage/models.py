@@ -15,12 +15,14 @@ from bnens._storage.archive import Arrays, require
 from bnens._storage.combiners import read_combiner, write_combiner
 from bnens._storage.ensembles import read_ensemble, write_ensemble
 from bnens._storage.statistics import read_features, read_schema, write_schema
-from bnens.cards._specs import build, describe
+from bnens.cards._specs import build, describe, fits_format_1
 
 
 def write_model(model: Any, arrays: Arrays) -> dict[str, Any]:
     """The constructor call and the fitted state. Members are models too."""
     spec = describe(model)
+    if not fits_format_1(spec):
+        arrays.format = 2
     if isinstance(model, NetworkModel):
         fitted = write_ensemble(model._ensemble, arrays)
         fitted["attributes"] = {name: describe(getattr(model, name)) for name in model._recorded}

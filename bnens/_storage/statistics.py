@@ -97,7 +97,7 @@ def _write_weighting(weighting: Weighting | None, arrays: Arrays) -> dict[str, A
     summary = weighting.summary
     if not weighting.are_frequencies:
         arrays.format = 2  # format 1 has no class weights
-    figures = arrays.put([summary.n_rows, summary.total, summary.squares, summary.least, summary.heaviest])
+    figures = arrays.put(summary.figures)
     shape = summary.heaviest.shape[1]
     return {"weights": {"kind": weighting.kind, "whole": summary.whole, "heaviest": shape, "summary": figures}}
 

@@ -12,6 +12,8 @@ from bnens._limits import MAX_NESTING
 from bnens.exceptions import CardError
 
 PARTS = ("BackOff", "BDeu", "Dirichlet", "Discretizer", "KnownVariance", "NormalGamma", "Prior", "Structure")
+# Arguments that format 1 does not have. At their defaults they are left out, so that its readers can open the file.
+LATER_ARGUMENTS = ("weight_kind",)
 MODELS = tuple(name for name in bnens.__all__ if name.endswith("Classifier"))
 
 
@@ -57,7 +59,11 @@ def describe(value: Any) -> Any:
     name = type(value).__name__
     if name in MODELS + PARTS and type(value) is getattr(bnens, name):
         arguments = inspect.signature(type(value)).parameters
-        return {"type": name, **{key: describe(getattr(value, key)) for key in arguments}}
+        spec = {"type": name, **{key: describe(getattr(value, key)) for key in arguments}}
+        for key in LATER_ARGUMENTS:
+            if key in arguments and spec[key] == arguments[key].default:
+                del spec[key]
+        return spec
     if isinstance(value, Mapping):
         if all(isinstance(key, str) for key in value):
             return {key: describe(item) for key, item in value.items()}
@@ -65,3 +71,14 @@ def describe(value: Any) -> Any:
     if isinstance(value, Iterable) and not hasattr(value, "fit"):
         return [describe(item) for item in (sorted(value, key=str) if isinstance(value, set | frozenset) else value)]
     raise CardError(f"{name} is not one of bnens's own classes")
+
+
+def fits_format_1(spec: Any) -> bool:
+    """Whether a reader of format 1 can build what `describe` gave."""
+    if isinstance(spec, list):
+        return all(map(fits_format_1, spec))
+    if not isinstance(spec, dict):
+        return True
+    if "type" in spec and any(key in spec for key in LATER_ARGUMENTS):
+        return False
+    return all(map(fits_format_1, spec.values()))

@@ -12,8 +12,8 @@ from bnens.io._reader import LocalSums, Summing, notify, open_reader
 from bnens.io._source import Chunk
 from bnens.io._training import Training, plan_training, read_training
 from bnens.scale._cluster import ClusterSums
+from bnens.scale._sample import sample_size
 from bnens.scale._streaming import OnFrame, Total, can_stream, check_streams, fit_parts, take_survey
-from bnens.scale._survey import sample_size
 
 Model = TypeVar("Model")
 

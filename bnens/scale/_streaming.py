@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from bnens._core.encoding import Batch
 from bnens._core.rows import MemoryRows
+from bnens._core.sampling import uniform_sample
 from bnens._core.schema import Schema, make_encoder
 from bnens._core.targets import LabeledTable
-from bnens._estimators.base import NetworkModel
+from bnens._core.weights import Weighting
+from bnens._estimators.base import NetworkModel, warn_if_blind
 from bnens.exceptions import ParameterError
-from bnens.scale._survey import Survey, counted_rows, sample_size, split_frame
+from bnens.scale._sample import sample_size
+from bnens.scale._survey import Roles, Survey
 
 Total = TypeVar("Total")
 OnFrame = Callable[[pd.DataFrame, tuple[int, ...]], Total]
@@ -39,31 +43,40 @@ def check_streams(model: Any) -> None:
 def take_survey(
     model: NetworkModel, parts: Parts, target: str, shape: tuple[int, int], weight: str | None = None
 ) -> Survey | None:
-    share = sample_size(shape[1]) / max(shape[0], 1)
-    return parts(
-        partial(Survey.of, target=target, reading=model._reading(), share=share, weight=weight), "Finding the levels"
-    )
+    n_rows, n_columns = shape
+    size = sample_size(n_columns)
+    roles, share = Roles(target, weight), size / max(n_rows, 1)
+    survey_part = partial(Survey.of, roles=roles, reading=model._reading(), size=size, share=share)
+    return parts(survey_part, "Finding the levels")
 
 
 def fit_parts(model: NetworkModel, parts: Parts, survey: Survey) -> None:
-    schema, sample = survey.conclude(model._reading(), model._threads())
-    model._fit_rows(schema, _StreamedRows(parts, schema, survey.target, survey.weight, _in_memory(schema, sample)))
+    schema, weighting, sample, n_uniform = survey.conclude(model._reading(), model._threads())
+    held = _in_memory(schema, sample, weighting)
+    model._fit_rows(schema, _StreamedRows(parts, schema, survey.roles, weighting, held, n_uniform))
+    warn_if_blind(model._ensemble)
 
 
 @dataclass(frozen=True)
 class _StreamedRows:
+    """`held` is a sample in memory: `n_uniform` rows drawn uniformly, and then more of the rare classes."""
+
     parts: Parts
     schema: Schema
-    target: str
-    weight: str | None
+    roles: Roles
+    weighting: Weighting | None
     held: MemoryRows
+    n_uniform: int
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
-        total = self.parts(partial(_count, self.schema, self.target, self.weight, tally), "Counting")
+        total = self.parts(partial(_count, self.schema, self.roles, self.weighting, tally), "Counting")
         return tally(()) if total is None else total
 
     def sample(self, size: int, seed: int) -> Batch:
-        return self.held.sample(size, seed)
+        return self.held.batch(np.arange(self.n_uniform)[uniform_sample(self.n_uniform, size, seed)])
+
+    def selection_sample(self, size: int, seed: int) -> Batch:
+        return self.held.selection_sample(size, seed)
 
     def gather(self) -> Batch:
         raise ParameterError("This model needs all its rows in memory. Fit it on a sample of them.")
@@ -71,18 +84,17 @@ class _StreamedRows:
 
 def _count(
     schema: Schema,
-    target: str,
-    weight: str | None,
+    roles: Roles,
+    weighting: Weighting | None,
     tally: Callable[[Iterable[Batch]], Total],
     frame: pd.DataFrame,
     key: tuple[int, ...],
 ) -> Total:
-    frame = counted_rows(frame, weight)
+    frame = roles.counted(frame)
     if not len(frame):
         return tally(())
-    labeled = LabeledTable.of(*split_frame(frame, target, weight), classes=schema.classes)
-    return _in_memory(schema, labeled).total(tally)
+    return _in_memory(schema, roles.labeled(frame, schema.classes), weighting).total(tally)
 
 
-def _in_memory(schema: Schema, labeled: LabeledTable) -> MemoryRows:
-    return MemoryRows(make_encoder(schema, labeled.table).encode, labeled.labels, labeled.weights)
+def _in_memory(schema: Schema, labeled: LabeledTable, weighting: Weighting | None) -> MemoryRows:
+    return MemoryRows.weighted(make_encoder(schema, labeled.table), labeled, weighting)

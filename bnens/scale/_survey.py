@@ -1,117 +1,161 @@
-"""The pass that finds a schema: levels and classes from every row, and cuts from a uniform sample."""
+"""The pass that finds a schema: levels, classes and the weights' sums from every row, and cuts from a sample."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 import pandas as pd
 
 from bnens._arguments import listing
-from bnens._core.columns import Column, check_levels, is_numeric
-from bnens._core.schema import Reading, Schema, declared_categorical, learn_columns
+from bnens._core.columns import Column, check_levels, find_levels, is_numeric
+from bnens._core.schema import Reading, Schema, check_copies, declared_categorical, learn_columns
 from bnens._core.table import Table
 from bnens._core.targets import LabeledTable, check_classes
+from bnens._core.weights import Weighting, WeightSummary
 from bnens._labels import Label, factorize, plain
 from bnens._limits import MAX_CLASSES
 from bnens.exceptions import DataError
-from bnens.io._reader import join_frames, join_levels
-
-_SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_ROWS = 200_000, 20_000_000, 2_000
-
-
-def sample_size(n_columns: int) -> int:
-    return max(_LEAST_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // n_columns))
+from bnens.io._reader import join_levels
+from bnens.scale._sample import RowSample
 
 
-def counted_rows(frame: pd.DataFrame, weight: str | None) -> pd.DataFrame:
-    """The rows whose weight is not zero. The others give no level and no class."""
-    if weight is None or frame[weight].all():
-        return frame
-    return frame[frame[weight] > 0]
+@dataclass(frozen=True)
+class Roles:
+    """The columns of a training frame that are no features."""
 
+    target: str
+    weight: str | None
 
-def split_frame(
-    frame: pd.DataFrame, target: str, weight: str | None
-) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
-    """The features, the labels, and the weights or None."""
-    if weight is None:
-        return frame.drop(columns=target), frame[target], None
-    return frame.drop(columns=[target, weight]), frame[target], frame[weight].to_numpy()
+    def counted(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The rows whose weight is not zero. The others give no level and no class."""
+        if self.weight is None or frame[self.weight].all():
+            return frame
+        return frame[frame[self.weight] > 0]
+
+    def features(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.drop(columns=[self.target] if self.weight is None else [self.target, self.weight])
+
+    def labeled(self, frame: pd.DataFrame, classes: tuple[Label, ...]) -> LabeledTable:
+        weights = None if self.weight is None else frame[self.weight].to_numpy()
+        return LabeledTable.of(self.features(frame), frame[self.target], weights, classes=classes)
 
 
 @dataclass(frozen=True)
 class Survey:
-    """`levels` has the categorical columns, `measured` those that hold a number, and `gaps` those with a gap."""
+    """What one pass learns of some rows. Surveys of different rows add.
 
-    target: str
+    Attributes
+    ----------
+    levels : of the categorical columns
+    measured : the columns that hold a number
+    gaps : the columns that have a missing cell
+    weights : a summary of each class's weights; empty if the rows have none
+    sample : None if no row has any weight
+    """
+
+    roles: Roles
     n_rows: int
     classes: frozenset[Label]
     levels: dict[str, tuple[Label, ...]]
     measured: frozenset[str]
     gaps: frozenset[str]
-    samples: tuple[pd.DataFrame, ...]
-    weight: str | None = None
+    weights: dict[Label, WeightSummary]
+    sample: RowSample | None
 
     @classmethod
     def of(
-        cls,
-        frame: pd.DataFrame,
-        key: tuple[int, ...],
-        target: str,
-        reading: Reading,
-        share: float,
-        weight: str | None = None,
+        cls, frame: pd.DataFrame, key: tuple[int, ...], roles: Roles, reading: Reading, size: int, share: float
     ) -> "Survey":
         """Each row joins the sample with the chance `share`, wherever it stands. `key` seeds this part's draw."""
-        n_rows, frame = len(frame), counted_rows(frame, weight)
+        n_rows, frame = len(frame), roles.counted(frame)
         if not len(frame):
-            return cls(target, n_rows, frozenset(), {}, frozenset(), frozenset(), (), weight)
-        table = Table.of(split_frame(frame, target, weight)[0])
-        declared = declared_categorical(reading.categorical_features, table)
-        cells = dict(zip(table.names, table.columns, strict=True))
-        absent = {name: int(pd.isna(values).sum()) for name, values in cells.items()}
-        filled = [name for name in cells if absent[name] < len(frame)]
-        measured = frozenset(name for name in filled if name not in declared and is_numeric(name, cells[name]))
-        known = declared | {name for name in cells if isinstance(cells[name], pd.Categorical)} | set(filled)
-        discrete = table.select([name for name in cells if name in known and name not in measured])
-        every = replace(reading, categorical_features="all")
-        levels = {column.name: column.levels for column in learn_columns(discrete, np.empty(0), np.empty(0), every)}
-        classes = frozenset(map(plain, factorize(frame[target])[1]))
-        sample = frame[np.random.default_rng(key).random(len(frame)) < share]
-        return cls(target, n_rows, classes, levels, measured, frozenset(filter(absent.get, cells)), (sample,), weight)
+            return cls(roles, n_rows, frozenset(), {}, frozenset(), frozenset(), {}, None)
+        table = Table.of(roles.features(frame))
+        labels, found = factorize(frame[roles.target])
+        classes = [plain(label) for label in found]
+        if (labels < 0).any():
+            roles.labeled(frame, tuple(classes))  # which refuses the missing label
+        weights = {}
+        if roles.weight is not None:
+            summary = WeightSummary.of(labels, frame[roles.weight].to_numpy(np.float64), len(classes))
+            weights = {label: summary.of_class(k) for k, label in enumerate(classes)}
+        sample = RowSample.of(frame, roles.target, size, share, key)
+        return cls(roles, n_rows, frozenset(classes), *_survey_columns(table, reading), weights, sample)
 
     def __add__(self, other: "Survey") -> "Survey":
         levels = {name: join_levels(own, other.levels.get(name, ())) for name, own in self.levels.items()}
         for name, found in levels.items():
             check_levels(name, len(found))
-        if len(classes := self.classes | other.classes) > MAX_CLASSES:
-            check_classes(list(classes), self.target)
-        sets = self.measured | other.measured, self.gaps | other.gaps
-        n_rows, samples = self.n_rows + other.n_rows, self.samples + other.samples
-        return Survey(self.target, n_rows, classes, other.levels | levels, *sets, samples, self.weight)
+        classes = self.classes | other.classes
+        if len(classes) > MAX_CLASSES:
+            check_classes(list(classes), self.roles.target)
+        in_both = self.weights.keys() & other.weights.keys()
+        summed = {label: self.weights[label] + other.weights[label] for label in in_both}
+        samples = [sample for sample in (self.sample, other.sample) if sample is not None]
+        return Survey(
+            self.roles,
+            self.n_rows + other.n_rows,
+            classes,
+            other.levels | levels,
+            self.measured | other.measured,
+            self.gaps | other.gaps,
+            self.weights | other.weights | summed,
+            reduce(add, samples) if samples else None,
+        )
 
-    def conclude(self, reading: Reading, n_jobs: int | None) -> tuple[Schema, LabeledTable]:
-        """The schema, and the sample."""
+    def conclude(self, reading: Reading, n_jobs: int | None) -> tuple[Schema, Weighting | None, LabeledTable, int]:
+        """The schema, what the weights mean, the sample, and how many of its first rows are a uniform one."""
         if mixed := [name for name in sorted(self.measured) if self.levels.get(name)]:
             raise DataError(
                 f"Column {listing(mixed)} holds numbers in some parts of the table and categories in others. "
                 "Store it with one type."
             )
-        if not self.samples:
-            raise DataError(f"Every weight in {self.weight!r} is zero. At least one must be positive.")
-        classes, frame = check_classes(list(self.classes), self.target), join_frames(self.samples)
-        frame = frame.astype({name: float for name in frame if str(name) in self.measured and not frame[name].count()})
-        sample = LabeledTable.of(*split_frame(frame, self.target, self.weight), classes=classes)
-        rest = sample.table.select(
-            [name for name in sample.table.names if name in self.measured or name not in self.levels]
-        )
-        learned = learn_columns(
-            rest, sample.labels, sample.weights, replace(reading, categorical_features="auto"), n_jobs
-        )
+        if self.sample is None:
+            raise DataError("Every row's weight is zero. At least one must be positive.")
+        classes = check_classes(list(self.classes), self.roles.target)
+        frame, n_uniform = self.sample.to_frame()
+        empty = [name for name in frame if str(name) in self.measured and not frame[name].count()]
+        sample = self.roles.labeled(frame.astype(dict.fromkeys(empty, float)), classes)
+        weighting = None
+        if self.weights:
+            weighting = Weighting(reading.weight_kind, WeightSummary.stack([self.weights[label] for label in classes]))
+            reading = replace(reading, weight_kind="frequency" if weighting.are_frequencies else "importance")
+        columns = self._columns(sample, reading, n_jobs)
+        check_copies(sample, columns, reading)
+        if weighting is not None:
+            weighting.warn_if_ambiguous(columns)
+        schema = Schema(columns, classes, sample.target, sample.table.naming, sample.table.spellings)
+        return schema, weighting, sample, n_uniform
+
+    def _columns(self, sample: LabeledTable, reading: Reading, n_jobs: int | None) -> tuple[Column, ...]:
+        names = sample.table.names
+        numeric = sample.table.select([name for name in names if name in self.measured or name not in self.levels])
+        automatic = replace(reading, categorical_features="auto")
         found = {name: Column(name, "categorical", levels) for name, levels in self.levels.items()}
-        found |= {column.name: column for column in learned}
-        columns = tuple(self._with_gaps(found[name], reading) for name in sample.table.names)
-        return Schema(columns, classes, sample.target, sample.table.naming, sample.table.spellings), sample
+        for column in learn_columns(numeric, sample.labels, sample.weights, automatic, n_jobs):
+            found[column.name] = column
+        return tuple(self._with_gaps(found[name], reading) for name in names)
 
     def _with_gaps(self, column: Column, reading: Reading) -> Column:
         wanted = reading.missing_level and column.name in self.gaps and column.kind != "gaussian"
         return replace(column, missing_level=wanted or (column.kind == "categorical" and not column.levels))
+
+
+def _survey_columns(
+    table: Table, reading: Reading
+) -> tuple[dict[str, tuple[Label, ...]], frozenset[str], frozenset[str]]:
+    """A part's levels, its numeric columns, and its columns with gaps. An empty column says nothing of its kind."""
+    declared = declared_categorical(reading.categorical_features, table)
+    levels, measured, gaps = {}, set(), set()
+    for name, values in zip(table.names, table.columns, strict=True):
+        n_missing = int(pd.isna(values).sum())
+        if n_missing:
+            gaps.add(name)
+        if name in declared or isinstance(values, pd.Categorical):
+            levels[name] = find_levels(name, values)
+        elif n_missing < len(values) and is_numeric(name, values):
+            measured.add(name)
+        elif n_missing < len(values):
+            levels[name] = find_levels(name, values)
+    return levels, frozenset(measured), frozenset(gaps)
