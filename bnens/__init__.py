@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from bnens._core.counts import Counts as Counts
-    from bnens._core.network import Network as Network
-    from bnens._core.priors import BackOff as BackOff
-    from bnens._core.priors import BDeu as BDeu
-    from bnens._core.priors import Dirichlet as Dirichlet
-    from bnens._core.priors import KnownVariance as KnownVariance
-    from bnens._core.priors import NormalGamma as NormalGamma
-    from bnens._core.priors import Prior as Prior
-    from bnens._core.schema import Schema as Schema
-    from bnens._core.structure import Structure as Structure
+    from bnens._core.counts.counts import Counts as Counts
+    from bnens._core.data.schema import Schema as Schema
+    from bnens._core.model.network import Network as Network
+    from bnens._core.parameters.priors import BackOff as BackOff
+    from bnens._core.parameters.priors import BDeu as BDeu
+    from bnens._core.parameters.priors import Dirichlet as Dirichlet
+    from bnens._core.parameters.priors import KnownVariance as KnownVariance
+    from bnens._core.parameters.priors import NormalGamma as NormalGamma
+    from bnens._core.parameters.priors import Prior as Prior
+    from bnens._core.parameters.structure import Structure as Structure
     from bnens._estimators.augmented import ANBClassifier as ANBClassifier
     from bnens._estimators.augmented import NaiveBayesClassifier as NaiveBayesClassifier
     from bnens._estimators.averaged import ADEClassifier as ADEClassifier
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from bnens._estimators.dependence import TANClassifier as TANClassifier
     from bnens._estimators.discretizer import Discretizer as Discretizer
     from bnens._estimators.forest import BayesForestClassifier as BayesForestClassifier
-    from bnens._estimators.negative_correlation import NegativeCorrelationClassifier as NegativeCorrelationClassifier
+    from bnens._estimators.perceptrons.classifier import NegativeCorrelationClassifier as NegativeCorrelationClassifier
     from bnens._estimators.pruning import PrunedEnsembleClassifier as PrunedEnsembleClassifier
     from bnens._estimators.resampling import BootstrapEnsembleClassifier as BootstrapEnsembleClassifier
     from bnens._estimators.resampling import SubspaceEnsembleClassifier as SubspaceEnsembleClassifier

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from bnens._arguments import check_choice
-from bnens._labels import most_probable
+from bnens._basics.arguments import check_choice
+from bnens._basics.labels import most_probable
 from bnens.exceptions import DataError
 
 __all__ = ["COMBINERS", "TRAINED", "Combiner", "fit_combiner"]

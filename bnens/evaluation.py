@@ -18,11 +18,11 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import RepeatedStratifiedKFold
 
-from bnens._arguments import check_integer, check_number
-from bnens._core.targets import LabeledTable
+from bnens._basics.arguments import check_integer, check_number
+from bnens._basics.labels import label_array, most_probable
+from bnens._basics.progress import track
+from bnens._core.data.targets import LabeledTable
 from bnens._estimators.base import random_generator, read_labeled, seeded
-from bnens._labels import label_array, most_probable
-from bnens._progress import track
 from bnens.cards._naming import named_models
 from bnens.exceptions import DataError, UnseenCategoryWarning
 from bnens.members import _aligned_probabilities

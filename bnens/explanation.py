@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from bnens._core.encoding import Encoded
-from bnens._core.ensemble import Ensemble
-from bnens._core.prediction import apply_blocks
-from bnens._core.schema import make_encoder
+from bnens._basics.labels import most_probable
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.prediction import apply_blocks
+from bnens._core.data.schema import make_encoder
+from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.access import ensemble_of
-from bnens._labels import most_probable
 
 __all__ = ["explain"]
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from bnens._arguments import check_number
-from bnens._entropy import interaction, table_entropy
-from bnens._labels import as_column, factorize
+from bnens._basics.arguments import check_number
+from bnens._basics.entropy import interaction, table_entropy
+from bnens._basics.labels import as_column, factorize
 from bnens.exceptions import DataError, ParameterError
 
 __all__ = [

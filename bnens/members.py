@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from bnens._labels import class_positions, most_probable
+from bnens._basics.labels import class_positions, most_probable
 from bnens.exceptions import DataError, ParameterError
 
 __all__ = ["member_predictions", "member_probabilities"]

@@ -4,10 +4,10 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from bnens._core.encoding import Batch
-from bnens._core.ensemble import Ensemble
-from bnens._core.network import Network
-from bnens._core.schema import Schema
+from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import Schema
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.network import Network
 from bnens._estimators.base import TableClassifier, read_labeled
 from bnens.exceptions import ParameterError, StructureError
 

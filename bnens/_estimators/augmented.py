@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bnens._arguments import check_choice
-from bnens._core.fitting import Learner
+from bnens._basics.arguments import check_choice
+from bnens._core.data.schema import Schema, resolve_feature
+from bnens._core.learners.fitting import Learner
 from bnens._core.learners.given import SHAPES, BestTriple, GivenStructure, shaped
-from bnens._core.schema import Schema, resolve_feature
-from bnens._core.structure import Structure
+from bnens._core.parameters.structure import Structure
 from bnens._estimators.base import SingleNetworkModel
 from bnens.exceptions import StructureError
 

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bnens._arguments import check_choice, check_integer
-from bnens._core.ensemble import Ensemble
-from bnens._core.fitting import Learner
+from bnens._basics.arguments import check_choice, check_integer
+from bnens._core.data.schema import Schema
 from bnens._core.learners.averaged import SELECTIONS, AveragedLearner, draw_subspaces
-from bnens._core.schema import Schema
+from bnens._core.learners.fitting import Learner
+from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.augmented import resolve_triple
 from bnens._estimators.base import CountModel, NetworkEnsemble, random_generator
 from bnens.combiners import COMBINERS

@@ -13,24 +13,24 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from bnens._arguments import check_choice, listing
-from bnens._core.columns import as_categories
-from bnens._core.counts import Counts
-from bnens._core.dirichlet import ESTIMATES
-from bnens._core.encoding import Encoded, Encoder
-from bnens._core.ensemble import Ensemble
-from bnens._core.fitting import Fitting, Learner, add_chunk, can_relearn, start_chunks
-from bnens._core.network import Network
-from bnens._core.number_codes import LONG
-from bnens._core.prediction import apply_blocks
-from bnens._core.priors import Prior, as_prior
-from bnens._core.rows import MemoryRows, Rows
-from bnens._core.schema import Reading, Schema, checked_weighting, declared_classes, learn_schema, make_encoder
-from bnens._core.table import Naming
-from bnens._core.targets import LabeledTable
-from bnens._core.threads import map_threads
-from bnens._core.weights import class_factors, evidence
-from bnens._labels import Label, label_array, most_probable
+from bnens._basics.arguments import check_choice, listing
+from bnens._basics.labels import Label, label_array, most_probable
+from bnens._core.counts.counts import Counts
+from bnens._core.data.columns import as_categories
+from bnens._core.data.encoding import Encoded, Encoder
+from bnens._core.data.number_codes import LONG
+from bnens._core.data.prediction import apply_blocks
+from bnens._core.data.rows import MemoryRows, Rows
+from bnens._core.data.schema import Reading, Schema, checked_weighting, declared_classes, learn_schema, make_encoder
+from bnens._core.data.table import Naming
+from bnens._core.data.targets import LabeledTable
+from bnens._core.data.threads import map_threads
+from bnens._core.data.weights import class_factors, evidence
+from bnens._core.learners.fitting import Fitting, Learner, add_chunk, can_relearn, start_chunks
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.network import Network
+from bnens._core.parameters.dirichlet import ESTIMATES
+from bnens._core.parameters.priors import Prior, as_prior
 from bnens.combiners import TRAINED
 from bnens.exceptions import DataError, FittingWarning, ParameterError
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from bnens._core.ensemble import Ensemble
-from bnens._core.prediction import apply_blocks
-from bnens._core.schema import Schema, make_encoder
-from bnens._core.scoring import safe_log
+from bnens._basics.labels import label_array
+from bnens._core.data.prediction import apply_blocks
+from bnens._core.data.schema import Schema, make_encoder
+from bnens._core.inference.scoring import safe_log
+from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.base import TableClassifier
-from bnens._labels import label_array
 from bnens.combiners import Combiner
 
 

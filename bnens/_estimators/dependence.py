@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from bnens._arguments import check_choice, check_integer, check_number
-from bnens._core.fitting import Learner
+from bnens._basics.arguments import check_choice, check_integer, check_number
+from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.learners.dependence import CRITERIA, KDependenceLearner, OneDependenceLearner, TreeLearner
-from bnens._core.schema import Schema, resolve_feature
+from bnens._core.learners.fitting import Learner
 from bnens._estimators.base import CountModel, SingleNetworkModel
 
 

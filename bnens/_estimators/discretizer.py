@@ -8,10 +8,10 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bnens._core.columns import as_numbers
-from bnens._core.schema import CutRule, Reading, align, checked_weighting, learn_columns
-from bnens._core.table import Table
-from bnens._core.targets import check_weights
+from bnens._core.data.columns import as_numbers
+from bnens._core.data.schema import CutRule, Reading, align, checked_weighting, learn_columns
+from bnens._core.data.table import Table
+from bnens._core.data.targets import check_weights
 from bnens._estimators.base import TableEstimator, read_labeled
 
 

@@ -9,16 +9,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from bnens._core.encoding import Batch
-from bnens._core.nested import narrow_rows, narrow_schema
-from bnens._core.numeric_view import NUMERIC_READING, NumericView
-from bnens._core.rows import MemoryRows
-from bnens._core.schema import Schema, checked_weighting, learn_schema
-from bnens._core.table import Table
-from bnens._core.targets import UNLABELED, LabeledTable
-from bnens._core.weights import Weighting, evidence
+from bnens._basics.labels import label_array
+from bnens._core.data.encoding import Batch
+from bnens._core.data.rows import MemoryRows
+from bnens._core.data.schema import Schema, checked_weighting, learn_schema
+from bnens._core.data.table import Table
+from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.data.weights import Weighting, evidence
+from bnens._core.model.nested import narrow_rows, narrow_schema
 from bnens._estimators.base import NetworkModel
-from bnens._labels import label_array
+from bnens._estimators.numeric_view import NUMERIC_READING, NumericView
 from bnens.exceptions import ParameterError
 from bnens.members import _aligned_probabilities
 

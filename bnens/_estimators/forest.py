@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bnens._arguments import check_integer
-from bnens._core.ensemble import Ensemble
-from bnens._core.forest.learner import learn_forest
-from bnens._core.rows import Rows
-from bnens._core.schema import Reading, Schema
+from bnens._basics.arguments import check_integer
+from bnens._core.data.rows import Rows
+from bnens._core.data.schema import Reading, Schema
+from bnens._core.learners.forest.learner import learn_forest
+from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.base import NetworkEnsemble, random_generator
 
 # The fine cuts among which each member picks its own, and the rows that are sorted to find them.

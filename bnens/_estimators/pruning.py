@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from bnens._arguments import check_choice, check_integer
-from bnens._core.leave_one_out import held_out_outputs
-from bnens._core.rows import MemoryRows
-from bnens._core.schema import align, make_encoder
-from bnens._core.targets import UNLABELED, LabeledTable
+from bnens._basics.arguments import check_choice, check_integer
+from bnens._basics.labels import class_positions, most_probable
+from bnens._core.data.rows import MemoryRows
+from bnens._core.data.schema import align, make_encoder
+from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.model.leave_one_out import held_out_outputs
 from bnens._estimators.averaged import SubspaceADEClassifier
 from bnens._estimators.base import (
     CountModel,
@@ -24,9 +25,8 @@ from bnens._estimators.base import (
 )
 from bnens._estimators.committee import Committee
 from bnens._estimators.feeds import Feed, Share, learn_feed
-from bnens._estimators.negative_correlation import NegativeCorrelationClassifier
+from bnens._estimators.perceptrons.classifier import NegativeCorrelationClassifier
 from bnens._estimators.resampling import ResamplingEnsemble, stratified_folds
-from bnens._labels import class_positions, most_probable
 from bnens.combiners import COMBINERS, Combiner, fit_combiner
 from bnens.diversity._information import CRITERIA, select_members
 from bnens.exceptions import ParameterError, UnseenCategoryWarning

@@ -9,18 +9,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from bnens._arguments import check_choice, check_integer, check_number
-from bnens._core.counts import Counts
-from bnens._core.ensemble import Ensemble
-from bnens._core.nested import NestedMember
-from bnens._core.schema import align
-from bnens._core.targets import UNLABELED, LabeledTable
-from bnens._core.threads import map_threads
+from bnens._basics.arguments import check_choice, check_integer, check_number
+from bnens._basics.progress import track
+from bnens._core.counts.counts import Counts
+from bnens._core.data.schema import align
+from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.data.threads import map_threads
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.nested import NestedMember
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import random_generator, read_training, rule_weights, seeded, warn_if_blind
 from bnens._estimators.committee import Committee
 from bnens._estimators.feeds import Feed, NetworkFeed, Share, learn_feed
-from bnens._progress import track
 from bnens.combiners import COMBINERS, TRAINED, Combiner, fit_combiner
 from bnens.exceptions import DataError, ParameterError, UnseenCategoryWarning
 

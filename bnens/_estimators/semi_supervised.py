@@ -9,16 +9,16 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from bnens._arguments import check_integer, check_number
-from bnens._core.encoding import Batch
-from bnens._core.ensemble import Ensemble
-from bnens._core.expectation import em_steps
-from bnens._core.rows import MemoryRows, Rows
-from bnens._core.schema import Reading, Schema
-from bnens._core.targets import UNLABELED
+from bnens._basics.arguments import check_integer, check_number
+from bnens._basics.progress import track
+from bnens._core.data.encoding import Batch
+from bnens._core.data.rows import MemoryRows, Rows
+from bnens._core.data.schema import Reading, Schema
+from bnens._core.data.targets import UNLABELED
+from bnens._core.learners.expectation import em_steps
+from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import NetworkModel, SingleNetworkModel
-from bnens._progress import track
 from bnens.exceptions import ParameterError
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bnens._atomic import PathLike, atomic_path
-from bnens._limits import MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
+from bnens._basics.atomic import PathLike, atomic_path
+from bnens._basics.limits import MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
 from bnens.exceptions import ModelFileError
 
 NEWEST_FORMAT = 2

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-from bnens._core.counts import Counts, covers, is_gaussian
-from bnens._core.dirichlet import ESTIMATES
-from bnens._core.ensemble import Ensemble
-from bnens._core.fitting import families
-from bnens._core.forest.member import ForestMember, SparseNetwork
-from bnens._core.members import JointPool, Member, PosteriorPool
-from bnens._core.network import Network, check_arcs, check_mode
-from bnens._core.priors import BackOff, Prior
-from bnens._core.schema import Schema
-from bnens._core.structure import Structure
+from bnens._core.counts.counts import Counts, covers, is_gaussian
+from bnens._core.data.schema import Schema
+from bnens._core.learners.fitting import families
+from bnens._core.learners.forest.member import ForestMember, SparseNetwork
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.members import JointPool, Member, PosteriorPool
+from bnens._core.model.network import Network, check_arcs, check_mode
+from bnens._core.parameters.dirichlet import ESTIMATES
+from bnens._core.parameters.priors import BackOff, Prior
+from bnens._core.parameters.structure import Structure
 from bnens._storage.archive import Arrays, require
 from bnens._storage.combiners import read_combiner, write_combiner
 from bnens._storage.statistics import (

@@ -7,7 +7,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 import bnens
-from bnens._atomic import PathLike
+from bnens._basics.atomic import PathLike
 from bnens._storage.archive import Arrays, read_archive, write_archive
 from bnens._storage.models import read_model, write_model
 from bnens.cards._specs import MODELS, describe

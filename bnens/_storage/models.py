@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.nested import narrow_schema
-from bnens._core.numeric_view import NumericView
+from bnens._core.model.nested import narrow_schema
 from bnens._estimators.base import NetworkModel
 from bnens._estimators.feeds import NetworkFeed, TableFeed
-from bnens._estimators.negative_correlation import NegativeCorrelationClassifier
+from bnens._estimators.numeric_view import NumericView
+from bnens._estimators.perceptrons.classifier import NegativeCorrelationClassifier
 from bnens._estimators.pruning import PrunedEnsembleClassifier
 from bnens._estimators.resampling import ResamplingEnsemble
 from bnens._storage.archive import Arrays, require

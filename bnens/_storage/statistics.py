@@ -7,17 +7,17 @@ from typing import Any, get_args
 
 import numpy as np
 
-from bnens._core.columns import Column, Kind
-from bnens._core.counting import check_cells
-from bnens._core.counts import Counts, Key, Origin, key_of
-from bnens._core.layout import padded_shape, table_cells
-from bnens._core.moments import Moments
-from bnens._core.schema import Schema
-from bnens._core.sparse import SparseTable
-from bnens._core.table import Naming, Spellings
-from bnens._core.targets import check_classes
-from bnens._core.weights import WEIGHT_KINDS, Weighting, WeightSummary
-from bnens._labels import Label
+from bnens._basics.labels import Label
+from bnens._core.counts.counting import check_cells
+from bnens._core.counts.counts import Counts, Key, Origin, key_of
+from bnens._core.counts.layout import padded_shape, table_cells
+from bnens._core.counts.moments import Moments
+from bnens._core.counts.sparse import SparseTable
+from bnens._core.data.columns import Column, Kind
+from bnens._core.data.schema import Schema
+from bnens._core.data.table import Naming, Spellings
+from bnens._core.data.targets import check_classes
+from bnens._core.data.weights import WEIGHT_KINDS, Weighting, WeightSummary
 from bnens._storage.archive import Arrays, require
 
 

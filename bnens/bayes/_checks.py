@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bnens._arguments import check_integer, check_number
-from bnens._core.network import Network
+from bnens._basics.arguments import check_integer, check_number
+from bnens._basics.kernel import kernel
+from bnens._basics.progress import track
+from bnens._core.model.network import Network
 from bnens._estimators.access import encode_rows, only_network
-from bnens._kernel import kernel
-from bnens._progress import track
 from bnens.bayes._draws import count_parameters, draw, generator, split_draws
 from bnens.bayes._simulation import observed_cells, simulate
 from bnens.bayes._training import check_conjugate

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bnens._core.leave_one_out import held_out_weights, leave_one_out
-from bnens._core.scoring import safe_log
+from bnens._core.inference.scoring import safe_log
+from bnens._core.model.leave_one_out import held_out_weights, leave_one_out
 from bnens._estimators.access import ensemble_of
 from bnens._estimators.base import TableClassifier
 from bnens.bayes._training import check_conjugate, training_batch

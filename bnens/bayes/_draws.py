@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from bnens._core.dirichlet import DirichletPosterior
-from bnens._core.encoding import Encoded
-from bnens._core.gaussian import Regression, RegressionPosterior
-from bnens._core.network import Network
-from bnens._core.priors import NormalGamma
-from bnens._core.scoring import Parameters, Scorer
-from bnens._core.threads import split_rows
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.threads import split_rows
+from bnens._core.inference.scoring import Parameters, Scorer
+from bnens._core.model.network import Network
+from bnens._core.parameters.dirichlet import DirichletPosterior
+from bnens._core.parameters.gaussian import Regression, RegressionPosterior
+from bnens._core.parameters.priors import NormalGamma
 from bnens._estimators.base import random_generator
 
 Posterior = DirichletPosterior | RegressionPosterior

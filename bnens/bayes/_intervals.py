@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnens._arguments import check_integer, check_number
-from bnens._core.encoding import Batch, Encoded
-from bnens._core.ensemble import Ensemble
-from bnens._core.forest.member import SparseNetwork
-from bnens._core.members import LogJoint, unchanged
-from bnens._core.network import Network
-from bnens._core.priors import BackOff
-from bnens._core.threads import split_rows
+from bnens._basics.arguments import check_integer, check_number
+from bnens._basics.limits import MAX_INTERVAL_DRAWS
+from bnens._basics.progress import track
+from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.threads import split_rows
+from bnens._core.learners.forest.member import SparseNetwork
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.members import LogJoint, unchanged
+from bnens._core.model.network import Network
+from bnens._core.parameters.priors import BackOff
 from bnens._estimators.access import ensemble_of
-from bnens._limits import MAX_INTERVAL_DRAWS
-from bnens._progress import track
 from bnens.bayes._draws import WORKING_CELLS, draw, generator, log_joint, split_draws
 from bnens.bayes._shared import SharedDraw
 from bnens.bayes._sparse import sparse_log_joint

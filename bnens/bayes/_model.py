@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.dirichlet import DirichletPosterior
-from bnens._core.encoding import Batch
-from bnens._core.gaussian import Regression, RegressionPosterior
-from bnens._core.network import Network
-from bnens._core.priors import NormalGamma
+from bnens._core.data.encoding import Batch
+from bnens._core.model.network import Network
+from bnens._core.parameters.dirichlet import DirichletPosterior
+from bnens._core.parameters.gaussian import Regression, RegressionPosterior
+from bnens._core.parameters.priors import NormalGamma
 from bnens._estimators.access import encode_rows, only_network
 from bnens.bayes._names import Names
 from bnens.bayes._training import check_conjugate, recount

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.gaussian import Regression, RegressionPosterior
-from bnens._core.network import Network
-from bnens._labels import Label
+from bnens._basics.labels import Label
+from bnens._core.model.network import Network
+from bnens._core.parameters.gaussian import Regression, RegressionPosterior
 from bnens.bayes._draws import Draws, Posterior
 
 _RESERVED = ("chain", "draw", "sample", "row", "joint", "concentration", "unlabeled")

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.dirichlet import DirichletPosterior
-from bnens._core.encoding import Batch
-from bnens._core.network import Network
+from bnens._core.data.encoding import Batch
+from bnens._core.model.network import Network
+from bnens._core.parameters.dirichlet import DirichletPosterior
 from bnens.bayes._compat import dataset
 from bnens.bayes._draws import draw
 from bnens.bayes._model import CONCENTRATION_SPREAD, build_model, starting_point

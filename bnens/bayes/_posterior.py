@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from bnens._arguments import check_choice, check_integer
-from bnens._core.encoding import Batch
-from bnens._core.network import Network
+from bnens._basics.arguments import check_choice, check_integer
+from bnens._basics.limits import MAX_POSTERIOR_BYTES
+from bnens._basics.progress import track
+from bnens._core.data.encoding import Batch
+from bnens._core.model.network import Network
 from bnens._estimators.access import only_network
-from bnens._limits import MAX_POSTERIOR_BYTES
-from bnens._progress import track
 from bnens.bayes._compat import inference_data
 from bnens.bayes._draws import Draws, count_parameters, draw, generator, in_runs, log_joint, split_draws, without_rows
 from bnens.bayes._model import CONCENTRATION_SPREAD, split_evidence

@@ -11,14 +11,14 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from bnens._core.counts import key_of
-from bnens._core.dirichlet import DirichletPosterior
-from bnens._core.encoding import Batch
-from bnens._core.gaussian import Regression, RegressionPosterior
-from bnens._core.network import Network
-from bnens._core.priors import NormalGamma
-from bnens._core.schema import family_cells
-from bnens._core.scoring import safe_log
+from bnens._core.counts.counts import key_of
+from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import family_cells
+from bnens._core.inference.scoring import safe_log
+from bnens._core.model.network import Network
+from bnens._core.parameters.dirichlet import DirichletPosterior
+from bnens._core.parameters.gaussian import Regression, RegressionPosterior
+from bnens._core.parameters.priors import NormalGamma
 from bnens.bayes._draws import Draws, log_gamma
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bnens._core.encoding import Batch
-from bnens._core.network import Network
-from bnens._kernel import kernel
+from bnens._basics.kernel import kernel
+from bnens._core.data.encoding import Batch
+from bnens._core.model.network import Network
 from bnens.bayes._draws import Draws, stack
 
 

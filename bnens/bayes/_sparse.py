@@ -6,12 +6,12 @@ back-off table is estimated from the rows too, so these intervals are empirical 
 
 import numpy as np
 
-from bnens._core.dirichlet import table_posterior
-from bnens._core.encoding import Encoded
-from bnens._core.network import Network
-from bnens._core.schema import family_cells
-from bnens._core.scoring import safe_log
-from bnens._core.structure import Structure
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import family_cells
+from bnens._core.inference.scoring import safe_log
+from bnens._core.model.network import Network
+from bnens._core.parameters.dirichlet import table_posterior
+from bnens._core.parameters.structure import Structure
 from bnens.bayes._draws import log_gamma
 from bnens.bayes._shared import SharedDraw
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.counting import Tally
-from bnens._core.counts import Counts, stored_keys
-from bnens._core.encoding import Batch
-from bnens._core.nested import NO_POSTERIOR
-from bnens._core.weights import evidence
+from bnens._core.counts.counting import Tally
+from bnens._core.counts.counts import Counts, stored_keys
+from bnens._core.data.encoding import Batch
+from bnens._core.data.weights import evidence
+from bnens._core.model.nested import NO_POSTERIOR
 from bnens._estimators.access import encode_rows
 from bnens.exceptions import DataError, ParameterError
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from bnens._core.encoding import Batch, Encoded
-from bnens._core.gaussian import Regression
-from bnens._core.network import Network
-from bnens._core.schema import family_cells
+from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.schema import family_cells
+from bnens._core.model.network import Network
+from bnens._core.parameters.gaussian import Regression
 from bnens.exceptions import DataError
 
 _MAX_COMPLETIONS = 200_000

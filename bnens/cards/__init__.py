@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bnens._arguments import suggestion
-from bnens._atomic import PathLike
-from bnens._limits import MAX_CARD_BYTES, MAX_NESTING
+from bnens._basics.arguments import suggestion
+from bnens._basics.atomic import PathLike
+from bnens._basics.limits import MAX_CARD_BYTES, MAX_NESTING
 from bnens.cards import _specs
 from bnens.exceptions import BnensError, CardError
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import bnens
-from bnens._arguments import suggestion
-from bnens._limits import MAX_NESTING
+from bnens._basics.arguments import suggestion
+from bnens._basics.limits import MAX_NESTING
 from bnens.exceptions import CardError
 
 PARTS = ("BackOff", "BDeu", "Dirichlet", "Discretizer", "KnownVariance", "NormalGamma", "Prior", "Structure")

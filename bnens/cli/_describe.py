@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bnens._core.columns import outline
-from bnens._core.schema import Schema
+from bnens._core.data.columns import outline
+from bnens._core.data.schema import Schema
 from bnens.cli._output import show_table
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._arguments import suggestion
-from bnens._core.network import Network
-from bnens._core.schema import Schema
+from bnens._basics.arguments import suggestion
+from bnens._core.data.schema import Schema
+from bnens._core.model.network import Network
 from bnens._estimators.access import networks_of
 from bnens._estimators.base import random_generator, seeded
 from bnens._storage.files import load

@@ -15,9 +15,9 @@ from rich.progress import Progress, TaskID
 from rich.table import Table
 from rich.text import Text
 
-from bnens._atomic import atomic_path
-from bnens._labels import printable
-from bnens._progress import Item, showing
+from bnens._basics.atomic import atomic_path
+from bnens._basics.labels import printable
+from bnens._basics.progress import Item, showing
 
 _FIGURE = re.compile(r"[-+<]?[\d.,]+(e[-+]\d+)?%?( .*\d.*)?|")
 _QUIET_SECONDS = 1.0

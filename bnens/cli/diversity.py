@@ -49,7 +49,7 @@ def _from_model(arguments: Namespace) -> tuple[Any, Any]:
 
 
 def _from_table(arguments: Namespace) -> tuple[Any, Any]:
-    from bnens._labels import plain
+    from bnens._basics.labels import plain
     from bnens._storage.archive import is_archive
     from bnens.cli._inputs import training_data
     from bnens.io._rules import AsLevels

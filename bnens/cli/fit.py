@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from bnens._arguments import listing
+    from bnens._basics.arguments import listing
     from bnens._storage.files import save
     from bnens.cli._describe import column_records, show_columns
     from bnens.cli._inputs import check_output, chosen_models

@@ -7,7 +7,7 @@ from bnens.cli._options import add_model_file, add_network
 from bnens.exceptions import ParameterError
 
 if TYPE_CHECKING:
-    from bnens._core.network import Network
+    from bnens._core.model.network import Network
 
 _STRONGEST = 15
 

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from bnens import bayes
-    from bnens._atomic import atomic_path
+    from bnens._basics.atomic import atomic_path
     from bnens.cli._inputs import check_output, chosen_network, labeled_data, saved_model, seed_of
     from bnens.cli._output import say, show_json
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._arguments import listing
-from bnens._labels import Label, as_column, factorize, plain, sorted_labels
-from bnens._limits import MAX_CLASSES
+from bnens._basics.arguments import listing
+from bnens._basics.labels import Label, as_column, factorize, plain, sorted_labels
+from bnens._basics.limits import MAX_CLASSES
 from bnens.exceptions import DataError
 
 # Rows at a time: few enough that single precision counts them exactly and the copies stay small.

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from bnens._arguments import check_integer, check_number
-from bnens._labels import as_column, class_positions, factorize, plain, sorted_labels
+from bnens._basics.arguments import check_integer, check_number
+from bnens._basics.labels import as_column, class_positions, factorize, plain, sorted_labels
 from bnens.exceptions import DataError
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._arguments import check_choice, check_integer, check_number
-from bnens._entropy import table_entropy
+from bnens._basics.arguments import check_choice, check_integer, check_number
+from bnens._basics.entropy import table_entropy
 from bnens.diversity._answers import Answers
 from bnens.exceptions import ParameterError
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bnens._arguments import check_choice
+from bnens._basics.arguments import check_choice
 from bnens.diversity._answers import Answers, mean_of_pairs, ratio
 
 _MEASURES = ("q_statistic", "correlation", "disagreement", "double_fault", "kappa")

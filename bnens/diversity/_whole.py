@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from bnens._arguments import check_number
+from bnens._basics.arguments import check_number
 from bnens.diversity._answers import Answers
 
 

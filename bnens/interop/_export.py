@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from bnens._arguments import check_choice
-from bnens._atomic import PathLike, atomic_path
+from bnens._basics.arguments import check_choice
+from bnens._basics.atomic import PathLike, atomic_path
+from bnens._basics.labels import Label
 from bnens._estimators.access import only_network
-from bnens._labels import Label
 from bnens.exceptions import ParameterError
 from bnens.interop._graph_files import as_dot, as_graphml
 from bnens.interop._graphs import to_networkx

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bnens._labels import printable
+from bnens._basics.labels import printable
 
 
 def as_graphml(graph: Any) -> str:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
-from bnens._core.counting import Tally
-from bnens._core.counts import Counts, present
-from bnens._core.encoding import Batch
-from bnens._core.fitting import all_subsets
+from bnens._basics.entropy import table_interaction
+from bnens._core.counts.counting import Tally
+from bnens._core.counts.counts import Counts, present
+from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import Reading, learn_schema
+from bnens._core.learners.fitting import all_subsets
 from bnens._core.learners.scores import arc_information, relevance
-from bnens._core.schema import Reading, learn_schema
-from bnens._entropy import table_interaction
 from bnens._estimators.access import ensemble_of
 from bnens._estimators.base import read_labeled
 from bnens.exceptions import ParameterError

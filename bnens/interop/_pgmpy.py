@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnens._arguments import listing, suggestion
-from bnens._core.columns import Column
-from bnens._core.counts import Counts, key_of
-from bnens._core.ensemble import Ensemble
-from bnens._core.network import Network
-from bnens._core.priors import Prior
-from bnens._core.schema import Schema
-from bnens._core.structure import Structure
-from bnens._core.targets import check_classes
+from bnens._basics.arguments import listing, suggestion
+from bnens._basics.labels import Label, plain
+from bnens._core.counts.counts import Counts, key_of
+from bnens._core.data.columns import Column
+from bnens._core.data.schema import Schema
+from bnens._core.data.targets import check_classes
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.network import Network
+from bnens._core.parameters.priors import Prior
+from bnens._core.parameters.structure import Structure
 from bnens._estimators.access import networks_of, only_network
 from bnens._estimators.augmented import ANBClassifier
-from bnens._labels import Label, plain
 from bnens.exceptions import StructureError
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from bnens._arguments import listing
-from bnens._core.table import Spellings
+from bnens._basics.arguments import listing
+from bnens._core.data.table import Spellings
 from bnens.io._options import Options
 from bnens.io._profile import ColumnProfile
 from bnens.io._spellings import Kind

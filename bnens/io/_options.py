@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from bnens._arguments import check_choice, check_integer, suggestion
+from bnens._basics.arguments import check_choice, check_integer, suggestion
 from bnens.exceptions import ParameterError
 
 _LISTS = ("categorical", "numeric", "missing", "not_missing")

@@ -13,8 +13,8 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
-from bnens._arguments import listing
-from bnens._atomic import PathLike
+from bnens._basics.arguments import listing
+from bnens._basics.atomic import PathLike
 from bnens.exceptions import DataError, ParameterError, ReadingWarning
 from bnens.io._formats.arff import ArffSource
 from bnens.io._formats.delimited import DelimitedSource

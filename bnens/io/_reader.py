@@ -9,12 +9,12 @@ from typing import Any, Protocol, TypeVar
 
 import pandas as pd
 
-from bnens._arguments import listing, suggestion
-from bnens._core.schema import Schema
-from bnens._core.threads import map_threads
-from bnens._labels import sorted_labels
-from bnens._limits import MAX_FRAME_CELLS
-from bnens._progress import track
+from bnens._basics.arguments import listing, suggestion
+from bnens._basics.labels import sorted_labels
+from bnens._basics.limits import MAX_FRAME_CELLS
+from bnens._basics.progress import track
+from bnens._core.data.schema import Schema
+from bnens._core.data.threads import map_threads
 from bnens.exceptions import DataError, ParameterError, ReadingWarning
 from bnens.io._options import Options
 from bnens.io._paths import Paths, match_names, open_sources

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnens._labels import Label, factorize, plain
+from bnens._basics.labels import Label, factorize, plain
 from bnens.exceptions import DataError
 from bnens.io._cells import Cells
 from bnens.io._options import Options

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnens._arguments import listing
-from bnens._limits import MAX_COLUMNS, MAX_FIELD_LENGTH
+from bnens._basics.arguments import listing
+from bnens._basics.limits import MAX_COLUMNS, MAX_FIELD_LENGTH
 from bnens.exceptions import DataError
 
 _CHUNK_ROWS = 131_072

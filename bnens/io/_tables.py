@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from bnens._core.schema import Schema
+from bnens._core.data.schema import Schema
 from bnens.io._paths import Paths
 from bnens.io._reader import Reader, notify, open_reader
 from bnens.io._source import Chunk

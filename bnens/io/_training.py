@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bnens._arguments import counted, listing
+from bnens._basics.arguments import counted, listing
 from bnens.exceptions import DataError
 from bnens.io import _rules as rules
 from bnens.io._plans import Plan

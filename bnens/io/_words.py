@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from bnens._arguments import listing
+from bnens._basics.arguments import listing
 from bnens.io._options import Options
 from bnens.io._profile import ColumnProfile
 from bnens.io._spellings import MISSING_OR_LEVEL, folded

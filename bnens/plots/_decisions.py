@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.offsetbox import AnnotationBbox, DrawingArea
 from matplotlib.patches import Circle, FancyArrow
 
-from bnens._arguments import check_integer, counted
+from bnens._basics.arguments import check_integer, counted
 from bnens._estimators.access import ensemble_of
 from bnens.exceptions import ParameterError
 from bnens.plots._style import BLUE, INK, ORANGE, axes_or_new, legend_below, name_ticks, shortened, styled, widest

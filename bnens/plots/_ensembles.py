@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bnens._arguments import check_choice
-from bnens._labels import as_column, class_positions, most_probable
+from bnens._basics.arguments import check_choice
+from bnens._basics.labels import as_column, class_positions, most_probable
 from bnens.diversity import pairwise_matrix
 from bnens.diversity._answers import Answers
 from bnens.exceptions import DataError

@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib import pyplot
 
-from bnens._atomic import PathLike, atomic_path
+from bnens._basics.atomic import PathLike, atomic_path
 from bnens.exceptions import ParameterError
 from bnens.plots._style import styled
 

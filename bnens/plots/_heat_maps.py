@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bnens._basics.labels import as_column, class_positions, factorize, plain, sorted_labels
 from bnens._estimators.access import only_network
-from bnens._labels import as_column, class_positions, factorize, plain, sorted_labels
 from bnens.exceptions import DataError, StructureError
 from bnens.plots._style import BLUES, INK, axes_or_new, name_ticks, shortened, styled, widest
 

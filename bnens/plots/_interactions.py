@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from bnens._arguments import check_integer
+from bnens._basics.arguments import check_integer
 from bnens.interop import interaction_graph
 from bnens.plots._style import BLUE, INK, ORANGE, SMALL_SIZE, drawing, legend_below, styled, widest, wrapped
 

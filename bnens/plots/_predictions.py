@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bnens._arguments import check_integer
-from bnens._core.schema import align
+from bnens._basics.arguments import check_integer
+from bnens._basics.labels import as_column, class_positions, factorize, most_probable, plain, sorted_labels
+from bnens._core.data.schema import align
 from bnens._estimators.access import ensemble_of
-from bnens._labels import as_column, class_positions, factorize, most_probable, plain, sorted_labels
 from bnens.exceptions import DataError
 from bnens.explanation import explain
 from bnens.plots._style import (

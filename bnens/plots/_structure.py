@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Polygon
 from matplotlib.path import Path
 
-from bnens._arguments import check_integer
+from bnens._basics.arguments import check_integer
 from bnens._estimators.access import networks_of
 from bnens.interop import to_networkx
 from bnens.plots._layers import Layout, Place, lay_out

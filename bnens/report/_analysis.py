@@ -10,13 +10,13 @@ import pandas as pd
 from scipy import stats
 from sklearn.base import clone
 
-from bnens._arguments import listing
-from bnens._core.schema import Schema
-from bnens._core.table import sample_rows
+from bnens._basics.arguments import listing
+from bnens._basics.labels import class_positions, label_array, most_probable, plain, sorted_labels
+from bnens._basics.progress import track
+from bnens._core.data.schema import Schema
+from bnens._core.data.table import sample_rows
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import seeded
-from bnens._labels import class_positions, label_array, most_probable, plain, sorted_labels
-from bnens._progress import track
 from bnens.evaluation import BASELINE, _scores, compare_models
 from bnens.exceptions import DataError, StructureError
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from bnens import plots
-from bnens._core.columns import outline
-from bnens._core.schema import Schema
-from bnens._labels import label_array, most_probable
+from bnens._basics.labels import label_array, most_probable
+from bnens._core.data.columns import outline
+from bnens._core.data.schema import Schema
 from bnens.cards import list_cards
 from bnens.evaluation import BASELINE
 from bnens.exceptions import StructureError

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bnens._labels import most_probable
+from bnens._basics.labels import most_probable
 from bnens.evaluation import BASELINE
 from bnens.report._analysis import Analysis
 from bnens.report._html import Html, join, paragraph, tag

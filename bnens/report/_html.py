@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from importlib import resources
 from typing import Any
 
-from bnens._labels import printable
+from bnens._basics.labels import printable
 
 _FIGURE = re.compile(r"[-+<>]?[\d.,]+%?( \(.*\))?|inf|")
 _SHOWN_ROWS = 25

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bnens import bayes, diversity, plots
-from bnens._arguments import counted
-from bnens._core.network import Network
-from bnens._labels import class_positions, most_probable
+from bnens._basics.arguments import counted
+from bnens._basics.labels import class_positions, most_probable
+from bnens._core.model.network import Network
 from bnens.exceptions import BnensError
 from bnens.interop import to_networkx
 from bnens.members import member_predictions

@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 
 import bnens
-from bnens._arguments import counted, listing
-from bnens._atomic import PathLike, atomic_path
-from bnens._core.schema import align
+from bnens._basics.arguments import counted, listing
+from bnens._basics.atomic import PathLike, atomic_path
+from bnens._basics.labels import label_array
+from bnens._basics.progress import track
+from bnens._core.data.schema import align
 from bnens._estimators.base import TableClassifier, random_generator, read_labeled
-from bnens._labels import label_array
-from bnens._progress import track
 from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
 from bnens.exceptions import ParameterError, UnseenCategoryWarning

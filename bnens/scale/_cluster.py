@@ -7,8 +7,8 @@ from functools import partial, reduce
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
-from bnens._core.threads import in_order
-from bnens._progress import track
+from bnens._basics.progress import track
+from bnens._core.data.threads import in_order
 from bnens.exceptions import ParameterError
 from bnens.io._reader import add_parts
 from bnens.io._source import Chunk, Source

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bnens._arguments import suggestion
-from bnens._labels import most_probable
+from bnens._basics.arguments import suggestion
+from bnens._basics.labels import most_probable
 from bnens.exceptions import DataError
 from bnens.scale._cluster import opaque, sum_tasks
 from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, take_survey

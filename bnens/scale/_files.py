@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from bnens._core.threads import count_threads
+from bnens._core.data.threads import count_threads
 from bnens._estimators.base import TableClassifier
 from bnens.exceptions import ParameterError
 from bnens.io._paths import Paths

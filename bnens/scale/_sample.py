@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bnens._core.sampling import class_quota, rank_in_group
-from bnens._labels import Label, factorize, plain
+from bnens._basics.labels import Label, factorize, plain
+from bnens._core.data.sampling import class_quota, rank_in_group
 from bnens.io._reader import join_frames
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_ROWS = 200_000, 20_000_000, 2_000

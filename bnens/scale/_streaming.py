@@ -8,12 +8,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
-from bnens._core.encoding import Batch
-from bnens._core.rows import MemoryRows
-from bnens._core.sampling import uniform_sample
-from bnens._core.schema import Schema, make_encoder
-from bnens._core.targets import LabeledTable
-from bnens._core.weights import Weighting
+from bnens._core.data.encoding import Batch
+from bnens._core.data.rows import MemoryRows
+from bnens._core.data.sampling import uniform_sample
+from bnens._core.data.schema import Schema, make_encoder
+from bnens._core.data.targets import LabeledTable
+from bnens._core.data.weights import Weighting
 from bnens._estimators.base import NetworkModel, warn_if_blind
 from bnens.exceptions import ParameterError
 from bnens.scale._sample import sample_size

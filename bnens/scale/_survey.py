@@ -7,14 +7,14 @@ from operator import add
 import numpy as np
 import pandas as pd
 
-from bnens._arguments import listing
-from bnens._core.columns import Column, check_levels, find_levels, is_numeric
-from bnens._core.schema import Reading, Schema, check_copies, declared_categorical, learn_columns
-from bnens._core.table import Table
-from bnens._core.targets import LabeledTable, check_classes
-from bnens._core.weights import Weighting, WeightSummary
-from bnens._labels import Label, factorize, plain
-from bnens._limits import MAX_CLASSES
+from bnens._basics.arguments import listing
+from bnens._basics.labels import Label, factorize, plain
+from bnens._basics.limits import MAX_CLASSES
+from bnens._core.data.columns import Column, check_levels, find_levels, is_numeric
+from bnens._core.data.schema import Reading, Schema, check_copies, declared_categorical, learn_columns
+from bnens._core.data.table import Table
+from bnens._core.data.targets import LabeledTable, check_classes
+from bnens._core.data.weights import Weighting, WeightSummary
 from bnens.exceptions import DataError
 from bnens.io._reader import join_levels
 from bnens.scale._sample import RowSample

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from bnens._arguments import check_choice, check_integer
-from bnens._atomic import PathLike, atomic_path
-from bnens._core.threads import count_threads
+from bnens._basics.arguments import check_choice, check_integer
+from bnens._basics.atomic import PathLike, atomic_path
+from bnens._core.data.threads import count_threads
 from bnens.exceptions import DataError, ParameterError
 from bnens.studies._setting import Results, Setting
 

@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import RepeatedStratifiedKFold
 
-from bnens._progress import track
+from bnens._basics.progress import track
 from bnens.studies._data import load_public
 
 _QUICK_ROWS = 300

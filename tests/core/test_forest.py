@@ -5,8 +5,8 @@ from pgmpy.inference import VariableElimination
 
 import bnens
 from bnens import ANBClassifier, BackOff, BayesForestClassifier, bayes, interop
-from bnens._core.forest import learner, member
-from bnens._core.forest.growth import held_out_factors
+from bnens._core.learners.forest import learner, member
+from bnens._core.learners.forest.growth import held_out_factors
 from bnens.evaluation import cross_validate
 from bnens.exceptions import StructureError, UnseenCategoryWarning
 from tests.helpers import discrete_table, mixed_table, public_data

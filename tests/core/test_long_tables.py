@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 
 import bnens
-from bnens._core.number_codes import LONG
+from bnens._core.data.number_codes import LONG
 from bnens._estimators.base import seeded
 
 N_ROWS = 2 * LONG + 37

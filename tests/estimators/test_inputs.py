@@ -30,7 +30,7 @@ def test_a_sparse_matrix_gives_the_dense_result(card):
 
 
 def test_a_sparse_matrix_is_never_dense_at_once(monkeypatch):
-    monkeypatch.setattr("bnens._core.encoding._BLOCK_CELLS", 1_000_000)
+    monkeypatch.setattr("bnens._core.data.encoding._BLOCK_CELLS", 1_000_000)
     X = sparse.random_array((40_000, 500), density=0.001, rng=0).astype(bool).astype(float)
     y = np.arange(40_000) % 2
     model = NaiveBayesClassifier().fit(X.tocsr()[:50], y[:50])  # so that no kernel is compiled below

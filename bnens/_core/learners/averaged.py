@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from bnens._arguments import listing
-from bnens._core.counts import Counts, is_gaussian, key_of, present
-from bnens._core.ensemble import Ensemble
-from bnens._core.fitting import Fitting, Scope, all_subsets
+from bnens._basics.arguments import listing
+from bnens._basics.entropy import TOLERANCE
+from bnens._basics.progress import track
+from bnens._core.counts.counts import Counts, is_gaussian, key_of, present
+from bnens._core.data.schema import Schema
+from bnens._core.learners.fitting import Fitting, Scope, all_subsets
 from bnens._core.learners.given import shaped
 from bnens._core.learners.scores import rank_features, triple_interaction
-from bnens._core.leave_one_out import held_out_outputs
-from bnens._core.members import PosteriorPool
-from bnens._core.network import Network
-from bnens._core.schema import Schema
-from bnens._core.structure import Structure
-from bnens._entropy import TOLERANCE
-from bnens._progress import track
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.leave_one_out import held_out_outputs
+from bnens._core.model.members import PosteriorPool
+from bnens._core.model.network import Network
+from bnens._core.parameters.structure import Structure
 from bnens.combiners import TRAINED, Combiner, fit_combiner
 from bnens.exceptions import DataError, ParameterError
 

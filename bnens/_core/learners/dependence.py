@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnens._core.ensemble import Ensemble
-from bnens._core.fitting import Fitting, Scope, all_subsets
+from bnens._core.data.schema import Schema
+from bnens._core.learners.fitting import Fitting, Scope, all_subsets
 from bnens._core.learners.scores import pair_information, rank_features
-from bnens._core.members import JointPool
-from bnens._core.network import check_mode
-from bnens._core.schema import Schema
-from bnens._core.structure import Structure
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.members import JointPool
+from bnens._core.model.network import check_mode
+from bnens._core.parameters.structure import Structure
 
 CRITERIA = ("loglik", "bic", "aic")
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bnens._core.ensemble import Ensemble
-from bnens._core.fitting import Fitting, Scope, all_subsets, families
+from bnens._core.data.schema import Schema
+from bnens._core.learners.fitting import Fitting, Scope, all_subsets, families
 from bnens._core.learners.scores import rank_features, relevance
-from bnens._core.network import check_arcs
-from bnens._core.schema import Schema
-from bnens._core.structure import Structure
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.network import check_arcs
+from bnens._core.parameters.structure import Structure
 
 SHAPES = ("fork", "collider", "chain")
 

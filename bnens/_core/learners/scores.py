@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
-from bnens._core.counts import Counts, is_gaussian, present
-from bnens._core.moments import Moments
-from bnens._entropy import table_interaction
-from bnens._kernel import kernel
+from bnens._basics.entropy import table_interaction
+from bnens._basics.kernel import kernel
+from bnens._core.counts.counts import Counts, is_gaussian, present
+from bnens._core.counts.moments import Moments
 
 # Scores are rounded, so that those equal but for rounding tie, and the earlier column wins.
 _DECIMALS = 12

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bnens._arguments import listing
+from bnens._basics.arguments import listing
 from bnens.exceptions import DataError
 from bnens.io._formats.text import TextFile
 from bnens.io._source import Source, check_names

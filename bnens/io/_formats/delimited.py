@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from bnens._limits import MAX_FIELD_LENGTH, MAX_LINE_LENGTH
+from bnens._basics.limits import MAX_FIELD_LENGTH, MAX_LINE_LENGTH
 from bnens.exceptions import DataError
 from bnens.io._formats.header import HEAD_ROWS, Record, read_header, usual_width
 from bnens.io._formats.text import TextFile

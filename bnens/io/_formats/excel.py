@@ -10,8 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from bnens._arguments import listing, suggestion
-from bnens._limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
+from bnens._basics.arguments import listing, suggestion
+from bnens._basics.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from bnens.exceptions import BnensError, DataError
 from bnens.io._formats.header import HEAD_ROWS, Record, read_header
 from bnens.io._options import Options

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from bnens._limits import MAX_LINE_LENGTH
+from bnens._basics.limits import MAX_LINE_LENGTH
 from bnens.exceptions import DataError
 
 _PACKINGS: dict[bytes, tuple[str, Any]] = {

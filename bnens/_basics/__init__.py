@@ -1,0 +1,1 @@
+"""What every layer uses: checks of arguments, labels, limits, progress, atomic writes and compiling."""

@@ -1,0 +1,104 @@
+"""Levels and class labels as plain Python values, in one fixed order."""
+
+import datetime
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import narwhals
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bnens._basics.arguments import listing
+from bnens.exceptions import DataError
+
+Label = str | int | float | bool
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def plain(value: Any) -> Label:
+    """A value as a built-in string, number or boolean; anything else by its text."""
+    if type(value) is str:
+        return value
+    if isinstance(value, np.datetime64 | datetime.date):  # one spelling, whatever the container or the unit
+        return str(pd.Timestamp(value))
+    if isinstance(value, np.timedelta64 | datetime.timedelta):
+        return str(pd.Timedelta(value))
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, str | int | float):
+        return value
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def sorted_labels(labels: Iterable[Label]) -> list[Label]:
+    """Numbers in order, then strings in order."""
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
+def factorize(values: Any) -> tuple[np.ndarray, list[Any]]:
+    """Codes (n_rows,), with -1 for missing, and the distinct values in order of appearance."""
+    try:
+        codes, distinct = pd.factorize(values)
+    except (TypeError, pa.ArrowException):  # cells that hold lists or dicts
+        cells = [value if pd.api.types.is_hashable(value) else str(value) for value in values]
+        codes, distinct = pd.factorize(np.fromiter(cells, dtype=object))
+    return codes, list(distinct)
+
+
+def label_array(labels: Sequence[Label]) -> np.ndarray:
+    """Labels as an array that keeps the type of each."""
+    types = {type(label) for label in labels}
+    if len(types) == 1 and types != {str}:
+        return np.array(labels)
+    return np.array(labels, dtype=object)
+
+
+def as_column(values: Any, name: str) -> Any:
+    """One column of any container as a one-dimensional NumPy or pandas array."""
+    if hasattr(values, "to_pandas"):
+        values = _foreign_column(values)
+    if isinstance(values, pd.Series | pd.Index):
+        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(getattr(values, "dtype", None), pd.ArrowDtype) and pa.types.is_decimal(values.dtype.pyarrow_dtype):
+        return values.to_numpy(dtype=object, na_value=None)
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    # As objects, a list that mixes numbers and text keeps its numbers.
+    column = np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+    if column.ndim != 1:
+        raise DataError(f"{name} should be a 1d array, one value a row, but its shape is {column.shape}.")
+    return column
+
+
+def _foreign_column(values: Any) -> Any:
+    """A Polars or Arrow column as a pandas one."""
+    series = narwhals.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, narwhals.Series):
+        # Polars' Categorical, unlike its Enum, declares nothing: its dictionary is shared between columns.
+        if series.implementation.is_polars() and series.dtype == narwhals.Categorical:
+            series = series.cast(narwhals.String)
+        values = series.to_arrow()
+    if isinstance(values, pa.Array | pa.ChunkedArray) and pa.types.is_integer(values.type) and values.null_count:
+        return pd.arrays.ArrowExtensionArray(values)  # as floats, large codes would merge
+    return values.to_pandas()
+
+
+def class_positions(labels: Any, classes: Iterable[Any]) -> np.ndarray:
+    """Where each of the labels stands among the classes."""
+    positions = {plain(label): position for position, label in enumerate(classes)}
+    codes, distinct = factorize(np.asarray(labels))
+    if (codes < 0).any() or not all(plain(label) in positions for label in distinct):
+        raise DataError(f"Every label must be one of the classes {listing(positions)}, and none may be missing.")
+    return np.array([positions[plain(label)] for label in distinct], dtype=np.int64)[codes]
+
+
+def most_probable(probabilities: np.ndarray) -> np.ndarray:
+    """The first class along the last axis that is the most probable, rounding aside."""
+    return (probabilities >= probabilities.max(axis=-1, keepdims=True) - 1e-13).argmax(axis=-1)
+
+
+def printable(value: Any) -> str:
+    """A value's text, with each control character but the newline spelled out."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value))

@@ -1,0 +1,81 @@
+"""Turning batches of encoded rows into counts."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from bnens._basics.kernel import kernel
+from bnens._basics.limits import MAX_CELLS
+from bnens._core.counts.counts import Counts, is_gaussian, key_of
+from bnens._core.counts.layout import Layout, lay_out, padded_shape, table_cells
+from bnens._core.counts.moments import Moments, measure
+from bnens._core.counts.pair_counting import PairCounter
+from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import Schema
+from bnens.exceptions import StructureError
+
+_CHUNK = 4096
+
+
+class Tally:
+    """Counts a fixed set of tables in any rows. It refuses tables that would not fit, before allocating."""
+
+    def __init__(self, schema: Schema, scopes: Iterable[Sequence[str]]) -> None:
+        keys = dict.fromkeys(key_of(schema, scope) for scope in scopes)
+        self._schema = schema
+        self._gaussian = [key for key in keys if is_gaussian(schema, key)]
+        self._discrete = [key for key in keys if not is_gaussian(schema, key)]
+        check_cells(schema, self._discrete)
+        layout = lay_out(schema, self._discrete, len(schema.classes))
+        self._pairs = PairCounter(schema, dict(zip(self._discrete, layout.offsets.tolist(), strict=False)))
+        self._layout, self._rest = layout, np.flatnonzero([key not in self._pairs.keys for key in self._discrete])
+
+    def __call__(self, batches: Iterable[Batch]) -> Counts:
+        schema, n_classes = self._schema, len(self._schema.classes)
+        flat = np.zeros(self._layout.offsets[-1])
+        moments = {key: Moments.zeros(n_classes, len(key)) for key in self._gaussian}
+        for batch in batches:
+            self._pairs.add(batch, flat)
+            _count(batch.encoded.codes, batch.labels, batch.weights, self._layout, self._rest, flat)
+            for key in moments:
+                values = batch.encoded.values[[schema._slots[name] for name in key]]
+                moments[key] += measure(values, batch.labels, batch.weights, n_classes)
+        tables = {
+            key: part.reshape(*padded_shape(schema, key), n_classes).transpose(-1, *range(len(key)))
+            for key, part in zip(self._discrete, np.split(flat, self._layout.offsets[1:]), strict=False)
+        }
+        return Counts(schema, tables, moments)
+
+
+def check_cells(schema: Schema, scopes: Sequence[Sequence[str]], advice: str = "") -> None:
+    """Refuse tables that are too large together, naming the columns of the largest."""
+    cells = [table_cells(schema, scope) for scope in scopes]
+    if sum(cells) > MAX_CELLS:
+        largest = sorted(scopes[cells.index(max(cells))], key=lambda name: -schema[name].n_states)
+        culprits = ", ".join(f"{name!r} ({schema[name].n_states:,} levels)" for name in largest[:6])
+        raise StructureError(
+            f"The model needs {sum(cells):,} table cells, past the limit of {MAX_CELLS:,}. The largest of its "
+            f"{len(scopes):,} tables joins {len(schema.classes)} classes with {culprits}. "
+            + (advice or "Drop identifier columns, merge rare levels, or choose a model with fewer parents.")
+        )
+
+
+@kernel
+def _count(
+    codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, layout: Layout, tables: np.ndarray, flat: np.ndarray
+) -> None:
+    """Add each row's weight to its cell of each of these tables. Each feature of `codes` is contiguous."""
+    offsets, starts, slots, strides = layout
+    cells = np.empty(_CHUNK, dtype=np.uint32)
+    for first in range(0, len(labels), _CHUNK):
+        chunk_labels, chunk_weights = labels[first : first + _CHUNK], weights[first : first + _CHUNK]
+        size = len(chunk_labels)
+        for table in tables:
+            for row in range(size):
+                cells[row] = offsets[table] + chunk_labels[row]
+            for variable in range(starts[table], starts[table + 1]):
+                column, stride = codes[slots[variable], first : first + size], np.uint32(strides[variable])
+                for row in range(size):
+                    cells[row] += column[row] * stride
+            for row in range(size):
+                flat[cells[row]] += chunk_weights[row]

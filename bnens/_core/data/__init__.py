@@ -1,0 +1,1 @@
+"""From raw tables to encoded rows: columns, cuts, labels, weights and the schema."""

@@ -1,0 +1,202 @@
+"""One column of a schema, and how raw values become its codes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bnens._basics.labels import Label, factorize, plain, sorted_labels
+from bnens._basics.limits import MAX_LEVELS
+from bnens._core.data.intervals import Intervals, parse_intervals
+from bnens.exceptions import DataError
+
+Kind = Literal["categorical", "binned", "gaussian"]
+
+_NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "complex"}
+_TIMES = {"datetime64", "datetime", "date"}
+_DURATIONS = {"timedelta64", "timedelta"}
+# With more distinct numbers than this, a few words among them are strays and not levels.
+FEW_NUMBERS = 20
+# Up to this many rows, looking each cell up is quicker than factorizing.
+_FEW_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Column:
+    """How a model reads one feature.
+
+    A discrete column's codes run from 0 to `n_states` - 1, and the code `n_states` hides the cell.
+
+    Attributes
+    ----------
+    name : str
+    kind : "categorical", "binned" or "gaussian"
+    levels : the values of a categorical column
+    cuts : the upper bounds of a binned column's bins, but for the last
+    missing_level : whether a missing cell is a state of its own, the last
+    is_date : whether its numbers are times, in seconds since 1970
+    """
+
+    name: str
+    kind: Kind
+    levels: tuple[Label, ...] = ()
+    cuts: tuple[float, ...] = ()
+    missing_level: bool = False
+    is_date: bool = False
+
+    @cached_property
+    def n_states(self) -> int:
+        """The number of states; zero for a Gaussian column."""
+        return (len(self.cuts) + 1 if self.kind == "binned" else len(self.levels)) + self.missing_level
+
+    @cached_property
+    def states(self) -> tuple[Label, ...]:
+        """A distinct label for each state: the levels or the bins' intervals, then "(missing)"."""
+        states = _interval_labels(_edges(self)) if self.kind == "binned" else self.levels
+        missing = "(missing)"
+        while missing in states:
+            missing = f"({missing})"
+        return (*states, missing) if self.missing_level else states
+
+    @cached_property
+    def _intervals(self) -> Intervals | None:
+        return parse_intervals(self.levels)
+
+    @cached_property
+    def _codes(self) -> dict[Label, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+
+def outline(column: Column, most: int = 6) -> str:
+    """A column's first levels or cuts, for people."""
+    if column.kind == "binned" and not column.cuts:
+        return "one bin, so not used"
+    items = _edges(column) or [str(level) for level in column.levels]
+    return ", ".join(items[:most] + ["..."] * (len(items) > most) + ["(missing)"] * column.missing_level)
+
+
+def _edges(column: Column) -> list[str]:
+    """The cuts in as few digits as tell them apart."""
+    for unit in ("D", "s", "us") if column.is_date else ():
+        times = (np.array(column.cuts) * 1e6).astype("datetime64[us]").astype(f"datetime64[{unit}]")
+        if len(set(times)) == len(times):
+            return [str(time) for time in times]
+    for digits in (6, 10, 14, 17):
+        edges = [f"{cut:.{digits}g}" for cut in column.cuts]
+        if len(set(edges)) == len(edges):
+            break
+    return edges
+
+
+def _interval_labels(edges: list[str]) -> tuple[str, ...]:
+    inner = tuple(f"({low}, {high}]" for low, high in pairwise(["-inf", *edges]))
+    return (*inner, f"({edges[-1] if edges else '-inf'}, inf)")
+
+
+def is_numeric(name: str, values: Any) -> bool:
+    """Whether a column holds numbers, times or durations, as opposed to labels."""
+    if isinstance(values, pd.Categorical):
+        return False
+    held = pd.api.types.infer_dtype(values, skipna=True)
+    if held in ("mixed", "mixed-integer"):
+        distinct = [plain(value) if np.isscalar(value) else value for value in factorize(values)[1]]
+        words = [value for value in distinct if isinstance(value, str)]
+        if words and len(distinct) - len(words) > max(FEW_NUMBERS, 5 * len(words)):
+            raise DataError(
+                f"Column {name!r} holds numbers but also the text {words[0]!r}. Replace the text with a number "
+                "or NaN, or name the column in categorical_features."
+            )
+    return held in _NUMBERS | _TIMES | _DURATIONS
+
+
+def holds_dates(values: Any) -> bool:
+    return pd.api.types.infer_dtype(values, skipna=True) in _TIMES
+
+
+def find_levels(name: str, values: Any) -> tuple[Label, ...]:
+    """A Categorical's categories in their order, or else the values that occur, sorted."""
+    if isinstance(values, pd.Categorical):
+        levels = list(dict.fromkeys(plain(level) for level in values.categories))
+    else:
+        levels = sorted_labels({plain(value) for value in factorize(values)[1]})
+    check_levels(name, len(levels))
+    return tuple(levels)
+
+
+def check_levels(name: str, n_levels: int) -> None:
+    if n_levels > MAX_LEVELS:
+        raise DataError(
+            f"Column {name!r} has {n_levels:,} levels, past the limit of {MAX_LEVELS:,}. "
+            "Drop it if it is an identifier, or merge its rare levels."
+        )
+
+
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """Floats (n_rows,) with NaN for missing. Times count in seconds since 1970, durations in seconds."""
+    if values.dtype.kind == "c":
+        raise DataError(f"Complex data not supported: column {name!r}. Split it into two real columns.")
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        numbers = np.asarray(values, dtype=np.float64)
+    else:
+        numbers = _convert(name, pd.Series(values))
+    if np.isinf(numbers).any():
+        raise DataError(f"Column {name!r} holds an infinity. Replace it with a finite number, or NaN for missing.")
+    return numbers
+
+
+def _convert(name: str, values: pd.Series) -> np.ndarray:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
+    if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM":
+        values = pa.array(values).to_pandas().set_axis(values.index)
+    held = pd.api.types.infer_dtype(values, skipna=True)
+    if held in _TIMES:
+        values = (pd.to_datetime(values, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
+    elif held in _DURATIONS:
+        values = pd.to_timedelta(values).dt.total_seconds()
+    numbers = pd.to_numeric(values, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+    if (stray := np.isnan(numbers) & values.notna().to_numpy()).any():
+        raise DataError(
+            f"Column {name!r} is numeric but holds {plain(values[stray].iloc[0])!r}. Replace that with a number "
+            "or NaN, or name the column in categorical_features when fitting."
+        )
+    return numbers
+
+
+def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]:
+    """Write the codes of `values` into `out` (n_rows,), and return the values outside the column's levels."""
+    hidden = column.n_states
+    missing = hidden - column.missing_level
+    if column.kind == "binned":
+        numbers = as_numbers(column.name, values)
+        out[:] = np.where(np.isnan(numbers), missing, np.searchsorted(column.cuts, numbers))
+        return []
+    if len(values) <= _FEW_ROWS:
+        cells = [value if type(value) is str else None for value in values]
+        if hidden not in (codes := [column._codes.get(cell, hidden) for cell in cells]):  # type: ignore[arg-type]
+            out[:] = codes
+            return []
+    if isinstance(values, pd.Categorical) and len(values.categories) <= len(values):
+        lookup = [column._codes.get(plain(value), hidden) for value in values.categories]
+        if hidden not in lookup:
+            np.take(np.array([*lookup, missing], dtype=out.dtype), values.codes, out=out, mode="wrap")
+            return []
+    positions, distinct = factorize(values)
+    labels = [plain(value) for value in distinct]
+    lookup = [column._codes.get(label, hidden) for label in labels]
+    if hidden in lookup and column._intervals is not None:
+        lookup = np.where(np.equal(lookup, hidden), column._intervals.locate(labels, hidden), lookup).tolist()
+    out[:] = np.array([*lookup, missing], dtype=out.dtype)[positions]
+    return [label for label, code in zip(labels, lookup, strict=True) if code == hidden]
+
+
+def as_categories(values: Any) -> Any:
+    """A column of strings as a Categorical with the same levels, so that each cell is hashed once."""
+    if not isinstance(values.dtype, pd.StringDtype):
+        return values
+    positions, distinct = pd.factorize(values, sort=True)
+    return pd.Categorical.from_codes(positions, distinct, validate=False)

@@ -1,0 +1,88 @@
+"""Training rows as the pipeline sees them: something over which statistics can be summed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from bnens._basics.progress import track
+from bnens._core.data.encoding import Batch, Encoded, Encoder
+from bnens._core.data.sampling import sample_keeping_rare_classes, uniform_sample
+from bnens._core.data.targets import LabeledTable
+from bnens._core.data.threads import BLOCK_ROWS, map_threads, split_rows
+from bnens._core.data.weights import Weighting, evidence, selection_weights
+
+Total = TypeVar("Total")
+
+# Rows summed by one thread. It does not depend on the number of threads, so neither does the rounding.
+_SPAN_ROWS = 8 * BLOCK_ROWS
+# Counting pairs has a cost for each batch, so its batches are longer than the blocks of prediction.
+_BLOCKS_IN_A_BATCH = 3
+
+
+class Rows(Protocol):
+    """The weights of its batches are evidence: numbers of rows."""
+
+    @property
+    def weighting(self) -> Weighting | None:
+        """How the user's weights became that evidence."""
+
+    def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
+        """The sum of `tally` over parts that together hold every row once."""
+
+    def sample(self, size: int, seed: int) -> Batch:
+        """A uniform sample of the rows, or all of them if there are no more than `size`."""
+
+    def selection_sample(self, size: int, seed: int) -> Batch:
+        """A sample for choosing structures: it keeps rare classes, and no single important row dominates it."""
+
+    def gather(self) -> Batch:
+        """Every row at once, for the models that cannot work from sums."""
+
+
+@dataclass(frozen=True)
+class MemoryRows:
+    """Rows in memory, encoded a block at a time by `encode`."""
+
+    encode: Callable[[np.ndarray | slice], Encoded]
+    labels: np.ndarray
+    weights: np.ndarray
+    n_jobs: int | None = None
+    weighting: Weighting | None = None
+    block_rows: int = BLOCK_ROWS
+
+    @classmethod
+    def of(cls, batch: Batch, n_jobs: int | None = None, weighting: Weighting | None = None) -> "MemoryRows":
+        """From a batch whose weights are evidence already."""
+        return cls(batch.encoded.take, batch.labels, batch.weights, n_jobs, weighting)
+
+    @classmethod
+    def weighted(
+        cls, encoder: Encoder, labeled: LabeledTable, weighting: Weighting | None, n_jobs: int | None = None
+    ) -> "MemoryRows":
+        """From a table with the user's own weights."""
+        weights = evidence(weighting, labeled.labels, labeled.weights)
+        return cls(encoder.encode, labeled.labels, weights, n_jobs, weighting, encoder.block_rows)
+
+    def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
+        def count(span: slice) -> Total:
+            return tally(map(self.batch, split_rows(span, _BLOCKS_IN_A_BATCH * self.block_rows)))
+
+        spans = split_rows(slice(0, len(self.labels)), _SPAN_ROWS)
+        return reduce(add, track(map_threads(count, spans, self.n_jobs), "Counting", len(spans)))
+
+    def sample(self, size: int, seed: int) -> Batch:
+        return self.batch(uniform_sample(len(self.labels), size, seed))
+
+    def selection_sample(self, size: int, seed: int) -> Batch:
+        sample = self.batch(sample_keeping_rare_classes(self.labels, size, seed))
+        return replace(sample, weights=selection_weights(self.weighting, sample.weights))
+
+    def gather(self) -> Batch:
+        return self.batch(slice(None))
+
+    def batch(self, rows: np.ndarray | slice) -> Batch:
+        return Batch(self.encode(rows), self.labels[rows], self.weights[rows])

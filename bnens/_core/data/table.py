@@ -1,0 +1,179 @@
+"""Frames, arrays and lists as one kind of table: named columns, each with its own type."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import pairwise
+from typing import Any, Literal, Self
+
+import narwhals
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bnens._basics.arguments import listing
+from bnens._basics.labels import as_column
+from bnens.exceptions import DataError
+
+# Where the names come from: a frame's headers, a frame's integer labels, or an array's positions.
+Naming = Literal["headers", "integers", "positions"]
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """How the file that a table came from wrote its cells, so that a model can read later files alike.
+
+    It travels from the reader to the schema in a frame's `attrs`.
+    """
+
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    dates: str | None = None
+    # Pairs of a column and the unit that its numbers were written with.
+    units: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, stated: Mapping[str, Any]) -> "Spellings":
+        units = tuple((str(name), str(unit)) for name, unit in stated.get("units", ()))
+        return cls(tuple(map(str, stated.get("missing", ()))), stated.get("decimal"), stated.get("dates"), units)
+
+    def attach(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if self != Spellings():
+            frame.attrs["bnens"] = asdict(self)
+        return frame
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns are one-dimensional NumPy or pandas arrays; nothing is copied. `matrix` is the row-major array, if
+    there is one, whose columns they all are.
+    """
+
+    names: tuple[str, ...]
+    columns: tuple[Any, ...]
+    naming: Naming
+    n_rows: int
+    matrix: np.ndarray | None = None
+    spellings: Spellings = field(default_factory=Spellings)
+
+    @classmethod
+    def of(cls, X: Any) -> "Table":
+        if isinstance(X, Table):
+            return X
+        if sparse.issparse(X) and X.ndim == 2:
+            table = _from_sparse(X)
+        else:
+            X = as_frame(X)
+            table = _from_frame(X) if isinstance(X, pd.DataFrame) else _from_array(X)
+        shape = (table.n_rows, len(table.names))
+        if not table.n_rows:
+            raise DataError(f"X has no rows (shape={shape}). At least one is needed.")
+        if not table.names:
+            raise DataError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+        return table
+
+    def select(self, names: Sequence[str]) -> Self:
+        """The columns of these names."""
+        by_name = dict(zip(self.names, self.columns, strict=True))
+        return replace(self, names=tuple(names), columns=tuple(by_name[name] for name in names), matrix=None)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions."""
+        columns = tuple(column.take(rows) for column in self.columns)
+        return replace(self, columns=columns, n_rows=len(rows), matrix=None)
+
+
+@dataclass(frozen=True)
+class SparseColumn:
+    """A column of a sparse matrix: the `values` of increasing `rows`, and zero elsewhere. Indexing gives an array."""
+
+    rows: np.ndarray
+    values: np.ndarray
+    n_rows: int
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __getitem__(self, wanted: np.ndarray | slice) -> np.ndarray:
+        if not isinstance(wanted, slice):
+            return self[:][wanted]
+        start, stop, step = wanted.indices(self.n_rows)
+        first, last = np.searchsorted(self.rows, [start, stop])
+        dense = np.zeros(stop - start, self.dtype)
+        dense[self.rows[first:last] - start] = self.values[first:last]
+        return dense[::step]
+
+    def take(self, wanted: np.ndarray) -> "SparseColumn":
+        dense = self[wanted]
+        rows = np.flatnonzero(dense)
+        return SparseColumn(rows, dense[rows], len(dense))
+
+
+def as_frame(X: Any) -> Any:
+    """Another library's frame, a dict of columns or a list of dicts as a pandas frame; anything else as it is."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if isinstance(X, Mapping):
+        return _frame_of_columns(X)
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        names = dict.fromkeys(name for row in X for name in row)
+        return _frame_of_columns({name: [row.get(name) for row in X] for name in names})
+    foreign = narwhals.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(foreign, narwhals.DataFrame):
+        return pd.DataFrame({name: as_column(foreign[name].to_native(), name) for name in foreign.columns}, copy=False)
+    return X.to_pandas() if hasattr(X, "to_pandas") else X
+
+
+def _frame_of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    """A dict of single values is one row."""
+    if all(np.ndim(values) == 0 and not isinstance(values, Mapping) for values in columns.values()):
+        columns = {name: [value] for name, value in columns.items()}
+    arrays = {name: as_column(values, f"Column {name!r}") for name, values in columns.items()}
+    if len(lengths := {len(values) for values in arrays.values()}) > 1:
+        raise DataError(f"The columns of X must be equally long, but they have {listing(sorted(lengths))} rows.")
+    return pd.DataFrame(arrays, copy=False)
+
+
+def _from_sparse(X: Any) -> Table:
+    matrix = sparse.csc_array(X, copy=True)
+    matrix.sum_duplicates()
+    n_rows = matrix.shape[0]
+    spans = [slice(*ends) for ends in pairwise(matrix.indptr)]
+    columns = tuple(SparseColumn(matrix.indices[span], matrix.data[span], n_rows) for span in spans)
+    return Table(_positional_names(len(columns)), columns, "positions", n_rows)
+
+
+def _positional_names(n_columns: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(n_columns))
+
+
+def _from_frame(frame: pd.DataFrame) -> Table:
+    names = tuple(str(name) for name in frame.columns)
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise DataError(f"More than one column is named {listing(repeated)}. Give each a name of its own.")
+    naming: Naming = "integers" if pd.api.types.is_integer_dtype(frame.columns) else "headers"
+    columns = tuple(as_column(column, "X") for _, column in frame.items())
+    return Table(names, columns, naming, len(frame), spellings=Spellings.of(frame.attrs.get("bnens", {})))
+
+
+def _from_array(X: Any) -> Table:
+    # As objects, a list's numbers stay numbers beside its strings.
+    array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+    if np.ma.is_masked(X):
+        array = np.where(X.mask, np.array(None), array)
+    if array.ndim == 0:
+        raise DataError(
+            f"X must be a 2D table, not a {type(X).__name__}. Give a DataFrame, an array or a list of rows."
+        )
+    if array.ndim != 2:
+        raise DataError(
+            f"X must be a 2D table with equally long rows, but its shape is {array.shape}. "
+            "Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row."
+        )
+    names = _positional_names(array.shape[1])
+    return Table(names, tuple(array.T), "positions", len(array), array if array.flags.c_contiguous else None)

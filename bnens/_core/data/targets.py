@@ -1,0 +1,130 @@
+"""Class labels and row weights, checked and paired with their table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from bnens._basics.arguments import listing
+from bnens._basics.labels import Label, as_column, factorize, plain, sorted_labels
+from bnens._basics.limits import MAX_CLASSES
+from bnens._core.data.table import Table
+from bnens._core.data.weights import Weighting
+from bnens.exceptions import DataError
+
+UNLABELED = -1
+
+
+@dataclass(frozen=True)
+class LabeledTable:
+    """A table with `labels` (n_rows,), which index `classes`, and `weights` (n_rows,)."""
+
+    table: Table
+    labels: np.ndarray
+    weights: np.ndarray
+    classes: tuple[Label, ...]
+    target: str
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        classes: Sequence[Label] | None = None,
+        unlabeled: bool = False,
+    ) -> "LabeledTable":
+        """Rows of weight zero are left out, with any class that only they have."""
+        table = Table.of(X)
+        if y is None:
+            raise DataError("A classifier requires y to be passed, but the target y is None.")
+        codes, found = factorize(as_column(y, "y"))
+        if len(codes) != table.n_rows:
+            raise DataError(f"X has {table.n_rows:,} rows but y has {len(codes):,}. They must match.")
+        weights = check_weights(sample_weight, table.n_rows)
+        target = _target_name(y, table.names)
+        kept = weights > 0
+        if not unlabeled and (absent := np.flatnonzero((codes < 0) & kept)).size:
+            raise DataError(
+                f"The target {target!r} is missing (NaN) in {absent.size:,} rows, first at position "
+                f"{absent[0]}. Drop those rows. Only fitting a SemiSupervisedClassifier can use them."
+            )
+        occurs = np.bincount(codes[kept] + 1, minlength=len(found) + 1)[1:] > 0
+        occurring = [label for label, used in zip(found, occurs, strict=True) if used]
+        known = check_classes(occurring, target) if classes is None else tuple(classes)
+        positions = {label: position for position, label in enumerate(known)}
+        if unknown := [plain(label) for label in occurring if plain(label) not in positions]:
+            raise DataError(
+                f"The target {target!r} has the labels {listing(unknown)}, which are not among the classes "
+                f"{listing(known)}. Name every class from the start."
+            )
+        lookup = np.array([*(positions.get(plain(label), 0) for label in found), UNLABELED], dtype=np.int32)
+        labeled = cls(table, lookup[codes], weights, known, target)
+        return labeled if kept.all() else labeled.take(np.flatnonzero(kept))
+
+    def weighting(self, kind: str) -> Weighting | None:
+        """What the weights mean, for the user's `weight_kind`."""
+        return Weighting.of(kind, self.labels, self.weights, len(self.classes))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions."""
+        return replace(self, table=self.table.take(rows), labels=self.labels[rows], weights=self.weights[rows])
+
+
+def check_classes(labels: Sequence[Any], target: str) -> tuple[Label, ...]:
+    """The distinct labels, sorted, if they can be the classes of a classifier."""
+    for label in labels:
+        if isinstance(label, complex | np.complexfloating):
+            raise DataError(f"Complex data not supported: the target {target!r} holds {label}.")
+        if not isinstance(label, str | int | float | np.number | np.bool_):
+            raise DataError(
+                f"Unknown label type: the target {target!r} holds {label!r}. Labels are text, whole numbers "
+                "or booleans; convert others with y.astype(str)."
+            )
+        if isinstance(label, float | np.floating) and not float(label).is_integer():
+            raise DataError(
+                f"Unknown label type: the target {target!r} is continuous (it holds {label}). "
+                "Choose a column of classes, or bin this one first."
+            )
+    classes = tuple(sorted_labels({plain(label) for label in labels}))
+    if len(classes) < 2:
+        found = f"only one class, {classes[0]!r}" if classes else "no labels"
+        raise DataError(f"The target {target!r} has {found}. A classifier needs two classes or more.")
+    if len(classes) > MAX_CLASSES:
+        raise DataError(
+            f"The target {target!r} has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}. "
+            "Choose a column of classes, or merge the rare ones."
+        )
+    return classes
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """The weights as floats (n_rows,); ones if there are none."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    try:
+        weights = np.array(np.asarray(sample_weight), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"sample_weight must hold numbers: {error}.") from error
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise DataError(f"sample_weight has shape {weights.shape}, but X has {n_rows:,} rows. They must match.")
+    if (bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
+        raise DataError(
+            f"sample_weight is {weights[bad[0]]} at position {bad[0]}. Weights must be finite and not negative."
+        )
+    if not weights.any():
+        raise DataError("Every sample weight is zero. At least one must be positive.")
+    return weights
+
+
+def _target_name(y: Any, features: Sequence[str]) -> str:
+    """The name that y carries, or "class"; never a feature's name."""
+    given = getattr(y, "name", None)
+    name = "class" if given is None or given == "" else str(given)
+    while name in features:
+        name += "_"
+    return name

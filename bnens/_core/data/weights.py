@@ -1,0 +1,188 @@
+"""What row weights mean, and how many rows of evidence each is worth.
+
+A *frequency* says that a row was seen so many times. An *importance* (a class weight, a survey weight, or a share
+that boosting passes) says how much a row matters, and adds no evidence. So importances are divided, class by class,
+by a `unit`: the weight that is worth one row. A class then has Kish's effective number of rows, and the units come
+back as factors on the class prior.
+"""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bnens._basics.arguments import check_choice
+from bnens._core.data.columns import Column
+from bnens.exceptions import WeightWarning
+
+WEIGHT_KINDS = ("auto", "frequency", "importance")
+
+# Kish's formula sees a class's heaviest rows as no heavier than the next, so that an outlier cannot empty the class.
+# These are at most this many rows, and at most a tenth of the class.
+_OUTLIERS = 4
+# When cuts or structures are chosen, no importance counts for more rows than this.
+_MOST_EVIDENCE = 3.0
+# Fewer rows than this can share a frequency by chance.
+_ROWS_OF_A_CLASS_WEIGHT = 6
+# Whole weights with a larger mean would do real harm if they were importances.
+_HARMLESS_MEAN = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class WeightSummary:
+    """The weights of each class, in figures that add. Each array has one more entry, last, for unlabeled rows.
+
+    Attributes
+    ----------
+    n_rows, total, squares : (n_classes + 1,), the number of weights, their sum, and the sum of their squares
+    least : (n_classes + 1,), the smallest weight; zero for a class with no rows
+    heaviest : (n_classes + 1, _OUTLIERS + 1), the largest weights in decreasing order, padded with zeros
+    whole : whether every weight is a whole number
+    """
+
+    n_rows: np.ndarray
+    total: np.ndarray
+    squares: np.ndarray
+    least: np.ndarray
+    heaviest: np.ndarray
+    whole: bool
+
+    @classmethod
+    def of(cls, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> "WeightSummary":
+        """For positive `weights` (n_rows,) and `labels` (n_rows,), in which -1 marks an unlabeled row."""
+        size = n_classes + 1
+        groups = (labels % size).astype(np.int16)
+        n_rows = np.bincount(groups, minlength=size)
+        least, heaviest = np.zeros(size), np.zeros((size, _OUTLIERS + 1))
+        by_group = np.split(weights[np.argsort(groups, kind="stable")], np.cumsum(n_rows)[:-1])
+        for group in np.flatnonzero(n_rows):
+            ordered = np.sort(by_group[group])
+            top = ordered[::-1][: _OUTLIERS + 1]
+            least[group], heaviest[group, : len(top)] = ordered[0], top
+        total, squares = np.bincount(groups, weights, size), np.bincount(groups, weights**2, size)
+        whole = bool((weights == np.round(weights)).all())
+        return cls(n_rows.astype(np.float64), total, squares, least, heaviest, whole)
+
+    @classmethod
+    def of_unweighted(cls, class_counts: np.ndarray) -> "WeightSummary":
+        """For rows that each weigh one."""
+        n_rows = np.append(class_counts, 0.0)
+        heaviest = (np.arange(_OUTLIERS + 1) < n_rows[:, None]).astype(np.float64)
+        return cls(n_rows, n_rows, n_rows, heaviest[:, 0], heaviest, whole=True)
+
+    def of_class(self, k: int) -> "WeightSummary":
+        """The summary of one class's rows, as if there were no other class."""
+        n_rows, total, squares, least, heaviest = (figure[[k, -1]] for figure in self.figures)
+        return WeightSummary(n_rows, total, squares, least, heaviest, self.whole)
+
+    @classmethod
+    def stack(cls, by_class: Sequence["WeightSummary"]) -> "WeightSummary":
+        """The inverse of `of_class`."""
+        figures = zip(*(summary.figures for summary in by_class), strict=True)
+        stacked = [np.array([*(part[0] for part in parts), parts[0][-1]]) for parts in figures]
+        n_rows, total, squares, least, heaviest = stacked
+        return cls(n_rows, total, squares, least, heaviest, all(summary.whole for summary in by_class))
+
+    @property
+    def figures(self) -> tuple[np.ndarray, ...]:
+        return self.n_rows, self.total, self.squares, self.least, self.heaviest
+
+    def __add__(self, other: "WeightSummary") -> "WeightSummary":
+        in_both = (self.n_rows > 0) & (other.n_rows > 0)
+        least = np.where(in_both, np.minimum(self.least, other.least), self.least + other.least)
+        heaviest = -np.sort(-np.hstack([self.heaviest, other.heaviest]), axis=1)[:, : _OUTLIERS + 1]
+        sums = self.n_rows + other.n_rows, self.total + other.total, self.squares + other.squares
+        return WeightSummary(*sums, least, heaviest, self.whole and other.whole)
+
+    def are_class_weights(self) -> bool:
+        """Whether the weights differ between classes only, in a way that frequencies would not by chance."""
+        occurs = self.n_rows > 0
+        weights, n_rows = self.least[occurs], self.n_rows[occurs]
+        if (weights != self.heaviest[occurs, 0]).any() or weights.min() == weights.max():
+            return False
+        return bool(n_rows[weights > weights.min()].sum() >= _ROWS_OF_A_CLASS_WEIGHT)
+
+    def kish_units(self) -> np.ndarray:
+        """For each class, sum(w^2) / sum(w): dividing by it leaves Kish's (sum w)^2 / sum(w^2) rows."""
+        n_outliers = np.minimum(self.n_rows // 10, _OUTLIERS).astype(np.int64)
+        ceiling = np.take_along_axis(self.heaviest, n_outliers[:, None], axis=1)
+        capped = np.minimum(self.heaviest, ceiling)
+        total = self.total - (self.heaviest - capped).sum(axis=1)
+        squares = self.squares - (self.heaviest**2 - capped**2).sum(axis=1)
+        units = np.divide(squares, total, out=np.ones_like(total), where=total > 0)
+        # The unit lies in this range but for rounding, so equal weights become exactly one.
+        return np.where(self.n_rows > 0, np.clip(units, self.least, ceiling[:, 0]), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """Some rows' weights, read as the user's `kind`, one of `WEIGHT_KINDS`."""
+
+    kind: str
+    summary: WeightSummary
+
+    @classmethod
+    def of(cls, kind: str, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> "Weighting | None":
+        """None if every row weighs one."""
+        check_choice("weight_kind", kind, WEIGHT_KINDS)
+        if (weights == 1).all():
+            return None
+        return cls(kind, WeightSummary.of(labels, weights, n_classes))
+
+    @cached_property
+    def are_frequencies(self) -> bool:
+        if self.kind == "auto":
+            return self.summary.whole and not self.summary.are_class_weights()
+        return self.kind == "frequency"
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """The weight that is worth one row: (n_classes + 1,), the last for unlabeled rows."""
+        if self.are_frequencies:
+            return np.ones_like(self.summary.total)
+        return self.summary.kish_units()
+
+    def warn_if_ambiguous(self, columns: Sequence[Column]) -> None:
+        """Whole numbers are read as frequencies. Say so where they are large, and the table is no cross-tabulation."""
+        summary = self.summary
+        mean = float((summary.total / np.maximum(summary.n_rows, 1)).max())
+        if self.kind != "auto" or not self.are_frequencies or mean <= _HARMLESS_MEAN:
+            return
+        n_rows = int(summary.n_rows.sum())
+        n_cells = (len(summary.n_rows) - 1) * math.prod(len(column.levels) for column in columns)
+        if n_rows <= n_cells <= 4 * n_rows:
+            return
+        warnings.warn(
+            f"The weights are whole numbers, so they were read as frequencies: {n_rows:,} rows stand for "
+            f"{summary.total.sum():,.0f} observations. If they are survey or class weights, that fits noise: set "
+            'weight_kind="importance". If they do count repeats, set weight_kind="frequency".',
+            WeightWarning,
+            stacklevel=4,
+        )
+
+
+def evidence(weighting: Weighting | None, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The user's `weights` (n_rows,) as numbers of rows."""
+    if weighting is None:
+        return weights
+    return weights / weighting.units[labels]
+
+
+def selection_weights(weighting: Weighting | None, evidence: np.ndarray) -> np.ndarray:
+    """The evidence by which cuts and structures are chosen, so that none is made for a single important row."""
+    if weighting is None or weighting.are_frequencies:
+        return evidence
+    return np.minimum(evidence, _MOST_EVIDENCE)
+
+
+def class_factors(weighting: Weighting | None, class_counts: np.ndarray) -> np.ndarray:
+    """(n_classes,): what turns the classes' evidence into the shares that the weights ask for. The total stays."""
+    if weighting is None:
+        return np.ones(len(class_counts))
+    units = weighting.units[:-1]
+    if len(np.unique(units[class_counts > 0])) < 2:
+        return np.ones(len(class_counts))
+    return units * class_counts.sum() / (units @ class_counts)

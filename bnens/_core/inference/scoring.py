@@ -1,0 +1,109 @@
+"""The log joint probability of rows and classes under one set of parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bnens._basics.kernel import kernel
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import Schema
+from bnens._core.inference.factors import Factors
+from bnens._core.inference.gaussian_density import GaussianDensity
+from bnens._core.inference.marginalization import Marginalizer
+from bnens._core.inference.tree_sums import TreeSums
+from bnens._core.parameters.gaussian import Regression
+from bnens._core.parameters.structure import Structure
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """A value for every parameter of a network, features in topological order.
+
+    The first axis of each array is the class. Several draws can share it, to be scored at once.
+
+    Attributes
+    ----------
+    classes : (width,)
+    tables : (width, *parents, states) for each discrete feature
+    regressions : for each Gaussian feature
+    """
+
+    classes: np.ndarray
+    tables: Mapping[str, np.ndarray]
+    regressions: Mapping[str, Regression]
+
+
+def safe_log(probabilities: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
+
+
+class Scorer:
+    def __init__(self, schema: Schema, structure: Structure, parameters: Parameters) -> None:
+        self._schema = schema
+        self._families = [structure.family(name) for name in parameters.tables]
+        self._log_classes = safe_log(parameters.classes)
+        logs = [safe_log(table) for table in parameters.tables.values()]
+        self._factors = Factors(schema, self._families, logs, len(parameters.classes))
+        parents = sorted({parent for family in self._families for parent in family[:-1]})
+        self._parent_slots = np.array([schema._slots[name] for name in parents], dtype=np.int64)
+        self._parent_sizes = np.array([schema[name].n_states for name in parents], dtype=np.int64)
+        self._gaussian = GaussianDensity(schema, structure, parameters.regressions) if parameters.regressions else None
+
+    def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
+        """log p(observed cells, class), (n_rows, width). Without `sum_out`, a hidden parent's factors drop."""
+        scores = self._factors.total(encoded.codes)
+        scores += self._log_classes
+        if sum_out and (encoded.codes.max(axis=1)[self._parent_slots] == self._parent_sizes).any():
+            self._sum_out(encoded.codes, scores)
+        if self._gaussian is not None:
+            self._gaussian.add(encoded.values, scores)
+        return scores
+
+    def _sum_out(self, codes: np.ndarray, scores: np.ndarray) -> None:
+        if self._tree is None:
+            self._marginalizer.add(codes, scores)
+        elif len(unsafe := self._tree.add(codes, scores)):
+            rest = scores[unsafe]
+            self._marginalizer.add(np.ascontiguousarray(codes[:, unsafe]), rest)
+            scores[unsafe] = rest
+
+    @cached_property
+    def _tree(self) -> TreeSums | None:
+        is_tree = all(len(family) <= 2 for family in self._families)
+        return TreeSums(self._schema, self._families, self._factors) if is_tree else None
+
+    @cached_property
+    def _marginalizer(self) -> Marginalizer:
+        return Marginalizer(self._schema, self._families, self._factors)
+
+
+def normalize(scores: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    """Turn log scores (..., n_classes) into probabilities, in place. An impossible row gets `fallback`."""
+    scores = np.ascontiguousarray(scores)
+    _softmax(scores.reshape(-1, len(fallback)), np.ascontiguousarray(fallback))
+    return scores
+
+
+def log_normalize(scores: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    """As `normalize`, but in logs, which stay exact where probabilities underflow."""
+    scores = np.where(np.isneginf(scores).all(axis=1, keepdims=True), safe_log(fallback), scores)
+    scores -= scores.max(axis=1, keepdims=True)
+    return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
+
+
+@kernel
+def _softmax(scores: np.ndarray, fallback: np.ndarray) -> None:
+    """Each row of `scores` is contiguous."""
+    width = scores.shape[1]
+    for row in range(len(scores)):
+        largest, total = -np.inf, 0.0
+        for k in range(width):
+            largest = max(largest, scores[row, k])
+        for k in range(width):
+            scores[row, k] = np.exp(scores[row, k] - largest) if largest > -np.inf else fallback[k]
+            total += scores[row, k]
+        for k in range(width):
+            scores[row, k] /= total

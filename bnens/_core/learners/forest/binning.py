@@ -1,0 +1,115 @@
+"""A member's own random cuts, chosen among the fine ones that all members share."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from bnens._basics.kernel import kernel
+from bnens._core.data.columns import Column
+from bnens._core.data.encoding import Batch
+
+_MOST_CUTS = 16
+# Beside the cuts that the class supports, a few fall anywhere. They smooth the forest, and let numbers interact.
+_EXTRA_CUTS = 1.5
+_MOST_STRATA = 40
+
+
+def random_cuts(
+    column: Column, codes: np.ndarray, strata: np.ndarray | None, sample: Batch, random: np.random.Generator
+) -> Column:
+    """The column with fewer cuts, which separate the classes within each of the `strata` of another feature."""
+    if strata is None or strata.max() >= _MOST_STRATA:
+        strata = np.zeros_like(codes)
+    n_bins = len(column.cuts) + 1
+    cumulative = _cumulative_counts(codes, n_bins, strata, sample.labels, sample.weights)
+    starts = _split(cumulative, random.random(_MOST_CUTS))
+    starts[random.integers(1, n_bins, size=1 + random.poisson(_EXTRA_CUTS))] = True
+    return replace(column, cuts=tuple(column.cuts[start - 1] for start in np.flatnonzero(starts)))
+
+
+def best_cut_surplus(column: Column, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """The bits that the best single cut gains beyond its price. Noise gains b bits about once in 2^b times."""
+    surplus = np.zeros(len(column.cuts) + 1)
+    _score_cuts(
+        _cumulative_counts(codes, len(surplus), np.zeros_like(codes), labels, weights), 0, len(surplus), surplus
+    )
+    return float(surplus.max())
+
+
+def coarse_codes(fine: Column, coarse: Column) -> np.ndarray:
+    """For each code of a binned column, its code under a subset of its cuts."""
+    bins = np.searchsorted(coarse.cuts, [*fine.cuts, np.inf])
+    return np.append(bins, np.arange(len(coarse.cuts) + 1, coarse.n_states + 1))
+
+
+@kernel
+def _cumulative_counts(
+    codes: np.ndarray, n_bins: int, strata: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """(n_strata, n_bins + 1, n_classes): the weight below each bin. Missing cells are left out."""
+    cumulative = np.zeros((int(strata.max()) + 1, n_bins + 1, labels.max() + 1))
+    for row in range(len(codes)):
+        if codes[row] < n_bins:
+            cumulative[strata[row], codes[row] + 1, labels[row]] += weights[row]
+    for stratum in range(len(cumulative)):
+        for edge in range(n_bins):
+            for k in range(cumulative.shape[2]):
+                cumulative[stratum, edge + 1, k] += cumulative[stratum, edge, k]
+    return cumulative
+
+
+@kernel
+def _span(cumulative: np.ndarray, stratum: int, first: int, stop: int) -> tuple[float, float, int]:
+    """The weight of some bins, their class entropy in bits, and the number of classes present."""
+    total, spread, present = 0.0, 0.0, 0
+    for k in range(cumulative.shape[2]):
+        count = cumulative[stratum, stop, k] - cumulative[stratum, first, k]
+        if count > 1e-9:
+            total, spread, present = total + count, spread + count * math.log2(count), present + 1
+    return total, (math.log2(total) - spread / total if present > 1 else 0.0), present
+
+
+@kernel
+def _score_cuts(cumulative: np.ndarray, first: int, stop: int, surplus: np.ndarray) -> None:
+    """For each cut between two others, the bits that it gains beyond its MDL price, summed over the strata."""
+    surplus[first + 1 : stop] = 0.0
+    for stratum in range(len(cumulative)):
+        total, entropy, present = _span(cumulative, stratum, first, stop)
+        if present < 2:
+            continue
+        codebook = present * math.log2(3.0) + math.log2(1 - 2 * 3.0**-present)
+        price = math.log2(max(total - 1, 1.0)) / len(cumulative) + codebook - present * entropy
+        for cut in range(first + 1, stop):
+            left, left_entropy, left_present = _span(cumulative, stratum, first, cut)
+            right, right_entropy, right_present = _span(cumulative, stratum, cut, stop)
+            if left > 0 and right > 0:
+                surplus[cut] += total * entropy - price
+                surplus[cut] -= (left + left_present) * left_entropy + (right + right_present) * right_entropy
+
+
+@kernel
+def _split(cumulative: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """Flags the bins that start a coarse one. Each cut is drawn with a chance that grows as its surplus squared."""
+    n_bins = cumulative.shape[1] - 1
+    starts, surplus = np.zeros(n_bins, np.bool_), np.zeros(n_bins)
+    _score_cuts(cumulative, 0, n_bins, surplus)
+    for uniform in uniforms:
+        remaining = 0.0
+        for value in surplus:
+            remaining += uniform * max(value, 0.0) ** 2
+        chosen = 0
+        for cut in range(n_bins):
+            if surplus[cut] > 0 and remaining >= 0:
+                chosen, remaining = cut, remaining - surplus[cut] ** 2
+        if chosen == 0:
+            break
+        first, stop = chosen - 1, chosen + 1
+        while first > 0 and not starts[first]:
+            first -= 1
+        while stop < n_bins and not starts[stop]:
+            stop += 1
+        starts[chosen], surplus[chosen] = True, 0.0
+        _score_cuts(cumulative, first, chosen, surplus)
+        _score_cuts(cumulative, chosen, stop, surplus)
+    return starts

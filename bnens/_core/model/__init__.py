@@ -1,0 +1,1 @@
+"""Networks, the members that pool them, and the ensemble that combines members."""

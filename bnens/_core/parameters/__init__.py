@@ -1,0 +1,1 @@
+"""Structures, priors, and the conjugate posteriors that counts give them."""
