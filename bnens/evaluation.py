@@ -22,10 +22,11 @@ from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.labels import label_array, most_probable
 from bnens._basics.progress import track
 from bnens._core.data.targets import LabeledTable
-from bnens._estimators.base import random_generator, read_labeled, seeded
+from bnens._estimators.foreign import aligned_probabilities
+from bnens._estimators.randomness import random_generator, seeded
+from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.exceptions import DataError, UnseenCategoryWarning
-from bnens.members import _aligned_probabilities
 
 __all__ = ["BASELINE", "METRICS", "Evaluation", "compare_models", "cross_validate"]
 
@@ -134,7 +135,7 @@ def _fit_predict(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnseenCategoryWarning)  # any rare level is new to some fold
         model.fit(_rows(X, train), y, **({"sample_weight": labeled.weights[train]} if weighted else {}))
-        return _aligned_probabilities(model, _rows(X, test), labeled.classes)
+        return aligned_probabilities(model, _rows(X, test), labeled.classes)
 
 
 def _scores(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, clip: float) -> dict[str, float]:

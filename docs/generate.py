@@ -15,7 +15,8 @@ NOTE = "<!-- Written by `make docs`. -->"
 
 
 def public_names() -> Iterator[tuple[str, str, Any]]:
-    for module in (bnens, *(importlib.import_module(f"bnens.{name}") for name in bnens._MODULES)):
+    modules = [importlib.import_module(f"bnens.{name}") for name in dir(bnens) if name not in bnens.__all__]
+    for module in (bnens, *modules):
         yield from ((module.__name__, name, getattr(module, name)) for name in module.__all__)
 
 

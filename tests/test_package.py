@@ -1,3 +1,4 @@
+import inspect
 import re
 import runpy
 import shlex
@@ -28,9 +29,8 @@ def test_imports_are_lazy(code, forbidden):
     assert not forbidden & set(loaded)
 
 
-def test_type_checkers_see_every_export():
-    declared = re.findall(r"import \w+ as (\w+)", (ROOT / "bnens/__init__.py").read_text())
-    assert sorted(declared) == bnens.__all__
+def test_every_export_is_a_class_a_function_or_a_module():
+    assert {name for name in dir(bnens) if not inspect.ismodule(getattr(bnens, name))} == set(bnens.__all__)
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

@@ -1,32 +1,57 @@
-"""What functions need of an argument that may be a fitted model or a Network."""
+"""What the other packages need of an estimator. They call these functions, and none of its private members."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from bnens._core.data.encoding import Batch
+from bnens._basics.types import Classifier, ColumnLike, TableLike
+from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.learning import SchemaOptions
+from bnens._core.data.prediction import apply_blocks
+from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.network import Network
-from bnens._estimators.base import TableClassifier, read_labeled
+from bnens._core.model.network import FittedNetwork
+from bnens._core.model.public import Network, fitted_network
+from bnens._core.model.state import State
+from bnens._estimators.base import ModelStore, TableClassifier, has_own_fit
+from bnens._estimators.network_model import NetworkModel
+from bnens._estimators.training import read_labeled
 from bnens.exceptions import ParameterError, StructureError
 
+# What the tools take: a fitted classifier, or one of its networks.
+Model: TypeAlias = Classifier | Network
+Estimator = TypeVar("Estimator", bound=TableClassifier)
 
-def ensemble_of(model: Any) -> Ensemble:
+
+# Fitted models
+
+
+def members_of(model: Model) -> Ensemble:
+    """The members of any of our classifiers, whether they are networks or not."""
     if isinstance(model, Network):
-        return Ensemble.single(model)
-    if isinstance(model, TableClassifier):
-        check_is_fitted(model)
-    if (ensemble := getattr(model, "_ensemble", None)) is None:
+        return Ensemble.single(fitted_network(model))
+    if not isinstance(model, TableClassifier):
+        raise ParameterError(f"This needs a model made of Bayesian networks, and this {type(model).__name__} is none.")
+    check_is_fitted(model)
+    return model._ensemble
+
+
+def ensemble_of(model: Model) -> Ensemble:
+    """As `members_of`, for a tool that needs networks."""
+    ensemble = members_of(model)
+    if not ensemble.networks:
         raise ParameterError(f"This needs a model made of Bayesian networks, and this {type(model).__name__} is none.")
     return ensemble
 
 
-def networks_of(model: Any) -> tuple[Network, ...]:
+def networks_of(model: Model) -> tuple[FittedNetwork, ...]:
     return ensemble_of(model).networks
 
 
-def only_network(model: Any) -> Network:
+def only_network(model: Model) -> FittedNetwork:
     networks = networks_of(model)
     if len(networks) > 1:
         raise StructureError(
@@ -35,7 +60,76 @@ def only_network(model: Any) -> Network:
     return networks[0]
 
 
-def encode_rows(schema: Schema, X: Any, y: Any, sample_weight: Any = None, *, unlabeled: bool = False) -> Batch:
+def count_members(model: Model) -> int:
+    return len(members_of(model).members)
+
+
+def apply_to_rows(
+    model: Model, function: Callable[[Encoded], np.ndarray], X: TableLike, shape: tuple[int, ...]
+) -> np.ndarray:
+    """The function's results, `shape` for each row, from blocks that the model's members can read."""
+    if isinstance(model, TableClassifier):
+        return model._apply(function, X, shape)
+    return apply_blocks(function, members_of(model).encoder(X), shape)
+
+
+def encode_rows(
+    schema: Schema, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None, *, unlabeled: bool = False
+) -> Batch:
     """A user's table and labels as a fitted model reads them."""
     labeled = read_labeled(X, y, sample_weight, classes=schema.classes, unlabeled=unlabeled)
     return Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)
+
+
+def selects_structure(model: TableClassifier) -> bool:
+    """Whether the training rows decide which arcs there are."""
+    return model._selects_structure()
+
+
+# Fitting
+
+
+def takes_unlabeled(model: Classifier) -> bool:
+    return isinstance(model, TableClassifier) and model._takes_unlabeled
+
+
+def can_stream(model: Classifier) -> bool:
+    """Whether `fit_rows` can fit it from sums over parts of its rows."""
+    return isinstance(model, NetworkModel) and not model._takes_unlabeled and not has_own_fit(model)
+
+
+def schema_options(model: NetworkModel) -> SchemaOptions:
+    return model._schema_options()
+
+
+def threads_of(model: TableClassifier) -> int | None:
+    return model._threads()
+
+
+def fit_rows(model: NetworkModel, schema: Schema, rows: Rows) -> None:
+    """Fit under a schema that was learned already."""
+    model._install(model._learn(schema, rows))
+
+
+def warn_if_blind(model: TableClassifier) -> None:
+    model._warn_if_blind()
+
+
+def install(model: Estimator, ensemble: Ensemble) -> Estimator:
+    """Make the model a fitted one, with members that came from elsewhere."""
+    return model._install(ensemble)
+
+
+# Saving
+
+
+def saved_arguments(model: TableClassifier) -> dict[str, Any]:
+    return model._saved_arguments()
+
+
+def fitted_state(model: TableClassifier, store: ModelStore) -> State:
+    return model._state(store)
+
+
+def restore(model: Estimator, state: State, store: ModelStore) -> Estimator:
+    return model._restore(state, store)

@@ -1,14 +1,15 @@
 """Naive Bayes, and naive Bayes with arcs that the user gives."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from bnens._basics.arguments import check_choice
 from bnens._core.data.schema import Schema, resolve_feature
-from bnens._core.learners.fitting import Learner
-from bnens._core.learners.given import SHAPES, BestTriple, GivenStructure, shaped
+from bnens._core.learners.fitting import ModelLearner
+from bnens._core.learners.shapes import SHAPES, BestTriple, GivenStructure, shaped
+from bnens._core.learners.single import Learner, SingleNetwork, resolve_structure, with_features
 from bnens._core.parameters.structure import Structure
-from bnens._estimators.base import SingleNetworkModel
+from bnens._estimators.network_model import SingleNetworkModel
 from bnens.exceptions import StructureError
 
 
@@ -59,11 +60,12 @@ class ANBClassifier(SingleNetworkModel):
 
     Parameters
     ----------
-    structure : "fork", "collider", "chain", a Structure or {child: [parents]}, default="fork"
-        The network has only the features that are named.
+    structure : "fork", "collider", "chain", a Structure, {child: [parents]} or a learner, default="fork"
+        The network has only the features that are named. A learner is a function that takes `Statistics` and returns
+        a `Structure`. A saved model keeps that structure, and not the function.
     features : list of names or indices, default=None
         For a named shape, its three features with the hub first; None takes the three most informative.
-        For your own structure, more features to add as plain children of the class, or "all".
+        For your own structure or learner, more features to add as plain children of the class, or "all".
 
     The other arguments and the attributes are those of `NaiveBayesClassifier`.
     """
@@ -94,29 +96,34 @@ class ANBClassifier(SingleNetworkModel):
         self.features = features
 
     def _learner(self, schema: Schema) -> Learner:
+        if callable(self.structure):
+            return self.structure
         if isinstance(self.structure, Structure | Mapping):
-            return GivenStructure(self._own_structure(schema))
+            own = with_features(resolve_structure(self.structure, schema, "structure"), self._extra_features(schema))
+            if not own.features:
+                raise StructureError('The structure names no feature. Name some, or pass features="all".')
+            return GivenStructure(own)
         shape = check_choice("structure", self.structure, SHAPES)
         if self.features is None:
             return BestTriple(shape)
         return GivenStructure(shaped(shape, resolve_triple(schema, self.features)))
 
-    def _selects_structure(self) -> bool:
-        return isinstance(self.structure, str) and self.features is None
+    def _model_learner(self, schema: Schema) -> ModelLearner:
+        extra = self._extra_features(schema) if callable(self.structure) else ()
+        return SingleNetwork(self._learner(schema), extra)
 
-    def _own_structure(self, schema: Schema) -> Structure:
-        given = self.structure if isinstance(self.structure, Structure) else Structure(self.structure)
-        name = {feature: resolve_feature(schema, feature, "structure") for feature in given.features}
-        if len(set(name.values())) < len(name):
-            raise StructureError("structure gives a feature both by name and by index. Use one of the two.")
-        parents = {name[child]: [name[parent] for parent in listed] for child, listed in given.parents.items()}
-        if self.features is not None:
-            everything = isinstance(self.features, str) and self.features == "all"
-            for feature in schema.features if everything else _resolve_list(schema, self.features):
-                parents.setdefault(feature, [])
-        if not parents:
-            raise StructureError('The structure names no feature. Name some, or pass features="all".')
-        return Structure(parents, classless=(name[feature] for feature in given.classless))
+    def _extra_features(self, schema: Schema) -> Sequence[str]:
+        if self.features is None:
+            return ()
+        if isinstance(self.features, str) and self.features == "all":
+            return schema.features
+        return _resolve_list(schema, self.features)
+
+    def _selects_structure(self) -> bool:
+        return callable(self.structure) or (isinstance(self.structure, str) and self.features is None)
+
+    def _saved_arguments(self) -> dict[str, Any]:
+        return {"structure": self.network_.structure} if callable(self.structure) else {}
 
 
 def _resolve_list(schema: Schema, features: Any) -> list[str]:

@@ -5,24 +5,27 @@ from typing import Any, Self
 import pandas as pd
 
 from bnens._basics.arguments import check_choice, check_integer
+from bnens._basics.types import Seed
 from bnens._core.data.schema import Schema
-from bnens._core.learners.averaged import SELECTIONS, AveragedLearner, draw_subspaces
-from bnens._core.learners.fitting import Learner
+from bnens._core.learners.averaged import SELECTIONS, AveragedLearner, Selection, draw_subspaces
+from bnens._core.learners.fitting import ModelLearner
+from bnens._core.model.combining import Rule, check_rule
 from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.augmented import resolve_triple
-from bnens._estimators.base import CountModel, NetworkEnsemble, random_generator
-from bnens.combiners import COMBINERS
+from bnens._estimators.base import StagedClassifier
+from bnens._estimators.network_model import CountModel
+from bnens._estimators.randomness import random_generator
 
 
 class AveragedModel(CountModel):
-    selection: str
+    selection: Selection
 
-    def _adopt(self, ensemble: Ensemble) -> Self:
+    def _install(self, ensemble: Ensemble) -> Self:
         self.decisions_ = pd.DataFrame(list(ensemble.decisions)).rename_axis("member")
-        return super()._adopt(ensemble)
+        return super()._install(ensemble)
 
-    def _selection(self) -> str:
-        return check_choice("selection", self.selection, SELECTIONS)
+    def _selection(self) -> Selection:
+        return self.selection if callable(self.selection) else check_choice("selection", self.selection, SELECTIONS)
 
 
 class ADEClassifier(AveragedModel):
@@ -32,7 +35,7 @@ class ADEClassifier(AveragedModel):
     ----------
     features : three names or indices, default=None
         None takes the three most informative.
-    selection : str, default="interaction"
+    selection : str or function, default="interaction"
         When to take the colliders; a tie goes to the forks.
 
         - "interaction": the features' interaction information is positive
@@ -40,6 +43,7 @@ class ADEClassifier(AveragedModel):
         - "accuracy": the colliders are more accurate on the training rows
         - "evidence": the colliders have the larger marginal likelihood
         - "fork", "collider": never, always
+        - a function of the `Statistics` and the three features' names: when it returns "collider", and not "fork"
 
     Attributes
     ----------
@@ -53,7 +57,7 @@ class ADEClassifier(AveragedModel):
         self,
         features: Any = None,
         *,
-        selection: str = "interaction",
+        selection: Selection = "interaction",
         prior: Any = 1.0,
         estimate: str = "mean",
         categorical_features: Any = "auto",
@@ -74,26 +78,27 @@ class ADEClassifier(AveragedModel):
         self.features = features
         self.selection = selection
 
-    def _learner(self, schema: Schema) -> Learner:
+    def _model_learner(self, schema: Schema) -> ModelLearner:
         candidates = schema.features if self.features is None else resolve_triple(schema, self.features)
         return AveragedLearner([candidates], self._selection(), keep_rest=False)
 
 
-class SubspaceADEClassifier(AveragedModel, NetworkEnsemble):
+class SubspaceADEClassifier(AveragedModel, StagedClassifier):
     """An ensemble of ADEs on random sets of features: irsADE, or rsADE with `selection="accuracy"`.
 
     Parameters
     ----------
     n_estimators : int, default=50
         The number of members. Their sets of features differ for as long as there are new ones.
-    selection : str, default="interaction"
+    selection : str or function, default="interaction"
         How each member chooses between forks and colliders; see `ADEClassifier`.
     subspace_size : int, default=3
         Features in a member. Above three, the three most informative have the arcs and come first in
         `decisions_`, and the rest are plain children of the class.
-    combiner : one of `combiners.COMBINERS`, default="mean"
+    combiner : one of `combiners.COMBINERS`, or a function, default="mean"
         A trained rule learns from the members' leave-one-out outputs, and is kept in `combiner_`. It needs the rows, so
-        the model then has no `partial_fit`.
+        the model then has no `partial_fit`. A function takes the members' probabilities (n_rows, n_members,
+        n_classes) and returns (n_rows, n_classes); such a model pickles, but `save` refuses it.
     random_state : int, RandomState or None, default=None
 
     The other arguments and the attributes are those of `ADEClassifier`.
@@ -103,10 +108,10 @@ class SubspaceADEClassifier(AveragedModel, NetworkEnsemble):
         self,
         n_estimators: int = 50,
         *,
-        selection: str = "interaction",
+        selection: Selection = "interaction",
         subspace_size: int = 3,
-        combiner: str = "mean",
-        random_state: Any = None,
+        combiner: Rule = "mean",
+        random_state: Seed = None,
         prior: Any = 1.0,
         estimate: str = "mean",
         categorical_features: Any = "auto",
@@ -130,16 +135,16 @@ class SubspaceADEClassifier(AveragedModel, NetworkEnsemble):
         self.combiner = combiner
         self.random_state = random_state
 
-    def _learner(self, schema: Schema) -> Learner:
+    def _model_learner(self, schema: Schema) -> ModelLearner:
         size = check_integer("subspace_size", self.subspace_size, 3)
         count = check_integer("n_estimators", self.n_estimators, 1)
         subspaces = draw_subspaces(schema.features, size, count, random_generator(self.random_state))
-        return AveragedLearner(subspaces, self._selection(), check_choice("combiner", self.combiner, COMBINERS))
+        return AveragedLearner(subspaces, self._selection(), check_rule(self.combiner))
 
-    def _resumed_learner(self) -> Learner:
+    def _resumed_learner(self) -> ModelLearner:
         subspaces = [decision["features"] for decision in self._ensemble.decisions]
-        return AveragedLearner(subspaces, self._selection(), check_choice("combiner", self.combiner, COMBINERS))
+        return AveragedLearner(subspaces, self._selection(), check_rule(self.combiner))
 
-    def _adopt(self, ensemble: Ensemble) -> Self:
+    def _install(self, ensemble: Ensemble) -> Self:
         self.combiner_ = ensemble.combiner
-        return super()._adopt(ensemble)
+        return super()._install(ensemble)

@@ -5,8 +5,9 @@ from typing import Any
 from bnens._basics.arguments import check_choice, check_integer, check_number
 from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.learners.dependence import CRITERIA, KDependenceLearner, OneDependenceLearner, TreeLearner
-from bnens._core.learners.fitting import Learner
-from bnens._estimators.base import CountModel, SingleNetworkModel
+from bnens._core.learners.fitting import ModelLearner
+from bnens._core.learners.single import Learner
+from bnens._estimators.network_model import CountModel, SingleNetworkModel
 
 
 class TANClassifier(SingleNetworkModel):
@@ -134,7 +135,7 @@ class AODEClassifier(CountModel):
         )
         self.min_support = min_support
 
-    def _learner(self, schema: Schema) -> Learner:
+    def _model_learner(self, schema: Schema) -> ModelLearner:
         return OneDependenceLearner(check_number("min_support", self.min_support, 0, closed=True))
 
     def _selects_structure(self) -> bool:

@@ -8,11 +8,14 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.data.columns import as_numbers
-from bnens._core.data.schema import CutRule, Reading, align, checked_weighting, learn_columns
+from bnens._core.data.learning import CutRule, SchemaOptions, checked_weighting, learn_columns
+from bnens._core.data.schema import align
 from bnens._core.data.table import Table
 from bnens._core.data.targets import check_weights
-from bnens._estimators.base import TableEstimator, read_labeled
+from bnens._estimators.base import TableEstimator
+from bnens._estimators.training import read_labeled
 
 
 class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRule):
@@ -38,7 +41,7 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRul
         self.n_bins = n_bins
         self.weight_kind = weight_kind
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Self:
         """Learn the cuts of X (n_rows, n_features). Only "mdl" needs the labels y (n_rows,)."""
         if self.strategy == "mdl":
             labeled = read_labeled(X, y, sample_weight, unlabeled=True)
@@ -48,7 +51,9 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRul
             weights = check_weights(sample_weight, table.n_rows)
             table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
             labels = np.zeros(table.n_rows, dtype=np.int32)
-        self._columns = learn_columns(table, labels, weights, Reading.of("auto", self, "marginalize", self.weight_kind))
+        self._columns = learn_columns(
+            table, labels, weights, SchemaOptions.of("auto", self, "marginalize", self.weight_kind)
+        )
         if self.strategy == "mdl":
             checked_weighting(labeled, self._columns, self.weight_kind)
         self._naming = table.naming
@@ -56,7 +61,7 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRul
         self._set_features(table.names, table.naming)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> Any:
         """X with its numeric columns binned, and missing cells left missing.
 
         A pandas frame gives a frame of ordered Categoricals of intervals. Anything else gives an array of bin

@@ -3,21 +3,27 @@
 from collections import Counter
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import check_integer
-from bnens._core.data.rows import Rows
-from bnens._core.data.schema import Reading, Schema
+from bnens._core.data.learning import SchemaOptions
+from bnens._core.data.rows import PartlyHeldRows, Rows
+from bnens._core.data.schema import Schema
+from bnens._core.data.targets import LabeledTable
 from bnens._core.learners.forest.learner import learn_forest
 from bnens._core.model.ensemble import Ensemble
-from bnens._estimators.base import NetworkEnsemble, random_generator
+from bnens._estimators.base import StagedClassifier
+from bnens._estimators.network_model import NetworkModel
+from bnens._estimators.randomness import random_generator
+from bnens._estimators.training import HeldOut, held_quarter
 
 # The fine cuts among which each member picks its own, and the rows that are sorted to find them.
 _FINE_BINS = 128
 _CUT_ROWS = 100_000
 
 
-class BayesForestClassifier(NetworkEnsemble):
+class BayesForestClassifier(NetworkModel, StagedClassifier):
     """The mean of many Bayesian networks that differ in structure. It takes raw tables and needs no tuning.
 
     Each member draws its own features, cuts, order and candidate parents, and keeps the factors that lower its
@@ -65,27 +71,27 @@ class BayesForestClassifier(NetworkEnsemble):
         self.random_state = random_state
         self.weight_kind = weight_kind
 
-    def _reading(self) -> Reading:
-        return Reading(
-            self.categorical_features,
-            "fine",
-            _FINE_BINS,
-            missing_level=True,
-            cut_rows=_CUT_ROWS,
-            weight_kind=self.weight_kind,
+    def _schema_options(self) -> SchemaOptions:
+        return SchemaOptions(
+            self.categorical_features, "fine", _FINE_BINS, True, cut_rows=_CUT_ROWS, weight_kind=self.weight_kind
         )
 
-    def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
+    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
         size, max_parents = (
             check_integer("n_estimators", self.n_estimators, 1),
             check_integer("max_parents", self.max_parents, 0),
         )
         seed = int(random_generator(self.random_state).randint(2**31))
         ensemble, self.feature_importances_ = learn_forest(schema, rows, size, max_parents, seed, self.n_jobs)
-        return self._adopt(ensemble)
+        return ensemble
 
-    def _adopt(self, ensemble: Ensemble) -> Self:
+    def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
+        """Leave-one-out scores chose the structures, so they are honest only on rows that had no say in that."""
+        schema, _, rows = self._prepare(labeled)
+        return self._fit_leaving_one_out(schema, PartlyHeldRows(rows, held_quarter(labeled, random)))
+
+    def _install(self, ensemble: Ensemble) -> Self:
         arcs = Counter(arc for network in ensemble.networks for arc in network.structure.arcs)
         rows = [(*arc, count / len(ensemble.members)) for arc, count in arcs.most_common()]
         self.arc_frequencies_ = pd.DataFrame(rows, columns=["parent", "child", "frequency"])
-        return super()._adopt(ensemble)
+        return super()._install(ensemble)

@@ -8,11 +8,8 @@ import numpy as np
 from bnens._basics.limits import MAX_CELLS
 from bnens._core.counts.moments import measure
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.schema import Reading, Schema
+from bnens._core.data.schema import Schema, slot_of
 from bnens.exceptions import DataError
-
-# Numbers stay numbers, and a missing level is one more indicator.
-NUMERIC_READING = Reading("auto", "gaussian", 0, missing_level=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +25,8 @@ class NumericView:
         pooled = np.zeros_like(batch.labels)
         moments = [measure(values[None], pooled, batch.weights, 1) for values in batch.encoded.values]
         center = np.array([part.mean[0, 0] for part in moments])
-        scale = np.sqrt([part.scatter[0, 0, 0] / (part.weight[0] or 1) or 1.0 for part in moments])
-        return cls(schema, center, scale)
+        variance = np.array([part.scatter[0, 0, 0] / (part.weight[0] or 1) for part in moments])
+        return cls(schema, center, np.sqrt(np.where(variance > 0, variance, 1.0)))
 
     def positions(self, features: Sequence[int]) -> np.ndarray:
         """The matrix's columns that come from these features."""
@@ -50,8 +47,8 @@ class NumericView:
             )
         parts = []
         for column in self.schema.columns:
-            slot = self.schema._slots[column.name]
-            if column.kind != "gaussian":
+            slot = slot_of(self.schema, column.name)
+            if column.is_discrete:
                 parts.append(encoded.codes[slot, :, None] == np.arange(column.n_states))
                 continue
             values = encoded.values[slot]

@@ -2,43 +2,52 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
 from bnens._basics.arguments import check_choice, check_integer, check_number
 from bnens._basics.progress import track
+from bnens._basics.types import Classifier, Seed
 from bnens._core.counts.counts import Counts
-from bnens._core.data.schema import align
+from bnens._core.data.cells import narrow_schema
+from bnens._core.data.schema import Schema
 from bnens._core.data.targets import UNLABELED, LabeledTable
 from bnens._core.data.threads import map_threads
+from bnens._core.model.combining import Rule, check_rule, is_trained, make_combiner
 from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.members import Member
 from bnens._core.model.nested import NestedMember
+from bnens._core.model.state import State, read_features, require
+from bnens._estimators.access import members_of, takes_unlabeled
 from bnens._estimators.augmented import NaiveBayesClassifier
-from bnens._estimators.base import random_generator, read_training, rule_weights, seeded, warn_if_blind
-from bnens._estimators.committee import Committee
-from bnens._estimators.feeds import Feed, NetworkFeed, Share, learn_feed
-from bnens.combiners import COMBINERS, TRAINED, Combiner, fit_combiner
-from bnens.exceptions import DataError, ParameterError, UnseenCategoryWarning
+from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier
+from bnens._estimators.member_fitting import MemberFitter, MemberSample, member_fitter, own_codes_member
+from bnens._estimators.network_model import NetworkModel
+from bnens._estimators.randomness import random_generator, seeded
+from bnens._estimators.training import HeldOut, rule_weights, stratified_folds
+from bnens.exceptions import ParameterError, UnseenCategoryWarning
 
 _FOLDS = 5
 
 
-class ResamplingEnsemble(Committee):
-    estimator: Any
+class ResamplingEnsemble(StagedClassifier):
+    """Copies of one estimator, each fitted on the rows and columns that `_draw` gives it."""
+
+    estimator: Classifier | None
     n_estimators: int
-    combiner: str
+    combiner: Rule
     n_jobs: int | None
-    random_state: Any
+    random_state: Seed
+    estimators_: list[Any]
+    estimators_features_: list[np.ndarray]
 
     @abstractmethod
-    def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
-        """One member's features, and how many times it sees each row."""
+    def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> MemberSample: ...
 
-    def _base(self) -> Any:
+    def _base(self) -> Classifier:
         if self.estimator is None:
             return NaiveBayesClassifier()
         if not hasattr(self.estimator, "get_params") or not is_classifier(self.estimator):
@@ -47,84 +56,90 @@ class ResamplingEnsemble(Committee):
 
     @property
     def _takes_unlabeled(self) -> bool:
-        return getattr(self._base(), "_takes_unlabeled", False)
+        return takes_unlabeled(self._base())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from a table X (n_rows, n_features) and its labels y (n_rows,)."""
-        self._fit(read_training(self, X, y, sample_weight))
-        if self._ensemble is not None:
-            warn_if_blind(self._ensemble)
+    def _fit(self, labeled: LabeledTable) -> Self:
+        self._fit_members(labeled, hold_out=is_trained(self.combiner))
         return self
 
-    def _fit(self, labeled: LabeledTable, *, hold_out: bool = False) -> np.ndarray | None:
-        """Returns the members' held-out outputs on the labeled rows, if asked to or if the rule needs them."""
-        trained = check_choice("combiner", self.combiner, COMBINERS) in TRAINED
-        random = random_generator(self.random_state)
+    def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
+        return cast(HeldOut, self._fit_members(labeled, hold_out=True))
+
+    def _fit_members(self, labeled: LabeledTable, *, hold_out: bool) -> HeldOut | None:
+        rule, random = check_rule(self.combiner), random_generator(self.random_state)
         size = check_integer("n_estimators", self.n_estimators, 1)
-        shares = [Share(*self._draw(labeled, random), random.randint(2**31)) for _ in range(size)]
-        feed = learn_feed(self._base(), labeled)
-        data = feed.read(labeled.table)
-
-        def fit_member(share: Share) -> Any:
-            return feed.fit(seeded(clone(self._base()), share.seed, override=True), data, labeled, share)
-
-        def held_out(share: Share) -> np.ndarray:
-            """The same member, fitted again without each fold."""
-            outputs = np.zeros((len(folds), len(labeled.classes)))
-            for fold in np.unique(folds[folds >= 0]):
-                repeats = share.repeats * (folds != fold)
-                if not _has_two_classes(labeled, repeats):
-                    repeats = (folds != fold).astype(int)
-                member = fit_member(share._replace(repeats=repeats))
-                outputs[folds == fold] = feed.proba(member, data, share.features)[folds == fold]
-            return outputs[folds >= 0]
-
-        members = list(track(map_threads(fit_member, shares, self.n_jobs), "Fitting members", size))
-        outputs, known = None, labeled.labels != UNLABELED
-        if trained or hold_out:
+        plans = [(self._draw(labeled, random), random.randint(2**31)) for _ in range(size)]
+        samples = [sample for sample, _ in plans]
+        estimators = [seeded(clone(self._base()), seed, override=True) for _, seed in plans]
+        fitter = member_fitter(self._base(), labeled)
+        fitted = map_threads(lambda i: fitter.fit(estimators[i], samples[i]), range(size), self.n_jobs)
+        members = tuple(track(fitted, "Fitting members", size))
+        held = None
+        if hold_out:
             folds = stratified_folds(labeled, _FOLDS, random)
+
+            def cross_predict(i: int) -> np.ndarray:
+                return _cross_predict(fitter, estimators[i], samples[i], labeled, folds)
+
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UnseenCategoryWarning)  # any rare level is new to some fold
-                outputs = np.stack(list(track(map_threads(held_out, shares, self.n_jobs), "Holding out", size)), axis=1)
-        combiner = fit_combiner(self.combiner, outputs, labeled.labels[known], rule_weights(self, labeled)[known])
-        self._assemble(feed, members, [share.features for share in shares], combiner)
-        return outputs
+                outputs = list(track(map_threads(cross_predict, range(size), self.n_jobs), "Holding out", size))
+            known = labeled.labels != UNLABELED
+            held = HeldOut(np.stack(outputs, axis=1), labeled.labels[known], rule_weights(self, labeled)[known])
+        combiner = make_combiner(rule) if held is None else make_combiner(rule, *held)
+        self.estimators_, self.estimators_features_ = estimators, [sample.features for sample in samples]
+        self._install(Ensemble(Counts(fitter.schema), members, combiner=combiner))
+        return held
 
-    def _assemble(self, feed: Feed, members: list[Any], features: list[np.ndarray], combiner: Combiner) -> Self:
-        self._feed, self.estimators_, self.estimators_features_, self.combiner_ = feed, members, features, combiner
-        ensemble = None
-        if isinstance(feed, NetworkFeed):
-            nested = tuple(NestedMember(member._ensemble, feed.schema) for member in members)
-            ensemble = Ensemble(Counts(feed.schema, _origin="members"), nested, combiner=combiner)
-        self._describe(feed.schema, ensemble)
-        return self
+    def _install(self, ensemble: Ensemble) -> Self:
+        self.combiner_ = ensemble.combiner
+        return super()._install(ensemble)
 
-    @property
-    def _n_members(self) -> int:
-        return len(self.estimators_)
+    def _state(self, store: ModelStore) -> State:
+        return {
+            "schema": store.write_schema(self.schema_),
+            "members": [store.write_model(member) for member in self.estimators_],
+            "features": [features.tolist() for features in self.estimators_features_],
+            "combiner": store.write_combiner(self.combiner_),
+        }
 
-    def _member_probabilities(self, X: Any, members: Sequence[int] | None) -> np.ndarray:
-        data = self._feed.read(align(X, self.schema_.features, self.schema_.naming, type(self).__name__))
+    def _restore(self, state: State, store: ModelStore) -> Self:
+        schema = store.read_schema(state["schema"])
+        self.estimators_ = [store.read_model(member) for member in state["members"]]
+        require(self.estimators_, "it has no members")
+        pairs = zip(self.estimators_, state["features"], strict=True)
+        members = tuple(_restored_member(model, schema, features) for model, features in pairs)
+        require(len({member.reads_raw_cells for member in members}) == 1, "its members are of different kinds")
+        self.estimators_features_ = [np.array(features) for features in state["features"]]
+        combiner = store.read_combiner(state["combiner"], len(members), len(schema.classes))
+        return self._install(Ensemble(Counts(schema), members, combiner=combiner))
 
-        def proba(i: int) -> np.ndarray:
-            return self._feed.proba(self.estimators_[i], data, self.estimators_features_[i])
 
-        chosen = range(len(self.estimators_)) if members is None else members
-        return np.stack(list(map_threads(proba, chosen, self.n_jobs)), axis=1)
+def _restored_member(model: TableClassifier, schema: Schema, features: list[int]) -> Member:
+    in_order = len(read_features(features, schema)) == len(model.schema_.columns) and features == sorted(set(features))
+    require(in_order and set(model.schema_.classes) <= set(schema.classes), "a member has other columns")
+    if not isinstance(model, NetworkModel):
+        return own_codes_member(model, schema, np.array(features))
+    require(model.schema_ == narrow_schema(schema, features), "a member has other columns")
+    return NestedMember(members_of(model), schema)
+
+
+def _cross_predict(
+    fitter: MemberFitter, estimator: Classifier, sample: MemberSample, labeled: LabeledTable, folds: np.ndarray
+) -> np.ndarray:
+    """One member's probabilities on the labeled rows, from the same member fitted again without each fold."""
+    outputs = np.zeros((len(folds), len(labeled.classes)))
+    for fold in np.unique(folds[folds >= 0]):
+        repeats = sample.repeats * (folds != fold)
+        if not _has_two_classes(labeled, repeats):
+            repeats = (folds != fold).astype(int)
+        member = fitter.fit(clone(estimator), MemberSample(sample.features, repeats))
+        outputs[folds == fold] = member.proba(fitter.encoded)[folds == fold]
+    return outputs[folds >= 0]
 
 
 def _has_two_classes(labeled: LabeledTable, repeats: np.ndarray) -> bool:
     return len(np.unique(labeled.labels[(repeats > 0) & (labeled.labels != UNLABELED)])) > 1
-
-
-def stratified_folds(labeled: LabeledTable, n_folds: int, random: np.random.RandomState) -> np.ndarray:
-    """Each row's fold, dealt class by class; -1 for an unlabeled row."""
-    if np.sort(np.bincount(labeled.labels[labeled.labels != UNLABELED]))[-2] < 2:
-        raise DataError("Held-out outputs need two classes of at least two rows each. Give more labeled rows.")
-    order = random.permutation(np.flatnonzero(labeled.labels != UNLABELED))
-    folds = np.full(len(labeled.labels), -1)
-    folds[order[np.argsort(labeled.labels[order], kind="stable")]] = np.arange(len(order)) % n_folds
-    return folds
 
 
 class BootstrapEnsembleClassifier(ResamplingEnsemble):
@@ -139,7 +154,7 @@ class BootstrapEnsembleClassifier(ResamplingEnsemble):
     resample : "all" or "labeled", default="all"
         With a semi-supervised estimator, "all" is the thesis's BaggingLU, and "labeled" its BaggingL, where each member
         has every unlabeled row.
-    combiner : one of `combiners.COMBINERS`, default="mean"
+    combiner : one of `combiners.COMBINERS`, or a function as in `SubspaceADEClassifier`, default="mean"
         A trained rule learns from five-fold held-out outputs, so fitting takes about five times as long.
     n_jobs : int, default=None
         Threads; -1 uses every core. The result does not depend on it.
@@ -155,13 +170,13 @@ class BootstrapEnsembleClassifier(ResamplingEnsemble):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Classifier | None = None,
         n_estimators: int = 10,
         *,
         resample: str = "all",
-        combiner: str = "mean",
+        combiner: Rule = "mean",
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
@@ -170,14 +185,14 @@ class BootstrapEnsembleClassifier(ResamplingEnsemble):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
+    def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> MemberSample:
         known, repeats = labeled.labels != UNLABELED, np.ones(len(labeled.labels), dtype=np.int32)
         groups = [known, ~known] if check_choice("resample", self.resample, ("all", "labeled")) == "all" else [known]
         while True:
             for group in (group for group in groups if group.any()):
                 repeats[group] = np.bincount(random.randint(group.sum(), size=group.sum()), minlength=group.sum())
             if _has_two_classes(labeled, repeats):
-                return np.arange(len(labeled.table.names)), repeats
+                return MemberSample(np.arange(len(labeled.table.names)), repeats)
 
 
 class SubspaceEnsembleClassifier(ResamplingEnsemble):
@@ -193,13 +208,13 @@ class SubspaceEnsembleClassifier(ResamplingEnsemble):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Classifier | None = None,
         n_estimators: int = 10,
         *,
         max_features: float = 0.5,
-        combiner: str = "mean",
+        combiner: Rule = "mean",
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
@@ -208,9 +223,10 @@ class SubspaceEnsembleClassifier(ResamplingEnsemble):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
+    def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> MemberSample:
         width, wanted = len(labeled.table.names), check_number("max_features", self.max_features, 0)
         if wanted > (width if isinstance(self.max_features, Integral) else 1):
             raise ParameterError(f"max_features={self.max_features} asks for more than the {width} feature(s) of X.")
         size = int(wanted) if isinstance(self.max_features, Integral) else max(1, int(wanted * width + 0.5))
-        return np.sort(random.choice(width, size, replace=False)), np.broadcast_to(1, labeled.labels.shape)
+        features = np.sort(random.choice(width, size, replace=False))
+        return MemberSample(features, np.broadcast_to(1, labeled.labels.shape))

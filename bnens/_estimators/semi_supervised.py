@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -11,14 +11,20 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.progress import track
+from bnens._core.counts.counts import weighting_of
 from bnens._core.data.encoding import Batch
+from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import MemoryRows, Rows
-from bnens._core.data.schema import Reading, Schema
-from bnens._core.data.targets import UNLABELED
+from bnens._core.data.schema import Schema
+from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.data.weights import evidence
 from bnens._core.learners.expectation import em_steps
+from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.ensemble import Ensemble
+from bnens._estimators.access import fit_rows, only_network, schema_options
 from bnens._estimators.augmented import NaiveBayesClassifier
-from bnens._estimators.base import NetworkModel, SingleNetworkModel
+from bnens._estimators.base import fit_table, has_own_fit
+from bnens._estimators.network_model import NetworkModel, SingleNetworkModel
 from bnens.exceptions import ParameterError
 
 
@@ -72,29 +78,47 @@ class SemiSupervisedClassifier(NetworkModel):
     def _threads(self) -> int | None:
         return self._base().n_jobs
 
-    def _reading(self) -> Reading:
-        return self._base()._reading()
+    def _schema_options(self) -> SchemaOptions:
+        return schema_options(self._base())
 
-    def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
+    def _fit(self, labeled: LabeledTable) -> Self:
+        base = self._base()
+        if not has_own_fit(base):
+            return super()._fit(labeled)
+        # A subclass's own fit gets the labeled rows, and so its schema comes from those alone.
+        fit_table(base, labeled.take(np.flatnonzero(labeled.labels != UNLABELED)))
+        start = cast(CountedNetwork, only_network(base))
+        weights = evidence(weighting_of(start.counts), labeled.labels, labeled.weights)
+        batch = Batch(start.schema.encode(labeled.table.to_pandas(keep_names=True)), labeled.labels, weights)
+        return self._install(self._run_em(start, batch))
+
+    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+        base, batch = self._base(), rows.gather()
+        labeled = batch.take(np.flatnonzero(batch.labels != UNLABELED))
+        fit_rows(base, schema, MemoryRows.of(labeled, self._threads(), rows.weighting))
+        return self._run_em(cast(CountedNetwork, only_network(base)), batch)
+
+    def _run_em(self, network: CountedNetwork, batch: Batch) -> Ensemble:
         weight = check_number("unlabeled_weight", self.unlabeled_weight, 0, closed=True)
         max_iter, tol = check_integer("max_iter", self.max_iter, 1), check_number("tol", self.tol, 0, closed=True)
-        labeled, unlabeled = _split(rows.gather(), weight)
-        network = self._base()._fit_rows(schema, MemoryRows.of(labeled, self._threads(), rows.weighting)).network_
+        labeled, unlabeled = _split(batch, weight)
         enough = tol * (labeled.weights.sum() + unlabeled.weights.sum())
         history: list[float] = []
-        for step in track(islice(em_steps(network, labeled, unlabeled), max_iter), "EM", max_iter):
-            network = step[0]
-            history.append(step[1])
+        steps = islice(em_steps(network, labeled, unlabeled), max_iter)
+        for improved, objective in track(steps, "EM", max_iter):
+            network = improved
+            history.append(objective)
             if not len(unlabeled) or (len(history) > 1 and abs(history[-1] - history[-2]) <= enough):
                 break
         else:
             warnings.warn(f"EM did not converge in {max_iter} steps. Raise max_iter or tol.", ConvergenceWarning, 3)
         self.n_iter_, self.objective_ = len(history), np.array(history)
-        return self._adopt(Ensemble.single(network))
+        return Ensemble.single(network)
 
-    def _adopt(self, ensemble: Ensemble) -> Self:
-        (self.network_,) = ensemble.networks
-        return super()._adopt(ensemble)
+    def _install(self, ensemble: Ensemble) -> Self:
+        super()._install(ensemble)
+        (self.network_,) = self.networks_
+        return self
 
 
 def _split(batch: Batch, unlabeled_weight: float) -> tuple[Batch, Batch]:

@@ -12,16 +12,11 @@ import numpy as np
 
 from bnens._basics.atomic import PathLike, atomic_path
 from bnens._basics.limits import MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
+from bnens._core.model.state import require
 from bnens.exceptions import ModelFileError
 
 NEWEST_FORMAT = 2
 _MANIFEST, _CHECKSUM = "manifest.json", "sha256"
-
-
-def require(condition: Any, problem: str) -> None:
-    """Reading turns the ValueError into a ModelFileError that names the file."""
-    if not condition:
-        raise ValueError(problem)
 
 
 class Arrays:
@@ -30,6 +25,9 @@ class Arrays:
     def __init__(self, entries: dict[str, bytes] | None = None) -> None:
         self.entries = entries or {}
         self.format = 1
+
+    def require_format(self, version: int) -> None:
+        self.format = max(self.format, version)
 
     def put(self, parts: Iterable[np.ndarray], dtype: str = "<f8") -> str:
         """Store the parts end to end, each in C order."""
@@ -49,7 +47,8 @@ class Arrays:
         sizes = [int(np.prod(part, dtype=object)) for part in shapes]
         require(shape == flat.shape == (sum(sizes),), f"{name} has the wrong size")
         require(np.isfinite(flat).all(), f"{name} is not finite")
-        return [part.reshape(wanted) for part, wanted in zip(np.split(flat, np.cumsum(sizes)), shapes, strict=False)]
+        parts = np.split(flat, np.cumsum(sizes))[:-1]
+        return [part.reshape(wanted) for part, wanted in zip(parts, shapes, strict=True)]
 
 
 def _digest(entries: dict[str, bytes]) -> bytes:
@@ -76,7 +75,8 @@ def write_archive(path: PathLike, manifest: dict[str, Any], arrays: Arrays) -> N
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
-def read_archive(path: Path, stream: io.BufferedReader) -> tuple[dict[str, Any], Arrays]:
+def read_archive(path: Path, stream: io.BufferedReader) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The manifest, and the entries that hold the arrays."""
     with zipfile.ZipFile(stream) as archive:
         require(_MANIFEST in archive.namelist(), f"it has no {_MANIFEST}")
         for size, limit in (
@@ -92,4 +92,4 @@ def read_archive(path: Path, stream: io.BufferedReader) -> tuple[dict[str, Any],
         )
     require(manifest["format"] in (1, NEWEST_FORMAT), "its format number is not known")
     require(entries.pop(_CHECKSUM, None) == _digest(entries), "its contents do not match their checksum")
-    return manifest, Arrays(entries)
+    return manifest, entries

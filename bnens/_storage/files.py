@@ -8,14 +8,23 @@ from sklearn.utils.validation import check_is_fitted
 
 import bnens
 from bnens._basics.atomic import PathLike
-from bnens._storage.archive import Arrays, read_archive, write_archive
-from bnens._storage.models import read_model, write_model
+from bnens._estimators.base import TableClassifier
+from bnens._storage.archive import read_archive, write_archive
+from bnens._storage.models import ModelFile
 from bnens.cards._specs import MODELS, describe
 from bnens.exceptions import CardError, ModelFileError
 
 
-def save(model: Any, path: PathLike) -> None:
-    """Write a fitted model to one file, atomically. The file holds data only, never code."""
+def save(model: TableClassifier, path: PathLike) -> None:
+    """Write a fitted model to one file, atomically. The file holds data only, never code.
+
+    Parameters
+    ----------
+    model : fitted classifier of bnens
+        If a function of yours chose its structures, they are saved and the function is not.
+    path : str or Path
+        By convention it ends in ".bnens".
+    """
     try:
         if type(model).__name__ not in MODELS:
             raise CardError(f"{type(model).__name__} is not one of bnens's classifiers")
@@ -25,16 +34,28 @@ def save(model: Any, path: PathLike) -> None:
         raise ModelFileError(f"This model cannot be saved: {error}. Store it with pickle instead.") from None
     except NotFittedError:
         raise ModelFileError("This model is not fitted. Call fit before saving it.") from None
-    arrays = Arrays()
-    write_archive(path, {"bnens": bnens.__version__, **write_model(model, arrays)}, arrays)
+    contents = ModelFile()
+    manifest = {"bnens": bnens.__version__, **contents.write_model(model)}
+    write_archive(path, manifest, contents)
 
 
 def load(path: PathLike) -> Any:
-    """The fitted model that `save` wrote."""
+    """Read a model that `save` wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or Path
+
+    Returns
+    -------
+    classifier
+        Fitted, and of the class that was saved.
+    """
     path = Path(path)
     with path.open("rb") as stream:
         try:
-            return read_model(*read_archive(path, stream))
+            manifest, entries = read_archive(path, stream)
+            return ModelFile(entries).read_model(manifest)
         except ModelFileError:
             raise
         except Exception as error:  # zipfile, json and NumPy each have their own ways to fail on damage

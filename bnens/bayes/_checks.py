@@ -11,11 +11,10 @@ from scipy import stats
 from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.kernel import kernel
 from bnens._basics.progress import track
-from bnens._core.model.network import Network
+from bnens._core.model.network import FittedNetwork
 from bnens._estimators.access import encode_rows, only_network
 from bnens.bayes._draws import count_parameters, draw, generator, split_draws
 from bnens.bayes._simulation import observed_cells, simulate
-from bnens.bayes._training import check_conjugate
 from bnens.exceptions import ParameterError
 
 _MAX_ROWS = 10_000
@@ -46,7 +45,7 @@ def check(
     advice : what to change, if flagged. One missing arc can flag several pairs: add the top one, and check again.
     """
     network, random = only_network(model), generator(random_state)
-    check_conjugate(network.counts)
+    network.check_posterior()
     level = check_number("level", level, 0, 1)
     draws = check_integer("draws", draws, math.ceil(1 / level))
     if draws > _MAX_DRAWS:
@@ -54,7 +53,7 @@ def check(
     batch = encode_rows(network.schema, X, y)
     if len(batch) > _MAX_ROWS:
         batch = batch.take(np.sort(random.choice(len(batch), _MAX_ROWS, replace=False)))
-    statistics, posteriors = _Statistics(network, batch.labels), network._posteriors()
+    statistics, posteriors = _Discrepancies(network, batch.labels), network.posteriors()
     values = [statistics({name: cells[None] for name, cells in observed_cells(network, batch).items()})]
     runs = split_draws(draws, max(len(batch) * len(posteriors), count_parameters(posteriors)))
     for run in track(runs, "Simulating", len(runs)):
@@ -63,13 +62,13 @@ def check(
     return _report(network, statistics.checks, np.concatenate(values), level)
 
 
-class _Statistics:
+class _Discrepancies:
     """Gaussian features are cut into quarters within each class, so that one measure of dependence serves all."""
 
-    def __init__(self, network: Network, labels: np.ndarray) -> None:
+    def __init__(self, network: FittedNetwork, labels: np.ndarray) -> None:
         schema = network.schema
         self._features = [name for name in schema.features if name in network.structure.parents]
-        self._gaussian = [name for name in self._features if schema[name].kind == "gaussian"]
+        self._gaussian = [name for name in self._features if not schema[name].is_discrete]
         self._labels, self._n_classes = labels, len(schema.classes)
         self._sizes = np.array([schema[name].n_states or _QUARTERS for name in self._features], dtype=np.int64)
         positions = range(len(self._features))
@@ -147,7 +146,7 @@ def _dependences(
 
 
 def _report(
-    network: Network, checks: list[tuple[str, tuple[str, ...]]], values: np.ndarray, level: float
+    network: FittedNetwork, checks: list[tuple[str, tuple[str, ...]]], values: np.ndarray, level: float
 ) -> pd.DataFrame:
     """Westfall and Young's adjustment. The real table is row 0, and is standardized along with the rest."""
     report = pd.DataFrame(checks, columns=["check", "features"])
@@ -164,7 +163,7 @@ def _report(
     return report.iloc[np.lexsort((report["expected"] - values[0], kinds, ~report["flagged"]))].reset_index(drop=True)
 
 
-def _advise(network: Network, kind: str, features: tuple[str, ...]) -> str:
+def _advise(network: FittedNetwork, kind: str, features: tuple[str, ...]) -> str:
     gaussian = [network.schema[name].kind == "gaussian" for name in features]
     if len(features) == 1:
         return 'not bell-shaped: transform it, or use numeric="mdl"'

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bnens._core.inference.scoring import safe_log
 from bnens._core.model.leave_one_out import held_out_weights, leave_one_out
-from bnens._estimators.access import ensemble_of
+from bnens._core.parameters.draws import safe_log
+from bnens._estimators.access import ensemble_of, selects_structure
 from bnens._estimators.base import TableClassifier
 from bnens.bayes._training import check_conjugate, training_batch
 from bnens.cards._naming import named_models
@@ -42,7 +42,7 @@ def compare(models: Mapping[str, Any] | Iterable[Any], X: Any, y: Any, sample_we
         batch = training_batch(ensemble.counts, X, y, sample_weight)
         probabilities = ensemble.pool(leave_one_out(batch), batch.encoded, held_out_weights(batch))
         pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
-        learned[name] = model._selects_structure() if isinstance(model, TableClassifier) else None
+        learned[name] = selects_structure(model) if isinstance(model, TableClassifier) else None
     if flattered := [name for name, flag in learned.items() if flag]:
         warnings.warn(
             f"{', '.join(flattered)}: a structure learned from these same rows looks better here than it is. "

@@ -1,14 +1,14 @@
 """The names of a network's parameters and their dimensions, the same in PyMC and in exact draws."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bnens._basics.labels import Label
-from bnens._core.model.network import Network
-from bnens._core.parameters.gaussian import Regression, RegressionPosterior
-from bnens.bayes._draws import Draws, Posterior
+from bnens._core.parameters.posteriors import Draws, Posterior
+from bnens.bayes._forms import Naming, form_of
 
 _RESERVED = ("chain", "draw", "sample", "row", "joint", "concentration", "unlabeled")
 # ArviZ 1 makes dimensions of these names when it summarizes or plots.
@@ -18,7 +18,7 @@ _PREFIXES = ("p", "intercept", "slope", "variance", "parent", "counts", "coeffic
 
 def _escape(text: str) -> str:
     """Matplotlib reads what is between two dollar signs as a formula, and shows an escaped one as typed."""
-    return text.replace("$", r"\$")
+    return re.sub(r"(?<!\\)\$", r"\\$", text)
 
 
 def _coordinate(labels: Sequence[Label]) -> list[Any]:
@@ -29,75 +29,52 @@ def _coordinate(labels: Sequence[Label]) -> list[Any]:
     return texts if len(set(texts)) == len(texts) else [_escape(repr(label)) for label in labels]
 
 
+def _safe_names(names: Iterable[str]) -> dict[str, str]:
+    """A name for each variable that PyMC and netCDF accept, and whose parameters' names clash with no other's."""
+    safe_names, taken = {}, set(_RESERVED)
+    for name in names:
+        # PyMC and netCDF keep slashes and double colons for groups, and a closing "__" for internals.
+        safe = _escape(name).replace("/", "_").replace("::", "_").rstrip("_") or "x"
+        while taken & (derived := {safe, *(f"{prefix}_{safe}" for prefix in _PREFIXES)}):
+            safe += "'"
+        taken |= derived
+        safe_names[name] = safe
+    return safe_names
+
+
 class Names:
-    """A variable x has the table p_x, or intercept_x, slope_x and variance_x. Dimensions are named as variables."""
+    """The parameters of one network. Dimensions are named as the variables whose states they run over.
 
-    def __init__(self, network: Network, posteriors: Mapping[str, Posterior]) -> None:
-        self.of: dict[str, str] = {}
-        taken = set(_RESERVED)
-        for name in posteriors:
-            # PyMC and netCDF keep slashes and double colons for groups, and a closing "__" for internals.
-            safe = _escape(name).replace("/", "_").replace("::", "_").rstrip("_") or "x"
-            while taken & (family := {safe, *(f"{prefix}_{safe}" for prefix in _PREFIXES)}):
-                safe += "'"
-            taken |= family
-            self.of[name] = safe
-        dim = {name: own + "_" * (own in _RESERVED_DIMENSIONS) for name, own in self.of.items()}
-        schema, target = network.schema, dim[network.target]
-        self.coords: dict[str, list[Any]] = {target: _coordinate(schema.classes)}
-        self.dims: dict[str, tuple[str, ...]] = {f"p_{self.of[network.target]}": (target,)}
-        self._posteriors = posteriors
-        for name in network.structure.features:
-            own, parents = self.of[name], [dim[parent] for parent in network.structure.parents[name]]
-            posterior = posteriors[name]
-            gaussian = isinstance(posterior, RegressionPosterior)
-            width = len(posterior.weight if isinstance(posterior, RegressionPosterior) else posterior.counts)
-            by_class = (target,) if width > 1 else ()
-            if not gaussian:
-                self.coords[dim[name]] = _coordinate(schema[name].states)
-                self.dims[f"p_{own}"] = (*by_class, *parents, dim[name])
-                continue
-            self.dims |= {f"intercept_{own}": by_class, f"variance_{own}": by_class}
-            if parents:
-                self.coords[f"parent_{own}"] = parents
-                self.dims[f"slope_{own}"] = (*by_class, f"parent_{own}")
+    Attributes
+    ----------
+    of : each variable's name in those of its parameters
+    forms : each variable's PyMC form
+    coords : the labels of each dimension
+    dims : the dimensions of each parameter
+    """
 
-    def shape(self, variable: str) -> tuple[int, ...]:
-        return tuple(len(self.coords[dim]) for dim in self.dims[variable])
-
-    def variables(self, name: str, part: Any) -> Iterator[tuple[str, Any]]:
-        """The named variables of a table or a regression."""
-        own = self.of[name]
-        if not isinstance(part, Regression):
-            yield f"p_{own}", part
-            return
-        named = zip((f"intercept_{own}", f"slope_{own}", f"variance_{own}"), part, strict=True)
-        yield from ((variable, value) for variable, value in named if variable in self.dims)
+    def __init__(self, posteriors: Mapping[str, Posterior]) -> None:
+        self.of = _safe_names(posteriors)
+        dims = {name: f"{own}_" if own in _RESERVED_DIMENSIONS else own for name, own in self.of.items()}
+        self.forms = {name: form_of(part, Naming(self.of[name], dims)) for name, part in posteriors.items()}
+        self.coords: dict[str, list[Any]] = {}
+        self.dims: dict[str, tuple[str, ...]] = {}
+        for form in self.forms.values():
+            self.coords |= {dim: _coordinate(labels) for dim, labels in form.coordinates().items()}
+            self.dims |= form.dimensions()
 
     def to_dataset(self, draws: Draws, chains: int) -> Any:
-        arrays = {
-            variable: (self.dims[variable], value.reshape(len(value), *self.shape(variable)))
-            for name, part in draws.items()
-            for variable, value in self.variables(name, part)
-        }
+        arrays = {}
+        for name, conditional in draws.items():
+            for parameter, value in self.forms[name].named(conditional):
+                dims = self.dims[parameter]
+                arrays[parameter] = (dims, value.reshape(len(value), *(len(self.coords[dim]) for dim in dims)))
         return by_chain(arrays, chains, self.coords)
 
     def from_dataset(self, dataset: Any) -> Draws:
-        size = dataset.sizes["chain"] * dataset.sizes["draw"]
-
-        def values(variable: str, *shape: int) -> np.ndarray:
-            return dataset[variable].to_numpy().reshape(size, *shape) if all(shape) else np.empty((size, *shape))
-
-        draws: dict[str, Any] = {}
-        for name, posterior in self._posteriors.items():
-            own = self.of[name]
-            if isinstance(posterior, RegressionPosterior):
-                width = len(posterior.weight)
-                slopes = values(f"slope_{own}", width, len(posterior.center) - 1)
-                draws[name] = Regression(values(f"intercept_{own}", width), slopes, values(f"variance_{own}", width))
-            else:
-                draws[name] = values(f"p_{own}", *posterior.counts.shape)
-        return draws
+        values = {parameter: dataset[parameter].to_numpy() for parameter in self.dims}
+        n_draws = dataset.sizes["chain"] * dataset.sizes["draw"]
+        return {name: form.from_named(values, n_draws) for name, form in self.forms.items()}
 
 
 def by_chain(arrays: Mapping[str, tuple[tuple[str, ...], np.ndarray]], chains: int, coords: Mapping[str, Any]) -> Any:

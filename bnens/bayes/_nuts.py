@@ -2,12 +2,13 @@
 
 import sys
 import warnings
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
 from bnens._core.data.encoding import Batch
-from bnens._core.model.network import Network
+from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.dirichlet import DirichletPosterior
 from bnens.bayes._compat import dataset
 from bnens.bayes._draws import draw
@@ -19,21 +20,17 @@ _WORST_R_HAT = 1.05
 
 
 def run_nuts(
-    network: Network,
-    start: Network,
+    network: FittedNetwork,
+    start: FittedNetwork,
     unlabeled: Batch | None,
     hierarchical: bool,
     random: np.random.Generator,
     options: dict[str, Any],
 ) -> tuple[Any, Any]:
     """The posterior and the sampler's statistics, as Datasets. Chains begin at `start`'s estimates."""
-    posteriors = network._posteriors()
-    names = Names(network, posteriors)
-    tables = {
-        name: part
-        for name, part in posteriors.items()
-        if name != network.target and isinstance(part, DirichletPosterior)
-    }
+    posteriors = network.posteriors()
+    names = Names(posteriors)
+    tables = feature_tables(network)
     if hierarchical and not tables:
         raise ParameterError(
             "hierarchical=True learns the concentration of discrete tables, and this network has none."
@@ -41,13 +38,25 @@ def run_nuts(
     if hierarchical and unlabeled is None:
         sampled, statistics = _sample(_collapsed_model(list(tables.values())), {}, random, options)
         factor = sampled["concentration"].to_numpy().ravel()
-        for name, table in tables.items():
-            posteriors[name] = table._replace(alpha=np.multiply.outer(factor, table.alpha))
+        posteriors |= {name: with_concentrations(table, factor) for name, table in tables.items()}
         posterior = names.to_dataset(draw(posteriors, len(factor), random), sampled.sizes["chain"])
         return posterior.assign(concentration=sampled["concentration"]), statistics
     model = build_model(network, unlabeled, hierarchical)
     sampled, statistics = _sample(model, starting_point(start), random, options)
-    return sampled[[*names.dims, *["concentration"] * hierarchical]], statistics
+    kept = [*names.dims, "concentration"] if hierarchical else list(names.dims)
+    return sampled[kept], statistics
+
+
+def feature_tables(network: FittedNetwork) -> dict[str, DirichletPosterior]:
+    """The posteriors to which a learned concentration applies."""
+    posteriors = network.posteriors()
+    discrete = (name for name in network.structure.features if network.schema[name].is_discrete)
+    return {name: cast(DirichletPosterior, posteriors[name]) for name in discrete}
+
+
+def with_concentrations(table: DirichletPosterior, factors: np.ndarray) -> DirichletPosterior:
+    """For one draw under each of the `factors` on its pseudo-counts."""
+    return replace(table, alpha=np.multiply.outer(factors, table.alpha))
 
 
 def _collapsed_model(tables: list[DirichletPosterior]) -> Any:

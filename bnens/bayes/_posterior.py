@@ -9,13 +9,14 @@ from bnens._basics.arguments import check_choice, check_integer
 from bnens._basics.limits import MAX_POSTERIOR_BYTES
 from bnens._basics.progress import track
 from bnens._core.data.encoding import Batch
-from bnens._core.model.network import Network
+from bnens._core.model.network import FittedNetwork
+from bnens._core.parameters.posteriors import Draws
 from bnens._estimators.access import only_network
 from bnens.bayes._compat import inference_data
-from bnens.bayes._draws import Draws, count_parameters, draw, generator, in_runs, log_joint, split_draws, without_rows
+from bnens.bayes._draws import count_parameters, draw, generator, in_runs, split_draws
 from bnens.bayes._model import CONCENTRATION_SPREAD, split_evidence
 from bnens.bayes._names import Names, by_chain
-from bnens.bayes._nuts import run_nuts
+from bnens.bayes._nuts import feature_tables, run_nuts, with_concentrations
 from bnens.bayes._simulation import observed_cells, simulate
 from bnens.exceptions import ParameterError
 
@@ -50,18 +51,11 @@ def sample_posterior(
     check_choice("method", method, ("exact", "nuts"))
     draws, chains = check_integer("draws", draws, 1), check_integer("chains", chains, 1)
     network, batch, unlabeled = split_evidence(model, X, y)
-    if method == "exact" and (unlabeled is not None or hierarchical or nuts_options):
-        reason = (
-            "Unlabeled rows"
-            if unlabeled is not None
-            else "hierarchical=True"
-            if hierarchical
-            else ", ".join(nuts_options)
-        )
-        raise ParameterError(f'{reason}: this needs method="nuts", as exact draws have no closed form or use for it.')
-    posteriors, random = network._posteriors(), generator(random_state)
+    if method == "exact":
+        _check_exact(unlabeled is not None, hierarchical, list(nuts_options))
+    posteriors, random = network.posteriors(), generator(random_state)
     _check_size(count_parameters(posteriors), len(posteriors), 0 if batch is None else len(batch), draws, chains)
-    names = Names(network, posteriors)
+    names = Names(posteriors)
     if method == "exact":
         groups = {"posterior": names.to_dataset(draw(posteriors, draws * chains, random), chains)}
     else:
@@ -75,6 +69,18 @@ def sample_posterior(
     return inference_data(groups)
 
 
+def _check_exact(has_unlabeled: bool, hierarchical: bool, nuts_options: list[str]) -> None:
+    if has_unlabeled:
+        reason = "Unlabeled rows"
+    elif hierarchical:
+        reason = "hierarchical=True"
+    elif nuts_options:
+        reason = ", ".join(nuts_options)
+    else:
+        return
+    raise ParameterError(f'{reason}: this needs method="nuts", as exact draws have no closed form or use for it.')
+
+
 def _check_size(n_parameters: int, n_variables: int, n_rows: int, draws: int, chains: int) -> None:
     size = draws * (chains + (n_rows > 0)) * (8 * n_parameters + n_rows * 8 * (1 + n_variables))
     if size > MAX_POSTERIOR_BYTES:
@@ -86,17 +92,17 @@ def _check_size(n_parameters: int, n_variables: int, n_rows: int, draws: int, ch
         )
 
 
-def _draw_prior(network: Network, size: int, hierarchical: bool, random: np.random.Generator) -> Draws:
-    priors: dict[str, Any] = {name: without_rows(part) for name, part in network._posteriors().items()}
+def _draw_prior(network: FittedNetwork, size: int, hierarchical: bool, random: np.random.Generator) -> Draws:
+    priors = {name: posterior.without_rows() for name, posterior in network.posteriors().items()}
     if hierarchical:
         factor = random.lognormal(0, CONCENTRATION_SPREAD, size)
-        for name in network._parameters.tables:
-            priors[name] = priors[name]._replace(alpha=np.multiply.outer(factor, priors[name].alpha))
+        for name, table in feature_tables(network).items():
+            priors[name] = with_concentrations(table.without_rows(), factor)
     return draw(priors, size, random)
 
 
 def _row_groups(
-    network: Network,
+    network: FittedNetwork,
     names: Names,
     batch: Batch,
     prior: Draws,
@@ -108,10 +114,7 @@ def _row_groups(
 
     # A row with neither a label nor a cell has a constant likelihood, which ArviZ's loo refuses.
     seen = observed_cells(network, batch)
-    has_cell = [
-        np.isfinite(seen[name]) & (seen[name] != (network.schema[name].n_states or np.inf))
-        for name in network.structure.features
-    ]
+    has_cell = [~network.schema[name].is_hidden(seen[name]) for name in network.structure.features]
     rows = np.flatnonzero((batch.labels >= 0) | np.any(has_cell, axis=0))
     batch, coords = batch.take(rows), {"row": rows}
     observed = {names.of[name]: ("row", _signed(cells[rows])) for name, cells in seen.items()}
@@ -132,12 +135,12 @@ def _signed(cells: np.ndarray) -> np.ndarray:
     return cells if cells.dtype.kind == "f" else cells.astype(np.int32)
 
 
-def _log_likelihood(network: Network, draws: Draws, batch: Batch) -> np.ndarray:
+def _log_likelihood(network: FittedNetwork, draws: Draws, batch: Batch) -> np.ndarray:
     """log p(x, y), or log p(x) without a label: (n_draws, n_rows)."""
-    n_draws, n_classes = draws[network.target].shape
+    n_draws, n_classes = np.shape(draws[network.target])
     result, unlabeled, cells = np.empty((n_draws, len(batch))), batch.labels < 0, len(batch) * n_classes
     for run, part in track(in_runs(draws, n_draws, cells), "Scoring draws", len(split_draws(n_draws, cells))):
-        joint = log_joint(network, part, batch.encoded)
+        joint = network.log_joint_under(part, batch.encoded)
         result[run] = joint[np.arange(len(batch)), :, batch.labels].T
         result[run, unlabeled] = logsumexp(joint[unlabeled], axis=2).T
     return result

@@ -3,29 +3,30 @@
 import numpy as np
 
 from bnens._basics.kernel import kernel
+from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Batch
-from bnens._core.model.network import Network
-from bnens.bayes._draws import Draws, stack
+from bnens._core.model.network import FittedNetwork
+from bnens._core.parameters.posteriors import Draws, Parameters
 
 
-def observed_cells(network: Network, batch: Batch) -> dict[str, np.ndarray]:
+def observed_cells(network: FittedNetwork, batch: Batch) -> dict[str, np.ndarray]:
     """The codes or values (n_rows,) of the target and each feature. A missing label is coded as a hidden cell is."""
     schema = network.schema
     cells = {network.target: np.where(batch.labels < 0, len(schema.classes), batch.labels)}
     for name in network.structure.features:
-        block = batch.encoded.values if schema[name].kind == "gaussian" else batch.encoded.codes
-        cells[name] = block[schema._slots[name]]
+        cells[name] = feature_cells(schema, batch.encoded, name)
     return cells
 
 
 def simulate(
-    network: Network, draws: Draws, like: Batch, random: np.random.Generator, *, keep_labels: bool = False
+    network: FittedNetwork, draws: Draws, like: Batch, random: np.random.Generator, *, keep_labels: bool = False
 ) -> dict[str, np.ndarray]:
     """For each draw, a table with the size and the missing cells of `like`: (n_draws, n_rows) for each variable."""
-    schema, parameters = network.schema, stack(network, draws)
-    n_draws, n_classes = draws[network.target].shape
+    schema, parameters = network.schema, Parameters.of_draws(network.target, draws)
+    class_draws = np.asarray(draws[network.target])
+    n_draws, n_classes = class_draws.shape
     each_draw = np.repeat(np.arange(n_draws), len(like)).reshape(n_draws, -1)
-    labels = np.tile(like.labels, (n_draws, 1)) if keep_labels else _pick(draws[network.target], (each_draw,), random)
+    labels = np.tile(like.labels, (n_draws, 1)) if keep_labels else _pick(class_draws, (each_draw,), random)
     stacked = each_draw * n_classes + labels
     cells = {network.target: labels}
     for name in network.structure.features:
@@ -37,8 +38,7 @@ def simulate(
             mean = intercept[stacked] + sum(slopes[stacked, i] * values for i, values in enumerate(parents))
             cells[name] = random.normal(mean, np.sqrt(variance)[stacked])
     for name, seen in observed_cells(network, like).items():
-        hidden_code = n_classes if name == network.target else schema[name].n_states
-        hidden = np.isnan(seen) if name in parameters.regressions else seen == hidden_code
+        hidden = seen == n_classes if name == network.target else schema[name].is_hidden(seen)
         cells[name][:, hidden] = seen[hidden]
     return cells
 

@@ -103,7 +103,7 @@ def _parse(data: dict[str, Any], stem: str) -> Card:
     if version != _FORMAT:
         raise CardError(f"It must start with the line: format = {_FORMAT}")
     kind = data.get("model", {}).get("type")
-    if kind not in _specs.MODELS:
+    if not isinstance(kind, str) or kind not in _specs.MODELS:
         problem = "It needs a [model] table with a type." if kind is None else f"type = {kind!r} is not a model."
         raise CardError(f"{problem} {suggestion(kind, _specs.MODELS)}")
     name = data.get("name", stem)

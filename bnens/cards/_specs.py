@@ -11,10 +11,35 @@ from bnens._basics.arguments import suggestion
 from bnens._basics.limits import MAX_NESTING
 from bnens.exceptions import CardError
 
-PARTS = ("BackOff", "BDeu", "Dirichlet", "Discretizer", "KnownVariance", "NormalGamma", "Prior", "Structure")
+# The classes that a card or a saved model may name, each with the first saved format that has it.
+MODELS = {
+    "ADEClassifier": 1,
+    "ANBClassifier": 1,
+    "AODEClassifier": 1,
+    "BayesForestClassifier": 1,
+    "BootstrapEnsembleClassifier": 1,
+    "KDBClassifier": 1,
+    "NaiveBayesClassifier": 1,
+    "NegativeCorrelationClassifier": 1,
+    "PrunedEnsembleClassifier": 1,
+    "SemiSupervisedClassifier": 1,
+    "SubspaceADEClassifier": 1,
+    "SubspaceEnsembleClassifier": 1,
+    "TANClassifier": 1,
+}
+PARTS = {
+    "BackOff": 1,
+    "BDeu": 1,
+    "Dirichlet": 1,
+    "Discretizer": 1,
+    "KnownVariance": 1,
+    "NormalGamma": 1,
+    "Prior": 1,
+    "Structure": 1,
+}
+_CLASSES = MODELS | PARTS
 # Arguments that format 1 does not have. At their defaults they are left out, so that its readers can open the file.
-LATER_ARGUMENTS = ("weight_kind",)
-MODELS = tuple(name for name in bnens.__all__ if name.endswith("Classifier"))
+_LATER_ARGUMENTS = ("weight_kind",)
 
 
 def build(value: Any, depth: int = 0) -> Any:
@@ -31,8 +56,12 @@ def build(value: Any, depth: int = 0) -> Any:
     name = entries.pop("type")
     if name == "Pairs":
         return dict(entries["pairs"])
-    if name not in MODELS + PARTS:
-        raise CardError(f"type = {name!r} is not known. {suggestion(name, MODELS + PARTS)}")
+    if name == "AbsentFunction":
+        from bnens._estimators.functions import AbsentFunction
+
+        return AbsentFunction(str(entries["name"]))
+    if name not in _CLASSES:
+        raise CardError(f"type = {name!r} is not known. {suggestion(name, _CLASSES)}")
     constructor = getattr(bnens, name)
     check_arguments(name, entries, inspect.signature(constructor).parameters)
     try:
@@ -57,10 +86,10 @@ def describe(value: Any) -> Any:
     if isinstance(value, np.random.RandomState):
         return None  # what it drew is stored, so it is not needed again
     name = type(value).__name__
-    if name in MODELS + PARTS and type(value) is getattr(bnens, name):
+    if name in _CLASSES and type(value) is getattr(bnens, name):
         arguments = inspect.signature(type(value)).parameters
         spec = {"type": name, **{key: describe(getattr(value, key)) for key in arguments}}
-        for key in LATER_ARGUMENTS:
+        for key in _LATER_ARGUMENTS:
             if key in arguments and spec[key] == arguments[key].default:
                 del spec[key]
         return spec
@@ -69,16 +98,20 @@ def describe(value: Any) -> Any:
             return {key: describe(item) for key, item in value.items()}
         return {"type": "Pairs", "pairs": [[describe(key), describe(item)] for key, item in value.items()]}
     if isinstance(value, Iterable) and not hasattr(value, "fit"):
-        return [describe(item) for item in (sorted(value, key=str) if isinstance(value, set | frozenset) else value)]
+        items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+        return [describe(item) for item in items]
+    if callable(value):
+        return {"type": "AbsentFunction", "name": getattr(value, "__name__", getattr(value, "name", name))}
     raise CardError(f"{name} is not one of bnens's own classes")
 
 
-def fits_format_1(spec: Any) -> bool:
-    """Whether a reader of format 1 can build what `describe` gave."""
+def oldest_format(spec: Any) -> int:
+    """The first saved format whose readers can build what `describe` gave."""
     if isinstance(spec, list):
-        return all(map(fits_format_1, spec))
+        return max(map(oldest_format, spec), default=1)
     if not isinstance(spec, dict):
-        return True
-    if "type" in spec and any(key in spec for key in LATER_ARGUMENTS):
-        return False
-    return all(map(fits_format_1, spec.values()))
+        return 1
+    own, name = 1, spec.get("type")
+    if isinstance(name, str) and name != "Pairs":
+        own = 2 if any(key in spec for key in _LATER_ARGUMENTS) else _CLASSES.get(name, 2)
+    return max(own, oldest_format(list(spec.values())))

@@ -12,9 +12,9 @@ import pandas as pd
 
 from bnens._basics.arguments import suggestion
 from bnens._core.data.schema import Schema
-from bnens._core.model.network import Network
+from bnens._core.model.public import Network
 from bnens._estimators.access import networks_of
-from bnens._estimators.base import random_generator, seeded
+from bnens._estimators.randomness import random_generator, seeded
 from bnens._storage.files import load
 from bnens.cards import read_card
 from bnens.cli._options import DEFAULT_MODEL, reading_options

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from bnens._estimators.access import count_members
 from bnens.cli._options import add_list, add_reading
 from bnens.exceptions import DataError, ParameterError
 
@@ -42,7 +43,7 @@ def _from_model(arguments: Namespace) -> tuple[Any, Any]:
     if arguments.target is not None or arguments.ignore:
         raise ParameterError("--target and --ignore are for a table of predictions. A saved model knows its columns.")
     model = saved_model(arguments)
-    if model._n_members < 2:
+    if count_members(model) < 2:
         raise ParameterError(f"This {type(model).__name__} is one member. Fit an ensemble, such as forest or irsade.")
     X, y = labeled_data(arguments.data, model.schema_, arguments)
     return y, member_predictions(model, X)

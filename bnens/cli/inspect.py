@@ -3,11 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
+from bnens._estimators.access import count_members
 from bnens.cli._options import add_model_file, add_network
 from bnens.exceptions import ParameterError
 
 if TYPE_CHECKING:
-    from bnens._core.model.network import Network
+    from bnens._core.model.public import Network
 
 _STRONGEST = 15
 
@@ -55,7 +56,7 @@ def run(arguments: Namespace) -> None:
             }
         )
         return
-    size = {0: f"{model._n_members} members", 1: "one network"}.get(len(networks), f"{len(networks):,} networks")
+    size = {0: f"{count_members(model)} members", 1: "one network"}.get(len(networks), f"{len(networks):,} networks")
     say(f"{type(model).__name__} with {size}, predicting {schema.target!r}: {', '.join(map(str, schema.classes))}\n")
     if whole:
         show_columns(schema)

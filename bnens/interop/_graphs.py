@@ -11,12 +11,13 @@ from scipy.special import chdtri
 from bnens._basics.entropy import table_interaction
 from bnens._core.counts.counting import Tally
 from bnens._core.counts.counts import Counts, present
+from bnens._core.counts.information import arc_information, relevance
 from bnens._core.data.encoding import Batch
-from bnens._core.data.schema import Reading, learn_schema
+from bnens._core.data.learning import SchemaOptions
+from bnens._core.data.schema import learn_schema
 from bnens._core.learners.fitting import all_subsets
-from bnens._core.learners.scores import arc_information, relevance
 from bnens._estimators.access import ensemble_of
-from bnens._estimators.base import read_labeled
+from bnens._estimators.training import read_labeled
 from bnens.exceptions import ParameterError
 
 _SHUFFLES = 4
@@ -66,7 +67,7 @@ def interaction_graph(
     if isinstance(numeric, str) and numeric == "gaussian":
         raise ParameterError('The interaction graph needs bins. Use numeric="mdl" or "quantile".')
     labeled = read_labeled(X, y, sample_weight)
-    schema = learn_schema(labeled, Reading.of(categorical_features, numeric, "marginalize"))
+    schema = learn_schema(labeled, SchemaOptions.of(categorical_features, numeric, "marginalize"))
     tally = Tally(schema, all_subsets(schema.features, 2))
     encoded, pairs = schema.encode(labeled.table), list(combinations(schema.features, 2))
 

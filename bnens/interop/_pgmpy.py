@@ -7,17 +7,21 @@ import numpy as np
 
 from bnens._basics.arguments import listing, suggestion
 from bnens._basics.labels import Label, plain
-from bnens._core.counts.counts import Counts, key_of
+from bnens._core.counts.counts import key_of
+from bnens._core.data.cells import feature_cells
 from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import check_classes
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.network import Network
-from bnens._core.parameters.priors import Prior
+from bnens._core.model.given import GivenNetwork
+from bnens._core.model.network import FittedNetwork
+from bnens._core.parameters.posteriors import Parameters
 from bnens._core.parameters.structure import Structure
-from bnens._estimators.access import networks_of, only_network
+from bnens._estimators.access import install, networks_of, only_network
 from bnens._estimators.augmented import ANBClassifier
 from bnens.exceptions import StructureError
+
+_COLUMNS, _ORDER = "bnens_columns", "bnens_features"
 
 
 def to_pgmpy(model_or_network: Any) -> Any:
@@ -25,7 +29,11 @@ def to_pgmpy(model_or_network: Any) -> Any:
     network = only_network(model_or_network)
     check_discrete(network)
     states = variable_states(network)
-    return discrete_network(network, {name: name for name in states}, states)
+    exported = discrete_network(network, {name: name for name in states}, states)
+    # The bins' labels round their cuts, so the columns themselves go along, for from_pgmpy.
+    exported.graph[_COLUMNS] = {name: network.schema[name] for name in network.structure.features}
+    exported.graph[_ORDER] = (network.schema.features, network.schema.naming)
+    return exported
 
 
 class GaussianExport(NamedTuple):
@@ -45,7 +53,7 @@ def to_pgmpy_gaussian(model_or_network: Any) -> GaussianExport:
     from pgmpy.models import LinearGaussianBayesianNetwork
 
     network = only_network(model_or_network)
-    regressions, parents = network._parameters.regressions, network.structure.parents
+    regressions, parents = network.parameters.regressions, network.structure.parents
     if not regressions:
         raise StructureError('The network has no Gaussian feature. Use to_pgmpy, or fit with numeric="gaussian".')
     by_class = {}
@@ -61,26 +69,26 @@ def to_pgmpy_gaussian(model_or_network: Any) -> GaussianExport:
     return GaussianExport(discrete_network(network, {name: name for name in states}, states), by_class)
 
 
-def check_discrete(network: Network) -> None:
-    if gaussian := [name for name in network.structure.features if network.schema[name].kind == "gaussian"]:
+def check_discrete(network: FittedNetwork) -> None:
+    if gaussian := [name for name in network.structure.features if not network.schema[name].is_discrete]:
         raise StructureError(
             f"{listing(gaussian)} are Gaussian, which a discrete network cannot hold. "
             'Use interop.to_pgmpy_gaussian, or fit with numeric="mdl".'
         )
 
 
-def variable_states(network: Network) -> dict[str, Sequence[Label]]:
+def variable_states(network: FittedNetwork) -> dict[str, Sequence[Label]]:
     """The states of the target and of each discrete feature."""
     columns = [network.schema[name] for name in network.structure.features]
-    return {network.target: network.schema.classes, **{c.name: c.states for c in columns if c.kind != "gaussian"}}
+    return {network.target: network.schema.classes, **{c.name: c.states for c in columns if c.is_discrete}}
 
 
-def discrete_network(network: Network, names: Mapping[str, str], states: Mapping[str, Sequence[Label]]) -> Any:
+def discrete_network(network: FittedNetwork, names: Mapping[str, str], states: Mapping[str, Sequence[Label]]) -> Any:
     """The discrete part of a network, with its variables renamed by `names` and these `states`."""
     from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork
 
-    structure, parameters = network.structure, network._parameters
+    structure, parameters = network.structure, network.parameters
     tables: list[tuple[tuple[str, ...], np.ndarray]] = [((network.target,), parameters.classes)]
     for name, table in parameters.tables.items():
         family = structure.family(name)
@@ -113,11 +121,7 @@ def to_evidence(model_or_network: Any, X: Any) -> list[dict[str, Label]]:
     encoded = schema.encode(X)
     rows: list[dict[str, Label]] = [{} for _ in range(len(encoded))]
     for name in key_of(schema, {name for network in networks for name in network.structure.features}):
-        column, slot = schema[name], schema._slots[name]
-        if column.kind == "gaussian":
-            cells = [None if np.isnan(value) else value for value in encoded.values[slot].tolist()]
-        else:
-            cells = np.array([*column.states, None], dtype=object)[encoded.codes[slot]].tolist()
+        cells = schema[name].decode(feature_cells(schema, encoded, name)).tolist()
         for row, cell in zip(rows, cells, strict=True):
             if cell is not None:
                 row[name] = cell
@@ -125,37 +129,62 @@ def to_evidence(model_or_network: Any, X: Any) -> list[dict[str, Label]]:
 
 
 def from_pgmpy(network: Any, target: Any) -> ANBClassifier:
-    """A fitted `ANBClassifier` with the structure and the tables of a pgmpy `DiscreteBayesianNetwork`.
+    """A classifier with the structure and the tables of a pgmpy network.
 
-    The target must have no parents. The result predicts, saves and exports, but it has seen no rows and so has
-    no posterior: `fit` it to learn the same structure's tables from data.
+    It predicts, saves and exports, but it has seen no rows and so has no posterior: `fit` it to learn the same
+    structure's tables from data. A variable whose states are intervals, such as "(0, 5]", takes raw numbers.
+
+    Parameters
+    ----------
+    network : pgmpy.models.DiscreteBayesianNetwork
+    target : str
+        The class variable, which must have no parents.
+
+    Returns
+    -------
+    ANBClassifier
+        Fitted.
     """
     cpds = _checked_cpds(network, target)
     states = {name: [plain(state) for state in cpd.state_names[name]] for name, cpd in cpds.items()}
     classes = check_classes(states[target], str(target))
     features = {name: cpd for name, cpd in cpds.items() if name != target}
-    schema = Schema(
-        tuple(Column(str(name), "categorical", tuple(states[name])) for name in features), classes, str(target)
-    )
+    schema = _imported_schema(network.graph, {str(name): states[name] for name in features}, classes, str(target))
     wanted = {**states, target: list(classes)}
-    # Maximum likelihood returns a table of probabilities unchanged, so each is stored in the place of counts.
-    tables = {}
-    for cpd in cpds.values():
-        values, axes = _ordered_values(cpd, wanted), [str(name) for name in cpd.variables]
-        if target not in cpd.variables:
-            values, axes = np.broadcast_to(values, (len(classes), *values.shape)), [schema.target, *axes]
-        key = key_of(schema, set(axes) - {schema.target})
-        values = values.transpose([axes.index(name) for name in (schema.target, *key)])
-        tables[key] = np.pad(values, [(0, 0)] + [(0, 1)] * len(key))
-    structure = Structure(
-        {
-            str(name): [str(parent) for parent in cpd.variables[1:] if parent != target]
-            for name, cpd in features.items()
-        },
-        classless=[str(name) for name, cpd in features.items() if target not in cpd.variables],
-    )
-    given = Network(structure, Counts(schema, tables, _origin="given"), Prior(), "map")
-    return ANBClassifier(structure, categorical_features="all")._adopt(Ensemble.single(given))
+    parents, tables, classless = {}, {}, []
+    for name, cpd in features.items():
+        own_parents = [parent for parent in cpd.variables[1:] if parent != target]
+        if target in cpd.variables:
+            table = _ordered_values(cpd, [target, *own_parents, name], wanted)
+        else:
+            table = _ordered_values(cpd, [*own_parents, name], wanted)[None]
+            classless.append(str(name))
+        parents[str(name)], tables[str(name)] = [str(parent) for parent in own_parents], table
+    structure = Structure(parents, classless=classless)
+    class_table = _ordered_values(cpds[target], [target], wanted)
+    parameters = Parameters.of_points(class_table, {name: tables[name] for name in structure.features})
+    categorical = [column.name for column in schema.columns if column.kind == "categorical"]
+    model = ANBClassifier(structure, categorical_features="all" if len(categorical) == len(features) else categorical)
+    return install(model, Ensemble.single(GivenNetwork(schema, structure, parameters)))
+
+
+def _imported_schema(
+    attributes: Mapping[str, Any], states: Mapping[str, list[Label]], classes: tuple[Label, ...], target: str
+) -> Schema:
+    """`attributes` are the pgmpy graph's. If `to_pgmpy` made it, they have the columns that it came from."""
+    exported = attributes.get(_COLUMNS, {})
+    columns = {}
+    for name, labels in states.items():
+        if name in exported and list(exported[name].states) == labels:
+            columns[name] = exported[name]
+        elif len(labels) > 1 and labels[-1] == "(missing)":
+            columns[name] = Column(name, "categorical", tuple(labels[:-1]), missing_level=True)
+        else:
+            columns[name] = Column(name, "categorical", tuple(labels))
+    order, naming = attributes.get(_ORDER, ((), "headers"))
+    if set(order) != set(columns):
+        order, naming = tuple(columns), "headers"
+    return Schema(tuple(columns[name] for name in order), classes, target, naming)
 
 
 def _checked_cpds(network: Any, target: Any) -> dict[Any, Any]:
@@ -179,10 +208,12 @@ def _checked_cpds(network: Any, target: Any) -> dict[Any, Any]:
     return {name: network.get_cpds(name) for name in network}
 
 
-def _ordered_values(cpd: Any, states: Mapping[Any, list[Label]]) -> np.ndarray:
+def _ordered_values(cpd: Any, axes: Sequence[Any], states: Mapping[Any, list[Label]]) -> np.ndarray:
+    """The table with an axis for each of the variables `axes`, whose states are in the order of `states`."""
     values = np.asarray(cpd.values, dtype=np.float64)
     # pgmpy lets a sum be off by a hundredth, which is more than rounding to a few digits explains.
     if not ((values >= 0).all() and np.allclose(values.sum(axis=0), 1, rtol=0, atol=1e-3)):
         raise StructureError(f"The table of {cpd.variable!r} has a column that does not sum to one. Normalize it.")
     own = {name: [plain(state) for state in cpd.state_names[name]] for name in cpd.variables}
-    return values[np.ix_(*([own[name].index(state) for state in states[name]] for name in cpd.variables))]
+    values = (values / values.sum(axis=0)).transpose([cpd.variables.index(name) for name in axes])
+    return values[np.ix_(*([own[name].index(state) for state in states[name]] for name in axes))]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from bnens._basics.arguments import listing
-from bnens._core.data.table import Spellings
+from bnens._basics.spellings import Spellings
 from bnens.io._options import Options
 from bnens.io._profile import ColumnProfile
 from bnens.io._spellings import Kind

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from bnens._basics.arguments import counted, listing
+from bnens._basics.spellings import Spellings
 from bnens._core.data.columns import FEW_NUMBERS, Column
 from bnens._core.data.schema import Schema
-from bnens._core.data.table import Spellings
 from bnens.exceptions import DataError
 from bnens.io import _rules as rules
 from bnens.io._conventions import Conventions

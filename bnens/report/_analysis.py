@@ -13,10 +13,10 @@ from sklearn.base import clone
 from bnens._basics.arguments import listing
 from bnens._basics.labels import class_positions, label_array, most_probable, plain, sorted_labels
 from bnens._basics.progress import track
-from bnens._core.data.schema import Schema
-from bnens._core.data.table import sample_rows
+from bnens._core.data.sampling import uniform_sample
+from bnens._core.data.schema import Schema, slot_of
 from bnens._estimators.augmented import NaiveBayesClassifier
-from bnens._estimators.base import seeded
+from bnens._estimators.randomness import seeded
 from bnens.evaluation import BASELINE, _scores, compare_models
 from bnens.exceptions import DataError, StructureError
 
@@ -161,7 +161,7 @@ def _has_counts(model: Any, X: pd.DataFrame, labels: np.ndarray) -> bool:
     """Whether the rows reproduce the model's table of each discrete feature, or mean of each Gaussian one."""
     schema, encoded = model.schema_, model.schema_.encode(X)
     for name in {name for network in model.networks_ for name in network.structure.features}:
-        slot = schema._slots[name]
+        slot = slot_of(schema, name)
         if schema[name].kind == "gaussian":
             means = pd.Series(encoded.values[slot]).groupby(labels).mean().fillna(0)
             same = np.allclose(means, model.counts_.moments(name).mean[means.index, 0])
@@ -176,7 +176,7 @@ def _has_counts(model: Any, X: pd.DataFrame, labels: np.ndarray) -> bool:
 
 def _bounded(X: pd.DataFrame, y: pd.Series, seed: int) -> tuple[pd.DataFrame, pd.Series, list[str]]:
     """The frames keep the rows' positions as their index."""
-    rows = sample_rows(len(X), MOST_ROWS, seed)
+    rows = uniform_sample(len(X), MOST_ROWS, seed)
     X, y = (
         X.reset_index(drop=True),
         pd.Series(label_array(list(y)), name=y.name) if y.dtype == object else y.reset_index(drop=True),

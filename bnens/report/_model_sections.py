@@ -9,7 +9,8 @@ import pandas as pd
 from bnens import bayes, diversity, plots
 from bnens._basics.arguments import counted
 from bnens._basics.labels import class_positions, most_probable
-from bnens._core.model.network import Network
+from bnens._core.model.public import Network
+from bnens._estimators.access import count_members
 from bnens.exceptions import BnensError
 from bnens.interop import to_networkx
 from bnens.members import member_predictions
@@ -143,7 +144,7 @@ def _checks(analysis: Analysis, network: Network, label: str) -> Html:
 
 
 def ensemble(analysis: Analysis) -> Html:
-    name = analysis.best_with(lambda model: model._n_members > 1)
+    name = analysis.best_with(lambda model: count_members(model) > 1)
     if name is None:
         return Html()
     model, rows = analysis.held_out(name)

@@ -13,7 +13,9 @@ from bnens._basics.atomic import PathLike, atomic_path
 from bnens._basics.labels import label_array
 from bnens._basics.progress import track
 from bnens._core.data.schema import align
-from bnens._estimators.base import TableClassifier, random_generator, read_labeled
+from bnens._estimators.base import TableClassifier
+from bnens._estimators.randomness import random_generator
+from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
 from bnens.exceptions import ParameterError, UnseenCategoryWarning

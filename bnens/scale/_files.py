@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from bnens._core.data.threads import count_threads
+from bnens._estimators.access import takes_unlabeled
 from bnens._estimators.base import TableClassifier
 from bnens.exceptions import ParameterError
 from bnens.io._paths import Paths
@@ -64,7 +65,7 @@ def fit_sources(
     total: Summing = LocalSums(min(n_jobs, 8)) if client is None else ClusterSums(client)
     with open_reader(paths, options, total=total, weight=weight) as reader:
         training = plan_training(
-            reader, target, [ignore] if isinstance(ignore, str) else ignore, model._takes_unlabeled
+            reader, target, [ignore] if isinstance(ignore, str) else ignore, takes_unlabeled(model)
         )
         n_columns = len(training.plan.rules.keys() - {training.weight})
         shape = reader.profile.n_rows, n_columns

@@ -14,7 +14,8 @@ from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.targets import LabeledTable
 from bnens._core.data.weights import Weighting
-from bnens._estimators.base import NetworkModel, warn_if_blind
+from bnens._estimators.access import can_stream, fit_rows, schema_options, threads_of, warn_if_blind
+from bnens._estimators.network_model import NetworkModel
 from bnens.exceptions import ParameterError
 from bnens.scale._sample import sample_size
 from bnens.scale._survey import Roles, Survey
@@ -26,10 +27,6 @@ OnFrame = Callable[[pd.DataFrame, tuple[int, ...]], Total]
 class Parts(Protocol):
     def __call__(self, function: OnFrame[Total], description: str) -> Total | None:
         """The sum of `function` over frames that hold every row once. Each comes with a key of its own."""
-
-
-def can_stream(model: Any) -> bool:
-    return isinstance(model, NetworkModel) and not model._takes_unlabeled
 
 
 def check_streams(model: Any) -> None:
@@ -46,15 +43,15 @@ def take_survey(
     n_rows, n_columns = shape
     size = sample_size(n_columns)
     roles, share = Roles(target, weight), size / max(n_rows, 1)
-    survey_part = partial(Survey.of, roles=roles, reading=model._reading(), size=size, share=share)
+    survey_part = partial(Survey.of, roles=roles, options=schema_options(model), size=size, share=share)
     return parts(survey_part, "Finding the levels")
 
 
 def fit_parts(model: NetworkModel, parts: Parts, survey: Survey) -> None:
-    schema, weighting, sample, n_uniform = survey.conclude(model._reading(), model._threads())
+    schema, weighting, sample, n_uniform = survey.conclude(schema_options(model), threads_of(model))
     held = _in_memory(schema, sample, weighting)
-    model._fit_rows(schema, _StreamedRows(parts, schema, survey.roles, weighting, held, n_uniform))
-    warn_if_blind(model._ensemble)
+    fit_rows(model, schema, _StreamedRows(parts, schema, survey.roles, weighting, held, n_uniform))
+    warn_if_blind(model)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, factorize, plain
 from bnens._basics.limits import MAX_CLASSES
 from bnens._core.data.columns import Column, check_levels, find_levels, is_numeric
-from bnens._core.data.schema import Reading, Schema, check_copies, declared_categorical, learn_columns
+from bnens._core.data.learning import SchemaOptions, check_copies, declared_categorical, learn_columns
+from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.targets import LabeledTable, check_classes
 from bnens._core.data.weights import Weighting, WeightSummary
@@ -65,7 +66,7 @@ class Survey:
 
     @classmethod
     def of(
-        cls, frame: pd.DataFrame, key: tuple[int, ...], roles: Roles, reading: Reading, size: int, share: float
+        cls, frame: pd.DataFrame, key: tuple[int, ...], roles: Roles, options: SchemaOptions, size: int, share: float
     ) -> "Survey":
         """Each row joins the sample with the chance `share`, wherever it stands. `key` seeds this part's draw."""
         n_rows, frame = len(frame), roles.counted(frame)
@@ -81,7 +82,7 @@ class Survey:
             summary = WeightSummary.of(labels, frame[roles.weight].to_numpy(np.float64), len(classes))
             weights = {label: summary.of_class(k) for k, label in enumerate(classes)}
         sample = RowSample.of(frame, roles.target, size, share, key)
-        return cls(roles, n_rows, frozenset(classes), *_survey_columns(table, reading), weights, sample)
+        return cls(roles, n_rows, frozenset(classes), *_survey_columns(table, options), weights, sample)
 
     def __add__(self, other: "Survey") -> "Survey":
         levels = {name: join_levels(own, other.levels.get(name, ())) for name, own in self.levels.items()}
@@ -104,7 +105,9 @@ class Survey:
             reduce(add, samples) if samples else None,
         )
 
-    def conclude(self, reading: Reading, n_jobs: int | None) -> tuple[Schema, Weighting | None, LabeledTable, int]:
+    def conclude(
+        self, options: SchemaOptions, n_jobs: int | None
+    ) -> tuple[Schema, Weighting | None, LabeledTable, int]:
         """The schema, what the weights mean, the sample, and how many of its first rows are a uniform one."""
         if mixed := [name for name in sorted(self.measured) if self.levels.get(name)]:
             raise DataError(
@@ -119,34 +122,34 @@ class Survey:
         sample = self.roles.labeled(frame.astype(dict.fromkeys(empty, float)), classes)
         weighting = None
         if self.weights:
-            weighting = Weighting(reading.weight_kind, WeightSummary.stack([self.weights[label] for label in classes]))
-            reading = replace(reading, weight_kind="frequency" if weighting.are_frequencies else "importance")
-        columns = self._columns(sample, reading, n_jobs)
-        check_copies(sample, columns, reading)
+            weighting = Weighting(options.weight_kind, WeightSummary.stack([self.weights[label] for label in classes]))
+            options = replace(options, weight_kind="frequency" if weighting.are_frequencies else "importance")
+        columns = self._columns(sample, options, n_jobs)
+        check_copies(sample, columns, options)
         if weighting is not None:
             weighting.warn_if_ambiguous(columns)
         schema = Schema(columns, classes, sample.target, sample.table.naming, sample.table.spellings)
         return schema, weighting, sample, n_uniform
 
-    def _columns(self, sample: LabeledTable, reading: Reading, n_jobs: int | None) -> tuple[Column, ...]:
+    def _columns(self, sample: LabeledTable, options: SchemaOptions, n_jobs: int | None) -> tuple[Column, ...]:
         names = sample.table.names
         numeric = sample.table.select([name for name in names if name in self.measured or name not in self.levels])
-        automatic = replace(reading, categorical_features="auto")
+        automatic = replace(options, categorical_features="auto")
         found = {name: Column(name, "categorical", levels) for name, levels in self.levels.items()}
         for column in learn_columns(numeric, sample.labels, sample.weights, automatic, n_jobs):
             found[column.name] = column
-        return tuple(self._with_gaps(found[name], reading) for name in names)
+        return tuple(self._with_gaps(found[name], options) for name in names)
 
-    def _with_gaps(self, column: Column, reading: Reading) -> Column:
-        wanted = reading.missing_level and column.name in self.gaps and column.kind != "gaussian"
+    def _with_gaps(self, column: Column, options: SchemaOptions) -> Column:
+        wanted = options.missing_level and column.name in self.gaps and column.is_discrete
         return replace(column, missing_level=wanted or (column.kind == "categorical" and not column.levels))
 
 
 def _survey_columns(
-    table: Table, reading: Reading
+    table: Table, options: SchemaOptions
 ) -> tuple[dict[str, tuple[Label, ...]], frozenset[str], frozenset[str]]:
     """A part's levels, its numeric columns, and its columns with gaps. An empty column says nothing of its kind."""
-    declared = declared_categorical(reading.categorical_features, table)
+    declared = declared_categorical(options.categorical_features, table)
     levels, measured, gaps = {}, set(), set()
     for name, values in zip(table.names, table.columns, strict=True):
         n_missing = int(pd.isna(values).sum())

@@ -12,7 +12,7 @@ from sklearn.preprocessing import KBinsDiscretizer
 
 import bnens
 from bnens import NaiveBayesClassifier, Network, Schema, bayes, scale
-from bnens._estimators.base import seeded
+from bnens._estimators.randomness import seeded
 from bnens.exceptions import DataError, FittingWarning, ParameterError, UnseenCategoryWarning
 from tests.helpers import CARDS, discrete_table, mixed_table, numeric_table
 
@@ -119,7 +119,7 @@ def test_another_library_s_discretizer_is_refused():
 @pytest.mark.parametrize("card", ["nb", "forest", "irsade", "bagged_nb", "pruned_ade"])
 def test_a_model_that_uses_no_feature_says_so(card):
     with pytest.warns(FittingWarning, match="uses no feature"):
-        make(card).fit(np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 2)
+        make(card).fit(np.arange(600).reshape(200, 3) // 6, np.arange(200) % 2)
 
 
 def rare_class(n_rows, seed):

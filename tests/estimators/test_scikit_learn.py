@@ -34,7 +34,8 @@ RESAMPLING = (bnens.BayesForestClassifier, bnens.BootstrapEnsembleClassifier, bn
 
 def expected_failures(estimator):
     if isinstance(estimator, RESAMPLING):
-        return {"check_sample_weight_equivalence_on_dense_data": "it resamples, folds or leaves out whole rows"}
+        checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+        return dict.fromkeys(checks, "it resamples, folds or leaves out whole rows")
     return {}
 
 

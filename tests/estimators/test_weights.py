@@ -16,7 +16,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import bnens
 from bnens import bayes, scale
-from bnens._estimators.base import seeded
+from bnens._estimators.randomness import seeded
 from bnens.datasets import load_sample
 from bnens.exceptions import FittingWarning, ParameterError, WeightWarning
 from tests.helpers import CARDS, discrete_table, mixed_table, shared, table_for
@@ -145,7 +145,7 @@ def test_intervals_and_storage_keep_the_class_weights(card, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "weight", "expected"), [({}, 1, 1), ({}, 2, 1), ({}, 0.5, 2), ({"weight_kind": "frequency"}, 1, 2)]
+    ("options", "weight", "expected"), [({}, 1, 1), ({}, 2, 1), ({}, 30.5, 2), ({"weight_kind": "frequency"}, 1, 2)]
 )
 def test_what_format_1_can_hold_is_written_as_format_1(options, weight, expected, tmp_path):
     X, y = discrete_table(0)

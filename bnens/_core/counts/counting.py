@@ -6,12 +6,12 @@ import numpy as np
 
 from bnens._basics.kernel import kernel
 from bnens._basics.limits import MAX_CELLS
-from bnens._core.counts.counts import Counts, is_gaussian, key_of
+from bnens._core.counts.counts import Counts, has_moments, key_of, stored_keys, weighting_of, with_weighting
 from bnens._core.counts.layout import Layout, lay_out, padded_shape, table_cells
 from bnens._core.counts.moments import Moments, measure
 from bnens._core.counts.pair_counting import PairCounter
 from bnens._core.data.encoding import Batch
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, slot_of
 from bnens.exceptions import StructureError
 
 _CHUNK = 4096
@@ -23,28 +23,34 @@ class Tally:
     def __init__(self, schema: Schema, scopes: Iterable[Sequence[str]]) -> None:
         keys = dict.fromkeys(key_of(schema, scope) for scope in scopes)
         self._schema = schema
-        self._gaussian = [key for key in keys if is_gaussian(schema, key)]
-        self._discrete = [key for key in keys if not is_gaussian(schema, key)]
+        self._continuous = [key for key in keys if has_moments(schema, key)]
+        self._discrete = [key for key in keys if not has_moments(schema, key)]
         check_cells(schema, self._discrete)
         layout = lay_out(schema, self._discrete, len(schema.classes))
         self._pairs = PairCounter(schema, dict(zip(self._discrete, layout.offsets.tolist(), strict=False)))
-        self._layout, self._rest = layout, np.flatnonzero([key not in self._pairs.keys for key in self._discrete])
+        self._layout = layout
+        self._rest = np.flatnonzero([key not in self._pairs.keys for key in self._discrete])
 
     def __call__(self, batches: Iterable[Batch]) -> Counts:
         schema, n_classes = self._schema, len(self._schema.classes)
         flat = np.zeros(self._layout.offsets[-1])
-        moments = {key: Moments.zeros(n_classes, len(key)) for key in self._gaussian}
+        moments = {key: Moments.zeros(n_classes, len(key)) for key in self._continuous}
         for batch in batches:
             self._pairs.add(batch, flat)
             _count(batch.encoded.codes, batch.labels, batch.weights, self._layout, self._rest, flat)
             for key in moments:
-                values = batch.encoded.values[[schema._slots[name] for name in key]]
+                values = batch.encoded.values[[slot_of(schema, name) for name in key]]
                 moments[key] += measure(values, batch.labels, batch.weights, n_classes)
         tables = {
             key: part.reshape(*padded_shape(schema, key), n_classes).transpose(-1, *range(len(key)))
             for key, part in zip(self._discrete, np.split(flat, self._layout.offsets[1:]), strict=False)
         }
         return Counts(schema, tables, moments)
+
+
+def recount(counts: Counts, batch: Batch) -> Counts:
+    """The same tables, counted on other rows under the same reading of their weights."""
+    return with_weighting(Tally(counts.schema, stored_keys(counts))([batch]), weighting_of(counts))
 
 
 def check_cells(schema: Schema, scopes: Sequence[Sequence[str]], advice: str = "") -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, slot_of
 
 
 class Layout(NamedTuple):
@@ -36,7 +36,7 @@ def lay_out(schema: Schema, scopes: Sequence[Sequence[str]], width: int) -> Layo
     for scope in scopes:
         stride = width
         for name in reversed(scope):
-            slots.append(schema._slots[name])
+            slots.append(slot_of(schema, name))
             strides.append(stride)
             stride *= schema[name].n_states + 1
         offsets.append(offsets[-1] + stride)

@@ -8,7 +8,7 @@ import numpy as np
 from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import Key
 from bnens._core.data.encoding import Batch
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, slot_of
 
 # Cells of the table that joins two couples and the class. Larger ones leave the cache, and cost more to fold.
 _MOST_CELLS = 10_000
@@ -27,7 +27,7 @@ class PairCounter:
         pairs = combinations(range(len(names)), 2)
         if len(names) < 4 or not all((names[i], names[j]) in offsets for i, j in pairs):
             return
-        self._slots = np.array([schema._slots[name] for name in names])
+        self._slots = np.array([slot_of(schema, name) for name in names])
         self._sizes = np.array([schema[name].n_states + 1 for name in names])
         self._places = np.zeros((len(names), len(names)), dtype=np.int64)
         for i, j in combinations(range(len(names)), 2):

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, factorize, plain, sorted_labels
 from bnens._basics.limits import MAX_LEVELS
 from bnens._core.data.intervals import Intervals, parse_intervals
@@ -48,10 +49,41 @@ class Column:
     missing_level: bool = False
     is_date: bool = False
 
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise DataError(f"Column {self.name!r} has the kind {self.kind!r}. Choose from {listing(get_args(Kind))}.")
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        """Whether its cells are codes of states, and not values."""
+        return self.kind != "gaussian"
+
+    @property
+    def hidden_cell(self) -> float:
+        """The code or the value that stands for "unknown"."""
+        return self.n_states if self.is_discrete else np.nan
+
+    def is_hidden(self, cells: np.ndarray) -> np.ndarray:
+        """For encoded cells of this column, whether each is unknown."""
+        return cells == self.n_states if self.is_discrete else np.isnan(cells)
+
+    def decode(self, cells: np.ndarray) -> np.ndarray:
+        """Encoded cells as objects: a state's label or a number, and None if hidden."""
+        if self.is_discrete:
+            return np.array([*self.states, None], dtype=object)[cells]
+        return np.where(np.isnan(cells), np.array(None), cells)
+
+    def is_consistent(self) -> bool:
+        """Whether the fields agree with the kind, as a kernel will trust them to."""
+        increasing = all(low < high for low, high in pairwise([-np.inf, *self.cuts, np.inf]))
+        has_states = self.n_states > 0
+        return increasing and has_states == self.is_discrete and (self.kind == "categorical" or not self.levels)
+
     @cached_property
     def n_states(self) -> int:
         """The number of states; zero for a Gaussian column."""
-        return (len(self.cuts) + 1 if self.kind == "binned" else len(self.levels)) + self.missing_level
+        n_values = len(self.cuts) + 1 if self.kind == "binned" else len(self.levels)
+        return n_values + self.missing_level
 
     @cached_property
     def states(self) -> tuple[Label, ...]:
@@ -76,15 +108,21 @@ def outline(column: Column, most: int = 6) -> str:
     if column.kind == "binned" and not column.cuts:
         return "one bin, so not used"
     items = _edges(column) or [str(level) for level in column.levels]
-    return ", ".join(items[:most] + ["..."] * (len(items) > most) + ["(missing)"] * column.missing_level)
+    shown = items[:most]
+    if len(items) > most:
+        shown.append("...")
+    if column.missing_level:
+        shown.append("(missing)")
+    return ", ".join(shown)
 
 
 def _edges(column: Column) -> list[str]:
     """The cuts in as few digits as tell them apart."""
-    for unit in ("D", "s", "us") if column.is_date else ():
-        times = (np.array(column.cuts) * 1e6).astype("datetime64[us]").astype(f"datetime64[{unit}]")
-        if len(set(times)) == len(times):
-            return [str(time) for time in times]
+    if column.is_date:
+        for unit in ("D", "s", "us"):
+            times = (np.array(column.cuts) * 1e6).astype("datetime64[us]").astype(f"datetime64[{unit}]")
+            if len(set(times)) == len(times):
+                return [str(time) for time in times]
     for digits in (6, 10, 14, 17):
         edges = [f"{cut:.{digits}g}" for cut in column.cuts]
         if len(set(edges)) == len(edges):
@@ -176,8 +214,8 @@ def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]
         out[:] = np.where(np.isnan(numbers), missing, np.searchsorted(column.cuts, numbers))
         return []
     if len(values) <= _FEW_ROWS:
-        cells = [value if type(value) is str else None for value in values]
-        if hidden not in (codes := [column._codes.get(cell, hidden) for cell in cells]):  # type: ignore[arg-type]
+        codes = [column._codes.get(value, hidden) if type(value) is str else hidden for value in values]
+        if hidden not in codes:
             out[:] = codes
             return []
     if isinstance(values, pd.Categorical) and len(values.categories) <= len(values):

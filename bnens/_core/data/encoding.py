@@ -1,9 +1,9 @@
 """Tables as blocks of codes and values, which is all that the kernels read."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -15,29 +15,66 @@ from bnens._core.data.table import Table
 from bnens._core.data.threads import BLOCK_ROWS
 from bnens.exceptions import DataError, UnseenCategoryWarning
 
+Converted = TypeVar("Converted")
+
 _EXAMPLES = 3
 _LARGEST = 1e140
 _BLOCK_CELLS = 32_000_000
 
 
+@dataclass(frozen=True, eq=False)
+class RawCells:
+    """Rows as the user gave them, for members that each read a table in their own way.
+
+    The features in `hidden` are to count as unknown.
+    """
+
+    table: Table
+    hidden: frozenset[str] = frozenset()
+    _conversions: dict[Hashable, Any] = field(default_factory=dict)
+
+    def converted(self, key: Hashable, convert: Callable[[Table], Converted]) -> Converted:
+        """The result of `convert`, which members with the same `key` share."""
+        if key not in self._conversions:
+            self._conversions[key] = convert(self.table)
+        return self._conversions[key]
+
+
 @dataclass(frozen=True)
 class Encoded:
-    """`codes` (n_discrete, n_rows) and `values` (n_gaussian, n_rows), each feature contiguous.
+    """A block of rows.
 
-    Rows that a user encoded also record the `columns` that gave their codes a meaning.
+    Attributes
+    ----------
+    codes : (n_discrete, n_rows), each feature contiguous
+    values : (n_gaussian, n_rows), each feature contiguous
+    columns : the columns that give the codes their meaning, in rows that a user encoded
+    raw : in the place of codes and values, the cells themselves
     """
 
     codes: np.ndarray
     values: np.ndarray
     columns: tuple[Column, ...] | None = field(default=None, repr=False)
+    raw: RawCells | None = field(default=None, repr=False)
+
+    @classmethod
+    def of_raw(cls, table: Table) -> "Encoded":
+        nothing = np.empty((0, table.n_rows), dtype=np.uint8)
+        return cls(nothing, nothing.astype(np.float64), raw=RawCells(table))
 
     def __len__(self) -> int:
         return self.codes.shape[1]
 
+    @property
+    def raw_cells(self) -> RawCells:
+        if self.raw is None:
+            raise DataError("This model's members read the cells themselves. Give it the table, and no encoded rows.")
+        return self.raw
+
     def take(self, rows: np.ndarray | slice) -> Self:
-        return replace(
-            self, codes=np.ascontiguousarray(self.codes[:, rows]), values=np.ascontiguousarray(self.values[:, rows])
-        )
+        codes, values = np.ascontiguousarray(self.codes[:, rows]), np.ascontiguousarray(self.values[:, rows])
+        raw = None if self.raw is None else RawCells(self.raw.table.take(rows), self.raw.hidden)
+        return replace(self, codes=codes, values=values, raw=raw)
 
 
 @dataclass(frozen=True)
@@ -63,46 +100,49 @@ def code_type(columns: Sequence[Column]) -> np.dtype:
 class Encoder:
     """Encodes a table block by block. Leaving its `with` block warns once of every unseen value."""
 
-    def __init__(self, columns: Sequence[Column], table: Table) -> None:
-        """`table` holds exactly `columns`, in their order."""
-        pairs = list(zip(columns, table.columns, strict=True))
+    def __init__(self, columns: Sequence[Column], table: Table, *, raw: bool = False) -> None:
+        """`table` holds exactly `columns`, in their order. With `raw` the blocks hold its cells, and no codes."""
         self.n_rows = table.n_rows
         # How many rows to encode at a time. A sparse table can be far wider than any dense one.
         self.block_rows = max(1, min(BLOCK_ROWS, _BLOCK_CELLS // len(columns)))
-        self._discrete = [pair for pair in pairs if pair[0].kind != "gaussian"]
-        self._gaussian = [pair for pair in pairs if pair[0].kind == "gaussian"]
+        self._table, self._columns, self._raw = table, columns, raw
+        self._discrete = [position for position, column in enumerate(columns) if column.is_discrete]
+        self._continuous = [position for position, column in enumerate(columns) if not column.is_discrete]
         self._type = code_type(columns)
-        discrete = (position for position, column in enumerate(columns) if column.kind != "gaussian")
-        slots = {position: slot for slot, position in enumerate(discrete)}
+        slots = {position: slot for slot, position in enumerate(self._discrete)}
         self._numbers = NumberCoder(columns, table, slots if table.n_rows >= LONG else {})
         self._unseen: dict[str, list[Label]] = {}
 
     def encode(self, rows: np.ndarray | slice = slice(None)) -> Encoded:
+        if self._raw:
+            return Encoded.of_raw(self._table.take(rows))
         size = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         codes = np.empty((len(self._discrete), size), dtype=self._type)
-        for slot in np.flatnonzero(~self._numbers.fill(rows, codes)):
-            column, raw = self._discrete[slot]
-            if unseen := encode_discrete(column, raw[rows], codes[slot]):
+        done = self._numbers.fill(rows, codes)
+        for slot in np.flatnonzero(~done).tolist():
+            position = self._discrete[slot]
+            column = self._columns[position]
+            if unseen := encode_discrete(column, self._table.columns[position][rows], codes[slot]):
                 self._unseen.setdefault(column.name, unseen[:_EXAMPLES])
-        values = np.empty((len(self._gaussian), size))
-        for (column, raw), out in zip(self._gaussian, values, strict=True):
-            out[:] = as_numbers(column.name, raw[rows])
-            if (np.abs(out) > _LARGEST).any():
-                raise DataError(
-                    f"Column {column.name!r} holds numbers beyond {_LARGEST:g}, too large to square. Rescale it."
-                )
+        values = np.empty((len(self._continuous), size))
+        for slot, position in enumerate(self._continuous):
+            name = self._columns[position].name
+            values[slot] = as_numbers(name, self._table.columns[position][rows])
+            if (np.abs(values[slot]) > _LARGEST).any():
+                raise DataError(f"Column {name!r} holds numbers beyond {_LARGEST:g}, too large to square. Rescale it.")
         return Encoded(codes, values)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: type | None, *details: object) -> None:
-        if self._unseen and error_type is None:
-            found = [f"{listing(values)} in {name!r}" for name, values in self._unseen.items()]
-            more = f"; and more in {len(found) - _EXAMPLES} other columns" if len(found) > _EXAMPLES else ""
-            warnings.warn(
-                "Some values are not among the model's levels and were treated as unknown, such as "
-                f"{'; '.join(found[:_EXAMPLES])}{more}.",
-                UnseenCategoryWarning,
-                stacklevel=4,
-            )
+        if not self._unseen or error_type is not None:
+            return
+        found = [f"{listing(values)} in {name!r}" for name, values in self._unseen.items()]
+        more = f"; and more in {len(found) - _EXAMPLES} other columns" if len(found) > _EXAMPLES else ""
+        warnings.warn(
+            "Some values are not among the model's levels and were treated as unknown, such as "
+            f"{'; '.join(found[:_EXAMPLES])}{more}.",
+            UnseenCategoryWarning,
+            stacklevel=4,
+        )

@@ -79,10 +79,41 @@ class MemoryRows:
 
     def selection_sample(self, size: int, seed: int) -> Batch:
         sample = self.batch(sample_keeping_rare_classes(self.labels, size, seed))
-        return replace(sample, weights=selection_weights(self.weighting, sample.weights))
+        return replace(sample, weights=selection_weights(self.weighting, sample.labels, sample.weights))
 
     def gather(self) -> Batch:
         return self.batch(slice(None))
 
+    def subset(self, positions: np.ndarray) -> "MemoryRows":
+        def encode(rows: np.ndarray | slice) -> Encoded:
+            return self.encode(positions[rows])
+
+        return replace(self, encode=encode, labels=self.labels[positions], weights=self.weights[positions])
+
     def batch(self, rows: np.ndarray | slice) -> Batch:
         return Batch(self.encode(rows), self.labels[rows], self.weights[rows])
+
+
+@dataclass(frozen=True)
+class PartlyHeldRows:
+    """Rows that are all counted, but of which those `held` take no part in choosing structures."""
+
+    rows: MemoryRows
+    held: np.ndarray
+
+    @property
+    def weighting(self) -> Weighting | None:
+        return self.rows.weighting
+
+    def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
+        return self.rows.total(tally)
+
+    def sample(self, size: int, seed: int) -> Batch:
+        """A uniform sample of the held rows."""
+        return self.rows.subset(np.flatnonzero(self.held)).sample(size, seed)
+
+    def selection_sample(self, size: int, seed: int) -> Batch:
+        return self.rows.subset(np.flatnonzero(~self.held)).selection_sample(size, seed)
+
+    def gather(self) -> Batch:
+        return self.rows.gather()

@@ -1,30 +1,22 @@
 """The frozen description of a table: its columns' levels and cuts, and its classes."""
 
-import numbers
 import warnings
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_choice, check_integer, listing, suggestion
-from bnens._basics.labels import Label, as_column
-from bnens._core.data.columns import Column, as_numbers, find_levels, holds_dates, is_numeric
-from bnens._core.data.copies import warn_of_copied_class
-from bnens._core.data.cuts import STRATEGIES, learn_cuts
+from bnens._basics.arguments import listing
+from bnens._basics.labels import Label
+from bnens._basics.spellings import Spellings
+from bnens._basics.types import ColumnLike, TableLike
+from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded, Encoder
-from bnens._core.data.number_codes import LONG, whole_levels
-from bnens._core.data.sampling import sample_keeping_rare_classes
-from bnens._core.data.table import Naming, Spellings, Table
-from bnens._core.data.targets import LabeledTable, check_classes
-from bnens._core.data.threads import map_threads
-from bnens._core.data.weights import WEIGHT_KINDS, Weighting, evidence, selection_weights
-from bnens.exceptions import DataError, ParameterError, StructureError
-
-DEFAULT_BINS = 5
+from bnens._core.data.learning import SchemaOptions, check_copies, checked_weighting, learn_columns, resolve_column
+from bnens._core.data.table import Naming, Table
+from bnens._core.data.targets import LabeledTable, declared_classes
+from bnens.exceptions import DataError
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,9 +41,9 @@ class Schema:
     @classmethod
     def learn(
         cls,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike = None,
         *,
         categorical_features: Any = "auto",
         numeric: Any = "mdl",
@@ -61,7 +53,7 @@ class Schema:
     ) -> "Schema":
         """Learn levels and cuts from a table. The keywords are the estimators'; `classes` declares them all."""
         labeled = LabeledTable.of(X, y, sample_weight, classes=declared_classes(classes), unlabeled=True)
-        schema = learn_schema(labeled, Reading.of(categorical_features, numeric, missing, weight_kind))
+        schema = learn_schema(labeled, SchemaOptions.of(categorical_features, numeric, missing, weight_kind))
         checked_weighting(labeled, schema.columns, weight_kind)
         return schema
 
@@ -76,7 +68,7 @@ class Schema:
     def __repr__(self) -> str:
         return f"Schema(features=[{listing(self.features)}], target={self.target!r}, classes=[{listing(self.classes)}])"
 
-    def encode(self, X: Any) -> Encoded:
+    def encode(self, X: TableLike) -> Encoded:
         """The table as `codes` (n_discrete, n_rows) and `values` (n_gaussian, n_rows)."""
         with make_encoder(self, X) as encoder:
             return replace(encoder.encode(), columns=self.columns)
@@ -94,125 +86,35 @@ class Schema:
     @cached_property
     def _slots(self) -> dict[str, int]:
         """Each feature's row in the block of codes or the block of values."""
-        discrete = [column.name for column in self.columns if column.kind != "gaussian"]
-        gaussian = [column.name for column in self.columns if column.kind == "gaussian"]
-        return {name: slot for names in (discrete, gaussian) for slot, name in enumerate(names)}
+        discrete = [column.name for column in self.columns if column.is_discrete]
+        continuous = [column.name for column in self.columns if not column.is_discrete]
+        return {name: slot for names in (discrete, continuous) for slot, name in enumerate(names)}
 
 
-def declared_classes(classes: Any) -> tuple[Label, ...] | None:
-    return None if classes is None else check_classes(list(as_column(classes, "classes")), "classes")
+def position_of(schema: Schema, name: str) -> int:
+    """Where a feature stands among the columns."""
+    return schema._positions[name]
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How a schema is to be learned. `strategy` names a way to cut, or is "gaussian"."""
-
-    categorical_features: Any
-    strategy: str
-    n_bins: int
-    missing_level: bool
-    # Cuts come from a uniform sample of a table with more rows than this.
-    cut_rows: int | None = None
-    weight_kind: str = "auto"
-
-    @classmethod
-    def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "Reading":
-        """From the estimators' arguments."""
-        missing_level = check_choice("missing", missing, ("marginalize", "category")) == "category"
-        check_choice("weight_kind", weight_kind, WEIGHT_KINDS)
-        if isinstance(numeric, CutRule):
-            strategy = check_choice("strategy", numeric.strategy, STRATEGIES)
-            n_bins = check_integer("n_bins", numeric.n_bins, 2)
-        elif hasattr(numeric, "fit"):
-            raise ParameterError(
-                f"numeric takes bnens.Discretizer, and would not run this {type(numeric).__name__}. Put it before the "
-                'model in a pipeline, with categorical_features="all".'
-            )
-        else:
-            strategy, n_bins = check_choice("numeric", numeric, (*STRATEGIES, "gaussian")), DEFAULT_BINS
-        return cls(categorical_features, strategy, n_bins, missing_level, weight_kind=weight_kind)
+def slot_of(schema: Schema, name: str) -> int:
+    """A feature's row in the block of codes, or in the block of values."""
+    return schema._slots[name]
 
 
-class CutRule:
-    """What `numeric` takes beside a strategy's name: the base of `Discretizer`."""
-
-    strategy: str
-    n_bins: int
-
-
-def learn_schema(labeled: LabeledTable, reading: Reading, n_jobs: int | None = None) -> Schema:
-    columns = learn_columns(labeled.table, labeled.labels, labeled.weights, reading, n_jobs)
-    check_copies(labeled, columns, reading)
+def learn_schema(labeled: LabeledTable, options: SchemaOptions, n_jobs: int | None = None) -> Schema:
+    columns = learn_columns(labeled.table, labeled.labels, labeled.weights, options, n_jobs)
+    check_copies(labeled, columns, options)
     return Schema(columns, labeled.classes, labeled.target, labeled.table.naming, labeled.table.spellings)
-
-
-def check_copies(labeled: LabeledTable, columns: Sequence[Column], reading: Reading) -> None:
-    """Copied rows mislead the forest, and any cuts that the labels choose."""
-    has_supervised_cuts = reading.strategy == "mdl" and any(column.cuts for column in columns)
-    if has_supervised_cuts or reading.strategy == "fine":
-        warn_of_copied_class(labeled, columns)
-
-
-def checked_weighting(labeled: LabeledTable, columns: Sequence[Column], kind: str) -> Weighting | None:
-    """What the weights mean, with a warning if that cannot be told."""
-    weighting = labeled.weighting(kind)
-    if weighting is not None:
-        weighting.warn_if_ambiguous(columns)
-    return weighting
-
-
-def learn_columns(
-    table: Table, labels: np.ndarray, weights: np.ndarray, reading: Reading, n_jobs: int | None = None
-) -> tuple[Column, ...]:
-    """`weights` are the user's own."""
-    declared = declared_categorical(reading.categorical_features, table)
-    wholes = whole_levels(table, [i for i, name in enumerate(table.names) if name in declared], n_jobs)
-    weighting = Weighting.of(reading.weight_kind, labels, weights, int(labels.max(initial=0)) + 1)
-    rows = sample_keeping_rare_classes(labels, reading.cut_rows or table.n_rows, seed=0)
-    labels, weights = labels[rows], selection_weights(weighting, evidence(weighting, labels[rows], weights[rows]))
-
-    def learn(position: int) -> Column:
-        name, values = table.names[position], table.columns[position][:]  # a sparse column becomes dense
-        missing_level = reading.missing_level and values.dtype not in (int, bool) and bool(pd.isna(values).any())
-        if name in declared or not is_numeric(name, values):
-            levels = find_levels(name, wholes.get(position, values))
-            # A variable needs one state at least, even if it is always missing.
-            return Column(name, "categorical", levels, missing_level=missing_level or not levels)
-        if reading.strategy == "gaussian":
-            return Column(name, "gaussian", is_date=holds_dates(values))
-        cuts = learn_cuts(reading.strategy, reading.n_bins, as_numbers(name, values[rows]), labels, weights)
-        return Column(name, "binned", cuts=cuts, missing_level=missing_level, is_date=holds_dates(values))
-
-    return tuple(map_threads(learn, range(len(table.names)), n_jobs if table.n_rows >= LONG else None))
-
-
-def declared_categorical(declared: Any, table: Table) -> set[str]:
-    if isinstance(declared, str) and declared in ("auto", "all"):
-        return set(table.names if declared == "all" else ())
-    if isinstance(declared, str) or not isinstance(declared, Iterable):
-        raise ParameterError(f'categorical_features must be "auto", "all" or a list of columns, not {declared!r}.')
-    declared = list(declared)
-    if len(declared) == len(table.names) and all(isinstance(flag, bool | np.bool_) for flag in declared):
-        return {name for name, flag in zip(table.names, declared, strict=True) if flag}
-    return {_resolve(item, table.names, table.naming, "categorical_features") for item in declared}
 
 
 def resolve_feature(schema: Schema, reference: Any, argument: str) -> str:
     """The feature that a user's name or index in `argument` stands for."""
-    return _resolve(reference, schema.features, schema.naming, argument)
+    if isinstance(reference, str) and reference in schema._positions:
+        return reference
+    return resolve_column(reference, schema.features, schema.naming, argument)
 
 
-def _resolve(reference: Any, names: tuple[str, ...], naming: Naming, argument: str) -> str:
-    if isinstance(reference, numbers.Integral) and not isinstance(reference, bool) and naming != "integers":
-        if not -len(names) <= int(reference) < len(names):
-            raise StructureError(f"{argument} names column {reference}, but they run from 0 to {len(names) - 1}.")
-        return names[int(reference)]
-    if str(reference) not in names:
-        raise StructureError(f"{argument} names {reference!r}, which is not a feature. {suggestion(reference, names)}")
-    return str(reference)
-
-
-def align(X: Any, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
+def align(X: TableLike, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
     """The columns `names` of X: by name if both sides have names, else by position."""
     table = Table.of(X)
     if "positions" in (naming, table.naming):
@@ -238,31 +140,5 @@ def align(X: Any, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
     return replace(table.select(names), naming=naming)
 
 
-def check_encoded(schema: Schema, encoded: Encoded) -> Encoded:
-    """Kernels check no bounds, so codes from outside must fit the schema."""
-    sizes = [column.n_states for column in schema.columns if column.kind != "gaussian"]
-    shapes = (len(sizes), len(encoded)), (len(schema.columns) - len(sizes), len(encoded))
-    fits = (encoded.codes.shape, encoded.values.shape) == shapes and encoded.codes.dtype.kind == "u"
-    if (
-        not fits
-        or encoded.columns not in (None, schema.columns)
-        or (encoded.codes.max(axis=1, initial=0) > sizes).any()
-    ):
-        raise DataError("These rows were encoded by another schema. Use this network's own schema.encode.")
-    return encoded
-
-
-def make_encoder(schema: Schema, X: Any, reader: str = "the model") -> Encoder:
-    return Encoder(schema.columns, align(X, schema.features, schema.naming, reader))
-
-
-def family_cells(schema: Schema, encoded: Encoded, family: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have every feature of a family, and their codes or values: (len(family), n_such_rows)."""
-    slots = [schema._slots[name] for name in family]
-    if family and schema[family[0]].kind == "gaussian":
-        cells = encoded.values[slots]
-        rows = np.flatnonzero(~np.isnan(cells).any(axis=0))
-    else:
-        cells = encoded.codes[slots]
-        rows = np.flatnonzero(([schema[name].n_states for name in family] > cells.T).all(axis=1))
-    return rows, cells[:, rows]
+def make_encoder(schema: Schema, X: TableLike, reader: str = "the model", *, raw: bool = False) -> Encoder:
+    return Encoder(schema.columns, align(X, schema.features, schema.naming, reader), raw=raw)

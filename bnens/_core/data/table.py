@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal, Self
 
@@ -13,6 +13,8 @@ from scipy import sparse
 
 from bnens._basics.arguments import listing
 from bnens._basics.labels import as_column
+from bnens._basics.spellings import Spellings
+from bnens._basics.types import TableLike
 from bnens.exceptions import DataError
 
 # Where the names come from: a frame's headers, a frame's integer labels, or an array's positions.
@@ -20,33 +22,13 @@ Naming = Literal["headers", "integers", "positions"]
 
 
 @dataclass(frozen=True)
-class Spellings:
-    """How the file that a table came from wrote its cells, so that a model can read later files alike.
-
-    It travels from the reader to the schema in a frame's `attrs`.
-    """
-
-    missing: tuple[str, ...] = ()
-    decimal: str | None = None
-    dates: str | None = None
-    # Pairs of a column and the unit that its numbers were written with.
-    units: tuple[tuple[str, str], ...] = ()
-
-    @classmethod
-    def of(cls, stated: Mapping[str, Any]) -> "Spellings":
-        units = tuple((str(name), str(unit)) for name, unit in stated.get("units", ()))
-        return cls(tuple(map(str, stated.get("missing", ()))), stated.get("decimal"), stated.get("dates"), units)
-
-    def attach(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if self != Spellings():
-            frame.attrs["bnens"] = asdict(self)
-        return frame
-
-
-@dataclass(frozen=True)
 class Table:
-    """Columns are one-dimensional NumPy or pandas arrays; nothing is copied. `matrix` is the row-major array, if
-    there is one, whose columns they all are.
+    """A user's table, column by column. Nothing is copied.
+
+    Attributes
+    ----------
+    columns : one-dimensional NumPy or pandas arrays, or SparseColumns
+    matrix : the row-major array, if there is one, whose columns they all are
     """
 
     names: tuple[str, ...]
@@ -57,7 +39,7 @@ class Table:
     spellings: Spellings = field(default_factory=Spellings)
 
     @classmethod
-    def of(cls, X: Any) -> "Table":
+    def of(cls, X: TableLike) -> "Table":
         if isinstance(X, Table):
             return X
         if sparse.issparse(X) and X.ndim == 2:
@@ -77,10 +59,22 @@ class Table:
         by_name = dict(zip(self.names, self.columns, strict=True))
         return replace(self, names=tuple(names), columns=tuple(by_name[name] for name in names), matrix=None)
 
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         """The rows at these positions."""
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(self.n_rows))
         columns = tuple(column.take(rows) for column in self.columns)
         return replace(self, columns=columns, n_rows=len(rows), matrix=None)
+
+    def to_pandas(self, *, keep_names: bool = False) -> pd.DataFrame:
+        """For code that is not ours. An array's columns are numbered, or with `keep_names` called x0, x1 and so on."""
+        labels: Sequence[str | int] = self.names
+        if self.naming == "integers":
+            labels = [int(name) for name in self.names]
+        elif self.naming == "positions" and not keep_names:
+            labels = range(len(self.names))
+        columns = {label: cells[:] for label, cells in zip(labels, self.columns, strict=True)}
+        return self.spellings.attach(pd.DataFrame(columns).infer_objects())
 
 
 @dataclass(frozen=True)
@@ -113,7 +107,7 @@ class SparseColumn:
         return SparseColumn(rows, dense[rows], len(dense))
 
 
-def as_frame(X: Any) -> Any:
+def as_frame(X: TableLike) -> Any:
     """Another library's frame, a dict of columns or a list of dicts as a pandas frame; anything else as it is."""
     if isinstance(X, pd.DataFrame):
         return X
@@ -138,7 +132,7 @@ def _frame_of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
     return pd.DataFrame(arrays, copy=False)
 
 
-def _from_sparse(X: Any) -> Table:
+def _from_sparse(X: TableLike) -> Table:
     matrix = sparse.csc_array(X, copy=True)
     matrix.sum_duplicates()
     n_rows = matrix.shape[0]
@@ -158,10 +152,10 @@ def _from_frame(frame: pd.DataFrame) -> Table:
         raise DataError(f"More than one column is named {listing(repeated)}. Give each a name of its own.")
     naming: Naming = "integers" if pd.api.types.is_integer_dtype(frame.columns) else "headers"
     columns = tuple(as_column(column, "X") for _, column in frame.items())
-    return Table(names, columns, naming, len(frame), spellings=Spellings.of(frame.attrs.get("bnens", {})))
+    return Table(names, columns, naming, len(frame), spellings=Spellings.attached_to(frame))
 
 
-def _from_array(X: Any) -> Table:
+def _from_array(X: TableLike) -> Table:
     # As objects, a list's numbers stay numbers beside its strings.
     array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
     if np.ma.is_masked(X):

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from bnens._basics.arguments import listing
-from bnens._basics.labels import Label, as_column, factorize, plain, sorted_labels
+from bnens._basics.labels import Label, as_column, factorize, label_array, plain, sorted_labels
 from bnens._basics.limits import MAX_CLASSES
+from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.data.table import Table
 from bnens._core.data.weights import Weighting
 from bnens.exceptions import DataError
@@ -29,9 +30,9 @@ class LabeledTable:
     @classmethod
     def of(
         cls,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike = None,
         *,
         classes: Sequence[Label] | None = None,
         unlabeled: bool = False,
@@ -68,6 +69,12 @@ class LabeledTable:
         """What the weights mean, for the user's `weight_kind`."""
         return Weighting.of(kind, self.labels, self.weights, len(self.classes))
 
+    def labels_for_fit(self) -> np.ndarray:
+        """The user's own labels again, with None for an unlabeled row."""
+        if (self.labels == UNLABELED).any():
+            return np.array([*self.classes, None])[self.labels]
+        return label_array(self.classes)[self.labels]
+
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
         return replace(self, table=self.table.take(rows), labels=self.labels[rows], weights=self.weights[rows])
@@ -100,7 +107,7 @@ def check_classes(labels: Sequence[Any], target: str) -> tuple[Label, ...]:
     return classes
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def check_weights(sample_weight: ColumnLike, n_rows: int) -> np.ndarray:
     """The weights as floats (n_rows,); ones if there are none."""
     if sample_weight is None:
         return np.ones(n_rows)
@@ -121,10 +128,17 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def _target_name(y: Any, features: Sequence[str]) -> str:
+def _target_name(y: ColumnLike, features: Sequence[str]) -> str:
     """The name that y carries, or "class"; never a feature's name."""
     given = getattr(y, "name", None)
     name = "class" if given is None or given == "" else str(given)
     while name in features:
         name += "_"
     return name
+
+
+def declared_classes(classes: ColumnLike) -> tuple[Label, ...] | None:
+    """The argument `classes`, checked."""
+    if classes is None:
+        return None
+    return check_classes(list(as_column(classes, "classes")), "classes")

@@ -1,5 +1,6 @@
 """Work split over threads in a way that cannot change its result."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
@@ -20,8 +21,9 @@ BLOCK_ROWS = 16_384
 def split_rows(rows: slice, most: int) -> list[slice]:
     """Nearly equal consecutive slices of at most `most` rows."""
     size = rows.stop - rows.start
-    parts = max(1, -(-size // most))
-    return [slice(*edges) for edges in pairwise(rows.start + size * part // parts for part in range(parts + 1))]
+    n_parts = max(1, math.ceil(size / most))
+    edges = [rows.start + size * part // n_parts for part in range(n_parts + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 def count_threads(n_jobs: Any) -> int:

@@ -29,6 +29,8 @@ _MOST_EVIDENCE = 3.0
 _ROWS_OF_A_CLASS_WEIGHT = 6
 # Whole weights with a larger mean would do real harm if they were importances.
 _HARMLESS_MEAN = 3.0
+# Fractions are near one if every class's unit is within this factor of it.
+_NEAR_ONE = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,11 +99,14 @@ class WeightSummary:
         sums = self.n_rows + other.n_rows, self.total + other.total, self.squares + other.squares
         return WeightSummary(*sums, least, heaviest, self.whole and other.whole)
 
+    def are_constant_in_each_class(self) -> bool:
+        return bool((self.least == self.heaviest[:, 0]).all())
+
     def are_class_weights(self) -> bool:
         """Whether the weights differ between classes only, in a way that frequencies would not by chance."""
         occurs = self.n_rows > 0
         weights, n_rows = self.least[occurs], self.n_rows[occurs]
-        if (weights != self.heaviest[occurs, 0]).any() or weights.min() == weights.max():
+        if not self.are_constant_in_each_class() or weights.min() == weights.max():
             return False
         return bool(n_rows[weights > weights.min()].sum() >= _ROWS_OF_A_CLASS_WEIGHT)
 
@@ -141,9 +146,17 @@ class Weighting:
     @cached_property
     def units(self) -> np.ndarray:
         """The weight that is worth one row: (n_classes + 1,), the last for unlabeled rows."""
-        if self.are_frequencies:
+        if self.are_frequencies or self._are_on_the_scale_of_rows():
             return np.ones_like(self.summary.total)
         return self.summary.kish_units()
+
+    def _are_on_the_scale_of_rows(self) -> bool:
+        """Uneven fractions near one may be expected counts. Tables take them as they are, which does no harm."""
+        summary = self.summary
+        if self.kind != "auto" or summary.are_constant_in_each_class():
+            return False
+        units = summary.kish_units()
+        return bool(((units > 1 / _NEAR_ONE) & (units < _NEAR_ONE)).all())
 
     def warn_if_ambiguous(self, columns: Sequence[Column]) -> None:
         """Whole numbers are read as frequencies. Say so where they are large, and the table is no cross-tabulation."""
@@ -171,11 +184,12 @@ def evidence(weighting: Weighting | None, labels: np.ndarray, weights: np.ndarra
     return weights / weighting.units[labels]
 
 
-def selection_weights(weighting: Weighting | None, evidence: np.ndarray) -> np.ndarray:
+def selection_weights(weighting: Weighting | None, labels: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     """The evidence by which cuts and structures are chosen, so that none is made for a single important row."""
     if weighting is None or weighting.are_frequencies:
         return evidence
-    return np.minimum(evidence, _MOST_EVIDENCE)
+    to_kish = weighting.units / weighting.summary.kish_units()
+    return np.minimum(evidence * to_kish[labels], _MOST_EVIDENCE)
 
 
 def class_factors(weighting: Weighting | None, class_counts: np.ndarray) -> np.ndarray:

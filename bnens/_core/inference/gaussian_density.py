@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bnens._basics.kernel import kernel
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, slot_of
 from bnens._core.parameters.gaussian import Regression
 from bnens._core.parameters.structure import Structure
 
@@ -45,7 +45,7 @@ class _Group:
         matrix = np.tile(np.eye(len(names)), (len(deviation), 1, 1))
         for row, name in enumerate(names):
             matrix[:, row, [names.index(parent) for parent in structure.parents[name]]] = -regressions[name].slopes
-        self._slots = [schema._slots[name] for name in names]
+        self._slots = [slot_of(schema, name) for name in names]
         self._matrix = matrix / deviation[:, :, None]
         self._offset = np.column_stack([part.intercept for part in regressions.values()]) / deviation
         self._log_scale = np.log(deviation).sum(axis=1)

@@ -1,12 +1,13 @@
 """AODE's sum of joints as plain products, which spares an exponential for each parent and class."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from bnens._basics.kernel import kernel
+from bnens._core.data.schema import Schema
 from bnens._core.inference.lanes import LANES, add_to, load, multiply
-from bnens._core.model.network import Network
+from bnens._core.parameters.posteriors import Parameters
 
 _CHUNK = 1024
 
@@ -19,16 +20,15 @@ class JointSums:
     shrinks slowly and never grows: a sum that is far from underflow has lost nothing on the way.
     """
 
-    def __init__(self, networks: Sequence[Network], usable: np.ndarray) -> None:
+    def __init__(self, schema: Schema, networks: Iterable[Parameters], usable: np.ndarray) -> None:
         """Network j has feature j as its parent. `usable` flags the positions at which a feature may be one."""
-        schema = networks[0].schema
         self._n_classes = n_classes = len(schema.classes)
         self._starts = starts = np.cumsum([0, *(column.n_states + 1 for column in schema.columns)])
         sizes, width = np.diff(starts), -(-n_classes // LANES) * LANES
         heads, largest, slabs = np.zeros((starts[-1], width)), np.zeros(starts[-1]), []
         others = [np.r_[: starts[i], starts[i + 1] : starts[-1]] for i in range(len(sizes))]
-        for i, network in enumerate(networks):
-            parameters, slab = network._estimate_parameters(), np.zeros((sizes[i], len(others[i]), width))
+        for i, parameters in enumerate(networks):
+            slab = np.zeros((sizes[i], len(others[i]), width))
             for j, name in enumerate(schema.features):
                 table = parameters.tables[name]
                 if j == i:

@@ -13,7 +13,7 @@ from bnens._basics.arguments import listing
 from bnens._basics.kernel import kernel
 from bnens._basics.limits import MAX_HIDDEN_STATES
 from bnens._core.counts.layout import Layout
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, slot_of
 from bnens._core.inference.factors import Factors
 from bnens.exceptions import DataError
 
@@ -39,7 +39,7 @@ class Marginalizer:
         scopes = [[node[name] for name in reversed(family)] for family in families]
         order = _elimination_order(scopes)
         self._graph = _Graph(
-            np.array([schema._slots[name] for name in self._names]),
+            np.array([slot_of(schema, name) for name in self._names]),
             np.array([schema[name].n_states for name in self._names]),
             np.concatenate(scopes),
             order,

@@ -1,43 +1,19 @@
 """The log joint probability of rows and classes under one set of parameters."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bnens._basics.kernel import kernel
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, slot_of
 from bnens._core.inference.factors import Factors
 from bnens._core.inference.gaussian_density import GaussianDensity
 from bnens._core.inference.marginalization import Marginalizer
 from bnens._core.inference.tree_sums import TreeSums
-from bnens._core.parameters.gaussian import Regression
+from bnens._core.parameters.draws import safe_log
+from bnens._core.parameters.posteriors import Parameters
 from bnens._core.parameters.structure import Structure
-
-
-@dataclass(frozen=True)
-class Parameters:
-    """A value for every parameter of a network, features in topological order.
-
-    The first axis of each array is the class. Several draws can share it, to be scored at once.
-
-    Attributes
-    ----------
-    classes : (width,)
-    tables : (width, *parents, states) for each discrete feature
-    regressions : for each Gaussian feature
-    """
-
-    classes: np.ndarray
-    tables: Mapping[str, np.ndarray]
-    regressions: Mapping[str, Regression]
-
-
-def safe_log(probabilities: np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities)
 
 
 class Scorer:
@@ -48,7 +24,7 @@ class Scorer:
         logs = [safe_log(table) for table in parameters.tables.values()]
         self._factors = Factors(schema, self._families, logs, len(parameters.classes))
         parents = sorted({parent for family in self._families for parent in family[:-1]})
-        self._parent_slots = np.array([schema._slots[name] for name in parents], dtype=np.int64)
+        self._parent_slots = np.array([slot_of(schema, name) for name in parents], dtype=np.int64)
         self._parent_sizes = np.array([schema[name].n_states for name in parents], dtype=np.int64)
         self._gaussian = GaussianDensity(schema, structure, parameters.regressions) if parameters.regressions else None
 

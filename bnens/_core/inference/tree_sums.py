@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnens._basics.kernel import kernel
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, slot_of
 from bnens._core.inference.factors import Factors
 
 # Products only shrink, so one above this never passed through underflow.
@@ -33,7 +33,7 @@ class TreeSums:
         children = np.argsort(parents, kind="stable")
         self._probabilities = np.exp(factors.flat)
         self._tree = _Tree(
-            np.array([schema._slots[name] for name in node]),
+            np.array([slot_of(schema, name) for name in node]),
             np.array([schema[name].n_states for name in node]),
             factors.layout.offsets,
             parents,

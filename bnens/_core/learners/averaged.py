@@ -13,18 +13,21 @@ from scipy.special import logsumexp
 from bnens._basics.arguments import listing
 from bnens._basics.entropy import TOLERANCE
 from bnens._basics.progress import track
-from bnens._core.counts.counts import Counts, is_gaussian, key_of, present
+from bnens._core.counts.counts import Counts, Scope, has_moments, key_of, present
+from bnens._core.counts.information import triple_interaction
 from bnens._core.data.schema import Schema
-from bnens._core.learners.fitting import Fitting, Scope, all_subsets
-from bnens._core.learners.given import shaped
-from bnens._core.learners.scores import rank_features, triple_interaction
+from bnens._core.learners.fitting import Fitting, all_subsets
+from bnens._core.learners.shapes import rank_features, shaped
+from bnens._core.learners.statistics import Statistics, statistics_of
+from bnens._core.model.combining import Rule, is_trained, make_combiner
+from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.leave_one_out import held_out_outputs
 from bnens._core.model.members import PosteriorPool
-from bnens._core.model.network import Network
 from bnens._core.parameters.structure import Structure
-from bnens.combiners import TRAINED, Combiner, fit_combiner
 from bnens.exceptions import DataError, ParameterError
+
+# One of SELECTIONS, or the user's function of the statistics and a member's three features.
+Selection = str | Callable[[Statistics, tuple[str, ...]], str]
 
 SELECTIONS = ("interaction", "accuracy", "conditional", "evidence", "fork", "collider")
 
@@ -53,8 +56,8 @@ class AveragedLearner:
     """
 
     subspaces: Sequence[Scope]
-    selection: str
-    combiner: str = "mean"
+    selection: Selection
+    combiner: Rule = "mean"
     keep_rest: bool = True
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
@@ -63,27 +66,33 @@ class AveragedLearner:
 
     def learn(self, fitting: Fitting) -> Ensemble:
         self._check_kinds(fitting.schema)
-        subspaces = list(self.subspaces)
-        if len(subspaces[0]) > 3:
-            counts = fitting.need([name] for name in fitting.schema.features)
-            rank = {name: i for i, name in enumerate(rank_features(counts, fitting.schema.features))}
-            subspaces = [sorted(part, key=rank.__getitem__)[: None if self.keep_rest else 3] for part in subspaces]
-        fitting.need(scope for part in subspaces for size in (2, 3) for scope in all_subsets(part[:3], size))
+        statistics = statistics_of(fitting)
+        subspaces = self._best_first(statistics)
+        statistics.count(scope for part in subspaces for size in (2, 3) for scope in all_subsets(part[:3], size))
         members, decisions = [], []
         for subspace in track(subspaces, "Choosing structures", len(subspaces)):
             member = cache(partial(_member, fitting))  # a candidate that was scored is not built again
-            decision = self._decide(fitting, tuple(subspace[:3]), member)
-            members.append(member(decision["shape"], tuple(subspace)))
-            decisions.append({"features": tuple(subspace), **decision})
-        ensemble = Ensemble(fitting.counts, tuple(members), tuple(decisions), Combiner(self.combiner))
-        if self.combiner not in TRAINED:
-            return ensemble
-        outputs, sample = held_out_outputs(ensemble, fitting.rows)
-        return replace(ensemble, combiner=fit_combiner(self.combiner, outputs, sample.labels, sample.weights))
+            decision = self._decide(fitting, subspace[:3], member)
+            members.append(member(decision["shape"], subspace))
+            decisions.append({"features": subspace, **decision})
+        ensemble = Ensemble(fitting.counts, tuple(members), tuple(decisions))
+        if not is_trained(self.combiner):
+            return replace(ensemble, combiner=make_combiner(self.combiner))
+        outputs, sample = ensemble.held_out_outputs(fitting.rows)
+        return replace(ensemble, combiner=make_combiner(self.combiner, outputs, sample.labels, sample.weights))
+
+    def _best_first(self, statistics: Statistics) -> list[tuple[str, ...]]:
+        """The subspaces, each beginning with the three features that get the arcs."""
+        if len(self.subspaces[0]) <= 3:
+            return [tuple(subspace) for subspace in self.subspaces]
+        counts = statistics.count([name] for name in statistics.features)
+        rank = {name: i for i, name in enumerate(rank_features(counts, statistics.features))}
+        ordered = [tuple(sorted(subspace, key=rank.__getitem__)) for subspace in self.subspaces]
+        return ordered if self.keep_rest else [subspace[:3] for subspace in ordered]
 
     def _check_kinds(self, schema: Schema) -> None:
         used = key_of(schema, {name for subspace in self.subspaces for name in subspace})
-        discrete = [name for name in used if schema[name].kind != "gaussian"]
+        discrete = [name for name in used if schema[name].is_discrete]
         if 0 < len(discrete) < len(used):
             raise DataError(
                 f"A Gaussian ADE needs an all-numeric table, but {listing(discrete)} hold categories. "
@@ -95,21 +104,40 @@ class AveragedLearner:
                 'lack. Use selection="evidence", or numeric="mdl".'
             )
 
-    def _decide(self, fitting: Fitting, triple: Scope, member: Callable[..., PosteriorPool]) -> dict[str, Any]:
-        """The shape, and the figures behind it. Information is in bits, and a tie goes to the fork."""
-        lead = interaction = triple_interaction(fitting.counts, triple) / math.log(2)
+    def _decide(
+        self, fitting: Fitting, triple: tuple[str, ...], member: Callable[..., PosteriorPool]
+    ) -> dict[str, Any]:
+        """The shape, and the figures behind it. Information is in bits."""
+        interaction = triple_interaction(fitting.counts, triple) / math.log(2)
         figures = {}
-        if self.selection == "conditional":
-            lead = triple_interaction(fitting.counts, triple, given_class=True) / math.log(2)
-            figures = {"conditional_interaction_information": lead}
-        elif self.selection in ("accuracy", "evidence"):
+        if callable(self.selection):
+            shape = _checked_shape(self.selection(statistics_of(fitting), triple), triple)
+        elif self.selection in ("fork", "collider"):
+            shape = self.selection
+        elif self.selection == "interaction":
+            shape = _shape_of_sign(interaction)
+        elif self.selection == "conditional":
+            conditional = triple_interaction(fitting.counts, triple, given_class=True) / math.log(2)
+            shape, figures = _shape_of_sign(conditional), {"conditional_interaction_information": conditional}
+        else:
             score = _accuracy if self.selection == "accuracy" else _log_evidence
-            fork, collider = (score(member(shape, triple)) for shape in ("fork", "collider"))
-            lead = (collider - fork) / max(1.0, abs(fork))
+            fork, collider = score(member("fork", triple)), score(member("collider", triple))
+            shape = _shape_of_sign((collider - fork) / max(1.0, abs(fork)))
             figures = {f"fork_{self.selection}": fork, f"collider_{self.selection}": collider}
-        chosen = "collider" if lead > TOLERANCE else "fork"
-        shape = self.selection if self.selection in ("fork", "collider") else chosen
         return {"interaction_information": interaction, "shape": shape, **figures}
+
+
+def _shape_of_sign(lead_of_collider: float) -> str:
+    """A tie goes to the fork."""
+    return "collider" if lead_of_collider > TOLERANCE else "fork"
+
+
+def _checked_shape(shape: Any, triple: Scope) -> str:
+    if not isinstance(shape, str) or shape not in ("fork", "collider"):
+        raise ParameterError(
+            f'The selection function returned {shape!r} for {listing(triple)}. It must return "fork" or "collider".'
+        )
+    return str(shape)
 
 
 def _member(fitting: Fitting, shape: str, subspace: Scope) -> PosteriorPool:
@@ -121,7 +149,7 @@ def _member(fitting: Fitting, shape: str, subspace: Scope) -> PosteriorPool:
 def _accuracy(member: PosteriorPool) -> float:
     """On the training rows, those with missing cells included."""
     table = member.networks[0].counts.table(*member.features)
-    predicted = np.round(member.answers, 12).argmax(axis=0)
+    predicted = np.round(member.every_answer, 12).argmax(axis=0)
     return float(np.take_along_axis(table, predicted[None], axis=0).sum() / table.sum())
 
 
@@ -130,13 +158,13 @@ def _log_evidence(member: PosteriorPool) -> float:
     counts = _complete_rows(member.networks[0].counts, member.features)
     totals = []
     for network in member.networks:
-        posteriors = Network(network.structure, counts, network.prior)._posteriors().values()
+        posteriors = CountedNetwork(network.structure, counts, network.prior).posteriors().values()
         totals.append(sum(posterior.log_evidence() for posterior in posteriors))
     return float(logsumexp(totals) - math.log(len(totals)))
 
 
 def _complete_rows(counts: Counts, features: tuple[str, ...]) -> Counts:
-    if not is_gaussian(counts.schema, features):
+    if not has_moments(counts.schema, features):
         table = np.pad(present(counts.table(*features)), [(0, 0)] + [(0, 1)] * len(features))
         return Counts(counts.schema, {features: table})
     moments = counts.moments(*features)

@@ -1,19 +1,30 @@
 """TAN, kDB and AODE: the learners that count every pair of features."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
+from bnens._core.counts.counts import Counts, Scope, present
+from bnens._core.counts.information import DECIMALS, arc_information
 from bnens._core.data.schema import Schema
-from bnens._core.learners.fitting import Fitting, Scope, all_subsets
-from bnens._core.learners.scores import pair_information, rank_features
+from bnens._core.learners.fitting import Fitting, all_subsets
+from bnens._core.learners.shapes import rank_features
+from bnens._core.learners.statistics import Statistics
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.members import JointPool
-from bnens._core.model.network import check_mode
+from bnens._core.model.one_dependence import JointPool
 from bnens._core.parameters.structure import Structure
 
 CRITERIA = ("loglik", "bic", "aic")
+
+
+def pair_information(counts: Counts, features: Sequence[str]) -> np.ndarray:
+    """I(a; b | class) for each pair of features, in nats: (n_features, n_features)."""
+    information = np.zeros((len(features), len(features)))
+    for (i, first), (j, second) in combinations(enumerate(features), 2):
+        information[i, j] = arc_information(counts, (first, second), first)
+    return np.round(information + information.T, DECIMALS)
 
 
 @dataclass(frozen=True)
@@ -26,20 +37,29 @@ class TreeLearner:
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         return all_subsets(schema.features, 2)
 
-    def learn(self, fitting: Fitting) -> Ensemble:
-        schema, features = fitting.schema, fitting.schema.features
-        counts = fitting.need(self.possible_scopes(schema))
-        gains, weights = pair_information(counts, features)
+    def __call__(self, statistics: Statistics) -> Structure:
+        features = statistics.features
+        counts = statistics.count(self.possible_scopes(statistics.schema))
+        gains = pair_information(counts, features)
         if self.criterion != "loglik":
-            freedom = np.array([column.n_states - 1 for column in schema.columns])
-            price = np.log(np.maximum(weights, 1)) / 2 if self.criterion == "bic" else 1.0
-            gains = np.round(weights * gains - price * len(schema.classes) * np.outer(freedom, freedom), 6)
+            gains = self._penalized(gains, counts)
         root = rank_features(counts, features)[0] if self.root is None else self.root
         parents: dict[str, list[str]] = {name: [] for name in features}
         for parent, child in _spanning_arcs(gains, features.index(root)):
             if self.criterion == "loglik" or gains[parent, child] > 0:
                 parents[features[child]].append(features[parent])
-        return fitting.single(Structure(parents))
+        return Structure(parents)
+
+    def _penalized(self, information: np.ndarray, counts: Counts) -> np.ndarray:
+        """Each arc's gain in log likelihood, less the price of its parameters."""
+        schema = counts.schema
+        n_rows = np.zeros_like(information)
+        for (i, first), (j, second) in combinations(enumerate(schema.features), 2):
+            n_rows[i, j] = n_rows[j, i] = present(counts.table(first, second)).sum()
+        freedom = np.array([column.n_states - 1 for column in schema.columns])
+        n_parameters = len(schema.classes) * np.outer(freedom, freedom)
+        price = np.log(np.maximum(n_rows, 1)) / 2 if self.criterion == "bic" else 1.0
+        return np.round(n_rows * information - price * n_parameters, 6)
 
 
 def _spanning_arcs(gains: np.ndarray, root: int) -> list[tuple[int, int]]:
@@ -65,16 +85,17 @@ class KDependenceLearner:
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         return all_subsets(schema.features, self.k + 1)
 
-    def learn(self, fitting: Fitting) -> Ensemble:
+    def __call__(self, statistics: Statistics) -> Structure:
         if self.k == 0:
-            return fitting.single(Structure.naive(fitting.schema.features))
-        counts = fitting.need(all_subsets(fitting.schema.features, 2))
-        order = rank_features(counts, fitting.schema.features)
-        gains, _ = pair_information(counts, order)
-        parents = {
-            name: [order[j] for j in np.argsort(-gains[i, :i], kind="stable")[: self.k]] for i, name in enumerate(order)
-        }
-        return fitting.single(Structure(parents))
+            return Structure.naive(statistics.features)
+        counts = statistics.count(all_subsets(statistics.features, 2))
+        order = rank_features(counts, statistics.features)
+        gains = pair_information(counts, order)
+        parents = {}
+        for position, name in enumerate(order):
+            strongest = np.argsort(-gains[position, :position], kind="stable")[: self.k]
+            parents[name] = [order[earlier] for earlier in strongest]
+        return Structure(parents)
 
 
 @dataclass(frozen=True)
@@ -88,8 +109,7 @@ class OneDependenceLearner:
 
     def learn(self, fitting: Fitting) -> Ensemble:
         counts = fitting.need(self.possible_scopes(fitting.schema))
-        naive = fitting.network(Structure.naive(fitting.schema.features))
-        pool = JointPool(naive, self.min_support)
+        pool = JointPool(fitting.network(Structure.naive(fitting.schema.features)), self.min_support)
         for network in pool.networks:
-            check_mode(network)
+            network.check_mode()
         return Ensemble(counts, (pool,))

@@ -7,41 +7,42 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bnens._core.counts.counting import Tally
-from bnens._core.counts.counts import stored_keys
+from bnens._core.counts.counts import stored_keys, weighting_of, with_origin, with_weighting
 from bnens._core.data.encoding import Batch
-from bnens._core.model.network import Network
+from bnens._core.model.counted import CountedNetwork
 from bnens._core.parameters.priors import KnownVariance
 
 
-def em_steps(network: Network, labeled: Batch, unlabeled: Batch) -> Iterator[tuple[Network, float]]:
+def em_steps(network: CountedNetwork, labeled: Batch, unlabeled: Batch) -> Iterator[tuple[CountedNetwork, float]]:
     """From a network fitted on `labeled`: each next network, and its log likelihood plus log prior."""
     # Unlabeled rows are shared out by the classes' own evidence. Class weights apply to the result only.
-    weighting, labeled_counts = network.counts._weighting, replace(network.counts, _weighting=None)
+    weighting = weighting_of(network.counts)
+    labeled_counts = with_weighting(network.counts, None)
     network = _centered(replace(network, counts=labeled_counts))
     tally = Tally(network.schema, stored_keys(labeled_counts))
     while True:
-        shares = network._proba(unlabeled.encoded) if len(unlabeled) else np.empty((0, 0))
+        shares = network.proba(unlabeled.encoded) if len(unlabeled) else np.empty((0, 0))
         expected = tally(
             Batch(unlabeled.encoded, np.full_like(unlabeled.labels, k), unlabeled.weights * share)
             for k, share in enumerate(shares.T)
         )
-        counts = replace(labeled_counts + expected, _origin="expected" if len(unlabeled) else "rows")
+        counts = with_origin(labeled_counts + expected, "expected" if len(unlabeled) else "rows")
         network = replace(network, counts=counts)
-        yield replace(network, counts=replace(counts, _weighting=weighting)), _objective(network, labeled, unlabeled)
+        yield replace(network, counts=with_weighting(counts, weighting)), _objective(network, labeled, unlabeled)
 
 
-def _centered(network: Network) -> Network:
+def _centered(network: CountedNetwork) -> CountedNetwork:
     """Pin a known-variance prior to the labeled rows' means, before unlabeled rows can move them."""
     prior = network.prior.gaussians
     if not isinstance(prior, KnownVariance) or prior.center is not None:
         return network
-    means = {name: float(network.counts.moments(name).pooled().mean[0, 0]) for name in network._parameters.regressions}
+    means = {name: float(network.counts.moments(name).pooled().mean[0, 0]) for name in network.parameters.regressions}
     return replace(network, prior=replace(network.prior, gaussians=replace(prior, center=means)))
 
 
-def _objective(network: Network, labeled: Batch, unlabeled: Batch) -> float:
-    joint = network._scorer.log_joint
+def _objective(network: CountedNetwork, labeled: Batch, unlabeled: Batch) -> float:
+    joint = network.log_joint
     total = labeled.weights @ joint(labeled.encoded)[np.arange(len(labeled)), labeled.labels]
     if len(unlabeled):
         total += unlabeled.weights @ logsumexp(joint(unlabeled.encoded), axis=1)
-    return float(total + sum(part.log_penalty(network.estimate) for part in network._posteriors().values()))
+    return float(total + sum(part.log_penalty(network.estimate) for part in network.posteriors().values()))

@@ -2,70 +2,102 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import Protocol
 
 from bnens._basics.limits import MAX_TABLES
 from bnens._core.counts.counting import Tally, check_cells
-from bnens._core.counts.counts import Counts, Key, covers, is_gaussian, key_of, merge, stored_keys
+from bnens._core.counts.counts import (
+    Counts,
+    Key,
+    Scope,
+    covers,
+    has_moments,
+    key_of,
+    merge,
+    stored_keys,
+    with_weighting,
+)
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
+from bnens._core.model.counted import CountedNetwork, families
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.network import Network, check_arcs, check_mode
+from bnens._core.parameters.posteriors import check_arcs
 from bnens._core.parameters.priors import Prior
 from bnens._core.parameters.structure import Structure
-from bnens.exceptions import DataError, StructureError
+from bnens.exceptions import StructureError
 
-Scope = Sequence[str]
+
+class NotCountedError(StructureError):
+    """A learner asked for a table of rows that are gone."""
 
 
 class Fitting:
-    """One fit in progress. Each call of `need` costs at most one pass over the rows."""
+    """One fit in progress. Each call of `need` costs at most one pass over the rows.
 
-    def __init__(self, counts: Counts, rows: Rows, prior: Prior, estimate: str) -> None:
-        self.schema = counts.schema
-        self.counts = counts
-        self.rows = rows
-        self.prior = prior
-        self.estimate = estimate
+    Parameters
+    ----------
+    counts : what is counted already. With `is_final`, as from the second chunk of `partial_fit` on, that is all
+    """
 
-    def need(self, scopes: Iterable[Scope]) -> Counts:
-        """Counts that give the table of each scope, and all that was needed before."""
-        absent = [key for key in _keys(self.schema, scopes) if not covers(self.counts, key)]
+    def __init__(
+        self,
+        schema: Schema,
+        rows: Rows,
+        prior: Prior,
+        estimate: str = "mean",
+        counts: Counts | None = None,
+        *,
+        is_final: bool = False,
+    ) -> None:
+        self.schema, self.rows, self.prior, self.estimate = schema, rows, prior, estimate
+        self.counts = with_weighting(Counts(schema), rows.weighting) if counts is None else counts
+        self._is_final = is_final
+
+    def need(self, scopes: Iterable[Scope], ahead: Sequence[Scope] = ()) -> Counts:
+        """Counts that give the table of each scope, and all that was needed before.
+
+        If that takes a pass, the scopes `ahead` are counted in it too.
+        """
+        absent = self._absent(scopes)
+        if absent and self._is_final:
+            raise NotCountedError(f"The earlier chunks were not counted for {list(absent[0])}.")
         if absent:
-            self.counts = merge(self.counts, self.rows.total(Tally(self.schema, absent)))
+            keys = self._absent([*absent, *ahead]) if ahead else absent
+            self.counts = merge(self.counts, self.rows.total(Tally(self.schema, keys)))
         return self.counts
 
-    def network(self, structure: Structure) -> Network:
+    def _absent(self, scopes: Iterable[Scope]) -> list[Key]:
+        return [key for key in keys_to_store(self.schema, scopes) if not covers(self.counts, key)]
+
+    def network(self, structure: Structure) -> CountedNetwork:
         """The structure with its tables, which must have been needed already."""
-        network = Network(structure, self.counts, self.prior, self.estimate)
-        check_mode(network)
+        network = CountedNetwork(structure, self.counts, self.prior, self.estimate)
+        network.check_mode()
         return network
 
-    def single(self, structure: Structure) -> Ensemble:
-        """A model of one network."""
-        check_arcs(self.schema, structure)
-        self.need(families(structure))
-        return Ensemble.single(self.network(structure))
+    def networks(self, structures: Sequence[Structure]) -> list[CountedNetwork]:
+        """These structures with their tables, which are counted in one pass."""
+        for structure in structures:
+            check_arcs(self.schema, structure)
+        self.need(scope for structure in structures for scope in families(structure))
+        return [self.network(structure) for structure in structures]
 
 
-class Learner(Protocol):
-    def learn(self, fitting: Fitting) -> Ensemble:
-        """Ask for tables, and pick structures from them."""
+class ModelLearner(Protocol):
+    """What an estimator runs. It chooses structures through `Statistics`, and says how they are pooled."""
+
+    def learn(self, fitting: Fitting) -> Ensemble: ...
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
-        """Scopes that cover whatever `learn` could ask for, so that rows need to be seen only once."""
-
-
-def families(structure: Structure) -> list[Scope]:
-    return [structure.family(name) for name in structure.features]
+        """The tables that `partial_fit` must count from the first chunk on, as `learn` may later ask for them."""
 
 
 def all_subsets(features: Sequence[str], size: int) -> list[Scope]:
     """Every set of `size` features, or the one set of all if there are fewer."""
     size = min(size, len(features))
-    if (count := math.comb(len(features), size)) > MAX_TABLES:
+    count = math.comb(len(features), size)
+    if count > MAX_TABLES:
         raise StructureError(
             f"Counting every set of {size} among {len(features):,} features takes {count:,} tables, past the limit "
             f"of {MAX_TABLES:,}. Use fewer features, or a model that counts fewer tables, such as naive Bayes."
@@ -73,8 +105,8 @@ def all_subsets(features: Sequence[str], size: int) -> list[Scope]:
     return list(combinations(features, size))
 
 
-def _keys(schema: Schema, scopes: Iterable[Scope]) -> list[Key]:
-    """What to store for these scopes and for the class.
+def keys_to_store(schema: Schema, scopes: Iterable[Scope]) -> list[Key]:
+    """What to count for these scopes and for the class.
 
     A discrete table gives its own margins. Moments do not, as a smaller set is complete on more rows, and the
     prior is scaled by each Gaussian feature's own.
@@ -82,34 +114,34 @@ def _keys(schema: Schema, scopes: Iterable[Scope]) -> list[Key]:
     keys = dict.fromkeys([(), *(key_of(schema, scope) for scope in scopes)])
     margins: set[Key] = set()
     for key in list(keys):
-        if is_gaussian(schema, key):
+        if has_moments(schema, key):
             keys.update(dict.fromkeys(combinations(key, 1)))
         else:
             margins.update(part for size in range(min(len(key), 3)) for part in combinations(key, size))
     return [key for key in keys if key not in margins]
 
 
-def start_chunks(learner: Learner, schema: Schema, rows: Rows) -> Counts:
-    """Counts of a first chunk of rows, from which the learner needs nothing else."""
-    keys = _keys(schema, learner.possible_scopes(schema))
+def learn_first_chunk(learner: ModelLearner, fitting: Fitting) -> Ensemble:
+    keys = keys_to_store(fitting.schema, learner.possible_scopes(fitting.schema))
     advice = "partial_fit counts every table that the model might choose, so name its features or use fit."
-    check_cells(schema, [key for key in keys if not is_gaussian(schema, key)], advice)
-    return _count(schema, keys, rows)
+    check_cells(fitting.schema, [key for key in keys if not has_moments(fitting.schema, key)], advice)
+    fitting.need(keys)
+    return learner.learn(fitting)
 
 
 def add_chunk(counts: Counts, rows: Rows) -> Counts:
-    if counts._origin == "given":
-        raise DataError("This network's tables were given, not counted, so rows cannot be added to them. Use fit.")
-    return counts + _count(counts.schema, stored_keys(counts), rows)
+    chunk = rows.total(Tally(counts.schema, stored_keys(counts)))
+    return counts + with_weighting(chunk, rows.weighting)
 
 
-def _count(schema: Schema, keys: Sequence[Key], rows: Rows) -> Counts:
-    return replace(rows.total(Tally(schema, keys)), _weighting=rows.weighting)
-
-
-def can_relearn(learner: Learner, counts: Counts) -> bool:
-    """Whether the counts hold every table that the learner could ask for."""
+def relearn(learner: ModelLearner, fitting: Fitting) -> Ensemble | None:
+    """The model of all the chunks so far; None if that needs a table that was not counted from the start."""
     try:
-        return all(covers(counts, scope) for scope in learner.possible_scopes(counts.schema))
+        scopes = list(learner.possible_scopes(fitting.schema))
     except StructureError:  # too many to list, so they were never counted
-        return False
+        return None
+    try:
+        fitting.need(scopes)
+        return learner.learn(fitting)
+    except NotCountedError:
+        return None

@@ -1,4 +1,4 @@
-"""A fitted model: members, and the rule that combines them."""
+"""A fitted model: members, and the rule that combines them. Every classifier predicts through one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,22 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.counts.counts import Counts
-from bnens._core.data.encoding import Encoded
+from bnens._basics.progress import track
+from bnens._basics.types import TableLike
+from bnens._core.counts.counts import Counts, prior_factors
+from bnens._core.data.encoding import Batch, Encoded, Encoder
+from bnens._core.data.rows import Rows
+from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.threads import split_rows
 from bnens._core.inference.factors import Factors
-from bnens._core.inference.scoring import safe_log
-from bnens._core.model.members import JointPool, LogJoint, Member, PosteriorPool
-from bnens._core.model.network import Network
+from bnens._core.model.joints import HeldOutJoints, Joints
+from bnens._core.model.members import Member, PosteriorPool
+from bnens._core.model.network import FittedNetwork
+from bnens._core.parameters.draws import safe_log
 from bnens.combiners import Combiner
 
 # Members' probabilities held at once.
-OUTPUT_CELLS = 10_000_000
+_OUTPUT_CELLS = 10_000_000
+_MOST_HELD_OUT_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """`decisions` says why each member has its structure."""
+    """Members under one schema.
+
+    Attributes
+    ----------
+    counts : the tables that the members share, which may be none
+    decisions : for each member, the figures behind its structure; or empty
+    """
 
     counts: Counts
     members: tuple[Member, ...]
@@ -31,17 +43,33 @@ class Ensemble:
     combiner: Combiner = field(default_factory=Combiner)
 
     @classmethod
-    def single(cls, network: Network) -> "Ensemble":
+    def single(cls, network: FittedNetwork) -> "Ensemble":
         return cls(network.counts, (PosteriorPool((network,)),))
 
     @property
-    def networks(self) -> tuple[Network, ...]:
+    def schema(self) -> Schema:
+        return self.counts.schema
+
+    @cached_property
+    def networks(self) -> tuple[FittedNetwork, ...]:
+        """Every member's networks; none at all if some member is not made of networks."""
+        if not all(member.networks for member in self.members):
+            return ()
         return tuple(network for member in self.members for network in member.networks)
 
-    def recounted(self, counts: Counts) -> "Ensemble":
-        """The same structures with other counts of the same tables, for a model whose members all share its counts."""
-        pools = (member for member in self.members if isinstance(member, PosteriorPool | JointPool))
-        return replace(self, counts=counts, members=tuple(pool.recounted(counts) for pool in pools))
+    @cached_property
+    def reads_raw_cells(self) -> bool:
+        return any(member.reads_raw_cells for member in self.members)
+
+    def encoder(self, X: TableLike, reader: str = "the model") -> Encoder:
+        """What turns a user's table into the blocks that the other methods take."""
+        return make_encoder(self.schema, X, reader, raw=self.reads_raw_cells)
+
+    def encode(self, X: TableLike) -> Encoded:
+        with self.encoder(X) as encoder:
+            return encoder.encode()
+
+    # Predicting
 
     def outputs(self, encoded: Encoded, members: Sequence[int] | None = None) -> np.ndarray:
         """The members' probabilities: (n_rows, n_members, n_classes)."""
@@ -49,8 +77,8 @@ class Ensemble:
         return np.stack([member.proba(encoded) for member in chosen], axis=1)
 
     def proba(self, encoded: Encoded) -> np.ndarray:
-        if self.combiner.name != "mean":
-            runs = split_rows(slice(0, len(encoded)), max(1, OUTPUT_CELLS // self.output_width))
+        if not self.is_mean:
+            runs = split_rows(slice(0, len(encoded)), max(1, _OUTPUT_CELLS // self.output_width))
             return np.concatenate([self.combiner(self.outputs(encoded.take(run))) for run in runs])
         if self._lookups is not None:
             total = self._lookups.total(encoded.codes)
@@ -62,34 +90,62 @@ class Ensemble:
         return total
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
-        alone = len(self.members) == 1 and self.combiner.name == "mean"
-        return self.members[0].log_proba(encoded) if alone else safe_log(self.proba(encoded))
-
-    def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
-        """The probabilities that the model would give if its networks had these joints."""
-        parts = (member.pool(log_joint, encoded, held_out) for member in self.members)
-        if self.combiner.name == "mean":
-            return reduce(np.add, parts) / len(self.members)
-        outputs = np.stack(list(parts), axis=-2)
-        return self.combiner(outputs.reshape(-1, *outputs.shape[-2:])).reshape(*outputs.shape[:-2], -1)
+        if len(self.members) == 1 and self.is_mean:
+            return self.members[0].log_proba(encoded)
+        return safe_log(self.proba(encoded))
 
     def staged_proba(self, encoded: Encoded) -> Iterator[np.ndarray]:
-        if self.combiner.name != "mean":
+        if not self.is_mean:
             outputs = self.outputs(encoded)
             return (self.combiner(outputs[:, :size]) for size in range(1, len(self.members) + 1))
         totals = accumulate(member.proba(encoded) for member in self.members)
         return (total / size for size, total in enumerate(totals, start=1))
 
     @property
+    def is_mean(self) -> bool:
+        """The plain mean needs no more than one member's probabilities at a time."""
+        return self.combiner.name == "mean"
+
+    @property
     def output_width(self) -> int:
-        return len(self.members) * len(self.counts.schema.classes)
+        return len(self.members) * len(self.schema.classes)
 
     @cached_property
     def _lookups(self) -> Factors | None:
-        """Every member's answers side by side, if all are small: one kernel call then sums them."""
-        small = [member for member in self.members if isinstance(member, PosteriorPool) and member.is_small]
-        if len(small) < len(self.members):
+        """Every member's answers side by side, if all have such a table: one kernel call then sums them."""
+        lookups = [member.lookup for member in self.members if member.lookup is not None]
+        if len(lookups) < len(self.members):
             return None
-        schema = self.counts.schema
-        scopes = [member.features for member in small]
-        return Factors(schema, scopes, [member.answers for member in small], len(schema.classes))
+        scopes, tables = zip(*lookups, strict=True)
+        return Factors(self.schema, scopes, tables, len(self.schema.classes))
+
+    # Other parameters than its own
+
+    def check_posterior(self) -> None:
+        for member in self.members:
+            member.check_posterior()
+
+    def pool(self, joints: Joints) -> np.ndarray:
+        """The probabilities (n_rows, ..., n_classes) that the model would give if its networks had these joints."""
+        parts = (member.pool(joints) for member in self.members)
+        if self.is_mean:
+            return reduce(np.add, parts) / len(self.members)
+        outputs = np.stack(list(parts), axis=-2)
+        combined = self.combiner(outputs.reshape(-1, *outputs.shape[-2:]))
+        return combined.reshape(*outputs.shape[:-2], -1)
+
+    def held_out_outputs(self, rows: Rows) -> tuple[np.ndarray, Batch]:
+        """The members' leave-one-out probabilities (n_rows, n_members, n_classes) on a sample, and that sample.
+
+        The sample's weights include the class weights, as a rule that learns from it must meet them too.
+        """
+        size = min(_MOST_HELD_OUT_ROWS, max(1000, _OUTPUT_CELLS // self.output_width))
+        sample = rows.sample(size, seed=0)
+        joints = HeldOutJoints.leaving_one_out(sample)
+        members = track(self.members, "Holding out", len(self.members))
+        outputs = np.stack([member.pool(joints) for member in members], axis=1)
+        return outputs, replace(sample, weights=sample.weights * prior_factors(self.counts)[sample.labels])
+
+    def recounted(self, counts: Counts) -> "Ensemble":
+        """The same structures with other counts of the same tables."""
+        return replace(self, counts=counts, members=tuple(member.recounted(counts) for member in self.members))

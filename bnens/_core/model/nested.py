@@ -1,48 +1,74 @@
-"""A whole network model as one member of another, reading some of its columns."""
+"""A whole model as one member of another."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from bnens._core.data.cells import narrow_rows, read_raw_cells
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.members import LogJoint
-from bnens._core.model.network import Network
+from bnens._core.model.joints import Joints
+from bnens._core.model.members import Member
+from bnens._core.model.network import FittedNetwork
 from bnens.exceptions import ParameterError
-
-NO_POSTERIOR = "Each member saw its own rows or columns, so they have no joint posterior. Use one of estimators_."
-
-
-def narrow_schema(schema: Schema, features: Sequence[int]) -> Schema:
-    return replace(schema, columns=tuple(schema.columns[i] for i in features))
-
-
-def narrow_rows(encoded: Encoded, schema: Schema, narrow: Schema) -> Encoded:
-    if len(narrow.columns) == len(schema.columns):
-        return encoded
-    discrete = [schema._slots[column.name] for column in narrow.columns if column.kind != "gaussian"]
-    gaussian = [schema._slots[column.name] for column in narrow.columns if column.kind == "gaussian"]
-    return Encoded(encoded.codes[discrete], encoded.values[gaussian])
 
 
 @dataclass(frozen=True, eq=False)
-class NestedMember:
-    """`schema` is the outer model's, of which the inner one's is a part."""
+class NestedMember(Member):
+    """The model `inner` in an ensemble of the given `schema`.
+
+    Attributes
+    ----------
+    raw_features : the ensemble's features that it encodes itself; None if its columns are some of the ensemble's
+    resampled : whether it saw rows or columns of its own
+    """
 
     inner: Ensemble
     schema: Schema
+    raw_features: tuple[str, ...] | None = None
+    resampled: bool = True
 
     @property
-    def networks(self) -> tuple[Network, ...]:
+    def reads_raw_cells(self) -> bool:
+        return self.raw_features is not None
+
+    @property
+    def networks(self) -> tuple[FittedNetwork, ...]:
         return self.inner.networks
 
     def proba(self, encoded: Encoded) -> np.ndarray:
-        return self.inner.proba(narrow_rows(encoded, self.schema, self.inner.counts.schema))
+        return self._with_every_class(self.inner.proba(self._recode(encoded)))
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return self.inner.log_proba(narrow_rows(encoded, self.schema, self.inner.counts.schema))
+        return self._with_every_class(self.inner.log_proba(self._recode(encoded)), absent=-np.inf)
 
-    def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
-        raise ParameterError(NO_POSTERIOR)
+    def pool(self, joints: Joints) -> np.ndarray:
+        self.check_posterior()
+        return self._with_every_class(self.inner.pool(joints.recoded(self._recode)))
+
+    def check_posterior(self) -> None:
+        if self.resampled:
+            raise ParameterError(
+                "Each member saw its own rows or columns, so they have no joint posterior. Use one of estimators_."
+            )
+        self.inner.check_posterior()
+
+    def _recode(self, encoded: Encoded) -> Encoded:
+        if self.raw_features is None:
+            return narrow_rows(encoded, self.schema, self.inner.schema)
+        keep_raw = self.inner.reads_raw_cells
+        return read_raw_cells(encoded.raw_cells, self.raw_features, self.inner.schema, keep_raw=keep_raw)
+
+    @cached_property
+    def _class_positions(self) -> list[int]:
+        return [self.schema.classes.index(label) for label in self.inner.schema.classes]
+
+    def _with_every_class(self, own: np.ndarray, absent: float = 0.0) -> np.ndarray:
+        """The inner model's rows may have lacked a class."""
+        if own.shape[-1] == len(self.schema.classes):
+            return own
+        full = np.full((*own.shape[:-1], len(self.schema.classes)), absent)
+        full[..., self._class_positions] = own
+        return full

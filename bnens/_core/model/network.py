@@ -1,153 +1,153 @@
-"""A Bayesian network in which the class is a parent of the features."""
+"""A Bayesian network in which the class is a parent of the features: a structure with parameters.
 
-from dataclasses import dataclass
+The parameters are *counted* (a conjugate prior updated by rows), *given* (imported), or *fitted to the class*. Each
+kind is a subclass of `FittedNetwork`, which is what members and tools work with. Users see it as a `Network`.
+"""
+
+from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple, Protocol
 
 import numpy as np
-import pandas as pd
 
-from bnens._basics.arguments import check_choice, suggestion
 from bnens._core.counts.counts import Counts
-from bnens._core.data.encoding import Encoded
-from bnens._core.data.prediction import apply_blocks
-from bnens._core.data.schema import Schema, check_encoded, make_encoder
-from bnens._core.inference.scoring import Parameters, Scorer, normalize
-from bnens._core.parameters.dirichlet import ESTIMATES, DirichletPosterior, class_posterior, table_posterior
-from bnens._core.parameters.gaussian import Regression, RegressionPosterior, regression_posterior
-from bnens._core.parameters.priors import Prior, as_prior
+from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.schema import Schema
+from bnens._core.inference.scoring import Scorer, log_normalize, normalize
+from bnens._core.parameters.draws import SharedDraw
+from bnens._core.parameters.posteriors import Draws, Parameters, Posterior
+from bnens._core.parameters.priors import Prior
 from bnens._core.parameters.structure import Structure
-from bnens.exceptions import StructureError
+from bnens.exceptions import DataError, ParameterError
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Network:
-    """A structure with its tables, which follow from counts and a prior:
+class JointScorer(Protocol):
+    def log_joint(self, encoded: Encoded, *, sum_out: bool = ...) -> np.ndarray: ...
 
-        P(class, features) = P(class) * product over features of P(feature | class, its parents)
+
+class SavedTables(NamedTuple):
+    """What a saved model stores of a network beside its structure. `origin` tells the loader its class."""
+
+    origin: str
+    counts: Counts
+    prior: Prior
+    estimate: str
+
+
+class FittedNetwork(ABC):
+    """P(class, features) = P(class) * the product over features of P(feature | class, its parents).
+
+    A subclass gives the attributes below, `parameters`, the strength of its arcs and its saved form. If it has a
+    posterior it also gives `posteriors`, from which leaving rows out and drawing follow.
 
     Attributes
     ----------
-    structure : the arcs between features
-    counts : what the network knows of its training rows
-    prior : Prior
-    estimate : "mean" or "map"
+    counts : what the network knows of training rows; empty if it saw none
     """
 
     structure: Structure
     counts: Counts
     prior: Prior
-    estimate: str = "mean"
-    # The feature whose table is smoothed jointly with the class's, as AODE does with its parent.
-    _anchor: str | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("estimate", self.estimate, ESTIMATES)
-        object.__setattr__(self, "prior", as_prior(self.prior))
+    estimate: str
 
     @property
     def schema(self) -> Schema:
-        """The levels, cuts and classes."""
         return self.counts.schema
 
     @property
     def target(self) -> str:
-        """The name of the class variable."""
         return self.schema.target
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """This network's own class probabilities, (n_rows, n_classes), for a table like the training one.
+    @property
+    @abstractmethod
+    def parameters(self) -> Parameters:
+        """The values with which it predicts."""
 
-        X may also be what `schema.encode` gave, so that many networks of one schema read a table once.
+    @property
+    def class_probabilities(self) -> np.ndarray:
+        return self.parameters.classes
+
+    @abstractmethod
+    def relevance(self, feature: str) -> float:
+        """I(feature; class), in nats."""
+
+    @abstractmethod
+    def arc_information(self, parent: str, child: str) -> float:
+        """I(child; parent | class), in nats."""
+
+    @abstractmethod
+    def saved_tables(self, shared: Counts) -> SavedTables:
+        """From which `from_saved` builds it again. `shared` is the counts of the ensemble that it is in."""
+
+    # Scoring
+
+    @cached_property
+    def scorer(self) -> JointScorer:
+        return Scorer(self.schema, self.structure, self.parameters)
+
+    def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
+        """log p(observed cells, class): (n_rows, n_classes). Without `sum_out`, a hidden parent's factors drop."""
+        return self.scorer.log_joint(encoded, sum_out=sum_out)
+
+    def proba(self, encoded: Encoded) -> np.ndarray:
+        return normalize(self.log_joint(encoded), self.class_probabilities)
+
+    def log_proba(self, encoded: Encoded) -> np.ndarray:
+        return log_normalize(self.log_joint(encoded), self.class_probabilities)
+
+    def uses_a_feature(self) -> bool:
+        """Whether any feature could bear on the class."""
+        linked = (name for name in self.structure.features if name not in self.structure.classless)
+        return any(self.schema[name].n_states != 1 for name in linked)
+
+    # The posterior
+
+    def check_posterior(self) -> None:
+        """Refuse, unless the parameters have a posterior in closed form."""
+        raise ParameterError("This network's tables were given, not learned, so it has no posterior. Fit it first.")
+
+    def posteriors(self) -> dict[str, Posterior]:
+        """Of the target, and then of each feature in topological order."""
+        self.check_posterior()
+        return {}
+
+    def recounted(self, counts: Counts) -> "FittedNetwork":
+        """The same structure and prior, with other counts of the same tables."""
+        raise DataError("This network's tables were given, not counted, so rows cannot be added to them. Use fit.")
+
+    def held_out_log_joint(self, held: Batch, *, sum_out: bool = True) -> np.ndarray:
+        """Each row's log joint as if its weight in `held` had not been counted.
+
+        A row was counted only in the tables whose whole family it has, so only those factors change.
         """
-        if isinstance(X, Encoded):
-            return self._proba(check_encoded(self.schema, X))
-        return apply_blocks(self._proba, make_encoder(self.schema, X), (len(self.schema.classes),))
+        scores = self.log_joint(held.encoded, sum_out=sum_out)
+        for posterior in self.posteriors().values():
+            posterior.add_held_out_change(self.estimate, held, scores)
+        return scores
 
-    def table(self, name: str) -> pd.DataFrame:
-        """The table of the target or of a feature, with a row for each class and state of the parents.
+    def draw(self, size: int, random: np.random.Generator, shared: SharedDraw | None = None) -> Draws:
+        """Parameters from the posterior. With `shared` they move together with those of the other networks."""
+        if shared is None:
+            return {name: posterior.draw(size, random) for name, posterior in self.posteriors().items()}
+        return {name: posterior.draw_shared(shared) for name, posterior in self.posteriors().items()}
 
-        A Gaussian feature has the columns "intercept", "slope on <parent>" and "variance".
-        """
-        name, schema, parameters = str(name), self.schema, self._parameters
-        if name == self.target:
-            return pd.DataFrame([parameters.classes], columns=pd.Index(schema.classes, name=name))
-        if name not in self.structure.parents:
-            known = [self.target, *self.structure.features]
-            raise StructureError(f"The network has no variable {name!r}. {suggestion(name, known)}")
-        parents = self.structure.parents[name]
-        if name in parameters.regressions:
-            columns = ["intercept", *(f"slope on {parent}" for parent in parents), "variance"]
-            index = pd.Index(schema.classes, name=self.target)
-            return pd.DataFrame(np.column_stack(parameters.regressions[name]), index=index, columns=columns)
-        states = [schema.classes, *(schema[parent].states for parent in parents)]
-        index = pd.MultiIndex.from_product(states, names=[self.target, *parents])
-        return pd.DataFrame(
-            parameters.tables[name].reshape(len(index), -1),
-            index=index if parents else index.get_level_values(0),
-            columns=pd.Index(schema[name].states, name=name),
-        )
+    def log_joint_under(self, draws: Draws, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
+        """The log joint under each of these draws: (n_rows, n_draws, n_classes)."""
+        scorer = Scorer(self.schema, self.structure, Parameters.of_draws(self.target, draws))
+        return scorer.log_joint(encoded, sum_out=sum_out).reshape(len(encoded), -1, len(self.schema.classes))
 
-    def __repr__(self) -> str:
-        size = f"{len(self.structure.features)} features and {len(self.structure.arcs)} arcs between them"
-        return f"<Network for {self.target!r} with {size}>"
+    def drawn_log_joint(
+        self,
+        encoded: Encoded,
+        size: int,
+        random: np.random.Generator,
+        shared: SharedDraw | None,
+        *,
+        sum_out: bool = True,
+    ) -> np.ndarray:
+        """The log joint under `size` new draws: (n_rows, size, n_classes)."""
+        return self.log_joint_under(self.draw(size, random, shared), encoded, sum_out=sum_out)
 
-    def _class_posterior(self) -> DirichletPosterior:
-        return class_posterior(self.counts, self.prior, self._anchor)
-
-    def _posterior(self, feature: str) -> DirichletPosterior | RegressionPosterior:
-        if self.schema[feature].kind == "gaussian":
-            return regression_posterior(self.counts, self.prior.gaussians, self.structure, feature)
-        return table_posterior(self.counts, self.prior, self.structure, feature)
-
-    def _posteriors(self) -> dict[str, DirichletPosterior | RegressionPosterior]:
-        """Of the target, then of each feature in topological order."""
-        return {
-            self.target: self._class_posterior(),
-            **{name: self._posterior(name) for name in self.structure.features},
-        }
-
-    @cached_property
-    def _classes(self) -> np.ndarray:
-        return self._class_posterior().point(self.estimate)
-
-    @cached_property
-    def _parameters(self) -> Parameters:
-        return self._estimate_parameters()
-
-    def _estimate_parameters(self) -> Parameters:
-        classes = self._classes
-
-        def for_each_class(part: np.ndarray) -> np.ndarray:
-            return part if len(part) == len(classes) else np.repeat(part, len(classes), axis=0)
-
-        tables, regressions = {}, {}
-        for name in self.structure.features:
-            point = self._posterior(name).point(self.estimate)
-            if isinstance(point, Regression):
-                regressions[name] = Regression(*map(for_each_class, point))
-            else:
-                tables[name] = for_each_class(point)
-        return Parameters(classes, tables, regressions)
-
-    @cached_property
-    def _scorer(self) -> Scorer:
-        return Scorer(self.schema, self.structure, self._parameters)
-
-    def _proba(self, encoded: Encoded) -> np.ndarray:
-        return normalize(self._scorer.log_joint(encoded), self._classes)
-
-
-def check_arcs(schema: Schema, structure: Structure) -> None:
-    for parent, child in structure.arcs:
-        if (schema[parent].kind == "gaussian") != (schema[child].kind == "gaussian"):
-            raise StructureError(
-                f"The arc {parent!r} -> {child!r} joins a Gaussian feature and a discrete one. "
-                'Remove it, or bin the numbers with numeric="mdl".'
-            )
-
-
-def check_mode(network: Network) -> None:
-    """Tables are computed on first use, but a posterior with no mode must be refused when fitting."""
-    if network.estimate == "map":
-        _ = network._parameters
+    def cells_of_a_draw(self) -> int:
+        """The size of the working array that one draw of `drawn_log_joint` needs, the rows aside."""
+        return sum(table.size for table in self.parameters.tables.values())

@@ -1,50 +1,171 @@
-"""The Dirichlet posterior of each discrete table, and its point estimates."""
+"""The Dirichlet posterior of each discrete table."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln, softmax, xlogy
 
-from bnens._core.counts.counts import Counts, present
-from bnens._core.parameters.priors import Prior
+from bnens._core.counts.counts import Counts, key_of, present, prior_factors
+from bnens._core.data.cells import family_cells
+from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import Schema
+from bnens._core.parameters.draws import SharedDraw, log_gamma, safe_log
+from bnens._core.parameters.priors import BackOff, Prior, back_off, back_off_levels, concentration
 from bnens._core.parameters.structure import Structure
 from bnens.exceptions import ParameterError
 
-ESTIMATES = ("mean", "map")
 
+@dataclass(frozen=True, eq=False)
+class DirichletPosterior:
+    """Dirichlet(counts + alpha) along the last axis.
 
-class DirichletPosterior(NamedTuple):
-    """Dirichlet(counts + alpha) along the last axis."""
+    Attributes
+    ----------
+    family : the parents, and then the feature
+    counts, alpha : (n_classes, *parents' states, states), or (1, ...) for a feature with no arc from the class
+    """
 
+    kind: ClassVar[str] = "table"
+
+    schema: Schema
+    family: tuple[str, ...]
     counts: np.ndarray
     alpha: np.ndarray
-    # How many cells of a jointly smoothed table each cell sums; the mode takes one from each.
-    merged: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.counts.size
+
+    @property
+    def depends_on_class(self) -> bool:
+        return len(self.counts) > 1
 
     def pseudo_counts(self, estimate: str) -> np.ndarray:
         """What the posterior mean or mode adds to the counts."""
-        if estimate == "mean":
+        if estimate != "map":
             return self.alpha
-        if (least := self.alpha.min() / self.merged) < 1:
+        least = self.alpha.min() / self._merged_cells()
+        if least < 1:
             raise ParameterError(
                 f'estimate="map" needs a pseudo-count of at least 1 in every cell, but the prior gives {least:.3g}, '
                 'and the posterior may have no mode. Raise the prior, or use estimate="mean".'
             )
-        return self.alpha - self.merged
+        return self.alpha - self._merged_cells()
+
+    def _merged_cells(self) -> int:
+        """How many cells of a jointly smoothed table each cell sums. The mode takes one from each."""
+        return 1
 
     def point(self, estimate: str) -> np.ndarray:
-        """The posterior mean or mode. Where the posterior is flat, the mode is taken to be uniform."""
+        """Where the posterior is flat, the mode is taken to be uniform."""
         weights = self.counts + self.pseudo_counts(estimate)
         weights += weights.sum(axis=-1, keepdims=True) == 0
         return weights / weights.sum(axis=-1, keepdims=True)
 
     def log_penalty(self, estimate: str) -> float:
-        """The log prior at the estimate, but for a constant. A mean is the mode under one more pseudo-count."""
+        """A mean is the mode under one more pseudo-count."""
         return float(xlogy(self.pseudo_counts(estimate), self.point(estimate)).sum())
 
     def log_evidence(self) -> float:
-        """The log marginal likelihood of the counted rows."""
         return float((_log_beta(self.counts + self.alpha) - _log_beta(self.alpha)).sum())
+
+    def without_rows(self) -> Self:
+        return replace(self, counts=np.zeros_like(self.counts))
+
+    def draw(self, size: int, random: np.random.Generator) -> np.ndarray:
+        shape = np.broadcast_to(self.counts + self.alpha, (size, *self.counts.shape))
+        return softmax(log_gamma(random, shape), axis=-1)
+
+    def draw_shared(self, shared: SharedDraw) -> np.ndarray:
+        seen = self._drawn_counts(shared)
+        # In the schema's order, tables over the same features draw the same prior for each cell.
+        key = key_of(self.schema, self.family)
+        axes = (0, 1, *(2 + self.family.index(name) for name in key))
+        alpha = np.ascontiguousarray(np.broadcast_to(self.alpha, seen.shape).transpose(axes))
+        prior = log_gamma(shared.random("prior", key, len(self.counts)), alpha).transpose(np.argsort(axes))
+        return softmax(np.logaddexp(safe_log(seen), prior), axis=-1)
+
+    def _drawn_counts(self, shared: SharedDraw) -> np.ndarray:
+        rows, codes = family_cells(self.schema, shared.train.encoded, self.family)
+        labels = shared.train.labels[rows] % len(self.counts)
+        cells = np.ravel_multi_index((labels, *codes), self.counts.shape)
+        return shared.totals(rows, cells, self.size).T.reshape(shared.size, *self.counts.shape)
+
+    def add_held_out_change(self, estimate: str, held: Batch, scores: np.ndarray) -> None:
+        if not self.depends_on_class:  # a factor that all classes share cancels
+            return
+        rows, codes = family_cells(self.schema, held.encoded, self.family)
+        labels, removed = held.labels[rows], held.weights[rows]
+        weights = self.counts + self.pseudo_counts(estimate)
+        own, total = weights[labels, *codes], weights.sum(axis=-1)[labels, *codes[:-1]]
+        uniform = np.full(len(own), 1 / weights.shape[-1])
+        without = np.divide(np.maximum(own - removed, 0), total - removed, out=uniform, where=total - removed > 1e-12)
+        scores[rows, labels] += safe_log(without * total / own)
+
+
+@dataclass(frozen=True, eq=False)
+class BackOffPosterior(DirichletPosterior):
+    """Its prior comes from the coarser `levels` of the same counts, so a row that is left out leaves those too.
+
+    With `skips_new_values`, a value that only that row had adds no factor, as in the forest.
+    """
+
+    levels: list[np.ndarray]
+    strength: float
+    skips_new_values: bool = False
+
+    def add_held_out_change(self, estimate: str, held: Batch, scores: np.ndarray) -> None:
+        if not self.depends_on_class:
+            return
+        rows, codes = family_cells(self.schema, held.encoded, self.family)
+        removed = held.weights[rows]
+        taken = removed[:, None] * (held.labels[rows, None] == np.arange(len(self.counts)))
+        without = self._factors(codes, taken)
+        if self.skips_new_values:
+            without[self.levels[0][codes[-1]] <= removed] = 1.0
+        scores[rows] += np.log(without / self._factors(codes, np.zeros_like(taken)))
+
+    def _factors(self, codes: np.ndarray, taken: np.ndarray) -> np.ndarray:
+        """Each row's factor (n_rows, n_classes), with the weights `taken` out of its cells."""
+        *parents, child = codes
+        overall, removed = self.levels[0], taken.sum(axis=1, keepdims=True)
+        factor = (overall[child, None] - removed + 1) / (overall.sum() - removed + len(overall))
+        for depth, level in enumerate(self.levels[1:]):
+            count = level[:, *parents[:depth], child].T
+            total = level.sum(axis=-1)[:, *parents[:depth]].T
+            factor = back_off(count - taken, total - taken, factor, self.strength)
+        return factor
+
+
+@dataclass(frozen=True, eq=False)
+class ClassPosterior(DirichletPosterior):
+    """Of the class's own table, (n_classes,).
+
+    Attributes
+    ----------
+    anchors : the features that a row needed to be counted in it, as AODE's parent
+    factors : (n_classes,), the class weights that `counts` already includes
+    """
+
+    anchors: tuple[str, ...]
+    factors: np.ndarray
+    merged_cells: int = 1
+
+    def _merged_cells(self) -> int:
+        return self.merged_cells
+
+    def _drawn_counts(self, shared: SharedDraw) -> np.ndarray:
+        rows, _ = family_cells(self.schema, shared.train.encoded, self.anchors)
+        return shared.totals(rows, shared.train.labels[rows], self.size).T * self.factors
+
+    def add_held_out_change(self, estimate: str, held: Batch, scores: np.ndarray) -> None:
+        rows, _ = family_cells(self.schema, held.encoded, self.anchors)
+        labels = held.labels[rows]
+        removed = held.weights[rows] * self.factors[labels]
+        weights = self.counts + self.pseudo_counts(estimate)
+        scores[rows, labels] += safe_log(np.maximum(weights[labels] - removed, 0) / weights[labels])
+        scores[rows] -= np.log(np.maximum(1 - removed / weights.sum(), 1e-300))[:, None]
 
 
 def _log_beta(alpha: np.ndarray) -> np.ndarray:
@@ -52,21 +173,28 @@ def _log_beta(alpha: np.ndarray) -> np.ndarray:
 
 
 def table_posterior(counts: Counts, prior: Prior, structure: Structure, feature: str) -> DirichletPosterior:
-    """Shaped (n_classes, *parents, states), or (1, ...) for a feature with no arc from the class."""
-    table = counts.table(*structure.family(feature))
+    family = structure.family(feature)
+    table = counts.table(*family)
     if feature in structure.classless:
         table = table.sum(axis=0, keepdims=True)
     observed = present(table)
-    return DirichletPosterior(observed, prior.tables._concentration(table, observed.shape))
+    alpha = concentration(prior.tables, table, observed.shape)
+    if isinstance(prior.tables, BackOff):
+        return BackOffPosterior(counts.schema, family, observed, alpha, back_off_levels(table), prior.tables.strength)
+    return DirichletPosterior(counts.schema, family, observed, alpha)
 
 
-def class_posterior(counts: Counts, prior: Prior, anchor: str | None = None) -> DirichletPosterior:
-    """Shaped (n_classes,). With an `anchor` it is the margin of the smoothed (class, anchor) table, as in AODE."""
+def class_posterior(counts: Counts, prior: Prior, anchor: str | None = None) -> ClassPosterior:
+    """With an `anchor` it is the margin of the smoothed (class, anchor) table, as in AODE."""
+    factors = prior_factors(counts)
     if anchor is None:
-        table = counts.table() * counts._class_factors
-        return DirichletPosterior(table, (prior.classes or prior.tables)._concentration(table, table.shape))
+        table = counts.table() * factors
+        alpha = concentration(prior.classes or prior.tables, table, table.shape)
+        return ClassPosterior(counts.schema, (), table, alpha, (), factors)
     joint = table_posterior(counts, prior, Structure.naive([anchor]), anchor)
-    table = joint.counts.sum(axis=1) * counts._class_factors
+    table = joint.counts.sum(axis=1) * factors
     if prior.classes is not None:
-        return DirichletPosterior(table, prior.classes._concentration(table, table.shape))
-    return DirichletPosterior(table, joint.alpha.sum(axis=1), merged=joint.counts.shape[1])
+        alpha, merged_cells = concentration(prior.classes, table, table.shape), 1
+    else:
+        alpha, merged_cells = joint.alpha.sum(axis=1), joint.counts.shape[1]
+    return ClassPosterior(counts.schema, (), table, alpha, (anchor,), factors, merged_cells)

@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import stats
 from scipy.special import gammaln
 
 from bnens._core.counts.counts import Counts
-from bnens._core.parameters.priors import GaussianPrior, KnownVariance, NormalGamma
+from bnens._core.data.cells import family_cells
+from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import Schema
+from bnens._core.parameters.draws import SharedDraw
+from bnens._core.parameters.priors import GaussianPrior, KnownVariance, NormalGamma, Prior
 from bnens._core.parameters.structure import Structure
 
 
@@ -27,16 +32,29 @@ class RegressionPosterior:
 
     Attributes
     ----------
+    family : the parents, and then the feature
     center, scale : (n_parents + 1,), the parents and then the feature
     weight : (n_classes,), the rows counted
     gram : (n_classes, n_parents + 2, n_parents + 2), the sum of outer products of (1, parents, feature)
     """
 
+    kind: ClassVar[str] = "regression"
+
+    schema: Schema
+    family: tuple[str, ...]
     prior: GaussianPrior
     center: np.ndarray
     scale: np.ndarray
     weight: np.ndarray
     gram: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return self.gram[:, 0].size
+
+    @property
+    def depends_on_class(self) -> bool:
+        return len(self.weight) > 1
 
     @property
     def precision(self) -> np.ndarray:
@@ -101,12 +119,60 @@ class RegressionPosterior:
         total += prior.shape * math.log(prior.rate) - shape * np.log(rate) + gammaln(shape) - gammaln(prior.shape)
         return float(total.sum())
 
+    def without_rows(self) -> Self:
+        return replace(self, weight=np.zeros_like(self.weight), gram=np.zeros_like(self.gram))
 
-def regression_posterior(
-    counts: Counts, prior: GaussianPrior, structure: Structure, feature: str
-) -> RegressionPosterior:
+    def draw(self, size: int, random: np.random.Generator) -> Regression:
+        mean = self.coefficients
+        variance = np.ones((size, len(mean)))
+        if isinstance(self.prior, NormalGamma):
+            shape, rate = self.inverse_gamma(self.prior)
+            variance = rate / random.standard_gamma(shape, variance.shape)
+        root = np.linalg.cholesky(np.linalg.inv(self.precision))
+        noise = np.einsum("kij,dkj->dki", root, random.standard_normal((size, *mean.shape)))
+        return self.in_units(mean + np.sqrt(variance)[..., None] * noise, variance)
+
+    def draw_shared(self, shared: SharedDraw) -> Regression:
+        """Its normal and Gamma draws are sums of shared terms, one for each row."""
+        normal, gamma = shared.row_noise(self.family[-1])
+        prior, mean = self.prior, self.coefficients
+        rows, values = family_cells(self.schema, shared.train.encoded, self.family)
+        design, _ = self.standardize(values)
+        in_class = shared.train.labels[rows] % len(mean) == np.arange(len(mean))[:, None]
+        random = shared.random("prior", self.family)
+        variance = np.ones((shared.size, len(mean)))
+        if isinstance(prior, NormalGamma):
+            total = random.standard_gamma(prior.shape, variance.shape) + (in_class @ gamma[rows]).T
+            variance = self.inverse_gamma(prior)[1] / total
+        score = np.array([design[own].T @ normal[rows[own]] for own in in_class])
+        score += random.normal(0, np.sqrt(prior.strength), score.shape)
+        noise = np.linalg.solve(self.precision, score).transpose(2, 0, 1)
+        return self.in_units(mean + np.sqrt(variance)[..., None] * noise, variance)
+
+    def add_held_out_change(self, estimate: str, held: Batch, scores: np.ndarray) -> None:
+        """From the fitted normal density to the posterior predictive one, with the row taken out of its own class."""
+        if not self.depends_on_class:
+            return
+        rows, values = family_cells(self.schema, held.encoded, self.family)
+        taken = held.weights[rows, None] * (held.labels[rows, None] == np.arange(len(self.weight)))
+        design, response = self.standardize(values)
+        residuals = response[:, None] - design @ self.coefficients.T
+        leverage = np.einsum("ni,kij,nj->nk", design, np.linalg.inv(self.precision), design)
+        scores[rows] -= stats.norm.logpdf(residuals, scale=np.sqrt(self.variance(estimate)))
+        kept = 1 - taken * leverage
+        spread = 1 + leverage / kept
+        if not isinstance(self.prior, NormalGamma):
+            scores[rows] += stats.norm.logpdf(residuals / kept, scale=np.sqrt(spread))
+            return
+        shape, rate = self.inverse_gamma(self.prior)
+        shape = shape - taken / 2
+        rate = np.maximum(rate - taken * residuals**2 / kept / 2, self.prior.rate)
+        scores[rows] += stats.t.logpdf(residuals / kept, 2 * shape, scale=np.sqrt(spread * rate / shape))
+
+
+def regression_posterior(counts: Counts, priors: Prior, structure: Structure, feature: str) -> RegressionPosterior:
     """A feature with no arc from the class has one posterior for all classes, and so has a constant one."""
-    family = structure.family(feature)
+    family, prior = structure.family(feature), priors.gaussians
     center, scale = np.array([_standard(counts, prior, name) for name in family]).T
     moments = counts.moments(*family)
     # Class by class, a constant would have less variance in the larger class, and so seem to be evidence for it.
@@ -116,7 +182,7 @@ def regression_posterior(
     means = np.column_stack([np.ones(len(moments.weight)), (moments.mean - center) / scale])
     gram = moments.weight[:, None, None] * means[:, :, None] * means[:, None, :]
     gram[:, 1:, 1:] += moments.scatter / np.outer(scale, scale)
-    return RegressionPosterior(prior, center, scale, moments.weight, gram)
+    return RegressionPosterior(counts.schema, family, prior, center, scale, moments.weight, gram)
 
 
 def _standard(counts: Counts, prior: GaussianPrior, name: str) -> tuple[float, float]:

@@ -63,10 +63,14 @@ class BackOff:
         overall, *levels = back_off_levels(counts)
         lower = (overall + 1) / (overall.sum() + len(overall))
         for level in levels[:-1]:
-            lower = ((level + self.strength * lower) / (level.sum(axis=-1, keepdims=True) + self.strength))[
-                ..., None, :
-            ]
+            smoothed = back_off(level, level.sum(axis=-1, keepdims=True), lower, self.strength)
+            lower = smoothed[..., None, :]  # an axis for the next parent
         return np.broadcast_to(self.strength * lower, shape)
+
+
+def back_off(count: np.ndarray, total: np.ndarray, lower: np.ndarray, strength: float) -> np.ndarray:
+    """One step of back-off smoothing: a cell's share of its context, drawn toward the `lower` order's probability."""
+    return (count + strength * lower) / (total + strength)
 
 
 def back_off_levels(counts: np.ndarray) -> list[np.ndarray]:
@@ -77,9 +81,12 @@ def back_off_levels(counts: np.ndarray) -> list[np.ndarray]:
     return [levels[0].sum(axis=0)[:-1], *map(present, levels)]
 
 
-def _check_center(center: Any) -> None:
-    for value in center.values() if isinstance(center, Mapping) else [] if center is None else [center]:
-        check_number("center", value)
+def _check_center(center: float | Mapping[str, float] | None) -> None:
+    if isinstance(center, Mapping):
+        for value in center.values():
+            check_number("center", value)
+    elif center is not None:
+        check_number("center", center)
 
 
 @dataclass(frozen=True)
@@ -170,6 +177,11 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real)
 
 
+def concentration(prior: TablePrior, counts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The pseudo-counts of a table of this `shape`, whose `counts` still have their slots for missing cells."""
+    return prior._concentration(counts, shape)
+
+
 def as_prior(prior: Any) -> Prior:
     """An estimator's `prior` argument as a Prior."""
     if isinstance(prior, Prior):
@@ -179,3 +191,8 @@ def as_prior(prior: Any) -> Prior:
     if _is_number(prior) or isinstance(prior, TablePrior):
         return Prior(tables=prior)
     raise ParameterError(f"prior must be a positive pseudo-count or a Prior, not {prior!r}.")
+
+
+def is_learned_from_rows(prior: Prior) -> bool:
+    """Whether its pseudo-counts come from the training rows, as in empirical Bayes."""
+    return isinstance(prior.tables, BackOff)

@@ -1,25 +1,29 @@
 """Negative correlation learning for classifiers."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 
 from bnens._basics.arguments import check_choice, check_integer, check_number
 from bnens._basics.progress import track
+from bnens._basics.types import Seed
+from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Batch
-from bnens._core.data.prediction import apply_blocks
-from bnens._core.data.schema import learn_schema, make_encoder
+from bnens._core.data.learning import KEEPING_NUMBERS
+from bnens._core.data.schema import learn_schema
 from bnens._core.data.targets import LabeledTable
-from bnens._estimators.base import random_generator, read_labeled
-from bnens._estimators.committee import Committee
-from bnens._estimators.numeric_view import NUMERIC_READING, NumericView
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.state import State, require
+from bnens._estimators.base import ModelStore, StagedClassifier
+from bnens._estimators.foreign import ForeignMember, MatrixInput
+from bnens._estimators.numeric_view import NumericView
 from bnens._estimators.perceptrons.training import forward, train_epoch
-from bnens.combiners import Combiner
+from bnens._estimators.randomness import random_generator
 from bnens.exceptions import ParameterError
 
 
-class NegativeCorrelationClassifier(Committee):
+class NegativeCorrelationClassifier(StagedClassifier):
     """Small sigmoid networks, trained together so that each is rewarded for differing from their mean.
 
     For a row with target d, member outputs f and their mean F, and with x_ij for x_i - x_j, the losses are
@@ -28,6 +32,7 @@ class NegativeCorrelationClassifier(Committee):
         "squared":   half the sum over members and classes of (f_i - d_i)^2 - gamma (f_i - F_i)^2
 
     Numbers are standardized, a missing one is its column's mean, and a category is an indicator for each level.
+    A row's `sample_weight` scales its steps.
 
     Parameters
     ----------
@@ -61,7 +66,7 @@ class NegativeCorrelationClassifier(Committee):
         learning_rate: float = 0.1,
         max_iter: int = 1000,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.hidden_units = hidden_units
@@ -72,67 +77,71 @@ class NegativeCorrelationClassifier(Committee):
         self.warm_start = warm_start
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from a table X (n_rows, n_features) and its labels y (n_rows,). A weight scales its row's steps."""
-        resume = self.warm_start and hasattr(self, "schema_")
-        return self._fit(read_labeled(X, y, sample_weight, classes=self.schema_.classes if resume else None), resume)
-
-    def _fit(self, labeled: LabeledTable, resume: bool = False) -> Self:
-        shape = (
-            check_integer("n_estimators", self.n_estimators, 1),
-            check_integer("hidden_units", self.hidden_units, 1),
-        )
-        gamma, rate = (
-            check_number("gamma", self.gamma, 0, 1, closed=True),
-            check_number("learning_rate", self.learning_rate, 0),
-        )
+    def _fit(self, labeled: LabeledTable) -> Self:
+        n_members = check_integer("n_estimators", self.n_estimators, 1)
+        n_hidden = check_integer("hidden_units", self.hidden_units, 1)
+        gamma = check_number("gamma", self.gamma, 0, 1, closed=True)
+        rate = check_number("learning_rate", self.learning_rate, 0)
         pairwise = check_choice("loss", self.loss, ("pairwise", "squared")) == "pairwise"
         passes = check_integer("max_iter", self.max_iter, 1)
-        if resume and shape != self.hidden_weights_.shape[:2]:
+        if not (self.warm_start and hasattr(self, "schema_")):
+            self._start(labeled, n_members, n_hidden)
+        elif (n_members, n_hidden) != self.hidden_weights_.shape[:2]:
             raise ParameterError("warm_start cannot change n_estimators or hidden_units. Start from an unfitted model.")
-        schema = self.schema_ if resume else learn_schema(labeled, NUMERIC_READING)
-        encoded = schema.encode(labeled.table)
-        if not resume:
-            view, random = (
-                NumericView.learn(schema, Batch(encoded, labeled.labels, labeled.weights)),
-                random_generator(self.random_state),
-            )
-            hidden = random.uniform(-0.5, 0.5, (*shape, sum(view.widths) + 1))
-            output = random.uniform(-0.5, 0.5, (shape[0], len(schema.classes), shape[1] + 1))
-            self._assemble(view, hidden, output, int(random.randint(2**31)), 0)
-        matrix, rates = self._view.matrix(encoded, standardize=True), rate * labeled.weights / labeled.weights.mean()
+        else:
+            y = labeled.labels_for_fit()
+            labeled = LabeledTable.of(labeled.table, y, labeled.weights, classes=self.schema_.classes)
+        matrix = self._view.matrix(self._view.schema.encode(labeled.table), standardize=True)
+        rates = rate * labeled.weights / labeled.weights.mean()
+        hidden, output = self.hidden_weights_, self.output_weights_
         for number in track(range(self.n_iter_, self.n_iter_ + passes), "Training", passes):
             order = np.random.default_rng([self._seed, number]).permutation(len(matrix))
-            train_epoch(
-                self.hidden_weights_, self.output_weights_, matrix, labeled.labels, rates, order, gamma, pairwise
-            )
+            train_epoch(hidden, output, matrix, labeled.labels, rates, order, gamma, pairwise)
         self.n_iter_ += passes
-        return self
+        return self._install(self._members())
 
-    def _assemble(self, view: NumericView, hidden: np.ndarray, output: np.ndarray, seed: int, n_iter: int) -> Self:
-        self._view, self.hidden_weights_, self.output_weights_, self._seed, self.n_iter_ = (
-            view,
-            hidden,
-            output,
-            seed,
-            n_iter,
-        )
-        self.combiner_ = Combiner("mean")
-        self._describe(view.schema)
-        return self
+    def _start(self, labeled: LabeledTable, n_members: int, n_hidden: int) -> None:
+        schema, random = learn_schema(labeled, KEEPING_NUMBERS), random_generator(self.random_state)
+        self._view = NumericView.learn(schema, Batch(schema.encode(labeled.table), labeled.labels, labeled.weights))
+        self.hidden_weights_ = random.uniform(-0.5, 0.5, (n_members, n_hidden, sum(self._view.widths) + 1))
+        self.output_weights_ = random.uniform(-0.5, 0.5, (n_members, len(schema.classes), n_hidden + 1))
+        self._seed, self.n_iter_ = int(random.randint(2**31)), 0
 
-    @property
-    def _n_members(self) -> int:
-        return len(self.hidden_weights_)
+    def _members(self) -> Ensemble:
+        schema, input_format = self._view.schema, MatrixInput(self._view, standardize=True)
+        members = []
+        for hidden, output in zip(self.hidden_weights_, self.output_weights_, strict=True):
+            predict = partial(_probabilities, hidden, output)
+            members.append(ForeignMember(predict, input_format, np.arange(len(schema.columns))))
+        return Ensemble(Counts(schema), tuple(members))
 
-    def _member_probabilities(self, X: Any, members: Sequence[int] | None) -> np.ndarray:
-        chosen = slice(None) if members is None else list(members)
-        hidden, output = self.hidden_weights_[chosen], self.output_weights_[chosen]
-        outputs = apply_blocks(
-            lambda encoded: forward(hidden, output, self._view.matrix(encoded, standardize=True)),
-            make_encoder(self.schema_, X, type(self).__name__),
-            output.shape[:2],
-        )
-        # Training fixes the differences between classes' outputs, so a shift makes probabilities of them.
-        shifted = np.maximum(outputs - outputs.mean(axis=2, keepdims=True) + 1 / outputs.shape[2], 1e-6)
-        return shifted / shifted.sum(axis=2, keepdims=True)
+    def _install(self, ensemble: Ensemble) -> Self:
+        self.combiner_ = ensemble.combiner
+        return super()._install(ensemble)
+
+    def _state(self, store: ModelStore) -> State:
+        return {
+            "schema": store.write_schema(self.schema_),
+            "shape": self.hidden_weights_.shape[:2],
+            "weights": store.put([self._view.center, self._view.scale, self.hidden_weights_, self.output_weights_]),
+            "seed": self._seed,
+            "n_iter": self.n_iter_,
+        }
+
+    def _restore(self, state: State, store: ModelStore) -> Self:
+        schema, (n_members, n_hidden) = store.read_schema(state["schema"]), state["shape"]
+        n_numbers = sum(not column.is_discrete for column in schema.columns)
+        n_inputs = n_numbers + sum(column.n_states for column in schema.columns)
+        layers = (n_members, n_hidden, n_inputs + 1), (n_members, len(schema.classes), n_hidden + 1)
+        center, scale, hidden, output = store.get(state["weights"], [(n_numbers,), (n_numbers,), *layers])
+        require(n_members > 0 and n_hidden > 0 and (scale > 0).all(), "its weights are malformed")
+        self._view, self.hidden_weights_, self.output_weights_ = NumericView(schema, center, scale), hidden, output
+        self._seed, self.n_iter_ = int(state["seed"]), int(state["n_iter"])
+        return self._install(self._members())
+
+
+def _probabilities(hidden: np.ndarray, output: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """One member's. Training fixes the differences between classes' outputs, so a shift makes probabilities."""
+    outputs = forward(hidden[None], output[None], np.ascontiguousarray(matrix))[:, 0]
+    shifted = np.maximum(outputs - outputs.mean(axis=1, keepdims=True) + 1 / outputs.shape[1], 1e-6)
+    return shifted / shifted.sum(axis=1, keepdims=True)

@@ -14,11 +14,11 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.data.threads import map_threads
-from bnens._core.learners.fitting import families
 from bnens._core.learners.forest.binning import coarse_codes, random_cuts
 from bnens._core.learners.forest.growth import grow
 from bnens._core.learners.forest.member import ForestMember, Recoder, SparseNetwork
 from bnens._core.learners.forest.screening import MOST_FEATURES, Screening, one_observation, screen
+from bnens._core.model.counted import families
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.parameters.priors import BackOff, Prior
 from bnens._core.parameters.structure import Structure

@@ -1,30 +1,74 @@
 """A member of the forest: one network with cuts of its own and sparse tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from bnens._basics.limits import MAX_DENSE_CELLS
+from bnens._core.counts.counts import weighting_of, with_weighting
 from bnens._core.counts.layout import table_cells
-from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import Schema
-from bnens._core.inference.scoring import Parameters, log_normalize, normalize
+from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.schema import Schema, slot_of
+from bnens._core.inference.scoring import normalize
 from bnens._core.learners.forest.binning import coarse_codes
+from bnens._core.learners.forest.draws import sparse_log_joint
+from bnens._core.learners.forest.state import read_sparse_counts, write_sparse_counts
 from bnens._core.learners.forest.trie import BackOffScorer
-from bnens._core.model.members import LogJoint
-from bnens._core.model.network import Network
+from bnens._core.model.counted import CountedNetwork
+from bnens._core.model.joints import Joints
+from bnens._core.model.members import Member
+from bnens._core.model.network import FittedNetwork, JointScorer
+from bnens._core.model.state import ArrayStore, Loading, State, read_structure, require, write_structure
+from bnens._core.parameters.dirichlet import BackOffPosterior
+from bnens._core.parameters.draws import SharedDraw
+from bnens._core.parameters.posteriors import Parameters, Posterior
 from bnens._core.parameters.priors import BackOff
 from bnens.exceptions import StructureError
 
 
-class SparseNetwork(Network):
-    """It scores from sparse counts, and backs off where another network would sum out."""
+class SparseNetwork(CountedNetwork):
+    """It scores from sparse counts, and backs off where another network would sum out.
+
+    Its tables are written out in full one at a time, or all together only on request.
+    """
 
     @cached_property
-    def _scorer(self) -> Any:
-        return BackOffScorer(self.structure, self.counts, cast(BackOff, self.prior.tables).strength, self._classes)
+    def scorer(self) -> JointScorer:
+        strength = cast(BackOff, self.prior.tables).strength
+        return BackOffScorer(self.structure, self.counts, strength, self.class_probabilities)
+
+    @property
+    def parameters(self) -> Parameters:
+        self._check_dense()
+        return self.estimate_parameters()  # not kept, or a forest's exports would stay in memory
+
+    def posteriors(self) -> dict[str, Posterior]:
+        self._check_dense()
+        return super().posteriors()
+
+    def held_out_log_joint(self, held: Batch, *, sum_out: bool = True) -> np.ndarray:
+        scores = self.log_joint(held.encoded)
+        self.class_posterior().add_held_out_change(self.estimate, held, scores)
+        for name in self.structure.features:
+            posterior = replace(cast(BackOffPosterior, self.posterior(name)), skips_new_values=True)
+            posterior.add_held_out_change(self.estimate, held, scores)
+        return scores
+
+    def drawn_log_joint(
+        self,
+        encoded: Encoded,
+        size: int,
+        random: np.random.Generator,
+        shared: SharedDraw | None,
+        *,
+        sum_out: bool = True,
+    ) -> np.ndarray:
+        return sparse_log_joint(self, encoded, size, random, shared)
+
+    def cells_of_a_draw(self) -> int:
+        return 0  # only the cells that the rows read are drawn
 
     def _check_dense(self) -> None:
         cells = {name: table_cells(self.schema, self.structure.family(name)) for name in self.structure.features}
@@ -36,15 +80,6 @@ class SparseNetwork(Network):
                 f"{len(self.structure.parents[largest])} parents. Lower max_parents, and fit again."
             )
 
-    @property
-    def _parameters(self) -> Parameters:
-        self._check_dense()
-        return self._estimate_parameters()  # not kept, or a forest's exports would stay in memory
-
-    def _posteriors(self) -> Any:
-        self._check_dense()
-        return super()._posteriors()
-
 
 class Recoder:
     """Turns the codes of the forest's schema into those of a member's."""
@@ -52,7 +87,7 @@ class Recoder:
     def __init__(self, fine: Schema, coarse: Schema, features: tuple[str, ...]) -> None:
         binned = [name for name in features if fine[name].cuts]
         self._lookups = [
-            (fine._slots[name], coarse_codes(fine[name], coarse[name]).astype(np.uint8)) for name in binned
+            (slot_of(fine, name), coarse_codes(fine[name], coarse[name]).astype(np.uint8)) for name in binned
         ]
 
     def __call__(self, encoded: Encoded) -> Encoded:
@@ -64,22 +99,37 @@ class Recoder:
 
 
 @dataclass(frozen=True, eq=False)
-class ForestMember:
+class ForestMember(Member):
+    saved_as = "sparse"
+
     network: SparseNetwork
     forest_schema: Schema
 
     @property
-    def networks(self) -> tuple[Network, ...]:
+    def networks(self) -> tuple[FittedNetwork, ...]:
         return (self.network,)
 
     def proba(self, encoded: Encoded) -> np.ndarray:
-        return self.network._proba(self._recode(encoded))
+        return self.network.proba(self._recode(encoded))
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return log_normalize(self.network._scorer.log_joint(self._recode(encoded)), self.network._classes)
+        return self.network.log_proba(self._recode(encoded))
 
-    def pool(self, log_joint: LogJoint, encoded: Encoded, held_out: np.ndarray | float = 0.0) -> np.ndarray:
-        return normalize(log_joint(self.network, recode=self._recode), self.network._classes)
+    def pool(self, joints: Joints) -> np.ndarray:
+        return normalize(joints.recoded(self._recode).of(self.network), self.network.class_probabilities)
+
+    def to_state(self, arrays: ArrayStore) -> State:
+        structure = write_structure(self.network.structure, self.forest_schema)
+        return {"structure": structure, **write_sparse_counts(self.network.counts, self.forest_schema, arrays)}
+
+    @classmethod
+    def from_state(cls, state: State, loading: Loading) -> "ForestMember":
+        saved, schema = loading.saved, loading.schema
+        require(
+            isinstance(saved.prior.tables, BackOff) and saved.estimate == "mean", "its forest has no back-off prior"
+        )
+        counts = with_weighting(read_sparse_counts(state, schema, loading.arrays), weighting_of(saved.counts))
+        return cls(SparseNetwork(read_structure(state["structure"], schema), counts, saved.prior).checked(), schema)
 
     @cached_property
     def _recode(self) -> Recoder:

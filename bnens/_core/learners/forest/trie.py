@@ -8,6 +8,7 @@ from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import Counts, key_of
 from bnens._core.counts.sparse import SparseTable
 from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import slot_of
 from bnens._core.parameters.structure import Structure
 
 
@@ -49,7 +50,7 @@ def _plant(counts: Counts, family: tuple[str, ...]) -> _Trie:
     stored = counts._tables.get(key)
     table = stored if isinstance(stored, SparseTable) else SparseTable.of(counts.table(*key))
     strides = table.shape[0] * np.cumprod([1, *table.shape[:1:-1]])[::-1]
-    slots, sizes = np.array([(schema._slots[name], schema[name].n_states) for name in family]).T.copy()
+    slots, sizes = np.array([(slot_of(schema, name), schema[name].n_states) for name in family]).T.copy()
     parts = _build(table.cells, table.weights, strides[[key.index(name) for name in family]], sizes, table.shape[0])
     return _Trie(slots, sizes, *parts)
 

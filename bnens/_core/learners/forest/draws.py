@@ -6,54 +6,52 @@ back-off table is estimated from the rows too, so these intervals are empirical 
 
 import numpy as np
 
+from bnens._core.data.cells import family_cells, feature_cells
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import family_cells
-from bnens._core.inference.scoring import safe_log
-from bnens._core.model.network import Network
+from bnens._core.model.counted import CountedNetwork
 from bnens._core.parameters.dirichlet import table_posterior
+from bnens._core.parameters.draws import SharedDraw, log_gamma, safe_log
 from bnens._core.parameters.structure import Structure
-from bnens.bayes._draws import log_gamma
-from bnens.bayes._shared import SharedDraw
 
 
 def sparse_log_joint(
-    network: Network,
+    network: CountedNetwork,
     rows: Encoded,
     size: int,
     random: np.random.Generator,
     shared: SharedDraw | None,
-    train: Encoded | None,
 ) -> np.ndarray:
-    """(n_rows, size, n_classes). `train` is the shared draw's rows, in the network's own codes."""
+    """(n_rows, size, n_classes). `rows` and the shared draw's training rows are in the network's own codes."""
     schema, structure, n_classes = network.schema, network.structure, len(network.schema.classes)
-    classes = network._class_posterior()
+    classes = network.class_posterior()
     if shared is None:
         drawn = log_gamma(random, np.broadcast_to(classes.counts + classes.alpha, (size, n_classes)))
     else:
-        drawn = np.log(shared.table(network, (), classes))
+        drawn = np.log(classes.draw_shared(shared))
     scores = np.tile(drawn, (len(rows), 1, 1))
-    for name in (name for name in structure.features if name not in structure.classless):
+    for name in structure.features:
+        if name in structure.classless:
+            continue
         met = np.append(network.counts.table(name).sum(axis=0)[:-1] > 0, False)
-        waiting = met[rows.codes[schema._slots[name]]]
+        waiting = met[feature_cells(schema, rows, name)]
         # A row that lacks a parent reads the table of the parents before it.
         for depth in range(len(structure.parents[name]), -1, -1):
             family = (*structure.parents[name][:depth], name)
             known, codes = family_cells(schema, rows, family)
             known, codes = known[waiting[known]], codes[:, waiting[known]]
             if known.size:
-                scores[known] += _log_factors(network, family, codes, size, random, shared, train)
+                scores[known] += _log_factors(network, family, codes, size, random, shared)
                 waiting[known] = False
     return scores
 
 
 def _log_factors(
-    network: Network,
+    network: CountedNetwork,
     family: tuple[str, ...],
     codes: np.ndarray,
     size: int,
     random: np.random.Generator,
     shared: SharedDraw | None,
-    train: Encoded | None,
 ) -> np.ndarray:
     schema = network.schema
     posterior = table_posterior(network.counts, network.prior, Structure({family[-1]: family[:-1]}), family[-1])
@@ -64,15 +62,14 @@ def _log_factors(
         """For each cell, its own weight and that of the other states in its context: (2, n_cells, 1, n_classes)."""
         by_context = table.reshape(n_classes, -1, shape[-1])
         inside = by_context.reshape(n_classes, -1)[:, cells].T
-        return np.array([inside, np.maximum(by_context[:, cells // shape[-1]].sum(axis=2).T - inside, 1e-300)])[
-            :, :, None
-        ]
+        outside = np.maximum(by_context[:, cells // shape[-1]].sum(axis=2).T - inside, 1e-300)
+        return np.array([inside, outside])[:, :, None]
 
     full = (2, len(cells), size, n_classes)
-    if shared is None or train is None:
+    if shared is None:
         logs = log_gamma(random, np.broadcast_to(inside_and_outside(posterior.counts + posterior.alpha), full))
     else:
-        counted, train_codes = family_cells(schema, train, family)
+        counted, train_codes = family_cells(schema, shared.train.encoded, family)
         train_cells = np.ravel_multi_index(tuple(train_codes), shape)
         inside = _drawn_weight(shared, counted, train_cells, cells, n_classes)
         context = _drawn_weight(shared, counted, train_cells // shape[-1], cells // shape[-1], n_classes)

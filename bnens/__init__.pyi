@@ -1,0 +1,47 @@
+# What the package exports. Type checkers read this file, and `__init__.py` loads the same names on first use.
+from . import bayes as bayes
+from . import cards as cards
+from . import combiners as combiners
+from . import datasets as datasets
+from . import diversity as diversity
+from . import evaluation as evaluation
+from . import exceptions as exceptions
+from . import information as information
+from . import interop as interop
+from . import io as io
+from . import members as members
+from . import plots as plots
+from . import report as report
+from . import scale as scale
+from . import studies as studies
+from ._core.counts.counts import Counts as Counts
+from ._core.data.schema import Schema as Schema
+from ._core.learners.statistics import Statistics as Statistics
+from ._core.model.public import Network as Network
+from ._core.parameters.priors import BackOff as BackOff
+from ._core.parameters.priors import BDeu as BDeu
+from ._core.parameters.priors import Dirichlet as Dirichlet
+from ._core.parameters.priors import KnownVariance as KnownVariance
+from ._core.parameters.priors import NormalGamma as NormalGamma
+from ._core.parameters.priors import Prior as Prior
+from ._core.parameters.structure import Structure as Structure
+from ._estimators.augmented import ANBClassifier as ANBClassifier
+from ._estimators.augmented import NaiveBayesClassifier as NaiveBayesClassifier
+from ._estimators.averaged import ADEClassifier as ADEClassifier
+from ._estimators.averaged import SubspaceADEClassifier as SubspaceADEClassifier
+from ._estimators.dependence import AODEClassifier as AODEClassifier
+from ._estimators.dependence import KDBClassifier as KDBClassifier
+from ._estimators.dependence import TANClassifier as TANClassifier
+from ._estimators.discretizer import Discretizer as Discretizer
+from ._estimators.forest import BayesForestClassifier as BayesForestClassifier
+from ._estimators.perceptrons.classifier import NegativeCorrelationClassifier as NegativeCorrelationClassifier
+from ._estimators.pruning import PrunedEnsembleClassifier as PrunedEnsembleClassifier
+from ._estimators.resampling import BootstrapEnsembleClassifier as BootstrapEnsembleClassifier
+from ._estimators.resampling import SubspaceEnsembleClassifier as SubspaceEnsembleClassifier
+from ._estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
+from ._storage.files import load as load
+from ._storage.files import save as save
+from .cards import from_card as from_card
+from .explanation import explain as explain
+
+__version__: str

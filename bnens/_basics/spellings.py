@@ -1,0 +1,38 @@
+"""The reader's settings that a model remembers. The core carries them from a table to its schema, unread."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """How the file that a table came from wrote its cells, so that a model can read later files alike.
+
+    It travels from the reader to the schema in a frame's `attrs`.
+    """
+
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    dates: str | None = None
+    # Pairs of a column and the unit that its numbers were written with.
+    units: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, stated: Mapping[str, Any]) -> "Spellings":
+        units = tuple((str(name), str(unit)) for name, unit in stated.get("units", ()))
+        return cls(tuple(map(str, stated.get("missing", ()))), stated.get("decimal"), stated.get("dates"), units)
+
+    @classmethod
+    def attached_to(cls, frame: pd.DataFrame) -> "Spellings":
+        return cls.of(frame.attrs.get("bnens", {}))
+
+    def attach(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if self != Spellings():
+            frame.attrs["bnens"] = asdict(self)
+        return frame
+
+    def are_known(self) -> bool:
+        return self.decimal in (None, ".", ",") and self.dates in (None, "day-first", "month-first")

@@ -1,0 +1,68 @@
+"""Running a structure learner, ours or the user's, and checking what it returns."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bnens._core.counts.counts import Scope
+from bnens._core.data.schema import Schema, resolve_feature
+from bnens._core.learners.fitting import Fitting
+from bnens._core.learners.statistics import Statistics, statistics_of
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.parameters.structure import Structure
+from bnens.exceptions import StructureError
+
+Learner = Callable[[Statistics], Structure | Sequence[Structure]]
+
+
+@dataclass(frozen=True)
+class SingleNetwork:
+    """The model of the one structure that a learner returns, with `extra_features` as plain children of the class."""
+
+    learner: Learner
+    extra_features: Sequence[str] = ()
+
+    def learn(self, fitting: Fitting) -> Ensemble:
+        structures = run_learner(self.learner, fitting)
+        if len(structures) > 1:
+            raise StructureError(f"The learner returned {len(structures)} structures, but this model is one network.")
+        structure = with_features(structures[0], self.extra_features)
+        return Ensemble.single(*fitting.networks([structure]))
+
+    def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
+        """Our learners say what they may ask for. A plain function keeps what it asked of the first chunk."""
+        declared = getattr(self.learner, "possible_scopes", None)
+        return () if declared is None else declared(schema)
+
+
+def run_learner(learner: Learner, fitting: Fitting) -> list[Structure]:
+    result: Any = learner(statistics_of(fitting))
+    structures = list(result) if isinstance(result, list | tuple) else [result]
+    if not structures or not all(isinstance(structure, Structure | Mapping) for structure in structures):
+        name = getattr(learner, "__name__", type(learner).__name__)
+        raise StructureError(
+            f"The learner {name} returned {result!r}, which is no structure. "
+            "Return bnens.Structure({child: [parents]})."
+        )
+    resolved = [resolve_structure(structure, fitting.schema, "The learner's structure") for structure in structures]
+    if not all(structure.features for structure in resolved):
+        raise StructureError("The learner returned a structure with no feature. Give it at least one.")
+    return resolved
+
+
+def resolve_structure(given: Structure | Mapping[Any, Any], schema: Schema, argument: str) -> Structure:
+    """A user's structure, whose features may be indices, over the schema's names."""
+    structure = given if isinstance(given, Structure) else Structure(given)
+    name = {feature: resolve_feature(schema, feature, argument) for feature in structure.features}
+    if len(set(name.values())) < len(name):
+        raise StructureError(f"{argument} gives a feature both by name and by index. Use one of the two.")
+    parents = {name[child]: [name[parent] for parent in listed] for child, listed in structure.parents.items()}
+    return Structure(parents, classless=[name[feature] for feature in structure.classless])
+
+
+def with_features(structure: Structure, features: Sequence[str]) -> Structure:
+    """The structure, with those of `features` that it lacks as plain children of the class."""
+    absent = [name for name in features if name not in structure.parents]
+    if not absent:
+        return structure
+    return Structure({**structure.parents, **dict.fromkeys(absent, ())}, classless=structure.classless)

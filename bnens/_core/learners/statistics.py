@@ -1,0 +1,217 @@
+"""What a structure learner may ask of the training rows."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bnens._basics.arguments import listing
+from bnens._basics.types import ColumnLike, TableLike
+from bnens._core.counts.counts import Counts, Key, covers, has_moments, present
+from bnens._core.counts.information import conditional_information, gaussian_information, gaussian_relevance
+from bnens._core.counts.layout import table_cells
+from bnens._core.data.learning import SchemaOptions, checked_weighting
+from bnens._core.data.rows import MemoryRows
+from bnens._core.data.schema import Schema, learn_schema, make_encoder, resolve_feature
+from bnens._core.data.targets import LabeledTable
+from bnens._core.learners.fitting import Fitting, all_subsets
+from bnens._core.parameters.posteriors import check_arcs, feature_posterior
+from bnens._core.parameters.priors import as_prior
+from bnens._core.parameters.structure import Structure
+from bnens.exceptions import StructureError
+
+# Asked for one table, it counts all those of as many features, if they are no more than this.
+_MOST_TABLES_AHEAD, _MOST_CELLS_AHEAD = 20_000, 10_000_000
+
+
+class Statistics:
+    """The training rows as a structure learner sees them: tables of counts, and scores computed from those.
+
+    A learner is a function that takes a `Statistics` and returns a `Structure`. It never sees a row, so the same
+    function works on a frame in memory, on files larger than memory, and on a Dask cluster. A model builds the
+    `Statistics` when it is fitted; build one yourself to try a learner out.
+
+    Tables are counted when they are first needed, which takes a pass over the rows. To save passes, a request for one
+    small table counts every table of as many features. `count` asks for many tables of any size at once.
+
+    Parameters
+    ----------
+    X : table of shape (n_rows, n_features)
+    y : array-like of shape (n_rows,)
+    sample_weight : array-like of shape (n_rows,), default=None
+    prior, categorical_features, numeric, missing, weight_kind
+        As for `NaiveBayesClassifier`.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = {"a": list("uuvv"), "b": list("uvuv")}
+    >>> statistics = bnens.Statistics(X, [0, 1, 1, 0])
+    >>> statistics.information("a", "b"), statistics.information("a", "b", given=[statistics.target])
+    (0.0, 1.0)
+    """
+
+    def __init__(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike = None,
+        *,
+        prior: Any = 1.0,
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        weight_kind: str = "auto",
+    ) -> None:
+        labeled = LabeledTable.of(X, y, sample_weight)
+        schema = learn_schema(labeled, SchemaOptions.of(categorical_features, numeric, missing, weight_kind))
+        weighting = checked_weighting(labeled, schema.columns, weight_kind)
+        rows = MemoryRows.weighted(make_encoder(schema, labeled.table), labeled, weighting)
+        self._fitting = Fitting(schema, rows, as_prior(prior))
+
+    @property
+    def schema(self) -> Schema:
+        """The levels, cuts and classes."""
+        return self._fitting.schema
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The features' names, in the table's order."""
+        return self.schema.features
+
+    @property
+    def target(self) -> str:
+        """The name of the class variable."""
+        return self.schema.target
+
+    def count(self, feature_sets: Iterable[Sequence[str]]) -> Counts:
+        """Count the tables of several sets of features in one pass over the rows.
+
+        Parameters
+        ----------
+        feature_sets : iterable of lists of names
+            Such as `itertools.combinations(statistics.features, 2)`.
+
+        Returns
+        -------
+        Counts
+            These tables, and every other that has been counted.
+        """
+        return self._fitting.need([self._resolve(features) for features in feature_sets])
+
+    def table(self, *features: str) -> np.ndarray:
+        """The weighted counts of the class against some discrete features.
+
+        Parameters
+        ----------
+        *features : str
+            Their names. With none, the result is the count of each class.
+
+        Returns
+        -------
+        ndarray of shape (n_classes, n_states + 1, ...)
+            An axis for each feature named, whose last slot counts the rows that lack it. It is read-only.
+        """
+        names = self._resolve(features)
+        if has_moments(self.schema, names):
+            raise StructureError(f"Of {listing(names)}, some are Gaussian and have no table. Use information instead.")
+        table = self._counted(names).table(*names).view()
+        table.flags.writeable = False
+        return table
+
+    def information(self, a: str, b: str, given: Iterable[str] = ()) -> float:
+        """The mutual information of two variables, given any others, on the rows that have them all.
+
+        Parameters
+        ----------
+        a, b : str
+            Features, or `target`.
+        given : list of str, default=()
+            Features, `target`, or both. TAN weighs an arc by `information(a, b, given=[statistics.target])`.
+
+        Returns
+        -------
+        float
+            I(a; b | given), in bits.
+        """
+        variables = [*([given] if isinstance(given, str) else given), a, b]
+        if variables.count(self.target) > 1:
+            raise StructureError(f"The target {self.target!r} is named twice. Name each variable once.")
+        names = self._resolve([name for name in variables if name != self.target])
+        counts = self._counted(names)
+        class_axis = variables.index(self.target) if self.target in variables else None
+        if has_moments(self.schema, names):
+            return self._gaussian_information(counts, names, class_axis) / math.log(2)
+        table = present(counts.table(*names))
+        table = table.sum(axis=0) if class_axis is None else np.moveaxis(table, 0, class_axis)
+        return conditional_information(table.reshape(-1, *table.shape[-2:])) / math.log(2)
+
+    def _gaussian_information(self, counts: Counts, names: Key, class_axis: int | None) -> float:
+        moments = counts.moments(*names)
+        if class_axis is None:
+            return gaussian_information(moments.pooled())
+        if class_axis < len(names) - 1:
+            return gaussian_information(moments)
+        if len(names) > 1:
+            raise StructureError("A Gaussian feature's information with the class can be given no other feature.")
+        return max(0.0, gaussian_relevance(moments))
+
+    def log_evidence(self, child: str, parents: Sequence[str] = ()) -> float:
+        """The log marginal likelihood of a feature given the class and some parents, under the model's prior.
+
+        A network's score is the sum of this over its features, plus a term for the class that all networks share.
+        With `prior=BDeu(n)` it is the BDeu score.
+
+        Parameters
+        ----------
+        child : str
+        parents : list of str, default=()
+            The class is a parent too, and need not be named.
+
+        Returns
+        -------
+        float
+            In nats, on the rows that have the child and all its parents.
+        """
+        listed = [parents] if isinstance(parents, str) else parents
+        family = self._resolve([*(name for name in listed if name != self.target), child])
+        structure = Structure({family[-1]: family[:-1]})
+        check_arcs(self.schema, structure)
+        return feature_posterior(self._counted(family), self._fitting.prior, structure, family[-1]).log_evidence()
+
+    def __repr__(self) -> str:
+        return f"<Statistics of {self.target!r} and the features {listing(self.features)}>"
+
+    def _resolve(self, features: Sequence[Any]) -> Key:
+        if isinstance(features, str):
+            raise StructureError(f"A set of features is a list of names, not the one name {features!r}.")
+        names = tuple(resolve_feature(self.schema, name, "The learner") for name in features)
+        if len(set(names)) < len(names):
+            raise StructureError(f"The learner names a feature twice in {list(names)}. Name each once.")
+        if len({self.schema[name].is_discrete for name in names}) > 1:
+            raise StructureError(
+                f'No statistic joins Gaussian and discrete features, as in {list(names)}. Use numeric="mdl".'
+            )
+        return names
+
+    def _counted(self, names: Key) -> Counts:
+        if covers(self._fitting.counts, names):
+            return self._fitting.counts
+        return self._fitting.need([names], ahead=self._alike(names))
+
+    def _alike(self, names: Key) -> list[Sequence[str]]:
+        """The sets of as many features of the same kind, unless they are too many or too large."""
+        of_moments = has_moments(self.schema, names)
+        candidates = [name for name in self.features if has_moments(self.schema, [name]) == of_moments]
+        if len(names) > 1 and math.comb(len(candidates), len(names)) > _MOST_TABLES_AHEAD:
+            return []
+        scopes = all_subsets(candidates, len(names))
+        return scopes if sum(table_cells(self.schema, scope) for scope in scopes) <= _MOST_CELLS_AHEAD else []
+
+
+def statistics_of(fitting: Fitting) -> Statistics:
+    """The view of a fit in progress that its learner gets."""
+    statistics = object.__new__(Statistics)
+    statistics._fitting = fitting
+    return statistics

@@ -1,0 +1,87 @@
+"""AODE's member, which pools the joints of its networks."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bnens._core.counts.counts import Counts, has_moments
+from bnens._core.data.encoding import Encoded
+from bnens._core.inference.joint_sums import JointSums
+from bnens._core.inference.scoring import log_normalize, normalize
+from bnens._core.inference.tree_sums import SAFE_PRODUCT
+from bnens._core.model.counted import CountedNetwork
+from bnens._core.model.joints import Joints, PointJoints
+from bnens._core.model.members import Member
+from bnens._core.model.state import ArrayStore, Loading, State, require
+from bnens._core.parameters.structure import Structure
+
+
+@dataclass(frozen=True, eq=False)
+class JointPool(Member):
+    """The sum of the joints of one-parent networks, over the parents that are usable in a row.
+
+    A parent is usable if its value is present and weighed `min_support` or more in training. A row with no
+    usable parent goes to `fallback`, the naive Bayes network whose features, counts and prior they all share.
+    """
+
+    saved_as = "joint"
+
+    fallback: CountedNetwork
+    min_support: float
+
+    @cached_property
+    def networks(self) -> tuple[CountedNetwork, ...]:
+        features = self.fallback.structure.features
+        forks = {hub: Structure.fork(hub, *(name for name in features if name != hub)) for hub in features}
+        return tuple(replace(self.fallback, structure=fork, anchor=hub) for hub, fork in forks.items())
+
+    def proba(self, encoded: Encoded) -> np.ndarray:
+        sums = self._sums(encoded.codes)
+        if (sums < SAFE_PRODUCT).any():
+            rows = np.flatnonzero(sums.min(axis=1) < SAFE_PRODUCT)
+            sums[rows] = self.pool(PointJoints(encoded.take(rows)))
+        return sums / np.einsum("nk->n", sums)[:, None]
+
+    def log_proba(self, encoded: Encoded) -> np.ndarray:
+        return log_normalize(self._sum_joints(PointJoints(encoded)), self.fallback.class_probabilities)
+
+    def pool(self, joints: Joints) -> np.ndarray:
+        return normalize(self._sum_joints(joints), self.fallback.class_probabilities)
+
+    def recounted(self, counts: Counts) -> "JointPool":
+        return JointPool(self.fallback.recounted(counts), self.min_support)
+
+    def to_state(self, arrays: ArrayStore) -> State:
+        return {"min_support": self.min_support}
+
+    @classmethod
+    def from_state(cls, state: State, loading: Loading) -> "JointPool":
+        schema, saved = loading.schema, loading.saved
+        require(not has_moments(schema, schema.features), "its AODE has Gaussian features")
+        naive = CountedNetwork(Structure.naive(schema.features), saved.counts, saved.prior, saved.estimate)
+        pool = cls(naive.checked(), float(state["min_support"]))
+        for network in pool.networks:
+            network.checked()
+        return pool
+
+    @cached_property
+    def _sums(self) -> JointSums:
+        parameters = (network.estimate_parameters() for network in self.networks)
+        return JointSums(self.fallback.schema, parameters, np.concatenate(self._supports) >= self.min_support)
+
+    @cached_property
+    def _supports(self) -> list[np.ndarray]:
+        """The training weight of each feature's states; a hidden cell has none."""
+        counts = self.fallback.counts
+        return [np.append(counts.table(name).sum(axis=0)[:-1], -np.inf) for name in counts.schema.features]
+
+    def _sum_joints(self, joints: Joints) -> np.ndarray:
+        total = joints.of(self.fallback, sum_out=False)
+        supports = [support[codes] for support, codes in zip(self._supports, joints.encoded.codes, strict=True)]
+        usable = np.array(supports) - joints.removed >= self.min_support
+        total[usable.any(axis=0)] = -np.inf
+        for network, rows in zip(self.networks, usable, strict=True):
+            if rows.any():
+                total[rows] = np.logaddexp(total[rows], joints.of(network, sum_out=False)[rows])
+        return total

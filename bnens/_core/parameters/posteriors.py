@@ -1,0 +1,143 @@
+"""What every kind of feature's posterior can do, and the values that a network's parameters take."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from bnens._core.counts.counts import Counts
+from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import Schema
+from bnens._core.parameters.dirichlet import table_posterior
+from bnens._core.parameters.draws import SharedDraw
+from bnens._core.parameters.gaussian import Regression, regression_posterior
+from bnens._core.parameters.priors import Prior
+from bnens._core.parameters.structure import Structure
+from bnens.exceptions import StructureError
+
+ESTIMATES = ("mean", "map")
+
+# A variable's distribution given its parents: a table of probabilities, or a regression.
+Conditional = np.ndarray | Regression
+# For the target and each feature, its conditional with the draw as a new first axis.
+Draws = Mapping[str, Conditional]
+
+
+class Posterior(Protocol):
+    """The conjugate posterior of one variable's conditional distribution."""
+
+    # The name by which `bayes` finds its PyMC form.
+    kind: ClassVar[str]
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+
+    @property
+    def depends_on_class(self) -> bool: ...
+
+    def point(self, estimate: str) -> Conditional:
+        """The posterior mean or mode."""
+
+    def log_penalty(self, estimate: str) -> float:
+        """The log prior at the estimate, but for a constant."""
+
+    def log_evidence(self) -> float:
+        """The log marginal likelihood of the counted rows."""
+
+    def without_rows(self) -> Self:
+        """The prior, in the form of a posterior."""
+
+    def draw(self, size: int, random: np.random.Generator) -> Conditional:
+        """Independent draws, along a new first axis."""
+
+    def draw_shared(self, shared: SharedDraw) -> Conditional:
+        """As `draw`, but moving together with every other posterior of the same training rows."""
+
+    def add_held_out_change(self, estimate: str, held: Batch, scores: np.ndarray) -> None:
+        """Move each row's log joint, in `scores` (n_rows, n_classes), to what it is without that row's weight."""
+
+
+_POSTERIOR_OF_KIND = {"categorical": table_posterior, "binned": table_posterior, "gaussian": regression_posterior}
+
+
+def feature_posterior(counts: Counts, prior: Prior, structure: Structure, feature: str) -> Posterior:
+    return _POSTERIOR_OF_KIND[counts.schema[feature].kind](counts, prior, structure, feature)  # type: ignore[return-value]
+
+
+def check_arcs(schema: Schema, structure: Structure) -> None:
+    """Refuse an arc that no kind of conditional can hold."""
+    for parent, child in structure.arcs:
+        if schema[parent].is_discrete != schema[child].is_discrete:
+            raise StructureError(
+                f"The arc {parent!r} -> {child!r} joins a Gaussian feature and a discrete one. "
+                'Remove it, or bin the numbers with numeric="mdl".'
+            )
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """A value for every parameter of a network, features in topological order.
+
+    The first axis of each array is the class. Several draws can share it, to be scored at once.
+
+    Attributes
+    ----------
+    classes : (width,)
+    tables : (width, *parents' states, states) for each discrete feature
+    regressions : for each Gaussian feature
+    """
+
+    classes: np.ndarray
+    tables: Mapping[str, np.ndarray]
+    regressions: Mapping[str, Regression]
+
+    @classmethod
+    def of_points(cls, classes: np.ndarray, conditionals: Mapping[str, Conditional]) -> "Parameters":
+        """A conditional that does not depend on the class is repeated for each."""
+
+        def for_each_class(part: np.ndarray) -> np.ndarray:
+            return part if len(part) == len(classes) else np.repeat(part, len(classes), axis=0)
+
+        return cls._sorted(classes, {name: map_arrays(for_each_class, part) for name, part in conditionals.items()})
+
+    @classmethod
+    def of_draws(cls, target: str, draws: Draws) -> "Parameters":
+        """The draws side by side, as if each had classes of its own: draw d's class k is d * n_classes + k."""
+        classes = np.asarray(draws[target])
+        size, n_classes = classes.shape
+
+        def side_by_side(part: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(part, (size, n_classes, *part.shape[2:])).reshape(classes.size, *part.shape[2:])
+
+        features = {name: map_arrays(side_by_side, part) for name, part in draws.items() if name != target}
+        return cls._sorted(classes.ravel(), features)
+
+    @classmethod
+    def _sorted(cls, classes: np.ndarray, conditionals: Mapping[str, Conditional]) -> "Parameters":
+        tables = {name: part for name, part in conditionals.items() if isinstance(part, np.ndarray)}
+        regressions = {name: part for name, part in conditionals.items() if isinstance(part, Regression)}
+        return cls(classes, tables, regressions)
+
+    def to_frame(self, schema: Schema, structure: Structure, name: str) -> pd.DataFrame:
+        """One variable's conditional, with a row for each class and state of its discrete parents."""
+        if name == schema.target:
+            return pd.DataFrame([self.classes], columns=pd.Index(schema.classes, name=name))
+        parents = structure.parents[name]
+        by_class = pd.Index(schema.classes, name=schema.target)
+        if name in self.regressions:
+            columns = ["intercept", *(f"slope on {parent}" for parent in parents), "variance"]
+            return pd.DataFrame(np.column_stack(self.regressions[name]), index=by_class, columns=columns)
+        states = [schema.classes, *(schema[parent].states for parent in parents)]
+        index = pd.MultiIndex.from_product(states, names=[schema.target, *parents]) if parents else by_class
+        columns = pd.Index(schema[name].states, name=name)
+        return pd.DataFrame(self.tables[name].reshape(len(index), -1), index=index, columns=columns)
+
+
+def map_arrays(function: Callable[[np.ndarray], np.ndarray], conditional: Conditional) -> Conditional:
+    """The conditional with `function` applied to each of its arrays."""
+    if isinstance(conditional, Regression):
+        return Regression(*map(function, conditional))
+    return function(conditional)

@@ -1,0 +1,226 @@
+"""The base classes that own the pipeline: table, schema, statistics, structures, networks."""
+
+import warnings
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from bnens._basics.arguments import check_choice, listing
+from bnens._basics.types import ColumnLike, TableLike
+from bnens._core.counts.counts import Counts, has_moments, weighting_of
+from bnens._core.data.columns import as_categories
+from bnens._core.data.encoding import Encoder
+from bnens._core.data.learning import SchemaOptions, checked_weighting
+from bnens._core.data.number_codes import LONG
+from bnens._core.data.rows import MemoryRows, Rows
+from bnens._core.data.schema import Schema, learn_schema, make_encoder
+from bnens._core.data.targets import LabeledTable, declared_classes
+from bnens._core.data.threads import map_threads
+from bnens._core.learners.fitting import Fitting, ModelLearner, add_chunk, learn_first_chunk, relearn
+from bnens._core.learners.single import Learner, SingleNetwork
+from bnens._core.model.combining import is_trained
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.state import State
+from bnens._core.parameters.posteriors import ESTIMATES
+from bnens._core.parameters.priors import Prior, as_prior
+from bnens._estimators.base import ModelStore, TableClassifier
+from bnens._estimators.training import HeldOut, read_labeled
+from bnens.exceptions import DataError, ParameterError
+
+
+class NetworkModel(TableClassifier):
+    """A model of Bayesian networks that learns its schema first, and then sees rows only through `Rows`."""
+
+    # Fitted attributes that do not follow from the networks, and are saved beside them.
+    _recorded: ClassVar[tuple[str, ...]] = ()
+
+    counts_: Counts
+
+    @abstractmethod
+    def _schema_options(self) -> SchemaOptions: ...
+
+    @abstractmethod
+    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+        """Check the model's own arguments, and learn its members. The rows may be in memory, in files or on Dask."""
+
+    def _fit(self, labeled: LabeledTable) -> Self:
+        schema, encoder, rows = self._prepare(labeled)
+        with encoder:
+            return self._install(self._learn(schema, rows))
+
+    def _prepare(self, labeled: LabeledTable) -> tuple[Schema, Encoder, MemoryRows]:
+        if labeled.table.n_rows >= LONG:
+            columns = tuple(map_threads(as_categories, labeled.table.columns, self._threads()))
+            labeled = replace(labeled, table=replace(labeled.table, columns=columns))
+        options = self._schema_options()
+        schema = learn_schema(labeled, options, self._threads())
+        weighting = checked_weighting(labeled, schema.columns, options.weight_kind)
+        encoder = make_encoder(schema, labeled.table, type(self).__name__)
+        return schema, encoder, MemoryRows.weighted(encoder, labeled, weighting, self._threads())
+
+    def _fit_leaving_one_out(self, schema: Schema, rows: Rows) -> HeldOut:
+        """Fit, and give the members' outputs on a sample of the rows, each without its own counts."""
+        self._install(self._learn(schema, rows))
+        outputs, sample = self._ensemble.held_out_outputs(rows)
+        return HeldOut(outputs, sample.labels, sample.weights)
+
+    def _install(self, ensemble: Ensemble) -> Self:
+        self.counts_ = ensemble.counts
+        return super()._install(ensemble)
+
+    def _state(self, store: ModelStore) -> State:
+        attributes = {name: np.asarray(getattr(self, name)).tolist() for name in self._recorded}
+        return {**store.write_ensemble(self._ensemble), "attributes": attributes}
+
+    def _restore(self, state: State, store: ModelStore) -> Self:
+        for name in self._recorded:
+            value = state["attributes"][name]
+            setattr(self, name, np.array(value, dtype=np.float64) if isinstance(value, list) else value)
+        return self._install(store.read_ensemble(state))
+
+
+def _needs_no_rows(model: "CountModel") -> bool:
+    return not is_trained(getattr(model, "combiner", None))
+
+
+class CountModel(NetworkModel):
+    """A model that its counts decide. A subclass gives an `__init__` and a learner."""
+
+    _takes_gaussians: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        *,
+        prior: Any = 1.0,
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        n_jobs: int | None = None,
+        weight_kind: str = "auto",
+    ) -> None:
+        self.prior = prior
+        self.estimate = estimate
+        self.categorical_features = categorical_features
+        self.numeric = numeric
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.weight_kind = weight_kind
+
+    @abstractmethod
+    def _model_learner(self, schema: Schema) -> ModelLearner:
+        """Check the model's own arguments, and return its learner."""
+
+    def _resumed_learner(self) -> ModelLearner:
+        """The learner with which `partial_fit` goes on."""
+        return self._model_learner(self.schema_)
+
+    @available_if(_needs_no_rows)
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        classes: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        schema: Schema | None = None,
+    ) -> Self:
+        """Add a chunk of rows. The result equals one `fit` on all the chunks under the same schema.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,)
+        classes : array-like, default=None
+            Every label, if the first chunk lacks some and no schema is given.
+        sample_weight : array-like of shape (n_rows,), default=None
+        schema : Schema, default=None
+            The first call freezes the levels and cuts: these, or else ones learned from that chunk. Levels that
+            first occur later are hidden, so prefer `Schema.learn`.
+
+        Returns
+        -------
+        self
+        """
+        is_first = not hasattr(self, "counts_")
+        schema = self._frozen_schema(schema, classes)
+        known_classes = declared_classes(classes) if schema is None else schema.classes
+        labeled = read_labeled(X, y, sample_weight, classes=known_classes)
+        if schema is None:
+            schema = learn_schema(labeled, self._schema_options(), self._threads())
+        smoothing = self._smoothing(schema)
+        with make_encoder(schema, labeled.table, type(self).__name__) as encoder:
+            rows = MemoryRows.weighted(encoder, labeled, labeled.weighting(self.weight_kind), self.n_jobs)
+            if is_first:
+                ensemble = learn_first_chunk(self._model_learner(schema), Fitting(schema, rows, *smoothing))
+            else:
+                counts = add_chunk(self.counts_, rows)
+                ensemble = self._updated(Fitting(schema, rows, *smoothing, counts, is_final=True))
+        weighting = weighting_of(ensemble.counts)
+        if weighting is not None:
+            weighting.warn_if_ambiguous(schema.columns)
+        return self._install(ensemble)
+
+    def _frozen_schema(self, schema: Schema | None, classes: ColumnLike) -> Schema | None:
+        """The schema of earlier chunks, or the one given, if the arguments agree with it."""
+        if schema is not None and not isinstance(schema, Schema):
+            raise ParameterError(f"schema must come from Schema.learn, not {schema!r}.")
+        if hasattr(self, "counts_"):
+            if schema not in (None, self.schema_):
+                raise ParameterError("The schema cannot change after the first chunk. Start from an unfitted model.")
+            schema = self.schema_
+        declared = declared_classes(classes)
+        if schema is not None and declared is not None and declared != schema.classes:
+            raise DataError(
+                f"classes is {listing(declared)}, but the schema has {listing(schema.classes)}. They must match."
+            )
+        return schema
+
+    def _updated(self, fitting: Fitting) -> Ensemble:
+        relearned = relearn(self._resumed_learner(), fitting)
+        if relearned is not None:
+            return relearned
+        recounted = self._ensemble.recounted(fitting.counts)
+        warnings.warn(
+            "The structure stays as it was, and only its tables change, as choosing it again needs tables that "
+            "the earlier rows were not counted for. To choose it from all the rows, use one fit, or with a built-in "
+            "model give every chunk through partial_fit.",
+            stacklevel=3,
+        )
+        return recounted
+
+    def _schema_options(self) -> SchemaOptions:
+        return SchemaOptions.of(self.categorical_features, self.numeric, self.missing, self.weight_kind)
+
+    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+        fitting = Fitting(schema, rows, *self._smoothing(schema))
+        return self._model_learner(schema).learn(fitting)
+
+    def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
+        schema, _, rows = self._prepare(labeled)
+        return self._fit_leaving_one_out(schema, rows)
+
+    def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
+        if not self._takes_gaussians and has_moments(schema, schema.features):
+            raise ParameterError(
+                f'{type(self).__name__} has no Gaussian form. Use numeric="mdl", or naive Bayes, ANB or an ADE model.'
+            )
+        return as_prior(self.prior), check_choice("estimate", self.estimate, ESTIMATES)
+
+
+class SingleNetworkModel(CountModel):
+    """A model of the one structure that a learner returns."""
+
+    @abstractmethod
+    def _learner(self, schema: Schema) -> Learner:
+        """Check the model's own arguments, and return its function from `Statistics` to a `Structure`."""
+
+    def _model_learner(self, schema: Schema) -> ModelLearner:
+        return SingleNetwork(self._learner(schema))
+
+    def _install(self, ensemble: Ensemble) -> Self:
+        super()._install(ensemble)
+        (self.network_,) = self.networks_
+        return self

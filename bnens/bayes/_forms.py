@@ -1,0 +1,171 @@
+"""Each kind of posterior as PyMC variables. The names are the same in exact draws.
+
+A variable x has the table p_x, or intercept_x, slope_x and variance_x.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bnens._basics.labels import Label
+from bnens._core.parameters.dirichlet import DirichletPosterior
+from bnens._core.parameters.gaussian import Regression, RegressionPosterior
+from bnens._core.parameters.posteriors import Conditional, Posterior
+from bnens._core.parameters.priors import NormalGamma
+from bnens.exceptions import ParameterError
+
+
+class Naming(NamedTuple):
+    """What one variable is called: `own` in its parameters' names, and `dims` has every variable's dimension."""
+
+    own: str
+    dims: Mapping[str, str]
+
+
+class Form(Protocol):
+    """One variable's conditional distribution. Tensors and draws have the shapes of the posterior's own arrays."""
+
+    def coordinates(self) -> dict[str, tuple[Label, ...]]:
+        """The dimensions that it brings, with their labels."""
+
+    def dimensions(self) -> dict[str, tuple[str, ...]]:
+        """Its named parameters, with their dimensions."""
+
+    def named(self, conditional: Any) -> Iterator[tuple[str, Any]]:
+        """The arrays or tensors of a conditional, under those names."""
+
+    def from_named(self, values: Mapping[str, np.ndarray], n_draws: int) -> Conditional:
+        """The inverse of `named`, for draws."""
+
+    def add_to_model(self, concentration: Any) -> Any:
+        """Add its prior and the likelihood of its counts to the current PyMC model, and return the conditional."""
+
+    def starting_point(self) -> dict[str, np.ndarray]:
+        """The posterior means of its free variables."""
+
+    def log_factors(self, conditional: Any, cells: np.ndarray) -> Any:
+        """A tensor (n_rows, n_classes or 1), for the `cells` (len(family), n_rows) of rows with the whole family."""
+
+
+class TableForm:
+    def __init__(self, posterior: DirichletPosterior, naming: Naming) -> None:
+        self._posterior, self._own = posterior, naming.own
+        self._name = f"p_{naming.own}"
+        schema, family = posterior.schema, posterior.family
+        by_class = {naming.dims[schema.target]: schema.classes} if posterior.depends_on_class else {}
+        self._axes = by_class | {naming.dims[name]: schema[name].states for name in family}
+        self._shape = tuple(len(labels) for labels in self._axes.values())
+
+    def coordinates(self) -> dict[str, tuple[Label, ...]]:
+        return self._axes
+
+    def dimensions(self) -> dict[str, tuple[str, ...]]:
+        return {self._name: tuple(self._axes)}
+
+    def named(self, conditional: Any) -> Iterator[tuple[str, Any]]:
+        yield self._name, conditional
+
+    def from_named(self, values: Mapping[str, np.ndarray], n_draws: int) -> Conditional:
+        return values[self._name].reshape(n_draws, *self._posterior.counts.shape)
+
+    def add_to_model(self, concentration: Any) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        posterior, dims = self._posterior, tuple(self._axes)
+        counts = posterior.counts.reshape(self._shape)
+        if self._shape[-1] == 1:  # nothing to learn, and nothing that a sampler could move
+            return pm.Deterministic(self._name, pt.ones(self._shape), dims=dims).reshape(posterior.counts.shape)
+        table = pm.Dirichlet(self._name, concentration * posterior.alpha.reshape(self._shape), dims=dims)
+        whole = counts.astype(np.int64)
+        if np.array_equal(counts, whole):
+            pm.Multinomial(f"counts_{self._own}", whole.sum(axis=-1), table, observed=whole, dims=dims)
+        else:  # a Multinomial would truncate weighted counts
+            pm.Potential(f"counts_{self._own}", (counts * pt.log(table)).sum())
+        return table.reshape(posterior.counts.shape)
+
+    def starting_point(self) -> dict[str, np.ndarray]:
+        if self._shape[-1] == 1:
+            return {}
+        return {self._name: self._posterior.point("mean").reshape(self._shape)}
+
+    def log_factors(self, conditional: Any, cells: np.ndarray) -> Any:
+        import pytensor.tensor as pt
+
+        sizes = self._posterior.counts.shape[1:]
+        return pt.log(conditional).reshape((-1, math.prod(sizes))).T[np.ravel_multi_index(tuple(cells), sizes)]
+
+
+class RegressionForm:
+    def __init__(self, posterior: RegressionPosterior, naming: Naming) -> None:
+        self._posterior, self._own = posterior, naming.own
+        self._by_class = (naming.dims[posterior.schema.target],) if posterior.depends_on_class else ()
+        self._parents = tuple(naming.dims[parent] for parent in posterior.family[:-1])
+        self._names = [f"{part}_{naming.own}" for part in ("intercept", "slope", "variance")]
+
+    def coordinates(self) -> dict[str, tuple[Label, ...]]:
+        return {f"parent_{self._own}": self._parents} if self._parents else {}
+
+    def dimensions(self) -> dict[str, tuple[str, ...]]:
+        intercept, slope, variance = self._names
+        dimensions: dict[str, tuple[str, ...]] = {intercept: self._by_class, variance: self._by_class}
+        if self._parents:
+            dimensions[slope] = (*self._by_class, f"parent_{self._own}")
+        return dimensions
+
+    def named(self, conditional: Any) -> Iterator[tuple[str, Any]]:
+        for name, value in zip(self._names, conditional, strict=True):
+            if name in self.dimensions():
+                yield name, value
+
+    def from_named(self, values: Mapping[str, np.ndarray], n_draws: int) -> Conditional:
+        intercept, slope, variance = self._names
+        shape = (n_draws, len(self._posterior.weight))
+        slopes = values[slope].reshape(*shape, -1) if self._parents else np.empty((*shape, 0))
+        return Regression(values[intercept].reshape(shape), slopes, values[variance].reshape(shape))
+
+    def add_to_model(self, concentration: Any) -> Regression:
+        """The free variables are in standardized units, where a sampler's default scales suit any column."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        posterior, prior, own = self._posterior, self._posterior.prior, self._own
+        shape = posterior.coefficients.shape
+        variance = pt.ones(shape[0])
+        if isinstance(prior, NormalGamma):
+            variance = pm.InverseGamma(f"noise_{own}", prior.shape, prior.rate, shape=shape[0])
+        coefficients = pm.Normal(f"coefficients_{own}", 0, pt.sqrt(variance / prior.strength)[:, None], shape=shape)
+        contrast = pt.concatenate([-coefficients, pt.ones((shape[0], 1))], axis=1)
+        squares = (contrast[:, :, None] * posterior.gram * contrast[:, None, :]).sum(axis=(1, 2))
+        log_scale = pt.log(2 * math.pi * variance * posterior.scale[-1] ** 2)
+        pm.Potential(f"counts_{own}", -(posterior.weight * log_scale + squares / variance).sum() / 2)
+        regression = posterior.in_units(coefficients, variance)
+        for name, value in self.named(regression):
+            pm.Deterministic(name, value if self._by_class else value[0], dims=self.dimensions()[name])
+        return regression
+
+    def starting_point(self) -> dict[str, np.ndarray]:
+        point = {f"coefficients_{self._own}": self._posterior.coefficients}
+        if isinstance(self._posterior.prior, NormalGamma):
+            point[f"noise_{self._own}"] = self._posterior.variance("mean")
+        return point
+
+    def log_factors(self, conditional: Any, cells: np.ndarray) -> Any:
+        import pytensor.tensor as pt
+
+        mean = conditional.intercept
+        if self._parents:
+            mean = mean + pt.dot(cells[:-1].T, conditional.slopes.T)
+        squares = (cells[-1][:, None] - mean) ** 2 / conditional.variance
+        return -(squares + pt.log(2 * math.pi * conditional.variance)) / 2
+
+
+_FORMS: dict[str, Any] = {DirichletPosterior.kind: TableForm, RegressionPosterior.kind: RegressionForm}
+
+
+def form_of(posterior: Posterior, naming: Naming) -> Form:
+    if posterior.kind not in _FORMS:
+        raise ParameterError(f"A posterior of the kind {posterior.kind!r} has no PyMC form.")
+    return _FORMS[posterior.kind](posterior, naming)
