@@ -57,7 +57,7 @@ def table_posterior(counts: Counts, prior: Prior, structure: Structure, feature:
     if feature in structure.classless:
         table = table.sum(axis=0, keepdims=True)
     observed = present(table)
-    return DirichletPosterior(observed, prior.tables._concentration(table, observed.shape))
+    return DirichletPosterior(observed, prior.tables._concentration(table, observed.shape, feature))
 
 
 def class_posterior(counts: Counts, prior: Prior, anchor: str | None = None) -> DirichletPosterior:

@@ -64,8 +64,9 @@ def _change(
     own = labels[:, None] == np.arange(len(network.schema.classes))
     if isinstance(network.prior.tables, BackOff) and network.schema[name].kind != "gaussian":
         levels = back_off_levels(network.counts.table(*network.structure.family(name)))
+        strength = network.prior.tables._strength_of(name)
         with_row, without = (
-            _backed_off(levels, network.prior.tables, cells, taken[:, None] * own) for taken in (0 * removed, removed)
+            _backed_off(levels, strength, cells, taken[:, None] * own) for taken in (0 * removed, removed)
         )
         if isinstance(network, SparseNetwork):
             without[levels[0][cells[-1]] <= removed] = 1.0  # a value never met adds no factor
@@ -80,12 +81,12 @@ def _change(
     )
 
 
-def _backed_off(levels: list[np.ndarray], prior: BackOff, cells: np.ndarray, taken: np.ndarray) -> np.ndarray:
+def _backed_off(levels: list[np.ndarray], strength: float, cells: np.ndarray, taken: np.ndarray) -> np.ndarray:
     overall, removed = levels[0], taken.sum(axis=1, keepdims=True)
     factor = (overall[cells[-1], None] - removed + 1) / (overall.sum() - removed + len(overall))
     for depth, level in enumerate(levels[1:]):
         count, total = level[:, *cells[:depth], cells[-1]].T, level.sum(axis=-1)[:, *cells[:depth]].T
-        factor = (count - taken + prior.strength * factor) / (total - taken + prior.strength)
+        factor = (count - taken + strength * factor) / (total - taken + strength)
     return factor
 
 

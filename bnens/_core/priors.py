@@ -12,6 +12,8 @@ from bnens._arguments import check_number
 from bnens._core.counts import present
 from bnens.exceptions import ParameterError
 
+DEFAULT_STRENGTH = 2.0
+
 
 @dataclass(frozen=True)
 class Dirichlet:
@@ -22,7 +24,7 @@ class Dirichlet:
     def __post_init__(self) -> None:
         check_number("A prior's pseudo-count", self.alpha, 0)
 
-    def _concentration(self, counts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    def _concentration(self, counts: np.ndarray, shape: tuple[int, ...], feature: str | None = None) -> np.ndarray:
         return np.full(shape, float(self.alpha))
 
 
@@ -38,7 +40,7 @@ class BDeu:
     def __post_init__(self) -> None:
         check_number("equivalent_sample_size", self.equivalent_sample_size, 0)
 
-    def _concentration(self, counts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    def _concentration(self, counts: np.ndarray, shape: tuple[int, ...], feature: str | None = None) -> np.ndarray:
         return np.full(shape, self.equivalent_sample_size / math.prod(shape))
 
 
@@ -50,23 +52,32 @@ class BackOff:
 
     down to P(x | y), and then a Laplace-smoothed P(x). A rare context falls back on a coarser one instead of on a
     uniform table, so list a feature's strongest parent first. The class has Laplace smoothing.
+
+    `strength` may also be {feature: number}, and is then 2 for the features that it does not name.
     """
 
-    strength: float = 2.0
+    strength: float | Mapping[str, float] = DEFAULT_STRENGTH
 
     def __post_init__(self) -> None:
-        check_number("strength", self.strength, 0)
+        for strength in self.strength.values() if isinstance(self.strength, Mapping) else [self.strength]:
+            check_number("strength", strength, 0)
 
-    def _concentration(self, counts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    def _strength_of(self, feature: str | None) -> float:
+        if isinstance(self.strength, Mapping):
+            by_name = {str(name): strength for name, strength in self.strength.items()}
+            return float(by_name.get(feature, DEFAULT_STRENGTH))  # type: ignore[arg-type]
+        return float(self.strength)
+
+    def _concentration(self, counts: np.ndarray, shape: tuple[int, ...], feature: str | None = None) -> np.ndarray:
         if len(shape) == 1:
             return np.ones(shape)
         overall, *levels = back_off_levels(counts)
         lower = (overall + 1) / (overall.sum() + len(overall))
+        strength = self._strength_of(feature)
         for level in levels[:-1]:
-            lower = ((level + self.strength * lower) / (level.sum(axis=-1, keepdims=True) + self.strength))[
-                ..., None, :
-            ]
-        return np.broadcast_to(self.strength * lower, shape)
+            smoothed = (level + strength * lower) / (level.sum(axis=-1, keepdims=True) + strength)
+            lower = smoothed[..., None, :]
+        return np.broadcast_to(strength * lower, shape)
 
 
 def back_off_levels(counts: np.ndarray) -> list[np.ndarray]:

@@ -23,6 +23,8 @@ class BayesForestClassifier(NetworkEnsemble):
     Each member draws its own features, cuts, order and candidate parents, and keeps the factors that lower its
     leave-one-out Brier score. Its tables are sparse, with back-off smoothing. A missing cell is a category.
 
+    A `FittingWarning` names any column that is set aside: for its number of levels, or past the 400 most relevant.
+
     Parameters
     ----------
     n_estimators : int, default=32
@@ -65,12 +67,10 @@ class BayesForestClassifier(NetworkEnsemble):
         return Reading(self.categorical_features, "fine", _FINE_BINS, missing_level=True, cut_rows=_CUT_ROWS)
 
     def _fit_rows(self, schema: Schema, rows: Rows) -> Self:
-        size, max_parents = (
-            check_integer("n_estimators", self.n_estimators, 1),
-            check_integer("max_parents", self.max_parents, 0),
-        )
+        n_members = check_integer("n_estimators", self.n_estimators, 1)
+        max_parents = check_integer("max_parents", self.max_parents, 0)
         seed = int(random_generator(self.random_state).randint(2**31))
-        ensemble, self.feature_importances_ = learn_forest(schema, rows, size, max_parents, seed, self.n_jobs)
+        ensemble, self.feature_importances_ = learn_forest(schema, rows, n_members, max_parents, seed, self.n_jobs)
         return self._adopt(ensemble)
 
     def _adopt(self, ensemble: Ensemble) -> Self:

@@ -6,7 +6,6 @@ from pgmpy.inference import VariableElimination
 import bnens
 from bnens import ANBClassifier, BackOff, BayesForestClassifier, bayes, interop
 from bnens._core.forest import learner, member
-from bnens._core.forest.growth import held_out_factors
 from bnens.evaluation import cross_validate
 from bnens.exceptions import StructureError, UnseenCategoryWarning
 from tests.helpers import discrete_table, mixed_table, public_data
@@ -42,21 +41,6 @@ def test_the_forest_is_the_mean_of_its_members(fitted):
     members = [network.predict_proba(X) for network in model.networks_]
     np.testing.assert_allclose(model.predict_proba(X), np.mean(members, axis=0))
     np.testing.assert_allclose(list(model.staged_predict_proba(X))[2], np.mean(members[:3], axis=0))
-
-
-def test_held_out_factors_equal_refitting_without_the_row():
-    X, y = discrete_table(1, n_rows=30, n_features=3, missing=0)
-    weights, schema = np.random.default_rng(0).uniform(0.5, 3, 30), bnens.Schema.learn(X, y)
-    codes, sizes = schema.encode(X).codes.astype(np.uint32), np.array([column.n_states for column in schema.columns])
-    factors, labels = np.empty((3, 3, 30)), pd.factorize(y, sort=True)[0].astype(np.int32)
-    held_out_factors(codes, sizes, np.array([1, 2, 0]), labels, weights, weights, 2.0, np.zeros(200), factors)
-    for depth, parents in enumerate([[], ["c"], ["c", "a"]]):
-        for row in range(30):
-            model = ANBClassifier({"b": parents}, prior=BackOff(2))
-            model.partial_fit(X, y, sample_weight=weights * (X.index != row), schema=schema)
-            column = model.network_.table("b")[X["b"][row]]
-            expected = [column[(label, *X.loc[row, parents]) if parents else label] for label in schema.classes]
-            np.testing.assert_allclose(factors[depth, :, row], expected)
 
 
 @pytest.mark.filterwarnings("ignore:.*learned from these same rows")

@@ -23,24 +23,25 @@ def random_cuts(
         strata = np.zeros_like(codes)
     n_bins = len(column.cuts) + 1
     cumulative = _cumulative_counts(codes, n_bins, strata, sample.labels, sample.weights)
-    starts = _split(cumulative, random.random(_MOST_CUTS))
-    starts[random.integers(1, n_bins, size=1 + random.poisson(_EXTRA_CUTS))] = True
+    starts = _draw_cuts(cumulative, random.random(_MOST_CUTS))
+    n_extra = 1 + random.poisson(_EXTRA_CUTS)
+    starts[random.integers(1, n_bins, size=n_extra)] = True
     return replace(column, cuts=tuple(column.cuts[start - 1] for start in np.flatnonzero(starts)))
 
 
 def best_cut_surplus(column: Column, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
     """The bits that the best single cut gains beyond its price. Noise gains b bits about once in 2^b times."""
     surplus = np.zeros(len(column.cuts) + 1)
-    _score_cuts(
-        _cumulative_counts(codes, len(surplus), np.zeros_like(codes), labels, weights), 0, len(surplus), surplus
-    )
+    cumulative = _cumulative_counts(codes, len(surplus), np.zeros_like(codes), labels, weights)
+    _score_cuts(cumulative, 0, len(surplus), surplus)
     return float(surplus.max())
 
 
 def coarse_codes(fine: Column, coarse: Column) -> np.ndarray:
     """For each code of a binned column, its code under a subset of its cuts."""
     bins = np.searchsorted(coarse.cuts, [*fine.cuts, np.inf])
-    return np.append(bins, np.arange(len(coarse.cuts) + 1, coarse.n_states + 1))
+    missing_and_hidden = np.arange(len(coarse.cuts) + 1, coarse.n_states + 1)
+    return np.append(bins, missing_and_hidden)
 
 
 @kernel
@@ -60,14 +61,18 @@ def _cumulative_counts(
 
 
 @kernel
-def _span(cumulative: np.ndarray, stratum: int, first: int, stop: int) -> tuple[float, float, int]:
+def _class_entropy(cumulative: np.ndarray, stratum: int, first: int, stop: int) -> tuple[float, float, int]:
     """The weight of some bins, their class entropy in bits, and the number of classes present."""
-    total, spread, present = 0.0, 0.0, 0
+    total, count_logs, present = 0.0, 0.0, 0
     for k in range(cumulative.shape[2]):
         count = cumulative[stratum, stop, k] - cumulative[stratum, first, k]
         if count > 1e-9:
-            total, spread, present = total + count, spread + count * math.log2(count), present + 1
-    return total, (math.log2(total) - spread / total if present > 1 else 0.0), present
+            total += count
+            count_logs += count * math.log2(count)
+            present += 1
+    if present < 2:
+        return total, 0.0, present
+    return total, math.log2(total) - count_logs / total, present
 
 
 @kernel
@@ -75,41 +80,52 @@ def _score_cuts(cumulative: np.ndarray, first: int, stop: int, surplus: np.ndarr
     """For each cut between two others, the bits that it gains beyond its MDL price, summed over the strata."""
     surplus[first + 1 : stop] = 0.0
     for stratum in range(len(cumulative)):
-        total, entropy, present = _span(cumulative, stratum, first, stop)
+        total, entropy, present = _class_entropy(cumulative, stratum, first, stop)
         if present < 2:
             continue
+        # log2(3^k - 2), in a form that cannot overflow
         codebook = present * math.log2(3.0) + math.log2(1 - 2 * 3.0**-present)
         price = math.log2(max(total - 1, 1.0)) / len(cumulative) + codebook - present * entropy
         for cut in range(first + 1, stop):
-            left, left_entropy, left_present = _span(cumulative, stratum, first, cut)
-            right, right_entropy, right_present = _span(cumulative, stratum, cut, stop)
+            left, left_entropy, left_present = _class_entropy(cumulative, stratum, first, cut)
+            right, right_entropy, right_present = _class_entropy(cumulative, stratum, cut, stop)
             if left > 0 and right > 0:
                 surplus[cut] += total * entropy - price
                 surplus[cut] -= (left + left_present) * left_entropy + (right + right_present) * right_entropy
 
 
 @kernel
-def _split(cumulative: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """Flags the bins that start a coarse one. Each cut is drawn with a chance that grows as its surplus squared."""
+def _draw_cut(surplus: np.ndarray, uniform: float) -> int:
+    """A cut whose surplus is positive, with a chance in proportion to its square, or 0 if there is none."""
+    remaining = 0.0
+    for value in surplus:
+        remaining += uniform * max(value, 0.0) ** 2
+    chosen = 0
+    for cut in range(len(surplus)):
+        if surplus[cut] > 0 and remaining >= 0:
+            chosen = cut
+            remaining -= surplus[cut] ** 2
+    return chosen
+
+
+@kernel
+def _draw_cuts(cumulative: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """Flags the bins that start a coarse one. Each of `uniforms` draws a cut, while any pays its price."""
     n_bins = cumulative.shape[1] - 1
     starts, surplus = np.zeros(n_bins, np.bool_), np.zeros(n_bins)
     _score_cuts(cumulative, 0, n_bins, surplus)
     for uniform in uniforms:
-        remaining = 0.0
-        for value in surplus:
-            remaining += uniform * max(value, 0.0) ** 2
-        chosen = 0
-        for cut in range(n_bins):
-            if surplus[cut] > 0 and remaining >= 0:
-                chosen, remaining = cut, remaining - surplus[cut] ** 2
+        chosen = _draw_cut(surplus, uniform)
         if chosen == 0:
             break
+        # The cuts between the neighbors of the new one gain differently now.
         first, stop = chosen - 1, chosen + 1
         while first > 0 and not starts[first]:
             first -= 1
         while stop < n_bins and not starts[stop]:
             stop += 1
-        starts[chosen], surplus[chosen] = True, 0.0
+        starts[chosen] = True
+        surplus[chosen] = 0.0
         _score_cuts(cumulative, first, chosen, surplus)
         _score_cuts(cumulative, chosen, stop, surplus)
     return starts

@@ -1,21 +1,23 @@
 """Choosing the forest's networks on a bounded sample, and counting their tables on all the rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from bnens._core.counting import Tally
+from bnens._core.columns import Column
+from bnens._core.counting import Tally, check_cells
 from bnens._core.counts import Counts
 from bnens._core.encoding import Batch
 from bnens._core.ensemble import Ensemble
 from bnens._core.fitting import families
 from bnens._core.forest.binning import coarse_codes, random_cuts
-from bnens._core.forest.growth import grow
+from bnens._core.forest.growth import NO_FACTOR, Sample, grow, held_out_prior
 from bnens._core.forest.member import ForestMember, Recoder, SparseNetwork
-from bnens._core.forest.screening import MOST_FEATURES, Screening, one_observation, screen
-from bnens._core.priors import BackOff, Prior
+from bnens._core.forest.screening import one_observation, screen
+from bnens._core.forest.smoothing import FEW_LEVELS, choose_strength
+from bnens._core.layout import table_cells
+from bnens._core.priors import DEFAULT_STRENGTH, BackOff, Prior
 from bnens._core.rows import Rows
 from bnens._core.schema import Schema
 from bnens._core.sparse import SparseTable
@@ -23,12 +25,20 @@ from bnens._core.structure import Structure
 from bnens._core.threads import map_threads
 from bnens._progress import track
 
-_SMOOTHING = BackOff(2.0)
+# The sample has this many rows, or so many for each class if that is more and its cells allow it.
 _SAMPLE_ROWS = 30_000
-# Held-out factors (features x classes x rows) that one thread keeps while it grows a member.
+_SAMPLE_ROWS_PER_CLASS = 30
+_SAMPLE_CELLS = 50_000_000
+# These bound the rows that are scored: the cells (classes x rows) of one held-out factor, and of all that one thread
+# keeps while it grows a member.
+_FACTOR_CELLS = 1_000_000
 _WORKING_CELLS = 40_000_000
-# A table's cells if it were dense, for each class and for all. It bounds the scratch that counting needs.
-_CLASS_CELLS, _TABLE_CELLS = 2**17, 2**22
+_LEAST_SCORED_ROWS = 50
+# The cells of a table with parents if it were dense, for each class and for all.
+_CLASS_CELLS = 2**17
+_TABLE_CELLS = 2**22
+# The cells of the dense tables that are counted together.
+_COUNTED_CELLS = 2**24
 # The Gumbel noise on the log scores that order the features, and that pick their parents in each pass.
 _ORDER_NOISE = 2.0
 _PARENT_NOISE = (1.0, 4.0, 4.0, 8.0)
@@ -47,74 +57,147 @@ def learn_forest(
     schema: Schema, rows: Rows, n_members: int, max_parents: int, seed: int, n_jobs: int | None
 ) -> tuple[Ensemble, np.ndarray]:
     """The forest, and the importance of each feature."""
-    width = min(len(schema.columns), MOST_FEATURES) * len(schema.classes)
-    sample = rows.sample(min(_SAMPLE_ROWS, max(200, _WORKING_CELLS // width)), seed)
-    screening = screen(schema, sample, _most_cells(schema) - 1)
-    plan = partial(_plan_member, schema, sample, screening, max_parents)
+    advice = "Drop identifier columns, or merge rare levels or classes."
+    check_cells(schema, [[name] for name in schema.features], advice)
+    planner = _Planner(schema, rows.sample(_sample_size(schema), seed), max_parents)
     randoms = np.random.default_rng(seed).spawn(n_members)
-    plans = list(track(map_threads(plan, randoms, n_jobs), "Growing networks", n_members))
-    overall, *counted = rows.total(_ForestTally(schema, plans)).parts
-    networks = (
-        SparseNetwork(plan.structure, counts, Prior(_SMOOTHING)) for plan, counts in zip(plans, counted, strict=True)
+    plans = list(track(map_threads(planner.plan, randoms, n_jobs), "Growing networks", n_members))
+
+    overall, *of_members = rows.total(_ForestTally(schema, plans)).parts
+    prior = Prior(_back_off(schema, planner.strengths, plans))
+    members = tuple(
+        ForestMember(SparseNetwork(plan.structure, counts, prior), schema)
+        for plan, counts in zip(plans, of_members, strict=True)
     )
-    credit = np.sum([plan.credit for plan in plans], axis=0)
-    return Ensemble(overall, tuple(ForestMember(network, schema) for network in networks)), credit / (credit.sum() or 1)
+    importances = np.sum([plan.credit for plan in plans], axis=0)
+    if importances.sum() != 0:
+        importances /= importances.sum()
+    return Ensemble(overall, members), importances
 
 
-def _most_cells(schema: Schema) -> int:
-    return min(_CLASS_CELLS, _TABLE_CELLS // len(schema.classes))
+def _sample_size(schema: Schema) -> int:
+    wanted = _SAMPLE_ROWS_PER_CLASS * len(schema.classes)
+    affordable = _SAMPLE_CELLS // len(schema.columns)
+    return max(_SAMPLE_ROWS, min(wanted, affordable))
 
 
-def _plan_member(
-    schema: Schema, sample: Batch, screening: Screening, max_parents: int, random: np.random.Generator
-) -> _Plan:
-    chosen = screening.admitted(random.random())
-    chosen = chosen[np.argsort(-np.log(screening.relevance[chosen]) - random.gumbel(0, _ORDER_NOISE, len(chosen)))]
-    positions, credit = screening.features[chosen], np.zeros(len(schema.columns))
-    if not len(chosen):
-        return _Plan(schema, Structure({}), credit)
-    offers = _offer_parents(screening.dependence[np.ix_(chosen, chosen)], max_parents, random)
-    columns, codes = list(schema.columns), sample.encoded.codes[positions].astype(np.uint32)
-    for i, position in enumerate(positions):
-        if (fine := columns[position]).cuts:
-            strata = codes[offers[i, 1]] if max_parents and offers[i, 1] >= 0 else None
-            columns[position] = random_cuts(fine, codes[i], strata, sample, random)
-            codes[i] = coarse_codes(fine, columns[position])[codes[i]]
-    sizes = np.array([columns[position].n_states for position in positions])
-    cells = np.cumprod(np.where(offers >= 0, sizes[offers] + 1.0, 1.0), axis=1)
-    offers[cells > _most_cells(schema)] = -1
-    scratch = np.zeros(int(cells[offers >= 0].max()) * len(schema.classes))
-    removed = one_observation(sample.weights)
-    prior = _held_out_prior(sample, removed, len(schema.classes))
-    kept, depths, gains = grow(
-        codes, sizes, offers, sample.labels, sample.weights, removed, prior, _SMOOTHING.strength, scratch
-    )
-    names = [schema.features[position] for position in positions]
-    parents = {
-        names[i]: [names[j] for j in offers[kept[i], 1 : depth + 1]] for i, depth in enumerate(depths) if depth >= 0
-    }
-    # A parent that has no factor of its own is a root without an arc from the class.
-    structure = Structure(
-        parents, classless={parent for listed in parents.values() for parent in listed} - parents.keys()
-    )
-    credit[positions] = gains * [name in structure.parents for name in names]
-    return _Plan(replace(schema, columns=tuple(columns)), structure, credit)
+def _back_off(schema: Schema, strengths: np.ndarray, plans: Sequence[_Plan]) -> BackOff:
+    """The forest's smoothing, which names only the features that are used and have a strength of their own."""
+    used = {name for plan in plans for name in plan.structure.features}
+    by_name = zip(schema.features, strengths.tolist(), strict=True)
+    own = {name: strength for name, strength in by_name if name in used and strength != DEFAULT_STRENGTH}
+    return BackOff(own) if own else BackOff()
+
+
+class _Planner:
+    """What all members share, and the random choices of one. `strengths` (n_features,) smooth each feature's table."""
+
+    def __init__(self, schema: Schema, sample: Batch, max_parents: int) -> None:
+        self._schema = schema
+        self._sample = sample
+        self._max_parents = max_parents
+        self._n_classes = len(schema.classes)
+        self._most_cells = min(_CLASS_CELLS, _TABLE_CELLS // self._n_classes)
+        self._screening = screen(schema, sample, self._most_cells, max_parents)
+        self.strengths = np.full(len(schema.columns), DEFAULT_STRENGTH)
+        for position in self._screening.features:
+            column = schema.columns[position]
+            if len(column.levels) > FEW_LEVELS:
+                codes = sample.encoded.codes[[position]].astype(np.uint32)
+                rows, n_scored = self._rows_to_score(codes, np.array([column.n_states]), np.random.default_rng(0))
+                self.strengths[position] = choose_strength(rows, self._n_classes, n_scored)
+
+    def plan(self, random: np.random.Generator) -> _Plan:
+        """Draw one member's features, candidate parents and cuts, and grow its structure."""
+        schema, screening = self._schema, self._screening
+        credit = np.zeros(len(schema.columns))
+        chosen = self._draw_features(random)
+        if not len(chosen):
+            return _Plan(schema, Structure({}), credit)
+        positions = screening.features[chosen]
+        offers = _offer_parents(screening.dependence[np.ix_(chosen, chosen)], self._max_parents, random)
+        columns, codes = self._draw_cuts(positions, offers, random)
+        sizes = np.array([columns[position].n_states for position in positions])
+        largest_table = _withdraw_large_offers(offers, sizes, self._most_cells)
+
+        rows, n_scored = self._rows_to_score(codes, sizes, random)
+        prior = held_out_prior(rows, self._n_classes, n_scored)
+        # Gains are in units of one observation, and each scored row stands for its part of the whole sample.
+        shares = rows.weights[:n_scored] / rows.removed.mean() * (len(rows.labels) / n_scored)
+        scratch = np.zeros(largest_table * self._n_classes)
+        kept, depths, gains = grow(rows, offers, self.strengths[positions], prior, shares, scratch)
+
+        names = [schema.features[position] for position in positions]
+        structure = _grown_structure(names, offers[kept], depths)
+        in_structure = np.array([name in structure.parents for name in names])
+        credit[positions] = gains * in_structure
+        return _Plan(replace(schema, columns=tuple(columns)), structure, credit)
+
+    def _draw_features(self, random: np.random.Generator) -> np.ndarray:
+        """Some of the screened features, by relevance plus noise."""
+        admitted = self._screening.admitted(random.random())
+        scores = np.log(self._screening.relevance[admitted]) + random.gumbel(0, _ORDER_NOISE, len(admitted))
+        return admitted[np.argsort(-scores)]
+
+    def _draw_cuts(
+        self, positions: np.ndarray, offers: np.ndarray, random: np.random.Generator
+    ) -> tuple[list[Column], np.ndarray]:
+        """The member's own columns, and the sample's codes under those at `positions`."""
+        columns = list(self._schema.columns)
+        codes = self._sample.encoded.codes[positions].astype(np.uint32)
+        for feature, position in enumerate(positions):
+            fine = columns[position]
+            if not fine.cuts:
+                continue
+            strata = self._screening.strata.get(position)
+            has_candidate_parent = self._max_parents > 0 and offers[feature, 1] >= 0
+            if strata is None and has_candidate_parent:
+                strata = codes[offers[feature, 1]]
+            columns[position] = random_cuts(fine, codes[feature], strata, self._sample, random)
+            codes[feature] = coarse_codes(fine, columns[position])[codes[feature]]
+        return columns, codes
+
+    def _rows_to_score(self, codes: np.ndarray, sizes: np.ndarray, random: np.random.Generator) -> tuple[Sample, int]:
+        """The sample under these codes, and how many of its first rows to score. It is shuffled unless all are."""
+        labels, weights = self._sample.labels, self._sample.weights
+        factor_cells = min(_FACTOR_CELLS, _WORKING_CELLS // len(codes))
+        n_scored = min(len(labels), max(_LEAST_SCORED_ROWS, factor_cells // self._n_classes))
+        if n_scored < len(labels):
+            order = random.permutation(len(labels))
+            codes, labels, weights = codes.take(order, axis=1), labels[order], weights[order]
+        return Sample(codes, sizes, labels, weights, one_observation(weights)), n_scored
 
 
 def _offer_parents(dependence: np.ndarray, max_parents: int, random: np.random.Generator) -> np.ndarray:
     """For each pass and each feature in order, a row: the feature, earlier features to try as parents, then -1s."""
-    size = len(dependence)
-    scores = np.log(dependence, where=np.tril(dependence, -1) > 0, out=np.full((size, size), -np.inf))
+    n_features = len(dependence)
+    may_be_parent = np.tril(dependence, -1) > 0
+    scores = np.log(dependence, where=may_be_parent, out=np.full(dependence.shape, -np.inf))
     noisy = np.concatenate([scores + random.gumbel(0, noise, scores.shape) for noise in _PARENT_NOISE])
     best = np.argsort(-noisy, axis=1)[:, :max_parents]
-    parents = np.where(np.isfinite(np.take_along_axis(noisy, best, axis=1)), best, -1)
-    return np.column_stack([np.arange(len(noisy)) % size, parents])
+    allowed = np.isfinite(np.take_along_axis(noisy, best, axis=1))
+    children = np.arange(len(noisy)) % n_features
+    return np.column_stack([children, np.where(allowed, best, -1)])
 
 
-def _held_out_prior(sample: Batch, removed: np.ndarray, n_classes: int) -> np.ndarray:
-    own = sample.labels == np.arange(n_classes)[:, None]
-    weights = np.bincount(sample.labels, sample.weights, n_classes)[:, None] - own * removed + 1
-    return weights / weights.sum(axis=0)
+def _withdraw_large_offers(offers: np.ndarray, sizes: np.ndarray, most_cells: int) -> int:
+    """Strike out the parents that take a table past `most_cells` for each class. Returns the largest that is left."""
+    padded_sizes = np.where(offers >= 0, sizes[offers] + 1.0, 1.0)
+    cells = np.cumprod(padded_sizes, axis=1)
+    too_large = cells > most_cells
+    too_large[:, 0] = False  # the child itself
+    offers[too_large] = -1
+    return int(cells[offers >= 0].max())
+
+
+def _grown_structure(names: Sequence[str], kept_offers: np.ndarray, depths: np.ndarray) -> Structure:
+    parents = {}
+    for name, offer, depth in zip(names, kept_offers, depths, strict=True):
+        if depth != NO_FACTOR:
+            parents[name] = [names[parent] for parent in offer[1 : depth + 1]]
+    # A parent that has no factor of its own is a root without an arc from the class.
+    every_parent = {parent for listed in parents.values() for parent in listed}
+    return Structure(parents, classless=every_parent - parents.keys())
 
 
 @dataclass(frozen=True)
@@ -126,19 +209,44 @@ class _ManyCounts:
 
 
 class _ForestTally:
-    """Counts each feature under the forest's schema, then one member's tables at a time, keeping them sparse."""
+    """Counts each feature under the forest's schema, and then each member's tables."""
 
     def __init__(self, schema: Schema, plans: Sequence[_Plan]) -> None:
         self._overall = Tally(schema, ([name] for name in schema.features))
-        self._members = [
-            (Recoder(schema, plan.schema, plan.structure.features), Tally(plan.schema, [(), *families(plan.structure)]))
-            for plan in plans
-        ]
+        self._members = [_MemberTally(schema, plan) for plan in plans]
 
     def __call__(self, batches: Iterable[Batch]) -> _ManyCounts:
         held = list(batches)
-        parts = [self._overall(held)]
-        for recode, tally in self._members:
-            dense = tally(replace(batch, encoded=recode(batch.encoded)) for batch in held)
-            parts.append(Counts(dense.schema, {key: SparseTable.of(table) for key, table in dense._tables.items()}))
-        return _ManyCounts(parts)
+        return _ManyCounts([self._overall(held), *(tally(held) for tally in self._members)])
+
+
+class _MemberTally:
+    """Counts a member's tables a few at a time, and keeps them sparse."""
+
+    def __init__(self, forest_schema: Schema, plan: _Plan) -> None:
+        self._schema = plan.schema
+        self._recode = Recoder(forest_schema, plan.schema, plan.structure.features)
+        scopes = [(), *families(plan.structure)]
+        self._tallies = [Tally(plan.schema, group) for group in _group_scopes(plan.schema, scopes)]
+
+    def __call__(self, batches: Sequence[Batch]) -> Counts:
+        tables = {}
+        for tally in self._tallies:
+            dense = tally(replace(batch, encoded=self._recode(batch.encoded)) for batch in batches)
+            for key, table in dense._tables.items():
+                tables[key] = SparseTable.of(table)
+        return Counts(self._schema, tables)
+
+
+def _group_scopes(schema: Schema, scopes: Sequence[Sequence[str]]) -> Iterator[list[Sequence[str]]]:
+    """Consecutive scopes whose dense tables may be in memory together."""
+    group: list[Sequence[str]] = []
+    group_cells = 0
+    for scope in scopes:
+        cells = table_cells(schema, scope)
+        if group and group_cells + cells > _COUNTED_CELLS:
+            yield group
+            group, group_cells = [], 0
+        group.append(scope)
+        group_cells += cells
+    yield group

@@ -24,7 +24,7 @@ class SparseNetwork(Network):
 
     @cached_property
     def _scorer(self) -> Any:
-        return BackOffScorer(self.structure, self.counts, cast(BackOff, self.prior.tables).strength, self._classes)
+        return BackOffScorer(self.structure, self.counts, cast(BackOff, self.prior.tables), self._classes)
 
     def _check_dense(self) -> None:
         cells = {name: table_cells(self.schema, self.structure.family(name)) for name in self.structure.features}

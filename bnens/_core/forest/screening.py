@@ -1,33 +1,54 @@
-"""What is measured once for all members: which features bear on the class, and which depend on which."""
+"""What is measured once for all members: which features bear on the class, and which depend on which.
 
-from dataclasses import dataclass
+Dependence is Pearson's chi-square beyond its degrees of freedom, so that many levels earn nothing.
+"""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from bnens._core.encoding import Batch
+from bnens._arguments import counted, listing
+from bnens._core.encoding import Batch, Encoded
 from bnens._core.forest.binning import best_cut_surplus
+from bnens._core.forest.interactions import find_interactions
 from bnens._core.schema import Schema
 from bnens._kernel import kernel
+from bnens.exceptions import FittingWarning
 
 # Features past this rank in relevance are not used, which bounds the number of pairs.
 MOST_FEATURES = 400
+# A column is not used if its levels times the classes are more, which bounds the scratch that counting needs.
+MOST_COLUMN_CELLS = 2**25
+# Pairs and larger groups are tested on this many rows, or on so many for each class if that is more.
 _PAIR_ROWS = 5000
+_PAIR_ROWS_PER_CLASS = 10
 _COARSE_BINS = 4
 _STRICT_RATE = 0.05
+# A feature is also tested in groups, unless its p-value is below this.
+_RELEVANT = 0.01
 # A feature with more levels has no parents and is no parent.
 _MOST_PARENT_LEVELS = 200
+# Statistics are rounded to so many decimals, so that rounding errors break no ties.
+_DECIMALS = 6
 
 
 @dataclass(frozen=True)
 class Screening:
-    """For the `features` (n,) worth considering, as positions in the schema.
+    """The features that are worth considering.
 
     Attributes
     ----------
-    p_values : (n,), of the hypothesis that a feature is independent of the class, alone and given any one other
+    n_tested : the number of features among which they were chosen
+    features : (n,), their positions in the schema
+    p_values : (n,), of the hypothesis that a feature is independent of the class, alone and given others
     relevance : (n,), its dependence on the class
     dependence : (n, n), each pair's dependence given the class; zero where neither may be the other's parent
+    strata : by position, for each feature of a group that matters only as a whole: the others' joint state in each row
     """
 
     n_tested: int
@@ -35,6 +56,7 @@ class Screening:
     p_values: np.ndarray
     relevance: np.ndarray
     dependence: np.ndarray
+    strata: Mapping[int, np.ndarray]
 
     def admitted(self, leniency: float) -> np.ndarray:
         """The features that a member may use, for its own `leniency` between 0 and 1.
@@ -52,105 +74,184 @@ class Screening:
         return np.flatnonzero(self.p_values <= passing.max(initial=-1.0))
 
 
+class _Tests(NamedTuple):
+    """Chi-square statistics and their degrees of freedom, in arrays of one shape."""
+
+    statistic: np.ndarray
+    freedom: np.ndarray
+
+    def p_values(self) -> np.ndarray:
+        return np.where(self.freedom > 0, stats.chi2.sf(self.statistic, np.maximum(self.freedom, 1)), 1.0)
+
+    def excess(self) -> np.ndarray:
+        return np.round(self.statistic - self.freedom, _DECIMALS)
+
+
 def one_observation(weights: np.ndarray) -> np.ndarray:
     """The weight of one observation in each row: whole numbers count repeats, and others weigh a single one."""
     return np.ones_like(weights) if (weights == np.round(weights)).all() else weights
 
 
-def screen(schema: Schema, sample: Batch, most_levels: int) -> Screening:
-    """Dependence is Pearson's chi-square beyond its degrees of freedom, so that many levels earn nothing."""
+def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int) -> Screening:
+    """Test the features alone, in pairs and in groups. A table with parents may have `most_cells` for each class."""
     codes, sizes = _coarsen(schema, sample)
-    n_classes, every = len(schema.classes), np.arange(len(sizes))
     # Uneven weights make a sample worth fewer rows than it has.
     weights = sample.weights * sample.weights.sum() / (sample.weights @ one_observation(sample.weights))
-    alone = np.array(
-        [_chi_square(codes[j], sizes[j], sample.labels, n_classes, codes[j] * 0, 1, weights) for j in every]
-    )
-    p_alone, excess = _p_value(alone), np.round(alone[:, 0] - alone[:, 1], 6)
-    for j, column in enumerate(schema.columns):
-        if column.cuts:  # coarse bins can hide a rare class that one cut parts from the rest
-            surplus = best_cut_surplus(column, sample.encoded.codes[j].astype(np.uint32), sample.labels, weights)
-            p_alone[j], excess[j] = min(p_alone[j], 2.0 ** -max(surplus, 0)), max(excess[j], round(surplus, 6))
-    usable = every[((alone[:, 1] > 0) | (p_alone < 1)) & (sizes <= most_levels)]
-    features = np.sort(
-        usable[np.argsort(-excess[usable] / np.sqrt(np.maximum(alone[usable, 1], 1)), kind="stable")[:MOST_FEATURES]]
-    )
-    rows = slice(None, None, -(-len(sample) // _PAIR_ROWS))
-    some = np.ascontiguousarray(codes[features, rows]), sample.labels[rows].copy(), weights[rows].copy()
-    together, given = _pair_tests(*some, sizes[features], n_classes)
-    p_given = _p_value(given).min(axis=1, initial=1.0) * max(len(features) - 1, 1)
-    dependence = np.where(together[..., 1] > 0, np.maximum(np.round(together[..., 0] - together[..., 1], 6), 1.0), 0.0)
+    sample = replace(sample, weights=weights)
+    n_classes = len(schema.classes)
+
+    p_alone, excess, freedom = _test_alone(schema, sample, codes, sizes)
+    usable = np.flatnonzero((freedom > 0) | (p_alone < 1))
+    features = _most_relevant(schema, usable, excess / np.sqrt(np.maximum(freedom, 1)))
+    coarse = replace(sample, encoded=Encoded(codes[features], sample.encoded.values))
+    sizes = sizes[features]
+
+    n_rows = min(len(sample), max(_PAIR_ROWS, _PAIR_ROWS_PER_CLASS * n_classes))
+    p_given, dependence = _test_pairs(coarse, n_rows, sizes, n_classes, most_cells)
     p_values = 2 * np.minimum(p_alone[features], p_given)  # Bonferroni, for the two kinds of test
-    return Screening(max(len(usable), 1), features, p_values, np.maximum(excess[features], 1.0), dependence)
 
-
-def _p_value(tests: np.ndarray) -> np.ndarray:
-    return np.where(tests[..., 1] > 0, stats.chi2.sf(tests[..., 0], np.maximum(tests[..., 1], 1)), 1.0)
+    # Drawn at random, since evenly spaced rows of a designed experiment can hold a factor constant.
+    drawn = coarse.take(np.random.default_rng(0).choice(len(sample), n_rows, replace=False))
+    strata: dict[int, np.ndarray] = {}
+    for group, evidence in find_interactions(drawn, sizes, n_classes, p_values < _RELEVANT, max_parents + 1):
+        for feature in group:
+            others = group[group != feature]
+            # Twice a log Bayes factor is on the scale of chi-square.
+            dependence[feature, others] = np.maximum(dependence[feature, others], 2 * evidence)
+            joint_states = np.ravel_multi_index(tuple(coarse.encoded.codes[others]), sizes[others])
+            strata.setdefault(int(features[feature]), joint_states.astype(np.uint32))
+            p_values[feature] = 0.0
+    return Screening(max(len(usable), 1), features, p_values, np.maximum(excess[features], 1.0), dependence, strata)
 
 
 def _coarsen(schema: Schema, sample: Batch) -> tuple[np.ndarray, np.ndarray]:
     """Codes with each number in a few bins of like weight, and how many codes each feature then has."""
     codes = sample.encoded.codes.astype(np.int32)
     for column, own in zip(schema.columns, codes, strict=True):
-        if (n_bins := len(column.cuts) + 1) > _COARSE_BINS:
+        n_bins = len(column.cuts) + 1
+        if n_bins > _COARSE_BINS:
             weight = np.bincount(own, sample.weights, column.n_states + 1)[:n_bins]
-            middle = (np.cumsum(weight) - weight / 2) / max(weight.sum(), 1e-300)
-            own[:] = np.append((middle * _COARSE_BINS).astype(np.int32), [_COARSE_BINS] * 2)[own]
+            quantiles = (np.cumsum(weight) - weight / 2) / max(weight.sum(), 1e-300)
+            coarse_bins = (quantiles * _COARSE_BINS).astype(np.int32)
+            missing_and_hidden = [_COARSE_BINS, _COARSE_BINS]
+            own[:] = np.append(coarse_bins, missing_and_hidden)[own]
     return codes, codes.max(axis=1).astype(np.int64) + 1
 
 
-@kernel
-def _chi_square(
-    first: np.ndarray,
-    n_first: int,
-    second: np.ndarray,
-    n_second: int,
-    strata: np.ndarray,
-    n_strata: int,
-    weights: np.ndarray,
-) -> tuple[float, float]:
-    """Pearson's statistic for two columns of codes within the strata of a third, and its degrees of freedom."""
-    table = np.zeros((n_strata, n_first, n_second))
-    across, down = np.zeros((n_strata, n_first)), np.zeros((n_strata, n_second))
-    for row in range(len(weights)):
-        table[strata[row], first[row], second[row]] += weights[row]
-    statistic, freedom = 0.0, 0.0
-    for s in range(n_strata):
-        total, occupied_first, occupied_second = 0.0, 0, 0
-        for i in range(n_first):
-            for j in range(n_second):
-                if table[s, i, j] > 0:
-                    occupied_first += across[s, i] == 0
-                    occupied_second += down[s, j] == 0
-                    across[s, i] += table[s, i, j]
-                    down[s, j] += table[s, i, j]
-                    total += table[s, i, j]
-        ratio = -1.0
-        for i in range(n_first):
-            for j in range(n_second):
-                if table[s, i, j] > 0:
-                    ratio += table[s, i, j] ** 2 / (across[s, i] * down[s, j])
-        if total > 1:
-            statistic += (total - 1) * ratio  # whose mean under independence is exactly the freedom
-            freedom += (occupied_first - 1) * (occupied_second - 1)
-    return statistic, freedom
+def _test_alone(
+    schema: Schema, sample: Batch, codes: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each feature against the class: its p-value, dependence and degrees of freedom. One too large has no freedom."""
+    n_classes = len(schema.classes)
+    too_large = [column.name for column in schema.columns if column.n_states * n_classes > MOST_COLUMN_CELLS]
+    if too_large:
+        warnings.warn(
+            f"The forest does not use {listing(too_large)}: with {n_classes:,} classes, a column may have at most "
+            f"{MOST_COLUMN_CELLS // n_classes:,} levels. Merge rare levels, or use naive Bayes.",
+            FittingWarning,
+            stacklevel=2,
+        )
+    tests = _Tests(np.zeros(len(sizes)), np.zeros(len(sizes)))
+    one_stratum = np.zeros(len(sample), dtype=codes.dtype)
+    for j, name in enumerate(schema.features):
+        if name not in too_large:
+            table = _cross(one_stratum, codes[j], sample.labels, (1, sizes[j], n_classes), sample.weights)
+            tests.statistic[j], tests.freedom[j] = _chi_square(table)
+    p_values, excess = tests.p_values(), tests.excess()
+    for j, column in enumerate(schema.columns):
+        if column.cuts:  # coarse bins can hide a rare class that one cut parts from the rest
+            fine_codes = sample.encoded.codes[j].astype(np.uint32)
+            surplus = best_cut_surplus(column, fine_codes, sample.labels, sample.weights)
+            p_values[j] = min(p_values[j], 2.0 ** -max(surplus, 0))
+            excess[j] = max(excess[j], round(surplus, _DECIMALS))
+    return p_values, excess, tests.freedom
+
+
+def _most_relevant(schema: Schema, usable: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The positions of the `usable` features that have the highest `scores`, in the schema's order."""
+    ranked = usable[np.argsort(-scores[usable], kind="stable")]
+    left_out = [schema.features[position] for position in ranked[MOST_FEATURES:]]
+    if left_out:
+        warnings.warn(
+            f"The forest considers only the {MOST_FEATURES} columns that say most about the class on their own, so it "
+            f"does not use {counted(len(left_out), 'column')}: {listing(left_out)}. Choose the columns yourself, or "
+            "use naive Bayes, which reads them all.",
+            FittingWarning,
+            stacklevel=2,
+        )
+    return np.sort(ranked[:MOST_FEATURES])
+
+
+def _test_pairs(
+    sample: Batch, n_rows: int, sizes: np.ndarray, n_classes: int, most_cells: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's p-value given any one other, and each pair's dependence given the class, on `n_rows` at most."""
+    rows = np.arange(0, len(sample), math.ceil(len(sample) / n_rows))
+    some = sample.take(rows)
+    may_have_arcs = sizes <= _MOST_PARENT_LEVELS
+    allowed = np.outer(may_have_arcs, may_have_arcs) & (np.outer(sizes, sizes) <= most_cells)
+    np.fill_diagonal(allowed, False)
+    together, given = _pair_tests(some.encoded.codes, some.labels, some.weights, sizes, n_classes, allowed)
+    n_others = max(len(sizes) - 1, 1)
+    p_values = given.p_values().min(axis=1, initial=1.0) * n_others  # Bonferroni
+    return p_values, np.where(allowed, np.maximum(together.excess(), 1.0), 0.0)
 
 
 @kernel
 def _pair_tests(
-    codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, sizes: np.ndarray, n_classes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Chi-square and freedom, (n, n, 2) each: of a and b given the class, and of a and the class given b."""
-    together, given = np.zeros((len(codes), len(codes), 2)), np.zeros((len(codes), len(codes), 2))
+    codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, sizes: np.ndarray, n_classes: int, allowed: np.ndarray
+) -> tuple[_Tests, _Tests]:
+    """For each `allowed` pair [a, b], the tests of a and b given the class, and of a and the class given b."""
+    together = _Tests(np.zeros(allowed.shape), np.zeros(allowed.shape))
+    given = _Tests(np.zeros(allowed.shape), np.zeros(allowed.shape))
     for a in range(len(codes)):
-        for b in range(len(codes)):
-            if a == b or max(sizes[a], sizes[b]) > _MOST_PARENT_LEVELS:
+        for b in range(a + 1, len(codes)):
+            if not allowed[a, b]:
                 continue
-            given[a, b, 0], given[a, b, 1] = _chi_square(
-                codes[a], sizes[a], labels, n_classes, codes[b], sizes[b], weights
-            )
-            if a < b:
-                statistic, freedom = _chi_square(codes[a], sizes[a], codes[b], sizes[b], labels, n_classes, weights)
-                together[a, b, 0] = together[b, a, 0] = statistic
-                together[a, b, 1] = together[b, a, 1] = max(freedom, 1.0)
+            table = _cross(codes[a], codes[b], labels, (sizes[a], sizes[b], n_classes), weights)
+            given.statistic[b, a], given.freedom[b, a] = _chi_square(table)
+            given.statistic[a, b], given.freedom[a, b] = _chi_square(table.transpose(1, 0, 2))
+            statistic, freedom = _chi_square(table.transpose(2, 0, 1))
+            together.statistic[a, b] = together.statistic[b, a] = statistic
+            together.freedom[a, b] = together.freedom[b, a] = max(freedom, 1.0)
     return together, given
+
+
+@kernel
+def _cross(
+    first: np.ndarray, second: np.ndarray, third: np.ndarray, shape: tuple[int, int, int], weights: np.ndarray
+) -> np.ndarray:
+    """The contingency table of three columns of codes."""
+    table = np.zeros(shape)
+    for row in range(len(weights)):
+        table[first[row], second[row], third[row]] += weights[row]
+    return table
+
+
+@kernel
+def _chi_square(table: np.ndarray) -> tuple[float, float]:
+    """Pearson's statistic for the last two axes within the strata of the first, and its degrees of freedom."""
+    n_strata, n_first, n_second = table.shape
+    across, down = np.zeros((n_strata, n_first)), np.zeros((n_strata, n_second))
+    statistic, freedom = 0.0, 0.0
+    for stratum in range(n_strata):
+        total, occupied_first, occupied_second = 0.0, 0, 0
+        for i in range(n_first):
+            for j in range(n_second):
+                count = table[stratum, i, j]
+                if count > 0:
+                    occupied_first += across[stratum, i] == 0
+                    occupied_second += down[stratum, j] == 0
+                    across[stratum, i] += count
+                    down[stratum, j] += count
+                    total += count
+        ratio = -1.0
+        for i in range(n_first):
+            for j in range(n_second):
+                count = table[stratum, i, j]
+                if count > 0:
+                    ratio += count**2 / (across[stratum, i] * down[stratum, j])
+        if total > 1:
+            statistic += (total - 1) * ratio  # whose mean under independence is exactly the freedom
+            freedom += (occupied_first - 1) * (occupied_second - 1)
+    return statistic, freedom

@@ -3,122 +3,206 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bnens._core.counts import Counts, key_of
 from bnens._core.encoding import Encoded
+from bnens._core.priors import BackOff
 from bnens._core.sparse import SparseTable
 from bnens._core.structure import Structure
 from bnens._kernel import kernel
+
+# With more classes than this, most of them never meet a given cell, so only the counts above zero are kept.
+_FEW_CLASSES = 32
+# A product below this moves to the logs, before it can underflow.
+_SMALL_PRODUCT = 1e-100
 
 
 class _Trie(NamedTuple):
     """One feature's table. `slots` and `sizes` list the child and then its parents.
 
-    A node is a run of `links`: the row of `counts` that has its totals, a row for each state of the child, and a
-    node for each state of the next parent. The root is at 0, and a link of 0 is absent: row 0 of `counts` is zeros.
+    A node is a run of `links`: the line of the counts that has its totals, a line for each state of the child, and a
+    node for each state of the next parent. The root is at 0, and a link of 0 is absent: line 0 of the counts is zeros.
     `base` is P(x), and zero for a value that training never met.
     """
 
     slots: np.ndarray
     sizes: np.ndarray
     links: np.ndarray
-    counts: np.ndarray
     base: np.ndarray
+    strength: float
+
+
+class _SparseCounts(NamedTuple):
+    """Counts (n_lines, n_classes) as compressed rows: line i has the entries from starts[i] to starts[i + 1]."""
+
+    starts: np.ndarray
+    classes: np.ndarray
+    weights: np.ndarray
 
 
 class BackOffScorer:
     """An unknown value adds no factor, and the tables that condition on it back off to the parents before it."""
 
-    def __init__(self, structure: Structure, counts: Counts, strength: float, classes: np.ndarray) -> None:
-        self._strength, self._log_classes = strength, np.log(classes)
-        linked = (name for name in structure.features if name not in structure.classless)  # the others cancel
-        self._tries = [_plant(counts, (name, *structure.parents[name])) for name in linked]
+    def __init__(self, structure: Structure, counts: Counts, prior: BackOff, classes: np.ndarray) -> None:
+        self._log_classes = np.log(classes)
+        self._tables = [
+            _build_trie(counts, (name, *structure.parents[name]), prior._strength_of(name))
+            for name in structure.features
+            if name not in structure.classless  # a factor that all classes share cancels
+        ]
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = False) -> np.ndarray:
         """(n_rows, n_classes), but for a term that all classes share."""
         logs = np.tile(self._log_classes, (len(encoded), 1))
         products = np.ones_like(logs)
-        for trie in self._tries:
-            _multiply(encoded.codes, trie, self._strength, products, logs)
-        return logs + np.log(products)
+        for trie, counts in self._tables:
+            if isinstance(counts, _SparseCounts):
+                _multiply_sparse(encoded.codes, trie, counts, products, logs)
+            else:
+                _multiply(encoded.codes, trie, counts, products, logs)
+        logs += np.log(products, out=products)
+        return logs
 
 
-def _plant(counts: Counts, family: tuple[str, ...]) -> _Trie:
+def _build_trie(counts: Counts, family: tuple[str, ...], strength: float) -> tuple[_Trie, np.ndarray | _SparseCounts]:
+    """The trie of a child and its parents, and the counts to which it links."""
     schema = counts.schema
     key = key_of(schema, family)
-    stored = counts._tables.get(key)
-    table = stored if isinstance(stored, SparseTable) else SparseTable.of(counts.table(*key))
-    strides = table.shape[0] * np.cumprod([1, *table.shape[:1:-1]])[::-1]
-    slots, sizes = np.array([(schema._slots[name], schema[name].n_states) for name in family]).T.copy()
-    parts = _build(table.cells, table.weights, strides[[key.index(name) for name in family]], sizes, table.shape[0])
-    return _Trie(slots, sizes, *parts)
+    table = counts._tables.get(key)
+    if not isinstance(table, SparseTable):
+        table = SparseTable.of(counts.table(*key))
+    n_classes, *shape = table.shape
+    *states_by_key, labels = np.unravel_index(table.cells, (*shape, n_classes))
+    states = np.array([states_by_key[key.index(name)] for name in family])
+    slots = np.array([schema._slots[name] for name in family])
+    sizes = np.array([schema[name].n_states for name in family])
+    links, lines, base = _insert(states, np.ascontiguousarray(labels), table.weights, sizes, n_classes)
+    trie = _Trie(slots, sizes, links, base, strength)
+    if n_classes <= _FEW_CLASSES:
+        return trie, lines.copy()  # without the room that was not needed
+    compressed = csr_array(lines)
+    return trie, _SparseCounts(compressed.indptr, compressed.indices, compressed.data)
 
 
 @kernel
-def _build(
-    cells: np.ndarray, weights: np.ndarray, strides: np.ndarray, sizes: np.ndarray, n_classes: int
+def _room(sizes: np.ndarray, n_entries: int) -> tuple[np.ndarray, int, int]:
+    """The links of a node at each depth, and the most links and lines of counts that a trie can need."""
+    widths = np.full(len(sizes), 1 + sizes[0])
+    n_links, n_lines, n_nodes = 0, 1, 1
+    for depth in range(len(sizes)):
+        if depth > 0:
+            n_nodes = min(n_nodes * sizes[depth], n_entries)
+        if depth + 1 < len(sizes):
+            widths[depth] += sizes[depth + 1]
+        n_links += n_nodes * widths[depth]
+        n_lines += n_nodes + min(n_nodes * sizes[0], n_entries)
+    return widths, n_links, n_lines
+
+
+@kernel
+def _insert(
+    states: np.ndarray, labels: np.ndarray, weights: np.ndarray, sizes: np.ndarray, n_classes: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    size, levels = sizes[0], len(sizes)
-    widths = np.full(levels, 1 + size)
-    n_links, n_counts, n_nodes = 0, 1, 1
-    for level in range(levels):
-        if level:
-            n_nodes = min(n_nodes * sizes[level], len(cells))
-        if level + 1 < levels:
-            widths[level] += sizes[level + 1]
-        n_links, n_counts = n_links + n_nodes * widths[level], n_counts + n_nodes + min(n_nodes * size, len(cells))
-    links, counts, base = np.zeros(n_links, np.uint32), np.zeros((n_counts, n_classes)), np.zeros(size)
-    n_links, n_counts = widths[0], 1
-    for entry in range(len(cells)):
-        cell, label, node = cells[entry], cells[entry] % n_classes, 0
-        state = cell // strides[0] % (size + 1)
-        if state == size:
+    """A trie's links, counts and base, from a table's entries. `states` is (child and parents, n_entries)."""
+    size = sizes[0]
+    widths, most_links, most_lines = _room(sizes, len(weights))
+    links, counts, base = np.zeros(most_links, np.uint32), np.zeros((most_lines, n_classes)), np.zeros(size)
+    n_links, n_lines = widths[0], 1
+    for entry in range(len(weights)):
+        state = states[0, entry]
+        if state == size:  # hidden
             continue
         base[state] += weights[entry]
-        for level in range(levels):
-            if level:
-                parent = cell // strides[level] % (sizes[level] + 1)
-                if parent == sizes[level]:
+        node = 0
+        for depth in range(len(sizes)):
+            if depth > 0:
+                if states[depth, entry] == sizes[depth]:
                     break
-                if links[node + 1 + size + parent] == 0:
-                    links[node + 1 + size + parent], n_links = n_links, n_links + widths[level]
-                node = int(links[node + 1 + size + parent])
+                branch = node + 1 + size + states[depth, entry]
+                if links[branch] == 0:
+                    links[branch] = n_links
+                    n_links += widths[depth]
+                node = int(links[branch])
             for link in (node, node + 1 + state):
                 if links[link] == 0:
-                    links[link], n_counts = n_counts, n_counts + 1
-                counts[links[link], label] += weights[entry]
+                    links[link] = n_lines
+                    n_lines += 1
+                counts[links[link], labels[entry]] += weights[entry]
     total = base.sum() + size
     for state in range(size):
-        base[state] = (base[state] + 1) / total if base[state] > 0 else 0.0
-    return links[:n_links].copy(), counts[:n_counts].copy(), base
+        if base[state] > 0:
+            base[state] = (base[state] + 1) / total
+    return links[:n_links].copy(), counts[:n_lines], base
 
 
 @kernel
-def _multiply(codes: np.ndarray, trie: _Trie, strength: float, products: np.ndarray, logs: np.ndarray) -> None:
-    """Multiply each row's factor into `products`, and move a product to `logs` before it can underflow."""
-    slots, sizes, links, counts, base = trie
-    size, n_classes = sizes[0], products.shape[1]
+def _multiply(codes: np.ndarray, trie: _Trie, counts: np.ndarray, products: np.ndarray, logs: np.ndarray) -> None:
+    """Multiply each row's factor into `products` (n_rows, n_classes).
+
+    The back-off recursion is kept as one fraction, which takes a single division.
+    """
+    slots, sizes, links, base, strength = trie
+    size = sizes[0]
     totals, cells = np.empty(len(slots), np.uint32), np.empty(len(slots), np.uint32)
     for row in range(len(products)):
         state = codes[slots[0], row]
         if state >= size or base[state] == 0:
             continue
-        node, depth = 0, 0
+        node, n_nodes = 0, 0
         while True:
-            totals[depth], cells[depth] = links[node], links[node + 1 + state]
-            depth += 1
-            if depth == len(slots) or codes[slots[depth], row] >= sizes[depth]:
+            totals[n_nodes], cells[n_nodes] = links[node], links[node + 1 + state]
+            n_nodes += 1
+            if n_nodes == len(slots) or codes[slots[n_nodes], row] >= sizes[n_nodes]:
                 break
-            node = int(links[node + 1 + size + codes[slots[depth], row]])
+            node = int(links[node + 1 + size + codes[slots[n_nodes], row]])
             if node == 0:
                 break
+        for k in range(products.shape[1]):
+            numerator, denominator = base[state], 1.0
+            for depth in range(n_nodes):
+                numerator = counts[cells[depth], k] * denominator + strength * numerator
+                denominator *= counts[totals[depth], k] + strength
+            products[row, k] *= numerator / denominator
+            if products[row, k] < _SMALL_PRODUCT:
+                logs[row, k] += np.log(products[row, k])
+                products[row, k] = 1.0
+
+
+@kernel
+def _multiply_sparse(
+    codes: np.ndarray, trie: _Trie, counts: _SparseCounts, products: np.ndarray, logs: np.ndarray
+) -> None:
+    """As `_multiply`, with the same arithmetic, for all classes at a time."""
+    slots, sizes, links, base, strength = trie
+    starts, classes, weights = counts
+    size, n_classes = sizes[0], products.shape[1]
+    numerators, denominators, totals = np.empty(n_classes), np.empty(n_classes), np.zeros(n_classes)
+    for row in range(len(products)):
+        state = codes[slots[0], row]
+        if state >= size or base[state] == 0:
+            continue
+        numerators[:] = base[state]
+        denominators[:] = 1.0
+        node = 0
+        for depth in range(len(slots)):
+            if depth > 0:
+                parent = codes[slots[depth], row]
+                if parent >= sizes[depth] or links[node + 1 + size + parent] == 0:
+                    break
+                node = int(links[node + 1 + size + parent])
+            total_line, cell_line = links[node], links[node + 1 + state]
+            for k in range(n_classes):
+                numerators[k] *= strength
+                totals[k] = strength
+            for entry in range(starts[cell_line], starts[cell_line + 1]):
+                numerators[classes[entry]] += weights[entry] * denominators[classes[entry]]
+            for entry in range(starts[total_line], starts[total_line + 1]):
+                totals[classes[entry]] += weights[entry]
+            for k in range(n_classes):
+                denominators[k] *= totals[k]
         for k in range(n_classes):
-            # The back-off recursion as one fraction, which takes a single division.
-            above, below = base[state], 1.0
-            for level in range(depth):
-                above = counts[cells[level], k] * below + strength * above
-                below *= counts[totals[level], k] + strength
-            products[row, k] *= above / below
-            if products[row, k] < 1e-100:
+            products[row, k] *= numerators[k] / denominators[k]
+            if products[row, k] < _SMALL_PRODUCT:
                 logs[row, k] += np.log(products[row, k])
                 products[row, k] = 1.0

@@ -1,0 +1,66 @@
+"""The kernels that grow a forest's network, against refitting and against NumPy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bnens
+from bnens import ANBClassifier, BackOff
+from bnens._core.forest.growth import NO_FACTOR, Sample, grow, held_out_factors, held_out_prior
+from tests.helpers import discrete_table
+
+
+def as_sample(X, y, weights):
+    schema = bnens.Schema.learn(X, y)
+    sizes = np.array([column.n_states for column in schema.columns])
+    labels = pd.factorize(y, sort=True)[0].astype(np.int32)
+    return schema, Sample(schema.encode(X).codes.astype(np.uint32), sizes, labels, weights, weights)
+
+
+@pytest.mark.parametrize(("strength", "n_scored"), [(2.0, 30), (50.0, 10)])
+def test_held_out_factors_equal_refitting_without_the_row(strength, n_scored):
+    X, y = discrete_table(1, n_rows=30, n_features=3, missing=0)
+    weights = np.random.default_rng(0).uniform(0.5, 3, 30)
+    schema, sample = as_sample(X, y, weights)
+    factors = np.empty((3, 3, n_scored))
+    held_out_factors(sample, np.array([1, 2, 0]), strength, np.zeros(200), factors)
+    for depth, parents in enumerate([[], ["c"], ["c", "a"]]):
+        for row in range(n_scored):
+            model = ANBClassifier({"b": parents}, prior=BackOff(strength))
+            model.partial_fit(X, y, sample_weight=weights * (X.index != row), schema=schema)
+            column = model.network_.table("b")[X["b"][row]]
+            expected = [column[(label, *X.loc[row, parents]) if parents else label] for label in schema.classes]
+            np.testing.assert_allclose(factors[depth, :, row], expected)
+
+
+def plain_grow(sample, offers, strengths, prior):
+    """Each offer's choices, scored from scratch."""
+    truth = sample.labels[: prior.shape[1]] == np.arange(len(prior))[:, None]
+
+    def loss(factors):
+        joint = prior * np.prod(list(factors.values()), axis=0)
+        return ((joint / joint.sum(axis=0) - truth) ** 2).sum() + 0.3 * len(factors)
+
+    kept, families = {}, {}
+    for offer in offers:
+        child, family = offer[0], offer[offer >= 0]
+        factors = np.empty((len(family), *prior.shape))
+        held_out_factors(sample, family, strengths[child], np.zeros(2000), factors)
+        others = {feature: factor for feature, factor in kept.items() if feature != child}
+        choices = [(others, []), *(({**others, child: f}, family[: d + 1].tolist()) for d, f in enumerate(factors))]
+        for choice, chosen_family in choices:
+            if loss(choice) < loss(kept) - 1e-7:
+                kept, families[child] = choice, chosen_family
+    return {child: families[child] for child in kept}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_growth_equals_a_plain_greedy_search(seed):
+    random = np.random.default_rng(seed)
+    _, sample = as_sample(*discrete_table(seed, n_rows=200, missing=0), np.ones(200))
+    offers = np.array([[child, *random.permutation(child), -1, -1][:3] for child in [*range(5)] * 3])
+    strengths, prior = random.uniform(1, 9, 5), held_out_prior(sample, 3, 150)
+    kept, depths, _ = grow(sample, offers, strengths, prior.copy(), np.ones(150), np.zeros(2000))
+    grown = {j: offers[kept[j], : depths[j] + 1].tolist() for j in np.flatnonzero(depths != NO_FACTOR)}
+    assert grown
+    assert grown == plain_grow(sample, offers, strengths, prior)
