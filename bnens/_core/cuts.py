@@ -43,6 +43,7 @@ def learn_cuts(
         starts = _quantile_starts(ordered, weights[rows], n_bins)
     below, above = ordered[starts - 1], ordered[starts]
     middle = below / 2 + above / 2
+    # Between adjacent floats the middle can round up, and would put the upper value in the lower bin.
     return tuple(np.where(middle < above, middle, below).tolist())
 
 
@@ -54,44 +55,49 @@ def _quantile_starts(ordered: np.ndarray, weights: np.ndarray, n_bins: int) -> n
     cumulative = np.cumsum(weights)
     reached = cumulative[starts - 1]
     wanted = cumulative[-1] * np.arange(1, n_bins) / n_bins
-    return starts[np.unique(np.searchsorted((reached[1:] + reached[:-1]) / 2, wanted))]
+    nearest = np.searchsorted((reached[1:] + reached[:-1]) / 2, wanted)
+    return starts[np.unique(nearest)]
 
 
 @kernel
-def _term(count: float, whole_terms: np.ndarray) -> float:
-    """count * log2(count), looked up for a whole number."""
-    if count < len(whole_terms) and count == int(count) and count >= 0:
-        return whole_terms[int(count)]
+def _count_log(count: float, whole_logs: np.ndarray) -> float:
+    """count * log2(count), which `whole_logs` lists for whole numbers."""
+    if count < len(whole_logs) and count == int(count) and count >= 0:
+        return whole_logs[int(count)]
     return count * math.log2(count) if count > _DUST else 0.0
 
 
 @kernel
-def _bits(counts: np.ndarray) -> tuple[float, float, int]:
+def _class_entropy(counts: np.ndarray) -> tuple[float, float, int]:
     """The total weight, the class entropy in bits and the number of classes present."""
-    total, spread, present = 0.0, 0.0, 0
+    total, count_logs, present = 0.0, 0.0, 0
     for count in counts:
         if count > _DUST:
             total += count
-            spread += count * math.log2(count)
+            count_logs += count * math.log2(count)
             present += 1
-    return total, (math.log2(total) - spread / total if present > 1 else 0.0), present
+    if present < 2:
+        return total, 0.0, present
+    return total, math.log2(total) - count_logs / total, present
 
 
 @kernel
 def _best_cut(
-    ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, counts: np.ndarray, whole_terms: np.ndarray
+    ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, counts: np.ndarray, whole_logs: np.ndarray
 ) -> int:
     """The first row past the lowest of the cuts that leave the least entropy, or 0. `counts` is by class."""
-    left, total, left_total = np.zeros(len(counts)), counts.sum(), 0.0
-    terms = np.array([_term(count, whole_terms) for count in counts])
-    best, least = 0, _term(total, whole_terms) - terms.sum()
+    total = counts.sum()
+    left, left_total = np.zeros(len(counts)), 0.0
+    # Each class's part of the bits that a cut leaves. Moving the cut by a row changes only that row's class.
+    terms = np.array([_count_log(count, whole_logs) for count in counts])
+    best, least = 0, _count_log(total, whole_logs) - terms.sum()
     for row in range(1, len(ordered)):
         label = labels[row - 1]
         left[label] += weights[row - 1]
         left_total += weights[row - 1]
-        terms[label] = _term(left[label], whole_terms) + _term(counts[label] - left[label], whole_terms)
+        terms[label] = _count_log(left[label], whole_logs) + _count_log(counts[label] - left[label], whole_logs)
         if ordered[row] != ordered[row - 1]:
-            bits = _term(left_total, whole_terms) + _term(total - left_total, whole_terms)
+            bits = _count_log(left_total, whole_logs) + _count_log(total - left_total, whole_logs)
             for k in range(len(terms)):
                 bits -= terms[k]
             if bits < least - 1e-12 * total:
@@ -100,28 +106,36 @@ def _best_cut(
 
 
 @kernel
+def _pays_its_price(counts: np.ndarray, left: np.ndarray) -> bool:
+    """Fayyad and Irani's test of a cut that parts the class counts `left` from the rest of `counts`."""
+    total, entropy, present = _class_entropy(counts)
+    left_total, left_entropy, left_present = _class_entropy(left)
+    right_total, right_entropy, right_present = _class_entropy(counts - left)
+    gain = entropy - (left_total * left_entropy + right_total * right_entropy) / total
+    delta = left_present * left_entropy + right_present * right_entropy - present * entropy
+    # log2(3^k - 2), in a form that cannot overflow
+    codebook = present * math.log2(3.0) + math.log2(1 - 2 * 3.0**-present)
+    return gain > (math.log2(total - 1) + codebook + delta) / total
+
+
+@kernel
 def _mdl_starts(ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
     """Fayyad and Irani's recursive splitting, on rows sorted by value. Flags the first row of each new bin."""
-    starts, whole_terms = np.zeros(len(ordered), dtype=np.bool_), np.zeros(len(ordered) + 1)
-    for count in range(2, len(whole_terms)):
-        whole_terms[count] = count * math.log2(count)
+    starts = np.zeros(len(ordered), dtype=np.bool_)
+    whole_logs = np.zeros(len(ordered) + 1)
+    for count in range(2, len(whole_logs)):
+        whole_logs[count] = count * math.log2(count)
     pending = [(0, len(ordered), np.bincount(labels, weights, n_classes))]
     while pending:
         first, stop, counts = pending.pop()
-        total, entropy, present = _bits(counts)
+        total, _, present = _class_entropy(counts)
         if present < 2 or total <= 1:
             continue
-        best = first + _best_cut(ordered[first:stop], labels[first:stop], weights[first:stop], counts, whole_terms)
+        best = first + _best_cut(ordered[first:stop], labels[first:stop], weights[first:stop], counts, whole_logs)
         if best == first:
             continue
         left = np.bincount(labels[first:best], weights[first:best], n_classes)
-        left_total, left_entropy, left_present = _bits(left)
-        right_total, right_entropy, right_present = _bits(counts - left)
-        gain = entropy - (left_total * left_entropy + right_total * right_entropy) / total
-        delta = left_present * left_entropy + right_present * right_entropy - present * entropy
-        # log2(3^k - 2), in a form that cannot overflow
-        codebook = present * math.log2(3.0) + math.log2(1 - 2 * 3.0**-present)
-        if gain > (math.log2(total - 1) + codebook + delta) / total:
+        if _pays_its_price(counts, left):
             starts[best] = True
             pending.append((first, best, left))
             pending.append((best, stop, counts - left))

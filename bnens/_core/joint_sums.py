@@ -1,4 +1,8 @@
-"""AODE's sum of joints as plain products, which spares an exponential for each parent and class."""
+"""AODE's sum of joints as plain products, which spares an exponential for each parent and class.
+
+Every state of every feature, the hidden one included, has a position, and feature j's run from `starts[j]`. Classes
+go in groups of `LANES`, padded with zeros, so that one vector instruction serves a group.
+"""
 
 from collections.abc import Sequence
 
@@ -12,78 +16,116 @@ _CHUNK = 1024
 
 
 class JointSums:
-    """Every state of every feature, the hidden one included, has a position; feature j's run from `starts[j]`.
+    """The sum over parents of P(class, parent) times each other feature's P(child | class, parent).
 
-    Parent i has a slab (its states, the other features' positions, lanes) of P(child's state | class, its state).
-    A hidden child's factor is one. Each factor is divided by the largest that its state has anywhere, so a product
-    shrinks slowly and never grows: a sum that is far from underflow has lost nothing on the way.
+    Each factor is divided by the largest that its position has anywhere, so a product shrinks slowly and never grows:
+    a sum that is far from underflow has lost nothing on the way.
     """
 
     def __init__(self, networks: Sequence[Network], usable: np.ndarray) -> None:
         """Network j has feature j as its parent. `usable` flags the positions at which a feature may be one."""
         schema = networks[0].schema
-        self._n_classes = n_classes = len(schema.classes)
-        self._starts = starts = np.cumsum([0, *(column.n_states + 1 for column in schema.columns)])
-        sizes, width = np.diff(starts), -(-n_classes // LANES) * LANES
-        heads, largest, slabs = np.zeros((starts[-1], width)), np.zeros(starts[-1]), []
-        others = [np.r_[: starts[i], starts[i + 1] : starts[-1]] for i in range(len(sizes))]
-        for i, network in enumerate(networks):
-            parameters, slab = network._estimate_parameters(), np.zeros((sizes[i], len(others[i]), width))
-            for j, name in enumerate(schema.features):
-                table = parameters.tables[name]
-                if j == i:
-                    heads[starts[i] : starts[i + 1] - 1, :n_classes] = table.T * parameters.classes
-                    continue
-                start = starts[j] - sizes[i] * (j > i)
-                slab[:-1, start : start + sizes[j] - 1, :n_classes] = table.transpose(1, 2, 0)
-                slab[:, start + sizes[j] - 1] = 1.0
-            largest[others[i]] = np.maximum(largest[others[i]], slab.max(axis=(0, 2)))
-            slabs.append(slab)
-        largest = np.maximum(largest, heads.max(axis=1))
+        self._n_classes = len(schema.classes)
+        self._starts = np.cumsum([0, *(column.n_states + 1 for column in schema.columns)])
+        n_groups = (self._n_classes + LANES - 1) // LANES
+        width = n_groups * LANES
+
+        tables = [_parent_tables(network, parent, self._starts, width) for parent, network in enumerate(networks)]
+        joints = np.concatenate([joint for joint, _ in tables])
+        conditionals = [conditional for _, conditional in tables]
+        largest = joints.max(axis=1)
+        for parent, conditional in enumerate(conditionals):
+            children = _child_positions(self._starts, parent)
+            largest[children] = np.maximum(largest[children], conditional.max(axis=(0, 2)))
         largest[largest == 0] = 1.0
-        self._offsets = np.cumsum([0, *(slab.size // width * LANES for slab in slabs)])
-        self._factors = np.empty((width // LANES, self._offsets[-1]))
-        for i, slab in enumerate(slabs):
-            self._factors[:, self._offsets[i] : self._offsets[i + 1]] = _by_lanes(slab / largest[others[i], None])
-        self._heads = _by_lanes(heads * (usable / largest)[:, None])
+
+        self._joints = _by_lanes(joints * (usable / largest)[:, None])
+        self._offsets = np.cumsum([0, *(conditional.size // n_groups for conditional in conditionals)])
+        self._conditionals = np.empty((n_groups, self._offsets[-1]))
+        for parent, conditional in enumerate(conditionals):
+            scaled = conditional / largest[_child_positions(self._starts, parent), None]
+            self._conditionals[:, self._offsets[parent] : self._offsets[parent + 1]] = _by_lanes(scaled)
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
         """(n_rows, n_classes), but for a factor that all classes share. A row with no usable parent has zeros."""
-        sums = np.zeros((len(self._heads), codes.shape[1], LANES))
-        for heads, factors, out in zip(self._heads, self._factors, sums, strict=True):
-            _sum_products(codes, self._starts, self._offsets, heads, factors, out.ravel())
-        return sums.transpose(1, 0, 2).reshape(codes.shape[1], -1)[:, : self._n_classes]
+        n_rows = codes.shape[1]
+        sums = np.zeros((len(self._joints), n_rows, LANES))
+        for joints, conditionals, of_group in zip(self._joints, self._conditionals, sums, strict=True):
+            _sum_products(codes, self._starts, self._offsets, joints, conditionals, of_group.ravel())
+        return sums.transpose(1, 0, 2).reshape(n_rows, -1)[:, : self._n_classes]
+
+
+def _child_positions(starts: np.ndarray, parent: int) -> np.ndarray:
+    """The positions of every feature but the parent."""
+    return np.r_[: starts[parent], starts[parent + 1] : starts[-1]]
+
+
+def _parent_tables(network: Network, parent: int, starts: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """P(class, parent) as (its positions, width), and P(child | class, parent) as (the same, children's, width)."""
+    parameters = network._estimate_parameters()
+    n_classes, sizes = len(parameters.classes), np.diff(starts)
+    joint = np.zeros((sizes[parent], width))
+    conditional = np.zeros((sizes[parent], starts[-1] - sizes[parent], width))
+    start = 0
+    for feature, name in enumerate(network.schema.features):
+        table = parameters.tables[name]
+        if feature == parent:
+            joint[:-1, :n_classes] = table.T * parameters.classes
+            continue
+        hidden = start + sizes[feature] - 1
+        conditional[:-1, start:hidden, :n_classes] = table.transpose(1, 2, 0)
+        conditional[:, hidden] = 1.0  # a hidden child sums out
+        start += sizes[feature]
+    return joint, conditional
 
 
 def _by_lanes(table: np.ndarray) -> np.ndarray:
     """(..., width) as one flat row for each group of classes."""
-    groups = table.shape[-1] // LANES
-    return np.ascontiguousarray(table.reshape(-1, groups, LANES).transpose(1, 0, 2)).reshape(groups, -1)
+    n_groups = table.shape[-1] // LANES
+    by_group = table.reshape(-1, n_groups, LANES).transpose(1, 0, 2)
+    return np.ascontiguousarray(by_group).reshape(n_groups, -1)
 
 
 @kernel
 def _sum_products(
-    codes: np.ndarray, starts: np.ndarray, offsets: np.ndarray, heads: np.ndarray, factors: np.ndarray, sums: np.ndarray
+    codes: np.ndarray,
+    starts: np.ndarray,
+    offsets: np.ndarray,
+    joints: np.ndarray,
+    conditionals: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    """One parent at a time over a chunk of rows, so that its slab stays in cache. Unsigned indices skip a check."""
+    """One parent at a time over a chunk of rows, so that its table stays in cache. Unsigned indices skip a check."""
     n_features, n_rows = codes.shape
-    places = np.empty((_CHUNK, n_features), dtype=np.uint32)
-    others = np.empty((_CHUNK, n_features - 1), dtype=np.uint32)
+    # Where each row's lanes start: among all the positions, and among those of the present parent's children.
+    cells = np.empty((_CHUNK, n_features), dtype=np.uint32)
+    child_cells = np.empty((_CHUNK, n_features - 1), dtype=np.uint32)
     for first in range(0, n_rows, _CHUNK):
         size = min(_CHUNK, n_rows - first)
-        for j in range(n_features):
+        for feature in range(n_features):
             for row in range(size):
-                places[row, j] = (starts[j] + codes[j, first + row]) * LANES
+                cells[row, feature] = (starts[feature] + codes[feature, first + row]) * LANES
         for parent in range(n_features):
-            own = starts[parent + 1] - starts[parent]
-            # The slab lacks the parent's positions, so those of later features move down.
-            same = parent > 0 and own == starts[parent] - starts[parent - 1]
-            for j in range(max(parent - 1, 0), parent if same else n_features - 1):
-                for row in range(size):
-                    others[row, j] = places[row, j] if j < parent else places[row, j + 1] - own * LANES
+            _move_to_parent(parent, starts, cells[:size], child_cells)
+            line_cells = (starts[-1] - (starts[parent + 1] - starts[parent])) * LANES
             for row in range(size):
-                base = np.uint64(offsets[parent] + codes[parent, first + row] * (starts[-1] - own) * LANES)
-                product = load(heads, places[row, parent])
-                for j in range(np.uint64(n_features - 1)):
-                    product = multiply(product, load(factors, base + others[row, j]))
+                line = np.uint64(offsets[parent] + codes[parent, first + row] * line_cells)
+                product = load(joints, cells[row, parent])
+                for child in range(np.uint64(n_features - 1)):
+                    product = multiply(product, load(conditionals, line + child_cells[row, child]))
                 add_to(sums, (first + row) * LANES, product)
+
+
+@kernel
+def _move_to_parent(parent: int, starts: np.ndarray, cells: np.ndarray, child_cells: np.ndarray) -> None:
+    """Update `child_cells`, which are those of the parent before, for this one."""
+    parent_size = starts[parent + 1] - starts[parent]
+    if parent > 0:
+        for row in range(len(cells)):
+            child_cells[row, parent - 1] = cells[row, parent - 1]
+        if parent_size == starts[parent] - starts[parent - 1]:
+            return
+    # A parent's table lacks its own positions, so those of the later features move down by its size.
+    for child in range(parent, child_cells.shape[1]):
+        for row in range(len(cells)):
+            child_cells[row, child] = cells[row, child + 1] - parent_size * LANES

@@ -1,10 +1,11 @@
 """Four doubles in one vector register, for kernels. Numba does not vectorize so short a loop by itself.
 
+`benchmarks/lanes.py` measures what that gains over plain loops.
+
 Each lane is rounded as a scalar would be. Arrays must be flat and contiguous. These functions are inlined, so after
 an edit here, delete the cached kernels.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -27,6 +28,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """A pointer to the vector at array[at], for an intrinsic whose first two arguments those are."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
 
@@ -53,5 +55,10 @@ def add_to(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def multiply(typing: Any, first: Any, second: Any) -> tuple[Any, Callable[..., Any]]:
-    return first(first, second), lambda context, builder, signature, arguments: builder.fmul(*arguments)
+def multiply(typing: Any, first: Any, second: Any) -> Any:
+    """first * second, lane by lane"""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fmul(*arguments)
+
+    return _Lanes()(first, second), generate

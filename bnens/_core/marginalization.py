@@ -1,7 +1,10 @@
-"""Exact summing-out of hidden cells, by variable elimination row by row.
+"""Exact summing-out of hidden cells, by bucket elimination row by row.
 
 A hidden leaf's factor sums to one, so `Factors` is right to give it zero. This adds the rest: the log of the
 sum, over the states of the hidden cells that have observed descendants, of the factors that touch them.
+
+In a row, factor j is node j's table with the observed cells fixed, and factor n_nodes + j is the message that
+eliminating node j leaves. Each waits in the bucket of its hidden node that is eliminated first.
 """
 
 from collections.abc import Sequence
@@ -13,15 +16,26 @@ from bnens._arguments import listing
 from bnens._core.factors import Factors
 from bnens._core.layout import Layout
 from bnens._core.schema import Schema
-from bnens._kernel import kernel
+from bnens._kernel import inline_kernel, kernel
 from bnens._limits import MAX_HIDDEN_STATES
 from bnens.exceptions import DataError
 
+# The most hidden nodes in a message.
 _MAX_SCOPE = 64
+_PAST_BUDGET = -1
+# Unsigned indices spare Numba's check for negative ones.
+_INDEX = np.uint32
 
 
 class _Graph(NamedTuple):
-    """Node j owns table j. `nodes` parallels the layout's variables; `order` is the order of elimination."""
+    """Node j owns table j, and parents come before their children.
+
+    Attributes
+    ----------
+    slots, sizes : (n_nodes,), each node's line of the codes and its number of states
+    nodes : the node of each of the layout's variables
+    order, ranks : (n_nodes,), the nodes in order of elimination, and each node's place in that order
+    """
 
     slots: np.ndarray
     sizes: np.ndarray
@@ -30,25 +44,62 @@ class _Graph(NamedTuple):
     ranks: np.ndarray
 
 
+class _RowFactors(NamedTuple):
+    """The factors of one row, as views of flat arrays of logs in which the class is the fastest axis.
+
+    Attributes
+    ----------
+    offsets : (n_factors,), where each starts among the tables or the messages
+    n_hidden : (n_factors,), its number of hidden nodes
+    nodes, strides : (n_factors, most hidden nodes), those nodes and their strides
+    """
+
+    offsets: np.ndarray
+    n_hidden: np.ndarray
+    nodes: np.ndarray
+    strides: np.ndarray
+
+
+class _Buckets(NamedTuple):
+    """Node j's bucket is factors[starts[j]:stops[j]]. It has room up to starts[j + 1]."""
+
+    factors: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+
+
 class Marginalizer:
+    """Sums hidden cells out of a network of any structure."""
+
     def __init__(self, schema: Schema, families: Sequence[Sequence[str]], factors: Factors) -> None:
         """`factors` holds the log table of each family, parents before their children."""
         self._names = [family[-1] for family in families]
         self._factors = factors
         node = {name: j for j, name in enumerate(self._names)}
         scopes = [[node[name] for name in reversed(family)] for family in families]
-        order = _elimination_order(scopes)
+        order, bucket_sizes = _plan_elimination(scopes)
+        self._bucket_starts = np.append(0, np.cumsum(bucket_sizes)).astype(_INDEX)
+        self._largest_scope = max(_MAX_SCOPE, *map(len, scopes))
         self._graph = _Graph(
-            np.array([schema._slots[name] for name in self._names]),
-            np.array([schema[name].n_states for name in self._names]),
-            np.concatenate(scopes),
-            order,
-            np.argsort(order),
+            slots=np.array([schema._slots[name] for name in self._names], dtype=_INDEX),
+            sizes=np.array([schema[name].n_states for name in self._names], dtype=_INDEX),
+            nodes=np.concatenate(scopes).astype(_INDEX),
+            order=order.astype(_INDEX),
+            ranks=np.argsort(order),
         )
 
     def add(self, codes: np.ndarray, scores: np.ndarray) -> None:
-        graph = self._graph
-        failed = _sum_out(codes, self._factors.layout, self._factors.flat, graph, scores)
+        """Add the log of each row's summed-out factors to `scores` (n_rows, width)."""
+        graph, starts = self._graph, self._bucket_starts
+        n_factors = 2 * len(self._names)
+        factors = _RowFactors(
+            offsets=np.zeros(n_factors, np.int64),
+            n_hidden=np.zeros(n_factors, _INDEX),
+            nodes=np.zeros((n_factors, self._largest_scope), _INDEX),
+            strides=np.zeros((n_factors, self._largest_scope), np.int64),
+        )
+        buckets = _Buckets(np.zeros(starts[-1], _INDEX), starts, stops=starts[:-1].copy())
+        failed = _sum_out(codes, self._factors.layout, self._factors.flat, graph, factors, buckets, scores)
         if failed >= 0:
             hidden = [self._names[j] for j in np.flatnonzero(codes[graph.slots, failed] == graph.sizes)]
             raise DataError(
@@ -57,129 +108,193 @@ class Marginalizer:
             )
 
 
-def _elimination_order(scopes: list[list[int]]) -> np.ndarray:
-    """The node with the fewest neighbors first, which is perfect for a tree."""
+def _plan_elimination(scopes: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """An order of elimination, and the most tables and messages that can come to each node's bucket.
+
+    The node with the fewest neighbors goes first, which is perfect for a tree.
+    """
     neighbors: list[set[int]] = [set() for _ in scopes]
+    bucket_sizes = np.zeros(len(scopes), dtype=np.int64)
     for scope in scopes:
         for node in scope:
             neighbors[node].update(scope)
+            bucket_sizes[node] += 1
     degrees = np.array([len(group) for group in neighbors], dtype=np.float64)
     order = []
     for _ in scopes:
-        order.append(chosen := int(degrees.argmin()))
+        chosen = int(degrees.argmin())
+        order.append(chosen)
         degrees[chosen] = np.inf
         for node in neighbors[chosen] - {chosen}:
             neighbors[node] |= neighbors[chosen]
             neighbors[node].remove(chosen)
             degrees[node] = len(neighbors[node])
-    return np.array(order)
+            bucket_sizes[node] += 1
+    return np.array(order), bucket_sizes
 
 
 @kernel
-def _sum_out(codes: np.ndarray, layout: Layout, flat: np.ndarray, graph: _Graph, scores: np.ndarray) -> int:
-    """Add each row's summed-out factors to `scores` (n_rows, width). Returns a row past the budget, or -1.
-
-    Factor j is node j's table with the observed cells fixed, in `flat`. Factor n_nodes + j is the
-    message that eliminating node j leaves, in `messages`. In both the class is the fastest axis. A factor
-    waits in the bucket of its earliest hidden node, a list linked by `following`.
-    """
-    offsets, starts, _, table_strides = layout
-    slots, sizes, table_nodes, order, ranks = graph
-    n_nodes, width = len(slots), scores.shape[1]
-    room = max(_MAX_SCOPE, np.diff(starts).max())
-    places, lengths = np.zeros(2 * n_nodes, np.int64), np.zeros(2 * n_nodes, np.int64)
-    nodes, strides = np.zeros((2 * n_nodes, room), np.int64), np.zeros((2 * n_nodes, room), np.int64)
-    following, buckets = np.zeros(2 * n_nodes, np.int64), np.full(n_nodes, -1)
+def _sum_out(
+    codes: np.ndarray,
+    layout: Layout,
+    tables: np.ndarray,
+    graph: _Graph,
+    factors: _RowFactors,
+    buckets: _Buckets,
+    scores: np.ndarray,
+) -> int:
+    """Add each row's summed-out factors to `scores` (n_rows, width). Returns a row past the budget, or -1."""
+    n_nodes, width = len(graph.slots), scores.shape[1]
     states, needed = np.zeros(n_nodes, np.int64), np.zeros(n_nodes, np.bool_)
-    listed = np.zeros(n_nodes, np.bool_)
-    terms, messages = np.empty((sizes.max(), width)), np.empty(1024 * width)
-
+    terms, messages = np.empty((graph.sizes.max(), width)), np.empty(1024 * width)
     for row in range(len(scores)):
         complete = True
         for node in range(n_nodes):
-            states[node] = codes[slots[node], row]
-            needed[node] = states[node] < sizes[node]
+            states[node] = codes[graph.slots[node], row]
+            needed[node] = states[node] < graph.sizes[node]
             complete &= needed[node]
         if complete:
             continue
-
-        # Children first, so that a hidden node is needed only if something observed descends from it.
-        for node in range(n_nodes - 1, -1, -1):
-            if not needed[node]:
-                continue
-            place, length, earliest = offsets[node], 0, n_nodes
-            for variable in range(starts[node], starts[node + 1]):
-                other = table_nodes[variable]
-                if states[other] < sizes[other]:
-                    place += states[other] * table_strides[variable]
-                else:
-                    needed[other] = True
-                    nodes[node, length], strides[node, length] = other, table_strides[variable]
-                    length += 1
-                    earliest = min(earliest, ranks[other])
-            if length:
-                places[node], lengths[node] = place, length
-                following[node], buckets[earliest] = buckets[earliest], node
+        _fill_buckets(layout, graph, states, needed, factors, buckets)
 
         used = 0
-        for rank in range(n_nodes):
-            first = buckets[rank]
-            if first < 0:
+        for node in graph.order:
+            if buckets.stops[node] == buckets.starts[node]:
                 continue
-            buckets[rank] = -1
-            node, message = order[rank], n_nodes + order[rank]
-
-            # The message's scope is every other hidden node of the bucket's factors.
-            length, n_states, earliest, factor = 0, 1, n_nodes, first
-            while factor >= 0:
-                for i in range(lengths[factor]):
-                    other = nodes[factor, i]
-                    if other != node and not listed[other]:
-                        if length == room or n_states * sizes[other] * sizes[node] > MAX_HIDDEN_STATES:
-                            return row
-                        listed[other] = True
-                        nodes[message, length], strides[message, length] = other, n_states * width
-                        length, n_states = length + 1, n_states * sizes[other]
-                        earliest = min(earliest, ranks[other])
-                factor = following[factor]
-            while used + n_states * width > len(messages):
+            message = n_nodes + node
+            n_joint_states = _find_scope(node, graph.sizes, width, factors, buckets)
+            if n_joint_states == _PAST_BUDGET:
+                return row
+            n_cells = n_joint_states * width
+            while used + n_cells > len(messages):
                 messages = np.concatenate((messages, messages))
-
-            for joint in range(n_states):
-                rest = joint
-                for i in range(length):
-                    rest, states[nodes[message, i]] = divmod(rest, sizes[nodes[message, i]])
-                terms[: sizes[node]] = 0.0
-                factor = first
-                while factor >= 0:
-                    place, step = places[factor], 0
-                    for i in range(lengths[factor]):
-                        if nodes[factor, i] == node:
-                            step = strides[factor, i]
-                        else:
-                            place += states[nodes[factor, i]] * strides[factor, i]
-                    for state in range(sizes[node]):
-                        for k in range(width):
-                            cell = place + state * step + k
-                            terms[state, k] += flat[cell] if factor < n_nodes else messages[cell]
-                    factor = following[factor]
-                for k in range(width):
-                    messages[used + joint * width + k] = _log_sum(terms, sizes[node], k)
-
-            if length == 0:
+            factors.offsets[message] = used
+            _eliminate(node, n_joint_states, graph.sizes, states, factors, buckets, tables, messages, terms)
+            buckets.stops[node] = buckets.starts[node]
+            if factors.n_hidden[message] == 0:
                 for k in range(width):
                     scores[row, k] += messages[used + k]
-                continue
-            for i in range(length):
-                listed[nodes[message, i]] = False
-            places[message], lengths[message] = used, length
-            following[message], buckets[earliest] = buckets[earliest], message
-            used += n_states * width
+            else:
+                _put_in_bucket(message, graph.ranks, factors, buckets)
+                used += n_cells
     return -1
 
 
-@kernel
+@inline_kernel
+def _fill_buckets(
+    layout: Layout, graph: _Graph, states: np.ndarray, needed: np.ndarray, factors: _RowFactors, buckets: _Buckets
+) -> None:
+    """Fix the observed cells in each table that is `needed`, and put those that still have hidden nodes in buckets.
+
+    At first the observed nodes are needed. Children go first, and make their hidden parents needed.
+    """
+    for node in range(len(states) - 1, -1, -1):
+        if not needed[node]:
+            continue
+        offset, n_hidden = layout.offsets[node], 0
+        for variable in range(layout.starts[node], layout.starts[node + 1]):
+            other = graph.nodes[variable]
+            if states[other] < graph.sizes[other]:
+                offset += states[other] * layout.strides[variable]
+            else:
+                needed[other] = True
+                factors.nodes[node, n_hidden] = other
+                factors.strides[node, n_hidden] = layout.strides[variable]
+                n_hidden += 1
+        if n_hidden > 0:
+            factors.offsets[node] = offset
+            factors.n_hidden[node] = n_hidden
+            _put_in_bucket(node, graph.ranks, factors, buckets)
+
+
+@inline_kernel
+def _put_in_bucket(factor: int, ranks: np.ndarray, factors: _RowFactors, buckets: _Buckets) -> None:
+    earliest = factors.nodes[factor, 0]
+    for i in range(1, factors.n_hidden[factor]):
+        if ranks[factors.nodes[factor, i]] < ranks[earliest]:
+            earliest = factors.nodes[factor, i]
+    buckets.factors[buckets.stops[earliest]] = factor
+    buckets.stops[earliest] += 1
+
+
+@inline_kernel
+def _find_scope(node: int, sizes: np.ndarray, width: int, factors: _RowFactors, buckets: _Buckets) -> int:
+    """Give a node's message every other hidden node in its bucket. Returns their joint states, or `_PAST_BUDGET`."""
+    message = len(sizes) + node
+    n_hidden, n_states, within_budget = 0, 1, True
+    for waiting in range(buckets.starts[node], buckets.stops[node]):
+        factor = buckets.factors[waiting]
+        for i in range(factors.n_hidden[factor]):
+            other = factors.nodes[factor, i]
+            is_new = other != node
+            for listed in range(n_hidden):
+                is_new &= factors.nodes[message, listed] != other
+            if not is_new:
+                continue
+            within_budget &= n_hidden < factors.nodes.shape[1]
+            within_budget &= n_states * sizes[other] * sizes[node] <= MAX_HIDDEN_STATES
+            if within_budget:
+                factors.nodes[message, n_hidden] = other
+                factors.strides[message, n_hidden] = n_states * width
+                n_hidden += 1
+                n_states *= sizes[other]
+    factors.n_hidden[message] = n_hidden
+    return n_states if within_budget else _PAST_BUDGET
+
+
+@inline_kernel
+def _eliminate(
+    node: int,
+    n_joint_states: int,
+    sizes: np.ndarray,
+    states: np.ndarray,
+    factors: _RowFactors,
+    buckets: _Buckets,
+    tables: np.ndarray,
+    messages: np.ndarray,
+    terms: np.ndarray,
+) -> None:
+    """Write a node's message: the product of the factors in its bucket, summed over its states, in logs."""
+    n_nodes, size, width = len(sizes), sizes[node], terms.shape[1]
+    message = n_nodes + node
+    for i in range(factors.n_hidden[message]):
+        states[factors.nodes[message, i]] = 0
+    for joint_state in range(n_joint_states):
+        for state in range(size):
+            for k in range(width):
+                terms[state, k] = 0.0
+        for waiting in range(buckets.stops[node] - 1, buckets.starts[node] - 1, -1):
+            factor = buckets.factors[waiting]
+            offset, own_stride = factors.offsets[factor], 0
+            for i in range(factors.n_hidden[factor]):
+                if factors.nodes[factor, i] == node:
+                    own_stride = factors.strides[factor, i]
+                else:
+                    offset += states[factors.nodes[factor, i]] * factors.strides[factor, i]
+            for state in range(size):
+                for k in range(width):
+                    cell = np.uint64(offset + state * own_stride + k)
+                    terms[state, k] += tables[cell] if factor < n_nodes else messages[cell]
+        for k in range(width):
+            messages[factors.offsets[message] + joint_state * width + k] = _log_sum(terms, size, k)
+        _next_joint_state(message, sizes, factors, states)
+
+
+@inline_kernel
+def _next_joint_state(factor: int, sizes: np.ndarray, factors: _RowFactors, states: np.ndarray) -> None:
+    """Advance the `states` of a factor's hidden nodes as the digits of a counter, the first fastest."""
+    carry = 1
+    for i in range(factors.n_hidden[factor]):
+        node = factors.nodes[factor, i]
+        states[node] += carry
+        carry = int(states[node] == sizes[node])
+        if carry:
+            states[node] = 0
+
+
+@inline_kernel
 def _log_sum(terms: np.ndarray, size: int, k: int) -> float:
+    """log(sum(exp(terms[:size, k]))), without overflow."""
     largest = -np.inf
     for state in range(size):
         largest = max(largest, terms[state, k])

@@ -1,10 +1,15 @@
-"""A shortcut to the levels and codes of long columns of plain numbers.
+"""A fast path that finds the levels and the codes of long columns of plain numbers.
 
-It takes bins, and levels that are small whole numbers. A column with any other cell is left to `columns`, which
-gives the same answers. A row-major array is read once for all its columns.
+It handles two kinds of column: a binned one, and a categorical one whose levels are whole numbers from 0 to about
+10,000. A column with any other cell is left to `columns`, which gives the same answers more slowly.
+
+A row-major array is read once for all its columns, a chunk of rows at a time, so that the chunk stays in cache.
+Indices in the kernels are unsigned, which spares Numba's check for negative ones.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,135 +21,217 @@ from bnens._kernel import kernel
 # Fewer rows than this are not worth compiling a kernel for.
 LONG = 4096
 # Levels run from 0 to below this. It is no power of two, so that the columns' flags do not collide in cache.
-_SPAN = 10_048
+_LEVEL_LIMIT = 10_048
+# The cells in which one thread looks for levels.
+_THREAD_CELLS = 4_000_000
 _CHUNK = 64
 
 
-def _arrays(table: Table, positions: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray, list[int]]]:
-    """The arrays (n_rows, m) that hold those of these columns that are plain numbers: each, where in it, and which."""
-    plain = [i for i in positions if isinstance(table.columns[i], np.ndarray) and _is_plain(table.columns[i].dtype)]
-    if table.matrix is None:
-        yield from ((table.columns[i][:, None], np.zeros(1, dtype=np.int64), [i]) for i in plain)
-    elif plain:
-        yield table.matrix, np.array(plain), plain
+class _Source(NamedTuple):
+    """An `array` (n_rows, m) of plain numbers. Its columns at `indices` are those of the table at `positions`."""
+
+    array: np.ndarray
+    indices: np.ndarray
+    positions: list[int]
 
 
-def _is_plain(dtype: np.dtype) -> bool:
-    return dtype.kind in "iufb" and np.can_cast(dtype, np.float64 if dtype.kind == "f" else np.int64)
+class _Coding(NamedTuple):
+    """How to code some columns of an array. Each field but `entries` has an item for each column.
+
+    Attributes
+    ----------
+    indices : where it is in the array
+    slots : its line of the codes
+    hidden_codes, missing_codes : the codes of an unknown value and of NaN
+    entries : every column's lookup table or padded cuts, end to end
+    starts, lengths : where its own are in `entries`
+    """
+
+    indices: np.ndarray
+    slots: np.ndarray
+    hidden_codes: np.ndarray
+    missing_codes: np.ndarray
+    entries: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+
+
+def _sources(table: Table, positions: Sequence[int]) -> list[_Source]:
+    """The arrays that hold those of these columns that are plain numbers."""
+    plain = [position for position in positions if _is_plain(table.columns[position])]
+    if not plain:
+        return []
+    if table.matrix is not None:
+        return [_Source(table.matrix, np.array(plain), plain)]
+    return [_Source(table.columns[position][:, None], np.array([0]), [position]) for position in plain]
+
+
+def _is_plain(values: object) -> bool:
+    """Whether this is a NumPy array that 64-bit floats or integers hold exactly."""
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "iufb":
+        return False
+    return np.can_cast(values.dtype, _wide_type(values))
+
+
+def _wide_type(array: np.ndarray) -> type:
+    return np.float64 if array.dtype.kind == "f" else np.int64
 
 
 def _block(array: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
     """Always read-only, contiguous and 64 bits wide, so that a kernel is compiled only twice."""
-    block = np.ascontiguousarray(array[rows], dtype=np.float64 if array.dtype.kind == "f" else np.int64).view()
+    block: np.ndarray = np.ascontiguousarray(array[rows], dtype=_wide_type(array)).view()
     block.flags.writeable = False
     return block
 
 
 def whole_levels(table: Table, positions: Sequence[int], n_jobs: int | None) -> dict[int, np.ndarray]:
     """The values that occur, in order, in those of these columns that hold only small whole numbers and NaN."""
-    found = {}
-    for array, within, members in _arrays(table, positions) if table.n_rows >= LONG else ():
+    if table.n_rows < LONG:
+        return {}
+    levels = {}
+    for source in _sources(table, positions):
+        spans = split_rows(slice(0, table.n_rows), max(BLOCK_ROWS, _THREAD_CELLS // len(source.positions)))
+        seen = np.zeros((len(source.positions), _LEVEL_LIMIT + 2), dtype=np.bool_)
+        for seen_in_span in map_threads(partial(_values_seen, source), spans, n_jobs):
+            seen |= seen_in_span
+        for position, flags in zip(source.positions, seen, strict=True):
+            has_other_numbers = flags[_LEVEL_LIMIT]
+            if not has_other_numbers:
+                levels[position] = np.flatnonzero(flags[:_LEVEL_LIMIT]).astype(source.array.dtype)
+    return levels
 
-        def mark(span: slice, array: np.ndarray = array, within: np.ndarray = within) -> np.ndarray:
-            seen = np.zeros((len(within), _SPAN + 2), dtype=np.bool_)
-            for rows in split_rows(span, BLOCK_ROWS):
-                _mark(_block(array, rows), within, seen)
-            return seen
 
-        spans = split_rows(slice(0, table.n_rows), max(BLOCK_ROWS, 4_000_000 // len(within)))
-        seen = np.zeros((len(within), _SPAN + 2), dtype=np.bool_)
-        for part in map_threads(mark, spans, n_jobs):
-            seen |= part
-        for position, flags in zip(members, seen, strict=True):
-            if not flags[_SPAN]:
-                found[position] = np.flatnonzero(flags[:_SPAN]).astype(array.dtype)
-    return found
+def _values_seen(source: _Source, span: slice) -> np.ndarray:
+    """For each column, flags for each small whole number, then for any other number, then for NaN."""
+    seen = np.zeros((len(source.positions), _LEVEL_LIMIT + 2), dtype=np.bool_)
+    for rows in split_rows(span, BLOCK_ROWS):
+        _mark_seen(_block(source.array, rows), source.indices, seen)
+    return seen
 
 
 class NumberCoder:
-    """Codes the discrete columns of a table that it can. `slots` gives the row of codes for each column's position."""
+    """Codes the discrete columns of a table that it can. `slots` gives the line of codes for each column's position."""
 
     def __init__(self, columns: Sequence[Column], table: Table, slots: Mapping[int, int]) -> None:
-        self._calls = []
-        for function, make in ((_look_up, _lookup), (_bin, _edges)):
-            made = {i: entries for i in slots if (entries := make(columns[i])) is not None}
-            for array, within, members in _arrays(table, list(made)):
-                starts = np.cumsum([0, *(len(made[i]) for i in members)])
-                states = [(columns[i].n_states, columns[i].n_states - columns[i].missing_level) for i in members]
-                plan = np.column_stack([within, [slots[i] for i in members], starts[:-1], np.diff(starts), states])
-                self._calls.append((function, array, plan, np.concatenate([made[i] for i in members])))
+        lookups = {i: _lookup_table(columns[i]) for i in slots if _has_whole_levels(columns[i])}
+        cuts = {i: _padded_cuts(columns[i]) for i in slots if columns[i].kind == "binned"}
+        self._steps: list[tuple[Callable[..., None], np.ndarray, _Coding]] = []
+        for function, entries in ((_code_levels, lookups), (_code_bins, cuts)):
+            for source in _sources(table, list(entries)):
+                self._steps.append((function, source.array, _coding(source, columns, slots, entries)))
 
     def fill(self, rows: np.ndarray | slice, codes: np.ndarray) -> np.ndarray:
         """Write what it can into `codes` (n_discrete, n_rows), and flag the slots that are done."""
         done = np.zeros(len(codes), dtype=np.bool_)
-        for function, array, plan, entries in self._calls:
-            done[plan[:, 1]] = True
-            function(_block(array, rows), plan, entries, codes, done)
+        for function, array, coding in self._steps:
+            done[coding.slots] = True
+            function(_block(array, rows), coding, codes, done)
         return done
 
 
-def _lookup(column: Column) -> np.ndarray | None:
+def _coding(
+    source: _Source, columns: Sequence[Column], slots: Mapping[int, int], entries: Mapping[int, np.ndarray]
+) -> _Coding:
+    positions = source.positions
+    lengths = np.array([len(entries[i]) for i in positions])
+    return _Coding(
+        indices=source.indices.astype(np.uint64),
+        slots=np.array([slots[i] for i in positions], dtype=np.uint64),
+        hidden_codes=np.array([columns[i].n_states for i in positions]),
+        missing_codes=np.array([_missing_code(columns[i]) for i in positions]),
+        entries=np.concatenate([entries[i] for i in positions]),
+        starts=(np.cumsum(lengths) - lengths).astype(np.uint64),
+        lengths=lengths,
+    )
+
+
+def _missing_code(column: Column) -> int:
+    return column.n_states - 1 if column.missing_level else column.n_states
+
+
+def _has_whole_levels(column: Column) -> bool:
+    for level in column.levels:
+        if isinstance(level, str) or not 0 <= level < _LEVEL_LIMIT or level != int(level):
+            return False
+    return len(column.levels) > 0
+
+
+def _lookup_table(column: Column) -> np.ndarray:
     """The code of each whole number up to the largest level, then of any other number, then of NaN."""
-    wholes = [int(level) for level in column.levels if not isinstance(level, str) and 0 <= level < _SPAN]
-    if not wholes or wholes != list(column.levels):
-        return None
-    lookup = np.full(max(wholes) + 3, column.n_states, dtype=np.uint32)
-    lookup[wholes] = np.arange(len(wholes))
-    lookup[-1] -= column.missing_level
+    levels = [int(level) for level in column.levels]
+    lookup = np.full(max(levels) + 3, column.n_states, dtype=np.uint32)
+    lookup[levels] = np.arange(len(levels))
+    lookup[-1] = _missing_code(column)
     return lookup
 
 
-def _edges(column: Column) -> np.ndarray | None:
-    """The cuts, padded to a power of two for a search without branches."""
-    padding = 2 ** len(column.cuts).bit_length() - len(column.cuts)
-    return np.array([*column.cuts, *[np.inf] * padding]) if column.kind == "binned" else None
+def _padded_cuts(column: Column) -> np.ndarray:
+    """The cuts, padded with infinities to a power of two for a search without branches."""
+    padded = np.full(2 ** len(column.cuts).bit_length(), np.inf)
+    padded[: len(column.cuts)] = column.cuts
+    return padded
 
 
 @kernel
-def _index(value: float, size: int) -> np.uint64:
-    """A whole number below `size` is itself, any other number is `size`, and NaN is one more."""
-    whole = int(value if (value >= 0) & (value < size) else size)
-    return np.uint64((whole if whole == value else size) + (value != value))
+def _lookup_index(value: float, limit: int) -> np.uint64:
+    """A whole number from 0 to below `limit` is itself, any other number is `limit`, and NaN is one more."""
+    in_range = (value >= 0) & (value < limit)
+    whole = int(value if in_range else limit)
+    index = whole if whole == value else limit
+    is_nan = value != value
+    return np.uint64(index + is_nan)
 
 
 @kernel
-def _mark(block: np.ndarray, within: np.ndarray, seen: np.ndarray) -> None:
+def _mark_seen(block: np.ndarray, indices: np.ndarray, seen: np.ndarray) -> None:
     for row in range(len(block)):
-        for i in range(len(within)):
-            seen[i, _index(block[row, np.uint64(within[i])], _SPAN)] = True
+        for i in range(len(indices)):
+            seen[i, _lookup_index(block[row, np.uint64(indices[i])], _LEVEL_LIMIT)] = True
 
 
 @kernel
-def _look_up(block: np.ndarray, plan: np.ndarray, lookups: np.ndarray, codes: np.ndarray, done: np.ndarray) -> None:
-    """A chunk of the row-major `block` stays in cache while each of its columns is read."""
+def _code_levels(block: np.ndarray, coding: _Coding, codes: np.ndarray, done: np.ndarray) -> None:
+    """Look up the cells of a row-major `block`. A column with a number that is no level is not `done`."""
+    lookups = coding.entries
     for first in range(0, len(block), _CHUNK):
-        for i in range(len(plan)):
-            column, slot, start = np.uint64(plan[i, 0]), np.uint64(plan[i, 1]), np.uint64(plan[i, 2])
-            size, hidden, known = plan[i, 3] - 2, plan[i, 4], True
-            for row in range(np.uint64(first), np.uint64(min(first + _CHUNK, len(block)))):
-                value = block[row, column]
-                codes[slot, row] = code = lookups[start + _index(value, size)]
-                known &= (code != hidden) | (value != value)
-            done[slot] &= known
+        stop = min(first + _CHUNK, len(block))
+        for i in range(len(coding.slots)):
+            index, slot, start = coding.indices[i], coding.slots[i], coding.starts[i]
+            limit, hidden = coding.lengths[i] - 2, coding.hidden_codes[i]
+            all_known = True
+            for row in range(np.uint64(first), np.uint64(stop)):
+                value = block[row, index]
+                code = lookups[start + _lookup_index(value, limit)]
+                codes[slot, row] = code
+                is_nan = value != value
+                all_known &= (code != hidden) | is_nan
+            done[slot] &= all_known
 
 
 @kernel
-def _bin(block: np.ndarray, plan: np.ndarray, edges: np.ndarray, codes: np.ndarray, done: np.ndarray) -> None:
-    """As `_look_up`. The searches of a chunk advance together, so that none waits for its own last step."""
-    values, below = np.empty(_CHUNK), np.empty(_CHUNK, dtype=np.uint64)
+def _code_bins(block: np.ndarray, coding: _Coding, codes: np.ndarray, done: np.ndarray) -> None:
+    """Bin the cells of a row-major `block`. A column with an infinity is not `done`.
+
+    The binary searches of a chunk advance together, so that none waits for its own last step.
+    """
+    cuts = coding.entries
+    values, bins = np.empty(_CHUNK), np.empty(_CHUNK, dtype=np.uint64)
     for first in range(0, len(block), _CHUNK):
         size = min(_CHUNK, len(block) - first)
-        for i in range(len(plan)):
-            column, slot, start, step, missing = plan[i, 0], plan[i, 1], plan[i, 2], plan[i, 3] // 2, plan[i, 5]
+        for i in range(len(coding.slots)):
+            index, slot, missing = coding.indices[i], coding.slots[i], coding.missing_codes[i]
             for row in range(size):
-                values[row], below[row] = block[first + row, column], 0
+                values[row] = block[first + row, index]
+                bins[row] = 0
+            step = np.uint64(coding.lengths[i] // 2)
             while step:
-                probe, jump = np.uint64(start + step - 1), np.uint64(step)
+                probe = coding.starts[i] + step - np.uint64(1)
                 for row in range(size):
-                    below[row] += jump * np.uint64(edges[probe + below[row]] < values[row])
-                step //= 2
-            finite = True
+                    is_above = cuts[probe + bins[row]] < values[row]
+                    bins[row] += step * np.uint64(is_above)
+                step //= np.uint64(2)
+            all_finite = True
             for row in range(size):
-                codes[slot, first + row] = missing if np.isnan(values[row]) else np.int64(below[row])
-                finite &= not np.isinf(values[row])
-            done[slot] &= finite
+                codes[slot, first + row] = missing if np.isnan(values[row]) else np.int64(bins[row])
+                all_finite &= not np.isinf(values[row])
+            done[slot] &= all_finite

@@ -22,23 +22,26 @@ class PairCounter:
         self._n_classes = len(schema.classes)
         discrete = (column for column in schema.columns if column.kind != "gaussian")
         small = [column for column in discrete if (column.n_states + 1) ** 4 * self._n_classes <= _MOST_CELLS]
-        names = [column.name for column in small[: len(small) // 2 * 2]]
+        n_couples = len(small) // 2
+        names = [column.name for column in small[: 2 * n_couples]]
         self.keys: set[Key] = set()
-        pairs = combinations(range(len(names)), 2)
-        if len(names) < 4 or not all((names[i], names[j]) in offsets for i, j in pairs):
+        if n_couples < 2 or not all(pair in offsets for pair in combinations(names, 2)):
             return
         self._slots = np.array([schema._slots[name] for name in names])
         self._sizes = np.array([schema[name].n_states + 1 for name in names])
-        self._places = np.zeros((len(names), len(names)), dtype=np.int64)
+        self._offsets = np.zeros((len(names), len(names)), dtype=np.int64)
         for i, j in combinations(range(len(names)), 2):
-            if i // 2 != j // 2:
-                self.keys.add(key := (names[i], names[j]))
-                self._places[i, j] = offsets[key]
+            in_one_couple = i // 2 == j // 2
+            if not in_one_couple:
+                key = (names[i], names[j])
+                self.keys.add(key)
+                self._offsets[i, j] = offsets[key]
 
     def add(self, batch: Batch, flat: np.ndarray) -> None:
+        """Add the batch's weights to the tables of `keys` in `flat`."""
         if self.keys:
             packed = _pack(batch.encoded.codes, self._slots, self._sizes, self._n_classes)
-            _count(packed, batch.labels, batch.weights, self._sizes, self._n_classes, self._places, flat)
+            _count(packed, batch.labels, batch.weights, self._sizes, self._n_classes, self._offsets, flat)
 
 
 @kernel
@@ -60,39 +63,45 @@ def _count(
     weights: np.ndarray,
     sizes: np.ndarray,
     n_classes: int,
-    places: np.ndarray,
+    offsets: np.ndarray,
     flat: np.ndarray,
 ) -> None:
-    """Couples (a, b) and (c, d) are counted in `joint`, laid out as (a, b, c, d, class), and folded into `flat`."""
+    """Each two couples (a, b) and (c, d) are counted in `joint`, laid out as (a, b, c, d, class), and then folded."""
     joint, margin = np.empty(_MOST_CELLS), np.empty(_MOST_CELLS)
     cells = np.empty(len(labels), dtype=np.uint16)
     for left in range(len(packed)):
         for right in range(left + 1, len(packed)):
-            a, c, outer, inner = 2 * left, 2 * right, packed[left], packed[right]
-            stride, width = np.uint16(sizes[c] * sizes[c + 1]), sizes[c] * sizes[c + 1] * n_classes
+            a, b, c, d = 2 * left, 2 * left + 1, 2 * right, 2 * right + 1
+            left_cells, right_cells = packed[left], packed[right]
+            stride = np.uint16(sizes[c] * sizes[d])
             for row in range(len(cells)):
-                cells[row] = outer[row] * stride + inner[row] + labels[row]
-            joint[: sizes[a] * sizes[a + 1] * width] = 0.0
+                cells[row] = left_cells[row] * stride + right_cells[row] + labels[row]
+            width = sizes[c] * sizes[d] * n_classes
+            joint[: sizes[a] * sizes[b] * width] = 0.0
             for row in range(len(cells)):
                 joint[cells[row]] += weights[row]
-            for kept in (a, a + 1):
-                margin[: sizes[kept] * width] = 0.0
-                _add_margin(joint, 1, sizes[a], sizes[a + 1], width, kept == a, margin, 0)
-                for other in (c, c + 1):
-                    place = places[kept, other]
-                    _add_margin(margin, sizes[kept], sizes[c], sizes[c + 1], n_classes, other == c, flat, place)
+
+            for first in (a, b):
+                margin[: sizes[first] * width] = 0.0
+                _add_margin(joint, (1, sizes[a], sizes[b], width), first == a, margin, 0)
+                margin_shape = (sizes[first], sizes[c], sizes[d], n_classes)
+                for second in (c, d):
+                    _add_margin(margin, margin_shape, second == c, flat, offsets[first, second])
 
 
 @kernel
 def _add_margin(
-    table: np.ndarray, before: int, first: int, second: int, after: int, keep_first: bool, out: np.ndarray, place: int
+    table: np.ndarray, shape: tuple[int, int, int, int], keep_first: bool, out: np.ndarray, offset: int
 ) -> None:
-    """Sum one middle axis out of a flat `table` (before, first, second, after), adding to `out` from `place` on."""
-    source, kept = np.uint64(0), first if keep_first else second
-    for block in range(before):
-        for i in range(first):
-            for j in range(second):
-                target = np.uint64(place + (block * kept + (i if keep_first else j)) * after)
-                for k in range(np.uint64(after)):
+    """Sum one of the two middle axes out of a flat `table` of this `shape`, adding to `out` from `offset` on."""
+    n_before, n_first, n_second, n_after = shape
+    n_kept = n_first if keep_first else n_second
+    source = np.uint64(0)
+    for before in range(n_before):
+        for i in range(n_first):
+            for j in range(n_second):
+                kept = i if keep_first else j
+                target = np.uint64(offset + (before * n_kept + kept) * n_after)
+                for k in range(np.uint64(n_after)):
                     out[target + k] += table[source + k]
-                source += np.uint64(after)
+                source += np.uint64(n_after)

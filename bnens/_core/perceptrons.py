@@ -10,6 +10,7 @@ from bnens._kernel import kernel
 
 @kernel
 def _layer(weights: np.ndarray, member: int, inputs: np.ndarray, results: np.ndarray) -> None:
+    """Write the outputs of one member's layer to results[member]."""
     for unit in range(weights.shape[1]):
         total = weights[member, unit, len(inputs)]
         for i in range(len(inputs)):
@@ -20,7 +21,8 @@ def _layer(weights: np.ndarray, member: int, inputs: np.ndarray, results: np.nda
 @kernel
 def forward(hidden: np.ndarray, output: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Every member's outputs (n_rows, n_members, n_classes), for a `matrix` with contiguous rows."""
-    activity, results = np.empty(hidden.shape[:2]), np.empty((len(matrix), *output.shape[:2]))
+    activity = np.empty(hidden.shape[:2])
+    results = np.empty((len(matrix), *output.shape[:2]))
     for row in range(len(matrix)):
         for member in range(len(hidden)):
             _layer(hidden, member, matrix[row], activity)
@@ -46,7 +48,7 @@ def train_epoch(
     """
     n_members, n_classes, n_hidden = output.shape[0], output.shape[1], hidden.shape[1]
     activity, results = np.empty((n_members, n_hidden)), np.empty((n_members, n_classes))
-    mean, slope = np.empty(n_classes), np.empty(n_classes)
+    mean, slope, steps = np.empty(n_classes), np.empty(n_classes), np.empty(n_classes)
     for row in order:
         inputs = matrix[row]
         mean[:] = 0.0
@@ -56,20 +58,33 @@ def train_epoch(
             for k in range(n_classes):
                 mean[k] += results[member, k] / n_members
         for member in range(n_members):
-            shift = 0.0
+            mean_slope = 0.0
             for k in range(n_classes):
-                slope[k] = results[member, k] - (k == labels[row]) - gamma * (results[member, k] - mean[k])
-                shift += slope[k] / n_classes
+                error = results[member, k] - (k == labels[row])
+                ambiguity = results[member, k] - mean[k]
+                slope[k] = error - gamma * ambiguity
+                mean_slope += slope[k] / n_classes
             for k in range(n_classes):
-                gradient = (slope[k] - shift) * 2 * n_classes / n_members if pairwise else slope[k]
-                slope[k] = rates[row] * gradient * results[member, k] * (1 - results[member, k])
-                output[member, k, n_hidden] -= slope[k]
-            for unit in range(n_hidden):
-                back = 0.0
-                for k in range(n_classes):
-                    back += slope[k] * output[member, k, unit]
-                    output[member, k, unit] -= slope[k] * activity[member, unit]
-                back *= activity[member, unit] * (1 - activity[member, unit])
-                for i in range(len(inputs)):
-                    hidden[member, unit, i] -= back * inputs[i]
-                hidden[member, unit, len(inputs)] -= back
+                if pairwise:
+                    slope[k] = (slope[k] - mean_slope) * 2 * n_classes / n_members
+                steps[k] = rates[row] * slope[k] * results[member, k] * (1 - results[member, k])
+            _backpropagate(hidden, output, member, inputs, activity, steps)
+
+
+@kernel
+def _backpropagate(
+    hidden: np.ndarray, output: np.ndarray, member: int, inputs: np.ndarray, activity: np.ndarray, steps: np.ndarray
+) -> None:
+    """Update one member. `steps` (n_classes,) is the rate times the gradient at each output unit's weighted sum."""
+    n_hidden = hidden.shape[1]
+    for k in range(len(steps)):
+        output[member, k, n_hidden] -= steps[k]
+    for unit in range(n_hidden):
+        hidden_step = 0.0
+        for k in range(len(steps)):
+            hidden_step += steps[k] * output[member, k, unit]
+            output[member, k, unit] -= steps[k] * activity[member, unit]
+        hidden_step *= activity[member, unit] * (1 - activity[member, unit])
+        for i in range(len(inputs)):
+            hidden[member, unit, i] -= hidden_step * inputs[i]
+        hidden[member, unit, len(inputs)] -= hidden_step

@@ -1,4 +1,8 @@
-"""Summing hidden cells out of a network in which no feature has two parents, in plain products."""
+"""Summing hidden cells out of a network in which no feature has two parents, in plain products.
+
+This is the upward pass of belief propagation. A hidden node's belief is P(what is seen below it | its state, class).
+Indices in the kernels are unsigned, which spares Numba's check for negative ones.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,40 +15,61 @@ from bnens._kernel import kernel
 
 # Products only shrink, so one above this never passed through underflow.
 SAFE_PRODUCT = 1e-280
-_CHUNK = 256
+# The rows whose beliefs are kept at a time, and the most cells that those may take.
+_CHUNK_ROWS = 256
+_CHUNK_CELLS = 1_000_000
 
 
 class _Tree(NamedTuple):
-    """Node j owns table j, and parents come first. A root's parent is -1. `children` of j run from `starts[j]`."""
+    """Node j owns table j, and parents come before their children.
+
+    Attributes
+    ----------
+    slots, sizes : (n_nodes,), each node's line of the codes and its number of states
+    parents : (n_nodes,), -1 for a root
+    children, child_starts : the children of node j are children[child_starts[j]:child_starts[j + 1]]
+    tables, table_starts : flat probabilities, (parent's states + 1, states + 1, width) for each node
+    belief_starts : where each node's (states, width) start in a row's beliefs. A leaf has none.
+    """
 
     slots: np.ndarray
     sizes: np.ndarray
-    offsets: np.ndarray
     parents: np.ndarray
-    starts: np.ndarray
     children: np.ndarray
+    child_starts: np.ndarray
+    tables: np.ndarray
+    table_starts: np.ndarray
+    belief_starts: np.ndarray
 
 
 class TreeSums:
+    """Sums hidden cells out of a tree, faster than `Marginalizer` but not safe from underflow."""
+
     def __init__(self, schema: Schema, families: Sequence[Sequence[str]], factors: Factors) -> None:
         """`factors` holds the log table of each family, parents before their children."""
         node = {family[-1]: j for j, family in enumerate(families)}
+        sizes = np.array([schema[name].n_states for name in node])
         parents = np.array([node[family[0]] if len(family) > 1 else -1 for family in families])
         children = np.argsort(parents, kind="stable")
-        self._probabilities = np.exp(factors.flat)
+        child_starts = np.searchsorted(parents[children], np.arange(len(node) + 1))
+        belief_cells = np.where(np.diff(child_starts) > 0, sizes * factors.width, 0)
         self._tree = _Tree(
-            np.array([schema._slots[name] for name in node]),
-            np.array([schema[name].n_states for name in node]),
-            factors.layout.offsets,
-            parents,
-            np.searchsorted(parents[children], np.arange(len(node) + 1)),
-            children,
+            slots=np.array([schema._slots[name] for name in node]),
+            sizes=sizes.astype(np.uint64),
+            parents=parents,
+            children=children,
+            child_starts=child_starts,
+            tables=np.exp(factors.flat),
+            table_starts=factors.layout.offsets.astype(np.uint64),
+            belief_starts=np.append(0, np.cumsum(belief_cells)).astype(np.uint64),
         )
 
     def add(self, codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Add the log of each row's summed-out factors to `scores`, but for the rows returned, which underflow."""
+        n_beliefs = int(self._tree.belief_starts[-1])
+        chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // n_beliefs))
         products = np.ones_like(scores)
-        _multiply(codes, self._tree, self._probabilities, products)
+        _multiply(codes, self._tree, np.empty((chunk_rows, n_beliefs)), products)
         unsafe = np.unique(np.flatnonzero(products < SAFE_PRODUCT) // scores.shape[1])
         products[unsafe] = 1.0
         scores += np.log(products)
@@ -52,51 +77,73 @@ class TreeSums:
 
 
 @kernel
-def _multiply(codes: np.ndarray, tree: _Tree, flat: np.ndarray, products: np.ndarray) -> None:
-    """Tables are (parent + 1, child + 1, width). A hidden node's belief is P(what is seen below it | state, class).
+def _multiply(codes: np.ndarray, tree: _Tree, beliefs: np.ndarray, products: np.ndarray) -> None:
+    """Multiply each row's summed-out factors into `products` (n_rows, width). `beliefs` has a line for a chunk's rows.
 
     Nodes go children first, each over the rows of a chunk in which it is hidden, so that branches repeat.
     """
-    slots, sizes, offsets, parents, starts, children = tree
     width = np.uint64(products.shape[1])
-    places = np.zeros(len(slots) + 1, dtype=np.uint64)
-    for node in range(len(slots)):
-        places[node + 1] = places[node] + np.uint64(sizes[node] * (starts[node + 1] > starts[node])) * width
-    n_beliefs = np.int64(places[-1]).item()
-    chunk = max(1, min(_CHUNK, 1_000_000 // n_beliefs))
-    beliefs, hidden = np.empty((chunk, n_beliefs)), np.empty(chunk + 1, dtype=np.uint64)
-    for first in range(0, len(products), chunk):
-        for node in range(len(slots) - 1, -1, -1):
-            if starts[node] == starts[node + 1]:
+    listed = np.empty(len(beliefs) + 1, dtype=np.uint64)
+    for first in range(0, len(products), len(beliefs)):
+        for node in range(len(tree.slots) - 1, -1, -1):
+            if tree.child_starts[node] == tree.child_starts[node + 1]:
                 continue
-            size, place, count = np.uint64(sizes[node]), places[node], 0
-            for row in range(min(chunk, len(products) - first)):
-                hidden[count] = row
-                count += codes[slots[node], first + row] == size
-            for i in range(count):
-                row, at = hidden[i], np.uint64(first) + hidden[i]
-                for cell in range(size * width):
-                    beliefs[row, place + cell] = 1.0
-                for link in range(starts[node], starts[node + 1]):
-                    child = children[link]
-                    code, own = np.uint64(codes[slots[child], at]), np.uint64(sizes[child])
-                    summed = code == own and starts[child] < starts[child + 1]  # a hidden leaf's slot holds ones
+            own_codes, n_hidden = codes[tree.slots[node], first : first + len(beliefs)], 0
+            for row in range(len(own_codes)):
+                listed[n_hidden] = row
+                n_hidden += own_codes[row] == tree.sizes[node]
+            hidden_rows = listed[:n_hidden]
+            for row in hidden_rows:
+                for cell in range(tree.belief_starts[node], tree.belief_starts[node + 1]):
+                    beliefs[row, cell] = 1.0
+            for child in tree.children[tree.child_starts[node] : tree.child_starts[node + 1]]:
+                _absorb_child(tree, child, codes[tree.slots[child], first:], hidden_rows, width, beliefs)
+            parent_codes = codes[tree.slots[max(tree.parents[node], 0)], first:]
+            _sum_beliefs(tree, node, parent_codes, hidden_rows, beliefs, products[first:])
+
+
+@kernel
+def _absorb_child(
+    tree: _Tree, child: int, child_codes: np.ndarray, rows: np.ndarray, width: np.uint64, beliefs: np.ndarray
+) -> None:
+    """Multiply a child's message into the beliefs of its parent, which is hidden in these rows."""
+    parent, tables = tree.parents[child], tree.tables
+    size, parent_size = tree.sizes[child], tree.sizes[parent]
+    start, parent_start = tree.belief_starts[child], tree.belief_starts[parent]
+    table_start, line_cells = tree.table_starts[child], (size + np.uint64(1)) * width
+    has_beliefs = start < tree.belief_starts[child + 1]  # a hidden leaf reads its table's last slot, which holds ones
+    for row in rows:
+        code = np.uint64(child_codes[row])
+        is_summed = code == size and has_beliefs
+        for parent_state in range(parent_size):
+            line = table_start + parent_state * line_cells
+            for k in range(width):
+                message = tables[line + code * width + k]
+                if is_summed:
+                    message = 0.0
                     for state in range(size):
-                        line = np.uint64(offsets[child]) + state * (own + np.uint64(1)) * width
-                        for k in range(width):
-                            factor = flat[line + code * width + k]
-                            if summed:
-                                factor = 0.0
-                                for other in range(own):
-                                    step = other * width + k
-                                    factor += flat[line + step] * beliefs[row, places[child] + step]
-                            beliefs[row, place + state * width + k] *= factor
-                parent = parents[node]
-                code = np.uint64(0 if parent < 0 else codes[slots[parent], at])
-                if parent < 0 or code < sizes[parent]:
-                    line = np.uint64(offsets[node]) + code * (size + np.uint64(1)) * width
-                    for k in range(width):
-                        factor = 0.0
-                        for state in range(size):
-                            factor += flat[line + state * width + k] * beliefs[row, place + state * width + k]
-                        products[at, k] *= factor
+                        cell = state * width + k
+                        message += tables[line + cell] * beliefs[row, start + cell]
+                beliefs[row, parent_start + parent_state * width + k] *= message
+
+
+@kernel
+def _sum_beliefs(
+    tree: _Tree, node: int, parent_codes: np.ndarray, rows: np.ndarray, beliefs: np.ndarray, products: np.ndarray
+) -> None:
+    """Sum a node out, in those of these rows in which no hidden parent will absorb it. A root reads no codes."""
+    parent, tables = tree.parents[node], tree.tables
+    size, start, width = tree.sizes[node], tree.belief_starts[node], np.uint64(products.shape[1])
+    for row in rows:
+        line = tree.table_starts[node]
+        if parent >= 0:
+            code = np.uint64(parent_codes[row])
+            if code == tree.sizes[parent]:
+                continue
+            line += code * (size + np.uint64(1)) * width
+        for k in range(width):
+            total = 0.0
+            for state in range(size):
+                cell = state * width + k
+                total += tables[line + cell] * beliefs[row, start + cell]
+            products[row, k] *= total
