@@ -113,5 +113,12 @@ def oldest_format(spec: Any) -> int:
         return 1
     own, name = 1, spec.get("type")
     if isinstance(name, str) and name != "Pairs":
-        own = 2 if any(key in spec for key in _LATER_ARGUMENTS) else _CLASSES.get(name, 2)
+        own = 2 if _has_later_arguments(spec) else _CLASSES.get(name, 2)
     return max(own, oldest_format(list(spec.values())))
+
+
+def _has_later_arguments(spec: Mapping[str, Any]) -> bool:
+    """Arguments, or forms of their values, that format 1 does not have."""
+    if any(key in spec for key in _LATER_ARGUMENTS):
+        return True
+    return spec["type"] == "BackOff" and isinstance(spec["strength"], dict)

@@ -11,7 +11,7 @@ from bnens._core.data.cells import family_cells
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.parameters.draws import SharedDraw, log_gamma, safe_log
-from bnens._core.parameters.priors import BackOff, Prior, back_off, back_off_levels, concentration
+from bnens._core.parameters.priors import BackOff, Prior, back_off, back_off_levels, back_off_strength, concentration
 from bnens._core.parameters.structure import Structure
 from bnens.exceptions import ParameterError
 
@@ -178,9 +178,10 @@ def table_posterior(counts: Counts, prior: Prior, structure: Structure, feature:
     if feature in structure.classless:
         table = table.sum(axis=0, keepdims=True)
     observed = present(table)
-    alpha = concentration(prior.tables, table, observed.shape)
+    alpha = concentration(prior.tables, table, observed.shape, feature)
     if isinstance(prior.tables, BackOff):
-        return BackOffPosterior(counts.schema, family, observed, alpha, back_off_levels(table), prior.tables.strength)
+        strength = back_off_strength(prior.tables, feature)
+        return BackOffPosterior(counts.schema, family, observed, alpha, back_off_levels(table), strength)
     return DirichletPosterior(counts.schema, family, observed, alpha)
 
 

@@ -36,8 +36,7 @@ class SparseNetwork(CountedNetwork):
 
     @cached_property
     def scorer(self) -> JointScorer:
-        strength = cast(BackOff, self.prior.tables).strength
-        return BackOffScorer(self.structure, self.counts, strength, self.class_probabilities)
+        return BackOffScorer(self.structure, self.counts, cast(BackOff, self.prior.tables), self.class_probabilities)
 
     @property
     def parameters(self) -> Parameters:
