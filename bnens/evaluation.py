@@ -101,7 +101,7 @@ def compare_models(
         held_out = _fit_predict(seeded(clone(model), seeds[number]), X, labeled, train, test, sample_weight is not None)
         seconds = time.process_time() - started
         probabilities[name][repeat, test] = held_out
-        scores = _scores(held_out, labeled.labels[test], labeled.weights[test], clip)
+        scores = score_probabilities(held_out, labeled.labels[test], labeled.weights[test], clip)
         records.append({"model": name, "repeat": repeat, "fold": fold, **scores, "seconds": seconds})
     folds = pd.DataFrame(records)
     by_model = {name: folds[folds["model"] == name] for name in named}
@@ -137,7 +137,9 @@ def _fit_predict(
         return _aligned_probabilities(model, _rows(X, test), labeled.classes)
 
 
-def _scores(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, clip: float) -> dict[str, float]:
+def score_probabilities(
+    probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, clip: float = 1e-15
+) -> dict[str, float]:
     right = most_probable(probabilities) == labels
     given = probabilities[np.arange(len(labels)), labels]
     totals = np.bincount(labels, weights)

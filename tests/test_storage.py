@@ -1,3 +1,4 @@
+import io
 import json
 import zipfile
 
@@ -9,7 +10,7 @@ from sklearn.dummy import DummyClassifier
 import bnens
 from bnens._storage.archive import Arrays, write_archive
 from bnens.exceptions import ModelFileError
-from tests.helpers import discrete_table
+from tests.helpers import discrete_table, mixed_table
 
 
 @pytest.fixture
@@ -64,6 +65,65 @@ def test_inconsistent_files_never_reach_a_kernel(path, change):
     rewrite(path, lambda manifest: change(manifest["fitted"]))
     with pytest.raises(ModelFileError, match="damaged"):
         bnens.load(path)
+
+
+@pytest.fixture(scope="module")
+def forest():
+    return bnens.BayesForestClassifier(2, random_state=0).fit(*mixed_table(0))
+
+
+def rewrite_sparse(path, key, change):
+    """Change an array of a forest's first member, and give the file a checksum that matches."""
+    with zipfile.ZipFile(path) as archive:
+        manifest = json.loads(archive.read("manifest.json"))
+        entries = {name: archive.read(name) for name in archive.namelist() if name.endswith(".npy")}
+    name = manifest["fitted"]["members"][0][key]
+    stream = io.BytesIO()
+    np.save(stream, change(np.load(io.BytesIO(entries[name]))))
+    write_archive(path, manifest, Arrays(entries | {name: stream.getvalue()}))
+
+
+def with_last(values, last):
+    values[-1] = last
+    return values
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "problem"),
+    [
+        ("cells", lambda cells: with_last(cells, 2**32 - 1), "sparse table"),
+        ("cells", lambda cells: with_last(cells, cells[-2]), "sparse table"),
+        ("cells", lambda cells: cells + 1000, "sparse table"),
+        ("cells", lambda cells: cells[::-1], "sparse table"),
+        ("cells", lambda cells: cells[:-1], "wrong size"),
+        ("cells", lambda cells: cells.astype("<i4"), "wrong type"),
+        ("weights", lambda weights: with_last(weights, -1), "sparse table"),
+    ],
+)
+def test_a_forests_altered_sparse_tables_never_reach_a_kernel(forest, key, change, problem, tmp_path):
+    bnens.save(forest, tmp_path / "model")
+    rewrite_sparse(tmp_path / "model", key, lambda values: values)
+    bnens.load(tmp_path / "model")
+    rewrite_sparse(tmp_path / "model", key, change)
+    with pytest.raises(ModelFileError, match=problem):
+        bnens.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda member: member["cuts"][0].append(250),
+        lambda member: member["cuts"].pop(),
+        lambda member: member["tables"][-1].append(99),
+        lambda member: member["sizes"].append(1),
+        lambda member: member["structure"]["families"].append([99]),
+    ],
+)
+def test_a_forests_altered_indices_never_reach_a_kernel(forest, change, tmp_path):
+    bnens.save(forest, tmp_path / "model")
+    rewrite(tmp_path / "model", lambda manifest: change(manifest["fitted"]["members"][0]))
+    with pytest.raises(ModelFileError, match="damaged"):
+        bnens.load(tmp_path / "model")
 
 
 def test_a_truncated_file(path):

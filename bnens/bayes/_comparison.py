@@ -1,4 +1,4 @@
-"""Ranking structures by exact leave-one-out."""
+"""Ranking models by the held-out log probability of the class."""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -10,61 +10,184 @@ from sklearn.base import clone
 
 from bnens._core.leave_one_out import held_out_weights, leave_one_out
 from bnens._core.scoring import safe_log
+from bnens._core.targets import LabeledTable
 from bnens._estimators.access import ensemble_of
-from bnens._estimators.base import TableClassifier
+from bnens._estimators.averaged import ADEClassifier, SubspaceADEClassifier
+from bnens._estimators.base import TableClassifier, read_labeled, seeded
+from bnens._labels import class_positions, label_array
+from bnens._progress import track
 from bnens.bayes._training import check_conjugate, training_batch
 from bnens.cards._naming import named_models
+from bnens.combiners import TRAINED
+from bnens.exceptions import UnseenCategoryWarning
+
+_N_FOLDS = 10
+_SEED = 0
+_UNSUPERVISED_CUTS = ("quantile", "uniform")
+_UNSUPERVISED_SELECTIONS = ("interaction", "fork", "collider")
+_COLUMNS = ["rank", "elpd_loo", "se", "elpd_diff", "dse", "learned_structure", "method"]
 
 
 def compare(models: Mapping[str, Any] | Iterable[Any], X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
-    """Rank models by the sum over rows of log p(y | x), each with that row's counts subtracted.
+    """Rank models by the sum over rows of the held-out log p(y | x).
 
-    It is exact given the cuts, the structure and the prior, and needs no sampling. It flatters a structure that was
-    learned from the same rows: compare those with `evaluation.compare_models`.
+    Where the labels only filled a model's tables, each row's counts are subtracted, which is exact leave-one-out. Where
+    they also chose its cuts, structure or features, the model is refitted in ten folds, with a warning that says so.
 
     Parameters
     ----------
     models : a list or a mapping of network models, Networks or cards
-        Fitted ones must have been fitted on these rows; the others are fitted here.
+        Fitted ones must have been fitted on these rows; the others are fitted here. A bare Network cannot be refitted,
+        so it is scored given its cuts and structure.
+    X : a table, (n_rows, n_features)
+    y : the labels, (n_rows,)
+    sample_weight : (n_rows,), default=None
 
     Returns
     -------
-    A row for each model, the best first: `rank` from 0, `elpd_loo` and its standard error `se`, `elpd_diff` (how far
-    below the best, never negative) and its standard error `dse`, and `learned_structure`, which is None for a bare
-    Network, as it does not record where its structure came from.
+    DataFrame
+        A row for each model, the best first: `rank` from 0, `elpd_loo` and its standard error `se`, `elpd_diff` (how
+        far below the best, never negative) and its standard error `dse`, `learned_structure` (None for a bare Network,
+        which does not record it), and `method`, which is "leave-one-out" or "10-fold".
     """
-    pointwise, learned = {}, {}
+    pointwise, details = {}, {}
     for name, model in named_models(models).items():
-        if isinstance(model, TableClassifier) and not hasattr(model, "classes_"):
+        is_estimator = isinstance(model, TableClassifier)
+        if is_estimator and not hasattr(model, "classes_"):
             model = clone(model).fit(X, y, sample_weight)
         ensemble = ensemble_of(model)
         check_conjugate(ensemble.counts)
         batch = training_batch(ensemble.counts, X, y, sample_weight)
-        probabilities = ensemble.pool(leave_one_out(batch), batch.encoded, held_out_weights(batch))
-        pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
-        learned[name] = model._selects_structure() if isinstance(model, TableClassifier) else None
-    if flattered := [name for name, flag in learned.items() if flag]:
-        warnings.warn(
-            f"{', '.join(flattered)}: a structure learned from these same rows looks better here than it is. "
-            "Compare such models by cross-validation, with evaluation.compare_models.",
-            stacklevel=2,
-        )
-    order = sorted(pointwise, key=lambda name: -(batch.weights @ pointwise[name]))
-    with np.errstate(invalid="ignore"):  # maximum likelihood can call a held-out row impossible
-        rows = [
-            (
-                rank,
-                *_total(pointwise[name], batch.weights),
-                *_total(pointwise[order[0]] - pointwise[name], batch.weights),
-                learned[name],
+        choices = _supervised_choices(model) if is_estimator else []
+        if choices:
+            warnings.warn(
+                f"{name}: {' and '.join(choices)} learned from these same rows would flatter the model, so it is "
+                f"refitted in {_N_FOLDS} folds.",
+                stacklevel=2,
             )
-            for rank, name in enumerate(order)
-        ]
-    columns = ["rank", "elpd_loo", "se", "elpd_diff", "dse", "learned_structure"]
-    return pd.DataFrame(rows, index=pd.Index(order, name="model"), columns=columns)
+            labeled = read_labeled(X, y, sample_weight, classes=ensemble.counts.schema.classes)
+            pointwise[name] = _refit_in_folds(model, labeled, is_weighted=sample_weight is not None)
+            method = f"{_N_FOLDS}-fold"
+        else:
+            probabilities = ensemble.pool(leave_one_out(batch), batch.encoded, held_out_weights(batch))
+            pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
+            method = "leave-one-out"
+        if not is_estimator:
+            warnings.warn(
+                f"{name}: a bare Network cannot be refitted, so any cuts or structure learned from these same rows "
+                "flatter it. Pass the classifier that it came from.",
+                stacklevel=2,
+            )
+        learned_structure = model._selects_structure() if is_estimator else None
+        details[name] = (learned_structure, method)
+    return _ranking(pointwise, details, batch.weights)
 
 
-def _total(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def _supervised_choices(model: Any) -> list[str]:
+    """What the labels chose in a fitted model, beside its tables, in words for the user."""
+    choices = []
+    if _has_supervised_structure(model):
+        choices.append("a structure")
+    numeric = getattr(model, "numeric", None)
+    strategy = getattr(numeric, "strategy", numeric)
+    has_bins = any(column.kind == "binned" for column in model.schema_.columns)
+    if has_bins and strategy not in _UNSUPERVISED_CUTS:
+        choices.append("cuts")
+    if getattr(model, "combiner", None) in TRAINED:
+        choices.append("a combiner")
+    return choices
+
+
+def _has_supervised_structure(model: Any) -> bool:
+    """Whether the labels chose any of a model's arcs or features."""
+    if isinstance(model, SubspaceADEClassifier):
+        ranks_features = model.subspace_size > 3
+    elif isinstance(model, ADEClassifier):
+        ranks_features = model.features is None and len(model.schema_.features) > 3
+    else:
+        return bool(model._selects_structure())
+    return ranks_features or model.selection not in _UNSUPERVISED_SELECTIONS
+
+
+def _refit_in_folds(model: Any, labeled: LabeledTable, *, is_weighted: bool) -> np.ndarray:
+    """Each row's log p(y | x), (n_rows,), from copies of the model that were fitted without its fold."""
+    fold_weights = _deal_into_folds(labeled.labels, labeled.weights)
+    total = np.zeros(len(labeled.labels))
+    for fold in track(range(_N_FOLDS), "Refitting", _N_FOLDS):
+        test = np.flatnonzero(fold_weights[fold])
+        if not len(test):
+            continue
+        train_weights = np.delete(fold_weights, fold, axis=0).sum(axis=0)
+        probabilities = _fit_and_predict(model, labeled, train_weights, test, is_weighted=is_weighted)
+        of_true_class = probabilities[np.arange(len(test)), labeled.labels[test]]
+        total[test] += fold_weights[fold, test] * safe_log(of_true_class)
+    return total / labeled.weights
+
+
+def _deal_into_folds(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's weight in each stratified fold, (n_folds, n_rows).
+
+    A row that stands for several observations is spread over the folds, as its repeated rows would be.
+    """
+    observations = _count_observations(labels, weights)
+    shuffled = np.random.default_rng(_SEED).permutation(len(labels))
+    order = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    first_observation = np.empty_like(observations)
+    first_observation[order] = np.cumsum(observations[order]) - observations[order]
+    # Observation i goes to fold i modulo the number of folds.
+    full_rounds, remainder = np.divmod(observations, _N_FOLDS)
+    turn = (np.arange(_N_FOLDS)[:, None] - first_observation) % _N_FOLDS
+    dealt = full_rounds + (turn < remainder)
+    return dealt * (weights / observations)
+
+
+def _count_observations(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The observations in each row, (n_rows,). Fractional weights, and a factor that a whole class shares, add none."""
+    are_frequencies = (weights % 1 == 0).all() and weights.sum() < 2**53
+    if not are_frequencies:
+        return np.ones(len(labels), dtype=np.int64)
+    observations = weights.astype(np.int64)
+    for label in np.unique(labels):
+        in_class = labels == label
+        observations[in_class] //= np.gcd.reduce(observations[in_class])
+    return observations
+
+
+def _fit_and_predict(
+    model: Any, labeled: LabeledTable, train_weights: np.ndarray, test: np.ndarray, *, is_weighted: bool
+) -> np.ndarray:
+    """The test rows' probabilities. A class that the training rows lack gets its share by Laplace's rule."""
+    train = np.flatnonzero(train_weights)
+    class_counts = np.bincount(labeled.labels[train], minlength=len(labeled.classes))
+    shares = (class_counts + 1) / (class_counts + 1).sum()
+    probabilities = np.tile(shares, (len(test), 1))
+    if np.count_nonzero(class_counts) < 2:
+        return probabilities
+    y = label_array(labeled.classes)[labeled.labels[train]]
+    weights = train_weights[train] if is_weighted else None
+    refitted = seeded(clone(model), _SEED)
+    with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):  # a rare level is new to some fold
+        refitted.fit(labeled.table.take(train), y, weights)
+        predicted = refitted.predict_proba(labeled.table.take(test))
+    seen = class_positions(refitted.classes_, labeled.classes)
+    probabilities[:, seen] = predicted * shares[seen].sum()
+    return probabilities
+
+
+def _ranking(pointwise: Mapping[str, np.ndarray], details: Mapping[str, Any], weights: np.ndarray) -> pd.DataFrame:
+    names = sorted(pointwise, key=lambda name: -(weights @ pointwise[name]))
+    best = pointwise[names[0]]
+    rows = []
+    with np.errstate(invalid="ignore"):  # maximum likelihood can call a held-out row impossible
+        for rank, name in enumerate(names):
+            score = _sum_and_error(pointwise[name], weights)
+            difference = _sum_and_error(best - pointwise[name], weights)
+            rows.append((rank, *score, *difference, *details[name]))
+    return pd.DataFrame(rows, index=pd.Index(names, name="model"), columns=_COLUMNS)
+
+
+def _sum_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """The weighted sum and its standard error."""
     total = float(weights @ values)
-    return total, float(np.sqrt(weights @ (values - total / weights.sum()) ** 2))
+    deviations = values - total / weights.sum()
+    return total, float(np.sqrt(weights @ deviations**2))

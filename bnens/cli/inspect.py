@@ -9,7 +9,7 @@ from bnens.exceptions import ParameterError
 if TYPE_CHECKING:
     from bnens._core.network import Network
 
-_STRONGEST = 15
+_MOST_ARCS = 15
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,50 +23,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from bnens.cards._specs import describe
-    from bnens.cli._describe import column_records, show_columns
     from bnens.cli._inputs import chosen_network, saved_model
-    from bnens.cli._output import say, show_json, show_table
 
-    if arguments.view is not None and (arguments.plot is None or (arguments.table, arguments.network) != (None, None)):
+    picks_a_part = arguments.table is not None or arguments.network is not None
+    if arguments.view is not None and (arguments.plot is None or picks_a_part):
         raise ParameterError("--view needs --plot FILE, and does not go with --table or --network.")
     model = saved_model(arguments)
     if arguments.plot is not None:
         _plot(model, arguments)
-        return
-    if arguments.table is not None:
-        _show_probabilities(chosen_network(model, arguments.network), arguments.table, arguments.json)
-        return
-    networks = getattr(model, "networks_", ())
-    whole = arguments.network is None
-    arcs = _arcs(model if whole else chosen_network(model, arguments.network)) if networks or not whole else []
-    schema, decisions = model.schema_, getattr(model, "decisions_", None) if whole else None
-    importances = dict(zip(schema.features, getattr(model, "feature_importances_", ()), strict=False)) if whole else {}
-    if arguments.json:
-        about = {"model": describe(model), "target": schema.target, "classes": schema.classes}
-        show_json(
-            {
-                **about,
-                "networks": len(networks),
-                "columns": column_records(schema),
-                "arcs": arcs,
-                "decisions": decisions,
-                "importances": importances or None,
-            }
-        )
-        return
-    size = {0: f"{model._n_members} members", 1: "one network"}.get(len(networks), f"{len(networks):,} networks")
-    say(f"{type(model).__name__} with {size}, predicting {schema.target!r}: {', '.join(map(str, schema.classes))}\n")
-    if whole:
-        show_columns(schema)
-    if importances:
-        ranked = sorted(importances.items(), key=lambda item: -item[1])
-        show_table("Importance", ["feature", "share"], [(name, f"{share:.1%}") for name, share in ranked])
-    _show_arcs(arcs, schema.target, several=whole and len(networks) > 1)
-    if decisions is not None:
-        _show_decisions(decisions)
-    if networks:
-        say("See a table with --table COL" + ", of the network that --network N picks" * (len(networks) > 1) + ".")
+    elif arguments.table is not None:
+        _show_probabilities(chosen_network(model, arguments.network), arguments.table, as_json=arguments.json)
+    else:
+        network = None if arguments.network is None else chosen_network(model, arguments.network)
+        _show_model(model, network, as_json=arguments.json)
 
 
 def _plot(model: Any, arguments: Namespace) -> None:
@@ -80,13 +49,15 @@ def _plot(model: Any, arguments: Namespace) -> None:
     matplotlib.use("agg")
     image_format(arguments.plot)
     check_output(arguments.plot, arguments.file)
-    whole = arguments.network is None
+    default_view = "decisions" if hasattr(model, "decisions_") else "structure"
     if arguments.table is not None:
         ax = plots.plot_table(chosen_network(model, arguments.network), arguments.table)
-    elif arguments.view == "decisions" or (arguments.view is None and whole and hasattr(model, "decisions_")):
+    elif arguments.network is not None:
+        ax = plots.plot_structure(chosen_network(model, arguments.network))
+    elif (arguments.view or default_view) == "decisions":
         ax = plots.plot_decisions(model)
     else:
-        ax = plots.plot_structure(model if whole else chosen_network(model, arguments.network))
+        ax = plots.plot_structure(model)
     save_figure(ax.figure, arguments.plot)
     if arguments.json:
         show_json({"file": arguments.plot})
@@ -94,54 +65,157 @@ def _plot(model: Any, arguments: Namespace) -> None:
         say(f"Wrote {arguments.plot}.")
 
 
+def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
+    """What is shown of the whole model, or of one of its networks."""
+    from bnens.cards._specs import describe
+    from bnens.cli._describe import column_records
+    from bnens.interop._graphs import unused_features
+
+    schema = model.schema_
+    summary = {
+        "model": describe(model),
+        "target": schema.target,
+        "classes": schema.classes,
+        "networks": len(getattr(model, "networks_", ())),
+        "columns": column_records(schema),
+        "arcs": [],
+        "decisions": None,
+        "importances": None,
+        "unused": unused_features(schema if network is None else network.schema),
+    }
+    if network is not None:
+        summary["arcs"] = _arcs(network)
+        return summary
+    if summary["networks"]:
+        summary["arcs"] = _arcs(model)
+    if hasattr(model, "decisions_"):
+        summary["decisions"] = model.decisions_
+    if hasattr(model, "feature_importances_"):
+        summary["importances"] = dict(zip(schema.features, model.feature_importances_, strict=True))
+    return summary
+
+
+def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None:
+    from bnens.cli._describe import show_columns
+    from bnens.cli._output import say, show_json, show_table
+
+    summary = _summarize(model, network)
+    if as_json:
+        show_json(summary)
+        return
+    schema = model.schema_
+    n_networks = summary["networks"]
+    classes = ", ".join(str(label) for label in schema.classes)
+    say(f"{type(model).__name__} with {_size(model, n_networks)}, predicting {schema.target!r}: {classes}\n")
+    if network is None:
+        show_columns(schema)
+    if summary["unused"]:
+        say(f"With one bin or level, so not used: {', '.join(summary['unused'])}\n")
+    if summary["importances"] is not None:
+        ranked = sorted(summary["importances"].items(), key=lambda item: -item[1])
+        show_table("Importance", ["feature", "share"], [(name, f"{share:.1%}") for name, share in ranked])
+
+    is_union = network is None and n_networks > 1
+    from_class = [arc for arc in summary["arcs"] if arc["parent"] == schema.target]
+    between_features = [arc for arc in summary["arcs"] if arc["parent"] != schema.target]
+    _show_arcs("Arcs from the class", from_class, is_union=is_union)
+    _show_arcs("Arcs between features", between_features, is_union=is_union)
+    if summary["decisions"] is not None:
+        _show_decisions(summary["decisions"], summary["unused"])
+    if n_networks == 1:
+        say("See a table with --table COL.")
+    elif n_networks > 1:
+        say("See a table with --table COL, of the network that --network N picks.")
+
+
+def _size(model: Any, n_networks: int) -> str:
+    if n_networks == 0:
+        return f"{model._n_members} members"
+    if n_networks == 1:
+        return "one network"
+    return f"{n_networks:,} networks"
+
+
 def _arcs(model: Any) -> list[dict[str, Any]]:
+    """The arcs of a model or a network, the best supported first."""
     from bnens.interop import to_networkx
 
     arcs = [{"parent": parent, "child": child, **data} for parent, child, data in to_networkx(model).edges(data=True)]
-    return sorted(arcs, key=lambda arc: -arc["information"] * arc["share"])
+    return sorted(arcs, key=_by_support)
 
 
-def _show_arcs(arcs: list[dict[str, Any]], target: str, *, several: bool) -> None:
+def _by_support(arc: dict[str, Any]) -> float:
+    return -arc["information"] * arc["share"]
+
+
+def _merge_reverses(arcs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One arc for each pair of variables, with the `sign` that joins their names: "--" if it runs both ways."""
+    merged: dict[frozenset[str], dict[str, Any]] = {}
+    for arc in arcs:
+        pair = frozenset((arc["parent"], arc["child"]))
+        if pair not in merged:
+            merged[pair] = {**arc, "sign": "->"}
+            continue
+        reverse = merged[pair]
+        share = arc["share"] + reverse["share"]
+        information = (arc["share"] * arc["information"] + reverse["share"] * reverse["information"]) / share
+        reverse.update(sign="--", share=share, information=information)
+    return sorted(merged.values(), key=_by_support)
+
+
+def _show_arcs(title: str, arcs: list[dict[str, Any]], *, is_union: bool) -> None:
     from bnens.cli._output import show_table
 
-    for title, from_class in (("Arcs from the class", True), ("Arcs between features", False)):
-        group = [arc for arc in arcs if (arc["parent"] == target) == from_class]
-        shown = group[:_STRONGEST] if several else group
-        rows = [
-            [f"{arc['parent']} -> {arc['child']}", f"{arc['information']:.3f}", *[f"{arc['share']:.0%}"] * several]
-            for arc in shown
-        ]
-        if rows:
-            part = f" (the strongest {len(shown)} of {len(group):,})" if len(shown) < len(group) else ""
-            show_table(title + part, ["arc", "bits", *["of networks"] * several], rows)
+    if not arcs:
+        return
+    arcs = _merge_reverses(arcs)
+    header = ["arc", "bits"]
+    if is_union:
+        header.append("of networks")
+    if is_union and len(arcs) > _MOST_ARCS:
+        title += f" (the strongest {_MOST_ARCS} of {len(arcs):,})"
+        arcs = arcs[:_MOST_ARCS]
+    rows = []
+    for arc in arcs:
+        row = [f"{arc['parent']} {arc['sign']} {arc['child']}", f"{arc['information']:.3f}"]
+        if is_union:
+            row.append(f"{arc['share']:.0%}")
+        rows.append(row)
+    show_table(title, header, rows)
 
 
-def _show_decisions(decisions: Any) -> None:
+def _show_decisions(decisions: Any, unused: list[str]) -> None:
     from bnens.cli._output import show_table
 
     figures = decisions.columns.drop(["features", "shape"])
-    rows = [
-        [member, ", ".join(row["features"]), *(f"{round(value, 4) + 0.0:.4f}" for value in row[figures]), row["shape"]]
-        for member, row in decisions.iterrows()
-    ]
-    colliders = int((decisions["shape"] == "collider").sum())
-    title = f"Sign decisions: {len(decisions) - colliders} forks and {colliders} colliders (information in bits)"
+    rows = []
+    for member, decision in decisions.iterrows():
+        names = [f"{name} (not used)" if name in unused else name for name in decision["features"]]
+        values = [f"{value:z.4f}" for value in decision[figures]]
+        rows.append([member, ", ".join(names), *values, decision["shape"]])
+    n_colliders = int((decisions["shape"] == "collider").sum())
+    title = f"Sign decisions: {len(decisions) - n_colliders} forks and {n_colliders} colliders (information in bits)"
     show_table(title, ["member", "features", *figures.str.replace("_", " "), "shape"], rows)
 
 
-def _show_probabilities(network: "Network", name: str, as_json: bool) -> None:
-    from bnens.cli._output import show_json, show_table
+def _show_probabilities(network: "Network", name: str, *, as_json: bool) -> None:
+    from bnens.cli._output import say, show_json, show_table
+    from bnens.interop._graphs import unused_features
 
     table = network.table(name)
+    values = table.to_numpy()
+    index = table.index.to_frame()
     given = [] if name == network.target else list(table.index.names)
-    conditions = table.index.to_frame().to_numpy()[:, : len(given)]
     if as_json:
-        show_json(
-            {"variable": name, "given": given, "rows": conditions, "columns": table.columns, "values": table.to_numpy()}
-        )
+        conditions = index[given].to_numpy()
+        show_json({"variable": name, "given": given, "rows": conditions, "columns": table.columns, "values": values})
         return
-    rows = [
-        [*condition, *(f"{value:.4g}" for value in values)]
-        for condition, values in zip(conditions, table.to_numpy(), strict=True)
-    ]
-    show_table(f"P({name}{' | ' * bool(given)}{', '.join(given)})", [*given, *table.columns], rows)
+    unused = unused_features(network.schema)
+    given = [parent for parent in given if parent not in unused]
+    rows = []
+    for condition, probabilities in zip(index[given].to_numpy(), values, strict=True):
+        rows.append([*condition, *(f"{probability:.4g}" for probability in probabilities)])
+    title = f"P({name} | {', '.join(given)})" if given else f"P({name})"
+    show_table(title, [*given, *table.columns], rows)
+    if name in unused:
+        say(f"{name} has one bin or level, so it is not used.")

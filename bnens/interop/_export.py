@@ -1,38 +1,48 @@
-"""Networks as files. Readers of XMLBIF and BIF allow only plain identifiers, so a map goes beside those."""
+"""Writing a model to a file that another program reads."""
 
 import json
-import re
-import unicodedata
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from bnens._arguments import check_choice
 from bnens._atomic import PathLike, atomic_path
 from bnens._estimators.access import only_network
-from bnens._labels import Label
 from bnens.exceptions import ParameterError
 from bnens.interop._graph_files import as_dot, as_graphml
 from bnens.interop._graphs import to_networkx
-from bnens.interop._pgmpy import check_discrete, discrete_network, variable_states
+from bnens.interop._network_files import as_bif, as_xmlbif, portable_network
 
-FORMATS = {".xml": "xmlbif", ".xmlbif": "xmlbif", ".bifxml": "xmlbif", ".bif": "bif"}
-FORMATS |= {".graphml": "graphml", ".dot": "dot", ".gv": "dot"}
+FORMATS = {
+    ".xml": "xmlbif",
+    ".xmlbif": "xmlbif",
+    ".bifxml": "xmlbif",
+    ".bif": "bif",
+    ".graphml": "graphml",
+    ".dot": "dot",
+    ".gv": "dot",
+}
 GRAPH_WRITERS = {"graphml": as_graphml, "dot": as_dot}
-
-_SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus"}
-# Readers find these words by pattern, even inside a name. In capitals they pass.
-_KEYWORDS = re.compile("network|variable|probability|property|table|default|type|discrete")
+_NETWORK_WRITERS = {"xmlbif": as_xmlbif, "bif": as_bif}
 
 
 def export(model_or_network: Any, path: PathLike, *, format: str | None = None) -> dict[str, Any]:
     """Write a model as "xmlbif", "bif", "graphml" or "dot"; by default the path's extension says which.
 
-    XMLBIF and BIF hold one discrete network with its tables. Names become unique ASCII identifiers. The map back is
-    returned, and written beside the file with ".names.json" added:
-    {identifier: {"name": variable, "states": {identifier: state}}}.
+    XMLBIF and BIF hold one discrete network with its tables, and names become unique ASCII identifiers. A feature with
+    a single bin or level is written with no arcs, and with a second state of probability zero, which readers demand.
+    GraphML and DOT hold the graph of `to_networkx`, for any network model, and names stay.
 
-    GraphML and DOT hold the graph of `to_networkx`, for any network model. Names stay, so the map is empty.
+    Parameters
+    ----------
+    model_or_network : a fitted network model, or a Network
+    path : the file to write
+    format : "xmlbif", "bif", "graphml" or "dot", default=None
+
+    Returns
+    -------
+    dict
+        The map back from identifiers, {identifier: {"name": variable, "states": {identifier: state}}}, where an added
+        state is None. It is also written beside the file, with ".names.json" added. For a graph it is empty.
     """
     format = export_format(path, format)
     if format in GRAPH_WRITERS:
@@ -40,47 +50,24 @@ def export(model_or_network: Any, path: PathLike, *, format: str | None = None) 
         with atomic_path(path) as graph_file:
             graph_file.write_text(text, encoding="utf-8")
         return {}
-    from pgmpy.readwrite import BIFWriter, XMLBIFWriter
-
-    network = only_network(model_or_network)
-    check_discrete(network)
-    states = variable_states(network)
-    names = dict(zip(states, _identifiers(states, "v"), strict=True))
-    renamed = {name: _identifiers(labels, "s") for name, labels in states.items()}
-    plain_network = discrete_network(network, names, renamed)
-    plain_network.name = "bnens"
-    name_map = {
-        names[name]: {"name": name, "states": dict(zip(renamed[name], labels, strict=True))}
-        for name, labels in states.items()
-    }
+    network, name_map = portable_network(only_network(model_or_network))
+    text = _NETWORK_WRITERS[format](network)
     with atomic_path(path) as model_file, atomic_path(map_path(path)) as map_file:
-        model_file.write_text(str((BIFWriter if format == "bif" else XMLBIFWriter)(plain_network)), encoding="ascii")
+        model_file.write_text(text, encoding="ascii")
         map_file.write_text(json.dumps(name_map, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
     return name_map
 
 
 def export_format(path: PathLike, format: str | None = None) -> str:
-    if format is None and Path(path).suffix.lower() not in FORMATS:
+    """The format that was asked for, or else the one that the path's extension names."""
+    if format is not None:
+        return check_choice("format", format, sorted(set(FORMATS.values())))
+    extension = Path(path).suffix.lower()
+    if extension not in FORMATS:
         raise ParameterError(f"The extension of {path} names no format. Use one of {', '.join(FORMATS)}.")
-    return check_choice("format", format or FORMATS[Path(path).suffix.lower()], sorted(set(FORMATS.values())))
+    return FORMATS[extension]
 
 
 def map_path(path: PathLike) -> Path:
+    """Where the map from an exported file's identifiers to the user's names goes."""
     return Path(f"{path}.names.json")
-
-
-def _identifiers(labels: Iterable[Label], prefix: str) -> list[str]:
-    """Readable identifiers that start with a letter and differ by more than case."""
-    chosen: dict[str, str] = {}
-    for label in labels:
-        text = unicodedata.normalize("NFKD", str(label)).encode("ascii", "ignore").decode()
-        text = re.sub(r"(?<![^(\[ ])-(?=\d|inf|$)", " minus ", text)
-        for sign, word in _SIGNS.items():
-            text = text.replace(sign, f" {word} ")
-        text = _KEYWORDS.sub(lambda match: match[0].capitalize(), "_".join(re.findall("[A-Za-z0-9]+", text)))
-        identifier = stem = text if text[:1].isalpha() else prefix + text
-        number = len(chosen)
-        while identifier.lower() in chosen:
-            identifier, number = f"{stem}_{number}", number + 1
-        chosen[identifier.lower()] = identifier
-    return list(chosen.values())

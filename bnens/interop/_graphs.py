@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -13,41 +14,84 @@ from bnens._core.counts import Counts, present
 from bnens._core.encoding import Batch
 from bnens._core.fitting import all_subsets
 from bnens._core.learners.scores import arc_information, relevance
-from bnens._core.schema import Reading, learn_schema
+from bnens._core.network import Network
+from bnens._core.schema import Reading, Schema, learn_schema
 from bnens._entropy import table_interaction
 from bnens._estimators.access import ensemble_of
 from bnens._estimators.base import read_labeled
 from bnens.exceptions import ParameterError
 
 _SHUFFLES = 4
+_SIGNIFICANCE_LEVEL = 0.05
+
+
+def unused_features(schema: Schema) -> list[str]:
+    """The features with a single bin or level. Their factor is 1 in every class, so no model can use them."""
+    return [column.name for column in schema.columns if column.n_states == 1]
+
+
+def used_arcs(network: Network) -> list[tuple[str, str]]:
+    """The (parent, child) pairs of a network, those from the class included, without any at an unused feature."""
+    structure = network.structure
+    unused = set(unused_features(network.schema))
+    arcs = []
+    for child in structure.features:
+        if child in unused:
+            continue
+        if child not in structure.classless:
+            arcs.append((network.target, child))
+        arcs.extend((parent, child) for parent in structure.parents[child] if parent not in unused)
+    return arcs
 
 
 def to_networkx(model_or_network: Any) -> Any:
     """The structure as a `DiGraph`; for a model of several networks, the union of their arcs.
 
-    A node has `role` ("class" or "feature") and `kind`. An arc has `share`, the share of the networks that have
-    it, and `information`, its mean strength in them: I(feature; class) for an arc from the class, and
-    I(child; parent | class) for an arc between features.
+    Parameters
+    ----------
+    model_or_network : a fitted network model, or a Network
+
+    Returns
+    -------
+    networkx.DiGraph
+        A node has `role` ("class" or "feature"), `kind` and `used`. A feature with a single bin or level is not used,
+        and has no arcs. An arc has `share`, the share of the networks that have it, and `information`, its mean
+        strength in them: I(feature; class) for an arc from the class, and I(child; parent | class) for an arc between
+        features.
     """
+    ensemble = ensemble_of(model_or_network)
+    return union_graph(ensemble.networks, ensemble.counts.schema)
+
+
+def union_graph(networks: Sequence[Network], schema: Schema) -> Any:
+    """The graph of `to_networkx` for some of the networks of a model that has this schema."""
     import networkx as nx
 
-    ensemble = ensemble_of(model_or_network)
-    networks, schema = ensemble.networks, ensemble.counts.schema
-    graph = nx.DiGraph(target=schema.target)
-    graph.add_node(schema.target, role="class", kind="categorical")
-    used = {name for network in networks for name in network.structure.features}
-    graph.add_nodes_from((c.name, {"role": "feature", "kind": c.kind}) for c in schema.columns if c.name in used)
+    named: set[str] = set()
+    used: set[str] = set()
     strengths = defaultdict(list)
     for network in networks:
-        structure, counts = network.structure, network.counts
-        for child in structure.features:
-            if child not in structure.classless:
-                strengths[schema.target, child].append(relevance(counts, child))
-            for parent in structure.parents[child]:
-                strengths[parent, child].append(arc_information(counts, structure.family(child), parent))
-    for arc, values in strengths.items():
-        graph.add_edge(*arc, share=len(values) / len(networks), information=float(np.mean(values)) / math.log(2))
+        features = set(network.structure.features)
+        named |= features
+        used |= features.difference(unused_features(network.schema))
+        for parent, child in used_arcs(network):
+            strengths[parent, child].append(_arc_strength(network, parent, child))
+
+    graph = nx.DiGraph(target=schema.target)
+    graph.add_node(schema.target, role="class", kind="categorical", used=True)
+    for column in schema.columns:
+        if column.name in named:
+            graph.add_node(column.name, role="feature", kind=column.kind, used=column.name in used)
+    for (parent, child), nats in strengths.items():
+        bits = float(np.mean(nats)) / math.log(2)
+        graph.add_edge(parent, child, share=len(nats) / len(networks), information=bits)
     return graph
+
+
+def _arc_strength(network: Network, parent: str, child: str) -> float:
+    if parent == network.target:
+        return relevance(network.counts, child)
+    return arc_information(network.counts, network.structure.family(child), parent)
 
 
 def interaction_graph(
@@ -55,11 +99,21 @@ def interaction_graph(
 ) -> Any:
     """A complete `Graph` of a table's features, which shows what they say about the class together.
 
-    A node has `information`, I(feature; class). An edge has `interaction_information`,
-    I(a; b | class) - I(a; b), which is positive for synergy and negative for redundancy. Numbers are binned as
-    the estimators bin them, and each figure uses the rows that have its features. Few rows in many cells look like
-    synergy, so an edge also has `chance`: the most that chance gives any pair in 19 of 20 tables. It is a
-    chi-squared quantile whose degrees of freedom come from shuffling the labels.
+    Parameters
+    ----------
+    X : a table, (n_rows, n_features)
+    y : the labels, (n_rows,)
+    sample_weight : (n_rows,), default=None
+    categorical_features, numeric : as in `NaiveBayesClassifier`, without Gaussian features
+
+    Returns
+    -------
+    networkx.Graph
+        A node has `information`, I(feature; class). An edge has `interaction_information`,
+        I(a; b | class) - I(a; b), which is positive for synergy and negative for redundancy. Each figure uses the rows
+        that have its features. Few rows in many cells look like synergy, so an edge also has `chance`: the most that
+        chance gives any pair in 19 of 20 tables. It is a chi-squared quantile whose degrees of freedom come from
+        shuffling the labels.
     """
     import networkx as nx
 
@@ -68,17 +122,32 @@ def interaction_graph(
     labeled = read_labeled(X, y, sample_weight)
     schema = learn_schema(labeled, Reading.of(categorical_features, numeric, "marginalize"))
     tally = Tally(schema, all_subsets(schema.features, 2))
-    encoded, pairs = schema.encode(labeled.table), list(combinations(schema.features, 2))
+    batch = Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)
+    counts = tally([batch])
+    pairs = list(combinations(schema.features, 2))
 
-    def bits(counts: Counts, *features: str) -> float:
-        return table_interaction(present(counts.table(*features))) / math.log(2)
-
-    graph, counts = nx.Graph(target=schema.target), tally([Batch(encoded, labeled.labels, labeled.weights)])
-    graph.add_nodes_from((name, {"information": bits(counts, name)}) for name in schema.features)
-    random, scale = np.random.default_rng(0), 2 * labeled.weights.sum() * math.log(2)
-    shuffles = (tally([Batch(encoded, random.permutation(labeled.labels), labeled.weights)]) for _ in range(_SHUFFLES))
-    freedom = scale * np.mean([[bits(shuffled, *pair) for pair in pairs] for shuffled in shuffles], axis=0)
-    chances = chdtri(np.maximum(freedom, 1), 0.05 / max(len(pairs), 1)) / scale
-    for pair, chance in zip(pairs, chances, strict=True):
-        graph.add_edge(*pair, interaction_information=bits(counts, *pair), chance=float(chance))
+    graph = nx.Graph(target=schema.target)
+    for name in schema.features:
+        graph.add_node(name, information=_bits_with_class(counts, name))
+    for pair, chance in zip(pairs, _chance_levels(tally, batch, pairs), strict=True):
+        graph.add_edge(*pair, interaction_information=_bits_with_class(counts, *pair), chance=float(chance))
     return graph
+
+
+def _bits_with_class(counts: Counts, *features: str) -> float:
+    """The interaction information of some features and the class; for one feature, their mutual information."""
+    return table_interaction(present(counts.table(*features))) / math.log(2)
+
+
+def _chance_levels(tally: Tally, batch: Batch, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+    """For each pair, the interaction information that unrelated labels rarely exceed, with Bonferroni's correction."""
+    random = np.random.default_rng(0)
+    shuffled_bits = []
+    for _ in range(_SHUFFLES):
+        counts = tally([Batch(batch.encoded, random.permutation(batch.labels), batch.weights)])
+        shuffled_bits.append([_bits_with_class(counts, *pair) for pair in pairs])
+    # Twice the rows times the information in nats is the G statistic, whose mean is its degrees of freedom.
+    statistic_per_bit = 2 * batch.weights.sum() * math.log(2)
+    degrees_of_freedom = np.maximum(statistic_per_bit * np.mean(shuffled_bits, axis=0), 1)
+    level = _SIGNIFICANCE_LEVEL / max(len(pairs), 1)
+    return chdtri(degrees_of_freedom, level) / statistic_per_bit

@@ -3,11 +3,12 @@
 Each function draws on `ax`, or on a new figure of a size that fits, and returns the axes.
 """
 
+from bnens.plots._calibration import plot_calibration
 from bnens.plots._decisions import plot_decisions
 from bnens.plots._ensembles import plot_diversity, plot_ensemble_curve
+from bnens.plots._explanation import plot_explanation
 from bnens.plots._heat_maps import plot_confusion, plot_table
 from bnens.plots._interactions import plot_interactions
-from bnens.plots._predictions import plot_calibration, plot_explanation
 from bnens.plots._structure import plot_structure
 
 __all__ = [

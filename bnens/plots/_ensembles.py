@@ -42,7 +42,7 @@ def plot_ensemble_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     percent_ticks(ax.yaxis)
     ax.grid(axis="y")
-    legend_below(ax, list(keys.values()), list(keys), columns=2)
+    legend_below(ax, keys, columns=2)
     return ax
 
 

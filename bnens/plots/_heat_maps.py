@@ -6,87 +6,153 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bnens._core.targets import check_weights
 from bnens._estimators.access import only_network
 from bnens._labels import as_column, class_positions, factorize, plain, sorted_labels
 from bnens.exceptions import DataError, StructureError
-from bnens.plots._style import BLUES, INK, axes_or_new, name_ticks, shortened, styled, widest
+from bnens.interop._graphs import unused_features
+from bnens.plots._style import BLUES, INK, SLANTED_LABELS, axes_or_new, name_ticks, shortened, styled, widest
 
-_MOST_ROWS, _MOST_COLUMNS = 80, 30
+_MOST_ROWS = 80
+_MOST_COLUMNS = 30
+_CELL_FONT_SIZE = 7
 
 
 @styled()
 def plot_table(model_or_network: Any, name: str, *, ax: Axes | None = None) -> Axes:
     """Draw a discrete variable's probability table, with a row for each class and state of its parents.
 
-    Of a larger table, the first 80 rows and the 30 likeliest states are drawn.
+    Of a larger table, the first 80 rows and the 30 likeliest states are drawn. A parent with a single bin or level is
+    not used, and is left out.
+
+    Parameters
+    ----------
+    model_or_network : a fitted model of one network, or a Network
+    name : the name of a feature or of the target
+    ax : matplotlib Axes, default=None
+
+    Returns
+    -------
+    matplotlib Axes
     """
-    network, name = only_network(model_or_network), str(name)
+    network = only_network(model_or_network)
+    name = str(name)
     table = network.table(name)
     if name != network.target and network.schema[name].kind == "gaussian":
         raise StructureError(f"{name!r} is Gaussian, so it has no table of probabilities. See network.table({name!r}).")
-    given = [] if name == network.target else [str(parent) for parent in table.index.names]
-    part = table.iloc[:_MOST_ROWS, np.sort(np.argsort(-table.mean().to_numpy(), kind="stable")[:_MOST_COLUMNS])]
-    rows = [", ".join(shortened(state, 28) for state in row[: len(given)]) for row in part.index.to_frame().to_numpy()]
-    values = part.to_numpy()
-    ax = _heat_map(ax, values, [[f"{value:.2f}" for value in row] for row in values], rows, list(part.columns))
-    cut = f" ({len(part)} by {part.shape[1]} of {len(table):,} by {table.shape[1]:,})" * (part.shape != table.shape)
-    ax.set(
-        title=f"Probabilities{cut}", xlabel=shortened(name, 60), ylabel=", ".join(shortened(name, 28) for name in given)
-    )
+    unused = unused_features(network.schema)
+    parents = []
+    if name != network.target:
+        parents = [parent for parent in table.index.names if parent not in unused]
+    shown = table.iloc[:_MOST_ROWS, _largest_in_order(table.mean().to_numpy())]
+    conditions = shown.index.to_frame()[parents].to_numpy()
+    row_labels = [", ".join(shortened(state, 28) for state in condition) for condition in conditions]
+    values = shown.to_numpy()
+    texts = [[f"{value:.2f}" for value in row] for row in values]
+    ax = _heat_map(ax, values, texts, row_labels, list(shown.columns))
+
+    title = "Probabilities"
+    if name in unused:
+        title = "Not used"
+    if shown.shape != table.shape:
+        title += f" ({len(shown)} by {shown.shape[1]} of {len(table):,} by {table.shape[1]:,})"
+    ax.set(title=title, xlabel=shortened(name, 60), ylabel=", ".join(shortened(parent, 28) for parent in parents))
     return ax
 
 
 @styled()
-def plot_confusion(y_true: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
+def plot_confusion(y_true: Any, predicted: Any, *, sample_weight: Any = None, ax: Axes | None = None) -> Axes:
     """Draw how many rows of each class got each prediction, shaded by their share of the class.
 
     Of more than 30 classes, the commonest are drawn.
+
+    Parameters
+    ----------
+    y_true, predicted : labels, (n_rows,)
+    sample_weight : (n_rows,), default=None
+        With weights, a cell shows the total weight of its rows.
+    ax : matplotlib Axes, default=None
+
+    Returns
+    -------
+    matplotlib Axes
     """
-    columns = as_column(y_true, "y_true"), as_column(predicted, "predicted")
-    if len(columns[0]) != len(columns[1]) or not len(columns[0]):
-        raise DataError(
-            f"y_true has {len(columns[0]):,} labels and predicted has {len(columns[1]):,}. They must match."
-        )
-    classes = sorted_labels({plain(label) for column in columns for label in factorize(column)[1]})
-    true, given = (class_positions(column, classes) for column in columns)
-    totals = np.bincount(true, minlength=len(classes))
-    kept = np.sort(np.argsort(-totals, kind="stable")[:_MOST_COLUMNS])
-    counts = np.array([np.bincount(given[true == label], minlength=len(classes))[kept] for label in kept])
-    labels, texts = [shortened(classes[k]) for k in kept], [[f"{n:,}" if n else "" for n in row] for row in counts]
-    ax = _heat_map(ax, counts / np.maximum(totals[kept, None], 1), texts, labels, labels)
-    cut = f": the {len(kept)} commonest of {len(classes):,} classes" * (len(kept) < len(classes))
-    ax.set(title=f"Confusion{cut}", xlabel="predicted", ylabel="true")
+    y_true = as_column(y_true, "y_true")
+    predicted = as_column(predicted, "predicted")
+    if len(y_true) != len(predicted) or not len(y_true):
+        raise DataError(f"y_true has {len(y_true):,} labels and predicted has {len(predicted):,}. They must match.")
+    weights = check_weights(sample_weight, len(y_true))
+    classes = sorted_labels({plain(label) for column in (y_true, predicted) for label in factorize(column)[1]})
+    true_codes = class_positions(y_true, classes)
+    predicted_codes = class_positions(predicted, classes)
+    totals = np.bincount(true_codes, weights, minlength=len(classes))
+    shown = _largest_in_order(totals)
+
+    counts = np.zeros((len(shown), len(shown)))
+    for row, code in enumerate(shown):
+        in_class = true_codes == code
+        counts[row] = np.bincount(predicted_codes[in_class], weights[in_class], minlength=len(classes))[shown]
+    class_totals = totals[shown, None]
+    shares = np.divide(counts, class_totals, out=np.zeros_like(counts), where=class_totals > 0)
+    labels = [shortened(classes[code]) for code in shown]
+    texts = [[_count_text(count) for count in row] for row in counts]
+    ax = _heat_map(ax, shares, texts, labels, labels)
+
+    title = "Confusion"
+    if len(shown) < len(classes):
+        title += f": the {len(shown)} commonest of {len(classes):,} classes"
+    ax.set(title=title, xlabel="predicted", ylabel="true")
     return ax
+
+
+def _count_text(count: float) -> str:
+    if count == 0:
+        return ""
+    if count >= 100:
+        return f"{count:,.0f}"
+    return f"{count:.3g}"
+
+
+def _largest_in_order(values: np.ndarray) -> np.ndarray:
+    """The positions of as many of the largest values as there is room for, in increasing order."""
+    largest_first = np.argsort(-values, kind="stable")
+    return np.sort(largest_first[:_MOST_COLUMNS])
 
 
 def _heat_map(
     ax: Axes | None, shades: np.ndarray, texts: Sequence[Sequence[str]], rows: Sequence[str], columns: Sequence[Any]
 ) -> Axes:
-    columns, few = [shortened(column, 32) for column in columns], len(columns) <= 6
-    cell = max(
-        widest([max(row, key=len) for row in texts], 7) + 0.1,
-        min(widest(columns) + 0.15, 1.2) if few else 0,
-        2.2 / len(columns),
-    )
-    slanted = widest(columns) > cell - 0.08
-    height = max(len(rows) * 0.24, min(1.8, 0.7 * len(rows))) + 0.85 + slanted * widest(columns) * 0.75
-    ax = axes_or_new(ax, len(columns) * cell + max(widest(rows), slanted * widest(columns[:1]) * 0.7) + 0.55, height)
-    edges = np.arange(len(columns) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5
-    ax.pcolormesh(*edges, shades, cmap=BLUES, vmin=0, vmax=1.15, edgecolor="#EEF1F4", linewidth=0.5)
-    for (i, j), shade in np.ndenumerate(shades):
-        if texts[i][j]:
-            ax.text(
-                j,
-                i,
-                texts[i][j],
-                ha="center",
-                va="center",
-                size=7,
-                color="white" if shade > 0.6 else INK,
-                in_layout=False,
-            )
+    """Draw cells with these shades, from 0 to 1, and texts. `rows` and `columns` are their labels."""
+    columns = [shortened(column, 32) for column in columns]
+    cell_width = _cell_width(texts, columns)
+    left_margin = widest(rows)
+    height = max(0.24 * len(rows), min(1.8, 0.7 * len(rows))) + 0.85
+    label_style = {}
+    if widest(columns) > cell_width - 0.08:
+        label_style = SLANTED_LABELS
+        left_margin = max(left_margin, 0.7 * widest(columns[:1]))
+        height += 0.75 * widest(columns)
+    ax = axes_or_new(ax, len(columns) * cell_width + left_margin + 0.55, height)
+
+    x_edges = np.arange(len(columns) + 1) - 0.5
+    y_edges = np.arange(len(rows) + 1) - 0.5
+    ax.pcolormesh(x_edges, y_edges, shades, cmap=BLUES, vmin=0, vmax=1.15, edgecolor="#EEF1F4", linewidth=0.5)
+    for (row, column), shade in np.ndenumerate(shades):
+        text = texts[row][column]
+        if text:
+            color = "white" if shade > 0.6 else INK
+            ax.text(column, row, text, ha="center", va="center", size=_CELL_FONT_SIZE, color=color, in_layout=False)
     name_ticks(ax.yaxis, rows)
-    name_ticks(ax.xaxis, columns, **({"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}))
+    name_ticks(ax.xaxis, columns, **label_style)
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.spines[:].set_visible(False)
     return ax
+
+
+def _cell_width(texts: Sequence[Sequence[str]], columns: Sequence[str]) -> float:
+    """Inches enough for a cell's text and, if the columns are few, for their labels."""
+    longest_texts = [max(row, key=len) for row in texts]
+    width = max(widest(longest_texts, _CELL_FONT_SIZE) + 0.1, 2.2 / len(columns))
+    if len(columns) <= 6:
+        width = max(width, min(widest(columns) + 0.15, 1.2))
+    return width

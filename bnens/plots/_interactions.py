@@ -10,7 +10,7 @@ from matplotlib.path import Path
 
 from bnens._arguments import check_integer
 from bnens.interop import interaction_graph
-from bnens.plots._style import BLUE, INK, ORANGE, SMALL_SIZE, drawing, legend_below, styled, widest, wrapped
+from bnens.plots._style import BLUE, INK, ORANGE, SMALL_SIZE, canvas, legend_below, styled, widest, wrapped
 
 # An interaction below this share of the largest is not drawn.
 _FAINT = 0.03
@@ -50,7 +50,7 @@ def draw_interactions(graph: Any, max_pairs: int, ax: Axes | None) -> Axes:
     sides, radius = (widest(labels[half:]) + 0.25, widest(labels[:half]) + 0.25), max(1.45, 0.16 * half)
     width = max(sum(sides) + 2 * radius, 4.8)
     center = np.array([(width + sides[0] - sides[1]) / 2, radius + 0.1])
-    ax, scale = drawing(ax, width, 2 * radius + 0.2, 0.85)
+    ax, scale = canvas(ax, width, 2 * radius + 0.2, 0.85)
     # Even steps in height, and not in angle, keep the labels apart at the top and the bottom.
     heights = (
         np.r_[(np.arange(half) + 0.5) / half, 1 - (np.arange(len(names) - half) + 0.5) / max(1, len(names) - half)] * 2
@@ -77,5 +77,5 @@ def draw_interactions(graph: Any, max_pairs: int, ax: Axes | None) -> Axes:
         if own := [abs(value) for value in pairs.values() if (value > 0) == positive]:
             line = Line2D([], [], linewidth=0.6 + 3.4 * max(own) / largest, **_LINES[positive])
             keys[f"{word} of {max(own):.2g} bits"] = line
-    legend_below(ax, list(keys.values()), list(keys), gap=2, columns=3 if scale * width > 6 else 2)
+    legend_below(ax, keys, gap=2, columns=3 if scale * width > 6 else 2)
     return ax

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -16,14 +16,24 @@ from matplotlib.textpath import text_to_path
 
 from bnens._labels import printable
 
-BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00"
-INK, MUTED, QUIET = "#1F2933", "#5F6B76", "#C9D0D8"
-SERIES = tuple(zip((BLUE, ORANGE, GREEN, PURPLE, YELLOW, SKY, INK), "os^Dv<P", strict=True))
+BLUE = "#0072B2"
+ORANGE = "#D55E00"
+GREEN = "#009E73"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+YELLOW = "#E69F00"
+INK = "#1F2933"
+MUTED = "#5F6B76"
+QUIET = "#C9D0D8"
+# The color and the marker of each series in turn.
+SERIES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (PURPLE, "D"), (YELLOW, "v"), (SKY, "<"), (INK, "P"))
 BLUES = LinearSegmentedColormap.from_list("blues", ["#FFFFFF", "#8CC3E6", BLUE, "#003A5C"])
-FONT_SIZE, SMALL_SIZE = 9, 8
+FONT_SIZE = 9
+SMALL_SIZE = 8
+_POINTS_PER_INCH = 72
 
 # For the letters that matplotlib's own font lacks.
-_FALLBACKS = (
+_FALLBACK_FONTS = (
     "Noto Sans CJK JP",
     "PingFang SC",
     "Hiragino Sans",
@@ -48,83 +58,112 @@ _SETTINGS = {
     "grid.color": "#E8ECEF",
     "legend.frameon": False,
     "legend.fontsize": SMALL_SIZE,
-    **{f"{axis}tick.color": MUTED for axis in "xy"},
-    **{f"{axis}tick.labelcolor": INK for axis in "xy"},
-    **{f"{axis}tick.labelsize": SMALL_SIZE for axis in "xy"},
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "xtick.labelsize": SMALL_SIZE,
+    "ytick.labelsize": SMALL_SIZE,
 }
+SLANTED_LABELS: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
 @cache
 def _fonts() -> list[str]:
     installed = set(fontManager.get_font_names())
-    return ["DejaVu Sans", *(name for name in _FALLBACKS if name in installed), "sans-serif"]
+    fallbacks = [name for name in _FALLBACK_FONTS if name in installed]
+    return ["DejaVu Sans", *fallbacks, "sans-serif"]
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Also a decorator. The user's own settings are left as they were."""
+    """Apply the style within a block or a decorated function. The user's own settings are left as they were."""
     with mpl.rc_context({**_SETTINGS, "font.family": _fonts()}):
         yield
 
 
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
+    """The given axes, or those of a new figure of this size in inches."""
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+        _, ax = pyplot.subplots(figsize=(width, height), layout="constrained")
     for text in ax.findobj(Text):  # those of given axes were made under the user's settings
         text.set(parse_math=False, usetex=False)
     return ax
 
 
+def canvas(ax: Axes | None, width: float, height: float, margin: float) -> tuple[Axes, float]:
+    """Bare axes whose units are inches from the top left, and the factor by which text must be scaled to fit them."""
+    is_new = ax is None
+    ax = axes_or_new(ax, width + 0.1, height + margin)
+    ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
+    ax.set_axis_off()
+    if is_new:
+        return ax, 1.0
+    figure_inches = ax.figure.bbox.size / ax.figure.dpi
+    available_width, available_height = ax.get_position(original=True).size * figure_inches
+    return ax, float(min(available_width / width, available_height / height, 1.3))
+
+
 def wrapped(value: Any, width: int = 18, most_lines: int = 4) -> str:
     """Text broken after spaces and punctuation, and cut short with an ellipsis only if it is very long."""
+    text = printable(value).replace("\n", " ")
+    word_with_separator = rf"[^\s_\-./]{{1,{width}}}[\s_\-./]?|."
     lines = [""]
-    for piece in re.findall(rf"[^\s_\-./]{{1,{width}}}[\s_\-./]?|.", printable(value).replace("\n", " ")):
-        if len(lines[-1] + piece.rstrip()) > width and lines[-1]:
+    for word in re.findall(word_with_separator, text):
+        if lines[-1] and len(lines[-1] + word.rstrip()) > width:
             lines.append("")
-        lines[-1] += piece
-    return "\n".join(line.rstrip() for line in lines[:most_lines]) + "…" * (len(lines) > most_lines)
+        lines[-1] += word
+    shown = "\n".join(line.rstrip() for line in lines[:most_lines])
+    if len(lines) > most_lines:
+        return shown + "…"
+    return shown
 
 
 def shortened(value: Any, width: int = 40) -> str:
-    """One line. Long names often differ at their ends, so the middle goes."""
+    """Text on one line of at most `width` characters. Long names often differ at their ends, so the middle goes."""
     text = printable(value).replace("\n", " ")
-    return text if len(text) <= width else f"{text[: width // 2]}…{text[-(width // 2 - 1) :]}"
+    if len(text) <= width:
+        return text
+    half = width // 2
+    return f"{text[:half]}…{text[1 - half :]}"
 
 
-def inches(text: str, size: float = SMALL_SIZE) -> float:
-    """The width of the longest line."""
+def text_width(text: str, size: float = SMALL_SIZE) -> float:
+    """The width of the longest line, in inches."""
     font = FontProperties(family=_fonts(), size=size)
+    points = 0.0
     with warnings.catch_warnings(action="ignore"):  # drawing warns of an absent glyph
-        return max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n")) / 72
+        for line in text.split("\n"):
+            width, _, _ = text_to_path.get_text_width_height_descent(line, font, ismath=False)
+            points = max(points, width)
+    return points / _POINTS_PER_INCH
 
 
 def widest(texts: Sequence[str], size: float = SMALL_SIZE) -> float:
-    return max((inches(text, size) for text in texts), default=0.0)
+    """The width of the widest text, in inches."""
+    return max((text_width(text, size) for text in texts), default=0.0)
 
 
 def name_ticks(axis: Any, labels: Sequence[str], **style: Any) -> None:
+    """Label the positions 0, 1, ... of an axis, with no tick marks."""
     axis.set_ticks(range(len(labels)), labels, parse_math=False, usetex=False, **style)
     axis.set_tick_params(length=0)
 
 
 def percent_ticks(*axes: Any) -> None:
+    """Label shares as percentages."""
     for axis in axes:
         axis.set_major_formatter(lambda value, _: f"{round(100 * value, 6):g}%")
 
 
-def legend_below(ax: Axes, handles: Sequence[Any], labels: Sequence[str], gap: float = 32, columns: int = 3) -> None:
-    """`gap` is in points below the axes, so a legend hides nothing whatever the figure's size."""
-    place = mpl.transforms.offset_copy(ax.transAxes, ax.get_figure(), y=-gap, units="points")
-    ax.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=place, ncols=columns)
-
-
-def drawing(ax: Axes | None, width: float, height: float, margin: float) -> tuple[Axes, float]:
-    """Bare axes whose units are inches, from the top left. On smaller axes, text must shrink by the factor given."""
-    is_new = ax is None
-    ax = axes_or_new(ax, width + 0.1, height + margin)
-    ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
-    ax.set_axis_off()
-    room = ax.get_position(original=True).size * ax.figure.bbox.size / ax.figure.dpi
-    return ax, 1.0 if is_new else float(min(room[0] / width, room[1] / height, 1.3))
+def legend_below(
+    ax: Axes, entries: Mapping[str, Any] | Sequence[tuple[str, Any]], gap: float = 32, columns: int = 3
+) -> None:
+    """A legend of labels and their artists, `gap` points below the axes, where it hides nothing at any size."""
+    pairs = list(entries.items()) if isinstance(entries, Mapping) else entries
+    labels = [label for label, _ in pairs]
+    handles = [handle for _, handle in pairs]
+    below = mpl.transforms.offset_copy(ax.transAxes, ax.get_figure(), y=-gap, units="points")
+    ax.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=columns)

@@ -1,62 +1,45 @@
-"""The fitting and scoring behind a report."""
+"""The fitting and scoring behind a report. The models that were given are never changed."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from sklearn.base import clone
 
 from bnens._arguments import listing
 from bnens._core.schema import Schema
 from bnens._core.table import sample_rows
 from bnens._estimators.augmented import NaiveBayesClassifier
-from bnens._estimators.base import seeded
-from bnens._labels import class_positions, label_array, most_probable, plain, sorted_labels
+from bnens._labels import class_positions, plain, sorted_labels
 from bnens._progress import track
-from bnens.evaluation import BASELINE, _scores, compare_models
 from bnens.exceptions import DataError, StructureError
+from bnens.report._rows import LabeledRows
+from bnens.report._scores import Scores, cross_validated_scores, fitted_model_scores
 
 MOST_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class Scores:
-    """Held-out results, the baseline's among them.
+class Analysis:
+    """Fitted models with their scores on some rows.
 
     Attributes
     ----------
-    summary : by model, the metrics with `error_low` and `error_high`, the lowest error first
-    probabilities : by model, (n_rows, n_classes)
-    p_values : of equal error, by pair of names
-    method : how they were got, for the reader
+    is_saved : whether the model came fitted on what seem to be other rows, and so was scored as it is
+    has_training_rows : whether `rows` are all the rows that the models were fitted on
+    remarks : notes for the reader
     """
 
-    summary: pd.DataFrame
-    probabilities: Mapping[str, np.ndarray]
-    p_values: Mapping[frozenset[str], float]
-    method: str
-
-    @property
-    def ranking(self) -> list[str]:
-        return [name for name in self.summary.index if name != BASELINE]
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """`models` are fitted to X and y, unless `is_saved` says that they came fitted, one hopes to other rows."""
-
-    X: pd.DataFrame
-    y: pd.Series
+    rows: LabeledRows
     models: dict[str, Any]
     scores: Scores
-    is_saved: bool
     seed: int
-    remarks: list[str] = field(default_factory=list)
-    _on_half: dict[str, Any] = field(default_factory=dict)
+    remarks: list[str]
+    is_saved: bool = False
+    has_training_rows: bool = False
+    _fitted_on_half: dict[str, Any] = field(default_factory=dict)
 
     @property
     def best(self) -> str:
@@ -67,153 +50,134 @@ class Analysis:
         return self.models[self.best].schema_
 
     @property
-    def test_rows(self) -> str:
+    def test_rows_phrase(self) -> str:
         """What may truly be said of the rows that are scored."""
         return "these rows" if self.is_saved else "rows that it had not seen"
 
-    def best_with(self, wanted: Any) -> str | None:
-        """The name of the best model for which `wanted` holds."""
-        return next((name for name in self.scores.ranking if wanted(self.models[name])), None)
+    def best_with(self, condition: Callable[[Any], Any]) -> str | None:
+        """The name of the best model for which the condition holds."""
+        for name in self.scores.ranking:
+            if condition(self.models[name]):
+                return name
+        return None
 
     @cached_property
-    def halves(self) -> tuple[np.ndarray, np.ndarray]:
-        """Positions of two halves with the classes in like shares. The first has every class."""
-        shuffled = np.random.default_rng(self.seed).permutation(len(self.y))
-        codes = pd.Series(pd.factorize(self.y)[0][shuffled])
-        first = (codes.groupby(codes).cumcount() % 2 == 0).to_numpy()
-        return np.sort(shuffled[first]), np.sort(shuffled[~first])
+    def _halves(self) -> tuple[LabeledRows, LabeledRows]:
+        return self.rows.halves(self.seed)
 
-    def held_out(self, name: str) -> tuple[Any, np.ndarray]:
-        """A model, and the positions of rows that it has not seen."""
+    def held_out(self, name: str) -> tuple[Any, LabeledRows]:
+        """A model, and rows that it has not seen."""
         if self.is_saved:
-            return self.models[name], np.arange(len(self.y))
-        train, test = self.halves
-        if name not in self._on_half:
-            self._on_half[name] = clone(self.models[name]).fit(self.X.iloc[train], self.y.iloc[train])
-        return self._on_half[name], test
+            return self.models[name], self.rows
+        train, test = self._halves
+        if name not in self._fitted_on_half:
+            self._fitted_on_half[name] = train.fit(self.models[name], self.seed)
+        return self._fitted_on_half[name], test
 
-    def giveaways(self) -> dict[str, float]:
+    def leaking_features(self) -> dict[str, float]:
         """The columns that alone make under a twentieth of the baseline's held-out mistakes, with their errors."""
-        train, test = self.halves
-        if len(test) < 10 or self.y.nunique() < 2:
+        train, test = self._halves
+        if len(test) < 10 or self.rows.y.nunique() < 2:
             return {}
-        model = NaiveBayesClassifier(missing="category").fit(self.X.iloc[train], self.y.iloc[train])
-        labels, codes = (
-            class_positions(self.y.iloc[test], model.classes_),
-            model.schema_.encode(self.X.iloc[test]).codes,
-        )
-        baseline = np.mean(labels != model.counts_.table().argmax())
-        answers = (_answers(model.counts_.table(name)) for name in model.schema_.features)
-        errors = (float(np.mean(answer[own] != labels)) for answer, own in zip(answers, codes, strict=True))
-        return {
-            name: error for name, error in zip(model.schema_.features, errors, strict=True) if error < baseline / 20
-        }
+        model = train.fit(NaiveBayesClassifier(missing="category"), self.seed)
+        schema = model.schema_
+        train_labels = class_positions(train.y, model.classes_)
+        test_labels = class_positions(test.y, model.classes_)
+        baseline_error = test.mean(test_labels != model.counts_.table().argmax())
+        columns = zip(schema.features, schema.encode(train.X).codes, schema.encode(test.X).codes, strict=True)
+        leaks = {}
+        for name, train_codes, test_codes in columns:
+            rule = _one_feature_rule(model.counts_.table(name), train_codes, train_labels)
+            error = test.mean(rule[test_codes] != test_labels)
+            if error < baseline_error / 20:
+                leaks[name] = error
+        return leaks
 
 
-def _answers(table: np.ndarray) -> np.ndarray:
-    """The class for each state. A new state gets the class that has the most states that occur once."""
-    totals = table.sum(axis=0)
-    for_new = (table[:, totals == 1].sum(axis=1) + table.sum(axis=1) / totals.sum()).argmax()
-    return np.where(totals > 0, table.argmax(axis=0), for_new)
+def _one_feature_rule(counts: np.ndarray, codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The class for each state. A new state gets the class that has the most states that occur in one row only."""
+    rows_in_state = np.bincount(codes, minlength=counts.shape[1])
+    singletons = np.bincount(labels[rows_in_state[codes] == 1], minlength=len(counts))
+    tie_breaker = counts.sum(axis=1) / counts.sum()
+    class_of_new_state = (singletons + tie_breaker).argmax()
+    return np.where(rows_in_state > 0, counts.argmax(axis=0), class_of_new_state)
 
 
-def _wilson(error: float, n_rows: int) -> tuple[float, float]:
-    low, high = stats.binomtest(round(error * n_rows), n_rows).proportion_ci(method="wilson")
-    return low, high
-
-
-def compare(X: pd.DataFrame, y: pd.Series, models: Mapping[str, Any], seed: int) -> Analysis:
-    """A model whose tables would be too large is left out, unless that leaves none."""
-    X, y, remarks = _bounded(X, y, seed)
-    fitted, refused = {}, {}
+def analyze_candidates(rows: LabeledRows, models: Mapping[str, Any], seed: int) -> Analysis:
+    """Fit and cross-validate models. One whose tables would be too large is left out, unless that leaves none."""
+    sample, remarks = _bounded_sample(rows, seed)
+    fitted, refusals = {}, {}
     for name, model in track(models.items(), "Fitting", len(models)):
         try:
-            fitted[name] = seeded(clone(model), seed).fit(X, y)
+            fitted[name] = sample.fit(model, seed)
         except StructureError as error:
-            refused[name] = error
+            refusals[name] = error
     if not fitted:
-        raise next(iter(refused.values()))
-    remarks += [f"{name} is left out. {error}" for name, error in refused.items()]
-    return Analysis(X, y, fitted, _cross_validate(X, y, fitted, seed), False, seed, remarks)
+        raise next(iter(refusals.values()))
+    remarks += [f"{name} is left out. {error}" for name, error in refusals.items()]
+    scores = cross_validated_scores(sample, fitted, seed)
+    return Analysis(sample, fitted, scores, seed, remarks, has_training_rows=True)
 
 
-def assess(X: pd.DataFrame, y: pd.Series, name: str, model: Any, seed: int) -> Analysis:
-    """A fitted model on these rows. If they are its training rows, its settings are cross-validated instead."""
-    if new := set(map(plain, y.unique())) - set(model.schema_.classes):
+def analyze_fitted(rows: LabeledRows, name: str, model: Any, seed: int) -> Analysis:
+    """Score a fitted model on these rows. If they are its training rows, its settings are cross-validated instead."""
+    unknown = {plain(label) for label in rows.y.unique()} - set(model.schema_.classes)
+    if unknown:
         raise DataError(
-            f"The rows have the class {listing(sorted_labels(new))}, which the model does not know. "
+            f"The rows have the class {listing(sorted_labels(unknown))}, which the model does not know. "
             "Leave those rows out, or fit the model again with them."
         )
-    labels = class_positions(y, model.classes_)
-    counts = np.bincount(labels, minlength=len(model.classes_))
-    X = X[list(model.schema_.features)]
-    if hasattr(model, "counts_") and np.allclose(counts, model.counts_.table()) and _has_counts(model, X, labels):
-        sample, sampled, remarks = _bounded(X, y, seed)
+    rows = replace(rows, X=rows.X[list(model.schema_.features)])
+    labels = class_positions(rows.y, model.classes_)
+    sample, remarks = _bounded_sample(rows, seed)
+    models = {name: model}
+    if hasattr(model, "counts_") and _are_training_rows(model, rows, labels):
         remarks.append("These are the rows that the model was fitted on, so its settings were cross-validated.")
-        scores = _cross_validate(sample, sampled, {name: model}, seed)
-        return Analysis(sample, sampled, {name: seeded(model, seed)}, scores, False, seed, remarks)
-    X, y, remarks = _bounded(X, y, seed)
-    shares = model.counts_.table() if hasattr(model, "counts_") else counts
-    return Analysis(X, y, {name: model}, _score_once(X, y, name, model, shares / shares.sum()), True, seed, remarks)
+        scores = cross_validated_scores(sample, models, seed)
+        return Analysis(sample, models, scores, seed, remarks, has_training_rows=len(sample) == len(rows))
+    if hasattr(model, "counts_"):
+        class_counts = model.counts_.table()
+    else:
+        class_counts = np.bincount(labels, rows.weights, minlength=len(model.classes_))
+    scores = fitted_model_scores(sample, name, model, class_counts / class_counts.sum())
+    return Analysis(sample, models, scores, seed, remarks, is_saved=True)
 
 
-def _has_counts(model: Any, X: pd.DataFrame, labels: np.ndarray) -> bool:
-    """Whether the rows reproduce the model's table of each discrete feature, or mean of each Gaussian one."""
-    schema, encoded = model.schema_, model.schema_.encode(X)
+def _are_training_rows(model: Any, rows: LabeledRows, labels: np.ndarray) -> bool:
+    """Whether the rows reproduce the model's table of each discrete feature, and its mean of each Gaussian one."""
+    if not _same_shares(labels, rows, model.counts_.table()):
+        return False
+    schema = model.schema_
+    encoded = schema.encode(rows.X)
     for name in {name for network in model.networks_ for name in network.structure.features}:
         slot = schema._slots[name]
         if schema[name].kind == "gaussian":
-            means = pd.Series(encoded.values[slot]).groupby(labels).mean().fillna(0)
-            same = np.allclose(means, model.counts_.moments(name).mean[means.index, 0])
+            matches = _same_means(encoded.values[slot], labels, rows, model.counts_.moments(name).mean[:, 0])
         else:
             table = model.counts_.table(name)
-            cells = np.bincount(labels * table.shape[1] + encoded.codes[slot], minlength=table.size)
-            same = np.allclose(cells, table.ravel())
-        if not same:
+            matches = _same_shares(labels * table.shape[1] + encoded.codes[slot], rows, table.ravel())
+        if not matches:
             return False
     return True
 
 
-def _bounded(X: pd.DataFrame, y: pd.Series, seed: int) -> tuple[pd.DataFrame, pd.Series, list[str]]:
-    """The frames keep the rows' positions as their index."""
-    rows = sample_rows(len(X), MOST_ROWS, seed)
-    X, y = (
-        X.reset_index(drop=True),
-        pd.Series(label_array(list(y)), name=y.name) if y.dtype == object else y.reset_index(drop=True),
-    )
-    remarks = [f"This report uses a random {MOST_ROWS:,} of the {len(X):,} rows."] * (len(X) > MOST_ROWS)
-    return X.iloc[rows], y.iloc[rows], remarks
+def _same_shares(cells: np.ndarray, rows: LabeledRows, counts: np.ndarray) -> bool:
+    """Shares are compared, since the scale of the weights does not tell one set of rows from another."""
+    found = np.bincount(cells, rows.weights, minlength=len(counts))
+    return np.allclose(found / found.sum(), counts / counts.sum(), atol=1e-12)
 
 
-def _cross_validate(X: pd.DataFrame, y: pd.Series, models: Mapping[str, Any], seed: int) -> Scores:
-    result, first = compare_models(models, X, y, random_state=seed), next(iter(models.values()))
-    tests = result.comparisons.query("metric == 'error'")
-    p_values = {frozenset((test.model, test.other)): float(test.p_value) for test in tests.itertuples()}
-    # A sample may lack a class that a saved model has.
-    spread = np.eye(len(first.classes_))[class_positions(result.classes, first.classes_)]
-    method = (
-        "The rows were split in half five times. Each model learned from one half and was scored on the other, both "
-        "ways. A model fitted on all the rows usually does a little better. Intervals and tests allow for the overlap, "
-        "and no interval is narrower than the number of rows permits."
-    )
-    probabilities = {name: values[0] @ spread for name, values in result.probabilities.items()}
-    summary = result.summary.sort_values(["error", "brier"], kind="stable")
-    low, high = np.transpose([_wilson(error, len(y)) for error in summary["error"]])
-    summary = summary.assign(
-        error_low=summary["error_low"].clip(upper=low), error_high=summary["error_high"].clip(high)
-    )
-    return Scores(summary, probabilities, p_values, method)
+def _same_means(values: np.ndarray, labels: np.ndarray, rows: LabeledRows, class_means: np.ndarray) -> bool:
+    weights = pd.Series(rows.weights).where(~np.isnan(values))
+    found = (weights * values).groupby(labels).sum() / weights.groupby(labels).sum()
+    return np.allclose(found.fillna(0), class_means[found.index])
 
 
-def _score_once(X: pd.DataFrame, y: pd.Series, name: str, model: Any, shares: np.ndarray) -> Scores:
-    labels = class_positions(y, model.classes_)
-    probabilities = {name: model.predict_proba(X), BASELINE: np.tile(shares, (len(labels), 1))}
-    wrong = {key: most_probable(values) != labels for key, values in probabilities.items()}
-    rows = {key: _scores(values, labels, np.ones(len(labels)), 1e-15) for key, values in probabilities.items()}
-    for row in rows.values():
-        row["error_low"], row["error_high"] = _wilson(row["error"], len(labels))
-    differing = wrong[name][wrong[name] != wrong[BASELINE]]
-    p_value = stats.binomtest(int(differing.sum()), len(differing)).pvalue if len(differing) else 1.0
-    method = "The saved model was scored on these rows as it is. Intervals are Wilson's, and the test is McNemar's."
-    summary = pd.DataFrame.from_dict(rows, orient="index").sort_values("error", kind="stable")
-    return Scores(summary, probabilities, {frozenset(probabilities): float(p_value)}, method)
+def _bounded_sample(rows: LabeledRows, seed: int) -> tuple[LabeledRows, list[str]]:
+    """At most `MOST_ROWS` of the rows, and remarks on how they are used."""
+    remarks = []
+    if len(rows) > MOST_ROWS:
+        remarks.append(f"This report uses a random {MOST_ROWS:,} of the {len(rows):,} rows.")
+    if rows.sample_weight is not None:
+        remarks.append("The rows are weighted, both in fitting and in scoring.")
+    return rows.take(sample_rows(len(rows), MOST_ROWS, seed)), remarks

@@ -1,4 +1,4 @@
-"""Putting a report together."""
+"""Putting a report together. The sections are imported late, since they need matplotlib."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -6,19 +6,24 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+from markupsafe import Markup
 
 import bnens
 from bnens._arguments import counted, listing
 from bnens._atomic import PathLike, atomic_path
 from bnens._core.schema import align
+from bnens._core.table import Table
+from bnens._core.targets import check_weights
 from bnens._estimators.base import TableClassifier, random_generator, read_labeled
 from bnens._labels import label_array
 from bnens._progress import track
 from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
 from bnens.exceptions import ParameterError, UnseenCategoryWarning
-from bnens.report._analysis import Analysis, assess, compare
-from bnens.report._html import Html, join, page, paragraph, tag
+from bnens.report._analysis import Analysis, analyze_candidates, analyze_fitted
+from bnens.report._finding import opening
+from bnens.report._html import join, page, parts
+from bnens.report._rows import LabeledRows
 
 DEFAULT_MODELS = ("forest", "aode", "tan", "nb", "irsade")
 
@@ -40,68 +45,107 @@ def write_report(
     *,
     models: Any = DEFAULT_MODELS,
     random_state: int = 0,
+    sample_weight: Any = None,
 ) -> None:
     """Write one HTML page that works offline: the finding, the models compared, and what is inside them.
 
     Parameters
     ----------
-    models : bnens's classifiers or cards, in a list or a mapping, to be compared by cross-validation; or one fitted
-        model, to be scored on these rows
+    X : a table, (n_rows, n_features)
+    y : the labels, (n_rows,)
+    path : the file to write
+    models : bnens's classifiers or cards, in a list or a mapping, or one fitted model
+        Several are compared by cross-validation, and a fitted one is scored on these rows. None of them is changed.
+    random_state : int, default=0
+        Seeds the folds, and any model that has no seed of its own.
+    sample_weight : (n_rows,), default=None
+        Weighs both fitting and scoring. Rows of weight zero are left out.
     """
-    random_generator(random_state)
-    fitted = hasattr(models, "schema_")
-    named = {type(models).__name__: models} if fitted else named_models(models, reserved=[BASELINE])
-    if strangers := [name for name, model in named.items() if not isinstance(model, TableClassifier)]:
-        raise ParameterError(f"A report opens its models up, so they must be bnens's own, unlike {listing(strangers)}.")
-    labeled = read_labeled(X, y, classes=models.schema_.classes if fitted else None)
-    table = (
-        align(labeled.table, models.schema_.features, models.schema_.naming, "the model") if fitted else labeled.table
-    )
+    random_generator(random_state)  # refuses a bad seed before any work is done
+    is_fitted = hasattr(models, "schema_")
+    named = {type(models).__name__: models} if is_fitted else named_models(models, reserved=[BASELINE])
+    foreign = [name for name, model in named.items() if not isinstance(model, TableClassifier)]
+    if foreign:
+        raise ParameterError(f"A report opens its models up, so they must be bnens's own, unlike {listing(foreign)}.")
+    frame, labels = _as_frame(X, y, sample_weight, models.schema_ if is_fitted else None)
+
+    models_text = "model" if is_fitted else " ".join(repr(models).split())
+    arguments = f"X, y, path, models={models_text}, random_state={random_state}"
+    if sample_weight is not None:
+        arguments += ", sample_weight=sample_weight"
+    origin = Origin(command=f"bnens.report.write_report({arguments})")
+    write(path, frame, labels, named, is_fitted, random_state, origin, sample_weight=sample_weight)
+
+
+def _as_frame(X: Any, y: Any, sample_weight: Any, schema: Any) -> tuple[pd.DataFrame, pd.Series]:
+    """Any table and its labels, checked, and read by a fitted model's schema if there is one.
+
+    Rows of weight zero keep their places, so that the report's row numbers are the user's.
+    """
+    table = Table.of(X)
+    labeled = read_labeled(table, y, sample_weight, classes=None if schema is None else schema.classes)
+    if schema is not None:
+        table = align(table, schema.features, schema.naming, "the model")
     frame = pd.DataFrame(dict(zip(table.names, table.columns, strict=True)))
-    labels = pd.Series(label_array(labeled.classes)[labeled.labels], name=labeled.target)
-    given = "model" if fitted else " ".join(repr(models).split())
-    origin = Origin(command=f"bnens.report.write_report(X, y, path, models={given}, random_state={random_state})")
-    write(path, frame, labels, named, fitted, random_state, origin)
+    is_counted = check_weights(sample_weight, table.n_rows) > 0
+    labels = pd.Series(label_array(labeled.classes)[labeled.labels], frame.index[is_counted], dtype=object)
+    return frame, labels.reindex(frame.index).rename(labeled.target)
 
 
 def write(
-    path: PathLike, X: pd.DataFrame, y: pd.Series, models: Mapping[str, Any], fitted: bool, seed: int, origin: Origin
+    path: PathLike,
+    X: pd.DataFrame,
+    y: pd.Series,
+    models: Mapping[str, Any],
+    fitted: bool,
+    seed: int,
+    origin: Origin,
+    *,
+    sample_weight: Any = None,
 ) -> None:
+    """Write the report on checked rows. If `fitted`, `models` holds one fitted model."""
     from matplotlib import pyplot
 
+    rows = LabeledRows.of(X, y, sample_weight)
     with pyplot.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X has column names")
-        analysis = assess(X, y, *next(iter(models.items())), seed) if fitted else compare(X, y, models, seed)
+        if fitted:
+            ((name, model),) = models.items()
+            analysis = analyze_fitted(rows, name, model, seed)
+        else:
+            analysis = analyze_candidates(rows, models, seed)
         warnings.simplefilter("ignore", UnseenCategoryWarning)  # any rare level is new to half of the rows
         _save(path, _full_page(analysis, origin))
 
 
 def _full_page(analysis: Analysis, origin: Origin) -> str:
-    from bnens.report import _data_sections as data
-    from bnens.report import _model_sections as inside
-    from bnens.report._finding import opening
+    from bnens.report._data_sections import columns, comparison, importance, mistakes
+    from bnens.report._model_sections import explained_rows, member_diversity, structures
+    from bnens.report._uncertainty_section import uncertainty
 
-    makers: dict[str, Callable[[Analysis], Html]] = {
-        "Columns": lambda _: data.columns(analysis.schema, analysis.X, origin.dropped, origin.notices),
-        "Models compared": data.comparison,
-        "Mistakes and calibration": data.mistakes,
-        "What matters": data.influence,
-        "Structures": lambda _: inside.structures({name: analysis.models[name] for name in analysis.scores.ranking}),
-        "Uncertainty": inside.posterior,
-        "Diversity": inside.ensemble,
-        "Rows explained": inside.explained_rows,
-        "Reproduce": lambda _: _reproduce(origin),
-    }
-    sections = {name: part for name, make in track(makers.items(), "Writing", len(makers)) if (part := make(analysis))}
     schema = analysis.schema
-    size = f"{counted(len(analysis.y), 'row')}, {counted(len(schema.features), 'feature')}"
-    size += f" and {len(schema.classes):,} classes"
-    subtitle = paragraph(f"{origin.source}: {size}" if origin.source else size, quiet=True)
-    return page(f"Predicting {schema.target}", join(subtitle, opening(analysis)), sections)
+    best_first = {name: analysis.models[name] for name in analysis.scores.ranking}
+    writers: dict[str, Callable[[], Markup]] = {
+        "Columns": lambda: columns(schema, analysis.rows, origin.dropped, origin.notices),
+        "Models compared": lambda: comparison(analysis),
+        "Mistakes and calibration": lambda: mistakes(analysis),
+        "What matters": lambda: importance(analysis),
+        "Structures": lambda: structures(best_first),
+        "Uncertainty": lambda: uncertainty(analysis),
+        "Diversity": lambda: member_diversity(analysis),
+        "Rows explained": lambda: explained_rows(analysis),
+        "Reproduce": lambda: _reproduce(origin),
+    }
+    sections = {title: writer() for title, writer in track(writers.items(), "Writing", len(writers))}
+    n_rows = counted(len(analysis.rows), "row")
+    subtitle = f"{n_rows}, {counted(len(schema.features), 'feature')} and {len(schema.classes):,} classes"
+    if origin.source:
+        subtitle = f"{origin.source}: {subtitle}"
+    return page(f"Predicting {schema.target}", join(parts.note(subtitle), opening(analysis)), sections)
 
 
 def write_model_only(path: PathLike, name: str, model: Any, origin: Origin) -> None:
-    """What can be said with no rows."""
+    """Write what can be said of a fitted model with no rows."""
     from bnens.report._data_sections import columns
     from bnens.report._model_sections import structures
 
@@ -111,15 +155,13 @@ def write_model_only(path: PathLike, name: str, model: Any, origin: Origin) -> N
         "Structures": structures({name: model}),
         "Reproduce": _reproduce(origin),
     }
-    about = f"{name} is a {type(model).__name__} that tells {listing(schema.classes)} apart."
-    finding = tag(
-        "div", paragraph(about), paragraph("No rows were given, so this page cannot say how well."), class_="finding"
-    )
-    _save(path, page(f"Predicting {schema.target}", finding, {key: part for key, part in sections.items() if part}))
+    about = parts.paragraph(f"{name} is a {type(model).__name__} that tells {listing(schema.classes)} apart.")
+    caveat = parts.paragraph("No rows were given, so this page cannot say how well.")
+    _save(path, page(f"Predicting {schema.target}", parts.finding([about, caveat]), sections))
 
 
-def _reproduce(origin: Origin) -> Html:
-    return join(tag("pre", origin.command), paragraph(f"Made by bnens {bnens.__version__}.", quiet=True))
+def _reproduce(origin: Origin) -> Markup:
+    return join(parts.code(origin.command), parts.note(f"Made by bnens {bnens.__version__}."))
 
 
 def _save(path: PathLike, text: str) -> None:

@@ -99,11 +99,17 @@ def test_width_never_underflows(card, width):
 
 
 def test_a_hidden_hub_of_many_children_never_underflows():
+    """The answer must differ from the class prior, which is what a row gets whose joint underflows."""
+    n_children, alpha = 2400, 1e-3
     y = np.arange(40) % 2
-    X = np.tile(y[:, None], 1201).astype(float)
-    model = ANBClassifier(Structure.fork(*range(1201)), prior=1e-3, categorical_features="all").fit(X, y)
-    row = np.array([[np.nan] + [0, 1] * 600])
-    np.testing.assert_allclose(model.predict_proba(row), [[0.5, 0.5]])
+    X = np.tile(y[:, None], 1 + n_children).astype(float)
+    # Each class has both states of the hub, so that neither gives its children a uniform table.
+    X[:, 0] = np.arange(40) % 4 < 2
+    model = ANBClassifier(Structure.fork(*range(1 + n_children)), prior=alpha, categorical_features="all").fit(X, y)
+    # All the children cancel but one, which has ten rows of its class and none of the other under either hub state.
+    row = np.array([[np.nan, np.nan, 0] + [0, 1] * (n_children // 2 - 1)])
+    expected = np.array([[10 + alpha, alpha]]) / (10 + 2 * alpha)
+    np.testing.assert_allclose(model.predict_proba(row), expected, rtol=1e-6)
 
 
 def test_aode_falls_back_to_naive_bayes():

@@ -115,3 +115,50 @@ def test_rows_that_may_have_been_learned_are_not_called_new(tmp_path):
     write_report(X[1:], y[1:], tmp_path / "r.html", models=bnens.TANClassifier().fit(X, y))
     assert "only if the model was fitted on other rows" in words(tmp_path / "r.html")
     assert "not seen" not in words(tmp_path / "r.html")
+
+
+@pytest.mark.parametrize("is_fitted", [True, False])
+def test_the_models_given_are_untouched(is_fitted, tmp_path):
+    X, y = mixed_table(0)
+    model = bnens.SubspaceADEClassifier(3)
+    write_report(X, y, tmp_path / "r.html", models=model.fit(X, y) if is_fitted else [model])
+    assert model.random_state is None
+    assert hasattr(model, "classes_") == is_fitted
+
+
+def test_weights_reach_the_cross_validation(tmp_path):
+    X, y = mixed_table(0)
+    weights = np.where(y == "k2", 6, 1)
+    models = {"irsade": bnens.from_card("irsade", random_state=0)}
+    write_report(X, y, tmp_path / "r.html", models=models, sample_weight=weights)
+    error = compare_models(models, X, y, weights).summary.loc["irsade", "error"]
+    text = words(tmp_path / "r.html")
+    assert f"wrong on {error:.1%} of rows that it had not seen, against 25.0% for always answering “k2”" in text
+    assert "A part is left out" not in text
+
+
+def test_weights_reach_a_fitted_models_scores(tmp_path):
+    X, y = mixed_table(0)
+    weights = np.random.default_rng(0).integers(4, size=60)
+    model = bnens.SubspaceADEClassifier(3, random_state=0).fit(X[:60], y[:60])
+    error = 1 - model.score(X[60:], y[60:], weights)
+    write_report(X[60:], y[60:].where(weights > 0), tmp_path / "r.html", models=model, sample_weight=weights)
+    text = words(tmp_path / "r.html")
+    assert f"It is wrong on {error:.1%}" in text
+    assert f"together on {error:.1%}" in text
+    assert all(weights[int(row) - 1] for row in re.findall(r": row (\d+)", text))
+
+
+@pytest.mark.parametrize("card", ["nb", "gaussian_nb"])
+def test_weighted_training_rows_are_recognized(card, tmp_path):
+    X, y = mixed_table(0)
+    weights = 1 + np.arange(len(y)) % 3
+    write_report(X, y, tmp_path / "r.html", models=bnens.from_card(card).fit(X, y, weights), sample_weight=weights)
+    assert "its settings were cross-validated" in words(tmp_path / "r.html")
+
+
+def test_a_column_of_one_level_is_marked(tmp_path):
+    X, y = mixed_table(0)
+    write_report(X[["n0"]].assign(constant="u"), y, tmp_path / "r.html", models=["tan"])
+    assert "constantcategories, not used" in words(tmp_path / "r.html")
+    assert "depends on the class alone" in words(tmp_path / "r.html")

@@ -179,3 +179,13 @@ def test_bins_of_dates_are_named_by_dates():
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=40)})
     ax = plots.plot_table(bnens.NaiveBayesClassifier().fit(days, np.arange(40) < 20), "day")
     assert [label.get_text() for label in ax.get_xticklabels()] == ["(-inf, 2024-01-20]", "(2024-01-20, inf)"]
+
+
+def test_weights_draw_as_repeated_rows_do():
+    y = np.repeat(["a", "b", "a", "b"], [16, 4, 5, 15])
+    second = np.repeat([0.25, 0.85], 20)
+    weights = np.where(y == "b", 4, 1)
+    calibration = plots.plot_calibration(y, np.c_[1 - second, second], sample_weight=weights)
+    np.testing.assert_allclose(calibration.lines[1].get_xydata(), [[0.25, 16 / 32], [0.85, 60 / 65]])
+    confusion = plots.plot_confusion(y, np.repeat(["a", "b"], 20), sample_weight=weights)
+    assert [text.get_text() for text in confusion.texts] == ["16", "5", "16", "60"]
