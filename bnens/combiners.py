@@ -19,6 +19,9 @@ _State = Mapping[str, np.ndarray]
 # The least probability that stacking reads from a member, so that no single one can veto a class.
 _STACKING_FLOOR = 1e-6
 _STACKING_PENALTY = 1.0
+# Stands in for zero under a logarithm or in a divisor.
+_TINY = 1e-300
+_Z_95 = 1.96
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,20 +43,36 @@ class Combiner:
 def fit_combiner(
     name: str, outputs: np.ndarray | None = None, labels: np.ndarray | None = None, weights: np.ndarray | None = None
 ) -> Combiner:
-    """A rule of `COMBINERS`. Those in `TRAINED` learn from held-out `outputs`, whose classes `labels` index."""
+    """A rule of `COMBINERS`. Those in `TRAINED` learn from held-out `outputs`, whose classes `labels` index.
+
+    Parameters
+    ----------
+    name : one of `COMBINERS`
+    outputs : the members' held-out probabilities, (n_rows, n_members, n_classes), default=None
+    labels : each row's class, as a position on the last axis of `outputs`, (n_rows,), default=None
+    weights : (n_rows,), default=None
+
+    Returns
+    -------
+    Combiner
+    """
     learn = _RULES[check_choice("combiner", name, COMBINERS)].learn
     if learn is None:
         return Combiner(name)
     if outputs is None or labels is None or np.ndim(outputs) != 3 or len(outputs) != len(labels):
         raise DataError(f"The {name} rule learns from outputs (n_rows, n_members, n_classes) and a label for each row.")
     truth = np.eye(outputs.shape[2])[labels]
-    return Combiner(name, learn(outputs, truth if weights is None else truth * weights[:, None]))
+    if weights is not None:
+        truth = truth * weights[:, None]
+    return Combiner(name, learn(outputs, truth))
 
 
-# In the functions that learn, `truth` (n_rows, n_classes) holds each row's weight in its own class.
+# A rule is a function that gives each class's support, (n_rows, n_classes), and perhaps another that learns its state.
+# In those that learn, `truth` (n_rows, n_classes) holds each row's weight in its own class.
 
 
 def _votes(outputs: np.ndarray) -> np.ndarray:
+    """Whether each member predicts each class: (n_rows, n_members, n_classes)."""
     return most_probable(outputs)[..., None] == np.arange(outputs.shape[2])
 
 
@@ -62,23 +81,39 @@ def _class_prior(truth: np.ndarray) -> np.ndarray:
 
 
 def _confusions(outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """(n_members, answer, true class)."""
+    """Each member's confusion matrix: (n_members, predicted class, true class)."""
     return np.einsum("nma,nk->mak", _votes(outputs), truth, optimize=True)
 
 
+def _mean(outputs: np.ndarray, state: _State) -> np.ndarray:
+    return outputs.sum(axis=1)
+
+
 def _product(outputs: np.ndarray, state: _State) -> np.ndarray:
-    return softmax(np.log(np.maximum(outputs, 1e-300)).sum(axis=1), axis=1)
+    log_product = np.log(np.maximum(outputs, _TINY)).sum(axis=1)
+    return softmax(log_product, axis=1)
+
+
+def _vote(outputs: np.ndarray, state: _State) -> np.ndarray:
+    return _votes(outputs).sum(axis=1)
+
+
+def _max(outputs: np.ndarray, state: _State) -> np.ndarray:
+    return outputs.max(axis=1)
 
 
 def _learn_weights(outputs: np.ndarray, truth: np.ndarray) -> _State:
     """The log odds of being right, against guessing: the best weights for independent members."""
+    n_classes = truth.shape[1]
     right = np.einsum("mkk->m", _confusions(outputs, truth))
-    odds = (truth.shape[1] - 1) * (right + 1) / (truth.sum() - right + 1)
+    wrong = truth.sum() - right
+    odds = (n_classes - 1) * (right + 1) / (wrong + 1)
     return {"weights": np.maximum(np.log(odds), 1e-9)}
 
 
 def _weighted_vote(outputs: np.ndarray, state: _State) -> np.ndarray:
-    return state["weights"][: outputs.shape[1]] @ _votes(outputs)
+    n_members = outputs.shape[1]
+    return state["weights"][:n_members] @ _votes(outputs)
 
 
 def _learn_confusions(outputs: np.ndarray, truth: np.ndarray) -> _State:
@@ -87,29 +122,35 @@ def _learn_confusions(outputs: np.ndarray, truth: np.ndarray) -> _State:
 
 
 def _naive_bayes(outputs: np.ndarray, state: _State) -> np.ndarray:
-    likelihoods = np.log(state["confusions"])[np.arange(outputs.shape[1]), most_probable(outputs)]
-    return softmax(np.log(state["prior"]) + likelihoods.sum(axis=1), axis=1)
+    members = np.arange(outputs.shape[1])
+    log_likelihoods = np.log(state["confusions"])[members, most_probable(outputs)]
+    return softmax(np.log(state["prior"]) + log_likelihoods.sum(axis=1), axis=1)
 
 
 def _learn_cells(outputs: np.ndarray, truth: np.ndarray) -> _State:
-    """The class counts of each combination of answers that occurs, and how often each answer is wrong."""
-    answers, cell_of = np.unique(most_probable(outputs), axis=0, return_inverse=True)
-    counts, confusions = np.zeros((len(answers), truth.shape[1])), _confusions(outputs, truth)
-    np.add.at(counts, cell_of.ravel(), truth)
-    wrong = confusions.sum(axis=2) - np.einsum("mkk->mk", confusions)
-    return {
-        "answers": answers.astype(np.float64),
-        "counts": counts,
-        "wrong": (wrong + 1) / (confusions.sum(axis=2) + 2),
-    }
+    """The behavior-knowledge space (BKS), in which a cell is one combination of the members' predictions.
+
+    "answers" has the combinations that occur, "counts" their class counts, and "wrong" how often each member is wrong
+    when it predicts each class.
+    """
+    cells, cell_of_row = np.unique(most_probable(outputs), axis=0, return_inverse=True)
+    counts = np.zeros((len(cells), truth.shape[1]))
+    np.add.at(counts, cell_of_row.ravel(), truth)
+    confusions = _confusions(outputs, truth)
+    predicted = confusions.sum(axis=2)
+    wrong = predicted - np.einsum("mkk->mk", confusions)
+    return {"answers": cells.astype(np.float64), "counts": counts, "wrong": (wrong + 1) / (predicted + 2)}
 
 
 def _cell_counts(outputs: np.ndarray, state: _State) -> np.ndarray:
-    known = state["answers"][:, : outputs.shape[1]]
-    cells, cell_of = np.unique(np.concatenate([known, most_probable(outputs)]), axis=0, return_inverse=True)
-    counts = np.zeros((len(cells), outputs.shape[2]))
-    np.add.at(counts, cell_of.ravel()[: len(known)], state["counts"])
-    return counts[cell_of.ravel()[len(known) :]]
+    """The training class counts of each row's cell: (n_rows, n_classes)."""
+    _, n_members, n_classes = outputs.shape
+    known = state["answers"][:, :n_members]
+    cells, positions = np.unique(np.concatenate([known, most_probable(outputs)]), axis=0, return_inverse=True)
+    cell_of_known, cell_of_row = np.split(positions.ravel(), [len(known)])
+    counts = np.zeros((len(cells), n_classes))
+    np.add.at(counts, cell_of_known, state["counts"])
+    return counts[cell_of_row]
 
 
 def _bks(outputs: np.ndarray, state: _State) -> np.ndarray:
@@ -119,61 +160,69 @@ def _bks(outputs: np.ndarray, state: _State) -> np.ndarray:
 
 def _wernecke(outputs: np.ndarray, state: _State) -> np.ndarray:
     """BKS where its top two classes' 95% intervals are apart; elsewhere the member least often wrong in its answer."""
+    n_rows, n_members, _ = outputs.shape
     counts = _cell_counts(outputs, state)
-    top = np.sort(counts, axis=1)[:, -2:]
-    margins = 1.96 * np.sqrt(top * (1 - top / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300))) + 0.5
-    trusted = state["wrong"][np.arange(outputs.shape[1]), most_probable(outputs)].argmin(axis=1)
-    decisive = top[:, 1] - top[:, 0] > margins.sum(axis=1)
-    return np.where(decisive[:, None], _bks(outputs, state), outputs[np.arange(len(outputs)), trusted])
+    totals = np.maximum(counts.sum(axis=1, keepdims=True), _TINY)
+    top_two = np.sort(counts, axis=1)[:, -2:]
+    half_widths = _Z_95 * np.sqrt(top_two * (1 - top_two / totals)) + 0.5
+    is_decisive = top_two[:, 1] - top_two[:, 0] > half_widths.sum(axis=1)
+    error_rates = state["wrong"][np.arange(n_members), most_probable(outputs)]
+    most_reliable = outputs[np.arange(n_rows), error_rates.argmin(axis=1)]
+    return np.where(is_decisive[:, None], _bks(outputs, state), most_reliable)
 
 
 def _learn_templates(outputs: np.ndarray, truth: np.ndarray) -> _State:
-    totals = np.maximum(truth.sum(axis=0), 1e-300)
+    """The mean outputs (n_members, n_classes, true class). A class with no rows gets those of a perfect member."""
+    totals = np.maximum(truth.sum(axis=0), _TINY)
     templates = np.einsum("nma,nk->mak", outputs, truth / totals, optimize=True)
     return {"templates": np.where(truth.any(axis=0), templates, np.eye(truth.shape[1]))}
 
 
 def _decision_templates(outputs: np.ndarray, state: _State) -> np.ndarray:
     """One minus the mean squared distance to each class's mean outputs."""
-    templates, profiles = (
-        state["templates"][: outputs.shape[1]].reshape(-1, outputs.shape[2]),
-        outputs.reshape(len(outputs), -1),
-    )
+    n_rows, n_members, n_classes = outputs.shape
+    templates = state["templates"][:n_members].reshape(-1, n_classes)
+    profiles = outputs.reshape(n_rows, -1)
     distances = (profiles**2).sum(axis=1, keepdims=True) - 2 * profiles @ templates + (templates**2).sum(axis=0)
     return np.maximum(1 - distances / profiles.shape[1], 1e-12)
 
 
 def _evidence(outputs: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """log P_m(y | x) - log P(y), of the same shape as the outputs."""
     return np.log(np.maximum(outputs, _STACKING_FLOOR) / prior)
 
 
 def _learn_stacking(outputs: np.ndarray, truth: np.ndarray) -> _State:
-    prior, size = _class_prior(truth), outputs.shape[1]
-    evidence = np.ascontiguousarray(_evidence(outputs, prior).transpose(1, 0, 2)).reshape(size, -1)
+    """The members' non-negative weights that give the least log loss, with a ridge penalty."""
+    n_members = outputs.shape[1]
+    prior = _class_prior(truth)
+    by_member = _evidence(outputs, prior).transpose(1, 0, 2)
+    evidence = np.ascontiguousarray(by_member).reshape(n_members, -1)
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_softmax(np.log(prior) + (weights @ evidence).reshape(truth.shape), axis=1)
-        residuals = np.exp(logs) * truth.sum(axis=1, keepdims=True) - truth
-        loss = _STACKING_PENALTY * (weights @ weights) / 2 - (truth * logs).sum()
-        return loss, _STACKING_PENALTY * weights + evidence @ residuals.ravel()
+        scores = np.log(prior) + (weights @ evidence).reshape(truth.shape)
+        log_probabilities = log_softmax(scores, axis=1)
+        residuals = np.exp(log_probabilities) * truth.sum(axis=1, keepdims=True) - truth
+        loss = _STACKING_PENALTY * (weights @ weights) / 2 - (truth * log_probabilities).sum()
+        gradient = _STACKING_PENALTY * weights + evidence @ residuals.ravel()
+        return loss, gradient
 
-    options = {"ftol": 1e-14, "gtol": 1e-9, "maxiter": 1000}
-    best = minimize(
+    result = minimize(
         loss_and_gradient,
-        np.full(size, 1 / size),
+        np.full(n_members, 1 / n_members),
         method="L-BFGS-B",
         jac=True,
-        bounds=[(0, None)] * size,
-        options=options,
+        bounds=[(0, None)] * n_members,
+        options={"ftol": 1e-14, "gtol": 1e-9, "maxiter": 1000},
     )
-    return {"prior": prior, "weights": best.x}
+    return {"prior": prior, "weights": result.x}
 
 
 def _stacked(outputs: np.ndarray, state: _State) -> np.ndarray:
     """log P(y) + sum over members of w (log P_m(y | x) - log P(y)), normalized."""
-    return softmax(
-        np.log(state["prior"]) + state["weights"][: outputs.shape[1]] @ _evidence(outputs, state["prior"]), axis=1
-    )
+    n_members = outputs.shape[1]
+    evidence = state["weights"][:n_members] @ _evidence(outputs, state["prior"])
+    return softmax(np.log(state["prior"]) + evidence, axis=1)
 
 
 class _Rule(NamedTuple):
@@ -182,10 +231,10 @@ class _Rule(NamedTuple):
 
 
 _RULES = {
-    "mean": _Rule(lambda outputs, state: outputs.sum(axis=1)),
+    "mean": _Rule(_mean),
     "product": _Rule(_product),
-    "vote": _Rule(lambda outputs, state: _votes(outputs).sum(axis=1)),
-    "max": _Rule(lambda outputs, state: outputs.max(axis=1)),
+    "vote": _Rule(_vote),
+    "max": _Rule(_max),
     "weighted_vote": _Rule(_weighted_vote, _learn_weights),
     "naive_bayes": _Rule(_naive_bayes, _learn_confusions),
     "bks": _Rule(_bks, _learn_cells),

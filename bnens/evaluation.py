@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,7 @@ __all__ = ["BASELINE", "METRICS", "Evaluation", "compare_models", "cross_validat
 
 BASELINE = "majority"
 METRICS = ("error", "balanced_accuracy", "log_loss", "brier")
+_LARGEST_VALUES = {"error": 1.0, "balanced_accuracy": 1.0, "log_loss": np.inf, "brier": 2.0}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +59,21 @@ class Evaluation:
 
 
 def cross_validate(model: Any, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Evaluation:
-    """Evaluate one estimator or card. The options are those of `compare_models`."""
+    """Evaluate one estimator or card. The options are those of `compare_models`.
+
+    Parameters
+    ----------
+    model : a classifier with `predict_proba`, or a card
+    X : a table, (n_rows, n_features)
+    y : the labels, (n_rows,)
+    sample_weight : (n_rows,), default=None
+    **options : the keywords of `compare_models`
+
+    Returns
+    -------
+    Evaluation
+        Of the model and the baseline.
+    """
     return compare_models([model], X, y, sample_weight, **options)
 
 
@@ -79,41 +94,69 @@ def compare_models(
     Parameters
     ----------
     models : a list of classifiers with `predict_proba` or of cards, or a mapping from names to those
-    sample_weight : weighs both fitting and scoring; rows of weight zero are left out
-    clip : the least probability that log loss uses; it is in nats, and the Brier score sums over classes
-    random_state : seeds the folds, and any model that has no seed of its own
+    X : a table, (n_rows, n_features)
+    y : the labels, (n_rows,)
+    sample_weight : (n_rows,), default=None
+        Weighs both fitting and scoring. Rows of weight zero are left out.
+    n_repeats : int, default=5
+    n_folds : int, default=2
+    confidence : float, default=0.95
+        The level of the intervals.
+    clip : float, default=1e-15
+        The least probability that log loss uses. Log loss is in nats, and the Brier score sums over classes.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds, and any model that has no seed of its own.
+
+    Returns
+    -------
+    Evaluation
+        Of the models and the baseline.
     """
     labeled = read_labeled(X, y, sample_weight)
-    X = X.to_pandas() if hasattr(X, "to_pandas") else np.array(X, dtype=object) if isinstance(X, list) else X
-    if sample_weight is not None:
-        X = _rows(X, np.flatnonzero(np.broadcast_to(sample_weight, len(X))))
-    confidence, clip = check_number("confidence", confidence, 0, 1), check_number("clip", clip, 0, 1)
+    X = _indexable(X)
+    is_weighted = sample_weight is not None
+    if is_weighted:
+        nonzero = np.flatnonzero(np.broadcast_to(sample_weight, len(X)))
+        X = _take_rows(X, nonzero)
+    confidence = check_number("confidence", confidence, 0, 1)
+    clip = check_number("clip", clip, 0, 1)
     random = random_generator(random_state)
-    splits = _splits(labeled, check_integer("n_folds", n_folds, 2), check_integer("n_repeats", n_repeats, 1), random)
+    n_folds = check_integer("n_folds", n_folds, 2)
+    n_repeats = check_integer("n_repeats", n_repeats, 1)
+    splits = _stratified_splits(labeled, n_folds, n_repeats, random)
     seeds = random.randint(2**31, size=len(splits)).tolist()
-    named = named_models(models, reserved=[BASELINE]) | {BASELINE: DummyClassifier()}
+    named = named_models(models, reserved=[BASELINE])
+    named[BASELINE] = DummyClassifier()
+
     probabilities = {name: np.zeros((n_repeats, len(labeled.labels), len(labeled.classes))) for name in named}
     records = []
-    runs = product(enumerate(splits), named.items())
-    for (number, (train, test)), (name, model) in track(runs, "Cross-validating", len(splits) * len(named)):
-        repeat, fold = divmod(number, n_folds)
+    runs = list(product(range(len(splits)), named))
+    for split, name in track(runs, "Cross-validating", len(runs)):
+        train, test = splits[split]
+        repeat, fold = divmod(split, n_folds)
         started = time.process_time()
-        held_out = _fit_predict(seeded(clone(model), seeds[number]), X, labeled, train, test, sample_weight is not None)
+        model = seeded(clone(named[name]), seeds[split])
+        held_out = _fit_predict(model, X, labeled, train, test, is_weighted=is_weighted)
         seconds = time.process_time() - started
         probabilities[name][repeat, test] = held_out
         scores = score_probabilities(held_out, labeled.labels[test], labeled.weights[test], clip)
         records.append({"model": name, "repeat": repeat, "fold": fold, **scores, "seconds": seconds})
+
     folds = pd.DataFrame(records)
     by_model = {name: folds[folds["model"] == name] for name in named}
-    summary, comparisons = _summarize(by_model, n_folds, confidence), _compare(by_model, n_folds, confidence)
+    summary = _summarize(by_model, n_folds, confidence)
+    comparisons = _compare_pairs(by_model, n_folds, confidence)
     return Evaluation(summary, comparisons, folds, probabilities, label_array(labeled.classes))
 
 
-def _splits(labeled: LabeledTable, n_folds: int, n_repeats: int, random: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-    sizes = np.sort(np.bincount(labeled.labels))
-    if sizes[-1] < n_folds or sizes[-2] < 2:
+def _stratified_splits(
+    labeled: LabeledTable, n_folds: int, n_repeats: int, random: Any
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The positions of the training rows and of the test rows, for each fold of each repeat."""
+    second_largest, largest = np.sort(np.bincount(labeled.labels))[-2:]
+    if largest < n_folds or second_largest < 2:
         raise DataError(
-            f"The two largest classes have {sizes[-1]} and {sizes[-2]} rows, too few for {n_folds} folds. "
+            f"The two largest classes have {largest} and {second_largest} rows, too few for {n_folds} folds. "
             "Give more rows, or check that the target is a column of classes."
         )
     splitter = RepeatedStratifiedKFold(n_splits=n_folds, n_repeats=n_repeats, random_state=random)
@@ -122,56 +165,92 @@ def _splits(labeled: LabeledTable, n_folds: int, n_repeats: int, random: Any) ->
         return list(splitter.split(labeled.labels, labeled.labels))
 
 
-def _rows(X: Any, rows: np.ndarray) -> Any:
+def _indexable(X: Any) -> Any:
+    """The table in a form from which `_take_rows` can pick."""
+    if hasattr(X, "to_pandas"):
+        return X.to_pandas()
+    if isinstance(X, list):
+        return np.array(X, dtype=object)
+    return X
+
+
+def _take_rows(X: Any, rows: np.ndarray) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
 def _fit_predict(
-    model: Any, X: Any, labeled: LabeledTable, train: np.ndarray, test: np.ndarray, weighted: bool
+    model: Any, X: Any, labeled: LabeledTable, train: np.ndarray, test: np.ndarray, *, is_weighted: bool
 ) -> np.ndarray:
     """The test rows' probabilities, with zero for a class that the training rows lack."""
     y = label_array(labeled.classes)[labeled.labels[train]]
+    fit_options = {"sample_weight": labeled.weights[train]} if is_weighted else {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnseenCategoryWarning)  # any rare level is new to some fold
-        model.fit(_rows(X, train), y, **({"sample_weight": labeled.weights[train]} if weighted else {}))
-        return _aligned_probabilities(model, _rows(X, test), labeled.classes)
+        model.fit(_take_rows(X, train), y, **fit_options)
+        return _aligned_probabilities(model, _take_rows(X, test), labeled.classes)
 
 
 def score_probabilities(
     probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, clip: float = 1e-15
 ) -> dict[str, float]:
-    right = most_probable(probabilities) == labels
-    given = probabilities[np.arange(len(labels)), labels]
-    totals = np.bincount(labels, weights)
+    """Each of `METRICS`, for probabilities (n_rows, n_classes) whose columns `labels` index. It is not public."""
+    is_right = most_probable(probabilities) == labels
+    of_true_class = probabilities[np.arange(len(labels)), labels]
+    class_totals = np.bincount(labels, weights)
+    occurs = class_totals > 0
+    recalls = np.bincount(labels, weights * is_right)[occurs] / class_totals[occurs]
+    log_losses = -np.log(np.maximum(of_true_class, clip))
+    squared_errors = (probabilities**2).sum(axis=1) - 2 * of_true_class + 1
     return {
-        "error": float(np.average(~right, weights=weights)),
-        "balanced_accuracy": float(np.mean(np.bincount(labels, weights * right)[totals > 0] / totals[totals > 0])),
-        "log_loss": float(np.average(-np.log(np.maximum(given, clip)), weights=weights)),
-        "brier": float(np.average((probabilities**2).sum(axis=1) - 2 * given + 1, weights=weights)),
+        "error": float(np.average(~is_right, weights=weights)),
+        "balanced_accuracy": float(recalls.mean()),
+        "log_loss": float(np.average(log_losses, weights=weights)),
+        "brier": float(np.average(squared_errors, weights=weights)),
     }
 
 
-def _corrected_t(values: np.ndarray, n_folds: int, confidence: float) -> tuple[float, float, float, float]:
-    """The mean of the folds' values, its interval, and the p-value of its being zero."""
-    mean, freedom = float(values.mean()), len(values) - 1
-    error = float(np.sqrt(values.var(ddof=1) * (1 / len(values) + 1 / (n_folds - 1))))
-    margin = error * float(stats.t.ppf((1 + confidence) / 2, freedom))
-    p_value = 1.0 if abs(mean) < 1e-12 else 2 * float(stats.t.sf(abs(mean) / error, freedom)) if error else 0.0
-    return mean, mean - margin, mean + margin, p_value
+class _Estimate(NamedTuple):
+    """A mean over folds, its interval, and the two-sided p-value of its being zero."""
+
+    mean: float
+    low: float
+    high: float
+    p_value: float
+
+
+def _corrected_t(values: np.ndarray, n_folds: int, confidence: float) -> _Estimate:
+    """Nadeau and Bengio's corrected resampled t, for one value from each fold."""
+    mean = float(values.mean())
+    degrees_of_freedom = len(values) - 1
+    test_to_train_ratio = 1 / (n_folds - 1)
+    standard_error = float(np.sqrt(values.var(ddof=1) * (1 / len(values) + test_to_train_ratio)))
+    margin = standard_error * float(stats.t.ppf((1 + confidence) / 2, degrees_of_freedom))
+    if abs(mean) < 1e-12:
+        p_value = 1.0
+    elif standard_error == 0:
+        p_value = 0.0
+    else:
+        p_value = 2 * float(stats.t.sf(abs(mean) / standard_error, degrees_of_freedom))
+    return _Estimate(mean, mean - margin, mean + margin, p_value)
 
 
 def _summarize(by_model: Mapping[str, pd.DataFrame], n_folds: int, confidence: float) -> pd.DataFrame:
-    ceilings = dict(zip(METRICS, (1.0, 1.0, np.inf, 2.0), strict=True))
-    rows: dict[str, dict[str, float]] = {name: {} for name in by_model}
-    for (name, folds), metric in product(by_model.items(), METRICS):
-        mean, low, high, _ = _corrected_t(folds[metric].to_numpy(), n_folds, confidence)
-        rows[name] |= {metric: mean, f"{metric}_low": max(low, 0.0), f"{metric}_high": min(high, ceilings[metric])}
+    rows = {}
+    for name, folds in by_model.items():
+        row = {}
+        for metric in METRICS:
+            estimate = _corrected_t(folds[metric].to_numpy(), n_folds, confidence)
+            row[metric] = estimate.mean
+            row[f"{metric}_low"] = max(estimate.low, 0.0)
+            row[f"{metric}_high"] = min(estimate.high, _LARGEST_VALUES[metric])
+        rows[name] = row
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
 
-def _compare(by_model: Mapping[str, pd.DataFrame], n_folds: int, confidence: float) -> pd.DataFrame:
+def _compare_pairs(by_model: Mapping[str, pd.DataFrame], n_folds: int, confidence: float) -> pd.DataFrame:
     rows = []
-    for (model, other), metric in product(combinations(by_model, 2), METRICS):
-        differences = by_model[model][metric].to_numpy() - by_model[other][metric].to_numpy()
-        rows.append((model, other, metric, *_corrected_t(differences, n_folds, confidence)))
+    for model, other in combinations(by_model, 2):
+        for metric in METRICS:
+            differences = by_model[model][metric].to_numpy() - by_model[other][metric].to_numpy()
+            rows.append((model, other, metric, *_corrected_t(differences, n_folds, confidence)))
     return pd.DataFrame(rows, columns=["model", "other", "metric", "difference", "low", "high", "p_value"])

@@ -6,7 +6,7 @@ are labels here: bin a measurement first, with `bnens.Discretizer`.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,24 +39,68 @@ class ErrorBounds(NamedTuple):
 
 
 def entropy(*columns: Any, base: float = 2) -> float:
-    """The joint entropy H(columns)."""
+    """The joint entropy H(columns).
+
+    Parameters
+    ----------
+    *columns : labels, (n_rows,) or (n_rows, n_columns)
+    base : float, default=2
+        Of the logarithm; 2 gives bits.
+
+    Returns
+    -------
+    float
+    """
     if not columns:
         raise ParameterError("entropy needs at least one column.")
     return _joint_entropy(_complete_codes(columns)) / _log_base(base)
 
 
 def conditional_entropy(x: Any, given: Any, *, base: float = 2) -> float:
-    """H(x | given)."""
+    """H(x | given).
+
+    Parameters
+    ----------
+    x, given : labels, (n_rows,) or (n_rows, n_columns)
+    base : float, default=2
+        Of the logarithm; 2 gives bits.
+
+    Returns
+    -------
+    float
+    """
     return max(0.0, -_interaction([x], given)) / _log_base(base)
 
 
 def mutual_information(x: Any, y: Any, *, base: float = 2) -> float:
-    """I(x; y)."""
+    """I(x; y).
+
+    Parameters
+    ----------
+    x, y : labels, (n_rows,) or (n_rows, n_columns)
+    base : float, default=2
+        Of the logarithm; 2 gives bits.
+
+    Returns
+    -------
+    float
+    """
     return max(0.0, _interaction([x, y], None)) / _log_base(base)
 
 
 def conditional_mutual_information(x: Any, y: Any, given: Any, *, base: float = 2) -> float:
-    """I(x; y | given)."""
+    """I(x; y | given).
+
+    Parameters
+    ----------
+    x, y, given : labels, (n_rows,) or (n_rows, n_columns)
+    base : float, default=2
+        Of the logarithm; 2 gives bits.
+
+    Returns
+    -------
+    float
+    """
     return max(0.0, _interaction([x, y], given)) / _log_base(base)
 
 
@@ -65,6 +109,18 @@ def interaction_information(*columns: Any, given: Any = None, base: float = 2) -
 
     For three it is I(a; b | c) - I(a; b): positive for synergy (XOR gives +1 bit) and negative for
     redundancy (three copies of a fair bit give -1).
+
+    Parameters
+    ----------
+    *columns : labels, (n_rows,) or (n_rows, n_columns)
+        From 2 to 20 of them.
+    given : labels, default=None
+    base : float, default=2
+        Of the logarithm; 2 gives bits.
+
+    Returns
+    -------
+    float
     """
     if not 2 <= len(columns) <= _MAX_ORDER:
         raise ParameterError(
@@ -79,19 +135,31 @@ def error_bounds(x: Any, y: Any) -> ErrorBounds:
 
     The lower bound is Fano's inequality in full: the least e with H(e) + e log(K - 1) >= H(y | x), for K
     classes. The upper bound is H(y | x) / 2, in bits, or the error 1 - 1/K of guessing if that is less.
+
+    Parameters
+    ----------
+    x : labels, (n_rows,) or (n_rows, n_columns)
+    y : the classes, (n_rows,)
+
+    Returns
+    -------
+    ErrorBounds
     """
     features, labels = _complete_codes([x, y])
     n_classes = len(np.unique(labels))
     uncertainty = _joint_entropy([features, labels]) - _joint_entropy([features])
     if uncertainty <= 0:
         return ErrorBounds(0.0, 0.0)
-    guessing = 1 - 1 / n_classes
+    guessing_error = 1 - 1 / n_classes
 
-    def slack(error: float) -> float:
+    def fano_slack(error: float) -> float:
         return table_entropy(np.array([error, 1 - error])) + error * math.log(n_classes - 1) - uncertainty
 
-    lower = guessing if slack(guessing) <= 0 else float(brentq(slack, 0.0, guessing, xtol=1e-14))
-    return ErrorBounds(lower, min(uncertainty / math.log(2) / 2, guessing))
+    lower = guessing_error
+    if fano_slack(guessing_error) > 0:
+        lower = float(brentq(fano_slack, 0.0, guessing_error, xtol=1e-14))
+    upper = min(uncertainty / math.log(2) / 2, guessing_error)
+    return ErrorBounds(lower, upper)
 
 
 def _log_base(base: float) -> float:
@@ -99,25 +167,38 @@ def _log_base(base: float) -> float:
 
 
 def _interaction(columns: Sequence[Any], given: Any) -> float:
-    codes = _complete_codes([*columns] if given is None else [*columns, given])
+    """Interaction information in nats. Of two columns it is the mutual information, of one the negated entropy."""
+    variables = list(columns)
+    if given is not None:
+        variables.append(given)
+    codes = _complete_codes(variables)
+
+    def entropy_of(positions: Iterable[int]) -> float:
+        return _joint_entropy([codes[position] for position in positions])
+
     conditions = range(len(columns), len(codes))
-    return interaction(lambda kept: _joint_entropy([codes[i] for i in kept]), len(columns), conditions)
+    return interaction(entropy_of, len(columns), conditions)
 
 
 def _joint_entropy(codes: Sequence[np.ndarray]) -> float:
-    return table_entropy(np.bincount(_join(codes))) if codes else 0.0
+    if not codes:
+        return 0.0
+    return table_entropy(np.bincount(_join(codes)))
 
 
 def _join(codes: Sequence[np.ndarray]) -> np.ndarray:
     """One code for each combination that occurs, so that no table of all combinations is built."""
     joint = codes[0]
     for column in codes[1:]:
-        combined = pd.factorize(joint * (column.max(initial=0) + 1) + column)[0]
-        joint = np.where((joint < 0) | (column < 0), -1, combined)
+        n_values = column.max(initial=0) + 1
+        combined, _ = pd.factorize(joint * n_values + column)
+        is_missing = (joint < 0) | (column < 0)
+        joint = np.where(is_missing, -1, combined)
     return joint
 
 
 def _codes(variable: Any) -> np.ndarray:
+    """A code (n_rows,) for each value of a column, or for each row of a table; -1 where any cell is missing."""
     if np.ndim(variable) != 2:
         return factorize(as_column(variable, "A column"))[0]
     frame = variable.to_pandas() if hasattr(variable, "to_pandas") else pd.DataFrame(variable)
@@ -125,6 +206,7 @@ def _codes(variable: Any) -> np.ndarray:
 
 
 def _complete_codes(variables: Sequence[Any]) -> list[np.ndarray]:
+    """The codes of each variable, on the rows that have them all."""
     codes = [_codes(variable) for variable in variables]
     lengths = [len(column) for column in codes]
     if len(set(lengths)) > 1:

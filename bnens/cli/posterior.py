@@ -5,7 +5,8 @@ from typing import Any
 
 from bnens.cli._options import add_data, add_model_file, add_network, add_seed
 
-_SHOWN = 12
+_MOST_PARAMETERS = 36
+_MOST_CHECKS = 12
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,15 +28,24 @@ def run(arguments: Namespace) -> None:
     from bnens.cli._output import say, show_json
 
     check_output(arguments.output, arguments.file, *arguments.data)
-    model, seed = saved_model(arguments), seed_of(arguments)
+    model = saved_model(arguments)
+    seed = seed_of(arguments)
     network = chosen_network(model, arguments.network)
     X, y = labeled_data(arguments.data, network.schema, arguments, unlabeled=True)
-    labeled = bool(y.notna().all())
-    options = {key: getattr(arguments, key) for key in ("method", "draws", "chains", "hierarchical")}
-    rows = (X, y) if arguments.output or not labeled else ()  # only a saved file has use for the per-row groups
-    data = bayes.sample_posterior(model if arguments.network is None else network, *rows, **options, random_state=seed)
+    is_fully_labeled = bool(y.notna().all())
+    # Unlabeled rows enter the posterior. Labeled ones are in the counts, and only a saved file has use for them.
+    rows = (X, y) if arguments.output or not is_fully_labeled else ()
+    data = bayes.sample_posterior(
+        model if arguments.network is None else network,
+        *rows,
+        method=arguments.method,
+        draws=arguments.draws,
+        chains=arguments.chains,
+        hierarchical=arguments.hierarchical,
+        random_state=seed,
+    )
     summary = _summarize(data)
-    checks = bayes.check(network, X, y, random_state=seed) if labeled else None
+    checks = bayes.check(network, X, y, random_state=seed) if is_fully_labeled else None
     if arguments.output:
         with atomic_path(arguments.output) as temporary:
             data.to_netcdf(str(temporary))
@@ -50,6 +60,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _summarize(data: Any) -> Any:
+    """A row for each parameter: its mean, its standard deviation and its 90% interval."""
     import numpy as np
     import pandas as pd
 
@@ -57,20 +68,26 @@ def _summarize(data: Any) -> Any:
 
     rows = []
     for variable, array in dataset(data, "posterior").data_vars.items():
-        values = array.to_numpy().reshape(-1, *array.shape[2:])
-        figures = np.array([values.mean(axis=0), values.std(axis=0), *np.quantile(values, [0.05, 0.95], axis=0)])
-        coordinates = [array[dim].to_numpy() for dim in array.dims[2:]]
-        for index in np.ndindex(array.shape[2:]):
-            at = ", ".join(str(labels[i]) for labels, i in zip(coordinates, index, strict=True))
-            rows.append((variable, at.replace(r"\$", "$"), *figures[:, *index]))
+        shape = array.shape[2:]  # after the chain and the draw
+        draws = array.to_numpy().reshape(-1, *shape)
+        mean = draws.mean(axis=0)
+        deviation = draws.std(axis=0)
+        low, high = np.quantile(draws, [0.05, 0.95], axis=0)
+        coordinates = [array[dimension].to_numpy() for dimension in array.dims[2:]]
+        for index in np.ndindex(shape):
+            labels = [str(coordinate[i]) for coordinate, i in zip(coordinates, index, strict=True)]
+            cell = ", ".join(labels).replace(r"\$", "$")  # dollar signs were escaped for matplotlib
+            rows.append((variable, cell, mean[index], deviation[index], low[index], high[index]))
     return pd.DataFrame(rows, columns=["variable", "at", "mean", "sd", "low", "high"])
 
 
 def _show_parameters(summary: Any, source: str) -> None:
     from bnens.cli._output import say, show_table
 
-    shown = summary[: 3 * _SHOWN]
-    rows = [(*row[:2], *(f"{figure:.3g}" for figure in row[2:])) for row in shown.itertuples(index=False)]
+    shown = summary[:_MOST_PARAMETERS]
+    rows = []
+    for variable, cell, *figures in shown.itertuples(index=False):
+        rows.append([variable, cell, *(f"{figure:.3g}" for figure in figures)])
     show_table(f"Posterior, from {source}", ["parameter", "class, parents, state", "mean", "sd", "5%", "95%"], rows)
     if len(shown) < len(summary):
         say(f"These are the first {len(shown)} of {len(summary):,} parameters; --json gives them all.\n")
@@ -85,7 +102,7 @@ def _show_checks(checks: Any) -> None:
         return
     rows = [
         (row.check, ", ".join(row.features), f"{row.observed:.3f}", f"{row.expected:.3f}", row.advice)
-        for row in flagged[:_SHOWN].itertuples()
+        for row in flagged[:_MOST_CHECKS].itertuples()
     ]
     title = f"{len(flagged):,} of {len(checks):,} posterior predictive checks find a misfit; the worst first"
     show_table(title, ["check", "features", "observed", "expected", "what to do"], rows)

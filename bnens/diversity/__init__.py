@@ -16,9 +16,7 @@ from bnens.diversity._decompositions import (
 )
 from bnens.diversity._information import information_decomposition, select_members
 from bnens.diversity._margins import breiman_bound, margin, margin_correlation, strength
-from bnens.diversity._pairwise import correlation, disagreement, double_fault, pairwise_matrix, q_statistic
-from bnens.diversity._summary import summary
-from bnens.diversity._whole import (
+from bnens.diversity._nonpairwise import (
     coincident_failure_diversity,
     difficulty,
     generalized_diversity,
@@ -27,6 +25,8 @@ from bnens.diversity._whole import (
     oracle_entropy,
     vote_entropy,
 )
+from bnens.diversity._pairwise import correlation, disagreement, double_fault, pairwise_matrix, q_statistic
+from bnens.diversity._summary import summary
 
 __all__ = [
     "ambiguity_decomposition",

@@ -45,51 +45,91 @@ class BiasVarianceCovariance(NamedTuple):
     covariance: float
 
 
-def _distributions(true: Any, guessed: Any) -> tuple[np.ndarray, np.ndarray]:
-    true, guessed = (np.atleast_2d(np.asarray(part, dtype=np.float64)) for part in (true, guessed))
-    proper = all((part >= 0).all() and np.allclose(part.sum(axis=-1), 1, atol=1e-4) for part in (true, guessed))
-    if true.shape != guessed.shape or true.ndim != 2 or not proper:
+def _check_distributions(true: Any, guessed: Any) -> tuple[np.ndarray, np.ndarray]:
+    true = np.atleast_2d(np.asarray(true, dtype=np.float64))
+    guessed = np.atleast_2d(np.asarray(guessed, dtype=np.float64))
+    have_one_shape = true.shape == guessed.shape and true.ndim == 2
+    if not (have_one_shape and _is_distribution(true) and _is_distribution(guessed)):
         raise DataError("Give two arrays of one shape, (n_rows, n_classes) or (n_classes,), whose rows sum to one.")
     return true, guessed
+
+
+def _is_distribution(values: np.ndarray) -> bool:
+    return bool((values >= 0).all()) and np.allclose(values.sum(axis=-1), 1, atol=1e-4)
+
+
+def _mean_of_class_sums(terms: np.ndarray) -> float:
+    """Sum over the classes, which are the last axis, and average over every other axis."""
+    return float(terms.sum(axis=-1).mean())
 
 
 def breiman_decomposition(true: Any, guessed: Any) -> BreimanDecomposition:
     """The error of a member drawn at random, from the true class probabilities and the shares of members' votes.
 
-    The bias is the loss from the most voted class, and the spread that from the others.
+    Parameters
+    ----------
+    true : the true class probabilities, (n_rows, n_classes) or (n_classes,)
+    guessed : the share of the members that vote for each class, of the same shape
+
+    Returns
+    -------
+    BreimanDecomposition
+        The bias is the loss from the most voted class, and the spread that from the others.
     """
-    true, guessed = _distributions(true, guessed)
+    true, guessed = _check_distributions(true, guessed)
     regret = (true.max(axis=1, keepdims=True) - true) * guessed
     bias = regret[np.arange(len(true)), guessed.argmax(axis=1)]
-    terms = (1 - (true * guessed).sum(axis=1), 1 - true.max(axis=1), bias, regret.sum(axis=1) - bias)
-    return BreimanDecomposition(*(float(term.mean()) for term in terms))
+    return BreimanDecomposition(
+        error=float(np.mean(1 - (true * guessed).sum(axis=1))),
+        bayes_error=float(np.mean(1 - true.max(axis=1))),
+        bias=float(bias.mean()),
+        spread=float(np.mean(regret.sum(axis=1) - bias)),
+    )
 
 
 def kohavi_wolpert_decomposition(true: Any, guessed: Any) -> KohaviWolpertDecomposition:
-    """The same error as `breiman_decomposition` splits, in Kohavi and Wolpert's terms."""
-    true, guessed = _distributions(true, guessed)
-    terms = (true * (1 - guessed), (true - guessed) ** 2 / 2, guessed * (1 - guessed) / 2, true * (1 - true) / 2)
-    return KohaviWolpertDecomposition(*(float(term.sum(axis=1).mean()) for term in terms))
+    """The same error as `breiman_decomposition` splits, in Kohavi and Wolpert's terms.
+
+    Parameters
+    ----------
+    true : the true class probabilities, (n_rows, n_classes) or (n_classes,)
+    guessed : the share of the members that vote for each class, of the same shape
+
+    Returns
+    -------
+    KohaviWolpertDecomposition
+    """
+    true, guessed = _check_distributions(true, guessed)
+    return KohaviWolpertDecomposition(
+        error=_mean_of_class_sums(true * (1 - guessed)),
+        bias=_mean_of_class_sums((true - guessed) ** 2 / 2),
+        variance=_mean_of_class_sums(guessed * (1 - guessed) / 2),
+        noise=_mean_of_class_sums(true * (1 - true) / 2),
+    )
 
 
-def _targets(y_true: Any, outputs: Any, leading: int, classes: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Targets (n_rows, width) and outputs (..., n_rows, n_members, width). Labels become one-hot rows."""
+def _targets_and_outputs(
+    y_true: Any, outputs: Any, classes: Any, *, has_runs: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Targets (n_rows, width) and outputs ([n_runs,] n_rows, n_members, width). Labels become one-hot rows."""
     outputs = np.asarray(outputs, dtype=np.float64)
-    if (
-        outputs.ndim not in (leading + 2, leading + 3)
-        or outputs.shape[leading] != len(y_true)
-        or not np.isfinite(outputs).all()
-    ):
-        axes = "n_runs, " * leading + "n_rows, n_members"
+    axes = ["n_runs", "n_rows", "n_members"] if has_runs else ["n_rows", "n_members"]
+    is_numeric = outputs.ndim == len(axes)
+    has_classes = outputs.ndim == len(axes) + 1
+    has_right_shape = (is_numeric or has_classes) and outputs.shape[axes.index("n_rows")] == len(y_true)
+    if not has_right_shape or not np.isfinite(outputs).all():
+        shape = ", ".join(axes)
         raise DataError(
-            f"Expected finite outputs ({axes}) or ({axes}, n_classes) for {len(y_true):,} rows, not {outputs.shape}."
+            f"Expected finite outputs ({shape}) or ({shape}, n_classes) for {len(y_true):,} rows, not {outputs.shape}."
         )
-    if outputs.ndim == leading + 2:
+    if is_numeric:
         return np.asarray(y_true, dtype=np.float64).reshape(-1, 1), outputs[..., None]
     if np.ndim(y_true) == 2:
         return np.asarray(y_true, dtype=np.float64), outputs
     labels = as_column(y_true, "y_true")
-    classes = sorted_labels(map(plain, factorize(labels)[1])) if classes is None else list(classes)
+    if classes is None:
+        classes = sorted_labels(plain(label) for label in factorize(labels)[1])
+    classes = list(classes)
     if len(classes) != outputs.shape[-1]:
         raise DataError(
             f"The outputs have {outputs.shape[-1]} classes, not {len(classes)}. Pass classes=model.classes_."
@@ -100,30 +140,52 @@ def _targets(y_true: Any, outputs: Any, leading: int, classes: Any) -> tuple[np.
 def ambiguity_decomposition(y_true: Any, outputs: Any, *, classes: Any = None) -> AmbiguityDecomposition:
     """Krogh and Vedelsby's split of the squared error of the members' mean.
 
-    `outputs` is (n_rows, n_members) for a numeric target, or class probabilities (n_rows, n_members, n_classes), whose
-    squared error is the Brier score. `classes` orders their last axis; by default, the sorted labels of `y_true`.
+    Parameters
+    ----------
+    y_true : numbers or labels, (n_rows,)
+    outputs : (n_rows, n_members) or (n_rows, n_members, n_classes)
+        Numbers, or class probabilities, whose squared error is the Brier score.
+    classes : the labels of the last axis, by default those of `y_true`, sorted
+
+    Returns
+    -------
+    AmbiguityDecomposition
     """
-    target, outputs = _targets(y_true, outputs, 0, classes)
+    targets, outputs = _targets_and_outputs(y_true, outputs, classes)
+    targets = targets[:, None]
     mean = outputs.mean(axis=1, keepdims=True)
-    gaps = (mean - target[:, None], outputs - target[:, None], outputs - mean)
-    return AmbiguityDecomposition(*(float((gap**2).sum(axis=-1).mean()) for gap in gaps))
+    return AmbiguityDecomposition(
+        ensemble_loss=_mean_of_class_sums((mean - targets) ** 2),
+        member_loss=_mean_of_class_sums((outputs - targets) ** 2),
+        ambiguity=_mean_of_class_sums((outputs - mean) ** 2),
+    )
 
 
 def bias_variance_covariance(y_true: Any, outputs: Any, *, classes: Any = None) -> BiasVarianceCovariance:
     """Ueda and Nakano's split of the squared error of the members' mean, over several training runs.
 
-    `outputs` is as for `ambiguity_decomposition`, with the run as a new first axis.
+    Parameters
+    ----------
+    y_true : numbers or labels, (n_rows,)
+    outputs : (n_runs, n_rows, n_members) or (n_runs, n_rows, n_members, n_classes)
+        Numbers, or class probabilities.
+    classes : the labels of the last axis, by default those of `y_true`, sorted
+
+    Returns
+    -------
+    BiasVarianceCovariance
     """
-    target, outputs = _targets(y_true, outputs, 1, classes)
-    size, deviations = outputs.shape[2], outputs - outputs.mean(axis=0)
-    squares, of_sum = (deviations**2).sum(axis=2), deviations.sum(axis=2) ** 2
-    terms = (
-        (outputs.mean(axis=2) - target) ** 2,
-        (outputs.mean(axis=(0, 2)) - target) ** 2,
-        squares / size**2,
-        (of_sum - squares) / size**2,
+    targets, outputs = _targets_and_outputs(y_true, outputs, classes, has_runs=True)
+    n_members = outputs.shape[2]
+    deviations = outputs - outputs.mean(axis=0)
+    sum_of_squares = (deviations**2).sum(axis=2)
+    square_of_sum = deviations.sum(axis=2) ** 2
+    return BiasVarianceCovariance(
+        error=_mean_of_class_sums((outputs.mean(axis=2) - targets) ** 2),
+        bias=_mean_of_class_sums((outputs.mean(axis=(0, 2)) - targets) ** 2),
+        variance=_mean_of_class_sums(sum_of_squares / n_members**2),
+        covariance=_mean_of_class_sums((square_of_sum - sum_of_squares) / n_members**2),
     )
-    return BiasVarianceCovariance(*(float(term.sum(axis=-1).mean()) for term in terms))
 
 
 def log_loss_decomposition(
@@ -131,18 +193,46 @@ def log_loss_decomposition(
 ) -> AmbiguityDecomposition:
     """The log loss, in nats, of the members' normalized geometric mean (Wood and others, 2023).
 
-    The ambiguity is the mean KL divergence from that mean to each member. Probabilities are raised to at least `clip`.
+    Parameters
+    ----------
+    y_true : the labels, (n_rows,)
+    probabilities : (n_rows, n_members, n_classes)
+    classes : the labels of the last axis, by default those of `y_true`, sorted
+    clip : float, default=1e-15
+        Probabilities are raised to at least this.
+
+    Returns
+    -------
+    AmbiguityDecomposition
+        The ambiguity is the mean KL divergence from that mean to each member.
     """
     if np.ndim(probabilities) != 3:
         raise DataError(f"probabilities must be (n_rows, n_members, n_classes), not {np.shape(probabilities)}.")
-    target, probabilities = _targets(y_true, probabilities, 0, classes)
-    logs = np.log(np.maximum(probabilities, check_number("clip", clip, 0, 1)))
-    mean = log_softmax(logs.mean(axis=1, keepdims=True), axis=-1)
-    terms = (-target[:, None] * mean, -target[:, None] * logs, np.exp(mean) * (mean - logs))
-    return AmbiguityDecomposition(*(float(term.sum(axis=-1).mean()) for term in terms))
+    targets, probabilities = _targets_and_outputs(y_true, probabilities, classes)
+    targets = targets[:, None]
+    member_logs = np.log(np.maximum(probabilities, check_number("clip", clip, 0, 1)))
+    ensemble_logs = log_softmax(member_logs.mean(axis=1, keepdims=True), axis=-1)
+    return AmbiguityDecomposition(
+        ensemble_loss=_mean_of_class_sums(-targets * ensemble_logs),
+        member_loss=_mean_of_class_sums(-targets * member_logs),
+        ambiguity=_mean_of_class_sums(np.exp(ensemble_logs) * (ensemble_logs - member_logs)),
+    )
 
 
 def tumer_ghosh_factor(n_members: int, correlation: float) -> float:
-    """(1 + (M - 1) delta) / M: the share of one member's added error that the mean of M unbiased ones keeps."""
-    size = check_integer("n_members", n_members, 1)
-    return (1 + (size - 1) * check_number("correlation", correlation, -1, 1, closed=True)) / size
+    """(1 + (M - 1) delta) / M: the share of one member's added error that the mean of M unbiased ones keeps.
+
+    Parameters
+    ----------
+    n_members : int
+        M.
+    correlation : float
+        delta, the mean correlation of two members' errors.
+
+    Returns
+    -------
+    float
+    """
+    n_members = check_integer("n_members", n_members, 1)
+    correlation = check_number("correlation", correlation, -1, 1, closed=True)
+    return (1 + (n_members - 1) * correlation) / n_members

@@ -8,11 +8,13 @@ import pandas as pd
 
 from bnens._arguments import check_choice, check_integer, check_number
 from bnens._entropy import table_entropy
-from bnens.diversity._answers import Answers
+from bnens.diversity._predictions import EncodedPredictions
 from bnens.exceptions import ParameterError
 
 CRITERIA = ("jmi", "mrmr", "cife", "relevancy")
 _MOST_SUBSETS = 200_000
+# Scores are rounded, so that those equal but for rounding tie, and the earlier member wins.
+_DECIMALS = 12
 
 
 def information_decomposition(
@@ -20,43 +22,71 @@ def information_decomposition(
 ) -> pd.DataFrame:
     """I(members; class) as a sum over sets of members, with a row for each size of set (Brown, 2009).
 
-    `total` is `relevancy - redundancy + conditional_redundancy`, and over all orders it sums to the whole. Order 1 has
-    the relevancy, the sum of each I(member; class). Higher orders sum the sets' interaction information, alone and
-    given the class. All orders take 2^n_members terms, so give `max_order` for more than 17 members.
+    Parameters
+    ----------
+    y_true : the labels, (n_rows,)
+    predictions : each member's predicted labels, (n_rows, n_members)
+    max_order : int, default=None
+        The largest size of set. All orders take 2^n_members terms, so give it for more than 17 members.
+    base : float, default=2
+        Of the logarithm; 2 gives bits.
+
+    Returns
+    -------
+    DataFrame
+        `total` is `relevancy - redundancy + conditional_redundancy`, and over all orders it sums to the whole. Order 1
+        has the relevancy, the sum of each I(member; class). Higher orders sum the sets' interaction information, alone
+        and given the class.
     """
-    answers = Answers.of(y_true, predictions)
-    size = answers.n_members
-    top = size if max_order is None else min(size, check_integer("max_order", max_order, 1))
-    if sum(math.comb(size, order) for order in range(top + 1)) > _MOST_SUBSETS:
+    encoded = EncodedPredictions.of(y_true, predictions)
+    n_members = encoded.n_members
+    if max_order is None:
+        max_order = n_members
+    max_order = min(n_members, check_integer("max_order", max_order, 1))
+    if sum(math.comb(n_members, order) for order in range(max_order + 1)) > _MOST_SUBSETS:
         raise ParameterError(
-            f"{size} members have more than {_MOST_SUBSETS:,} sets up to order {top}. Lower max_order."
+            f"{n_members} members have more than {_MOST_SUBSETS:,} sets up to order {max_order}. Lower max_order."
         )
-    sums = _entropy_sums(answers, top) / math.log(check_number("base", base, 1))
+    entropy_sums = _entropy_sums(encoded, max_order) / math.log(check_number("base", base, 1))
     rows = []
-    for order in range(1, top + 1):
-        # Each set of j members is a term of every set of this order that holds it.
-        signed = [-((-1) ** (order - j)) * math.comb(size - j, order - j) for j in range(order + 1)]
-        alone, given = np.array(signed, dtype=np.float64) @ sums[: order + 1]
-        rows.append((given - alone, 0.0, 0.0, given - alone) if order == 1 else (0.0, alone, given, given - alone))
+    for order in range(1, max_order + 1):
+        alone, given_class = _interaction_coefficients(n_members, order) @ entropy_sums[: order + 1]
+        total = given_class - alone
+        if order == 1:
+            rows.append((total, 0.0, 0.0, total))
+        else:
+            rows.append((0.0, alone, given_class, total))
     columns = ["relevancy", "redundancy", "conditional_redundancy", "total"]
-    return pd.DataFrame(rows, index=pd.RangeIndex(1, top + 1, name="order"), columns=columns)
+    return pd.DataFrame(rows, index=pd.RangeIndex(1, max_order + 1, name="order"), columns=columns)
 
 
-def _entropy_sums(answers: Answers, top: int) -> np.ndarray:
-    """For each size, the sums over sets of members of H(set) and of H(set | class): (top + 1, 2)."""
-    sums, base, truth = np.zeros((top + 1, 2)), answers.n_labels, answers.truth
-    class_entropy = table_entropy(np.bincount(truth))
+def _interaction_coefficients(n_members: int, order: int) -> np.ndarray:
+    """For each size up to `order`, how often a set's entropy enters the interaction information of that order."""
+    coefficients = np.zeros(order + 1)
+    for size in range(order + 1):
+        n_supersets = math.comb(n_members - size, order - size)
+        sign = 1 if (order - size) % 2 else -1
+        coefficients[size] = sign * n_supersets
+    return coefficients
 
-    def extend(joint: np.ndarray, first: int, size: int) -> None:
-        for member in range(first, answers.n_members):
-            codes = joint * base + answers.given[member]
-            codes = pd.factorize(codes)[0] if codes.max() > answers.n_rows else codes
-            with_class = table_entropy(np.bincount(codes * base + truth))
-            sums[size] += table_entropy(np.bincount(codes)), with_class - class_entropy
-            if size < top:
-                extend(codes, member + 1, size + 1)
 
-    extend(np.zeros(answers.n_rows, dtype=np.int64), 0, 1)
+def _entropy_sums(encoded: EncodedPredictions, max_order: int) -> np.ndarray:
+    """For each size, the sums over sets of members of H(set) and of H(set | class): (max_order + 1, 2)."""
+    sums = np.zeros((max_order + 1, 2))
+    class_entropy = table_entropy(np.bincount(encoded.truth))
+
+    def add_supersets(subset_codes: np.ndarray, first_member: int, size: int) -> None:
+        for member in range(first_member, encoded.n_members):
+            codes = subset_codes * encoded.n_labels + encoded.predicted[member]
+            if codes.max() > encoded.n_rows:
+                codes, _ = pd.factorize(codes)
+            entropy_with_class = table_entropy(np.bincount(codes * encoded.n_labels + encoded.truth))
+            sums[size, 0] += table_entropy(np.bincount(codes))
+            sums[size, 1] += entropy_with_class - class_entropy
+            if size < max_order:
+                add_supersets(codes, member + 1, size + 1)
+
+    add_supersets(np.zeros(encoded.n_rows, dtype=np.int64), first_member=0, size=1)
     return sums
 
 
@@ -65,31 +95,53 @@ def select_members(
 ) -> np.ndarray:
     """The positions of `n_keep` members, chosen one at a time by the decomposition cut at the second order.
 
-    Each next member has the most relevancy, less what it shares with those already chosen:
+    Parameters
+    ----------
+    y_true : the labels, (n_rows,)
+    predictions : each member's predicted labels, (n_rows, n_members)
+    n_keep : int
+    criterion : "jmi", "cife", "mrmr" or "relevancy", default="jmi"
+        Each next member has the most relevancy, less what it shares with those already chosen:
 
-    - "jmi": less the mean of redundancy minus conditional redundancy
-    - "cife": less the sum of the same
-    - "mrmr": less the mean redundancy
-    - "relevancy": less nothing
+        - "jmi": less the mean of redundancy minus conditional redundancy
+        - "cife": less the sum of the same
+        - "mrmr": less the mean redundancy
+        - "relevancy": less nothing
+    sample_weight : (n_rows,), default=None
+
+    Returns
+    -------
+    ndarray, (n_keep,)
+        In the order chosen; shorter if there are fewer members.
     """
-    answers, criterion = Answers.of(y_true, predictions), check_choice("criterion", criterion, CRITERIA)
-    base, truth = answers.n_labels, answers.truth.astype(np.int64)
+    encoded = EncodedPredictions.of(y_true, predictions)
+    criterion = check_choice("criterion", criterion, CRITERIA)
+    n_keep = min(check_integer("n_keep", n_keep, 1), encoded.n_members)
+    truth = encoded.truth.astype(np.int64)
 
-    def with_each(codes: np.ndarray) -> np.ndarray:
-        """I(member; codes) for each member."""
-        codes = pd.factorize(codes)[0]
-        joint = [table_entropy(np.bincount(codes * base + given, sample_weight)) for given in answers.given]
-        return own + table_entropy(np.bincount(codes, sample_weight)) - np.array(joint)
+    def entropy(codes: np.ndarray) -> float:
+        return table_entropy(np.bincount(codes, sample_weight))
 
-    own = np.array([table_entropy(np.bincount(given, sample_weight)) for given in answers.given])
-    relevancy, shared = with_each(truth), np.zeros(answers.n_members)
+    member_entropies = np.array([entropy(predicted) for predicted in encoded.predicted])
+
+    def information_with(variable: np.ndarray) -> np.ndarray:
+        """I(member; variable) for each member."""
+        codes, _ = pd.factorize(variable)
+        joint_entropies = np.array([entropy(codes * encoded.n_labels + predicted) for predicted in encoded.predicted])
+        return member_entropies + entropy(codes) - joint_entropies
+
+    relevancy = information_with(truth)
+    redundancy = np.zeros(encoded.n_members)
     chosen: list[int] = []
-    for count in range(min(check_integer("n_keep", n_keep, 1), answers.n_members)):
-        scores = np.round(relevancy - shared / (1 if criterion == "cife" else max(count, 1)), 12)
+    while len(chosen) < n_keep:
+        penalty = redundancy if criterion == "cife" else redundancy / max(len(chosen), 1)
+        scores = np.round(relevancy - penalty, _DECIMALS)
         scores[chosen] = -np.inf
         chosen.append(int(scores.argmax()))
+        latest = encoded.predicted[chosen[-1]]
         if criterion != "relevancy":
-            shared += with_each(answers.given[chosen[-1]])
+            redundancy += information_with(latest)
         if criterion in ("jmi", "cife"):
-            shared -= with_each(truth * base + answers.given[chosen[-1]]) - relevancy
+            conditional_redundancy = information_with(truth * encoded.n_labels + latest) - relevancy
+            redundancy -= conditional_redundancy
     return np.array(chosen)

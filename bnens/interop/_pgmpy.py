@@ -21,7 +21,16 @@ from bnens.exceptions import StructureError
 
 
 def to_pgmpy(model_or_network: Any) -> Any:
-    """One network as a pgmpy `DiscreteBayesianNetwork`, with the user's names for variables and states."""
+    """One network as a pgmpy `DiscreteBayesianNetwork`, with the user's names for variables and states.
+
+    Parameters
+    ----------
+    model_or_network : a fitted model of one network, or a Network
+
+    Returns
+    -------
+    pgmpy.models.DiscreteBayesianNetwork
+    """
     network = only_network(model_or_network)
     check_discrete(network)
     states = variable_states(network)
@@ -40,23 +49,32 @@ def to_pgmpy_gaussian(model_or_network: Any) -> GaussianExport:
     `LinearGaussianBayesianNetwork` for each class.
 
     To classify a row, give each class's density of its numbers to the discrete network as virtual evidence.
+
+    Parameters
+    ----------
+    model_or_network : a fitted model of one network, or a Network
+
+    Returns
+    -------
+    GaussianExport
     """
     from pgmpy.factors.continuous import LinearGaussianCPD
     from pgmpy.models import LinearGaussianBayesianNetwork
 
     network = only_network(model_or_network)
-    regressions, parents = network._parameters.regressions, network.structure.parents
+    regressions = network._parameters.regressions
     if not regressions:
         raise StructureError('The network has no Gaussian feature. Use to_pgmpy, or fit with numeric="gaussian".')
     by_class = {}
-    for k, label in enumerate(network.schema.classes):
-        by_class[label] = part = LinearGaussianBayesianNetwork()
-        for name, (intercept, slopes, variance) in regressions.items():
-            part.add_node(name)
-            part.add_edges_from([(parent, name) for parent in parents[name]])
-            part.add_cpds(
-                LinearGaussianCPD(name, [intercept[k], *slopes[k]], np.sqrt(variance[k]), list(parents[name]))
-            )
+    for position, label in enumerate(network.schema.classes):
+        gaussian_network = LinearGaussianBayesianNetwork()
+        for name, (intercepts, slopes, variances) in regressions.items():
+            parents = list(network.structure.parents[name])
+            coefficients = [intercepts[position], *slopes[position]]
+            gaussian_network.add_node(name)
+            gaussian_network.add_edges_from([(parent, name) for parent in parents])
+            gaussian_network.add_cpds(LinearGaussianCPD(name, coefficients, np.sqrt(variances[position]), parents))
+        by_class[label] = gaussian_network
     states = variable_states(network)
     return GaussianExport(discrete_network(network, {name: name for name in states}, states), by_class)
 
@@ -80,11 +98,15 @@ def discrete_network(network: Network, names: Mapping[str, str], states: Mapping
     from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork
 
-    structure, parameters = network.structure, network._parameters
+    parameters = network._parameters
+    # Each table, with the variables of its axes: the parents, then the child.
     tables: list[tuple[tuple[str, ...], np.ndarray]] = [((network.target,), parameters.classes)]
     for name, table in parameters.tables.items():
-        family = structure.family(name)
-        tables.append((family, table[0]) if name in structure.classless else ((network.target, *family), table))
+        family = network.structure.family(name)
+        if name in network.structure.classless:
+            tables.append((family, table[0]))
+        else:
+            tables.append(((network.target, *family), table))
     result = DiscreteBayesianNetwork()
     for (*parents, child), table in tables:
         result.add_node(names[child])
@@ -105,11 +127,20 @@ def to_evidence(model_or_network: Any, X: Any) -> list[dict[str, Label]]:
     """Each row of X as {feature: state}, for pgmpy's inference. Hidden cells are left out.
 
     A binned number becomes its interval, and a Gaussian one stays a number.
+
+    Parameters
+    ----------
+    model_or_network : a fitted model whose networks share one schema, or a Network
+    X : a table, (n_rows, n_features)
+
+    Returns
+    -------
+    list of dict
     """
     networks = networks_of(model_or_network)
     schema = networks[0].schema
-    if any(network.schema != schema for network in networks):  # then each has states of its own
-        only_network(model_or_network)
+    if any(network.schema != schema for network in networks):
+        only_network(model_or_network)  # each has states of its own, so this raises and asks for one of them
     encoded = schema.encode(X)
     rows: list[dict[str, Label]] = [{} for _ in range(len(encoded))]
     for name in key_of(schema, {name for network in networks for name in network.structure.features}):

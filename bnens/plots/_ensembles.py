@@ -1,5 +1,6 @@
 """Why an ensemble works: its error by size, and how its members differ."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,40 +10,55 @@ from matplotlib.ticker import MaxNLocator
 from bnens._arguments import check_choice
 from bnens._labels import as_column, class_positions, most_probable
 from bnens.diversity import pairwise_matrix
-from bnens.diversity._answers import Answers
+from bnens.diversity._predictions import EncodedPredictions
 from bnens.exceptions import DataError
 from bnens.members import member_probabilities
 from bnens.plots._style import BLUE, BLUES, MUTED, ORANGE, axes_or_new, legend_below, percent_ticks, styled
 
-_MOST_BARS, _MOST_VECTOR_POINTS = 50, 3000
+_MOST_BARS = 50
+_MOST_VECTOR_POINTS = 3000
 
 
 @styled()
 def plot_ensemble_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the error of the first members together, and of each alone, on rows that the model has not seen.
 
-    An ensemble with no `staged_predict_proba`, such as scikit-learn's forests, is combined by the mean.
+    Parameters
+    ----------
+    model : a fitted ensemble
+        One with no `staged_predict_proba`, such as scikit-learn's forests, is combined by the mean.
+    X : a table, (n_rows, n_features)
+    y : the labels, (n_rows,)
+    ax : matplotlib Axes, default=None
+
+    Returns
+    -------
+    matplotlib Axes
     """
-    outputs, labels = member_probabilities(model, X), class_positions(as_column(y, "y"), model.classes_)
+    outputs = member_probabilities(model, X)
+    labels = class_positions(as_column(y, "y"), model.classes_)
     if len(labels) != len(outputs):
         raise DataError(f"X has {len(outputs):,} rows but y has {len(labels):,}. They must match.")
-    staged = (
-        model.staged_predict_proba(X) if hasattr(model, "staged_predict_proba") else outputs.cumsum(1).swapaxes(0, 1)
-    )
-    together = [np.mean(most_probable(probabilities) != labels) for probabilities in staged]
-    alone, sizes = (most_probable(outputs) != labels[:, None]).mean(axis=0), np.arange(1, outputs.shape[1] + 1)
+    if hasattr(model, "staged_predict_proba"):
+        stages = model.staged_predict_proba(X)
+    else:
+        stages = outputs.cumsum(axis=1).swapaxes(0, 1)
+    ensemble_errors = [np.mean(most_probable(stage) != labels) for stage in stages]
+    member_errors = (most_probable(outputs) != labels[:, None]).mean(axis=0)
+    baseline_error = 1 - np.bincount(labels).max() / len(labels)
+    sizes = np.arange(1, len(member_errors) + 1)
+
     ax = axes_or_new(ax, 4.4, 3.8)
-    keys = {
-        "the ensemble": ax.plot(sizes, together, color=BLUE, linewidth=2, marker="o", markevery=[-1], zorder=3)[0],
-        "each member alone": ax.scatter(sizes, alone, s=14, color=ORANGE, marker="s", linewidth=0),
-    }
-    if (baseline := 1 - np.bincount(labels).max() / len(labels)) < 1.5 * alone.max():
-        keys["the majority class"] = ax.axhline(baseline, color=MUTED, linestyle="--", linewidth=1)
+    (curve,) = ax.plot(sizes, ensemble_errors, color=BLUE, linewidth=2, marker="o", markevery=[-1], zorder=3)
+    dots = ax.scatter(sizes, member_errors, s=14, color=ORANGE, marker="s", linewidth=0)
+    legend = {"the ensemble": curve, "each member alone": dots}
+    if baseline_error < 1.5 * member_errors.max():  # further up, it would squash the curve
+        legend["the majority class"] = ax.axhline(baseline_error, color=MUTED, linestyle="--", linewidth=1)
     ax.set(title="Error by ensemble size", xlabel="members", ylabel="error")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     percent_ticks(ax.yaxis)
     ax.grid(axis="y")
-    legend_below(ax, keys, columns=2)
+    legend_below(ax, legend, columns=2)
     return ax
 
 
@@ -54,25 +70,37 @@ def plot_diversity(
 
     Parameters
     ----------
-    kind : "matrix", a `measure` of `diversity.pairwise_matrix` for each pair; "kappa_error", each pair's agreement
-        against its mean error; or "difficulty", the share of rows by how many members are right
+    y_true : the labels, (n_rows,)
+    predictions : each member's predicted labels, (n_rows, n_members)
+    kind : "matrix", "kappa_error" or "difficulty", default="matrix"
+        A measure for each pair; each pair's agreement against its mean error; or the share of rows by how many members
+        are right.
+    measure : a measure of `diversity.pairwise_matrix`, default="disagreement"
+    ax : matplotlib Axes, default=None
+
+    Returns
+    -------
+    matplotlib Axes
     """
-    kind, answers = check_choice("kind", kind, ("matrix", "kappa_error", "difficulty")), Answers(y_true, predictions)
-    if answers.n_members < 2:
+    kind = check_choice("kind", kind, ("matrix", "kappa_error", "difficulty"))
+    encoded = EncodedPredictions(y_true, predictions)
+    if encoded.n_members < 2:
         raise DataError("predictions has one member. Diversity needs two or more.")
-    matrix = pairwise_matrix(y_true, answers, "kappa" if kind == "kappa_error" else measure)
+    matrix = pairwise_matrix(y_true, encoded, "kappa" if kind == "kappa_error" else measure)
     ax = axes_or_new(ax, 4.2, 3.5)
     if kind == "matrix":
         _draw_matrix(ax, matrix, measure)
     elif kind == "kappa_error":
-        _draw_kappa_error(ax, matrix, 1 - np.diag(answers.both_right) / answers.n_rows)
+        member_errors = 1 - np.diag(encoded.both_right) / encoded.n_rows
+        _draw_kappa_error(ax, matrix, member_errors)
     else:
-        _draw_difficulty(ax, answers)
+        _draw_difficulty(ax, encoded)
     return ax
 
 
 def _draw_matrix(ax: Axes, matrix: np.ndarray, measure: str) -> None:
-    image = ax.imshow(np.ma.masked_array(matrix, np.eye(len(matrix), dtype=bool)), cmap=BLUES, interpolation="nearest")
+    off_diagonal = np.ma.masked_array(matrix, mask=np.eye(len(matrix), dtype=bool))
+    image = ax.imshow(off_diagonal, cmap=BLUES, interpolation="nearest")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.04, 1)))
     ax.set(title=f"{measure.replace('_', ' ').capitalize()} of each pair", xlabel="member", ylabel="member")
     for axis in (ax.xaxis, ax.yaxis):
@@ -80,26 +108,28 @@ def _draw_matrix(ax: Axes, matrix: np.ndarray, measure: str) -> None:
     ax.spines[:].set_visible(False)
 
 
-def _draw_kappa_error(ax: Axes, kappa: np.ndarray, errors: np.ndarray) -> None:
-    first, second = np.triu_indices(len(errors), 1)
-    dots = {"s": 12, "color": BLUE, "linewidth": 0, "alpha": 0.9 if len(first) < 50 else 0.35}
-    ax.scatter(
-        kappa[first, second], (errors[first] + errors[second]) / 2, rasterized=len(first) > _MOST_VECTOR_POINTS, **dots
-    )
+def _draw_kappa_error(ax: Axes, kappa: np.ndarray, member_errors: np.ndarray) -> None:
+    first, second = np.triu_indices(len(member_errors), 1)
+    mean_errors = (member_errors[first] + member_errors[second]) / 2
+    opacity = 0.9 if len(first) < 50 else 0.35
+    rasterized = len(first) > _MOST_VECTOR_POINTS
+    ax.scatter(kappa[first, second], mean_errors, s=12, color=BLUE, linewidth=0, alpha=opacity, rasterized=rasterized)
     ax.set(title="Kappa and error of each pair", xlabel="kappa (lower is more diverse)", ylabel="mean error")
     ax.locator_params(nbins=6)
     percent_ticks(ax.yaxis)
     ax.grid()
 
 
-def _draw_difficulty(ax: Axes, answers: Answers) -> None:
-    step = -(-answers.n_members // _MOST_BARS)
-    shares = np.bincount(np.round(answers.right * answers.n_members).astype(int) // step) / answers.n_rows
-    right = (np.arange(len(shares)) * step + (step - 1) / 2) / answers.n_members
-    ax.bar(right, shares, 0.85 * step / answers.n_members, color=np.where(right > 0.5, BLUE, ORANGE))
+def _draw_difficulty(ax: Axes, encoded: EncodedPredictions) -> None:
+    members_per_bar = math.ceil(encoded.n_members / _MOST_BARS)
+    bar_width = members_per_bar / encoded.n_members
+    n_right = np.round(encoded.share_right * encoded.n_members).astype(int)
+    heights = np.bincount(n_right // members_per_bar) / encoded.n_rows
+    centers = (np.arange(len(heights)) * members_per_bar + (members_per_bar - 1) / 2) / encoded.n_members
+    ax.bar(centers, heights, 0.85 * bar_width, color=np.where(centers > 0.5, BLUE, ORANGE))
     ax.axvline(0.5, color=MUTED, linestyle="--", linewidth=1)
-    margin = step / answers.n_members
-    ax.set(title="Difficulty of the rows", xlabel="members that are right", ylabel="rows", xlim=(-margin, 1 + margin))
+    ax.set(title="Difficulty of the rows", xlabel="members that are right", ylabel="rows")
+    ax.set_xlim(-bar_width, 1 + bar_width)
     ax.set_xticks(np.linspace(0, 1, 5))
     percent_ticks(ax.xaxis, ax.yaxis)
     ax.grid(axis="y")

@@ -33,20 +33,34 @@ SETS = {
 
 
 def load_public(name: str, folder: Path | None) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table and the labels, as text, of one of `SETS`."""
     X, y = _from_openml(name) if folder is None else _from_folder(name, folder)
-    if X.shape != (wanted := SETS[name][1:]):
-        raise DataError(f"The data set {name} should have {wanted} rows and features, not {X.shape}. {_advice(name)}")
+    shape = (SETS[name].n_rows, SETS[name].n_features)
+    if X.shape != shape:
+        raise DataError(f"The data set {name} should have {shape} rows and features, not {X.shape}. {_advice(name)}")
     return X, y.astype(str).to_numpy(dtype=object)
 
 
 def _from_folder(name: str, folder: Path) -> tuple[pd.DataFrame, pd.Series]:
-    stems = {re.sub(r"\W", "", stem).lower() for stem in (name, SETS[name].openml_name)}
-    files = (path for suffix in ("arff", "csv") for path in sorted(folder.glob(f"*.{suffix}")))
-    # OpenML names a download like dataset_56_vote.arff.
-    if not (found := [path for path in files if re.sub(r"^dataset_\d+_|\W", "", path.stem).lower() in stems]):
-        raise DataError(f"{folder} has no {name}.arff or {name}.csv. {_advice(name)}")
-    frame = read_table(found[0]).drop(columns="ID", errors="ignore")
-    return frame, frame.pop(next((column for column in frame if column.lower() == "class"), frame.columns[-1]))
+    frame = read_table(_find_file(name, folder)).drop(columns="ID", errors="ignore")
+    named_class = [column for column in frame if column.lower() == "class"]
+    target = named_class[0] if named_class else frame.columns[-1]
+    y = frame.pop(target)
+    return frame, y
+
+
+def _find_file(name: str, folder: Path) -> Path:
+    wanted = {_bare_name(name), _bare_name(SETS[name].openml_name)}
+    for extension in ("arff", "csv"):
+        for path in sorted(folder.glob(f"*.{extension}")):
+            if _bare_name(path.stem) in wanted:
+                return path
+    raise DataError(f"{folder} has no {name}.arff or {name}.csv. {_advice(name)}")
+
+
+def _bare_name(name: str) -> str:
+    """A name in lower case, without punctuation or the prefix of OpenML's downloads, as in dataset_56_vote."""
+    return re.sub(r"^dataset_\d+_|\W", "", name).lower()
 
 
 def _from_openml(name: str) -> tuple[pd.DataFrame, pd.Series]:
@@ -60,5 +74,5 @@ def _from_openml(name: str) -> tuple[pd.DataFrame, pd.Series]:
 def _advice(name: str) -> str:
     return (
         f"Download version 1 of {SETS[name].openml_name!r} from openml.org, save it as {name}.arff, and give its "
-        "folder with --data. `bnens study --help` lists what each study needs."
+        "folder as the argument `data`."
     )

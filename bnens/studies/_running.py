@@ -10,7 +10,7 @@ from bnens._arguments import check_choice, check_integer
 from bnens._atomic import PathLike, atomic_path
 from bnens._core.threads import count_threads
 from bnens.exceptions import DataError, ParameterError
-from bnens.studies._setting import Results, Setting
+from bnens.studies._settings import Results, Settings
 
 STUDIES = (
     "negative-correlation",
@@ -37,52 +37,72 @@ def run_study(
 
     Parameters
     ----------
-    data : a folder with the public data sets; None gets them from OpenML
-    quick : a small run that only shows that the study works
-    n_jobs : processes; -1 uses every core
+    name : one of `STUDIES`
+    output : the folder to write into
+    data : a folder with the public data sets, default=None
+        None gets them from OpenML.
+    quick : bool, default=False
+        Make a small run that only shows that the study works.
+    random_state : int, default=0
+    n_jobs : int, default=None
+        Processes; -1 uses every core.
+
+    Returns
+    -------
+    dict of DataFrame
+        Each table, by the name of its file without ".csv".
     """
     check_choice("study", name, STUDIES)
     if check_integer("random_state", random_state, 0) >= 2**32:
         raise ParameterError(f"random_state must be below 2**32, not {random_state}.")
-    if data is not None and not Path(data).is_dir():
+    data_folder = None if data is None else Path(data)
+    if data_folder is not None and not data_folder.is_dir():
         raise DataError(f"There is no folder {data}. Check the path.")
-    setting = Setting(None if data is None else Path(data), quick, random_state, count_threads(n_jobs))
-    (folder := Path(output)).mkdir(parents=True, exist_ok=True)  # before the work, so that none is lost
-    results = importlib.import_module(f"bnens.studies._experiments.{name.replace('-', '_')}").run(setting)
-    tables = {key: frame for key, (_, frame) in results.tables.items()} | results.details
+    settings = Settings(data_folder, quick, random_state, count_threads(n_jobs))
+    folder = Path(output)
+    folder.mkdir(parents=True, exist_ok=True)  # before the work, so that none is lost
+    experiment = importlib.import_module(f"bnens.studies._experiments.{name.replace('-', '_')}")
+    results = experiment.run(settings)
+
+    tables = {key: frame for key, (_, frame) in results.tables.items()}
+    tables.update(results.details)
     for key, frame in tables.items():
         with atomic_path(folder / f"{key}.csv") as temporary:
             frame.to_csv(temporary, index=False)
-    from bnens.studies._charts import save_chart
-
-    for key, chart in results.charts.items():
-        save_chart(chart, folder / f"{key}.png")
+    _save_charts(results, folder)
     with atomic_path(folder / f"{name}.md") as temporary:
-        temporary.write_text(_page(name, results, setting), encoding="utf-8")
+        temporary.write_text(_markdown_page(name, results, settings), encoding="utf-8")
     return tables
 
 
-def _page(name: str, results: Results, setting: Setting) -> str:
-    caveat = " This was a quick run, so its figures are not to be compared with the paper's." * setting.quick
-    parts = [f"# {name}", results.method, f"The seed was {setting.seed}.{caveat}"]
-    parts += [f"## {title}\n\n{_markdown(frame)}" for title, frame in results.tables.values()]
+def _save_charts(results: Results, folder: Path) -> None:
+    from bnens.studies._charts import save_chart  # late, since it imports matplotlib
+
+    for key, chart in results.charts.items():
+        save_chart(chart, folder / f"{key}.png")
+
+
+def _markdown_page(name: str, results: Results, settings: Settings) -> str:
+    about_run = f"The seed was {settings.seed}."
+    if settings.quick:
+        about_run += " This was a quick run, so its figures are not to be compared with the paper's."
+    parts = [f"# {name}", results.method, about_run]
+    parts += [f"## {title}\n\n{_markdown_table(frame)}" for title, frame in results.tables.values()]
     parts += [f"![{chart.title}]({key}.png)" for key, chart in results.charts.items()]
     return "\n\n".join(parts) + "\n"
 
 
-def _markdown(frame: pd.DataFrame) -> str:
-    def text(value: Any) -> str:
-        return (
-            ""
-            if pd.isna(value)
-            else f"{round(value, 3 if abs(value) < 1 else 2) + 0.0:g}"
-            if isinstance(value, float)
-            else str(value)
-        )
-
-    rows = [
-        list(frame.columns),
-        ["---"] * frame.shape[1],
-        *([text(cell) for cell in row] for row in frame.itertuples(index=False)),
-    ]
+def _markdown_table(frame: pd.DataFrame) -> str:
+    rows = [list(frame.columns), ["---"] * frame.shape[1]]
+    for row in frame.itertuples(index=False):
+        rows.append([_cell_text(cell) for cell in row])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _cell_text(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if not isinstance(value, float):
+        return str(value)
+    decimals = 3 if abs(value) < 1 else 2
+    return f"{round(value, decimals):zg}"

@@ -12,7 +12,7 @@ from bnens.exceptions import DataError
 from bnens.studies import STUDIES, run_study
 from bnens.studies._data import load_public
 from bnens.studies._experiments import chapter_six, interaction_orders, sign_rule
-from bnens.studies._setting import Setting
+from bnens.studies._settings import Settings
 from tests.helpers import discrete_table, shared
 
 
@@ -52,7 +52,7 @@ def test_simulated_terms_sum_to_each_ensembles_information():
 def test_the_sign_rule_counts_what_separate_fits_give():
     X, y = discrete_table(0, 200, n_features=3)
     X = chapter_six.as_categories(X, y := np.asarray(y))
-    fold = Setting(None, False, 0, 1).folds(X, y)[0]
+    fold = Settings(None, False, 0, 1).folds(X, y)[0]
     train, test = (X.iloc[fold.train], y[fold.train]), (X.iloc[fold.test], y[fold.test])
     (found,) = sign_rule._measure("", fold, 500).to_dict("records")
     best = {}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import bnens
-from bnens.studies._setting import Setting
+from bnens.studies._settings import Settings
 
 NAMES = ("vote", "glass", "hypothyroid", "magic", "mushroom", "segment", "sick")
 PROTOCOL = (
@@ -13,10 +13,13 @@ PROTOCOL = (
 )
 
 
-def load(setting: Setting) -> dict[str, tuple[pd.DataFrame, np.ndarray]]:
-    """The thesis leaves out mushroom's constant column."""
-    sets = {name: setting.load(name) for name in NAMES}
-    return {name: (X.drop(columns="veil-type", errors="ignore"), y) for name, (X, y) in sets.items()}
+def load(settings: Settings) -> dict[str, tuple[pd.DataFrame, np.ndarray]]:
+    """Each table with its labels. The thesis leaves out mushroom's constant column."""
+    sets = {}
+    for name in NAMES:
+        X, y = settings.load(name)
+        sets[name] = (X.drop(columns="veil-type", errors="ignore"), y)
+    return sets
 
 
 def as_categories(X: pd.DataFrame, y: np.ndarray) -> pd.DataFrame:

@@ -19,6 +19,8 @@ _QUICK_ROWS = 300
 
 
 class Fold(NamedTuple):
+    """A whole data set, with the positions of one fold's training and test rows, and a seed for its models."""
+
     number: int
     seed: int
     X: pd.DataFrame
@@ -28,7 +30,9 @@ class Fold(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Setting:
+class Settings:
+    """The options of one run. `folder` holds the public data sets; None gets them from OpenML."""
+
     folder: Path | None
     quick: bool
     seed: int
@@ -39,21 +43,27 @@ class Setting:
 
     def folds(self, X: pd.DataFrame, y: np.ndarray) -> list[Fold]:
         """5x2 cross-validation; when quick, 1x2 with each half cut short."""
-        splitter = RepeatedStratifiedKFold(n_splits=2, n_repeats=1 if self.quick else 5, random_state=self.seed)
-        random, most = np.random.default_rng(self.seed), _QUICK_ROWS if self.quick else None
-        return [
-            Fold(number, int(random.integers(2**31)), X, y, *(random.permutation(half)[:most] for half in halves))
-            for number, halves in enumerate(splitter.split(X, pd.factorize(y)[0]))
-        ]
+        n_repeats = 1 if self.quick else 5
+        most_rows = _QUICK_ROWS if self.quick else None
+        splitter = RepeatedStratifiedKFold(n_splits=2, n_repeats=n_repeats, random_state=self.seed)
+        labels, _ = pd.factorize(y)
+        random = np.random.default_rng(self.seed)
+        folds = []
+        for number, (train, test) in enumerate(splitter.split(X, labels)):
+            seed = int(random.integers(2**31))
+            train = random.permutation(train)[:most_rows]
+            test = random.permutation(test)[:most_rows]
+            folds.append(Fold(number, seed, X, y, train, test))
+        return folds
 
-    def gather(self, function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    def run_tasks(self, function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
         """The rows that `function` gives for each task's arguments, in order, from several processes."""
         jobs = [delayed(_quietly)(function, *task) for task in tasks]
-        parts = track(Parallel(self.n_jobs, return_as="generator", batch_size=1)(jobs), "Running", len(jobs))
+        parallel = Parallel(self.n_jobs, return_as="generator", batch_size=1)
+        parts = track(parallel(jobs), "Running", len(jobs))
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "A worker stopped"
-            )  # joblib renews one whose memory grew; no task is lost
+            # joblib renews a worker whose memory grew; no task is lost.
+            warnings.filterwarnings("ignore", "A worker stopped")
             return pd.concat([pd.DataFrame(part) for part in parts], ignore_index=True)
 
 
@@ -64,8 +74,9 @@ def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
 
 @dataclass(frozen=True)
 class Chart:
-    """Of `y` against `x` in one of the tables, with a series and a panel for each value of those columns.
+    """A figure of the column `y` against the column `x` of a frame.
 
+    It has a series for each value of the column `series`, and a panel for each value of `panel`, `columns` to a row.
     `kind` is "lines", "bars" or "points". `spread` is the column of the half widths of its intervals.
     """
 
@@ -82,7 +93,7 @@ class Chart:
 
 @dataclass
 class Results:
-    """By file name. `tables` are for reading, each with its title; `details` are the figures' numbers."""
+    """What a study found, by file name. `tables` have titles and are shown; `details` hold the figures' numbers."""
 
     method: str
     tables: dict[str, tuple[str, pd.DataFrame]] = field(default_factory=dict)
