@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 import bnens
-from bnens._core import joint_sums
+from bnens._core.inference import joint_sums
 from bnens._core.inference.lanes import LANES
 
 N_CELLS = 3_000_000

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bnens._core import tree_sums
+from bnens._core.inference import tree_sums
 from bnens._core.inference.tree_sums import TreeSums
 from tests.core.random_networks import RandomNetwork
 
