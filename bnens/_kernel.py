@@ -1,5 +1,6 @@
 """The one way in which functions are compiled."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -15,6 +16,27 @@ def kernel(function: Function) -> Function:
     """
     options = {"nogil": True, "error_model": "numpy"}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:
-        return cast(Function, numba.njit(**options)(function))
+        compiled = numba.njit(**options)(function)
+    return cast(Function, _interruptible(compiled))
+
+
+def _interruptible(compiled: Any) -> Any:
+    """Ctrl-C takes effect while Numba hands a kernel's result to Python, and Numba wraps it in SystemErrors."""
+
+    @functools.wraps(compiled)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return compiled(*arguments, **keywords)
+        except SystemError as error:
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if cause is None:
+                raise
+            raise cause from None
+
+    # With this, another kernel calls the compiled function directly. It is absent under NUMBA_DISABLE_JIT.
+    call._numba_type_ = getattr(compiled, "_numba_type_", None)  # type: ignore[attr-defined]
+    return call

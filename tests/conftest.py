@@ -31,6 +31,6 @@ def run(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Make a few thousand rows stream as millions do."""
-    monkeypatch.setattr("bnens.io._source._CHUNK_ROWS", 256)
+    monkeypatch.setattr("bnens.io._sources.source._CHUNK_ROWS", 256)
     monkeypatch.setattr("bnens.scale._survey._SAMPLE_CELLS", 0)
     monkeypatch.setattr("bnens.scale._survey._LEAST_ROWS", 600)

@@ -3,48 +3,83 @@
 import argparse
 import os
 import shlex
+import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from bnens import __version__
 from bnens.cli import diversity, evaluate, export, fit, inspect, models, posterior, predict, report, study
+from bnens.cli._flags import Flags
+from bnens.cli._signals import Terminated, raising_on_termination
 from bnens.exceptions import BnensError, ReadingWarning, UnseenCategoryWarning
 
 _VERBS = (models, fit, predict, evaluate, report, inspect, export, posterior, diversity, study)
+# A shell reports a process that a signal ended as this plus the signal's number.
+_SIGNALED = 128
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one verb. The exit status is 0 on success, 2 for bad input and 1 for a fault of bnens."""
+    """Run one verb.
+
+    Parameters
+    ----------
+    argv : list of str, optional
+        The verb and its arguments; by default, those of the process.
+
+    Returns
+    -------
+    int
+        The exit status: 0 on success, 2 for bad input, 1 for a fault of bnens, 130 after Ctrl-C and 143 after SIGTERM.
+    """
     arguments = _parser().parse_args(argv)
     arguments.command = shlex.join(["bnens", *(sys.argv[1:] if argv is None else argv)])
-    from bnens.cli._output import compile_notice, note, progress_bars
-
-    said: set[object] = set()
-
-    def show_warning(message: Warning | str, category: type[Warning], *details: Any) -> None:
-        key = category if category is UnseenCategoryWarning else str(message)  # each chunk has other examples
-        if key not in said:
-            note(f"{'note' if category is ReadingWarning else 'warning'}: {message}")
-        said.add(key)
-
     try:
-        with warnings.catch_warnings(), progress_bars(), compile_notice():
-            warnings.simplefilter("always", ReadingWarning)
-            warnings.showwarning = show_warning  # type: ignore[assignment]
-            arguments.run(arguments)
-        sys.stdout.flush()
+        with raising_on_termination():
+            _run(arguments)
     except BrokenPipeError:  # the reader has seen enough, as head does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Terminated as termination:
+        return _SIGNALED + termination.number
     except KeyboardInterrupt:
-        return 130
+        return _SIGNALED + signal.SIGINT
     except Exception as error:
         if arguments.debug:
             raise
-        note(f"bnens: error: {_explain(error)}")
+        from bnens.cli._output import note
+
+        note(f"bnens: error: {arguments.flags.reword(_explain(error))}")
         return 2 if isinstance(error, BnensError | OSError) else 1
     return 0
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from bnens.cli._output import compile_notice, progress_bars
+
+    with _warnings_as_notes(arguments.flags), progress_bars(), compile_notice():
+        arguments.run(arguments)
+    sys.stdout.flush()
+
+
+@contextmanager
+def _warnings_as_notes(flags: Flags) -> Iterator[None]:
+    """Print each warning once, in one line."""
+    from bnens.cli._output import note
+
+    shown: set[object] = set()
+
+    def show_warning(message: Warning | str, category: type[Warning], *details: Any) -> None:
+        key = category if category is UnseenCategoryWarning else str(message)  # each chunk has other examples
+        if key not in shown:
+            shown.add(key)
+            level = "note" if category is ReadingWarning else "warning"
+            note(f"{level}: {flags.reword(str(message))}")
+
+    with warnings.catch_warnings(action="always", category=ReadingWarning):
+        warnings.showwarning = show_warning  # type: ignore[assignment]
+        yield
 
 
 def _explain(error: Exception) -> str:
@@ -64,11 +99,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"bnens {__version__}")
     verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
     for verb in _VERBS:
-        own = verbs.add_parser(
-            verb.__name__.rpartition(".")[2], help=verb.__doc__, description=verb.__doc__, allow_abbrev=False
-        )
-        verb.add_arguments(own)
-        own.add_argument("--json", action="store_true", help="print the result as JSON")
-        own.add_argument("--debug", action="store_true", help="show a traceback on an error")
-        own.set_defaults(run=verb.run)
+        name = verb.__name__.rpartition(".")[2]
+        verb_parser = verbs.add_parser(name, help=verb.__doc__, description=verb.__doc__, allow_abbrev=False)
+        verb.add_arguments(verb_parser)
+        verb_parser.add_argument("--json", action="store_true", help="print the result as JSON")
+        verb_parser.add_argument("--debug", action="store_true", help="show a traceback on an error")
+        verb_parser.set_defaults(run=verb.run)
+    parser.set_defaults(flags=Flags(verbs.choices.values()))
     return parser

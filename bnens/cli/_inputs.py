@@ -1,9 +1,10 @@
 """The tables and models that a command's arguments name."""
 
-import glob
 import tomllib
+import warnings
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,46 +17,55 @@ from bnens._core.schema import Schema
 from bnens._estimators.access import networks_of
 from bnens._estimators.base import random_generator, seeded
 from bnens._storage.files import load
-from bnens.cards import read_card
+from bnens.cards import list_cards, read_card
 from bnens.cli._options import DEFAULT_MODEL, reading_options
-from bnens.exceptions import DataError, ParameterError
-from bnens.io._paths import Paths, list_files
-from bnens.io._reader import notify, open_reader
-from bnens.io._training import plan_training, read_training, skipped_rows
+from bnens.exceptions import DataError, ParameterError, ReadingWarning
+from bnens.io._notices import notify
+from bnens.io._reader import open_reader
+from bnens.io._sources.paths import Paths, list_files
+from bnens.io._training import notify_unlabeled, plan_training, read_training
+
+_CONSTANTS = {"None": None, "True": True, "False": False}
 
 
 def training_data(arguments: Namespace) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
+    """The features, the labels, and the weights or None."""
     with open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader:
         return read_training(reader, plan_training(reader, arguments.target, arguments.ignore))
-
-
-def labeled_data(
-    paths: Paths, schema: Schema, arguments: Namespace, *, unlabeled: bool = False
-) -> tuple[pd.DataFrame, pd.Series]:
-    """A table and its labels, as a fitted model reads them. Rows with no label stay only with `unlabeled`."""
-    X, y, weights = weighted_data(paths, schema, arguments, None, unlabeled=unlabeled)
-    if weights is not None:
-        notify(["The file gives its rows weights, but this command counts each row once."])
-    return X, y
 
 
 def weighted_data(
     paths: Paths, schema: Schema, arguments: Namespace, weight: str | None, *, unlabeled: bool = False
 ) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
-    """As `labeled_data`, with the weights in the column `weight`, or else the file's own, or else None."""
+    """A table as a fitted model reads it, its labels, and its weights: the column `weight`, the file's own, or None.
+
+    Rows with no label stay only with `unlabeled`.
+    """
     with open_reader(paths, reading_options(arguments), schema, weight=weight) as reader:
         weight = reader.weight
         if weight in (*schema.features, schema.target):
             raise DataError(f"The model uses {weight!r}, so that column cannot be the row weights too.")
-        frame = reader.whole(reader.plans_for(schema, weight))
+        frame = reader.read_all(reader.schema_plan(schema, weight))
     if schema.target not in frame or not frame[schema.target].count():
         raise DataError(
             f"{reader.label} has no column {schema.target!r}, the model's target. This needs the labels too."
         )
-    labeled = frame if unlabeled else frame[frame[schema.target].notna()].reset_index(drop=True)
-    notify(skipped_rows(len(frame) - len(labeled), schema.target))
-    weights = None if weight is None else labeled.pop(weight).to_numpy()
-    return labeled, labeled[schema.target], weights
+    if not unlabeled:
+        is_labeled = frame[schema.target].notna()
+        notify_unlabeled(int((~is_labeled).sum()), schema.target)
+        frame = frame[is_labeled].reset_index(drop=True)
+    weights = None if weight is None else frame.pop(weight).to_numpy()
+    return frame, frame[schema.target], weights
+
+
+def labeled_data(
+    paths: Paths, schema: Schema, arguments: Namespace, *, unlabeled: bool = False
+) -> tuple[pd.DataFrame, pd.Series]:
+    """As `weighted_data`, for a verb that takes no weights."""
+    X, y, weights = weighted_data(paths, schema, arguments, None, unlabeled=unlabeled)
+    if weights is not None:
+        notify(["The file gives its rows weights, but this command counts each row once."])
+    return X, y
 
 
 def chosen_models(arguments: Namespace, defaults: Sequence[str] = (DEFAULT_MODEL,)) -> dict[str, Any]:
@@ -64,58 +74,40 @@ def chosen_models(arguments: Namespace, defaults: Sequence[str] = (DEFAULT_MODEL
     cards = [read_card(name) for name in dict.fromkeys(arguments.model or defaults)]
     if len({card.name for card in cards}) < len(cards):
         raise ParameterError("Two of the cards have the same name. Give each a name of its own.")
-    known = {card.name: card.build().get_params() for card in cards}
+    parameters = {card.name: card.build().get_params() for card in cards}
+    known = [key for keys in parameters.values() for key in keys]
     for key in settings:
-        if not any(key in own for own in known.values()):
-            choices = suggestion(key, (key for own in known.values() for key in own))
-            raise ParameterError(f"--set names {key!r}, which is not an argument of {' or '.join(known)}. {choices}")
+        if key not in known:
+            raise ParameterError(
+                f"--set names {key!r}, which is not an argument of {' or '.join(parameters)}. {suggestion(key, known)}"
+            )
     models = {}
     for card in cards:
         wanted = {"n_jobs": card.model.get("n_jobs", -1), **settings}
-        model = card.build(**{key: value for key, value in wanted.items() if key in known[card.name]})
+        model = card.build(**{key: value for key, value in wanted.items() if key in parameters[card.name]})
         models[card.name] = seeded(model, seed_of(arguments), override=arguments.seed is not None)
     if arguments.weight_kind is not None:
         _set_weight_kind(models, arguments.weight_kind)
     return models
 
 
-def _set_weight_kind(models: dict[str, Any], kind: str) -> None:
-    is_taken = False
-    for model in models.values():
-        keys = [key for key in model.get_params() if key.endswith("weight_kind")]
-        model.set_params(**dict.fromkeys(keys, kind))
-        is_taken = is_taken or bool(keys)
-    if not is_taken:
-        raise ParameterError(f"--weight-kind makes no difference to {' or '.join(models)}. Leave it out.")
+def card_files(arguments: Namespace) -> list[str]:
+    """The values of --model that are paths. A built-in name is none, whatever lies in the working folder."""
+    builtin = {card.name for card in list_cards()}
+    return [name for name in arguments.model or () if name not in builtin]
 
 
 def seed_of(arguments: Namespace) -> int:
-    random_generator(arguments.seed)
+    random_generator(arguments.seed)  # refuses a seed that is out of range
     return arguments.seed or 0
 
 
-def _parse_setting(setting: str) -> tuple[str, Any]:
-    """The value is TOML, or None, True or False; anything else is a word, or words in [brackets]."""
-    key, equals, text = (part.strip() for part in setting.partition("="))
-    if not equals:
-        raise ParameterError(f"--set takes KEY=VALUE, as in --set prior=0.5, not {setting!r}.")
-    if text in (constants := {"None": None, "True": True, "False": False}):
-        return key, constants[text]
-    try:
-        return key, tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
-        pass
-    if text.startswith("[") and text.endswith("]"):
-        return key, [word.strip() for word in text[1:-1].split(",")]
-    try:
-        return key, float(text)
-    except ValueError:
-        return key, text
-
-
 def saved_model(arguments: Namespace) -> Any:
+    """The model in `arguments.file`, set to use every core."""
     model = load(arguments.file)
-    return model.set_params(n_jobs=-1) if "n_jobs" in model.get_params() else model
+    if "n_jobs" in model.get_params():
+        model.set_params(n_jobs=-1)
+    return model
 
 
 def chosen_network(model: Any, number: int | None) -> Network:
@@ -134,6 +126,45 @@ def check_output(output: str | None, *inputs: str | None) -> None:
     path = Path(output)
     if path.is_dir() or not path.resolve().parent.is_dir():
         raise ParameterError(f"The output {output} must be a file in a folder that exists.")
-    given = [source for source in inputs if source and (Path(source).exists() or glob.has_magic(source))]
-    if path.is_file() and given and any(map(path.samefile, list_files(given))):
+    if path.is_file() and any(map(path.samefile, _existing_files(filter(None, inputs)))):
         raise ParameterError(f"The output {output} is also an input. Choose another name.")
+
+
+def _existing_files(inputs: Iterable[str]) -> list[Path]:
+    """The files that the inputs name. What is wrong with an input is said when it is read."""
+    files: list[Path] = []
+    with warnings.catch_warnings(action="ignore", category=ReadingWarning):
+        for given in inputs:
+            with suppress(DataError):
+                files += list_files(given)
+    return [file for file in files if file.exists()]
+
+
+def _set_weight_kind(models: dict[str, Any], kind: str) -> None:
+    is_taken = False
+    for model in models.values():
+        keys = [key for key in model.get_params() if key.endswith("weight_kind")]
+        model.set_params(**dict.fromkeys(keys, kind))
+        is_taken = is_taken or bool(keys)
+    if not is_taken:
+        raise ParameterError(f"--weight-kind makes no difference to {' or '.join(models)}. Leave it out.")
+
+
+def _parse_setting(setting: str) -> tuple[str, Any]:
+    key, equals, text = setting.partition("=")
+    if not equals:
+        raise ParameterError(f"--set takes KEY=VALUE, as in --set prior=0.5, not {setting!r}.")
+    return key.strip(), _parse_value(text.strip())
+
+
+def _parse_value(text: str) -> Any:
+    """TOML, or None, True or False; anything else is a number, a word, or words in [brackets]."""
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    with suppress(ValueError, RecursionError):
+        return tomllib.loads(f"value = {text}")["value"]
+    if text.startswith("[") and text.endswith("]"):
+        return [word.strip() for word in text[1:-1].split(",")]
+    with suppress(ValueError):
+        return float(text)
+    return text

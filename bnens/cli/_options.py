@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 DEFAULT_MODEL = "forest"
-_READING = ("missing", "decimal", "dates", "delimiter", "encoding", "header", "sheet")
-_READING_TO_TRAIN = ("categorical", "numeric", "not_missing", "case")
+_READING = ("missing", "case", "decimal", "dates", "delimiter", "encoding", "header", "sheet")
+_READING_TO_TRAIN = ("categorical", "numeric", "not_missing")
 
 
 def add_data(parser: ArgumentParser) -> None:
@@ -25,6 +25,7 @@ def add_reading(parser: ArgumentParser) -> None:
     header.add_argument("--header", metavar="LINE", type=int, help="the line that holds the names, from 1")
     header.add_argument("--no-header", dest="header", action="store_const", const=False, help="no line holds names")
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    group.add_argument("--case", choices=("merge", "keep"), help="for levels that differ only by case or spaces")
 
 
 def add_training_data(parser: ArgumentParser) -> None:
@@ -40,7 +41,6 @@ def add_training_data(parser: ArgumentParser) -> None:
     add_list(parser, "--categorical", "COL", "read a column as categories")
     add_list(parser, "--numeric", "COL", "read a column as numbers")
     add_list(parser, "--not-missing", "WORD", "a real value, though it looks missing")
-    parser.add_argument("--case", choices=("merge", "keep"), help="for levels that differ only by case or spaces")
 
 
 def add_list(parser: Any, flag: str, metavar: str, about: str) -> None:
@@ -48,6 +48,7 @@ def add_list(parser: Any, flag: str, metavar: str, about: str) -> None:
 
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:
+    """The keywords of `read_table` that the arguments give."""
     return {name: getattr(arguments, name, None) for name in _READING + _READING_TO_TRAIN}
 
 
@@ -56,12 +57,10 @@ def add_scheduler(parser: ArgumentParser) -> None:
 
 
 def add_model_choice(parser: ArgumentParser, *, several: bool = False, default: str = DEFAULT_MODEL) -> None:
-    parser.add_argument(
-        "--model",
-        metavar="CARD",
-        action="append",
-        help=f"a name from `bnens models` or a card file (default: {default})" + "; may be repeated" * several,
-    )
+    about = f"a name from `bnens models` or a card file (default: {default})"
+    if several:
+        about += "; may be repeated"
+    parser.add_argument("--model", metavar="CARD", action="append", help=about)
     add_list(parser, "--set", "KEY=VALUE", "an estimator argument")
     add_seed(parser)
 

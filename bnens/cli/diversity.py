@@ -23,7 +23,10 @@ def run(arguments: Namespace) -> None:
     from bnens import diversity
     from bnens.cli._output import say, show_json, show_table
 
-    y, predictions = _from_table(arguments) if arguments.data is None else _from_model(arguments)
+    if arguments.data is None:
+        y, predictions = _from_table(arguments)
+    else:
+        y, predictions = _from_model(arguments)
     table = diversity.summary(y, predictions)
     errors = diversity.pairwise_matrix(y, predictions, "double_fault").diagonal()
     if arguments.json:
@@ -52,11 +55,14 @@ def _from_table(arguments: Namespace) -> tuple[Any, Any]:
     from bnens._labels import plain
     from bnens._storage.archive import is_archive
     from bnens.cli._inputs import training_data
-    from bnens.io._rules import AsLevels
+    from bnens.io._columns.levels import AsLevels
+    from bnens.io._options import Options
 
     if is_archive(arguments.file):
         raise DataError(f"{arguments.file} is a saved model, so give it labeled rows too: bnens diversity FILE DATA.")
     predictions, y, weights = training_data(Namespace(**vars(arguments) | {"data": arguments.file, "weight": None}))
     if weights is not None:
         raise DataError(f"The rows of {arguments.file} have weights, which these measures cannot use. Take them out.")
-    return y, predictions.apply(AsLevels(tuple(map(plain, y.unique()))).match)
+    as_classes = AsLevels(tuple(map(plain, y.unique())))
+    options = Options(case=arguments.case)
+    return y, predictions.apply(lambda column: as_classes.match(column, column.name, options))

@@ -17,14 +17,14 @@ def run(arguments: Namespace) -> None:
     from bnens._arguments import listing
     from bnens._storage.files import save
     from bnens.cli._describe import column_records, show_columns
-    from bnens.cli._inputs import check_output, chosen_models
+    from bnens.cli._inputs import card_files, check_output, chosen_models
     from bnens.cli._output import say, show_json
     from bnens.scale._cluster import connect
     from bnens.scale._files import fit_sources
 
     if len(arguments.model or ()) > 1:
         raise ParameterError("fit takes one --model. To compare several, use `bnens evaluate`.")
-    check_output(arguments.output, *arguments.data, *arguments.model or ())
+    check_output(arguments.output, *arguments.data, *card_files(arguments))
     ((name, model),) = chosen_models(arguments).items()
     with connect(arguments.scheduler) as client:
         options = reading_options(arguments)

@@ -1,11 +1,19 @@
 """Predict the class of each row, with its probabilities, as CSV."""
 
+import io
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator
-from typing import Any, TextIO
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bnens.cli._options import add_data, add_list, add_model_file, add_scheduler, add_seed, reading_options
 from bnens.exceptions import ParameterError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bnens._core.schema import Schema
+    from bnens.io._reader import Reader
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,87 +23,105 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_list(parser, "--keep", "COL", "copy a column")
     parser.add_argument("--interval", metavar="P", type=float, help="add credible intervals, such as 0.9")
     parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
+    parser.add_argument("--weight", metavar="COL", help="the column of row weights in --train, if the fit had one")
     parser.add_argument("--explain", action="store_true", help="add each feature's weight of evidence")
     add_seed(parser)
     add_scheduler(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from functools import partial
-
-    from bnens.cli._inputs import check_output, labeled_data, saved_model, seed_of
+    from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
     from bnens.cli._output import open_output
-    from bnens.io._reader import find_columns, open_reader
+    from bnens.io._reader import open_reader
     from bnens.scale._cluster import connect, map_cluster
 
     if arguments.train is not None and arguments.interval is None:
         raise ParameterError("--train serves only --interval. Add --interval 0.9, or leave --train out.")
+    if arguments.weight is not None and arguments.train is None:
+        raise ParameterError("--weight names a column of the --train rows. Give those, or leave --weight out.")
     check_output(arguments.output, arguments.file, *arguments.data, arguments.train)
     model = saved_model(arguments)
-    train = None if arguments.train is None else labeled_data(arguments.train, model.schema_, arguments)
-    wanted = {
-        "interval": arguments.interval,
-        "train": train,
-        "seed": seed_of(arguments),
-        "explained": arguments.explain,
-    }
-    render = partial(_render, partial(_predictions, model, **wanted), arguments.json)
+    train = None
+    if arguments.train is not None:
+        train = weighted_data(arguments.train, model.schema_, arguments, arguments.weight)
+    predictor = _Predictor(model, arguments.interval, train, seed_of(arguments), arguments.explain, arguments.json)
     with (
         connect(arguments.scheduler) as client,
         open_reader(arguments.data, reading_options(arguments), model.schema_) as reader,
         open_output(arguments.output) as stream,
     ):
-        kept = [find_columns("--keep", arguments.keep, source) for source in reader.sources]
-        jobs = _jobs(reader, model.schema_, kept, check=client is not None)
-        _write(map(render, jobs) if client is None else map_cluster(client, render, jobs), stream, arguments.json)
+        blocks = _read_blocks(reader, model.schema_, arguments.keep, warn_of_unseen=client is not None)
+        if client is None:
+            stream.writelines(map(predictor, blocks))
+        else:
+            stream.writelines(map_cluster(client, predictor, blocks))
+        if arguments.json:
+            stream.write("\n]\n")
 
 
-def _jobs(reader: Any, schema: Any, kept: list[tuple[str, ...]], *, check: bool) -> Iterator[tuple[bool, Any, Any]]:
-    """Whether it is the first, the rows, and the kept cells as they were written."""
+class _Block(NamedTuple):
+    """Some rows as the model reads them, and the cells of --keep as they were written."""
+
+    X: "pd.DataFrame"
+    kept: "pd.DataFrame"
+    is_first: bool
+
+
+def _read_blocks(reader: "Reader", schema: "Schema", keep: list[str], *, warn_of_unseen: bool) -> Iterator[_Block]:
     import pandas as pd
 
-    read = reader.plans_for(schema)
+    from bnens.io._reader import find_columns
+
+    kept_names = [find_columns("keep", keep, source) for source in reader.sources]
+    read = reader.schema_plan(schema)
     for number, chunk in enumerate(filter(len, reader.chunks("Predicting"))):
-        X, names = read(chunk), zip(kept[0], kept[chunk.source.position], strict=True)
-        if check:  # a worker's warning of unseen values would not be seen here
+        X = read(chunk)
+        if warn_of_unseen:  # a worker's warning would not be seen here
             schema.encode(X)
-        cells = {name: chunk.columns[own].to_pandas(integer_object_nulls=True) for name, own in names}
-        yield number == 0, X, pd.DataFrame(cells, index=X.index)
+        names = zip(kept_names[0], kept_names[chunk.source.position], strict=True)
+        kept = {shown: chunk.columns[name].to_pandas(integer_object_nulls=True) for shown, name in names}
+        yield _Block(X, pd.DataFrame(kept, index=X.index), is_first=number == 0)
 
 
-def _predictions(model: Any, X: Any, *, interval: float | None, train: Any, seed: int, explained: bool) -> Any:
-    import pandas as pd
+@dataclass(frozen=True)
+class _Predictor:
+    """Called on a block of rows, here or on a worker, it gives their part of the output."""
 
-    from bnens.scale._dask_frames import prediction_frame
+    model: Any
+    interval: float | None
+    train: Any
+    seed: int
+    explains: bool
+    as_json: bool
 
-    parts = [prediction_frame(model, X)]
-    if interval is not None:
-        from bnens.bayes import predict_interval
+    def __call__(self, block: _Block) -> str:
+        from bnens.cli._output import to_json
+        from bnens.io._spreadsheet import write_csv
 
-        for kind, block in predict_interval(model, X, prob=interval, train=train, random_state=seed)._asdict().items():
-            parts.append(pd.DataFrame(block, columns=[f"{kind}_{label}" for label in model.classes_]))
-    if explained:
-        from bnens.explanation import explain
+        predictions = self._predict(block.X)
+        clashes = {name: f"input_{name}" for name in block.kept if name in predictions}
+        result = block.kept.rename(columns=clashes).join(predictions)
+        if self.as_json:
+            records = to_json(result).removeprefix("[").removesuffix("\n]")
+            return ("[" if block.is_first else ",") + records
+        text = io.StringIO()
+        write_csv(result, text, header=block.is_first)
+        return text.getvalue()
 
-        parts.append(explain(model, X).add_prefix("evidence_").reset_index(drop=True))
-    return pd.concat(parts, axis=1)
+    def _predict(self, X: "pd.DataFrame") -> "pd.DataFrame":
+        import pandas as pd
 
+        from bnens.scale._dask_frames import prediction_frame
 
-def _render(predict: Any, as_json: bool, job: tuple[bool, Any, Any]) -> str:
-    import io
+        parts = [prediction_frame(self.model, X)]
+        if self.interval is not None:
+            from bnens.bayes import predict_interval
 
-    from bnens.cli._output import to_json
-    from bnens.io._spreadsheet import write_csv
+            interval = predict_interval(self.model, X, prob=self.interval, train=self.train, random_state=self.seed)
+            for end, values in (("lower", interval.lower), ("upper", interval.upper)):
+                parts.append(pd.DataFrame(values, columns=[f"{end}_{label}" for label in self.model.classes_]))
+        if self.explains:
+            from bnens.explanation import explain
 
-    is_first, X, kept = job
-    result = predict(X)
-    result = kept.rename(columns=lambda name: f"input_{name}" if name in result else name).join(result)
-    if as_json:
-        return ("[" if is_first else ",") + to_json(result)[1:-2]
-    write_csv(result, text := io.StringIO(), header=is_first)
-    return text.getvalue()
-
-
-def _write(texts: Iterable[str], stream: TextIO, as_json: bool) -> None:
-    stream.writelines(texts)
-    stream.write("\n]\n" * as_json)
+            parts.append(explain(self.model, X).add_prefix("evidence_").reset_index(drop=True))
+        return pd.concat(parts, axis=1)

@@ -1,8 +1,13 @@
 """Write one HTML page: the best model, why, and how far to trust it. DATA may follow a saved model."""
 
+import warnings
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+from bnens.cli._flags import Flags
 from bnens.cli._options import add_model_choice, add_training_data, reading_options
 from bnens.exceptions import ParameterError, ReadingWarning
 
@@ -17,12 +22,15 @@ def run(arguments: Namespace) -> None:
     import matplotlib
 
     from bnens._storage.archive import is_archive
-    from bnens.cli._inputs import check_output
+    from bnens.cli._inputs import card_files, check_output
     from bnens.cli._output import say, show_json
 
     matplotlib.use("agg")
-    check_output(arguments.output, *arguments.data, *arguments.model or ())
-    (_from_model if is_archive(arguments.data[0]) else _from_table)(arguments)
+    check_output(arguments.output, *arguments.data, *card_files(arguments))
+    if is_archive(arguments.data[0]):
+        _from_model(arguments)
+    else:
+        _from_table(arguments)
     if arguments.json:
         show_json({"file": arguments.output})
     else:
@@ -36,25 +44,23 @@ def _from_table(arguments: Namespace) -> None:
     from bnens.report._writing import DEFAULT_MODELS, Origin, write
 
     models = chosen_models(arguments, DEFAULT_MODELS)
-
-    def read() -> tuple[Any, ...]:
-        with open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader:
-            training = plan_training(reader, arguments.target, arguments.ignore)
-            return *read_training(reader, training), reader.label, training.dropped
-
-    (X, y, weights, source, dropped), notices = _noting(read)
-    origin = Origin(source, dropped, notices, arguments.command)
+    with (
+        _recording_notices(arguments.flags) as notices,
+        open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader,
+    ):
+        training = plan_training(reader, arguments.target, arguments.ignore)
+        X, y, weights = read_training(reader, training)
+    origin = Origin(reader.label, training.dropped, notices, arguments.command)
     write(arguments.output, X, y, models, False, seed_of(arguments), origin, **_weighing(weights))
 
 
 def _from_model(arguments: Namespace) -> None:
-    from pathlib import Path
-
     from bnens.cli._inputs import saved_model, seed_of, weighted_data
     from bnens.report._writing import Origin, write, write_model_only
 
     file, *data = arguments.data
-    model, name = saved_model(Namespace(file=file)), Path(file).name
+    model = saved_model(Namespace(file=file))
+    name = Path(file).name
     if arguments.model or arguments.set or arguments.ignore or arguments.target not in (None, model.schema_.target):
         raise ParameterError(
             "A saved model knows its settings and columns. Leave out --model, --set, --ignore and --target."
@@ -66,7 +72,8 @@ def _from_model(arguments: Namespace) -> None:
     if not data:
         write_model_only(arguments.output, name, model, Origin(command=arguments.command))
         return
-    (X, y, weights), notices = _noting(lambda: weighted_data(data, model.schema_, arguments, arguments.weight))
+    with _recording_notices(arguments.flags) as notices:
+        X, y, weights = weighted_data(data, model.schema_, arguments, arguments.weight)
     origin = Origin(data[0], {}, notices, arguments.command)
     write(arguments.output, X, y, {name: model}, True, seed_of(arguments), origin, **_weighing(weights))
 
@@ -75,17 +82,18 @@ def _weighing(weights: Any) -> dict[str, Any]:
     return {} if weights is None else {"sample_weight": weights}
 
 
-def _noting(read: Any) -> tuple[Any, list[str]]:
-    """The result, and the reader's notices, which are shown as well."""
-    import warnings
-
-    notices, show = [], warnings.showwarning
+@contextmanager
+def _recording_notices(flags: Flags) -> Iterator[list[str]]:
+    """A list that collects the reader's notices for the page. They are shown as usual too."""
+    notices: list[str] = []
+    show = warnings.showwarning
 
     def record(message: Warning | str, category: type[Warning], *details: Any) -> None:
-        if category is ReadingWarning:
-            notices.append(str(message))
+        notice = flags.reword(str(message))
+        if category is ReadingWarning and notice not in notices:
+            notices.append(notice)
         show(message, category, *details)
 
     with warnings.catch_warnings():
         warnings.showwarning = record  # type: ignore[assignment]
-        return read(), notices
+        yield notices

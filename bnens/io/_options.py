@@ -8,7 +8,10 @@ from typing import Any
 from bnens._arguments import check_choice, check_integer, suggestion
 from bnens.exceptions import ParameterError
 
+NO_HEADER = 0
 _LISTS = ("categorical", "numeric", "missing", "not_missing")
+_CHOICES = {"case": ("merge", "keep"), "decimal": (".", ","), "dates": ("day-first", "month-first")}
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,13 @@ class Options:
         for name in given:
             if name not in known:
                 raise ParameterError(f"{name!r} is not an option of the reader. {suggestion(name, known)}")
-        options = cls(**{**given, **{name: _words(given.get(name)) for name in _LISTS}})
-        for name, choices in (("case", ("merge", "keep")), ("decimal", ".,"), ("dates", ("day-first", "month-first"))):
-            if getattr(options, name) is not None:
-                check_choice(name, getattr(options, name), tuple(choices))
+        values = dict(given)
+        for name in _LISTS:
+            values[name] = _words(given.get(name))
+        for name, choices in _CHOICES.items():
+            if given.get(name) is not None:
+                check_choice(name, given[name], choices)
+        options = cls(**values)
         if both := set(options.categorical) & set(options.numeric):
             raise ParameterError(f"Column {both.pop()!r} is declared both categorical and numeric. Choose one.")
         return replace(
@@ -47,18 +53,29 @@ class Options:
             sheet=None if options.sheet is None else str(options.sheet),
         )
 
+    @property
+    def declared(self) -> tuple[str, ...]:
+        """The columns whose type the user gave."""
+        return self.categorical + self.numeric
+
 
 def _words(given: Any) -> tuple[str, ...]:
     if given is None:
         return ()
-    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return tuple(str(word).strip() for word in listed)
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        given = [given]
+    return tuple(str(word).strip() for word in given)
 
 
 def _delimiter(given: Any) -> str | None:
-    mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(given), given)
-    if mark is not None and not (isinstance(mark, str) and len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'):
-        raise ParameterError(f"delimiter must be one character, such as ';', or the word tab or space, not {given!r}.")
+    if given is None:
+        return None
+    mark = _DELIMITER_NAMES.get(str(given), given)
+    is_character = isinstance(mark, str) and len(mark) == 1 and mark.isascii()
+    if not is_character or mark in '"\r\n\0':
+        raise ParameterError(
+            f"`delimiter` must be one character, such as ';', or the word tab or space, not {given!r}."
+        )
     return mark
 
 
@@ -68,13 +85,17 @@ def _encoding(given: Any) -> str | None:
     try:
         "".encode(given)
     except (LookupError, TypeError):
-        raise ParameterError(f"encoding={given!r} is not known. Try utf-8, utf-16, cp1252 or latin-1.") from None
+        raise ParameterError(f"`encoding={given!r}` is not known. Try utf-8, utf-16, cp1252 or latin-1.") from None
     return codecs.lookup(given).name
 
 
 def _header(given: Any) -> int | None:
-    if given is None or given is False:
-        return None if given is None else 0
+    if given is None:
+        return None
+    if given is False:
+        return NO_HEADER
+    if given is True:
+        return 1
     if given == 0:  # to pandas it is the first line, so either meaning would surprise someone
-        raise ParameterError("header counts lines from 1. For a file with no header, give --no-header (header=False).")
-    return check_integer("header", 1 if given is True else given, 1)
+        raise ParameterError("`header` counts lines from 1. For a file with no header, give `header=False`.")
+    return check_integer("header", given, 1)

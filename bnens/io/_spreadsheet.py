@@ -10,13 +10,15 @@ _FORMULA = re.compile(r"(?![+-]?[\d.]*$)[=+\-@\t\r]")
 
 
 def write_csv(frame: pd.DataFrame, stream: TextIO, *, header: bool = True) -> None:
-    """Text that starts like a formula gets an apostrophe before it."""
+    """Write the frame, with an apostrophe before any text that starts like a formula."""
     safe = frame.copy(deep=False)
     for name in frame.columns:
         if not pd.api.types.is_numeric_dtype(frame[name]):
-            safe[name] = frame[name].map(_as_text)
-    safe.rename(columns=_as_text).to_csv(stream, index=False, header=header, lineterminator="\n")
+            safe[name] = frame[name].map(_escape_formula)
+    safe.rename(columns=_escape_formula).to_csv(stream, index=False, header=header, lineterminator="\n")
 
 
-def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+def _escape_formula(value: Any) -> Any:
+    if isinstance(value, str) and _FORMULA.match(value):
+        return f"'{value}"
+    return value

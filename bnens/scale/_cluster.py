@@ -11,7 +11,7 @@ from bnens._core.threads import in_order
 from bnens._progress import track
 from bnens.exceptions import ParameterError
 from bnens.io._reader import add_parts
-from bnens.io._source import Chunk, Source
+from bnens.io._sources.source import Chunk, Source
 
 Item = TypeVar("Item")
 Total = TypeVar("Total")
@@ -25,7 +25,7 @@ def connect(address: str | None) -> Iterator[Any]:
         yield None
         return
     if find_spec("distributed") is None:
-        raise ParameterError("--scheduler needs Dask. Install it with: pip install 'bnens[dask]'")
+        raise ParameterError("`scheduler` needs Dask. Install it with: pip install 'bnens[dask]'")
     from distributed import Client
 
     try:
@@ -38,7 +38,7 @@ def connect(address: str | None) -> Iterator[Any]:
         yield client
 
 
-def opaque(value: Any) -> Any:
+def as_task(value: Any) -> Any:
     """One task that holds the value, so that Dask neither searches nor hashes it."""
     import dask
 
@@ -49,18 +49,26 @@ def _same(value: Item) -> Item:
     return value
 
 
-def sum_tasks(parts: Sequence[Any], client: Any, description: str) -> Any:
-    """The sum of delayed parts, in order, added on the workers a few at a time."""
+def delayed_sum(parts: Sequence[Any]) -> Any:
+    """A task for the sum of one or more delayed parts, in order, added on the workers a few at a time."""
     import dask
 
     level = list(parts)
     while len(level) > 1:
         level = [dask.delayed(_sum)(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
-    if not level or client is None:
-        return level[0].compute() if level else None
+    return level[0]
+
+
+def sum_tasks(parts: Sequence[Any], client: Any, description: str) -> Any:
+    """Compute the sum of delayed parts; None if there are none. With a client, show the progress."""
+    if not parts:
+        return None
+    if client is None:
+        return delayed_sum(parts).compute()
+    import dask
     from distributed import as_completed
 
-    total, *steps = client.compute([level[0], *(dask.delayed(_forget)(part) for part in parts)])
+    total, *steps = client.compute([delayed_sum(parts), *(dask.delayed(_forget)(part) for part in parts)])
     for step in track(as_completed(steps, loop=client.loop), description, len(steps)):
         step.result()
     return total.result()
@@ -76,6 +84,8 @@ def _forget(part: Any) -> None:
 
 @dataclass(frozen=True)
 class ClusterSums:
+    """Sums over chunks on a cluster, with a task for each piece of each file."""
+
     client: Any
 
     def __post_init__(self) -> None:
@@ -85,8 +95,8 @@ class ClusterSums:
     def __call__(self, sources: Sequence[Source], function: Callable[[Chunk], Total], description: str) -> Total | None:
         import dask
 
-        shared = opaque(function)
-        parts = [dask.delayed(_sum_chunks)(shared, opaque(piece)) for source in sources for piece in source.pieces()]
+        shared = as_task(function)
+        parts = [dask.delayed(_sum_chunks)(shared, as_task(piece)) for source in sources for piece in source.pieces()]
         return sum_tasks(parts, self.client, description)
 
 
@@ -96,8 +106,10 @@ def _sum_chunks(function: Callable[[Chunk], Total], source: Source) -> Total | N
 
 def map_cluster(client: Any, function: Callable[[Item], Total], items: Iterable[Item]) -> Iterator[Total]:
     """Results in the items' order, with few under way at a time."""
-    shared, most = client.compute(opaque(function)), 2 * max(1, sum(client.nthreads().values()))
-    yield from in_order((client.submit(partial(_call, item), shared, pure=False) for item in items), most)
+    shared = client.compute(as_task(function))
+    n_threads = max(1, sum(client.nthreads().values()))
+    futures = (client.submit(partial(_call, item), shared, pure=False) for item in items)
+    yield from in_order(futures, 2 * n_threads)
 
 
 def _call(item: Item, function: Callable[[Item], Total]) -> Total:

@@ -10,7 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from bnens._arguments import suggestion
 from bnens._labels import most_probable
 from bnens.exceptions import DataError
-from bnens.scale._cluster import opaque, sum_tasks
+from bnens.io._columns.profile import Profile
+from bnens.io._frames import may_hold_numbers_as_text, profile_frame, read_frame
+from bnens.scale._cluster import as_task, delayed_sum, sum_tasks
 from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, take_survey
 
 Model = TypeVar("Model")
@@ -35,7 +37,7 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
     partitions = frame.to_delayed()
 
     def parts(function: OnFrame[Total], description: str) -> Total | None:
-        shared = opaque(function)
+        shared = as_task(function)
         tasks = [dask.delayed(_on_partition)(shared, part, number, weight) for number, part in enumerate(partitions)]
         return sum_tasks(tasks, None, description)
 
@@ -81,11 +83,24 @@ def predict_dask(model: Any, frame: Any) -> Any:
     _check_frame(frame)
     check_is_fitted(model)
     schema = model.schema_
-    if schema.naming != "positions" and (absent := set(schema.features) - set(map(str, frame.columns))):
+    meta = prediction_frame(model, pd.DataFrame(index=frame._meta.index))
+    if schema.naming == "positions":
+        return frame.map_partitions(partial(prediction_frame, model), meta=meta)
+    if absent := set(schema.features) - set(map(str, frame.columns)):
         raise DataError(f"The frame has no column {min(absent)!r}, which the model was fitted on. Add it.")
-    return frame.map_partitions(
-        partial(prediction_frame, model), meta=prediction_frame(model, pd.DataFrame(index=frame._meta.index))
-    )
+    profile = None
+    if may_hold_numbers_as_text(frame._meta, schema):  # one partition may not show the order of its dates
+        import dask
+
+        profile_part = dask.delayed(partial(profile_frame, schema=schema))
+        profile = delayed_sum([profile_part(part) for part in frame.to_delayed()])
+    return frame.map_partitions(partial(_predict_partition, model), profile, meta=meta)
+
+
+def _predict_partition(model: Any, frame: pd.DataFrame, profile: Profile | None) -> pd.DataFrame:
+    if len(frame):
+        frame = read_frame(frame, model.schema_, profile)
+    return prediction_frame(model, frame)
 
 
 def prediction_frame(model: Any, frame: pd.DataFrame) -> pd.DataFrame:

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 from bnens._core.threads import count_threads
 from bnens._estimators.base import TableClassifier
 from bnens.exceptions import ParameterError
-from bnens.io._paths import Paths
-from bnens.io._reader import LocalSums, Summing, notify, open_reader
-from bnens.io._source import Chunk
+from bnens.io._notices import notify
+from bnens.io._reader import LocalSums, Summing, open_reader
+from bnens.io._sources.paths import Paths
+from bnens.io._sources.source import Chunk
 from bnens.io._training import Training, plan_training, read_training
 from bnens.scale._cluster import ClusterSums
 from bnens.scale._streaming import OnFrame, Total, can_stream, check_streams, fit_parts, take_survey
@@ -83,7 +84,7 @@ def fit_sources(
 
         survey = take_survey(model, parts, training.target, shape, training.weight)
         if survey is None:
-            raise training.no_labels()
+            raise training.no_labels_error()
         training.check_labels(shape[0], survey.n_rows, len(survey.classes))
         fit_parts(model, parts, survey)
         return training, survey.n_rows

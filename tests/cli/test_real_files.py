@@ -138,3 +138,22 @@ def test_piped_output_is_utf_8_in_any_locale(run, table):
     command, narrow = [sys.executable, "-m", "bnens", "predict", "m", "t.csv"], {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run(command, env=os.environ | narrow | {"PYTHONPATH": str(ROOT)}, capture_output=True, check=True)
     assert "p_né" in done.stdout.decode()
+
+
+def test_a_built_in_models_name_is_no_path(run, table):
+    Path("nb").mkdir()
+    run("fit", "t.csv", "--model", "nb", "-o", "m")
+    for _ in range(2):
+        run("fit", "t.csv", "--model", "tan", "-o", "tan")
+    assert isinstance(bnens.load("tan"), bnens.TANClassifier)
+
+
+@pytest.mark.filterwarnings("default::bnens.exceptions.UnseenCategoryWarning")
+def test_case_can_be_kept_at_prediction(run):
+    Path("t.csv").write_text("unit,y\n" + "mW,a\nkW,b\n" * 5)
+    Path("new.csv").write_text("unit\nMW\n")
+    run("fit", "t.csv", "--model", "nb", "-o", "m")
+    assert "give --case keep" in run("predict", "m", "new.csv").err
+    kept = run("predict", "m", "new.csv", "--case", "keep")
+    assert "unknown, such as 'MW'" in kept.err
+    assert kept.out.endswith("0.5,0.5\n")

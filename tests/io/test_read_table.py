@@ -6,18 +6,6 @@ from bnens.exceptions import DataError
 from bnens.io import read_table
 from tests.helpers import mixed_table, shared
 
-ARFF = r"""% a comment
-@RELATION 'some things'
-@attribute 'the size' REAL % in meters
-@attribute color { red, 'dark, blue', "it's", '?', never}
-@attribute note string
-@attribute day date "yyyy-MM-dd"
-@data
-1.5, red, 'a\'b', 2020-01-31
-?,'dark, blue',"50% off",?
-{1 '?', 2 x}
-"""
-
 
 def write(tmp_path, text, name="table.csv"):
     (tmp_path / name).write_text(text, encoding="utf-8")
@@ -37,29 +25,6 @@ def test_formats(name, tmp_path):
         X.to_csv(tmp_path / name, index=False, sep="\t" if name.endswith("tsv") else ",")
     read = read_table(tmp_path / name)
     assert {name: cells(read[name]) for name in read} == {name: cells(X[name]) for name in X}
-
-
-def test_arff(tmp_path):
-    frame = read_table(write(tmp_path, ARFF, "t.arff"))
-    assert cells(frame["the size"]) == [1.5, None, 0]
-    assert cells(frame["color"]) == ["red", "dark, blue", "?"]
-    assert list(frame["color"].cat.categories) == ["red", "dark, blue", "it's", "?", "never"]
-    assert cells(frame["note"]) == ["a'b", "50% off", "x"]
-    assert cells(frame["day"]) == [pd.Timestamp("2020-01-31"), None, None]
-
-
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [
-        ("1,green,x,?", "'color' is 'green'"),
-        ("1,red", "2 values for 4"),
-        ("1,red,'x,?", "quote"),
-        ("x,red,x,?", "a finite number"),
-    ],
-)
-def test_bad_arff_names_the_line(row, message, tmp_path):
-    with pytest.raises(DataError, match=f"line 11: .*{message}"):
-        read_table(write(tmp_path, ARFF + row, "t.arff"))
 
 
 def test_real_levels_and_codes_survive(tmp_path):

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from bnens.io._source import Source
-
-PREFIX = "sample:"
+from bnens.io._sources.paths import SAMPLE_PREFIX
+from bnens.io._sources.source import Source
 
 
 class SampleSource(Source):
@@ -15,7 +14,8 @@ class SampleSource(Source):
         from bnens.datasets import load_sample
 
         super().__init__(Path(label), label)
-        self._table = pa.Table.from_pandas(load_sample(label.removeprefix(PREFIX)), preserve_index=False)
+        frame = load_sample(label.removeprefix(SAMPLE_PREFIX))
+        self._table = pa.Table.from_pandas(frame, preserve_index=False)
         self.names = self._table.column_names
 
     def tables(self) -> Iterator[pa.Table]:

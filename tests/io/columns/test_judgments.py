@@ -1,16 +1,13 @@
 """Where a file could mean two things, the reader says what it took, or refuses, and an option settles it."""
 
-import io
-import re
-import sys
 import warnings
+from datetime import datetime
 
-import openpyxl
 import pandas as pd
 import pytest
 
 import bnens
-from bnens.exceptions import DataError, ParameterError, ReadingWarning
+from bnens.exceptions import DataError
 from bnens.io import read_table
 
 
@@ -29,20 +26,21 @@ def read(tmp_path):
 
 
 DAY = pd.Timestamp
+LAST_DAY = datetime(9999, 12, 31)
 
 
 @pytest.mark.parametrize(
     ("cells", "options", "values", "notice"),
     [
-        (["NA", "FR", "US"], {}, ["NA", "FR", "US"], "--missing NA"),
+        (["NA", "FR", "US"], {}, ["NA", "FR", "US"], "missing=['NA']"),
         (["NA", "FR", "US"], {"missing": "NA"}, [None, "FR", "US"], ""),
-        (["NA", "red", "blue"], {}, [None, "red", "blue"], "--not-missing=NA"),
+        (["NA", "red", "blue"], {}, [None, "red", "blue"], "not_missing=['NA']"),
         (["NA", "red", "blue"], {"not_missing": "NA"}, ["NA", "red", "blue"], ""),
         (["None", "Some", "?"], {}, ["None", "Some", None], ""),
         (["-", "+"], {}, ["-", "+"], ""),
-        (["None", "1", "2"], {}, [None, 1, 2], "--not-missing=None"),
+        (["None", "1", "2"], {}, [None, 1, 2], "not_missing=['None']"),
         (["-999", "-999.0", "2"], {"missing": [-999]}, [None, None, 2], ""),
-        (["007", "12"], {}, ["007", "12"], "--numeric"),
+        (["007", "12"], {}, ["007", "12"], "`numeric"),
         (["007", "12"], {"numeric": "x"}, [7, 12], ""),
         (["007", "1.5"], {}, [7, 1.5], ""),
         (
@@ -55,19 +53,32 @@ DAY = pd.Timestamp
         (["2", "4", "more"], {}, ["2", "4", "more"], ""),
         (["12.5%", "100%"], {}, [0.125, 1], "100% as 1"),
         (["(5)", "\N{MINUS SIGN}2", "-$3", "1.5-"], {}, [-5, -2, -3, -1.5], ""),
-        (["rich", "rich", "rich."], {}, ["rich"] * 3, "--case keep"),
-        (["1,234", "12"], {}, [1234, 12], "--decimal ,"),
+        (["rich", "rich", "rich."], {}, ["rich"] * 3, "case='keep'"),
+        (["1,234", "12"], {}, [1234, 12], "decimal=','"),
         (["1,234", "12"], {"decimal": ","}, [1.234, 12], ""),
         (["1,234", "0,5"], {"mark": ";"}, [1.234, 0.5], "decimal marks"),
         (["1.234", "12"], {"mark": ";", "decimal": ","}, [1234, 12], ""),
-        (["red", "red", "Red"], {}, ["red"] * 3, "--case keep"),
+        (["red", "red", "Red"], {}, ["red"] * 3, "case='keep'"),
         (["red", "red", "Red"], {"case": "keep"}, ["red", "red", "Red"], ""),
-        (["AA", "Aa", "aa"], {}, ["AA", "Aa", "aa"], "--case merge"),
+        (["AA", "Aa", "aa"], {}, ["AA", "Aa", "aa"], "case='merge'"),
         (["A", "A", "a"], {"case": "merge"}, ["A"] * 3, "'a' as 'A'"),
         (["y", "y", "Y", "n"], {}, ["y", "y", "y", "n"], "'Y' as 'y'"),
         (["01/02/2024", "13/02/2024"], {}, [DAY("2024-02-01"), DAY("2024-02-13")], ""),
         (["01/02/2024 1:30 PM"], {"dates": "month-first"}, [DAY("2024-01-02 13:30")], ""),
         (["2024-01-02T01:00+01:00", "2024-01-02"], {}, [DAY("2024-01-02")] * 2, ""),
+        (["2020-01-01 10:00:00+00", "2020-01-01 05:00:00.0-05"], {}, [DAY("2020-01-01 10:00")] * 2, ""),
+        (["2020-01-01", "9999-12-31", "0001-01-01"], {}, [DAY("2020-01-01"), LAST_DAY, datetime(1, 1, 1)], ""),
+        (["31.12.9999", "31-Dec-9999", "12/31/9999", "12-31-9999"], {}, [LAST_DAY] * 4, ""),
+        (["9999-12-31", "2020-01-01 00:00:00.000000001"], {}, [LAST_DAY, DAY("2020-01-01")], ""),
+        (["1st Sept. 2020", "September 1st, 2020", "1-SEP-20"], {}, [DAY("2020-09-01")] * 3, ""),
+        (["4711-2-3", "1.2.3456"], {}, ["4711-2-3", "1.2.3456"], ""),
+        (["2020-01-01", "2020-01-02", "soon"], {}, ["2020-01-01", "2020-01-02", "soon"], "among its dates"),
+        (["1", "1-", "2", "2-"], {}, [1, -1, 2, -2], "categorical=['x']"),
+        (["(1)", "(2)"], {}, [-1, -2], "categorical=['x']"),
+        (["1", "1-", "2", "2-"], {"categorical": "x"}, ["1", "1-", "2", "2-"], ""),
+        (["1", "1-"], {"numeric": "x"}, [1, -1], ""),
+        (["1.5", "#DIV/0!", "2"], {}, [1.5, None, 2], "'#DIV/0!', the mark of a formula that failed"),
+        (["red", "#REF!"], {"not_missing": "#REF!"}, ["red", "#REF!"], ""),
     ],
 )
 def test_what_cells_mean(cells, options, values, notice, read):
@@ -82,11 +93,11 @@ MANY = [f"{i}.5" for i in range(30)]
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [
-        ([*MANY, "unknown", "7", "ask"], {}, "'unknown' in line 32, 'ask' in line 34.*--missing"),
+        ([*MANY, "unknown", "7", "ask"], {}, "'unknown' in line 32, 'ask' in line 34.*`missing"),
         ([*MANY, "1,5"], {}, "'1,5' in line 32"),
-        (["1.234", "2.345"], {"mark": ";"}, "decimals or thousands.*line 2.*--decimal"),
+        (["1.234", "2.345"], {"mark": ";"}, "decimals or thousands.*line 2.*`decimal"),
         (["1,234", "2"], {"mark": "\t"}, "decimals or thousands"),
-        (["01/02/2024"], {}, "--dates day-first"),
+        (["01/02/2024"], {}, "dates='day-first'"),
         (["13/02/2024", "02/13/2024"], {}, "'02/13/2024' in line 3"),
         (["2024-02-30", "2024-02-01"], {}, "'2024-02-30' in line 2"),
         (["1", "-inf"], {}, "infinity: '-inf' in line 3"),
@@ -100,55 +111,6 @@ def test_what_is_refused(cells, options, message, read):
         read(cells, **options)
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b" \n\n", "is empty"),
-        (b"a,b\n,\n", "no rows"),
-        (b"a,b,a \n1,2,3\n", "named 'a'"),
-        (b"a,b,c\n1,2,3\n\n4,5,6\n7,8\n", "line 5: it has 2 fields where the header has 3"),
-        (b'a,b\n1,x\n2,"y\n3,z\n4,z\n', "line 3: a quote is not closed"),
-        (b'a,b\n1,x\n2,"y\n3,z\n4,"z\n5,x\n', "line 3: a quote is not closed"),
-        (b"a,b\n1,\xc3\xa9\n2,\xe9\n", "mixes UTF-8"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary"),
-        (b"\x1f\x8b\x08\0\0\0", "cut short"),
-        (b"PK\x03\x04 and no more", "not an Excel workbook"),
-        (b'{"a": 1}\n{"a": 2, "a": 3}\n', "line 2: the key 'a' is there twice"),
-        (b'{"a": 1}\n{"a": \n', "line 2"),
-    ],
-)
-def test_broken_files(content, message, tmp_path):
-    (tmp_path / "t").write_bytes(content)
-    with pytest.raises(DataError, match=message):
-        read_table(tmp_path / "t")
-
-
-@pytest.mark.parametrize(
-    "options", [{"sep": ";"}, {"decimal": ";"}, {"header": 0}, {"encoding": "hex"}, {"delimiter": "::"}]
-)
-def test_bad_options(options):
-    with pytest.raises(ParameterError, match=re.escape(*options)):
-        read_table("absent.csv", **options)
-
-
-def test_sheets(tmp_path):
-    book = openpyxl.Workbook()
-    for sheet, value in ((book.active, 1), (book.create_sheet("Second"), 7)):
-        sheet.append(["a", "b"])
-        sheet.append([value, "x"])
-    sheet["A2"].number_format = "000"
-    book.save(tmp_path / "t.xlsx")
-    with pytest.raises(DataError, match=r"'Sheet', 'Second'.*--sheet"):
-        read_table(tmp_path / "t.xlsx")
-    assert read_table(tmp_path / "t.xlsx", sheet=1).loc[0, "a"] == 1
-    assert read_table(tmp_path / "t.xlsx", sheet="Second", categorical="a").loc[0, "a"] == "007"
-
-
-def test_standard_input(monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("a;b\n1;é\n".encode("utf-16"))))
-    assert read_table("-").to_dict("list") == {"a": [1], "b": ["é"]}
-
-
 @pytest.mark.filterwarnings("ignore::bnens.exceptions.ReadingWarning")
 def test_a_saved_model_remembers_how_its_file_was_written(tmp_path):
     (tmp_path / "train.csv").write_text("size;day;y\n0,5;13/01/2024;a\n-999;01/01/2024;b\n2,5;02/01/2024;a\n")
@@ -160,24 +122,6 @@ def test_a_saved_model_remembers_how_its_file_was_written(tmp_path):
     assert new["day"].tolist() == [DAY("2024-02-01"), DAY("2024-03-01")]
 
 
-@pytest.mark.filterwarnings("ignore::bnens.exceptions.ReadingWarning")
-@pytest.mark.parametrize(
-    ("lines", "names"),
-    [
-        (["Shops, 2024", "", "c,y", *["blue,no", "red,yes"] * 4], ["c", "y"]),
-        (["rare,5,7", *["a,1,2", "b,3,4"] * 9], ["column_1", "column_2", "column_3"]),
-        (["0,1,1", "1,1,1", "0,0,1"], ["column_1", "column_2", "column_3"]),
-        ([",0,1", "0,1.5,2.5", "1,3.5,4.5"], ["0", "1"]),
-        (["country,2020,2021", "Peru,1,2", "Chad,3,4"], ["country", "2020", "2021"]),
-        (["c,y", "a,u", "b,v", "c,y", "a,u", "b,v"], ["c", "y"]),
-        (["home city", "New York", "San Diego"], ["home city"]),
-    ],
-)
-def test_finding_the_header(lines, names, tmp_path):
-    (tmp_path / "t.csv").write_text("\n".join(lines))
-    assert list(read_table(tmp_path / "t.csv")) == names
-
-
 def test_another_unit_is_refused(read, tmp_path):
     (tmp_path / "train.csv").write_text("x\n1 kg\n2 kg\n")
     schema = bnens.Schema.learn(read_table(tmp_path / "train.csv"), [0, 1])
@@ -186,7 +130,18 @@ def test_another_unit_is_refused(read, tmp_path):
         read(["5000 g"], schema=schema)
 
 
-def test_a_doubtful_header_gets_a_notice(tmp_path):
-    (tmp_path / "t.data").write_text("5.1,unknown,a\n" + "4.9,3,a\n6.2,2,b\n" * 4)
-    with pytest.warns(ReadingWarning, match="--no-header"):
-        read_table(tmp_path / "t.data")
+def test_a_models_levels_keep_their_case(read):
+    schema = bnens.Schema.learn(pd.DataFrame({"x": ["mW", "kW"]}), [0, 1])
+    assert read(["MW", "kW "], schema=schema, case="keep") == (["MW", "kW"], "")
+    assert read(["MW"], schema=schema, case="merge") == (["mW"], "")
+    values, notices = read(["MW"], schema=schema)
+    assert values == ["mW"]
+    assert "read 'MW' as 'mW'" in notices
+
+
+def test_a_numeric_feature_says_how_it_read_doubtful_cells(read):
+    schema = bnens.Schema.learn(pd.DataFrame({"x": [1.5, 2.5]}), [0, 1])
+    values, notices = read(["1-", "#VALUE!"], schema=schema)
+    assert values == [-1, None]
+    assert "'1-'" in notices
+    assert "'#VALUE!'" in notices

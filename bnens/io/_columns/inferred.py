@@ -1,0 +1,173 @@
+"""Deciding how each column is read from what it holds."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from bnens._arguments import counted, listing
+from bnens._core.columns import FEW_NUMBERS
+from bnens.io._columns import rules
+from bnens.io._columns.conventions import Conventions
+from bnens.io._columns.plans import (
+    Plan,
+    check_units,
+    doubtful_negative,
+    formula_error_notices,
+    mixes_units,
+    weight_rule,
+)
+from bnens.io._columns.profile import ColumnProfile, Profile
+from bnens.io._columns.spellings import DATES, NUMBERS, Kind
+from bnens.io._columns.words import word_replacements
+from bnens.io._options import Options
+from bnens.io._sources.source import Source
+
+# Codes are digits that stay text, such as 007.
+ColumnType = Literal["numbers", "codes", "dates", "booleans", "words"]
+
+# As FEW_NUMBERS, for numbers with decimals, which are less often levels.
+_FEW_DECIMALS = 5
+_DECIMALS = [Kind.POINT, Kind.COMMA, Kind.POINT_OR_GROUP, Kind.COMMA_OR_GROUP]
+
+
+def infer_plan(source: Source, profile: Profile, options: Options, wanted: Sequence[str], weight: str | None) -> Plan:
+    """A plan for the wanted columns, and then for the column of row weights, if there is one."""
+    text_names = source.text_names
+    columns = {name: profile.columns[name] for name in wanted if name in text_names}
+    types = {name: _column_type(name, column, options) for name, column in columns.items()}
+    not_words = [columns[name] for name in columns if types[name] not in ("words", "codes")]
+    missing_elsewhere = {word for column in not_words for word in column.missing_spellings}
+    if weight in profile.columns:
+        not_words.append(profile.columns[weight])
+    conventions = Conventions(not_words, options, source.delimiter)
+
+    chosen: dict[str, rules.Rule] = {}
+    notices: list[str] = []
+    for name in wanted:
+        rule: rules.Rule
+        match types.get(name):
+            case "words" | "codes":
+                replacements, word_notices = word_replacements(name, columns[name], options, missing_elsewhere)
+                rule = rules.AsWords(replacements)
+                notices += word_notices + _text_notices(name, columns[name], types[name], options)
+            case "numbers":
+                rule = _number_rule(name, columns[name], conventions)
+                notices += _number_notices(name, columns[name], options)
+            case "dates":
+                rule = rules.AsDates(conventions.order(name, columns[name]))
+            case "booleans":
+                rule = rules.as_booleans
+            case _:
+                rule = rules.as_stored
+        if name in options.categorical and types.get(name) != "words":
+            rule = rules.AsCategories(rule)
+        chosen[name] = rule
+    if weight is not None:
+        chosen[weight] = weight_rule(weight, profile, conventions)
+
+    notices += _missing_notices(columns, chosen, options) + formula_error_notices(columns, options)
+    if profile.n_empty:
+        notices.append(f"Skipped {counted(profile.n_empty, 'empty row')}.")
+    units = [
+        (name, max(column.units)) for name, column in columns.items() if types[name] == "numbers" and any(column.units)
+    ]
+    return Plan(
+        chosen, options, conventions.spellings(units), skips_empty_rows=True, notices=conventions.notices + notices
+    )
+
+
+def _column_type(name: str, column: ColumnProfile, options: Options) -> ColumnType:
+    n_filled = column.n_filled
+    n_dates = column.count(DATES)
+    if name in options.categorical:
+        return "numbers" if _are_plain_integers(column) else "words"
+    if name in options.numeric or column.count(Kind.MISSING) == column.n_cells:
+        return "dates" if n_dates > column.count(NUMBERS) else "numbers"
+    if n_filled and column.count(Kind.BOOLEAN) == n_filled:
+        return "booleans"
+    if n_filled and n_dates >= 0.8 * n_filled:
+        return "dates"
+    if column.count(Kind.CODE) > 10 * column.count(_DECIMALS):
+        return "codes" if column.count(NUMBERS) == n_filled else "words"
+    return "numbers" if _are_numbers(column) else "words"
+
+
+def _are_plain_integers(column: ColumnProfile) -> bool:
+    is_whole = 0 < column.n_filled == column.count(Kind.WHOLE)
+    return is_whole and set(column.units) == {""} and column.accounting_negative is None
+
+
+def _are_numbers(column: ColumnProfile) -> bool:
+    """Whether a column is numeric, so that any words in it are mistakes and not levels."""
+    n_numbers = column.count(NUMBERS)
+    n_distinct_numbers = column.n_distinct_numbers
+    n_strays = column.n_filled - n_numbers - column.count(Kind.INFINITE)
+    if n_numbers and not n_strays:
+        return n_distinct_numbers > FEW_NUMBERS or not mixes_units(column)
+    has_many_decimals = column.count(_DECIMALS) > 0 and n_distinct_numbers > _FEW_DECIMALS
+    has_many_numbers = n_distinct_numbers > FEW_NUMBERS or (has_many_decimals and n_strays <= column.n_filled / 4)
+    n_distinct_words = int(column.distinct_by_kind[Kind.WORD :].sum()) - n_distinct_numbers
+    has_few_words = n_distinct_numbers > 5 * n_distinct_words or n_strays <= column.n_filled / 10
+    return has_many_numbers and has_few_words
+
+
+def _number_rule(name: str, column: ColumnProfile, conventions: Conventions) -> rules.Rule:
+    check_units(name, column)
+    is_whole = column.count([Kind.WHOLE, Kind.CODE]) == column.n_cells and "%" not in column.units
+    return rules.AsNumbers(conventions.decimal(name, column), is_whole)
+
+
+def _number_notices(name: str, column: ColumnProfile, options: Options) -> list[str]:
+    notices = []
+    if "%" in column.units:
+        notices.append(f"Read {name!r} as numbers, with 100% as 1.")
+    negative = doubtful_negative(column)
+    if negative is not None and name not in options.numeric:
+        notices.append(
+            f"Read {negative!r} in {name!r} as a negative number, as accountants write it. "
+            f"If it is a grade or a code, give `categorical={[name]}`."
+        )
+    return notices
+
+
+def _text_notices(name: str, column: ColumnProfile, column_type: ColumnType, options: Options) -> list[str]:
+    """Say why a column that looks like numbers or dates is read as text."""
+    if name in options.categorical:
+        return []
+    if column_type == "codes":
+        return [f"Kept {name!r} as codes, for its leading zeros or many digits. For numbers, give `numeric=[...]`."]
+    is_mostly_numbers = column.count(NUMBERS) >= 0.9 * column.n_filled > 0
+    if is_mostly_numbers or column.n_distinct_numbers > FEW_NUMBERS:
+        words = listing((word for word in column.spellings or () if isinstance(rules.meaning(word), str)), 3)
+        return [
+            f"Read {name!r} as categories, as it holds {words} among its numbers. For numbers, give `missing=[...]`."
+        ]
+    if column.count(DATES) > column.n_filled / 2:
+        return [
+            f"Read {name!r} as categories, as it holds other text among its dates. "
+            f"To see which cells, give `numeric={[name]}`."
+        ]
+    return []
+
+
+def _missing_notices(
+    columns: Mapping[str, ColumnProfile], chosen: Mapping[str, rules.Rule], options: Options
+) -> list[str]:
+    """Name the spellings that are read as missing, though they might be levels."""
+    names_by_word: dict[str, list[str]] = {}
+    for name, column in columns.items():
+        for word in _doubtful_missing(column, chosen[name]) - set(options.missing):
+            names_by_word.setdefault(word, []).append(name)
+    return [
+        f"Read {word!r} as missing in {listing(names, 3)}. If it is a level, give `not_missing={[word]}`"
+        for word, names in sorted(names_by_word.items())
+    ]
+
+
+def _doubtful_missing(column: ColumnProfile, rule: rules.Rule) -> set[str]:
+    if not isinstance(rule, rules.AsWords):
+        return {word for word in column.missing_spellings if word.lower() in ("none", "nil", "-")}
+    words = {word for word in column.missing_spellings if word.lower() in ("n/a", "null")}
+    words -= set(column.spellings or ())
+    if "NA" in rule.replacements:
+        words.add("NA")
+    return words

@@ -1,0 +1,193 @@
+"""What a first pass learns of each column. Profiles add, so chunks can be seen in any order and anywhere."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bnens.io._columns.cells import Cells, is_number, is_opaque, is_string
+from bnens.io._columns.spellings import ACCOUNTING_NEGATIVE, NUMBERS, Kind, matches
+from bnens.io._options import Options
+from bnens.io._sources.source import Chunk
+
+# Past these, the spellings of a column are no longer kept: in all, and of numbers and dates in one chunk.
+_MAX_SPELLINGS = 200_000
+_MAX_NUMBER_SPELLINGS = 2_000
+_IDENTIFIER_NAME = re.compile(
+    r"""(?i:
+        (.*[\W_])?(id|index|idx|key|uuid|guid)
+        | id[\W_].*
+        | (row|record|case|serial)[\W_]?(id|no|num|number|names?)?\.?
+        | no\.? | nr\.? | \#
+        | unnamed:\ \d+(\.\d+)?
+    )
+    | .*[a-z](Id|ID)""",
+    re.VERBOSE,
+)
+
+
+def is_identifier_name(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.fullmatch(name))
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    """A summary of one column's texts.
+
+    Attributes
+    ----------
+    cells_by_kind : (n_kinds,) how many cells there are of each Kind
+    distinct_by_kind : (n_kinds,) the most distinct values of each Kind in one chunk
+    distinct_bound : the number of distinct values in each chunk, summed
+    spellings : how often each value occurs, or None if there are too many
+    units : how many numbers have each unit
+    missing_spellings : how often each spelling of a missing cell occurs
+    n_spaces : how many spaces its cells hold
+    accounting_negative : one of its numbers that is written like (5) or 5-, if there is any
+    """
+
+    cells_by_kind: np.ndarray
+    distinct_by_kind: np.ndarray
+    distinct_bound: int
+    spellings: Counter[str] | None
+    units: Counter[str]
+    missing_spellings: Counter[str]
+    n_spaces: int
+    accounting_negative: str | None
+
+    @classmethod
+    def of(cls, cells: Cells) -> "ColumnProfile":
+        kinds = cells.kinds
+        counts = np.bincount(cells.codes, minlength=len(cells.values))
+        distinct_by_kind = np.bincount(kinds, minlength=len(Kind))
+        is_present = kinds != Kind.MISSING
+        is_numeric = np.isin(kinds, NUMBERS)
+        keeps_spellings = (
+            distinct_by_kind[Kind.CODE] or distinct_by_kind[Kind.INFINITE :].sum() <= _MAX_NUMBER_SPELLINGS
+        )
+        return cls(
+            cells_by_kind=np.bincount(kinds, counts, len(Kind)).astype(np.int64),
+            distinct_by_kind=distinct_by_kind,
+            distinct_bound=int(is_present.sum()),
+            spellings=_tally(cells.values, counts, is_present) if keeps_spellings else None,
+            units=_tally(cells.units, counts, is_numeric),
+            missing_spellings=_tally(cells.values, counts, kinds <= Kind.MISSING_OR_LEVEL),
+            n_spaces=int(pc.count_substring(cells.values, " ").to_numpy() @ counts),
+            accounting_negative=_first_accounting_negative(cells, is_numeric),
+        )
+
+    def __add__(self, other: "ColumnProfile") -> "ColumnProfile":
+        spellings = None
+        if self.spellings is not None and other.spellings is not None:
+            spellings = self.spellings + other.spellings
+            if len(spellings) > _MAX_SPELLINGS:
+                spellings = None
+        return ColumnProfile(
+            cells_by_kind=self.cells_by_kind + other.cells_by_kind,
+            distinct_by_kind=np.maximum(self.distinct_by_kind, other.distinct_by_kind),
+            distinct_bound=self.distinct_bound + other.distinct_bound,
+            spellings=spellings,
+            units=self.units + other.units,
+            missing_spellings=self.missing_spellings + other.missing_spellings,
+            n_spaces=self.n_spaces + other.n_spaces,
+            accounting_negative=self.accounting_negative or other.accounting_negative,
+        )
+
+    def count(self, kinds: Sequence[int] | int) -> int:
+        """The number of cells of these kinds."""
+        return int(self.cells_by_kind[kinds].sum())
+
+    @property
+    def n_cells(self) -> int:
+        return int(self.cells_by_kind.sum())
+
+    @property
+    def n_filled(self) -> int:
+        """The number of cells that cannot be missing."""
+        return int(self.cells_by_kind[Kind.WORD :].sum())
+
+    @property
+    def n_distinct(self) -> int:
+        """Exact while the spellings are kept, and then an upper bound."""
+        return self.distinct_bound if self.spellings is None else len(self.spellings)
+
+    @property
+    def n_distinct_numbers(self) -> int:
+        """The most in one chunk."""
+        return int(self.distinct_by_kind[NUMBERS].sum())
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A summary of a table.
+
+    Attributes
+    ----------
+    columns : the profiles of the text columns, and of the typed ones that could be identifiers
+    n_rows : the number of rows that are read
+    n_empty : the number of rows whose cells are all empty
+    stored_dates : the columns whose stored type is a date or a time stamp
+    n_chunks : the number of chunks that were seen
+    """
+
+    columns: dict[str, ColumnProfile]
+    n_rows: int
+    n_empty: int
+    stored_dates: frozenset[str]
+    n_chunks: int = 1
+
+    @classmethod
+    def of(cls, chunk: Chunk, options: Options, only: Collection[str] | None = None) -> "Profile":
+        """For prediction, `only` names the columns to look at, and empty rows are kept."""
+        empty = chunk.empty_rows()
+        if only is None:
+            chunk = chunk.without(empty)
+            names = [name for name, cells in chunk.columns.items() if _needs_profile(name, cells)]
+        else:
+            names = [name for name, cells in chunk.columns.items() if name in only and is_string(cells.type)]
+        columns = {name: ColumnProfile.of(Cells(chunk, name, options)) for name in names if len(chunk)}
+        stored_dates = frozenset(name for name, cells in chunk.columns.items() if _is_date(cells.type))
+        return cls(columns, len(chunk), len(empty), stored_dates)
+
+    def __add__(self, other: "Profile") -> "Profile":
+        columns = self.columns | other.columns
+        for name in self.columns.keys() & other.columns.keys():
+            columns[name] = self.columns[name] + other.columns[name]
+        return Profile(
+            columns=columns,
+            n_rows=self.n_rows + other.n_rows,
+            n_empty=self.n_empty + other.n_empty,
+            stored_dates=self.stored_dates | other.stored_dates,
+            n_chunks=self.n_chunks + other.n_chunks,
+        )
+
+
+def _tally(texts: pa.Array, counts: np.ndarray, is_chosen: np.ndarray) -> Counter[str]:
+    """The sum of `counts` for each distinct text among the chosen."""
+    encoded = pc.dictionary_encode(pc.filter(texts, is_chosen))
+    sums = np.bincount(encoded.indices.to_numpy(), counts[is_chosen]).astype(int)
+    return Counter(dict(zip(encoded.dictionary.to_pylist(), sums.tolist(), strict=True)))
+
+
+def _first_accounting_negative(cells: Cells, is_numeric: np.ndarray) -> str | None:
+    if cells.bare is cells.values:  # no value needed rewriting
+        return None
+    found = pc.filter(cells.values, is_numeric & matches(cells.values, ACCOUNTING_NEGATIVE))
+    return found[0].as_py() if len(found) else None
+
+
+def _is_date(arrow_type: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type))
+
+
+def _needs_profile(name: str, cells: pa.Array) -> bool:
+    """Whether a column is text, or could be an identifier."""
+    if pa.types.is_dictionary(cells.type):
+        return is_string(cells.type.value_type) and len(cells.dictionary) > len(cells) / 2
+    if is_number(cells.type):
+        return is_identifier_name(name)
+    return is_string(cells.type) or is_opaque(cells.type)

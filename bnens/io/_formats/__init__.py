@@ -1,1 +1,0 @@
-"""One Source a file format."""

@@ -1,0 +1,1 @@
+"""One Source class for each file format."""

@@ -1,0 +1,82 @@
+"""JSON Lines: one object a line. Its values become text, so that their types are inferred as a CSV file's are."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from bnens.exceptions import DataError
+from bnens.io._sources.source import Source, check_width, locate_lines, text_table, unambiguous_number
+from bnens.io._sources.text import TextFile
+
+
+class JsonLinesSource(Source):
+    def __init__(self, file: TextFile) -> None:
+        super().__init__(file.path, file.label)
+        self._file = file
+        self.notices += file.notices
+        keys: dict[str, None] = {}
+        for _, row in self._rows():
+            keys.update(dict.fromkeys(row))
+            check_width(self.label, len(keys))
+        if not keys:
+            raise DataError(f"{self.label} is empty.")
+        self._keys = list(keys)
+        self.names = list(keys)
+        self.text_positions = range(len(keys))
+
+    def tables(self) -> Iterator[pa.Table]:
+        rows = ([_as_text(row.get(key)) for key in self._keys] for _, row in self._rows())
+        while block := list(islice(rows, min(self.chunk_rows, 8192))):
+            yield text_table(block)
+
+    def locate(self, rows: Sequence[int]) -> list[str]:
+        return locate_lines((number for number, _ in self._rows()), rows)
+
+    def _rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each object, with the number of its line."""
+        decoder = json.JSONDecoder(
+            object_pairs_hook=_as_object, parse_float=unambiguous_number, parse_int=str, parse_constant=str
+        )
+        for number, line in enumerate(self._file.lines(), start=1):
+            if not line.strip():
+                continue
+            try:
+                row = decoder.decode(line)
+            except RecursionError:
+                raise self._line_error(number, "it is nested too deeply") from None
+            except ValueError as error:
+                raise self._line_error(number, getattr(error, "msg", str(error))) from None
+            if not isinstance(row, dict):
+                raise self._line_error(number, "it is not an object")
+            yield number, row
+
+    def _line_error(self, number: int, reason: str) -> DataError:
+        return DataError(
+            f"{self.label}, line {number:,}: {reason}. JSON Lines has one whole object on each line, "
+            'such as {"size": 3, "class": "a"}.'
+        )
+
+
+def _as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    row = {_escape_surrogates(key).strip(): value for key, value in pairs}
+    if len(row) < len(pairs):
+        repeated, _ = Counter(key.strip() for key, _ in pairs).most_common(1)[0]
+        raise ValueError(f"the key {repeated!r} is there twice")
+    return row
+
+
+def _as_text(value: Any) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        value = json.dumps(value, ensure_ascii=False)
+    return _escape_surrogates(value)
+
+
+def _escape_surrogates(text: str) -> str:
+    """JSON can spell half a character, which UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

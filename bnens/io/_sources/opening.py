@@ -1,0 +1,150 @@
+"""Opening files as sources: telling each one's format, and making those that are read together agree."""
+
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from pathlib import Path
+
+from bnens._arguments import listing
+from bnens.exceptions import DataError
+from bnens.io._options import Options
+from bnens.io._sources.formats.arff import ArffSource
+from bnens.io._sources.formats.delimited import DelimitedSource
+from bnens.io._sources.formats.excel import ExcelSource
+from bnens.io._sources.formats.json_lines import JsonLinesSource
+from bnens.io._sources.formats.parquet import ParquetSource, unify_types
+from bnens.io._sources.formats.sample import SampleSource
+from bnens.io._sources.paths import STANDARD_INPUT, Partition, Paths, is_sample, list_files
+from bnens.io._sources.source import Source
+from bnens.io._sources.text import TextFile
+from bnens.io._vocabulary import normalized
+
+_ZIP_SIGNATURE = b"PK\x03\x04"
+_OLD_EXCEL_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_PARQUET_SIGNATURE = b"PAR1"
+
+
+@contextmanager
+def open_sources(paths: Paths, options: Options, expected: Collection[str] = ()) -> Iterator[list[Source]]:
+    """A source for each file. `expected` are a model's columns; without them, all sources need the same names."""
+    with ExitStack() as stack:
+        sources: list[Source] = []
+        for path, partition in list_files(paths, expected).items():
+            label = "standard input" if str(path) == STANDARD_INPUT else str(path)
+            if is_sample(path):
+                source: Source = SampleSource(label)
+            else:
+                source = _open(_rereadable(path, stack), label, options, expected, partition)
+            source.position = len(sources)
+            if unread := partition.keys() - set(source.names):
+                source.notices.append(
+                    f"Only Parquet takes columns from its folders' names, so {listing(unread)} is not read."
+                )
+            if expected or sources:
+                _rename(source, expected or sources[0].names)
+            sources.append(source)
+        _share_weights(sources)
+        if not expected:
+            for source in sources[1:]:
+                _check_alike(sources[0], source)
+        unify_types([source for source in sources if isinstance(source, ParquetSource)], strict=not expected)
+        yield sources
+
+
+def match_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]:
+    """For each wanted name that is not there, the one name that differs from it only by case or spaces."""
+    wanted = set(wanted)
+    spare = _by_normal_form(name for name in names if name not in wanted)
+    absent = _by_normal_form(sorted(wanted - set(names)))
+    matches = {}
+    for form, spellings in absent.items():
+        if len(spellings) == 1 and len(spare.get(form, ())) == 1:
+            matches[spellings[0]] = spare[form][0]
+    return matches
+
+
+def _by_normal_form(names: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(normalized(name), []).append(name)
+    return groups
+
+
+def _rereadable(path: Path, stack: ExitStack) -> Path:
+    """The file itself, or a temporary copy of what can be read only once, such as a pipe."""
+    if str(path) == STANDARD_INPUT:
+        stream = sys.stdin.buffer
+    elif path.is_file():
+        return path.absolute()
+    else:
+        stream = stack.enter_context(path.open("rb"))
+    copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
+    with copy.open("wb") as written:
+        shutil.copyfileobj(stream, written)
+    return copy
+
+
+def _open(path: Path, label: str, options: Options, expected: Collection[str], partition: Partition) -> Source:
+    """What a file holds decides its format, and then its name."""
+    with path.open("rb") as stream:
+        start = stream.read(8)
+    suffix = Path(re.sub(r"\.(gz|bz2)$", "", path.name.lower())).suffix
+    if start.startswith(_ZIP_SIGNATURE):
+        return ExcelSource(path, label, options, expected)
+    if options.sheet is not None:
+        raise DataError(f"`sheet` is for Excel workbooks (.xlsx), and {label} is not one. Leave it out.")
+    if start.startswith(_OLD_EXCEL_SIGNATURE):
+        raise DataError(f"{label} is an old or encrypted Excel file. Save it as .xlsx with no password, or as CSV.")
+    is_parquet = start.startswith(_PARQUET_SIGNATURE) and not start.decode("latin-1").isprintable()
+    if is_parquet or suffix in (".parquet", ".pq"):
+        return ParquetSource(path, label, partition)
+    file = TextFile(path, label, options.encoding)
+    first_line = _first_line(file)
+    if suffix == ".arff" or first_line.lower().startswith("@relation"):
+        return ArffSource(file)
+    if suffix in (".jsonl", ".ndjson", ".json") or first_line.startswith('{"'):
+        return JsonLinesSource(file)
+    return DelimitedSource(file, options, expected)
+
+
+def _first_line(file: TextFile) -> str:
+    """The first line that is neither empty nor an ARFF comment."""
+    for line in map(str.strip, islice(file.lines(), 10_000)):
+        if line and not line.startswith("%"):
+            return line
+    return ""
+
+
+def _rename(source: Source, wanted: Collection[str]) -> None:
+    renamed = {found: name for name, found in match_names(wanted, source.names).items()}
+    if renamed:
+        source.names = [renamed.get(name, name) for name in source.names]
+        source.notices.append(
+            f"Read the column {listing(renamed, 3)} of {source.label} as {listing(renamed.values(), 3)}."
+        )
+
+
+def _share_weights(sources: Sequence[Source]) -> None:
+    """If one ARFF file has row weights, the rows of the others weigh 1."""
+    if any(source.weight for source in sources):
+        for source in sources:
+            if isinstance(source, ArffSource) and source.weight is None:
+                source.add_weights()
+
+
+def _check_alike(first: Source, other: Source) -> None:
+    for having, lacking in ((first, other), (other, first)):
+        if absent := sorted(set(having.names) - set(lacking.names)):
+            raise DataError(
+                f"{lacking.label} has no column {listing(absent)}, which {having.label} has. "
+                "Files that are read together need the same columns."
+            )
+    if len(first.text_positions) != len(other.text_positions):
+        raise DataError(
+            f"{first.label} and {other.label} cannot be read together, as only one stores the types of its columns. "
+            "Give files of one format."
+        )

@@ -1,0 +1,142 @@
+"""From the paths that a user gives to a list of files: folders, globs, and partitions named key=value."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from bnens._arguments import listing
+from bnens._atomic import PathLike
+from bnens.exceptions import DataError, ParameterError
+from bnens.io._notices import notify
+from bnens.io._sources.transaction_logs import check_current
+
+Paths = PathLike | Iterable[PathLike]
+# The columns that the folders above a file state, with their values.
+Partition = dict[str, str]
+
+STANDARD_INPUT = "-"
+SAMPLE_PREFIX = "sample:"
+
+_TABLE_NAME = re.compile(r".*\.(csv|tsv|tab|psv|data|parquet|parq|pq|arff|xlsx|xlsm|jsonl|ndjson)(\.gz|\.bz2)?", re.I)
+_MAYBE_TABLE_SUFFIXES = ("", ".txt", ".dat", ".json", ".xls")
+# What Spark, Hadoop, Dask and Excel leave beside their data. A glob matches these too.
+_BOOKKEEPING = re.compile(
+    r"_(SUCCESS|(common_|spark_)?metadata|(started|committed)_\w+|temporary|delta_log|change_data)|.*\.crc|~\$.*"
+)
+
+
+def list_files(paths: Paths, expected: Collection[str] = ()) -> dict[Path, Partition]:
+    """Each file once, in order, with its partition. `expected` are a model's columns, if there is one."""
+    given = _as_list(paths)
+    matches = {match: _is_pattern(path) for path in given for match in _expand(path)}
+    kept = _without_bookkeeping(list(matches))
+    is_glob = any(matches.values()) or len(kept) < len(matches)
+    files: dict[Path, Partition] = {}
+    for match in kept:
+        if match.is_dir():
+            files |= _files_in(match)
+        else:
+            files[match] = _partition(match.parent.parts) if matches[match] else {}
+    if is_glob or list(files) != given or len(files) > 1:  # one file by its name is just that file
+        check_current(files)
+    _add_outer_partitions(files, kept, expected, always=is_glob)
+    return files
+
+
+def is_sample(path: Path) -> bool:
+    return str(path).startswith(SAMPLE_PREFIX) and not path.exists()
+
+
+def _as_list(paths: Paths) -> list[Path]:
+    is_one = isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable)
+    given: list = [paths] if is_one else list(paths)  # type: ignore[arg-type]
+    if not given:
+        raise ParameterError("Give a path or a list of paths, not an empty list.")
+    if not all(isinstance(path, str | os.PathLike) for path in given):
+        raise ParameterError(f"Give a path or a list of paths, not {type(paths)}.")
+    return [Path(os.path.expanduser(path)) for path in given]  # noqa: PTH111 (Path's raises on "~name")
+
+
+def _is_pattern(path: Path) -> bool:
+    return not (path.exists() or str(path) == STANDARD_INPUT or is_sample(path))
+
+
+def _expand(path: Path) -> list[Path]:
+    if not _is_pattern(path):
+        return [path]
+    matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (Path's takes no absolute pattern)
+    if not matches:
+        raise DataError(f"There is no file {path}. Check the path.")
+    return sorted(map(Path, matches), key=_natural_order)
+
+
+def _without_bookkeeping(matches: list[Path]) -> list[Path]:
+    """The matches that are data, whether we expanded the glob or the shell did."""
+    depth = len(_common_folder(matches).parts)
+    data = []
+    for match in matches:
+        is_iceberg_log = match.name == "metadata" and any(match.glob("*.metadata.json"))
+        if not is_iceberg_log and not any(map(_BOOKKEEPING.fullmatch, _absolute(match).parts[depth:])):
+            data.append(match)
+    return data or matches
+
+
+def _files_in(folder: Path) -> dict[Path, Partition]:
+    inside = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    visible = [path for path in inside if not any(map(_is_hidden, path.parts))]
+    tables = [path for path in visible if _TABLE_NAME.fullmatch(path.name)]
+    if not tables:
+        raise DataError(f"The folder {folder} holds no CSV, Parquet or other table. Name the files, or give a glob.")
+    if skipped := sorted(str(path) for path in visible if path.suffix.lower() in _MAYBE_TABLE_SUFFIXES):
+        notify([f"Skipped {listing(skipped, 3)} in {folder}. To read them, give a glob."])
+    return {folder / path: _partition(path.parent.parts) for path in sorted(tables, key=_natural_order)}
+
+
+def _is_hidden(name: str) -> bool:
+    return name[0] in "._~" and "=" not in name
+
+
+def _natural_order(path: Path) -> list[str]:
+    """A sort key by which part-2 comes before part-10."""
+    return [re.sub(r"\d+", lambda match: match[0].zfill(20), part) for part in path.parts]
+
+
+def _partition(folders: Sequence[str]) -> Partition:
+    partition = {}
+    for folder in folders:
+        if "=" in folder:
+            name, _, value = unquote(folder).partition("=")
+            partition[name] = value.replace("__HIVE_DEFAULT_PARTITION__", "")
+    return partition
+
+
+def _add_outer_partitions(
+    files: dict[Path, Partition], matches: Sequence[Path], expected: Collection[str], *, always: bool
+) -> None:
+    """Add the partition folders that stand in the given paths themselves, as after a shell expands out/*/*.parquet.
+
+    Paths that all lie in one partition get only the columns that a model expects, as the others would be constant.
+    """
+    root = _common_folder(matches)
+    while "=" in root.name:
+        root = root.parent
+    outer = {file: _partition(_absolute(file).parent.relative_to(root).parts) for file in files}
+    names = set.intersection(*(outer[file].keys() - files[file].keys() for file in files))
+    varies = any(len({partition[name] for partition in outer.values()}) > 1 for name in names)
+    if not (always or varies):
+        names &= set(expected)
+    for file, partition in files.items():
+        if names:
+            files[file] = {name: value for name, value in outer[file].items() if name in names} | partition
+
+
+def _common_folder(paths: Iterable[Path]) -> Path:
+    return Path(os.path.commonpath([_absolute(path).parent for path in paths]))
+
+
+def _absolute(path: Path) -> Path:
+    """Without "..", but with links as they were named."""
+    return Path(os.path.abspath(path))  # noqa: PTH100

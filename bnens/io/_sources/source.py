@@ -1,0 +1,180 @@
+"""What every format gives the reader: named columns, in chunks of bounded size."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bnens._arguments import listing
+from bnens._limits import MAX_COLUMNS, MAX_FIELD_LENGTH
+from bnens.exceptions import DataError
+
+_CHUNK_ROWS = 131_072
+_CHUNK_CELLS = 4_200_000
+_PADDING = " \t\r\n\xa0\ufeff"
+
+
+class Source(ABC):
+    """One file, which can be read any number of times and sent to another process.
+
+    Attributes
+    ----------
+    label : what messages call it
+    names : its columns' names
+    text_positions : the columns that hold text whose type is still to be inferred; the others have a stored type
+    header : the cells of a header, if rows may repeat it
+    nameless : the names that the reader made up
+    delimiter : the field separator, which hints at the decimal mark; a comma for a format with none
+    weight : the column that holds the row weights of a format that has them, as ARFF does
+    notices : what was assumed in opening it
+    position : its place among the files that are read together
+    first_row : the number of its first row, which is 0 unless it is a piece of a file
+    """
+
+    def __init__(self, path: Path, label: str) -> None:
+        self.path = path
+        self.label = label
+        self.names: Sequence[str] = ()
+        self.text_positions: Sequence[int] = ()
+        self.header: Sequence[str] | None = None
+        self.nameless: frozenset[str] = frozenset()
+        self.delimiter = ","
+        self.weight: str | None = None
+        self.notices: list[str] = []
+        self.position = 0
+        self.first_row = 0
+
+    @abstractmethod
+    def tables(self) -> Iterator[pa.Table]:
+        """Every row once, in order, with a column for each name."""
+
+    def pieces(self) -> Sequence["Source"]:
+        """Parts that can be read independently."""
+        return [self]
+
+    def locate(self, rows: Sequence[int]) -> list[str]:
+        """Where a person finds these increasing rows, which count from 0."""
+        return [f"row {row + 1:,}" for row in rows]
+
+    @property
+    def text_names(self) -> frozenset[str]:
+        return frozenset(self.names[position] for position in self.text_positions)
+
+    @property
+    def chunk_rows(self) -> int:
+        return max(256, min(_CHUNK_ROWS, _CHUNK_CELLS // len(self.names)))
+
+    def chunks(self) -> Iterator["Chunk"]:
+        """The rows, `chunk_rows` at a time, without repeats of the header."""
+        start = self.first_row
+        text_names = self.text_names
+        for table in _resized(self.tables(), self.chunk_rows):
+            columns = {name: column.combine_chunks() for name, column in zip(self.names, table.columns, strict=True)}
+            chunk = Chunk(self, columns, text_names, np.arange(start, start + len(table)))
+            chunk.check_lengths()
+            if self.header is not None:
+                chunk = chunk.without(chunk.matching(self.header))
+            yield chunk
+            start += len(table)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of a source, as Arrow arrays by name. `rows` (n_rows,) numbers them within the source."""
+
+    source: Source
+    columns: dict[str, pa.Array]
+    text_names: frozenset[str]
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def matching(self, texts: Sequence[str]) -> np.ndarray:
+        """The positions of the rows whose cells are these texts, spaces aside. Only rows of text can match."""
+        if len(self.text_names) < len(self.columns):
+            return np.arange(0)
+        positions = np.arange(len(self))
+        for cells, text in zip(self.columns.values(), texts, strict=True):
+            if not len(positions):
+                break
+            candidates = cells if len(positions) == len(self) else cells.take(positions)
+            is_equal = pc.equal(pc.utf8_trim(candidates, _PADDING), text)
+            positions = positions[is_equal.to_numpy(zero_copy_only=False)]
+        return positions
+
+    def empty_rows(self) -> np.ndarray:
+        return self.matching([""] * len(self.columns))
+
+    def without(self, positions: np.ndarray) -> "Chunk":
+        if not len(positions):
+            return self
+        kept = np.delete(np.arange(len(self)), positions)
+        columns = {name: cells.take(kept) for name, cells in self.columns.items()}
+        return replace(self, columns=columns, rows=self.rows[kept])
+
+    def check_lengths(self) -> None:
+        for name in self.text_names:
+            lengths = pc.binary_length(self.columns[name]).to_numpy()
+            if lengths.max() > MAX_FIELD_LENGTH:
+                (place,) = self.source.locate([self.rows[lengths.argmax()]])
+                raise long_field_error(self.source.label, place)
+
+
+def _resized(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """The same rows, in tables of `size` rows and a shorter last one."""
+    held: pa.Table = None
+    for table in tables:
+        held = table if held is None else pa.concat_tables([held, table])
+        while len(held) >= size:
+            yield held.slice(0, size)
+            held = held.slice(size)
+    if held is not None and len(held):
+        yield held
+
+
+def text_table(rows: Sequence[Sequence[str]]) -> pa.Table:
+    """Equally long rows of text as a table."""
+    columns = zip(*rows, strict=True)
+    return pa.table({str(position): pa.array(cells, pa.string()) for position, cells in enumerate(columns)})
+
+
+def locate_lines(line_numbers: Iterable[int], rows: Sequence[int]) -> list[str]:
+    """`Source.locate` for a text file, given the line on which each row starts."""
+    numbered = enumerate(islice(line_numbers, rows[-1] + 1))
+    return [f"line {line:,}" for row, line in numbered if row in rows]
+
+
+def unambiguous_number(text: str) -> str:
+    """A stored number's text, with a zero added where its point could pass for a thousands separator."""
+    if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
+        return f"{text}0"
+    return text
+
+
+def check_names(label: str, names: Sequence[str], advice: str = "") -> None:
+    check_width(label, len(names))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"{label} has more than one column named {listing(repeated)}. Rename all but one.{advice}")
+
+
+def check_width(label: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise DataError(
+            f"{label} has {width:,} columns, past the limit of {MAX_COLUMNS:,}. "
+            "Keep the columns that matter, or transpose the table if its rows are the features."
+        )
+
+
+def long_field_error(label: str, place: str) -> DataError:
+    return DataError(
+        f"{label}, {place}: a field is longer than the limit of {MAX_FIELD_LENGTH:,} bytes. "
+        "Look for a quote that is not closed, or shorten the field."
+    )
