@@ -9,10 +9,15 @@ from bnens.cli._output import show_table
 
 
 def column_records(schema: Schema) -> list[dict[str, Any]]:
-    return [{"name": c.name, "kind": c.kind, "states": c.states, "cuts": c.cuts} for c in schema.columns]
+    """The columns, for JSON."""
+    return [
+        {"name": column.name, "kind": column.kind, "states": column.states, "cuts": column.cuts}
+        for column in schema.columns
+    ]
 
 
 def show_columns(schema: Schema, dropped: Mapping[str, str] | None = None) -> None:
+    """Print a table of the columns. `dropped` gives the reason for each that is no feature."""
     rows: list[tuple[Any, ...]] = [
         (column.name, column.kind, column.n_states or "", outline(column)) for column in schema.columns
     ]

@@ -19,6 +19,7 @@ from bnens._atomic import atomic_path
 from bnens._labels import printable
 from bnens._progress import Item, showing
 
+# A cell that is empty or starts with a number. A column of them is aligned to the right.
 _FIGURE = re.compile(r"[-+<]?[\d.,]+(e[-+]\d+)?%?( .*\d.*)?|")
 _QUIET_SECONDS = 1.0
 
@@ -28,10 +29,12 @@ def _console() -> Console:
 
 
 def note(message: str) -> None:
+    """Print a line on standard error."""
     print(printable(message), file=sys.stderr)
 
 
 def say(message: str = "", style: str = "") -> None:
+    """Print a line of the result."""
     _console().print(Text(printable(message), style), soft_wrap=not sys.stdout.isatty())
 
 
@@ -39,8 +42,8 @@ def show_table(title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]])
     cells = [[printable(cell) for cell in row] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for position, name in enumerate(header):
-        figures = all(_FIGURE.fullmatch(row[position]) for row in cells)
-        table.add_column(Text(printable(name)), justify="right" if figures else "left", overflow="fold")
+        is_numeric = all(_FIGURE.fullmatch(row[position]) for row in cells)
+        table.add_column(Text(printable(name)), justify="right" if is_numeric else "left", overflow="fold")
     for row in cells:
         table.add_row(*map(Text, row))
     say(title, "bold")
@@ -76,7 +79,9 @@ def _json_ready(value: Any) -> Any:
         return {str(key): _json_ready(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_json_ready(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
 
 
 @contextmanager
@@ -124,7 +129,7 @@ def compile_notice() -> Iterator[None]:
                 note("note: Compiling kernels for this machine. They are kept, so later runs start faster.")
 
         def on_end(self, _: Any) -> None:
-            """The listener must have it."""
+            """Numba requires this method. There is nothing to do."""
 
     with event.install_listener("numba:compile", Notice()):
         yield

@@ -28,6 +28,7 @@ def run(arguments: Namespace) -> None:
     else:
         y, predictions = _from_model(arguments)
     table = diversity.summary(y, predictions)
+    # A member's double fault with itself is its error.
     errors = diversity.pairwise_matrix(y, predictions, "double_fault").diagonal()
     if arguments.json:
         show_json({"rows": len(y), "members": len(errors), "member_errors": errors, "measures": table.reset_index()})

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 from bnens.cli._options import add_model_choice, add_training_data
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bnens.evaluation import Evaluation
 
-_LEVEL = 0.05
+_SIGNIFICANCE = 0.05
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,42 +37,52 @@ def run(arguments: Namespace) -> None:
     say(f"{len(X):,} rows, {X.shape[1]:,} features, {len(result.classes)} classes of {y.name!r}\n")
     _show_summary(result, f"{arguments.repeats}x{arguments.folds} cross-validation: mean (95% interval)")
     _show_tests(result)
+    _show_constant_models(result)
 
 
 def _show_summary(result: "Evaluation", title: str) -> None:
     from bnens.cli._output import show_table
-    from bnens.evaluation import METRICS
 
     rows = []
-    for name, row in result.summary.sort_values("error", kind="stable").iterrows():
-        figures = [row[[metric, f"{metric}_low", f"{metric}_high"]] for metric in METRICS]
-        percents = ["{:.1f}% ({:.1f}-{:.1f})".format(*100 * part) for part in figures[:2]]
-        rows.append([name, *percents, *("{:.3f} ({:.2f}-{:.2f})".format(*part) for part in figures[2:])])
+    for name, scores in result.summary.sort_values("error", kind="stable").iterrows():
+        percentages = [_as_percentage(scores, metric) for metric in ("error", "balanced_accuracy")]
+        losses = [_as_decimal(scores, metric) for metric in ("log_loss", "brier")]
+        rows.append([name, *percentages, *losses])
     show_table(title, ["model", "error", "balanced accuracy", "log loss", "Brier score"], rows)
 
 
+def _as_percentage(scores: "pd.Series", metric: str) -> str:
+    mean, low, high = 100 * scores[[metric, f"{metric}_low", f"{metric}_high"]]
+    return f"{mean:.1f}% ({low:.1f}-{high:.1f})"
+
+
+def _as_decimal(scores: "pd.Series", metric: str) -> str:
+    mean, low, high = scores[[metric, f"{metric}_low", f"{metric}_high"]]
+    return f"{mean:.3f} ({low:.2f}-{high:.2f})"
+
+
 def _show_tests(result: "Evaluation") -> None:
-    from bnens.cli._output import say, show_table
-    from bnens.evaluation import BASELINE
+    from bnens.cli._output import show_table
 
     best = result.summary["error"].idxmin()
     rows = []
     for test in result.comparisons.query("metric == 'error'").sort_values("difference", key=abs).itertuples():
-        if best in (test.model, test.other):
-            p_value = "<0.001" if test.p_value < 0.001 else f"{test.p_value:.3f}"
-            verdict = "worse" if test.p_value < _LEVEL else "no clear difference"
-            rows.append(
-                (
-                    test.other if test.model == best else test.model,
-                    f"{100 * abs(test.difference):+.1f}",
-                    p_value,
-                    verdict,
-                )
-            )
-    show_table(
-        f"Paired tests against {best}, which has the lowest error", ["model", "points of error", "p", "verdict"], rows
-    )
+        if best not in (test.model, test.other):
+            continue
+        rival = test.other if test.model == best else test.model
+        p_value = "<0.001" if test.p_value < 0.001 else f"{test.p_value:.3f}"
+        verdict = "worse" if test.p_value < _SIGNIFICANCE else "no clear difference"
+        rows.append((rival, f"{100 * abs(test.difference):+.1f}", p_value, verdict))
+    title = f"Paired tests against {best}, which has the lowest error"
+    show_table(title, ["model", "points of error", "p", "verdict"], rows)
+
+
+def _show_constant_models(result: "Evaluation") -> None:
+    from bnens.cli._output import say
+    from bnens.evaluation import BASELINE
+
     for name, probabilities in result.probabilities.items():
         predicted = probabilities.argmax(axis=2)
-        if name != BASELINE and (predicted == predicted.flat[0]).mean() > 0.999:
-            say(f"{name} nearly always predicts {str(result.classes[predicted.flat[0]])!r}, whatever the row.")
+        first = predicted.flat[0]
+        if name != BASELINE and (predicted == first).mean() > 0.999:
+            say(f"{name} nearly always predicts {str(result.classes[first])!r}, whatever the row.")

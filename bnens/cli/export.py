@@ -21,10 +21,13 @@ def run(arguments: Namespace) -> None:
     for output in (arguments.output, names):
         check_output(output, arguments.file)
     model = saved_model(arguments)
-    export(
-        model if is_graph and arguments.network is None else chosen_network(model, arguments.network), arguments.output
-    )
+    if is_graph and arguments.network is None:
+        export(model, arguments.output)
+    else:
+        export(chosen_network(model, arguments.network), arguments.output)
     if arguments.json:
         show_json({"file": arguments.output, "names": names})
+    elif names is None:
+        say(f"Wrote {arguments.output}.")
     else:
-        say(f"Wrote {arguments.output}{f', and the map from its identifiers to your names in {names}' * bool(names)}.")
+        say(f"Wrote {arguments.output}, and the map from its identifiers to your names in {names}.")

@@ -28,11 +28,19 @@ def run(arguments: Namespace) -> None:
     from bnens.studies import run_study
 
     folder = Path(arguments.output or arguments.name)
-    options = {"quick": arguments.quick, "random_state": seed_of(arguments), "n_jobs": 1 if arguments.quick else -1}
-    tables = run_study(arguments.name, folder, data=arguments.data, **options)
+    n_jobs = 1 if arguments.quick else -1
+    tables = run_study(
+        arguments.name,
+        folder,
+        data=arguments.data,
+        quick=arguments.quick,
+        random_state=seed_of(arguments),
+        n_jobs=n_jobs,
+    )
     page = folder / f"{arguments.name}.md"
     if arguments.json:
         show_json({"page": str(page), "tables": [str(folder / f"{name}.csv") for name in tables]})
     else:
-        say(page.read_text("utf-8").partition("\n![")[0])
+        before_figures, _, _ = page.read_text("utf-8").partition("\n![")
+        say(before_figures)
         say(f"Wrote these tables and the figures to {folder}. Start with {page}.")

@@ -22,8 +22,23 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
     """Fit `model` to a Dask DataFrame that holds the features and the column `target`, and return it.
 
     It runs on Dask's current scheduler, and computes the frame three or four times: `persist` one that is costly.
-    As in `fit`, every column is used and every row needs a label. `weight` names a column of row weights,
-    which is then no feature.
+    As in `fit`, every column is used and every row needs a label.
+
+    Parameters
+    ----------
+    model : estimator
+        One of bnens's classifiers that is made of counts, such as the forest, TAN or AODE.
+    frame : dask.dataframe.DataFrame
+        The training rows.
+    target : str
+        The column to predict.
+    weight : str, optional
+        A column of row weights, which act as `sample_weight` in `fit`. It is no feature.
+
+    Returns
+    -------
+    estimator
+        `model`, fitted.
     """
     _check_frame(frame)
     check_streams(model)
@@ -79,7 +94,23 @@ def _checked_weights(cells: pd.Series, partition: int) -> np.ndarray:
 
 
 def predict_dask(model: Any, frame: Any) -> Any:
-    """A lazy Dask DataFrame with the index of `frame`: `prediction`, then `p_LABEL` for each class."""
+    """Predict each row of a Dask DataFrame, lazily.
+
+    Cells are read as the model reads a file's, so text such as "True" or "2024-01-31" gives its levels, numbers and
+    dates. If numbers or dates are held as text, the frame is computed twice: first to see how they are written.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier of bnens.
+    frame : dask.dataframe.DataFrame
+        The model's features. Other columns are ignored.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        With the index of `frame`: the column `prediction`, then `p_LABEL` for each class.
+    """
     _check_frame(frame)
     check_is_fitted(model)
     schema = model.schema_
@@ -104,10 +135,12 @@ def _predict_partition(model: Any, frame: pd.DataFrame, profile: Profile | None)
 
 
 def prediction_frame(model: Any, frame: pd.DataFrame) -> pd.DataFrame:
+    """The predicted class of each row, and then the probabilities. The frame may be empty."""
     classes = model.classes_
     probabilities = model.predict_proba(frame) if len(frame) else np.empty((0, len(classes)))
     result = pd.DataFrame(probabilities, frame.index, [f"p_{label}" for label in classes])
-    result.insert(0, "prediction", pd.Series(classes[most_probable(probabilities)], frame.index, classes.dtype).array)
+    predicted = pd.Series(classes[most_probable(probabilities)], dtype=classes.dtype)
+    result.insert(0, "prediction", predicted.array)
     return result
 
 

@@ -8,7 +8,7 @@ from bnens._core.threads import count_threads
 from bnens._estimators.base import TableClassifier
 from bnens.exceptions import ParameterError
 from bnens.io._notices import notify
-from bnens.io._reader import LocalSums, Summing, open_reader
+from bnens.io._reader import LocalSums, Reader, Summing, open_reader
 from bnens.io._sources.paths import Paths
 from bnens.io._sources.source import Chunk
 from bnens.io._training import Training, plan_training, read_training
@@ -17,6 +17,8 @@ from bnens.scale._streaming import OnFrame, Total, can_stream, check_streams, fi
 from bnens.scale._survey import sample_size
 
 Model = TypeVar("Model")
+# One thread reads the files, and each of those that it feeds holds chunks in memory.
+_MAX_THREADS = 8
 
 
 def fit_files(
@@ -36,12 +38,32 @@ def fit_files(
 
     Parameters
     ----------
-    paths : a file, a folder, a glob, or a list of these
-    target : the column to predict; None means the last
-    client : a `dask.distributed.Client` whose workers see the files under the same paths
-    ignore : columns to leave out
-    weight : a column of row weights, as `sample_weight` in `fit`. By default, those of an ARFF file that has them
-    options : as for `io.read_table`
+    model : estimator
+        One of bnens's classifiers.
+    paths : str, path or list of them
+        A file, a folder or a glob.
+    target : str or None
+        The column to predict; None means the last.
+    client : dask.distributed.Client, optional
+        A cluster whose workers see the files under the same paths.
+    ignore : list of str, optional
+        Columns to leave out.
+    weight : str, optional
+        A column of row weights, which act as `sample_weight` in `fit`. By default, those of an ARFF file.
+    **options
+        As for `io.read_table`.
+
+    Returns
+    -------
+    estimator
+        `model`, fitted.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> model = bnens.scale.fit_files(bnens.TANClassifier(), "sample:iris", target="class")
+    >>> len(model.classes_)
+    3
     """
     fit_sources(model, paths, target, client, ignore, options, weight)
     return model
@@ -56,40 +78,54 @@ def fit_sources(
     options: dict[str, Any],
     weight: str | None = None,
 ) -> tuple[Training, int]:
-    """Also says how the files were read, and how many rows were used."""
+    """As `fit_files`, but return how the files were read, and how many rows were used."""
     if not isinstance(model, TableClassifier):
         raise ParameterError(f"model must be one of bnens's classifiers, such as from_card('tan'), not {model!r}.")
+    if isinstance(ignore, str):
+        ignore = [ignore]
     if client is not None:
         check_streams(model)
-    n_jobs = count_threads(getattr(model, "n_jobs", None))
-    total: Summing = LocalSums(min(n_jobs, 8)) if client is None else ClusterSums(client)
+    n_threads = min(count_threads(getattr(model, "n_jobs", None)), _MAX_THREADS)
+    total: Summing = LocalSums(n_threads) if client is None else ClusterSums(client)
     with open_reader(paths, options, total=total, weight=weight) as reader:
-        training = plan_training(
-            reader, target, [ignore] if isinstance(ignore, str) else ignore, model._takes_unlabeled
-        )
-        n_columns = len(training.plan.rules.keys() - {training.weight})
-        shape = reader.profile.n_rows, n_columns
-        is_large = shape[0] > sample_size(shape[1])
-        if client is None and not (is_large and can_stream(model)):
-            notify([f"{type(model).__name__} cannot stream, so all {shape[0]:,} rows are held in memory."] * is_large)
-            X, y, weights = read_training(reader, training)
-            if weights is None:
-                model.fit(X, y)
-            else:
-                model.fit(X, y, sample_weight=weights)
-            return training, len(X)
+        training = plan_training(reader, target, ignore, model._takes_unlabeled)
+        n_rows, n_columns = _shape(reader, training)
+        is_large = n_rows > sample_size(n_columns)
+        if client is not None or (is_large and can_stream(model)):
+            return training, _fit_streamed(model, reader, training, total)
+        if is_large:
+            notify([f"{type(model).__name__} cannot stream, so all {n_rows:,} rows are held in memory."])
+        return training, _fit_in_memory(model, reader, training)
 
-        def parts(function: OnFrame[Total], description: str) -> Total | None:
-            return total(reader.sources, partial(_on_chunk, training, function), description)
 
-        survey = take_survey(model, parts, training.target, shape, training.weight)
-        if survey is None:
-            raise training.no_labels_error()
-        training.check_labels(shape[0], survey.n_rows, len(survey.classes))
-        fit_parts(model, parts, survey)
-        return training, survey.n_rows
+def _shape(reader: Reader, training: Training) -> tuple[int, int]:
+    """The number of rows, and of the features with the target."""
+    return reader.profile.n_rows, len(training.plan.rules.keys() - {training.weight})
+
+
+def _fit_in_memory(model: Any, reader: Reader, training: Training) -> int:
+    X, y, weights = read_training(reader, training)
+    if weights is None:
+        model.fit(X, y)
+    else:
+        model.fit(X, y, sample_weight=weights)
+    return len(X)
+
+
+def _fit_streamed(model: Any, reader: Reader, training: Training, total: Summing) -> int:
+    def parts(function: OnFrame[Total], description: str) -> Total | None:
+        return total(reader.sources, partial(_on_chunk, training, function), description)
+
+    survey = take_survey(model, parts, training.target, _shape(reader, training), training.weight)
+    if survey is None:
+        raise training.no_labels_error()
+    training.check_labels(reader.profile.n_rows, survey.n_rows, len(survey.classes))
+    fit_parts(model, parts, survey)
+    return survey.n_rows
 
 
 def _on_chunk(training: Training, function: OnFrame[Total], chunk: Chunk) -> Total | None:
     frame = training(chunk)
-    return function(frame, (chunk.source.position, int(chunk.rows[0]))) if len(frame) else None
+    if not len(frame):
+        return None
+    return function(frame, (chunk.source.position, int(chunk.rows[0])))
