@@ -164,7 +164,7 @@ def _report(
 
 
 def _advise(network: FittedNetwork, kind: str, features: tuple[str, ...]) -> str:
-    gaussian = [network.schema[name].kind == "gaussian" for name in features]
+    gaussian = [not network.schema[name].is_discrete for name in features]
     if len(features) == 1:
         return 'not bell-shaped: transform it, or use numeric="mdl"'
     if any(gaussian) and not all(gaussian):

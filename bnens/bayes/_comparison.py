@@ -10,18 +10,19 @@ from sklearn.base import clone
 
 from bnens._basics.labels import class_positions, label_array
 from bnens._basics.progress import track
+from bnens._core.counts.counts import weighting_of
 from bnens._core.data.targets import LabeledTable
-from bnens._core.model.leave_one_out import held_out_weights, leave_one_out
+from bnens._core.model.combining import is_trained
+from bnens._core.model.joints import HeldOutJoints
 from bnens._core.parameters.draws import safe_log
 from bnens._estimators.access import ensemble_of, selects_structure
 from bnens._estimators.averaged import ADEClassifier, SubspaceADEClassifier
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.randomness import seeded
 from bnens._estimators.training import read_labeled
-from bnens.bayes._training import check_conjugate, training_batch
+from bnens.bayes._training import training_batch
 from bnens.cards._naming import named_models
-from bnens.combiners import TRAINED
-from bnens.exceptions import UnseenCategoryWarning
+from bnens.exceptions import FittingWarning, UnseenCategoryWarning, WeightWarning
 
 _N_FOLDS = 10
 _SEED = 0
@@ -58,7 +59,7 @@ def compare(models: Mapping[str, Any] | Iterable[Any], X: Any, y: Any, sample_we
         if is_estimator and not hasattr(model, "classes_"):
             model = clone(model).fit(X, y, sample_weight)
         ensemble = ensemble_of(model)
-        check_conjugate(ensemble.counts)
+        ensemble.check_posterior()
         batch = training_batch(ensemble.counts, X, y, sample_weight)
         choices = _supervised_choices(model) if is_estimator else []
         if choices:
@@ -71,7 +72,7 @@ def compare(models: Mapping[str, Any] | Iterable[Any], X: Any, y: Any, sample_we
             pointwise[name] = _refit_in_folds(model, labeled, is_weighted=sample_weight is not None)
             method = f"{_N_FOLDS}-fold"
         else:
-            probabilities = ensemble.pool(leave_one_out(batch), batch.encoded, held_out_weights(batch))
+            probabilities = ensemble.pool(HeldOutJoints.leaving_one_out(batch))
             pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
             method = "leave-one-out"
         if not is_estimator:
@@ -95,7 +96,7 @@ def _supervised_choices(model: Any) -> list[str]:
     has_bins = any(column.kind == "binned" for column in model.schema_.columns)
     if has_bins and strategy not in _UNSUPERVISED_CUTS:
         choices.append("cuts")
-    if getattr(model, "combiner", None) in TRAINED:
+    if is_trained(getattr(model, "combiner", None)):
         choices.append("a combiner")
     return choices
 
@@ -113,7 +114,7 @@ def _has_supervised_structure(model: Any) -> bool:
 
 def _refit_in_folds(model: Any, labeled: LabeledTable, *, is_weighted: bool) -> np.ndarray:
     """Each row's log p(y | x), (n_rows,), from copies of the model that were fitted without its fold."""
-    fold_weights = _deal_into_folds(labeled.labels, labeled.weights)
+    fold_weights = _deal_into_folds(labeled.labels, labeled.weights, _count_observations(model, labeled.weights))
     total = np.zeros(len(labeled.labels))
     for fold in track(range(_N_FOLDS), "Refitting", _N_FOLDS):
         test = np.flatnonzero(fold_weights[fold])
@@ -126,12 +127,11 @@ def _refit_in_folds(model: Any, labeled: LabeledTable, *, is_weighted: bool) -> 
     return total / labeled.weights
 
 
-def _deal_into_folds(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _deal_into_folds(labels: np.ndarray, weights: np.ndarray, observations: np.ndarray) -> np.ndarray:
     """Each row's weight in each stratified fold, (n_folds, n_rows).
 
     A row that stands for several observations is spread over the folds, as its repeated rows would be.
     """
-    observations = _count_observations(labels, weights)
     shuffled = np.random.default_rng(_SEED).permutation(len(labels))
     order = shuffled[np.argsort(labels[shuffled], kind="stable")]
     first_observation = np.empty_like(observations)
@@ -143,16 +143,12 @@ def _deal_into_folds(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return dealt * (weights / observations)
 
 
-def _count_observations(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The observations in each row, (n_rows,). Fractional weights, and a factor that a whole class shares, add none."""
-    are_frequencies = (weights % 1 == 0).all() and weights.sum() < 2**53
-    if not are_frequencies:
-        return np.ones(len(labels), dtype=np.int64)
-    observations = weights.astype(np.int64)
-    for label in np.unique(labels):
-        in_class = labels == label
-        observations[in_class] //= np.gcd.reduce(observations[in_class])
-    return observations
+def _count_observations(model: Any, weights: np.ndarray) -> np.ndarray:
+    """The observations in each row, (n_rows,). Only whole frequencies make more than one."""
+    weighting = weighting_of(ensemble_of(model).counts)
+    if weighting is not None and weighting.are_frequencies and weighting.summary.whole and weights.sum() < 2**53:
+        return weights.astype(np.int64)
+    return np.ones(len(weights), dtype=np.int64)
 
 
 def _fit_and_predict(
@@ -168,7 +164,10 @@ def _fit_and_predict(
     y = label_array(labeled.classes)[labeled.labels[train]]
     weights = train_weights[train] if is_weighted else None
     refitted = seeded(clone(model), _SEED)
-    with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):  # a rare level is new to some fold
+    with warnings.catch_warnings():
+        # A rare level is new to some fold, and the fit on all the rows has said the rest.
+        for category in (UnseenCategoryWarning, FittingWarning, WeightWarning):
+            warnings.simplefilter("ignore", category)
         refitted.fit(labeled.table.take(train), y, weights)
         predicted = refitted.predict_proba(labeled.table.take(test))
     seen = class_positions(refitted.classes_, labeled.classes)

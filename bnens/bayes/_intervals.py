@@ -67,7 +67,7 @@ def predict_interval(
     if train is None and len(ensemble.networks) > 1:
         raise ParameterError(
             "The networks of an ensemble learned from the same rows, so its intervals need those rows. "
-            "Pass train=(X, y)."
+            "Pass `train=(X, y)`."
         )
     if train is not None and not (isinstance(train, tuple | list) and len(train) in (2, 3)):
         raise ParameterError("train must be (X, y) or (X, y, sample_weight).")

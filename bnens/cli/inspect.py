@@ -129,6 +129,8 @@ def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None
 
 
 def _size(model: Any, n_networks: int) -> str:
+    from bnens._estimators.access import count_members
+
     if n_networks == 0:
         return f"{count_members(model)} members"
     if n_networks == 1:

@@ -12,11 +12,12 @@ from scipy.special import chdtri
 from bnens._basics.entropy import table_interaction
 from bnens._core.counts.counting import Tally
 from bnens._core.counts.counts import Counts, present
-from bnens._core.counts.information import arc_information, relevance
 from bnens._core.data.encoding import Batch
-from bnens._core.data.learning import SchemaOptions
+from bnens._core.data.learning import SchemaOptions, checked_weighting
 from bnens._core.data.schema import Schema, learn_schema
+from bnens._core.data.weights import evidence
 from bnens._core.learners.fitting import all_subsets
+from bnens._core.model.network import FittedNetwork
 from bnens._estimators.access import ensemble_of
 from bnens._estimators.training import read_labeled
 from bnens.exceptions import ParameterError
@@ -90,12 +91,18 @@ def union_graph(networks: Sequence[FittedNetwork], schema: Schema) -> Any:
 
 def _arc_strength(network: FittedNetwork, parent: str, child: str) -> float:
     if parent == network.target:
-        return relevance(network.counts, child)
-    return arc_information(network.counts, network.structure.family(child), parent)
+        return network.relevance(child)
+    return network.arc_information(parent, child)
 
 
 def interaction_graph(
-    X: Any, y: Any, sample_weight: Any = None, *, categorical_features: Any = "auto", numeric: Any = "mdl"
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    categorical_features: Any = "auto",
+    numeric: Any = "mdl",
+    weight_kind: str = "auto",
 ) -> Any:
     """A complete `Graph` of a table's features, which shows what they say about the class together.
 
@@ -104,7 +111,7 @@ def interaction_graph(
     X : a table, (n_rows, n_features)
     y : the labels, (n_rows,)
     sample_weight : (n_rows,), default=None
-    categorical_features, numeric : as in `NaiveBayesClassifier`, without Gaussian features
+    categorical_features, numeric, weight_kind : as in `NaiveBayesClassifier`, without Gaussian features
 
     Returns
     -------
@@ -120,9 +127,10 @@ def interaction_graph(
     if isinstance(numeric, str) and numeric == "gaussian":
         raise ParameterError('The interaction graph needs bins. Use numeric="mdl" or "quantile".')
     labeled = read_labeled(X, y, sample_weight)
-    schema = learn_schema(labeled, SchemaOptions.of(categorical_features, numeric, "marginalize"))
+    schema = learn_schema(labeled, SchemaOptions.of(categorical_features, numeric, "marginalize", weight_kind))
     tally = Tally(schema, all_subsets(schema.features, 2))
-    batch = Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)
+    weights = evidence(checked_weighting(labeled, schema.columns, weight_kind), labeled.labels, labeled.weights)
+    batch = Batch(schema.encode(labeled.table), labeled.labels, weights)
     counts = tally([batch])
     pairs = list(combinations(schema.features, 2))
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from bnens._basics.labels import as_column, class_positions, factorize, plain, sorted_labels
 from bnens._core.data.targets import check_weights
+from bnens._core.model.public import public_network
 from bnens._estimators.access import only_network
 from bnens.exceptions import DataError, StructureError
 from bnens.interop._graphs import unused_features
@@ -37,8 +38,8 @@ def plot_table(model_or_network: Any, name: str, *, ax: Axes | None = None) -> A
     """
     network = only_network(model_or_network)
     name = str(name)
-    table = network.table(name)
-    if name != network.target and network.schema[name].kind == "gaussian":
+    table = public_network(network).table(name)
+    if name != network.target and not network.schema[name].is_discrete:
         raise StructureError(f"{name!r} is Gaussian, so it has no table of probabilities. See network.table({name!r}).")
     unused = unused_features(network.schema)
     parents = []

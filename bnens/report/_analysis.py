@@ -11,8 +11,8 @@ import pandas as pd
 from bnens._basics.arguments import listing
 from bnens._basics.labels import class_positions, plain, sorted_labels
 from bnens._basics.progress import track
+from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, slot_of
-from bnens._core.data.table import uniform_sample
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens.exceptions import DataError, StructureError
 from bnens.report._rows import LabeledRows
@@ -151,7 +151,7 @@ def _are_training_rows(model: Any, rows: LabeledRows, labels: np.ndarray) -> boo
     encoded = schema.encode(rows.X)
     for name in {name for network in model.networks_ for name in network.structure.features}:
         slot = slot_of(schema, name)
-        if schema[name].kind == "gaussian":
+        if not schema[name].is_discrete:
             matches = _same_means(encoded.values[slot], labels, rows, model.counts_.moments(name).mean[:, 0])
         else:
             table = model.counts_.table(name)

@@ -10,7 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from bnens._basics.arguments import suggestion
 from bnens._basics.labels import most_probable
 from bnens.exceptions import DataError
-from bnens.scale._cluster import opaque, sum_tasks
+from bnens.io._columns.profile import Profile
+from bnens.io._frames import may_hold_numbers_as_text, profile_frame, read_frame
+from bnens.scale._cluster import as_task, delayed_sum, sum_tasks
 from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, take_survey
 
 Model = TypeVar("Model")
@@ -20,8 +22,23 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
     """Fit `model` to a Dask DataFrame that holds the features and the column `target`, and return it.
 
     It runs on Dask's current scheduler, and computes the frame three or four times: `persist` one that is costly.
-    As in `fit`, every column is used and every row needs a label. `weight` names a column of row weights,
-    which is then no feature.
+    As in `fit`, every column is used and every row needs a label.
+
+    Parameters
+    ----------
+    model : estimator
+        One of bnens's classifiers that is made of counts, such as the forest, TAN or AODE.
+    frame : dask.dataframe.DataFrame
+        The training rows.
+    target : str
+        The column to predict.
+    weight : str, optional
+        A column of row weights, which act as `sample_weight` in `fit`. It is no feature.
+
+    Returns
+    -------
+    estimator
+        `model`, fitted.
     """
     _check_frame(frame)
     check_streams(model)
@@ -35,7 +52,7 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
     partitions = frame.to_delayed()
 
     def parts(function: OnFrame[Total], description: str) -> Total | None:
-        shared = opaque(function)
+        shared = as_task(function)
         tasks = [dask.delayed(_on_partition)(shared, part, number, weight) for number, part in enumerate(partitions)]
         return sum_tasks(tasks, None, description)
 
@@ -77,22 +94,53 @@ def _checked_weights(cells: pd.Series, partition: int) -> np.ndarray:
 
 
 def predict_dask(model: Any, frame: Any) -> Any:
-    """A lazy Dask DataFrame with the index of `frame`: `prediction`, then `p_LABEL` for each class."""
+    """Predict each row of a Dask DataFrame, lazily.
+
+    Cells are read as the model reads a file's, so text such as "True" or "2024-01-31" gives its levels, numbers and
+    dates. If numbers or dates are held as text, the frame is computed twice: first to see how they are written.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier of bnens.
+    frame : dask.dataframe.DataFrame
+        The model's features. Other columns are ignored.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        With the index of `frame`: the column `prediction`, then `p_LABEL` for each class.
+    """
     _check_frame(frame)
     check_is_fitted(model)
     schema = model.schema_
-    if schema.naming != "positions" and (absent := set(schema.features) - set(map(str, frame.columns))):
+    meta = prediction_frame(model, pd.DataFrame(index=frame._meta.index))
+    if schema.naming == "positions":
+        return frame.map_partitions(partial(prediction_frame, model), meta=meta)
+    if absent := set(schema.features) - set(map(str, frame.columns)):
         raise DataError(f"The frame has no column {min(absent)!r}, which the model was fitted on. Add it.")
-    return frame.map_partitions(
-        partial(prediction_frame, model), meta=prediction_frame(model, pd.DataFrame(index=frame._meta.index))
-    )
+    profile = None
+    if may_hold_numbers_as_text(frame._meta, schema):  # one partition may not show the order of its dates
+        import dask
+
+        profile_part = dask.delayed(partial(profile_frame, schema=schema))
+        profile = delayed_sum([profile_part(part) for part in frame.to_delayed()])
+    return frame.map_partitions(partial(_predict_partition, model), profile, meta=meta)
+
+
+def _predict_partition(model: Any, frame: pd.DataFrame, profile: Profile | None) -> pd.DataFrame:
+    if len(frame):
+        frame = read_frame(frame, model.schema_, profile)
+    return prediction_frame(model, frame)
 
 
 def prediction_frame(model: Any, frame: pd.DataFrame) -> pd.DataFrame:
+    """The predicted class of each row, and then the probabilities. The frame may be empty."""
     classes = model.classes_
     probabilities = model.predict_proba(frame) if len(frame) else np.empty((0, len(classes)))
     result = pd.DataFrame(probabilities, frame.index, [f"p_{label}" for label in classes])
-    result.insert(0, "prediction", pd.Series(classes[most_probable(probabilities)], frame.index, classes.dtype).array)
+    predicted = pd.Series(classes[most_probable(probabilities)], dtype=classes.dtype)
+    result.insert(0, "prediction", predicted.array)
     return result
 
 

@@ -20,7 +20,7 @@ class PairCounter:
     def __init__(self, schema: Schema, offsets: Mapping[Key, int]) -> None:
         """`offsets` says where each wanted table starts. `keys` are those that this counts, which may be none."""
         self._n_classes = len(schema.classes)
-        discrete = (column for column in schema.columns if column.kind != "gaussian")
+        discrete = (column for column in schema.columns if column.is_discrete)
         small = [column for column in discrete if (column.n_states + 1) ** 4 * self._n_classes <= _MOST_CELLS]
         n_couples = len(small) // 2
         names = [column.name for column in small[: 2 * n_couples]]

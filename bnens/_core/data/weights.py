@@ -171,7 +171,7 @@ class Weighting:
         warnings.warn(
             f"The weights are whole numbers, so they were read as frequencies: {n_rows:,} rows stand for "
             f"{summary.total.sum():,.0f} observations. If they are survey or class weights, that fits noise: set "
-            'weight_kind="importance". If they do count repeats, set weight_kind="frequency".',
+            '`weight_kind="importance"`. If they do count repeats, set `weight_kind="frequency"`.',
             WeightWarning,
             stacklevel=4,
         )
