@@ -1,13 +1,13 @@
 """Small real data sets that need no download, and generators. Each has its labels in a last column, "class"."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import datasets
 
 from bnens._basics.arguments import check_choice, check_integer
+from bnens._basics.types import Seed
 from bnens._estimators.randomness import random_generator
 
 __all__ = ["SAMPLES", "load_sample", "make_bananas", "make_ringnorm", "make_uniringnorm"]
@@ -22,24 +22,24 @@ def load_sample(name: str) -> pd.DataFrame:
     return bunch.data.assign(**{"class": bunch.target_names[bunch.target]})
 
 
-def make_uniringnorm(n_rows: int = 10_000, *, random_state: Any = None) -> pd.DataFrame:
+def make_uniringnorm(n_rows: int = 10_000, *, random_state: Seed = None) -> pd.DataFrame:
     """20 features: N(0, I) in class 1, and N(a, I) with a = 2 / sqrt(20) in class 2. The Bayes error is 15.87%."""
     return _two_normals(n_rows, 1.0, random_state)
 
 
-def make_ringnorm(n_rows: int = 7_400, *, random_state: Any = None) -> pd.DataFrame:
+def make_ringnorm(n_rows: int = 7_400, *, random_state: Seed = None) -> pd.DataFrame:
     """As `make_uniringnorm`, but class 1 is N(0, 4 I)."""
     return _two_normals(n_rows, 2.0, random_state)
 
 
-def make_bananas(n_rows: int = 600, *, random_state: Any = None) -> pd.DataFrame:
+def make_bananas(n_rows: int = 600, *, random_state: Seed = None) -> pd.DataFrame:
     """Two features: interlocking half circles of radius 5, with noise of unit variance."""
     seed = random_generator(random_state)
     points, labels = datasets.make_moons(check_integer("n_rows", n_rows, 2), noise=0.2, random_state=seed)
     return _frame(5 * points, labels)
 
 
-def _two_normals(n_rows: int, first_deviation: float, random_state: Any) -> pd.DataFrame:
+def _two_normals(n_rows: int, first_deviation: float, random_state: Seed) -> pd.DataFrame:
     random = random_generator(random_state)
     labels = random.permutation(np.arange(check_integer("n_rows", n_rows, 2)) % 2)
     noise = random.normal(size=(n_rows, _RING_FEATURES))

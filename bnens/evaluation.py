@@ -21,6 +21,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.labels import label_array, most_probable
 from bnens._basics.progress import track
+from bnens._basics.types import Classifier, ColumnLike, Seed, TableLike
 from bnens._core.data.targets import LabeledTable
 from bnens._estimators.foreign import aligned_probabilities
 from bnens._estimators.randomness import random_generator, seeded
@@ -59,7 +60,9 @@ class Evaluation:
         return str(self.summary[list(METRICS)].round(4))
 
 
-def cross_validate(model: Any, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Evaluation:
+def cross_validate(
+    model: Classifier, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None, **options: Any
+) -> Evaluation:
     """Evaluate one estimator or card. The options are those of `compare_models`.
 
     Parameters
@@ -80,15 +83,15 @@ def cross_validate(model: Any, X: Any, y: Any, sample_weight: Any = None, **opti
 
 def compare_models(
     models: Mapping[str, Any] | Iterable[Any],
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
+    X: TableLike,
+    y: ColumnLike,
+    sample_weight: ColumnLike = None,
     *,
     n_repeats: int = 5,
     n_folds: int = 2,
     confidence: float = 0.95,
     clip: float = 1e-15,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Evaluation:
     """Evaluate models on the same stratified folds, by default 5x2.
 
@@ -166,7 +169,7 @@ def _stratified_splits(
         return list(splitter.split(labeled.labels, labeled.labels))
 
 
-def _indexable(X: Any) -> Any:
+def _indexable(X: TableLike) -> Any:
     """The table in a form from which `_take_rows` can pick."""
     if hasattr(X, "to_pandas"):
         return X.to_pandas()
@@ -175,12 +178,12 @@ def _indexable(X: Any) -> Any:
     return X
 
 
-def _take_rows(X: Any, rows: np.ndarray) -> Any:
+def _take_rows(X: TableLike, rows: np.ndarray) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
 def _fit_predict(
-    model: Any, X: Any, labeled: LabeledTable, train: np.ndarray, test: np.ndarray, *, is_weighted: bool
+    model: Classifier, X: TableLike, labeled: LabeledTable, train: np.ndarray, test: np.ndarray, *, is_weighted: bool
 ) -> np.ndarray:
     """The test rows' probabilities, with zero for a class that the training rows lack."""
     y = label_array(labeled.classes)[labeled.labels[train]]

@@ -17,6 +17,9 @@ class Classifier(Protocol):
 
     classes_: np.ndarray
 
+    def __getattr__(self, name: str) -> Any:
+        """The constructor's arguments and the fitted attributes differ from class to class."""
+
     def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Any: ...
 
     def predict(self, X: TableLike) -> np.ndarray: ...

@@ -1,7 +1,7 @@
 """What the other packages need of an estimator. They call these functions, and none of its private members."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -81,9 +81,9 @@ def encode_rows(
     return Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)
 
 
-def selects_structure(model: TableClassifier) -> bool:
+def selects_structure(model: Classifier) -> bool:
     """Whether the training rows decide which arcs there are."""
-    return model._selects_structure()
+    return not isinstance(model, TableClassifier) or model._selects_structure()
 
 
 # Fitting
@@ -93,7 +93,7 @@ def takes_unlabeled(model: Classifier) -> bool:
     return isinstance(model, TableClassifier) and model._takes_unlabeled
 
 
-def can_stream(model: Classifier) -> bool:
+def can_stream(model: Classifier) -> TypeGuard[NetworkModel]:
     """Whether `fit_rows` can fit it from sums over parts of its rows."""
     return isinstance(model, NetworkModel) and not model._takes_unlabeled and not has_own_fit(model)
 

@@ -2,7 +2,6 @@
 
 import math
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,9 @@ from scipy import stats
 from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.kernel import kernel
 from bnens._basics.progress import track
+from bnens._basics.types import ColumnLike, Seed, TableLike
 from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import encode_rows, only_network
+from bnens._estimators.access import Model, encode_rows, only_network
 from bnens.bayes._draws import count_parameters, draw, generator, split_draws
 from bnens.bayes._simulation import observed_cells, simulate
 from bnens.exceptions import ParameterError
@@ -25,7 +25,7 @@ _QUARTERS = 4
 
 
 def check(
-    model: Any, X: Any, y: Any, *, draws: int = 500, level: float = 0.01, random_state: Any = None
+    model: Model, X: TableLike, y: ColumnLike, *, draws: int = 500, level: float = 0.01, random_state: Seed = None
 ) -> pd.DataFrame:
     """Compare a table with tables simulated from one network's posterior, and say where they differ.
 

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from bnens._basics.labels import class_positions, label_array
 from bnens._basics.progress import track
+from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.counts.counts import weighting_of
 from bnens._core.data.targets import LabeledTable
 from bnens._core.model.combining import is_trained
@@ -31,7 +32,9 @@ _UNSUPERVISED_SELECTIONS = ("interaction", "fork", "collider")
 _COLUMNS = ["rank", "elpd_loo", "se", "elpd_diff", "dse", "learned_structure", "method"]
 
 
-def compare(models: Mapping[str, Any] | Iterable[Any], X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+def compare(
+    models: Mapping[str, Any] | Iterable[Any], X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None
+) -> pd.DataFrame:
     """Rank models by the sum over rows of the held-out log p(y | x).
 
     Where the labels only filled a model's tables, each row's counts are subtracted, which is exact leave-one-out. Where
@@ -86,7 +89,7 @@ def compare(models: Mapping[str, Any] | Iterable[Any], X: Any, y: Any, sample_we
     return _ranking(pointwise, details, batch.weights)
 
 
-def _supervised_choices(model: Any) -> list[str]:
+def _supervised_choices(model: Classifier) -> list[str]:
     """What the labels chose in a fitted model, beside its tables, in words for the user."""
     choices = []
     if _has_supervised_structure(model):
@@ -101,7 +104,7 @@ def _supervised_choices(model: Any) -> list[str]:
     return choices
 
 
-def _has_supervised_structure(model: Any) -> bool:
+def _has_supervised_structure(model: Classifier) -> bool:
     """Whether the labels chose any of a model's arcs or features."""
     if isinstance(model, SubspaceADEClassifier):
         ranks_features = model.subspace_size > 3
@@ -112,7 +115,7 @@ def _has_supervised_structure(model: Any) -> bool:
     return ranks_features or model.selection not in _UNSUPERVISED_SELECTIONS
 
 
-def _refit_in_folds(model: Any, labeled: LabeledTable, *, is_weighted: bool) -> np.ndarray:
+def _refit_in_folds(model: Classifier, labeled: LabeledTable, *, is_weighted: bool) -> np.ndarray:
     """Each row's log p(y | x), (n_rows,), from copies of the model that were fitted without its fold."""
     fold_weights = _deal_into_folds(labeled.labels, labeled.weights, _count_observations(model, labeled.weights))
     total = np.zeros(len(labeled.labels))
@@ -143,7 +146,7 @@ def _deal_into_folds(labels: np.ndarray, weights: np.ndarray, observations: np.n
     return dealt * (weights / observations)
 
 
-def _count_observations(model: Any, weights: np.ndarray) -> np.ndarray:
+def _count_observations(model: Classifier, weights: np.ndarray) -> np.ndarray:
     """The observations in each row, (n_rows,). Only whole frequencies make more than one."""
     weighting = weighting_of(ensemble_of(model).counts)
     if weighting is not None and weighting.are_frequencies and weighting.summary.whole and weights.sum() < 2**53:
@@ -152,7 +155,7 @@ def _count_observations(model: Any, weights: np.ndarray) -> np.ndarray:
 
 
 def _fit_and_predict(
-    model: Any, labeled: LabeledTable, train_weights: np.ndarray, test: np.ndarray, *, is_weighted: bool
+    model: Classifier, labeled: LabeledTable, train_weights: np.ndarray, test: np.ndarray, *, is_weighted: bool
 ) -> np.ndarray:
     """The test rows' probabilities. A class that the training rows lack gets its share by Laplace's rule."""
     train = np.flatnonzero(train_weights)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.counts.counting import recount
 from bnens._core.counts.counts import origin_of
 from bnens._core.data.encoding import Batch
 from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import encode_rows, only_network
+from bnens._estimators.access import Model, encode_rows, only_network
 from bnens.bayes._names import Names
 from bnens.bayes._unlabeled import unlabeled_log_likelihood
 from bnens.exceptions import ParameterError
@@ -18,7 +19,7 @@ from bnens.exceptions import ParameterError
 CONCENTRATION_SPREAD = 1.5
 
 
-def to_pymc(model: Any, X: Any = None, y: Any = None, *, hierarchical: bool = False) -> Any:
+def to_pymc(model: Model, X: TableLike = None, y: ColumnLike = None, *, hierarchical: bool = False) -> Any:
     """One network as a `pymc.Model`, to extend or to sample.
 
     A discrete variable x has the table `p_x`, and a Gaussian one `intercept_x`, `slope_x` and `variance_x`.
@@ -34,7 +35,7 @@ def to_pymc(model: Any, X: Any = None, y: Any = None, *, hierarchical: bool = Fa
     return build_model(network, unlabeled, hierarchical)
 
 
-def split_evidence(model: Any, X: Any, y: Any) -> tuple[FittedNetwork, Batch | None, Batch | None]:
+def split_evidence(model: Model, X: TableLike, y: ColumnLike) -> tuple[FittedNetwork, Batch | None, Batch | None]:
     """The network with counts of labeled rows only, all the rows given, and those of them without a label."""
     network = only_network(model)
     if (X is None) != (y is None):

@@ -8,10 +8,11 @@ from scipy.special import logsumexp
 from bnens._basics.arguments import check_choice, check_integer
 from bnens._basics.limits import MAX_POSTERIOR_BYTES
 from bnens._basics.progress import track
+from bnens._basics.types import ColumnLike, Seed, TableLike
 from bnens._core.data.encoding import Batch
 from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.posteriors import Draws
-from bnens._estimators.access import only_network
+from bnens._estimators.access import Model, only_network
 from bnens.bayes._compat import inference_data
 from bnens.bayes._draws import count_parameters, draw, generator, in_runs, split_draws
 from bnens.bayes._model import CONCENTRATION_SPREAD, split_evidence
@@ -22,15 +23,15 @@ from bnens.exceptions import ParameterError
 
 
 def sample_posterior(
-    model: Any,
-    X: Any = None,
-    y: Any = None,
+    model: Model,
+    X: TableLike = None,
+    y: ColumnLike = None,
     *,
     method: str = "exact",
     draws: int = 1000,
     chains: int = 4,
     hierarchical: bool = False,
-    random_state: Any = None,
+    random_state: Seed = None,
     **nuts_options: Any,
 ) -> Any:
     """Draws of one network's parameters, as ArviZ's `InferenceData` or, from ArviZ 1 on, `DataTree`.

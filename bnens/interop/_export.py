@@ -6,7 +6,7 @@ from typing import Any
 
 from bnens._basics.arguments import check_choice
 from bnens._basics.atomic import PathLike, atomic_path
-from bnens._estimators.access import only_network
+from bnens._estimators.access import Model, only_network
 from bnens.exceptions import ParameterError
 from bnens.interop._graph_files import as_dot, as_graphml
 from bnens.interop._graphs import to_networkx
@@ -25,7 +25,7 @@ GRAPH_WRITERS = {"graphml": as_graphml, "dot": as_dot}
 _NETWORK_WRITERS = {"xmlbif": as_xmlbif, "bif": as_bif}
 
 
-def export(model_or_network: Any, path: PathLike, *, format: str | None = None) -> dict[str, Any]:
+def export(model_or_network: Model, path: PathLike, *, format: str | None = None) -> dict[str, Any]:
     """Write a model as "xmlbif", "bif", "graphml" or "dot"; by default the path's extension says which.
 
     XMLBIF and BIF hold one discrete network with its tables, and names become unique ASCII identifiers. A feature with

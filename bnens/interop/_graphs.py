@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from bnens._basics.entropy import table_interaction
+from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.counts.counting import Tally
 from bnens._core.counts.counts import Counts, present
 from bnens._core.data.encoding import Batch
@@ -18,7 +19,7 @@ from bnens._core.data.schema import Schema, learn_schema
 from bnens._core.data.weights import evidence
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import ensemble_of
+from bnens._estimators.access import Model, ensemble_of
 from bnens._estimators.training import read_labeled
 from bnens.exceptions import ParameterError
 
@@ -45,7 +46,7 @@ def used_arcs(network: FittedNetwork) -> list[tuple[str, str]]:
     return arcs
 
 
-def to_networkx(model_or_network: Any) -> Any:
+def to_networkx(model_or_network: Model) -> Any:
     """The structure as a `DiGraph`; for a model of several networks, the union of their arcs.
 
     Parameters
@@ -96,9 +97,9 @@ def _arc_strength(network: FittedNetwork, parent: str, child: str) -> float:
 
 
 def interaction_graph(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
+    X: TableLike,
+    y: ColumnLike,
+    sample_weight: ColumnLike = None,
     *,
     categorical_features: Any = "auto",
     numeric: Any = "mdl",

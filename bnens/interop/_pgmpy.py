@@ -7,6 +7,7 @@ import numpy as np
 
 from bnens._basics.arguments import listing, suggestion
 from bnens._basics.labels import Label, plain
+from bnens._basics.types import TableLike
 from bnens._core.counts.counts import key_of
 from bnens._core.data.cells import feature_cells
 from bnens._core.data.columns import Column
@@ -17,14 +18,14 @@ from bnens._core.model.given import GivenNetwork
 from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.posteriors import Parameters
 from bnens._core.parameters.structure import Structure
-from bnens._estimators.access import install, networks_of, only_network
+from bnens._estimators.access import Model, install, networks_of, only_network
 from bnens._estimators.augmented import ANBClassifier
 from bnens.exceptions import StructureError
 
 _COLUMNS, _ORDER = "bnens_columns", "bnens_features"
 
 
-def to_pgmpy(model_or_network: Any) -> Any:
+def to_pgmpy(model_or_network: Model) -> Any:
     """One network as a pgmpy `DiscreteBayesianNetwork`, with the user's names for variables and states.
 
     Parameters
@@ -52,7 +53,7 @@ class GaussianExport(NamedTuple):
     by_class: dict[Label, Any]
 
 
-def to_pgmpy_gaussian(model_or_network: Any) -> GaussianExport:
+def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
     """A network with Gaussian features, exactly: a `DiscreteBayesianNetwork`, and a
     `LinearGaussianBayesianNetwork` for each class.
 
@@ -131,7 +132,7 @@ def discrete_network(network: FittedNetwork, names: Mapping[str, str], states: M
     return result
 
 
-def to_evidence(model_or_network: Any, X: Any) -> list[dict[str, Label]]:
+def to_evidence(model_or_network: Model, X: TableLike) -> list[dict[str, Label]]:
     """Each row of X as {feature: state}, for pgmpy's inference. Hidden cells are left out.
 
     A binned number becomes its interval, and a Gaussian one stays a number.

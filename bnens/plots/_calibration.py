@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from bnens._basics.arguments import check_integer
 from bnens._basics.labels import as_column, class_positions, factorize, most_probable, plain, sorted_labels
+from bnens._basics.types import ColumnLike
 from bnens._core.data.targets import check_weights
 from bnens.exceptions import DataError
 from bnens.plots._style import MUTED, SERIES, axes_or_new, legend_below, percent_ticks, shortened, styled, widest
@@ -19,12 +20,12 @@ _LEAST_ROWS = 10
 
 @styled()
 def plot_calibration(
-    y_true: Any,
+    y_true: ColumnLike,
     probabilities: Any,
     *,
     classes: Any = None,
     n_bins: int = 10,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw how often predictions come true against how sure they were. On the diagonal they can be trusted.

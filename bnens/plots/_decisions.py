@@ -10,7 +10,7 @@ from matplotlib.offsetbox import AnnotationBbox, DrawingArea
 from matplotlib.patches import Circle, FancyArrow
 
 from bnens._basics.arguments import check_integer, counted
-from bnens._estimators.access import ensemble_of
+from bnens._estimators.access import Model, ensemble_of
 from bnens.exceptions import ParameterError
 from bnens.interop._graphs import unused_features
 from bnens.plots._style import BLUE, INK, ORANGE, axes_or_new, legend_below, name_ticks, shortened, styled, widest
@@ -23,7 +23,7 @@ _LEAST_ROW_INCHES = 0.22
 
 
 @styled()
-def plot_decisions(model: Any, *, max_members: int = 50, ax: Axes | None = None) -> Axes:
+def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = None) -> Axes:
     """Draw each member's interaction information against zero, beside its triple as a fork or a collider.
 
     A member averages the three networks in which each feature is the hub, and one of them is drawn. A triple with a

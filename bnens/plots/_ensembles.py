@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bnens._basics.arguments import check_choice
 from bnens._basics.labels import as_column, class_positions, most_probable
+from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens.diversity import pairwise_matrix
 from bnens.diversity._predictions import EncodedPredictions
 from bnens.exceptions import DataError
@@ -20,7 +21,7 @@ _MOST_VECTOR_POINTS = 3000
 
 
 @styled()
-def plot_ensemble_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def plot_ensemble_curve(model: Classifier, X: TableLike, y: ColumnLike, *, ax: Axes | None = None) -> Axes:
     """Draw the error of the first members together, and of each alone, on rows that the model has not seen.
 
     Parameters
@@ -64,7 +65,7 @@ def plot_ensemble_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -
 
 @styled()
 def plot_diversity(
-    y_true: Any, predictions: Any, kind: str = "matrix", *, measure: str = "disagreement", ax: Axes | None = None
+    y_true: ColumnLike, predictions: Any, kind: str = "matrix", *, measure: str = "disagreement", ax: Axes | None = None
 ) -> Axes:
     """Draw how members differ, from their predicted labels (n_rows, n_members).
 

@@ -8,15 +8,18 @@ from matplotlib.axes import Axes
 
 from bnens._basics.arguments import check_integer
 from bnens._basics.labels import most_probable, plain
+from bnens._basics.types import TableLike
 from bnens._core.data.schema import align
-from bnens._estimators.access import ensemble_of
+from bnens._estimators.access import Model, ensemble_of
 from bnens.exceptions import DataError
 from bnens.explanation import explain
 from bnens.plots._style import BLUE, INK, ORANGE, axes_or_new, name_ticks, shortened, styled, widest
 
 
 @styled()
-def plot_explanation(model: Any, X: Any, row: int = 0, *, max_features: int = 12, ax: Axes | None = None) -> Axes:
+def plot_explanation(
+    model: Model, X: TableLike, row: int = 0, *, max_features: int = 12, ax: Axes | None = None
+) -> Axes:
     """Draw the largest weights of evidence for the row of X at position `row`; see `bnens.explain`.
 
     Parameters

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bnens._basics.labels import as_column, class_positions, factorize, plain, sorted_labels
+from bnens._basics.types import ColumnLike
 from bnens._core.data.targets import check_weights
 from bnens._core.model.public import public_network
-from bnens._estimators.access import only_network
+from bnens._estimators.access import Model, only_network
 from bnens.exceptions import DataError, StructureError
 from bnens.interop._graphs import unused_features
 from bnens.plots._style import BLUES, INK, SLANTED_LABELS, axes_or_new, name_ticks, shortened, styled, widest
@@ -20,7 +21,7 @@ _CELL_FONT_SIZE = 7
 
 
 @styled()
-def plot_table(model_or_network: Any, name: str, *, ax: Axes | None = None) -> Axes:
+def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) -> Axes:
     """Draw a discrete variable's probability table, with a row for each class and state of its parents.
 
     Of a larger table, the first 80 rows and the 30 likeliest states are drawn. A parent with a single bin or level is
@@ -62,7 +63,9 @@ def plot_table(model_or_network: Any, name: str, *, ax: Axes | None = None) -> A
 
 
 @styled()
-def plot_confusion(y_true: Any, predicted: Any, *, sample_weight: Any = None, ax: Axes | None = None) -> Axes:
+def plot_confusion(
+    y_true: ColumnLike, predicted: Any, *, sample_weight: ColumnLike = None, ax: Axes | None = None
+) -> Axes:
     """Draw how many rows of each class got each prediction, shaded by their share of the class.
 
     Of more than 30 classes, the commonest are drawn.

@@ -10,6 +10,7 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from bnens._basics.arguments import check_integer
+from bnens._basics.types import ColumnLike, TableLike
 from bnens.interop import interaction_graph
 from bnens.plots._style import BLUE, INK, ORANGE, SMALL_SIZE, canvas, legend_below, styled, widest, wrapped
 
@@ -25,7 +26,9 @@ _Pair = tuple[str, str]
 
 
 @styled()
-def plot_interactions(X: Any, y: Any, *, max_pairs: int = 24, ax: Axes | None = None, **options: Any) -> Axes:
+def plot_interactions(
+    X: TableLike, y: ColumnLike, *, max_pairs: int = 24, ax: Axes | None = None, **options: Any
+) -> Axes:
     """Draw a table's strongest synergies and redundancies about the class. Options go to `interaction_graph`.
 
     A dot's area is what its feature says alone. A synergy that could be `chance` is not drawn.

@@ -7,7 +7,7 @@ import networkx as nx
 from matplotlib.axes import Axes
 
 from bnens._basics.arguments import check_integer
-from bnens._estimators.access import ensemble_of
+from bnens._estimators.access import Model, ensemble_of
 from bnens.interop._graphs import union_graph, used_arcs
 from bnens.plots._diagrams import draw_diagrams
 from bnens.plots._style import styled
@@ -19,7 +19,7 @@ _MOST_ARCS = 12
 
 
 @styled()
-def plot_structure(model_or_network: Any, *, max_features: int = 60, ax: Axes | None = None) -> Axes:
+def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes | None = None) -> Axes:
     """Draw a network. Arcs from the class are faint; an arc between features is as thick as it is strong.
 
     A feature with a single bin or level has no arcs, and is marked as not used. A model of two or three small networks,

@@ -6,13 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bnens._basics.arguments import listing
 from bnens._basics.labels import class_positions, plain, sorted_labels
 from bnens._basics.progress import track
+from bnens._basics.types import Classifier
+from bnens._core.counts.counting import recount
+from bnens._core.counts.counts import are_close, stored_keys, weighting_of
+from bnens._core.data.encoding import Batch
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.schema import Schema, slot_of
+from bnens._core.data.schema import Schema
+from bnens._core.data.weights import evidence
+from bnens._estimators.access import members_of
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens.exceptions import DataError, StructureError
 from bnens.report._rows import LabeledRows
@@ -119,7 +124,7 @@ def analyze_candidates(rows: LabeledRows, models: Mapping[str, Any], seed: int) 
     return Analysis(sample, fitted, scores, seed, remarks, has_training_rows=True)
 
 
-def analyze_fitted(rows: LabeledRows, name: str, model: Any, seed: int) -> Analysis:
+def analyze_fitted(rows: LabeledRows, name: str, model: Classifier, seed: int) -> Analysis:
     """Score a fitted model on these rows. If they are its training rows, its settings are cross-validated instead."""
     unknown = {plain(label) for label in rows.y.unique()} - set(model.schema_.classes)
     if unknown:
@@ -143,34 +148,13 @@ def analyze_fitted(rows: LabeledRows, name: str, model: Any, seed: int) -> Analy
     return Analysis(sample, models, scores, seed, remarks, is_saved=True)
 
 
-def _are_training_rows(model: Any, rows: LabeledRows, labels: np.ndarray) -> bool:
-    """Whether the rows reproduce the model's table of each discrete feature, and its mean of each Gaussian one."""
-    if not _same_shares(labels, rows, model.counts_.table()):
+def _are_training_rows(model: Classifier, rows: LabeledRows, labels: np.ndarray) -> bool:
+    """Whether the rows reproduce the model's counts."""
+    counts = members_of(model).counts
+    if not stored_keys(counts):  # its tables were given
         return False
-    schema = model.schema_
-    encoded = schema.encode(rows.X)
-    for name in {name for network in model.networks_ for name in network.structure.features}:
-        slot = slot_of(schema, name)
-        if not schema[name].is_discrete:
-            matches = _same_means(encoded.values[slot], labels, rows, model.counts_.moments(name).mean[:, 0])
-        else:
-            table = model.counts_.table(name)
-            matches = _same_shares(labels * table.shape[1] + encoded.codes[slot], rows, table.ravel())
-        if not matches:
-            return False
-    return True
-
-
-def _same_shares(cells: np.ndarray, rows: LabeledRows, counts: np.ndarray) -> bool:
-    """Shares are compared, since the scale of the weights does not tell one set of rows from another."""
-    found = np.bincount(cells, rows.weights, minlength=len(counts))
-    return np.allclose(found / found.sum(), counts / counts.sum(), atol=1e-12)
-
-
-def _same_means(values: np.ndarray, labels: np.ndarray, rows: LabeledRows, class_means: np.ndarray) -> bool:
-    weights = pd.Series(rows.weights).where(~np.isnan(values))
-    found = (weights * values).groupby(labels).sum() / weights.groupby(labels).sum()
-    return np.allclose(found.fillna(0), class_means[found.index])
+    weights = evidence(weighting_of(counts), labels, rows.weights)
+    return are_close(counts, recount(counts, Batch(counts.schema.encode(rows.X), labels, weights)))
 
 
 def _bounded_sample(rows: LabeledRows, seed: int) -> tuple[LabeledRows, list[str]]:

@@ -10,8 +10,9 @@ from markupsafe import Markup
 
 from bnens import diversity, plots
 from bnens._basics.labels import class_positions, most_probable
+from bnens._basics.types import Classifier
 from bnens._core.model.public import Network
-from bnens._estimators.access import count_members
+from bnens._estimators.access import count_members, only_network
 from bnens.interop import to_networkx
 from bnens.interop._graphs import used_arcs
 from bnens.members import member_predictions
@@ -28,13 +29,13 @@ _MOST_TABLE_ROWS = 24
 _MOST_TABLE_COLUMNS = 12
 
 
-def n_networks(model: Any) -> int:
+def n_networks(model: Classifier) -> int:
     return len(getattr(model, "networks_", ()))
 
 
 def has_feature_arcs(network: Network) -> bool:
     """Whether any feature that the network uses depends on another."""
-    return any(parent != network.target for parent, _ in used_arcs(network))
+    return any(parent != network.target for parent, _ in used_arcs(only_network(network)))
 
 
 def structures(models: Mapping[str, Any]) -> Markup:
@@ -78,12 +79,12 @@ def _feature_with_small_table(network: Network) -> str | None:
     return None
 
 
-def _consensus(name: str, model: Any) -> Markup:
+def _consensus(name: str, model: Classifier) -> Markup:
     caption = "The arcs that are strongest and most used among its networks. Direction is not cause."
     return join(parts.heading(f"What the networks of {name} agree on"), figure(plots.plot_structure(model), caption))
 
 
-def _decisions(name: str, model: Any) -> Markup:
+def _decisions(name: str, model: Classifier) -> Markup:
     about = "Where three features say more together than in pairs, their interaction information is positive. "
     if model.selection == "interaction":
         about += f"Then {name} makes them a collider, and otherwise a fork."

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from bnens._basics.labels import label_array
+from bnens._basics.types import Classifier, ColumnLike
 from bnens._core.data.targets import check_weights
 from bnens._estimators.randomness import seeded
 
@@ -26,7 +27,7 @@ class LabeledRows:
     sample_weight: np.ndarray | None
 
     @classmethod
-    def of(cls, X: pd.DataFrame, y: pd.Series, sample_weight: Any) -> "LabeledRows":
+    def of(cls, X: pd.DataFrame, y: pd.Series, sample_weight: ColumnLike) -> "LabeledRows":
         """Rows of weight zero are left out."""
         weights = check_weights(sample_weight, len(y))
         X, y = X.reset_index(drop=True), y.reset_index(drop=True)
@@ -60,7 +61,7 @@ class LabeledRows:
         """The weighted mean of one value for each row."""
         return float(np.average(values, weights=self.sample_weight))
 
-    def fit(self, model: Any, seed: int) -> Any:
+    def fit(self, model: Classifier, seed: int) -> Any:
         """A copy of the model, fitted on these rows."""
         return seeded(clone(model), seed).fit(self.X, self.y, self.sample_weight)
 

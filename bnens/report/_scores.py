@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from bnens._basics.labels import class_positions, most_probable
+from bnens._basics.types import Classifier
 from bnens.evaluation import BASELINE, compare_models, score_probabilities
 from bnens.report._rows import LabeledRows
 
@@ -64,7 +65,7 @@ def cross_validated_scores(rows: LabeledRows, models: Mapping[str, Any], seed: i
     return Scores(summary, probabilities, p_values, method)
 
 
-def fitted_model_scores(rows: LabeledRows, name: str, model: Any, class_shares: np.ndarray) -> Scores:
+def fitted_model_scores(rows: LabeledRows, name: str, model: Classifier, class_shares: np.ndarray) -> Scores:
     """The scores of a fitted model as it is, beside a baseline that always gives `class_shares`."""
     labels = class_positions(rows.y, model.classes_)
     probabilities = {name: model.predict_proba(rows.X), BASELINE: np.tile(class_shares, (len(rows), 1))}

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from bnens import bayes
 from bnens._basics.arguments import counted
 from bnens._basics.labels import most_probable
+from bnens._basics.types import Classifier
 from bnens._core.model.public import Network
 from bnens.exceptions import BnensError
 from bnens.report._analysis import Analysis
@@ -41,14 +42,14 @@ def uncertainty(analysis: Analysis) -> Markup:
     return join(intervals, _part_or_note(_checks, analysis, network, network_name))
 
 
-def _part_or_note(make_part: Any, analysis: Analysis, model: Any, name: str) -> Markup:
+def _part_or_note(make_part: Any, analysis: Analysis, model: Classifier, name: str) -> Markup:
     try:
         return make_part(analysis, model, name)
     except BnensError as error:
         return parts.note(f"A part is left out. {error}")
 
 
-def _intervals(analysis: Analysis, model: Any, name: str) -> Markup:
+def _intervals(analysis: Analysis, model: Classifier, name: str) -> Markup:
     rows = analysis.rows
     probabilities = model.predict_proba(rows.X)
     positions = _evenly_spread(probabilities.max(axis=1))

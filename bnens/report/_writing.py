@@ -13,6 +13,7 @@ from bnens._basics.arguments import counted, listing
 from bnens._basics.atomic import PathLike, atomic_path
 from bnens._basics.labels import label_array
 from bnens._basics.progress import track
+from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.data.schema import align
 from bnens._core.data.table import Table
 from bnens._core.data.targets import check_weights
@@ -41,13 +42,13 @@ class Origin:
 
 
 def write_report(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: ColumnLike,
     path: PathLike,
     *,
     models: Any = DEFAULT_MODELS,
     random_state: int = 0,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike = None,
 ) -> None:
     """Write one HTML page that works offline: the finding, the models compared, and what is inside them.
 
@@ -79,7 +80,7 @@ def write_report(
     write(path, frame, labels, named, is_fitted, random_state, origin, sample_weight=sample_weight)
 
 
-def _as_frame(X: Any, y: Any, sample_weight: Any, schema: Any) -> tuple[pd.DataFrame, pd.Series]:
+def _as_frame(X: TableLike, y: ColumnLike, sample_weight: ColumnLike, schema: Any) -> tuple[pd.DataFrame, pd.Series]:
     """Any table and its labels, checked, and read by a fitted model's schema if there is one.
 
     Rows of weight zero keep their places, so that the report's row numbers are the user's.
@@ -103,7 +104,7 @@ def write(
     seed: int,
     origin: Origin,
     *,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike = None,
 ) -> None:
     """Write the report on checked rows. If `fitted`, `models` holds one fitted model."""
     from matplotlib import pyplot
@@ -146,7 +147,7 @@ def _full_page(analysis: Analysis, origin: Origin) -> str:
     return page(f"Predicting {schema.target}", join(parts.note(subtitle), opening(analysis)), sections)
 
 
-def write_model_only(path: PathLike, name: str, model: Any, origin: Origin) -> None:
+def write_model_only(path: PathLike, name: str, model: Classifier, origin: Origin) -> None:
     """Write what can be said of a fitted model with no rows."""
     from bnens.report._data_sections import columns
     from bnens.report._model_sections import structures

@@ -9,13 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.arguments import suggestion
 from bnens._basics.labels import most_probable
+from bnens._basics.types import Classifier
 from bnens.exceptions import DataError
 from bnens.io._columns.profile import Profile
 from bnens.io._frames import may_hold_numbers_as_text, profile_frame, read_frame
 from bnens.scale._cluster import as_task, delayed_sum, sum_tasks
 from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, take_survey
 
-Model = TypeVar("Model")
+Model = TypeVar("Model", bound=Classifier)
 
 
 def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None) -> Model:
@@ -41,7 +42,7 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
         `model`, fitted.
     """
     _check_frame(frame)
-    check_streams(model)
+    streamed = check_streams(model)
     _check_column("target", target, frame)
     if weight is not None:
         _check_column("weight", weight, frame)
@@ -57,10 +58,10 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
         return sum_tasks(tasks, None, description)
 
     shape = len(frame), len(set(frame.columns) - {weight})
-    survey = take_survey(model, parts, target, shape, weight)  # type: ignore[arg-type]
+    survey = take_survey(streamed, parts, target, shape, weight)
     if survey is None:
         raise DataError("The frame has no rows. At least two are needed.")
-    fit_parts(model, parts, survey)  # type: ignore[arg-type]
+    fit_parts(streamed, parts, survey)
     return model
 
 
@@ -93,7 +94,7 @@ def _checked_weights(cells: pd.Series, partition: int) -> np.ndarray:
     return weights
 
 
-def predict_dask(model: Any, frame: Any) -> Any:
+def predict_dask(model: Classifier, frame: Any) -> Any:
     """Predict each row of a Dask DataFrame, lazily.
 
     Cells are read as the model reads a file's, so text such as "True" or "2024-01-31" gives its levels, numbers and
@@ -128,13 +129,13 @@ def predict_dask(model: Any, frame: Any) -> Any:
     return frame.map_partitions(partial(_predict_partition, model), profile, meta=meta)
 
 
-def _predict_partition(model: Any, frame: pd.DataFrame, profile: Profile | None) -> pd.DataFrame:
+def _predict_partition(model: Classifier, frame: pd.DataFrame, profile: Profile | None) -> pd.DataFrame:
     if len(frame):
         frame = read_frame(frame, model.schema_, profile)
     return prediction_frame(model, frame)
 
 
-def prediction_frame(model: Any, frame: pd.DataFrame) -> pd.DataFrame:
+def prediction_frame(model: Classifier, frame: pd.DataFrame) -> pd.DataFrame:
     """The predicted class of each row, and then the probabilities. The frame may be empty."""
     classes = model.classes_
     probabilities = model.predict_proba(frame) if len(frame) else np.empty((0, len(classes)))

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from bnens._basics.types import Classifier
 from bnens._core.data.threads import count_threads
 from bnens._estimators.access import takes_unlabeled
 from bnens._estimators.base import TableClassifier
+from bnens._estimators.network_model import NetworkModel
 from bnens.exceptions import ParameterError
 from bnens.io._notices import notify
 from bnens.io._reader import LocalSums, Reader, Summing, open_reader
@@ -17,7 +19,7 @@ from bnens.scale._cluster import ClusterSums
 from bnens.scale._sample import sample_size
 from bnens.scale._streaming import OnFrame, Total, can_stream, check_streams, fit_parts, take_survey
 
-Model = TypeVar("Model")
+Model = TypeVar("Model", bound=Classifier)
 # One thread reads the files, and each of those that it feeds holds chunks in memory.
 _MAX_THREADS = 8
 
@@ -35,7 +37,8 @@ def fit_files(
     """Fit `model` to the rows of some files, in bounded memory, and return it.
 
     Levels, classes and counts come from every row. Cuts, the forest's structures and trained combiners come from
-    a uniform sample of about 200,000 rows. Identifiers, free text and rows with no label are left out, with a warning.
+    a sample of about 200,000 rows that keeps rare classes. Identifiers, free text and rows with no label are left out,
+    with a warning.
 
     Parameters
     ----------
@@ -71,7 +74,7 @@ def fit_files(
 
 
 def fit_sources(
-    model: Any,
+    model: Classifier,
     paths: Paths,
     target: str | None,
     client: Any,
@@ -93,7 +96,7 @@ def fit_sources(
         n_rows, n_columns = _shape(reader, training)
         is_large = n_rows > sample_size(n_columns)
         if client is not None or (is_large and can_stream(model)):
-            return training, _fit_streamed(model, reader, training, total)
+            return training, _fit_streamed(check_streams(model), reader, training, total)
         if is_large:
             notify([f"{type(model).__name__} cannot stream, so all {n_rows:,} rows are held in memory."])
         return training, _fit_in_memory(model, reader, training)
@@ -104,7 +107,7 @@ def _shape(reader: Reader, training: Training) -> tuple[int, int]:
     return reader.profile.n_rows, len(training.plan.rules.keys() - {training.weight})
 
 
-def _fit_in_memory(model: Any, reader: Reader, training: Training) -> int:
+def _fit_in_memory(model: Classifier, reader: Reader, training: Training) -> int:
     X, y, weights = read_training(reader, training)
     if weights is None:
         model.fit(X, y)
@@ -113,7 +116,7 @@ def _fit_in_memory(model: Any, reader: Reader, training: Training) -> int:
     return len(X)
 
 
-def _fit_streamed(model: Any, reader: Reader, training: Training, total: Summing) -> int:
+def _fit_streamed(model: NetworkModel, reader: Reader, training: Training, total: Summing) -> int:
     def parts(function: OnFrame[Total], description: str) -> Total | None:
         return total(reader.sources, partial(_on_chunk, training, function), description)
 

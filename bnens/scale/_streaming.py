@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from bnens._basics.types import Classifier
 from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.sampling import uniform_sample
@@ -29,12 +30,14 @@ class Parts(Protocol):
         """The sum of `function` over frames that hold every row once. Each comes with a key of its own."""
 
 
-def check_streams(model: Any) -> None:
+def check_streams(model: Classifier) -> NetworkModel:
+    """The model itself, if it can learn from sums over parts of its rows."""
     if not can_stream(model):
         raise ParameterError(
             f"{type(model).__name__} needs all its rows in memory, so it cannot be fitted on a cluster. "
             "Fit it on a sample, or choose a model made of counts, such as the forest, TAN, AODE or irsADE."
         )
+    return model
 
 
 def take_survey(
