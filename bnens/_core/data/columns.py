@@ -106,7 +106,7 @@ class Column:
 def outline(column: Column, most: int = 6) -> str:
     """A column's first levels or cuts, for people."""
     if column.kind == "binned" and not column.cuts:
-        return "one bin, so not used"
+        return "one bin, (missing)" if column.missing_level else "one bin, so not used"
     items = _edges(column) or [str(level) for level in column.levels]
     shown = items[:most]
     if len(items) > most:
