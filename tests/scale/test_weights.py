@@ -80,3 +80,15 @@ def test_the_weights_of_arff_rows_are_the_default(run, tmp_path):
         run("fit", "t.arff", "--model", "nb", "-o", "m", *flags)
         model = bnens.load("m")
         assert (model.schema_.features, model.counts_.table().tolist()) == (("n",), counts)
+
+
+def test_the_intervals_of_a_weighted_ensemble_take_its_weights(run):
+    frame = weighted_table(200)[:-1]
+    frame.to_csv("t.csv", index=False)
+    run("fit", "t.csv", "--weight", "w", "--model", "aode", "-o", "m")
+    flags = ["--interval", "0.9", "--train", "t.csv", "--weight", "w", "--json"]
+    rows = pd.DataFrame(json.loads(run("predict", "m", "t.csv", *flags).out))
+    expected = bnens.bayes.predict_interval(
+        bnens.load("m"), frame, train=(frame, frame["y"], frame["w"]), random_state=0
+    )
+    np.testing.assert_allclose(rows.filter(like="lower_"), expected.lower)

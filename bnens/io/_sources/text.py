@@ -30,6 +30,7 @@ class TextFile:
     ----------
     compression : "gzip", "bz2" or None
     encoding : the name of a Python codec
+    refuses_nul : whether a NUL character shows that this is no text; not if the user gave the encoding
     notices : what was assumed in opening it
     """
 
@@ -40,6 +41,7 @@ class TextFile:
             start = stream.read(8)
         self.compression = next((name for name, signature in _SIGNATURES.items() if re.match(signature, start)), None)
         self.encoding = (encoding or self._detect_encoding()).removesuffix("-sig")
+        self.refuses_nul = encoding is None
         self.notices: list[str] = []
         if encoding is None and self.encoding == "cp1252":
             self.notices.append(
@@ -59,7 +61,7 @@ class TextFile:
                 number += 1
                 if len(line) > MAX_LINE_LENGTH:
                     raise self._long_line_error(f"line {number:,}")
-                if "\0" in line:
+                if self.refuses_nul and "\0" in line:
                     raise self.binary_error()
                 yield line
 

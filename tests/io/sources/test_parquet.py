@@ -72,3 +72,12 @@ def test_identifiers_of_any_type_are_dropped(stored, run):
     pq.write_table(pa.table({name: column, "a": ["u", "v"] * 20, "y": [0, 1] * 20}), "t.parquet")
     result = json.loads(run("fit", "t.parquet", "--model", "nb", "-o", "m", "--json").out)
     assert result["dropped"] == {name: "an identifier"}
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_decimals_beside_doubles_are_numbers_when_streamed_and_at_prediction(tmp_path):
+    numbers = np.arange(1000) % 2 + np.arange(1000) % 59 / 100
+    folder = write_files(tmp_path, [Decimal(f"{number:.2f}") for number in numbers], numbers)
+    model = bnens.scale.fit_files(bnens.from_card("nb"), folder, target="y")
+    frame = read_table(folder, schema=model.schema_)
+    assert (model.schema_["x"].kind, model.score(frame, frame["y"])) == ("binned", 1)

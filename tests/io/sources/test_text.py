@@ -27,6 +27,7 @@ def test_a_late_nul_byte_is_refused(tmp_path):
     (tmp_path / "t.csv").write_bytes(b"a,b\n" + b"1,x\n" * 50_000 + b"2,\0\n")
     with pytest.raises(DataError, match="NUL"):
         read_table(tmp_path / "t.csv")
+    assert len(read_table(tmp_path / "t.csv", encoding="utf-8")) == 50_001
 
 
 def test_the_csv_modules_field_limit_is_left_alone(tmp_path):

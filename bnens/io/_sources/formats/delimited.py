@@ -59,7 +59,7 @@ class DelimitedSource(Source):
         for chunk in super().chunks():
             for cells in chunk.columns.values():
                 content = _bytes_of(cells)
-                if b"\0" in content:
+                if self._file.refuses_nul and b"\0" in content:
                     raise self._file.binary_error()
                 # Arrow lets an open quote swallow the lines after it.
                 if not are_quotes_checked and (b"\n" in content or b"\r" in content):

@@ -65,7 +65,7 @@ class ParquetSource(Source):
         """Whether a stored column holds no value, so that its type means nothing."""
         with self._open() as file:
             for batch in file.iter_batches(self.chunk_rows, columns=[self._stored[position]], use_threads=False):
-                if not all(batch.column(0).is_null(nan_is_null=True).to_numpy(zero_copy_only=False)):
+                if not _is_blank(batch.column(0)):
                     return False
         return True
 
@@ -133,10 +133,14 @@ def _widened(arrow_type: pa.DataType) -> pa.DataType:
     return arrow_type
 
 
+def _is_blank(cells: pa.Array) -> bool:
+    return bool(cells.is_null(nan_is_null=True).true_count == len(cells))
+
+
 def _cast(cells: pa.Array, arrow_type: pa.DataType) -> pa.Array:
     if cells.type == arrow_type:
         return cells
-    if cells.is_null(nan_is_null=True).true_count == len(cells):
+    if _is_blank(cells):
         return pa.nulls(len(cells), arrow_type)
     if pa.types.is_decimal(cells.type):  # the direct cast can miss the nearest float
         cells = cells.cast(pa.string())
