@@ -19,11 +19,13 @@ class Spellings:
     dates: str | None = None
     # Pairs of a column and the unit that its numbers were written with.
     units: tuple[tuple[str, str], ...] = ()
+    case: str | None = None
 
     @classmethod
     def of(cls, stated: Mapping[str, Any]) -> "Spellings":
         units = tuple((str(name), str(unit)) for name, unit in stated.get("units", ()))
-        return cls(tuple(map(str, stated.get("missing", ()))), stated.get("decimal"), stated.get("dates"), units)
+        missing = tuple(map(str, stated.get("missing", ())))
+        return cls(missing, stated.get("decimal"), stated.get("dates"), units, stated.get("case"))
 
     @classmethod
     def attached_to(cls, frame: pd.DataFrame) -> "Spellings":
@@ -35,4 +37,5 @@ class Spellings:
         return frame
 
     def are_known(self) -> bool:
-        return self.decimal in (None, ".", ",") and self.dates in (None, "day-first", "month-first")
+        known_formats = self.decimal in (None, ".", ",") and self.dates in (None, "day-first", "month-first")
+        return known_formats and self.case in (None, "merge", "keep")

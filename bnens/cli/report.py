@@ -51,7 +51,7 @@ def _from_table(arguments: Namespace) -> None:
         training = plan_training(reader, arguments.target, arguments.ignore)
         X, y, weights = read_training(reader, training)
     origin = Origin(reader.label, training.dropped, notices, arguments.command)
-    write(arguments.output, X, y, models, False, seed_of(arguments), origin, **_weighing(weights))
+    write(arguments.output, X, y, models, False, seed_of(arguments), origin, sample_weight=weights)
 
 
 def _from_model(arguments: Namespace) -> None:
@@ -75,11 +75,7 @@ def _from_model(arguments: Namespace) -> None:
     with _recording_notices(arguments.flags) as notices:
         X, y, weights = weighted_data(data, model.schema_, arguments, arguments.weight)
     origin = Origin(data[0], {}, notices, arguments.command)
-    write(arguments.output, X, y, {name: model}, True, seed_of(arguments), origin, **_weighing(weights))
-
-
-def _weighing(weights: Any) -> dict[str, Any]:
-    return {} if weights is None else {"sample_weight": weights}
+    write(arguments.output, X, y, {name: model}, True, seed_of(arguments), origin, sample_weight=weights)
 
 
 @contextmanager

@@ -135,7 +135,7 @@ def test_the_forest_keeps_a_rare_class_in_a_million_rows():
 
 @pytest.mark.parametrize("card", ["forest", "nb"])
 def test_a_streamed_fit_keeps_a_rare_class(card, tmp_path, small_chunks, monkeypatch):
-    monkeypatch.setattr("bnens.io._source._CHUNK_ROWS", 8192)
+    monkeypatch.setattr("bnens.io._sources.source._CHUNK_ROWS", 8192)
     X, y = rare_class(60_000, 0)
     X.assign(y=y).to_parquet(tmp_path / "rows.parquet")
     model, (X, y) = scale.fit_files(make(card), tmp_path / "rows.parquet", target="y"), rare_class(1000, 1)

@@ -16,7 +16,7 @@ from bnens.io._sources.source import Source
 
 def with_training_options(options: Options, schema: Schema) -> Options:
     """The options, with what the model remembers of those that it was trained under."""
-    case = options.case or getattr(schema.spellings, "case", None)
+    case = options.case or schema.spellings.case
     return replace(options, missing=options.missing + schema.spellings.missing, case=case)
 
 
