@@ -117,7 +117,7 @@ def _has_supervised_structure(model: Classifier) -> bool:
 
 def _refit_in_folds(model: Classifier, labeled: LabeledTable, *, is_weighted: bool) -> np.ndarray:
     """Each row's log p(y | x), (n_rows,), from copies of the model that were fitted without its fold."""
-    fold_weights = _deal_into_folds(labeled.labels, labeled.weights, _count_observations(model, labeled.weights))
+    fold_weights = _deal_into_folds(labeled.labels, labeled.weights, _count_observations(model, labeled))
     total = np.zeros(len(labeled.labels))
     for fold in track(range(_N_FOLDS), "Refitting", _N_FOLDS):
         test = np.flatnonzero(fold_weights[fold])
@@ -146,12 +146,17 @@ def _deal_into_folds(labels: np.ndarray, weights: np.ndarray, observations: np.n
     return dealt * (weights / observations)
 
 
-def _count_observations(model: Classifier, weights: np.ndarray) -> np.ndarray:
-    """The observations in each row, (n_rows,). Only whole frequencies make more than one."""
-    weighting = weighting_of(ensemble_of(model).counts)
-    if weighting is not None and weighting.are_frequencies and weighting.summary.whole and weights.sum() < 2**53:
-        return weights.astype(np.int64)
-    return np.ones(len(weights), dtype=np.int64)
+def _count_observations(model: Classifier, labeled: LabeledTable) -> np.ndarray:
+    """The observations in each row, (n_rows,). Importances, and a factor that a whole class shares, add none."""
+    weighting, weights = weighting_of(ensemble_of(model).counts), labeled.weights
+    are_whole_frequencies = weighting is not None and weighting.are_frequencies and weighting.summary.whole
+    if not are_whole_frequencies or weights.sum() >= 2**53:
+        return np.ones(len(weights), dtype=np.int64)
+    observations = weights.astype(np.int64)
+    for label in np.unique(labeled.labels):
+        in_class = labeled.labels == label
+        observations[in_class] //= np.gcd.reduce(observations[in_class])
+    return observations
 
 
 def _fit_and_predict(

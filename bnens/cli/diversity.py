@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from bnens._estimators.access import count_members
 from bnens.cli._options import add_list, add_reading
 from bnens.exceptions import DataError, ParameterError
 
@@ -41,6 +40,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _from_model(arguments: Namespace) -> tuple[Any, Any]:
+    from bnens._estimators.access import count_members
     from bnens.cli._inputs import labeled_data, saved_model
     from bnens.members import member_predictions
 

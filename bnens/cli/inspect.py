@@ -140,9 +140,9 @@ def _size(model: Any, n_networks: int) -> str:
 
 def _arcs(model: Any) -> list[dict[str, Any]]:
     """The arcs of a model or a network, the best supported first."""
-    from bnens.interop import to_networkx
+    from bnens.interop._graphs import drawn_graph
 
-    arcs = [{"parent": parent, "child": child, **data} for parent, child, data in to_networkx(model).edges(data=True)]
+    arcs = [{"parent": parent, "child": child, **data} for parent, child, data in drawn_graph(model).edges(data=True)]
     return sorted(arcs, key=_by_support)
 
 

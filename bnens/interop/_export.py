@@ -9,7 +9,7 @@ from bnens._basics.atomic import PathLike, atomic_path
 from bnens._estimators.access import Model, only_network
 from bnens.exceptions import ParameterError
 from bnens.interop._graph_files import as_dot, as_graphml
-from bnens.interop._graphs import to_networkx
+from bnens.interop._graphs import drawn_graph
 from bnens.interop._network_files import as_bif, as_xmlbif, portable_network
 
 FORMATS = {
@@ -46,7 +46,7 @@ def export(model_or_network: Model, path: PathLike, *, format: str | None = None
     """
     format = export_format(path, format)
     if format in GRAPH_WRITERS:
-        text = GRAPH_WRITERS[format](to_networkx(model_or_network))
+        text = GRAPH_WRITERS[format](drawn_graph(model_or_network))
         with atomic_path(path) as graph_file:
             graph_file.write_text(text, encoding="utf-8")
         return {}

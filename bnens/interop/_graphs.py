@@ -1,7 +1,7 @@
 """Structures and interactions as networkx graphs. Information is in bits."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
@@ -57,16 +57,31 @@ def to_networkx(model_or_network: Model) -> Any:
     -------
     networkx.DiGraph
         A node has `role` ("class" or "feature"), `kind` and `used`. A feature with a single bin or level is not used,
-        and has no arcs. An arc has `share`, the share of the networks that have it, and `information`, its mean
-        strength in them: I(feature; class) for an arc from the class, and I(child; parent | class) for an arc between
-        features.
+        and pictures leave out its arcs. An arc has `share`, the share of the networks that have it, and `information`,
+        its mean strength in them: I(feature; class) for an arc from the class, and I(child; parent | class) for an arc
+        between features.
     """
     ensemble = ensemble_of(model_or_network)
-    return union_graph(ensemble.networks, ensemble.counts.schema)
+    graph = union_graph(ensemble.networks, ensemble.schema)
+    idle: Counter[tuple[str, str]] = Counter()
+    for network in ensemble.networks:
+        from_class = [
+            (network.target, name) for name in network.structure.features if name not in network.structure.classless
+        ]
+        idle.update(arc for arc in (*from_class, *network.structure.arcs) if not graph.has_edge(*arc))
+    for (parent, child), count in idle.items():
+        graph.add_edge(parent, child, share=count / len(ensemble.networks), information=0.0)
+    return graph
+
+
+def drawn_graph(model_or_network: Model) -> Any:
+    """The graph of `to_networkx` as people should see it: without the arcs at features that are not used."""
+    ensemble = ensemble_of(model_or_network)
+    return union_graph(ensemble.networks, ensemble.schema)
 
 
 def union_graph(networks: Sequence[FittedNetwork], schema: Schema) -> Any:
-    """The graph of `to_networkx` for some of the networks of a model that has this schema."""
+    """The graph of `drawn_graph` for some of the networks of a model that has this schema."""
     import networkx as nx
 
     named: set[str] = set()

@@ -13,8 +13,7 @@ from bnens._basics.labels import class_positions, most_probable
 from bnens._basics.types import Classifier
 from bnens._core.model.public import Network
 from bnens._estimators.access import count_members, only_network
-from bnens.interop import to_networkx
-from bnens.interop._graphs import used_arcs
+from bnens.interop._graphs import drawn_graph, used_arcs
 from bnens.members import member_predictions
 from bnens.report._analysis import Analysis
 from bnens.report._html import figure, join, parts, table
@@ -70,7 +69,7 @@ def _one_network(name: str, network: Network) -> Markup:
 def _feature_with_small_table(network: Network) -> str | None:
     """The most informative feature whose table is small enough to draw."""
     schema = network.schema
-    class_arcs = to_networkx(network)[network.target]
+    class_arcs = drawn_graph(network)[network.target]
     for feature in sorted(class_arcs, key=lambda name: -class_arcs[name]["information"]):
         parent_states = [schema[parent].n_states for parent in network.structure.parents[feature]]
         n_rows = len(schema.classes) * math.prod(parent_states)

@@ -75,7 +75,7 @@ def test_a_feature_of_one_state_has_no_arc_anywhere(card, run):
     run("export", "m", "-o", "m.graphml")
     for graph in (interop.to_networkx(model), nx.read_graphml("m.graphml")):
         assert [name for name, is_used in graph.nodes(data="used") if not is_used] == UNUSED
-        assert list(nx.isolates(graph)) == UNUSED
+    assert list(nx.isolates(graph)) == UNUSED
     run("export", "m", "-o", "m.dot")
     dot = Path("m.dot").read_text()
     assert (dot.count("not used"), dot.count("n4"), dot.count("n5")) == (2, 1, 1)

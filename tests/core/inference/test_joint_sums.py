@@ -5,6 +5,7 @@ import pytest
 
 from bnens import AODEClassifier
 from bnens._core.inference.joint_sums import JointSums
+from bnens._core.model.public import fitted_network
 
 SIZES = np.array([3, 3, 2, 5, 5, 4])
 
@@ -29,7 +30,9 @@ def test_joint_sums_equal_numpy(n_classes):
     networks = AODEClassifier(categorical_features="all").fit(X, y).networks_
     codes = random.integers(SIZES[:, None] + 1, size=(6, 1500)).astype(np.uint8)
     usable = [np.append(random.random(size) < 0.6, False) for size in SIZES]
-    found, expected = JointSums(networks, np.concatenate(usable))(codes), plain_sums(networks, codes, usable)
+    parameters = [fitted_network(network).parameters for network in networks]
+    found = JointSums(networks[0].schema, parameters, np.concatenate(usable))(codes)
+    expected = plain_sums(networks, codes, usable)
     has_parent = expected.any(axis=1)
     assert not found[~has_parent].any()
     found, expected = found[has_parent], expected[has_parent]

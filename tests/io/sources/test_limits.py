@@ -9,7 +9,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from bnens import _limits as limits
+from bnens._basics import limits
 
 CAPPED = """
 import contextlib, io, json, resource, sys
