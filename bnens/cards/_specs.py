@@ -39,7 +39,7 @@ PARTS = {
 }
 _CLASSES = MODELS | PARTS
 # Arguments that format 1 does not have. At their defaults they are left out, so that its readers can open the file.
-_LATER_ARGUMENTS = ("weight_kind",)
+_LATER_ARGUMENTS = ("weight_kind", "required", "forbidden", "n_parents", "weighting")
 
 
 def build(value: Any, depth: int = 0) -> Any:
@@ -90,7 +90,7 @@ def describe(value: Any) -> Any:
         arguments = inspect.signature(type(value)).parameters
         spec = {"type": name, **{key: describe(getattr(value, key)) for key in arguments}}
         for key in _LATER_ARGUMENTS:
-            if key in arguments and spec[key] == arguments[key].default:
+            if key in arguments and spec[key] == describe(arguments[key].default):
                 del spec[key]
         return spec
     if isinstance(value, Mapping):

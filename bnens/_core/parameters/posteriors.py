@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bnens._core.counts.counts import Counts
+from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.parameters.dirichlet import table_posterior
@@ -67,10 +68,14 @@ def feature_posterior(counts: Counts, prior: Prior, structure: Structure, featur
     return _POSTERIOR_OF_KIND[counts.schema[feature].kind](counts, prior, structure, feature)  # type: ignore[return-value]
 
 
+def can_be_parent(parent: Column, child: Column) -> bool:
+    return parent.is_discrete == child.is_discrete
+
+
 def check_arcs(schema: Schema, structure: Structure) -> None:
     """Refuse an arc that no kind of conditional can hold."""
     for parent, child in structure.arcs:
-        if schema[parent].is_discrete != schema[child].is_discrete:
+        if not can_be_parent(schema[parent], schema[child]):
             raise StructureError(
                 f"The arc {parent!r} -> {child!r} joins a Gaussian feature and a discrete one. "
                 'Remove it, or bin the numbers with numeric="mdl".'
