@@ -34,6 +34,7 @@ from ._estimators.dependence import KDBClassifier as KDBClassifier
 from ._estimators.dependence import TANClassifier as TANClassifier
 from ._estimators.discretizer import Discretizer as Discretizer
 from ._estimators.forest import BayesForestClassifier as BayesForestClassifier
+from ._estimators.own_ensemble import EnsembleClassifier as EnsembleClassifier
 from ._estimators.perceptrons.classifier import NegativeCorrelationClassifier as NegativeCorrelationClassifier
 from ._estimators.pruning import PrunedEnsembleClassifier as PrunedEnsembleClassifier
 from ._estimators.resampling import BootstrapEnsembleClassifier as BootstrapEnsembleClassifier

@@ -85,17 +85,25 @@ def _confusions(outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.einsum("nma,nk->mak", _votes(outputs), truth, optimize=True)
 
 
+def _sum_over_members(values: np.ndarray, state: _State) -> np.ndarray:
+    """With the user's "weights" if the state has them, scaled so that equal ones change nothing."""
+    if "weights" not in state:
+        return values.sum(axis=1)
+    weights = np.maximum(state["weights"][: values.shape[1]], _TINY)
+    return (weights / weights.mean()) @ values
+
+
 def _mean(outputs: np.ndarray, state: _State) -> np.ndarray:
-    return outputs.sum(axis=1)
+    return _sum_over_members(outputs, state)
 
 
 def _product(outputs: np.ndarray, state: _State) -> np.ndarray:
-    log_product = np.log(np.maximum(outputs, _TINY)).sum(axis=1)
+    log_product = _sum_over_members(np.log(np.maximum(outputs, _TINY)), state)
     return softmax(log_product, axis=1)
 
 
 def _vote(outputs: np.ndarray, state: _State) -> np.ndarray:
-    return _votes(outputs).sum(axis=1)
+    return _sum_over_members(_votes(outputs), state)
 
 
 def _max(outputs: np.ndarray, state: _State) -> np.ndarray:

@@ -5,6 +5,7 @@ MAX_LEVELS = 1_000_000
 # Cells in all the count tables of one model: 800 MB of counts.
 MAX_CELLS = 100_000_000
 MAX_TABLES = 1_000_000
+MAX_A2DE_FEATURES = 100
 # Joint states of the missing cells that must be summed together in one row.
 MAX_HIDDEN_STATES = 1_000_000
 MAX_CARD_BYTES = 1_000_000

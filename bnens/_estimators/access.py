@@ -86,6 +86,10 @@ def selects_structure(model: Classifier) -> bool:
     return not isinstance(model, TableClassifier) or model._selects_structure()
 
 
+def labels_chose_structure(model: Classifier) -> bool:
+    return not isinstance(model, TableClassifier) or model._labels_chose_structure()
+
+
 # Fitting
 
 
@@ -95,7 +99,7 @@ def takes_unlabeled(model: Classifier) -> bool:
 
 def can_stream(model: Classifier) -> TypeGuard[NetworkModel]:
     """Whether `fit_rows` can fit it from sums over parts of its rows."""
-    return isinstance(model, NetworkModel) and not model._takes_unlabeled and not has_own_fit(model)
+    return isinstance(model, NetworkModel) and not has_own_fit(model) and model._can_stream()
 
 
 def schema_options(model: NetworkModel) -> SchemaOptions:

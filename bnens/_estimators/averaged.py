@@ -1,5 +1,6 @@
 """Zanda's averaged dependence estimators, alone and as random-subspace ensembles."""
 
+from abc import abstractmethod
 from typing import Any, Self
 
 import pandas as pd
@@ -26,6 +27,13 @@ class AveragedModel(CountModel):
 
     def _selection(self) -> Selection:
         return self.selection if callable(self.selection) else check_choice("selection", self.selection, SELECTIONS)
+
+    @abstractmethod
+    def _ranks_features(self) -> bool:
+        """Whether a member's three features are the most informative of more."""
+
+    def _labels_chose_structure(self) -> bool:
+        return self._ranks_features() or self.selection not in ("interaction", "fork", "collider")
 
 
 class ADEClassifier(AveragedModel):
@@ -81,6 +89,9 @@ class ADEClassifier(AveragedModel):
     def _model_learner(self, schema: Schema) -> ModelLearner:
         candidates = schema.features if self.features is None else resolve_triple(schema, self.features)
         return AveragedLearner([candidates], self._selection(), keep_rest=False)
+
+    def _ranks_features(self) -> bool:
+        return self.features is None and len(self.schema_.features) > 3
 
 
 class SubspaceADEClassifier(AveragedModel, StagedClassifier):
@@ -140,6 +151,9 @@ class SubspaceADEClassifier(AveragedModel, StagedClassifier):
         count = check_integer("n_estimators", self.n_estimators, 1)
         subspaces = draw_subspaces(schema.features, size, count, random_generator(self.random_state))
         return AveragedLearner(subspaces, self._selection(), check_rule(self.combiner))
+
+    def _ranks_features(self) -> bool:
+        return self.subspace_size > 3
 
     def _resumed_learner(self) -> ModelLearner:
         subspaces = [decision["features"] for decision in self._ensemble.decisions]

@@ -158,6 +158,10 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         """Whether the training rows decided which arcs there are."""
         return True
 
+    def _labels_chose_structure(self) -> bool:
+        """Whether the labels had a say in that, so that leaving one row out of the tables would flatter the model."""
+        return self._selects_structure()
+
     def _saved_arguments(self) -> dict[str, Any]:
         """The constructor arguments that a saved model has in the place of this one's."""
         return {}

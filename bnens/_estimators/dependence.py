@@ -7,7 +7,9 @@ from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.learners.dependence import CRITERIA, KDependenceLearner, OneDependenceLearner, TreeLearner
 from bnens._core.learners.fitting import ModelLearner
 from bnens._core.learners.single import Learner
+from bnens._core.model.one_dependence import WEIGHTINGS
 from bnens._estimators.network_model import CountModel, SingleNetworkModel
+from bnens.exceptions import ParameterError
 
 
 class TANClassifier(SingleNetworkModel):
@@ -106,6 +108,11 @@ class AODEClassifier(CountModel):
     ----------
     min_support : float, default=1
         The weight of training rows that must share a row's value for the feature to serve as a parent.
+    n_parents : 1 or 2, default=1
+        2 is A2DE: each pair of features in turn is a parent of the others. A row with no usable pair gets AODE's
+        answer. Time and memory grow with the cube of the number of features.
+    weighting : "equal" or "information", default="equal"
+        "information" is weighted AODE: each joint is weighed by its parents' mutual information with the class.
 
     The other arguments and the attributes are those of `NaiveBayesClassifier`, without Gaussian features.
     """
@@ -116,6 +123,8 @@ class AODEClassifier(CountModel):
         self,
         *,
         min_support: float = 1,
+        n_parents: int = 1,
+        weighting: str = "equal",
         prior: Any = 1.0,
         estimate: str = "mean",
         categorical_features: Any = "auto",
@@ -134,9 +143,17 @@ class AODEClassifier(CountModel):
             weight_kind=weight_kind,
         )
         self.min_support = min_support
+        self.n_parents = n_parents
+        self.weighting = weighting
 
     def _model_learner(self, schema: Schema) -> ModelLearner:
-        return OneDependenceLearner(check_number("min_support", self.min_support, 0, closed=True))
+        min_support = check_number("min_support", self.min_support, 0, closed=True)
+        if check_integer("n_parents", self.n_parents, 1) > 2:
+            raise ParameterError(f"n_parents must be 1 for AODE or 2 for A2DE, not {self.n_parents}.")
+        return OneDependenceLearner(min_support, self.n_parents, check_choice("weighting", self.weighting, WEIGHTINGS))
+
+    def _labels_chose_structure(self) -> bool:
+        return self.weighting != "equal"
 
     def _selects_structure(self) -> bool:
         return False

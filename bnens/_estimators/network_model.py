@@ -46,6 +46,10 @@ class NetworkModel(TableClassifier):
     def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
         """Check the model's own arguments, and learn its members. The rows may be in memory, in files or on Dask."""
 
+    def _can_stream(self) -> bool:
+        """Whether `_learn` needs only sums over the rows and samples of them."""
+        return not self._takes_unlabeled
+
     def _fit(self, labeled: LabeledTable) -> Self:
         schema, encoder, rows = self._prepare(labeled)
         with encoder:
@@ -82,10 +86,6 @@ class NetworkModel(TableClassifier):
         return self._install(store.read_ensemble(state))
 
 
-def _needs_no_rows(model: "CountModel") -> bool:
-    return not is_trained(getattr(model, "combiner", None))
-
-
 class CountModel(NetworkModel):
     """A model that its counts decide. A subclass gives an `__init__` and a learner."""
 
@@ -118,7 +118,11 @@ class CountModel(NetworkModel):
         """The learner with which `partial_fit` goes on."""
         return self._model_learner(self.schema_)
 
-    @available_if(_needs_no_rows)
+    def _can_add_chunks(self) -> bool:
+        """A trained rule needs the rows themselves."""
+        return not is_trained(getattr(self, "combiner", None))
+
+    @available_if(lambda self: self._can_add_chunks())
     def partial_fit(
         self,
         X: TableLike,

@@ -62,10 +62,15 @@ def call_fit(model: Classifier, X: TableLike, labeled: LabeledTable) -> None:
         )
 
 
+def weight_kind_of(model: Classifier) -> str:
+    """The model's `weight_kind`, or that of the estimator which it wraps."""
+    kinds = [value for key, value in model.get_params().items() if key.endswith("weight_kind")]
+    return kinds[0] if kinds else "auto"
+
+
 def rule_weights(model: Classifier, labeled: LabeledTable) -> np.ndarray:
     """The weights from which a combining rule learns: on the scale of rows, and with the class weights in them."""
-    kinds = [value for key, value in model.get_params().items() if key.endswith("weight_kind")]
-    weighting = labeled.weighting(kinds[0] if kinds else "auto")
+    weighting = labeled.weighting(weight_kind_of(model))
     weights = evidence(weighting, labeled.labels, labeled.weights)
     known = labeled.labels != UNLABELED
     class_counts = np.bincount(labeled.labels[known], weights[known], len(labeled.classes))

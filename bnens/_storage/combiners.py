@@ -29,6 +29,9 @@ def read_combiner(data: dict[str, Any], n_members: int, n_classes: int, arrays: 
         require(
             shapes == expected and all((part >= 0).all() for part in state.values()), "its combining rule is malformed"
         )
+    else:
+        are_weights = shapes == {"weights": (n_members,)} and (state["weights"] >= 0).all()
+        require(not shapes or are_weights, "its members' weights are malformed")
     return Combiner(data["name"], state)
 
 

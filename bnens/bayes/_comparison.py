@@ -16,8 +16,7 @@ from bnens._core.data.targets import LabeledTable
 from bnens._core.model.combining import is_trained
 from bnens._core.model.joints import HeldOutJoints
 from bnens._core.parameters.draws import safe_log
-from bnens._estimators.access import ensemble_of, selects_structure
-from bnens._estimators.averaged import ADEClassifier, SubspaceADEClassifier
+from bnens._estimators.access import ensemble_of, labels_chose_structure, networks_of, selects_structure
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.randomness import seeded
 from bnens._estimators.training import read_labeled
@@ -28,7 +27,6 @@ from bnens.exceptions import FittingWarning, UnseenCategoryWarning, WeightWarnin
 _N_FOLDS = 10
 _SEED = 0
 _UNSUPERVISED_CUTS = ("quantile", "uniform")
-_UNSUPERVISED_SELECTIONS = ("interaction", "fork", "collider")
 _COLUMNS = ["rank", "elpd_loo", "se", "elpd_diff", "dse", "learned_structure", "method"]
 
 
@@ -63,7 +61,7 @@ def compare(
             model = clone(model).fit(X, y, sample_weight)
         ensemble = ensemble_of(model)
         ensemble.check_posterior()
-        batch = training_batch(ensemble.counts, X, y, sample_weight)
+        batch = training_batch(ensemble, X, y, sample_weight)
         choices = _supervised_choices(model) if is_estimator else []
         if choices:
             warnings.warn(
@@ -92,27 +90,20 @@ def compare(
 def _supervised_choices(model: Classifier) -> list[str]:
     """What the labels chose in a fitted model, beside its tables, in words for the user."""
     choices = []
-    if _has_supervised_structure(model):
+    if labels_chose_structure(model):
         choices.append("a structure")
-    numeric = getattr(model, "numeric", None)
-    strategy = getattr(numeric, "strategy", numeric)
-    has_bins = any(column.kind == "binned" for column in model.schema_.columns)
-    if has_bins and strategy not in _UNSUPERVISED_CUTS:
+    if any(map(_has_supervised_cuts, getattr(model, "estimators_", [model]))):
         choices.append("cuts")
     if is_trained(getattr(model, "combiner", None)):
         choices.append("a combiner")
     return choices
 
 
-def _has_supervised_structure(model: Classifier) -> bool:
-    """Whether the labels chose any of a model's arcs or features."""
-    if isinstance(model, SubspaceADEClassifier):
-        ranks_features = model.subspace_size > 3
-    elif isinstance(model, ADEClassifier):
-        ranks_features = model.features is None and len(model.schema_.features) > 3
-    else:
-        return bool(selects_structure(model))
-    return ranks_features or model.selection not in _UNSUPERVISED_SELECTIONS
+def _has_supervised_cuts(model: Classifier) -> bool:
+    numeric = getattr(model, "numeric", None)
+    strategy = getattr(numeric, "strategy", numeric)
+    has_bins = any(column.kind == "binned" for network in networks_of(model) for column in network.schema.columns)
+    return has_bins and strategy not in _UNSUPERVISED_CUTS
 
 
 def _refit_in_folds(model: Classifier, labeled: LabeledTable, *, is_weighted: bool) -> np.ndarray:

@@ -56,7 +56,7 @@ def predict_interval(
         `lower` and `upper`, each of shape (n_rows, n_classes).
     """
     ensemble = ensemble_of(model)
-    counts, n_classes = ensemble.counts, len(ensemble.counts.schema.classes)
+    n_classes = len(ensemble.schema.classes)
     ensemble.check_posterior()
     prob, draws = check_number("prob", prob, 0, 1), check_integer("draws", draws, 2)
     if draws * n_classes > MAX_INTERVAL_DRAWS:
@@ -71,7 +71,7 @@ def predict_interval(
         )
     if train is not None and not (isinstance(train, tuple | list) and len(train) in (2, 3)):
         raise ParameterError("train must be (X, y) or (X, y, sample_weight).")
-    batch = None if train is None else training_batch(counts, *train)
+    batch = None if train is None else training_batch(ensemble, *train)
     encoded, seed = ensemble.encode(X), int(generator(random_state).integers(2**63))
     # Every block of rows sees the same draws, made again from the seed, so memory does not grow with the rows.
     blocks = split_rows(slice(0, len(encoded)), max(1, 4 * WORKING_CELLS // (draws * n_classes)))

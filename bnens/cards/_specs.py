@@ -1,6 +1,7 @@
 """Constructor calls as plain data, from a closed registry of classes. Cards and saved models share this form."""
 
 import inspect
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import bnens
 from bnens._basics.arguments import suggestion
 from bnens._basics.limits import MAX_NESTING
+from bnens.cards._functions import AbsentFunction
 from bnens.exceptions import CardError
 
 # The classes that a card or a saved model may name, each with the first saved format that has it.
@@ -18,6 +20,7 @@ MODELS = {
     "AODEClassifier": 1,
     "BayesForestClassifier": 1,
     "BootstrapEnsembleClassifier": 1,
+    "EnsembleClassifier": 2,
     "KDBClassifier": 1,
     "NaiveBayesClassifier": 1,
     "NegativeCorrelationClassifier": 1,
@@ -57,8 +60,6 @@ def build(value: Any, depth: int = 0) -> Any:
     if name == "Pairs":
         return dict(entries["pairs"])
     if name == "AbsentFunction":
-        from bnens._estimators.functions import AbsentFunction
-
         return AbsentFunction(str(entries["name"]))
     if name not in _CLASSES:
         raise CardError(f"type = {name!r} is not known. {suggestion(name, _CLASSES)}")
@@ -85,6 +86,8 @@ def describe(value: Any) -> Any:
         return value
     if isinstance(value, np.random.RandomState):
         return None  # what it drew is stored, so it is not needed again
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     name = type(value).__name__
     if name in _CLASSES and type(value) is getattr(bnens, name):
         arguments = inspect.signature(type(value)).parameters

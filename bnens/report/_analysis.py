@@ -11,15 +11,15 @@ from bnens._basics.arguments import listing
 from bnens._basics.labels import class_positions, plain, sorted_labels
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier
-from bnens._core.counts.counting import recount
-from bnens._core.counts.counts import are_close, stored_keys, weighting_of
+from bnens._core.counts.counts import stored_keys, weighting_of
 from bnens._core.data.encoding import Batch
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema
 from bnens._core.data.weights import evidence
 from bnens._estimators.access import members_of
 from bnens._estimators.augmented import NaiveBayesClassifier
-from bnens.exceptions import DataError, StructureError
+from bnens._estimators.training import weight_kind_of
+from bnens.exceptions import DataError, ParameterError, StructureError
 from bnens.report._rows import LabeledRows
 from bnens.report._scores import Scores, cross_validated_scores, fitted_model_scores
 
@@ -55,6 +55,10 @@ class Analysis:
         return self.models[self.best].schema_
 
     @property
+    def weight_kind(self) -> str:
+        return weight_kind_of(self.models[self.best])
+
+    @property
     def test_rows_phrase(self) -> str:
         """What may truly be said of the rows that are scored."""
         return "these rows" if self.is_saved else "rows that it had not seen"
@@ -84,7 +88,7 @@ class Analysis:
         train, test = self._halves
         if len(test) < 10 or self.rows.y.nunique() < 2:
             return {}
-        model = train.fit(NaiveBayesClassifier(missing="category"), self.seed)
+        model = train.fit(NaiveBayesClassifier(missing="category", weight_kind=self.weight_kind), self.seed)
         schema = model.schema_
         train_labels = class_positions(train.y, model.classes_)
         test_labels = class_positions(test.y, model.classes_)
@@ -136,11 +140,11 @@ def analyze_fitted(rows: LabeledRows, name: str, model: Classifier, seed: int) -
     labels = class_positions(rows.y, model.classes_)
     sample, remarks = _bounded_sample(rows, seed)
     models = {name: model}
-    if hasattr(model, "counts_") and _are_training_rows(model, rows, labels):
+    if _are_training_rows(model, rows, labels):
         remarks.append("These are the rows that the model was fitted on, so its settings were cross-validated.")
         scores = cross_validated_scores(sample, models, seed)
         return Analysis(sample, models, scores, seed, remarks, has_training_rows=len(sample) == len(rows))
-    if hasattr(model, "counts_"):
+    if stored_keys(members_of(model).counts):
         class_counts = model.counts_.table()
     else:
         class_counts = np.bincount(labels, rows.weights, minlength=len(model.classes_))
@@ -150,11 +154,15 @@ def analyze_fitted(rows: LabeledRows, name: str, model: Classifier, seed: int) -
 
 def _are_training_rows(model: Classifier, rows: LabeledRows, labels: np.ndarray) -> bool:
     """Whether the rows reproduce the model's counts."""
-    counts = members_of(model).counts
-    if not stored_keys(counts):  # its tables were given
+    ensemble = members_of(model)
+    try:
+        ensemble.check_posterior()
+    except ParameterError:  # its tables are not the plain counts of any rows
         return False
-    weights = evidence(weighting_of(counts), labels, rows.weights)
-    return are_close(counts, recount(counts, Batch(counts.schema.encode(rows.X), labels, weights)))
+    if not ensemble.networks:
+        return False
+    weights = evidence(weighting_of(ensemble.counts), labels, rows.weights)
+    return ensemble.counted(Batch(ensemble.encode(rows.X), labels, weights))
 
 
 def _bounded_sample(rows: LabeledRows, seed: int) -> tuple[LabeledRows, list[str]]:

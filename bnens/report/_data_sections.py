@@ -123,7 +123,7 @@ def importance(analysis: Analysis) -> Markup:
     if rows.y.nunique() < 2:
         return join(*content)
     try:
-        graph = interaction_graph(rows.X, rows.y, rows.sample_weight)
+        graph = interaction_graph(rows.X, rows.y, rows.sample_weight, weight_kind=analysis.weight_kind)
     except StructureError as error:
         return join(*content, parts.note(f"Interactions are left out. {error}"))
     if name is None:

@@ -24,7 +24,7 @@ class JointSums:
     """
 
     def __init__(self, schema: Schema, networks: Iterable[Parameters], usable: np.ndarray) -> None:
-        """Network j has feature j as its parent. `usable` flags the positions at which a feature may be one."""
+        """Network j has feature j as its parent. `usable` weighs it at each position, from 0 to 1."""
         self._n_classes = len(schema.classes)
         self._starts = np.cumsum([0, *(column.n_states + 1 for column in schema.columns)])
         n_groups = (self._n_classes + LANES - 1) // LANES

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from bnens._basics.limits import MAX_A2DE_FEATURES
 from bnens._core.counts.counts import Counts, Scope, present
 from bnens._core.counts.information import DECIMALS, arc_information
 from bnens._core.data.schema import Schema
@@ -14,7 +15,9 @@ from bnens._core.learners.shapes import rank_features
 from bnens._core.learners.statistics import Statistics
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.one_dependence import JointPool
+from bnens._core.model.two_dependence import PairPool
 from bnens._core.parameters.structure import Structure
+from bnens.exceptions import StructureError
 
 CRITERIA = ("loglik", "bic", "aic")
 
@@ -100,16 +103,25 @@ class KDependenceLearner:
 
 @dataclass(frozen=True)
 class OneDependenceLearner:
-    """One network for each feature, with that feature as a parent of all the others."""
+    """One network for each feature or each pair, which is a parent of all the others."""
 
     min_support: float
+    n_parents: int = 1
+    weighting: str = "equal"
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
-        return all_subsets(schema.features, 2)
+        if self.n_parents == 2 and len(schema.features) > MAX_A2DE_FEATURES:
+            raise StructureError(
+                f"With n_parents=2 there is a network for each pair of features, and {len(schema.features):,} features "
+                f"are past the limit of {MAX_A2DE_FEATURES}. Use fewer features, or n_parents=1."
+            )
+        return all_subsets(schema.features, self.n_parents + 1)
 
     def learn(self, fitting: Fitting) -> Ensemble:
+        features = fitting.schema.features
         counts = fitting.need(self.possible_scopes(fitting.schema))
-        pool = JointPool(fitting.network(Structure.naive(fitting.schema.features)), self.min_support)
+        aode = JointPool(fitting.network(Structure.naive(features)), self.min_support, self.weighting)
+        pool = PairPool(aode) if self.n_parents == 2 and len(features) > 1 else aode
         for network in pool.networks:
             network.check_mode()
         return Ensemble(counts, (pool,))

@@ -11,6 +11,8 @@ from bnens.combiners import COMBINERS, TRAINED, Combiner, fit_combiner
 from bnens.exceptions import ParameterError
 
 Rule = str | Callable[[np.ndarray], np.ndarray]
+# The rules that take the user's own weight for each member.
+WEIGHABLE = ("mean", "product", "vote")
 
 
 @dataclass(frozen=True, eq=False)

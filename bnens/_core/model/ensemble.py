@@ -10,7 +10,8 @@ import numpy as np
 
 from bnens._basics.progress import track
 from bnens._basics.types import TableLike
-from bnens._core.counts.counts import Counts, prior_factors
+from bnens._core.counts.counting import recount
+from bnens._core.counts.counts import Counts, are_close, prior_factors, stored_keys
 from bnens._core.data.encoding import Batch, Encoded, Encoder
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema, make_encoder
@@ -104,7 +105,7 @@ class Ensemble:
     @property
     def is_mean(self) -> bool:
         """The plain mean needs no more than one member's probabilities at a time."""
-        return self.combiner.name == "mean"
+        return self.combiner.name == "mean" and not self.combiner.state
 
     @property
     def output_width(self) -> int:
@@ -124,6 +125,12 @@ class Ensemble:
     def check_posterior(self) -> None:
         for member in self.members:
             member.check_posterior()
+
+    def counted(self, batch: Batch) -> bool:
+        """Whether these rows, whose weights are evidence, give the counts of all its members."""
+        if stored_keys(self.counts) and not are_close(self.counts, recount(self.counts, batch)):
+            return False
+        return all(member.counted(batch) for member in self.members)
 
     def pool(self, joints: Joints) -> np.ndarray:
         """The probabilities (n_rows, ..., n_classes) that the model would give if its networks had these joints."""

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from bnens._core.counts.counts import Counts, has_moments, key_of
-from bnens._core.data.encoding import Encoded
+from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.inference.factors import Factors
 from bnens._core.inference.scoring import normalize
 from bnens._core.model.joints import Joints, PointJoints
@@ -67,6 +67,10 @@ class Member(ABC):
         """Refuse, unless its networks have a posterior together with the rest of the ensemble's."""
         for network in self.networks:
             network.check_posterior()
+
+    def counted(self, batch: Batch) -> bool:
+        """Whether these rows give the counts that it has beside the ensemble's."""
+        return True
 
     def recounted(self, counts: Counts) -> "Member":
         """The same structures with other counts of the ensemble's tables."""

@@ -1,12 +1,12 @@
 """A whole model as one member of another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bnens._core.data.cells import narrow_rows, read_raw_cells
-from bnens._core.data.encoding import Encoded
+from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.joints import Joints
@@ -54,6 +54,9 @@ class NestedMember(Member):
                 "Each member saw its own rows or columns, so they have no joint posterior. Use one of estimators_."
             )
         self.inner.check_posterior()
+
+    def counted(self, batch: Batch) -> bool:
+        return self.inner.counted(replace(batch, encoded=self._recode(batch.encoded)))
 
     def _recode(self, encoded: Encoded) -> Encoded:
         if self.raw_features is None:

@@ -16,6 +16,8 @@ from bnens._core.model.members import Member
 from bnens._core.model.state import ArrayStore, Loading, State, require
 from bnens._core.parameters.structure import Structure
 
+WEIGHTINGS = ("equal", "information")
+
 
 @dataclass(frozen=True, eq=False)
 class JointPool(Member):
@@ -23,12 +25,14 @@ class JointPool(Member):
 
     A parent is usable if its value is present and weighed `min_support` or more in training. A row with no
     usable parent goes to `fallback`, the naive Bayes network whose features, counts and prior they all share.
+    With the `weighting` "information", each joint is weighed by its parent's mutual information with the class.
     """
 
     saved_as = "joint"
 
     fallback: CountedNetwork
     min_support: float
+    weighting: str = "equal"
 
     @cached_property
     def networks(self) -> tuple[CountedNetwork, ...]:
@@ -44,23 +48,27 @@ class JointPool(Member):
         return sums / np.einsum("nk->n", sums)[:, None]
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return log_normalize(self._sum_joints(PointJoints(encoded)), self.fallback.class_probabilities)
+        return log_normalize(self.sum_joints(PointJoints(encoded)), self.fallback.class_probabilities)
 
     def pool(self, joints: Joints) -> np.ndarray:
-        return normalize(self._sum_joints(joints), self.fallback.class_probabilities)
+        return normalize(self.sum_joints(joints), self.fallback.class_probabilities)
 
     def recounted(self, counts: Counts) -> "JointPool":
-        return JointPool(self.fallback.recounted(counts), self.min_support)
+        return replace(self, fallback=self.fallback.recounted(counts))
 
     def to_state(self, arrays: ArrayStore) -> State:
-        return {"min_support": self.min_support}
+        if self.weighting == "equal":
+            return {"min_support": self.min_support}
+        arrays.require_format(2)
+        return {"min_support": self.min_support, "weighting": self.weighting}
 
     @classmethod
     def from_state(cls, state: State, loading: Loading) -> "JointPool":
         schema, saved = loading.schema, loading.saved
         require(not has_moments(schema, schema.features), "its AODE has Gaussian features")
         naive = CountedNetwork(Structure.naive(schema.features), saved.counts, saved.prior, saved.estimate)
-        pool = cls(naive.checked(), float(state["min_support"]))
+        pool = cls(naive.checked(), float(state["min_support"]), state.get("weighting", "equal"))
+        require(pool.weighting in WEIGHTINGS, "its AODE has no known weighting")
         for network in pool.networks:
             network.checked()
         return pool
@@ -68,7 +76,20 @@ class JointPool(Member):
     @cached_property
     def _sums(self) -> JointSums:
         parameters = (network.estimate_parameters() for network in self.networks)
-        return JointSums(self.fallback.schema, parameters, np.concatenate(self._supports) >= self.min_support)
+        weights = [
+            (support >= self.min_support) * weight
+            for support, weight in zip(self._supports, self._weights, strict=True)
+        ]
+        return JointSums(self.fallback.schema, parameters, np.concatenate(weights))
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        """(n_features,), at most one. A parent of weight zero is not usable."""
+        features = self.fallback.structure.features
+        if self.weighting == "equal":
+            return np.ones(len(features))
+        information = np.maximum([self.fallback.relevance(name) for name in features], 0.0)
+        return information / (information.max() or 1.0)
 
     @cached_property
     def _supports(self) -> list[np.ndarray]:
@@ -76,12 +97,12 @@ class JointPool(Member):
         counts = self.fallback.counts
         return [np.append(counts.table(name).sum(axis=0)[:-1], -np.inf) for name in counts.schema.features]
 
-    def _sum_joints(self, joints: Joints) -> np.ndarray:
+    def sum_joints(self, joints: Joints) -> np.ndarray:
         total = joints.of(self.fallback, sum_out=False)
         supports = [support[codes] for support, codes in zip(self._supports, joints.encoded.codes, strict=True)]
-        usable = np.array(supports) - joints.removed >= self.min_support
+        usable = (np.array(supports) - joints.removed >= self.min_support) & (self._weights > 0)[:, None]
         total[usable.any(axis=0)] = -np.inf
-        for network, rows in zip(self.networks, usable, strict=True):
+        for network, rows, weight in zip(self.networks, usable, self._weights, strict=True):
             if rows.any():
-                total[rows] = np.logaddexp(total[rows], joints.of(network, sum_out=False)[rows])
+                total[rows] = np.logaddexp(total[rows], joints.of(network, sum_out=False)[rows] + np.log(weight))
         return total

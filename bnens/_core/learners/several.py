@@ -1,0 +1,24 @@
+"""An ensemble of the structures that some learners return, one network each, over the same counts."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from bnens._core.counts.counts import Scope
+from bnens._core.data.schema import Schema
+from bnens._core.learners.fitting import Fitting
+from bnens._core.learners.single import Learner, SingleNetwork, run_learner
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.members import PosteriorPool
+
+
+@dataclass(frozen=True)
+class SeveralNetworks:
+    learners: Sequence[Learner]
+
+    def learn(self, fitting: Fitting) -> Ensemble:
+        structures = [structure for learner in self.learners for structure in run_learner(learner, fitting)]
+        members = tuple(PosteriorPool((network,)) for network in fitting.networks(structures))
+        return Ensemble(fitting.counts, members)
+
+    def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
+        return [scope for learner in self.learners for scope in SingleNetwork(learner).possible_scopes(schema)]

@@ -1,0 +1,314 @@
+"""An ensemble of the user's own cards, estimators and structures."""
+
+import inspect
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self, cast
+
+import numpy as np
+from sklearn.base import clone
+
+from bnens._basics.progress import track
+from bnens._basics.types import Classifier, Seed
+from bnens._core.counts.counts import Counts, weighting_of, with_weighting
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.learning import KEEPING_NUMBERS, SchemaOptions
+from bnens._core.data.rows import Rows
+from bnens._core.data.schema import Schema, learn_schema
+from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.data.threads import map_threads
+from bnens._core.learners.fitting import ModelLearner
+from bnens._core.learners.several import SeveralNetworks
+from bnens._core.learners.shapes import GivenStructure
+from bnens._core.learners.single import resolve_structure
+from bnens._core.model.combining import WEIGHABLE, Rule, check_rule, is_trained, make_combiner
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.members import Member
+from bnens._core.model.nested import NestedMember
+from bnens._core.model.state import State, require
+from bnens._estimators.access import (
+    can_stream,
+    fit_rows,
+    members_of,
+    schema_options,
+    selects_structure,
+    takes_unlabeled,
+)
+from bnens._estimators.augmented import ANBClassifier
+from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier, fit_table
+from bnens._estimators.foreign import learn_input_format
+from bnens._estimators.member_fitting import MemberSample, PublicFitter
+from bnens._estimators.member_list import build_member, is_model, member_names, member_weights, named_members
+from bnens._estimators.network_model import CountModel, NetworkModel
+from bnens._estimators.randomness import random_generator, seeded
+from bnens._estimators.training import HeldOut, rule_weights, stratified_folds
+from bnens.combiners import Combiner
+from bnens.exceptions import FittingWarning, ParameterError, UnseenCategoryWarning, WeightWarning
+
+_FOLDS = 5
+_SHARED_ARGUMENTS = ("prior", "estimate", "categorical_features", "numeric", "missing", "weight_kind")
+
+
+class EnsembleClassifier(CountModel, StagedClassifier):
+    """An ensemble of members that you choose. Each learns from all the rows.
+
+    Parameters
+    ----------
+    members : list, dict or function
+        Each entry is a card's name or path, any classifier, or a structure in a form that `ANBClassifier` takes. A
+        dict names them. A function is a learner that takes `Statistics` and returns several structures.
+    combiner : one of `combiners.COMBINERS`, or a function, default="mean"
+        A trained rule learns from held-out outputs: by leave-one-out if every member is a structure, and otherwise
+        from five folds.
+    weights : list or dict of float, default=None
+        A weight for each member, under the "mean", the "product" or the "vote".
+    n_jobs : int, default=None
+        Threads; -1 uses every core. The result does not depend on it.
+    random_state : int, RandomState or None, default=None
+        It seeds the folds, and each member that has no seed of its own.
+    prior, estimate, categorical_features, numeric, missing, weight_kind
+        As for `NaiveBayesClassifier`. Each goes to every member that has the argument and leaves it at its default.
+
+    Attributes
+    ----------
+    member_names_ : tuple of str
+    estimators_ : list
+        The fitted members, unless all are structures.
+    networks_ : tuple of Network
+        Every member's, if all are made of Bayesian networks.
+    combiner_ : Combiner
+    classes_, schema_
+        As for `NaiveBayesClassifier`.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> model = bnens.EnsembleClassifier(["nb", "tan", "gaussian_nb"], weights=[1, 1, 2]).fit(X, y)
+    >>> model.member_names_
+    ('nb', 'tan', 'gaussian_nb')
+    """
+
+    estimators_: list[Any]
+
+    def __init__(
+        self,
+        members: Any,
+        *,
+        combiner: Rule = "mean",
+        weights: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        prior: Any = 1.0,
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "marginalize",
+        weight_kind: str = "auto",
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            estimate=estimate,
+            categorical_features=categorical_features,
+            numeric=numeric,
+            missing=missing,
+            n_jobs=n_jobs,
+            weight_kind=weight_kind,
+        )
+        self.members = members
+        self.combiner = combiner
+        self.weights = weights
+        self.random_state = random_state
+
+    # What the members are decides the way to fit them. Structures share one set of counts. Network models that read a
+    # table alike share one schema. Any others each get the table itself.
+
+    def _has_models(self) -> bool:
+        return any(is_model(member) for _, member in named_members(self.members))
+
+    def _estimators(self) -> list[Classifier]:
+        """A new estimator for each member, with the ensemble's own settings."""
+        random, entries = random_generator(self.random_state), named_members(self.members)
+        built = [build_member(member) if is_model(member) else ANBClassifier(member) for _, member in entries]
+        for name in _SHARED_ARGUMENTS:
+            if not _is_default(self, name):
+                takers = [model for model in built if name in model.get_params() and _is_default(model, name)]
+                if not takers:
+                    raise ParameterError(f"No member takes the ensemble's {name}. Set it on the members themselves.")
+                for model in takers:
+                    model.set_params(**{name: getattr(self, name)})
+        return [seeded(model, random.randint(2**31)) for model in built]
+
+    def _can_stream(self) -> bool:
+        if not self._has_models():
+            return True
+        options = {repr(schema_options(model)) if can_stream(model) else None for model in self._estimators()}
+        return len(options) == 1 and None not in options and not is_trained(self.combiner)
+
+    def _can_add_chunks(self) -> bool:
+        try:
+            return super()._can_add_chunks() and not self._has_models()
+        except ParameterError:  # asking for an attribute must not raise; fit will
+            return False
+
+    @property
+    def _takes_unlabeled(self) -> bool:
+        return self._has_models() and all(map(takes_unlabeled, self._estimators()))
+
+    def _schema_options(self) -> SchemaOptions:
+        if self._has_models():
+            return schema_options(cast(NetworkModel, self._estimators()[0]))
+        return super()._schema_options()
+
+    def _model_learner(self, schema: Schema) -> ModelLearner:
+        learners = []
+        for _, member in named_members(self.members):
+            if callable(member):
+                learners.append(member)
+            else:
+                learners.append(GivenStructure(resolve_structure(member, schema, "members")))
+        return SeveralNetworks(learners)
+
+    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+        self._check_rule()
+        if not self._has_models():
+            self.__dict__.pop("estimators_", None)
+            ensemble = super()._learn(schema, rows)
+            if not is_trained(self.combiner):
+                return ensemble
+            outputs, sample = ensemble.held_out_outputs(rows)
+            return replace(ensemble, combiner=make_combiner(self.combiner, outputs, sample.labels, sample.weights))
+        self.estimators_ = self._estimators()
+        for model in track(self.estimators_, "Fitting members", len(self.estimators_)):
+            fit_rows(cast(NetworkModel, model), schema, rows)
+        members = [NestedMember(members_of(model), schema, resampled=False) for model in self.estimators_]
+        return _ensemble_of(schema, members)
+
+    def _fit(self, labeled: LabeledTable) -> Self:
+        if self._can_stream():
+            return super()._fit(labeled)
+        self._fit_separately(labeled, hold_out=is_trained(self.combiner))
+        return self
+
+    def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
+        if not self._has_models():
+            return super()._fit_holding_out(labeled, random)
+        return cast(HeldOut, self._fit_separately(labeled, hold_out=True))
+
+    def _fit_separately(self, labeled: LabeledTable, *, hold_out: bool) -> HeldOut | None:
+        rule, schema = self._check_rule(), learn_schema(labeled, KEEPING_NUMBERS)
+        self.estimators_ = estimators = self._estimators()
+        fitted = map_threads(lambda model: _fit_member(model, schema, labeled), estimators, self.n_jobs)
+        ensemble = _ensemble_of(schema, list(track(fitted, "Fitting members", len(estimators))))
+        held = None
+        if hold_out:
+            folds = stratified_folds(labeled, _FOLDS, random_generator(self.random_state))
+            with warnings.catch_warnings():
+                # A rare level is new to some fold, and the fit on all the rows has said the rest.
+                for category in (UnseenCategoryWarning, FittingWarning, WeightWarning):
+                    warnings.simplefilter("ignore", category)
+                cross_predict = partial(_cross_predict, schema=schema, labeled=labeled, folds=folds)
+                outputs = map_threads(cross_predict, estimators, self.n_jobs)
+                stacked = np.stack(list(track(outputs, "Holding out", len(estimators))), axis=1)
+            known = labeled.labels != UNLABELED
+            held = HeldOut(stacked, labeled.labels[known], rule_weights(self, labeled)[known])
+            ensemble = replace(ensemble, combiner=make_combiner(rule, *held))
+        self._install(ensemble)
+        return held
+
+    def _check_rule(self) -> Rule:
+        rule = check_rule(self.combiner)
+        if self.weights is not None and rule not in WEIGHABLE:
+            raise ParameterError(f'weights go with the combiner "mean", "product" or "vote", not with {rule!r}.')
+        return rule
+
+    def _install(self, ensemble: Ensemble) -> Self:
+        """A rule that learns nothing is made here, where the number of members is known."""
+        entries, rule = named_members(self.members), self._check_rule()
+        if len(entries) != len(ensemble.members):  # a learner returned several
+            entries = [(None, None)] * len(ensemble.members)
+        self.member_names_ = member_names(entries)
+        if self.weights is not None:
+            state = {"weights": member_weights(self.weights, self.member_names_)}
+            ensemble = replace(ensemble, combiner=Combiner(str(rule), state))
+        elif not is_trained(rule):
+            ensemble = replace(ensemble, combiner=make_combiner(rule))
+        self.combiner_ = ensemble.combiner
+        super()._install(ensemble)
+        if hasattr(self, "estimators_"):
+            del self.counts_  # each member has its own
+        return self
+
+    def _selects_structure(self) -> bool:
+        if self._has_models():
+            return any(map(selects_structure, self._estimators()))
+        return any(callable(member) for _, member in named_members(self.members))
+
+    def _saved_arguments(self) -> dict[str, Any]:
+        """In the place of a learner stands what it chose."""
+        given = [member for _, member in named_members(self.members)]
+        if not any(map(callable, given)):
+            return {}
+        if self._has_models():
+            pairs = zip(given, self.estimators_, strict=True)
+            saved = [model.network_.structure if callable(member) else member for member, model in pairs]
+        else:
+            saved = [network.structure for network in self.networks_]
+        return {"members": dict(zip(self.member_names_, saved, strict=True))}
+
+    def _state(self, store: ModelStore) -> State:
+        if not hasattr(self, "estimators_"):
+            return super()._state(store)
+        return {
+            "schema": store.write_schema(self.schema_),
+            "models": [store.write_model(model) for model in self.estimators_],
+            "own_schemas": self._ensemble.reads_raw_cells,
+            "combiner": store.write_combiner(self.combiner_),
+        }
+
+    def _restore(self, state: State, store: ModelStore) -> Self:
+        if "models" not in state:
+            return super()._restore(state, store)
+        schema = store.read_schema(state["schema"])
+        self.estimators_ = [store.read_model(model) for model in state["models"]]
+        require(self.estimators_, "it has no members")
+        members = []
+        for model in self.estimators_:
+            same_names = (model.schema_.features, model.schema_.classes) == (schema.features, schema.classes)
+            require(same_names if state["own_schemas"] else model.schema_ == schema, "a member has other columns")
+            raw_features = schema.features if state["own_schemas"] else None
+            members.append(NestedMember(members_of(model), schema, raw_features, resampled=False))
+        combiner = store.read_combiner(state["combiner"], len(members), len(schema.classes))
+        return self._install(replace(_ensemble_of(schema, members), combiner=combiner))
+
+
+def _is_default(model: Classifier, name: str) -> bool:
+    value, parameter = getattr(model, name), inspect.signature(type(model)).parameters.get(name)
+    return parameter is not None and isinstance(value, str | int | float) and value == parameter.default
+
+
+def _ensemble_of(schema: Schema, members: Sequence[Member]) -> Ensemble:
+    """It has no tables of its own, and reads weights as its first network does."""
+    networks = [network for member in members for network in member.networks]
+    weighting = weighting_of(networks[0].counts) if networks else None
+    return Ensemble(with_weighting(Counts(schema), weighting), tuple(members))
+
+
+def _fit_member(model: Classifier, schema: Schema, labeled: LabeledTable) -> Member:
+    if isinstance(model, TableClassifier):
+        fit_table(model, labeled)
+        return NestedMember(members_of(model), schema, schema.features, resampled=False)
+    everything = MemberSample(np.arange(len(schema.columns)), np.ones(len(labeled.labels), dtype=np.int64))
+    return PublicFitter(learn_input_format(model, labeled), labeled).fit(model, everything)
+
+
+def _cross_predict(model: Classifier, schema: Schema, labeled: LabeledTable, folds: np.ndarray) -> np.ndarray:
+    """A member's probabilities on the labeled rows, from copies of it that were fitted without each fold."""
+    outputs = np.zeros((len(folds), len(labeled.classes)))
+    for fold in np.unique(folds[folds >= 0]):
+        member = _fit_member(clone(model), schema, labeled.take(np.flatnonzero(folds != fold)))
+        outputs[folds == fold] = member.proba(Encoded.of_raw(labeled.table.take(np.flatnonzero(folds == fold))))
+    return outputs[folds >= 0]
