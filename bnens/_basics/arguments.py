@@ -17,7 +17,8 @@ def listing(items: Iterable[Any], most: int = 8) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Such as "1 row" or "2,000 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def suggestion(word: object, known: Iterable[str]) -> str:
@@ -49,6 +50,9 @@ def check_number(
         number = float(value)
         if low < number < high or (closed and number in (low, high)):
             return number
-    above, below = ("at least", "at most") if closed else ("above", "below")
-    bounds = [f" {word} {bound:g}" for word, bound in ((above, low), (below, high)) if math.isfinite(bound)]
+    bounds = []
+    if math.isfinite(low):
+        bounds.append(f" at least {low:g}" if closed else f" above {low:g}")
+    if math.isfinite(high):
+        bounds.append(f" at most {high:g}" if closed else f" below {high:g}")
     raise ParameterError(f"{name} must be a finite number{' and'.join(bounds)}, not {value!r}.")

@@ -21,11 +21,12 @@ def interaction(entropy_of: Callable[[Sequence[int]], float], size: int, given: 
 
     Of two variables it is their mutual information, and of one its negated entropy.
     """
-    return 0.0 - sum(
-        (-1) ** (size - order) * entropy_of((*subset, *given))
-        for order in range(size + 1)
-        for subset in combinations(range(size), order)
-    )
+    total = 0.0
+    for order in range(size + 1):
+        sign = (-1) ** (size - order)
+        for subset in combinations(range(size), order):
+            total += sign * entropy_of((*subset, *given))
+    return 0.0 - total  # never a negative zero
 
 
 def table_interaction(counts: np.ndarray, *, given_first: bool = False) -> float:
@@ -37,4 +38,6 @@ def table_interaction(counts: np.ndarray, *, given_first: bool = False) -> float
     def entropy_of(kept: Sequence[int]) -> float:
         return table_entropy(np.asarray(counts.sum(axis=tuple(axis for axis in axes if axis not in kept))))
 
-    return interaction(entropy_of, counts.ndim - given_first, axes[-1:] if given_first else ())
+    if given_first:
+        return interaction(entropy_of, counts.ndim - 1, axes[-1:])
+    return interaction(entropy_of, counts.ndim)

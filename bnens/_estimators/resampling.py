@@ -186,11 +186,15 @@ class BootstrapEnsembleClassifier(ResamplingEnsemble):
         self.random_state = random_state
 
     def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> MemberSample:
-        known, repeats = labeled.labels != UNLABELED, np.ones(len(labeled.labels), dtype=np.int32)
-        groups = [known, ~known] if check_choice("resample", self.resample, ("all", "labeled")) == "all" else [known]
+        known = labeled.labels != UNLABELED
+        groups = [known]
+        if check_choice("resample", self.resample, ("all", "labeled")) == "all" and not known.all():
+            groups.append(~known)
+        repeats = np.ones(len(known), dtype=np.int32)
         while True:
-            for group in (group for group in groups if group.any()):
-                repeats[group] = np.bincount(random.randint(group.sum(), size=group.sum()), minlength=group.sum())
+            for group in groups:
+                size = group.sum()
+                repeats[group] = np.bincount(random.randint(size, size=size), minlength=size)
             if _has_two_classes(labeled, repeats):
                 return MemberSample(np.arange(len(labeled.table.names)), repeats)
 
@@ -225,8 +229,9 @@ class SubspaceEnsembleClassifier(ResamplingEnsemble):
 
     def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> MemberSample:
         width, wanted = len(labeled.table.names), check_number("max_features", self.max_features, 0)
-        if wanted > (width if isinstance(self.max_features, Integral) else 1):
+        is_count = isinstance(self.max_features, Integral)
+        if wanted > (width if is_count else 1):
             raise ParameterError(f"max_features={self.max_features} asks for more than the {width} feature(s) of X.")
-        size = int(wanted) if isinstance(self.max_features, Integral) else max(1, int(wanted * width + 0.5))
+        size = int(wanted) if is_count else max(1, int(wanted * width + 0.5))
         features = np.sort(random.choice(width, size, replace=False))
         return MemberSample(features, np.broadcast_to(1, labeled.labels.shape))

@@ -15,6 +15,7 @@ from bnens._core.data.weights import Weighting
 from bnens.exceptions import DataError
 
 UNLABELED = -1
+_LARGEST_WEIGHT = 1e100
 
 
 @dataclass(frozen=True)
@@ -45,24 +46,27 @@ class LabeledTable:
         if len(codes) != table.n_rows:
             raise DataError(f"X has {table.n_rows:,} rows but y has {len(codes):,}. They must match.")
         weights = check_weights(sample_weight, table.n_rows)
-        target = _target_name(y, table.names)
-        kept = weights > 0
-        if not unlabeled and (absent := np.flatnonzero((codes < 0) & kept)).size:
+        target, kept = _target_name(y, table.names), weights > 0
+        absent = np.flatnonzero((codes < 0) & kept)
+        if absent.size and not unlabeled:
             raise DataError(
                 f"The target {target!r} is missing (NaN) in {absent.size:,} rows, first at position "
                 f"{absent[0]}. Drop those rows. Only fitting a SemiSupervisedClassifier can use them."
             )
-        occurs = np.bincount(codes[kept] + 1, minlength=len(found) + 1)[1:] > 0
+        occurs = np.bincount(codes[kept] + 1, minlength=len(found) + 1)[1:] > 0  # a missing label's code is -1
         occurring = [label for label, used in zip(found, occurs, strict=True) if used]
         known = check_classes(occurring, target) if classes is None else tuple(classes)
         positions = {label: position for position, label in enumerate(known)}
-        if unknown := [plain(label) for label in occurring if plain(label) not in positions]:
+        unknown = [plain(label) for label in occurring if plain(label) not in positions]
+        if unknown:
             raise DataError(
                 f"The target {target!r} has the labels {listing(unknown)}, which are not among the classes "
                 f"{listing(known)}. Name every class from the start."
             )
-        lookup = np.array([*(positions.get(plain(label), 0) for label in found), UNLABELED], dtype=np.int32)
-        labeled = cls(table, lookup[codes], weights, known, target)
+        # A label that only rows of weight zero have may go anywhere, as those rows are dropped.
+        position_of_code = [positions.get(plain(label), 0) for label in found]
+        labels = np.array([*position_of_code, UNLABELED], dtype=np.int32)[codes]
+        labeled = cls(table, labels, weights, known, target)
         return labeled if kept.all() else labeled.take(np.flatnonzero(kept))
 
     def weighting(self, kind: str) -> Weighting | None:
@@ -123,6 +127,8 @@ def check_weights(sample_weight: ColumnLike, n_rows: int) -> np.ndarray:
         raise DataError(
             f"sample_weight is {weights[bad[0]]} at position {bad[0]}. Weights must be finite and not negative."
         )
+    if weights.max() > _LARGEST_WEIGHT:
+        raise DataError(f"sample_weight reaches {weights.max():g}, too large to square. Divide it by its mean.")
     if not weights.any():
         raise DataError("Every sample weight is zero. At least one must be positive.")
     return weights

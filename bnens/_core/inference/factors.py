@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnens._basics.kernel import kernel
+from bnens._basics.kernel import inline_kernel, kernel
 from bnens._core.counts.layout import Layout, lay_out, padded_shape
 from bnens._core.data.schema import Schema
 from bnens._core.inference.lanes import LANES, add_to, load
@@ -26,7 +26,8 @@ class Factors:
         offsets = self.layout.offsets
         for scope, table, start, stop in zip(scopes, tables, offsets[:-1], offsets[1:], strict=True):
             padded = self.flat[start:stop].reshape(*padded_shape(schema, scope), width)
-            padded[tuple(map(slice, table.shape[1:]))] = table.transpose(*range(1, table.ndim), 0)
+            filled = tuple(slice(n_states) for n_states in table.shape[1:])
+            padded[filled] = table.transpose(*range(1, table.ndim), 0)
 
     def total(self, codes: np.ndarray) -> np.ndarray:
         """The sum over the tables, (n_rows, width), for `codes` (n_discrete, n_rows)."""
@@ -42,23 +43,34 @@ def _add(codes: np.ndarray, layout: Layout, flat: np.ndarray, totals: np.ndarray
     cells = np.empty(_CHUNK, dtype=np.uint64)
     for first in range(0, len(totals), _CHUNK):
         chunk = totals[first : first + _CHUNK]
-        (size, width), out = chunk.shape, chunk.reshape(-1)
+        size = len(chunk)
         for table in range(len(offsets) - 1):
             cells[:size] = offsets[table]
             for variable in range(starts[table], starts[table + 1]):
-                column, stride = codes[slots[variable], first : first + size], np.uint64(strides[variable])
+                column = codes[slots[variable], first : first + size]
+                stride = np.uint64(strides[variable])
                 for row in range(size):
                     cells[row] += column[row] * stride
-            if width >= _WIDE:
-                for row in range(size):
-                    vector = flat[cells[row] :]
-                    for k in range(width):
-                        chunk[row, k] += vector[k]
-                continue
-            if width >= LANES:
-                for row in range(size):
-                    add_to(out, row * width, load(flat, cells[row]))
-            for k in range(LANES * (width >= LANES), width):
-                shifted = flat[k:]
-                for row in range(size):
-                    chunk[row, k] += shifted[cells[row]]
+            _add_vectors(flat, cells, chunk)
+
+
+@inline_kernel
+def _add_vectors(flat: np.ndarray, cells: np.ndarray, chunk: np.ndarray) -> None:
+    """Add to each row of `chunk` the vector of `flat` that starts at its cell."""
+    size, width = chunk.shape
+    if width >= _WIDE:
+        for row in range(size):
+            vector = flat[cells[row] :]
+            for k in range(width):
+                chunk[row, k] += vector[k]
+        return
+    done = 0
+    if width >= LANES:
+        out = chunk.reshape(-1)
+        for row in range(size):
+            add_to(out, row * width, load(flat, cells[row]))
+        done = LANES
+    for k in range(done, width):
+        shifted = flat[k:]
+        for row in range(size):
+            chunk[row, k] += shifted[cells[row]]
