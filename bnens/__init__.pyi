@@ -30,8 +30,6 @@ from ._estimators.augmented import NaiveBayesClassifier as NaiveBayesClassifier
 from ._estimators.averaged import ADEClassifier as ADEClassifier
 from ._estimators.averaged import SubspaceADEClassifier as SubspaceADEClassifier
 from ._estimators.dependence import AODEClassifier as AODEClassifier
-from ._estimators.dependence import KDBClassifier as KDBClassifier
-from ._estimators.dependence import TANClassifier as TANClassifier
 from ._estimators.discretizer import Discretizer as Discretizer
 from ._estimators.forest import BayesForestClassifier as BayesForestClassifier
 from ._estimators.perceptrons.classifier import NegativeCorrelationClassifier as NegativeCorrelationClassifier
@@ -39,6 +37,8 @@ from ._estimators.pruning import PrunedEnsembleClassifier as PrunedEnsembleClass
 from ._estimators.resampling import BootstrapEnsembleClassifier as BootstrapEnsembleClassifier
 from ._estimators.resampling import SubspaceEnsembleClassifier as SubspaceEnsembleClassifier
 from ._estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
+from ._estimators.trees import KDBClassifier as KDBClassifier
+from ._estimators.trees import TANClassifier as TANClassifier
 from ._storage.files import load as load
 from ._storage.files import save as save
 from .cards import from_card as from_card

@@ -1,99 +1,12 @@
-"""The classifiers that learn which features depend on which: TAN, kDB and AODE."""
+"""The classifier that averages over which feature the others depend on: AODE."""
 
 from typing import Any
 
-from bnens._basics.arguments import check_choice, check_integer, check_number
-from bnens._core.data.schema import Schema, resolve_feature
-from bnens._core.learners.dependence import CRITERIA, KDependenceLearner, OneDependenceLearner, TreeLearner
+from bnens._basics.arguments import check_number
+from bnens._core.data.schema import Schema
+from bnens._core.learners.dependence import OneDependenceLearner
 from bnens._core.learners.fitting import ModelLearner
-from bnens._core.learners.single import Learner
-from bnens._estimators.network_model import CountModel, SingleNetworkModel
-
-
-class TANClassifier(SingleNetworkModel):
-    """Tree-augmented naive Bayes: each feature has at most one other feature as a parent.
-
-    Parameters
-    ----------
-    root : name or index, default=None
-        The feature from which the arcs point away; None takes the most informative.
-    criterion : "loglik", "bic" or "aic", default="loglik"
-        "loglik" gives the spanning tree of most conditional mutual information. The others charge each arc
-        for its parameters, which gives a forest, and is safer beside a column with many levels.
-
-    The other arguments and the attributes are those of `NaiveBayesClassifier`, without Gaussian features.
-    """
-
-    _takes_gaussians = False
-
-    def __init__(
-        self,
-        *,
-        root: Any = None,
-        criterion: str = "loglik",
-        prior: Any = 1.0,
-        estimate: str = "mean",
-        categorical_features: Any = "auto",
-        numeric: Any = "mdl",
-        missing: str = "marginalize",
-        n_jobs: int | None = None,
-        weight_kind: str = "auto",
-    ) -> None:
-        super().__init__(
-            prior=prior,
-            estimate=estimate,
-            categorical_features=categorical_features,
-            numeric=numeric,
-            missing=missing,
-            n_jobs=n_jobs,
-            weight_kind=weight_kind,
-        )
-        self.root = root
-        self.criterion = criterion
-
-    def _learner(self, schema: Schema) -> Learner:
-        root = None if self.root is None else resolve_feature(schema, self.root, "root")
-        return TreeLearner(root, check_choice("criterion", self.criterion, CRITERIA))
-
-
-class KDBClassifier(SingleNetworkModel):
-    """Sahami's k-dependence network: each feature has up to k more informative features as parents.
-
-    Parameters
-    ----------
-    k : int, default=2
-        0 is naive Bayes. `partial_fit` has to count every set of k + 1 features, where `fit` makes two passes.
-
-    The other arguments and the attributes are those of `NaiveBayesClassifier`, without Gaussian features.
-    """
-
-    _takes_gaussians = False
-
-    def __init__(
-        self,
-        k: int = 2,
-        *,
-        prior: Any = 1.0,
-        estimate: str = "mean",
-        categorical_features: Any = "auto",
-        numeric: Any = "mdl",
-        missing: str = "marginalize",
-        n_jobs: int | None = None,
-        weight_kind: str = "auto",
-    ) -> None:
-        super().__init__(
-            prior=prior,
-            estimate=estimate,
-            categorical_features=categorical_features,
-            numeric=numeric,
-            missing=missing,
-            n_jobs=n_jobs,
-            weight_kind=weight_kind,
-        )
-        self.k = k
-
-    def _learner(self, schema: Schema) -> Learner:
-        return KDependenceLearner(check_integer("k", self.k, 0))
+from bnens._estimators.network_model import CountModel
 
 
 class AODEClassifier(CountModel):

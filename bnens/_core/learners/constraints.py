@@ -43,6 +43,10 @@ class Constraints:
     def __bool__(self) -> bool:
         return bool(self.required or self.forbidden)
 
+    def are_met_by(self, structure: Structure) -> bool:
+        arcs = set(structure.arcs)
+        return arcs.issuperset(self.required) and arcs.isdisjoint(self.forbidden)
+
     def required_parents(self) -> dict[str, list[str]]:
         parents: dict[str, list[str]] = {}
         for parent, child in self.required:

@@ -104,7 +104,7 @@ def test_evidence_is_the_marginal_density(prior):
     [
         (ANBClassifier({"n0": ["word"]}), StructureError, "'word' -> 'n0'"),
         (bnens.SubspaceADEClassifier(), DataError, "all-numeric"),
-        (bnens.TANClassifier(), ParameterError, "no Gaussian form"),
+        (bnens.AODEClassifier(), ParameterError, "no Gaussian form"),
     ],
 )
 def test_what_has_no_gaussian_form(model, error, message):

@@ -1,0 +1,187 @@
+"""TAN and kDB: the learners that choose each feature's parents by the information of pairs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+from bnens._core.counts.counts import Counts, Scope, has_moments, present
+from bnens._core.counts.information import DECIMALS, arc_information
+from bnens._core.data.columns import Column
+from bnens._core.data.schema import Schema
+from bnens._core.learners.branchings import NO_PARENT, best_branching, rerooted, spanning_tree
+from bnens._core.learners.constraints import Constraints
+from bnens._core.learners.fitting import all_subsets
+from bnens._core.learners.shapes import rank_features
+from bnens._core.learners.statistics import Statistics
+from bnens._core.parameters.posteriors import can_be_parent
+from bnens._core.parameters.structure import Structure
+
+CRITERIA = ("loglik", "bic", "aic")
+_PENALIZED_DECIMALS = 6
+
+
+def possible_families(schema: Schema, size: int) -> list[Scope]:
+    """The tables that give every family of up to `size` features. A table has its margins, but moments do not."""
+    discrete = [column.name for column in schema.columns if column.is_discrete]
+    scopes = all_subsets(discrete, size)
+    if len(discrete) == len(schema.columns):
+        return scopes
+    for smaller in range(1, min(size, len(schema.columns)) + 1):
+        candidates = all_subsets(schema.features, smaller)
+        scopes += [scope for scope in candidates if has_moments(schema, scope) and _can_be_family(schema, scope)]
+    return scopes
+
+
+def _can_be_family(schema: Schema, scope: Scope) -> bool:
+    columns = [schema[name] for name in scope]
+    return any(all(can_be_parent(parent, child) for parent in columns) for child in columns)
+
+
+def pair_information(counts: Counts, features: Sequence[str]) -> np.ndarray:
+    """I(parent; child | class) in nats, as [parent, child]. It is minus infinity where there can be no such arc."""
+    possible = Constraints().allowed(counts.schema, features)
+    information = np.full(possible.shape, -np.inf)
+    for (i, first), (j, second) in combinations(enumerate(features), 2):
+        if possible[i, j]:
+            information[i, j] = information[j, i] = arc_information(counts, (first, second), first)
+        elif possible[j, i]:
+            information[i, j] = information[j, i] = arc_information(counts, (second, first), second)
+    return np.where(possible, np.round(information, DECIMALS), -np.inf)
+
+
+def tree_structure(parents: np.ndarray, features: Sequence[str]) -> Structure:
+    """The structure of an array that holds the position of each feature's parent."""
+    named = {}
+    for name, parent in zip(features, parents, strict=True):
+        named[name] = [] if parent == NO_PARENT else [features[parent]]
+    return Structure(named)
+
+
+@dataclass(frozen=True)
+class TreeLearner:
+    """Chow and Liu's maximum spanning tree. BIC and AIC keep only the arcs that pay for their parameters.
+
+    Where the constraints or the kinds of the features rule that tree out, it is the best branching that they allow.
+    """
+
+    root: str | None
+    criterion: str
+    constraints: Constraints = field(default_factory=Constraints)
+
+    def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
+        return possible_families(schema, 2)
+
+    def __call__(self, statistics: Statistics) -> Structure:
+        features = statistics.features
+        counts = statistics.count(self.possible_scopes(statistics.schema))
+        gains = pair_information(counts, features)
+        if self.criterion != "loglik":
+            gains = self._penalized(gains, counts)
+        preferred_roots = [features.index(name) for name in rank_features(counts, features)]
+        if self.root is not None:
+            preferred_roots.insert(0, features.index(self.root))
+
+        is_one_kind = len({column.is_discrete for column in statistics.schema.columns}) == 1
+        if is_one_kind:
+            structure = tree_structure(self._free_tree(gains, preferred_roots[0]), features)
+            if self.constraints.are_met_by(structure):
+                return structure
+        return tree_structure(self._constrained_tree(gains, preferred_roots, statistics.schema), features)
+
+    def _free_tree(self, gains: np.ndarray, root: int) -> np.ndarray:
+        parents = spanning_tree(gains, root)
+        if self.criterion != "loglik":
+            parents[gains[parents, np.arange(len(parents))] <= 0] = NO_PARENT
+        return parents
+
+    def _constrained_tree(self, gains: np.ndarray, preferred_roots: list[int], schema: Schema) -> np.ndarray:
+        features = schema.features
+        allowed = self.constraints.allowed(schema, features)
+        # Half of the rounding settles a tie: "loglik" keeps an arc that gains nothing, and a penalty drops it.
+        root_gain = -(10.0**-DECIMALS) / 2 if self.criterion == "loglik" else 10.0**-_PENALIZED_DECIMALS / 2
+        root_gains = np.full(len(features), root_gain)
+        if self.root is not None:
+            allowed[:, features.index(self.root)] = False
+        for parent, child in self.constraints.required:
+            i, j = features.index(parent), features.index(child)
+            allowed[:, j] = False
+            allowed[j, i] = False
+            allowed[i, j] = True
+            root_gains[j] = -np.inf
+        parents = best_branching(np.where(allowed, gains, -np.inf), root_gains)
+        return rerooted(parents, preferred_roots, can_reverse=allowed.T)
+
+    def _penalized(self, information: np.ndarray, counts: Counts) -> np.ndarray:
+        """Each arc's gain in log likelihood, less the price of its parameters."""
+        schema = counts.schema
+        gains = np.full_like(information, -np.inf)
+        for i, j in zip(*np.nonzero(np.isfinite(information)), strict=True):
+            parent, child = schema.columns[i], schema.columns[j]
+            n_rows = _rows_with(counts, parent.name, child.name)
+            n_parameters = len(schema.classes) * _added_parameters(parent, child)
+            price = np.log(max(n_rows, 1)) / 2 if self.criterion == "bic" else 1.0
+            gains[i, j] = n_rows * information[i, j] - price * n_parameters
+        return np.round(gains, _PENALIZED_DECIMALS)
+
+
+def _rows_with(counts: Counts, *features: str) -> float:
+    """The weight of the rows that have all these features."""
+    if has_moments(counts.schema, features):
+        return float(counts.moments(*features).weight.sum())
+    return float(present(counts.table(*sorted(features, key=counts.schema.features.index))).sum())
+
+
+def _added_parameters(parent: Column, child: Column) -> int:
+    """How many free parameters a child gains in each class from its first parent."""
+    if child.is_discrete:
+        return (parent.n_states - 1) * (child.n_states - 1)
+    if parent.is_discrete:
+        return 2 * (parent.n_states - 1)  # a mean and a variance for each further state
+    return 1  # a slope
+
+
+@dataclass(frozen=True)
+class KDependenceLearner:
+    """In order of relevance, each feature takes the k earlier ones on which it depends most, strongest first.
+
+    A required parent moves up to just before its child if it came later, and takes one of the k places.
+    """
+
+    k: int
+    constraints: Constraints = field(default_factory=Constraints)
+
+    def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
+        return possible_families(schema, self.k + 1)
+
+    def __call__(self, statistics: Statistics) -> Structure:
+        if self.k == 0:
+            return Structure.naive(statistics.features)
+        counts = statistics.count(possible_families(statistics.schema, 2))
+        required = self.constraints.required_parents()
+        order = _parents_first(rank_features(counts, statistics.features), required)
+        gains = pair_information(counts, order)
+        allowed = self.constraints.allowed(statistics.schema, order)
+        parents = {}
+        for position, name in enumerate(order):
+            strongest = np.argsort(-gains[:position, position], kind="stable")
+            candidates = [order[earlier] for earlier in strongest if allowed[earlier, position]]
+            own = required.get(name, [])
+            optional = [candidate for candidate in candidates if candidate not in own]
+            chosen = {*own, *optional[: self.k - len(own)]}
+            parents[name] = [candidate for candidate in candidates if candidate in chosen]
+        return Structure(parents)
+
+
+def _parents_first(ranked: Sequence[str], required: dict[str, list[str]]) -> list[str]:
+    """The ranking, with each feature's required ancestors moved ahead of it."""
+    placed: dict[str, None] = {}
+    waiting = list(reversed(ranked))
+    while waiting:
+        absent = [parent for parent in required.get(waiting[-1], []) if parent not in placed]
+        if absent:
+            waiting.append(min(absent, key=ranked.index))
+        else:
+            placed.setdefault(waiting.pop())
+    return list(placed)
