@@ -1,6 +1,5 @@
 """Keeping the members of an ensemble that together say most about the class."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -90,7 +89,7 @@ class PrunedEnsembleClassifier(StagedClassifier):
     def _keep(self, whole: Ensemble, kept: np.ndarray, combiner: Combiner) -> Self:
         self.kept_, self.combiner_ = kept, combiner
         members = tuple(whole.members[i] for i in kept)
-        return self._install(replace(whole, members=members, decisions=(), combiner=combiner))
+        return self._install(Ensemble(whole.counts, members, combiner=combiner))
 
     def _state(self, store: ModelStore) -> State:
         return {

@@ -17,6 +17,7 @@ MODELS = {
     "ANBClassifier": 1,
     "AODEClassifier": 1,
     "BayesForestClassifier": 1,
+    "BayesianTANClassifier": 2,
     "BootstrapEnsembleClassifier": 1,
     "KDBClassifier": 1,
     "NaiveBayesClassifier": 1,

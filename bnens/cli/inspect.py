@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bnens._core.model.public import Network
 
 _MOST_ARCS = 15
+_LEAST_PROBABILITY = 0.05
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -79,6 +80,7 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
         "networks": len(getattr(model, "networks_", ())),
         "columns": column_records(schema),
         "arcs": [],
+        "arc_probabilities": None,
         "decisions": None,
         "importances": None,
         "unused": unused_features(schema if network is None else network.schema),
@@ -88,6 +90,8 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
         return summary
     if summary["networks"]:
         summary["arcs"] = _arcs(model)
+    if hasattr(model, "arc_probabilities_"):
+        summary["arc_probabilities"] = model.arc_probabilities_.to_dict("records")
     if hasattr(model, "decisions_"):
         summary["decisions"] = model.decisions_
     if hasattr(model, "feature_importances_"):
@@ -119,7 +123,10 @@ def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None
     from_class = [arc for arc in summary["arcs"] if arc["parent"] == schema.target]
     between_features = [arc for arc in summary["arcs"] if arc["parent"] != schema.target]
     _show_arcs("Arcs from the class", from_class, is_union=is_union)
-    _show_arcs("Arcs between features", between_features, is_union=is_union)
+    if summary["arc_probabilities"] is None:
+        _show_arcs("Arcs between features", between_features, is_union=is_union)
+    else:
+        _show_arc_probabilities(summary["arc_probabilities"])
     if summary["decisions"] is not None:
         _show_decisions(summary["decisions"], summary["unused"])
     if n_networks == 1:
@@ -184,6 +191,18 @@ def _show_arcs(title: str, arcs: list[dict[str, Any]], *, is_union: bool) -> Non
             row.append(f"{arc['share']:.0%}")
         rows.append(row)
     show_table(title, header, rows)
+
+
+def _show_arc_probabilities(pairs: list[dict[str, Any]]) -> None:
+    from bnens.cli._output import show_table
+
+    probable = [pair for pair in pairs if pair["probability"] >= _LEAST_PROBABILITY]
+    title = "Arcs between features, in either direction"
+    if len(probable) < len(pairs):
+        title += f" ({len(probable):,} of {len(pairs):,} pairs reach {_LEAST_PROBABILITY:.0%}; --json has all)"
+    rows = [[f"{pair['first']} -- {pair['second']}", f"{pair['probability']:.1%}"] for pair in probable]
+    if pairs:
+        show_table(title, ["arc", "probability"], rows)
 
 
 def _show_decisions(decisions: Any, unused: list[str]) -> None:

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Polygon
 from matplotlib.path import Path
 
+from bnens.plots._arc_labels import LABEL_BOX, LABEL_ROOM, draw_arc_labels
 from bnens.plots._layers import Layout, Place, Size, lay_out
 from bnens.plots._style import BLUES, INK, MUTED, QUIET, SMALL_SIZE, canvas, legend_below, text_width, wrapped
 
@@ -42,7 +43,8 @@ class _Diagram:
 def draw_diagrams(graphs: Sequence[nx.DiGraph], target: str, title: str, ax: Axes | None) -> Axes:
     """Draw acyclic graphs of features side by side, or one below another if they are too wide.
 
-    A node has `used`, `relevance` and `has_class_arc`, and an arc has `information` and `directed`.
+    A node has `used`, `relevance` and `has_class_arc`, and an arc has `information` and `directed`. In a graph
+    that has a `frequency_meaning`, each arc is labeled with its `frequency`.
     """
     diagrams = [_lay_out_diagram(graph, target, is_alone=len(graphs) == 1) for graph in graphs]
     diagrams, width, height = _arrange(diagrams)
@@ -54,9 +56,14 @@ def draw_diagrams(graphs: Sequence[nx.DiGraph], target: str, title: str, ax: Axe
         for name, has_class_arc in diagram.graph.nodes(data="has_class_arc"):
             if has_class_arc:
                 _draw_class_arc(ax, diagram, name, scale)
+        paths = {}
         for parent, child, bits in diagram.graph.edges(data="information"):
             line_width = 0.6 + 3.0 * bits / (strongest or 1)
-            _draw_arc(ax, diagram, parent, child, line_width, scale)
+            paths[parent, child] = _draw_arc(ax, diagram, parent, child, line_width, scale)
+        if "frequency_meaning" in diagram.graph.graph:
+            boxes = [(diagram.layout.places[name], size) for name, size in diagram.sizes.items()]
+            labeled = [(path, diagram.graph.edges[arc]["frequency"]) for arc, path in paths.items()]
+            draw_arc_labels(ax, labeled, boxes, scale)
         for name in diagram.labels:
             _draw_node(ax, diagram, name, most_relevant, scale)
     ax.set_title(title)
@@ -75,7 +82,8 @@ def _lay_out_diagram(graph: nx.DiGraph, target: str, *, is_alone: bool) -> _Diag
     extra_width = 0.0
     if len(graph) <= 6:
         extra_width = 0.6 if is_alone else 0.3
-    spaced = {name: Size(size.width + extra_width, size.height) for name, size in sizes.items()}
+    extra_height = LABEL_ROOM if "frequency_meaning" in graph.graph and graph.edges else 0.0
+    spaced = {name: Size(size.width + extra_width, size.height + extra_height) for name, size in sizes.items()}
     features = lay_out(graph, spaced) if len(graph) else Layout({}, {}, 0, 0)
     return _Diagram(graph, target, labels, sizes, _with_class(features, target, sizes[target]))
 
@@ -138,6 +146,8 @@ def _legend(graphs: Sequence[nx.DiGraph], most_relevant: float, strongest: float
         legend[f"says {most_relevant:#.2g} bits about the class"] = darkest_box
     if arcs:
         legend[f"{strongest:.2g} bits given the class"] = Line2D([], [], color=_ARC_COLOR, linewidth=3.6)
+    if arcs and "frequency_meaning" in graphs[0].graph:
+        legend[f"%: {graphs[0].graph['frequency_meaning']}"] = Patch(**LABEL_BOX)
     if not all(arc["directed"] for arc in arcs):
         legend["no arrow: either direction"] = Line2D([], [], color=_ARC_COLOR, linewidth=1)
     if not all(node["used"] for node in nodes):
@@ -200,7 +210,7 @@ def _class_arc_end(diagram: _Diagram, name: Hashable) -> tuple[float, float]:
     return candidates[cost.argmin()], y
 
 
-def _draw_arc(ax: Axes, diagram: _Diagram, parent: Hashable, child: Hashable, line_width: float, scale: float) -> None:
+def _draw_arc(ax: Axes, diagram: _Diagram, parent: Hashable, child: Hashable, line_width: float, scale: float) -> Path:
     is_directed = diagram.graph.edges[parent, child]["directed"]
     head_length = 0.065 + 0.012 * line_width if is_directed else 0.0
     end = replace(
@@ -216,6 +226,7 @@ def _draw_arc(ax: Axes, diagram: _Diagram, parent: Hashable, child: Hashable, li
         half_width = 0.03 + 0.009 * line_width
         corners = [(x, y + end.direction * head_length), (x - half_width, y), (x + half_width, y)]
         ax.add_patch(Polygon(corners, color=_ARC_COLOR, linewidth=0, zorder=2))
+    return path
 
 
 def _arrival_x(diagram: _Diagram, parent: Hashable, child: Hashable) -> float:

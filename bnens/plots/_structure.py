@@ -1,12 +1,13 @@
 """Which graphs to draw for a model: its network, each of its few networks, or the arcs on which many agree."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, Literal
 
 import networkx as nx
 from matplotlib.axes import Axes
 
 from bnens._basics.arguments import check_integer
+from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.access import Model, ensemble_of
 from bnens.interop._graphs import union_graph, used_arcs
 from bnens.plots._diagrams import draw_diagrams
@@ -16,6 +17,7 @@ _CONSENSUS_PARENTS = 2
 # Up to this many different networks, with up to this many arcs between features, are each drawn in full.
 _MOST_DIAGRAMS = 3
 _MOST_ARCS = 12
+_SHARE = "share of the networks"
 
 
 @styled()
@@ -26,6 +28,9 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
     such as an ADE, gives each of them. Any other model of several networks gives their consensus: the arcs with the
     most share times strength, at most two into a feature and about one for each. An arc that the networks have in both
     directions has no arrowhead.
+
+    Where the networks differ, each arc is labeled with the share of them that join its two features, in either
+    direction. For `BayesianTANClassifier` the label is the posterior probability of that, and chooses the arcs.
 
     Parameters
     ----------
@@ -48,7 +53,14 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
     shown = set(ranked[:max_features])
 
     groups = _group_by_arcs(networks)
-    if len(networks) == 1:
+    # Only a posterior over structures has this table.
+    posterior = getattr(model_or_network, "arc_probabilities_", None)
+    if posterior is not None:
+        title = "Most probable arcs"
+        probabilities = {frozenset((first, second)): value for first, second, value in posterior.to_numpy()}
+        graph = _labeled(_feature_graph(union, shown), probabilities, "posterior probability")
+        graphs = [_consensus(graph, ranked_by="frequency")]
+    elif len(networks) == 1:
         title = "Network"
         graphs = [_feature_graph(union, shown)]
     elif _can_draw_each(groups):
@@ -56,9 +68,11 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
         if len(groups) < len(networks):
             title = f"The {len(groups)} structures of its {len(networks):,} networks"
         graphs = [_feature_graph(union_graph(group, schema), shown) for group in groups]
+        if _members_differ(ensemble):
+            graphs = [_labeled(graph, _pair_shares(union), _SHARE) for graph in graphs]
     else:
         title = f"Consensus of {len(networks):,} networks"
-        graphs = [_consensus(_feature_graph(union, shown))]
+        graphs = [_consensus(_labeled(_feature_graph(union, shown), _pair_shares(union), _SHARE), ranked_by="support")]
     if len(shown) < len(relevance):
         title += f": the {len(shown)} most informative of {len(relevance):,} features"
     return draw_diagrams(graphs, schema.target, title, ax)
@@ -86,6 +100,27 @@ def _can_draw_each(groups: list[list[Any]]) -> bool:
     return all(len(group[0].structure.arcs) <= _MOST_ARCS for group in groups)
 
 
+def _members_differ(ensemble: Ensemble) -> bool:
+    arc_sets = {frozenset(frozenset(used_arcs(network)) for network in member.networks) for member in ensemble.members}
+    return len(arc_sets) > 1
+
+
+def _pair_shares(union: nx.DiGraph) -> dict[frozenset[str], float]:
+    """The share of the networks that join each pair, in either direction."""
+    shares: dict[frozenset[str], float] = defaultdict(float)
+    for parent, child, share in union.edges(data="share"):
+        shares[frozenset((parent, child))] += share
+    return shares
+
+
+def _labeled(graph: nx.DiGraph, frequencies: dict[frozenset[str], float], meaning: str) -> nx.DiGraph:
+    """The graph, with the `frequency` of each arc's pair, and what those numbers mean."""
+    graph.graph["frequency_meaning"] = meaning
+    for parent, child, arc in graph.edges(data=True):
+        arc["frequency"] = frequencies[frozenset((parent, child))]
+    return graph
+
+
 def _feature_graph(union: nx.DiGraph, shown: set[str]) -> nx.DiGraph:
     """The shown features and the arcs between them, with the attributes that `draw_diagrams` reads."""
     target = union.graph["target"]
@@ -98,23 +133,24 @@ def _feature_graph(union: nx.DiGraph, shown: set[str]) -> nx.DiGraph:
         graph.add_node(name, used=union.nodes[name]["used"], relevance=relevance[name], has_class_arc=has_class_arc)
     for parent, child, arc in union.edges(data=True):
         if parent in shown and child in shown:
-            graph.add_edge(parent, child, directed=not union.has_edge(child, parent), **arc)
+            support = arc["share"] * arc["information"]
+            graph.add_edge(parent, child, directed=not union.has_edge(child, parent), support=support, **arc)
     return graph
 
 
-def _consensus(graph: nx.DiGraph) -> nx.DiGraph:
-    """An acyclic graph of the best supported arcs. An undirected one is kept once, in a direction that fits."""
+def _consensus(graph: nx.DiGraph, ranked_by: Literal["support", "frequency"]) -> nx.DiGraph:
+    """An acyclic graph of the best ranked arcs. An undirected one is kept once, in a direction that fits."""
 
     def support(parent: str, child: str) -> float:
         if not graph.has_edge(parent, child):
             return 0.0
-        arc = graph.edges[parent, child]
-        return float(arc["share"] * arc["information"])
+        return float(graph.edges[parent, child]["support"])
 
     def strongest_first(arc: tuple[str, str]) -> tuple[Any, ...]:
         parent, child = arc
         both_ways = support(parent, child) + support(child, parent)
-        return -both_ways, -support(parent, child), arc
+        rank = both_ways if ranked_by == "support" else graph.edges[arc]["frequency"]
+        return -rank, -support(parent, child), arc
 
     kept = nx.create_empty_copy(graph)
     most_arcs = sum(is_used for _, is_used in graph.nodes(data="used"))

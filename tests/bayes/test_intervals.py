@@ -51,7 +51,7 @@ def test_identical_networks_have_the_interval_of_one(table):
     np.testing.assert_allclose(together, alone, atol=0.02)
 
 
-@pytest.mark.parametrize("card", ["aode", "irsade"])
+@pytest.mark.parametrize("card", ["aode", "irsade", "bayesian_tan"])
 def test_an_ensembles_interval_holds_its_prediction_and_shrinks(card):
     X, y = discrete_table(1)
     widths = []

@@ -13,6 +13,7 @@ ESTIMATORS = [
     bnens.ANBClassifier(),
     bnens.TANClassifier(),
     bnens.KDBClassifier(),
+    bnens.BayesianTANClassifier(3),
     bnens.AODEClassifier(),
     bnens.ADEClassifier(),
     bnens.SubspaceADEClassifier(5),

@@ -20,7 +20,7 @@ def infer(network, target, rows):
 
 
 @pytest.mark.parametrize("missing", ["marginalize", "category"])
-@pytest.mark.parametrize("card", ["nb", "tan", "kdb", "fork_anb", "collider_anb", "aode", "irsade"])
+@pytest.mark.parametrize("card", ["nb", "tan", "kdb", "fork_anb", "collider_anb", "aode", "irsade", "bayesian_tan"])
 def test_every_network_equals_variable_elimination(card, missing):
     X, y = mixed_table(0, missing=0.25)
     for network in bnens.from_card(card, missing=missing).fit(X, y).networks_[:4]:

@@ -31,12 +31,26 @@ def drawn_arcs(ax):
     """The (start, end) labels of the lines between features, read from the picture, and their number of arrowheads."""
 
     def nearest_label(point):
-        return min(ax.texts, key=lambda text: np.hypot(*(np.array(text.get_position()) - point))).get_text()
+        names = [text for text in ax.texts if text.get_bbox_patch() is None]
+        return min(names, key=lambda text: np.hypot(*(np.array(text.get_position()) - point))).get_text()
 
     dark = [patch for patch in ax.patches if not mpl.colors.same_color(patch.get_edgecolor(), QUIET)]
     lines = [patch.get_path().vertices for patch in dark if isinstance(patch, PathPatch)]
     arcs = [(nearest_label(line[0]), nearest_label(line[-1])) for line in lines]
     return sorted(arcs), sum(isinstance(patch, Polygon) for patch in dark)
+
+
+def arc_labels(ax):
+    """For each pair that a line joins, the percentage that lies on that line."""
+    names = [text for text in ax.texts if text.get_bbox_patch() is None]
+    paths = [patch.get_path() for patch in ax.patches if isinstance(patch, PathPatch) and patch.get_zorder() == 2]
+    labels = {}
+    for path, label in zip(paths, [text for text in ax.texts if text not in names], strict=True):
+        points = np.concatenate([curve(np.linspace(0, 1, 101)) for curve, _ in path.iter_bezier()])
+        assert np.hypot(*(points - label.get_position()).T).min() < 0.02
+        ends = [min(names, key=lambda text: np.hypot(*(point - text.get_position()))) for point in points[[0, -1]]]
+        labels[frozenset(end.get_text() for end in ends)] = label.get_text()
+    return labels
 
 
 def legend_of(ax):
@@ -111,3 +125,28 @@ def test_decisions_and_tables_mark_what_is_not_used():
 def test_inspect_gives_no_direction_to_arcs_that_run_both_ways(run):
     bnens.save(bnens.AODEClassifier().fit(X, Y), "m")
     assert run("inspect", "m").out.count(" -- ") == 10
+
+
+def test_bayesian_tan_shows_the_probability_of_each_arc(run):
+    model = bnens.BayesianTANClassifier(random_state=0).fit(X[:30], Y[:30])
+    ax = plots.plot_structure(model)
+    most_probable = model.arc_probabilities_.head(5).to_numpy()
+    assert arc_labels(ax) == {frozenset((first, second)): f"{value:.0%}" for first, second, value in most_probable}
+    assert "posterior probability" in legend_of(ax)
+
+    bnens.save(model, "m")
+    lines = [line.split() for line in run("inspect", "m").out.splitlines()]
+    assert all([first, "--", second, f"{value:.1%}"] in lines for first, second, value in most_probable)
+    listed = json.loads(run("inspect", "m", "--json").out)["arc_probabilities"]
+    assert listed == model.arc_probabilities_.to_dict("records")
+
+
+@pytest.mark.parametrize("n_estimators", [2, 20])
+def test_a_bagged_model_shows_the_share_of_its_networks_with_each_arc(n_estimators):
+    model = bnens.BootstrapEnsembleClassifier(bnens.TANClassifier(), n_estimators, random_state=0).fit(X[:30], Y[:30])
+    pairs = [frozenset(arc) for network in model.networks_ for arc in network.structure.arcs]
+    ax = plots.plot_structure(model)
+    labels = arc_labels(ax)
+    assert len(labels) >= 5
+    assert labels == {pair: f"{pairs.count(pair) / n_estimators:.0%}" for pair in labels}
+    assert "share of the networks" in legend_of(ax)

@@ -86,7 +86,7 @@ def test_noise_is_not_called_a_finding(tmp_path):
     assert "is real" not in words(tmp_path / "r.html")
 
 
-@pytest.mark.parametrize("card", ["gaussian_nb", "aode", "bagged_nb"])
+@pytest.mark.parametrize("card", ["gaussian_nb", "aode", "bagged_nb", "bayesian_tan"])
 def test_from_a_saved_model(card, run):
     X, y = mixed_table(0)
     frame = X.assign(y=y)

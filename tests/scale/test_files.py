@@ -14,7 +14,7 @@ from bnens.scale import fit_files
 from tests.helpers import sorted_table, write_parts
 
 pytestmark = pytest.mark.usefixtures("small_chunks")
-COUNTED = ["nb", "tan", "kdb", "aode", "irsade", "fork_ade"]
+COUNTED = ["nb", "tan", "bayesian_tan", "kdb", "aode", "irsade", "fork_ade"]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

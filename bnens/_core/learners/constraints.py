@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.data.schema import Schema, resolve_feature
+from bnens._core.data.schema import Schema, position_of, resolve_feature
 from bnens._core.parameters.posteriors import can_be_parent, check_arcs
 from bnens._core.parameters.structure import Structure
 from bnens.exceptions import StructureError
@@ -64,6 +64,21 @@ class Constraints:
             if parent in position and child in position:
                 allowed[position[parent], position[child]] = False
         return allowed
+
+    def tree_choices(self, schema: Schema, optional: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where a feature has one parent at most: the [parent, child] arcs left open, and who may have no parent.
+
+        `optional` has the arcs, over all the schema's features, that would be open if none were required.
+        """
+        allowed = optional.copy()
+        can_be_root = np.ones(len(optional), dtype=bool)
+        for parent, child in self.required:
+            i, j = position_of(schema, parent), position_of(schema, child)
+            allowed[:, j] = False
+            allowed[j, i] = False
+            allowed[i, j] = True
+            can_be_root[j] = False
+        return allowed, can_be_root
 
 
 def describe_arcs(arcs: Iterable[Arc]) -> str:

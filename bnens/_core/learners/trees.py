@@ -97,20 +97,12 @@ class TreeLearner:
         return parents
 
     def _constrained_tree(self, gains: np.ndarray, preferred_roots: list[int], schema: Schema) -> np.ndarray:
-        features = schema.features
-        allowed = self.constraints.allowed(schema, features)
+        allowed, can_be_root = self.constraints.tree_choices(schema, self.constraints.allowed(schema, schema.features))
+        if self.root is not None:
+            allowed[:, schema.features.index(self.root)] = False
         # Half of the rounding settles a tie: "loglik" keeps an arc that gains nothing, and a penalty drops it.
         root_gain = -(10.0**-DECIMALS) / 2 if self.criterion == "loglik" else 10.0**-_PENALIZED_DECIMALS / 2
-        root_gains = np.full(len(features), root_gain)
-        if self.root is not None:
-            allowed[:, features.index(self.root)] = False
-        for parent, child in self.constraints.required:
-            i, j = features.index(parent), features.index(child)
-            allowed[:, j] = False
-            allowed[j, i] = False
-            allowed[i, j] = True
-            root_gains[j] = -np.inf
-        parents = best_branching(np.where(allowed, gains, -np.inf), root_gains)
+        parents = best_branching(np.where(allowed, gains, -np.inf), np.where(can_be_root, root_gain, -np.inf))
         return rerooted(parents, preferred_roots, can_reverse=allowed.T)
 
     def _penalized(self, information: np.ndarray, counts: Counts) -> np.ndarray:
