@@ -4,11 +4,13 @@ from itertools import permutations, product
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 import bnens
 from bnens import KDBClassifier, TANClassifier
 from bnens._core.learners.branchings import NO_PARENT, best_branching
+from bnens._core.parameters.posteriors import can_be_parent
 from bnens.exceptions import StructureError
 from tests.helpers import discrete_table, mixed_table, numeric_table
 
@@ -18,6 +20,13 @@ def every_branching(features):
         arcs = {(parent, child) for parent, child in zip(parents, features, strict=True) if parent is not None}
         if nx.is_directed_acyclic_graph(nx.DiGraph(list(arcs))):
             yield arcs
+
+
+def half_numeric_table(seed, **options):
+    X, y = numeric_table(seed, **options)
+    for name in ("n0", "n2"):
+        X[name] = X[name].groupby(y).transform(lambda values: pd.qcut(values, 3, labels=False)).astype(str)
+    return X, y
 
 
 def arcs_of(model):
@@ -42,20 +51,21 @@ def log_likelihood_and_size(X, y, child, parent=None):
 
 def arc_gains(X, y, criterion):
     price = {"loglik": 0, "aic": 1, "bic": np.log(len(X)) / 2}[criterion]
+    schema = bnens.NaiveBayesClassifier(numeric="gaussian").fit(X, y).schema_
     gains = {}
     for parent, child in permutations(X, 2):
-        if (X[parent].dtype == float) == (X[child].dtype == float):
+        if can_be_parent(schema[parent], schema[child]):
             joined, alone = log_likelihood_and_size(X, y, child, parent), log_likelihood_and_size(X, y, child)
             gains[parent, child] = joined[0] - alone[0] - price * (joined[1] - alone[1])
     return gains
 
 
 @pytest.mark.parametrize("criterion", ["loglik", "bic", "aic"])
-@pytest.mark.parametrize("table", [discrete_table, numeric_table])
+@pytest.mark.parametrize("table", [discrete_table, numeric_table, half_numeric_table])
 def test_tan_is_the_best_branching_that_meets_the_constraints(table, criterion):
-    X, y = table(1, n_rows=90, n_features=4, missing=0)
+    X, y = table(1, n_rows=300, n_features=4, missing=0)
     gains = arc_gains(X, y, criterion)
-    branchings = list(every_branching(list(X)))
+    branchings = [arcs for arcs in every_branching(list(X)) if arcs <= gains.keys()]
     random = np.random.default_rng(0)
     for _ in range(15):
         witness = branchings[random.integers(len(branchings))]
