@@ -41,7 +41,13 @@ def log_likelihood_and_size(X, y, child, parent=None):
     if X[child].dtype != float:
         shares = groups[child].value_counts(normalize=True)
         return (groups[child].value_counts() * np.log(shares)).sum(), n_contexts * (X[child].nunique() - 1)
-    total, degree = 0.0, int(parent is not None and not discrete_parent)
+    if discrete_parent:
+        # Each state's variance is drawn toward its class's by one row.
+        in_class = X[child].groupby(y).transform("var")
+        sizes = groups[child].transform("size")
+        ratios = (groups[child].transform("var") * (sizes - 1) / in_class + 1) / sizes
+        return log_likelihood_and_size(X, y, child)[0] - np.log(ratios).sum() / 2, 2 * n_contexts
+    total, degree = 0.0, int(parent is not None)
     for _, rows in groups:
         inputs = rows[parent] if degree else rows.index
         residuals = rows[child] - np.polyval(np.polyfit(inputs, rows[child], degree), inputs)
