@@ -19,6 +19,7 @@ MODELS = {
     "ANBClassifier": 1,
     "AODEClassifier": 1,
     "BayesForestClassifier": 1,
+    "BayesianTANClassifier": 2,
     "BootstrapEnsembleClassifier": 1,
     "EnsembleClassifier": 2,
     "KDBClassifier": 1,
