@@ -18,6 +18,7 @@ MODELS = {
     "AODEClassifier": 1,
     "BayesForestClassifier": 1,
     "BootstrapEnsembleClassifier": 1,
+    "HillClimbingClassifier": 2,
     "KDBClassifier": 1,
     "NaiveBayesClassifier": 1,
     "NegativeCorrelationClassifier": 1,

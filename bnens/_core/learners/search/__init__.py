@@ -1,0 +1,1 @@
+"""Searching for one network by hill climbing."""

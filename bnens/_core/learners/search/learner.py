@@ -1,0 +1,167 @@
+"""Running a search on the training rows, and counting the network that it finds."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from bnens._core.counts.counting import Tally, check_cells
+from bnens._core.counts.counts import Counts, Key, Scope
+from bnens._core.counts.layout import table_cells
+from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import Schema, position_of
+from bnens._core.learners.constraints import Constraints
+from bnens._core.learners.fitting import Fitting, all_subsets, keys_to_store
+from bnens._core.learners.search.climbing import Step, climb, climb_by_superparents, rounded_gain
+from bnens._core.learners.search.held_out import HeldOutScore
+from bnens._core.learners.search.joint import JointScore
+from bnens._core.learners.search.moves import Families, Score, SearchSpace
+from bnens._core.model.counted import CountedNetwork, families
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.parameters.priors import BackOff
+from bnens._core.parameters.structure import Structure
+from bnens.exceptions import StructureError
+
+CRITERIA = ("loo", "bic", "bdeu")
+MOVES = ("arcs", "superparent")
+
+_SAMPLE_ROWS = 30_000
+_SAMPLE_CELLS = 50_000_000
+# Arcs are sought among this many features, the most relevant.
+_MOST_LINKED_FEATURES = 50
+# BIC and BDeu count every table that they might ask for on all the rows, if there are no more than this.
+_MOST_TABLES, _MOST_CELLS = 20_000, 10_000_000
+
+
+class RecordedStep(NamedTuple):
+    """A step as the user sees it. `strength` is the feature's back-off strength after it, if the search chose that."""
+
+    move: str
+    feature: str
+    parent: str | None
+    strength: float | None
+    gain: float
+
+
+@dataclass(frozen=True)
+class SearchLearner:
+    """One network by hill climbing. `record` is given the steps of each search."""
+
+    criterion: str
+    moves: str
+    max_parents: int
+    selects_features: bool
+    chooses_strengths: bool
+    constraints: Constraints
+    record: Callable[[list[RecordedStep]], None]
+
+    def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
+        scopes = self._every_family(schema)
+        if scopes is None:
+            raise StructureError(
+                f"partial_fit must count every set of {self.max_parents + 1} features for the search, which here takes "
+                f"more than {_MOST_TABLES:,} tables or {_MOST_CELLS:,} cells. Lower `max_parents`, or use fit."
+            )
+        return scopes
+
+    def learn(self, fitting: Fitting) -> Ensemble:
+        schema, required = fitting.schema, self.constraints.required_parents()
+        first = [(*required.get(name, ()), name) for name in schema.features if schema[name].is_discrete]
+        check_cells(schema, first, "Drop identifier columns, merge rare levels, or require fewer arcs.")
+        if self.criterion == "loo":
+            with closing(HeldOutScore(schema, _sample(fitting), fitting.prior)) as held_out:
+                return self._search(fitting, held_out)
+        return self._search(fitting, JointScore(schema, self._counter(fitting), self.criterion, fitting.prior))
+
+    def _search(self, fitting: Fitting, score: Score) -> Ensemble:
+        space = self._space(fitting.schema, score)
+        score.apply(space.first_families())
+        if self.moves == "arcs":
+            steps = list(climb(space, score))
+        else:
+            steps = list(climb(replace(space, candidates={}), score))
+            steps.extend(climb_by_superparents(space, score))
+        ensemble = Ensemble.single(self._counted_network(fitting, score.families))
+        self.record([_recorded(step, fitting.schema) for step in steps])
+        return ensemble
+
+    def _space(self, schema: Schema, score: Score) -> SearchSpace:
+        """`score` must still be of the empty network, so that a feature's gain is its relevance."""
+        required = {
+            position_of(schema, child): tuple(position_of(schema, parent) for parent in parents)
+            for child, parents in self.constraints.required_parents().items()
+        }
+        space = SearchSpace(schema, {}, required, self.max_parents, self.selects_features, self.chooses_strengths)
+        linked = [feature for feature, column in enumerate(schema.columns) if column.n_states != 1]
+        if len(linked) > _MOST_LINKED_FEATURES:
+            linked.sort(
+                key=lambda child: -max(rounded_gain(score, move.changes) for move in space.entries_alone(child))
+            )
+            linked = sorted(linked[:_MOST_LINKED_FEATURES])
+        columns = [schema.columns[feature] for feature in linked]
+        if not columns:
+            return space
+        allowed = self.constraints.allowed(schema, [column.name for column in columns])
+        candidates = {
+            child: [
+                parent
+                for i, parent in enumerate(linked)
+                if allowed[i, j] and columns[i].is_discrete == columns[j].is_discrete
+            ]
+            for j, child in enumerate(linked)
+        }
+        return replace(space, candidates=candidates)
+
+    def _every_family(self, schema: Schema) -> list[Scope] | None:
+        """Scopes that give every table that a search might ask for; None if they are too many or too large."""
+        discrete = [column.name for column in schema.columns if column.is_discrete]
+        gaussian = [column.name for column in schema.columns if not column.is_discrete]
+        largest = self.max_parents + 1
+        # A table gives its margins, but moments do not.
+        groups = [(discrete, min(largest, len(discrete)))]
+        groups += [(gaussian, size) for size in range(1, min(largest, len(gaussian)) + 1)]
+        if sum(math.comb(len(names), size) for names, size in groups) > _MOST_TABLES:
+            return None
+        if sum(table_cells(schema, scope) for scope in all_subsets(discrete, largest)) > _MOST_CELLS:
+            return None
+        return [scope for names, size in groups for scope in all_subsets(names, size)]
+
+    def _counter(self, fitting: Fitting) -> Callable[[Key], Counts]:
+        """What gives a family's counts: those of all the rows if one pass can count every family, else of a sample."""
+        scopes = self._every_family(fitting.schema)
+        if scopes is not None:
+            counts = fitting.need(scopes)
+            return lambda family: counts
+        sample = _sample(fitting)
+        return lambda family: Tally(fitting.schema, keys_to_store(fitting.schema, [family]))([sample])
+
+    def _counted_network(self, fitting: Fitting, found: Families) -> CountedNetwork:
+        names = fitting.schema.features
+        structure, prior = _structure(names, found), fitting.prior
+        if self.chooses_strengths:
+            strengths = {names[child]: family.strength for child, family in sorted(found.items()) if family.strength}
+            prior = replace(prior, tables=BackOff(strengths))
+        counts = fitting.need([*families(structure), *([name] for name in names)])
+        return CountedNetwork(structure, counts, prior, fitting.estimate).checked()
+
+
+def _sample(fitting: Fitting) -> Batch:
+    return fitting.rows.selection_sample(min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(fitting.schema.columns)), seed=0)
+
+
+def _structure(names: tuple[str, ...], found: Families) -> Structure:
+    """A feature that serves only as a parent is a root with no arc from the class."""
+    if not found:  # a network needs a feature, and this one has no bearing on the class
+        return Structure({names[0]: ()}, classless=names[:1])
+    parents = {names[child]: [names[parent] for parent in found[child].parents] for child in sorted(found)}
+    every_parent = {parent for listed in parents.values() for parent in listed}
+    return Structure(parents, classless=every_parent - parents.keys())
+
+
+def _recorded(step: Step, schema: Schema) -> RecordedStep:
+    move = step.move
+    family = move.changes[move.child]
+    parent = None if move.parent is None else schema.features[move.parent]
+    strength = None if family is None else family.strength
+    return RecordedStep(move.name, schema.features[move.child], parent, strength, step.gain)

@@ -1,0 +1,191 @@
+"""The classifier that searches for its network."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.metaestimators import available_if
+
+from bnens._basics.arguments import check_choice, check_integer, listing
+from bnens._basics.types import ColumnLike, TableLike
+from bnens._core.data.rows import PartlyHeldRows
+from bnens._core.data.schema import Schema
+from bnens._core.data.targets import LabeledTable
+from bnens._core.learners.constraints import Constraints
+from bnens._core.learners.search.learner import CRITERIA, MOVES, RecordedStep, SearchLearner
+from bnens._core.learners.single import Learner
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.state import State, require
+from bnens._core.parameters.posteriors import ESTIMATES
+from bnens._core.parameters.priors import BackOff, Prior
+from bnens._estimators.base import ModelStore
+from bnens._estimators.network_model import SingleNetworkModel
+from bnens._estimators.training import HeldOut, held_quarter
+from bnens.exceptions import ParameterError
+
+
+def _is_decided_by_counts(model: "HillClimbingClassifier") -> bool:
+    if model.criterion == "loo":
+        raise AttributeError('criterion="loo" scores rows, so it has no partial_fit. Use fit, or criterion="bic".')
+    return True
+
+
+class HillClimbingClassifier(SingleNetworkModel):
+    """One network whose features and arcs are found by hill climbing.
+
+    The search adds and removes features, and adds, removes, reverses and replaces arcs, until no move raises its score.
+    It seeks arcs among the 50 most relevant features. The tables are then counted on all the rows.
+
+    Parameters
+    ----------
+    criterion : "loo", "bic" or "bdeu", default="loo"
+        "loo" is the leave-one-out log likelihood of the class, on up to 30,000 rows, and usually predicts best. The
+        others score the fit to the features too. They have `partial_fit`, and "bdeu" also takes Gaussian features.
+    max_parents : int, default=2
+        The most features that a feature may have as parents. 0 gives selective naive Bayes.
+    select_features : bool, default=True
+        Whether to start from no feature and keep only those that help. Otherwise it starts from naive Bayes.
+    moves : "arcs" or "superparent", default="arcs"
+        "superparent" is Keogh and Pazzani's SuperParent search, which gives each feature at most one parent.
+    required, forbidden : lists of (parent, child) pairs, default=()
+        Arcs that the network must have, and arcs that it must not.
+    prior : "auto", or as for `NaiveBayesClassifier`, default="auto"
+        "auto" is `BackOff` smoothing, and with "loo" the search chooses each feature's strength. "bdeu" scores with
+        the equivalent sample size of a `BDeu` prior, and with 1 under any other.
+    missing : "category" or "marginalize", default="category"
+
+    The other arguments are those of `NaiveBayesClassifier`.
+
+    Attributes
+    ----------
+    steps_ : DataFrame
+        A row for each step, in order: the `move`, its `feature` and `parent`, the feature's back-off `strength` after
+        it, and the `gain` in score, in nats.
+    selected_features_ : tuple of str
+        The features that the network uses, in the table's order.
+
+    The other attributes are those of `NaiveBayesClassifier`.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = {"a": list("uuvv") * 20, "b": list("uvuv") * 20, "noise": list("ppppqqqq") * 10}
+    >>> bnens.HillClimbingClassifier().fit(X, [0, 1, 1, 0] * 20).selected_features_
+    ('a', 'b')
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "loo",
+        max_parents: int = 2,
+        select_features: bool = True,
+        moves: str = "arcs",
+        required: Any = (),
+        forbidden: Any = (),
+        prior: Any = "auto",
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        numeric: Any = "mdl",
+        missing: str = "category",
+        n_jobs: int | None = None,
+        weight_kind: str = "auto",
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            estimate=estimate,
+            categorical_features=categorical_features,
+            numeric=numeric,
+            missing=missing,
+            n_jobs=n_jobs,
+            weight_kind=weight_kind,
+        )
+        self.criterion = criterion
+        self.max_parents = max_parents
+        self.select_features = select_features
+        self.moves = moves
+        self.required = required
+        self.forbidden = forbidden
+
+    @available_if(_is_decided_by_counts)
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        classes: ColumnLike = None,
+        sample_weight: ColumnLike = None,
+        schema: Schema | None = None,
+    ) -> Self:
+        """Add a chunk of rows, and search again. Only the criteria "bic" and "bdeu" have this method.
+
+        Parameters
+        ----------
+        X, y, classes, sample_weight, schema
+            As for `NaiveBayesClassifier.partial_fit`.
+
+        Returns
+        -------
+        self
+        """
+        return super().partial_fit(X, y, classes, sample_weight, schema)
+
+    def _model_learner(self, schema: Schema) -> SearchLearner:
+        criterion = check_choice("criterion", self.criterion, CRITERIA)
+        moves = check_choice("moves", self.moves, MOVES)
+        max_parents = check_integer("max_parents", self.max_parents, 0)
+        if moves == "superparent":
+            max_parents = min(max_parents, 1)
+        if not isinstance(self.select_features, bool | np.bool_):
+            raise ParameterError(f"select_features must be True or False, not {self.select_features!r}.")
+        gaussian = [column.name for column in schema.columns if not column.is_discrete]
+        if gaussian and criterion != "bdeu":
+            raise ParameterError(
+                f"criterion={criterion!r} cannot score Gaussian features, such as {listing(gaussian, most=3)}. "
+                'Use criterion="bdeu", or numeric="mdl".'
+            )
+        return SearchLearner(
+            criterion=criterion,
+            moves=moves,
+            max_parents=max_parents,
+            selects_features=bool(self.select_features),
+            chooses_strengths=criterion == "loo" and self._has_automatic_prior(),
+            constraints=Constraints.of(self.required, self.forbidden, schema, max_parents),
+            record=self._record,
+        )
+
+    def _learner(self, schema: Schema) -> Learner:
+        raise NotImplementedError("The search scores rows and chooses priors, so it is no function of `Statistics`.")
+
+    def _has_automatic_prior(self) -> bool:
+        return isinstance(self.prior, str) and self.prior == "auto"
+
+    def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
+        if self._has_automatic_prior():
+            return Prior(BackOff()), check_choice("estimate", self.estimate, ESTIMATES)
+        return super()._smoothing(schema)
+
+    def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
+        """Leave-one-out scores that chose the structure are honest only on rows that had no say in that."""
+        if self.criterion != "loo":
+            return super()._fit_holding_out(labeled, random)
+        schema, _, rows = self._prepare(labeled)
+        return self._fit_leaving_one_out(schema, PartlyHeldRows(rows, held_quarter(labeled, random)))
+
+    def _record(self, steps: list[RecordedStep]) -> None:
+        self._steps = steps
+
+    def _install(self, ensemble: Ensemble) -> Self:
+        super()._install(ensemble)
+        used = self.network_.structure.features if ensemble.networks[0].uses_a_feature() else ()
+        self.selected_features_ = tuple(name for name in ensemble.schema.features if name in used)
+        steps = pd.DataFrame(self._steps, columns=list(RecordedStep._fields))
+        self.steps_ = steps.astype({"strength": float, "gain": float})
+        return self
+
+    def _state(self, store: ModelStore) -> State:
+        return {**super()._state(store), "steps": [list(step) for step in self._steps]}
+
+    def _restore(self, state: State, store: ModelStore) -> Self:
+        require(all(len(step) == len(RecordedStep._fields) for step in state["steps"]), "its steps are malformed")
+        self._record([RecordedStep(*step) for step in state["steps"]])
+        return super()._restore(state, store)
