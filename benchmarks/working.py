@@ -28,7 +28,7 @@ FIGURES = {
     "log_loss": "Log loss",
     "auc_loss": "1 - AUC",
     "fit": "Fit time",
-    "total": "With predicting",
+    "total": "Total time",
 }
 BOTH_FOLDS_BELOW = 5000
 LEAST_PROBABILITY = 1e-4

@@ -1,5 +1,6 @@
 """The classifier that searches for its network."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from bnens._basics.arguments import check_choice, check_integer, listing
 from bnens._basics.types import ColumnLike, TableLike
+from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import PartlyHeldRows
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import LabeledTable
@@ -22,6 +24,9 @@ from bnens._estimators.base import ModelStore
 from bnens._estimators.network_model import SingleNetworkModel
 from bnens._estimators.training import HeldOut, held_quarter
 from bnens.exceptions import ParameterError
+
+# The bins of equal weight whose cuts numeric="auto" adds to the MDL cuts.
+_QUANTILE_BINS = 8
 
 
 def _is_decided_by_counts(model: "HillClimbingClassifier") -> bool:
@@ -52,6 +57,9 @@ class HillClimbingClassifier(SingleNetworkModel):
     prior : "auto", or as for `NaiveBayesClassifier`, default="auto"
         "auto" is `BackOff` smoothing, and with "loo" the search chooses each feature's strength. "bdeu" scores with
         the equivalent sample size of a `BDeu` prior, and with 1 under any other.
+    numeric : "auto", or as for `NaiveBayesClassifier`, default="auto"
+        "auto" is the MDL cuts and those of eight equal bins together. MDL alone leaves uncut a number that matters
+        only beside another.
     missing : "category" or "marginalize", default="category"
 
     The other arguments are those of `NaiveBayesClassifier`.
@@ -86,7 +94,7 @@ class HillClimbingClassifier(SingleNetworkModel):
         prior: Any = "auto",
         estimate: str = "mean",
         categorical_features: Any = "auto",
-        numeric: Any = "mdl",
+        numeric: Any = "auto",
         missing: str = "category",
         n_jobs: int | None = None,
         weight_kind: str = "auto",
@@ -155,6 +163,12 @@ class HillClimbingClassifier(SingleNetworkModel):
 
     def _learner(self, schema: Schema) -> Learner:
         raise NotImplementedError("The search scores rows and chooses priors, so it is no function of `Statistics`.")
+
+    def _schema_options(self) -> SchemaOptions:
+        if not (isinstance(self.numeric, str) and self.numeric == "auto"):
+            return super()._schema_options()
+        options = SchemaOptions.of(self.categorical_features, "mdl", self.missing, self.weight_kind)
+        return replace(options, strategy="fine", n_bins=_QUANTILE_BINS)
 
     def _has_automatic_prior(self) -> bool:
         return isinstance(self.prior, str) and self.prior == "auto"

@@ -28,9 +28,13 @@ class HeldOutScore:
     child's factor is that of the parents listed before it, which is far quicker than summing the parent out.
 
     A factor is an array (n_classes, n_scored) of P(the row's value | class, the row's parents).
+
+    Parameters
+    ----------
+    removes_whole_rows : whether a row's whole weight is left out. Otherwise a frequency loses one observation
     """
 
-    def __init__(self, schema: Schema, sample: Batch, prior: Prior) -> None:
+    def __init__(self, schema: Schema, sample: Batch, prior: Prior, *, removes_whole_rows: bool = False) -> None:
         self.families: dict[int, Family] = {}
         self._schema, self._prior = schema, prior
         n_classes = len(schema.classes)
@@ -39,7 +43,7 @@ class HeldOutScore:
             sample = sample.take(np.random.default_rng(0).permutation(len(sample)))
         self._codes, self._labels, self._weights = sample.encoded.codes, sample.labels, sample.weights
         self._scored_labels, self._scored_weights = sample.labels[:n_scored], sample.weights[:n_scored]
-        self._removed = one_observation(sample.weights)[:n_scored]
+        self._removed = (sample.weights if removes_whole_rows else one_observation(sample.weights))[:n_scored]
         self._ones = np.ones((n_classes, n_scored))
         self._no_context = np.zeros(len(sample), dtype=np.int32)
         self._log_joint = np.log(self._class_factor())
@@ -47,7 +51,7 @@ class HeldOutScore:
         self._factor = lru_cache(_KEPT_CELLS // self._ones.size)(self._compute_factor)
 
     def close(self) -> None:
-        """Free the kept factors at once. Their cache refers back to this object, so they would wait for a collection."""
+        """Free the kept factors at once. Their cache refers back to this object, which would delay that."""
         self._factor.cache_clear()
 
     def gain(self, changes: Changes) -> float:

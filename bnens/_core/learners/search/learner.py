@@ -70,7 +70,10 @@ class SearchLearner:
         first = [(*required.get(name, ()), name) for name in schema.features if schema[name].is_discrete]
         check_cells(schema, first, "Drop identifier columns, merge rare levels, or require fewer arcs.")
         if self.criterion == "loo":
-            with closing(HeldOutScore(schema, _sample(fitting), fitting.prior)) as held_out:
+            # Without the user's weights, a weight is a bootstrap's copies of a row, which must not predict each other.
+            is_unweighted = fitting.rows.weighting is None
+            held_out = HeldOutScore(schema, _sample(fitting), fitting.prior, removes_whole_rows=is_unweighted)
+            with closing(held_out):
                 return self._search(fitting, held_out)
         return self._search(fitting, JointScore(schema, self._counter(fitting), self.criterion, fitting.prior))
 
@@ -131,8 +134,8 @@ class SearchLearner:
         """What gives a family's counts: those of all the rows if one pass can count every family, else of a sample."""
         scopes = self._every_family(fitting.schema)
         if scopes is not None:
-            counts = fitting.need(scopes)
-            return lambda family: counts
+            fitting.need(scopes)
+            return lambda family: fitting.need([family])
         sample = _sample(fitting)
         return lambda family: Tally(fitting.schema, keys_to_store(fitting.schema, [family]))([sample])
 
