@@ -14,6 +14,7 @@ ESTIMATORS = [
     bnens.TANClassifier(),
     bnens.KDBClassifier(),
     bnens.AODEClassifier(),
+    bnens.HillClimbingClassifier(),
     bnens.ADEClassifier(),
     bnens.SubspaceADEClassifier(5),
     bnens.NaiveBayesClassifier(numeric="gaussian"),
