@@ -60,7 +60,8 @@ def changed(families: Families, changes: Changes) -> dict[int, Family]:
 
 def is_ancestor(families: Families, ancestor: int, feature: int) -> bool:
     """Whether arcs lead from `ancestor` to `feature`."""
-    seen, waiting = set(), [feature]
+    seen: set[int] = set()
+    waiting = [feature]
     while waiting:
         child = waiting.pop()
         if child in families:
