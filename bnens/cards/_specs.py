@@ -22,6 +22,7 @@ MODELS = {
     "BayesianTANClassifier": 2,
     "BootstrapEnsembleClassifier": 1,
     "EnsembleClassifier": 2,
+    "HillClimbingClassifier": 2,
     "KDBClassifier": 1,
     "NaiveBayesClassifier": 1,
     "NegativeCorrelationClassifier": 1,

@@ -15,6 +15,7 @@ ESTIMATORS = [
     bnens.KDBClassifier(),
     bnens.BayesianTANClassifier(3),
     bnens.AODEClassifier(),
+    bnens.HillClimbingClassifier(),
     bnens.ADEClassifier(),
     bnens.SubspaceADEClassifier(5),
     bnens.NaiveBayesClassifier(numeric="gaussian"),
