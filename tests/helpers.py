@@ -68,9 +68,8 @@ def mixed_table(seed, n_rows=120, missing=0.1):
 
 
 def table_for(model, seed, **options):
-    """A mixed table, unless the model needs numbers throughout."""
-    gaussian = any(key.endswith("numeric") and value == "gaussian" for key, value in model.get_params().items())
-    return (numeric_table if gaussian and hasattr(model, "selection") else mixed_table)(seed, **options)
+    """A mixed table, which every model takes."""
+    return mixed_table(seed, **options)
 
 
 def sorted_table(n_rows=3000):

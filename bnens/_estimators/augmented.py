@@ -24,8 +24,9 @@ class NaiveBayesClassifier(SingleNetworkModel):
         The posterior mean or mode. The mode under `prior=1` is maximum likelihood.
     categorical_features : "auto", "all" or a list of names or indices, default="auto"
         Strings, booleans and categoricals are always categorical; this adds columns of numbers.
-    numeric : "mdl", "quantile", "uniform", "gaussian" or a Discretizer, default="mdl"
-        How numbers are binned, or "gaussian" to model them as they are.
+    numeric : "mdl", "quantile", "uniform", "gaussian", a Discretizer or a dict, default="mdl"
+        How numbers are binned, or "gaussian" to model them as they are. A dict gives some columns, by name or index,
+        one of these or a list of cuts, as in `{"age": [25, 35, 50], "income": "gaussian"}`. The others keep "mdl".
     missing : "marginalize" or "category", default="marginalize"
         Sum a missing cell out, or make it a level of each column that has one in training.
     n_jobs : int, default=None

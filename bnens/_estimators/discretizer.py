@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.data.columns import as_numbers
-from bnens._core.data.learning import CutRule, SchemaOptions, checked_weighting, learn_columns
+from bnens._core.data.learning import SchemaOptions, checked_weighting, learn_columns
+from bnens._core.data.number_rules import CutRule
 from bnens._core.data.schema import align
 from bnens._core.data.table import Table
 from bnens._core.data.targets import check_weights

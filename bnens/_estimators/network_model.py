@@ -205,7 +205,7 @@ class CountModel(NetworkModel):
     def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
         if not self._takes_gaussians and has_moments(schema, schema.features):
             raise ParameterError(
-                f'{type(self).__name__} has no Gaussian form. Use numeric="mdl", or naive Bayes, ANB or an ADE model.'
+                f'{type(self).__name__} has no Gaussian form. Use numeric="mdl", or naive Bayes, TAN or an ADE model.'
             )
         return as_prior(self.prior), check_choice("estimate", self.estimate, ESTIMATES)
 

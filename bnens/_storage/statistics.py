@@ -1,6 +1,7 @@
 """Schemas and counts, to and from a manifest. Reading checks every size and index that a kernel will trust."""
 
 import dataclasses
+import math
 from typing import Any, get_args
 
 import numpy as np
@@ -10,6 +11,8 @@ from bnens._basics.spellings import Spellings
 from bnens._core.counts.counting import check_cells
 from bnens._core.counts.counts import (
     Counts,
+    context_shape,
+    split_kinds,
     stored_moments,
     stored_tables,
     weighting_of,
@@ -59,6 +62,8 @@ def _labels(labels: list[Label]) -> tuple[Label, ...]:
 
 def write_counts(counts: Counts, arrays: Arrays) -> dict[str, Any]:
     tables, moments = stored_tables(counts), stored_moments(counts)
+    if any(len(context_shape(counts.schema, key)) > 1 for key in moments):
+        arrays.require_format(2)  # format 1 has no moments within the states of a feature
     return {
         "tables": [write_features(key, counts.schema) for key in tables],
         "cells": arrays.put(map(np.asarray, tables.values())),
@@ -75,7 +80,11 @@ def read_counts(data: dict[str, Any], schema: Schema, arrays: Arrays) -> Counts:
     tables = arrays.get(data["cells"], [(n_classes, *padded_shape(schema, key)) for key in keys])
     require(tables and all((table >= 0).all() for table in tables), "its counts are absent or negative")
     gaussians = [read_key(positions, schema, of_moments=True) for positions in data["gaussians"]]
-    shapes = [(n_classes, *[len(key)] * order) for key in gaussians for order in range(3)]
+    check_cells(schema, [split_kinds(schema, key)[0] for key in gaussians])
+    shapes: list[tuple[int, ...]] = []
+    for key in gaussians:
+        n_contexts, size = math.prod(context_shape(schema, key)), len(split_kinds(schema, key)[1])
+        shapes += [(n_contexts,), (n_contexts, size), (n_contexts, size, size)]
     parts = arrays.get(data["moments"], shapes)
     moments = {key: Moments(*parts[3 * i : 3 * i + 3]) for i, key in enumerate(gaussians)}
     for part in moments.values():

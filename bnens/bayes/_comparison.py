@@ -12,6 +12,7 @@ from bnens._basics.labels import class_positions, label_array
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.counts.counts import weighting_of
+from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.targets import LabeledTable
 from bnens._core.model.combining import is_trained
 from bnens._core.model.joints import HeldOutJoints
@@ -27,7 +28,6 @@ from bnens.exceptions import FittingWarning, UnseenCategoryWarning, WeightWarnin
 
 _N_FOLDS = 10
 _SEED = 0
-_UNSUPERVISED_CUTS = ("quantile", "uniform")
 _UNSUPERVISED_SELECTIONS = ("interaction", "fork", "collider")
 _COLUMNS = ["rank", "elpd_loo", "se", "elpd_diff", "dse", "learned_structure", "method"]
 
@@ -94,14 +94,17 @@ def _supervised_choices(model: Classifier) -> list[str]:
     choices = []
     if _has_supervised_structure(model):
         choices.append("a structure")
-    numeric = getattr(model, "numeric", None)
-    strategy = getattr(numeric, "strategy", numeric)
-    has_bins = any(column.kind == "binned" for column in model.schema_.columns)
-    if has_bins and strategy not in _UNSUPERVISED_CUTS:
+    if _has_supervised_cuts(model):
         choices.append("cuts")
     if is_trained(getattr(model, "combiner", None)):
         choices.append("a combiner")
     return choices
+
+
+def _has_supervised_cuts(model: Classifier) -> bool:
+    """A model with no argument `numeric` is taken to have let the labels choose."""
+    options = SchemaOptions.of("auto", getattr(model, "numeric", "mdl"), "marginalize")
+    return bool(options.cuts_by_labels(model.schema_.columns, model.schema_.naming))
 
 
 def _has_supervised_structure(model: Classifier) -> bool:

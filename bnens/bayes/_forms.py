@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bnens._basics.labels import Label
+from bnens._core.counts.counts import split_kinds
 from bnens._core.parameters.dirichlet import DirichletPosterior
 from bnens._core.parameters.gaussian import Regression, RegressionPosterior
 from bnens._core.parameters.posteriors import Conditional, Posterior
@@ -101,8 +102,11 @@ class TableForm:
 class RegressionForm:
     def __init__(self, posterior: RegressionPosterior, naming: Naming) -> None:
         self._posterior, self._own = posterior, naming.own
-        self._by_class = (naming.dims[posterior.schema.target],) if posterior.depends_on_class else ()
-        self._parents = tuple(naming.dims[parent] for parent in posterior.family[:-1])
+        schema = posterior.schema
+        discrete, gaussian = split_kinds(schema, posterior.family[:-1])
+        by_class = {naming.dims[schema.target]: schema.classes} if posterior.depends_on_class else {}
+        self._axes = by_class | {naming.dims[name]: schema[name].states for name in discrete}
+        self._parents = tuple(naming.dims[parent] for parent in gaussian)
         self._names = [f"{part}_{naming.own}" for part in ("intercept", "slope", "variance")]
 
     def coordinates(self) -> dict[str, tuple[Label, ...]]:
@@ -110,9 +114,9 @@ class RegressionForm:
 
     def dimensions(self) -> dict[str, tuple[str, ...]]:
         intercept, slope, variance = self._names
-        dimensions: dict[str, tuple[str, ...]] = {intercept: self._by_class, variance: self._by_class}
+        dimensions: dict[str, tuple[str, ...]] = {intercept: tuple(self._axes), variance: tuple(self._axes)}
         if self._parents:
-            dimensions[slope] = (*self._by_class, f"parent_{self._own}")
+            dimensions[slope] = (*self._axes, f"parent_{self._own}")
         return dimensions
 
     def named(self, conditional: Any) -> Iterator[tuple[str, Any]]:
@@ -122,7 +126,7 @@ class RegressionForm:
 
     def from_named(self, values: Mapping[str, np.ndarray], n_draws: int) -> Conditional:
         intercept, slope, variance = self._names
-        shape = (n_draws, len(self._posterior.weight))
+        shape = (n_draws, *self._posterior.shape)
         slopes = values[slope].reshape(*shape, -1) if self._parents else np.empty((*shape, 0))
         return Regression(values[intercept].reshape(shape), slopes, values[variance].reshape(shape))
 
@@ -143,7 +147,7 @@ class RegressionForm:
         pm.Potential(f"counts_{own}", -(posterior.weight * log_scale + squares / variance).sum() / 2)
         regression = posterior.in_units(coefficients, variance)
         for name, value in self.named(regression):
-            pm.Deterministic(name, value if self._by_class else value[0], dims=self.dimensions()[name])
+            pm.Deterministic(name, value if posterior.depends_on_class else value[0], dims=self.dimensions()[name])
         return regression
 
     def starting_point(self) -> dict[str, np.ndarray]:
@@ -155,11 +159,12 @@ class RegressionForm:
     def log_factors(self, conditional: Any, cells: np.ndarray) -> Any:
         import pytensor.tensor as pt
 
-        mean = conditional.intercept
-        if self._parents:
-            mean = mean + pt.dot(cells[:-1].T, conditional.slopes.T)
-        squares = (cells[-1][:, None] - mean) ** 2 / conditional.variance
-        return -(squares + pt.log(2 * math.pi * conditional.variance)) / 2
+        contexts, values = self._posterior.split_cells(cells)
+        mean, variance = conditional.intercept.ravel()[contexts], conditional.variance.ravel()[contexts]
+        for position, parent in enumerate(values[:-1]):
+            mean = mean + conditional.slopes[..., position].ravel()[contexts] * parent[:, None]
+        squares = (values[-1][:, None] - mean) ** 2 / variance
+        return -(squares + pt.log(2 * math.pi * variance)) / 2
 
 
 _FORMS: dict[str, Any] = {DirichletPosterior.kind: TableForm, RegressionPosterior.kind: RegressionForm}

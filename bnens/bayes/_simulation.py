@@ -3,6 +3,7 @@
 import numpy as np
 
 from bnens._basics.kernel import kernel
+from bnens._core.counts.counts import split_kinds
 from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Batch
 from bnens._core.model.network import FittedNetwork
@@ -30,13 +31,14 @@ def simulate(
     stacked = each_draw * n_classes + labels
     cells = {network.target: labels}
     for name in network.structure.features:
-        parents = [cells[parent] for parent in network.structure.parents[name]]
+        discrete, gaussian = split_kinds(schema, network.structure.parents[name])
+        context = (stacked, *(cells[parent] for parent in discrete))
         if name in parameters.tables:
-            cells[name] = _pick(parameters.tables[name], (stacked, *parents), random)
+            cells[name] = _pick(parameters.tables[name], context, random)
         else:
             intercept, slopes, variance = parameters.regressions[name]
-            mean = intercept[stacked] + sum(slopes[stacked, i] * values for i, values in enumerate(parents))
-            cells[name] = random.normal(mean, np.sqrt(variance)[stacked])
+            mean = intercept[context] + sum(slopes[*context, i] * cells[parent] for i, parent in enumerate(gaussian))
+            cells[name] = random.normal(mean, np.sqrt(variance)[context])
     for name, seen in observed_cells(network, like).items():
         hidden = seen == n_classes if name == network.target else schema[name].is_hidden(seen)
         cells[name][:, hidden] = seen[hidden]

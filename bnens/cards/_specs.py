@@ -1,5 +1,6 @@
 """Constructor calls as plain data, from a closed registry of classes. Cards and saved models share this form."""
 
+import datetime
 import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -79,6 +80,10 @@ def check_arguments(owner: str, given: Iterable[str], known: Iterable[str]) -> N
 
 def describe(value: Any) -> Any:
     """The inverse of `build`, as data that JSON can hold."""
+    if isinstance(value, datetime.date | np.datetime64):
+        return str(value)
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, str | int | float):
@@ -94,7 +99,7 @@ def describe(value: Any) -> Any:
                 del spec[key]
         return spec
     if isinstance(value, Mapping):
-        if all(isinstance(key, str) for key in value):
+        if all(isinstance(key, str) for key in value) and not isinstance(value.get("type"), str):
             return {key: describe(item) for key, item in value.items()}
         return {"type": "Pairs", "pairs": [[describe(key), describe(item)] for key, item in value.items()]}
     if isinstance(value, Iterable) and not hasattr(value, "fit"):
@@ -120,5 +125,7 @@ def oldest_format(spec: Any) -> int:
 def _has_later_arguments(spec: Mapping[str, Any]) -> bool:
     """Arguments, or forms of their values, that format 1 does not have."""
     if any(key in spec for key in _LATER_ARGUMENTS):
+        return True
+    if isinstance(spec.get("numeric"), dict) and spec["numeric"].get("type") != "Discretizer":
         return True
     return spec["type"] == "BackOff" and isinstance(spec["strength"], dict)

@@ -140,7 +140,8 @@ def interaction_graph(
     """
     import networkx as nx
 
-    if isinstance(numeric, str) and numeric == "gaussian":
+    rules = numeric.values() if isinstance(numeric, dict) else [numeric]
+    if any(isinstance(rule, str) and rule == "gaussian" for rule in rules):
         raise ParameterError('The interaction graph needs bins. Use numeric="mdl" or "quantile".')
     labeled = read_labeled(X, y, sample_weight)
     schema = learn_schema(labeled, SchemaOptions.of(categorical_features, numeric, "marginalize", weight_kind))

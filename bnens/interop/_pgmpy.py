@@ -21,6 +21,7 @@ from bnens._core.parameters.structure import Structure
 from bnens._estimators.access import Model, install, networks_of, only_network
 from bnens._estimators.augmented import ANBClassifier
 from bnens.exceptions import StructureError
+from bnens.interop._gaussian_networks import GaussianNetworks
 
 _COLUMNS, _ORDER = "bnens_columns", "bnens_features"
 
@@ -47,7 +48,10 @@ def to_pgmpy(model_or_network: Model) -> Any:
 
 
 class GaussianExport(NamedTuple):
-    """`discrete` holds the class and the discrete features; `by_class` maps each class to its Gaussian network."""
+    """`discrete` holds the class and the discrete features; `by_class` maps each class to its Gaussian network.
+
+    If Gaussian features have discrete parents, it maps each class to a mapping from their states to a network.
+    """
 
     discrete: Any
     by_class: dict[Label, Any]
@@ -59,6 +63,9 @@ def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
 
     To classify a row, give each class's density of its numbers to the discrete network as virtual evidence.
 
+    If Gaussian features have discrete parents, a class has a network for each combination of their states.
+    `by_class[label].parents` then names those parents, and `by_class[label][states]` takes a tuple of their states.
+
     Parameters
     ----------
     model_or_network : a fitted model of one network, or a Network
@@ -67,23 +74,13 @@ def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
     -------
     GaussianExport
     """
-    from pgmpy.factors.continuous import LinearGaussianCPD
-    from pgmpy.models import LinearGaussianBayesianNetwork
-
     network = only_network(model_or_network)
-    regressions = network.parameters.regressions
-    if not regressions:
+    if not network.parameters.regressions:
         raise StructureError('The network has no Gaussian feature. Use to_pgmpy, or fit with numeric="gaussian".')
     by_class = {}
     for position, label in enumerate(network.schema.classes):
-        gaussian_network = LinearGaussianBayesianNetwork()
-        for name, (intercepts, slopes, variances) in regressions.items():
-            parents = list(network.structure.parents[name])
-            coefficients = [intercepts[position], *slopes[position]]
-            gaussian_network.add_node(name)
-            gaussian_network.add_edges_from([(parent, name) for parent in parents])
-            gaussian_network.add_cpds(LinearGaussianCPD(name, coefficients, np.sqrt(variances[position]), parents))
-        by_class[label] = gaussian_network
+        networks = GaussianNetworks(network, position)
+        by_class[label] = networks if networks.parents else networks[()]
     states = variable_states(network)
     return GaussianExport(discrete_network(network, {name: name for name in states}, states), by_class)
 

@@ -11,7 +11,7 @@ from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, factorize, plain
 from bnens._basics.limits import MAX_CLASSES
 from bnens._core.data.columns import Column, check_levels, find_levels, is_numeric
-from bnens._core.data.learning import SchemaOptions, check_copies, declared_categorical, learn_columns
+from bnens._core.data.learning import SchemaOptions, check_copies, declared_categorical, learn_columns, not_numeric
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.targets import LabeledTable, check_classes
@@ -134,7 +134,11 @@ class Survey:
     def _columns(self, sample: LabeledTable, options: SchemaOptions, n_jobs: int | None) -> tuple[Column, ...]:
         names = sample.table.names
         numeric = sample.table.select([name for name in names if name in self.measured or name not in self.levels])
-        automatic = replace(options, categorical_features="auto")
+        rules = options.number_rules(names, sample.table.naming)
+        for name in rules:
+            if name not in numeric.names:
+                raise not_numeric(name)
+        automatic = replace(options, categorical_features="auto", by_column=tuple(rules.items()))
         found = {name: Column(name, "categorical", levels) for name, levels in self.levels.items()}
         for column in learn_columns(numeric, sample.labels, sample.weights, automatic, n_jobs):
             found[column.name] = column
@@ -150,6 +154,7 @@ def _survey_columns(
 ) -> tuple[dict[str, tuple[Label, ...]], frozenset[str], frozenset[str]]:
     """A part's levels, its numeric columns, and its columns with gaps. An empty column says nothing of its kind."""
     declared = declared_categorical(options.categorical_features, table)
+    options.number_rules(table.names, table.naming)  # refuses an unknown column before the whole pass is made
     levels, measured, gaps = {}, set(), set()
     for name, values in zip(table.names, table.columns, strict=True):
         n_missing = int(pd.isna(values).sum())

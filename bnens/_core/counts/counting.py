@@ -1,12 +1,23 @@
 """Turning batches of encoded rows into counts."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from bnens._basics.kernel import kernel
 from bnens._basics.limits import MAX_CELLS
-from bnens._core.counts.counts import Counts, has_moments, key_of, stored_keys, weighting_of, with_weighting
+from bnens._core.counts.counts import (
+    Counts,
+    Key,
+    context_shape,
+    has_moments,
+    key_of,
+    split_kinds,
+    stored_keys,
+    weighting_of,
+    with_weighting,
+)
 from bnens._core.counts.layout import Layout, lay_out, padded_shape, table_cells
 from bnens._core.counts.moments import Moments, measure
 from bnens._core.counts.pair_counting import PairCounter
@@ -25,7 +36,7 @@ class Tally:
         self._schema = schema
         self._continuous = [key for key in keys if has_moments(schema, key)]
         self._discrete = [key for key in keys if not has_moments(schema, key)]
-        check_cells(schema, self._discrete)
+        check_cells(schema, [*self._discrete, *(split_kinds(schema, key)[0] for key in self._continuous)])
         layout = lay_out(schema, self._discrete, len(schema.classes))
         self._pairs = PairCounter(schema, dict(zip(self._discrete, layout.offsets.tolist(), strict=False)))
         self._layout = layout
@@ -34,18 +45,35 @@ class Tally:
     def __call__(self, batches: Iterable[Batch]) -> Counts:
         schema, n_classes = self._schema, len(self._schema.classes)
         flat = np.zeros(self._layout.offsets[-1])
-        moments = {key: Moments.zeros(n_classes, len(key)) for key in self._continuous}
+        moments = {key: zero_moments(schema, key) for key in self._continuous}
         for batch in batches:
             self._pairs.add(batch, flat)
             _count(batch.encoded.codes, batch.labels, batch.weights, self._layout, self._rest, flat)
             for key in moments:
-                values = batch.encoded.values[[slot_of(schema, name) for name in key]]
-                moments[key] += measure(values, batch.labels, batch.weights, n_classes)
+                moments[key] += _measure(schema, key, batch)
         tables = {
             key: part.reshape(*padded_shape(schema, key), n_classes).transpose(-1, *range(len(key)))
             for key, part in zip(self._discrete, np.split(flat, self._layout.offsets[1:]), strict=False)
         }
         return Counts(schema, tables, moments)
+
+
+def zero_moments(schema: Schema, key: Key) -> Moments:
+    _, gaussian = split_kinds(schema, key)
+    return Moments.zeros(math.prod(context_shape(schema, key)), len(gaussian))
+
+
+def _measure(schema: Schema, key: Key, batch: Batch) -> Moments:
+    """A row that lacks one of the discrete features gets no weight."""
+    discrete, gaussian = split_kinds(schema, key)
+    contexts, weights = batch.labels, batch.weights
+    for name in discrete:
+        codes, n_states = batch.encoded.codes[slot_of(schema, name)], schema[name].n_states
+        is_present = codes < n_states
+        contexts = contexts * np.int32(n_states) + np.where(is_present, codes, 0).astype(np.int32)
+        weights = weights * is_present
+    values = batch.encoded.values[[slot_of(schema, name) for name in gaussian]]
+    return measure(values, contexts, weights, math.prod(context_shape(schema, key)))
 
 
 def recount(counts: Counts, batch: Batch) -> Counts:

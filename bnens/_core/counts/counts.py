@@ -33,6 +33,28 @@ def has_moments(schema: Schema, features: Scope) -> bool:
     return not all(schema[name].is_discrete for name in features)
 
 
+def split_kinds(schema: Schema, features: Scope) -> tuple[Key, Key]:
+    """The discrete ones among these features, and the Gaussian ones, each in the order given."""
+    discrete = tuple(name for name in features if schema[name].is_discrete)
+    gaussian = tuple(name for name in features if not schema[name].is_discrete)
+    return discrete, gaussian
+
+
+def context_shape(schema: Schema, features: Scope) -> tuple[int, ...]:
+    """The contexts in which these features have moments: (n_classes, *states of the discrete ones)."""
+    return (len(schema.classes), *(schema[name].n_states for name in features if schema[name].is_discrete))
+
+
+def narrow_moments(schema: Schema, moments: Moments, held: Scope, wanted: Scope) -> Moments:
+    """From the moments of the features `held`, those of the ones `wanted`, in that order and on the same rows."""
+    held_discrete, held_gaussian = split_kinds(schema, held)
+    discrete, gaussian = split_kinds(schema, wanted)
+    if discrete != held_discrete:
+        axes = [0, *(1 + held_discrete.index(name) for name in discrete)]
+        moments = moments.regrouped(context_shape(schema, held), axes)
+    return moments.select([held_gaussian.index(name) for name in gaussian])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Counts:
     """What a model knows of its training rows. Counts of the same tables under one schema add with `+`.
@@ -82,17 +104,18 @@ class Counts:
         Parameters
         ----------
         *features : str
-            Their names.
+            Their names. Discrete features among them split each class by their states.
 
         Returns
         -------
         Moments
-            `weight` (n_classes,), `mean` (n_classes, d) and the centered `scatter` (n_classes, d, d).
+            `weight` (n,), `mean` (n, d) and the centered `scatter` (n, d, d), for d Gaussian features. The first axis
+            runs over the classes, and within each over the states of the discrete features, the last fastest.
         """
         key = key_of(self.schema, features)
         if key not in self._moments:
             raise StructureError(f"No moments join {listing(features)}. Fit a model that does.")
-        return self._moments[key].select([key.index(name) for name in features])
+        return narrow_moments(self.schema, self._moments[key], key, features)
 
     def __add__(self, other: "Counts") -> "Counts":
         if not isinstance(other, Counts):

@@ -7,8 +7,9 @@ import numpy as np
 
 from bnens._basics.entropy import table_interaction
 from bnens._basics.kernel import kernel
-from bnens._core.counts.counts import Counts, Scope, has_moments, present
+from bnens._core.counts.counts import Counts, Scope, context_shape, has_moments, narrow_moments, present, split_kinds
 from bnens._core.counts.moments import Moments
+from bnens._core.data.schema import Schema
 
 # Scores are rounded, so that those equal but for rounding tie, and the earlier column wins.
 DECIMALS = 12
@@ -74,10 +75,55 @@ def gaussian_information(moments: Moments) -> float:
     return float(np.average(information, weights=moments.weight)) if moments.weight.any() else 0.0
 
 
+def switch_information(moments: Moments, shape: Sequence[int], axis: int) -> float:
+    """The information between one `axis` of the contexts and the last variable, given the other axes and variables.
+
+    It is half the mean log ratio of the variable's residual variances, without that axis and with it.
+    """
+    others = [other for other in range(len(shape)) if other != axis]
+    coarse, fine = moments.regrouped(shape, others), moments.regrouped(shape, [*others, axis])
+    if not fine.weight.any():
+        return 0.0
+    coarse_squares, coarse_freedom = (np.repeat(part, shape[axis]) for part in _residual_squares(coarse))
+    squares, freedom = _residual_squares(fine)
+    varies = (coarse_squares > 0) & (coarse_freedom > 0)
+    in_coarse_variances = squares[varies] * coarse_freedom[varies] / coarse_squares[varies]
+    # One row's worth of the coarse variance keeps a state with a row or two from seeming certain.
+    ratios = (in_coarse_variances + 1) / (freedom[varies] + 1)
+    return max(0.0, float(-(fine.weight[varies] * np.log(ratios)).sum() / (2 * fine.weight.sum())))
+
+
+def _residual_squares(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+    """What regressing the last variable on the others leaves in each context, and its degrees of freedom."""
+    scatter = moments.scatter
+    squares = scatter[:, -1, -1]
+    if scatter.shape[1] > 1:
+        spread = np.sqrt(np.diagonal(scatter, axis1=1, axis2=2))
+        spread = np.where(spread > 0, spread, 1.0)
+        correlation = scatter / (spread[:, :, None] * spread[:, None, :])
+        inverse, across = np.linalg.pinv(correlation[:, :-1, :-1], hermitian=True), correlation[:, :-1, -1]
+        squares = squares * np.maximum(1 - np.einsum("ki,kij,kj->k", across, inverse, across), _FLOOR)
+    return squares, np.maximum(moments.weight - scatter.shape[1], 0)
+
+
+def pair_information_of_moments(schema: Schema, moments: Moments, features: Scope, *, given_class: bool) -> float:
+    """The information between the last two `features` given the others. One of the two at least is Gaussian."""
+    discrete, _ = split_kinds(schema, features)
+    shape = context_shape(schema, features)
+    if not given_class:
+        moments = moments.regrouped(shape, range(1, len(shape)))
+        shape = (1, *shape[1:])
+    if discrete and discrete[-1] in features[-2:]:
+        return switch_information(moments, shape, len(shape) - 1)
+    return gaussian_information(moments)
+
+
 def arc_information(counts: Counts, family: Scope, parent: str) -> float:
     """I(child; parent | class), for a family that lists the child last."""
     if has_moments(counts.schema, family):
-        return gaussian_information(counts.moments(*family).select([family.index(parent), -1]))
+        pair = (parent, family[-1])
+        moments = narrow_moments(counts.schema, counts.moments(*family), family, pair)
+        return pair_information_of_moments(counts.schema, moments, pair, given_class=True)
     return conditional_information(present(counts.table(parent, family[-1])))
 
 
@@ -88,12 +134,23 @@ def triple_interaction(counts: Counts, triple: Sequence[str], *, given_class: bo
     if not has_moments(counts.schema, triple):
         table = present(counts.table(*triple))
         return table_interaction(table, given_first=True) if given_class else table_interaction(table.sum(axis=0))
+    discrete, gaussian = split_kinds(counts.schema, triple)
+    if discrete:
+        return _mixed_interaction(counts, (*discrete, *gaussian), given_class)
     moments = counts.moments(*triple)
     if not given_class:
         moments = moments.pooled()
     if not moments.weight.any():
         return 0.0
     return float(np.average([_gaussian_interaction(scatter) for scatter in moments.scatter], weights=moments.weight))
+
+
+def _mixed_interaction(counts: Counts, triple: Scope, given_class: bool) -> float:
+    """What the first feature, which is discrete, adds to the information between the others. The last is Gaussian."""
+    schema, moments, pair = counts.schema, counts.moments(*triple), triple[1:]
+    given_first = pair_information_of_moments(schema, moments, triple, given_class=given_class)
+    of_pair = narrow_moments(schema, moments, triple, pair)
+    return given_first - pair_information_of_moments(schema, of_pair, pair, given_class=given_class)
 
 
 def _gaussian_interaction(scatter: np.ndarray) -> float:

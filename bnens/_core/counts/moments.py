@@ -1,5 +1,6 @@
 """Sufficient statistics of Gaussian features, kept centered so that large values lose no precision."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -12,15 +13,18 @@ from bnens._basics.kernel import kernel
 
 @dataclass(frozen=True)
 class Moments:
-    """Class by class: `weight` (n_classes,), `mean` (n_classes, d) and centered `scatter` (n_classes, d, d)."""
+    """The `weight` (n_contexts,), `mean` (n_contexts, d) and centered `scatter` (n_contexts, d, d) in each context.
+
+    A context is a class, together with a state of each of some discrete features. The class changes slowest.
+    """
 
     weight: np.ndarray
     mean: np.ndarray
     scatter: np.ndarray
 
     @classmethod
-    def zeros(cls, n_classes: int, size: int) -> "Moments":
-        return cls(np.zeros(n_classes), np.zeros((n_classes, size)), np.zeros((n_classes, size, size)))
+    def zeros(cls, n_contexts: int, size: int) -> "Moments":
+        return cls(np.zeros(n_contexts), np.zeros((n_contexts, size)), np.zeros((n_contexts, size, size)))
 
     def __add__(self, other: "Moments") -> "Moments":
         weight = self.weight + other.weight
@@ -31,6 +35,7 @@ class Moments:
 
     def scaled(self, factors: np.ndarray) -> "Moments":
         """With each class's weights multiplied by its entry of `factors` (n_classes,)."""
+        factors = np.repeat(factors, len(self.weight) // len(factors))
         return Moments(self.weight * factors, self.mean, self.scatter * factors[:, None, None])
 
     def select(self, positions: Sequence[int]) -> "Moments":
@@ -39,14 +44,20 @@ class Moments:
         return Moments(self.weight, self.mean[:, index], self.scatter[:, index][:, :, index])
 
     def pooled(self) -> "Moments":
-        """All classes as one."""
-        ones = (slice(k, k + 1) for k in range(len(self.weight)))
-        return reduce(add, (Moments(self.weight[one], self.mean[one], self.scatter[one]) for one in ones))
+        """All contexts as one."""
+        return self.regrouped(self.weight.shape, [])
+
+    def regrouped(self, shape: Sequence[int], axes: Sequence[int]) -> "Moments":
+        """Of contexts that form a table of `shape`, keep these `axes` in this order, and pool over the others."""
+        others = [axis for axis in range(len(shape)) if axis not in axes]
+        contexts = np.arange(len(self.weight)).reshape(shape).transpose(*others, *axes)
+        slices = contexts.reshape(-1, math.prod(shape[axis] for axis in axes))
+        return reduce(add, (Moments(self.weight[part], self.mean[part], self.scatter[part]) for part in slices))
 
 
-def measure(values: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> Moments:
-    """The moments of `values` (d, n_rows) over the rows where all are present."""
-    moments = Moments.zeros(n_classes, len(values))
+def measure(values: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_contexts: int) -> Moments:
+    """The moments of `values` (d, n_rows) over the rows where all are present. `labels` has each row's context."""
+    moments = Moments.zeros(n_contexts, len(values))
     if len(values) == 1:
         _accumulate_one(values[0], labels, weights, moments.weight, moments.mean[:, 0], moments.scatter[:, 0, 0])
     else:

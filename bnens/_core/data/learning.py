@@ -1,33 +1,25 @@
 """Learning the columns of a schema from a table: their kinds, levels and cuts."""
 
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_choice, check_integer, suggestion
+from bnens._basics.arguments import check_choice, suggestion
 from bnens._core.data.columns import Column, as_numbers, find_levels, holds_dates, is_numeric
 from bnens._core.data.copies import warn_of_copied_class
-from bnens._core.data.cuts import STRATEGIES, learn_cuts
+from bnens._core.data.cuts import learn_cuts
 from bnens._core.data.number_codes import LONG, whole_levels
+from bnens._core.data.number_rules import NumberRule, column_rule, table_rule
 from bnens._core.data.sampling import sample_keeping_rare_classes
 from bnens._core.data.table import Naming, Table
 from bnens._core.data.targets import LabeledTable
 from bnens._core.data.threads import map_threads
 from bnens._core.data.weights import WEIGHT_KINDS, Weighting, evidence, selection_weights
 from bnens.exceptions import ParameterError, StructureError
-
-DEFAULT_BINS = 5
-
-
-class CutRule:
-    """What `numeric` takes beside a strategy's name: the base of `Discretizer`."""
-
-    strategy: str
-    n_bins: int
 
 
 @dataclass(frozen=True)
@@ -42,6 +34,7 @@ class SchemaOptions:
     missing_level : whether a missing cell is a category
     cut_rows : cuts come from a sample of a table with more rows than this
     weight_kind : the estimators' argument of that name
+    by_column : the columns, by name or index, that have a rule of their own in the place of `strategy`
     """
 
     categorical_features: Any
@@ -50,24 +43,36 @@ class SchemaOptions:
     missing_level: bool
     cut_rows: int | None = None
     weight_kind: str = "auto"
+    by_column: tuple[tuple[Any, NumberRule], ...] = ()
 
     @classmethod
     def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "SchemaOptions":
         """From the estimators' arguments."""
         missing_level = check_choice("missing", missing, ("marginalize", "category")) == "category"
         check_choice("weight_kind", weight_kind, WEIGHT_KINDS)
-        if isinstance(numeric, CutRule):
-            strategy = check_choice("strategy", numeric.strategy, STRATEGIES)
-            n_bins = check_integer("n_bins", numeric.n_bins, 2)
-        elif hasattr(numeric, "fit"):
-            raise ParameterError(
-                f"numeric takes bnens.Discretizer, and would not run this {type(numeric).__name__}. Put it before the "
-                'model in a pipeline, with categorical_features="all".'
-            )
-        else:
-            strategy = check_choice("numeric", numeric, (*STRATEGIES, "gaussian"))
-            n_bins = DEFAULT_BINS
-        return cls(categorical_features, strategy, n_bins, missing_level, weight_kind=weight_kind)
+        by_column: tuple[tuple[Any, NumberRule], ...] = ()
+        if isinstance(numeric, Mapping):
+            by_column = tuple((column, column_rule(column, value)) for column, value in numeric.items())
+            numeric = "mdl"
+        rule = table_rule(numeric)
+        return cls(categorical_features, rule.strategy, rule.n_bins, missing_level, None, weight_kind, by_column)
+
+    def number_rules(self, names: tuple[str, ...], naming: Naming) -> dict[str, NumberRule]:
+        """The rules of `by_column`, under the names of a table's columns."""
+        rules = {}
+        for reference, rule in self.by_column:
+            name = resolve_column(reference, names, naming, "numeric")
+            if name in rules:
+                raise ParameterError(f"numeric names the column {name!r} twice. Give it one rule.")
+            rules[name] = rule
+        return rules
+
+    def cuts_by_labels(self, columns: Sequence[Column], naming: Naming) -> list[Column]:
+        """The binned ones among these columns whose cuts the labels chose."""
+        rules = self.number_rules(tuple(column.name for column in columns), naming)
+        strategies = {name: rule.strategy for name, rule in rules.items()}
+        binned = [column for column in columns if column.kind == "binned"]
+        return [column for column in binned if strategies.get(column.name, self.strategy) == "mdl"]
 
 
 # For the models that are no networks: numbers stay numbers, and a missing level is one more category.
@@ -79,6 +84,7 @@ def learn_columns(
 ) -> tuple[Column, ...]:
     """A column for each of the table's. `weights` (n_rows,) are the user's own."""
     declared = declared_categorical(options.categorical_features, table)
+    rules = options.number_rules(table.names, table.naming)
     wholes = whole_levels(table, [i for i, name in enumerate(table.names) if name in declared], n_jobs)
     weighting = Weighting.of(options.weight_kind, labels, weights, int(labels.max(initial=0)) + 1)
     rows = sample_keeping_rare_classes(labels, options.cut_rows or table.n_rows, seed=0)
@@ -90,20 +96,33 @@ def learn_columns(
         values = table.columns[position][:]  # a sparse column becomes dense
         missing_level = options.missing_level and values.dtype not in (int, bool) and bool(pd.isna(values).any())
         if name in declared or not is_numeric(name, values):
+            if name in rules:
+                raise not_numeric(name)
             levels = find_levels(name, wholes.get(position, values))
             # A variable needs one state at least, even if it is always missing.
             return Column(name, "categorical", levels, missing_level=missing_level or not levels)
-        if options.strategy == "gaussian":
+        rule = rules.get(name, NumberRule(options.strategy, options.n_bins))
+        if rule.strategy == "gaussian":
             return Column(name, "gaussian", is_date=holds_dates(values))
-        cuts = learn_cuts(options.strategy, options.n_bins, as_numbers(name, values[rows]), cut_labels, cut_weights)
+        if rule.strategy == "given":
+            cuts = rule.cuts_for(name, values)
+        else:
+            cuts = learn_cuts(rule.strategy, rule.n_bins, as_numbers(name, values[rows]), cut_labels, cut_weights)
         return Column(name, "binned", cuts=cuts, missing_level=missing_level, is_date=holds_dates(values))
 
     return tuple(map_threads(learn, range(len(table.names)), n_jobs if table.n_rows >= LONG else None))
 
 
+def not_numeric(name: str) -> ParameterError:
+    return ParameterError(
+        f"numeric names {name!r}, which is a categorical column. Leave it out of numeric, or store it as numbers "
+        "and leave it out of categorical_features."
+    )
+
+
 def check_copies(labeled: LabeledTable, columns: Sequence[Column], options: SchemaOptions) -> None:
     """Copied rows mislead the forest, and any cuts that the labels choose."""
-    has_supervised_cuts = options.strategy == "mdl" and any(column.cuts for column in columns)
+    has_supervised_cuts = any(column.cuts for column in options.cuts_by_labels(columns, labeled.table.naming))
     if has_supervised_cuts or options.strategy == "fine":
         warn_of_copied_class(labeled, columns)
 

@@ -1,87 +1,89 @@
-"""The density of linear-Gaussian features, with missing values integrated out exactly."""
+"""The density of conditional linear-Gaussian features, given a row's class and its observed discrete cells."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from bnens._basics.kernel import kernel
+from bnens._core.counts.counts import split_kinds
+from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, slot_of
-from bnens._core.parameters.gaussian import Regression
+from bnens._core.inference.hidden_groups import HiddenGroups
+from bnens._core.parameters.posteriors import Parameters
 from bnens._core.parameters.structure import Structure
-
-_LOG_2PI = math.log(2 * math.pi)
 
 
 class GaussianDensity:
-    """Features that arcs connect form a group, and groups are independent given the class."""
+    """A feature whose whole family is observed adds its own density. `HiddenGroups` adds the rest."""
 
-    def __init__(self, schema: Schema, structure: Structure, regressions: Mapping[str, Regression]) -> None:
-        names = list(regressions)
-        position = {name: i for i, name in enumerate(names)}
-        arcs = [(position[parent], position[child]) for parent, child in structure.arcs if child in position]
-        graph = coo_array((np.ones(len(arcs)), np.reshape(arcs, (-1, 2)).T.astype(int)), shape=(len(names),) * 2)
-        groups: dict[int, list[str]] = {}
-        for name, group in zip(names, connected_components(graph, directed=False)[1], strict=True):
-            groups.setdefault(group, []).append(name)
-        self._groups = [
-            _Group(schema, structure, {name: regressions[name] for name in group}) for group in groups.values()
-        ]
+    def __init__(self, schema: Schema, structure: Structure, parameters: Parameters) -> None:
+        self._families = [_Family(schema, structure, parameters, name) for name in parameters.regressions]
+        has_parents = any(structure.parents[name] for name in parameters.regressions)
+        self._hidden = HiddenGroups(schema, structure, parameters) if has_parents else None
 
-    def add(self, values: np.ndarray, scores: np.ndarray) -> None:
-        """Add the log density of `values` (n_gaussian, n_rows) to `scores` (n_rows, width)."""
-        for group in self._groups:
-            group.add(values, scores)
+    def add(self, encoded: Encoded, scores: np.ndarray) -> None:
+        """Add the log density of the rows' observed values to `scores` (n_rows, width)."""
+        for family in self._families:
+            family.add(encoded, scores)
+        if self._hidden is not None:
+            self._hidden.add(encoded, scores)
 
 
-class _Group:
-    """The scaled residuals `matrix @ x - offset` are independent standard normals."""
+class _Family:
+    """In each state of the discrete parents, `factors . values - offset` is standard normal. The child is last."""
 
-    def __init__(self, schema: Schema, structure: Structure, regressions: Mapping[str, Regression]) -> None:
-        names = list(regressions)
-        deviation = np.sqrt(np.column_stack([part.variance for part in regressions.values()]))
-        matrix = np.tile(np.eye(len(names)), (len(deviation), 1, 1))
-        for row, name in enumerate(names):
-            matrix[:, row, [names.index(parent) for parent in structure.parents[name]]] = -regressions[name].slopes
-        self._slots = [slot_of(schema, name) for name in names]
-        self._matrix = matrix / deviation[:, :, None]
-        self._offset = np.column_stack([part.intercept for part in regressions.values()]) / deviation
-        self._log_scale = np.log(deviation).sum(axis=1)
+    def __init__(self, schema: Schema, structure: Structure, parameters: Parameters, name: str) -> None:
+        discrete, gaussian = split_kinds(schema, structure.family(name))
+        self._value_slots = np.array([slot_of(schema, other) for other in gaussian], dtype=np.int64)
+        self._code_slots = np.array([slot_of(schema, other) for other in discrete], dtype=np.int64)
+        self._sizes = np.array([schema[other].n_states for other in discrete], dtype=np.int64)
+        intercept, slopes, variance = parameters.regressions[name]
+        width, deviation = len(variance), np.sqrt(variance)
+        factors = np.concatenate([-slopes, np.ones((*variance.shape, 1))], axis=-1) / deviation[..., None]
+        self._factors = np.ascontiguousarray(factors.reshape(width, -1, len(gaussian)).transpose(1, 2, 0))
+        self._offset = np.ascontiguousarray((intercept / deviation).reshape(width, -1).T)
+        self._constant = np.ascontiguousarray(-np.log(2 * math.pi * variance).reshape(width, -1).T / 2)
 
-    def add(self, values: np.ndarray, scores: np.ndarray) -> None:
-        if len(self._slots) == 1:
-            constant = -self._log_scale - _LOG_2PI / 2
-            _add_one(values[self._slots[0]], self._matrix.ravel(), self._offset.ravel(), constant, scores)
+    def add(self, encoded: Encoded, scores: np.ndarray) -> None:
+        if len(self._value_slots) + len(self._code_slots) == 1:
+            values = encoded.values[self._value_slots[0]]
+            _add_one(values, self._factors[0, 0], self._offset[0], self._constant[0], scores)
             return
-        block = values[self._slots]
-        hidden = np.isnan(block)
-        if not hidden.any():
-            scores += self._log_density(block, hidden[:, 0])
-            return
-        patterns, pattern_of = np.unique(hidden, axis=1, return_inverse=True)
-        for number, pattern in enumerate(patterns.T):
-            if not pattern.all():
-                rows = np.flatnonzero(pattern_of.ravel() == number)
-                scores[rows] += self._log_density(block[:, rows], pattern)
+        states = np.zeros(len(encoded), dtype=np.int64)
+        is_complete = np.ones(len(encoded), dtype=bool)
+        for slot, size in zip(self._code_slots, self._sizes, strict=True):
+            states = states * size + encoded.codes[slot]
+            is_complete &= encoded.codes[slot] < size
+        values = encoded.values[self._value_slots]
+        is_complete &= ~np.isnan(values).any(axis=0)
+        _add_family(np.flatnonzero(is_complete), states, values, self._factors, self._offset, self._constant, scores)
 
-    def _log_density(self, block: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-        residuals = self._matrix[:, :, ~hidden] @ block[~hidden] - self._offset[:, :, None]
-        constant = -self._log_scale - (~hidden).sum() * _LOG_2PI / 2
-        if hidden.any():
-            # The integral keeps the part of the residuals that no choice of the hidden values can remove.
-            basis, triangle = np.linalg.qr(self._matrix[:, :, hidden], mode="complete")
-            residuals = basis[:, :, hidden.sum() :].transpose(0, 2, 1) @ residuals
-            constant = constant - np.log(np.abs(np.diagonal(triangle, axis1=1, axis2=2))).sum(axis=1)
-        return constant - np.einsum("kdn,kdn->nk", residuals, residuals) / 2
+
+@kernel
+def _add_family(
+    rows: np.ndarray,
+    states: np.ndarray,
+    values: np.ndarray,
+    factors: np.ndarray,
+    offset: np.ndarray,
+    constant: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """`factors` is (n_states, len(values), width). In it, `offset`, `constant` and `scores`, the width is fastest."""
+    for row in rows:
+        state = states[row]
+        for k in range(scores.shape[1]):
+            residual = -offset[state, k]
+            for i in range(len(values)):
+                residual += factors[state, i, k] * values[i, row]
+            scores[row, k] += constant[state, k] - residual * residual / 2
 
 
 @kernel
 def _add_one(
     values: np.ndarray, scale: np.ndarray, offset: np.ndarray, constant: np.ndarray, scores: np.ndarray
 ) -> None:
-    """The density of a feature with no arcs. Each row of `scores` is contiguous."""
+    """The density of a feature with no parents. Each row of `scores` is contiguous."""
     for row in range(len(values)):
         value = values[row]
         if not np.isnan(value):

@@ -26,7 +26,7 @@ class Scorer:
         parents = sorted({parent for family in self._families for parent in family[:-1]})
         self._parent_slots = np.array([slot_of(schema, name) for name in parents], dtype=np.int64)
         self._parent_sizes = np.array([schema[name].n_states for name in parents], dtype=np.int64)
-        self._gaussian = GaussianDensity(schema, structure, parameters.regressions) if parameters.regressions else None
+        self._gaussian = GaussianDensity(schema, structure, parameters) if parameters.regressions else None
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
         """log p(observed cells, class), (n_rows, width). Without `sum_out`, a hidden parent's factors drop."""
@@ -35,7 +35,7 @@ class Scorer:
         if sum_out and (encoded.codes.max(axis=1)[self._parent_slots] == self._parent_sizes).any():
             self._sum_out(encoded.codes, scores)
         if self._gaussian is not None:
-            self._gaussian.add(encoded.values, scores)
+            self._gaussian.add(encoded, scores)
         return scores
 
     def _sum_out(self, codes: np.ndarray, scores: np.ndarray) -> None:

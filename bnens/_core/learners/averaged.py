@@ -13,18 +13,27 @@ from scipy.special import logsumexp
 from bnens._basics.arguments import listing
 from bnens._basics.entropy import TOLERANCE
 from bnens._basics.progress import track
-from bnens._core.counts.counts import Counts, Scope, has_moments, key_of, present
+from bnens._core.counts.counts import (
+    Counts,
+    Scope,
+    context_shape,
+    has_moments,
+    key_of,
+    narrow_moments,
+    present,
+    split_kinds,
+)
 from bnens._core.counts.information import triple_interaction
 from bnens._core.data.schema import Schema
 from bnens._core.learners.fitting import Fitting, all_subsets
-from bnens._core.learners.shapes import rank_features, shaped
+from bnens._core.learners.shapes import hub_structures, rank_features
 from bnens._core.learners.statistics import Statistics, statistics_of
 from bnens._core.model.combining import Rule, is_trained, make_combiner
 from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.members import PosteriorPool
 from bnens._core.parameters.structure import Structure
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import ParameterError
 
 # One of SELECTIONS, or the user's function of the statistics and a member's three features.
 Selection = str | Callable[[Statistics, tuple[str, ...]], str]
@@ -92,13 +101,7 @@ class AveragedLearner:
 
     def _check_kinds(self, schema: Schema) -> None:
         used = key_of(schema, {name for subspace in self.subspaces for name in subspace})
-        discrete = [name for name in used if schema[name].is_discrete]
-        if 0 < len(discrete) < len(used):
-            raise DataError(
-                f"A Gaussian ADE needs an all-numeric table, but {listing(discrete)} hold categories. "
-                'Drop those columns, or bin the numbers with numeric="mdl".'
-            )
-        if not discrete and self.selection == "accuracy":
+        if has_moments(schema, used) and self.selection == "accuracy":
             raise ParameterError(
                 'selection="accuracy" reads training accuracy from a table of counts, which Gaussian features '
                 'lack. Use selection="evidence", or numeric="mdl".'
@@ -142,7 +145,7 @@ def _checked_shape(shape: Any, triple: Scope) -> str:
 
 def _member(fitting: Fitting, shape: str, subspace: Scope) -> PosteriorPool:
     triple, rest = subspace[:3], dict.fromkeys(subspace[3:], ())
-    cores = (shaped(shape, [hub, *(name for name in triple if name != hub)]) for hub in triple)
+    cores = hub_structures(fitting.schema, shape, triple)
     return PosteriorPool(tuple(fitting.network(Structure({**core.parents, **rest})) for core in cores))
 
 
@@ -167,7 +170,10 @@ def _complete_rows(counts: Counts, features: tuple[str, ...]) -> Counts:
     if not has_moments(counts.schema, features):
         table = np.pad(present(counts.table(*features)), [(0, 0)] + [(0, 1)] * len(features))
         return Counts(counts.schema, {features: table})
-    moments = counts.moments(*features)
-    subsets = (part for size in (1, 2, 3) for part in combinations(range(len(features)), size))
-    parts = {tuple(features[i] for i in subset): moments.select(subset) for subset in subsets}
-    return Counts(counts.schema, {(): moments.weight}, parts)
+    schema, moments = counts.schema, counts.moments(*features)
+    weights = moments.weight.reshape(context_shape(schema, features))
+    discrete, _ = split_kinds(schema, features)
+    table = np.pad(weights, [(0, 0)] + [(0, 1)] * len(discrete))
+    subsets = [subset for size in (1, 2, 3) for subset in combinations(features, size) if has_moments(schema, subset)]
+    parts = {subset: narrow_moments(schema, moments, features, subset) for subset in subsets}
+    return Counts(schema, {discrete: table}, parts)

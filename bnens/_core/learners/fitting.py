@@ -15,6 +15,7 @@ from bnens._core.counts.counts import (
     has_moments,
     key_of,
     merge,
+    split_kinds,
     stored_keys,
     with_weighting,
 )
@@ -115,7 +116,8 @@ def keys_to_store(schema: Schema, scopes: Iterable[Scope]) -> list[Key]:
     margins: set[Key] = set()
     for key in list(keys):
         if has_moments(schema, key):
-            keys.update(dict.fromkeys(combinations(key, 1)))
+            _, gaussian = split_kinds(schema, key)
+            keys.update(dict.fromkeys(combinations(gaussian, 1)))
         else:
             margins.update(part for size in range(min(len(key), 3)) for part in combinations(key, size))
     return [key for key in keys if key not in margins]
@@ -124,7 +126,7 @@ def keys_to_store(schema: Schema, scopes: Iterable[Scope]) -> list[Key]:
 def learn_first_chunk(learner: ModelLearner, fitting: Fitting) -> Ensemble:
     keys = keys_to_store(fitting.schema, learner.possible_scopes(fitting.schema))
     advice = "partial_fit counts every table that the model might choose, so name its features or use fit."
-    check_cells(fitting.schema, [key for key in keys if not has_moments(fitting.schema, key)], advice)
+    check_cells(fitting.schema, [split_kinds(fitting.schema, key)[0] for key in keys], advice)
     fitting.need(keys)
     return learner.learn(fitting)
 

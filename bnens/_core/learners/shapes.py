@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bnens._core.counts.counts import Counts, Scope
+from bnens._core.counts.counts import Counts, Scope, split_kinds
 from bnens._core.counts.information import relevance
 from bnens._core.data.schema import Schema
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.learners.statistics import Statistics
 from bnens._core.model.counted import families
-from bnens._core.parameters.posteriors import check_arcs
+from bnens._core.parameters.posteriors import can_be_parent, check_arcs
 from bnens._core.parameters.structure import Structure
 
 SHAPES = ("fork", "collider", "chain")
@@ -20,6 +20,23 @@ def shaped(shape: str, features: Sequence[str]) -> Structure:
     if shape == "chain" and len(features) == 3:
         return Structure.chain(*features)
     return Structure.fork(*features) if shape == "fork" else Structure.collider(*features)
+
+
+def hub_structures(schema: Schema, shape: str, triple: Sequence[str]) -> list[Structure]:
+    """The fork or the collider around each of three features, but for those that need a Gaussian parent of a table.
+
+    The fork d <- x -> z, with only d discrete, is written d -> x -> z, which has the same independence.
+    """
+    structures = []
+    for hub in triple:
+        others = [name for name in triple if name != hub]
+        structure = shaped(shape, [hub, *others])
+        discrete, gaussian = split_kinds(schema, others)
+        if shape == "fork" and not schema[hub].is_discrete and discrete and gaussian:
+            structure = Structure.chain(hub, discrete[0], gaussian[0])
+        if all(can_be_parent(schema[parent], schema[child]) for parent, child in structure.arcs):
+            structures.append(structure)
+    return structures
 
 
 def rank_features(counts: Counts, features: Sequence[str]) -> list[str]:
@@ -41,7 +58,7 @@ class GivenStructure:
 
 @dataclass(frozen=True)
 class BestTriple:
-    """A shape over the three most informative features. Arcs join one kind, so they are all of one kind."""
+    """A shape over the three most informative features of one kind, among which an arc may point either way."""
 
     shape: str
 
@@ -56,7 +73,5 @@ class BestTriple:
         return [scope for group in groups for size in (2, 3) for scope in all_subsets(group, size)]
 
 
-def _groups_of_one_kind(schema: Schema) -> list[list[str]]:
-    discrete = [column.name for column in schema.columns if column.is_discrete]
-    continuous = [column.name for column in schema.columns if not column.is_discrete]
-    return [group for group in (discrete, continuous) if group]
+def _groups_of_one_kind(schema: Schema) -> list[Scope]:
+    return [group for group in split_kinds(schema, schema.features) if group]

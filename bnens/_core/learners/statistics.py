@@ -8,8 +8,13 @@ import numpy as np
 
 from bnens._basics.arguments import listing
 from bnens._basics.types import ColumnLike, TableLike
-from bnens._core.counts.counts import Counts, Key, covers, has_moments, present
-from bnens._core.counts.information import conditional_information, gaussian_information, gaussian_relevance
+from bnens._core.counts.counts import Counts, Key, context_shape, covers, has_moments, present, split_kinds
+from bnens._core.counts.information import (
+    conditional_information,
+    gaussian_relevance,
+    pair_information_of_moments,
+    switch_information,
+)
 from bnens._core.counts.layout import table_cells
 from bnens._core.data.learning import SchemaOptions, checked_weighting
 from bnens._core.data.rows import MemoryRows
@@ -133,7 +138,7 @@ class Statistics:
         Returns
         -------
         float
-            I(a; b | given), in bits.
+            I(a; b | given), in bits. Gaussian features count as normal in each state of the discrete variables named.
         """
         variables = [*([given] if isinstance(given, str) else given), a, b]
         if variables.count(self.target) > 1:
@@ -148,13 +153,18 @@ class Statistics:
         return conditional_information(table.reshape(-1, *table.shape[-2:])) / math.log(2)
 
     def _gaussian_information(self, counts: Counts, names: Key, class_axis: int | None) -> float:
-        moments = counts.moments(*names)
-        if class_axis is None:
-            return gaussian_information(moments.pooled())
-        if class_axis < len(names) - 1:
-            return gaussian_information(moments)
+        moments, given_class = counts.moments(*names), class_axis is not None
+        is_about_class = class_axis is not None and class_axis >= len(names) - 1
+        measured = names[-1:] if is_about_class else names[-2:]
+        if not has_moments(self.schema, measured):
+            raise StructureError(
+                "The information between two discrete variables cannot be given a Gaussian feature. "
+                f"Bin {listing(split_kinds(self.schema, names)[1])}, or leave it out."
+            )
+        if not is_about_class:
+            return pair_information_of_moments(self.schema, moments, names, given_class=given_class)
         if len(names) > 1:
-            raise StructureError("A Gaussian feature's information with the class can be given no other feature.")
+            return switch_information(moments, context_shape(self.schema, names), 0)
         return max(0.0, gaussian_relevance(moments))
 
     def log_evidence(self, child: str, parents: Sequence[str] = ()) -> float:
@@ -189,10 +199,6 @@ class Statistics:
         names = tuple(resolve_feature(self.schema, name, "The learner") for name in features)
         if len(set(names)) < len(names):
             raise StructureError(f"The learner names a feature twice in {list(names)}. Name each once.")
-        if len({self.schema[name].is_discrete for name in names}) > 1:
-            raise StructureError(
-                f'No statistic joins Gaussian and discrete features, as in {list(names)}. Use numeric="mdl".'
-            )
         return names
 
     def _counted(self, names: Key) -> Counts:
@@ -201,9 +207,10 @@ class Statistics:
         return self._fitting.need([names], ahead=self._alike(names))
 
     def _alike(self, names: Key) -> list[Sequence[str]]:
-        """The sets of as many features of the same kind, unless they are too many or too large."""
-        of_moments = has_moments(self.schema, names)
-        candidates = [name for name in self.features if has_moments(self.schema, [name]) == of_moments]
+        """The sets of as many features, unless they are too many or too large. Discrete ones bring only their kind."""
+        candidates = self.features
+        if not has_moments(self.schema, names):
+            candidates, _ = split_kinds(self.schema, self.features)
         if len(names) > 1 and math.comb(len(candidates), len(names)) > _MOST_TABLES_AHEAD:
             return []
         scopes = all_subsets(candidates, len(names))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bnens._core.counts import information
-from bnens._core.counts.counts import Counts, Scope, covers, has_moments, origin_of
+from bnens._core.counts.counts import Counts, Scope, covers, origin_of, split_kinds
 from bnens._core.model.network import FittedNetwork, SavedTables
 from bnens._core.parameters.dirichlet import ClassPosterior, class_posterior
 from bnens._core.parameters.posteriors import Parameters, Posterior, check_arcs, feature_posterior
@@ -40,9 +40,9 @@ class CountedNetwork(FittedNetwork):
                 raise StructureError(f"The structure has the feature {name!r}, which the counts do not.")
         check_arcs(self.schema, self.structure)
         for scope in families(self.structure):
-            # A regression's prior is scaled by the feature's own moments.
-            own = scope[-1:] if has_moments(self.schema, scope) else scope
-            if not covers(self.counts, scope) or not covers(self.counts, own):
+            # A regression's prior is scaled by each Gaussian feature's own moments.
+            _, gaussian = split_kinds(self.schema, scope)
+            if not covers(self.counts, scope) or not all(covers(self.counts, [name]) for name in gaussian):
                 raise StructureError(f"The counts have no table for {scope[-1]!r} with its parents {list(scope[:-1])}.")
         self.check_mode()
         return self

@@ -57,8 +57,8 @@ def read_features(positions: list[int], schema: Schema) -> Key:
 def read_key(positions: list[int], schema: Schema, *, of_moments: bool = False) -> Key:
     """The features of a table of counts, or of some moments."""
     key = read_features(positions, schema)
-    one_kind = all(has_moments(schema, [name]) == of_moments for name in key)
-    require(one_kind and key == key_of(schema, set(key)), "a table's features are malformed")
+    is_of_kind = has_moments(schema, key) == of_moments
+    require(is_of_kind and key == key_of(schema, set(key)), "a table's features are malformed")
     return key
 
 

@@ -1,4 +1,7 @@
-"""The conjugate posterior of a Gaussian feature's regression on its parents, class by class."""
+"""The conjugate posterior of a Gaussian feature's regression on its Gaussian parents.
+
+There is one regression for each context: a class, and a state of each discrete parent.
+"""
 
 import math
 from collections.abc import Mapping
@@ -6,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 from scipy.special import gammaln
 
-from bnens._core.counts.counts import Counts
+from bnens._core.counts.counts import Counts, context_shape, split_kinds
 from bnens._core.data.cells import family_cells
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
@@ -19,7 +22,10 @@ from bnens._core.parameters.structure import Structure
 
 
 class Regression(NamedTuple):
-    """x ~ Normal(intercept + slopes . parents, variance), in the data's units. `slopes` has one more axis."""
+    """x ~ Normal(intercept + slopes . parents, variance), in the data's units.
+
+    Each array is (n_classes, *states of the discrete parents), and `slopes` has one more axis, for the Gaussian ones.
+    """
 
     intercept: np.ndarray
     slopes: np.ndarray
@@ -28,20 +34,22 @@ class Regression(NamedTuple):
 
 @dataclass(frozen=True)
 class RegressionPosterior:
-    """The posterior in standardized units, z = (x - center) / scale, for each class (the first axis).
+    """The posterior in standardized units, z = (x - center) / scale, for each context (the first axis).
 
     Attributes
     ----------
     family : the parents, and then the feature
-    center, scale : (n_parents + 1,), the parents and then the feature
-    weight : (n_classes,), the rows counted
-    gram : (n_classes, n_parents + 2, n_parents + 2), the sum of outer products of (1, parents, feature)
+    shape : of the contexts, (n_classes or 1, *states of the discrete parents)
+    center, scale : (n_parents + 1,), the Gaussian parents and then the feature
+    weight : (n_contexts,), the rows counted
+    gram : (n_contexts, n_parents + 2, n_parents + 2), the sum of outer products of (1, parents, feature)
     """
 
     kind: ClassVar[str] = "regression"
 
     schema: Schema
     family: tuple[str, ...]
+    shape: tuple[int, ...]
     prior: GaussianPrior
     center: np.ndarray
     scale: np.ndarray
@@ -54,21 +62,21 @@ class RegressionPosterior:
 
     @property
     def depends_on_class(self) -> bool:
-        return len(self.weight) > 1
+        return self.shape[0] > 1
 
     @property
     def precision(self) -> np.ndarray:
-        """Of the intercept and slopes, times the variance: (n_classes, n_parents + 1, n_parents + 1)."""
+        """Of the intercept and slopes, times the variance: (n_contexts, n_parents + 1, n_parents + 1)."""
         return self.gram[:, :-1, :-1] + self.prior.strength * np.eye(len(self.center))
 
     @property
     def coefficients(self) -> np.ndarray:
-        """The mean of the intercept and slopes: (n_classes, n_parents + 1)."""
+        """The mean of the intercept and slopes: (n_contexts, n_parents + 1)."""
         return np.linalg.solve(self.precision, self.gram[:, :-1, -1:])[..., 0]
 
     @property
     def misfit(self) -> np.ndarray:
-        """The penalized sum of squared residuals: (n_classes,)."""
+        """The penalized sum of squared residuals: (n_contexts,)."""
         return np.maximum(self.gram[:, -1, -1] - (self.coefficients * self.gram[:, :-1, -1]).sum(axis=1), 0)
 
     def inverse_gamma(self, prior: NormalGamma) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +88,7 @@ class RegressionPosterior:
         return self.in_units(self.coefficients, self.variance(estimate))
 
     def variance(self, estimate: str) -> np.ndarray:
-        """The standardized variance of the point estimate: (n_classes,)."""
+        """The standardized variance of the point estimate: (n_contexts,)."""
         if isinstance(self.prior, KnownVariance):
             return np.ones(len(self.weight))
         shape, rate = self.inverse_gamma(self.prior)
@@ -97,8 +105,15 @@ class RegressionPosterior:
             total -= (self.prior.shape + self._extra_shape(estimate)) * np.log(variance) + self.prior.rate / variance
         return float(total.sum())
 
+    def split_cells(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A family's `cells` as each row's context in each class (n_rows, n_classes or 1), and its Gaussian values."""
+        is_discrete = np.array([self.schema[name].is_discrete for name in self.family])
+        codes = cells[is_discrete].astype(np.intp)
+        classes = np.tile(np.arange(self.shape[0]), (cells.shape[1], 1))
+        return np.ravel_multi_index((classes, *codes[:, :, None]), self.shape), cells[~is_discrete]
+
     def standardize(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A family's `values` (n_parents + 1, n_rows) as a design (n_rows, n_parents + 1) and a response."""
+        """A family's Gaussian `values` (n_parents + 1, n_rows) as a design (n_rows, n_parents + 1) and a response."""
         standard = (values.T - self.center) / self.scale
         return np.column_stack([np.ones(len(standard)), standard[:, :-1]]), standard[:, -1]
 
@@ -106,7 +121,11 @@ class RegressionPosterior:
         """Standardized parameters, with any leading axes, in the data's units."""
         slopes = coefficients[..., 1:] * (self.scale[-1] / self.scale[:-1])
         intercept = self.center[-1] + self.scale[-1] * coefficients[..., 0] - (slopes * self.center[:-1]).sum(-1)
-        return Regression(intercept, slopes, variance * self.scale[-1] ** 2)
+        leading = [variance.shape[axis] for axis in range(variance.ndim - 1)]
+        shape = (*leading, *self.shape)
+        variance = variance * self.scale[-1] ** 2
+        slopes = slopes.reshape((*shape, len(self.center) - 1))
+        return Regression(intercept.reshape(shape), slopes, variance.reshape(shape))
 
     def log_evidence(self) -> float:
         """The log marginal likelihood of the counted rows."""
@@ -136,15 +155,20 @@ class RegressionPosterior:
         """Its normal and Gamma draws are sums of shared terms, one for each row."""
         normal, gamma = shared.row_noise(self.family[-1])
         prior, mean = self.prior, self.coefficients
-        rows, values = family_cells(self.schema, shared.train.encoded, self.family)
+        rows, cells = family_cells(self.schema, shared.train.encoded, self.family)
+        contexts, values = self.split_cells(cells)
         design, _ = self.standardize(values)
-        in_class = shared.train.labels[rows] % len(mean) == np.arange(len(mean))[:, None]
+        own = contexts[np.arange(len(rows)), shared.train.labels[rows] % self.shape[0]]
+
+        def sum_by_context(factors: np.ndarray, noise: np.ndarray) -> np.ndarray:
+            return sparse.csr_array((factors, (own, rows)), shape=(len(mean), len(noise))) @ noise
+
         random = shared.random("prior", self.family)
         variance = np.ones((shared.size, len(mean)))
         if isinstance(prior, NormalGamma):
-            total = random.standard_gamma(prior.shape, variance.shape) + (in_class @ gamma[rows]).T
+            total = random.standard_gamma(prior.shape, variance.shape) + sum_by_context(np.ones(len(rows)), gamma).T
             variance = self.inverse_gamma(prior)[1] / total
-        score = np.array([design[own].T @ normal[rows[own]] for own in in_class])
+        score = np.stack([sum_by_context(column, normal) for column in design.T], axis=1)
         score += random.normal(0, np.sqrt(prior.strength), score.shape)
         noise = np.linalg.solve(self.precision, score).transpose(2, 0, 1)
         return self.in_units(mean + np.sqrt(variance)[..., None] * noise, variance)
@@ -153,36 +177,39 @@ class RegressionPosterior:
         """From the fitted normal density to the posterior predictive one, with the row taken out of its own class."""
         if not self.depends_on_class:
             return
-        rows, values = family_cells(self.schema, held.encoded, self.family)
-        taken = held.weights[rows, None] * (held.labels[rows, None] == np.arange(len(self.weight)))
+        rows, cells = family_cells(self.schema, held.encoded, self.family)
+        contexts, values = self.split_cells(cells)
+        taken = held.weights[rows, None] * (held.labels[rows, None] == np.arange(self.shape[0]))
         design, response = self.standardize(values)
-        residuals = response[:, None] - design @ self.coefficients.T
-        leverage = np.einsum("ni,kij,nj->nk", design, np.linalg.inv(self.precision), design)
-        scores[rows] -= stats.norm.logpdf(residuals, scale=np.sqrt(self.variance(estimate)))
+        residuals = response[:, None] - np.einsum("ni,nki->nk", design, self.coefficients[contexts])
+        leverage = np.einsum("ni,nkij,nj->nk", design, np.linalg.inv(self.precision)[contexts], design)
+        scores[rows] -= stats.norm.logpdf(residuals, scale=np.sqrt(self.variance(estimate))[contexts])
         kept = 1 - taken * leverage
         spread = 1 + leverage / kept
         if not isinstance(self.prior, NormalGamma):
             scores[rows] += stats.norm.logpdf(residuals / kept, scale=np.sqrt(spread))
             return
         shape, rate = self.inverse_gamma(self.prior)
-        shape = shape - taken / 2
-        rate = np.maximum(rate - taken * residuals**2 / kept / 2, self.prior.rate)
+        shape = shape[contexts] - taken / 2
+        rate = np.maximum(rate[contexts] - taken * residuals**2 / kept / 2, self.prior.rate)
         scores[rows] += stats.t.logpdf(residuals / kept, 2 * shape, scale=np.sqrt(spread * rate / shape))
 
 
 def regression_posterior(counts: Counts, priors: Prior, structure: Structure, feature: str) -> RegressionPosterior:
     """A feature with no arc from the class has one posterior for all classes, and so has a constant one."""
     family, prior = structure.family(feature), priors.gaussians
-    center, scale = np.array([_standard(counts, prior, name) for name in family]).T
-    moments = counts.moments(*family)
+    _, gaussian = split_kinds(counts.schema, family)
+    center, scale = np.array([_standard(counts, prior, name) for name in gaussian]).T
+    moments, shape = counts.moments(*family), context_shape(counts.schema, family)
     # Class by class, a constant would have less variance in the larger class, and so seem to be evidence for it.
     if feature in structure.classless or scale[-1] == 0:
-        moments = moments.pooled()
+        moments = moments.regrouped(shape, range(1, len(shape)))
+        shape = (1, *shape[1:])
     scale = np.where(scale > 0, scale, 1.0)
     means = np.column_stack([np.ones(len(moments.weight)), (moments.mean - center) / scale])
     gram = moments.weight[:, None, None] * means[:, :, None] * means[:, None, :]
     gram[:, 1:, 1:] += moments.scatter / np.outer(scale, scale)
-    return RegressionPosterior(counts.schema, family, prior, center, scale, moments.weight, gram)
+    return RegressionPosterior(counts.schema, family, shape, prior, center, scale, moments.weight, gram)
 
 
 def _standard(counts: Counts, prior: GaussianPrior, name: str) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from bnens._core.counts.counts import Counts
+from bnens._core.counts.counts import Counts, split_kinds
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
@@ -69,7 +69,8 @@ def feature_posterior(counts: Counts, prior: Prior, structure: Structure, featur
 
 
 def can_be_parent(parent: Column, child: Column) -> bool:
-    return parent.is_discrete == child.is_discrete
+    """Any feature may be the parent of a Gaussian one, but a table has only discrete parents."""
+    return parent.is_discrete or not child.is_discrete
 
 
 def check_arcs(schema: Schema, structure: Structure) -> None:
@@ -77,8 +78,8 @@ def check_arcs(schema: Schema, structure: Structure) -> None:
     for parent, child in structure.arcs:
         if not can_be_parent(schema[parent], schema[child]):
             raise StructureError(
-                f"The arc {parent!r} -> {child!r} joins a Gaussian feature and a discrete one. "
-                'Remove it, or bin the numbers with numeric="mdl".'
+                f"The arc {parent!r} -> {child!r} makes a Gaussian feature the parent of a discrete one. "
+                f'Reverse it, or bin {parent!r} with numeric="mdl".'
             )
 
 
@@ -130,13 +131,14 @@ class Parameters:
         """One variable's conditional, with a row for each class and state of its discrete parents."""
         if name == schema.target:
             return pd.DataFrame([self.classes], columns=pd.Index(schema.classes, name=name))
-        parents = structure.parents[name]
+        parents, gaussian_parents = split_kinds(schema, structure.parents[name])
         by_class = pd.Index(schema.classes, name=schema.target)
-        if name in self.regressions:
-            columns = ["intercept", *(f"slope on {parent}" for parent in parents), "variance"]
-            return pd.DataFrame(np.column_stack(self.regressions[name]), index=by_class, columns=columns)
         states = [schema.classes, *(schema[parent].states for parent in parents)]
         index = pd.MultiIndex.from_product(states, names=[schema.target, *parents]) if parents else by_class
+        if name in self.regressions:
+            parts = [part.reshape(len(index), part.size // len(index)) for part in self.regressions[name]]
+            headers = ["intercept", *(f"slope on {parent}" for parent in gaussian_parents), "variance"]
+            return pd.DataFrame(np.hstack(parts), index=index, columns=headers)
         columns = pd.Index(schema[name].states, name=name)
         return pd.DataFrame(self.tables[name].reshape(len(index), -1), index=index, columns=columns)
 

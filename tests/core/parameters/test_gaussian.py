@@ -9,7 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import bnens
 from bnens import ADEClassifier, ANBClassifier, KnownVariance, NaiveBayesClassifier, NormalGamma, interop
-from bnens.exceptions import DataError, ParameterError, StructureError
+from bnens.exceptions import ParameterError, StructureError
 from tests.helpers import mixed_table, numeric_table
 
 
@@ -102,9 +102,9 @@ def test_evidence_is_the_marginal_density(prior):
 @pytest.mark.parametrize(
     ("model", "error", "message"),
     [
-        (ANBClassifier({"n0": ["word"]}), StructureError, "'word' -> 'n0'"),
-        (bnens.SubspaceADEClassifier(), DataError, "all-numeric"),
-        (bnens.TANClassifier(), ParameterError, "no Gaussian form"),
+        (ANBClassifier({"word": ["n0"]}), StructureError, "'n0' -> 'word'"),
+        (bnens.SubspaceADEClassifier(selection="accuracy"), ParameterError, "Gaussian features lack"),
+        (bnens.AODEClassifier(), ParameterError, "no Gaussian form"),
     ],
 )
 def test_what_has_no_gaussian_form(model, error, message):
