@@ -10,6 +10,8 @@ from matplotlib.offsetbox import AnnotationBbox, DrawingArea
 from matplotlib.patches import Circle, FancyArrow
 
 from bnens._basics.arguments import check_integer, counted
+from bnens._core.counts.counts import split_kinds
+from bnens._core.data.schema import Schema
 from bnens._estimators.access import Model, ensemble_of
 from bnens.exceptions import ParameterError
 from bnens.interop._graphs import unused_features
@@ -26,7 +28,7 @@ _LEAST_ROW_INCHES = 0.22
 def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = None) -> Axes:
     """Draw each member's interaction information against zero, beside its triple as a fork or a collider.
 
-    A member averages the three networks in which each feature is the hub, and one of them is drawn. A triple with a
+    A member averages the networks in which each feature is the hub, and one of them is drawn. A triple with a
     feature that is not used, having a single bin or level, is listed without arrows.
 
     Parameters
@@ -46,7 +48,7 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
         raise ParameterError(f"This {type(model).__name__} makes no sign decisions. Fit an ADE model, such as irsade.")
     shown = _evenly_picked(decisions, check_integer("max_members", max_members, 1), ax)
     unused = set(unused_features(ensemble.counts.schema))
-    labels = [_member_label(decision, unused) for decision in shown]
+    labels = [_member_label(decision, ensemble.counts.schema, unused) for decision in shown]
     values = np.array([decision["interaction_information"] for decision in shown])
     colors = [_COLORS[decision["shape"]] for decision in shown]
 
@@ -94,8 +96,10 @@ def _limits(values: np.ndarray) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _member_label(decision: Any, unused: Collection[str]) -> str:
-    triple = decision["features"][:3]
+def _member_label(decision: Any, schema: Schema, unused: Collection[str]) -> str:
+    # No arc goes from a Gaussian feature to a discrete one, so in a mixed triple the shape decides the hub's kind.
+    discrete, gaussian = split_kinds(schema, decision["features"][:3])
+    triple = (*gaussian, *discrete) if decision["shape"] == "collider" else (*discrete, *gaussian)
     used_names = [shortened(name, 36) for name in triple if name not in unused]
     unused_names = [shortened(name, 36) for name in triple if name in unused]
     if len(used_names) == 3:

@@ -89,7 +89,7 @@ def _decisions(name: str, model: Classifier) -> Markup:
         about += f"Then {name} makes them a collider, and otherwise a fork."
     else:
         about += f"The sign rule would then make them a collider, but {name} chooses by the rule “{model.selection}”."
-    caption = "A member averages three such networks, one for each hub."
+    caption = "A member averages up to three such networks, one for each hub."
     picture = figure(plots.plot_decisions(model, max_members=20), caption)
     return join(parts.heading(f"The sign decisions of {name}"), parts.paragraph(about), picture)
 

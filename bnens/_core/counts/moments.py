@@ -47,6 +47,11 @@ class Moments:
         """All contexts as one."""
         return self.regrouped(self.weight.shape, [])
 
+    def shared_by(self, n_contexts: int) -> "Moments":
+        """One context's rows, split evenly among several."""
+        copies = np.zeros(n_contexts, dtype=np.intp)
+        return Moments(self.weight[copies] / n_contexts, self.mean[copies], self.scatter[copies] / n_contexts)
+
     def regrouped(self, shape: Sequence[int], axes: Sequence[int]) -> "Moments":
         """Of contexts that form a table of `shape`, keep these `axes` in this order, and pool over the others."""
         others = [axis for axis in range(len(shape)) if axis not in axes]

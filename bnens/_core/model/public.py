@@ -99,7 +99,7 @@ class Network:
         -------
         DataFrame
             A row for each class and state of the parents, and a column for each state of the variable. A Gaussian
-            feature has the columns "intercept", "slope on <parent>" and "variance".
+            feature has the columns "intercept", "slope on <parent>" for each Gaussian parent, and "variance".
         """
         name, known = str(name), [self.target, *self.structure.features]
         if name not in known:

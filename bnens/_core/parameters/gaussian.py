@@ -205,6 +205,9 @@ def regression_posterior(counts: Counts, priors: Prior, structure: Structure, fe
     if feature in structure.classless or scale[-1] == 0:
         moments = moments.regrouped(shape, range(1, len(shape)))
         shape = (1, *shape[1:])
+    if scale[-1] == 0:  # nor may it seem to be evidence for a hidden parent's commonest state
+        n_contexts = math.prod(shape)
+        moments = moments.pooled().shared_by(n_contexts)
     scale = np.where(scale > 0, scale, 1.0)
     means = np.column_stack([np.ones(len(moments.weight)), (moments.mean - center) / scale])
     gram = moments.weight[:, None, None] * means[:, :, None] * means[:, None, :]

@@ -113,6 +113,13 @@ def test_shared_draws_have_the_posterior_of_independent_ones():
         assert stats.ks_2samp(own, other).statistic.max() < 0.06
 
 
+def test_a_constant_says_nothing_of_a_hidden_parent():
+    X, y = mixed_table(0)
+    X = X[["word"]].assign(constant=3.0)
+    model = ANBClassifier({"constant": ["word"]}, numeric="gaussian").fit(X, y)
+    np.testing.assert_allclose(model.predict_proba(X), bnens.NaiveBayesClassifier().fit(X, y).predict_proba(X))
+
+
 def test_pgmpy_has_a_network_for_each_state():
     X, y = mixed_table(3, missing=0)
     model = fitted(X, y)
