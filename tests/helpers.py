@@ -68,7 +68,7 @@ def mixed_table(seed, n_rows=120, missing=0.1):
 
 
 def table_for(model, seed, **options):
-    """A mixed table, which every model takes."""
+    """A table that the model takes. Every model takes a mixed one."""
     return mixed_table(seed, **options)
 
 
