@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,9 @@ from bnens._core.data.targets import LabeledTable
 from bnens._core.model.combining import is_trained
 from bnens._core.model.joints import HeldOutJoints
 from bnens._core.parameters.draws import safe_log
-from bnens._estimators.access import ensemble_of, labels_chose_structure, networks_of, selects_structure
+from bnens._estimators.access import ensemble_of, labels_chose_structure, schema_options, selects_structure
 from bnens._estimators.base import TableClassifier
+from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import seeded
 from bnens._estimators.training import read_labeled
 from bnens.bayes._training import training_batch
@@ -26,7 +27,6 @@ from bnens.exceptions import FittingWarning, UnseenCategoryWarning, WeightWarnin
 
 _N_FOLDS = 10
 _SEED = 0
-_UNSUPERVISED_CUTS = ("quantile", "uniform")
 _COLUMNS = ["rank", "elpd_loo", "se", "elpd_diff", "dse", "learned_structure", "method"]
 
 
@@ -92,7 +92,7 @@ def _supervised_choices(model: Classifier) -> list[str]:
     choices = []
     if labels_chose_structure(model):
         choices.append("a structure")
-    if any(map(_has_supervised_cuts, getattr(model, "estimators_", [model]))):
+    if _has_supervised_cuts(model):
         choices.append("cuts")
     if is_trained(getattr(model, "combiner", None)):
         choices.append("a combiner")
@@ -100,10 +100,11 @@ def _supervised_choices(model: Classifier) -> list[str]:
 
 
 def _has_supervised_cuts(model: Classifier) -> bool:
-    numeric = getattr(model, "numeric", None)
-    strategy = getattr(numeric, "strategy", numeric)
-    has_bins = any(column.kind == "binned" for network in networks_of(model) for column in network.schema.columns)
-    return has_bins and strategy not in _UNSUPERVISED_CUTS
+    if hasattr(model, "estimators_"):
+        return any(map(_has_supervised_cuts, model.estimators_))
+    if hasattr(model, "ensemble_"):
+        return _has_supervised_cuts(model.ensemble_)
+    return bool(schema_options(cast(NetworkModel, model)).cuts_by_labels(model.schema_.columns, model.schema_.naming))
 
 
 def _refit_in_folds(model: Classifier, labeled: LabeledTable, *, is_weighted: bool) -> np.ndarray:
