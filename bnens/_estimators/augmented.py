@@ -1,19 +1,38 @@
 """Naive Bayes, and naive Bayes with arcs that the user gives."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from bnens._basics.arguments import check_choice
-from bnens._core.data.schema import Schema, resolve_feature
+from bnens._basics.arguments import check_choice, listing
+from bnens._core.data.encoding import Encoder
+from bnens._core.data.rows import MemoryRows
+from bnens._core.data.schema import Schema, make_encoder, resolve_feature
+from bnens._core.data.targets import LabeledTable
 from bnens._core.learners.fitting import ModelLearner
 from bnens._core.learners.shapes import SHAPES, BestTriple, GivenStructure, shaped
-from bnens._core.learners.single import Learner, SingleNetwork, resolve_structure, with_features
+from bnens._core.learners.single import Learner, SingleNetwork, is_structure, resolve_structure, with_features
+from bnens._core.parameters.graph_forms import is_model_string
+from bnens._core.parameters.posteriors import ESTIMATES
+from bnens._core.parameters.prior_checks import checked_prior, with_prior_columns
+from bnens._core.parameters.priors import Prior, as_prior
 from bnens._core.parameters.structure import Structure
 from bnens._estimators.network_model import SingleNetworkModel
-from bnens.exceptions import StructureError
+from bnens.exceptions import ParameterError, StructureError
 
 
-class NaiveBayesClassifier(SingleNetworkModel):
+class _OwnNetworkModel(SingleNetworkModel):
+    """A network of the user's choosing. Under `Prior.from_network` it keeps that network's levels and cuts."""
+
+    def _prepare(self, labeled: LabeledTable) -> tuple[Schema, Encoder, MemoryRows]:
+        learned, encoder, rows = super()._prepare(labeled)
+        schema = with_prior_columns(learned, as_prior(self.prior), labeled.table)
+        if schema == learned:
+            return learned, encoder, rows
+        encoder = make_encoder(schema, labeled.table, type(self).__name__)
+        return schema, encoder, MemoryRows.weighted(encoder, labeled, rows.weighting, self._threads())
+
+
+class NaiveBayesClassifier(_OwnNetworkModel):
     """Naive Bayes: P(y) * product of P(x | y). The other network models share its arguments.
 
     Parameters
@@ -51,7 +70,7 @@ class NaiveBayesClassifier(SingleNetworkModel):
         return False
 
 
-class ANBClassifier(SingleNetworkModel):
+class ANBClassifier(_OwnNetworkModel):
     """Augmented naive Bayes: one network whose arcs between features you choose.
 
         fork at a:      P(y) P(a | y) P(b | a, y) P(c | a, y)
@@ -60,9 +79,10 @@ class ANBClassifier(SingleNetworkModel):
 
     Parameters
     ----------
-    structure : "fork", "collider", "chain", a Structure, {child: [parents]} or a learner, default="fork"
-        The network has only the features that are named. A learner is a function that takes `Statistics` and returns
-        a `Structure`. A saved model keeps that structure, and not the function.
+    structure : "fork", "collider", "chain", your own structure or a learner, default="fork"
+        Your own is a `Structure`, {child: [parents]}, a networkx or pgmpy graph, (parent, child) pairs, or a model
+        string such as "[y][a|y][b|a:y]". The network has only the features that are named. A learner is a function that
+        takes `Statistics` and returns any of those. A saved model keeps that structure, and not the function.
     features : list of names or indices, default=None
         For a named shape, its three features with the hub first; None takes the three most informative.
         For your own structure or learner, more features to add as plain children of the class, or "all".
@@ -98,7 +118,12 @@ class ANBClassifier(SingleNetworkModel):
     def _learner(self, schema: Schema) -> Learner:
         if callable(self.structure):
             return self.structure
-        if isinstance(self.structure, Structure | Mapping):
+        if not self._has_named_shape():
+            if not is_structure(self.structure):
+                raise ParameterError(
+                    f"structure={self.structure!r} is no structure. Give one of {listing(SHAPES)}, a graph, "
+                    "(parent, child) pairs, {child: [parents]}, a model string or a learner."
+                )
             own = with_features(resolve_structure(self.structure, schema, "structure"), self._extra_features(schema))
             if not own.features:
                 raise StructureError('The structure names no feature. Name some, or pass features="all".')
@@ -107,6 +132,14 @@ class ANBClassifier(SingleNetworkModel):
         if self.features is None:
             return BestTriple(shape)
         return GivenStructure(shaped(shape, resolve_triple(schema, self.features)))
+
+    def _has_named_shape(self) -> bool:
+        return isinstance(self.structure, str) and not is_model_string(self.structure)
+
+    def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
+        learner = self._learner(schema)
+        structure = learner.structure if isinstance(learner, GivenStructure) else None
+        return checked_prior(self.prior, schema, structure), check_choice("estimate", self.estimate, ESTIMATES)
 
     def _model_learner(self, schema: Schema) -> ModelLearner:
         extra = self._extra_features(schema) if callable(self.structure) else ()
@@ -120,10 +153,12 @@ class ANBClassifier(SingleNetworkModel):
         return _resolve_list(schema, self.features)
 
     def _selects_structure(self) -> bool:
-        return callable(self.structure) or (isinstance(self.structure, str) and self.features is None)
+        return callable(self.structure) or (self._has_named_shape() and self.features is None)
 
     def _saved_arguments(self) -> dict[str, Any]:
-        return {"structure": self.network_.structure} if callable(self.structure) else {}
+        if self._has_named_shape() or isinstance(self.structure, Structure | dict):
+            return {}
+        return {"structure": self.network_.structure}
 
 
 def _resolve_list(schema: Schema, features: Any) -> list[str]:

@@ -25,7 +25,8 @@ from bnens._core.model.combining import is_trained
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.state import State
 from bnens._core.parameters.posteriors import ESTIMATES
-from bnens._core.parameters.priors import Prior, as_prior
+from bnens._core.parameters.prior_checks import checked_prior
+from bnens._core.parameters.priors import Prior
 from bnens._estimators.base import ModelStore, TableClassifier
 from bnens._estimators.training import HeldOut, read_labeled
 from bnens.exceptions import DataError, ParameterError
@@ -207,7 +208,7 @@ class CountModel(NetworkModel):
             raise ParameterError(
                 f'{type(self).__name__} has no Gaussian form. Use numeric="mdl", or naive Bayes, ANB or an ADE model.'
             )
-        return as_prior(self.prior), check_choice("estimate", self.estimate, ESTIMATES)
+        return checked_prior(self.prior, schema), check_choice("estimate", self.estimate, ESTIMATES)
 
 
 class SingleNetworkModel(CountModel):

@@ -21,6 +21,7 @@ from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.members import Member
 from bnens._core.model.nested import NestedMember
 from bnens._core.model.state import State, read_features, require
+from bnens._core.parameters.prior_checks import without_features
 from bnens._estimators.access import members_of, takes_unlabeled
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier
@@ -71,6 +72,8 @@ class ResamplingEnsemble(StagedClassifier):
         plans = [(self._draw(labeled, random), random.randint(2**31)) for _ in range(size)]
         samples = [sample for sample, _ in plans]
         estimators = [seeded(clone(self._base()), seed, override=True) for _, seed in plans]
+        for estimator, sample in zip(estimators, samples, strict=True):
+            _narrow_priors(estimator, labeled.table.names, sample.features)
         fitter = member_fitter(self._base(), labeled)
         fitted = map_threads(lambda i: fitter.fit(estimators[i], samples[i]), range(size), self.n_jobs)
         members = tuple(track(fitted, "Fitting members", size))
@@ -113,6 +116,14 @@ class ResamplingEnsemble(StagedClassifier):
         self.estimators_features_ = [np.array(features) for features in state["features"]]
         combiner = store.read_combiner(state["combiner"], len(members), len(schema.classes))
         return self._install(Ensemble(Counts(schema), members, combiner=combiner))
+
+
+def _narrow_priors(estimator: Classifier, names: tuple[str, ...], features: np.ndarray) -> None:
+    """Take the columns that a member does not see out of its priors, as it would refuse them as unknown."""
+    unseen = set(names).difference(names[position] for position in features)
+    for key, value in estimator.get_params().items():
+        if unseen and key.split("__")[-1] == "prior":
+            estimator.set_params(**{key: without_features(value, unseen)})
 
 
 def _restored_member(model: TableClassifier, schema: Schema, features: list[int]) -> Member:

@@ -9,6 +9,8 @@ import numpy as np
 import bnens
 from bnens._basics.arguments import suggestion
 from bnens._basics.limits import MAX_NESTING
+from bnens._core.parameters.expert_tables import ExpertTable
+from bnens._core.parameters.graph_forms import graph_parents, is_arc_list, is_graph, is_model_string
 from bnens.exceptions import CardError
 
 # The classes that a card or a saved model may name, each with the first saved format that has it.
@@ -56,6 +58,13 @@ def build(value: Any, depth: int = 0) -> Any:
     name = entries.pop("type")
     if name == "Pairs":
         return dict(entries["pairs"])
+    if name == "Graph":
+        import networkx as nx
+
+        graph = nx.DiGraph(**entries["attributes"])
+        graph.add_nodes_from(entries["nodes"])
+        graph.add_edges_from(entries["arcs"])
+        return graph
     if name == "AbsentFunction":
         from bnens._estimators.functions import AbsentFunction
 
@@ -85,6 +94,10 @@ def describe(value: Any) -> Any:
         return value
     if isinstance(value, np.random.RandomState):
         return None  # what it drew is stored, so it is not needed again
+    if isinstance(value, ExpertTable):
+        return describe(value.to_data())
+    if is_graph(value):
+        return _describe_graph(value)
     name = type(value).__name__
     if name in _CLASSES and type(value) is getattr(bnens, name):
         arguments = inspect.signature(type(value)).parameters
@@ -92,8 +105,10 @@ def describe(value: Any) -> Any:
         for key in _LATER_ARGUMENTS:
             if key in arguments and spec[key] == describe(arguments[key].default):
                 del spec[key]
+        if name == "Prior" and not isinstance(value.tables, Mapping):
+            del spec["default"]
         return spec
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not (value and is_arc_list(value)):  # a graph's edges are a mapping too
         if all(isinstance(key, str) for key in value):
             return {key: describe(item) for key, item in value.items()}
         return {"type": "Pairs", "pairs": [[describe(key), describe(item)] for key, item in value.items()]}
@@ -103,6 +118,13 @@ def describe(value: Any) -> Any:
     if callable(value):
         return {"type": "AbsentFunction", "name": getattr(value, "__name__", getattr(value, "name", name))}
     raise CardError(f"{name} is not one of bnens's own classes")
+
+
+def _describe_graph(graph: Any) -> dict[str, Any]:
+    parents = graph_parents(graph)
+    arcs = [(parent, child) for child, listed in parents.items() for parent in listed]
+    attributes = {"target": graph.graph["target"]} if "target" in graph.graph else {}
+    return {"type": "Graph", **describe({"nodes": list(parents), "arcs": arcs, "attributes": attributes})}
 
 
 def oldest_format(spec: Any) -> int:
@@ -121,4 +143,8 @@ def _has_later_arguments(spec: Mapping[str, Any]) -> bool:
     """Arguments, or forms of their values, that format 1 does not have."""
     if any(key in spec for key in _LATER_ARGUMENTS):
         return True
+    if spec["type"] == "Prior":
+        return "default" in spec or "counts" in (spec["classes"] or {})
+    if spec["type"] == "ANBClassifier":
+        return isinstance(spec["structure"], list) or is_model_string(spec["structure"])
     return spec["type"] == "BackOff" and isinstance(spec["strength"], dict)

@@ -2,6 +2,7 @@
 
 import tomllib
 import warnings
+import zipfile
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from bnens._storage.files import load
 from bnens.cards import list_cards, read_card
 from bnens.cli._options import DEFAULT_MODEL, reading_options
 from bnens.exceptions import DataError, ParameterError, ReadingWarning
+from bnens.interop._import import NETWORK_FORMATS, read
 from bnens.io._notices import notify
 from bnens.io._reader import open_reader
 from bnens.io._sources.paths import Paths, list_files
@@ -104,9 +106,24 @@ def seed_of(arguments: Namespace) -> int:
 
 def saved_model(arguments: Namespace) -> Any:
     """The model in `arguments.file`, set to use every core."""
-    model = load(arguments.file)
+    model = _open_model(Path(arguments.file), getattr(arguments, "network_target", None))
     if "n_jobs" in model.get_params():
         model.set_params(n_jobs=-1)
+    return model
+
+
+def _open_model(path: Path, target: str | None) -> Any:
+    """A saved model, whatever its name, or else a network file."""
+    if path.suffix.lower() in NETWORK_FORMATS and path.is_file() and not zipfile.is_zipfile(path):
+        if target is None:
+            raise ParameterError(
+                f"{path} does not name its class. Name it with --target in predict, inspect or export, "
+                "or convert the file in Python: bnens.save(bnens.interop.read(path, target), 'model.bnens')."
+            )
+        return read(path, target)
+    model = load(path)
+    if target not in (None, model.schema_.target):
+        raise ParameterError(f"{path} was fitted to predict {model.schema_.target!r}. Leave --target out.")
     return model
 
 

@@ -70,7 +70,8 @@ def add_seed(parser: ArgumentParser) -> None:
 
 
 def add_model_file(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a model that `bnens fit` saved")
+    parser.add_argument("file", metavar="FILE", help="a model that `bnens fit` saved, or a BIF or XMLBIF network")
+    parser.add_argument("--target", dest="network_target", metavar="COL", help="the class of a BIF or XMLBIF network")
 
 
 def add_network(parser: ArgumentParser) -> None:

@@ -42,7 +42,9 @@ def export(model_or_network: Model, path: PathLike, *, format: str | None = None
     -------
     dict
         The map back from identifiers, {identifier: {"name": variable, "states": {identifier: state}}}, where an added
-        state is None. It is also written beside the file, with ".names.json" added. For a graph it is empty.
+        state is None. For `read`, a binned feature also has "cuts" and "is_date", and the class has the table's
+        "features" and their "naming". It is written beside the file too, with ".names.json" added. For a graph it is
+        empty.
     """
     format = export_format(path, format)
     if format in GRAPH_WRITERS:

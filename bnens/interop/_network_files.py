@@ -33,6 +33,11 @@ def portable_network(network: FittedNetwork) -> tuple[Any, dict[str, Any]]:
             _detach(portable, identifiers[name], padded_states)
             state_map[padded_states[1]] = None
         name_map[identifiers[name]] = {"name": name, "states": state_map}
+        if name == network.target:
+            name_map[identifiers[name]].update(features=list(network.schema.features), naming=network.schema.naming)
+        elif network.schema[name].kind == "binned":  # the bins' labels round their cuts
+            column = network.schema[name]
+            name_map[identifiers[name]].update(cuts=list(column.cuts), is_date=column.is_date)
     return portable, name_map
 
 

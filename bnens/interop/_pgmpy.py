@@ -10,19 +10,19 @@ from bnens._basics.labels import Label, plain
 from bnens._basics.types import TableLike
 from bnens._core.counts.counts import key_of
 from bnens._core.data.cells import feature_cells
-from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import check_classes
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.given import GivenNetwork
 from bnens._core.model.network import FittedNetwork
+from bnens._core.parameters.network_priors import EXPORTED_COLUMNS, imported_column
 from bnens._core.parameters.posteriors import Parameters
 from bnens._core.parameters.structure import Structure
 from bnens._estimators.access import Model, install, networks_of, only_network
 from bnens._estimators.augmented import ANBClassifier
 from bnens.exceptions import StructureError
 
-_COLUMNS, _ORDER = "bnens_columns", "bnens_features"
+EXPORTED_ORDER = "bnens_features"
 
 
 def to_pgmpy(model_or_network: Model) -> Any:
@@ -41,8 +41,8 @@ def to_pgmpy(model_or_network: Model) -> Any:
     states = variable_states(network)
     exported = discrete_network(network, {name: name for name in states}, states)
     # The bins' labels round their cuts, so the columns themselves go along, for from_pgmpy.
-    exported.graph[_COLUMNS] = {name: network.schema[name] for name in network.structure.features}
-    exported.graph[_ORDER] = (network.schema.features, network.schema.naming)
+    exported.graph[EXPORTED_COLUMNS] = {name: network.schema[name] for name in network.structure.features}
+    exported.graph[EXPORTED_ORDER] = (network.schema.features, network.schema.naming)
     return exported
 
 
@@ -204,16 +204,9 @@ def _imported_schema(
     attributes: Mapping[str, Any], states: Mapping[str, list[Label]], classes: tuple[Label, ...], target: str
 ) -> Schema:
     """`attributes` are the pgmpy graph's. If `to_pgmpy` made it, they have the columns that it came from."""
-    exported = attributes.get(_COLUMNS, {})
-    columns = {}
-    for name, labels in states.items():
-        if name in exported and list(exported[name].states) == labels:
-            columns[name] = exported[name]
-        elif len(labels) > 1 and labels[-1] == "(missing)":
-            columns[name] = Column(name, "categorical", tuple(labels[:-1]), missing_level=True)
-        else:
-            columns[name] = Column(name, "categorical", tuple(labels))
-    order, naming = attributes.get(_ORDER, ((), "headers"))
+    exported = attributes.get(EXPORTED_COLUMNS, {})
+    columns = {name: imported_column(name, labels, exported) for name, labels in states.items()}
+    order, naming = attributes.get(EXPORTED_ORDER, ((), "headers"))
     if set(order) != set(columns):
         order, naming = tuple(columns), "headers"
     return Schema(tuple(columns[name] for name in order), classes, target, naming)

@@ -9,6 +9,14 @@ from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.learners.fitting import Fitting
 from bnens._core.learners.statistics import Statistics, statistics_of
 from bnens._core.model.ensemble import Ensemble
+from bnens._core.parameters.graph_forms import (
+    graph_parents,
+    is_arc_list,
+    is_graph,
+    is_model_string,
+    string_parents,
+    without_class,
+)
 from bnens._core.parameters.structure import Structure
 from bnens.exceptions import StructureError
 
@@ -37,8 +45,9 @@ class SingleNetwork:
 
 def run_learner(learner: Learner, fitting: Fitting) -> list[Structure]:
     result: Any = learner(statistics_of(fitting))
-    structures = list(result) if isinstance(result, list | tuple) else [result]
-    if not structures or not all(isinstance(structure, Structure | Mapping) for structure in structures):
+    is_several = isinstance(result, list | tuple) and not (result and is_arc_list(result))
+    structures = list(result) if is_several else [result]
+    if not structures or not all(is_structure(structure) for structure in structures):
         name = getattr(learner, "__name__", type(learner).__name__)
         raise StructureError(
             f"The learner {name} returned {result!r}, which is no structure. "
@@ -50,9 +59,31 @@ def run_learner(learner: Learner, fitting: Fitting) -> list[Structure]:
     return resolved
 
 
-def resolve_structure(given: Structure | Mapping[Any, Any], schema: Schema, argument: str) -> Structure:
-    """A user's structure, whose features may be indices, over the schema's names."""
-    structure = given if isinstance(given, Structure) else Structure(given)
+def is_structure(value: Any) -> bool:
+    """Whether it has one of the forms that `resolve_structure` takes."""
+    return isinstance(value, Structure | Mapping) or is_graph(value) or is_model_string(value) or is_arc_list(value)
+
+
+def _as_structure(given: Any, schema: Schema) -> Structure:
+    """A graph, pairs or a model string may have the class among their variables, or leave it implied."""
+    if isinstance(given, Structure):
+        return given
+    if isinstance(given, Mapping) and not (given and is_arc_list(given)):  # a graph's edges are a mapping too
+        return Structure(given)
+    parents = string_parents(given) if isinstance(given, str) else graph_parents(given)
+    target = given.graph.get("target", schema.target) if is_graph(given) else schema.target
+    if target not in parents:
+        return Structure(parents)
+    among_features, classless = without_class(parents, target)
+    return Structure(among_features, classless=classless)
+
+
+def resolve_structure(given: Any, schema: Schema, argument: str) -> Structure:
+    """A user's structure, whose features may be indices, over the schema's names.
+
+    It may be a Structure, {child: [parents]}, a networkx or pgmpy graph, (parent, child) pairs, or a model string.
+    """
+    structure = _as_structure(given, schema)
     name = {feature: resolve_feature(schema, feature, argument) for feature in structure.features}
     if len(set(name.values())) < len(name):
         raise StructureError(f"{argument} gives a feature both by name and by index. Use one of the two.")

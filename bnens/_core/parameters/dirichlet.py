@@ -11,7 +11,19 @@ from bnens._core.data.cells import family_cells
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.parameters.draws import SharedDraw, log_gamma, safe_log
-from bnens._core.parameters.priors import BackOff, Prior, back_off, back_off_levels, back_off_strength, concentration
+from bnens._core.parameters.expert_tables import ExpertTable, class_pseudo_counts, feature_pseudo_counts
+from bnens._core.parameters.priors import (
+    BackOff,
+    Prior,
+    TablePrior,
+    back_off,
+    back_off_levels,
+    back_off_strength,
+    class_prior,
+    concentration,
+    general_prior,
+    own_tables,
+)
 from bnens._core.parameters.structure import Structure
 from bnens.exceptions import ParameterError
 
@@ -178,9 +190,13 @@ def table_posterior(counts: Counts, prior: Prior, structure: Structure, feature:
     if feature in structure.classless:
         table = table.sum(axis=0, keepdims=True)
     observed = present(table)
-    alpha = concentration(prior.tables, table, observed.shape, feature)
-    if isinstance(prior.tables, BackOff):
-        strength = back_off_strength(prior.tables, feature)
+    own = own_tables(prior).get(feature, general_prior(prior))
+    if isinstance(own, ExpertTable):
+        alpha = feature_pseudo_counts(own, counts.schema, family, by_class=feature not in structure.classless)
+    else:
+        alpha = concentration(own, table, observed.shape, feature)
+    if isinstance(own, BackOff):
+        strength = back_off_strength(own, feature)
         return BackOffPosterior(counts.schema, family, observed, alpha, back_off_levels(table), strength)
     return DirichletPosterior(counts.schema, family, observed, alpha)
 
@@ -188,14 +204,21 @@ def table_posterior(counts: Counts, prior: Prior, structure: Structure, feature:
 def class_posterior(counts: Counts, prior: Prior, anchor: str | None = None) -> ClassPosterior:
     """With an `anchor` it is the margin of the smoothed (class, anchor) table, as in AODE."""
     factors = prior_factors(counts)
+    own = class_prior(prior, counts.schema.target)
     if anchor is None:
         table = counts.table() * factors
-        alpha = concentration(prior.classes or prior.tables, table, table.shape)
+        alpha = _class_alpha(own or general_prior(prior), counts.schema, table)
         return ClassPosterior(counts.schema, (), table, alpha, (), factors)
     joint = table_posterior(counts, prior, Structure.naive([anchor]), anchor)
     table = joint.counts.sum(axis=1) * factors
-    if prior.classes is not None:
-        alpha, merged_cells = concentration(prior.classes, table, table.shape), 1
+    if own is not None:
+        alpha, merged_cells = _class_alpha(own, counts.schema, table), 1
     else:
         alpha, merged_cells = joint.alpha.sum(axis=1), joint.counts.shape[1]
     return ClassPosterior(counts.schema, (), table, alpha, (anchor,), factors, merged_cells)
+
+
+def _class_alpha(prior: TablePrior | ExpertTable, schema: Schema, table: np.ndarray) -> np.ndarray:
+    if isinstance(prior, ExpertTable):
+        return class_pseudo_counts(prior, schema)
+    return concentration(prior, table, table.shape)

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 import numpy as np
+import pandas as pd
 
 from bnens._basics.arguments import check_number
 from bnens._core.counts.counts import present
+from bnens._core.parameters.expert_tables import ExpertTable, expert_table
+from bnens._core.parameters.network_priors import expected_tables
 from bnens.exceptions import ParameterError
 
 DEFAULT_STRENGTH = 2.0
@@ -151,38 +154,115 @@ TablePrior = Dirichlet | BDeu | BackOff
 GaussianPrior = NormalGamma | KnownVariance
 
 
-@dataclass(frozen=True, init=False)
+_LAPLACE = Dirichlet()
+
+
+@dataclass(frozen=True, init=False, repr=False)
 class Prior:
     """The priors of a network's three kinds of parameter.
 
     Parameters
     ----------
-    tables : Dirichlet, BDeu, BackOff or a pseudo-count, for the discrete features
-    classes : Dirichlet, BDeu or a pseudo-count, for the class; None follows `tables`
-    gaussians : NormalGamma or KnownVariance, for the Gaussian features; None is NormalGamma()
+    tables : Dirichlet, BDeu, BackOff, a pseudo-count, or {feature: pseudo-counts}
+        For the discrete features. A feature's own pseudo-counts are shaped as `Network.table`: a frame, which is
+        matched by its labels, or numbers in the schema's order. One row stands for every row, and one number for every
+        cell.
+    classes : Dirichlet, BDeu, a pseudo-count, or one for each class
+        For the class. None follows `tables`, or with tables by feature, `default`.
+    gaussians : NormalGamma or KnownVariance
+        For the Gaussian features. None is NormalGamma().
+    default : Dirichlet, BDeu, BackOff or a pseudo-count, default=1.0
+        With tables by feature, the prior of the features that have none.
     """
 
-    tables: TablePrior
-    classes: Dirichlet | BDeu | None
+    tables: TablePrior | Mapping[str, ExpertTable | Dirichlet | BDeu]
+    classes: Dirichlet | BDeu | ExpertTable | None
     gaussians: GaussianPrior
+    default: TablePrior = _LAPLACE
 
     def __init__(
         self,
-        tables: TablePrior | float = 1.0,
-        classes: Dirichlet | BDeu | float | None = None,
+        tables: TablePrior | float | Mapping[Any, Any] = 1.0,
+        classes: Any = None,
         gaussians: GaussianPrior | None = None,
+        *,
+        default: TablePrior | float = 1.0,
     ) -> None:
-        tables = Dirichlet(tables) if _is_number(tables) else tables  # type: ignore[arg-type]
-        classes = Dirichlet(classes) if _is_number(classes) else classes  # type: ignore[arg-type]
-        for name, value, kinds in (
-            ("tables", tables, TablePrior),
-            ("classes", classes, Dirichlet | BDeu | None),
-            ("gaussians", NormalGamma() if gaussians is None else gaussians, GaussianPrior),
-        ):
-            if not isinstance(value, kinds):
-                names = " or ".join(kind.__name__ for kind in get_args(kinds) if kind is not type(None))
-                raise ParameterError(f"A prior for {name} must be a {names}, not {value!r}.")
-            object.__setattr__(self, name, value)
+        object.__setattr__(self, "default", _checked_kind("default", default, TablePrior))
+        if isinstance(tables, Mapping):
+            tables = {str(name): _own_prior(str(name), table) for name, table in tables.items()}
+        elif self.default != _LAPLACE:
+            raise ParameterError("A prior's `default` goes with tables by feature. Give this one as `tables` instead.")
+        else:
+            tables = _checked_kind("tables", tables, TablePrior)
+        if isinstance(classes, ExpertTable) or pd.api.types.is_list_like(classes):
+            classes = expert_table("classes", classes)
+        else:
+            classes = _checked_kind("classes", classes, Dirichlet | BDeu | None)
+        gaussians = NormalGamma() if gaussians is None else gaussians
+        object.__setattr__(self, "tables", tables)
+        object.__setattr__(self, "classes", classes)
+        object.__setattr__(self, "gaussians", _checked_kind("gaussians", gaussians, GaussianPrior))
+
+    @classmethod
+    def from_network(cls, network: Any, equivalent_sample_size: float, *, target: Any = None) -> "Prior":
+        """The prior whose mean is a network's tables, and which is worth so many rows.
+
+        A cell's pseudo-count is `equivalent_sample_size` times P(class, parents, feature). A probability of zero counts
+        as one in a million, so that rows can overrule it. Naive Bayes and `ANBClassifier` take the network's levels and
+        cuts when they are fitted under this prior.
+
+        Parameters
+        ----------
+        network : a discrete Network, a fitted model of one, or a pgmpy DiscreteBayesianNetwork
+        equivalent_sample_size : float
+        target : str, default=None
+            The class variable of a pgmpy network that has several roots.
+
+        Returns
+        -------
+        Prior
+        """
+        n_rows = check_number("equivalent_sample_size", equivalent_sample_size, 0)
+        classes, tables = expected_tables(network, n_rows, target)
+        return cls(tables, classes)
+
+    def __repr__(self) -> str:
+        default = f", default={self.default!r}" if isinstance(self.tables, Mapping) else ""
+        return f"Prior(tables={self.tables!r}, classes={self.classes!r}, gaussians={self.gaussians!r}{default})"
+
+
+def _checked_kind(name: str, value: Any, kinds: Any) -> Any:
+    """The value, with a number as a Dirichlet where that is one of the kinds."""
+    if _is_number(value) and Dirichlet in get_args(kinds):
+        return Dirichlet(value)
+    if not isinstance(value, kinds):
+        names = " or ".join(kind.__name__ for kind in get_args(kinds) if kind is not type(None))
+        raise ParameterError(f"A prior for {name} must be a {names}, not {value!r}.")
+    return value
+
+
+def _own_prior(name: str, value: Any) -> ExpertTable | Dirichlet | BDeu:
+    if isinstance(value, Dirichlet | BDeu):
+        return value
+    if _is_number(value):
+        return Dirichlet(check_number(f"The pseudo-count of {name!r}", value, 0))
+    return expert_table(name, value)
+
+
+def own_tables(prior: Prior) -> Mapping[str, ExpertTable | Dirichlet | BDeu]:
+    """The priors that were given by feature."""
+    return prior.tables if isinstance(prior.tables, Mapping) else {}
+
+
+def general_prior(prior: Prior) -> TablePrior:
+    """The prior of the tables that have none of their own."""
+    return prior.default if isinstance(prior.tables, Mapping) else prior.tables
+
+
+def class_prior(prior: Prior, target: str) -> ExpertTable | Dirichlet | BDeu | None:
+    """The class's own prior, if it has one."""
+    return own_tables(prior).get(target, prior.classes)
 
 
 def _is_number(value: Any) -> bool:
@@ -213,4 +293,4 @@ def as_prior(prior: Any) -> Prior:
 
 def is_learned_from_rows(prior: Prior) -> bool:
     """Whether its pseudo-counts come from the training rows, as in empirical Bayes."""
-    return isinstance(prior.tables, BackOff)
+    return isinstance(general_prior(prior), BackOff)

@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import Any
 
+from bnens._core.parameters.graph_forms import graph_parents, is_graph, model_string, string_parents, without_class
 from bnens.exceptions import StructureError
 
 
@@ -59,6 +60,65 @@ class Structure:
     def chain(cls, middle: Any, first: Any, last: Any) -> "Structure":
         """first -> middle -> last."""
         return cls({middle: (first,), last: (middle,)})
+
+    @classmethod
+    def from_graph(cls, graph: Any, target: Any = None) -> "Structure":
+        """The structure of a directed graph.
+
+        Parameters
+        ----------
+        graph : a networkx or pgmpy graph, or (parent, child) pairs
+        target : the class variable, if the graph has it, default=None
+            A feature with no arc from it is then classless. A graph of `interop.to_networkx` knows its own.
+
+        Returns
+        -------
+        Structure
+        """
+        parents = graph_parents(graph)
+        if target is None and is_graph(graph):
+            target = graph.graph.get("target")
+        if target is None:
+            return cls(parents)
+        among_features, classless = without_class(parents, target)
+        return cls(among_features, classless=classless)
+
+    @classmethod
+    def from_string(cls, text: str, target: str) -> "Structure":
+        """The structure of one of bnlearn's model strings.
+
+        Parameters
+        ----------
+        text : str
+            Each variable in brackets with its parents, as in "[y][a|y][b|a:y]".
+        target : str
+            The class variable. A feature with no arc from it is classless.
+
+        Returns
+        -------
+        Structure
+        """
+        among_features, classless = without_class(string_parents(text), target)
+        return cls(among_features, classless=classless)
+
+    def to_string(self, target: str) -> str:
+        """The structure as one of bnlearn's model strings.
+
+        Parameters
+        ----------
+        target : str
+            The name of the class variable.
+
+        Returns
+        -------
+        str
+        """
+        if target in self._parents:
+            raise StructureError(f"{target!r} is a feature of the structure. Give the name of the class variable.")
+        parents: dict[Any, tuple[Any, ...]] = {target: ()}
+        for name in self._order:
+            parents[name] = self._parents[name] if name in self._classless else (*self._parents[name], target)
+        return model_string(parents)
 
     @property
     def parents(self) -> Mapping[Any, tuple[Any, ...]]:

@@ -1,0 +1,32 @@
+"""The marginal likelihood of a network's training rows."""
+
+from bnens._core.parameters.priors import is_learned_from_rows
+from bnens._estimators.access import Model, only_network
+from bnens.exceptions import ParameterError
+
+
+def log_evidence(model: Model) -> float:
+    """The log probability of the training rows and their labels, with the parameters integrated out under the prior.
+
+    The difference between two networks over the same features, bins and rows is their log Bayes factor. With
+    `prior=BDeu(n)` it is the BDeu score. Each table counts the rows that have its whole family, so compare structures
+    on complete rows, or with `missing="category"`.
+
+    Parameters
+    ----------
+    model : a fitted model of one network, or a Network
+        Its features may be discrete or Gaussian.
+
+    Returns
+    -------
+    float
+        In nats.
+    """
+    network = only_network(model)
+    network.check_posterior()
+    if is_learned_from_rows(network.prior):
+        raise ParameterError(
+            "A BackOff prior, which the forest has too, is taken from the training rows, so it gives them no evidence. "
+            "Fit with a prior such as BDeu(1), or compare by cross-validation."
+        )
+    return float(sum(posterior.log_evidence() for posterior in network.posteriors().values()))
