@@ -10,7 +10,14 @@ from bnens._core.data.schema import Schema, make_encoder, resolve_feature
 from bnens._core.data.targets import LabeledTable
 from bnens._core.learners.fitting import ModelLearner
 from bnens._core.learners.shapes import SHAPES, BestTriple, GivenStructure, shaped
-from bnens._core.learners.single import Learner, SingleNetwork, is_structure, resolve_structure, with_features
+from bnens._core.learners.single import (
+    Learner,
+    SingleNetwork,
+    is_learner,
+    is_structure,
+    resolve_structure,
+    with_features,
+)
 from bnens._core.parameters.graph_forms import is_model_string
 from bnens._core.parameters.posteriors import ESTIMATES
 from bnens._core.parameters.prior_checks import checked_prior, with_prior_columns
@@ -116,7 +123,7 @@ class ANBClassifier(_OwnNetworkModel):
         self.features = features
 
     def _learner(self, schema: Schema) -> Learner:
-        if callable(self.structure):
+        if is_learner(self.structure):
             return self.structure
         if not self._has_named_shape():
             if not is_structure(self.structure):
@@ -142,7 +149,7 @@ class ANBClassifier(_OwnNetworkModel):
         return checked_prior(self.prior, schema, structure), check_choice("estimate", self.estimate, ESTIMATES)
 
     def _model_learner(self, schema: Schema) -> ModelLearner:
-        extra = self._extra_features(schema) if callable(self.structure) else ()
+        extra = self._extra_features(schema) if is_learner(self.structure) else ()
         return SingleNetwork(self._learner(schema), extra)
 
     def _extra_features(self, schema: Schema) -> Sequence[str]:
@@ -153,7 +160,7 @@ class ANBClassifier(_OwnNetworkModel):
         return _resolve_list(schema, self.features)
 
     def _selects_structure(self) -> bool:
-        return callable(self.structure) or (self._has_named_shape() and self.features is None)
+        return is_learner(self.structure) or (self._has_named_shape() and self.features is None)
 
     def _saved_arguments(self) -> dict[str, Any]:
         if self._has_named_shape() or isinstance(self.structure, Structure | dict):

@@ -35,7 +35,7 @@ def test_a_gaussian_feature_gives_a_multivariate_t():
     X, y = numeric_table(0, 30, missing=0)
     prior = bnens.NormalGamma(strength=0.5, shape=3, rate=2, center=0, scale=1)
     model = bnens.ANBClassifier([("n0", "n1")], prior=prior, numeric="gaussian").fit(X, y)
-    counts = y.value_counts()
+    counts = y.value_counts().to_numpy()
     expected = stats.dirichlet_multinomial.logpmf(counts, np.ones(3), 30)
     expected -= stats.multinomial.logpmf(counts, 30, np.ones(3) / 3) + 30 * np.log(3)  # the rows have one order
     for _, rows in X.assign(one=1.0).groupby(y):

@@ -64,6 +64,11 @@ def is_structure(value: Any) -> bool:
     return isinstance(value, Structure | Mapping) or is_graph(value) or is_model_string(value) or is_arc_list(value)
 
 
+def is_learner(value: Any) -> bool:
+    """Whether it is a function. The edges of a networkx graph can be called too, and are none."""
+    return callable(value) and not is_arc_list(value)
+
+
 def _as_structure(given: Any, schema: Schema) -> Structure:
     """A graph, pairs or a model string may have the class among their variables, or leave it implied."""
     if isinstance(given, Structure):
