@@ -4,10 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bnens._basics.arguments import check_choice, listing
-from bnens._core.data.encoding import Encoder
-from bnens._core.data.rows import MemoryRows
-from bnens._core.data.schema import Schema, make_encoder, resolve_feature
-from bnens._core.data.targets import LabeledTable
+from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.learners.fitting import ModelLearner
 from bnens._core.learners.shapes import SHAPES, BestTriple, GivenStructure, shaped
 from bnens._core.learners.single import (
@@ -20,26 +17,14 @@ from bnens._core.learners.single import (
 )
 from bnens._core.parameters.graph_forms import is_model_string
 from bnens._core.parameters.posteriors import ESTIMATES
-from bnens._core.parameters.prior_checks import checked_prior, with_prior_columns
-from bnens._core.parameters.priors import Prior, as_prior
+from bnens._core.parameters.prior_checks import checked_prior
+from bnens._core.parameters.priors import Prior
 from bnens._core.parameters.structure import Structure
-from bnens._estimators.network_model import SingleNetworkModel
+from bnens._estimators.network_model import StructureModel
 from bnens.exceptions import ParameterError, StructureError
 
 
-class _OwnNetworkModel(SingleNetworkModel):
-    """A network of the user's choosing. Under `Prior.from_network` it keeps that network's levels and cuts."""
-
-    def _prepare(self, labeled: LabeledTable) -> tuple[Schema, Encoder, MemoryRows]:
-        learned, encoder, rows = super()._prepare(labeled)
-        schema = with_prior_columns(learned, as_prior(self.prior), labeled.table)
-        if schema == learned:
-            return learned, encoder, rows
-        encoder = make_encoder(schema, labeled.table, type(self).__name__)
-        return schema, encoder, MemoryRows.weighted(encoder, labeled, rows.weighting, self._threads())
-
-
-class NaiveBayesClassifier(_OwnNetworkModel):
+class NaiveBayesClassifier(StructureModel):
     """Naive Bayes: P(y) * product of P(x | y). The other network models share its arguments.
 
     Parameters
@@ -78,7 +63,7 @@ class NaiveBayesClassifier(_OwnNetworkModel):
         return False
 
 
-class ANBClassifier(_OwnNetworkModel):
+class ANBClassifier(StructureModel):
     """Augmented naive Bayes: one network whose arcs between features you choose.
 
         fork at a:      P(y) P(a | y) P(b | a, y) P(c | a, y)

@@ -10,13 +10,15 @@ from sklearn.base import clone, is_classifier
 from bnens._basics.arguments import check_number, listing
 from bnens._basics.limits import MAX_NESTING
 from bnens._basics.types import Classifier
+from bnens._core.learners.single import is_learner
+from bnens._core.parameters.graph_forms import is_graph, is_model_string
 from bnens.cards import from_card
 from bnens.exceptions import CardError, ParameterError
 
 
 def named_members(members: Any) -> list[tuple[str | None, Any]]:
     """Each entry as it was given, with its name if it has one."""
-    if callable(members):
+    if is_learner(members):
         return [(None, members)]
     if isinstance(members, Mapping) and members:
         return [(str(name), member) for name, member in members.items()]
@@ -30,12 +32,12 @@ def named_members(members: Any) -> list[tuple[str | None, Any]]:
 
 def is_card(member: Any) -> bool:
     """bnlearn's model strings are text too, and begin with a bracket."""
-    return isinstance(member, os.PathLike) or (isinstance(member, str) and not member.lstrip().startswith("["))
+    return isinstance(member, os.PathLike) or (isinstance(member, str) and not is_model_string(member))
 
 
 def is_model(member: Any) -> bool:
     """Whether it is a card or an estimator. Anything else is a structure or a learner."""
-    return is_card(member) or hasattr(member, "get_params")
+    return is_card(member) or (hasattr(member, "get_params") and not is_graph(member))
 
 
 def build_member(member: Any, depth: int = 0) -> Classifier:

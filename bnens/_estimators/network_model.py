@@ -25,7 +25,7 @@ from bnens._core.model.combining import is_trained
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.state import State
 from bnens._core.parameters.posteriors import ESTIMATES
-from bnens._core.parameters.prior_checks import checked_prior
+from bnens._core.parameters.prior_checks import checked_prior, prior_columns
 from bnens._core.parameters.priors import Prior
 from bnens._estimators.base import ModelStore, TableClassifier
 from bnens._estimators.training import HeldOut, read_labeled
@@ -197,7 +197,8 @@ class CountModel(NetworkModel):
         return recounted
 
     def _schema_options(self) -> SchemaOptions:
-        return SchemaOptions.of(self.categorical_features, self.numeric, self.missing, self.weight_kind)
+        options = SchemaOptions.of(self.categorical_features, self.numeric, self.missing, self.weight_kind)
+        return replace(options, given=prior_columns(self.prior))
 
     def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
         fitting = Fitting(schema, rows, *self._smoothing(schema))
@@ -216,6 +217,15 @@ class CountModel(NetworkModel):
 
 
 class SingleNetworkModel(CountModel):
+    """A model of one network."""
+
+    def _install(self, ensemble: Ensemble) -> Self:
+        super()._install(ensemble)
+        (self.network_,) = self.networks_
+        return self
+
+
+class StructureModel(SingleNetworkModel):
     """A model of the one structure that a learner returns."""
 
     @abstractmethod
@@ -224,8 +234,3 @@ class SingleNetworkModel(CountModel):
 
     def _model_learner(self, schema: Schema) -> ModelLearner:
         return SingleNetwork(self._learner(schema))
-
-    def _install(self, ensemble: Ensemble) -> Self:
-        super()._install(ensemble)
-        (self.network_,) = self.networks_
-        return self

@@ -22,7 +22,7 @@ from bnens._core.data.threads import map_threads
 from bnens._core.learners.fitting import ModelLearner
 from bnens._core.learners.several import SeveralNetworks
 from bnens._core.learners.shapes import GivenStructure
-from bnens._core.learners.single import resolve_structure
+from bnens._core.learners.single import is_learner, resolve_structure
 from bnens._core.model.combining import WEIGHABLE, Rule, check_rule, is_trained, make_combiner
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.members import Member
@@ -166,7 +166,7 @@ class EnsembleClassifier(CountModel, StagedClassifier):
     def _model_learner(self, schema: Schema) -> ModelLearner:
         learners = []
         for _, member in named_members(self.members):
-            if callable(member):
+            if is_learner(member):
                 learners.append(member)
             else:
                 learners.append(GivenStructure(resolve_structure(member, schema, "members")))
@@ -245,16 +245,16 @@ class EnsembleClassifier(CountModel, StagedClassifier):
     def _selects_structure(self) -> bool:
         if self._has_models():
             return any(map(selects_structure, self._estimators()))
-        return any(callable(member) for _, member in named_members(self.members))
+        return any(is_learner(member) for _, member in named_members(self.members))
 
     def _saved_arguments(self) -> dict[str, Any]:
         """In the place of a learner stands what it chose."""
         given = [member for _, member in named_members(self.members)]
-        if not any(map(callable, given)):
+        if not any(map(is_learner, given)):
             return {}
         if self._has_models():
             pairs = zip(given, self.estimators_, strict=True)
-            saved = [model.network_.structure if callable(member) else member for member, model in pairs]
+            saved = [model.network_.structure if is_learner(member) else member for member, model in pairs]
         else:
             saved = [network.structure for network in self.networks_]
         return {"members": dict(zip(self.member_names_, saved, strict=True))}

@@ -13,7 +13,9 @@ from bnens._basics.progress import track
 from bnens._basics.types import Classifier, Seed
 from bnens._core.counts.counts import Counts
 from bnens._core.data.cells import narrow_schema
+from bnens._core.data.learning import resolve_column
 from bnens._core.data.schema import Schema
+from bnens._core.data.table import Table
 from bnens._core.data.targets import UNLABELED, LabeledTable
 from bnens._core.data.threads import map_threads
 from bnens._core.model.combining import Rule, check_rule, is_trained, make_combiner
@@ -21,6 +23,7 @@ from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.members import Member
 from bnens._core.model.nested import NestedMember
 from bnens._core.model.state import State, read_features, require
+from bnens._core.parameters.graph_forms import is_arc_list
 from bnens._core.parameters.prior_checks import without_features
 from bnens._estimators.access import members_of, takes_unlabeled
 from bnens._estimators.augmented import NaiveBayesClassifier
@@ -73,7 +76,7 @@ class ResamplingEnsemble(StagedClassifier):
         samples = [sample for sample, _ in plans]
         estimators = [seeded(clone(self._base()), seed, override=True) for _, seed in plans]
         for estimator, sample in zip(estimators, samples, strict=True):
-            _narrow_priors(estimator, labeled.table.names, sample.features)
+            _narrow_arguments(estimator, labeled.table, sample.features)
         fitter = member_fitter(self._base(), labeled)
         fitted = map_threads(lambda i: fitter.fit(estimators[i], samples[i]), range(size), self.n_jobs)
         members = tuple(track(fitted, "Fitting members", size))
@@ -118,12 +121,18 @@ class ResamplingEnsemble(StagedClassifier):
         return self._install(Ensemble(Counts(schema), members, combiner=combiner))
 
 
-def _narrow_priors(estimator: Classifier, names: tuple[str, ...], features: np.ndarray) -> None:
-    """Take the columns that a member does not see out of its priors, as it would refuse them as unknown."""
-    unseen = set(names).difference(names[position] for position in features)
+def _narrow_arguments(estimator: Classifier, table: Table, features: np.ndarray) -> None:
+    """Take the columns that a member does not see out of its priors and constraints, as it would refuse them."""
+    unseen = set(table.names).difference(table.names[position] for position in features)
+    if not unseen:
+        return
     for key, value in estimator.get_params().items():
-        if unseen and key.split("__")[-1] == "prior":
+        argument = key.split("__")[-1]
+        if argument == "prior":
             estimator.set_params(**{key: without_features(value, unseen)})
+        elif argument in ("required", "forbidden") and is_arc_list(value):
+            arcs = [[resolve_column(end, table.names, table.naming, argument) for end in arc] for arc in value]
+            estimator.set_params(**{key: [tuple(arc) for arc in arcs if unseen.isdisjoint(arc)]})
 
 
 def _restored_member(model: TableClassifier, schema: Schema, features: list[int]) -> Member:

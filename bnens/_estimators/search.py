@@ -15,10 +15,10 @@ from bnens._core.data.schema import Schema
 from bnens._core.data.targets import LabeledTable
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.search.learner import CRITERIA, MOVES, RecordedStep, SearchLearner
-from bnens._core.learners.single import Learner
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.state import State, require
 from bnens._core.parameters.posteriors import ESTIMATES
+from bnens._core.parameters.prior_checks import prior_columns
 from bnens._core.parameters.priors import BackOff, Prior
 from bnens._estimators.base import ModelStore
 from bnens._estimators.network_model import SingleNetworkModel
@@ -161,14 +161,11 @@ class HillClimbingClassifier(SingleNetworkModel):
             record=self._record,
         )
 
-    def _learner(self, schema: Schema) -> Learner:
-        raise NotImplementedError("The search scores rows and chooses priors, so it is no function of `Statistics`.")
-
     def _schema_options(self) -> SchemaOptions:
         if not (isinstance(self.numeric, str) and self.numeric == "auto"):
             return super()._schema_options()
         options = SchemaOptions.of(self.categorical_features, "mdl", self.missing, self.weight_kind)
-        return replace(options, strategy="fine", n_bins=_QUANTILE_BINS)
+        return replace(options, strategy="fine", n_bins=_QUANTILE_BINS, given=prior_columns(self.prior))
 
     def _has_automatic_prior(self) -> bool:
         return isinstance(self.prior, str) and self.prior == "auto"

@@ -36,7 +36,7 @@ class SemiSupervisedClassifier(NetworkModel):
 
     Parameters
     ----------
-    estimator : naive Bayes, ANB, TAN or kDB, default=None
+    estimator : a model of one network, default=None
         None is naive Bayes with Gaussian features, as a few labels support no cuts.
     unlabeled_weight : float, default=1.0
         What an unlabeled row counts for. Lower it if the network fits the data badly.
@@ -71,7 +71,7 @@ class SemiSupervisedClassifier(NetworkModel):
             return NaiveBayesClassifier(numeric="gaussian")
         if not isinstance(self.estimator, SingleNetworkModel):
             raise ParameterError(
-                f"EM needs a model of one network (naive Bayes, ANB, TAN or kDB), not {type(self.estimator).__name__}."
+                f"EM needs a model of one network, such as naive Bayes or TAN, not {type(self.estimator).__name__}."
             )
         return clone(self.estimator)
 

@@ -7,11 +7,11 @@ from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.learners.constraints import Constraints, describe_arcs
 from bnens._core.learners.single import Learner
 from bnens._core.learners.trees import CRITERIA, KDependenceLearner, TreeLearner
-from bnens._estimators.network_model import SingleNetworkModel
+from bnens._estimators.network_model import StructureModel
 from bnens.exceptions import StructureError
 
 
-class TANClassifier(SingleNetworkModel):
+class TANClassifier(StructureModel):
     """Tree-augmented naive Bayes: each feature has at most one other feature as a parent.
 
     Parameters
@@ -68,7 +68,7 @@ class TANClassifier(SingleNetworkModel):
         return TreeLearner(root, check_choice("criterion", self.criterion, CRITERIA), constraints)
 
 
-class KDBClassifier(SingleNetworkModel):
+class KDBClassifier(StructureModel):
     """Sahami's k-dependence network: each feature has up to k more informative features as parents.
 
     Parameters

@@ -83,6 +83,7 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
         "arc_probabilities": None,
         "decisions": None,
         "importances": None,
+        "steps": None,
         "unused": unused_features(schema if network is None else network.schema),
     }
     if network is not None:
@@ -94,6 +95,7 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
         summary["arc_probabilities"] = model.arc_probabilities_.to_dict("records")
     if hasattr(model, "decisions_"):
         summary["decisions"] = model.decisions_
+    summary["steps"] = getattr(model, "steps_", None)
     if hasattr(model, "feature_importances_"):
         summary["importances"] = dict(zip(schema.features, model.feature_importances_, strict=True))
     return summary
@@ -129,6 +131,8 @@ def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None
         _show_arc_probabilities(summary["arc_probabilities"])
     if summary["decisions"] is not None:
         _show_decisions(summary["decisions"], summary["unused"])
+    if summary["steps"] is not None:
+        say(f"The search took {len(summary['steps']):,} steps, which --json lists.")
     if n_networks == 1:
         say("See a table with --table COL.")
     elif n_networks > 1:

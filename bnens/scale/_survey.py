@@ -11,7 +11,14 @@ from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, factorize, plain
 from bnens._basics.limits import MAX_CLASSES
 from bnens._core.data.columns import Column, check_levels, find_levels, is_numeric
-from bnens._core.data.learning import SchemaOptions, check_copies, declared_categorical, learn_columns, not_numeric
+from bnens._core.data.learning import (
+    SchemaOptions,
+    check_copies,
+    checked_column,
+    declared_categorical,
+    learn_columns,
+    not_numeric,
+)
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.targets import LabeledTable, check_classes
@@ -142,7 +149,10 @@ class Survey:
         found = {name: Column(name, "categorical", levels) for name, levels in self.levels.items()}
         for column in learn_columns(numeric, sample.labels, sample.weights, automatic, n_jobs):
             found[column.name] = column
-        return tuple(self._with_gaps(found[name], options) for name in names)
+        found = {name: self._with_gaps(column, options) for name, column in found.items()}
+        for column in options.given:
+            found[column.name] = checked_column(column, np.array(self.levels.get(column.name, ()), dtype=object))
+        return tuple(found[name] for name in names)
 
     def _with_gaps(self, column: Column, options: SchemaOptions) -> Column:
         wanted = options.missing_level and column.name in self.gaps and column.is_discrete

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_choice, suggestion
-from bnens._core.data.columns import Column, as_numbers, find_levels, holds_dates, is_numeric
+from bnens._basics.arguments import check_choice, listing, suggestion
+from bnens._core.data.columns import Column, as_numbers, encode_discrete, find_levels, holds_dates, is_numeric
 from bnens._core.data.copies import warn_of_copied_class
 from bnens._core.data.cuts import learn_cuts
 from bnens._core.data.number_codes import LONG, whole_levels
@@ -19,7 +19,7 @@ from bnens._core.data.table import Naming, Table
 from bnens._core.data.targets import LabeledTable
 from bnens._core.data.threads import map_threads
 from bnens._core.data.weights import WEIGHT_KINDS, Weighting, evidence, selection_weights
-from bnens.exceptions import ParameterError, StructureError
+from bnens.exceptions import DataError, ParameterError, StructureError
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class SchemaOptions:
     cut_rows : cuts come from a sample of a table with more rows than this
     weight_kind : the estimators' argument of that name
     by_column : the columns, by name or index, that have a rule of their own in the place of `strategy`
+    given : columns that are not learned, such as those of the network that a prior came from
     """
 
     categorical_features: Any
@@ -44,6 +45,7 @@ class SchemaOptions:
     cut_rows: int | None = None
     weight_kind: str = "auto"
     by_column: tuple[tuple[Any, NumberRule], ...] = ()
+    given: tuple[Column, ...] = ()
 
     @classmethod
     def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "SchemaOptions":
@@ -72,7 +74,7 @@ class SchemaOptions:
         rules = self.number_rules(tuple(column.name for column in columns), naming)
         strategies = {name: rule.strategy for name, rule in rules.items()}
         binned = [column for column in columns if column.kind == "binned"]
-        return [column for column in binned if strategies.get(column.name, self.strategy) == "mdl"]
+        return [column for column in binned if strategies.get(column.name, self.strategy) in ("mdl", "fine")]
 
 
 # For the models that are no networks: numbers stay numbers, and a missing level is one more category.
@@ -85,6 +87,7 @@ def learn_columns(
     """A column for each of the table's. `weights` (n_rows,) are the user's own."""
     declared = declared_categorical(options.categorical_features, table)
     rules = options.number_rules(table.names, table.naming)
+    given = {column.name: column for column in options.given}
     wholes = whole_levels(table, [i for i, name in enumerate(table.names) if name in declared], n_jobs)
     weighting = Weighting.of(options.weight_kind, labels, weights, int(labels.max(initial=0)) + 1)
     rows = sample_keeping_rare_classes(labels, options.cut_rows or table.n_rows, seed=0)
@@ -94,6 +97,8 @@ def learn_columns(
     def learn(position: int) -> Column:
         name = table.names[position]
         values = table.columns[position][:]  # a sparse column becomes dense
+        if name in given:
+            return checked_column(given[name], values)
         missing_level = options.missing_level and values.dtype not in (int, bool) and bool(pd.isna(values).any())
         if name in declared or not is_numeric(name, values):
             if name in rules:
@@ -111,6 +116,16 @@ def learn_columns(
         return Column(name, "binned", cuts=cuts, missing_level=missing_level, is_date=holds_dates(values))
 
     return tuple(map_threads(learn, range(len(table.names)), n_jobs if table.n_rows >= LONG else None))
+
+
+def checked_column(column: Column, values: Any) -> Column:
+    """A column that was given, if it has a state for each of the training `values`."""
+    if strays := encode_discrete(column, values, np.empty(len(values), dtype=np.int64)):
+        raise DataError(
+            f"Column {column.name!r} has {listing(strays)}, but the prior's network has only the states "
+            f"{listing(column.states)}. Correct those cells, or add the states to the network."
+        )
+    return column
 
 
 def not_numeric(name: str) -> ParameterError:

@@ -1,15 +1,13 @@
 """A prior that names features, beside the schema of the rows that update it."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from bnens._basics.arguments import listing, suggestion
-from bnens._core.data.columns import encode_discrete
+from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema
-from bnens._core.data.table import Table
 from bnens._core.parameters.expert_tables import (
     ExpertTable,
     check_row_count,
@@ -19,7 +17,7 @@ from bnens._core.parameters.expert_tables import (
 )
 from bnens._core.parameters.priors import BackOff, Prior, as_prior, class_prior, general_prior, own_tables
 from bnens._core.parameters.structure import Structure
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import FittingWarning, ParameterError
 
 
 def checked_prior(given: Any, schema: Schema, structure: Structure | None = None) -> Prior:
@@ -29,9 +27,10 @@ def checked_prior(given: Any, schema: Schema, structure: Structure | None = None
     if isinstance(general, BackOff) and isinstance(general.strength, Mapping):
         for name in general.strength:
             _check_feature(schema, str(name), "BackOff's strength")
-    if isinstance(prior.gaussians.center, Mapping):
-        for name in prior.gaussians.center:
-            _check_feature(schema, name, "The prior's center")
+    centered = prior.gaussians.center if isinstance(prior.gaussians.center, Mapping) else {}
+    if strangers := [name for name in centered if name not in schema.features]:
+        message = f"The prior's center names {listing(strangers)}, which the table lacks, so that is not used."
+        warnings.warn(f"{message} {suggestion(strangers[0], schema.features)}", FittingWarning, stacklevel=2)
     if schema.target in own_tables(prior) and prior.classes is not None:
         raise ParameterError(f"The prior has the class {schema.target!r} in both `tables` and `classes`. Keep one.")
     classes = class_prior(prior, schema.target)
@@ -55,22 +54,11 @@ def _check_feature(schema: Schema, name: Any, argument: str) -> None:
         raise ParameterError(f"{argument} names {name!r}, which is not a feature. {suggestion(name, schema.features)}")
 
 
-def with_prior_columns(schema: Schema, prior: Prior, table: Table) -> Schema:
-    """The schema, with the levels and cuts of the network that the prior came from. `table` is the training rows."""
-    columns = []
-    for learned, values in zip(schema.columns, table.columns, strict=True):
-        own = own_tables(prior).get(learned.name)
-        if not isinstance(own, ExpertTable) or own.column is None:
-            columns.append(learned)
-            continue
-        column = replace(own.column, name=learned.name)
-        if strays := encode_discrete(column, values[:], np.empty(table.n_rows, dtype=np.int64)):
-            raise DataError(
-                f"Column {column.name!r} has {listing(strays)}, but the prior's network has only the states "
-                f"{listing(column.states)}. Correct those cells, or add the states to the network."
-            )
-        columns.append(column)
-    return replace(schema, columns=tuple(columns))
+def prior_columns(prior: Any) -> tuple[Column, ...]:
+    """For an estimator's `prior`, the levels and cuts of the network that it came from, if any."""
+    tables = own_tables(prior) if isinstance(prior, Prior) else {}
+    elicited = {name: table.column for name, table in tables.items() if isinstance(table, ExpertTable)}
+    return tuple(replace(column, name=name) for name, column in elicited.items() if column is not None)
 
 
 def without_features(prior: Any, dropped: set[str]) -> Any:

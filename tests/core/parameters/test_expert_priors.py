@@ -145,7 +145,8 @@ def test_a_subspace_member_refuses_only_what_the_table_lacks(make):
         return bnens.SubspaceEnsembleClassifier(base, 6, random_state=0).fit(*numeric_table(0))
 
     assert any("n0" not in member.schema_.features for member in fit("n0").estimators_)
-    with pytest.raises(ParameterError, match="'n9', which is not a feature"):
+    # An unknown center only warns, as programs may share one mapping between tables.
+    with pytest.raises(ParameterError, match="'n9'") if make is bnens.BackOff else pytest.warns(match="'n9'"):
         fit("n9")
 
 

@@ -7,12 +7,22 @@ import numpy as np
 from scipy.special import softmax
 
 from bnens._basics.kernel import kernel
-from bnens._core.counts.counts import present
+from bnens._core.counts.counts import Counts, present
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.learners.forest.screening import one_observation
 from bnens._core.learners.search.moves import Changes, Family, changed
-from bnens._core.parameters.priors import BackOff, Prior, back_off_strength, concentration
+from bnens._core.parameters.dirichlet import class_posterior
+from bnens._core.parameters.expert_tables import ExpertTable, feature_pseudo_counts
+from bnens._core.parameters.priors import (
+    BackOff,
+    Prior,
+    TablePrior,
+    back_off_strength,
+    concentration,
+    general_prior,
+    own_tables,
+)
 
 # What a feature or an arc must gain, in nats. The best of many useless ones gains a little by chance.
 PRICE = 2.0
@@ -81,7 +91,7 @@ class HeldOutScore:
 
     def _class_factor(self) -> np.ndarray:
         totals = np.bincount(self._labels, self._weights, len(self._ones))
-        smoothed = totals + concentration(self._prior.classes or self._prior.tables, totals, totals.shape)
+        smoothed = totals + class_posterior(Counts(self._schema, {(): totals}), self._prior).alpha
         is_own_class = self._scored_labels == np.arange(len(totals))[:, None]
         return smoothed[:, None] - is_own_class * self._removed
 
@@ -91,18 +101,36 @@ class HeldOutScore:
         column = self._schema.columns[child]
         context, n_contexts = self._contexts(family.parents)
         coarser = self._factor(child, Family(family.parents[:-1], family.strength)) if family.parents else self._ones
-        tables = self._prior.tables
+        counts = np.zeros((len(self._ones), n_contexts, column.n_states + 1))
+        _count(context, self._codes[child], self._labels, self._weights, counts)
+        tables = own_tables(self._prior).get(column.name, general_prior(self._prior))
+        if isinstance(tables, ExpertTable):
+            names = tuple(self._schema.features[feature] for feature in (*family.parents, child))
+            alpha = feature_pseudo_counts(tables, self._schema, names, by_class=True)
+            return self._expert_factor(counts[..., :-1], alpha, context, child, coarser)
         if isinstance(tables, BackOff):
             strength = family.strength or back_off_strength(tables, column.name)
             center = coarser if family.parents else self._overall_shares(child)
         else:
-            strength = self._pseudo_rows(child, family)
+            strength = self._pseudo_rows(tables, child, family)
             center = self._ones / column.n_states
-        counts = np.zeros((len(self._ones), n_contexts, column.n_states + 1))
-        _count(context, self._codes[child], self._labels, self._weights, counts)
         return _held_out_factor(
             counts, context, self._codes[child], self._labels, self._removed, strength, center, coarser
         )
+
+    def _expert_factor(
+        self, counts: np.ndarray, alpha: np.ndarray, context: np.ndarray, child: int, coarser: np.ndarray
+    ) -> np.ndarray:
+        """Under pseudo-counts that differ from cell to cell. A row that lacks a parent keeps the `coarser` factor."""
+        n_scored = len(self._removed)
+        context, codes = context[:n_scored], self._codes[child][:n_scored]
+        rows = np.flatnonzero((context >= 0) & (codes < counts.shape[2]))
+        smoothed = counts + alpha.reshape(counts.shape)
+        own = (self._scored_labels[rows] == np.arange(len(counts))[:, None]) * self._removed[rows]
+        factor = np.array(coarser)
+        cells, totals = smoothed[:, context[rows], codes[rows]], smoothed.sum(axis=2)[:, context[rows]]
+        factor[:, rows] = (cells - own) / (totals - own)
+        return factor
 
     def _contexts(self, parents: tuple[int, ...]) -> tuple[np.ndarray, int]:
         """Each row's joint state of the parents, or -1 if it lacks one; and the number of joint states."""
@@ -121,12 +149,12 @@ class HeldOutScore:
         others = np.maximum(counts[:n_states].sum() - self._removed, 0)
         return self._ones * ((own - self._removed + 1) / (others + n_states))
 
-    def _pseudo_rows(self, child: int, family: Family) -> float:
+    def _pseudo_rows(self, prior: TablePrior, child: int, family: Family) -> float:
         """What a prior that treats all cells alike adds to one context."""
         columns = [self._schema.columns[feature] for feature in (*family.parents, child)]
         no_counts = np.broadcast_to(0.0, (len(self._ones), *(column.n_states + 1 for column in columns)))
         shape = present(no_counts).shape
-        alpha = concentration(self._prior.tables, no_counts, shape, columns[-1].name)
+        alpha = concentration(prior, no_counts, shape, columns[-1].name)
         return float(alpha.sum()) / math.prod(shape[:-1])
 
 
