@@ -12,6 +12,7 @@ from bnens._basics.types import Classifier, Seed
 from bnens._core.data.targets import LabeledTable
 from bnens._core.model.combining import Rule, check_rule, make_combiner
 from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.selection import CRITERIA, most_informative_members
 from bnens._core.model.state import State, require
 from bnens._estimators.access import members_of, takes_unlabeled
 from bnens._estimators.averaged import SubspaceADEClassifier
@@ -19,7 +20,6 @@ from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier
 from bnens._estimators.foreign_ensemble import ForeignEnsemble
 from bnens._estimators.randomness import random_generator, seeded
 from bnens.combiners import Combiner
-from bnens.diversity._information import CRITERIA, select_members
 from bnens.exceptions import ParameterError
 
 
@@ -83,7 +83,7 @@ class PrunedEnsembleClassifier(StagedClassifier):
         base = seeded(self._base(), random.randint(2**31))
         whole = base if isinstance(base, TableClassifier) else ForeignEnsemble(base)
         outputs, labels, weights = fit_holding_out(whole, labeled, random)
-        kept = select_members(labels, most_probable(outputs), n_keep, criterion=criterion, sample_weight=weights)
+        kept = most_informative_members(labels, most_probable(outputs).T, n_keep, criterion, weights)
         self.ensemble_: Any = base
         return self._keep(members_of(whole), kept, make_combiner(rule, outputs[:, kept], labels, weights))
 

@@ -10,7 +10,10 @@ from bnens.exceptions import DataError, ParameterError
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a saved ensemble; or a table with a column for each member")
     parser.add_argument(
-        "data", metavar="DATA", nargs="?", help="for a saved ensemble: labeled rows that it has not seen"
+        "data",
+        metavar="DATA",
+        nargs="?",
+        help="for a saved ensemble: labeled rows that it has not seen (default: compare only its graphs)",
     )
     parser.add_argument(
         "--target", metavar="COL", help="in a table of predictions, the true labels (default: the last)"
@@ -20,48 +23,77 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from bnens import diversity
-    from bnens.cli._output import say, show_json, show_table
+    from bnens._storage.archive import is_archive
+    from bnens.cli._output import show_json
 
-    if arguments.data is None:
-        y, predictions = _from_table(arguments)
+    if arguments.data is None and not is_archive(arguments.file):
+        result = _measure_answers(*_from_table(arguments))
     else:
-        y, predictions = _from_model(arguments)
-    table = diversity.summary(y, predictions)
-    # A member's double fault with itself is its error.
-    errors = diversity.pairwise_matrix(y, predictions, "double_fault").diagonal()
+        result = _measure_model(arguments)
     if arguments.json:
-        show_json({"rows": len(y), "members": len(errors), "member_errors": errors, "measures": table.reset_index()})
-        return
-    spread = f"{errors.min():.1%} to {errors.max():.1%}, and {errors.mean():.1%} on average"
-    say(f"{len(errors):,} members on {len(y):,} rows. Their errors run from {spread}.\n")
-    rows = [(name, f"{value:.4f}", *about) for name, value, *about in table.itertuples()]
-    show_table("Diversity", ["measure", "value", "more diverse", "meaning"], rows)
+        show_json(result)
+    else:
+        _show(result)
 
 
-def _from_model(arguments: Namespace) -> tuple[Any, Any]:
-    from bnens._estimators.access import count_members
+def _measure_model(arguments: Namespace) -> dict[str, Any]:
+    from bnens._estimators.access import members_of
     from bnens.cli._inputs import labeled_data, saved_model
+    from bnens.diversity._structural import structural_summary
     from bnens.members import member_predictions
 
     if arguments.target is not None or arguments.ignore:
         raise ParameterError("--target and --ignore are for a table of predictions. A saved model knows its columns.")
     model = saved_model(arguments)
-    if count_members(model) < 2:
+    ensemble = members_of(model)
+    if len(ensemble.members) < 2:
         raise ParameterError(f"This {type(model).__name__} is one member. Fit an ensemble, such as forest or irsade.")
-    X, y = labeled_data(arguments.data, model.schema_, arguments)
-    return y, member_predictions(model, X)
+    if arguments.data is None and not ensemble.networks:
+        raise DataError(
+            f"The members of this {type(model).__name__} are not Bayesian networks, so there are no graphs to "
+            "compare. Give it labeled rows too: bnens diversity FILE DATA."
+        )
+    result: dict[str, Any] = {"members": len(ensemble.members)}
+    if arguments.data is not None:
+        X, y = labeled_data(arguments.data, model.schema_, arguments)
+        result = _measure_answers(y, member_predictions(model, X))
+    if ensemble.networks:
+        result["structure"] = structural_summary(model)
+    return result
+
+
+def _measure_answers(y: Any, predictions: Any) -> dict[str, Any]:
+    from bnens import diversity
+
+    measures = diversity.summary(y, predictions).reset_index()
+    # A member's double fault with itself is its error.
+    errors = diversity.pairwise_matrix(y, predictions, "double_fault").diagonal()
+    return {"rows": len(y), "members": len(errors), "member_errors": errors, "measures": measures}
+
+
+def _show(result: dict[str, Any]) -> None:
+    from bnens.cli._output import say, show_table
+
+    if "measures" in result:
+        errors = result["member_errors"]
+        spread = f"{errors.min():.1%} to {errors.max():.1%}, and {errors.mean():.1%} on average"
+        say(f"{len(errors):,} members on {result['rows']:,} rows. Their errors run from {spread}.\n")
+        rows = [(name, f"{value:.4f}", *about) for name, value, *about in result["measures"].itertuples(index=False)]
+        show_table("Diversity", ["measure", "value", "more diverse", "meaning"], rows)
+    else:
+        say(f"{result['members']:,} members. To compare their answers as well, give labeled rows too.\n")
+    if "structure" in result:
+        structure = result["structure"]
+        cells = structure.map(lambda cell: cell if isinstance(cell, str) else f"{cell:.2f}")
+        show_table("Distance between two members' graphs", list(cells), cells.itertuples(index=False))
 
 
 def _from_table(arguments: Namespace) -> tuple[Any, Any]:
     from bnens._basics.labels import plain
-    from bnens._storage.archive import is_archive
     from bnens.cli._inputs import training_data
     from bnens.io._columns.levels import AsLevels
     from bnens.io._options import Options
 
-    if is_archive(arguments.file):
-        raise DataError(f"{arguments.file} is a saved model, so give it labeled rows too: bnens diversity FILE DATA.")
     predictions, y, weights = training_data(Namespace(**vars(arguments) | {"data": arguments.file, "weight": None}))
     if weights is not None:
         raise DataError(f"The rows of {arguments.file} have weights, which these measures cannot use. Take them out.")

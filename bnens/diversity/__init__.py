@@ -1,9 +1,9 @@
-"""Measures of how the members of any ensemble differ, as functions of arrays.
+"""Measures of how the members of any ensemble differ: in their answers, and in their graphs.
 
 A measure is `f(y_true, predictions)`, with the labels (n_rows,) and each member's predicted labels
 (n_rows, n_members), as `members.member_predictions` gives them. It never takes right/wrong flags, which could not be
 told from binary labels. Where a formula is 0/0, members that are right on the same rows get the value for no
-diversity, and so does a lone member.
+diversity, and so does a lone member. `structural_matrix` takes the model itself, and needs no data.
 """
 
 from bnens.diversity._decompositions import (
@@ -26,6 +26,7 @@ from bnens.diversity._nonpairwise import (
     vote_entropy,
 )
 from bnens.diversity._pairwise import correlation, disagreement, double_fault, pairwise_matrix, q_statistic
+from bnens.diversity._structural import structural_matrix
 from bnens.diversity._summary import summary
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "q_statistic",
     "select_members",
     "strength",
+    "structural_matrix",
     "summary",
     "tumer_ghosh_factor",
     "vote_entropy",

@@ -8,13 +8,11 @@ import pandas as pd
 
 from bnens._basics.arguments import check_choice, check_integer, check_number
 from bnens._basics.entropy import table_entropy
+from bnens._core.model.selection import CRITERIA, most_informative_members
 from bnens.diversity._predictions import EncodedPredictions
 from bnens.exceptions import ParameterError
 
-CRITERIA = ("jmi", "mrmr", "cife", "relevancy")
 _MOST_SUBSETS = 200_000
-# Scores are rounded, so that those equal but for rounding tie, and the earlier member wins.
-_DECIMALS = 12
 
 
 def information_decomposition(
@@ -116,32 +114,5 @@ def select_members(
     """
     encoded = EncodedPredictions.of(y_true, predictions)
     criterion = check_choice("criterion", criterion, CRITERIA)
-    n_keep = min(check_integer("n_keep", n_keep, 1), encoded.n_members)
-    truth = encoded.truth.astype(np.int64)
-
-    def entropy(codes: np.ndarray) -> float:
-        return table_entropy(np.bincount(codes, sample_weight))
-
-    member_entropies = np.array([entropy(predicted) for predicted in encoded.predicted])
-
-    def information_with(variable: np.ndarray) -> np.ndarray:
-        """I(member; variable) for each member."""
-        codes, _ = pd.factorize(variable)
-        joint_entropies = np.array([entropy(codes * encoded.n_labels + predicted) for predicted in encoded.predicted])
-        return member_entropies + entropy(codes) - joint_entropies
-
-    relevancy = information_with(truth)
-    redundancy = np.zeros(encoded.n_members)
-    chosen: list[int] = []
-    while len(chosen) < n_keep:
-        penalty = redundancy if criterion == "cife" else redundancy / max(len(chosen), 1)
-        scores = np.round(relevancy - penalty, _DECIMALS)
-        scores[chosen] = -np.inf
-        chosen.append(int(scores.argmax()))
-        latest = encoded.predicted[chosen[-1]]
-        if criterion != "relevancy":
-            redundancy += information_with(latest)
-        if criterion in ("jmi", "cife"):
-            conditional_redundancy = information_with(truth * encoded.n_labels + latest) - relevancy
-            redundancy -= conditional_redundancy
-    return np.array(chosen)
+    n_keep = check_integer("n_keep", n_keep, 1)
+    return most_informative_members(encoded.truth, encoded.predicted, n_keep, criterion, sample_weight)

@@ -13,6 +13,7 @@ from bnens._basics.labels import class_positions, most_probable
 from bnens._basics.types import Classifier
 from bnens._core.model.public import Network
 from bnens._estimators.access import count_members, only_network
+from bnens.diversity._structural import structural_summary
 from bnens.interop._graphs import drawn_graph, used_arcs
 from bnens.members import member_predictions
 from bnens.report._analysis import Analysis
@@ -118,7 +119,20 @@ def member_diversity(analysis: Analysis) -> Markup:
     for measure, row in diversity.summary(rows.y, predictions).loc[_MEASURES].iterrows():
         cells.append((measure.replace("_", " "), f"{row['value']:.3f}", row["more_diverse"], row["meaning"]))
     measures = table(["Measure", "Value", "More diverse", "Meaning"], cells)
-    return join(parts.paragraph(about), parts.side_by_side(pictures), measures)
+    content = [parts.paragraph(about), parts.side_by_side(pictures), measures]
+    if n_networks(model):
+        content.append(_structural_diversity(model, rows.X, rows.y))
+    return join(*content)
+
+
+def _structural_diversity(model: Classifier, X: pd.DataFrame, y: pd.Series) -> Markup:
+    caption = "Where the line rises, members whose graphs differ more also make more different mistakes."
+    picture = figure(plots.plot_structural_diversity(model, X, y), caption)
+    cells = []
+    for measure, *distances, meaning in structural_summary(model).itertuples(index=False):
+        cells.append((measure, *(f"{distance:.1f}" for distance in distances), meaning))
+    distances_table = table(["Distance", "Mean", "Smallest", "Largest", "It counts"], cells)
+    return join(parts.heading("How the members' graphs differ"), picture, distances_table)
 
 
 def explained_rows(analysis: Analysis) -> Markup:

@@ -55,8 +55,18 @@ def test_diversity_of_a_model_and_of_its_predictions(run, table):
     run("fit", "train.csv", "--model", "subspace_nb", "-o", "m")
     assert "q_statistic" in run("diversity", "m", "train.csv").out
     pd.DataFrame(bnens.members.member_predictions(bnens.load("m"), X)).assign(truth=y).to_csv("votes.csv", index=False)
-    assert run("diversity", "votes.csv", "--json").out == run("diversity", "m", "train.csv", "--json").out
+    of_model = json.loads(run("diversity", "m", "train.csv", "--json").out)
+    structure = of_model.pop("structure")
+    assert json.loads(run("diversity", "votes.csv", "--json").out) == of_model
+    assert json.loads(run("diversity", "m", "--json").out) == {"members": of_model["members"], "structure": structure}
+    assert structure[0]["largest"] == bnens.diversity.structural_matrix(bnens.load("m")).max()
+    assert "skeleton" in run("diversity", "m").out
+
+
+def test_diversity_of_members_that_are_no_networks_needs_rows(run):
+    run("fit", "sample:iris", "--model", "negative_correlation", "-o", "m")
     assert "labeled rows too" in run("diversity", "m", status=2).err
+    assert "structure" not in json.loads(run("diversity", "m", "sample:iris", "--json").out)
 
 
 @pytest.mark.parametrize("card", CARDS)
