@@ -1,8 +1,4 @@
-"""Repeated cross-validation of any classifiers, beside the majority-class baseline.
-
-Everything that a model learns, its cuts included, is learned inside each fold. Intervals and tests use Nadeau
-and Bengio's corrected resampled t, which allows for the rows that the folds share.
-"""
+"""Repeated cross-validation on one data set, beside the majority-class baseline."""
 
 import time
 import warnings
@@ -13,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import RepeatedStratifiedKFold
@@ -22,14 +18,13 @@ from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.labels import label_array, most_probable
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier, ColumnLike, Seed, TableLike
+from bnens._core.data.table import as_frame
 from bnens._core.data.targets import LabeledTable
 from bnens._estimators.foreign import aligned_probabilities
 from bnens._estimators.randomness import random_generator, seeded
 from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.exceptions import DataError, UnseenCategoryWarning
-
-__all__ = ["BASELINE", "METRICS", "Evaluation", "compare_models", "cross_validate"]
 
 BASELINE = "majority"
 METRICS = ("error", "balanced_accuracy", "log_loss", "brier")
@@ -120,7 +115,7 @@ def compare_models(
     X = _indexable(X)
     is_weighted = sample_weight is not None
     if is_weighted:
-        nonzero = np.flatnonzero(np.broadcast_to(sample_weight, len(X)))
+        nonzero = np.flatnonzero(np.broadcast_to(sample_weight, X.shape[0]))
         X = _take_rows(X, nonzero)
     confidence = check_number("confidence", confidence, 0, 1)
     clip = check_number("clip", clip, 0, 1)
@@ -171,11 +166,14 @@ def _stratified_splits(
 
 def _indexable(X: TableLike) -> Any:
     """The table in a form from which `_take_rows` can pick."""
-    if hasattr(X, "to_pandas"):
-        return X.to_pandas()
-    if isinstance(X, list):
+    if sparse.issparse(X):
+        return X.tocsr()
+    X = as_frame(X)
+    if isinstance(X, pd.DataFrame):
+        return X
+    if isinstance(X, list | tuple):
         return np.array(X, dtype=object)
-    return X
+    return np.asanyarray(X)
 
 
 def _take_rows(X: TableLike, rows: np.ndarray) -> Any:

@@ -1,0 +1,183 @@
+"""Comparing models from their scores on several data sets: ranks, Friedman's test and the Bayesian signed-rank test."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bnens._basics.arguments import check_number, counted, listing
+from bnens._basics.types import Seed
+from bnens._estimators.randomness import random_generator
+from bnens.evaluation._models import Evaluation
+from bnens.exceptions import DataError, ParameterError
+
+# Differences are rounded, so that scores which are equal but for rounding tie.
+_DECIMALS = 12
+_N_DRAWS = 50_000
+# The weight of the prior's one imagined data set, on which two models are level (Benavoli and others, 2017).
+_PRIOR_STRENGTH = 0.5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranking:
+    """The result of comparing models over several data sets.
+
+    Attributes
+    ----------
+    scores : a row for each data set, and a column for each model
+    ranks : the same shape. The best model on a data set has rank 1, and tied models share the mean of their ranks
+    mean_ranks : for each model, best first
+    friedman_statistic, friedman_p_value : Friedman's test that all models rank alike, corrected for ties. The p-value
+        is from the chi-square approximation, which is rough with under about ten data sets
+    critical_difference : Nemenyi's: two mean ranks that are further apart than this differ at the level `confidence`
+    confidence : float
+    comparisons : a row for each pair, with the better ranked as `model`: the mean `difference` of `model` minus
+        `other`, and the Bayesian signed-rank test's probabilities that `model` is `better` by more than `rope`,
+        `equivalent`, or `worse`
+    rope : the region of practical equivalence, in the scores' units
+    evaluations : for each data set, its `Evaluation`; empty if the scores were given
+    """
+
+    scores: pd.DataFrame
+    ranks: pd.DataFrame
+    mean_ranks: pd.Series
+    friedman_statistic: float
+    friedman_p_value: float
+    critical_difference: float
+    confidence: float
+    comparisons: pd.DataFrame
+    rope: float
+    evaluations: Mapping[str, Evaluation] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        table = pd.DataFrame({"mean_rank": self.mean_ranks, "mean_score": self.scores.mean()[self.mean_ranks.index]})
+        return (
+            f"{table.round(4)}\nOver {len(self.scores)} data sets, Friedman's p-value is {self.friedman_p_value:.3g} "
+            f"and the critical difference {self.critical_difference:.2f}."
+        )
+
+
+def compare_scores(
+    scores: pd.DataFrame,
+    *,
+    higher_is_better: bool = False,
+    rope: float = 0.01,
+    confidence: float = 0.95,
+    random_state: Seed = 0,
+) -> Ranking:
+    """Compare models by scores that you have already, such as a paper's table. `compare_datasets` measures them first.
+
+    Parameters
+    ----------
+    scores : DataFrame
+        A row for each data set, and a column for each model.
+    higher_is_better : bool, default=False
+        False suits errors and losses, and True accuracies.
+    rope : float, default=0.01
+        The region of practical equivalence: a difference in score up to this size does not matter.
+    confidence : float, default=0.95
+        The level of the critical difference.
+    random_state : int, RandomState or None, default=0
+        Seeds the draws of the Bayesian signed-rank test.
+
+    Returns
+    -------
+    Ranking
+
+    Examples
+    --------
+    >>> errors = pd.DataFrame({"nb": [0.20, 0.31, 0.12], "tan": [0.15, 0.22, 0.13]})
+    >>> compare_scores(errors).mean_ranks.round(2).to_dict()
+    {'tan': 1.33, 'nb': 1.67}
+    """
+    scores = _checked_scores(scores)
+    rope = check_number("rope", rope, 0, closed=True)
+    confidence = check_number("confidence", confidence, 0, 1)
+    losses = -scores if higher_is_better else scores
+    excess_losses = losses.sub(losses.min(axis=1), axis=0).round(_DECIMALS)
+    ranks = excess_losses.rank(axis=1)
+    mean_ranks = ranks.mean().sort_values(kind="stable").rename("mean_rank")
+    statistic, p_value = _friedman_test(ranks.to_numpy())
+
+    weights = random_generator(random_state).dirichlet([_PRIOR_STRENGTH, *np.ones(len(scores))], _N_DRAWS)
+    rows = []
+    for model, other in combinations(mean_ranks.index, 2):
+        gains = (losses[other] - losses[model]).to_numpy()
+        rows.append((model, other, (scores[model] - scores[other]).mean(), *_signed_rank_test(gains, rope, weights)))
+    return Ranking(
+        scores=scores,
+        ranks=ranks,
+        mean_ranks=mean_ranks,
+        friedman_statistic=statistic,
+        friedman_p_value=p_value,
+        critical_difference=_critical_difference(*scores.shape, confidence),
+        confidence=confidence,
+        comparisons=pd.DataFrame(rows, columns=["model", "other", "difference", "better", "equivalent", "worse"]),
+        rope=rope,
+    )
+
+
+def _checked_scores(scores: pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(scores, pd.DataFrame):
+        raise ParameterError(
+            f"`scores` must be a DataFrame with a row for each data set and a column for each model, "
+            f"not a {type(scores).__name__}."
+        )
+    check_sizes(*scores.shape)
+    if scores.columns.has_duplicates:
+        repeated = scores.columns[scores.columns.duplicated()].unique()
+        raise DataError(f"More than one model is named {listing(repeated)}. Give each a name of its own.")
+    numbers = scores.apply(pd.to_numeric, errors="coerce").astype(float)
+    for row, column in np.argwhere(~np.isfinite(numbers.to_numpy())):
+        raise DataError(
+            f"The score of {scores.columns[column]} on data set {scores.index[row]} is {scores.iloc[row, column]}, "
+            "which is no finite number. Leave out that model or that data set. Names of data sets belong in the index."
+        )
+    return numbers
+
+
+def check_sizes(n_datasets: int, n_models: int) -> None:
+    if n_datasets < 2 or n_models < 2:
+        raise ParameterError(
+            f"Ranking needs two models or more on two data sets or more, not {counted(n_models, 'model')} on "
+            f"{counted(n_datasets, 'data set')}. For one data set, use compare_models."
+        )
+
+
+def _friedman_test(ranks: np.ndarray) -> tuple[float, float]:
+    """The statistic and its p-value, from ranks (n_datasets, n_models). Unlike SciPy's, it takes two models too."""
+    n_models = ranks.shape[1]
+    deviations = ranks - (n_models + 1) / 2
+    if not deviations.any():
+        return 0.0, 1.0
+    statistic = (n_models - 1) * np.sum(deviations.sum(axis=0) ** 2) / np.sum(deviations**2)
+    return float(statistic), float(stats.chi2.sf(statistic, n_models - 1))
+
+
+def _critical_difference(n_datasets: int, n_models: int, confidence: float) -> float:
+    """Nemenyi's, as in Demšar (2006)."""
+    studentized_range = stats.studentized_range.ppf(confidence, n_models, np.inf)
+    return float(studentized_range * np.sqrt(n_models * (n_models + 1) / (12 * n_datasets)))
+
+
+def _signed_rank_test(gains: np.ndarray, rope: float, weights: np.ndarray) -> np.ndarray:
+    """The probabilities that a model is better than another, equivalent to it, and worse.
+
+    `gains` (n_datasets,) are positive where it is better. `weights` (n_draws, 1 + n_datasets) are draws of the
+    posterior weights of the prior's data set and the real ones. Each draw gives a distribution of the mean of two
+    gains, and votes for the region that holds most of it: above the rope, within it, or below.
+    """
+    gains = np.concatenate([[0.0], gains])
+    pair_means = (gains[:, None] + gains) / 2
+    # A mean on the border counts half for each side.
+    is_above = np.heaviside(np.round(pair_means - rope, _DECIMALS), 0.5)
+    is_below = np.heaviside(np.round(-pair_means - rope, _DECIMALS), 0.5)
+    above = np.sum((weights @ is_above) * weights, axis=1)
+    below = np.sum((weights @ is_below) * weights, axis=1)
+    masses = np.column_stack([above, 1 - above - below, below])
+    is_largest = masses == masses.max(axis=1, keepdims=True)
+    votes = is_largest / is_largest.sum(axis=1, keepdims=True)
+    return votes.mean(axis=0)
