@@ -6,9 +6,9 @@ from pathlib import Path
 from bnens.cli._options import add_seed
 
 _NAMES = (
-    "negative-correlation (needs phoneme, wine and heart.statlog); naive-bayes-ensembles (segment); sign-rule or "
-    "irsade (vote, glass, hypothyroid, magic, mushroom, segment and sick); interaction-orders or diversity-measures "
-    "(no data)"
+    "negative-correlation (needs phoneme, wine and heart.statlog); naive-bayes-ensembles (segment); sign-rule, irsade "
+    "or searched-ensembles (vote, glass, hypothyroid, magic, mushroom, segment and sick); interaction-orders or "
+    "diversity-measures (no data)"
 )
 
 

@@ -19,6 +19,7 @@ STUDIES = (
     "sign-rule",
     "irsade",
     "diversity-measures",
+    "searched-ensembles",
 )
 
 

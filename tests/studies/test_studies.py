@@ -11,7 +11,7 @@ from bnens import datasets, information
 from bnens.exceptions import DataError
 from bnens.studies import STUDIES, run_study
 from bnens.studies._data import load_public
-from bnens.studies._experiments import chapter_six, interaction_orders, sign_rule
+from bnens.studies._experiments import chapter_six, interaction_orders, searched_ensembles, sign_rule
 from bnens.studies._settings import Settings
 from tests.helpers import discrete_table, shared
 
@@ -94,3 +94,15 @@ def test_the_generators():
     assert np.mean((even.sum(axis=1) > np.sqrt(20)) != (y == 2)) == pytest.approx(norm.cdf(-1), abs=0.005)
     np.testing.assert_allclose(wide.groupby("class").var().mean(axis=1), [4, 1], rtol=0.02)
     assert datasets.make_bananas(50, random_state=1).equals(datasets.make_bananas(50, random_state=1))
+
+
+def test_the_searched_ensembles_errors_are_those_of_separate_fits():
+    X, y = discrete_table(0, 160)
+    y = np.asarray(y)
+    fold = Settings(None, False, 0, 1).folds(X, y)[0]
+    found = {row["ensemble"]: row for row in searched_ensembles._measure("", fold, 3, 2)}["searched subspaces"]
+    fitting = fold.train[20:]
+    for choice, size in (("all", 3), ("random", 2)):
+        model = bnens.SubspaceEnsembleClassifier(bnens.HillClimbingClassifier(), size, random_state=fold.seed)
+        model.fit(X.iloc[fitting], y[fitting])
+        assert found[choice] == pytest.approx(100 * (1 - model.score(X.iloc[fold.test], y[fold.test])))
