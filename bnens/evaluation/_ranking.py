@@ -113,7 +113,7 @@ def compare_scores(
         mean_ranks=mean_ranks,
         friedman_statistic=statistic,
         friedman_p_value=p_value,
-        critical_difference=_critical_difference(*scores.shape, confidence),
+        critical_difference=_critical_difference(len(scores), len(scores.columns), confidence),
         confidence=confidence,
         comparisons=pd.DataFrame(rows, columns=["model", "other", "difference", "better", "equivalent", "worse"]),
         rope=rope,
