@@ -16,6 +16,7 @@ from bnens.studies._settings import Chart
 _SLANTED_LABELS = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 # The share of the space between two ticks that a group of bars fills.
 _GROUP_WIDTH = 0.8
+_FEW_POINTS = 50
 
 
 @styled()
@@ -35,7 +36,8 @@ def save_chart(chart: Chart, path: Path) -> None:
             if chart.kind == "bars":
                 artist = _draw_bars(ax, chart, series, color, position, len(styles))
             elif chart.kind == "points":
-                dots = {"s": 8, "color": color, "marker": marker, "alpha": 0.4, "linewidth": 0}
+                size, opacity = (24, 0.9) if len(series) < _FEW_POINTS else (8, 0.4)
+                dots = {"s": size, "color": color, "marker": marker, "alpha": opacity, "linewidth": 0}
                 artist = ax.scatter(series[chart.x], series[chart.y], **dots)
             else:
                 artist = _draw_line(ax, chart, series, color, marker)
