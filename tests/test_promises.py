@@ -1,9 +1,10 @@
-"""The two promises. `public_api.txt` only grows or widens, and nothing in `format_1/` ever changes.
+"""The two promises. `public_api.txt` only grows or widens, and a saved model in `format_N/` never changes.
 
-`format_1/` has a model of each card, fitted on its `table.csv` of made-up rows, and their probabilities for the first
-rows.
+Those folders have a model of each kind, fitted on the made-up rows of `format_1/table.csv`, and their probabilities for
+the first rows. `format_2/write.py` adds the models that its folder lacks.
 """
 
+import zipfile
 import inspect
 import json
 import runpy
@@ -17,6 +18,8 @@ from tests.helpers import CARDS, ROOT
 
 FOLDER = ROOT / "tests/format_1"
 EXPECTED = json.loads((FOLDER / "probabilities.json").read_text("utf-8"))
+FOLDER_2 = ROOT / "tests/format_2"
+EXPECTED_2 = json.loads((FOLDER_2 / "probabilities.json").read_text("utf-8"))
 MANUAL = runpy.run_path(str(ROOT / "docs/generate.py"))
 
 
@@ -41,8 +44,17 @@ def test_format_1_opens_and_predicts_the_same(name):
     np.testing.assert_allclose(model.predict_proba(X), EXPECTED[name], atol=1e-9)
 
 
+@pytest.mark.parametrize("name", EXPECTED_2)
+def test_format_2_opens_and_predicts_the_same(name):
+    path = FOLDER_2 / f"{name}.bnens"
+    assert json.loads(zipfile.ZipFile(path).read("manifest.json"))["format"] == 2
+    model = bnens.load(path)
+    X = read_table(FOLDER / "table.csv", missing=-999)[: len(EXPECTED_2[name])]
+    np.testing.assert_allclose(model.predict_proba(X), EXPECTED_2[name], atol=1e-9)
+
+
 def test_every_class_has_a_saved_model():
-    saved = {type(bnens.load(path)).__name__ for path in FOLDER.glob("*.bnens")}
+    saved = {type(bnens.load(path)).__name__ for path in ROOT.glob("tests/format_*/*.bnens")}
     assert saved == {name for name in bnens.__all__ if name.endswith("Classifier")}
 
 
