@@ -4,10 +4,10 @@ Those folders have a model of each kind, fitted on the made-up rows of `format_1
 the first rows. `format_2/write.py` adds the models that its folder lacks.
 """
 
-import zipfile
 import inspect
 import json
 import runpy
+import zipfile
 
 import numpy as np
 import pytest
