@@ -31,8 +31,9 @@ class NaiveBayesClassifier(StructureModel):
     ----------
     prior : float or Prior, default=1.0
         A pseudo-count for every cell, the class table included, or a `Prior`.
-    estimate : "mean" or "map", default="mean"
-        The posterior mean or mode. The mode under `prior=1` is maximum likelihood.
+    estimate : "mean", "map" or "predictive", default="mean"
+        The posterior mean, its mode, or the posterior predictive. The mode under `prior=1` is maximum likelihood. The
+        predictive is the mean for a table, and Student's t for a Gaussian feature, which is safer on few rows.
     categorical_features : "auto", "all" or a list of names or indices, default="auto"
         Strings, booleans and categoricals are always categorical; this adds columns of numbers.
     numeric : "mdl", "quantile", "uniform", "gaussian", a Discretizer or a dict, default="mdl"

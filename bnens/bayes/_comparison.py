@@ -11,7 +11,7 @@ from sklearn.base import clone
 from bnens._basics.labels import class_positions, label_array
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier, ColumnLike, TableLike
-from bnens._core.counts.counts import weighting_of
+from bnens._core.counts.counts import has_moments, weighting_of
 from bnens._core.data.targets import LabeledTable
 from bnens._core.model.combining import is_trained
 from bnens._core.model.joints import HeldOutJoints
@@ -26,6 +26,8 @@ from bnens.cards._naming import named_models
 from bnens.exceptions import FittingWarning, UnseenCategoryWarning, WeightWarning
 
 _N_FOLDS = 10
+# A Gaussian prior is scaled by all the rows. Among so few, one row can move it, so the model is refitted without each.
+_FEW_ROWS = 100
 _SEED = 0
 _COLUMNS = ["rank", "elpd_loo", "se", "elpd_diff", "dse", "learned_structure", "method"]
 
@@ -63,15 +65,18 @@ def compare(
         ensemble.check_posterior()
         batch = training_batch(ensemble, X, y, sample_weight)
         choices = _supervised_choices(model) if is_estimator else []
+        has_gaussians = any(has_moments(network.schema, network.structure.features) for network in ensemble.networks)
         if choices:
             warnings.warn(
                 f"{name}: {' and '.join(choices)} learned from these same rows would flatter the model, so it is "
                 f"refitted in {_N_FOLDS} folds.",
                 stacklevel=2,
             )
-            labeled = read_labeled(X, y, sample_weight, classes=ensemble.counts.schema.classes)
-            pointwise[name] = _refit_in_folds(model, labeled, is_weighted=sample_weight is not None)
+            pointwise[name] = _refit_in_folds(model, X, y, sample_weight, _N_FOLDS)
             method = f"{_N_FOLDS}-fold"
+        elif is_estimator and has_gaussians and max(len(batch), batch.weights.sum()) <= _FEW_ROWS:
+            pointwise[name] = _refit_in_folds(model, X, y, sample_weight, max(len(batch), round(batch.weights.sum())))
+            method = "leave-one-out"
         else:
             probabilities = ensemble.pool(HeldOutJoints.leaving_one_out(batch))
             pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
@@ -107,22 +112,25 @@ def _has_supervised_cuts(model: Classifier) -> bool:
     return bool(schema_options(cast(NetworkModel, model)).cuts_by_labels(model.schema_.columns, model.schema_.naming))
 
 
-def _refit_in_folds(model: Classifier, labeled: LabeledTable, *, is_weighted: bool) -> np.ndarray:
+def _refit_in_folds(
+    model: Classifier, X: TableLike, y: ColumnLike, sample_weight: ColumnLike, n_folds: int
+) -> np.ndarray:
     """Each row's log p(y | x), (n_rows,), from copies of the model that were fitted without its fold."""
-    fold_weights = _deal_into_folds(labeled.labels, labeled.weights, _count_observations(model, labeled))
+    labeled = read_labeled(X, y, sample_weight, classes=model.schema_.classes)
+    fold_weights = _deal_into_folds(labeled.labels, labeled.weights, _count_observations(model, labeled), n_folds)
     total = np.zeros(len(labeled.labels))
-    for fold in track(range(_N_FOLDS), "Refitting", _N_FOLDS):
+    for fold in track(range(n_folds), "Refitting", n_folds):
         test = np.flatnonzero(fold_weights[fold])
         if not len(test):
             continue
         train_weights = np.delete(fold_weights, fold, axis=0).sum(axis=0)
-        probabilities = _fit_and_predict(model, labeled, train_weights, test, is_weighted=is_weighted)
+        probabilities = _fit_and_predict(model, labeled, train_weights, test, is_weighted=sample_weight is not None)
         of_true_class = probabilities[np.arange(len(test)), labeled.labels[test]]
         total[test] += fold_weights[fold, test] * safe_log(of_true_class)
     return total / labeled.weights
 
 
-def _deal_into_folds(labels: np.ndarray, weights: np.ndarray, observations: np.ndarray) -> np.ndarray:
+def _deal_into_folds(labels: np.ndarray, weights: np.ndarray, observations: np.ndarray, n_folds: int) -> np.ndarray:
     """Each row's weight in each stratified fold, (n_folds, n_rows).
 
     A row that stands for several observations is spread over the folds, as its repeated rows would be.
@@ -132,8 +140,8 @@ def _deal_into_folds(labels: np.ndarray, weights: np.ndarray, observations: np.n
     first_observation = np.empty_like(observations)
     first_observation[order] = np.cumsum(observations[order]) - observations[order]
     # Observation i goes to fold i modulo the number of folds.
-    full_rounds, remainder = np.divmod(observations, _N_FOLDS)
-    turn = (np.arange(_N_FOLDS)[:, None] - first_observation) % _N_FOLDS
+    full_rounds, remainder = np.divmod(observations, n_folds)
+    turn = (np.arange(n_folds)[:, None] - first_observation) % n_folds
     dealt = full_rounds + (turn < remainder)
     return dealt * (weights / observations)
 

@@ -151,7 +151,7 @@ def oldest_format(spec: Any) -> int:
 
 def _has_later_arguments(spec: Mapping[str, Any]) -> bool:
     """Arguments, or forms of their values, that format 1 does not have."""
-    if any(key in spec for key in _LATER_ARGUMENTS):
+    if any(key in spec for key in _LATER_ARGUMENTS) or spec.get("estimate") == "predictive":
         return True
     if isinstance(spec.get("numeric"), dict) and spec["numeric"].get("type") != "Discretizer":
         return True

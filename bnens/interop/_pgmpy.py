@@ -75,6 +75,11 @@ def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
     GaussianExport
     """
     network = only_network(model_or_network)
+    if network.parameters.predictives:
+        raise StructureError(
+            'With estimate="predictive" a Gaussian feature follows Student\'s t, which pgmpy cannot hold. '
+            'Fit with estimate="mean".'
+        )
     if not network.parameters.regressions:
         raise StructureError('The network has no Gaussian feature. Use to_pgmpy, or fit with numeric="gaussian".')
     by_class = {}

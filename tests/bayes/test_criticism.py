@@ -101,9 +101,9 @@ def test_gaussian_leave_one_out_is_a_ratio_of_marginal_densities():
         others = {label: x[(y == label) & (y.index != row)] for label in ("k0", "k1")}
         joint = {label: (len(own) + 1) * marginal([*own, x[row]]) / marginal(own) for label, own in others.items()}
         expected += np.log(joint[y[row]] / sum(joint.values()))
-    assert bayes.compare([NaiveBayesClassifier(numeric="gaussian", prior=prior)], X, y)["elpd_loo"].iloc[
-        0
-    ] == pytest.approx(expected)
+    assert bayes.compare([NaiveBayesClassifier(numeric="gaussian", prior=prior, estimate="predictive")], X, y)[
+        "elpd_loo"
+    ].iloc[0] == pytest.approx(expected)
 
 
 def test_compare_says_what_it_cannot_judge():

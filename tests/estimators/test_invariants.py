@@ -18,6 +18,7 @@ def make(card, **overrides):
 COUNTED = {card: make(card) for card in CARDS if hasattr(make(card), "partial_fit")}
 COUNTED |= {
     "category": make("tan", missing="category", numeric="quantile"),
+    "predictive": make("gaussian_tan", estimate="predictive"),
     "back-off": make("kdb", prior=bnens.BackOff()),
     "chain": make("fork_anb", structure="chain", prior=bnens.BDeu(3), numeric="uniform"),
     "evidence": make("irsade", selection="evidence", subspace_size=5, n_estimators=4),

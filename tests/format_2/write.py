@@ -33,6 +33,7 @@ MODELS = {
     "own_cuts": card("nb", numeric={NUMBERS[0]: [0.5, 1.5], NUMBERS[1]: "gaussian"}),
     "own_models": lambda: bnens.EnsembleClassifier(["nb", "gaussian_nb"], weights=[1, 2]).fit(X, y),
     "own_structures": lambda: bnens.EnsembleClassifier([{0: [1]}, {2: [0]}], combiner="stacked").fit(X, y),
+    "predictive": card("gaussian_tan", estimate="predictive"),
     "selection_function": card("irsade", n_estimators=2, selection=lambda statistics, features: "fork", random_state=0),
     "weighted_aode": card("weighted_aode"),
 }

@@ -17,7 +17,9 @@ class GaussianDensity:
     """A feature whose whole family is observed adds its own density. `HiddenGroups` adds the rest."""
 
     def __init__(self, schema: Schema, structure: Structure, parameters: Parameters) -> None:
-        self._families = [_Family(schema, structure, parameters, name) for name in parameters.regressions]
+        normal = [name for name in parameters.regressions if name not in parameters.predictives]
+        self._families = [_Family(schema, structure, parameters, name) for name in normal]
+        self._predictives = list(parameters.predictives.values())
         has_parents = any(structure.parents[name] for name in parameters.regressions)
         self._hidden = HiddenGroups(schema, structure, parameters) if has_parents else None
 
@@ -25,6 +27,8 @@ class GaussianDensity:
         """Add the log density of the rows' observed values to `scores` (n_rows, width)."""
         for family in self._families:
             family.add(encoded, scores)
+        for posterior in self._predictives:
+            posterior.add_predictive(encoded, scores)
         if self._hidden is not None:
             self._hidden.add(encoded, scores)
 

@@ -18,7 +18,9 @@ def em_steps(network: CountedNetwork, labeled: Batch, unlabeled: Batch) -> Itera
     # Unlabeled rows are shared out by the classes' own evidence. Class weights apply to the result only.
     weighting = weighting_of(network.counts)
     labeled_counts = with_weighting(network.counts, None)
-    network = _centered(replace(network, counts=labeled_counts))
+    # EM climbs the posterior of one set of parameters, so a predictive model takes its steps at the mean.
+    estimate = network.estimate
+    network = _centered(replace(network, counts=labeled_counts, estimate="map" if estimate == "map" else "mean"))
     tally = Tally(network.schema, stored_keys(labeled_counts))
     while True:
         shares = network.proba(unlabeled.encoded) if len(unlabeled) else np.empty((0, 0))
@@ -28,7 +30,10 @@ def em_steps(network: CountedNetwork, labeled: Batch, unlabeled: Batch) -> Itera
         )
         counts = with_origin(labeled_counts + expected, "expected" if len(unlabeled) else "rows")
         network = replace(network, counts=counts)
-        yield replace(network, counts=with_weighting(counts, weighting)), _objective(network, labeled, unlabeled)
+        yield (
+            replace(network, counts=with_weighting(counts, weighting), estimate=estimate),
+            _objective(network, labeled, unlabeled),
+        )
 
 
 def _centered(network: CountedNetwork) -> CountedNetwork:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from bnens._core.counts import information
 from bnens._core.counts.counts import Counts, Scope, covers, origin_of, split_kinds
 from bnens._core.model.network import FittedNetwork, SavedTables
 from bnens._core.parameters.dirichlet import ClassPosterior, class_posterior
+from bnens._core.parameters.gaussian import RegressionPosterior
 from bnens._core.parameters.posteriors import Parameters, Posterior, check_arcs, feature_posterior
 from bnens._core.parameters.priors import Prior
 from bnens._core.parameters.structure import Structure
@@ -88,8 +89,13 @@ class CountedNetwork(FittedNetwork):
 
     def estimate_parameters(self) -> Parameters:
         """As `parameters`, but not kept."""
-        points = {name: self.posterior(name).point(self.estimate) for name in self.structure.features}
-        return Parameters.of_points(self.class_probabilities, points)
+        posteriors = {name: self.posterior(name) for name in self.structure.features}
+        points = {name: posterior.point(self.estimate) for name, posterior in posteriors.items()}
+        parameters = Parameters.of_points(self.class_probabilities, points)
+        if self.estimate != "predictive":
+            return parameters
+        predictives = {name: cast(RegressionPosterior, posteriors[name]) for name in parameters.regressions}
+        return replace(parameters, predictives=predictives)
 
 
 def families(structure: Structure) -> list[Scope]:

@@ -37,8 +37,9 @@ class Network:
         What the network knows of its training rows. They are empty in a network whose tables were imported.
     prior : Prior, float, or the prior of one kind of parameter
         A number is a pseudo-count for every cell.
-    estimate : "mean" or "map", default="mean"
-        Whether the tables are the posterior's mean or its mode.
+    estimate : "mean", "map" or "predictive", default="mean"
+        Whether the tables are the posterior's mean or its mode. "predictive" has the mean's tables, and scores a
+        Gaussian feature by Student's t.
     """
 
     structure: Structure

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 from scipy.special import gammaln
 
 from bnens._core.counts.counts import Counts, context_shape, split_kinds
 from bnens._core.data.cells import family_cells
-from bnens._core.data.encoding import Batch
+from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.parameters.draws import SharedDraw
 from bnens._core.parameters.priors import GaussianPrior, KnownVariance, NormalGamma, Prior
@@ -95,7 +95,7 @@ class RegressionPosterior:
         return rate / (shape + self._extra_shape(estimate))
 
     def _extra_shape(self, estimate: str) -> float:
-        return -1.0 if estimate == "mean" else 1 + len(self.center) / 2
+        return 1 + len(self.center) / 2 if estimate == "map" else -1.0
 
     def log_penalty(self, estimate: str) -> float:
         """The log prior at the estimate, but for a constant. A mean is the mode under a prior of smaller shape."""
@@ -173,26 +173,46 @@ class RegressionPosterior:
         noise = np.linalg.solve(self.precision, score).transpose(2, 0, 1)
         return self.in_units(mean + np.sqrt(variance)[..., None] * noise, variance)
 
+    def add_predictive(self, encoded: Encoded, scores: np.ndarray) -> None:
+        """Add the log posterior predictive density to `scores` (n_rows, n_classes), in rows that have the family."""
+        rows, cells = family_cells(self.schema, encoded, self.family)
+        scores[rows] += self._log_densities("predictive", cells, 0.0) - math.log(self.scale[-1])
+
     def add_held_out_change(self, estimate: str, held: Batch, scores: np.ndarray) -> None:
-        """From the fitted normal density to the posterior predictive one, with the row taken out of its own class."""
+        """The row is taken out of its own class. The prior keeps the center and the scale that all rows gave it."""
         if not self.depends_on_class:
             return
         rows, cells = family_cells(self.schema, held.encoded, self.family)
-        contexts, values = self.split_cells(cells)
         taken = held.weights[rows, None] * (held.labels[rows, None] == np.arange(self.shape[0]))
+        scores[rows] += self._log_densities(estimate, cells, taken) - self._log_densities(estimate, cells, 0.0)
+
+    def _log_densities(self, estimate: str, cells: np.ndarray, taken: np.ndarray | float) -> np.ndarray:
+        """Of each row's standardized value in each class, (n_rows, n_classes or 1), without its weight `taken` there.
+
+        A point estimate gives a normal density. The predictive one is Student's t, or a wider normal if the variance
+        is known.
+        """
+        contexts, values = self.split_cells(cells)
         design, response = self.standardize(values)
         residuals = response[:, None] - np.einsum("ni,nki->nk", design, self.coefficients[contexts])
         leverage = np.einsum("ni,nkij,nj->nk", design, np.linalg.inv(self.precision)[contexts], design)
-        scores[rows] -= stats.norm.logpdf(residuals, scale=np.sqrt(self.variance(estimate))[contexts])
         kept = 1 - taken * leverage
-        spread = 1 + leverage / kept
+        squares = (residuals / kept) ** 2
+        widening = 1 + leverage / kept if estimate == "predictive" else 1.0
         if not isinstance(self.prior, NormalGamma):
-            scores[rows] += stats.norm.logpdf(residuals / kept, scale=np.sqrt(spread))
-            return
+            return _log_normal(squares, widening)
         shape, rate = self.inverse_gamma(self.prior)
         shape = shape[contexts] - taken / 2
-        rate = np.maximum(rate[contexts] - taken * residuals**2 / kept / 2, self.prior.rate)
-        scores[rows] += stats.t.logpdf(residuals / kept, 2 * shape, scale=np.sqrt(spread * rate / shape))
+        rate = np.maximum(rate[contexts] - taken * kept * squares / 2, self.prior.rate)
+        if estimate != "predictive":
+            return _log_normal(squares, rate / (shape + self._extra_shape(estimate)))
+        spread = 2 * rate * widening  # the degrees of freedom times the squared scale
+        constant = gammaln(shape + 0.5) - gammaln(shape) - np.log(math.pi * spread) / 2
+        return constant - (shape + 0.5) * np.log1p(squares / spread)
+
+
+def _log_normal(squares: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
+    return -(squares / variance + np.log(2 * math.pi * variance)) / 2
 
 
 def regression_posterior(counts: Counts, priors: Prior, structure: Structure, feature: str) -> RegressionPosterior:

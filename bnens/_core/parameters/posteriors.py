@@ -1,7 +1,7 @@
 """What every kind of feature's posterior can do, and the values that a network's parameters take."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
@@ -13,12 +13,12 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.parameters.dirichlet import table_posterior
 from bnens._core.parameters.draws import SharedDraw
-from bnens._core.parameters.gaussian import Regression, regression_posterior
+from bnens._core.parameters.gaussian import Regression, RegressionPosterior, regression_posterior
 from bnens._core.parameters.priors import Prior
 from bnens._core.parameters.structure import Structure
 from bnens.exceptions import StructureError
 
-ESTIMATES = ("mean", "map")
+ESTIMATES = ("mean", "map", "predictive")
 
 # A variable's distribution given its parents: a table of probabilities, or a regression.
 Conditional = np.ndarray | Regression
@@ -40,7 +40,7 @@ class Posterior(Protocol):
     def depends_on_class(self) -> bool: ...
 
     def point(self, estimate: str) -> Conditional:
-        """The posterior mean or mode."""
+        """The posterior mode for "map", and otherwise its mean. For a table, that is the predictive too."""
 
     def log_penalty(self, estimate: str) -> float:
         """The log prior at the estimate, but for a constant."""
@@ -94,11 +94,13 @@ class Parameters:
     classes : (width,)
     tables : (width, *parents' states, states) for each discrete feature
     regressions : for each Gaussian feature
+    predictives : the Gaussian features whose posterior predictive stands in for their regression, if parents are known
     """
 
     classes: np.ndarray
     tables: Mapping[str, np.ndarray]
     regressions: Mapping[str, Regression]
+    predictives: Mapping[str, RegressionPosterior] = field(default_factory=dict)
 
     @classmethod
     def of_points(cls, classes: np.ndarray, conditionals: Mapping[str, Conditional]) -> "Parameters":
