@@ -10,6 +10,7 @@ from bnens._core.model.given import GivenNetwork
 from bnens._core.model.members import Member, PosteriorPool
 from bnens._core.model.network import SavedTables
 from bnens._core.model.one_dependence import JointPool
+from bnens._core.model.potentials import PotentialSum
 from bnens._core.model.state import Loading, State, require
 from bnens._core.model.two_dependence import PairPool
 from bnens._core.parameters.posteriors import ESTIMATES
@@ -22,7 +23,7 @@ from bnens.exceptions import ModelFileError
 
 # The kinds that a file may hold. Any other is refused, even a subclass of one of these.
 _MEMBER_KINDS: dict[str | None, type[Member]] = {
-    kind.saved_as: kind for kind in (PosteriorPool, JointPool, PairPool, ForestMember)
+    kind.saved_as: kind for kind in (PosteriorPool, JointPool, PairPool, ForestMember, PotentialSum)
 }
 _NETWORK_KINDS = {
     "rows": CountedNetwork.from_saved,

@@ -1,0 +1,85 @@
+"""The log loss of scores (n_rows, width), and its derivatives.
+
+The width is the number of classes. For two classes it is one, and the score is the log odds of the second.
+"""
+
+import numpy as np
+
+from bnens._basics.kernel import kernel
+
+
+def score_width(n_classes: int) -> int:
+    return 1 if n_classes == 2 else n_classes
+
+
+def to_scores(logs: np.ndarray) -> np.ndarray:
+    """Log potentials (..., n_classes) as scores (..., width)."""
+    if logs.shape[-1] == 2:
+        return logs[..., 1:] - logs[..., :1]
+    return logs - logs.mean(axis=-1, keepdims=True)
+
+
+def to_logs(scores: np.ndarray) -> np.ndarray:
+    """The inverse of `to_scores`, but for a constant in each row."""
+    if scores.shape[-1] == 1:
+        return np.concatenate([-scores / 2, scores / 2], axis=-1)
+    return scores
+
+
+def probabilities(scores: np.ndarray) -> np.ndarray:
+    """(n_rows, width), in the scores' own precision. NumPy's exponential is vectorized, and Numba's is not."""
+    if scores.shape[1] == 1:
+        return 1 / (1 + np.exp(np.clip(-scores, -60, 60)))
+    shifted = np.empty_like(scores)
+    _subtract_largest(scores, shifted)
+    np.exp(shifted, out=shifted)
+    _normalize(shifted)
+    return shifted
+
+
+def log_loss(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """The weighted sum over the rows."""
+    if scores.shape[1] == 1:
+        against = np.where(labels == 1, -scores[:, 0], scores[:, 0])
+        losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+    else:
+        losses = -np.log(np.maximum(probabilities(scores)[np.arange(len(labels)), labels], 1e-30))
+    return float((weights * losses).sum())
+
+
+def derivatives(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(n_rows, 2 * width): the weighted residuals, which are minus the gradient, and then the curvatures."""
+    result = np.empty((len(labels), 2 * scores.shape[1]), scores.dtype)
+    _fill_derivatives(probabilities(scores), labels, weights, result)
+    return result
+
+
+@kernel
+def _subtract_largest(scores: np.ndarray, shifted: np.ndarray) -> None:
+    for row in range(len(scores)):
+        largest = scores[row, 0]
+        for k in range(1, scores.shape[1]):
+            largest = max(largest, scores[row, k])
+        for k in range(scores.shape[1]):
+            shifted[row, k] = max(scores[row, k] - largest, -60)
+
+
+@kernel
+def _normalize(values: np.ndarray) -> None:
+    for row in range(len(values)):
+        total = values[row, 0]
+        for k in range(1, values.shape[1]):
+            total += values[row, k]
+        for k in range(values.shape[1]):
+            values[row, k] /= total
+
+
+@kernel
+def _fill_derivatives(shares: np.ndarray, labels: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
+    width = shares.shape[1]
+    first_class = 1 if width == 1 else 0
+    for row in range(len(labels)):
+        for k in range(width):
+            share = shares[row, k]
+            result[row, k] = weights[row] * ((labels[row] == first_class + k) - share)
+            result[row, width + k] = weights[row] * share * (1 - share)

@@ -1,0 +1,113 @@
+"""Tables of log potentials that were fitted to the class, and the member that adds them up."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from bnens._core.counts.counts import Counts
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import Schema
+from bnens._core.inference.factors import Factors
+from bnens._core.model.given import ClassFittedNetwork
+from bnens._core.model.members import Member
+from bnens._core.model.network import FittedNetwork, SavedTables
+from bnens._core.model.state import ArrayStore, Loading, State, read_key, require, write_features
+from bnens._core.parameters.draws import safe_log
+from bnens._core.parameters.priors import Prior
+from bnens.exceptions import ParameterError
+
+NO_POSTERIOR = (
+    "This model's tables were fitted to the class, not counted, so it has no posterior, no intervals and no "
+    "leave-one-out scores. For those, use a counted model, such as the forest or TAN."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class PotentialTable:
+    """The class posterior of a fully connected network over `features`, which are in the schema's order.
+
+    Attributes
+    ----------
+    logs : (n_classes, *states), the log potentials
+    weights : (*states), positive and in proportion to the probability of each cell
+    """
+
+    features: tuple[str, ...]
+    logs: np.ndarray
+    weights: np.ndarray
+
+    def network(self, schema: Schema) -> FittedNetwork:
+        return ClassFittedNetwork(schema, self.features, self.logs, self.weights)
+
+    def with_hidden_states(self) -> np.ndarray:
+        """(n_classes, n_states + 1, ...). The last slot of each feature holds the potentials with it summed out."""
+        joint = softmax(self.logs, axis=0) * self.weights
+        for axis in range(1, joint.ndim):
+            joint = np.concatenate([joint, joint.sum(axis=axis, keepdims=True)], axis=axis)
+        logs = np.maximum(safe_log(joint / joint.sum(axis=0)), self.logs.min() - self.logs.max() - np.log(len(joint)))
+        logs -= logs.mean(axis=0)
+        logs[tuple(map(slice, self.logs.shape))] = self.logs
+        return logs
+
+
+@dataclass(frozen=True, eq=False)
+class PotentialSum(Member):
+    """The product of some tables' class posteriors, and of exp(`intercept`), which is (n_classes,)."""
+
+    saved_as = "potentials"
+
+    schema: Schema
+    intercept: np.ndarray
+    tables: tuple[PotentialTable, ...]
+
+    @cached_property
+    def networks(self) -> tuple[FittedNetwork, ...]:
+        """One for each table, and last the intercept, as a network of the class alone."""
+        intercept = PotentialTable((), self.intercept, np.ones(()))
+        return tuple(table.network(self.schema) for table in (*self.tables, intercept))
+
+    def logs(self, encoded: Encoded) -> np.ndarray:
+        """The sum of the log potentials: (n_rows, n_classes)."""
+        return self._factors.total(encoded.codes) + self.intercept
+
+    def proba(self, encoded: Encoded) -> np.ndarray:
+        return softmax(self.logs(encoded), axis=1)
+
+    def log_proba(self, encoded: Encoded) -> np.ndarray:
+        return log_softmax(self.logs(encoded), axis=1)
+
+    def check_posterior(self) -> None:
+        raise ParameterError(NO_POSTERIOR)
+
+    def saved_tables(self, shared: Counts) -> SavedTables:
+        return SavedTables("rows", shared, Prior(), "mean")
+
+    def to_state(self, arrays: ArrayStore) -> State:
+        arrays.require_format(2)
+        return {
+            "intercept": arrays.put([self.intercept]),
+            "tables": [write_features(table.features, self.schema) for table in self.tables],
+            "logs": arrays.put(table.logs for table in self.tables),
+            "weights": arrays.put(table.weights for table in self.tables),
+        }
+
+    @classmethod
+    def from_state(cls, state: State, loading: Loading) -> "PotentialSum":
+        schema, arrays, n_classes = loading.schema, loading.arrays, len(loading.schema.classes)
+        keys = [read_key(positions, schema) for positions in state["tables"]]
+        shapes = [tuple(schema[name].n_states for name in key) for key in keys]
+        logs = arrays.get(state["logs"], [(n_classes, *shape) for shape in shapes])
+        weights = arrays.get(state["weights"], shapes)
+        require(all((own > 0).all() for own in weights), "a table's weights are not positive")
+        (intercept,) = arrays.get(state["intercept"], [(n_classes,)])
+        return cls(schema, intercept, tuple(map(PotentialTable, keys, logs, weights)))
+
+    @cached_property
+    def _factors(self) -> Factors:
+        scopes, tables = (
+            [table.features for table in self.tables],
+            [table.with_hidden_states() for table in self.tables],
+        )
+        return Factors(self.schema, scopes, tables, len(self.schema.classes))
