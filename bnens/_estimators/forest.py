@@ -23,6 +23,11 @@ _FINE_BINS = 128
 _CUT_ROWS = 100_000
 
 
+def fine_bin_options(categorical_features: Any, weight_kind: str) -> SchemaOptions:
+    """Numbers in fine bins, and a missing cell as a category."""
+    return SchemaOptions(categorical_features, "fine", _FINE_BINS, True, cut_rows=_CUT_ROWS, weight_kind=weight_kind)
+
+
 class BayesForestClassifier(NetworkModel, StagedClassifier):
     """The mean of many Bayesian networks that differ in structure. It takes raw tables and needs no tuning.
 
@@ -74,9 +79,7 @@ class BayesForestClassifier(NetworkModel, StagedClassifier):
         self.weight_kind = weight_kind
 
     def _schema_options(self) -> SchemaOptions:
-        return SchemaOptions(
-            self.categorical_features, "fine", _FINE_BINS, True, cut_rows=_CUT_ROWS, weight_kind=self.weight_kind
-        )
+        return fine_bin_options(self.categorical_features, self.weight_kind)
 
     def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
         n_members = check_integer("n_estimators", self.n_estimators, 1)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from bnens._core.counts.counts import Counts, with_origin
+from bnens._core.learners.boosting.member import BoostedMember
 from bnens._core.learners.forest.member import ForestMember
 from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.ensemble import Ensemble
@@ -23,7 +24,7 @@ from bnens.exceptions import ModelFileError
 
 # The kinds that a file may hold. Any other is refused, even a subclass of one of these.
 _MEMBER_KINDS: dict[str | None, type[Member]] = {
-    kind.saved_as: kind for kind in (PosteriorPool, JointPool, PairPool, ForestMember, PotentialSum)
+    kind.saved_as: kind for kind in (PosteriorPool, JointPool, PairPool, ForestMember, PotentialSum, BoostedMember)
 }
 _NETWORK_KINDS = {
     "rows": CountedNetwork.from_saved,

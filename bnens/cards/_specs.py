@@ -23,6 +23,7 @@ MODELS = {
     "AODEClassifier": 1,
     "BayesForestClassifier": 1,
     "BayesianTANClassifier": 2,
+    "BoostedForestClassifier": 2,
     "BootstrapEnsembleClassifier": 1,
     "EnsembleClassifier": 2,
     "HillClimbingClassifier": 2,

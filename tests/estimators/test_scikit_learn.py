@@ -22,6 +22,7 @@ ESTIMATORS = [
     bnens.SubspaceADEClassifier(3, numeric="gaussian"),
     bnens.SemiSupervisedClassifier(),
     bnens.BayesForestClassifier(4),
+    bnens.BoostedForestClassifier(5),
     bnens.SubspaceADEClassifier(3, combiner="stacked"),
     bnens.BootstrapEnsembleClassifier(n_estimators=3),
     bnens.BootstrapEnsembleClassifier(DecisionTreeClassifier(), 3, combiner="naive_bayes"),
@@ -31,7 +32,12 @@ ESTIMATORS = [
     bnens.Discretizer(),
     bnens.Discretizer("quantile"),
 ]
-RESAMPLING = (bnens.BayesForestClassifier, bnens.BootstrapEnsembleClassifier, bnens.NegativeCorrelationClassifier)
+RESAMPLING = (
+    bnens.BayesForestClassifier,
+    bnens.BoostedForestClassifier,
+    bnens.BootstrapEnsembleClassifier,
+    bnens.NegativeCorrelationClassifier,
+)
 
 
 def expected_failures(estimator):

@@ -26,6 +26,7 @@ def expert_prior():
 MODELS = {
     "a2de": card("a2de"),
     "bayesian_tan": card("bayesian_tan", n_estimators=4, random_state=0),
+    "boosted_forest": card("boosted_forest", n_estimators=5, max_rounds=10, random_state=0),
     "class_weights": lambda: bnens.TANClassifier().fit(X, y, np.where(y == y[0], 7.5, 1)),
     "expert_prior": expert_prior,
     "gaussian_tan": card("gaussian_tan"),

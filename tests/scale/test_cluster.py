@@ -35,7 +35,9 @@ def assert_as_in_memory(model):
     np.testing.assert_allclose(model.predict_proba(X), whole.predict_proba(X), rtol=1e-12)
 
 
-@pytest.mark.parametrize("card", ["nb", "tan", "kdb", "aode", "irsade", "stacked_ade", "forest", "bayesian_tan"])
+@pytest.mark.parametrize(
+    "card", ["nb", "tan", "kdb", "aode", "irsade", "stacked_ade", "forest", "bayesian_tan", "boosted_forest"]
+)
 def test_workers_count_the_same(card, client, folder):
     model = seeded(bnens.from_card(card), 0)
     assert_as_in_memory(fit_files(clone(model), folder, target="y", client=client))

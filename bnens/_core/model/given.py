@@ -60,6 +60,11 @@ class GivenNetwork(FittedNetwork):
         return cls(saved.counts.schema, structure, CountedNetwork.from_saved(structure, saved).parameters)
 
 
+def fully_connected(features: Sequence[str]) -> Structure:
+    """Each feature has all the earlier ones as parents."""
+    return Structure({name: features[:position] for position, name in enumerate(features)})
+
+
 class ClassFittedNetwork(GivenNetwork):
     """The fully connected network over a few features whose class posterior is a given table of log potentials.
 
@@ -81,8 +86,8 @@ class ClassFittedNetwork(GivenNetwork):
             uniform = np.full(joint.shape, 1 / joint.shape[-1])
             tables[name] = np.divide(joint, margin[..., None], out=uniform, where=margin[..., None] > 0)
             joint = margin
-        structure = Structure({name: features[:position] for position, name in enumerate(features)})
-        super().__init__(schema, structure, Parameters(joint, {name: tables[name] for name in features}, {}))
+        parameters = Parameters(joint, {name: tables[name] for name in features}, {})
+        super().__init__(schema, fully_connected(features), parameters)
 
     def check_posterior(self) -> None:
         raise ParameterError("This network's tables were fitted to the class, not counted, so it has no posterior.")

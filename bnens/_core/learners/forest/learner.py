@@ -1,5 +1,6 @@
 """Choosing the forest's networks on a bounded sample, and counting their tables on all the rows."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.data.threads import map_threads
+from bnens._core.data.weights import Weighting
 from bnens._core.learners.forest.binning import coarse_codes, random_cuts
 from bnens._core.learners.forest.growth import NO_FACTOR, Sample, grow, held_out_prior
 from bnens._core.learners.forest.member import ForestMember, Recoder, SparseNetwork
@@ -45,7 +47,7 @@ _PARENT_NOISE = (1.0, 4.0, 4.0, 8.0)
 
 
 @dataclass(frozen=True)
-class _Plan:
+class Plan:
     """A member before its tables are counted. `credit` (n_features,) is the loss that each feature removed."""
 
     schema: Schema
@@ -59,21 +61,28 @@ def learn_forest(
     """The forest, and the importance of each feature."""
     advice = "Drop identifier columns, or merge rare levels or classes."
     check_cells(schema, [[name] for name in schema.features], advice)
-    planner = _Planner(schema, rows.selection_sample(_sample_size(schema), seed), max_parents)
+    planner = Planner(schema, rows.selection_sample(_sample_size(schema), seed), max_parents)
     randoms = np.random.default_rng(seed).spawn(n_members)
     plans = list(track(map_threads(planner.plan, randoms, n_jobs), "Growing networks", n_members))
-
-    counted = rows.total(_ForestTally(schema, plans)).parts
-    overall, *of_members = (with_weighting(counts, rows.weighting) for counts in counted)
-    prior = Prior(_back_off(schema, planner.strengths, plans))
-    members = tuple(
-        ForestMember(SparseNetwork(plan.structure, counts, prior), schema)
-        for plan, counts in zip(plans, of_members, strict=True)
-    )
+    members, overall = count_forest(schema, rows, plans, planner.strengths, rows.weighting)
     importances = np.sum([plan.credit for plan in plans], axis=0)
     if importances.sum() != 0:
         importances /= importances.sum()
     return Ensemble(overall, members), importances
+
+
+def count_forest(
+    schema: Schema, rows: Rows, plans: Sequence[Plan], strengths: np.ndarray, weighting: Weighting | None
+) -> tuple[tuple[ForestMember, ...], Counts]:
+    """The members of these plans, whose class priors follow `weighting`, and the counts of each single feature."""
+    counted = rows.total(_ForestTally(schema, plans)).parts
+    overall, *of_members = (with_weighting(counts, weighting) for counts in counted)
+    prior = Prior(_back_off(schema, strengths, plans))
+    members = tuple(
+        ForestMember(SparseNetwork(plan.structure, counts, prior), schema)
+        for plan, counts in zip(plans, of_members, strict=True)
+    )
+    return members, overall
 
 
 def _sample_size(schema: Schema) -> int:
@@ -82,7 +91,7 @@ def _sample_size(schema: Schema) -> int:
     return max(_SAMPLE_ROWS, min(wanted, affordable))
 
 
-def _back_off(schema: Schema, strengths: np.ndarray, plans: Sequence[_Plan]) -> BackOff:
+def _back_off(schema: Schema, strengths: np.ndarray, plans: Sequence[Plan]) -> BackOff:
     """The forest's smoothing, which names only the features that are used and have a strength of their own."""
     used = {name for plan in plans for name in plan.structure.features}
     by_name = zip(schema.features, strengths.tolist(), strict=True)
@@ -90,10 +99,14 @@ def _back_off(schema: Schema, strengths: np.ndarray, plans: Sequence[_Plan]) -> 
     return BackOff(own) if own else BackOff()
 
 
-class _Planner:
-    """What all members share, and the random choices of one. `strengths` (n_features,) smooth each feature's table."""
+class Planner:
+    """What all members share, and the random choices of one. `strengths` (n_features,) smooth each feature's table.
 
-    def __init__(self, schema: Schema, sample: Batch, max_parents: int) -> None:
+    No member uses the features at the positions `excluded`.
+    """
+
+    def __init__(self, schema: Schema, sample: Batch, max_parents: int, excluded: Sequence[int] = ()) -> None:
+        self._excluded = excluded
         self._schema = schema
         self._sample = sample
         self._max_parents = max_parents
@@ -108,13 +121,22 @@ class _Planner:
                 rows, n_scored = self._rows_to_score(codes, np.array([column.n_states]), np.random.default_rng(0))
                 self.strengths[position] = choose_strength(rows, self._n_classes, n_scored)
 
-    def plan(self, random: np.random.Generator) -> _Plan:
+    def on_rows(self, rows: np.ndarray) -> "Planner":
+        """A planner that grows members on some rows of the sample."""
+        other = copy.copy(self)
+        other._sample = self._sample.take(rows)
+        other._screening = replace(
+            self._screening, strata={key: own[rows] for key, own in self._screening.strata.items()}
+        )
+        return other
+
+    def plan(self, random: np.random.Generator) -> Plan:
         """Draw one member's features, candidate parents and cuts, and grow its structure."""
         schema, screening = self._schema, self._screening
         credit = np.zeros(len(schema.columns))
         chosen = self._draw_features(random)
         if not len(chosen):
-            return _Plan(schema, Structure({}), credit)
+            return Plan(schema, Structure({}), credit)
         positions = screening.features[chosen]
         offers = _offer_parents(screening.dependence[np.ix_(chosen, chosen)], self._max_parents, random)
         columns, codes = self._draw_cuts(positions, offers, random)
@@ -132,11 +154,12 @@ class _Planner:
         structure = _grown_structure(names, offers[kept], depths)
         in_structure = np.array([name in structure.parents for name in names])
         credit[positions] = gains * in_structure
-        return _Plan(replace(schema, columns=tuple(columns)), structure, credit)
+        return Plan(replace(schema, columns=tuple(columns)), structure, credit)
 
     def _draw_features(self, random: np.random.Generator) -> np.ndarray:
         """Some of the screened features, by relevance plus noise."""
         admitted = self._screening.admitted(random.random())
+        admitted = admitted[~np.isin(self._screening.features[admitted], self._excluded)]
         scores = np.log(self._screening.relevance[admitted]) + random.gumbel(0, _ORDER_NOISE, len(admitted))
         return admitted[np.argsort(-scores)]
 
@@ -212,7 +235,7 @@ class _ManyCounts:
 class _ForestTally:
     """Counts each feature under the forest's schema, and then each member's tables."""
 
-    def __init__(self, schema: Schema, plans: Sequence[_Plan]) -> None:
+    def __init__(self, schema: Schema, plans: Sequence[Plan]) -> None:
         self._overall = Tally(schema, ([name] for name in schema.features))
         self._members = [_MemberTally(schema, plan) for plan in plans]
 
@@ -224,7 +247,7 @@ class _ForestTally:
 class _MemberTally:
     """Counts a member's tables a few at a time, and keeps them sparse."""
 
-    def __init__(self, forest_schema: Schema, plan: _Plan) -> None:
+    def __init__(self, forest_schema: Schema, plan: Plan) -> None:
         self._schema = plan.schema
         self._recode = Recoder(forest_schema, plan.schema, plan.structure.features)
         scopes = [(), *families(plan.structure)]

@@ -1,0 +1,196 @@
+"""The boosted tables of a fitted model, side by side, and the kernel that adds their steps.
+
+A table crosses a few two-way splits. Split d gives bit d of the number of a cell. Each table is the class posterior
+of a network in which the features are independent until the class is known, so a hidden feature sums out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bnens._basics.kernel import inline_kernel, kernel
+from bnens._core.data.schema import Schema
+from bnens._core.learners.boosting.loss import score_width
+from bnens._core.learners.boosting.splitting import N_CODES
+from bnens._core.model.state import ArrayStore, State, require
+
+MOST_SPLITS = 8
+_CELL_MASK = 2**MOST_SPLITS - 1
+
+
+class Table(NamedTuple):
+    """Split d uses `features[d]`, and `sides[d]` (N_CODES,) is 0 or 1 for each code. `steps` is (n_cells, width)."""
+
+    features: np.ndarray
+    sides: np.ndarray
+    steps: np.ndarray
+
+
+class _Packed(NamedTuple):
+    """Table t has the splits from `split_starts[t]`, and the cells from `cell_starts[t]`.
+
+    Attributes
+    ----------
+    bits : (n_splits, N_CODES), what each code adds to a row's index. A hidden cell sets a bit above `_CELL_MASK`.
+    shares : (n_cells,), the probability of each cell
+    """
+
+    split_starts: np.ndarray
+    cell_starts: np.ndarray
+    features: np.ndarray
+    bits: np.ndarray
+    steps: np.ndarray
+    shares: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class SplitTables:
+    """`margins` give, for each feature of the schema, the probability of each state."""
+
+    schema: Schema
+    tables: Sequence[Table]
+    margins: Sequence[np.ndarray]
+
+    def scores(self, codes: np.ndarray) -> np.ndarray:
+        """The sum of the tables' steps, (n_rows, width), for `codes` (n_features, n_rows)."""
+        totals = np.zeros((codes.shape[1], score_width(len(self.schema.classes))))
+        if self.tables:
+            _add_steps(codes, self._packed, totals)
+        return totals
+
+    def cell_totals(self, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The sum of `values` (n_rows, n) in each cell of each table in turn. A row with a hidden cell is left out."""
+        totals = np.zeros((sum(len(table.steps) for table in self.tables), values.shape[1]))
+        if self.tables:
+            _add_values(codes, self._packed, values, totals)
+        return totals
+
+    def to_state(self, arrays: ArrayStore) -> State:
+        return {
+            "features": [table.features.tolist() for table in self.tables],
+            "sides": arrays.put((np.packbits(table.sides, axis=1) for table in self.tables), "|u1"),
+            "steps": arrays.put(table.steps for table in self.tables),
+        }
+
+    @classmethod
+    def from_state(
+        cls, state: State, schema: Schema, margins: Sequence[np.ndarray], arrays: ArrayStore
+    ) -> "SplitTables":
+        allowed = {position for position, column in enumerate(schema.columns) if 0 < column.n_states < N_CODES}
+        require(all(column.is_discrete for column in schema.columns), "a boosted model has a Gaussian feature")
+        for features in state["features"]:
+            are_allowed = all(type(feature) is int and feature in allowed for feature in features)
+            require(are_allowed and 0 < len(features) <= MOST_SPLITS, "a boosted table is malformed")
+        depths, width = [len(features) for features in state["features"]], score_width(len(schema.classes))
+        all_sides = arrays.get(state["sides"], [(depth, N_CODES // 8) for depth in depths], "|u1")
+        all_steps = arrays.get(state["steps"], [(2**depth, width) for depth in depths])
+        tables = [
+            Table(np.array(features), np.unpackbits(sides, axis=1), steps)
+            for features, sides, steps in zip(state["features"], all_sides, all_steps, strict=True)
+        ]
+        return cls(schema, tables, margins)
+
+    @cached_property
+    def _packed(self) -> _Packed:
+        depths = np.array([len(table.features) for table in self.tables])
+        split_starts, cell_starts = np.append(0, np.cumsum(depths)), np.append(0, np.cumsum(2**depths))
+        features = np.concatenate([table.features for table in self.tables])
+        levels = (np.arange(len(features)) - np.repeat(split_starts[:-1], depths)).astype(np.uint16)
+        bits = np.concatenate([table.sides for table in self.tables]).astype(np.uint16) << levels[:, None]
+        margins = np.zeros((len(self.margins), N_CODES))
+        for feature in np.unique(features):
+            margins[feature, : len(self.margins[feature])] = self.margins[feature]
+        hidden_codes = np.array([column.n_states for column in self.schema.columns])[features]
+        bits[np.arange(len(features)), hidden_codes] = (_CELL_MASK + 1) << levels
+        steps = np.concatenate([table.steps for table in self.tables], dtype=np.float64)
+        packed = _Packed(split_starts, cell_starts, features, bits, steps, np.ones(len(steps)))
+        _fill_shares(packed, margins)
+        return packed
+
+
+@kernel
+def _fill_shares(packed: _Packed, margins: np.ndarray) -> None:
+    """A cell's share is the product, over the table's features, of the probability of that feature's own bits."""
+    for table in range(len(packed.split_starts) - 1):
+        first, stop = packed.split_starts[table], packed.split_starts[table + 1]
+        shares = packed.shares[packed.cell_starts[table] : packed.cell_starts[table + 1]]
+        for split in range(first, stop):
+            feature = packed.features[split]
+            if (packed.features[first:split] == feature).any():
+                continue
+            own_bits, patterns = 0, np.zeros(N_CODES, np.int64)
+            for other in range(split, stop):
+                if packed.features[other] == feature:
+                    own_bits |= 1 << (other - first)
+                    patterns |= packed.bits[other] & _CELL_MASK
+            of_pattern = np.zeros(len(shares))
+            for code in range(N_CODES):
+                of_pattern[patterns[code]] += margins[feature, code]
+            for cell in range(len(shares)):
+                shares[cell] *= of_pattern[cell & own_bits]
+
+
+@inline_kernel
+def _find_indices(codes: np.ndarray, packed: _Packed, table: int, indices: np.ndarray) -> None:
+    indices[:] = 0
+    for split in range(packed.split_starts[table], packed.split_starts[table + 1]):
+        column, bits = codes[packed.features[split]], packed.bits[split]
+        for row in range(len(indices)):
+            indices[row] |= bits[column[row]]
+
+
+@kernel
+def _add_steps(codes: np.ndarray, packed: _Packed, totals: np.ndarray) -> None:
+    """Each feature of `codes` is contiguous. Rows that hide the same splits share the sums over them."""
+    n_rows, width = totals.shape
+    indices = np.empty(n_rows, np.uint16)
+    summed, summed_for = np.empty((_CELL_MASK + 1, width)), np.empty(_CELL_MASK + 1, np.uint16)
+    for table in range(len(packed.split_starts) - 1):
+        _find_indices(codes, packed, table, indices)
+        first, stop = packed.cell_starts[table], packed.cell_starts[table + 1]
+        steps = packed.steps[first:stop]
+        summed_for[:] = 0
+        for row in range(n_rows):
+            index = indices[row]
+            if index <= _CELL_MASK:
+                for k in range(width):
+                    totals[row, k] += steps[index, k]
+                continue
+            known = index & _CELL_MASK
+            if summed_for[known] != index:
+                _sum_out(steps, packed.shares[first:stop], known, index >> MOST_SPLITS, summed[known])
+                summed_for[known] = index
+            for k in range(width):
+                totals[row, k] += summed[known, k]
+
+
+@kernel
+def _sum_out(steps: np.ndarray, shares: np.ndarray, known: int, hidden: int, scores: np.ndarray) -> None:
+    """The scores of the mean class posterior of the cells that have the `known` bits outside the `hidden` ones."""
+    mixture = np.zeros(max(2, steps.shape[1]))
+    logs = np.zeros(len(mixture))
+    for cell in range(len(steps)):
+        if cell & ~hidden == known:
+            logs[len(logs) - steps.shape[1] :] = steps[cell]
+            potentials = np.exp(logs - logs.max())
+            mixture += shares[cell] * potentials / potentials.sum()
+    logs = np.log(np.maximum(mixture / mixture.sum(), 1e-300))
+    if len(scores) == 1:
+        scores[0] = logs[1] - logs[0]
+    else:
+        scores[:] = logs - logs.mean()
+
+
+@kernel
+def _add_values(codes: np.ndarray, packed: _Packed, values: np.ndarray, totals: np.ndarray) -> None:
+    indices = np.empty(len(values), np.uint16)
+    for table in range(len(packed.split_starts) - 1):
+        _find_indices(codes, packed, table, indices)
+        own = totals[packed.cell_starts[table] :]
+        for row in range(len(values)):
+            if indices[row] <= _CELL_MASK:
+                for j in range(values.shape[1]):
+                    own[indices[row], j] += values[row, j]

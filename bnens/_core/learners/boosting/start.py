@@ -1,0 +1,75 @@
+"""Where boosting starts: the class prior, moved by a forest as far as its honest scores warrant."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from bnens._core.data.encoding import Batch
+from bnens._core.data.rows import Rows
+from bnens._core.data.schema import Schema
+from bnens._core.learners.boosting.loss import derivatives, log_loss, to_scores
+from bnens._core.learners.forest.learner import Planner, count_forest
+from bnens._core.learners.forest.member import ForestMember
+from bnens._core.learners.forest.out_of_bag import plan_and_score
+
+_MAX_PARENTS = 6
+# The pools' weights have a Gaussian prior with these means and this precision, which matters on few rows.
+_USUAL_WEIGHTS = np.array([0.6, 0.4])
+_PRECISION = 4.0
+# The tables do better with some of the forest's work left to them.
+_SHRINKAGE = 0.85
+
+
+class Start(NamedTuple):
+    """The log potentials are `intercept` (n_classes,) plus `pool_weights` (2,) times the forest's `Pools.logs`.
+
+    `scores` (n_rows, width) are those of the training rows, each from the members that were blind to it.
+    """
+
+    forest: Sequence[ForestMember]
+    pool_weights: np.ndarray
+    intercept: np.ndarray
+    scores: np.ndarray
+
+
+def prior_start(schema: Schema, batch: Batch) -> Start:
+    counts = np.bincount(batch.labels, batch.weights, len(schema.classes)) + 0.5
+    logs = np.log(counts / counts.sum())
+    return Start((), np.zeros(2), logs, np.tile(to_scores(logs), (len(batch), 1)))
+
+
+def forest_start(
+    schema: Schema,
+    batch: Batch,
+    rows: Rows,
+    n_members: int,
+    excluded: Sequence[int],
+    random: np.random.Generator,
+    n_jobs: int | None,
+) -> Start:
+    """The forest is chosen and scored on `batch`, and counted on `rows`. It leaves out the features `excluded`."""
+    prior = prior_start(schema, batch)
+    planner = Planner(schema, batch, _MAX_PARENTS, excluded)
+    scored = plan_and_score(planner, schema, batch, n_members, random, n_jobs)
+    if not any(plan.structure.features for plan in scored.plans):
+        return prior
+    pools = to_scores(scored.logs - prior.intercept)
+    weights = _SHRINKAGE * _weigh_pools(pools, prior.scores, batch)
+    forest, _ = count_forest(schema, rows, scored.plans, scored.strengths, None)
+    scores = prior.scores + np.tensordot(weights, pools, axes=1)
+    return Start(forest, weights, (1 - weights.sum()) * prior.intercept, scores)
+
+
+def _weigh_pools(pools: np.ndarray, offsets: np.ndarray, batch: Batch) -> np.ndarray:
+    """The most probable non-negative weights of `pools` (2, n_rows, width), which are added to `offsets`."""
+    total = batch.weights.sum()
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        scores, excess = offsets + np.tensordot(weights, pools, axes=1), weights - _USUAL_WEIGHTS
+        residuals = derivatives(scores, batch.labels, batch.weights)[:, : scores.shape[1]]
+        loss = log_loss(scores, batch.labels, batch.weights) + _PRECISION * (excess @ excess) / 2
+        return loss / total, (_PRECISION * excess - np.tensordot(pools, residuals, axes=2)) / total
+
+    return minimize(objective, _USUAL_WEIGHTS, jac=True, bounds=[(0, None)] * len(pools)).x

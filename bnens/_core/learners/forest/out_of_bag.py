@@ -1,0 +1,89 @@
+"""The plans of a forest, together with honest scores of its own training rows.
+
+Leave-one-out scores choose a member's structure, so on the same rows they flatter it. Here each member is grown on
+three fifths of the rows, and scores the others, each without its own counts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from bnens._basics.progress import track
+from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import Schema, position_of
+from bnens._core.data.threads import map_threads
+from bnens._core.learners.forest.growth import Sample, held_out_factors, held_out_prior
+from bnens._core.learners.forest.learner import Plan, Planner
+from bnens._core.learners.forest.member import Recoder
+from bnens._core.learners.forest.screening import one_observation
+
+N_FOLDS, _HELD_FOLDS = 5, 2
+# No single member may veto a class in the mean of the logs.
+_LEAST_PROBABILITY = 1e-5
+
+
+class Pools:
+    """Members' class probabilities, pooled both by their mean and by the mean of their logs."""
+
+    def __init__(self, n_rows: int, n_classes: int) -> None:
+        self._total, self._total_log = np.zeros((2, n_rows, n_classes))
+        self._n_added = np.zeros((n_rows, 1))
+
+    def add(self, rows: np.ndarray | slice, probabilities: np.ndarray) -> None:
+        bounded = np.maximum(probabilities, _LEAST_PROBABILITY)
+        self._total[rows] += bounded
+        self._total_log[rows] += np.log(bounded)
+        self._n_added[rows] += 1
+
+    def logs(self) -> np.ndarray:
+        """(2, n_rows, n_classes): the log of the mean, and the mean of the logs."""
+        return np.stack([np.log(self._total / self._n_added), self._total_log / self._n_added])
+
+
+class ScoredPlans(NamedTuple):
+    """`logs` are the `Pools.logs` of each training row, from the members that were blind to it."""
+
+    plans: list[Plan]
+    strengths: np.ndarray
+    logs: np.ndarray
+
+
+def plan_and_score(
+    planner: Planner, schema: Schema, batch: Batch, n_members: int, random: np.random.Generator, n_jobs: int | None
+) -> ScoredPlans:
+    """`batch` is the planner's sample. `n_members` is at least `N_FOLDS`, so that every row is scored."""
+    randoms = random.spawn(n_members)
+    dealings = [random.permutation(len(batch)) % N_FOLDS for _ in range(0, n_members, N_FOLDS)]
+
+    def grow(member: int) -> tuple[Plan, np.ndarray, np.ndarray]:
+        is_held = (dealings[member // N_FOLDS] + member) % N_FOLDS < _HELD_FOLDS
+        held, seen = np.flatnonzero(is_held), np.flatnonzero(~is_held)
+        plan = planner.on_rows(seen).plan(randoms[member])
+        held_first = batch.take(np.concatenate([held, seen]))
+        return plan, held, _held_out_probabilities(schema, plan, planner.strengths, held_first, len(held))
+
+    plans, pools = [], Pools(len(batch), len(schema.classes))
+    for plan, held, probabilities in track(map_threads(grow, range(n_members), n_jobs), "Growing networks", n_members):
+        plans.append(plan)
+        pools.add(held, probabilities)
+    return ScoredPlans(plans, planner.strengths, pools.logs())
+
+
+def _held_out_probabilities(
+    schema: Schema, plan: Plan, strengths: np.ndarray, batch: Batch, n_scored: int
+) -> np.ndarray:
+    """The member's posterior (n_scored, n_classes) of the first rows, each left out of tables that count all."""
+    structure, n_classes = plan.structure, len(schema.classes)
+    codes = Recoder(schema, plan.schema, structure.features)(batch.encoded).codes.astype(np.uint32)
+    sizes = np.array([column.n_states for column in plan.schema.columns])
+    sample = Sample(codes, sizes, batch.labels, batch.weights, one_observation(batch.weights))
+    logs = np.log(held_out_prior(sample, n_classes, n_scored))
+    for name in structure.features:
+        if name not in structure.classless:
+            family = np.array([position_of(schema, other) for other in (name, *structure.parents[name])])
+            scratch = np.zeros(int(np.prod(sizes[family] + 1)) * n_classes)
+            factors = np.empty((len(family), n_classes, n_scored))
+            held_out_factors(sample, family, strengths[family[0]], scratch, factors)
+            logs += np.log(factors[-1])
+    return softmax(logs, axis=0).T
