@@ -8,7 +8,11 @@ from bnens._basics.kernel import kernel
 from bnens._core.learners.boosting.loss import derivatives, log_loss
 from bnens._core.learners.boosting.monotone import make_monotone
 from bnens._core.learners.boosting.split_tables import Table
-from bnens._core.learners.boosting.splitting import Features, Search, choose_splits
+from bnens._core.learners.boosting.splitting import Features, Search, cell_totals, choose_splits
+
+# A large category's table goes this share of the way to its mode in each stage. Its prior's variance has a bound.
+_LEVEL_RATE = 0.4
+_LARGEST_VARIANCE = 4.0
 
 
 @dataclass(frozen=True)
@@ -18,17 +22,14 @@ class Settings:
     Attributes
     ----------
     rate : the share of a Newton step that a table takes
-    row_share : of the training rows, from which a table's steps are computed
-    most_search_rows : of those, on which its splits are chosen
-    level_penalty : added to the curvature of each level of a large category
+    search_share, most_search_rows : of the training rows, on which a table's splits are chosen
     least_progress : the share of the held-out loss that the last few stages must have removed for the chain to go on
     """
 
     search: Search
     rate: float
-    row_share: float
+    search_share: float
     most_search_rows: int
-    level_penalty: float
     least_progress: float
 
 
@@ -87,7 +88,7 @@ class Chain:
             if len(self._features.codes):
                 self._add_table()
         for position in range(len(self._level_steps)):
-            self._step_levels(position, n_rounds)
+            self._step_levels(position)
         return self.stage()
 
     def _derivatives(self) -> np.ndarray:
@@ -97,7 +98,7 @@ class Chain:
     def _add_table(self) -> None:
         settings, features, of_all = self._settings, self._features, self._derivatives()
         lots = self._random.random(self._n_training, dtype=np.float32)
-        search_share = min(settings.row_share, settings.most_search_rows / self._n_training)
+        search_share = min(settings.search_share, settings.most_search_rows / self._n_training)
         rows = np.flatnonzero(lots < search_share).astype(np.uint32)
         seed = int(self._random.integers(2**31))
         chosen, sides = choose_splits(features, rows, of_all.take(rows, axis=0), settings.search, seed)
@@ -105,31 +106,25 @@ class Chain:
             return
         cells = np.zeros(len(self._scores), dtype=np.uint8)
         _find_cells(features.codes, chosen, sides, cells)
-        totals = np.zeros((2 ** len(chosen), of_all.shape[1]))
-        _add_totals(cells, of_all, lots, settings.row_share, totals)
-        residuals, curvatures = np.hsplit(totals, 2)
+        residuals, curvatures = np.hsplit(cell_totals(cells, of_all, 2 ** len(chosen)), 2)
         steps = settings.rate * residuals / (curvatures + settings.search.penalty)
         if features.directions[chosen].any():
             steps = make_monotone(features, chosen, sides, steps, curvatures + settings.search.penalty)
         _add_steps(cells, steps.astype(self._scores.dtype), self._scores)
         self._tables.append(Table(chosen, sides, steps))
 
-    def _step_levels(self, position: int, n_rounds: int) -> None:
-        """Move a large category's table, if its levels' residuals are larger than chance makes them."""
-        codes, table, of_all = self._large_codes[position], self._level_steps[position], self._derivatives()
-        totals, squares = np.zeros((2, len(table), of_all.shape[1]))
-        every_row = np.zeros(len(of_all), dtype=np.float32)
-        _add_totals(codes, of_all, every_row, 1.0, totals)
-        _add_totals(codes, of_all**2, every_row, 1.0, squares)
-        residuals, curvatures = np.hsplit(totals, 2)
-        softened = curvatures + self._settings.level_penalty
-        # Each row's own residual is left out of the step that it is judged by.
-        gain = float(((residuals**2 - squares[:, : table.shape[1]]) / softened).sum())
-        if gain > 0:
-            share = gain / float((residuals**2 * curvatures / softened**2).sum())
-            steps = min(share, self._settings.rate * n_rounds / 2, 0.5) * residuals / softened
-            _add_steps(codes, steps.astype(self._scores.dtype), self._scores)
-            self._level_steps[position] = table + steps
+    def _step_levels(self, position: int) -> None:
+        """Move a large category's table toward its posterior mode, under a Gaussian prior of learned variance."""
+        codes, table = self._large_codes[position], self._level_steps[position]
+        residuals, curvatures = np.hsplit(cell_totals(codes, self._derivatives(), len(table)), 2)
+        # Without the table, a level's residuals would have the variance: curvature + curvature ** 2 * prior variance.
+        unexplained = residuals + curvatures * table
+        trust = 1 / (curvatures + self._settings.search.penalty) ** 2
+        excess = max(0.0, float((trust * (unexplained**2 - curvatures)).sum()))
+        variance = min(excess / max(float((trust * curvatures**2).sum()), 1e-12), _LARGEST_VARIANCE)
+        steps = _LEVEL_RATE * (variance * unexplained / (variance * curvatures + 1) - table)
+        _add_steps(codes, steps.astype(self._scores.dtype), self._scores)
+        self._level_steps[position] = table + steps
 
 
 @kernel
@@ -139,15 +134,6 @@ def _find_cells(codes: np.ndarray, chosen: np.ndarray, sides: np.ndarray, cells:
         own, bits = codes[chosen[level]], (sides[level] << level).astype(np.uint8)
         for row in range(len(cells)):
             cells[row] |= bits[own[row]]
-
-
-@kernel
-def _add_totals(cells: np.ndarray, values: np.ndarray, lots: np.ndarray, share: float, totals: np.ndarray) -> None:
-    """Sum, by cell, the `values` of the rows whose lot is below `share`."""
-    for row in range(len(values)):
-        is_drawn = lots[row] < share
-        for j in range(values.shape[1]):
-            totals[cells[row], j] += values[row, j] * is_drawn
 
 
 @kernel

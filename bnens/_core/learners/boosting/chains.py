@@ -45,13 +45,6 @@ class Boosted:
     is_cut_short: bool
 
 
-def deal_folds(labels: np.ndarray, n_folds: int, random: np.random.Generator) -> np.ndarray:
-    """Each row's fold. Every class is spread evenly over them."""
-    folds = np.empty(len(labels), dtype=np.int64)
-    folds[np.argsort(labels + random.random(len(labels)))] = np.arange(len(labels)) % n_folds
-    return folds
-
-
 def run_chains(
     schema: Schema,
     batch: Batch,

@@ -14,7 +14,8 @@ from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema
 from bnens._core.data.weights import selection_weights
 from bnens._core.learners.boosting.chain import Settings
-from bnens._core.learners.boosting.chains import Boosted, deal_folds, run_chains
+from bnens._core.learners.boosting.chains import Boosted, run_chains
+from bnens._core.learners.boosting.folds import deal, most_dealt_rows
 from bnens._core.learners.boosting.loss import log_loss, to_logs, to_scores
 from bnens._core.learners.boosting.member import BoostedMember, feature_margins
 from bnens._core.learners.boosting.refining import refine
@@ -27,19 +28,16 @@ from bnens.exceptions import FittingWarning
 
 _N_CHAINS = 4
 _USUAL = Settings(
-    Search(depth=6, feature_share=0.35, penalty=10.0, most_cuts=32, noise=0.0, most_cells=20_000),
+    Search(depth=6, feature_share=0.35, penalty=4.0, most_cuts=32, most_cells=20_000),
     rate=0.15,
-    row_share=0.7,
+    search_share=0.7,
     most_search_rows=40_000,
-    level_penalty=20.0,
     least_progress=1e-4,
 )
 # With more rows or scores than these, the forest and the mean of chains add little, and one faster chain is run.
 _LARGE_ROWS, _LARGE_SCORES = 100_000, 2_000_000
-_LARGE = replace(_USUAL, rate=0.4, row_share=1.0, least_progress=2e-3)
+_LARGE = replace(_USUAL, rate=0.4, least_progress=2e-3)
 _LARGE_HELD_ROWS = 20_000
-# A row that stands for many observations is dealt among the chains in pieces, up to so many rows in all.
-_MOST_PIECES, _MOST_PIECE_ROWS = 16, 50_000
 # The forest needs rows both to grow on and to score.
 _LEAST_FOREST_ROWS = 5
 # The steps are refined if the sample has less than this share of the rows.
@@ -75,9 +73,9 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     counts = with_weighting(rows.total(Tally(schema, ([name] for name in schema.features))), rows.weighting)
     sample = rows.sample(np.iinfo(np.int64).max, request.seed)
     sample_share = sample.weights.sum() / counts.table().sum()
-    batch = _in_pieces(replace(sample, weights=selection_weights(rows.weighting, sample.labels, sample.weights)))
+    sample = replace(sample, weights=selection_weights(rows.weighting, sample.labels, sample.weights))
 
-    start, boosted = _boost(schema, batch, rows, request)
+    start, boosted, batch = _boost(schema, sample, rows, request)
     member = _assemble(counts, start, boosted)
     if sample_share < _REFINED_BELOW:
         member = refine(member, rows, sample_share, request.directions)
@@ -91,30 +89,23 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     return BoostedForest(Ensemble(counts, (member,)), importances, boosted.n_rounds, *held_out)
 
 
-def _in_pieces(batch: Batch) -> Batch:
-    """A frequency must not be held out whole, since the observations that it counts would then look unseen."""
-    most = max(1, min(_MOST_PIECES, _MOST_PIECE_ROWS // len(batch)))
-    n_pieces = np.clip(batch.weights, 1, most).astype(np.int64)
-    if n_pieces.max() == 1:
-        return batch
-    return replace(batch, weights=batch.weights / n_pieces).take(np.repeat(np.arange(len(batch)), n_pieces))
-
-
-def _boost(schema: Schema, batch: Batch, rows: Rows, request: Request) -> tuple[Start, Boosted]:
+def _boost(schema: Schema, sample: Batch, rows: Rows, request: Request) -> tuple[Start, Boosted, Batch]:
+    """The start, the chains' tables, and the sample as it was dealt among them."""
     random, n_jobs = np.random.default_rng(request.seed), request.n_jobs
-    is_large = len(batch) > _LARGE_ROWS or len(batch) * len(schema.classes) > _LARGE_SCORES
+    are_frequencies = rows.weighting is not None and rows.weighting.are_frequencies
+    n_rows = most_dealt_rows(sample, _N_CHAINS) if are_frequencies else len(sample)
+    is_large = n_rows > _LARGE_ROWS or n_rows * len(schema.classes) > _LARGE_SCORES
+    shares = np.array([1, max(9, len(sample) // _LARGE_HELD_ROWS)] if is_large else [1] * _N_CHAINS)
+    batch, folds = deal(sample, shares, random, are_frequencies=are_frequencies)
+    held_masks = [folds == fold for fold in np.unique(folds)[: 1 if is_large else None]]
+
     if is_large or request.n_members == 0 or len(batch) < _LEAST_FOREST_ROWS:
         start = prior_start(schema, batch)
     else:
         constrained = np.flatnonzero(request.directions).tolist()
         start = forest_start(schema, batch, rows, request.n_members, constrained, random, n_jobs)
-    if is_large:
-        settings, n_folds = _LARGE, max(10, len(batch) // _LARGE_HELD_ROWS)
-        held_masks = [deal_folds(batch.labels, n_folds, random) == 0]
-    else:
-        settings, folds = _USUAL, deal_folds(batch.labels, _N_CHAINS, random)
-        held_masks = [folds == fold for fold in range(min(_N_CHAINS, len(batch)))]
-    max_rounds = request.max_rounds if len(batch) > 1 else 0
+    settings = _LARGE if is_large else _USUAL
+    max_rounds = 0 if held_masks[0].all() else request.max_rounds
     boosted = run_chains(
         schema, batch, start.scores, held_masks, request.directions, settings, max_rounds, random, n_jobs
     )
@@ -125,7 +116,7 @@ def _boost(schema: Schema, batch: Batch, rows: Rows, request: Request) -> tuple[
             FittingWarning,
             stacklevel=2,
         )
-    return start, boosted
+    return start, boosted, batch
 
 
 def _assemble(counts: Counts, start: Start, boosted: Boosted) -> BoostedMember:

@@ -40,7 +40,6 @@ class Search(NamedTuple):
     feature_share : the chance that a feature is tried for a split
     penalty : added to each cell's curvature
     most_cuts : a numeric feature is tried at about so many of its cuts, evenly spaced from a random start
-    noise : the standard deviation that is added to each feature's gain, in units of one parameter's gain by chance
     most_cells : the largest product of its features' numbers of states, so that the table can be written out in full
     """
 
@@ -48,7 +47,6 @@ class Search(NamedTuple):
     feature_share: float
     penalty: float
     most_cuts: int
-    noise: float
     most_cells: float
 
 
@@ -63,19 +61,18 @@ def choose_splits(
     sides, trial = np.zeros((search.depth, N_CODES), np.uint8), np.zeros(N_CODES, np.uint8)
     cells = np.zeros(len(rows), np.uint32)
     room = np.empty(2 ** (search.depth - 1) * N_CODES * derivatives.shape[1], derivatives.dtype)
-    totals = _cell_totals(cells, derivatives, 1)
+    totals = cell_totals(cells, derivatives, 1)
     size = 1.0
     for level in range(search.depth):
-        unsplit, best = _score(totals, search.penalty), -np.inf
+        unsplit, best = _score(totals, search.penalty), 1e-9
         order = np.random.permutation(n_features)  # noqa: NPY002
         for feature in order[: max(min(n_features, 3), round(search.feature_share * n_features))]:
             is_new = not (chosen == feature).any()
             if level > 0 and is_new and size * _written_states(features, feature) > search.most_cells:
                 continue
             gain = _best_split(features, feature, rows, cells, derivatives, totals, search, room, trial) - unsplit
-            noisy = gain + search.noise * np.sqrt(totals.size) * np.random.standard_normal()  # noqa: NPY002
-            if gain > 1e-9 and noisy > best:
-                best, chosen[level] = noisy, feature
+            if gain > best:
+                best, chosen[level] = gain, feature
                 sides[level] = trial
         if chosen[level] < 0:
             return chosen[:level], sides[:level]
@@ -84,7 +81,7 @@ def choose_splits(
         codes, side = features.codes[chosen[level]], sides[level]
         for i in range(len(rows)):
             cells[i] += np.uint32(side[codes[rows[i]]]) << level
-        totals = _cell_totals(cells, derivatives, 2 ** (level + 1))
+        totals = cell_totals(cells, derivatives, 2 ** (level + 1))
     return chosen, sides
 
 
@@ -96,9 +93,10 @@ def _written_states(features: Features, feature: int) -> int:
 
 
 @kernel
-def _cell_totals(cells: np.ndarray, derivatives: np.ndarray, n_cells: int) -> np.ndarray:
+def cell_totals(cells: np.ndarray, derivatives: np.ndarray, n_cells: int) -> np.ndarray:
+    """The sum of the `derivatives` in each cell. `cells` may go on, with rows that are held out."""
     totals = np.zeros((n_cells, derivatives.shape[1]))
-    for i in range(len(cells)):
+    for i in range(len(derivatives)):
         for j in range(derivatives.shape[1]):
             totals[cells[i], j] += derivatives[i, j]
     return totals

@@ -36,7 +36,7 @@ def test_each_split_is_the_best_of_all_cuts(seed):
     codes = random.integers(7, size=(3, 200)).astype(np.uint8)
     values = np.column_stack([random.normal(size=200), random.random(200)]).astype(np.float32)
     features = Features(codes, np.full(3, 7), np.full(3, 7), np.zeros(3, dtype=np.int64))
-    search = Search(depth=3, feature_share=1.0, penalty=2.0, most_cuts=32, noise=0.0, most_cells=1000)
+    search = Search(depth=3, feature_share=1.0, penalty=2.0, most_cuts=32, most_cells=1000)
     chosen, sides = choose_splits(features, np.arange(200, dtype=np.uint32), values, search, seed)
 
     def score(cells):
