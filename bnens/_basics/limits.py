@@ -15,6 +15,8 @@ MAX_MODEL_BYTES = 4_000_000_000
 MAX_POSTERIOR_BYTES = 4_000_000_000
 # Draws times classes, for the interval of one row.
 MAX_INTERVAL_DRAWS = 20_000_000
+# The cells of all members' triples, times the draws that weigh their signs.
+MAX_DECISION_CELLS = 100_000_000
 # Cells of one of the forest's networks, written out in full for export.
 MAX_DENSE_CELLS = 10_000_000
 MAX_COLUMNS = 50_000

@@ -89,7 +89,8 @@ class PrunedEnsembleClassifier(StagedClassifier):
     def _keep(self, whole: Ensemble, kept: np.ndarray, combiner: Combiner) -> Self:
         self.kept_, self.combiner_ = kept, combiner
         members = tuple(whole.members[i] for i in kept)
-        return self._install(Ensemble(whole.counts, members, combiner=combiner))
+        decisions = tuple(whole.decisions[i] for i in kept) if whole.decisions else ()
+        return self._install(Ensemble(whole.counts, members, decisions, combiner))
 
     def _state(self, store: ModelStore) -> State:
         return {

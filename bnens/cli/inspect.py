@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 from bnens.cli._options import add_model_file, add_network
-from bnens.exceptions import ParameterError
+from bnens.exceptions import BnensError, ParameterError
 
 if TYPE_CHECKING:
     from bnens._core.model.public import Network
@@ -82,6 +82,8 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
         "arcs": [],
         "arc_probabilities": None,
         "decisions": None,
+        "decision_posterior": None,
+        "decision_posterior_refusal": None,
         "importances": None,
         "steps": None,
         "unused": unused_features(schema if network is None else network.schema),
@@ -93,12 +95,31 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
         summary["arcs"] = _arcs(model)
     if hasattr(model, "arc_probabilities_"):
         summary["arc_probabilities"] = model.arc_probabilities_.to_dict("records")
-    if hasattr(model, "decisions_"):
-        summary["decisions"] = model.decisions_
+    summary.update(_decisions(model))
     summary["steps"] = getattr(model, "steps_", None)
     if hasattr(model, "feature_importances_"):
         summary["importances"] = dict(zip(schema.features, model.feature_importances_, strict=True))
     return summary
+
+
+def _decisions(model: Any) -> dict[str, Any]:
+    """The summary's entries for the sign decisions, if the model makes any."""
+    import pandas as pd
+
+    from bnens._estimators.access import members_of
+
+    decisions = members_of(model).decisions
+    if not decisions:
+        return {}
+
+    from bnens.bayes import decision_posterior
+
+    entries: dict[str, Any] = {"decisions": pd.DataFrame(list(decisions))}
+    try:
+        entries["decision_posterior"] = decision_posterior(model)
+    except BnensError as refusal:
+        entries["decision_posterior_refusal"] = str(refusal)
+    return entries
 
 
 def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None:
@@ -131,6 +152,10 @@ def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None
         _show_arc_probabilities(summary["arc_probabilities"])
     if summary["decisions"] is not None:
         _show_decisions(summary["decisions"], summary["unused"])
+    if summary["decision_posterior"] is not None:
+        _show_decision_posterior(summary["decision_posterior"])
+    if summary["decision_posterior_refusal"] is not None:
+        say(f"The signs have no intervals. {summary['decision_posterior_refusal']}\n")
     if summary["steps"] is not None:
         say(f"The search took {len(summary['steps']):,} steps, which --json lists.")
     if n_networks == 1:
@@ -221,6 +246,20 @@ def _show_decisions(decisions: Any, unused: list[str]) -> None:
     n_colliders = int((decisions["shape"] == "collider").sum())
     title = f"Sign decisions: {len(decisions) - n_colliders} forks and {n_colliders} colliders (information in bits)"
     show_table(title, ["member", "features", *figures.str.replace("_", " "), "shape"], rows)
+
+
+def _show_decision_posterior(posterior: Any) -> None:
+    from bnens.bayes._decisions import PROB
+    from bnens.cli._output import show_table
+
+    rows = []
+    for row in posterior.itertuples():
+        estimate = f"{row.interaction_information:z.4f}"
+        interval = f"{row.lower:z.4f} to {row.upper:z.4f}"
+        chance = f"{row.chance[0]:z.4f} to {row.chance[1]:z.4f}"
+        rows.append([row.Index, estimate, interval, chance, "yes" if row.clear else "no", f"{row.p_collider:.2f}"])
+    title = f"Clear signs, outside the range of chance: {posterior['clear'].sum():,} of {len(posterior):,}"
+    show_table(title, ["member", "bits", f"{PROB:.0%} interval", "range of chance", "clear", "P(collider)"], rows)
 
 
 def _show_probabilities(network: "Network", name: str, *, as_json: bool) -> None:

@@ -1,21 +1,37 @@
 """The sign decisions: why each member is made of forks or of colliders."""
 
+import textwrap
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.offsetbox import AnnotationBbox, DrawingArea
-from matplotlib.patches import Circle, FancyArrow
+from matplotlib.patches import Circle, FancyArrow, Patch
 
 from bnens._basics.arguments import check_integer, counted
 from bnens._core.counts.counts import split_kinds
 from bnens._core.data.schema import Schema
-from bnens._estimators.access import Model, ensemble_of
-from bnens.exceptions import ParameterError
+from bnens._estimators.access import Model
+from bnens.bayes._decisions import PROB, deciding_ensemble, posterior_of_members
+from bnens.exceptions import BnensError
 from bnens.interop._graphs import unused_features
-from bnens.plots._style import BLUE, INK, ORANGE, axes_or_new, legend_below, name_ticks, shortened, styled, widest
+from bnens.plots._style import (
+    BLUE,
+    INK,
+    MUTED,
+    ORANGE,
+    QUIET,
+    SMALL_SIZE,
+    axes_or_new,
+    legend_below,
+    name_ticks,
+    shortened,
+    styled,
+    widest,
+)
 
 _COLORS = {"fork": ORANGE, "collider": BLUE}
 _TRIPLE_LABELS = {"fork": "{left}  ←  {hub}  →  {right}", "collider": "{left}  →  {hub}  ←  {right}"}
@@ -27,6 +43,10 @@ _LEAST_ROW_INCHES = 0.22
 @styled()
 def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = None) -> Axes:
     """Draw each member's interaction information against zero, beside its triple as a fork or a collider.
+
+    The dot is the estimate, the line its credible interval, and the gray band the range that chance gives. A dot is
+    hollow if it is within that range. At the right is the probability of the collider. These are the figures of
+    `bayes.decision_posterior`; for a model that it refuses, the estimates are drawn alone, with the reason.
 
     A member averages the networks in which each feature is the hub, and one of them is drawn. A triple with a
     feature that is not used, having a single bin or level, is listed without arrows.
@@ -42,19 +62,25 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
     -------
     matplotlib Axes
     """
-    ensemble = ensemble_of(model)
-    decisions = sorted(ensemble.decisions, key=lambda decision: -decision["interaction_information"])
-    if not decisions:
-        raise ParameterError(f"This {type(model).__name__} makes no sign decisions. Fit an ADE model, such as irsade.")
-    shown = _evenly_picked(decisions, check_integer("max_members", max_members, 1), ax)
+    ensemble = deciding_ensemble(model)
+    decisions = ensemble.decisions
+    highest_first = sorted(range(len(decisions)), key=lambda member: -decisions[member]["interaction_information"])
+    members = _evenly_picked(highest_first, check_integer("max_members", max_members, 1), ax)
+    shown = [decisions[member] for member in members]
     unused = set(unused_features(ensemble.counts.schema))
     labels = [_member_label(decision, ensemble.counts.schema, unused) for decision in shown]
     values = np.array([decision["interaction_information"] for decision in shown])
     colors = [_COLORS[decision["shape"]] for decision in shown]
 
-    ax = axes_or_new(ax, widest(labels) + 3.9, 0.27 * len(shown) + 1.35)
-    ax.hlines(range(len(shown)), 0, values, colors, linewidth=2)
-    ax.scatter(values, range(len(shown)), s=28, color=colors, zorder=3)
+    ax = axes_or_new(ax, widest(labels) + 4.9, 0.27 * len(shown) + 1.6)
+    legend = _shapes_legend(decisions)
+    try:
+        posterior = posterior_of_members(ensemble, members)
+    except BnensError as refusal:
+        _draw_estimates(ax, values, colors, reason=str(refusal))
+    else:
+        _draw_posterior(ax, posterior, colors)
+        legend.update(_posterior_legend())
     ax.axvline(0, color=INK, linewidth=0.8)
     beside_axis = {"xycoords": ("axes fraction", "data"), "xybox": (-17, 0), "boxcoords": "offset points"}
     for row, decision in enumerate(shown):
@@ -62,7 +88,7 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
             ax.add_artist(AnnotationBbox(_icon(decision["shape"]), (0, row), frameon=False, pad=0, **beside_axis))
     name_ticks(ax.yaxis, labels)
     ax.tick_params(axis="y", pad=36)
-    ax.set(xlim=_limits(values), ylim=(len(shown) - 0.4, -0.6), xlabel="interaction information (bits)")
+    ax.set(ylim=(len(shown) - 0.4, -0.6), xlabel="interaction information (bits)")
     ax.locator_params(axis="x", nbins=5)
     ax.grid(axis="x")
     ax.spines["left"].set_visible(False)
@@ -71,28 +97,67 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
     if len(shown) < len(decisions):
         title += f": {len(shown)} of {len(decisions):,} members"
     ax.set_title(title)
-    legend = {}
-    for shape, color in _COLORS.items():
-        count = sum(decision["shape"] == shape for decision in decisions)
-        legend[counted(count, shape)] = Line2D([], [], color=color, linewidth=2, marker="o", markersize=5)
     legend_below(ax, legend)
     return ax
 
 
-def _evenly_picked(decisions: Sequence[Any], max_members: int, ax: Axes | None) -> list[Any]:
-    count = min(len(decisions), max_members)
+def _draw_posterior(ax: Axes, posterior: pd.DataFrame, colors: Sequence[str]) -> None:
+    rows = range(len(posterior))
+    values = posterior["interaction_information"]
+    lowest, highest = np.transpose(posterior["chance"].tolist())
+    faces = [color if is_clear else "white" for color, is_clear in zip(colors, posterior["clear"], strict=True)]
+    ax.barh(rows, highest - lowest, left=lowest, height=0.7, color=QUIET, zorder=1)
+    ax.hlines(rows, posterior["lower"], posterior["upper"], colors, linewidth=1.6)
+    ax.scatter(values, rows, s=28, facecolors=faces, edgecolors=colors, linewidths=1.2, zorder=3)
+    ax.set_xlim(_limits(np.concatenate([values, lowest, highest, posterior["lower"], posterior["upper"]])))
+
+    right = ax.secondary_yaxis("right")
+    right.set_ticks(rows, [f"{probability:.2f}" for probability in posterior["p_collider"]])
+    right.set_ylabel("P(collider)")
+    right.tick_params(length=0)
+    right.spines["right"].set_visible(False)
+
+
+def _draw_estimates(ax: Axes, values: np.ndarray, colors: Sequence[str], reason: str) -> None:
+    ax.hlines(range(len(values)), 0, values, colors, linewidth=2)
+    ax.scatter(values, range(len(values)), s=28, color=colors, zorder=3)
+    ax.set_xlim(_limits(values))
+    note = textwrap.fill(f"No intervals. {reason}", 70)
+    below_legend = {"xycoords": "axes fraction", "xytext": (0, -58), "textcoords": "offset points"}
+    ax.annotate(note, (0.5, 0), ha="center", va="top", color=MUTED, fontsize=SMALL_SIZE, **below_legend)
+
+
+def _posterior_legend() -> dict[str, Any]:
+    return {
+        f"{PROB:.0%} interval": Line2D([], [], color=MUTED, linewidth=1.6),
+        "range of chance": Patch(color=QUIET),
+        "clear sign": Line2D([], [], color=MUTED, linestyle="", marker="o", markersize=5),
+        "could be chance": Line2D([], [], color=MUTED, linestyle="", marker="o", markersize=5, markerfacecolor="white"),
+    }
+
+
+def _shapes_legend(decisions: Sequence[Any]) -> dict[str, Any]:
+    legend = {}
+    for shape, color in _COLORS.items():
+        count = sum(decision["shape"] == shape for decision in decisions)
+        legend[counted(count, shape)] = Line2D([], [], color=color, linewidth=2, marker="o", markersize=5)
+    return legend
+
+
+def _evenly_picked(members: Sequence[int], max_members: int, ax: Axes | None) -> list[int]:
+    count = min(len(members), max_members)
     if ax is not None:
         rows_that_fit = int(ax.bbox.height / ax.figure.dpi / _LEAST_ROW_INCHES)
         count = max(1, min(count, rows_that_fit))
-    positions = np.linspace(0, len(decisions) - 1, count).round().astype(int)
-    return [decisions[position] for position in positions]
+    positions = np.linspace(0, len(members) - 1, count).round().astype(int)
+    return [members[position] for position in positions]
 
 
 def _limits(values: np.ndarray) -> tuple[float, float]:
     """The range of an axis that shows the values and zero."""
     low = float(np.nanmin(values, initial=0))
     high = float(np.nanmax(values, initial=0))
-    margin = 0.12 * max(-low, high, 1e-3)
+    margin = 0.06 * max(-low, high, 1e-3)
     return low - margin, high + margin
 
 

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from bnens import diversity, plots
+from bnens import bayes, diversity, plots
+from bnens._basics.arguments import counted
 from bnens._basics.labels import class_positions, most_probable
 from bnens._basics.types import Classifier
 from bnens._core.model.public import Network
 from bnens._estimators.access import count_members, only_network
 from bnens.diversity._structural import structural_summary
+from bnens.exceptions import BnensError
 from bnens.interop._graphs import drawn_graph, used_arcs
 from bnens.members import member_predictions
 from bnens.report._analysis import Analysis
@@ -92,7 +94,20 @@ def _decisions(name: str, model: Classifier) -> Markup:
         about += f"The sign rule would then make them a collider, but {name} chooses by the rule “{model.selection}”."
     caption = "A member averages up to three such networks, one for each hub."
     picture = figure(plots.plot_decisions(model, max_members=20), caption)
-    return join(parts.heading(f"The sign decisions of {name}"), parts.paragraph(about), picture)
+    return join(parts.heading(f"The sign decisions of {name}"), parts.paragraph(about), _clear_signs(model), picture)
+
+
+def _clear_signs(model: Classifier) -> Markup:
+    try:
+        clear = bayes.decision_posterior(model)["clear"]
+    except BnensError as refusal:
+        return parts.paragraph(f"The clear signs were not counted. {refusal}")
+    return parts.paragraph(
+        f"The sign is clear for {clear.sum():,} of {counted(len(clear), 'member')}. Unrelated features also give "
+        "values away from zero, mostly positive ones, so a sign is clear only outside the gray range of chance, "
+        "wherever its interval lies. P(collider) weighs the two shapes by how well they explain the rows within each "
+        "class, and may disagree with the sign."
+    )
 
 
 def member_diversity(analysis: Analysis) -> Markup:

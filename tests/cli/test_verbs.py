@@ -32,6 +32,10 @@ def test_fit_and_predict_equal_python(run, table):
     assert "Sign decisions" in run("inspect", "m").out
     decisions = json.loads(run("inspect", "m", "--json").out)["decisions"]
     assert [decision["shape"] for decision in decisions] == model.decisions_["shape"].tolist()
+    signs = pd.DataFrame(json.loads(run("inspect", "m", "--json").out)["decision_posterior"])
+    expected = bnens.bayes.decision_posterior(model)
+    np.testing.assert_allclose(signs["chance"].tolist(), expected["chance"].tolist())
+    assert f"range of chance: {expected['clear'].sum()} of 7" in run("inspect", "m").out
 
 
 def test_inspect_and_export(run, table):

@@ -32,6 +32,7 @@ from bnens._core.model.combining import Rule, is_trained, make_combiner
 from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.members import PosteriorPool
+from bnens._core.parameters.priors import Prior
 from bnens._core.parameters.structure import Structure
 from bnens.exceptions import ParameterError
 
@@ -123,8 +124,11 @@ class AveragedLearner:
             conditional = triple_interaction(fitting.counts, triple, given_class=True) / math.log(2)
             shape, figures = _shape_of_sign(conditional), {"conditional_interaction_information": conditional}
         else:
-            score = _accuracy if self.selection == "accuracy" else _log_evidence
-            fork, collider = score(member("fork", triple)), score(member("collider", triple))
+            if self.selection == "accuracy":
+                fork, collider = _accuracy(member("fork", triple)), _accuracy(member("collider", triple))
+            else:
+                fork = shape_log_evidence(fitting.counts, fitting.prior, "fork", triple)
+                collider = shape_log_evidence(fitting.counts, fitting.prior, "collider", triple)
             shape = _shape_of_sign((collider - fork) / max(1.0, abs(fork)))
             figures = {f"fork_{self.selection}": fork, f"collider_{self.selection}": collider}
         return {"interaction_information": interaction, "shape": shape, **figures}
@@ -156,12 +160,12 @@ def _accuracy(member: PosteriorPool) -> float:
     return float(np.take_along_axis(table, predicted[None], axis=0).sum() / table.sum())
 
 
-def _log_evidence(member: PosteriorPool) -> float:
-    """The log of the networks' mean marginal likelihood, on the same rows: those that have every feature."""
-    counts = _complete_rows(member.networks[0].counts, member.features)
+def shape_log_evidence(counts: Counts, prior: Prior, shape: str, triple: Scope) -> float:
+    """The log of the mean marginal likelihood of a shape's networks, on the rows that have all three features."""
+    complete = _complete_rows(counts, key_of(counts.schema, triple))
     totals = []
-    for network in member.networks:
-        posteriors = CountedNetwork(network.structure, counts, network.prior).posteriors().values()
+    for structure in hub_structures(counts.schema, shape, triple):
+        posteriors = CountedNetwork(structure, complete, prior).posteriors().values()
         totals.append(sum(posterior.log_evidence() for posterior in posteriors))
     return float(logsumexp(totals) - math.log(len(totals)))
 

@@ -1,0 +1,155 @@
+"""How sure an ADE's sign decisions are."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from bnens._basics.arguments import check_integer, check_number
+from bnens._basics.entropy import TOLERANCE
+from bnens._basics.limits import MAX_DECISION_CELLS
+from bnens._basics.progress import track
+from bnens._basics.types import Seed
+from bnens._core.counts.counts import Counts, Scope
+from bnens._core.data.schema import position_of
+from bnens._core.learners.averaged import shape_log_evidence
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.parameters.priors import Prior, is_learned_from_rows
+from bnens._estimators.access import Model, ensemble_of
+from bnens.bayes._draws import generator
+from bnens.bayes._triples import Triple, triple_of
+from bnens.exceptions import ParameterError
+
+PROB = 0.95
+_DRAWS = 500
+_CELLS_AT_ONCE = 2_000_000
+_COLUMNS = ["features", "interaction_information", "lower", "upper", "chance", "clear", "p_collider"]
+
+
+def decision_posterior(
+    model: Model, *, prob: float = PROB, draws: int = _DRAWS, random_state: Seed = 0
+) -> pd.DataFrame:
+    """How sure each member's sign is: a credible interval, the range that chance gives, and the collider's probability.
+
+    Judge a sign by `clear`, and not by whether the interval holds zero. On independent discrete features the estimate
+    is almost always positive, and the posterior adds that bias again.
+
+    Parameters
+    ----------
+    model : a fitted ADE or subspace-ADE model, which may be pruned
+    prob : float, default=0.95
+        The probability of the credible interval, and of the range of chance.
+    draws : int, default=500
+        For the interval, and for each simulation of chance.
+    random_state : int, Generator, RandomState or None, default=0
+
+    Returns
+    -------
+    DataFrame
+        A row for each member. Information is in bits, on the training rows that have the member's first three features.
+
+        - `features`, `interaction_information`: as in `decisions_`
+        - `lower`, `upper`: the equal-tailed credible interval, under a prior that is worth about one row
+        - `chance`: the range (lowest, highest) of the estimate if any one of the three were independent of the other
+          two, which makes the true value zero. It always holds zero
+        - `clear`: whether the estimate is outside that range
+        - `p_collider`: the posterior probability of the colliders against the forks, from even odds and their marginal
+          likelihoods under the model's prior. Unlike the sign, it takes the class into account
+
+    Examples
+    --------
+    >>> from bnens import SubspaceADEClassifier, bayes, datasets
+    >>> X = datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = SubspaceADEClassifier(5, random_state=0).fit(X, y)
+    >>> bayes.decision_posterior(model).shape
+    (5, 7)
+    """
+    ensemble = deciding_ensemble(model)
+    prob, draws = check_number("prob", prob, 0, 1), check_integer("draws", draws, 2)
+    return posterior_of_members(ensemble, range(len(ensemble.members)), prob, draws, random_state)
+
+
+def deciding_ensemble(model: Model) -> Ensemble:
+    """The model's ensemble, if its members are chosen between forks and colliders."""
+    ensemble = ensemble_of(model)
+    if not ensemble.decisions:
+        raise ParameterError(f"This {type(model).__name__} makes no sign decisions. Fit an ADE model, such as irsade.")
+    return ensemble
+
+
+def posterior_of_members(
+    ensemble: Ensemble, members: Sequence[int], prob: float = PROB, draws: int = _DRAWS, random_state: Seed = 0
+) -> pd.DataFrame:
+    """Some rows of `decision_posterior`. A row does not depend on which others are asked for."""
+    counts, prior = ensemble.counts, _checked_prior(ensemble)
+    decisions = [ensemble.decisions[member] for member in members]
+    scopes = dict.fromkeys(decision["features"][:3] for decision in decisions)
+    triples = {scope: triple_of(counts, scope) for scope in scopes if len(scope) == 3}
+    _check_size(list(triples.values()), draws)
+    seed = int(generator(random_state).integers(2**63))
+
+    figures: dict[Scope, dict[str, Any]] = {}
+    for scope in track(scopes, "Weighing signs", len(scopes)):
+        interval = chance = (0.0, 0.0)
+        if scope in triples and triples[scope].varies:
+            random = np.random.default_rng([seed, *(position_of(counts.schema, name) for name in scope)])
+            interval, chance = _interval_and_chance(triples[scope], prob, draws, random)
+        p_collider = _collider_probability(counts, prior, scope)
+        figures[scope] = {"lower": interval[0], "upper": interval[1], "chance": chance, "p_collider": p_collider}
+
+    rows = []
+    for decision in decisions:
+        row = {**decision, **figures[decision["features"][:3]]}
+        lowest, highest = row["chance"]
+        row["clear"] = not lowest - TOLERANCE <= row["interaction_information"] <= highest + TOLERANCE
+        rows.append(row)
+    return pd.DataFrame(rows, index=pd.Index(members, name="member"), columns=_COLUMNS)
+
+
+def _checked_prior(ensemble: Ensemble) -> Prior:
+    ensemble.check_posterior()
+    prior = ensemble.networks[0].prior
+    if is_learned_from_rows(prior):
+        raise ParameterError(
+            "A BackOff prior is taken from the training rows, so it gives no evidence for a fork or a collider. "
+            "Fit with a prior such as 1.0 or BDeu(1)."
+        )
+    return prior
+
+
+def _check_size(triples: Sequence[Triple], draws: int) -> None:
+    n_cells = sum(triple.n_cells for triple in triples)
+    if n_cells * draws > MAX_DECISION_CELLS:
+        raise ParameterError(
+            f"Drawing the members' {n_cells:,} cells {draws:,} times is past the limit of {MAX_DECISION_CELLS:,} "
+            "numbers. Use fewer members or levels, or call bayes.decision_posterior with fewer draws."
+        )
+
+
+def _interval_and_chance(
+    triple: Triple, prob: float, draws: int, random: np.random.Generator
+) -> tuple[tuple[float, float], tuple[float, float]]:
+    """The ends of each, in bits."""
+    step = max(1, _CELLS_AT_ONCE // triple.n_cells)
+    sizes = [min(step, draws - start) for start in range(0, draws, step)]
+
+    def ends_of(runs: list[np.ndarray]) -> list[float]:
+        bits = np.concatenate(runs) / math.log(2)
+        return np.quantile(bits, [(1 - prob) / 2, (1 + prob) / 2]).tolist()
+
+    lower, upper = ends_of([triple.draw_posterior(size, random) for size in sizes])
+    # Keeping a pair's dependence matters: beside two copies of a column, chance gives negative values.
+    chance_ends = [0.0]
+    for unrelated in range(3):
+        chance_ends += ends_of([triple.draw_chance(unrelated, size, random) for size in sizes])
+    return (lower, upper), (min(chance_ends), max(chance_ends))
+
+
+def _collider_probability(counts: Counts, prior: Prior, triple: Scope) -> float:
+    fork = shape_log_evidence(counts, prior, "fork", triple)
+    collider = shape_log_evidence(counts, prior, "collider", triple)
+    return float(expit(collider - fork))
