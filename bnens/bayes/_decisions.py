@@ -34,7 +34,7 @@ def decision_posterior(
 ) -> pd.DataFrame:
     """How sure each member's sign is: a credible interval, the range that chance gives, and the collider's probability.
 
-    Judge a sign by `clear`, and not by whether the interval holds zero. On independent discrete features the estimate
+    Judge a sign by `clear`, and not by the interval alone. On independent discrete features the estimate
     is almost always positive, and the posterior adds that bias again.
 
     Parameters
@@ -55,7 +55,7 @@ def decision_posterior(
         - `lower`, `upper`: the equal-tailed credible interval, under a prior that is worth about one row
         - `chance`: the range (lowest, highest) of the estimate if any one of the three were independent of the other
           two, which makes the true value zero. It always holds zero
-        - `clear`: whether the estimate is outside that range
+        - `clear`: whether the estimate is outside that range, and the interval is on the same side of zero
         - `p_collider`: the posterior probability of the colliders against the forks, from even odds and their marginal
           likelihoods under the model's prior. Unlike the sign, it takes the class into account
 
@@ -104,10 +104,19 @@ def posterior_of_members(
     rows = []
     for decision in decisions:
         row = {**decision, **figures[decision["features"][:3]]}
-        lowest, highest = row["chance"]
-        row["clear"] = not lowest - TOLERANCE <= row["interaction_information"] <= highest + TOLERANCE
+        row["clear"] = _is_clear(row["interaction_information"], row["lower"], row["upper"], row["chance"])
         rows.append(row)
     return pd.DataFrame(rows, index=pd.Index(members, name="member"), columns=_COLUMNS)
+
+
+def _is_clear(estimate: float, lower: float, upper: float, chance: tuple[float, float]) -> bool:
+    """Chance alone does not settle it: synergy and redundancy that nearly cancel vary more than noise does."""
+    lowest, highest = chance
+    if estimate > highest + TOLERANCE:
+        return lower > 0
+    if estimate < lowest - TOLERANCE:
+        return upper < 0
+    return False
 
 
 def _checked_prior(ensemble: Ensemble) -> Prior:

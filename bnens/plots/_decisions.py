@@ -45,7 +45,7 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
     """Draw each member's interaction information against zero, beside its triple as a fork or a collider.
 
     The dot is the estimate, the line its credible interval, and the gray band the range that chance gives. A dot is
-    hollow if it is within that range. At the right is the probability of the collider. These are the figures of
+    hollow if its sign is not clear. At the right is the probability of the collider. These are the figures of
     `bayes.decision_posterior`; for a model that it refuses, the estimates are drawn alone, with the reason.
 
     A member averages the networks in which each feature is the hub, and one of them is drawn. A triple with a
@@ -132,7 +132,7 @@ def _posterior_legend() -> dict[str, Any]:
         f"{PROB:.0%} interval": Line2D([], [], color=MUTED, linewidth=1.6),
         "range of chance": Patch(color=QUIET),
         "clear sign": Line2D([], [], color=MUTED, linestyle="", marker="o", markersize=5),
-        "could be chance": Line2D([], [], color=MUTED, linestyle="", marker="o", markersize=5, markerfacecolor="white"),
+        "not clear": Line2D([], [], color=MUTED, linestyle="", marker="o", markersize=5, markerfacecolor="white"),
     }
 
 

@@ -105,8 +105,8 @@ def _clear_signs(model: Classifier) -> Markup:
     return parts.paragraph(
         f"The sign is clear for {clear.sum():,} of {counted(len(clear), 'member')}. Unrelated features also give "
         "values away from zero, mostly positive ones, so a sign is clear only outside the gray range of chance, "
-        "wherever its interval lies. P(collider) weighs the two shapes by how well they explain the rows within each "
-        "class, and may disagree with the sign."
+        "and with its interval on the same side of zero. P(collider) weighs the two shapes by how well they explain "
+        "the rows within each class. It depends on the prior, and may disagree with the sign."
     )
 
 

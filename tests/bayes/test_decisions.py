@@ -65,6 +65,17 @@ def test_copies_are_clear_only_if_all_three_are():
     assert sum(row["clear"] for row in pairs) <= 1
 
 
+def test_a_sign_is_not_clear_where_synergy_and_redundancy_cancel():
+    X = pd.DataFrame(itertools.product("ab", repeat=3), columns=["a", "b", "c"])
+    model = ADEClassifier(weight_kind="frequency").fit(
+        X, np.arange(8) % 2, sample_weight=[100, 10, 10, 20, 10, 20, 20, 20]
+    )
+    row = bayes.decision_posterior(model).iloc[0]
+    assert not row["chance"][0] <= row["interaction_information"] <= row["chance"][1]
+    assert row["lower"] < 0 < row["upper"]
+    assert not row["clear"]
+
+
 @pytest.mark.parametrize("n_rows", [5000, 10**9])
 def test_chance_is_chi_square_in_a_large_table(n_rows):
     X = pd.DataFrame(itertools.product("abc", repeat=3), columns=["a", "b", "c"])

@@ -35,7 +35,7 @@ def test_fit_and_predict_equal_python(run, table):
     signs = pd.DataFrame(json.loads(run("inspect", "m", "--json").out)["decision_posterior"])
     expected = bnens.bayes.decision_posterior(model)
     np.testing.assert_allclose(signs["chance"].tolist(), expected["chance"].tolist())
-    assert f"range of chance: {expected['clear'].sum()} of 7" in run("inspect", "m").out
+    assert f"outside the interval: {expected['clear'].sum()} of 7" in run("inspect", "m").out
 
 
 def test_inspect_and_export(run, table):
