@@ -87,8 +87,9 @@ def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
 
 def check_discrete(network: FittedNetwork) -> None:
     if gaussian := [name for name in network.structure.features if not network.schema[name].is_discrete]:
+        verb = "is" if len(gaussian) == 1 else "are"
         raise StructureError(
-            f"{listing(gaussian)} are Gaussian, which a discrete network cannot hold. "
+            f"{listing(gaussian)} {verb} Gaussian, which a discrete network cannot hold. "
             'Use interop.to_pgmpy_gaussian, or fit with numeric="mdl".'
         )
 

@@ -70,3 +70,10 @@ def test_files_read_back_whatever_the_labels(suffix, reader, tmp_path):
     ]
     read_back = infer(reader(str(path)).get_model(), variable["größe"], rows)
     np.testing.assert_allclose(read_back, model.predict_proba(X[:20]), rtol=0, atol=1e-9)
+
+
+def test_a_single_gaussian_feature_is_refused_by_name():
+    X = pd.DataFrame({"age": [31.0, 45.0, 28.0, 52.0], "job": ["a", "b", "b", "a"]})
+    model = bnens.NaiveBayesClassifier(numeric="gaussian").fit(X, [0, 1, 0, 1])
+    with pytest.raises(StructureError, match="'age' is Gaussian"):
+        interop.to_pgmpy(model)
