@@ -258,7 +258,8 @@ def _show_decision_posterior(posterior: Any) -> None:
         interval = f"{row.lower:z.4f} to {row.upper:z.4f}"
         chance = f"{row.chance[0]:z.4f} to {row.chance[1]:z.4f}"
         rows.append([row.Index, estimate, interval, chance, "yes" if row.clear else "no", f"{row.p_collider:.2f}"])
-    title = f"Clear signs, beyond chance and with zero outside the interval: {posterior['clear'].sum():,} of {len(posterior):,}"
+    share = f"{posterior['clear'].sum():,} of {len(posterior):,}"
+    title = f"Clear signs, beyond chance and with zero outside the interval: {share}"
     show_table(title, ["member", "bits", f"{PROB:.0%} interval", "range of chance", "clear", "P(collider)"], rows)
 
 
