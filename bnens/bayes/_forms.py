@@ -19,10 +19,21 @@ from bnens.exceptions import ParameterError
 
 
 class Naming(NamedTuple):
-    """What one variable is called: `own` in its parameters' names, and `dims` has every variable's dimension."""
+    """What one variable is called.
+
+    Attributes
+    ----------
+    own : its name in those of its parameters
+    dims : every variable's dimension
+    prefix : what tells its network from the others of an ensemble
+    """
 
     own: str
     dims: Mapping[str, str]
+    prefix: str = ""
+
+    def of(self, part: str) -> str:
+        return f"{self.prefix}{part}_{self.own}"
 
 
 class Form(Protocol):
@@ -52,8 +63,8 @@ class Form(Protocol):
 
 class TableForm:
     def __init__(self, posterior: DirichletPosterior, naming: Naming) -> None:
-        self._posterior, self._own = posterior, naming.own
-        self._name = f"p_{naming.own}"
+        self._posterior, self._naming = posterior, naming
+        self._name = naming.of("p")
         schema, family = posterior.schema, posterior.family
         by_class = {naming.dims[schema.target]: schema.classes} if posterior.depends_on_class else {}
         self._axes = by_class | {naming.dims[name]: schema[name].states for name in family}
@@ -82,9 +93,9 @@ class TableForm:
         table = pm.Dirichlet(self._name, concentration * posterior.alpha.reshape(self._shape), dims=dims)
         whole = counts.astype(np.int64)
         if np.array_equal(counts, whole):
-            pm.Multinomial(f"counts_{self._own}", whole.sum(axis=-1), table, observed=whole, dims=dims)
+            pm.Multinomial(self._naming.of("counts"), whole.sum(axis=-1), table, observed=whole, dims=dims)
         else:  # a Multinomial would truncate weighted counts
-            pm.Potential(f"counts_{self._own}", (counts * pt.log(table)).sum())
+            pm.Potential(self._naming.of("counts"), (counts * pt.log(table)).sum())
         return table.reshape(posterior.counts.shape)
 
     def starting_point(self) -> dict[str, np.ndarray]:
@@ -101,22 +112,22 @@ class TableForm:
 
 class RegressionForm:
     def __init__(self, posterior: RegressionPosterior, naming: Naming) -> None:
-        self._posterior, self._own = posterior, naming.own
+        self._posterior, self._naming = posterior, naming
         schema = posterior.schema
         discrete, gaussian = split_kinds(schema, posterior.family[:-1])
         by_class = {naming.dims[schema.target]: schema.classes} if posterior.depends_on_class else {}
         self._axes = by_class | {naming.dims[name]: schema[name].states for name in discrete}
         self._parents = tuple(naming.dims[parent] for parent in gaussian)
-        self._names = [f"{part}_{naming.own}" for part in ("intercept", "slope", "variance")]
+        self._names = [naming.of(part) for part in ("intercept", "slope", "variance")]
 
     def coordinates(self) -> dict[str, tuple[Label, ...]]:
-        return {f"parent_{self._own}": self._parents} if self._parents else {}
+        return {self._naming.of("parent"): self._parents} if self._parents else {}
 
     def dimensions(self) -> dict[str, tuple[str, ...]]:
         intercept, slope, variance = self._names
         dimensions: dict[str, tuple[str, ...]] = {intercept: tuple(self._axes), variance: tuple(self._axes)}
         if self._parents:
-            dimensions[slope] = (*self._axes, f"parent_{self._own}")
+            dimensions[slope] = (*self._axes, self._naming.of("parent"))
         return dimensions
 
     def named(self, conditional: Any) -> Iterator[tuple[str, Any]]:
@@ -135,25 +146,27 @@ class RegressionForm:
         import pymc as pm
         import pytensor.tensor as pt
 
-        posterior, prior, own = self._posterior, self._posterior.prior, self._own
+        posterior, prior = self._posterior, self._posterior.prior
         shape = posterior.coefficients.shape
         variance = pt.ones(shape[0])
         if isinstance(prior, NormalGamma):
-            variance = pm.InverseGamma(f"noise_{own}", prior.shape, prior.rate, shape=shape[0])
-        coefficients = pm.Normal(f"coefficients_{own}", 0, pt.sqrt(variance / prior.strength)[:, None], shape=shape)
+            variance = pm.InverseGamma(self._naming.of("noise"), prior.shape, prior.rate, shape=shape[0])
+        coefficients = pm.Normal(
+            self._naming.of("coefficients"), 0, pt.sqrt(variance / prior.strength)[:, None], shape=shape
+        )
         contrast = pt.concatenate([-coefficients, pt.ones((shape[0], 1))], axis=1)
         squares = (contrast[:, :, None] * posterior.gram * contrast[:, None, :]).sum(axis=(1, 2))
         log_scale = pt.log(2 * math.pi * variance * posterior.scale[-1] ** 2)
-        pm.Potential(f"counts_{own}", -(posterior.weight * log_scale + squares / variance).sum() / 2)
+        pm.Potential(self._naming.of("counts"), -(posterior.weight * log_scale + squares / variance).sum() / 2)
         regression = posterior.in_units(coefficients, variance)
         for name, value in self.named(regression):
             pm.Deterministic(name, value if posterior.depends_on_class else value[0], dims=self.dimensions()[name])
         return regression
 
     def starting_point(self) -> dict[str, np.ndarray]:
-        point = {f"coefficients_{self._own}": self._posterior.coefficients}
+        point = {self._naming.of("coefficients"): self._posterior.coefficients}
         if isinstance(self._posterior.prior, NormalGamma):
-            point[f"noise_{self._own}"] = self._posterior.variance("mean")
+            point[self._naming.of("noise")] = self._posterior.variance("mean")
         return point
 
     def log_factors(self, conditional: Any, cells: np.ndarray) -> Any:

@@ -12,13 +12,15 @@ from bnens._basics.types import ColumnLike, Seed, TableLike
 from bnens._core.data.encoding import Batch
 from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.posteriors import Draws
-from bnens._estimators.access import Model, only_network
+from bnens._estimators.access import Model, ensemble_of, only_network
 from bnens.bayes._compat import inference_data
 from bnens.bayes._draws import count_parameters, draw, generator, in_runs, split_draws
 from bnens.bayes._model import CONCENTRATION_SPREAD, split_evidence
-from bnens.bayes._names import Names, by_chain
+from bnens.bayes._names import ModelNames, Names, by_chain
 from bnens.bayes._nuts import feature_tables, run_nuts, with_concentrations
+from bnens.bayes._shared import draw_together
 from bnens.bayes._simulation import observed_cells, simulate
+from bnens.bayes._training import training_rows
 from bnens.exceptions import ParameterError
 
 
@@ -31,6 +33,7 @@ def sample_posterior(
     draws: int = 1000,
     chains: int = 4,
     hierarchical: bool = False,
+    sample_weight: ColumnLike = None,
     random_state: Seed = None,
     **nuts_options: Any,
 ) -> Any:
@@ -51,6 +54,12 @@ def sample_posterior(
     """
     check_choice("method", method, ("exact", "nuts"))
     draws, chains = check_integer("draws", draws, 1), check_integer("chains", chains, 1)
+    ensemble = ensemble_of(model)
+    if len(ensemble.networks) > 1:
+        ensemble.check_posterior()
+        train = training_rows(ensemble, X, y, sample_weight)
+        drawn = draw_together(ensemble.networks, train, draws * chains, generator(random_state))
+        return inference_data({"posterior": ModelNames(ensemble).to_dataset(drawn, chains)})
     network, batch, unlabeled = split_evidence(model, X, y)
     if method == "exact":
         _check_exact(unlabeled is not None, hierarchical, list(nuts_options))
