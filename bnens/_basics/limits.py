@@ -13,6 +13,14 @@ MAX_NESTING = 20
 MAX_MANIFEST_BYTES = 200_000_000
 MAX_MODEL_BYTES = 4_000_000_000
 MAX_POSTERIOR_BYTES = 4_000_000_000
+# Tables and regressions in all the networks of an ensemble: in its posterior, and in its PyMC model.
+MAX_POSTERIOR_VARIABLES = 20_000
+MAX_PYMC_VARIABLES = 2_000
+MAX_PYMC_REGRESSIONS = 100
+# Draws times rows times classes times tables, to simulate an ensemble's classes.
+MAX_PREDICTIVE_SCORES = 100_000_000_000
+# Simulated tables times rows times checks, over the networks of an ensemble.
+MAX_CHECK_STEPS = 100_000_000_000
 # Draws times classes, for the interval of one row.
 MAX_INTERVAL_DRAWS = 20_000_000
 # Cells of one of the forest's networks, written out in full for export.

@@ -1,40 +1,67 @@
 """Posterior predictive checks that say what to change."""
 
 import math
-from itertools import combinations
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from bnens._basics.arguments import check_integer, check_number
-from bnens._basics.kernel import kernel
+from bnens._basics.limits import MAX_CHECK_STEPS
 from bnens._basics.progress import track
 from bnens._basics.types import ColumnLike, Seed, TableLike
+from bnens._core.counts.counts import weighting_of
+from bnens._core.data.encoding import Batch
+from bnens._core.data.targets import LabeledTable
+from bnens._core.data.weights import Weighting
+from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import Model, encode_rows, only_network
+from bnens._estimators.access import Model, ensemble_of
+from bnens._estimators.training import read_labeled
+from bnens.bayes._discrepancies import Discrepancies, count_sets
 from bnens.bayes._draws import count_parameters, draw, generator, split_draws
 from bnens.bayes._simulation import observed_cells, simulate
+from bnens.bayes._sizes import count_all_parameters
 from bnens.exceptions import ParameterError
 
 _MAX_ROWS = 10_000
 _MAX_DRAWS = 100_000
-_MAX_TRIPLES = 600
-_MAX_CELLS = 100_000
-_QUARTERS = 4
+_KINDS = {"pair": 0, "triple": 1, "skewness": 2, "kurtosis": 3}
+# Drawing a parameter takes about as long as counting this many rows, and a statistic ten times as long.
+_STEPS_OF_A_PARAMETER = 50
 
 
 def check(
-    model: Model, X: TableLike, y: ColumnLike, *, draws: int = 500, level: float = 0.01, random_state: Seed = None
+    model: Model,
+    X: TableLike,
+    y: ColumnLike,
+    *,
+    draws: int = 500,
+    level: float = 0.01,
+    sample_weight: ColumnLike = None,
+    random_state: Seed = None,
 ) -> pd.DataFrame:
-    """Compare a table with tables simulated from one network's posterior, and say where they differ.
+    """Compare a table with tables simulated from each network's posterior, and say where they differ.
 
     Simulated tables keep the real one's labels and missing cells. Of more than 10,000 rows a sample is used.
+
+    Parameters
+    ----------
+    model : a fitted model of counted networks, or a Network
+        An ensemble's networks are checked one by one, each on its own features, and one that repeats only once.
+    X : a table, (n_rows, n_features)
+    y : the labels, (n_rows,)
+    draws : the number of simulated tables
+    level : the `p_value` at which a check is flagged
+    sample_weight : (n_rows,), default=None
+        Whole frequencies repeat their rows. Other weights weigh the rows of the real and the simulated tables alike.
+    random_state : int, Generator, RandomState or None, default=None
 
     Returns
     -------
     A row for each check, the flagged ones first and the worst of each kind on top.
 
+    member, network : in an ensemble only; the member's number, and the network's position in `networks_`
     check : "pair" is I(a; b | class), in bits. "triple" is the interaction information given the class, which finds
         what no pair shows; it is computed for up to 16 features. "skewness" and "kurtosis" are those of a Gaussian
         feature within its classes.
@@ -44,123 +71,110 @@ def check(
     flagged : whether `p_value` is at most `level`
     advice : what to change, if flagged. One missing arc can flag several pairs: add the top one, and check again.
     """
-    network, random = only_network(model), generator(random_state)
-    network.check_posterior()
+    ensemble, random = ensemble_of(model), generator(random_state)
+    is_single = len(ensemble.networks) == 1
+    if is_single:
+        ensemble.networks[0].check_posterior()
+    else:
+        ensemble.check_posterior()
     level = check_number("level", level, 0, 1)
     draws = check_integer("draws", draws, math.ceil(1 / level))
     if draws > _MAX_DRAWS:
         raise ParameterError(f"draws={draws:,} is past the limit of {_MAX_DRAWS:,} simulated tables. Lower it.")
-    batch = encode_rows(network.schema, X, y)
-    if len(batch) > _MAX_ROWS:
-        batch = batch.take(np.sort(random.choice(len(batch), _MAX_ROWS, replace=False)))
-    statistics, posteriors = _Discrepancies(network, batch.labels), network.posteriors()
-    values = [statistics({name: cells[None] for name, cells in observed_cells(network, batch).items()})]
+    schema = ensemble.networks[0].schema if is_single else ensemble.schema
+    labeled = read_labeled(X, y, sample_weight, classes=schema.classes)
+    rows, weights = _choose_rows(ensemble, labeled, random)
+    networks = _distinct_networks(ensemble)
+    if not is_single:
+        _check_size(networks, len(rows), draws)
+    table, labels = labeled.table.take(rows), labeled.labels[rows]
+    reports, extremes = [], np.full(draws + 1, -np.inf)
+    for position, network in track(networks.items(), "Checking", len(networks)):
+        batch = Batch(network.schema.encode(table), labels, weights)
+        report, own_extremes = _check_network(network, batch, draws, random)
+        reports.append(report.assign(network=position))
+        extremes = np.maximum(extremes, own_extremes)
+    report = _flag(ensemble, pd.concat(reports, ignore_index=True), extremes, level)
+    positions = report.pop("network")
+    if not is_single:
+        member_of = np.repeat(np.arange(len(ensemble.members)), [len(member.networks) for member in ensemble.members])
+        report.insert(0, "member", member_of[positions])
+        report.insert(1, "network", positions)
+    return report
+
+
+def _choose_rows(
+    ensemble: Ensemble, labeled: LabeledTable, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to check, of which one that stands for several observations is repeated, and their weights."""
+    fitted, weights = weighting_of(ensemble.networks[0].counts), labeled.weights
+    weighting = Weighting.of(fitted.kind if fitted else "auto", labeled.labels, weights, len(labeled.classes))
+    if weighting and weighting.are_frequencies and weighting.summary.whole and weights.sum() < 2**53:
+        repeats, weights = weights.astype(np.int64), np.ones(len(weights))
+    else:
+        repeats = np.ones(len(weights), dtype=np.int64)
+    n_observations = int(repeats.sum())
+    if n_observations > _MAX_ROWS:
+        observations = np.sort(random.choice(n_observations, _MAX_ROWS, replace=False))
+    else:
+        observations = np.arange(n_observations)
+    rows = np.searchsorted(np.cumsum(repeats), observations, side="right")
+    return rows, weights[rows] / weights[rows].mean()
+
+
+def _distinct_networks(ensemble: Ensemble) -> dict[int, FittedNetwork]:
+    """By the position at which each first appears."""
+    first: dict[tuple[object, ...], int] = {}
+    for position, network in enumerate(ensemble.networks):
+        first.setdefault((network.structure, id(network.counts), id(network.prior)), position)
+    return {position: ensemble.networks[position] for position in first.values()}
+
+
+def _check_size(networks: Mapping[int, FittedNetwork], n_rows: int, draws: int) -> None:
+    n_checks = sum(count_sets(len(network.structure.features)) for network in networks.values())
+    n_parameters = count_all_parameters(list(networks.values()))
+    steps = draws * (n_checks * n_rows + _STEPS_OF_A_PARAMETER * (n_parameters + 10 * n_checks))
+    if steps > MAX_CHECK_STEPS:
+        raise ParameterError(
+            f"{n_checks:,} checks of {len(networks):,} networks on {draws:,} simulated tables take {steps:.1e} steps, "
+            f"past the limit of {MAX_CHECK_STEPS:.0e}. Simulate fewer tables, give fewer rows, or check one `network` "
+            "of the model's networks_."
+        )
+
+
+def _check_network(
+    network: FittedNetwork, batch: Batch, draws: int, random: np.random.Generator
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """A row for each check, with the real table's standardized `score`; and each table's highest score.
+
+    The real table comes first, and is standardized along with the simulated ones.
+    """
+    statistics, posteriors = Discrepancies(network, batch.labels, batch.weights), network.posteriors()
+    parts = [statistics({name: cells[None] for name, cells in observed_cells(network, batch).items()})]
     runs = split_draws(draws, max(len(batch) * len(posteriors), count_parameters(posteriors)))
     for run in track(runs, "Simulating", len(runs)):
         parameters = draw(posteriors, run.stop - run.start, random)
-        values.append(statistics(simulate(network, parameters, batch, random, keep_labels=True)))
-    return _report(network, statistics.checks, np.concatenate(values), level)
-
-
-class _Discrepancies:
-    """Gaussian features are cut into quarters within each class, so that one measure of dependence serves all."""
-
-    def __init__(self, network: FittedNetwork, labels: np.ndarray) -> None:
-        schema = network.schema
-        self._features = [name for name in schema.features if name in network.structure.parents]
-        self._gaussian = [name for name in self._features if not schema[name].is_discrete]
-        self._labels, self._n_classes = labels, len(schema.classes)
-        self._sizes = np.array([schema[name].n_states or _QUARTERS for name in self._features], dtype=np.int64)
-        positions = range(len(self._features))
-        sets: list[tuple[int, ...]] = list(combinations(positions, 2))
-        if math.comb(len(positions), 3) <= _MAX_TRIPLES:
-            sets += combinations(positions, 3)
-        sets = [part for part in sets if self._n_classes * math.prod(int(self._sizes[i]) for i in part) <= _MAX_CELLS]
-        self._sets = np.array([(*part, -1)[:3] for part in sets], dtype=np.int64).reshape(-1, 3)
-        self.checks = [
-            ("pair" if len(part) == 2 else "triple", tuple(self._features[i] for i in part)) for part in sets
-        ]
-        self.checks += [(kind, (name,)) for name in self._gaussian for kind in ("skewness", "kurtosis")]
-
-    def __call__(self, cells: dict[str, np.ndarray]) -> np.ndarray:
-        """(n_tables, n_checks), from each feature's cells (n_tables, n_rows)."""
-        shapes, cells, n_tables = [], dict(cells), len(next(iter(cells.values())))
-        for name in self._gaussian:
-            cells[name], standard = self._within_classes(cells[name])
-            shapes += [(standard**power).sum(axis=1) / max(standard.shape[1], 1) for power in (3, 4)]
-        codes = np.empty((n_tables, len(self._features), len(self._labels)), dtype=np.int32)
-        for position, name in enumerate(self._features):
-            codes[:, position] = cells[name]
-        bits = [_dependences(table, self._labels, self._n_classes, self._sizes, self._sets) for table in codes]
-        return np.column_stack([np.array(bits) / math.log(2), *shapes])
-
-    def _within_classes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each value's quarter in its class, and the present values standardized in their classes."""
-        quarters, standard = np.full(values.shape, _QUARTERS), [values[:, :0]]
-        for label in range(self._n_classes):
-            if (rows := np.flatnonzero((self._labels == label) & ~np.isnan(values[0]))).size:
-                part = values[:, rows]
-                quarters[:, rows] = (stats.rankdata(part, method="min", axis=1) - 1) * _QUARTERS // len(rows)
-                centered = part - part.mean(axis=1, keepdims=True)
-                standard.append(centered / np.maximum(centered.std(axis=1, keepdims=True), 1e-300))
-        return quarters, np.concatenate(standard, axis=1)
-
-
-@kernel
-def _dependences(
-    codes: np.ndarray, labels: np.ndarray, n_classes: int, sizes: np.ndarray, sets: np.ndarray
-) -> np.ndarray:
-    """Interaction information given the class, in nats, as an alternating sum over the margins of each set.
-
-    `codes` is (n_features, n_rows), each feature contiguous. A set's third feature is -1 if it is a pair.
-    """
-    results = np.zeros(len(sets))
-    table, margin = np.empty(_MAX_CELLS), np.empty(_MAX_CELLS)
-    for index in range(len(sets)):
-        a, b, c = sets[index, 0], sets[index, 1], sets[index, 2]
-        size_a, size_b, size_c = sizes[a], sizes[b], sizes[c] if c >= 0 else 1
-        n_cells, n_rows = n_classes * size_a * size_b * size_c, 0
-        table[:n_cells] = 0.0
-        for row in range(len(labels)):
-            i, j, k = codes[a, row], codes[b, row], codes[c, row] if c >= 0 else 0
-            if i < size_a and j < size_b and k < size_c:
-                table[((labels[row] * size_a + i) * size_b + j) * size_c + k] += 1
-                n_rows += 1
-        for kept in range(8 if c >= 0 else 4):
-            keep_a, keep_b, keep_c = kept & 1, kept >> 1 & 1, kept >> 2
-            margin[:n_cells] = 0.0
-            cell = 0
-            for label in range(n_classes):
-                for i in range(size_a):
-                    for j in range(size_b):
-                        for k in range(size_c):
-                            margin[((label * size_a + i * keep_a) * size_b + j * keep_b) * size_c + k * keep_c] += (
-                                table[cell]
-                            )
-                            cell += 1
-            sign = 1 - 2 * ((keep_a + keep_b + keep_c + (c >= 0)) % 2)
-            for cell in range(n_cells):
-                if margin[cell] > 0:
-                    results[index] += sign * margin[cell] * math.log(margin[cell]) / n_rows
-    return results
-
-
-def _report(
-    network: FittedNetwork, checks: list[tuple[str, tuple[str, ...]]], values: np.ndarray, level: float
-) -> pd.DataFrame:
-    """Westfall and Young's adjustment. The real table is row 0, and is standardized along with the rest."""
-    report = pd.DataFrame(checks, columns=["check", "features"])
+        parts.append(statistics(simulate(network, parameters, batch, random, keep_labels=True)))
+    values = np.concatenate(parts)
+    report = pd.DataFrame(statistics.checks, columns=["check", "features"])
     scores = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)
     scores = np.where(report["check"].isin(["skewness", "kurtosis"]), np.abs(scores), scores)
-    report["observed"], report["expected"] = values[0], values[1:].mean(axis=0)
-    report["p_value"] = (scores.max(axis=1, initial=-np.inf)[:, None] >= scores[0]).mean(axis=0)
+    report = report.assign(observed=values[0], expected=values[1:].mean(axis=0), score=scores[0])
+    return report, scores.max(axis=1, initial=-np.inf)
+
+
+def _flag(ensemble: Ensemble, report: pd.DataFrame, extremes: np.ndarray, level: float) -> pd.DataFrame:
+    """Westfall and Young's adjustment: each score is compared with every table's highest, in `extremes`."""
+    scores = report.pop("score").to_numpy()
+    n_lower = np.searchsorted(np.sort(extremes), scores)
+    report["p_value"] = (len(extremes) - n_lower) / len(extremes)
     report["flagged"] = report["p_value"] <= level
     report["advice"] = [
-        _advise(network, kind, features) if flag else ""
-        for (kind, features), flag in zip(checks, report["flagged"], strict=True)
+        _advise(ensemble.networks[position], kind, features) if flagged else ""
+        for position, kind, features, flagged in report[["network", "check", "features", "flagged"]].to_numpy()
     ]
-    kinds = report["check"].map({"pair": 0, "triple": 1, "skewness": 2, "kurtosis": 3})
-    return report.iloc[np.lexsort((report["expected"] - values[0], kinds, ~report["flagged"]))].reset_index(drop=True)
+    order = np.lexsort((report["expected"] - report["observed"], report["check"].map(_KINDS), ~report["flagged"]))
+    return report.iloc[order].reset_index(drop=True)
 
 
 def _advise(network: FittedNetwork, kind: str, features: tuple[str, ...]) -> str:

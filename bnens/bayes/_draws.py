@@ -7,6 +7,7 @@ import numpy as np
 
 from bnens._basics.types import Seed
 from bnens._core.data.threads import split_rows
+from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.posteriors import Draws, Posterior, map_arrays
 from bnens._estimators.randomness import random_generator
 
@@ -24,6 +25,10 @@ def draw(posteriors: Mapping[str, Posterior], size: int, random: np.random.Gener
     return {name: posterior.draw(size, random) for name, posterior in posteriors.items()}
 
 
+def priors_of(network: FittedNetwork) -> dict[str, Posterior]:
+    return {name: posterior.without_rows() for name, posterior in network.posteriors().items()}
+
+
 def count_parameters(posteriors: Mapping[str, Posterior]) -> int:
     return sum(posterior.size for posterior in posteriors.values())
 
@@ -35,4 +40,8 @@ def split_draws(n_draws: int, cells_each: int) -> list[slice]:
 
 def in_runs(draws: Draws, n_draws: int, cells_each: int) -> Iterator[tuple[slice, Draws]]:
     for run in split_draws(n_draws, cells_each):
-        yield run, {name: map_arrays(itemgetter(run), part) for name, part in draws.items()}
+        yield run, take_draws(draws, run)
+
+
+def take_draws(draws: Draws, run: slice) -> Draws:
+    return {name: map_arrays(itemgetter(run), part) for name, part in draws.items()}

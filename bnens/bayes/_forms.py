@@ -4,10 +4,12 @@ A variable x has the table p_x, or intercept_x, slope_x and variance_x.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy import stats
+from scipy.special import gammaln
 
 from bnens._basics.labels import Label
 from bnens._core.counts.counts import split_kinds
@@ -57,8 +59,30 @@ class Form(Protocol):
     def starting_point(self) -> dict[str, np.ndarray]:
         """The posterior means of its free variables."""
 
+    def fingerprint(self) -> Hashable:
+        """Equal in the networks that have this very posterior: the same family, counts and prior."""
+
+    @classmethod
+    def add_all_to_model(cls, forms: Sequence[Any]) -> list[Any]:
+        """As `add_to_model` for many forms of this kind, with as few free variables as it can."""
+
+    def log_prior(self, draws: Any, concentration: np.ndarray) -> dict[str, np.ndarray]:
+        """For each named parameter that is free, its log density (n_draws,) under each draw's `concentration`."""
+
     def log_factors(self, conditional: Any, cells: np.ndarray) -> Any:
         """A tensor (n_rows, n_classes or 1), for the `cells` (len(family), n_rows) of rows with the whole family."""
+
+
+def _add_counts(name: str, counts: np.ndarray, table: Any, dims: tuple[str, ...] | None = None) -> None:
+    """Add the likelihood of the counts under a table to the current PyMC model."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    whole = counts.astype(np.int64)
+    if np.array_equal(counts, whole):
+        pm.Multinomial(name, whole.sum(axis=-1), table, observed=whole, dims=dims)
+    else:  # a Multinomial would truncate weighted counts
+        pm.Potential(name, (counts * pt.log(table)).sum())
 
 
 class TableForm:
@@ -91,17 +115,49 @@ class TableForm:
         if self._shape[-1] == 1:  # nothing to learn, and nothing that a sampler could move
             return pm.Deterministic(self._name, pt.ones(self._shape), dims=dims).reshape(posterior.counts.shape)
         table = pm.Dirichlet(self._name, concentration * posterior.alpha.reshape(self._shape), dims=dims)
-        whole = counts.astype(np.int64)
-        if np.array_equal(counts, whole):
-            pm.Multinomial(self._naming.of("counts"), whole.sum(axis=-1), table, observed=whole, dims=dims)
-        else:  # a Multinomial would truncate weighted counts
-            pm.Potential(self._naming.of("counts"), (counts * pt.log(table)).sum())
+        _add_counts(self._naming.of("counts"), counts, table, dims)
         return table.reshape(posterior.counts.shape)
 
     def starting_point(self) -> dict[str, np.ndarray]:
         if self._shape[-1] == 1:
             return {}
         return {self._name: self._posterior.point("mean").reshape(self._shape)}
+
+    def fingerprint(self) -> Hashable:
+        posterior = self._posterior
+        states = tuple(map(tuple, self._axes.values()))
+        return posterior.family, states, posterior.counts.tobytes(), posterior.alpha.tobytes()
+
+    @classmethod
+    def add_all_to_model(cls, forms: Sequence["TableForm"]) -> list[Any]:
+        """All the tables over the same number of states are stacked as the rows of one Dirichlet variable."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        posteriors = [form._posterior for form in forms]
+        tables = [pt.ones(posterior.counts.shape) for posterior in posteriors]  # as those of one state stay
+        for n_states in sorted({posterior.counts.shape[-1] for posterior in posteriors} - {1}):
+            stacked = [i for i, posterior in enumerate(posteriors) if posterior.counts.shape[-1] == n_states]
+            alpha = np.concatenate([posteriors[i].alpha.reshape(-1, n_states) for i in stacked])
+            counts = np.concatenate([posteriors[i].counts.reshape(-1, n_states) for i in stacked])
+            stack = pm.Dirichlet(f"tables_{n_states}_states", alpha)
+            _add_counts(f"counts_{n_states}_states", counts, stack)
+            start = 0
+            for i in stacked:
+                stop = start + posteriors[i].size // n_states
+                tables[i] = stack[start:stop]
+                start = stop
+        return tables
+
+    def log_prior(self, draws: Any, concentration: np.ndarray) -> dict[str, np.ndarray]:
+        n_states = self._shape[-1]
+        if n_states == 1:
+            return {}
+        alpha = np.multiply.outer(concentration, self._posterior.alpha.reshape(-1, n_states))
+        # Under a tiny pseudo-count a drawn probability can round to zero.
+        logs = np.log(np.maximum(draws.reshape(len(draws), -1, n_states), np.finfo(float).tiny))
+        normalizers = gammaln(alpha.sum(axis=2)) - gammaln(alpha).sum(axis=2)
+        return {self._name: (normalizers + ((alpha - 1) * logs).sum(axis=2)).sum(axis=1)}
 
     def log_factors(self, conditional: Any, cells: np.ndarray) -> Any:
         import pytensor.tensor as pt
@@ -168,6 +224,28 @@ class RegressionForm:
         if isinstance(self._posterior.prior, NormalGamma):
             point[self._naming.of("noise")] = self._posterior.variance("mean")
         return point
+
+    def fingerprint(self) -> Hashable:
+        posterior = self._posterior
+        states = tuple(map(tuple, self._axes.values()))
+        arrays = (posterior.center, posterior.scale, posterior.gram)
+        return posterior.family, states, repr(posterior.prior), *(array.tobytes() for array in arrays)
+
+    @classmethod
+    def add_all_to_model(cls, forms: Sequence["RegressionForm"]) -> list[Any]:
+        return [form.add_to_model(1.0) for form in forms]
+
+    def log_prior(self, draws: Any, concentration: np.ndarray) -> dict[str, np.ndarray]:
+        """In the data's units: of the variance, of the slopes given that, and of the intercept given both."""
+        prior, center, scale = self._posterior.prior, self._posterior.center, self._posterior.scale
+        intercept, slope, variance = self._names
+        spread = np.sqrt(draws.variance / prior.strength)
+        densities = {intercept: stats.norm.logpdf(draws.intercept, center[-1] - draws.slopes @ center[:-1], spread)}
+        if self._parents:
+            densities[slope] = stats.norm.logpdf(draws.slopes, 0, spread[..., None] / scale[:-1])
+        if isinstance(prior, NormalGamma):
+            densities[variance] = stats.invgamma.logpdf(draws.variance, prior.shape, scale=prior.rate * scale[-1] ** 2)
+        return {name: values.reshape(len(values), -1).sum(axis=1) for name, values in densities.items()}
 
     def log_factors(self, conditional: Any, cells: np.ndarray) -> Any:
         import pytensor.tensor as pt

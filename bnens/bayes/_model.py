@@ -7,42 +7,66 @@ import numpy as np
 
 from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.counts.counting import recount
-from bnens._core.counts.counts import origin_of
+from bnens._core.counts.counts import origin_of, weighting_of
 from bnens._core.data.encoding import Batch
+from bnens._core.data.weights import evidence
 from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import Model, encode_rows, only_network
+from bnens._estimators.access import Model, encode_rows, ensemble_of, only_network
+from bnens.bayes._ensemble_model import build_ensemble_model, check_ensemble
 from bnens.bayes._names import Names
+from bnens.bayes._training import check_rows_given, has_unlabeled_rows
 from bnens.bayes._unlabeled import unlabeled_log_likelihood
-from bnens.exceptions import ParameterError
 
 # The log of a learned concentration is Normal(0, this): it may well be a tenth, or ten times, the prior's own.
 CONCENTRATION_SPREAD = 1.5
 
 
-def to_pymc(model: Model, X: TableLike = None, y: ColumnLike = None, *, hierarchical: bool = False) -> Any:
-    """One network as a `pymc.Model`, to extend or to sample.
+def to_pymc(
+    model: Model,
+    X: TableLike = None,
+    y: ColumnLike = None,
+    *,
+    hierarchical: bool = False,
+    sample_weight: ColumnLike = None,
+) -> Any:
+    """A network or an ensemble as a `pymc.Model`, to extend or to sample.
 
     A discrete variable x has the table `p_x`, and a Gaussian one `intercept_x`, `slope_x` and `variance_x`.
     Dimensions and coordinates carry the column and level names.
 
+    In an ensemble those names have a prefix, as in `sample_posterior`. Networks that have a table in common share it.
+    Different tables are independent, so an average over the networks varies less than it does in exact draws.
+
     Parameters
     ----------
-    model : a fitted model of one network, or a Network
-    X, y : rows of which those without a label add log p(x) to the model; the labeled ones are in its counts
-    hierarchical : learn `concentration`, a factor on the pseudo-counts of every feature's table
+    model : a fitted model of counted networks, or a Network
+    X, y : rows of which those without a label add log p(x) to one network's model; the labeled ones are in its counts
+    hierarchical : learn `concentration`, a factor on the pseudo-counts of every feature's table; for one network
+    sample_weight : (n_rows,), default=None
+
+    Returns
+    -------
+    pymc.Model
     """
-    network, _, unlabeled = split_evidence(model, X, y)
+    ensemble = ensemble_of(model)
+    if len(ensemble.networks) > 1:
+        check_ensemble(ensemble, has_unlabeled_rows(ensemble.schema, X, y, sample_weight), hierarchical)
+        return build_ensemble_model(ensemble)[0]
+    network, _, unlabeled = split_evidence(model, X, y, sample_weight)
     return build_model(network, unlabeled, hierarchical)
 
 
-def split_evidence(model: Model, X: TableLike, y: ColumnLike) -> tuple[FittedNetwork, Batch | None, Batch | None]:
+def split_evidence(
+    model: Model, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None
+) -> tuple[FittedNetwork, Batch | None, Batch | None]:
     """The network with counts of labeled rows only, all the rows given, and those of them without a label."""
     network = only_network(model)
-    if (X is None) != (y is None):
-        raise ParameterError("Give both X and y, or neither. A row's label may be missing.")
+    check_rows_given(X, y, sample_weight)
     batch = unlabeled = None
     if X is not None:
-        batch = encode_rows(network.schema, X, y, unlabeled=True)
+        batch = encode_rows(network.schema, X, y, sample_weight, unlabeled=True)
+        if sample_weight is not None:
+            batch = replace(batch, weights=evidence(weighting_of(network.counts), batch.labels, batch.weights))
         if (batch.labels < 0).any():
             unlabeled = batch.take(np.flatnonzero(batch.labels < 0))
             unlabeled = replace(unlabeled, weights=unlabeled.weights * getattr(model, "unlabeled_weight", 1.0))

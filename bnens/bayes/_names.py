@@ -16,7 +16,8 @@ _RESERVED = ("chain", "draw", "sample", "row", "joint", "concentration", "unlabe
 # ArviZ 1 makes dimensions of these names when it summarizes or plots.
 _RESERVED_DIMENSIONS = ("label", "variable", "summary", "column", "group", "model", "stats")
 _PREFIXES = ("p", "intercept", "slope", "variance", "parent", "counts", "coefficients", "noise")
-_NETWORK_PREFIX = re.compile(r"(member|network)_\d+_")
+# How the variables of an ensemble begin.
+_NETWORK_PREFIX = re.compile(r"(member|network|tables|counts)_\d+_")
 
 # Each array's first axis is the draw. It comes with the names of its other dimensions.
 NamedArrays = dict[str, tuple[tuple[str, ...], np.ndarray]]

@@ -8,10 +8,12 @@ from typing import Any, cast
 import numpy as np
 
 from bnens._core.data.encoding import Batch
+from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.dirichlet import DirichletPosterior
 from bnens.bayes._compat import dataset
 from bnens.bayes._draws import draw
+from bnens.bayes._ensemble_model import build_ensemble_model
 from bnens.bayes._model import CONCENTRATION_SPREAD, build_model, starting_point
 from bnens.bayes._names import Names
 from bnens.exceptions import ParameterError, SamplingWarning
@@ -45,6 +47,12 @@ def run_nuts(
     sampled, statistics = _sample(model, starting_point(start), random, options)
     kept = [*names.dims, "concentration"] if hierarchical else list(names.dims)
     return sampled[kept], statistics
+
+
+def run_ensemble_nuts(ensemble: Ensemble, random: np.random.Generator, options: dict[str, Any]) -> tuple[Any, Any]:
+    """As `run_nuts`. The posterior has the model's free variables too."""
+    model, start = build_ensemble_model(ensemble)
+    return _sample(model, start, random, options)
 
 
 def feature_tables(network: FittedNetwork) -> dict[str, DirichletPosterior]:

@@ -1,8 +1,9 @@
-"""A network's posterior as an ArviZ object."""
+"""A model's posterior as an ArviZ object."""
 
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from scipy.special import logsumexp
 
 from bnens._basics.arguments import check_choice, check_integer
@@ -10,17 +11,19 @@ from bnens._basics.limits import MAX_POSTERIOR_BYTES
 from bnens._basics.progress import track
 from bnens._basics.types import ColumnLike, Seed, TableLike
 from bnens._core.data.encoding import Batch
+from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.posteriors import Draws
 from bnens._estimators.access import Model, ensemble_of, only_network
 from bnens.bayes._compat import inference_data
-from bnens.bayes._draws import count_parameters, draw, generator, in_runs, split_draws
+from bnens.bayes._conditional import conditional_groups
+from bnens.bayes._draws import count_parameters, draw, generator, in_runs, priors_of, split_draws
+from bnens.bayes._ensemble_posterior import ensemble_groups
 from bnens.bayes._model import CONCENTRATION_SPREAD, split_evidence
-from bnens.bayes._names import ModelNames, Names, by_chain
+from bnens.bayes._names import Names, by_chain
 from bnens.bayes._nuts import feature_tables, run_nuts, with_concentrations
-from bnens.bayes._shared import draw_together
 from bnens.bayes._simulation import observed_cells, simulate
-from bnens.bayes._training import training_rows
+from bnens.bayes._training import row_positions
 from bnens.exceptions import ParameterError
 
 
@@ -34,33 +37,63 @@ def sample_posterior(
     chains: int = 4,
     hierarchical: bool = False,
     sample_weight: ColumnLike = None,
+    predictive: str | None = "auto",
     random_state: Seed = None,
     **nuts_options: Any,
 ) -> Any:
-    """Draws of one network's parameters, as ArviZ's `InferenceData` or, from ArviZ 1 on, `DataTree`.
+    """Draws of a model's parameters, as ArviZ's `InferenceData` or, from ArviZ 1 on, `DataTree`.
+
+    In an ensemble a name starts with its member and its network, as `member_3_network_0_p_x` does. Either part is left
+    out where there is only one. The networks' exact draws move together, as they learned from the same rows.
 
     Parameters
     ----------
-    model : a fitted model of one network, or one of an ensemble's `networks_`
-    X, y : usually the training rows
-        They add `observed_data`, `log_likelihood` (log p(x, y), one term a row), `prior`, `prior_predictive` and
-        `posterior_predictive`. There a discrete cell is its state's number, and a missing one the next number.
-        Labeled rows do not change the posterior, which the model's counts decide. Unlabeled ones do, by NUTS.
+    model : a fitted model of counted networks, or one of an ensemble's `networks_`
+    X, y : the training rows, which an ensemble's exact draws need; for one network any rows, or none
+        They add `observed_data`, `prior`, `prior_predictive` and `posterior_predictive`. There a discrete cell is its
+        state's number, and a missing one the next number. One network also gets `log_prior` and `log_likelihood`
+        (log p(x, y), one term a row). Labeled rows do not change its posterior, which the model's counts decide.
+        Unlabeled ones do, by NUTS.
     method : "exact" or "nuts"
         Both give the variables that `to_pymc` names.
     draws : in each chain
-    hierarchical : also learn the tables' `concentration`, by NUTS
+    hierarchical : also learn the tables' `concentration`, by NUTS; for one network
+    sample_weight : (n_rows,), default=None
+        The weights with which the model was fitted. A row's log likelihood is multiplied by its weight as evidence.
+    predictive : "auto", "joint", "conditional" or None
+        "joint" simulates whole rows, and "conditional" the class given each labeled row's own features, which is what
+        separation and calibration plots need. "auto" is "joint" for one network and "conditional" for an ensemble.
+        None leaves out every group that the rows would add.
     nuts_options : passed on to `pymc.sample`, such as `tune` or `target_accept`
+
+    Returns
+    -------
+    InferenceData or DataTree
     """
     check_choice("method", method, ("exact", "nuts"))
     draws, chains = check_integer("draws", draws, 1), check_integer("chains", chains, 1)
+    _check_predictive(predictive, X)
     ensemble = ensemble_of(model)
     if len(ensemble.networks) > 1:
-        ensemble.check_posterior()
-        train = training_rows(ensemble, X, y, sample_weight)
-        drawn = draw_together(ensemble.networks, train, draws * chains, generator(random_state))
-        return inference_data({"posterior": ModelNames(ensemble).to_dataset(drawn, chains)})
-    network, batch, unlabeled = split_evidence(model, X, y)
+        if method == "exact":
+            _check_exact(False, False, list(nuts_options))
+        groups = ensemble_groups(
+            ensemble,
+            X,
+            y,
+            sample_weight,
+            method=method,
+            predictive=predictive,
+            hierarchical=hierarchical,
+            draws=draws,
+            chains=chains,
+            random=generator(random_state),
+            nuts_options=nuts_options,
+        )
+        return inference_data(groups)
+    network, batch, unlabeled = split_evidence(model, X, y, sample_weight)
+    if predictive is None:
+        batch = None
     if method == "exact":
         _check_exact(unlabeled is not None, hierarchical, list(nuts_options))
     posteriors, random = network.posteriors(), generator(random_state)
@@ -72,11 +105,28 @@ def sample_posterior(
         options = {"draws": draws, "chains": chains, **nuts_options}
         posterior, statistics = run_nuts(network, only_network(model), unlabeled, hierarchical, random, options)
         groups = {"posterior": posterior, "sample_stats": statistics}
-    if batch is not None:
-        prior = _draw_prior(network, draws, hierarchical, random)
-        groups["prior"] = names.to_dataset(prior, 1)
-        groups |= _row_groups(network, names, batch, prior, names.from_dataset(groups["posterior"]), chains, random)
+    if batch is None:
+        return inference_data(groups)
+    prior, groups["prior"] = _draw_prior(network, names, draws, hierarchical, random)
+    drawn, positions = names.from_dataset(groups["posterior"]), row_positions(batch, sample_weight)
+    batch, positions = _without_empty_rows(network, batch, positions)
+    if predictive == "conditional":
+        single, target = Ensemble.single(network), names.of[network.target]
+        groups |= conditional_groups(single, target, batch, positions, [prior], [drawn], chains, random)
+    else:
+        groups |= _joint_groups(network, names, batch, positions, prior, drawn, chains, random)
+    log_likelihood = {"joint": (("row",), _log_likelihood(network, drawn, batch))}
+    groups["log_likelihood"] = by_chain(log_likelihood, chains, {"row": positions})
+    groups["log_prior"] = _log_prior(network, names, groups["posterior"], drawn)
     return inference_data(groups)
+
+
+def _check_predictive(predictive: str | None, X: TableLike) -> None:
+    if predictive is None:
+        return
+    check_choice("predictive", predictive, ("auto", "joint", "conditional"))
+    if predictive == "conditional" and X is None:
+        raise ParameterError("`predictive='conditional'` simulates the class of given rows. Pass `X` and `y`.")
 
 
 def _check_exact(has_unlabeled: bool, hierarchical: bool, nuts_options: list[str]) -> None:
@@ -102,32 +152,59 @@ def _check_size(n_parameters: int, n_variables: int, n_rows: int, draws: int, ch
         )
 
 
-def _draw_prior(network: FittedNetwork, size: int, hierarchical: bool, random: np.random.Generator) -> Draws:
-    priors = {name: posterior.without_rows() for name, posterior in network.posteriors().items()}
+def _draw_prior(
+    network: FittedNetwork, names: Names, size: int, hierarchical: bool, random: np.random.Generator
+) -> tuple[Draws, Any]:
+    """The draws, and the same as a Dataset of one chain, which also has a learned `concentration`."""
+    priors, learned = priors_of(network), {}
     if hierarchical:
         factor = random.lognormal(0, CONCENTRATION_SPREAD, size)
+        learned["concentration"] = (("chain", "draw"), factor[None])
         for name, table in feature_tables(network).items():
             priors[name] = with_concentrations(table.without_rows(), factor)
-    return draw(priors, size, random)
+    drawn = draw(priors, size, random)
+    return drawn, names.to_dataset(drawn, 1).assign(learned)
 
 
-def _row_groups(
+def _log_prior(network: FittedNetwork, names: Names, posterior: Any, drawn: Draws) -> Any:
+    """A Dataset of each parameter's log prior density at each draw of the `posterior`, which is also `drawn`."""
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    fixed = factor = np.ones(chains * draws)
+    posteriors, densities = network.posteriors(), {}
+    if "concentration" in posterior:
+        factor = posterior["concentration"].to_numpy().ravel()
+        densities["concentration"] = stats.lognorm.logpdf(factor, CONCENTRATION_SPREAD)
+    for name, form in names.forms.items():
+        own_factor = fixed if name == network.target else factor
+        runs = in_runs({name: drawn[name]}, chains * draws, posteriors[name].size)
+        parts = [form.log_prior(part[name], own_factor[run]) for run, part in runs]
+        densities |= {parameter: np.concatenate([part[parameter] for part in parts]) for parameter in parts[0]}
+    return by_chain({parameter: ((), values) for parameter, values in densities.items()}, chains, {})
+
+
+def _without_empty_rows(network: FittedNetwork, batch: Batch, positions: np.ndarray) -> tuple[Batch, np.ndarray]:
+    """A row with neither a label nor a cell has a constant likelihood, which ArviZ's loo refuses."""
+    seen = observed_cells(network, batch)
+    has_cell = [~network.schema[name].is_hidden(seen[name]) for name in network.structure.features]
+    rows = np.flatnonzero((batch.labels >= 0) | np.any(has_cell, axis=0))
+    return batch.take(rows), positions[rows]
+
+
+def _joint_groups(
     network: FittedNetwork,
     names: Names,
     batch: Batch,
+    positions: np.ndarray,
     prior: Draws,
     posterior: Draws,
     chains: int,
     random: np.random.Generator,
 ) -> dict[str, Any]:
+    """`observed_data` and the two predictive groups, of whole rows."""
     import xarray
 
-    # A row with neither a label nor a cell has a constant likelihood, which ArviZ's loo refuses.
-    seen = observed_cells(network, batch)
-    has_cell = [~network.schema[name].is_hidden(seen[name]) for name in network.structure.features]
-    rows = np.flatnonzero((batch.labels >= 0) | np.any(has_cell, axis=0))
-    batch, coords = batch.take(rows), {"row": rows}
-    observed = {names.of[name]: ("row", _signed(cells[rows])) for name, cells in seen.items()}
+    seen, coords = observed_cells(network, batch), {"row": positions}
+    observed = {names.of[name]: ("row", _signed(cells)) for name, cells in seen.items()}
     groups = {"observed_data": xarray.Dataset(observed, coords=coords)}
     for group, draws, n_chains in (("prior_predictive", prior, 1), ("posterior_predictive", posterior, chains)):
         runs = [
@@ -135,9 +212,6 @@ def _row_groups(
         ]
         arrays = {names.of[name]: (("row",), np.concatenate([run.pop(name) for run in runs])) for name in seen}
         groups[group] = by_chain(arrays, n_chains, coords)
-    groups["log_likelihood"] = by_chain(
-        {"joint": (("row",), _log_likelihood(network, posterior, batch))}, chains, coords
-    )
     return groups
 
 
@@ -146,11 +220,12 @@ def _signed(cells: np.ndarray) -> np.ndarray:
 
 
 def _log_likelihood(network: FittedNetwork, draws: Draws, batch: Batch) -> np.ndarray:
-    """log p(x, y), or log p(x) without a label: (n_draws, n_rows)."""
+    """log p(x, y), or log p(x) without a label, times the row's weight: (n_draws, n_rows)."""
     n_draws, n_classes = np.shape(draws[network.target])
     result, unlabeled, cells = np.empty((n_draws, len(batch))), batch.labels < 0, len(batch) * n_classes
     for run, part in track(in_runs(draws, n_draws, cells), "Scoring draws", len(split_draws(n_draws, cells))):
         joint = network.log_joint_under(part, batch.encoded)
         result[run] = joint[np.arange(len(batch)), :, batch.labels].T
         result[run, unlabeled] = logsumexp(joint[unlabeled], axis=2).T
+    result *= batch.weights
     return result

@@ -8,19 +8,38 @@ from bnens._basics.progress import track
 from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.draws import SharedDraw
 from bnens._core.parameters.gaussian import Regression
-from bnens._core.parameters.posteriors import Conditional, Draws, map_arrays
-from bnens.bayes._draws import count_parameters, split_draws
+from bnens._core.parameters.posteriors import Conditional, Draws, Posterior, map_arrays
+from bnens.bayes._draws import count_parameters, priors_of, split_draws
 from bnens.bayes._training import NetworkRows
 
 
 def draw_together(
     networks: Sequence[FittedNetwork], train: NetworkRows, size: int, random: np.random.Generator
 ) -> list[Draws]:
-    """`size` draws of each network, made a run at a time so that the rows' drawn weights stay small."""
-    posteriors = [network.posteriors() for network in networks]
+    """`size` draws from the posterior of each network."""
+    return _draw_in_runs(networks, [network.posteriors() for network in networks], train, size, random)
+
+
+def draw_priors_together(
+    networks: Sequence[FittedNetwork], train: NetworkRows, size: int, random: np.random.Generator
+) -> list[Draws]:
+    """`size` draws from the prior of each network. Tables over the same features move together."""
+    no_rows = train.take(np.arange(0))
+    return _draw_in_runs(networks, [priors_of(network) for network in networks], no_rows, size, random)
+
+
+def _draw_in_runs(
+    networks: Sequence[FittedNetwork],
+    posteriors: Sequence[dict[str, Posterior]],
+    train: NetworkRows,
+    size: int,
+    random: np.random.Generator,
+) -> list[Draws]:
+    """A run of draws at a time, so that the rows' drawn weights stay small."""
     seed = int(random.integers(2**63))
-    # A Gaussian feature draws two more numbers for each row.
-    cells_of_rows = len(train.batch) * (1 + len(train.batch.encoded.values) // 4)
+    # Each Gaussian feature draws numbers of its own for every row.
+    n_gaussian = max(len(train.under(network.schema).encoded.values) for network in networks)
+    cells_of_rows = len(train.batch) * (1 + n_gaussian // 4)
     runs = split_draws(size, max(cells_of_rows, *map(count_parameters, posteriors)))
     results: list[dict[str, Conditional]] = [{} for _ in networks]
     for run in track(runs, "Drawing", len(runs)):

@@ -27,14 +27,14 @@ def simulate(
     class_draws = np.asarray(draws[network.target])
     n_draws, n_classes = class_draws.shape
     each_draw = np.repeat(np.arange(n_draws), len(like)).reshape(n_draws, -1)
-    labels = np.tile(like.labels, (n_draws, 1)) if keep_labels else _pick(class_draws, (each_draw,), random)
+    labels = np.tile(like.labels, (n_draws, 1)) if keep_labels else pick_states(class_draws, (each_draw,), random)
     stacked = each_draw * n_classes + labels
     cells = {network.target: labels}
     for name in network.structure.features:
         discrete, gaussian = split_kinds(schema, network.structure.parents[name])
         context = (stacked, *(cells[parent] for parent in discrete))
         if name in parameters.tables:
-            cells[name] = _pick(parameters.tables[name], context, random)
+            cells[name] = pick_states(parameters.tables[name], context, random)
         else:
             intercept, slopes, variance = parameters.regressions[name]
             mean = intercept[context] + sum(slopes[*context, i] * cells[parent] for i, parent in enumerate(gaussian))
@@ -45,7 +45,8 @@ def simulate(
     return cells
 
 
-def _pick(table: np.ndarray, given: tuple[np.ndarray, ...], random: np.random.Generator) -> np.ndarray:
+def pick_states(table: np.ndarray, given: tuple[np.ndarray, ...], random: np.random.Generator) -> np.ndarray:
+    """A random state from each of the `given` distributions, which run along the last axis of `table`."""
     rows = np.ravel_multi_index(given, table.shape[:-1])
     cumulative = np.cumsum(table, axis=-1).reshape(-1, table.shape[-1])
     return _search(cumulative, rows.ravel(), random.random(rows.size)).reshape(rows.shape)

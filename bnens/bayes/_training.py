@@ -1,16 +1,19 @@
-"""The check that the rows which a user gives are the ones that a model counted."""
+"""The rows that a user gives: how each network reads them, and whether they are the ones that a model counted."""
 
+import copy
 from dataclasses import replace
+
+import numpy as np
 
 from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.counts.counts import weighting_of
-from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.weights import evidence
 from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.training import read_labeled
-from bnens.exceptions import DataError
+from bnens.exceptions import DataError, ParameterError
 
 
 def training_batch(ensemble: Ensemble, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Batch:
@@ -30,19 +33,49 @@ def training_batch(ensemble: Ensemble, X: TableLike, y: ColumnLike, sample_weigh
 class NetworkRows:
     """The same rows as each network of a model reads them, since some networks have bins or levels of their own."""
 
-    def __init__(self, schema: Schema, batch: Batch, table: Table) -> None:
-        """`batch` is `table` as `schema` reads it."""
-        self.batch, self._table = batch, table
-        self._encoded: dict[int, tuple[Schema, Encoded]] = {id(schema): (schema, batch.encoded)}
+    def __init__(self, ensemble: Ensemble, batch: Batch, table: Table) -> None:
+        """`batch` is `table` as the ensemble reads it."""
+        self.batch = batch
+        self._encoded = {id(ensemble.schema): batch.encoded}
+        for network in ensemble.networks:
+            if id(network.schema) not in self._encoded:
+                self._encoded[id(network.schema)] = network.schema.encode(table)
 
     def under(self, schema: Schema) -> Batch:
-        if id(schema) not in self._encoded:
-            self._encoded[id(schema)] = (schema, schema.encode(self._table))
-        return replace(self.batch, encoded=self._encoded[id(schema)][1])
+        """The rows in the codes of one of the networks' schemas."""
+        return replace(self.batch, encoded=self._encoded[id(schema)])
+
+    def take(self, rows: np.ndarray) -> "NetworkRows":
+        taken = copy.copy(self)
+        taken.batch = self.batch.take(rows)
+        taken._encoded = {key: encoded.take(rows) for key, encoded in self._encoded.items()}
+        return taken
 
 
 def training_rows(ensemble: Ensemble, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> NetworkRows:
     """As `training_batch`, for each of the model's networks."""
     batch = training_batch(ensemble, X, y, sample_weight)
     table = read_labeled(X, y, sample_weight, classes=ensemble.schema.classes).table
-    return NetworkRows(ensemble.schema, batch, table)
+    return NetworkRows(ensemble, batch, table)
+
+
+def check_rows_given(X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> None:
+    if (X is None) != (y is None):
+        raise ParameterError("Give both X and y, or neither. A row's label may be missing.")
+    if X is None and sample_weight is not None:
+        raise ParameterError("`sample_weight` weighs the rows of X and y. Give those too, or leave it out.")
+
+
+def has_unlabeled_rows(schema: Schema, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> bool:
+    check_rows_given(X, y, sample_weight)
+    if X is None:
+        return False
+    labels = read_labeled(X, y, sample_weight, classes=schema.classes, unlabeled=True).labels
+    return bool((labels < 0).any())
+
+
+def row_positions(batch: Batch, sample_weight: ColumnLike) -> np.ndarray:
+    """Each row's place in the user's table, from which those of weight zero were dropped."""
+    if sample_weight is None or np.size(sample_weight) <= len(batch):
+        return np.arange(len(batch))
+    return np.flatnonzero(np.asarray(sample_weight, dtype=float))

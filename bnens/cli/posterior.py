@@ -1,5 +1,6 @@
-"""Draw a saved network's posterior, and check the network against a table."""
+"""Draw a saved model's posterior, and check its networks against a table."""
 
+import warnings
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -17,6 +18,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--draws", metavar="N", type=int, default=1000, help="draws in each chain (default: 1000)")
     parser.add_argument("--chains", metavar="N", type=int, default=4, help="the number of chains (default: 4)")
     parser.add_argument("--hierarchical", action="store_true", help="learn the prior's concentration; needs nuts")
+    parser.add_argument("--weight", metavar="COL", help="the column of row weights, if the fit had one")
+    parser.add_argument(
+        "--predictive",
+        choices=("joint", "conditional", "none"),
+        help="what the saved draws simulate: whole rows, the class given the features, or nothing "
+        "(default: joint for one network, conditional for several)",
+    )
     parser.add_argument("-o", "--output", metavar="OUT", help="save the draws as netCDF, for ArviZ")
     add_seed(parser)
 
@@ -24,28 +32,32 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from bnens import bayes
     from bnens._basics.atomic import atomic_path
-    from bnens.cli._inputs import check_output, chosen_network, labeled_data, saved_model, seed_of
+    from bnens._estimators.access import ensemble_of
+    from bnens.cli._inputs import check_output, chosen_network, saved_model, seed_of, weighted_data
     from bnens.cli._output import say, show_json
 
     check_output(arguments.output, arguments.file, *arguments.data)
+    predictive = _chosen_predictive(arguments)
     model = saved_model(arguments)
     seed = seed_of(arguments)
-    network = chosen_network(model, arguments.network)
-    X, y = labeled_data(arguments.data, network.schema, arguments, unlabeled=True)
-    is_fully_labeled = bool(y.notna().all())
-    # Unlabeled rows enter the posterior. Labeled ones are in the counts, and only a saved file has use for them.
-    rows = (X, y) if arguments.output or not is_fully_labeled else ()
+    if arguments.network is not None:
+        model = chosen_network(model, arguments.network)
+    schema = ensemble_of(model).schema
+    X, y, weights = weighted_data(arguments.data, schema, arguments, arguments.weight, unlabeled=True)
     data = bayes.sample_posterior(
-        model if arguments.network is None else network,
-        *rows,
+        model,
+        X,
+        y,
         method=arguments.method,
         draws=arguments.draws,
         chains=arguments.chains,
         hierarchical=arguments.hierarchical,
+        sample_weight=weights,
+        predictive=predictive,
         random_state=seed,
     )
     summary = _summarize(data)
-    checks = bayes.check(network, X, y, random_state=seed) if is_fully_labeled else None
+    checks = _run_checks(model, X, y, weights, seed) if y.notna().all() else None
     if arguments.output:
         with atomic_path(arguments.output) as temporary:
             data.to_netcdf(str(temporary))
@@ -57,6 +69,31 @@ def run(arguments: Namespace) -> None:
         _show_checks(checks)
     if arguments.output:
         say(f"Saved the draws to {arguments.output}.")
+
+
+def _chosen_predictive(arguments: Namespace) -> str | None:
+    """Only a saved file has use for simulated rows."""
+    from bnens.exceptions import ParameterError
+
+    if arguments.predictive == "none":
+        return None
+    if arguments.output:
+        return arguments.predictive or "auto"
+    if arguments.predictive:
+        raise ParameterError("--predictive says what the saved draws hold. Give --output too, or leave it out.")
+    return None
+
+
+def _run_checks(model: Any, X: Any, y: Any, weights: Any, seed: int) -> Any:
+    """None if there would be too many, which is no reason to lose the draws."""
+    from bnens import bayes
+    from bnens.exceptions import ParameterError
+
+    try:
+        return bayes.check(model, X, y, sample_weight=weights, random_state=seed)
+    except ParameterError as error:
+        warnings.warn(f"The checks are left out. {error}", stacklevel=1)
+        return None
 
 
 def _summarize(data: Any) -> Any:
@@ -100,9 +137,14 @@ def _show_checks(checks: Any) -> None:
     if flagged.empty:
         say(f"None of the {len(checks):,} posterior predictive checks finds a misfit.")
         return
+    shown = flagged[:_MOST_CHECKS]
+    headers = ["check", "features", "observed", "expected", "what to do"]
     rows = [
-        (row.check, ", ".join(row.features), f"{row.observed:.3f}", f"{row.expected:.3f}", row.advice)
-        for row in flagged[:_MOST_CHECKS].itertuples()
+        [row.check, ", ".join(row.features), f"{row.observed:.3f}", f"{row.expected:.3f}", row.advice]
+        for row in shown.itertuples()
     ]
+    if "network" in shown:
+        headers.insert(0, "network")
+        rows = [[str(network), *row] for network, row in zip(shown["network"], rows, strict=True)]
     title = f"{len(flagged):,} of {len(checks):,} posterior predictive checks find a misfit; the worst first"
-    show_table(title, ["check", "features", "observed", "expected", "what to do"], rows)
+    show_table(title, headers, rows)

@@ -4,6 +4,7 @@ Each function draws on `ax`, or on a new figure of a size that fits, and returns
 """
 
 from bnens.plots._calibration import plot_calibration
+from bnens.plots._comparison import plot_comparison
 from bnens.plots._decisions import plot_decisions
 from bnens.plots._ensembles import plot_diversity, plot_ensemble_curve
 from bnens.plots._explanation import plot_explanation
@@ -15,6 +16,7 @@ from bnens.plots._structure import plot_structure
 
 __all__ = [
     "plot_calibration",
+    "plot_comparison",
     "plot_confusion",
     "plot_decisions",
     "plot_diversity",

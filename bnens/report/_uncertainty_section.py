@@ -80,11 +80,11 @@ def _evenly_spread(confidence: np.ndarray) -> np.ndarray:
 
 def _checks(analysis: Analysis, network: Network, name: str) -> Markup:
     rows = analysis.rows
-    if rows.sample_weight is not None:
-        return parts.note("Posterior predictive checks are left out, since they take no weights.")
     if len(network.structure.features) > _MOST_CHECKED_FEATURES:
         return parts.note(f"Checks are left out past {_MOST_CHECKED_FEATURES} features. bayes.check runs them.")
-    checks = bayes.check(network, rows.X, rows.y, draws=_CHECK_DRAWS, random_state=analysis.seed)
+    checks = bayes.check(
+        network, rows.X, rows.y, draws=_CHECK_DRAWS, sample_weight=rows.sample_weight, random_state=analysis.seed
+    )
     if checks.empty:
         return Markup()
     heading = parts.heading("Does the network fit?")

@@ -1,0 +1,87 @@
+"""The conditional predictive: a class simulated for each row, given that row's own features."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bnens._basics.progress import track
+from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.joints import Recode
+from bnens._core.model.network import FittedNetwork
+from bnens._core.parameters.posteriors import Draws, Posterior
+from bnens.bayes._draws import draw, priors_of, split_draws, take_draws
+from bnens.bayes._names import by_chain
+from bnens.bayes._simulation import pick_states
+
+Distributions = Callable[[FittedNetwork], Mapping[str, Posterior]]
+
+
+def conditional_groups(
+    ensemble: Ensemble,
+    name: str,
+    batch: Batch,
+    positions: np.ndarray,
+    prior: Sequence[Draws],
+    posterior: Sequence[Draws],
+    chains: int,
+    random: np.random.Generator,
+) -> dict[str, Any]:
+    """`observed_data` and the two predictive groups of the labeled rows, each with the class alone, called `name`.
+
+    `positions` has each row's place in the user's table. `prior` and `posterior` have an entry for each network.
+    """
+    import xarray
+
+    labeled = np.flatnonzero(batch.labels >= 0)
+    batch, coords = batch.take(labeled), {"row": positions[labeled]}
+    before = _simulate_classes(ensemble, prior, priors_of, batch.encoded, random)
+    after = _simulate_classes(ensemble, posterior, lambda network: network.posteriors(), batch.encoded, random)
+    return {
+        "observed_data": xarray.Dataset({name: ("row", batch.labels.astype(np.int32))}, coords=coords),
+        "prior_predictive": by_chain({name: (("row",), before)}, 1, coords),
+        "posterior_predictive": by_chain({name: (("row",), after)}, chains, coords),
+    }
+
+
+def _simulate_classes(
+    ensemble: Ensemble,
+    draws: Sequence[Draws],
+    distributions: Distributions,
+    rows: Encoded,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """(n_draws, n_rows). `distributions` gives what the `draws` came from, for a network that they leave out."""
+    n_draws = len(draws[0][ensemble.networks[0].target])
+    width = len(ensemble.schema.classes) if ensemble.is_mean else ensemble.output_width
+    classes = np.empty((n_draws, len(rows)), dtype=np.int32)
+    runs = split_draws(n_draws, max(1, len(rows)) * width)
+    for run in track(runs, "Simulating", len(runs)):
+        given = {id(network): take_draws(own, run) for network, own in zip(ensemble.networks, draws, strict=True)}
+        probabilities = ensemble.pool(_GivenJoints(rows, given, run.stop - run.start, distributions, random))
+        each_row_and_draw = tuple(np.indices(probabilities.shape[:2]))
+        classes[run] = pick_states(probabilities, each_row_and_draw, random).T
+    return classes
+
+
+@dataclass(frozen=True)
+class _GivenJoints:
+    """Log joints (n_rows, size, n_classes) under `draws`, which are keyed by the identity of their network."""
+
+    encoded: Encoded
+    draws: Mapping[int, Draws]
+    size: int
+    distributions: Distributions
+    random: np.random.Generator
+    removed: float = 0.0
+
+    def of(self, network: FittedNetwork, *, sum_out: bool = True) -> np.ndarray:
+        draws = self.draws.get(id(network))
+        if draws is None:  # such as the naive Bayes on which AODE falls back, which is not one of its networks
+            draws = draw(self.distributions(network), self.size, self.random)
+        return network.log_joint_under(draws, self.encoded, sum_out=sum_out)
+
+    def recoded(self, recode: Recode) -> "_GivenJoints":
+        return replace(self, encoded=recode(self.encoded))
