@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.base import clone
 
 import bnens
 from bnens import bayes
@@ -17,13 +18,9 @@ from tests.helpers import discrete_table, mixed_table
 FORKS = bnens.ADEClassifier(["a", "b", "c"], selection="fork")
 
 
-def fitted(model, *rows):
-    return type(model)(**model.get_params(deep=False)).fit(*rows)
-
-
 def own_ensemble():
-    members = [("tan", bnens.TANClassifier(numeric="gaussian")), ("aode", bnens.AODEClassifier())]
-    return bnens.EnsembleClassifier([*members, ("bins", bnens.NaiveBayesClassifier(numeric="quantile"))])
+    members = [bnens.TANClassifier(numeric="gaussian"), bnens.AODEClassifier()]
+    return bnens.EnsembleClassifier([*members, bnens.NaiveBayesClassifier(numeric="quantile")])
 
 
 @pytest.mark.parametrize(
@@ -44,7 +41,7 @@ def test_each_network_has_its_own_posterior(model, tmp_path):
     if isinstance(model, bnens.ADEClassifier):
         X = X.iloc[:, :3]
     weights = np.arange(len(y)) % 3
-    model = fitted(model, X, y, weights)
+    model = clone(model).fit(X, y, weights)
     data = bayes.sample_posterior(model, X, y, sample_weight=weights, draws=300, chains=2, random_state=0)
     ensemble = ensemble_of(model)
     for network, draws in zip(ensemble.networks, ModelNames(ensemble).from_dataset(data["posterior"]), strict=True):
@@ -59,7 +56,7 @@ def test_each_network_has_its_own_posterior(model, tmp_path):
 
 def test_intervals_of_an_ade_cover_tables_drawn_from_the_prior():
     random, covered = np.random.default_rng(0), []
-    for repeat in range(90):
+    for repeat in range(300):  # the coverage then has a standard error of 0.005
         position = repeat % 3
         hub, *leaves = np.roll(["a", "b", "c"], -position).tolist()
         truth = {"class": random.dirichlet([1, 1]), hub: random.dirichlet([1, 1], 2)}
@@ -70,7 +67,7 @@ def test_intervals_of_an_ade_cover_tables_drawn_from_the_prior():
         cells = {hub: random.binomial(1, truth[hub][y, 1])}
         cells |= {leaf: random.binomial(1, truth[leaf][y, cells[hub], 1]) for leaf in leaves}
         X = pd.DataFrame({name: pd.Categorical(cells[name], categories=[0, 1]) for name in "abc"})
-        model = fitted(FORKS, X, y)
+        model = clone(FORKS).fit(X, y)
         data = bayes.sample_posterior(model, X, y, predictive=None, draws=400, chains=1, random_state=random)
         number = next(i for i, network in enumerate(model.networks_) if not network.structure.parents[hub])
         for name, table in truth.items():
@@ -84,7 +81,7 @@ def test_networks_draw_one_joint_of_two_features():
     model = bnens.AODEClassifier().fit(X, y)
     posterior = dataset(bayes.sample_posterior(model, X, y, predictive=None, random_state=0), "posterior")
     first, second = (posterior[f"network_{i}_p_a"] * posterior[f"network_{i}_p_b"] for i in range(2))
-    cell = {dim: 0 for dim in first.dims[2:]}
+    cell = dict.fromkeys(first.dims[2:], 0)
     assert stats.pearsonr(first[cell].values.ravel(), second[cell].values.ravel()).statistic > 0.9
 
 
@@ -150,7 +147,7 @@ def test_pymc_stacks_tables_and_shares_common_ones():
     exact = bayes.sample_posterior(model, X, y, predictive=None, draws=2)["posterior"]
     assert all(program.named_vars_to_dims[name] == exact[name].dims[2:] for name in exact.data_vars)
     X, y = discrete_table(0, n_features=3, missing=0)
-    twice = bnens.EnsembleClassifier([(name, bnens.NaiveBayesClassifier()) for name in ("one", "two")]).fit(X, y)
+    twice = bnens.EnsembleClassifier([bnens.NaiveBayesClassifier(), bnens.NaiveBayesClassifier()]).fit(X, y)
     program = bayes.to_pymc(twice)
     n_counted = sum(program.rvs_to_values[counts].data.sum() for counts in program.observed_RVs)
     assert n_counted == 4 * len(X)
@@ -172,7 +169,7 @@ def test_check_finds_the_network_that_lacks_an_arc():
     random = np.random.default_rng(0)
     X, y = pd.DataFrame(random.random((400, 3)) < 0.5, columns=list("abc")), random.integers(2, size=400)
     X["b"] = X["a"] ^ (random.random(400) < 0.1)
-    model = fitted(FORKS, X, y)
+    model = clone(FORKS).fit(X, y)
     flagged = bayes.check(model, X, y, draws=200, random_state=0).query("flagged")
     assert flagged["features"].tolist() == [("a", "b")]
     assert set(model.networks_[flagged["network"].item()].structure.arcs) == {("c", "a"), ("c", "b")}
