@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from bnens._basics.progress import track
+from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.schema import Schema
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.joints import Recode
+from bnens._core.model.joints import Joints, Recode
+from bnens._core.model.members import Member
 from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.posteriors import Draws, Posterior
 from bnens.bayes._draws import draw, priors_of, split_draws, take_draws
@@ -56,6 +59,8 @@ def _simulate_classes(
     """(n_draws, n_rows). `distributions` gives what the `draws` came from, for a network that they leave out."""
     n_draws = len(draws[0][ensemble.networks[0].target])
     width = len(ensemble.schema.classes) if ensemble.is_mean else ensemble.output_width
+    members = (_on_distinct_rows(member, ensemble.schema, rows) for member in ensemble.members)
+    ensemble = replace(ensemble, members=tuple(members))
     classes = np.empty((n_draws, len(rows)), dtype=np.int32)
     runs = split_draws(n_draws, max(1, len(rows)) * width)
     for run in track(runs, "Simulating", len(runs)):
@@ -64,6 +69,34 @@ def _simulate_classes(
         each_row_and_draw = tuple(np.indices(probabilities.shape[:2]))
         classes[run] = pick_states(probabilities, each_row_and_draw, random).T
     return classes
+
+
+def _on_distinct_rows(member: Member, schema: Schema, rows: Encoded) -> Member:
+    """A member of a few discrete features meets few distinct rows, and need score each of them only once."""
+    if member.lookup is None:
+        return member
+    cells = np.array([feature_cells(schema, rows, name) for name in member.lookup.features])
+    _, distinct, position_of = np.unique(cells, axis=1, return_index=True, return_inverse=True)
+    return _DistinctRowsMember(member, distinct, position_of.ravel())
+
+
+@dataclass(frozen=True, eq=False)
+class _DistinctRowsMember(Member):
+    """Answers for each row as `inner` does for the one of the `distinct` rows that `position_of` names."""
+
+    inner: Member
+    distinct: np.ndarray
+    position_of: np.ndarray
+
+    @property
+    def networks(self) -> tuple[FittedNetwork, ...]:
+        return self.inner.networks
+
+    def proba(self, encoded: Encoded) -> np.ndarray:
+        return self.inner.proba(encoded)
+
+    def pool(self, joints: Joints) -> np.ndarray:
+        return self.inner.pool(joints.recoded(lambda encoded: encoded.take(self.distinct)))[self.position_of]
 
 
 @dataclass(frozen=True)
