@@ -66,7 +66,7 @@ def _simulate_classes(
     for run in track(runs, "Simulating", len(runs)):
         given = {id(network): take_draws(own, run) for network, own in zip(ensemble.networks, draws, strict=True)}
         probabilities = ensemble.pool(_GivenJoints(rows, given, run.stop - run.start, distributions, random))
-        each_row_and_draw = tuple(np.indices(probabilities.shape[:2]))
+        each_row_and_draw = np.indices(probabilities.shape[:2], sparse=True)
         classes[run] = pick_states(probabilities, each_row_and_draw, random).T
     return classes
 
