@@ -10,6 +10,7 @@ from scipy.special import gammaln, logsumexp
 
 import bnens
 from bnens import ANBClassifier, bayes
+from bnens._estimators.access import only_network
 from bnens.bayes._nuts import warn_of_trouble
 from bnens.exceptions import SamplingWarning
 from tests.helpers import discrete_table, numeric_table
@@ -55,7 +56,7 @@ def test_the_unlabeled_term_sums_out_the_class_and_hidden_parents():
         model[f"p_{name}"]: network.table(name).to_numpy().reshape(model[f"p_{name}"].shape.eval())
         for name in ("label", *X)
     }
-    expected = logsumexp(network._scorer.log_joint(network.schema.encode(X[30:])), axis=1).sum()
+    expected = logsumexp(only_network(network).log_joint(network.schema.encode(X[30:])), axis=1).sum()
     assert model["unlabeled"].eval(point, mode="FAST_COMPILE") == pytest.approx(expected)
 
 
