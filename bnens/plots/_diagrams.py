@@ -1,5 +1,6 @@
 """Drawing networks as boxes and arcs, with the class on top. Lengths are in inches, and y grows downward."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -14,14 +15,20 @@ from matplotlib.path import Path
 
 from bnens.plots._arc_labels import LABEL_BOX, LABEL_ROOM, draw_arc_labels
 from bnens.plots._layers import Layout, Place, Size, lay_out
-from bnens.plots._style import BLUES, INK, MUTED, QUIET, SMALL_SIZE, canvas, legend_below, text_width, wrapped
+from bnens.plots._style import BLUES, INK, MUTED, QUIET, SMALL_SIZE, canvas, legend_below, text_width, widest, wrapped
 
 _LINE_HEIGHT = 0.135
 _PADDING = 0.08
+# Letters are fitted to whole pixels, so at a low resolution a name is drawn wider than it measures.
+_TEXT_STRETCH = 1.15
 _GAP_BELOW_CLASS = 0.55
 _DIAGRAM_GAP = 0.45
 _LEAST_WIDTH = 4.6
 _MOST_ROW_WIDTH = 12.0
+_TITLE_AND_EDGES = 0.52
+_LEGEND_ROW_HEIGHT = 0.18
+# What a column of the legend needs beside its text.
+_LEGEND_KEY_WIDTH = 0.55
 # Past this many features, labels are narrower and the arcs from the class thinner.
 _MANY_FEATURES = 12
 _ARC_COLOR = "#33424F"
@@ -48,10 +55,12 @@ def draw_diagrams(graphs: Sequence[nx.DiGraph], target: str, title: str, ax: Axe
     """
     diagrams = [_lay_out_diagram(graph, target, is_alone=len(graphs) == 1) for graph in graphs]
     diagrams, width, height = _arrange(diagrams)
-    ax, scale = canvas(ax, width, height, margin=0.85)
     strengths = [bits for graph in graphs for *_, bits in graph.edges(data="information")]
     strongest = max(strengths, default=0.0)
     most_relevant = max((bits for graph in graphs for _, bits in graph.nodes(data="relevance")), default=0.0)
+    legend = _legend(graphs, most_relevant, strongest)
+    legend_rows = math.ceil(len(legend) / _legend_columns(list(legend), width))
+    ax, scale = canvas(ax, width, height, margin=_TITLE_AND_EDGES + legend_rows * _LEGEND_ROW_HEIGHT)
     for diagram in diagrams:
         for name, has_class_arc in diagram.graph.nodes(data="has_class_arc"):
             if has_class_arc:
@@ -67,9 +76,15 @@ def draw_diagrams(graphs: Sequence[nx.DiGraph], target: str, title: str, ax: Axe
         for name in diagram.labels:
             _draw_node(ax, diagram, name, most_relevant, scale)
     ax.set_title(title)
-    legend = _legend(graphs, most_relevant, strongest)
-    legend_below(ax, legend, gap=2, columns=3 if scale * width > 6 else 2)
+    legend_below(ax, legend, gap=2, columns=_legend_columns(list(legend), scale * width))
     return ax
+
+
+def _legend_columns(labels: list[str], width: float) -> int:
+    """Three if they fit, and otherwise two. A legend wider than the picture would squeeze the boxes, not their text."""
+    columns = np.array_split(labels, 3)
+    needed = sum(widest(column.tolist()) + _LEGEND_KEY_WIDTH for column in columns)
+    return 3 if needed <= width else 2
 
 
 def _lay_out_diagram(graph: nx.DiGraph, target: str, *, is_alone: bool) -> _Diagram:
@@ -90,7 +105,7 @@ def _lay_out_diagram(graph: nx.DiGraph, target: str, *, is_alone: bool) -> _Diag
 
 def _box_size(label: str) -> Size:
     n_lines = label.count("\n") + 1
-    return Size(text_width(label) + 2 * _PADDING, n_lines * _LINE_HEIGHT + 1.5 * _PADDING)
+    return Size(_TEXT_STRETCH * text_width(label) + 2 * _PADDING, n_lines * _LINE_HEIGHT + 1.5 * _PADDING)
 
 
 def _with_sorted_arcs(graph: nx.DiGraph) -> nx.DiGraph:
