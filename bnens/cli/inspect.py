@@ -142,12 +142,12 @@ def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None
         ranked = sorted(summary["importances"].items(), key=lambda item: -item[1])
         show_table("Importance", ["feature", "share"], [(name, f"{share:.1%}") for name, share in ranked])
 
-    is_union = network is None and n_networks > 1
+    share_header = _share_header(model) if network is None and n_networks > 1 else None
     from_class = [arc for arc in summary["arcs"] if arc["parent"] == schema.target]
     between_features = [arc for arc in summary["arcs"] if arc["parent"] != schema.target]
-    _show_arcs("Arcs from the class", from_class, is_union=is_union)
+    _show_arcs("Arcs from the class", from_class, share_header)
     if summary["arc_probabilities"] is None:
-        _show_arcs("Arcs between features", between_features, is_union=is_union)
+        _show_arcs("Arcs between features", between_features, share_header)
     else:
         _show_arc_probabilities(summary["arc_probabilities"])
     if summary["decisions"] is not None:
@@ -201,22 +201,30 @@ def _merge_reverses(arcs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(merged.values(), key=_by_support)
 
 
-def _show_arcs(title: str, arcs: list[dict[str, Any]], *, is_union: bool) -> None:
+def _share_header(model: Any) -> str:
+    from bnens._estimators.access import ensemble_of
+    from bnens.interop._graphs import networks_weigh_alike
+
+    return "of networks" if networks_weigh_alike(ensemble_of(model)) else "of the vote"
+
+
+def _show_arcs(title: str, arcs: list[dict[str, Any]], share_header: str | None) -> None:
+    """The arcs of one network have no `share_header`, and are all shown."""
     from bnens.cli._output import show_table
 
     if not arcs:
         return
     arcs = _merge_reverses(arcs)
     header = ["arc", "bits"]
-    if is_union:
-        header.append("of networks")
-    if is_union and len(arcs) > _MOST_ARCS:
+    if share_header:
+        header.append(share_header)
+    if share_header and len(arcs) > _MOST_ARCS:
         title += f" (the strongest {_MOST_ARCS} of {len(arcs):,})"
         arcs = arcs[:_MOST_ARCS]
     rows = []
     for arc in arcs:
         row = [f"{arc['parent']} {arc['sign']} {arc['child']}", f"{arc['information']:.3f}"]
-        if is_union:
+        if share_header:
             row.append(f"{arc['share']:.0%}")
         rows.append(row)
     show_table(title, header, rows)

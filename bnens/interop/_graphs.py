@@ -1,10 +1,10 @@
 """Structures and interactions as networkx graphs. Information is in bits."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
@@ -18,6 +18,7 @@ from bnens._core.data.learning import SchemaOptions, checked_weighting
 from bnens._core.data.schema import Schema, learn_schema
 from bnens._core.data.weights import evidence
 from bnens._core.learners.fitting import all_subsets
+from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.network import FittedNetwork
 from bnens._estimators.access import Model, ensemble_of
 from bnens._estimators.training import read_labeled
@@ -25,6 +26,23 @@ from bnens.exceptions import ParameterError
 
 _SHUFFLES = 4
 _SIGNIFICANCE_LEVEL = 0.05
+
+
+class WeightedNetwork(NamedTuple):
+    network: FittedNetwork
+    weight: float
+
+
+def weighted_networks(ensemble: Ensemble) -> list[WeightedNetwork]:
+    """The networks that have a share of the vote. The heaviest weighs 1, so that equal weights are plain counts."""
+    largest = max(ensemble.network_shares)
+    pairs = zip(ensemble.networks, ensemble.network_shares, strict=True)
+    return [WeightedNetwork(network, share / largest) for network, share in pairs if share > 0]
+
+
+def networks_weigh_alike(ensemble: Ensemble) -> bool:
+    """Whether an arc's share of the vote is also its share of the networks."""
+    return math.isclose(min(ensemble.network_shares), max(ensemble.network_shares))
 
 
 def unused_features(schema: Schema) -> list[str]:
@@ -59,49 +77,57 @@ def to_networkx(model_or_network: Model) -> Any:
         A node has `role` ("class" or "feature"), `kind` and `used`. A feature with a single bin or level is not used,
         and pictures leave out its arcs. An arc has `share`, the share of the networks that have it, and `information`,
         its mean strength in them: I(feature; class) for an arc from the class, and I(child; parent | class) for an arc
-        between features.
+        between features. In both, a network counts by its share of the vote: a member's networks divide its share
+        among them, and members count alike unless they were given `weights`.
     """
     ensemble = ensemble_of(model_or_network)
-    graph = union_graph(ensemble.networks, ensemble.schema)
-    idle: Counter[tuple[str, str]] = Counter()
-    for network in ensemble.networks:
+    networks = weighted_networks(ensemble)
+    graph = union_graph(networks, ensemble.schema)
+    idle = defaultdict(list)
+    for network, weight in networks:
         from_class = [
             (network.target, name) for name in network.structure.features if name not in network.structure.classless
         ]
-        idle.update(arc for arc in (*from_class, *network.structure.arcs) if not graph.has_edge(*arc))
-    for (parent, child), count in idle.items():
-        graph.add_edge(parent, child, share=count / len(ensemble.networks), information=0.0)
+        for arc in (*from_class, *network.structure.arcs):
+            if not graph.has_edge(*arc):
+                idle[arc].append(weight)
+    total_weight = math.fsum(weight for _, weight in networks)
+    for (parent, child), weights in idle.items():
+        graph.add_edge(parent, child, share=math.fsum(weights) / total_weight, information=0.0)
     return graph
 
 
 def drawn_graph(model_or_network: Model) -> Any:
     """The graph of `to_networkx` as people should see it: without the arcs at features that are not used."""
     ensemble = ensemble_of(model_or_network)
-    return union_graph(ensemble.networks, ensemble.schema)
+    return union_graph(weighted_networks(ensemble), ensemble.schema)
 
 
-def union_graph(networks: Sequence[FittedNetwork], schema: Schema) -> Any:
+def union_graph(networks: Sequence[WeightedNetwork], schema: Schema) -> Any:
     """The graph of `drawn_graph` for some of the networks of a model that has this schema."""
     import networkx as nx
 
     named: set[str] = set()
     used: set[str] = set()
     strengths = defaultdict(list)
-    for network in networks:
+    weights = defaultdict(list)
+    for network, weight in networks:
         features = set(network.structure.features)
         named |= features
         used |= features.difference(unused_features(network.schema))
         for parent, child in used_arcs(network):
             strengths[parent, child].append(_arc_strength(network, parent, child))
+            weights[parent, child].append(weight)
 
     graph = nx.DiGraph(target=schema.target)
     graph.add_node(schema.target, role="class", kind="categorical", used=True)
     for column in schema.columns:
         if column.name in named:
             graph.add_node(column.name, role="feature", kind=column.kind, used=column.name in used)
-    for (parent, child), nats in strengths.items():
-        bits = float(np.mean(nats)) / math.log(2)
-        graph.add_edge(parent, child, share=len(nats) / len(networks), information=bits)
+    total_weight = math.fsum(weight for _, weight in networks)
+    for arc, nats in strengths.items():
+        bits = float(np.average(nats, weights=weights[arc])) / math.log(2)
+        graph.add_edge(*arc, share=math.fsum(weights[arc]) / total_weight, information=bits)
     return graph
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from bnens._basics.arguments import check_integer
 from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.access import Model, ensemble_of
-from bnens.interop._graphs import union_graph, used_arcs
+from bnens.interop._graphs import WeightedNetwork, networks_weigh_alike, union_graph, used_arcs, weighted_networks
 from bnens.plots._diagrams import draw_diagrams
 from bnens.plots._style import styled
 
@@ -17,7 +17,6 @@ _CONSENSUS_PARENTS = 2
 # Up to this many different networks, with up to this many arcs between features, are each drawn in full.
 _MOST_DIAGRAMS = 3
 _MOST_ARCS = 12
-_SHARE = "share of the networks"
 
 
 @styled()
@@ -30,7 +29,8 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
     directions has no arrowhead.
 
     Where the networks differ, each arc is labeled with the share of them that join its two features, in either
-    direction. For `BayesianTANClassifier` the label is the posterior probability of that, and chooses the arcs.
+    direction. A network counts by its share of the vote, so a member of many networks counts no more than a member
+    of one. For `BayesianTANClassifier` the label is the posterior probability of the arc, and chooses the arcs.
 
     Parameters
     ----------
@@ -44,7 +44,7 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
     matplotlib Axes
     """
     ensemble = ensemble_of(model_or_network)
-    networks = ensemble.networks
+    networks = weighted_networks(ensemble)
     schema = ensemble.counts.schema
     max_features = check_integer("max_features", max_features, 1)
     union = union_graph(networks, schema)
@@ -53,6 +53,7 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
     shown = set(ranked[:max_features])
 
     groups = _group_by_arcs(networks)
+    meaning = "share of the networks" if networks_weigh_alike(ensemble) else "share of the vote"
     # Only a posterior over structures has this table.
     posterior = getattr(model_or_network, "arc_probabilities_", None)
     if posterior is not None:
@@ -69,10 +70,10 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
             title = f"The {len(groups)} structures of its {len(networks):,} networks"
         graphs = [_feature_graph(union_graph(group, schema), shown) for group in groups]
         if _members_differ(ensemble):
-            graphs = [_labeled(graph, _pair_shares(union), _SHARE) for graph in graphs]
+            graphs = [_labeled(graph, _pair_shares(union), meaning) for graph in graphs]
     else:
         title = f"Consensus of {len(networks):,} networks"
-        graphs = [_consensus(_labeled(_feature_graph(union, shown), _pair_shares(union), _SHARE), ranked_by="support")]
+        graphs = [_consensus(_labeled(_feature_graph(union, shown), _pair_shares(union), meaning), ranked_by="support")]
     if len(shown) < len(relevance):
         title += f": the {len(shown)} most informative of {len(relevance):,} features"
     return draw_diagrams(graphs, schema.target, title, ax)
@@ -87,17 +88,17 @@ def _relevance(union: nx.DiGraph) -> dict[str, float]:
     return relevance
 
 
-def _group_by_arcs(networks: Any) -> list[list[Any]]:
+def _group_by_arcs(networks: list[WeightedNetwork]) -> list[list[WeightedNetwork]]:
     groups = defaultdict(list)
-    for network in networks:
-        groups[frozenset(used_arcs(network))].append(network)
+    for weighted in networks:
+        groups[frozenset(used_arcs(weighted.network))].append(weighted)
     return list(groups.values())
 
 
-def _can_draw_each(groups: list[list[Any]]) -> bool:
+def _can_draw_each(groups: list[list[WeightedNetwork]]) -> bool:
     if not 1 < len(groups) <= _MOST_DIAGRAMS:
         return False
-    return all(len(group[0].structure.arcs) <= _MOST_ARCS for group in groups)
+    return all(len(group[0].network.structure.arcs) <= _MOST_ARCS for group in groups)
 
 
 def _members_differ(ensemble: Ensemble) -> bool:
@@ -106,7 +107,7 @@ def _members_differ(ensemble: Ensemble) -> bool:
 
 
 def _pair_shares(union: nx.DiGraph) -> dict[frozenset[str], float]:
-    """The share of the networks that join each pair, in either direction."""
+    """The share of the vote of the networks that join each pair, in either direction."""
     shares: dict[frozenset[str], float] = defaultdict(float)
     for parent, child, share in union.edges(data="share"):
         shares[frozenset((parent, child))] += share

@@ -24,3 +24,12 @@ def test_interaction_graph():
     assert graph.number_of_edges() == 10
     for a, b, value in graph.edges(data="interaction_information"):
         assert value == pytest.approx(info.interaction_information(X[a], X[b], y))
+
+
+@pytest.mark.parametrize(("weights", "share"), [(None, 0.5 + 0.5 / 5), ([3, 1], 0.75 + 0.25 / 5), ([1, 0], 1)])
+def test_a_network_counts_by_its_share_of_the_vote(weights, share):
+    model = bnens.EnsembleClassifier([{"b": ["a"]}, "aode"], weights=weights).fit(*discrete_table(0))
+    graph = to_networkx(model)
+    assert graph.edges["a", "b"]["share"] == pytest.approx(share)
+    assert graph.edges["label", "a"]["share"] == 1
+    assert graph.has_edge("b", "a") == (share < 1)

@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from matplotlib import pyplot
-from matplotlib.patches import PathPatch, Polygon
+from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 
 import bnens
 from bnens import interop, plots
@@ -150,3 +150,26 @@ def test_a_bagged_model_shows_the_share_of_its_networks_with_each_arc(n_estimato
     assert len(labels) >= 5
     assert labels == {pair: f"{pairs.count(pair) / n_estimators:.0%}" for pair in labels}
     assert "share of the networks" in legend_of(ax)
+
+
+def test_a_member_of_many_networks_counts_as_one_member(run):
+    model = bnens.EnsembleClassifier([{"b": ["a"]}, "aode"]).fit(X, Y)
+    ax = plots.plot_structure(model)
+    labels = arc_labels(ax)
+    # Two of AODE's five networks join any pair.
+    assert labels.pop(frozenset("ab")) == "70%"
+    assert set(labels.values()) == {"20%"}
+    assert "share of the vote" in legend_of(ax)
+    bnens.save(model, "m")
+    assert "of the vote" in run("inspect", "m").out
+
+
+def test_long_names_stay_inside_their_boxes_at_any_resolution():
+    model = bnens.TANClassifier().fit(X.add_prefix("property_magnitude_"), Y)
+    for dpi in (50, 60, 70, 80, 100):
+        with mpl.rc_context({"figure.dpi": dpi}):
+            ax = plots.plot_structure(model)
+        ax.figure.canvas.draw()
+        boxes = [patch for patch in ax.patches if isinstance(patch, FancyBboxPatch)]
+        for box, text in zip(boxes, ax.texts, strict=True):
+            assert (box.get_window_extent().width - text.get_window_extent().width) / dpi > 0.08, dpi

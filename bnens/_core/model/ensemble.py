@@ -17,6 +17,7 @@ from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.threads import split_rows
 from bnens._core.inference.factors import Factors
+from bnens._core.model.combining import WEIGHABLE
 from bnens._core.model.joints import HeldOutJoints, Joints
 from bnens._core.model.members import Member, PosteriorPool
 from bnens._core.model.network import FittedNetwork
@@ -57,6 +58,17 @@ class Ensemble:
         if not all(member.networks for member in self.members):
             return ()
         return tuple(network for member in self.members for network in member.networks)
+
+    @cached_property
+    def network_shares(self) -> tuple[float, ...]:
+        """Each network's share of the vote. Members count alike, unless the user gave them weights."""
+        weights = np.ones(len(self.members))
+        if self.combiner.name in WEIGHABLE:
+            weights = self.combiner.state.get("weights", weights)
+        shares: list[float] = []
+        for member, member_share in zip(self.members, weights / weights.sum(), strict=True):
+            shares.extend(float(member_share * share) for share in member.network_shares)
+        return tuple(shares)
 
     @cached_property
     def reads_raw_cells(self) -> bool:

@@ -47,6 +47,11 @@ class Member(ABC):
         """Empty if it is not made of Bayesian networks."""
         return ()
 
+    @property
+    def network_shares(self) -> tuple[float, ...]:
+        """Each network's share of this member's vote."""
+        return tuple(1 / len(self.networks) for _ in self.networks)
+
     @abstractmethod
     def proba(self, encoded: Encoded) -> np.ndarray:
         """(n_rows, n_classes), as a new array."""

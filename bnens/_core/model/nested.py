@@ -38,6 +38,10 @@ class NestedMember(Member):
     def networks(self) -> tuple[FittedNetwork, ...]:
         return self.inner.networks
 
+    @property
+    def network_shares(self) -> tuple[float, ...]:
+        return self.inner.network_shares
+
     def proba(self, encoded: Encoded) -> np.ndarray:
         return self._with_every_class(self.inner.proba(self._recode(encoded)))
 
