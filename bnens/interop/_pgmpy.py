@@ -90,13 +90,12 @@ def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
     return GaussianExport(discrete_network(network, {name: name for name in states}, states), by_class)
 
 
-def check_discrete(network: FittedNetwork) -> None:
+def check_discrete(
+    network: FittedNetwork, remedy: str = 'Use interop.to_pgmpy_gaussian, or fit with numeric="mdl".'
+) -> None:
     if gaussian := [name for name in network.structure.features if not network.schema[name].is_discrete]:
         verb = "is" if len(gaussian) == 1 else "are"
-        raise StructureError(
-            f"{listing(gaussian)} {verb} Gaussian, which a discrete network cannot hold. "
-            'Use interop.to_pgmpy_gaussian, or fit with numeric="mdl".'
-        )
+        raise StructureError(f"{listing(gaussian)} {verb} Gaussian, which a discrete network cannot hold. {remedy}")
 
 
 def variable_states(network: FittedNetwork) -> dict[str, Sequence[Label]]:
