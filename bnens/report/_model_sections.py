@@ -13,7 +13,7 @@ from bnens._basics.arguments import counted
 from bnens._basics.labels import class_positions, most_probable
 from bnens._basics.types import Classifier
 from bnens._core.model.public import Network
-from bnens._estimators.access import count_members, only_network
+from bnens._estimators.access import count_members, members_of, only_network
 from bnens.diversity._structural import structural_summary
 from bnens.exceptions import BnensError
 from bnens.interop._graphs import drawn_graph, used_arcs
@@ -42,7 +42,7 @@ def has_feature_arcs(network: Network) -> bool:
 
 def structures(models: Mapping[str, Any]) -> Markup:
     """The first model of each kind: one network, with arcs if any has them; a consensus; and sign decisions."""
-    deciding = [name for name, model in models.items() if hasattr(model, "decisions_")]
+    deciding = [name for name, model in models.items() if members_of(model).decisions]
     single = [name for name, model in models.items() if n_networks(model) == 1]
     several = [name for name, model in models.items() if n_networks(model) > 1 and name not in deciding]
     content = []
@@ -88,10 +88,15 @@ def _consensus(name: str, model: Classifier) -> Markup:
 
 def _decisions(name: str, model: Classifier) -> Markup:
     about = "Where three features say more together than in pairs, their interaction information is positive. "
-    if model.selection == "interaction":
+    unpruned = getattr(model, "ensemble_", model)
+    if unpruned.selection == "interaction":
         about += f"Then {name} makes them a collider, and otherwise a fork."
     else:
-        about += f"The sign rule would then make them a collider, but {name} chooses by the rule “{model.selection}”."
+        about += (
+            f"The sign rule would then make them a collider, but {name} chooses by the rule “{unpruned.selection}”."
+        )
+    if unpruned is not model:
+        about += f" Pruning kept {count_members(model):,} of {counted(count_members(unpruned), 'member')}."
     caption = "A member averages up to three such networks, one for each hub."
     picture = figure(plots.plot_decisions(model, max_members=20), caption)
     return join(parts.heading(f"The sign decisions of {name}"), parts.paragraph(about), _clear_signs(model), picture)

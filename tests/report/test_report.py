@@ -162,3 +162,13 @@ def test_a_column_of_one_level_is_marked(tmp_path):
     write_report(X[["n0"]].assign(constant="u"), y, tmp_path / "r.html", models=["tan"])
     assert "constantcategories, not used" in words(tmp_path / "r.html")
     assert "depends on the class alone" in words(tmp_path / "r.html")
+
+
+def test_a_pruned_ade_has_its_decisions(run):
+    model = bnens.PrunedEnsembleClassifier(bnens.SubspaceADEClassifier(6), 2, random_state=0).fit(*mixed_table(0))
+    bnens.save(model, "m")
+    run("report", "m")
+    text = words("report.html")
+    assert "The sign decisions of" in text
+    assert "Pruning kept 2 of 6 members" in text
+    assert re.search(r"The sign is clear for \d of 2 members", text)
