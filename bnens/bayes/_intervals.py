@@ -1,23 +1,18 @@
-"""Credible intervals for class probabilities."""
+"""The uncertainty of class probabilities: their draws, and credible intervals."""
 
-from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from bnens._basics.arguments import check_integer, check_number
-from bnens._basics.limits import MAX_INTERVAL_DRAWS
-from bnens._basics.progress import track
+from bnens._basics.arguments import check_number
+from bnens._basics.labels import label_array
+from bnens._basics.limits import MAX_INTERVAL_DRAWS, MAX_POSTERIOR_BYTES
 from bnens._basics.types import Seed, TableLike
-from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.threads import split_rows
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.joints import DrawnJoints
-from bnens._core.parameters.draws import SharedDraw
 from bnens._core.parameters.priors import is_learned_from_rows
 from bnens._estimators.access import Model, ensemble_of
-from bnens.bayes._draws import WORKING_CELLS, generator, split_draws
-from bnens.bayes._training import training_batch
+from bnens.bayes._from_posterior import from_posterior
+from bnens.bayes._probabilities import DEFAULT_DRAWS, Drawing
 from bnens.exceptions import ParameterError
 
 
@@ -34,7 +29,7 @@ def predict_interval(
     *,
     prob: float = 0.9,
     train: tuple[TableLike, ...] | None = None,
-    draws: int = 1000,
+    draws: int = DEFAULT_DRAWS,
     random_state: Seed = None,
 ) -> Interval:
     """The interval that holds each class probability with posterior probability `prob`.
@@ -44,6 +39,7 @@ def predict_interval(
     Parameters
     ----------
     model : a fitted network model, or a Network
+        One from `from_posterior` uses its own draws, and takes neither `train` nor `draws`.
     train : (X, y) or (X, y, sample_weight), the training rows
         A model of several networks needs them, to keep the dependence between networks that saw the same rows.
     draws : int, default=1000
@@ -57,47 +53,80 @@ def predict_interval(
     """
     ensemble = ensemble_of(model)
     n_classes = len(ensemble.schema.classes)
-    ensemble.check_posterior()
-    prob, draws = check_number("prob", prob, 0, 1), check_integer("draws", draws, 2)
-    if draws * n_classes > MAX_INTERVAL_DRAWS:
+    prob = check_number("prob", prob, 0, 1)
+    drawing = Drawing.of(ensemble, train, draws, random_state)
+    if drawing.cells_of_a_row > MAX_INTERVAL_DRAWS:
         raise ParameterError(
-            f"draws={draws:,} for {n_classes} classes is past the limit of {MAX_INTERVAL_DRAWS:,} numbers for one row. "
-            "Lower draws: a few thousand settle an interval."
+            f"draws={drawing.source.n_draws:,} for {n_classes} classes is past the limit of {MAX_INTERVAL_DRAWS:,} "
+            "numbers for one row. Lower draws: a few thousand settle an interval."
         )
-    if train is None and len(ensemble.networks) > 1:
-        raise ParameterError(
-            "The networks of an ensemble learned from the same rows, so its intervals need those rows. "
-            "Pass `train=(X, y)`."
-        )
-    if train is not None and not (isinstance(train, tuple | list) and len(train) in (2, 3)):
-        raise ParameterError("train must be (X, y) or (X, y, sample_weight).")
-    batch = None if train is None else training_batch(ensemble, *train)
-    encoded, seed = ensemble.encode(X), int(generator(random_state).integers(2**63))
-    # Every block of rows sees the same draws, made again from the seed, so memory does not grow with the rows.
-    blocks = split_rows(slice(0, len(encoded)), max(1, 4 * WORKING_CELLS // (draws * n_classes)))
-    runs = split_draws(draws, _cells_of_a_draw(ensemble, batch, blocks[0].stop))
+    encoded = ensemble.encode(X)
     ends = np.empty((2, len(encoded), n_classes))
-    for block, run in track(product(blocks, runs), "Drawing", len(blocks) * len(runs)):
-        if run.start == 0:
-            rows = encoded.take(block)
-            probabilities = np.empty((len(rows), draws, n_classes))
-        probabilities[:, run] = ensemble.pool(_drawn_joints(rows, batch, run.stop - run.start, (seed, run.start)))
-        if run.stop == draws:
-            ends[:, block] = np.quantile(probabilities, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
-    if any(is_learned_from_rows(network.prior) for network in ensemble.networks):
-        # Tiny pseudo-counts skew the draws so far that the prediction, which rests on their means, can fall outside.
+    for block, probabilities in drawing.blocks(encoded):
+        ends[:, block] = np.quantile(probabilities, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
+    has_tiny_counts = any(is_learned_from_rows(network.prior) for network in ensemble.networks)
+    if has_tiny_counts or ensemble.stored_draws is not None:
+        # Such draws can be skewed so far that the prediction, which rests on their means, falls outside.
         predicted = ensemble.proba(encoded)
         return Interval(np.minimum(ends[0], predicted), np.maximum(ends[1], predicted))
     return Interval(*ends)
 
 
-def _cells_of_a_draw(ensemble: Ensemble, train: Batch | None, n_rows: int) -> int:
-    """The size of the largest working array, for one draw."""
-    tables = [network.cells_of_a_draw() for network in ensemble.networks]
-    rows = 0 if train is None else len(train) * (1 + len(train.encoded.values) // 4)
-    width = len(ensemble.counts.schema.classes) if ensemble.is_mean else ensemble.output_width
-    return max(n_rows * width, rows, *tables)
+def predict_draws(
+    model: Model,
+    X: TableLike,
+    *,
+    posterior: Any = None,
+    train: tuple[TableLike, ...] | None = None,
+    draws: int = DEFAULT_DRAWS,
+    random_state: Seed = None,
+) -> Any:
+    """The class probabilities of some rows under each draw from the posterior.
 
+    Every row sees the same draws, so a sum or a difference over rows has the right uncertainty too.
 
-def _drawn_joints(rows: Encoded, train: Batch | None, size: int, seed: tuple[int, int]) -> DrawnJoints:
-    return DrawnJoints(rows, size, seed, None if train is None else SharedDraw(train, size, seed))
+    Parameters
+    ----------
+    model : a fitted network model, or a Network
+        One from `from_posterior` uses its own draws.
+    X : table of shape (n_rows, n_features)
+    posterior : anything that `from_posterior` takes, default=None
+        The draws to use. Without it they are exact ones, in one chain.
+    train : (X, y) or (X, y, sample_weight), the training rows
+        Exact draws of several networks need them, to keep the dependence between networks that saw the same rows.
+    draws : int, default=1000
+        The number of exact draws.
+    random_state : int, Generator, RandomState or None, default=None
+
+    Returns
+    -------
+    xarray.DataArray
+        With the dimensions chain, draw, row and class. Rows are labeled by the index of X, if it has a flat one.
+    """
+    import xarray
+
+    if posterior is not None:
+        model = from_posterior(model, posterior)
+    ensemble = ensemble_of(model)
+    drawing = Drawing.of(ensemble, train, draws, random_state)
+    encoded = ensemble.encode(X)
+    n_draws, chains, classes = drawing.source.n_draws, drawing.source.chains, ensemble.schema.classes
+    size = 8 * len(encoded) * drawing.cells_of_a_row
+    if size > MAX_POSTERIOR_BYTES:
+        raise ParameterError(
+            f"{n_draws:,} draws for {len(encoded):,} rows and {len(classes)} classes would take {size / 1e9:,.1f} GB, "
+            f"past the limit of {MAX_POSTERIOR_BYTES / 1e9:g} GB. Give fewer rows or draws, or use predict_interval, "
+            "which keeps only the ends."
+        )
+    values = np.empty((n_draws, len(encoded), len(classes)))
+    for block, probabilities in drawing.blocks(encoded):
+        values[:, block] = probabilities.swapaxes(0, 1)
+    has_flat_index = isinstance(X, pd.DataFrame) and X.index.nlevels == 1
+    coords = {
+        "chain": np.arange(chains),
+        "draw": np.arange(n_draws // chains),
+        "row": X.index.to_numpy() if has_flat_index else np.arange(len(encoded)),
+        "class": label_array(classes),
+    }
+    by_chain = values.reshape(chains, -1, *values.shape[1:])
+    return xarray.DataArray(by_chain, coords=coords, dims=tuple(coords), name="probability")

@@ -29,6 +29,7 @@ MODELS = {
     "KDBClassifier": 1,
     "NaiveBayesClassifier": 1,
     "NegativeCorrelationClassifier": 1,
+    "PosteriorClassifier": 2,
     "PrunedEnsembleClassifier": 1,
     "SemiSupervisedClassifier": 1,
     "SubspaceADEClassifier": 1,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import accumulate
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,6 +26,19 @@ from bnens.combiners import Combiner
 # Members' probabilities held at once.
 _OUTPUT_CELLS = 10_000_000
 _MOST_HELD_OUT_ROWS = 20_000
+
+
+class ProbabilityDraws(Protocol):
+    """A model's probabilities under each of `n_draws` draws, which are `chains` chains, one after the other."""
+
+    @property
+    def chains(self) -> int: ...
+
+    @property
+    def n_draws(self) -> int: ...
+
+    def drawn_proba(self, encoded: Encoded, run: slice) -> np.ndarray:
+        """(n_rows, n_draws in the run, n_classes). The same run gives the same draws, whatever the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +134,11 @@ class Ensemble:
         return Factors(self.schema, scopes, tables, len(self.schema.classes))
 
     # Other parameters than its own
+
+    @property
+    def stored_draws(self) -> ProbabilityDraws | None:
+        """The draws with which it predicts, if it holds any."""
+        return None
 
     def check_posterior(self) -> None:
         for member in self.members:

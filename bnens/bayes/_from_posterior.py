@@ -1,0 +1,64 @@
+"""The way back: from the draws of any posterior to a classifier."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bnens._core.model.public import Network
+from bnens._core.model.sampled import fault_of, refuse_posterior
+from bnens._core.parameters.posteriors import Draws
+from bnens._estimators.access import Model, ensemble_of, install, only_network
+from bnens._estimators.augmented import ANBClassifier
+from bnens._estimators.sampled import PosteriorClassifier, posterior_classifier
+from bnens.bayes._group_names import GroupNames, has_groups
+from bnens.bayes._matching import matched, posterior_dataset
+from bnens.bayes._names import ModelNames
+from bnens.exceptions import ParameterError
+
+
+def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier:
+    """A fitted classifier that predicts with the draws of a posterior.
+
+    It gives the posterior predictive of the class: each network's joint p(features, class) is averaged over the draws,
+    and then normalized. The networks are combined as in `model`.
+
+    Parameters
+    ----------
+    model : a fitted network model, or a Network
+        The one that was given to `sample_posterior` or `to_pymc`.
+    posterior : InferenceData, DataTree, xarray.Dataset, or the path of a netCDF file
+        It must have the variables that `to_pymc` names, and may have others. Dimensions and labels are matched by
+        name, in any order. If it was sampled with `groups`, the classifier reads that column too.
+
+    Returns
+    -------
+    PosteriorClassifier
+        It can be saved, explained and drawn, and `predict_interval` and `predict_draws` use its draws.
+    """
+    ensemble = ensemble_of(model)
+    if ensemble.stored_draws is not None:
+        refuse_posterior()
+    for member in ensemble.members:
+        member.check_poolable()
+    found = posterior_dataset(posterior)
+    groups = None
+    if has_groups(found):
+        group_names = GroupNames.in_dataset(only_network(model), found)
+        values = matched(found, group_names.dims, group_names.coords)
+        draws = [group_names.population.from_dataset(values)]
+        _check_values(draws)
+        groups = group_names.group_draws(values)
+        _check_values([groups.tables])
+    else:
+        names = ModelNames(ensemble)
+        draws = names.from_dataset(matched(found, names.dims, names.coords))
+        _check_values(draws)
+    if isinstance(model, Network):
+        model = install(ANBClassifier(model.structure, prior=model.prior, estimate=model.estimate), ensemble)
+    return posterior_classifier(model, draws, found.sizes["chain"], groups)
+
+
+def _check_values(draws: Sequence[Draws]) -> None:
+    for own_draws in draws:
+        fault = fault_of(own_draws)
+        if fault is not None:
+            raise ParameterError(f"The posterior cannot be used: {fault}. Check the model that was sampled.")

@@ -1,0 +1,209 @@
+"""Tables that are partly pooled across groups of rows, such as sites. For each variable x, the class included:
+
+    p_x       ~ Dirichlet(the model's prior)         the population's table
+    pooling_x ~ LogNormal(log 10, 1.5)               how many rows the population's table is worth in a group
+    group_p_x ~ Dirichlet(pooling_x * p_x)           each group's table, from which its rows come
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from bnens._basics.arguments import suggestion
+from bnens._basics.labels import factorize, plain, sorted_labels
+from bnens._basics.limits import MAX_POSTERIOR_BYTES
+from bnens._basics.types import ColumnLike, TableLike
+from bnens._core.counts.counting import recount
+from bnens._core.data.columns import Column
+from bnens._core.data.encoding import Batch
+from bnens._core.data.table import Table
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.network import FittedNetwork
+from bnens._core.model.sampled import take_draws
+from bnens._core.parameters.dirichlet import DirichletPosterior
+from bnens._estimators.access import Model, only_network
+from bnens.bayes._compat import inference_data
+from bnens.bayes._draws import split_draws
+from bnens.bayes._group_names import POOLING, GroupNames, draw_tables, pseudo_counts
+from bnens.bayes._names import by_chain
+from bnens.bayes._nuts import _sample
+from bnens.bayes._training import training_batch
+from bnens.exceptions import DataError, ParameterError
+
+# Nine tenths of this prior lie between 1 row, where groups have little in common, and 120, where they are much alike.
+_POOLING_MEDIAN = 10.0
+_POOLING_SPREAD = 1.5
+
+
+@dataclass(frozen=True)
+class GroupedRows:
+    """A network's training rows, counted group by group.
+
+    Attributes
+    ----------
+    groups : (n_rows,), the position of each row's group
+    alpha : the prior of each variable's table in the population
+    counts : (n_groups, ...) for each variable
+    """
+
+    network: FittedNetwork
+    names: GroupNames
+    batch: Batch
+    groups: np.ndarray
+    alpha: dict[str, np.ndarray]
+    counts: dict[str, np.ndarray]
+
+
+def count_groups(model: Model, X: TableLike, y: ColumnLike, groups: str, n_draws: int = 1) -> GroupedRows:
+    network = only_network(model)
+    network.check_posterior()
+    if X is None or y is None:
+        raise ParameterError("`groups` needs the training rows, to count them by group. Give X, with that column, and y.")
+    column, codes = _read_groups(X, groups)
+    names = GroupNames(network, column)
+    tables = _tables(network)
+    _check_size(sum(table.size for table in tables.values()), column, len(codes), n_draws)
+    batch = training_batch(Ensemble.single(network), X, y)
+    by_group = []
+    for group in range(column.n_states):
+        own_counts = recount(network.counts, batch.take(np.flatnonzero(codes == group)))
+        by_group.append(_tables(network.recounted(own_counts)))
+    alpha = {name: np.broadcast_to(table.alpha, table.counts.shape) for name, table in tables.items()}
+    counts = {name: np.stack([own[name].counts for own in by_group]) for name in tables}
+    return GroupedRows(network, names, batch, codes, alpha, counts)
+
+
+def _tables(network: FittedNetwork) -> dict[str, DirichletPosterior]:
+    return cast(dict[str, DirichletPosterior], network.posteriors())
+
+
+def _read_groups(X: TableLike, name: str) -> tuple[Column, np.ndarray]:
+    table = Table.of(X)
+    if not isinstance(name, str):
+        raise ParameterError(f"`groups` must be the name of a column of X, not a {type(name).__name__}.")
+    if name not in table.names:
+        raise ParameterError(f"`groups` is {name!r}, which is no column of X. {suggestion(name, table.names)}")
+    positions, distinct = factorize(table.select([name]).columns[0])
+    if (positions < 0).any():
+        raise DataError(
+            f"Column {name!r} is empty in {(positions < 0).sum():,} rows. Give every training row a group, such as "
+            '"unknown".'
+        )
+    labels = [plain(value) for value in distinct]
+    kinds = {type(label) for label in labels}
+    if not (kinds <= {int, float} or kinds == {str}):  # netCDF could not give others back
+        raise DataError(f"The groups in {name!r} must be all text or all numbers. Convert them with astype(str).")
+    if len(labels) < 2:
+        raise DataError(f"Column {name!r} has one group only, so there is nothing to pool. Leave `groups` out.")
+    code_of = {level: code for code, level in enumerate(sorted_labels(labels))}
+    codes = np.array([code_of[label] for label in labels])[positions]
+    return Column(name, "categorical", tuple(code_of)), codes
+
+
+def _check_size(n_parameters: int, column: Column, n_rows: int, n_draws: int) -> None:
+    size = 8 * n_draws * (n_parameters * (column.n_states + 1) + n_rows)
+    if size > MAX_POSTERIOR_BYTES:
+        raise ParameterError(
+            f"{n_draws:,} draws for {n_rows:,} rows in the {column.n_states:,} groups of {column.name!r}, each with "
+            f"{n_parameters:,} parameters, would take {size / 1e9:,.1f} GB, past the limit of "
+            f"{MAX_POSTERIOR_BYTES / 1e9:g} GB. Lower draws or chains, or give fewer groups or a smaller network."
+        )
+
+
+def grouped_model(rows: GroupedRows) -> Any:
+    """The whole model, with every group's tables as variables that a user can build on."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    names = rows.names
+    with pm.Model(coords=names.coords) as model:
+        pooling = pm.LogNormal(POOLING, math.log(_POOLING_MEDIAN), _POOLING_SPREAD, dims=names.dims[POOLING])
+        for position, name in enumerate(rows.counts):
+            table, group_table = names.tables[name], names.group_tables[name]
+            dims = names.dims[group_table]
+            shape = tuple(len(names.coords[dim]) for dim in dims)
+            if shape[-1] == 1:  # nothing to learn, and nothing that a sampler could move
+                pm.Deterministic(table, pt.ones(shape[1:]), dims=dims[1:])
+                pm.Deterministic(group_table, pt.ones(shape), dims=dims)
+                continue
+            population = pm.Dirichlet(table, rows.alpha[name].reshape(shape[1:]), dims=dims[1:])
+            own = pm.Dirichlet(group_table, pooling[0, position] * population, dims=dims)
+            counts = rows.counts[name].reshape(shape).astype(np.int64)
+            pm.Multinomial(f"counts_{names.population.of[name]}", counts.sum(axis=-1), own, observed=counts, dims=dims)
+    return model
+
+
+def collapsed_model(rows: GroupedRows) -> Any:
+    """The groups' tables are integrated out, and all the population's are one vector, so it compiles and mixes well.
+
+    `weights` has a Gamma variable for each cell. Divided by their sum in each row of a table, they are Dirichlet.
+    """
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    # Each table has a row for each class and state of the parents. Here those of all tables are laid end to end.
+    tables = [counts.reshape(len(counts), -1, counts.shape[-1]) for counts in rows.counts.values()]
+    variable_of_row = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
+    row_lengths = np.array([table.shape[2] for table in tables])[variable_of_row]
+    row_of_cell = np.repeat(np.arange(len(row_lengths)), row_lengths)
+    cell_counts = np.hstack([table.reshape(len(table), -1) for table in tables])
+    row_counts = np.hstack([table.sum(axis=2) for table in tables])
+
+    def log_rising_factorials(prior: Any, counts: np.ndarray) -> Any:
+        groups, positions = np.nonzero(counts)
+        return (pt.gammaln(prior[positions] + counts[groups, positions]) - pt.gammaln(prior[positions])).sum()
+
+    with pm.Model() as model:
+        pooling = pm.LogNormal(POOLING, math.log(_POOLING_MEDIAN), _POOLING_SPREAD, shape=len(tables))
+        weights = pm.Gamma("weights", np.concatenate([alpha.ravel() for alpha in rows.alpha.values()]), 1.0)
+        row_sums = pt.inc_subtensor(pt.zeros(len(row_lengths))[row_of_cell], weights)
+        row_priors = pooling[variable_of_row]
+        cell_priors = weights * (row_priors / row_sums)[row_of_cell]
+        likelihood = log_rising_factorials(cell_priors, cell_counts) - log_rising_factorials(row_priors, row_counts)
+        pm.Potential("counts", likelihood)
+    return model
+
+
+def sample_groups(rows: GroupedRows, random: np.random.Generator, options: dict[str, Any]) -> Any:
+    """NUTS draws the population and the pooling. Given those, each group's tables are drawn exactly."""
+    names = rows.names
+    sampled, statistics = _sample(collapsed_model(rows), {}, random, options)
+    chains = sampled.sizes["chain"]
+    pooling = sampled[POOLING].to_numpy().reshape(-1, len(rows.counts))
+    ends = np.cumsum([alpha.size for alpha in rows.alpha.values()])
+    weights = np.split(sampled["weights"].to_numpy().reshape(len(pooling), -1), ends[:-1], axis=1)
+    values, group_tables = {POOLING: pooling}, {}
+    for position, (name, counts) in enumerate(rows.counts.items()):
+        own_weights = weights[position].reshape(len(pooling), *counts.shape[1:])
+        population = own_weights / own_weights.sum(axis=-1, keepdims=True)
+        group_tables[name] = draw_tables(pseudo_counts(population, pooling[:, position])[:, None] + counts, random)
+        values[names.tables[name]] = population
+        values[names.group_tables[name]] = group_tables[name]
+    arrays = {}
+    for name, dims in names.dims.items():
+        arrays[name] = (dims, values[name].reshape(len(pooling), *(len(names.coords[dim]) for dim in dims)))
+    joint = {"joint": (("row",), _log_likelihood(rows, group_tables))}
+    return inference_data(
+        {
+            "posterior": by_chain(arrays, chains, names.coords),
+            "sample_stats": statistics,
+            "log_likelihood": by_chain(joint, chains, {"row": np.arange(len(rows.batch))}),
+        }
+    )
+
+
+def _log_likelihood(rows: GroupedRows, tables: dict[str, np.ndarray]) -> np.ndarray:
+    """log p(x, y | group): (n_draws, n_rows)."""
+    network = rows.network
+    n_draws, n_groups, n_classes = tables[network.target].shape
+    result = np.empty((n_draws, len(rows.batch)))
+    for group in range(n_groups):
+        positions = np.flatnonzero(rows.groups == group)
+        own = rows.batch.take(positions)
+        draws = {name: table[:, group] for name, table in tables.items()}
+        for run in split_draws(n_draws, len(own) * n_classes):
+            joint = network.log_joint_under(take_draws(draws, run), own.encoded)
+            result[run, positions] = joint[np.arange(len(own)), :, own.labels].T
+    return result

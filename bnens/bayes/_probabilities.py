@@ -1,0 +1,105 @@
+"""Draws of the class probabilities of new rows, a block of rows at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from bnens._basics.arguments import check_integer
+from bnens._basics.progress import track
+from bnens._basics.types import Seed, TableLike
+from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.threads import split_rows
+from bnens._core.model.ensemble import Ensemble, ProbabilityDraws
+from bnens._core.model.joints import DrawnJoints
+from bnens._core.parameters.draws import SharedDraw
+from bnens.bayes._draws import WORKING_CELLS, generator, split_draws
+from bnens.bayes._training import training_batch
+from bnens.exceptions import ParameterError
+
+DEFAULT_DRAWS = 1000
+
+
+@dataclass(frozen=True)
+class ExactDraws:
+    """Draws from the closed-form posterior. They are made again from the `seed` whenever they are needed."""
+
+    ensemble: Ensemble
+    train: Batch | None
+    n_draws: int
+    seed: int
+    chains: int = 1
+
+    def drawn_proba(self, encoded: Encoded, run: slice) -> np.ndarray:
+        size, seed = run.stop - run.start, (self.seed, run.start)
+        shared = None if self.train is None else SharedDraw(self.train, size, seed)
+        return self.ensemble.pool(DrawnJoints(encoded, size, seed, shared))
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A model with the `source` of its draws. `train_cells` is the working memory that one draw takes for `train`."""
+
+    ensemble: Ensemble
+    source: ProbabilityDraws
+    train_cells: int = 0
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, train: tuple[TableLike, ...] | None, draws: int, random_state: Seed) -> "Drawing":
+        """The model's own draws if it holds any, and exact ones otherwise."""
+        if ensemble.stored_draws is not None:
+            _refuse_options(ensemble.stored_draws, train, draws)
+            return cls(ensemble, ensemble.stored_draws)
+        ensemble.check_posterior()
+        draws = check_integer("draws", draws, 2)
+        batch = _checked_train(ensemble, train)
+        seed = int(generator(random_state).integers(2**63))
+        train_cells = 0 if batch is None else len(batch) * (1 + len(batch.encoded.values) // 4)
+        return cls(ensemble, ExactDraws(ensemble, batch, draws, seed), train_cells)
+
+    @property
+    def cells_of_a_row(self) -> int:
+        return self.source.n_draws * len(self.ensemble.schema.classes)
+
+    def blocks(self, encoded: Encoded) -> Iterator[tuple[slice, np.ndarray]]:
+        """Each block of rows, with its probabilities (n_rows, n_draws, n_classes). All blocks see the same draws."""
+        n_draws, n_classes = self.source.n_draws, len(self.ensemble.schema.classes)
+        blocks = split_rows(slice(0, len(encoded)), max(1, 4 * WORKING_CELLS // self.cells_of_a_row))
+        runs = split_draws(n_draws, self._cells_of_a_draw(blocks[0].stop))
+        for block, run in track(product(blocks, runs), "Drawing", len(blocks) * len(runs)):
+            if run.start == 0:
+                rows = encoded.take(block)
+                probabilities = np.empty((len(rows), n_draws, n_classes))
+            probabilities[:, run] = self.source.drawn_proba(rows, run)
+            if run.stop == n_draws:
+                yield block, probabilities
+
+    def _cells_of_a_draw(self, n_rows: int) -> int:
+        """The size of the largest working array, for one draw."""
+        ensemble = self.ensemble
+        tables = [network.cells_of_a_draw() for network in ensemble.networks]
+        width = len(ensemble.schema.classes) if ensemble.is_mean else ensemble.output_width
+        return max(n_rows * width, self.train_cells, *tables)
+
+
+def _refuse_options(stored: ProbabilityDraws, train: tuple[TableLike, ...] | None, draws: int) -> None:
+    if train is not None:
+        raise ParameterError(f"The posterior's own {stored.n_draws:,} draws are used, so leave `train` out.")
+    if draws not in (DEFAULT_DRAWS, stored.n_draws):
+        raise ParameterError(
+            f"The posterior's own {stored.n_draws:,} draws are used, so leave `draws` out. To use fewer, thin it."
+        )
+
+
+def _checked_train(ensemble: Ensemble, train: tuple[TableLike, ...] | None) -> Batch | None:
+    if train is None:
+        if len(ensemble.networks) > 1:
+            raise ParameterError(
+                "The networks of an ensemble learned from the same rows, so its draws and intervals need those rows. "
+                "Pass `train=(X, y)`."
+            )
+        return None
+    if not (isinstance(train, tuple | list) and len(train) in (2, 3)):
+        raise ParameterError("train must be (X, y) or (X, y, sample_weight).")
+    return training_batch(ensemble, *train)
