@@ -3,8 +3,19 @@
 from bnens.bayes._checks import check
 from bnens.bayes._comparison import compare
 from bnens.bayes._evidence import log_evidence
-from bnens.bayes._intervals import Interval, predict_interval
+from bnens.bayes._from_posterior import from_posterior
+from bnens.bayes._intervals import Interval, predict_draws, predict_interval
 from bnens.bayes._model import to_pymc
 from bnens.bayes._posterior import sample_posterior
 
-__all__ = ["Interval", "check", "compare", "log_evidence", "predict_interval", "sample_posterior", "to_pymc"]
+__all__ = [
+    "Interval",
+    "check",
+    "compare",
+    "from_posterior",
+    "log_evidence",
+    "predict_draws",
+    "predict_interval",
+    "sample_posterior",
+    "to_pymc",
+]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from bnens._core.counts.counts import origin_of
 from bnens._core.model.public import Network
-from bnens._core.model.sampled import fault_of, refuse_posterior
+from bnens._core.model.sampled import fault_of
 from bnens._core.parameters.posteriors import Draws
 from bnens._estimators.access import Model, ensemble_of, install, only_network
 from bnens._estimators.augmented import ANBClassifier
@@ -35,10 +36,9 @@ def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier:
         It can be saved, explained and drawn, and `predict_interval` and `predict_draws` use its draws.
     """
     ensemble = ensemble_of(model)
-    if ensemble.stored_draws is not None:
-        refuse_posterior()
-    for member in ensemble.members:
-        member.check_poolable()
+    learned_from_unlabeled = origin_of(ensemble.counts) == "expected"
+    if not learned_from_unlabeled:  # NUTS gives such a model a posterior, though it has none in closed form
+        ensemble.check_posterior()
     found = posterior_dataset(posterior)
     groups = None
     if has_groups(found):

@@ -1,8 +1,8 @@
 """Tables that are partly pooled across groups of rows, such as sites. For each variable x, the class included:
 
-    p_x       ~ Dirichlet(the model's prior)         the population's table
-    pooling_x ~ LogNormal(log 10, 1.5)               how many rows the population's table is worth in a group
-    group_p_x ~ Dirichlet(pooling_x * p_x)           each group's table, from which its rows come
+p_x       ~ Dirichlet(the model's prior)         the population's table
+pooling_x ~ LogNormal(log 10, 1.5)               how many rows the population's table is worth in a group
+group_p_x ~ Dirichlet(pooling_x * p_x)           each group's table, from which its rows come
 """
 
 import math
@@ -21,20 +21,15 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.table import Table
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.network import FittedNetwork
-from bnens._core.model.sampled import take_draws
 from bnens._core.parameters.dirichlet import DirichletPosterior
 from bnens._estimators.access import Model, only_network
-from bnens.bayes._compat import inference_data
-from bnens.bayes._draws import split_draws
-from bnens.bayes._group_names import POOLING, GroupNames, draw_tables, pseudo_counts
-from bnens.bayes._names import by_chain
-from bnens.bayes._nuts import _sample
+from bnens.bayes._group_names import POOLING, GroupNames
 from bnens.bayes._training import training_batch
 from bnens.exceptions import DataError, ParameterError
 
 # Nine tenths of this prior lie between 1 row, where groups have little in common, and 120, where they are much alike.
-_POOLING_MEDIAN = 10.0
-_POOLING_SPREAD = 1.5
+POOLING_MEDIAN = 10.0
+POOLING_SPREAD = 1.5
 
 
 @dataclass(frozen=True)
@@ -56,11 +51,22 @@ class GroupedRows:
     counts: dict[str, np.ndarray]
 
 
+def check_group_options(method: str = "nuts", **given: bool) -> None:
+    """`given` says of each other argument that has no meaning with `groups` whether the user gave it."""
+    if method != "nuts":
+        raise ParameterError('`groups` needs `method="nuts"`, as the pooling has no posterior in closed form.')
+    for argument, is_given in given.items():
+        if is_given:
+            raise ParameterError(f"`{argument}` does not go with `groups`. Leave one of them out.")
+
+
 def count_groups(model: Model, X: TableLike, y: ColumnLike, groups: str, n_draws: int = 1) -> GroupedRows:
     network = only_network(model)
     network.check_posterior()
     if X is None or y is None:
-        raise ParameterError("`groups` needs the training rows, to count them by group. Give X, with that column, and y.")
+        raise ParameterError(
+            "`groups` needs the training rows, to count them by group. Give X, with that column, and y."
+        )
     column, codes = _read_groups(X, groups)
     names = GroupNames(network, column)
     tables = _tables(network)
@@ -119,7 +125,7 @@ def grouped_model(rows: GroupedRows) -> Any:
 
     names = rows.names
     with pm.Model(coords=names.coords) as model:
-        pooling = pm.LogNormal(POOLING, math.log(_POOLING_MEDIAN), _POOLING_SPREAD, dims=names.dims[POOLING])
+        pooling = pm.LogNormal(POOLING, math.log(POOLING_MEDIAN), POOLING_SPREAD, dims=names.dims[POOLING])
         for position, name in enumerate(rows.counts):
             table, group_table = names.tables[name], names.group_tables[name]
             dims = names.dims[group_table]
@@ -133,77 +139,3 @@ def grouped_model(rows: GroupedRows) -> Any:
             counts = rows.counts[name].reshape(shape).astype(np.int64)
             pm.Multinomial(f"counts_{names.population.of[name]}", counts.sum(axis=-1), own, observed=counts, dims=dims)
     return model
-
-
-def collapsed_model(rows: GroupedRows) -> Any:
-    """The groups' tables are integrated out, and all the population's are one vector, so it compiles and mixes well.
-
-    `weights` has a Gamma variable for each cell. Divided by their sum in each row of a table, they are Dirichlet.
-    """
-    import pymc as pm
-    import pytensor.tensor as pt
-
-    # Each table has a row for each class and state of the parents. Here those of all tables are laid end to end.
-    tables = [counts.reshape(len(counts), -1, counts.shape[-1]) for counts in rows.counts.values()]
-    variable_of_row = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
-    row_lengths = np.array([table.shape[2] for table in tables])[variable_of_row]
-    row_of_cell = np.repeat(np.arange(len(row_lengths)), row_lengths)
-    cell_counts = np.hstack([table.reshape(len(table), -1) for table in tables])
-    row_counts = np.hstack([table.sum(axis=2) for table in tables])
-
-    def log_rising_factorials(prior: Any, counts: np.ndarray) -> Any:
-        groups, positions = np.nonzero(counts)
-        return (pt.gammaln(prior[positions] + counts[groups, positions]) - pt.gammaln(prior[positions])).sum()
-
-    with pm.Model() as model:
-        pooling = pm.LogNormal(POOLING, math.log(_POOLING_MEDIAN), _POOLING_SPREAD, shape=len(tables))
-        weights = pm.Gamma("weights", np.concatenate([alpha.ravel() for alpha in rows.alpha.values()]), 1.0)
-        row_sums = pt.inc_subtensor(pt.zeros(len(row_lengths))[row_of_cell], weights)
-        row_priors = pooling[variable_of_row]
-        cell_priors = weights * (row_priors / row_sums)[row_of_cell]
-        likelihood = log_rising_factorials(cell_priors, cell_counts) - log_rising_factorials(row_priors, row_counts)
-        pm.Potential("counts", likelihood)
-    return model
-
-
-def sample_groups(rows: GroupedRows, random: np.random.Generator, options: dict[str, Any]) -> Any:
-    """NUTS draws the population and the pooling. Given those, each group's tables are drawn exactly."""
-    names = rows.names
-    sampled, statistics = _sample(collapsed_model(rows), {}, random, options)
-    chains = sampled.sizes["chain"]
-    pooling = sampled[POOLING].to_numpy().reshape(-1, len(rows.counts))
-    ends = np.cumsum([alpha.size for alpha in rows.alpha.values()])
-    weights = np.split(sampled["weights"].to_numpy().reshape(len(pooling), -1), ends[:-1], axis=1)
-    values, group_tables = {POOLING: pooling}, {}
-    for position, (name, counts) in enumerate(rows.counts.items()):
-        own_weights = weights[position].reshape(len(pooling), *counts.shape[1:])
-        population = own_weights / own_weights.sum(axis=-1, keepdims=True)
-        group_tables[name] = draw_tables(pseudo_counts(population, pooling[:, position])[:, None] + counts, random)
-        values[names.tables[name]] = population
-        values[names.group_tables[name]] = group_tables[name]
-    arrays = {}
-    for name, dims in names.dims.items():
-        arrays[name] = (dims, values[name].reshape(len(pooling), *(len(names.coords[dim]) for dim in dims)))
-    joint = {"joint": (("row",), _log_likelihood(rows, group_tables))}
-    return inference_data(
-        {
-            "posterior": by_chain(arrays, chains, names.coords),
-            "sample_stats": statistics,
-            "log_likelihood": by_chain(joint, chains, {"row": np.arange(len(rows.batch))}),
-        }
-    )
-
-
-def _log_likelihood(rows: GroupedRows, tables: dict[str, np.ndarray]) -> np.ndarray:
-    """log p(x, y | group): (n_draws, n_rows)."""
-    network = rows.network
-    n_draws, n_groups, n_classes = tables[network.target].shape
-    result = np.empty((n_draws, len(rows.batch)))
-    for group in range(n_groups):
-        positions = np.flatnonzero(rows.groups == group)
-        own = rows.batch.take(positions)
-        draws = {name: table[:, group] for name, table in tables.items()}
-        for run in split_draws(n_draws, len(own) * n_classes):
-            joint = network.log_joint_under(take_draws(draws, run), own.encoded)
-            result[run, positions] = joint[np.arange(len(own)), :, own.labels].T
-    return result

@@ -11,6 +11,7 @@ from bnens._core.counts.counts import origin_of
 from bnens._core.data.encoding import Batch
 from bnens._core.model.network import FittedNetwork
 from bnens._estimators.access import Model, encode_rows, only_network
+from bnens.bayes._groups import check_group_options, count_groups, grouped_model
 from bnens.bayes._names import Names
 from bnens.bayes._unlabeled import unlabeled_log_likelihood
 from bnens.exceptions import ParameterError
@@ -19,7 +20,9 @@ from bnens.exceptions import ParameterError
 CONCENTRATION_SPREAD = 1.5
 
 
-def to_pymc(model: Model, X: TableLike = None, y: ColumnLike = None, *, hierarchical: bool = False) -> Any:
+def to_pymc(
+    model: Model, X: TableLike = None, y: ColumnLike = None, *, hierarchical: bool = False, groups: str | None = None
+) -> Any:
     """One network as a `pymc.Model`, to extend or to sample.
 
     A discrete variable x has the table `p_x`, and a Gaussian one `intercept_x`, `slope_x` and `variance_x`.
@@ -30,7 +33,12 @@ def to_pymc(model: Model, X: TableLike = None, y: ColumnLike = None, *, hierarch
     model : a fitted model of one network, or a Network
     X, y : rows of which those without a label add log p(x) to the model; the labeled ones are in its counts
     hierarchical : learn `concentration`, a factor on the pseudo-counts of every feature's table
+    groups : a column of X, such as a site, whose levels get partly pooled tables of their own, `group_p_x`
+        X and y must then be the training rows, and the model must have been fitted without that column.
     """
+    if groups is not None:
+        check_group_options(hierarchical=hierarchical)
+        return grouped_model(count_groups(model, X, y, groups))
     network, _, unlabeled = split_evidence(model, X, y)
     return build_model(network, unlabeled, hierarchical)
 

@@ -36,13 +36,13 @@ def run_nuts(
             "hierarchical=True learns the concentration of discrete tables, and this network has none."
         )
     if hierarchical and unlabeled is None:
-        sampled, statistics = _sample(_collapsed_model(list(tables.values())), {}, random, options)
+        sampled, statistics = sample_model(_collapsed_model(list(tables.values())), {}, random, options)
         factor = sampled["concentration"].to_numpy().ravel()
         posteriors |= {name: with_concentrations(table, factor) for name, table in tables.items()}
         posterior = names.to_dataset(draw(posteriors, len(factor), random), sampled.sizes["chain"])
         return posterior.assign(concentration=sampled["concentration"]), statistics
     model = build_model(network, unlabeled, hierarchical)
-    sampled, statistics = _sample(model, starting_point(start), random, options)
+    sampled, statistics = sample_model(model, starting_point(start), random, options)
     kept = [*names.dims, "concentration"] if hierarchical else list(names.dims)
     return sampled[kept], statistics
 
@@ -77,7 +77,7 @@ def _collapsed_model(tables: list[DirichletPosterior]) -> Any:
     return model
 
 
-def _sample(
+def sample_model(
     model: Any, start: dict[str, np.ndarray], random: np.random.Generator, options: dict[str, Any]
 ) -> tuple[Any, Any]:
     import pymc as pm

@@ -15,6 +15,8 @@ from bnens._core.parameters.posteriors import Draws
 from bnens._estimators.access import Model, ensemble_of, only_network
 from bnens.bayes._compat import inference_data
 from bnens.bayes._draws import count_parameters, draw, generator, in_runs, split_draws
+from bnens.bayes._group_sampling import sample_groups
+from bnens.bayes._groups import check_group_options, count_groups
 from bnens.bayes._model import CONCENTRATION_SPREAD, split_evidence
 from bnens.bayes._names import ModelNames, Names, by_chain
 from bnens.bayes._nuts import feature_tables, run_nuts, with_concentrations
@@ -33,6 +35,7 @@ def sample_posterior(
     draws: int = 1000,
     chains: int = 4,
     hierarchical: bool = False,
+    groups: str | None = None,
     sample_weight: ColumnLike = None,
     random_state: Seed = None,
     **nuts_options: Any,
@@ -50,10 +53,16 @@ def sample_posterior(
         Both give the variables that `to_pymc` names.
     draws : in each chain
     hierarchical : also learn the tables' `concentration`, by NUTS
+    groups : a column of X, such as a site, whose levels get partly pooled tables of their own, by NUTS
+        The result then has only `posterior`, `sample_stats` and `log_likelihood`. See `to_pymc`.
     nuts_options : passed on to `pymc.sample`, such as `tune` or `target_accept`
     """
     check_choice("method", method, ("exact", "nuts"))
     draws, chains = check_integer("draws", draws, 1), check_integer("chains", chains, 1)
+    if groups is not None:
+        check_group_options(method, hierarchical=hierarchical, sample_weight=sample_weight is not None)
+        rows = count_groups(model, X, y, groups, draws * chains)
+        return sample_groups(rows, generator(random_state), {"draws": draws, "chains": chains, **nuts_options})
     ensemble = ensemble_of(model)
     if len(ensemble.networks) > 1:
         ensemble.check_posterior()
@@ -67,16 +76,16 @@ def sample_posterior(
     _check_size(count_parameters(posteriors), len(posteriors), 0 if batch is None else len(batch), draws, chains)
     names = Names(posteriors)
     if method == "exact":
-        groups = {"posterior": names.to_dataset(draw(posteriors, draws * chains, random), chains)}
+        datasets = {"posterior": names.to_dataset(draw(posteriors, draws * chains, random), chains)}
     else:
         options = {"draws": draws, "chains": chains, **nuts_options}
         posterior, statistics = run_nuts(network, only_network(model), unlabeled, hierarchical, random, options)
-        groups = {"posterior": posterior, "sample_stats": statistics}
+        datasets = {"posterior": posterior, "sample_stats": statistics}
     if batch is not None:
         prior = _draw_prior(network, draws, hierarchical, random)
-        groups["prior"] = names.to_dataset(prior, 1)
-        groups |= _row_groups(network, names, batch, prior, names.from_dataset(groups["posterior"]), chains, random)
-    return inference_data(groups)
+        datasets["prior"] = names.to_dataset(prior, 1)
+        datasets |= _row_groups(network, names, batch, prior, names.from_dataset(datasets["posterior"]), chains, random)
+    return inference_data(datasets)
 
 
 def _check_exact(has_unlabeled: bool, hierarchical: bool, nuts_options: list[str]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from bnens._core.counts.counts import Counts, has_moments, key_of
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.inference.factors import Factors
-from bnens._core.inference.scoring import normalize
+from bnens._core.inference.scoring import log_normalize, normalize
 from bnens._core.model.joints import Joints, PointJoints
 from bnens._core.model.network import FittedNetwork, SavedTables
 from bnens._core.model.state import ArrayStore, Loading, State, read_structure, require, write_structure
@@ -62,6 +62,10 @@ class Member(ABC):
     def pool(self, joints: Joints) -> np.ndarray:
         """The probabilities (n_rows, ..., n_classes) that it would give if its networks had these joints."""
         raise ParameterError(f"A {type(self).__name__} has no networks whose tables could be drawn or held out.")
+
+    def log_pool(self, joints: Joints) -> np.ndarray:
+        """The logarithms of `pool`, for joints of shape (n_rows, n_classes)."""
+        return safe_log(self.pool(joints))
 
     def check_posterior(self) -> None:
         """Refuse, unless its networks have a posterior together with the rest of the ensemble's."""
@@ -119,6 +123,11 @@ class PosteriorPool(Member):
     def pool(self, joints: Joints) -> np.ndarray:
         parts = (normalize(joints.of(network), network.class_probabilities) for network in self.pooled)
         return reduce(np.add, parts) / len(self.pooled)
+
+    def log_pool(self, joints: Joints) -> np.ndarray:
+        if len(self.pooled) > 1:
+            return super().log_pool(joints)
+        return log_normalize(joints.of(self.pooled[0]), self.pooled[0].class_probabilities)
 
     @cached_property
     def lookup(self) -> Lookup | None:

@@ -16,13 +16,11 @@ from scipy.special import logsumexp
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.threads import split_rows
-from bnens._core.inference.scoring import log_normalize
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.given import GivenNetwork
 from bnens._core.model.joints import Recode
-from bnens._core.model.members import Member, PosteriorPool
+from bnens._core.model.members import Member
 from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.draws import safe_log
 from bnens._core.parameters.posteriors import Draws, Parameters, map_arrays
 from bnens.exceptions import ParameterError
 
@@ -123,6 +121,9 @@ class SampledMember(Member):
     def proba(self, encoded: Encoded) -> np.ndarray:
         return self.source.pool(MeanJoints(encoded, self.draws))
 
+    def log_proba(self, encoded: Encoded) -> np.ndarray:
+        return self.source.log_pool(MeanJoints(encoded, self.draws))
+
 
 @dataclass(frozen=True, eq=False)
 class SampledEnsemble(Ensemble):
@@ -146,17 +147,6 @@ class SampledEnsemble(Ensemble):
 
     def proba(self, encoded: Encoded) -> np.ndarray:
         return self.source.pool(MeanJoints(encoded, self.draws))
-
-    def log_proba(self, encoded: Encoded) -> np.ndarray:
-        if not self._is_one_network:
-            return safe_log(self.proba(encoded))
-        (network,) = self.source.networks
-        return log_normalize(MeanJoints(encoded, self.draws).of(network), network.class_probabilities)
-
-    @cached_property
-    def _is_one_network(self) -> bool:
-        """Its log probabilities then stay exact where the probabilities underflow."""
-        return self.is_mean and len(self.networks) == 1 and self.source.members[0].saved_as == PosteriorPool.saved_as
 
     def check_posterior(self) -> None:
         refuse_posterior()
