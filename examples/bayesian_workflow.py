@@ -28,7 +28,8 @@ table = bnens.datasets.load_sample("breast_cancer").sample(frac=1, random_state=
 table = table.rename(columns={"worst radius": "radius", "worst texture": "texture", "class": "diagnosis"})
 features = ["radius", "texture"]
 study, registry, test = table[:40], table[40:269], table[269:]
-X, y, patients = study[features], study["diagnosis"], test[features][:6]
+X, y = study[features], study["diagnosis"]
+patients = test[features].sort_values("radius")[40::50]
 
 model = bnens.NaiveBayesClassifier(numeric={"radius": [14, 17], "texture": [25]}).fit(X, y)
 exact = bayes.sample_posterior(model, X, y, draws=500, chains=2, random_state=0)

@@ -64,9 +64,7 @@ def count_groups(model: Model, X: TableLike, y: ColumnLike, groups: str, n_draws
     network = only_network(model)
     network.check_posterior()
     if X is None or y is None:
-        raise ParameterError(
-            "`groups` needs the training rows, to count them by group. Give X, with that column, and y."
-        )
+        raise ParameterError("`groups` needs the training rows, to count each group. Give X with that column, and y.")
     column, codes = _read_groups(X, groups)
     names = GroupNames(network, column)
     tables = _tables(network)

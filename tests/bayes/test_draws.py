@@ -11,7 +11,9 @@ from scipy import stats
 
 import bnens
 from bnens import bayes
+from bnens._estimators.access import ensemble_of
 from bnens.bayes._compat import dataset
+from bnens.bayes._names import ModelNames
 from bnens.exceptions import ParameterError
 from tests.helpers import discrete_table, mixed_table, numeric_table, odd_table
 
@@ -68,9 +70,11 @@ def test_two_draws_by_hand():
     ],
     ids=repr,
 )
-def test_exact_draws_give_the_models_own_predictions_and_save(model, tmp_path):
+def test_independent_draws_give_the_models_own_predictions_and_save(model, tmp_path):
     """The mean of a product of independent tables is the product of their means."""
-    classifier = bayes.from_posterior(model.fit(X, y), exact_draws(model, X, y, draws=1000))
+    ensemble, random = ensemble_of(model.fit(X, y)), np.random.default_rng(0)
+    independent = [network.draw(2000, random) for network in ensemble.networks]
+    classifier = bayes.from_posterior(model, ModelNames(ensemble).to_dataset(independent, 2))
     rows = pd.concat([X[:15], pd.DataFrame(None, index=[0], columns=X.columns)])
     probabilities = classifier.predict_proba(rows)
     np.testing.assert_allclose(probabilities, model.predict_proba(rows), atol=0.025)
@@ -79,7 +83,8 @@ def test_exact_draws_give_the_models_own_predictions_and_save(model, tmp_path):
     for copy in (bnens.load(tmp_path / "model"), pickle.loads(pickle.dumps(classifier))):
         np.testing.assert_allclose(copy.predict_proba(rows), probabilities)
         lower, upper = bayes.predict_interval(copy, rows)
-        assert (upper - lower > 0.01).all()
+        assert (lower < upper).all()
+        assert (upper[-1] - lower[-1] > 0.05).all()  # the row without cells, which AODE gives to its fallback
 
 
 def test_a_gaussian_feature_predicts_with_heavier_tails(tmp_path):

@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss
 
 import bnens
 from bnens import bayes
+from bnens.bayes._compat import dataset
 from bnens.bayes._group_sampling import collapsed_model
 from bnens.bayes._groups import count_groups
 from bnens.exceptions import BnensError, UnseenCategoryWarning
@@ -63,7 +64,7 @@ def test_partial_pooling_beats_one_model_for_all_and_one_for_each(posterior):
 def test_a_new_group_gets_the_population_and_wider_intervals(posterior):
     classifier, rows = bayes.from_posterior(MODEL, posterior), TEST[::40]
     tables = ["p_outcome", *(f"p_{name}" for name in FEATURES)]
-    population = bayes.from_posterior(MODEL, bayes._compat.dataset(posterior, "posterior")[tables])
+    population = bayes.from_posterior(MODEL, dataset(posterior, "posterior")[tables])
     with pytest.warns(UnseenCategoryWarning, match="elsewhere"):
         np.testing.assert_allclose(
             classifier.predict_proba(rows.assign(site="elsewhere")), population.predict_proba(rows)
