@@ -52,7 +52,7 @@ def run_nuts(
 def run_ensemble_nuts(ensemble: Ensemble, random: np.random.Generator, options: dict[str, Any]) -> tuple[Any, Any]:
     """As `run_nuts`. The posterior has the model's free variables too."""
     model, start = build_ensemble_model(ensemble)
-    return _sample(model, start, random, options)
+    return sample_model(model, start, random, options)
 
 
 def feature_tables(network: FittedNetwork) -> dict[str, DirichletPosterior]:

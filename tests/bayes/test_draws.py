@@ -175,4 +175,4 @@ def test_the_command_line(card, run):
         shown = json.loads(run("inspect", "model", "--table", "label", "--json").out)["values"]
         np.testing.assert_allclose(shown[0], posterior["p_label"].mean(["chain", "draw"]))
         run("export", "model", "-o", "model.xml")
-        assert "stored draws" in run("posterior", "model", status=2).err
+        assert "stored draws" in run("posterior", "model", "t.csv", status=2).err
