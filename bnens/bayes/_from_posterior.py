@@ -1,7 +1,7 @@
 """The way back: from the draws of any posterior to a classifier."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from bnens._core.counts.counts import origin_of
 from bnens._core.model.public import Network
@@ -9,6 +9,7 @@ from bnens._core.model.sampled import fault_of
 from bnens._core.parameters.posteriors import Draws
 from bnens._estimators.access import Model, ensemble_of, install, only_network
 from bnens._estimators.augmented import ANBClassifier
+from bnens._estimators.base import TableClassifier
 from bnens._estimators.sampled import PosteriorClassifier, posterior_classifier
 from bnens.bayes._group_names import GroupNames, has_groups
 from bnens.bayes._matching import matched, posterior_dataset
@@ -54,7 +55,7 @@ def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier:
         _check_values(draws)
     if isinstance(model, Network):
         model = install(ANBClassifier(model.structure, prior=model.prior, estimate=model.estimate), ensemble)
-    return posterior_classifier(model, draws, found.sizes["chain"], groups)
+    return posterior_classifier(cast(TableClassifier, model), draws, found.sizes["chain"], groups)
 
 
 def _check_values(draws: Sequence[Draws]) -> None:

@@ -6,7 +6,7 @@ to the mean of the joint p(features, class) over the draws. It is not the mean o
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from operator import itemgetter
 from typing import NoReturn
 
@@ -92,7 +92,7 @@ class MeanNetwork(GivenNetwork):
     """The mean of the draws of a `source` network, to show and to export. Its arcs keep their strength in training."""
 
     def __init__(self, source: FittedNetwork, draws: Draws) -> None:
-        means = {name: map_arrays(partial(np.mean, axis=0), part) for name, part in draws.items()}
+        means = {name: map_arrays(lambda array: array.mean(axis=0), part) for name, part in draws.items()}
         classes = np.asarray(means.pop(source.target))
         super().__init__(source.schema, source.structure, Parameters.of_points(classes, means))
         self._source = source
