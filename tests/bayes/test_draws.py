@@ -162,7 +162,7 @@ def test_the_command_line(card, run):
     posterior = exact_draws(model, table, labels, draws=20)
     classifier = bayes.from_posterior(model, posterior)
     bnens.save(classifier, "model")
-    table.to_csv("t.csv", index=False)
+    table.assign(label=labels).to_csv("t.csv", index=False)
     result = pd.read_csv(io.StringIO(run("predict", "model", "t.csv", "--interval", 0.8, "--explain").out))
     np.testing.assert_allclose(result["p_k0"], classifier.predict_proba(table)[:, 0], atol=1e-5)
     np.testing.assert_allclose(
