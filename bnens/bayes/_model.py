@@ -13,6 +13,7 @@ from bnens._core.data.weights import evidence
 from bnens._core.model.network import FittedNetwork
 from bnens._estimators.access import Model, encode_rows, ensemble_of, only_network
 from bnens.bayes._ensemble_model import build_ensemble_model, check_ensemble
+from bnens.bayes._groups import check_group_options, count_groups, grouped_model
 from bnens.bayes._names import Names
 from bnens.bayes._training import check_rows_given, has_unlabeled_rows
 from bnens.bayes._unlabeled import unlabeled_log_likelihood
@@ -27,6 +28,7 @@ def to_pymc(
     y: ColumnLike = None,
     *,
     hierarchical: bool = False,
+    groups: str | None = None,
     sample_weight: ColumnLike = None,
 ) -> Any:
     """A network or an ensemble as a `pymc.Model`, to extend or to sample.
@@ -42,12 +44,17 @@ def to_pymc(
     model : a fitted model of counted networks, or a Network
     X, y : rows of which those without a label add log p(x) to one network's model; the labeled ones are in its counts
     hierarchical : learn `concentration`, a factor on the pseudo-counts of every feature's table; for one network
+    groups : a column of X, such as a site, whose levels get partly pooled tables of their own, `group_p_x`
+        X and y must then be the training rows of one network, which was fitted without that column.
     sample_weight : (n_rows,), default=None
 
     Returns
     -------
     pymc.Model
     """
+    if groups is not None:
+        check_group_options(hierarchical=hierarchical, sample_weight=sample_weight is not None)
+        return grouped_model(count_groups(model, X, y, groups))
     ensemble = ensemble_of(model)
     if len(ensemble.networks) > 1:
         check_ensemble(ensemble, has_unlabeled_rows(ensemble.schema, X, y, sample_weight), hierarchical)

@@ -19,6 +19,8 @@ from bnens.bayes._compat import inference_data
 from bnens.bayes._conditional import conditional_groups
 from bnens.bayes._draws import count_parameters, draw, generator, in_runs, priors_of, split_draws
 from bnens.bayes._ensemble_posterior import ensemble_groups
+from bnens.bayes._group_sampling import sample_groups
+from bnens.bayes._groups import check_group_options, count_groups
 from bnens.bayes._model import CONCENTRATION_SPREAD, split_evidence
 from bnens.bayes._names import Names, by_chain
 from bnens.bayes._nuts import feature_tables, run_nuts, with_concentrations
@@ -36,6 +38,7 @@ def sample_posterior(
     draws: int = 1000,
     chains: int = 4,
     hierarchical: bool = False,
+    groups: str | None = None,
     sample_weight: ColumnLike = None,
     predictive: str | None = "auto",
     random_state: Seed = None,
@@ -58,6 +61,8 @@ def sample_posterior(
         Both give the variables that `to_pymc` names.
     draws : in each chain
     hierarchical : also learn the tables' `concentration`, by NUTS; for one network
+    groups : a column of X, such as a site, whose levels get partly pooled tables of their own, by NUTS
+        The result then has only `posterior`, `sample_stats` and `log_likelihood`. See `to_pymc`.
     sample_weight : (n_rows,), default=None
         The weights with which the model was fitted. A row's log likelihood is multiplied by its weight as evidence.
     predictive : "auto", "joint", "conditional" or None
@@ -73,11 +78,18 @@ def sample_posterior(
     check_choice("method", method, ("exact", "nuts"))
     draws, chains = check_integer("draws", draws, 1), check_integer("chains", chains, 1)
     _check_predictive(predictive, X)
+    if groups is not None:
+        is_weighted = sample_weight is not None
+        check_group_options(
+            method, hierarchical=hierarchical, sample_weight=is_weighted, predictive=predictive != "auto"
+        )
+        rows = count_groups(model, X, y, groups, draws * chains)
+        return sample_groups(rows, generator(random_state), {"draws": draws, "chains": chains, **nuts_options})
     ensemble = ensemble_of(model)
     if len(ensemble.networks) > 1:
         if method == "exact":
             _check_exact(False, False, list(nuts_options))
-        groups = ensemble_groups(
+        datasets = ensemble_groups(
             ensemble,
             X,
             y,
@@ -90,7 +102,7 @@ def sample_posterior(
             random=generator(random_state),
             nuts_options=nuts_options,
         )
-        return inference_data(groups)
+        return inference_data(datasets)
     network, batch, unlabeled = split_evidence(model, X, y, sample_weight)
     if predictive is None:
         batch = None
@@ -100,25 +112,25 @@ def sample_posterior(
     _check_size(count_parameters(posteriors), len(posteriors), 0 if batch is None else len(batch), draws, chains)
     names = Names(posteriors)
     if method == "exact":
-        groups = {"posterior": names.to_dataset(draw(posteriors, draws * chains, random), chains)}
+        datasets = {"posterior": names.to_dataset(draw(posteriors, draws * chains, random), chains)}
     else:
         options = {"draws": draws, "chains": chains, **nuts_options}
         posterior, statistics = run_nuts(network, only_network(model), unlabeled, hierarchical, random, options)
-        groups = {"posterior": posterior, "sample_stats": statistics}
+        datasets = {"posterior": posterior, "sample_stats": statistics}
     if batch is None:
-        return inference_data(groups)
-    prior, groups["prior"] = _draw_prior(network, names, draws, hierarchical, random)
-    drawn, positions = names.from_dataset(groups["posterior"]), row_positions(batch, sample_weight)
+        return inference_data(datasets)
+    prior, datasets["prior"] = _draw_prior(network, names, draws, hierarchical, random)
+    drawn, positions = names.from_dataset(datasets["posterior"]), row_positions(batch, sample_weight)
     batch, positions = _without_empty_rows(network, batch, positions)
     if predictive == "conditional":
         single, target = Ensemble.single(network), names.of[network.target]
-        groups |= conditional_groups(single, target, batch, positions, [prior], [drawn], chains, random)
+        datasets |= conditional_groups(single, target, batch, positions, [prior], [drawn], chains, random)
     else:
-        groups |= _joint_groups(network, names, batch, positions, prior, drawn, chains, random)
+        datasets |= _joint_groups(network, names, batch, positions, prior, drawn, chains, random)
     log_likelihood = {"joint": (("row",), _log_likelihood(network, drawn, batch))}
-    groups["log_likelihood"] = by_chain(log_likelihood, chains, {"row": positions})
-    groups["log_prior"] = _log_prior(network, names, groups["posterior"], drawn)
-    return inference_data(groups)
+    datasets["log_likelihood"] = by_chain(log_likelihood, chains, {"row": positions})
+    datasets["log_prior"] = _log_prior(network, names, datasets["posterior"], drawn)
+    return inference_data(datasets)
 
 
 def _check_predictive(predictive: str | None, X: TableLike) -> None:
