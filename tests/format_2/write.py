@@ -23,6 +23,11 @@ def expert_prior():
     return bnens.NaiveBayesClassifier(prior=prior).fit(X, y)
 
 
+def posterior_draws():
+    model = bnens.TANClassifier().fit(X, y)
+    return bnens.bayes.from_posterior(model, bnens.bayes.sample_posterior(model, draws=5, random_state=0))
+
+
 MODELS = {
     "a2de": card("a2de"),
     "bayesian_tan": card("bayesian_tan", n_estimators=4, random_state=0),
@@ -33,6 +38,7 @@ MODELS = {
     "own_cuts": card("nb", numeric={NUMBERS[0]: [0.5, 1.5], NUMBERS[1]: "gaussian"}),
     "own_models": lambda: bnens.EnsembleClassifier(["nb", "gaussian_nb"], weights=[1, 2]).fit(X, y),
     "own_structures": lambda: bnens.EnsembleClassifier([{0: [1]}, {2: [0]}], combiner="stacked").fit(X, y),
+    "posterior_draws": posterior_draws,
     "predictive": card("gaussian_tan", estimate="predictive"),
     "selection_function": card("irsade", n_estimators=2, selection=lambda statistics, features: "fork", random_state=0),
     "weighted_aode": card("weighted_aode"),
