@@ -8,10 +8,12 @@ from typing import Any, cast
 import numpy as np
 
 from bnens._core.data.encoding import Batch
+from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.dirichlet import DirichletPosterior
 from bnens.bayes._compat import dataset
 from bnens.bayes._draws import draw
+from bnens.bayes._ensemble_model import build_ensemble_model
 from bnens.bayes._model import CONCENTRATION_SPREAD, build_model, starting_point
 from bnens.bayes._names import Names
 from bnens.exceptions import ParameterError, SamplingWarning
@@ -36,15 +38,21 @@ def run_nuts(
             "hierarchical=True learns the concentration of discrete tables, and this network has none."
         )
     if hierarchical and unlabeled is None:
-        sampled, statistics = _sample(_collapsed_model(list(tables.values())), {}, random, options)
+        sampled, statistics = sample_model(_collapsed_model(list(tables.values())), {}, random, options)
         factor = sampled["concentration"].to_numpy().ravel()
         posteriors |= {name: with_concentrations(table, factor) for name, table in tables.items()}
         posterior = names.to_dataset(draw(posteriors, len(factor), random), sampled.sizes["chain"])
         return posterior.assign(concentration=sampled["concentration"]), statistics
     model = build_model(network, unlabeled, hierarchical)
-    sampled, statistics = _sample(model, starting_point(start), random, options)
+    sampled, statistics = sample_model(model, starting_point(start), random, options)
     kept = [*names.dims, "concentration"] if hierarchical else list(names.dims)
     return sampled[kept], statistics
+
+
+def run_ensemble_nuts(ensemble: Ensemble, random: np.random.Generator, options: dict[str, Any]) -> tuple[Any, Any]:
+    """As `run_nuts`. The posterior has the model's free variables too."""
+    model, start = build_ensemble_model(ensemble)
+    return sample_model(model, start, random, options)
 
 
 def feature_tables(network: FittedNetwork) -> dict[str, DirichletPosterior]:
@@ -77,7 +85,7 @@ def _collapsed_model(tables: list[DirichletPosterior]) -> Any:
     return model
 
 
-def _sample(
+def sample_model(
     model: Any, start: dict[str, np.ndarray], random: np.random.Generator, options: dict[str, Any]
 ) -> tuple[Any, Any]:
     import pymc as pm

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from bnens import diversity, plots
+from bnens import bayes, diversity, plots
+from bnens._basics.arguments import counted
 from bnens._basics.labels import class_positions, most_probable
 from bnens._basics.types import Classifier
 from bnens._core.model.public import Network
-from bnens._estimators.access import count_members, only_network
+from bnens._estimators.access import count_members, members_of, only_network
 from bnens.diversity._structural import structural_summary
+from bnens.exceptions import BnensError
 from bnens.interop._graphs import drawn_graph, used_arcs
 from bnens.members import member_predictions
 from bnens.report._analysis import Analysis
@@ -40,7 +42,7 @@ def has_feature_arcs(network: Network) -> bool:
 
 def structures(models: Mapping[str, Any]) -> Markup:
     """The first model of each kind: one network, with arcs if any has them; a consensus; and sign decisions."""
-    deciding = [name for name, model in models.items() if hasattr(model, "decisions_")]
+    deciding = [name for name, model in models.items() if members_of(model).decisions]
     single = [name for name, model in models.items() if n_networks(model) == 1]
     several = [name for name, model in models.items() if n_networks(model) > 1 and name not in deciding]
     content = []
@@ -86,13 +88,31 @@ def _consensus(name: str, model: Classifier) -> Markup:
 
 def _decisions(name: str, model: Classifier) -> Markup:
     about = "Where three features say more together than in pairs, their interaction information is positive. "
-    if model.selection == "interaction":
+    unpruned = getattr(model, "ensemble_", model)
+    if unpruned.selection == "interaction":
         about += f"Then {name} makes them a collider, and otherwise a fork."
     else:
-        about += f"The sign rule would then make them a collider, but {name} chooses by the rule “{model.selection}”."
+        about += (
+            f"The sign rule would then make them a collider, but {name} chooses by the rule “{unpruned.selection}”."
+        )
+    if unpruned is not model:
+        about += f" Pruning kept {count_members(model):,} of {counted(count_members(unpruned), 'member')}."
     caption = "A member averages up to three such networks, one for each hub."
     picture = figure(plots.plot_decisions(model, max_members=20), caption)
-    return join(parts.heading(f"The sign decisions of {name}"), parts.paragraph(about), picture)
+    return join(parts.heading(f"The sign decisions of {name}"), parts.paragraph(about), _clear_signs(model), picture)
+
+
+def _clear_signs(model: Classifier) -> Markup:
+    try:
+        clear = bayes.decision_posterior(model)["clear"]
+    except BnensError as refusal:
+        return parts.paragraph(f"The clear signs were not counted. {refusal}")
+    return parts.paragraph(
+        f"The sign is clear for {clear.sum():,} of {counted(len(clear), 'member')}. Unrelated features also give "
+        "values away from zero, mostly positive ones, so a sign is clear only outside the gray range of chance, "
+        "and with its interval on the same side of zero. P(collider) weighs the two shapes by how well they explain "
+        "the rows within each class. It depends on the prior, and may disagree with the sign."
+    )
 
 
 def member_diversity(analysis: Analysis) -> Markup:

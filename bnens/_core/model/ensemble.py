@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import accumulate
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.threads import split_rows
 from bnens._core.inference.factors import Factors
+from bnens._core.model.combining import WEIGHABLE
 from bnens._core.model.joints import HeldOutJoints, Joints
 from bnens._core.model.members import Member, PosteriorPool
 from bnens._core.model.network import FittedNetwork
@@ -26,6 +27,19 @@ from bnens.combiners import Combiner
 # Members' probabilities held at once.
 _OUTPUT_CELLS = 10_000_000
 _MOST_HELD_OUT_ROWS = 20_000
+
+
+class ProbabilityDraws(Protocol):
+    """A model's probabilities under each of `n_draws` draws, which are `chains` chains, one after the other."""
+
+    @property
+    def chains(self) -> int: ...
+
+    @property
+    def n_draws(self) -> int: ...
+
+    def drawn_proba(self, encoded: Encoded, run: slice) -> np.ndarray:
+        """(n_rows, n_draws in the run, n_classes). The same run gives the same draws, whatever the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +71,17 @@ class Ensemble:
         if not all(member.networks for member in self.members):
             return ()
         return tuple(network for member in self.members for network in member.networks)
+
+    @cached_property
+    def network_shares(self) -> tuple[float, ...]:
+        """Each network's share of the vote. Members count alike, unless the user gave them weights."""
+        weights = np.ones(len(self.members))
+        if self.combiner.name in WEIGHABLE:
+            weights = self.combiner.state.get("weights", weights)
+        shares: list[float] = []
+        for member, member_share in zip(self.members, weights / weights.sum(), strict=True):
+            shares.extend(float(member_share * share) for share in member.network_shares)
+        return tuple(shares)
 
     @cached_property
     def reads_raw_cells(self) -> bool:
@@ -121,6 +146,11 @@ class Ensemble:
         return Factors(self.schema, scopes, tables, len(self.schema.classes))
 
     # Other parameters than its own
+
+    @property
+    def stored_draws(self) -> ProbabilityDraws | None:
+        """The draws with which it predicts, if it holds any."""
+        return None
 
     def check_posterior(self) -> None:
         for member in self.members:
