@@ -1,0 +1,55 @@
+"""The working suite: 13 tables of the kind that analysts bring, each a Parquet file whose last column is the class."""
+
+from argparse import Namespace
+
+import numpy as np
+import pandas as pd
+from measuring import Results, Split, split_off_class
+from printing import print_figures, print_table, with_absences
+from sklearn.model_selection import StratifiedKFold
+
+SUITE = "bank card_default employee flights grid income juice lectures mammography nba satellite titanic white_wine"
+TABLES = SUITE.split()
+CARDS = ["boosted_forest", "forest", "scorecard", "scorecard:n_pairs=20", "tan"]
+PEERS = ["catboost", "lightgbm", "explainable_boosting", "random_forest", "logistic_regression"]
+HEADINGS = {
+    "error": "Error",
+    "log_loss": "Log loss",
+    "auc_loss": "1 - AUC",
+    "seconds": "CPU time",
+    "fit_seconds": "Time to fit",
+}
+BOTH_FOLDS_BELOW = 5000
+
+
+def halves(y: pd.Series) -> list[Split]:
+    """Two stratified halves. Both train in turn in a small table, and only the first in a large one."""
+    splits = list(StratifiedKFold(2, shuffle=True, random_state=0).split(y, y))
+    return splits if len(y) < BOTH_FOLDS_BELOW else splits[:1]
+
+
+def print_ratios(results: Results, baseline: str) -> None:
+    """Geometric means, over the tables that both the model and the baseline took."""
+    log_losses = results.of_figure("log_loss")
+    rows = {}
+    for model in log_losses.columns:
+        ratios = (results.of_model(model) / results.of_model(baseline))[list(HEADINGS)].dropna(subset="log_loss")
+        if ratios.empty:
+            continue
+        means = np.exp(np.log(ratios).mean())
+        worst = f"{ratios['log_loss'].max():.3f} ({ratios['log_loss'].idxmax()})"
+        name = with_absences(model, ratios.index, log_losses.index)
+        rows[means["log_loss"], name] = [name, *(f"{mean:.3f}" for mean in means), worst]
+    print_table([f"Ratio to {baseline}", *HEADINGS.values(), "Worst log loss"], [rows[key] for key in sorted(rows)])
+
+
+def run(arguments: Namespace, results: Results) -> None:
+    names = arguments.names
+    tables = {name: pd.read_parquet(arguments.folder / f"{name}.parquet") for name in arguments.tables}
+    for name, table in tables.items():
+        X, y = split_off_class(table)
+        results.measure_all(name, names, X, y, halves(y))
+    print_ratios(results, "catboost" if "catboost" in names else names[0])
+    print_figures("Log loss", results.of_figure("log_loss"), 4)
+    print_figures("Error", results.of_figure("error"), 4)
+    print_figures("CPU seconds", results.of_figure("seconds"), 2)
