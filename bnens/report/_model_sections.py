@@ -12,8 +12,9 @@ from bnens import diversity, plots
 from bnens._basics.labels import class_positions, most_probable
 from bnens._basics.types import Classifier
 from bnens._core.model.public import Network
-from bnens._estimators.access import count_members, only_network
+from bnens._estimators.access import count_members, members_of, only_network
 from bnens.diversity._structural import structural_summary
+from bnens.exceptions import ParameterError
 from bnens.interop._graphs import drawn_graph, used_arcs
 from bnens.members import member_predictions
 from bnens.report._analysis import Analysis
@@ -27,10 +28,30 @@ _DIVERSITY_CAPTIONS = {
 }
 _MOST_TABLE_ROWS = 24
 _MOST_TABLE_COLUMNS = 12
+_MOST_UNCOUNTED_NETWORKS = 50
 
 
 def n_networks(model: Classifier) -> int:
     return len(getattr(model, "networks_", ()))
+
+
+def why_no_posterior(model: Classifier) -> str | None:
+    """The reason that one of the model's networks has no posterior, or None if each has one."""
+    try:
+        for network in members_of(model).networks:
+            network.check_posterior()
+    except ParameterError as error:
+        return str(error)
+    return None
+
+
+def _can_be_drawn(model: Classifier) -> bool:
+    """Boosting adds hundreds of small networks. Each only corrects the others, so their graphs say little."""
+    return n_networks(model) <= _MOST_UNCOUNTED_NETWORKS or why_no_posterior(model) is None
+
+
+def _not_drawn(name: str, model: Classifier) -> Markup:
+    return parts.note(f"{name} is not drawn, since it adds up {n_networks(model):,} networks.")
 
 
 def has_feature_arcs(network: Network) -> bool:
@@ -40,10 +61,11 @@ def has_feature_arcs(network: Network) -> bool:
 
 def structures(models: Mapping[str, Any]) -> Markup:
     """The first model of each kind: one network, with arcs if any has them; a consensus; and sign decisions."""
+    content = [_not_drawn(name, model) for name, model in models.items() if not _can_be_drawn(model)]
+    models = {name: model for name, model in models.items() if _can_be_drawn(model)}
     deciding = [name for name, model in models.items() if hasattr(model, "decisions_")]
     single = [name for name, model in models.items() if n_networks(model) == 1]
     several = [name for name, model in models.items() if n_networks(model) > 1 and name not in deciding]
-    content = []
     if single:
         name = max(single, key=lambda name: has_feature_arcs(models[name].networks_[0]))
         content.append(_one_network(name, models[name].networks_[0]))
@@ -97,7 +119,7 @@ def _decisions(name: str, model: Classifier) -> Markup:
 
 def member_diversity(analysis: Analysis) -> Markup:
     """How the members of the best ensemble differ."""
-    name = analysis.best_with(lambda model: count_members(model) > 1)
+    name = analysis.best_with(lambda model: count_members(model) > 1 and _can_be_drawn(model))
     if name is None:
         return Markup()
     model, rows = analysis.held_out(name)

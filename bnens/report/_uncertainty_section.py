@@ -13,7 +13,7 @@ from bnens._core.model.public import Network
 from bnens.exceptions import BnensError
 from bnens.report._analysis import Analysis
 from bnens.report._html import join, parts, table
-from bnens.report._model_sections import has_feature_arcs, n_networks
+from bnens.report._model_sections import has_feature_arcs, n_networks, why_no_posterior
 
 _CHECK_DRAWS = 200
 _INTERVAL_DRAWS = 500
@@ -23,14 +23,30 @@ _INTERVAL_ROWS = 6
 
 
 def uncertainty(analysis: Analysis) -> Markup:
-    """Intervals and checks, of a single network with arcs if there is one."""
+    """Intervals and checks, of a single network with arcs if there is one that has a posterior."""
+    content = []
+    reason = why_no_posterior(analysis.models[analysis.best])
+    if reason is not None:
+        content.append(parts.note(f"{analysis.best} has no intervals. {reason}"))
     name = (
-        analysis.best_with(lambda model: n_networks(model) == 1 and has_feature_arcs(model.networks_[0]))
-        or analysis.best_with(lambda model: n_networks(model) == 1)
-        or analysis.best_with(n_networks)
+        analysis.best_with(lambda model: _is_one_counted_network(model) and has_feature_arcs(model.networks_[0]))
+        or analysis.best_with(_is_one_counted_network)
+        or analysis.best_with(_has_counted_networks)
     )
-    if name is None:
-        return Markup()
+    if name is not None:
+        content.append(_intervals_and_checks(analysis, name))
+    return join(*content)
+
+
+def _has_counted_networks(model: Classifier) -> bool:
+    return n_networks(model) > 0 and why_no_posterior(model) is None
+
+
+def _is_one_counted_network(model: Classifier) -> bool:
+    return n_networks(model) == 1 and _has_counted_networks(model)
+
+
+def _intervals_and_checks(analysis: Analysis, name: str) -> Markup:
     model = analysis.models[name]
     network = model.networks_[0]
     network_name = name if n_networks(model) == 1 else f"the first network of {name}"
