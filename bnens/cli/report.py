@@ -14,7 +14,7 @@ from bnens.exceptions import ParameterError, ReadingWarning
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_training_data(parser)
-    add_model_choice(parser, several=True, default="forest, aode, tan, nb and irsade")
+    add_model_choice(parser, several=True, default="boosted_forest, forest, aode, tan, nb and irsade")
     parser.add_argument("-o", "--output", metavar="OUT", default="report.html", help="default: report.html")
 
 

@@ -28,7 +28,7 @@ from bnens.report._finding import opening
 from bnens.report._html import join, page, parts
 from bnens.report._rows import LabeledRows
 
-DEFAULT_MODELS = ("forest", "aode", "tan", "nb", "irsade")
+DEFAULT_MODELS = ("boosted_forest", "forest", "aode", "tan", "nb", "irsade")
 
 
 @dataclass(frozen=True)

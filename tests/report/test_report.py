@@ -56,6 +56,7 @@ def test_a_real_table_in_a_browser(browser, run):
     run("report", shared("data/credit.g.arff"), "--target", "class", "-o", "r.html")
     text = assert_sound_in(browser, "r.html")
     assert "against 30.0% for always answering “good”" in text
+    assert "is the best of the 6 models" in text
     assert "irsade only predicts the majority class" in text
     assert "gives the label away" not in text
     assert Path("r.html").stat().st_size < 5e6
@@ -162,3 +163,14 @@ def test_a_column_of_one_level_is_marked(tmp_path):
     write_report(X[["n0"]].assign(constant="u"), y, tmp_path / "r.html", models=["tan"])
     assert "constantcategories, not used" in words(tmp_path / "r.html")
     assert "depends on the class alone" in words(tmp_path / "r.html")
+
+
+def test_a_boosted_model_is_explained_but_has_no_intervals(tmp_path):
+    X, y = mixed_table(0)
+    model = bnens.from_card("boosted_forest", random_state=0).fit(X[::2], y[::2])
+    write_report(X[1::2], y[1::2], tmp_path / "r.html", models=model)
+    text = words(tmp_path / "r.html")
+    assert "BoostedForestClassifier has no intervals" in text
+    assert "BoostedForestClassifier is not drawn" in text
+    assert "How each feature moved the answer of BoostedForestClassifier" in text
+    assert "90% interval" not in text
