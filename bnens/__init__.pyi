@@ -38,6 +38,7 @@ from ._estimators.perceptrons.classifier import NegativeCorrelationClassifier as
 from ._estimators.pruning import PrunedEnsembleClassifier as PrunedEnsembleClassifier
 from ._estimators.resampling import BootstrapEnsembleClassifier as BootstrapEnsembleClassifier
 from ._estimators.resampling import SubspaceEnsembleClassifier as SubspaceEnsembleClassifier
+from ._estimators.scorecard import ScorecardClassifier as ScorecardClassifier
 from ._estimators.search import HillClimbingClassifier as HillClimbingClassifier
 from ._estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
 from ._estimators.trees import KDBClassifier as KDBClassifier

@@ -30,6 +30,7 @@ MODELS = {
     "NaiveBayesClassifier": 1,
     "NegativeCorrelationClassifier": 1,
     "PrunedEnsembleClassifier": 1,
+    "ScorecardClassifier": 2,
     "SemiSupervisedClassifier": 1,
     "SubspaceADEClassifier": 1,
     "SubspaceEnsembleClassifier": 1,

@@ -1,0 +1,166 @@
+"""A scorecard from bounded samples: smooth curves on fine bins, then few bins, then pairs, then the final points."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from bnens._basics.progress import track
+from bnens._core.counts.counting import check_cells
+from bnens._core.counts.counts import Counts
+from bnens._core.data.encoding import Batch
+from bnens._core.data.rows import Rows
+from bnens._core.data.schema import Schema
+from bnens._core.data.weights import class_factors
+from bnens._core.learners.boosting.loss import score_width, to_logs, to_scores
+from bnens._core.learners.forest.binning import coarse_codes
+from bnens._core.learners.scorecard.cuts import coarse_column
+from bnens._core.learners.scorecard.pairs import best_pairs
+from bnens._core.learners.scorecard.solving import Card, Regression
+from bnens._core.learners.scorecard.terms import LEAST_ROWS, Term, feature_term, monotone_term
+from bnens._core.model.ensemble import Ensemble
+from bnens._core.model.potentials import PotentialSum, PotentialTable
+
+# The rows that choose cuts, pairs and variances, the rows that give the final points, and the cells of either sample.
+_CHOOSING_ROWS = 100_000
+_FINAL_ROWS = 1_000_000
+_SAMPLE_CELLS = 30_000_000
+# A score and its derivatives take the memory of this many cells.
+_CELLS_OF_A_SCORE = 4
+_ROUNDS = 4
+_FINAL_STEPS = 100
+# Pairs join in batches, so that later ones are judged by what the earlier ones leave.
+_PAIR_BATCHES = 4
+_MOST_PAIRED_FEATURES = 50
+
+
+@dataclass(frozen=True, eq=False)
+class ScorecardOptions:
+    """The estimator's arguments, checked.
+
+    Attributes
+    ----------
+    directions : (n_features,), as `read_directions` gives them
+    fixed : the features whose cuts stay as the schema has them
+    """
+
+    n_pairs: int
+    max_bins: int
+    directions: np.ndarray
+    fixed: Collection[str]
+    seed: int
+    n_jobs: int | None
+
+
+def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ensemble:
+    """One member, under a schema that has a few of the cuts of `fine`."""
+    check_cells(fine, [[name] for name in fine.features], "Drop identifier columns, or merge rare levels or classes.")
+    n_tables = len(fine.columns) + min(options.n_pairs, math.comb(min(len(fine.columns), _MOST_PAIRED_FEATURES), 2))
+    affordable = _SAMPLE_CELLS // (n_tables + _CELLS_OF_A_SCORE * score_width(len(fine.classes)))
+    sample = rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed)
+    schema = _choose_cuts(fine, sample, options)
+    sample = _recoded(sample, fine, schema)
+    card = _blank_card(schema, sample)
+    card = Regression(sample, card.terms).learn(card, _ROUNDS)
+    card = _add_pairs(card, sample, options)
+
+    sample = _recoded(rows.sample(min(_FINAL_ROWS, affordable), options.seed), fine, schema)
+    terms = list(card.terms)
+    for position in np.flatnonzero(options.directions).tolist():
+        term, direction = terms[position], options.directions[position]
+        terms[position] = monotone_term(term, schema.columns[position], direction, _cell_counts(term, sample))
+    card = Regression(sample, terms).solve(Card(card.intercept, tuple(terms)), _FINAL_STEPS)
+    factors = class_factors(rows.weighting, np.bincount(sample.labels, sample.weights, len(schema.classes)))
+    card = replace(card, intercept=card.intercept + to_scores(np.log(factors)))
+    return Ensemble(Counts(schema), (_member(schema, card, sample, options.directions),))
+
+
+def _blank_card(schema: Schema, sample: Batch) -> Card:
+    """The class prior, and a table of zeros for each feature."""
+    intercept = to_scores(np.log(np.bincount(sample.labels, sample.weights, len(schema.classes)) + LEAST_ROWS))
+    terms = []
+    for position, column in enumerate(schema.columns):
+        counts = np.bincount(sample.encoded.codes[position], sample.weights, column.n_states)
+        terms.append(feature_term(position, column, counts, len(intercept)))
+    return Card(intercept, tuple(terms))
+
+
+def _choose_cuts(fine: Schema, sample: Batch, options: ScorecardOptions) -> Schema:
+    free = [position for position, column in enumerate(fine.columns) if column.cuts]
+    free = [position for position in free if fine.features[position] not in options.fixed]
+    if not free:
+        return fine
+    card = _blank_card(fine, sample)
+    regression = Regression(sample, card.terms)
+    card = regression.learn(card, _ROUNDS)
+    curvatures = regression.cell_curvatures(card)
+    columns = list(fine.columns)
+    for position in free:
+        for_pairs = options.n_pairs > 0 and not options.directions[position]
+        points = card.terms[position].points
+        columns[position] = coarse_column(columns[position], points, curvatures[position], options.max_bins, for_pairs)
+    return replace(fine, columns=tuple(columns))
+
+
+def _recoded(sample: Batch, fine: Schema, coarse: Schema) -> Batch:
+    codes = sample.encoded.codes.copy()
+    for position, column in enumerate(fine.columns):
+        if column.cuts:
+            codes[position] = coarse_codes(column, coarse.columns[position])[codes[position]]
+    return replace(sample, encoded=replace(sample.encoded, codes=codes))
+
+
+def _add_pairs(card: Card, sample: Batch, options: ScorecardOptions) -> Card:
+    if options.n_pairs == 0:
+        return card
+    n_features = len(card.terms)
+    candidates = list(combinations(_pairable(card.terms, sample, options.directions), 2))
+    batch_size = math.ceil(options.n_pairs / _PAIR_BATCHES)
+    regression = Regression(sample, card.terms)
+    for _ in track(range(_PAIR_BATCHES), "Choosing pairs", _PAIR_BATCHES):
+        most = min(batch_size, options.n_pairs + n_features - len(card.terms))
+        if most == 0:
+            break
+        added = best_pairs(candidates, sample.encoded.codes, regression.derivatives(card), most, options.n_jobs)
+        if not added:
+            break
+        taken = {term.positions for term in added}
+        candidates = [pair for pair in candidates if pair[0].positions + pair[1].positions not in taken]
+        card = replace(card, terms=(*card.terms, *added))
+        regression = Regression(sample, card.terms)
+        card = regression.learn(card, 1)
+    return card
+
+
+def _pairable(terms: Sequence[Term], sample: Batch, directions: np.ndarray) -> list[Term]:
+    """The features with most points among those that may join a pair. A monotone one may not: that keeps it so."""
+
+    def strength(term: Term) -> float:
+        return float(_cell_counts(term, sample) @ np.abs(term.points).sum(axis=1))
+
+    free = [term for term, direction in zip(terms, directions, strict=True) if not direction]
+    able = [term for term in free if term.patterns is not None and term.shape != (1,)]
+    strongest = sorted(able, key=strength, reverse=True)[:_MOST_PAIRED_FEATURES]
+    return sorted(strongest, key=lambda term: term.positions)
+
+
+def _cell_counts(term: Term, sample: Batch) -> np.ndarray:
+    return np.bincount(term.cells(sample.encoded.codes), sample.weights, math.prod(term.shape))
+
+
+def _member(schema: Schema, card: Card, sample: Batch, directions: np.ndarray) -> PotentialSum:
+    """The card with each table's mean over the rows moved to the intercept."""
+    intercept, tables = card.intercept, []
+    for term in card.terms:
+        counts, points = _cell_counts(term, sample), term.points.copy()
+        if term.n_rising:  # rounding must not undo the order of two equal bins
+            direction = directions[term.positions[0]]
+            points[: term.n_rising + 1] = direction * np.maximum.accumulate(direction * points[: term.n_rising + 1])
+        mean = np.average(points, axis=0, weights=counts)
+        intercept = intercept + mean
+        logs = to_logs(points - mean).T.reshape(-1, *term.shape)
+        shares = np.maximum(counts / counts.sum(), np.finfo(float).eps).reshape(term.shape)
+        tables.append(PotentialTable(tuple(schema.features[position] for position in term.positions), logs, shares))
+    return PotentialSum(schema, to_logs(intercept), tuple(tables))

@@ -1,0 +1,70 @@
+"""A scorecard's tables as people read them."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from bnens._basics.labels import Label
+from bnens._core.data.columns import Column
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import position_of, slot_of
+from bnens._core.learners.boosting.loss import score_width, to_scores
+from bnens._core.model.potentials import PotentialSum, PotentialTable
+
+
+def scored_classes(member: PotentialSum) -> tuple[Label, ...]:
+    """The classes that have points: the last of two, or else all."""
+    classes = member.schema.classes
+    return classes[-score_width(len(classes)) :]
+
+
+def table_name(table: PotentialTable) -> str:
+    return " & ".join(table.features)
+
+
+def table_points(table: PotentialTable) -> np.ndarray:
+    """(n_states + 1, ..., width), where each feature's last slot is for an unknown cell."""
+    return to_scores(np.moveaxis(table.with_hidden_states(), 0, -1))
+
+
+def bin_labels(column: Column) -> tuple[Label, ...]:
+    """The column's states, and last a label for an unknown cell."""
+    unknown = "(unknown)"
+    while unknown in column.states:
+        unknown = f"({unknown})"
+    return (*column.states, unknown)
+
+
+def points_frame(member: PotentialSum) -> pd.DataFrame:
+    """A row for each cell of each table, and for each class that has points."""
+    classes = scored_classes(member)
+    records = []
+    for table in member.tables:
+        name = table_name(table)
+        cells = product(*(bin_labels(member.schema[feature]) for feature in table.features))
+        shares = np.pad(table.weights / table.weights.sum(), (0, 1)).ravel().round(12)
+        for cell, share, points in zip(cells, shares, table_points(table).reshape(-1, len(classes)), strict=True):
+            second = cell[1] if len(cell) == 2 else None
+            records += [(name, cell[0], second, share, *entry) for entry in zip(classes, points, strict=True)]
+    frame = pd.DataFrame(records, columns=["table", "bin", "second_bin", "share", "class", "points"], dtype=object)
+    return frame.astype({"share": float, "points": float})
+
+
+def row_points(member: PotentialSum, encoded: Encoded) -> np.ndarray:
+    """(n_rows, width, n_tables)."""
+    of_tables = []
+    for table in member.tables:
+        cells = tuple(encoded.codes[slot_of(member.schema, name)] for name in table.features)
+        of_tables.append(table_points(table)[cells])
+    return np.stack(of_tables, axis=-1)
+
+
+def importances(member: PotentialSum) -> np.ndarray:
+    """(n_features,): shares of the mean absolute points. The features of a pair each get half of its."""
+    totals = np.zeros(len(member.schema.columns))
+    for table in member.tables:
+        sizes = np.abs(to_scores(np.moveaxis(table.logs, 0, -1))).sum(axis=-1)
+        for name in table.features:
+            totals[position_of(member.schema, name)] += np.average(sizes, weights=table.weights) / len(table.features)
+    return totals / totals.sum() if totals.any() else totals
