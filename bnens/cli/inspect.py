@@ -70,6 +70,7 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
     """What is shown of the whole model, or of one of its networks."""
     from bnens.cards._specs import describe
     from bnens.cli._describe import column_records
+    from bnens.cli._scorecard import scorecard_record
     from bnens.interop._graphs import unused_features
 
     schema = model.schema_
@@ -84,6 +85,7 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
         "decisions": None,
         "importances": None,
         "steps": None,
+        "scorecard": None,
         "unused": unused_features(schema if network is None else network.schema),
     }
     if network is not None:
@@ -96,6 +98,8 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
     if hasattr(model, "decisions_"):
         summary["decisions"] = model.decisions_
     summary["steps"] = getattr(model, "steps_", None)
+    if hasattr(model, "points_"):
+        summary["scorecard"] = scorecard_record(model)
     if hasattr(model, "feature_importances_"):
         summary["importances"] = dict(zip(schema.features, model.feature_importances_, strict=True))
     return summary
@@ -104,6 +108,7 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
 def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None:
     from bnens.cli._describe import show_columns
     from bnens.cli._output import say, show_json, show_table
+    from bnens.cli._scorecard import show_scorecard
 
     summary = _summarize(model, network)
     if as_json:
@@ -120,6 +125,9 @@ def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None
     if summary["importances"] is not None:
         ranked = sorted(summary["importances"].items(), key=lambda item: -item[1])
         show_table("Importance", ["feature", "share"], [(name, f"{share:.1%}") for name, share in ranked])
+    if summary["scorecard"] is not None:
+        show_scorecard(model)
+        return
 
     is_union = network is None and n_networks > 1
     from_class = [arc for arc in summary["arcs"] if arc["parent"] == schema.target]

@@ -22,6 +22,7 @@ ESTIMATORS = [
     bnens.SubspaceADEClassifier(3, numeric="gaussian"),
     bnens.SemiSupervisedClassifier(),
     bnens.BayesForestClassifier(4),
+    bnens.ScorecardClassifier(),
     bnens.SubspaceADEClassifier(3, combiner="stacked"),
     bnens.BootstrapEnsembleClassifier(n_estimators=3),
     bnens.BootstrapEnsembleClassifier(DecisionTreeClassifier(), 3, combiner="naive_bayes"),

@@ -7,7 +7,7 @@ import numpy as np
 from bnens._core.data.columns import Column
 
 # The log likelihood that a cut must be worth.
-_CUT_PRICE = 0.25
+_CUT_PRICE = 0.05
 # A feature may matter only in a pair. So it is also cut as if its points rose by this much over its range.
 _PAIR_SLOPE = 2.0
 

@@ -8,12 +8,11 @@ from itertools import combinations
 import numpy as np
 
 from bnens._basics.progress import track
-from bnens._core.counts.counting import check_cells
-from bnens._core.counts.counts import Counts
+from bnens._core.counts.counting import Tally, check_cells
+from bnens._core.counts.counts import Counts, prior_factors, with_weighting
 from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
-from bnens._core.data.weights import class_factors
 from bnens._core.learners.boosting.loss import score_width, to_logs, to_scores
 from bnens._core.learners.forest.binning import coarse_codes
 from bnens._core.learners.scorecard.cuts import coarse_column
@@ -29,7 +28,7 @@ _FINAL_ROWS = 1_000_000
 _SAMPLE_CELLS = 30_000_000
 # A score and its derivatives take the memory of this many cells.
 _CELLS_OF_A_SCORE = 4
-_ROUNDS = 4
+_ROUNDS = 6
 _FINAL_STEPS = 100
 # Pairs join in batches, so that later ones are judged by what the earlier ones leave.
 _PAIR_BATCHES = 4
@@ -72,9 +71,9 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ense
         term, direction = terms[position], options.directions[position]
         terms[position] = monotone_term(term, schema.columns[position], direction, _cell_counts(term, sample))
     card = Regression(sample, terms).solve(Card(card.intercept, tuple(terms)), _FINAL_STEPS)
-    factors = class_factors(rows.weighting, np.bincount(sample.labels, sample.weights, len(schema.classes)))
-    card = replace(card, intercept=card.intercept + to_scores(np.log(factors)))
-    return Ensemble(Counts(schema), (_member(schema, card, sample, options.directions),))
+    counts = with_weighting(Counts(schema, {(): rows.total(Tally(fine, [()])).table()}), rows.weighting)
+    card = replace(card, intercept=card.intercept + to_scores(np.log(prior_factors(counts))))
+    return Ensemble(counts, (_member(schema, card, sample, options.directions),))
 
 
 def _blank_card(schema: Schema, sample: Batch) -> Card:

@@ -11,6 +11,8 @@ from bnens._core.learners.scorecard.terms import Term, pair_term
 
 # The scales of a pair's prior variance that are tried.
 _SCALES = 4.0 ** np.arange(-3, 6)
+# What the log Bayes factor of a sole candidate must reach. Among n candidates, the factor must be n times as large.
+_LEAST_LOG_EVIDENCE = 2.0
 
 
 def best_pairs(
@@ -25,7 +27,7 @@ def best_pairs(
     best = evidence.max(axis=1)
     chosen = []
     for index in np.argsort(-best, kind="stable")[:most]:
-        if best[index] > 1 + np.log(len(candidates)) / 2:
+        if best[index] > _LEAST_LOG_EVIDENCE + np.log(len(candidates)):
             term = pair_term(*candidates[index])
             chosen.append(replace(term, variances=term.spectrum * _SCALES[evidence[index].argmax()]))
     return chosen
