@@ -87,6 +87,7 @@ def test_a_constraint_holds_in_every_row_even_against_the_data(direction):
         rows = X.iloc[np.repeat(np.arange(50), len(grid))].assign(**{name: np.tile(grid, 50)})
         steps = sign * np.diff(model.predict_proba(rows)[:, 1].reshape(50, -1))
         assert steps.min() >= 0
+    assert model.points_.query("table == 'age'")["points"][:-1].is_unique  # no bins with equal points are left
     assert steps.sum(axis=1).mean() > 0.4
     *_, highest, missing, _ = model.points_.query("table == 'income'")["points"]
     assert highest < 0 < missing  # the missing bin is the last, and outside the order

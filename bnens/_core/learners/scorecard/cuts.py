@@ -12,7 +12,9 @@ _CUT_PRICE = 0.05
 _PAIR_SLOPE = 2.0
 
 
-def coarse_column(fine: Column, points: np.ndarray, curvatures: np.ndarray, max_bins: int, for_pairs: bool) -> Column:
+def coarse_column(
+    fine: Column, points: np.ndarray, curvatures: np.ndarray, max_bins: int, *, for_pairs: bool
+) -> Column:
     """The column with the few cuts that lose least of `points` (n_states, width), whose precisions are `curvatures`."""
     n_bins = len(fine.cuts) + 1
     points, curvatures = points[:n_bins], curvatures[:n_bins]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 
@@ -58,12 +58,7 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ense
     check_cells(fine, [[name] for name in fine.features], "Drop identifier columns, or merge rare levels or classes.")
     n_tables = len(fine.columns) + min(options.n_pairs, math.comb(min(len(fine.columns), _MOST_PAIRED_FEATURES), 2))
     affordable = _SAMPLE_CELLS // (n_tables + _CELLS_OF_A_SCORE * score_width(len(fine.classes)))
-    sample = rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed)
-    schema = _choose_cuts(fine, sample, options)
-    sample = _recoded(sample, fine, schema)
-    card = _blank_card(schema, sample)
-    card = Regression(sample, card.terms).learn(card, _ROUNDS)
-    card = _add_pairs(card, sample, options)
+    schema, card = _choose_tables(fine, rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed), options)
 
     sample = _recoded(rows.sample(min(_FINAL_ROWS, affordable), options.seed), fine, schema)
     terms = list(card.terms)
@@ -71,9 +66,27 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ense
         term, direction = terms[position], options.directions[position]
         terms[position] = monotone_term(term, schema.columns[position], direction, _cell_counts(term, sample))
     card = Regression(sample, terms).solve(Card(card.intercept, tuple(terms)), _FINAL_STEPS)
-    counts = with_weighting(Counts(schema, {(): rows.total(Tally(fine, [()])).table()}), rows.weighting)
+    merged, card = _without_flat_steps(schema, card, options.fixed)
+    counts = with_weighting(Counts(merged, {(): rows.total(Tally(fine, [()])).table()}), rows.weighting)
     card = replace(card, intercept=card.intercept + to_scores(np.log(prior_factors(counts))))
-    return Ensemble(counts, (_member(schema, card, sample, options.directions),))
+    return Ensemble(counts, (_member(merged, card, _recoded(sample, schema, merged), options.directions),))
+
+
+def _choose_tables(fine: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Schema, Card]:
+    """The cuts, the pairs and the variances."""
+    schema, for_pairs = _choose_cuts(fine, sample, options)
+    pairs: tuple[Term, ...] = ()
+    if options.n_pairs:
+        pairs = _choose_pairs(for_pairs, _recoded(sample, fine, for_pairs), options)
+    columns = list(schema.columns)
+    for position in {position for term in pairs for position in term.positions}:
+        columns[position] = for_pairs.columns[position]
+    schema = replace(schema, columns=tuple(columns))
+    sample = _recoded(sample, fine, schema)
+    card = _blank_card(schema, sample)
+    blank_pairs = (replace(term, coefficients=np.zeros_like(term.coefficients)) for term in pairs)
+    card = replace(card, terms=(*card.terms, *blank_pairs))
+    return schema, Regression(sample, card.terms).learn(card, _ROUNDS)
 
 
 def _blank_card(schema: Schema, sample: Batch) -> Card:
@@ -86,21 +99,39 @@ def _blank_card(schema: Schema, sample: Batch) -> Card:
     return Card(intercept, tuple(terms))
 
 
-def _choose_cuts(fine: Schema, sample: Batch, options: ScorecardOptions) -> Schema:
+def _choose_cuts(fine: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Schema, Schema]:
+    """The cuts of each feature if it stands alone, and if it joins a pair."""
     free = [position for position, column in enumerate(fine.columns) if column.cuts]
     free = [position for position in free if fine.features[position] not in options.fixed]
     if not free:
-        return fine
+        return fine, fine
     card = _blank_card(fine, sample)
     regression = Regression(sample, card.terms)
     card = regression.learn(card, _ROUNDS)
     curvatures = regression.cell_curvatures(card)
-    columns = list(fine.columns)
+    alone, paired = list(fine.columns), list(fine.columns)
     for position in free:
-        for_pairs = options.n_pairs > 0 and not options.directions[position]
-        points = card.terms[position].points
-        columns[position] = coarse_column(columns[position], points, curvatures[position], options.max_bins, for_pairs)
-    return replace(fine, columns=tuple(columns))
+        curve = fine.columns[position], card.terms[position].points, curvatures[position]
+        alone[position] = coarse_column(*curve, options.max_bins, for_pairs=False)
+        paired[position] = coarse_column(*curve, options.max_bins, for_pairs=True)
+    return replace(fine, columns=tuple(alone)), replace(fine, columns=tuple(paired))
+
+
+def _without_flat_steps(schema: Schema, card: Card, fixed: Collection[str]) -> tuple[Schema, Card]:
+    """Merge the neighboring bins to which a constraint gave the same points. The user's own cuts stay."""
+    columns, terms = list(schema.columns), list(card.terms)
+    for position, (column, term) in enumerate(zip(schema.columns, card.terms, strict=False)):
+        if term.n_rising == 0 or column.name in fixed:
+            continue
+        rises = term.coefficients[: term.n_rising, 0] > 0
+        columns[position] = replace(column, cuts=tuple(compress(column.cuts, rises)))
+        kept = np.ones(column.n_states, dtype=bool)
+        kept[1 : term.n_rising + 1] = rises
+        points = term.points[kept]
+        terms[position] = replace(
+            term, shape=(len(points),), patterns=None, coefficients=points, n_rising=int(rises.sum())
+        )
+    return replace(schema, columns=tuple(columns)), replace(card, terms=tuple(terms))
 
 
 def _recoded(sample: Batch, fine: Schema, coarse: Schema) -> Batch:
@@ -111,13 +142,13 @@ def _recoded(sample: Batch, fine: Schema, coarse: Schema) -> Batch:
     return replace(sample, encoded=replace(sample.encoded, codes=codes))
 
 
-def _add_pairs(card: Card, sample: Batch, options: ScorecardOptions) -> Card:
-    if options.n_pairs == 0:
-        return card
+def _choose_pairs(schema: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Term, ...]:
+    card = _blank_card(schema, sample)
+    regression = Regression(sample, card.terms)
+    card = regression.learn(card, _ROUNDS)
     n_features = len(card.terms)
     candidates = list(combinations(_pairable(card.terms, sample, options.directions), 2))
     batch_size = math.ceil(options.n_pairs / _PAIR_BATCHES)
-    regression = Regression(sample, card.terms)
     for _ in track(range(_PAIR_BATCHES), "Choosing pairs", _PAIR_BATCHES):
         most = min(batch_size, options.n_pairs + n_features - len(card.terms))
         if most == 0:
@@ -130,7 +161,7 @@ def _add_pairs(card: Card, sample: Batch, options: ScorecardOptions) -> Card:
         card = replace(card, terms=(*card.terms, *added))
         regression = Regression(sample, card.terms)
         card = regression.learn(card, 1)
-    return card
+    return card.terms[n_features:]
 
 
 def _pairable(terms: Sequence[Term], sample: Batch, directions: np.ndarray) -> list[Term]:
