@@ -1,15 +1,17 @@
 import json
 from itertools import combinations, pairwise
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit, softmax
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import bnens
-from bnens import ScorecardClassifier
+from bnens import ScorecardClassifier, scale
 from bnens._core.learners.scorecard.cuts import best_starts
 from bnens.exceptions import ParameterError, UnseenCategoryWarning
 
@@ -149,3 +151,14 @@ def test_the_command_line_fits_and_prints_it(run):
     assert card["intercept"] == [{"class": "yes", "points": model.intercept_[0]}]
     assert card["points"] == model.points_.to_dict("records")
     assert model.monotone == {"income": -1}
+
+
+def test_from_a_file_or_dask_it_is_the_model_from_memory(tmp_path):
+    X, y, _ = loans(2000, interaction=2.0)
+    X.assign(default=y).to_parquet(tmp_path / "loans.parquet")
+    model = ScorecardClassifier(n_pairs=1, monotone={"income": -1}, numeric={"age": [30, 50]})
+    expected = clone(model).fit(X, y).predict_proba(X)
+    from_file = scale.fit_files(clone(model), tmp_path / "loans.parquet", target="default")
+    from_dask = scale.fit_dask(clone(model), dd.from_pandas(X.assign(default=y), npartitions=3), target="default")
+    for fitted in (from_file, from_dask):
+        np.testing.assert_allclose(fitted.predict_proba(X), expected, atol=1e-4)

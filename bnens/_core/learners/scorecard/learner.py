@@ -18,7 +18,7 @@ from bnens._core.learners.forest.binning import coarse_codes
 from bnens._core.learners.scorecard.cuts import coarse_column
 from bnens._core.learners.scorecard.pairs import best_pairs
 from bnens._core.learners.scorecard.solving import Card, Regression
-from bnens._core.learners.scorecard.terms import LEAST_ROWS, Term, feature_term, monotone_term
+from bnens._core.learners.scorecard.terms import LEAST_ROWS, Term, feature_term, merged_term, monotone_term
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.potentials import PotentialSum, PotentialTable
 
@@ -74,7 +74,7 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ense
 
 def _choose_tables(fine: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Schema, Card]:
     """The cuts, the pairs and the variances."""
-    schema, for_pairs = _choose_cuts(fine, sample, options)
+    schema, for_pairs, curves = _choose_cuts(fine, sample, options)
     pairs: tuple[Term, ...] = ()
     if options.n_pairs:
         pairs = _choose_pairs(for_pairs, _recoded(sample, fine, for_pairs), options)
@@ -82,11 +82,16 @@ def _choose_tables(fine: Schema, sample: Batch, options: ScorecardOptions) -> tu
     for position in {position for term in pairs for position in term.positions}:
         columns[position] = for_pairs.columns[position]
     schema = replace(schema, columns=tuple(columns))
-    sample = _recoded(sample, fine, schema)
-    card = _blank_card(schema, sample)
+    coarse_sample = _recoded(sample, fine, schema)
+    card = _blank_card(schema, coarse_sample)
+    terms = list(card.terms)
+    for curve in curves:
+        (position,) = curve.positions
+        groups = coarse_codes(fine.columns[position], schema.columns[position])[:-1]
+        terms[position] = merged_term(curve, groups, _cell_counts(curve, sample))
     blank_pairs = (replace(term, coefficients=np.zeros_like(term.coefficients)) for term in pairs)
-    card = replace(card, terms=(*card.terms, *blank_pairs))
-    return schema, Regression(sample, card.terms).learn(card, _ROUNDS)
+    card = replace(card, terms=(*terms, *blank_pairs))
+    return schema, Regression(coarse_sample, card.terms).learn(card, _ROUNDS)
 
 
 def _blank_card(schema: Schema, sample: Batch) -> Card:
@@ -99,12 +104,12 @@ def _blank_card(schema: Schema, sample: Batch) -> Card:
     return Card(intercept, tuple(terms))
 
 
-def _choose_cuts(fine: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Schema, Schema]:
-    """The cuts of each feature if it stands alone, and if it joins a pair."""
+def _choose_cuts(fine: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Schema, Schema, list[Term]]:
+    """The cuts of each feature if it stands alone, those if it joins a pair, and the curves that were cut."""
     free = [position for position, column in enumerate(fine.columns) if column.cuts]
     free = [position for position in free if fine.features[position] not in options.fixed]
     if not free:
-        return fine, fine
+        return fine, fine, []
     card = _blank_card(fine, sample)
     regression = Regression(sample, card.terms)
     card = regression.learn(card, _ROUNDS)
@@ -114,7 +119,8 @@ def _choose_cuts(fine: Schema, sample: Batch, options: ScorecardOptions) -> tupl
         curve = fine.columns[position], card.terms[position].points, curvatures[position]
         alone[position] = coarse_column(*curve, options.max_bins, for_pairs=False)
         paired[position] = coarse_column(*curve, options.max_bins, for_pairs=True)
-    return replace(fine, columns=tuple(alone)), replace(fine, columns=tuple(paired))
+    curves = [card.terms[position] for position in free]
+    return replace(fine, columns=tuple(alone)), replace(fine, columns=tuple(paired)), curves
 
 
 def _without_flat_steps(schema: Schema, card: Card, fixed: Collection[str]) -> tuple[Schema, Card]:

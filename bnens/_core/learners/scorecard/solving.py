@@ -106,9 +106,13 @@ def _with_new_variances(terms: Sequence[Term], curvatures: Sequence[np.ndarray])
         squares = np.bincount(term.bands, (term.coefficients**2).sum(axis=1) / term.spectrum, N_BANDS)
         log_scales = np.log(squares / n_decided + _TINY)
         estimates.append((n_decided, log_scales))
-        pooled[term.kind] += (n_decided * log_scales, n_decided)
+        if not term.is_settled:
+            pooled[term.kind] += (n_decided * log_scales, n_decided)
     updated = []
     for term, (n_decided, log_scales) in zip(terms, estimates, strict=True):
+        if term.is_settled:
+            updated.append(term)
+            continue
         total, count = pooled[term.kind]
         scales = np.exp((n_decided * log_scales + _POOLING * total / count) / (n_decided + _POOLING))
         updated.append(replace(term, variances=term.spectrum * scales[term.bands]))

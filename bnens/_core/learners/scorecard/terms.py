@@ -37,6 +37,7 @@ class Term:
     spectrum : (n_patterns,), the relative prior variances
     variances : (n_patterns,), the prior variances
     coefficients : (n_patterns, width)
+    is_settled : whether the variances are final
     n_rising : how many of the first coefficients may not be negative
     """
 
@@ -47,6 +48,7 @@ class Term:
     spectrum: np.ndarray
     variances: np.ndarray
     coefficients: np.ndarray
+    is_settled: bool = False
     n_rising: int = 0
 
     @property
@@ -83,9 +85,22 @@ def feature_term(position: int, column: Column, counts: np.ndarray, width: int) 
     is_binned = column.kind == "binned"
     patterns, spectrum = None, np.ones(column.n_states)
     if column.n_states <= (_MOST_LINKED_BINS if is_binned else _MOST_LINKED_LEVELS):
-        patterns, spectrum = _eigenvectors(_links(column), counts + LEAST_ROWS)
+        patterns, spectrum = _eigenvectors(_covariance(_links(column)), counts + LEAST_ROWS)
     kind = "bins" if is_binned else "levels"
     return Term((position,), (column.n_states,), kind, patterns, spectrum, spectrum, np.zeros((len(spectrum), width)))
+
+
+def merged_term(fine: Term, groups: np.ndarray, counts: np.ndarray) -> Term:
+    """The table whose bins merge those of `fine`, which have `counts` rows and go to `groups`, under the same prior.
+
+    Its variances are settled: the rows chose the cuts, so they would overstate how much the new bins differ.
+    """
+    members = (groups == np.arange(groups.max() + 1)[:, None]) * (counts + LEAST_ROWS)
+    totals = members.sum(axis=1)
+    means = (members / totals[:, None]) @ fine.expand(np.diag(np.sqrt(fine.variances)))
+    patterns, spectrum = _eigenvectors(means @ means.T, totals)
+    coefficients = np.zeros((len(spectrum), fine.coefficients.shape[1]))
+    return Term(fine.positions, (len(totals),), fine.kind, patterns, spectrum, spectrum, coefficients, is_settled=True)
 
 
 def pair_term(first: Term, second: Term) -> Term:
@@ -132,12 +147,16 @@ def _links(column: Column) -> np.ndarray:
     return links
 
 
-def _eigenvectors(links: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The graph's patterns, smoothest first and without the constant one, and their variances."""
+def _covariance(links: np.ndarray) -> np.ndarray:
+    """The prior covariance of the states' points, but for a constant."""
     laplacian = np.diag(links.sum(axis=1)) - links
+    return np.linalg.inv(laplacian + 1 / len(links))
+
+
+def _eigenvectors(covariance: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The patterns, likeliest first, and their variances. Each has a mean of zero over the rows."""
     roots = np.sqrt(counts / counts.sum())
-    # The pseudo-inverse has the smooth patterns as its largest eigenvalues, which stay exact for very uneven counts.
-    centering = np.eye(len(counts)) - roots**2
-    covariance = centering @ np.linalg.inv(laplacian + 1 / len(counts)) @ centering.T
-    variances, vectors = np.linalg.eigh(covariance * np.outer(roots, roots))
-    return vectors[:, :0:-1] / roots[:, None], np.maximum(variances[:0:-1], np.finfo(float).eps)
+    # An orthonormal basis that leaves the constant pattern out, however small the other variances are.
+    basis = np.linalg.qr(roots[:, None], mode="complete")[0][:, 1:]
+    variances, vectors = np.linalg.eigh(basis.T @ (covariance * np.outer(roots, roots)) @ basis)
+    return basis @ vectors[:, ::-1] / roots[:, None], np.maximum(variances[::-1], np.finfo(float).eps)
