@@ -162,3 +162,12 @@ def test_from_a_file_or_dask_it_is_the_model_from_memory(tmp_path):
     from_dask = scale.fit_dask(clone(model), dd.from_pandas(X.assign(default=y), npartitions=3), target="default")
     for fitted in (from_file, from_dask):
         np.testing.assert_allclose(fitted.predict_proba(X), expected, atol=1e-4)
+
+
+def test_one_feature_is_found_among_more_columns_than_rows():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1200, 300))
+    y = X[:, 0] + 0.3 * random.normal(size=1200) > 0
+    model = ScorecardClassifier().fit(X[:200], y[:200])
+    assert model.feature_importances_[0] > 0.8
+    assert log_loss(y[200:], model.predict_proba(X[200:])) < 0.3

@@ -28,6 +28,8 @@ _FINAL_ROWS = 1_000_000
 _SAMPLE_CELLS = 30_000_000
 # A score and its derivatives take the memory of this many cells.
 _CELLS_OF_A_SCORE = 4
+# Many tables start with smaller variances, so that together they cannot fit every row before those are learned.
+_FIRST_TOTAL_SCALE = 10.0
 _ROUNDS = 6
 _FINAL_STEPS = 100
 # Pairs join in batches, so that later ones are judged by what the earlier ones leave.
@@ -97,10 +99,12 @@ def _choose_tables(fine: Schema, sample: Batch, options: ScorecardOptions) -> tu
 def _blank_card(schema: Schema, sample: Batch) -> Card:
     """The class prior, and a table of zeros for each feature."""
     intercept = to_scores(np.log(np.bincount(sample.labels, sample.weights, len(schema.classes)) + LEAST_ROWS))
+    scale = min(1.0, _FIRST_TOTAL_SCALE / len(schema.columns))
     terms = []
     for position, column in enumerate(schema.columns):
         counts = np.bincount(sample.encoded.codes[position], sample.weights, column.n_states)
-        terms.append(feature_term(position, column, counts, len(intercept)))
+        term = feature_term(position, column, counts, len(intercept))
+        terms.append(replace(term, variances=scale * term.variances))
     return Card(intercept, tuple(terms))
 
 

@@ -18,6 +18,8 @@ _STEPS_IN_A_ROUND = 15
 _TOLERANCE = 1e-3
 # A band's variance is pulled toward that of the same band in other tables, as if by this many coefficients.
 _POOLING = 1.0
+# The squared z score that noise seldom passes.
+_CHANCE_SURPRISE = 9.0
 _TINY = 1e-12
 
 
@@ -105,15 +107,17 @@ def _with_new_variances(terms: Sequence[Term], curvatures: Sequence[np.ndarray])
         n_decided = np.bincount(term.bands, (signal / (1 + signal)).sum(axis=1), N_BANDS) + _TINY
         squares = np.bincount(term.bands, (term.coefficients**2).sum(axis=1) / term.spectrum, N_BANDS)
         log_scales = np.log(squares / n_decided + _TINY)
-        estimates.append((n_decided, log_scales))
+        # Coefficients that are large for their variance count for more, or many weak tables would drown a strong one.
+        surprise = np.bincount(term.bands, (term.coefficients**2).sum(axis=1) / term.variances, N_BANDS)
+        estimates.append((np.maximum(n_decided, surprise / _CHANCE_SURPRISE), log_scales))
         if not term.is_settled:
             pooled[term.kind] += (n_decided * log_scales, n_decided)
     updated = []
-    for term, (n_decided, log_scales) in zip(terms, estimates, strict=True):
+    for term, (weights, log_scales) in zip(terms, estimates, strict=True):
         if term.is_settled:
             updated.append(term)
             continue
         total, count = pooled[term.kind]
-        scales = np.exp((n_decided * log_scales + _POOLING * total / count) / (n_decided + _POOLING))
+        scales = np.exp((weights * log_scales + _POOLING * total / count) / (weights + _POOLING))
         updated.append(replace(term, variances=term.spectrum * scales[term.bands]))
     return tuple(updated)
