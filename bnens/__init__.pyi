@@ -40,6 +40,7 @@ from ._estimators.pruning import PrunedEnsembleClassifier as PrunedEnsembleClass
 from ._estimators.resampling import BootstrapEnsembleClassifier as BootstrapEnsembleClassifier
 from ._estimators.resampling import SubspaceEnsembleClassifier as SubspaceEnsembleClassifier
 from ._estimators.sampled import PosteriorClassifier as PosteriorClassifier
+from ._estimators.scorecard import ScorecardClassifier as ScorecardClassifier
 from ._estimators.search import HillClimbingClassifier as HillClimbingClassifier
 from ._estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
 from ._estimators.trees import KDBClassifier as KDBClassifier

@@ -32,6 +32,7 @@ MODELS = {
     "NegativeCorrelationClassifier": 1,
     "PosteriorClassifier": 2,
     "PrunedEnsembleClassifier": 1,
+    "ScorecardClassifier": 2,
     "SemiSupervisedClassifier": 1,
     "SubspaceADEClassifier": 1,
     "SubspaceEnsembleClassifier": 1,

@@ -73,6 +73,8 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
             graphs = [_labeled(graph, _pair_shares(union), meaning) for graph in graphs]
     else:
         title = f"Consensus of {len(networks):,} networks"
+        if all(member.adds_potentials for member in ensemble.members):
+            title = f"The strongest arcs of the {len(networks):,} networks that it adds up"
         graphs = [_consensus(_labeled(_feature_graph(union, shown), _pair_shares(union), meaning), ranked_by="support")]
     if len(shown) < len(relevance):
         title += f": the {len(shown)} most informative of {len(relevance):,} features"

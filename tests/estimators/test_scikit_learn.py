@@ -23,6 +23,7 @@ ESTIMATORS = [
     bnens.SemiSupervisedClassifier(),
     bnens.BayesForestClassifier(4),
     bnens.BoostedForestClassifier(5),
+    bnens.ScorecardClassifier(),
     bnens.SubspaceADEClassifier(3, combiner="stacked"),
     bnens.BootstrapEnsembleClassifier(n_estimators=3),
     bnens.BootstrapEnsembleClassifier(DecisionTreeClassifier(), 3, combiner="naive_bayes"),

@@ -41,6 +41,7 @@ MODELS = {
     "own_structures": lambda: bnens.EnsembleClassifier([{0: [1]}, {2: [0]}], combiner="stacked").fit(X, y),
     "posterior_draws": posterior_draws,
     "predictive": card("gaussian_tan", estimate="predictive"),
+    "scorecard": card("scorecard", n_pairs=1, random_state=0),
     "selection_function": card("irsade", n_estimators=2, selection=lambda statistics, features: "fork", random_state=0),
     "weighted_aode": card("weighted_aode"),
 }

@@ -33,10 +33,12 @@ class Member(ABC):
     Attributes
     ----------
     saved_as : the name of its saved state, under which the loader's registry lists the class
+    adds_potentials : whether it adds up its networks' log posteriors, where other members average the networks
     reads_raw_cells : whether it wants `Encoded.raw`, in the place of the ensemble's codes
     """
 
     saved_as: ClassVar[str | None] = None
+    adds_potentials: ClassVar[bool] = False
 
     @property
     def reads_raw_cells(self) -> bool:

@@ -57,6 +57,7 @@ class PotentialSum(Member):
     """The product of some tables' class posteriors, and of exp(`intercept`), which is (n_classes,)."""
 
     saved_as = "potentials"
+    adds_potentials = True
 
     schema: Schema
     intercept: np.ndarray

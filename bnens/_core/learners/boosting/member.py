@@ -41,6 +41,7 @@ class BoostedMember(Member):
     """
 
     saved_as = "boosted"
+    adds_potentials = True
 
     forest: Sequence[ForestMember]
     pool_weights: np.ndarray
