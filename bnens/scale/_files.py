@@ -36,7 +36,7 @@ def fit_files(
 ) -> Model:
     """Fit `model` to the rows of some files, in bounded memory, and return it.
 
-    Levels, classes and counts come from every row. Cuts, the forest's structures and trained combiners come from
+    Levels, classes and counts come from every row. Cuts, the forests' structures and trained combiners come from
     a sample of about 200,000 rows that keeps rare classes. Identifiers, free text and rows with no label are left out,
     with a warning.
 

@@ -88,7 +88,9 @@ def test_arviz_takes_the_result_as_it_is(tmp_path):
     )
 
 
-@pytest.mark.parametrize("card", [card for card in CARDS if card not in ("negative_correlation", "scorecard", "boosted_forest")])
+@pytest.mark.parametrize(
+    "card", [card for card in CARDS if card not in ("negative_correlation", "scorecard", "boosted_forest")]
+)
 def test_any_network_of_the_catalogue_has_a_posterior(card):
     model = bnens.from_card(card)
     X, y = table_for(model, 0)
