@@ -5,7 +5,7 @@ from typing import Any
 
 from bnens._core.data.columns import outline
 from bnens._core.data.schema import Schema
-from bnens.cli._output import show_table
+from bnens.cli._output import say, show_table
 
 
 def column_records(schema: Schema) -> list[dict[str, Any]]:
@@ -23,3 +23,17 @@ def show_columns(schema: Schema, dropped: Mapping[str, str] | None = None) -> No
     ]
     rows += [(name, "dropped", "", why) for name, why in (dropped or {}).items()]
     show_table("Columns", ["column", "read as", "states", "levels or cuts"], rows)
+
+
+def held_out_record(model: Any) -> dict[str, Any]:
+    """The key `held_out` for a model that measured itself while it was fitted, and nothing for any other."""
+    if not hasattr(model, "held_out_error_"):
+        return {}
+    return {"held_out": {"error": model.held_out_error_, "log_loss": model.held_out_log_loss_}}
+
+
+def show_held_out(model: Any) -> None:
+    if figures := held_out_record(model).get("held_out"):
+        say(
+            f"On held-out training rows, its error is {figures['error']:.1%} and its log loss {figures['log_loss']:.3f}."
+        )

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from bnens._basics.arguments import listing
     from bnens._storage.files import save
-    from bnens.cli._describe import column_records, show_columns
+    from bnens.cli._describe import column_records, held_out_record, show_columns, show_held_out
     from bnens.cli._inputs import card_files, check_output, chosen_models
     from bnens.cli._output import say, show_json
     from bnens.scale._cluster import connect
@@ -35,8 +35,10 @@ def run(arguments: Namespace) -> None:
     schema = model.schema_
     if arguments.json:
         about = {"model": name, "rows": n_rows, "target": schema.target, "classes": schema.classes}
+        about |= held_out_record(model)
         show_json({**about, "columns": column_records(schema), "dropped": training.dropped, "file": arguments.output})
         return
     show_columns(schema, training.dropped)
     say(f"Fitted {name} on {n_rows:,} rows to predict {schema.target!r}: {listing(schema.classes)}.")
+    show_held_out(model)
     say(f"Saved it to {arguments.output}.")

@@ -69,7 +69,7 @@ def _plot(model: Any, arguments: Namespace) -> None:
 def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
     """What is shown of the whole model, or of one of its networks."""
     from bnens.cards._specs import describe
-    from bnens.cli._describe import column_records
+    from bnens.cli._describe import column_records, held_out_record
     from bnens.cli._scorecard import scorecard_record
     from bnens.interop._graphs import unused_features
 
@@ -98,6 +98,7 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
     if hasattr(model, "arc_probabilities_"):
         summary["arc_probabilities"] = model.arc_probabilities_.to_dict("records")
     summary.update(_decisions(model))
+    summary |= held_out_record(model)
     summary["steps"] = getattr(model, "steps_", None)
     if hasattr(model, "points_"):
         summary["scorecard"] = scorecard_record(model)
@@ -127,7 +128,7 @@ def _decisions(model: Any) -> dict[str, Any]:
 
 
 def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None:
-    from bnens.cli._describe import show_columns
+    from bnens.cli._describe import show_columns, show_held_out
     from bnens.cli._output import say, show_json, show_table
     from bnens.cli._scorecard import show_scorecard
 
@@ -140,6 +141,7 @@ def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None
     classes = ", ".join(str(label) for label in schema.classes)
     say(f"{type(model).__name__} with {_size(model, n_networks)}, predicting {schema.target!r}: {classes}\n")
     if network is None:
+        show_held_out(model)
         show_columns(schema)
     if summary["unused"]:
         say(f"With one bin or level, so not used: {', '.join(summary['unused'])}\n")

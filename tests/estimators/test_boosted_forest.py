@@ -159,3 +159,11 @@ def test_from_files_the_rows_past_the_sample_lower_the_loss(n_estimators, monkey
 def test_it_says_when_it_was_cut_short():
     with pytest.warns(FittingWarning, match="still falling after 3 rounds"):
         assert boosted(0, max_rounds=3).fit(*mixed_table(0)).n_rounds_ == 3
+
+
+def test_the_command_line_reports_the_held_out_figures(run):
+    fitted = run("fit", "sample:wine", "--target", "class", "--model", "boosted_forest", "-o", "model").out
+    model = bnens.load("model")
+    sentence = f"its error is {model.held_out_error_:.1%} and its log loss {model.held_out_log_loss_:.3f}"
+    assert sentence in fitted
+    assert sentence in run("inspect", "model").out

@@ -177,7 +177,7 @@ def test_a_pruned_ade_has_its_decisions(run):
 
 def test_a_boosted_model_is_explained_but_has_no_intervals(tmp_path):
     X, y = mixed_table(0)
-    model = bnens.from_card("boosted_forest", random_state=0).fit(X[::2], y[::2])
+    model = bnens.from_card("boosted_forest", n_estimators=50, random_state=0).fit(X[::2], y[::2])
     write_report(X[1::2], y[1::2], tmp_path / "r.html", models=model)
     text = words(tmp_path / "r.html")
     assert "BoostedForestClassifier has no intervals" in text
