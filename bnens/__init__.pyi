@@ -11,6 +11,7 @@ from . import interop as interop
 from . import io as io
 from . import members as members
 from . import plots as plots
+from . import queries as queries
 from . import report as report
 from . import scale as scale
 from . import studies as studies

@@ -20,6 +20,7 @@ from bnens._core.inference.factors import Factors
 from bnens._core.model.combining import WEIGHABLE
 from bnens._core.model.joints import HeldOutJoints, Joints
 from bnens._core.model.members import Member, PosteriorPool
+from bnens._core.model.mixture import JointMixture
 from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.draws import safe_log
 from bnens.combiners import Combiner
@@ -144,6 +145,10 @@ class Ensemble:
             return None
         scopes, tables = zip(*lookups, strict=True)
         return Factors(self.schema, scopes, tables, len(self.schema.classes))
+
+    def joint(self) -> JointMixture | None:
+        """The one distribution of the class and the features from which it predicts, if there is one."""
+        return self.members[0].joint() if len(self.members) == 1 and self.is_mean else None
 
     # Other parameters than its own
 

@@ -12,6 +12,7 @@ from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.inference.factors import Factors
 from bnens._core.inference.scoring import log_normalize, normalize
 from bnens._core.model.joints import Joints, PointJoints
+from bnens._core.model.mixture import JointMixture
 from bnens._core.model.network import FittedNetwork, SavedTables
 from bnens._core.model.state import ArrayStore, Loading, State, read_structure, require, write_structure
 from bnens._core.parameters.draws import safe_log
@@ -64,6 +65,10 @@ class Member(ABC):
     @property
     def lookup(self) -> Lookup | None:
         """Its answers as one small table, if it has one. An ensemble of such members is summed in one step."""
+        return None
+
+    def joint(self) -> JointMixture | None:
+        """The one distribution of the class and the features from which it predicts, if there is one."""
         return None
 
     def pool(self, joints: Joints) -> np.ndarray:
@@ -126,6 +131,9 @@ class PosteriorPool(Member):
         if len(self.pooled) > 1:
             return super().log_proba(encoded)
         return self.pooled[0].log_proba(encoded)
+
+    def joint(self) -> JointMixture | None:
+        return JointMixture.single(self.pooled[0]) if len(self.pooled) == 1 else None
 
     def pool(self, joints: Joints) -> np.ndarray:
         parts = (normalize(joints.of(network), network.class_probabilities) for network in self.pooled)

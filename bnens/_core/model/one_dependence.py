@@ -13,6 +13,7 @@ from bnens._core.inference.tree_sums import SAFE_PRODUCT
 from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.joints import Joints, PointJoints
 from bnens._core.model.members import Member
+from bnens._core.model.mixture import JointMixture
 from bnens._core.model.state import ArrayStore, Loading, State, require
 from bnens._core.parameters.structure import Structure
 
@@ -52,6 +53,12 @@ class JointPool(Member):
 
     def pool(self, joints: Joints) -> np.ndarray:
         return normalize(self.sum_joints(joints), self.fallback.class_probabilities)
+
+    def joint(self) -> JointMixture:
+        """Every parent takes part. Predictions also leave out the parents that are hidden or rare in a row."""
+        if not self._weights.any():
+            return JointMixture.single(self.fallback)
+        return JointMixture.of(self.networks, self._weights)
 
     def recounted(self, counts: Counts) -> "JointPool":
         return replace(self, fallback=self.fallback.recounted(counts))

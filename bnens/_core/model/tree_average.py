@@ -11,6 +11,7 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.inference.scoring import log_normalize, normalize
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.joints import Joints, PointJoints
+from bnens._core.model.mixture import JointMixture
 from bnens._core.model.network import FittedNetwork
 
 
@@ -40,6 +41,10 @@ class TreeAverage(Ensemble):
 
     def pool(self, joints: Joints) -> np.ndarray:
         return normalize(self._sum_joints(joints), self.networks[0].class_probabilities)
+
+    def joint(self) -> JointMixture:
+        networks, n_draws = zip(*self._distinct_trees, strict=True)
+        return JointMixture.of(networks, np.array(n_draws, dtype=np.float64))
 
     def _sum_joints(self, joints: Joints) -> np.ndarray:
         parts = (joints.of(network) + np.log(n_draws) for network, n_draws in self._distinct_trees)

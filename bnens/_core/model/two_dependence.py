@@ -15,6 +15,7 @@ from bnens._core.inference.scoring import log_normalize, normalize
 from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.joints import Joints, PointJoints
 from bnens._core.model.members import Member
+from bnens._core.model.mixture import JointMixture
 from bnens._core.model.one_dependence import JointPool
 from bnens._core.model.state import ArrayStore, Loading, State
 from bnens._core.parameters.dirichlet import ClassPosterior, DirichletPosterior, table_posterior
@@ -95,6 +96,12 @@ class PairPool(Member):
 
     def pool(self, joints: Joints) -> np.ndarray:
         return normalize(self._sum_joints(joints), self.fallback.fallback.class_probabilities)
+
+    def joint(self) -> JointMixture:
+        """Every pair takes part. Predictions also leave out the pairs that are hidden or rare in a row."""
+        if not any(self._weights):
+            return self.fallback.joint()
+        return JointMixture.of(self.networks, np.array(self._weights))
 
     def recounted(self, counts: Counts) -> "PairPool":
         return PairPool(self.fallback.recounted(counts))

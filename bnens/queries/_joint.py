@@ -1,0 +1,16 @@
+"""The joint distribution of a user's model."""
+
+from bnens._core.model.mixture import JointMixture
+from bnens._estimators.access import Model, ensemble_of
+from bnens.exceptions import ParameterError
+
+
+def joint_of(model: Model, purpose: str) -> JointMixture:
+    """`purpose` ends the sentence "so it cannot ...", as in "simulate rows"."""
+    joint = ensemble_of(model).joint()
+    if joint is None:
+        raise ParameterError(
+            f"This {type(model).__name__} only gives probabilities of the class. It defines no one joint distribution "
+            f"of the features, so it cannot {purpose}. Fit a model that does, such as tan, kdb, aode or gaussian_tan."
+        )
+    return joint
