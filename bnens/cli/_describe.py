@@ -34,6 +34,5 @@ def held_out_record(model: Any) -> dict[str, Any]:
 
 def show_held_out(model: Any) -> None:
     if figures := held_out_record(model).get("held_out"):
-        say(
-            f"On held-out training rows, its error is {figures['error']:.1%} and its log loss {figures['log_loss']:.3f}."
-        )
+        error, log_loss = figures["error"], figures["log_loss"]
+        say(f"On held-out training rows, its error is {error:.1%} and its log loss {log_loss:.3f}.")

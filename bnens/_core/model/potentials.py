@@ -1,5 +1,6 @@
 """Tables of log potentials that were fitted to the class, and the member that adds them up."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,11 +18,6 @@ from bnens._core.model.state import ArrayStore, Loading, State, read_key, requir
 from bnens._core.parameters.draws import safe_log
 from bnens._core.parameters.priors import Prior
 from bnens.exceptions import ParameterError
-
-NO_POSTERIOR = (
-    "This model's tables were fitted to the class, not counted, so it has no posterior, no intervals and no "
-    "leave-one-out scores. For those, use a counted model, such as the forest or TAN."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +48,33 @@ class PotentialTable:
         return logs
 
 
+class AddingMember(Member):
+    """A member whose log posterior is a sum of log potentials, which were fitted to the class."""
+
+    adds_potentials = True
+
+    @abstractmethod
+    def logs(self, encoded: Encoded) -> np.ndarray:
+        """The sum of the log potentials: (n_rows, n_classes)."""
+
+    def proba(self, encoded: Encoded) -> np.ndarray:
+        return softmax(self.logs(encoded), axis=1)
+
+    def log_proba(self, encoded: Encoded) -> np.ndarray:
+        return log_softmax(self.logs(encoded), axis=1)
+
+    def check_posterior(self) -> None:
+        raise ParameterError(
+            "This model's tables were fitted to the class, not counted, so it has no posterior, no intervals and no "
+            "leave-one-out scores. For those, use a counted model, such as the forest or TAN."
+        )
+
+
 @dataclass(frozen=True, eq=False)
-class PotentialSum(Member):
+class PotentialSum(AddingMember):
     """The product of some tables' class posteriors, and of exp(`intercept`), which is (n_classes,)."""
 
     saved_as = "potentials"
-    adds_potentials = True
 
     schema: Schema
     intercept: np.ndarray
@@ -70,17 +87,7 @@ class PotentialSum(Member):
         return tuple(table.network(self.schema) for table in (*self.tables, intercept))
 
     def logs(self, encoded: Encoded) -> np.ndarray:
-        """The sum of the log potentials: (n_rows, n_classes)."""
         return self._factors.total(encoded.codes) + self.intercept
-
-    def proba(self, encoded: Encoded) -> np.ndarray:
-        return softmax(self.logs(encoded), axis=1)
-
-    def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return log_softmax(self.logs(encoded), axis=1)
-
-    def check_posterior(self) -> None:
-        raise ParameterError(NO_POSTERIOR)
 
     def saved_tables(self, shared: Counts) -> SavedTables:
         return SavedTables("rows", shared, Prior(), "mean")

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from bnens._core.counts.counts import Counts, present, with_weighting
 from bnens._core.data.encoding import Encoded
@@ -14,11 +13,9 @@ from bnens._core.learners.boosting.network import SplitNetwork
 from bnens._core.learners.boosting.split_tables import SplitTables
 from bnens._core.learners.forest.member import ForestMember
 from bnens._core.learners.forest.out_of_bag import Pools
-from bnens._core.model.members import Member
 from bnens._core.model.network import FittedNetwork, SavedTables
-from bnens._core.model.potentials import NO_POSTERIOR, PotentialSum
+from bnens._core.model.potentials import AddingMember, PotentialSum
 from bnens._core.model.state import ArrayStore, Loading, State
-from bnens.exceptions import ParameterError
 
 
 def feature_margins(counts: Counts) -> list[np.ndarray]:
@@ -29,7 +26,7 @@ def feature_margins(counts: Counts) -> list[np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False)
-class BoostedMember(Member):
+class BoostedMember(AddingMember):
     """The sum of three parts, in log potentials.
 
     Attributes
@@ -41,7 +38,6 @@ class BoostedMember(Member):
     """
 
     saved_as = "boosted"
-    adds_potentials = True
 
     forest: Sequence[ForestMember]
     pool_weights: np.ndarray
@@ -58,7 +54,6 @@ class BoostedMember(Member):
         return {name for network in self.networks for name in network.structure.features}
 
     def logs(self, encoded: Encoded) -> np.ndarray:
-        """(n_rows, n_classes), not normalized."""
         logs = self.whole_tables.logs(encoded) + to_logs(self.split_tables.scores(encoded.codes))
         if self.forest:
             pools = Pools(*logs.shape)
@@ -66,15 +61,6 @@ class BoostedMember(Member):
                 pools.add(slice(None), member.proba(encoded))
             logs += np.tensordot(self.pool_weights, pools.logs(), axes=1)
         return logs
-
-    def proba(self, encoded: Encoded) -> np.ndarray:
-        return softmax(self.logs(encoded), axis=1)
-
-    def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return log_softmax(self.logs(encoded), axis=1)
-
-    def check_posterior(self) -> None:
-        raise ParameterError(NO_POSTERIOR)
 
     def saved_tables(self, shared: Counts) -> SavedTables:
         saved = self.whole_tables.saved_tables(shared)
