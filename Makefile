@@ -12,7 +12,7 @@ $(VENV)/installed: pyproject.toml
 
 demo: $(VENV)/installed
 	$(BIN)/bnens evaluate sample:breast_cancer --target class \
-		--model forest --model irsade --model rsade --model nb --model tan --model aode
+		--model boosted_forest --model forest --model irsade --model rsade --model nb --model tan --model aode
 	$(BIN)/bnens report sample:breast_cancer --target class -o "$(CURDIR)/report.html"
 
 # One worker a file, in order: the PyMC tests share a compiler lock, and should start early.
