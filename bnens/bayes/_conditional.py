@@ -10,6 +10,7 @@ from bnens._basics.progress import track
 from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
+from bnens._core.inference.picking import pick_states
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.joints import Joints, Recode
 from bnens._core.model.members import Member
@@ -17,7 +18,6 @@ from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.posteriors import Draws, Posterior
 from bnens.bayes._draws import draw, priors_of, split_draws, take_draws
 from bnens.bayes._names import by_chain
-from bnens.bayes._simulation import pick_states
 
 Distributions = Callable[[FittedNetwork], Mapping[str, Posterior]]
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import split_kinds
 from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Batch
+from bnens._core.inference.picking import pick_states
 from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.posteriors import Draws, Parameters
 
@@ -43,20 +43,3 @@ def simulate(
         hidden = seen == n_classes if name == network.target else schema[name].is_hidden(seen)
         cells[name][:, hidden] = seen[hidden]
     return cells
-
-
-def pick_states(table: np.ndarray, given: tuple[np.ndarray, ...], random: np.random.Generator) -> np.ndarray:
-    """A random state from each of the `given` distributions, which run along the last axis of `table`."""
-    rows = np.ravel_multi_index(given, table.shape[:-1])
-    cumulative = np.cumsum(table, axis=-1).reshape(-1, table.shape[-1])
-    return _search(cumulative, rows.ravel(), random.random(rows.size)).reshape(rows.shape)
-
-
-@kernel
-def _search(cumulative: np.ndarray, rows: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """Each row of `cumulative` is contiguous. Its last entry is never read, so rounding cannot pass it."""
-    states = np.zeros(len(rows), dtype=np.int32)
-    for i in range(len(rows)):
-        while states[i] < cumulative.shape[1] - 1 and cumulative[rows[i], states[i]] <= uniform[i]:
-            states[i] += 1
-    return states

@@ -25,6 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
     parser.add_argument("--weight", metavar="COL", help="the column of row weights in --train, if the fit had one")
     parser.add_argument("--explain", action="store_true", help="add each feature's weight of evidence")
+    parser.add_argument("--density", action="store_true", help="add log P(features), which is low for unusual rows")
+    add_list(parser, "--unknown", "COL", "a column that was not asked, which differs from one of empty cells")
     add_seed(parser)
     add_scheduler(parser)
 
@@ -32,7 +34,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
     from bnens.cli._output import open_output
+    from bnens.cli._unknown import asked_schema, unknown_features
     from bnens.io._reader import open_reader
+    from bnens.queries._joint import joint_of
     from bnens.scale._cluster import connect, map_cluster
 
     if arguments.train is not None and arguments.interval is None:
@@ -41,16 +45,29 @@ def run(arguments: Namespace) -> None:
         raise ParameterError("--weight names a column of the --train rows. Give those, or leave --weight out.")
     check_output(arguments.output, arguments.file, *arguments.data, arguments.train)
     model = saved_model(arguments)
+    unknown = unknown_features(model, arguments)
+    if arguments.density:
+        joint_of(model, "give the density of a row")
     train = None
     if arguments.train is not None:
         train = weighted_data(arguments.train, model.schema_, arguments, arguments.weight)
-    predictor = _Predictor(model, arguments.interval, train, seed_of(arguments), arguments.explain, arguments.json)
+    predictor = _Predictor(
+        model,
+        arguments.interval,
+        train,
+        seed_of(arguments),
+        arguments.explain,
+        arguments.json,
+        arguments.density,
+        unknown,
+    )
+    asked = asked_schema(model.schema_, unknown)
     with (
         connect(arguments.scheduler) as client,
-        open_reader(arguments.data, reading_options(arguments), model.schema_) as reader,
+        open_reader(arguments.data, reading_options(arguments), asked) as reader,
         open_output(arguments.output) as stream,
     ):
-        blocks = _read_blocks(reader, model.schema_, arguments.keep, warn_of_unseen=client is not None)
+        blocks = _read_blocks(reader, asked, arguments.keep, warn_of_unseen=client is not None)
         if client is None:
             stream.writelines(map(predictor, blocks))
         else:
@@ -76,7 +93,7 @@ def _read_blocks(reader: "Reader", schema: "Schema", keep: list[str], *, warn_of
     read = reader.schema_plan(schema)
     for number, chunk in enumerate(filter(len, reader.chunks("Predicting"))):
         X = read(chunk)
-        if warn_of_unseen:  # a worker's warning would not be seen here
+        if warn_of_unseen and schema.columns:  # a worker's warning would not be seen here
             schema.encode(X)
         names = zip(kept_names[0], kept_names[chunk.source.position], strict=True)
         kept = {shown: chunk.columns[name].to_pandas(integer_object_nulls=True) for shown, name in names}
@@ -93,6 +110,8 @@ class _Predictor:
     seed: int
     explains: bool
     as_json: bool
+    gives_density: bool
+    unknown: tuple[str, ...]
 
     def __call__(self, block: _Block) -> str:
         from bnens.cli._output import to_json
@@ -111,9 +130,18 @@ class _Predictor:
     def _predict(self, X: "pd.DataFrame") -> "pd.DataFrame":
         import pandas as pd
 
+        from bnens.cli._unknown import WithUnknown, with_empty_columns
         from bnens.scale._dask_frames import prediction_frame
 
-        parts = [prediction_frame(self.model, X)]
+        if self.unknown:
+            X = with_empty_columns(X, self.model.schema_, self.unknown)
+            parts = [prediction_frame(WithUnknown(self.model, self.unknown), X)]
+        else:
+            parts = [prediction_frame(self.model, X)]
+        if self.gives_density:
+            from bnens.queries._density import log_density_without
+
+            parts.append(pd.DataFrame({"log_density": log_density_without(self.model, X, self.unknown)}))
         if self.interval is not None:
             from bnens.bayes import predict_interval
 

@@ -227,5 +227,6 @@ def _check_features(source: Source, features: Sequence[str]) -> None:
     start = f"{hint} Rename it, or add" if hint.startswith("Did you mean") else "Add"
     raise DataError(
         f"{source.label} has no column {listing(absent)}, which the model was fitted on. "
-        f"{start} the column, with empty cells if its values are unknown."
+        f"{start} the column, with empty cells if its values are missing. "
+        "If it was never asked, use --unknown COL in bnens predict, or bnens.queries.query in Python."
     )

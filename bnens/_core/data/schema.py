@@ -135,7 +135,7 @@ def align(X: TableLike, names: tuple[str, ...], naming: Naming, reader: str) -> 
     if absent := [name for name in names if name not in present]:
         raise DataError(
             f"The table has no column {listing(absent)}, which the model was fitted on. "
-            "Add it, with empty cells if its values are unknown."
+            "Add it, with empty cells if its values are missing. If it was never asked, use bnens.queries.query."
         )
     return replace(table.select(names), naming=naming)
 

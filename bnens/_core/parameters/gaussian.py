@@ -178,6 +178,18 @@ class RegressionPosterior:
         rows, cells = family_cells(self.schema, encoded, self.family)
         scores[rows] += self._log_densities("predictive", cells, 0.0) - math.log(self.scale[-1])
 
+    def draw_predictive(self, cells: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """A value for each row from the density of `add_predictive`. Of the family's `cells`, the parents' are read."""
+        contexts, values = self.split_cells(cells)
+        contexts = contexts[np.arange(len(labels)), labels if self.depends_on_class else 0]
+        design, _ = self.standardize(values)
+        mean = np.einsum("ni,ni->n", design, self.coefficients[contexts])
+        variance = 1 + np.einsum("ni,nij,nj->n", design, np.linalg.inv(self.precision)[contexts], design)
+        if isinstance(self.prior, NormalGamma):
+            shape, rate = self.inverse_gamma(self.prior)
+            variance *= rate[contexts] / random.standard_gamma(shape[contexts])
+        return self.center[-1] + self.scale[-1] * random.normal(mean, np.sqrt(variance))
+
     def add_held_out_change(self, estimate: str, held: Batch, scores: np.ndarray) -> None:
         """The row is taken out of its own class. The prior keeps the center and the scale that all rows gave it."""
         if not self.depends_on_class:
