@@ -68,7 +68,8 @@ def impute(model: Model, X: TableLike) -> pd.DataFrame:
             continue
         values = _best_values(joint, rows.take(np.flatnonzero(is_empty)), column, cells[:])
         position = position_of(schema, column.name) if by_position else original.names.index(column.name)
-        filled.isetitem(position, _with_values(filled.iloc[:, position], is_empty, values).array)
+        whole = _with_values(filled.iloc[:, position], is_empty, values)
+        filled.isetitem(position, whole.set_axis(filled.index))
     if unfilled:
         warnings.warn(f"The model knows no values of {listing(unfilled)}, so those cells stay empty.", stacklevel=2)
     return filled

@@ -42,7 +42,7 @@ def simulate(model: Model, n_rows: int, *, given: Given = None, random_state: Se
     """
     joint = joint_of(model, "simulate rows")
     schema = joint.schema
-    n_rows = check_integer("n_rows", n_rows, 1)
+    n_rows = check_integer("`n_rows`", n_rows, 1)
     most_rows = MAX_SIMULATED_CELLS // (len(schema.columns) + 1)
     if n_rows > most_rows:
         raise ParameterError(
@@ -84,6 +84,6 @@ def _warn_of_unmodeled(joint: JointMixture, fixed: Mapping[str, Any]) -> None:
     if one_bin := [column.name for column in binned if not column.cuts]:
         warnings.warn(
             f"The model has only one bin for {listing(one_bin)}, and so knows nothing of the values there. They are "
-            'written as 0, or 1970-01-01 for a date. To simulate them, fit with numeric="gaussian" or with more bins.',
+            'written as 0, or 1970-01-01 for a date. To simulate them, fit with numeric="quantile" or "gaussian".',
             stacklevel=3,
         )

@@ -60,6 +60,15 @@ def test_densities_equal_enumeration_and_sum_to_one(card):
     np.testing.assert_allclose(np.exp(marginal), expected.groupby(list("bcd"))["p"].transform("sum"), rtol=1e-9)
 
 
+@pytest.mark.parametrize("card", ["aode", "weighted_aode"])
+def test_a_long_table_has_the_densities_of_its_parts(card):
+    X, y = discrete_table(1, n_rows=600, missing=0.03)
+    model = bnens.from_card(card).set_params(missing="marginalize", min_support=200).fit(X, y)
+    with pytest.warns(UserWarning, match="summed out"):
+        parts = [queries.log_density(model, X[start : start + 100]) for start in range(0, 600, 100)]
+        np.testing.assert_allclose(queries.log_density(model, X), np.concatenate(parts), rtol=1e-9)
+
+
 def test_a_mixed_density_integrates_to_one():
     assert on_grid(chain(), GRID)["p"].sum() * 0.1**2 == pytest.approx(1, abs=1e-6)
 
@@ -142,7 +151,7 @@ def test_rows_have_the_users_types_and_numbers_lie_in_their_bins():
 def test_a_column_of_one_bin_is_named():
     X, y = numeric_table(0, missing=0)
     model = bnens.NaiveBayesClassifier().fit(X.assign(noise=np.random.default_rng(0).random(len(X))), y)
-    with pytest.warns(UserWarning, match="only one bin for 'noise'"):
+    with pytest.warns(UserWarning, match="only one bin for .*'noise'"):
         assert (queries.simulate(model, 5)["noise"] == 0).all()
 
 
@@ -156,7 +165,6 @@ def test_impute_changes_only_empty_cells(options):
     pd.testing.assert_frame_equal(X, before)
     assert filled.drop(columns="note").notna().all().all()
     pd.testing.assert_series_equal(filled.dtypes, X.dtypes)
-    pd.testing.assert_frame_equal(filled.mask(X.isna().to_numpy()).isna(), X.isna())
     for name in X:
         is_filled = X[name].notna().to_numpy()
         pd.testing.assert_series_equal(filled[name][is_filled], X[name][is_filled])

@@ -38,6 +38,7 @@ class JointSums:
             children = _child_positions(self._starts, parent)
             largest[children] = np.maximum(largest[children], conditional.max(axis=(0, 2)))
         largest[largest == 0] = 1.0
+        self._log_largest = np.log(largest)
 
         self._joints = _by_lanes(joints * (usable / largest)[:, None])
         self._offsets = np.cumsum([0, *(conditional.size // n_groups for conditional in conditionals)])
@@ -53,6 +54,13 @@ class JointSums:
         for joints, conditionals, of_group in zip(self._joints, self._conditionals, sums, strict=True):
             _sum_products(codes, self._starts, self._offsets, joints, conditionals, of_group.ravel())
         return sums.transpose(1, 0, 2).reshape(n_rows, -1)[:, : self._n_classes]
+
+    def log_shared_factor(self, codes: np.ndarray) -> np.ndarray:
+        """The log of the factor that the sums lack: (n_rows,)."""
+        total = np.zeros(codes.shape[1])
+        for start, own in zip(self._starts[:-1], codes, strict=True):
+            total += self._log_largest[start:].take(own)
+        return total
 
 
 def _child_positions(starts: np.ndarray, parent: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """AODE's member, which pools the joints of its networks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,9 +16,32 @@ from bnens._core.model.joints import Joints, PointJoints
 from bnens._core.model.members import Member
 from bnens._core.model.mixture import JointMixture
 from bnens._core.model.state import ArrayStore, Loading, State, require
+from bnens._core.parameters.draws import safe_log
 from bnens._core.parameters.structure import Structure
 
 WEIGHTINGS = ("equal", "information")
+# Fewer rows than this do not repay building the tables of `JointSums`.
+_MANY_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class _SummedMixture(JointMixture):
+    """AODE's joint, which scores complete rows with the kernel of its predictions. `sums` builds that on first use."""
+
+    sums: Callable[[], JointSums]
+
+    def log_joint(self, encoded: Encoded) -> np.ndarray:
+        hidden_codes = np.array([column.n_states for column in self.schema.columns], dtype=encoded.codes.dtype)
+        is_complete = (encoded.codes < hidden_codes[:, None]).all(axis=0)
+        if is_complete.sum() < _MANY_ROWS:
+            return super().log_joint(encoded)
+        sums = self.sums()
+        products = sums(encoded.codes)
+        scores = safe_log(products) + sums.log_shared_factor(encoded.codes)[:, None]
+        others = np.flatnonzero(~is_complete | (products < SAFE_PRODUCT).any(axis=1))
+        if len(others):
+            scores[others] = super().log_joint(encoded.take(others))
+        return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +82,8 @@ class JointPool(Member):
         """Every parent takes part. Predictions also leave out the parents that are hidden or rare in a row."""
         if not self._weights.any():
             return JointMixture.single(self.fallback)
-        return JointMixture.of(self.networks, self._weights)
+        mixture = JointMixture.of(self.networks, self._weights)
+        return _SummedMixture(mixture.networks, mixture.weights, lambda: self._mixture_sums)
 
     def recounted(self, counts: Counts) -> "JointPool":
         return replace(self, fallback=self.fallback.recounted(counts))
@@ -88,6 +113,13 @@ class JointPool(Member):
             for support, weight in zip(self._supports, self._weights, strict=True)
         ]
         return JointSums(self.fallback.schema, parameters, np.concatenate(weights))
+
+    @cached_property
+    def _mixture_sums(self) -> JointSums:
+        """As `_sums`, for the joint, in which a parent counts however rare its value is."""
+        parameters = (network.estimate_parameters() for network in self.networks)
+        sizes = [len(support) for support in self._supports]
+        return JointSums(self.fallback.schema, parameters, np.repeat(self._weights / self._weights.sum(), sizes))
 
     @cached_property
     def _weights(self) -> np.ndarray:
