@@ -133,11 +133,11 @@ class _Predictor:
         from bnens.cli._unknown import WithUnknown, with_empty_columns
         from bnens.scale._dask_frames import prediction_frame
 
+        model = self.model
         if self.unknown:
             X = with_empty_columns(X, self.model.schema_, self.unknown)
-            parts = [prediction_frame(WithUnknown(self.model, self.unknown), X)]
-        else:
-            parts = [prediction_frame(self.model, X)]
+            model = WithUnknown(model, self.unknown)
+        parts = [prediction_frame(model, X)]
         if self.gives_density:
             from bnens.queries._density import log_density_without
 
