@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from bnens import __version__
-from bnens.cli import diversity, evaluate, export, fit, inspect, models, posterior, predict, report, study
+from bnens.cli import diversity, evaluate, export, fit, inspect, models, posterior, predict, query, report, study
 from bnens.cli._flags import Flags
 from bnens.cli._signals import Terminated, raising_on_termination
 from bnens.exceptions import BnensError, ReadingWarning, UnseenCategoryWarning
 
-_VERBS = (models, fit, predict, evaluate, report, inspect, export, posterior, diversity, study)
+_VERBS = (models, fit, predict, query, evaluate, report, inspect, export, posterior, diversity, study)
 # A shell reports a process that a signal ended as this plus the signal's number.
 _SIGNALED = 128
 

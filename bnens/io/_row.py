@@ -36,7 +36,7 @@ def read_row(texts: Mapping[str, str], schema: Schema) -> dict[str, Any]:
 
 class _RowSource(Source):
     def __init__(self, texts: Mapping[str, str], schema: Schema) -> None:
-        super().__init__(Path(), "the given values")
+        super().__init__(Path(), "the row")
         self.names = list(texts)
         self.text_positions = range(len(texts))
         if schema.spellings.decimal == ",":  # a comma as the delimiter would speak for points
