@@ -232,3 +232,14 @@ def test_any_network_model_takes_unknown_columns(run, card):
     assert without != run("predict", "m", "whole.csv").out
     nothing = run("predict", "m", "whole.csv", *(f"--unknown={name}" for name in X)).out
     assert len(set(nothing.splitlines()[1:])) == 1
+
+
+def test_unknown_reaches_members_that_read_the_cells_themselves(run):
+    X, y = discrete_table(0, n_features=4)
+    members = [bnens.NaiveBayesClassifier(missing="category"), bnens.NaiveBayesClassifier(missing="marginalize")]
+    bnens.save(bnens.EnsembleClassifier(list(zip("pq", members, strict=True))).fit(X, y), "m")
+    X = X.drop(columns="a")
+    X.to_csv("part.csv", index=False)
+    predicted = pd.read_csv(io.StringIO(run("predict", "m", "part.csv", "--unknown", "a").out))
+    expected = np.mean([member.fit(X, y).predict_proba(X) for member in members], axis=0)
+    np.testing.assert_allclose(predicted.filter(like="p_"), expected)
