@@ -237,7 +237,7 @@ def test_any_network_model_takes_unknown_columns(run, card):
 def test_unknown_reaches_members_that_read_the_cells_themselves(run):
     X, y = discrete_table(0, n_features=4)
     members = [bnens.NaiveBayesClassifier(missing="category"), bnens.NaiveBayesClassifier(missing="marginalize")]
-    bnens.save(bnens.EnsembleClassifier(list(zip("pq", members, strict=True))).fit(X, y), "m")
+    bnens.save(bnens.EnsembleClassifier(members).fit(X, y), "m")
     X = X.drop(columns="a")
     X.to_csv("part.csv", index=False)
     predicted = pd.read_csv(io.StringIO(run("predict", "m", "part.csv", "--unknown", "a").out))
