@@ -4,6 +4,7 @@ __all__ = [
     "BnensError",
     "CardError",
     "DataError",
+    "ExportWarning",
     "FittingWarning",
     "ModelFileError",
     "ParameterError",
@@ -49,6 +50,10 @@ class SamplingWarning(UserWarning):
 
 class ReadingWarning(UserWarning):
     """The reader assumed something about a file, and names the option that would change it."""
+
+
+class ExportWarning(UserWarning):
+    """An exported model cannot answer some rows that the model itself can."""
 
 
 class FittingWarning(UserWarning):

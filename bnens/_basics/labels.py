@@ -14,6 +14,8 @@ from bnens._basics.arguments import listing
 from bnens.exceptions import DataError
 
 Label = str | int | float | bool
+# Probabilities that are this close count as tied.
+TIE_TOLERANCE = 1e-13
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -96,7 +98,7 @@ def class_positions(labels: Any, classes: Iterable[Any]) -> np.ndarray:
 
 def most_probable(probabilities: np.ndarray) -> np.ndarray:
     """The first class along the last axis that is the most probable, rounding aside."""
-    return (probabilities >= probabilities.max(axis=-1, keepdims=True) - 1e-13).argmax(axis=-1)
+    return (probabilities >= probabilities.max(axis=-1, keepdims=True) - TIE_TOLERANCE).argmax(axis=-1)
 
 
 def printable(value: Any) -> str:

@@ -27,6 +27,10 @@ MAX_INTERVAL_DRAWS = 20_000_000
 MAX_DECISION_CELLS = 100_000_000
 # Cells of one of the forest's networks, written out in full for export.
 MAX_DENSE_CELLS = 10_000_000
+# A model as SQL: its classes, the columns of one step, and the entries of its tables.
+MAX_SQL_CLASSES = 500
+MAX_SQL_COLUMNS = 2_000
+MAX_SQL_NUMBERS = 250_000
 MAX_COLUMNS = 50_000
 MAX_FIELD_LENGTH = 1_000_000
 MAX_LINE_LENGTH = 16_000_000

@@ -1,37 +1,43 @@
-"""Write a saved model's network as XMLBIF or BIF, or its graph as GraphML or DOT."""
+"""Write a saved model's network as XMLBIF or BIF, its graph as GraphML or DOT, or its predictions as SQL."""
 
 from argparse import ArgumentParser, Namespace
 
-from bnens.cli._options import add_model_file, add_network
+from bnens.cli._options import add_list, add_model_file, add_network
 
 _GAUSSIAN_REMEDY = "Fit again with --set numeric=mdl, or export the graph alone with -o OUT.graphml."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model_file(parser)
-    parser.add_argument("-o", "--output", metavar="OUT", required=True, help="ends in .xml, .bif, .graphml or .dot")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", required=True, help="ends in .xml, .bif, .graphml, .dot or .sql"
+    )
     add_network(parser)
+    parser.add_argument("--table", metavar="NAME", help="the table that the SQL reads (default: input)")
+    add_list(parser, "--keep", "COL", "a column that the SQL copies, such as a key")
 
 
 def run(arguments: Namespace) -> None:
     from bnens._estimators.access import only_network
     from bnens.cli._inputs import check_output, chosen_network, saved_model
     from bnens.cli._output import say, show_json
-    from bnens.interop._export import GRAPH_WRITERS, export, export_format, map_path
+    from bnens.interop._export import GRAPH_WRITERS, check_sql_options, export, export_format, map_path
     from bnens.interop._pgmpy import check_discrete
 
-    is_graph = export_format(arguments.output) in GRAPH_WRITERS
-    names = None if is_graph else str(map_path(arguments.output))
+    format = export_format(arguments.output)
+    check_sql_options(format, arguments.table, arguments.keep)
+    holds_a_model = format in GRAPH_WRITERS or format == "sql"
+    names = None if holds_a_model else str(map_path(arguments.output))
     for output in (arguments.output, names):
         check_output(output, arguments.file)
     model = saved_model(arguments)
-    if is_graph and arguments.network is None:
-        export(model, arguments.output)
+    if holds_a_model and arguments.network is None:
+        export(model, arguments.output, table=arguments.table, keep=arguments.keep)
     else:
         network = chosen_network(model, arguments.network)
-        if not is_graph:
+        if not holds_a_model:
             check_discrete(only_network(network), _GAUSSIAN_REMEDY)
-        export(network, arguments.output)
+        export(network, arguments.output, table=arguments.table, keep=arguments.keep)
     if arguments.json:
         show_json({"file": arguments.output, "names": names})
     elif names is None:

@@ -1,6 +1,7 @@
 """Writing a model to a file that another program reads."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from bnens.exceptions import ParameterError
 from bnens.interop._graph_files import as_dot, as_graphml
 from bnens.interop._graphs import drawn_graph
 from bnens.interop._network_files import as_bif, as_xmlbif, portable_network
+from bnens.interop._sql import as_sql
 
 FORMATS = {
     ".xml": "xmlbif",
@@ -20,33 +22,56 @@ FORMATS = {
     ".graphml": "graphml",
     ".dot": "dot",
     ".gv": "dot",
+    ".sql": "sql",
 }
 GRAPH_WRITERS = {"graphml": as_graphml, "dot": as_dot}
 _NETWORK_WRITERS = {"xmlbif": as_xmlbif, "bif": as_bif}
 
 
-def export(model_or_network: Model, path: PathLike, *, format: str | None = None) -> dict[str, Any]:
-    """Write a model as "xmlbif", "bif", "graphml" or "dot"; by default the path's extension says which.
+def export(
+    model_or_network: Model,
+    path: PathLike,
+    *,
+    format: str | None = None,
+    table: str | None = None,
+    keep: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Write a model as "xmlbif", "bif", "graphml", "dot" or "sql"; by default the path's extension says which.
 
     XMLBIF and BIF hold one discrete network with its tables, and names become unique ASCII identifiers. A feature with
     a single bin or level is written with no arcs, and with a second state of probability zero, which readers demand.
     GraphML and DOT hold the graph of `to_networkx`, for any network model, and names stay.
 
+    SQL holds one discrete network or a scorecard, as a SELECT for SQLite and DuckDB that gives `prediction` and then
+    `p_CLASS` for each class. A row in which a parent would have to be summed out gets NULL, and an `ExportWarning`
+    names the columns that can cause it.
+
     Parameters
     ----------
     model_or_network : a fitted network model, or a Network
     path : the file to write
-    format : "xmlbif", "bif", "graphml" or "dot", default=None
+    format : "xmlbif", "bif", "graphml", "dot" or "sql", default=None
+    table : str, default=None
+        The table that the SQL reads, if it is not named "input".
+    keep : list of str, default=()
+        Columns of that table, such as its key, that the SQL copies ahead of its results.
 
     Returns
     -------
     dict
         The map back from identifiers, {identifier: {"name": variable, "states": {identifier: state}}}, where an added
         state is None. For `read`, a binned feature also has "cuts" and "is_date", and the class has the table's
-        "features" and their "naming". It is written beside the file too, with ".names.json" added. For a graph it is
-        empty.
+        "features" and their "naming". It is written beside the file too, with ".names.json" added. For a graph or SQL
+        it is empty.
     """
     format = export_format(path, format)
+    kept = [keep] if isinstance(keep, str) else list(keep)
+    check_sql_options(format, table, kept)
+    if format == "sql":
+        query = as_sql(model_or_network, "input" if table is None else table, kept)
+        with atomic_path(path) as query_file:
+            query_file.write_text(query, encoding="utf-8", newline="")  # a level's own line breaks must stay
+        return {}
     if format in GRAPH_WRITERS:
         text = GRAPH_WRITERS[format](drawn_graph(model_or_network))
         with atomic_path(path) as graph_file:
@@ -68,6 +93,11 @@ def export_format(path: PathLike, format: str | None = None) -> str:
     if extension not in FORMATS:
         raise ParameterError(f"The extension of {path} names no format. Use one of {', '.join(FORMATS)}.")
     return FORMATS[extension]
+
+
+def check_sql_options(format: str, table: str | None, keep: Sequence[str]) -> None:
+    if format != "sql" and (table is not None or keep):
+        raise ParameterError("`table` and `keep` serve only SQL. Write a .sql file, or leave them out.")
 
 
 def map_path(path: PathLike) -> Path:

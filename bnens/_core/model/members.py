@@ -12,6 +12,7 @@ from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.inference.factors import Factors
 from bnens._core.inference.scoring import log_normalize, normalize
 from bnens._core.model.joints import Joints, PointJoints
+from bnens._core.model.log_tables import LogTables
 from bnens._core.model.network import FittedNetwork, SavedTables
 from bnens._core.model.state import ArrayStore, Loading, State, read_structure, require, write_structure
 from bnens._core.parameters.draws import safe_log
@@ -64,6 +65,10 @@ class Member(ABC):
     @property
     def lookup(self) -> Lookup | None:
         """Its answers as one small table, if it has one. An ensemble of such members is summed in one step."""
+        return None
+
+    def log_tables(self) -> LogTables | None:
+        """Its log scores as a sum of lookups, if they are one."""
         return None
 
     def pool(self, joints: Joints) -> np.ndarray:
@@ -135,6 +140,9 @@ class PosteriorPool(Member):
         if len(self.pooled) > 1:
             return super().log_pool(joints)
         return log_normalize(joints.of(self.pooled[0]), self.pooled[0].class_probabilities)
+
+    def log_tables(self) -> LogTables | None:
+        return self.pooled[0].log_tables() if len(self.pooled) == 1 else None
 
     @cached_property
     def lookup(self) -> Lookup | None:

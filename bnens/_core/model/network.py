@@ -14,7 +14,8 @@ from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.inference.scoring import Scorer, log_normalize, normalize
-from bnens._core.parameters.draws import SharedDraw
+from bnens._core.model.log_tables import LogTables, family_logs
+from bnens._core.parameters.draws import SharedDraw, safe_log
 from bnens._core.parameters.posteriors import Draws, Parameters, Posterior
 from bnens._core.parameters.priors import Prior
 from bnens._core.parameters.structure import Structure
@@ -94,6 +95,16 @@ class FittedNetwork(ABC):
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return log_normalize(self.log_joint(encoded), self.class_probabilities)
+
+    def log_tables(self) -> LogTables | None:
+        """Its log joint as a sum of lookups, if it is one. The features must be discrete."""
+        features = self.structure.features
+        scopes = [self.structure.family(name) for name in features]
+
+        def table(position: int) -> np.ndarray:
+            return family_logs(self.parameters.tables[features[position]])
+
+        return LogTables(self.schema, safe_log(self.class_probabilities), scopes, table)
 
     def uses_a_feature(self) -> bool:
         """Whether any feature could bear on the class."""

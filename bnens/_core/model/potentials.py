@@ -11,6 +11,7 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.inference.factors import Factors
 from bnens._core.model.given import ClassFittedNetwork
+from bnens._core.model.log_tables import LogTables
 from bnens._core.model.members import Member
 from bnens._core.model.network import FittedNetwork, SavedTables
 from bnens._core.model.state import ArrayStore, Loading, State, read_key, require, write_features
@@ -78,6 +79,10 @@ class PotentialSum(Member):
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return log_softmax(self.logs(encoded), axis=1)
+
+    def log_tables(self) -> LogTables:
+        scopes = [table.features for table in self.tables]
+        return LogTables(self.schema, self.intercept, scopes, lambda index: self.tables[index].with_hidden_states())
 
     def check_posterior(self) -> None:
         raise ParameterError(NO_POSTERIOR)

@@ -8,7 +8,8 @@ import numpy as np
 
 from bnens._basics.limits import MAX_DENSE_CELLS
 from bnens._core.counts.counts import weighting_of, with_weighting
-from bnens._core.counts.layout import table_cells
+from bnens._core.counts.layout import padded_shape, table_cells
+from bnens._core.data.cells import feature_cells, unknown_rows
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema, slot_of
 from bnens._core.inference.scoring import normalize
@@ -18,6 +19,7 @@ from bnens._core.learners.forest.state import read_sparse_counts, write_sparse_c
 from bnens._core.learners.forest.trie import BackOffScorer
 from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.joints import Joints
+from bnens._core.model.log_tables import LogTables
 from bnens._core.model.members import Member
 from bnens._core.model.network import FittedNetwork, JointScorer
 from bnens._core.model.state import ArrayStore, Loading, State, read_structure, require, write_structure
@@ -25,6 +27,7 @@ from bnens._core.parameters.dirichlet import BackOffPosterior
 from bnens._core.parameters.draws import SharedDraw
 from bnens._core.parameters.posteriors import Parameters, Posterior
 from bnens._core.parameters.priors import BackOff
+from bnens._core.parameters.structure import Structure
 from bnens.exceptions import StructureError
 
 
@@ -42,6 +45,25 @@ class SparseNetwork(CountedNetwork):
     def parameters(self) -> Parameters:
         self._check_dense()
         return self.estimate_parameters()  # not kept, or a forest's exports would stay in memory
+
+    def log_tables(self) -> LogTables:
+        linked = [name for name in self.structure.features if name not in self.structure.classless]
+        scopes = [self.structure.family(name) for name in linked]
+        intercept = np.log(self.class_probabilities)
+        return LogTables(self.schema, intercept, scopes, lambda position: self._backed_off_logs(linked[position]))
+
+    def _backed_off_logs(self, name: str) -> np.ndarray:
+        """What one feature adds to the score in each cell of its family: (n_classes, n_states + 1, ...)."""
+        family = self.structure.family(name)
+        shape = padded_shape(self.schema, family)
+        cells = np.indices(shape).reshape(len(family), -1)
+        rows = unknown_rows(self.schema, cells.shape[1])
+        for feature, states in zip(family, cells, strict=True):
+            feature_cells(self.schema, rows, feature)[:] = states
+        parents = self.structure.parents[name]
+        alone = Structure({name: parents}, classless=parents)
+        scorer = BackOffScorer(alone, self.counts, cast(BackOff, self.prior.tables), np.ones(len(self.schema.classes)))
+        return scorer.log_joint(rows).T.reshape(-1, *shape)
 
     def posteriors(self) -> dict[str, Posterior]:
         self._check_dense()
@@ -116,6 +138,9 @@ class ForestMember(Member):
 
     def pool(self, joints: Joints) -> np.ndarray:
         return normalize(joints.recoded(self._recode).of(self.network), self.network.class_probabilities)
+
+    def log_tables(self) -> LogTables:
+        return self.network.log_tables()
 
     def to_state(self, arrays: ArrayStore) -> State:
         structure = write_structure(self.network.structure, self.forest_schema)

@@ -1,0 +1,233 @@
+"""A single network or a scorecard as one SELECT.
+
+Its steps are: each cell's value, each value's code, each class's log score, the largest score, and the probabilities.
+A row that the SQL cannot answer has a NULL code or a NULL entry of a table, which makes all its results NULL.
+"""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bnens._basics.arguments import listing
+from bnens._basics.labels import TIE_TOLERANCE, Label
+from bnens._basics.limits import MAX_SQL_CLASSES, MAX_SQL_COLUMNS, MAX_SQL_NUMBERS
+from bnens._core.counts.layout import padded_shape
+from bnens._core.data.schema import Schema
+from bnens._core.model.log_tables import LogTables
+from bnens._estimators.access import Model, members_of
+from bnens.exceptions import ExportWarning, ParameterError, StructureError
+from bnens.interop._pgmpy import check_discrete
+from bnens.interop._sql_columns import coding
+from bnens.interop._sql_text import case, identifier, largest, literal, number, total
+
+# It stands for the logarithm of zero, and thousands of them still add up to a finite number.
+_LOG_ZERO = -1e300
+# The branches of one CASE over a table's cells, and the columns of one search for the largest score.
+_CASE_BRANCHES = 64
+_COMPARED_SCORES = 8
+# Without it SQLite would copy a step's expressions to each place that uses them. Unlike MATERIALIZED, it streams.
+_BARRIER = "LIMIT 1000000000000000000 OFFSET 0"
+_HEADER = "-- Written by bnens, for SQLite and DuckDB. A row that it cannot score gets NULL in every result.\n"
+
+
+class _Table(NamedTuple):
+    """`logs` is (n_classes, n_states + 1, ...) over the features in `scope`."""
+
+    scope: tuple[str, ...]
+    logs: np.ndarray
+
+
+def as_sql(model: Model, table: str, keep: Sequence[str]) -> str:
+    """The query that scores `table`, with the columns `keep` ahead of the results."""
+    if not isinstance(table, str) or not table:
+        raise ParameterError(f"`table` must be the name of a table, not {table!r}.")
+    if not all(isinstance(name, str) for name in keep):
+        raise ParameterError(f"`keep` must list names of columns, not {keep!r}.")
+    source = _log_tables(model)
+    schema = source.schema
+    _check_size(source, len(keep))
+    tables = [_Table(scope, source.table(position)) for position, scope in enumerate(source.scopes)]
+    tables = [own for own in tables if own.logs.any()]
+    used = {name for own in tables for name in own.scope}
+    features = [name for name in schema.features if name in used]
+    _check_names(features)
+
+    codes = {name: f"code_{position}" for position, name in enumerate(features)}
+    scores = [f"score_{label}" for label in range(len(schema.classes))]
+    steps = [
+        *_coding_steps(schema, codes),
+        [f"{_score(source, tables, codes, label)} AS {name}" for label, name in enumerate(scores)],
+        *_largest_score_steps(scores),
+        *_weight_steps(scores, source.intercept),
+    ]
+    query = _chain(steps, _results(schema.classes), table, keep)
+    _warn_of_hidden_parents(schema, tables)
+    return _HEADER + query
+
+
+# What can be written
+
+
+def _log_tables(model: Model) -> LogTables:
+    ensemble = members_of(model)
+    if len(ensemble.networks) == 1:
+        check_discrete(ensemble.networks[0], 'For SQL, fit again with the setting numeric="mdl".')
+    if len(ensemble.members) == 1 and ensemble.is_mean:
+        tables = ensemble.members[0].log_tables()
+        if tables is not None:
+            return tables
+    message = (
+        f"This {type(model).__name__} cannot be written as SQL, which holds one discrete network with fixed tables, "
+        "or a scorecard. Fit a ScorecardClassifier, a NaiveBayesClassifier or a TANClassifier."
+    )
+    if len(ensemble.networks) > 1:
+        message += " Or export one of its networks alone: model.networks_[0] in Python, or --network 0."
+    raise StructureError(message)
+
+
+def _check_size(source: LogTables, n_kept: int) -> None:
+    n_classes = len(source.schema.classes)
+    n_features = len({name for scope in source.scopes for name in scope})
+    if n_classes > MAX_SQL_CLASSES:
+        raise StructureError(
+            f"This model has {n_classes:,} classes, past the limit of {MAX_SQL_CLASSES:,} for SQL. Merge rare classes."
+        )
+    n_columns = max(n_features, 2 * n_classes) + n_kept
+    if n_columns > MAX_SQL_COLUMNS:
+        raise StructureError(
+            f"The SQL would need {n_columns:,} columns, past SQLite's limit of {MAX_SQL_COLUMNS:,}. "
+            "Fit the model on fewer features, or keep fewer columns."
+        )
+    sizes = {scope: n_classes * math.prod(padded_shape(source.schema, scope)) for scope in source.scopes}
+    if sum(sizes.values()) > MAX_SQL_NUMBERS:
+        raise StructureError(
+            f"The SQL would hold {sum(sizes.values()):,} numbers, past the limit of {MAX_SQL_NUMBERS:,}. Its largest "
+            f"table is that of {listing(max(sizes, key=sizes.__getitem__))}. Merge rare levels, or allow fewer parents."
+        )
+
+
+def _check_names(features: Sequence[str]) -> None:
+    """Both databases ignore the case of ASCII letters in a name, even in quotes."""
+    folded = {name: name.encode(errors="replace").lower() for name in features}
+    counts = Counter(folded.values())
+    if alike := [name for name in features if counts[folded[name]] > 1]:
+        raise StructureError(f"SQL cannot tell the columns {listing(alike)} apart. Rename one, and fit again.")
+
+
+def _warn_of_hidden_parents(schema: Schema, tables: Sequence[_Table]) -> None:
+    parents = set()
+    for scope, logs in tables:
+        for axis, name in enumerate(scope, start=1):
+            only_this_hidden = [slice(None), *(-1 if other == name else slice(-1) for other in scope)]
+            if logs.shape[axis] > 2 and np.isnan(logs[tuple(only_this_hidden)]).any():
+                parents.add(name)
+    columns = [column for column in schema.columns if column.name in parents]
+    cases = []
+    if nullable := [column.name for column in columns if not column.missing_level]:
+        cases.append(f"a NULL in {listing(nullable)}")
+    if categorical := [column.name for column in columns if column.kind == "categorical"]:
+        cases.append(f"an unseen level in {listing(categorical)}")
+    if not cases:
+        return
+    message = f"The SQL cannot sum out an unknown parent, so it gives NULL for a row with {', or '.join(cases)}."
+    if nullable:
+        message += ' Fit with the setting missing="category" to score NULL in each column that has gaps in training.'
+    message += " The SQL of naive Bayes and of the scorecard scores all such rows."
+    warnings.warn(message, ExportWarning, stacklevel=4)
+
+
+# The steps, each a list of the columns that it selects
+
+
+def _coding_steps(schema: Schema, codes: dict[str, str]) -> list[list[str]]:
+    value_step, code_step = [], []
+    for position, (name, code) in enumerate(codes.items()):
+        # SQLite would read an absent column as a string, unless its table is named.
+        own = coding(schema[name], f"source.{identifier(name)}", f"value_{position}")
+        value_step.append(f"{own.value} AS value_{position}")
+        code_step.append(f"{own.code} AS {code}")
+    return [value_step, code_step] if codes else []
+
+
+def _score(source: LogTables, tables: Sequence[_Table], codes: dict[str, str], label: int) -> str:
+    terms = [_log_number(source.intercept[label])]
+    for scope, logs in tables:
+        strides = [math.prod(logs.shape[axis + 2 :]) for axis in range(len(scope))]
+        parts = [f"{codes[name]} * {stride}" for name, stride in zip(scope[:-1], strides, strict=False)]
+        index = " + ".join([*parts, codes[scope[-1]]])
+        entries = [(cell, log) for cell, log in enumerate(logs[label].ravel().tolist()) if not math.isnan(log)]
+        terms.append(_lookup(index, entries))
+    return total(terms, "\n      + ")
+
+
+def _lookup(index: str, entries: Sequence[tuple[int, float]]) -> str:
+    """The entry at `index`, or else NULL. A large table is searched in ranges, and not cell by cell."""
+    if len(entries) <= _CASE_BRANCHES:
+        return case([(cell, _log_number(log)) for cell, log in entries], of=index)
+    size = max(_CASE_BRANCHES, math.ceil(len(entries) / _CASE_BRANCHES))
+    ranges = [entries[start : start + size] for start in range(0, len(entries), size)]
+    return case([(f"{index} <= {own[-1][0]}", _lookup(index, own)) for own in ranges])
+
+
+def _log_number(log: float) -> str:
+    return number(max(log, _LOG_ZERO))
+
+
+def _largest_score_steps(scores: list[str]) -> list[list[str]]:
+    """Rounds among a few scores at a time. The last leaves the column `best`."""
+    steps: list[list[str]] = []
+    rivals = scores
+    while len(rivals) > _COMPARED_SCORES:
+        groups = [rivals[start : start + _COMPARED_SCORES] for start in range(0, len(rivals), _COMPARED_SCORES)]
+        rivals = [f"best_{len(steps)}_{position}" for position in range(len(groups))]
+        steps.append([*scores, *(f"{largest(group)} AS {name}" for group, name in zip(groups, rivals, strict=True))])
+    return [*steps, [*scores, f"{largest(rivals)} AS best"]]
+
+
+def _weight_steps(scores: list[str], intercept: np.ndarray) -> list[list[str]]:
+    """Each class's probability over the largest one, which cannot underflow in all classes, and their sum."""
+    weights = [f"weight_{label}" for label in range(len(scores))]
+    fallbacks = np.exp(intercept - intercept.max())
+    is_impossible = f"best < {number(_LOG_ZERO / 2)}"
+    step = []
+    for score, fallback, weight in zip(scores, fallbacks, weights, strict=True):
+        step.append(f"{case([(is_impossible, number(fallback))], f'exp({score} - best)')} AS {weight}")
+    return [step, [*weights, f"{total(weights)} AS total"]]
+
+
+def _results(classes: Sequence[Label]) -> dict[str, str]:
+    """The expression of each column of the output."""
+    labels = list(classes)
+    if any(isinstance(label, str) for label in labels):  # a column has one type
+        labels = [str(label) for label in labels]
+    branches = []
+    probabilities = {}
+    for position, label in enumerate(labels):
+        branches.append((f"weight_{position} >= 1 - {number(TIE_TOLERANCE)} * total", literal(label)))
+        probabilities[f"p_{label}"] = f"weight_{position} / total"
+    if len(probabilities) < len(labels):
+        raise StructureError(f"Some of the classes {listing(classes)} have the same text. Rename one, and fit again.")
+    return {"prediction": case(branches), **probabilities}
+
+
+def _chain(steps: Sequence[list[str]], results: dict[str, str], table: str, keep: Sequence[str]) -> str:
+    """One WITH, in which each step reads the one before and hands on the kept columns."""
+    prefix = "step_"
+    while table.lower().startswith(prefix):
+        prefix += "_"
+    kept = [f"kept_{position}" for position in range(len(keep))]
+    carried = [f"source.{identifier(name)} AS {alias}" for name, alias in zip(keep, kept, strict=True)]
+    previous = f"{identifier(table)} AS source"
+    clauses = []
+    for position, step in enumerate(steps, start=1):
+        columns = ",\n    ".join([*carried, *step])
+        clauses.append(f"{prefix}{position} AS (\n  SELECT\n    {columns}\n  FROM {previous} {_BARRIER}\n)")
+        carried, previous = kept, f"{prefix}{position}"
+    shown = [f"input_{name}" if name in results else name for name in keep]
+    outputs = [*zip(shown, kept, strict=True), *results.items()]
+    selected = ",\n  ".join(f"{expression} AS {identifier(name)}" for name, expression in outputs)
+    return "WITH " + ",\n".join(clauses) + f"\nSELECT\n  {selected}\nFROM {previous}\n"
