@@ -29,6 +29,9 @@ _LOG_ZERO = -1e300
 # The branches of one CASE over a table's cells, and the columns of one search for the largest score.
 _CASE_BRANCHES = 64
 _COMPARED_SCORES = 8
+# The entries of a large table in one string, and the characters of each, which hold any double.
+_STRING_ENTRIES = 256
+_ENTRY_WIDTH = 25
 # Without it SQLite would copy a step's expressions to each place that uses them. Unlike MATERIALIZED, it streams.
 _BARRIER = "LIMIT 1000000000000000000 OFFSET 0"
 _HEADER = "-- Written by bnens, for SQLite and DuckDB. A row that it cannot score gets NULL in every result.\n"
@@ -159,18 +162,27 @@ def _score(source: LogTables, tables: Sequence[_Table], codes: dict[str, str], l
         strides = [math.prod(logs.shape[axis + 2 :]) for axis in range(len(scope))]
         parts = [f"{codes[name]} * {stride}" for name, stride in zip(scope[:-1], strides, strict=False)]
         index = " + ".join([*parts, codes[scope[-1]]])
-        entries = [(cell, log) for cell, log in enumerate(logs[label].ravel().tolist()) if not math.isnan(log)]
-        terms.append(_lookup(index, entries))
+        terms.append(_lookup(index, logs[label].ravel().tolist()))
     return total(terms, "\n      + ")
 
 
-def _lookup(index: str, entries: Sequence[tuple[int, float]]) -> str:
-    """The entry at `index`, or else NULL. A large table is searched in ranges, and not cell by cell."""
-    if len(entries) <= _CASE_BRANCHES:
-        return case([(cell, _log_number(log)) for cell, log in entries], of=index)
-    size = max(_CASE_BRANCHES, math.ceil(len(entries) / _CASE_BRANCHES))
-    ranges = [entries[start : start + size] for start in range(0, len(entries), size)]
-    return case([(f"{index} <= {own[-1][0]}", _lookup(index, own)) for own in ranges])
+def _lookup(index: str, logs: list[float]) -> str:
+    """The entry at `index`, or NULL where that is NaN."""
+    if len(logs) <= _CASE_BRANCHES:
+        return case([(cell, _log_number(log)) for cell, log in enumerate(logs) if not math.isnan(log)], of=index)
+    # DuckDB takes minutes to plan a CASE for every cell of a large table, so its entries are cut out of strings.
+    branches = []
+    for start in range(0, len(logs), _STRING_ENTRIES):
+        stop = start + _STRING_ENTRIES
+        entries = "".join(map(_fixed_width, logs[start:stop]))
+        entry = f"substr('{entries}', ({index} - {start}) * {_ENTRY_WIDTH} + 1, {_ENTRY_WIDTH})"
+        branches.append((f"{index} < {stop}", entry))
+    return f"CAST(nullif(trim({case(branches)}), '') AS DOUBLE)"
+
+
+def _fixed_width(log: float) -> str:
+    digits = "" if math.isnan(log) else _log_number(log)
+    return digits.rjust(_ENTRY_WIDTH)
 
 
 def _log_number(log: float) -> str:
