@@ -12,6 +12,7 @@ from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.inference.factors import Factors
 from bnens._core.inference.scoring import log_normalize, normalize
 from bnens._core.model.joints import Joints, PointJoints
+from bnens._core.model.log_tables import LogTables
 from bnens._core.model.mixture import JointMixture
 from bnens._core.model.network import FittedNetwork, SavedTables
 from bnens._core.model.state import ArrayStore, Loading, State, read_structure, require, write_structure
@@ -69,6 +70,10 @@ class Member(ABC):
 
     def joint(self) -> JointMixture | None:
         """The one distribution of the class and the features from which it predicts, if there is one."""
+        return None
+
+    def log_tables(self) -> LogTables | None:
+        """Its log scores as a sum of lookups, if they are one."""
         return None
 
     def pool(self, joints: Joints) -> np.ndarray:
@@ -143,6 +148,9 @@ class PosteriorPool(Member):
         if len(self.pooled) > 1:
             return super().log_pool(joints)
         return log_normalize(joints.of(self.pooled[0]), self.pooled[0].class_probabilities)
+
+    def log_tables(self) -> LogTables | None:
+        return self.pooled[0].log_tables() if len(self.pooled) == 1 else None
 
     @cached_property
     def lookup(self) -> Lookup | None:

@@ -12,6 +12,7 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.inference.factors import Factors
 from bnens._core.model.given import ClassFittedNetwork
+from bnens._core.model.log_tables import LogTables
 from bnens._core.model.members import Member
 from bnens._core.model.network import FittedNetwork, SavedTables
 from bnens._core.model.state import ArrayStore, Loading, State, read_key, require, write_features
@@ -88,6 +89,10 @@ class PotentialSum(AddingMember):
 
     def logs(self, encoded: Encoded) -> np.ndarray:
         return self._factors.total(encoded.codes) + self.intercept
+
+    def log_tables(self) -> LogTables:
+        scopes = [table.features for table in self.tables]
+        return LogTables(self.schema, self.intercept, scopes, lambda index: self.tables[index].with_hidden_states())
 
     def saved_tables(self, shared: Counts) -> SavedTables:
         return SavedTables("rows", shared, Prior(), "mean")
