@@ -11,7 +11,20 @@ from contextlib import contextmanager
 from typing import Any
 
 from bnens import __version__
-from bnens.cli import diversity, evaluate, export, fit, inspect, models, posterior, predict, query, report, simulate, study
+from bnens.cli import (
+    diversity,
+    evaluate,
+    export,
+    fit,
+    inspect,
+    models,
+    posterior,
+    predict,
+    query,
+    report,
+    simulate,
+    study,
+)
 from bnens.cli._flags import Flags
 from bnens.cli._signals import Terminated, raising_on_termination
 from bnens.exceptions import BnensError, ReadingWarning, UnseenCategoryWarning

@@ -14,9 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_file(parser)
     add_given(parser)
     parser.add_argument("--of", metavar="COL", help="the column to ask about (default: the class)")
-    parser.add_argument(
-        "--next", action="store_true", help="also rank the unknown features by their worth to the class"
-    )
+    parser.add_argument("--next", action="store_true", help="rank the unknown features by what they tell of the class")
 
 
 def run(arguments: Namespace) -> None:

@@ -65,7 +65,7 @@ def check_possible(log_joint: np.ndarray) -> None:
     if np.isneginf(log_joint).all():
         raise DataError(
             "The given values have probability zero under this model, so nothing follows from them. "
-            "Leave one of them out, or fit with a prior above zero."
+            "Check them, or leave one of them out."
         )
 
 

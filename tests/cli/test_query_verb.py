@@ -4,10 +4,10 @@ import json
 
 import pandas as pd
 import pytest
-from tests.helpers import mixed_table
 
 import bnens
 from bnens.queries import next_question, query
+from tests.helpers import mixed_table
 
 
 @pytest.fixture
@@ -28,13 +28,18 @@ def test_values_are_read_as_cells(run, fit, card):
     flags = [f"--given={pair}" for pair in ("a=b=1.5", "day=2024-03-01", "flag=TRUE", "word=")]
     given = {"a=b": 1.5, "day": pd.Timestamp("2024-03-01"), "flag": True, "word": None}
     result = json.loads(run("query", "model.bnens", *flags, "--next", "--json").out)
-    assert {row["value"]: row["probability"] for row in result["distribution"]} == query(model, "label", given).to_dict()
+    assert {row["value"]: row["probability"] for row in result["distribution"]} == query(
+        model, "label", given
+    ).to_dict()
     assert {row["feature"]: row["bits"] for row in result["next"]} == next_question(model, given).to_dict()
 
 
 def test_a_gaussian_feature_is_summarized(run, fit):
     model = fit("gaussian_tan")
-    assert f"{query(model, 'n0', {'label': 'k1'})['sd']:.6g}" in run("query", "model.bnens", "--of=n0", "--given=label=k1").out
+    assert (
+        f"{query(model, 'n0', {'label': 'k1'})['sd']:.6g}"
+        in run("query", "model.bnens", "--of=n0", "--given=label=k1").out
+    )
     assert json.loads(run("query", "model.bnens", "--of=day", "--json").out)["summary"]["50%"].startswith("2024-")
 
 

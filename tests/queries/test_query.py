@@ -6,13 +6,13 @@ import networkx
 import numpy as np
 import pandas as pd
 import pytest
-from tests.helpers import discrete_table, mixed_table, numeric_table, public_data
 from scipy import integrate, stats
 
 import bnens
 from bnens.exceptions import DataError, ParameterError
 from bnens.interop import to_pgmpy, to_pgmpy_gaussian
 from bnens.queries import next_question, query
+from tests.helpers import discrete_table, mixed_table, numeric_table, public_data
 
 QUANTILES = {"2.5%": 0.025, "25%": 0.25, "50%": 0.5, "75%": 0.75, "97.5%": 0.975}
 
@@ -218,7 +218,7 @@ def test_bad_questions_are_refused(variable, given, message):
 
 def test_evidence_of_probability_zero_is_refused():
     X, y = pd.DataFrame({"a": list("uuvv"), "b": list("uuvv"), "c": list("uvuv")}), pd.Series(list("ppqq"), name="y")
-    model = bnens.NaiveBayesClassifier(prior=0).fit(X, y)
+    model = bnens.NaiveBayesClassifier(prior=1, estimate="map").fit(X, y)
     for variable, given in [("y", {"a": "u", "b": "v"}), ("c", {"a": "u", "y": "q"})]:
         with pytest.raises(DataError, match="probability zero"):
             query(model, variable, given)
@@ -245,6 +245,5 @@ def test_the_next_question_needs_fewer_questions_than_a_fixed_order():
 
     by_forest, by_information = importances.sort_values(ascending=False).index, next_question(model).index
     adaptive = questions_needed(lambda given: next_question(model, given).index[0])
-    print(adaptive, questions_needed(lambda given: by_forest[len(given)]), questions_needed(lambda given: by_information[len(given)]), is_held.sum())
     assert adaptive < questions_needed(lambda given: by_forest[len(given)])
     assert adaptive < questions_needed(lambda given: by_information[len(given)])
