@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
-from bnens.cli._options import add_list
+from bnens.cli._options import add_list, add_spellings, reading_options
 from bnens.exceptions import ParameterError
 
 if TYPE_CHECKING:
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 def add_given(parser: ArgumentParser) -> None:
     add_list(parser, "--given", "COL=VALUE", "a value that is known, where COL= is an empty cell")
+    add_spellings(parser.add_argument_group("reading", "How the values of --given are written."))
 
 
 def given_values(arguments: Namespace, schema: "Schema") -> dict[str, Any]:
@@ -24,7 +25,7 @@ def given_values(arguments: Namespace, schema: "Schema") -> dict[str, Any]:
         if name in texts:
             raise ParameterError(f"--given names {name!r} twice. Give it one value.")
         texts[name] = text
-    return read_row(texts, schema)
+    return read_row(texts, schema, reading_options(arguments))
 
 
 def _split(pair: str, schema: "Schema") -> tuple[str, str]:

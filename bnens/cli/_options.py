@@ -16,9 +16,7 @@ def add_data(parser: ArgumentParser) -> None:
 
 def add_reading(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("reading", "Each is found from the file unless it is given.")
-    add_list(group, "--missing", "WORD", "a spelling of a missing cell")
-    group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or ,")
-    group.add_argument("--dates", choices=("day-first", "month-first"), help="the order in 01/02/2024")
+    add_spellings(group)
     group.add_argument("--delimiter", metavar="CHAR", help="what parts the fields: a character, tab or space")
     group.add_argument("--encoding", metavar="NAME", help="such as utf-8, utf-16 or cp1252")
     header = group.add_mutually_exclusive_group()
@@ -26,6 +24,12 @@ def add_reading(parser: ArgumentParser) -> None:
     header.add_argument("--no-header", dest="header", action="store_const", const=False, help="no line holds names")
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
     group.add_argument("--case", choices=("merge", "keep"), help="for levels that differ only by case or spaces")
+
+
+def add_spellings(group: Any) -> None:
+    add_list(group, "--missing", "WORD", "a spelling of a missing cell")
+    group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or ,")
+    group.add_argument("--dates", choices=("day-first", "month-first"), help="the order in 01/02/2024")
 
 
 def add_training_data(parser: ArgumentParser) -> None:

@@ -16,16 +16,16 @@ from bnens.io._options import Options
 from bnens.io._sources.source import Chunk, Source
 
 
-def read_row(texts: Mapping[str, str], schema: Schema) -> dict[str, Any]:
+def read_row(texts: Mapping[str, str], schema: Schema, given: Mapping[str, Any]) -> dict[str, Any]:
     """The numbers, dates and levels that the texts of some features, or of the class, stand for.
 
-    The label of a state, such as a bin's interval, stays as it is.
+    The label of a state, such as a bin's interval, stays as it is. `given` holds keywords of `read_table`.
     """
     labels = {name: text for name, text in texts.items() if name != schema.target and text in schema[name].states}
     cells = {name: text for name, text in texts.items() if name not in labels}
     if not cells:
         return labels
-    options = with_training_options(Options(), schema)
+    options = with_training_options(Options.of(given), schema)
     source = _RowSource(cells, schema)
     profile = Profile.of(source.chunk, options, numeric_features(schema))
     plan = schema_plan(source, replace(profile, n_empty=0), options, schema)  # the row has other cells too

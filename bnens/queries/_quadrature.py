@@ -26,7 +26,8 @@ _FIRST_EDGES = np.concatenate([[-20.0, -12.0, -8.0, -5.0], np.linspace(-3, 3, 13
 # Both are shares of the whole probability: the error of one panel, and that of their sum.
 _PANEL_TOLERANCE = 1e-11
 _TOTAL_TOLERANCE = 1e-8
-_MOST_PANELS = 10_000
+_MOST_PANELS = 5000
+_MOST_ROUNDS = 30
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def integrate(joint: JointMixture, row: Encoded, name: str, classes: slice = sli
     # A predictive density serves only where the parents are known, so the total is not that of the hidden row.
     is_total_known = not any(network.parameters.predictives for network in joint.networks)
     edges = _FIRST_EDGES
-    while len(edges) <= _MOST_PANELS:
+    for _ in range(_MOST_ROUNDS):
         nodes = _nodes(edges)
         rows = row.take(np.zeros(nodes.size, dtype=np.intp))
         feature_cells(joint.schema, rows, name)[:] = center + scale * np.sinh(nodes.ravel())
@@ -88,6 +89,8 @@ def integrate(joint: JointMixture, row: Encoded, name: str, classes: slice = sli
             to_split[:] = True
         middles = (edges[:-1] + edges[1:]) / 2
         edges = np.sort(np.concatenate([edges, middles[to_split]]))
+        if len(edges) > _MOST_PANELS:
+            break
     raise DataError(
         f"The distribution of {name!r} cannot be computed accurately, as the given values lie too far from any that "
         "the model was fitted on. Check their units."

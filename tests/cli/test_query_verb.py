@@ -34,6 +34,13 @@ def test_values_are_read_as_cells(run, fit, card):
     assert {row["feature"]: row["bits"] for row in result["next"]} == next_question(model, given).to_dict()
 
 
+def test_the_order_of_a_date_can_be_stated(run, fit):
+    model = fit("gaussian_tan")
+    result = json.loads(run("query", "model.bnens", "--given=day=01/03/2024", "--dates=day-first", "--json").out)
+    expected = query(model, "label", {"day": pd.Timestamp("2024-03-01")})
+    assert [row["probability"] for row in result["distribution"]] == expected.tolist()
+
+
 def test_a_gaussian_feature_is_summarized(run, fit):
     model = fit("gaussian_tan")
     assert (

@@ -135,6 +135,13 @@ def test_a_narrow_peak_far_from_zero_is_found(estimate):
     assert expected == pytest.approx(X.x.mean(), abs=0.01)
 
 
+def test_evidence_too_far_out_to_integrate_is_refused():
+    model = bnens.from_card("gaussian_tan").fit(*numeric_table(0))
+    assert query(model, "n0", {"n3": 100.0})["sd"] > 0
+    with pytest.raises(DataError, match="Check their units"):
+        query(model, "n0", {"n3": 1e12})
+
+
 def test_a_mixed_network_obeys_the_law_of_total_expectation():
     model = bnens.from_card("gaussian_tan").fit(*mixed_table(0))
     given = {"n0": 2.0}
