@@ -1,7 +1,7 @@
 """What a user knows of one case, as a row in which all else is unknown."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from bnens._core.data.table import Table
 from bnens.exceptions import DataError, ParameterError
 
 # Raw values by the name of their variable. A Series, such as a row of a frame, serves too.
-Given = Mapping[Any, Any] | pd.Series | None
+Given: TypeAlias = Mapping[Any, Any] | pd.Series | None
 
 
 def read_given(schema: Schema, given: Given) -> tuple[Encoded, int | None]:
