@@ -1,7 +1,7 @@
 """What a user knows of one case, as a row in which all else is unknown."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from bnens._core.data.table import Table
 from bnens.exceptions import DataError, ParameterError
 
 # Raw values by the name of their variable. A Series, such as a row of a frame, serves too.
-Given = Mapping[Any, Any] | pd.Series | None
+Given: TypeAlias = Mapping[Any, Any] | pd.Series | None
 
 
 def read_given(schema: Schema, given: Given) -> tuple[Encoded, int | None]:
@@ -65,7 +65,7 @@ def check_possible(log_joint: np.ndarray) -> None:
     if np.isneginf(log_joint).all():
         raise DataError(
             "The given values have probability zero under this model, so nothing follows from them. "
-            "Leave one of them out, or fit with a prior above zero."
+            "Check them, or leave one of them out."
         )
 
 

@@ -6,13 +6,13 @@ import networkx
 import numpy as np
 import pandas as pd
 import pytest
-from tests.helpers import discrete_table, mixed_table, numeric_table, public_data
 from scipy import integrate, stats
 
 import bnens
 from bnens.exceptions import DataError, ParameterError
 from bnens.interop import to_pgmpy, to_pgmpy_gaussian
 from bnens.queries import next_question, query
+from tests.helpers import discrete_table, mixed_table, numeric_table, public_data
 
 QUANTILES = {"2.5%": 0.025, "25%": 0.25, "50%": 0.5, "75%": 0.75, "97.5%": 0.975}
 
@@ -135,6 +135,13 @@ def test_a_narrow_peak_far_from_zero_is_found(estimate):
     assert expected == pytest.approx(X.x.mean(), abs=0.01)
 
 
+def test_evidence_too_far_out_to_integrate_is_refused():
+    model = bnens.from_card("gaussian_tan").fit(*numeric_table(0))
+    assert query(model, "n0", {"n3": 100.0})["sd"] > 0
+    with pytest.raises(DataError, match="Check their units"):
+        query(model, "n0", {"n3": 1e12})
+
+
 def test_a_mixed_network_obeys_the_law_of_total_expectation():
     model = bnens.from_card("gaussian_tan").fit(*mixed_table(0))
     given = {"n0": 2.0}
@@ -218,7 +225,7 @@ def test_bad_questions_are_refused(variable, given, message):
 
 def test_evidence_of_probability_zero_is_refused():
     X, y = pd.DataFrame({"a": list("uuvv"), "b": list("uuvv"), "c": list("uvuv")}), pd.Series(list("ppqq"), name="y")
-    model = bnens.NaiveBayesClassifier(prior=0).fit(X, y)
+    model = bnens.NaiveBayesClassifier(prior=1, estimate="map").fit(X, y)
     for variable, given in [("y", {"a": "u", "b": "v"}), ("c", {"a": "u", "y": "q"})]:
         with pytest.raises(DataError, match="probability zero"):
             query(model, variable, given)
@@ -245,6 +252,5 @@ def test_the_next_question_needs_fewer_questions_than_a_fixed_order():
 
     by_forest, by_information = importances.sort_values(ascending=False).index, next_question(model).index
     adaptive = questions_needed(lambda given: next_question(model, given).index[0])
-    print(adaptive, questions_needed(lambda given: by_forest[len(given)]), questions_needed(lambda given: by_information[len(given)]), is_held.sum())
     assert adaptive < questions_needed(lambda given: by_forest[len(given)])
     assert adaptive < questions_needed(lambda given: by_information[len(given)])
