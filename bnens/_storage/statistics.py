@@ -49,7 +49,12 @@ def read_schema(data: dict[str, Any]) -> Schema:
 def read_column(data: dict[str, Any]) -> Column:
     cuts = tuple(map(float, data["cuts"]))
     flags = bool(data["missing_level"]), bool(data["is_date"])
-    column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags)
+    span = None
+    if data.get("span") is not None:  # the first release did not write it
+        least, greatest = map(float, data["span"])
+        require(-np.inf < least <= greatest < np.inf, f"the span of its column {data['name']!r} is malformed")
+        span = least, greatest
+    column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags, span, bool(data.get("is_whole")))
     require(column.is_consistent(), f"its column {column.name!r} is malformed")
     return column
 

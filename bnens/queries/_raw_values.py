@@ -9,6 +9,7 @@ from bnens._basics.labels import Label
 from bnens._core.data.columns import Column
 
 _SECONDS_IN_A_YEAR = 365 * 86_400.0
+_LARGEST_INTEGER = 2.0**63
 
 
 def as_levels(levels: Sequence[Label], codes: np.ndarray) -> pd.Series:
@@ -21,8 +22,12 @@ def as_levels(levels: Sequence[Label], codes: np.ndarray) -> pd.Series:
 
 
 def as_numbers_or_dates(column: Column, numbers: np.ndarray) -> pd.Series:
-    """Dates are in UTC and have no time zone. They are whole seconds wherever that keeps them in their bins."""
+    """A column of whole numbers has an integer type. Dates are in UTC, and whole seconds if they stay in their bins."""
     if not column.is_date:
+        is_empty = np.isnan(numbers)
+        are_integers = (numbers == np.floor(numbers)) & (np.abs(numbers) < _LARGEST_INTEGER)
+        if column.is_whole and (is_empty | are_integers).all():
+            return pd.Series(numbers).astype("Int64" if is_empty.any() else "int64")
         return pd.Series(numbers)
     whole = np.ceil(numbers)
     keeps_bin = np.searchsorted(column.cuts, whole) == np.searchsorted(column.cuts, numbers)
@@ -34,14 +39,29 @@ def numbers_in_bins(column: Column, codes: np.ndarray, shares: np.ndarray | floa
     """The number that lies a share of the way through each bin; NaN for a code that is no bin."""
     edges = np.append(_finite_edges(column), [np.nan, np.nan])
     low, high = edges[codes], edges[1:][codes]
-    return np.clip(low + shares * (high - low), np.nextafter(low, np.inf), high)
+    low = np.where(codes == 0, low, np.nextafter(low, np.inf))  # a cut belongs to the bin below it
+    numbers = np.clip(low + shares * (high - low), low, high)
+    if not column.is_whole:
+        return numbers
+    first, last = np.ceil(low), np.floor(high)
+    return np.where(first <= last, np.minimum(np.floor(first + shares * (last - first + 1)), last), numbers)
 
 
 def _finite_edges(column: Column) -> np.ndarray:
-    """The cuts, between an end for each open bin. A model keeps nothing else of a column's range."""
+    """The cuts, between an end for each open bin: that of the training numbers if it had any, and else a guess."""
+    least, greatest = column.span or (np.nan, np.nan)
+    if not column.cuts:
+        return np.array([least, greatest])
+    lowest, highest = _guessed_ends(column)
+    if least <= column.cuts[0]:
+        lowest = least
+    if greatest > column.cuts[-1]:
+        highest = greatest
+    return np.array([lowest, *column.cuts, highest])
+
+
+def _guessed_ends(column: Column) -> tuple[float, float]:
     cuts = np.array(column.cuts)
-    if not len(cuts):
-        return np.zeros(2)
     if len(cuts) > 1:
         width = float(np.median(np.diff(cuts)))
     elif column.is_date:
@@ -51,4 +71,4 @@ def _finite_edges(column: Column) -> np.ndarray:
     lowest = cuts[0] - width
     if cuts[0] >= 0 and not column.is_date:  # most such columns are amounts, which cannot be negative
         lowest = max(lowest, 0.0)
-    return np.array([lowest, *cuts, cuts[-1] + width])
+    return lowest, cuts[-1] + width

@@ -37,8 +37,8 @@ def simulate(model: Model, n_rows: int, *, given: Given = None, random_state: Se
     Returns
     -------
     DataFrame
-        The features and then the class. A binned number is uniform in its bin, and an open end bin is taken to be as
-        wide as the median bin. The missing state is an empty cell.
+        The features and then the class. A binned number is uniform in its bin, within the range of the training
+        numbers, and whole if they were. The missing state is an empty cell.
     """
     joint = joint_of(model, "simulate rows")
     schema = joint.schema
@@ -83,7 +83,7 @@ def _warn_of_unmodeled(joint: JointMixture, fixed: Mapping[str, Any]) -> None:
     binned = [column for column in drawn if column.name in described and column.kind == "binned"]
     if one_bin := [column.name for column in binned if not column.cuts]:
         warnings.warn(
-            f"The model has only one bin for {listing(one_bin)}, and so knows nothing of the values there. They are "
-            'written as 0, or 1970-01-01 for a date. To simulate them, fit with numeric="quantile" or "gaussian".',
+            f"The model has only one bin for {listing(one_bin)}, and so knows at most the range of the values "
+            'there. To simulate their distribution, fit with numeric="quantile" or "gaussian".',
             stacklevel=3,
         )

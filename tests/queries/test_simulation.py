@@ -152,7 +152,20 @@ def test_a_column_of_one_bin_is_named():
     X, y = numeric_table(0, missing=0)
     model = bnens.NaiveBayesClassifier().fit(X.assign(noise=np.random.default_rng(0).random(len(X))), y)
     with pytest.warns(UserWarning, match="only one bin for .*'noise'"):
-        assert (queries.simulate(model, 5)["noise"] == 0).all()
+        noise = queries.simulate(model, 500, random_state=0)["noise"]
+    assert noise.between(0, 1).all()
+    assert noise.mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_whole_numbers_stay_whole_and_in_their_range_after_saving(tmp_path):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"rank": random.integers(1, 7, 600), "price": random.uniform(-3, 50, 600)})
+    bnens.save(bnens.TANClassifier().fit(X, (X["rank"] > 2) & (X["price"] > 9)), tmp_path / "model")
+    rows = queries.simulate(bnens.load(tmp_path / "model"), 3000, random_state=0)
+    assert rows["rank"].dtype == np.int64
+    np.testing.assert_allclose(rows["rank"].value_counts(normalize=True).sort_index(), [1 / 6] * 6, atol=0.04)
+    assert rows["price"].between(X["price"].min(), X["price"].max()).all()
+    assert rows["price"].max() > 49
 
 
 @pytest.mark.parametrize("options", [{"missing": "category"}, {"missing": "marginalize"}, {"numeric": "gaussian"}])

@@ -1,6 +1,6 @@
 """One column of a schema, and how raw values become its codes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, get_args
@@ -40,6 +40,8 @@ class Column:
     cuts : the upper bounds of a binned column's bins, but for the last
     missing_level : whether a missing cell is a state of its own, the last
     is_date : whether its numbers are times, in seconds since 1970
+    span : the least and the greatest of a binned column's training numbers, if they are known. Only simulation uses it.
+    is_whole : whether those numbers were all whole
     """
 
     name: str
@@ -48,6 +50,8 @@ class Column:
     cuts: tuple[float, ...] = ()
     missing_level: bool = False
     is_date: bool = False
+    span: tuple[float, float] | None = field(default=None, compare=False, repr=False)
+    is_whole: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):

@@ -109,13 +109,22 @@ def learn_columns(
         rule = rules.get(name, NumberRule(options.strategy, options.n_bins))
         if rule.strategy == "gaussian":
             return Column(name, "gaussian", is_date=holds_dates(values))
+        numbers = as_numbers(name, values[rows])
         if rule.strategy == "given":
             cuts = rule.cuts_for(name, values)
         else:
-            cuts = learn_cuts(rule.strategy, rule.n_bins, as_numbers(name, values[rows]), cut_labels, cut_weights)
-        return Column(name, "binned", cuts=cuts, missing_level=missing_level, is_date=holds_dates(values))
+            cuts = learn_cuts(rule.strategy, rule.n_bins, numbers, cut_labels, cut_weights)
+        return Column(name, "binned", (), cuts, missing_level, holds_dates(values), *_span_and_wholeness(numbers))
 
     return tuple(map_threads(learn, range(len(table.names)), n_jobs if table.n_rows >= LONG else None))
+
+
+def _span_and_wholeness(numbers: np.ndarray) -> tuple[tuple[float, float] | None, bool]:
+    least, greatest = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+    if np.isnan(least):
+        return None, False
+    is_whole = least.is_integer() and greatest.is_integer() and not (np.floor(numbers) < numbers).any()
+    return (least, greatest), is_whole
 
 
 def checked_column(column: Column, values: Any) -> Column:

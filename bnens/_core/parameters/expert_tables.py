@@ -43,7 +43,10 @@ class ExpertTable:
 
     def to_data(self) -> dict[str, Any]:
         """As plain data, which `expert_table` reads."""
-        return {key: value for key, value in asdict(self).items() if value}
+        data = {key: value for key, value in asdict(self).items() if value}
+        if "column" in data:  # a prior says nothing of the range of the numbers
+            del data["column"]["span"], data["column"]["is_whole"]
+        return data
 
     def __repr__(self) -> str:
         return f"<{len(self.counts)} by {len(self.counts[0])} pseudo-counts, {self.values.sum():g} in all>"
@@ -92,7 +95,7 @@ def _labels(values: Any) -> tuple[Label, ...]:
 
 def _read_column(data: Mapping[str, Any]) -> Column:
     sequences: dict[str, Any] = {key: tuple(data.get(key, ())) for key in ("levels", "cuts")}
-    column = Column(**{**data, **sequences})
+    column = Column(**{**data, **sequences, "span": None})
     if not column.is_consistent() or not column.is_discrete:
         raise ParameterError(f"The prior's column {column.name!r} needs levels, or cuts that increase.")
     return column
