@@ -228,5 +228,5 @@ def _check_features(source: Source, features: Sequence[str]) -> None:
     raise DataError(
         f"{source.label} has no column {listing(absent)}, which the model was fitted on. "
         f"{start} the column, with empty cells if its values are missing. "
-        "If it was never asked, use --unknown COL in bnens predict, or bnens.queries.query in Python."
+        "If it was never asked, the command predict takes `unknown=[...]`, and Python has bnens.queries.query."
     )
