@@ -84,7 +84,7 @@ def _dependences(
     `codes` is (n_features, n_rows), each feature contiguous. A pair is counted with a third feature of one state.
     """
     results = np.zeros(len(sets))
-    constant = np.zeros_like(codes[0])
+    constant = np.zeros(len(labels), dtype=codes.dtype)
     for index in range(len(sets)):
         first, second, third = sets[index]
         is_pair = third == _NO_FEATURE

@@ -97,7 +97,7 @@ def test_leaving_a_row_out_is_a_ratio_of_evidences():
         posteriors = fitted_network(fitted(X, y, prior=FIXED).network_).posteriors()
         return sum(posterior.log_evidence() for posterior in posteriors.values())
 
-    model = fitted(X, y, prior=FIXED)
+    model = fitted(X, y, prior=FIXED, estimate="predictive")  # a point estimate has no such identity
     found = fitted_network(model.network_).held_out_log_joint(training_batch(model, X, y))
     for row in range(3):
         expected = softmax([evidence(X, y.where(y.index != row, label)) for label in model.classes_])
