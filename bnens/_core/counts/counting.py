@@ -81,6 +81,12 @@ def recount(counts: Counts, batch: Batch) -> Counts:
     return with_weighting(Tally(counts.schema, stored_keys(counts))([batch]), weighting_of(counts))
 
 
+def check_single_features(schema: Schema) -> None:
+    """Refuse a schema whose tables of one feature each are too large already."""
+    advice = "Drop identifier columns, or merge rare levels or classes."
+    check_cells(schema, [[name] for name in schema.features], advice)
+
+
 def check_cells(schema: Schema, scopes: Sequence[Sequence[str]], advice: str = "") -> None:
     """Refuse tables that are too large together, naming the columns of the largest."""
     cells = [table_cells(schema, scope) for scope in scopes]

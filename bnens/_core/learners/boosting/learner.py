@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnens._core.counts.counting import Tally, check_cells
+from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import Counts, prior_factors, with_weighting
 from bnens._core.data.cells import hide
 from bnens._core.data.encoding import Batch
@@ -67,9 +67,7 @@ class BoostedForest:
 
 def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> BoostedForest:
     """The tables are chosen on all the rows that are in memory, which for files and Dask are a sample."""
-    check_cells(
-        schema, [[name] for name in schema.features], "Drop identifier columns, or merge rare levels or classes."
-    )
+    check_single_features(schema)
     counts = with_weighting(rows.total(Tally(schema, ([name] for name in schema.features))), rows.weighting)
     sample = rows.sample(np.iinfo(np.int64).max, request.seed)
     sample_share = sample.weights.sum() / counts.table().sum()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bnens._basics.progress import track
-from bnens._core.counts.counting import Tally, check_cells
+from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import Counts, stored_tables, with_weighting
 from bnens._core.counts.layout import table_cells
 from bnens._core.counts.sparse import SparseTable
@@ -59,8 +59,7 @@ def learn_forest(
     schema: Schema, rows: Rows, n_members: int, max_parents: int, seed: int, n_jobs: int | None
 ) -> tuple[Ensemble, np.ndarray]:
     """The forest, and the importance of each feature."""
-    advice = "Drop identifier columns, or merge rare levels or classes."
-    check_cells(schema, [[name] for name in schema.features], advice)
+    check_single_features(schema)
     planner = Planner(schema, rows.selection_sample(_sample_size(schema), seed), max_parents)
     randoms = np.random.default_rng(seed).spawn(n_members)
     plans = list(track(map_threads(planner.plan, randoms, n_jobs), "Growing networks", n_members))

@@ -8,7 +8,7 @@ from itertools import combinations, compress
 import numpy as np
 
 from bnens._basics.progress import track
-from bnens._core.counts.counting import Tally, check_cells
+from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import Counts, prior_factors, with_weighting
 from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
@@ -57,7 +57,7 @@ class ScorecardOptions:
 
 def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ensemble:
     """One member, under a schema that has a few of the cuts of `fine`."""
-    check_cells(fine, [[name] for name in fine.features], "Drop identifier columns, or merge rare levels or classes.")
+    check_single_features(fine)
     n_tables = len(fine.columns) + min(options.n_pairs, math.comb(min(len(fine.columns), _MOST_PAIRED_FEATURES), 2))
     affordable = _SAMPLE_CELLS // (n_tables + _CELLS_OF_A_SCORE * score_width(len(fine.classes)))
     schema, card = _choose_tables(fine, rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed), options)
