@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bnens._basics.arguments import listing
-from bnens.exceptions import DataError
+from bnens.exceptions import DataError, ParameterError
 
 Label = str | int | float | bool
 # Probabilities that are this close count as tied.
@@ -94,6 +94,24 @@ def class_positions(labels: Any, classes: Iterable[Any]) -> np.ndarray:
     if (codes < 0).any() or not all(plain(label) in positions for label in distinct):
         raise DataError(f"Every label must be one of the classes {listing(positions)}, and none may be missing.")
     return np.array([positions[plain(label)] for label in distinct], dtype=np.int64)[codes]
+
+
+def find_class(argument: str, label: Any, classes: Iterable[Any]) -> int:
+    """Where the label that an argument names stands among the classes. The text "1" names the class 1."""
+    known = [plain(own) for own in classes]
+    wanted = plain(label)
+    if wanted in known:
+        return known.index(wanted)
+    texts = [str(own) for own in known]
+    if str(wanted) in texts:
+        return texts.index(str(wanted))
+    raise ParameterError(f"`{argument}` names {wanted!r}, which is not a class. The classes are {listing(known)}.")
+
+
+def rarer_class(totals: np.ndarray) -> int:
+    """The position of the class that has the least weight. Of equals it is the last, as 1 is of 0 and 1."""
+    is_rarest = np.isclose(totals, totals.min(), rtol=1e-9, atol=0)
+    return int(np.flatnonzero(is_rarest)[-1])
 
 
 def most_probable(probabilities: np.ndarray) -> np.ndarray:

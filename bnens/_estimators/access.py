@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeGuard, TypeVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from bnens._basics.labels import find_class, most_probable, rarer_class
 from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.learning import SchemaOptions
@@ -62,6 +63,27 @@ def only_network(model: Model) -> FittedNetwork:
 
 def count_members(model: Model) -> int:
     return len(members_of(model).members)
+
+
+def class_shares(model: Model) -> np.ndarray | None:
+    """The base rates (n_classes,) that its probabilities assume. None if it does not keep them, as perceptrons."""
+    return members_of(model).class_shares()
+
+
+def positive_class(model: Model, label: Any = None, argument: str = "positive") -> int | None:
+    """The position of the class of interest: the one named, or else the rarer of two. None if neither settles it."""
+    ensemble = members_of(model)
+    if label is not None:
+        return find_class(argument, label, ensemble.schema.classes)
+    shares = ensemble.class_shares(with_class_weights=False)
+    return rarer_class(shares) if shares is not None and len(shares) == 2 else None
+
+
+def decide(model: Classifier, probabilities: np.ndarray) -> np.ndarray:
+    """The position of the class that a fitted classifier answers, for each row of its own probabilities."""
+    if isinstance(model, TableClassifier):
+        return model._decide(probabilities)
+    return most_probable(probabilities)
 
 
 def apply_to_rows(

@@ -135,7 +135,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         ndarray of shape (n_rows,)
         """
         probabilities = self.predict_proba(X)
-        return self.classes_[most_probable(probabilities)]
+        return self.classes_[self._decide(probabilities)]
 
     # What a subclass gives
 
@@ -153,6 +153,10 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     @property
     def _takes_unlabeled(self) -> bool:
         return False
+
+    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """The position of the class that it answers, for each row of its probabilities."""
+        return most_probable(probabilities)
 
     def _selects_structure(self) -> bool:
         """Whether the training rows decided which arcs there are."""

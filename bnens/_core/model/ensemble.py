@@ -84,6 +84,16 @@ class Ensemble:
             shares.extend(float(member_share * share) for share in member.network_shares)
         return tuple(shares)
 
+    def class_shares(self, *, with_class_weights: bool = True) -> np.ndarray | None:
+        """The shares of the classes in training, or else in its networks. None if it keeps neither."""
+        if stored_keys(self.counts):
+            totals = self.counts.table() * (prior_factors(self.counts) if with_class_weights else 1.0)
+        elif self.networks:
+            totals = np.array(self.network_shares) @ [network.class_probabilities for network in self.networks]
+        else:
+            return None
+        return totals / totals.sum()
+
     @cached_property
     def reads_raw_cells(self) -> bool:
         return any(member.reads_raw_cells for member in self.members)
