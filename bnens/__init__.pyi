@@ -26,6 +26,7 @@ from ._core.parameters.priors import KnownVariance as KnownVariance
 from ._core.parameters.priors import NormalGamma as NormalGamma
 from ._core.parameters.priors import Prior as Prior
 from ._core.parameters.structure import Structure as Structure
+from ._effects.table import effects as effects
 from ._estimators.augmented import ANBClassifier as ANBClassifier
 from ._estimators.augmented import NaiveBayesClassifier as NaiveBayesClassifier
 from ._estimators.averaged import ADEClassifier as ADEClassifier
@@ -50,5 +51,6 @@ from ._storage.files import load as load
 from ._storage.files import save as save
 from .cards import from_card as from_card
 from .explanation import explain as explain
+from .explanation import reasons as reasons
 
 __version__: str

@@ -6,6 +6,7 @@ Each function draws on `ax`, or on a new figure of a size that fits, and returns
 from bnens.plots._calibration import plot_calibration
 from bnens.plots._comparison import plot_comparison
 from bnens.plots._decisions import plot_decisions
+from bnens.plots._effects import plot_effect
 from bnens.plots._ensembles import plot_diversity, plot_ensemble_curve
 from bnens.plots._explanation import plot_explanation
 from bnens.plots._heat_maps import plot_confusion, plot_table
@@ -20,6 +21,7 @@ __all__ = [
     "plot_confusion",
     "plot_decisions",
     "plot_diversity",
+    "plot_effect",
     "plot_ensemble_curve",
     "plot_explanation",
     "plot_interactions",
