@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import check_integer, check_number, listing
-from bnens._basics.labels import label_array
+from bnens._basics.labels import TIE_TOLERANCE, label_array
 from bnens._basics.progress import track
 from bnens._basics.types import ColumnLike, Seed, TableLike
 from bnens._core.data.schema import align, position_of, resolve_feature
@@ -96,10 +96,11 @@ def effects(
 
 @dataclass(frozen=True)
 class Effect:
-    """One feature's `values`, and its rows in the table of `effects`."""
+    """One feature's `values`, and its rows in the table of `effects`. `target` names the class variable."""
 
     values: Values
     frame: pd.DataFrame
+    target: str
 
 
 def joined(found: Sequence[Effect]) -> pd.DataFrame:
@@ -144,7 +145,7 @@ def find_effects(
     for name in track(names, "Measuring effects", len(names)):
         cells = table.columns[position_of(schema, name)][:]
         values = find_values(schema[name], cells, weights, max_values, trust_cuts=not ensemble.reads_raw_cells)
-        found.append(Effect(values, _feature_frame(sample, values, base, is_used=name in used)))
+        found.append(Effect(values, _feature_frame(sample, values, base, is_used=name in used), schema.target))
     if drawing is not None and prob is not None:
         _fill_intervals(found, sample.thinned(_INTERVAL_ROWS, seed), base[0], drawing, prob)
     if feature is None:
@@ -207,11 +208,12 @@ def _feature_frame(
     """One feature's rows of the table, class by class, with no intervals yet."""
     base_probability, base_log_odds = base
     n_values, n_classes = len(values.labels), len(sample.classes)
-    if is_used:
+    if is_used and n_values:
         probability, log_odds = sample.means(_settings(values))
     else:
         probability, log_odds = base_probability.repeat(n_values, axis=0), base_log_odds.repeat(n_values, axis=0)
     change = probability - base_probability
+    change[np.abs(change) < TIE_TOLERANCE] = 0.0
     strength = values.rows @ np.abs(change) / (values.rows.sum() or 1.0)
     given = values.given
     if values.column.is_date and values.form != "levels":

@@ -13,6 +13,7 @@ from typing import Any
 from bnens import __version__
 from bnens.cli import (
     diversity,
+    effects,
     evaluate,
     export,
     fit,
@@ -29,7 +30,21 @@ from bnens.cli._flags import Flags
 from bnens.cli._signals import Terminated, raising_on_termination
 from bnens.exceptions import BnensError, ReadingWarning, UnseenCategoryWarning
 
-_VERBS = (models, fit, predict, query, simulate, evaluate, report, inspect, export, posterior, diversity, study)
+_VERBS = (
+    models,
+    fit,
+    predict,
+    effects,
+    query,
+    simulate,
+    evaluate,
+    report,
+    inspect,
+    export,
+    posterior,
+    diversity,
+    study,
+)
 # A shell reports a process that a signal ended as this plus the signal's number.
 _SIGNALED = 128
 

@@ -18,8 +18,8 @@ def unknown_features(model: Any, arguments: Namespace) -> tuple[str, ...]:
     """The features that --unknown names."""
     if not arguments.unknown:
         return ()
-    if arguments.explain or arguments.interval is not None:
-        raise ParameterError("--unknown cannot be combined with --explain or --interval. Leave one of them out.")
+    if arguments.interval is not None:
+        raise ParameterError("--unknown cannot be combined with --interval. Leave one of them out.")
     schema = ensemble_of(model).schema
     return tuple(resolve_feature(schema, name, "--unknown") for name in arguments.unknown)
 

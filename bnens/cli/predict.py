@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bnens._core.data.schema import Schema
+    from bnens.cli._explaining import Explaining
     from bnens.io._reader import Reader
 
 
@@ -25,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
     parser.add_argument("--weight", metavar="COL", help="the column of row weights in --train, if the fit had one")
     parser.add_argument("--explain", action="store_true", help="add each feature's weight of evidence")
+    parser.add_argument("--reasons", metavar="N", type=int, help="add each row's N main reasons, in words")
     parser.add_argument("--density", action="store_true", help="add log P(features), which is low for unusual rows")
     add_list(parser, "--unknown", "COL", "a column that was not asked, which differs from one of empty cells")
     add_seed(parser)
@@ -32,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from bnens.cli._explaining import Explaining
     from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
     from bnens.cli._output import open_output
     from bnens.cli._unknown import asked_schema, unknown_features
@@ -56,7 +59,7 @@ def run(arguments: Namespace) -> None:
         arguments.interval,
         train,
         seed_of(arguments),
-        arguments.explain,
+        Explaining.of(model, arguments),
         arguments.json,
         arguments.density,
         unknown,
@@ -108,7 +111,7 @@ class _Predictor:
     interval: float | None
     train: Any
     seed: int
-    explains: bool
+    explaining: "Explaining"
     as_json: bool
     gives_density: bool
     unknown: tuple[str, ...]
@@ -148,8 +151,5 @@ class _Predictor:
             interval = predict_interval(self.model, X, prob=self.interval, train=self.train, random_state=self.seed)
             for end, values in (("lower", interval.lower), ("upper", interval.upper)):
                 parts.append(pd.DataFrame(values, columns=[f"{end}_{label}" for label in self.model.classes_]))
-        if self.explains:
-            from bnens.explanation import explain
-
-            parts.append(explain(self.model, X).add_prefix("evidence_").reset_index(drop=True))
+        parts += self.explaining.frames(self.model, X, self.unknown)
         return pd.concat(parts, axis=1)

@@ -13,6 +13,7 @@ from bnens._core.data.columns import Column
 # A smaller weight of evidence multiplies the odds by what would be written as 1.
 LEAST_WEIGHT = 0.0051
 _LARGEST_FACTOR = 1e6
+_BARE_ANSWERS = ("yes", "no", "true", "false", "y", "n")
 
 
 def cell_text(column: Column, value: Any) -> str:
@@ -25,6 +26,14 @@ def cell_text(column: Column, value: Any) -> str:
     if column.kind == "categorical":
         return str(value).removesuffix(".0")
     return number_text(column, value)
+
+
+def class_text(target: str, label: Any) -> str:
+    """A class by its label, and with the target's name where the label says little alone, as 1 and "yes" do."""
+    label = plain(label)
+    if isinstance(label, str) and label.casefold() not in _BARE_ANSWERS and not label.isdigit():
+        return label
+    return f"{target} = {label}"
 
 
 def number_text(column: Column, number: float, digits: int = 7) -> str:

@@ -1,11 +1,13 @@
 """What each value of a feature does to the probability of a class."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
+from matplotlib import pyplot, ticker
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -15,7 +17,7 @@ from bnens._effects.table import Effect, find_effects
 from bnens._effects.values import Values, distinct_texts
 from bnens._estimators.access import Model
 from bnens.exceptions import ParameterError
-from bnens.explanation._words import percent_text
+from bnens.explanation._words import class_text, percent_text
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -94,33 +96,48 @@ def draw_effect(effect: Effect, prob: float | None, ax: Axes | None = None) -> A
     values, frame = effect.values, effect.frame
     frame = frame[frame["class"] == frame["class"][frame["strength"].idxmax()]].reset_index(drop=True)
     base = float(frame["probability"][0] - frame["change"][0])
-    outcome = f"probability of {shortened(frame['class'][0], 26)}"
+    outcome = f"probability of {shortened(class_text(effect.target, frame['class'][0]), 26)}"
     legend: dict[str, Any] = {f"mean, {percent_text(base)}": Line2D([], [], color=INK, linewidth=0.8, linestyle="--")}
     if prob is not None and frame["lower"].notna().any():
         legend[f"{format_number(100 * prob)}% interval"] = Patch(color=_BAND)
 
-    ax = axes_or_new(ax, *effect_size(effect))
+    ax = axes_or_new(ax, *_size(effect))
     if _is_list(values):
         _draw_levels(ax, values, frame, base)
         ax.set_xlabel(outcome)
     else:
         _draw_numbers(ax, values, frame, base)
-        ax.set_ylabel(outcome)
+        ax.set(ylabel=outcome, xlabel="spaced by bin, not to scale" if values.cuts else "values, not to scale")
         legend["rows"] = Patch(color=QUIET)
     title = shortened(values.column.name, 40)
-    if values.n_left_out:
+    if not frame["change"].any():
+        title += "\nno effect in this model"
+    elif values.n_left_out:
         n_levels = len(values.column.levels)
         title += f"\nthe {n_levels - values.n_left_out:,} commonest of {n_levels:,} levels"
     ax.set_title(title)
-    legend_below(ax, legend, gap=30 if _is_list(values) else 18)
+    legend_below(ax, legend)
     return ax
 
 
-def effect_size(effect: Effect) -> tuple[float, float]:
+@styled()
+def effects_figure(effects: Sequence[Effect], prob: float | None) -> Figure:
+    """One figure with a panel for each effect, in two columns."""
+    n_columns = min(2, len(effects))
+    sizes = np.array([_size(effect) for effect in effects])
+    heights = [sizes[start : start + n_columns, 1].max() for start in range(0, len(effects), n_columns)]
+    figure = pyplot.figure(figsize=(n_columns * sizes[:, 0].max(), sum(heights)), layout="constrained")
+    panels = figure.subfigures(len(heights), n_columns, squeeze=False, height_ratios=heights)
+    for effect, panel in zip(effects, panels.flat, strict=False):  # the last panel may stay empty
+        draw_effect(effect, prob, panel.subplots())
+    return figure
+
+
+def _size(effect: Effect) -> tuple[float, float]:
     """The width and the height that its picture needs, in inches."""
     values = effect.values
     if not _is_list(values):
-        return 5.4, 3.3
+        return 5.4, 3.5
     names = [shortened(label, 32) for label in values.labels]
     return widest(names) + 4.4, 0.23 * len(names) + 1.45
 

@@ -17,7 +17,7 @@ from bnens._estimators.access import Model, ensemble_of
 from bnens.exceptions import DataError
 from bnens.explanation._evidence import Weigher, named_class
 from bnens.explanation._reasons import base_log_odds
-from bnens.explanation._words import LEAST_WEIGHT, cell_text, factor_texts, percent_text
+from bnens.explanation._words import LEAST_WEIGHT, cell_text, class_text, factor_texts, percent_text
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -96,7 +96,7 @@ def plot_explanation(
     _draw_waterfall(ax, edges, [step.color for step in steps])
     _label_rows(ax, names, notes)
     _probability_axis(ax, edges)
-    class_name = shortened(schema.classes[position], 26)
+    class_name = shortened(class_text(schema.target, schema.classes[position]), 26)
     ax.set_xlabel(f"probability of {class_name}")
     if label is None:
         ax.set_title(f"Why {class_name} ({notes[-1]})")
@@ -117,7 +117,7 @@ def _one_row(schema: Schema, X: TableLike, row: int) -> Table:
 def _feature_steps(schema: Schema, one_row: Table, weights: np.ndarray, most: int) -> list[_Step]:
     """The strongest features, and then the others as one."""
     order = np.argsort(-np.abs(weights), kind="stable")
-    n_shown = min(most, np.count_nonzero(np.abs(weights) >= LEAST_WEIGHT))
+    n_shown = min(most, int(np.count_nonzero(np.abs(weights) >= LEAST_WEIGHT)))
     named = [(_name(schema.columns[at], one_row.columns[at][:][0]), weights[at]) for at in order[:n_shown]]
     lesser = weights[order[n_shown:]]
     lesser = lesser[np.isfinite(lesser) & (lesser != 0)]

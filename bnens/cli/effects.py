@@ -1,0 +1,147 @@
+"""Show which values of each feature raise the probability of a class, and by how much."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
+
+from bnens.cli._options import add_data, add_list, add_model_file, add_seed, reading_options
+from bnens.exceptions import DataError, ParameterError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from bnens._core.data.schema import Schema
+
+_DEFAULT_INTERVAL = 0.9
+# Without --feature, a picture has this many of the strongest. It never has more than the limit.
+_STRONGEST_DRAWN = 6
+_MOST_DRAWN = 24
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model_file(parser)
+    add_data(parser)
+    add_list(parser, "--feature", "COL", "a feature to show (default: all, the strongest first)")
+    parser.add_argument("--positive", metavar="LABEL", help="the class (default: the rarer of two, or each of more)")
+    parser.add_argument("--plot", metavar="OUT", help="draw each --feature, or the six strongest, as PNG or SVG")
+    parser.add_argument("--interval", metavar="P", type=float, help="of the credible intervals (default: 0.9)")
+    parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
+    parser.add_argument("--weight", metavar="COL", help="a column of row weights, in DATA and in --train")
+    parser.add_argument(
+        "--max-values", metavar="N", type=int, default=20, help="the most values of one feature (default: 20)"
+    )
+    add_seed(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from bnens._effects.table import find_effects, joined, why_no_intervals
+    from bnens._estimators.access import ensemble_of, positive_class
+    from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
+    from bnens.cli._output import note, show_json
+
+    check_output(arguments.plot, arguments.file, *arguments.data, arguments.train)
+    _check_plot(arguments)
+    model = saved_model(arguments)
+    positive_class(model, arguments.positive)  # refuses a label that is no class, by the flag's name
+    lacking = why_no_intervals(ensemble_of(model)) if arguments.train is None else None
+    prob = _checked_interval(arguments, lacking)
+    X, weights = _read_rows(model.schema_, arguments)
+    train = None
+    if arguments.train is not None:
+        train = weighted_data(arguments.train, model.schema_, arguments, arguments.weight)
+    found = find_effects(
+        model,
+        X,
+        arguments.feature or None,
+        label=arguments.positive,
+        sample_weight=weights,
+        prob=prob,
+        train=train,
+        max_values=arguments.max_values,
+        random_state=seed_of(arguments),
+    )
+    table = joined(found)
+    if lacking:
+        note(f"note: {arguments.flags.reword(lacking)}")
+    if arguments.plot is not None:
+        from bnens.plots._effects import effects_figure
+        from bnens.plots._files import save_figure
+
+        save_figure(effects_figure(found if arguments.feature else found[:_STRONGEST_DRAWN], prob), arguments.plot)
+    if arguments.json:
+        show_json({"interval": None if lacking else prob, "effects": table})
+    else:
+        _show(table, model.schema_.target, None if lacking else prob)
+
+
+def _check_plot(arguments: Namespace) -> None:
+    if arguments.plot is None:
+        return
+    from bnens.plots._files import image_format
+
+    image_format(arguments.plot)
+    if len(arguments.feature) > _MOST_DRAWN:
+        raise ParameterError(f"One picture holds at most {_MOST_DRAWN} features. Name fewer, or leave --plot out.")
+
+
+def _checked_interval(arguments: Namespace, lacking: str | None) -> float:
+    from bnens._basics.arguments import check_number
+
+    if arguments.interval is None:
+        return _DEFAULT_INTERVAL
+    if lacking:
+        raise ParameterError(f"--interval cannot be used here. {lacking}")
+    return check_number("--interval", arguments.interval, 0, 1)
+
+
+def _read_rows(schema: "Schema", arguments: Namespace) -> tuple["pd.DataFrame", "np.ndarray | None"]:
+    """The rows, which need no labels, and their weights or None."""
+    from bnens.io._reader import open_reader
+
+    with open_reader(arguments.data, reading_options(arguments), schema, weight=arguments.weight) as reader:
+        weight = reader.weight
+        if weight in (*schema.features, schema.target):
+            raise DataError(f"The model uses {weight!r}, so that column cannot be the row weights too.")
+        frame = reader.read_all(reader.schema_plan(schema, weight))
+    weights = None if weight is None else frame.pop(weight).to_numpy()
+    return frame, weights
+
+
+def _show(table: "pd.DataFrame", target: str, prob: float | None) -> None:
+    """A table for each feature and class. Features that change nothing are only named."""
+    from bnens._basics.numbers import format_number
+    from bnens.cli._output import say, show_table
+    from bnens.explanation._words import percent_text
+
+    header = ["value", "rows", "probability", "change, points", "odds x"]
+    if prob is not None:
+        header.append(f"{format_number(100 * prob)}% interval")
+    unused = []
+    for feature, of_feature in table.groupby("feature", sort=False):
+        if not of_feature["change"].any():
+            unused.append(str(feature))
+            continue
+        for label, rows in of_feature.groupby("class", sort=False):
+            mean = (rows["probability"] - rows["change"]).iloc[0]
+            title = f"{feature}: the probability that {target} is {label}, which is {percent_text(mean)} on average"
+            show_table(title, header, [_cells(row)[: len(header)] for row in rows.itertuples()])
+    if unused:
+        say(f"No effect in this model: {', '.join(unused)}.")
+    say("Each figure is the model's mean answer when every row is given that value. It is not a causal effect.")
+
+
+def _cells(row: Any) -> list[str]:
+    import numpy as np
+
+    from bnens._basics.numbers import format_number
+    from bnens.explanation._words import factor_texts
+
+    factor = "" if np.isnan(row.log_odds_change) else factor_texts(np.array([row.log_odds_change]))[0]
+    return [
+        row.value,
+        format_number(row.rows, 3),
+        f"{row.probability:.2%}",
+        f"{100 * row.change:+z.2f}",
+        factor,
+        f"{row.lower:.2%} to {row.upper:.2%}",
+    ]
