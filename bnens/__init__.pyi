@@ -32,6 +32,7 @@ from ._estimators.averaged import ADEClassifier as ADEClassifier
 from ._estimators.averaged import SubspaceADEClassifier as SubspaceADEClassifier
 from ._estimators.bayesian_trees import BayesianTANClassifier as BayesianTANClassifier
 from ._estimators.boosted import BoostedForestClassifier as BoostedForestClassifier
+from ._estimators.decision import DecisionClassifier as DecisionClassifier
 from ._estimators.dependence import AODEClassifier as AODEClassifier
 from ._estimators.discretizer import Discretizer as Discretizer
 from ._estimators.forest import BayesForestClassifier as BayesForestClassifier

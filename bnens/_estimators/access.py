@@ -13,6 +13,7 @@ from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.prediction import apply_blocks
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
+from bnens._core.decisions.rule import DecisionRule
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.network import FittedNetwork
 from bnens._core.model.public import Network, fitted_network
@@ -75,6 +76,9 @@ def positive_class(model: Model, label: Any = None, argument: str = "positive") 
     ensemble = members_of(model)
     if label is not None:
         return find_class(argument, label, ensemble.schema.classes)
+    rule = decision_rule(model)
+    if rule is not None:
+        return rule.positive
     shares = ensemble.class_shares(with_class_weights=False)
     return rarer_class(shares) if shares is not None and len(shares) == 2 else None
 
@@ -84,6 +88,16 @@ def decide(model: Classifier, probabilities: np.ndarray) -> np.ndarray:
     if isinstance(model, TableClassifier):
         return model._decide(probabilities)
     return most_probable(probabilities)
+
+
+def decision_rule(model: Model) -> DecisionRule | None:
+    """The costs, the threshold and the class shares of a fitted model that has any."""
+    return model._decision_rule() if isinstance(model, TableClassifier) else None
+
+
+def without_rule(model: Model) -> Any:
+    """The estimator inside a `DecisionClassifier`, and any other model itself. It describes the training rows."""
+    return model._without_rule() if isinstance(model, TableClassifier) else model
 
 
 def apply_to_rows(
@@ -117,6 +131,12 @@ def labels_chose_structure(model: Classifier) -> bool:
 
 def takes_unlabeled(model: Classifier) -> bool:
     return isinstance(model, TableClassifier) and model._takes_unlabeled
+
+
+def check_as_member(model: Classifier) -> None:
+    """Refuse a model that cannot be inside another."""
+    if isinstance(model, TableClassifier):
+        model._check_as_member()
 
 
 def can_stream(model: Classifier) -> TypeGuard[NetworkModel]:

@@ -11,12 +11,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.labels import label_array, most_probable
-from bnens._basics.types import ColumnLike, TableLike
+from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.prediction import apply_blocks
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Naming
 from bnens._core.data.targets import LabeledTable
+from bnens._core.decisions.rule import DecisionRule
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.public import Network, public_network
 from bnens._core.model.state import ArrayStore, State
@@ -157,6 +158,16 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     def _decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The position of the class that it answers, for each row of its probabilities."""
         return most_probable(probabilities)
+
+    def _decision_rule(self) -> DecisionRule | None:
+        return None
+
+    def _without_rule(self) -> Classifier:
+        """The classifier that gives its probabilities, before any costs, threshold or other shares of the classes."""
+        return self
+
+    def _check_as_member(self) -> None:
+        """Refuse, if another model would lose something of this one by holding it."""
 
     def _selects_structure(self) -> bool:
         """Whether the training rows decided which arcs there are."""

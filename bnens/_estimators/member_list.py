@@ -12,6 +12,7 @@ from bnens._basics.limits import MAX_NESTING
 from bnens._basics.types import Classifier
 from bnens._core.learners.single import is_learner
 from bnens._core.parameters.graph_forms import is_graph, is_model_string
+from bnens._estimators.access import check_as_member
 from bnens.cards import from_card
 from bnens.exceptions import CardError, ParameterError
 
@@ -45,10 +46,12 @@ def build_member(member: Any, depth: int = 0) -> Classifier:
     if not is_card(member):
         if isinstance(member, type) or not is_classifier(member):
             raise ParameterError(f"A member must be a classifier, a card or a structure, not {member!r}.")
+        check_as_member(member)
         return clone(member)
     if depth > MAX_NESTING:
         raise CardError(f"The card {member} is among its own members. Remove it from them.")
     model = from_card(member)
+    check_as_member(model)
     if hasattr(model, "members"):
         for _, inner in named_members(model.members):
             if is_card(inner):

@@ -13,7 +13,7 @@ from bnens._core.model.combining import Rule, check_rule, make_combiner
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.selection import CRITERIA, most_informative_members
 from bnens._core.model.state import State, require
-from bnens._estimators.access import members_of, takes_unlabeled
+from bnens._estimators.access import check_as_member, members_of, takes_unlabeled
 from bnens._estimators.averaged import SubspaceADEClassifier
 from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier, fit_holding_out
 from bnens._estimators.foreign_ensemble import ForeignEnsemble
@@ -69,6 +69,7 @@ class PrunedEnsembleClassifier(StagedClassifier):
         is_estimator = hasattr(self.ensemble, "get_params") and is_classifier(self.ensemble)
         if not is_estimator or isinstance(self.ensemble, PrunedEnsembleClassifier):
             raise ParameterError(f"ensemble must be an unpruned ensemble of classifiers, not {self.ensemble!r}.")
+        check_as_member(self.ensemble)
         return clone(self.ensemble)
 
     @property

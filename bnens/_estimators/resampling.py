@@ -25,7 +25,7 @@ from bnens._core.model.nested import NestedMember
 from bnens._core.model.state import State, read_features, require
 from bnens._core.parameters.graph_forms import is_arc_list
 from bnens._core.parameters.prior_checks import without_features
-from bnens._estimators.access import members_of, takes_unlabeled
+from bnens._estimators.access import check_as_member, members_of, takes_unlabeled
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier
 from bnens._estimators.member_fitting import MemberFitter, MemberSample, member_fitter, own_codes_member
@@ -56,6 +56,7 @@ class ResamplingEnsemble(StagedClassifier):
             return NaiveBayesClassifier()
         if not hasattr(self.estimator, "get_params") or not is_classifier(self.estimator):
             raise ParameterError(f"estimator must be a classifier, not {self.estimator!r}.")
+        check_as_member(self.estimator)
         return self.estimator
 
     @property

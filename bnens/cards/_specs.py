@@ -25,6 +25,7 @@ MODELS = {
     "BayesianTANClassifier": 2,
     "BoostedForestClassifier": 2,
     "BootstrapEnsembleClassifier": 1,
+    "DecisionClassifier": 2,
     "EnsembleClassifier": 2,
     "HillClimbingClassifier": 2,
     "KDBClassifier": 1,

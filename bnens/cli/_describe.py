@@ -5,6 +5,7 @@ from typing import Any
 
 from bnens._core.data.columns import outline
 from bnens._core.data.schema import Schema
+from bnens._estimators.access import decision_rule, without_rule
 from bnens.cli._output import say, show_table
 
 
@@ -27,12 +28,14 @@ def show_columns(schema: Schema, dropped: Mapping[str, str] | None = None) -> No
 
 def held_out_record(model: Any) -> dict[str, Any]:
     """The key `held_out` for a model that measured itself while it was fitted, and nothing for any other."""
-    if not hasattr(model, "held_out_error_"):
+    estimator = without_rule(model)
+    if not hasattr(estimator, "held_out_error_"):
         return {}
-    return {"held_out": {"error": model.held_out_error_, "log_loss": model.held_out_log_loss_}}
+    return {"held_out": {"error": estimator.held_out_error_, "log_loss": estimator.held_out_log_loss_}}
 
 
 def show_held_out(model: Any) -> None:
     if figures := held_out_record(model).get("held_out"):
         error, log_loss = figures["error"], figures["log_loss"]
-        say(f"On held-out training rows, its error is {error:.1%} and its log loss {log_loss:.3f}.")
+        proviso = "" if decision_rule(model) is None else " and without the rule"
+        say(f"On held-out training rows{proviso}, its error is {error:.1%} and its log loss {log_loss:.3f}.")

@@ -15,10 +15,12 @@ import pandas as pd
 from bnens._basics.arguments import suggestion
 from bnens._core.data.schema import Schema
 from bnens._core.model.public import Network, public_network
-from bnens._estimators.access import networks_of
+from bnens._estimators.access import networks_of, without_rule
+from bnens._estimators.decision import DecisionClassifier, build_estimator
 from bnens._estimators.randomness import random_generator, seeded
 from bnens._storage.files import load
-from bnens.cards import list_cards, read_card
+from bnens.cards import Card, list_cards, read_card
+from bnens.cli._decision import cost_files, with_rule
 from bnens.cli._options import DEFAULT_MODEL, reading_options
 from bnens.exceptions import DataError, ParameterError, ReadingWarning
 from bnens.interop._import import NETWORK_FORMATS, read
@@ -70,13 +72,18 @@ def labeled_data(
     return X, y
 
 
-def chosen_models(arguments: Namespace, defaults: Sequence[str] = (DEFAULT_MODEL,)) -> dict[str, Any]:
-    """The unfitted models by name. A setting goes to each model that has that argument."""
+def chosen_models(
+    arguments: Namespace, defaults: Sequence[str] = (DEFAULT_MODEL,), *, keep_positive: bool = False
+) -> dict[str, Any]:
+    """The unfitted models by name, under the flags' rule. A setting goes to each model that has that argument.
+
+    With `keep_positive`, --positive alone is a rule too, which a saved model then remembers.
+    """
     settings = dict(map(_parse_setting, arguments.set))
     cards = [read_card(name) for name in dict.fromkeys(arguments.model or defaults)]
     if len({card.name for card in cards}) < len(cards):
         raise ParameterError("Two of the cards have the same name. Give each a name of its own.")
-    parameters = {card.name: card.build().get_params() for card in cards}
+    parameters = {card.name: _setting_keys(card) for card in cards}
     known = [key for keys in parameters.values() for key in keys]
     for key in settings:
         if key not in known:
@@ -85,18 +92,37 @@ def chosen_models(arguments: Namespace, defaults: Sequence[str] = (DEFAULT_MODEL
             )
     models = {}
     for card in cards:
-        wanted = {"n_jobs": card.model.get("n_jobs", -1), **settings}
-        model = card.build(**{key: value for key, value in wanted.items() if key in parameters[card.name]})
+        model = _build(card, parameters[card.name], settings)
         models[card.name] = seeded(model, seed_of(arguments), override=arguments.seed is not None)
     if arguments.weight_kind is not None:
         _set_weight_kind(models, arguments.weight_kind)
-    return models
+    return {name: with_rule(model, arguments, for_positive_alone=keep_positive) for name, model in models.items()}
+
+
+def _setting_keys(card: Card) -> dict[str, str]:
+    """The argument that each key of --set stands for. It reaches through a decision rule to the estimator."""
+    model = card.build()
+    keys = {key: key for key in model.get_params()}
+    if isinstance(model, DecisionClassifier):
+        for key in build_estimator(model.estimator).get_params():
+            keys[key] = keys[f"estimator__{key}"] = f"estimator__{key}"
+    return keys
+
+
+def _build(card: Card, keys: dict[str, str], settings: dict[str, Any]) -> Any:
+    """The card's model with the settings that it takes, on every core unless the card or a setting says otherwise."""
+    estimator = without_rule(card.build())
+    wanted = {"n_jobs": getattr(estimator, "n_jobs", None) or -1, **settings}
+    overrides = {keys[key]: value for key, value in wanted.items() if key in keys}
+    if card.model["type"] == DecisionClassifier.__name__:
+        overrides = {"estimator": estimator, **overrides}  # the name of a card could take no setting
+    return card.build(**overrides)
 
 
 def card_files(arguments: Namespace) -> list[str]:
-    """The values of --model that are paths. A built-in name is none, whatever lies in the working folder."""
+    """The values of --model and --costs that are paths. A built-in name is none, whatever is in the working folder."""
     builtin = {card.name for card in list_cards()}
-    return [name for name in arguments.model or () if name not in builtin]
+    return [name for name in arguments.model or () if name not in builtin] + cost_files(arguments)
 
 
 def seed_of(arguments: Namespace) -> int:
@@ -107,8 +133,9 @@ def seed_of(arguments: Namespace) -> int:
 def saved_model(arguments: Namespace) -> Any:
     """The model in `arguments.file`, set to use every core."""
     model = _open_model(Path(arguments.file), getattr(arguments, "network_target", None))
-    if "n_jobs" in model.get_params():
-        model.set_params(n_jobs=-1)
+    estimator = without_rule(model)
+    if "n_jobs" in estimator.get_params():
+        estimator.set_params(n_jobs=-1)
     return model
 
 

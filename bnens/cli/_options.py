@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from bnens.cli._decision import add_decision
+
 DEFAULT_MODEL = "forest"
 _READING = ("missing", "case", "decimal", "dates", "delimiter", "encoding", "header", "sheet")
 _READING_TO_TRAIN = ("categorical", "numeric", "not_missing")
@@ -67,6 +69,7 @@ def add_model_choice(parser: ArgumentParser, *, several: bool = False, default: 
     parser.add_argument("--model", metavar="CARD", action="append", help=about)
     add_list(parser, "--set", "KEY=VALUE", "an estimator argument")
     add_seed(parser)
+    add_decision(parser)
 
 
 def add_seed(parser: ArgumentParser) -> None:

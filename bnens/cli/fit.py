@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from bnens._basics.arguments import listing
     from bnens._storage.files import save
+    from bnens.cli._decision import rule_record, show_rule
     from bnens.cli._describe import column_records, held_out_record, show_columns, show_held_out
     from bnens.cli._inputs import card_files, check_output, chosen_models
     from bnens.cli._output import say, show_json
@@ -25,7 +26,7 @@ def run(arguments: Namespace) -> None:
     if len(arguments.model or ()) > 1:
         raise ParameterError("fit takes one --model. To compare several, use `bnens evaluate`.")
     check_output(arguments.output, *arguments.data, *card_files(arguments))
-    ((name, model),) = chosen_models(arguments).items()
+    ((name, model),) = chosen_models(arguments, keep_positive=True).items()
     with connect(arguments.scheduler) as client:
         options = reading_options(arguments)
         training, n_rows = fit_sources(
@@ -35,10 +36,11 @@ def run(arguments: Namespace) -> None:
     schema = model.schema_
     if arguments.json:
         about = {"model": name, "rows": n_rows, "target": schema.target, "classes": schema.classes}
-        about |= held_out_record(model)
+        about |= held_out_record(model) | rule_record(model)
         show_json({**about, "columns": column_records(schema), "dropped": training.dropped, "file": arguments.output})
         return
     show_columns(schema, training.dropped)
     say(f"Fitted {name} on {n_rows:,} rows to predict {schema.target!r}: {listing(schema.classes)}.")
     show_held_out(model)
+    show_rule(model)
     say(f"Saved it to {arguments.output}.")

@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.arguments import suggestion
-from bnens._basics.labels import most_probable
 from bnens._basics.types import Classifier
+from bnens._estimators.access import decide
 from bnens.exceptions import DataError
 from bnens.io._columns.profile import Profile
 from bnens.io._frames import may_hold_numbers_as_text, profile_frame, read_frame
@@ -137,10 +137,15 @@ def _predict_partition(model: Classifier, frame: pd.DataFrame, profile: Profile 
 
 def prediction_frame(model: Classifier, frame: pd.DataFrame) -> pd.DataFrame:
     """The predicted class of each row, and then the probabilities. The frame may be empty."""
+    probabilities = model.predict_proba(frame) if len(frame) else np.empty((0, len(model.classes_)))
+    return answer_frame(model, probabilities, frame.index)
+
+
+def answer_frame(model: Classifier, probabilities: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    """As `prediction_frame`, from the model's probabilities."""
     classes = model.classes_
-    probabilities = model.predict_proba(frame) if len(frame) else np.empty((0, len(classes)))
-    result = pd.DataFrame(probabilities, frame.index, [f"p_{label}" for label in classes])
-    predicted = pd.Series(classes[most_probable(probabilities)], dtype=classes.dtype)
+    result = pd.DataFrame(probabilities, index, [f"p_{label}" for label in classes])
+    predicted = pd.Series(classes[decide(model, probabilities)], dtype=classes.dtype)
     result.insert(0, "prediction", predicted.array)
     return result
 

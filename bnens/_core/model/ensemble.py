@@ -17,8 +17,9 @@ from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.threads import split_rows
 from bnens._core.inference.factors import Factors
-from bnens._core.model.combining import WEIGHABLE
+from bnens._core.model.combining import WEIGHABLE, is_trained
 from bnens._core.model.joints import HeldOutJoints, Joints
+from bnens._core.model.log_tables import LogTables
 from bnens._core.model.members import Member, PosteriorPool
 from bnens._core.model.mixture import JointMixture
 from bnens._core.model.network import FittedNetwork
@@ -76,23 +77,39 @@ class Ensemble:
     @cached_property
     def network_shares(self) -> tuple[float, ...]:
         """Each network's share of the vote. Members count alike, unless the user gave them weights."""
+        shares: list[float] = []
+        for member, member_share in zip(self.members, self._member_shares(), strict=True):
+            shares.extend(float(member_share * share) for share in member.network_shares)
+        return tuple(shares)
+
+    def _member_shares(self) -> np.ndarray:
         weights = np.ones(len(self.members))
         if self.combiner.name in WEIGHABLE:
             weights = self.combiner.state.get("weights", weights)
-        shares: list[float] = []
-        for member, member_share in zip(self.members, weights / weights.sum(), strict=True):
-            shares.extend(float(member_share * share) for share in member.network_shares)
-        return tuple(shares)
+        return weights / weights.sum()
 
     def class_shares(self, *, with_class_weights: bool = True) -> np.ndarray | None:
         """The shares of the classes in training, or else in its networks. None if it keeps neither."""
         if stored_keys(self.counts):
             totals = self.counts.table() * (prior_factors(self.counts) if with_class_weights else 1.0)
-        elif self.networks:
-            totals = np.array(self.network_shares) @ [network.class_probabilities for network in self.networks]
-        else:
+            return totals / totals.sum()
+        return self._shares_in_members()
+
+    def assumed_shares(self) -> np.ndarray | None:
+        """The shares from which Bayes's rule starts: as `class_shares`, with the pseudo-counts of the class's prior."""
+        shares = None if is_trained(self.combiner.name) else self._shares_in_members()
+        return self.class_shares() if shares is None else shares
+
+    def _shares_in_members(self) -> np.ndarray | None:
+        of_members = [member.assumed_shares() for member in self.members]
+        if any(shares is None for shares in of_members):
             return None
-        return totals / totals.sum()
+        return self._member_shares() @ np.array(of_members)
+
+    @property
+    def as_trained(self) -> "Ensemble":
+        """The model of the population that the training rows came from. It is this one, unless that is shifted."""
+        return self
 
     @cached_property
     def reads_raw_cells(self) -> bool:
@@ -159,6 +176,10 @@ class Ensemble:
     def joint(self) -> JointMixture | None:
         """The one distribution of the class and the features from which it predicts, if there is one."""
         return self.members[0].joint() if len(self.members) == 1 and self.is_mean else None
+
+    def log_tables(self) -> LogTables | None:
+        """Its log scores as a sum of lookups, if they are one."""
+        return self.members[0].log_tables() if len(self.members) == 1 and self.is_mean else None
 
     # Other parameters than its own
 

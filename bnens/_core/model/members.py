@@ -56,6 +56,12 @@ class Member(ABC):
         """Each network's share of this member's vote."""
         return tuple(1 / len(self.networks) for _ in self.networks)
 
+    def assumed_shares(self) -> np.ndarray | None:
+        """The shares of the classes in its networks, (n_classes,). None if it has none, or if they are potentials."""
+        if self.adds_potentials or not self.networks:
+            return None
+        return np.array(self.network_shares) @ [network.class_probabilities for network in self.networks]
+
     @abstractmethod
     def proba(self, encoded: Encoded) -> np.ndarray:
         """(n_rows, n_classes), as a new array."""

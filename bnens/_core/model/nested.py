@@ -42,6 +42,10 @@ class NestedMember(Member):
     def network_shares(self) -> tuple[float, ...]:
         return self.inner.network_shares
 
+    def assumed_shares(self) -> np.ndarray | None:
+        shares = self.inner.assumed_shares()
+        return None if shares is None else self._with_every_class(shares)
+
     def proba(self, encoded: Encoded) -> np.ndarray:
         return self._with_every_class(self.inner.proba(self._recode(encoded)))
 

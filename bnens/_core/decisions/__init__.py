@@ -1,0 +1,1 @@
+"""From probabilities to answers: costs, thresholds, and the shares of the classes where a model is used."""
