@@ -11,6 +11,8 @@ from scipy.special import expit, logit
 
 from bnens._core.data.columns import Column, as_numbers
 from bnens._core.data.encoding import Encoded
+from bnens._core.data.prediction import apply_blocks
+from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import position_of
 from bnens._core.data.table import Table
 from bnens._core.model.ensemble import Ensemble
@@ -22,6 +24,7 @@ from bnens.explanation._evidence import log_odds_of
 _CANDIDATES_FOR_A_ROW = 20
 # Cells in the copies of a sample that are scored at once.
 _WORKING_CELLS = 2_000_000
+_MOST_OWN_ROWS = 50_000
 _NEAR_CERTAIN = 1e-15
 
 
@@ -94,6 +97,10 @@ class Sample:
             log_odds.append(self.shares @ of_rows.reshape(shape))
         return np.concatenate(probabilities), np.concatenate(log_odds)
 
+    def probe(self, column: Column, numbers: list[float]) -> np.ndarray:
+        """The mean probabilities (n_numbers, n_classes) when the rows are given each of the numbers."""
+        return self.means([Setting(column, number) for number in numbers])[0]
+
     def drawn_means(self, drawing: Drawing, settings: Sequence[Setting]) -> np.ndarray:
         """The mean probability under each draw from the posterior: (n_settings, n_draws, n_classes)."""
         averaging = sparse.kron(sparse.eye_array(len(settings)), self.shares[None, :], format="csc")
@@ -101,6 +108,31 @@ class Sample:
         for block, probabilities in drawing.blocks(self.encode(settings)):
             totals += averaging[:, block] @ probabilities[:, :, self.classes].reshape(len(probabilities), -1)
         return totals.reshape(len(settings), -1, len(self.classes))
+
+
+@dataclass(frozen=True)
+class OwnPredictions:
+    """The `probabilities` (n_rows, n_classes) of some `rows` of a table as they are, and the rows' `weights`."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    probabilities: np.ndarray
+
+    @classmethod
+    def of(cls, whole: Sample, seed: int) -> "OwnPredictions":
+        rows = np.arange(whole.table.n_rows)[uniform_sample(whole.table.n_rows, _MOST_OWN_ROWS, seed)]
+        with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
+            encoder = whole.ensemble.encoder(whole.table.take(rows))
+            probabilities = apply_blocks(whole.ensemble.proba, encoder, (len(whole.ensemble.schema.classes),))
+        return cls(rows, whole.shares[rows], probabilities[:, whole.classes])
+
+    def by_value(self, positions: np.ndarray, n_values: int) -> np.ndarray:
+        """The mean (n_values, n_classes) over the rows with each value, from its position for each row of the table."""
+        groups = positions[self.rows] + 1  # the first group is of the rows with none of the values
+        totals = np.zeros((n_values + 1, self.probabilities.shape[1]))
+        np.add.at(totals, groups, self.weights[:, None] * self.probabilities)
+        sizes = np.bincount(groups, self.weights, minlength=n_values + 1)[:, None]
+        return np.divide(totals, sizes, out=np.full(totals.shape, np.nan), where=sizes > 0)[1:]
 
 
 def _writable(column: Column, cells: Any) -> np.ndarray:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from bnens._core.data.table import Table
 from bnens._core.data.targets import check_weights
 from bnens._core.data.threads import split_rows
 from bnens._core.model.ensemble import Ensemble
-from bnens._effects.averaging import Sample, Setting, moved
+from bnens._effects.averaging import OwnPredictions, Sample, Setting, moved
 from bnens._effects.values import Values, find_values
 from bnens._estimators.access import Model, ensemble_of, positive_class
 from bnens.bayes._draws import generator
@@ -25,9 +26,11 @@ from bnens.bayes._probabilities import DEFAULT_DRAWS, Drawing
 from bnens.exceptions import ParameterError
 from bnens.explanation._evidence import used_features
 
-# Each draw scores every row again, so intervals take fewer rows than the estimates do.
-_INTERVAL_ROWS = 100
-_DRAWS = 400
+# Intervals score every row again for each draw, and the choice of ranges for each bin. They take fewer rows.
+_FEW_ROWS = 100
+_DRAWS = 500
+# With the training rows, each draw counts all of those again.
+_SHARED_DRAWS = 200
 _INTERVAL_COLUMNS = ("lower", "upper", "change_lower", "change_upper")
 
 
@@ -65,7 +68,7 @@ def effects(
         The training rows, without which a model of several networks has no intervals.
     max_values : int, default=20
         The most values of one feature, beside the missing one. Of more levels the commonest are kept, with a
-        warning. Of more bins, neighbors are joined.
+        warning. Of more bins, neighbors with similar effects are joined.
     max_rows : int, default=1000
         The size of the sample of X over which probabilities are averaged.
     random_state : int, Generator, RandomState or None, default=0
@@ -76,8 +79,9 @@ def effects(
         `feature`, `class`; `value`, in words; `given`, the cell that the rows were given; `rows`, the number or weight
         of the rows of X that have the value; `probability`, with its interval from `lower` to `upper`; `change`, which
         is that minus the mean prediction for X, with `change_lower` and `change_upper`; `log_odds` and
-        `log_odds_change`, the same for the mean of the rows' log odds; and `strength`, the feature's mean absolute
-        change. The ends of the intervals are NaN where there are none.
+        `log_odds_change`, the same for the mean of the rows' log odds; `strength`, the feature's mean absolute
+        change; and `own_probability`, the mean prediction for the rows that really have the value. The ends of the
+        intervals are NaN where there are none.
     """
     found = find_effects(
         model,
@@ -138,16 +142,22 @@ def find_effects(
     classes = list(range(len(schema.classes))) if position is None else [position]
 
     table, weights = _weighted_rows(ensemble, X, sample_weight)
-    sample = Sample(ensemble, table, weights / weights.sum(), classes).thinned(max_rows, seed)
+    whole = Sample(ensemble, table, weights / weights.sum(), classes)
+    sample = whole.thinned(max_rows, seed)
+    few = sample.thinned(_FEW_ROWS, seed)
+    own = OwnPredictions.of(whole, seed)
     base = sample.means([Setting()])
     used = used_features(ensemble)
     found = []
     for name in track(names, "Measuring effects", len(names)):
         cells = table.columns[position_of(schema, name)][:]
-        values = find_values(schema[name], cells, weights, max_values, trust_cuts=not ensemble.reads_raw_cells)
-        found.append(Effect(values, _feature_frame(sample, values, base, is_used=name in used), schema.target))
+        probe = None if ensemble.reads_raw_cells else partial(few.probe, schema[name])
+        values, positions = find_values(schema[name], cells, weights, max_values, probe)
+        frame = _feature_frame(sample, values, base, is_used=name in used)
+        frame["own_probability"] = own.by_value(positions, len(values.labels)).T.ravel()
+        found.append(Effect(values, frame, schema.target))
     if drawing is not None and prob is not None:
-        _fill_intervals(found, sample.thinned(_INTERVAL_ROWS, seed), base[0], drawing, prob)
+        _fill_intervals(found, few, base[0], drawing, prob)
     if feature is None:
         found.sort(key=lambda effect: -effect.frame["strength"].mean())
     return found
@@ -195,7 +205,9 @@ def _drawing(ensemble: Ensemble, prob: float | None, train: tuple[TableLike, ...
     check_number("prob", prob, 0, 1)
     if train is None and why_no_intervals(ensemble):
         return None
-    return Drawing.of(ensemble, train, _DRAWS if ensemble.stored_draws is None else DEFAULT_DRAWS, seed)
+    if ensemble.stored_draws is not None:
+        return Drawing.of(ensemble, train, DEFAULT_DRAWS, seed)
+    return Drawing.of(ensemble, train, _DRAWS if train is None else _SHARED_DRAWS, seed)
 
 
 def _settings(values: Values) -> list[Setting]:

@@ -1,5 +1,6 @@
 """The values of a feature at which its effect is measured, and how common each one is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,6 +12,12 @@ from bnens.explanation._words import cell_text, number_text
 
 # A grid leaves out this share of the rows at each end, so that one outlier does not set its range.
 _TAIL = 0.01
+# When bins are joined, an empty one counts for this share of the rows. Among equal ones the rarest are joined first.
+_EMPTY_BIN = 1e-6
+_LEAST_DISTANCE = 1e-12
+
+# From some numbers to the model's mean probabilities (n_numbers, n_classes) when the rows are given each.
+Probe = Callable[[list[float]], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -37,65 +44,85 @@ class Values:
     has_missing: bool = False
 
 
-def find_values(column: Column, cells: Any, weights: np.ndarray, most: int, *, trust_cuts: bool) -> Values:
-    """At most `most` values, and the missing one. Without `trust_cuts` the model may tell apart numbers of one bin."""
+def find_values(
+    column: Column, cells: Any, weights: np.ndarray, most: int, probe: Probe | None
+) -> tuple[Values, np.ndarray]:
+    """At most `most` values and the missing one, and which of them each row has: its position, or -1 for none.
+
+    With no `probe`, the column's cuts are not the ones that the model uses, and a number gets a grid.
+    """
     is_missing = np.asarray(pd.isna(cells))
     known, known_weights = cells[~is_missing], weights[~is_missing]
+    positions = np.empty(len(weights), dtype=np.int64)
     if column.kind == "categorical":
-        values = _levels(column, known, known_weights, most)
-    elif column.is_discrete and trust_cuts:
-        values = _ranges(column, as_numbers(column.name, known), known_weights, most)
+        values, positions[~is_missing] = _levels(column, known, known_weights, most)
+    elif column.is_discrete and probe is not None:
+        values, positions[~is_missing] = _ranges(column, as_numbers(column.name, known), known_weights, most, probe)
     else:
-        values = _grid(column, as_numbers(column.name, known), known_weights, most)
-    if not is_missing.any():
-        return values
+        values, positions[~is_missing] = _grid(column, as_numbers(column.name, known), known_weights, most)
+    if is_missing.any():
+        positions[is_missing] = len(values.labels)
+        values = _with_missing(values, weights[is_missing].sum())
+    return values, positions
+
+
+def _with_missing(values: Values, weight: float) -> Values:
     label = "(missing)"
     while label in values.labels:
         label = f"({label})"
-    rows = np.append(values.rows, weights[is_missing].sum())
+    rows = np.append(values.rows, weight)
     return replace(values, labels=[*values.labels, label], given=[*values.given, None], rows=rows, has_missing=True)
 
 
-def _levels(column: Column, cells: Any, weights: np.ndarray, most: int) -> Values:
+def _levels(column: Column, cells: Any, weights: np.ndarray, most: int) -> tuple[Values, np.ndarray]:
     codes = np.empty(len(cells), dtype=np.int64)
     encode_discrete(column, cells, codes)
     n_levels = len(column.levels)
     rows = np.bincount(codes, weights, minlength=n_levels)[:n_levels]
     kept = np.sort(np.argsort(-rows, kind="stable")[:most])
+    position_of_code = np.full(column.n_states + 1, -1)
+    position_of_code[kept] = np.arange(len(kept))
     levels = [column.levels[code] for code in kept]
     labels = [cell_text(column, level) for level in levels]
-    return Values(column, "levels", labels, levels, rows[kept], n_left_out=n_levels - len(kept))
+    values = Values(column, "levels", labels, levels, rows[kept], n_left_out=n_levels - len(kept))
+    return values, position_of_code[codes]
 
 
-def _ranges(column: Column, numbers: np.ndarray, weights: np.ndarray, most: int) -> Values:
+def _ranges(
+    column: Column, numbers: np.ndarray, weights: np.ndarray, most: int, probe: Probe
+) -> tuple[Values, np.ndarray]:
     """The model's own bins, joined where there are too many. Each stands for the median of its rows."""
     cuts = np.array(column.cuts)
-    rows = np.bincount(np.searchsorted(cuts, numbers), weights, minlength=len(cuts) + 1)
-    cuts, rows = _join_rarest(cuts, rows, most)
+    if len(cuts) >= most:
+        rows = np.bincount(np.searchsorted(cuts, numbers), weights, minlength=len(cuts) + 1)
+        cuts = _join_alike(cuts, rows, probe(_one_in_each_bin(cuts)), most)
 
     positions = np.searchsorted(cuts, numbers)
-    given = []
-    for position in range(len(rows)):
+    rows = np.bincount(positions, weights, minlength=len(cuts) + 1)
+    given = _one_in_each_bin(cuts)
+    for position in np.flatnonzero(rows):
         is_inside = positions == position
-        if is_inside.any():
-            given.append(float(_quantiles(numbers[is_inside], weights[is_inside], np.array([0.5]))[0]))
-        elif position < len(cuts):
-            given.append(float(cuts[position]))
-        elif len(cuts):
-            given.append(float(np.nextafter(cuts[-1], np.inf)))
-        else:
-            given.append(0.0)
-    return Values(column, "ranges", _range_labels(column, cuts), given, rows, tuple(cuts))
+        given[position] = float(_quantiles(numbers[is_inside], weights[is_inside], np.array([0.5]))[0])
+    return Values(column, "ranges", _range_labels(column, cuts), given, rows, tuple(cuts)), positions
 
 
-def _join_rarest(cuts: np.ndarray, rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Join the two neighboring bins with the fewest rows, until no more than `most` are left."""
-    while len(rows) > most:
-        first = int(np.argmin(rows[:-1] + rows[1:]))
-        joined = rows[first] + rows[first + 1]
-        cuts, rows = np.delete(cuts, first), np.delete(rows, first)
-        rows[first] = joined
-    return cuts, rows
+def _one_in_each_bin(cuts: np.ndarray) -> list[float]:
+    if not len(cuts):
+        return [0.0]
+    return [*cuts.tolist(), float(np.nextafter(cuts[-1], np.inf))]
+
+
+def _join_alike(cuts: np.ndarray, rows: np.ndarray, probabilities: np.ndarray, most: int) -> np.ndarray:
+    """The cuts of `most` bins. As in Ward's clustering, the neighbors whose joining adds least variance go first."""
+    sizes = rows + _EMPTY_BIN * (rows.sum() or 1.0)
+    while len(sizes) > most:
+        distances = np.square(np.diff(probabilities, axis=0)).sum(axis=1) + _LEAST_DISTANCE
+        first = int(np.argmin(distances / (1 / sizes[:-1] + 1 / sizes[1:])))
+        pair = slice(first, first + 2)
+        size, mean = sizes[pair].sum(), np.average(probabilities[pair], axis=0, weights=sizes[pair])
+        cuts, sizes, probabilities = (np.delete(array, first, axis=0) for array in (cuts, sizes, probabilities))
+        sizes[first], probabilities[first] = size, mean
+    return cuts
 
 
 def _range_labels(column: Column, cuts: np.ndarray) -> list[str]:
@@ -119,14 +146,14 @@ def _whole_range_labels(column: Column, ends: np.ndarray) -> list[str]:
     return [*labels, f"{number_text(column, ends[-1] + 1)} or more"]
 
 
-def _grid(column: Column, numbers: np.ndarray, weights: np.ndarray, most: int) -> Values:
+def _grid(column: Column, numbers: np.ndarray, weights: np.ndarray, most: int) -> tuple[Values, np.ndarray]:
     """Evenly spaced quantiles, or every number if there are few. A row counts for the point that is nearest."""
     points = np.unique(numbers)
     if len(points) > most:
         points = np.unique(_quantiles(numbers, weights, np.linspace(_TAIL, 1 - _TAIL, most)))
     nearest = np.searchsorted((points[:-1] + points[1:]) / 2, numbers)
     rows = np.bincount(nearest, weights, minlength=len(points))
-    return Values(column, "grid", distinct_texts(column, points), points.tolist(), rows)
+    return Values(column, "grid", distinct_texts(column, points), points.tolist(), rows), nearest
 
 
 def _quantiles(numbers: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -113,7 +113,7 @@ def _show(table: "pd.DataFrame", target: str, prob: float | None) -> None:
     from bnens.cli._output import say, show_table
     from bnens.explanation._words import percent_text
 
-    header = ["value", "rows", "probability", "change, points", "odds x"]
+    header = ["value", "rows", "those rows", "if all had it", "change, points", "odds x"]
     if prob is not None:
         header.append(f"{format_number(100 * prob)}% interval")
     unused = []
@@ -127,7 +127,7 @@ def _show(table: "pd.DataFrame", target: str, prob: float | None) -> None:
             show_table(title, header, [_cells(row)[: len(header)] for row in rows.itertuples()])
     if unused:
         say(f"No effect in this model: {', '.join(unused)}.")
-    say("Each figure is the model's mean answer when every row is given that value. It is not a causal effect.")
+    say("The change is in the model's mean answer when every row is given the value. It is not a causal effect.")
 
 
 def _cells(row: Any) -> list[str]:
@@ -140,6 +140,7 @@ def _cells(row: Any) -> list[str]:
     return [
         row.value,
         format_number(row.rows, 3),
+        "" if np.isnan(row.own_probability) else f"{row.own_probability:.2%}",
         f"{row.probability:.2%}",
         f"{100 * row.change:+z.2f}",
         factor,

@@ -35,6 +35,7 @@ from bnens.plots._style import (
 )
 
 _BAND = "#C4DFF0"
+_OWN: dict[str, Any] = {"marker": "D", "linestyle": "", "markersize": 3.5, "color": MUTED, "markerfacecolor": "none"}
 # The share of the height that the strip of rows takes, under a number's curve.
 _STRIP = 0.14
 # An axis of probabilities spans at least this share of their mean, so that a trifling effect looks flat.
@@ -57,7 +58,8 @@ def plot_effect(
 ) -> Axes:
     """Draw the model's mean probability of a class at each value of a feature; see `bnens.effects`.
 
-    Levels are dots, bins are steps, and a Gaussian is a line. The dashed line is the mean prediction for X.
+    Levels are dots, bins are steps, and a Gaussian is a line. The dashed line is the mean prediction for X,
+    and a hollow mark is the mean prediction for the rows that really have the value.
 
     Parameters
     ----------
@@ -97,7 +99,11 @@ def draw_effect(effect: Effect, prob: float | None, ax: Axes | None = None) -> A
     frame = frame[frame["class"] == frame["class"][frame["strength"].idxmax()]].reset_index(drop=True)
     base = float(frame["probability"][0] - frame["change"][0])
     outcome = f"probability of {shortened(class_text(effect.target, frame['class'][0]), 26)}"
-    legend: dict[str, Any] = {f"mean, {percent_text(base)}": Line2D([], [], color=INK, linewidth=0.8, linestyle="--")}
+    legend: dict[str, Any] = {
+        "if every row had it": Line2D([], [], color=BLUE, marker="o", markersize=4),
+        "the rows that have it": Line2D([], [], **_OWN),
+        f"mean, {percent_text(base)}": Line2D([], [], color=INK, linewidth=0.8, linestyle="--"),
+    }
     if prob is not None and frame["lower"].notna().any():
         legend[f"{format_number(100 * prob)}% interval"] = Patch(color=_BAND)
 
@@ -108,7 +114,7 @@ def draw_effect(effect: Effect, prob: float | None, ax: Axes | None = None) -> A
     else:
         _draw_numbers(ax, values, frame, base)
         ax.set(ylabel=outcome, xlabel="spaced by bin, not to scale" if values.cuts else "values, not to scale")
-        legend["rows"] = Patch(color=QUIET)
+        legend["number of rows"] = Patch(color=QUIET)
     title = shortened(values.column.name, 40)
     if not frame["change"].any():
         title += "\nno effect in this model"
@@ -137,9 +143,9 @@ def _size(effect: Effect) -> tuple[float, float]:
     """The width and the height that its picture needs, in inches."""
     values = effect.values
     if not _is_list(values):
-        return 5.4, 3.5
+        return 5.4, 3.7
     names = [shortened(label, 32) for label in values.labels]
-    return widest(names) + 4.4, 0.23 * len(names) + 1.45
+    return widest(names) + 4.4, 0.23 * len(names) + 1.65
 
 
 def _is_list(values: Values) -> bool:
@@ -149,7 +155,7 @@ def _is_list(values: Values) -> bool:
 
 def _limits(frame: pd.DataFrame, base: float) -> tuple[float, float]:
     """The range of probabilities to show."""
-    drawn = np.append(frame[["probability", "lower", "upper"]].to_numpy(), base)
+    drawn = np.append(frame[["probability", "lower", "upper", "own_probability"]].to_numpy(), base)
     low, high = np.nanmin(drawn), np.nanmax(drawn)
     least = max(_LEAST_SPAN * min(base, 1 - base), 1e-4)
     margin = max(0.07 * (high - low), (least - (high - low)) / 2)
@@ -170,6 +176,7 @@ def _draw_levels(ax: Axes, values: Values, frame: pd.DataFrame, base: float) -> 
     ax.hlines(rows, frame["lower"], frame["upper"], color=_BAND, linewidth=7)
     ax.hlines(rows, base, frame["probability"], color=colors, linewidth=1)
     ax.scatter(frame["probability"], rows, 24, colors, zorder=3)
+    ax.plot(frame["own_probability"], rows, **_OWN)
     ax.axvline(base, color=INK, linewidth=0.8, linestyle="--")
 
     name_ticks(ax.yaxis, [shortened(label, 32) for label in frame["value"]])
@@ -209,6 +216,7 @@ def _draw_numbers(ax: Axes, values: Values, frame: pd.DataFrame, base: float) ->
         ax.plot(place, missing["probability"], "o", color=BLUE, markersize=5)
         ticks[place] = "missing"
         places, right = np.append(places, place), place + max(0.6, 0.06 * n_known)
+    ax.plot(places, frame["own_probability"], **_OWN)
     ax.axhline(base, color=INK, linewidth=0.8, linestyle="--")
     heights = _STRIP * frame["rows"] / frame["rows"].max()
     ax.bar(places, heights, 0.92, color=QUIET, transform=ax.get_xaxis_transform())
