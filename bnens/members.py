@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnens._basics.labels import class_positions, most_probable
+from bnens._basics.labels import class_positions
 from bnens._basics.types import Classifier, TableLike
+from bnens._estimators.access import decide
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.foreign import scikit_member_classes, scikit_members, unwrap
 from bnens._estimators.foreign_ensemble import member_outputs
@@ -43,11 +44,11 @@ def member_predictions(model: Classifier, X: TableLike, *, members: Sequence[int
     Returns
     -------
     ndarray of shape (n_rows, n_members)
-        In the user's own labels.
+        In the user's own labels. Each member of a `DecisionClassifier` answers by its rule.
     """
     model, X = unwrap(model, X)
     if isinstance(model, TableClassifier):
-        return model.classes_[most_probable(member_probabilities(model, X, members=members))]
+        return model.classes_[decide(model, member_probabilities(model, X, members=members))]
     classes = scikit_member_classes(model)
     answers = [class_positions(member.predict(own), classes) for member, own in scikit_members(model, X, members)]
     return model.classes_[np.column_stack(answers)]

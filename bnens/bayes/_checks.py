@@ -16,7 +16,7 @@ from bnens._core.data.targets import LabeledTable
 from bnens._core.data.weights import Weighting
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import Model, ensemble_of
+from bnens._estimators.access import Model, ensemble_of, without_rule
 from bnens._estimators.training import read_labeled
 from bnens.bayes._discrepancies import Discrepancies, count_sets
 from bnens.bayes._draws import count_parameters, draw, generator, split_draws
@@ -71,7 +71,7 @@ def check(
     flagged : whether `p_value` is at most `level`
     advice : what to change, if flagged. One missing arc can flag several pairs: add the top one, and check again.
     """
-    ensemble, random = ensemble_of(model), generator(random_state)
+    ensemble, random = ensemble_of(without_rule(model)), generator(random_state)
     is_single = len(ensemble.networks) == 1
     if is_single:
         ensemble.networks[0].check_posterior()

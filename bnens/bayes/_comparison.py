@@ -16,7 +16,13 @@ from bnens._core.data.targets import LabeledTable
 from bnens._core.model.combining import is_trained
 from bnens._core.model.joints import HeldOutJoints
 from bnens._core.parameters.draws import safe_log
-from bnens._estimators.access import ensemble_of, labels_chose_structure, schema_options, selects_structure
+from bnens._estimators.access import (
+    ensemble_of,
+    labels_chose_structure,
+    schema_options,
+    selects_structure,
+    without_rule,
+)
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import seeded
@@ -63,6 +69,7 @@ def compare(
             model = clone(model).fit(X, y, sample_weight)
         ensemble = ensemble_of(model)
         ensemble.check_posterior()
+        model = without_rule(model)  # costs and thresholds change no probability
         batch = training_batch(ensemble, X, y, sample_weight)
         choices = _supervised_choices(model) if is_estimator else []
         has_gaussians = any(has_moments(network.schema, network.structure.features) for network in ensemble.networks)

@@ -18,7 +18,7 @@ from bnens._core.data.schema import position_of
 from bnens._core.learners.averaged import shape_log_evidence
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.parameters.priors import Prior, is_learned_from_rows
-from bnens._estimators.access import Model, ensemble_of
+from bnens._estimators.access import Model, ensemble_of, without_rule
 from bnens.bayes._draws import generator
 from bnens.bayes._triples import Triple, triple_of
 from bnens.exceptions import ParameterError
@@ -75,6 +75,7 @@ def decision_posterior(
 
 def deciding_ensemble(model: Model) -> Ensemble:
     """The model's ensemble, if its members are chosen between forks and colliders."""
+    model = without_rule(model)
     ensemble = ensemble_of(model)
     if not ensemble.decisions:
         raise ParameterError(f"This {type(model).__name__} makes no sign decisions. Fit an ADE model, such as irsade.")

@@ -1,7 +1,7 @@
 """The marginal likelihood of a network's training rows."""
 
 from bnens._core.parameters.priors import is_learned_from_rows
-from bnens._estimators.access import Model, only_network
+from bnens._estimators.access import Model, only_network, without_rule
 from bnens.exceptions import ParameterError
 
 
@@ -22,7 +22,7 @@ def log_evidence(model: Model) -> float:
     float
         In nats.
     """
-    network = only_network(model)
+    network = only_network(without_rule(model))
     network.check_posterior()
     if is_learned_from_rows(network.prior):
         raise ParameterError(

@@ -7,9 +7,10 @@ from bnens._core.counts.counts import origin_of
 from bnens._core.model.public import Network
 from bnens._core.model.sampled import fault_of
 from bnens._core.parameters.posteriors import Draws
-from bnens._estimators.access import Model, ensemble_of, install, only_network
+from bnens._estimators.access import Model, decision_rule, ensemble_of, install, only_network, without_rule
 from bnens._estimators.augmented import ANBClassifier
 from bnens._estimators.base import TableClassifier
+from bnens._estimators.decision import DecisionClassifier
 from bnens._estimators.sampled import PosteriorClassifier, posterior_classifier
 from bnens.bayes._group_names import GroupNames, has_groups
 from bnens.bayes._matching import matched, posterior_dataset
@@ -17,7 +18,7 @@ from bnens.bayes._names import ModelNames
 from bnens.exceptions import ParameterError
 
 
-def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier:
+def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier | DecisionClassifier:
     """A fitted classifier that predicts with the draws of a posterior.
 
     It gives the posterior predictive of the class: each network's joint p(features, class) is averaged over the draws,
@@ -34,8 +35,12 @@ def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier:
     Returns
     -------
     PosteriorClassifier
-        It can be saved, explained and drawn, and `predict_interval` and `predict_draws` use its draws.
+        It can be saved, explained and drawn, and `predict_interval` and `predict_draws` use its draws. For a
+        `DecisionClassifier` it is the `estimator_` of a new one, which has the same rule.
     """
+    rule = decision_rule(model)
+    if rule is not None:
+        return DecisionClassifier.from_fitted(from_posterior(without_rule(model), posterior), **rule.as_arguments())
     ensemble = ensemble_of(model)
     learned_from_unlabeled = origin_of(ensemble.counts) == "expected"
     if not learned_from_unlabeled:  # NUTS gives such a model a posterior, though it has none in closed form

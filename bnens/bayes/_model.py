@@ -11,7 +11,7 @@ from bnens._core.counts.counts import origin_of, weighting_of
 from bnens._core.data.encoding import Batch
 from bnens._core.data.weights import evidence
 from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import Model, encode_rows, ensemble_of, only_network
+from bnens._estimators.access import Model, encode_rows, ensemble_of, only_network, without_rule
 from bnens.bayes._ensemble_model import build_ensemble_model, check_ensemble
 from bnens.bayes._groups import check_group_options, count_groups, grouped_model
 from bnens.bayes._names import Names
@@ -76,7 +76,8 @@ def split_evidence(
             batch = replace(batch, weights=evidence(weighting_of(network.counts), batch.labels, batch.weights))
         if (batch.labels < 0).any():
             unlabeled = batch.take(np.flatnonzero(batch.labels < 0))
-            unlabeled = replace(unlabeled, weights=unlabeled.weights * getattr(model, "unlabeled_weight", 1.0))
+            unlabeled_weight = getattr(without_rule(model), "unlabeled_weight", 1.0)
+            unlabeled = replace(unlabeled, weights=unlabeled.weights * unlabeled_weight)
         if unlabeled is not None and origin_of(network.counts) == "expected":
             network = network.recounted(recount(network.counts, batch.take(np.flatnonzero(batch.labels >= 0))))
     network.check_posterior()

@@ -51,9 +51,9 @@ class Drawing:
         if ensemble.stored_draws is not None:
             _refuse_options(ensemble.stored_draws, train, draws)
             return cls(ensemble, ensemble.stored_draws)
-        ensemble.check_posterior()
+        ensemble.as_trained.check_posterior()
         draws = check_integer("draws", draws, 2)
-        batch = _checked_train(ensemble, train)
+        batch = _checked_train(ensemble.as_trained, train)
         seed = int(generator(random_state).integers(2**63))
         train_cells = 0 if batch is None else len(batch) * (1 + len(batch.encoded.values) // 4)
         return cls(ensemble, ExactDraws(ensemble, batch, draws, seed), train_cells)

@@ -56,7 +56,8 @@ def with_rule_fitted(model: Any, arguments: Namespace) -> Any:
     saved = {} if rule is None else rule.as_arguments()
     keeps_threshold = saved.get("threshold") is not None and "threshold" not in given
     if rule is not None and keeps_threshold and "positive" in given:
-        if class_position("positive", given["positive"], rule.classes) != rule.positive:
+        named = class_position("positive", given["positive"], rule.classes)
+        if named != rule.positive:
             raise ParameterError(
                 f"The model's threshold is for {saved['positive']!r}. With another --positive, give --threshold too."
             )
@@ -130,17 +131,16 @@ def show_rule(model: Any) -> None:
         return
     if rule.costs is not None:
         rows = [[label, *map(format_number, costs)] for label, costs in zip(rule.classes, rule.costs, strict=True)]
-        say()
         show_table("Cost of each answer (a gain is negative)", ["true \\ predicted", *rule.classes], rows)
     if rule.shares is not None:
-        shares = [
-            f"{label!r} {format_number(100 * share)}%" for label, share in zip(rule.classes, rule.shares, strict=True)
-        ]
+        percentages = zip(rule.classes, 100 * rule.shares, strict=True)
+        shares = [f"{label!r} {format_number(percentage)}%" for label, percentage in percentages]
         say(f"Its probabilities are for these shares of the classes: {', '.join(shares)}.")
     positive = None if rule.positive is None else rule.classes[rule.positive]
     if rule.threshold is not None:
-        say(f"It answers {positive!r} when the probability of that is at least {format_number(rule.threshold)}.")
+        say(f"It answers {positive!r} when the probability of that is at least {format_number(rule.threshold)}.\n")
         return
-    say("It answers the most probable class." if rule.costs is None else "It answers at the least expected cost.")
     if positive is not None:
         say(f"The positive class is {positive!r}.")
+    answer = "the most probable class" if rule.costs is None else "the class of the least expected cost"
+    say(f"It answers {answer}.\n")

@@ -1,10 +1,14 @@
 """A scorecard's points, for `bnens inspect`."""
 
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from bnens._basics.labels import Label
+from bnens._core.learners.boosting.loss import to_scores
+from bnens._core.model.log_tables import LogTables
+from bnens._estimators.access import members_of, without_rule
 from bnens.cli._output import say, show_table
 
 # A longer table shows only the bins that hold most rows.
@@ -14,20 +18,27 @@ _MOST_COLUMNS = 6
 
 def scorecard_record(model: Any) -> dict[str, Any]:
     """The whole scorecard, for JSON."""
-    classes = model.points_["class"].unique()
-    intercept = [{"class": label, "points": points} for label, points in zip(classes, model.intercept_, strict=True)]
-    return {"intercept": intercept, "pairs": model.pairs_, "points": model.points_}
+    scorecard = without_rule(model)
+    classes = scorecard.points_["class"].unique()
+    intercept = [{"class": label, "points": points} for label, points in zip(classes, _intercept(model), strict=True)]
+    return {"intercept": intercept, "pairs": scorecard.pairs_, "points": scorecard.points_}
+
+
+def _intercept(model: Any) -> np.ndarray:
+    """That of the model's own probabilities, which other shares of the classes move."""
+    return to_scores(cast(LogTables, members_of(model).log_tables()).intercept)
 
 
 def show_scorecard(model: Any) -> None:
-    classes = model.points_["class"].unique().tolist()
+    points = without_rule(model).points_
+    classes = points["class"].unique().tolist()
     if len(classes) == 1:
         say(f"Add a row's points to the intercept. The total is the natural log of the odds of {classes[0]!r}.\n")
     else:
         say("Add a row's points to the intercept, for each class. The probabilities go as exp(total).\n")
-    show_table("Intercept", ["class", "points"], zip(classes, map(_signed, model.intercept_), strict=True))
+    show_table("Intercept", ["class", "points"], zip(classes, map(_signed, _intercept(model)), strict=True))
     unused = []
-    for name, cells in model.points_.groupby("table", sort=False):
+    for name, cells in points.groupby("table", sort=False):
         if cells["second_bin"].notna().any():
             _show_pair(str(name), cells, classes)
         elif cells["points"].any():

@@ -1,7 +1,6 @@
 """Predicting when some columns were not asked."""
 
 from argparse import Namespace
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -41,21 +40,13 @@ def with_empty_columns(X: pd.DataFrame, schema: Schema, unknown: tuple[str, ...]
     return filled
 
 
-@dataclass(frozen=True)
-class WithUnknown:
-    """A model's predictions with the features in `unknown` hidden in every row."""
+def proba_without(model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> np.ndarray:
+    """A model's probabilities with the features in `unknown` hidden in every row."""
+    if not unknown:
+        return model.predict_proba(X)
+    ensemble = ensemble_of(model)
 
-    model: Any
-    unknown: tuple[str, ...]
+    def proba(encoded: Encoded) -> np.ndarray:
+        return ensemble.proba(hide(ensemble.schema, encoded, unknown))
 
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.model.classes_
-
-    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
-        ensemble = ensemble_of(self.model)
-
-        def proba(encoded: Encoded) -> np.ndarray:
-            return ensemble.proba(hide(ensemble.schema, encoded, self.unknown))
-
-        return apply_to_rows(self.model, proba, X, self.classes_.shape)
+    return apply_to_rows(model, proba, with_empty_columns(X, ensemble.schema, unknown), model.classes_.shape)

@@ -21,7 +21,14 @@ def run(arguments: Namespace) -> None:
     from bnens._estimators.access import only_network
     from bnens.cli._inputs import check_output, chosen_network, saved_model
     from bnens.cli._output import say, show_json
-    from bnens.interop._export import GRAPH_WRITERS, check_sql_options, export, export_format, map_path
+    from bnens.interop._export import (
+        GRAPH_WRITERS,
+        check_sql_options,
+        export,
+        export_format,
+        map_path,
+        warn_of_lost_rule,
+    )
     from bnens.interop._pgmpy import check_discrete
 
     format = export_format(arguments.output)
@@ -37,6 +44,8 @@ def run(arguments: Namespace) -> None:
         network = chosen_network(model, arguments.network)
         if not holds_a_model:
             check_discrete(only_network(network), _GAUSSIAN_REMEDY)
+        if format not in GRAPH_WRITERS:
+            warn_of_lost_rule(model)
         export(network, arguments.output, table=arguments.table, keep=arguments.keep)
     if arguments.json:
         show_json({"file": arguments.output, "names": names})

@@ -68,7 +68,9 @@ def _plot(model: Any, arguments: Namespace) -> None:
 
 def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
     """What is shown of the whole model, or of one of its networks."""
+    from bnens._estimators.access import without_rule
     from bnens.cards._specs import describe
+    from bnens.cli._decision import rule_record
     from bnens.cli._describe import column_records, held_out_record
     from bnens.cli._scorecard import scorecard_record
     from bnens.interop._graphs import unused_features
@@ -98,9 +100,9 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
     if hasattr(model, "arc_probabilities_"):
         summary["arc_probabilities"] = model.arc_probabilities_.to_dict("records")
     summary.update(_decisions(model))
-    summary |= held_out_record(model)
-    summary["steps"] = getattr(model, "steps_", None)
-    if hasattr(model, "points_"):
+    summary |= held_out_record(model) | rule_record(model)
+    summary["steps"] = getattr(without_rule(model), "steps_", None)
+    if hasattr(without_rule(model), "points_"):
         summary["scorecard"] = scorecard_record(model)
     if hasattr(model, "feature_importances_"):
         summary["importances"] = dict(zip(schema.features, model.feature_importances_, strict=True))
@@ -128,6 +130,8 @@ def _decisions(model: Any) -> dict[str, Any]:
 
 
 def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None:
+    from bnens._estimators.access import without_rule
+    from bnens.cli._decision import show_rule
     from bnens.cli._describe import show_columns, show_held_out
     from bnens.cli._output import say, show_json, show_table
     from bnens.cli._scorecard import show_scorecard
@@ -139,9 +143,11 @@ def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None
     schema = model.schema_
     n_networks = summary["networks"]
     classes = ", ".join(str(label) for label in schema.classes)
-    say(f"{type(model).__name__} with {_size(model, n_networks)}, predicting {schema.target!r}: {classes}\n")
+    kind = type(without_rule(model)).__name__
+    say(f"{kind} with {_size(model, n_networks)}, predicting {schema.target!r}: {classes}\n")
     if network is None:
         show_held_out(model)
+        show_rule(model)
         show_columns(schema)
     if summary["unused"]:
         say(f"With one bin or level, so not used: {', '.join(summary['unused'])}\n")

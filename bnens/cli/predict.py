@@ -4,9 +4,12 @@ import io
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from bnens.cli._decision import add_decision, cost_files, with_rule_fitted
 from bnens.cli._options import add_data, add_list, add_model_file, add_scheduler, add_seed, reading_options
+from bnens.cli._ranking import Ranking, add_ranking
 from bnens.exceptions import ParameterError
 
 if TYPE_CHECKING:
@@ -29,6 +32,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_list(parser, "--unknown", "COL", "a column that was not asked, which differs from one of empty cells")
     add_seed(parser)
     add_scheduler(parser)
+    add_ranking(parser)
+    add_decision(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -43,9 +48,10 @@ def run(arguments: Namespace) -> None:
         raise ParameterError("--train serves only --interval. Add --interval 0.9, or leave --train out.")
     if arguments.weight is not None and arguments.train is None:
         raise ParameterError("--weight names a column of the --train rows. Give those, or leave --weight out.")
-    check_output(arguments.output, arguments.file, *arguments.data, arguments.train)
-    model = saved_model(arguments)
+    check_output(arguments.output, arguments.file, *arguments.data, arguments.train, *cost_files(arguments))
+    model = with_rule_fitted(saved_model(arguments), arguments)
     unknown = unknown_features(model, arguments)
+    ranking = Ranking.of(model, unknown, arguments)
     if arguments.density:
         joint_of(model, "give the density of a row")
     train = None
@@ -68,6 +74,8 @@ def run(arguments: Namespace) -> None:
         open_output(arguments.output) as stream,
     ):
         blocks = _read_blocks(reader, asked, arguments.keep, warn_of_unseen=client is not None)
+        if ranking is not None:
+            blocks = starmap(_Block, ranking.sort(blocks, client))
         if client is None:
             stream.writelines(map(predictor, blocks))
         else:
@@ -130,14 +138,12 @@ class _Predictor:
     def _predict(self, X: "pd.DataFrame") -> "pd.DataFrame":
         import pandas as pd
 
-        from bnens.cli._unknown import WithUnknown, with_empty_columns
-        from bnens.scale._dask_frames import prediction_frame
+        from bnens.cli._unknown import proba_without, with_empty_columns
+        from bnens.scale._dask_frames import answer_frame
 
-        model = self.model
         if self.unknown:
             X = with_empty_columns(X, self.model.schema_, self.unknown)
-            model = WithUnknown(model, self.unknown)
-        parts = [prediction_frame(model, X)]
+        parts = [answer_frame(self.model, proba_without(self.model, X, self.unknown), X.index)]
         if self.gives_density:
             from bnens.queries._density import log_density_without
 

@@ -1,14 +1,15 @@
 """Writing a model to a file that another program reads."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from bnens._basics.arguments import check_choice
 from bnens._basics.atomic import PathLike, atomic_path
-from bnens._estimators.access import Model, only_network
-from bnens.exceptions import ParameterError
+from bnens._estimators.access import Model, decision_rule, only_network
+from bnens.exceptions import ExportWarning, ParameterError
 from bnens.interop._graph_files import as_dot, as_graphml
 from bnens.interop._graphs import drawn_graph
 from bnens.interop._network_files import as_bif, as_xmlbif, portable_network
@@ -78,11 +79,24 @@ def export(
             graph_file.write_text(text, encoding="utf-8")
         return {}
     network, name_map = portable_network(only_network(model_or_network))
+    warn_of_lost_rule(model_or_network)
     text = _NETWORK_WRITERS[format](network)
     with atomic_path(path) as model_file, atomic_path(map_path(path)) as map_file:
         model_file.write_text(text, encoding="ascii")
         map_file.write_text(json.dumps(name_map, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
     return name_map
+
+
+def warn_of_lost_rule(model: Model) -> None:
+    """For an export of a network alone, which has the model's probabilities but not its way to answer."""
+    rule = decision_rule(model)
+    if rule is not None and (rule.costs is not None or rule.threshold is not None):
+        warnings.warn(
+            "A network holds no costs and no threshold, so what reads this one will answer the most probable class. "
+            "Apply the rule to its probabilities. The SQL of a whole model keeps the rule.",
+            ExportWarning,
+            stacklevel=3,
+        )
 
 
 def export_format(path: PathLike, format: str | None = None) -> str:

@@ -17,8 +17,9 @@ from bnens._basics.labels import TIE_TOLERANCE, Label
 from bnens._basics.limits import MAX_SQL_CLASSES, MAX_SQL_COLUMNS, MAX_SQL_NUMBERS
 from bnens._core.counts.layout import padded_shape
 from bnens._core.data.schema import Schema
+from bnens._core.decisions.rule import DecisionRule
 from bnens._core.model.log_tables import LogTables
-from bnens._estimators.access import Model, members_of
+from bnens._estimators.access import Model, decision_rule, members_of, without_rule
 from bnens.exceptions import ExportWarning, ParameterError, StructureError
 from bnens.interop._pgmpy import check_discrete
 from bnens.interop._sql_columns import coding
@@ -52,7 +53,7 @@ def as_sql(model: Model, table: str, keep: Sequence[str]) -> str:
         raise ParameterError(f"`keep` must list names of columns, not {keep!r}.")
     source = _log_tables(model)
     schema = source.schema
-    _check_size(source, len(keep))
+    _check_size(source, len(keep), has_rule=decision_rule(model) is not None)
     tables = [_Table(scope, source.table(position)) for position, scope in enumerate(source.scopes)]
     tables = [own for own in tables if own.logs.any()]
     used = {name for own in tables for name in own.scope}
@@ -67,7 +68,10 @@ def as_sql(model: Model, table: str, keep: Sequence[str]) -> str:
         *_largest_score_steps(scores),
         *_weight_steps(scores, source.intercept),
     ]
-    query = _chain(steps, _results(schema.classes), table, keep)
+    rule = decision_rule(model)
+    if rule is not None:
+        steps += _merit_steps(rule)
+    query = _chain(steps, _results(schema.classes, rule), table, keep)
     _warn_of_hidden_parents(schema, tables)
     return _HEADER + query
 
@@ -79,12 +83,12 @@ def _log_tables(model: Model) -> LogTables:
     ensemble = members_of(model)
     if len(ensemble.networks) == 1:
         check_discrete(ensemble.networks[0], 'For SQL, fit again with the setting numeric="mdl".')
-    if len(ensemble.members) == 1 and ensemble.is_mean:
-        tables = ensemble.members[0].log_tables()
-        if tables is not None:
-            return tables
+    tables = ensemble.log_tables()
+    if tables is not None:
+        return tables
+    name = type(without_rule(model)).__name__
     message = (
-        f"This {type(model).__name__} cannot be written as SQL, which holds one discrete network with fixed tables, "
+        f"This {name} cannot be written as SQL, which holds one discrete network with fixed tables, "
         "or a scorecard. Fit a ScorecardClassifier, a NaiveBayesClassifier or a TANClassifier."
     )
     if len(ensemble.networks) > 1:
@@ -92,14 +96,14 @@ def _log_tables(model: Model) -> LogTables:
     raise StructureError(message)
 
 
-def _check_size(source: LogTables, n_kept: int) -> None:
+def _check_size(source: LogTables, n_kept: int, *, has_rule: bool) -> None:
     n_classes = len(source.schema.classes)
     n_features = len({name for scope in source.scopes for name in scope})
     if n_classes > MAX_SQL_CLASSES:
         raise StructureError(
             f"This model has {n_classes:,} classes, past the limit of {MAX_SQL_CLASSES:,} for SQL. Merge rare classes."
         )
-    n_columns = max(n_features, 2 * n_classes) + n_kept
+    n_columns = max(n_features, (3 if has_rule else 2) * n_classes) + n_kept
     if n_columns > MAX_SQL_COLUMNS:
         raise StructureError(
             f"The SQL would need {n_columns:,} columns, past SQLite's limit of {MAX_SQL_COLUMNS:,}. "
@@ -189,15 +193,16 @@ def _log_number(log: float) -> str:
     return number(max(log, _LOG_ZERO))
 
 
-def _largest_score_steps(scores: list[str]) -> list[list[str]]:
-    """Rounds among a few scores at a time. The last leaves the column `best`."""
+def _largest_score_steps(scores: list[str], carried: Sequence[str] = ()) -> list[list[str]]:
+    """Rounds among a few scores at a time. The last leaves the column `best`, beside the scores and `carried`."""
     steps: list[list[str]] = []
+    kept = [*scores, *carried]
     rivals = scores
     while len(rivals) > _COMPARED_SCORES:
         groups = [rivals[start : start + _COMPARED_SCORES] for start in range(0, len(rivals), _COMPARED_SCORES)]
         rivals = [f"best_{len(steps)}_{position}" for position in range(len(groups))]
-        steps.append([*scores, *(f"{largest(group)} AS {name}" for group, name in zip(groups, rivals, strict=True))])
-    return [*steps, [*scores, f"{largest(rivals)} AS best"]]
+        steps.append([*kept, *(f"{largest(group)} AS {name}" for group, name in zip(groups, rivals, strict=True))])
+    return [*steps, [*kept, f"{largest(rivals)} AS best"]]
 
 
 def _weight_steps(scores: list[str], intercept: np.ndarray) -> list[list[str]]:
@@ -211,16 +216,35 @@ def _weight_steps(scores: list[str], intercept: np.ndarray) -> list[list[str]]:
     return [step, [*weights, f"{total(weights)} AS total"]]
 
 
-def _results(classes: Sequence[Label]) -> dict[str, str]:
+def _merit_steps(rule: DecisionRule) -> list[list[str]]:
+    """Each answer's expected merit under the rule, times `total`, and the `best` of them."""
+    weights = [f"weight_{label}" for label in range(len(rule.classes))]
+    merits = [f"merit_{label}" for label in range(len(rule.classes))]
+    step = [*weights, "total"]
+    for name, column in zip(merits, rule.merits.T, strict=True):
+        terms = [f"{weight} * {number(merit)}" for weight, merit in zip(weights, column, strict=True) if merit]
+        step.append(f"{total(terms or ['0 * total'])} AS {name}")
+    return [step, *_largest_score_steps(merits, [*weights, "total"])]
+
+
+def _answers(n_classes: int, rule: DecisionRule | None) -> list[tuple[str, int]]:
+    """Conditions, each with the position of the class that is the answer if it is the first to hold."""
+    slack = f"{number(TIE_TOLERANCE)} * total"
+    if rule is None:
+        return [(f"weight_{label} >= 1 - {slack}", label) for label in range(n_classes)]
+    answers = [(f"merit_{label} >= best - {slack}", label) for label in range(n_classes)]
+    if rule.threshold is not None and rule.positive is not None:
+        answers.insert(0, (f"weight_{rule.positive} >= {number(rule.least_probability)} * total", rule.positive))
+    return answers
+
+
+def _results(classes: Sequence[Label], rule: DecisionRule | None) -> dict[str, str]:
     """The expression of each column of the output."""
     labels = list(classes)
     if any(isinstance(label, str) for label in labels):  # a column has one type
         labels = [str(label) for label in labels]
-    branches = []
-    probabilities = {}
-    for position, label in enumerate(labels):
-        branches.append((f"weight_{position} >= 1 - {number(TIE_TOLERANCE)} * total", literal(label)))
-        probabilities[f"p_{label}"] = f"weight_{position} / total"
+    branches = [(condition, literal(labels[position])) for condition, position in _answers(len(labels), rule)]
+    probabilities = {f"p_{label}": f"weight_{position} / total" for position, label in enumerate(labels)}
     if len(probabilities) < len(labels):
         raise StructureError(f"Some of the classes {listing(classes)} have the same text. Rename one, and fit again.")
     return {"prediction": case(branches), **probabilities}

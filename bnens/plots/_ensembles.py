@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bnens._basics.arguments import check_choice
-from bnens._basics.labels import as_column, class_positions, most_probable
+from bnens._basics.labels import as_column, class_positions
 from bnens._basics.types import Classifier, ColumnLike, TableLike
+from bnens._estimators.access import decide
 from bnens.diversity import pairwise_matrix
 from bnens.diversity._predictions import EncodedPredictions
 from bnens.exceptions import DataError
@@ -43,9 +44,10 @@ def plot_ensemble_curve(model: Classifier, X: TableLike, y: ColumnLike, *, ax: A
     if hasattr(model, "staged_predict_proba"):
         stages = model.staged_predict_proba(X)
     else:
-        stages = outputs.cumsum(axis=1).swapaxes(0, 1)
-    ensemble_errors = [np.mean(most_probable(stage) != labels) for stage in stages]
-    member_errors = (most_probable(outputs) != labels[:, None]).mean(axis=0)
+        totals = outputs.cumsum(axis=1).swapaxes(0, 1)
+        stages = (total / size for size, total in enumerate(totals, start=1))
+    ensemble_errors = [np.mean(decide(model, stage) != labels) for stage in stages]
+    member_errors = (decide(model, outputs) != labels[:, None]).mean(axis=0)
     baseline_error = 1 - np.bincount(labels).max() / len(labels)
     sizes = np.arange(1, len(member_errors) + 1)
 

@@ -30,6 +30,8 @@ ESTIMATORS = [
     bnens.SubspaceEnsembleClassifier(n_estimators=3, max_features=0.8),
     bnens.PrunedEnsembleClassifier(bnens.SubspaceADEClassifier(4), 2),
     bnens.NegativeCorrelationClassifier(3, max_iter=30),
+    bnens.DecisionClassifier("nb"),
+    bnens.DecisionClassifier(bnens.BayesForestClassifier(4), random_state=0),
     bnens.Discretizer(),
     bnens.Discretizer("quantile"),
 ]
@@ -42,7 +44,7 @@ RESAMPLING = (
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, RESAMPLING):
+    if isinstance(estimator, RESAMPLING) or isinstance(getattr(estimator, "estimator", None), RESAMPLING):
         checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
         return dict.fromkeys(checks, "it resamples, folds or leaves out whole rows")
     return {}

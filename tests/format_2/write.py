@@ -12,6 +12,7 @@ FOLDER = Path(__file__).parent
 X = read_table(FOLDER.parent / "format_1/table.csv", missing=-999)
 y = X.pop("outcome")
 NUMBERS = list(X.select_dtypes("number"))
+SHARES = np.random.default_rng(0).dirichlet(np.full(y.nunique(), 5))
 
 
 def card(name, **overrides):
@@ -33,6 +34,7 @@ MODELS = {
     "bayesian_tan": card("bayesian_tan", n_estimators=4, random_state=0),
     "boosted_forest": card("boosted_forest", n_estimators=5, max_rounds=10, random_state=0),
     "class_weights": lambda: bnens.TANClassifier().fit(X, y, np.where(y == y[0], 7.5, 1)),
+    "decision": lambda: bnens.DecisionClassifier("nb", costs={(y[0], y[0]): 0.5}, class_prior=SHARES).fit(X, y),
     "expert_prior": expert_prior,
     "gaussian_tan": card("gaussian_tan"),
     "hill_climbing": card("hill_climbing"),

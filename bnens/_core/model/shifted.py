@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.inference.scoring import log_normalize
 from bnens._core.model.ensemble import Ensemble, ProbabilityDraws
@@ -55,7 +56,7 @@ class ShiftedNetwork(GivenNetwork):
     """A `source` network with another table for the class. Its arcs keep their strength in training."""
 
     def __init__(self, source: FittedNetwork, shift: Shift) -> None:
-        self.structure, self.counts = source.structure, source.counts
+        self.structure, self.counts = source.structure, Counts(source.schema)
         self.prior, self.estimate = source.prior, source.estimate
         self._source, self._shift = source, shift
 
