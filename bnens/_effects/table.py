@@ -60,7 +60,7 @@ def effects(
     feature : name or position, or a list of them, default=None
         By default every feature, the strongest first.
     label : class label, default=None
-        By default the positive one of two, which is the rarer unless the model names it. Of more classes, every one.
+        By default the model's positive class, which of two is the rarer unless the model names it; or else every class.
     sample_weight : array-like of shape (n_rows,), default=None
     prob : float or None, default=0.9
         The probability of the credible intervals. None leaves them out.
@@ -189,7 +189,7 @@ def why_no_intervals(ensemble: Ensemble) -> str | None:
     if ensemble.stored_draws is not None:
         return None
     try:
-        ensemble.check_posterior()
+        ensemble.as_trained.check_posterior()
     except ParameterError:
         return "This model has no posterior, so its effects have no intervals."
     if len(ensemble.networks) > 1:

@@ -21,13 +21,13 @@ class Explaining:
 
     @classmethod
     def of(cls, model: Any, arguments: Namespace) -> "Explaining":
-        """Refuse, before any row is read, what cannot be done."""
+        """Refuse, before any row is read, what cannot be done. The model is under the flags' rule already."""
         if not arguments.explain and arguments.reasons is None:
             return cls()
         ensemble_of(model)
         if arguments.reasons is not None:
             check_reasons("--reasons", arguments.reasons)
-        positive = None if arguments.positive is None else positive_class(model, arguments.positive)
+        positive = None if arguments.positive is None else positive_class(model)
         return cls(arguments.explain, arguments.reasons, positive)
 
     def frames(self, model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> list[pd.DataFrame]:

@@ -34,15 +34,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from bnens._core.decisions.arguments import class_position
     from bnens._effects.table import find_effects, joined, why_no_intervals
-    from bnens._estimators.access import ensemble_of, positive_class
+    from bnens._estimators.access import ensemble_of
     from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
     from bnens.cli._output import note, show_json
 
     check_output(arguments.plot, arguments.file, *arguments.data, arguments.train)
     _check_plot(arguments)
     model = saved_model(arguments)
-    positive_class(model, arguments.positive)  # refuses a label that is no class, by the flag's name
+    label = None
+    if arguments.positive is not None:
+        label = model.classes_[class_position("positive", arguments.positive, model.schema_.classes)]
     lacking = why_no_intervals(ensemble_of(model)) if arguments.train is None else None
     prob = _checked_interval(arguments, lacking)
     X, weights = _read_rows(model.schema_, arguments)
@@ -53,7 +56,7 @@ def run(arguments: Namespace) -> None:
         model,
         X,
         arguments.feature or None,
-        label=arguments.positive,
+        label=label,
         sample_weight=weights,
         prob=prob,
         train=train,

@@ -37,8 +37,8 @@ def reasons(model: Model, X: TableLike, n: int = 3, *, label: Any = None) -> pd.
     n : int, default=3
         The number of reasons for a row.
     label : class label, default=None
-        The class that the odds are of. By default it is the positive one of two, which is the rarer unless the model
-        names it. Of more classes it is each row's predicted one.
+        The class that the odds are of. By default it is the model's positive class, which of two is the rarer unless
+        the model names it. If there is none, it is each row's predicted class.
 
     Returns
     -------
