@@ -15,6 +15,8 @@ _TAIL = 0.01
 # When bins are joined, an empty one counts for this share of the rows. Among equal ones the rarest are joined first.
 _EMPTY_BIN = 1e-6
 _LEAST_DISTANCE = 1e-12
+# And none is left with less than this share of the rows.
+_RARE_BIN = 0.003
 
 # From some numbers to the model's mean probabilities (n_numbers, n_classes) when the rows are given each.
 Probe = Callable[[list[float]], np.ndarray]
@@ -113,11 +115,19 @@ def _one_in_each_bin(cuts: np.ndarray) -> list[float]:
 
 
 def _join_alike(cuts: np.ndarray, rows: np.ndarray, probabilities: np.ndarray, most: int) -> np.ndarray:
-    """The cuts of `most` bins. As in Ward's clustering, the neighbors whose joining adds least variance go first."""
+    """The cuts of at most `most` bins.
+
+    Bins with hardly any rows go first. Then, as in Ward's clustering, go the neighbors whose joining costs least.
+    """
     sizes = rows + _EMPTY_BIN * (rows.sum() or 1.0)
-    while len(sizes) > most:
+    least_size = _RARE_BIN * rows.sum()
+    while len(sizes) > most or sizes.min() < least_size:
         distances = np.square(np.diff(probabilities, axis=0)).sum(axis=1) + _LEAST_DISTANCE
-        first = int(np.argmin(distances / (1 / sizes[:-1] + 1 / sizes[1:])))
+        costs = distances / (1 / sizes[:-1] + 1 / sizes[1:])
+        has_rare_bin = np.minimum(sizes[:-1], sizes[1:]) < least_size
+        if has_rare_bin.any():
+            costs[~has_rare_bin] = np.inf
+        first = int(np.argmin(costs))
         pair = slice(first, first + 2)
         size, mean = sizes[pair].sum(), np.average(probabilities[pair], axis=0, weights=sizes[pair])
         cuts, sizes, probabilities = (np.delete(array, first, axis=0) for array in (cuts, sizes, probabilities))
@@ -137,13 +147,15 @@ def _range_labels(column: Column, cuts: np.ndarray) -> list[str]:
 
 def _whole_range_labels(column: Column, ends: np.ndarray) -> list[str]:
     """Such as "up to 29", "30 to 34", "35" and "36 or more"."""
-    labels = [f"up to {number_text(column, ends[0])}"]
+    least, greatest = column.span or (-np.inf, np.inf)
+    first, last = number_text(column, ends[0]), number_text(column, ends[-1] + 1)
+    labels = [first if least == ends[0] else f"up to {first}"]
     for start, end in zip(ends[:-1] + 1, ends[1:], strict=True):
         if start == end:
             labels.append(number_text(column, end))
         else:
             labels.append(f"{number_text(column, start)} to {number_text(column, end)}")
-    return [*labels, f"{number_text(column, ends[-1] + 1)} or more"]
+    return [*labels, last if greatest == ends[-1] + 1 else f"{last} or more"]
 
 
 def _grid(column: Column, numbers: np.ndarray, weights: np.ndarray, most: int) -> tuple[Values, np.ndarray]:

@@ -128,9 +128,21 @@ def _show(table: "pd.DataFrame", target: str, prob: float | None) -> None:
             mean = (rows["probability"] - rows["change"]).iloc[0]
             title = f"{feature}: the probability that {target} is {label}, which is {percent_text(mean)} on average"
             show_table(title, header, [_cells(row)[: len(header)] for row in rows.itertuples()])
+    if one_sided := _one_sided(table):
+        say(
+            f"Every value moves the probability the same way for {', '.join(one_sided)}. That happens when a feature "
+            "depends on others, so compare its values with each other, and not with the average."
+        )
     if unused:
         say(f"No effect in this model: {', '.join(unused)}.")
     say("The change is in the model's mean answer when every row is given the value. It is not a causal effect.")
+
+
+def _one_sided(table: "pd.DataFrame") -> list[str]:
+    """The features all of whose values raise some class, or all lower it."""
+    changes = table.groupby(["feature", "class"], sort=False)["change"]
+    is_one_sided = (changes.min() > 0) | (changes.max() < 0)
+    return list(is_one_sided[is_one_sided].index.unique("feature"))
 
 
 def _cells(row: Any) -> list[str]:

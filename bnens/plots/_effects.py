@@ -40,6 +40,9 @@ _OWN: dict[str, Any] = {"marker": "D", "linestyle": "", "markersize": 3.5, "colo
 _STRIP = 0.14
 # An axis of probabilities spans at least this share of their mean, so that a trifling effect looks flat.
 _LEAST_SPAN = 0.3
+# The least width that a number's values get, and the least room between two of their labels, in inches.
+_AXIS_INCHES = 3.4
+_TICK_GAP = 0.14
 
 
 @styled()
@@ -163,7 +166,7 @@ def _limits(frame: pd.DataFrame, base: float) -> tuple[float, float]:
 
 
 def _probability_ticks(axis: Any, low: float, high: float) -> None:
-    ticks = ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+    ticks = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
     axis.set_ticks([tick for tick in ticks if max(low, 0) <= round(tick, 12) <= min(high, 1)])
     percent_ticks(axis)
 
@@ -229,11 +232,14 @@ def _draw_numbers(ax: Axes, values: Values, frame: pd.DataFrame, base: float) ->
 
 
 def _number_ticks(values: Values, n_known: int) -> dict[float, str]:
-    """The cuts between steps or the points of a line, by their places: as many as fit."""
+    """Each value in words if all fit. Otherwise, as many of the cuts or of the points as do."""
+    labels = values.labels[:n_known]
+    if (widest(labels) + _TICK_GAP) * n_known <= _AXIS_INCHES:
+        return dict(zip((np.arange(n_known) + 0.5).tolist(), labels, strict=True))
     if values.form == "ranges":
         places, numbers = np.arange(1.0, n_known), np.array(values.cuts)
     else:
         places, numbers = np.arange(n_known) + 0.5, np.array(values.given[:n_known])
     texts = distinct_texts(values.column, numbers, least_digits=3)
-    stride = int(np.ceil((widest(texts) + 0.14) * n_known / 3.4))
+    stride = int(np.ceil((widest(texts) + _TICK_GAP) * n_known / _AXIS_INCHES))
     return dict(zip(places[::stride].tolist(), texts[::stride], strict=True))

@@ -66,6 +66,8 @@ def test_the_command_line_takes_a_scheduler(client, run, folder):
     run("fit", folder, "--model", "tan", "-o", "m", "--scheduler", address)
     assert_as_in_memory(bnens.load("m"))
     assert run("predict", "m", folder, "--scheduler", address).out == run("predict", "m", folder).out
+    with_reasons = ["predict", "m", folder, "--reasons", 2]
+    assert run(*with_reasons, "--scheduler", address).out == run(*with_reasons).out
 
 
 def test_a_worker_that_stops_midway_changes_nothing(client, folder, tmp_path):
