@@ -63,3 +63,11 @@ def test_a_search_scores_an_expert_s_flat_table_as_that_pseudo_count():
     )
     assert len(plain) > 1
     np.testing.assert_allclose(expert["gain"], plain["gain"])
+
+
+def test_an_ade_over_one_discrete_and_two_gaussian_features_predicts_and_saves(tmp_path):
+    X, y = mixed_table(0)
+    X = X[["n0", "n1", "word"]]
+    model = bnens.ADEClassifier(numeric="gaussian").fit(X, y)
+    bnens.save(model, tmp_path / "model.bnens")
+    np.testing.assert_allclose(bnens.load(tmp_path / "model.bnens").predict_proba(X), model.predict_proba(X))

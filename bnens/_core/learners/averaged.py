@@ -40,6 +40,8 @@ from bnens.exceptions import ParameterError
 Selection = str | Callable[[Statistics, tuple[str, ...]], str]
 
 SELECTIONS = ("interaction", "accuracy", "conditional", "evidence", "fork", "collider")
+# A discrete feature among Gaussian ones needs a table of its own, since moments give no margins.
+_TABLE_SIZES = (2, 3, 1)
 
 
 def draw_subspaces(features: Sequence[str], size: int, count: int, random: np.random.RandomState) -> list[Scope]:
@@ -72,13 +74,13 @@ class AveragedLearner:
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         self._check_kinds(schema)
-        return [scope for subspace in self.subspaces for size in (2, 3) for scope in all_subsets(subspace, size)]
+        return [scope for subspace in self.subspaces for size in _TABLE_SIZES for scope in all_subsets(subspace, size)]
 
     def learn(self, fitting: Fitting) -> Ensemble:
         self._check_kinds(fitting.schema)
         statistics = statistics_of(fitting)
         subspaces = self._best_first(statistics)
-        statistics.count(scope for part in subspaces for size in (2, 3) for scope in all_subsets(part[:3], size))
+        statistics.count(scope for part in subspaces for size in _TABLE_SIZES for scope in all_subsets(part[:3], size))
         members, decisions = [], []
         for subspace in track(subspaces, "Choosing structures", len(subspaces)):
             member = cache(partial(_member, fitting))  # a candidate that was scored is not built again
