@@ -110,7 +110,7 @@ def test_a_shifted_naive_bayes_is_bayes_rule_whatever_the_class_weights_and_the_
     "estimator",
     [
         bnens.ScorecardClassifier(),
-        bnens.BoostedForestClassifier(3, max_rounds=5),
+        bnens.BoostedForestClassifier(5, max_rounds=5),
         bnens.EnsembleClassifier([bnens.ScorecardClassifier(), "nb"]),
         bnens.NegativeCorrelationClassifier(2, max_iter=5),
         LogisticRegression(),

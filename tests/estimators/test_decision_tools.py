@@ -33,7 +33,7 @@ def shifted(probabilities):
 def test_every_card_takes_a_rule_and_saves_it(card, tmp_path):
     rows, y = mixed_table(0, 90)
     estimator = bnens.from_card(card)
-    small = {key: 3 for key in estimator.get_params() if key.endswith(("n_estimators", "max_rounds", "n_keep"))}
+    small = {key: 5 for key in estimator.get_params() if key.endswith(("n_estimators", "max_rounds", "n_keep"))}
     model = DecisionClassifier(estimator.set_params(**small), costs=COSTS, class_prior=SHARES, random_state=0)
     bnens.save(model.fit(rows, y), tmp_path / "m.bnens")
     loaded = bnens.load(tmp_path / "m.bnens")
@@ -82,7 +82,7 @@ def test_a_posterior_keeps_the_rule(tmp_path):
 def test_tools_about_the_training_rows_use_the_estimator_or_refuse():
     model, ensemble = with_rule("tan"), with_rule(bnens.SubspaceADEClassifier(2))
     assert bayes.log_evidence(model) == bayes.log_evidence(model.estimator_)
-    options = {"draws": 20, "random_state": 0}
+    options = {"draws": 100, "random_state": 0}
     assert bayes.check(model, X, Y, **options).equals(bayes.check(model.estimator_, X, Y, **options))
     assert bayes.decision_posterior(ensemble, **options).equals(
         bayes.decision_posterior(ensemble.estimator_, **options)
