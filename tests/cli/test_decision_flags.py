@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bnens
+from bnens.cli._explaining import Explaining
 from tests.helpers import discrete_table
 
 CARD = """format = 1
@@ -93,8 +94,13 @@ def test_ranking_sorts_the_same_rows_and_explains_only_those_kept(run, rows, sma
     assert ranked.pop("row").tolist() == (expected.index + 1).tolist()
     pd.testing.assert_frame_equal(ranked, expected.reset_index(drop=True).rename(columns={"row": "input_row"}))
 
-    sizes, explain = [], bnens.explain
-    monkeypatch.setattr("bnens.explanation.explain", lambda model, X, **more: sizes.append(len(X)) or explain(model, X))
+    sizes, frames = [], Explaining.frames
+
+    def counting_frames(self, model, X, unknown):
+        sizes.append(len(X))
+        return frames(self, model, X, unknown)
+
+    monkeypatch.setattr(Explaining, "frames", counting_frames)
     top = json.loads(run("predict", "m.bnens", "rows.csv", "--top", 40, "--explain", "--json").out)
     assert [record["row"] for record in top] == (expected.index[:40] + 1).tolist()
     assert sizes == [40]

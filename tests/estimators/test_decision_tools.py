@@ -5,6 +5,7 @@ import matplotlib
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from scipy.special import logit
 
 import bnens
 from bnens import DecisionClassifier, bayes, diversity, interop, members, plots, queries
@@ -94,6 +95,15 @@ def test_tools_about_the_training_rows_use_the_estimator_or_refuse():
     costly = DecisionClassifier("nb", costs=COSTS)
     assert bayes.compare([costly, "nb"], X, Y)["elpd_diff"].max() == 0
     assert "posterior" in bayes.sample_posterior(costly.fit(X, Y), X, Y, draws=5)
+
+
+def test_explanations_and_effects_are_those_of_the_shifted_probabilities():
+    model = with_rule("nb")
+    known, hidden = (model.predict_proba(rows)[:, 1] for rows in (X, X.assign(a=None)))
+    np.testing.assert_allclose(bnens.explain(model, X, label="k1")["a"], logit(known) - logit(hidden))
+    for effect in bnens.effects(model, X, "a", label="k1").itertuples():
+        assert effect.probability == pytest.approx(model.predict_proba(X.assign(a=effect.value))[:, 1].mean())
+        assert effect.lower < effect.probability < effect.upper
 
 
 def test_members_diversity_and_pictures():
