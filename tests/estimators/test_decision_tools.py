@@ -5,6 +5,7 @@ import matplotlib
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from scipy.special import logit
 
 import bnens
 from bnens import DecisionClassifier, bayes, diversity, interop, members, plots, queries
@@ -33,7 +34,7 @@ def shifted(probabilities):
 def test_every_card_takes_a_rule_and_saves_it(card, tmp_path):
     rows, y = mixed_table(0, 90)
     estimator = bnens.from_card(card)
-    small = {key: 3 for key in estimator.get_params() if key.endswith(("n_estimators", "max_rounds", "n_keep"))}
+    small = {key: 5 for key in estimator.get_params() if key.endswith(("n_estimators", "max_rounds", "n_keep"))}
     model = DecisionClassifier(estimator.set_params(**small), costs=COSTS, class_prior=SHARES, random_state=0)
     bnens.save(model.fit(rows, y), tmp_path / "m.bnens")
     loaded = bnens.load(tmp_path / "m.bnens")
@@ -82,7 +83,7 @@ def test_a_posterior_keeps_the_rule(tmp_path):
 def test_tools_about_the_training_rows_use_the_estimator_or_refuse():
     model, ensemble = with_rule("tan"), with_rule(bnens.SubspaceADEClassifier(2))
     assert bayes.log_evidence(model) == bayes.log_evidence(model.estimator_)
-    options = {"draws": 20, "random_state": 0}
+    options = {"draws": 100, "random_state": 0}
     assert bayes.check(model, X, Y, **options).equals(bayes.check(model.estimator_, X, Y, **options))
     assert bayes.decision_posterior(ensemble, **options).equals(
         bayes.decision_posterior(ensemble.estimator_, **options)
@@ -94,6 +95,15 @@ def test_tools_about_the_training_rows_use_the_estimator_or_refuse():
     costly = DecisionClassifier("nb", costs=COSTS)
     assert bayes.compare([costly, "nb"], X, Y)["elpd_diff"].max() == 0
     assert "posterior" in bayes.sample_posterior(costly.fit(X, Y), X, Y, draws=5)
+
+
+def test_explanations_and_effects_are_those_of_the_shifted_probabilities():
+    model = with_rule("nb")
+    known, hidden = (model.predict_proba(rows)[:, 1] for rows in (X, X.assign(a=None)))
+    np.testing.assert_allclose(bnens.explain(model, X, label="k1")["a"], logit(known) - logit(hidden))
+    for effect in bnens.effects(model, X, "a", label="k1").itertuples():
+        assert effect.probability == pytest.approx(model.predict_proba(X.assign(a=effect.value))[:, 1].mean())
+        assert effect.lower < effect.probability < effect.upper
 
 
 def test_members_diversity_and_pictures():
