@@ -45,7 +45,7 @@ def ensemble_of(model: Model) -> Ensemble:
     """As `members_of`, for a tool that needs networks."""
     ensemble = members_of(model)
     if not ensemble.networks:
-        raise ParameterError(f"This needs a model made of Bayesian networks, and this {type(model).__name__} is none.")
+        raise ParameterError(f"This needs a model made of Bayesian networks, and this {kind_of(model)} is none.")
     return ensemble
 
 
@@ -57,7 +57,7 @@ def only_network(model: Model) -> FittedNetwork:
     networks = networks_of(model)
     if len(networks) > 1:
         raise StructureError(
-            f"This {type(model).__name__} has {len(networks):,} networks. Pass one of them, such as model.networks_[0]."
+            f"This {kind_of(model)} has {len(networks):,} networks. Pass one of them, such as model.networks_[0]."
         )
     return networks[0]
 
@@ -98,6 +98,11 @@ def decision_rule(model: Model) -> DecisionRule | None:
 def without_rule(model: Model) -> Any:
     """The estimator inside a `DecisionClassifier`, and any other model itself. It describes the training rows."""
     return model._without_rule() if isinstance(model, TableClassifier) else model
+
+
+def kind_of(model: Model) -> str:
+    """The name of its class, for a message. Under a decision rule it is the estimator's."""
+    return type(without_rule(model)).__name__
 
 
 def apply_to_rows(

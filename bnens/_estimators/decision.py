@@ -1,54 +1,35 @@
 """A classifier that answers by costs or a threshold, for the class shares where it will be used."""
 
 import copy
-import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
-from sklearn.frozen import FrozenEstimator
+from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.labels import Label
 from bnens._basics.types import Classifier, ColumnLike, Seed, TableLike
-from bnens._core.counts.counts import Counts
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
-from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.data.targets import LabeledTable
 from bnens._core.decisions.rule import DecisionRule, make_rule, warn_of_doubts
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.shifted import Shift, ShiftedEnsemble
 from bnens._core.model.state import State, require
 from bnens._estimators import access
-from bnens._estimators.base import ModelStore, TableClassifier, fit_table
-from bnens._estimators.foreign import learn_input_format
-from bnens._estimators.forest import BayesForestClassifier
-from bnens._estimators.member_fitting import MemberSample, PublicFitter
+from bnens._estimators.base import ModelStore, TableClassifier
+from bnens._estimators.decision_estimator import Trained, build_estimator, fit_estimator
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import random_generator, seeded
-from bnens._estimators.training import rule_weights
-from bnens.cards import from_card
 from bnens.exceptions import BnensError, ParameterError
 
 RULE_ARGUMENTS = ("costs", "threshold", "positive", "class_prior")
 # Fitted attributes of the estimator that no rule changes, and that the tools look for.
 _PASSED_ON = ("arc_probabilities_", "decisions_", "feature_importances_")
-
-
-class _Trained(NamedTuple):
-    """A fitted estimator's members, with the classes' shares: `seen` in its rows, and `assumed` in its answers."""
-
-    ensemble: Ensemble
-    seen: np.ndarray | None
-    assumed: np.ndarray | None
-
-    @classmethod
-    def of(cls, ensemble: Ensemble) -> "_Trained":
-        return cls(ensemble, ensemble.class_shares(with_class_weights=False), ensemble.assumed_shares())
 
 
 class DecisionClassifier(NetworkModel):
@@ -95,7 +76,7 @@ class DecisionClassifier(NetworkModel):
 
     estimator_: Any
     _rule: DecisionRule
-    _trained: _Trained
+    _trained: Trained
 
     def __init__(
         self,
@@ -144,7 +125,7 @@ class DecisionClassifier(NetworkModel):
                 "Give another library's to DecisionClassifier itself, and fit that."
             )
         check_is_fitted(model)
-        trained = model._trained if isinstance(model, DecisionClassifier) else _Trained.of(access.members_of(model))
+        trained = model._trained if isinstance(model, DecisionClassifier) else Trained.of(access.members_of(model))
         fitted = access.without_rule(model)
         result = cls(clone(fitted), costs=costs, threshold=threshold, positive=positive, class_prior=class_prior)
         return result._install(result._adopt(copy.copy(fitted), trained))  # the user may fit theirs again
@@ -216,7 +197,7 @@ class DecisionClassifier(NetworkModel):
         """
         estimator = copy.copy(self.estimator_) if hasattr(self, "estimator_") else self._new_estimator()
         estimator.partial_fit(X, y, classes, sample_weight, schema)
-        return self._install(self._adopt(estimator, _Trained.of(access.members_of(estimator))))
+        return self._install(self._adopt(estimator, Trained.of(access.members_of(estimator))))
 
     # The estimator
 
@@ -270,23 +251,13 @@ class DecisionClassifier(NetworkModel):
     def _fit(self, labeled: LabeledTable) -> Self:
         estimator = self._new_estimator()
         self._check_rule(labeled.classes)
-        if isinstance(estimator, TableClassifier):
-            fit_table(estimator, labeled)
-            ensemble = access.members_of(estimator)
-        else:
-            ensemble = _fit_foreign(estimator, labeled)
-        trained = _Trained.of(ensemble)
-        if trained.seen is None:  # it keeps no shares, so they are those of the rows
-            is_foreign = not isinstance(estimator, TableClassifier)
-            weights = _foreign_weights(estimator, labeled) if is_foreign else rule_weights(estimator, labeled)
-            trained = _Trained(ensemble, _shares(labeled, np.ones(len(weights))), _shares(labeled, weights))
-        return self._install(self._adopt(estimator, trained))
+        return self._install(self._adopt(estimator, fit_estimator(estimator, labeled)))
 
     def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
         estimator = self._new_estimator()
         self._check_rule(schema.classes)
         access.fit_rows(estimator, schema, rows)
-        return self._adopt(estimator, _Trained.of(access.members_of(estimator)))
+        return self._adopt(estimator, Trained.of(access.members_of(estimator)))
 
     def _rule_arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in RULE_ARGUMENTS}
@@ -295,7 +266,7 @@ class DecisionClassifier(NetworkModel):
         """Before the work of fitting. No refusal depends on which class turns out to be the rarer."""
         make_rule(classes, np.full(len(classes), 1 / len(classes)), **self._rule_arguments())
 
-    def _adopt(self, estimator: Classifier, trained: _Trained, *, warn: bool = True) -> Ensemble:
+    def _adopt(self, estimator: Classifier, trained: Trained, *, warn: bool = True) -> Ensemble:
         """Take a fitted estimator, make the rule, and give the ensemble to install."""
         rule = make_rule(trained.ensemble.schema.classes, trained.seen, **self._rule_arguments())
         ensemble = trained.ensemble
@@ -348,48 +319,7 @@ class DecisionClassifier(NetworkModel):
         estimator = store.read_model(state["estimator"])
         access.check_as_member(estimator)
         seen, assumed = (_read_shares(state[name], len(estimator.classes_), store) for name in ("seen", "assumed"))
-        return self._install(self._adopt(estimator, _Trained(access.members_of(estimator), seen, assumed), warn=False))
-
-
-def build_estimator(estimator: Any) -> Any:
-    """An unfitted classifier of its own, from the argument `estimator`."""
-    if estimator is None:
-        return BayesForestClassifier()
-    if isinstance(estimator, str | os.PathLike):
-        estimator = from_card(estimator)
-    if isinstance(estimator, FrozenEstimator):
-        raise ParameterError("To put a rule on a model that is fitted already, use DecisionClassifier.from_fitted.")
-    is_estimator = hasattr(estimator, "get_params") and not isinstance(estimator, type)
-    if not (is_estimator and is_classifier(estimator) and hasattr(estimator, "predict_proba")):
-        raise ParameterError(f"estimator must be a card, or a classifier that has predict_proba, not {estimator!r}.")
-    access.check_as_member(estimator)
-    return clone(estimator)
-
-
-def _fit_foreign(estimator: Classifier, labeled: LabeledTable) -> Ensemble:
-    fitter = PublicFitter(learn_input_format(estimator, labeled), labeled)
-    everything = MemberSample(np.arange(len(labeled.table.names)), np.ones(len(labeled.labels), dtype=np.int64))
-    return Ensemble(Counts(fitter.schema), (fitter.fit(estimator, everything),))
-
-
-def _foreign_weights(estimator: Classifier, labeled: LabeledTable) -> np.ndarray:
-    """The rows' weights times those of scikit-learn's argument `class_weight`, wherever the estimator has it."""
-    weights = labeled.weights
-    for key, class_weight in estimator.get_params().items():
-        if key.split("__")[-1] != "class_weight" or class_weight is None:
-            continue
-        if isinstance(class_weight, str):  # balanced
-            factors = 1 / _shares(labeled, weights)
-        else:
-            factors = np.array([class_weight.get(label, 1.0) for label in labeled.classes])
-        weights = weights * factors[labeled.labels]
-    return weights
-
-
-def _shares(labeled: LabeledTable, weights: np.ndarray) -> np.ndarray:
-    known = labeled.labels != UNLABELED
-    totals = np.bincount(labeled.labels[known], weights[known], len(labeled.classes))
-    return totals / totals.sum()
+        return self._install(self._adopt(estimator, Trained(access.members_of(estimator), seen, assumed), warn=False))
 
 
 def _read_shares(name: str | None, n_classes: int, store: ModelStore) -> np.ndarray | None:

@@ -16,7 +16,8 @@ from bnens._basics.arguments import suggestion
 from bnens._core.data.schema import Schema
 from bnens._core.model.public import Network, public_network
 from bnens._estimators.access import networks_of, without_rule
-from bnens._estimators.decision import DecisionClassifier, build_estimator
+from bnens._estimators.decision import DecisionClassifier
+from bnens._estimators.decision_estimator import build_estimator
 from bnens._estimators.randomness import random_generator, seeded
 from bnens._storage.files import load
 from bnens.cards import Card, list_cards, read_card
@@ -112,7 +113,8 @@ def _setting_keys(card: Card) -> dict[str, str]:
 def _build(card: Card, keys: dict[str, str], settings: dict[str, Any]) -> Any:
     """The card's model with the settings that it takes, on every core unless the card or a setting says otherwise."""
     estimator = without_rule(card.build())
-    wanted = {"n_jobs": getattr(estimator, "n_jobs", None) or -1, **settings}
+    n_jobs = getattr(estimator, "n_jobs", None)
+    wanted = {"n_jobs": -1 if n_jobs is None else n_jobs, **settings}
     overrides = {keys[key]: value for key, value in wanted.items() if key in keys}
     if card.model["type"] == DecisionClassifier.__name__:
         overrides = {"estimator": estimator, **overrides}  # the name of a card could take no setting

@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _measure_model(arguments: Namespace) -> dict[str, Any]:
-    from bnens._estimators.access import members_of
+    from bnens._estimators.access import kind_of, members_of
     from bnens.cli._inputs import labeled_data, saved_model
     from bnens.diversity._structural import structural_summary
     from bnens.members import member_predictions
@@ -47,10 +47,10 @@ def _measure_model(arguments: Namespace) -> dict[str, Any]:
     model = saved_model(arguments)
     ensemble = members_of(model)
     if len(ensemble.members) < 2:
-        raise ParameterError(f"This {type(model).__name__} is one member. Fit an ensemble, such as forest or irsade.")
+        raise ParameterError(f"This {kind_of(model)} is one member. Fit an ensemble, such as forest or irsade.")
     if arguments.data is None and not ensemble.networks:
         raise DataError(
-            f"The members of this {type(model).__name__} are not Bayesian networks, so there are no graphs to "
+            f"The members of this {kind_of(model)} are not Bayesian networks, so there are no graphs to "
             "compare. Give it labeled rows too: bnens diversity FILE DATA."
         )
     result: dict[str, Any] = {"members": len(ensemble.members)}

@@ -130,7 +130,7 @@ def _decisions(model: Any) -> dict[str, Any]:
 
 
 def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None:
-    from bnens._estimators.access import without_rule
+    from bnens._estimators.access import kind_of
     from bnens.cli._decision import show_rule
     from bnens.cli._describe import show_columns, show_held_out
     from bnens.cli._output import say, show_json, show_table
@@ -143,8 +143,7 @@ def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None
     schema = model.schema_
     n_networks = summary["networks"]
     classes = ", ".join(str(label) for label in schema.classes)
-    kind = type(without_rule(model)).__name__
-    say(f"{kind} with {_size(model, n_networks)}, predicting {schema.target!r}: {classes}\n")
+    say(f"{kind_of(model)} with {_size(model, n_networks)}, predicting {schema.target!r}: {classes}\n")
     if network is None:
         show_held_out(model)
         show_rule(model)

@@ -19,7 +19,7 @@ from bnens._core.counts.layout import padded_shape
 from bnens._core.data.schema import Schema
 from bnens._core.decisions.rule import DecisionRule
 from bnens._core.model.log_tables import LogTables
-from bnens._estimators.access import Model, decision_rule, members_of, without_rule
+from bnens._estimators.access import Model, decision_rule, kind_of, members_of
 from bnens.exceptions import ExportWarning, ParameterError, StructureError
 from bnens.interop._pgmpy import check_discrete
 from bnens.interop._sql_columns import coding
@@ -86,9 +86,8 @@ def _log_tables(model: Model) -> LogTables:
     tables = ensemble.log_tables()
     if tables is not None:
         return tables
-    name = type(without_rule(model)).__name__
     message = (
-        f"This {name} cannot be written as SQL, which holds one discrete network with fixed tables, "
+        f"This {kind_of(model)} cannot be written as SQL, which holds one discrete network with fixed tables, "
         "or a scorecard. Fit a ScorecardClassifier, a NaiveBayesClassifier or a TANClassifier."
     )
     if len(ensemble.networks) > 1:

@@ -1,7 +1,7 @@
 """The joint distribution of a user's model."""
 
 from bnens._core.model.mixture import JointMixture
-from bnens._estimators.access import Model, ensemble_of
+from bnens._estimators.access import Model, ensemble_of, kind_of
 from bnens.exceptions import ParameterError
 
 
@@ -10,7 +10,7 @@ def joint_of(model: Model, purpose: str) -> JointMixture:
     joint = ensemble_of(model).joint()
     if joint is None:
         raise ParameterError(
-            f"This {type(model).__name__} only gives probabilities of the class. It defines no one joint distribution "
+            f"This {kind_of(model)} only gives probabilities of the class. It defines no one joint distribution "
             f"of the features, so it cannot {purpose}. Fit a model that does, such as tan, kdb, aode or gaussian_tan."
         )
     return joint

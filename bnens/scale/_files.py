@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from bnens._basics.types import Classifier
 from bnens._core.data.threads import count_threads
-from bnens._estimators.access import takes_unlabeled, threads_of, without_rule
+from bnens._estimators.access import kind_of, takes_unlabeled, threads_of
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.network_model import NetworkModel
 from bnens.exceptions import ParameterError
@@ -98,7 +98,7 @@ def fit_sources(
         if client is not None or (is_large and can_stream(model)):
             return training, _fit_streamed(check_streams(model), reader, training, total)
         if is_large:
-            notify([f"{type(without_rule(model)).__name__} cannot stream, so all {n_rows:,} rows are held in memory."])
+            notify([f"{kind_of(model)} cannot stream, so all {n_rows:,} rows are held in memory."])
         return training, _fit_in_memory(model, reader, training)
 
 

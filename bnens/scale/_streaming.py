@@ -15,7 +15,14 @@ from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.targets import LabeledTable
 from bnens._core.data.weights import Weighting
-from bnens._estimators.access import can_stream, fit_rows, schema_options, threads_of, warn_if_blind, without_rule
+from bnens._estimators.access import (
+    can_stream,
+    fit_rows,
+    kind_of,
+    schema_options,
+    threads_of,
+    warn_if_blind,
+)
 from bnens._estimators.network_model import NetworkModel
 from bnens.exceptions import ParameterError
 from bnens.scale._sample import sample_size
@@ -34,7 +41,7 @@ def check_streams(model: Classifier) -> NetworkModel:
     """The model itself, if it can learn from sums over parts of its rows."""
     if not can_stream(model):
         raise ParameterError(
-            f"{type(without_rule(model)).__name__} needs all its rows in memory, so it cannot be fitted on a cluster. "
+            f"{kind_of(model)} needs all its rows in memory, so it cannot be fitted on a cluster. "
             "Fit it on a sample, or choose a model made of counts, such as the forest, TAN, AODE or irsADE."
         )
     return model

@@ -27,7 +27,7 @@ from bnens.exceptions import ParameterError
 
 def _refuse_posterior() -> NoReturn:
     raise ParameterError(
-        "This describes the training rows, and the model's `class_prior` is for other rows. "
+        "A posterior describes the training rows, and this model's `class_prior` is for other rows. "
         "Use the model without it: its estimator_ in Python, or one fitted with no `class_prior`."
     )
 
