@@ -10,4 +10,5 @@ __version__ = "0.1.0"
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 
 # `from bnens import *` gives the classes and these functions, and imports none of the modules.
-__all__ = [name for name in _names if name[0].isupper() or name in ("explain", "from_card", "load", "save")]
+_FUNCTIONS = ("effects", "explain", "from_card", "load", "reasons", "save")
+__all__ = [name for name in _names if name[0].isupper() or name in _FUNCTIONS]

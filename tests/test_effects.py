@@ -96,6 +96,7 @@ def test_joined_bins_keep_a_step_among_rare_values():
     model = bnens.NaiveBayesClassifier(numeric={"age": list(np.arange(99) + 0.5)}).fit(X, y)
     table = bnens.effects(model, X, "age", max_values=4)
     assert (len(table), table["rows"].iloc[-1]) == (4, 120)
+    assert bnens.effects(model, X[:1], "age")["change"].max() > 0.5
     assert_brute_force(model, X, table)
 
 

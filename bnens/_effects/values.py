@@ -121,6 +121,8 @@ def _join_alike(cuts: np.ndarray, rows: np.ndarray, probabilities: np.ndarray, m
     """
     sizes = rows + _EMPTY_BIN * (rows.sum() or 1.0)
     least_size = _RARE_BIN * rows.sum()
+    if np.count_nonzero(sizes >= least_size) < 2:  # as for a single row: one range would show no effect at all
+        least_size = 0.0
     while len(sizes) > most or sizes.min() < least_size:
         distances = np.square(np.diff(probabilities, axis=0)).sum(axis=1) + _LEAST_DISTANCE
         costs = distances / (1 / sizes[:-1] + 1 / sizes[1:])

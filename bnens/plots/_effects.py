@@ -240,6 +240,6 @@ def _number_ticks(values: Values, n_known: int) -> dict[float, str]:
         places, numbers = np.arange(1.0, n_known), np.array(values.cuts)
     else:
         places, numbers = np.arange(n_known) + 0.5, np.array(values.given[:n_known])
-    texts = distinct_texts(values.column, numbers, least_digits=3)
+    texts = distinct_texts(values.column, numbers, least_digits=4)
     stride = int(np.ceil((widest(texts) + _TICK_GAP) * n_known / _AXIS_INCHES))
     return dict(zip(places[::stride].tolist(), texts[::stride], strict=True))
