@@ -12,8 +12,10 @@ from bnens._basics.progress import track
 from bnens._basics.types import Seed
 from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
-from bnens.evaluation._models import BASELINE, METRICS, compare_models
+from bnens.evaluation._metrics import ALL_METRICS, DESCRIPTIONS
+from bnens.evaluation._models import compare_models
 from bnens.evaluation._ranking import Ranking, check_sizes, compare_scores
+from bnens.evaluation._result import BASELINE
 from bnens.exceptions import DataError, ParameterError
 
 
@@ -37,7 +39,7 @@ def compare_datasets(
     models : a list of classifiers with `predict_proba` or of cards, or a mapping from names to those
     datasets : a mapping from names to `(X, y)` or `(X, y, sample_weight)`, or a list of those
         Those of a list are named "0", "1" and so on.
-    metric : one of `METRICS`, default="error"
+    metric : one of `ALL_METRICS`, default="error"
         A model's score on a data set is the mean of this over the folds.
     rope : float, default=0.01
         The region of practical equivalence: a difference in the metric up to this size does not matter.
@@ -66,7 +68,7 @@ def compare_datasets(
     >>> compare_datasets(["nb", "tan"], datasets).scores.shape
     (2, 2)
     """
-    metric = check_choice("metric", metric, METRICS)
+    metric = check_choice("metric", metric, ALL_METRICS)
     rope = check_number("rope", rope, 0, closed=True)
     named = named_models(models, reserved=[BASELINE])
     ranked = [*named, BASELINE] if baseline else list(named)
@@ -78,11 +80,11 @@ def compare_datasets(
     evaluations = {}
     for name, dataset in track(tables.items(), "Comparing data sets", len(tables)):
         with _naming_dataset(name):
-            evaluations[name] = compare_models(named, *dataset, n_repeats=repeats[name], **options)
+            evaluations[name] = compare_models(named, *dataset, n_repeats=repeats[name], metric=metric, **options)
     scores = pd.DataFrame({name: result.summary.loc[ranked, metric] for name, result in evaluations.items()})
     ranking = compare_scores(
         scores.T.rename_axis("dataset"),
-        higher_is_better=metric == "balanced_accuracy",
+        higher_is_better=DESCRIPTIONS[metric].higher_is_better,
         rope=rope,
         confidence=confidence,
         random_state=random_state,

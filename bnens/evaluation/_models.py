@@ -1,58 +1,41 @@
-"""Repeated cross-validation on one data set, beside the majority-class baseline."""
+"""Fitting and scoring models on the folds of one data set, beside the majority-class baseline."""
 
+import numbers
 import time
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import combinations, product
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse, stats
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import RepeatedStratifiedKFold
 
-from bnens._basics.arguments import check_integer, check_number
-from bnens._basics.labels import label_array, most_probable
+from bnens._basics.arguments import check_integer
+from bnens._basics.labels import rarer_class
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier, ColumnLike, Seed, TableLike
-from bnens._core.data.table import as_frame
-from bnens._core.data.targets import LabeledTable
-from bnens._estimators.foreign import aligned_probabilities
 from bnens._estimators.randomness import random_generator, seeded
-from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
-from bnens.exceptions import DataError, UnseenCategoryWarning
+from bnens.evaluation._intervals import BetweenFolds, BetweenRows
+from bnens.evaluation._result import BASELINE, Evaluation
+from bnens.evaluation._rows import KeptRows
+from bnens.evaluation._scoring import Predictions, Settings, last_step, named_positive, weight_kind
+from bnens.evaluation._splits import (
+    Split,
+    given_splits,
+    group_codes,
+    group_splits,
+    stratified_splits,
+    time_codes,
+    time_splits,
+)
+from bnens.exceptions import DataError, ParameterError, UnseenCategoryWarning, WeightWarning
 
-BASELINE = "majority"
-METRICS = ("error", "balanced_accuracy", "log_loss", "brier")
-_LARGEST_VALUES = {"error": 1.0, "balanced_accuracy": 1.0, "log_loss": np.inf, "brier": 2.0}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
-    """The result of cross-validation.
-
-    Attributes
-    ----------
-    summary : a row for each model: each metric's mean and its interval (`error`, `error_low`, `error_high`, ...)
-    comparisons : a row for each pair of models and metric: the `difference` of `model` minus `other`, its
-        interval (`low`, `high`), and the two-sided `p_value` of the paired test, not adjusted for many pairs
-    folds : a row for each model and fold: the metrics, and the `seconds` of CPU time to fit and predict
-    probabilities : for each model, the held-out probabilities (n_repeats, n_rows, n_classes)
-    classes : the labels, in the order of the probabilities
-    """
-
-    summary: pd.DataFrame
-    comparisons: pd.DataFrame
-    folds: pd.DataFrame
-    probabilities: Mapping[str, np.ndarray]
-    classes: np.ndarray
-
-    def __repr__(self) -> str:
-        return str(self.summary[list(METRICS)].round(4))
+N_REPEATS = 5
+N_FOLDS = 2
+# With a larger mean frequency, holding a row out takes most of what is known of its values with it.
+_HARMLESS_FREQUENCY = 3.0
 
 
 def cross_validate(
@@ -82,13 +65,19 @@ def compare_models(
     y: ColumnLike,
     sample_weight: ColumnLike = None,
     *,
-    n_repeats: int = 5,
-    n_folds: int = 2,
+    n_repeats: int = N_REPEATS,
+    n_folds: int = N_FOLDS,
     confidence: float = 0.95,
     clip: float = 1e-15,
     random_state: Seed = 0,
+    cv: Any = None,
+    groups: ColumnLike = None,
+    times: ColumnLike = None,
+    test: tuple[Any, ...] | None = None,
+    metric: str = "error",
+    positive: Any = None,
 ) -> Evaluation:
-    """Evaluate models on the same stratified folds, by default 5x2.
+    """Evaluate models on the same folds: by default stratified 5x2, or else by group, by time or on a test table.
 
     Parameters
     ----------
@@ -98,6 +87,7 @@ def compare_models(
     sample_weight : (n_rows,), default=None
         Weighs both fitting and scoring. Rows of weight zero are left out.
     n_repeats : int, default=5
+        How often the rows are dealt into folds. With `cv`, `times` or `test` nothing is repeated.
     n_folds : int, default=2
     confidence : float, default=0.95
         The level of the intervals.
@@ -105,154 +95,153 @@ def compare_models(
         The least probability that log loss uses. Log loss is in nats, and the Brier score sums over classes.
     random_state : int, RandomState or None, default=0
         Seeds the folds, and any model that has no seed of its own.
+    cv : a number of folds, a scikit-learn splitter, or pairs of training and test positions, default=None
+    groups : (n_rows,), default=None
+        Each row's patient, site or the like. No group is ever on both sides of a split.
+    times : (n_rows,) numbers or dates, default=None
+        The rows are cut into `n_folds` + 1 periods, and each but the first is tested by a model of those before it.
+        Rows of equal time stay together.
+    test : (X, y) or (X, y, sample_weight), default=None
+        The models learn from all of X, and are scored on this table.
+    metric : one of `ALL_METRICS`, default="error"
+        The metric by which the best model is chosen. All are computed.
+    positive : a label, default=None
+        The class that ROC AUC and average precision are about. By default it is the one that the models name, or
+        else the rarer of two. With more classes and none named, they are means of each class against the rest.
 
     Returns
     -------
     Evaluation
         Of the models and the baseline.
+
+    Examples
+    --------
+    >>> from bnens.datasets import load_sample
+    >>> X = load_sample("breast_cancer")
+    >>> y = X.pop("class")
+    >>> result = compare_models(["nb", "tan"], X, y, metric="roc_auc")
+    >>> result.positive
+    'malignant'
     """
-    labeled = read_labeled(X, y, sample_weight)
-    X = _indexable(X)
-    is_weighted = sample_weight is not None
-    if is_weighted:
-        nonzero = np.flatnonzero(np.broadcast_to(sample_weight, X.shape[0]))
-        X = _take_rows(X, nonzero)
-    confidence = check_number("confidence", confidence, 0, 1)
-    clip = check_number("clip", clip, 0, 1)
-    random = random_generator(random_state)
-    n_folds = check_integer("n_folds", n_folds, 2)
-    n_repeats = check_integer("n_repeats", n_repeats, 1)
-    splits = _stratified_splits(labeled, n_folds, n_repeats, random)
-    seeds = random.randint(2**31, size=len(splits)).tolist()
+    rows = KeptRows.of(X, y, sample_weight)
     named = named_models(models, reserved=[BASELINE])
-    named[BASELINE] = DummyClassifier()
+    settings = Settings.of(named.values(), metric, confidence, clip)
+    splitting = _splitting(cv, groups, times, test, n_folds, n_repeats)
+    classes = rows.labeled.classes
+    rarer = rarer_class(rows.class_totals) if len(classes) == 2 else None
+    named_class = named_positive(positive, named.values(), classes)
+    tested = rows if test is None else _test_rows(test, rows)
+    are_frequencies = tested.are_frequencies(weight_kind(named.values()))
+    if splitting == "stratified" and are_frequencies:
+        _warn_of_frequencies(rows)
 
-    probabilities = {name: np.zeros((n_repeats, len(labeled.labels), len(labeled.classes))) for name in named}
-    records = []
-    runs = list(product(range(len(splits)), named))
-    for split, name in track(runs, "Cross-validating", len(runs)):
-        train, test = splits[split]
-        repeat, fold = divmod(split, n_folds)
-        started = time.process_time()
-        model = seeded(clone(named[name]), seeds[split])
-        held_out = _fit_predict(model, X, labeled, train, test, is_weighted=is_weighted)
-        seconds = time.process_time() - started
-        probabilities[name][repeat, test] = held_out
-        scores = score_probabilities(held_out, labeled.labels[test], labeled.weights[test], clip)
-        records.append({"model": name, "repeat": repeat, "fold": fold, **scores, "seconds": seconds})
-
-    folds = pd.DataFrame(records)
-    by_model = {name: folds[folds["model"] == name] for name in named}
-    summary = _summarize(by_model, n_folds, confidence)
-    comparisons = _compare_pairs(by_model, n_folds, confidence)
-    return Evaluation(summary, comparisons, folds, probabilities, label_array(labeled.classes))
-
-
-def _stratified_splits(
-    labeled: LabeledTable, n_folds: int, n_repeats: int, random: Any
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The positions of the training rows and of the test rows, for each fold of each repeat."""
-    second_largest, largest = np.sort(np.bincount(labeled.labels))[-2:]
-    if largest < n_folds or second_largest < 2:
-        raise DataError(
-            f"The two largest classes have {largest} and {second_largest} rows, too few for {n_folds} folds. "
-            "Give more rows, or check that the target is a column of classes."
-        )
-    splitter = RepeatedStratifiedKFold(n_splits=n_folds, n_repeats=n_repeats, random_state=random)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # a class with fewer rows than folds is simply scored
-        return list(splitter.split(labeled.labels, labeled.labels))
-
-
-def _indexable(X: TableLike) -> Any:
-    """The table in a form from which `_take_rows` can pick."""
-    if sparse.issparse(X):
-        return X.tocsr()
-    X = as_frame(X)
-    if isinstance(X, pd.DataFrame):
-        return X
-    if isinstance(X, list | tuple):
-        return np.array(X, dtype=object)
-    return np.asanyarray(X)
-
-
-def _take_rows(X: TableLike, rows: np.ndarray) -> Any:
-    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
-
-
-def _fit_predict(
-    model: Classifier, X: TableLike, labeled: LabeledTable, train: np.ndarray, test: np.ndarray, *, is_weighted: bool
-) -> np.ndarray:
-    """The test rows' probabilities, with zero for a class that the training rows lack."""
-    y = label_array(labeled.classes)[labeled.labels[train]]
-    fit_options = {"sample_weight": labeled.weights[train]} if is_weighted else {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UnseenCategoryWarning)  # any rare level is new to some fold
-        model.fit(_take_rows(X, train), y, **fit_options)
-        return aligned_probabilities(model, _take_rows(X, test), labeled.classes)
-
-
-def score_probabilities(
-    probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, clip: float = 1e-15
-) -> dict[str, float]:
-    """Each of `METRICS`, for probabilities (n_rows, n_classes) whose columns `labels` index. It is not public."""
-    is_right = most_probable(probabilities) == labels
-    of_true_class = probabilities[np.arange(len(labels)), labels]
-    class_totals = np.bincount(labels, weights)
-    occurs = class_totals > 0
-    recalls = np.bincount(labels, weights * is_right)[occurs] / class_totals[occurs]
-    log_losses = -np.log(np.maximum(of_true_class, clip))
-    squared_errors = (probabilities**2).sum(axis=1) - 2 * of_true_class + 1
-    return {
-        "error": float(np.average(~is_right, weights=weights)),
-        "balanced_accuracy": float(recalls.mean()),
-        "log_loss": float(np.average(log_losses, weights=weights)),
-        "brier": float(np.average(squared_errors, weights=weights)),
-    }
-
-
-class _Estimate(NamedTuple):
-    """A mean over folds, its interval, and the two-sided p-value of its being zero."""
-
-    mean: float
-    low: float
-    high: float
-    p_value: float
-
-
-def _corrected_t(values: np.ndarray, n_folds: int, confidence: float) -> _Estimate:
-    """Nadeau and Bengio's corrected resampled t, for one value from each fold."""
-    mean = float(values.mean())
-    degrees_of_freedom = len(values) - 1
-    test_to_train_ratio = 1 / (n_folds - 1)
-    standard_error = float(np.sqrt(values.var(ddof=1) * (1 / len(values) + test_to_train_ratio)))
-    margin = standard_error * float(stats.t.ppf((1 + confidence) / 2, degrees_of_freedom))
-    if abs(mean) < 1e-12:
-        p_value = 1.0
-    elif standard_error == 0:
-        p_value = 0.0
+    random = random_generator(random_state)
+    codes = None if groups is None else group_codes(groups, rows.is_kept)
+    if _is_count(cv):
+        cv, n_folds, n_repeats = None, check_integer("cv", cv, 2 if times is None else 1), 1
+    n_folds = check_integer("n_folds", n_folds, 2 if times is None and test is None else 1)
+    n_repeats = check_integer("n_repeats", n_repeats, 1)
+    if test is not None:
+        splits = [Split(np.arange(len(rows)), np.arange(len(tested)), 0, 0)]
+    elif times is not None:
+        splits = time_splits(time_codes(times, rows.is_kept), n_folds)
+    elif cv is not None:
+        splits = given_splits(cv, rows.X, rows.y, codes, rows.is_kept)
+    elif codes is not None:
+        splits = group_splits(rows.labeled.labels, codes, n_folds, n_repeats, random)
     else:
-        p_value = 2 * float(stats.t.sf(abs(mean) / standard_error, degrees_of_freedom))
-    return _Estimate(mean, mean - margin, mean + margin, p_value)
+        splits = stratified_splits(rows.labeled.labels, n_folds, n_repeats, random)
+    _check_training_rows(splits, rows)
+    seeds = random.randint(2**31, size=len(splits)).tolist()
+
+    if rarer is not None:
+        named = {name: _with_positive(model, classes[rarer]) for name, model in named.items()}
+    named[BASELINE] = DummyClassifier()
+    predictions = Predictions(list(named), tested, splits)
+    seconds = {}
+    runs = list(product(range(len(splits)), named))
+    for number, name in track(runs, "Cross-validating", len(runs)):
+        started = time.process_time()
+        with warnings.catch_warnings():
+            if test is None:  # any rare level is new to some fold
+                warnings.simplefilter("ignore", UnseenCategoryWarning)
+            model = _fit(seeded(clone(named[name]), seeds[number]), rows, splits[number].train)
+            predictions.add(name, splits[number], model)
+        seconds[name, number] = time.process_time() - started
+
+    spread: BetweenFolds | BetweenRows
+    if len(splits) == 1 or times is not None:
+        tests = [split.test for split in splits]
+        labeled = tested.labeled
+        spread = BetweenRows(tests, labeled.labels, labeled.weights, codes, are_frequencies, settings.confidence)
+    else:
+        ratio = sum(len(split.test) for split in splits) / sum(len(split.train) for split in splits)
+        spread = BetweenFolds(ratio, settings.confidence)
+    return predictions.evaluate(settings, rarer if named_class is None else named_class, spread, seconds, splitting)
 
 
-def _summarize(by_model: Mapping[str, pd.DataFrame], n_folds: int, confidence: float) -> pd.DataFrame:
-    rows = {}
-    for name, folds in by_model.items():
-        row = {}
-        for metric in METRICS:
-            estimate = _corrected_t(folds[metric].to_numpy(), n_folds, confidence)
-            row[metric] = estimate.mean
-            row[f"{metric}_low"] = max(estimate.low, 0.0)
-            row[f"{metric}_high"] = min(estimate.high, _LARGEST_VALUES[metric])
-        rows[name] = row
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+def _is_count(cv: Any) -> bool:
+    return isinstance(cv, numbers.Integral)
 
 
-def _compare_pairs(by_model: Mapping[str, pd.DataFrame], n_folds: int, confidence: float) -> pd.DataFrame:
-    rows = []
-    for model, other in combinations(by_model, 2):
-        for metric in METRICS:
-            differences = by_model[model][metric].to_numpy() - by_model[other][metric].to_numpy()
-            rows.append((model, other, metric, *_corrected_t(differences, n_folds, confidence)))
-    return pd.DataFrame(rows, columns=["model", "other", "metric", "difference", "low", "high", "p_value"])
+def _splitting(cv: Any, groups: Any, times: Any, test: Any, n_folds: int, n_repeats: int) -> str:
+    """The name of the way of splitting that the arguments ask for. Those that contradict each other are refused."""
+    ways = {"test": test, "times": times, "groups": groups, "cv": cv}
+    given = [name for name, value in ways.items() if value is not None]
+    if not given:
+        return "stratified"
+    is_allowed = given == ["groups", "cv"] or (given == ["times", "cv"] and _is_count(cv))
+    if len(given) > 1 and not is_allowed:
+        raise ParameterError(f"`{given[0]}` and `{given[1]}` each say how to split the rows. Give one of them.")
+    if given != ["groups"] and n_repeats not in (1, N_REPEATS):
+        raise ParameterError(f"With `{given[-1]}` nothing is repeated. Leave `n_repeats` out.")
+    if given[-1] in ("cv", "test") and n_folds != N_FOLDS:
+        raise ParameterError(f"`{given[-1]}` settles the folds. Leave `n_folds` out.")
+    if given == ["cv"] and _is_count(cv):
+        return "stratified"
+    return given[0]
+
+
+def _test_rows(test: Any, training: KeptRows) -> KeptRows:
+    if not isinstance(test, tuple | list) or len(test) not in (2, 3):
+        raise ParameterError("`test` must be a tuple (X, y) or (X, y, sample_weight).")
+    return KeptRows.of(*test, classes=training.labeled.classes)
+
+
+def _warn_of_frequencies(rows: KeptRows) -> None:
+    weights = rows.labeled.weights
+    if weights.mean() > _HARMLESS_FREQUENCY:
+        warnings.warn(
+            f"The weights were read as frequencies, and each of the {len(rows):,} rows is held out with all its "
+            "repeats. So the scores are those for combinations of values that a model has not seen, and may be much "
+            f"worse than for new observations. To split the {weights.sum():,.0f} observations, repeat each row as "
+            "often as it weighs, and give no weights.",
+            WeightWarning,
+            stacklevel=3,
+        )
+
+
+def _check_training_rows(splits: Sequence[Split], rows: KeptRows) -> None:
+    for split in splits:
+        labels = rows.labeled.labels[split.train]
+        if labels.min() == labels.max():
+            raise DataError(
+                f"The {len(labels):,} training rows of a fold are all of the class "
+                f"{rows.labeled.classes[labels[0]]!r}, so nothing can be learned from them. Check that the rows are "
+                "not ordered or grouped by their class, or split them another way."
+            )
+
+
+def _with_positive(model: Classifier, label: Any) -> Classifier:
+    """A model that takes the rarer class as positive gets that of the whole table, as a fold's may be the other."""
+    if getattr(last_step(model), "positive", label) is not None:
+        return model
+    model = clone(model)
+    last_step(model).set_params(positive=label)
+    return model
+
+
+def _fit(model: Classifier, rows: KeptRows, train: np.ndarray) -> Classifier:
+    options = {"sample_weight": rows.labeled.weights[train]} if rows.is_weighted else {}
+    model.fit(rows.table(train), rows.y[train], **options)
+    return model

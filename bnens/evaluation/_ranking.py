@@ -11,7 +11,7 @@ from scipy import stats
 from bnens._basics.arguments import check_number, counted, listing
 from bnens._basics.types import Seed
 from bnens._estimators.randomness import random_generator
-from bnens.evaluation._models import Evaluation
+from bnens.evaluation._result import Evaluation
 from bnens.exceptions import DataError, ParameterError
 
 # Differences are rounded, so that scores which are equal but for rounding tie.

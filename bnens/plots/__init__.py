@@ -10,6 +10,7 @@ from bnens.plots._ensembles import plot_diversity, plot_ensemble_curve
 from bnens.plots._explanation import plot_explanation
 from bnens.plots._heat_maps import plot_confusion, plot_table
 from bnens.plots._interactions import plot_interactions
+from bnens.plots._rankings import plot_gains, plot_precision_recall, plot_roc
 from bnens.plots._ranks import plot_ranks
 from bnens.plots._structural_diversity import plot_structural_diversity
 from bnens.plots._structure import plot_structure
@@ -22,8 +23,11 @@ __all__ = [
     "plot_diversity",
     "plot_ensemble_curve",
     "plot_explanation",
+    "plot_gains",
     "plot_interactions",
+    "plot_precision_recall",
     "plot_ranks",
+    "plot_roc",
     "plot_structural_diversity",
     "plot_structure",
     "plot_table",

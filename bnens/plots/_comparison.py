@@ -1,10 +1,15 @@
-"""Models' held-out log probabilities, and how clearly each falls short of the best."""
+"""Models' held-out scores, and how clearly each falls short of the best."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from bnens._basics.arguments import check_choice
+from bnens.evaluation._metrics import DESCRIPTIONS
+from bnens.evaluation._result import Evaluation, ranked_names
 from bnens.exceptions import ParameterError
 from bnens.plots._style import BLUE, MUTED, ORANGE, axes_or_new, legend_below, name_ticks, shortened, styled, widest
 
@@ -14,22 +19,30 @@ _OFFSET = 0.28
 
 
 @styled()
-def plot_comparison(result: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw each model's held-out log probability, with its standard error and that of its difference from the best.
+def plot_comparison(result: pd.DataFrame | Evaluation, *, ax: Axes | None = None, metric: str | None = None) -> Axes:
+    """Draw each model's held-out score, with its uncertainty and that of its difference from the best.
 
     Models are scored on the same rows, so it is the second bar that says whether a model is clearly behind.
 
     Parameters
     ----------
-    result : the DataFrame from `bayes.compare`
+    result : the DataFrame from `bayes.compare`, or an `Evaluation`
+        The bars of the first are standard errors, and those of the second its intervals.
     ax : matplotlib Axes, default=None
+    metric : the metric to draw of an Evaluation, by default the one that chose its best model
 
     Returns
     -------
     matplotlib Axes
     """
+    if isinstance(result, Evaluation):
+        return _plot_evaluation(result, result.metric if metric is None else metric, ax)
+    if metric is not None:
+        raise ParameterError("`metric` chooses among those of an Evaluation. Leave it out for bayes.compare's table.")
     if not isinstance(result, pd.DataFrame) or result.empty or not set(_COLUMNS) <= set(result.columns):
-        raise ParameterError("`result` must come from bayes.compare, with the columns elpd_loo, se and dse.")
+        raise ParameterError(
+            "`result` must come from bayes.compare, with the columns elpd_loo, se and dse, or be an Evaluation."
+        )
     result = result.sort_values("elpd_loo", ascending=False, kind="stable")
     scores, errors, difference_errors = (result[column].to_numpy(dtype=float) for column in _COLUMNS)
     names = [shortened(name) for name in result.index]
@@ -50,11 +63,39 @@ def plot_comparison(result: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         where = ax.get_yaxis_transform()
         ax.text(0.01, row, "calls a held-out row impossible", transform=where, va="center", color=MUTED)
 
+    _label(ax, names, "sum of log p(class | features); higher is better", legend)
+    return ax
+
+
+def _plot_evaluation(result: Evaluation, metric: str, ax: Axes | None) -> Axes:
+    check_choice("metric", metric, result.comparisons["metric"].unique().tolist())
+    order = ranked_names(result.summary, metric)
+    scores, lows, highs = result.summary.loc[order, [metric, f"{metric}_low", f"{metric}_high"]].to_numpy().T
+    if np.isnan(scores).all():
+        raise ParameterError(f"No fold of this Evaluation has a value of {metric!r}. Choose another `metric`.")
+    names = [shortened(name) for name in order]
+    ax = axes_or_new(ax, 4.8 + widest(names), 1.7 + 0.42 * len(names))
+
+    rows = np.arange(len(order))
+    own = ax.errorbar(scores, rows, xerr=np.abs([scores - lows, highs - scores]), fmt="o", color=BLUE)
+    tests = result.comparisons[result.comparisons["metric"] == metric]
+    margins = {frozenset((test.model, test.other)): (test.high - test.low) / 2 for test in tests.itertuples()}
+    behind = [margins[frozenset((order[0], name))] for name in order[1:]]
+    differences = ax.errorbar(scores[1:], rows[1:] + _OFFSET, xerr=behind, fmt="^", color=ORANGE, markersize=5)
+    ax.axvline(scores[0], color=MUTED, linestyle="--", linewidth=0.8, zorder=1)
+
+    description = DESCRIPTIONS[metric]
+    better = "higher" if description.higher_is_better else "lower"
+    legend = {"interval": own, "interval of the difference from the best": differences}
+    _label(ax, names, f"{description.words}; {better} is better", legend)
+    return ax
+
+
+def _label(ax: Axes, names: list[str], score: str, legend: dict[str, Any]) -> None:
     name_ticks(ax.yaxis, names)
     ax.xaxis.set_major_locator(MaxNLocator(6))
     ax.set(ylim=(len(names) - 0.4, -0.6), title="Models compared on held-out rows")
-    ax.set_xlabel("sum of log p(class | features); higher is better")
+    ax.set_xlabel(score)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="y")
     legend_below(ax, legend, columns=2)
-    return ax

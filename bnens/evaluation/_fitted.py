@@ -1,0 +1,120 @@
+"""Scoring models that are fitted already on new rows."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyClassifier
+
+from bnens._basics.arguments import listing
+from bnens._basics.labels import Label, label_array, plain, rarer_class
+from bnens._basics.types import Classifier, ColumnLike, TableLike
+from bnens._estimators.access import class_shares, positive_class
+from bnens._estimators.base import TableClassifier
+from bnens.cards._naming import named_models
+from bnens.evaluation._intervals import BetweenRows
+from bnens.evaluation._result import BASELINE, Evaluation
+from bnens.evaluation._rows import KeptRows
+from bnens.evaluation._scoring import Predictions, Settings, last_step, named_positive, weight_kind
+from bnens.evaluation._splits import Split, group_codes
+from bnens.exceptions import ParameterError
+
+
+def score_fitted(
+    models: Classifier | Mapping[str, Classifier] | Iterable[Classifier],
+    X: TableLike,
+    y: ColumnLike,
+    sample_weight: ColumnLike = None,
+    *,
+    groups: ColumnLike = None,
+    metric: str = "error",
+    positive: Any = None,
+    confidence: float = 0.95,
+    clip: float = 1e-15,
+) -> Evaluation:
+    """Evaluate fitted models, as they are, on rows that they did not learn from.
+
+    The baseline gives the first model's base rates, or those of these rows if that model keeps none.
+
+    Parameters
+    ----------
+    models : a fitted classifier with `predict_proba`, a list of those, or a mapping from names to those
+    X : a table, (n_rows, n_features)
+    y : the labels, (n_rows,)
+    sample_weight : (n_rows,), default=None
+        Rows of weight zero are left out.
+    groups : (n_rows,), default=None
+        Each row's patient, site or the like. Intervals and tests then count a group as one observation.
+    metric : one of `ALL_METRICS`, default="error"
+        The metric by which the best model is chosen. All are computed.
+    positive : a label, default=None
+        As for `compare_models`. Of two classes, the default is the one that was rarer in training.
+    confidence : float, default=0.95
+        The level of the intervals.
+    clip : float, default=1e-15
+        The least probability that log loss uses.
+
+    Returns
+    -------
+    Evaluation
+        Of the models and the baseline, with one fold. Its intervals and tests come from the spread between rows.
+
+    Examples
+    --------
+    >>> from bnens import TANClassifier
+    >>> from bnens.datasets import load_sample
+    >>> X = load_sample("breast_cancer")
+    >>> y = X.pop("class")
+    >>> model = TANClassifier().fit(X[::2], y[::2])
+    >>> score_fitted(model, X[1::2], y[1::2]).best
+    'TANClassifier'
+    """
+    is_one = hasattr(models, "fit") or isinstance(models, str | os.PathLike)
+    given: Any = [models] if is_one else models
+    named = named_models(given, reserved=[BASELINE])
+    classes = _shared_classes(named)
+    settings = Settings.of(named.values(), metric, confidence, clip)
+    rows = KeptRows.of(X, y, sample_weight, classes=classes)
+    codes = None if groups is None else group_codes(groups, rows.is_kept)
+    are_frequencies = rows.are_frequencies(weight_kind(named.values()))
+
+    first = last_step(next(iter(named.values())))
+    is_ours = isinstance(first, TableClassifier)
+    position = named_positive(positive, named.values(), classes)
+    if position is None and is_ours:
+        position = positive_class(first)
+    if position is None and len(classes) == 2:
+        position = rarer_class(rows.class_totals)
+    shares = class_shares(first) if is_ours else None
+    named[BASELINE] = _baseline(classes, rows.class_totals if shares is None else shares)
+
+    split = Split(np.arange(0), np.arange(len(rows)), 0, 0)
+    predictions = Predictions(list(named), rows, [split])
+    seconds = {}
+    for name, model in named.items():
+        started = time.process_time()
+        predictions.add(name, split, model)
+        seconds[name, 0] = time.process_time() - started
+    labeled = rows.labeled
+    spread = BetweenRows([split.test], labeled.labels, labeled.weights, codes, are_frequencies, settings.confidence)
+    return predictions.evaluate(settings, position, spread, seconds, "fitted")
+
+
+def _shared_classes(named: Mapping[str, Classifier]) -> tuple[Label, ...]:
+    classes: tuple[Label, ...] = ()
+    for name, model in named.items():
+        if not hasattr(model, "classes_"):
+            raise ParameterError(f"{name} is not fitted. Fit it first, or give it to compare_models with `test`.")
+        own = tuple(plain(label) for label in model.classes_)
+        classes = classes or own
+        if set(own) != set(classes):
+            raise ParameterError(
+                f"{name} has the classes {listing(own)}, but the first model has {listing(classes)}. Score them apart."
+            )
+    return classes
+
+
+def _baseline(classes: tuple[Label, ...], totals: np.ndarray) -> Classifier:
+    return DummyClassifier().fit(np.zeros((len(classes), 1)), label_array(classes), sample_weight=totals)

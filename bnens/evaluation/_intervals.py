@@ -1,0 +1,154 @@
+"""Intervals and paired tests: from the spread between folds, or from the spread between rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from bnens.evaluation._metrics import DESCRIPTIONS, Score
+
+# Figures that are this close differ only by rounding.
+_ROUNDING = 1e-12
+
+
+class Estimate(NamedTuple):
+    """A mean over folds, its interval, and the two-sided p-value of its being zero."""
+
+    mean: float
+    low: float
+    high: float
+    p_value: float
+
+
+@dataclass(frozen=True)
+class BetweenFolds:
+    """Nadeau and Bengio's corrected resampled t, which allows for the training rows that folds share."""
+
+    test_to_train_ratio: float
+    confidence: float
+
+    def keep(self, score: Score) -> Score:
+        """What is needed of one fold's score."""
+        return Score(score.value, np.empty(0))
+
+    def of_metric(self, metric: str, scores: Sequence[Score]) -> Estimate:
+        return self.of_mean(scores)
+
+    def of_mean(self, scores: Sequence[Score]) -> Estimate:
+        values = np.array([score.value for score in scores])
+        values = values[~np.isnan(values)]
+        if len(values) < 2:
+            return _without_interval(values)
+        variance = values.var(ddof=1) * (1 / len(values) + self.test_to_train_ratio)
+        return _student(float(values.mean()), float(variance), len(values) - 1, self.confidence)
+
+
+@dataclass(frozen=True, eq=False)
+class BetweenRows:
+    """The delta method, for folds that test no row twice. It gives DeLong's variance for ROC AUC.
+
+    Attributes
+    ----------
+    tests : for each fold, the positions of its rows
+    labels, weights : (n_rows,)
+    groups : (n_rows,) codes of the groups, each of which is one observation; or None
+    are_frequencies : whether a row is as many observations as it weighs
+    """
+
+    tests: Sequence[np.ndarray]
+    labels: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None
+    are_frequencies: bool
+    confidence: float
+
+    def keep(self, score: Score) -> Score:
+        return score
+
+    def of_metric(self, metric: str, scores: Sequence[Score]) -> Estimate:
+        """A share gets Wilson's interval, which stays honest near 0 and 1, for the rows that its variance implies."""
+        estimate = self.of_mean(scores)
+        if DESCRIPTIONS[metric].most != 1 or np.isnan(estimate.low):
+            return estimate
+        share = min(max(estimate.mean, 0.0), 1.0)
+        variance, size = self._variance(scores)
+        if min(share, 1 - share) < _ROUNDING:
+            n_rows = self._effective_size(of_rarest_class=metric != "error")
+        elif variance > _ROUNDING**2:
+            n_rows = share * (1 - share) / variance
+        else:
+            return estimate
+        quantile = float(stats.t.ppf((1 + self.confidence) / 2, size - 1))
+        low, high = _wilson(share, n_rows, quantile)
+        return estimate._replace(low=min(low, estimate.mean), high=max(high, estimate.mean))
+
+    def of_mean(self, scores: Sequence[Score]) -> Estimate:
+        values = np.array([score.value for score in scores if not np.isnan(score.value)])
+        if not len(values):
+            return _without_interval(values)
+        variance, size = self._variance(scores)
+        if size < 2:
+            return _without_interval(values)
+        return _student(float(values.mean()), variance * size / (size - 1), size - 1, self.confidence)
+
+    def _variance(self, scores: Sequence[Score]) -> tuple[float, float]:
+        """The variance of the mean over the folds that have a value, and the number of observations in them."""
+        scored = [(test, score) for test, score in zip(self.tests, scores, strict=True) if not np.isnan(score.value)]
+        rows = np.concatenate([test for test, _ in scored])
+        slopes = np.concatenate([score.slopes for _, score in scored]) / len(scored)
+        weights = self.weights[rows]
+        if self.groups is not None:
+            groups = self.groups[rows]
+            by_group = np.bincount(groups, weights * slopes)
+            return float(by_group @ by_group), float(np.count_nonzero(np.bincount(groups)))
+        if self.are_frequencies:
+            return float(weights @ slopes**2), float(weights.sum())
+        return float(((weights * slopes) ** 2).sum()), len(rows)
+
+    def _effective_size(self, *, of_rarest_class: bool) -> float:
+        rows = np.concatenate(self.tests)
+        if not of_rarest_class:
+            return self._n_observations(rows)
+        labels = self.labels[rows]
+        return min(self._n_observations(rows[labels == label]) for label in np.unique(labels))
+
+    def _n_observations(self, rows: np.ndarray) -> float:
+        """For uneven rows or groups it is Kish's effective number."""
+        weights = self.weights[rows]
+        if self.groups is not None:
+            weights = np.bincount(self.groups[rows], weights)
+        elif self.are_frequencies:
+            return float(weights.sum())
+        return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def differences(scores: Sequence[Score], others: Sequence[Score]) -> list[Score]:
+    """One model's score minus another's, fold by fold."""
+    pairs = zip(scores, others, strict=True)
+    return [Score(score.value - other.value, score.slopes - other.slopes) for score, other in pairs]
+
+
+def _without_interval(values: np.ndarray) -> Estimate:
+    mean = float(values.mean()) if len(values) else np.nan
+    return Estimate(mean, np.nan, np.nan, np.nan)
+
+
+def _student(mean: float, variance: float, degrees_of_freedom: float, confidence: float) -> Estimate:
+    standard_error = float(np.sqrt(variance))
+    margin = standard_error * float(stats.t.ppf((1 + confidence) / 2, degrees_of_freedom))
+    if abs(mean) < _ROUNDING:
+        p_value = 1.0
+    elif standard_error == 0:
+        p_value = 0.0
+    else:
+        p_value = 2 * float(stats.t.sf(abs(mean) / standard_error, degrees_of_freedom))
+    return Estimate(mean, mean - margin, mean + margin, p_value)
+
+
+def _wilson(share: float, n_rows: float, quantile: float) -> tuple[float, float]:
+    added = quantile**2
+    center = (share * n_rows + added / 2) / (n_rows + added)
+    margin = quantile * float(np.sqrt(share * (1 - share) * n_rows + added / 4)) / (n_rows + added)
+    return center - margin, center + margin

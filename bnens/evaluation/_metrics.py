@@ -1,0 +1,135 @@
+"""The metrics of one set of predictions."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bnens._basics.labels import most_probable
+from bnens.evaluation._curves import Curve
+
+# Programs loop over and unpack these four, so later metrics have tuples of their own.
+METRICS = ("error", "balanced_accuracy", "log_loss", "brier")
+RANKING_METRICS = ("roc_auc", "average_precision")
+ALL_METRICS = (*METRICS, *RANKING_METRICS, "cost")
+
+
+class Description(NamedTuple):
+    """A metric's name in a sentence, its direction and its range."""
+
+    words: str
+    higher_is_better: bool
+    least: float
+    most: float
+
+
+DESCRIPTIONS = {
+    "error": Description("error", False, 0.0, 1.0),
+    "balanced_accuracy": Description("balanced accuracy", True, 0.0, 1.0),
+    "log_loss": Description("log loss", False, 0.0, np.inf),
+    "brier": Description("Brier score", False, 0.0, 2.0),
+    "roc_auc": Description("ROC AUC", True, 0.0, 1.0),
+    "average_precision": Description("average precision", True, 0.0, 1.0),
+    "cost": Description("cost per row", False, -np.inf, np.inf),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """One model's predictions for rows that it did not learn from.
+
+    Attributes
+    ----------
+    labels : (n_rows,), the position of each row's true class in `classes`
+    probabilities : (n_rows, n_classes)
+    answers : (n_rows,), the position of the class that the model answered
+    weights : (n_rows,), all above zero
+    rows : (n_rows,), the rows' positions in the table as it was given, for `X.iloc`
+    folds : (n_rows,), the fold that tested each row
+    classes : (n_classes,), the labels
+    """
+
+    labels: np.ndarray
+    probabilities: np.ndarray
+    answers: np.ndarray
+    weights: np.ndarray
+    rows: np.ndarray
+    folds: np.ndarray
+    classes: np.ndarray
+
+    def curve(self, position: int) -> Curve:
+        """The rows in order of the probability of the class at this position."""
+        return Curve.of(self.probabilities[:, position], self.labels == position, self.weights)
+
+
+class Score(NamedTuple):
+    """A metric's value, or NaN, and its derivative by each row's weight (n_rows,), which gives its standard error."""
+
+    value: float
+    slopes: np.ndarray
+
+
+def score_rows(held_out: HeldOut, positive: int | None, costs: np.ndarray | None, clip: float) -> dict[str, Score]:
+    """Every metric. `costs` is true by answered class, and without it there is no "cost"."""
+    labels, weights = held_out.labels, held_out.weights
+    scores = _basic_scores(held_out.probabilities, held_out.answers, labels, weights, clip)
+    scores |= _ranking_scores(held_out, positive)
+    if costs is not None:
+        scores["cost"] = _mean(costs[labels, held_out.answers], weights)
+    return scores
+
+
+def score_probabilities(
+    probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, clip: float = 1e-15
+) -> dict[str, float]:
+    """Each of `METRICS`, for probabilities (n_rows, n_classes) whose columns `labels` index. It is not public."""
+    scores = _basic_scores(probabilities, most_probable(probabilities), labels, weights, clip)
+    return {metric: score.value for metric, score in scores.items()}
+
+
+def _basic_scores(
+    probabilities: np.ndarray, answers: np.ndarray, labels: np.ndarray, weights: np.ndarray, clip: float
+) -> dict[str, Score]:
+    is_right = answers == labels
+    of_true_class = probabilities[np.arange(len(labels)), labels]
+    return {
+        "error": _mean(~is_right, weights),
+        "balanced_accuracy": _mean_recall(is_right, labels, weights),
+        "log_loss": _mean(-np.log(np.maximum(of_true_class, clip)), weights),
+        "brier": _mean((probabilities**2).sum(axis=1) - 2 * of_true_class + 1, weights),
+    }
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> Score:
+    mean = float(np.average(values, weights=weights))
+    return Score(mean, (values - mean) / weights.sum())
+
+
+def _mean_recall(is_right: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Score:
+    totals = np.bincount(labels, weights)
+    occurs = totals > 0
+    divisors = np.where(occurs, totals, 1.0)
+    recalls = np.bincount(labels, weights * is_right) / divisors
+    slopes = (is_right - recalls[labels]) / divisors[labels] / occurs.sum()
+    return Score(float(recalls[occurs].mean()), slopes)
+
+
+def _ranking_scores(held_out: HeldOut, positive: int | None) -> dict[str, Score]:
+    """Of the positive class against the rest. With none, the mean of that over the classes which these rows have."""
+    n_rows = len(held_out.labels)
+    present = np.flatnonzero(np.bincount(held_out.labels)).tolist()
+    ranked = present if positive is None else [positive]
+    if len(present) < 2 or ranked[0] not in present:
+        return dict.fromkeys(RANKING_METRICS, Score(np.nan, np.zeros(n_rows)))
+    areas, precisions = [], []
+    area_slopes, precision_slopes = np.zeros((2, n_rows))
+    for position in ranked:
+        curve = held_out.curve(position)
+        areas.append(curve.roc_auc())
+        precisions.append(curve.average_precision())
+        area_slopes += curve.roc_auc_slopes()
+        precision_slopes += curve.average_precision_slopes()
+    return {
+        "roc_auc": Score(float(np.mean(areas)), area_slopes / len(ranked)),
+        "average_precision": Score(float(np.mean(precisions)), precision_slopes / len(ranked)),
+    }

@@ -1,0 +1,110 @@
+"""The result of evaluating models on one data set."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bnens._basics.arguments import check_choice, check_integer
+from bnens._basics.labels import Label
+from bnens.evaluation._metrics import ALL_METRICS, DESCRIPTIONS, HeldOut
+from bnens.exceptions import ParameterError
+
+BASELINE = "majority"
+UNTESTED = -1
+
+
+class TestedRows(NamedTuple):
+    """What goes with the held-out probabilities. `folds` and each model's `answers` are (n_repeats, n_rows)."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    positions: np.ndarray
+    folds: np.ndarray
+    answers: Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """The scores of models on rows that they did not learn from.
+
+    Attributes
+    ----------
+    summary : a row for each model: each metric's mean and its interval (`error`, `error_low`, `error_high`, ...)
+    comparisons : a row for each pair of models and metric: the `difference` of `model` minus `other`, its
+        interval (`low`, `high`), and the two-sided `p_value` of the paired test, not adjusted for many pairs
+    folds : a row for each model and fold: the metrics, the `seconds` of CPU time to fit and predict, and the numbers
+        of `train_rows` and `test_rows`. ROC AUC and average precision are NaN in a fold that has nothing to rank
+    probabilities : for each model, the held-out probabilities (n_repeats, n_rows, n_classes) of the rows of weight
+        above zero. They are NaN for a row that a repeat did not test
+    classes : the labels, in the order of the probabilities
+    metric : the metric by which `best` is chosen
+    positive : the label of the class that ROC AUC and average precision are about; None if they are means over classes
+    costs : the costs by which every model's `cost` was counted, true by predicted class; None if the models have
+        none, or differ in them
+    splitting : how the rows were split: "stratified", "groups", "times", "cv", "test", or "fitted" for not at all
+    """
+
+    summary: pd.DataFrame
+    comparisons: pd.DataFrame
+    folds: pd.DataFrame
+    probabilities: Mapping[str, np.ndarray]
+    classes: np.ndarray
+    metric: str = "error"
+    positive: Label | None = None
+    costs: pd.DataFrame | None = None
+    splitting: str = "stratified"
+    _tested: TestedRows | None = None
+
+    def __repr__(self) -> str:
+        return self.summary[[metric for metric in ALL_METRICS if metric in self.summary]].round(4).to_string()
+
+    @property
+    def ranking(self) -> list[str]:
+        """The models' names without the baseline, the best by `metric` first. Log loss settles ties."""
+        names = ranked_names(self.summary, self.metric)
+        return [name for name in names if name != BASELINE]
+
+    @property
+    def best(self) -> str:
+        """The name of the best model by `metric`. It is never the baseline, though that may score better."""
+        return self.ranking[0]
+
+    def held_out(self, model: str | None = None, repeat: int = 0) -> HeldOut:
+        """One model's predictions for the rows that one repeat tested.
+
+        Parameters
+        ----------
+        model : a model's name, by default the best
+        repeat : int, default=0
+
+        Returns
+        -------
+        HeldOut
+            With `labels`, `probabilities`, `answers`, `weights`, `rows`, `folds` and `classes`.
+        """
+        name = self.best if model is None else check_choice("model", model, list(self.probabilities))
+        tested = self._tested
+        if tested is None:
+            raise ParameterError("This Evaluation does not keep its rows. Make it again with compare_models.")
+        if check_integer("repeat", repeat, 0) >= len(tested.folds):
+            raise ParameterError(f"`repeat` must be from 0 to {len(tested.folds) - 1}, not {repeat}.")
+        rows = np.flatnonzero(tested.folds[repeat] != UNTESTED)
+        return HeldOut(
+            labels=tested.labels[rows],
+            probabilities=self.probabilities[name][repeat, rows],
+            answers=tested.answers[name][repeat, rows],
+            weights=tested.weights[rows],
+            rows=tested.positions[rows],
+            folds=tested.folds[repeat, rows],
+            classes=self.classes,
+        )
+
+
+def ranked_names(summary: pd.DataFrame, metric: str) -> list[str]:
+    """The rows of a summary from best to worst."""
+    sign = -1 if DESCRIPTIONS[metric].higher_is_better else 1
+    losses = (sign * summary[metric].to_numpy()).round(12)
+    return summary.index[np.lexsort((summary["log_loss"].to_numpy(), losses))].tolist()
