@@ -1,88 +1,100 @@
-"""Compare models by 5x2 cross-validation."""
+"""Compare models on held-out rows, by default in 5x2 cross-validation. DATA may follow a saved model."""
 
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from bnens.cli._options import add_model_choice, add_training_data
+from bnens.cli._splits import add_splits, check_saved_model_flags, chosen_way, refuse_flags
+from bnens.exceptions import ParameterError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
+    from bnens.cli._scores import Subject
     from bnens.evaluation import Evaluation
-
-_SIGNIFICANCE = 0.05
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_training_data(parser)
     add_model_choice(parser, several=True)
-    parser.add_argument("--repeats", metavar="N", type=int, default=5, help="times to split the rows (default: 5)")
-    parser.add_argument("--folds", metavar="N", type=int, default=2, help="folds in a split (default: 2)")
+    parser.add_argument("--repeats", metavar="N", type=int, help="times to split the rows (default: 5)")
+    parser.add_argument("--folds", metavar="N", type=int, help="folds in a split, or periods to test (default: 2)")
+    add_splits(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from bnens.cli._inputs import chosen_models, seed_of, training_data
-    from bnens.cli._output import say, show_json
+    from bnens._storage.archive import is_archive
+    from bnens.cli._output import show_json
+    from bnens.cli._scores import scores_record, show_scores
+
+    result, subject = _score_saved(arguments) if is_archive(arguments.data[0]) else _compare(arguments)
+    if arguments.json:
+        show_json(scores_record(result, subject))
+    else:
+        show_scores(result, subject)
+
+
+def _compare(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
+    from bnens.cli._inputs import chosen_models, seed_of
+    from bnens.cli._output import note
+    from bnens.cli._scores import Subject
+    from bnens.cli._split_data import split_data
     from bnens.evaluation import compare_models
 
+    way = chosen_way(arguments)
+    if way == "--test":
+        refuse_flags(arguments, ("repeats", "folds"), "With --test the rows are not split.")
+    elif way in ("--time", "--ordered"):
+        refuse_flags(arguments, ("repeats",), f"With {way} there is only one way to split the rows.")
     models = chosen_models(arguments)
-    X, y, weights = training_data(arguments)
+    options = _scoring_options(arguments, models)
+    if arguments.repeats is not None:
+        options["n_repeats"] = arguments.repeats
+    if arguments.folds is not None:
+        options["n_folds"] = arguments.folds
+    data = split_data(arguments)
     result = compare_models(
-        models, X, y, weights, n_repeats=arguments.repeats, n_folds=arguments.folds, random_state=seed_of(arguments)
+        models, data.X, data.y, data.weights, random_state=seed_of(arguments), **data.splits, **options
     )
-    if arguments.json:
-        about = {"target": y.name, "rows": len(X), "repeats": arguments.repeats, "folds": arguments.folds}
-        show_json({**about, "summary": result.summary.reset_index(), "comparisons": result.comparisons})
-        return
-    say(f"{len(X):,} rows, {X.shape[1]:,} features, {len(result.classes)} classes of {y.name!r}\n")
-    _show_summary(result, f"{arguments.repeats}x{arguments.folds} cross-validation: mean (95% interval)")
-    _show_tests(result)
-    _show_constant_models(result)
+    if any(getattr(model, "class_prior", None) is not None for model in models.values()):
+        note(
+            "note: The probabilities are for the shares in --class-prior, but the test rows are scored with the "
+            "shares that they have. Only ROC AUC is the same for both."
+        )
+    subject = Subject(
+        str(data.y.name), len(data.X), data.X.shape[1], data.column, data.splits.get("times"), arguments.threshold
+    )
+    return result, subject
 
 
-def _show_summary(result: "Evaluation", title: str) -> None:
-    from bnens.cli._output import show_table
+def _score_saved(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
+    from bnens.cli._decision import with_rule_fitted
+    from bnens.cli._inputs import saved_model, weighted_data
+    from bnens.cli._scores import Subject
+    from bnens.cli._split_data import saved_model_groups
+    from bnens.evaluation import score_fitted
 
-    rows = []
-    for name, scores in result.summary.sort_values("error", kind="stable").iterrows():
-        percentages = [_as_percentage(scores, metric) for metric in ("error", "balanced_accuracy")]
-        losses = [_as_decimal(scores, metric) for metric in ("log_loss", "brier")]
-        rows.append([name, *percentages, *losses])
-    show_table(title, ["model", "error", "balanced accuracy", "log loss", "Brier score"], rows)
-
-
-def _as_percentage(scores: "pd.Series", metric: str) -> str:
-    mean, low, high = 100 * scores[[metric, f"{metric}_low", f"{metric}_high"]]
-    return f"{mean:.1f}% ({low:.1f}-{high:.1f})"
-
-
-def _as_decimal(scores: "pd.Series", metric: str) -> str:
-    mean, low, high = scores[[metric, f"{metric}_low", f"{metric}_high"]]
-    return f"{mean:.3f} ({low:.2f}-{high:.2f})"
-
-
-def _show_tests(result: "Evaluation") -> None:
-    from bnens.cli._output import show_table
-
-    best = result.summary["error"].idxmin()
-    rows = []
-    for test in result.comparisons.query("metric == 'error'").sort_values("difference", key=abs).itertuples():
-        if best not in (test.model, test.other):
-            continue
-        rival = test.other if test.model == best else test.model
-        p_value = "<0.001" if test.p_value < 0.001 else f"{test.p_value:.3f}"
-        verdict = "worse" if test.p_value < _SIGNIFICANCE else "no clear difference"
-        rows.append((rival, f"{100 * abs(test.difference):+.1f}", p_value, verdict))
-    title = f"Paired tests against {best}, which has the lowest error"
-    show_table(title, ["model", "points of error", "p", "verdict"], rows)
+    file, *paths = arguments.data
+    check_saved_model_flags(arguments)
+    refuse_flags(arguments, ("seed",), "Nothing is random in scoring a saved model.")
+    if not paths:
+        raise ParameterError(f"Give the rows to score it on after the model: bnens evaluate {file} DATA.")
+    model = with_rule_fitted(saved_model(Namespace(file=file, network_target=arguments.target)), arguments)
+    models = {Path(file).name: model}
+    options = _scoring_options(arguments, models)
+    schema = model.schema_
+    frame, y, weights = weighted_data(paths, schema, arguments, arguments.weight)
+    groups = saved_model_groups(arguments, frame, weights, schema)
+    result = score_fitted(models, frame, y, weights, groups=groups, **options)
+    threshold = getattr(model, "threshold_", None)
+    return result, Subject(schema.target, len(frame), len(schema.features), groups, None, threshold)
 
 
-def _show_constant_models(result: "Evaluation") -> None:
-    from bnens.cli._output import say
-    from bnens.evaluation import BASELINE
+def _scoring_options(arguments: Namespace, models: dict[str, Any]) -> dict[str, Any]:
+    from bnens._basics.arguments import check_choice
+    from bnens.evaluation import ALL_METRICS
+    from bnens.evaluation._scoring import has_costs
 
-    for name, probabilities in result.probabilities.items():
-        predicted = probabilities.argmax(axis=2)
-        first = predicted.flat[0]
-        if name != BASELINE and (predicted == first).mean() > 0.999:
-            say(f"{name} nearly always predicts {str(result.classes[first])!r}, whatever the row.")
+    metric = arguments.metric
+    if metric is None:
+        metric = "cost" if has_costs(models.values()) else "error"
+    return {"metric": check_choice("`metric`", metric, ALL_METRICS), "positive": arguments.positive}

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import check_choice, check_number
+from bnens._basics.labels import TIE_TOLERANCE
 from bnens._basics.types import ColumnLike
-from bnens.evaluation._curves import Curve
 from bnens.evaluation._sources import Ranked, ranked_rows
 from bnens.exceptions import ParameterError
 
@@ -30,6 +30,7 @@ def gains_table(
     """What is caught by taking the rows that are most probably positive: the cumulative gains and the lift.
 
     Where a share ends among rows of equal probability, it takes them at random, and the figures are the expected ones.
+    After a split by time the same share is taken of each period, and the threshold is that of the latest.
 
     Parameters
     ----------
@@ -53,7 +54,8 @@ def gains_table(
     >>> gains_table([1, 0, 0, 0], [0.9, 0.6, 0.2, 0.1], shares=[0.5])["lift"].tolist()
     [2.0]
     """
-    curve = _chosen_curve(ranked_rows(source, X, y, positive, classes, sample_weight), model)
+    ranked = ranked_rows(source, X, y, positive, classes, sample_weight)
+    curve = ranked.ranking(_chosen_name(ranked, model))
     wanted = _check_shares("shares", shares)
     if not wanted.all():
         raise ParameterError("`shares` must be above 0: a share of 0 takes no row.")
@@ -114,13 +116,13 @@ def threshold_table(
     [0.5]
     """
     ranked = ranked_rows(source, X, y, positive, classes, sample_weight)
-    curve = _chosen_curve(ranked, model)
+    curve = ranked.curve(_chosen_name(ranked, model))
     stakes = ranked.stakes(costs)
     implied = None if stakes is None else stakes.threshold
     if thresholds is None:
         thresholds = _THRESHOLDS if implied is None else sorted({*_THRESHOLDS, implied})
     cuts = _check_shares("thresholds", thresholds)
-    n_steps = np.searchsorted(-curve.thresholds, -cuts, side="right")
+    n_steps = np.searchsorted(-curve.thresholds, -cuts * (1 - TIE_TOLERANCE), side="right")
     rows, positives, negatives = curve.taken[n_steps], curve.caught[n_steps], curve.false_alarms[n_steps]
     precision = np.divide(positives, rows, out=np.full(len(cuts), np.nan), where=rows > 0)
     table = pd.DataFrame(
@@ -143,9 +145,8 @@ def threshold_table(
     return table
 
 
-def _chosen_curve(ranked: Ranked, model: str | None) -> Curve:
-    name = ranked.names[0] if model is None else check_choice("model", model, ranked.names)
-    return ranked.curve(name)
+def _chosen_name(ranked: Ranked, model: str | None) -> str:
+    return ranked.names[0] if model is None else check_choice("model", model, ranked.names)
 
 
 def _check_shares(argument: str, values: Any) -> np.ndarray:

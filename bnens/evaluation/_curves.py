@@ -1,5 +1,6 @@
 """Rows in order of one class's probability: what ROC AUC, average precision, gains and thresholds all come from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +32,18 @@ class Curve:
         positives = np.bincount(steps, weights * is_positive)
         negatives = np.bincount(steps, weights * ~is_positive)
         return cls(-negated, positives, negatives, steps, is_positive)
+
+    @classmethod
+    def in_step(cls, curves: Sequence["Curve"]) -> "Curve":
+        """Taking the same share of each of several rankings. The thresholds are the last one's, and it has no rows."""
+        ends = [curve.taken / curve.taken[-1] for curve in curves]
+        shares = np.unique(np.concatenate(ends))
+        caught, false_alarms = np.zeros((2, len(shares)))
+        for curve, own in zip(curves, ends, strict=True):
+            caught += np.interp(shares, own, curve.caught)
+            false_alarms += np.interp(shares, own, curve.false_alarms)
+        thresholds = curves[-1].thresholds[np.searchsorted(ends[-1][1:], shares[1:])]
+        return cls(thresholds, np.diff(caught), np.diff(false_alarms), np.empty(0, int), np.empty(0, bool))
 
     @property
     def has_both_classes(self) -> bool:

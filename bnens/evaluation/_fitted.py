@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier
 from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, label_array, plain, rarer_class
 from bnens._basics.types import Classifier, ColumnLike, TableLike
-from bnens._estimators.access import class_shares, positive_class
+from bnens._estimators.access import class_shares, decision_rule, positive_class
 from bnens._estimators.base import TableClassifier
 from bnens.cards._naming import named_models
 from bnens.evaluation._intervals import BetweenRows
@@ -82,7 +82,7 @@ def score_fitted(
 
     first = last_step(next(iter(named.values())))
     is_ours = isinstance(first, TableClassifier)
-    position = named_positive(positive, named.values(), classes)
+    position = named_positive(positive, (_rule_positive(model, classes) for model in named.values()), classes)
     if position is None and is_ours:
         position = positive_class(first)
     if position is None and len(classes) == 2:
@@ -114,6 +114,13 @@ def _shared_classes(named: Mapping[str, Classifier]) -> tuple[Label, ...]:
                 f"{name} has the classes {listing(own)}, but the first model has {listing(classes)}. Score them apart."
             )
     return classes
+
+
+def _rule_positive(model: Classifier, classes: tuple[Label, ...]) -> int | None:
+    rule = decision_rule(last_step(model))
+    if rule is None or rule.positive is None:
+        return None
+    return classes.index(rule.classes[rule.positive])
 
 
 def _baseline(classes: tuple[Label, ...], totals: np.ndarray) -> Classifier:

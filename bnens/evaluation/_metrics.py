@@ -57,10 +57,6 @@ class HeldOut:
     folds: np.ndarray
     classes: np.ndarray
 
-    def curve(self, position: int) -> Curve:
-        """The rows in order of the probability of the class at this position."""
-        return Curve.of(self.probabilities[:, position], self.labels == position, self.weights)
-
 
 class Score(NamedTuple):
     """A metric's value, or NaN, and its derivative by each row's weight (n_rows,), which gives its standard error."""
@@ -124,7 +120,7 @@ def _ranking_scores(held_out: HeldOut, positive: int | None) -> dict[str, Score]
     areas, precisions = [], []
     area_slopes, precision_slopes = np.zeros((2, n_rows))
     for position in ranked:
-        curve = held_out.curve(position)
+        curve = Curve.of(held_out.probabilities[:, position], held_out.labels == position, held_out.weights)
         areas.append(curve.roc_auc())
         precisions.append(curve.average_precision())
         area_slopes += curve.roc_auc_slopes()

@@ -15,6 +15,8 @@ from bnens._basics.arguments import check_integer
 from bnens._basics.labels import rarer_class
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier, ColumnLike, Seed, TableLike
+from bnens._core.decisions.rule import make_rule, warn_of_doubts
+from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier
 from bnens._estimators.randomness import random_generator, seeded
 from bnens.cards._naming import named_models
 from bnens.evaluation._intervals import BetweenFolds, BetweenRows
@@ -128,10 +130,15 @@ def compare_models(
     settings = Settings.of(named.values(), metric, confidence, clip)
     splitting = _splitting(cv, groups, times, test, n_folds, n_repeats)
     classes = rows.labeled.classes
-    rarer = rarer_class(rows.class_totals) if len(classes) == 2 else None
-    named_class = named_positive(positive, named.values(), classes)
+    kind = weight_kind(named.values())
+    of_models = {}
+    for name, model in named.items():
+        named[name], of_models[name] = _settle_positive(model, rows)
+    position = named_positive(positive, of_models.values(), classes)
+    if position is None and len(classes) == 2:
+        position = rarer_class(rows.seen_shares(kind))
     tested = rows if test is None else _test_rows(test, rows)
-    are_frequencies = tested.are_frequencies(weight_kind(named.values()))
+    are_frequencies = tested.are_frequencies(kind)
     if splitting == "stratified" and are_frequencies:
         _warn_of_frequencies(rows)
 
@@ -154,8 +161,6 @@ def compare_models(
     _check_training_rows(splits, rows)
     seeds = random.randint(2**31, size=len(splits)).tolist()
 
-    if rarer is not None:
-        named = {name: _with_positive(model, classes[rarer]) for name, model in named.items()}
     named[BASELINE] = DummyClassifier()
     predictions = Predictions(list(named), tested, splits)
     seconds = {}
@@ -177,7 +182,7 @@ def compare_models(
     else:
         ratio = sum(len(split.test) for split in splits) / sum(len(split.train) for split in splits)
         spread = BetweenFolds(ratio, settings.confidence)
-    return predictions.evaluate(settings, rarer if named_class is None else named_class, spread, seconds, splitting)
+    return predictions.evaluate(settings, position, spread, seconds, splitting)
 
 
 def _is_count(cv: Any) -> bool:
@@ -232,16 +237,33 @@ def _check_training_rows(splits: Sequence[Split], rows: KeptRows) -> None:
             )
 
 
-def _with_positive(model: Classifier, label: Any) -> Classifier:
-    """A model that takes the rarer class as positive gets that of the whole table, as a fold's may be the other."""
-    if getattr(last_step(model), "positive", label) is not None:
-        return model
+def _settle_positive(model: Classifier, rows: KeptRows) -> tuple[Classifier, int | None]:
+    """A model with a rule gets the positive class that the whole table would give it, as a fold's may be the other."""
+    deciding = last_step(model)
+    if not isinstance(deciding, DecisionClassifier):
+        return model, None
+    arguments = {name: getattr(deciding, name) for name in RULE_ARGUMENTS}
+    seen = rows.seen_shares(weight_kind([model]))
+    rule = make_rule(rows.labeled.classes, seen, **arguments)
+    warn_of_doubts(rule, seen, **arguments)
+    if rule.positive is None:
+        return model, None
     model = clone(model)
-    last_step(model).set_params(positive=label)
-    return model
+    last_step(model).set_params(positive=rule.classes[rule.positive])
+    return model, rule.positive
 
 
 def _fit(model: Classifier, rows: KeptRows, train: np.ndarray) -> Classifier:
     options = {"sample_weight": rows.labeled.weights[train]} if rows.is_weighted else {}
-    model.fit(rows.table(train), rows.y[train], **options)
+    try:
+        model.fit(rows.table(train), rows.y[train], **options)
+    except ParameterError as error:
+        classes = rows.labeled.classes
+        lacking = np.setdiff1d(np.arange(len(classes)), rows.labeled.labels[train])
+        if not lacking.size or not isinstance(last_step(model), DecisionClassifier):
+            raise
+        raise DataError(
+            f"The training rows of a fold lack the class {classes[lacking[0]]!r}, which the model's rule needs. "
+            "Merge or drop that class, or split the rows another way."
+        ) from error
     return model

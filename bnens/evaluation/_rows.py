@@ -12,6 +12,7 @@ from bnens._basics.labels import Label, as_column, factorize, label_array, plain
 from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.data.table import as_frame
 from bnens._core.data.targets import LabeledTable, check_weights
+from bnens._core.data.weights import evidence
 from bnens._estimators.training import read_labeled
 from bnens.exceptions import DataError
 
@@ -49,6 +50,12 @@ class KeptRows:
     @property
     def class_totals(self) -> np.ndarray:
         return np.bincount(self.labeled.labels, self.labeled.weights, len(self.labeled.classes))
+
+    def seen_shares(self, weight_kind: str) -> np.ndarray:
+        """The classes' shares of the evidence, which class weights do not change. They tell which is the rarer."""
+        labeled = self.labeled
+        weights = evidence(labeled.weighting(weight_kind), labeled.labels, labeled.weights)
+        return np.bincount(labeled.labels, weights, len(labeled.classes)) / weights.sum()
 
     def table(self, rows: np.ndarray) -> Any:
         return _take_rows(self.X, rows)

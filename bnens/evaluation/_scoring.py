@@ -11,9 +11,10 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from bnens._basics.arguments import check_choice, check_number, listing
-from bnens._basics.labels import Label, class_positions, find_class, label_array
+from bnens._basics.labels import Label, class_positions, label_array
 from bnens._basics.types import Classifier
-from bnens._estimators.access import decide
+from bnens._core.decisions.arguments import class_position
+from bnens._estimators.access import decide, decision_rule
 from bnens._estimators.training import weight_kind_of
 from bnens.evaluation._intervals import BetweenFolds, BetweenRows, differences
 from bnens.evaluation._metrics import ALL_METRICS, DESCRIPTIONS, METRICS, RANKING_METRICS, HeldOut, Score, score_rows
@@ -37,7 +38,7 @@ class Settings:
     @classmethod
     def of(cls, models: Iterable[Classifier], metric: str, confidence: float, clip: float) -> "Settings":
         check_choice("metric", metric, ALL_METRICS)
-        if metric == "cost" and all(getattr(last_step(model), "costs", None) is None for model in models):
+        if metric == "cost" and not has_costs(models):
             raise ParameterError("`metric='cost'` needs a model that decides by `costs`. Give some, or another metric.")
         return cls(metric, check_number("confidence", confidence, 0, 1), check_number("clip", clip, 0, 1))
 
@@ -51,12 +52,15 @@ def last_step(model: Any) -> Any:
     return model
 
 
-def named_positive(positive: Any, models: Iterable[Classifier], classes: Sequence[Label]) -> int | None:
-    """The position of the class that the argument names, or else that the models name."""
+def has_costs(models: Iterable[Classifier]) -> bool:
+    return any(getattr(last_step(model), "costs", None) is not None for model in models)
+
+
+def named_positive(positive: Any, of_models: Iterable[int | None], classes: Sequence[Label]) -> int | None:
+    """The position of the class that the argument names, or else of that which the models' rules name."""
     if positive is not None:
-        return find_class("positive", positive, classes)
-    labels = [getattr(last_step(model), "positive", None) for model in models]
-    named = sorted({find_class("positive", label, classes) for label in labels if label is not None})
+        return class_position("positive", positive, classes)
+    named = sorted({position for position in of_models if position is not None})
     if len(named) > 1:
         raise ParameterError(
             f"The models differ in their positive class: {listing(classes[position] for position in named)}. "
@@ -96,10 +100,10 @@ class Predictions:
         deciding = last_step(model)
         self._probabilities[name][split.repeat, split.test] = probabilities
         self._answers[name][split.repeat, split.test] = positions[decide(deciding, own)]
-        costs = getattr(deciding, "costs_", None)
-        if costs is not None:
+        rule = decision_rule(deciding)
+        if rule is not None and rule.costs is not None:
             known = self._costs.setdefault(name, np.full((len(self._classes), len(self._classes)), np.nan))
-            known[np.ix_(positions, positions)] = np.asarray(costs, dtype=float)
+            known[np.ix_(positions, positions)] = rule.costs
 
     def evaluate(
         self,
@@ -116,7 +120,7 @@ class Predictions:
         scores: dict[str, dict[str, list[Score]]] = {name: {} for name in self._answers}
         records = []
         for (number, split), name in product(enumerate(self._splits), self._answers):
-            scored = score_rows(self._held_out(name, split), positive, self._costs_of(name, shared), settings.clip)
+            scored = score_rows(self._held_out(name, split), positive, self._costs.get(name, shared), settings.clip)
             for metric, score in scored.items():
                 scores[name].setdefault(metric, []).append(spread.keep(score))
             record: dict[str, Any] = {"model": name, "repeat": split.repeat, "fold": split.fold}
@@ -160,9 +164,6 @@ class Predictions:
         if tables and all(np.array_equal(table, tables[0], equal_nan=True) for table in tables):
             return tables[0]
         return None
-
-    def _costs_of(self, name: str, shared: np.ndarray | None) -> np.ndarray | None:
-        return self._costs.get(name, shared)
 
     def _cost_table(self, costs: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(costs, pd.Index(self._classes, name="true"), pd.Index(self._classes, name="predicted"))

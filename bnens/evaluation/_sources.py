@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bnens._basics.arguments import listing
 from bnens._basics.labels import (
@@ -12,13 +13,13 @@ from bnens._basics.labels import (
     as_column,
     class_positions,
     factorize,
-    find_class,
     plain,
     rarer_class,
     sorted_labels,
 )
 from bnens._basics.types import ColumnLike
 from bnens._core.data.targets import check_weights
+from bnens._core.decisions.arguments import class_position, cost_matrix, read_costs
 from bnens.evaluation._curves import Curve
 from bnens.evaluation._fitted import score_fitted
 from bnens.evaluation._result import Evaluation
@@ -56,7 +57,14 @@ class Stakes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ranked:
-    """Some models' probabilities (n_rows,) of the positive class for the same rows, the best model first."""
+    """Some models' probabilities (n_rows,) of the positive class for the same rows, the best model first.
+
+    Attributes
+    ----------
+    costs : true by predicted, or None
+    periods : (n_rows,), if the rows were split by time
+    summary : that of an Evaluation whose ranking metrics are about this class, or None
+    """
 
     probabilities: Mapping[str, np.ndarray]
     labels: np.ndarray
@@ -64,6 +72,8 @@ class Ranked:
     classes: tuple[Label, ...]
     positive: int
     costs: np.ndarray | None = None
+    periods: np.ndarray | None = None
+    summary: pd.DataFrame | None = None
 
     @property
     def names(self) -> list[str]:
@@ -78,10 +88,22 @@ class Ranked:
         return float(np.average(self.labels == self.positive, weights=self.weights))
 
     def curve(self, name: str) -> Curve:
+        """All the rows in one order of probability."""
         curve = Curve.of(self.probabilities[name], self.labels == self.positive, self.weights)
         if not curve.has_both_classes:
             raise DataError(f"A ranking needs rows of the class {self.label!r} and rows of another. These lack one.")
         return curve
+
+    def ranking(self, name: str) -> Curve:
+        """As `curve`, but periods are ranked apart, lest a drift of the base rate pass for a good ranking."""
+        whole = self.curve(name)
+        if self.periods is None:
+            return whole
+        curves = []
+        for period in np.unique(self.periods):
+            rows = self.periods == period
+            curves.append(Curve.of(self.probabilities[name][rows], whole.is_positive[rows], self.weights[rows]))
+        return Curve.in_step(curves)
 
     def stakes(self, costs: Any = None) -> Stakes | None:
         """From the costs that are given, or else the source's own."""
@@ -89,7 +111,9 @@ class Ranked:
             if costs is not None:
                 raise ParameterError("With more than two classes no threshold follows from `costs`. Leave them out.")
             return None
-        matrix = self.costs if costs is None else np.asarray(costs, dtype=float)
+        matrix = self.costs
+        if costs is not None:
+            matrix = cost_matrix(read_costs(costs, self.classes, self.positive), len(self.classes))
         if matrix is None:
             return None
         yes, no = self.positive, 1 - self.positive
@@ -124,11 +148,13 @@ def _of_evaluation(result: Evaluation, positive: Any) -> Ranked:
     label = result.positive if positive is None else positive
     if label is None:
         raise _unnamed_error(classes)
-    position = find_class("positive", label, classes)
+    position = class_position("positive", label, classes)
     probabilities = {name: result.held_out(name).probabilities[:, position] for name in result.ranking}
     rows = result.held_out()
     costs = None if result.costs is None else result.costs.to_numpy()
-    return Ranked(probabilities, rows.labels, rows.weights, classes, position, costs)
+    periods = rows.folds if result.splitting == "times" else None
+    summary = result.summary if classes[position] == result.positive else None
+    return Ranked(probabilities, rows.labels, rows.weights, classes, position, costs, periods, summary)
 
 
 def _of_probabilities(y_true: ColumnLike, given: Any, positive: Any, classes: Any, sample_weight: ColumnLike) -> Ranked:
@@ -142,7 +168,7 @@ def _of_probabilities(y_true: ColumnLike, given: Any, positive: Any, classes: An
     if not by_name:
         raise ParameterError(_FORMS)
     if positive is not None:
-        position = find_class("positive", positive, classes)
+        position = class_position("positive", positive, classes)
     elif len(classes) > 2:
         raise _unnamed_error(classes)
     else:

@@ -1,6 +1,6 @@
 """How well probabilities rank the rows of one class: ROC, precision-recall and gains curves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import cycle, product
 from typing import Any, NamedTuple
 
@@ -127,25 +127,31 @@ def plot_gains(
     return ax
 
 
-def _roc_line(curve: Curve) -> _Line:
+def _roc_line(curve: Curve, scores: Mapping[str, float]) -> _Line:
     recalls = curve.caught / curve.caught[-1]
-    return _Line(curve.false_alarms / curve.false_alarms[-1], recalls, f"AUC {curve.roc_auc():.3f}")
+    area = scores.get("roc_auc", curve.roc_auc())
+    return _Line(curve.false_alarms / curve.false_alarms[-1], recalls, f"AUC {area:.3f}")
 
 
-def _precision_line(curve: Curve) -> _Line:
+def _precision_line(curve: Curve, scores: Mapping[str, float]) -> _Line:
     """Steps, whose area is the average precision. Straight lines between the points would promise too much."""
     recalls = np.repeat(curve.caught / curve.caught[-1], 2)[1:-1]
-    return _Line(recalls, np.repeat(curve.precisions, 2), f"average precision {curve.average_precision():.3f}")
+    area = scores.get("average_precision", curve.average_precision())
+    return _Line(recalls, np.repeat(curve.precisions, 2), f"average precision {area:.3f}")
 
 
-def _gains_line(curve: Curve) -> _Line:
+def _gains_line(curve: Curve, scores: Mapping[str, float]) -> _Line:
     shares = curve.taken / curve.taken[-1]
     recalls = curve.caught / curve.caught[-1]
     return _Line(shares, recalls, f"the top 10% catch {np.interp(0.1, shares, recalls):.0%}")
 
 
-def _draw(ranked: Ranked, line_of: Callable[[Curve], _Line], guides: dict[str, Any], ax: Axes | None) -> Axes:
-    lines = [line_of(ranked.curve(name)) for name in ranked.names]
+def _draw(
+    ranked: Ranked, line_of: Callable[[Curve, Mapping[str, float]], _Line], guides: dict[str, Any], ax: Axes | None
+) -> Axes:
+    # A legend repeats an Evaluation's own figures, which are means over folds, so that plot and table agree.
+    summary = {} if ranked.summary is None else ranked.summary.dropna(axis=1).to_dict("index")
+    lines = [line_of(ranked.ranking(name), summary.get(name, {})) for name in ranked.names]
     labels = []
     for name, line in zip(ranked.names, lines, strict=True):
         labels.append(f"{shortened(name, 32)}: {line.figure}" if name else line.figure)

@@ -1,0 +1,273 @@
+"""An Evaluation as `bnens evaluate` prints it, in text or as JSON."""
+
+import textwrap
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bnens._basics.arguments import counted
+from bnens._basics.numbers import format_number
+from bnens.cli._output import say, show_table
+from bnens.evaluation import BASELINE, METRICS, Evaluation, gains_table, threshold_table
+from bnens.evaluation._metrics import DESCRIPTIONS, RANKING_METRICS
+from bnens.evaluation._result import ranked_names
+
+_SIGNIFICANCE = 0.05
+_WIDTH = 100
+_TOP_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
+_PERCENTAGES = ("error", "balanced_accuracy")
+
+
+class Subject(NamedTuple):
+    """What was evaluated.
+
+    Attributes
+    ----------
+    column : that of the groups or the times, as it was read
+    times : what put the rows in order, if they were split by time
+    threshold : the one that the models were given
+    """
+
+    target: str
+    n_rows: int
+    n_features: int
+    column: pd.Series | None
+    times: Any
+    threshold: float | None
+
+
+def scores_record(result: Evaluation, subject: Subject) -> dict[str, Any]:
+    n_repeats, n_folds = _design(result)
+    can_rank = _can_rank(result)
+    return {
+        "target": subject.target,
+        "rows": subject.n_rows,
+        "repeats": n_repeats,
+        "folds": n_folds,
+        "summary": result.summary.reset_index(),
+        "comparisons": result.comparisons,
+        "splitting": result.splitting,
+        "tested_rows": len(result.held_out().rows),
+        "metric": result.metric,
+        "best": result.best,
+        "positive": result.positive,
+        "fold_scores": result.folds.drop(columns="seconds"),
+        "gains": gains_table(result) if can_rank else None,
+        "thresholds": threshold_table(result) if can_rank else None,
+    }
+
+
+def show_scores(result: Evaluation, subject: Subject) -> None:
+    about = f"{subject.n_rows:,} rows, {subject.n_features:,} features, {len(result.classes)} classes"
+    _say(f"{about} of {subject.target!r}")
+    say()
+    _show_summary(result, METRICS, f"{_method(result, subject)} (95% interval)")
+    _show_rankings(result)
+    if result.splitting == "times":
+        _show_periods(result, subject)
+    _show_tests(result)
+    if _can_rank(result):
+        _show_gains(result)
+        _show_thresholds(result, subject.threshold)
+    _show_constant_models(result)
+
+
+def _say(text: str) -> None:
+    say(textwrap.fill(text, _WIDTH))
+
+
+def _show_table(title: str, header: list[str], rows: list[list[Any]]) -> None:
+    show_table(textwrap.fill(title, _WIDTH), header, rows)
+
+
+def _design(result: Evaluation) -> tuple[int, int]:
+    return result.folds["repeat"].nunique(), result.folds["fold"].nunique()
+
+
+def _can_rank(result: Evaluation) -> bool:
+    if result.positive is None:
+        return False
+    is_positive = result.classes[result.held_out().labels] == result.positive
+    return bool(is_positive.any() and not is_positive.all())
+
+
+def _method(result: Evaluation, subject: Subject) -> str:
+    n_repeats, n_folds = _design(result)
+    column = "" if subject.column is None else repr(subject.column.name)
+    match result.splitting:
+        case "groups":
+            return f"{n_repeats}x{n_folds} cross-validation by groups of {column}: mean"
+        case "times":
+            return f"Trained on earlier rows, tested on {counted(n_folds, 'later period')}: mean"
+        case "test":
+            return f"Scores on {counted(len(result.held_out().rows), 'test row')}"
+        case "fitted":
+            return (
+                f"The saved model on these rows, in groups of {column}" if column else "The saved model on these rows"
+            )
+    return f"{n_repeats}x{n_folds} cross-validation: mean"
+
+
+# The scores
+
+
+def _show_summary(result: Evaluation, metrics: tuple[str, ...], title: str) -> None:
+    rows = []
+    for name in ranked_names(result.summary, result.metric):
+        rows.append([name, *(_with_interval(result.summary.loc[name], metric) for metric in metrics)])
+    _show_table(title, ["model", *(DESCRIPTIONS[metric].words for metric in metrics)], rows)
+
+
+def _with_interval(scores: pd.Series, metric: str) -> str:
+    mean, low, high = scores[[metric, f"{metric}_low", f"{metric}_high"]]
+    if np.isnan(low):
+        return _figure(mean, metric)
+    if metric in _PERCENTAGES:
+        interval = f"{100 * low:.1f}-{100 * high:.1f}"
+    elif metric == "cost":
+        interval = f"{format_number(low, 3)} to {format_number(high, 3)}"
+    else:
+        interval = f"{low:.2f}-{high:.2f}"
+    return f"{_figure(mean, metric)} ({interval})"
+
+
+def _figure(value: float, metric: str) -> str:
+    if np.isnan(value):
+        return ""
+    if metric in _PERCENTAGES:
+        return f"{value:.1%}"
+    return format_number(value, 3) if metric == "cost" else f"{value:.3f}"
+
+
+def _show_rankings(result: Evaluation) -> None:
+    if result.positive is None:
+        title = "Ranking: the mean of each class against the rest. To name one, give --positive"
+    else:
+        title = f"Ranking, with {result.positive!r} as the positive class"
+    if "cost" in result.summary:
+        _show_summary(result, (*RANKING_METRICS, "cost"), f"{title}; and cost, where a gain is negative")
+    else:
+        _show_summary(result, RANKING_METRICS, title)
+    areas = result.folds.loc[result.folds["model"] == BASELINE, "roc_auc"]
+    n_undefined = int(areas.isna().sum())
+    if n_undefined == len(areas):
+        _say("ROC AUC and average precision are not defined, as the test rows lack a class.")
+        say()
+    elif n_undefined:
+        _say(f"ROC AUC and average precision leave out the {n_undefined} of {len(areas)} folds that lack a class.")
+        say()
+
+
+def _show_periods(result: Evaluation, subject: Subject) -> None:
+    held_out = result.held_out()
+    metrics = list(dict.fromkeys(["roc_auc", result.metric]))
+    header = ["rows" if subject.column is None else str(subject.column.name), "trained on", "tested on"]
+    if result.positive is not None:
+        header.append(f"share of {result.positive!r}")
+    rows = []
+    for fold in result.folds[result.folds["model"] == result.best].to_dict("records"):
+        is_tested = held_out.folds == fold["fold"]
+        row = [_span(subject, held_out.rows[is_tested]), f"{fold['train_rows']:,}", f"{fold['test_rows']:,}"]
+        if result.positive is not None:
+            is_positive = result.classes[held_out.labels[is_tested]] == result.positive
+            row.append(f"{np.average(is_positive, weights=held_out.weights[is_tested]):.1%}")
+        rows.append([*row, *(_figure(fold[metric], metric) for metric in metrics)])
+    title = f"{result.best} in each period. The intervals above do not allow for change between periods"
+    _show_table(title, [*header, *(DESCRIPTIONS[metric].words for metric in metrics)], rows)
+
+
+def _span(subject: Subject, rows: np.ndarray) -> str:
+    """The first and the last time of these rows."""
+    if subject.column is None:
+        return f"{rows.min() + 1:,} to {rows.max() + 1:,}"
+    in_order = rows[subject.times.iloc[rows].argsort().to_numpy()]
+    first, last = (str(time).removesuffix(" 00:00:00") for time in subject.column.iloc[in_order[[0, -1]]])
+    return f"{first} to {last}"
+
+
+def _show_tests(result: Evaluation) -> None:
+    metric = result.metric
+    description = DESCRIPTIONS[metric]
+    leader = ranked_names(result.summary, metric)[0]
+    sign = -1 if description.higher_is_better else 1
+    tests = result.comparisons[result.comparisons["metric"] == metric]
+    rows = []
+    for test in tests.sort_values("difference", key=abs).itertuples():
+        if leader not in (test.model, test.other):
+            continue
+        rival = test.other if test.model == leader else test.model
+        rows.append([rival, _difference(sign * abs(test.difference), metric), *_verdict(test.p_value)])
+    extreme = "highest" if description.higher_is_better else "lowest"
+    title = f"Paired tests against {leader}, which has the {extreme} {description.words}"
+    unit = f"points of {description.words}" if metric in _PERCENTAGES else description.words
+    _show_table(title, ["model", unit, "p", "verdict"], rows)
+
+
+def _difference(value: float, metric: str) -> str:
+    if metric in _PERCENTAGES:
+        return f"{100 * value:+.1f}"
+    return f"+{format_number(value, 3)}" if metric == "cost" else f"{value:+.3f}"
+
+
+def _verdict(p_value: float) -> tuple[str, str]:
+    if np.isnan(p_value):
+        return "", "too little to test"
+    shown = "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+    return shown, "worse" if p_value < _SIGNIFICANCE else "no clear difference"
+
+
+def _show_constant_models(result: Evaluation) -> None:
+    n_repeats, _ = _design(result)
+    for name in result.ranking:
+        answers = np.concatenate([result.held_out(name, repeat).answers for repeat in range(n_repeats)])
+        shares = np.bincount(answers) / len(answers)
+        if shares.max() > 0.999:
+            _say(f"{name} nearly always predicts {str(result.classes[shares.argmax()])!r}, whatever the row.")
+
+
+# Acting on the best model
+
+
+def _show_gains(result: Evaluation) -> None:
+    table = gains_table(result, shares=_TOP_SHARES)
+    base_rate = gains_table(result, shares=[1])["precision"].iloc[0]
+    n_tested = len(result.held_out().rows)
+    rows = []
+    for top in table.itertuples():
+        if top.share * n_tested >= 1:
+            figures = f"{top.threshold:.3g}", f"{top.recall:.1%}", f"{top.precision:.1%}", f"{top.lift:.2f}"
+            rows.append([f"{top.share:.0%}", f"{top.rows:,.0f}", *figures])
+    within = " of each period" if result.splitting == "times" else ""
+    title = f"Lift of {result.best}: the top rows{within}, against {base_rate:.1%} {result.positive!r} among all tested"
+    threshold = "latest threshold" if result.splitting == "times" else "threshold"
+    _show_table(title, ["top", "rows", threshold, f"{result.positive!r} caught", "precision", "lift"], rows)
+
+
+def _show_thresholds(result: Evaluation, threshold: float | None) -> None:
+    usual = threshold_table(result)
+    has_gains = "gain" in usual and bool(usual["implied"].any())
+    if has_gains:
+        threshold = float(usual.loc[usual["implied"], "threshold"].iloc[0])
+    if threshold is None:
+        return
+    cut = format_number(threshold, 4)
+    policies = {f"from {cut}": threshold, "from 0.5": 0.5, "everyone": 0.0}
+    table = threshold_table(result, thresholds=policies.values())
+    rows = []
+    for policy, outcome in zip(policies, table.itertuples(), strict=True):
+        precision = "" if np.isnan(outcome.precision) else f"{outcome.precision:.1%}"
+        row = [policy, f"{outcome.share:.1%}", f"{outcome.recall:.1%}", precision]
+        if has_gains:
+            row += [format_number(outcome.gain, 3), format_number(outcome.gain * table["rows"].iloc[-1], 3)]
+        rows.append(row)
+    header = ["act on", "rows", f"{result.positive!r} caught", "precision"]
+    title = f"Acting on {result.best}'s probability of {result.positive!r}"
+    if has_gains:
+        header += ["gain per row", "gain on the tested rows"]
+        rows.append(["no one", "0.0%", "0.0%", "", "0", "0"])
+        title += f". The costs imply a threshold of {cut}"
+    _show_table(title, header, rows)
+    if has_gains and table["gain"].iloc[0] < max(table["gain"].iloc[-1], 0):
+        better = "everyone" if table["gain"].iloc[-1] > 0 else "no one"
+        _say(f"On these rows, acting on {better} earns more than the model does at that threshold.")

@@ -1,0 +1,181 @@
+"""Reading what --group, --time, --ordered and --test name. It is apart from the flags, which must load quickly."""
+
+from argparse import Namespace
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnens._basics.arguments import counted, suggestion
+from bnens._core.data.learning import KEEPING_NUMBERS
+from bnens._core.data.schema import Schema, learn_schema
+from bnens._estimators.training import read_labeled
+from bnens.cli._inputs import weighted_data
+from bnens.cli._options import reading_options
+from bnens.exceptions import DataError, ParameterError
+from bnens.io._columns.rules import Rule
+from bnens.io._notices import notify
+from bnens.io._reader import Reader, find_columns, open_reader
+from bnens.io._sources.source import Chunk
+from bnens.io._training import Training, plan_training, read_training
+from bnens.io._vocabulary import MISSING
+
+# No column of a file has this name.
+_ROW_NUMBERS = "\0row"
+_MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y", "%B-%Y")
+_QUARTER_OR_WEEK = r"(?P<year>\d{4})[- ]?[QW](?P<part>\d\d?)"
+_QUARTER_FIRST = r"Q(?P<part>\d)[- /](?P<year>\d{4})"
+
+
+@dataclass(frozen=True, eq=False)
+class SplitData:
+    """Training rows, and how to split them.
+
+    Attributes
+    ----------
+    splits : the keyword `groups`, `times` or `test` of `compare_models`; empty for a split at random
+    column : the column of --group or --time as it was read, or None
+    label : the name of the files
+    dropped : why each column that was left out is no feature
+    """
+
+    X: pd.DataFrame
+    y: pd.Series
+    weights: np.ndarray | None
+    splits: dict[str, Any]
+    column: pd.Series | None
+    label: str
+    dropped: dict[str, str]
+
+
+def split_data(arguments: Namespace) -> SplitData:
+    """The table of `arguments.data`. A column of groups or times is taken out of its features."""
+    flag = "group" if arguments.group is not None else "time"
+    name = getattr(arguments, flag)
+    with open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader:
+        if name is None:
+            training = plan_training(reader, arguments.target, arguments.ignore)
+        else:
+            (name,) = find_columns(flag, [name], reader.sources[0])
+            training = _plan_with_column(reader, arguments, flag, name)
+        X, y, weights = read_training(reader, training)
+    column = None if name is None else X.pop(name)
+    splits: dict[str, Any] = {}
+    if column is not None:
+        splits = {"groups": column} if flag == "group" else {"times": _sortable_times(column, weights)}
+    elif arguments.ordered:
+        splits = {"times": np.arange(len(X))}
+    elif arguments.test:
+        splits = {"test": _test_table(arguments, X, y, weights)}
+    return SplitData(X, y, weights, splits, column, reader.label, training.dropped)
+
+
+def saved_model_groups(
+    arguments: Namespace, frame: pd.DataFrame, weights: np.ndarray | None, schema: Schema
+) -> pd.Series | None:
+    """The column of --group among the rows that `weighted_data` read for a saved model."""
+    name = arguments.group
+    if name is None:
+        return None
+    if name in (schema.target, arguments.weight):
+        raise _two_roles_error("group", name)
+    if name not in frame:
+        raise DataError(f"--group names {name!r}, which is not a column. {suggestion(name, frame.columns)}")
+    groups = frame[name].astype("string").str.strip()
+    groups = groups.mask(groups.isin([*MISSING, *arguments.missing]))
+    n_empty = int((groups.isna() & _is_counted(len(frame), weights)).sum())
+    if n_empty:
+        raise DataError(f"Column {name!r} is empty in {counted(n_empty, 'row')}. Give each a group, or drop them.")
+    return groups if arguments.case == "keep" else groups.str.casefold()
+
+
+@dataclass(frozen=True)
+class _TrainingWithColumn(Training):
+    """It reads the column of groups or times too, and refuses an empty cell in a row that counts."""
+
+    flag: str
+    column: str
+
+    def __call__(self, chunk: Chunk) -> pd.DataFrame:
+        frame = super().__call__(chunk)
+        if not len(frame):
+            return frame
+        rows = frame.pop(_ROW_NUMBERS)
+        weights = None if self.weight is None else frame[self.weight].to_numpy()
+        is_empty = frame[self.column].isna() & _is_counted(len(frame), weights)
+        if is_empty.any():
+            (place,) = chunk.source.locate([int(rows[is_empty].iloc[0])])
+            raise DataError(
+                f"Column {self.column!r} of {chunk.source.label} is empty, first in {place}. "
+                f"--{self.flag} needs a {self.flag} for every row. Fill those cells in, or drop their rows."
+            )
+        return frame
+
+
+def _plan_with_column(reader: Reader, arguments: Namespace, flag: str, name: str) -> Training:
+    targets = [] if arguments.target is None else find_columns("target", [arguments.target], reader.sources[0])
+    if name in (*targets, reader.weight):
+        raise _two_roles_error(flag, name)
+    notify([f"{name!r} gives each row's {flag}, and is not used as a feature."])
+    training = plan_training(reader, arguments.target, [*arguments.ignore, name])
+    rules = {**training.plan.rules, name: _column_rule(reader, training, flag, name), _ROW_NUMBERS: _row_numbers}
+    plan = replace(training.plan, rules=rules)
+    dropped = {**training.dropped, name: f"the column of {flag}s"}
+    return _TrainingWithColumn(plan, training.target, dropped, training.keeps_unlabeled, training.weight, flag, name)
+
+
+def _column_rule(reader: Reader, training: Training, flag: str, name: str) -> Rule:
+    options = reader.options
+    if flag == "group":  # a group is a name, and two spellings of one name must not end up on both sides
+        options = replace(options, categorical=(*options.categorical, name), case=options.case or "merge")
+    # The other columns may tell whether the day or the month comes first.
+    plan = replace(reader, options=options).infer_plan([*training.plan.rules, name])
+    notify(notice for notice in plan.notices if repr(name) in notice)
+    return plan.rules[name]
+
+
+def _row_numbers(chunk: Chunk, name: str, options: Any) -> np.ndarray:
+    return np.asarray(chunk.rows)
+
+
+def _is_counted(n_rows: int, weights: np.ndarray | None) -> np.ndarray:
+    return np.ones(n_rows, dtype=bool) if weights is None else weights > 0
+
+
+def _two_roles_error(flag: str, name: str) -> ParameterError:
+    return ParameterError(f"{name!r} holds the target or the weights, so it cannot be --{flag} too. Choose another.")
+
+
+def _sortable_times(column: pd.Series, weights: np.ndarray | None) -> pd.Series:
+    """The reader has read days and numbers. Months, quarters, weeks and padded numbers are still text."""
+    is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+    values = pd.Series(column[_is_counted(len(column), weights)].unique().tolist())
+    if is_ordered or pd.api.types.infer_dtype(values) != "string":
+        return column
+    readings = [pd.to_numeric(values, errors="coerce")]
+    readings += [pd.to_datetime(values, format=form, errors="coerce") for form in _MONTH_FORMATS]
+    for pattern in (_QUARTER_OR_WEEK, _QUARTER_FIRST):
+        parts = values.str.upper().str.extract(f"^{pattern}$").astype(float)
+        readings.append(100 * parts["year"] + parts["part"])
+    times = max(readings, key=lambda reading: reading.count())
+    if times.hasnans:
+        raise DataError(
+            f"Column {column.name!r} holds {values[times.isna()].iloc[0]!r}, whose place in time is not known. --time "
+            "takes numbers, or dates such as 2024-01-31, 2024-01 or 2024-Q1. If the rows are in order, give --ordered."
+        )
+    return column.astype(object).map(dict(zip(values, times, strict=True)))
+
+
+def _test_table(arguments: Namespace, X: pd.DataFrame, y: pd.Series, weights: np.ndarray | None) -> tuple[Any, ...]:
+    """Read as a model fitted on the training rows would read it: with their levels, units and spellings."""
+    if set(arguments.test) & set(arguments.data):
+        raise ParameterError("--test names the training rows, on which any model looks good. Give other rows.")
+    schema = learn_schema(read_labeled(X, y, weights), KEEPING_NUMBERS)
+    # The schema has the columns' types, and the test file may lack a column that was ignored.
+    reading = Namespace(**vars(arguments) | {"categorical": [], "numeric": []})
+    try:
+        frame, labels, test_weights = weighted_data(arguments.test, schema, reading, arguments.weight)
+    except DataError as error:
+        raise DataError(f"In --test: {error}") from error
+    return frame[X.columns], labels, test_weights
