@@ -143,11 +143,11 @@ def compare_models(
         _warn_of_frequencies(rows)
 
     random = random_generator(random_state)
-    codes = None if groups is None else group_codes(groups, rows.is_kept)
     if _is_count(cv):
         cv, n_folds, n_repeats = None, check_integer("cv", cv, 2 if times is None else 1), 1
     n_folds = check_integer("n_folds", n_folds, 2 if times is None and test is None else 1)
     n_repeats = check_integer("n_repeats", n_repeats, 1)
+    codes = None if groups is None else group_codes(groups, rows.is_kept, sort=cv is not None)
     if test is not None:
         splits = [Split(np.arange(len(rows)), np.arange(len(tested)), 0, 0)]
     elif times is not None:

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.model_selection import PredefinedSplit, RepeatedStratifiedKFold
 
 from bnens._basics.arguments import counted
-from bnens._basics.labels import as_column, factorize
+from bnens._basics.labels import as_column
 from bnens._basics.types import ColumnLike, TableLike
 from bnens.exceptions import DataError, ParameterError
 
@@ -23,10 +23,10 @@ class Split(NamedTuple):
     fold: int
 
 
-def group_codes(groups: ColumnLike, is_kept: np.ndarray) -> np.ndarray:
-    """A number from 0 for the group of each row that is kept."""
-    codes, _ = factorize(_kept_values("groups", groups, is_kept))
-    return codes
+def group_codes(groups: ColumnLike, is_kept: np.ndarray, *, sort: bool = False) -> np.ndarray:
+    """A number from 0 for each kept row's group. Sorted, they give a splitter the folds that the groups would."""
+    values = np.asarray(_kept_values("groups", groups, is_kept))
+    return pd.factorize(values, sort=sort)[0]
 
 
 def time_codes(times: ColumnLike, is_kept: np.ndarray) -> np.ndarray:
