@@ -15,6 +15,7 @@ from bnens.evaluation._result import ranked_names
 
 _SIGNIFICANCE = 0.05
 _WIDTH = 100
+_NAME_WIDTH = 20
 _TOP_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 _PERCENTAGES = ("error", "balanced_accuracy")
 
@@ -115,7 +116,8 @@ def _method(result: Evaluation, subject: Subject) -> str:
 def _show_summary(result: Evaluation, metrics: tuple[str, ...], title: str) -> None:
     rows = []
     for name in ranked_names(result.summary, result.metric):
-        rows.append([name, *(_with_interval(result.summary.loc[name], metric) for metric in metrics)])
+        figures = [_with_interval(result.summary.loc[name], metric) for metric in metrics]
+        rows.append([textwrap.fill(name, _NAME_WIDTH), *figures])
     _show_table(title, ["model", *(DESCRIPTIONS[metric].words for metric in metrics)], rows)
 
 

@@ -90,11 +90,13 @@ def _score_saved(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
 
 
 def _scoring_options(arguments: Namespace, models: dict[str, Any]) -> dict[str, Any]:
-    from bnens._basics.arguments import check_choice
+    from bnens._basics.arguments import suggestion
     from bnens.evaluation import ALL_METRICS
     from bnens.evaluation._scoring import has_costs
 
     metric = arguments.metric
     if metric is None:
         metric = "cost" if has_costs(models.values()) else "error"
-    return {"metric": check_choice("`metric`", metric, ALL_METRICS), "positive": arguments.positive}
+    if metric not in ALL_METRICS:
+        raise ParameterError(f"--metric {metric} is not known. {suggestion(metric, ALL_METRICS)}")
+    return {"metric": metric, "positive": arguments.positive}
