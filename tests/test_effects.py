@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, logit
+from scipy.special import logit
 
 import bnens
 from bnens import bayes
@@ -12,28 +12,50 @@ from tests.helpers import CARDS, discrete_table, mixed_table, numeric_table, odd
 
 X, Y = mixed_table(0)
 IS_K1 = Y == "k1"
-ENDS = ["lower", "upper", "change_lower", "change_upper"]
+ENDS = ["lower", "upper"]
 
 
-def given(X, row):
-    return X.assign(**{row["feature"]: np.nan if row["given"] is None else row["given"]})
-
-
-def assert_brute_force(model, X, table, weights=None):
-    base = np.average(model.predict_proba(X), axis=0, weights=weights)
+def assert_brute_force(model, X, table, values):
+    """`values` gives each row's value in the table's words."""
+    (feature,) = set(table["feature"])
+    known, hidden = model.predict_proba(X), model.predict_proba(X.assign(**{feature: None}))
     for row in table.to_dict("records"):
-        position = list(model.classes_).index(row["class"])
-        expected = np.average(model.predict_proba(given(X, row))[:, position], weights=weights)
-        assert (row["probability"], row["change"]) == pytest.approx((expected, expected - base[position]), abs=1e-9)
+        has_it, position = values == row["value"], list(model.classes_).index(row["class"])
+        with_it, without = known[has_it, position], hidden[has_it, position]
+        expected = [has_it.sum(), with_it.mean(), (with_it - without).mean(), (logit(with_it) - logit(without)).mean()]
+        found = [row[name] for name in ("rows", "probability", "change", "evidence")]
+        assert found == pytest.approx(expected, abs=1e-7)
+        assert row["strength"] == pytest.approx(np.abs(known - hidden)[:, position].mean())
 
 
 @pytest.mark.parametrize("card", [card for card in CARDS if card != "negative_correlation"])
-def test_an_effect_is_the_mean_prediction_with_that_value(card):
+def test_an_effect_is_the_mean_weight_of_evidence(card):
     model = bnens.from_card(card).fit(X, Y)
     table = bnens.effects(model, X, ["n0", "word"], label="k2", max_values=3, prob=None)
-    assert_brute_force(model, X, table)
     assert table.groupby("feature")["rows"].sum().tolist() == [len(X)] * 2
     assert table["value"].tolist().count("(missing)") == 2
+    weights = bnens.explain(model, X, label="k2")
+    word, number = table[table["feature"] == "word"], table[table["feature"] == "n0"]
+    by_word = weights["word"].groupby(X["word"].fillna("(missing)")).mean()
+    np.testing.assert_allclose(word["evidence"], by_word[word["value"]], atol=1e-9)
+    assert np.average(number["evidence"], weights=number["rows"]) == pytest.approx(weights["n0"].mean())
+
+
+@pytest.mark.parametrize("card", ["tan", "kdb", "gaussian_nb"])
+def test_an_effect_compares_the_rows_with_their_cell_emptied(card):
+    model = bnens.from_card(card).fit(X, Y)
+    assert_brute_force(model, X, bnens.effects(model, X, "word"), X["word"].fillna("(missing)").to_numpy())
+
+
+def test_no_row_is_made_up():
+    """Each shop has its own hours, and a row with the hours of another is nearly always positive."""
+    random = np.random.default_rng(0)
+    shop = random.integers(4, size=6000)
+    hours = np.where(random.random(6000) < 0.02, random.integers(4, size=6000), shop)
+    y = random.random(6000) < np.where(hours == shop, 0.1, 0.95)
+    X = pd.DataFrame({"shop": shop, "hours": hours}).astype(str)
+    table = bnens.effects(bnens.from_card("tan").fit(X, y), X, "shop")
+    assert table["change"].abs().max() < 0.02
 
 
 def test_naive_bayes_has_the_closed_form():
@@ -41,8 +63,7 @@ def test_naive_bayes_has_the_closed_form():
     table = bnens.effects(bnens.NaiveBayesClassifier(prior=1.0).fit(X, y), X, "b", label="k0")
     counts = pd.crosstab(X["b"], y)
     likelihoods = (counts + 1) / (counts + 1).sum()
-    weights = np.log(likelihoods["k0"] / likelihoods["k1"])
-    np.testing.assert_allclose(table["log_odds_change"], weights - weights[X["b"]].mean())
+    np.testing.assert_allclose(table["odds_factor"], likelihoods["k0"] / likelihoods["k1"])
     np.testing.assert_array_equal(table["rows"], counts.sum(axis=1))
 
 
@@ -50,7 +71,8 @@ def test_a_scorecards_effects_are_its_points():
     X, y = numeric_table(0, 600, n_classes=2, missing=0)
     model = bnens.ScorecardClassifier().fit(X, y)
     points = model.points_.query("table == 'n0' and share > 0")["points"]
-    np.testing.assert_allclose(bnens.effects(model, X, "n0", label="k1")["log_odds_change"], points, atol=1e-6)
+    evidence = bnens.effects(model, X, "n0", label="k1")["evidence"]
+    np.testing.assert_allclose(np.diff(evidence), np.diff(points), atol=1e-6)
 
 
 def test_the_classes_and_the_order_of_features():
@@ -58,17 +80,8 @@ def test_the_classes_and_the_order_of_features():
     assert two["class"].all()
     assert set(two["feature"]) == set(X)
     assert two["strength"].is_monotonic_decreasing
-    word = two[two["feature"] == "word"]
-    assert word["strength"].iloc[0] == pytest.approx(np.average(word["change"].abs(), weights=word["rows"]))
     many = bnens.effects(bnens.from_card("nb").fit(X, Y), X, "word")
     np.testing.assert_allclose(many.groupby("value")["probability"].sum(), 1)
-
-
-def test_own_probability_is_of_the_rows_that_have_the_value():
-    model = bnens.from_card("tan").fit(X, IS_K1)
-    expected = pd.Series(model.predict_proba(X)[:, 1]).groupby(X["word"].fillna("(missing)")).mean()
-    table = bnens.effects(model, X, "word")
-    np.testing.assert_allclose(table["own_probability"], expected[table["value"]])
 
 
 @pytest.mark.parametrize("card", ["gaussian_nb", "forest"])
@@ -86,6 +99,7 @@ def test_a_long_table_is_sampled_closely_and_alike_each_time():
     sampled = bnens.effects(model, X, "word", prob=None)
     exact = bnens.effects(model, X, "word", prob=None, max_rows=len(X))
     np.testing.assert_allclose(sampled["probability"], exact["probability"], atol=0.01)
+    np.testing.assert_allclose(sampled["evidence"], exact["evidence"], atol=0.02)
     np.testing.assert_array_equal(sampled["rows"], exact["rows"])
     pd.testing.assert_frame_equal(sampled, bnens.effects(model, X, "word", prob=None))
 
@@ -96,8 +110,8 @@ def test_joined_bins_keep_a_step_among_rare_values():
     model = bnens.NaiveBayesClassifier(numeric={"age": list(np.arange(99) + 0.5)}).fit(X, y)
     table = bnens.effects(model, X, "age", max_values=4)
     assert (len(table), table["rows"].iloc[-1]) == (4, 120)
-    assert bnens.effects(model, X[:1], "age")["change"].max() > 0.5
-    assert_brute_force(model, X, table)
+    assert table["value"].iloc[-1] == "97 or more"
+    assert bnens.effects(model, X[99:100], "age")["change"].item() > 0.5
 
 
 def test_of_thousands_of_levels_the_commonest_are_kept():
@@ -113,12 +127,14 @@ def test_dates_arrays_and_unseen_levels():
     model = bnens.from_card("nb").fit(days, np.arange(200) >= 150)
     table = bnens.effects(model, days, "day")
     assert table["value"][0].startswith("up to 2024-05-29")
-    assert_brute_force(model, days, table)
+    assert_brute_force(model, days, table, table["value"].to_numpy().repeat([150, 50]))
     numbers = X[["n0", "n1"]].to_numpy()
     assert set(bnens.effects(bnens.from_card("nb").fit(numbers, Y), numbers, 1)["feature"]) == {"x1"}
+    model = bnens.from_card("nb").fit(X, IS_K1)
     with pytest.warns(UnseenCategoryWarning):
-        table = bnens.effects(bnens.from_card("nb").fit(X, IS_K1), X.assign(word="new"), "word")
-    assert not table["rows"].any()
+        assert "word" not in set(bnens.effects(model, X.assign(word="new"))["feature"])
+    with pytest.warns(UnseenCategoryWarning), pytest.raises(BnensError, match="No row has a level of 'word'"):
+        bnens.effects(model, X.assign(word="new"), "word")
 
 
 def test_the_interval_of_one_feature_matches_draws_made_by_hand():
@@ -126,20 +142,22 @@ def test_the_interval_of_one_feature_matches_draws_made_by_hand():
     y = np.repeat([0, 1], [40, 20])
     row = bnens.effects(bnens.NaiveBayesClassifier(prior=1.0).fit(X, y), X, "a").iloc[0]
     random = np.random.default_rng(0)
-    share, u_if_0, u_if_1 = (random.beta(a, b, 100_000) for a, b in [(21, 41), (31, 11), (6, 16)])
-    of_u, of_v = (expit(logit(share) + np.log(ratio)) for ratio in (u_if_1 / u_if_0, (1 - u_if_1) / (1 - u_if_0)))
-    change = of_u - (35 * of_u + 25 * of_v) / 60
-    expected = [*np.quantile(of_u, [0.05, 0.95]), *np.quantile(change, [0.05, 0.95])]
-    np.testing.assert_allclose(row[ENDS].to_numpy(float), expected, atol=0.02)
+    factors = random.beta(6, 16, 100_000) / random.beta(31, 11, 100_000)
+    np.testing.assert_allclose(row[ENDS].to_numpy(float), np.quantile(factors, [0.05, 0.95]), rtol=0.08)
 
 
-def test_an_ensembles_intervals_need_its_rows_and_match_its_draws():
-    X, y = discrete_table(0, 300, n_features=3)
-    model = bnens.from_card("aode").fit(X, y)
+@pytest.mark.parametrize("model", [bnens.AODEClassifier(), bnens.EnsembleClassifier(["nb", "gaussian_nb", "tan"])])
+def test_an_ensembles_intervals_need_its_rows_and_match_its_draws(model):
+    X, y = discrete_table(0, 300, n_features=3, missing=0)
+    model.fit(X, y)
     assert bnens.effects(model, X, "a")[ENDS].isna().all(axis=None)
     for row in bnens.effects(model, X, ["b", "a"], train=(X, y)).to_dict("records")[::5]:
-        draws = bayes.predict_draws(model, given(X, row), train=(X, y), random_state=0).sel({"class": row["class"]})
-        np.testing.assert_allclose([row["lower"], row["upper"]], draws.mean("row").quantile([0.05, 0.95]), atol=0.025)
+        rows = X[X[row["feature"]].astype(str) == row["value"]]
+        both = pd.concat([rows, rows.assign(**{row["feature"]: None})])
+        draws = bayes.predict_draws(model, both, train=(X, y), random_state=0).sel({"class": row["class"]})
+        known, hidden = np.split(logit(draws.to_numpy()[0]), 2, axis=1)
+        expected = np.quantile((known - hidden).mean(axis=1), [0.05, 0.95])
+        np.testing.assert_allclose(np.log([row["lower"], row["upper"]]), expected, atol=0.12)
 
 
 def test_a_decision_classifier_gives_its_own_class_and_probabilities():
@@ -147,9 +165,10 @@ def test_a_decision_classifier_gives_its_own_class_and_probabilities():
     model = bnens.DecisionClassifier(inner, positive=False, class_prior={True: 0.05, False: 0.95}).fit(X, IS_K1)
     table = bnens.effects(model, X, "word")
     assert not table["class"].any()
-    assert_brute_force(model, X, table)
-    assert (table["lower"] < table["probability"]).all()
-    assert (table["upper"] - table["lower"] < 0.15).all()
+    assert_brute_force(model, X, table, X["word"].fillna("(missing)").to_numpy())
+    levels = table[table["value"] != "(missing)"]
+    assert (levels["lower"] < levels["odds_factor"]).all()
+    assert (levels["odds_factor"] < levels["upper"]).all()
 
 
 @pytest.mark.parametrize(

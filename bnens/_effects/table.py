@@ -1,4 +1,4 @@
-"""The table of effects: partial dependence, with credible intervals where the model has a posterior."""
+"""The table of effects: each value's mean weight of evidence, with intervals where the model has a posterior."""
 
 import warnings
 from collections.abc import Sequence
@@ -18,20 +18,18 @@ from bnens._core.data.table import Table
 from bnens._core.data.targets import check_weights
 from bnens._core.data.threads import split_rows
 from bnens._core.model.ensemble import Ensemble
-from bnens._effects.averaging import OwnPredictions, Sample, Setting, moved
+from bnens._effects.averaging import Groups, Means, WeightedRows
 from bnens._effects.values import Values, find_values
 from bnens._estimators.access import Model, ensemble_of, positive_class
 from bnens.bayes._draws import generator
 from bnens.bayes._probabilities import DEFAULT_DRAWS, Drawing
-from bnens.exceptions import ParameterError
-from bnens.explanation._evidence import used_features
+from bnens.exceptions import DataError, ParameterError
 
-# Intervals score every row again for each draw, and the choice of ranges for each bin. They take fewer rows.
-_FEW_ROWS = 100
+# Intervals score each row again for every draw, and the choice of ranges scores rows of every bin. They take fewer.
+_FEW_ROWS = 25
 _DRAWS = 500
 # With the training rows, each draw counts all of those again.
 _SHARED_DRAWS = 200
-_INTERVAL_COLUMNS = ("lower", "upper", "change_lower", "change_upper")
 
 
 def effects(
@@ -49,8 +47,9 @@ def effects(
 ) -> pd.DataFrame:
     """Which values of a feature raise the probability of a class, and by how much.
 
-    For each value, every row of X is given that value and keeps its other cells, and the model's probabilities are
-    averaged. This is the partial dependence. It shows what the model does, and is not a causal effect.
+    The rows of X that have a value are scored as they are, and again with the feature hidden. The difference is what
+    that value adds to the other features, so an effect is the mean of `explain` over those rows. No row is made up.
+    It shows what the model does, and is not a causal effect.
 
     Parameters
     ----------
@@ -70,18 +69,17 @@ def effects(
         The most values of one feature, beside the missing one. Of more levels the commonest are kept, with a
         warning. Of more bins, neighbors with similar effects are joined.
     max_rows : int, default=1000
-        The size of the sample of X over which probabilities are averaged.
+        The most rows that are scored for one value. Of more, a sample is drawn.
     random_state : int, Generator, RandomState or None, default=0
 
     Returns
     -------
     DataFrame with a row for each feature, class and value
-        `feature`, `class`; `value`, in words; `given`, the cell that the rows were given; `rows`, the number or weight
-        of the rows of X that have the value; `probability`, with its interval from `lower` to `upper`; `change`, which
-        is that minus the mean prediction for X, with `change_lower` and `change_upper`; `log_odds` and
-        `log_odds_change`, the same for the mean of the rows' log odds; `strength`, the feature's mean absolute
-        change; and `own_probability`, the mean prediction for the rows that really have the value. The ends of the
-        intervals are NaN where there are none.
+        `feature`, `class`; `value`, in words; `rows`, the number or weight of the rows of X that have the value;
+        `evidence`, their mean weight of evidence; `odds_factor`, its exponential, which is what the value multiplies
+        the odds of the class by, with its interval from `lower` to `upper`, or NaN where there is none;
+        `probability`, their mean prediction; `change`, that minus the same with the feature hidden; and `strength`,
+        the mean size of a row's change over all the feature's values.
     """
     found = find_effects(
         model,
@@ -142,22 +140,23 @@ def find_effects(
     classes = list(range(len(schema.classes))) if position is None else [position]
 
     table, weights = _weighted_rows(ensemble, X, sample_weight)
-    whole = Sample(ensemble, table, weights / weights.sum(), classes)
-    sample = whole.thinned(max_rows, seed)
-    few = sample.thinned(_FEW_ROWS, seed)
-    own = OwnPredictions.of(whole, seed)
-    base = sample.means([Setting()])
-    used = used_features(ensemble)
-    found = []
+    rows = WeightedRows(ensemble, table, weights, classes, seed)
+    found, few = [], []
     for name in track(names, "Measuring effects", len(names)):
         cells = table.columns[position_of(schema, name)][:]
-        probe = None if ensemble.reads_raw_cells else partial(few.probe, schema[name])
-        values, positions = find_values(schema[name], cells, weights, max_values, probe)
-        frame = _feature_frame(sample, values, base, is_used=name in used)
-        frame["own_probability"] = own.by_value(positions, len(values.labels)).T.ravel()
-        found.append(Effect(values, frame, schema.target))
+        probe = partial(rows.evidence, name, _FEW_ROWS)
+        has_own_cuts = not ensemble.reads_raw_cells
+        values, positions = find_values(schema[name], cells, weights, max_values, probe, has_own_cuts=has_own_cuts)
+        if not values.labels:
+            continue
+        means = rows.means(rows.groups(name, positions, max_rows))
+        found.append(Effect(values, _feature_frame(values, means, label_array(schema.classes)[classes]), schema.target))
+        if drawing is not None:
+            few.append(rows.groups(name, positions, _FEW_ROWS))
+    if not found:
+        raise DataError(f"No row has a level of {listing(names)} that the model knows. Give rows like its own.")
     if drawing is not None and prob is not None:
-        _fill_intervals(found, few, base[0], drawing, prob)
+        _fill_intervals(found, rows, few, drawing, prob)
     if feature is None:
         found.sort(key=lambda effect: -effect.frame["strength"].mean())
     return found
@@ -210,68 +209,43 @@ def _drawing(ensemble: Ensemble, prob: float | None, train: tuple[TableLike, ...
     return Drawing.of(ensemble, train, _DRAWS if train is None else _SHARED_DRAWS, seed)
 
 
-def _settings(values: Values) -> list[Setting]:
-    return [Setting(values.column, value) for value in values.given]
-
-
-def _feature_frame(
-    sample: Sample, values: Values, base: tuple[np.ndarray, np.ndarray], *, is_used: bool
-) -> pd.DataFrame:
-    """One feature's rows of the table, class by class, with no intervals yet."""
-    base_probability, base_log_odds = base
-    n_values, n_classes = len(values.labels), len(sample.classes)
-    if is_used and n_values:
-        probability, log_odds = sample.means(_settings(values))
-    else:
-        probability, log_odds = base_probability.repeat(n_values, axis=0), base_log_odds.repeat(n_values, axis=0)
-    change = probability - base_probability
-    change[np.abs(change) < TIE_TOLERANCE] = 0.0
-    strength = values.rows @ np.abs(change) / (values.rows.sum() or 1.0)
-    given = values.given
-    if values.column.is_date and values.form != "levels":
-        given = [None if seconds is None else pd.Timestamp(seconds, unit="s") for seconds in given]
+def _feature_frame(values: Values, means: Means, labels: np.ndarray) -> pd.DataFrame:
+    """One feature's rows of the table, for each of the classes `labels` in turn, with no intervals yet."""
+    n_values = len(values.labels)
+    evidence = _without_rounding(means.evidence).T.ravel()
+    strength = _without_rounding(values.rows @ means.absolute_change / values.rows.sum())
     columns = {
         "feature": values.column.name,
-        "class": label_array(sample.ensemble.schema.classes)[sample.classes].repeat(n_values),
-        "value": values.labels * n_classes,
-        "given": pd.Series(given * n_classes, dtype=object),
-        "rows": np.tile(values.rows, n_classes),
-        "probability": probability.T.ravel(),
+        "class": labels.repeat(n_values),
+        "value": values.labels * len(labels),
+        "rows": np.tile(values.rows, len(labels)),
+        "evidence": evidence,
+        "odds_factor": _as_factors(evidence),
         "lower": np.nan,
         "upper": np.nan,
-        "change": change.T.ravel(),
-        "change_lower": np.nan,
-        "change_upper": np.nan,
-        "log_odds": log_odds.T.ravel(),
-        "log_odds_change": (log_odds - base_log_odds).T.ravel(),
+        "probability": means.probability.T.ravel(),
+        "change": _without_rounding(means.change).T.ravel(),
         "strength": strength.repeat(n_values),
     }
     return pd.DataFrame(columns)
 
 
-def _fill_intervals(found: list[Effect], few: Sample, base: np.ndarray, drawing: Drawing, prob: float) -> None:
+def _without_rounding(differences: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(differences) < TIE_TOLERANCE, 0.0, differences)
+
+
+def _as_factors(evidence: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):  # a Gaussian's far tail can pass any float
+        return np.exp(evidence)
+
+
+def _fill_intervals(found: list[Effect], rows: WeightedRows, few: list[Groups], drawing: Drawing, prob: float) -> None:
     """The draws are averaged over `few` rows, and then moved to lie around the estimates from the whole sample."""
-    n_classes = len(few.classes)
-    settings = [setting for effect in found for setting in _settings(effect.values)]
-    estimates = np.concatenate([effect.frame["probability"].to_numpy().reshape(n_classes, -1).T for effect in found])
-    tails = [(1 - prob) / 2, (1 + prob) / 2]
-    parts, start = [], 0
-    for batch in few.batches(settings):
-        # Each batch has draws of its own, so each needs the mean prediction under them.
-        with_base = [Setting(), *batch]
-        centers = np.concatenate([base, estimates[start : start + len(batch)]])
-        draws = moved(few.drawn_means(drawing, with_base), few.means(with_base)[0], centers)
-        of_probability = _ends(draws[1:], centers[1:], tails)
-        of_change = _ends(draws[1:] - draws[0], centers[1:] - base, tails)
-        parts.append(np.stack([*of_probability, *of_change], axis=-1))
-        start += len(batch)
-
+    ends = np.quantile(rows.drawn_evidence(drawing, few), [(1 - prob) / 2, (1 + prob) / 2], axis=1)
     stops = np.cumsum([len(effect.values.labels) for effect in found])
-    for effect, ends in zip(found, np.split(np.concatenate(parts), stops[:-1]), strict=True):
-        effect.frame[list(_INTERVAL_COLUMNS)] = ends.swapaxes(0, 1).reshape(-1, len(_INTERVAL_COLUMNS))
-
-
-def _ends(draws: np.ndarray, estimates: np.ndarray, tails: list[float]) -> tuple[np.ndarray, np.ndarray]:
-    """Quantiles over the draws. Skewed draws can leave out the estimate, so the ends are widened to hold it."""
-    lower, upper = np.quantile(draws, tails, axis=1)
-    return np.minimum(lower, estimates), np.maximum(upper, estimates)
+    for effect, groups, (lower, upper) in zip(found, few, np.split(ends, stops[:-1], axis=1), strict=True):
+        of_few = rows.means(groups).evidence
+        evidence = effect.frame["evidence"].to_numpy()
+        # Skewed draws can leave out the estimate, so the ends are widened to hold it.
+        effect.frame["lower"] = _as_factors(evidence + np.minimum(lower - of_few, 0).T.ravel())
+        effect.frame["upper"] = _as_factors(evidence + np.maximum(upper - of_few, 0).T.ravel())

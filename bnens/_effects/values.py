@@ -12,54 +12,59 @@ from bnens.explanation._words import cell_text, number_text
 
 # A grid leaves out this share of the rows at each end, so that one outlier does not set its range.
 _TAIL = 0.01
-# When bins are joined, an empty one counts for this share of the rows. Among equal ones the rarest are joined first.
-_EMPTY_BIN = 1e-6
+# When bins are joined, the rarest go first among those with equal effects.
 _LEAST_DISTANCE = 1e-12
 # And none is left with less than this share of the rows.
 _RARE_BIN = 0.003
 
-# From some numbers to the model's mean probabilities (n_numbers, n_classes) when the rows are given each.
-Probe = Callable[[list[float]], np.ndarray]
+# From the bin of each row to the mean weight of evidence in each bin, (n_bins, n_classes).
+Probe = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Values:
-    """Some values of one feature. A missing cell, if there is one, comes last.
+    """Some values of one feature, each of which some row has. A missing cell, if there is one, comes last.
 
     Attributes
     ----------
     form : whether they are the "levels" of a category, "ranges" of a number, or points on a "grid"
     labels : each one in words
-    given : for each, the cell that the rows are given
     rows : for each, the weight of the rows that have it
-    cuts : of ranges, the upper bound of each but the last
+    numbers : of ranges, the upper bound of each but the last; of a grid, its points
     n_left_out : the number of rarer levels that are not among them
     """
 
     column: Column
     form: Literal["levels", "ranges", "grid"]
     labels: list[str]
-    given: list[Any]
     rows: np.ndarray
-    cuts: tuple[float, ...] = ()
+    numbers: tuple[float, ...] = ()
     n_left_out: int = 0
     has_missing: bool = False
 
 
 def find_values(
-    column: Column, cells: Any, weights: np.ndarray, most: int, probe: Probe | None
+    column: Column, cells: Any, weights: np.ndarray, most: int, probe: Probe, *, has_own_cuts: bool
 ) -> tuple[Values, np.ndarray]:
     """At most `most` values and the missing one, and which of them each row has: its position, or -1 for none.
 
-    With no `probe`, the column's cuts are not the ones that the model uses, and a number gets a grid.
+    Without `has_own_cuts`, the column's cuts are not the ones that the model uses, and a number gets a grid.
     """
     is_missing = np.asarray(pd.isna(cells))
     known, known_weights = cells[~is_missing], weights[~is_missing]
-    positions = np.empty(len(weights), dtype=np.int64)
-    if column.kind == "categorical":
+    positions = np.full(len(weights), -1)
+
+    def probe_known(bins: np.ndarray) -> np.ndarray:
+        positions[~is_missing] = bins
+        return probe(positions)
+
+    if is_missing.all():
+        values = Values(column, "levels", [], np.empty(0))
+    elif column.kind == "categorical":
         values, positions[~is_missing] = _levels(column, known, known_weights, most)
-    elif column.is_discrete and probe is not None:
-        values, positions[~is_missing] = _ranges(column, as_numbers(column.name, known), known_weights, most, probe)
+    elif column.is_discrete and has_own_cuts:
+        numbers = as_numbers(column.name, known)
+        values, positions[~is_missing] = _ranges(column, numbers, known_weights, most, probe_known)
     else:
         values, positions[~is_missing] = _grid(column, as_numbers(column.name, known), known_weights, most)
     if is_missing.any():
@@ -73,7 +78,7 @@ def _with_missing(values: Values, weight: float) -> Values:
     while label in values.labels:
         label = f"({label})"
     rows = np.append(values.rows, weight)
-    return replace(values, labels=[*values.labels, label], given=[*values.given, None], rows=rows, has_missing=True)
+    return replace(values, labels=[*values.labels, label], rows=rows, has_missing=True)
 
 
 def _levels(column: Column, cells: Any, weights: np.ndarray, most: int) -> tuple[Values, np.ndarray]:
@@ -81,65 +86,54 @@ def _levels(column: Column, cells: Any, weights: np.ndarray, most: int) -> tuple
     encode_discrete(column, cells, codes)
     n_levels = len(column.levels)
     rows = np.bincount(codes, weights, minlength=n_levels)[:n_levels]
-    kept = np.sort(np.argsort(-rows, kind="stable")[:most])
+    n_present = int(np.count_nonzero(rows))
+    kept = np.sort(np.argsort(-rows, kind="stable")[: min(most, n_present)])
     position_of_code = np.full(column.n_states + 1, -1)
     position_of_code[kept] = np.arange(len(kept))
-    levels = [column.levels[code] for code in kept]
-    labels = [cell_text(column, level) for level in levels]
-    values = Values(column, "levels", labels, levels, rows[kept], n_left_out=n_levels - len(kept))
+    labels = [cell_text(column, column.levels[code]) for code in kept]
+    values = Values(column, "levels", labels, rows[kept], n_left_out=n_present - len(kept))
     return values, position_of_code[codes]
 
 
 def _ranges(
     column: Column, numbers: np.ndarray, weights: np.ndarray, most: int, probe: Probe
 ) -> tuple[Values, np.ndarray]:
-    """The model's own bins, joined where there are too many. Each stands for the median of its rows."""
+    """The model's own bins. An empty one is joined to a neighbor, and so are others where there are too many."""
     cuts = np.array(column.cuts)
-    if len(cuts) >= most:
-        rows = np.bincount(np.searchsorted(cuts, numbers), weights, minlength=len(cuts) + 1)
-        cuts = _join_alike(cuts, rows, probe(_one_in_each_bin(cuts)), most)
-
+    cuts = cuts[np.unique(np.searchsorted(cuts, numbers))[:-1]]
     positions = np.searchsorted(cuts, numbers)
-    rows = np.bincount(positions, weights, minlength=len(cuts) + 1)
-    given = _one_in_each_bin(cuts)
-    for position in np.flatnonzero(rows):
-        is_inside = positions == position
-        given[position] = float(_quantiles(numbers[is_inside], weights[is_inside], np.array([0.5]))[0])
-    return Values(column, "ranges", _range_labels(column, cuts), given, rows, tuple(cuts)), positions
+    if len(cuts) >= most:
+        cuts = _join_alike(cuts, np.bincount(positions, weights), np.nan_to_num(probe(positions)), most)
+        positions = np.searchsorted(cuts, numbers)
+    values = Values(column, "ranges", _range_labels(column, cuts), np.bincount(positions, weights), tuple(cuts))
+    return values, positions
 
 
-def _one_in_each_bin(cuts: np.ndarray) -> list[float]:
-    if not len(cuts):
-        return [0.0]
-    return [*cuts.tolist(), float(np.nextafter(cuts[-1], np.inf))]
-
-
-def _join_alike(cuts: np.ndarray, rows: np.ndarray, probabilities: np.ndarray, most: int) -> np.ndarray:
+def _join_alike(cuts: np.ndarray, sizes: np.ndarray, evidence: np.ndarray, most: int) -> np.ndarray:
     """The cuts of at most `most` bins.
 
     Bins with hardly any rows go first. Then, as in Ward's clustering, go the neighbors whose joining costs least.
     """
-    sizes = rows + _EMPTY_BIN * (rows.sum() or 1.0)
-    least_size = _RARE_BIN * rows.sum()
-    if np.count_nonzero(sizes >= least_size) < 2:  # as for a single row: one range would show no effect at all
+    least_size = _RARE_BIN * sizes.sum()
+    if np.count_nonzero(sizes >= least_size) < 2:  # one range would show no effect at all
         least_size = 0.0
     while len(sizes) > most or sizes.min() < least_size:
-        distances = np.square(np.diff(probabilities, axis=0)).sum(axis=1) + _LEAST_DISTANCE
+        distances = np.square(np.diff(evidence, axis=0)).sum(axis=1) + _LEAST_DISTANCE
         costs = distances / (1 / sizes[:-1] + 1 / sizes[1:])
         has_rare_bin = np.minimum(sizes[:-1], sizes[1:]) < least_size
         if has_rare_bin.any():
             costs[~has_rare_bin] = np.inf
         first = int(np.argmin(costs))
         pair = slice(first, first + 2)
-        size, mean = sizes[pair].sum(), np.average(probabilities[pair], axis=0, weights=sizes[pair])
-        cuts, sizes, probabilities = (np.delete(array, first, axis=0) for array in (cuts, sizes, probabilities))
-        sizes[first], probabilities[first] = size, mean
+        size, mean = sizes[pair].sum(), np.average(evidence[pair], axis=0, weights=sizes[pair])
+        cuts, sizes, evidence = (np.delete(array, first, axis=0) for array in (cuts, sizes, evidence))
+        sizes[first], evidence[first] = size, mean
     return cuts
 
 
 def _range_labels(column: Column, cuts: np.ndarray) -> list[str]:
     if not len(cuts):
-        return ["any value"]
+        return ["every value here"]
     if column.is_whole and not column.is_date and len(set(np.floor(cuts))) == len(cuts):
         return _whole_range_labels(column, np.floor(cuts))
     ends = distinct_texts(column, cuts)
@@ -167,7 +161,7 @@ def _grid(column: Column, numbers: np.ndarray, weights: np.ndarray, most: int) -
         points = np.unique(_quantiles(numbers, weights, np.linspace(_TAIL, 1 - _TAIL, most)))
     nearest = np.searchsorted((points[:-1] + points[1:]) / 2, numbers)
     rows = np.bincount(nearest, weights, minlength=len(points))
-    return Values(column, "grid", distinct_texts(column, points), points.tolist(), rows), nearest
+    return Values(column, "grid", distinct_texts(column, points), rows, tuple(points)), nearest
 
 
 def _quantiles(numbers: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:

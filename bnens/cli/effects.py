@@ -114,50 +114,32 @@ def _show(table: "pd.DataFrame", target: str, prob: float | None) -> None:
     """A table for each feature and class. Features that change nothing are only named."""
     from bnens._basics.numbers import format_number
     from bnens.cli._output import say, show_table
-    from bnens.explanation._words import percent_text
 
-    header = ["value", "rows", "those rows", "if all had it", "change, points", "odds x"]
+    header = ["value", "rows", "their probability", "change, points", "odds x"]
     if prob is not None:
         header.append(f"{format_number(100 * prob)}% interval")
     unused = []
     for feature, of_feature in table.groupby("feature", sort=False):
-        if not of_feature["change"].any():
+        if not of_feature["strength"].any():
             unused.append(str(feature))
             continue
         for label, rows in of_feature.groupby("class", sort=False):
-            mean = (rows["probability"] - rows["change"]).iloc[0]
-            title = f"{feature}: the probability that {target} is {label}, which is {percent_text(mean)} on average"
+            title = f"What {feature} does to the odds that {target} is {label}"
             show_table(title, header, [_cells(row)[: len(header)] for row in rows.itertuples()])
-    if one_sided := _one_sided(table):
-        say(
-            f"Every value moves the probability the same way for {', '.join(one_sided)}. That happens when a feature "
-            "depends on others, so compare its values with each other, and not with the average."
-        )
     if unused:
         say(f"No effect in this model: {', '.join(unused)}.")
-    say("The change is in the model's mean answer when every row is given the value. It is not a causal effect.")
-
-
-def _one_sided(table: "pd.DataFrame") -> list[str]:
-    """The features all of whose values raise some class, or all lower it."""
-    changes = table.groupby(["feature", "class"], sort=False)["change"]
-    is_one_sided = (changes.min() > 0) | (changes.max() < 0)
-    return list(is_one_sided[is_one_sided].index.unique("feature"))
+    say("An effect compares the rows that have a value with the same rows with it hidden. It is not a causal effect.")
 
 
 def _cells(row: Any) -> list[str]:
     import numpy as np
 
     from bnens._basics.numbers import format_number
+    from bnens._core.parameters.draws import safe_log
     from bnens.explanation._words import factor_texts
 
-    factor = "" if np.isnan(row.log_odds_change) else factor_texts(np.array([row.log_odds_change]))[0]
-    return [
-        row.value,
-        format_number(row.rows, 3),
-        "" if np.isnan(row.own_probability) else f"{row.own_probability:.2%}",
-        f"{row.probability:.2%}",
-        f"{100 * row.change:+z.2f}",
-        factor,
-        f"{row.lower:.2%} to {row.upper:.2%}",
-    ]
+    cells = [row.value, format_number(row.rows, 3), f"{row.probability:.2%}", f"{100 * row.change:+z.2f}"]
+    if np.isnan(row.evidence):
+        return [*cells, "", ""]
+    factor, lower, upper = factor_texts(np.nan_to_num([row.evidence, *safe_log(np.array([row.lower, row.upper]))]))
+    return [*cells, factor, f"{lower} to {upper}"]

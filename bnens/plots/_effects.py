@@ -1,23 +1,23 @@
-"""What each value of a feature does to the probability of a class."""
+"""What each value of a feature does to the odds of a class."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import pyplot, ticker
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from bnens._basics.numbers import format_number
 from bnens._basics.types import ColumnLike, Seed, TableLike
+from bnens._core.parameters.draws import safe_log
 from bnens._effects.table import Effect, find_effects
 from bnens._effects.values import Values, distinct_texts
 from bnens._estimators.access import Model
 from bnens.exceptions import ParameterError
-from bnens.explanation._words import class_text, percent_text
+from bnens.explanation._words import class_text
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -28,18 +28,20 @@ from bnens.plots._style import (
     axes_or_new,
     legend_below,
     name_ticks,
-    percent_ticks,
     shortened,
     styled,
     widest,
 )
 
 _BAND = "#C4DFF0"
-_OWN: dict[str, Any] = {"marker": "D", "linestyle": "", "markersize": 3.5, "color": MUTED, "markerfacecolor": "none"}
 # The share of the height that the strip of rows takes, under a number's curve.
 _STRIP = 0.14
-# An axis of probabilities spans at least this share of their mean, so that a trifling effect looks flat.
-_LEAST_SPAN = 0.3
+# The axis spans at least this much in log odds, so that a trifling effect looks flat, and at most this far each way.
+_LEAST_SPAN = 0.8
+_FARTHEST = float(np.log(1e6))
+# The factors above 1 that may be ticks, from the finest choice to the coarsest. Their inverses are ticks too.
+_TICK_FACTORS = ((1.25, 1.5, 2), (1.5, 2, 3, 5), (2, 5, 10, 20), (3, 10, 30, 100), (10, 100, 1e3), (1e2, 1e4, 1e6))
+_MOST_TICKS = 7
 # The least width that a number's values get, and the least room between two of their labels, in inches.
 _AXIS_INCHES = 3.4
 _TICK_GAP = 0.14
@@ -59,10 +61,9 @@ def plot_effect(
     random_state: Seed = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the model's mean probability of a class at each value of a feature; see `bnens.effects`.
+    """Draw what each value of a feature multiplies the odds of a class by; see `bnens.effects`.
 
-    Levels are dots, bins are steps, and a Gaussian is a line. The dashed line is the mean prediction for X,
-    and a hollow mark is the mean prediction for the rows that really have the value.
+    Levels are dots, bins are steps, and a Gaussian is a line. A value past the dashed line at 1 raises the class.
 
     Parameters
     ----------
@@ -100,33 +101,37 @@ def draw_effect(effect: Effect, prob: float | None, ax: Axes | None = None) -> A
     """Draw an effect that was measured already, with intervals of the probability `prob` if it has any."""
     values, frame = effect.values, effect.frame
     frame = frame[frame["class"] == frame["class"][frame["strength"].idxmax()]].reset_index(drop=True)
-    base = float(frame["probability"][0] - frame["change"][0])
-    outcome = f"probability of {shortened(class_text(effect.target, frame['class'][0]), 26)}"
-    legend: dict[str, Any] = {
-        "if every row had it": Line2D([], [], color=BLUE, marker="o", markersize=4),
-        "the rows that have it": Line2D([], [], **_OWN),
-        f"mean, {percent_text(base)}": Line2D([], [], color=INK, linewidth=0.8, linestyle="--"),
-    }
+    frame = _in_log_odds(frame)
+    outcome = f"times the odds of {shortened(class_text(effect.target, frame['class'][0]), 26)}"
+    legend: dict[str, Any] = {}
     if prob is not None and frame["lower"].notna().any():
         legend[f"{format_number(100 * prob)}% interval"] = Patch(color=_BAND)
 
     ax = axes_or_new(ax, *_size(effect))
     if _is_list(values):
-        _draw_levels(ax, values, frame, base)
+        _draw_levels(ax, frame)
         ax.set_xlabel(outcome)
     else:
-        _draw_numbers(ax, values, frame, base)
-        ax.set(ylabel=outcome, xlabel="spaced by bin, not to scale" if values.cuts else "values, not to scale")
+        _draw_numbers(ax, values, frame)
+        is_binned = values.form == "ranges"
+        ax.set(ylabel=outcome, xlabel="spaced by bin, not to scale" if is_binned else "values, not to scale")
         legend["number of rows"] = Patch(color=QUIET)
     title = shortened(values.column.name, 40)
-    if not frame["change"].any():
+    if not frame["strength"].any():
         title += "\nno effect in this model"
     elif values.n_left_out:
-        n_levels = len(values.column.levels)
-        title += f"\nthe {n_levels - values.n_left_out:,} commonest of {n_levels:,} levels"
+        n_shown = len(values.labels) - values.has_missing
+        title += f"\nthe {n_shown:,} commonest of {n_shown + values.n_left_out:,} levels"
     ax.set_title(title)
-    legend_below(ax, legend)
+    if legend:
+        legend_below(ax, legend)
     return ax
+
+
+def _in_log_odds(frame: pd.DataFrame) -> pd.DataFrame:
+    """With the ends of the intervals on the scale of the evidence, and all three held within the axis."""
+    logs = {"evidence": frame["evidence"], **{end: safe_log(frame[end].to_numpy()) for end in ("lower", "upper")}}
+    return frame.assign(**{name: np.clip(column, -_FARTHEST, _FARTHEST) for name, column in logs.items()})
 
 
 @styled()
@@ -148,7 +153,7 @@ def _size(effect: Effect) -> tuple[float, float]:
     if not _is_list(values):
         return 5.4, 3.7
     names = [shortened(label, 32) for label in values.labels]
-    return widest(names) + 4.4, 0.23 * len(names) + 1.65
+    return widest(names) + 4.4, 0.23 * len(names) + 1.4
 
 
 def _is_list(values: Values) -> bool:
@@ -156,45 +161,48 @@ def _is_list(values: Values) -> bool:
     return values.form == "levels" or len(values.labels) - values.has_missing < 2
 
 
-def _limits(frame: pd.DataFrame, base: float) -> tuple[float, float]:
-    """The range of probabilities to show."""
-    drawn = np.append(frame[["probability", "lower", "upper", "own_probability"]].to_numpy(), base)
+def _limits(frame: pd.DataFrame) -> tuple[float, float]:
+    """The range of log odds to show."""
+    drawn = np.append(frame[["evidence", "lower", "upper"]].to_numpy(), 0.0)
     low, high = np.nanmin(drawn), np.nanmax(drawn)
-    least = max(_LEAST_SPAN * min(base, 1 - base), 1e-4)
-    margin = max(0.07 * (high - low), (least - (high - low)) / 2)
+    margin = max(0.07 * (high - low), (_LEAST_SPAN - (high - low)) / 2)
     return low - margin, high + margin
 
 
-def _probability_ticks(axis: Any, low: float, high: float) -> None:
-    ticks = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
-    axis.set_ticks([tick for tick in ticks if max(low, 0) <= round(tick, 12) <= min(high, 1)])
-    percent_ticks(axis)
+def _factor_ticks(axis: Any, low: float, high: float) -> None:
+    """Round factors, on an axis that is spaced in log odds."""
+    for above in _TICK_FACTORS:
+        logs = np.log([*(1 / factor for factor in reversed(above)), 1, *above])
+        shown = logs[(low <= logs) & (logs <= high)]
+        reaches_the_ends = 1.4 * logs[-1] >= max(-low, high)
+        if reaches_the_ends and len(shown) <= _MOST_TICKS:
+            break
+    axis.set_ticks(shown, [format_number(factor, 3 if factor > 1 else 2) for factor in np.exp(shown)])
 
 
-def _draw_levels(ax: Axes, values: Values, frame: pd.DataFrame, base: float) -> None:
+def _draw_levels(ax: Axes, frame: pd.DataFrame) -> None:
     """A dot for each level, the highest first, and at the right its number of rows."""
-    frame = frame.sort_values("probability", ascending=False, kind="stable")
+    frame = frame.sort_values("evidence", ascending=False, kind="stable")
     rows = np.arange(len(frame))
-    colors = np.where(frame["change"] >= 0, BLUE, ORANGE)
+    colors = np.where(frame["evidence"] >= 0, BLUE, ORANGE)
     ax.hlines(rows, frame["lower"], frame["upper"], color=_BAND, linewidth=7)
-    ax.hlines(rows, base, frame["probability"], color=colors, linewidth=1)
-    ax.scatter(frame["probability"], rows, 24, colors, zorder=3)
-    ax.plot(frame["own_probability"], rows, **_OWN)
-    ax.axvline(base, color=INK, linewidth=0.8, linestyle="--")
+    ax.hlines(rows, 0, frame["evidence"], color=colors, linewidth=1)
+    ax.scatter(frame["evidence"], rows, 24, colors, zorder=3)
+    ax.axvline(0, color=INK, linewidth=0.8, linestyle="--")
 
     name_ticks(ax.yaxis, [shortened(label, 32) for label in frame["value"]])
     for row, weight in zip(rows, frame["rows"], strict=True):
         note = "1 row" if weight == 1 else f"{format_number(weight, 3)} rows"
         place = ax.get_yaxis_transform()
         ax.annotate(note, (1, row), (4, 0), place, "offset points", va="center", size=SMALL_SIZE, color=MUTED)
-    low, high = _limits(frame, base)
-    _probability_ticks(ax.xaxis, low, high)
+    low, high = _limits(frame)
+    _factor_ticks(ax.xaxis, low, high)
     ax.set(xlim=(low, high), ylim=(len(frame) - 0.4, -0.6))
     ax.grid(axis="x")
     ax.spines["left"].set_visible(False)
 
 
-def _draw_numbers(ax: Axes, values: Values, frame: pd.DataFrame, base: float) -> None:
+def _draw_numbers(ax: Axes, values: Values, frame: pd.DataFrame) -> None:
     """Steps or a line, over a strip that shows where the rows are. A missing cell stands apart, at the right.
 
     Each value gets the same width. On an even scale a long tail would squeeze most rows into a corner.
@@ -206,26 +214,25 @@ def _draw_numbers(ax: Axes, values: Values, frame: pd.DataFrame, base: float) ->
         edges = np.arange(n_known + 1)
         if known["lower"].notna().any():
             ax.stairs(known["upper"], edges, baseline=known["lower"], fill=True, color=_BAND)
-        ax.stairs(known["probability"], edges, baseline=None, color=BLUE, linewidth=1.8, zorder=3)
+        ax.stairs(known["evidence"], edges, baseline=None, color=BLUE, linewidth=1.8, zorder=3)
     else:
         ax.fill_between(places, known["lower"], known["upper"], color=_BAND, linewidth=0)
-        ax.plot(places, known["probability"], color=BLUE, linewidth=1.8, marker="o", markersize=3)
+        ax.plot(places, known["evidence"], color=BLUE, linewidth=1.8, marker="o", markersize=3)
     ticks = _number_ticks(values, n_known)
     right = float(n_known)
     if values.has_missing:
         missing = frame.iloc[-1]
         place = 1.1 * n_known + 0.5
         ax.vlines(place, missing["lower"], missing["upper"], color=_BAND, linewidth=7)
-        ax.plot(place, missing["probability"], "o", color=BLUE, markersize=5)
+        ax.plot(place, missing["evidence"], "o", color=BLUE, markersize=5)
         ticks[place] = "missing"
         places, right = np.append(places, place), place + max(0.6, 0.06 * n_known)
-    ax.plot(places, frame["own_probability"], **_OWN)
-    ax.axhline(base, color=INK, linewidth=0.8, linestyle="--")
+    ax.axhline(0, color=INK, linewidth=0.8, linestyle="--")
     heights = _STRIP * frame["rows"] / frame["rows"].max()
     ax.bar(places, heights, 0.92, color=QUIET, transform=ax.get_xaxis_transform())
 
-    low, high = _limits(frame, base)
-    _probability_ticks(ax.yaxis, low, high)
+    low, high = _limits(frame)
+    _factor_ticks(ax.yaxis, low, high)
     ax.set_xticks(list(ticks), list(ticks.values()))
     ax.set(xlim=(0, right), ylim=(low - (high - low) * _STRIP / (1 - _STRIP), high))
     ax.grid(axis="y")
@@ -237,9 +244,9 @@ def _number_ticks(values: Values, n_known: int) -> dict[float, str]:
     if (widest(labels) + _TICK_GAP) * n_known <= _AXIS_INCHES:
         return dict(zip((np.arange(n_known) + 0.5).tolist(), labels, strict=True))
     if values.form == "ranges":
-        places, numbers = np.arange(1.0, n_known), np.array(values.cuts)
+        places, numbers = np.arange(1.0, n_known), np.array(values.numbers)
     else:
-        places, numbers = np.arange(n_known) + 0.5, np.array(values.given[:n_known])
+        places, numbers = np.arange(n_known) + 0.5, np.array(values.numbers)
     texts = distinct_texts(values.column, numbers, least_digits=4)
     stride = int(np.ceil((widest(texts) + _TICK_GAP) * n_known / _AXIS_INCHES))
     return dict(zip(places[::stride].tolist(), texts[::stride], strict=True))

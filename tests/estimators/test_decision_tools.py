@@ -102,8 +102,8 @@ def test_explanations_and_effects_are_those_of_the_shifted_probabilities():
     known, hidden = (model.predict_proba(rows)[:, 1] for rows in (X, X.assign(a=None)))
     np.testing.assert_allclose(bnens.explain(model, X, label="k1")["a"], logit(known) - logit(hidden))
     for effect in bnens.effects(model, X, "a", label="k1").itertuples():
-        assert effect.probability == pytest.approx(model.predict_proba(X.assign(a=effect.value))[:, 1].mean())
-        assert effect.lower < effect.probability < effect.upper
+        assert effect.probability == pytest.approx(known[X["a"] == effect.value].mean())
+        assert effect.lower < effect.odds_factor < effect.upper
 
 
 def test_members_diversity_and_pictures():

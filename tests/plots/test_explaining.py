@@ -88,11 +88,11 @@ def test_the_effects_drawn():
     assert plots.plot_effect(model, odd, 1, label="$a^$", ax=ax) is ax
     names = [text.get_text() for text in ax.get_yticklabels()]
     table = bnens.effects(model, odd, 1, label="$a^$").set_index("value").loc[names]
-    np.testing.assert_allclose(ax.collections[2].get_offsets()[:, 0], table["probability"])
-    np.testing.assert_allclose(np.array(ax.collections[0].get_segments())[:, :, 0], table[["lower", "upper"]])
+    np.testing.assert_allclose(ax.collections[2].get_offsets()[:, 0], table["evidence"])
+    np.testing.assert_allclose(np.array(ax.collections[0].get_segments())[:, :, 0], np.log(table[["lower", "upper"]]))
 
     model = bnens.from_card("forest").fit(X, Y == "k1")
     steps = plots.plot_effect(model, X, "n0").patches[0].get_data().values
-    np.testing.assert_allclose(steps, bnens.effects(model, X, "n0")["probability"][:-1])
+    np.testing.assert_allclose(steps, bnens.effects(model, X, "n0")["evidence"][:-1])
     with pytest.raises(ParameterError, match="one feature"):
         plots.plot_effect(model, X, None)
