@@ -2,7 +2,8 @@
 
 import base64
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,6 +15,16 @@ from bnens._basics.labels import printable
 _NUMBER = re.compile(r"[-+<>]?[\d.,]+%?( \(.*\))?|inf|")
 _SHOWN_ROWS = 25
 _LEAST_FOLDED_ROWS = 6
+
+
+@dataclass(frozen=True)
+class Section:
+    """A part of the page. Its heading is the topic and then the subject, which names the model that it is about."""
+
+    topic: str
+    subject: str
+    content: Markup
+    is_folded: bool = False
 
 
 def _spell_out_controls(value: Any) -> str:
@@ -56,7 +67,7 @@ def figure(ax: Any, caption: str) -> Markup:
     return parts.figure(base64.b64encode(svg).decode(), ax.get_title("left"), caption)
 
 
-def page(title: str, opening: Markup, sections: Mapping[str, Markup]) -> str:
+def page(title: str, opening: Markup, sections: Iterable[Section]) -> str:
     """The whole document. Empty sections are left out."""
-    filled = {name: content for name, content in sections.items() if content}
+    filled = [section for section in sections if section.content]
     return _ENVIRONMENT.get_template("page.html").render(title=title, opening=opening, sections=filled) + "\n"

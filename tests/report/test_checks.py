@@ -1,0 +1,113 @@
+"""The checks behind the warnings and the verdict, each on tables that have the fault and on tables that do not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bnens
+from bnens.report._calibration import judge_calibration
+from bnens.report._drift import find_drift
+from bnens.report._identifiers import suspected_identifiers
+from bnens.report._rows import LabeledRows
+
+pytestmark = pytest.mark.filterwarnings("ignore::bnens.exceptions.UnseenCategoryWarning")
+
+
+def is_suspected(values, name="x"):
+    X = pd.DataFrame({name: values, "other": np.arange(len(values)) / 7})
+    return bool(suspected_identifiers(bnens.Schema.learn(X, np.arange(len(X)) % 2), X))
+
+
+def with_returning_cases(random):
+    codes = random.normal(1_100_000, 90_000, 284).round()
+    return np.concatenate([codes, random.choice(codes, 16)])
+
+
+IDENTIFIERS = {
+    "returning cases": with_returning_cases,
+    "a shuffled counter": lambda random: 5000 + random.permutation(60),
+    "drawn at random": lambda random: random.integers(518_476, 5_305_630, 300),
+}
+MEASUREMENTS = {
+    "an income": lambda random: random.lognormal(10.5, 0.6, 300).round(),
+    "many incomes": lambda random: random.lognormal(11, 0.6, 10_000).round(),
+    "sorted incomes": lambda random: np.sort(random.lognormal(10.5, 0.6, 300).round()),
+    "incomes with zeros": lambda random: random.lognormal(10.5, 0.6, 300).round() * (random.random(300) > 0.05),
+    "a birth weight": lambda random: random.normal(3300, 550, 300).round(),
+    "a price in cents": lambda random: random.uniform(10, 1000, 300).round(2),
+    "a round price": lambda random: 100 * random.integers(1000, 9000, 300),
+    "an age": lambda random: random.integers(18, 90, 300),
+}
+
+
+@pytest.mark.parametrize("kind", [*IDENTIFIERS, *MEASUREMENTS])
+def test_identifiers_are_told_from_measurements(kind):
+    draw = {**IDENTIFIERS, **MEASUREMENTS}[kind]
+    for seed in range(5):
+        assert is_suspected(draw(np.random.default_rng(seed))) == (kind in IDENTIFIERS), seed
+
+
+def test_a_name_settles_a_doubtful_column():
+    random = np.random.default_rng(0)
+    assert is_suspected(random.lognormal(13, 0.6, 300).round(), "SampleNo")
+    assert not is_suspected(random.integers(20_000, 120_000, 300), "annual_income")
+
+
+def draw_rows(random, n_rows, *, rate=0.2, shift=0.0):
+    y = np.where(random.random(n_rows) < rate, "yes", "no")
+    X = pd.DataFrame(
+        {
+            "size": random.normal(shift, 1, n_rows),
+            "signal": random.normal(y == "yes", 1.5),
+            "town": random.zipf(1.3, n_rows).clip(max=2000).astype(str),
+            "color": random.choice(["red", "blue", None], n_rows),
+        }
+    )
+    return LabeledRows.of(X, pd.Series(y), None)
+
+
+def drift_between(train, new, numeric="quantile"):
+    drift = find_drift(train.fit(bnens.NaiveBayesClassifier(numeric=numeric), 0), new)
+    return {change.name: change for change in drift.classes + drift.columns}
+
+
+@pytest.mark.parametrize("numeric", ["quantile", "gaussian"])
+@pytest.mark.parametrize(("n_train", "n_new"), [(25, 25), (150, 150), (3000, 12), (40, 3000), (10_000, 10_000)])
+def test_like_rows_have_not_drifted(n_train, n_new, numeric):
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        assert not drift_between(draw_rows(random, n_train), draw_rows(random, n_new), numeric), seed
+
+
+@pytest.mark.parametrize("numeric", ["quantile", "gaussian"])
+def test_drift_must_be_large_as_well_as_significant(numeric):
+    random = np.random.default_rng(0)
+    train = draw_rows(random, 20_000)
+    assert not drift_between(train, draw_rows(random, 20_000, rate=0.23, shift=0.12), numeric)
+    assert set(drift_between(train, draw_rows(random, 400, shift=0.8), numeric)) == {"size"}
+    assert set(drift_between(train, draw_rows(random, 2000, rate=0.12), numeric)) == {"yes"}
+
+
+@pytest.mark.parametrize(("value", "what"), [("green", "a value not seen before"), (None, "missing"), ("red", "“red”")])
+def test_drift_says_what_changed(value, what):
+    random = np.random.default_rng(0)
+    train, new = draw_rows(random, 600), draw_rows(random, 600)
+    new.X.loc[:299, "color"] = value
+    assert drift_between(train, new)["color"].what == what
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "distort", "holds", "words"),
+    [
+        (5000, lambda p: p, True, "can be taken at face value"),
+        (5000, lambda p: p / 2, False, "too low"),
+        (5000, lambda p: p**3 / (p**3 + (1 - p) ** 3), False, "Do not take them at face value"),
+        (30, lambda p: p, None, "too few"),
+    ],
+)
+def test_calibration_is_judged(n_rows, distort, holds, words):
+    random = np.random.default_rng(0)
+    truth = random.random(n_rows)
+    verdict = judge_calibration(distort(truth), random.random(n_rows) < truth, draw_rows(random, n_rows), "yes")
+    assert verdict.holds is holds
+    assert words in verdict.sentence
