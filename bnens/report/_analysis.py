@@ -5,25 +5,29 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 
 from bnens._basics.arguments import listing
-from bnens._basics.labels import class_positions, plain, sorted_labels
+from bnens._basics.labels import Label, class_positions, plain, sorted_labels
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier
-from bnens._core.counts.counts import stored_keys, weighting_of
+from bnens._core.counts.counts import weighting_of
 from bnens._core.data.encoding import Batch
-from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema
 from bnens._core.data.weights import evidence
-from bnens._estimators.access import members_of
+from bnens._core.decisions.rule import DecisionRule
+from bnens._estimators.access import decision_rule, members_of, positive_class, without_rule
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.training import weight_kind_of
+from bnens.evaluation import compare_models, score_fitted
 from bnens.exceptions import DataError, ParameterError, StructureError
+from bnens.report._drift import Drift, find_drift
 from bnens.report._rows import LabeledRows
-from bnens.report._scores import Scores, cross_validated_scores, fitted_model_scores
+from bnens.report._scores import Scores
+from bnens.report._splitting import Splitting
 
-MOST_ROWS = 20_000
+DEFAULT_METRIC = "log_loss"
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Analysis:
 
     Attributes
     ----------
+    rows : those that the models were fitted on, or else those that a saved model was given
     is_saved : whether the model came fitted on what seem to be other rows, and so was scored as it is
     has_training_rows : whether `rows` are all the rows that the models were fitted on
     remarks : notes for the reader
@@ -40,28 +45,69 @@ class Analysis:
     rows: LabeledRows
     models: dict[str, Any]
     scores: Scores
-    seed: int
+    splitting: Splitting
     remarks: list[str]
     is_saved: bool = False
     has_training_rows: bool = False
-    _fitted_on_half: dict[str, Any] = field(default_factory=dict)
+    _fitted_on_split: dict[str, Any] = field(default_factory=dict)
 
     @property
     def best(self) -> str:
         return self.scores.ranking[0]
 
     @property
+    def model(self) -> Any:
+        """The best model."""
+        return self.models[self.best]
+
+    @property
     def schema(self) -> Schema:
-        return self.models[self.best].schema_
+        return self.model.schema_
+
+    @property
+    def seed(self) -> int:
+        return self.splitting.seed
+
+    @property
+    def rule(self) -> DecisionRule | None:
+        return decision_rule(self.model)
+
+    @property
+    def positive_label(self) -> Label | None:
+        """The class of interest; None if there are many and none was named."""
+        return self.scores.result.positive
+
+    @property
+    def positive(self) -> int | None:
+        return None if self.positive_label is None else self.schema.classes.index(self.positive_label)
+
+    @property
+    def can_rank(self) -> bool:
+        """Whether the rows that were scored have both the positive class and another."""
+        is_positive = self.scores.labels == self.positive
+        return bool(is_positive.any() and not is_positive.all())
 
     @property
     def weight_kind(self) -> str:
-        return weight_kind_of(self.models[self.best])
+        return weight_kind_of(self.model)
+
+    @property
+    def is_scored_as_fitted(self) -> bool:
+        """Whether `models` themselves were scored, and not copies of them that learned from some of `rows`."""
+        return self.is_saved or self.splitting.test is not None
 
     @property
     def test_rows_phrase(self) -> str:
         """What may truly be said of the rows that are scored."""
-        return "these rows" if self.is_saved else "rows that it had not seen"
+        if self.is_saved:
+            return "these rows"
+        if self.splitting.test is not None:
+            return "the test rows"
+        if self.splitting.times is not None:
+            return "rows later than those that it learned from"
+        if self.splitting.groups is not None:
+            return "groups that it had not seen"
+        return "rows that it had not seen"
 
     def best_with(self, condition: Callable[[Any], Any]) -> str | None:
         """The name of the best model for which the condition holds."""
@@ -70,66 +116,65 @@ class Analysis:
                 return name
         return None
 
+    def subject(self, name: str, why_not_best: str) -> str:
+        """The end of a heading: the model that a section is about, and why if that is not the best."""
+        return f"of {name}" if name == self.best else f"of {name}, since {self.best} {why_not_best}"
+
     @cached_property
-    def _halves(self) -> tuple[LabeledRows, LabeledRows]:
-        return self.rows.halves(self.seed)
+    def split(self) -> tuple[LabeledRows, LabeledRows]:
+        """Rows to train on and rows to test, parted as the user asked."""
+        return self.splitting.one_split(self.rows)
 
     def held_out(self, name: str) -> tuple[Any, LabeledRows]:
-        """A model, and rows that it has not seen."""
+        """A model, and rows of the classes that it knows which it has not seen."""
+        if self.is_scored_as_fitted:
+            return self.models[name], self.scores.rows
+        train, test = self.split
+        if name not in self._fitted_on_split:
+            self._fitted_on_split[name] = train.fit(self.models[name], self.seed)
+        return self._fitted_on_split[name], test.of_classes(train.y.unique())
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        """How the new rows differ from the training rows; None if both were drawn from the one table alike."""
         if self.is_saved:
-            return self.models[name], self.rows
-        train, test = self._halves
-        if name not in self._fitted_on_half:
-            self._fitted_on_half[name] = train.fit(self.models[name], self.seed)
-        return self._fitted_on_half[name], test
-
-    def leaking_features(self) -> dict[str, float]:
-        """The columns that alone make under a twentieth of the baseline's held-out mistakes, with their errors."""
-        train, test = self._halves
-        if len(test) < 10 or self.rows.y.nunique() < 2:
-            return {}
-        model = train.fit(NaiveBayesClassifier(missing="category", weight_kind=self.weight_kind), self.seed)
-        schema = model.schema_
-        train_labels = class_positions(train.y, model.classes_)
-        test_labels = class_positions(test.y, model.classes_)
-        baseline_error = test.mean(test_labels != model.counts_.table().argmax())
-        columns = zip(schema.features, schema.encode(train.X).codes, schema.encode(test.X).codes, strict=True)
-        leaks = {}
-        for name, train_codes, test_codes in columns:
-            rule = _one_feature_rule(model.counts_.table(name), train_codes, train_labels)
-            error = test.mean(rule[test_codes] != test_labels)
-            if error < baseline_error / 20:
-                leaks[name] = error
-        return leaks
+            return find_drift(self.model, self.rows)
+        if not self.splitting.has_later_rows:
+            return None
+        train, test = self.split
+        margins = train.fit(NaiveBayesClassifier(numeric="quantile", weight_kind=self.weight_kind), self.seed)
+        assumed = self.rule.shares if self.rule is not None and self.is_scored_as_fitted else None
+        return find_drift(margins, test, assumed)
 
 
-def _one_feature_rule(counts: np.ndarray, codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The class for each state. A new state gets the class that has the most states that occur in one row only."""
-    rows_in_state = np.bincount(codes, minlength=counts.shape[1])
-    singletons = np.bincount(labels[rows_in_state[codes] == 1], minlength=len(counts))
-    tie_breaker = counts.sum(axis=1) / counts.sum()
-    class_of_new_state = (singletons + tie_breaker).argmax()
-    return np.where(rows_in_state > 0, counts.argmax(axis=0), class_of_new_state)
-
-
-def analyze_candidates(rows: LabeledRows, models: Mapping[str, Any], seed: int) -> Analysis:
+def analyze_candidates(
+    rows: LabeledRows, models: Mapping[str, Any], splitting: Splitting, metric: str, positive: Any
+) -> Analysis:
     """Fit and cross-validate models. One whose tables would be too large is left out, unless that leaves none."""
-    sample, remarks = _bounded_sample(rows, seed)
+    sample, splitting, remarks = _bounded(rows, splitting)
+    _check_request(sample, splitting, positive)
     fitted, refusals = {}, {}
     for name, model in track(models.items(), "Fitting", len(models)):
         try:
-            fitted[name] = sample.fit(model, seed)
+            fitted[name] = sample.fit(model, splitting.seed)
         except StructureError as error:
             refusals[name] = error
     if not fitted:
         raise next(iter(refusals.values()))
     remarks += [f"{name} is left out. {error}" for name, error in refusals.items()]
-    scores = cross_validated_scores(sample, fitted, seed)
-    return Analysis(sample, fitted, scores, seed, remarks, has_training_rows=True)
+    if splitting.test is None:
+        scores = _cross_validated(sample, fitted, splitting, metric, positive)
+    else:
+        scores = _scored_as_fitted(splitting.test, fitted, None, metric, positive)
+    return Analysis(sample, fitted, scores, splitting, remarks, has_training_rows=True)
 
 
-def analyze_fitted(rows: LabeledRows, name: str, model: Classifier, seed: int) -> Analysis:
+def analyze_fitted(
+    rows: LabeledRows, name: str, model: Classifier, splitting: Splitting, metric: str, positive: Any
+) -> Analysis:
     """Score a fitted model on these rows. If they are its training rows, its settings are cross-validated instead."""
+    if splitting.test is not None:
+        raise ParameterError("A fitted model is scored on the rows that it is given. Give those, and leave `test` out.")
     unknown = {plain(label) for label in rows.y.unique()} - set(model.schema_.classes)
     if unknown:
         raise DataError(
@@ -137,22 +182,61 @@ def analyze_fitted(rows: LabeledRows, name: str, model: Classifier, seed: int) -
             "Leave those rows out, or fit the model again with them."
         )
     rows = replace(rows, X=rows.X[list(model.schema_.features)])
-    labels = class_positions(rows.y, model.classes_)
-    sample, remarks = _bounded_sample(rows, seed)
+    sample, splitting, remarks = _bounded(rows, splitting)
     models = {name: model}
-    if _are_training_rows(model, rows, labels):
+    if _are_training_rows(without_rule(model), rows):
         remarks.append("These are the rows that the model was fitted on, so its settings were cross-validated.")
-        scores = cross_validated_scores(sample, models, seed)
-        return Analysis(sample, models, scores, seed, remarks, has_training_rows=len(sample) == len(rows))
-    if stored_keys(members_of(model).counts):
-        class_counts = model.counts_.table()
-    else:
-        class_counts = np.bincount(labels, rows.weights, minlength=len(model.classes_))
-    scores = fitted_model_scores(sample, name, model, class_counts / class_counts.sum())
-    return Analysis(sample, models, scores, seed, remarks, is_saved=True)
+        scores = _cross_validated(sample, models, splitting, metric, positive)
+        return Analysis(sample, models, scores, splitting, remarks, has_training_rows=len(sample) == len(rows))
+    if splitting.cv is not None or splitting.times is not None:
+        raise ParameterError(
+            "These do not seem to be the rows that the model was fitted on, so it is scored on all of them as it is. "
+            "Give no split by time or by folds."
+        )
+    scores = _scored_as_fitted(sample, models, splitting.groups, metric, positive)
+    return Analysis(sample, models, scores, splitting, remarks, is_saved=True)
 
 
-def _are_training_rows(model: Classifier, rows: LabeledRows, labels: np.ndarray) -> bool:
+def _bounded(rows: LabeledRows, splitting: Splitting) -> tuple[LabeledRows, Splitting, list[str]]:
+    """The rows that the report uses, their splitting, and remarks on how they are used."""
+    sample, remark = splitting.bounded(rows)
+    remarks = [] if remark is None else [remark]
+    if rows.sample_weight is not None:
+        remarks.append("The rows are weighted, both in fitting and in scoring.")
+    return sample, splitting.within(sample), remarks
+
+
+def _check_request(rows: LabeledRows, splitting: Splitting, positive: Any) -> None:
+    """Evaluate a model that takes no time, so that a split which cannot be made is refused before the real work."""
+    keywords = splitting.keywords(len(rows))
+    compare_models([DummyClassifier()], rows.X, rows.y, rows.sample_weight, positive=positive, **keywords)
+
+
+def _scored_as_fitted(rows: LabeledRows, models: Mapping[str, Any], groups: Any, metric: str, positive: Any) -> Scores:
+    result = score_fitted(models, rows.X, rows.y, rows.sample_weight, groups=groups, metric=metric, positive=positive)
+    return Scores.of(result, rows, models[result.best].schema_.classes)
+
+
+def _cross_validated(
+    rows: LabeledRows, models: Mapping[str, Any], splitting: Splitting, metric: str, positive: Any
+) -> Scores:
+    """The cross-validation of the settings of fitted models."""
+    settings = {name: _for_training_shares(model) for name, model in models.items()}
+    keywords = splitting.keywords(len(rows))
+    result = compare_models(settings, rows.X, rows.y, rows.sample_weight, metric=metric, positive=positive, **keywords)
+    return Scores.of(result, rows, models[result.best].schema_.classes)
+
+
+def _for_training_shares(model: Classifier) -> Classifier:
+    """Without its `class_prior`: held-out rows have the shares of the table, and would call any others wrong."""
+    rule = decision_rule(model)
+    if rule is None or rule.shares is None:
+        return model
+    position = positive_class(model)
+    return clone(model).set_params(class_prior=None, positive=None if position is None else rule.classes[position])
+
+
+def _are_training_rows(model: Classifier, rows: LabeledRows) -> bool:
     """Whether the rows reproduce the model's counts."""
     ensemble = members_of(model)
     try:
@@ -161,15 +245,6 @@ def _are_training_rows(model: Classifier, rows: LabeledRows, labels: np.ndarray)
         return False
     if not ensemble.networks:
         return False
+    labels = class_positions(rows.y, model.classes_)
     weights = evidence(weighting_of(ensemble.counts), labels, rows.weights)
     return ensemble.counted(Batch(ensemble.encode(rows.X), labels, weights))
-
-
-def _bounded_sample(rows: LabeledRows, seed: int) -> tuple[LabeledRows, list[str]]:
-    """At most `MOST_ROWS` of the rows, and remarks on how they are used."""
-    remarks = []
-    if len(rows) > MOST_ROWS:
-        remarks.append(f"This report uses a random {MOST_ROWS:,} of the {len(rows):,} rows.")
-    if rows.sample_weight is not None:
-        remarks.append("The rows are weighted, both in fitting and in scoring.")
-    return rows.take(uniform_sample(len(rows), MOST_ROWS, seed)), remarks

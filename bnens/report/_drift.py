@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from bnens._basics.labels import class_positions
 from bnens._basics.numbers import format_number
 from bnens._basics.types import Classifier
 from bnens._core.counts.counts import Counts, covers, stored_keys
@@ -50,7 +49,8 @@ class Drift:
     unchecked: list[str]
 
 
-def find_drift(model: Classifier, rows: LabeledRows) -> Drift:
+def find_drift(model: Classifier, rows: LabeledRows, assumed: np.ndarray | None = None) -> Drift:
+    """`assumed` has the shares of the classes that are expected, by default those that the model assumes."""
     counts = members_of(model).counts
     schema = counts.schema
     checked = [column for column in schema.columns if covers(counts, [column.name])]
@@ -61,7 +61,8 @@ def find_drift(model: Classifier, rows: LabeledRows) -> Drift:
         if change is not None:
             changes.append(change)
     unchecked = [name for name in schema.features if not covers(counts, [name])]
-    return Drift(_largest_first(_class_changes(model, counts, rows)), _largest_first(changes), unchecked)
+    classes = _class_changes(class_shares(model) if assumed is None else assumed, counts, rows)
+    return Drift(_largest_first(classes), _largest_first(changes), unchecked)
 
 
 def _largest_first(changes: list[Change]) -> list[Change]:
@@ -74,15 +75,14 @@ def _as_counts(codes: np.ndarray, rows: LabeledRows, n_cells: int) -> np.ndarray
     return totals * rows.effective_size / totals.sum()
 
 
-def _class_changes(model: Classifier, counts: Counts, rows: LabeledRows) -> list[Change]:
-    """Against the shares that the probabilities assume. A rare class matters by its ratio."""
-    assumed = class_shares(model)
+def _class_changes(assumed: np.ndarray | None, counts: Counts, rows: LabeledRows) -> list[Change]:
+    """A rare class matters by its ratio."""
     if assumed is None:
         return []
     classes = counts.schema.classes
     n_before = round(counts.table().sum()) if stored_keys(counts) else rows.effective_size
     n_after = rows.effective_size
-    found = _as_counts(class_positions(rows.y, classes), rows, len(classes)) / n_after
+    found = [rows.mean(rows.y.to_numpy() == label) for label in classes]
     changes = []
     for label, before, after in zip(classes, assumed, found, strict=True):
         difference = abs(after - before)

@@ -13,6 +13,7 @@ from bnens._basics.labels import printable
 
 # A number, perhaps followed by its interval; or an empty cell.
 _NUMBER = re.compile(r"[-+<>]?[\d.,]+%?( \(.*\))?|inf|")
+_MOST_NARROW_COLUMNS = 3
 _SHOWN_ROWS = 25
 _LEAST_FOLDED_ROWS = 6
 
@@ -46,17 +47,23 @@ def join(*content: Markup) -> Markup:
     return parts.join(content)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Markup:
-    """A table whose columns of numbers are aligned. A long one shows its first rows, and folds the others away."""
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], *, is_compact: bool = False) -> Markup:
+    """A table whose columns of numbers are aligned. A long one shows its first rows, and folds the others away.
+
+    On a phone a table of many columns becomes a card for each row, unless its cells are short and it `is_compact`.
+    """
     rows = list(rows)
+    style = "wide" if len(header) > _MOST_NARROW_COLUMNS else "plain"
+    if is_compact:
+        style = "compact"
     is_number = [False]
     for column in range(1, len(header)):
         is_number.append(all(_NUMBER.fullmatch(str(row[column])) for row in rows))
     first, others = rows[:_SHOWN_ROWS], rows[_SHOWN_ROWS:]
     if len(others) < _LEAST_FOLDED_ROWS:
-        return parts.table(header, is_number, rows)
-    folded = parts.folded(f"The other {len(others):,}", parts.table(header, is_number, others))
-    return join(parts.table(header, is_number, first), folded)
+        return parts.table(style, header, is_number, rows)
+    folded = parts.folded(f"The other {len(others):,}", parts.table(style, header, is_number, others))
+    return join(parts.table(style, header, is_number, first), folded)
 
 
 def figure(ax: Any, caption: str) -> Markup:
@@ -67,7 +74,7 @@ def figure(ax: Any, caption: str) -> Markup:
     return parts.figure(base64.b64encode(svg).decode(), ax.get_title("left"), caption)
 
 
-def page(title: str, opening: Markup, sections: Iterable[Section]) -> str:
+def page(title: str, opening: Markup, sections: Iterable[Section | None]) -> str:
     """The whole document. Empty sections are left out."""
-    filled = [section for section in sections if section.content]
+    filled = [section for section in sections if section is not None and section.content]
     return _ENVIRONMENT.get_template("page.html").render(title=title, opening=opening, sections=filled) + "\n"

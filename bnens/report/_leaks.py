@@ -11,7 +11,7 @@ _LEAST_TEST_ROWS = 10
 
 def leaking_features(train: LabeledRows, test: LabeledRows, weight_kind: str) -> dict[str, float]:
     """The columns that alone make under a twentieth of the baseline's mistakes on `test`, with their errors."""
-    test = test.take(np.flatnonzero(test.y.isin(train.y.unique())))
+    test = test.of_classes(train.y.unique())
     if len(test) < _LEAST_TEST_ROWS or min(train.y.nunique(), test.y.nunique()) < 2:
         return {}
     model = train.fit(NaiveBayesClassifier(missing="category", weight_kind=weight_kind), seed=0)

@@ -1,8 +1,6 @@
-"""The sections of a report that open the models up: structures, diversity and explanations."""
+"""The sections of a report that open the models up: structures, sign decisions and diversity."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,16 +8,16 @@ from markupsafe import Markup
 
 from bnens import bayes, diversity, plots
 from bnens._basics.arguments import counted
-from bnens._basics.labels import class_positions, most_probable
 from bnens._basics.types import Classifier
+from bnens._core.data.sampling import uniform_sample
 from bnens._core.model.public import Network
-from bnens._estimators.access import count_members, members_of, only_network
+from bnens._estimators.access import count_members, members_of, only_network, without_rule
 from bnens.diversity._structural import structural_summary
 from bnens.exceptions import BnensError, ParameterError
 from bnens.interop._graphs import drawn_graph, used_arcs
 from bnens.members import member_predictions
 from bnens.report._analysis import Analysis
-from bnens.report._html import figure, join, parts, table
+from bnens.report._html import Section, figure, join, parts, table
 
 _MEASURES = ["disagreement", "double_fault", "q_statistic", "interrater_kappa", "strength"]
 _DIVERSITY_CAPTIONS = {
@@ -30,6 +28,7 @@ _DIVERSITY_CAPTIONS = {
 _MOST_TABLE_ROWS = 24
 _MOST_TABLE_COLUMNS = 12
 _MOST_UNCOUNTED_NETWORKS = 50
+_MOST_DIVERSITY_ROWS = 5000
 
 
 def n_networks(model: Classifier) -> int:
@@ -48,11 +47,11 @@ def why_no_posterior(model: Classifier) -> str | None:
 
 def _can_be_drawn(model: Classifier) -> bool:
     """Boosting adds hundreds of small networks. Each only corrects the others, so their graphs say little."""
-    return n_networks(model) <= _MOST_UNCOUNTED_NETWORKS or why_no_posterior(model) is None
+    return n_networks(model) <= _MOST_UNCOUNTED_NETWORKS or why_no_posterior(without_rule(model)) is None
 
 
-def _not_drawn(name: str, model: Classifier) -> Markup:
-    return parts.note(f"{name} is not drawn, since it adds up {n_networks(model):,} networks.")
+def _why_not_drawn(model: Classifier) -> str:
+    return f"adds up {n_networks(model):,} networks" if n_networks(model) else "is not made of networks"
 
 
 def has_feature_arcs(network: Network) -> bool:
@@ -60,30 +59,31 @@ def has_feature_arcs(network: Network) -> bool:
     return any(parent != network.target for parent, _ in used_arcs(only_network(network)))
 
 
-def structures(models: Mapping[str, Any]) -> Markup:
-    """The first model of each kind: one network, with arcs if any has them; a consensus; and sign decisions."""
-    content = [_not_drawn(name, model) for name, model in models.items() if not _can_be_drawn(model)]
-    models = {name: model for name, model in models.items() if _can_be_drawn(model)}
-    deciding = [name for name, model in models.items() if members_of(model).decisions]
-    single = [name for name, model in models.items() if n_networks(model) == 1]
-    several = [name for name, model in models.items() if n_networks(model) > 1 and name not in deciding]
-    if single:
-        name = max(single, key=lambda name: has_feature_arcs(models[name].networks_[0]))
-        content.append(_one_network(name, models[name].networks_[0]))
-    if several:
-        content.append(_consensus(several[0], models[several[0]]))
-    if deciding and len(models[deciding[0]].schema_.features) > 2:
-        content.append(_decisions(deciding[0], models[deciding[0]]))
-    return join(*content)
+def structure(analysis: Analysis) -> Section:
+    """That of the best model that can be drawn."""
+    name = analysis.best_with(lambda model: n_networks(model) and _can_be_drawn(model)) or analysis.best
+    subject = analysis.subject(name, _why_not_drawn(analysis.model))
+    return Section("Structure", subject, drawn_structure(name, analysis.models[name]), is_folded=True)
 
 
-def _one_network(name: str, network: Network) -> Markup:
+def drawn_structure(name: str, model: Classifier) -> Markup:
+    """The model's one network, or what its networks agree on."""
+    model = without_rule(model)
+    if not n_networks(model) or not _can_be_drawn(model):
+        return parts.note(f"{name} is not drawn, since it {_why_not_drawn(model)}.")
+    if n_networks(model) == 1:
+        return _one_network(model.networks_[0])
+    caption = "The arcs that are strongest and most used among its networks. Direction is not cause."
+    return figure(plots.plot_structure(model), caption)
+
+
+def _one_network(network: Network) -> Markup:
     caption = "Each feature that is used depends on the class alone."
     if has_feature_arcs(network):
         caption = (
             "An arrow says that a feature's probabilities depend on another, within each class. Direction is not cause."
         )
-    content = [parts.heading(f"The network of {name}"), figure(plots.plot_structure(network), caption)]
+    content = [figure(plots.plot_structure(network), caption)]
     feature = _feature_with_small_table(network)
     if feature is not None:
         content.append(figure(plots.plot_table(network, feature), f"The table of “{feature}”. Each row sums to one."))
@@ -102,12 +102,23 @@ def _feature_with_small_table(network: Network) -> str | None:
     return None
 
 
-def _consensus(name: str, model: Classifier) -> Markup:
-    caption = "The arcs that are strongest and most used among its networks. Direction is not cause."
-    return join(parts.heading(f"What the networks of {name} agree on"), figure(plots.plot_structure(model), caption))
+def sign_decisions(analysis: Analysis) -> Section | None:
+    name = analysis.best_with(_has_sign_decisions)
+    if name is None:
+        return None
+    subject = analysis.subject(name, "makes none")
+    return Section("Sign decisions", subject, drawn_decisions(name, analysis.models[name]), is_folded=True)
 
 
-def _decisions(name: str, model: Classifier) -> Markup:
+def _has_sign_decisions(model: Classifier) -> bool:
+    return bool(members_of(model).decisions) and len(model.schema_.features) > 2 and _can_be_drawn(model)
+
+
+def drawn_decisions(name: str, model: Classifier) -> Markup:
+    """How an ensemble of triples shaped each; nothing for any other model."""
+    if not _has_sign_decisions(model):
+        return Markup()
+    model = without_rule(model)
     about = "Where three features say more together than in pairs, their interaction information is positive. "
     unpruned = getattr(model, "ensemble_", model)
     if unpruned.selection == "interaction":
@@ -120,7 +131,7 @@ def _decisions(name: str, model: Classifier) -> Markup:
         about += f" Pruning kept {count_members(model):,} of {counted(count_members(unpruned), 'member')}."
     caption = "A member averages up to three such networks, one for each hub."
     picture = figure(plots.plot_decisions(model, max_members=20), caption)
-    return join(parts.heading(f"The sign decisions of {name}"), parts.paragraph(about), _clear_signs(model), picture)
+    return join(parts.paragraph(about), _clear_signs(model), picture)
 
 
 def _clear_signs(model: Classifier) -> Markup:
@@ -136,19 +147,23 @@ def _clear_signs(model: Classifier) -> Markup:
     )
 
 
-def member_diversity(analysis: Analysis) -> Markup:
+def member_diversity(analysis: Analysis) -> Section | None:
     """How the members of the best ensemble differ."""
     name = analysis.best_with(lambda model: count_members(model) > 1 and _can_be_drawn(model))
     if name is None:
-        return Markup()
+        return None
     model, rows = analysis.held_out(name)
+    if not len(rows):
+        return None
+    model = without_rule(model)
+    rows = rows.take(uniform_sample(len(rows), _MOST_DIVERSITY_ROWS, analysis.seed))
     rows = rows.resampled()  # the measures of diversity take no weights
     truth = rows.y.to_numpy()
     predictions = member_predictions(model, rows.X)
     member_error = np.mean(predictions != truth[:, None])
     ensemble_error = np.mean(model.predict(rows.X) != truth)
     about = (
-        f"On {analysis.test_rows_phrase}, a member of {name} is wrong on {member_error:.1%} on average, and the "
+        f"Answering the most probable class for {analysis.test_rows_phrase}, a member of {name} is wrong on {member_error:.1%} on average, and the "
         f"{predictions.shape[1]} together on {ensemble_error:.1%}. "
         "An ensemble gains where its members make different mistakes."
     )
@@ -163,7 +178,8 @@ def member_diversity(analysis: Analysis) -> Markup:
     content = [parts.paragraph(about), parts.side_by_side(pictures), measures]
     if n_networks(model):
         content.append(_structural_diversity(model, rows.X, rows.y))
-    return join(*content)
+    subject = analysis.subject(name, "has no members that vote")
+    return Section("Diversity", subject, join(*content), is_folded=True)
 
 
 def _structural_diversity(model: Classifier, X: pd.DataFrame, y: pd.Series) -> Markup:
@@ -174,36 +190,3 @@ def _structural_diversity(model: Classifier, X: pd.DataFrame, y: pd.Series) -> M
         cells.append((measure, *(f"{distance:.1f}" for distance in distances), meaning))
     distances_table = table(["Distance", "Mean", "Smallest", "Largest", "It counts"], cells)
     return join(parts.heading("How the members' graphs differ"), picture, distances_table)
-
-
-def explained_rows(analysis: Analysis) -> Markup:
-    """The weights of evidence for up to three rows."""
-    name = analysis.best_with(n_networks)
-    if name is None:
-        return Markup()
-    model, rows = analysis.held_out(name)
-    about = (
-        f"How each feature moved the answer of {name}, for {analysis.test_rows_phrase}. "
-        "A weight of +0.7 doubles the odds of the answer, and -0.7 halves them. Rows count from 1, among those "
-        "that have a label."
-    )
-    pictures = []
-    examples = _example_rows(model.predict_proba(rows.X), class_positions(rows.y, model.classes_))
-    for position, reason in examples.items():
-        caption = f"{reason}: row {rows.X.index[position] + 1:,}, which is truly “{rows.y.iloc[position]}”."
-        pictures.append(figure(plots.plot_explanation(model, rows.X, position, max_features=8), caption))
-    return join(parts.paragraph(about), *pictures)
-
-
-def _example_rows(probabilities: np.ndarray, labels: np.ndarray) -> dict[int, str]:
-    """The positions of the rows worth explaining, each with the reason."""
-    confidence = pd.Series(probabilities.max(axis=1))
-    is_right = most_probable(probabilities) == labels
-    examples = {}
-    if is_right.any():
-        right_answers = confidence[is_right].sort_values(kind="stable").index
-        examples[int(right_answers[len(right_answers) // 2])] = "A typical right answer"
-    examples[int(confidence.idxmin())] = "The closest call"
-    if not is_right.all():
-        examples[int(confidence[~is_right].idxmax())] = "The surest mistake"
-    return examples

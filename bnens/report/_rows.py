@@ -57,6 +57,9 @@ class LabeledRows:
         sample_weight = None if self.sample_weight is None else self.sample_weight[positions]
         return LabeledRows(self.X.iloc[positions], self.y.iloc[positions], sample_weight)
 
+    def of_classes(self, classes: Any) -> "LabeledRows":
+        return self.take(np.flatnonzero(self.y.isin(classes)))
+
     def mean(self, values: Any) -> float:
         """The weighted mean of one value for each row."""
         return float(np.average(values, weights=self.sample_weight))

@@ -1,98 +1,107 @@
 """The held-out scores of a report's models, with their intervals and tests."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bnens._basics.labels import class_positions, most_probable
-from bnens._basics.types import Classifier
-from bnens.evaluation import BASELINE, compare_models, score_probabilities
+from bnens._basics.arguments import counted
+from bnens._basics.labels import Label, class_positions, most_probable
+from bnens.evaluation import BASELINE, Evaluation
 from bnens.report._rows import LabeledRows
 
+SIGNIFICANCE_LEVEL = 0.05
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Scores:
-    """Held-out results, the baseline's among them.
+    """An evaluation in terms of the models' classes, some of which a sample may lack.
 
     Attributes
     ----------
-    summary : by model, the metrics with `error_low` and `error_high`, the lowest error first
-    probabilities : by model, (n_rows, n_classes)
-    p_values : of equal error, by pair of names
-    method : how they were computed, for the reader
+    rows : those that the first repeat tested, each once
+    probabilities : (n_rows, n_classes), the best model's for those rows
+    labels, answers : (n_rows,), positions among the classes
+    majority_class : the position of the class that the baseline answers
     """
 
-    summary: pd.DataFrame
-    probabilities: Mapping[str, np.ndarray]
-    p_values: Mapping[frozenset[str], float]
-    method: str
+    result: Evaluation
+    rows: LabeledRows
+    probabilities: np.ndarray
+    labels: np.ndarray
+    answers: np.ndarray
+    majority_class: int
+
+    @classmethod
+    def of(cls, result: Evaluation, tested: LabeledRows, classes: Sequence[Label]) -> "Scores":
+        """`tested` is the table from which the evaluation took its test rows."""
+        positions = class_positions(result.classes, classes)
+        held_out = result.held_out()
+        probabilities = held_out.probabilities @ np.eye(len(classes))[positions]
+        majority = most_probable(result.held_out(BASELINE).probabilities.mean(axis=0))
+        labels, answers = positions[held_out.labels], positions[held_out.answers]
+        return cls(result, tested.take(held_out.rows), probabilities, labels, answers, int(positions[majority]))
 
     @property
     def ranking(self) -> list[str]:
         """The models' names, the best first, without the baseline."""
-        return [name for name in self.summary.index if name != BASELINE]
+        return self.result.ranking
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """By model, the metrics with their intervals. Folds that agree by luck do not narrow that of the error."""
+        summary = self.result.summary.loc[[*self.ranking, BASELINE]].copy()
+        if self._is_repeated:
+            size = self.rows.effective_size
+            for name, error in summary["error"].items():
+                low, high = stats.binomtest(round(error * size), size).proportion_ci(method="wilson")
+                summary.loc[name, "error_low"] = min(low, summary.loc[name, "error_low"])
+                summary.loc[name, "error_high"] = max(high, summary.loc[name, "error_high"])
+        return summary
 
     @property
-    def majority_class(self) -> int:
-        """The position of the class that the baseline answers."""
-        return int(most_probable(self.probabilities[BASELINE].mean(axis=0)))
+    def _is_repeated(self) -> bool:
+        return self.result.splitting in ("stratified", "groups")
 
+    def p_value(self, metric: str, first: str, second: str) -> float:
+        """Of the paired test that two models are equal. It is 1 where nothing could be tested."""
+        tests = self.result.comparisons
+        is_pair = tests["model"].isin((first, second)) & tests["other"].isin((first, second))
+        p_values = tests.loc[is_pair & (tests["metric"] == metric), "p_value"].dropna()
+        return float(p_values.iloc[0]) if len(p_values) else 1.0
 
-def cross_validated_scores(rows: LabeledRows, models: Mapping[str, Any], seed: int) -> Scores:
-    """The 5x2 cross-validation of the settings of fitted models."""
-    result = compare_models(models, rows.X, rows.y, rows.sample_weight, random_state=seed)
-    tests = result.comparisons.query("metric == 'error'")
-    p_values = {frozenset((test.model, test.other)): float(test.p_value) for test in tests.itertuples()}
+    def p_value_of_best(self, metric: str) -> float:
+        """Against the baseline. The best of several is the likeliest to be lucky, so it is multiplied by their number."""
+        return min(1.0, len(self.ranking) * self.p_value(metric, self.ranking[0], BASELINE))
 
-    # A sample may lack a class that a saved model has.
-    classes = next(iter(models.values())).classes_
-    to_all_classes = np.eye(len(classes))[class_positions(result.classes, classes)]
-    probabilities = {name: repeats[0] @ to_all_classes for name, repeats in result.probabilities.items()}
-
-    summary = result.summary.sort_values(["error", "brier"], kind="stable")
-    low, high = np.transpose([_wilson_interval(error, rows) for error in summary["error"]])
-    summary["error_low"] = np.minimum(summary["error_low"], low)
-    summary["error_high"] = np.maximum(summary["error_high"], high)
-    method = (
-        "The rows were split in half five times. Each model learned from one half and was scored on the other, both "
-        "ways. A model fitted on all the rows usually does a little better. Intervals and tests allow for the overlap, "
-        "and no interval is narrower than the number of rows permits."
-    )
-    return Scores(summary, probabilities, p_values, method)
-
-
-def fitted_model_scores(rows: LabeledRows, name: str, model: Classifier, class_shares: np.ndarray) -> Scores:
-    """The scores of a fitted model as it is, beside a baseline that always gives `class_shares`."""
-    labels = class_positions(rows.y, model.classes_)
-    probabilities = {name: model.predict_proba(rows.X), BASELINE: np.tile(class_shares, (len(rows), 1))}
-    metrics, is_wrong = {}, {}
-    for key, values in probabilities.items():
-        scores = score_probabilities(values, labels, rows.weights)
-        scores["error_low"], scores["error_high"] = _wilson_interval(scores["error"], rows)
-        metrics[key] = scores
-        is_wrong[key] = most_probable(values) != labels
-    summary = pd.DataFrame.from_dict(metrics, orient="index").sort_values("error", kind="stable")
-    p_values = {frozenset((name, BASELINE)): _mcnemar_test(is_wrong[name], is_wrong[BASELINE], rows)}
-    method = "The saved model was scored on these rows as it is. Intervals are Wilson's, and the test is McNemar's."
-    return Scores(summary, probabilities, p_values, method)
-
-
-def _wilson_interval(error: float, rows: LabeledRows) -> tuple[float, float]:
-    size = rows.effective_size
-    low, high = stats.binomtest(round(error * size), size).proportion_ci(method="wilson")
-    return min(low, error), max(high, error)
-
-
-def _mcnemar_test(is_wrong: np.ndarray, other_is_wrong: np.ndarray, rows: LabeledRows) -> float:
-    """The p-value of two classifiers' having the same error, from the rows on which just one is wrong."""
-    positions = np.flatnonzero(is_wrong != other_is_wrong)
-    if not len(positions):
-        return 1.0
-    discordant = rows.take(positions)
-    size = discordant.effective_size
-    n_wrong = round(size * discordant.mean(is_wrong[positions]))
-    return float(stats.binomtest(n_wrong, size).pvalue)
+    @property
+    def method(self) -> str:
+        """How the scores were computed, for the reader."""
+        folds = self.result.folds
+        n_folds, n_repeats = folds["fold"].nunique(), folds["repeat"].nunique()
+        splitting = self.result.splitting
+        if splitting == "fitted":
+            return "The saved model was scored on these rows as it is."
+        if splitting == "test":
+            return (
+                f"Each model learned from the training rows, and was scored on {counted(len(self.rows), 'test row')}."
+            )
+        if splitting == "cv":
+            n_splits = len(folds.drop_duplicates(["repeat", "fold"]))
+            return f"Each model was fitted and scored on the {counted(n_splits, 'split')} that you gave."
+        if splitting == "times":
+            return (
+                f"The rows were cut into {n_folds + 1} periods in order of time. Each period but the first was "
+                "predicted by a model of the periods before it. A score is the mean over those periods."
+            )
+        dealt = "at random" if splitting == "stratified" else "by group, with no group in two parts"
+        repeated = (
+            f" This was done {n_repeats} times, and the intervals allow for the overlap." if n_repeats > 1 else ""
+        )
+        return (
+            f"The rows were split into {n_folds} parts {dealt}, and each part was predicted by a model of the rest."
+            f"{repeated} A model fitted on all the rows usually does a little better."
+        )

@@ -12,7 +12,7 @@ from bnens._basics.types import Classifier
 from bnens._core.model.public import Network
 from bnens.exceptions import BnensError
 from bnens.report._analysis import Analysis
-from bnens.report._html import join, parts, table
+from bnens.report._html import Section, join, parts, table
 from bnens.report._model_sections import has_feature_arcs, n_networks, why_no_posterior
 
 _CHECK_DRAWS = 200
@@ -22,20 +22,22 @@ _MOST_MISFITS = 5
 _INTERVAL_ROWS = 6
 
 
-def uncertainty(analysis: Analysis) -> Markup:
-    """Intervals and checks, of a single network with arcs if there is one that has a posterior."""
+def uncertainty(analysis: Analysis) -> Section:
+    """Intervals and checks of the best model. If it has no posterior, of a single network with arcs if there is one."""
+    name: str | None = analysis.best
     content = []
-    reason = why_no_posterior(analysis.models[analysis.best])
-    if reason is not None:
+    if not _has_counted_networks(analysis.model):
+        reason = why_no_posterior(analysis.model) or "It is not made of networks."
         content.append(parts.note(f"{analysis.best} has no intervals. {reason}"))
-    name = (
-        analysis.best_with(lambda model: _is_one_counted_network(model) and has_feature_arcs(model.networks_[0]))
-        or analysis.best_with(_is_one_counted_network)
-        or analysis.best_with(_has_counted_networks)
-    )
+        name = (
+            analysis.best_with(lambda model: _is_one_counted_network(model) and has_feature_arcs(model.networks_[0]))
+            or analysis.best_with(_is_one_counted_network)
+            or analysis.best_with(_has_counted_networks)
+        )
     if name is not None:
         content.append(_intervals_and_checks(analysis, name))
-    return join(*content)
+    subject = analysis.subject(name or analysis.best, "has no intervals")
+    return Section("Uncertainty", subject, join(*content), is_folded=True)
 
 
 def _has_counted_networks(model: Classifier) -> bool:
@@ -83,7 +85,7 @@ def _intervals(analysis: Analysis, model: Classifier, name: str) -> Markup:
         f"The probabilities of {name} are estimates too. Here are some rows, from its surest to its least sure. "
         "A wide interval means that few training rows are like that one."
     )
-    return join(parts.paragraph(about), table(["Row", "Prediction", "Probability (90% interval)"], cells))
+    return join(parts.paragraph(about), table(["Row", "Most probable", "Probability (90% interval)"], cells))
 
 
 def _evenly_spread(confidence: np.ndarray) -> np.ndarray:

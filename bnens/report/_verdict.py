@@ -1,120 +1,113 @@
-"""The opening of a report: the result in plain words, and what should worry the reader."""
+"""The opening of a report: whether the probabilities and the ranking are of use, in plain words."""
 
-from collections.abc import Iterator
-
+import numpy as np
 from markupsafe import Markup
 
 from bnens._basics.labels import most_probable
-from bnens.evaluation import BASELINE
+from bnens._basics.numbers import format_number
+from bnens.evaluation import BASELINE, gains_table
+from bnens.evaluation._metrics import DESCRIPTIONS
 from bnens.report._analysis import Analysis
-from bnens.report._html import join, parts
+from bnens.report._calibration import Calibration, judge_calibration
+from bnens.report._html import parts
+from bnens.report._scores import SIGNIFICANCE_LEVEL
+from bnens.report._words import format_p_value, percent, quoted, with_and
 
-SIGNIFICANCE_LEVEL = 0.05
-_MOST_NAMED = 5
-
-
-def format_p_value(p_value: float) -> str:
-    if p_value < 0.001:
-        return "p < 0.001"
-    if p_value < 0.1:
-        return f"p = {p_value:.3f}"
-    return f"p = {p_value:.2f}"
+# The least AUC that earns each word.
+_GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "fairly well"), (0.6, "weakly"), (0.0, "only a little"))
+_LEAST_ROWS_FOR_TOP = 100
 
 
-def opening(analysis: Analysis) -> Markup:
-    verdict = _against_baseline(analysis)
-    if len(analysis.scores.ranking) > 1:
-        verdict += " " + _against_rivals(analysis)
-    finding = parts.finding([_best_model(analysis), parts.paragraph(verdict)])
-    warnings = [parts.warning(headline, text) for headline, text in _warnings(analysis)]
-    remarks = [parts.note(remark) for remark in analysis.remarks]
-    return join(finding, *warnings, *remarks)
+def verdict(analysis: Analysis) -> Markup:
+    calibration = calibration_of(analysis)
+    paragraphs = [
+        parts.paragraph("", lead=_headline(analysis, calibration)),
+        parts.paragraph(f" {_probabilities(analysis, calibration)}", lead="Probabilities."),
+    ]
+    if _has_ranking(analysis):
+        paragraphs.append(parts.paragraph(f" {_ranking(analysis)}", lead="Ranking."))
+    return parts.finding([*paragraphs, parts.note(_choice(analysis))])
 
 
-def _best_model(analysis: Analysis) -> Markup:
+def calibration_of(analysis: Analysis) -> Calibration:
+    """Of the positive class's probability, or with none, of the most probable class's."""
     scores = analysis.scores
-    error, baseline_error = scores.summary.loc[[analysis.best, BASELINE], "error"]
-    lead = f"The model is {analysis.best}"
-    if len(scores.ranking) > 1:
-        lead = f"{analysis.best} is the best of the {len(scores.ranking)} models"
-    text = (
-        f". It is wrong on {error:.1%} of {analysis.test_rows_phrase}, against {baseline_error:.1%} for always "
-        f"answering “{analysis.schema.classes[scores.majority_class]}”."
+    if analysis.positive is None:
+        is_right = most_probable(scores.probabilities) == scores.labels
+        return judge_calibration(scores.probabilities.max(axis=1), is_right, scores.rows, "classified rightly")
+    stated = scores.probabilities[:, analysis.positive]
+    return judge_calibration(stated, scores.labels == analysis.positive, scores.rows, quoted(analysis.positive_label))
+
+
+def _has_ranking(analysis: Analysis) -> bool:
+    return not np.isnan(analysis.scores.summary.loc[analysis.best, "roc_auc"])
+
+
+def _beats_baseline(analysis: Analysis, metric: str) -> bool:
+    own, baseline = analysis.scores.summary.loc[[analysis.best, BASELINE], metric]
+    is_better = own > baseline if DESCRIPTIONS[metric].higher_is_better else own < baseline
+    return bool(is_better) and analysis.scores.p_value_of_best(metric) < SIGNIFICANCE_LEVEL
+
+
+def _headline(analysis: Analysis, calibration: Calibration) -> str:
+    name = analysis.best
+    has_good_probabilities = _beats_baseline(analysis, "log_loss")
+    if not _has_ranking(analysis):
+        return f"These rows cannot show whether {name} tells the classes apart."
+    if not _beats_baseline(analysis, "roc_auc"):
+        return f"These rows do not show that {name} tells the classes apart."
+    area = analysis.scores.summary.loc[name, "roc_auc"]
+    grade = next(words for least, words in _GRADES if area >= least)
+    subject = "the classes apart" if analysis.positive is None else f"{quoted(analysis.positive_label)} from the rest"
+    ranks = f"{name} tells {subject} {grade}"
+    if calibration.holds is False:
+        return f"{ranks}, but its probabilities are off."
+    if calibration.holds and has_good_probabilities:
+        return f"{ranks}, and its probabilities can be trusted."
+    return f"{ranks}, but these rows cannot vouch for its probabilities."
+
+
+def _probabilities(analysis: Analysis, calibration: Calibration) -> str:
+    own, baseline = analysis.scores.summary.loc[[analysis.best, BASELINE], "log_loss"]
+    figures = f"log loss {own:.3f} against {baseline:.3f}"
+    rival = "giving every row the base rate"
+    if own >= baseline:
+        return f"They are no better than {rival} ({figures}; lower is better). {calibration.sentence}"
+    evidence = f"{figures}, {format_p_value(analysis.scores.p_value_of_best('log_loss'))}"
+    doubt = "" if _beats_baseline(analysis, "log_loss") else ", which could be chance"
+    return f"They score {1 - own / baseline:.0%} better than {rival}{doubt} ({evidence}). {calibration.sentence}"
+
+
+def _ranking(analysis: Analysis) -> str:
+    summary = analysis.scores.summary
+    area = summary.loc[analysis.best, "roc_auc"]
+    precision, base_precision = summary.loc[[analysis.best, BASELINE], "average_precision"]
+    figures = f"AUC {area:.3f}; average precision {precision:.3f} against {base_precision:.3f}"
+    first = "a row of a given class" if analysis.positive is None else f"a {quoted(analysis.positive_label)} row"
+    often = percent(area) if area > 0.99 else f"{area:.0%}"
+    pairs = f"It puts {first} above another row {often} of the time, where a coin would manage 50% ({figures})."
+    if not _beats_baseline(analysis, "roc_auc"):
+        return f"{pairs} That is not clearly better than chance."
+    if analysis.positive is None:
+        return f"{pairs} Its answer is right for {percent(1 - summary.loc[analysis.best, 'error'])} of the rows."
+    if len(analysis.scores.rows) < _LEAST_ROWS_FOR_TOP or not analysis.can_rank:
+        return pairs
+    top = gains_table(analysis.scores.result, shares=[0.1]).iloc[0]
+    return (
+        f"The top tenth of its list holds {top['recall']:.0%} of all {quoted(analysis.positive_label)} rows, "
+        f"{format_number(top['lift'], 2)} times as many as a random tenth (the lift). {pairs}"
     )
-    return parts.paragraph(text, lead=lead)
 
 
-def _against_baseline(analysis: Analysis) -> str:
+def _choice(analysis: Analysis) -> str:
     scores = analysis.scores
-    error, baseline_error = scores.summary.loc[[analysis.best, BASELINE], "error"]
-    if error >= baseline_error:
-        return "So it predicts the class no better than that baseline."
-    # The best of several is the likeliest to be lucky, so its p-value is multiplied by their number.
-    n_models = len(scores.ranking)
-    p_value = min(1.0, n_models * scores.p_values[frozenset((analysis.best, BASELINE))])
-    evidence = format_p_value(p_value)
-    if n_models > 1:
-        evidence += ", allowing for the choice of the best"
-    points = 100 * (baseline_error - error)
-    gain = f"That is {points:.1f} points better, or {1 - error / baseline_error:.0%} fewer mistakes."
-    if p_value < SIGNIFICANCE_LEVEL:
-        return f"{gain} The difference is real ({evidence})."
-    return f"{gain} With these rows, that difference could be chance ({evidence})."
-
-
-def _against_rivals(analysis: Analysis) -> str:
-    best, *rivals = analysis.scores.ranking
-    close = [name for name in rivals if analysis.scores.p_values[frozenset((best, name))] >= SIGNIFICANCE_LEVEL]
+    measured = f"Measured on {analysis.test_rows_phrase}."
+    best, *rivals = scores.ranking
+    if not rivals:
+        return measured
+    metric = scores.result.metric
+    chosen = f"{best} is the best of the {len(scores.ranking)} models by {DESCRIPTIONS[metric].words}"
+    close = [name for name in rivals if scores.p_value(metric, best, name) >= SIGNIFICANCE_LEVEL]
     if close:
-        return f"These rows cannot tell it from {_with_and(close)}."
-    return "It is clearly ahead of the other models."
-
-
-def _warnings(analysis: Analysis) -> Iterator[tuple[str, str]]:
-    """The headline and the text of each warning."""
-    if analysis.is_saved:
-        text = "A model looks far better on the rows that it learned from, and bnens cannot always tell."
-        yield "This holds only if the model was fitted on other rows.", text
-
-    class_sizes = analysis.rows.y.value_counts()
-    class_sizes = class_sizes[class_sizes > 0]
-    rare = [f"“{label}”" for label in class_sizes.index[class_sizes < 4]]
-    if len(rare) > _MOST_NAMED:
-        rare = [*rare[:_MOST_NAMED], "others"]
-    if len(class_sizes) == 1:
-        yield "These rows all have one class.", "They cannot show how well the model tells classes apart."
-    elif rare and not analysis.is_saved:
-        text = "That is too few to learn and to test, and it inflates log loss."
-        yield f"There are under four rows of {_with_and(rare)}.", text
-
-    for name, error in list(analysis.leaking_features().items())[:_MOST_NAMED]:
-        text = (
-            f"Alone it is right on {1 - error:.1%} of new rows. If it is known only after the outcome, these results "
-            "are too good: leave that column out."
-        )
-        yield f"“{name}” gives the label away.", text
-
-    majority_only = _majority_predictors(analysis)
-    if majority_only:
-        verb = "predicts" if len(majority_only) == 1 else "predict"
-        majority = analysis.schema.classes[analysis.scores.majority_class]
-        text = f"The answer is “{majority}” for all or nearly all rows, so a low error means little."
-        yield f"{_with_and(majority_only)} only {verb} the majority class.", text
-
-
-def _majority_predictors(analysis: Analysis) -> list[str]:
-    """The models that answer the other classes under a twentieth as often as those occur."""
-    rows, scores = analysis.rows, analysis.scores
-    minority_share = rows.mean(rows.y.to_numpy() != analysis.schema.classes[scores.majority_class])
-    names = []
-    for name in scores.ranking:
-        answered_share = rows.mean(most_probable(scores.probabilities[name]) != scores.majority_class)
-        if answered_share < minority_share / 20:
-            names.append(name)
-    return names
-
-
-def _with_and(names: list[str]) -> str:
-    if len(names) == 1:
-        return names[0]
-    return f"{', '.join(names[:-1])} and {names[-1]}"
+        return f"{measured} {chosen}, though these rows cannot tell it from {with_and(close)}."
+    return f"{measured} {chosen}, and is clearly ahead."

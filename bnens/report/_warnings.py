@@ -1,5 +1,7 @@
 """What should worry the reader. Each kind of trouble is one warning, however many columns have it."""
 
+from collections.abc import Callable
+
 from markupsafe import Markup
 
 from bnens._basics.arguments import counted
@@ -7,7 +9,7 @@ from bnens._basics.types import Classifier
 from bnens._estimators.access import members_of
 from bnens.interop._graphs import unused_features, used_arcs
 from bnens.report._analysis import Analysis
-from bnens.report._drift import Change, Drift
+from bnens.report._drift import Change
 from bnens.report._html import join, parts, table
 from bnens.report._identifiers import suspected_identifiers
 from bnens.report._leaks import leaking_features
@@ -17,10 +19,19 @@ _MOST_SHOWN = 4
 _LEAST_ROWS_IN_CLASS = 4
 
 
-def warnings_of(analysis: Analysis) -> Markup:
+def warnings_of(analysis: Analysis, reword: Callable[[str], str]) -> Markup:
     """The gravest come first, and those past the first few are folded away."""
-    checks = (_leaks, _class_drift, _column_drift, _identifiers, _overlap, _small_classes, _unused, _majority_only)
-    found = [warning for warning in (check(analysis) for check in checks) if warning]
+    candidates = [
+        _leaks(analysis),
+        _class_drift(analysis, reword),
+        _column_drift(analysis),
+        _identifiers(analysis),
+        _overlap(analysis),
+        _small_classes(analysis),
+        _unused(analysis),
+        _majority_only(analysis),
+    ]
+    found = [warning for warning in candidates if warning is not None]
     if len(found) <= _MOST_SHOWN + 1:
         return join(*found)
     others = found[_MOST_SHOWN:]
@@ -28,7 +39,7 @@ def warnings_of(analysis: Analysis) -> Markup:
 
 
 def _leaks(analysis: Analysis) -> Markup | None:
-    leaks = leaking_features(*analysis.scores.split, analysis.weight_kind)
+    leaks = leaking_features(*analysis.split, analysis.weight_kind)
     if not leaks:
         return None
     names = with_and([quoted(name) for name in leaks])
@@ -41,7 +52,11 @@ def _leaks(analysis: Analysis) -> Markup | None:
     return parts.warning(headline, f"{alone} of new rows. {advice}")
 
 
-def _class_drift(analysis: Analysis) -> Markup | None:
+def _new_rows(analysis: Analysis) -> str:
+    return analysis.test_rows_phrase if analysis.is_scored_as_fitted else "the latest rows"
+
+
+def _class_drift(analysis: Analysis, reword: Callable[[str], str]) -> Markup | None:
     if analysis.drift is None or not analysis.drift.classes:
         return None
     changes = analysis.drift.classes
@@ -49,22 +64,22 @@ def _class_drift(analysis: Analysis) -> Markup | None:
         changes = [change for change in changes if change.name == str(analysis.positive_label)] or changes
     first = changes[0]
     text = (
-        f"{quoted(first.name)} is {first.after} of {analysis.new_rows_phrase}, where the model assumes {first.before}. "
+        f"{quoted(first.name)} is {first.after} of {_new_rows(analysis)}, where the model assumes {first.before}. "
         "That shifts the probabilities, and with them any threshold. Fit on recent rows, or give the shares that you "
-        f"expect with {analysis.reword('`class_prior`')}."
+        f"expect with {reword('`class_prior`')}."
     )
     details = _changes_table("Class", changes) if len(changes) > 1 else ""
     return parts.warning("The classes have drifted.", text, details)
 
 
 def _column_drift(analysis: Analysis) -> Markup | None:
-    drift: Drift | None = analysis.drift
+    drift = analysis.drift
     if drift is None or not drift.columns:
         return None
     verb = "has" if len(drift.columns) == 1 else "have"
     names = with_and([quoted(change.name) for change in drift.columns])
     text = (
-        f"{analysis.new_rows_phrase.capitalize()} differ from the training rows in {names}. "
+        f"{_new_rows(analysis).capitalize()} differ from the training rows in {names}. "
         "The model knows less about such rows, so expect it to age, and fit it again as new rows come."
     )
     headline = f"{counted(len(drift.columns), 'column')} {verb} drifted."
@@ -96,6 +111,9 @@ def _overlap(analysis: Analysis) -> Markup | None:
     if not analysis.is_saved:
         return None
     text = "A model looks far better on the rows that it learned from, and bnens cannot always tell."
+    if analysis.drift is not None and analysis.drift.unchecked:
+        names = with_and([quoted(name) for name in analysis.drift.unchecked])
+        text += f" This one keeps no counts of {names}, so drift there was not looked for."
     return parts.warning("This holds only if the model was fitted on other rows.", text)
 
 
@@ -135,8 +153,8 @@ def _unused(analysis: Analysis) -> Markup | None:
 def _majority_only(analysis: Analysis) -> Markup | None:
     """Whether the model answers the other classes under a twentieth as often as those occur."""
     scores = analysis.scores
-    minority_share = scores.rows.mean(analysis.labels != scores.majority_class)
-    answered_share = scores.rows.mean(analysis.answers != scores.majority_class)
+    minority_share = scores.rows.mean(scores.labels != scores.majority_class)
+    answered_share = scores.rows.mean(scores.answers != scores.majority_class)
     if answered_share >= minority_share / 20:
         return None
     majority = quoted(analysis.schema.classes[scores.majority_class])

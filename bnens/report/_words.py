@@ -30,6 +30,10 @@ def percent(share: float) -> str:
     return f"{share:.1%}"
 
 
+def threshold_text(threshold: float) -> str:
+    return f"{format_number(100 * threshold, 3)}%"
+
+
 def amount(value: float) -> str:
     """A number of rows, which weights can make fractional, or a sum of gains."""
     return format_number(value, 3)

@@ -3,42 +3,55 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pandas as pd
-from markupsafe import Markup
 
 import bnens
 from bnens._basics.arguments import counted, listing
 from bnens._basics.atomic import PathLike, atomic_path
-from bnens._basics.labels import label_array
+from bnens._basics.labels import Label, label_array, plain
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.data.schema import align
-from bnens._core.data.table import Table
+from bnens._core.data.table import Naming, Table
 from bnens._core.data.targets import check_weights
+from bnens._estimators.access import without_rule
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.randomness import random_generator
 from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
+from bnens.evaluation._scoring import Settings
 from bnens.exceptions import ParameterError, UnseenCategoryWarning
-from bnens.report._analysis import Analysis, analyze_candidates, analyze_fitted
-from bnens.report._finding import opening
-from bnens.report._html import join, page, parts
+from bnens.report._analysis import DEFAULT_METRIC, Analysis, analyze_candidates, analyze_fitted
+from bnens.report._html import Section, join, page, parts
 from bnens.report._rows import LabeledRows
+from bnens.report._rules import describe_rule, under_rule
+from bnens.report._splitting import Splitting
+from bnens.report._verdict import verdict
+from bnens.report._warnings import warnings_of
 
 DEFAULT_MODELS = ("boosted_forest", "forest", "aode", "tan", "nb", "irsade")
 
 
+def _without_backticks(text: str) -> str:
+    return text.replace("`", "")
+
+
 @dataclass(frozen=True)
 class Origin:
-    """Where the rows came from, how they were read, and the command that would do it again."""
+    """Where the rows came from, how they were read, and the command that would do it again.
+
+    `reword` turns an argument that a text names in backticks into what the reader would type.
+    """
 
     source: str = ""
     dropped: Mapping[str, str] = field(default_factory=dict)
     notices: Sequence[str] = ()
     command: str = ""
+    reword: Callable[[str], str] = _without_backticks
 
 
 def write_report(
@@ -49,8 +62,17 @@ def write_report(
     models: Any = DEFAULT_MODELS,
     random_state: int = 0,
     sample_weight: ColumnLike = None,
+    metric: str = DEFAULT_METRIC,
+    positive: Any = None,
+    costs: Any = None,
+    threshold: float | None = None,
+    class_prior: Any = None,
+    cv: Any = None,
+    groups: ColumnLike = None,
+    times: ColumnLike = None,
+    test: tuple[Any, ...] | None = None,
 ) -> None:
-    """Write one HTML page that works offline: the finding, the models compared, and what is inside them.
+    """Write one HTML page that works offline: a verdict on the best model, what to do with it, and why it answers so.
 
     Parameters
     ----------
@@ -63,32 +85,67 @@ def write_report(
         Seeds the folds, and any model that has no seed of its own.
     sample_weight : (n_rows,), default=None
         Weighs both fitting and scoring. Rows of weight zero are left out.
+    metric : str, default="log_loss"
+        The metric by which the best model is chosen, as in `compare_models`.
+    positive : label, default=None
+        The class of interest. Of two classes it is the rarer unless it is named.
+    costs, threshold, class_prior : default=None
+        As in `DecisionClassifier`. Each takes the place of the same part of a model's own rule.
+    cv, groups, times, test : default=None
+        How to hold rows out, as in `compare_models`. Every part of the page follows it.
     """
     random_generator(random_state)  # refuses a bad seed before any work is done
     is_fitted = hasattr(models, "schema_")
-    named = {type(models).__name__: models} if is_fitted else named_models(models, reserved=[BASELINE])
+    named = {type(without_rule(models)).__name__: models} if is_fitted else named_models(models, reserved=[BASELINE])
     foreign = [name for name, model in named.items() if not isinstance(model, TableClassifier)]
     if foreign:
         raise ParameterError(f"A report opens its models up, so they must be bnens's own, unlike {listing(foreign)}.")
-    frame, labels = _as_frame(X, y, sample_weight, models.schema_ if is_fitted else None)
+    schema = models.schema_ if is_fitted else None
+    table = Table.of(X)
+    if schema is None:
+        frame, labels = _as_frame(table, y, sample_weight, None, table.names, table.naming)
+    else:
+        frame, labels = _as_frame(table, y, sample_weight, schema.classes, schema.features, schema.naming)
+    if test is not None:
+        if not isinstance(test, tuple | list) or len(test) not in (2, 3):
+            raise ParameterError("`test` must be a tuple (X, y) or (X, y, sample_weight).")
+        test_weights = test[2] if len(test) == 3 else None
+        classes = tuple(map(plain, labels.dropna().unique()))
+        test = (*_as_frame(test[0], test[1], test_weights, classes, table.names, table.naming), test_weights)
+    rule = {"costs": costs, "threshold": threshold, "positive": positive, "class_prior": class_prior}
+    named = {name: under_rule(model, rule, is_fitted=is_fitted) for name, model in named.items()}
 
-    models_text = "model" if is_fitted else " ".join(repr(models).split())
-    arguments = f"X, y, path, models={models_text}, random_state={random_state}"
-    if sample_weight is not None:
-        arguments += ", sample_weight=sample_weight"
-    origin = Origin(command=f"bnens.report.write_report({arguments})")
-    write(path, frame, labels, named, is_fitted, random_state, origin, sample_weight=sample_weight)
+    arguments = ["X, y, path", f"models={'model' if is_fitted else _one_line(models)}", f"random_state={random_state}"]
+    arguments += [
+        f"{name}={_one_line(value)}" for name, value in {"metric": metric, **rule}.items() if value is not None
+    ]
+    data = {"sample_weight": sample_weight, "cv": cv, "groups": groups, "times": times, "test": test}
+    arguments += [
+        f"{name}={value if isinstance(value, int) else name}" for name, value in data.items() if value is not None
+    ]
+    origin = Origin(command=f"bnens.report.write_report({', '.join(arguments)})")
+    write(path, frame, labels, named, is_fitted, random_state, origin, metric=metric, positive=positive, **data)
 
 
-def _as_frame(X: TableLike, y: ColumnLike, sample_weight: ColumnLike, schema: Any) -> tuple[pd.DataFrame, pd.Series]:
-    """Any table and its labels, checked, and read by a fitted model's schema if there is one.
+def _one_line(value: Any) -> str:
+    return " ".join(repr(value).split())
+
+
+def _as_frame(
+    X: TableLike,
+    y: ColumnLike,
+    sample_weight: ColumnLike,
+    classes: tuple[Label, ...] | None,
+    features: tuple[str, ...],
+    naming: Naming,
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The `features` of any table, and its labels, checked against `classes` if those are known.
 
     Rows of weight zero keep their places, so that the report's row numbers are the user's.
     """
     table = Table.of(X)
-    labeled = read_labeled(table, y, sample_weight, classes=None if schema is None else schema.classes)
-    if schema is not None:
-        table = align(table, schema.features, schema.naming, "the model")
+    labeled = read_labeled(table, y, sample_weight, classes=classes)
+    table = align(table, features, naming, "the model")
     frame = pd.DataFrame(dict(zip(table.names, table.columns, strict=True)))
     is_counted = check_weights(sample_weight, table.n_rows) > 0
     labels = pd.Series(label_array(labeled.classes)[labeled.labels], frame.index[is_counted], dtype=object)
@@ -105,66 +162,91 @@ def write(
     origin: Origin,
     *,
     sample_weight: ColumnLike = None,
+    metric: str = DEFAULT_METRIC,
+    positive: Any = None,
+    cv: Any = None,
+    groups: ColumnLike = None,
+    times: ColumnLike = None,
+    test: tuple[Any, ...] | None = None,
 ) -> None:
-    """Write the report on checked rows. If `fitted`, `models` holds one fitted model."""
+    """Write the report on checked rows. If `fitted`, `models` holds one fitted model. `test` is (X, y, weights)."""
     from matplotlib import pyplot
 
+    Settings.of(models.values(), metric, confidence=0.95, clip=1e-15)  # refuses a bad metric before any work is done
     rows = LabeledRows.of(X, y, sample_weight)
+    test_rows = None if test is None else LabeledRows.of(*test)
+    splitting = Splitting.of(rows, len(y), seed, cv=cv, groups=groups, times=times, test=test_rows)
     with pyplot.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X has column names")
         if fitted:
             ((name, model),) = models.items()
-            analysis = analyze_fitted(rows, name, model, seed)
+            analysis = analyze_fitted(rows, name, model, splitting, metric, positive)
         else:
-            analysis = analyze_candidates(rows, models, seed)
+            analysis = analyze_candidates(rows, models, splitting, metric, positive)
         warnings.simplefilter("ignore", UnseenCategoryWarning)  # any rare level is new to half of the rows
         _save(path, _full_page(analysis, origin))
 
 
 def _full_page(analysis: Analysis, origin: Origin) -> str:
-    from bnens.report._data_sections import columns, comparison, importance, mistakes
-    from bnens.report._model_sections import explained_rows, member_diversity, structures
+    from bnens.report._action_section import what_to_do
+    from bnens.report._data_sections import columns, interactions
+    from bnens.report._effect_sections import effects, explained_rows
+    from bnens.report._model_sections import member_diversity, sign_decisions, structure
+    from bnens.report._score_sections import comparison, mistakes
     from bnens.report._uncertainty_section import uncertainty
 
+    writers: list[Callable[[Analysis], Section | None]] = [
+        partial(what_to_do, reword=origin.reword),
+        *(effects, explained_rows, comparison, mistakes),
+        *(uncertainty, interactions, structure, sign_decisions, member_diversity),
+    ]
+    sections = [writer(analysis) for writer in track(writers, "Writing", len(writers))]
+    read_as = columns(analysis.model, analysis.rows, origin.dropped, origin.notices)
+    sections += [Section("Columns", _columns_subject(analysis, origin), read_as, is_folded=True), _reproduce(origin)]
+
     schema = analysis.schema
-    best_first = {name: analysis.models[name] for name in analysis.scores.ranking}
-    writers: dict[str, Callable[[], Markup]] = {
-        "Columns": lambda: columns(schema, analysis.rows, origin.dropped, origin.notices),
-        "Models compared": lambda: comparison(analysis),
-        "Mistakes and calibration": lambda: mistakes(analysis),
-        "What matters": lambda: importance(analysis),
-        "Structures": lambda: structures(best_first),
-        "Uncertainty": lambda: uncertainty(analysis),
-        "Diversity": lambda: member_diversity(analysis),
-        "Rows explained": lambda: explained_rows(analysis),
-        "Reproduce": lambda: _reproduce(origin),
-    }
-    sections = {title: writer() for title, writer in track(writers.items(), "Writing", len(writers))}
     n_rows = counted(len(analysis.rows), "row")
     subtitle = f"{n_rows}, {counted(len(schema.features), 'feature')} and {len(schema.classes):,} classes"
     if origin.source:
         subtitle = f"{origin.source}: {subtitle}"
-    return page(f"Predicting {schema.target}", join(parts.note(subtitle), opening(analysis)), sections)
+    remarks = [parts.note(remark) for remark in analysis.remarks]
+    opening = join(parts.note(subtitle), verdict(analysis), warnings_of(analysis, origin.reword), *remarks)
+    return page(f"Predicting {schema.target}", opening, sections)
+
+
+def _columns_subject(analysis: Analysis, origin: Origin) -> str:
+    """The section is folded, so its heading says if there is something to see."""
+    inside = []
+    if origin.dropped:
+        inside.append(f"{len(origin.dropped):,} dropped")
+    if origin.notices:
+        inside.append(counted(len(origin.notices), "notice"))
+    subject = f"as {analysis.best} reads them"
+    return f"{subject} ({', '.join(inside)})" if inside else subject
 
 
 def write_model_only(path: PathLike, name: str, model: Classifier, origin: Origin) -> None:
     """Write what can be said of a fitted model with no rows."""
     from bnens.report._data_sections import columns
-    from bnens.report._model_sections import structures
+    from bnens.report._model_sections import drawn_decisions, drawn_structure
 
     schema = model.schema_
-    sections = {
-        "Columns": columns(schema, None, {}, ()),
-        "Structures": structures({name: model}),
-        "Reproduce": _reproduce(origin),
-    }
-    about = parts.paragraph(f"{name} is a {type(model).__name__} that tells {listing(schema.classes)} apart.")
+    sections = [
+        Section("What to do", f"with {name}", describe_rule(model)),
+        Section("Structure", f"of {name}", drawn_structure(name, model)),
+        Section("Sign decisions", f"of {name}", drawn_decisions(name, model), is_folded=True),
+        Section("Columns", f"as {name} reads them", columns(model, None, {}, ()), is_folded=True),
+        _reproduce(origin),
+    ]
+    kind = type(without_rule(model)).__name__
+    about = parts.paragraph(f"{name} is a {kind} that tells {listing(schema.classes)} apart.")
     caveat = parts.paragraph("No rows were given, so this page cannot say how well.")
     _save(path, page(f"Predicting {schema.target}", parts.finding([about, caveat]), sections))
 
 
-def _reproduce(origin: Origin) -> Markup:
-    return join(parts.code(origin.command), parts.note(f"Made by bnens {bnens.__version__}."))
+def _reproduce(origin: Origin) -> Section:
+    content = join(parts.code(origin.command), parts.note(f"Made by bnens {bnens.__version__}."))
+    return Section("Reproduce", "this page", content, is_folded=True)
 
 
 def _save(path: PathLike, text: str) -> None:

@@ -1,0 +1,242 @@
+"""What to do with the probabilities: the threshold to act at, or for many classes, which answers to trust."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from bnens import plots
+from bnens._basics.labels import Label, label_array, most_probable
+from bnens._basics.numbers import format_number
+from bnens._core.model.shifted import Shift
+from bnens._estimators.access import members_of, without_rule
+from bnens.evaluation import threshold_table
+from bnens.report._analysis import Analysis
+from bnens.report._html import Section, figure, join, parts, table
+from bnens.report._rules import costs_table, instruction, shares_text
+from bnens.report._verdict import calibration_of
+from bnens.report._words import amount, percent, quoted, threshold_text
+
+_THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 0.8)
+_CONFIDENCES = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+_WANTED_ACCURACIES = (0.8, 0.9, 0.95, 0.99)
+_LEAST_SURE_ROWS = 30
+_MOST_CONFUSIONS = 6
+_HEADER = ("Rows taken", "Hit rate", "Caught")
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcomes:
+    """The best model's held-out probabilities (n_rows, n_classes) beside the true classes' positions."""
+
+    classes: tuple[Label, ...]
+    probabilities: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def source(self, positive: int) -> dict:
+        """The keywords with which the tables and plots of a ranking take these rows."""
+        return {
+            "source": label_array(self.classes)[self.labels],
+            "X": self.probabilities,
+            "positive": self.classes[positive],
+            "classes": self.classes,
+            "sample_weight": self.weights,
+        }
+
+
+def what_to_do(analysis: Analysis, reword: Callable[[str], str]) -> Section:
+    """`reword` turns an argument in backticks into what the reader would type."""
+    outcomes, remark = _outcomes(analysis)
+    rule = analysis.rule
+    content = []
+    if analysis.can_rank and analysis.positive is not None:
+        content.append(_thresholds(analysis, outcomes, analysis.positive, reword))
+    elif rule is not None and rule.threshold is not None:
+        content.append(instruction(analysis.positive_label, rule.threshold))
+    if len(outcomes.classes) > 2:
+        content += [_costs_of_many(analysis, outcomes), _confidence(outcomes), _confusions(analysis, outcomes)]
+        if analysis.positive is None:
+            content.append(parts.note(reword("To rank the rows by one class, name it with `positive`.")))
+    if rule is not None and rule.costs is not None:
+        content.append(parts.folded("The costs that were given", costs_table(rule.classes, rule.costs)))
+    return Section("What to do", f"with {analysis.best}", join(*content, remark))
+
+
+def _outcomes(analysis: Analysis) -> tuple[_Outcomes, Markup]:
+    """As they would be where the model is used, with a note if that is not as they were."""
+    scores, rule, classes = analysis.scores, analysis.rule, analysis.schema.classes
+    weights = scores.rows.weights
+    if rule is None or rule.shares is None:
+        return _Outcomes(classes, scores.probabilities, scores.labels, weights), Markup()
+    shares = shares_text(classes, rule.shares)
+    if analysis.is_scored_as_fitted:
+        note = parts.note(f"The probabilities assume these shares of the classes: {shares}.")
+        return _Outcomes(classes, scores.probabilities, scores.labels, weights), note
+    found = np.bincount(scores.labels, weights, len(classes)) / weights.sum()
+    assumed = members_of(without_rule(analysis.model)).assumed_shares()
+    probabilities = Shift(found if assumed is None else assumed, rule.shares)(scores.probabilities)
+    weights = weights * Shift(found, rule.shares).factors[scores.labels]
+    note = parts.note(
+        f"In this section the probabilities and the rows are rescaled to the shares that you gave: {shares}. "
+        "The verdict and the scores are for the shares in the table."
+    )
+    return _Outcomes(classes, probabilities, scores.labels, weights), note
+
+
+# One class of interest
+
+
+def _thresholds(analysis: Analysis, outcomes: _Outcomes, positive: int, reword: Callable[[str], str]) -> Markup:
+    rule, label = analysis.rule, quoted(analysis.positive_label)
+    source = outcomes.source(positive)
+    base_rate = outcomes.mean(outcomes.labels == positive)
+    if base_rate in (0, 1):  # the shares that the user gave leave a class out
+        return Markup()
+    is_binary = len(outcomes.classes) == 2
+    costs = rule.costs if rule is not None and is_binary else None
+    choices = threshold_table(**source, thresholds=[cut for cut in _THRESHOLDS if cut >= base_rate / 10], costs=costs)
+    meanings = parts.note(
+        f"The hit rate is the share of {label} among the rows taken; over all rows it is {percent(base_rate)}. "
+        f"Caught is the share of all {label} rows that are taken."
+    )
+    gains = figure(plots.plot_gains(**source), "Work down the list from the top: the steeper the start, the better.")
+    if rule is None or rule.threshold is None:
+        return join(_how_to_choose(analysis, is_binary, reword), _choices_table(choices), meanings, gains)
+
+    policies = threshold_table(**source, thresholds=[rule.threshold, 0.5, 0.0], costs=costs)
+    total = outcomes.weights.sum()
+    chosen = policies.iloc[0]
+    result = (
+        f" Of {amount(total)} rows that takes {amount(chosen['rows'])} ({percent(chosen['share'])}), "
+        f"and catches {percent(chosen['recall'])} of the {label} rows."
+    )
+    content = [instruction(analysis.positive_label, rule.threshold, result)]
+    if costs is not None:
+        content.append(_earnings(analysis, policies, choices, total))
+    others = parts.folded("Other thresholds", _choices_table(choices))
+    return join(*content, _policies_table(policies, total), meanings, others, gains)
+
+
+def _how_to_choose(analysis: Analysis, is_binary: bool, reword: Callable[[str], str]) -> Markup:
+    label = quoted(analysis.positive_label)
+    argument = "`costs='gain=100,cost=10'`" if is_binary else "`threshold=0.1`"
+    text = (
+        f" If acting costs 10 a row and gains 100 when the row is {label}, the gain is 10 times the cost, and it pays "
+        "to act from a probability of 10%. Find your own ratio below. To have a model decide so, give your figures as "
+        f"in {reword(argument)}."
+    )
+    content = [parts.paragraph(text, lead="Choose the threshold by what is at stake.")]
+    if calibration_of(analysis).holds is False:
+        advice = (
+            "These probabilities are off, so go by the hit rate: acting pays while that stays well above cost ÷ gain."
+        )
+        content.append(parts.paragraph(advice))
+    return join(*content)
+
+
+def _earnings(analysis: Analysis, policies: pd.DataFrame, choices: pd.DataFrame, total: float) -> Markup:
+    own, at_half, everyone = policies["gain"] * total
+    text = f"Against acting on no one, it {'earns' if own >= 0 else 'loses'} {amount(abs(own))} on these rows. "
+    if policies["threshold"][0] != 0.5:
+        text += f"The usual cut of 50% would bring {amount(at_half)}. "
+    text += f"Acting on everyone would bring {amount(everyone)}."
+    content = [parts.paragraph(text)]
+    hindsight = choices.loc[choices["gain"].idxmax()]
+    if own < max(everyone, 0):
+        simpler = "everyone" if everyone > 0 else "no one"
+        text = "Do not rely on this threshold until the model does better on rows like these."
+        content.append(parts.warning(f"On these rows, acting on {simpler} would have paid more.", text))
+    elif calibration_of(analysis).holds is False and hindsight["gain"] * total > 1.1 * own:
+        text = (
+            f"The probabilities are off, and in hindsight {threshold_text(hindsight['threshold'])} would have brought "
+            f"{amount(hindsight['gain'] * total)}."
+        )
+        content.append(parts.paragraph(text))
+    return join(*content)
+
+
+def _taken(row: pd.Series) -> list[str]:
+    hit_rate = percent(row["precision"]) if row["rows"] else ""
+    return [percent(row["share"]), hit_rate, percent(row["recall"])]
+
+
+def _policies_table(policies: pd.DataFrame, total: float) -> Markup:
+    has_gain = "gain" in policies
+    cells = []
+    for _, row in policies.drop_duplicates("threshold").iterrows():
+        name = f"From {threshold_text(row['threshold'])}" if row["threshold"] else "Everyone"
+        cells.append([name, *_taken(row)])
+        if has_gain:
+            cells[-1].append(amount(row["gain"] * total))
+    if not has_gain:
+        return table(["Act on", *_HEADER], cells, is_compact=True)
+    return table(["Act on", *_HEADER, "Earns"], [*cells, ["No one", "0.0%", "", "0.0%", "0"]], is_compact=True)
+
+
+def _choices_table(choices: pd.DataFrame) -> Markup:
+    cells = []
+    for _, row in choices.iterrows():
+        cells.append([threshold_text(row["threshold"]), format_number(1 / row["threshold"], 3), *_taken(row)])
+    return table(["Threshold", "Suits gain ÷ cost of", *_HEADER], cells, is_compact=True)
+
+
+# Many classes
+
+
+def _costs_of_many(analysis: Analysis, outcomes: _Outcomes) -> Markup:
+    rule = analysis.rule
+    if rule is None or rule.costs is None:
+        return Markup()
+    own = outcomes.mean(rule.costs[outcomes.labels, rule.decide(outcomes.probabilities)])
+    likeliest = outcomes.mean(rule.costs[outcomes.labels, most_probable(outcomes.probabilities)])
+    constant = np.average(rule.costs[outcomes.labels], axis=0, weights=outcomes.weights)
+    text = (
+        f" That costs {amount(own)} a row, against {amount(likeliest)} for the most probable class, and "
+        f"{amount(constant.min())} for always answering {quoted(outcomes.classes[constant.argmin()])}."
+    )
+    return parts.paragraph(text, lead="Give each row the answer of the least expected cost.")
+
+
+def _confidence(outcomes: _Outcomes) -> Markup:
+    """How often the most probable class is right, among the rows for which the model is at least so sure."""
+    confidence = outcomes.probabilities.max(axis=1)
+    is_right = most_probable(outcomes.probabilities) == outcomes.labels
+    overall = outcomes.mean(is_right)
+    wanted = next((accuracy for accuracy in _WANTED_ACCURACIES if accuracy > overall), None)
+    cells, advice = [], None
+    for least in _CONFIDENCES:
+        is_sure = confidence >= least
+        share = outcomes.mean(is_sure)
+        if not share:
+            break
+        accuracy = outcomes.mean(is_sure & is_right) / share
+        cells.append([f"At least {least:.0%}" if least else "Any", percent(share), percent(accuracy)])
+        if advice is None and wanted is not None and accuracy >= wanted and is_sure.sum() >= _LEAST_SURE_ROWS:
+            lead = f"To be right {wanted:.0%} of the time, accept an answer only if it is at least {least:.0%} sure."
+            advice = parts.paragraph(f" That settles {percent(share)} of the rows. Check the others another way.", lead)
+    if advice is None:
+        text = " The table shows what is gained by accepting only the surer answers."
+        advice = parts.paragraph(text, lead=f"The most probable class is right for {percent(overall)} of the rows.")
+    return join(advice, table(["How sure", "Rows settled", "Right among them"], cells, is_compact=True))
+
+
+def _confusions(analysis: Analysis, outcomes: _Outcomes) -> Markup:
+    rule = analysis.rule
+    answers = most_probable(outcomes.probabilities) if rule is None else rule.decide(outcomes.probabilities)
+    rows = pd.DataFrame({"true": outcomes.labels, "answer": answers, "weight": outcomes.weights})
+    totals = rows.groupby("true")["weight"].sum()
+    mistakes = rows.query("true != answer and weight > 0").groupby(["true", "answer"])["weight"].sum()
+    if mistakes.empty:
+        return Markup()
+    cells = []
+    for (true, answer), weight in mistakes.nlargest(_MOST_CONFUSIONS).items():
+        share = percent(weight / totals[true])
+        cells.append([outcomes.classes[true], quoted(outcomes.classes[answer]), f"{amount(weight)} ({share})"])
+    header = ["True class", "Taken for", "Rows (of that class)"]
+    return join(parts.heading("The commonest mix-ups"), table(header, cells))

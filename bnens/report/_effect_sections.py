@@ -1,0 +1,167 @@
+"""The sections of a report on why the model answers as it does: the features' effects, and some rows explained."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from bnens import plots
+from bnens._basics.labels import class_positions, most_probable
+from bnens._effects.table import Effect, find_effects
+from bnens._estimators.access import decide, members_of
+from bnens.explanation import reasons
+from bnens.plots._effects import draw_effect
+from bnens.report._analysis import Analysis
+from bnens.report._html import Section, figure, join, parts, table
+from bnens.report._model_sections import n_networks, why_no_posterior
+from bnens.report._warnings import features_not_used
+from bnens.report._words import percent, quoted
+
+_MOST_MEASURED = 24
+_MOST_LISTED = 10
+_MOST_DRAWN = 4
+_MOST_VALUES = 12
+_ROWS_TO_SCREEN = 100
+_INTERVAL = 0.9
+# A value is named as the highest or the lowest only if it has this share of the rows.
+_LEAST_NAMED_SHARE = 0.01
+_NO_NETWORKS = "is not made of networks"
+
+
+def effects(analysis: Analysis) -> Section | None:
+    """The strongest features, and what each of their values does."""
+    name = analysis.best_with(n_networks)
+    if name is None:
+        return None
+    model = analysis.models[name]
+    subject = analysis.subject(name, _NO_NETWORKS)
+    unused = set(features_not_used(model))
+    features = [feature for feature in analysis.schema.features if feature not in unused]
+    if len(features) > _MOST_MEASURED:
+        screened = _measured(analysis, model, features, max_rows=_ROWS_TO_SCREEN)
+        features = [_name(effect) for effect in screened[:_MOST_MEASURED]]
+    found = [effect for effect in _measured(analysis, model, features) if _strength(effect) > 0][:_MOST_LISTED]
+    if not found:
+        return Section("Effects", subject, parts.paragraph("No feature moves its probabilities."))
+
+    what = "a class" if analysis.positive is None else quoted(analysis.positive_label)
+    about = parts.paragraph(
+        f"These features move the probability of {what} most. Each picture gives every row one value of a feature, "
+        "leaves the rest as they are, and shows the mean probability. That is what the model does. It does not show "
+        "that changing the feature would change the outcome."
+    )
+    cells = []
+    for effect in found:
+        cells.append(
+            (_name(effect), f"{100 * _strength(effect):.1f}", parts.bar(_strength(effect) / _strength(found[0])))
+        )
+    strengths = table(["Feature", "Typical move, in percentage points", ""], cells)
+    return Section("Effects", subject, join(about, strengths, _pictures(analysis, name, found[:_MOST_DRAWN])))
+
+
+def _measured(analysis: Analysis, model: Any, features: list[str], **options: Any) -> list[Effect]:
+    """The strongest first."""
+    if not features:
+        return []
+    rows = analysis.rows
+    options = {"prob": None, "train": None, "max_values": _MOST_VALUES, "random_state": analysis.seed, **options}
+    found = find_effects(
+        model, rows.X, features, label=analysis.positive_label, sample_weight=rows.sample_weight, **options
+    )
+    return sorted(found, key=lambda effect: -_strength(effect))
+
+
+def _name(effect: Effect) -> str:
+    return effect.values.column.name
+
+
+def _strength(effect: Effect) -> float:
+    """For the class that it moves most."""
+    return float(np.max(effect.frame["strength"].to_numpy(), initial=0.0))
+
+
+def _pictures(analysis: Analysis, name: str, found: list[Effect]) -> Markup:
+    model, rows = analysis.models[name], analysis.rows
+    is_single = n_networks(model) == 1 or members_of(model).stored_draws is not None
+    has_posterior = why_no_posterior(model) is None or members_of(model).stored_draws is not None
+    note = Markup()
+    if has_posterior and (is_single or analysis.has_training_rows):
+        train = None if is_single else (rows.X, rows.y, rows.sample_weight)
+        found = _measured(analysis, model, [_name(effect) for effect in found], prob=_INTERVAL, train=train)
+    else:
+        reason = "it was not given its training rows" if has_posterior else "it has no posterior"
+        note = parts.note(f"{name} draws no intervals here, since {reason}. Trust least the values that have few rows.")
+    pictures = [figure(draw_effect(effect, _INTERVAL), _extremes(effect)) for effect in found]
+    return join(parts.side_by_side(pictures), note)
+
+
+def _extremes(effect: Effect) -> str:
+    """The values that give the highest and the lowest probability, of those that are not rare."""
+    frame = effect.frame
+    label = frame["class"][frame["strength"].idxmax()]
+    frame = frame[frame["class"] == label]
+    common = frame[frame["rows"] >= _LEAST_NAMED_SHARE * frame["rows"].sum()]
+    aside = "" if len(common) == len(frame) else " Rare values are left aside."
+    highest, lowest = common.loc[common["probability"].idxmax()], common.loc[common["probability"].idxmin()]
+    return (
+        f"{quoted(label)} is likeliest where {_name(effect)} is {highest['value']} ({percent(highest['probability'])}), "
+        f"and least likely where it is {lowest['value']} ({percent(lowest['probability'])}).{aside}"
+    )
+
+
+def explained_rows(analysis: Analysis) -> Section | None:
+    """From the base rate to the prediction, for up to three held-out rows."""
+    name = analysis.best_with(n_networks)
+    if name is None:
+        return None
+    model, rows = analysis.held_out(name)
+    if not len(rows):
+        return None
+    label = analysis.positive_label if analysis.positive_label in model.schema_.classes else None
+    probabilities = model.predict_proba(rows.X)
+    labels = class_positions(rows.y, model.classes_)
+    if label is None:
+        examples = _examples_of_answers(probabilities, decide(model, probabilities), labels)
+    else:
+        position = model.schema_.classes.index(label)
+        examples = _examples_of_ranking(probabilities[:, position], labels == position, quoted(label))
+    about = (
+        f"How each feature moved the probability that {name} gave, for {analysis.test_rows_phrase}. Each picture starts "
+        "from the base rate and ends at the prediction. Rows count from 1, among those that have a label."
+    )
+    content = [parts.paragraph(about)]
+    for position, title in examples.items():
+        words = reasons(model, rows.X.iloc[[position]], label=label).iloc[0, 1:].dropna()
+        caption = f"Main reasons: {'; '.join(words)}." if len(words) else "No feature moves this row."
+        heading = f"{title}: row {rows.X.index[position] + 1}, which is truly {quoted(rows.y.iloc[position])}"
+        picture = plots.plot_explanation(model, rows.X, position, max_features=6, label=label)
+        content += [parts.heading(heading), figure(picture, caption)]
+    return Section("Rows explained", analysis.subject(name, _NO_NETWORKS), join(*content))
+
+
+def _examples_of_ranking(stated: np.ndarray, is_positive: np.ndarray, label: str) -> dict[int, str]:
+    """The positions of the rows worth explaining, each with a title."""
+    examples = {int(stated.argmax()): "The top of the list"}
+    for is_chosen, title in ((is_positive, f"A typical {label}"), (~is_positive, "A typical row of the rest")):
+        if is_chosen.any():
+            examples.setdefault(_median_position(stated, is_chosen), title)
+    return examples
+
+
+def _examples_of_answers(probabilities: np.ndarray, answers: np.ndarray, labels: np.ndarray) -> dict[int, str]:
+    confidence = pd.Series(probabilities.max(axis=1))
+    is_right = answers == labels
+    examples = {}
+    if is_right.any():
+        examples[_median_position(confidence.to_numpy(), is_right)] = "A typical right answer"
+    examples[int(confidence.idxmin())] = "The closest call"
+    is_sure_mistake = ~is_right & (answers == most_probable(probabilities))
+    if is_sure_mistake.any():
+        examples[int(confidence[is_sure_mistake].idxmax())] = "The surest mistake"
+    return examples
+
+
+def _median_position(values: np.ndarray, is_chosen: np.ndarray) -> int:
+    positions = np.flatnonzero(is_chosen)
+    return int(positions[np.argsort(values[positions], kind="stable")[len(positions) // 2]])
