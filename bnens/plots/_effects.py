@@ -1,11 +1,13 @@
 """What each value of a feature does to the probability of a class."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
+from matplotlib import pyplot, ticker
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -15,7 +17,7 @@ from bnens._effects.table import Effect, find_effects
 from bnens._effects.values import Values, distinct_texts
 from bnens._estimators.access import Model
 from bnens.exceptions import ParameterError
-from bnens.explanation._words import percent_text
+from bnens.explanation._words import class_text, percent_text
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -33,6 +35,7 @@ from bnens.plots._style import (
 )
 
 _BAND = "#C4DFF0"
+_OWN: dict[str, Any] = {"marker": "D", "linestyle": "", "markersize": 3.5, "color": MUTED, "markerfacecolor": "none"}
 # The share of the height that the strip of rows takes, under a number's curve.
 _STRIP = 0.14
 # An axis of probabilities spans at least this share of their mean, so that a trifling effect looks flat.
@@ -55,7 +58,8 @@ def plot_effect(
 ) -> Axes:
     """Draw the model's mean probability of a class at each value of a feature; see `bnens.effects`.
 
-    Levels are dots, bins are steps, and a Gaussian is a line. The dashed line is the mean prediction for X.
+    Levels are dots, bins are steps, and a Gaussian is a line. The dashed line is the mean prediction for X,
+    and a hollow mark is the mean prediction for the rows that really have the value.
 
     Parameters
     ----------
@@ -94,35 +98,54 @@ def draw_effect(effect: Effect, prob: float | None, ax: Axes | None = None) -> A
     values, frame = effect.values, effect.frame
     frame = frame[frame["class"] == frame["class"][frame["strength"].idxmax()]].reset_index(drop=True)
     base = float(frame["probability"][0] - frame["change"][0])
-    outcome = f"probability of {shortened(frame['class'][0], 26)}"
-    legend: dict[str, Any] = {f"mean, {percent_text(base)}": Line2D([], [], color=INK, linewidth=0.8, linestyle="--")}
+    outcome = f"probability of {shortened(class_text(effect.target, frame['class'][0]), 26)}"
+    legend: dict[str, Any] = {
+        "if every row had it": Line2D([], [], color=BLUE, marker="o", markersize=4),
+        "the rows that have it": Line2D([], [], **_OWN),
+        f"mean, {percent_text(base)}": Line2D([], [], color=INK, linewidth=0.8, linestyle="--"),
+    }
     if prob is not None and frame["lower"].notna().any():
         legend[f"{format_number(100 * prob)}% interval"] = Patch(color=_BAND)
 
-    ax = axes_or_new(ax, *effect_size(effect))
+    ax = axes_or_new(ax, *_size(effect))
     if _is_list(values):
         _draw_levels(ax, values, frame, base)
         ax.set_xlabel(outcome)
     else:
         _draw_numbers(ax, values, frame, base)
-        ax.set_ylabel(outcome)
-        legend["rows"] = Patch(color=QUIET)
+        ax.set(ylabel=outcome, xlabel="spaced by bin, not to scale" if values.cuts else "values, not to scale")
+        legend["number of rows"] = Patch(color=QUIET)
     title = shortened(values.column.name, 40)
-    if values.n_left_out:
+    if not frame["change"].any():
+        title += "\nno effect in this model"
+    elif values.n_left_out:
         n_levels = len(values.column.levels)
         title += f"\nthe {n_levels - values.n_left_out:,} commonest of {n_levels:,} levels"
     ax.set_title(title)
-    legend_below(ax, legend, gap=30 if _is_list(values) else 18)
+    legend_below(ax, legend)
     return ax
 
 
-def effect_size(effect: Effect) -> tuple[float, float]:
+@styled()
+def effects_figure(effects: Sequence[Effect], prob: float | None) -> Figure:
+    """One figure with a panel for each effect, in two columns."""
+    n_columns = min(2, len(effects))
+    sizes = np.array([_size(effect) for effect in effects])
+    heights = [sizes[start : start + n_columns, 1].max() for start in range(0, len(effects), n_columns)]
+    figure = pyplot.figure(figsize=(n_columns * sizes[:, 0].max(), sum(heights)), layout="constrained")
+    panels = figure.subfigures(len(heights), n_columns, squeeze=False, height_ratios=heights)
+    for effect, panel in zip(effects, panels.flat, strict=False):  # the last panel may stay empty
+        draw_effect(effect, prob, panel.subplots())
+    return figure
+
+
+def _size(effect: Effect) -> tuple[float, float]:
     """The width and the height that its picture needs, in inches."""
     values = effect.values
     if not _is_list(values):
-        return 5.4, 3.3
+        return 5.4, 3.7
     names = [shortened(label, 32) for label in values.labels]
-    return widest(names) + 4.4, 0.23 * len(names) + 1.45
+    return widest(names) + 4.4, 0.23 * len(names) + 1.65
 
 
 def _is_list(values: Values) -> bool:
@@ -132,7 +155,7 @@ def _is_list(values: Values) -> bool:
 
 def _limits(frame: pd.DataFrame, base: float) -> tuple[float, float]:
     """The range of probabilities to show."""
-    drawn = np.append(frame[["probability", "lower", "upper"]].to_numpy(), base)
+    drawn = np.append(frame[["probability", "lower", "upper", "own_probability"]].to_numpy(), base)
     low, high = np.nanmin(drawn), np.nanmax(drawn)
     least = max(_LEAST_SPAN * min(base, 1 - base), 1e-4)
     margin = max(0.07 * (high - low), (least - (high - low)) / 2)
@@ -153,6 +176,7 @@ def _draw_levels(ax: Axes, values: Values, frame: pd.DataFrame, base: float) -> 
     ax.hlines(rows, frame["lower"], frame["upper"], color=_BAND, linewidth=7)
     ax.hlines(rows, base, frame["probability"], color=colors, linewidth=1)
     ax.scatter(frame["probability"], rows, 24, colors, zorder=3)
+    ax.plot(frame["own_probability"], rows, **_OWN)
     ax.axvline(base, color=INK, linewidth=0.8, linestyle="--")
 
     name_ticks(ax.yaxis, [shortened(label, 32) for label in frame["value"]])
@@ -192,6 +216,7 @@ def _draw_numbers(ax: Axes, values: Values, frame: pd.DataFrame, base: float) ->
         ax.plot(place, missing["probability"], "o", color=BLUE, markersize=5)
         ticks[place] = "missing"
         places, right = np.append(places, place), place + max(0.6, 0.06 * n_known)
+    ax.plot(places, frame["own_probability"], **_OWN)
     ax.axhline(base, color=INK, linewidth=0.8, linestyle="--")
     heights = _STRIP * frame["rows"] / frame["rows"].max()
     ax.bar(places, heights, 0.92, color=QUIET, transform=ax.get_xaxis_transform())
