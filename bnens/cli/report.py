@@ -1,4 +1,4 @@
-"""Write one HTML page: the best model, why, and how far to trust it. DATA may follow a saved model."""
+"""Write one HTML page: how far to trust the best model, what to do with it, and why. DATA may follow a saved model."""
 
 import warnings
 from argparse import ArgumentParser, Namespace
@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from bnens.cli._flags import Flags
-from bnens.cli._options import add_model_choice, add_training_data, reading_options
+from bnens.cli._options import add_model_choice, add_training_data
+from bnens.cli._splits import add_splits, refuse_flags
 from bnens.exceptions import ParameterError, ReadingWarning
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_training_data(parser)
     add_model_choice(parser, several=True, default="boosted_forest, forest, aode, tan, nb and irsade")
+    add_splits(parser, default_metric="log_loss")
     parser.add_argument("-o", "--output", metavar="OUT", default="report.html", help="default: report.html")
 
 
@@ -26,7 +28,7 @@ def run(arguments: Namespace) -> None:
     from bnens.cli._output import say, show_json
 
     matplotlib.use("agg")
-    check_output(arguments.output, *arguments.data, *card_files(arguments))
+    check_output(arguments.output, *arguments.data, *(arguments.test or ()), *card_files(arguments))
     if is_archive(arguments.data[0]):
         _from_model(arguments)
     else:
@@ -39,27 +41,28 @@ def run(arguments: Namespace) -> None:
 
 def _from_table(arguments: Namespace) -> None:
     from bnens.cli._inputs import chosen_models, seed_of
-    from bnens.io._reader import open_reader
-    from bnens.io._training import plan_training, read_training
+    from bnens.cli._split_data import split_data
     from bnens.report._writing import DEFAULT_MODELS, Origin, write
 
     models = chosen_models(arguments, DEFAULT_MODELS)
-    with (
-        _recording_notices(arguments.flags) as notices,
-        open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader,
-    ):
-        training = plan_training(reader, arguments.target, arguments.ignore)
-        X, y, weights = read_training(reader, training)
-    origin = Origin(reader.label, training.dropped, notices, arguments.command)
-    write(arguments.output, X, y, models, False, seed_of(arguments), origin, sample_weight=weights)
+    options = _scoring_options(arguments)
+    with _recording_notices(arguments.flags) as notices:
+        data = split_data(arguments)
+    origin = Origin(data.label, data.dropped, notices, arguments.command, arguments.flags.reword)
+    options |= {"sample_weight": data.weights, **data.splits}
+    write(arguments.output, data.X, data.y, models, False, seed_of(arguments), origin, **options)
 
 
 def _from_model(arguments: Namespace) -> None:
+    import numpy as np
+
+    from bnens.cli._decision import with_rule_fitted
     from bnens.cli._inputs import saved_model, seed_of, weighted_data
+    from bnens.cli._split_data import saved_model_groups
     from bnens.report._writing import Origin, write, write_model_only
 
     file, *data = arguments.data
-    model = saved_model(Namespace(file=file))
+    model = with_rule_fitted(saved_model(Namespace(file=file)), arguments)
     name = Path(file).name
     if arguments.model or arguments.set or arguments.ignore or arguments.target not in (None, model.schema_.target):
         raise ParameterError(
@@ -69,13 +72,28 @@ def _from_model(arguments: Namespace) -> None:
         raise ParameterError("A saved model has been fitted already. Leave out --weight-kind.")
     if arguments.weight is not None and not data:
         raise ParameterError("--weight names a column of DATA. Give the rows after the model, or leave it out.")
+    refuse_flags(arguments, ("time", "test"), "A saved model is scored on the rows that follow it.")
     if not data:
+        refuse_flags(arguments, ("metric", "group", "ordered"), "No rows follow the model, so nothing is scored.")
         write_model_only(arguments.output, name, model, Origin(command=arguments.command))
         return
     with _recording_notices(arguments.flags) as notices:
         X, y, weights = weighted_data(data, model.schema_, arguments, arguments.weight)
-    origin = Origin(data[0], {}, notices, arguments.command)
-    write(arguments.output, X, y, {name: model}, True, seed_of(arguments), origin, sample_weight=weights)
+    origin = Origin(data[0], {}, notices, arguments.command, arguments.flags.reword)
+    options = _scoring_options(arguments)
+    options |= {"sample_weight": weights, "groups": saved_model_groups(arguments, X, weights, model.schema_)}
+    if arguments.ordered:
+        options["times"] = np.arange(len(X))
+    write(arguments.output, X, y, {name: model}, True, seed_of(arguments), origin, **options)
+
+
+def _scoring_options(arguments: Namespace) -> dict[str, Any]:
+    from bnens._basics.arguments import check_choice
+    from bnens.evaluation import ALL_METRICS
+    from bnens.report._analysis import DEFAULT_METRIC
+
+    metric = DEFAULT_METRIC if arguments.metric is None else arguments.metric
+    return {"metric": check_choice("`metric`", metric, ALL_METRICS), "positive": arguments.positive}
 
 
 @contextmanager

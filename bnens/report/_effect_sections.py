@@ -105,8 +105,8 @@ def _extremes(effect: Effect) -> str:
     aside = "" if len(common) == len(frame) else " Rare values are left aside."
     highest, lowest = common.loc[common["probability"].idxmax()], common.loc[common["probability"].idxmin()]
     return (
-        f"{quoted(label)} is likeliest where {_name(effect)} is {highest['value']} ({percent(highest['probability'])}), "
-        f"and least likely where it is {lowest['value']} ({percent(lowest['probability'])}).{aside}"
+        f"{quoted(label)} is likeliest where {_name(effect)} is {highest['value']} "
+        f"({percent(highest['probability'])}), and least likely where it is {lowest['value']} ({percent(lowest['probability'])}).{aside}"
     )
 
 
@@ -127,8 +127,8 @@ def explained_rows(analysis: Analysis) -> Section | None:
         position = model.schema_.classes.index(label)
         examples = _examples_of_ranking(probabilities[:, position], labels == position, quoted(label))
     about = (
-        f"How each feature moved the probability that {name} gave, for {analysis.test_rows_phrase}. Each picture starts "
-        "from the base rate and ends at the prediction. Rows count from 1, among those that have a label."
+        f"How each feature moved the probability that {name} gave, for {analysis.test_rows_phrase}. Each picture "
+        "starts from the base rate and ends at the prediction. Rows count from 1, among those that have a label."
     )
     content = [parts.paragraph(about)]
     for position, title in examples.items():

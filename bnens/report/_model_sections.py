@@ -163,7 +163,7 @@ def member_diversity(analysis: Analysis) -> Section | None:
     member_error = np.mean(predictions != truth[:, None])
     ensemble_error = np.mean(model.predict(rows.X) != truth)
     about = (
-        f"Answering the most probable class for {analysis.test_rows_phrase}, a member of {name} is wrong on {member_error:.1%} on average, and the "
+        f"On {analysis.test_rows_phrase}, a member of {name} is wrong on {member_error:.1%} on average, and the "
         f"{predictions.shape[1]} together on {ensemble_error:.1%}. "
         "An ensemble gains where its members make different mistakes."
     )

@@ -10,8 +10,9 @@ from sklearn.base import clone
 from bnens._basics.labels import Label
 from bnens._basics.numbers import format_number
 from bnens._basics.types import Classifier
-from bnens._estimators.access import decision_rule
+from bnens._estimators.access import decision_rule, positive_class
 from bnens._estimators.decision import DecisionClassifier
+from bnens.exceptions import ParameterError
 from bnens.report._html import join, parts, table
 from bnens.report._words import percent, quoted, threshold_text
 
@@ -27,6 +28,11 @@ def under_rule(model: Classifier, arguments: Mapping[str, Any], *, is_fitted: bo
     if is_fitted:
         rule = decision_rule(model)
         saved = {} if rule is None else rule.as_arguments()
+        if rule is not None and saved["threshold"] is not None and "threshold" not in given and "positive" in given:
+            if positive_class(model, given["positive"]) != rule.positive:
+                raise ParameterError(
+                    f"The model's threshold is for {saved['positive']!r}. With another `positive`, give a `threshold`."
+                )
         return DecisionClassifier.from_fitted(model, **saved | given)
     return clone(model).set_params(**given) if has_rule else DecisionClassifier(model, **given)
 

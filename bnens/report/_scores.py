@@ -74,7 +74,7 @@ class Scores:
         return float(p_values.iloc[0]) if len(p_values) else 1.0
 
     def p_value_of_best(self, metric: str) -> float:
-        """Against the baseline. The best of several is the likeliest to be lucky, so it is multiplied by their number."""
+        """Against the baseline, times the number of models: the best of several is the likeliest to be lucky."""
         return min(1.0, len(self.ranking) * self.p_value(metric, self.ranking[0], BASELINE))
 
     @property
