@@ -1,13 +1,16 @@
 """Tables of numbers as heat maps."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from bnens._basics.labels import as_column, class_positions, factorize, plain, sorted_labels
+from bnens._basics.numbers import format_number
 from bnens._basics.types import ColumnLike
+from bnens._core.data.schema import Schema
 from bnens._core.data.targets import check_weights
 from bnens._core.model.public import public_network
 from bnens._estimators.access import Model, only_network
@@ -18,6 +21,7 @@ from bnens.plots._style import BLUES, INK, SLANTED_LABELS, axes_or_new, name_tic
 _MOST_ROWS = 80
 _MOST_COLUMNS = 30
 _CELL_FONT_SIZE = 7
+_EXPONENT = re.compile(r"[\d.]+e[-+]\d+")
 
 
 @styled()
@@ -47,11 +51,13 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
     if name != network.target:
         parents = [parent for parent in table.index.names if parent not in unused]
     shown = table.iloc[:_MOST_ROWS, _largest_in_order(table.mean().to_numpy())]
-    conditions = shown.index.to_frame()[parents].to_numpy()
-    row_labels = [", ".join(shortened(state, 28) for state in condition) for condition in conditions]
+    conditions = shown.index.to_frame()[parents]
+    for parent in parents:
+        conditions[parent] = _state_texts(network.schema, parent, conditions[parent])
+    row_labels = [", ".join(shortened(state, 28) for state in condition) for condition in conditions.to_numpy()]
     values = shown.to_numpy()
     texts = [[f"{value:.2f}" for value in row] for row in values]
-    ax = _heat_map(ax, values, texts, row_labels, list(shown.columns))
+    ax = _heat_map(ax, values, texts, row_labels, _state_texts(network.schema, name, shown.columns))
 
     title = "Probabilities"
     if name in unused:
@@ -60,6 +66,13 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
         title += f" ({len(shown)} by {shown.shape[1]} of {len(table):,} by {table.shape[1]:,})"
     ax.set(title=title, xlabel=shortened(name, 60), ylabel=", ".join(shortened(parent, 28) for parent in parents))
     return ax
+
+
+def _state_texts(schema: Schema, name: str, states: Iterable[Any]) -> list[Any]:
+    """A bin's label may hold an exponent, which a picture writes out."""
+    if name not in schema.features or schema[name].kind != "binned":
+        return list(states)
+    return [_EXPONENT.sub(lambda match: format_number(float(match[0]), 15), state) for state in states]
 
 
 @styled()
@@ -114,7 +127,7 @@ def _count_text(count: float) -> str:
         return ""
     if count >= 100:
         return f"{count:,.0f}"
-    return f"{count:.3g}"
+    return format_number(count, 3)
 
 
 def _largest_in_order(values: np.ndarray) -> np.ndarray:

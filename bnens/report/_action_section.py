@@ -1,7 +1,7 @@
 """What to do with the probabilities: the threshold to act at, or for many classes, which answers to trust."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,11 @@ from bnens._basics.labels import Label, label_array, most_probable
 from bnens._basics.numbers import format_number
 from bnens._core.model.shifted import Shift
 from bnens._estimators.access import members_of, without_rule
-from bnens.evaluation import threshold_table
+from bnens.evaluation import BASELINE, threshold_table
 from bnens.report._analysis import Analysis
 from bnens.report._html import Section, figure, join, parts, table
 from bnens.report._rules import costs_table, instruction, shares_text
-from bnens.report._verdict import calibration_of
+from bnens.report._verdict import calibration_of, is_better_than_chance
 from bnens.report._words import amount, percent, quoted, threshold_text
 
 _THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 0.8)
@@ -35,6 +35,7 @@ class _Outcomes:
     probabilities: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
+    is_rescaled: bool = False
 
     def mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.weights))
@@ -55,10 +56,13 @@ def what_to_do(analysis: Analysis, reword: Callable[[str], str]) -> Section:
     outcomes, remark = _outcomes(analysis)
     rule = analysis.rule
     content = []
+    if not is_better_than_chance(analysis):
+        text = " The model has not shown that it beats chance, so the figures below may be luck."
+        content.append(parts.paragraph(text, lead="Get more rows, or better columns, before you act."))
     if analysis.can_rank and analysis.positive is not None:
         content.append(_thresholds(analysis, outcomes, analysis.positive, reword))
     elif rule is not None and rule.threshold is not None:
-        content.append(instruction(analysis.positive_label, rule.threshold))
+        content.append(instruction(analysis.positive_text, rule.threshold))
     if len(outcomes.classes) > 2:
         content += [_costs_of_many(analysis, outcomes), _confidence(outcomes), _confusions(analysis, outcomes)]
         if analysis.positive is None:
@@ -73,7 +77,7 @@ def _outcomes(analysis: Analysis) -> tuple[_Outcomes, Markup]:
     scores, rule, classes = analysis.scores, analysis.rule, analysis.schema.classes
     weights = scores.rows.weights
     if rule is None or rule.shares is None:
-        return _Outcomes(classes, scores.probabilities, scores.labels, weights), Markup()
+        return _Outcomes(classes, scores.probabilities, scores.labels, weights), _which_rows(analysis)
     shares = shares_text(classes, rule.shares)
     if analysis.is_scored_as_fitted:
         note = parts.note(f"The probabilities assume these shares of the classes: {shares}.")
@@ -86,14 +90,20 @@ def _outcomes(analysis: Analysis) -> tuple[_Outcomes, Markup]:
         f"In this section the probabilities and the rows are rescaled to the shares that you gave: {shares}. "
         "The verdict and the scores are for the shares in the table."
     )
-    return _Outcomes(classes, probabilities, scores.labels, weights), note
+    return _Outcomes(classes, probabilities, scores.labels, weights, is_rescaled=True), note
+
+
+def _which_rows(analysis: Analysis) -> Markup:
+    if analysis.scores.result.folds["repeat"].nunique() == 1:
+        return Markup()
+    return parts.note("These figures are from the first of several splits, so they differ a little from the means.")
 
 
 # One class of interest
 
 
 def _thresholds(analysis: Analysis, outcomes: _Outcomes, positive: int, reword: Callable[[str], str]) -> Markup:
-    rule, label = analysis.rule, quoted(analysis.positive_label)
+    rule, label = analysis.rule, analysis.positive_text
     source = outcomes.source(positive)
     base_rate = outcomes.mean(outcomes.labels == positive)
     if base_rate in (0, 1):  # the shares that the user gave leave a class out
@@ -105,7 +115,7 @@ def _thresholds(analysis: Analysis, outcomes: _Outcomes, positive: int, reword: 
         f"The hit rate is the share of {label} among the rows taken; over all rows it is {percent(base_rate)}. "
         f"Caught is the share of all {label} rows that are taken."
     )
-    gains = figure(plots.plot_gains(**source), "Work down the list from the top: the steeper the start, the better.")
+    gains = _gains(analysis, outcomes, positive)
     if rule is None or rule.threshold is None:
         return join(_how_to_choose(analysis, is_binary, reword), _choices_table(choices), meanings, gains)
 
@@ -113,25 +123,36 @@ def _thresholds(analysis: Analysis, outcomes: _Outcomes, positive: int, reword: 
     total = outcomes.weights.sum()
     chosen = policies.iloc[0]
     result = (
-        f" Of {amount(total)} rows that takes {amount(chosen['rows'])} ({percent(chosen['share'])}), "
-        f"and catches {percent(chosen['recall'])} of the {label} rows."
+        f" Of the {amount(total)} rows that were tested, that takes {amount(chosen['rows'])} "
+        f"({percent(chosen['share'])}), and catches {percent(chosen['recall'])} of the {label} rows."
     )
-    content = [instruction(analysis.positive_label, rule.threshold, result)]
+    content = [instruction(analysis.positive_text, rule.threshold, result)]
     if costs is not None:
         content.append(_earnings(analysis, policies, choices, total))
     others = parts.folded("Other thresholds", _choices_table(choices))
     return join(*content, _policies_table(policies, total), meanings, others, gains)
 
 
+def _gains(analysis: Analysis, outcomes: _Outcomes, positive: int) -> Markup:
+    caption = "Work down the list from the top: the steeper the start, the better."
+    if outcomes.is_rescaled:
+        return figure(plots.plot_gains(**outcomes.source(positive)), caption)
+    result = analysis.scores.result
+    if result.splitting == "times":
+        caption += " Each period has a list of its own."
+    only_best = replace(result, summary=result.summary.loc[[analysis.best, BASELINE]])
+    return figure(plots.plot_gains(only_best), caption)
+
+
 def _how_to_choose(analysis: Analysis, is_binary: bool, reword: Callable[[str], str]) -> Markup:
-    label = quoted(analysis.positive_label)
+    label = analysis.positive_text
     argument = "`costs='gain=100,cost=10'`" if is_binary else "`threshold=0.1`"
     text = (
         f" If acting costs 10 a row and gains 100 when the row is {label}, the gain is 10 times the cost, and it pays "
-        "to act from a probability of 10%. Find your own ratio below. To have a model decide so, give your figures as "
-        f"in {reword(argument)}."
+        "to act from a probability of 10%. Find your own ratio below. To have a model decide so, give your own figures "
+        "like this:"
     )
-    content = [parts.paragraph(text, lead="Choose the threshold by what is at stake.")]
+    content = [parts.paragraph(text, lead="Choose the threshold by what is at stake."), parts.code(reword(argument))]
     if calibration_of(analysis).holds is False:
         advice = (
             "These probabilities are off, so go by the hit rate: acting pays while that stays well above cost ÷ gain."
@@ -208,7 +229,8 @@ def _confidence(outcomes: _Outcomes) -> Markup:
     confidence = outcomes.probabilities.max(axis=1)
     is_right = most_probable(outcomes.probabilities) == outcomes.labels
     overall = outcomes.mean(is_right)
-    wanted = next((accuracy for accuracy in _WANTED_ACCURACIES if accuracy > overall), None)
+    # The aim is the first that would halve the mistakes.
+    wanted = next((accuracy for accuracy in _WANTED_ACCURACIES if 1 - accuracy <= (1 - overall) / 2), None)
     cells, advice = [], None
     for least in _CONFIDENCES:
         is_sure = confidence >= least
@@ -237,6 +259,6 @@ def _confusions(analysis: Analysis, outcomes: _Outcomes) -> Markup:
     cells = []
     for (true, answer), weight in mistakes.nlargest(_MOST_CONFUSIONS).items():
         share = percent(weight / totals[true])
-        cells.append([outcomes.classes[true], quoted(outcomes.classes[answer]), f"{amount(weight)} ({share})"])
-    header = ["True class", "Taken for", "Rows (of that class)"]
+        cells.append([quoted(outcomes.classes[true]), quoted(outcomes.classes[answer]), f"{amount(weight)} ({share})"])
+    header = ["True class", "Taken for", "Rows (share of the class)"]
     return join(parts.heading("The commonest mix-ups"), table(header, cells))

@@ -26,6 +26,7 @@ from bnens.report._drift import Drift, find_drift
 from bnens.report._rows import LabeledRows
 from bnens.report._scores import Scores
 from bnens.report._splitting import Splitting
+from bnens.report._words import quoted
 
 DEFAULT_METRIC = "log_loss"
 
@@ -80,6 +81,12 @@ class Analysis:
     @property
     def positive(self) -> int | None:
         return None if self.positive_label is None else self.schema.classes.index(self.positive_label)
+
+    @property
+    def positive_text(self) -> str:
+        """The class of interest in quotes. A bare 0 or 1 gets the target's name, since it reads as a figure."""
+        label = self.positive_label
+        return quoted(label if isinstance(label, str) else f"{self.schema.target} = {label}")
 
     @property
     def can_rank(self) -> bool:

@@ -45,18 +45,18 @@ def effects(analysis: Analysis) -> Section | None:
     if not found:
         return Section("Effects", subject, parts.paragraph("No feature moves its probabilities."))
 
-    what = "a class" if analysis.positive is None else quoted(analysis.positive_label)
+    what = "a class" if analysis.positive is None else analysis.positive_text
     about = parts.paragraph(
-        f"These features move the probability of {what} most. Each picture gives every row one value of a feature, "
-        "leaves the rest as they are, and shows the mean probability. That is what the model does. It does not show "
-        "that changing the feature would change the outcome."
+        f"These features move the probability of {what} most. In the pictures, a dot or a line is the mean probability "
+        "if every row had that value and kept its other cells, and a diamond is the mean for the rows that do have it. "
+        "That is what the model does. It does not show that changing the feature would change the outcome."
     )
     cells = []
     for effect in found:
         cells.append(
             (_name(effect), f"{100 * _strength(effect):.1f}", parts.bar(_strength(effect) / _strength(found[0])))
         )
-    strengths = table(["Feature", "Typical move, in percentage points", ""], cells)
+    strengths = table(["Feature", "Typical move (% points)", ""], cells)
     return Section("Effects", subject, join(about, strengths, _pictures(analysis, name, found[:_MOST_DRAWN])))
 
 
@@ -91,9 +91,9 @@ def _pictures(analysis: Analysis, name: str, found: list[Effect]) -> Markup:
         found = _measured(analysis, model, [_name(effect) for effect in found], prob=_INTERVAL, train=train)
     else:
         reason = "it was not given its training rows" if has_posterior else "it has no posterior"
-        note = parts.note(f"{name} draws no intervals here, since {reason}. Trust least the values that have few rows.")
+        note = parts.note(f"{name} has no intervals here, since {reason}. Trust least the values that have few rows.")
     pictures = [figure(draw_effect(effect, _INTERVAL), _extremes(effect)) for effect in found]
-    return join(parts.side_by_side(pictures), note)
+    return join(parts.side_by_side(pictures, "pairs"), note)
 
 
 def _extremes(effect: Effect) -> str:
@@ -104,10 +104,8 @@ def _extremes(effect: Effect) -> str:
     common = frame[frame["rows"] >= _LEAST_NAMED_SHARE * frame["rows"].sum()]
     aside = "" if len(common) == len(frame) else " Rare values are left aside."
     highest, lowest = common.loc[common["probability"].idxmax()], common.loc[common["probability"].idxmin()]
-    return (
-        f"{quoted(label)} is likeliest where {_name(effect)} is {highest['value']} "
-        f"({percent(highest['probability'])}), and least likely where it is {lowest['value']} ({percent(lowest['probability'])}).{aside}"
-    )
+    high, low = (f"{row['value']} ({percent(row['probability'])})" for row in (highest, lowest))
+    return f"{quoted(label)} is likeliest where {_name(effect)} is {high}, and least likely where it is {low}.{aside}"
 
 
 def explained_rows(analysis: Analysis) -> Section | None:
@@ -125,7 +123,7 @@ def explained_rows(analysis: Analysis) -> Section | None:
         examples = _examples_of_answers(probabilities, decide(model, probabilities), labels)
     else:
         position = model.schema_.classes.index(label)
-        examples = _examples_of_ranking(probabilities[:, position], labels == position, quoted(label))
+        examples = _examples_of_ranking(probabilities[:, position], labels == position, analysis.positive_text)
     about = (
         f"How each feature moved the probability that {name} gave, for {analysis.test_rows_phrase}. Each picture "
         "starts from the base rate and ends at the prediction. Rows count from 1, among those that have a label."
@@ -134,7 +132,7 @@ def explained_rows(analysis: Analysis) -> Section | None:
     for position, title in examples.items():
         words = reasons(model, rows.X.iloc[[position]], label=label).iloc[0, 1:].dropna()
         caption = f"Main reasons: {'; '.join(words)}." if len(words) else "No feature moves this row."
-        heading = f"{title}: row {rows.X.index[position] + 1}, which is truly {quoted(rows.y.iloc[position])}"
+        heading = f"{title}: row {rows.X.index[position] + 1:,}, which is truly {quoted(rows.y.iloc[position])}"
         picture = plots.plot_explanation(model, rows.X, position, max_features=6, label=label)
         content += [parts.heading(heading), figure(picture, caption)]
     return Section("Rows explained", analysis.subject(name, _NO_NETWORKS), join(*content))
@@ -143,7 +141,7 @@ def explained_rows(analysis: Analysis) -> Section | None:
 def _examples_of_ranking(stated: np.ndarray, is_positive: np.ndarray, label: str) -> dict[int, str]:
     """The positions of the rows worth explaining, each with a title."""
     examples = {int(stated.argmax()): "The top of the list"}
-    for is_chosen, title in ((is_positive, f"A typical {label}"), (~is_positive, "A typical row of the rest")):
+    for is_chosen, title in ((is_positive, f"A typical {label} row"), (~is_positive, "A typical row of the rest")):
         if is_chosen.any():
             examples.setdefault(_median_position(stated, is_chosen), title)
     return examples

@@ -26,15 +26,19 @@ def under_rule(model: Classifier, arguments: Mapping[str, Any], *, is_fitted: bo
     if not given or (given.keys() == {"positive"} and not has_rule):
         return model
     if is_fitted:
-        rule = decision_rule(model)
-        saved = {} if rule is None else rule.as_arguments()
-        if rule is not None and saved["threshold"] is not None and "threshold" not in given and "positive" in given:
-            if positive_class(model, given["positive"]) != rule.positive:
-                raise ParameterError(
-                    f"The model's threshold is for {saved['positive']!r}. With another `positive`, give a `threshold`."
-                )
-        return DecisionClassifier.from_fitted(model, **saved | given)
+        return _fitted_under_rule(model, given)
     return clone(model).set_params(**given) if has_rule else DecisionClassifier(model, **given)
+
+
+def _fitted_under_rule(model: Classifier, given: dict[str, Any]) -> Classifier:
+    rule = decision_rule(model)
+    saved = {} if rule is None else rule.as_arguments()
+    keeps_threshold = saved.get("threshold") is not None and "threshold" not in given
+    if keeps_threshold and positive_class(model, given.get("positive")) != positive_class(model):
+        raise ParameterError(
+            f"The model's threshold is for {saved['positive']!r}. With another `positive`, give `threshold` too."
+        )
+    return DecisionClassifier.from_fitted(model, **saved | given)
 
 
 def describe_rule(model: Classifier) -> Markup:
@@ -44,7 +48,7 @@ def describe_rule(model: Classifier) -> Markup:
         return Markup()
     content = []
     if rule.threshold is not None and rule.positive is not None:
-        content.append(instruction(rule.classes[rule.positive], rule.threshold))
+        content.append(instruction(quoted(rule.classes[rule.positive]), rule.threshold))
     if rule.costs is not None:
         content.append(parts.paragraph("It gives each row the answer of the least expected cost."))
         content.append(costs_table(rule.classes, rule.costs))
@@ -54,8 +58,8 @@ def describe_rule(model: Classifier) -> Markup:
     return join(*content)
 
 
-def instruction(positive: Label | None, threshold: float, result: str = "") -> Markup:
-    lead = f"Act on a row if its probability of {quoted(positive)} is at least {threshold_text(threshold)}."
+def instruction(positive: str, threshold: float, result: str = "") -> Markup:
+    lead = f"Act on a row if its probability of {positive} is at least {threshold_text(threshold)}."
     return parts.paragraph(result, lead=lead)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
 from bnens import plots
 from bnens._basics.labels import label_array
@@ -48,14 +49,33 @@ def comparison(analysis: Analysis) -> Section:
     titles = [f"{card.name} = {card.title}." for card in list_cards() if card.name in analysis.models]
     if titles:
         content.append(parts.note(" ".join(titles)))
+    if scores.result.splitting == "times":
+        content.append(_by_period(analysis))
     if analysis.can_rank:
-        caption = "The higher the line, the better. The curves pool the tested rows, so their figures may differ"
-        caption += " from the means in the table."
+        caption = "The higher the line, the better."
         curves = [plots.plot_roc(scores.result), plots.plot_precision_recall(scores.result)]
         content.append(
             parts.folded("The ranking as curves", parts.side_by_side([figure(ax, caption) for ax in curves]))
         )
     return Section("Models compared", f"by {DESCRIPTIONS[chosen].words}", join(*content))
+
+
+def _by_period(analysis: Analysis) -> Markup:
+    """A mean over periods hides whether the model is getting better or worse."""
+    scores = analysis.scores
+    folds = scores.result.folds
+    fold_of_row = scores.result.held_out().folds
+    cells = []
+    for fold in folds[folds["model"] == analysis.best].itertuples():
+        positions = np.flatnonzero(fold_of_row == fold.fold)
+        area = "" if np.isnan(fold.roc_auc) else f"{fold.roc_auc:.3f}"
+        cells.append([fold.fold + 2, f"{fold.test_rows:,}", f"{fold.log_loss:.3f}", area])
+        if analysis.positive is not None:
+            cells[-1].append(percent(scores.rows.take(positions).mean(scores.labels[positions] == analysis.positive)))
+    header = ["Period", "Rows", "Log loss", "ROC AUC"]
+    if analysis.positive is not None:
+        header.append("Base rate")
+    return join(parts.heading(f"{analysis.best}, period by period"), table(header, cells, is_compact=True))
 
 
 def _score(row: pd.Series, metric: str, with_interval: bool) -> str:

@@ -1,5 +1,7 @@
 """The opening of a report: whether the probabilities and the ranking are of use, in plain words."""
 
+from collections.abc import Callable
+
 import numpy as np
 from markupsafe import Markup
 
@@ -11,14 +13,17 @@ from bnens.report._analysis import Analysis
 from bnens.report._calibration import Calibration, judge_calibration
 from bnens.report._html import parts
 from bnens.report._scores import SIGNIFICANCE_LEVEL
-from bnens.report._words import format_p_value, percent, quoted, with_and
+from bnens.report._words import format_p_value, percent, with_and
 
 # The least AUC that earns each word.
-_GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "fairly well"), (0.6, "weakly"), (0.0, "only a little"))
+_GRADES = ((0.9, "very good"), (0.8, "good"), (0.7, "fair"), (0.6, "weak"), (0.0, "poor"))
+_LEAST_FAIR_AUC = 0.7
+_LEAST_NOTABLE_AUC = 0.02
 _LEAST_ROWS_FOR_TOP = 100
 
 
-def verdict(analysis: Analysis) -> Markup:
+def verdict(analysis: Analysis, reword: Callable[[str], str]) -> Markup:
+    """`reword` turns an argument in backticks into what the reader would type."""
     calibration = calibration_of(analysis)
     paragraphs = [
         parts.paragraph("", lead=_headline(analysis, calibration)),
@@ -26,7 +31,8 @@ def verdict(analysis: Analysis) -> Markup:
     ]
     if _has_ranking(analysis):
         paragraphs.append(parts.paragraph(f" {_ranking(analysis)}", lead="Ranking."))
-    return parts.finding([*paragraphs, parts.note(_choice(analysis))])
+    choice = f"{_choice(analysis)} {_better_ranking(analysis, reword)}"
+    return parts.finding([*paragraphs, parts.note(choice.strip())])
 
 
 def calibration_of(analysis: Analysis) -> Calibration:
@@ -36,11 +42,15 @@ def calibration_of(analysis: Analysis) -> Calibration:
         is_right = most_probable(scores.probabilities) == scores.labels
         return judge_calibration(scores.probabilities.max(axis=1), is_right, scores.rows, "classified rightly")
     stated = scores.probabilities[:, analysis.positive]
-    return judge_calibration(stated, scores.labels == analysis.positive, scores.rows, quoted(analysis.positive_label))
+    return judge_calibration(stated, scores.labels == analysis.positive, scores.rows, analysis.positive_text)
 
 
 def _has_ranking(analysis: Analysis) -> bool:
     return not np.isnan(analysis.scores.summary.loc[analysis.best, "roc_auc"])
+
+
+def is_better_than_chance(analysis: Analysis) -> bool:
+    return _beats_baseline(analysis, "roc_auc")
 
 
 def _beats_baseline(analysis: Analysis, metric: str) -> bool:
@@ -50,21 +60,23 @@ def _beats_baseline(analysis: Analysis, metric: str) -> bool:
 
 
 def _headline(analysis: Analysis, calibration: Calibration) -> str:
-    name = analysis.best
+    name = f"the model {analysis.best}"
     has_good_probabilities = _beats_baseline(analysis, "log_loss")
     if not _has_ranking(analysis):
         return f"These rows cannot show whether {name} tells the classes apart."
-    if not _beats_baseline(analysis, "roc_auc"):
+    if not is_better_than_chance(analysis):
         return f"These rows do not show that {name} tells the classes apart."
-    area = analysis.scores.summary.loc[name, "roc_auc"]
+    area = analysis.scores.summary.loc[analysis.best, "roc_auc"]
     grade = next(words for least, words in _GRADES if area >= least)
-    subject = "the classes apart" if analysis.positive is None else f"{quoted(analysis.positive_label)} from the rest"
-    ranks = f"{name} tells {subject} {grade}"
+    task = "telling the classes apart" if analysis.positive is None else f"picking out {analysis.positive_text}"
+    ranks = f"The model {analysis.best} is {grade} at {task}"
+    is_trusted = bool(calibration.holds) and has_good_probabilities
+    link = "and" if is_trusted == (area >= _LEAST_FAIR_AUC) else "but"
+    if is_trusted:
+        return f"{ranks}, {link} its probabilities can be trusted."
     if calibration.holds is False:
-        return f"{ranks}, but its probabilities are off."
-    if calibration.holds and has_good_probabilities:
-        return f"{ranks}, and its probabilities can be trusted."
-    return f"{ranks}, but these rows cannot vouch for its probabilities."
+        return f"{ranks}, {link} its probabilities are off."
+    return f"{ranks}, {link} these rows cannot vouch for its probabilities."
 
 
 def _probabilities(analysis: Analysis, calibration: Calibration) -> str:
@@ -83,10 +95,10 @@ def _ranking(analysis: Analysis) -> str:
     area = summary.loc[analysis.best, "roc_auc"]
     precision, base_precision = summary.loc[[analysis.best, BASELINE], "average_precision"]
     figures = f"AUC {area:.3f}; average precision {precision:.3f} against {base_precision:.3f}"
-    first = "a row of a given class" if analysis.positive is None else f"a {quoted(analysis.positive_label)} row"
+    first = "a row of a given class" if analysis.positive is None else f"a {analysis.positive_text} row"
     often = percent(area) if area > 0.99 else f"{area:.0%}"
     pairs = f"It puts {first} above another row {often} of the time, where a coin would manage 50% ({figures})."
-    if not _beats_baseline(analysis, "roc_auc"):
+    if not is_better_than_chance(analysis):
         return f"{pairs} That is not clearly better than chance."
     if analysis.positive is None:
         return f"{pairs} Its answer is right for {percent(1 - summary.loc[analysis.best, 'error'])} of the rows."
@@ -94,7 +106,7 @@ def _ranking(analysis: Analysis) -> str:
         return pairs
     top = gains_table(analysis.scores.result, shares=[0.1]).iloc[0]
     return (
-        f"The top tenth of its list holds {top['recall']:.0%} of all {quoted(analysis.positive_label)} rows, "
+        f"The top tenth of its list holds {top['recall']:.0%} of all {analysis.positive_text} rows, "
         f"{format_number(top['lift'], 2)} times as many as a random tenth (the lift). {pairs}"
     )
 
@@ -111,3 +123,17 @@ def _choice(analysis: Analysis) -> str:
     if close:
         return f"{measured} {chosen}, though these rows cannot tell it from {with_and(close)}."
     return f"{measured} {chosen}, and is clearly ahead."
+
+
+def _better_ranking(analysis: Analysis, reword: Callable[[str], str]) -> str:
+    """Good probabilities and a good ranking need not come from one model, least of all when the rows drift."""
+    scores = analysis.scores
+    if not _has_ranking(analysis):
+        return ""
+    areas = scores.summary.loc[scores.ranking, "roc_auc"]
+    name = str(areas.idxmax())
+    is_notable = areas[name] - areas[analysis.best] >= _LEAST_NOTABLE_AUC
+    if not is_notable or scores.p_value("roc_auc", name, analysis.best) >= SIGNIFICANCE_LEVEL:
+        return ""
+    argument = reword("`metric='roc_auc'`")
+    return f"If only the order of the list matters, {name} is better (AUC {areas[name]:.3f}): choose with {argument}."

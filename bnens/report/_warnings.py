@@ -63,8 +63,9 @@ def _class_drift(analysis: Analysis, reword: Callable[[str], str]) -> Markup | N
     if analysis.positive is not None:
         changes = [change for change in changes if change.name == str(analysis.positive_label)] or changes
     first = changes[0]
+    before = "the model assumes" if analysis.is_scored_as_fitted else "the rows before them had"
     text = (
-        f"{quoted(first.name)} is {first.after} of {_new_rows(analysis)}, where the model assumes {first.before}. "
+        f"{quoted(first.name)} is {first.after} of {_new_rows(analysis)}, where {before} {first.before}. "
         "That shifts the probabilities, and with them any threshold. Fit on recent rows, or give the shares that you "
         f"expect with {reword('`class_prior`')}."
     )
@@ -133,7 +134,7 @@ def features_not_used(model: Classifier) -> list[str]:
     """Those left with a single bin or level, and those that are in none of the model's networks."""
     ensemble = members_of(model)
     if not ensemble.networks:
-        return unused_features(ensemble.schema)
+        return [] if ensemble.reads_raw_cells else unused_features(ensemble.schema)
     used = {name for network in ensemble.networks for arc in used_arcs(network) for name in arc}
     return [name for name in ensemble.schema.features if name not in used]
 
@@ -144,7 +145,7 @@ def _unused(analysis: Analysis) -> Markup | None:
         return None
     n_features = counted(len(analysis.schema.features), "feature")
     text = (
-        f"No value of {with_and([quoted(name) for name in unused])} changes any of its answers. "
+        f"Its answers do not depend on {with_and([quoted(name) for name in unused])}. "
         "If you expected otherwise, see under “Columns” how the table was read, or give more rows."
     )
     return parts.warning(f"{analysis.best} does not use {len(unused):,} of the {n_features}.", text)

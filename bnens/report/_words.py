@@ -40,8 +40,9 @@ def amount(value: float) -> str:
 
 
 def format_p_value(p_value: float) -> str:
+    """With spaces at which no line breaks."""
     if p_value < 0.001:
-        return "p < 0.001"
+        return "p\xa0<\xa00.001"
     if p_value < 0.1:
-        return f"p = {p_value:.3f}"
-    return f"p = {p_value:.2f}"
+        return f"p\xa0=\xa0{p_value:.3f}"
+    return f"p\xa0=\xa0{p_value:.2f}"

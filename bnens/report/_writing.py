@@ -210,7 +210,9 @@ def _full_page(analysis: Analysis, origin: Origin) -> str:
     if origin.source:
         subtitle = f"{origin.source}: {subtitle}"
     remarks = [parts.note(remark) for remark in analysis.remarks]
-    opening = join(parts.note(subtitle), verdict(analysis), warnings_of(analysis, origin.reword), *remarks)
+    opening = join(
+        parts.note(subtitle), verdict(analysis, origin.reword), warnings_of(analysis, origin.reword), *remarks
+    )
     return page(f"Predicting {schema.target}", opening, sections)
 
 

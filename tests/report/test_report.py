@@ -1,5 +1,3 @@
-import base64
-import html
 import re
 import shutil
 from pathlib import Path
@@ -13,17 +11,14 @@ import bnens
 from bnens.evaluation import compare_models
 from bnens.report import write_report
 from tests.helpers import ODD_NAMES, mixed_table, odd_table, shared
+from tests.report.pages import pictures_text, words
 
-SECTIONS = ["Columns", "Models compared", "Mistakes and calibration", "What matters", "Structures", "Uncertainty"]
-SECTIONS += ["Diversity", "Rows explained", "Reproduce"]
+OPEN = ["What to do", "Effects", "Rows explained", "Models compared", "Mistakes and calibration"]
+FOLDED = ["Uncertainty", "Interactions", "Structure", "Sign decisions", "Diversity", "Columns", "Reproduce"]
 OVERFLOWING = """() => [...document.querySelectorAll('body *')].filter(element => {
     const box = element.getBoundingClientRect();
     return box.right > document.documentElement.clientWidth + 1 || element.scrollWidth > element.clientWidth + 1;
 }).map(element => element.outerHTML.slice(0, 80))"""
-
-
-def words(path):
-    return html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", "", Path(path).read_text("utf-8"), flags=re.DOTALL))
 
 
 @pytest.fixture(scope="module")
@@ -42,22 +37,25 @@ def assert_sound_in(browser, path):
     page.on("pageerror", problems.append)
     page.on("request", lambda request: request.url.startswith(("data:", address)) or problems.append(request.url))
     page.goto(address)
+    assert page.locator("nav a").all_inner_texts() == OPEN + FOLDED
+    assert page.locator("section > details:not([open]) > summary > h2").count() == len(FOLDED)
     page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
     for width in (360, 700, 850, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         assert not page.evaluate(OVERFLOWING), width
-    assert page.locator("h2").all_inner_texts() == SECTIONS
     assert page.evaluate("document.images.length > 9 && [...document.images].every(image => image.naturalWidth > 100)")
     assert not problems
     return page.inner_text("body")
 
 
 def test_a_real_table_in_a_browser(browser, run):
-    run("report", shared("data/credit.g.arff"), "--target", "class", "-o", "r.html")
+    run("report", shared("data/credit.g.arff"), "--target", "class", "--costs", "bad:good=5,good:bad=1", "-o", "r.html")
     text = assert_sound_in(browser, "r.html")
     assert "against 30.0% for always answering “good”" in text
-    assert "is the best of the 6 models" in text
-    assert "irsade only predicts the majority class" in text
+    assert "is the best of the 6 models by log loss" in text
+    assert "Act on a row if its probability of “bad” is at least 16.7%" in text
+    assert "an identifier" not in text
+    assert "drifted" not in text
     assert "gives the label away" not in text
     assert Path("r.html").stat().st_size < 5e6
 
@@ -69,22 +67,27 @@ def test_names_stay_as_typed(browser, run):
     text = assert_sound_in(browser, "report.html")
     assert all(name in text for name in (*ODD_NAMES, y.name, "bnens report '<t>.csv' --model tan"))
     assert f"“{'w' * 150}” gives the label away" in text
-    pictures = re.findall(r"base64,([^\"]*)", Path("report.html").read_text("utf-8"))
-    assert ODD_NAMES[1] in html.unescape("".join(base64.b64decode(picture).decode() for picture in pictures))
+    assert ODD_NAMES[1] in pictures_text("report.html")
 
 
-def test_the_finding_is_the_evaluations(tmp_path):
+@pytest.mark.parametrize(("metric", "name"), [(None, "log loss"), ("error", "error")])
+def test_the_verdict_is_the_evaluations(metric, name, tmp_path):
     X, y = mixed_table(0)
-    write_report(X, y, tmp_path / "r.html", models=["nb", "tan"], random_state=3)
-    errors = compare_models(["nb", "tan"], X, y, random_state=3).summary["error"]
-    best = errors[["nb", "tan"]].idxmin()
-    assert f"{best} is the best of the 2 models. It is wrong on {errors[best]:.1%}" in words(tmp_path / "r.html")
+    options = {} if metric is None else {"metric": metric}
+    write_report(X, y, tmp_path / "r.html", models=["nb", "tan"], random_state=3, **options)
+    summary = compare_models(["nb", "tan"], X, y, random_state=3).summary
+    best = summary.loc[["nb", "tan"], metric or "log_loss"].idxmin()
+    text = words(tmp_path / "r.html")
+    assert f"{best} is the best of the 2 models by {name}" in text
+    assert f"log loss {summary.loc[best, 'log_loss']:.3f} against {summary.loc['majority', 'log_loss']:.3f}" in text
+    assert f"AUC {summary.loc[best, 'roc_auc']:.3f}" in text
 
 
 def test_noise_is_not_called_a_finding(tmp_path):
     random = np.random.default_rng(0)
     write_report(random.random((100, 3)), random.integers(2, size=100), tmp_path / "r.html", models=["nb"])
-    assert "is real" not in words(tmp_path / "r.html")
+    assert "do not show that the model nb tells the classes apart" in words(tmp_path / "r.html")
+    assert "Get more rows" in words(tmp_path / "r.html")
 
 
 @pytest.mark.parametrize("card", ["gaussian_nb", "aode", "bagged_nb", "bayesian_tan"])
@@ -162,6 +165,7 @@ def test_a_column_of_one_level_is_marked(tmp_path):
     X, y = mixed_table(0)
     write_report(X[["n0"]].assign(constant="u"), y, tmp_path / "r.html", models=["tan"])
     assert "constantcategories, not used" in words(tmp_path / "r.html")
+    assert "tan does not use 1 of the 2 features. Its answers do not depend on “constant”" in words(tmp_path / "r.html")
     assert "depends on the class alone" in words(tmp_path / "r.html")
 
 
@@ -170,7 +174,7 @@ def test_a_pruned_ade_has_its_decisions(run):
     bnens.save(model, "m")
     run("report", "m")
     text = words("report.html")
-    assert "The sign decisions of" in text
+    assert "Sign decisions of m" in text
     assert "Pruning kept 2 of 6 members" in text
     assert re.search(r"The sign is clear for \d of 2 members", text)
 
@@ -182,5 +186,5 @@ def test_a_boosted_model_is_explained_but_has_no_intervals(tmp_path):
     text = words(tmp_path / "r.html")
     assert "BoostedForestClassifier has no intervals" in text
     assert "BoostedForestClassifier is not drawn" in text
-    assert "How each feature moved the answer of BoostedForestClassifier" in text
+    assert "How each feature moved the probability that BoostedForestClassifier gave" in text
     assert "90% interval" not in text

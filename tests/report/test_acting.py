@@ -1,0 +1,157 @@
+"""What a report says to do, its warnings, and its ways of holding rows out."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import TimeSeriesSplit
+
+import bnens
+from bnens.exceptions import ParameterError
+from bnens.report import _splitting, write_report
+from bnens.report._rows import LabeledRows
+from bnens.report._splitting import Splitting
+from tests.helpers import mixed_table
+from tests.report.pages import pictures_text, words
+
+PAYOFF = {"gain": 100, "cost": 10}
+
+
+def calls(seed, n_rows=1200, rate=0.1):
+    """A rare class, for which a good model hardly ever passes one half."""
+    random = np.random.default_rng(seed)
+    is_sold = random.random(n_rows) < rate
+    is_warm = random.random(n_rows) < np.where(is_sold, 0.85, 0.2)
+    X = pd.DataFrame({"lead": np.where(is_warm, "warm", "cold"), "region": random.choice(list("nsew"), n_rows)})
+    return X, pd.Series(np.where(is_sold, "yes", "no"), name="sold")
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(X, y, models=("nb",), **options):
+        write_report(X, y, tmp_path / "r.html", models=models, **options)
+        return words(tmp_path / "r.html")
+
+    return write
+
+
+def test_a_rare_class_is_judged_by_its_ranking(report):
+    text = report(*calls(0))
+    assert "The model nb is good at picking out “yes”, and its probabilities can be trusted" in text
+    assert "no better" not in text
+    assert "only predicts the majority class" in text
+    assert "costs='gain=100,cost=10'" in text
+    assert "“yes” is likeliest where lead is warm" in text
+    assert not re.search("drifted|does not use|identifier", text)
+
+
+def test_earnings_are_those_of_the_decisions(report):
+    (X, y), (X_new, y_new) = calls(0), calls(1)
+    text = report(X, y, costs=PAYOFF, test=(X_new, y_new))
+    is_called = bnens.NaiveBayesClassifier().fit(X, y).predict_proba(X_new)[:, 1] >= 0.1
+    gains = np.where(y_new == "yes", 90, -10)
+    assert f"at least 10%. Of the 1,200 rows that were tested, that takes {is_called.sum()} " in text
+    assert f"it earns {gains[is_called].sum():,} on these rows" in text
+    assert f"Acting on everyone would bring {gains.sum():,}." in text
+    assert "drifted" not in text
+
+
+def test_a_saved_rule_is_reported_and_new_rows_have_drifted(run):
+    X, y = calls(0)
+    bnens.save(bnens.DecisionClassifier("nb", costs=PAYOFF).fit(X, y), "m")
+    X_new, y_new = calls(1, rate=0.5)
+    X_new.assign(region="n", sold=y_new).to_csv("new.csv", index=False)
+    run("report", "m", "new.csv")
+    text = words("report.html")
+    assert "Act on a row if its probability of “yes” is at least 10%" in text
+    assert f"“yes” is {np.mean(y_new == 'yes'):.1%} of these rows, where the model assumes" in text
+    assert "These rows differ from the training rows in “region” and “lead”" in text
+    assert "They run too low" in text
+    assert "acting on everyone would have paid more" in text
+    assert "--class-prior" in text
+    run("report", "m", "--threshold", "0.3")
+    assert "is at least 30%" in words("report.html")
+
+
+def test_other_class_shares_rescale_what_to_do(report):
+    text = report(*calls(0, rate=0.5), class_prior={"yes": 0.05}, costs=PAYOFF)
+    assert "its probabilities can be trusted" in text
+    assert "over all rows it is 5.0%" in text
+    # Only a warm lead passes 10%: 0.05 x 0.85 + 0.95 x 0.2 of the rows.
+    assert float(re.search(r"that takes \S+ \(([\d.]+)%", text)[1]) == pytest.approx(23.25, abs=3)
+
+
+def test_many_classes_get_confusions_and_costs(report):
+    text = report(*mixed_table(0), costs={("k0", "k1"): 5})
+    assert all(part in text for part in ("least expected cost", "How sure", "The commonest mix-ups"))
+    assert "probability of “k1” is at least 20%" in report(*mixed_table(0), positive="k1", threshold=0.2)
+
+
+def test_an_identifier_is_questioned_and_numbers_are_plain(report, tmp_path):
+    X, y = calls(0, n_rows=300, rate=0.5)
+    random = np.random.default_rng(0)
+    codes = np.sort(random.integers(518_476, 5_305_630, 284))
+    X["patient"] = np.sort(np.concatenate([codes, codes[::18]]))[y.rank(method="first").astype(int) - 1]
+    text = report(X, y, models=["tan"])
+    assert "Is “patient” an identifier? It has 284 different whole numbers in 300 rows" in text
+    assert f"{codes[0]:,} to {codes[-1]:,}" in text
+    assert not re.search(r"\de\+\d", text + pictures_text(tmp_path / "r.html"))
+
+
+def test_by_time_the_latest_rows_are_tested(run):
+    (X_old, y_old), (X_new, y_new) = calls(0, 600), calls(1, 300, rate=0.4)
+    frame = pd.concat([X_old.assign(sold=y_old), X_new.assign(sold=y_new)])
+    frame.assign(day=np.arange(900))[::-1].to_csv("t.csv", index=False)
+    run("report", "t.csv", "--target", "sold", "--time", "day", "--model", "nb")
+    text = words("report.html")
+    assert f"“yes” is {np.mean(y_new == 'yes'):.1%} of the latest rows" in text
+    explained = [int(row) for row in re.findall(r": row (\d+)", text)]
+    assert explained
+    assert max(explained) <= 300
+
+
+def test_by_group_a_memorized_column_is_no_leak(report):
+    patients = np.arange(400) // 10
+    X, y = pd.DataFrame({"patient": patients.astype(str)}), np.where(patients % 2, "ill", "well")
+    assert "gives the label away" in report(X, y)
+    text = report(X, y, groups=patients)
+    assert "gives the label away" not in text
+    assert "do not show that" in text
+
+
+def test_a_splitter_is_followed_past_rows_of_no_weight(report):
+    X, y = calls(0, 400)
+    text = report(X, y, cv=TimeSeriesSplit(3), sample_weight=np.arange(400) >= 40)
+    assert "the 3 splits that you gave" in text
+    assert min(int(row) for row in re.findall(r": row (\d+)", text)) > 310
+
+
+def test_a_sample_keeps_to_the_way_of_splitting(monkeypatch):
+    monkeypatch.setattr(_splitting, "MOST_ROWS", 200)
+    rows = LabeledRows.of(*calls(0, 600), None)
+    latest, remark = Splitting.of(rows, 600, 0, times=-np.arange(600)).bounded(rows)
+    assert latest.X.index.tolist() == list(range(200))
+    assert remark == "This report uses the latest 200 of the 600 rows."
+
+    by_group = Splitting.of(rows, 600, 0, groups=np.arange(600) % 60)
+    sample, _ = by_group.bounded(rows)
+    assert (sample.X.index % 60).value_counts().tolist() == [10] * 20
+    train, test = by_group.within(sample).one_split(sample)
+    assert not set(train.X.index % 60) & set(test.X.index % 60)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metric": "auc"}, "metric"),
+        ({"metric": "cost"}, "costs"),
+        ({"positive": "maybe"}, "not a class"),
+        ({"times": np.arange(100), "groups": np.arange(100)}, "each say how to split"),
+        ({"test": calls(1)[0]}, "must be a tuple"),
+        ({"models": bnens.NaiveBayesClassifier().fit(*calls(1)), "cv": 3}, "no split by time or by folds"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(options, message, report):
+    with pytest.raises(ParameterError, match=message):
+        report(*calls(0, 100), **options)
