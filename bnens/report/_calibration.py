@@ -40,7 +40,7 @@ def judge_calibration(stated: np.ndarray, came_true: np.ndarray, rows: LabeledRo
     expected = np.bincount(bins, weights * stated) / shares
     found = np.bincount(bins, weights * came_true) / shares
     gap = shares @ np.abs(found - expected)
-    rate, mean_stated = shares @ found, shares @ expected
+    rate, mean_stated = float(shares @ found), float(shares @ expected)
 
     sizes = shares * rows.effective_size
     # One is added, so that a single surprise among near certainties is not taken for proof.

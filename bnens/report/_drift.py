@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from bnens._basics.labels import plain
 from bnens._basics.numbers import format_number
 from bnens._basics.types import Classifier
 from bnens._core.counts.counts import Counts, covers, stored_keys
@@ -79,7 +80,9 @@ def _class_changes(assumed: np.ndarray | None, counts: Counts, rows: LabeledRows
     """A rare class matters by its ratio."""
     if assumed is None:
         return []
-    classes = counts.schema.classes
+    new_classes = [plain(label) for label in rows.y.unique() if plain(label) not in counts.schema.classes]
+    classes = [*counts.schema.classes, *new_classes]
+    assumed = np.pad(assumed, (0, len(new_classes)))
     n_before = round(counts.table().sum()) if stored_keys(counts) else rows.effective_size
     n_after = rows.effective_size
     found = [rows.mean(rows.y.to_numpy() == label) for label in classes]
@@ -144,7 +147,8 @@ def _largest_change(column: Column, shares: np.ndarray) -> tuple[str, float, flo
     for code, cut in enumerate(column.cuts):
         candidates[f"above {_format_value(column, cut)}"] = shares[:, code + 1 : n_values].sum(axis=1)
     what = max(candidates, key=lambda key: np.ptp(candidates[key]))
-    return what, *candidates[what]
+    before, after = candidates[what]
+    return what, before, after
 
 
 def _mean_change(column: Column, counts: Counts, rows: LabeledRows, level: float) -> Change | None:

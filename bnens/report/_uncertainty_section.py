@@ -17,6 +17,8 @@ from bnens.report._model_sections import has_feature_arcs, n_networks, why_no_po
 
 _CHECK_DRAWS = 200
 _INTERVAL_DRAWS = 500
+# Each draw of a model of several networks counts its training rows again.
+_ENSEMBLE_DRAWS = 200
 _MOST_CHECKED_FEATURES = 100
 _MOST_MISFITS = 5
 _INTERVAL_ROWS = 6
@@ -72,8 +74,9 @@ def _intervals(analysis: Analysis, model: Classifier, name: str) -> Markup:
     probabilities = model.predict_proba(rows.X)
     positions = _evenly_spread(probabilities.max(axis=1))
     train = (rows.X, rows.y, rows.sample_weight) if n_networks(model) > 1 else None
+    draws = _INTERVAL_DRAWS if train is None else _ENSEMBLE_DRAWS
     lower, upper = bayes.predict_interval(
-        model, rows.X.iloc[positions], train=train, draws=_INTERVAL_DRAWS, random_state=analysis.seed
+        model, rows.X.iloc[positions], train=train, draws=draws, random_state=analysis.seed
     )
     cells = []
     for i, position in enumerate(positions):

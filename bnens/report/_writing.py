@@ -24,7 +24,7 @@ from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
 from bnens.evaluation._scoring import Settings
-from bnens.exceptions import ParameterError, UnseenCategoryWarning
+from bnens.exceptions import FittingWarning, ParameterError, UnseenCategoryWarning
 from bnens.report._analysis import DEFAULT_METRIC, Analysis, analyze_candidates, analyze_fitted
 from bnens.report._html import Section, join, page, parts
 from bnens.report._rows import LabeledRows
@@ -184,6 +184,7 @@ def write(
         else:
             analysis = analyze_candidates(rows, models, splitting, metric, positive)
         warnings.simplefilter("ignore", UnseenCategoryWarning)  # any rare level is new to half of the rows
+        warnings.simplefilter("ignore", FittingWarning)  # what is fitted from here on is not the user's model
         _save(path, _full_page(analysis, origin))
 
 

@@ -111,6 +111,15 @@ def test_by_time_the_latest_rows_are_tested(run):
     assert max(explained) <= 300
 
 
+def test_a_test_file_is_read_as_the_training_file(run):
+    for name, (X, y) in {"train.csv": calls(0, 300), "test.csv": calls(1, 200)}.items():
+        X.assign(sold=y).to_csv(name, index=False)
+    run("report", "train.csv", "--test", "test.csv", "--model", "nb", "--metric", "roc_auc", "--positive", "no")
+    text = words("report.html")
+    assert all(part in text for part in ("picking out “no”", "scored on 200 test rows", "compared by ROC AUC"))
+    assert "--costs gain=100,cost=10" in text
+
+
 def test_by_group_a_memorized_column_is_no_leak(report):
     patients = np.arange(400) // 10
     X, y = pd.DataFrame({"patient": patients.astype(str)}), np.where(patients % 2, "ill", "well")

@@ -88,6 +88,13 @@ def test_drift_must_be_large_as_well_as_significant(numeric):
     assert set(drift_between(train, draw_rows(random, 2000, rate=0.12), numeric)) == {"yes"}
 
 
+def test_a_class_that_training_lacked_has_drifted():
+    random = np.random.default_rng(0)
+    train, new = draw_rows(random, 600), draw_rows(random, 600)
+    new.y.loc[:29] = "maybe"
+    assert set(drift_between(train, new)) == {"maybe"}
+
+
 @pytest.mark.parametrize(("value", "what"), [("green", "a value not seen before"), (None, "missing"), ("red", "“red”")])
 def test_drift_says_what_changed(value, what):
     random = np.random.default_rng(0)

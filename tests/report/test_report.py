@@ -83,6 +83,7 @@ def test_the_verdict_is_the_evaluations(metric, name, tmp_path):
     assert f"AUC {summary.loc[best, 'roc_auc']:.3f}" in text
 
 
+@pytest.mark.filterwarnings("ignore:The model uses no feature")
 def test_noise_is_not_called_a_finding(tmp_path):
     random = np.random.default_rng(0)
     write_report(random.random((100, 3)), random.integers(2, size=100), tmp_path / "r.html", models=["nb"])
