@@ -21,7 +21,6 @@ from bnens.report._words import amount, percent, quoted, threshold_text
 
 _THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 0.8)
 _CONFIDENCES = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
-_WANTED_ACCURACIES = (0.8, 0.9, 0.95, 0.99)
 _LEAST_SURE_ROWS = 30
 _MOST_CONFUSIONS = 6
 _HEADER = ("Rows taken", "Hit rate", "Caught")
@@ -229,8 +228,6 @@ def _confidence(outcomes: _Outcomes) -> Markup:
     confidence = outcomes.probabilities.max(axis=1)
     is_right = most_probable(outcomes.probabilities) == outcomes.labels
     overall = outcomes.mean(is_right)
-    # The aim is the first that would halve the mistakes.
-    wanted = next((accuracy for accuracy in _WANTED_ACCURACIES if 1 - accuracy <= (1 - overall) / 2), None)
     cells, advice = [], None
     for least in _CONFIDENCES:
         is_sure = confidence >= least
@@ -239,9 +236,11 @@ def _confidence(outcomes: _Outcomes) -> Markup:
             break
         accuracy = outcomes.mean(is_sure & is_right) / share
         cells.append([f"At least {least:.0%}" if least else "Any", percent(share), percent(accuracy)])
-        if advice is None and wanted is not None and accuracy >= wanted and is_sure.sum() >= _LEAST_SURE_ROWS:
-            lead = f"To be right {wanted:.0%} of the time, accept an answer only if it is at least {least:.0%} sure."
-            advice = parts.paragraph(f" That settles {percent(share)} of the rows. Check the others another way.", lead)
+        halves_error = 1 - accuracy < (1 - overall) / 2
+        if advice is None and halves_error and is_sure.sum() >= _LEAST_SURE_ROWS:
+            lead = f"To halve the rate of mistakes, accept an answer only if it is at least {least:.0%} sure."
+            text = f" That settles {percent(share)} of the rows, and {percent(accuracy)} of those rightly."
+            advice = parts.paragraph(f"{text} Check the others another way.", lead)
     if advice is None:
         text = " The table shows what is gained by accepting only the surer answers."
         advice = parts.paragraph(text, lead=f"The most probable class is right for {percent(overall)} of the rows.")
@@ -256,9 +255,8 @@ def _confusions(analysis: Analysis, outcomes: _Outcomes) -> Markup:
     mistakes = rows.query("true != answer and weight > 0").groupby(["true", "answer"])["weight"].sum()
     if mistakes.empty:
         return Markup()
-    cells = []
+    items = []
     for (true, answer), weight in mistakes.nlargest(_MOST_CONFUSIONS).items():
-        share = percent(weight / totals[true])
-        cells.append([quoted(outcomes.classes[true]), quoted(outcomes.classes[answer]), f"{amount(weight)} ({share})"])
-    header = ["True class", "Taken for", "Rows (share of the class)"]
-    return join(parts.heading("The commonest mix-ups"), table(header, cells))
+        mix_up = f"{quoted(outcomes.classes[true])} is taken for {quoted(outcomes.classes[answer])}"
+        items.append(f"{mix_up} in {amount(weight)} of its {amount(totals[true])} rows.")
+    return join(parts.heading("The commonest mix-ups"), parts.bullets(items))
