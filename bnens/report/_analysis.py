@@ -173,6 +173,7 @@ def analyze_candidates(
         scores = _cross_validated(sample, fitted, splitting, metric, positive)
     else:
         scores = _scored_as_fitted(splitting.test, fitted, None, metric, positive)
+        scores = replace(scores, result=replace(scores.result, splitting="test"))
     return Analysis(sample, fitted, scores, splitting, remarks, has_training_rows=True)
 
 
