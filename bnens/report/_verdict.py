@@ -1,0 +1,139 @@
+"""The opening of a report: whether the probabilities and the ranking are of use, in plain words."""
+
+from collections.abc import Callable
+
+import numpy as np
+from markupsafe import Markup
+
+from bnens._basics.labels import most_probable
+from bnens._basics.numbers import format_number
+from bnens.evaluation import BASELINE, gains_table
+from bnens.evaluation._metrics import DESCRIPTIONS
+from bnens.report._analysis import Analysis
+from bnens.report._calibration import Calibration, judge_calibration
+from bnens.report._html import parts
+from bnens.report._scores import SIGNIFICANCE_LEVEL
+from bnens.report._words import format_p_value, percent, with_and
+
+# The least AUC that earns each word.
+_GRADES = ((0.9, "very good"), (0.8, "good"), (0.7, "fair"), (0.6, "weak"), (0.0, "poor"))
+_LEAST_FAIR_AUC = 0.7
+_LEAST_NOTABLE_AUC = 0.02
+_LEAST_ROWS_FOR_TOP = 100
+
+
+def verdict(analysis: Analysis, reword: Callable[[str], str]) -> Markup:
+    """`reword` turns an argument in backticks into what the reader would type."""
+    calibration = calibration_of(analysis)
+    paragraphs = [
+        parts.paragraph("", lead=_headline(analysis, calibration)),
+        parts.paragraph(f" {_probabilities(analysis, calibration)}", lead="Probabilities."),
+    ]
+    if _has_ranking(analysis):
+        paragraphs.append(parts.paragraph(f" {_ranking(analysis)}", lead="Ranking."))
+    choice = f"{_choice(analysis)} {_better_ranking(analysis, reword)}"
+    return parts.finding([*paragraphs, parts.note(choice.strip())])
+
+
+def calibration_of(analysis: Analysis) -> Calibration:
+    """Of the positive class's probability, or with none, of the most probable class's."""
+    scores = analysis.scores
+    if analysis.positive is None:
+        is_right = most_probable(scores.probabilities) == scores.labels
+        return judge_calibration(scores.probabilities.max(axis=1), is_right, scores.rows, "classified rightly")
+    stated = scores.probabilities[:, analysis.positive]
+    return judge_calibration(stated, scores.labels == analysis.positive, scores.rows, analysis.positive_text)
+
+
+def _has_ranking(analysis: Analysis) -> bool:
+    return not np.isnan(analysis.scores.summary.loc[analysis.best, "roc_auc"])
+
+
+def is_better_than_chance(analysis: Analysis) -> bool:
+    return _beats_baseline(analysis, "roc_auc")
+
+
+def _beats_baseline(analysis: Analysis, metric: str) -> bool:
+    own, baseline = analysis.scores.summary.loc[[analysis.best, BASELINE], metric]
+    is_better = own > baseline if DESCRIPTIONS[metric].higher_is_better else own < baseline
+    return bool(is_better) and analysis.scores.p_value_of_best(metric) < SIGNIFICANCE_LEVEL
+
+
+def _headline(analysis: Analysis, calibration: Calibration) -> str:
+    name = f"the model {analysis.best}"
+    has_good_probabilities = _beats_baseline(analysis, "log_loss")
+    if not _has_ranking(analysis):
+        return f"These rows cannot show whether {name} tells the classes apart."
+    if not is_better_than_chance(analysis):
+        return f"These rows do not show that {name} tells the classes apart."
+    area = analysis.scores.summary.loc[analysis.best, "roc_auc"]
+    grade = next(words for least, words in _GRADES if area >= least)
+    task = "telling the classes apart" if analysis.positive is None else f"picking out {analysis.positive_text}"
+    ranks = f"The model {analysis.best} is {grade} at {task}"
+    is_trusted = bool(calibration.holds) and has_good_probabilities
+    link = "and" if is_trusted == (area >= _LEAST_FAIR_AUC) else "but"
+    if is_trusted:
+        return f"{ranks}, {link} its probabilities can be trusted."
+    if calibration.holds is False:
+        return f"{ranks}, {link} its probabilities are off."
+    return f"{ranks}, {link} these rows cannot vouch for its probabilities."
+
+
+def _probabilities(analysis: Analysis, calibration: Calibration) -> str:
+    own, baseline = analysis.scores.summary.loc[[analysis.best, BASELINE], "log_loss"]
+    figures = f"log loss {own:.3f} against {baseline:.3f}"
+    rival = "giving every row the base rate"
+    if own >= baseline:
+        return f"They are no better than {rival} ({figures}; lower is better). {calibration.sentence}"
+    evidence = f"{figures}, {format_p_value(analysis.scores.p_value_of_best('log_loss'))}"
+    doubt = "" if _beats_baseline(analysis, "log_loss") else ", which could be chance"
+    return f"They score {1 - own / baseline:.0%} better than {rival}{doubt} ({evidence}). {calibration.sentence}"
+
+
+def _ranking(analysis: Analysis) -> str:
+    summary = analysis.scores.summary
+    area = summary.loc[analysis.best, "roc_auc"]
+    precision, base_precision = summary.loc[[analysis.best, BASELINE], "average_precision"]
+    figures = f"AUC {area:.3f}; average precision {precision:.3f} against {base_precision:.3f}"
+    first = "a row of a given class" if analysis.positive is None else f"a {analysis.positive_text} row"
+    often = percent(area) if area > 0.99 else f"{area:.0%}"
+    pairs = f"It puts {first} above another row {often} of the time, where a coin would manage 50% ({figures})."
+    if not is_better_than_chance(analysis):
+        return f"{pairs} That is not clearly better than chance."
+    if analysis.positive is None:
+        return f"{pairs} Its answer is right for {percent(1 - summary.loc[analysis.best, 'error'])} of the rows."
+    if len(analysis.scores.rows) < _LEAST_ROWS_FOR_TOP or not analysis.can_rank:
+        return pairs
+    top = gains_table(analysis.scores.result, shares=[0.1]).iloc[0]
+    return (
+        f"The top tenth of its list holds {top['recall']:.0%} of all {analysis.positive_text} rows, "
+        f"{format_number(top['lift'], 2)} times as many as a random tenth (the lift). {pairs}"
+    )
+
+
+def _choice(analysis: Analysis) -> str:
+    scores = analysis.scores
+    measured = f"Measured on {analysis.test_rows_phrase}."
+    best, *rivals = scores.ranking
+    if not rivals:
+        return measured
+    metric = scores.result.metric
+    chosen = f"{best} is the best of the {len(scores.ranking)} models by {DESCRIPTIONS[metric].words}"
+    close = [name for name in rivals if scores.p_value(metric, best, name) >= SIGNIFICANCE_LEVEL]
+    if close:
+        return f"{measured} {chosen}, though these rows cannot tell it from {with_and(close)}."
+    return f"{measured} {chosen}, and is clearly ahead."
+
+
+def _better_ranking(analysis: Analysis, reword: Callable[[str], str]) -> str:
+    """Good probabilities and a good ranking need not come from one model, least of all when the rows drift."""
+    scores = analysis.scores
+    if not _has_ranking(analysis):
+        return ""
+    areas = scores.summary.loc[scores.ranking, "roc_auc"]
+    name = str(areas.idxmax())
+    is_notable = areas[name] - areas[analysis.best] >= _LEAST_NOTABLE_AUC
+    if not is_notable or scores.p_value("roc_auc", name, analysis.best) >= SIGNIFICANCE_LEVEL:
+        return ""
+    argument = reword("`metric='roc_auc'`")
+    return f"If only the order of the list matters, {name} is better (AUC {areas[name]:.3f}): choose with {argument}."
