@@ -33,45 +33,23 @@ def cost_files(arguments: Namespace) -> list[str]:
 
 def with_rule(model: Any, arguments: Namespace, *, for_positive_alone: bool = False) -> Any:
     """An unfitted model under the flags' rule. What a card says of the rule stays, unless a flag replaces it."""
-    from bnens._estimators.decision import DecisionClassifier
+    from bnens._estimators.ruling import under_rule
 
-    given = _given_rule(arguments)
-    if isinstance(model, DecisionClassifier):
-        return model.set_params(**given)
-    if not given or (given.keys() == {"positive"} and not for_positive_alone):
-        return model
-    return DecisionClassifier(model, **given)
+    return under_rule(model, _given_rule(arguments), is_fitted=False, for_positive_alone=for_positive_alone)
 
 
 def with_rule_fitted(model: Any, arguments: Namespace) -> Any:
     """A saved model under the flags' rule, without fitting it again. What no flag replaces stays as it was saved."""
-    from bnens._core.decisions.arguments import class_position
-    from bnens._estimators.access import decision_rule
-    from bnens._estimators.decision import DecisionClassifier
+    from bnens._estimators.ruling import under_rule
 
-    given = _given_rule(arguments)
-    if not given:
-        return model
-    rule = decision_rule(model)
-    saved = {} if rule is None else rule.as_arguments()
-    keeps_threshold = saved.get("threshold") is not None and "threshold" not in given
-    if rule is not None and keeps_threshold and "positive" in given:
-        named = class_position("positive", given["positive"], rule.classes)
-        if named != rule.positive:
-            raise ParameterError(
-                f"The model's threshold is for {saved['positive']!r}. With another --positive, give --threshold too."
-            )
-    return DecisionClassifier.from_fitted(model, **saved | given)
+    return under_rule(model, _given_rule(arguments), is_fitted=True, for_positive_alone=True)
 
 
 def _given_rule(arguments: Namespace) -> dict[str, Any]:
-    """The arguments of `DecisionClassifier` that the flags set. Costs and a threshold each replace the other."""
-    given: dict[str, Any] = {}
-    costs, threshold = getattr(arguments, "costs", None), getattr(arguments, "threshold", None)
-    if costs or threshold is not None:
-        given |= {"costs": _given_costs(arguments) if costs else None, "threshold": threshold}
-    if getattr(arguments, "positive", None) is not None:
-        given["positive"] = arguments.positive
+    """The arguments of `DecisionClassifier` that the flags set, with None for the others."""
+    given = {name: getattr(arguments, name, None) for name in ("threshold", "positive")}
+    if getattr(arguments, "costs", None):
+        given["costs"] = _given_costs(arguments)
     if getattr(arguments, "class_prior", None):
         given["class_prior"] = ",".join(arguments.class_prior)
     return given

@@ -11,18 +11,19 @@ from bnens._basics.labels import class_positions, most_probable
 from bnens._effects.table import Effect, find_effects
 from bnens._estimators.access import decide, members_of
 from bnens.explanation import reasons
+from bnens.explanation._words import factor_texts
 from bnens.plots._effects import draw_effect
 from bnens.report._analysis import Analysis
 from bnens.report._html import Section, figure, join, parts, table
 from bnens.report._model_sections import n_networks, why_no_posterior
 from bnens.report._warnings import features_not_used
-from bnens.report._words import percent, quoted
+from bnens.report._words import quoted
 
 _MOST_MEASURED = 24
 _MOST_LISTED = 10
 _MOST_DRAWN = 4
 _MOST_VALUES = 12
-_ROWS_TO_SCREEN = 100
+_ROWS_TO_SCREEN = 25
 _INTERVAL = 0.9
 # A value is named as the highest or the lowest only if it has this share of the rows.
 _LEAST_NAMED_SHARE = 0.01
@@ -47,9 +48,9 @@ def effects(analysis: Analysis) -> Section | None:
 
     what = "a class" if analysis.positive is None else analysis.positive_text
     about = parts.paragraph(
-        f"These features move the probability of {what} most. In the pictures, a dot or a line is the mean probability "
-        "if every row had that value and kept its other cells, and a diamond is the mean for the rows that do have it. "
-        "That is what the model does. It does not show that changing the feature would change the outcome."
+        f"These features move the probability of {what} most. The pictures show what each value multiplies its odds "
+        "by, beyond what the other features say: above 1 raises it, and below 1 lowers it. That is what the model "
+        "does. It does not show that changing the feature would change the outcome."
     )
     cells = []
     for effect in found:
@@ -97,15 +98,19 @@ def _pictures(analysis: Analysis, name: str, found: list[Effect]) -> Markup:
 
 
 def _extremes(effect: Effect) -> str:
-    """The values that give the highest and the lowest probability, of those that are not rare."""
+    """The values that raise and lower the odds most, of those that are not rare."""
     frame = effect.frame
     label = frame["class"][frame["strength"].idxmax()]
     frame = frame[frame["class"] == label]
     common = frame[frame["rows"] >= _LEAST_NAMED_SHARE * frame["rows"].sum()]
+    common = common.dropna(subset="evidence").sort_values("evidence")
+    if len(common) < 2:
+        return f"What {_name(effect)} does to the odds of {quoted(label)}."
     aside = "" if len(common) == len(frame) else " Rare values are left aside."
-    highest, lowest = common.loc[common["probability"].idxmax()], common.loc[common["probability"].idxmin()]
-    high, low = (f"{row['value']} ({percent(row['probability'])})" for row in (highest, lowest))
-    return f"{quoted(label)} is likeliest where {_name(effect)} is {high}, and least likely where it is {low}.{aside}"
+    ends = common.iloc[[-1, 0]]
+    factors = factor_texts(ends["evidence"].to_numpy())
+    high, low = (f"{value} (odds x {factor})" for value, factor in zip(ends["value"], factors, strict=True))
+    return f"{quoted(label)} is favored most where {_name(effect)} is {high}, and least where it is {low}.{aside}"
 
 
 def explained_rows(analysis: Analysis) -> Section | None:

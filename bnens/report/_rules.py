@@ -1,44 +1,16 @@
-"""A model's rule for deciding: putting the user's on it, and saying it in words."""
+"""A model's rule for deciding, in words."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from markupsafe import Markup
-from sklearn.base import clone
 
 from bnens._basics.labels import Label
 from bnens._basics.numbers import format_number
 from bnens._basics.types import Classifier
-from bnens._estimators.access import decision_rule, positive_class
-from bnens._estimators.decision import DecisionClassifier
-from bnens.exceptions import ParameterError
+from bnens._estimators.access import decision_rule
 from bnens.report._html import join, parts, table
 from bnens.report._words import percent, quoted, threshold_text
-
-
-def under_rule(model: Classifier, arguments: Mapping[str, Any], *, is_fitted: bool) -> Classifier:
-    """A copy of the model with those of the arguments of `DecisionClassifier` that are not None."""
-    given = {name: value for name, value in arguments.items() if value is not None}
-    if "costs" in given or "threshold" in given:  # each replaces the other
-        given = {"costs": None, "threshold": None, **given}
-    has_rule = isinstance(model, DecisionClassifier)
-    if not given or (given.keys() == {"positive"} and not has_rule):
-        return model
-    if is_fitted:
-        return _fitted_under_rule(model, given)
-    return clone(model).set_params(**given) if has_rule else DecisionClassifier(model, **given)
-
-
-def _fitted_under_rule(model: Classifier, given: dict[str, Any]) -> Classifier:
-    rule = decision_rule(model)
-    saved = {} if rule is None else rule.as_arguments()
-    keeps_threshold = saved.get("threshold") is not None and "threshold" not in given
-    if keeps_threshold and positive_class(model, given.get("positive")) != positive_class(model):
-        raise ParameterError(
-            f"The model's threshold is for {saved['positive']!r}. With another `positive`, give `threshold` too."
-        )
-    return DecisionClassifier.from_fitted(model, **saved | given)
 
 
 def describe_rule(model: Classifier) -> Markup:

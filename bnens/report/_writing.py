@@ -20,6 +20,7 @@ from bnens._core.data.targets import check_weights
 from bnens._estimators.access import without_rule
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.randomness import random_generator
+from bnens._estimators.ruling import under_rule
 from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
@@ -28,7 +29,7 @@ from bnens.exceptions import FittingWarning, ParameterError, UnseenCategoryWarni
 from bnens.report._analysis import DEFAULT_METRIC, Analysis, analyze_candidates, analyze_fitted
 from bnens.report._html import Section, join, page, parts
 from bnens.report._rows import LabeledRows
-from bnens.report._rules import describe_rule, under_rule
+from bnens.report._rules import describe_rule
 from bnens.report._splitting import Splitting
 from bnens.report._verdict import verdict
 from bnens.report._warnings import warnings_of
