@@ -1,6 +1,5 @@
 """Predict the class of each row, with its probabilities, as CSV."""
 
-import io
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -125,18 +124,15 @@ class _Predictor:
     unknown: tuple[str, ...]
 
     def __call__(self, block: _Block) -> str:
-        from bnens.cli._output import to_json
-        from bnens.io._spreadsheet import write_csv
+        from bnens.cli._json_records import json_records
+        from bnens.io._spreadsheet import csv_text
 
         predictions = self._predict(block.X)
         clashes = {name: f"input_{name}" for name in block.kept if name in predictions}
         result = block.kept.rename(columns=clashes).join(predictions)
         if self.as_json:
-            records = to_json(result).removeprefix("[").removesuffix("\n]")
-            return ("[" if block.is_first else ",") + records
-        text = io.StringIO()
-        write_csv(result, text, header=block.is_first)
-        return text.getvalue()
+            return ("[" if block.is_first else ",") + json_records(result)
+        return csv_text(result, header=block.is_first)
 
     def _predict(self, X: "pd.DataFrame") -> "pd.DataFrame":
         import pandas as pd

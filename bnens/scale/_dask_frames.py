@@ -145,8 +145,8 @@ def answer_frame(model: Classifier, probabilities: np.ndarray, index: pd.Index) 
     """As `prediction_frame`, from the model's probabilities."""
     classes = model.classes_
     result = pd.DataFrame(probabilities, index, [f"p_{label}" for label in classes])
-    predicted = pd.Series(classes[decide(model, probabilities)], dtype=classes.dtype)
-    result.insert(0, "prediction", predicted.array)
+    labels = pd.Series(classes, dtype=classes.dtype).array
+    result.insert(0, "prediction", labels.take(decide(model, probabilities)))
     return result
 
 
