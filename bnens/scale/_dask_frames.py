@@ -13,6 +13,7 @@ from bnens._estimators.access import decide
 from bnens.exceptions import DataError
 from bnens.io._columns.profile import Profile
 from bnens.io._frames import may_hold_numbers_as_text, profile_frame, read_frame
+from bnens.scale._allocator import reusing_memory
 from bnens.scale._cluster import as_task, delayed_sum, sum_tasks
 from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, take_survey
 
@@ -78,7 +79,8 @@ def _on_partition(function: OnFrame[Total], frame: pd.DataFrame, number: int, we
     if weight is not None:
         frame = frame.copy(deep=False)
         frame[weight] = _checked_weights(frame[weight], number)
-    return function(frame, (number,))
+    with reusing_memory():
+        return function(frame, (number,))
 
 
 def _checked_weights(cells: pd.Series, partition: int) -> np.ndarray:
