@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,9 @@ import pyarrow.compute as pc
 from bnens._basics.arguments import listing
 from bnens._basics.limits import MAX_COLUMNS, MAX_FIELD_LENGTH
 from bnens.exceptions import DataError
+
+if TYPE_CHECKING:
+    from bnens.io._sources.ranges import TextBlock
 
 _CHUNK_ROWS = 131_072
 _CHUNK_CELLS = 4_200_000
@@ -58,6 +62,10 @@ class Source(ABC):
     def pieces(self) -> Sequence["Source"]:
         """Parts that can be read independently."""
         return [self]
+
+    def blocks(self) -> Sequence["TextBlock"]:
+        """Runs of lines of a large text file, from which a cluster can make pieces once it has counted their rows."""
+        return []
 
     def locate(self, rows: Sequence[int]) -> list[str]:
         """Where a person finds these increasing rows, which count from 0."""

@@ -1,6 +1,7 @@
 """The bytes of a file as lines of text. Arrow decompresses them, and chardet finds their encoding."""
 
 import codecs
+import copy
 import io
 import re
 from collections.abc import Iterator
@@ -31,12 +32,14 @@ class TextFile:
     compression : "gzip", "bz2" or None
     encoding : the name of a Python codec
     refuses_nul : whether a NUL character shows that this is no text; not if the user gave the encoding
+    span : the bytes that are read, if this is only a part of the file
     notices : what was assumed in opening it
     """
 
     def __init__(self, path: Path, label: str, encoding: str | None) -> None:
         self.path = path
         self.label = label
+        self.span: range | None = None
         with path.open("rb") as stream:
             start = stream.read(8)
         self.compression = next((name for name, signature in _SIGNATURES.items() if re.match(signature, start)), None)
@@ -48,8 +51,21 @@ class TextFile:
                 f"{label} is not UTF-8, so it was read as Windows-1252. If letters look wrong, give `encoding`."
             )
 
+    def between(self, start: int, stop: int) -> "TextFile":
+        """Some bytes of a file that is not compressed, few enough to hold in memory."""
+        part = copy.copy(self)
+        part.span = range(start, stop)
+        return part
+
+    @property
+    def is_later_part(self) -> bool:
+        return self.span is not None and self.span.start > 0
+
     def open_bytes(self) -> pa.NativeFile:
         """A stream of the decompressed bytes."""
+        if self.span is not None:
+            with pa.OSFile(str(self.path)) as stream:
+                return pa.BufferReader(stream.read_at(len(self.span), self.span.start))
         return pa.input_stream(str(self.path), compression=self.compression)
 
     def lines(self) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """Delimited text. Arrow parses it; Python's CSV parser reads its first rows, and finds the line of a fault."""
 
+import copy
 import importlib.util
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -13,6 +15,7 @@ from bnens._basics.limits import MAX_FIELD_LENGTH, MAX_LINE_LENGTH
 from bnens.exceptions import DataError
 from bnens.io._options import Options
 from bnens.io._sources.header import HEAD_ROWS, Record, read_header, usual_width
+from bnens.io._sources.ranges import TextBlock, cut_blocks
 from bnens.io._sources.source import Chunk, Source, locate_lines, long_field_error, text_table
 from bnens.io._sources.text import TextFile
 
@@ -78,6 +81,16 @@ class DelimitedSource(Source):
         if len(self.names) == 1:  # an empty line is a row too
             return [f"line {self._header.end + row + 1:,}" for row in rows]
         return locate_lines((record.line for record in self._rows()), rows)
+
+    def blocks(self) -> Sequence[TextBlock]:
+        return cut_blocks(self._file, self._reading, self._header.end, quote=b'"')
+
+    def _reading(self, part: TextFile) -> Source:
+        source = copy.copy(self)
+        source._file = part
+        if part.is_later_part:
+            source._header = replace(self._header, end=0)
+        return source
 
     def _find_delimiter(self, lines: Sequence[str], expected: Collection[str]) -> str:
         present = [mark for mark in _DELIMITERS if any(mark in line for line in lines)]

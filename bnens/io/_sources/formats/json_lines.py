@@ -1,5 +1,6 @@
 """JSON Lines: one object a line. Its values become text, so that their types are inferred as a CSV file's are."""
 
+import copy
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from bnens.exceptions import DataError
+from bnens.io._sources.ranges import TextBlock, cut_blocks
 from bnens.io._sources.source import Source, check_width, locate_lines, text_table, unambiguous_number
 from bnens.io._sources.text import TextFile
 
@@ -35,6 +37,14 @@ class JsonLinesSource(Source):
 
     def locate(self, rows: Sequence[int]) -> list[str]:
         return locate_lines((number for number, _ in self._rows()), rows)
+
+    def blocks(self) -> Sequence[TextBlock]:
+        return cut_blocks(self._file, self._reading)
+
+    def _reading(self, part: TextFile) -> Source:
+        source = copy.copy(self)
+        source._file = part
+        return source
 
     def _rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each object, with the number of its line."""
