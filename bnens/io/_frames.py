@@ -72,10 +72,10 @@ class _FrameSource(Source):
         self.text_positions = range(len(columns))
         if schema.spellings.decimal == ",":  # the file's delimiter is not known, and a comma would speak for points
             self.delimiter = ";"
-        self.chunk = Chunk(self, columns, self.text_names, np.arange(len(frame)))
+        self.chunk = Chunk.of(self, columns, np.arange(len(frame)))
 
     def tables(self) -> Iterator[pa.Table]:
-        yield pa.table(self.chunk.columns)
+        yield pa.table(dict(self.chunk.columns))
 
     def locate(self, rows: Sequence[int]) -> list[str]:
         return [f"the row with the index {self._index[row]}" for row in rows]

@@ -1,7 +1,7 @@
 """The one reader, for whole files and streamed ones: a pass that profiles the columns, then a plan for each."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Protocol, TypeVar
@@ -25,6 +25,7 @@ from bnens.io._options import Options
 from bnens.io._sources.opening import match_names, open_sources
 from bnens.io._sources.paths import Paths
 from bnens.io._sources.source import Chunk, Source
+from bnens.io._sources.store import ChunkStore
 
 Total = TypeVar("Total")
 
@@ -36,15 +37,23 @@ class Summing(Protocol):
 
 @dataclass
 class LocalSums:
-    """Sums in this process: one thread reads, and `n_jobs` work. After one pass, the progress bar knows `n_chunks`."""
+    """Sums in this process: one thread reads, and `n_jobs` work.
 
+    The first pass fills the `store`, and tells the progress bar of later ones `n_chunks`.
+    """
+
+    store: ChunkStore
     n_jobs: int | None = None
     n_chunks: int | None = None
 
     def __call__(self, sources: Sequence[Source], function: Callable[[Chunk], Total], description: str) -> Total | None:
+        is_first_pass = self.n_chunks is None
         total = None
         n_chunks = 0
-        for part in track(map_threads(function, _chunks(sources), self.n_jobs), description, self.n_chunks):
+        parts = map_threads(lambda chunk: (chunk, function(chunk)), self.store.chunks(sources), self.n_jobs)
+        for chunk, part in track(parts, description, self.n_chunks):
+            if is_first_pass:
+                self.store.keep(chunk)
             total = add_parts(total, part)
             n_chunks += 1
         self.n_chunks = n_chunks
@@ -62,12 +71,21 @@ def add_parts(first: Any, second: Any) -> Any:
 
 @dataclass(frozen=True)
 class Reader:
-    """Open sources, with what a first pass found in them. `weight` is the column of row weights, if there is one."""
+    """Open sources, with what a first pass found in them.
+
+    Attributes
+    ----------
+    weight : the column of row weights, if there is one
+    total : makes a further pass, where the first one ran
+    store : the chunks that the first pass kept
+    """
 
     sources: Sequence[Source]
     options: Options
     profile: Profile
     weight: str | None
+    total: Summing
+    store: ChunkStore
 
     @property
     def names(self) -> Sequence[str]:
@@ -80,7 +98,7 @@ class Reader:
         return f"{self.sources[0].label} and {len(self.sources) - 1:,} more"
 
     def chunks(self, description: str = "Reading") -> Iterable[Chunk]:
-        return track(_chunks(self.sources), description, self.profile.n_chunks)
+        return track(self.store.chunks(self.sources), description, self.profile.n_chunks)
 
     def read_all(self, read: Callable[[Chunk], pd.DataFrame]) -> pd.DataFrame:
         """All the chunks in one frame."""
@@ -96,9 +114,16 @@ class Reader:
         """How to read the wanted columns, by what they hold."""
         return infer_plan(self.sources[0], self.profile, self.options, wanted, weight)
 
-    def schema_plan(self, schema: Schema, weight: str | None = None) -> Callable[[Chunk], pd.DataFrame]:
-        """How a fitted model reads each source, whose other columns and format may differ."""
+    def schema_plan(
+        self, schema: Schema, weight: str | None = None, *, as_categories: bool = False
+    ) -> Callable[[Chunk], pd.DataFrame]:
+        """How a fitted model reads each source, whose other columns and format may differ.
+
+        With `as_categories`, the frames are for scoring: levels come as Categoricals, which are quick to encode.
+        """
         plans = [schema_plan(source, self.profile, self.options, schema, weight) for source in self.sources]
+        if as_categories:
+            plans = [plan.with_categories() for plan in plans]
         notify(notice for plan in plans for notice in plan.notices)
         return lambda chunk: plans[chunk.source.position](chunk)
 
@@ -126,6 +151,7 @@ def open_reader(
     schema: Schema | None = None,
     total: Summing | None = None,
     weight: str | None = None,
+    n_jobs: int | None = None,
 ) -> Iterator[Reader]:
     """Open the files and profile their columns.
 
@@ -133,7 +159,7 @@ def open_reader(
     ----------
     given : the keywords of `read_table`
     schema : that of the fitted model which is to read the rows, if any
-    total : where the first pass runs; by default, in this thread
+    total : where the first pass runs; by default, in this process, on `n_jobs` threads
     weight : the column of row weights; by default, those of a format that has them
     """
     options = Options.of(given)
@@ -144,7 +170,7 @@ def open_reader(
         options = with_training_options(options, schema)
         if schema.naming != "positions":
             expected = (*schema.features, schema.target)
-    with open_sources(paths, options, expected) as sources:
+    with open_sources(paths, options, expected) as sources, closing(ChunkStore()) as store:
         first = sources[0]
         notify(notice for source in sources for notice in source.notices)
         for source in sources:
@@ -162,12 +188,11 @@ def open_reader(
         profiled = None if schema is None else numeric_features(schema)
         if profiled is not None and weight is not None:
             profiled.add(weight)
-        profile = (total or LocalSums())(
-            sources, partial(Profile.of, options=options, only=profiled), "Checking the rows"
-        )
+        total = total or LocalSums(store, n_jobs)
+        profile = total(sources, partial(Profile.of, options=options, only=profiled), "Checking the rows")
         if profile is None or not profile.n_rows:
             raise DataError(f"{first.label} has a header but no rows.")
-        yield Reader(sources, options, profile, weight)
+        yield Reader(sources, options, profile, weight, total, store)
 
 
 def find_columns(argument: str, names: Sequence[str], source: Source) -> tuple[str, ...]:
@@ -184,8 +209,7 @@ def join_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """The frames end to end. Categories keep their order if it is the same everywhere, and are otherwise sorted."""
     frames = [frame for frame in frames if len(frame)] or frames[:1]
     attributes = frames[0].attrs
-    if len(frames) > 1:
-        dtypes = _joined_categories(frames)
+    if len(frames) > 1 and (dtypes := _joined_categories(frames)):
         frames = [frame.astype({name: dtypes[name] for name in frame.columns if name in dtypes}) for frame in frames]
     joined = pd.concat(frames, ignore_index=True)
     joined.attrs = attributes
@@ -210,12 +234,6 @@ def _joined_categories(frames: Sequence[pd.DataFrame]) -> dict[str, pd.Categoric
             levels = reduce(join_levels, (tuple(dtype.categories) for dtype in dtypes))
             joined[name] = pd.CategoricalDtype(list(levels))
     return joined
-
-
-def _chunks(sources: Sequence[Source]) -> Iterator[Chunk]:
-    for source in sources:
-        for piece in source.pieces():
-            yield from piece.chunks()
 
 
 def _check_features(source: Source, features: Sequence[str]) -> None:

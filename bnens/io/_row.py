@@ -42,10 +42,10 @@ class _RowSource(Source):
         if schema.spellings.decimal == ",":  # a comma as the delimiter would speak for points
             self.delimiter = ";"
         columns = {name: pa.array([text], pa.string()) for name, text in texts.items()}
-        self.chunk = Chunk(self, columns, self.text_names, np.arange(1))
+        self.chunk = Chunk.of(self, columns, np.arange(1))
 
     def tables(self) -> Iterator[pa.Table]:
-        yield pa.table(self.chunk.columns)
+        yield pa.table(dict(self.chunk.columns))
 
     def locate(self, rows: Sequence[int]) -> list[str]:
         return ["the given values" for _ in rows]

@@ -1,6 +1,7 @@
 """Fitting a model to files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,8 +11,9 @@ from bnens._estimators.access import kind_of, takes_unlabeled, threads_of
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.network_model import NetworkModel
 from bnens.exceptions import ParameterError
+from bnens.io._columns.rules import AsWords
 from bnens.io._notices import notify
-from bnens.io._reader import LocalSums, Reader, Summing, open_reader
+from bnens.io._reader import Reader, open_reader
 from bnens.io._sources.paths import Paths
 from bnens.io._sources.source import Chunk
 from bnens.io._training import Training, plan_training, read_training
@@ -90,13 +92,13 @@ def fit_sources(
     if client is not None:
         check_streams(model)
     n_threads = min(count_threads(threads_of(model)), _MAX_THREADS)
-    total: Summing = LocalSums(n_threads) if client is None else ClusterSums(client)
-    with open_reader(paths, options, total=total, weight=weight) as reader:
+    total = None if client is None else ClusterSums(client)
+    with open_reader(paths, options, total=total, weight=weight, n_jobs=n_threads) as reader:
         training = plan_training(reader, target, ignore, takes_unlabeled(model))
         n_rows, n_columns = _shape(reader, training)
         is_large = n_rows > sample_size(n_columns)
         if client is not None or (is_large and can_stream(model)):
-            return training, _fit_streamed(check_streams(model), reader, training, total)
+            return training, _fit_streamed(check_streams(model), reader, training)
         if is_large:
             notify([f"{kind_of(model)} cannot stream, so all {n_rows:,} rows are held in memory."])
         return training, _fit_in_memory(model, reader, training)
@@ -116,11 +118,14 @@ def _fit_in_memory(model: Classifier, reader: Reader, training: Training) -> int
     return len(X)
 
 
-def _fit_streamed(model: NetworkModel, reader: Reader, training: Training, total: Summing) -> int:
-    def parts(function: OnFrame[Total], description: str) -> Total | None:
-        return total(reader.sources, partial(_on_chunk, training, function), description)
+def _fit_streamed(model: NetworkModel, reader: Reader, training: Training) -> int:
+    words = frozenset(name for name, rule in training.plan.rules.items() if isinstance(rule, AsWords))
+    training = replace(training, plan=training.plan.with_categories())
 
-    survey = take_survey(model, parts, training.target, _shape(reader, training), training.weight)
+    def parts(function: OnFrame[Total], description: str) -> Total | None:
+        return reader.total(reader.sources, partial(_on_chunk, training, function), description)
+
+    survey = take_survey(model, parts, training.target, _shape(reader, training), training.weight, words)
     if survey is None:
         raise training.no_labels_error()
     training.check_labels(reader.profile.n_rows, survey.n_rows, len(survey.classes))

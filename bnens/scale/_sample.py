@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from bnens._basics.labels import Label, factorize, plain
 from bnens._core.data.sampling import class_quota, rank_in_group
@@ -52,6 +53,12 @@ class RowSample:
     def to_frame(self) -> tuple[pd.DataFrame, int]:
         """The uniform rows and then the others, and the number of the first."""
         return join_frames([*self.uniform, self.reserve]), self.in_uniform.total()
+
+
+def occurring_categories(values: pd.Categorical) -> np.ndarray:
+    """The categories that some row has."""
+    codes = pc.unique(values.codes).to_numpy()
+    return values.categories.to_numpy()[codes[codes >= 0]]
 
 
 def _reserved(column: pd.Series, lots: np.ndarray, in_uniform: Counter[Label], size: int) -> np.ndarray:

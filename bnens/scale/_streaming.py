@@ -48,11 +48,17 @@ def check_streams(model: Classifier) -> NetworkModel:
 
 
 def take_survey(
-    model: NetworkModel, parts: Parts, target: str, shape: tuple[int, int], weight: str | None = None
+    model: NetworkModel,
+    parts: Parts,
+    target: str,
+    shape: tuple[int, int],
+    weight: str | None = None,
+    words: frozenset[str] = frozenset(),
 ) -> Survey | None:
+    """`shape` counts the rows, and the features with the target. The other arguments are as for `Roles`."""
     n_rows, n_columns = shape
     size = sample_size(n_columns)
-    roles, share = Roles(target, weight), size / max(n_rows, 1)
+    roles, share = Roles(target, weight, words), size / max(n_rows, 1)
     survey_part = partial(Survey.of, roles=roles, options=schema_options(model), size=size, share=share)
     return parts(survey_part, "Finding the levels")
 

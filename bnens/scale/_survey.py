@@ -19,21 +19,26 @@ from bnens._core.data.learning import (
     learn_columns,
     not_numeric,
 )
+from bnens._core.data.number_codes import whole_levels
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.targets import LabeledTable, check_classes
 from bnens._core.data.weights import Weighting, WeightSummary
 from bnens.exceptions import DataError
 from bnens.io._reader import join_levels
-from bnens.scale._sample import RowSample
+from bnens.scale._sample import RowSample, occurring_categories
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns of a training frame that are no features."""
+    """The columns of a training frame that are no features.
+
+    `words` are the columns of text that come as Categoricals only for speed. Their categories declare no levels.
+    """
 
     target: str
     weight: str | None
+    words: frozenset[str] = frozenset()
 
     def counted(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The rows whose weight is not zero. The others give no level and no class."""
@@ -89,7 +94,7 @@ class Survey:
             summary = WeightSummary.of(labels, frame[roles.weight].to_numpy(np.float64), len(classes))
             weights = {label: summary.of_class(k) for k, label in enumerate(classes)}
         sample = RowSample.of(frame, roles.target, size, share, key)
-        return cls(roles, n_rows, frozenset(classes), *_survey_columns(table, options), weights, sample)
+        return cls(roles, n_rows, frozenset(classes), *_survey_columns(table, options, roles.words), weights, sample)
 
     def __add__(self, other: "Survey") -> "Survey":
         levels = {name: join_levels(own, other.levels.get(name, ())) for name, own in self.levels.items()}
@@ -160,18 +165,21 @@ class Survey:
 
 
 def _survey_columns(
-    table: Table, options: SchemaOptions
+    table: Table, options: SchemaOptions, words: frozenset[str]
 ) -> tuple[dict[str, tuple[Label, ...]], frozenset[str], frozenset[str]]:
     """A part's levels, its numeric columns, and its columns with gaps. An empty column says nothing of its kind."""
     declared = declared_categorical(options.categorical_features, table)
     options.number_rules(table.names, table.naming)  # refuses an unknown column before the whole pass is made
     levels, measured, gaps = {}, set(), set()
-    for name, values in zip(table.names, table.columns, strict=True):
-        n_missing = int(pd.isna(values).sum())
+    wholes = whole_levels(table, [position for position, name in enumerate(table.names) if name in declared], None)
+    for position, (name, values) in enumerate(zip(table.names, table.columns, strict=True)):
+        n_missing = np.count_nonzero(pd.isna(values))
         if n_missing:
             gaps.add(name)
-        if name in declared or isinstance(values, pd.Categorical):
-            levels[name] = find_levels(name, values)
+        if name in words:
+            levels[name] = find_levels(name, occurring_categories(values))
+        elif name in declared or isinstance(values, pd.Categorical):
+            levels[name] = find_levels(name, wholes.get(position, values))
         elif n_missing < len(values) and is_numeric(name, values):
             measured.add(name)
         elif n_missing < len(values):

@@ -1,39 +1,52 @@
 """One column of one chunk as its distinct texts, so that each is looked at once."""
 
-from functools import cached_property
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bnens._basics.labels import Label, sorted_labels
 from bnens.exceptions import DataError
 from bnens.io._columns.spellings import classify, split_units
 from bnens.io._options import Options
-from bnens.io._sources.source import Chunk
+from bnens.io._sources.source import Chunk, is_string
+from bnens.io._sources.texts import Texts
+
+Found = TypeVar("Found")
 
 _CELLS_SHOWN = 5
 
 
 class Cells:
-    """`codes` (n_rows,) index `values`, the distinct texts. A text format's are stripped of spaces."""
+    """`codes` (n_rows,) index `values`, the distinct texts, which occur `counts` times.
+
+    A text format's values are stripped of spaces. What is found out about them stays with the chunk, for later passes.
+    """
 
     def __init__(self, chunk: Chunk, name: str, options: Options) -> None:
         self._chunk = chunk
         self._name = name
         self._options = options
-        encoded = pc.dictionary_encode(_as_text(chunk.columns[name]).fill_null(""))
-        self.codes = encoded.indices.to_numpy()
-        self.values = encoded.dictionary
-        if name in chunk.text_names and not pc.utf8_trim_whitespace(self.values).equals(self.values):
-            # After a delimiter and a space, Arrow takes quotes as part of the text.
-            unquoted = pc.replace_substring_regex(self.values, r'^\s+"([^"]*)"\s*$', r"\1")
-            merged = pc.dictionary_encode(pc.utf8_trim_whitespace(unquoted))
-            self.codes = merged.indices.to_numpy()[self.codes]
-            self.values = merged.dictionary
+        texts = chunk.stored[name]
+        if not is_string(texts.type):
+            texts = Texts.of(_as_text(texts))
+        self._findings = texts.findings
+        texts = self._once("tidied", lambda: _tidied(texts, strips=name in chunk.text_names)) or texts
+        self.values: pa.Array = texts.values
+        self.codes: np.ndarray = texts.codes
+        self.counts: np.ndarray = texts.counts
 
-    @cached_property
+    def _once(self, key: Hashable, find: Callable[[], Found]) -> Found:
+        if key not in self._findings:
+            self._findings[key] = find()
+        return self._findings[key]
+
+    @property
     def _split(self) -> tuple[pa.Array, pa.Array]:
-        return split_units(self.values)
+        return self._once("units", lambda: split_units(self.values))
 
     @property
     def bare(self) -> pa.Array:
@@ -45,10 +58,16 @@ class Cells:
         """Each value's currency, percent sign or unit; empty if it has none."""
         return self._split[1]
 
-    @cached_property
+    @property
+    def has_units(self) -> bool:
+        """Whether any value may have a unit, or a sign that is written in another way."""
+        return self.bare is not self.values
+
+    @property
     def kinds(self) -> np.ndarray:
         """Each value's Kind."""
-        return classify(self.values, self.bare, self._options.missing, self._options.not_missing)
+        words = self._options.missing, self._options.not_missing
+        return self._once(("kinds", words), lambda: classify(self.values, self.bare, *words))
 
     def refuse(self, is_bad: np.ndarray, problem: str, fix: str) -> None:
         """Raise a DataError that names the first cells whose values are flagged, if there are any."""
@@ -65,8 +84,26 @@ class Cells:
         raise DataError(f"Column {self._name!r} of {source.label} {problem}: {found}. {fix}")
 
 
-def is_string(arrow_type: pa.DataType) -> bool:
-    return bool(pa.types.is_string(arrow_type) or pa.types.is_large_string(arrow_type))
+def _tidied(texts: Texts, *, strips: bool) -> Texts | None:
+    """The texts with "" for a null and, if `strips`, without spaces around them. None if that changes nothing."""
+    values = texts.values
+    if values.null_count or values.type != pa.string():
+        values = values.cast(pa.string()).fill_null("")
+    if strips and not pc.utf8_trim_whitespace(values).equals(values):
+        # After a delimiter and a space, Arrow takes quotes as part of the text.
+        unquoted = pc.replace_substring_regex(values, r'^\s+"([^"]*)"\s*$', r"\1")
+        values = pc.utf8_trim_whitespace(unquoted)
+    return None if values is texts.values else texts.respelled(values)
+
+
+def categories_of(labels: Sequence[Label | None], codes: np.ndarray) -> pd.Categorical:
+    """The column whose rows are `labels[codes]`, with sorted categories. Labels may repeat, and None is missing."""
+    levels = sorted_labels({label for label in labels if label is not None})
+    positions: dict[Label | None, int] = {level: position for position, level in enumerate(levels)}
+    positions[None] = -1
+    lookup = np.array([positions[label] for label in labels], dtype=np.min_scalar_type(-len(levels) - 1))
+    dtype = pd.CategoricalDtype(pd.Index(levels, dtype=object))
+    return pd.Categorical.from_codes(lookup.take(codes), dtype=dtype, validate=False)
 
 
 def is_number(arrow_type: pa.DataType) -> bool:

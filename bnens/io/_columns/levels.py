@@ -8,25 +8,32 @@ from typing import Any
 import numpy as np
 
 from bnens._basics.labels import Label, factorize, plain
-from bnens.io._columns.cells import Cells, is_string
+from bnens.io._columns.cells import Cells, categories_of
 from bnens.io._columns.rules import as_stored, meaning
 from bnens.io._columns.words import merging_notice
 from bnens.io._notices import notify
 from bnens.io._options import Options
-from bnens.io._sources.source import Chunk
+from bnens.io._sources.source import Chunk, is_string
 from bnens.io._vocabulary import MISSING, MISSING_OR_LEVEL
 
 
 @dataclass(frozen=True)
 class AsLevels:
-    """The rule that gives a model's levels, however they are spelled. A value that is none of them stays as it is."""
+    """The rule that gives a model's levels, however they are spelled. A value that is none of them stays as it is.
+
+    With `as_categories`, a column of text comes as a Categorical, and not as objects.
+    """
 
     levels: tuple[Label, ...]
+    as_categories: bool = False
 
     def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
-        if is_string(chunk.columns[name].type):
+        if is_string(chunk.stored[name].type):
             cells = Cells(chunk, name, options)
-            return self._look_up(cells.values.to_pylist(), name, options)[cells.codes]
+            levels = self._look_up(cells.values.to_pylist(), name, options)
+            if self.as_categories:
+                return categories_of(levels.tolist(), cells.codes)
+            return levels.take(cells.codes)
         return self.match(as_stored(chunk, name, options), name, options)
 
     def match(self, values: Any, name: str, options: Options) -> Any:

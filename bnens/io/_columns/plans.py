@@ -1,7 +1,7 @@
 """A rule for each column of a table; and the checks that apply whether or not a model chose the rules."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -9,8 +9,9 @@ from bnens._basics.arguments import listing
 from bnens._basics.spellings import Spellings
 from bnens.exceptions import DataError
 from bnens.io._columns.conventions import Conventions
+from bnens.io._columns.levels import AsLevels
 from bnens.io._columns.profile import ColumnProfile, Profile
-from bnens.io._columns.rules import AsWeights, Rule
+from bnens.io._columns.rules import AsWeights, AsWords, Rule
 from bnens.io._columns.spellings import CURRENCIES
 from bnens.io._options import Options
 from bnens.io._sources.source import Chunk
@@ -34,6 +35,14 @@ class Plan:
         if len(chunk):
             columns = {name: as_series(rule(chunk, name, self.options)) for name, rule in self.rules.items()}
         return self.spellings.attach(pd.DataFrame(columns, index=range(len(chunk)), copy=False))
+
+    def with_categories(self) -> "Plan":
+        """The plan that gives words and levels as Categoricals, which spares a model the hashing of every cell."""
+        rules = dict(self.rules)
+        for name, rule in self.rules.items():
+            if isinstance(rule, AsWords | AsLevels):
+                rules[name] = replace(rule, as_categories=True)
+        return replace(self, rules=rules)
 
 
 def as_series(values: object) -> pd.Series:

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnens.io._columns.cells import Cells, is_number, is_opaque, is_string
-from bnens.io._columns.spellings import ACCOUNTING_NEGATIVE, NUMBERS, Kind, matches
+from bnens.io._columns.cells import Cells, is_number, is_opaque
+from bnens.io._columns.spellings import ACCOUNTING_NEGATIVE, NUMBERS, Kind, are_numbers, matches
 from bnens.io._options import Options
-from bnens.io._sources.source import Chunk
+from bnens.io._sources.source import Chunk, is_string
 
 # Past these, the spellings of a column are no longer kept: in all, and of numbers and dates in one chunk.
 _MAX_SPELLINGS = 200_000
@@ -62,10 +62,10 @@ class ColumnProfile:
     @classmethod
     def of(cls, cells: Cells) -> "ColumnProfile":
         kinds = cells.kinds
-        counts = np.bincount(cells.codes, minlength=len(cells.values))
+        counts = cells.counts
         distinct_by_kind = np.bincount(kinds, minlength=len(Kind))
         is_present = kinds != Kind.MISSING
-        is_numeric = np.isin(kinds, NUMBERS)
+        is_numeric = are_numbers(kinds)
         keeps_spellings = (
             distinct_by_kind[Kind.CODE] or distinct_by_kind[Kind.INFINITE :].sum() <= _MAX_NUMBER_SPELLINGS
         )
@@ -73,9 +73,9 @@ class ColumnProfile:
             cells_by_kind=np.bincount(kinds, counts, len(Kind)).astype(np.int64),
             distinct_by_kind=distinct_by_kind,
             distinct_bound=int(is_present.sum()),
-            spellings=_tally(cells.values, counts, is_present) if keeps_spellings else None,
-            units=_tally(cells.units, counts, is_numeric),
-            missing_spellings=_tally(cells.values, counts, kinds <= Kind.MISSING_OR_LEVEL),
+            spellings=_counted(cells.values, counts, is_present) if keeps_spellings else None,
+            units=_count_units(cells, is_numeric),
+            missing_spellings=_counted(cells.values, counts, kinds <= Kind.MISSING_OR_LEVEL),
             n_spaces=int(pc.count_substring(cells.values, " ").to_numpy() @ counts),
             accounting_negative=_first_accounting_negative(cells, is_numeric),
         )
@@ -83,7 +83,8 @@ class ColumnProfile:
     def __add__(self, other: "ColumnProfile") -> "ColumnProfile":
         spellings = None
         if self.spellings is not None and other.spellings is not None:
-            spellings = self.spellings + other.spellings
+            spellings = self.spellings.copy()
+            spellings.update(other.spellings)  # unlike +, this does not visit each spelling of the total
             if len(spellings) > _MAX_SPELLINGS:
                 spellings = None
         return ColumnProfile(
@@ -146,11 +147,11 @@ class Profile:
         empty = chunk.empty_rows()
         if only is None:
             chunk = chunk.without(empty)
-            names = [name for name, cells in chunk.columns.items() if _needs_profile(name, cells)]
+            names = [name for name, cells in chunk.stored.items() if _needs_profile(name, cells)]
         else:
-            names = [name for name, cells in chunk.columns.items() if name in only and is_string(cells.type)]
+            names = [name for name, cells in chunk.stored.items() if name in only and is_string(cells.type)]
         columns = {name: ColumnProfile.of(Cells(chunk, name, options)) for name in names if len(chunk)}
-        stored_dates = frozenset(name for name, cells in chunk.columns.items() if _is_date(cells.type))
+        stored_dates = frozenset(name for name, cells in chunk.stored.items() if _is_date(cells.type))
         return cls(columns, len(chunk), len(empty), stored_dates)
 
     def __add__(self, other: "Profile") -> "Profile":
@@ -166,15 +167,28 @@ class Profile:
         )
 
 
-def _tally(texts: pa.Array, counts: np.ndarray, is_chosen: np.ndarray) -> Counter[str]:
-    """The sum of `counts` for each distinct text among the chosen."""
-    encoded = pc.dictionary_encode(pc.filter(texts, is_chosen))
-    sums = np.bincount(encoded.indices.to_numpy(), counts[is_chosen]).astype(int)
+def _counted(values: pa.Array, counts: np.ndarray, is_chosen: np.ndarray) -> Counter[str]:
+    """The chosen ones among distinct values, with their counts."""
+    if not is_chosen.any():
+        return Counter()
+    chosen = values if is_chosen.all() else pc.filter(values, is_chosen)
+    return Counter(dict(zip(chosen.to_numpy(zero_copy_only=False).tolist(), counts[is_chosen].tolist(), strict=True)))
+
+
+def _count_units(cells: Cells, is_numeric: np.ndarray) -> Counter[str]:
+    """How many numbers have each unit."""
+    if not is_numeric.any():
+        return Counter()
+    counts = cells.counts[is_numeric]
+    if not cells.has_units:
+        return Counter({"": int(counts.sum())})
+    encoded = pc.dictionary_encode(pc.filter(cells.units, is_numeric))
+    sums = np.bincount(encoded.indices.to_numpy(), counts).astype(int)
     return Counter(dict(zip(encoded.dictionary.to_pylist(), sums.tolist(), strict=True)))
 
 
 def _first_accounting_negative(cells: Cells, is_numeric: np.ndarray) -> str | None:
-    if cells.bare is cells.values:  # no value needed rewriting
+    if not cells.has_units:
         return None
     found = pc.filter(cells.values, is_numeric & matches(cells.values, ACCOUNTING_NEGATIVE))
     return found[0].as_py() if len(found) else None

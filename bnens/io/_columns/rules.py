@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from bnens._basics.labels import Label
 from bnens.exceptions import DataError
-from bnens.io._columns.cells import Cells, is_number, is_string
+from bnens.io._columns.cells import Cells, categories_of, is_number
 from bnens.io._columns.dates import parse_dates
-from bnens.io._columns.spellings import DATES, NUMBERS, Kind, among, parse_numbers
+from bnens.io._columns.spellings import DATES, Kind, among, are_numbers, parse_numbers
 from bnens.io._options import Options
-from bnens.io._sources.source import Chunk
+from bnens.io._sources.source import Chunk, is_string
 from bnens.io._vocabulary import normalized
 
 # Above this, floats no longer tell all whole numbers apart.
@@ -80,7 +80,7 @@ def as_booleans(chunk: Chunk, name: str, options: Options) -> Any:
     is_boolean = cells.kinds == Kind.BOOLEAN
     if not is_boolean.all():
         values = np.where(is_boolean, values.astype(object), np.nan)
-    return values[cells.codes]
+    return values.take(cells.codes)
 
 
 @dataclass(frozen=True)
@@ -113,17 +113,19 @@ class AsNumbers:
 
     def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
         cells = Cells(chunk, name, options)
-        is_numeric = np.isin(cells.kinds, NUMBERS)
+        is_numeric = are_numbers(cells.kinds)
         self._check(cells, is_numeric)
         numbers = np.full(len(cells.values), np.nan)
         numbers[is_numeric] = parse_numbers(pc.filter(cells.bare, is_numeric), self.decimal or ".")
         cells.refuse(np.isinf(numbers), "holds a number too large to store", f"{_CORRECT_OR_NAME}.")
         missing_codes = [value for value in map(meaning, options.missing) if not isinstance(value, str)]
-        numbers[np.isin(numbers, missing_codes)] = np.nan
-        numbers[among(cells.units, ("%",))] /= 100
+        if missing_codes:
+            numbers[np.isin(numbers, missing_codes)] = np.nan
+        if cells.has_units:
+            numbers[among(cells.units, ("%",))] /= 100
         if self.whole and _are_exact_integers(numbers):
-            return numbers.astype(np.int64)[cells.codes]
-        return numbers[cells.codes]
+            return numbers.astype(np.int64).take(cells.codes)
+        return numbers.take(cells.codes)
 
     def _check(self, cells: Cells, is_numeric: np.ndarray) -> None:
         kinds = cells.kinds
@@ -149,12 +151,12 @@ class AsWeights:
 
     def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
         options = replace(options, missing=())  # a code for a missing feature, such as 99, is a fine weight
-        stored = chunk.columns[name]
+        stored = chunk.stored[name]
         if is_number(stored.type):
             weights = stored.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         else:
             cells = Cells(chunk, name, options)
-            self._refuse(cells, ~np.isin(cells.kinds, NUMBERS))
+            self._refuse(cells, ~are_numbers(cells.kinds))
             weights = AsNumbers(self.decimal)(chunk, name, options)
         is_bad = ~np.isfinite(weights) | (weights < 0)
         if is_bad.any():
@@ -186,14 +188,18 @@ class AsDates:
         is_stray = np.isnat(times) & (cells.kinds > Kind.MISSING_OR_LEVEL)
         fix = "Write those cells like 2024-01-31, or name them with `missing=[...]`."
         cells.refuse(is_stray, f"should hold {expected} but holds", fix)
-        return times[cells.codes]
+        return times.take(cells.codes)
 
 
 @dataclass(frozen=True)
 class AsWords:
-    """Text. `replacements` turns some words into others, or into None where they mean a missing cell."""
+    """Text. `replacements` turns some words into others, or into None where they mean a missing cell.
+
+    With `as_categories`, the column comes as a Categorical, and not as strings.
+    """
 
     replacements: Mapping[str, str | None] = field(default_factory=dict)
+    as_categories: bool = False
 
     def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
         cells = Cells(chunk, name, options)
@@ -202,7 +208,11 @@ class AsWords:
             positions = pc.index_in(words, pa.array(self.replacements.keys(), pa.string()))
             replaced = pa.array(self.replacements.values(), pa.string()).take(positions)
             words = pc.if_else(positions.is_valid(), replaced, words)
-        words = pc.if_else(cells.kinds == Kind.MISSING, None, words)
+        is_missing = cells.kinds == Kind.MISSING
+        if is_missing.any():
+            words = pc.if_else(is_missing, None, words)
+        if self.as_categories:
+            return categories_of(words.to_pylist(), cells.codes)
         return words.take(cells.codes).to_pandas().array
 
 
@@ -213,7 +223,7 @@ class UnlessTyped:
     rule: Rule
 
     def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
-        if is_string(chunk.columns[name].type):
+        if is_string(chunk.stored[name].type):
             return self.rule(chunk, name, options)
         return as_stored(chunk, name, options)
 

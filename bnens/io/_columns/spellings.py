@@ -58,16 +58,17 @@ _NUMBER_FORMS = {
     Kind.COMMA_OR_GROUP: rf"[-+]?{_LEADING_GROUP},\d{{3}}",
     Kind.COMMA: rf"[-+]?({'|'.join(_WITH_COMMA)})",
 }
-_OTHER_FORMS = {
-    Kind.BOOLEAN: "(?i:true|false)",
-    Kind.INFINITE: "[-+]?(?i:inf|infinity|∞)",
+_DATE_FORMS = {
     Kind.DATE: dates.UNAMBIGUOUS,
     Kind.DAY_FIRST: dates.DAY_FIRST,
     Kind.MONTH_FIRST: dates.MONTH_FIRST,
     Kind.EITHER_FIRST: dates.EITHER_FIRST,
 }
-# What any of those forms needs: a digit, or to be as short as "-infinity".
-_MAY_HAVE_A_FORM = r"(?s).*\d.*|.{0,9}"
+# The only forms that have no digit.
+_WORD_FORMS = {
+    Kind.BOOLEAN: "(?i:true|false)",
+    Kind.INFINITE: "[-+]?(?i:inf|infinity|∞)",
+}
 CURRENCIES = "$€£¥₹"
 _WITH_UNIT = (
     rf"^(?P<sign>[-+]?)(?P<before>[{CURRENCIES}]?)\s?(?P<number>[-+]?[\d.,{_SPACES}]*\d)"
@@ -76,6 +77,11 @@ _WITH_UNIT = (
 _WITHOUT_UNIT = r"[-+.,\deE]*[.\d]|\D*"
 # (5) and 5- are both -5 to an accountant.
 ACCOUNTING_NEGATIVE = r"^\((.*\d)\)$|^([\d.,]*\d)-$"
+
+
+def are_numbers(kinds: np.ndarray) -> np.ndarray:
+    """Whether each Kind is one of NUMBERS."""
+    return (kinds >= NUMBERS[0]) & (kinds <= NUMBERS[-1])
 
 
 def among(values: pa.Array, words: tuple[str, ...]) -> np.ndarray:
@@ -91,6 +97,8 @@ def matches(values: pa.Array, pattern: str) -> np.ndarray:
 def split_units(values: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each value without its currency, percent sign or unit, and what that was. A negative gets a plain minus."""
     no_units = pa.repeat("", len(values))
+    if _are_made_of(values, "0123456789-.") and not pc.ends_with(values, "-").true_count:
+        return values, no_units
     if matches(values, _WITHOUT_UNIT).all():
         return values, no_units
     signed = pc.replace_substring(values, "\N{MINUS SIGN}", "-")
@@ -104,29 +112,42 @@ def split_units(values: pa.Array) -> tuple[pa.Array, pa.Array]:
 def classify(values: pa.Array, bare: pa.Array, missing: tuple[str, ...], not_missing: tuple[str, ...]) -> np.ndarray:
     """The Kind of each value. `bare` is each without its unit."""
     kinds = np.full(len(values), Kind.WORD, dtype=np.int8)
-    may_be_missing = ~among(values, not_missing)
-    kinds[may_be_missing & among(pc.utf8_lower(values), MISSING_OR_LEVEL)] = Kind.MISSING_OR_LEVEL
-    kinds[may_be_missing & among(values, MISSING + FORMULA_ERRORS)] = Kind.MISSING
+    kinds[among(pc.utf8_lower(values), MISSING_OR_LEVEL)] = Kind.MISSING_OR_LEVEL
+    kinds[among(values, MISSING + FORMULA_ERRORS)] = Kind.MISSING
+    if not_missing:
+        kinds[among(values, not_missing)] = Kind.WORD
     kinds[among(values, ("", *missing))] = Kind.MISSING
-    undecided = np.flatnonzero((kinds == Kind.WORD) & matches(values, _MAY_HAVE_A_FORM))
-    for texts, forms in ((bare, _NUMBER_FORMS), (values, _OTHER_FORMS)):
-        for kind, form in forms.items():
-            if not len(undecided):
-                return kinds
-            candidates = texts if len(undecided) == len(texts) else texts.take(undecided)
-            fits = matches(candidates, form)
-            kinds[undecided[fits]] = kind
-            undecided = undecided[~fits]
+    has_digit = _as_mask(pc.match_substring_regex(values, r"\d"))
+    _find_forms(kinds, ~has_digit, values, _WORD_FORMS)
+    _find_forms(kinds, has_digit, bare, _NUMBER_FORMS)
+    _find_forms(kinds, has_digit, values, _DATE_FORMS)
     return kinds
+
+
+def _find_forms(kinds: np.ndarray, may_fit: np.ndarray, texts: pa.Array, forms: dict[Kind, str]) -> None:
+    """Give each text that `may_fit`, and is still a WORD in `kinds`, the kind of the first form that it has."""
+    undecided = np.flatnonzero(may_fit & (kinds == Kind.WORD.value))
+    for kind, form in forms.items():
+        if not len(undecided):
+            return
+        candidates = texts if len(undecided) == len(texts) else texts.take(undecided)
+        fits = matches(candidates, form)
+        kinds[undecided[fits]] = kind
+        undecided = undecided[~fits]
 
 
 def parse_numbers(bare: pa.Array, decimal: str) -> np.ndarray:
     """Floats from numbers without units, whose decimal mark is `decimal`."""
-    if decimal == "," or not matches(bare, r"[-.\deE]*").all():
+    if decimal == "," or not _are_made_of(bare, "0123456789-.eE"):
         thousands = "." if decimal == "," else ","
         bare = pc.replace_substring_regex(bare, rf"^\+|[{thousands}{_SPACES}]", "")
         bare = pc.replace_substring(bare, ",", ".")
     return bare.cast(pa.float64()).to_numpy()
+
+
+def _are_made_of(values: pa.Array, characters: str) -> bool:
+    """Whether the values have no other characters than these, which are ASCII. It is quicker than a pattern."""
+    return not pc.max(pc.binary_length(pc.ascii_ltrim(values, characters))).as_py()
 
 
 def _as_mask(flags: pa.Array) -> np.ndarray:

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from bnens._basics.arguments import listing
 from bnens._basics.limits import MAX_COLUMNS, MAX_FIELD_LENGTH
 from bnens.exceptions import DataError
+from bnens.io._sources.texts import Texts
 
 _CHUNK_ROWS = 131_072
 _CHUNK_CELLS = 4_200_000
@@ -74,10 +75,9 @@ class Source(ABC):
     def chunks(self) -> Iterator["Chunk"]:
         """The rows, `chunk_rows` at a time, without repeats of the header."""
         start = self.first_row
-        text_names = self.text_names
         for table in _resized(self.tables(), self.chunk_rows):
             columns = {name: column.combine_chunks() for name, column in zip(self.names, table.columns, strict=True)}
-            chunk = Chunk(self, columns, text_names, np.arange(start, start + len(table)))
+            chunk = Chunk.of(self, columns, np.arange(start, start + len(table)), is_long=len(table) == self.chunk_rows)
             chunk.check_lengths()
             if self.header is not None:
                 chunk = chunk.without(chunk.matching(self.header))
@@ -87,45 +87,88 @@ class Source(ABC):
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive rows of a source, as Arrow arrays by name. `rows` (n_rows,) numbers them within the source."""
+    """Consecutive rows of a source.
+
+    Attributes
+    ----------
+    stored : the columns by name: `Texts` for strings, and Arrow arrays for the other types
+    rows : (n_rows,) their numbers within the source
+    """
 
     source: Source
-    columns: dict[str, pa.Array]
+    stored: dict[str, Texts | pa.Array]
     text_names: frozenset[str]
     rows: np.ndarray
+
+    @classmethod
+    def of(cls, source: Source, columns: Mapping[str, pa.Array], rows: np.ndarray, *, is_long: bool = False) -> "Chunk":
+        """`is_long` is as for `Texts.of`."""
+        stored = dict(columns)
+        for name, cells in columns.items():
+            if is_string(cells.type):
+                stored[name] = Texts.of(cells, is_long=is_long)
+        return cls(source, stored, source.text_names, rows)
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def columns(self) -> Mapping[str, pa.Array]:
+        """The columns as Arrow arrays, each made when it is asked for."""
+        return _ArrowColumns(self.stored)
+
     def matching(self, texts: Sequence[str]) -> np.ndarray:
         """The positions of the rows whose cells are these texts, spaces aside. Only rows of text can match."""
-        if len(self.text_names) < len(self.columns):
+        if len(self.text_names) < len(self.stored):
             return np.arange(0)
         positions = np.arange(len(self))
-        for cells, text in zip(self.columns.values(), texts, strict=True):
+        for cells, text in zip(self.stored.values(), texts, strict=True):
+            is_equal = pc.equal(pc.utf8_trim(cells.values, _PADDING), text)
+            if not is_equal.true_count:
+                return np.arange(0)
+            positions = positions[is_equal.to_numpy(zero_copy_only=False)[cells.codes[positions]]]
             if not len(positions):
                 break
-            candidates = cells if len(positions) == len(self) else cells.take(positions)
-            is_equal = pc.equal(pc.utf8_trim(candidates, _PADDING), text)
-            positions = positions[is_equal.to_numpy(zero_copy_only=False)]
         return positions
 
     def empty_rows(self) -> np.ndarray:
-        return self.matching([""] * len(self.columns))
+        return self.matching([""] * len(self.stored))
 
     def without(self, positions: np.ndarray) -> "Chunk":
         if not len(positions):
             return self
         kept = np.delete(np.arange(len(self)), positions)
-        columns = {name: cells.take(kept) for name, cells in self.columns.items()}
-        return replace(self, columns=columns, rows=self.rows[kept])
+        stored = {name: cells.take(kept) for name, cells in self.stored.items()}
+        return replace(self, stored=stored, rows=self.rows[kept])
 
     def check_lengths(self) -> None:
         for name in self.text_names:
-            lengths = pc.binary_length(self.columns[name]).to_numpy()
+            cells = self.stored[name]
+            if cells.values.nbytes <= MAX_FIELD_LENGTH:
+                continue
+            lengths = pc.binary_length(cells.values).to_numpy()
             if lengths.max() > MAX_FIELD_LENGTH:
-                (place,) = self.source.locate([self.rows[lengths.argmax()]])
+                (place,) = self.source.locate([self.rows[lengths[cells.codes].argmax()]])
                 raise long_field_error(self.source.label, place)
+
+
+class _ArrowColumns(Mapping[str, pa.Array]):
+    def __init__(self, stored: Mapping[str, Texts | pa.Array]) -> None:
+        self._stored = stored
+
+    def __getitem__(self, name: str) -> pa.Array:
+        cells = self._stored[name]
+        return cells.to_arrow() if is_string(cells.type) else cells
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+
+def is_string(arrow_type: pa.DataType) -> bool:
+    return bool(pa.types.is_string(arrow_type) or pa.types.is_large_string(arrow_type))
 
 
 def _resized(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:

@@ -30,6 +30,7 @@ class TextFile:
     ----------
     compression : "gzip", "bz2" or None
     encoding : the name of a Python codec
+    is_ascii : whether the search for the encoding read the whole file, and found only ASCII
     refuses_nul : whether a NUL character shows that this is no text; not if the user gave the encoding
     notices : what was assumed in opening it
     """
@@ -40,7 +41,13 @@ class TextFile:
         with path.open("rb") as stream:
             start = stream.read(8)
         self.compression = next((name for name, signature in _SIGNATURES.items() if re.match(signature, start)), None)
-        self.encoding = (encoding or self._detect_encoding()).removesuffix("-sig")
+        self.is_ascii = False
+        if encoding:
+            self.encoding = encoding.removesuffix("-sig")
+        else:
+            sample = self._sample()
+            self.encoding = self._detect_encoding(sample).removesuffix("-sig")
+            self.is_ascii = not sample
         self.refuses_nul = encoding is None
         self.notices: list[str] = []
         if encoding is None and self.encoding == "cp1252":
@@ -71,8 +78,8 @@ class TextFile:
             "JSON Lines, ARFF or Parquet file. If it is text in UTF-16 or UTF-32, give its `encoding`."
         )
 
-    def _detect_encoding(self) -> str:
-        sample = self._sample().translate(_ASCII_AS_LETTER)
+    def _detect_encoding(self, sample: bytes) -> str:
+        sample = sample.translate(_ASCII_AS_LETTER)
         found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=_SAMPLE_BYTES)["encoding"]
         if found is None:
             raise self.binary_error()

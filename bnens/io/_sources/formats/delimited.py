@@ -57,8 +57,8 @@ class DelimitedSource(Source):
     def chunks(self) -> Iterator[Chunk]:
         are_quotes_checked = False
         for chunk in super().chunks():
-            for cells in chunk.columns.values():
-                content = _bytes_of(cells)
+            for cells in chunk.stored.values():
+                content = _bytes_of(cells.values)
                 if self._file.refuses_nul and b"\0" in content:
                     raise self._file.binary_error()
                 # Arrow lets an open quote swallow the lines after it.
@@ -180,7 +180,9 @@ class DelimitedSource(Source):
             ignore_empty_lines=len(names) > 1,
             invalid_row_handler=self._on_wrong_width,
         )
-        convert = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        convert = arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=not self._file.is_ascii
+        )
         yield from arrow_csv.open_csv(self._file.open_bytes(), read, parse, convert)
 
     def _on_wrong_width(self, row: Any) -> str:
