@@ -48,7 +48,7 @@ SPLIT = {
 WHOLE = {
     "quoted newline": with_line(2000, '1,"w\nx",a').encode(),
     "rows inside quotes": with_line(1000, '1,w,"a\n' + text_of(LINES[1:400]) + '1,w,a"').encode(),
-    "late byte-order mark": text_of(LINES, "\n\ufeff").encode(),
+    "late byte-order mark": text_of("\ufeff" + line for line in LINES).encode(),
     "carriage returns": text_of(LINES, "\r").encode(),
     "UTF-16": text_of(LINES).encode("utf-16"),
     "compressed": gzip.compress(text_of(LINES).encode(), compresslevel=0),
