@@ -147,7 +147,7 @@ def answer_frame(model: Classifier, probabilities: np.ndarray, index: pd.Index) 
     """As `prediction_frame`, from the model's probabilities."""
     classes = model.classes_
     result = pd.DataFrame(probabilities, index, [f"p_{label}" for label in classes])
-    labels = pd.Series(classes, dtype=classes.dtype).array
+    labels = pd.Series(classes).array  # converted to pandas' own strings once, and not in every row
     result.insert(0, "prediction", labels.take(decide(model, probabilities)))
     return result
 
