@@ -101,7 +101,7 @@ def _read_blocks(reader: "Reader", schema: "Schema", keep: list[str], *, warn_of
     from bnens.io._reader import find_columns
 
     kept_names = [find_columns("keep", keep, source) for source in reader.sources]
-    read = reader.schema_plan(schema)
+    read = reader.schema_plan(schema, as_categories=True)
     for number, chunk in enumerate(filter(len, reader.chunks("Predicting"))):
         X = read(chunk)
         if warn_of_unseen and schema.columns:  # a worker's warning would not be seen here

@@ -11,7 +11,6 @@ from bnens._estimators.access import kind_of, takes_unlabeled, threads_of
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.network_model import NetworkModel
 from bnens.exceptions import ParameterError
-from bnens.io._columns.rules import AsWords
 from bnens.io._notices import notify
 from bnens.io._reader import Reader, open_reader
 from bnens.io._sources.paths import Paths
@@ -119,8 +118,8 @@ def _fit_in_memory(model: Classifier, reader: Reader, training: Training) -> int
 
 
 def _fit_streamed(model: NetworkModel, reader: Reader, training: Training) -> int:
-    words = frozenset(name for name, rule in training.plan.rules.items() if isinstance(rule, AsWords))
-    training = replace(training, plan=training.plan.with_categories())
+    words = training.plan.words(reader.profile.strings)
+    training = replace(training, plan=training.plan.with_categories(reader.profile.strings))
 
     def parts(function: OnFrame[Total], description: str) -> Total | None:
         return reader.total(reader.sources, partial(_on_chunk, training, function), description)

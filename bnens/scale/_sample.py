@@ -1,17 +1,18 @@
 """A sample of rows that is drawn part by part, and keeps rare classes."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from bnens._basics.labels import Label, factorize, plain
 from bnens._core.data.sampling import class_quota, rank_in_group
 from bnens.io._reader import join_frames
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_ROWS = 200_000, 20_000_000, 2_000
+_FEW_CATEGORIES = 256
 
 
 def sample_size(n_columns: int) -> int:
@@ -33,14 +34,27 @@ class RowSample:
     lots: np.ndarray
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, target: str, size: int, share: float, seed: tuple[int, ...]) -> "RowSample":
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        target: str,
+        size: int,
+        share: float,
+        seed: tuple[int, ...],
+        words: Collection[str] = (),
+    ) -> "RowSample":
+        """`words` are as in `Roles`."""
         lots = np.random.default_rng(seed).random(len(frame))
         drawn = lots < share
         labels, classes = factorize(frame[target])
         counts = np.bincount(labels[drawn], minlength=len(classes))
         in_uniform = Counter(dict(zip(map(plain, classes), counts.tolist(), strict=True)))
         kept = _reserved(frame[target], np.where(drawn, np.inf, lots), in_uniform, size)
-        return cls(target, size, (frame[drawn],), in_uniform, frame.iloc[kept], lots[kept])
+        uniform = _without_spare_categories(frame.iloc[np.flatnonzero(drawn)], words)
+        reserve = frame.iloc[kept]
+        if len(reserve):
+            reserve = _without_spare_categories(reserve, words)
+        return cls(target, size, (uniform,), in_uniform, reserve, lots[kept])
 
     def __add__(self, other: "RowSample") -> "RowSample":
         in_uniform = self.in_uniform.copy()
@@ -55,10 +69,11 @@ class RowSample:
         return join_frames([*self.uniform, self.reserve]), self.in_uniform.total()
 
 
-def occurring_categories(values: pd.Categorical) -> np.ndarray:
-    """The categories that some row has."""
-    codes = pc.unique(values.codes).to_numpy()
-    return values.categories.to_numpy()[codes[codes >= 0]]
+def _without_spare_categories(rows: pd.DataFrame, words: Collection[str]) -> pd.DataFrame:
+    """Some rows of a part, whose `words` would otherwise each keep all the part's categories alive."""
+    most = min(_FEW_CATEGORIES, len(rows))
+    heavy = [name for name in words if len(rows[name].cat.categories) > most]
+    return rows.astype(dict.fromkeys(heavy, object)) if heavy else rows
 
 
 def _reserved(column: pd.Series, lots: np.ndarray, in_uniform: Counter[Label], size: int) -> np.ndarray:

@@ -6,9 +6,10 @@ from operator import add
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bnens._basics.arguments import listing
-from bnens._basics.labels import Label, factorize, plain
+from bnens._basics.labels import Label, factorize, occurring_codes, plain
 from bnens._basics.limits import MAX_CLASSES
 from bnens._core.data.columns import Column, check_levels, find_levels, is_numeric
 from bnens._core.data.learning import (
@@ -19,14 +20,13 @@ from bnens._core.data.learning import (
     learn_columns,
     not_numeric,
 )
-from bnens._core.data.number_codes import whole_levels
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.targets import LabeledTable, check_classes
 from bnens._core.data.weights import Weighting, WeightSummary
 from bnens.exceptions import DataError
 from bnens.io._reader import join_levels
-from bnens.scale._sample import RowSample, occurring_categories
+from bnens.scale._sample import RowSample
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Survey:
         if roles.weight is not None:
             summary = WeightSummary.of(labels, frame[roles.weight].to_numpy(np.float64), len(classes))
             weights = {label: summary.of_class(k) for k, label in enumerate(classes)}
-        sample = RowSample.of(frame, roles.target, size, share, key)
+        sample = RowSample.of(frame, roles.target, size, share, key, roles.words)
         return cls(roles, n_rows, frozenset(classes), *_survey_columns(table, options, roles.words), weights, sample)
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -171,15 +171,16 @@ def _survey_columns(
     declared = declared_categorical(options.categorical_features, table)
     options.number_rules(table.names, table.naming)  # refuses an unknown column before the whole pass is made
     levels, measured, gaps = {}, set(), set()
-    wholes = whole_levels(table, [position for position, name in enumerate(table.names) if name in declared], None)
-    for position, (name, values) in enumerate(zip(table.names, table.columns, strict=True)):
+    for name, values in zip(table.names, table.columns, strict=True):
         n_missing = np.count_nonzero(pd.isna(values))
         if n_missing:
             gaps.add(name)
         if name in words:
-            levels[name] = find_levels(name, occurring_categories(values))
+            levels[name] = find_levels(name, values.categories.to_numpy()[occurring_codes(values)])
+        elif name in declared and isinstance(values, np.ndarray) and values.dtype.kind in "iu":
+            levels[name] = find_levels(name, pa.array(values).unique().to_numpy())  # quicker than pandas
         elif name in declared or isinstance(values, pd.Categorical):
-            levels[name] = find_levels(name, wholes.get(position, values))
+            levels[name] = find_levels(name, values)
         elif n_missing < len(values) and is_numeric(name, values):
             measured.add(name)
         elif n_missing < len(values):

@@ -1,6 +1,6 @@
 """A rule for each column of a table; and the checks that apply whether or not a model chose the rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -11,7 +11,7 @@ from bnens.exceptions import DataError
 from bnens.io._columns.conventions import Conventions
 from bnens.io._columns.levels import AsLevels
 from bnens.io._columns.profile import ColumnProfile, Profile
-from bnens.io._columns.rules import AsWeights, AsWords, Rule
+from bnens.io._columns.rules import AsWeights, AsWords, Rule, as_stored, as_stored_categories
 from bnens.io._columns.spellings import CURRENCIES
 from bnens.io._options import Options
 from bnens.io._sources.source import Chunk
@@ -36,12 +36,21 @@ class Plan:
             columns = {name: as_series(rule(chunk, name, self.options)) for name, rule in self.rules.items()}
         return self.spellings.attach(pd.DataFrame(columns, index=range(len(chunk)), copy=False))
 
-    def with_categories(self) -> "Plan":
-        """The plan that gives words and levels as Categoricals, which spares a model the hashing of every cell."""
+    def words(self, strings: Collection[str]) -> frozenset[str]:
+        """The columns that are read as text. `strings` are those that the files hold as strings."""
+        inferred = {name for name, rule in self.rules.items() if isinstance(rule, AsWords | AsLevels)}
+        stored = {name for name in strings if self.rules.get(name) is as_stored}
+        return frozenset(inferred | stored)
+
+    def with_categories(self, strings: Collection[str] = ()) -> "Plan":
+        """The plan that gives its `words` as Categoricals, which spares a model the hashing of every cell."""
         rules = dict(self.rules)
-        for name, rule in self.rules.items():
+        for name in self.words(strings):
+            rule = rules[name]
             if isinstance(rule, AsWords | AsLevels):
                 rules[name] = replace(rule, as_categories=True)
+            else:
+                rules[name] = as_stored_categories
         return replace(self, rules=rules)
 
 

@@ -132,6 +132,7 @@ class Profile:
     n_rows : the number of rows that are read
     n_empty : the number of rows whose cells are all empty
     stored_dates : the columns whose stored type is a date or a time stamp
+    strings : the columns that hold strings in every chunk
     n_chunks : the number of chunks that were seen
     """
 
@@ -139,6 +140,7 @@ class Profile:
     n_rows: int
     n_empty: int
     stored_dates: frozenset[str]
+    strings: frozenset[str]
     n_chunks: int = 1
 
     @classmethod
@@ -152,7 +154,8 @@ class Profile:
             names = [name for name, cells in chunk.stored.items() if name in only and is_string(cells.type)]
         columns = {name: ColumnProfile.of(Cells(chunk, name, options)) for name in names if len(chunk)}
         stored_dates = frozenset(name for name, cells in chunk.stored.items() if _is_date(cells.type))
-        return cls(columns, len(chunk), len(empty), stored_dates)
+        strings = frozenset(name for name, cells in chunk.stored.items() if is_string(cells.type))
+        return cls(columns, len(chunk), len(empty), stored_dates, strings)
 
     def __add__(self, other: "Profile") -> "Profile":
         columns = self.columns | other.columns
@@ -163,6 +166,7 @@ class Profile:
             n_rows=self.n_rows + other.n_rows,
             n_empty=self.n_empty + other.n_empty,
             stored_dates=self.stored_dates | other.stored_dates,
+            strings=self.strings & other.strings,
             n_chunks=self.n_chunks + other.n_chunks,
         )
 

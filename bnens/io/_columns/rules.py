@@ -61,6 +61,13 @@ def as_stored(chunk: Chunk, name: str, options: Options) -> Any:
     return mask_missing(as_written(chunk, name, options), options.missing)
 
 
+def as_stored_categories(chunk: Chunk, name: str, options: Options) -> Any:
+    """As `as_stored`, for a column of strings, which comes as a Categorical."""
+    texts = chunk.stored[name]
+    words = pd.Series(mask_missing(texts.values.to_pandas().array, options.missing))
+    return categories_of(words.to_numpy(object, na_value=None).tolist(), texts.codes)
+
+
 def mask_missing(values: Any, missing: tuple[str, ...]) -> Any:
     """The values, with a missing cell for each that is one of these words or the number that it spells."""
     if not missing:

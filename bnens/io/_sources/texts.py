@@ -42,7 +42,7 @@ class Texts:
     @classmethod
     def of(cls, cells: pa.Array, *, is_long: bool = False) -> "Texts":
         """`is_long` says that the table is long enough to repay the compiling of a kernel."""
-        if is_long and cells.type == pa.string() and not cells.null_count:
+        if is_long and not cells.null_count:
             texts = _of_short_strings(cells)
             if texts is not None:
                 return texts
@@ -80,12 +80,13 @@ def _narrowed(codes: np.ndarray, n_values: int) -> np.ndarray:
 
 def _of_short_strings(cells: pa.Array) -> Texts | None:
     """What Arrow's `dictionary_encode` gives, about three times as fast. None if the strings are long or too many."""
-    _, offset_buffer, content = cells.buffers()
+    if cells.nbytes > (_SHORT_BYTES + 8) * len(cells):  # an offset takes up to 8 bytes
+        return None
+    narrow = cells.cast(pa.string())
+    _, offset_buffer, content = narrow.buffers()
     if content is None:
         return None
-    offsets = np.frombuffer(offset_buffer, np.uint32, len(cells) + 1, 4 * cells.offset)
-    if offsets[-1] - offsets[0] > _SHORT_BYTES * len(cells):
-        return None
+    offsets = np.frombuffer(offset_buffer, np.uint32, len(narrow) + 1, 4 * narrow.offset)
     padded = np.concatenate([np.frombuffer(content, np.uint8), np.zeros(16, np.uint8)])
     words = np.ndarray(len(padded) - 7, np.uint64, padded, strides=1)
     codes = np.empty(len(cells), np.uint16)
