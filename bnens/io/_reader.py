@@ -228,7 +228,7 @@ def join_levels(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, .
 def _joined_categories(frames: Sequence[pd.DataFrame]) -> dict[str, pd.CategoricalDtype]:
     """One dtype for each column that is categorical in all the frames that have it."""
     joined = {}
-    for name in frames[0].columns:
+    for name in frames[0].select_dtypes("category").columns:
         dtypes = [frame[name].dtype for frame in frames if name in frame]
         if all(isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes):
             levels = reduce(join_levels, (tuple(dtype.categories) for dtype in dtypes))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial, reduce
 from importlib.util import find_spec
 from typing import Any, TypeVar
@@ -11,16 +10,11 @@ from bnens._basics.progress import track
 from bnens._core.data.threads import in_order
 from bnens.exceptions import ParameterError
 from bnens.io._reader import add_parts
-from bnens.io._sources.ranges import TextBlock, text_pieces
-from bnens.io._sources.source import Chunk, Source
 from bnens.scale._allocator import reusing_memory
 
 Item = TypeVar("Item")
 Total = TypeVar("Total")
 _FAN_IN = 4
-_BLOCKS_IN_A_TASK = 4
-# A text file is split if it is more than this many times a thread's even share of all the bytes.
-_MOST_SHARES = 1.5
 
 
 @contextmanager
@@ -70,13 +64,19 @@ def sum_tasks(parts: Sequence[Any], client: Any, description: str) -> Any:
         return None
     if client is None:
         return delayed_sum(parts).compute()
+    return sum_and_keep(parts, [], client, description)[0]
+
+
+def sum_and_keep(parts: Sequence[Any], kept: Sequence[Any], client: Any, description: str) -> tuple[Any, list[Any]]:
+    """The sum of one or more delayed parts, and futures of the delayed `kept`, which are computed along with them."""
     import dask
     from distributed import as_completed
 
-    total, *steps = client.compute([delayed_sum(parts), *(dask.delayed(_forget)(part) for part in parts)])
+    total, *futures = client.compute([delayed_sum(parts), *(dask.delayed(_forget)(part) for part in parts), *kept])
+    steps = futures[: len(parts)]
     for step in track(as_completed(steps, loop=client.loop), description, len(steps)):
         step.result()
-    return total.result()
+    return total.result(), futures[len(parts) :]
 
 
 def _sum(*parts: Any) -> Any:
@@ -87,72 +87,15 @@ def _forget(part: Any) -> None:
     """Marks progress without keeping the part alive."""
 
 
-@dataclass(frozen=True)
-class ClusterSums:
-    """Sums over chunks on a cluster, with a task for each piece of each file."""
-
-    client: Any
-    _pieces: dict[Source, Sequence[Source]] = field(default_factory=dict, init=False)
-
-    def __post_init__(self) -> None:
-        if not hasattr(self.client, "compute"):
-            raise ParameterError(f"client must be a dask.distributed.Client, not {self.client!r}.")
-
-    def __call__(self, sources: Sequence[Source], function: Callable[[Chunk], Total], description: str) -> Total | None:
-        import dask
-
-        if not self._pieces.keys() >= set(sources):
-            self._find_pieces(sources)
-        shared = as_task(function)
-        pieces = [piece for source in sources for piece in self._pieces[source]]
-        parts = [dask.delayed(_sum_chunks)(shared, as_task(piece)) for piece in pieces]
-        return sum_tasks(parts, self.client, description)
-
-    def _find_pieces(self, sources: Sequence[Source]) -> None:
-        """Splitting text takes a pass of its own, so it is only for a file that would keep other threads waiting."""
-        sizes = [source.path.stat().st_size if source.path.is_file() else 0 for source in sources]
-        most_bytes = _MOST_SHARES * sum(sizes) / _count_threads(self.client)
-        for source, size in zip(sources, sizes, strict=True):
-            self._pieces[source] = self._split(source) if size > most_bytes else source.pieces()
-
-    def _split(self, source: Source) -> Sequence[Source]:
-        blocks = source.blocks()
-        if not blocks:
-            return source.pieces()
-        groups = [blocks[start : start + _BLOCKS_IN_A_TASK] for start in range(0, len(blocks), _BLOCKS_IN_A_TASK)]
-        counts: list[int] = []
-        for found in track(map_cluster(self.client, _count_rows, groups), "Splitting the file", len(groups)):
-            if found is None:
-                return source.pieces()
-            counts += found
-        return text_pieces(source, blocks, counts)
-
-
-def _count_rows(blocks: Sequence[TextBlock]) -> list[int] | None:
-    """The rows of each block; None if one of them cannot be read by itself."""
-    counts = []
-    for block in blocks:
-        count = block.count_rows()
-        if count is None:
-            return None
-        counts.append(count)
-    return counts
-
-
-def _count_threads(client: Any) -> int:
+def count_worker_threads(client: Any) -> int:
     return max(1, sum(client.nthreads().values()))
-
-
-def _sum_chunks(function: Callable[[Chunk], Total], source: Source) -> Total | None:
-    with reusing_memory():
-        return reduce(add_parts, map(function, source.chunks()), None)
 
 
 def map_cluster(client: Any, function: Callable[[Item], Total], items: Iterable[Item]) -> Iterator[Total]:
     """Results in the items' order, with few under way at a time."""
     shared = client.compute(as_task(function))
     futures = (client.submit(partial(_call, item), shared, pure=False) for item in items)
-    yield from in_order(futures, 2 * _count_threads(client))
+    yield from in_order(futures, 2 * count_worker_threads(client))
 
 
 def _call(item: Item, function: Callable[[Item], Total]) -> Total:

@@ -16,7 +16,7 @@ from bnens.io._reader import Reader, open_reader
 from bnens.io._sources.paths import Paths
 from bnens.io._sources.source import Chunk
 from bnens.io._training import Training, plan_training, read_training
-from bnens.scale._cluster import ClusterSums
+from bnens.scale._cluster_sums import ClusterSums
 from bnens.scale._sample import sample_size
 from bnens.scale._streaming import OnFrame, Total, can_stream, check_streams, fit_parts, take_survey
 

@@ -1,5 +1,6 @@
 import gzip
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ from bnens.exceptions import DataError
 from bnens.io._options import Options
 from bnens.io._sources import ranges, source
 from bnens.io._sources.opening import open_sources
-from bnens.scale import _sample, fit_files
-from bnens.scale._cluster import ClusterSums
+from bnens.scale import _cluster_sums, _sample, fit_files
+from bnens.scale._cluster_sums import ClusterSums
+from bnens.scale._kept import KeptPiece
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnens.exceptions.ReadingWarning")
 
@@ -122,3 +124,23 @@ def test_an_error_in_a_late_range_names_its_line(line, message, client, path):
     path.write_text(with_line(2400, line), encoding="utf-8")
     with pytest.raises(DataError, match=message):
         fit_files(bnens.TANClassifier(), path, target="y", client=client)
+
+
+@pytest.mark.parametrize("n_kept", [1, 32])
+def test_a_later_pass_sees_the_same_chunks(n_kept, client, path, monkeypatch):
+    monkeypatch.setattr(_cluster_sums, "_KEPT_PIECES_A_THREAD", n_kept)
+    path.write_bytes(SPLIT["repeated header"])
+    total = ClusterSums(client)
+    with open_sources(path, Options.of({})) as sources:
+        assert total(sources, described, "First") == total(sources, described, "Second")
+
+
+def test_a_kept_piece_reads_its_file_again_only_if_it_is_moved(path):
+    path.write_text("a,y\n1,p\n2,q\n")
+    with open_sources(path, Options.of({})) as (whole,):
+        kept = KeptPiece(whole)
+        first = list(map(described, kept.keep_chunks()))
+        moved = pickle.loads(pickle.dumps(kept))
+        assert list(map(described, moved.chunks())) == first
+        path.unlink()
+        assert list(map(described, kept.chunks())) == first

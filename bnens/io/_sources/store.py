@@ -19,8 +19,9 @@ _MOST_BYTES = 2**30
 class ChunkStore:
     """The chunks of the first sources, as many as fit whole. It is for one process, and one list of sources."""
 
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115, as `close` closes it
+    def __init__(self, memory_bytes: int | None = None, most_bytes: int | None = None) -> None:
+        self._file = tempfile.SpooledTemporaryFile(memory_bytes or _MEMORY_BYTES)  # noqa: SIM115, as `close` closes it
+        self._most_bytes = most_bytes or _MOST_BYTES
         self._lock = Lock()
         # For each source's position, where each of its chunks starts in the file.
         self._starts: dict[int, list[int]] = {}
@@ -34,7 +35,7 @@ class ChunkStore:
             self._starts.setdefault(chunk.source.position, []).append(self._file.tell())
             pickle.dump((chunk.stored, _compact(chunk.rows)), self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()
-            self._is_full = self._file.tell() > _MOST_BYTES
+            self._is_full = self._file.tell() > self._most_bytes
         except OSError:  # the temporary folder is full or cannot be written
             self._is_full = True
             self._starts.clear()
