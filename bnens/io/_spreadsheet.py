@@ -68,7 +68,7 @@ def _other_fields(column: pd.Series) -> pa.Array:
     """Dates, short floats and mixed cells. pandas words a typed column whole: dates get no time if none has one."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
-    if pd.api.types.infer_dtype(column, skipna=True) == "datetime":
+    if pd.api.types.infer_dtype(column, skipna=True) in ("datetime", "timedelta"):
         column = column.infer_objects()
     if pd.api.types.is_object_dtype(column):
         values = [_escape_formula(value) for value in column]
