@@ -93,3 +93,16 @@ def test_the_command_line_streams(run, tmp_path):
     np.testing.assert_allclose(result.filter(like="p_"), whole.predict_proba(frame))
     assert len(json.loads(run("predict", "m", "parts", "--json").out)) == len(frame)
     assert "also an input" in run("predict", "m", "parts", "-o", "parts/part-1.csv", status=2).err
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_rows_that_are_left_out_give_no_level(suffix, tmp_path):
+    frame = pd.DataFrame({"word": ["b", "a", None] * 400, "weight": 1, "y": ["p", "q"] * 600})
+    frame.loc[5, ["word", "y"]] = ["unlabeled", None]
+    frame.loc[700, ["word", "weight", "y"]] = ["weightless", 0, "r"]
+    with pytest.warns(ReadingWarning, match="Skipped 1 row"):
+        model = fit_files(
+            bnens.NaiveBayesClassifier(), write_parts(frame, tmp_path / "parts", suffix), target="y", weight="weight"
+        )
+    assert model.schema_["word"].levels == ("a", "b")
+    assert model.classes_.tolist() == ["p", "q"]

@@ -17,6 +17,7 @@ from bnens.io._columns.dates import parse_dates
 from bnens.io._columns.spellings import DATES, Kind, among, are_numbers, parse_numbers
 from bnens.io._options import Options
 from bnens.io._sources.source import Chunk, is_string
+from bnens.io._sources.texts import Texts
 from bnens.io._vocabulary import normalized
 
 # Above this, floats no longer tell all whole numbers apart.
@@ -158,9 +159,8 @@ class AsWeights:
 
     def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
         options = replace(options, missing=())  # a code for a missing feature, such as 99, is a fine weight
-        stored = chunk.stored[name]
-        if is_number(stored.type):
-            weights = stored.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if is_number(chunk.stored[name].type):
+            weights = chunk.columns[name].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         else:
             cells = Cells(chunk, name, options)
             self._refuse(cells, ~are_numbers(cells.kinds))
@@ -220,7 +220,8 @@ class AsWords:
             words = pc.if_else(is_missing, None, words)
         if self.as_categories:
             return categories_of(words.to_pylist(), cells.codes)
-        return words.take(cells.codes).to_pandas().array
+        texts = Texts(words.cast(pa.large_string()), cells.codes, cells.counts)  # pandas holds large strings
+        return texts.to_arrow().to_pandas().array
 
 
 @dataclass(frozen=True)
