@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from bnens._basics.progress import track
 from bnens.exceptions import ParameterError
 from bnens.io._reader import add_parts
-from bnens.io._sources.ranges import TextBlock, text_pieces
-from bnens.io._sources.source import Chunk, Source
+from bnens.io._sources.ranges import text_pieces
+from bnens.io._sources.source import Block, Chunk, Source
 from bnens.scale._allocator import reusing_memory
 from bnens.scale._cluster import as_task, count_worker_threads, map_cluster, sum_and_keep, sum_tasks
 from bnens.scale._kept import KeptPiece
@@ -77,7 +77,7 @@ class ClusterSums:
         return text_pieces(source, blocks, counts)
 
 
-def _count_rows(blocks: Sequence[TextBlock]) -> list[int] | None:
+def _count_rows(blocks: Sequence[Block]) -> list[int] | None:
     """The rows of each block; None if one of them cannot be read by itself."""
     counts = []
     for block in blocks:

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from bnens._basics.limits import MAX_LINE_LENGTH
 from bnens.exceptions import DataError
-from bnens.io._sources.source import Source
+from bnens.io._sources.source import Block, Source
 from bnens.io._sources.text import TextFile
 
 _BLOCK_BYTES = 2**22
@@ -35,8 +35,10 @@ class TextBlock:
     file: TextFile
     quote: bytes | None
 
+    def tables(self) -> Iterator[pa.Table]:
+        return self.source.tables()
+
     def count_rows(self) -> int | None:
-        """None if these lines cannot be read apart from the others."""
         with self.file.open_bytes() as stream:
             content = stream.read()
         if b"\0" in content or (self.file.is_later_part and content.startswith(codecs.BOM_UTF8)):
@@ -44,7 +46,7 @@ class TextBlock:
         has_quotes = self.quote is not None and self.quote in content
         n_rows = 0
         try:
-            for table in self.source.tables():
+            for table in self.tables():
                 # A field that is open at the end of the block holds that line's end, so it is found too.
                 if has_quotes and any(map(_holds_line_end, table.columns)):
                     return None
@@ -84,7 +86,7 @@ def cut_blocks(
     return [TextBlock(reading(part), part, quote) for part in parts]
 
 
-def text_pieces(source: Source, blocks: Sequence[TextBlock], counts: Sequence[int]) -> list[Source]:
+def text_pieces(source: Source, blocks: Sequence[Block], counts: Sequence[int]) -> list[Source]:
     """Runs of whole chunks, given the number of rows in each block."""
     first_rows = list(accumulate(counts, initial=0))
     piece_rows = _CHUNKS_IN_A_PIECE * source.chunk_rows
@@ -99,7 +101,7 @@ def text_pieces(source: Source, blocks: Sequence[TextBlock], counts: Sequence[in
 class _TextPiece(Source):
     """The `rows` of a source, out of blocks that hold them and start with the row `first_block_row`."""
 
-    def __init__(self, whole: Source, blocks: Sequence[TextBlock], first_block_row: int, rows: range) -> None:
+    def __init__(self, whole: Source, blocks: Sequence[Block], first_block_row: int, rows: range) -> None:
         super().__init__(whole.path, whole.label)
         self.names = whole.names
         self.text_positions = whole.text_positions
@@ -116,7 +118,7 @@ class _TextPiece(Source):
     def tables(self) -> Iterator[pa.Table]:
         row = self._first_block_row
         for block in self._blocks:
-            for table in block.source.tables():
+            for table in block.tables():
                 start, stop = max(row, self._rows.start), min(row + len(table), self._rows.stop)
                 if start < stop:
                     yield table.slice(start - row, stop - start)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +18,19 @@ from bnens._basics.limits import MAX_COLUMNS, MAX_FIELD_LENGTH
 from bnens.exceptions import DataError
 from bnens.io._sources.texts import Texts
 
-if TYPE_CHECKING:
-    from bnens.io._sources.ranges import TextBlock
-
 _CHUNK_ROWS = 131_072
 _CHUNK_CELLS = 4_200_000
 _PADDING = " \t\r\n\xa0\ufeff"
+
+
+class Block(Protocol):
+    """Whole lines of a text file."""
+
+    def count_rows(self) -> int | None:
+        """None if these lines cannot be read apart from the others."""
+
+    def tables(self) -> Iterator[pa.Table]:
+        """Their rows, in order."""
 
 
 class Source(ABC):
@@ -64,7 +71,7 @@ class Source(ABC):
         """Parts that can be read independently."""
         return [self]
 
-    def blocks(self) -> Sequence["TextBlock"]:
+    def blocks(self) -> Sequence[Block]:
         """Runs of lines of a large text file, from which a cluster can make pieces once it has counted their rows."""
         return []
 

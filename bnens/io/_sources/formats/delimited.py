@@ -15,8 +15,8 @@ from bnens._basics.limits import MAX_FIELD_LENGTH, MAX_LINE_LENGTH
 from bnens.exceptions import DataError
 from bnens.io._options import Options
 from bnens.io._sources.header import HEAD_ROWS, Record, read_header, usual_width
-from bnens.io._sources.ranges import TextBlock, cut_blocks
-from bnens.io._sources.source import Chunk, Source, locate_lines, long_field_error, text_table
+from bnens.io._sources.ranges import cut_blocks
+from bnens.io._sources.source import Block, Chunk, Source, locate_lines, long_field_error, text_table
 from bnens.io._sources.text import TextFile
 
 # A tie goes to the earlier, as a comma is the likeliest to stand inside a cell.
@@ -82,7 +82,7 @@ class DelimitedSource(Source):
             return [f"line {self._header.end + row + 1:,}" for row in rows]
         return locate_lines((record.line for record in self._rows()), rows)
 
-    def blocks(self) -> Sequence[TextBlock]:
+    def blocks(self) -> Sequence[Block]:
         return cut_blocks(self._file, self._reading, self._header.end, quote=b'"')
 
     def _reading(self, part: TextFile) -> Source:

@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from bnens.exceptions import DataError
-from bnens.io._sources.ranges import TextBlock, cut_blocks
-from bnens.io._sources.source import Source, check_width, locate_lines, text_table, unambiguous_number
+from bnens.io._sources.ranges import cut_blocks
+from bnens.io._sources.source import Block, Source, check_width, locate_lines, text_table, unambiguous_number
 from bnens.io._sources.text import TextFile
 
 
@@ -38,7 +38,7 @@ class JsonLinesSource(Source):
     def locate(self, rows: Sequence[int]) -> list[str]:
         return locate_lines((number for number, _ in self._rows()), rows)
 
-    def blocks(self) -> Sequence[TextBlock]:
+    def blocks(self) -> Sequence[Block]:
         return cut_blocks(self._file, self._reading)
 
     def _reading(self, part: TextFile) -> Source:
