@@ -209,9 +209,10 @@ def join_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """The frames end to end. Categories keep their order if it is the same everywhere, and are otherwise sorted."""
     frames = [frame for frame in frames if len(frame)] or frames[:1]
     attributes = frames[0].attrs
-    if len(frames) > 1 and (dtypes := _joined_categories(frames)):
-        frames = [frame.astype({name: dtypes[name] for name in frame.columns if name in dtypes}) for frame in frames]
-    joined = pd.concat(frames, ignore_index=True)
+    dtypes = _joined_categories(frames) if len(frames) > 1 else {}
+    joined = pd.concat([_with_categories(frame, dtypes) for frame in frames], ignore_index=True)
+    if dtypes:
+        joined = joined.astype(dtypes)
     joined.attrs = attributes
     return joined
 
@@ -228,12 +229,24 @@ def join_levels(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, .
 def _joined_categories(frames: Sequence[pd.DataFrame]) -> dict[str, pd.CategoricalDtype]:
     """One dtype for each column that is categorical in all the frames that have it."""
     joined = {}
-    for name in frames[0].select_dtypes("category").columns:
-        dtypes = [frame[name].dtype for frame in frames if name in frame]
+    by_frame = [frame.dtypes.to_dict() for frame in frames]
+    for name in by_frame[0]:
+        dtypes = [own[name] for own in by_frame if name in own]
         if all(isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes):
             levels = reduce(join_levels, (tuple(dtype.categories) for dtype in dtypes))
             joined[name] = pd.CategoricalDtype(list(levels))
     return joined
+
+
+def _with_categories(frame: pd.DataFrame, dtypes: Mapping[str, pd.CategoricalDtype]) -> pd.DataFrame:
+    """The frame with these dtypes in the columns whose categories are others. Converting the rest would be slow."""
+    if not dtypes:
+        return frame
+    changed = {}
+    for name, dtype in frame.dtypes.items():
+        if name in dtypes and dtype.categories.tolist() != dtypes[name].categories.tolist():
+            changed[name] = dtypes[name]
+    return frame.astype(changed) if changed else frame
 
 
 def _check_features(source: Source, features: Sequence[str]) -> None:

@@ -66,8 +66,26 @@ class Cells:
     @property
     def kinds(self) -> np.ndarray:
         """Each value's Kind."""
-        words = self._options.missing, self._options.not_missing
-        return self._once(("kinds", words), lambda: classify(self.values, self.bare, *words))
+        if self._kinds_key not in self._findings:
+            self.classify_together([self])
+        return self._findings[self._kinds_key]
+
+    @property
+    def _kinds_key(self) -> Hashable:
+        return "kinds", self._options.missing, self._options.not_missing
+
+    @staticmethod
+    def classify_together(columns: Sequence["Cells"]) -> None:
+        """Find the kinds of columns that share their options. Arrow then compiles each pattern once for all."""
+        if not columns:
+            return
+        options = columns[0]._options
+        values = pa.concat_arrays([cells.values for cells in columns])
+        bare = pa.concat_arrays([cells.bare for cells in columns])
+        kinds = classify(values, bare, options.missing, options.not_missing)
+        ends = np.cumsum([len(cells.values) for cells in columns])
+        for cells, own in zip(columns, np.split(kinds, ends[:-1]), strict=True):
+            cells._findings[cells._kinds_key] = own
 
     def refuse(self, is_bad: np.ndarray, problem: str, fix: str) -> None:
         """Raise a DataError that names the first cells whose values are flagged, if there are any."""

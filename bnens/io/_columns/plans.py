@@ -33,7 +33,9 @@ class Plan:
             chunk = chunk.without(chunk.empty_rows())
         columns = {}
         if len(chunk):
-            columns = {name: as_series(rule(chunk, name, self.options)) for name, rule in self.rules.items()}
+            for name, rule in self.rules.items():
+                values = rule(chunk, name, self.options)
+                columns[name] = as_series(values) if pd.api.types.is_object_dtype(values.dtype) else values
         return self.spellings.attach(pd.DataFrame(columns, index=range(len(chunk)), copy=False))
 
     def words(self, strings: Collection[str]) -> frozenset[str]:

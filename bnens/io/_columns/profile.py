@@ -17,6 +17,8 @@ from bnens.io._sources.source import Chunk, is_string
 # Past these, the spellings of a column are no longer kept: in all, and of numbers and dates in one chunk.
 _MAX_SPELLINGS = 200_000
 _MAX_NUMBER_SPELLINGS = 2_000
+# With no more distinct text than this, classifying a column is mostly the cost of the calls.
+_SMALL_COLUMN_BYTES = 2**13
 _IDENTIFIER_NAME = re.compile(
     r"""(?i:
         (.*[\W_])?(id|index|idx|key|uuid|guid)
@@ -152,7 +154,9 @@ class Profile:
             names = [name for name, cells in chunk.stored.items() if _needs_profile(name, cells)]
         else:
             names = [name for name, cells in chunk.stored.items() if name in only and is_string(cells.type)]
-        columns = {name: ColumnProfile.of(Cells(chunk, name, options)) for name in names if len(chunk)}
+        texts = {name: Cells(chunk, name, options) for name in names if len(chunk)}
+        Cells.classify_together([cells for cells in texts.values() if cells.values.nbytes <= _SMALL_COLUMN_BYTES])
+        columns = {name: ColumnProfile.of(cells) for name, cells in texts.items()}
         stored_dates = frozenset(name for name, cells in chunk.stored.items() if _is_date(cells.type))
         strings = frozenset(name for name, cells in chunk.stored.items() if is_string(cells.type))
         return cls(columns, len(chunk), len(empty), stored_dates, strings)
