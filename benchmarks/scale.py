@@ -3,7 +3,7 @@
 Usage: python benchmarks/scale.py [ROWS [CARD ...]]. The default, 50 million rows, takes 0.6 GB of disk.
 
 Each way first fits a few thousand rows, which imports the library and loads its kernels in every process. That is
-timed apart, as start-up. "Ceiling" is the speed that the processor time of all processes allows on two idle cores.
+timed apart, as start-up. Run it on an idle machine: the speeds are ratios of wall time.
 """
 
 import resource
@@ -86,8 +86,8 @@ def write_folder(folder: Path, n_parts: int, n_rows: int) -> None:
 def main() -> None:
     n_parts = max(1, int(sys.argv[1]) // PART_ROWS) if len(sys.argv) > 1 else 50
     fresh = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)  # so that each peak is its own
-    print("| Model | Workers | Start-up | Seconds | CPU seconds | Speed | With start-up | Ceiling | Peak GB |")
-    print("|---|---|---|---|---|---|---|---|---|")
+    print("| Model | Workers | Start-up | Seconds | CPU seconds | Speed | With start-up | Peak GB |")
+    print("|---|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch, fresh:
         write_folder(Path(scratch) / "few", 4, 1000)
         write_folder(Path(scratch) / "many", n_parts, PART_ROWS)
@@ -97,9 +97,8 @@ def main() -> None:
             for n_workers, run in runs.items():
                 speed = alone.seconds / run.seconds
                 with_start_up = (alone.start_up + alone.seconds) / (run.start_up + run.seconds)
-                ceiling = max(1, n_workers) * alone.cpu_seconds / run.cpu_seconds
                 times = [f"{seconds:.1f}" for seconds in (run.start_up, run.seconds, run.cpu_seconds)]
-                figures = [f"{figure:.2f}" for figure in (speed, with_start_up, ceiling, run.peak)]
+                figures = [f"{figure:.2f}" for figure in (speed, with_start_up, run.peak)]
                 print("|", " | ".join([card, str(n_workers or "none"), *times, *figures]), "|", flush=True)
 
 
