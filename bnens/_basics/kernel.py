@@ -1,30 +1,45 @@
-"""The one way in which functions are compiled."""
+"""The one way in which functions are compiled.
+
+A new user waits for each kernel to compile, so a kernel is plain loops over arrays that its caller allocates. Each
+NumPy function, array expression or slice assignment in it compiles an implementation of its own, some for seconds.
+"""
 
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# No kernel is passed as a value, which is all that Numba's C wrapper is for.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
-def kernel(function: Function, *, inline: bool = False) -> Function:
+
+def kernel(function: Function) -> Function:
     """Compile on first use, release the GIL, and cache wherever there is a writable folder.
 
     Numba checks no bounds, and notices edits only in a kernel's own file, so a kernel calls none in another.
     """
-    options = {"nogil": True, "error_model": "numpy", "forceinline": inline}
     try:
-        compiled = numba.njit(cache=True, **options)(function)
+        compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:
-        compiled = numba.njit(**options)(function)
+        compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     return cast(Function, _interruptible(compiled))
 
 
+def inner_kernel(function: Function) -> Function:
+    """A step that only kernels call. Called from Python, it runs uncompiled.
+
+    It compiles faster than a kernel: it has no wrapper for Python, and is not compiled again for a constant argument.
+    """
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
 def inline_kernel(function: Function) -> Function:
-    """A kernel that is compiled into its callers, for a step so short that passing its arrays would take longer."""
-    return kernel(function, inline=True)
+    """An inner kernel that is compiled into its callers, for a step so short that passing its arrays takes longer."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 def _interruptible(compiled: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnens._basics.kernel import kernel
+from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 
@@ -23,7 +23,8 @@ def random_cuts(
         strata = np.zeros_like(codes)
     n_bins = len(column.cuts) + 1
     cumulative = _cumulative_counts(codes, n_bins, strata, sample.labels, sample.weights)
-    starts = _draw_cuts(cumulative, random.random(_MOST_CUTS))
+    starts = np.zeros(n_bins, dtype=bool)
+    _draw_cuts(cumulative, _first_surplus(cumulative), random.random(_MOST_CUTS), starts)
     n_extra = 1 + random.poisson(_EXTRA_CUTS)
     starts[random.integers(1, n_bins, size=n_extra)] = True
     return replace(column, cuts=tuple(column.cuts[start - 1] for start in np.flatnonzero(starts)))
@@ -31,10 +32,8 @@ def random_cuts(
 
 def best_cut_surplus(column: Column, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
     """The bits that the best single cut gains beyond its price. Noise gains b bits about once in 2^b times."""
-    surplus = np.zeros(len(column.cuts) + 1)
-    cumulative = _cumulative_counts(codes, len(surplus), np.zeros_like(codes), labels, weights)
-    _score_cuts(cumulative, 0, len(surplus), surplus)
-    return float(surplus.max())
+    cumulative = _cumulative_counts(codes, len(column.cuts) + 1, np.zeros_like(codes), labels, weights)
+    return float(_first_surplus(cumulative).max())
 
 
 def coarse_codes(fine: Column, coarse: Column) -> np.ndarray:
@@ -44,12 +43,27 @@ def coarse_codes(fine: Column, coarse: Column) -> np.ndarray:
     return np.append(bins, missing_and_hidden)
 
 
-@kernel
 def _cumulative_counts(
     codes: np.ndarray, n_bins: int, strata: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """(n_strata, n_bins + 1, n_classes): the weight below each bin. Missing cells are left out."""
     cumulative = np.zeros((int(strata.max()) + 1, n_bins + 1, labels.max() + 1))
+    _accumulate(codes, strata, labels, weights, cumulative)
+    return cumulative
+
+
+def _first_surplus(cumulative: np.ndarray) -> np.ndarray:
+    """(n_bins,): the surplus of a cut before each bin, while there is no other cut."""
+    surplus = np.zeros(cumulative.shape[1] - 1)
+    _score_cuts(cumulative, 0, len(surplus), surplus)
+    return surplus
+
+
+@kernel
+def _accumulate(
+    codes: np.ndarray, strata: np.ndarray, labels: np.ndarray, weights: np.ndarray, cumulative: np.ndarray
+) -> None:
+    n_bins = cumulative.shape[1] - 1
     for row in range(len(codes)):
         if codes[row] < n_bins:
             cumulative[strata[row], codes[row] + 1, labels[row]] += weights[row]
@@ -57,10 +71,9 @@ def _cumulative_counts(
         for edge in range(n_bins):
             for k in range(cumulative.shape[2]):
                 cumulative[stratum, edge + 1, k] += cumulative[stratum, edge, k]
-    return cumulative
 
 
-@kernel
+@inner_kernel
 def _class_entropy(cumulative: np.ndarray, stratum: int, first: int, stop: int) -> tuple[float, float, int]:
     """The weight of some bins, their class entropy in bits, and the number of classes present."""
     total, count_logs, present = 0.0, 0.0, 0
@@ -78,7 +91,8 @@ def _class_entropy(cumulative: np.ndarray, stratum: int, first: int, stop: int) 
 @kernel
 def _score_cuts(cumulative: np.ndarray, first: int, stop: int, surplus: np.ndarray) -> None:
     """For each cut between two others, the bits that it gains beyond its MDL price, summed over the strata."""
-    surplus[first + 1 : stop] = 0.0
+    for cut in range(first + 1, stop):
+        surplus[cut] = 0.0
     for stratum in range(len(cumulative)):
         total, entropy, present = _class_entropy(cumulative, stratum, first, stop)
         if present < 2:
@@ -94,12 +108,13 @@ def _score_cuts(cumulative: np.ndarray, first: int, stop: int, surplus: np.ndarr
                 surplus[cut] -= (left + left_present) * left_entropy + (right + right_present) * right_entropy
 
 
-@kernel
+@inner_kernel
 def _draw_cut(surplus: np.ndarray, uniform: float) -> int:
     """A cut whose surplus is positive, with a chance in proportion to its square, or 0 if there is none."""
     remaining = 0.0
-    for value in surplus:
-        remaining += uniform * max(value, 0.0) ** 2
+    for cut in range(len(surplus)):
+        if surplus[cut] > 0:
+            remaining += uniform * surplus[cut] ** 2
     chosen = 0
     for cut in range(len(surplus)):
         if surplus[cut] > 0 and remaining >= 0:
@@ -109,13 +124,11 @@ def _draw_cut(surplus: np.ndarray, uniform: float) -> int:
 
 
 @kernel
-def _draw_cuts(cumulative: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """Flags the bins that start a coarse one. Each of `uniforms` draws a cut, while any pays its price."""
-    n_bins = cumulative.shape[1] - 1
-    starts, surplus = np.zeros(n_bins, np.bool_), np.zeros(n_bins)
-    _score_cuts(cumulative, 0, n_bins, surplus)
-    for uniform in uniforms:
-        chosen = _draw_cut(surplus, uniform)
+def _draw_cuts(cumulative: np.ndarray, surplus: np.ndarray, uniforms: np.ndarray, starts: np.ndarray) -> None:
+    """Flag in `starts` the bins that start a coarse one. Each of `uniforms` draws a cut, while any pays its price."""
+    n_bins = len(starts)
+    for draw in range(len(uniforms)):
+        chosen = _draw_cut(surplus, uniforms[draw])
         if chosen == 0:
             break
         # The cuts between the neighbors of the new one gain differently now.
@@ -128,4 +141,3 @@ def _draw_cuts(cumulative: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         surplus[chosen] = 0.0
         _score_cuts(cumulative, first, chosen, surplus)
         _score_cuts(cumulative, chosen, stop, surplus)
-    return starts

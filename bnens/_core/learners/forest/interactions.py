@@ -92,7 +92,9 @@ def _log_evidence(
 ) -> np.ndarray:
     """(n_groups,), under a Dirichlet prior whose `pseudo_counts` sum to one. Each feature of `codes` is contiguous."""
     n_classes = len(pseudo_counts)
-    log_gammas = np.array([math.lgamma(count) for count in pseudo_counts])
+    log_gammas = np.zeros(n_classes)
+    for k in range(n_classes):
+        log_gammas[k] = math.lgamma(pseudo_counts[k])
     evidence = np.zeros(len(groups))
     cells = np.empty(len(labels), np.uint32)
     for group in range(len(groups)):

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import stats
 
 from bnens._basics.arguments import counted, listing
-from bnens._basics.kernel import kernel
+from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.learners.forest.binning import best_cut_surplus
@@ -87,6 +87,13 @@ class _Tests(NamedTuple):
         return np.round(self.statistic - self.freedom, _DECIMALS)
 
 
+class _Axis(NamedTuple):
+    """One axis of a flat table."""
+
+    size: int
+    stride: int
+
+
 def one_observation(weights: np.ndarray) -> np.ndarray:
     """The weight of one observation in each row: whole numbers count repeats, and others weigh a single one."""
     return np.ones_like(weights) if (weights == np.round(weights)).all() else weights
@@ -152,11 +159,14 @@ def _test_alone(
             stacklevel=2,
         )
     tests = _Tests(np.zeros(len(sizes)), np.zeros(len(sizes)))
-    one_stratum = np.zeros(len(sample), dtype=codes.dtype)
+    # A feature is tested alone by testing it given a constant.
+    pair = np.zeros((2, len(sample)), dtype=codes.dtype)
+    allowed = ~np.eye(2, dtype=bool)
     for j, name in enumerate(schema.features):
         if name not in too_large:
-            table = _cross(one_stratum, codes[j], sample.labels, (1, sizes[j], n_classes), sample.weights)
-            tests.statistic[j], tests.freedom[j] = _chi_square(table)
+            pair[1] = codes[j]
+            _, given = _pair_tests(pair, sample.labels, sample.weights, np.array([1, sizes[j]]), n_classes, allowed)
+            tests.statistic[j], tests.freedom[j] = given.statistic[1, 0], given.freedom[1, 0]
     p_values, excess = tests.p_values(), tests.excess()
     for j, column in enumerate(schema.columns):
         if column.cuts:  # coarse bins can hide a rare class that one cut parts from the rest
@@ -197,60 +207,78 @@ def _test_pairs(
     return p_values, np.where(allowed, np.maximum(together.excess(), 1.0), 0.0)
 
 
-@kernel
 def _pair_tests(
     codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, sizes: np.ndarray, n_classes: int, allowed: np.ndarray
 ) -> tuple[_Tests, _Tests]:
     """For each `allowed` pair [a, b], the tests of a and b given the class, and of a and the class given b."""
     together = _Tests(np.zeros(allowed.shape), np.zeros(allowed.shape))
     given = _Tests(np.zeros(allowed.shape), np.zeros(allowed.shape))
-    for a in range(len(codes)):
-        for b in range(a + 1, len(codes)):
-            if not allowed[a, b]:
-                continue
-            table = _cross(codes[a], codes[b], labels, (sizes[a], sizes[b], n_classes), weights)
-            given.statistic[b, a], given.freedom[b, a] = _chi_square(table)
-            given.statistic[a, b], given.freedom[a, b] = _chi_square(table.transpose(1, 0, 2))
-            statistic, freedom = _chi_square(table.transpose(2, 0, 1))
-            together.statistic[a, b] = together.statistic[b, a] = statistic
-            together.freedom[a, b] = together.freedom[b, a] = max(freedom, 1.0)
+    table = np.zeros(np.outer(sizes, sizes).max(where=allowed, initial=0) * n_classes)
+    margins = np.empty((2, sizes.max(initial=n_classes)))
+    _fill_pair_tests(codes, labels, weights, sizes, n_classes, allowed, table, margins, together, given)
     return together, given
 
 
 @kernel
-def _cross(
-    first: np.ndarray, second: np.ndarray, third: np.ndarray, shape: tuple[int, int, int], weights: np.ndarray
-) -> np.ndarray:
-    """The contingency table of three columns of codes."""
-    table = np.zeros(shape)
-    for row in range(len(weights)):
-        table[first[row], second[row], third[row]] += weights[row]
-    return table
+def _fill_pair_tests(
+    codes: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    n_classes: int,
+    allowed: np.ndarray,
+    table: np.ndarray,
+    margins: np.ndarray,
+    together: _Tests,
+    given: _Tests,
+) -> None:
+    """`table` is zero between pairs. It holds one pair's counts, laid out as (a, b, class)."""
+    of_class = _Axis(n_classes, 1)
+    for a in range(len(codes)):
+        for b in range(a + 1, len(codes)):
+            if not allowed[a, b]:
+                continue
+            of_a, of_b = _Axis(sizes[a], sizes[b] * n_classes), _Axis(sizes[b], n_classes)
+            for row in range(len(weights)):
+                cell = (codes[a, row] * sizes[b] + codes[b, row]) * n_classes + labels[row]
+                table[cell] += weights[row]
+            given.statistic[b, a], given.freedom[b, a] = _chi_square(table, of_a, of_b, of_class, margins)
+            given.statistic[a, b], given.freedom[a, b] = _chi_square(table, of_b, of_a, of_class, margins)
+            statistic, freedom = _chi_square(table, of_class, of_a, of_b, margins)
+            together.statistic[a, b] = together.statistic[b, a] = statistic
+            together.freedom[a, b] = together.freedom[b, a] = max(freedom, 1.0)
+            for cell in range(sizes[a] * sizes[b] * n_classes):
+                table[cell] = 0.0
 
 
-@kernel
-def _chi_square(table: np.ndarray) -> tuple[float, float]:
-    """Pearson's statistic for the last two axes within the strata of the first, and its degrees of freedom."""
-    n_strata, n_first, n_second = table.shape
-    across, down = np.zeros((n_strata, n_first)), np.zeros((n_strata, n_second))
+@inner_kernel
+def _chi_square(
+    table: np.ndarray, strata: _Axis, first: _Axis, second: _Axis, margins: np.ndarray
+) -> tuple[float, float]:
+    """Pearson's statistic for two axes within the `strata`, and its degrees of freedom. `margins` is scratch."""
+    across, down = margins[0], margins[1]
     statistic, freedom = 0.0, 0.0
-    for stratum in range(n_strata):
+    for stratum in range(strata.size):
+        for i in range(first.size):
+            across[i] = 0.0
+        for j in range(second.size):
+            down[j] = 0.0
         total, occupied_first, occupied_second = 0.0, 0, 0
-        for i in range(n_first):
-            for j in range(n_second):
-                count = table[stratum, i, j]
+        for i in range(first.size):
+            for j in range(second.size):
+                count = table[stratum * strata.stride + i * first.stride + j * second.stride]
                 if count > 0:
-                    occupied_first += across[stratum, i] == 0
-                    occupied_second += down[stratum, j] == 0
-                    across[stratum, i] += count
-                    down[stratum, j] += count
+                    occupied_first += across[i] == 0
+                    occupied_second += down[j] == 0
+                    across[i] += count
+                    down[j] += count
                     total += count
         ratio = -1.0
-        for i in range(n_first):
-            for j in range(n_second):
-                count = table[stratum, i, j]
+        for i in range(first.size):
+            for j in range(second.size):
+                count = table[stratum * strata.stride + i * first.stride + j * second.stride]
                 if count > 0:
-                    ratio += count**2 / (across[stratum, i] * down[stratum, j])
+                    ratio += count**2 / (across[i] * down[j])
         if total > 1:
             statistic += (total - 1) * ratio  # whose mean under independence is exactly the freedom
             freedom += (occupied_first - 1) * (occupied_second - 1)

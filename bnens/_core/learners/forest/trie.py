@@ -61,7 +61,8 @@ class BackOffScorer:
             if isinstance(counts, _SparseCounts):
                 _multiply_sparse(encoded.codes, trie, counts, products, logs)
             else:
-                _multiply(encoded.codes, trie, counts, products, logs)
+                path = np.empty((2, len(trie.slots)), np.uint32)
+                _multiply(encoded.codes, trie, counts, products, logs, path)
         logs += np.log(products, out=products)
         return logs
 
@@ -86,29 +87,41 @@ def _build_trie(counts: Counts, family: tuple[str, ...], strength: float) -> tup
     return trie, _SparseCounts(compressed.indptr, compressed.indices, compressed.data)
 
 
-@kernel
-def _room(sizes: np.ndarray, n_entries: int) -> tuple[np.ndarray, int, int]:
+def _room(sizes: list[int], n_entries: int) -> tuple[np.ndarray, int, int]:
     """The links of a node at each depth, and the most links and lines of counts that a trie can need."""
-    widths = np.full(len(sizes), 1 + sizes[0])
+    widths = [1 + sizes[0] + next_size for next_size in [*sizes[1:], 0]]
     n_links, n_lines, n_nodes = 0, 1, 1
-    for depth in range(len(sizes)):
+    for depth, width in enumerate(widths):
         if depth > 0:
             n_nodes = min(n_nodes * sizes[depth], n_entries)
-        if depth + 1 < len(sizes):
-            widths[depth] += sizes[depth + 1]
-        n_links += n_nodes * widths[depth]
+        n_links += n_nodes * width
         n_lines += n_nodes + min(n_nodes * sizes[0], n_entries)
-    return widths, n_links, n_lines
+    return np.array(widths), n_links, n_lines
 
 
-@kernel
 def _insert(
     states: np.ndarray, labels: np.ndarray, weights: np.ndarray, sizes: np.ndarray, n_classes: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A trie's links, counts and base, from a table's entries. `states` is (child and parents, n_entries)."""
+    widths, most_links, most_lines = _room(sizes.tolist(), len(weights))
+    links, counts, base = np.zeros(most_links, np.uint32), np.zeros((most_lines, n_classes)), np.zeros(sizes[0])
+    n_links, n_lines = _fill_trie(states, labels, weights, sizes, widths, links, counts, base)
+    return links[:n_links].copy(), counts[:n_lines], base
+
+
+@kernel
+def _fill_trie(
+    states: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    widths: np.ndarray,
+    links: np.ndarray,
+    counts: np.ndarray,
+    base: np.ndarray,
+) -> tuple[int, int]:
+    """Fill `links`, `counts` and `base`, which start as zeros. Returns how many links and lines are in use."""
     size = sizes[0]
-    widths, most_links, most_lines = _room(sizes, len(weights))
-    links, counts, base = np.zeros(most_links, np.uint32), np.zeros((most_lines, n_classes)), np.zeros(size)
     n_links, n_lines = widths[0], 1
     for entry in range(len(weights)):
         state = states[0, entry]
@@ -130,22 +143,26 @@ def _insert(
                     links[link] = n_lines
                     n_lines += 1
                 counts[links[link], labels[entry]] += weights[entry]
-    total = base.sum() + size
+    total = 0.0
+    for state in range(size):
+        total += base[state]
     for state in range(size):
         if base[state] > 0:
-            base[state] = (base[state] + 1) / total
-    return links[:n_links].copy(), counts[:n_lines], base
+            base[state] = (base[state] + 1) / (total + size)
+    return n_links, n_lines
 
 
 @kernel
-def _multiply(codes: np.ndarray, trie: _Trie, counts: np.ndarray, products: np.ndarray, logs: np.ndarray) -> None:
-    """Multiply each row's factor into `products` (n_rows, n_classes).
+def _multiply(
+    codes: np.ndarray, trie: _Trie, counts: np.ndarray, products: np.ndarray, logs: np.ndarray, path: np.ndarray
+) -> None:
+    """Multiply each row's factor into `products` (n_rows, n_classes). `path` is (2, len(slots)) of scratch.
 
     The back-off recursion is kept as one fraction, which takes a single division.
     """
     slots, sizes, links, base, strength = trie
     size = sizes[0]
-    totals, cells = np.empty(len(slots), np.uint32), np.empty(len(slots), np.uint32)
+    totals, cells = path[0], path[1]
     for row in range(len(products)):
         state = codes[slots[0], row]
         if state >= size or base[state] == 0:
