@@ -32,20 +32,21 @@ class Factors:
     def total(self, codes: np.ndarray) -> np.ndarray:
         """The sum over the tables, (n_rows, width), for `codes` (n_discrete, n_rows)."""
         totals = np.zeros((codes.shape[1], self.width))
-        _add(codes, self.layout, self.flat, totals)
+        _add(codes, self.layout, self.flat, np.empty(_CHUNK, np.uint64), totals)
         return totals
 
 
 @kernel
-def _add(codes: np.ndarray, layout: Layout, flat: np.ndarray, totals: np.ndarray) -> None:
-    """Each feature of `codes` is contiguous, and so is each vector of `flat` and of `totals`."""
+def _add(codes: np.ndarray, layout: Layout, flat: np.ndarray, cells: np.ndarray, totals: np.ndarray) -> None:
+    """Each feature of `codes` is contiguous, and so is each vector of `flat` and of `totals`. `cells` is scratch."""
     offsets, starts, slots, strides = layout
-    cells = np.empty(_CHUNK, dtype=np.uint64)
     for first in range(0, len(totals), _CHUNK):
         chunk = totals[first : first + _CHUNK]
         size = len(chunk)
         for table in range(len(offsets) - 1):
-            cells[:size] = offsets[table]
+            offset = offsets[table]
+            for row in range(size):
+                cells[row] = offset
             for variable in range(starts[table], starts[table + 1]):
                 column = codes[slots[variable], first : first + size]
                 stride = np.uint64(strides[variable])
@@ -66,9 +67,8 @@ def _add_vectors(flat: np.ndarray, cells: np.ndarray, chunk: np.ndarray) -> None
         return
     done = 0
     if width >= LANES:
-        out = chunk.reshape(-1)
         for row in range(size):
-            add_to(out, row * width, load(flat, cells[row]))
+            add_to(chunk[row], 0, load(flat, cells[row]))
         done = LANES
     for k in range(done, width):
         shifted = flat[k:]

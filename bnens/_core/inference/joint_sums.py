@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bnens._basics.kernel import kernel
+from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.schema import Schema
 from bnens._core.inference.lanes import LANES, add_to, load, multiply
 from bnens._core.parameters.posteriors import Parameters
@@ -125,7 +125,7 @@ def _sum_products(
                 add_to(sums, (first + row) * LANES, product)
 
 
-@kernel
+@inner_kernel
 def _move_to_parent(parent: int, starts: np.ndarray, cells: np.ndarray, child_cells: np.ndarray) -> None:
     """Update `child_cells`, which are those of the parent before, for this one."""
     parent_size = starts[parent + 1] - starts[parent]

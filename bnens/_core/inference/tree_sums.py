@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnens._basics.kernel import kernel
+from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.schema import Schema, slot_of
 from bnens._core.inference.factors import Factors
 
@@ -102,7 +102,7 @@ def _multiply(codes: np.ndarray, tree: _Tree, beliefs: np.ndarray, products: np.
             _sum_beliefs(tree, node, parent_codes, hidden_rows, beliefs, products[first:])
 
 
-@kernel
+@inner_kernel
 def _absorb_child(
     tree: _Tree, child: int, child_codes: np.ndarray, rows: np.ndarray, width: np.uint64, beliefs: np.ndarray
 ) -> None:
@@ -127,7 +127,7 @@ def _absorb_child(
                 beliefs[row, parent_start + parent_state * width + k] *= message
 
 
-@kernel
+@inner_kernel
 def _sum_beliefs(
     tree: _Tree, node: int, parent_codes: np.ndarray, rows: np.ndarray, beliefs: np.ndarray, products: np.ndarray
 ) -> None:

@@ -105,7 +105,8 @@ class Chain:
         if not len(chosen):
             return
         cells = np.zeros(len(self._scores), dtype=np.uint8)
-        _find_cells(features.codes, chosen, sides, cells)
+        levels = np.arange(len(chosen), dtype=np.uint8)
+        _find_cells(features.codes, chosen, sides << levels[:, None], cells)
         residuals, curvatures = np.hsplit(cell_totals(cells, of_all, 2 ** len(chosen)), 2)
         steps = settings.rate * residuals / (curvatures + settings.search.penalty)
         if features.directions[chosen].any():
@@ -128,12 +129,12 @@ class Chain:
 
 
 @kernel
-def _find_cells(codes: np.ndarray, chosen: np.ndarray, sides: np.ndarray, cells: np.ndarray) -> None:
-    """Each feature of `codes` is contiguous."""
+def _find_cells(codes: np.ndarray, chosen: np.ndarray, bits: np.ndarray, cells: np.ndarray) -> None:
+    """Each feature of `codes` is contiguous. `bits` (n_splits, N_CODES) are what each code adds to a row's cell."""
     for level in range(len(chosen)):
-        own, bits = codes[chosen[level]], (sides[level] << level).astype(np.uint8)
+        own, own_bits = codes[chosen[level]], bits[level]
         for row in range(len(cells)):
-            cells[row] |= bits[own[row]]
+            cells[row] |= own_bits[own[row]]
 
 
 @kernel

@@ -4,6 +4,7 @@ A table crosses a few two-way splits. Split d gives bit d of the number of a cel
 of a network in which the features are independent until the class is known, so a hidden feature sums out.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnens._basics.kernel import inline_kernel, kernel
+from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
 from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.loss import score_width
 from bnens._core.learners.boosting.splitting import N_CODES
@@ -46,6 +47,21 @@ class _Packed(NamedTuple):
     shares: np.ndarray
 
 
+class _Sums(NamedTuple):
+    """One table's sums over hidden splits.
+
+    Attributes
+    ----------
+    scores : (most cells, width), by the bits that are known
+    indices : (most cells,), the index of the rows for which each line of `scores` holds, or 0
+    scratch : (2, n_classes)
+    """
+
+    scores: np.ndarray
+    indices: np.ndarray
+    scratch: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class SplitTables:
     """`margins` give, for each feature of the schema, the probability of each state."""
@@ -58,14 +74,18 @@ class SplitTables:
         """The sum of the tables' steps, (n_rows, width), for `codes` (n_features, n_rows)."""
         totals = np.zeros((codes.shape[1], score_width(len(self.schema.classes))))
         if self.tables:
-            _add_steps(codes, self._packed, totals)
+            n_classes, n_cells = len(self.schema.classes), _CELL_MASK + 1
+            sums = _Sums(
+                np.empty((n_cells, totals.shape[1])), np.empty(n_cells, np.uint16), np.empty((2, max(n_classes, 2)))
+            )
+            _add_steps(codes, self._packed, np.empty(len(totals), np.uint16), sums, totals)
         return totals
 
     def cell_totals(self, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The sum of `values` (n_rows, n) in each cell of each table in turn. A row with a hidden cell is left out."""
         totals = np.zeros((sum(len(table.steps) for table in self.tables), values.shape[1]))
         if self.tables:
-            _add_values(codes, self._packed, values, totals)
+            _add_values(codes, self._packed, np.empty(len(values), np.uint16), values, totals)
         return totals
 
     def to_state(self, arrays: ArrayStore) -> State:
@@ -107,35 +127,40 @@ class SplitTables:
         bits[np.arange(len(features)), hidden_codes] = (_CELL_MASK + 1) << levels
         steps = np.concatenate([table.steps for table in self.tables], dtype=np.float64)
         packed = _Packed(split_starts, cell_starts, features, bits, steps, np.ones(len(steps)))
-        _fill_shares(packed, margins)
+        _fill_shares(packed, margins, np.empty(_CELL_MASK + 1))
         return packed
 
 
 @kernel
-def _fill_shares(packed: _Packed, margins: np.ndarray) -> None:
+def _fill_shares(packed: _Packed, margins: np.ndarray, of_pattern: np.ndarray) -> None:
     """A cell's share is the product, over the table's features, of the probability of that feature's own bits."""
     for table in range(len(packed.split_starts) - 1):
         first, stop = packed.split_starts[table], packed.split_starts[table + 1]
         shares = packed.shares[packed.cell_starts[table] : packed.cell_starts[table + 1]]
         for split in range(first, stop):
             feature = packed.features[split]
-            if (packed.features[first:split] == feature).any():
-                continue
-            own_bits, patterns = 0, np.zeros(N_CODES, np.int64)
-            for other in range(split, stop):
+            own_bits = 0
+            for other in range(first, stop):
                 if packed.features[other] == feature:
                     own_bits |= 1 << (other - first)
-                    patterns |= packed.bits[other] & _CELL_MASK
-            of_pattern = np.zeros(len(shares))
+            earlier_bits = (1 << (split - first)) - 1
+            if own_bits & earlier_bits:
+                continue
+            for cell in range(len(shares)):
+                of_pattern[cell] = 0.0
             for code in range(N_CODES):
-                of_pattern[patterns[code]] += margins[feature, code]
+                pattern = 0
+                for other in range(split, stop):
+                    pattern |= packed.bits[other, code] & own_bits
+                of_pattern[pattern] += margins[feature, code]
             for cell in range(len(shares)):
                 shares[cell] *= of_pattern[cell & own_bits]
 
 
 @inline_kernel
 def _find_indices(codes: np.ndarray, packed: _Packed, table: int, indices: np.ndarray) -> None:
-    indices[:] = 0
+    for row in range(len(indices)):
+        indices[row] = 0
     for split in range(packed.split_starts[table], packed.split_starts[table + 1]):
         column, bits = codes[packed.features[split]], packed.bits[split]
         for row in range(len(indices)):
@@ -143,16 +168,16 @@ def _find_indices(codes: np.ndarray, packed: _Packed, table: int, indices: np.nd
 
 
 @kernel
-def _add_steps(codes: np.ndarray, packed: _Packed, totals: np.ndarray) -> None:
+def _add_steps(codes: np.ndarray, packed: _Packed, indices: np.ndarray, sums: _Sums, totals: np.ndarray) -> None:
     """Each feature of `codes` is contiguous. Rows that hide the same splits share the sums over them."""
     n_rows, width = totals.shape
-    indices = np.empty(n_rows, np.uint16)
-    summed, summed_for = np.empty((_CELL_MASK + 1, width)), np.empty(_CELL_MASK + 1, np.uint16)
+    summed, summed_for, scratch = sums
     for table in range(len(packed.split_starts) - 1):
         _find_indices(codes, packed, table, indices)
         first, stop = packed.cell_starts[table], packed.cell_starts[table + 1]
         steps = packed.steps[first:stop]
-        summed_for[:] = 0
+        for cell in range(len(steps)):
+            summed_for[cell] = 0
         for row in range(n_rows):
             index = indices[row]
             if index <= _CELL_MASK:
@@ -161,32 +186,53 @@ def _add_steps(codes: np.ndarray, packed: _Packed, totals: np.ndarray) -> None:
                 continue
             known = index & _CELL_MASK
             if summed_for[known] != index:
-                _sum_out(steps, packed.shares[first:stop], known, index >> MOST_SPLITS, summed[known])
+                _sum_out(steps, packed.shares[first:stop], known, index >> MOST_SPLITS, scratch, summed[known])
                 summed_for[known] = index
             for k in range(width):
                 totals[row, k] += summed[known, k]
 
 
-@kernel
-def _sum_out(steps: np.ndarray, shares: np.ndarray, known: int, hidden: int, scores: np.ndarray) -> None:
+@inner_kernel
+def _sum_out(
+    steps: np.ndarray, shares: np.ndarray, known: int, hidden: int, scratch: np.ndarray, scores: np.ndarray
+) -> None:
     """The scores of the mean class posterior of the cells that have the `known` bits outside the `hidden` ones."""
-    mixture = np.zeros(max(2, steps.shape[1]))
-    logs = np.zeros(len(mixture))
+    mixture, potentials = scratch[0], scratch[1]
+    n_classes, width = len(mixture), len(scores)
+    for k in range(n_classes):
+        mixture[k] = 0.0
     for cell in range(len(steps)):
-        if cell & ~hidden == known:
-            logs[len(logs) - steps.shape[1] :] = steps[cell]
-            potentials = np.exp(logs - logs.max())
-            mixture += shares[cell] * potentials / potentials.sum()
-    logs = np.log(np.maximum(mixture / mixture.sum(), 1e-300))
-    if len(scores) == 1:
+        if cell & ~hidden != known:
+            continue
+        potentials[0] = 0.0  # the first of two classes has no step
+        for k in range(width):
+            potentials[n_classes - width + k] = steps[cell, k]
+        largest, total = -np.inf, 0.0
+        for k in range(n_classes):
+            largest = max(largest, potentials[k])
+        for k in range(n_classes):
+            potentials[k] = math.exp(potentials[k] - largest)
+            total += potentials[k]
+        for k in range(n_classes):
+            mixture[k] += shares[cell] * potentials[k] / total
+
+    logs, total, total_log = potentials, 0.0, 0.0
+    for k in range(n_classes):
+        total += mixture[k]
+    for k in range(n_classes):
+        logs[k] = math.log(max(mixture[k] / total, 1e-300))
+        total_log += logs[k]
+    if width == 1:
         scores[0] = logs[1] - logs[0]
     else:
-        scores[:] = logs - logs.mean()
+        for k in range(width):
+            scores[k] = logs[k] - total_log / width
 
 
 @kernel
-def _add_values(codes: np.ndarray, packed: _Packed, values: np.ndarray, totals: np.ndarray) -> None:
-    indices = np.empty(len(values), np.uint16)
+def _add_values(
+    codes: np.ndarray, packed: _Packed, indices: np.ndarray, values: np.ndarray, totals: np.ndarray
+) -> None:
     for table in range(len(packed.split_starts) - 1):
         _find_indices(codes, packed, table, indices)
         own = totals[packed.cell_starts[table] :]
