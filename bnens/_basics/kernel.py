@@ -15,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No kernel is passed as a value, which is all that Numba's C wrapper is for.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_CACHE_FOLDERS: dict[str, str] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -26,6 +27,9 @@ def kernel(function: Function) -> Function:
         compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:
         compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    else:
+        if not numba.config.DISABLE_JIT:
+            _CACHE_FOLDERS[function.__module__] = compiled.stats.cache_path
     return cast(Function, _interruptible(compiled))
 
 
@@ -40,6 +44,11 @@ def inner_kernel(function: Function) -> Function:
 def inline_kernel(function: Function) -> Function:
     """An inner kernel that is compiled into its callers, for a step so short that passing its arrays takes longer."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def cache_folder(module_name: str) -> str | None:
+    """Where the kernels of an imported module are cached, if they are."""
+    return _CACHE_FOLDERS.get(module_name)
 
 
 def _interruptible(compiled: Any) -> Any:

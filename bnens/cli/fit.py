@@ -1,8 +1,9 @@
 """Fit a model to a table and save it."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import AbstractContextManager
 
-from bnens.cli._options import add_model_choice, add_scheduler, add_training_data, reading_options
+from bnens.cli._options import DEFAULT_MODEL, add_model_choice, add_scheduler, add_training_data, reading_options
 from bnens.exceptions import ParameterError
 
 
@@ -11,6 +12,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_choice(parser)
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="where to save the model")
     add_scheduler(parser)
+    parser.set_defaults(alongside=_compiling_ahead)
+
+
+def _compiling_ahead(arguments: Namespace) -> AbstractContextManager[None]:
+    from bnens.cli._compiling import compiling_ahead
+
+    return compiling_ahead(arguments.model[0] if arguments.model else DEFAULT_MODEL)
 
 
 def run(arguments: Namespace) -> None:
