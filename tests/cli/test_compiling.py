@@ -89,7 +89,7 @@ def compiled_signatures():
 
 
 def test_rehearsals_compile_only_what_real_models_use():
-    X = load_sample("iris")
+    X = load_sample("breast_cancer")
     y = X.pop("class")
     for model in (BayesForestClassifier(2), BoostedForestClassifier(), NaiveBayesClassifier()):
         model.fit(X, y).predict_proba(X)
