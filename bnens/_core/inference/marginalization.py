@@ -68,6 +68,22 @@ class _Buckets(NamedTuple):
     stops: np.ndarray
 
 
+class _Room(NamedTuple):
+    """The arrays in which one row is worked out.
+
+    Attributes
+    ----------
+    states, needed : (n_nodes,), each node's state, and whether its table counts
+    terms : (most states, width), the terms of one sum
+    messages : flat, the first room for the row's messages
+    """
+
+    states: np.ndarray
+    needed: np.ndarray
+    terms: np.ndarray
+    messages: np.ndarray
+
+
 class Marginalizer:
     """Sums hidden cells out of a network of any structure."""
 
@@ -99,7 +115,13 @@ class Marginalizer:
             strides=np.zeros((n_factors, self._largest_scope), np.int64),
         )
         buckets = _Buckets(np.zeros(starts[-1], _INDEX), starts, stops=starts[:-1].copy())
-        failed = _sum_out(codes, self._factors.layout, self._factors.flat, graph, factors, buckets, scores)
+        room = _Room(
+            states=np.zeros(len(graph.slots), np.int64),
+            needed=np.zeros(len(graph.slots), np.bool_),
+            terms=np.empty((graph.sizes.max(), scores.shape[1])),
+            messages=np.empty(1024 * scores.shape[1]),
+        )
+        failed = _sum_out(codes, self._factors.layout, self._factors.flat, graph, factors, buckets, room, scores)
         if failed >= 0:
             hidden = [self._names[j] for j in np.flatnonzero(codes[graph.slots, failed] == graph.sizes)]
             raise DataError(
@@ -141,12 +163,12 @@ def _sum_out(
     graph: _Graph,
     factors: _RowFactors,
     buckets: _Buckets,
+    room: _Room,
     scores: np.ndarray,
 ) -> int:
     """Add each row's summed-out factors to `scores` (n_rows, width). Returns a row past the budget, or -1."""
     n_nodes, width = len(graph.slots), scores.shape[1]
-    states, needed = np.zeros(n_nodes, np.int64), np.zeros(n_nodes, np.bool_)
-    terms, messages = np.empty((graph.sizes.max(), width)), np.empty(1024 * width)
+    states, needed, terms, messages = room
     for row in range(len(scores)):
         complete = True
         for node in range(n_nodes):

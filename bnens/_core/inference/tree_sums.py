@@ -69,7 +69,8 @@ class TreeSums:
         n_beliefs = int(self._tree.belief_starts[-1])
         chunk_rows = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // n_beliefs))
         products = np.ones_like(scores)
-        _multiply(codes, self._tree, np.empty((chunk_rows, n_beliefs)), products)
+        beliefs, listed = np.empty((chunk_rows, n_beliefs)), np.empty(chunk_rows + 1, np.uint64)
+        _multiply(codes, self._tree, beliefs, listed, products)
         unsafe = np.unique(np.flatnonzero(products < SAFE_PRODUCT) // scores.shape[1])
         products[unsafe] = 1.0
         scores += np.log(products)
@@ -77,13 +78,13 @@ class TreeSums:
 
 
 @kernel
-def _multiply(codes: np.ndarray, tree: _Tree, beliefs: np.ndarray, products: np.ndarray) -> None:
+def _multiply(codes: np.ndarray, tree: _Tree, beliefs: np.ndarray, listed: np.ndarray, products: np.ndarray) -> None:
     """Multiply each row's summed-out factors into `products` (n_rows, width). `beliefs` has a line for a chunk's rows.
 
-    Nodes go children first, each over the rows of a chunk in which it is hidden, so that branches repeat.
+    Nodes go children first, each over the rows of a chunk in which it is hidden, so that branches repeat. Those rows
+    are `listed`, which has room for one more than a chunk.
     """
     width = np.uint64(products.shape[1])
-    listed = np.empty(len(beliefs) + 1, dtype=np.uint64)
     for first in range(0, len(products), len(beliefs)):
         for node in range(len(tree.slots) - 1, -1, -1):
             if tree.child_starts[node] == tree.child_starts[node + 1]:
