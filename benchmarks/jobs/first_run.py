@@ -5,6 +5,7 @@ python benchmarks/jobs/first_run.py ../shared/tables/bank.parquet --model tan
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from pathlib import Path
 
 import pandas as pd
 from measuring import HEADER, print_ratio
+
+import bnens
 
 
 def fit_and_predict(data: str, model: str, folder: Path) -> float:
@@ -33,6 +36,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="use only so many rows of a Parquet table")
     arguments = parser.parse_args()
 
+    compileall.compile_dir(Path(bnens.__file__).parent, quiet=1)  # to bytecode, as pip does when it installs
     print(HEADER)
     for model in arguments.model or ["forest"]:
         with tempfile.TemporaryDirectory() as name:
