@@ -1,12 +1,18 @@
-// Times Weka on a table of little-endian floats, row by row with the class last. Prints rows a second: fit, predict.
+// Times Weka on a table of little-endian floats, row by row with the class last. Prints rows a CPU second: fit, predict.
 // Arguments: FILE N_FEATURES MODEL KIND, where KIND is "codes", "strings" or "numbers".
 
+import java.lang.management.ManagementFactory;
 import java.nio.*;
 import java.nio.file.*;
 import weka.classifiers.Classifier;
 import weka.core.*;
 
 public class Peer {
+    // This thread's alone, so Weka is not charged for Java's compiler or its garbage collector.
+    static long cpuNanoseconds() {
+        return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
+    }
+
     static Instances table(FloatBuffer cells, int rows, int width, String kind, double[] building) {
         FastVector attributes = new FastVector();
         String[][] names = new String[width + 1][];
@@ -18,7 +24,7 @@ public class Peer {
             for (int level = 0; level <= most; level++) levels.addElement(names[j][level] = "level" + level);
             attributes.addElement(j < width && kind.equals("numbers") ? new Attribute("x" + j) : new Attribute("x" + j, levels));
         }
-        long started = System.nanoTime();
+        long started = cpuNanoseconds();
         Instances data = new Instances("table", attributes, rows);
         for (int i = 0; i < rows; i++) {
             double[] row = new double[width + 1];
@@ -29,7 +35,7 @@ public class Peer {
             data.add(new Instance(1, row));
         }
         data.setClassIndex(width);
-        building[0] = kind.equals("strings") ? (System.nanoTime() - started) / 1e9 : 0;
+        building[0] = kind.equals("strings") ? (cpuNanoseconds() - started) / 1e9 : 0;
         return data;
     }
 
@@ -53,13 +59,15 @@ public class Peer {
             double[] building = new double[1];
             Instances data = table(cells, rows, width, arguments[3], building);
             Classifier model = model(arguments[2], arguments[3]);
-            long started = System.nanoTime();
+            long started = cpuNanoseconds();
             model.buildClassifier(data);
-            long fitted = System.nanoTime();
+            long fitted = cpuNanoseconds();
             int done = 0;
-            while (done < rows && System.nanoTime() - fitted < 5e8) model.distributionForInstance(data.instance(done++));
+            // The CPU clock is too slow to read for every row.
+            long deadline = System.nanoTime() + 500_000_000;
+            while (done < rows && System.nanoTime() < deadline) model.distributionForInstance(data.instance(done++));
             fit = Math.max(fit, rows / ((fitted - started) / 1e9 + building[0]));
-            predict = Math.max(predict, done / ((System.nanoTime() - fitted) / 1e9 + building[0] * done / rows));
+            predict = Math.max(predict, done / ((cpuNanoseconds() - fitted) / 1e9 + building[0] * done / rows));
             if (rows == all || fitted - started > 5e8) break;
         }
         System.out.println(fit + " " + predict);

@@ -1,4 +1,4 @@
-"""Rows a second, to fit and to predict, of the other libraries. A slow one runs on fewer rows; its best rate counts."""
+"""Rows a CPU second, to fit and to predict, of other libraries. A slow one runs on fewer rows; its best rate counts."""
 
 import importlib.util
 import os
@@ -84,12 +84,12 @@ def _external(model: str, peer: str, command: list[Any]) -> Iterator[tuple[str, 
 def _grow(make: Callable[[], Any], case: Case, rows: int = 4000) -> Rates:
     fit = predict = 0.0
     while True:
-        X, y, started = case.X[:rows], case.y[:rows], time.perf_counter()
+        X, y, started = case.X[:rows], case.y[:rows], time.process_time()
         model = make().fit(X, y)
-        fitted = time.perf_counter()
+        fitted = time.process_time()
         model.predict_proba(X)
-        fit, predict = max(fit, len(y) / (fitted - started)), max(predict, len(y) / (time.perf_counter() - fitted))
-        if rows >= len(case.y) or time.perf_counter() - started > 1:
+        fit, predict = max(fit, len(y) / (fitted - started)), max(predict, len(y) / (time.process_time() - fitted))
+        if rows >= len(case.y) or time.process_time() - started > 1:
             return fit, predict
         rows *= 4
 

@@ -1,4 +1,4 @@
-"""bnens against its peers on the same tables, one thread, as a Markdown table.
+"""bnens against its peers on the same tables, in CPU time on one thread, as a Markdown table.
 
 Usage: python benchmarks/speed/run.py [--rows N] [--no-peers] [CASE ...]
 """
@@ -7,6 +7,7 @@ import argparse
 import tempfile
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 from cases import CASES, Case, make_case
@@ -16,17 +17,17 @@ from threadpoolctl import threadpool_limits
 import bnens
 
 
-def our_rates(card: str, case: Case, n_jobs: int = 1) -> Rates:
+def our_rates(card: str, case: Case, n_jobs: int = 1, clock: Callable[[], float] = time.process_time) -> Rates:
     """The public fit and predict_proba on all the rows, with checks and encoding: the best of up to five runs."""
     options = {"n_jobs": n_jobs, "categorical_features": "auto" if case.kind == "numbers" else "all"}
     bnens.from_card(card, **options).fit(case.X[:20_000], case.y[:20_000]).predict_proba(case.X[:20_000])  # compile
     times: list[Rates] = []
     while len(times) < 5 and sum(map(sum, times)) < 2:
-        started = time.perf_counter()
+        started = clock()
         model = bnens.from_card(card, **options).fit(case.X, case.y)
-        fitted = time.perf_counter()
+        fitted = clock()
         model.predict_proba(case.X)
-        times.append((fitted - started, time.perf_counter() - fitted))
+        times.append((fitted - started, clock() - fitted))
     return len(case.y) / min(fit for fit, _ in times), len(case.y) / min(predict for _, predict in times)
 
 

@@ -18,7 +18,9 @@ case, tenth = make_case("main", 1_000_000), make_case("main", 100_000)
 print("| Model | Two threads over one: fit, predict | Time for 10x the rows: fit, predict | Extra memory / input |")
 print("|---|---|---|---|")
 for card in ("nb", "tan", "aode", "irsade", "forest"):
-    one, two, small = (np.array(our_rates(card, *how)) for how in ((case, 1), (case, 2), (tenth, 1)))
+    runs = ((case, 1), (case, 2), (tenth, 1))
+    # Threads save wall time, and no CPU time.
+    one, two, small = (np.array(our_rates(card, *how, clock=time.perf_counter)) for how in runs)
     tracemalloc.start()
     output = bnens.from_card(card, categorical_features="all").fit(case.X, case.y).predict_proba(case.X)
     extra = (tracemalloc.get_traced_memory()[1] - output.nbytes) / case.X.nbytes
