@@ -1,7 +1,7 @@
 """Learning the columns of a schema from a table: their kinds, levels and cuts."""
 
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +15,16 @@ from bnens._core.data.cuts import learn_cuts
 from bnens._core.data.number_codes import LONG, whole_levels
 from bnens._core.data.number_rules import NumberRule, column_rule, table_rule
 from bnens._core.data.sampling import sample_keeping_rare_classes
+from bnens._core.data.sorting import CutRows
 from bnens._core.data.table import Naming, Table
 from bnens._core.data.targets import LabeledTable
-from bnens._core.data.threads import map_threads
+from bnens._core.data.threads import map_threads, split_rows
 from bnens._core.data.weights import WEIGHT_KINDS, Weighting, evidence, selection_weights
 from bnens.exceptions import DataError, ParameterError, StructureError
+
+_COLUMNS_READ_TOGETHER = 4
+# Few enough to stay in cache.
+_ROWS_READ_TOGETHER = 2048
 
 
 @dataclass(frozen=True)
@@ -93,10 +98,12 @@ def learn_columns(
     rows = sample_keeping_rare_classes(labels, options.cut_rows or table.n_rows, seed=0)
     cut_labels = labels[rows]
     cut_weights = selection_weights(weighting, cut_labels, evidence(weighting, cut_labels, weights[rows]))
+    cut_rows = CutRows(cut_labels, cut_weights)
 
-    def learn(position: int) -> Column:
+    def learn(column: tuple[int, Any]) -> Column:
+        position, cells = column
         name = table.names[position]
-        values = table.columns[position][:]  # a sparse column becomes dense
+        values = cells[:]  # a sparse column becomes dense
         if name in given:
             return checked_column(given[name], values)
         missing_level = options.missing_level and values.dtype not in (int, bool) and bool(pd.isna(values).any())
@@ -113,10 +120,29 @@ def learn_columns(
         if rule.strategy == "given":
             cuts = rule.cuts_for(name, values)
         else:
-            cuts = learn_cuts(rule.strategy, rule.n_bins, numbers, cut_labels, cut_weights)
+            cuts = learn_cuts(rule.strategy, rule.n_bins, numbers, cut_rows)
         return Column(name, "binned", (), cuts, missing_level, holds_dates(values), *_span_and_wholeness(numbers))
 
-    return tuple(map_threads(learn, range(len(table.names)), n_jobs if table.n_rows >= LONG else None))
+    is_long = table.n_rows >= LONG
+    cuts_every_row = isinstance(rows, slice) and options.strategy != "gaussian"
+    read_whole = {i for i, name in enumerate(table.names) if is_long and cuts_every_row and name not in declared}
+    return tuple(map_threads(learn, _read_columns(table, read_whole), n_jobs if is_long else None))
+
+
+def _read_columns(table: Table, read_whole: set[int]) -> Iterator[tuple[int, Any]]:
+    """Each column with its position. Those of a row-major array that will be `read_whole` are made contiguous.
+
+    Reading one column of such an array takes about as long as reading its neighbors too, so a few go together.
+    """
+    for columns in split_rows(slice(0, len(table.names)), _COLUMNS_READ_TOGETHER):
+        group = range(columns.start, columns.stop)
+        if table.matrix is None or read_whole.isdisjoint(group):
+            yield from ((position, table.columns[position]) for position in group)
+            continue
+        copies = np.empty((len(group), table.n_rows), dtype=table.matrix.dtype)
+        for rows in split_rows(slice(0, table.n_rows), _ROWS_READ_TOGETHER):
+            copies[:, rows] = table.matrix[rows, columns].T
+        yield from zip(group, copies, strict=True)
 
 
 def _span_and_wholeness(numbers: np.ndarray) -> tuple[tuple[float, float] | None, bool]:
