@@ -4,7 +4,9 @@ It handles two kinds of column: a binned one, and a categorical one whose levels
 10,000. A column with any other cell is left to `columns`, which gives the same answers more slowly.
 
 A row-major array is read once for all its columns, a chunk of rows at a time, so that the chunk stays in cache.
-Indices in the kernels are unsigned, which spares Numba's check for negative ones.
+A cell's *entry* is its place among a column's flags or in its lookup table: 0 for NaN, then one for each whole number
+up to a limit, and last one for any other number. Indices in the kernels are unsigned, which spares Numba's check for
+negative ones.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnens._basics.kernel import kernel
+from bnens._basics.kernel import inline_kernel, kernel
 from bnens._core.data.columns import Column
 from bnens._core.data.table import Table
 from bnens._core.data.threads import BLOCK_ROWS, map_threads, split_rows
@@ -25,6 +27,13 @@ _LEVEL_LIMIT = 10_048
 # The cells in which one thread looks for levels.
 _THREAD_CELLS = 4_000_000
 _CHUNK = 64
+# Levels below this are flagged in the bits of one integer, beside NaN and any other number.
+_SMALL_LEVEL_LIMIT = 62
+# Kernels that read an array straight through take about this many cells at a time, in whole rows.
+_STRETCH_CELLS = 512
+_CHUNK_CELLS = 8192
+# Added to the code of a number that is no level. It lies above the bits of any code.
+_STRAY = 2**31
 
 
 class _Source(NamedTuple):
@@ -36,22 +45,21 @@ class _Source(NamedTuple):
 
 
 class _Coding(NamedTuple):
-    """How to code some columns of an array. Each field but `entries` has an item for each column.
+    """How to code some columns of an array. Each field but `tables` has an item for each column.
 
     Attributes
     ----------
     indices : where it is in the array
     slots : its line of the codes
-    hidden_codes, missing_codes : the codes of an unknown value and of NaN
-    entries : every column's lookup table or padded cuts, end to end
-    starts, lengths : where its own are in `entries`
+    missing_codes : the code of NaN
+    tables : every column's lookup table or padded cuts, end to end
+    starts, lengths : where its own are in `tables`
     """
 
     indices: np.ndarray
     slots: np.ndarray
-    hidden_codes: np.ndarray
     missing_codes: np.ndarray
-    entries: np.ndarray
+    tables: np.ndarray
     starts: np.ndarray
     lengths: np.ndarray
 
@@ -95,17 +103,28 @@ def whole_levels(table: Table, positions: Sequence[int], n_jobs: int | None) -> 
         for seen_in_span in map_threads(partial(_values_seen, source), spans, n_jobs):
             seen |= seen_in_span
         for position, flags in zip(source.positions, seen, strict=True):
-            has_other_numbers = flags[_LEVEL_LIMIT]
+            has_other_numbers = flags[-1]
             if not has_other_numbers:
-                levels[position] = np.flatnonzero(flags[:_LEVEL_LIMIT]).astype(source.array.dtype)
+                levels[position] = np.flatnonzero(flags[1:-1]).astype(source.array.dtype)
     return levels
 
 
 def _values_seen(source: _Source, span: slice) -> np.ndarray:
-    """For each column, flags for each small whole number, then for any other number, then for NaN."""
+    """For each column, a flag for each entry. Bits are the quicker, and serve until it shows a larger number."""
+    n_columns = source.array.shape[1]
+    masks = np.zeros((1 + _STRETCH_CELLS // n_columns, n_columns), dtype=np.uint64)
     seen = np.zeros((len(source.positions), _LEVEL_LIMIT + 2), dtype=np.bool_)
+    large = np.empty(0, dtype=np.int64)
     for rows in split_rows(span, BLOCK_ROWS):
-        _mark_seen(_block(source.array, rows), source.indices, seen)
+        block = _block(source.array, rows)
+        if len(large) < len(seen):
+            _mark_small(block.ravel(), masks.ravel())
+            bits = np.bitwise_or.reduce(masks)[source.indices]
+            large = np.flatnonzero(bits >> (_SMALL_LEVEL_LIMIT + 1))
+        if len(large):
+            _mark_large(block, source.indices, large, seen)
+    entries = np.arange(_SMALL_LEVEL_LIMIT + 1, dtype=np.uint64)
+    seen[:, : len(entries)] |= (bits[:, None] >> entries) & 1 == 1
     return seen
 
 
@@ -116,9 +135,9 @@ class NumberCoder:
         lookups = {i: _lookup_table(columns[i]) for i in slots if _has_whole_levels(columns[i])}
         cuts = {i: _padded_cuts(columns[i]) for i in slots if columns[i].kind == "binned"}
         self._steps: list[tuple[Callable[..., None], np.ndarray, _Coding]] = []
-        for function, entries in ((_code_levels, lookups), (_code_bins, cuts)):
-            for source in _sources(table, list(entries)):
-                self._steps.append((function, source.array, _coding(source, columns, slots, entries)))
+        for function, tables in ((_code_levels, lookups), (_code_bins, cuts)):
+            for source in _sources(table, list(tables)):
+                self._steps.append((function, source.array, _coding(source, columns, slots, tables)))
 
     def fill(self, rows: np.ndarray | slice, codes: np.ndarray) -> np.ndarray:
         """Write what it can into `codes` (n_discrete, n_rows), and flag the slots that are done."""
@@ -130,16 +149,15 @@ class NumberCoder:
 
 
 def _coding(
-    source: _Source, columns: Sequence[Column], slots: Mapping[int, int], entries: Mapping[int, np.ndarray]
+    source: _Source, columns: Sequence[Column], slots: Mapping[int, int], tables: Mapping[int, np.ndarray]
 ) -> _Coding:
     positions = source.positions
-    lengths = np.array([len(entries[i]) for i in positions])
+    lengths = np.array([len(tables[i]) for i in positions])
     return _Coding(
         indices=source.indices.astype(np.uint64),
         slots=np.array([slots[i] for i in positions], dtype=np.uint64),
-        hidden_codes=np.array([columns[i].n_states for i in positions]),
         missing_codes=np.array([_missing_code(columns[i]) for i in positions]),
-        entries=np.concatenate([entries[i] for i in positions]),
+        tables=np.concatenate([tables[i] for i in positions]),
         starts=(np.cumsum(lengths) - lengths).astype(np.uint64),
         lengths=lengths,
     )
@@ -157,11 +175,11 @@ def _has_whole_levels(column: Column) -> bool:
 
 
 def _lookup_table(column: Column) -> np.ndarray:
-    """The code of each whole number up to the largest level, then of any other number, then of NaN."""
-    levels = [int(level) for level in column.levels]
-    lookup = np.full(max(levels) + 3, column.n_states, dtype=np.uint32)
-    lookup[levels] = np.arange(len(levels))
-    lookup[-1] = _missing_code(column)
+    """The code of each entry, with the largest level as the last whole number."""
+    entries = [int(level) + 1 for level in column.levels]
+    lookup = np.full(max(entries) + 2, _STRAY + column.n_states, dtype=np.uint32)
+    lookup[entries] = np.arange(len(entries))
+    lookup[0] = _missing_code(column)
     return lookup
 
 
@@ -172,40 +190,62 @@ def _padded_cuts(column: Column) -> np.ndarray:
     return padded
 
 
-@kernel
-def _lookup_index(value: float, limit: int) -> np.uint64:
-    """A whole number from 0 to below `limit` is itself, any other number is `limit`, and NaN is one more."""
+@inline_kernel
+def _entry(value: float, limit: int) -> np.uint64:
+    """0 for NaN, one more than a whole number from 0 to below `limit`, and `limit` + 1 for any other number."""
     in_range = (value >= 0) & (value < limit)
-    whole = int(value if in_range else limit)
-    index = whole if whole == value else limit
+    whole = np.int32(value if in_range else limit)  # unlike 64 bits, 32 convert in vector instructions
+    entry = whole + 1 if whole == value else limit + 1
     is_nan = value != value
-    return np.uint64(index + is_nan)
+    return np.uint64(0 if is_nan else entry)
 
 
 @kernel
-def _mark_seen(block: np.ndarray, indices: np.ndarray, seen: np.ndarray) -> None:
+def _mark_small(cells: np.ndarray, masks: np.ndarray) -> None:
+    """Set the bit of each cell's entry. Both arrays are whole rows end to end, so `masks` has several for a column."""
+    for first in range(0, len(cells), len(masks)):
+        stretch = cells[first : first + len(masks)]
+        for i in range(len(stretch)):
+            masks[i] |= np.uint64(1) << _entry(stretch[i], _SMALL_LEVEL_LIMIT)
+
+
+@kernel
+def _mark_large(block: np.ndarray, indices: np.ndarray, chosen: np.ndarray, seen: np.ndarray) -> None:
+    """Flag the entries of the `chosen` ones among the columns at `indices`."""
     for row in range(len(block)):
-        for i in range(len(indices)):
-            seen[i, _lookup_index(block[row, np.uint64(indices[i])], _LEVEL_LIMIT)] = True
+        for i in range(len(chosen)):
+            column = np.uint64(chosen[i])
+            seen[column, _entry(block[row, np.uint64(indices[column])], _LEVEL_LIMIT)] = True
 
 
-@kernel
 def _code_levels(block: np.ndarray, coding: _Coding, codes: np.ndarray, done: np.ndarray) -> None:
     """Look up the cells of a row-major `block`. A column with a number that is no level is not `done`."""
-    lookups = coding.entries
-    for first in range(0, len(block), _CHUNK):
-        stop = min(first + _CHUNK, len(block))
+    chunk_rows = max(_CHUNK, _CHUNK_CELLS // block.shape[1])
+    _look_up(block.ravel(), np.empty(chunk_rows * block.shape[1], dtype=np.uint16), block.shape[1], coding, codes, done)
+
+
+@kernel
+def _look_up(
+    cells: np.ndarray, chunk: np.ndarray, n_columns: int, coding: _Coding, codes: np.ndarray, done: np.ndarray
+) -> None:
+    """Memory is quickest when read straight through. So the entries of some rows go into `chunk` first."""
+    lookups = coding.tables
+    for first in range(0, len(cells), len(chunk)):
+        stretch = cells[first : first + len(chunk)]
+        for i in range(len(stretch)):
+            chunk[i] = _entry(stretch[i], _LEVEL_LIMIT)
+        first_row, n_rows = np.uint64(first // n_columns), np.uint64(len(stretch) // n_columns)
         for i in range(len(coding.slots)):
-            index, slot, start = coding.indices[i], coding.slots[i], coding.starts[i]
-            limit, hidden = coding.lengths[i] - 2, coding.hidden_codes[i]
-            all_known = True
-            for row in range(np.uint64(first), np.uint64(stop)):
-                value = block[row, index]
-                code = lookups[start + _lookup_index(value, limit)]
-                codes[slot, row] = code
-                is_nan = value != value
-                all_known &= (code != hidden) | is_nan
-            done[slot] &= all_known
+            cell, slot, start = coding.indices[i], coding.slots[i], coding.starts[i]
+            last_entry = np.uint64(coding.lengths[i] - 1)
+            all_bits = np.uint32(0)
+            for row in range(first_row, first_row + n_rows):
+                entry = np.uint64(chunk[cell])
+                code = lookups[start + (entry if entry < last_entry else last_entry)]
+                codes[slot, row] = code  # which drops the bit of a stray
+                all_bits |= code
+                cell += np.uint64(n_columns)
+            done[slot] &= all_bits < _STRAY
 
 
 @kernel
@@ -214,7 +254,7 @@ def _code_bins(block: np.ndarray, coding: _Coding, codes: np.ndarray, done: np.n
 
     The binary searches of a chunk advance together, so that none waits for its own last step.
     """
-    cuts = coding.entries
+    cuts = coding.tables
     values, bins = np.empty(_CHUNK), np.empty(_CHUNK, dtype=np.uint64)
     for first in range(0, len(block), _CHUNK):
         size = min(_CHUNK, len(block) - first)

@@ -53,8 +53,10 @@ class LabeledTable:
                 f"The target {target!r} is missing (NaN) in {absent.size:,} rows, first at position "
                 f"{absent[0]}. Drop those rows. Only fitting a SemiSupervisedClassifier can use them."
             )
-        occurs = np.bincount(codes[kept] + 1, minlength=len(found) + 1)[1:] > 0  # a missing label's code is -1
-        occurring = [label for label, used in zip(found, occurs, strict=True) if used]
+        occurring = found
+        if not kept.all():
+            occurs = np.bincount(codes[kept] + 1, minlength=len(found) + 1)[1:] > 0  # a missing label's code is -1
+            occurring = [label for label, used in zip(found, occurs, strict=True) if used]
         known = check_classes(occurring, target) if classes is None else tuple(classes)
         positions = {label: position for position, label in enumerate(known)}
         unknown = [plain(label) for label in occurring if plain(label) not in positions]
@@ -65,7 +67,7 @@ class LabeledTable:
             )
         # A label that only rows of weight zero have may go anywhere, as those rows are dropped.
         position_of_code = [positions.get(plain(label), 0) for label in found]
-        labels = np.array([*position_of_code, UNLABELED], dtype=np.int32)[codes]
+        labels = np.array([*position_of_code, UNLABELED], dtype=np.int32).take(codes)
         labeled = cls(table, labels, weights, known, target)
         return labeled if kept.all() else labeled.take(np.flatnonzero(kept))
 

@@ -33,6 +33,18 @@ def test_levels_equal_unique_where_all_are_small_whole_numbers(form):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_levels_that_first_occur_late_are_found_on_either_side_of_a_mask(form, dtype):
+    X = np.random.default_rng(0).integers(1, 4, size=(40_000, 7)).astype(dtype)
+    X[20_000] = [0, 61, 62, 63, 10_047, 2**32 + 1, -1]
+    X[-1] = 5
+    levels = whole_levels(as_table(form(X)), range(7), None)
+    assert levels.keys() == set(range(5))
+    for position, found in levels.items():
+        np.testing.assert_array_equal(found, np.unique(X[:, position]))
+
+
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("missing_level", [False, True])
 def test_codes_equal_searchsorted(form, missing_level):
     X = np.random.default_rng(0).choice([0, 3, 7, np.nan], size=(N_ROWS, 5))
