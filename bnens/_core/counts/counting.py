@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from bnens._core.counts.counts import (
     weighting_of,
     with_weighting,
 )
+from bnens._core.counts.joint_counting import JointTables
 from bnens._core.counts.layout import Layout, lay_out, padded_shape, table_cells
 from bnens._core.counts.moments import Moments, measure
 from bnens._core.counts.pair_counting import PairCounter
@@ -26,6 +29,8 @@ from bnens._core.data.schema import Schema, slot_of
 from bnens.exceptions import StructureError
 
 _CHUNK = 4096
+# With fewer rows in a batch, folding joint tables takes longer than they save.
+_ROWS_FOR_JOINT_TABLES = 25_000
 
 
 class Tally:
@@ -38,24 +43,46 @@ class Tally:
         self._discrete = [key for key in keys if not has_moments(schema, key)]
         check_cells(schema, [*self._discrete, *(split_kinds(schema, key)[0] for key in self._continuous)])
         layout = lay_out(schema, self._discrete, len(schema.classes))
-        self._pairs = PairCounter(schema, dict(zip(self._discrete, layout.offsets.tolist(), strict=False)))
+        offsets = dict(zip(self._discrete, layout.offsets.tolist(), strict=False))
+        self._pairs = PairCounter(schema, offsets)
+        self._unpaired = {key: offset for key, offset in offsets.items() if key not in self._pairs.keys}
         self._layout = layout
-        self._rest = np.flatnonzero([key not in self._pairs.keys for key in self._discrete])
+        self._spans = list(pairwise(layout.offsets.tolist()))
+        self._shapes = [(*padded_shape(schema, key), len(schema.classes)) for key in self._discrete]
+        self._rest = np.flatnonzero([key in self._unpaired for key in self._discrete])
 
     def __call__(self, batches: Iterable[Batch]) -> Counts:
-        schema, n_classes = self._schema, len(self._schema.classes)
+        schema = self._schema
         flat = np.zeros(self._layout.offsets[-1])
         moments = {key: zero_moments(schema, key) for key in self._continuous}
         for batch in batches:
             self._pairs.add(batch, flat)
-            _count(batch.encoded.codes, batch.labels, batch.weights, self._layout, self._rest, flat)
+            self._add_unpaired(batch, flat)
             for key in moments:
                 moments[key] += _measure(schema, key, batch)
-        tables = {
-            key: part.reshape(*padded_shape(schema, key), n_classes).transpose(-1, *range(len(key)))
-            for key, part in zip(self._discrete, np.split(flat, self._layout.offsets[1:]), strict=False)
-        }
+        tables = {}
+        for key, shape, (first, stop) in zip(self._discrete, self._shapes, self._spans, strict=True):
+            tables[key] = flat[first:stop].reshape(shape).transpose(-1, *range(len(key)))
         return Counts(schema, tables, moments)
+
+    def _add_unpaired(self, batch: Batch, flat: np.ndarray) -> None:
+        rows = (batch.encoded.codes, batch.labels, batch.weights)
+        if len(batch) < _ROWS_FOR_JOINT_TABLES or not self._joint.keys:
+            _count(*rows, self._layout, self._rest, flat)
+            return
+        layout = self._joint.layout
+        joint_flat = np.zeros(layout.offsets[-1])
+        _count(*rows, layout, np.arange(len(layout.offsets) - 1), joint_flat)
+        self._joint.add_margins(joint_flat, flat)
+        _count(*rows, self._layout, self._unjoined, flat)
+
+    @cached_property
+    def _joint(self) -> JointTables:
+        return JointTables(self._schema, self._unpaired)
+
+    @cached_property
+    def _unjoined(self) -> np.ndarray:
+        return self._rest[np.flatnonzero([key not in self._joint.keys for key in self._unpaired])]
 
 
 def zero_moments(schema: Schema, key: Key) -> Moments:

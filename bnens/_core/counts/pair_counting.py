@@ -15,7 +15,7 @@ _MOST_CELLS = 10_000
 
 
 class PairCounter:
-    """Features with few states form couples. One pass over two couples gives the four tables that join them."""
+    """Features with few states form couples. One pass over two couples gives the tables of all their pairs."""
 
     def __init__(self, schema: Schema, offsets: Mapping[Key, int]) -> None:
         """`offsets` says where each wanted table starts. `keys` are those that this counts, which may be none."""
@@ -31,17 +31,16 @@ class PairCounter:
         self._sizes = np.array([schema[name].n_states + 1 for name in names])
         self._offsets = np.zeros((len(names), len(names)), dtype=np.int64)
         for i, j in combinations(range(len(names)), 2):
-            in_one_couple = i // 2 == j // 2
-            if not in_one_couple:
-                key = (names[i], names[j])
-                self.keys.add(key)
-                self._offsets[i, j] = offsets[key]
+            key = (names[i], names[j])
+            self.keys.add(key)
+            self._offsets[i, j] = offsets[key]
 
     def add(self, batch: Batch, flat: np.ndarray) -> None:
         """Add the batch's weights to the tables of `keys` in `flat`."""
         if self.keys:
             packed = _pack(batch.encoded.codes, self._slots, self._sizes, self._n_classes)
-            _count(packed, batch.labels, batch.weights, self._sizes, self._n_classes, self._offsets, flat)
+            weights = np.empty(0) if (batch.weights == 1).all() else batch.weights
+            _count(packed, batch.labels.astype(np.uint16), weights, self._sizes, self._n_classes, self._offsets, flat)
 
 
 @kernel
@@ -68,25 +67,48 @@ def _count(
 ) -> None:
     """Each two couples (a, b) and (c, d) are counted in `joint`, laid out as (a, b, c, d, class), and then folded."""
     joint, margin = np.empty(_MOST_CELLS), np.empty(_MOST_CELLS)
-    cells = np.empty(len(labels), dtype=np.uint16)
-    for left in range(len(packed)):
-        for right in range(left + 1, len(packed)):
+    cells, whole_counts = np.empty(len(labels), dtype=np.uint16), np.empty(_MOST_CELLS, dtype=np.uint32)
+    for right in range(1, len(packed)):
+        for left in range(right):
             a, b, c, d = 2 * left, 2 * left + 1, 2 * right, 2 * right + 1
-            left_cells, right_cells = packed[left], packed[right]
-            stride = np.uint16(sizes[c] * sizes[d])
+            left_size, right_size = sizes[a] * sizes[b], sizes[c] * sizes[d]
+            width = right_size * n_classes
+            left_cells, right_cells, stride = packed[left], packed[right], np.uint16(right_size)
             for row in range(len(cells)):
-                cells[row] = left_cells[row] * stride + right_cells[row] + labels[row]
-            width = sizes[c] * sizes[d] * n_classes
-            joint[: sizes[a] * sizes[b] * width] = 0.0
-            for row in range(len(cells)):
-                joint[cells[row]] += weights[row]
+                cells[row] = np.uint16(left_cells[row] * stride) + right_cells[row] + labels[row]
+            _count_cells(cells, weights, whole_counts, joint[: left_size * width])
 
+            # A couple's own table is folded just once, from its joint table with the first couple or the second.
+            by_couple = (1, left_size, right_size, n_classes)
+            if left == 0:
+                _add_margin(joint, by_couple, np.bool_(False), flat, offsets[c, d])
+            if right == 1:
+                _add_margin(joint, by_couple, np.bool_(True), flat, offsets[a, b])
             for first in (a, b):
-                margin[: sizes[first] * width] = 0.0
-                _add_margin(joint, (1, sizes[a], sizes[b], width), first == a, margin, 0)
+                for cell in range(sizes[first] * width):
+                    margin[cell] = 0.0
+                _add_margin(joint, (1, sizes[a], sizes[b], width), first == a, margin, np.int64(0))
                 margin_shape = (sizes[first], sizes[c], sizes[d], n_classes)
                 for second in (c, d):
                     _add_margin(margin, margin_shape, second == c, flat, offsets[first, second])
+
+
+@kernel
+def _count_cells(cells: np.ndarray, weights: np.ndarray, whole_counts: np.ndarray, table: np.ndarray) -> None:
+    """Set each cell of `table` to the weight of its rows.
+
+    With no `weights` each row weighs one, and is counted in the 32 bits of `whole_counts`, which add faster.
+    """
+    for cell in range(len(table)):
+        table[cell] = whole_counts[cell] = 0
+    if len(weights):
+        for row in range(len(cells)):
+            table[cells[row]] += weights[row]
+        return
+    for row in range(len(cells)):
+        whole_counts[cells[row]] += 1
+    for cell in range(len(table)):
+        table[cell] = whole_counts[cell]
 
 
 @kernel
