@@ -182,7 +182,7 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
     if values.dtype.kind == "c":
         raise DataError(f"Complex data not supported: column {name!r}. Split it into two real columns.")
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
-        numbers = np.asarray(values, dtype=np.float64)
+        numbers = np.ascontiguousarray(values, dtype=np.float64)
     else:
         numbers = _convert(name, pd.Series(values))
     if np.isinf(numbers).any():

@@ -5,10 +5,11 @@ A cut is given as its *gap*: the value just below it and the value just above it
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from bnens._basics.kernel import kernel
+from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.mdl_blocks import promising_blocks
 from bnens._core.data.sorting import CutRows, SortedByClass
 
@@ -24,6 +25,28 @@ _MANY_ROWS_A_CLASS = 32
 # Sorting by class pays only for a column that is this many times as long. It gains less with weights.
 _TO_SORT_BY_CLASS = 8
 _TO_SORT_BY_CLASS_WITH_WEIGHTS = 48
+
+
+class _Pending(NamedTuple):
+    """A stack of `spans` (depth, 2), each a first row and a stop, with their class `counts` (depth, n_classes).
+
+    The shorter side of a cut goes on top, so the depth is at most the logarithm of the rows.
+    """
+
+    spans: np.ndarray
+    counts: np.ndarray
+
+
+class _Room(NamedTuple):
+    """Where kernels keep each class's weight `left` and `right` of a cut, and its `terms` in the cut's bits."""
+
+    left: np.ndarray
+    right: np.ndarray
+    terms: np.ndarray
+
+
+def _room(n_classes: int) -> _Room:
+    return _Room(np.empty(n_classes), np.empty(n_classes), np.empty(n_classes))
 
 
 def mdl_gaps(values: np.ndarray, rows: CutRows) -> list[Gap]:
@@ -45,8 +68,12 @@ def _split_sorted(ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, 
     """The cuts of rows that are sorted by value, found by scoring every one."""
     if not len(ordered) or ordered[0] == ordered[-1]:
         return []
+    depth = len(ordered).bit_length() + 1
+    pending = _Pending(np.zeros((depth, 2), dtype=np.int64), np.zeros((depth, n_classes)))
+    pending.spans[0, 1], pending.counts[0] = len(ordered), np.bincount(labels, weights, n_classes)
     is_start = np.zeros(len(ordered), dtype=np.bool_)
-    _flag_starts(ordered, labels, weights, np.bincount(labels, weights, n_classes), is_start)
+    nothing_before, whole_logs = np.zeros((1, n_classes)), np.zeros(len(ordered) + 1)
+    _flag_starts(ordered, labels, weights, pending, nothing_before, _room(n_classes), whole_logs, is_start)
     starts = np.flatnonzero(is_start)
     return list(zip(ordered[starts - 1].tolist(), ordered[starts].tolist(), strict=True))
 
@@ -81,7 +108,8 @@ def _accepted_cut(column: SortedByClass, span: np.ndarray, counts: np.ndarray) -
     firsts, stops = blocks[:, 0], blocks[:, 1]
     ordered, labels, weights = column.merge(firsts, stops)
     starts = np.append(0, np.cumsum((stops - firsts).sum(axis=1)))
-    cut = _best_cut(ordered, labels, weights, counts, starts, column.weight(span[0], firsts), np.empty(0))
+    before, no_whole_logs = column.weight(span[0], firsts), np.empty(0)
+    cut = _best_cut(ordered, labels, weights, counts, starts, before, no_whole_logs, _room(len(counts)))
     if cut < 0:
         return None
     block = starts.searchsorted(cut, side="right") - 1
@@ -99,33 +127,45 @@ def _most_bits(counts: np.ndarray) -> float:
 
 @kernel
 def _flag_starts(
-    ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, class_counts: np.ndarray, is_start: np.ndarray
+    ordered: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    pending: _Pending,
+    nothing_before: np.ndarray,
+    room: _Room,
+    whole_logs: np.ndarray,
+    is_start: np.ndarray,
 ) -> None:
-    """Split rows that are sorted by value, and flag the first row of each new bin."""
-    whole_logs = np.zeros(len(ordered) + 1)
+    """Split the one `pending` span of rows sorted by value again and again, and flag the first row of each new bin."""
     for count in range(2, len(whole_logs)):
         whole_logs[count] = count * math.log2(count)
-    n_classes = len(class_counts)
-    one_block, nothing_before = np.empty(2, dtype=np.int64), np.zeros(n_classes).reshape(1, n_classes)
-    pending = [(0, len(ordered), class_counts)]
-    while pending:
-        first, stop, counts = pending.pop()
+    top = 0
+    while top >= 0:
+        span, counts = pending.spans[top], pending.counts[top]
+        first, stop = span[0], span[1]
         total, _, present = _class_entropy(counts)
-        if present < 2 or total <= 1:
-            continue
-        one_block[0], one_block[1] = first, stop
-        cut = _best_cut(ordered, labels, weights, counts, one_block, nothing_before, whole_logs)
+        cut = -1
+        if present >= 2 and total > 1:
+            cut = _best_cut(ordered, labels, weights, counts, span, nothing_before, whole_logs, room)
         if cut < 0:
+            top -= 1
             continue
-        left, right = np.zeros(n_classes), np.zeros(n_classes)
+        for k in range(len(counts)):
+            room.left[k] = 0.0
         for row in range(first, cut):
-            left[labels[row]] += weights[row]
-        for k in range(n_classes):
-            right[k] = counts[k] - left[k]
-        if _pays_its_price(counts, left, right):
-            is_start[cut] = True
-            pending.append((first, cut, left))
-            pending.append((cut, stop, right))
+            room.left[labels[row]] += weights[row]
+        for k in range(len(counts)):
+            room.right[k] = counts[k] - room.left[k]
+        if not _pays_its_price(counts, room.left, room.right):
+            top -= 1
+            continue
+        is_start[cut] = True
+        lower, upper = (top + 1, top) if cut - first < stop - cut else (top, top + 1)
+        pending.spans[lower, 0], pending.spans[lower, 1] = first, cut
+        pending.spans[upper, 0], pending.spans[upper, 1] = cut, stop
+        for k in range(len(counts)):
+            pending.counts[lower, k], pending.counts[upper, k] = room.left[k], room.right[k]
+        top += 1
 
 
 @kernel
@@ -137,14 +177,14 @@ def _best_cut(
     starts: np.ndarray,
     before: np.ndarray,
     whole_logs: np.ndarray,
+    room: _Room,
 ) -> int:
     """The first row past the lowest of the cuts that have the fewest bits, or -1.
 
     The rows are sorted by value. Block b has those from `starts[b]` to before the next start, and the class counts
     `before[b]` below it. `counts` (n_classes,) also covers the rows that are in no block.
     """
-    # Each class's weight below a cut, and its part of the cut's bits. Moving the cut by a row changes only one class.
-    left, terms = np.zeros(len(counts)), np.zeros(len(counts))
+    left, terms = room.left, room.terms
     total, count_logs = 0.0, 0.0
     for count in counts:
         total += count
@@ -165,14 +205,14 @@ def _best_cut(
                     bits -= terms[k]
                 if bits < least - _TIE * total:
                     best, least = row, bits
-            label = labels[row]
+            label = labels[row]  # moving the cut past a row changes only that class's term
             left[label] += weights[row]
             left_total += weights[row]
             terms[label] = _count_log(left[label], whole_logs) + _count_log(counts[label] - left[label], whole_logs)
     return best
 
 
-@kernel
+@inner_kernel
 def _pays_its_price(counts: np.ndarray, left: np.ndarray, right: np.ndarray) -> bool:
     """Fayyad and Irani's test of a cut that parts the class `counts` into `left` and `right`."""
     total, entropy, present = _class_entropy(counts)
@@ -183,7 +223,7 @@ def _pays_its_price(counts: np.ndarray, left: np.ndarray, right: np.ndarray) -> 
     return gain > (_fixed_price(total, present) + delta) / total
 
 
-@kernel
+@inner_kernel
 def _fixed_price(total: float, present: int) -> float:
     """The bits that name a cut and the classes on its sides."""
     # log2(3^k - 2), in a form that cannot overflow
@@ -191,7 +231,7 @@ def _fixed_price(total: float, present: int) -> float:
     return math.log2(total - 1) + codebook
 
 
-@kernel
+@inner_kernel
 def _class_entropy(counts: np.ndarray) -> tuple[float, float, int]:
     """The total weight, the class entropy in bits and the number of classes present."""
     total, count_logs, present = 0.0, 0.0, 0
@@ -205,7 +245,7 @@ def _class_entropy(counts: np.ndarray) -> tuple[float, float, int]:
     return total, math.log2(total) - count_logs / total, present
 
 
-@kernel
+@inner_kernel
 def _count_log(count: float, whole_logs: np.ndarray) -> float:
     """count * log2(count), which `whole_logs` lists for whole numbers."""
     if count < len(whole_logs) and count == int(count) and count >= 0:

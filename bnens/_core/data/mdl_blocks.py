@@ -108,9 +108,9 @@ def _shorten(values: np.ndarray, block: np.ndarray) -> bool:
                 block[1, k] = block[0, k] + 1
         return False
     if pivot == least:  # no row is below it, so it goes to the lower half
-        pivot = np.nextafter(pivot, np.inf)
+        pivot = math.nextafter(pivot, np.inf)
     for k in range(n_classes):
-        # A binary search without branches, for the first value that reaches the pivot.
+        # A binary search without branches, for the first value of the upper half.
         position, length = block[0, k], block[1, k] - block[0, k]
         while length > 0:
             is_below = values[np.uint64(position + length // 2)] < pivot

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnens._basics.kernel import inline_kernel, kernel
+from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
 from bnens._core.data.columns import Column
 from bnens._core.data.table import Table
 from bnens._core.data.threads import BLOCK_ROWS, map_threads, split_rows
@@ -26,12 +26,14 @@ LONG = 4096
 _LEVEL_LIMIT = 10_048
 # The cells in which one thread looks for levels.
 _THREAD_CELLS = 4_000_000
-_CHUNK = 64
 # Levels below this are flagged in the bits of one integer, beside NaN and any other number.
 _SMALL_LEVEL_LIMIT = 62
-# Kernels that read an array straight through take about this many cells at a time, in whole rows.
-_STRETCH_CELLS = 512
-_CHUNK_CELLS = 8192
+# About this many cells have a mask each, so that even a narrow array fills vector instructions.
+_MASK_CELLS = 512
+# About this many cells are coded at a time.
+_CHUNK_CELLS = 6144
+# Up to this many cuts, comparing a value with them all is quicker than a binary search.
+_FEW_CUTS = 32
 # Added to the code of a number that is no level. It lies above the bits of any code.
 _STRAY = 2**31
 
@@ -112,7 +114,7 @@ def whole_levels(table: Table, positions: Sequence[int], n_jobs: int | None) -> 
 def _values_seen(source: _Source, span: slice) -> np.ndarray:
     """For each column, a flag for each entry. Bits are the quicker, and serve until it shows a larger number."""
     n_columns = source.array.shape[1]
-    masks = np.zeros((1 + _STRETCH_CELLS // n_columns, n_columns), dtype=np.uint64)
+    masks = np.zeros((1 + _MASK_CELLS // n_columns, n_columns), dtype=np.uint64)
     seen = np.zeros((len(source.positions), _LEVEL_LIMIT + 2), dtype=np.bool_)
     large = np.empty(0, dtype=np.int64)
     for rows in split_rows(span, BLOCK_ROWS):
@@ -184,10 +186,15 @@ def _lookup_table(column: Column) -> np.ndarray:
 
 
 def _padded_cuts(column: Column) -> np.ndarray:
-    """The cuts, padded with infinities to a power of two for a search without branches."""
-    padded = np.full(2 ** len(column.cuts).bit_length(), np.inf)
+    """The cuts, padded with infinities to a power of two, and to four at least."""
+    padded = np.full(max(4, 2 ** len(column.cuts).bit_length()), np.inf)
     padded[: len(column.cuts)] = column.cuts
     return padded
+
+
+def _chunk_rows(n_columns: int) -> int:
+    """An odd multiple of 32, which suits vector instructions, and keeps a chunk's columns from colliding in cache."""
+    return 32 * (max(_CHUNK_CELLS // (32 * n_columns), 2) | 1)
 
 
 @inline_kernel
@@ -220,8 +227,9 @@ def _mark_large(block: np.ndarray, indices: np.ndarray, chosen: np.ndarray, seen
 
 def _code_levels(block: np.ndarray, coding: _Coding, codes: np.ndarray, done: np.ndarray) -> None:
     """Look up the cells of a row-major `block`. A column with a number that is no level is not `done`."""
-    chunk_rows = max(_CHUNK, _CHUNK_CELLS // block.shape[1])
-    _look_up(block.ravel(), np.empty(chunk_rows * block.shape[1], dtype=np.uint16), block.shape[1], coding, codes, done)
+    n_columns = block.shape[1]
+    chunk = np.empty(_chunk_rows(n_columns) * n_columns, dtype=np.uint16)
+    _look_up(block.ravel(), chunk, n_columns, coding, codes, done)
 
 
 @kernel
@@ -248,30 +256,53 @@ def _look_up(
             done[slot] &= all_bits < _STRAY
 
 
-@kernel
 def _code_bins(block: np.ndarray, coding: _Coding, codes: np.ndarray, done: np.ndarray) -> None:
-    """Bin the cells of a row-major `block`. A column with an infinity is not `done`.
+    """Bin the cells of a row-major `block`. A column with an infinity is not `done`."""
+    chunk = np.empty((len(coding.slots), _chunk_rows(len(coding.slots))))
+    _bin(block, chunk, np.empty(chunk.shape[1], dtype=np.uint64), coding, codes, done)
 
-    The binary searches of a chunk advance together, so that none waits for its own last step.
-    """
-    cuts = coding.tables
-    values, bins = np.empty(_CHUNK), np.empty(_CHUNK, dtype=np.uint64)
-    for first in range(0, len(block), _CHUNK):
-        size = min(_CHUNK, len(block) - first)
-        for i in range(len(coding.slots)):
-            index, slot, missing = coding.indices[i], coding.slots[i], coding.missing_codes[i]
-            for row in range(size):
-                values[row] = block[first + row, index]
-                bins[row] = 0
-            step = np.uint64(coding.lengths[i] // 2)
-            while step:
-                probe = coding.starts[i] + step - np.uint64(1)
-                for row in range(size):
-                    is_above = cuts[probe + bins[row]] < values[row]
-                    bins[row] += step * np.uint64(is_above)
-                step //= np.uint64(2)
+
+@kernel
+def _bin(
+    block: np.ndarray, chunk: np.ndarray, bins: np.ndarray, coding: _Coding, codes: np.ndarray, done: np.ndarray
+) -> None:
+    """Some rows go into `chunk` (n_columns, chunk_rows) first, and then each column's into `bins` (chunk_rows,)."""
+    for first in range(0, len(block), len(bins)):
+        rows = block[first : first + len(bins)]
+        for row in range(len(rows)):
+            for i in range(len(chunk)):
+                chunk[i, row] = rows[row, coding.indices[i]]
+        for i in range(len(chunk)):
+            values, slot, missing = chunk[i, : len(rows)], coding.slots[i], coding.missing_codes[i]
+            start = np.int64(coding.starts[i])
+            _count_cuts_below(values, coding.tables[start : start + coding.lengths[i]], bins)
             all_finite = True
-            for row in range(size):
-                codes[slot, first + row] = missing if np.isnan(values[row]) else np.int64(bins[row])
-                all_finite &= not np.isinf(values[row])
+            for row in range(len(values)):
+                value = values[row]
+                codes[slot, np.uint64(first + row)] = missing if value != value else np.int64(bins[row])
+                all_finite &= (value != np.inf) & (value != -np.inf)
             done[slot] &= all_finite
+
+
+@inner_kernel
+def _count_cuts_below(values: np.ndarray, cuts: np.ndarray, bins: np.ndarray) -> None:
+    """Few cuts are each compared with every value, which vector instructions do quickly.
+
+    Among more, the values' binary searches advance together, so that none waits for its own last step.
+    """
+    for row in range(len(values)):
+        bins[row] = 0
+    if len(cuts) <= _FEW_CUTS:
+        for i in range(0, len(cuts), 4):
+            first, second, third, fourth = cuts[i], cuts[i + 1], cuts[i + 2], cuts[i + 3]
+            for row in range(len(values)):
+                value = values[row]
+                bins[row] += np.uint64((first < value) + (second < value) + (third < value) + (fourth < value))
+        return
+    step = np.uint64(len(cuts) // 2)
+    while step:
+        probe = step - np.uint64(1)
+        for row in range(len(values)):
+            is_above = cuts[probe + bins[row]] < values[row]
+            bins[row] += step * np.uint64(is_above)
+        step //= np.uint64(2)

@@ -47,8 +47,8 @@ def test_levels_that_first_occur_late_are_found_on_either_side_of_a_mask(form, d
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("missing_level", [False, True])
 def test_codes_equal_searchsorted(form, missing_level):
-    X = np.random.default_rng(0).choice([0, 3, 7, np.nan], size=(N_ROWS, 5))
-    bounds = [(0, 3, 7), (), (3.0,), (-1.0, 0.0, 2.0, 6.5), (0.5, 1.0, 7.0)]
+    X = np.random.default_rng(0).choice([0, 3, 7, np.nan], size=(N_ROWS, 6))
+    bounds = [(0, 3, 7), (), (3.0,), (-1.0, 0.0, 2.0, 6.5), (0.5, 1.0, 7.0), tuple(np.arange(-2, 8, 0.25))]
     columns = [Column("levels", "categorical", bounds[0], missing_level=missing_level)]
     columns += [Column("bins", "binned", cuts=cuts, missing_level=missing_level) for cuts in bounds[1:]]
     codes, done = code(columns, form(X))
