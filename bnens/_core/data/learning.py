@@ -24,7 +24,7 @@ from bnens.exceptions import DataError, ParameterError, StructureError
 
 _COLUMNS_READ_TOGETHER = 4
 # Few enough to stay in cache.
-_ROWS_READ_TOGETHER = 2048
+_ROWS_READ_TOGETHER = 4096
 
 
 @dataclass(frozen=True)
@@ -139,10 +139,12 @@ def _read_columns(table: Table, read_whole: set[int]) -> Iterator[tuple[int, Any
         if table.matrix is None or read_whole.isdisjoint(group):
             yield from ((position, table.columns[position]) for position in group)
             continue
-        copies = np.empty((len(group), table.n_rows), dtype=table.matrix.dtype)
+        copies = {position: np.empty(table.n_rows, dtype=table.matrix.dtype) for position in group}
         for rows in split_rows(slice(0, table.n_rows), _ROWS_READ_TOGETHER):
-            copies[:, rows] = table.matrix[rows, columns].T
-        yield from zip(group, copies, strict=True)
+            for position in group:
+                copies[position][rows] = table.matrix[rows, position]
+        for position in group:
+            yield position, copies.pop(position)  # so that it is freed once it is learned
 
 
 def _span_and_wholeness(numbers: np.ndarray) -> tuple[tuple[float, float] | None, bool]:
