@@ -5,14 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from bnens._basics.labels import find_class
 from bnens._basics.types import TableLike
-from bnens._core.data.cells import hide
+from bnens._core.data.cells import feature_cells, hide
 from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import position_of
+from bnens._core.data.threads import split_rows
+from bnens._core.inference.scoring import normalize
 from bnens._core.model.ensemble import Ensemble
+from bnens._core.parameters.draws import safe_log
 from bnens._estimators.access import Model, apply_to_rows, decide, ensemble_of
+
+# The scores that are held at once, with each feature hidden.
+_WORKING_CELLS = 4_000_000
 
 
 def explain(model: Model, X: TableLike, *, label: Any = None) -> pd.DataFrame:
@@ -71,22 +77,33 @@ class Weigher:
         schema = ensemble.schema
         if self.unknown:
             encoded = hide(schema, encoded, self.unknown)
-        logs = ensemble.log_proba(encoded)
-        classes = self._classes(logs)
+        runs = split_rows(slice(0, len(encoded)), max(1, _WORKING_CELLS // ensemble.width_without_each))
+        if len(runs) == 1:
+            return self._weigh(ensemble, encoded)
+        parts = [self._weigh(ensemble, encoded.take(run)) for run in runs]
+        return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
 
-        known = log_odds_of(logs, classes)
-        weights = np.zeros((len(encoded), len(schema.columns)))
-        used = used_features(ensemble).difference(self.unknown)
-        for position, name in enumerate(schema.features):
-            if name in used:
-                hidden = log_odds_of(ensemble.log_proba(hide(schema, encoded, [name])), classes)
-                np.subtract(known, hidden, out=weights[:, position], where=known != hidden)  # both may be infinite
-        return Evidence(classes, known, weights)
+    def _weigh(self, ensemble: Ensemble, encoded: Encoded) -> Evidence:
+        schema = ensemble.schema
+        answers = ensemble.scores_without_each(encoded)
+        classes = self._classes(answers.known)
+        known = log_odds_of(answers.known, classes)
+        weights = np.zeros((len(schema.columns), len(encoded)))
+        for name, scores in zip(answers.features, answers.hidden, strict=True):
+            if name in self.unknown:
+                continue
+            hidden = log_odds_of(scores, classes)
+            matters = known != hidden  # both may be infinite
+            if encoded.raw is None:  # a missing cell has no weight, not even from rounding
+                matters &= ~schema[name].is_hidden(feature_cells(schema, encoded, name))
+            np.subtract(known, hidden, out=weights[position_of(schema, name)], where=matters)
+        return Evidence(classes, known, weights.T)
 
-    def _classes(self, logs: np.ndarray) -> np.ndarray:
+    def _classes(self, scores: np.ndarray) -> np.ndarray:
         if self.position is None:
-            return decide(self.model, np.exp(logs))
-        return np.full(len(logs), self.position)
+            no_row_is_impossible = np.ones(scores.shape[1])
+            return decide(self.model, normalize(scores.copy(), no_row_is_impossible))
+        return np.full(len(scores), self.position)
 
 
 def evidence_frame(weigher: Weigher, X: TableLike) -> pd.DataFrame:
@@ -99,13 +116,14 @@ def index_of(X: TableLike) -> pd.Index | None:
     return X.index if isinstance(X, pd.DataFrame) else None
 
 
-def used_features(ensemble: Ensemble) -> set[str]:
-    return {name for network in ensemble.networks for name in network.structure.features}
-
-
 def log_odds_of(logs: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """From log probabilities (n_rows, n_classes), each row's log odds of its class in `classes` against the rest."""
-    is_chosen = classes[:, None] == np.arange(logs.shape[1])
+    """From log scores (n_rows, n_classes), each row's log odds of its class in `classes` against the rest."""
     if logs.shape[1] == 2:
-        return logs[is_chosen] - logs[~is_chosen]
-    return logs[is_chosen] - logsumexp(np.where(is_chosen, -np.inf, logs), axis=1)
+        return (logs[:, 1] - logs[:, 0]) * (2.0 * classes - 1)
+    by_class = np.array(logs.T, order="C")  # NumPy reduces a short last axis slowly
+    rows = np.arange(len(logs))
+    chosen = by_class[classes, rows]
+    by_class[classes, rows] = -np.inf
+    largest = np.nan_to_num(by_class.max(axis=0), neginf=0.0)
+    by_class -= largest
+    return chosen - largest - safe_log(np.exp(by_class, out=by_class).sum(axis=0))

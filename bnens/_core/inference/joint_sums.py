@@ -10,7 +10,7 @@ import numpy as np
 
 from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.schema import Schema
-from bnens._core.inference.lanes import LANES, add_to, load, multiply
+from bnens._core.inference.lanes import LANES, add_to, divide, load, multiply
 from bnens._core.parameters.posteriors import Parameters
 
 _CHUNK = 1024
@@ -54,6 +54,15 @@ class JointSums:
         for joints, conditionals, of_group in zip(self._joints, self._conditionals, sums, strict=True):
             _sum_products(codes, self._starts, self._offsets, joints, conditionals, of_group.ravel())
         return sums.transpose(1, 0, 2).reshape(n_rows, -1)[:, : self._n_classes]
+
+    def without_each(self, codes: np.ndarray) -> np.ndarray:
+        """The sums with each feature hidden: (n_features, n_rows, n_classes). A factor of zero leaves a NaN."""
+        n_features, n_rows = codes.shape
+        sums = np.zeros((len(self._joints), n_rows, n_features * LANES))
+        for joints, conditionals, of_group in zip(self._joints, self._conditionals, sums, strict=True):
+            _sum_quotients(codes, self._starts, self._offsets, joints, conditionals, of_group.ravel())
+        by_feature = sums.reshape(-1, n_rows, n_features, LANES).transpose(2, 1, 0, 3)
+        return np.ascontiguousarray(by_feature.reshape(n_features, n_rows, -1)[:, :, : self._n_classes])
 
     def log_shared_factor(self, codes: np.ndarray) -> np.ndarray:
         """The log of the factor that the sums lack: (n_rows,)."""
@@ -123,6 +132,42 @@ def _sum_products(
                 for child in range(np.uint64(n_features - 1)):
                     product = multiply(product, load(conditionals, line + child_cells[row, child]))
                 add_to(sums, (first + row) * LANES, product)
+
+
+@kernel
+def _sum_quotients(
+    codes: np.ndarray,
+    starts: np.ndarray,
+    offsets: np.ndarray,
+    joints: np.ndarray,
+    conditionals: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """As `_sum_products`, with each child's factor divided out in turn. `sums` is (n_rows, n_features, LANES)."""
+    n_features, n_rows = codes.shape
+    cells = np.empty((_CHUNK, n_features), dtype=np.uint32)
+    child_cells = np.empty((_CHUNK, n_features - 1), dtype=np.uint32)
+    for first in range(0, n_rows, _CHUNK):
+        size = min(_CHUNK, n_rows - first)
+        for feature in range(n_features):
+            for row in range(size):
+                cells[row, feature] = (starts[feature] + codes[feature, first + row]) * LANES
+        for parent in range(n_features):
+            _move_to_parent(parent, starts, cells[:size], child_cells)
+            line_cells = (starts[-1] - (starts[parent + 1] - starts[parent])) * LANES
+            for row in range(size):
+                is_usable = False
+                for lane in range(LANES):
+                    is_usable |= joints[cells[row, parent] + lane] > 0
+                if not is_usable:
+                    continue
+                line = np.uint64(offsets[parent] + codes[parent, first + row] * line_cells)
+                product = load(joints, cells[row, parent])
+                for child in range(np.uint64(n_features - 1)):
+                    product = multiply(product, load(conditionals, line + child_cells[row, child]))
+                for child in range(n_features - 1):
+                    quotient = divide(product, load(conditionals, line + child_cells[row, child]))
+                    add_to(sums, ((first + row) * n_features + child + (child >= parent)) * LANES, quotient)
 
 
 @inner_kernel

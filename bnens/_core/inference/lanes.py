@@ -62,3 +62,13 @@ def multiply(typing: Any, first: Any, second: Any) -> Any:
         return builder.fmul(*arguments)
 
     return _Lanes()(first, second), generate
+
+
+@intrinsic
+def divide(typing: Any, first: Any, second: Any) -> Any:
+    """first / second, lane by lane"""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fdiv(*arguments)
+
+    return _Lanes()(first, second), generate

@@ -7,8 +7,10 @@ import numpy as np
 from bnens._basics.kernel import kernel
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, slot_of
+from bnens._core.inference.blanket_sums import BlanketSums
 from bnens._core.inference.factors import Factors
 from bnens._core.inference.gaussian_density import GaussianDensity
+from bnens._core.inference.hiding import WithoutEach, hide_in_turn, score_again
 from bnens._core.inference.marginalization import Marginalizer
 from bnens._core.inference.tree_sums import TreeSums
 from bnens._core.parameters.draws import safe_log
@@ -18,7 +20,7 @@ from bnens._core.parameters.structure import Structure
 
 class Scorer:
     def __init__(self, schema: Schema, structure: Structure, parameters: Parameters) -> None:
-        self._schema = schema
+        self._schema, self._features = schema, structure.features
         self._families = [structure.family(name) for name in parameters.tables]
         self._log_classes = safe_log(parameters.classes)
         logs = [safe_log(table) for table in parameters.tables.values()]
@@ -38,6 +40,18 @@ class Scorer:
             self._gaussian.add(encoded, scores)
         return scores
 
+    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach:
+        if self._gaussian is not None:
+            return hide_in_turn(self.log_joint, self._schema, encoded, self._features)
+        known = self.log_joint(encoded)
+        hidden = np.empty((len(self._features), *known.shape))
+        with np.errstate(invalid="ignore"):  # a factor of zero cannot be taken out again, and leaves a NaN
+            for line, name in enumerate(self._features):
+                np.add(known, self._blankets.change(encoded.codes, name), out=hidden[line])
+        answers = WithoutEach(self._features, known, hidden)
+        score_again(answers, np.isnan(hidden), self.log_joint, self._schema, encoded)
+        return answers
+
     def _sum_out(self, codes: np.ndarray, scores: np.ndarray) -> None:
         if self._tree is None:
             self._marginalizer.add(codes, scores)
@@ -45,6 +59,10 @@ class Scorer:
             rest = scores[unsafe]
             self._marginalizer.add(np.ascontiguousarray(codes[:, unsafe]), rest)
             scores[unsafe] = rest
+
+    @cached_property
+    def _blankets(self) -> BlanketSums:
+        return BlanketSums(self._schema, self._families, self._factors)
 
     @cached_property
     def _tree(self) -> TreeSums | None:

@@ -17,6 +17,7 @@ from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.threads import split_rows
 from bnens._core.inference.factors import Factors
+from bnens._core.inference.hiding import WithoutEach, lines_of, score_again
 from bnens._core.model.combining import WEIGHABLE, is_trained
 from bnens._core.model.joints import HeldOutJoints, Joints
 from bnens._core.model.log_tables import LogTables
@@ -29,6 +30,8 @@ from bnens.combiners import Combiner
 # Members' probabilities held at once.
 _OUTPUT_CELLS = 10_000_000
 _MOST_HELD_OUT_ROWS = 20_000
+# A sum that changes have brought below this share of itself has lost too many digits.
+_LEAST_REMAINDER = 1e-4
 
 
 class ProbabilityDraws(Protocol):
@@ -180,6 +183,67 @@ class Ensemble:
     def log_tables(self) -> LogTables | None:
         """Its log scores as a sum of lookups, if they are one."""
         return self.members[0].log_tables() if len(self.members) == 1 and self.is_mean else None
+
+    # With each feature hidden in turn
+
+    @cached_property
+    def used_features(self) -> tuple[str, ...]:
+        """The features that its members use, in the schema's order."""
+        used = {name for member in self.members for name in member.used_features}
+        return tuple(name for name in self.schema.features if name in used)
+
+    @cached_property
+    def width_without_each(self) -> int:
+        """The numbers that the next two methods hold for each row."""
+        n_answers = 1 + len(self.used_features)
+        if not self.is_mean:
+            n_answers += sum(1 + len(member.used_features) for member in self.members)
+        return n_answers * len(self.schema.classes)
+
+    def proba_without_each(self, encoded: Encoded) -> WithoutEach:
+        """`proba` with each of `used_features` hidden. Only the members that use a feature answer again."""
+        if not self.is_mean:
+            return self._combined_without_each(encoded)
+        total, hidden = self._total_and_changes(encoded)
+        hidden += total
+        is_doubtful = hidden < _LEAST_REMAINDER * total
+        hidden /= len(self.members)
+        answers = WithoutEach(self.used_features, total / len(self.members), hidden)
+        score_again(answers, is_doubtful, self.proba, self.schema, encoded)
+        return answers
+
+    def scores_without_each(self, encoded: Encoded) -> WithoutEach:
+        """The same for `log_proba`. A row's answers may be off by a term that all classes share."""
+        if len(self.members) == 1 and self.is_mean:
+            return self.members[0].scores_without_each(self.schema, encoded)
+        return self.proba_without_each(encoded).map(safe_log)
+
+    def _total_and_changes(self, encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
+        """The sum of the members' probabilities, and what hiding each feature adds to it."""
+        total = np.zeros((len(encoded), len(self.schema.classes)))
+        changes, lines = np.zeros((len(self.used_features), *total.shape)), lines_of(self.used_features)
+        if self._lookups is not None:
+            for name, line in lines.items():
+                changes[line] = self._lookups.change(encoded.codes, name)
+            return self._lookups.total(encoded.codes), changes
+        for member in self.members:
+            answers = member.proba_without_each(self.schema, encoded)
+            total += answers.known
+            answers.add_changes(changes, lines)
+        return total, changes
+
+    def _combined_without_each(self, encoded: Encoded) -> WithoutEach:
+        of_members = [member.proba_without_each(self.schema, encoded) for member in self.members]
+        outputs = np.stack([answers.known for answers in of_members], axis=1)
+        known = self.combiner(outputs.copy())
+        hidden = np.empty((len(self.used_features), *known.shape))
+        for line, name in enumerate(self.used_features):
+            changed = outputs.copy()
+            for position, answers in enumerate(of_members):
+                if name in answers.features:
+                    changed[:, position] = answers.hidden[answers.features.index(name)]
+            hidden[line] = self.combiner(changed)
+        return WithoutEach(self.used_features, known, hidden)
 
     # Other parameters than its own
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from bnens._core.counts.counts import Counts, has_moments, key_of
 from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.schema import Schema
 from bnens._core.inference.factors import Factors
+from bnens._core.inference.hiding import WithoutEach, hide_in_turn
 from bnens._core.inference.scoring import log_normalize, normalize
 from bnens._core.model.joints import Joints, PointJoints
 from bnens._core.model.log_tables import LogTables
@@ -68,6 +70,19 @@ class Member(ABC):
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return safe_log(self.proba(encoded))
+
+    @cached_property
+    def used_features(self) -> tuple[str, ...]:
+        """The features that its networks have."""
+        return tuple(dict.fromkeys(name for network in self.networks for name in network.structure.features))
+
+    def proba_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        """`proba` with each of `used_features` hidden in turn. `schema` is the ensemble's."""
+        return hide_in_turn(self.proba, schema, encoded, self.used_features)
+
+    def scores_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        """The same for `log_proba`. A row's answers may be off by a term that all classes share."""
+        return hide_in_turn(self.log_proba, schema, encoded, self.used_features)
 
     @property
     def lookup(self) -> Lookup | None:
@@ -142,6 +157,21 @@ class PosteriorPool(Member):
         if len(self.pooled) > 1:
             return super().log_proba(encoded)
         return self.pooled[0].log_proba(encoded)
+
+    def proba_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        if self.lookup is not None:
+            return super().proba_without_each(schema, encoded)
+        first, *others = (network.proba_without_each(encoded) for network in self.pooled)
+        features, known, hidden = first
+        for other in others:
+            known += other.known
+            hidden += other.hidden[[other.features.index(name) for name in features]]
+        return WithoutEach(features, known / len(self.pooled), hidden / len(self.pooled))
+
+    def scores_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        if len(self.pooled) > 1:
+            return self.proba_without_each(schema, encoded).map(safe_log)
+        return self.pooled[0].scores_without_each(encoded)
 
     def joint(self) -> JointMixture | None:
         return JointMixture.single(self.pooled[0]) if len(self.pooled) == 1 else None

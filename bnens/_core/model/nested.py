@@ -8,6 +8,7 @@ import numpy as np
 from bnens._core.data.cells import narrow_rows, read_raw_cells
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
+from bnens._core.inference.hiding import WithoutEach
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.joints import Joints
 from bnens._core.model.members import Member
@@ -52,6 +53,19 @@ class NestedMember(Member):
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return self._with_every_class(self.inner.log_proba(self._recode(encoded)), absent=-np.inf)
 
+    @cached_property
+    def used_features(self) -> tuple[str, ...]:
+        return self._outer_names(self.inner.used_features)
+
+    def proba_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        answers = self.inner.proba_without_each(self._recode(encoded)).map(self._with_every_class)
+        return answers._replace(features=self._outer_names(answers.features))
+
+    def scores_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        answers = self.inner.scores_without_each(self._recode(encoded))
+        answers = answers.map(lambda scores: self._with_every_class(scores, absent=-np.inf))
+        return answers._replace(features=self._outer_names(answers.features))
+
     def pool(self, joints: Joints) -> np.ndarray:
         self.check_posterior()
         return self._with_every_class(self.inner.pool(joints.recoded(self._recode)))
@@ -71,6 +85,12 @@ class NestedMember(Member):
             return narrow_rows(encoded, self.schema, self.inner.schema)
         keep_raw = self.inner.reads_raw_cells
         return read_raw_cells(encoded.raw_cells, self.raw_features, self.inner.schema, keep_raw=keep_raw)
+
+    def _outer_names(self, inner_names: tuple[str, ...]) -> tuple[str, ...]:
+        if self.raw_features is None:
+            return inner_names
+        outer_name = dict(zip(self.inner.schema.features, self.raw_features, strict=True))
+        return tuple(outer_name[name] for name in inner_names)
 
     @cached_property
     def _class_positions(self) -> list[int]:

@@ -13,6 +13,7 @@ import numpy as np
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
+from bnens._core.inference.hiding import WithoutEach, with_fallback
 from bnens._core.inference.scoring import Scorer, log_normalize, normalize
 from bnens._core.model.log_tables import LogTables, family_logs
 from bnens._core.parameters.draws import SharedDraw, safe_log
@@ -24,6 +25,8 @@ from bnens.exceptions import DataError, ParameterError
 
 class JointScorer(Protocol):
     def log_joint(self, encoded: Encoded, *, sum_out: bool = ...) -> np.ndarray: ...
+
+    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach: ...
 
 
 class SavedTables(NamedTuple):
@@ -95,6 +98,18 @@ class FittedNetwork(ABC):
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return log_normalize(self.log_joint(encoded), self.class_probabilities)
+
+    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach:
+        """`log_joint` with each of its features hidden in turn."""
+        return self.scorer.log_joint_without_each(encoded)
+
+    def proba_without_each(self, encoded: Encoded) -> WithoutEach:
+        """`proba` with each of its features hidden in turn."""
+        return self.log_joint_without_each(encoded).map(lambda scores: normalize(scores, self.class_probabilities))
+
+    def scores_without_each(self, encoded: Encoded) -> WithoutEach:
+        """`log_proba` with each of its features hidden in turn, but for a term that all classes share."""
+        return self.log_joint_without_each(encoded).map(lambda scores: with_fallback(scores, self.class_probabilities))
 
     def log_tables(self) -> LogTables | None:
         """Its log joint as a sum of lookups, if it is one. The features must be discrete."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from bnens._core.counts.counts import Counts, has_moments
 from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import Schema
+from bnens._core.inference.hiding import WithoutEach, score_again
 from bnens._core.inference.joint_sums import JointSums
 from bnens._core.inference.scoring import log_normalize, normalize
 from bnens._core.inference.tree_sums import SAFE_PRODUCT
@@ -74,6 +76,26 @@ class JointPool(Member):
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return log_normalize(self.sum_joints(PointJoints(encoded)), self.fallback.class_probabilities)
+
+    @cached_property
+    def used_features(self) -> tuple[str, ...]:
+        return self.fallback.schema.features
+
+    def proba_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        classes = self.fallback.class_probabilities
+        return self.scores_without_each(schema, encoded).map(lambda scores: normalize(scores, classes))
+
+    def scores_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        """A hidden feature is no parent, and its factor leaves the joints of the other parents."""
+        known, hidden = self._sums(encoded.codes), self._sums.without_each(encoded.codes)
+        answers = WithoutEach(self.used_features, known, hidden).map(safe_log)
+        unsafe = np.unique(np.nonzero(known < SAFE_PRODUCT)[0])
+        is_doubtful = ~(hidden >= SAFE_PRODUCT)
+        if len(unsafe):
+            answers.known[unsafe] = self.log_proba(encoded.take(unsafe))
+            is_doubtful[:, unsafe] = True
+        score_again(answers, is_doubtful, self.log_proba, self.fallback.schema, encoded)
+        return answers
 
     def pool(self, joints: Joints) -> np.ndarray:
         return normalize(self.sum_joints(joints), self.fallback.class_probabilities)

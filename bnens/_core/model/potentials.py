@@ -11,6 +11,7 @@ from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.inference.factors import Factors
+from bnens._core.inference.hiding import WithoutEach
 from bnens._core.model.given import ClassFittedNetwork
 from bnens._core.model.log_tables import LogTables
 from bnens._core.model.members import Member
@@ -64,6 +65,9 @@ class AddingMember(Member):
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return log_softmax(self.logs(encoded), axis=1)
 
+    def proba_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        return self.scores_without_each(schema, encoded).map(lambda logs: softmax(logs, axis=-1))
+
     def check_posterior(self) -> None:
         raise ParameterError(
             "This model's tables were fitted to the class, not counted, so it has no posterior, no intervals and no "
@@ -89,6 +93,17 @@ class PotentialSum(AddingMember):
 
     def logs(self, encoded: Encoded) -> np.ndarray:
         return self._factors.total(encoded.codes) + self.intercept
+
+    @cached_property
+    def used_features(self) -> tuple[str, ...]:
+        return tuple(self._factors.mentions)
+
+    def scores_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        known = self.logs(encoded)
+        hidden = np.empty((len(self.used_features), *known.shape))
+        for line, name in enumerate(self.used_features):
+            np.add(known, self._factors.change(encoded.codes, name), out=hidden[line])
+        return WithoutEach(self.used_features, known, hidden)
 
     def log_tables(self) -> LogTables:
         scopes = [table.features for table in self.tables]

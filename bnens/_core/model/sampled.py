@@ -16,6 +16,7 @@ from scipy.special import logsumexp
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.threads import split_rows
+from bnens._core.inference.hiding import WithoutEach, hide_in_turn
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.given import GivenNetwork
 from bnens._core.model.joints import Recode
@@ -147,6 +148,9 @@ class SampledEnsemble(Ensemble):
 
     def proba(self, encoded: Encoded) -> np.ndarray:
         return self.source.pool(MeanJoints(encoded, self.draws))
+
+    def proba_without_each(self, encoded: Encoded) -> WithoutEach:
+        return hide_in_turn(self.proba, self.schema, encoded, self.used_features)
 
     def check_posterior(self) -> None:
         refuse_posterior()

@@ -13,6 +13,7 @@ import numpy as np
 
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.inference.hiding import WithoutEach, with_fallback
 from bnens._core.inference.scoring import log_normalize
 from bnens._core.model.ensemble import Ensemble, ProbabilityDraws
 from bnens._core.model.given import GivenNetwork
@@ -75,6 +76,10 @@ class ShiftedNetwork(GivenNetwork):
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
         return self._source.log_joint(encoded, sum_out=sum_out) + safe_log(self._shift.factors / self.mass)
+
+    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach:
+        log_factors = safe_log(self._shift.factors / self.mass)
+        return self._source.log_joint_without_each(encoded).map(lambda scores: scores + log_factors)
 
     def log_tables(self) -> LogTables | None:
         tables = self._source.log_tables()
@@ -154,6 +159,14 @@ class ShiftedEnsemble(Ensemble):
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return log_normalize(self.source.log_proba(encoded) + safe_log(self.shift.factors), self.shift.shares)
+
+    def proba_without_each(self, encoded: Encoded) -> WithoutEach:
+        return self.source.proba_without_each(encoded).map(self.shift)
+
+    def scores_without_each(self, encoded: Encoded) -> WithoutEach:
+        log_factors = safe_log(self.shift.factors)
+        answers = self.source.scores_without_each(encoded)
+        return answers.map(lambda scores: with_fallback(scores + log_factors, self.shift.shares))
 
     def staged_proba(self, encoded: Encoded) -> Iterator[np.ndarray]:
         return map(self.shift, self.source.staged_proba(encoded))

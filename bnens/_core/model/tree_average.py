@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bnens._core.data.encoding import Encoded
+from bnens._core.inference.hiding import WithoutEach, lines_of, with_fallback
 from bnens._core.inference.scoring import log_normalize, normalize
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.joints import Joints, PointJoints
@@ -34,6 +35,21 @@ class TreeAverage(Ensemble):
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return log_normalize(self._sum_joints(PointJoints(encoded)), self.networks[0].class_probabilities)
+
+    def proba_without_each(self, encoded: Encoded) -> WithoutEach:
+        classes = self.networks[0].class_probabilities
+        return self.scores_without_each(encoded).map(lambda scores: normalize(scores, classes))
+
+    def scores_without_each(self, encoded: Encoded) -> WithoutEach:
+        known = np.full((len(encoded), len(self.schema.classes)), -np.inf)
+        hidden, lines = np.tile(known, (len(self.used_features), 1, 1)), lines_of(self.used_features)
+        for network, n_draws in self._distinct_trees:
+            joints = network.log_joint_without_each(encoded)
+            np.logaddexp(known, joints.known + np.log(n_draws), out=known)
+            for name, own in zip(joints.features, joints.hidden, strict=True):
+                np.logaddexp(hidden[lines[name]], own + np.log(n_draws), out=hidden[lines[name]])
+        classes = self.networks[0].class_probabilities
+        return WithoutEach(self.used_features, known, hidden).map(lambda scores: with_fallback(scores, classes))
 
     def staged_proba(self, encoded: Encoded) -> Iterator[np.ndarray]:
         for size in range(1, len(self.members) + 1):

@@ -139,7 +139,7 @@ def _held_out_figures(boosted: Boosted, batch: Batch, class_factors: np.ndarray)
 def _importances(schema: Schema, member: BoostedMember, batch: Batch) -> np.ndarray:
     """How far hiding each feature moves the class probabilities, as shares, on a sample of the rows."""
     sample = batch.take(uniform_sample(len(batch), _IMPORTANCE_ROWS, seed=0))
-    known, used = member.proba(sample.encoded), member.used_features()
+    known, used = member.proba(sample.encoded), member.used_features
     moves = np.zeros(len(schema.columns))
     for position, name in enumerate(schema.features):
         if name in used:

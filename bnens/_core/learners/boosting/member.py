@@ -8,11 +8,13 @@ import numpy as np
 
 from bnens._core.counts.counts import Counts, present, with_weighting
 from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import Schema
+from bnens._core.inference.hiding import WithoutEach, lines_of
 from bnens._core.learners.boosting.loss import to_logs
 from bnens._core.learners.boosting.network import SplitNetwork
 from bnens._core.learners.boosting.split_tables import SplitTables
 from bnens._core.learners.forest.member import ForestMember
-from bnens._core.learners.forest.out_of_bag import Pools
+from bnens._core.learners.forest.out_of_bag import LEAST_PROBABILITY, Pools
 from bnens._core.model.network import FittedNetwork, SavedTables
 from bnens._core.model.potentials import AddingMember, PotentialSum
 from bnens._core.model.state import ArrayStore, Loading, State
@@ -50,9 +52,6 @@ class BoostedMember(AddingMember):
         boosted = [SplitNetwork(self.split_tables, table) for table in self.split_tables.tables]
         return (*counted, *boosted, *self.whole_tables.networks)
 
-    def used_features(self) -> set[str]:
-        return {name for network in self.networks for name in network.structure.features}
-
     def logs(self, encoded: Encoded) -> np.ndarray:
         logs = self.whole_tables.logs(encoded) + to_logs(self.split_tables.scores(encoded.codes))
         if self.forest:
@@ -61,6 +60,37 @@ class BoostedMember(AddingMember):
                 pools.add(slice(None), member.proba(encoded))
             logs += np.tensordot(self.pool_weights, pools.logs(), axes=1)
         return logs
+
+    def scores_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        whole = self.whole_tables.scores_without_each(schema, encoded)
+        known = whole.known + to_logs(self.split_tables.scores(encoded.codes))
+        lines = lines_of(self.used_features)
+        hidden = np.tile(known, (len(lines), 1, 1))
+        whole.add_changes(hidden, lines)
+        split_lines = np.array([lines.get(name, -1) for name in schema.features])
+        hidden += to_logs(self.split_tables.changes(encoded.codes, split_lines))
+        if self.forest:
+            pooled = self._forest_without_each(schema, encoded)
+            known += pooled.known
+            hidden += pooled.hidden
+        return WithoutEach(self.used_features, known, hidden)
+
+    def _forest_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        """The forest's part of the logs. The sums are of probabilities, and then of their logs, as in `Pools`."""
+        lines = lines_of(self.used_features)
+        totals = np.zeros((2, len(encoded), len(schema.classes)))
+        changes = np.zeros((2, len(lines), *totals.shape[1:]))
+        for member in self.forest:
+            bounded = member.proba_without_each(schema, encoded).map(lambda own: np.maximum(own, LEAST_PROBABILITY))
+            for answers, total, change in zip((bounded, bounded.map(np.log)), totals, changes, strict=True):
+                total += answers.known
+                answers.add_changes(change, lines)
+
+        def weigh(sums: np.ndarray) -> np.ndarray:
+            mean, mean_log = sums / len(self.forest)
+            return self.pool_weights[0] * np.log(mean) + self.pool_weights[1] * mean_log
+
+        return WithoutEach(self.used_features, weigh(totals), weigh(totals[:, None] + changes))
 
     def saved_tables(self, shared: Counts) -> SavedTables:
         saved = self.whole_tables.saved_tables(shared)

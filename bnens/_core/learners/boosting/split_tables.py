@@ -81,6 +81,13 @@ class SplitTables:
             _add_steps(codes, self._packed, np.empty(len(totals), np.uint16), sums, totals)
         return totals
 
+    def changes(self, codes: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        """What hiding each feature adds to `scores`: (n_lines, n_rows, width). `lines` gives each feature's line."""
+        changes = np.zeros((lines.max() + 1, codes.shape[1], score_width(len(self.schema.classes))))
+        if self.tables:
+            _add_changes(codes, self._packed, lines, changes)
+        return changes
+
     def cell_totals(self, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The sum of `values` (n_rows, n) in each cell of each table in turn. A row with a hidden cell is left out."""
         totals = np.zeros((sum(len(table.steps) for table in self.tables), values.shape[1]))
@@ -190,6 +197,41 @@ def _add_steps(codes: np.ndarray, packed: _Packed, indices: np.ndarray, sums: _S
                 summed_for[known] = index
             for k in range(width):
                 totals[row, k] += summed[known, k]
+
+
+@kernel
+def _add_changes(codes: np.ndarray, packed: _Packed, lines: np.ndarray, changes: np.ndarray) -> None:
+    """Each feature of `codes` is contiguous. Rows with the same index share the change that hiding a feature makes."""
+    n_rows, width = changes.shape[1:]
+    indices = np.empty(n_rows, np.uint16)
+    change, change_for = np.empty((_CELL_MASK + 1, width)), np.empty(_CELL_MASK + 1, np.int64)
+    before, scratch = np.empty(width), np.empty((2, max(2, width)))
+    for table in range(len(packed.split_starts) - 1):
+        _find_indices(codes, packed, table, indices)
+        features = packed.features[packed.split_starts[table] : packed.split_starts[table + 1]]
+        first, stop = packed.cell_starts[table], packed.cell_starts[table + 1]
+        steps, shares = packed.steps[first:stop], packed.shares[first:stop]
+        for split, feature in enumerate(features):
+            own_bits = 0
+            for other in range(len(features)):
+                own_bits |= (features[other] == feature) << other
+            if own_bits & ((1 << split) - 1):  # an earlier split has the same feature
+                continue
+            own = changes[lines[feature]]
+            for cell in range(len(steps)):
+                change_for[cell] = -1
+            for row in range(n_rows):
+                index = indices[row]
+                known, hidden = index & _CELL_MASK, index >> MOST_SPLITS
+                if change_for[known] != index:
+                    change_for[known] = index
+                    _sum_out(steps, shares, known & ~own_bits, hidden | own_bits, scratch, change[known])
+                    if hidden:
+                        _sum_out(steps, shares, known, hidden, scratch, before)
+                    for k in range(width):
+                        change[known, k] -= before[k] if hidden else steps[known, k]
+                for k in range(width):
+                    own[row, k] += change[known, k]
 
 
 @inner_kernel

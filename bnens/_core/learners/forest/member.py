@@ -12,16 +12,18 @@ from bnens._core.counts.layout import padded_shape, table_cells
 from bnens._core.data.cells import feature_cells, unknown_rows
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema, slot_of
+from bnens._core.inference.hiding import WithoutEach
 from bnens._core.inference.scoring import normalize
 from bnens._core.learners.forest.binning import coarse_codes
 from bnens._core.learners.forest.draws import sparse_log_joint
+from bnens._core.learners.forest.hiding import probabilities_without_each
 from bnens._core.learners.forest.state import read_sparse_counts, write_sparse_counts
 from bnens._core.learners.forest.trie import BackOffScorer
 from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.joints import Joints
 from bnens._core.model.log_tables import LogTables
 from bnens._core.model.members import Member
-from bnens._core.model.network import FittedNetwork, JointScorer
+from bnens._core.model.network import FittedNetwork
 from bnens._core.model.state import ArrayStore, Loading, State, read_structure, require, write_structure
 from bnens._core.parameters.dirichlet import BackOffPosterior
 from bnens._core.parameters.draws import SharedDraw
@@ -38,13 +40,23 @@ class SparseNetwork(CountedNetwork):
     """
 
     @cached_property
-    def scorer(self) -> JointScorer:
+    def scorer(self) -> BackOffScorer:
         return BackOffScorer(self.structure, self.counts, cast(BackOff, self.prior.tables), self.class_probabilities)
 
     @property
     def parameters(self) -> Parameters:
         self._check_dense()
         return self.estimate_parameters()  # not kept, or a forest's exports would stay in memory
+
+    def proba_without_each(self, encoded: Encoded) -> WithoutEach:
+        features, tables = self.structure.features, self.scorer.dense_tables()
+        if tables is None:
+            return super().proba_without_each(encoded)
+        slots = [slot_of(self.schema, name) for name in features]
+        answers, unsafe = probabilities_without_each(encoded.codes, tables, slots, self.class_probabilities)
+        if len(unsafe):
+            _, answers[-1, unsafe], answers[:-1, unsafe] = super().proba_without_each(encoded.take(unsafe))
+        return WithoutEach(features, answers[-1], answers[:-1])
 
     def log_tables(self) -> LogTables:
         linked = [name for name in self.structure.features if name not in self.structure.classless]
@@ -135,6 +147,12 @@ class ForestMember(Member):
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return self.network.log_proba(self._recode(encoded))
+
+    def proba_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        return self.network.proba_without_each(self._recode(encoded))
+
+    def scores_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
+        return self.network.scores_without_each(self._recode(encoded))
 
     def pool(self, joints: Joints) -> np.ndarray:
         return normalize(joints.recoded(self._recode).of(self.network), self.network.class_probabilities)

@@ -20,7 +20,7 @@ from bnens._core.learners.forest.screening import one_observation
 
 N_FOLDS, _HELD_FOLDS = 5, 2
 # No single member may veto a class in the mean of the logs.
-_LEAST_PROBABILITY = 1e-5
+LEAST_PROBABILITY = 1e-5
 
 
 class Pools:
@@ -31,7 +31,7 @@ class Pools:
         self._n_added = np.zeros((n_rows, 1))
 
     def add(self, rows: np.ndarray | slice, probabilities: np.ndarray) -> None:
-        bounded = np.maximum(probabilities, _LEAST_PROBABILITY)
+        bounded = np.maximum(probabilities, LEAST_PROBABILITY)
         self._total[rows] += bounded
         self._total_log[rows] += np.log(bounded)
         self._n_added[rows] += 1

@@ -10,6 +10,7 @@ from bnens._core.counts.counts import Counts, key_of, stored_tables
 from bnens._core.counts.sparse import SparseTable
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import slot_of
+from bnens._core.inference.hiding import WithoutEach, hide_in_turn
 from bnens._core.parameters.priors import BackOff, back_off_strength
 from bnens._core.parameters.structure import Structure
 
@@ -19,7 +20,7 @@ _FEW_CLASSES = 32
 _SMALL_PRODUCT = 1e-100
 
 
-class _Trie(NamedTuple):
+class Trie(NamedTuple):
     """One feature's table. `slots` and `sizes` list the child and then its parents.
 
     A node is a run of `links`: the line of the counts that has its totals, a line for each state of the child, and a
@@ -46,6 +47,7 @@ class BackOffScorer:
     """An unknown value adds no factor, and the tables that condition on it back off to the parents before it."""
 
     def __init__(self, structure: Structure, counts: Counts, prior: BackOff, classes: np.ndarray) -> None:
+        self._schema, self._features = counts.schema, structure.features
         self._log_classes = np.log(classes)
         self._tables = [
             _build_trie(counts, (name, *structure.parents[name]), back_off_strength(prior, name))
@@ -66,8 +68,16 @@ class BackOffScorer:
         logs += np.log(products, out=products)
         return logs
 
+    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach:
+        return hide_in_turn(self.log_joint, self._schema, encoded, self._features)
 
-def _build_trie(counts: Counts, family: tuple[str, ...], strength: float) -> tuple[_Trie, np.ndarray | _SparseCounts]:
+    def dense_tables(self) -> list[tuple[Trie, np.ndarray]] | None:
+        """Each trie with its counts (n_lines, n_classes). None if there are so many classes that those are sparse."""
+        dense = [(trie, counts) for trie, counts in self._tables if isinstance(counts, np.ndarray)]
+        return dense if len(dense) == len(self._tables) else None
+
+
+def _build_trie(counts: Counts, family: tuple[str, ...], strength: float) -> tuple[Trie, np.ndarray | _SparseCounts]:
     """The trie of a child and its parents, and the counts to which it links."""
     schema = counts.schema
     key = key_of(schema, family)
@@ -80,7 +90,7 @@ def _build_trie(counts: Counts, family: tuple[str, ...], strength: float) -> tup
     slots = np.array([slot_of(schema, name) for name in family])
     sizes = np.array([schema[name].n_states for name in family])
     links, lines, base = _insert(states, np.ascontiguousarray(labels), table.weights, sizes, n_classes)
-    trie = _Trie(slots, sizes, links, base, strength)
+    trie = Trie(slots, sizes, links, base, strength)
     if n_classes <= _FEW_CLASSES:
         return trie, lines.copy()  # without the room that was not needed
     compressed = csr_array(lines)
@@ -154,7 +164,7 @@ def _fill_trie(
 
 @kernel
 def _multiply(
-    codes: np.ndarray, trie: _Trie, counts: np.ndarray, products: np.ndarray, logs: np.ndarray, path: np.ndarray
+    codes: np.ndarray, trie: Trie, counts: np.ndarray, products: np.ndarray, logs: np.ndarray, path: np.ndarray
 ) -> None:
     """Multiply each row's factor into `products` (n_rows, n_classes). `path` is (2, len(slots)) of scratch.
 
@@ -189,7 +199,7 @@ def _multiply(
 
 @kernel
 def _multiply_sparse(
-    codes: np.ndarray, trie: _Trie, counts: _SparseCounts, products: np.ndarray, logs: np.ndarray
+    codes: np.ndarray, trie: Trie, counts: _SparseCounts, products: np.ndarray, logs: np.ndarray
 ) -> None:
     """As `_multiply`, with the same arithmetic, for all classes at a time."""
     slots, sizes, links, base, strength = trie
