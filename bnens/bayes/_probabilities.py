@@ -1,7 +1,7 @@
 """Draws of the class probabilities of new rows, a block of rows at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -10,10 +10,11 @@ from bnens._basics.arguments import check_integer
 from bnens._basics.progress import track
 from bnens._basics.types import Seed, TableLike
 from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.grouping import group_rows
 from bnens._core.data.threads import split_rows
 from bnens._core.model.ensemble import Ensemble, ProbabilityDraws
 from bnens._core.model.joints import DrawnJoints
-from bnens._core.parameters.draws import SharedDraw
+from bnens._core.parameters.draws import Preparations, SharedDraw
 from bnens.bayes._draws import WORKING_CELLS, generator, split_draws
 from bnens.bayes._training import training_batch
 from bnens.exceptions import ParameterError
@@ -21,7 +22,7 @@ from bnens.exceptions import ParameterError
 DEFAULT_DRAWS = 1000
 
 
-@dataclass(frozen=True)
+@dataclass
 class ExactDraws:
     """Draws from the closed-form posterior. They are made again from the `seed` whenever they are needed."""
 
@@ -30,10 +31,15 @@ class ExactDraws:
     n_draws: int
     seed: int
     chains: int = 1
+    # What the runs for the latest rows have in common.
+    _rows: Encoded | None = field(default=None, init=False)
+    _preparations: Preparations = field(default_factory=Preparations, init=False)
 
     def drawn_proba(self, encoded: Encoded, run: slice) -> np.ndarray:
+        if encoded is not self._rows:
+            self._rows, self._preparations = encoded, Preparations()
         size, seed = run.stop - run.start, (self.seed, run.start)
-        shared = None if self.train is None else SharedDraw(self.train, size, seed)
+        shared = None if self.train is None else SharedDraw(self.train, size, seed, self._preparations)
         return self.ensemble.pool(DrawnJoints(encoded, size, seed, shared))
 
 
@@ -102,4 +108,8 @@ def _checked_train(ensemble: Ensemble, train: tuple[TableLike, ...] | None) -> B
         return None
     if not (isinstance(train, tuple | list) and len(train) in (2, 3)):
         raise ParameterError("train must be (X, y) or (X, y, sample_weight).")
-    return training_batch(ensemble, *train)
+    batch = training_batch(ensemble, *train)
+    if batch.encoded.raw is not None or len(batch.encoded.values):
+        return batch
+    # Equal rows are in the same cells of every table, and their Gamma weights add up to one Gamma weight.
+    return group_rows(batch, batch.encoded.codes).merged

@@ -87,5 +87,5 @@ class DrawnJoints:
     def recoded(self, recode: Recode) -> "DrawnJoints":
         shared = self.shared
         if shared is not None:
-            shared = shared.with_codes(recode(shared.train.encoded))
+            shared = shared.recoded(recode)
         return replace(self, encoded=recode(self.encoded), shared=shared)

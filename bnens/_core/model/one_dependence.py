@@ -14,6 +14,7 @@ from bnens._core.inference.joint_sums import JointSums
 from bnens._core.inference.scoring import log_normalize, normalize
 from bnens._core.inference.tree_sums import SAFE_PRODUCT
 from bnens._core.model.counted import CountedNetwork
+from bnens._core.model.fork import ForkNetwork
 from bnens._core.model.joints import Joints, PointJoints
 from bnens._core.model.members import Member
 from bnens._core.model.mixture import JointMixture
@@ -65,7 +66,8 @@ class JointPool(Member):
     def networks(self) -> tuple[CountedNetwork, ...]:
         features = self.fallback.structure.features
         forks = {hub: Structure.fork(hub, *(name for name in features if name != hub)) for hub in features}
-        return tuple(replace(self.fallback, structure=fork, anchor=hub) for hub, fork in forks.items())
+        counts, prior, estimate = self.fallback.counts, self.fallback.prior, self.fallback.estimate
+        return tuple(ForkNetwork(fork, counts, prior, estimate, anchor=hub) for hub, fork in forks.items())
 
     def proba(self, encoded: Encoded) -> np.ndarray:
         sums = self._sums(encoded.codes)

@@ -1,7 +1,7 @@
 """The Dirichlet posterior of each discrete table."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln, softmax, xlogy
@@ -10,7 +10,7 @@ from bnens._core.counts.counts import Counts, key_of, present, prior_factors
 from bnens._core.data.cells import family_cells
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
-from bnens._core.parameters.draws import SharedDraw, log_gamma, safe_log
+from bnens._core.parameters.draws import SharedDraw, draw_gamma, log_gamma, safe_log
 from bnens._core.parameters.expert_tables import ExpertTable, class_pseudo_counts, feature_pseudo_counts
 from bnens._core.parameters.priors import (
     BackOff,
@@ -26,6 +26,28 @@ from bnens._core.parameters.priors import (
 )
 from bnens._core.parameters.structure import Structure
 from bnens.exceptions import ParameterError
+
+
+class SharedPrior(NamedTuple):
+    """A table's pseudo-counts in the schema's order, so that tables over the same features draw alike in each cell.
+
+    `axes` put the draws back in the table's own order, as (size, n_classes, ...).
+    """
+
+    key: tuple[str, ...]
+    alpha: np.ndarray
+    axes: tuple[int, ...]
+
+    def draw_logs(self, shared: SharedDraw) -> np.ndarray:
+        alpha = np.broadcast_to(self.alpha, (shared.size, *self.alpha.shape))
+        return log_gamma(self._random(shared), alpha).transpose(self.axes)
+
+    def draw(self, shared: SharedDraw) -> np.ndarray:
+        """The weights whose logs those are, if no pseudo-count is below `SMALL_SHAPE`."""
+        return draw_gamma(self._random(shared), self.alpha, (shared.size, *self.alpha.shape)).transpose(self.axes)
+
+    def _random(self, shared: SharedDraw) -> np.random.Generator:
+        return shared.random("prior", self.key, len(self.alpha))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,13 +112,14 @@ class DirichletPosterior:
         return softmax(log_gamma(random, shape), axis=-1)
 
     def draw_shared(self, shared: SharedDraw) -> np.ndarray:
-        seen = self._drawn_counts(shared)
-        # In the schema's order, tables over the same features draw the same prior for each cell.
-        key = key_of(self.schema, self.family)
-        axes = (0, 1, *(2 + self.family.index(name) for name in key))
-        alpha = np.ascontiguousarray(np.broadcast_to(self.alpha, seen.shape).transpose(axes))
-        prior = log_gamma(shared.random("prior", key, len(self.counts)), alpha).transpose(np.argsort(axes))
+        seen, prior = self._drawn_counts(shared), self.shared_prior().draw_logs(shared)
         return softmax(np.logaddexp(safe_log(seen), prior), axis=-1)
+
+    def shared_prior(self) -> SharedPrior:
+        key = key_of(self.schema, self.family)
+        axes = (0, *(1 + self.family.index(name) for name in key))
+        alpha = np.ascontiguousarray(np.broadcast_to(self.alpha, self.counts.shape).transpose(axes))
+        return SharedPrior(key, alpha, (0, 1, *(2 + key.index(name) for name in self.family)))
 
     def _drawn_counts(self, shared: SharedDraw) -> np.ndarray:
         rows, codes = family_cells(self.schema, shared.train.encoded, self.family)

@@ -15,7 +15,7 @@ from bnens._core.data.schema import Schema, slot_of
 from bnens._core.inference.hiding import WithoutEach
 from bnens._core.inference.scoring import normalize
 from bnens._core.learners.forest.binning import coarse_codes
-from bnens._core.learners.forest.draws import sparse_log_joint
+from bnens._core.learners.forest.draws import shared_log_joint, sparse_log_joint
 from bnens._core.learners.forest.hiding import probabilities_without_each
 from bnens._core.learners.forest.state import read_sparse_counts, write_sparse_counts
 from bnens._core.learners.forest.trie import BackOffScorer
@@ -98,7 +98,9 @@ class SparseNetwork(CountedNetwork):
         *,
         sum_out: bool = True,
     ) -> np.ndarray:
-        return sparse_log_joint(self, encoded, size, random, shared)
+        if shared is None:
+            return sparse_log_joint(self, encoded, size, random)
+        return shared_log_joint(self, encoded, shared)
 
     def cells_of_a_draw(self) -> int:
         return 0  # only the cells that the rows read are drawn
