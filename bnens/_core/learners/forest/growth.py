@@ -21,6 +21,8 @@ _FLOOR = 1e-200
 # The depth of a factor is its number of parents. These two stand for having no factor, and for keeping the present one.
 NO_FACTOR = -1
 _NO_CHANGE = -2
+# The rows that are smoothed together: few enough that their cells stay in cache from one class to the next.
+_TILE_ROWS = 128
 
 
 class Sample(NamedTuple):
@@ -173,13 +175,15 @@ def _back_off(
     for row in range(len(labels)):
         scratch[cells[row] + labels[row]] += weights[row]
         scratch[contexts[row] + labels[row]] += weights[row]
-    for k in range(len(factor)):
-        prior, smoothed, counts = lower[k % len(lower)], factor[k], scratch[k:]
-        for row in range(len(smoothed)):
-            own = removed[row] * (labels[row] == k)
-            count = counts[cells[row]] - own
-            total = counts[contexts[row]] - own
-            smoothed[row] = (count + strength * prior[row]) / (total + strength)
+    for first in range(0, factor.shape[1], _TILE_ROWS):
+        stop = min(first + _TILE_ROWS, factor.shape[1])
+        for k in range(len(factor)):
+            prior, smoothed, counts = lower[k % len(lower)], factor[k], scratch[k:]
+            for row in range(np.uint64(first), np.uint64(stop)):
+                own = removed[row] * (labels[row] == k)
+                count = counts[cells[row]] - own
+                total = counts[contexts[row]] - own
+                smoothed[row] = (count + strength * prior[row]) / (total + strength)
     for row in range(len(labels)):
         scratch[cells[row] + labels[row]] = 0.0
         scratch[contexts[row] + labels[row]] = 0.0

@@ -7,17 +7,15 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from bnens._basics.arguments import counted, listing
-from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.learners.forest.binning import best_cut_surplus
 from bnens._core.learners.forest.interactions import find_interactions
+from bnens._core.learners.forest.pair_tests import DECIMALS, ChiSquares, pair_tests
 from bnens.exceptions import FittingWarning
 
 # Features past this rank in relevance are not used, which bounds the number of pairs.
@@ -33,8 +31,6 @@ _STRICT_RATE = 0.05
 _RELEVANT = 0.01
 # A feature with more levels has no parents and is no parent.
 _MOST_PARENT_LEVELS = 200
-# Statistics are rounded to so many decimals, so that rounding errors break no ties.
-_DECIMALS = 6
 
 
 @dataclass(frozen=True)
@@ -72,26 +68,6 @@ class Screening:
         ordered = np.sort(self.p_values)
         passing = ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / self.n_tested]
         return np.flatnonzero(self.p_values <= passing.max(initial=-1.0))
-
-
-class _Tests(NamedTuple):
-    """Chi-square statistics and their degrees of freedom, in arrays of one shape."""
-
-    statistic: np.ndarray
-    freedom: np.ndarray
-
-    def p_values(self) -> np.ndarray:
-        return np.where(self.freedom > 0, stats.chi2.sf(self.statistic, np.maximum(self.freedom, 1)), 1.0)
-
-    def excess(self) -> np.ndarray:
-        return np.round(self.statistic - self.freedom, _DECIMALS)
-
-
-class _Axis(NamedTuple):
-    """One axis of a flat table."""
-
-    size: int
-    stride: int
 
 
 def one_observation(weights: np.ndarray) -> np.ndarray:
@@ -158,14 +134,14 @@ def _test_alone(
             FittingWarning,
             stacklevel=2,
         )
-    tests = _Tests(np.zeros(len(sizes)), np.zeros(len(sizes)))
+    tests = ChiSquares(np.zeros(len(sizes)), np.zeros(len(sizes)))
     # A feature is tested alone by testing it given a constant.
     pair = np.zeros((2, len(sample)), dtype=codes.dtype)
     allowed = ~np.eye(2, dtype=bool)
     for j, name in enumerate(schema.features):
         if name not in too_large:
             pair[1] = codes[j]
-            _, given = _pair_tests(pair, sample.labels, sample.weights, np.array([1, sizes[j]]), n_classes, allowed)
+            _, given = pair_tests(pair, sample.labels, sample.weights, np.array([1, sizes[j]]), n_classes, allowed)
             tests.statistic[j], tests.freedom[j] = given.statistic[1, 0], given.freedom[1, 0]
     p_values, excess = tests.p_values(), tests.excess()
     for j, column in enumerate(schema.columns):
@@ -173,7 +149,7 @@ def _test_alone(
             fine_codes = sample.encoded.codes[j].astype(np.uint32)
             surplus = best_cut_surplus(column, fine_codes, sample.labels, sample.weights)
             p_values[j] = min(p_values[j], 2.0 ** -max(surplus, 0))
-            excess[j] = max(excess[j], round(surplus, _DECIMALS))
+            excess[j] = max(excess[j], round(surplus, DECIMALS))
     return p_values, excess, tests.freedom
 
 
@@ -201,85 +177,7 @@ def _test_pairs(
     may_have_arcs = sizes <= _MOST_PARENT_LEVELS
     allowed = np.outer(may_have_arcs, may_have_arcs) & (np.outer(sizes, sizes) <= most_cells)
     np.fill_diagonal(allowed, False)
-    together, given = _pair_tests(some.encoded.codes, some.labels, some.weights, sizes, n_classes, allowed)
+    together, given = pair_tests(some.encoded.codes, some.labels, some.weights, sizes, n_classes, allowed)
     n_others = max(len(sizes) - 1, 1)
     p_values = given.p_values().min(axis=1, initial=1.0) * n_others  # Bonferroni
     return p_values, np.where(allowed, np.maximum(together.excess(), 1.0), 0.0)
-
-
-def _pair_tests(
-    codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, sizes: np.ndarray, n_classes: int, allowed: np.ndarray
-) -> tuple[_Tests, _Tests]:
-    """For each `allowed` pair [a, b], the tests of a and b given the class, and of a and the class given b."""
-    together = _Tests(np.zeros(allowed.shape), np.zeros(allowed.shape))
-    given = _Tests(np.zeros(allowed.shape), np.zeros(allowed.shape))
-    table = np.zeros(np.outer(sizes, sizes).max(where=allowed, initial=0) * n_classes)
-    margins = np.empty((2, sizes.max(initial=n_classes)))
-    _fill_pair_tests(codes, labels, weights, sizes, n_classes, allowed, table, margins, together, given)
-    return together, given
-
-
-@kernel
-def _fill_pair_tests(
-    codes: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    sizes: np.ndarray,
-    n_classes: int,
-    allowed: np.ndarray,
-    table: np.ndarray,
-    margins: np.ndarray,
-    together: _Tests,
-    given: _Tests,
-) -> None:
-    """`table` is zero between pairs. It holds one pair's counts, laid out as (a, b, class)."""
-    of_class = _Axis(n_classes, 1)
-    for a in range(len(codes)):
-        for b in range(a + 1, len(codes)):
-            if not allowed[a, b]:
-                continue
-            of_a, of_b = _Axis(sizes[a], sizes[b] * n_classes), _Axis(sizes[b], n_classes)
-            for row in range(len(weights)):
-                cell = (codes[a, row] * sizes[b] + codes[b, row]) * n_classes + labels[row]
-                table[cell] += weights[row]
-            given.statistic[b, a], given.freedom[b, a] = _chi_square(table, of_a, of_b, of_class, margins)
-            given.statistic[a, b], given.freedom[a, b] = _chi_square(table, of_b, of_a, of_class, margins)
-            statistic, freedom = _chi_square(table, of_class, of_a, of_b, margins)
-            together.statistic[a, b] = together.statistic[b, a] = statistic
-            together.freedom[a, b] = together.freedom[b, a] = max(freedom, 1.0)
-            for cell in range(sizes[a] * sizes[b] * n_classes):
-                table[cell] = 0.0
-
-
-@inner_kernel
-def _chi_square(
-    table: np.ndarray, strata: _Axis, first: _Axis, second: _Axis, margins: np.ndarray
-) -> tuple[float, float]:
-    """Pearson's statistic for two axes within the `strata`, and its degrees of freedom. `margins` is scratch."""
-    across, down = margins[0], margins[1]
-    statistic, freedom = 0.0, 0.0
-    for stratum in range(strata.size):
-        for i in range(first.size):
-            across[i] = 0.0
-        for j in range(second.size):
-            down[j] = 0.0
-        total, occupied_first, occupied_second = 0.0, 0, 0
-        for i in range(first.size):
-            for j in range(second.size):
-                count = table[stratum * strata.stride + i * first.stride + j * second.stride]
-                if count > 0:
-                    occupied_first += across[i] == 0
-                    occupied_second += down[j] == 0
-                    across[i] += count
-                    down[j] += count
-                    total += count
-        ratio = -1.0
-        for i in range(first.size):
-            for j in range(second.size):
-                count = table[stratum * strata.stride + i * first.stride + j * second.stride]
-                if count > 0:
-                    ratio += count**2 / (across[i] * down[j])
-        if total > 1:
-            statistic += (total - 1) * ratio  # whose mean under independence is exactly the freedom
-            freedom += (occupied_first - 1) * (occupied_second - 1)
-    return statistic, freedom

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from bnens._core.learners.forest.interactions import _log_evidence
-from bnens._core.learners.forest.screening import _pair_tests
+from bnens._core.learners.forest.pair_tests import pair_tests
 
 SIZES = np.array([2, 3, 4])
 
@@ -29,7 +29,7 @@ def stratified_chi_square(first, second, strata):
 def test_pair_tests_equal_scipy():
     codes, labels, weights = random_rows()
     allowed = ~np.eye(3, dtype=bool)
-    together, given = _pair_tests(codes, labels, weights, SIZES, 3, allowed)
+    together, given = pair_tests(codes, labels, weights, SIZES, 3, allowed)
     for a, b in np.argwhere(allowed):
         np.testing.assert_allclose(np.array(together)[:, a, b], stratified_chi_square(codes[a], codes[b], labels))
         np.testing.assert_allclose(np.array(given)[:, a, b], stratified_chi_square(codes[a], labels, codes[b]))
