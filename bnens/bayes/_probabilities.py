@@ -14,7 +14,7 @@ from bnens._core.data.grouping import group_rows
 from bnens._core.data.threads import split_rows
 from bnens._core.model.ensemble import Ensemble, ProbabilityDraws
 from bnens._core.model.joints import DrawnJoints
-from bnens._core.parameters.draws import Preparations, SharedDraw
+from bnens._core.parameters.draws import Preparations, SharedDraw, smallest_weight_type
 from bnens.bayes._draws import WORKING_CELLS, generator, split_draws
 from bnens.bayes._training import training_batch
 from bnens.exceptions import ParameterError
@@ -39,7 +39,9 @@ class ExactDraws:
         if encoded is not self._rows:
             self._rows, self._preparations = encoded, Preparations()
         size, seed = run.stop - run.start, (self.seed, run.start)
-        shared = None if self.train is None else SharedDraw(self.train, size, seed, self._preparations)
+        shared = None
+        if self.train is not None:
+            shared = SharedDraw(self.train, size, seed, self._preparations, smallest_weight_type(self.train))
         return self.ensemble.pool(DrawnJoints(encoded, size, seed, shared))
 
 
@@ -61,8 +63,7 @@ class Drawing:
         draws = check_integer("draws", draws, 2)
         batch = _checked_train(ensemble.as_trained, train)
         seed = int(generator(random_state).integers(2**63))
-        train_cells = 0 if batch is None else len(batch) * (1 + len(batch.encoded.values) // 4)
-        return cls(ensemble, ExactDraws(ensemble, batch, draws, seed), train_cells)
+        return cls(ensemble, ExactDraws(ensemble, batch, draws, seed), _train_cells(batch))
 
     @property
     def cells_of_a_row(self) -> int:
@@ -87,6 +88,16 @@ class Drawing:
         tables = [network.cells_of_a_draw() for network in ensemble.networks]
         width = len(ensemble.schema.classes) if ensemble.is_mean else ensemble.output_width
         return max(n_rows * width, self.train_cells, *tables)
+
+
+def _train_cells(train: Batch | None) -> int:
+    """The working memory of one draw for the training rows, in doubles."""
+    if train is None:
+        return 0
+    n_gaussian = len(train.encoded.values)
+    if n_gaussian:  # each draws numbers of its own for every row
+        return len(train) * (1 + n_gaussian // 4)
+    return len(train) * smallest_weight_type(train).itemsize // 8
 
 
 def _refuse_options(stored: ProbabilityDraws, train: tuple[TableLike, ...] | None, draws: int) -> None:

@@ -17,7 +17,8 @@ from bnens._core.parameters.draws import SMALL_SHAPE, SharedDraw, safe_log
 
 # Up to this many states for a child on average, a dense matrix of the rows' states multiplies faster than a sparse one.
 _FEW_STATES = 8
-_DENSE_CELLS = 1_000_000
+# The size of one dense product. It sums in the precision of the rows' weights, so it takes few rows.
+_DENSE_CELLS, _DENSE_ROWS = 1_000_000, 2000
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,10 @@ class ForkNetwork(CountedNetwork):
         sizes = np.diff(self._starts)
         child_of = np.arange(len(sizes)).repeat(sizes)
         state_of = (np.arange(n_positions) - self._starts[child_of]).astype(encoded.codes.dtype)
-        for run in split_rows(slice(0, len(rows)), max(1, _DENSE_CELLS // n_positions)):
+        for run in split_rows(slice(0, len(rows)), max(1, min(_DENSE_ROWS, _DENSE_CELLS // n_positions))):
             codes = encoded.codes.take(rows[run], axis=1)[self._slots[child_of]]
-            counts += (codes == state_of[:, None]).astype(np.float64) @ shared.row_weights[rows[run]]
+            weights = shared.row_weights[rows[run]]
+            counts += (codes == state_of[:, None]).astype(weights.dtype) @ weights
 
     def _sparse_membership(self, encoded: Encoded, rows: np.ndarray) -> sparse.csr_array:
         """(n_rows, n_positions), with a one at the state of each child that a row has."""

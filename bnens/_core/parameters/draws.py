@@ -19,6 +19,8 @@ from bnens._core.data.grouping import RowGroups
 
 # Below this shape, a Gamma draw can underflow.
 SMALL_SHAPE = 0.1
+# Above this one, its spread is less than a thousand times the rounding of single precision.
+_LARGE_SHAPE = 1e7
 _MOST_PREPARED_BYTES = 64_000_000
 
 
@@ -30,14 +32,22 @@ class _HasBytes(Protocol):
 Prepared = TypeVar("Prepared", bound=_HasBytes)
 
 
-def draw_gamma(random: np.random.Generator, shape: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+def draw_gamma(
+    random: np.random.Generator, shape: np.ndarray, size: tuple[int, ...], dtype: Any = np.float64
+) -> np.ndarray:
     """As `random.standard_gamma`, which gives the same numbers faster if it knows that all have one shape."""
     first = shape.flat[0] if shape.size else 1.0
     if (shape != first).any():
-        return random.standard_gamma(shape, size)
+        return random.standard_gamma(shape.astype(dtype), size, dtype)
     if first == 1:
-        return random.standard_exponential(size)
-    return random.standard_gamma(first, size)
+        return random.standard_exponential(size, dtype)
+    return random.standard_gamma(first, size, dtype)
+
+
+def smallest_weight_type(train: Batch) -> np.dtype:
+    """Single precision, if the rows' drawn weights neither underflow in it nor vary by little more than it rounds."""
+    fits = train.weights.min() >= SMALL_SHAPE and train.weights.max() <= _LARGE_SHAPE
+    return np.dtype(np.float32 if fits else np.float64)
 
 
 def log_gamma(random: np.random.Generator, shape: np.ndarray) -> np.ndarray:
@@ -71,15 +81,24 @@ class Preparations:
 
 
 class SharedDraw:
-    """`size` draws for any network that counted `train`. The same `seed` gives the same draws."""
+    """`size` draws for any network that counted `train`. The same `seed` gives the same draws.
+
+    Summing the rows' weights takes as long as reading them from memory, so a small `weight_type` is faster. The sums
+    are in double precision either way.
+    """
 
     def __init__(
-        self, train: Batch, size: int, seed: tuple[int, ...], preparations: Preparations | None = None
+        self,
+        train: Batch,
+        size: int,
+        seed: tuple[int, ...],
+        preparations: Preparations | None = None,
+        weight_type: Any = np.float64,
     ) -> None:
         self.size, self._seed = size, seed
         self.preparations = preparations or Preparations()
         self._read_train: Callable[[], Batch] = lambda: train
-        self.row_weights = draw_gamma(self.random("rows"), train.weights[:, None], (len(train), size))
+        self.row_weights = draw_gamma(self.random("rows"), train.weights[:, None], (len(train), size), weight_type)
         self._row_noise: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     @property
