@@ -12,25 +12,37 @@ from bnens._core.inference.hidden_groups import HiddenGroups
 from bnens._core.parameters.posteriors import Parameters
 from bnens._core.parameters.structure import Structure
 
+# A lower log density rounds away too many digits of the other terms, so it cannot be taken out of their sum again.
+_LEAST_LOG_DENSITY = -1e4
+
 
 class GaussianDensity:
     """A feature whose whole family is observed adds its own density. `HiddenGroups` adds the rest."""
 
     def __init__(self, schema: Schema, structure: Structure, parameters: Parameters) -> None:
         normal = [name for name in parameters.regressions if name not in parameters.predictives]
-        self._families = [_Family(schema, structure, parameters, name) for name in normal]
-        self._predictives = list(parameters.predictives.values())
-        has_parents = any(structure.parents[name] for name in parameters.regressions)
-        self._hidden = HiddenGroups(schema, structure, parameters) if has_parents else None
+        self._families = {name: _Family(schema, structure, parameters, name) for name in normal}
+        self._predictives = parameters.predictives
+        self.has_parents = any(structure.parents[name] for name in parameters.regressions)
+        self._hidden = HiddenGroups(schema, structure, parameters) if self.has_parents else None
 
     def add(self, encoded: Encoded, scores: np.ndarray) -> None:
         """Add the log density of the rows' observed values to `scores` (n_rows, width)."""
-        for family in self._families:
+        for family in self._families.values():
             family.add(encoded, scores)
-        for posterior in self._predictives:
+        for posterior in self._predictives.values():
             posterior.add_predictive(encoded, scores)
         if self._hidden is not None:
             self._hidden.add(encoded, scores)
+
+    def change(self, encoded: Encoded, name: str, width: int) -> np.ndarray:
+        """What hiding a feature adds to the log joint, if none `has_parents`. It is NaN far in the tails."""
+        own = np.zeros((len(encoded), width))
+        if name in self._families:
+            self._families[name].add(encoded, own)
+        else:
+            self._predictives[name].add_predictive(encoded, own)
+        return np.where(own > _LEAST_LOG_DENSITY, -own, np.nan)
 
 
 class _Family:

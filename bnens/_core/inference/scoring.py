@@ -41,16 +41,21 @@ class Scorer:
         return scores
 
     def log_joint_without_each(self, encoded: Encoded) -> WithoutEach:
-        if self._gaussian is not None:
+        if self._gaussian is not None and self._gaussian.has_parents:
             return hide_in_turn(self.log_joint, self._schema, encoded, self._features)
         known = self.log_joint(encoded)
         hidden = np.empty((len(self._features), *known.shape))
         with np.errstate(invalid="ignore"):  # a factor of zero cannot be taken out again, and leaves a NaN
             for line, name in enumerate(self._features):
-                np.add(known, self._blankets.change(encoded.codes, name), out=hidden[line])
+                np.add(known, self._change(encoded, name), out=hidden[line])
         answers = WithoutEach(self._features, known, hidden)
         score_again(answers, np.isnan(hidden), self.log_joint, self._schema, encoded)
         return answers
+
+    def _change(self, encoded: Encoded, name: str) -> np.ndarray:
+        if self._gaussian is None or self._schema[name].is_discrete:
+            return self._blankets.change(encoded.codes, name)
+        return self._gaussian.change(encoded, name, self._factors.width)
 
     def _sum_out(self, codes: np.ndarray, scores: np.ndarray) -> None:
         if self._tree is None:

@@ -56,6 +56,13 @@ def test_probabilities_near_zero(card):
     assert_as_plain(model, X.apply(np.random.default_rng(0).permutation))
 
 
+@pytest.mark.parametrize("estimate", ["mean", "predictive"])
+def test_a_gaussian_value_far_in_the_tails(estimate):
+    X, y = mixed_table(0)
+    model = bnens.NaiveBayesClassifier(numeric="gaussian", estimate=estimate).fit(X, y)
+    assert_as_plain(model, pd.concat([X, X.assign(n0=1e9)]))
+
+
 def test_a_forest_with_sparse_counts():
     y = np.arange(800) % 40
     X = pd.DataFrame({"a": y % 8, "b": y // 8}).astype("category")
