@@ -147,17 +147,19 @@ def test_the_interval_of_one_feature_matches_draws_made_by_hand():
 
 
 @pytest.mark.parametrize("model", [bnens.AODEClassifier(), bnens.EnsembleClassifier(["nb", "gaussian_nb", "tan"])])
-def test_an_ensembles_intervals_need_its_rows_and_match_its_draws(model):
+def test_an_ensembles_intervals_need_its_rows_and_match_its_draws(model, monkeypatch):
+    monkeypatch.setattr("bnens._effects.table._SHARED_DRAWS", 4000)  # an end from the usual 200 varies by 0.05
     X, y = discrete_table(0, 300, n_features=3, missing=0)
     model.fit(X, y)
     assert bnens.effects(model, X, "a")[ENDS].isna().all(axis=None)
     for row in bnens.effects(model, X, ["b", "a"], train=(X, y)).to_dict("records")[::5]:
         rows = X[X[row["feature"]].astype(str) == row["value"]]
         both = pd.concat([rows, rows.assign(**{row["feature"]: None})])
-        draws = bayes.predict_draws(model, both, train=(X, y), random_state=0).sel({"class": row["class"]})
+        draws = bayes.predict_draws(model, both, train=(X, y), draws=4000, random_state=0)
+        draws = draws.sel({"class": row["class"]})
         known, hidden = np.split(logit(draws.to_numpy()[0]), 2, axis=1)
         expected = np.quantile((known - hidden).mean(axis=1), [0.05, 0.95])
-        np.testing.assert_allclose(np.log([row["lower"], row["upper"]]), expected, atol=0.12)
+        np.testing.assert_allclose(np.log([row["lower"], row["upper"]]), expected, atol=0.07)
 
 
 def test_a_decision_classifier_gives_its_own_class_and_probabilities():
