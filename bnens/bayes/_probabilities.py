@@ -1,7 +1,7 @@
 """Draws of the class probabilities of new rows, a block of rows at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -10,10 +10,11 @@ from bnens._basics.arguments import check_integer
 from bnens._basics.progress import track
 from bnens._basics.types import Seed, TableLike
 from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.grouping import group_rows
 from bnens._core.data.threads import split_rows
 from bnens._core.model.ensemble import Ensemble, ProbabilityDraws
 from bnens._core.model.joints import DrawnJoints
-from bnens._core.parameters.draws import SharedDraw
+from bnens._core.parameters.draws import Preparations, SharedDraw, smallest_weight_type
 from bnens.bayes._draws import WORKING_CELLS, generator, split_draws
 from bnens.bayes._training import training_batch
 from bnens.exceptions import ParameterError
@@ -21,7 +22,7 @@ from bnens.exceptions import ParameterError
 DEFAULT_DRAWS = 1000
 
 
-@dataclass(frozen=True)
+@dataclass
 class ExactDraws:
     """Draws from the closed-form posterior. They are made again from the `seed` whenever they are needed."""
 
@@ -30,10 +31,17 @@ class ExactDraws:
     n_draws: int
     seed: int
     chains: int = 1
+    # What the runs for the latest rows have in common.
+    _rows: Encoded | None = field(default=None, init=False)
+    _preparations: Preparations = field(default_factory=Preparations, init=False)
 
     def drawn_proba(self, encoded: Encoded, run: slice) -> np.ndarray:
+        if encoded is not self._rows:
+            self._rows, self._preparations = encoded, Preparations()
         size, seed = run.stop - run.start, (self.seed, run.start)
-        shared = None if self.train is None else SharedDraw(self.train, size, seed)
+        shared = None
+        if self.train is not None:
+            shared = SharedDraw(self.train, size, seed, self._preparations, smallest_weight_type(self.train))
         return self.ensemble.pool(DrawnJoints(encoded, size, seed, shared))
 
 
@@ -55,8 +63,7 @@ class Drawing:
         draws = check_integer("draws", draws, 2)
         batch = _checked_train(ensemble.as_trained, train)
         seed = int(generator(random_state).integers(2**63))
-        train_cells = 0 if batch is None else len(batch) * (1 + len(batch.encoded.values) // 4)
-        return cls(ensemble, ExactDraws(ensemble, batch, draws, seed), train_cells)
+        return cls(ensemble, ExactDraws(ensemble, batch, draws, seed), _train_cells(batch))
 
     @property
     def cells_of_a_row(self) -> int:
@@ -83,6 +90,16 @@ class Drawing:
         return max(n_rows * width, self.train_cells, *tables)
 
 
+def _train_cells(train: Batch | None) -> int:
+    """The working memory of one draw for the training rows, in doubles."""
+    if train is None:
+        return 0
+    n_gaussian = len(train.encoded.values)
+    if n_gaussian:  # each draws numbers of its own for every row
+        return len(train) * (1 + n_gaussian // 4)
+    return len(train) * smallest_weight_type(train).itemsize // 8
+
+
 def _refuse_options(stored: ProbabilityDraws, train: tuple[TableLike, ...] | None, draws: int) -> None:
     if train is not None:
         raise ParameterError(f"The posterior's own {stored.n_draws:,} draws are used, so leave `train` out.")
@@ -102,4 +119,8 @@ def _checked_train(ensemble: Ensemble, train: tuple[TableLike, ...] | None) -> B
         return None
     if not (isinstance(train, tuple | list) and len(train) in (2, 3)):
         raise ParameterError("train must be (X, y) or (X, y, sample_weight).")
-    return training_batch(ensemble, *train)
+    batch = training_batch(ensemble, *train)
+    if batch.encoded.raw is not None or len(batch.encoded.values):
+        return batch
+    # Equal rows are in the same cells of every table, and their Gamma weights add up to one Gamma weight.
+    return group_rows(batch, batch.encoded.codes).merged
