@@ -40,17 +40,21 @@ def gaussian_relevance(moments: Moments) -> float:
 
 def conditional_information(table: np.ndarray) -> float:
     """I(a; b | context), from counts (n_contexts, a's states, b's states)."""
-    return max(0.0, _conditional_information(np.ascontiguousarray(table)))
+    first, second = np.empty(table.shape[1]), np.empty(table.shape[2])
+    return max(0.0, _conditional_information(np.ascontiguousarray(table), first, second))
 
 
 @kernel
-def _conditional_information(table: np.ndarray) -> float:
-    """`table` is contiguous."""
+def _conditional_information(table: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    """`table` is contiguous. `first` and `second` are room for its margins in one context."""
     n_contexts, n_first, n_second = table.shape
     total, weight = 0.0, 0.0
     for k in range(n_contexts):
-        first, second, in_context = np.zeros(n_first), np.zeros(n_second), 0.0
+        in_context = 0.0
+        for j in range(n_second):
+            second[j] = 0.0
         for i in range(n_first):
+            first[i] = 0.0
             for j in range(n_second):
                 first[i] += table[k, i, j]
                 second[j] += table[k, i, j]

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from bnens._basics.kernel import kernel
+from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.counts.counts import Key
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema, slot_of
@@ -38,21 +38,20 @@ class PairCounter:
     def add(self, batch: Batch, flat: np.ndarray) -> None:
         """Add the batch's weights to the tables of `keys` in `flat`."""
         if self.keys:
-            packed = _pack(batch.encoded.codes, self._slots, self._sizes, self._n_classes)
+            packed = np.empty((len(self._slots) // 2, len(batch)), dtype=np.uint16)
+            _pack(batch.encoded.codes, self._slots, self._sizes, self._n_classes, packed)
             weights = np.empty(0) if (batch.weights == 1).all() else batch.weights
             _count(packed, batch.labels.astype(np.uint16), weights, self._sizes, self._n_classes, self._offsets, flat)
 
 
 @kernel
-def _pack(codes: np.ndarray, slots: np.ndarray, sizes: np.ndarray, n_classes: int) -> np.ndarray:
-    """(n_couples, n_rows): where each row starts in a table (first, second, class) of each couple."""
-    packed = np.empty((len(slots) // 2, codes.shape[1]), dtype=np.uint16)
+def _pack(codes: np.ndarray, slots: np.ndarray, sizes: np.ndarray, n_classes: int, packed: np.ndarray) -> None:
+    """Fill `packed` (n_couples, n_rows) with where each row starts in a table (first, second, class) of each couple."""
     for couple in range(len(packed)):
         first, second, out = codes[slots[2 * couple]], codes[slots[2 * couple + 1]], packed[couple]
         stride, width = np.uint16(sizes[2 * couple + 1]), np.uint16(n_classes)
         for row in range(len(out)):
             out[row] = (first[row] * stride + second[row]) * width
-    return packed
 
 
 @kernel
@@ -81,19 +80,19 @@ def _count(
             # A couple's own table is folded just once, from its joint table with the first couple or the second.
             by_couple = (1, left_size, right_size, n_classes)
             if left == 0:
-                _add_margin(joint, by_couple, np.bool_(False), flat, offsets[c, d])
+                _add_margin(joint, by_couple, False, flat, offsets[c, d])
             if right == 1:
-                _add_margin(joint, by_couple, np.bool_(True), flat, offsets[a, b])
+                _add_margin(joint, by_couple, True, flat, offsets[a, b])
             for first in (a, b):
                 for cell in range(sizes[first] * width):
                     margin[cell] = 0.0
-                _add_margin(joint, (1, sizes[a], sizes[b], width), first == a, margin, np.int64(0))
+                _add_margin(joint, (1, sizes[a], sizes[b], width), first == a, margin, 0)
                 margin_shape = (sizes[first], sizes[c], sizes[d], n_classes)
                 for second in (c, d):
                     _add_margin(margin, margin_shape, second == c, flat, offsets[first, second])
 
 
-@kernel
+@inner_kernel
 def _count_cells(cells: np.ndarray, weights: np.ndarray, whole_counts: np.ndarray, table: np.ndarray) -> None:
     """Set each cell of `table` to the weight of its rows.
 
@@ -111,7 +110,7 @@ def _count_cells(cells: np.ndarray, weights: np.ndarray, whole_counts: np.ndarra
         table[cell] = whole_counts[cell]
 
 
-@kernel
+@inner_kernel
 def _add_margin(
     table: np.ndarray, shape: tuple[int, int, int, int], keep_first: bool, out: np.ndarray, offset: int
 ) -> None:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from bnens._basics.kernel import kernel
+from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.mdl_blocks import promising_blocks
 from bnens._core.data.sorting import CutRows, SortedByClass
 
@@ -24,6 +24,8 @@ _MANY_ROWS_A_CLASS = 32
 # Sorting by class pays only for a column that is this many times as long. It gains less with weights.
 _TO_SORT_BY_CLASS = 8
 _TO_SORT_BY_CLASS_WITH_WEIGHTS = 48
+# The shorter side of a cut is split first, so the rows halve with each further run that waits.
+_MOST_PENDING = 64
 
 
 def mdl_gaps(values: np.ndarray, rows: CutRows) -> list[Gap]:
@@ -46,7 +48,10 @@ def _split_sorted(ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, 
     if not len(ordered) or ordered[0] == ordered[-1]:
         return []
     is_start = np.zeros(len(ordered), dtype=np.bool_)
-    _flag_starts(ordered, labels, weights, np.bincount(labels, weights, n_classes), is_start)
+    spans, counts = np.empty((_MOST_PENDING, 2), dtype=np.int64), np.empty((_MOST_PENDING, n_classes))
+    spans[0], counts[0] = (0, len(ordered)), np.bincount(labels, weights, n_classes)
+    whole_logs, room = np.zeros(len(ordered) + 1), np.zeros((5, n_classes))
+    _flag_starts(ordered, labels, weights, spans, counts, whole_logs, room, is_start)
     starts = np.flatnonzero(is_start)
     return list(zip(ordered[starts - 1].tolist(), ordered[starts].tolist(), strict=True))
 
@@ -81,7 +86,8 @@ def _accepted_cut(column: SortedByClass, span: np.ndarray, counts: np.ndarray) -
     firsts, stops = blocks[:, 0], blocks[:, 1]
     ordered, labels, weights = column.merge(firsts, stops)
     starts = np.append(0, np.cumsum((stops - firsts).sum(axis=1)))
-    cut = _best_cut(ordered, labels, weights, counts, starts, column.weight(span[0], firsts), np.empty(0))
+    before, room = column.weight(span[0], firsts), np.empty((2, len(counts)))
+    cut = _best_cut(ordered, labels, weights, counts, starts, before, np.empty(0), room)
     if cut < 0:
         return None
     block = starts.searchsorted(cut, side="right") - 1
@@ -99,33 +105,50 @@ def _most_bits(counts: np.ndarray) -> float:
 
 @kernel
 def _flag_starts(
-    ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, class_counts: np.ndarray, is_start: np.ndarray
+    ordered: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    spans: np.ndarray,
+    counts: np.ndarray,
+    whole_logs: np.ndarray,
+    room: np.ndarray,
+    is_start: np.ndarray,
 ) -> None:
-    """Split rows that are sorted by value, and flag the first row of each new bin."""
-    whole_logs = np.zeros(len(ordered) + 1)
+    """Split rows that are sorted by value, and flag the first row of each new bin.
+
+    `spans` and their class `counts` are a stack of the runs of rows that are still to be split, and start with one.
+    `whole_logs` (n_rows + 1,) and `room` (5, n_classes) start as zeros.
+    """
     for count in range(2, len(whole_logs)):
         whole_logs[count] = count * math.log2(count)
-    n_classes = len(class_counts)
-    one_block, nothing_before = np.empty(2, dtype=np.int64), np.zeros(n_classes).reshape(1, n_classes)
-    pending = [(0, len(ordered), class_counts)]
-    while pending:
-        first, stop, counts = pending.pop()
-        total, _, present = _class_entropy(counts)
+    left, right, nothing_before = room[2], room[3], room[4:]
+    n_pending = 1
+    while n_pending:
+        n_pending -= 1
+        span, own = spans[n_pending], counts[n_pending]
+        total, _, present = _class_entropy(own)
         if present < 2 or total <= 1:
             continue
-        one_block[0], one_block[1] = first, stop
-        cut = _best_cut(ordered, labels, weights, counts, one_block, nothing_before, whole_logs)
+        cut = _best_cut(ordered, labels, weights, own, span, nothing_before, whole_logs, room)
         if cut < 0:
             continue
-        left, right = np.zeros(n_classes), np.zeros(n_classes)
+        first, stop = span[0], span[1]
+        for k in range(len(own)):
+            left[k] = 0.0
         for row in range(first, cut):
             left[labels[row]] += weights[row]
-        for k in range(n_classes):
-            right[k] = counts[k] - left[k]
-        if _pays_its_price(counts, left, right):
-            is_start[cut] = True
-            pending.append((first, cut, left))
-            pending.append((cut, stop, right))
+        for k in range(len(own)):
+            right[k] = own[k] - left[k]
+        if not _pays_its_price(own, left, right):
+            continue
+        is_start[cut] = True
+        lower, upper = n_pending, n_pending + 1
+        if cut - first < stop - cut:  # the shorter side goes on top
+            lower, upper = upper, lower
+        spans[lower, 0], spans[lower, 1], spans[upper, 0], spans[upper, 1] = first, cut, cut, stop
+        for k in range(len(own)):
+            counts[lower, k], counts[upper, k] = left[k], right[k]
+        n_pending += 2
 
 
 @kernel
@@ -137,14 +160,16 @@ def _best_cut(
     starts: np.ndarray,
     before: np.ndarray,
     whole_logs: np.ndarray,
+    room: np.ndarray,
 ) -> int:
     """The first row past the lowest of the cuts that have the fewest bits, or -1.
 
     The rows are sorted by value. Block b has those from `starts[b]` to before the next start, and the class counts
-    `before[b]` below it. `counts` (n_classes,) also covers the rows that are in no block.
+    `before[b]` below it. `counts` (n_classes,) also covers the rows that are in no block. The first two
+    lines of `room` are scratch.
     """
     # Each class's weight below a cut, and its part of the cut's bits. Moving the cut by a row changes only one class.
-    left, terms = np.zeros(len(counts)), np.zeros(len(counts))
+    left, terms = room[0], room[1]
     total, count_logs = 0.0, 0.0
     for count in counts:
         total += count
@@ -205,7 +230,7 @@ def _class_entropy(counts: np.ndarray) -> tuple[float, float, int]:
     return total, math.log2(total) - count_logs / total, present
 
 
-@kernel
+@inner_kernel
 def _count_log(count: float, whole_logs: np.ndarray) -> float:
     """count * log2(count), which `whole_logs` lists for whole numbers."""
     if count < len(whole_logs) and count == int(count) and count >= 0:
