@@ -34,7 +34,7 @@ _PLANS = {
         "bnens._core.learners.boosting.split_tables", (rehearsals.rehearse_factors, rehearsals.rehearse_split_tables)
     ),
 }
-_USUAL_PLAN = _Plan("bnens._core.inference.factors", (rehearsals.rehearse_factors,))
+_USUAL_PLAN = _Plan("bnens._core.inference.factors", (rehearsals.rehearse_pairs, rehearsals.rehearse_factors))
 
 
 @contextmanager

@@ -5,9 +5,9 @@ import sys
 import numba
 import pytest
 
-from bnens import BayesForestClassifier, BoostedForestClassifier, NaiveBayesClassifier
+from bnens import BayesForestClassifier, BoostedForestClassifier, TANClassifier
 from bnens._basics import kernel
-from bnens._core.counts import counting
+from bnens._core.counts import counting, information, pair_counting
 from bnens._core.inference import factors, scoring
 from bnens._core.learners import rehearsals
 from bnens._core.learners.boosting import split_tables
@@ -81,7 +81,7 @@ def test_no_process_starts_with_nowhere_to_cache(started, monkeypatch):
 
 def compiled_signatures():
     found = set()
-    for module in (counting, factors, scoring, split_tables, growth, trie):
+    for module in (counting, information, pair_counting, factors, scoring, split_tables, growth, trie):
         for name, value in vars(module).items():
             signatures = getattr(getattr(value, "__wrapped__", None), "signatures", [])
             found |= {(module.__name__, name, signature) for signature in signatures}
@@ -91,12 +91,13 @@ def compiled_signatures():
 def test_rehearsals_compile_only_what_real_models_use():
     X = load_sample("breast_cancer")
     y = X.pop("class")
-    for model in (BayesForestClassifier(2), BoostedForestClassifier(), NaiveBayesClassifier()):
+    for model in (BayesForestClassifier(2), BoostedForestClassifier(), TANClassifier()):
         model.fit(X, y).predict_proba(X)
     used = compiled_signatures()
     assert used
     rehearsals.rehearse_growth()
     rehearsals.rehearse_back_off()
+    rehearsals.rehearse_pairs()
     rehearsals.rehearse_factors()
     rehearsals.rehearse_split_tables()
     assert compiled_signatures() == used

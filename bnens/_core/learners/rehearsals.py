@@ -3,6 +3,7 @@
 Each function imports what it calls. Growth needs no pandas, so its compiling starts sooner.
 """
 
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,6 +35,16 @@ def rehearse_back_off() -> None:
     normalize(scorer.log_joint(batch.encoded), classes)
 
 
+def rehearse_pairs() -> None:
+    """Count every pair of features and measure one, as the learners of trees do."""
+    from bnens._core.counts.counting import Tally
+    from bnens._core.counts.information import conditional_information
+
+    schema, batch = _two_rows()
+    counts = Tally(schema, combinations(schema.features, 2))([batch])
+    conditional_information(counts.table("x", "y"))
+
+
 def rehearse_factors() -> None:
     """Score rows with a dense table, as most networks do."""
     from bnens._core.inference.factors import Factors
@@ -59,6 +70,7 @@ def _two_rows() -> tuple["Schema", "Batch"]:
     from bnens._core.data.encoding import Batch, Encoded
     from bnens._core.data.schema import Schema
 
-    schema = Schema((Column("x", "categorical", levels=(0, 1)),), classes=(0, 1), target="y")
-    encoded = Encoded(np.array([[0, 1]], np.uint8), np.empty((0, 2)))
+    columns = tuple(Column(name, "categorical", levels=(0, 1)) for name in ("w", "x", "y", "z"))
+    schema = Schema(columns, classes=(0, 1), target="class")
+    encoded = Encoded(np.array([[0, 1]] * len(columns), np.uint8), np.empty((0, 2)))
     return schema, Batch(encoded, np.array([0, 1], np.int32), np.ones(2))
