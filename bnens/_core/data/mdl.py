@@ -5,6 +5,7 @@ A cut is given as its *gap*: the value just below it and the value just above it
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +25,28 @@ _MANY_ROWS_A_CLASS = 32
 # Sorting by class pays only for a column that is this many times as long. It gains less with weights.
 _TO_SORT_BY_CLASS = 8
 _TO_SORT_BY_CLASS_WITH_WEIGHTS = 48
-# The shorter side of a cut is split first, so the rows halve with each further run that waits.
-_MOST_PENDING = 64
+
+
+class _Pending(NamedTuple):
+    """A stack of `spans` (depth, 2), each a first row and a stop, with their class `counts` (depth, n_classes).
+
+    The shorter side of a cut goes on top, so the depth is at most the logarithm of the rows.
+    """
+
+    spans: np.ndarray
+    counts: np.ndarray
+
+
+class _Room(NamedTuple):
+    """Where kernels keep each class's weight `left` and `right` of a cut, and its `terms` in the cut's bits."""
+
+    left: np.ndarray
+    right: np.ndarray
+    terms: np.ndarray
+
+
+def _room(n_classes: int) -> _Room:
+    return _Room(np.empty(n_classes), np.empty(n_classes), np.empty(n_classes))
 
 
 def mdl_gaps(values: np.ndarray, rows: CutRows) -> list[Gap]:
@@ -47,11 +68,12 @@ def _split_sorted(ordered: np.ndarray, labels: np.ndarray, weights: np.ndarray, 
     """The cuts of rows that are sorted by value, found by scoring every one."""
     if not len(ordered) or ordered[0] == ordered[-1]:
         return []
+    depth = len(ordered).bit_length() + 1
+    pending = _Pending(np.zeros((depth, 2), dtype=np.int64), np.zeros((depth, n_classes)))
+    pending.spans[0, 1], pending.counts[0] = len(ordered), np.bincount(labels, weights, n_classes)
     is_start = np.zeros(len(ordered), dtype=np.bool_)
-    spans, counts = np.empty((_MOST_PENDING, 2), dtype=np.int64), np.empty((_MOST_PENDING, n_classes))
-    spans[0], counts[0] = (0, len(ordered)), np.bincount(labels, weights, n_classes)
-    whole_logs, room = np.zeros(len(ordered) + 1), np.zeros((5, n_classes))
-    _flag_starts(ordered, labels, weights, spans, counts, whole_logs, room, is_start)
+    nothing_before, whole_logs = np.zeros((1, n_classes)), np.zeros(len(ordered) + 1)
+    _flag_starts(ordered, labels, weights, pending, nothing_before, _room(n_classes), whole_logs, is_start)
     starts = np.flatnonzero(is_start)
     return list(zip(ordered[starts - 1].tolist(), ordered[starts].tolist(), strict=True))
 
@@ -86,8 +108,8 @@ def _accepted_cut(column: SortedByClass, span: np.ndarray, counts: np.ndarray) -
     firsts, stops = blocks[:, 0], blocks[:, 1]
     ordered, labels, weights = column.merge(firsts, stops)
     starts = np.append(0, np.cumsum((stops - firsts).sum(axis=1)))
-    before, room = column.weight(span[0], firsts), np.empty((2, len(counts)))
-    cut = _best_cut(ordered, labels, weights, counts, starts, before, np.empty(0), room)
+    before, no_whole_logs = column.weight(span[0], firsts), np.empty(0)
+    cut = _best_cut(ordered, labels, weights, counts, starts, before, no_whole_logs, _room(len(counts)))
     if cut < 0:
         return None
     block = starts.searchsorted(cut, side="right") - 1
@@ -108,47 +130,42 @@ def _flag_starts(
     ordered: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
-    spans: np.ndarray,
-    counts: np.ndarray,
+    pending: _Pending,
+    nothing_before: np.ndarray,
+    room: _Room,
     whole_logs: np.ndarray,
-    room: np.ndarray,
     is_start: np.ndarray,
 ) -> None:
-    """Split rows that are sorted by value, and flag the first row of each new bin.
-
-    `spans` and their class `counts` are a stack of the runs of rows that are still to be split, and start with one.
-    `whole_logs` (n_rows + 1,) and `room` (5, n_classes) start as zeros.
-    """
+    """Split the one `pending` span of rows sorted by value again and again, and flag the first row of each new bin."""
     for count in range(2, len(whole_logs)):
         whole_logs[count] = count * math.log2(count)
-    left, right, nothing_before = room[2], room[3], room[4:]
-    n_pending = 1
-    while n_pending:
-        n_pending -= 1
-        span, own = spans[n_pending], counts[n_pending]
-        total, _, present = _class_entropy(own)
-        if present < 2 or total <= 1:
-            continue
-        cut = _best_cut(ordered, labels, weights, own, span, nothing_before, whole_logs, room)
-        if cut < 0:
-            continue
+    top = 0
+    while top >= 0:
+        span, counts = pending.spans[top], pending.counts[top]
         first, stop = span[0], span[1]
-        for k in range(len(own)):
-            left[k] = 0.0
+        total, _, present = _class_entropy(counts)
+        cut = -1
+        if present >= 2 and total > 1:
+            cut = _best_cut(ordered, labels, weights, counts, span, nothing_before, whole_logs, room)
+        if cut < 0:
+            top -= 1
+            continue
+        for k in range(len(counts)):
+            room.left[k] = 0.0
         for row in range(first, cut):
-            left[labels[row]] += weights[row]
-        for k in range(len(own)):
-            right[k] = own[k] - left[k]
-        if not _pays_its_price(own, left, right):
+            room.left[labels[row]] += weights[row]
+        for k in range(len(counts)):
+            room.right[k] = counts[k] - room.left[k]
+        if not _pays_its_price(counts, room.left, room.right):
+            top -= 1
             continue
         is_start[cut] = True
-        lower, upper = n_pending, n_pending + 1
-        if cut - first < stop - cut:  # the shorter side goes on top
-            lower, upper = upper, lower
-        spans[lower, 0], spans[lower, 1], spans[upper, 0], spans[upper, 1] = first, cut, cut, stop
-        for k in range(len(own)):
-            counts[lower, k], counts[upper, k] = left[k], right[k]
-        n_pending += 2
+        lower, upper = (top + 1, top) if cut - first < stop - cut else (top, top + 1)
+        pending.spans[lower, 0], pending.spans[lower, 1] = first, cut
+        pending.spans[upper, 0], pending.spans[upper, 1] = cut, stop
+        for k in range(len(counts)):
+            pending.counts[lower, k], pending.counts[upper, k] = room.left[k], room.right[k]
+        top += 1
 
 
 @kernel
@@ -160,16 +177,14 @@ def _best_cut(
     starts: np.ndarray,
     before: np.ndarray,
     whole_logs: np.ndarray,
-    room: np.ndarray,
+    room: _Room,
 ) -> int:
     """The first row past the lowest of the cuts that have the fewest bits, or -1.
 
     The rows are sorted by value. Block b has those from `starts[b]` to before the next start, and the class counts
-    `before[b]` below it. `counts` (n_classes,) also covers the rows that are in no block. The first two
-    lines of `room` are scratch.
+    `before[b]` below it. `counts` (n_classes,) also covers the rows that are in no block.
     """
-    # Each class's weight below a cut, and its part of the cut's bits. Moving the cut by a row changes only one class.
-    left, terms = room[0], room[1]
+    left, terms = room.left, room.terms
     total, count_logs = 0.0, 0.0
     for count in counts:
         total += count
@@ -190,14 +205,14 @@ def _best_cut(
                     bits -= terms[k]
                 if bits < least - _TIE * total:
                     best, least = row, bits
-            label = labels[row]
+            label = labels[row]  # moving the cut past a row changes only that class's term
             left[label] += weights[row]
             left_total += weights[row]
             terms[label] = _count_log(left[label], whole_logs) + _count_log(counts[label] - left[label], whole_logs)
     return best
 
 
-@kernel
+@inner_kernel
 def _pays_its_price(counts: np.ndarray, left: np.ndarray, right: np.ndarray) -> bool:
     """Fayyad and Irani's test of a cut that parts the class `counts` into `left` and `right`."""
     total, entropy, present = _class_entropy(counts)
@@ -208,7 +223,7 @@ def _pays_its_price(counts: np.ndarray, left: np.ndarray, right: np.ndarray) -> 
     return gain > (_fixed_price(total, present) + delta) / total
 
 
-@kernel
+@inner_kernel
 def _fixed_price(total: float, present: int) -> float:
     """The bits that name a cut and the classes on its sides."""
     # log2(3^k - 2), in a form that cannot overflow
@@ -216,7 +231,7 @@ def _fixed_price(total: float, present: int) -> float:
     return math.log2(total - 1) + codebook
 
 
-@kernel
+@inner_kernel
 def _class_entropy(counts: np.ndarray) -> tuple[float, float, int]:
     """The total weight, the class entropy in bits and the number of classes present."""
     total, count_logs, present = 0.0, 0.0, 0
