@@ -31,7 +31,13 @@ class _Plan(NamedTuple):
 _PLANS = {
     "forest": _Plan("bnens._core.learners.forest.growth", (rehearsals.rehearse_growth, rehearsals.rehearse_back_off)),
     "boosted_forest": _Plan(
-        "bnens._core.learners.boosting.split_tables", (rehearsals.rehearse_factors, rehearsals.rehearse_split_tables)
+        "bnens._core.learners.boosting.split_tables",
+        (
+            rehearsals.rehearse_splitting,
+            rehearsals.rehearse_factors,
+            rehearsals.rehearse_split_tables,
+            rehearsals.rehearse_back_off,
+        ),
     ),
 }
 _USUAL_PLAN = _Plan("bnens._core.inference.factors", (rehearsals.rehearse_pairs, rehearsals.rehearse_factors))

@@ -10,7 +10,7 @@ from bnens._basics import kernel
 from bnens._core.counts import counting, information, pair_counting
 from bnens._core.inference import factors, scoring
 from bnens._core.learners import rehearsals
-from bnens._core.learners.boosting import split_tables
+from bnens._core.learners.boosting import split_tables, splitting
 from bnens._core.learners.forest import growth, trie
 from bnens.cli import _compiling
 from bnens.datasets import load_sample
@@ -81,7 +81,7 @@ def test_no_process_starts_with_nowhere_to_cache(started, monkeypatch):
 
 def compiled_signatures():
     found = set()
-    for module in (counting, information, pair_counting, factors, scoring, split_tables, growth, trie):
+    for module in (counting, information, pair_counting, factors, scoring, split_tables, splitting, growth, trie):
         for name, value in vars(module).items():
             signatures = getattr(getattr(value, "__wrapped__", None), "signatures", [])
             found |= {(module.__name__, name, signature) for signature in signatures}
@@ -97,6 +97,7 @@ def test_rehearsals_compile_only_what_real_models_use():
     assert used
     rehearsals.rehearse_growth()
     rehearsals.rehearse_back_off()
+    rehearsals.rehearse_splitting()
     rehearsals.rehearse_pairs()
     rehearsals.rehearse_factors()
     rehearsals.rehearse_split_tables()

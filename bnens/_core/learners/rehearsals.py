@@ -1,6 +1,6 @@
 """Calls of kernels on two rows, with the types of a usual table, so that they are compiled before they are needed.
 
-Each function imports what it calls. Growth needs no pandas, so its compiling starts sooner.
+Each function imports what it calls. Growth and splitting need no pandas, so their compiling starts sooner.
 """
 
 from itertools import combinations
@@ -19,6 +19,14 @@ def rehearse_growth() -> None:
     weights = np.ones(2)
     sample = Sample(np.array([[0, 1]], np.uint32), np.array([2]), np.array([0, 1], np.int32), weights, weights)
     grow(sample, np.array([[0]]), np.ones(1), held_out_prior(sample, 2, 2), weights, np.zeros(6))
+
+
+def rehearse_splitting() -> None:
+    from bnens._core.learners.boosting.splitting import Features, Search, choose_splits
+
+    features = Features(np.array([[0, 1]], np.uint8), np.array([2]), np.array([2]), np.array([0]))
+    search = Search(depth=1, feature_share=1.0, penalty=1.0, most_cuts=2, most_cells=2)
+    choose_splits(features, np.arange(2, dtype=np.uint32), np.ones((2, 2), np.float32), search, 0)
 
 
 def rehearse_back_off() -> None:
