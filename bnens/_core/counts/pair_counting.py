@@ -38,21 +38,20 @@ class PairCounter:
     def add(self, batch: Batch, flat: np.ndarray) -> None:
         """Add the batch's weights to the tables of `keys` in `flat`."""
         if self.keys:
-            packed = _pack(batch.encoded.codes, self._slots, self._sizes, self._n_classes)
+            packed = np.empty((len(self._slots) // 2, len(batch)), dtype=np.uint16)
+            _pack(batch.encoded.codes, self._slots, self._sizes, self._n_classes, packed)
             weights = np.empty(0) if (batch.weights == 1).all() else batch.weights
             _count(packed, batch.labels.astype(np.uint16), weights, self._sizes, self._n_classes, self._offsets, flat)
 
 
 @kernel
-def _pack(codes: np.ndarray, slots: np.ndarray, sizes: np.ndarray, n_classes: int) -> np.ndarray:
-    """(n_couples, n_rows): where each row starts in a table (first, second, class) of each couple."""
-    packed = np.empty((len(slots) // 2, codes.shape[1]), dtype=np.uint16)
+def _pack(codes: np.ndarray, slots: np.ndarray, sizes: np.ndarray, n_classes: int, packed: np.ndarray) -> None:
+    """Fill `packed` (n_couples, n_rows) with where each row starts in a table (first, second, class) of each couple."""
     for couple in range(len(packed)):
         first, second, out = codes[slots[2 * couple]], codes[slots[2 * couple + 1]], packed[couple]
         stride, width = np.uint16(sizes[2 * couple + 1]), np.uint16(n_classes)
         for row in range(len(out)):
             out[row] = (first[row] * stride + second[row]) * width
-    return packed
 
 
 @kernel
