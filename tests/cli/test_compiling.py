@@ -91,7 +91,7 @@ def compiled_signatures():
 def test_rehearsals_compile_only_what_real_models_use():
     X = load_sample("breast_cancer")
     y = X.pop("class")
-    for model in (BayesForestClassifier(2), BoostedForestClassifier(), TANClassifier()):
+    for model in (BayesForestClassifier(2, random_state=0), BoostedForestClassifier(random_state=0), TANClassifier()):
         model.fit(X, y).predict_proba(X)
     used = compiled_signatures()
     assert used
