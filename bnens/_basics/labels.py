@@ -132,6 +132,8 @@ def rarer_class(totals: np.ndarray) -> int:
 
 def most_probable(probabilities: np.ndarray) -> np.ndarray:
     """The first class along the last axis that is the most probable, rounding aside."""
+    if probabilities.shape[-1] == 2:  # NumPy is slow along so short an axis
+        return (probabilities[..., 0] < probabilities[..., 1] - TIE_TOLERANCE).astype(np.intp)
     return (probabilities >= probabilities.max(axis=-1, keepdims=True) - TIE_TOLERANCE).argmax(axis=-1)
 
 

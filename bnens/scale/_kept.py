@@ -15,7 +15,7 @@ class KeptPiece:
 
     def __init__(self, piece: Source) -> None:
         self._piece = piece
-        self._store = ChunkStore(memory_bytes=1, most_bytes=_MOST_BYTES)  # 0 would mean no limit
+        self._store = ChunkStore(memory_bytes=0, most_bytes=_MOST_BYTES)
         weakref.finalize(self, self._store.close)
 
     def keep_chunks(self) -> Iterator[Chunk]:

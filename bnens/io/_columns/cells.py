@@ -13,7 +13,7 @@ from bnens.exceptions import DataError
 from bnens.io._columns.spellings import classify, split_units
 from bnens.io._options import Options
 from bnens.io._sources.source import Chunk, is_string
-from bnens.io._sources.texts import Texts
+from bnens.io._sources.texts import Texts, look_up
 
 Found = TypeVar("Found")
 
@@ -121,7 +121,7 @@ def categories_of(labels: Sequence[Label | None], codes: np.ndarray) -> pd.Categ
     positions[None] = -1
     lookup = np.array([positions[label] for label in labels], dtype=np.min_scalar_type(-len(levels) - 1))
     dtype = pd.CategoricalDtype(pd.Index(levels, dtype=object))
-    return pd.Categorical.from_codes(lookup.take(codes), dtype=dtype, validate=False)
+    return pd.Categorical.from_codes(look_up(lookup, codes), dtype=dtype, validate=False)
 
 
 def is_number(arrow_type: pa.DataType) -> bool:

@@ -17,7 +17,7 @@ from bnens.io._columns.dates import parse_dates
 from bnens.io._columns.spellings import DATES, Kind, among, are_numbers, parse_numbers
 from bnens.io._options import Options
 from bnens.io._sources.source import Chunk, is_string
-from bnens.io._sources.texts import Texts
+from bnens.io._sources.texts import Texts, look_up
 from bnens.io._vocabulary import normalized
 
 # Above this, floats no longer tell all whole numbers apart.
@@ -132,8 +132,8 @@ class AsNumbers:
         if cells.has_units:
             numbers[among(cells.units, ("%",))] /= 100
         if self.whole and _are_exact_integers(numbers):
-            return numbers.astype(np.int64).take(cells.codes)
-        return numbers.take(cells.codes)
+            return look_up(numbers.astype(np.int64), cells.codes)
+        return look_up(numbers, cells.codes)
 
     def _check(self, cells: Cells, is_numeric: np.ndarray) -> None:
         kinds = cells.kinds

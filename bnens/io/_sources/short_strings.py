@@ -24,14 +24,15 @@ _BYTE_MASKS = 255 * np.tri(_SHORT_BYTES + 1, 16, -1, dtype=np.uint8)
 _HEAD_MASKS, _TAIL_MASKS = _BYTE_MASKS.view(np.uint64).T.copy()
 
 
-def encode(cells: pa.Array) -> tuple[pa.Array, np.ndarray, np.ndarray] | None:
+def encode(cells: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray, np.ndarray] | None:
     """The distinct strings in order of appearance, each row's code, and each string's count.
 
     None if there is a null, or if the strings are long or too many.
     """
     if cells.null_count or cells.nbytes > (_SHORT_BYTES + 8) * len(cells):  # an offset takes up to 8 bytes
         return None
-    words, offsets = _words_and_offsets(cells)
+    padded = _padded(cells)
+    words, offsets = _words_and_offsets(padded)
     codes = np.empty(len(cells), np.uint16)
     slots = np.zeros(2**_SLOT_BITS, np.uint16)
     heads, tails = np.empty((2, _MOST_DISTINCT + 1), np.uint64)
@@ -40,7 +41,7 @@ def encode(cells: pa.Array) -> tuple[pa.Array, np.ndarray, np.ndarray] | None:
     if n_values < 0:
         return None
     entries = slice(1, n_values + 1)
-    return cells.take(first_rows[entries]), codes, counts[entries].copy()
+    return padded.take(first_rows[entries]).cast(cells.type), codes, counts[entries].copy()
 
 
 def decode(values: pa.Array, codes: np.ndarray, counts: np.ndarray) -> pa.Array | None:
@@ -50,7 +51,7 @@ def decode(values: pa.Array, codes: np.ndarray, counts: np.ndarray) -> pa.Array 
     """
     if len(values) > _MOST_DISTINCT or values.nbytes > (_SHORT_BYTES + 9) * len(values):
         return None
-    words, offsets = _words_and_offsets(values)
+    words, offsets = _words_and_offsets(_padded(values))
     lengths = np.diff(offsets)
     if lengths.max() > _SHORT_BYTES:
         return None
@@ -61,17 +62,21 @@ def decode(values: pa.Array, codes: np.ndarray, counts: np.ndarray) -> pa.Array 
     return pa.Array.from_buffers(pa.large_string(), len(codes), [validity, row_offsets, content])
 
 
-def _words_and_offsets(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The strings' bytes as words, and where each string starts in them, and then where the last ends."""
+def _padded(strings: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A copy in one piece, with one more string, which is the padding."""
     narrow = strings.cast(pa.string())
-    _, offsets, content = narrow.buffers()
-    padded = bytearray().join([content or b"", bytes(_PADDING_BYTES)])
-    starts = np.frombuffer(offsets, np.uint32, len(narrow) + 1, 4 * narrow.offset)
-    starts.flags.writeable = False  # as some buffers are, so that a kernel is compiled once
-    return _as_words(padded), starts
+    pieces = narrow.chunks if isinstance(narrow, pa.ChunkedArray) else [narrow]
+    return pa.concat_arrays([*pieces, pa.array([bytes(_PADDING_BYTES)], pa.string())])
 
 
-def _as_words(content: bytearray | pa.Buffer) -> np.ndarray:
+def _words_and_offsets(padded: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The strings' bytes as words, and where each string starts in them, and then where the last ends."""
+    _, offsets, content = padded.buffers()
+    starts = np.frombuffer(offsets, np.uint32, len(padded))
+    return _as_words(content), starts
+
+
+def _as_words(content: pa.Buffer) -> np.ndarray:
     """A view whose item i is the eight bytes that start at byte i, so that neighbors overlap."""
     return np.ndarray(len(content) - 7, np.uint64, content, strides=(1,))
 

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from bnens._basics.arguments import listing
 from bnens._basics.limits import MAX_COLUMNS, MAX_FIELD_LENGTH
 from bnens.exceptions import DataError
-from bnens.io._sources.texts import Texts
+from bnens.io._sources.texts import Texts, as_one_array
 
 _CHUNK_ROWS = 131_072
 _CHUNK_CELLS = 4_200_000
@@ -91,7 +91,7 @@ class Source(ABC):
         """The rows, `chunk_rows` at a time, without repeats of the header."""
         start = self.first_row
         for table in _resized(self.tables(), self.chunk_rows):
-            columns = {name: column.combine_chunks() for name, column in zip(self.names, table.columns, strict=True)}
+            columns = dict(zip(self.names, table.columns, strict=True))
             chunk = Chunk.of(self, columns, np.arange(start, start + len(table)), is_long=len(table) == self.chunk_rows)
             chunk.check_lengths()
             if self.header is not None:
@@ -116,12 +116,18 @@ class Chunk:
     rows: np.ndarray
 
     @classmethod
-    def of(cls, source: Source, columns: Mapping[str, pa.Array], rows: np.ndarray, *, is_long: bool = False) -> "Chunk":
+    def of(
+        cls,
+        source: Source,
+        columns: Mapping[str, pa.Array | pa.ChunkedArray],
+        rows: np.ndarray,
+        *,
+        is_long: bool = False,
+    ) -> "Chunk":
         """`is_long` is as for `Texts.of`."""
-        stored = dict(columns)
+        stored = {}
         for name, cells in columns.items():
-            if is_string(cells.type):
-                stored[name] = Texts.of(cells, is_long=is_long)
+            stored[name] = Texts.of(cells, is_long=is_long) if is_string(cells.type) else as_one_array(cells)
         return cls(source, stored, source.text_names, rows)
 
     def __len__(self) -> int:

@@ -2,13 +2,15 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnens.io._sources import short_strings
+
+ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 # Fewer rows than this are not worth compiling a kernel for.
 _MANY_ROWS = 2**17
@@ -32,12 +34,12 @@ class Texts:
     findings: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cells: pa.Array, *, is_long: bool = False) -> "Texts":
+    def of(cls, cells: ArrowColumn, *, is_long: bool = False) -> "Texts":
         """`is_long` says that the table is long enough to repay the compiling of a kernel."""
         if is_long and (found := short_strings.encode(cells)):
             values, codes, counts = found
             return cls(values, _narrowed(codes, len(values)), counts)
-        encoded = pc.dictionary_encode(cells, null_encoding="encode")
+        encoded = pc.dictionary_encode(as_one_array(cells), null_encoding="encode")
         codes = encoded.indices.to_numpy()
         return cls(encoded.dictionary, _narrowed(codes, len(encoded.dictionary)), np.bincount(codes))
 
@@ -67,6 +69,16 @@ class Texts:
         merged = Texts.of(values)
         counts = np.bincount(merged.codes, self.counts).astype(np.int64)
         return Texts(merged.values, merged.codes.take(self.codes), counts)
+
+
+def as_one_array(cells: ArrowColumn) -> pa.Array:
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def look_up(numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """`numbers.take(codes)`, for which NumPy would first copy the narrow codes as 64-bit integers."""
+    taken = pc.take(pa.array(numbers), codes, boundscheck=False)
+    return np.frombuffer(taken.buffers()[1], numbers.dtype, len(codes))  # unlike `to_numpy`, this can be written to
 
 
 def _narrowed(codes: np.ndarray, n_values: int) -> np.ndarray:
