@@ -20,41 +20,65 @@ from bnens._core.parameters.posteriors import ESTIMATES
 from bnens._core.parameters.prior_checks import checked_prior
 from bnens._core.parameters.priors import Prior
 from bnens._core.parameters.structure import Structure
+from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import StructureModel
 from bnens.exceptions import ParameterError, StructureError
 
 
+@shared
 class NaiveBayesClassifier(StructureModel):
-    """Naive Bayes: P(y) * product of P(x | y). The other network models share its arguments.
+    """Naive Bayes, for tables of categories, numbers and missing cells.
+
+    It assumes that the features x_1, ..., x_n are independent given the class y::
+
+        P(y, x) = P(y) P(x_1 | y) ... P(x_n | y)
+
+    It is the simplest and fastest model, and a good one for very few rows or very many features. Correlated features
+    are counted as separate evidence, which makes its probabilities too extreme.
 
     Parameters
     ----------
-    prior : float or Prior, default=1.0
-        A pseudo-count for every cell, the class table included, or a `Prior`.
-    estimate : "mean", "map" or "predictive", default="mean"
-        The posterior mean, its mode, or the posterior predictive. The mode under `prior=1` is maximum likelihood. The
-        predictive is the mean for a table, and Student's t for a Gaussian feature, which is safer on few rows.
-    categorical_features : "auto", "all" or a list of names or indices, default="auto"
-        Strings, booleans and categoricals are always categorical; this adds columns of numbers.
-    numeric : "mdl", "quantile", "uniform", "gaussian", a Discretizer or a dict, default="mdl"
-        How numbers are binned, or "gaussian" to model them as they are. A dict gives some columns, by name or index,
-        one of these or a list of cuts, as in `{"age": [25, 35, 50], "income": "gaussian"}`. The others keep "mdl".
-    missing : "marginalize" or "category", default="marginalize"
-        Sum a missing cell out, or make it a level of each column that has one in training.
-    n_jobs : int, default=None
-        Threads; -1 uses every core. The result does not depend on it.
-    weight_kind : "auto", "frequency" or "importance", default="auto"
-        Whether a `sample_weight` says how many times a row was seen, or how much it matters, as class weights and
-        survey weights do. "auto" takes whole numbers for frequencies unless they follow the class, and warns if they
-        are large.
+    $prior
+    $estimate
+    $categorical_features
+    $numeric
+    $missing
+    $n_jobs
+    $weight_kind
 
     Attributes
     ----------
-    classes_ : the labels that occur, sorted
-    schema_ : Schema
-    counts_ : Counts
-    networks_ : a tuple of every Network in the model
-    network_ : Network, in models that have only one
+    $network_
+    $networks_
+        Here it holds only ``network_``.
+    $counts_
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    TANClassifier : Lets each feature depend on one other feature.
+    ScorecardClassifier : Has the same shape, but correlated features share their evidence.
+
+    References
+    ----------
+    Domingos and Pazzani (1997). On the optimality of the simple Bayesian classifier under zero-one loss. Machine
+    Learning, 29.
+
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester.
+    Section 3.3.1.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = {"sky": ["sun", "sun", "rain", "rain", "sun"], "wind": ["low", "high", "high", None, "low"]}
+    >>> model = bnens.NaiveBayesClassifier().fit(X, ["walk", "walk", "bus", "bus", "walk"])
+    >>> model.classes_.tolist()
+    ['bus', 'walk']
+    >>> model.predict_proba({"sky": ["rain"], "wind": ["low"]}).round(2).tolist()
+    [[0.61, 0.39]]
     """
 
     def _learner(self, schema: Schema) -> Learner:
@@ -64,24 +88,69 @@ class NaiveBayesClassifier(StructureModel):
         return False
 
 
+@shared
 class ANBClassifier(StructureModel):
-    """Augmented naive Bayes: one network whose arcs between features you choose.
+    """Augmented naive Bayes (ANB): one network whose arcs between features you choose.
 
-        fork at a:      P(y) P(a | y) P(b | a, y) P(c | a, y)
-        collider at a:  P(y) P(b | y) P(c | y) P(a | b, c, y)
-        chain over a:   P(y) P(b | y) P(a | b, y) P(c | a, y)
+    Each feature depends on the class y and on its parents among the features. Choose it when you know which features
+    depend on which, have a graph from another library, or want to try a structure learner of your own. There are also
+    three named shapes, each over a hub a and two other features b and c::
+
+        fork:      P(y) P(a | y) P(b | a, y) P(c | a, y)
+        collider:  P(y) P(b | y) P(c | y) P(a | b, c, y)
+        chain:     P(y) P(b | y) P(a | b, y) P(c | a, y)
 
     Parameters
     ----------
-    structure : "fork", "collider", "chain", your own structure or a learner, default="fork"
-        Your own is a `Structure`, {child: [parents]}, a networkx or pgmpy graph, (parent, child) pairs, or a model
-        string such as "[y][a|y][b|a:y]". The network has only the features that are named. A learner is a function that
-        takes `Statistics` and returns any of those. A saved model keeps that structure, and not the function.
-    features : list of names or indices, default=None
-        For a named shape, its three features with the hub first; None takes the three most informative.
-        For your own structure or learner, more features to add as plain children of the class, or "all".
+    structure : {"fork", "collider", "chain"}, structure or callable, default="fork"
+        A named shape, your own structure, or a learner. Your own is a `Structure`, a dict ``{child: [parents]}``, a
+        networkx or pgmpy graph, a list of (parent, child) pairs, or a model string such as ``"[y][a|y][b|a:y]"``. The
+        network has only the features that are named. A learner is a function that takes `Statistics` and returns any
+        of those. A saved model keeps the structure that it returned, and not the function.
+    features : list of str or int, or "all", default=None
+        For a named shape, its three features by name or index, with the hub first; None takes the three most
+        informative. For your own structure or learner, more features to add as plain children of the class, or "all".
+    $prior
+    $estimate
+    $categorical_features
+    $numeric
+    $missing
+    $n_jobs
+    $weight_kind
 
-    The other arguments and the attributes are those of `NaiveBayesClassifier`.
+    Attributes
+    ----------
+    $network_
+    $networks_
+        Here it holds only ``network_``.
+    $counts_
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    TANClassifier : Learns a tree of arcs from the rows.
+    HillClimbingClassifier : Searches for the arcs, and can keep those that you require.
+    ADEClassifier : Averages over the choice of the hub.
+
+    References
+    ----------
+    Friedman, Geiger and Goldszmidt (1997). Bayesian network classifiers. Machine Learning, 29.
+
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester. Section 6.1.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.ANBClassifier({"hue": ["color_intensity", "flavanoids"]}, features="all").fit(X[::2], y[::2])
+    >>> model.network_.structure.arcs
+    (('color_intensity', 'hue'), ('flavanoids', 'hue'))
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.96
     """
 
     def __init__(

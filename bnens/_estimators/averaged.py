@@ -14,6 +14,7 @@ from bnens._core.model.combining import Rule, check_rule
 from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.augmented import resolve_triple
 from bnens._estimators.base import StagedClassifier
+from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import CountModel
 from bnens._estimators.randomness import random_generator
 
@@ -36,29 +37,67 @@ class AveragedModel(CountModel):
         return self._ranks_features() or self.selection not in ("interaction", "fork", "collider")
 
 
+@shared
 class ADEClassifier(AveragedModel):
-    """The mean of the class posteriors of the three forks, or the three colliders, over three features.
+    """An averaged dependence estimator (ADE): the mean of three small networks over the same three features.
+
+    Each of the features a, b and c is the hub in turn, so that no hub has to be chosen. The three networks are all
+    forks or all colliders, and their class posteriors are averaged::
+
+        fork at a:      P_a(y, x) = P(y) P(a | y) P(b | a, y) P(c | a, y)
+        collider at a:  P_a(y, x) = P(y) P(b | y) P(c | y) P(a | b, c, y)
+
+        P(y | x) = (P_a(y | x) + P_b(y | x) + P_c(y | x)) / 3
+
+    It ignores every other column. Choose it to study how three features interact, or one member of irsADE alone.
+    Where Gaussian and discrete features are mixed, it averages only the networks that they allow.
 
     Parameters
     ----------
-    features : three names or indices, default=None
-        None takes the three most informative.
-    selection : str or function, default="interaction"
-        When to take the colliders; a tie goes to the forks.
-
-        - "interaction": the features' interaction information is positive
-        - "conditional": their interaction information given the class is positive
-        - "accuracy": the colliders are more accurate on the training rows
-        - "evidence": the colliders have the larger marginal likelihood
-        - "fork", "collider": never, always
-        - a function of the `Statistics` and the three features' names: when it returns "collider", and not "fork"
+    features : list of str or int, default=None
+        The three features, by name or index. None takes the three most informative.
+    $selection
+    $prior
+    $estimate
+    $categorical_features
+    $numeric
+    $missing
+    $n_jobs
+    $weight_kind
 
     Attributes
     ----------
-    decisions_ : DataFrame
-        One row a member: `features`, `interaction_information` in bits, `shape`, and the rule's own figures.
+    $decisions_
+        This model is a single member.
+    $networks_
+        They are the forks, or the colliders.
+    $counts_
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
 
-    The other arguments and attributes are those of `NaiveBayesClassifier`.
+    See Also
+    --------
+    SubspaceADEClassifier : An ensemble of these, on random sets of features.
+    ANBClassifier : One fork or one collider.
+
+    References
+    ----------
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester. Section 6.1.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.ADEClassifier(["alcohol", "flavanoids", "hue"]).fit(X, y)
+    >>> model.decisions_["shape"].tolist()
+    ['collider']
+    >>> model.decisions_["interaction_information"].round(2).tolist()
+    [0.12]
+    >>> model.networks_[0].structure.arcs
+    (('flavanoids', 'alcohol'), ('hue', 'alcohol'))
     """
 
     def __init__(
@@ -94,25 +133,71 @@ class ADEClassifier(AveragedModel):
         return self.features is None and len(self.schema_.features) > 3
 
 
+@shared
 class SubspaceADEClassifier(AveragedModel, StagedClassifier):
-    """An ensemble of ADEs on random sets of features: irsADE, or rsADE with `selection="accuracy"`.
+    """An ensemble of averaged dependence estimators on random sets of features: irsADE and rsADE.
+
+    Each member is an `ADEClassifier` on three random features: the mean of their three forks, or of their three
+    colliders. So the members differ in structure as well as in features. irsADE, the default, chooses each member's
+    shape by the sign of its features' interaction information. rsADE, which is ``selection="accuracy"``, chooses by
+    accuracy on the training rows.
+
+    Choose it to study structural diversity. The mean of such small members tends to the majority class on skewed data,
+    which ``combiner="stacked"`` mends.
 
     Parameters
     ----------
     n_estimators : int, default=50
         The number of members. Their sets of features differ for as long as there are new ones.
-    selection : str or function, default="interaction"
-        How each member chooses between forks and colliders; see `ADEClassifier`.
+    $selection
     subspace_size : int, default=3
-        Features in a member. Above three, the three most informative have the arcs and come first in
-        `decisions_`, and the rest are plain children of the class.
-    combiner : one of `combiners.COMBINERS`, or a function, default="mean"
-        A trained rule learns from the members' leave-one-out outputs, and is kept in `combiner_`. It needs the rows, so
-        the model then has no `partial_fit`. A function takes the members' probabilities (n_rows, n_members,
-        n_classes) and returns (n_rows, n_classes); such a model pickles, but `save` refuses it.
-    random_state : int, RandomState or None, default=None
+        The number of features in a member, at least 3. Above that, the three most informative have the arcs and come
+        first in ``decisions_``, and the rest are plain children of the class.
+    $combiner
 
-    The other arguments and the attributes are those of `ADEClassifier`.
+        A trained rule learns from the members' leave-one-out outputs. It needs the rows, so the model then has no
+        `partial_fit`.
+    $random_state
+    $prior
+    $estimate
+    $categorical_features
+    $numeric
+    $missing
+    $n_jobs
+    $weight_kind
+
+    Attributes
+    ----------
+    $decisions_
+    $combiner_
+    $networks_
+        They come member by member, three for each unless it mixes Gaussian and discrete features.
+    $counts_
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    ADEClassifier : One member, with its equations.
+    PrunedEnsembleClassifier : Keeps only the most useful members.
+    BayesForestClassifier : An ensemble of larger networks, which is usually more accurate.
+
+    References
+    ----------
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester. Section 6.2.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.SubspaceADEClassifier(n_estimators=20, random_state=0).fit(X[::2], y[::2])
+    >>> model.decisions_["shape"].head(4).tolist()
+    ['collider', 'collider', 'fork', 'fork']
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.96
     """
 
     def __init__(

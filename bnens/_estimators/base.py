@@ -21,6 +21,7 @@ from bnens._core.decisions.rule import DecisionRule
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.public import Network, public_network
 from bnens._core.model.state import ArrayStore, State
+from bnens._estimators.docstrings import shared_by_fitting, shared_by_predicting
 from bnens._estimators.training import HeldOut, call_fit, held_quarter, read_labeled, rule_weights, warn_of_minus_one
 from bnens.combiners import Combiner
 from bnens.exceptions import FittingWarning, UnseenCategoryWarning
@@ -71,21 +72,28 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     networks_: tuple[Network, ...]
     _ensemble: Ensemble
 
+    @shared_by_fitting
     def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Self:
-        """Learn from a table and its labels.
+        """Learn from a table and its class labels.
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
-            A frame, an array, a sparse matrix, a dict of columns or a list of rows. Cells may be text or missing.
-        y : array-like of shape (n_rows,)
-            Text, whole numbers or booleans.
-        sample_weight : array-like of shape (n_rows,), default=None
-            Frequencies, class weights or survey weights; see the argument `weight_kind`.
+        $X
+        $y
+            None or NaN marks an unlabeled row, which only a semi-supervised model takes.
+        $sample_weight
 
         Returns
         -------
         self
+            The fitted model.
+
+        Raises
+        ------
+        DataError
+            If the table, the labels or the weights cannot be used.
+        ParameterError
+            If one of the model's arguments is not valid. They are checked here, and not by the constructor.
         """
         labeled = read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled)
         if self._takes_unlabeled:
@@ -94,46 +102,59 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         self._warn_if_blind()
         return self
 
+    @shared_by_predicting
     def predict_proba(self, X: TableLike) -> np.ndarray:
-        """The probability of each class for each row.
+        """Give the probability of each class for each row.
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
-            A frame's columns are matched by name, and extra ones are ignored.
+        $X
 
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
-            In the order of `classes_`.
+            The probabilities, with the columns in the order of ``classes_``. Each row sums to one.
+
+        Warns
+        -----
+        UnseenCategoryWarning
+            If a cell has a level that training never met. Its value is treated as unknown.
         """
         check_is_fitted(self)
         return self._apply(self._ensemble.proba, X, self.classes_.shape)
 
+    @shared_by_predicting
     def predict_log_proba(self, X: TableLike) -> np.ndarray:
-        """The natural logarithms of the class probabilities.
+        """Give the natural logarithm of the probability of each class for each row.
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
+        $X
 
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
+            The log probabilities, with the columns in the order of ``classes_``.
         """
         check_is_fitted(self)
         return self._apply(self._ensemble.log_proba, X, self.classes_.shape)
 
+    @shared_by_predicting
     def predict(self, X: TableLike) -> np.ndarray:
-        """The most probable class of each row. A tie goes to the first of `classes_`.
+        """Give the most probable class of each row.
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
+        $X
 
         Returns
         -------
         ndarray of shape (n_rows,)
+            One of ``classes_`` for each row. A tie goes to the first of them.
+
+        See Also
+        --------
+        bnens.DecisionClassifier : Answers by costs or by a threshold instead.
         """
         probabilities = self.predict_proba(X)
         return self.classes_[self._decide(probabilities)]
@@ -225,18 +246,20 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
 class StagedClassifier(TableClassifier):
     """A classifier whose members come in an order."""
 
+    @shared_by_predicting
     def staged_predict_proba(self, X: TableLike) -> Iterator[np.ndarray]:
-        """The probabilities of the first member, of the first two, and so on.
+        """Give the class probabilities of the first member, of the first two, and so on.
 
-        A trained rule is not trained again for each.
+        Use it to see how many members the ensemble needs. A trained rule is not trained again for each number.
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
+        $X
 
         Returns
         -------
         iterator of ndarray of shape (n_rows, n_classes)
+            One array for each number of members. The last is that of `predict_proba`.
         """
         check_is_fitted(self)
         with self._ensemble.encoder(X, type(self).__name__) as encoder:

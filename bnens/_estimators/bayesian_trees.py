@@ -15,43 +15,70 @@ from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.state import State, require
 from bnens._core.model.tree_average import TreeAverage
 from bnens._estimators.base import ModelStore, StagedClassifier
+from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import CountModel
 from bnens._estimators.randomness import random_generator
 
 
+@shared
 class BayesianTANClassifier(CountModel, StagedClassifier):
-    """TAN averaged over trees drawn from their posterior, with the probability of each arc.
+    """Tree-augmented naive Bayes averaged over trees drawn from their posterior, with the probability of each arc.
 
-        P(class, features) = the mean over the drawn trees of P(class, features | tree)
+    TAN commits to the one best tree, although many may fit almost as well. This is Bayesian model averaging over
+    them. With y for the class and x for the features::
+
+        P(y, x) = mean over the drawn trees of P(y, x | tree)
 
     All directed trees are equally probable at first, and each is then weighted by its marginal likelihood under
-    `prior`. With `prior=BDeu(n)`, trees that differ only in their root are equally probable.
+    `prior`. With ``prior=BDeu(n)``, trees that differ only in their root are equally probable. Choose it to learn
+    which arcs of a TAN the rows support.
 
     Parameters
     ----------
     n_estimators : int, default=50
         The number of trees to draw. The draws are independent, so a probable tree comes up many times.
-    required, forbidden : lists of (parent, child) pairs, default=()
-        Arcs that every tree has, and that none has. An arc has a direction, so list both to forbid a link.
-    random_state : int, RandomState or None, default=None
-
-    The other arguments are those of `NaiveBayesClassifier`, without Gaussian features.
+    $required
+    $forbidden
+    $random_state
+    $prior
+    $estimate
+    $categorical_features
+    $numeric
+        This model has no Gaussian form, so it refuses "gaussian".
+    $missing
+    $n_jobs
+    $weight_kind
 
     Attributes
     ----------
     arc_probabilities_ : DataFrame
         A row for each pair of features, the most probable first: `first`, `second`, and the `probability` that the
         tree joins them in either direction. It is summed over all trees, so it does not depend on the draws.
-    networks_ : tuple of Network
-        The drawn trees, each of which is a member.
+    $networks_
+        They are the drawn trees, each of which is a member.
+    $counts_
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    TANClassifier : The single best tree.
+
+    References
+    ----------
+    Meila and Jaakkola (2006). Tractable Bayesian learning of tree belief networks. Statistics and Computing, 16.
 
     Examples
     --------
+    Here b copies a, so the tree surely joins them, and c is as likely to hang from either.
+
     >>> import bnens
     >>> X = {"a": list("uuvv" * 9), "b": list("uuvv" * 9), "c": list("uvuv" * 9)}
     >>> model = bnens.BayesianTANClassifier(random_state=0).fit(X, [0] * 20 + [1] * 16)
-    >>> model.arc_probabilities_["probability"].round(2).tolist()
-    [1.0, 0.5, 0.5]
+    >>> model.arc_probabilities_.round(2).to_numpy().tolist()
+    [['a', 'b', 1.0], ['a', 'c', 0.5], ['b', 'c', 0.5]]
     """
 
     _takes_gaussians = False

@@ -10,48 +10,81 @@ from bnens._core.learners.boosting.directions import read_directions
 from bnens._core.learners.boosting.learner import Request, learn_boosted_forest
 from bnens._core.learners.forest.out_of_bag import N_FOLDS
 from bnens._core.model.ensemble import Ensemble
+from bnens._estimators.docstrings import shared
 from bnens._estimators.forest import fine_bin_options
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import random_generator
 from bnens.exceptions import ParameterError
 
 
+@shared
 class BoostedForestClassifier(NetworkModel):
     """A forest of Bayesian networks, and then small networks fitted one after another to what it gets wrong.
 
-    It is the most accurate model here. It takes raw tables, needs no tuning, and stops when its loss on held-out rows
-    stops falling. A missing cell is a category. Its added tables are fitted to the class, so it has no posterior and
-    no intervals: for those, use `BayesForestClassifier`.
+    This is gradient boosting on the log loss, starting from a Bayes forest. Each round adds a table over a few
+    features, which holds a score for each class y::
+
+        log P(y | x) = forest(y, x) + sum over the tables t of t(y, x) + intercept(y) - log Z(x)
+
+    Z(x) makes the probabilities sum to one. Several chains of tables are boosted side by side and averaged, and they
+    stop when their loss on held-out rows stops falling. A large table gets a single chain.
+
+    It is the most accurate model in bnens. It takes raw tables and needs no tuning. A missing cell is a category. Its
+    added tables are fitted to the class and not counted, so it has no posterior and no intervals.
 
     Parameters
     ----------
     n_estimators : int, default=20
-        The networks of the forest from which boosting starts: at least 5, or 0 to start from the class prior.
-        A table of more than 100,000 rows always starts from the prior.
+        The number of networks in the forest from which boosting starts: at least 5, or 0 to start from the class prior.
+        With more than 100,000 rows, or 2 million rows times classes, it always starts from the prior.
     max_rounds : int, default=2000
         The most tables that one chain adds. A `FittingWarning` says if the loss was still falling there.
-    monotone : dict, default=None
-        Maps numeric columns to 1 or -1. The probability of the last of two classes then never falls, or never rises,
-        when that column alone grows.
-    categorical_features : "auto", "all" or a list of names or indices, default="auto"
-    n_jobs : int, default=None
-        Threads; -1 uses every core. The result does not depend on it.
-    random_state : int, RandomState or None, default=None
-    weight_kind : "auto", "frequency" or "importance", default="auto"
-        What `sample_weight` means; see `NaiveBayesClassifier`.
+    $monotone
+    $categorical_features
+    $n_jobs
+    $random_state
+    $weight_kind
 
     Attributes
     ----------
-    held_out_log_loss_, held_out_error_ : float
-        On training rows, each scored by networks that did not learn from it.
+    held_out_log_loss_ : float
+        The log loss on training rows, each scored by networks that did not learn from it. These rows chose the round at
+        which to stop, so it is slightly optimistic about those networks.
+    held_out_error_ : float
+        The share of the same rows that those networks misclassify.
     n_rounds_ : int
-        The tables that each chain added.
-    feature_importances_ : (n_features,)
+        The number of tables that each chain added.
+    feature_importances_ : ndarray of shape (n_features,)
         How far hiding each feature moves the class probabilities. They sum to one, or are all zero if none does.
-    networks_ : tuple of Network
-        The forest's networks, then the added tables, and last the intercept, as a network of the class alone.
+    $networks_
+        The forest's come first, then the added tables, and last the intercept, as a network of the class alone.
+    counts_ : Counts
+        The counts of the classes, and of single features in each class. Each network holds its own tables.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
 
-    The other attributes are those of `NaiveBayesClassifier`.
+    See Also
+    --------
+    BayesForestClassifier : The forest alone, which has a posterior and intervals.
+    ScorecardClassifier : A model that a person can add up by hand.
+
+    References
+    ----------
+    Friedman, Hastie and Tibshirani (2000). Additive logistic regression: a statistical view of boosting. Annals of
+    Statistics, 28.
+
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester. Chapter 2.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.BoostedForestClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.97
     """
 
     _recorded = ("feature_importances_", "n_rounds_", "held_out_log_loss_", "held_out_error_")

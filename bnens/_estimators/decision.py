@@ -23,6 +23,7 @@ from bnens._core.model.state import State, require
 from bnens._estimators import access
 from bnens._estimators.base import ModelStore, TableClassifier
 from bnens._estimators.decision_estimator import Trained, build_estimator, fit_estimator
+from bnens._estimators.docstrings import shared, shared_by_fitting, shared_by_predicting
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import random_generator, seeded
 from bnens.exceptions import BnensError, ParameterError
@@ -32,46 +33,74 @@ RULE_ARGUMENTS = ("costs", "threshold", "positive", "class_prior")
 _PASSED_ON = ("arc_probabilities_", "decisions_", "feature_importances_")
 
 
+@shared
 class DecisionClassifier(NetworkModel):
     """A classifier that answers by costs or by a threshold, for the shares that the classes have where it is used.
 
+    The most probable class is not the best answer when one mistake costs more than another. This model wraps any
+    classifier in a decision rule. With `costs`, it gives the answer a of the smallest expected cost::
+
+        expected cost of a = sum over the classes y of P(y | x) * cost(y, a)
+
+    Use `class_prior` when the classes are more or less common in use than in training, as after case-control sampling.
+    Each probability is multiplied by its class's new share over its old one, and they are normalized again.
+
     Parameters
     ----------
-    estimator : classifier, or a card's name or path, default=None
-        None is the forest. Another library's classifier needs `predict_proba`, and the result cannot be saved.
-    costs : dict, DataFrame, square array or str, default=None
-        The answer is then the class of the smallest expected cost. Give {(true, predicted): cost} or
-        {true: {predicted: cost}}, or a matrix with a row for each true class. A right answer that is not named costs
-        0, and such a mistake costs 1. A gain is a negative cost. For two classes, {"gain": 100, "cost": 10} says that
-        acting on a row costs 10, and gains 100 if the row is positive. Text is read as the command line's --costs.
-    threshold : float, default=None
-        The answer is the positive class if its probability is at least this, and else the most probable of the others.
-    positive : label, default=None
-        The class of interest. Of two classes it is the rarer unless it is named.
-    class_prior : dict, sequence, float or str, default=None
-        The shares of the classes where the model will be used, as {label: share} or in the order of `classes_`. For
-        two classes one share is enough, and a bare number is the positive one's. Probabilities follow by Bayes's rule.
-    random_state : int, RandomState or None, default=None
+    estimator : classifier, str or path, default=None
+        The model that gives the probabilities, or its card's name or path. None is `BayesForestClassifier`. Another
+        library's classifier needs `predict_proba`, and the result cannot be saved.
+    $costs
+    $threshold
+    $positive
+    $class_prior
+    $random_state
         It seeds an estimator that has no seed of its own.
 
     Attributes
     ----------
-    estimator_ : the fitted estimator, which knows nothing of the rule or of `class_prior`
-    costs_ : DataFrame, true by predicted, or None
+    estimator_ : classifier
+        The fitted estimator, which knows nothing of the rule or of `class_prior`.
+    costs_ : DataFrame of shape (n_classes, n_classes) or None
+        The costs, with a row for each true class and a column for each answer.
     threshold_ : float or None
-        As given, or as the costs of two classes imply.
+        The threshold as given, or as the costs of two classes imply.
     positive_ : label or None
-    class_prior_ : Series or None
-    classes_, schema_, and `networks_` if the estimator has them
+        The class of interest, if there is one.
+    class_prior_ : Series of shape (n_classes,) or None
+        The share of each class, if `class_prior` was given.
+    feature_importances_ : ndarray of shape (n_features,)
+        The estimator's, if it is one of bnens's and has them.
+    arc_probabilities_ : DataFrame
+        The estimator's, if it is a `BayesianTANClassifier`.
+    decisions_ : DataFrame
+        The estimator's choices between forks and colliders, if it is an ADE model.
+    $networks_
+        They are set only if the estimator has them.
+    counts_ : Counts
+        The estimator's. It holds no tables if the estimator has no counts of its own.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    References
+    ----------
+    Elkan (2001). The foundations of cost-sensitive learning. International Joint Conference on Artificial Intelligence.
 
     Examples
     --------
+    Missing a malignant tumor costs nine times as much as a false alarm, so a probability of 0.1 is enough to act on.
+
     >>> import bnens
-    >>> X = bnens.datasets.load_sample("iris")
-    >>> y = X.pop("class").str.contains("virginica")
-    >>> model = bnens.DecisionClassifier("tan", costs={(True, False): 9, (False, True): 1}).fit(X, y)
+    >>> X = bnens.datasets.load_sample("breast_cancer")
+    >>> y = X.pop("class")
+    >>> costs = {("malignant", "benign"): 9, ("benign", "malignant"): 1}
+    >>> model = bnens.DecisionClassifier("tan", costs=costs).fit(X, y)
     >>> model.positive_, model.threshold_
-    (True, 0.1)
+    ('malignant', 0.1)
+    >>> int((model.estimator_.predict(X) == "malignant").sum()), int((model.predict(X) == "malignant").sum())
+    (209, 228)
     """
 
     estimator_: Any
@@ -96,6 +125,7 @@ class DecisionClassifier(NetworkModel):
         self.random_state = random_state
 
     @classmethod
+    @shared
     def from_fitted(
         cls,
         model: Classifier,
@@ -109,15 +139,28 @@ class DecisionClassifier(NetworkModel):
 
         Parameters
         ----------
-        model : fitted classifier of bnens
-            It stays as it is. If it is a `DecisionClassifier`, the new rule takes the place of its whole rule.
-        costs, threshold, positive, class_prior
-            As for the class.
+        model : classifier
+            A fitted classifier of bnens, which stays as it is. If it is a `DecisionClassifier`, the new rule takes the
+            place of its whole rule.
+        $costs
+        $threshold
+        $positive
+        $class_prior
 
         Returns
         -------
         DecisionClassifier
-            Fitted.
+            A fitted model, ready to predict.
+
+        Examples
+        --------
+        >>> import bnens
+        >>> fitted = bnens.NaiveBayesClassifier().fit({"test": list("+++---")}, ["ill", "ill"] + ["well"] * 4)
+        >>> fitted.predict({"test": ["+", "-"]}).tolist()
+        ['ill', 'well']
+        >>> cautious = bnens.DecisionClassifier.from_fitted(fitted, threshold=0.1, positive="ill")
+        >>> cautious.predict({"test": ["+", "-"]}).tolist()
+        ['ill', 'ill']
         """
         if not isinstance(model, TableClassifier):
             raise ParameterError(
@@ -130,30 +173,38 @@ class DecisionClassifier(NetworkModel):
         result = cls(clone(fitted), costs=costs, threshold=threshold, positive=positive, class_prior=class_prior)
         return result._install(result._adopt(copy.copy(fitted), trained))  # the user may fit theirs again
 
+    @shared_by_predicting
     def predict(self, X: TableLike) -> np.ndarray:
-        """Each row's answer under the costs or the threshold. With neither, it is the most probable class.
+        """Give each row's answer under the costs or the threshold. With neither, it is the most probable class.
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
+        $X
 
         Returns
         -------
         ndarray of shape (n_rows,)
+            One of ``classes_`` for each row.
         """
         return super().predict(X)
 
+    @shared_by_predicting
     def predict_expected_costs(self, X: TableLike) -> np.ndarray:
-        """What each answer is expected to cost, for each row. It needs `costs`.
+        """Give what each answer is expected to cost, for each row.
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
+        $X
 
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
-            In the order of `classes_`.
+            The expected costs, with a column for each answer in the order of ``classes_``.
+
+        Raises
+        ------
+        ParameterError
+            If the model has no `costs`.
         """
         check_is_fitted(self)
         if self._rule.costs is None:
@@ -161,21 +212,26 @@ class DecisionClassifier(NetworkModel):
         return self.predict_proba(X) @ self._rule.costs
 
     @available_if(lambda self: self._estimator_has("staged_predict_proba"))
+    @shared_by_predicting
     def staged_predict_proba(self, X: TableLike) -> Iterator[np.ndarray]:
-        """The probabilities of the first member, of the first two, and so on.
+        """Give the class probabilities of the first member, of the first two, and so on.
+
+        The method is there only if the estimator is one of bnens's that has it.
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
+        $X
 
         Returns
         -------
         iterator of ndarray of shape (n_rows, n_classes)
+            One array for each number of members. The last is that of `predict_proba`.
         """
         check_is_fitted(self)
         return self._ensemble.staged_proba(self._ensemble.encode(X))
 
     @available_if(lambda self: self._estimator_has("partial_fit"))
+    @shared_by_fitting
     def partial_fit(
         self,
         X: TableLike,
@@ -184,16 +240,22 @@ class DecisionClassifier(NetworkModel):
         sample_weight: ColumnLike = None,
         schema: Schema | None = None,
     ) -> Self:
-        """Add a chunk of rows, if the estimator is one of bnens's that can.
+        """Add a chunk of rows to the estimator, and make the rule again.
+
+        The method is there only if the estimator is one of bnens's that has it.
 
         Parameters
         ----------
-        X, y, classes, sample_weight, schema
-            As for the estimator's `partial_fit`.
+        $X
+        $y
+        $classes
+        $sample_weight
+        $schema
 
         Returns
         -------
         self
+            The model, fitted to all the rows so far.
         """
         estimator = copy.copy(self.estimator_) if hasattr(self, "estimator_") else self._new_estimator()
         estimator.partial_fit(X, y, classes, sample_weight, schema)

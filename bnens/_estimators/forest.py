@@ -14,6 +14,7 @@ from bnens._core.data.targets import LabeledTable
 from bnens._core.learners.forest.learner import learn_forest
 from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.base import StagedClassifier
+from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import random_generator
 from bnens._estimators.training import HeldOut, held_quarter
@@ -28,35 +29,72 @@ def fine_bin_options(categorical_features: Any, weight_kind: str) -> SchemaOptio
     return SchemaOptions(categorical_features, "fine", _FINE_BINS, True, cut_rows=_CUT_ROWS, weight_kind=weight_kind)
 
 
+@shared
 class BayesForestClassifier(NetworkModel, StagedClassifier):
-    """The mean of many Bayesian networks that differ in structure. It takes raw tables and needs no tuning.
+    """A Bayes forest: the mean of many Bayesian networks that differ in structure.
 
     Each member draws its own features, cuts, order and candidate parents, and keeps the factors that lower its
-    leave-one-out Brier score. Its tables are sparse, with back-off smoothing. A missing cell is a category.
+    leave-one-out Brier score. Its tables are sparse, with back-off smoothing. The members' probabilities of the class
+    y are then averaged::
 
-    A `FittingWarning` names any column that is set aside: for its number of levels, or past the 400 most relevant.
+        P(y | x) = mean over the members m of P_m(y | x)
+
+    Choose it for good accuracy with credible intervals. It takes raw tables and needs no tuning. A missing cell is a
+    category. A `FittingWarning` names any column that is set aside: for its number of levels, or because it is not
+    among the 400 most relevant.
 
     Parameters
     ----------
     n_estimators : int, default=32
+        The number of networks.
     max_parents : int, default=6
         The most features that a feature may have as parents. Lower it for networks that are easier to read.
-    categorical_features : "auto", "all" or a list of names or indices, default="auto"
-    n_jobs : int, default=None
-        Threads; -1 uses every core. The result does not depend on it.
-    random_state : int, RandomState or None, default=None
-    weight_kind : "auto", "frequency" or "importance", default="auto"
-        What `sample_weight` means; see `NaiveBayesClassifier`.
+    $categorical_features
+    $n_jobs
+    $random_state
+    $weight_kind
 
     Attributes
     ----------
-    feature_importances_ : (n_features,)
-        Each feature's share of the gains for which factors were kept, as a child or as a parent. They sum to one,
-        or are all zero if no feature helps.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the gains for which factors were kept, as a child or as a parent. They sum to one, or
+        are all zero if no feature helps.
     arc_frequencies_ : DataFrame
-        `parent`, `child` and `frequency`: the share of members that have each arc between features.
+        A row for each arc between features, the commonest first: its `parent`, its `child`, and its `frequency`, which
+        is the share of members that have it.
+    $networks_
+        Each is a member, and has a schema with its own cuts.
+    counts_ : Counts
+        The counts of the classes, and of single features in each class. Each network holds its own tables.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
 
-    The other attributes are those of `NaiveBayesClassifier`. Each of `networks_` has a schema of its own.
+    See Also
+    --------
+    BoostedForestClassifier : Is more accurate, but has no intervals.
+    bnens.bayes.predict_interval : Credible intervals for the probabilities.
+
+    References
+    ----------
+    The forest is not one published algorithm. It builds on these:
+
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester. Section 7.2.
+
+    Zhang, Petitjean and Buntine (2020). Bayesian network classifiers using ensembles and smoothing. Knowledge and
+    Information Systems, 62.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.BayesForestClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.94
+    >>> X.columns[model.feature_importances_.argmax()]
+    'flavanoids'
     """
 
     _recorded = ("feature_importances_",)

@@ -28,6 +28,7 @@ from bnens._core.parameters.posteriors import ESTIMATES
 from bnens._core.parameters.prior_checks import checked_prior, prior_columns
 from bnens._core.parameters.priors import Prior
 from bnens._estimators.base import ModelStore, TableClassifier
+from bnens._estimators.docstrings import shared_by_fitting
 from bnens._estimators.training import HeldOut, read_labeled
 from bnens.exceptions import DataError, ParameterError
 
@@ -124,6 +125,7 @@ class CountModel(NetworkModel):
         return not is_trained(getattr(self, "combiner", None))
 
     @available_if(lambda self: self._can_add_chunks())
+    @shared_by_fitting
     def partial_fit(
         self,
         X: TableLike,
@@ -132,22 +134,36 @@ class CountModel(NetworkModel):
         sample_weight: ColumnLike = None,
         schema: Schema | None = None,
     ) -> Self:
-        """Add a chunk of rows. The result equals one `fit` on all the chunks under the same schema.
+        """Add a chunk of rows, to learn from a table that comes in parts or does not fit in memory.
+
+        The result equals one `fit` on all the chunks under the same schema. Chunks may also follow a `fit`. If that
+        did not count the tables that choosing the structure again would need, the structure stays, with a warning. A
+        model with a trained `combiner` does not have this method.
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
-        y : array-like of shape (n_rows,)
-        classes : array-like, default=None
-            Every label, if the first chunk lacks some and no schema is given.
-        sample_weight : array-like of shape (n_rows,), default=None
-        schema : Schema, default=None
-            The first call freezes the levels and cuts: these, or else ones learned from that chunk. Levels that
-            first occur later are hidden, so prefer `Schema.learn`.
+        $X
+        $y
+        $classes
+        $sample_weight
+        $schema
 
         Returns
         -------
         self
+            The model, fitted to all the rows so far.
+
+        Examples
+        --------
+        >>> import bnens
+        >>> X = bnens.datasets.load_sample("wine")
+        >>> y = X.pop("class")
+        >>> schema = bnens.Schema.learn(X, y)
+        >>> model = bnens.TANClassifier()
+        >>> for start in range(0, len(X), 50):
+        ...     model = model.partial_fit(X[start : start + 50], y[start : start + 50], schema=schema)
+        >>> model.network_.structure == bnens.TANClassifier().fit(X, y).network_.structure
+        True
         """
         is_first = not hasattr(self, "counts_")
         schema = self._frozen_schema(schema, classes)

@@ -38,6 +38,7 @@ from bnens._estimators.access import (
 )
 from bnens._estimators.augmented import ANBClassifier
 from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier, fit_table
+from bnens._estimators.docstrings import shared
 from bnens._estimators.foreign import learn_input_format
 from bnens._estimators.member_fitting import MemberSample, PublicFitter
 from bnens._estimators.member_list import build_member, is_model, member_names, member_weights, named_members
@@ -51,45 +52,79 @@ _FOLDS = 5
 _SHARED_ARGUMENTS = ("prior", "estimate", "categorical_features", "numeric", "missing", "weight_kind")
 
 
+@shared
 class EnsembleClassifier(CountModel, StagedClassifier):
-    """An ensemble of members that you choose. Each learns from all the rows.
+    """An ensemble of members that you choose: cards, classifiers or network structures.
+
+    Each member learns from all the rows, and `combiner` joins their probabilities, by default in a weighted mean::
+
+        P(y | x) = sum over the members m of w_m P_m(y | x)
+
+    Choose it for voting or stacking over models of different kinds, or to combine structures of your own. If every
+    member is made of Bayesian networks, the ensemble can be saved, explained and drawn.
+
+    Each of `prior`, `estimate`, `categorical_features`, `numeric`, `missing` and `weight_kind` goes to every member
+    that has the argument and leaves it at its default.
 
     Parameters
     ----------
-    members : list, dict or function
+    members : list, dict or callable
         Each entry is a card's name or path, any classifier, or a structure in a form that `ANBClassifier` takes. A
         dict names them. A function is a learner that takes `Statistics` and returns several structures.
-    combiner : one of `combiners.COMBINERS`, or a function, default="mean"
-        A trained rule learns from held-out outputs: by leave-one-out if every member is a structure, and otherwise
-        from five folds.
+    $combiner
+
+        The held-out outputs come from leave-one-out if every member is a structure, and otherwise from five folds.
+        `partial_fit` needs members that are all structures, and a rule that is not trained.
     weights : list or dict of float, default=None
-        A weight for each member, under the "mean", the "product" or the "vote".
-    n_jobs : int, default=None
-        Threads; -1 uses every core. The result does not depend on it.
-    random_state : int, RandomState or None, default=None
+        A weight for each member, in their order or by their names, under the "mean", the "product" or the "vote". They
+        are scaled to sum to one. None gives equal weights.
+    $n_jobs
+    $random_state
         It seeds the folds, and each member that has no seed of its own.
-    prior, estimate, categorical_features, numeric, missing, weight_kind
-        As for `NaiveBayesClassifier`. Each goes to every member that has the argument and leaves it at its default.
+    $prior
+    $estimate
+    $categorical_features
+    $numeric
+    $missing
+    $weight_kind
 
     Attributes
     ----------
     member_names_ : tuple of str
-    estimators_ : list
-        The fitted members, unless all are structures.
-    networks_ : tuple of Network
-        Every member's, if all are made of Bayesian networks.
-    combiner_ : Combiner
-    classes_, schema_
-        As for `NaiveBayesClassifier`.
+        The members' names: those that you gave, or else their cards' or classes' names. Structures are numbered.
+    $estimators_
+        It is not set if all are structures.
+    $combiner_
+    $networks_
+        They are those of every member, and are set only if all the members are made of networks.
+    $counts_
+        It is set only if all the members are structures, which share it.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    BootstrapEnsembleClassifier : Makes its members by resampling the rows.
+    PrunedEnsembleClassifier : Keeps only the most useful members.
+
+    References
+    ----------
+    Kittler, Hatef, Duin and Matas (1998). On combining classifiers. IEEE Transactions on Pattern Analysis and Machine
+    Intelligence, 20.
 
     Examples
     --------
     >>> import bnens
-    >>> X = bnens.datasets.load_sample("iris")
+    >>> X = bnens.datasets.load_sample("wine")
     >>> y = X.pop("class")
-    >>> model = bnens.EnsembleClassifier(["nb", "tan", "gaussian_nb"], weights=[1, 1, 2]).fit(X, y)
+    >>> members = {"tree": "tan", "bell": "gaussian_nb", "own": {"hue": ["flavanoids", "proline"]}}
+    >>> model = bnens.EnsembleClassifier(members, weights=[2, 2, 1]).fit(X[::2], y[::2])
     >>> model.member_names_
-    ('nb', 'tan', 'gaussian_nb')
+    ('tree', 'bell', 'own')
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.94
     """
 
     estimators_: list[Any]

@@ -16,36 +16,89 @@ from bnens._core.model.state import State, require
 from bnens._estimators.access import check_as_member, members_of, takes_unlabeled
 from bnens._estimators.averaged import SubspaceADEClassifier
 from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier, fit_holding_out
+from bnens._estimators.docstrings import shared
 from bnens._estimators.foreign_ensemble import ForeignEnsemble
 from bnens._estimators.randomness import random_generator, seeded
 from bnens.combiners import Combiner
 from bnens.exceptions import ParameterError
 
 
+@shared
 class PrunedEnsembleClassifier(StagedClassifier):
-    """Fits an ensemble, and keeps the members that `diversity.select_members` picks from their held-out predictions.
+    """An ensemble cut down to the members whose predictions together say most about the class.
 
-    ADE ensembles are held out row by row, and bagging and subspace ones in five folds, so both use every row. A
-    forest chooses its structures on three quarters of the rows, is pruned on the rest, and counts its tables on all.
-    Any other ensemble is fitted on three quarters of the rows, and pruned on the rest.
+    It fits `ensemble`, and then picks members one at a time from their held-out predictions, as
+    `diversity.select_members` does. The next member m is the one with the most mutual information with the class y,
+    less a penalty for repeating the members s that are already chosen::
+
+        "jmi":        I(m; y) - mean over s of (I(m; s) - I(m; s | y))
+        "cife":       I(m; y) - sum over s of (I(m; s) - I(m; s | y))
+        "mrmr":       I(m; y) - mean over s of I(m; s)
+        "relevancy":  I(m; y)
+
+    Choose it for a smaller ensemble, which predicts faster and is easier to inspect.
 
     Parameters
     ----------
-    ensemble : any ensemble that `bnens.members` can read, default=None
-        None is irsADE.
+    ensemble : classifier, default=None
+        The ensemble to fit and prune: any that `bnens.members` can read, scikit-learn's included. None is irsADE, the
+        default `SubspaceADEClassifier`.
     n_keep : int, default=10
-    criterion : "jmi", "mrmr", "cife" or "relevancy", default="jmi"
-    combiner : one of `combiners.COMBINERS`, or a function as in `SubspaceADEClassifier`, default="mean"
+        The number of members to keep. An ensemble that has fewer keeps them all.
+    criterion : {"jmi", "mrmr", "cife", "relevancy"}, default="jmi"
+        The score above: joint mutual information, minimum redundancy maximum relevancy, conditional infomax feature
+        extraction, or relevancy alone.
+    $combiner
+
         It replaces the ensemble's own rule.
-    random_state : int, RandomState or None, default=None
+    $random_state
         It also seeds an ensemble that has no seed of its own.
 
     Attributes
     ----------
-    ensemble_ : the fitted ensemble, whole
-    kept_ : the positions of the members kept, in the order chosen
-    combiner_ : Combiner
-    classes_, schema_, and `networks_` if the members are networks
+    ensemble_ : classifier
+        The fitted ensemble, with all its members.
+    kept_ : ndarray of shape (n_kept,)
+        The positions in ``ensemble_`` of the members that are kept, in the order in which they were chosen.
+    $combiner_
+    $networks_
+        They are those of the kept members, and are set only if the members are made of networks.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    bnens.diversity.select_members : Makes the same choice from predictions that you have.
+
+    Notes
+    -----
+    How the rows are held out depends on the ensemble:
+
+    - ADE ensembles, Bayesian TAN and an `EnsembleClassifier` of structures are held out row by row.
+    - Bagging, subspaces and any other `EnsembleClassifier` are held out in five folds. Like those above, their
+      members learn from every row.
+    - A Bayes forest chooses its structures on three quarters of the rows, is pruned on the rest, and counts its tables
+      on all.
+    - Any other ensemble is fitted on three quarters of the rows, and pruned on the rest.
+
+    References
+    ----------
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester.
+    Section 7.2.2.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> whole = bnens.SubspaceADEClassifier(n_estimators=30)
+    >>> model = bnens.PrunedEnsembleClassifier(whole, n_keep=5, random_state=0).fit(X[::2], y[::2])
+    >>> model.kept_.tolist()
+    [28, 5, 17, 22, 6]
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.94
     """
 
     def __init__(

@@ -28,6 +28,7 @@ from bnens._core.parameters.prior_checks import without_features
 from bnens._estimators.access import check_as_member, members_of, takes_unlabeled
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier
+from bnens._estimators.docstrings import shared
 from bnens._estimators.member_fitting import MemberFitter, MemberSample, member_fitter, own_codes_member
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import random_generator, seeded
@@ -163,30 +164,61 @@ def _has_two_classes(labeled: LabeledTable, repeats: np.ndarray) -> bool:
     return len(np.unique(labeled.labels[(repeats > 0) & (labeled.labels != UNLABELED)])) > 1
 
 
+@shared
 class BootstrapEnsembleClassifier(ResamplingEnsemble):
-    """Bagging: each member learns from rows drawn with replacement.
+    """Bagging: an ensemble in which each member learns from rows drawn with replacement.
+
+    Combining the members lowers the variance of a model that changes much with its training rows, such as a decision
+    tree or a network whose structure is learned. Naive Bayes is so stable that its copies hardly differ.
 
     Parameters
     ----------
-    estimator : any classifier, default=None
-        None is naive Bayes. Network models share one schema. A classifier that takes only numbers gets an indicator for
-        each level, and the mean for a missing number if it takes no NaN. A pipeline gets the table as it is.
+    $estimator
     n_estimators : int, default=10
-    resample : "all" or "labeled", default="all"
-        With a semi-supervised estimator, "all" is the thesis's BaggingLU, and "labeled" its BaggingL, where each member
-        has every unlabeled row.
-    combiner : one of `combiners.COMBINERS`, or a function as in `SubspaceADEClassifier`, default="mean"
-        A trained rule learns from five-fold held-out outputs, so fitting takes about five times as long.
-    n_jobs : int, default=None
-        Threads; -1 uses every core. The result does not depend on it.
-    random_state : int, RandomState or None, default=None
+        The number of members.
+    resample : {"all", "labeled"}, default="all"
+        The rows to resample, for a semi-supervised estimator. "all" resamples the labeled and the unlabeled rows, each
+        among themselves, and is Zanda's BaggingLU. "labeled" is BaggingL, where each member has every unlabeled row.
+    $combiner
+
+        The held-out outputs come from five folds, so fitting with a trained rule takes about five times as long.
+    $n_jobs
+    $random_state
+        It also seeds the members, in the place of any seed that `estimator` has.
 
     Attributes
     ----------
-    estimators_ : the fitted members
-    estimators_features_ : the positions of each member's columns
-    combiner_ : Combiner
-    classes_, schema_, and `networks_` if the members are network models
+    $estimators_
+    $estimators_features_
+    $combiner_
+    $networks_
+        They are those of every member, and are set only if the members are made of networks.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    SubspaceEnsembleClassifier : Draws columns, where this draws rows.
+    EnsembleClassifier : Combines models of different kinds.
+
+    References
+    ----------
+    Breiman (1996). Bagging predictors. Machine Learning, 24.
+
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester. Chapter 4.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.BootstrapEnsembleClassifier(bnens.TANClassifier(), random_state=0).fit(X[::2], y[::2])
+    >>> len(model.estimators_)
+    10
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.97
     """
 
     def __init__(
@@ -220,15 +252,62 @@ class BootstrapEnsembleClassifier(ResamplingEnsemble):
                 return MemberSample(np.arange(len(labeled.table.names)), repeats)
 
 
+@shared
 class SubspaceEnsembleClassifier(ResamplingEnsemble):
-    """Random subspaces: each member learns from all the rows, and some of the columns.
+    """The random subspace method: an ensemble in which each member learns from all the rows and some of the columns.
+
+    Choose it to make diverse members from a stable model, which bagging cannot. Naive Bayes models on different
+    columns differ more than bagged ones do, and their mean is less overconfident than one model.
 
     Parameters
     ----------
+    $estimator
+    n_estimators : int, default=10
+        The number of members.
     max_features : float or int, default=0.5
-        A share of the columns, rounded to the nearest number, or a number of them.
+        How many columns each member draws. A float is a share of the columns, rounded to the nearest number and at
+        least one. An int is a number of them.
+    $combiner
 
-    The other arguments and the attributes are those of `BootstrapEnsembleClassifier`.
+        The held-out outputs come from five folds, so fitting with a trained rule takes about five times as long.
+    $n_jobs
+    $random_state
+        It also seeds the members, in the place of any seed that `estimator` has.
+
+    Attributes
+    ----------
+    $estimators_
+    $estimators_features_
+    $combiner_
+    $networks_
+        They are those of every member, and are set only if the members are made of networks.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    BootstrapEnsembleClassifier : Draws rows, where this draws columns.
+    SubspaceADEClassifier : Also chooses a structure for each set of columns.
+
+    References
+    ----------
+    Ho (1998). The random subspace method for constructing decision forests. IEEE Transactions on Pattern Analysis and
+    Machine Intelligence, 20.
+
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester. Chapter 4.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.SubspaceEnsembleClassifier(max_features=3, random_state=0).fit(X[::2], y[::2])
+    >>> X.columns[model.estimators_features_[0]].tolist()
+    ['magnesium', 'flavanoids', 'od280/od315_of_diluted_wines']
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.85
     """
 
     def __init__(

@@ -15,6 +15,7 @@ from bnens._core.model.state import State, require
 from bnens._core.parameters.posteriors import Draws, map_arrays
 from bnens._estimators.access import ensemble_of, only_network
 from bnens._estimators.base import ModelStore, TableClassifier
+from bnens._estimators.docstrings import shared
 from bnens.exceptions import ParameterError
 
 
@@ -25,17 +26,51 @@ class GroupDraws(NamedTuple):
     tables: Mapping[str, np.ndarray]
 
 
+@shared
 class PosteriorClassifier(TableClassifier):
-    """A classifier that predicts with draws from a posterior. `bayes.from_posterior` makes one; it cannot be fitted.
+    """A classifier that predicts with draws from a posterior. `bayes.from_posterior` makes one.
 
-    Each network's joint p(features, class) is averaged over the draws. The networks are then combined as in the
-    model that they came from.
+    Each network's joint probability of the class y and the features x is averaged over the draws of its parameters,
+    which gives the posterior predictive distribution::
+
+        P(y, x) = mean over the draws of P(y, x | parameters)
+
+    The networks are then combined as in the model that they came from. Use it to predict with, explain or save a
+    posterior that you sampled, such as that of a PyMC model which you changed. It has no parameters and cannot be
+    fitted: `fit` raises a `ParameterError`.
 
     Attributes
     ----------
-    estimator_ : the fitted model that gave the structures, the levels and the cuts
-    n_draws_ : the number of draws, over all chains
-    networks_ : the networks with the means of the draws as their tables
+    estimator_ : classifier
+        The fitted model that gave the structures, the levels and the cuts.
+    n_draws_ : int
+        The number of draws, over all chains.
+    $networks_
+        Their parameters are the means of the draws.
+    $decisions_
+        It is set only if ``estimator_`` has it.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    bnens.bayes.sample_posterior : Draws from a fitted model's posterior.
+    bnens.bayes.from_posterior : Makes this classifier from the model and the draws.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> fitted = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> posterior = bnens.bayes.sample_posterior(fitted, draws=100, chains=2, random_state=0)
+    >>> model = bnens.bayes.from_posterior(fitted, posterior)
+    >>> model.n_draws_
+    200
+    >>> model.predict(X[::50]).tolist()
+    ['setosa', 'versicolor', 'virginica']
     """
 
     estimator_: TableClassifier

@@ -20,6 +20,7 @@ from bnens._core.learners.scorecard.points import importances, points_frame, row
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.potentials import PotentialSum
 from bnens._core.model.state import require
+from bnens._estimators.docstrings import shared, shared_by_predicting
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import random_generator
 from bnens.exceptions import ParameterError
@@ -29,31 +30,37 @@ _FINE_BINS = 64
 _CUT_ROWS = 100_000
 
 
+@shared
 class ScorecardClassifier(NetworkModel):
-    """One table of points for each feature, and a few for pairs. A row's points add up to its log odds.
+    """A scorecard: one table of points for each feature, and a few for pairs, which add up to the log odds.
 
-    It has the shape of naive Bayes, but its tables are fitted together to the class, so features that repeat each other
-    share their points. It chooses its own cuts and smoothing. A missing cell has a bin of its own.
+    For two classes, with p for the probability of the last::
+
+        log(p / (1 - p)) = intercept + sum over the tables of the points of the row's bin
+
+    It is a logistic regression on binned features, and so a generalized additive model. It has the shape of naive
+    Bayes, but its tables are fitted together to the class, so features that repeat each other share their points. It
+    chooses its own cuts and smoothing. A missing cell has a bin of its own.
+
+    Choose it when a person must be able to read the model and add it up by hand. It gives up some accuracy where
+    features interact, and `n_pairs` wins much of that back. It has no posterior and no intervals.
 
     Parameters
     ----------
     n_pairs : int, default=0
         The most tables for pairs of features. A pair is added only if the rows support it.
-    monotone : dict, default=None
-        Such as `{"income": -1}`: the probability of the last of two classes never rises (-1) or never falls (1) as
-        that number grows, in any row. Such a feature joins no pair.
+    $monotone
+        Such a feature joins no pair.
     numeric : dict, default=None
-        Your own cuts for some columns, such as `{"age": [30, 50]}`, or a `Discretizer` or a strategy's name for
-        them. They are kept exactly.
+        Your own cuts for some columns, as in ``{"age": [30, 50]}``, or a `Discretizer` or a strategy's name for them.
+        They are kept exactly.
     max_bins : int, default=16
         The most bins of any other numeric column, beside the one for missing cells.
-    categorical_features : "auto", "all" or a list of names or indices, default="auto"
-    n_jobs : int, default=None
-        Threads; -1 uses every core. The result does not depend on it.
-    random_state : int, RandomState or None, default=None
+    $categorical_features
+    $n_jobs
+    $random_state
         It matters only where a table is so large that it is sampled.
-    weight_kind : "auto", "frequency" or "importance", default="auto"
-        What `sample_weight` means; see `NaiveBayesClassifier`.
+    $weight_kind
 
     Attributes
     ----------
@@ -61,22 +68,42 @@ class ScorecardClassifier(NetworkModel):
         A row for each cell and class: `table`, `bin`, `second_bin` (of a pair), `share` (of the training rows), `class`
         and `points`. Of two classes only the last has points, which are natural log odds. With more, the
         probabilities are the softmax of the classes' totals.
-    intercept_ : (1,) for two classes, or else (n_classes,)
-        The points that every row starts with.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The points that every row starts with. For two classes it is one number.
     pairs_ : list of (str, str)
         The pairs that have a table, in the order in which they were chosen.
-    feature_importances_ : (n_features,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the mean absolute points. The features of a pair each get half of its points.
+    $networks_
+        There is one for each table, and last one for the intercept.
+    counts_ : Counts
+        The counts of the classes alone. The points are fitted, and not counted.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
 
-    The other attributes are those of `NaiveBayesClassifier`. `networks_` has one network for each table, and last one
-    for the intercept.
+    See Also
+    --------
+    BoostedForestClassifier : Is more accurate, and takes monotone constraints too.
 
     Examples
     --------
-    >>> from sklearn.datasets import load_breast_cancer
-    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
-    >>> model = ScorecardClassifier(monotone={"mean radius": -1}).fit(X, y)
-    >>> log_odds = model.intercept_ + model.predict_points(X).sum(axis=1).to_numpy()
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("breast_cancer")
+    >>> y = X.pop("class")
+    >>> X = X[["mean radius", "mean texture"]]
+    >>> model = bnens.ScorecardClassifier(numeric={"mean radius": [12, 15]}).fit(X, y)
+    >>> radius = model.points_.query("table == 'mean radius'")
+    >>> radius[["bin", "points"]].head(3).round(1).to_numpy().tolist()
+    [['(-inf, 12]', -2.7], ['(12, 15]', -0.7], ['(15, inf)', 3.6]]
+
+    The points of a row and the intercept add up to its log odds of the last class, "malignant".
+
+    >>> from scipy.special import expit
+    >>> log_odds = model.intercept_[0] + model.predict_points(X).iloc[0].sum()
+    >>> round(float(expit(log_odds)), 2), round(float(model.predict_proba(X)[0, 1]), 2)
+    (0.44, 0.44)
     """
 
     def __init__(
@@ -100,18 +127,19 @@ class ScorecardClassifier(NetworkModel):
         self.random_state = random_state
         self.weight_kind = weight_kind
 
+    @shared_by_predicting
     def predict_points(self, X: TableLike) -> pd.DataFrame:
-        """The points that each table gives each row. With `intercept_` they add up to the log odds.
+        """Give the points of each row in each table. With ``intercept_`` they add up to the log odds.
 
         Parameters
         ----------
-        X : table of shape (n_rows, n_features)
+        $X
 
         Returns
         -------
         DataFrame
-            A column for each table, with the index of X if it has one. With more than two classes the columns have
-            two levels, the class and the table.
+            A row for each row of `X`, with its index if it is a pandas frame, and a column for each table. With more
+            than two classes the columns have two levels, the class and the table.
         """
         check_is_fitted(self)
         member = self._member

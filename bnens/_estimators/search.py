@@ -21,6 +21,7 @@ from bnens._core.parameters.posteriors import ESTIMATES
 from bnens._core.parameters.prior_checks import prior_columns
 from bnens._core.parameters.priors import BackOff, Prior
 from bnens._estimators.base import ModelStore
+from bnens._estimators.docstrings import shared, shared_by_fitting
 from bnens._estimators.network_model import SingleNetworkModel
 from bnens._estimators.training import HeldOut, held_quarter
 from bnens.exceptions import ParameterError
@@ -35,34 +36,49 @@ def _is_decided_by_counts(model: "HillClimbingClassifier") -> bool:
     return True
 
 
+@shared
 class HillClimbingClassifier(SingleNetworkModel):
     """One network whose features and arcs are found by hill climbing.
 
-    The search adds and removes features, and adds, removes, reverses and replaces arcs, until no move raises its score.
-    It seeks arcs among the 50 most relevant features. The tables are then counted on all the rows.
+    The search adds and removes features, and adds, removes, reverses and replaces arcs, until no move raises its
+    score. It seeks arcs among the 50 most relevant features. The tables are then counted on all the rows. With y for
+    the class::
+
+        P(y, x) = P(y) * product over the selected features i of P(x_i | y, parents(i))
+
+    Choose it for one network that you can read, and that leaves out the columns which do not help.
 
     Parameters
     ----------
-    criterion : "loo", "bic" or "bdeu", default="loo"
-        "loo" is the leave-one-out log likelihood of the class, on up to 30,000 rows, and usually predicts best. The
-        others score the fit to the features too. They have `partial_fit`, and "bdeu" also takes Gaussian features.
+    criterion : {"loo", "bic", "bdeu"}, default="loo"
+        The score to raise. "loo" is the leave-one-out log likelihood of the class, on up to 30,000 rows, and usually
+        predicts best. The others score the fit to the features too. They have `partial_fit`, and "bdeu" also takes
+        Gaussian features.
     max_parents : int, default=2
         The most features that a feature may have as parents. 0 gives selective naive Bayes.
     select_features : bool, default=True
         Whether to start from no feature and keep only those that help. Otherwise it starts from naive Bayes.
-    moves : "arcs" or "superparent", default="arcs"
-        "superparent" is Keogh and Pazzani's SuperParent search, which gives each feature at most one parent.
-    required, forbidden : lists of (parent, child) pairs, default=()
-        Arcs that the network must have, and arcs that it must not.
-    prior : "auto", or as for `NaiveBayesClassifier`, default="auto"
-        "auto" is `BackOff` smoothing, and with "loo" the search chooses each feature's strength. "bdeu" scores with
-        the equivalent sample size of a `BDeu` prior, and with 1 under any other.
-    numeric : "auto", or as for `NaiveBayesClassifier`, default="auto"
-        "auto" is the MDL cuts and those of eight equal bins together. MDL alone leaves uncut a number that matters
-        only beside another.
-    missing : "category" or "marginalize", default="category"
-
-    The other arguments are those of `NaiveBayesClassifier`.
+    moves : {"arcs", "superparent"}, default="arcs"
+        The moves to try. "arcs" tries all those above. "superparent" is Keogh and Pazzani's SuperParent search, which
+        gives each feature at most one parent.
+    $required
+    $forbidden
+    prior : "auto", float, Dirichlet, BDeu, BackOff or Prior, default="auto"
+        How the probability tables are smoothed. "auto" is `BackOff` smoothing, and with "loo" the search chooses each
+        feature's strength. A number is a pseudo-count that is added to every cell. The criterion "bdeu" scores with the
+        equivalent sample size of a `BDeu` prior, and with 1 under any other.
+    $estimate
+    $categorical_features
+    numeric : {"auto", "mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="auto"
+        How numeric columns are discretized. "mdl" is Fayyad and Irani's supervised method, which leaves uncut a number
+        that matters only beside another. So "auto" takes its cuts together with those of eight bins of equal frequency.
+        "quantile" makes five bins of equal frequency, "uniform" five of equal width, and "gaussian" none. A dict gives
+        some columns, by name or index, one of the last four, a `Discretizer` or a list of cuts. The others get "mdl".
+    missing : {"category", "marginalize"}, default="category"
+        What a missing cell means. "category" makes it a level of each column that has one in training. "marginalize"
+        treats its value as unknown, and sums it out.
+    $n_jobs
+    $weight_kind
 
     Attributes
     ----------
@@ -71,15 +87,39 @@ class HillClimbingClassifier(SingleNetworkModel):
         it, and the `gain` in score, in nats.
     selected_features_ : tuple of str
         The features that the network uses, in the table's order.
+    $network_
+    $networks_
+        Here it holds only ``network_``.
+    $counts_
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
 
-    The other attributes are those of `NaiveBayesClassifier`.
+    See Also
+    --------
+    TANClassifier : Finds the best tree over all the features, with no search.
+    ANBClassifier : Takes the whole structure from you.
+
+    References
+    ----------
+    Keogh and Pazzani (1999). Learning augmented Bayesian classifiers. International Workshop on Artificial
+    Intelligence and Statistics.
+
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester.
+    Section 3.3.2.
 
     Examples
     --------
+    The class says whether a and b differ. Neither tells anything alone, but the search finds the pair.
+
     >>> import bnens
     >>> X = {"a": list("uuvv") * 20, "b": list("uvuv") * 20, "noise": list("ppppqqqq") * 10}
-    >>> bnens.HillClimbingClassifier().fit(X, [0, 1, 1, 0] * 20).selected_features_
+    >>> model = bnens.HillClimbingClassifier().fit(X, [0, 1, 1, 0] * 20)
+    >>> model.selected_features_
     ('a', 'b')
+    >>> model.predict({"a": ["u", "u"], "b": ["u", "v"], "noise": ["p", "p"]}).tolist()
+    [0, 1]
     """
 
     def __init__(
@@ -116,6 +156,7 @@ class HillClimbingClassifier(SingleNetworkModel):
         self.forbidden = forbidden
 
     @available_if(_is_decided_by_counts)
+    @shared_by_fitting
     def partial_fit(
         self,
         X: TableLike,
@@ -128,12 +169,16 @@ class HillClimbingClassifier(SingleNetworkModel):
 
         Parameters
         ----------
-        X, y, classes, sample_weight, schema
-            As for `NaiveBayesClassifier.partial_fit`.
+        $X
+        $y
+        $classes
+        $sample_weight
+        $schema
 
         Returns
         -------
         self
+            The model, fitted to all the rows so far.
         """
         return super().partial_fit(X, y, classes, sample_weight, schema)
 

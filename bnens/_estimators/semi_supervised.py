@@ -24,32 +24,75 @@ from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.access import fit_rows, only_network, schema_options
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import fit_table, has_own_fit
+from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import NetworkModel, SingleNetworkModel
 from bnens.exceptions import ParameterError
 
 
+@shared
 class SemiSupervisedClassifier(NetworkModel):
-    """One network fitted by EM to labeled rows and to rows whose label is missing (None or NaN, not -1).
+    """One network fitted by expectation maximization (EM) to both labeled and unlabeled rows.
 
-    It raises the sum of log p(x, y) over the labeled rows, `unlabeled_weight` times that of log p(x) over the
-    others, and the log prior. The structure and any MDL cuts come from the labeled rows alone.
+    Mark an unlabeled row with None or NaN in `y`, and not with -1. EM starts from the labeled rows. Each step shares
+    every unlabeled row among the classes by its probabilities, and estimates the parameters again. That raises::
+
+        sum over the labeled rows of log P(y, x)
+        + unlabeled_weight * sum over the unlabeled rows of log P(x)
+        + log prior
+
+    The structure and any MDL cuts come from the labeled rows alone. Choose it when labels are scarce and the network
+    fits the data. Where it does not fit, unlabeled rows can do harm.
 
     Parameters
     ----------
-    estimator : a model of one network, default=None
-        None is naive Bayes with Gaussian features, as a few labels support no cuts.
+    estimator : classifier, default=None
+        A model of one network: a `NaiveBayesClassifier`, `ANBClassifier`, `TANClassifier`, `KDBClassifier` or
+        `HillClimbingClassifier`. None is naive Bayes with Gaussian features, as a few labels support no cuts.
     unlabeled_weight : float, default=1.0
-        What an unlabeled row counts for. Lower it if the network fits the data badly.
+        What an unlabeled row counts for, beside a labeled one. Lower it if the network fits the data badly.
     max_iter : int, default=100
+        The most steps of EM. A `ConvergenceWarning` says if they were too few.
     tol : float, default=1e-4
         EM stops when the objective changes by less than this for each row.
 
     Attributes
     ----------
-    n_iter_ : the number of steps taken
-    objective_ : (n_iter_,), the objective after each. It never falls, unless some row lacks a feature's parent.
+    n_iter_ : int
+        The number of steps taken.
+    objective_ : ndarray of shape (n_iter,)
+        The objective after each step. It never falls, unless some row lacks a feature's parent.
+    $network_
+    $networks_
+        Here it holds only ``network_``.
+    $counts_
+        They include the expected counts of the unlabeled rows.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
 
-    The other attributes are those of `NaiveBayesClassifier`.
+    References
+    ----------
+    Nigam, McCallum, Thrun and Mitchell (2000). Text classification from labeled and unlabeled documents using EM.
+    Machine Learning, 39.
+
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester.
+    Section 3.2 and chapter 4.
+
+    Examples
+    --------
+    With one label in ten, the other rows help.
+
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> labeled = y.index % 10 == 0
+    >>> supervised = bnens.NaiveBayesClassifier(numeric="gaussian").fit(X[labeled], y[labeled])
+    >>> round(supervised.score(X[~labeled], y[~labeled]), 2)
+    0.89
+    >>> model = bnens.SemiSupervisedClassifier().fit(X, y.where(labeled))
+    >>> round(model.score(X[~labeled], y[~labeled]), 2)
+    0.97
     """
 
     _recorded = ("n_iter_", "objective_")

@@ -7,25 +7,73 @@ from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.learners.constraints import Constraints, describe_arcs
 from bnens._core.learners.single import Learner
 from bnens._core.learners.trees import CRITERIA, KDependenceLearner, TreeLearner
+from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import StructureModel
 from bnens.exceptions import StructureError
 
 
+@shared
 class TANClassifier(StructureModel):
-    """Tree-augmented naive Bayes: each feature has at most one other feature as a parent.
+    """Tree-augmented naive Bayes (TAN): each feature has at most one other feature as a parent.
+
+    With y for the class, and parent(i) for the parent of the feature x_i::
+
+        P(y, x) = P(y) * product over i of P(x_i | y, parent(i))
+
+    The arcs form the maximum spanning tree of the features' mutual information given the class, as in Chow and Liu's
+    algorithm. Choose it for one network that you can read, and that allows for the strongest dependences.
 
     Parameters
     ----------
-    root : name or index, default=None
-        The feature from which the arcs point away; None takes the most informative.
-    criterion : "loglik", "bic" or "aic", default="loglik"
-        "loglik" gives the spanning tree of most conditional mutual information. The others charge each arc
-        for its parameters, which gives a forest, and is safer beside a column with many levels.
-    required, forbidden : lists of (parent, child) pairs, default=()
-        Arcs that the network must have, and must not. An arc has a direction, so list both to forbid a link. The
-        result is the best tree or forest that meets them, and in which `root`, if it is given, has no parent.
+    root : str or int, default=None
+        The feature, by name or index, from which the arcs point away. None takes the most informative.
+    criterion : {"loglik", "bic", "aic"}, default="loglik"
+        The score of a tree. "loglik" gives the spanning tree of most conditional mutual information. The others charge
+        each arc for its parameters, which gives a forest, and is safer on few rows or beside a column with many levels.
+    $required
+    $forbidden
+        The result is the best tree or forest that meets both lists, and in which `root`, if it is given, has no parent.
+    $prior
+    $estimate
+    $categorical_features
+    $numeric
+    $missing
+    $n_jobs
+    $weight_kind
 
-    The other arguments and the attributes are those of `NaiveBayesClassifier`.
+    Attributes
+    ----------
+    $network_
+    $networks_
+        Here it holds only ``network_``.
+    $counts_
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    BayesianTANClassifier : Averages over trees, and says how probable each arc is.
+    KDBClassifier : Allows more parents, for when rows are plentiful.
+
+    References
+    ----------
+    Friedman, Geiger and Goldszmidt (1997). Bayesian network classifiers. Machine Learning, 29.
+
+    Chow and Liu (1968). Approximating discrete probability distributions with dependence trees. IEEE Transactions on
+    Information Theory, 14.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.TANClassifier(root="alcohol").fit(X[::2], y[::2])
+    >>> model.network_.structure.parents["hue"]
+    ('flavanoids',)
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.92
     """
 
     def __init__(
@@ -68,18 +116,65 @@ class TANClassifier(StructureModel):
         return TreeLearner(root, check_choice("criterion", self.criterion, CRITERIA), constraints)
 
 
+@shared
 class KDBClassifier(StructureModel):
-    """Sahami's k-dependence network: each feature has up to k more informative features as parents.
+    """The k-dependence Bayesian classifier (kDB): each feature has up to k other features as parents.
+
+    The features are ranked by their mutual information with the class y. Each then takes as parents the k earlier
+    ones with which it has the most mutual information given the class::
+
+        P(y, x) = P(y) * product over i of P(x_i | y, parents(i))
+
+    A table's size is multiplied with each parent, so choose it over TAN when rows are plentiful. ``prior=BackOff()``
+    helps where the tables are sparse.
 
     Parameters
     ----------
     k : int, default=2
-        0 is naive Bayes. `partial_fit` has to count every set of k + 1 features, where `fit` makes two passes.
-    required, forbidden : lists of (parent, child) pairs, default=()
-        Arcs that the network must have, and must not. A required parent counts toward k, and moves ahead of its
-        child in the order of the features. An arc has a direction, so list both to forbid a link.
+        The most features that a feature may have as parents. 0 is naive Bayes. `partial_fit` has to count every set of
+        k + 1 features, where `fit` makes two passes.
+    $required
+        A required parent counts toward `k`, and moves ahead of its child in the order of the features.
+    $forbidden
+    $prior
+    $estimate
+    $categorical_features
+    $numeric
+    $missing
+    $n_jobs
+    $weight_kind
 
-    The other arguments and the attributes are those of `NaiveBayesClassifier`.
+    Attributes
+    ----------
+    $network_
+    $networks_
+        Here it holds only ``network_``.
+    $counts_
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    See Also
+    --------
+    TANClassifier : Has one parent for each feature, and needs fewer rows.
+    HillClimbingClassifier : Keeps only the features and arcs that help.
+
+    References
+    ----------
+    Sahami (1996). Learning limited dependence Bayesian classifiers. International Conference on Knowledge Discovery
+    and Data Mining.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.KDBClassifier(k=2).fit(X[::2], y[::2])
+    >>> model.network_.structure.parents["hue"]
+    ('flavanoids', 'alcohol')
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.91
     """
 
     def __init__(

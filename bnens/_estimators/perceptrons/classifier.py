@@ -16,6 +16,7 @@ from bnens._core.data.targets import LabeledTable
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.state import State, require
 from bnens._estimators.base import ModelStore, StagedClassifier
+from bnens._estimators.docstrings import shared
 from bnens._estimators.foreign import ForeignMember, MatrixInput
 from bnens._estimators.numeric_view import NumericView
 from bnens._estimators.perceptrons.training import forward, train_epoch
@@ -23,10 +24,13 @@ from bnens._estimators.randomness import random_generator
 from bnens.exceptions import ParameterError
 
 
+@shared
 class NegativeCorrelationClassifier(StagedClassifier):
-    """Small sigmoid networks, trained together so that each is rewarded for differing from their mean.
+    """Negative correlation learning: small neural networks, each rewarded for differing from their mean.
 
-    For a row with target d, member outputs f and their mean F, and with x_ij for x_i - x_j, the losses are
+    The members are sigmoid perceptrons with one hidden layer, trained together by stochastic gradient descent. They
+    are not Bayesian networks. Choose it to study diversity that is managed while learning. For a row with target d,
+    member outputs f and their mean F, and with x_ij for x_i - x_j, the losses are::
 
         "pairwise":  mean over members, and sum over classes i < j, of (f_ij - d_ij)^2 - gamma (f_ij - F_ij)^2
         "squared":   half the sum over members and classes of (f_i - d_i)^2 - gamma (f_i - F_i)^2
@@ -37,23 +41,51 @@ class NegativeCorrelationClassifier(StagedClassifier):
     Parameters
     ----------
     n_estimators : int, default=10
+        The number of members.
     hidden_units : int, default=3
+        The number of units in each member's hidden layer.
     gamma : float, default=0.8
-        From 0, where the members are independent, to 1, where only their mean's error counts.
-    loss : "pairwise" or "squared", default="pairwise"
+        The reward for diversity: from 0, where the members are independent, to 1, where only their mean's error counts.
+    loss : {"pairwise", "squared"}, default="pairwise"
+        Which of the losses above to lower. "pairwise" fits the differences between the classes' outputs, and "squared"
+        the outputs themselves.
     learning_rate : float, default=0.1
+        The size of the gradient step for each row.
     max_iter : int, default=1000
-        Passes over the rows, each in a new random order. There is no early stopping.
+        The number of passes over the rows, each in a new random order. There is no early stopping.
     warm_start : bool, default=False
         Whether `fit` goes on from the weights that it has, for `max_iter` more passes.
-    random_state : int, RandomState or None, default=None
+    $random_state
 
     Attributes
     ----------
-    hidden_weights_ : (n_estimators, hidden_units, n_inputs + 1), the bias last
-    output_weights_ : (n_estimators, n_classes, hidden_units + 1), the bias last
-    n_iter_ : the passes made in all
-    classes_, schema_
+    hidden_weights_ : ndarray of shape (n_estimators, hidden_units, n_inputs + 1)
+        The weights of each member's hidden layer, with the bias last. An input is a number or a level's indicator.
+    output_weights_ : ndarray of shape (n_estimators, n_classes, hidden_units + 1)
+        The weights of each member's output layer, with the bias last.
+    n_iter_ : int
+        The number of passes made in all, those before a warm start included.
+    combiner_ : Combiner
+        The rule that combines the members, which is always the mean.
+    $classes_
+    $schema_
+    $n_features_in_
+    $feature_names_in_
+
+    References
+    ----------
+    Liu and Yao (1999). Ensemble learning via negative correlation. Neural Networks, 12.
+
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester. Section 2.5.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.NegativeCorrelationClassifier(max_iter=100, random_state=0).fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.98
     """
 
     def __init__(

@@ -1,0 +1,134 @@
+"""The parameters and attributes that several classifiers share, written once for all their docstrings.
+
+A docstring may follow `$name` with indented lines of its own, which continue the entry's description.
+"""
+
+from bnens._basics.docstrings import sharing
+
+_PARAMETERS = """
+prior : float, Dirichlet, BDeu, BackOff or Prior, default=1.0
+    How the probability tables are smoothed. A number is a pseudo-count that is added to every cell, the class table
+    included, so 1 is Laplace smoothing. `BDeu` spreads an equivalent sample size over each table, and `BackOff`
+    shrinks each table toward the one with a parent fewer. A `Prior` sets the features' tables, the class table and
+    the Gaussian features apart.
+estimate : {"mean", "map", "predictive"}, default="mean"
+    The parameters with which to predict: the posterior mean, the posterior mode, or the posterior predictive. The
+    mode needs pseudo-counts of at least 1, and under ``prior=1`` it is maximum likelihood. The predictive is the mean
+    for a table, and Student's t for a Gaussian feature, which is safer on few rows.
+categorical_features : "auto", "all" or list of str or int, default="auto"
+    The columns of numbers to treat as categories, by name or index. Columns of strings, booleans and categoricals are
+    always categorical, and "auto" adds no others.
+numeric : {"mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="mdl"
+    How numeric columns are discretized. "mdl" is Fayyad and Irani's supervised method, which cuts where the class
+    changes. "quantile" makes five bins of equal frequency, and "uniform" five of equal width; a `Discretizer` can
+    make another number. "gaussian" makes no bins, and models the numbers as normal. A dict gives some columns, by
+    name or index, one of these or a list of cuts, as in ``{"age": [25, 35, 50], "income": "quantile"}``. The other
+    columns keep "mdl".
+missing : {"marginalize", "category"}, default="marginalize"
+    What a missing cell means. "marginalize" treats its value as unknown, and sums it out. "category" makes it a level
+    of each column that has one in training, which is better where being missing says something about the class.
+n_jobs : int, default=None
+    The number of threads. None is one, and -1 uses every core. The result does not depend on it.
+weight_kind : {"auto", "frequency", "importance"}, default="auto"
+    What the `sample_weight` of `fit` means. A frequency says how many times a row was seen. An importance says how
+    much it matters, as class weights and survey weights do. "auto" takes fractions for importances. It takes whole
+    numbers for frequencies unless they follow the class, and warns if they are large.
+random_state : int, RandomState or None, default=None
+    The seed of the random draws. Give an int for the same model from every fit.
+required : list of (parent, child) pairs, default=()
+    Arcs between features that must be there, as in ``[("age", "income")]``.
+forbidden : list of (parent, child) pairs, default=()
+    Arcs between features that must not be there. An arc has a direction, so list both directions to forbid a link.
+monotone : dict, default=None
+    Monotone constraints on numeric columns, as in ``{"debt": 1, "income": -1}``. In every row, the probability of the
+    last class then never falls (1), or never rises (-1), when that column alone grows. It needs two classes.
+selection : str or callable, default="interaction"
+    When three features get the colliders. Otherwise, and in a tie, they get the forks.
+
+    - "interaction": when their interaction information, I(a; b | c) - I(a; b), is positive.
+    - "conditional": when their interaction information given the class is positive.
+    - "accuracy": when the colliders are more accurate on the training rows. It takes no Gaussian features.
+    - "evidence": when the colliders have the larger marginal likelihood.
+    - "fork" or "collider": never, or always.
+    - A function of the `Statistics` and the three features' names: when it returns "collider", and not "fork".
+combiner : str or callable, default="mean"
+    The rule that turns the members' probabilities into the ensemble's: one of `combiners.COMBINERS`, or a function.
+
+    - "mean", "product", "max" and "vote" are fixed rules.
+    - "weighted_vote", "naive_bayes", "bks", "wernecke", "decision_templates" and "stacked" are trained rules, which
+      learn from the members' outputs on held-out rows.
+    - A function takes an array of shape (n_rows, n_members, n_classes), and returns one of shape (n_rows, n_classes).
+      Such a model pickles, but `save` refuses it.
+estimator : classifier, default=None
+    The model of which each member is a copy, from bnens or from another library. None is `NaiveBayesClassifier`.
+    Network models share one schema. A classifier that takes only numbers gets an indicator for each level, and the
+    column's mean for a missing number if it takes no NaN. A pipeline gets the table as it is.
+"""
+
+_DECISION_RULE = """
+costs : dict, DataFrame, array-like of shape (n_classes, n_classes) or str, default=None
+    What each answer costs for each true class. The answer is then the class of the smallest expected cost. Give
+    ``{(true, predicted): cost}`` or ``{true: {predicted: cost}}``, or a matrix with a row for each true class. A right
+    answer that is not named costs 0, and such a mistake costs 1. A gain is a negative cost. For two classes,
+    ``{"gain": 100, "cost": 10}`` says that acting on a row costs 10, and gains 100 if the row is positive. Text is
+    read as the command line's ``--costs``.
+threshold : float, default=None
+    The answer is the positive class if its probability is at least this, and else the most probable of the others.
+    Give either this or `costs`.
+positive : label, default=None
+    The class of interest. Of two classes it is the rarer unless it is named.
+class_prior : dict, sequence, float or str, default=None
+    The shares of the classes where the model will be used, as ``{label: share}`` or in the order of ``classes_``. For
+    two classes one share is enough, and a bare number is the positive one's. Probabilities follow by Bayes's rule.
+"""
+
+_ATTRIBUTES = """
+classes_ : ndarray of shape (n_classes,)
+    The class labels, sorted. The columns of `predict_proba` are in this order.
+schema_ : Schema
+    How the table is read: each column's kind, and its levels or cuts.
+n_features_in_ : int
+    The number of columns in the training table.
+feature_names_in_ : ndarray of shape (n_features,)
+    The names of those columns. It is set only if the table had text for their names.
+counts_ : Counts
+    The sufficient statistics of the training rows, from which the parameters are estimated.
+network_ : Network
+    The fitted Bayesian network. Its `structure` has the arcs, and its method `table` gives a variable's parameters.
+networks_ : tuple of Network
+    The model's Bayesian networks.
+decisions_ : DataFrame
+    A row for each member: its `features`, their `interaction_information` in bits, the `shape` that it took, and any
+    other figures that `selection` compared.
+combiner_ : Combiner
+    The rule that combines the members, with whatever it learned.
+estimators_ : list of classifiers
+    The fitted members.
+estimators_features_ : list of ndarray
+    For each member, the positions of the columns that it learned from.
+"""
+
+_TRAINING_DATA = """
+X : table of shape (n_rows, n_features)
+    The features: a pandas, Polars or Arrow frame, an array, a sparse matrix, a dict of columns or a list of rows.
+    Cells may be numbers, text or missing.
+y : array-like of shape (n_rows,)
+    The class labels: text, whole numbers or booleans.
+sample_weight : array-like of shape (n_rows,), default=None
+    A weight for each row: frequencies, class weights or survey weights. The model's `weight_kind`, where it has one,
+    says which. None gives every row a weight of 1.
+classes : array-like of shape (n_classes,), default=None
+    Every class label. It is needed only if the first chunk lacks some, and no `schema` is given.
+schema : Schema, default=None
+    The levels and cuts, which the first call freezes. None learns them from the first chunk. Levels that first occur
+    in a later chunk are then treated as unknown, so prefer a schema from `Schema.learn`.
+"""
+
+_NEW_DATA = """
+X : table of shape (n_rows, n_features)
+    The rows, in any form that `fit` takes. A frame's columns are matched by name, and extra ones are ignored.
+"""
+
+shared = sharing(_PARAMETERS + _DECISION_RULE + _ATTRIBUTES)
+shared_by_fitting = sharing(_TRAINING_DATA)
+shared_by_predicting = sharing(_NEW_DATA)
