@@ -32,6 +32,7 @@ _LEGEND_KEY_WIDTH = 0.55
 # Past this many features, labels are narrower and the arcs from the class thinner.
 _MANY_FEATURES = 12
 _ARC_COLOR = "#33424F"
+_UNMEASURED_LINE_WIDTH = 1.4
 _DARKEST_SHADE = 0.36
 _UNUSED_BOX: dict[str, Any] = {"facecolor": "white", "linestyle": (0, (4, 3))}
 
@@ -47,11 +48,14 @@ class _Diagram:
     layout: Layout
 
 
-def draw_diagrams(graphs: Sequence[nx.DiGraph], target: str, title: str, ax: Axes | None) -> Axes:
+def draw_diagrams(
+    graphs: Sequence[nx.DiGraph], target: str, title: str, ax: Axes | None, *, resize_figure: bool = False
+) -> Axes:
     """Draw acyclic graphs of features side by side, or one below another if they are too wide.
 
     A node has `used`, `relevance` and `has_class_arc`, and an arc has `information` and `directed`. In a graph
-    that has a `frequency_meaning`, each arc is labeled with its `frequency`.
+    that has a `frequency_meaning`, each arc is labeled with its `frequency`. In one that `is_unmeasured`, the
+    relevance and the information are unknown, and all arcs are alike. `resize_figure` is as for `canvas`.
     """
     diagrams = [_lay_out_diagram(graph, target, is_alone=len(graphs) == 1) for graph in graphs]
     diagrams, width, height = _arrange(diagrams)
@@ -60,7 +64,8 @@ def draw_diagrams(graphs: Sequence[nx.DiGraph], target: str, title: str, ax: Axe
     most_relevant = max((bits for graph in graphs for _, bits in graph.nodes(data="relevance")), default=0.0)
     legend = _legend(graphs, most_relevant, strongest)
     legend_rows = math.ceil(len(legend) / _legend_columns(list(legend), width))
-    ax, scale = canvas(ax, width, height, margin=_TITLE_AND_EDGES + legend_rows * _LEGEND_ROW_HEIGHT)
+    margin = _TITLE_AND_EDGES + legend_rows * _LEGEND_ROW_HEIGHT
+    ax, scale = canvas(ax, width, height, margin, resize_figure=resize_figure)
     for diagram in diagrams:
         for name, has_class_arc in diagram.graph.nodes(data="has_class_arc"):
             if has_class_arc:
@@ -68,6 +73,8 @@ def draw_diagrams(graphs: Sequence[nx.DiGraph], target: str, title: str, ax: Axe
         paths = {}
         for parent, child, bits in diagram.graph.edges(data="information"):
             line_width = 0.6 + 3.0 * bits / (strongest or 1)
+            if "is_unmeasured" in diagram.graph.graph:
+                line_width = _UNMEASURED_LINE_WIDTH
             paths[parent, child] = _draw_arc(ax, diagram, parent, child, line_width, scale)
         if "frequency_meaning" in diagram.graph.graph:
             boxes = [(diagram.layout.places[name], size) for name, size in diagram.sizes.items()]
@@ -155,8 +162,14 @@ def _legend(graphs: Sequence[nx.DiGraph], most_relevant: float, strongest: float
     nodes = [node for graph in graphs for _, node in graph.nodes(data=True)]
     arcs = [arc for graph in graphs for *_, arc in graph.edges(data=True)]
     legend: dict[str, Any] = {}
-    if any(node["has_class_arc"] for node in nodes):
+    has_class_arcs = any(node["has_class_arc"] for node in nodes)
+    if has_class_arcs:
         legend["from the class"] = Line2D([], [], color=QUIET, linewidth=1)
+    if "is_unmeasured" in graphs[0].graph:
+        if arcs:
+            legend["between features"] = Line2D([], [], color=_ARC_COLOR, linewidth=_UNMEASURED_LINE_WIDTH)
+        return legend
+    if has_class_arcs:
         darkest_box = Patch(facecolor=BLUES(_DARKEST_SHADE), edgecolor=MUTED, linewidth=0.6)
         legend[f"says {most_relevant:#.2g} bits about the class"] = darkest_box
     if arcs:

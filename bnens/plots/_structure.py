@@ -43,6 +43,12 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
     -------
     matplotlib Axes
     """
+    graphs, title = choose_graphs(model_or_network, max_features)
+    return draw_diagrams(graphs, ensemble_of(model_or_network).counts.schema.target, title, ax)
+
+
+def choose_graphs(model_or_network: Model, max_features: int) -> tuple[list[nx.DiGraph], str]:
+    """The graphs for `draw_diagrams`, and a title that says what they are and what they leave out."""
     ensemble = ensemble_of(model_or_network)
     networks = weighted_networks(ensemble)
     schema = ensemble.counts.schema
@@ -78,7 +84,7 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
         graphs = [_consensus(_labeled(_feature_graph(union, shown), _pair_shares(union), meaning), ranked_by="support")]
     if len(shown) < len(relevance):
         title += f": the {len(shown)} most informative of {len(relevance):,} features"
-    return draw_diagrams(graphs, schema.target, title, ax)
+    return graphs, title
 
 
 def _relevance(union: nx.DiGraph) -> dict[str, float]:

@@ -93,13 +93,21 @@ def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
     return ax
 
 
-def canvas(ax: Axes | None, width: float, height: float, margin: float) -> tuple[Axes, float]:
-    """Bare axes whose units are inches from the top left, and the factor by which text must be scaled to fit them."""
+def canvas(
+    ax: Axes | None, width: float, height: float, margin: float, *, resize_figure: bool = False
+) -> tuple[Axes, float]:
+    """Bare axes whose units are inches from the top left, and the factor by which text must be scaled to fit them.
+
+    With `resize_figure`, the figure of the given axes takes the size that a new one would have.
+    """
     is_new = ax is None
-    ax = axes_or_new(ax, width + 0.1, height + margin)
+    figure_size = (width + 0.1, height + margin)
+    ax = axes_or_new(ax, *figure_size)
+    if resize_figure:
+        ax.figure.set_size_inches(figure_size)
     ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
     ax.set_axis_off()
-    if is_new:
+    if is_new or resize_figure:
         return ax, 1.0
     figure_inches = ax.figure.bbox.size / ax.figure.dpi
     available_width, available_height = ax.get_position(original=True).size * figure_inches

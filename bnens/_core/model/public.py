@@ -111,6 +111,12 @@ class Network:
         size = f"{len(self.structure.features)} features and {len(self.structure.arcs)} arcs between them"
         return f"<Network for {self.target!r} with {size}>"
 
+    def _repr_svg_(self) -> str | None:
+        """The picture that a notebook shows, or None for the text alone."""
+        from bnens.plots._notebook import network_svg
+
+        return network_svg(self)
+
 
 def public_network(fitted: FittedNetwork) -> Network:
     network = object.__new__(Network)

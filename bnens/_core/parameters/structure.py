@@ -156,3 +156,9 @@ class Structure:
         parents = {child: list(listed) for child, listed in self._parents.items()}
         classless = f", classless={sorted(self._classless, key=str)}" if self._classless else ""
         return f"Structure({parents}{classless})"
+
+    def _repr_svg_(self) -> str | None:
+        """The picture that a notebook shows, or None for the text alone."""
+        from bnens.plots._notebook import structure_svg
+
+        return structure_svg(self)
