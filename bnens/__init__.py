@@ -1,6 +1,29 @@
 """Bayesian-network classifiers and their ensembles.
 
-Names are loaded on first use, so that importing bnens costs nothing. `__init__.pyi` lists them.
+Every classifier is a scikit-learn estimator. It takes a table as it comes, with numbers, text and missing cells.
+
+>>> import bnens
+>>> X = bnens.datasets.load_sample("iris")
+>>> y = X.pop("class")
+>>> model = bnens.TANClassifier().fit(X, y)
+>>> model.predict(X[:1]).tolist()
+['setosa']
+
+Where to go next, each with a `help()` of its own:
+
+- To predict well: `BayesForestClassifier`, `BoostedForestClassifier` or `AODEClassifier`. `from_card` builds any model
+  of the catalogue by name.
+- To build one network and read it: `NaiveBayesClassifier`, `TANClassifier`, or `ANBClassifier` with a `Structure` of
+  your own. The fitted `network_` is a `Network`, and `Prior` says how its tables are smoothed.
+- To check its posterior with ArviZ or PyMC: `bayes`.
+- To build an ensemble and study it: `EnsembleClassifier`, `SubspaceADEClassifier`, `members`, `combiners` and
+  `diversity`.
+- To judge a model and act on it: `evaluation`, `DecisionClassifier` and `report`.
+- To see why it answers as it does: `explain`, `reasons`, `effects`, `queries` and `plots`.
+- To read data: `io` for files, `scale` for more rows than memory holds, and `datasets` for samples.
+- To keep a model or hand it on: `save`, `load` and `interop`.
+
+At the command line, start with ``bnens --help``. Names are loaded on first use, so importing bnens costs nothing.
 """
 
 import lazy_loader

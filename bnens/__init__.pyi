@@ -19,11 +19,11 @@ from ._core.counts.counts import Counts as Counts
 from ._core.data.schema import Schema as Schema
 from ._core.learners.statistics import Statistics as Statistics
 from ._core.model.public import Network as Network
+from ._core.parameters.gaussian_priors import KnownVariance as KnownVariance
+from ._core.parameters.gaussian_priors import NormalGamma as NormalGamma
 from ._core.parameters.priors import BackOff as BackOff
 from ._core.parameters.priors import BDeu as BDeu
 from ._core.parameters.priors import Dirichlet as Dirichlet
-from ._core.parameters.priors import KnownVariance as KnownVariance
-from ._core.parameters.priors import NormalGamma as NormalGamma
 from ._core.parameters.priors import Prior as Prior
 from ._core.parameters.structure import Structure as Structure
 from ._effects.table import effects as effects

@@ -1,4 +1,9 @@
-"""The rules that turn members' class probabilities, (n_rows, n_members, n_classes), into one answer."""
+"""The rules that turn the class probabilities of an ensemble's members into one answer.
+
+To use one in an ensemble, give its name as the classifier's `combiner`. To apply one to your own arrays, of shape
+(n_rows, n_members, n_classes), call `fit_combiner`, which describes each rule. `COMBINERS` names them all, and
+`TRAINED` those that learn from held-out rows.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -26,9 +31,30 @@ _Z_95 = 1.96
 
 @dataclass(frozen=True, eq=False)
 class Combiner:
-    """A rule by `name`, and in `state` what it learned. Call it on members' probabilities.
+    """A rule that combines members' probabilities, with what it has learned.
 
-    Given only the first few members, it uses what it learned about those.
+    Get one from `fit_combiner`, or from a fitted ensemble's ``combiner_``. Call it on probabilities of shape
+    (n_rows, n_members, n_classes) to get those of shape (n_rows, n_classes). Given only the first few members, it uses
+    what it learned about those.
+
+    Parameters
+    ----------
+    name : str, default="mean"
+        One of `COMBINERS`.
+    state : dict of {str: ndarray}, optional
+        What the rule learned, such as the members' "weights". The rules outside `TRAINED` need none.
+
+    Examples
+    --------
+    One row, on which one member is sure of the first class and two lean to the second:
+
+    >>> import numpy as np
+    >>> from bnens.combiners import Combiner
+    >>> outputs = np.array([[[1.0, 0.0], [0.4, 0.6], [0.4, 0.6]]])
+    >>> Combiner("mean")(outputs).round(2).tolist()
+    [[0.6, 0.4]]
+    >>> Combiner("vote")(outputs).round(2).tolist()
+    [[0.33, 0.67]]
     """
 
     name: str = "mean"
@@ -43,18 +69,56 @@ class Combiner:
 def fit_combiner(
     name: str, outputs: np.ndarray | None = None, labels: np.ndarray | None = None, weights: np.ndarray | None = None
 ) -> Combiner:
-    """A rule of `COMBINERS`. Those in `TRAINED` learn from held-out `outputs`, whose classes `labels` index.
+    """Build a combining rule, and train it on the members' held-out probabilities if it learns.
 
     Parameters
     ----------
-    name : one of `COMBINERS`
-    outputs : the members' held-out probabilities, (n_rows, n_members, n_classes), default=None
-    labels : each row's class, as a position on the last axis of `outputs`, (n_rows,), default=None
-    weights : (n_rows,), default=None
+    name : str
+        One of `COMBINERS`. These need no other argument:
+
+        - "mean", "product", "max": that function of the members' probabilities.
+        - "vote": each class's share of the members' votes.
+
+        These, which are `TRAINED`, need `outputs` and `labels`:
+
+        - "weighted_vote": a vote weighs the log odds that its member is right, against guessing.
+        - "naive_bayes": the votes are independent given the class, each with its member's confusion matrix.
+        - "bks": the behavior-knowledge space, or the classes of the held-out rows that had the same votes.
+        - "wernecke": "bks" where its top two classes' 95% intervals are apart, and elsewhere the member least often
+          wrong in its answer.
+        - "decision_templates": nearness to each class's mean outputs. It is no calibrated probability.
+        - "stacked": a product of the members' probabilities, with the exponents that give the least penalized log loss.
+    outputs : ndarray of shape (n_rows, n_members, n_classes), default=None
+        The members' probabilities for rows that they were not fitted on.
+    labels : ndarray of shape (n_rows,), default=None
+        Each row's class, as a position on the last axis of `outputs`.
+    weights : ndarray of shape (n_rows,), default=None
+        Each row's weight.
 
     Returns
     -------
     Combiner
+        Call it on the same members' probabilities for other rows.
+
+    See Also
+    --------
+    bnens.members.member_probabilities : The outputs of a fitted ensemble's members.
+
+    References
+    ----------
+    Kuncheva (2004), Combining Pattern Classifiers: Methods and Algorithms, Wiley.
+
+    Examples
+    --------
+    The first member is always right and the second guesses, so where they disagree the first wins:
+
+    >>> import numpy as np
+    >>> from bnens.combiners import fit_combiner
+    >>> labels = np.array([0, 0, 1, 1])
+    >>> outputs = np.eye(2)[[[0, 0], [0, 1], [1, 0], [1, 1]]]
+    >>> combiner = fit_combiner("naive_bayes", outputs, labels)
+    >>> combiner(np.array([[[0.9, 0.1], [0.2, 0.8]]])).round(2).tolist()
+    [[0.75, 0.25]]
     """
     learn = _RULES[check_choice("combiner", name, COMBINERS)].learn
     if learn is None:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.data.columns import as_numbers
+from bnens._core.data.docstrings import shared
 from bnens._core.data.learning import SchemaOptions, checked_weighting, learn_columns
 from bnens._core.data.number_rules import CutRule
 from bnens._core.data.schema import align
@@ -20,21 +21,46 @@ from bnens._estimators.training import read_labeled
 
 
 class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRule):
-    """Cuts numeric columns into bins. Use it in a pipeline, or as a model's `numeric` argument.
+    """Discretization of numeric columns into bins, as a scikit-learn transformer.
+
+    Use it in a pipeline, or as a model's `numeric` argument to choose the number of bins. Other columns pass through.
 
     Parameters
     ----------
-    strategy : "mdl", "quantile" or "uniform", default="mdl"
-        Fayyad and Irani's supervised cuts, bins of equal weight, or bins of equal width.
+    strategy : {"mdl", "quantile", "uniform"}, default="mdl"
+        Fayyad and Irani's supervised cuts, bins of equal weight, or bins of equal width. "mdl" keeps a cut only if it
+        says enough about the class, so it may leave a column as one bin.
     n_bins : int, default=5
         The most bins in a column; "mdl" chooses its own number.
-    weight_kind : "auto", "frequency" or "importance", default="auto"
+    weight_kind : {"auto", "frequency", "importance"}, default="auto"
         What the `sample_weight` of its own `fit` means; see `NaiveBayesClassifier`.
 
     Attributes
     ----------
-    cuts_ : dict
+    cuts_ : dict of {str: ndarray}
         The increasing cuts of each numeric column, by name. A value equal to a cut goes to the lower bin.
+
+    References
+    ----------
+    Fayyad and Irani (1993), Multi-interval discretization of continuous-valued attributes for classification learning,
+    IJCAI.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> discretizer = bnens.Discretizer().fit(X, y)
+    >>> discretizer.cuts_["petal width (cm)"].round(2).tolist()
+    [0.8, 1.75]
+    >>> discretizer.transform(X)["petal width (cm)"][::50].tolist()
+    ['(-inf, 0.8]', '(0.8, 1.75]', '(1.75, inf)']
+
+    In a model:
+
+    >>> model = bnens.NaiveBayesClassifier(numeric=bnens.Discretizer("quantile", n_bins=4)).fit(X, y)
+    >>> model.schema_["petal width (cm)"].n_states
+    4
     """
 
     def __init__(self, strategy: str = "mdl", *, n_bins: int = 5, weight_kind: str = "auto") -> None:
@@ -42,8 +68,22 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRul
         self.n_bins = n_bins
         self.weight_kind = weight_kind
 
+    @shared
     def fit(self, X: TableLike, y: ColumnLike = None, sample_weight: ColumnLike = None) -> Self:
-        """Learn the cuts of X (n_rows, n_features). Only "mdl" needs the labels y (n_rows,)."""
+        """Learn the cuts of each numeric column.
+
+        Parameters
+        ----------
+        $X
+        y : array-like of shape (n_rows,), default=None
+            Each row's class. Only "mdl" needs it.
+        $sample_weight
+
+        Returns
+        -------
+        Discretizer
+            Itself, fitted.
+        """
         if self.strategy == "mdl":
             labeled = read_labeled(X, y, sample_weight, unlabeled=True)
             table, labels, weights = labeled.table, labeled.labels, labeled.weights
@@ -63,10 +103,18 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRul
         return self
 
     def transform(self, X: TableLike) -> Any:
-        """X with its numeric columns binned, and missing cells left missing.
+        """Replace each number by its bin, and leave missing cells missing.
 
-        A pandas frame gives a frame of ordered Categoricals of intervals. Anything else gives an array of bin
-        numbers from 0, which a model should be told are categories, with `categorical_features="all"`.
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            With the columns that `fit` was given.
+
+        Returns
+        -------
+        DataFrame or ndarray of shape (n_rows, n_features)
+            A pandas frame gives a frame of ordered Categoricals of intervals. Anything else gives an array of bin
+            numbers from 0, which a model should be told are categories, with ``categorical_features="all"``.
         """
         check_is_fitted(self)
         table = align(X, tuple(column.name for column in self._columns), self._naming, type(self).__name__)

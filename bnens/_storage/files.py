@@ -16,14 +16,36 @@ from bnens.exceptions import CardError, ModelFileError
 
 
 def save(model: TableClassifier, path: PathLike) -> None:
-    """Write a fitted model to one file, atomically. The file holds data only, never code.
+    """Write a fitted model to one file, which later versions of bnens will open too.
+
+    The file holds data only, never code. It is written atomically, so a failure leaves an earlier file whole.
 
     Parameters
     ----------
     model : fitted classifier of bnens
         If a function of yours chose its structures, they are saved and the function is not.
     path : str or Path
-        By convention it ends in ".bnens".
+        The file to write or replace. By convention it ends in ".bnens".
+
+    Raises
+    ------
+    ModelFileError
+        If the model is not fitted, or needs code to predict, as with a combiner of your own or another library's
+        classifier. Store such a model with pickle.
+
+    See Also
+    --------
+    load : Read the model again.
+    bnens.interop.export : Write a file for another program.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> bnens.save(bnens.TANClassifier().fit(X, y), "iris.bnens")
+    >>> bnens.load("iris.bnens")
+    TANClassifier()
     """
     try:
         if type(model).__name__ not in MODELS:
@@ -40,16 +62,35 @@ def save(model: TableClassifier, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Any:
-    """Read a model that `save` wrote. No code from the file is run.
+    """Read a model that `save` or ``bnens fit`` wrote. No code from the file is run.
 
     Parameters
     ----------
     path : str or Path
+        The saved model.
 
     Returns
     -------
     classifier
         Fitted, and of the class that was saved.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is no model, is damaged, or has a format that is newer than this bnens.
+
+    See Also
+    --------
+    save : Write a model.
+    bnens.interop.read : Read a network from a BIF or XMLBIF file.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> model = bnens.NaiveBayesClassifier().fit({"sky": ["sun", "sun", "rain"]}, ["go", "go", "stay"])
+    >>> bnens.save(model, "weather.bnens")
+    >>> bnens.load("weather.bnens").predict({"sky": ["rain"]}).tolist()
+    ['stay']
     """
     path = Path(path)
     with path.open("rb") as stream:

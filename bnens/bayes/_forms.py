@@ -15,8 +15,8 @@ from bnens._basics.labels import Label
 from bnens._core.counts.counts import split_kinds
 from bnens._core.parameters.dirichlet import DirichletPosterior
 from bnens._core.parameters.gaussian import Regression, RegressionPosterior
+from bnens._core.parameters.gaussian_priors import NormalGamma
 from bnens._core.parameters.posteriors import Conditional, Posterior
-from bnens._core.parameters.priors import NormalGamma
 from bnens.exceptions import ParameterError
 
 

@@ -1,4 +1,8 @@
-"""The model catalogue, and users' own cards: TOML files that each describe one model."""
+"""The model catalogue, and users' own cards: TOML files that each describe one model.
+
+`list_cards` gives the catalogue, `from_card` builds a card's classifier, and `read_card` gives its description and
+references. The command line takes the same names and files after ``--model``. A card holds no code.
+"""
 
 import tomllib
 from collections.abc import Mapping
@@ -28,7 +32,32 @@ _TYPE_NAMES = {int: "a whole number", str: "text in quotes", list: "a list of te
 
 @dataclass(frozen=True)
 class Card:
-    """A model's description, and in `model` its constructor call: `type` and the arguments."""
+    """The description of one model, and the settings that build it.
+
+    Get one from `read_card` or `list_cards`.
+
+    Parameters
+    ----------
+    name : str
+        The short name, by which `from_card` knows a built-in card.
+    title : str
+        The model's name in full.
+    description : str
+        What the model is.
+    references : tuple of str
+        The papers that it comes from.
+    model : dict
+        The constructor call: the class's name under "type", and then its arguments.
+
+    Examples
+    --------
+    >>> from bnens.cards import read_card
+    >>> card = read_card("tan")
+    >>> card.model["type"]
+    'TANClassifier'
+    >>> card.build(prior=0.5)
+    TANClassifier(prior=0.5)
+    """
 
     name: str
     title: str
@@ -37,7 +66,19 @@ class Card:
     model: Mapping[str, Any]
 
     def build(self, **overrides: Any) -> Any:
-        """The unfitted estimator. `overrides` are constructor arguments, or `estimator__prior` and the like."""
+        """Build the card's classifier.
+
+        Parameters
+        ----------
+        **overrides : dict
+            Constructor arguments that replace the card's. Those of an inner estimator are named as in scikit-learn,
+            such as `estimator__prior`.
+
+        Returns
+        -------
+        classifier
+            Not yet fitted.
+        """
         model = _specs.build(self.model)
         # Outer arguments first, as one of them may replace the estimator that an inner one names.
         for key in sorted(overrides, key=lambda key: key.count("__")):
@@ -47,17 +88,86 @@ class Card:
 
 
 def from_card(name_or_path: PathLike, /, **overrides: Any) -> Any:
-    """The unfitted estimator of a built-in card or of a card file, with some arguments overridden."""
+    """Build a classifier of the catalogue by its name, or that of a card file.
+
+    Parameters
+    ----------
+    name_or_path : str or Path
+        A built-in card, such as "tan", "aode" or "forest", or the path of a TOML file.
+    **overrides : dict
+        Constructor arguments that replace the card's. Those of an inner estimator are named as in scikit-learn, such
+        as `estimator__prior`.
+
+    Returns
+    -------
+    classifier
+        Not yet fitted.
+
+    Raises
+    ------
+    CardError
+        If there is no such card, or it is invalid.
+
+    See Also
+    --------
+    bnens.cards.list_cards : The built-in cards.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> bnens.from_card("tan", prior=0.5)
+    TANClassifier(prior=0.5)
+    """
     return read_card(name_or_path).build(**overrides)
 
 
 def list_cards() -> list[Card]:
-    """The built-in cards, by name."""
+    """List the catalogue of built-in models.
+
+    Returns
+    -------
+    list of Card
+        In the order of their names.
+
+    Examples
+    --------
+    >>> from bnens.cards import list_cards
+    >>> titles = {card.name: card.title for card in list_cards()}
+    >>> titles["aode"]
+    'Averaged one-dependence estimators'
+    """
     return [_read(path) for path in _builtin().values()]
 
 
 def read_card(name_or_path: PathLike) -> Card:
-    """A built-in card by its name, or a card file by its path."""
+    r"""Read a built-in card by its name, or a card file by its path.
+
+    Parameters
+    ----------
+    name_or_path : str or Path
+        Text is first looked up among the built-in names. A file is TOML in UTF-8, with ``format = 1`` and a
+        ``[model]`` table, and may have a `name`, a `title`, a `description` and `references`.
+
+    Returns
+    -------
+    Card
+        Its `build` gives the classifier.
+
+    Raises
+    ------
+    CardError
+        If there is no such card, or it is invalid.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from bnens.cards import read_card
+    >>> lines = ["format = 1", "[model]", 'type = "TANClassifier"', "prior = 0.5"]
+    >>> _ = Path("my_tan.toml").write_text("\n".join(lines))
+    >>> card = read_card("my_tan.toml")
+    >>> card.name, card.build()
+    ('my_tan', TANClassifier(prior=0.5))
+    """
     builtin = _builtin()
     if isinstance(name_or_path, str) and name_or_path in builtin:
         return _read(builtin[name_or_path])

@@ -1,4 +1,11 @@
-"""Networks as pgmpy models, networkx graphs and files that other programs read."""
+"""Networks as pgmpy models, networkx graphs and files that other programs read.
+
+- Files: `export` writes BIF, XMLBIF, GraphML, DOT or SQL, and `read` makes a classifier of a BIF or XMLBIF file.
+- pgmpy: `to_pgmpy`, `to_pgmpy_gaussian` and `from_pgmpy` convert networks, and `to_evidence` converts rows.
+- networkx: `to_networkx` gives a model's arcs, and `interaction_graph` what a table's features say together.
+
+To keep a model for bnens itself, use `bnens.save`.
+"""
 
 from bnens.interop._export import export
 from bnens.interop._graphs import interaction_graph, to_networkx

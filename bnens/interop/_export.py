@@ -37,7 +37,7 @@ def export(
     table: str | None = None,
     keep: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Write a model as "xmlbif", "bif", "graphml", "dot" or "sql"; by default the path's extension says which.
+    """Write a model to a file that another program reads: a network, its graph, or SQL that scores rows.
 
     XMLBIF and BIF hold one discrete network with its tables, and names become unique ASCII identifiers. A feature with
     a single bin or level is written with no arcs, and with a second state of probability zero, which readers demand.
@@ -49,9 +49,12 @@ def export(
 
     Parameters
     ----------
-    model_or_network : a fitted network model, or a Network
-    path : the file to write
-    format : "xmlbif", "bif", "graphml", "dot" or "sql", default=None
+    model_or_network : fitted network model or Network
+        What to write. Where the format holds one network, give one of an ensemble's ``networks_``.
+    path : str or Path
+        The file to write or replace.
+    format : {"xmlbif", "bif", "graphml", "dot", "sql"}, default=None
+        None follows the path's extension, in which ".xml" and ".bifxml" are XMLBIF too, and ".gv" is DOT.
     table : str, default=None
         The table that the SQL reads, if it is not named "input".
     keep : list of str, default=()
@@ -60,10 +63,25 @@ def export(
     Returns
     -------
     dict
-        The map back from identifiers, {identifier: {"name": variable, "states": {identifier: state}}}, where an added
-        state is None. For `read`, a binned feature also has "cuts" and "is_date", and the class has the table's
+        The map back from identifiers, ``{identifier: {"name": variable, "states": {identifier: state}}}``, where an
+        added state is None. For `read`, a binned feature also has "cuts" and "is_date", and the class has the table's
         "features" and their "naming". It is written beside the file too, with ".names.json" added. For a graph or SQL
         it is empty.
+
+    See Also
+    --------
+    read : Read a BIF or XMLBIF file.
+    bnens.save : Keep any model whole, for bnens itself.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> model = bnens.NaiveBayesClassifier().fit({"sky today": ["sun", "sun", "rain"]}, ["go", "go", "stay"])
+    >>> names = bnens.interop.export(model, "weather.bif")
+    >>> {identifier: entry["name"] for identifier, entry in names.items()}
+    {'class': 'class', 'sky_today': 'sky today'}
+    >>> bnens.interop.export(model, "score.sql", table="days", keep=["date"])
+    {}
     """
     format = export_format(path, format)
     kept = [keep] if isinstance(keep, str) else list(keep)

@@ -13,6 +13,7 @@ from bnens._basics.entropy import table_interaction
 from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.counts.counting import Tally
 from bnens._core.counts.counts import Counts, present
+from bnens._core.data.docstrings import shared
 from bnens._core.data.encoding import Batch
 from bnens._core.data.learning import SchemaOptions, checked_weighting
 from bnens._core.data.schema import Schema, learn_schema
@@ -65,20 +66,36 @@ def used_arcs(network: FittedNetwork) -> list[tuple[str, str]]:
 
 
 def to_networkx(model_or_network: Model) -> Any:
-    """The structure as a `DiGraph`; for a model of several networks, the union of their arcs.
+    """Convert a model's structure to a networkx graph; for several networks, the union of their arcs.
 
     Parameters
     ----------
-    model_or_network : a fitted network model, or a Network
+    model_or_network : fitted network model or Network
+        One network, or an ensemble of them.
 
     Returns
     -------
     networkx.DiGraph
         A node has `role` ("class" or "feature"), `kind` and `used`. A feature with a single bin or level is not used,
         and pictures leave out its arcs. An arc has `share`, the share of the networks that have it, and `information`,
-        its mean strength in them: I(feature; class) for an arc from the class, and I(child; parent | class) for an arc
-        between features. In both, a network counts by its share of the vote: a member's networks divide its share
-        among them, and members count alike unless they were given `weights`.
+        its mean strength in them, in bits: I(feature; class) for an arc from the class, and I(child; parent | class)
+        for an arc between features. In both, a network counts by its share of the vote: a member's networks divide its
+        share among them, and members count alike unless they were given `weights`.
+
+    See Also
+    --------
+    bnens.plots.plot_structure : Draw the graph.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> graph = bnens.interop.to_networkx(bnens.TANClassifier().fit(X, y))
+    >>> graph.number_of_nodes(), graph.number_of_edges()
+    (5, 7)
+    >>> round(graph.edges["class", "petal width (cm)"]["information"], 2)
+    1.38
     """
     ensemble = ensemble_of(model_or_network)
     networks = weighted_networks(ensemble)
@@ -137,6 +154,7 @@ def _arc_strength(network: FittedNetwork, parent: str, child: str) -> float:
     return network.arc_information(parent, child)
 
 
+@shared
 def interaction_graph(
     X: TableLike,
     y: ColumnLike,
@@ -146,23 +164,47 @@ def interaction_graph(
     numeric: Any = "mdl",
     weight_kind: str = "auto",
 ) -> Any:
-    """A complete `Graph` of a table's features, which shows what they say about the class together.
+    """Measure what each pair of a table's features says about the class together, as a complete graph.
 
     Parameters
     ----------
-    X : a table, (n_rows, n_features)
-    y : the labels, (n_rows,)
-    sample_weight : (n_rows,), default=None
-    categorical_features, numeric, weight_kind : as in `NaiveBayesClassifier`, without Gaussian features
+    $X
+    $y
+    $sample_weight
+    $categorical_features
+    numeric : {"mdl", "quantile", "uniform"}, Discretizer or dict, default="mdl"
+        How numbers are binned, as in `NaiveBayesClassifier` but without Gaussian features. "mdl" bins each column
+        alone, so to see two that matter only together, use "quantile".
+    $weight_kind
 
     Returns
     -------
     networkx.Graph
         A node has `information`, I(feature; class). An edge has `interaction_information`,
-        I(a; b | class) - I(a; b), which is positive for synergy and negative for redundancy. Each figure uses the rows
-        that have its features. Few rows in many cells look like synergy, so an edge also has `chance`: the most that
-        chance gives any pair in 19 of 20 tables. It is a chi-squared quantile whose degrees of freedom come from
-        shuffling the labels.
+        I(a; b | class) - I(a; b), which is positive for synergy and negative for redundancy. Each figure is in bits,
+        and uses the rows that have its features. Few rows in many cells look like synergy, so an edge also has
+        `chance`: the most that chance gives any pair in 19 of 20 tables. It is a chi-squared quantile whose degrees of
+        freedom come from shuffling the labels.
+
+    See Also
+    --------
+    bnens.plots.plot_interactions : Draw the strongest pairs.
+
+    References
+    ----------
+    McGill (1954), Multivariate information transmission, Psychometrika.
+
+    Examples
+    --------
+    The class is the exclusive or of two features. Each says nothing alone, and together they give one bit:
+
+    >>> import bnens
+    >>> X = {"a": list("uuvv") * 25, "b": list("uvuv") * 25}
+    >>> graph = bnens.interop.interaction_graph(X, [0, 1, 1, 0] * 25)
+    >>> graph.nodes["a"]["information"] < 1e-9
+    True
+    >>> round(graph.edges["a", "b"]["interaction_information"], 2)
+    1.0
     """
     import networkx as nx
 

@@ -23,7 +23,7 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 
 
 def read(path: PathLike, target: Any) -> ANBClassifier:
-    """A classifier with the structure and the tables of a BIF or XMLBIF file, as `from_pgmpy` makes it.
+    """Make a classifier with the structure and the tables of a BIF or XMLBIF file, as `from_pgmpy` does.
 
     If the names file that `export` wrote lies beside it, variables, states and cuts are the exported model's again.
     Otherwise they are the file's, and a variable whose states are all whole numbers takes numbers.
@@ -39,6 +39,22 @@ def read(path: PathLike, target: Any) -> ANBClassifier:
     -------
     ANBClassifier
         Fitted.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is no whole network, or the names file beside it is another network's.
+    StructureError
+        If the target is not in the network, or has parents.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> names = bnens.interop.export(bnens.TANClassifier().fit(X, y), "iris.bif")
+    >>> bnens.interop.read("iris.bif", target="class").predict(X[::50]).tolist()
+    ['setosa', 'versicolor', 'virginica']
     """
     path = Path(path)
     network = _parse(path)

@@ -27,15 +27,39 @@ EXPORTED_ORDER = "bnens_features"
 
 
 def to_pgmpy(model_or_network: Model) -> Any:
-    """One network as a pgmpy `DiscreteBayesianNetwork`, with the user's names for variables and states.
+    """Convert one discrete network to pgmpy, with the user's names for variables and states.
 
     Parameters
     ----------
-    model_or_network : a fitted model of one network, or a Network
+    model_or_network : fitted model of one network, or Network
+        From an ensemble, give one of its ``networks_``.
 
     Returns
     -------
     pgmpy.models.DiscreteBayesianNetwork
+        With a table for the class and for each feature. The states of a binned feature are its intervals.
+
+    Raises
+    ------
+    StructureError
+        If the model has several networks, or Gaussian features.
+
+    See Also
+    --------
+    to_evidence : Turn rows into that network's states.
+    to_pgmpy_gaussian : Convert a network with Gaussian features.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> import pandas as pd
+    >>> y = pd.Series(["go", "go", "stay"], name="plan")
+    >>> model = bnens.NaiveBayesClassifier().fit({"sky": ["sun", "sun", "rain"]}, y)
+    >>> network = bnens.interop.to_pgmpy(model)
+    >>> list(network.edges)
+    [('plan', 'sky')]
+    >>> float(network.get_cpds("sky").get_value(sky="sun", plan="go"))
+    0.75
     """
     network = only_network(model_or_network)
     check_discrete(network)
@@ -58,21 +82,41 @@ class GaussianExport(NamedTuple):
 
 
 def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
-    """A network with Gaussian features, exactly: a `DiscreteBayesianNetwork`, and a
-    `LinearGaussianBayesianNetwork` for each class.
+    """Convert a network with Gaussian features to pgmpy, exactly.
 
-    To classify a row, give each class's density of its numbers to the discrete network as virtual evidence.
+    The result is a `DiscreteBayesianNetwork`, and a `LinearGaussianBayesianNetwork` for each class. To classify a row,
+    give each class's density of its numbers to the discrete network as virtual evidence.
 
     If Gaussian features have discrete parents, a class has a network for each combination of their states.
-    `by_class[label].parents` then names those parents, and `by_class[label][states]` takes a tuple of their states.
+    ``by_class[label].parents`` then names those parents, and ``by_class[label][states]`` takes a tuple of their states.
 
     Parameters
     ----------
-    model_or_network : a fitted model of one network, or a Network
+    model_or_network : fitted model of one network, or Network
+        From an ensemble, give one of its ``networks_``.
 
     Returns
     -------
     GaussianExport
+        A named tuple. `discrete` is the network of the class and the discrete features, and `by_class` maps each class
+        to its Gaussian network.
+
+    Raises
+    ------
+    StructureError
+        If the network has no Gaussian feature, or has ``estimate="predictive"``, whose Student's t pgmpy cannot hold.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> model = bnens.NaiveBayesClassifier(numeric="gaussian").fit(X, y)
+    >>> discrete, by_class = bnens.interop.to_pgmpy_gaussian(model)
+    >>> list(discrete.nodes)
+    ['class']
+    >>> round(float(by_class["setosa"].get_cpds("petal length (cm)").beta[0]), 2)
+    1.46
     """
     network = only_network(model_or_network)
     if network.parameters.predictives:
@@ -135,18 +179,28 @@ def discrete_network(network: FittedNetwork, names: Mapping[str, str], states: M
 
 
 def to_evidence(model_or_network: Model, X: TableLike) -> list[dict[str, Label]]:
-    """Each row of X as {feature: state}, for pgmpy's inference. Hidden cells are left out.
-
-    A binned number becomes its interval, and a Gaussian one stays a number.
+    """Turn rows into evidence for pgmpy's inference, in the states of the network that `to_pgmpy` gives.
 
     Parameters
     ----------
-    model_or_network : a fitted model whose networks share one schema, or a Network
-    X : a table, (n_rows, n_features)
+    model_or_network : fitted network model or Network
+        Its networks must share one schema.
+    X : table of shape (n_rows, n_features)
+        With the training table's columns.
 
     Returns
     -------
     list of dict
+        For each row, ``{feature: state}``. A binned number becomes its interval, and a Gaussian one stays a number.
+        Cells that the model would sum out, which are missing ones and unseen levels, are left out.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = {"age": [20, 30, 50, 70], "home": ["rents", "rents", "owns", "owns"]}
+    >>> model = bnens.NaiveBayesClassifier(numeric={"age": [40]}).fit(X, ["bad", "bad", "good", "good"])
+    >>> bnens.interop.to_evidence(model, {"age": [25, 60], "home": ["owns", None]})
+    [{'age': '(-inf, 40]', 'home': 'owns'}, {'age': '(40, inf)'}]
     """
     networks = networks_of(model_or_network)
     schema = networks[0].schema
@@ -163,7 +217,7 @@ def to_evidence(model_or_network: Model, X: TableLike) -> list[dict[str, Label]]
 
 
 def from_pgmpy(network: Any, target: Any) -> ANBClassifier:
-    """A classifier with the structure and the tables of a pgmpy network.
+    """Make a classifier with the structure and the tables of a pgmpy network.
 
     It predicts, saves and exports, but it has seen no rows and so has no posterior: `fit` it to learn the same
     structure's tables from data. A variable whose states are intervals, such as "(0, 5]", takes raw numbers.
@@ -171,6 +225,7 @@ def from_pgmpy(network: Any, target: Any) -> ANBClassifier:
     Parameters
     ----------
     network : pgmpy.models.DiscreteBayesianNetwork
+        With a table for every variable.
     target : str
         The class variable, which must have no parents.
 
@@ -178,6 +233,30 @@ def from_pgmpy(network: Any, target: Any) -> ANBClassifier:
     -------
     ANBClassifier
         Fitted.
+
+    Raises
+    ------
+    StructureError
+        If the target is not in the network or has parents, or a table is absent or does not sum to one.
+
+    See Also
+    --------
+    bnens.Prior.from_network : Update the network's tables with rows, instead of replacing them.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> from pgmpy.factors.discrete import TabularCPD
+    >>> from pgmpy.models import DiscreteBayesianNetwork
+    >>> states = {"ill": ["no", "yes"], "test": ["negative", "positive"]}
+    >>> network = DiscreteBayesianNetwork([("ill", "test")])
+    >>> network.add_cpds(
+    ...     TabularCPD("ill", 2, [[0.99], [0.01]], state_names={"ill": states["ill"]}),
+    ...     TabularCPD("test", 2, [[0.95, 0.1], [0.05, 0.9]], ["ill"], [2], state_names=states),
+    ... )
+    >>> model = bnens.interop.from_pgmpy(network, target="ill")
+    >>> model.predict_proba({"test": ["positive"]}).round(2).tolist()
+    [[0.85, 0.15]]
     """
     cpds = _checked_cpds(network, target)
     states = {name: [plain(state) for state in cpd.state_names[name]] for name, cpd in cpds.items()}

@@ -1,4 +1,8 @@
-"""Reading tables from files."""
+"""Reading tables from files as people save them: CSV and other delimited text, Excel, JSON Lines, ARFF and Parquet.
+
+`read_table` gives one pandas frame, and describes the options. `iter_table` gives the same rows a part at a time. To
+fit a model to files that are larger than memory, use `bnens.scale.fit_files`.
+"""
 
 from bnens.io._tables import iter_table, read_table
 

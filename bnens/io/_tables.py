@@ -13,71 +13,88 @@ from bnens.io._sources.source import Chunk
 
 
 def read_table(path: Paths, *, schema: Schema | None = None, **options: Any) -> pd.DataFrame:
-    """Read delimited text, an Excel workbook, JSON Lines, ARFF or Parquet into one frame.
+    r"""Read delimited text, an Excel workbook, JSON Lines, ARFF or Parquet into one frame.
 
-    What the reader assumes, it says in a `ReadingWarning`; what it cannot tell, it refuses with a `DataError`.
+    The reader finds the delimiter, the header, the missing cells and each column's type, as the command line does.
 
     Parameters
     ----------
-    path : str, path or list of them
-        A file, a folder, a glob, or "-" for standard input.
-    schema : Schema, optional
-        A fitted model's `schema_`. It then decides how its columns are read, the others stay as they are written,
+    path : str, Path or list of them
+        A file, a folder, a glob, "-" for standard input, or a sample of `bnens.datasets` such as "sample:iris".
+    schema : Schema, default=None
+        A fitted model's ``schema_``. It then decides how its columns are read, the others stay as they are written,
         and no row is left out.
-    categorical, numeric : list of str, optional
-        Columns to read so, whatever they look like.
-    missing : list, optional
-        More spellings of a missing cell, such as -999. A model fitted on the frame remembers them.
-    not_missing : list of str, optional
-        Spellings that are real values, such as "NA".
-    case : {"merge", "keep"}, optional
-        Whether levels that differ only by case or spaces are one level.
-    decimal : {".", ","}, optional
-        The decimal mark.
-    dates : {"day-first", "month-first"}, optional
-        The order in a date like 01/02/2024.
-    delimiter, encoding : str, optional
-        Those of a text file.
-    header : int or False, optional
-        The line that holds the names, counting from 1, or False if there is none.
-    sheet : str or int, optional
-        The name of a workbook's sheet, or its number from 1.
+    **options : dict
+        What the reader cannot tell from the file, or tells wrongly:
+
+        - `categorical`, `numeric` (list of str): columns to read so, whatever they look like.
+        - `missing` (list): more spellings of a missing cell, such as -999. A model fitted on the frame remembers them.
+        - `not_missing` (list of str): spellings that are real values, such as "NA".
+        - `case` ("merge" or "keep"): whether levels that differ only by case or spaces are one level.
+        - `decimal` ("." or ","): the decimal mark.
+        - `dates` ("day-first" or "month-first"): the order in a date like 01/02/2024.
+        - `delimiter`, `encoding` (str): those of a text file.
+        - `header` (int or False): the line that holds the names, counting from 1, or False if there is none.
+        - `sheet` (str or int): the name of a workbook's sheet, or its number from 1.
 
     Returns
     -------
-    pandas.DataFrame
+    DataFrame
         The rows of all the files, in order. An ARFF file's row weights are a first column, `row_weight`.
+
+    Raises
+    ------
+    DataError
+        If the reader cannot tell how to read something. The message names the option that settles it.
+
+    Warns
+    -----
+    ReadingWarning
+        For what the reader assumed.
+
+    See Also
+    --------
+    iter_table : Read the rows a part at a time.
 
     Examples
     --------
+    >>> from pathlib import Path
     >>> from bnens.io import read_table
-    >>> read_table("sample:iris").shape
-    (150, 5)
+    >>> _ = Path("shops.csv").write_text("zip;sales\n01234;1.250,50\n98765;-999\n")
+    >>> read_table("shops.csv", missing=[-999], decimal=",", categorical=["zip"]).to_dict("list")
+    {'zip': ['01234', '98765'], 'sales': [1250.5, nan]}
     """
     with open_reader(path, options, schema) as reader:
         return reader.read_all(_plan(reader, schema))
 
 
 def iter_table(path: Paths, *, schema: Schema | None = None, **options: Any) -> Iterator[pd.DataFrame]:
-    """The rows of `read_table` as frames of bounded size, whose index runs on from one to the next.
+    """Read the rows of `read_table` as frames of bounded size, for files that are larger than memory.
 
     A first pass decides how each column is read, so every frame is read alike.
 
     Parameters
     ----------
-    path, schema, **options
-        As for `read_table`.
+    path : str, Path or list of them
+        A file, a folder or a glob, as for `read_table`.
+    schema : Schema, default=None
+        A fitted model's ``schema_``, to read its columns as it was trained on them. Give it to predict.
+    **options : dict
+        Those of `read_table`, such as `missing` or `delimiter`.
 
     Yields
     ------
-    pandas.DataFrame
-        The next rows.
+    DataFrame
+        The next rows. The index runs on from one frame to the next.
 
     Examples
     --------
-    >>> from bnens.io import iter_table
-    >>> sum(len(frame) for frame in iter_table("sample:iris"))
-    150
+    >>> import bnens
+    >>> bnens.datasets.load_sample("iris").to_csv("iris.csv", index=False)
+    >>> model = bnens.scale.fit_files(bnens.TANClassifier(), "iris.csv", target="class")
+    >>> for frame in bnens.io.iter_table("iris.csv", schema=model.schema_):
+    ...     print(len(frame), model.predict(frame)[0])
+    150 setosa
     """
     with open_reader(path, options, schema) as reader:
         start = 0

@@ -21,26 +21,41 @@ Model = TypeVar("Model", bound=Classifier)
 
 
 def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None) -> Model:
-    """Fit `model` to a Dask DataFrame that holds the features and the column `target`, and return it.
+    """Fit a model to a Dask DataFrame.
 
     It runs on Dask's current scheduler, and computes the frame three or four times: `persist` one that is costly.
-    As in `fit`, every column is used and every row needs a label.
+    As in `fit`, every column is used and every row needs a label. As in `fit_files`, counts come from every row, and
+    cuts from a sample.
 
     Parameters
     ----------
-    model : estimator
-        One of bnens's classifiers that is made of counts, such as the forest, TAN or AODE.
+    model : classifier
+        One of bnens's that is made of counts, such as the forest, TAN or AODE.
     frame : dask.dataframe.DataFrame
-        The training rows.
+        The training rows, with the features and the target.
     target : str
         The column to predict.
-    weight : str, optional
+    weight : str, default=None
         A column of row weights, which act as `sample_weight` in `fit`. It is no feature.
 
     Returns
     -------
-    estimator
-        `model`, fitted.
+    classifier
+        The same `model`, fitted.
+
+    See Also
+    --------
+    fit_files : Fit to files, with or without Dask.
+    predict_dask : Predict a Dask DataFrame.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> import dask.dataframe as dd
+    >>> frame = dd.from_pandas(bnens.datasets.load_sample("iris"), npartitions=3)
+    >>> model = bnens.scale.fit_dask(bnens.TANClassifier(), frame, target="class")
+    >>> model.counts_.table().tolist()
+    [50.0, 50.0, 50.0]
     """
     _check_frame(frame)
     streamed = check_streams(model)
@@ -104,8 +119,8 @@ def predict_dask(model: Classifier, frame: Any) -> Any:
 
     Parameters
     ----------
-    model : estimator
-        A fitted classifier of bnens.
+    model : classifier
+        One of bnens's, fitted in any way.
     frame : dask.dataframe.DataFrame
         The model's features. Other columns are ignored.
 
@@ -113,6 +128,20 @@ def predict_dask(model: Classifier, frame: Any) -> Any:
     -------
     dask.dataframe.DataFrame
         With the index of `frame`: the column `prediction`, then `p_LABEL` for each class.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> import dask.dataframe as dd
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> model = bnens.TANClassifier().fit(X, y)
+    >>> answers = bnens.scale.predict_dask(model, dd.from_pandas(X, npartitions=3))
+    >>> print(answers.compute()[::50].round(2))
+         prediction  p_setosa  p_versicolor  p_virginica
+    0        setosa      1.00          0.00         0.00
+    50   versicolor      0.01          0.96         0.03
+    100   virginica      0.00          0.01         0.98
     """
     _check_frame(frame)
     check_is_fitted(model)

@@ -35,7 +35,7 @@ def fit_files(
     weight: str | None = None,
     **options: Any,
 ) -> Model:
-    """Fit `model` to the rows of some files, in bounded memory, and return it.
+    """Fit a model to the rows of some files, in bounded memory.
 
     Levels, classes and counts come from every row. Cuts, the forests' structures and trained combiners come from
     a sample of about 200,000 rows that keeps rare classes. Identifiers, free text and rows with no label are left out,
@@ -43,32 +43,41 @@ def fit_files(
 
     Parameters
     ----------
-    model : estimator
-        One of bnens's classifiers.
-    paths : str, path or list of them
-        A file, a folder or a glob.
+    model : classifier
+        One of bnens's. One that needs all its rows at once, such as a bagged ensemble, loads them, with a warning if
+        they are more than the sample.
+    paths : str, Path or list of them
+        A file, a folder or a glob, in any format of `io.read_table`.
     target : str or None
         The column to predict; None means the last.
-    client : dask.distributed.Client, optional
-        A cluster whose workers see the files under the same paths.
-    ignore : list of str, optional
+    client : dask.distributed.Client, default=None
+        A cluster whose workers see the files under the same paths. None works in this process.
+    ignore : list of str, default=()
         Columns to leave out.
-    weight : str, optional
+    weight : str, default=None
         A column of row weights, which act as `sample_weight` in `fit`. By default, those of an ARFF file.
-    **options
-        As for `io.read_table`.
+    **options : dict
+        Those of `io.read_table`, such as `missing` or `delimiter`.
 
     Returns
     -------
-    estimator
-        `model`, fitted.
+    classifier
+        The same `model`, fitted.
+
+    See Also
+    --------
+    fit_dask : Fit to a Dask DataFrame.
+    bnens.io.iter_table : Read files a part at a time, to predict them.
 
     Examples
     --------
     >>> import bnens
-    >>> model = bnens.scale.fit_files(bnens.TANClassifier(), "sample:iris", target="class")
-    >>> len(model.classes_)
-    3
+    >>> iris = bnens.datasets.load_sample("iris")
+    >>> iris[:75].to_csv("iris-1.csv", index=False)
+    >>> iris[75:].to_csv("iris-2.csv", index=False)
+    >>> model = bnens.scale.fit_files(bnens.TANClassifier(), "iris-*.csv", target="class")
+    >>> model.counts_.table().tolist()
+    [50.0, 50.0, 50.0]
     """
     fit_sources(model, paths, target, client, ignore, options, weight)
     return model

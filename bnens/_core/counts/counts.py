@@ -57,15 +57,38 @@ def narrow_moments(schema: Schema, moments: Moments, held: Scope, wanted: Scope)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counts:
-    """What a model knows of its training rows. Counts of the same tables under one schema add with `+`.
+    """The sufficient statistics of a model: all that it knows of its training rows.
 
     A table counts the class against a set of features. Each feature's axis ends in a slot for "missing", so a
     table also gives every table over fewer of its features. Gaussian features have moments instead.
 
-    Attributes
+    Take counts from a fitted model's ``counts_`` or from `Statistics.count`. Those of the same tables under one schema
+    add with ``+``, which gives the counts of both sets of rows.
+
+    Parameters
     ----------
     schema : Schema
         The levels, cuts and classes that the axes follow.
+    _tables, _moments, _origin, _weighting : private
+        Fitting sets these. Without them the counts are empty.
+
+    See Also
+    --------
+    Network : Turn counts into probabilities.
+    Statistics : Count any table of some rows.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = {"sky": ["sun", "sun", "rain", "rain", None]}
+    >>> counts = bnens.NaiveBayesClassifier().fit(X, ["go", "go", "go", "stay", "stay"]).counts_
+
+    The rows are "go" and "stay", and the columns "rain", "sun" and missing:
+
+    >>> counts.table("sky").tolist()
+    [[1.0, 2.0, 0.0], [1.0, 0.0, 1.0]]
+    >>> (counts + counts).table().tolist()
+    [6.0, 4.0]
     """
 
     schema: Schema
@@ -76,7 +99,7 @@ class Counts:
     _weighting: Weighting | None = None
 
     def table(self, *features: str) -> np.ndarray:
-        """The weighted counts of the class against some discrete features.
+        """Give the weighted counts of the class against some discrete features.
 
         Parameters
         ----------
@@ -87,6 +110,11 @@ class Counts:
         -------
         ndarray of shape (n_classes, n_states + 1, ...)
             An axis for each feature named, whose last slot counts the rows that lack it.
+
+        Raises
+        ------
+        StructureError
+            If the model did not count these features together.
         """
         stored = self._holder(features)
         if stored is None:
@@ -99,7 +127,7 @@ class Counts:
         return table.transpose(0, *(1 + stored.index(name) for name in features))
 
     def moments(self, *features: str) -> Moments:
-        """The moments of some Gaussian features in each class, on the rows that have them all.
+        """Give the moments of some Gaussian features in each class, on the rows that have them all.
 
         Parameters
         ----------
@@ -109,8 +137,20 @@ class Counts:
         Returns
         -------
         Moments
-            `weight` (n,), `mean` (n, d) and the centered `scatter` (n, d, d), for d Gaussian features. The first axis
-            runs over the classes, and within each over the states of the discrete features, the last fastest.
+            With `weight` (n,), `mean` (n, d) and the centered `scatter` (n, d, d), for d Gaussian features. The first
+            axis runs over the classes, and within each over the states of the discrete features, the last fastest.
+
+        Raises
+        ------
+        StructureError
+            If the model did not keep the moments of just these features.
+
+        Examples
+        --------
+        >>> import bnens
+        >>> model = bnens.NaiveBayesClassifier(numeric="gaussian").fit({"age": [20, 30, 50, 70]}, list("aabb"))
+        >>> model.counts_.moments("age").mean.round(1).tolist()
+        [[25.0], [60.0]]
         """
         key = key_of(self.schema, features)
         if key not in self._moments:

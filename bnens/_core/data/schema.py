@@ -12,6 +12,7 @@ from bnens._basics.labels import Label
 from bnens._basics.spellings import Spellings
 from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.data.columns import Column
+from bnens._core.data.docstrings import shared
 from bnens._core.data.encoding import Encoded, Encoder
 from bnens._core.data.learning import SchemaOptions, check_copies, checked_weighting, learn_columns, resolve_column
 from bnens._core.data.table import Naming, Table
@@ -21,15 +22,38 @@ from bnens.exceptions import DataError
 
 @dataclass(frozen=True, repr=False)
 class Schema:
-    """How a model reads a table. Counts made under one schema can be added.
+    """How a model reads a table: each feature's levels or cuts, and the classes.
 
-    Attributes
+    A fitted model has one in ``schema_``, and `Schema.learn` makes one without a model. Give it to `partial_fit`, so
+    that every chunk is read alike, or to `io.read_table`. Counts made under one schema can be added.
+
+    Parameters
     ----------
-    columns : one Column a feature; `schema[name]` gives one by name
-    classes : the class labels, sorted
-    target : the name of the class variable
-    naming : "headers" or "integers" if columns are matched by a frame's labels, "positions" if by position
-    spellings : how the training file wrote missing cells, decimals, dates and units
+    columns : tuple of Column
+        One for each feature; ``schema[name]`` gives one by name. A column has a `name`, a `kind` ("categorical",
+        "binned" or "gaussian"), its `levels` or `cuts`, and the labels of its `states`.
+    classes : tuple
+        The class labels, sorted.
+    target : str
+        The name of the class variable.
+    naming : {"headers", "integers", "positions"}, default="headers"
+        With the first two, a table's columns are matched by a frame's labels, and with the last by position.
+    spellings : Spellings, optional
+        How the training file wrote missing cells, decimals, dates and units. The file reader sets it.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = {"age": [21, 30, 45, 62], "home": ["rents", "rents", "owns", "owns"]}
+    >>> schema = bnens.Schema.learn(X, ["bad", "bad", "good", "good"], numeric={"age": [25, 50]})
+    >>> schema.classes
+    ('bad', 'good')
+    >>> schema["age"].kind, schema["age"].cuts
+    ('binned', (25.0, 50.0))
+    >>> schema["home"].levels
+    ('owns', 'rents')
+    >>> schema.encode({"age": [70], "home": ["owns"]}).codes.tolist()
+    [[2], [0]]
     """
 
     columns: tuple[Column, ...]
@@ -39,6 +63,7 @@ class Schema:
     spellings: Spellings = field(default_factory=Spellings, compare=False)
 
     @classmethod
+    @shared
     def learn(
         cls,
         X: TableLike,
@@ -51,7 +76,26 @@ class Schema:
         classes: Any = None,
         weight_kind: str = "auto",
     ) -> "Schema":
-        """Learn levels and cuts from a table. The keywords are the estimators'; `classes` declares them all."""
+        """Learn the levels, cuts and classes of a table, as a classifier's `fit` does.
+
+        Parameters
+        ----------
+        $X
+        y : array-like of shape (n_rows,)
+            Each row's class, or None or NaN for a row that has no label.
+        $sample_weight
+        $categorical_features
+        $numeric
+        $missing
+        classes : list, default=None
+            Every class, for when these rows lack some. None takes those of `y`.
+        $weight_kind
+
+        Returns
+        -------
+        Schema
+            With a column for each one of `X`.
+        """
         labeled = LabeledTable.of(X, y, sample_weight, classes=declared_classes(classes), unlabeled=True)
         schema = learn_schema(labeled, SchemaOptions.of(categorical_features, numeric, missing, weight_kind))
         checked_weighting(labeled, schema.columns, weight_kind)
@@ -69,12 +113,31 @@ class Schema:
         return f"Schema(features=[{listing(self.features)}], target={self.target!r}, classes=[{listing(self.classes)}])"
 
     def encode(self, X: TableLike) -> Encoded:
-        """The table as `codes` (n_discrete, n_rows) and `values` (n_gaussian, n_rows)."""
+        """Turn a table's cells into the codes that networks score.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            With the schema's columns.
+
+        Returns
+        -------
+        Encoded
+            It has `codes` of shape (n_discrete, n_rows) and `values` of shape (n_gaussian, n_rows). A code is the
+            position of a state, and one past the last state stands for an unknown cell. `Network.predict_proba` takes
+            it in the place of a table.
+        """
         with make_encoder(self, X) as encoder:
             return replace(encoder.encode(), columns=self.columns)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a feature: its kind and its states."""
+        """Summarize how each feature is read.
+
+        Returns
+        -------
+        DataFrame
+            A row for each feature, with its "kind", its "n_states" and its "states", which are its levels or bins.
+        """
         rows = [(column.kind, column.n_states, list(column.states)) for column in self.columns]
         index = pd.Index(self.features, name="feature")
         return pd.DataFrame(rows, index=index, columns=["kind", "n_states", "states"])

@@ -10,7 +10,7 @@ from bnens._core.counts.counting import Tally
 from bnens._core.counts.counts import stored_keys, weighting_of, with_origin, with_weighting
 from bnens._core.data.encoding import Batch
 from bnens._core.model.counted import CountedNetwork
-from bnens._core.parameters.priors import KnownVariance
+from bnens._core.parameters.gaussian_priors import KnownVariance
 
 
 def em_steps(network: CountedNetwork, labeled: Batch, unlabeled: Batch) -> Iterator[tuple[CountedNetwork, float]]:

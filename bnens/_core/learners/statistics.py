@@ -16,6 +16,7 @@ from bnens._core.counts.information import (
     switch_information,
 )
 from bnens._core.counts.layout import table_cells
+from bnens._core.data.docstrings import shared
 from bnens._core.data.learning import SchemaOptions, checked_weighting
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.schema import Schema, learn_schema, make_encoder, resolve_feature
@@ -30,6 +31,7 @@ from bnens.exceptions import StructureError
 _MOST_TABLES_AHEAD, _MOST_CELLS_AHEAD = 20_000, 10_000_000
 
 
+@shared
 class Statistics:
     """The training rows as a structure learner sees them: tables of counts, and scores computed from those.
 
@@ -42,19 +44,38 @@ class Statistics:
 
     Parameters
     ----------
-    X : table of shape (n_rows, n_features)
-    y : array-like of shape (n_rows,)
-    sample_weight : array-like of shape (n_rows,), default=None
-    prior, categorical_features, numeric, missing, weight_kind
-        As for `NaiveBayesClassifier`.
+    $X
+    $y
+    $sample_weight
+    prior : float or Prior, default=1.0
+        The prior that `log_evidence` uses. A number is a pseudo-count for every cell.
+    $categorical_features
+    $numeric
+    $missing
+    $weight_kind
+
+    See Also
+    --------
+    ANBClassifier : Fit the structure that a learner returns.
 
     Examples
     --------
+    The class is the exclusive or of two features, so they depend on each other only given the class:
+
     >>> import bnens
-    >>> X = {"a": list("uuvv"), "b": list("uvuv")}
-    >>> statistics = bnens.Statistics(X, [0, 1, 1, 0])
+    >>> X, y = {"a": list("uuvv"), "b": list("uvuv")}, [0, 1, 1, 0]
+    >>> statistics = bnens.Statistics(X, y)
     >>> statistics.information("a", "b"), statistics.information("a", "b", given=[statistics.target])
     (0.0, 1.0)
+
+    A learner that adds the arc if the evidence favors it:
+
+    >>> def learner(statistics):
+    ...     if statistics.log_evidence("b", ["a"]) > statistics.log_evidence("b"):
+    ...         return bnens.Structure({"b": ["a"]})
+    ...     return bnens.Structure.naive(statistics.features)
+    >>> bnens.ANBClassifier(learner).fit(X, y).network_.structure.arcs
+    (('a', 'b'),)
     """
 
     def __init__(
@@ -95,8 +116,8 @@ class Statistics:
 
         Parameters
         ----------
-        feature_sets : iterable of lists of names
-            Such as `itertools.combinations(statistics.features, 2)`.
+        feature_sets : iterable of lists of str
+            The names in each set, such as ``itertools.combinations(statistics.features, 2)``.
 
         Returns
         -------
@@ -106,7 +127,7 @@ class Statistics:
         return self._fitting.need([self._resolve(features) for features in feature_sets])
 
     def table(self, *features: str) -> np.ndarray:
-        """The weighted counts of the class against some discrete features.
+        """Give the weighted counts of the class against some discrete features.
 
         Parameters
         ----------
@@ -126,14 +147,14 @@ class Statistics:
         return table
 
     def information(self, a: str, b: str, given: Iterable[str] = ()) -> float:
-        """The mutual information of two variables, given any others, on the rows that have them all.
+        """Measure the mutual information of two variables, given any others, on the rows that have them all.
 
         Parameters
         ----------
         a, b : str
             Features, or `target`.
         given : list of str, default=()
-            Features, `target`, or both. TAN weighs an arc by `information(a, b, given=[statistics.target])`.
+            Features, `target`, or both. TAN weighs an arc by ``information(a, b, given=[statistics.target])``.
 
         Returns
         -------
@@ -168,16 +189,17 @@ class Statistics:
         return max(0.0, gaussian_relevance(moments))
 
     def log_evidence(self, child: str, parents: Sequence[str] = ()) -> float:
-        """The log marginal likelihood of a feature given the class and some parents, under the model's prior.
+        """Compute the log marginal likelihood of a feature given the class and some parents, under the model's prior.
 
         A network's score is the sum of this over its features, plus a term for the class that all networks share.
-        With `prior=BDeu(n)` it is the BDeu score.
+        With ``prior=BDeu(n)`` it is the BDeu score.
 
         Parameters
         ----------
         child : str
+            The feature.
         parents : list of str, default=()
-            The class is a parent too, and need not be named.
+            Its parents. The class is a parent too, and need not be named.
 
         Returns
         -------

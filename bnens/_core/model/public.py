@@ -24,22 +24,49 @@ from bnens.exceptions import ParameterError, StructureError
 class Network:
     """A Bayesian network over the class and some features: a structure with its tables.
 
+    Its joint distribution is::
+
         P(class, features) = P(class) * product over features of P(feature | class, its parents)
 
-    A fitted model has its networks in `networks_`. Build one yourself to put other arcs or another prior on a
-    model's counts.
+    A fitted model has its networks in ``networks_``, and in ``network_`` if there is only one. Build one yourself to
+    put other arcs or another prior on a model's counts. A notebook shows a network as `plots.plot_structure` draws it.
 
     Parameters
     ----------
     structure : Structure
         The arcs between features.
     counts : Counts
-        What the network knows of its training rows. They are empty in a network whose tables were imported.
+        What the network knows of its training rows. They must cover each feature together with its parents. They are
+        empty in a network whose tables were imported.
     prior : Prior, float, or the prior of one kind of parameter
-        A number is a pseudo-count for every cell.
-    estimate : "mean", "map" or "predictive", default="mean"
+        How the counts are smoothed. A number is a pseudo-count for every cell.
+    estimate : {"mean", "map", "predictive"}, default="mean"
         Whether the tables are the posterior's mean or its mode. "predictive" has the mean's tables, and scores a
         Gaussian feature by Student's t.
+
+    See Also
+    --------
+    ANBClassifier : Fit a network of a given structure to rows.
+    bnens.interop.to_pgmpy : Convert a network for pgmpy.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = {"sky": ["sun", "sun", "rain", "rain", "sun"], "wind": ["calm", "calm", "gale", "calm", "gale"]}
+    >>> model = bnens.TANClassifier().fit(X, ["go", "go", "stay", "stay", "go"])
+    >>> model.network_.structure.arcs
+    (('sky', 'wind'),)
+
+    The same counts give a network with no arcs, and with less smoothing:
+
+    >>> naive = bnens.Network(bnens.Structure.naive(["sky", "wind"]), model.counts_, prior=0.5)
+    >>> print(naive.table("sky").round(3))
+    sky     rain    sun
+    class
+    go     0.125  0.875
+    stay   0.833  0.167
+    >>> naive.predict_proba({"sky": ["rain"], "wind": ["gale"]}).round(2).tolist()
+    [[0.14, 0.86]]
     """
 
     structure: Structure
@@ -71,7 +98,7 @@ class Network:
         return self.schema.target
 
     def predict_proba(self, X: TableLike) -> np.ndarray:
-        """This network's own class probabilities.
+        """Compute this network's own class probabilities, with missing cells summed out.
 
         Parameters
         ----------
@@ -89,7 +116,7 @@ class Network:
         return apply_blocks(self._fitted.proba, make_encoder(self.schema, X), (len(self.schema.classes),))
 
     def table(self, name: str) -> pd.DataFrame:
-        """The conditional probability table of the target or of a feature.
+        """Give the conditional probability table (CPT) of the target or of a feature.
 
         Parameters
         ----------
@@ -101,6 +128,11 @@ class Network:
         DataFrame
             A row for each class and state of the parents, and a column for each state of the variable. A Gaussian
             feature has the columns "intercept", "slope on <parent>" for each Gaussian parent, and "variance".
+
+        Raises
+        ------
+        StructureError
+            If the network has no such variable.
         """
         name, known = str(name), [self.target, *self.structure.features]
         if name not in known:

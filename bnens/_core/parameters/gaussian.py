@@ -17,7 +17,8 @@ from bnens._core.data.cells import family_cells
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.parameters.draws import SharedDraw
-from bnens._core.parameters.priors import GaussianPrior, KnownVariance, NormalGamma, Prior
+from bnens._core.parameters.gaussian_priors import KnownVariance, NormalGamma
+from bnens._core.parameters.priors import GaussianPrior, Prior
 from bnens._core.parameters.structure import Structure
 
 

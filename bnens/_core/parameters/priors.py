@@ -12,6 +12,7 @@ import pandas as pd
 from bnens._basics.arguments import check_number
 from bnens._core.counts.counts import present
 from bnens._core.parameters.expert_tables import ExpertTable, expert_table
+from bnens._core.parameters.gaussian_priors import KnownVariance, NormalGamma
 from bnens._core.parameters.network_priors import expected_tables
 from bnens.exceptions import ParameterError
 
@@ -20,7 +21,32 @@ DEFAULT_STRENGTH = 2.0
 
 @dataclass(frozen=True)
 class Dirichlet:
-    """The pseudo-count `alpha` in every cell of a table. 1 is Laplace smoothing."""
+    """The prior that adds the same pseudo-count to every cell of a table: additive smoothing.
+
+    A state that has n of its context's N rows gets the probability ``(n + alpha) / (N + alpha * n_states)``. Wherever a
+    prior is asked for, a plain number stands for this one.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The pseudo-count, above zero. 1 is Laplace smoothing, and more draws the table further toward uniform.
+
+    See Also
+    --------
+    BDeu : The same total of pseudo-counts in every table, whatever its size.
+    BackOff : Smoothing toward a table with fewer parents.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> model = bnens.NaiveBayesClassifier(prior=bnens.Dirichlet(0.5))
+    >>> model = model.fit({"sky": ["sun", "sun", "sun", "rain"]}, ["go", "go", "go", "stay"])
+    >>> print(model.network_.table("sky").round(3))
+    sky     rain    sun
+    class
+    go     0.125  0.875
+    stay   0.750  0.250
+    """
 
     alpha: float = 1.0
 
@@ -33,9 +59,32 @@ class Dirichlet:
 
 @dataclass(frozen=True)
 class BDeu:
-    """`equivalent_sample_size` pseudo-rows spread evenly over each table.
+    """The prior that spreads a number of imagined rows evenly over each table.
 
-    Networks that encode the same independences then give the same probabilities.
+    Networks that encode the same independences then give the same probabilities, and have the same marginal
+    likelihood, which is the BDeu (Bayesian Dirichlet equivalent uniform) score. So use it to compare structures.
+
+    Parameters
+    ----------
+    equivalent_sample_size : float, default=1.0
+        The number of imagined rows, above zero. A cell's pseudo-count is this over the number of cells in its table.
+
+    References
+    ----------
+    Heckerman, Geiger and Chickering (1995), Learning Bayesian networks: the combination of knowledge and statistical
+    data, Machine Learning.
+
+    Examples
+    --------
+    An arc has the same evidence in either direction:
+
+    >>> import bnens
+    >>> X, y = {"a": list("uuvvw"), "b": list("uvuvv")}, [0, 1, 1, 0, 0]
+    >>> for arc in [("a", "b"), ("b", "a")]:
+    ...     model = bnens.ANBClassifier([arc], prior=bnens.BDeu(4)).fit(X, y)
+    ...     print(round(bnens.bayes.log_evidence(model), 3))
+    -14.306
+    -14.306
     """
 
     equivalent_sample_size: float = 1.0
@@ -49,14 +98,31 @@ class BDeu:
 
 @dataclass(frozen=True)
 class BackOff:
-    """Each table's prior is the table with its last parent dropped, worth `strength` rows in each context:
+    """The prior that smooths each table toward the table with its last parent dropped.
 
-        P(x | y, p1..pd) = (n + strength * P(x | y, p1..pd-1)) / (n. + strength)
+    For a cell with n of its context's N rows::
 
-    down to P(x | y), and then a Laplace-smoothed P(x). A rare context falls back on a coarser one instead of on a
-    uniform table, so list a feature's strongest parent first. The class has Laplace smoothing.
+        P(x | y, p1..pd) = (n + strength * P(x | y, p1..pd-1)) / (N + strength)
 
-    `strength` may also be {feature: number}, and is then 2 for the features that it does not name.
+    and so on down to P(x | y), and then a Laplace-smoothed P(x). A rare context falls back on a coarser one instead of
+    on a uniform table, so list a feature's strongest parent first. The class has Laplace smoothing. The pseudo-counts
+    come from the training rows, so `bayes.log_evidence` refuses this prior.
+
+    Parameters
+    ----------
+    strength : float or dict of {feature: float}, default=2.0
+        How many rows the coarser table is worth in each context, above zero. It is 2 for the features that a dict does
+        not name.
+
+    Examples
+    --------
+    No row of class 1 has a = "v". There, b follows the rest of that class, where Laplace smoothing gives a half:
+
+    >>> import bnens
+    >>> X, y = {"a": list("uvuuuu"), "b": list("ppqqqq")}, [0, 0, 1, 1, 1, 1]
+    >>> model = bnens.ANBClassifier({"b": ["a"]}, prior=bnens.BackOff()).fit(X, y)
+    >>> model.network_.table("b").loc[(1, "v")].round(3).to_dict()
+    {'p': 0.125, 'q': 0.875}
     """
 
     strength: float | Mapping[str, float] = DEFAULT_STRENGTH
@@ -96,60 +162,6 @@ def back_off_levels(counts: np.ndarray) -> list[np.ndarray]:
     return [levels[0].sum(axis=0)[:-1], *map(present, levels)]
 
 
-def _check_center(center: float | Mapping[str, float] | None) -> None:
-    if isinstance(center, Mapping):
-        for value in center.values():
-            check_number("center", value)
-    elif center is not None:
-        check_number("center", center)
-
-
-@dataclass(frozen=True)
-class NormalGamma:
-    """The prior of a Gaussian feature's regression on its parents, in each class.
-
-    With each column standardized as (x - center) / scale:
-
-        1 / variance ~ Gamma(shape, rate)
-        intercept and each slope ~ Normal(0, variance / strength)
-
-    `center` and `scale` default to each column's own mean and standard deviation, so units do not matter.
-    `center` may also be {column: number}.
-    """
-
-    strength: float = 0.01
-    shape: float = 2.0
-    rate: float = 0.1
-    center: float | Mapping[str, float] | None = None
-    scale: float | None = None
-
-    def __post_init__(self) -> None:
-        check_number("strength", self.strength, 0)
-        check_number("shape", self.shape, 1)  # or the variance has no mean
-        check_number("rate", self.rate, 0)
-        _check_center(self.center)
-        if self.scale is not None:
-            check_number("scale", self.scale, 0)
-
-
-@dataclass(frozen=True)
-class KnownVariance:
-    """Gaussian features with a fixed `variance`, in the data's own units.
-
-    The mean in each class is Normal(center, variance / strength), and each slope Normal(0, 1 / strength).
-    `center` defaults to each column's mean over the labeled rows; it may be {column: number}.
-    """
-
-    variance: float = 1.0
-    strength: float = 1.0
-    center: float | Mapping[str, float] | None = None
-
-    def __post_init__(self) -> None:
-        check_number("variance", self.variance, 0)
-        check_number("strength", self.strength, 0)
-        _check_center(self.center)
-
-
 TablePrior = Dirichlet | BDeu | BackOff
 GaussianPrior = NormalGamma | KnownVariance
 
@@ -159,20 +171,38 @@ _LAPLACE = Dirichlet()
 
 @dataclass(frozen=True, init=False, repr=False)
 class Prior:
-    """The priors of a network's three kinds of parameter.
+    """The priors of a network's parameters: its features' tables, its class's table and its Gaussian features.
+
+    A classifier's `prior` takes a number or one prior such as `BDeu` directly. Use this class to set several at once,
+    or to give an expert's pseudo-counts. A pseudo-count is an imagined row, and must be above zero.
 
     Parameters
     ----------
-    tables : Dirichlet, BDeu, BackOff, a pseudo-count, or {feature: pseudo-counts}
+    tables : Dirichlet, BDeu, BackOff, float or dict of {feature: pseudo-counts}, default=1.0
         For the discrete features. A feature's own pseudo-counts are shaped as `Network.table`: a frame, which is
         matched by its labels, or numbers in the schema's order. One row stands for every row, and one number for every
         cell.
-    classes : Dirichlet, BDeu, a pseudo-count, or one for each class
+    classes : Dirichlet, BDeu, float or array-like of shape (n_classes,), default=None
         For the class. None follows `tables`, or with tables by feature, `default`.
-    gaussians : NormalGamma or KnownVariance
-        For the Gaussian features. None is NormalGamma().
-    default : Dirichlet, BDeu, BackOff or a pseudo-count, default=1.0
+    gaussians : NormalGamma or KnownVariance, default=None
+        For the Gaussian features. None is ``NormalGamma()``.
+    default : Dirichlet, BDeu, BackOff or float, default=1.0
         With tables by feature, the prior of the features that have none.
+
+    Examples
+    --------
+    An expert imagines ten rows of each class, and four real ones update them:
+
+    >>> import bnens
+    >>> import pandas as pd
+    >>> sky = pd.DataFrame({"rain": [1, 7], "sun": [9, 3]}, index=["go", "stay"])
+    >>> model = bnens.NaiveBayesClassifier(prior=bnens.Prior({"sky": sky}, classes=[10, 10]))
+    >>> model = model.fit({"sky": ["sun", "rain", "rain", "rain"]}, ["go", "go", "stay", "stay"])
+    >>> print(model.network_.table("sky").round(2))
+    sky    rain   sun
+    class
+    go     0.17  0.83
+    stay   0.75  0.25
     """
 
     tables: TablePrior | Mapping[str, ExpertTable | Dirichlet | BDeu]
@@ -206,7 +236,7 @@ class Prior:
 
     @classmethod
     def from_network(cls, network: Any, equivalent_sample_size: float, *, target: Any = None) -> "Prior":
-        """The prior whose mean is a network's tables, and which is worth so many rows.
+        """Build the prior whose mean is a network's tables, and which is worth so many rows.
 
         A cell's pseudo-count is `equivalent_sample_size` times P(class, parents, feature). A probability of zero counts
         as one in a million, so that rows can overrule it. Naive Bayes and `ANBClassifier` take the network's levels and
@@ -214,14 +244,29 @@ class Prior:
 
         Parameters
         ----------
-        network : a discrete Network, a fitted model of one, or a pgmpy DiscreteBayesianNetwork
+        network : Network, fitted model of one network, or pgmpy DiscreteBayesianNetwork
+            What is believed before the new rows. Its features must be discrete.
         equivalent_sample_size : float
+            How many rows that belief is worth, above zero.
         target : str, default=None
             The class variable of a pgmpy network that has several roots.
 
         Returns
         -------
         Prior
+            With pseudo-counts for the class and for each of the network's features.
+
+        Examples
+        --------
+        >>> import bnens
+        >>> earlier = bnens.NaiveBayesClassifier().fit({"sky": ["sun", "rain"]}, ["go", "stay"])
+        >>> prior = bnens.Prior.from_network(earlier, 6)
+        >>> updated = bnens.NaiveBayesClassifier(prior=prior).fit({"sky": ["sun", "sun"]}, ["go", "stay"])
+        >>> print(updated.network_.table("sky").round(2))
+        sky    rain   sun
+        class
+        go     0.25  0.75
+        stay   0.50  0.50
         """
         n_rows = check_number("equivalent_sample_size", equivalent_sample_size, 0)
         classes, tables = expected_tables(network, n_rows, target)

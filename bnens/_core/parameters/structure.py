@@ -10,13 +10,40 @@ from bnens.exceptions import StructureError
 
 
 class Structure:
-    """The arcs between features. The class is implied, as a parent of each.
+    """The graph of a network: the arcs between its features.
+
+    The class is not named. It is a parent of every feature, but for those in `classless`. A structure holds no
+    probabilities: give it to `ANBClassifier` to fit them. It cannot be changed, and can be compared and hashed. A
+    notebook shows it as a picture, if it has at most 60 features and 120 arcs between them.
 
     Parameters
     ----------
-    parents : {child: [parents]}
-        A feature that appears only as a parent is a root.
-    classless : features that lack the arc from the class
+    parents : dict of {feature: list of features}
+        Each feature's parents, the class aside. A feature that appears only as a parent has none of its own. The
+        order of the parents is that of the table's axes, and matters to `BackOff`.
+    classless : iterable of features, default=()
+        The features that lack the arc from the class.
+
+    Raises
+    ------
+    StructureError
+        If the arcs make a cycle, a parent is repeated, or `classless` names an unknown feature.
+
+    See Also
+    --------
+    ANBClassifier : Fit the tables of a given structure.
+    Network : A structure with its tables.
+
+    Examples
+    --------
+    >>> from bnens import Structure
+    >>> structure = Structure({"income": ["age"], "debt": ["income", "age"]})
+    >>> structure.arcs
+    (('age', 'income'), ('income', 'debt'), ('age', 'debt'))
+    >>> structure.to_string("default")
+    '[default][age|default][income|age:default][debt|income:age:default]'
+    >>> Structure.fork("age", "income", "debt")
+    Structure({'age': [], 'income': ['age'], 'debt': ['age']})
     """
 
     def __init__(self, parents: Mapping[Any, Sequence[Any]], *, classless: Iterable[Any] = ()) -> None:
@@ -43,37 +70,98 @@ class Structure:
 
     @classmethod
     def naive(cls, features: Iterable[Any]) -> "Structure":
-        """No arcs between features."""
-        return cls(dict.fromkeys(features, ()))
-
-    @classmethod
-    def fork(cls, hub: Any, *others: Any) -> "Structure":
-        """An arc from the hub to each other feature."""
-        return cls({hub: (), **dict.fromkeys(others, (hub,))})
-
-    @classmethod
-    def collider(cls, hub: Any, *others: Any) -> "Structure":
-        """An arc from each other feature to the hub."""
-        return cls({hub: others})
-
-    @classmethod
-    def chain(cls, middle: Any, first: Any, last: Any) -> "Structure":
-        """first -> middle -> last."""
-        return cls({middle: (first,), last: (middle,)})
-
-    @classmethod
-    def from_graph(cls, graph: Any, target: Any = None) -> "Structure":
-        """The structure of a directed graph.
+        """Build the structure of naive Bayes, which has no arcs between features.
 
         Parameters
         ----------
-        graph : a networkx or pgmpy graph, or (parent, child) pairs
-        target : the class variable, if the graph has it, default=None
-            A feature with no arc from it is then classless. A graph of `interop.to_networkx` knows its own.
+        features : iterable of str or int
+            The features' names.
 
         Returns
         -------
         Structure
+            Each feature has the class as its only parent.
+        """
+        return cls(dict.fromkeys(features, ()))
+
+    @classmethod
+    def fork(cls, hub: Any, *others: Any) -> "Structure":
+        """Build a fork, in which one feature is the parent of all the others.
+
+        Parameters
+        ----------
+        hub : str or int
+            The common parent, also called the superparent.
+        *others : str or int
+            Its children, which are independent given the hub and the class.
+
+        Returns
+        -------
+        Structure
+            With an arc from the hub to each other feature.
+        """
+        return cls({hub: (), **dict.fromkeys(others, (hub,))})
+
+    @classmethod
+    def collider(cls, hub: Any, *others: Any) -> "Structure":
+        """Build a collider, in which one feature is the child of all the others.
+
+        Parameters
+        ----------
+        hub : str or int
+            The common child. Its table has a row for each combination of its parents' states.
+        *others : str or int
+            Its parents.
+
+        Returns
+        -------
+        Structure
+            With an arc from each other feature to the hub.
+        """
+        return cls({hub: others})
+
+    @classmethod
+    def chain(cls, middle: Any, first: Any, last: Any) -> "Structure":
+        """Build a chain of three features: first -> middle -> last.
+
+        Parameters
+        ----------
+        middle : str or int
+            The feature between the other two. It is named first, as the hub of a `fork` is.
+        first : str or int
+            Its parent.
+        last : str or int
+            Its child.
+
+        Returns
+        -------
+        Structure
+            With those two arcs.
+        """
+        return cls({middle: (first,), last: (middle,)})
+
+    @classmethod
+    def from_graph(cls, graph: Any, target: Any = None) -> "Structure":
+        """Read the structure of a directed graph.
+
+        Parameters
+        ----------
+        graph : networkx or pgmpy graph, or list of (parent, child) pairs
+            The arcs, with or without those from the class.
+        target : str, default=None
+            The class variable, if the graph has it. It must have no parents, and a feature with no arc from it is
+            classless. A graph of `interop.to_networkx` knows its own.
+
+        Returns
+        -------
+        Structure
+            Over every node but the class.
+
+        Examples
+        --------
+        >>> from bnens import Structure
+        >>> Structure.from_graph([("y", "a"), ("a", "b")], target="y")
+        Structure({'a': [], 'b': ['a']}, classless=['b'])
         """
         parents = graph_parents(graph)
         if target is None and is_graph(graph):
@@ -85,33 +173,41 @@ class Structure:
 
     @classmethod
     def from_string(cls, text: str, target: str) -> "Structure":
-        """The structure of one of bnlearn's model strings.
+        """Read one of bnlearn's model strings.
 
         Parameters
         ----------
         text : str
-            Each variable in brackets with its parents, as in "[y][a|y][b|a:y]".
+            Each variable in brackets with its parents, as in ``"[y][a|y][b|a:y]"``.
         target : str
             The class variable. A feature with no arc from it is classless.
 
         Returns
         -------
         Structure
+            Over every variable but the class.
+
+        Examples
+        --------
+        >>> from bnens import Structure
+        >>> Structure.from_string("[y][a|y][b|a:y]", target="y")
+        Structure({'a': [], 'b': ['a']})
         """
         among_features, classless = without_class(string_parents(text), target)
         return cls(among_features, classless=classless)
 
     def to_string(self, target: str) -> str:
-        """The structure as one of bnlearn's model strings.
+        """Write the structure as one of bnlearn's model strings.
 
         Parameters
         ----------
         target : str
-            The name of the class variable.
+            The name to give the class variable. No feature may have it.
 
         Returns
         -------
         str
+            Each variable in brackets with its parents, as in ``"[y][a|y][b|a:y]"``.
         """
         if target in self._parents:
             raise StructureError(f"{target!r} is a feature of the structure. Give the name of the class variable.")
@@ -141,7 +237,18 @@ class Structure:
         return self._classless
 
     def family(self, feature: Any) -> tuple[Any, ...]:
-        """The feature's parents, then the feature."""
+        """List a feature's parents and then the feature, the class aside.
+
+        Parameters
+        ----------
+        feature : str or int
+            One of `features`.
+
+        Returns
+        -------
+        tuple
+            The features that its conditional probability table is over, in the order of the table's axes.
+        """
         return (*self._parents[feature], feature)
 
     def __eq__(self, other: object) -> bool:
