@@ -6,7 +6,8 @@ from decimal import Decimal
 
 import pytest
 
-from docs.page_runner import PICTURES, all_pages
+from bnens import plots
+from docs.page_runner import PICTURES, Page, all_pages
 from tests.helpers import ROOT
 
 PAGES = all_pages()
@@ -71,6 +72,16 @@ def test_each_picture_is_drawn_by_one_page_and_none_is_left_over():
 
 def test_pictures_are_small():
     assert not [path.name for path in PICTURES.iterdir() if path.stat().st_size > MOST_PICTURE_BYTES]
+
+
+@pytest.mark.parametrize("name", plots.__all__)
+def test_the_gallery_shows_every_plot(name):
+    gallery = Page(ROOT / "docs/gallery.md")
+    section = re.search(rf"^### {name}\n(.*?)^##", gallery.text, flags=re.DOTALL | re.MULTILINE)
+    assert section, f"Give {name} a section in docs/gallery.md."
+    picture = re.search(rf'plots\.{name}\(.*savefig\("(.*?)"', section[1])
+    assert picture
+    assert f"(pictures/{picture[1]})" in section[1]
 
 
 def test_the_generated_pages_are_current():
