@@ -8,11 +8,17 @@ import inspect
 import json
 import runpy
 import zipfile
+from typing import get_args
 
 import numpy as np
 import pytest
 
 import bnens
+from bnens._core.data.columns import Kind
+from bnens._core.parameters.posteriors import ESTIMATES
+from bnens._storage.ensembles import _MEMBER_KINDS, _NETWORK_KINDS
+from bnens.cards._specs import MODELS, PARTS
+from bnens.combiners import COMBINERS
 from bnens.io import read_table
 from tests.helpers import CARDS, ROOT
 
@@ -20,6 +26,9 @@ FOLDER = ROOT / "tests/format_1"
 EXPECTED = json.loads((FOLDER / "probabilities.json").read_text("utf-8"))
 FOLDER_2 = ROOT / "tests/format_2"
 EXPECTED_2 = json.loads((FOLDER_2 / "probabilities.json").read_text("utf-8"))
+ANSWERS_2 = json.loads((FOLDER_2 / "answers.json").read_text("utf-8"))
+# Format 1 holds these, but its own folder is frozen.
+STILL_FORMAT_1 = {"imported"}
 MANUAL = runpy.run_path(str(ROOT / "docs/generate.py"))
 
 
@@ -31,6 +40,28 @@ def public_api():
     for verb, parser in MANUAL["verbs"]().items():
         yield f"bnens {verb} " + " ".join(f"[{MANUAL['usage'](action)}]" for action in parser._actions)
     yield "cards " + " ".join(CARDS)
+
+
+def manifest_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return json.loads(archive.read("manifest.json"))
+
+
+def objects_in(value):
+    """Every JSON object in a manifest, at any depth."""
+    if isinstance(value, dict):
+        yield value
+        yield from objects_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from objects_in(item)
+
+
+@pytest.fixture(scope="module")
+def saved_objects():
+    """Of the files whose predictions are checked."""
+    paths = [FOLDER / f"{name}.bnens" for name in EXPECTED] + [FOLDER_2 / f"{name}.bnens" for name in EXPECTED_2]
+    return list(objects_in([manifest_of(path) for path in paths]))
 
 
 def test_the_public_api_is_as_pinned():
@@ -47,7 +78,7 @@ def test_format_1_opens_and_predicts_the_same(name):
 @pytest.mark.parametrize("name", EXPECTED_2)
 def test_format_2_opens_and_predicts_the_same(name):
     path = FOLDER_2 / f"{name}.bnens"
-    assert json.loads(zipfile.ZipFile(path).read("manifest.json"))["format"] == 2
+    assert manifest_of(path)["format"] == (1 if name in STILL_FORMAT_1 else 2)
     model = bnens.load(path)
     X = read_table(FOLDER / "table.csv", missing=-999)[: len(EXPECTED_2[name])]
     np.testing.assert_allclose(model.predict_proba(X), EXPECTED_2[name], atol=1e-9)
@@ -56,6 +87,37 @@ def test_format_2_opens_and_predicts_the_same(name):
 def test_every_class_has_a_saved_model():
     saved = {type(bnens.load(path)).__name__ for path in ROOT.glob("tests/format_*/*.bnens")}
     assert saved == {name for name in bnens.__all__ if name.endswith("Classifier")}
+
+
+@pytest.mark.parametrize("name", ANSWERS_2)
+def test_a_saved_rule_gives_the_same_answers(name):
+    model = bnens.load(FOLDER_2 / f"{name}.bnens")
+    X = read_table(FOLDER / "table.csv", missing=-999)
+    assert model.predict(X).tolist() == ANSWERS_2[name]
+
+
+# A key of the manifest, and every value that bnens may write under it.
+REGISTERED = {
+    "pool": _MEMBER_KINDS,
+    "origin": _NETWORK_KINDS,
+    "name": COMBINERS,
+    "kind": get_args(Kind),
+    "estimate": ESTIMATES,
+    "type": [*MODELS, *PARTS, "Pairs", "Graph", "AbsentFunction"],
+}
+
+
+@pytest.mark.parametrize("key", REGISTERED)
+def test_every_registered_kind_has_a_saved_model(key, saved_objects):
+    saved = [entry[key] for entry in saved_objects if key in entry]
+    absent = [kind for kind in REGISTERED[key] if kind not in saved]
+    assert not absent, "Add a model to tests/format_2/write.py, and run it."
+
+
+@pytest.mark.parametrize("key", REGISTERED)
+def test_the_manual_describes_every_registered_kind(key):
+    page = (ROOT / "docs/saving.md").read_text("utf-8")
+    assert [kind for kind in REGISTERED[key] if f"`{kind}`" not in page] == []
 
 
 def test_a_format_1_card_builds_the_model_that_was_saved():
