@@ -15,7 +15,7 @@ from bnens.diversity import pairwise_matrix
 from bnens.diversity._predictions import EncodedPredictions
 from bnens.exceptions import DataError
 from bnens.members import member_probabilities
-from bnens.plots._style import BLUE, BLUES, MUTED, ORANGE, axes_or_new, legend_below, percent_ticks, styled
+from bnens.plots._style import BLUE, BLUES, MUTED, ORANGE, QUIET, axes_or_new, legend_below, percent_ticks, styled
 
 _MOST_BARS = 50
 _MOST_VECTOR_POINTS = 3000
@@ -103,7 +103,8 @@ def plot_diversity(
 
 def _draw_matrix(ax: Axes, matrix: np.ndarray, measure: str) -> None:
     off_diagonal = np.ma.masked_array(matrix, mask=np.eye(len(matrix), dtype=bool))
-    image = ax.imshow(off_diagonal, cmap=BLUES, interpolation="nearest")
+    colors = BLUES.with_extremes(bad=QUIET)  # a white diagonal would look like the lowest pair
+    image = ax.imshow(off_diagonal, cmap=colors, interpolation="nearest")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.04, 1)))
     ax.set(title=f"{measure.replace('_', ' ').capitalize()} of each pair", xlabel="member", ylabel="member")
     for axis in (ax.xaxis, ax.yaxis):
