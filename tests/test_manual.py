@@ -13,6 +13,8 @@ from tests.helpers import ROOT
 PAGES = all_pages()
 WITH_CODE = [page for page in PAGES if page.code or page.has_outputs]
 MOST_PICTURE_BYTES = 100_000
+# A CSV file has every digit of a probability, and the later ones differ between machines.
+MOST_DECIMALS = 6
 
 # A number that rounding may have moved. A lone digit, or digits in a name such as class_10, is a label.
 NUMBER = r"-?(?:\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+\.\d*|\d\d+)"
@@ -25,6 +27,7 @@ def is_same_token(shown, printed):
         return shown == printed
     first, second = Decimal(shown.replace(",", "")), Decimal(printed.replace(",", ""))
     last_place = min(first.as_tuple().exponent, second.as_tuple().exponent)
+    last_place = max(last_place, -MOST_DECIMALS)
     return abs(first - second) <= Decimal(10) ** last_place
 
 
@@ -40,6 +43,8 @@ def is_current(shown, printed):
         ("auc  0.912\n─────", "auc 0.913\n───\n", True),
         ("[0.5  0.001]", "[0.499 -0.000]", True),
         ("12,999 rows", "13,000 rows", True),
+        ("1,0.95530154409,yes", "1,0.95530154471,yes", True),
+        ("0.95530154409", "0.95531154409", False),
         ("auc 0.912", "auc 0.914", False),
         ("0.5", "0.41", False),
         ("0.25", "-0.25", False),
