@@ -17,6 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_training_data(parser)
     add_model_choice(parser, several=True, default="boosted_forest, forest, aode, tan, nb and irsade")
     add_splits(parser, default_metric="log_loss")
+    parser.add_argument("--folds", metavar="N", type=int, help="folds in a split, or periods to test (default: 2)")
     parser.add_argument("-o", "--output", metavar="OUT", default="report.html", help="default: report.html")
 
 
@@ -40,12 +41,17 @@ def run(arguments: Namespace) -> None:
 
 
 def _from_table(arguments: Namespace) -> None:
+    from bnens._basics.arguments import check_integer
     from bnens.cli._inputs import chosen_models, seed_of
     from bnens.cli._split_data import split_data
     from bnens.report._writing import DEFAULT_MODELS, Origin, write
 
     models = chosen_models(arguments, DEFAULT_MODELS)
     options = _scoring_options(arguments)
+    if arguments.test:
+        refuse_flags(arguments, ("folds",), "With --test there is one split.")
+    if arguments.folds is not None:
+        options["cv"] = check_integer("--folds", arguments.folds, 2)
     with _recording_notices(arguments.flags) as notices:
         data = split_data(arguments)
     origin = Origin(data.label, data.dropped, notices, arguments.command, arguments.flags.reword)
@@ -72,7 +78,7 @@ def _from_model(arguments: Namespace) -> None:
         raise ParameterError("A saved model has been fitted already. Leave out --weight-kind.")
     if arguments.weight is not None and not data:
         raise ParameterError("--weight names a column of DATA. Give the rows after the model, or leave it out.")
-    refuse_flags(arguments, ("time", "test"), "A saved model is scored on the rows that follow it.")
+    refuse_flags(arguments, ("time", "test", "folds"), "A saved model is scored on the rows that follow it.")
     if not data:
         refuse_flags(arguments, ("metric", "group", "ordered"), "No rows follow the model, so nothing is scored.")
         write_model_only(arguments.output, name, model, Origin(command=arguments.command))

@@ -66,9 +66,12 @@ def _class_drift(analysis: Analysis, reword: Callable[[str], str]) -> Markup | N
     before = "the model assumes" if analysis.is_scored_as_fitted else "the rows before them had"
     text = (
         f"{quoted(first.name)} is {first.after} of {_new_rows(analysis)}, where {before} {first.before}. "
-        "That shifts the probabilities, and with them any threshold. Fit on recent rows, or give the shares that you "
-        f"expect with {reword('`class_prior`')}."
+        "That shifts the probabilities, and with them any threshold. Fit on recent rows"
     )
+    if analysis.drift.columns:
+        text += f". The columns have drifted too, so {reword('`class_prior`')} alone could overshoot."
+    else:
+        text += f", or give the shares that you expect with {reword('`class_prior`')}."
     details = _changes_table("Class", changes) if len(changes) > 1 else ""
     return parts.warning("The classes have drifted.", text, details)
 
