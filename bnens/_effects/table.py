@@ -45,25 +45,28 @@ def effects(
     max_rows: int = 1000,
     random_state: Seed = 0,
 ) -> pd.DataFrame:
-    """Which values of a feature raise the probability of a class, and by how much.
+    """Find which values of a feature raise the probability of a class, and by how much.
 
     The rows of X that have a value are scored as they are, and again with the feature hidden. The difference is what
-    that value adds to the other features, so an effect is the mean of `explain` over those rows. No row is made up.
-    It shows what the model does, and is not a causal effect.
+    that value adds to the other features, so an effect is the mean of `explain` over those rows. No row is made up, as
+    in partial dependence. It shows what the model does, and is not a causal effect.
 
     Parameters
     ----------
     model : fitted network model, or Network
+        Any model that is made of networks, alone or in an ensemble.
     X : table of shape (n_rows, n_features)
         Rows like those that the model will meet. They need no labels.
-    feature : name or position, or a list of them, default=None
-        By default every feature, the strongest first.
-    label : class label, default=None
-        By default the model's positive class, which of two is the rarer unless the model names it; or else every class.
+    feature : str, int, or list of those, default=None
+        The features, by name or position. By default every feature, the strongest first.
+    label : label, default=None
+        The class whose odds are meant. By default it is the model's positive class, which of two is the rarer unless
+        the model names it; or else every class.
     sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts in the means.
     prob : float or None, default=0.9
         The probability of the credible intervals. None leaves them out.
-    train : (X, y) or (X, y, sample_weight), default=None
+    train : tuple (X, y) or (X, y, sample_weight), default=None
         The training rows, without which a model of several networks has no intervals.
     max_values : int, default=20
         The most values of one feature, beside the missing one. Of more levels the commonest are kept, with a
@@ -71,15 +74,43 @@ def effects(
     max_rows : int, default=1000
         The most rows that are scored for one value. Of more, a sample is drawn.
     random_state : int, Generator, RandomState or None, default=0
+        Seeds that sample, and the draws of the intervals.
 
     Returns
     -------
-    DataFrame with a row for each feature, class and value
-        `feature`, `class`; `value`, in words; `rows`, the number or weight of the rows of X that have the value;
-        `evidence`, their mean weight of evidence; `odds_factor`, its exponential, which is what the value multiplies
-        the odds of the class by, with its interval from `lower` to `upper`, or NaN where there is none;
-        `probability`, their mean prediction; `change`, that minus the same with the feature hidden; and `strength`,
-        the mean size of a row's change over all the feature's values.
+    DataFrame
+        A row for each feature, class and value.
+
+        - `feature`, `class`, `value`: the value is in words
+        - `rows`: the number or weight of the rows of X that have the value
+        - `evidence`: their mean weight of evidence
+        - `odds_factor`: its exponential, which is what the value multiplies the odds of the class by
+        - `lower`, `upper`: the credible interval of that factor, or NaN where there is none
+        - `probability`: their mean prediction
+        - `change`: that, minus the same with the feature hidden
+        - `strength`: the mean size of a row's change over all the feature's values, which is the feature's importance
+
+    See Also
+    --------
+    bnens.plots.plot_effect : Draws one feature's effects.
+    explain : The weights of evidence of single rows.
+
+    References
+    ----------
+    Robnik-Šikonja and Kononenko (2008). Explaining classifications for individual instances. IEEE Transactions on
+    Knowledge and Data Engineering 20.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> bnens.effects(model, X, "fever")[["class", "value", "rows", "odds_factor", "probability"]].round(2)
+      class value  rows  odds_factor  probability
+    0   flu    no   5.0         0.23         0.13
+    1   flu   yes   3.0         5.60         0.80
     """
     found = find_effects(
         model,

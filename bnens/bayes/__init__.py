@@ -1,4 +1,18 @@
-"""Networks as probabilistic programs: posteriors, checks, comparison and credible intervals."""
+"""Networks as probabilistic programs: posteriors, checks, comparison and credible intervals.
+
+Start with `sample_posterior`, which gives the posterior of a fitted model's parameters as an ArviZ object. Its draws
+are exact by default, so nothing is compiled and no chain has to converge::
+
+    model = bnens.TANClassifier().fit(X, y)
+    posterior = bnens.bayes.sample_posterior(model, X, y)
+    arviz.summary(posterior)
+
+- How sure is a prediction? `predict_interval` gives credible intervals, and `predict_draws` the draws behind them.
+- Does the network fit the table? `check` runs posterior predictive checks, and says what to change.
+- Which model is better? `compare` ranks by held-out log probability, and `log_evidence` gives Bayes factors.
+- How sure is an ADE's choice of fork or collider? See `decision_posterior`.
+- To change the model itself, extend the PyMC model from `to_pymc`, sample it, and predict with `from_posterior`.
+"""
 
 from bnens.bayes._checks import check
 from bnens.bayes._comparison import compare

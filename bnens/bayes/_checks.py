@@ -19,6 +19,7 @@ from bnens._core.model.network import FittedNetwork
 from bnens._estimators.access import Model, ensemble_of, without_rule
 from bnens._estimators.training import read_labeled
 from bnens.bayes._discrepancies import Discrepancies, count_sets
+from bnens.bayes._docstrings import shared
 from bnens.bayes._draws import count_parameters, draw, generator, split_draws
 from bnens.bayes._simulation import observed_cells, simulate
 from bnens.bayes._sizes import count_all_parameters
@@ -31,6 +32,7 @@ _KINDS = {"pair": 0, "triple": 1, "skewness": 2, "kurtosis": 3}
 _STEPS_OF_A_PARAMETER = 50
 
 
+@shared
 def check(
     model: Model,
     X: TableLike,
@@ -41,35 +43,65 @@ def check(
     sample_weight: ColumnLike = None,
     random_state: Seed = None,
 ) -> pd.DataFrame:
-    """Compare a table with tables simulated from each network's posterior, and say where they differ.
+    """Run posterior predictive checks, which find the dependence that a network misses, and say what to change.
 
-    Simulated tables keep the real one's labels and missing cells. Of more than 10,000 rows a sample is used.
+    The table is compared with tables simulated from each network's posterior. Simulated tables keep the real one's
+    labels and missing cells. Of more than 10,000 rows a sample is used.
 
     Parameters
     ----------
-    model : a fitted model of counted networks, or a Network
+    model : fitted model of counted networks, or Network
         An ensemble's networks are checked one by one, each on its own features, and one that repeats only once.
-    X : a table, (n_rows, n_features)
-    y : the labels, (n_rows,)
-    draws : the number of simulated tables
-    level : the `p_value` at which a check is flagged
-    sample_weight : (n_rows,), default=None
+    X : table of shape (n_rows, n_features)
+        The rows to check against, usually the training rows.
+    y : array-like of shape (n_rows,)
+        Their labels.
+    draws : int, default=500
+        The number of simulated tables, from 1 / `level` to 100,000.
+    level : float, default=0.01
+        The `p_value` at which a check is flagged.
+    sample_weight : array-like of shape (n_rows,), default=None
         Whole frequencies repeat their rows. Other weights weigh the rows of the real and the simulated tables alike.
-    random_state : int, Generator, RandomState or None, default=None
+    $random_state
 
     Returns
     -------
-    A row for each check, the flagged ones first and the worst of each kind on top.
+    DataFrame
+        A row for each check, the flagged ones first and the worst of each kind on top.
 
-    member, network : in an ensemble only; the member's number, and the network's position in `networks_`
-    check : "pair" is I(a; b | class), in bits. "triple" is the interaction information given the class, which finds
-        what no pair shows; it is computed for up to 16 features. "skewness" and "kurtosis" are those of a Gaussian
-        feature within its classes.
-    features : the names involved
-    observed, expected : the statistic in the real table, and its mean in the simulated ones
-    p_value : the share of simulated tables in which any check stands out as much, so it allows for their number
-    flagged : whether `p_value` is at most `level`
-    advice : what to change, if flagged. One missing arc can flag several pairs: add the top one, and check again.
+        - `member`, `network`: in an ensemble only; the member's number, and the network's position in ``networks_``
+        - `check`: "pair" is I(a; b | class), in bits. "triple" is the interaction information given the class, which
+          finds what no pair shows; it is computed for up to 16 features. "skewness" and "kurtosis" are those of a
+          Gaussian feature within its classes
+        - `features`: the names involved
+        - `observed`, `expected`: the statistic in the real table, and its mean in the simulated ones
+        - `p_value`: the share of simulated tables in which any check stands out as much, so it allows for their number
+        - `flagged`: whether `p_value` is at most `level`
+        - `advice`: what to change, if flagged. One missing arc can flag several pairs: add the top one, and check again
+
+    See Also
+    --------
+    sample_posterior : Gives simulated tables for ArviZ's own predictive plots.
+
+    References
+    ----------
+    Gelman, Meng and Stern (1996). Posterior predictive assessment of model fitness via realized discrepancies.
+    Statistica Sinica 6.
+
+    Westfall and Young (1993). Resampling-Based Multiple Testing. Wiley.
+
+    Examples
+    --------
+    Naive Bayes takes the features to be independent within a class, and the length and width of a sepal are not.
+
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> sepals = X[["sepal length (cm)", "sepal width (cm)"]]
+    >>> model = bnens.NaiveBayesClassifier(numeric="gaussian").fit(sepals, y)
+    >>> worst = bnens.bayes.check(model, sepals, y, random_state=0).iloc[0]
+    >>> worst["features"], worst["advice"]
+    (('sepal length (cm)', 'sepal width (cm)'), 'add an arc between these')
     """
     ensemble, random = ensemble_of(without_rule(model)), generator(random_state)
     is_single = len(ensemble.networks) == 1

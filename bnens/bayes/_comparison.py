@@ -48,19 +48,53 @@ def compare(
 
     Parameters
     ----------
-    models : a list or a mapping of network models, Networks or cards
+    models : list or dict of network models, Networks or cards
         Fitted ones must have been fitted on these rows; the others are fitted here. A bare Network cannot be refitted,
-        so it is scored given its cuts and structure.
-    X : a table, (n_rows, n_features)
-    y : the labels, (n_rows,)
-    sample_weight : (n_rows,), default=None
+        so it is scored given its cuts and structure. The keys of a dict name the models.
+    X : table of shape (n_rows, n_features)
+        The training rows.
+    y : array-like of shape (n_rows,)
+        Their labels.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The weights with which the models were, or are to be, fitted. They weigh the sum too.
 
     Returns
     -------
     DataFrame
-        A row for each model, the best first: `rank` from 0, `elpd_loo` and its standard error `se`, `elpd_diff` (how
-        far below the best, never negative) and its standard error `dse`, `learned_structure` (None for a bare Network,
-        which does not record it), and `method`, which is "leave-one-out" or "10-fold".
+        A row for each model, the best first.
+
+        - `rank`: from 0
+        - `elpd_loo`, `se`: the sum in nats, of which higher is better, and its standard error
+        - `elpd_diff`, `dse`: how far the sum is below the best, which is never negative, and its standard error.
+          A model that is within about two `dse` of the best is not clearly behind
+        - `learned_structure`: whether the rows chose the structure; None for a bare Network, which does not record it
+        - `method`: "leave-one-out" or "10-fold"
+
+    See Also
+    --------
+    bnens.plots.plot_comparison : Draws the table.
+    bnens.evaluation.compare_models : Cross-validates any classifiers, by error, AUC and other metrics.
+    log_evidence : Scores how well a network describes the features too.
+
+    References
+    ----------
+    Vehtari, Gelman and Gabry (2017). Practical Bayesian model evaluation using leave-one-out cross-validation and WAIC.
+    Statistics and Computing 27.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> models = {
+    ...     "bins": bnens.NaiveBayesClassifier(numeric="quantile"),
+    ...     "gaussian": bnens.NaiveBayesClassifier(numeric="gaussian"),
+    ... }
+    >>> bnens.bayes.compare(models, X, y)[["elpd_loo", "elpd_diff", "dse", "method"]].round(1)
+              elpd_loo  elpd_diff  dse         method
+    model
+    gaussian     -20.3        0.0  0.0  leave-one-out
+    bins         -35.8       15.6  5.7  leave-one-out
     """
     pointwise, details = {}, {}
     for name, model in named_models(models).items():

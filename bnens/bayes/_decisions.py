@@ -32,26 +32,32 @@ _COLUMNS = ["features", "interaction_information", "lower", "upper", "chance", "
 def decision_posterior(
     model: Model, *, prob: float = PROB, draws: int = _DRAWS, random_state: Seed = 0
 ) -> pd.DataFrame:
-    """How sure each member's sign is: a credible interval, the range that chance gives, and the collider's probability.
+    """How sure each member of an ADE ensemble is of its choice between forks and colliders.
+
+    By the sign rule, a member is made of colliders if the interaction information of its features is positive, and
+    else of forks. This gives that figure a credible interval and the range that chance gives, and adds the collider's
+    probability.
 
     Judge a sign by `clear`, and not by the interval alone. On independent discrete features the estimate
     is almost always positive, and the posterior adds that bias again.
 
     Parameters
     ----------
-    model : a fitted ADE or subspace-ADE model, which may be pruned
+    model : fitted ADEClassifier or SubspaceADEClassifier
+        It may be pruned.
     prob : float, default=0.95
         The probability of the credible interval, and of the range of chance.
     draws : int, default=500
-        For the interval, and for each simulation of chance.
+        The number of draws for the interval, and for each simulation of chance.
     random_state : int, Generator, RandomState or None, default=0
+        Seeds the draws.
 
     Returns
     -------
     DataFrame
         A row for each member. Information is in bits, on the training rows that have the member's first three features.
 
-        - `features`, `interaction_information`: as in `decisions_`
+        - `features`, `interaction_information`: as in ``decisions_``
         - `lower`, `upper`: the equal-tailed credible interval, under a prior that is worth about one row
         - `chance`: the range (lowest, highest) of the estimate if any one of the three were independent of the other
           two, which makes the true value zero. It always holds zero
@@ -59,14 +65,32 @@ def decision_posterior(
         - `p_collider`: the posterior probability of the colliders against the forks, from even odds and their marginal
           likelihoods under the model's prior. Unlike the sign, it takes the class into account
 
+    Raises
+    ------
+    ParameterError
+        If the model makes no sign decisions, or its prior is `BackOff`.
+
+    See Also
+    --------
+    bnens.plots.plot_decisions : Draws these figures.
+
+    References
+    ----------
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester.
+    Chapter 6 has the sign rule.
+
     Examples
     --------
-    >>> from bnens import SubspaceADEClassifier, bayes, datasets
-    >>> X = datasets.load_sample("wine")
+    Three measurements of an iris repeat each other, so the sign is clearly negative.
+
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
     >>> y = X.pop("class")
-    >>> model = SubspaceADEClassifier(5, random_state=0).fit(X, y)
-    >>> bayes.decision_posterior(model).shape
-    (5, 7)
+    >>> model = bnens.ADEClassifier().fit(X.drop(columns="sepal width (cm)"), y)
+    >>> bnens.bayes.decision_posterior(model)[["interaction_information", "clear"]].round(2)
+            interaction_information  clear
+    member
+    0                         -0.67   True
     """
     ensemble = deciding_ensemble(model)
     prob, draws = check_number("prob", prob, 0, 1), check_integer("draws", draws, 2)

@@ -19,24 +19,42 @@ from bnens.exceptions import ParameterError
 
 
 def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier | DecisionClassifier:
-    """A fitted classifier that predicts with the draws of a posterior.
+    """Make a fitted classifier that predicts with the draws of a posterior.
 
-    It gives the posterior predictive of the class: each network's joint p(features, class) is averaged over the draws,
-    and then normalized. The networks are combined as in `model`.
+    This is the way back from PyMC, after NUTS or after you have changed the model. The classifier gives the posterior
+    predictive of the class: each network's joint p(features, class) is averaged over the draws, and then normalized.
+    The networks are combined as in `model`.
 
     Parameters
     ----------
-    model : a fitted network model, or a Network
-        The one that was given to `sample_posterior` or `to_pymc`.
-    posterior : InferenceData, DataTree, xarray.Dataset, or the path of a netCDF file
+    model : fitted network model, or Network
+        The one that was given to `sample_posterior` or `to_pymc`. It is not changed.
+    posterior : InferenceData, DataTree, xarray.Dataset, or path of a netCDF file
         It must have the variables that `to_pymc` names, and may have others. Dimensions and labels are matched by
         name, in any order. If it was sampled with `groups`, the classifier reads that column too.
 
     Returns
     -------
-    PosteriorClassifier
+    PosteriorClassifier or DecisionClassifier
         It can be saved, explained and drawn, and `predict_interval` and `predict_draws` use its draws. For a
-        `DecisionClassifier` it is the `estimator_` of a new one, which has the same rule.
+        `DecisionClassifier` it is the ``estimator_`` of a new one, which has the same rule.
+
+    See Also
+    --------
+    sample_posterior : Draws a posterior.
+    to_pymc : Gives a model to change and to sample yourself.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> posterior = bnens.bayes.sample_posterior(model, random_state=0)
+    >>> classifier = bnens.bayes.from_posterior(model, posterior)
+    >>> classifier.predict(X[2:4]).tolist()
+    ['flu', 'cold']
     """
     rule = decision_rule(model)
     if rule is not None:

@@ -11,18 +11,39 @@ from bnens._basics.limits import MAX_INTERVAL_DRAWS, MAX_POSTERIOR_BYTES
 from bnens._basics.types import Seed, TableLike
 from bnens._core.parameters.priors import is_learned_from_rows
 from bnens._estimators.access import Model, ensemble_of
+from bnens.bayes._docstrings import shared
 from bnens.bayes._from_posterior import from_posterior
 from bnens.bayes._probabilities import DEFAULT_DRAWS, Drawing
 from bnens.exceptions import ParameterError
 
 
 class Interval(NamedTuple):
-    """The ends of an equal-tailed interval, each (n_rows, n_classes)."""
+    """The ends of equal-tailed credible intervals, as the named tuple that `predict_interval` gives.
+
+    Parameters
+    ----------
+    lower : ndarray of shape (n_rows, n_classes)
+        The lower end for each row and class, in the order of ``model.classes_``.
+    upper : ndarray of shape (n_rows, n_classes)
+        The upper end.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> lower, upper = bnens.bayes.predict_interval(model, X, random_state=0)
+    >>> lower.shape, upper.shape
+    ((8, 2), (8, 2))
+    """
 
     lower: np.ndarray
     upper: np.ndarray
 
 
+@shared
 def predict_interval(
     model: Model,
     X: TableLike,
@@ -32,24 +53,48 @@ def predict_interval(
     draws: int = DEFAULT_DRAWS,
     random_state: Seed = None,
 ) -> Interval:
-    """The interval that holds each class probability with posterior probability `prob`.
+    """Give each predicted class probability a credible interval.
 
-    It shows how little the training rows say about the parameters, given the structures and the cuts.
+    It shows how little the training rows say about the parameters, given the structures and the cuts. It does not allow
+    for a wrong structure, or for new rows that are unlike the training rows.
 
     Parameters
     ----------
-    model : a fitted network model, or a Network
+    model : fitted network model, or Network
         One from `from_posterior` uses its own draws, and takes neither `train` nor `draws`.
-    train : (X, y) or (X, y, sample_weight), the training rows
-        A model of several networks needs them, to keep the dependence between networks that saw the same rows.
+    X : table of shape (n_rows, n_features)
+        The rows to predict.
+    prob : float, default=0.9
+        The posterior probability that an interval holds.
+    $train
     draws : int, default=1000
-        From the posterior.
-    random_state : int, Generator, RandomState or None, default=None
+        The number of exact draws from the posterior.
+    $random_state
 
     Returns
     -------
     Interval
-        `lower` and `upper`, each of shape (n_rows, n_classes).
+        The named tuple (`lower`, `upper`), each of shape (n_rows, n_classes). The intervals are equal-tailed. Under a
+        `BackOff` prior, or with a model's own draws, they are widened where needed to hold the prediction.
+
+    See Also
+    --------
+    predict_draws : The draws themselves, for the uncertainty of a sum or a difference over rows.
+
+    Examples
+    --------
+    Eight training rows leave the probability of flu for the first patient wide open.
+
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> round(float(model.predict_proba(X[:1])[0, 1]), 2)
+    0.84
+    >>> interval = bnens.bayes.predict_interval(model, X[:1], prob=0.8, draws=4000, random_state=0)
+    >>> round(float(interval.lower[0, 1]), 1), round(float(interval.upper[0, 1]), 1)
+    (0.6, 1.0)
     """
     ensemble = ensemble_of(model)
     n_classes = len(ensemble.schema.classes)
@@ -72,6 +117,7 @@ def predict_interval(
     return Interval(*ends)
 
 
+@shared
 def predict_draws(
     model: Model,
     X: TableLike,
@@ -81,27 +127,47 @@ def predict_draws(
     draws: int = DEFAULT_DRAWS,
     random_state: Seed = None,
 ) -> Any:
-    """The class probabilities of some rows under each draw from the posterior.
+    """Give the class probabilities of some rows under each draw from the posterior.
 
     Every row sees the same draws, so a sum or a difference over rows has the right uncertainty too.
 
     Parameters
     ----------
-    model : a fitted network model, or a Network
+    model : fitted network model, or Network
         One from `from_posterior` uses its own draws.
     X : table of shape (n_rows, n_features)
-    posterior : anything that `from_posterior` takes, default=None
-        The draws to use. Without it they are exact ones, in one chain.
-    train : (X, y) or (X, y, sample_weight), the training rows
-        Exact draws of several networks need them, to keep the dependence between networks that saw the same rows.
+        The rows to predict.
+    posterior : InferenceData, DataTree, xarray.Dataset, or path of a netCDF file, default=None
+        The draws to use, as `from_posterior` takes them. Without it they are exact ones, in one chain.
+    $train
     draws : int, default=1000
         The number of exact draws.
-    random_state : int, Generator, RandomState or None, default=None
+    $random_state
 
     Returns
     -------
     xarray.DataArray
         With the dimensions chain, draw, row and class. Rows are labeled by the index of X, if it has a flat one.
+
+    See Also
+    --------
+    predict_interval : Keeps only the ends of an interval, and so takes far more rows.
+
+    Examples
+    --------
+    How sure is it that the first patient, who has a fever, is more likely to have flu than the last?
+
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> draws = bnens.bayes.predict_draws(model, X, random_state=0)
+    >>> dict(draws.sizes)
+    {'chain': 1, 'draw': 1000, 'row': 8, 'class': 2}
+    >>> flu = draws.sel({"class": "flu"})
+    >>> float((flu.sel(row=0) > flu.sel(row=7)).mean()) > 0.9
+    True
     """
     import xarray
 

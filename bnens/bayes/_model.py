@@ -31,26 +31,52 @@ def to_pymc(
     groups: str | None = None,
     sample_weight: ColumnLike = None,
 ) -> Any:
-    """A network or an ensemble as a `pymc.Model`, to extend or to sample.
+    """Write a network or an ensemble as a PyMC model, to extend or to sample.
 
     A discrete variable x has the table `p_x`, and a Gaussian one `intercept_x`, `slope_x` and `variance_x`.
-    Dimensions and coordinates carry the column and level names.
+    Dimensions and coordinates carry the column and level names. Labeled rows enter through their counts, so the cost
+    of sampling does not grow with them.
 
     In an ensemble those names have a prefix, as in `sample_posterior`. Networks that have a table in common share it.
     Different tables are independent, so an average over the networks varies less than it does in exact draws.
 
     Parameters
     ----------
-    model : a fitted model of counted networks, or a Network
-    X, y : rows of which those without a label add log p(x) to one network's model; the labeled ones are in its counts
-    hierarchical : learn `concentration`, a factor on the pseudo-counts of every feature's table; for one network
-    groups : a column of X, such as a site, whose levels get partly pooled tables of their own, `group_p_x`
-        X and y must then be the training rows of one network, which was fitted without that column.
-    sample_weight : (n_rows,), default=None
+    model : fitted model of counted networks, or Network
+        It gives the structure, the prior and the counts.
+    X : table of shape (n_rows, n_features), default=None
+        Rows of which those without a label add log p(x) to one network's model. The labeled ones are in its counts.
+    y : array-like of shape (n_rows,), default=None
+        Their labels, missing where a row has none.
+    hierarchical : bool, default=False
+        Whether to learn `concentration`, a factor on the pseudo-counts of every feature's table, whose log is
+        Normal(0, 1.5). It is for one network.
+    groups : str, default=None
+        A column of X, such as a site, whose levels get partly pooled tables of their own, `group_p_x`. X and y must
+        then be the training rows of one network, which was fitted without that column.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The weights of the rows of X. They cannot be combined with `groups`.
 
     Returns
     -------
     pymc.Model
+        Add to it in a `with` block. Nothing is compiled until it is sampled.
+
+    See Also
+    --------
+    sample_posterior : Samples this model as it is, or draws from it exactly.
+    from_posterior : Predicts with the draws that you sample from it.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> pymc_model = bnens.bayes.to_pymc(model)
+    >>> sorted(name for name in pymc_model.named_vars if name.startswith("p_"))
+    ['p_cough', 'p_fever', 'p_illness']
     """
     if groups is not None:
         check_group_options(hierarchical=hierarchical, sample_weight=sample_weight is not None)

@@ -17,6 +17,7 @@ from bnens._core.parameters.posteriors import Draws
 from bnens._estimators.access import Model, ensemble_of, only_network
 from bnens.bayes._compat import inference_data
 from bnens.bayes._conditional import conditional_groups
+from bnens.bayes._docstrings import shared
 from bnens.bayes._draws import count_parameters, draw, generator, in_runs, priors_of, split_draws
 from bnens.bayes._ensemble_posterior import ensemble_groups
 from bnens.bayes._group_sampling import sample_groups
@@ -29,6 +30,7 @@ from bnens.bayes._training import row_positions
 from bnens.exceptions import ParameterError
 
 
+@shared
 def sample_posterior(
     model: Model,
     X: TableLike = None,
@@ -44,36 +46,87 @@ def sample_posterior(
     random_state: Seed = None,
     **nuts_options: Any,
 ) -> Any:
-    """Draws of a model's parameters, as ArviZ's `InferenceData` or, from ArviZ 1 on, `DataTree`.
+    """Draw a model's parameters from their posterior, for ArviZ to summarize, check and plot.
 
+    The priors are conjugate, so by default the draws are exact and independent. What has no closed form needs
+    `method="nuts"`: unlabeled rows, `hierarchical` and `groups`. That first compiles a PyMC model, which can take a
+    minute or two.
+
+    A discrete variable x has the table `p_x`, and a Gaussian one `intercept_x`, `slope_x` and `variance_x`.
     In an ensemble a name starts with its member and its network, as `member_3_network_0_p_x` does. Either part is left
     out where there is only one. The networks' exact draws move together, as they learned from the same rows.
 
     Parameters
     ----------
-    model : a fitted model of counted networks, or one of an ensemble's `networks_`
-    X, y : the training rows, which an ensemble's exact draws need; for one network any rows, or none
-        They add `observed_data`, `prior`, `prior_predictive` and `posterior_predictive`. There a discrete cell is its
-        state's number, and a missing one the next number. One network also gets `log_prior` and `log_likelihood`
-        (log p(x, y), one term a row). Labeled rows do not change its posterior, which the model's counts decide.
-        Unlabeled ones do, by NUTS.
-    method : "exact" or "nuts"
-        Both give the variables that `to_pymc` names.
-    draws : in each chain
-    hierarchical : also learn the tables' `concentration`, by NUTS; for one network
-    groups : a column of X, such as a site, whose levels get partly pooled tables of their own, by NUTS
-        The result then has only `posterior`, `sample_stats` and `log_likelihood`. See `to_pymc`.
-    sample_weight : (n_rows,), default=None
+    model : fitted model of counted networks, or Network
+        It may be one of an ensemble's ``networks_``.
+    X : table of shape (n_rows, n_features), default=None
+        The training rows, which an ensemble's exact draws need; for one network any rows, or none. Labeled rows do not
+        change one network's posterior, which the model's counts decide. Unlabeled ones do, by NUTS.
+    y : array-like of shape (n_rows,), default=None
+        Their labels, missing where a row has none.
+    method : {"exact", "nuts"}, default="exact"
+        Draws from the closed form, or PyMC's No-U-Turn sampler. Both give the variables that `to_pymc` names.
+    draws : int, default=1000
+        The number of draws in each chain.
+    chains : int, default=4
+        The number of chains.
+    hierarchical : bool, default=False
+        Whether to learn the tables' `concentration` too, by NUTS. It is for one network. See `to_pymc`.
+    groups : str, default=None
+        A column of X, such as a site, whose levels get partly pooled tables of their own, by NUTS. The result then has
+        only `posterior`, `sample_stats` and `log_likelihood`. See `to_pymc`.
+    sample_weight : array-like of shape (n_rows,), default=None
         The weights with which the model was fitted. A row's log likelihood is multiplied by its weight as evidence.
-    predictive : "auto", "joint", "conditional" or None
-        "joint" simulates whole rows, and "conditional" the class given each labeled row's own features, which is what
-        separation and calibration plots need. "auto" is "joint" for one network and "conditional" for an ensemble.
-        None leaves out every group that the rows would add.
-    nuts_options : passed on to `pymc.sample`, such as `tune` or `target_accept`
+    predictive : {"auto", "joint", "conditional", None}, default="auto"
+        What the predictive groups simulate. "joint" simulates whole rows, and "conditional" the class given each
+        labeled row's own features, which is what separation and calibration plots need. "auto" is "joint" for one
+        network and "conditional" for an ensemble. None leaves out every group that the rows would add.
+    $random_state
+    **nuts_options : dict
+        Passed on to `pymc.sample`, such as `tune` or `target_accept`.
 
     Returns
     -------
-    InferenceData or DataTree
+    arviz.InferenceData or xarray.DataTree
+        The latter from ArviZ 1 on. It has the group `posterior`, and after NUTS `sample_stats`. Given rows add
+        `observed_data`, `prior`, `prior_predictive` and `posterior_predictive`. There a discrete cell is its state's
+        number, and a missing one the next number. With rows, one network also gets `log_prior` and `log_likelihood`,
+        which is log p(x, y), one term a row.
+
+    Warns
+    -----
+    SamplingWarning
+        If NUTS diverges, or an R-hat is above 1.05.
+
+    See Also
+    --------
+    check : Posterior predictive checks that say what to change.
+    predict_interval : The uncertainty of predictions.
+    from_posterior : A classifier that predicts with the draws.
+
+    References
+    ----------
+    Hoffman and Gelman (2014). The No-U-Turn sampler: adaptively setting path lengths in Hamiltonian Monte Carlo.
+    Journal of Machine Learning Research 15.
+
+    Examples
+    --------
+    Five colds and three cases of flu, with a pseudo-count of one each, give the classes a Dirichlet(6, 4) posterior.
+
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> result = bnens.bayes.sample_posterior(model, random_state=0)
+    >>> sorted(result.posterior.data_vars)
+    ['p_cough', 'p_fever', 'p_illness']
+    >>> shares = result.posterior["p_illness"]
+    >>> shares.shape
+    (4, 1000, 2)
+    >>> shares.mean(["chain", "draw"]).to_numpy().round(1).tolist()
+    [0.6, 0.4]
     """
     check_choice("method", method, ("exact", "nuts"))
     draws, chains = check_integer("draws", draws, 1), check_integer("chains", chains, 1)

@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 
 from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.labels import as_column, class_positions, factorize, plain, sorted_labels
+from bnens.diversity._docstrings import shared
 from bnens.exceptions import DataError
 
 
@@ -63,18 +64,44 @@ def _mean_of_class_sums(terms: np.ndarray) -> float:
     return float(terms.sum(axis=-1).mean())
 
 
+@shared
 def breiman_decomposition(true: Any, guessed: Any) -> BreimanDecomposition:
-    """The error of a member drawn at random, from the true class probabilities and the shares of members' votes.
+    """Split the error of a member drawn at random into the Bayes error, bias and spread.
+
+    It needs the true class probabilities, so it serves simulations. With t the true probability of a class, g its share
+    of the votes, and sums taken over the classes::
+
+        error       = 1 - sum(t g) = bayes_error + bias + spread
+        bayes_error = 1 - max(t)
+        bias        = (max(t) - t) g, of the most voted class
+        spread      = sum((max(t) - t) g), over the other classes
+
+    Each lies between 0 and 1. The spread is the loss from members that leave the majority, and is 0 if all agree.
 
     Parameters
     ----------
-    true : the true class probabilities, (n_rows, n_classes) or (n_classes,)
-    guessed : the share of the members that vote for each class, of the same shape
+    $true
+    $guessed
 
     Returns
     -------
     BreimanDecomposition
-        The bias is the loss from the most voted class, and the spread that from the others.
+        A named tuple of the floats `error`, `bayes_error`, `bias` and `spread`, each a mean over the rows.
+
+    See Also
+    --------
+    kohavi_wolpert_decomposition : Another split of the same error.
+
+    References
+    ----------
+    Breiman (2000). Randomizing outputs to increase prediction accuracy. Machine Learning 40.
+
+    Examples
+    --------
+    >>> from bnens import diversity
+    >>> parts = diversity.breiman_decomposition([0.3, 0.1, 0.2, 0.4], [0.2, 0.1, 0.4, 0.3])
+    >>> {name: round(value, 2) for name, value in parts._asdict().items()}
+    {'error': 0.73, 'bayes_error': 0.6, 'bias': 0.08, 'spread': 0.05}
     """
     true, guessed = _check_distributions(true, guessed)
     regret = (true.max(axis=1, keepdims=True) - true) * guessed
@@ -87,17 +114,45 @@ def breiman_decomposition(true: Any, guessed: Any) -> BreimanDecomposition:
     )
 
 
+@shared
 def kohavi_wolpert_decomposition(true: Any, guessed: Any) -> KohaviWolpertDecomposition:
-    """The same error as `breiman_decomposition` splits, in Kohavi and Wolpert's terms.
+    """Split the error of a member drawn at random into squared bias, variance and noise.
+
+    It needs the true class probabilities, so it serves simulations. With t the true probability of a class, g its share
+    of the votes, and sums taken over the classes::
+
+        error    = 1 - sum(t g) = bias + variance + noise
+        bias     = sum((t - g)^2) / 2
+        variance = (1 - sum(g^2)) / 2
+        noise    = (1 - sum(t^2)) / 2
+
+    The variance runs from 0, if all members agree, to under 1/2. Higher is more diverse.
 
     Parameters
     ----------
-    true : the true class probabilities, (n_rows, n_classes) or (n_classes,)
-    guessed : the share of the members that vote for each class, of the same shape
+    $true
+    $guessed
 
     Returns
     -------
     KohaviWolpertDecomposition
+        A named tuple of the floats `error`, `bias`, `variance` and `noise`, each a mean over the rows.
+
+    See Also
+    --------
+    breiman_decomposition : Another split of the same error.
+
+    References
+    ----------
+    Kohavi and Wolpert (1996). Bias plus variance decomposition for zero-one loss functions. International Conference
+    on Machine Learning.
+
+    Examples
+    --------
+    >>> from bnens import diversity
+    >>> parts = diversity.kohavi_wolpert_decomposition([0.3, 0.1, 0.2, 0.4], [0.2, 0.1, 0.4, 0.3])
+    >>> {name: round(value, 2) for name, value in parts._asdict().items()}
+    {'error': 0.73, 'bias': 0.03, 'variance': 0.35, 'noise': 0.35}
     """
     true, guessed = _check_distributions(true, guessed)
     return KohaviWolpertDecomposition(
@@ -137,19 +192,47 @@ def _targets_and_outputs(
     return np.eye(len(classes))[class_positions(labels, classes)], outputs
 
 
+@shared
 def ambiguity_decomposition(y_true: Any, outputs: Any, *, classes: Any = None) -> AmbiguityDecomposition:
-    """Krogh and Vedelsby's split of the squared error of the members' mean.
+    """Split the squared error of the members' mean into their own error, less their spread around that mean.
+
+    With f a member's output, m the members' mean output, and means taken over the members and the rows::
+
+        mean((m - y)^2) = mean((f - y)^2) - mean((f - m)^2)
+        ensemble_loss   = member_loss     - ambiguity
+
+    The ambiguity is what averaging gains. It runs from 0, for identical members, to `member_loss`, and higher is more
+    diverse.
 
     Parameters
     ----------
-    y_true : numbers or labels, (n_rows,)
-    outputs : (n_rows, n_members) or (n_rows, n_members, n_classes)
-        Numbers, or class probabilities, whose squared error is the Brier score.
-    classes : the labels of the last axis, by default those of `y_true`, sorted
+    y_true : array-like of shape (n_rows,)
+        The true numbers, or the true labels if `outputs` holds class probabilities.
+    outputs : array-like of shape (n_rows, n_members) or (n_rows, n_members, n_classes)
+        Numbers, or class probabilities as `bnens.members.member_probabilities` gives them. The squared error of
+        probabilities is summed over the classes, which gives the Brier score.
+    $classes
 
     Returns
     -------
     AmbiguityDecomposition
+        A named tuple of the floats `ensemble_loss`, `member_loss` and `ambiguity`.
+
+    See Also
+    --------
+    log_loss_decomposition : The same for log loss.
+    bias_variance_covariance : A split of the same error over several training runs.
+
+    References
+    ----------
+    Krogh and Vedelsby (1995). Neural network ensembles, cross validation, and active learning. Advances in Neural
+    Information Processing Systems 7.
+
+    Examples
+    --------
+    >>> from bnens import diversity
+    >>> diversity.ambiguity_decomposition([1.0, 2.0], [[0.0, 2.0], [2.0, 4.0]])
+    AmbiguityDecomposition(ensemble_loss=0.5, member_loss=1.5, ambiguity=1.0)
     """
     targets, outputs = _targets_and_outputs(y_true, outputs, classes)
     targets = targets[:, None]
@@ -161,19 +244,48 @@ def ambiguity_decomposition(y_true: Any, outputs: Any, *, classes: Any = None) -
     )
 
 
+@shared
 def bias_variance_covariance(y_true: Any, outputs: Any, *, classes: Any = None) -> BiasVarianceCovariance:
-    """Ueda and Nakano's split of the squared error of the members' mean, over several training runs.
+    """Split the squared error of the members' mean, over several training runs, into bias, variance and covariance.
+
+    With M members, and variances and covariances of their outputs taken over the runs::
+
+        error      = bias + variance + covariance
+        bias       = (the mean output over runs and members - y)^2
+        variance   = (1 / M) (the mean variance of a member)
+        covariance = (1 - 1 / M) (the mean covariance of two members)
+
+    The covariance runs from -variance to (M - 1) variance, and lower is more diverse.
 
     Parameters
     ----------
-    y_true : numbers or labels, (n_rows,)
-    outputs : (n_runs, n_rows, n_members) or (n_runs, n_rows, n_members, n_classes)
-        Numbers, or class probabilities.
-    classes : the labels of the last axis, by default those of `y_true`, sorted
+    y_true : array-like of shape (n_rows,)
+        The true numbers, or the true labels if `outputs` holds class probabilities.
+    outputs : array-like of shape (n_runs, n_rows, n_members) or (n_runs, n_rows, n_members, n_classes)
+        Numbers or class probabilities, for the same rows from each run's ensemble. Terms are summed over the classes.
+    $classes
 
     Returns
     -------
     BiasVarianceCovariance
+        A named tuple of the floats `error`, `bias`, `variance` and `covariance`, each a mean over the rows.
+
+    See Also
+    --------
+    ambiguity_decomposition : A split that needs only one fitted ensemble.
+
+    References
+    ----------
+    Ueda and Nakano (1996). Generalization error of ensemble estimators. International Conference on Neural Networks.
+
+    Examples
+    --------
+    Two members move in opposite directions from run to run, so their covariance cancels their variance.
+
+    >>> from bnens import diversity
+    >>> outputs = [[[1.0, 3.0]], [[3.0, 1.0]]]  # 2 runs, 1 row, 2 members
+    >>> diversity.bias_variance_covariance([1.0], outputs)
+    BiasVarianceCovariance(error=1.0, bias=1.0, variance=0.5, covariance=-0.5)
     """
     targets, outputs = _targets_and_outputs(y_true, outputs, classes, has_runs=True)
     n_members = outputs.shape[2]
@@ -188,23 +300,50 @@ def bias_variance_covariance(y_true: Any, outputs: Any, *, classes: Any = None) 
     )
 
 
+@shared
 def log_loss_decomposition(
     y_true: Any, probabilities: Any, *, classes: Any = None, clip: float = 1e-15
 ) -> AmbiguityDecomposition:
-    """The log loss, in nats, of the members' normalized geometric mean (Wood and others, 2023).
+    """Split the log loss of the members' normalized geometric mean into their own loss, less their spread around it.
+
+    With p a member's probabilities, q their normalized geometric mean, and means over the members and the rows::
+
+        mean(-log q(y)) = mean(-log p(y)) - mean(KL(q, p))
+        ensemble_loss   = member_loss     - ambiguity
+
+    KL(q, p) is the Kullback-Leibler divergence, sum(q log(q / p)). The ambiguity runs from 0, for identical members,
+    to `member_loss`, and higher is more diverse. An ensemble that takes the arithmetic mean has another loss.
 
     Parameters
     ----------
-    y_true : the labels, (n_rows,)
-    probabilities : (n_rows, n_members, n_classes)
-    classes : the labels of the last axis, by default those of `y_true`, sorted
+    $y_true
+    probabilities : array-like of shape (n_rows, n_members, n_classes)
+        Each member's class probabilities, as `bnens.members.member_probabilities` gives them.
+    $classes
     clip : float, default=1e-15
         Probabilities are raised to at least this.
 
     Returns
     -------
     AmbiguityDecomposition
-        The ambiguity is the mean KL divergence from that mean to each member.
+        A named tuple of the floats `ensemble_loss`, `member_loss` and `ambiguity`, in nats.
+
+    See Also
+    --------
+    ambiguity_decomposition : The same for squared error and the arithmetic mean.
+
+    References
+    ----------
+    Wood, Mu, Webb, Reeve, Luján and Brown (2023). A unified theory of diversity in ensemble learning. Journal of
+    Machine Learning Research 24.
+
+    Examples
+    --------
+    >>> from bnens import diversity
+    >>> probabilities = [[[0.9, 0.1], [0.5, 0.5]], [[0.2, 0.8], [0.6, 0.4]]]  # 2 rows, 2 members, 2 classes
+    >>> parts = diversity.log_loss_decomposition(["a", "b"], probabilities)
+    >>> {name: round(value, 2) for name, value in parts._asdict().items()}
+    {'ensemble_loss': 0.38, 'member_loss': 0.48, 'ambiguity': 0.1}
     """
     if np.ndim(probabilities) != 3:
         raise DataError(f"probabilities must be (n_rows, n_members, n_classes), not {np.shape(probabilities)}.")
@@ -220,18 +359,37 @@ def log_loss_decomposition(
 
 
 def tumer_ghosh_factor(n_members: int, correlation: float) -> float:
-    """(1 + (M - 1) delta) / M: the share of one member's added error that the mean of M unbiased ones keeps.
+    """The share of one member's added error that the mean of several unbiased members keeps.
+
+    The added error is that above the Bayes error. With M members whose errors have the mean correlation delta::
+
+        factor = (1 + (M - 1) delta) / M
 
     Parameters
     ----------
     n_members : int
-        M.
+        M, the number of members.
     correlation : float
-        delta, the mean correlation of two members' errors.
+        The mean correlation delta of two members' errors, from -1 to 1. Real members have at least -1 / (M - 1).
 
     Returns
     -------
     float
+        It is 1 for identical members, 1 / M for independent ones, and 0 at the least real correlation. Lower is more
+        diverse.
+
+    References
+    ----------
+    Tumer and Ghosh (1999). Linear and order statistics combiners for pattern classification. In Sharkey (editor),
+    Combining Artificial Neural Nets. Springer.
+
+    Examples
+    --------
+    >>> from bnens import diversity
+    >>> diversity.tumer_ghosh_factor(10, 0.0)
+    0.1
+    >>> diversity.tumer_ghosh_factor(10, 0.5)
+    0.55
     """
     n_members = check_integer("n_members", n_members, 1)
     correlation = check_number("correlation", correlation, -1, 1, closed=True)

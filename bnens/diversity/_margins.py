@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bnens.diversity._docstrings import shared
 from bnens.diversity._predictions import EncodedPredictions, association, mean_of_pairs
 
 _NO_RIVAL = -1
@@ -17,55 +18,122 @@ def _wrong_vote_shares(encoded: EncodedPredictions) -> np.ndarray:
     return shares
 
 
+@shared
 def margin(y_true: Any, predictions: Any) -> np.ndarray:
-    """For each row, the share of votes for its class minus the largest share for another: (n_rows,).
+    """How clearly the members' vote is right on each row.
+
+    With v the share of the members that vote for a class::
+
+        margin = v(the true class) - the largest v(another class)
+
+    It measures the accuracy of the vote, not diversity.
 
     Parameters
     ----------
-    y_true : the labels, (n_rows,)
-    predictions : each member's predicted labels, (n_rows, n_members)
+    $y_true
+    $predictions
 
     Returns
     -------
-    ndarray, (n_rows,)
-        From -1 to 1.
+    ndarray of shape (n_rows,)
+        From -1 to 1. It is positive where the vote is right, and 0 where the true class ties for the most votes.
+
+    See Also
+    --------
+    strength : The mean margin.
+
+    References
+    ----------
+    Breiman (2001). Random forests. Machine Learning 45.
+
+    Examples
+    --------
+    >>> from bnens import diversity
+    >>> y = ["a", "a", "b", "b"]
+    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    >>> diversity.margin(y, predictions).round(2).tolist()
+    [0.33, 0.33, 1.0, -0.33]
     """
     encoded = EncodedPredictions.of(y_true, predictions)
     return encoded.share_right - _wrong_vote_shares(encoded).max(axis=1)
 
 
+@shared
 def strength(y_true: Any, predictions: Any) -> float:
-    """The mean margin.
+    """The mean margin of the members' vote. Higher is more accurate, and neither more nor less diverse.
+
+    With the `margin` of each row::
+
+        s = mean(margin)
 
     Parameters
     ----------
-    y_true : the labels, (n_rows,)
-    predictions : each member's predicted labels, (n_rows, n_members)
+    $y_true
+    $predictions
 
     Returns
     -------
     float
-        From -1 to 1.
+        From -1 to 1. It is 1 if every member is right on every row.
+
+    See Also
+    --------
+    breiman_bound : The bound on the vote's error that the strength and the correlation give.
+
+    References
+    ----------
+    Breiman (2001). Random forests. Machine Learning 45.
+
+    Examples
+    --------
+    >>> from bnens import diversity
+    >>> y = ["a", "a", "b", "b"]
+    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    >>> round(diversity.strength(y, predictions), 2)
+    0.33
     """
     return float(margin(y_true, predictions).mean())
 
 
+@shared
 def margin_correlation(y_true: Any, predictions: Any, *, weighted: bool = False) -> float:
     """The correlation of two members' raw margins, averaged over pairs. Lower is more diverse.
 
-    A raw margin is 1 for the true class, -1 for the wrong class that has the most votes on that row, and else 0.
+    A member's raw margin on a row is 1 if it answers the true class, -1 if it answers the wrong class that has the most
+    votes on that row, and else 0. With r and t the raw margins of two members over the rows::
+
+        rho = mean(cov(r, t) / (sd(r) sd(t)))        by default
+        rho = sum(cov(r, t)) / sum(sd(r) sd(t))      if weighted
 
     Parameters
     ----------
-    y_true : the labels, (n_rows,)
-    predictions : each member's predicted labels, (n_rows, n_members)
+    $y_true
+    $predictions
     weighted : bool, default=False
         Take Breiman's own mean: over all pairs, a member with itself included, weighted by their standard deviations.
 
     Returns
     -------
     float
-        From -1 to 1.
+        From -1 to 1, or from 0 to 1 if `weighted`.
+
+    See Also
+    --------
+    correlation : The correlation of being right, which is the same for two classes unless `weighted`.
+
+    References
+    ----------
+    Breiman (2001). Random forests. Machine Learning 45.
+
+    Examples
+    --------
+    >>> from bnens import diversity
+    >>> y = ["a", "a", "b", "b"]
+    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    >>> round(diversity.margin_correlation(y, predictions), 2)
+    -0.11
+    >>> round(diversity.margin_correlation(y, predictions, weighted=True), 2)
+    0.27
     """
     encoded = EncodedPredictions.of(y_true, predictions)
     wrong_shares = _wrong_vote_shares(encoded)
@@ -89,13 +157,20 @@ def margin_correlation(y_true: Any, predictions: Any, *, weighted: bool = False)
     return float(covariances.sum() / deviation_products.sum())
 
 
+@shared
 def breiman_bound(y_true: Any, predictions: Any, *, weighted: bool = False) -> float:
-    """rho (1 - s^2) / s^2, from the margin correlation and the strength; infinite unless the strength is positive.
+    """An upper bound on the error of the members' vote, from their strength and correlation. Lower is better.
+
+    With rho the `margin_correlation` and s the `strength`::
+
+        bound = rho (1 - s^2) / s^2
+
+    At a given strength, a lower bound means more diverse members. The bound is usually loose.
 
     Parameters
     ----------
-    y_true : the labels, (n_rows,)
-    predictions : each member's predicted labels, (n_rows, n_members)
+    $y_true
+    $predictions
     weighted : bool, default=False
         Only with it is the result sure to bound the vote's error for a small ensemble. Without, rho is Kuncheva's plain
         mean over pairs, which comes close for a large one.
@@ -103,7 +178,22 @@ def breiman_bound(y_true: Any, predictions: Any, *, weighted: bool = False) -> f
     Returns
     -------
     float
-        The bound on the error of the vote.
+        From 0 up, and infinite unless the strength is positive. Above 1 it says nothing. Without `weighted` it is
+        negative if rho is.
+
+    References
+    ----------
+    Breiman (2001). Random forests. Machine Learning 45.
+
+    Examples
+    --------
+    Each of three members errs on a different one of ten rows, so the vote never errs.
+
+    >>> from bnens import diversity
+    >>> y = list("aaaaabbbbb")
+    >>> predictions = list(zip("baaaabbbbb", "abaaabbbbb", "aaaaabbbba"))
+    >>> round(diversity.breiman_bound(y, predictions, weighted=True), 2)
+    0.15
     """
     encoded = EncodedPredictions.of(y_true, predictions)
     mean_margin = strength(y_true, encoded)

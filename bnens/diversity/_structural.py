@@ -23,10 +23,10 @@ MEANINGS = {
 
 
 def structural_matrix(model: Classifier, measure: str = "shd") -> np.ndarray:
-    """The distance between the graphs of every two members. It needs no data.
+    """The distance between the graphs of every two members. Higher is more diverse, and it needs no data.
 
-    The graphs are those that `plots.plot_structure` draws: they have the arcs from the class, and leave out a feature
-    with a single bin or level.
+    The graphs are those that `bnens.plots.plot_structure` draws: they have the arcs from the class, and leave out a
+    feature with a single bin or level.
 
     A member may hold several networks, as an ADE holds three. The networks of two such members are paired one to one
     so that the pairs are as close as they can be, and the distance is the mean over those pairs. If their numbers
@@ -34,26 +34,39 @@ def structural_matrix(model: Classifier, measure: str = "shd") -> np.ndarray:
 
     Parameters
     ----------
-    model : a fitted ensemble of Bayesian networks
+    model : fitted ensemble of Bayesian networks
         A pipeline or a grid search is opened. AODE and single networks are one member.
-    measure : "shd", "skeleton" or "features", default="shd"
+    measure : {"shd", "skeleton", "features"}, default="shd"
+        What is counted between two graphs:
+
         - "shd": the structural Hamming distance, which is the number of arcs to add, remove or reverse
         - "skeleton": the number of arcs to add or remove, whatever their direction
         - "features": the number of features that only one of the two uses
 
     Returns
     -------
-    ndarray, (n_members, n_members)
-        Symmetric, with zeros on the diagonal, in the order of `members.member_predictions`.
+    ndarray of shape (n_members, n_members)
+        From 0, for equal graphs, to the number of arcs or features of the two together. It is symmetric, with zeros on
+        the diagonal, and in the order of `bnens.members.member_predictions`.
+
+    See Also
+    --------
+    pairwise_matrix : How the members' answers differ.
+    bnens.plots.plot_structural_diversity : Draws the one against the other.
+
+    References
+    ----------
+    Tsamardinos, Brown and Aliferis (2006). The max-min hill-climbing Bayesian network structure learning algorithm.
+    Machine Learning 65.
 
     Examples
     --------
     >>> import bnens
-    >>> X = bnens.datasets.load_sample("iris")
+    >>> X = bnens.datasets.load_sample("wine")
     >>> y = X.pop("class")
-    >>> model = bnens.SubspaceEnsembleClassifier(n_estimators=3, random_state=0).fit(X, y)
-    >>> structural_matrix(model, "features").shape
-    (3, 3)
+    >>> model = bnens.SubspaceADEClassifier(3, random_state=0).fit(X, y)
+    >>> bnens.diversity.structural_matrix(model, "features").tolist()
+    [[0.0, 6.0, 4.0], [6.0, 0.0, 6.0], [4.0, 6.0, 0.0]]
     """
     measure = check_choice("measure", measure, tuple(MEANINGS))
     ensemble = ensemble_of(_final_estimator(model))

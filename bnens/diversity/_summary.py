@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bnens.diversity import _margins, _nonpairwise, _pairwise
+from bnens.diversity._docstrings import shared
 from bnens.diversity._predictions import EncodedPredictions
 
 # Each measure, whether a higher or a lower value is more diverse, and what it means.
@@ -27,18 +28,46 @@ _MEASURES: list[tuple[Callable[..., float], str, str]] = [
 ]
 
 
+@shared
 def summary(y_true: Any, predictions: Any) -> pd.DataFrame:
-    """A row for each measure: its `value`, whether "higher" or "lower" is `more_diverse`, and its `meaning`.
+    """Every measure of how the members' answers differ, in one table.
 
     Parameters
     ----------
-    y_true : the labels, (n_rows,)
-    predictions : each member's predicted labels, (n_rows, n_members)
+    $y_true
+    $predictions
 
     Returns
     -------
     DataFrame
-        Indexed by the names of the measures' functions.
+        A row for each measure, indexed by the name of its function, which gives its formula and range. The columns are
+        its `value`; `more_diverse`, which is "higher", "lower" or "neither"; and its `meaning` in words.
+
+    See Also
+    --------
+    structural_matrix : How the members' graphs differ.
+    bnens.plots.plot_diversity : Pictures of how the members differ.
+
+    References
+    ----------
+    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
+    ensemble accuracy. Machine Learning 51.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.SubspaceADEClassifier(5, random_state=0).fit(X[::2], y[::2])
+    >>> predictions = bnens.members.member_predictions(model, X[1::2])
+    >>> table = bnens.diversity.summary(y[1::2], predictions)
+    >>> table[["value", "more_diverse"]].head(4).round(2)
+                  value more_diverse
+    measure
+    q_statistic    0.51        lower
+    correlation    0.25        lower
+    disagreement   0.28       higher
+    double_fault   0.10        lower
     """
     encoded = EncodedPredictions(y_true, predictions)
     rows = {}

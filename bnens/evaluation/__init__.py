@@ -1,7 +1,20 @@
 """How well classifiers do on rows that they did not learn from, and what acting on them would bring.
 
+Start with `compare_models`, which cross-validates any classifiers or cards on the same folds, beside a baseline that
+always answers the majority class::
+
+    result = bnens.evaluation.compare_models(["nb", "tan"], X, y)
+    result.summary, result.best
+
+- `cross_validate` does the same for one model, and `score_fitted` scores fitted models on new rows. All three give an
+  `Evaluation`.
+- `gains_table` and `threshold_table` say what acting on the most probable rows would catch and cost.
+- `compare_datasets` compares models over several data sets, by ranks and by the Bayesian signed-rank test, and
+  `compare_scores` does so from scores that you have. Both give a `Ranking`.
+
 Rows are split at random, by group, by time or as you say, and everything that a model learns, its cuts included, is
-learned inside each fold. Over several data sets, models are compared by ranks and by the Bayesian signed-rank test.
+learned inside each fold. `ALL_METRICS` names the metrics, `METRICS` the first four of them, and `BASELINE` the
+baseline's row in a result.
 """
 
 from bnens.evaluation._acting import gains_table, threshold_table

@@ -9,6 +9,7 @@ import pandas as pd
 from bnens._basics.arguments import check_choice, check_number
 from bnens._basics.labels import TIE_TOLERANCE
 from bnens._basics.types import ColumnLike
+from bnens.evaluation._docstrings import shared
 from bnens.evaluation._sources import Ranked, ranked_rows
 from bnens.exceptions import ParameterError
 
@@ -16,6 +17,7 @@ _SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0)
 _THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
+@shared
 def gains_table(
     source: Any,
     X: Any = None,
@@ -27,32 +29,49 @@ def gains_table(
     classes: Any = None,
     sample_weight: ColumnLike = None,
 ) -> pd.DataFrame:
-    """What is caught by taking the rows that are most probably positive: the cumulative gains and the lift.
+    """Tabulate the cumulative gains and the lift: what is caught by taking the rows that are most probably positive.
 
     Where a share ends among rows of equal probability, it takes them at random, and the figures are the expected ones.
     After a split by time the same share is taken of each period, and the threshold is that of the latest.
 
     Parameters
     ----------
-    source, X, y : an `Evaluation` alone; a fitted model, a table and its labels; or labels and their probabilities
-    shares : numbers above 0 and up to 1, default=(0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1)
-    model : the name of one model of an Evaluation, by default its best
-    positive : a label, by default the source's positive class, or the rarer of two
-    classes : the labels of the columns of given probabilities, by default those that occur, sorted
-    sample_weight : (n_rows,), default=None
-        An Evaluation has its own.
+    $source
+    $X
+    $y
+    shares : iterable of float, default=(0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0)
+        The shares of the rows to take, each above 0 and up to 1.
+    model : str, default=None
+        The name of one model of an Evaluation. By default it is the best.
+    $positive
+    $classes
+    $sample_weight
 
     Returns
     -------
     DataFrame
-        A row for each `share`: the `rows` taken and the `positives` among them (by weight), the `threshold` (the
-        least probability taken), the `recall` (the share of all positives that is caught), the `precision` (the share
-        of the rows taken that is positive), and the `lift` (the precision over the base rate).
+        A row for each `share`.
+
+        - `rows`, `positives`: the rows taken and the positives among them, by weight
+        - `threshold`: the least probability taken
+        - `recall`: the share of all positives that is caught
+        - `precision`: the share of the rows taken that is positive
+        - `lift`: the precision over the base rate
+
+    See Also
+    --------
+    threshold_table : The same by threshold, with costs.
+    bnens.plots.plot_gains : Draws the gains at every share.
 
     Examples
     --------
-    >>> gains_table([1, 0, 0, 0], [0.9, 0.6, 0.2, 0.1], shares=[0.5])["lift"].tolist()
-    [2.0]
+    >>> from bnens.evaluation import gains_table
+    >>> labels = ["yes", "no", "yes", "no", "no", "no", "no", "no"]
+    >>> probabilities = [0.9, 0.8, 0.7, 0.4, 0.3, 0.2, 0.1, 0.1]
+    >>> gains_table(labels, probabilities, shares=[0.25, 0.5], positive="yes")
+       share  rows  positives  threshold  recall  precision  lift
+    0   0.25   2.0        1.0        0.8     0.5        0.5   2.0
+    1   0.50   4.0        2.0        0.4     1.0        0.5   2.0
     """
     ranked = ranked_rows(source, X, y, positive, classes, sample_weight)
     curve = ranked.ranking(_chosen_name(ranked, model))
@@ -76,6 +95,7 @@ def gains_table(
     )
 
 
+@shared
 def threshold_table(
     source: Any,
     X: Any = None,
@@ -88,19 +108,22 @@ def threshold_table(
     classes: Any = None,
     sample_weight: ColumnLike = None,
 ) -> pd.DataFrame:
-    """What happens if one acts on each row whose probability of the positive class is at least a threshold.
+    """Tabulate what happens if one acts on each row whose probability of the positive class is at least a threshold.
 
     Parameters
     ----------
-    source, X, y : an `Evaluation` alone; a fitted model, a table and its labels; or labels and their probabilities
-    thresholds : numbers from 0 to 1, default=None
-        By default twelve from 0.01 to 0.9, and the one that the costs imply.
-    costs : as for `DecisionClassifier`, by default those of the source. They need two classes
-    model : the name of one model of an Evaluation, by default its best
-    positive : a label, by default the source's positive class, or the rarer of two
-    classes : the labels of the columns of given probabilities, by default those that occur, sorted
-    sample_weight : (n_rows,), default=None
-        An Evaluation has its own.
+    $source
+    $X
+    $y
+    thresholds : iterable of float, default=None
+        Each from 0 to 1. By default twelve from 0.01 to 0.9, and the one that the costs imply.
+    costs : dict, DataFrame, square array or str, default=None
+        As for `bnens.DecisionClassifier`, and by default those of the source. They need two classes.
+    model : str, default=None
+        The name of one model of an Evaluation. By default it is the best.
+    $positive
+    $classes
+    $sample_weight
 
     Returns
     -------
@@ -110,10 +133,27 @@ def threshold_table(
         has the mean `cost` per row of the table, the `gain` per row over acting on no one, and `implied`, which marks
         the threshold of least expected cost.
 
+    See Also
+    --------
+    gains_table : The same by the share of the rows that is taken.
+    bnens.DecisionClassifier : A classifier that answers by a threshold or by costs.
+
+    References
+    ----------
+    Elkan (2001). The foundations of cost-sensitive learning. International Joint Conference on Artificial Intelligence.
+
     Examples
     --------
-    >>> threshold_table([1, 0, 0, 0], [0.9, 0.6, 0.2, 0.1], thresholds=[0.5])["precision"].tolist()
-    [0.5]
+    >>> from bnens.evaluation import threshold_table
+    >>> labels = ["yes", "no", "yes", "no", "no", "no", "no", "no"]
+    >>> probabilities = [0.9, 0.8, 0.7, 0.4, 0.3, 0.2, 0.1, 0.1]
+    >>> costs = {"gain": 100, "cost": 50}
+    >>> table = threshold_table(labels, probabilities, thresholds=[0.25, 0.5, 0.75], costs=costs, positive="yes")
+    >>> table[["threshold", "rows", "recall", "gain", "implied"]]
+       threshold  rows  recall  gain  implied
+    0       0.25   5.0     1.0 -6.25    False
+    1       0.50   3.0     1.0  6.25     True
+    2       0.75   2.0     0.5  0.00    False
     """
     ranked = ranked_rows(source, X, y, positive, classes, sample_weight)
     curve = ranked.curve(_chosen_name(ranked, model))

@@ -12,6 +12,7 @@ from bnens._basics.progress import track
 from bnens._basics.types import Seed
 from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
+from bnens.evaluation._docstrings import shared
 from bnens.evaluation._metrics import ALL_METRICS, DESCRIPTIONS
 from bnens.evaluation._models import compare_models
 from bnens.evaluation._ranking import Ranking, check_sizes, compare_scores
@@ -19,6 +20,7 @@ from bnens.evaluation._result import BASELINE
 from bnens.exceptions import DataError, ParameterError
 
 
+@shared
 def compare_datasets(
     models: Mapping[str, Any] | Sequence[Any],
     datasets: Mapping[str, tuple[Any, ...]] | Sequence[tuple[Any, ...]],
@@ -36,37 +38,55 @@ def compare_datasets(
 
     Parameters
     ----------
-    models : a list of classifiers with `predict_proba` or of cards, or a mapping from names to those
-    datasets : a mapping from names to `(X, y)` or `(X, y, sample_weight)`, or a list of those
-        Those of a list are named "0", "1" and so on.
-    metric : one of `ALL_METRICS`, default="error"
-        A model's score on a data set is the mean of this over the folds.
-    rope : float, default=0.01
-        The region of practical equivalence: a difference in the metric up to this size does not matter.
+    $models
+    datasets : dict or list of tuples (X, y) or (X, y, sample_weight)
+        Two or more. The keys of a dict name them, and those of a list are named "0", "1" and so on.
+    metric : str, default="error"
+        One of `ALL_METRICS`. A model's score on a data set is the mean of this over the folds.
+    $rope
     baseline : bool, default=False
         Whether to rank the majority-class baseline too. A model that always loses makes Friedman's test significant
         whatever the others do.
-    n_repeats : int, or a mapping from each data set's name to its own, default=5
+    n_repeats : int or dict, default=5
+        How often the rows are dealt into folds. A dict gives each data set, by name, a number of its own.
     n_folds : int, default=2
+        The number of stratified folds in each repeat.
     confidence : float, default=0.95
         The level of the critical difference, and of each data set's intervals.
-    clip : float, default=1e-15
-        The least probability that log loss uses.
+    $clip
     random_state : int, RandomState or None, default=0
         Seeds the folds, the Bayesian test, and any model that has no seed of its own.
 
     Returns
     -------
     Ranking
-        Mean ranks, Friedman's test, and the Bayesian signed-rank test of each pair. `plots.plot_ranks` draws it.
+        Mean ranks, Friedman's test, and the Bayesian signed-rank test of each pair.
+
+    See Also
+    --------
+    compare_scores : The same from scores that you have already.
+    compare_models : For one data set.
+    bnens.plots.plot_ranks : Draws the result.
+
+    References
+    ----------
+    Demšar (2006). Statistical comparisons of classifiers over multiple data sets. Journal of Machine Learning
+    Research 7.
+
+    Benavoli, Corani, Demšar and Zaffalon (2017). Time for a change: a tutorial for comparing multiple classifiers
+    through Bayesian analysis. Journal of Machine Learning Research 18.
 
     Examples
     --------
-    >>> from bnens.datasets import load_sample
-    >>> tables = {name: load_sample(name) for name in ("iris", "wine")}
+    >>> import bnens
+    >>> tables = {name: bnens.datasets.load_sample(name) for name in ("iris", "wine")}
     >>> datasets = {name: (table.drop(columns="class"), table["class"]) for name, table in tables.items()}
-    >>> compare_datasets(["nb", "tan"], datasets).scores.shape
-    (2, 2)
+    >>> ranking = bnens.evaluation.compare_datasets(["nb", "gaussian_nb"], datasets, n_repeats=1)
+    >>> ranking.scores.round(2)
+    model      nb  gaussian_nb
+    dataset
+    iris     0.09         0.06
+    wine     0.03         0.03
     """
     metric = check_choice("metric", metric, ALL_METRICS)
     rope = check_number("rope", rope, 0, closed=True)

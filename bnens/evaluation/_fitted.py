@@ -14,6 +14,7 @@ from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._estimators.access import class_shares, decision_rule, positive_class
 from bnens._estimators.base import TableClassifier
 from bnens.cards._naming import named_models
+from bnens.evaluation._docstrings import shared
 from bnens.evaluation._intervals import BetweenRows
 from bnens.evaluation._result import BASELINE, Evaluation
 from bnens.evaluation._rows import KeptRows
@@ -22,6 +23,7 @@ from bnens.evaluation._splits import Split, group_codes
 from bnens.exceptions import ParameterError
 
 
+@shared
 def score_fitted(
     models: Classifier | Mapping[str, Classifier] | Iterable[Classifier],
     X: TableLike,
@@ -40,36 +42,49 @@ def score_fitted(
 
     Parameters
     ----------
-    models : a fitted classifier with `predict_proba`, a list of those, or a mapping from names to those
-    X : a table, (n_rows, n_features)
-    y : the labels, (n_rows,)
-    sample_weight : (n_rows,), default=None
-        Rows of weight zero are left out.
-    groups : (n_rows,), default=None
+    models : fitted classifier, or list or dict of those
+        Each needs `predict_proba`, and all the same classes. The keys of a dict name them.
+    X : table of shape (n_rows, n_features)
+        The test rows.
+    y : array-like of shape (n_rows,)
+        Their labels.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts. Rows of weight zero are left out.
+    groups : array-like of shape (n_rows,), default=None
         Each row's patient, site or the like. Intervals and tests then count a group as one observation.
-    metric : one of `ALL_METRICS`, default="error"
-        The metric by which the best model is chosen. All are computed.
-    positive : a label, default=None
+    $metric
+    positive : label, default=None
         As for `compare_models`. Of two classes, the default is the one that was rarer in training.
     confidence : float, default=0.95
         The level of the intervals.
-    clip : float, default=1e-15
-        The least probability that log loss uses.
+    $clip
 
     Returns
     -------
     Evaluation
         Of the models and the baseline, with one fold. Its intervals and tests come from the spread between rows.
 
+    See Also
+    --------
+    compare_models : Fits the models too, by cross-validation or for a test table.
+
+    References
+    ----------
+    DeLong, DeLong and Clarke-Pearson (1988). Comparing the areas under two or more correlated receiver operating
+    characteristic curves: a nonparametric approach. Biometrics 44.
+
     Examples
     --------
-    >>> from bnens import TANClassifier
-    >>> from bnens.datasets import load_sample
-    >>> X = load_sample("breast_cancer")
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("breast_cancer")
     >>> y = X.pop("class")
-    >>> model = TANClassifier().fit(X[::2], y[::2])
-    >>> score_fitted(model, X[1::2], y[1::2]).best
-    'TANClassifier'
+    >>> model = bnens.TANClassifier().fit(X[::2], y[::2])
+    >>> result = bnens.evaluation.score_fitted(model, X[1::2], y[1::2])
+    >>> result.summary[["error", "error_low", "error_high", "roc_auc"]].round(2)
+                   error  error_low  error_high  roc_auc
+    model
+    TANClassifier   0.07       0.04        0.10     0.98
+    majority        0.39       0.33        0.45     0.50
     """
     is_one = hasattr(models, "fit") or isinstance(models, str | os.PathLike)
     given: Any = [models] if is_one else models

@@ -36,17 +36,40 @@ DESCRIPTIONS = {
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """One model's predictions for rows that it did not learn from.
+    """One model's predictions for rows that it did not learn from, as `Evaluation.held_out` gives them.
 
-    Attributes
+    Each parameter is an attribute of the same name. Labels and answers are positions in `classes`.
+
+    Parameters
     ----------
-    labels : (n_rows,), the position of each row's true class in `classes`
-    probabilities : (n_rows, n_classes)
-    answers : (n_rows,), the position of the class that the model answered
-    weights : (n_rows,), all above zero
-    rows : (n_rows,), the rows' positions in the table as it was given, for `X.iloc`
-    folds : (n_rows,), the fold that tested each row
-    classes : (n_classes,), the labels
+    labels : ndarray of shape (n_rows,)
+        The position of each row's true class.
+    probabilities : ndarray of shape (n_rows, n_classes)
+        The predicted probabilities.
+    answers : ndarray of shape (n_rows,)
+        The position of the class that the model answered. Under costs or a threshold it need not be the most probable.
+    weights : ndarray of shape (n_rows,)
+        The rows' weights, all above zero.
+    rows : ndarray of shape (n_rows,)
+        The rows' positions in the table as it was given, for `X.iloc`.
+    folds : ndarray of shape (n_rows,)
+        The fold that tested each row.
+    classes : ndarray of shape (n_classes,)
+        The labels.
+
+    Examples
+    --------
+    Find the classes of the rows that the model got wrong.
+
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> held_out = bnens.evaluation.cross_validate("nb", X, y, cv=2).held_out()
+    >>> held_out.probabilities.shape
+    (150, 3)
+    >>> mistakes = held_out.rows[held_out.answers != held_out.labels]
+    >>> sorted(set(y.iloc[mistakes]))
+    ['versicolor', 'virginica']
     """
 
     labels: np.ndarray

@@ -19,6 +19,7 @@ from bnens._core.decisions.rule import make_rule, warn_of_doubts
 from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier
 from bnens._estimators.randomness import random_generator, seeded
 from bnens.cards._naming import named_models
+from bnens.evaluation._docstrings import shared
 from bnens.evaluation._intervals import BetweenFolds, BetweenRows
 from bnens.evaluation._result import BASELINE, Evaluation
 from bnens.evaluation._rows import KeptRows
@@ -43,24 +44,47 @@ _HARMLESS_FREQUENCY = 3.0
 def cross_validate(
     model: Classifier, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None, **options: Any
 ) -> Evaluation:
-    """Evaluate one estimator or card. The options are those of `compare_models`.
+    """Evaluate one classifier or card on rows that it did not learn from: by default, by stratified 5x2 folds.
 
     Parameters
     ----------
-    model : a classifier with `predict_proba`, or a card
-    X : a table, (n_rows, n_features)
-    y : the labels, (n_rows,)
-    sample_weight : (n_rows,), default=None
-    **options : the keywords of `compare_models`
+    model : classifier or card
+        Any classifier with `predict_proba`, or a card by name or path, such as "tan". Copies of it are fitted.
+    X : table of shape (n_rows, n_features)
+        The features.
+    y : array-like of shape (n_rows,)
+        The labels.
+    sample_weight : array-like of shape (n_rows,), default=None
+        Weighs both fitting and scoring. Rows of weight zero are left out.
+    **options : dict
+        The keywords of `compare_models`, such as `cv`, `groups`, `times`, `test` and `positive`.
 
     Returns
     -------
     Evaluation
-        Of the model and the baseline.
+        Of the model and the majority-class baseline.
+
+    See Also
+    --------
+    compare_models : Several models on the same folds.
+    score_fitted : For a model that is fitted already.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> result = bnens.evaluation.cross_validate("nb", X, y, cv=3)
+    >>> result.summary[["error", "log_loss"]].round(2)
+              error  log_loss
+    model
+    nb         0.05      0.18
+    majority   0.68      1.10
     """
     return compare_models([model], X, y, sample_weight, **options)
 
 
+@shared
 def compare_models(
     models: Mapping[str, Any] | Iterable[Any],
     X: TableLike,
@@ -81,49 +105,77 @@ def compare_models(
 ) -> Evaluation:
     """Evaluate models on the same folds: by default stratified 5x2, or else by group, by time or on a test table.
 
+    Everything that a model learns, its cuts included, is learned inside each fold. Intervals and paired tests use the
+    corrected resampled t, which allows for the training rows that folds share. With one split, or with `times`, they
+    come from the spread between rows.
+
     Parameters
     ----------
-    models : a list of classifiers with `predict_proba` or of cards, or a mapping from names to those
-    X : a table, (n_rows, n_features)
-    y : the labels, (n_rows,)
-    sample_weight : (n_rows,), default=None
+    $models
+    X : table of shape (n_rows, n_features)
+        The features.
+    y : array-like of shape (n_rows,)
+        The labels.
+    sample_weight : array-like of shape (n_rows,), default=None
         Weighs both fitting and scoring. Rows of weight zero are left out.
     n_repeats : int, default=5
         How often the rows are dealt into folds. With `cv`, `times` or `test` nothing is repeated.
     n_folds : int, default=2
+        The number of folds in each repeat.
     confidence : float, default=0.95
         The level of the intervals.
-    clip : float, default=1e-15
-        The least probability that log loss uses. Log loss is in nats, and the Brier score sums over classes.
+    $clip
     random_state : int, RandomState or None, default=0
         Seeds the folds, and any model that has no seed of its own.
-    cv : a number of folds, a scikit-learn splitter, or pairs of training and test positions, default=None
-    groups : (n_rows,), default=None
+    cv : int, scikit-learn splitter, or iterable of (train, test) positions, default=None
+        A number of folds, or the splits themselves, in place of `n_repeats` and `n_folds`.
+    groups : array-like of shape (n_rows,), default=None
         Each row's patient, site or the like. No group is ever on both sides of a split.
-    times : (n_rows,) numbers or dates, default=None
-        The rows are cut into `n_folds` + 1 periods, and each but the first is tested by a model of those before it.
-        Rows of equal time stay together.
-    test : (X, y) or (X, y, sample_weight), default=None
+    times : array-like of shape (n_rows,), default=None
+        Numbers or dates. The rows are cut into `n_folds` + 1 periods, and each but the first is tested by a model of
+        those before it. Rows of equal time stay together.
+    test : tuple (X, y) or (X, y, sample_weight), default=None
         The models learn from all of X, and are scored on this table.
-    metric : one of `ALL_METRICS`, default="error"
-        The metric by which the best model is chosen. All are computed.
-    positive : a label, default=None
+    $metric
+    positive : label, default=None
         The class that ROC AUC and average precision are about. By default it is the one that the models name, or
         else the rarer of two. With more classes and none named, they are means of each class against the rest.
 
     Returns
     -------
     Evaluation
-        Of the models and the baseline.
+        Of the models and the majority-class baseline.
+
+    Raises
+    ------
+    ParameterError
+        If two arguments each say how to split the rows. Only `groups` with `cv`, and `times` with a number as `cv`, go
+        together.
+
+    See Also
+    --------
+    score_fitted : For models that are fitted already.
+    compare_datasets : Over several data sets.
+    bnens.plots.plot_comparison : Draws the result.
+
+    References
+    ----------
+    Nadeau and Bengio (2003). Inference for the generalization error. Machine Learning 52.
 
     Examples
     --------
-    >>> from bnens.datasets import load_sample
-    >>> X = load_sample("breast_cancer")
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("breast_cancer")
     >>> y = X.pop("class")
-    >>> result = compare_models(["nb", "tan"], X, y, metric="roc_auc")
-    >>> result.positive
-    'malignant'
+    >>> result = bnens.evaluation.compare_models(["nb", "tan"], X, y, cv=2, metric="log_loss")
+    >>> result.summary[["error", "log_loss", "roc_auc"]].round(2)
+              error  log_loss  roc_auc
+    model
+    nb         0.06      0.56     0.99
+    tan        0.06      0.19     0.99
+    majority   0.37      0.66     0.50
+    >>> result.best, result.positive
+    ('tan', 'malignant')
     """
     rows = KeptRows.of(X, y, sample_weight)
     named = named_models(models, reserved=[BASELINE])

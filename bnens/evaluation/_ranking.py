@@ -11,6 +11,7 @@ from scipy import stats
 from bnens._basics.arguments import check_number, counted, listing
 from bnens._basics.types import Seed
 from bnens._estimators.randomness import random_generator
+from bnens.evaluation._docstrings import shared
 from bnens.evaluation._result import Evaluation
 from bnens.exceptions import DataError, ParameterError
 
@@ -23,22 +24,49 @@ _PRIOR_STRENGTH = 0.5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking:
-    """The result of comparing models over several data sets.
+    """The result of comparing models over several data sets, as `compare_datasets` and `compare_scores` give it.
 
-    Attributes
+    Each parameter is an attribute of the same name.
+
+    Parameters
     ----------
-    scores : a row for each data set, and a column for each model
-    ranks : the same shape. The best model on a data set has rank 1, and tied models share the mean of their ranks
-    mean_ranks : for each model, best first
-    friedman_statistic, friedman_p_value : Friedman's test that all models rank alike, corrected for ties. The p-value
-        is from the chi-square approximation, which is rough with under about ten data sets
-    critical_difference : Nemenyi's: two mean ranks that are further apart than this differ at the level `confidence`
+    scores : DataFrame of shape (n_datasets, n_models)
+        Each model's score on each data set.
+    ranks : DataFrame of shape (n_datasets, n_models)
+        The best model on a data set has rank 1, and tied models share the mean of their ranks.
+    mean_ranks : Series of shape (n_models,)
+        Each model's mean rank, the best first.
+    friedman_statistic : float
+        That of Friedman's test that all models rank alike, corrected for ties.
+    friedman_p_value : float
+        Its p-value, from the chi-square approximation, which is rough with under about ten data sets.
+    critical_difference : float
+        Nemenyi's: two mean ranks that are further apart than this differ at the level `confidence`.
     confidence : float
-    comparisons : a row for each pair, with the better ranked as `model`: the mean `difference` of `model` minus
-        `other`, and the Bayesian signed-rank test's probabilities that `model` is `better` by more than `rope`,
-        `equivalent`, or `worse`
-    rope : the region of practical equivalence, in the scores' units
-    evaluations : for each data set, its `Evaluation`; empty if the scores were given
+        The level of the critical difference.
+    comparisons : DataFrame
+        A row for each pair, with the better ranked as `model`: the mean `difference` of `model` minus `other`, and the
+        Bayesian signed-rank test's probabilities that `model` is `better` by more than `rope`, `equivalent`, or
+        `worse`.
+    rope : float
+        The region of practical equivalence, in the scores' units.
+    evaluations : dict of Evaluation
+        That of each data set, by name. It is empty if the scores were given.
+
+    See Also
+    --------
+    bnens.plots.plot_ranks : Draws it.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from bnens.evaluation import compare_scores
+    >>> errors = pd.DataFrame({"nb": [0.20, 0.31, 0.12, 0.18], "tan": [0.15, 0.22, 0.13, 0.14]})
+    >>> compare_scores(errors)
+         mean_rank  mean_score
+    tan       1.25      0.1600
+    nb        1.75      0.2025
+    Over 4 data sets, Friedman's p-value is 0.317 and the critical difference 0.98.
     """
 
     scores: pd.DataFrame
@@ -60,6 +88,7 @@ class Ranking:
         )
 
 
+@shared
 def compare_scores(
     scores: pd.DataFrame,
     *,
@@ -68,16 +97,15 @@ def compare_scores(
     confidence: float = 0.95,
     random_state: Seed = 0,
 ) -> Ranking:
-    """Compare models by scores that you have already, such as a paper's table. `compare_datasets` measures them first.
+    """Compare models over several data sets by scores that you have already, such as a paper's table.
 
     Parameters
     ----------
-    scores : DataFrame
-        A row for each data set, and a column for each model.
+    scores : DataFrame of shape (n_datasets, n_models)
+        A row for each of two or more data sets, and a column for each of two or more models. No score may be missing.
     higher_is_better : bool, default=False
         False suits errors and losses, and True accuracies.
-    rope : float, default=0.01
-        The region of practical equivalence: a difference in score up to this size does not matter.
+    $rope
     confidence : float, default=0.95
         The level of the critical difference.
     random_state : int, RandomState or None, default=0
@@ -86,12 +114,32 @@ def compare_scores(
     Returns
     -------
     Ranking
+        Mean ranks, Friedman's test, and the Bayesian signed-rank test of each pair.
+
+    See Also
+    --------
+    compare_datasets : Measures the scores first.
+    bnens.plots.plot_ranks : Draws the result.
+
+    References
+    ----------
+    Demšar (2006). Statistical comparisons of classifiers over multiple data sets. Journal of Machine Learning
+    Research 7.
+
+    Benavoli, Corani, Demšar and Zaffalon (2017). Time for a change: a tutorial for comparing multiple classifiers
+    through Bayesian analysis. Journal of Machine Learning Research 18.
 
     Examples
     --------
-    >>> errors = pd.DataFrame({"nb": [0.20, 0.31, 0.12], "tan": [0.15, 0.22, 0.13]})
-    >>> compare_scores(errors).mean_ranks.round(2).to_dict()
-    {'tan': 1.33, 'nb': 1.67}
+    >>> import pandas as pd
+    >>> from bnens.evaluation import compare_scores
+    >>> errors = pd.DataFrame({"nb": [0.20, 0.31, 0.12, 0.18], "tan": [0.15, 0.22, 0.13, 0.14]})
+    >>> ranking = compare_scores(errors)
+    >>> ranking.mean_ranks.to_dict()
+    {'tan': 1.25, 'nb': 1.75}
+    >>> ranking.comparisons[["model", "other", "better", "equivalent", "worse"]].round(1)
+      model other  better  equivalent  worse
+    0   tan    nb     1.0         0.0    0.0
     """
     scores = _checked_scores(scores)
     rope = check_number("rope", rope, 0, closed=True)

@@ -30,21 +30,54 @@ class TestedRows(NamedTuple):
 class Evaluation:
     """The scores of models on rows that they did not learn from.
 
-    Attributes
+    `compare_models`, `cross_validate` and `score_fitted` make it. Each parameter is an attribute of the same name. The
+    majority-class baseline is among the models, as "majority".
+
+    Parameters
     ----------
-    summary : a row for each model: each metric's mean and its interval (`error`, `error_low`, `error_high`, ...)
-    comparisons : a row for each pair of models and metric: the `difference` of `model` minus `other`, its
-        interval (`low`, `high`), and the two-sided `p_value` of the paired test, not adjusted for many pairs
-    folds : a row for each model and fold: the metrics, the `seconds` of CPU time to fit and predict, and the numbers
-        of `train_rows` and `test_rows`. ROC AUC and average precision are NaN in a fold that has nothing to rank
-    probabilities : for each model, the held-out probabilities (n_repeats, n_rows, n_classes) of the rows of weight
-        above zero. They are NaN for a row that a repeat did not test
-    classes : the labels, in the order of the probabilities
-    metric : the metric by which `best` is chosen
-    positive : the label of the class that ROC AUC and average precision are about; None if they are means over classes
-    costs : the costs by which every model's `cost` was counted, true by predicted class; None if the models have
-        none, or differ in them
-    splitting : how the rows were split: "stratified", "groups", "times", "cv", "test", or "fitted" for not at all
+    summary : DataFrame
+        A row for each model: each metric's mean and its interval (`error`, `error_low`, `error_high` and so on).
+    comparisons : DataFrame
+        A row for each pair of models and metric: the `difference` of `model` minus `other`, its interval (`low`,
+        `high`), and the two-sided `p_value` of the paired test, not adjusted for many pairs.
+    folds : DataFrame
+        A row for each model and fold: the metrics, the `seconds` of CPU time to fit and predict, and the numbers of
+        `train_rows` and `test_rows`. ROC AUC and average precision are NaN in a fold that has nothing to rank.
+    probabilities : dict of ndarray of shape (n_repeats, n_rows, n_classes)
+        For each model, the held-out probabilities of the rows of weight above zero. They are NaN for a row that a
+        repeat did not test.
+    classes : ndarray of shape (n_classes,)
+        The labels, in the order of the probabilities.
+    metric : str, default="error"
+        The metric by which `best` is chosen.
+    positive : label, default=None
+        The class that ROC AUC and average precision are about; None if they are means over classes.
+    costs : DataFrame, default=None
+        The costs by which every model's `cost` was counted, true by predicted class; None if the models have none, or
+        differ in them.
+    splitting : {"stratified", "groups", "times", "cv", "test", "fitted"}, default="stratified"
+        How the rows were split. "fitted" means not at all.
+    _tested : object, default=None
+        Private. Read the tested rows with `held_out`.
+
+    See Also
+    --------
+    gains_table : What the most probable rows hold.
+    threshold_table : What each threshold would do.
+    bnens.plots.plot_comparison : Draws the scores and their intervals.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> result = bnens.evaluation.compare_models(["nb", "gaussian_nb"], X, y, cv=3)
+    >>> result.summary["error"].round(2).to_dict()
+    {'nb': 0.05, 'gaussian_nb': 0.04, 'majority': 0.68}
+    >>> result.ranking
+    ['gaussian_nb', 'nb']
+    >>> result.held_out("nb").probabilities.shape
+    (150, 3)
     """
 
     summary: pd.DataFrame
@@ -73,12 +106,14 @@ class Evaluation:
         return self.ranking[0]
 
     def held_out(self, model: str | None = None, repeat: int = 0) -> HeldOut:
-        """One model's predictions for the rows that one repeat tested.
+        """Give one model's predictions for the rows that one repeat tested.
 
         Parameters
         ----------
-        model : a model's name, by default the best
+        model : str, default=None
+            The model's name, as in the index of `summary`. By default it is the best.
         repeat : int, default=0
+            The repeat of the cross-validation, counted from 0.
 
         Returns
         -------

@@ -22,23 +22,52 @@ _WORKING_CELLS = 4_000_000
 
 
 def explain(model: Model, X: TableLike, *, label: Any = None) -> pd.DataFrame:
-    """Each feature's weight of evidence for a class, in each row.
+    """Explain predictions by each feature's weight of evidence for a class, in each row.
 
-    It is the natural log of the odds of that class, minus the same with the feature hidden. So 0.7 means that the
+    A weight is the natural log of the odds of that class, minus the same with the feature hidden. So 0.7 means that the
     feature doubles the odds, and a negative weight speaks against the class. For two-class naive Bayes a row's
     weights sum to the posterior log odds minus the prior's. Features that stand in for each other each get little.
+
+    It shows what the model does, not what causes the class.
 
     Parameters
     ----------
     model : fitted network model, or Network
+        Any model that is made of networks, alone or in an ensemble.
     X : table of shape (n_rows, n_features)
-    label : class label, default=None
+        The rows to explain.
+    label : label, default=None
         The class that the evidence is for. By default it is each row's predicted class.
 
     Returns
     -------
     DataFrame of shape (n_rows, n_features)
-        With the index of X, if it has one.
+        The weights, with the index of X if it has one.
+
+    See Also
+    --------
+    reasons : The strongest of these weights, in words.
+    effects : Their mean for each value of a feature.
+    bnens.plots.plot_explanation : Draws one row's weights.
+
+    References
+    ----------
+    Good (1950). Probability and the Weighing of Evidence. Griffin.
+
+    Robnik-Šikonja and Kononenko (2008). Explaining classifications for individual instances. IEEE Transactions on
+    Knowledge and Data Engineering 20.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> bnens.explain(model, X.iloc[[0, 7]], label="flu").round(2)
+       fever  cough
+    0   1.72   0.34
+    7  -1.46  -0.36
     """
     return evidence_frame(Weigher(model, named_class(model, label)), X)
 

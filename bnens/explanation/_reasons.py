@@ -24,7 +24,7 @@ _NO_FEATURE = -1
 
 
 def reasons(model: Model, X: TableLike, n: int = 3, *, label: Any = None) -> pd.DataFrame:
-    """Each row's main reasons in words, such as "poutcome is success (odds x 6.2)".
+    """Give each row's main reasons in words, such as "poutcome is success (odds x 6.2)".
 
     A reason is a feature's value, and the factor by which it multiplies the odds of the class; see `explain`. A row
     above the class's base rate gets first what raises it, and a row below gets first what lowers it, strongest first.
@@ -33,10 +33,12 @@ def reasons(model: Model, X: TableLike, n: int = 3, *, label: Any = None) -> pd.
     Parameters
     ----------
     model : fitted network model, or Network
+        Any model that is made of networks, alone or in an ensemble.
     X : table of shape (n_rows, n_features)
+        The rows to give reasons for.
     n : int, default=3
         The number of reasons for a row.
-    label : class label, default=None
+    label : label, default=None
         The class that the odds are of. By default it is the model's positive class, which of two is the rarer unless
         the model names it. If there is none, it is each row's predicted class.
 
@@ -45,6 +47,23 @@ def reasons(model: Model, X: TableLike, n: int = 3, *, label: Any = None) -> pd.
     DataFrame of shape (n_rows, 1 + n)
         The class in `reasons_for`, then `reason_1` to `reason_n`, which are missing where a row has fewer reasons.
         With the index of X, if it has one.
+
+    See Also
+    --------
+    explain : The weight of evidence of every feature, as numbers.
+    effects : What each value of a feature does, over all the rows.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> bnens.reasons(model, X.iloc[[0, 7]], n=1)
+      reasons_for                   reason_1
+    0         flu  fever is yes (odds x 5.6)
+    7         flu  fever is no (odds x 0.23)
     """
     return reasons_frame(Weigher(model, positive_class(model, label, "label")), X, check_reasons("n", n))
 

@@ -1,6 +1,15 @@
 """Pictures of models, in one style that is safe for color-blind readers.
 
-Each function draws on `ax`, or on a new figure of a size that fits, and returns the axes.
+Each function draws on `ax`, or on a new figure of a size that fits, and returns the axes. Start with `plot_structure`::
+
+    bnens.plots.plot_structure(model).figure.savefig("network.png")
+
+- What a model is: `plot_structure`, `plot_table`, and for an ADE `plot_decisions`.
+- What a table holds: `plot_interactions`.
+- Why it answers so: `plot_effect` for a feature, and `plot_explanation` for a row.
+- How well it does: `plot_confusion`, `plot_calibration`, `plot_roc`, `plot_precision_recall` and `plot_gains`.
+- Which model is better: `plot_comparison` on one data set, and `plot_ranks` over several.
+- Why an ensemble works: `plot_ensemble_curve`, `plot_diversity` and `plot_structural_diversity`.
 """
 
 from bnens.plots._calibration import plot_calibration

@@ -13,12 +13,14 @@ from bnens._basics.labels import as_column, class_positions, factorize, most_pro
 from bnens._basics.types import ColumnLike
 from bnens._core.data.targets import check_weights
 from bnens.exceptions import DataError
+from bnens.plots._docstrings import shared
 from bnens.plots._style import MUTED, SERIES, axes_or_new, legend_below, percent_ticks, shortened, styled, widest
 
 _LEAST_ROWS = 10
 
 
 @styled()
+@shared
 def plot_calibration(
     y_true: ColumnLike,
     probabilities: Any,
@@ -28,23 +30,44 @@ def plot_calibration(
     sample_weight: ColumnLike = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw how often predictions come true against how sure they were. On the diagonal they can be trusted.
+    """Draw a reliability diagram: how often predictions come true, against how sure they were.
 
-    With two classes it shows the second's probability, and with more that of the predicted class.
+    On the diagonal the probabilities can be trusted, and below it they are too high. With two classes it shows the
+    second's probability, and with more that of the predicted class.
 
     Parameters
     ----------
-    y_true : the labels, (n_rows,)
-    probabilities : held-out (n_rows, n_classes), or a mapping from names to those
-    classes : the labels of the columns, by default those of `y_true`, sorted
+    y_true : array-like of shape (n_rows,)
+        The true labels.
+    probabilities : array-like of shape (n_rows, n_classes), or dict of those
+        Probabilities for rows that the model did not learn from. A dict gives a line for each of its names.
+    classes : array-like of shape (n_classes,), default=None
+        The labels of the columns. By default they are those of `y_true`, sorted.
     n_bins : int, default=10
-        Bins are equally wide, and one with fewer than ten rows joins the next.
-    sample_weight : (n_rows,), default=None
-    ax : matplotlib Axes, default=None
+        The number of bins of probability. They are equally wide, and one with fewer than ten rows joins the next.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts.
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    References
+    ----------
+    Niculescu-Mizil and Caruana (2005). Predicting good probabilities with supervised learning. International
+    Conference on Machine Learning.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("breast_cancer")
+    >>> y = X.pop("class")
+    >>> model = bnens.NaiveBayesClassifier().fit(X[::2], y[::2])
+    >>> ax = bnens.plots.plot_calibration(y[1::2], model.predict_proba(X[1::2]))
+    >>> ax.get_xlabel()
+    'probability of malignant'
     """
     y_true = as_column(y_true, "y_true")
     if classes is None:

@@ -11,6 +11,7 @@ from bnens._basics.arguments import check_choice
 from bnens.evaluation._metrics import DESCRIPTIONS
 from bnens.evaluation._result import Evaluation, ranked_names
 from bnens.exceptions import ParameterError
+from bnens.plots._docstrings import shared
 from bnens.plots._style import BLUE, MUTED, ORANGE, axes_or_new, legend_below, name_ticks, shortened, styled, widest
 
 _COLUMNS = ("elpd_loo", "se", "dse")
@@ -19,6 +20,7 @@ _OFFSET = 0.28
 
 
 @styled()
+@shared
 def plot_comparison(result: pd.DataFrame | Evaluation, *, ax: Axes | None = None, metric: str | None = None) -> Axes:
     """Draw each model's held-out score, with its uncertainty and that of its difference from the best.
 
@@ -26,14 +28,31 @@ def plot_comparison(result: pd.DataFrame | Evaluation, *, ax: Axes | None = None
 
     Parameters
     ----------
-    result : the DataFrame from `bayes.compare`, or an `Evaluation`
-        The bars of the first are standard errors, and those of the second its intervals.
-    ax : matplotlib Axes, default=None
-    metric : the metric to draw of an Evaluation, by default the one that chose its best model
+    result : DataFrame or Evaluation
+        The table from `bnens.bayes.compare`, whose bars are standard errors, or the result of
+        `bnens.evaluation.compare_models`, whose bars are its intervals.
+    $ax
+    metric : str, default=None
+        The metric to draw of an Evaluation. By default it is the one that chose its best model.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    plot_ranks : Compares models over several data sets.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> result = bnens.evaluation.compare_models(["nb", "gaussian_nb"], X, y, cv=3)
+    >>> ax = bnens.plots.plot_comparison(result, metric="log_loss")
+    >>> ax.get_xlabel()
+    'log loss; lower is better'
     """
     if isinstance(result, Evaluation):
         return _plot_evaluation(result, result.metric if metric is None else metric, ax)

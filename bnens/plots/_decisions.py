@@ -18,6 +18,7 @@ from bnens._estimators.access import Model
 from bnens.bayes._decisions import PROB, deciding_ensemble, posterior_of_members
 from bnens.exceptions import BnensError
 from bnens.interop._graphs import unused_features
+from bnens.plots._docstrings import shared
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -41,26 +42,44 @@ _LEAST_ROW_INCHES = 0.22
 
 
 @styled()
+@shared
 def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = None) -> Axes:
     """Draw each member's interaction information against zero, beside its triple as a fork or a collider.
 
     The dot is the estimate, the line its credible interval, and the gray band the range that chance gives. A dot is
     hollow if its sign is not clear. At the right is the probability of the collider. These are the figures of
-    `bayes.decision_posterior`; for a model that it refuses, the estimates are drawn alone, with the reason.
+    `bnens.bayes.decision_posterior`; for a model that it refuses, the estimates are drawn alone, with the reason.
 
     A member averages the networks in which each feature is the hub, and one of them is drawn. A triple with a
     feature that is not used, having a single bin or level, is listed without arrows.
 
     Parameters
     ----------
-    model : a fitted ADE model, such as irsADE
+    model : fitted ADEClassifier or SubspaceADEClassifier
+        A model whose members choose between forks and colliders, such as irsADE.
     max_members : int, default=50
         Past this many, or what `ax` has room for, members are picked evenly from the lowest value to the highest.
-    ax : matplotlib Axes, default=None
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    References
+    ----------
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester.
+    Chapter 6 has the sign rule.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.SubspaceADEClassifier(5, random_state=0).fit(X, y)
+    >>> ax = bnens.plots.plot_decisions(model)
+    >>> ax.get_xlabel()
+    'interaction information (bits)'
     """
     ensemble = deciding_ensemble(model)
     decisions = ensemble.decisions

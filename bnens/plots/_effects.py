@@ -18,6 +18,7 @@ from bnens._effects.values import Values, distinct_texts
 from bnens._estimators.access import Model
 from bnens.exceptions import ParameterError
 from bnens.explanation._words import class_text
+from bnens.plots._docstrings import shared
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -48,6 +49,7 @@ _TICK_GAP = 0.14
 
 
 @styled()
+@shared
 def plot_effect(
     model: Model,
     X: TableLike,
@@ -61,24 +63,54 @@ def plot_effect(
     random_state: Seed = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw what each value of a feature multiplies the odds of a class by; see `bnens.effects`.
+    """Draw what each value of a feature multiplies the odds of a class by.
 
-    Levels are dots, bins are steps, and a Gaussian is a line. A value past the dashed line at 1 raises the class.
+    Levels are dots, bins are steps, and a Gaussian is a line. A value past the dashed line at 1 raises the class. It
+    shows what the model does, and is not a causal effect.
 
     Parameters
     ----------
-    model : a fitted network model
+    model : fitted network model
+        Any model that is made of networks, alone or in an ensemble.
     X : table of shape (n_rows, n_features)
-    feature : name or position
-    label : class label, default=None
-        By default the positive one of two. Of more classes, the one whose probability the feature moves most.
-    sample_weight, prob, train, max_values, random_state
-        As in `bnens.effects`.
-    ax : matplotlib Axes, default=None
+        Rows like those that the model will meet. They need no labels.
+    feature : str or int
+        One feature, by name or position.
+    label : label, default=None
+        The class whose odds are meant. By default it is the positive one of two. Of more classes, it is the one whose
+        probability the feature moves most.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts in the means.
+    prob : float or None, default=0.9
+        The probability of the credible intervals. None leaves them out.
+    train : tuple (X, y) or (X, y, sample_weight), default=None
+        The training rows, without which a model of several networks has no intervals.
+    max_values : int, default=20
+        The most values to draw, beside the missing one. Of more levels the commonest are kept. Of more bins, neighbors
+        with similar effects are joined.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the sample of the rows, and the draws of the intervals.
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    bnens.effects : The same figures as a table, and how they are computed.
+    plot_explanation : Every feature's part in one row.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.TANClassifier().fit(X, y)
+    >>> ax = bnens.plots.plot_effect(model, X, "proline", label="class_0")
+    >>> ax.get_ylabel()
+    'times the odds of class_0'
     """
     if feature is None or pd.api.types.is_list_like(feature):
         raise ParameterError(f"A picture is of one feature, so give one name or position, not {feature!r}.")

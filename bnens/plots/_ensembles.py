@@ -15,6 +15,7 @@ from bnens.diversity import pairwise_matrix
 from bnens.diversity._predictions import EncodedPredictions
 from bnens.exceptions import DataError
 from bnens.members import member_probabilities
+from bnens.plots._docstrings import shared
 from bnens.plots._style import BLUE, BLUES, MUTED, ORANGE, axes_or_new, legend_below, percent_ticks, styled
 
 _MOST_BARS = 50
@@ -22,20 +23,40 @@ _MOST_VECTOR_POINTS = 3000
 
 
 @styled()
+@shared
 def plot_ensemble_curve(model: Classifier, X: TableLike, y: ColumnLike, *, ax: Axes | None = None) -> Axes:
-    """Draw the error of the first members together, and of each alone, on rows that the model has not seen.
+    """Draw an ensemble's error as members are added, and each member's error alone.
+
+    Where the curve flattens, more members add little. Its distance below the members' dots is what combining gains.
 
     Parameters
     ----------
-    model : a fitted ensemble
+    model : fitted ensemble
         One with no `staged_predict_proba`, such as scikit-learn's forests, is combined by the mean.
-    X : a table, (n_rows, n_features)
-    y : the labels, (n_rows,)
-    ax : matplotlib Axes, default=None
+    X : table of shape (n_rows, n_features)
+        Rows that the model has not seen.
+    y : array-like of shape (n_rows,)
+        Their labels.
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    plot_diversity : How the members differ.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.SubspaceADEClassifier(10, random_state=0).fit(X[::2], y[::2])
+    >>> ax = bnens.plots.plot_ensemble_curve(model, X[1::2], y[1::2])
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('members', 'error')
     """
     outputs = member_probabilities(model, X)
     labels = class_positions(as_column(y, "y"), model.classes_)
@@ -66,24 +87,55 @@ def plot_ensemble_curve(model: Classifier, X: TableLike, y: ColumnLike, *, ax: A
 
 
 @styled()
+@shared
 def plot_diversity(
     y_true: ColumnLike, predictions: Any, kind: str = "matrix", *, measure: str = "disagreement", ax: Axes | None = None
 ) -> Axes:
-    """Draw how members differ, from their predicted labels (n_rows, n_members).
+    """Draw how the members of any ensemble differ, from their predicted labels.
 
     Parameters
     ----------
-    y_true : the labels, (n_rows,)
-    predictions : each member's predicted labels, (n_rows, n_members)
-    kind : "matrix", "kappa_error" or "difficulty", default="matrix"
-        A measure for each pair; each pair's agreement against its mean error; or the share of rows by how many members
-        are right.
-    measure : a measure of `diversity.pairwise_matrix`, default="disagreement"
-    ax : matplotlib Axes, default=None
+    y_true : array-like of shape (n_rows,)
+        The true labels, best of rows that the members did not learn from.
+    predictions : array-like of shape (n_rows, n_members)
+        The predicted labels of two or more members, as `bnens.members.member_predictions` gives them.
+    kind : {"matrix", "kappa_error", "difficulty"}, default="matrix"
+        The picture to draw:
+
+        - "matrix": a heat map of `measure` for each pair of members
+        - "kappa_error": each pair's agreement against its mean error. Diverse and accurate pairs lie at the lower left
+        - "difficulty": the share of rows by how many members are right. Members that are alike fill the two ends
+    measure : {"q_statistic", "correlation", "disagreement", "double_fault", "kappa"}, default="disagreement"
+        What the matrix shows; see `bnens.diversity.pairwise_matrix`.
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    bnens.diversity.summary : Every measure of diversity as a number.
+    plot_structural_diversity : Sets disagreement against the distance between the members' graphs.
+
+    References
+    ----------
+    Margineantu and Dietterich (1997). Pruning adaptive boosting. International Conference on Machine Learning.
+
+    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
+    ensemble accuracy. Machine Learning 51.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.SubspaceADEClassifier(10, random_state=0).fit(X[::2], y[::2])
+    >>> predictions = bnens.members.member_predictions(model, X[1::2])
+    >>> ax = bnens.plots.plot_diversity(y[1::2], predictions, "kappa_error")
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('kappa (lower is more diverse)', 'mean error')
     """
     kind = check_choice("kind", kind, ("matrix", "kappa_error", "difficulty"))
     encoded = EncodedPredictions(y_true, predictions)

@@ -18,6 +18,7 @@ from bnens.exceptions import DataError
 from bnens.explanation._evidence import Weigher, named_class
 from bnens.explanation._reasons import base_log_odds
 from bnens.explanation._words import LEAST_WEIGHT, cell_text, class_text, factor_texts, percent_text
+from bnens.plots._docstrings import shared
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -49,28 +50,50 @@ class _Step(NamedTuple):
 
 
 @styled()
+@shared
 def plot_explanation(
     model: Model, X: TableLike, row: int = 0, *, max_features: int = 12, ax: Axes | None = None, label: Any = None
 ) -> Axes:
-    """Draw how the row of X at position `row` gets from the base rate of a class to its predicted probability.
+    """Draw a waterfall of how one row gets from the base rate of a class to its predicted probability.
 
-    Each bar is a feature's weight of evidence; see `bnens.explain`. The axis is spaced in log odds, in which they add.
-    What the features do not explain one at a time, because they overlap or interact, is the remainder.
+    Each bar is a feature's weight of evidence. The axis is spaced in log odds, in which they add. What the features do
+    not explain one at a time, because they overlap or interact, is the remainder. The base rate is the class's share
+    of the training rows, so after very few of those the remainder also holds the prior's pull on that share.
 
     Parameters
     ----------
-    model : a fitted network model
-    X : a table, or one row as a Series
+    model : fitted network model
+        Any model that is made of networks, alone or in an ensemble.
+    X : table of shape (n_rows, n_features), or Series
+        The table that holds the row, or the one row itself.
     row : int, default=0
+        The row's position in X, not its label in the index.
     max_features : int, default=12
-        The features with a bar of their own. The lesser ones are summed in one more.
-    ax : matplotlib Axes, default=None
-    label : class label, default=None
+        The number of features with a bar of their own. The lesser ones are summed in one more.
+    $ax
+    label : label, default=None
         The class to explain. By default it is the row's predicted one.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    bnens.explain : The weights of evidence as numbers, and how they are computed.
+    plot_effect : One feature's part in all the rows.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> ax = bnens.plots.plot_explanation(model, X, row=0)
+    >>> ax.get_xlabel()
+    'probability of flu'
     """
     ensemble = ensemble_of(model)
     schema = ensemble.schema

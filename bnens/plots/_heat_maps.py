@@ -16,6 +16,7 @@ from bnens._core.model.public import public_network
 from bnens._estimators.access import Model, only_network
 from bnens.exceptions import DataError, StructureError
 from bnens.interop._graphs import unused_features
+from bnens.plots._docstrings import shared
 from bnens.plots._style import BLUES, INK, SLANTED_LABELS, axes_or_new, name_ticks, shortened, styled, widest
 
 _MOST_ROWS = 80
@@ -25,21 +26,45 @@ _EXPONENT = re.compile(r"[\d.]+e[-+]\d+")
 
 
 @styled()
+@shared
 def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) -> Axes:
-    """Draw a discrete variable's probability table, with a row for each class and state of its parents.
+    """Draw a discrete variable's conditional probability table, with a row for each class and state of its parents.
 
     Of a larger table, the first 80 rows and the 30 likeliest states are drawn. A parent with a single bin or level is
     not used, and is left out.
 
     Parameters
     ----------
-    model_or_network : a fitted model of one network, or a Network
-    name : the name of a feature or of the target
-    ax : matplotlib Axes, default=None
+    model_or_network : fitted model of one network, or Network
+        Of an ensemble, give one of its ``networks_``.
+    name : str
+        The name of a feature or of the target.
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    Raises
+    ------
+    StructureError
+        If the feature is Gaussian, and so has no table of probabilities.
+
+    See Also
+    --------
+    bnens.Network.table : The same table as numbers.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> ax = bnens.plots.plot_table(model, "fever")
+    >>> ax.get_ylabel(), ax.get_xlabel()
+    ('illness', 'fever')
     """
     network = only_network(model_or_network)
     name = str(name)
@@ -76,23 +101,35 @@ def _state_texts(schema: Schema, name: str, states: Iterable[Any]) -> list[Any]:
 
 
 @styled()
+@shared
 def plot_confusion(
     y_true: ColumnLike, predicted: Any, *, sample_weight: ColumnLike = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw how many rows of each class got each prediction, shaded by their share of the class.
+    """Draw a confusion matrix: how many rows of each class got each prediction.
 
-    Of more than 30 classes, the commonest are drawn.
+    A cell is shaded by its share of the true class. Of more than 30 classes, the commonest are drawn.
 
     Parameters
     ----------
-    y_true, predicted : labels, (n_rows,)
-    sample_weight : (n_rows,), default=None
+    y_true : array-like of shape (n_rows,)
+        The true labels.
+    predicted : array-like of shape (n_rows,)
+        The predicted labels.
+    sample_weight : array-like of shape (n_rows,), default=None
         With weights, a cell shows the total weight of its rows.
-    ax : matplotlib Axes, default=None
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    Examples
+    --------
+    >>> from bnens.plots import plot_confusion
+    >>> ax = plot_confusion(["cold", "cold", "flu", "flu"], ["cold", "flu", "flu", "flu"])
+    >>> ax.get_ylabel(), ax.get_xlabel()
+    ('true', 'predicted')
     """
     y_true = as_column(y_true, "y_true")
     predicted = as_column(predicted, "predicted")

@@ -12,6 +12,7 @@ from matplotlib.path import Path
 from bnens._basics.arguments import check_integer
 from bnens._basics.types import ColumnLike, TableLike
 from bnens.interop import interaction_graph
+from bnens.plots._docstrings import shared
 from bnens.plots._style import BLUE, INK, ORANGE, SMALL_SIZE, canvas, legend_below, styled, widest, wrapped
 
 # An interaction below this share of the largest is not drawn.
@@ -26,24 +27,50 @@ _Pair = tuple[str, str]
 
 
 @styled()
+@shared
 def plot_interactions(
     X: TableLike, y: ColumnLike, *, max_pairs: int = 24, ax: Axes | None = None, **options: Any
 ) -> Axes:
-    """Draw a table's strongest synergies and redundancies about the class. Options go to `interaction_graph`.
+    """Draw a table's strongest synergies and redundancies about the class. It needs no model.
 
-    A dot's area is what its feature says alone. A synergy that could be `chance` is not drawn.
+    A dot's area is what its feature says alone. A line is the interaction information of two features and the class:
+    solid where they say more together than apart, and dashed where they repeat each other. A synergy that could be
+    `chance` is not drawn.
 
     Parameters
     ----------
-    X : a table, (n_rows, n_features)
-    y : the labels, (n_rows,)
+    X : table of shape (n_rows, n_features)
+        The features. Numbers are binned.
+    y : array-like of shape (n_rows,)
+        The labels.
     max_pairs : int, default=24
-    ax : matplotlib Axes, default=None
-    **options : `sample_weight`, `categorical_features` and `numeric`
+        The most lines to draw.
+    $ax
+    **options : dict
+        Passed on to `bnens.interop.interaction_graph`: `sample_weight`, `categorical_features`, `numeric` and
+        `weight_kind`.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    bnens.interop.interaction_graph : The same figures for every pair, as a graph.
+
+    References
+    ----------
+    Jakulin and Bratko (2003). Analyzing attribute dependencies. Principles and Practice of Knowledge Discovery in
+    Databases.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> ax = bnens.plots.plot_interactions(X, y)
+    >>> ax.figure.savefig("interactions.png")
     """
     graph = interaction_graph(X, y, **options)
     return draw_interactions(graph, check_integer("max_pairs", max_pairs, 1), ax)

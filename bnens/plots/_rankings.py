@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from bnens._basics.types import ColumnLike
 from bnens.evaluation._curves import Curve
 from bnens.evaluation._sources import Ranked, ranked_rows
+from bnens.plots._docstrings import shared
 from bnens.plots._style import MUTED, SERIES, axes_or_new, legend_below, percent_ticks, shortened, styled, widest
 
 # More points than this change nothing that can be seen, and make a page heavy.
@@ -25,6 +26,7 @@ class _Line(NamedTuple):
 
 
 @styled()
+@shared
 def plot_roc(
     source: Any,
     X: Any = None,
@@ -37,18 +39,42 @@ def plot_roc(
 ) -> Axes:
     """Draw the ROC curve: the share of positives caught against the share of other rows taken, at every threshold.
 
+    An Evaluation gives a line for each model, and so does a dict from names to fitted models or to probabilities.
+    The legend gives the area under each curve (AUC), which for an Evaluation is its mean over the folds.
+
     Parameters
     ----------
-    source, X, y : an `Evaluation` alone; a fitted model, a table and its labels; or labels and their probabilities
-        An Evaluation gives a line for each model, and so does a mapping from names to models or to probabilities.
-    positive : a label, by default the source's positive class, or the rarer of two
-    classes : the labels of the columns of given probabilities, by default those that occur, sorted
-    sample_weight : (n_rows,), default=None
-    ax : matplotlib Axes, default=None
+    $source
+    $X
+    $y
+    $positive
+    $classes
+    $sample_weight
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    plot_precision_recall : Shows more when the positive class is rare.
+    bnens.evaluation.threshold_table : Points of this curve as a table.
+
+    References
+    ----------
+    Fawcett (2006). An introduction to ROC analysis. Pattern Recognition Letters 27.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("breast_cancer")
+    >>> y = X.pop("class")
+    >>> model = bnens.NaiveBayesClassifier().fit(X[::2], y[::2])
+    >>> ax = bnens.plots.plot_roc(model, X[1::2], y[1::2])
+    >>> ax.get_xlabel()
+    'other rows taken (false positive rate)'
     """
     ranked = ranked_rows(source, X, y, positive, classes, sample_weight)
     ax = _draw(ranked, _roc_line, {"at random": ([0, 1], [0, 1])}, ax)
@@ -59,6 +85,7 @@ def plot_roc(
 
 
 @styled()
+@shared
 def plot_precision_recall(
     source: Any,
     X: Any = None,
@@ -71,18 +98,43 @@ def plot_precision_recall(
 ) -> Axes:
     """Draw the share of the rows taken that is positive against the share of positives caught, at every threshold.
 
+    An Evaluation gives a line for each model, and so does a dict from names to fitted models or to probabilities.
+    The legend gives each one's average precision, which for an Evaluation is its mean over the folds.
+
     Parameters
     ----------
-    source, X, y : an `Evaluation` alone; a fitted model, a table and its labels; or labels and their probabilities
-        An Evaluation gives a line for each model, and so does a mapping from names to models or to probabilities.
-    positive : a label, by default the source's positive class, or the rarer of two
-    classes : the labels of the columns of given probabilities, by default those that occur, sorted
-    sample_weight : (n_rows,), default=None
-    ax : matplotlib Axes, default=None
+    $source
+    $X
+    $y
+    $positive
+    $classes
+    $sample_weight
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    plot_roc : A curve that does not depend on the base rate.
+    bnens.evaluation.threshold_table : Points of this curve as a table.
+
+    References
+    ----------
+    Davis and Goadrich (2006). The relationship between precision-recall and ROC curves. International Conference on
+    Machine Learning.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("breast_cancer")
+    >>> y = X.pop("class")
+    >>> model = bnens.NaiveBayesClassifier().fit(X[::2], y[::2])
+    >>> ax = bnens.plots.plot_precision_recall(model, X[1::2], y[1::2])
+    >>> ax.get_xlabel()
+    'malignant caught (recall)'
     """
     ranked = ranked_rows(source, X, y, positive, classes, sample_weight)
     base_rate = ranked.base_rate
@@ -94,6 +146,7 @@ def plot_precision_recall(
 
 
 @styled()
+@shared
 def plot_gains(
     source: Any,
     X: Any = None,
@@ -106,18 +159,37 @@ def plot_gains(
 ) -> Axes:
     """Draw the cumulative gains: the share of positives caught against the share of rows taken, most probable first.
 
+    An Evaluation gives a line for each model, and so does a dict from names to fitted models or to probabilities.
+    The legend gives what the top tenth catches, and guides show a random and a perfect ranking.
+
     Parameters
     ----------
-    source, X, y : an `Evaluation` alone; a fitted model, a table and its labels; or labels and their probabilities
-        An Evaluation gives a line for each model, and so does a mapping from names to models or to probabilities.
-    positive : a label, by default the source's positive class, or the rarer of two
-    classes : the labels of the columns of given probabilities, by default those that occur, sorted
-    sample_weight : (n_rows,), default=None
-    ax : matplotlib Axes, default=None
+    $source
+    $X
+    $y
+    $positive
+    $classes
+    $sample_weight
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    bnens.evaluation.gains_table : Points of this curve as a table, with the lift.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("breast_cancer")
+    >>> y = X.pop("class")
+    >>> model = bnens.NaiveBayesClassifier().fit(X[::2], y[::2])
+    >>> ax = bnens.plots.plot_gains(model, X[1::2], y[1::2])
+    >>> ax.get_ylabel()
+    'malignant caught'
     """
     ranked = ranked_rows(source, X, y, positive, classes, sample_weight)
     guides = {"at random": ([0, 1], [0, 1]), "a perfect ranking": ([0, ranked.base_rate, 1], [0, 1, 1])}

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bnens.exceptions import ParameterError
+from bnens.plots._docstrings import shared
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -29,6 +30,7 @@ _RANK_LABEL: dict[str, Any] = {"ha": "right", "va": "center", "size": SMALL_SIZE
 
 
 @styled()
+@shared
 def plot_ranks(result: "Ranking", *, ax: Axes | None = None) -> Axes:
     """Draw a critical-difference plot: each model's mean rank, and bars that join those that cannot be told apart.
 
@@ -37,12 +39,32 @@ def plot_ranks(result: "Ranking", *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    result : the Ranking from `evaluation.compare_datasets` or `evaluation.compare_scores`
-    ax : matplotlib Axes, default=None
+    result : Ranking
+        From `bnens.evaluation.compare_datasets` or `bnens.evaluation.compare_scores`.
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    plot_comparison : Compares models on one data set.
+
+    References
+    ----------
+    Demšar (2006). Statistical comparisons of classifiers over multiple data sets. Journal of Machine Learning
+    Research 7.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> errors = pd.DataFrame({"nb": [0.20, 0.31, 0.12, 0.18], "tan": [0.15, 0.22, 0.13, 0.14]})
+    >>> ax = bnens.plots.plot_ranks(bnens.evaluation.compare_scores(errors))
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['tan', 'nb']
     """
     if not hasattr(result, "mean_ranks"):
         raise ParameterError(f"`result` must come from evaluation.compare_datasets, not be a {type(result).__name__}.")

@@ -10,6 +10,7 @@ from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens.diversity import pairwise_matrix, structural_matrix
 from bnens.exceptions import ParameterError
 from bnens.members import member_predictions
+from bnens.plots._docstrings import shared
 from bnens.plots._style import BLUE, ORANGE, axes_or_new, legend_below, percent_ticks, styled
 
 _AXIS_LABELS = {
@@ -22,24 +23,45 @@ _MOST_VECTOR_POINTS = 3000
 
 
 @styled()
+@shared
 def plot_structural_diversity(
     model: Classifier, X: TableLike, y: ColumnLike, *, measure: str = "shd", ax: Axes | None = None
 ) -> Axes:
     """Draw, for each pair of members, the distance between their graphs against their disagreement.
 
+    Disagreement is the share of rows on which just one of the two members is right. A line joins its means by distance.
+    If it rises, members that differ in structure also err on different rows.
+
     Parameters
     ----------
-    model : a fitted ensemble of Bayesian networks
-    X : a table, (n_rows, n_features)
+    model : fitted ensemble of Bayesian networks
+        It needs two members or more.
+    X : table of shape (n_rows, n_features)
         Rows that the model has not seen.
-    y : the labels, (n_rows,)
-        Disagreement is the share of rows on which just one of the two members is right.
-    measure : a measure of `diversity.structural_matrix`, default="shd"
-    ax : matplotlib Axes, default=None
+    y : array-like of shape (n_rows,)
+        Their labels.
+    measure : {"shd", "skeleton", "features"}, default="shd"
+        The distance between two graphs; see `bnens.diversity.structural_matrix`.
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    plot_diversity : How the members' answers differ, for any ensemble.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("wine")
+    >>> y = X.pop("class")
+    >>> model = bnens.SubspaceADEClassifier(10, random_state=0).fit(X[::2], y[::2])
+    >>> ax = bnens.plots.plot_structural_diversity(model, X[1::2], y[1::2])
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('structural Hamming distance (arcs)', 'disagreement')
     """
     matrix = structural_matrix(model, measure)
     if len(matrix) < 2:

@@ -11,6 +11,7 @@ from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.access import Model, ensemble_of
 from bnens.interop._graphs import WeightedNetwork, networks_weigh_alike, union_graph, used_arcs, weighted_networks
 from bnens.plots._diagrams import draw_diagrams
+from bnens.plots._docstrings import shared
 from bnens.plots._style import styled
 
 _CONSENSUS_PARENTS = 2
@@ -20,13 +21,16 @@ _MOST_ARCS = 12
 
 
 @styled()
+@shared
 def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes | None = None) -> Axes:
-    """Draw a network. Arcs from the class are faint; an arc between features is as thick as it is strong.
+    """Draw the graph of a network, or the arcs on which an ensemble's networks agree.
 
-    A feature with a single bin or level has no arcs, and is marked as not used. A model of two or three small networks,
-    such as an ADE, gives each of them. Any other model of several networks gives their consensus: the arcs with the
-    most share times strength, at most two into a feature and about one for each. An arc that the networks have in both
-    directions has no arrowhead.
+    Arcs from the class are faint; an arc between features is as thick as it is strong. A feature with a single bin or
+    level has no arcs, and is marked as not used.
+
+    A model of two or three small networks, such as an ADE, gives each of them. Any other model of several networks
+    gives their consensus: the arcs with the most share times strength, at most two into a feature and about one for
+    each. An arc that the networks have in both directions has no arrowhead.
 
     Where the networks differ, each arc is labeled with the share of them that join its two features, in either
     direction. A network counts by its share of the vote, so a member of many networks counts no more than a member
@@ -34,14 +38,29 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
 
     Parameters
     ----------
-    model_or_network : a fitted network model, or a Network
+    model_or_network : fitted network model, or Network
+        To draw one network of an ensemble, give one of its ``networks_``.
     max_features : int, default=60
         Past this many, the features that say least about the class are left out.
-    ax : matplotlib Axes, default=None
+    $ax
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+
+    See Also
+    --------
+    plot_table : The probabilities of one node.
+    bnens.interop.to_networkx : The graph itself, to analyze or to draw another way.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> ax = bnens.plots.plot_structure(bnens.TANClassifier().fit(X, y))
+    >>> ax.figure.savefig("network.png")
     """
     ensemble = ensemble_of(model_or_network)
     networks = weighted_networks(ensemble)

@@ -1,4 +1,17 @@
-"""Questions to a fitted network about any of its variables, on raw values."""
+"""Questions to a fitted network about any of its variables, on raw values.
+
+Start with `query`, which gives the distribution of the class or of any feature, given whatever is known::
+
+    bnens.queries.query(model, "fever", given={"cough": "dry"})
+
+- `next_question` ranks the unknown features of one case by how much they would tell of its class.
+- `impute` fills the empty cells of a table.
+- `log_density` says how probable each row is, which finds outliers.
+- `simulate` draws synthetic rows.
+
+But for a query of the class, they need a model with one joint distribution: a single network such as naive Bayes, TAN
+or KDB, or AODE, A2DE or Bayesian TAN. Given values are observations, not interventions.
+"""
 
 from bnens.queries._density import log_density
 from bnens.queries._imputation import impute

@@ -19,23 +19,39 @@ from bnens.queries._joint import joint_of
 
 
 def log_density(model: Model, X: TableLike) -> np.ndarray:
-    """The natural logarithm of P(features) for each row, with the class summed out. Unusual rows get low values.
+    """How probable each row's features are under the model. Unusual rows get low values.
 
-    A binned number contributes the probability of its bin, so an extreme number is no rarer than the rest of its
-    end bin. A Gaussian number contributes its density, in its own unit.
+    It is the natural logarithm of P(features), with the class summed out. A binned number contributes the probability
+    of its bin, so an extreme number is no rarer than the rest of its end bin. A Gaussian number contributes its
+    density, in its own unit.
 
     An empty cell that is no state of its own is summed out, with a warning: its row cannot be compared with rows that
     have the cell. A row with a level that the model has never seen gets minus infinity, with a warning.
 
     Parameters
     ----------
-    model : a fitted classifier or a Network
+    model : fitted classifier or Network
         It must define one joint distribution, as naive Bayes, TAN, KDB and AODE do.
     X : table of shape (n_rows, n_features)
+        The rows to score. They need no labels.
 
     Returns
     -------
     ndarray of shape (n_rows,)
+        The log density of each row, in nats.
+
+    Examples
+    --------
+    The second flower is given a slipped decimal point.
+
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> model = bnens.TANClassifier(numeric="gaussian").fit(X, y)
+    >>> rows = X[:3].copy()
+    >>> rows.loc[1, "petal width (cm)"] *= 10
+    >>> bnens.queries.log_density(model, rows).round().tolist()
+    [1.0, -63.0, 1.0]
     """
     return log_density_without(model, X, ())
 

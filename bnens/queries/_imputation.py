@@ -27,22 +27,46 @@ from bnens.queries._raw_values import as_levels, as_numbers_or_dates, numbers_in
 
 
 def impute(model: Model, X: TableLike) -> pd.DataFrame:
-    """A copy of the table in which each empty cell of a feature is filled, given the other features of its row.
+    """Fill each empty cell of a table's features, given the other features of its row.
 
     A categorical cell gets its most probable level, and a Gaussian one its expected value. A binned cell gets its most
     probable bin, written as the median of the values that X has in that bin, or as the bin's middle if X has none.
 
+    The classifiers take missing values as they are, so there is no need to fill them before predicting.
+
     Parameters
     ----------
-    model : a fitted classifier or a Network
+    model : fitted classifier or Network
         It must define one joint distribution, as naive Bayes, TAN, KDB and AODE do.
     X : table of shape (n_rows, n_features)
-        Other columns, the class among them, are kept and not read.
+        It is not changed. Other columns, the class among them, are kept and not read.
 
     Returns
     -------
     DataFrame
-        With the index, the columns and the filled cells of X. A warning names any feature that the model cannot fill.
+        A copy of X, with its index and columns. A warning names any feature that the model cannot fill.
+
+    Raises
+    ------
+    DataError
+        If a row with an empty cell has probability zero in the model.
+
+    See Also
+    --------
+    query : The whole distribution of one missing value.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> model = bnens.TANClassifier(numeric="gaussian").fit(X, y)
+    >>> rows = X.iloc[[0, 50, 100]]
+    >>> rows["petal length (cm)"].tolist()
+    [1.4, 4.7, 6.0]
+    >>> rows = rows.assign(**{"petal length (cm)": float("nan")})
+    >>> bnens.queries.impute(model, rows)["petal length (cm)"].round(1).tolist()
+    [1.5, 5.0, 5.4]
     """
     joint = joint_of(model, "fill empty cells")
     schema = joint.schema

@@ -37,15 +37,38 @@ def query(model: Model, variable: Any, given: Given = None) -> pd.Series:
         Any model made of networks answers for the class. A feature needs a model with one joint distribution: a single
         network, AODE, A2DE or Bayesian TAN.
     variable : str
-        The name of a feature, or that of the class, which is `model.schema_.target`.
-    given : dict, optional
-        Raw values by name, which may include the class. What is left out is unknown. None is an empty cell.
+        The name of a feature, or that of the class, which is ``model.schema_.target``.
+    given : dict, default=None
+        The evidence: raw values by name, which may include the class. What is left out is unknown, and is summed out.
+        A value of None is an empty cell.
 
     Returns
     -------
-    pandas.Series
+    Series
         The probability of each class, level or bin. For a Gaussian feature, its "mean", its standard deviation "sd",
         and its quantiles "2.5%", "25%", "50%", "75%" and "97.5%".
+
+    Raises
+    ------
+    ParameterError
+        If the variable is also given, or the model has no distribution for it.
+
+    See Also
+    --------
+    impute : The best value for every empty cell of a table.
+    simulate : Draws of all the variables together, given the same evidence.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> bnens.queries.query(model, "illness", {"fever": "yes"}).round(2).to_dict()
+    {'cold': 0.21, 'flu': 0.79}
+    >>> bnens.queries.query(model, "fever", {"illness": "flu"}).round(2).to_dict()
+    {'no': 0.2, 'yes': 0.8}
     """
     ensemble = ensemble_of(model)
     schema = ensemble.schema
@@ -76,18 +99,37 @@ def query(model: Model, variable: Any, given: Given = None) -> pd.Series:
 def next_question(model: Model, given: Given = None) -> pd.Series:
     """How much each unknown feature is expected to tell of the class, for one case.
 
+    It says which test to run or which question to ask next. It looks one question ahead, and knows nothing of costs.
+
     Parameters
     ----------
     model : fitted classifier or Network
         One with a joint distribution: a single network, AODE, A2DE or Bayesian TAN.
-    given : dict, optional
-        The answers so far, as raw values by name. None is an empty cell, which is not asked for again.
+    given : dict, default=None
+        The answers so far, as raw values by name, without the class. A value of None is an empty cell, which is not
+        asked for again.
 
     Returns
     -------
-    pandas.Series
+    Series
         For each feature that is not given, its mutual information with the class given the answers, in bits. The
         largest comes first. A feature that the network leaves out has zero.
+
+    See Also
+    --------
+    query : The probabilities of the class, given the answers so far.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> bnens.queries.next_question(model).round(2).to_dict()
+    {'fever': 0.33, 'cough': 0.02}
+    >>> bnens.queries.next_question(model, {"fever": "yes"}).round(2).to_dict()
+    {'cough': 0.01}
     """
     joint = joint_of(model, "choose the next question")
     schema = joint.schema

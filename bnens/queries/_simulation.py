@@ -23,22 +23,42 @@ from bnens.queries._raw_values import as_levels, as_numbers_or_dates, numbers_in
 
 
 def simulate(model: Model, n_rows: int, *, given: Given = None, random_state: Seed = None) -> pd.DataFrame:
-    """Independent rows from the model's joint distribution, or from its distribution given some values.
+    """Draw independent rows from the model's joint distribution, or from its distribution given some values.
 
     Parameters
     ----------
-    model : a fitted classifier or a Network
+    model : fitted classifier or Network
         It must define one joint distribution, as naive Bayes, TAN, KDB and AODE do.
     n_rows : int
-    given : dict, optional
-        Raw values of any features, or of the class, that every row is to have.
-    random_state : int or RandomState, optional
+        The number of rows to draw.
+    given : dict, default=None
+        Raw values of any features, or of the class, that every row is to have. They are conditioned on, so they inform
+        their parents as well as their children.
+    random_state : int, RandomState or None, default=None
+        Seeds the draws. An int gives the same rows on every call.
 
     Returns
     -------
-    DataFrame
+    DataFrame of shape (n_rows, n_features + 1)
         The features and then the class. A binned number is uniform in its bin, within the range of the training
         numbers, and whole if they were. The missing state is an empty cell.
+
+    See Also
+    --------
+    query : The exact distribution of one variable.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> rows = bnens.queries.simulate(model, 5000, given={"illness": "flu"}, random_state=0)
+    >>> rows.columns.tolist()
+    ['fever', 'cough', 'illness']
+    >>> round(float((rows["fever"] == "yes").mean()), 1)
+    0.8
     """
     joint = joint_of(model, "simulate rows")
     schema = joint.schema

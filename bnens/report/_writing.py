@@ -75,25 +75,64 @@ def write_report(
 ) -> None:
     """Write one HTML page that works offline: a verdict on the best model, what to do with it, and why it answers so.
 
+    The page also compares the models, shows their mistakes and calibration, and says how each column was read. It holds
+    column names, levels, ranges and values from three rows, so mind that before you send it.
+
     Parameters
     ----------
-    X : a table, (n_rows, n_features)
-    y : the labels, (n_rows,)
-    path : the file to write
-    models : bnens's classifiers or cards, in a list or a mapping, or one fitted model
+    X : table of shape (n_rows, n_features)
+        The features.
+    y : array-like of shape (n_rows,)
+        The labels.
+    path : str or path-like
+        The file to write. One that exists is replaced once the page is complete.
+    models : list or dict of bnens's classifiers or cards, or one fitted model, optional
         Several are compared by cross-validation, and a fitted one is scored on these rows. None of them is changed.
+        The default is the cards "boosted_forest", "forest", "aode", "tan", "nb" and "irsade".
     random_state : int, default=0
         Seeds the folds, and any model that has no seed of its own.
-    sample_weight : (n_rows,), default=None
+    sample_weight : array-like of shape (n_rows,), default=None
         Weighs both fitting and scoring. Rows of weight zero are left out.
     metric : str, default="log_loss"
-        The metric by which the best model is chosen, as in `compare_models`.
+        The metric by which the best model is chosen, as in `bnens.evaluation.compare_models`.
     positive : label, default=None
         The class of interest. Of two classes it is the rarer unless it is named.
-    costs, threshold, class_prior : default=None
-        As in `DecisionClassifier`. Each takes the place of the same part of a model's own rule.
-    cv, groups, times, test : default=None
-        How to hold rows out, as in `compare_models`. Every part of the page follows it.
+    costs : dict, DataFrame, square array or str, default=None
+        What each outcome costs or gains, as in `bnens.DecisionClassifier`, such as ``{"gain": 100, "cost": 10}``. This
+        and the next two each take the place of the same part of a model's own rule.
+    threshold : float, default=None
+        The probability of the positive class from which a row is acted on.
+    class_prior : dict, sequence, float or str, default=None
+        The shares of the classes where the model will be used, as in `bnens.DecisionClassifier`.
+    cv : int, scikit-learn splitter, or iterable of (train, test) positions, default=None
+        The folds. This and the next three say how to hold rows out, as in `bnens.evaluation.compare_models`, and every
+        part of the page follows them.
+    groups : array-like of shape (n_rows,), default=None
+        Each row's patient, site or the like. No group is on both sides of a split.
+    times : array-like of shape (n_rows,), default=None
+        Numbers or dates. Each period is tested by a model of those before it.
+    test : tuple (X, y) or (X, y, sample_weight), default=None
+        A table to score the models on, in place of cross-validation.
+
+    Raises
+    ------
+    ParameterError
+        If a model is not one of bnens's own.
+
+    See Also
+    --------
+    bnens.evaluation.compare_models : The scores alone, of any classifiers.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> from bnens.report import write_report
+    >>> X = pd.DataFrame({"fever": ["yes", "yes", "no", "no", "no"] * 8})
+    >>> y = pd.Series(["flu", "flu", "cold", "cold", "cold"] * 7 + ["cold"] * 5, name="illness")
+    >>> write_report(X, y, "report.html", models=["nb"], cv=2)
+    >>> "Predicting illness" in Path("report.html").read_text(encoding="utf-8")
+    True
     """
     random_generator(random_state)  # refuses a bad seed before any work is done
     is_fitted = hasattr(models, "schema_")

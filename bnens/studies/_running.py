@@ -32,26 +32,59 @@ def run_study(
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> dict[str, pd.DataFrame]:
-    """Run one of `STUDIES`. Returns its tables, and writes them and its figures into the folder `output`.
+    """Repeat a published experiment, and write its tables and figures into a folder.
 
-    Each table is a CSV file and each figure a PNG file, and `NAME.md` shows them all.
+    Each table is a CSV file and each figure a PNG file, and `NAME.md` shows them. A full run takes from under a minute
+    to about 25 minutes on two cores.
 
     Parameters
     ----------
-    name : one of `STUDIES`
-    output : the folder to write into
-    data : a folder with the public data sets, default=None
-        None gets them from OpenML.
+    name : str
+        One of `STUDIES`:
+
+        - "negative-correlation": negative correlation learning (the thesis's section 2.5)
+        - "naive-bayes-ensembles": bagging and subspaces of naive Bayes, with unlabeled rows (chapter 4)
+        - "interaction-orders": the orders of interaction information in simulated ensembles (chapter 5)
+        - "sign-rule": whether the sign of interaction information picks the better shape (chapter 6)
+        - "irsade": irsADE against rsADE (chapter 6)
+        - "diversity-measures": whether diversity predicts an ensemble's gain (the slides)
+        - "searched-ensembles": searched networks, pruned by information (the proposal of section 7.2.2)
+    output : str or path-like
+        The folder to write into. It is made if need be, and files of the same names are replaced.
+    data : str or path-like, default=None
+        A folder with `NAME.arff` or `NAME.csv` for each public data set. None downloads them from OpenML.
+        "interaction-orders" and "diversity-measures" need none.
     quick : bool, default=False
-        Make a small run that only shows that the study works.
+        Make a small run that only shows that the study works. Its figures are not to be compared with the paper's.
     random_state : int, default=0
+        Seeds the folds, the models and the simulations.
     n_jobs : int, default=None
-        Processes; -1 uses every core.
+        The number of processes. None means one, and -1 every core.
 
     Returns
     -------
     dict of DataFrame
         Each table, by the name of its file without ".csv".
+
+    Raises
+    ------
+    DataError
+        If a data set cannot be found or has the wrong size. The message says what to download.
+
+    References
+    ----------
+    Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester.
+
+    Kuncheva (2002). Measures of Diversity in Combining Classifiers. Slides, part 2.
+
+    Examples
+    --------
+    >>> from bnens.studies import run_study
+    >>> tables = run_study("interaction-orders", "orders", quick=True, n_jobs=1)
+    >>> sorted(tables)
+    ['by-ensemble-accuracy', 'by-member-accuracy']
+    >>> tables["by-member-accuracy"].columns[:4].tolist()
+    ['member accuracy (%)', 'relevancy', 'second order', 'third order']
     """
     check_choice("study", name, STUDIES)
     if check_integer("random_state", random_state, 0) >= 2**32:
