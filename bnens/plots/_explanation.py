@@ -108,7 +108,7 @@ def plot_explanation(
     remainder = end - start - lengths.sum()
     if abs(remainder) >= LEAST_WEIGHT or not steps:
         is_exact = np.isfinite([base, log_odds, *evidence.weights[0]]).all()
-        steps.append(_Step("Remainder: features together", remainder if is_exact else np.nan, MUTED))
+        steps.append(_Step("Remainder: no single feature", remainder if is_exact else np.nan, MUTED))
         lengths = np.append(lengths, remainder)
     edges = start + np.append(0, np.cumsum(lengths))
     edges[-1] = end  # a remainder too small to write goes into the last bar

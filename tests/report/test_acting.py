@@ -109,6 +109,9 @@ def test_by_time_the_latest_rows_are_tested(run):
     explained = [int(row) for row in re.findall(r": row (\d+)", text)]
     assert explained
     assert max(explained) <= 300
+    run("report", "t.csv", "--target", "sold", "--time", "day", "--model", "nb", "--folds", 4)
+    assert "cut into 5 periods" in words("report.html")
+    assert "--folds" in run("report", "t.csv", "--test", "t.csv", "--folds", 4, status=2).err
 
 
 def test_a_test_file_is_read_as_the_training_file(run):
