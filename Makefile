@@ -3,7 +3,7 @@ VENV ?= .venv
 TESTS ?= tests
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs site pictures
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -27,3 +27,14 @@ lint: $(VENV)/installed
 
 docs: $(VENV)/installed
 	$(BIN)/python docs/generate.py
+	$(MAKE) site
+
+# The site of the pages as they stand, in out/site. Any warning, such as a broken link, fails it.
+site: $(VENV)/installed
+	rm -rf out/site out/doctrees
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --doctree-dir out/doctrees docs out/site
+	@echo "Open out/site/index.html"
+
+# Runs the pages, and rewrites their outputs and pictures.
+pictures: $(VENV)/installed
+	$(BIN)/python docs/redraw.py

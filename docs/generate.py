@@ -12,6 +12,28 @@ from bnens.cards import list_cards
 from bnens.cli import _parser
 
 NOTE = "<!-- Written by `make docs`. -->"
+# The API's index. An entry is a name of the package itself, or a module, which stands for all its names.
+TASKS = {
+    "Classify with one network": "NaiveBayesClassifier TANClassifier KDBClassifier HillClimbingClassifier "
+    "ANBClassifier ScorecardClassifier SemiSupervisedClassifier",
+    "Classify with an ensemble": "BoostedForestClassifier BayesForestClassifier AODEClassifier BayesianTANClassifier "
+    "ADEClassifier SubspaceADEClassifier",
+    "Build your own ensemble": "EnsembleClassifier BootstrapEnsembleClassifier SubspaceEnsembleClassifier "
+    "PrunedEnsembleClassifier NegativeCorrelationClassifier members combiners",
+    "Choose a model by name": "from_card cards",
+    "Read and prepare a table": "io datasets Discretizer Schema",
+    "Set a prior": "Prior Dirichlet BDeu BackOff NormalGamma KnownVariance",
+    "Inspect a network, or write a learner": "Network Structure Statistics Counts",
+    "Evaluate and decide": "evaluation DecisionClassifier report",
+    "Explain and query": "effects explain reasons queries",
+    "Check a posterior": "bayes PosteriorClassifier",
+    "Measure diversity and information": "diversity information",
+    "Draw": "plots",
+    "Save and export": "save load interop",
+    "Fit more rows than memory holds": "scale",
+    "Run the papers' studies": "studies",
+    "Catch errors and warnings": "exceptions",
+}
 
 
 def public_names() -> Iterator[tuple[str, str, Any]]:
@@ -57,26 +79,51 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 def catalogue() -> list[str]:
     rows = [
-        [f"`{card.name}`", f"`{card.model['type']}`", f"**{card.title}.** {card.description}"] for card in list_cards()
+        [
+            f"[`{card.name}`](../models/{card.name}.toml)",
+            f"`{card.model['type']}`",
+            f"**{card.title}.** {card.description}",
+        ]
+        for card in list_cards()
     ]
-    about = "`bnens models NAME` adds a card's arguments and references. [Models](models.md) says how to choose."
+    about = (
+        "A card is a built-in model with a name, which `--model NAME` and `bnens.from_card(NAME)` take. "
+        "Its file, or `bnens models NAME`, gives its arguments and references. [Models](models.md) says how to choose."
+    )
     return ["# Catalogue", about, table(["Card", "Class", "What it is"], rows)]
+
+
+def method_rows() -> list[list[str]]:
+    """A row for each public method and property. One that several classifiers have is listed once."""
+    found: dict[tuple[str, str], list[list[str]]] = {}
+    for _, name, value in public_names():
+        owner = "classifier" if name.endswith("Classifier") else name
+        for key, member in own_members(value).items() if inspect.isclass(value) else ():
+            found.setdefault((owner, key), []).append([f"`{name}.{key}`", summary(member)])
+    rows = []
+    for (owner, key), (first, *others) in found.items():
+        rows.append([f"`{owner}.{key}`", first[1]] if others else first)
+    return sorted(rows)
 
 
 def api() -> list[str]:
     rows: dict[str, list[list[str]]] = {}
-    methods: dict[str, list[str]] = {}
     for module, name, value in public_names():
+        entry = name if module == "bnens" else module.removeprefix("bnens.")
         about = summary(value) if callable(value) else f"`{value!r}`"
-        rows.setdefault(module, []).append([f"`{name}{signature(value)}`", about])
-        for key, member in own_members(value).items() if inspect.isclass(value) else ():
-            owner = "classifier" if name.endswith("Classifier") else name
-            methods.setdefault(f"{owner}.{key}", [f"`{owner}.{key}{signature(member)}`", summary(member)])
-    parts = ["# API", "These names are public, and no others. `help()` on each gives its arguments and attributes."]
-    for module, own in rows.items():
-        parts += [f"## {module}", table(["Name", "What it is"], own)]
+        rows.setdefault(entry, []).append([f"`{module}.{name}`", about])
+    parts = [
+        "# API",
+        "These names are public, and no others. Each has its arguments, its results and an example in `help()`. "
+        "In the site that `make docs` builds, each name links to the same text.",
+    ]
+    for task, entries in TASKS.items():
+        own = [row for entry in entries.split() for row in rows.pop(entry)]
+        parts += [f"## {task}", table(["Name", "What it is"], own)]
+    if rows:
+        raise ValueError(f"Add {', '.join(rows)} to TASKS in docs/generate.py.")
     about = "Classifiers also have scikit-learn's usual methods. Not every one has `partial_fit` or stages."
-    return [*parts, "## Methods", about, table(["Name", "What it is"], [methods[key] for key in sorted(methods)])]
+    return [*parts, "## Methods", about, table(["Name", "What it is"], method_rows())]
 
 
 def commands() -> list[str]:
@@ -89,7 +136,9 @@ def commands() -> list[str]:
         own = [action for group in parser._action_groups if group.title == "reading" for action in group._group_actions]
         reading = own or reading
         listed = [action for action in parser._actions if action not in own and action.dest not in shared]
-        about = f"{parser.description}{' It also takes the [reading options](#reading-options).' * bool(own)}"
+        about = parser.description
+        if own:
+            about += " It also takes the [reading options](#reading-options)."
         parts += [f"## bnens {name}", about, table(["Argument", "Meaning"], rows(listed))]
     about = (
         "Results go to standard output; notices, warnings and progress bars to standard error. "
