@@ -23,10 +23,11 @@ def entry(name: str, value: Any) -> str:
     if issubclass(value, Exception):
         return f".. autoexception:: {name}"
     lines = [f".. autoclass:: {name}"]
-    if members := own_members(value):
-        lines += [f"   :members: {', '.join(members)}", "   :inherited-members:"]
     if hasattr(value, "get_params"):
         lines += ["", f"   {FROM_SCIKIT_LEARN}"]
+    for key, member in own_members(value).items():
+        directive = "automethod" if callable(member) else "autoproperty"
+        lines += ["", f"   .. {directive}:: {key}"]
     return "\n".join(lines)
 
 
@@ -58,7 +59,7 @@ def list_pages(app: Sphinx, page: str, source: list[str]) -> None:
 
 def public_signature(app: Sphinx, kind: str, name: str, value: Any, *_: Any) -> tuple[str, None] | None:
     """A class's signature without its private fields."""
-    if kind in ("class", "exception"):
+    if kind == "class":
         return signature(value), None
     return None
 
