@@ -76,6 +76,8 @@ def impute(model: Model, X: TableLike) -> pd.DataFrame:
 
 
 def _check_possible(joint: JointMixture, rows: Encoded, incomplete: np.ndarray) -> None:
+    if not len(incomplete):
+        return
     for run in runs_of(joint.schema, len(incomplete), []):
         is_impossible = np.isneginf(joint.log_joint(rows.take(incomplete[run]))).all(axis=1)
         if is_impossible.any():

@@ -256,3 +256,8 @@ def test_unknown_reaches_members_that_read_the_cells_themselves(run):
     predicted = pd.read_csv(io.StringIO(run("predict", "m", "part.csv", "--unknown", "a").out))
     expected = np.mean([member.fit(X, y).predict_proba(X) for member in members], axis=0)
     np.testing.assert_allclose(predicted.filter(like="p_"), expected)
+
+
+def test_a_table_with_no_empty_cell_is_imputed_as_it_is():
+    X, y = discrete_table(0, missing=0)
+    pd.testing.assert_frame_equal(queries.impute(bnens.TANClassifier().fit(X, y), X), X)
