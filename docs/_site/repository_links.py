@@ -13,19 +13,24 @@ from sphinx.application import Sphinx
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
 README = ROOT / "README.md"
+COPIES = DOCS / "copies"
+# Sphinx would overwrite a page named search with its own, without a warning. So the site has a copy in another folder.
+SEARCH = DOCS / "search.md"
+SEARCH_COPY = COPIES / "search.md"
 # For each listed folder: its page's title, and its files' suffix and language.
 LISTINGS = {"examples": ("Example scripts", ".py", "python"), "models": ("Card files", ".toml", "toml")}
 CODE_OR_LINK = re.compile(r"```.*?```|`[^`]*`|\]\((?P<path>[^)#:\s]+)(?P<anchor>#[^)]*)?\)", re.DOTALL)
 
 
-def write_listings(app: Sphinx) -> None:
-    (DOCS / "listings").mkdir(exist_ok=True)
+def write_pages(app: Sphinx) -> None:
+    COPIES.mkdir(exist_ok=True)
+    SEARCH_COPY.write_text(redirected(SEARCH.read_text(encoding="utf-8"), DOCS, COPIES), encoding="utf-8")
     for folder, (title, suffix, language) in LISTINGS.items():
         parts = [f"{title}\n{'=' * len(title)}", f"These are the files of ``{folder}/`` in the repository."]
         for file in sorted((ROOT / folder).glob(f"*{suffix}")):
             parts.append(f".. _{folder}/{file.name}:\n\n{file.name}\n{'-' * len(file.name)}")
             parts.append(f".. literalinclude:: ../../{folder}/{file.name}\n   :language: {language}")
-        (DOCS / "listings" / f"{folder}.rst").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+        (COPIES / f"{folder}.rst").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
 
 
 def redirected(text: str, written_in: Path, shown_in: Path) -> str:
@@ -39,9 +44,11 @@ def redirected(text: str, written_in: Path, shown_in: Path) -> str:
         if target.parent in listed:
             return f"](#{target.parent.name}/{target.name})"
         if target in listed:
-            target = DOCS / "listings" / f"{target.name}.rst"
+            target = COPIES / f"{target.name}.rst"
         elif target == README:
             target = DOCS / "index.md"
+        elif target == SEARCH:
+            target = SEARCH_COPY
         return f"]({Path(os.path.relpath(target, shown_in)).as_posix()}{match['anchor'] or ''})"
 
     return CODE_OR_LINK.sub(redirect, text)
@@ -64,5 +71,5 @@ def redirect_page(app: Sphinx, page: str, source: list[str]) -> None:
 
 
 def setup(app: Sphinx) -> None:
-    app.connect("builder-inited", write_listings)
+    app.connect("builder-inited", write_pages)
     app.connect("source-read", redirect_page)
