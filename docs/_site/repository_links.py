@@ -13,7 +13,7 @@ from sphinx.application import Sphinx
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
 README = ROOT / "README.md"
-COPIES = DOCS / "copies"
+COPIES = DOCS / "_copies"
 # Sphinx would overwrite a page named search with its own, without a warning. So the site has a copy in another folder.
 SEARCH = DOCS / "search.md"
 SEARCH_COPY = COPIES / "search.md"
