@@ -13,7 +13,7 @@ sys.path += [str(Path(__file__).parent), str(Path(__file__).parent / "_site")]
 project = "bnens"
 release = bnens.__version__
 extensions = ["sphinx.ext.autodoc", "numpydoc", "myst_parser", "reference_pages", "repository_links"]
-exclude_patterns = ["_site/*.rst", "search.md"]  # repository_links.py brings both in
+exclude_patterns = ["_site/*.rst"]  # repository_links.py puts the navigation in the front page
 
 # A reference that leads nowhere is a warning, and the build stops on warnings. Other libraries' names stay plain text.
 nitpicky = True

@@ -97,7 +97,7 @@ def test_the_generated_pages_are_current():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     text = re.sub(r"```.*?```|`[^`]*`", "", page.text, flags=re.DOTALL)
-    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+    for file, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", text):
         target = page.path.parent / file if file else page.path
         assert target.exists()
         if anchor:

@@ -14,9 +14,6 @@ ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
 README = ROOT / "README.md"
 COPIES = DOCS / "_copies"
-# Sphinx would overwrite a page named search with its own, without a warning. So the site has a copy in another folder.
-SEARCH = DOCS / "search.md"
-SEARCH_COPY = COPIES / "search.md"
 # For each listed folder: its page's title, and its files' suffix and language.
 LISTINGS = {"examples": ("Example scripts", ".py", "python"), "models": ("Card files", ".toml", "toml")}
 CODE_OR_LINK = re.compile(r"```.*?```|`[^`]*`|\]\((?P<path>[^)#:\s]+)(?P<anchor>#[^)]*)?\)", re.DOTALL)
@@ -24,7 +21,6 @@ CODE_OR_LINK = re.compile(r"```.*?```|`[^`]*`|\]\((?P<path>[^)#:\s]+)(?P<anchor>
 
 def write_pages(app: Sphinx) -> None:
     COPIES.mkdir(exist_ok=True)
-    SEARCH_COPY.write_text(redirected(SEARCH.read_text(encoding="utf-8"), DOCS, COPIES), encoding="utf-8")
     for folder, (title, suffix, language) in LISTINGS.items():
         parts = [f"{title}\n{'=' * len(title)}", f"These are the files of ``{folder}/`` in the repository."]
         for file in sorted((ROOT / folder).glob(f"*{suffix}")):
@@ -47,8 +43,6 @@ def redirected(text: str, written_in: Path, shown_in: Path) -> str:
             target = COPIES / f"{target.name}.rst"
         elif target == README:
             target = DOCS / "index.md"
-        elif target == SEARCH:
-            target = SEARCH_COPY
         return f"]({Path(os.path.relpath(target, shown_in)).as_posix()}{match['anchor'] or ''})"
 
     return CODE_OR_LINK.sub(redirect, text)
