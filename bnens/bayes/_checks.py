@@ -1,17 +1,19 @@
 """Posterior predictive checks that say what to change."""
 
 import math
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_integer, check_number
+from bnens._basics.arguments import check_integer, check_number, listing
 from bnens._basics.limits import MAX_CHECK_STEPS
 from bnens._basics.progress import track
 from bnens._basics.types import ColumnLike, Seed, TableLike
 from bnens._core.counts.counts import weighting_of
 from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import Schema
 from bnens._core.data.targets import LabeledTable
 from bnens._core.data.weights import Weighting
 from bnens._core.model.ensemble import Ensemble
@@ -23,7 +25,7 @@ from bnens.bayes._docstrings import shared
 from bnens.bayes._draws import count_parameters, draw, generator, split_draws
 from bnens.bayes._simulation import observed_cells, simulate
 from bnens.bayes._sizes import count_all_parameters
-from bnens.exceptions import ParameterError
+from bnens.exceptions import FittingWarning, ParameterError
 
 _MAX_ROWS = 10_000
 _MAX_DRAWS = 100_000
@@ -119,6 +121,7 @@ def check(
     networks = _distinct_networks(ensemble)
     if not is_single:
         _check_size(networks, len(rows), draws)
+    _warn_of_one_bin(schema)
     table, labels = labeled.table.take(rows), labeled.labels[rows]
     reports, extremes = [], np.full(draws + 1, -np.inf)
     for position, network in track(networks.items(), "Checking", len(networks)):
@@ -133,6 +136,18 @@ def check(
         report.insert(0, "member", member_of[positions])
         report.insert(1, "network", positions)
     return report
+
+
+def _warn_of_one_bin(schema: Schema) -> None:
+    """Such a feature passes every check, however much it depends on the others."""
+    names = [column.name for column in schema.columns if column.kind == "binned" and not column.cuts]
+    if names:
+        warnings.warn(
+            f"The model has one bin for {listing(names)}, so it does not use those numbers and no check can see them. "
+            "To check them, give them cuts with `numeric`, and fit again.",
+            FittingWarning,
+            stacklevel=3,
+        )
 
 
 def _choose_rows(

@@ -166,7 +166,7 @@ def _show_periods(result: Evaluation, subject: Subject) -> None:
     metrics = list(dict.fromkeys(["roc_auc", result.metric]))
     header = ["rows" if subject.column is None else str(subject.column.name), "trained on", "tested on"]
     if result.positive is not None:
-        header.append(f"share of {result.positive!r}")
+        header.append(f"share of {_positive_words(result)}")
     rows = []
     for fold in result.folds[result.folds["model"] == result.best].to_dict("records"):
         is_tested = held_out.folds == fold["fold"]
@@ -231,6 +231,11 @@ def _show_constant_models(result: Evaluation) -> None:
 # Acting on the best model
 
 
+def _positive_words(result: Evaluation) -> str:
+    """A bare 1 beside other figures would read as one of them."""
+    return repr(result.positive) if isinstance(result.positive, str) else f"class {result.positive}"
+
+
 def _show_gains(result: Evaluation) -> None:
     table = gains_table(result, shares=_TOP_SHARES)
     base_rate = gains_table(result, shares=[1])["precision"].iloc[0]
@@ -241,9 +246,10 @@ def _show_gains(result: Evaluation) -> None:
             figures = f"{top.threshold:.3g}", f"{top.recall:.1%}", f"{top.precision:.1%}", f"{top.lift:.2f}"
             rows.append([f"{top.share:.0%}", f"{top.rows:,.0f}", *figures])
     within = " of each period" if result.splitting == "times" else ""
-    title = f"Lift of {result.best}: the top rows{within}, against {base_rate:.1%} {result.positive!r} among all tested"
+    positive = _positive_words(result)
+    title = f"Lift of {result.best}: the top rows{within}, against {base_rate:.1%} {positive} among all tested"
     threshold = "latest threshold" if result.splitting == "times" else "threshold"
-    _show_table(title, ["top", "rows", threshold, f"{result.positive!r} caught", "precision", "lift"], rows)
+    _show_table(title, ["top", "rows", threshold, f"{positive} caught", "precision", "lift"], rows)
 
 
 def _show_thresholds(result: Evaluation, threshold: float | None) -> None:
@@ -263,13 +269,15 @@ def _show_thresholds(result: Evaluation, threshold: float | None) -> None:
         if has_gains:
             row += [format_number(outcome.gain, 3), format_number(outcome.gain * table["rows"].iloc[-1], 3)]
         rows.append(row)
-    header = ["act on", "rows", f"{result.positive!r} caught", "precision"]
-    title = f"Acting on {result.best}'s probability of {result.positive!r}"
+    header = ["act on", "rows", f"{_positive_words(result)} caught", "precision"]
+    title = f"Acting on {result.best}'s probability of {_positive_words(result)}"
     if has_gains:
         header += ["gain per row", "gain on the tested rows"]
         rows.append(["no one", "0.0%", "0.0%", "", "0", "0"])
         title += f". The costs imply a threshold of {cut}"
     _show_table(title, header, rows)
+    if has_gains:
+        _say("A gain is what is earned or saved, against acting on no one.")
     if has_gains and table["gain"].iloc[0] < max(table["gain"].iloc[-1], 0):
         better = "everyone" if table["gain"].iloc[-1] > 0 else "no one"
         _say(f"On these rows, acting on {better} earns more than the model does at that threshold.")

@@ -129,6 +129,7 @@ def _show(table: "pd.DataFrame", target: str, prob: float | None) -> None:
     if unused:
         say(f"No effect in this model: {', '.join(unused)}.")
     say("An effect compares the rows that have a value with the same rows with it hidden. It is not a causal effect.")
+    say("The change averages probabilities, and the factor log odds, so they can disagree where features interact.")
 
 
 def _cells(row: Any) -> list[str]:

@@ -9,6 +9,7 @@ from bnens._basics.types import Classifier
 from bnens._estimators.access import members_of
 from bnens.interop._graphs import unused_features, used_arcs
 from bnens.report._analysis import Analysis
+from bnens.report._copies import count_copies
 from bnens.report._drift import Change
 from bnens.report._html import join, parts, table
 from bnens.report._identifiers import suspected_identifiers
@@ -26,6 +27,7 @@ def warnings_of(analysis: Analysis, reword: Callable[[str], str]) -> Markup:
         _class_drift(analysis, reword),
         _column_drift(analysis),
         _identifiers(analysis),
+        _copies(analysis),
         _overlap(analysis),
         _small_classes(analysis),
         _unused(analysis),
@@ -109,6 +111,19 @@ def _identifiers(analysis: Analysis) -> Markup | None:
         "is no reason for an answer. If it measures something, all is well."
     )
     return parts.warning(headline, text)
+
+
+def _copies(analysis: Analysis) -> Markup | None:
+    rows = analysis.rows
+    n_copies = 0 if analysis.is_scored_as_fitted else count_copies(rows.X, rows.y, analysis.seed)
+    if not n_copies:
+        return None
+    text = (
+        f"{n_copies:,} of the {len(rows):,} rows repeat another in every column. If they are the same cases entered "
+        "again, a model is tested on rows that it has seen, and these results are too good: remove the copies. If "
+        "different cases really are alike, all is well."
+    )
+    return parts.warning("Are some rows copies?", text)
 
 
 def _overlap(analysis: Analysis) -> Markup | None:

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import bnens
 from bnens import ANBClassifier, NaiveBayesClassifier, bayes
-from bnens.exceptions import DataError
+from bnens.exceptions import DataError, FittingWarning
 from bnens.information import conditional_mutual_information, interaction_information
 from tests.helpers import discrete_table, numeric_table
 
@@ -112,3 +112,10 @@ def test_compare_says_what_it_cannot_judge():
         bayes.compare(["nb", "tan"], X, y)
     with pytest.raises(DataError, match="fitted on"):
         bayes.compare([NaiveBayesClassifier().fit(X[:40], y[:40])], X, y)
+
+
+def test_a_number_with_one_bin_is_named_as_unchecked():
+    X, y = collider_table("gaussian", 300)
+    model = NaiveBayesClassifier(numeric={"d": []}).fit(X, y)
+    with pytest.warns(FittingWarning, match="one bin for .*'d'"):
+        bayes.check(model, X, y, draws=100, random_state=0)
