@@ -6,9 +6,11 @@ any other file of the repository becomes a download, which MyST does by itself.
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 from sphinx.application import Sphinx
+from sphinx.errors import ExtensionError
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
@@ -20,7 +22,8 @@ CODE_OR_LINK = re.compile(r"```.*?```|`[^`]*`|\]\((?P<path>[^)#:\s]+)(?P<anchor>
 
 
 def write_pages(app: Sphinx) -> None:
-    COPIES.mkdir(exist_ok=True)
+    shutil.rmtree(COPIES, ignore_errors=True)
+    COPIES.mkdir()
     for folder, (title, suffix, language) in LISTINGS.items():
         parts = [f"{title}\n{'=' * len(title)}", f"These are the files of ``{folder}/`` in the repository."]
         for file in sorted((ROOT / folder).glob(f"*{suffix}")):
@@ -58,6 +61,8 @@ def front_page(index: str) -> str:
 
 def redirect_page(app: Sphinx, page: str, source: list[str]) -> None:
     path = Path(app.env.doc2path(page))
+    if page in ("search", "genindex", "py-modindex"):
+        raise ExtensionError(f"Rename {path.name}: Sphinx would overwrite its page with one of its own.")
     if path.suffix == ".md":
         source[0] = redirected(source[0], path.parent, path.parent)
     if page == "index":
