@@ -176,6 +176,14 @@ def check_output(output: str | None, *inputs: str | None) -> None:
         raise ParameterError(f"The output {output} is also an input. Choose another name.")
 
 
+def share_a_file(inputs: Sequence[str], others: Sequence[str]) -> bool:
+    """Whether two lists of inputs name one file, be it by another path, its folder or a pattern."""
+    if set(inputs) & set(others):  # a sample and standard input are no files
+        return True
+    files = {file.resolve() for file in _existing_files(inputs)}
+    return any(file.resolve() in files for file in _existing_files(others))
+
+
 def _existing_files(inputs: Iterable[str]) -> list[Path]:
     """The files that the inputs name. What is wrong with an input is said when it is read."""
     files: list[Path] = []

@@ -11,7 +11,7 @@ from bnens._basics.arguments import counted, suggestion
 from bnens._core.data.learning import KEEPING_NUMBERS
 from bnens._core.data.schema import Schema, learn_schema
 from bnens._estimators.training import read_labeled
-from bnens.cli._inputs import weighted_data
+from bnens.cli._inputs import share_a_file, weighted_data
 from bnens.cli._options import reading_options
 from bnens.exceptions import DataError, ParameterError
 from bnens.io._columns.rules import Rule
@@ -169,7 +169,7 @@ def _sortable_times(column: pd.Series, weights: np.ndarray | None) -> pd.Series:
 
 def _test_table(arguments: Namespace, X: pd.DataFrame, y: pd.Series, weights: np.ndarray | None) -> tuple[Any, ...]:
     """Read as a model fitted on the training rows would read it: with their levels, units and spellings."""
-    if set(arguments.test) & set(arguments.data):
+    if share_a_file(arguments.test, arguments.data):
         raise ParameterError("--test names the training rows, on which any model looks good. Give other rows.")
     schema = learn_schema(read_labeled(X, y, weights), KEEPING_NUMBERS)
     # The schema has the columns' types, and the test file may lack a column that was ignored.

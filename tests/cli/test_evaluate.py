@@ -75,6 +75,8 @@ def test_a_test_file_scores_as_the_saved_model_does(run):
         (("t.csv", *NB, "--group", "kez"), "--group names 'kez'"),
         (("t.csv", *NB, "--ordered", "--repeats", 5), "Leave out --repeats"),
         (("t.csv", *NB, "--test", "t.csv"), "names the training rows"),
+        (("t.csv", *NB, "--test", "./t.csv"), "names the training rows"),
+        (("t*.csv", *NB, "--test", "t.csv"), "names the training rows"),
         (("t.csv", *NB, "--metric", "cost"), "--metric cost needs a model that decides by --costs"),
         (("m.bnens",), "Give the rows"),
         (("m.bnens", "t.csv", "--model", "tan"), "Leave out --model"),
