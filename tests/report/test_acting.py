@@ -42,7 +42,7 @@ def test_a_rare_class_is_judged_by_its_ranking(report):
     assert "no better" not in text
     assert "only predicts the majority class" in text
     assert "costs='gain=100,cost=10'" in text
-    assert "“yes” is likeliest where lead is warm" in text
+    assert "“yes” is favored most where lead is warm" in text
     assert not re.search("drifted|does not use|identifier", text)
 
 
