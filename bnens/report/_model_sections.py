@@ -36,9 +36,12 @@ def n_networks(model: Classifier) -> int:
 
 
 def why_no_posterior(model: Classifier) -> str | None:
-    """The reason that one of the model's networks has no posterior, or None if each has one."""
+    """The reason that one of the model's networks has no posterior, or None if each has one.
+
+    Other class shares are no reason: the draws are those of the trained networks, shifted.
+    """
     try:
-        for network in members_of(model).networks:
+        for network in members_of(model).as_trained.networks:
             network.check_posterior()
     except ParameterError as error:
         return str(error)
@@ -47,7 +50,7 @@ def why_no_posterior(model: Classifier) -> str | None:
 
 def _can_be_drawn(model: Classifier) -> bool:
     """Boosting adds hundreds of small networks. Each only corrects the others, so their graphs say little."""
-    return n_networks(model) <= _MOST_UNCOUNTED_NETWORKS or why_no_posterior(without_rule(model)) is None
+    return n_networks(model) <= _MOST_UNCOUNTED_NETWORKS or why_no_posterior(model) is None
 
 
 def _why_not_drawn(model: Classifier) -> str:

@@ -10,6 +10,7 @@ from bnens._basics.arguments import counted
 from bnens._basics.labels import most_probable
 from bnens._basics.types import Classifier
 from bnens._core.model.public import Network
+from bnens._estimators.access import without_rule
 from bnens.exceptions import BnensError
 from bnens.report._analysis import Analysis
 from bnens.report._html import Section, join, parts, table
@@ -59,7 +60,9 @@ def _intervals_and_checks(analysis: Analysis, name: str) -> Markup:
         intervals = _part_or_note(_intervals, analysis, model, name)
     else:
         intervals = _part_or_note(_intervals, analysis, network, network_name)
-    return join(intervals, _part_or_note(_checks, analysis, network, network_name))
+    # The table has the class shares of training, whatever the rule assumes.
+    trained = without_rule(model).networks_[0]
+    return join(intervals, _part_or_note(_checks, analysis, trained, network_name))
 
 
 def _part_or_note(make_part: Any, analysis: Analysis, model: Classifier, name: str) -> Markup:

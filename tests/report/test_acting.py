@@ -82,6 +82,13 @@ def test_other_class_shares_rescale_what_to_do(report):
     assert float(re.search(r"that takes \S+ \(([\d.]+)%", text)[1]) == pytest.approx(23.25, abs=3)
 
 
+def test_other_class_shares_keep_the_intervals(report):
+    text = report(*calls(0, n_rows=200, rate=0.5), class_prior={"yes": 0.05})
+    assert not re.search("no intervals|A part is left out", text)
+    assert "Probability (90% interval)" in text
+    assert "None finds a misfit" in text
+
+
 def test_many_classes_get_confusions_and_costs(report):
     text = report(*mixed_table(0), costs={("k0", "k1"): 5})
     assert all(part in text for part in ("least expected cost", "How sure", "The commonest mix-ups"))
