@@ -42,7 +42,7 @@ def test_a_rare_class_is_judged_by_its_ranking(report):
     assert "no better" not in text
     assert "only predicts the majority class" in text
     assert "costs='gain=100,cost=10'" in text
-    assert "“yes” is likeliest where lead is warm" in text
+    assert "“yes” is favored most where lead is warm" in text
     assert not re.search("drifted|does not use|identifier", text)
 
 
@@ -80,6 +80,13 @@ def test_other_class_shares_rescale_what_to_do(report):
     assert "over all rows it is 5.0%" in text
     # Only a warm lead passes 10%: 0.05 x 0.85 + 0.95 x 0.2 of the rows.
     assert float(re.search(r"that takes \S+ \(([\d.]+)%", text)[1]) == pytest.approx(23.25, abs=3)
+
+
+def test_other_class_shares_keep_the_intervals(report):
+    text = report(*calls(0, n_rows=200, rate=0.5), class_prior={"yes": 0.05})
+    assert not re.search("no intervals|A part is left out", text)
+    assert "Probability (90% interval)" in text
+    assert "None finds a misfit" in text
 
 
 def test_many_classes_get_confusions_and_costs(report):
