@@ -116,6 +116,6 @@ def test_compare_says_what_it_cannot_judge():
 
 def test_a_number_with_one_bin_is_named_as_unchecked():
     X, y = collider_table("gaussian", 300)
-    model = NaiveBayesClassifier(numeric={"d": []}).fit(X, y)
+    model = NaiveBayesClassifier().fit(X, y)  # d is noise, so it is not cut
     with pytest.warns(FittingWarning, match="one bin for .*'d'"):
         bayes.check(model, X, y, draws=100, random_state=0)
