@@ -1,6 +1,16 @@
+import gc
 import os
 
 import pytest
+
+# There is a worker for each core, so BLAS threads would only wait for each other. Workers inherit this.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from going through every imported library again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
