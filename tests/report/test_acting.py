@@ -179,6 +179,6 @@ def test_what_cannot_be_done_is_refused(options, message, report):
 def test_copied_rows_are_questioned_and_chance_repeats_are_not(report):
     X, y = calls(0, 300)
     assert "copies?" not in report(X, y)
-    X = X.assign(spent=np.random.default_rng(0).gamma(2, size=len(X)))
+    X[["spent", "earned", "owed"]] = np.random.default_rng(0).gamma(2, size=(len(X), 3))
     rows = np.r_[:300, :60]
     assert "60 of the 360 rows repeat another" in report(X.iloc[rows], y.iloc[rows])
