@@ -7,6 +7,11 @@ import pytest
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def pytest_collection_modifyitems(items):
+    """The manual's file is long. At the end of the run it would keep one worker busy alone."""
+    items.sort(key=lambda item: item.path.name != "test_manual.py")
+
+
 def pytest_collection_finish():
     """Spare the garbage collector from going through every imported library again and again."""
     gc.freeze()
