@@ -48,8 +48,8 @@ def effects(
     """Find which values of a feature raise the probability of a class, and by how much.
 
     The rows of X that have a value are scored as they are, and again with the feature hidden. The difference is what
-    that value adds to the other features, so an effect is the mean of `explain` over those rows. No row is made up, as
-    in partial dependence. It shows what the model does, and is not a causal effect.
+    that value adds to the other features, so an effect is the mean of `explain` over those rows. Unlike partial
+    dependence, it makes up no row. It shows what the model does, and is not a causal effect.
 
     Parameters
     ----------

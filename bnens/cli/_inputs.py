@@ -26,7 +26,7 @@ from bnens.cli._options import DEFAULT_MODEL, reading_options
 from bnens.exceptions import DataError, ParameterError, ReadingWarning
 from bnens.interop._import import NETWORK_FORMATS, read
 from bnens.io._notices import notify
-from bnens.io._reader import open_reader
+from bnens.io._reader import Reader, open_reader
 from bnens.io._sources.paths import Paths, list_files
 from bnens.io._training import notify_unlabeled, plan_training, read_training
 
@@ -47,10 +47,7 @@ def weighted_data(
     Rows with no label stay only with `unlabeled`.
     """
     with open_reader(paths, reading_options(arguments), schema, weight=weight) as reader:
-        weight = reader.weight
-        if weight in (*schema.features, schema.target):
-            raise DataError(f"The model uses {weight!r}, so that column cannot be the row weights too.")
-        frame = reader.read_all(reader.schema_plan(schema, weight))
+        frame, weight = read_for_model(reader, schema), reader.weight
     if schema.target not in frame or not frame[schema.target].count():
         raise DataError(
             f"{reader.label} has no column {schema.target!r}, the model's target. This needs the labels too."
@@ -61,6 +58,13 @@ def weighted_data(
         frame = frame[is_labeled].reset_index(drop=True)
     weights = None if weight is None else frame.pop(weight).to_numpy()
     return frame, frame[schema.target], weights
+
+
+def read_for_model(reader: Reader, schema: Schema) -> pd.DataFrame:
+    """All the rows as a fitted model reads them, with the reader's column of weights if it has one."""
+    if reader.weight in (*schema.features, schema.target):
+        raise DataError(f"The model uses {reader.weight!r}, so that column cannot be the row weights too.")
+    return reader.read_all(reader.schema_plan(schema, reader.weight))
 
 
 def labeled_data(

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 from bnens.cli._options import add_data, add_list, add_model_file, add_seed, reading_options
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import ParameterError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -99,13 +99,11 @@ def _checked_interval(arguments: Namespace, lacking: str | None) -> float:
 
 def _read_rows(schema: "Schema", arguments: Namespace) -> tuple["pd.DataFrame", "np.ndarray | None"]:
     """The rows, which need no labels, and their weights or None."""
+    from bnens.cli._inputs import read_for_model
     from bnens.io._reader import open_reader
 
     with open_reader(arguments.data, reading_options(arguments), schema, weight=arguments.weight) as reader:
-        weight = reader.weight
-        if weight in (*schema.features, schema.target):
-            raise DataError(f"The model uses {weight!r}, so that column cannot be the row weights too.")
-        frame = reader.read_all(reader.schema_plan(schema, weight))
+        frame, weight = read_for_model(reader, schema), reader.weight
     weights = None if weight is None else frame.pop(weight).to_numpy()
     return frame, weights
 
