@@ -73,7 +73,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     _ensemble: Ensemble
 
     @shared_by_fitting
-    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Self:
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None, groups: ColumnLike = None) -> Self:
         """Learn from a table and its class labels.
 
         Parameters
@@ -82,6 +82,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         $y
             None or NaN marks an unlabeled row, which only a semi-supervised model takes.
         $sample_weight
+        $groups
 
         Returns
         -------
@@ -95,7 +96,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         ParameterError
             If one of the model's arguments is not valid. They are checked here, and not by the constructor.
         """
-        labeled = read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled)
+        labeled = read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled, groups=groups)
         if self._takes_unlabeled:
             warn_of_minus_one(labeled)
         self._fit(labeled)

@@ -117,6 +117,9 @@ y : array-like of shape (n_rows,)
 sample_weight : array-like of shape (n_rows,), default=None
     A weight for each row: frequencies, class weights or survey weights. The model's `weight_kind`, where it has one,
     says which. None gives every row a weight of 1.
+groups : array-like of shape (n_rows,), default=None
+    The person, site or other unit that each row belongs to, if a unit has several rows and the model is for new
+    units. A model that holds rows out to tune itself then holds out whole groups.
 classes : array-like of shape (n_classes,), default=None
     Every class label. It is needed only if the first chunk lacks some, and no `schema` is given.
 schema : Schema, default=None

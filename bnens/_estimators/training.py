@@ -9,6 +9,7 @@ from sklearn.utils.validation import column_or_1d, has_fit_parameter
 
 from bnens._basics.labels import Label
 from bnens._basics.types import Classifier, ColumnLike, TableLike
+from bnens._core.data.folds import assign_folds
 from bnens._core.data.targets import UNLABELED, LabeledTable
 from bnens._core.data.weights import class_factors, evidence
 from bnens.exceptions import DataError, FittingWarning, ParameterError
@@ -29,12 +30,13 @@ def read_labeled(
     *,
     classes: tuple[Label, ...] | None = None,
     unlabeled: bool = False,
+    groups: ColumnLike = None,
 ) -> LabeledTable:
     """A checked training table. As in scikit-learn, a single column for y is taken with a warning."""
     if getattr(y, "shape", ())[1:] == (1,):
         flat = column_or_1d(np.asarray(y, dtype=object), warn=True)
         y = y[y.columns[0]] if hasattr(y, "columns") else flat
-    return LabeledTable.of(X, y, sample_weight, classes=classes, unlabeled=unlabeled)
+    return LabeledTable.of(X, y, sample_weight, classes=classes, unlabeled=unlabeled, groups=groups)
 
 
 def warn_of_minus_one(labeled: LabeledTable) -> None:
@@ -52,10 +54,11 @@ def warn_of_minus_one(labeled: LabeledTable) -> None:
 def call_fit(model: Classifier, X: TableLike, labeled: LabeledTable) -> None:
     """Call any classifier's public `fit` on X, with the labels and weights of `labeled`."""
     y = pd.Series(labeled.labels_for_fit(), name=labeled.target)
+    groups = {"groups": labeled.groups} if labeled.groups is not None and has_fit_parameter(model, "groups") else {}
     if (labeled.weights == 1).all():
-        model.fit(X, y)
+        model.fit(X, y, **groups)
     elif has_fit_parameter(model, "sample_weight"):
-        model.fit(X, y, sample_weight=labeled.weights)
+        model.fit(X, y, sample_weight=labeled.weights, **groups)
     else:
         raise ParameterError(
             f"{type(model).__name__} takes no sample_weight. Leave the weights out, or repeat the rows."
@@ -78,14 +81,11 @@ def rule_weights(model: Classifier, labeled: LabeledTable) -> np.ndarray:
 
 
 def stratified_folds(labeled: LabeledTable, n_folds: int, random: np.random.RandomState) -> np.ndarray:
-    """Each row's fold, dealt class by class; -1 for an unlabeled row."""
+    """Each whole row's fold; -1 for an unlabeled row."""
     known = labeled.labels != UNLABELED
     if np.sort(np.bincount(labeled.labels[known]))[-2] < 2:
         raise DataError("Held-out outputs need two classes of at least two rows each. Give more labeled rows.")
-    order = random.permutation(np.flatnonzero(known))
-    folds = np.full(len(labeled.labels), -1)
-    folds[order[np.argsort(labeled.labels[order], kind="stable")]] = np.arange(len(order)) % n_folds
-    return folds
+    return assign_folds(labeled.labels, n_folds, random, groups=labeled.groups).folds
 
 
 def held_quarter(labeled: LabeledTable, random: np.random.RandomState) -> np.ndarray:

@@ -79,17 +79,22 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Batch:
-    """Encoded rows with their `labels` (n_rows,) and `weights` (n_rows,)."""
+    """Encoded rows with their `labels` (n_rows,) and `weights` (n_rows,), and any `groups` (n_rows,) of integers."""
 
     encoded: Encoded
     labels: np.ndarray
     weights: np.ndarray
+    groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: np.ndarray | slice) -> "Batch":
-        return Batch(self.encoded.take(rows), self.labels[rows], self.weights[rows])
+        return Batch(self.encoded.take(rows), self.labels[rows], self.weights[rows], take_groups(self.groups, rows))
+
+
+def take_groups(groups: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:
+    return None if groups is None else groups[rows]
 
 
 def code_type(columns: Sequence[Column]) -> np.dtype:

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from bnens._basics.progress import track
-from bnens._core.data.encoding import Batch, Encoded, Encoder
+from bnens._core.data.encoding import Batch, Encoded, Encoder, take_groups
 from bnens._core.data.sampling import sample_keeping_rare_classes, uniform_sample
 from bnens._core.data.targets import LabeledTable
 from bnens._core.data.threads import BLOCK_ROWS, map_threads, split_rows
@@ -53,11 +53,12 @@ class MemoryRows:
     n_jobs: int | None = None
     weighting: Weighting | None = None
     block_rows: int = BLOCK_ROWS
+    groups: np.ndarray | None = None
 
     @classmethod
     def of(cls, batch: Batch, n_jobs: int | None = None, weighting: Weighting | None = None) -> "MemoryRows":
         """From a batch whose weights are evidence already."""
-        return cls(batch.encoded.take, batch.labels, batch.weights, n_jobs, weighting)
+        return cls(batch.encoded.take, batch.labels, batch.weights, n_jobs, weighting, groups=batch.groups)
 
     @classmethod
     def weighted(
@@ -65,7 +66,7 @@ class MemoryRows:
     ) -> "MemoryRows":
         """From a table with the user's own weights."""
         weights = evidence(weighting, labeled.labels, labeled.weights)
-        return cls(encoder.encode, labeled.labels, weights, n_jobs, weighting, encoder.block_rows)
+        return cls(encoder.encode, labeled.labels, weights, n_jobs, weighting, encoder.block_rows, labeled.groups)
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
         def count(span: slice) -> Total:
@@ -88,10 +89,11 @@ class MemoryRows:
         def encode(rows: np.ndarray | slice) -> Encoded:
             return self.encode(positions[rows])
 
-        return replace(self, encode=encode, labels=self.labels[positions], weights=self.weights[positions])
+        labels, weights, groups = self.labels[positions], self.weights[positions], take_groups(self.groups, positions)
+        return replace(self, encode=encode, labels=labels, weights=weights, groups=groups)
 
     def batch(self, rows: np.ndarray | slice) -> Batch:
-        return Batch(self.encode(rows), self.labels[rows], self.weights[rows])
+        return Batch(self.encode(rows), self.labels[rows], self.weights[rows], take_groups(self.groups, rows))
 
 
 @dataclass(frozen=True)

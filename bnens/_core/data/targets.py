@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from bnens._basics.arguments import listing
+from bnens._basics.arguments import counted, listing
 from bnens._basics.labels import Label, as_column, factorize, label_array, plain, sorted_labels
 from bnens._basics.limits import MAX_CLASSES
 from bnens._basics.types import ColumnLike, TableLike
+from bnens._core.data.encoding import take_groups
 from bnens._core.data.table import Table
 from bnens._core.data.weights import Weighting
-from bnens.exceptions import DataError
+from bnens.exceptions import DataError, ParameterError
 
 UNLABELED = -1
 _LARGEST_WEIGHT = 1e100
@@ -20,13 +21,14 @@ _LARGEST_WEIGHT = 1e100
 
 @dataclass(frozen=True)
 class LabeledTable:
-    """A table with `labels` (n_rows,), which index `classes`, and `weights` (n_rows,)."""
+    """A table with `labels` (n_rows,), which index `classes`, `weights` (n_rows,), and any `groups` of integers."""
 
     table: Table
     labels: np.ndarray
     weights: np.ndarray
     classes: tuple[Label, ...]
     target: str
+    groups: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -37,6 +39,7 @@ class LabeledTable:
         *,
         classes: Sequence[Label] | None = None,
         unlabeled: bool = False,
+        groups: ColumnLike = None,
     ) -> "LabeledTable":
         """Rows of weight zero are left out, with any class that only they have."""
         table = Table.of(X)
@@ -68,12 +71,16 @@ class LabeledTable:
         # A label that only rows of weight zero have may go anywhere, as those rows are dropped.
         position_of_code = [positions.get(plain(label), 0) for label in found]
         labels = np.array([*position_of_code, UNLABELED], dtype=np.int32).take(codes)
-        labeled = cls(table, labels, weights, known, target)
+        labeled = cls(table, labels, weights, known, target, check_groups(groups, kept))
         return labeled if kept.all() else labeled.take(np.flatnonzero(kept))
 
     def weighting(self, kind: str) -> Weighting | None:
         """What the weights mean, for the user's `weight_kind`."""
         return Weighting.of(kind, self.labels, self.weights, len(self.classes))
+
+    def fold_groups(self, kind: str) -> np.ndarray | None:
+        """(n_rows,): an integer that the rows which must share a fold have in common. None if there are none such."""
+        return self.groups
 
     def labels_for_fit(self) -> np.ndarray:
         """The user's own labels again, with None for an unlabeled row."""
@@ -83,7 +90,8 @@ class LabeledTable:
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
-        return replace(self, table=self.table.take(rows), labels=self.labels[rows], weights=self.weights[rows])
+        labels, weights, groups = self.labels[rows], self.weights[rows], take_groups(self.groups, rows)
+        return replace(self, table=self.table.take(rows), labels=labels, weights=weights, groups=groups)
 
 
 def check_classes(labels: Sequence[Any], target: str) -> tuple[Label, ...]:
@@ -134,6 +142,23 @@ def check_weights(sample_weight: ColumnLike, n_rows: int) -> np.ndarray:
     if not weights.any():
         raise DataError("Every sample weight is zero. At least one must be positive.")
     return weights
+
+
+def check_groups(groups: ColumnLike, is_kept: np.ndarray) -> np.ndarray | None:
+    """A number from 0 for each row's group. Only a row that is not kept may lack one."""
+    if groups is None:
+        return None
+    if isinstance(groups, str):
+        raise ParameterError(f"`groups` takes a value for each row, not a name. Give X.pop({groups!r}).")
+    codes, _ = factorize(as_column(groups, "groups"))
+    if len(codes) != len(is_kept):
+        raise DataError(f"X has {len(is_kept):,} rows but `groups` has {len(codes):,}. They must match.")
+    if (absent := np.flatnonzero((codes < 0) & is_kept)).size:
+        raise DataError(
+            f"`groups` is missing in {counted(absent.size, 'row')}, first at position {absent[0]}. "
+            "Fill it in, or drop those rows."
+        )
+    return codes
 
 
 def _target_name(y: ColumnLike, features: Sequence[str]) -> str:
