@@ -1,0 +1,131 @@
+"""A few sums over a model's training rows, by which those rows are recognized later, in any order.
+
+It is a count sketch (Charikar, Chen and Farach-Colton, 2002): each row's hash adds 1 or -1 to one bucket. Every bucket
+mixes many rows, so no row can be read back. Yet the product of two tables' sketches estimates how many rows they share.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bnens._core.data.schema import Schema, make_encoder
+from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.data.threads import split_rows
+from bnens._core.model.state import State, require
+
+# A fit sketches at most this many rows and values, so that it takes no longer on a large table.
+_MOST_ROWS = 20_000
+_MOST_VALUES = 500_000
+_LEAST_ROWS_IN_BUCKET = 8
+_MODULUS = 2**64
+# Weights are summed as whole multiples of one over this, since sums of floats depend on their order.
+_WEIGHT_STEPS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class RowSketch:
+    """Of labeled rows as a model's schema encodes them.
+
+    Attributes
+    ----------
+    class_rows : (n_classes,), the number of training rows in each class
+    n_sketched : how many of them are in the sums below: all, or a sample
+    checksum, weighted_checksum : the sum of their hashes, and of each times its weight
+    buckets : (a power of two,), the signed counts
+    """
+
+    class_rows: np.ndarray
+    n_sketched: int
+    checksum: int
+    weighted_checksum: int
+    buckets: np.ndarray
+
+    @classmethod
+    def of(cls, schema: Schema, labeled: LabeledTable, class_rows: np.ndarray | None = None) -> Self:
+        """With `class_rows`, which counts all the training rows, `labeled` may be a sample of them."""
+        if class_rows is None:
+            class_rows = count_class_rows(labeled)
+        n_rows = len(labeled.labels)
+        size = max(1, min(n_rows, _MOST_ROWS, _MOST_VALUES // len(schema.columns)))
+        return cls.of_hashes(*hash_rows(schema, labeled, np.arange(size) * n_rows // size), class_rows)
+
+    @classmethod
+    def of_hashes(
+        cls, hashes: np.ndarray, weights: np.ndarray, class_rows: np.ndarray, n_buckets: int | None = None
+    ) -> Self:
+        if n_buckets is None:
+            n_buckets = 1 << max(0, (len(hashes) // _LEAST_ROWS_IN_BUCKET).bit_length() - 1)
+        signs = np.where(hashes >> np.uint64(63), 1, -1)
+        buckets = np.bincount((hashes % np.uint64(n_buckets)).astype(np.int64), signs, n_buckets).astype(np.int64)
+        steps = np.fmod(np.round(weights * _WEIGHT_STEPS), 2.0**63).astype(np.uint64)
+        class_rows = np.asarray(class_rows, dtype=np.int64)
+        return cls(class_rows, len(hashes), int(hashes.sum()), int((hashes * steps).sum()), buckets)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.n_sketched == self.class_rows.sum()
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weighted_checksum != self.checksum * _WEIGHT_STEPS % _MODULUS
+
+    def __add__(self, other: "RowSketch") -> "RowSketch":
+        """That of both tables' rows, as for the chunks of `partial_fit`."""
+        size = min(len(self.buckets), len(other.buckets))
+        return RowSketch(
+            self.class_rows + other.class_rows,
+            self.n_sketched + other.n_sketched,
+            (self.checksum + other.checksum) % _MODULUS,
+            (self.weighted_checksum + other.weighted_checksum) % _MODULUS,
+            self.buckets.reshape(-1, size).sum(axis=0) + other.buckets.reshape(-1, size).sum(axis=0),
+        )
+
+    def to_state(self) -> State:
+        return {
+            "class_rows": self.class_rows.tolist(),
+            "n_sketched": self.n_sketched,
+            "checksums": [f"{self.checksum:016x}", f"{self.weighted_checksum:016x}"],
+            "buckets": " ".join(map(str, self.buckets)),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        buckets = np.array([int(count) for count in state["buckets"].split()], dtype=np.int64)
+        require(len(buckets).bit_count() == 1, "the sketch of its training rows has a wrong size")
+        checksum, weighted_checksum = (int(text, 16) for text in state["checksums"])
+        class_rows = np.array(state["class_rows"], dtype=np.int64)
+        return cls(class_rows, int(state["n_sketched"]), checksum, weighted_checksum, buckets)
+
+
+def count_class_rows(labeled: LabeledTable) -> np.ndarray:
+    """(n_classes,), without the unlabeled rows."""
+    return np.bincount(labeled.labels - UNLABELED, minlength=len(labeled.classes) + 1)[1:]
+
+
+def hash_rows(schema: Schema, labeled: LabeledTable, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A 64-bit hash of each of these rows that has a label, and its weight.
+
+    Saved models hold sums of these hashes, so the way to compute them must never change.
+    """
+    rows = rows[labeled.labels[rows] != UNLABELED]
+    encoder = make_encoder(schema, labeled.table)
+    hashes = _mixed(labeled.labels[rows].astype(np.uint64))
+    for run in split_rows(slice(0, len(hashes)), encoder.block_rows):
+        encoded = encoder.encode(rows[run])
+        # Single precision, so that a number is the same after a trip through a text file. Adding zero makes -0 into 0.
+        with np.errstate(over="ignore"):
+            values = np.where(np.isnan(encoded.values), np.inf, encoded.values + 0.0).astype(np.float32)
+        block = hashes[run]
+        for column in (*encoded.codes, *values.view(np.uint32)):
+            block += column
+            block *= np.uint64(0x9E3779B97F4A7C15)
+    return _mixed(hashes), labeled.weights[rows]
+
+
+def _mixed(numbers: np.ndarray) -> np.ndarray:
+    """SplitMix64, after which each bit depends on all the bits of the input."""
+    numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
+    numbers = (numbers ^ (numbers >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    numbers = (numbers ^ (numbers >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return numbers ^ (numbers >> np.uint64(31))
