@@ -20,6 +20,7 @@ from bnens._core.model.public import Network, fitted_network
 from bnens._core.model.state import State
 from bnens._estimators.base import ModelStore, TableClassifier, has_own_fit
 from bnens._estimators.network_model import NetworkModel
+from bnens._estimators.row_sketch import RowSketch
 from bnens._estimators.training import read_labeled
 from bnens.exceptions import ParameterError, StructureError
 
@@ -120,6 +121,15 @@ def encode_rows(
     """A user's table and labels as a fitted model reads them."""
     labeled = read_labeled(X, y, sample_weight, classes=schema.classes, unlabeled=unlabeled)
     return Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)
+
+
+def row_sketch(model: Model) -> RowSketch | None:
+    """What it keeps to recognize its training rows, if anything."""
+    return getattr(model, "_row_sketch", None)
+
+
+def set_row_sketch(model: TableClassifier, sketch: RowSketch | None) -> None:
+    model._row_sketch = sketch
 
 
 def selects_structure(model: Classifier) -> bool:

@@ -25,6 +25,7 @@ from bnens._estimators.base import ModelStore, TableClassifier
 from bnens._estimators.decision_estimator import Trained, build_estimator, fit_estimator
 from bnens._estimators.docstrings import shared, shared_by_fitting, shared_by_predicting
 from bnens._estimators.network_model import NetworkModel
+from bnens._estimators.positive import toward_positive
 from bnens._estimators.randomness import random_generator, seeded
 from bnens.exceptions import BnensError, ParameterError
 
@@ -170,7 +171,9 @@ class DecisionClassifier(NetworkModel):
         check_is_fitted(model)
         trained = model._trained if isinstance(model, DecisionClassifier) else Trained.of(access.members_of(model))
         fitted = access.without_rule(model)
-        result = cls(clone(fitted), costs=costs, threshold=threshold, positive=positive, class_prior=class_prior)
+        estimator = _with_settled_directions(clone(fitted), model.classes_)
+        result = cls(estimator, costs=costs, threshold=threshold, positive=positive, class_prior=class_prior)
+        access.set_row_sketch(result, access.row_sketch(model))
         return result._install(result._adopt(copy.copy(fitted), trained))  # the user may fit theirs again
 
     @shared_by_predicting
@@ -259,12 +262,13 @@ class DecisionClassifier(NetworkModel):
         """
         estimator = copy.copy(self.estimator_) if hasattr(self, "estimator_") else self._new_estimator()
         estimator.partial_fit(X, y, classes, sample_weight, schema)
+        access.set_row_sketch(self, access.row_sketch(estimator))
         return self._install(self._adopt(estimator, Trained.of(access.members_of(estimator))))
 
     # The estimator
 
     def _new_estimator(self) -> Any:
-        estimator = build_estimator(self.estimator)
+        estimator = toward_positive(build_estimator(self.estimator), self.positive)
         if self.random_state is None:
             return estimator
         return seeded(estimator, random_generator(self.random_state).randint(2**31))
@@ -370,7 +374,7 @@ class DecisionClassifier(NetworkModel):
 
     def _saved_arguments(self) -> dict[str, Any]:
         """The rule in one plain form, and in the place of a card the estimator that it described."""
-        return {"estimator": self.estimator_, **self._rule.as_arguments()}
+        return {"estimator": _with_settled_directions(self.estimator_, self.classes_), **self._rule.as_arguments()}
 
     def _state(self, store: ModelStore) -> State:
         shares = {"seen": self._trained.seen, "assumed": self._trained.assumed}
@@ -382,6 +386,11 @@ class DecisionClassifier(NetworkModel):
         access.check_as_member(estimator)
         seen, assumed = (_read_shares(state[name], len(estimator.classes_), store) for name in ("seen", "assumed"))
         return self._install(self._adopt(estimator, Trained(access.members_of(estimator), seen, assumed), warn=False))
+
+
+def _with_settled_directions(estimator: Classifier, classes: np.ndarray) -> Classifier:
+    """Constraints that named no class were about the last. A later `positive` must not turn them in another fit."""
+    return toward_positive(estimator, classes.tolist()[-1])
 
 
 def _read_shares(name: str | None, n_classes: int, store: ModelStore) -> np.ndarray | None:

@@ -9,6 +9,7 @@ from bnens._basics.types import Classifier
 from bnens._core.decisions.arguments import class_position
 from bnens._estimators.access import decision_rule
 from bnens._estimators.decision import DecisionClassifier
+from bnens._estimators.positive import toward_positive
 from bnens.exceptions import ParameterError
 
 
@@ -18,11 +19,14 @@ def under_rule(
     """The model, or a copy of it with those of the arguments of `DecisionClassifier` that are not None.
 
     A positive class decides nothing, so only with `for_positive_alone` is it reason enough to wrap a plain model.
+    The monotone constraints of a model that is yet to be fitted are about that class all the same.
     """
     given = {name: value for name, value in arguments.items() if value is not None}
     if "costs" in given or "threshold" in given:  # each replaces the other
         given = {"costs": None, "threshold": None, **given}
     has_rule = isinstance(model, DecisionClassifier)
+    if not is_fitted and not has_rule:
+        model = toward_positive(model, given.get("positive"))
     if not given or (given.keys() == {"positive"} and not has_rule and not for_positive_alone):
         return model
     if is_fitted:

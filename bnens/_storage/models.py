@@ -3,8 +3,9 @@
 from bnens._core.data.schema import Schema
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.state import State, require
-from bnens._estimators.access import fitted_state, restore, saved_arguments
+from bnens._estimators.access import fitted_state, restore, row_sketch, saved_arguments, set_row_sketch
 from bnens._estimators.base import TableClassifier
+from bnens._estimators.row_sketch import RowSketch
 from bnens._storage import combiners, ensembles, statistics
 from bnens._storage.archive import Arrays
 from bnens.cards._specs import build, describe, oldest_format
@@ -17,11 +18,16 @@ class ModelFile(Arrays):
     def write_model(self, model: TableClassifier) -> State:
         spec = describe(model) | describe(saved_arguments(model))
         self.require_format(oldest_format(spec))
-        return {"model": spec, "fitted": fitted_state(model, self)}
+        state = {"model": spec, "fitted": fitted_state(model, self)}
+        if (sketch := row_sketch(model)) is not None:
+            state["training_rows"] = sketch.to_state()
+        return state
 
     def read_model(self, state: State) -> TableClassifier:
         model = build(state["model"])
         require(isinstance(model, TableClassifier), "it describes no model")
+        if "training_rows" in state:
+            set_row_sketch(model, RowSketch.from_state(state["training_rows"]))
         return restore(model, state["fitted"], self)
 
     def write_ensemble(self, ensemble: Ensemble) -> State:

@@ -11,17 +11,18 @@ _MOST_SUPERVISED = 100
 
 
 def learn_cuts(strategy: str, n_bins: int, values: np.ndarray, rows: CutRows) -> tuple[float, ...]:
-    """Increasing cuts for `values` (n_rows,), where NaN is missing. Only "mdl" reads the labels.
+    """Increasing cuts for `values` (n_rows,), where NaN is missing. "quantile" and "uniform" ignore the labels.
 
+    "auto" starts from MDL's cuts, to which `with_weak_cuts` adds once every column has its own.
     The forest's "fine" is the quantile cuts and the MDL ones together, so that a rare class can be cut off too.
     """
     if strategy == "fine":
         supervised = learn_cuts("mdl", n_bins, values, rows)
         thinned = supervised[:: 1 + len(supervised) // _MOST_SUPERVISED]
         return tuple(sorted({*learn_cuts("quantile", n_bins, values, rows), *thinned}))
-    if strategy == "mdl":
+    if strategy in ("mdl", "auto"):
         below, above = np.reshape(mdl_gaps(values, rows), (-1, 2)).T
-        return _cuts_between(below, above)
+        return cuts_between(below, above)
     is_present = ~np.isnan(values)
     values, weights = values[is_present], rows.weights[is_present]
     if not values.size:
@@ -34,10 +35,11 @@ def learn_cuts(strategy: str, n_bins: int, values: np.ndarray, rows: CutRows) ->
         order = np.argsort(values)
         ordered, weights = values[order], weights[order]
     starts = _quantile_starts(ordered, weights, n_bins)
-    return _cuts_between(ordered[starts - 1], ordered[starts])
+    return cuts_between(ordered[starts - 1], ordered[starts])
 
 
-def _cuts_between(below: np.ndarray, above: np.ndarray) -> tuple[float, ...]:
+def cuts_between(below: np.ndarray, above: np.ndarray) -> tuple[float, ...]:
+    """A cut midway between each value and the next one above it."""
     middle = below / 2 + above / 2
     # Between adjacent floats the middle can round up, and would put the upper value in the lower bin.
     return tuple(np.where(middle < above, middle, below).tolist())

@@ -64,7 +64,7 @@ def table_rule(numeric: Any, argument: str = "numeric") -> NumberRule:
             f"{argument} takes bnens.Discretizer, and would not run this {type(numeric).__name__}. Put it before the "
             'model in a pipeline, with categorical_features="all".'
         )
-    return NumberRule(check_choice(argument, numeric, (*STRATEGIES, "gaussian")))
+    return NumberRule(check_choice(argument, numeric, ("auto", *STRATEGIES, "gaussian")))
 
 
 def column_rule(column: Any, value: Any) -> NumberRule:

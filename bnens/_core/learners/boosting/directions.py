@@ -1,18 +1,46 @@
-"""Reading the argument `monotone`."""
+"""The argument `monotone`: reading it, and saying when the rows go against it."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
+from scipy.stats import rankdata
 
 from bnens._basics.arguments import listing
+from bnens._core.counts.counts import prior_factors
+from bnens._core.data.cells import feature_cells
+from bnens._core.data.columns import Column
+from bnens._core.data.design_effect import independent_weights
+from bnens._core.data.encoding import Batch
+from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, position_of, resolve_feature
-from bnens.exceptions import ParameterError
+from bnens._core.decisions.arguments import class_position
+from bnens._core.model.ensemble import Ensemble
+from bnens.exceptions import FittingWarning, ParameterError
+
+_CHECKED_ROWS = 20_000
+# The z score from which a trend against a constraint is taken to be real.
+_CLEAR_TREND = 3.0
+# A feature counts as erased if what the model kept of it is less than this share of the trend that it was denied.
+_KEPT_SHARE = 0.5
 
 
-def read_directions(monotone: Any, schema: Schema) -> np.ndarray:
-    """(n_features,): 1 where the probability of the last class may only rise with a feature, -1 fall, and else 0."""
+def n_ordered_states(column: Column) -> int:
+    """How many of its first states have an order: its bins, or the levels of a boolean or an ordered Categorical."""
+    if column.kind == "binned":
+        return len(column.cuts) + 1
+    return len(column.levels) if getattr(column, "is_ordered", False) else 0
+
+
+def read_directions(monotone: Any, schema: Schema, positive: Any = None) -> np.ndarray:
+    """(n_features,): 1 where the probability of the last class may only rise with a feature, -1 fall, and else 0.
+
+    The user's directions are about the class `positive`, or with None about the last.
+    """
     directions = np.zeros(len(schema.columns), dtype=np.int64)
+    is_about_first = positive is not None and class_position("positive", positive, schema.classes) == 0
     if monotone is None:
         return directions
     if not isinstance(monotone, Mapping):
@@ -21,15 +49,56 @@ def read_directions(monotone: Any, schema: Schema) -> np.ndarray:
         name = resolve_feature(schema, reference, "monotone")
         if isinstance(direction, bool) or direction not in (1, 0, -1):
             raise ParameterError(f"`monotone` gives {name!r} the direction {direction!r}. Use 1, -1, or 0 for none.")
-        if direction and schema[name].kind != "binned":
+        if direction and not n_ordered_states(schema[name]):
             raise ParameterError(
-                f"`monotone` names {name!r}, which is a category, so its levels have no order. "
-                "Give the column as numbers in the order that you mean, or leave it out."
+                f"`monotone` names {name!r}, which is a category whose levels have no order. Give the column as "
+                "numbers, booleans or an ordered Categorical, or leave it out."
             )
         directions[position_of(schema, name)] = direction
     if directions.any() and len(schema.classes) != 2:
         raise ParameterError(
-            f"`monotone` needs two classes, as it is about the probability of the last. The classes are "
+            f"`monotone` needs two classes, as it is about the probability of one against the other. The classes are "
             f"{listing(schema.classes)}. Merge them into two, or leave the argument out."
         )
-    return directions
+    return -directions if is_about_first else directions
+
+
+def warn_of_erased_features(ensemble: Ensemble, directions: np.ndarray, sample: Batch) -> None:
+    """Warn of each constrained feature that the model hardly uses, because its training rows go the other way.
+
+    `sample` holds some or all of those rows, as the ensemble's schema encodes them.
+    """
+    if not directions.any():
+        return
+    schema, sample = ensemble.schema, sample.take(uniform_sample(len(sample), _CHECKED_ROWS, seed=0))
+    weights = independent_weights(sample.labels, sample.weights, sample.groups)
+    answers = ensemble.scores_without_each(sample.encoded)
+    # Class weights moved the model's prior away from that of these rows.
+    log_odds = np.diff(answers.known - np.log(prior_factors(ensemble.counts)))[:, 0]
+    probabilities = expit(log_odds)
+    residuals, curvatures = weights * (sample.labels - probabilities), weights * probabilities * (1 - probabilities)
+    changes = dict(zip(answers.features, np.diff(answers.hidden - answers.known)[..., 0], strict=True))
+    for position in np.flatnonzero(directions):
+        column, direction = schema.columns[position], directions[position]
+        codes = feature_cells(schema, sample.encoded, column.name)
+        present = np.flatnonzero((codes < n_ordered_states(column)) & (curvatures > 0))
+        if not len(present):
+            continue
+        ranks = _centered(rankdata(codes[present]), curvatures[present])
+        information = curvatures[present] @ ranks**2
+        # The score test for one more term, a straight line in the feature's ranks. Both sizes are z scores.
+        denied = -direction * (residuals[present] @ ranks) / np.sqrt(max(information, 1e-12))
+        effects = _centered(changes.get(column.name, np.zeros(len(sample)))[present], curvatures[present])
+        if denied > _CLEAR_TREND and np.sqrt(curvatures[present] @ effects**2) < _KEPT_SHARE * denied:
+            rising, falling = schema.classes[::-1] if direction > 0 else schema.classes
+            warnings.warn(
+                f"`monotone` lets the probability of {rising!r} only rise with {column.name!r}, but in these rows that "
+                f"of {falling!r} does, so the model hardly uses the column. Check the direction, and name the class "
+                "that it is about with `positive`.",
+                FittingWarning,
+                stacklevel=2,
+            )
+
+
+def _centered(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return values - np.average(values, weights=weights)

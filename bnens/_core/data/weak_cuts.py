@@ -1,0 +1,261 @@
+"""What numeric="auto" adds to MDL: cuts for the numbers that MDL left whole, where the table shows that they matter.
+
+MDL judges each column alone, at a high price. So it misses many columns that each say a little, and a column that
+matters only beside another. Both are found here by chi-square tests, whose statistic is about twice the log likelihood
+that a column adds. Noise passes about once in a hundred tables, and a table whose other columns say far more keeps
+exactly MDL's cuts.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+from scipy.stats import chi2
+
+from bnens._core.data.columns import Column, as_numbers, encode_discrete
+from bnens._core.data.cuts import cuts_between
+from bnens._core.data.design_effect import independent_weights
+from bnens._core.data.learning import SchemaOptions
+from bnens._core.data.sampling import sample_keeping_rare_classes
+from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.data.weights import evidence, selection_weights
+
+# The sample has about this many values, within these numbers of rows.
+_SAMPLE_VALUES = 200_000
+_SAMPLE_ROWS = 2000, 10_000
+# The Bayes factor for "some of these columns matter", and the chance that any pair of noise columns passes.
+_LEAST_BAYES_FACTOR = 30.0
+_FALSE_PAIR_RATE = 0.002
+# New cuts must say at least this share of what the columns that have states say already.
+_LEAST_SHARE = 0.2
+# The grid of the pooled test: the share of the columns that matter, and their signal's variance over the noise's.
+_SHARES = np.array([1.0, 0.5, 0.2, 0.05])
+_SIGNALS = 2.0 ** np.arange(-2, 5)
+# Pairs are sought with columns of at most so many states, and among so many cells: uncut columns, states and classes.
+_MOST_PARTNER_STATES = 64
+_MOST_PAIR_CELLS = 2_000_000
+_N_CANDIDATE_CUTS = 256
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The `labels` (n_rows,) of some labeled rows, counted from 0 without gaps, and their `weights` as evidence."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    def table(self, codes: np.ndarray) -> np.ndarray:
+        """The weight of each state and class: (n_states, n_classes). The code -1 is for a missing value."""
+        size = (int(codes.max()) + 2) * self.n_classes
+        return np.bincount((codes + 1) * self.n_classes + self.labels, self.weights, size).reshape(-1, self.n_classes)[
+            1:
+        ]
+
+
+class _Test(NamedTuple):
+    """Chi-square statistics, and their degrees of freedom."""
+
+    statistic: np.ndarray
+    freedom: np.ndarray
+
+    @property
+    def excess(self) -> np.ndarray:
+        return self.statistic - self.freedom
+
+
+def with_weak_cuts(columns: Sequence[Column], labeled: LabeledTable, options: SchemaOptions) -> tuple[Column, ...]:
+    """The `columns` of a table, with cuts for those under "auto" that have none and are shown to matter."""
+    table = labeled.table
+    rules, given = options.number_rules(table.names, table.naming), {column.name for column in options.given}
+    uncut = [
+        position
+        for position, column in enumerate(columns)
+        if column.kind == "binned" and not column.cuts and column.name not in given
+        if (rules[column.name].strategy if column.name in rules else options.strategy) == "auto"
+    ]
+    if not uncut:
+        return tuple(columns)
+    rows, sample = _draw_sample(labeled, options.weight_kind)
+    if sample.n_classes < 2:
+        return tuple(columns)
+    numbers = [as_numbers(columns[position].name, table.columns[position][rows]) for position in uncut]
+    others = [
+        _states(column, table.columns[position][rows])
+        for position, column in enumerate(columns)
+        if column.cuts or len(column.levels) > 1
+    ]
+    known = sum(max(0.0, float(_independence(sample.table(codes)).excess)) for codes in others)
+    least_excess = _LEAST_SHARE * known
+    found = _pooled_cuts(numbers, sample, least_excess) | _paired_cuts(numbers, others, sample, least_excess)
+    new_cuts = {uncut[index]: cuts for index, cuts in found.items()}
+    return tuple(replace(own, cuts=new_cuts[i]) if i in new_cuts else own for i, own in enumerate(columns))
+
+
+def _draw_sample(labeled: LabeledTable, weight_kind: str) -> tuple[np.ndarray, _Sample]:
+    size = int(np.clip(_SAMPLE_VALUES // len(labeled.table.names), *_SAMPLE_ROWS))
+    rows = np.flatnonzero(labeled.labels != UNLABELED)
+    rows = rows[sample_keeping_rare_classes(labeled.labels[rows], size, seed=0)]
+    weighting, labels = labeled.weighting(weight_kind), labeled.labels[rows]
+    weights = selection_weights(weighting, labels, evidence(weighting, labels, labeled.weights[rows]))
+    weights = independent_weights(labels, weights, None if labeled.groups is None else labeled.groups[rows])
+    return rows, _Sample(np.unique(labels, return_inverse=True)[1], weights)
+
+
+def _states(column: Column, values: np.ndarray) -> np.ndarray:
+    codes = np.empty(len(values), dtype=np.int64)
+    encode_discrete(column, values, codes)
+    return np.where(codes == column.n_states, -1, codes)
+
+
+def _binned(values: np.ndarray, cuts: Sequence[float]) -> np.ndarray:
+    return np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
+
+
+def _independence(counts: np.ndarray) -> _Test:
+    """Pearson's test of each table (..., n_states, n_classes). States and classes with no rows are left out."""
+    of_states, of_classes = counts.sum(axis=-1, keepdims=True), counts.sum(axis=-2, keepdims=True)
+    expected = of_states * of_classes / np.maximum(of_states.sum(axis=-2, keepdims=True), 1e-12)
+    statistic = (np.square(counts - expected) / np.maximum(expected, 1e-12)).sum(axis=(-2, -1))
+    n_states, n_classes = (np.count_nonzero(totals > 1e-9, axis=(-2, -1)) for totals in (of_states, of_classes))
+    return _Test(statistic, np.maximum(n_states - 1, 0) * np.maximum(n_classes - 1, 0))
+
+
+class _Ranked:
+    """A column's distinct `values`, the `codes` (n_rows,) that index them, and the share of the weight up to each."""
+
+    def __init__(self, numbers: np.ndarray, weights: np.ndarray) -> None:
+        is_present = ~np.isnan(numbers)
+        self.codes = np.full(len(numbers), -1)
+        self.values, self.codes[is_present] = np.unique(numbers[is_present], return_inverse=True)
+        totals = np.bincount(self.codes[is_present], weights[is_present])
+        self.shares = np.cumsum(totals) / max(totals.sum(), 1e-12)
+
+    def quantile_cuts(self, shares: Sequence[float] | np.ndarray) -> tuple[float, ...]:
+        """The cuts that leave nearest to these shares of the weight below them."""
+        if len(self.values) < 2:
+            return ()
+        below = np.unique(np.searchsorted((self.shares[:-2] + self.shares[1:-1]) / 2, shares))
+        return cuts_between(self.values[below], self.values[below + 1])
+
+
+# Many weak columns
+
+
+def _pooled_cuts(numbers: Sequence[np.ndarray], sample: _Sample, least_excess: float) -> dict[int, tuple[float, ...]]:
+    """A cut at the median where the classes differ in location, and two at the quartiles where they do in spread.
+
+    More bins would add more noise than signal to a column that MDL found too weak for any.
+    """
+    ranked = {index: _Ranked(values, sample.weights) for index, values in enumerate(numbers)}
+    ranked = {index: column for index, column in ranked.items() if len(column.values) > 1}
+    if not ranked:
+        return {}
+    tests = np.array([_rank_tests(column, sample) for column in ranked.values()])
+    shifted, spread = (_supported(_Test(*tests[:, kind].T), least_excess) for kind in range(2))
+    return {
+        index: column.quantile_cuts([0.5] * bool(is_shifted) + [0.25, 0.75] * bool(is_spread))
+        for (index, column), is_shifted, is_spread in zip(ranked.items(), shifted, spread, strict=True)
+        if is_shifted or is_spread
+    }
+
+
+def _rank_tests(column: _Ranked, sample: _Sample) -> list[tuple[float, int]]:
+    """Kruskal and Wallis's test of location and Mood's of spread: each a statistic and its degrees of freedom."""
+    is_present = column.codes >= 0
+    labels, weights = sample.labels[is_present], sample.weights[is_present]
+    ranks = (column.shares - np.diff(column.shares, prepend=0) / 2 - 0.5)[column.codes[is_present]]
+    totals = np.bincount(labels, weights)
+    # Ties can make the squares follow the ranks, and the second test is only of what is new in them.
+    squares = ranks**2 - ranks * (weights @ ranks**3) / (weights @ ranks**2)
+    tests = []
+    for scores in (ranks, squares):
+        centered = scores - weights @ scores / totals.sum()
+        variance = weights @ centered**2 / totals.sum()
+        between = (np.bincount(labels, weights * centered) ** 2 / np.maximum(totals, 1e-12)).sum()
+        tests.append((between / variance, np.count_nonzero(totals) - 1) if variance > 1e-12 else (0.0, 0))
+    return tests
+
+
+def _supported(test: _Test, least_excess: float) -> np.ndarray:
+    """Flags the columns that more likely matter than not, if together they beat chance.
+
+    A share of the columns have a statistic that is 1 + signal times a chi-square variable, and the others are noise.
+    Both numbers are averaged over a grid, so one column's evidence is judged by that of all.
+    """
+    signals, shares = _SIGNALS[:, None], _SHARES[:, None, None]
+    log_ratios = (test.statistic * signals / (1 + signals) - test.freedom * np.log1p(signals)) / 2
+    with np.errstate(divide="ignore"):
+        if_it_matters = np.log(shares) + log_ratios
+        mixed = np.logaddexp(if_it_matters, np.log1p(-shares))
+    log_factors = mixed.sum(axis=-1)
+    total = logsumexp(log_factors)
+    chances = np.tensordot(np.exp(log_factors - total), np.exp(if_it_matters - mixed), axes=2)
+    chosen = (chances > 0.5) & (test.freedom > 0)
+    beats_chance = total - np.log(log_factors.size) > np.log(_LEAST_BAYES_FACTOR)
+    return chosen & beats_chance & (test.excess[chosen].sum() > least_excess)
+
+
+# Columns that matter beside another
+
+
+def _paired_cuts(
+    numbers: Sequence[np.ndarray], others: Sequence[np.ndarray], sample: _Sample, least_excess: float
+) -> dict[int, tuple[float, ...]]:
+    """A cut for each column whose halves tell the classes apart within the states of some partner."""
+    candidates = [_Ranked(values, sample.weights) for values in numbers]
+    halves = [_binned(values, own.quantile_cuts([0.5])) for values, own in zip(numbers, candidates, strict=True)]
+    # The partners with states come first, as a table too wide for every pair loses its last columns.
+    partners = [codes for codes in others if codes.max() < _MOST_PARTNER_STATES]
+    n_with_states = len(partners)
+    partners += halves
+    n_tested = int(np.sqrt(_MOST_PAIR_CELLS / (2 * sample.n_classes)))
+    n_partners = int(np.searchsorted(np.cumsum([max(codes.max(), 0) + 1 for codes in partners]), 2 * n_tested, "right"))
+    halves, partners = halves[:n_tested], partners[:n_partners]
+    if not partners:
+        return {}
+    test = _pair_tests(halves, partners, sample)
+    needed = chi2.isf(_FALSE_PAIR_RATE / test.statistic.size, np.arange(1, test.freedom.max() + 2))
+    is_clear = (test.freedom > 0) & (test.statistic > needed[np.maximum(test.freedom - 1, 0)])
+    excess = np.where(is_clear, test.excess, 0.0)
+    cuts = {}
+    for index in np.flatnonzero(excess.max(axis=1) > least_excess).tolist():
+        best = int(excess[index].argmax())
+        strata = partners[best]
+        if best >= n_with_states:  # the partner's median is only a guess too
+            other = best - n_with_states
+            strata = _binned(numbers[other], _best_cut(numbers[other], candidates[other], halves[index], sample))
+        cuts[index] = _best_cut(numbers[index], candidates[index], strata, sample)
+    return cuts
+
+
+def _pair_tests(halves: Sequence[np.ndarray], partners: Sequence[np.ndarray], sample: _Sample) -> _Test:
+    """(n_halves, n_partners): the test of a column's halves against the class, summed over a partner's states."""
+    sizes = [max(int(codes.max()), 0) + 1 for codes in partners]
+    of_states = np.concatenate([codes == np.arange(size)[:, None] for codes, size in zip(partners, sizes, strict=True)])
+    of_halves = np.concatenate([codes == np.arange(2)[:, None] for codes in halves])
+    counts = np.empty((len(of_halves), len(of_states), sample.n_classes))
+    for label in range(sample.n_classes):
+        rows = np.flatnonzero(sample.labels == label)
+        weighted = of_halves[:, rows] * sample.weights[rows].astype(np.float32)
+        counts[..., label] = weighted @ of_states[:, rows].astype(np.float32).T
+    by_state = _independence(counts.reshape(len(halves), 2, -1, sample.n_classes).swapaxes(1, 2))
+    starts = np.cumsum([0, *sizes[:-1]])
+    return _Test(*(np.add.reduceat(part, starts, axis=1) for part in by_state))
+
+
+def _best_cut(values: np.ndarray, ranked: _Ranked, strata: np.ndarray, sample: _Sample) -> tuple[float, ...]:
+    """The one cut that best tells the classes apart within the `strata` (n_rows,)."""
+    cuts = ranked.quantile_cuts(np.arange(1, _N_CANDIDATE_CUTS) / _N_CANDIDATE_CUTS)
+    bins = _binned(values, cuts)
+    usable = (bins >= 0) & (strata >= 0)
+    counts = np.zeros((len(cuts) + 1, strata.max() + 1, sample.n_classes))
+    np.add.at(counts, (bins[usable], strata[usable], sample.labels[usable]), sample.weights[usable])
+    below = np.cumsum(counts, axis=0)
+    sides = np.stack([below[:-1], np.maximum(below[-1] - below[:-1], 0)], axis=-2)
+    return (cuts[int(_independence(sides).statistic.sum(axis=1).argmax())],) if cuts else ()
