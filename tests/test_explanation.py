@@ -87,6 +87,51 @@ def test_reasons_follow_the_evidence_and_the_rows_side_of_the_base_rate(card):
         assert (value == "missing") == pd.isna(X[name][row])
 
 
+def applicants(n_rows=3000):
+    """About 30% are bad. Every second column is a number."""
+    random = np.random.default_rng(0)
+    levels = random.integers(3, size=(n_rows, 4))
+    is_bad = random.random(n_rows) < 1 / (1 + np.exp(1.1 - 0.8 * (levels - 1).sum(axis=1)))
+    X = pd.DataFrame(np.array(["low", "mid", "high"])[levels], columns=list("abcd"))
+    return X.assign(b=levels[:, 1] + 0.5, d=levels[:, 3] + 0.5), np.where(is_bad, "bad", "good")
+
+
+def log_factors(texts):
+    return np.log(texts.str.extract(r"odds x ([\d.]+)")[0].astype(float))
+
+
+@pytest.mark.parametrize("card", ["nb", "gaussian_nb", "forest", "scorecard", "bagged_nb", "boosted_forest"])
+@pytest.mark.parametrize("rule", [{"threshold": 0.15}, {"costs": {("good", "bad"): 2, ("bad", "good"): 1}}])
+def test_the_first_reason_speaks_for_the_answer_given(card, rule):
+    X, y = applicants(1000)
+    model = bnens.DecisionClassifier(card, positive="bad", **rule).fit(X, y)
+    rows = X.drop_duplicates()
+    is_refused, risks = model.predict(rows) == "bad", model.predict_proba(rows)[:, 0]
+    assert (is_refused != (risks > 0.3)).any()
+    first = bnens.reasons(model, rows, 1)["reason_1"]
+    np.testing.assert_array_equal(log_factors(first) > 0, is_refused)
+    assert bnens.reasons(model, rows[:1], 1)["reason_1"].item() == first.iloc[0]
+
+
+def test_a_refusal_is_explained_against_the_accepted_rows():
+    X, y = applicants()
+    model = bnens.DecisionClassifier("nb", threshold=0.15, positive="bad").fit(X, y)
+    evidence = bnens.explain(model, X, label="bad")
+    is_refused = model.predict(X) == "bad"
+    (row, *_) = np.flatnonzero(is_refused & (model.predict_proba(X)[:, 0] < 0.3))
+    expected = evidence.iloc[row] - evidence[~is_refused].mean()
+    texts = bnens.reasons(model, X.iloc[[row]], 4).iloc[0, 1:].dropna()
+    np.testing.assert_allclose(log_factors(texts), expected[texts.str[0]], atol=0.12)
+
+
+def test_a_common_class_below_its_base_rate_still_gets_reasons_for_it():
+    X, y = applicants()
+    model = bnens.NaiveBayesClassifier().fit(X, y)
+    rows = X[model.predict(X) == "good"]
+    assert (model.predict_proba(rows)[:, 1] < 0.65).any()
+    assert (log_factors(bnens.reasons(model, rows, 1, label="good")["reason_1"]) > 0).all()
+
+
 def test_reasons_of_many_classes_are_for_the_predicted_one():
     X, y = mixed_table(0)
     model = bnens.from_card("nb").fit(X, y)

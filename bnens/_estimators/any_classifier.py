@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -37,6 +38,13 @@ def takes_weights(model: Classifier) -> bool:
     except ParameterError:
         return False
     return True
+
+
+def reading_frequencies(model: Classifier) -> Classifier:
+    """A copy that takes weights for frequencies. A fold's part of them must not be judged again on its own."""
+    parameters = model.get_params()
+    keys = [key for key, value in parameters.items() if key.endswith("weight_kind") and value == "auto"]
+    return clone(model).set_params(**dict.fromkeys(keys, "frequency"))
 
 
 def _weight_keyword(model: Any) -> str:

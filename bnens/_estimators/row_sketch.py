@@ -5,18 +5,18 @@ mixes many rows, so no row can be read back. Yet the product of two tables' sket
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from bnens._core.data.schema import Schema, make_encoder
+from bnens._core.data.columns import Column, as_numbers, encode_discrete
+from bnens._core.data.schema import Schema, align
 from bnens._core.data.targets import UNLABELED, LabeledTable
-from bnens._core.data.threads import split_rows
 from bnens._core.model.state import State, require
 
-# A fit sketches at most this many rows and values, so that it takes no longer on a large table.
-_MOST_ROWS = 20_000
-_MOST_VALUES = 500_000
+# A fit sketches about this many values, within these numbers of rows, so that it takes no longer on a large table.
+_VALUES = 500_000
+_LEAST_ROWS, _MOST_ROWS = 2_000, 20_000
 _LEAST_ROWS_IN_BUCKET = 8
 _MODULUS = 2**64
 # Weights are summed as whole multiples of one over this, since sums of floats depend on their order.
@@ -25,7 +25,7 @@ _WEIGHT_STEPS = 1024
 
 @dataclass(frozen=True, eq=False)
 class RowSketch:
-    """Of labeled rows as a model's schema encodes them.
+    """Of labeled rows as a model's schema reads them.
 
     Attributes
     ----------
@@ -47,7 +47,7 @@ class RowSketch:
         if class_rows is None:
             class_rows = count_class_rows(labeled)
         n_rows = len(labeled.labels)
-        size = max(1, min(n_rows, _MOST_ROWS, _MOST_VALUES // len(schema.columns)))
+        size = min(n_rows, _MOST_ROWS, max(_LEAST_ROWS, _VALUES // len(schema.columns)))
         return cls.of_hashes(*hash_rows(schema, labeled, np.arange(size) * n_rows // size), class_rows)
 
     @classmethod
@@ -109,18 +109,25 @@ def hash_rows(schema: Schema, labeled: LabeledTable, rows: np.ndarray) -> tuple[
     Saved models hold sums of these hashes, so the way to compute them must never change.
     """
     rows = rows[labeled.labels[rows] != UNLABELED]
-    encoder = make_encoder(schema, labeled.table)
+    table = align(labeled.table, schema.features, schema.naming, "the model")
     hashes = _mixed(labeled.labels[rows].astype(np.uint64))
-    for run in split_rows(slice(0, len(hashes)), encoder.block_rows):
-        encoded = encoder.encode(rows[run])
-        # Single precision, so that a number is the same after a trip through a text file. Adding zero makes -0 into 0.
-        with np.errstate(over="ignore"):
-            values = np.where(np.isnan(encoded.values), np.inf, encoded.values + 0.0).astype(np.float32)
-        block = hashes[run]
-        for column in (*encoded.codes, *values.view(np.uint32)):
-            block += column
-            block *= np.uint64(0x9E3779B97F4A7C15)
+    for column, values in zip(schema.columns, table.columns, strict=True):
+        if column.kind != "categorical" or column.levels:  # an identifier has none, and need not be given again
+            hashes += _as_integers(column, values[rows])
+            hashes *= np.uint64(0x9E3779B97F4A7C15)
     return _mixed(hashes), labeled.weights[rows]
+
+
+def _as_integers(column: Column, values: Any) -> np.ndarray:
+    """The codes of categories, and the bits of numbers: in bins, different rows would often be equal."""
+    if column.kind == "categorical":
+        codes = np.empty(len(values), dtype=np.uint32)
+        encode_discrete(column, values, codes)
+        return codes
+    numbers = as_numbers(column.name, values)
+    # Single precision, so that a number is the same after a trip through a text file. Adding zero makes -0 into 0.
+    with np.errstate(over="ignore"):
+        return np.where(np.isnan(numbers), np.inf, numbers + 0.0).astype(np.float32).view(np.uint32)
 
 
 def _mixed(numbers: np.ndarray) -> np.ndarray:

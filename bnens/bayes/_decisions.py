@@ -6,20 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.entropy import TOLERANCE
 from bnens._basics.limits import MAX_DECISION_CELLS
 from bnens._basics.progress import track
 from bnens._basics.types import Seed
-from bnens._core.counts.counts import Counts, Scope
+from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import position_of
-from bnens._core.learners.averaged import shape_log_evidence
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.parameters.priors import Prior, is_learned_from_rows
 from bnens._estimators.access import Model, ensemble_of, without_rule
 from bnens.bayes._draws import generator
+from bnens.bayes._shapes import collider_probability
 from bnens.bayes._triples import Triple, triple_of
 from bnens.exceptions import ParameterError
 
@@ -62,13 +60,13 @@ def decision_posterior(
         - `chance`: the range (lowest, highest) of the estimate if any one of the three were independent of the other
           two, which makes the true value zero. It always holds zero
         - `clear`: whether the estimate is outside that range, and the interval is on the same side of zero
-        - `p_collider`: the posterior probability of the colliders against the forks, from even odds and their marginal
-          likelihoods under the model's prior. Unlike the sign, it takes the class into account
+        - `p_collider`: the posterior probability that the three form a collider within each class, against a fork, a
+          single arc and none, where each arc halves the prior odds. Unlike the sign, it takes the class into account
 
     Raises
     ------
     ParameterError
-        If the model makes no sign decisions, or its prior is `BackOff`.
+        If the model makes no sign decisions.
 
     See Also
     --------
@@ -110,7 +108,8 @@ def posterior_of_members(
     ensemble: Ensemble, members: Sequence[int], prob: float = PROB, draws: int = _DRAWS, random_state: Seed = 0
 ) -> pd.DataFrame:
     """Some rows of `decision_posterior`. A row does not depend on which others are asked for."""
-    counts, prior = ensemble.counts, _checked_prior(ensemble)
+    ensemble.check_posterior()
+    counts, prior = ensemble.counts, ensemble.networks[0].prior
     decisions = [ensemble.decisions[member] for member in members]
     scopes = dict.fromkeys(decision["features"][:3] for decision in decisions)
     triples = {scope: triple_of(counts, scope) for scope in scopes if len(scope) == 3}
@@ -123,7 +122,7 @@ def posterior_of_members(
         if scope in triples and triples[scope].varies:
             random = np.random.default_rng([seed, *(position_of(counts.schema, name) for name in scope)])
             interval, chance = _interval_and_chance(triples[scope], prob, draws, random)
-        p_collider = _collider_probability(counts, prior, scope)
+        p_collider = collider_probability(counts, prior, scope)
         figures[scope] = {"lower": interval[0], "upper": interval[1], "chance": chance, "p_collider": p_collider}
 
     rows = []
@@ -142,17 +141,6 @@ def _is_clear(estimate: float, lower: float, upper: float, chance: tuple[float, 
     if estimate < lowest - TOLERANCE:
         return upper < 0
     return False
-
-
-def _checked_prior(ensemble: Ensemble) -> Prior:
-    ensemble.check_posterior()
-    prior = ensemble.networks[0].prior
-    if is_learned_from_rows(prior):
-        raise ParameterError(
-            "A BackOff prior is taken from the training rows, so it gives no evidence for a fork or a collider. "
-            "Fit with a prior such as 1.0 or BDeu(1)."
-        )
-    return prior
 
 
 def _check_size(triples: Sequence[Triple], draws: int) -> None:
@@ -181,9 +169,3 @@ def _interval_and_chance(
     for unrelated in range(3):
         chance_ends += ends_of([triple.draw_chance(unrelated, size, random) for size in sizes])
     return (lower, upper), (min(chance_ends), max(chance_ends))
-
-
-def _collider_probability(counts: Counts, prior: Prior, triple: Scope) -> float:
-    fork = shape_log_evidence(counts, prior, "fork", triple)
-    collider = shape_log_evidence(counts, prior, "collider", triple)
-    return float(expit(collider - fork))

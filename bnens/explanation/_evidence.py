@@ -80,11 +80,15 @@ def named_class(model: Model, label: Any) -> int | None:
 
 
 class Evidence(NamedTuple):
-    """For each row, the position of the class explained, its log odds, and the `weights` (n_rows, n_features)."""
+    """For each row, the position of the class explained, its log odds, the weights, and the model's answer.
+
+    `weights` is (n_rows, n_features), and the others are (n_rows,).
+    """
 
     classes: np.ndarray
     log_odds: np.ndarray
     weights: np.ndarray
+    answers: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,9 @@ class Weigher:
     def _weigh(self, ensemble: Ensemble, encoded: Encoded) -> Evidence:
         schema = ensemble.schema
         answers = ensemble.scores_without_each(encoded)
-        classes = self._classes(answers.known)
+        no_row_is_impossible = np.ones(len(schema.classes))
+        decided = decide(self.model, normalize(answers.known.copy(), no_row_is_impossible))
+        classes = decided if self.position is None else np.full(len(decided), self.position)
         known = log_odds_of(answers.known, classes)
         weights = np.zeros((len(schema.columns), len(encoded)))
         for name, scores in zip(answers.features, answers.hidden, strict=True):
@@ -126,13 +132,7 @@ class Weigher:
             if encoded.raw is None:  # a missing cell has no weight, not even from rounding
                 matters &= ~schema[name].is_hidden(feature_cells(schema, encoded, name))
             np.subtract(known, hidden, out=weights[position_of(schema, name)], where=matters)
-        return Evidence(classes, known, weights.T)
-
-    def _classes(self, scores: np.ndarray) -> np.ndarray:
-        if self.position is None:
-            no_row_is_impossible = np.ones(scores.shape[1])
-            return decide(self.model, normalize(scores.copy(), no_row_is_impossible))
-        return np.full(len(scores), self.position)
+        return Evidence(classes, known, weights.T, decided)
 
 
 def evidence_frame(weigher: Weigher, X: TableLike) -> pd.DataFrame:

@@ -15,9 +15,10 @@ from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import align
 from bnens._core.data.table import Table
-from bnens._estimators.access import Model, apply_to_rows, class_shares, ensemble_of, positive_class
+from bnens._estimators.access import Model, apply_to_rows, class_shares, decision_rule, ensemble_of, positive_class
 from bnens.exceptions import ParameterError
 from bnens.explanation._evidence import Weigher, index_of
+from bnens.explanation._typical import TypicalEvidence
 from bnens.explanation._words import LEAST_WEIGHT, cell_text, factor_texts
 
 _NO_FEATURE = -1
@@ -29,6 +30,10 @@ def reasons(model: Model, X: TableLike, n: int = 3, *, label: Any = None) -> pd.
     A reason is a feature's value, and the factor by which it multiplies the odds of the class; see `explain`. A row
     above the class's base rate gets first what raises it, and a row below gets first what lowers it, strongest first.
     Evidence the other way fills any places that are left. A feature with no weight is never a reason.
+
+    Under costs or a threshold, a row gets what counts most toward the answer that it was given, and the factors are
+    against a typical row with the other answer. So does any row that is given the class though it is below the base
+    rate.
 
     Parameters
     ----------
@@ -84,7 +89,9 @@ def reasons_frame(weigher: Weigher, X: TableLike, n: int) -> pd.DataFrame:
     schema = ensemble_of(weigher.model).schema
     table = align(X, schema.features, schema.naming, "the model")
     n_ranked = min(n, len(schema.columns))
-    ranked = apply_to_rows(weigher.model, partial(_rank, weigher, n_ranked), table, (3, n_ranked))
+    ranked = apply_to_rows(
+        weigher.model, partial(_rank, weigher, TypicalEvidence(weigher), n_ranked), table, (3, n_ranked)
+    )
     classes, features, weights = ranked.swapaxes(0, 1)
 
     result = {"reasons_for": label_array(schema.classes)[classes[:, 0].astype(int)]}
@@ -96,12 +103,20 @@ def reasons_frame(weigher: Weigher, X: TableLike, n: int) -> pd.DataFrame:
     return pd.DataFrame(result, index=index_of(X))
 
 
-def _rank(weigher: Weigher, n: int, encoded: Encoded) -> np.ndarray:
+def _rank(weigher: Weigher, typical: TypicalEvidence, n: int, encoded: Encoded) -> np.ndarray:
     """(n_rows, 3, n): the class, the feature's position and its weight, for each of a row's reasons."""
-    classes, log_odds, weights = weigher(encoded)
-    is_above_base = log_odds >= base_log_odds(weigher.model)[classes]
+    classes, log_odds, weights, answers = weigher(encoded)
+    is_given, is_above_base = answers == classes, log_odds >= base_log_odds(weigher.model)[classes]
+    rule = decision_rule(weigher.model)
+    has_rule = rule is not None and (rule.costs is not None or rule.threshold is not None)
+    # Against the base rate, a row that is refused at a low threshold can have every feature in its favor.
+    is_decision = has_rule | (is_given & ~is_above_base)
+    for position in np.unique(classes[is_decision]).tolist():
+        rows = is_decision & (classes == position)
+        weights[rows] -= typical.for_class(position)[1 - is_given[rows]]
+    wants_raising = np.where(is_decision, is_given, is_above_base)
     has_no_weight = np.abs(weights) < LEAST_WEIGHT
-    is_contrary = (weights > 0) != is_above_base[:, None]
+    is_contrary = (weights > 0) != wants_raising[:, None]
     order = np.lexsort((-np.abs(weights), is_contrary, has_no_weight), axis=1)[:, :n]  # the last key decides first
 
     features = np.where(np.take_along_axis(has_no_weight, order, axis=1), _NO_FEATURE, order)

@@ -145,8 +145,8 @@ def _clear_signs(model: Classifier) -> Markup:
     return parts.paragraph(
         f"The sign is clear for {clear.sum():,} of {counted(len(clear), 'member')}. Unrelated features also give "
         "values away from zero, mostly positive ones, so a sign is clear only outside the gray range of chance, "
-        "and with its interval on the same side of zero. P(collider) weighs the two shapes by how well they explain "
-        "the rows within each class. It depends on the prior, and may disagree with the sign."
+        "and with its interval on the same side of zero. P(collider) is the probability of a collider "
+        "within each class, against a fork or fewer arcs. It may disagree with the sign."
     )
 
 

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import gammaln, logsumexp
 
 import bnens
 from bnens import ADEClassifier, SubspaceADEClassifier, bayes, plots
@@ -114,25 +113,43 @@ def test_draws_are_measured_as_the_learner_measures(n_gaussians):
     assert measured[0] == pytest.approx(triple_interaction(counts, ("c", "a", "b")))
 
 
-def test_p_collider_equals_the_closed_form():
+def test_p_collider_equals_the_product_of_sequential_predictions():
     X, y = discrete_table(0, n_features=3)
     rows = X.assign(y=np.asarray(y)).dropna()
 
-    def family(child, *parents):
-        n_levels = X[child].nunique()
-        total = 0.0
-        for _, values in rows.groupby(["y", *parents], observed=True)[child]:
-            total += gammaln(n_levels) - gammaln(n_levels + len(values)) + gammaln(1 + values.value_counts()).sum()
+    def gain(child, *parents):
+        strength, total = X[child].nunique(), 0.0
+        for (label, *_), values in rows.groupby(["y", *parents], observed=True)[child]:
+            margin = rows.loc[rows["y"] == label, child].value_counts(normalize=True)
+            for seen, value in enumerate(values):
+                predicted = ((values.iloc[:seen] == value).sum() + strength * margin[value]) / (seen + strength)
+                total += np.log(predicted / margin[value])
         return total
 
-    forks, colliders = [], []
-    for hub in X:
-        left, right = X.columns.drop(hub)
-        forks.append(family(hub) + family(left, hub) + family(right, hub))
-        colliders.append(family(left) + family(right) + family(hub, left, right))
-    expected = np.exp(logsumexp(colliders) - logsumexp(forks + colliders))
-    assert 0.001 < expected < 0.999
-    assert only_row(X, y)["p_collider"] == pytest.approx(expected)
+    forks = [sum(gain(other, hub) for other in X.columns.drop(hub)) for hub in X]
+    colliders = [gain(hub, *X.columns.drop(hub)) for hub in X]
+    single_arcs = [gain(*pair) for pair in itertools.permutations(X, 2)]
+    factors = [np.exp(gains).mean() for gains in (colliders, forks, single_arcs, [0])]
+    assert only_row(X, y)["p_collider"] == pytest.approx(factors[0] / np.dot(factors, [1, 1, 2, 4]))
+
+
+@pytest.mark.parametrize(("n_rows", "n_levels", "n_gaussians"), [(200, 5, 0), (200, 20, 0), (5000, 3, 0), (200, 5, 6)])
+def test_no_collider_is_claimed_on_noise(n_rows, n_levels, n_gaussians):
+    X, y = independent_columns(n_rows, n_levels, n_gaussians)
+    model = SubspaceADEClassifier(numeric="gaussian", random_state=0).fit(X, y)
+    p_collider = bayes.decision_posterior(model, draws=2)["p_collider"]
+    assert p_collider.mean() < (0.25 if n_levels == 20 else 0.1)  # 800 contexts on 200 rows leave the prior's 1 in 5
+    assert p_collider.max() < 0.9
+
+
+@pytest.mark.parametrize(("shape", "expected"), [("collider", 1), ("fork", 0), ("one arc", 0)])
+@pytest.mark.parametrize("is_discrete", [True, False])
+def test_p_collider_finds_the_true_graph(shape, expected, is_discrete):
+    random = np.random.default_rng(0)
+    a, b, c = random.normal(size=(3, 1500))
+    X = pd.DataFrame({"collider": [a, b, a + b + c], "fork": [a, a + b, a + c], "one arc": [a, a + b, c]}[shape]).T
+    X = np.sign(X).astype(str) if is_discrete else X
+    assert only_row(X, random.integers(2, size=1500))["p_collider"] == pytest.approx(expected, abs=0.1)
 
 
 @pytest.mark.parametrize("selection", ["interaction", "conditional", "evidence", "fork", "collider", "accuracy"])
@@ -168,10 +185,6 @@ def test_what_it_cannot_take_is_refused_by_name():
         bayes.decision_posterior(bnens.TANClassifier().fit(X, y))
     with pytest.raises(ParameterError, match="fewer draws"):
         bayes.decision_posterior(ADEClassifier().fit(X, y), draws=10**9)
-    backed_off = ADEClassifier(prior=bnens.BackOff()).fit(X, y)
-    with pytest.raises(ParameterError, match="BackOff"):
-        bayes.decision_posterior(backed_off)
-    assert "BackOff" in plots.plot_decisions(backed_off).texts[0].get_text()
 
 
 def test_the_plot_shows_the_same_figures():

@@ -164,7 +164,7 @@ def _accuracy(member: PosteriorPool) -> float:
 
 def shape_log_evidence(counts: Counts, prior: Prior, shape: str, triple: Scope) -> float:
     """The log of the mean marginal likelihood of a shape's networks, on the rows that have all three features."""
-    complete = _complete_rows(counts, key_of(counts.schema, triple))
+    complete = complete_rows(counts, key_of(counts.schema, triple))
     totals = []
     for structure in hub_structures(counts.schema, shape, triple):
         posteriors = CountedNetwork(structure, complete, prior).posteriors().values()
@@ -172,7 +172,8 @@ def shape_log_evidence(counts: Counts, prior: Prior, shape: str, triple: Scope) 
     return float(logsumexp(totals) - math.log(len(totals)))
 
 
-def _complete_rows(counts: Counts, features: tuple[str, ...]) -> Counts:
+def complete_rows(counts: Counts, features: tuple[str, ...]) -> Counts:
+    """The counts of the rows that have all these features, which are in the schema's order."""
     if not has_moments(counts.schema, features):
         table = np.pad(present(counts.table(*features)), [(0, 0)] + [(0, 1)] * len(features))
         return Counts(counts.schema, {features: table})
