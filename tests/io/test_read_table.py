@@ -41,7 +41,7 @@ def test_the_schema_decides_at_prediction(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("", "empty"), ("a,b\n", "no rows"), ("a,a\n1,2\n", "named 'a'"), ("a,b\n1,2\n1,2,3\n", "1,2,3")],
+    [("", "empty"), ("a,b\n", "no rows"), ("a,b\n1,2\n1,2,3\n", "1,2,3")],
 )
 def test_bad_text(text, message, tmp_path):
     with pytest.raises(DataError, match=message):

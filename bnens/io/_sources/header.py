@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bnens.exceptions import DataError
 from bnens.io._options import NO_HEADER
-from bnens.io._sources.source import Source, check_names
+from bnens.io._sources.source import Source
 from bnens.io._vocabulary import FORMULA_ERRORS, MISSING, MISSING_OR_LEVEL, normalized
 
 HEAD_ROWS = 200
@@ -65,7 +65,7 @@ def read_header(source: Source, head: Sequence[Record], line: int | None, expect
         source.notices += _guess_notices(source.label, first.line, header.cells, start > 0, has_header, bool(expected))
     _name_columns(source, header.cells, has_header, expected)
     advice = f" If line {first.line} is not the header, give `header=...` or `header=False`."
-    check_names(source.label, source.names, advice)
+    source.set_names(source.names, advice)
     return header
 
 

@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import islice
 from pathlib import Path
 
 from bnens._basics.arguments import listing
@@ -15,17 +14,19 @@ from bnens.io._options import Options
 from bnens.io._sources.formats.arff import ArffSource
 from bnens.io._sources.formats.delimited import DelimitedSource
 from bnens.io._sources.formats.excel import ExcelSource
-from bnens.io._sources.formats.json_lines import JsonLinesSource
-from bnens.io._sources.formats.parquet import ParquetSource, unify_types
+from bnens.io._sources.formats.json_lines import JsonArraySource, JsonLinesSource
+from bnens.io._sources.formats.parquet import FeatherSource, ParquetSource, unify_types
 from bnens.io._sources.formats.sample import SampleSource
 from bnens.io._sources.paths import STANDARD_INPUT, Partition, Paths, is_sample, list_files
 from bnens.io._sources.source import Source
+from bnens.io._sources.stored import FEATHER_SIGNATURE, PARQUET_SIGNATURE, StoredFile
 from bnens.io._sources.text import TextFile
 from bnens.io._vocabulary import normalized
 
-_ZIP_SIGNATURE = b"PK\x03\x04"
-_OLD_EXCEL_SIGNATURE = b"\xd0\xcf\x11\xe0"
-_PARQUET_SIGNATURE = b"PAR1"
+# A zip archive, as .xlsx and .ods are, and the compound file of .xls.
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Enough to reach past an ARFF file's opening comments.
+_START_LENGTH = 2**20
 
 
 @contextmanager
@@ -38,11 +39,11 @@ def open_sources(paths: Paths, options: Options, expected: Collection[str] = ())
             if is_sample(path):
                 source: Source = SampleSource(label)
             else:
-                source = _open(_rereadable(path, stack), label, options, expected, partition)
+                source = _open(StoredFile(_rereadable(path, stack), label), options, expected, partition)
             source.position = len(sources)
             if unread := partition.keys() - set(source.names):
                 source.notices.append(
-                    f"Only Parquet takes columns from its folders' names, so {listing(unread)} is not read."
+                    f"Only Parquet and Feather take columns from folders' names, so {listing(unread)} is not read."
                 )
             if expected or sources:
                 _rename(source, expected or sources[0].names)
@@ -82,41 +83,34 @@ def _rereadable(path: Path, stack: ExitStack) -> Path:
         return path.absolute()
     else:
         stream = stack.enter_context(path.open("rb"))
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
+    copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"input{''.join(path.suffixes)}"
     with copy.open("wb") as written:
         shutil.copyfileobj(stream, written)
     return copy
 
 
-def _open(path: Path, label: str, options: Options, expected: Collection[str], partition: Partition) -> Source:
+def _open(stored: StoredFile, options: Options, expected: Collection[str], partition: Partition) -> Source:
     """What a file holds decides its format, and then its name."""
-    with path.open("rb") as stream:
-        start = stream.read(8)
-    suffix = Path(re.sub(r"\.(gz|bz2)$", "", path.name.lower())).suffix
-    if start.startswith(_ZIP_SIGNATURE):
-        return ExcelSource(path, label, options, expected)
+    signature = stored.start(8)
+    if signature.startswith(_WORKBOOK_SIGNATURES):
+        return ExcelSource(stored, options, expected)
     if options.sheet is not None:
-        raise DataError(f"`sheet` is for Excel workbooks (.xlsx), and {label} is not one. Leave it out.")
-    if start.startswith(_OLD_EXCEL_SIGNATURE):
-        raise DataError(f"{label} is an old or encrypted Excel file. Save it as .xlsx with no password, or as CSV.")
-    is_parquet = start.startswith(_PARQUET_SIGNATURE) and not start.decode("latin-1").isprintable()
-    if is_parquet or suffix in (".parquet", ".pq"):
-        return ParquetSource(path, label, partition)
-    file = TextFile(path, label, options.encoding)
-    first_line = _first_line(file)
-    if suffix == ".arff" or first_line.lower().startswith("@relation"):
+        raise DataError(f"`sheet` is for Excel and ODS workbooks, and {stored.label} is not one. Leave it out.")
+    if signature.startswith(FEATHER_SIGNATURE) or stored.suffix == ".feather":
+        return FeatherSource(stored, partition)
+    if signature.startswith(PARQUET_SIGNATURE) or stored.suffix in (".parquet", ".pq"):
+        return ParquetSource(stored, partition)
+    file = TextFile(stored, options.encoding)
+    with file.open_text() as text:
+        start = text.read(_START_LENGTH).lstrip()
+    if stored.suffix == ".arff" or re.match(r"(?:%[^\r\n]*+\s*+)*+@relation", start, re.IGNORECASE):
         return ArffSource(file)
-    if suffix in (".jsonl", ".ndjson", ".json") or first_line.startswith('{"'):
+    is_json = stored.suffix in (".jsonl", ".ndjson", ".json")
+    if re.match(r"\[" if is_json else r'\[\s*\{\s*"', start):
+        return JsonArraySource(file)
+    if is_json or start.startswith('{"'):
         return JsonLinesSource(file)
     return DelimitedSource(file, options, expected)
-
-
-def _first_line(file: TextFile) -> str:
-    """The first line that is neither empty nor an ARFF comment."""
-    for line in map(str.strip, islice(file.lines(), 10_000)):
-        if line and not line.startswith("%"):
-            return line
-    return ""
 
 
 def _rename(source: Source, wanted: Collection[str]) -> None:

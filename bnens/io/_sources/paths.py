@@ -7,10 +7,13 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+import pyarrow as pa
+
 from bnens._basics.arguments import listing
 from bnens._basics.atomic import PathLike
 from bnens.exceptions import DataError, ParameterError
 from bnens.io._notices import notify
+from bnens.io._sources.stored import is_columnar, unpacked_name
 from bnens.io._sources.transaction_logs import check_current
 
 Paths = PathLike | Iterable[PathLike]
@@ -20,8 +23,9 @@ Partition = dict[str, str]
 STANDARD_INPUT = "-"
 SAMPLE_PREFIX = "sample:"
 
-_TABLE_NAME = re.compile(r".*\.(csv|tsv|tab|psv|data|parquet|parq|pq|arff|xlsx|xlsm|jsonl|ndjson)(\.gz|\.bz2)?", re.I)
-_MAYBE_TABLE_SUFFIXES = ("", ".txt", ".dat", ".json", ".xls")
+_TABLE_NAME = re.compile(r"(?i).*\.(csv|tsv|tab|psv|data|parquet|parq|pq|feather|arff|xls[xmb]?|ods|jsonl|ndjson)")
+# Beside tables these are mostly notes, or the archive that the tables came in.
+_MAYBE_TABLE_NAME = re.compile(r"(?i).*\.(json(\.\w+)?|zip)")
 # What Spark, Hadoop, Dask and Excel leave beside their data. A glob matches these too.
 _BOOKKEEPING = re.compile(
     r"_(SUCCESS|(common_|spark_)?metadata|(started|committed)_\w+|temporary|delta_log|change_data)|.*\.crc|~\$.*"
@@ -85,18 +89,35 @@ def _without_bookkeeping(matches: list[Path]) -> list[Path]:
 
 
 def _files_in(folder: Path) -> dict[Path, Partition]:
-    inside = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
-    visible = [path for path in inside if not any(map(_is_hidden, path.parts))]
-    tables = [path for path in visible if _TABLE_NAME.fullmatch(path.name)]
+    """The tables in a folder and below it. A notice names every other file that is not bookkeeping."""
+    import pyarrow.dataset
+
+    listed = pyarrow.dataset.dataset(folder.absolute(), schema=pa.schema([]), ignore_prefixes=["."]).files
+    inside = {Path(file).relative_to(folder.absolute()) for file in listed}
+    inside |= {link.relative_to(folder) for link in folder.rglob("[!.]*") if not link.exists()}  # Arrow omits these
+    visible = sorted((path for path in inside if not any(map(_BOOKKEEPING.fullmatch, path.parts))), key=_natural_order)
+    readable = [path for path in visible if (folder / path).is_file() and not any(map(_is_hidden, path.parts))]
+    tables = [path for path in readable if _is_table(folder / path)]
+    tables = tables or [path for path in readable if _MAYBE_TABLE_NAME.fullmatch(path.name)]
     if not tables:
         raise DataError(f"The folder {folder} holds no CSV, Parquet or other table. Name the files, or give a glob.")
-    if skipped := sorted(str(path) for path in visible if path.suffix.lower() in _MAYBE_TABLE_SUFFIXES):
-        notify([f"Skipped {listing(skipped, 3)} in {folder}. To read them, give a glob."])
-    return {folder / path: _partition(path.parent.parts) for path in sorted(tables, key=_natural_order)}
+    # A link may lead to a file that is listed already, and a.csv.gz beside a.csv holds the same rows.
+    once: dict[Path, Path] = {}
+    for path in sorted(tables, key=lambda path: len(path.parts)):
+        real = (folder / path).resolve()
+        once.setdefault(real.with_name(unpacked_name(real.name).name), path)
+    tables = sorted(once.values(), key=_natural_order)
+    if skipped := sorted(map(str, set(visible) - set(tables))):
+        notify([f"Skipped {listing(skipped, 3)} in {folder}. To read them, name them or give a glob."])
+    return {folder / path: _partition(path.parent.parts) for path in tables}
+
+
+def _is_table(path: Path) -> bool:
+    return bool(_TABLE_NAME.fullmatch(unpacked_name(path.name).name)) or is_columnar(path)
 
 
 def _is_hidden(name: str) -> bool:
-    return name[0] in "._~" and "=" not in name
+    return name[0] in "_~" and "=" not in name
 
 
 def _natural_order(path: Path) -> list[str]:

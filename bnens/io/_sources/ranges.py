@@ -67,7 +67,7 @@ def cut_blocks(
 ) -> list[TextBlock]:
     """The blocks of a file, the first with all of its head; none if it is small, or cannot be cut."""
     size = file.path.stat().st_size
-    can_be_cut = file.compression is None and _CAN_BE_CUT.fullmatch(codecs.lookup(file.encoding).name)
+    can_be_cut = file.stored.compression is None and _CAN_BE_CUT.fullmatch(codecs.lookup(file.encoding).name)
     if not can_be_cut or size < _LEAST_BLOCKS * _BLOCK_BYTES:
         return []
     edges = [0]

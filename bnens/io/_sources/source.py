@@ -79,6 +79,25 @@ class Source(ABC):
         """Where a person finds these increasing rows, which count from 0."""
         return [f"row {row + 1:,}" for row in rows]
 
+    def set_names(self, names: Sequence[str], advice: str = "") -> None:
+        """Name the columns. Of two with one name, the second becomes name_2, with a notice that ends in `advice`."""
+        check_width(self.label, len(names))
+        taken = set(names)
+        uses: Counter[str] = Counter()
+        self.names = []
+        for name in names:
+            uses[name] += 1
+            unique = name if uses[name] == 1 else f"{name}_{uses[name]}"
+            while uses[name] > 1 and unique in taken:
+                unique += "_"
+            taken.add(unique)
+            self.names.append(unique)
+        if renamed := {new: old for new, old in zip(self.names, names, strict=True) if new != old}:
+            self.notices.append(
+                f"{self.label} has more than one column named {listing(dict.fromkeys(renamed.values()), 3)}. "
+                f"Renamed all but the first, as {listing(renamed, 3)}.{advice}"
+            )
+
     @property
     def text_names(self) -> frozenset[str]:
         return frozenset(self.names[position] for position in self.text_positions)
@@ -92,7 +111,7 @@ class Source(ABC):
         start = self.first_row
         for table in _resized(self.tables(), self.chunk_rows):
             columns = dict(zip(self.names, table.columns, strict=True))
-            chunk = Chunk.of(self, columns, np.arange(start, start + len(table)), is_long=len(table) == self.chunk_rows)
+            chunk = Chunk.of(self, columns, np.arange(start, start + len(table)))
             chunk.check_lengths()
             if self.header is not None:
                 chunk = chunk.without(chunk.matching(self.header))
@@ -116,18 +135,10 @@ class Chunk:
     rows: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        source: Source,
-        columns: Mapping[str, pa.Array | pa.ChunkedArray],
-        rows: np.ndarray,
-        *,
-        is_long: bool = False,
-    ) -> "Chunk":
-        """`is_long` is as for `Texts.of`."""
+    def of(cls, source: Source, columns: Mapping[str, pa.Array | pa.ChunkedArray], rows: np.ndarray) -> "Chunk":
         stored = {}
         for name, cells in columns.items():
-            stored[name] = Texts.of(cells, is_long=is_long) if is_string(cells.type) else as_one_array(cells)
+            stored[name] = Texts.of(cells) if is_string(cells.type) else as_one_array(cells)
         return cls(source, stored, source.text_names, rows)
 
     def __len__(self) -> int:
@@ -221,12 +232,6 @@ def unambiguous_number(text: str) -> str:
     if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
         return f"{text}0"
     return text
-
-
-def check_names(label: str, names: Sequence[str], advice: str = "") -> None:
-    check_width(label, len(names))
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(f"{label} has more than one column named {listing(repeated)}. Rename all but one.{advice}")
 
 
 def check_width(label: str, width: int) -> None:

@@ -8,12 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnens.io._sources import short_strings
-
 ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
-
-# Fewer rows than this are not worth compiling a kernel for.
-_MANY_ROWS = 2**17
 
 
 @dataclass(frozen=True)
@@ -34,11 +29,7 @@ class Texts:
     findings: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cells: ArrowColumn, *, is_long: bool = False) -> "Texts":
-        """`is_long` says that the table is long enough to repay the compiling of a kernel."""
-        if is_long and (found := short_strings.encode(cells)):
-            values, codes, counts = found
-            return cls(values, _narrowed(codes, len(values)), counts)
+    def of(cls, cells: ArrowColumn) -> "Texts":
         encoded = pc.dictionary_encode(as_one_array(cells), null_encoding="encode")
         codes = encoded.indices.to_numpy()
         return cls(encoded.dictionary, _narrowed(codes, len(encoded.dictionary)), np.bincount(codes))
@@ -52,10 +43,6 @@ class Texts:
 
     def to_arrow(self) -> pa.Array:
         """Each row's string."""
-        if len(self) >= _MANY_ROWS and pa.types.is_large_string(self.type):
-            strings = short_strings.decode(self.values, self.codes, self.counts)
-            if strings is not None:
-                return strings
         return self.values.take(self.codes)
 
     def take(self, rows: np.ndarray) -> "Texts":

@@ -1,58 +1,53 @@
-"""Tables whose folders keep outdated Parquet files, which only a log tells from the current ones."""
+"""Tables whose folders keep outdated files, which only a log tells from the current ones. They are refused."""
 
-import json
-from collections.abc import Iterable
+import re
+from collections.abc import Collection
 from pathlib import Path
-from urllib.parse import unquote
 
 from bnens.exceptions import DataError
+from bnens.io._sources.stored import is_columnar
+
+_WITH_SPARK = "Spark's spark.read{}.load(FOLDER).write.parquet('export')"
+# For the pattern that finds a log in a table's folder: the kind of table, and how to export it.
+_LOGS = {
+    "_delta_log": ("a Delta Lake table", "deltalake.DeltaTable(FOLDER).to_pandas().to_parquet('export.parquet')"),
+    "metadata/[v0-9]*.metadata.json*": (
+        "an Iceberg table",
+        "pyiceberg.table.StaticTable.from_metadata(NEWEST_METADATA_FILE).scan().to_pandas().to_parquet('export.parquet')",
+    ),
+    ".hoodie": ("a Hudi table", _WITH_SPARK.format(".format('hudi')")),
+    "_spark_metadata": ("the output of a Spark stream", _WITH_SPARK.format("")),
+}
 
 
-def check_current(files: Iterable[Path]) -> None:
-    """Refuse files of a Delta Lake, Iceberg or Hudi table, unless its log shows that their rows are all current."""
-    parquet = [file.resolve() for file in files if file.suffix.lower() == ".parquet"]
-    folders = {file.parent for file in parquet}
-    for root in sorted(folders.union(*(folder.parents for folder in folders))):
-        if (root / "_delta_log").is_dir():
-            inside = {file for file in parquet if file.is_relative_to(root)}
-            if not inside <= _current_delta_files(root):
-                raise _outdated_error(root, "a Delta Lake")
-        elif (root / ".hoodie").is_dir():
-            raise _outdated_error(root, "a Hudi")
-        elif not all(map(_only_appends, root.glob("metadata/*.metadata.json"))):
-            raise _outdated_error(root, "an Iceberg")
+def check_current(files: Collection[Path]) -> None:
+    """Refuse the files of a table that has a log."""
+    names: dict[Path, set[str]] = {}
+    for file in map(Path.resolve, filter(Path.is_file, files)):
+        names.setdefault(file.parent, set()).add(file.name)
+    for folder, own in names.items():
+        if _has_retired_part(folder, own):
+            raise _outdated_error(folder, "a Databricks output with retired parts", _WITH_SPARK.format(""))
+    columnar = [folder for folder, own in names.items() if any(is_columnar(folder / name) for name in own)]
+    for root in sorted(set(names).union(*(folder.parents for folder in columnar))):
+        for pattern, (kind, export) in _LOGS.items():
+            if any(root.glob(pattern)):
+                raise _outdated_error(root, kind, export)
 
 
-def _current_delta_files(root: Path) -> set[Path]:
-    """The files that the log's commits leave whole; none if it cannot be followed."""
-    current: set[Path] = set()
-    try:
-        for commit in sorted(root.glob("_delta_log/*.json")):
-            actions = [json.loads(line) for line in commit.read_bytes().splitlines() if line.strip()]
-            for action in actions:
-                settings = action.get("metaData", {}).get("configuration") or {}
-                if settings.get("delta.columnMapping.mode", "none") != "none":  # the files have other column names
-                    return set()
-                if "remove" in action:
-                    current.discard((root / unquote(action["remove"]["path"])).resolve())
-                if "add" in action and not action["add"].get("deletionVector"):
-                    current.add((root / unquote(action["add"]["path"])).resolve())
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return set()
-    return current
+def _has_retired_part(folder: Path, names: set[str]) -> bool:
+    """Databricks leaves the parts that a later write removed, and those of a write that was never committed."""
+    for commit in folder.glob("_committed_*"):
+        for removed in re.findall(r'"removed"\s*:\s*\[(.*?)\]', commit.read_text("latin-1"), re.DOTALL):
+            if names.intersection(re.findall(r'"([^"]+)"', removed)):
+                return True
+    started = [start.name.removeprefix("_started_") for start in folder.glob("_started_*")]
+    unfinished = [write for write in started if not (folder / f"_committed_{write}").exists()]
+    return any(f"-tid-{write}-" in name for write in unfinished for name in names)
 
 
-def _only_appends(metadata: Path) -> bool:
-    """Whether every snapshot in an Iceberg metadata file only added rows."""
-    try:
-        snapshots = json.loads(metadata.read_bytes()).get("snapshots", [])
-        return all(snapshot["summary"]["operation"] == "append" for snapshot in snapshots)
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return False
-
-
-def _outdated_error(root: Path, kind: str) -> DataError:
+def _outdated_error(root: Path, kind: str, export: str) -> DataError:
     return DataError(
-        f"{root} is {kind} table, whose files may hold rows that were deleted or replaced. "
-        "Export its current version as plain Parquet, and give that."
+        f"{root} is {kind}, and only its log tells which of its rows are current. "
+        f"Export them as plain Parquet, and give that: {export}"
     )

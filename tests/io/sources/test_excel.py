@@ -33,7 +33,7 @@ def test_a_merged_title_is_only_a_title(tmp_path):
     assert ["title" in str(notice.message) for notice in notices] == [True]
 
 
-@pytest.mark.parametrize(("cell", "notice"), [("#DIV/0!", "'#DIV/0!'.*'n'"), ("=1+1", "'B3'.*no saved value")])
+@pytest.mark.parametrize(("cell", "notice"), [("#DIV/0!", "'#DIV/0!'.*'B3'"), ("=1+1", "'B3'.*no saved value")])
 def test_a_formula_without_a_number_is_missing_with_a_notice(cell, notice, tmp_path):
     with pytest.warns(ReadingWarning, match=notice):
         numbers = read_table(workbook(tmp_path, [["a", "n"], ["x", 1], ["y", cell], ["x", 3]]))["n"]

@@ -1,8 +1,6 @@
 """One table, saved in many ways. Each must read as the table itself."""
 
-import bz2
 import csv
-import gzip
 import io
 import json
 import warnings
@@ -76,9 +74,6 @@ FORMS = {
     },
     "no last newline": lambda: text().rstrip(),
     "all quoted": lambda: text(quoting=csv.QUOTE_ALL),
-    "gzip": lambda: gzip.compress(text().encode()),
-    "gzip in utf-16": lambda: gzip.compress(text().encode("utf-16")),
-    "bzip2": lambda: bz2.compress(text().encode()),
     "stated delimiter": lambda: "sep=;\n" + text(delimiter=";"),
     "decimal commas": lambda: text(rows(income=lambda x: str(x).replace(".", ",")), delimiter=";"),
     "quoted decimal commas": lambda: text(rows(income=german)),

@@ -39,12 +39,17 @@ def damaged(content, random):
     return content
 
 
-@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "jsonl", "arff", "parquet", "xlsx"])
+@pytest.mark.parametrize(
+    "suffix", ["csv", "csv.gz", "csv.zip", "json", "jsonl", "arff", "parquet", "feather", "xlsx", "ods"]
+)
 def test_damaged_tables(suffix, tmp_path):
     X, y = mixed_table(0)
     frame, path, random = X.assign(y=y)[:15], tmp_path / f"t.{suffix}", np.random.default_rng(0)
     writers = {
         "jsonl": lambda path: frame.to_json(path, orient="records", lines=True),
+        "json": lambda path: frame.to_json(path, orient="records"),
+        "feather": frame.to_feather,
+        "ods": frame.to_excel,
         "arff": lambda path: path.write_text(ARFF),
         "parquet": frame.to_parquet,
         "xlsx": frame.to_excel,

@@ -3,19 +3,51 @@ import subprocess
 import sys
 import warnings
 
+import pandas as pd
 import pytest
 
 from bnens.exceptions import DataError, ReadingWarning
-from bnens.io import read_table
+from bnens.io import iter_table, read_table
+
+CITIES = {
+    "cp1250": "Łódź Kraków Gdańsk Wrocław Poznań Białystok Częstochowa",
+    "cp1251": "Москва Казань Новосибирск Пермь Самара",
+    "cp1252": "München Köln Zürich Düsseldorf Nürnberg",
+    "gbk": "北京 上海 广州 深圳 成都",
+    "euc-kr": "서울 부산 인천 대구 광주",
+    "utf-16": "Łódź Москва 北京",
+    "utf-16-be": "München Köln Zürich",
+    "utf-32": "Łódź Москва 北京",
+}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-@pytest.mark.parametrize("n_plain", [1, 400_000])
-def test_an_accent_may_come_at_any_point(encoding, n_plain, tmp_path):
-    (tmp_path / "t.csv").write_bytes(("a,b\n" + "1.25,x\n" * n_plain + "2,café").encode(encoding))
-    with warnings.catch_warnings(record=True, action="always", category=ReadingWarning) as notices:
-        assert read_table(tmp_path / "t.csv")["b"].iloc[-1] == "café"
-    assert any("Windows-1252" in str(notice.message) for notice in notices) == (encoding == "cp1252")
+@pytest.mark.parametrize("encoding", CITIES)
+def test_the_encoding_is_found_and_named(encoding, tmp_path):
+    cities = CITIES[encoding].split() * 60
+    path = tmp_path / "t.csv"
+    path.write_bytes(("city,n\n" + "".join(f"{city},{n % 7}\n" for n, city in enumerate(cities))).encode(encoding))
+    with pytest.warns(ReadingWarning, match=f"which gives '{cities[0]}'.*`encoding`"):
+        whole, streamed = read_table(path), pd.concat(iter_table(path))
+    assert whole["city"].tolist() == streamed["city"].tolist() == cities
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("n_plain", [0, *range(1160, 1172), 5000])
+def test_utf_8_needs_no_notice_wherever_the_sample_ends(encoding, n_plain, tmp_path, monkeypatch):
+    monkeypatch.setattr("bnens.io._sources.text._SAMPLE_BYTES", 2**13)
+    (tmp_path / "t.csv").write_bytes(("a,b\n" + "1.25,x\n" * n_plain + "2,北京北京\n" * 50).encode(encoding))
+    assert read_table(tmp_path / "t.csv")["b"].iloc[-1] == "北京北京"
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_text_that_does_not_decode_names_the_option(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("bnens.io._sources.text._SAMPLE_BYTES", 2**13)
+    pd.DataFrame({"a": 1.25, "b": ["x"] * 200_000 + ["café"]}).to_csv(tmp_path / name, index=False, encoding="cp1252")
+    with pytest.raises(DataError, match=r"not utf-8 text.*`encoding`"):
+        read_table(tmp_path / name)
+    with warnings.catch_warnings(action="error"):
+        assert read_table(tmp_path / name, encoding="cp1252")["b"].iloc[-1] == "café"
 
 
 def test_a_control_character_may_be_the_delimiter(tmp_path):

@@ -63,7 +63,7 @@ class DelimitedSource(Source):
             for cells in chunk.stored.values():
                 content = _bytes_of(cells.values)
                 if self._file.refuses_nul and b"\0" in content:
-                    raise self._file.binary_error()
+                    raise self._file.unreadable_error("holds NUL bytes")
                 # Arrow lets an open quote swallow the lines after it.
                 if not are_quotes_checked and (b"\n" in content or b"\r" in content):
                     self._check_rows(strict=True)
@@ -98,7 +98,7 @@ class DelimitedSource(Source):
         if len(expected) <= 2 and lines and lines[0].strip() in expected:  # one column, perhaps with decimal commas
             return next((mark for mark in _DELIMITERS if mark not in present), ",")
         best_score = max(scores.values(), default=0)
-        may_be_spaced = len(lines) > 2 and self.path.suffix.lower() != ".csv" and best_score < 0.7
+        may_be_spaced = len(lines) > 2 and self._file.stored.suffix != ".csv" and best_score < 0.7
         if may_be_spaced and self._agreement(lines, " ") > 0.9:
             return " "
         if best_score > 0:
@@ -193,10 +193,9 @@ class DelimitedSource(Source):
             ignore_empty_lines=len(names) > 1,
             invalid_row_handler=self._on_wrong_width,
         )
-        convert = arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), check_utf8=not self._file.is_ascii
-        )
-        yield from arrow_csv.open_csv(self._file.open_bytes(), read, parse, convert)
+        convert = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        with self._file.open_bytes() as stream:
+            yield from arrow_csv.open_csv(stream, read, parse, convert)
 
     def _on_wrong_width(self, row: Any) -> str:
         is_blank = not row.text.replace(self.delimiter, "").strip(" \t\r\n\x1a")

@@ -1,14 +1,15 @@
-"""Excel workbooks. Cells become text, so that their types are inferred as a CSV file's are."""
+"""Workbooks, through calamine. Cells become text, so that their types are inferred as a CSV file's are."""
 
 import re
-import warnings
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
-from pathlib import Path
-from typing import Any
+from datetime import date, datetime, time
+from pathlib import PurePosixPath
+from typing import IO, Any
+from xml.etree import ElementTree
 
 import pyarrow as pa
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from bnens._basics.arguments import listing, suggestion
 from bnens._basics.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
@@ -16,39 +17,36 @@ from bnens.exceptions import BnensError, DataError
 from bnens.io._options import Options
 from bnens.io._sources.header import HEAD_ROWS, Record, read_header
 from bnens.io._sources.source import Source, text_table, unambiguous_number
+from bnens.io._sources.stored import StoredFile
 
-# When it streams a sheet, openpyxl tells of neither of these, so they are looked up in the sheet's XML.
-_MERGED_RANGE = re.compile(rb'<(?:\w+:)?mergeCell\s+ref="([A-Z]+\d+:[A-Z]+\d+)"')
-_UNCOMPUTED_FORMULA = re.compile(
-    rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f(?: [^>]*)?(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
-)
-_BLOCK_BYTES = 2**22
-_OVERLAP_BYTES = 2**14
+# calamine gives an empty cell for both of these, so they are looked up in the XML of an .xlsx sheet.
+_FORMULA = rb"<f(?: [^>]*)?(?:/>|>[^<]*</f>)"
+_FAILED = re.compile(rb'<c r="([A-Z]+\d+)"[^>]* t="e"[^>]*>(?:%s)?<v>(#[^<]+)</v>' % _FORMULA)
+_UNCOMPUTED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*>%s(?:<v ?/>|<v></v>)?</c>' % _FORMULA)
 
 
 class ExcelSource(Source):
     """The sheet is read once and held, as a workbook is slow to parse and has a million rows at most."""
 
-    def __init__(self, path: Path, label: str, options: Options, expected: Collection[str]) -> None:
-        super().__init__(path, label)
+    def __init__(self, file: StoredFile, options: Options, expected: Collection[str]) -> None:
+        super().__init__(file.path, file.label)
         try:
-            with warnings.catch_warnings(action="ignore"):  # of styles and extensions that openpyxl does not keep
-                records, merged_ranges = self._read(options.sheet)
+            sheet = self._open_sheet(file, options.sheet)
+            records = self._records(sheet)
         except (BnensError, PermissionError):
             raise
-        except Exception as error:  # zipfile, the XML parser and openpyxl each have their own ways to fail
-            raise DataError(f"{label} is not an Excel workbook, or is damaged: {error}. Unpack a zip first.") from error
-        width = max((len(record.cells) for record in records), default=0)
-        last_line = records[-1].line if records else 0
-        self._check_size(width * last_line)
-        for record in records:
-            record.cells.extend([""] * (width - len(record.cells)))
-        head = records[: HEAD_ROWS + (options.header or 0)]
+        except Exception as error:  # calamine, zipfile and the XML parser each have their own ways to fail
+            if "Cell limit" in str(error):
+                raise self._size_error() from None
+            raise DataError(
+                f"{self.label} is not an Excel workbook, or is damaged or has a password: {error}. "
+                "If it is a zip archive, end its name in .zip."
+            ) from error
+        head = [record for record in records if any(record.cells)][: HEAD_ROWS + (options.header or 0)]
         self._header_end = read_header(self, head, options.header, expected).end
-        by_line = {record.line: record.cells for record in records}
-        self._fill_merged(by_line, [cells for cells in merged_ranges if cells.max_row >= self._header_end])
-        rows = [by_line.get(line, [""] * width) for line in range(self._header_end + 1, last_line + 1)]
-        self._tables = [text_table(rows)] if rows else []
+        rows = [record.cells for record in records]
+        self._fill_merged(rows, sheet.merged_cell_ranges or [])
+        self._tables = [text_table(rows[self._header_end :])] if len(rows) > self._header_end else []
 
     def tables(self) -> Iterator[pa.Table]:
         return iter(self._tables)
@@ -56,76 +54,78 @@ class ExcelSource(Source):
     def locate(self, rows: Sequence[int]) -> list[str]:
         return [f"row {self._header_end + row + 1:,}" for row in rows]
 
-    def _read(self, wanted: str | None) -> tuple[list[Record], list[Any]]:
-        """The chosen sheet's rows that are not empty, and its ranges of merged cells."""
-        import openpyxl
-        from openpyxl.worksheet.cell_range import CellRange
-
-        with zipfile.ZipFile(self.path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_WORKBOOK_BYTES:
+    def _open_sheet(self, file: StoredFile, wanted: str | None) -> CalamineSheet:
+        with file.open_seekable() as stream:
+            is_zip = zipfile.is_zipfile(stream)
+            if is_zip and sum(entry.file_size for entry in zipfile.ZipFile(stream).infolist()) > MAX_WORKBOOK_BYTES:
                 raise DataError(f"{self.label} unpacks past the limit of {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
-        with self.path.open("rb") as stream:
-            workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            sheets = {sheet.title: sheet for sheet in workbook.worksheets}
-            sheet = sheets[self._find_sheet(sheets) if wanted is None else self._named_sheet(sheets, wanted)]
-            records = list(self._records(sheet))
-            if uncomputed := _search_xml(sheet, _UNCOMPUTED_FORMULA):
-                self.notices.append(
-                    f"The formulas in {listing(uncomputed, 3)} of {self.label} have no saved value, so they are read "
-                    "as empty. Open the workbook in a spreadsheet program, and save it again."
-                )
-            return records, [CellRange(reference) for reference in _search_xml(sheet, _MERGED_RANGE)]
+            stream.seek(0)
+            book = CalamineWorkbook.from_filelike(stream)
+            sheet = self._find_sheet(book) if wanted is None else self._named_sheet(book, wanted)
+            if is_zip:
+                self._note_lost_formulas(_sheet_xml(stream, sheet.name))
+        return sheet
 
-    def _named_sheet(self, sheets: dict[str, Any], wanted: str) -> str:
-        if wanted in sheets:
-            return wanted
-        if wanted.isdecimal() and 1 <= int(wanted) <= len(sheets):
-            return list(sheets)[int(wanted) - 1]
-        raise DataError(f"{self.label} has no sheet {wanted!r}. {suggestion(wanted, sheets)}")
+    def _named_sheet(self, book: CalamineWorkbook, wanted: str) -> CalamineSheet:
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        if wanted in names:
+            return book.get_sheet_by_name(wanted)
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+            return book.get_sheet_by_name(names[int(wanted) - 1])
+        raise DataError(f"{self.label} has no sheet {wanted!r}. {suggestion(wanted, names)}")
 
-    def _find_sheet(self, sheets: dict[str, Any]) -> str:
+    def _find_sheet(self, book: CalamineWorkbook) -> CalamineSheet:
         """The one visible sheet that holds a table: two rows of two cells, at least."""
-        visible = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible"] or list(sheets)
-        heads = {name: list(islice(self._records(sheets[name]), HEAD_ROWS)) for name in visible}
-        used = [name for name in visible if heads[name]]
-        tables = [name for name in used if sum(record.n_filled > 1 for record in heads[name]) > 1]
-        candidates = tables or used or visible[:1]
+        about = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        visible = [sheet for sheet in about if sheet.visible == SheetVisibleEnum.Visible] or about
+        sheets = [book.get_sheet_by_name(sheet.name) for sheet in visible]
+        used = [sheet for sheet in sheets if sheet.height]
+        candidates = [sheet for sheet in used if _holds_table(sheet)] or used or sheets[:1]
         if len(candidates) > 1:
-            raise DataError(
-                f"{self.label} has tables on the sheets {listing(candidates)}. Choose one with `sheet=...`."
-            )
+            names = listing(sheet.name for sheet in candidates)
+            raise DataError(f"{self.label} has tables on the sheets {names}. Choose one with `sheet=...`.")
+        (sheet,) = candidates
         if len(used) > 1:
-            self.notices.append(f"Read the sheet {candidates[0]!r} of {self.label}. Choose another with `sheet=...`.")
-        return candidates[0]
+            self.notices.append(f"Read the sheet {sheet.name!r} of {self.label}. Choose another with `sheet=...`.")
+        return sheet
 
-    def _records(self, sheet: Any) -> Iterator[Record]:
-        sheet.reset_dimensions()  # the size that a file states may be wrong
-        n_cells = 0
-        for line, row in enumerate(sheet.iter_rows(), start=1):
-            n_cells += max(1, len(row))
-            self._check_size(n_cells)
-            cells = [_as_text(cell) for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield Record(line, line, cells)
+    def _records(self, sheet: CalamineSheet) -> list[Record]:
+        """Every row from the sheet's first to the last that holds anything, all equally wide."""
+        last_row, last_column = sheet.end or (0, 0)
+        if (last_row + 1) * (last_column + 1) > MAX_SHEET_CELLS:
+            raise self._size_error()
+        rows = [[_as_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+        while rows and not any(rows[-1]):
+            rows.pop()
+        return [Record(line, line, cells) for line, cells in enumerate(rows, start=1)]
 
-    def _fill_merged(self, rows: dict[int, list[str]], ranges: Sequence[Any]) -> None:
+    def _note_lost_formulas(self, xml: bytes) -> None:
+        failed = {cell.decode(): error.decode() for cell, error in _FAILED.findall(xml)} if b't="e"' in xml else {}
+        if failed:
+            self.notices.append(
+                f"Read {listing(dict.fromkeys(failed.values()), 3)}, the mark of a formula that failed, as missing in "
+                f"the cells {listing(failed, 3)} of {self.label}."
+            )
+        if b"<f" in xml and (uncomputed := [cell.decode() for cell in _UNCOMPUTED.findall(xml)]):
+            self.notices.append(
+                f"The formulas in {listing(uncomputed, 3)} of {self.label} have no saved value, so they are read "
+                "as empty. Open the workbook in a spreadsheet program, and save it again."
+            )
+
+    def _fill_merged(self, rows: list[list[str]], ranges: Sequence[tuple[tuple[int, int], tuple[int, int]]]) -> None:
         """A workbook stores a merged value in the first cell only. Give it to each row that the range spans."""
-        last_line = max(rows)
         filled, unfilled = [], []
-        for cells in ranges:
-            is_in_table = cells.min_row in rows and cells.min_col <= len(self.names)
-            if not is_in_table:
+        for (top, left), (bottom, right) in ranges:
+            if bottom + 1 < self._header_end or top >= len(rows) or left >= len(self.names):  # outside the table
                 continue
-            if cells.min_row <= self._header_end or cells.max_col > cells.min_col:
-                unfilled.append(cells.coord)
+            name = f"{_column_letters(left)}{top + 1}:{_column_letters(right)}{bottom + 1}"
+            if top < self._header_end or right > left:
+                unfilled.append(name)
                 continue
-            filled.append(cells.coord)
-            column = cells.min_col - 1
-            for line in range(cells.min_row + 1, min(cells.max_row, last_line) + 1):
-                if line in rows:
-                    rows[line][column] = rows[cells.min_row][column]
+            filled.append(name)
+            for row in rows[top + 1 : bottom + 1]:
+                if any(row):
+                    row[left] = rows[top][left]
         if filled:
             self.notices.append(
                 f"Gave every row of the merged cells {listing(filled, 3)} of {self.label} the value that they show."
@@ -136,33 +136,38 @@ class ExcelSource(Source):
                 "rest are read as empty. If that is wrong, unmerge them and fill each in."
             )
 
-    def _check_size(self, n_cells: int) -> None:
-        if n_cells > MAX_SHEET_CELLS:
-            raise DataError(
-                f"The sheet of {self.label} spans more than the limit of {MAX_SHEET_CELLS:,} cells. "
-                "Delete stray cells far from the table, or save it as CSV."
-            )
+    def _size_error(self) -> DataError:
+        return DataError(
+            f"The sheet of {self.label} spans more than the limit of {MAX_SHEET_CELLS:,} cells. "
+            "Delete stray cells far from the table, or save it as CSV."
+        )
 
 
-def _search_xml(sheet: Any, pattern: re.Pattern[bytes]) -> list[str]:
-    """The distinct matches in a sheet's XML, which is read in overlapping blocks."""
-    found: dict[bytes, None] = {}
-    window = b""
-    with sheet._get_source() as stream:
-        while block := stream.read(_BLOCK_BYTES):
-            window = window[-_OVERLAP_BYTES:] + block
-            found.update(dict.fromkeys(pattern.findall(window)))
-    return [match.decode() for match in found]
+def _holds_table(sheet: CalamineSheet) -> bool:
+    return sum(len(row) - row.count("") > 1 for row in sheet.to_python(nrows=HEAD_ROWS)) > 1
 
 
-def _as_text(cell: Any) -> str:
-    value = cell.value
-    if value is None:
-        return ""
+def _sheet_xml(stream: IO[bytes], name: str) -> bytes:
+    """The XML of a sheet of an .xlsx file, and nothing for the other formats."""
+    with zipfile.ZipFile(stream) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return b""
+        sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/*")
+        (link,) = (value for one in sheets if one.get("name") == name for key, value in one.items() if "}id" in key)
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        (target,) = (one.attrib["Target"] for one in links if one.get("Id") == link)
+        return archive.read(str(PurePosixPath("/xl", target))[1:])
+
+
+def _column_letters(position: int) -> str:
+    """A for 0, and AA for 26."""
+    before, letter = divmod(position, 26)
+    return (_column_letters(before - 1) if before else "") + chr(ord("A") + letter)
+
+
+def _as_text(value: Any) -> str:
     if isinstance(value, float):
-        if not value.is_integer() or abs(value) >= 1e15:
-            return unambiguous_number(str(value))
-        value = int(value)
-    if type(value) is int and re.fullmatch("00+", cell.number_format or ""):  # a code shown with leading zeros
-        return str(value).zfill(len(cell.number_format))
+        return str(int(value)) if value.is_integer() and abs(value) <= 2**53 else unambiguous_number(str(value))
+    if type(value) is date:  # calamine gives midnight as a date, and a column must spell all its times alike
+        return str(datetime.combine(value, time()))
     return str(value)

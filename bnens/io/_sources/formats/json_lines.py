@@ -1,4 +1,4 @@
-"""JSON Lines: one object a line. Its values become text, so that their types are inferred as a CSV file's are."""
+"""JSON objects, one a line or in an array. Values become text, so that their types are inferred as a CSV file's are."""
 
 import copy
 import json
@@ -14,6 +14,9 @@ from bnens.io._sources.ranges import cut_blocks
 from bnens.io._sources.source import Block, Source, check_width, locate_lines, text_table, unambiguous_number
 from bnens.io._sources.text import TextFile
 
+# An array is parsed whole, into objects of about ten times its size.
+_MAX_ARRAY_LENGTH = 200_000_000
+
 
 class JsonLinesSource(Source):
     def __init__(self, file: TextFile) -> None:
@@ -21,11 +24,18 @@ class JsonLinesSource(Source):
         self._file = file
         self.notices += file.notices
         keys: dict[str, None] = {}
+        n_rows = 0
         for _, row in self._rows():
             keys.update(dict.fromkeys(row))
             check_width(self.label, len(keys))
+            n_rows += 1
         if not keys:
             raise DataError(f"{self.label} is empty.")
+        if n_rows == 1 and (file.stored.suffix == ".json" or len(keys) == 1) and _holds_table(row):
+            raise DataError(
+                f"{self.label} is one object with a table nested in it. Save the rows as an array of objects, "
+                "as pandas does with to_json(orient='records')."
+            )
         self._keys = list(keys)
         self.names = list(keys)
         self.text_positions = range(len(keys))
@@ -48,9 +58,7 @@ class JsonLinesSource(Source):
 
     def _rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each object, with the number of its line."""
-        decoder = json.JSONDecoder(
-            object_pairs_hook=_as_object, parse_float=unambiguous_number, parse_int=str, parse_constant=str
-        )
+        decoder = _decoder()
         for number, line in enumerate(self._file.lines(), start=1):
             if not line.strip():
                 continue
@@ -69,6 +77,50 @@ class JsonLinesSource(Source):
             f"{self.label}, line {number:,}: {reason}. JSON Lines has one whole object on each line, "
             'such as {"size": 3, "class": "a"}.'
         )
+
+
+class JsonArraySource(JsonLinesSource):
+    def locate(self, rows: Sequence[int]) -> list[str]:
+        return [f"object {row + 1:,}" for row in rows]
+
+    def blocks(self) -> Sequence[Block]:
+        return []
+
+    def _rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each object, with its number."""
+        with self._file.open_text() as text:
+            content = text.read(_MAX_ARRAY_LENGTH + 1)
+        if len(content) > _MAX_ARRAY_LENGTH:
+            raise self._array_error(f"it is past the limit of {_MAX_ARRAY_LENGTH:,} characters")
+        try:
+            rows = _decoder().decode(content)
+        except RecursionError:
+            raise self._array_error("it is nested too deeply") from None
+        except ValueError as error:
+            raise self._array_error(str(error)) from None
+        for number, row in enumerate(rows, start=1):
+            if not isinstance(row, dict):
+                raise self._array_error(f"item {number:,} is not an object")
+            yield number, row
+
+    def _array_error(self, reason: str) -> DataError:
+        return DataError(
+            f"{self.label} cannot be read as a JSON array: {reason}. Give one object for each row, in an array or, "
+            'for any number of rows, on lines of their own, such as {"size": 3, "class": "a"}.'
+        )
+
+
+def _decoder() -> json.JSONDecoder:
+    """Numbers stay as they are written."""
+    return json.JSONDecoder(
+        object_pairs_hook=_as_object, parse_float=unambiguous_number, parse_int=str, parse_constant=str
+    )
+
+
+def _holds_table(row: dict[str, Any]) -> bool:
+    """Whether an object has a list of rows in it, or is made of columns."""
+    has_rows = any(isinstance(value, list) and value and isinstance(value[0], dict) for value in row.values())
+    return has_rows or all(isinstance(value, list | dict) for value in row.values())
 
 
 def _as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

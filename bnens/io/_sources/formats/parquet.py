@@ -1,15 +1,15 @@
-"""Parquet files, with the columns that a partitioned folder keeps in its paths."""
+"""Parquet and Feather files, with the columns that a partitioned folder keeps in its paths."""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bnens.exceptions import DataError
-from bnens.io._sources.source import Source, check_names
+from bnens.io._sources.source import Source
+from bnens.io._sources.stored import StoredFile
 
 _CHUNKS_IN_A_PIECE = 8
 _UNNAMED_INDEX_PREFIXES = ("__index_level_", "__null_dask_index")
@@ -18,21 +18,25 @@ _UNNAMED_INDEX_PREFIXES = ("__index_level_", "__null_dask_index")
 class ParquetSource(Source):
     """`types` has the Arrow type that each stored column is read as, in the order of `names`."""
 
-    def __init__(self, path: Path, label: str, partition: Mapping[str, str]) -> None:
-        super().__init__(path, label)
-        with self._open() as file:
-            schema = file.schema_arrow
-            stored = schema.names
-            self._group_sizes = {i: file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)}
-        check_names(label, stored)
-        self._stored = [name for name in stored if not name.startswith(_UNNAMED_INDEX_PREFIXES)]
+    _FORMAT = "Parquet"
+
+    def __init__(self, file: StoredFile, partition: Mapping[str, str]) -> None:
+        super().__init__(file.path, file.label)
+        self._file = file
+        with self._open() as stream:
+            schema, sizes = self._layout(stream)
+            self.set_names(schema.names)
+        self._group_sizes = dict(enumerate(sizes))
+        names = self.names
+        # The positions of the columns that are read. pandas stores its index last, where the target is expected.
+        self._stored = [i for i, name in enumerate(names) if not name.startswith(_UNNAMED_INDEX_PREFIXES)]
         if not self._stored:
-            raise DataError(f"{label} is empty.")
+            raise DataError(f"{self.label} is empty.")
         index = _index_columns(schema)
-        self._stored.sort(key=lambda name: name not in index)  # pandas stores it last, where the target is expected
-        self.types = [_widened(schema.field(name).type) for name in self._stored]
-        self._partition = {name: value for name, value in partition.items() if name not in stored}
-        self.names = [*self._stored, *self._partition]
+        self._stored.sort(key=lambda i: names[i] not in index)
+        self.types = [_widened(schema.field(i).type) for i in self._stored]
+        self._partition = {name: value for name, value in partition.items() if name not in names}
+        self.names = [*(names[i] for i in self._stored), *self._partition]
         self.text_positions = range(len(self._stored), len(self.names))
 
     def pieces(self) -> Sequence[Source]:
@@ -50,37 +54,60 @@ class ParquetSource(Source):
         return pieces
 
     def tables(self) -> Iterator[pa.Table]:
-        with self._open() as file:
-            for group in self._group_sizes:  # one at a time, or Arrow reads ahead without bound
-                for batch in file.iter_batches(self.chunk_rows, [group], use_threads=False):
-                    columns = {
-                        name: _cast(batch.column(name), arrow_type)
-                        for name, arrow_type in zip(self._stored, self.types, strict=True)
-                    }
-                    for name, value in self._partition.items():
-                        columns[name] = pa.repeat(value, len(batch))
-                    yield pa.table(columns)
+        with self._open() as stream:
+            for batch in self._batches(stream):
+                columns = [_cast(batch.column(i), own) for i, own in zip(self._stored, self.types, strict=True)]
+                columns += [pa.repeat(value, len(batch)) for value in self._partition.values()]
+                yield pa.table(columns, self.names)
 
     def is_blank(self, position: int) -> bool:
         """Whether a stored column holds no value, so that its type means nothing."""
-        with self._open() as file:
-            for batch in file.iter_batches(self.chunk_rows, columns=[self._stored[position]], use_threads=False):
-                if not _is_blank(batch.column(0)):
-                    return False
-        return True
+        with self._open() as stream:
+            return all(_is_blank(batch.column(self._stored[position])) for batch in self._batches(stream))
+
+    def _layout(self, stream: pa.NativeFile) -> tuple[pa.Schema, list[int]]:
+        """The schema, and the number of rows in each row group."""
+        file = _parquet_file(stream)
+        return file.schema_arrow, [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
+
+    def _batches(self, stream: pa.NativeFile) -> Iterator[pa.RecordBatch]:
+        file = _parquet_file(stream)
+        for group in self._group_sizes:  # one at a time, or Arrow reads ahead without bound
+            yield from file.iter_batches(self.chunk_rows, [group], use_threads=False)
 
     @contextmanager
-    def _open(self) -> Iterator[pq.ParquetFile]:
+    def _open(self) -> Iterator[pa.NativeFile]:
         try:
-            # In nanoseconds, the default for Spark's INT96 times, the year 9999 would wrap around to 1816.
-            with pq.ParquetFile(
-                self.path, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit="us"
-            ) as file:
-                yield file
+            with self._file.open_seekable() as stream:
+                yield stream
         except PermissionError:
             raise
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise DataError(f"{self.label} is not a Parquet file, or is damaged: {error}") from error
+            raise DataError(f"{self.label} is not a {self._FORMAT} file, or is damaged: {error}") from error
+
+
+class FeatherSource(ParquetSource):
+    """Arrow's own file format. It is read in one piece, as it does not say how many rows its batches have."""
+
+    _FORMAT = "Feather (version 2)"
+
+    def pieces(self) -> Sequence[Source]:
+        return [self]
+
+    def _layout(self, stream: pa.NativeFile) -> tuple[pa.Schema, list[int]]:
+        return pa.ipc.open_file(stream).schema, []
+
+    def _batches(self, stream: pa.NativeFile) -> Iterator[pa.RecordBatch]:
+        file = pa.ipc.open_file(stream)
+        for number in range(file.num_record_batches):
+            batch = file.get_batch(number)
+            batch.validate(full=True)  # the buffers are used as they are, so a damaged offset would crash Arrow
+            yield batch
+
+
+def _parquet_file(stream: pa.NativeFile) -> pq.ParquetFile:
+    # In nanoseconds, the default for Spark's INT96 times, the year 9999 would wrap around to 1816.
+    return pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit="us")
 
 
 def unify_types(sources: Sequence[ParquetSource], *, strict: bool) -> None:

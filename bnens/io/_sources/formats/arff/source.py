@@ -13,7 +13,7 @@ from bnens.exceptions import DataError
 from bnens.io._sources.formats.arff import syntax
 from bnens.io._sources.formats.arff.java_dates import JavaDatePattern
 from bnens.io._sources.formats.arff.syntax import Attribute, Line, LineError
-from bnens.io._sources.source import Source, check_names, locate_lines
+from bnens.io._sources.source import Source, locate_lines
 from bnens.io._sources.text import TextFile
 
 _WEIGHT_NAME = "row_weight"
@@ -28,8 +28,7 @@ class ArffSource(Source):
         self._file = file
         self.notices += file.notices
         with self._reading() as (attributes, lines):
-            self.names = [attribute.name for attribute in attributes]
-            check_names(self.label, self.names)
+            self.set_names([attribute.name for attribute in attributes])
             self._attributes = _settle_levels(attributes, lines)
         if self._has_weights():
             self.add_weights()
