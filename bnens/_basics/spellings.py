@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+_STRPTIME_FIRST_YEAR = 1969
+
 
 @dataclass(frozen=True)
 class Spellings:
@@ -20,21 +22,29 @@ class Spellings:
     # Pairs of a column and the unit that its numbers were written with.
     units: tuple[tuple[str, str], ...] = ()
     case: str | None = None
+    # Pairs of a column and the first of the hundred years that its two-digit years stand for. None in a saved model
+    # that does not state them, whose file was read by strptime's rule.
+    first_years: tuple[tuple[str, int], ...] | None = ()
 
     @classmethod
     def of(cls, stated: Mapping[str, Any]) -> "Spellings":
         units = tuple((str(name), str(unit)) for name, unit in stated.get("units", ()))
         missing = tuple(map(str, stated.get("missing", ())))
-        return cls(missing, stated.get("decimal"), stated.get("dates"), units, stated.get("case"))
+        years = stated.get("first_years")
+        first_years = None if years is None else tuple((str(name), int(year)) for name, year in years)
+        return cls(missing, stated.get("decimal"), stated.get("dates"), units, stated.get("case"), first_years)
 
     @classmethod
     def attached_to(cls, frame: pd.DataFrame) -> "Spellings":
-        return cls.of(frame.attrs.get("bnens", {}))
+        return cls.of(frame.attrs["bnens"]) if "bnens" in frame.attrs else cls()
 
     def attach(self, frame: pd.DataFrame) -> pd.DataFrame:
         if self != Spellings():
             frame.attrs["bnens"] = asdict(self)
         return frame
+
+    def first_year(self, column: str) -> int | None:
+        return _STRPTIME_FIRST_YEAR if self.first_years is None else dict(self.first_years).get(column)
 
     def are_known(self) -> bool:
         known_formats = self.decimal in (None, ".", ",") and self.dates in (None, "day-first", "month-first")

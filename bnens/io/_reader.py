@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, Protocol, TypeVar
 
@@ -20,6 +20,7 @@ from bnens.io._columns.inferred import infer_plan
 from bnens.io._columns.plans import Plan
 from bnens.io._columns.profile import Profile
 from bnens.io._columns.spellings import Kind
+from bnens.io._columns.totals import Comparisons
 from bnens.io._notices import notify
 from bnens.io._options import Options
 from bnens.io._sources.opening import match_names, open_sources
@@ -76,16 +77,18 @@ class Reader:
     Attributes
     ----------
     weight : the column of row weights, if there is one
-    total : makes a further pass, where the first one ran
+    summing : makes a further pass, where the first one ran
     store : the chunks that the first pass kept
+    totals_rows : for the position of a source that closes with a row of totals, that row, which no pass sees
     """
 
     sources: Sequence[Source]
     options: Options
     profile: Profile
     weight: str | None
-    total: Summing
+    summing: Summing
     store: ChunkStore
+    totals_rows: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def names(self) -> Sequence[str]:
@@ -98,7 +101,12 @@ class Reader:
         return f"{self.sources[0].label} and {len(self.sources) - 1:,} more"
 
     def chunks(self, description: str = "Reading") -> Iterable[Chunk]:
-        return track(self.store.chunks(self.sources), description, self.profile.n_chunks)
+        chunks = map(partial(_without_totals, self.totals_rows), self.store.chunks(self.sources))
+        return track(chunks, description, self.profile.n_chunks)
+
+    def total(self, sources: Sequence[Source], function: Callable[[Chunk], Total], description: str) -> Total | None:
+        """The sum of `function` over every chunk, in order; None if there is no chunk."""
+        return self.summing(sources, partial(_on_data_rows, self.totals_rows, function), description)
 
     def read_all(self, read: Callable[[Chunk], pd.DataFrame]) -> pd.DataFrame:
         """All the chunks in one frame."""
@@ -189,10 +197,39 @@ def open_reader(
         if profiled is not None and weight is not None:
             profiled.add(weight)
         total = total or LocalSums(store, n_jobs)
-        profile = total(sources, partial(Profile.of, options=options, only=profiled), "Checking the rows")
+        profile_of = partial(Profile.of, options=options, only=profiled)
+        profile = total(sources, profile_of, "Checking the rows")
         if profile is None or not profile.n_rows:
             raise DataError(f"{first.label} has a header but no rows.")
-        yield Reader(sources, options, profile, weight, total, store)
+        reader = Reader(sources, options, profile, weight, total, store)
+        if totals_rows := _find_totals(reader):
+            reader = replace(reader, totals_rows=totals_rows)
+            reader = replace(reader, profile=reader.total(sources, profile_of, "Checking the rows") or profile)
+        yield reader
+
+
+def _find_totals(reader: Reader) -> dict[int, int]:
+    """The closing rows of totals, by the position of their source, each with a notice."""
+    suspects = {position: closing for position, closing in reader.profile.closing_rows.items() if closing}
+    if not suspects:
+        return {}
+    compare = partial(Comparisons.of, suspects=suspects, options=reader.options)
+    comparisons = reader.total(reader.sources, compare, "Looking for totals") or Comparisons()
+    rows = {key: suspects[key].row for key, found in comparisons.items() if found.shows_totals(suspects[key])}
+    for position, row in rows.items():
+        source = reader.sources[position]
+        (place,) = source.locate([row])
+        notify([f"Dropped {place} of {source.label}, a closing row of totals. If it is data, move it further up."])
+    return rows
+
+
+def _without_totals(totals_rows: Mapping[int, int], chunk: Chunk) -> Chunk:
+    row = totals_rows.get(chunk.source.position)
+    return chunk if row is None else chunk.without((chunk.rows == row).nonzero()[0])
+
+
+def _on_data_rows(totals_rows: Mapping[int, int], function: Callable[[Chunk], Total], chunk: Chunk) -> Total:
+    return function(_without_totals(totals_rows, chunk))
 
 
 def find_columns(argument: str, names: Sequence[str], source: Source) -> tuple[str, ...]:

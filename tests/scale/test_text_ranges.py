@@ -87,8 +87,9 @@ def described(chunk):
 
 @pytest.mark.parametrize("name", SPLIT | WHOLE)
 def test_workers_see_the_chunks_of_the_whole_file(name, client, path):
+    path = path.with_suffix(".txt.gz") if name == "compressed" else path
     path.write_bytes((SPLIT | WHOLE)[name])
-    with open_sources(path, Options.of({})) as sources:
+    with open_sources(path, Options.of({"encoding": "cp1252"} if name == "Windows-1252" else {})) as sources:
         expected = [described(chunk)[0][:2] for chunk in sources[0].chunks()]
         found = ClusterSums(client)(sources, described, "Reading")
     assert [chunk[:2] for chunk in found] == expected

@@ -1,9 +1,10 @@
-"""Telling a column's decimal mark, and whether its dates put the day or the month first."""
+"""Telling a column's decimal mark, whether its dates put the day or the month first, and their century."""
 
 from collections.abc import Iterable, Sequence
 
 from bnens._basics.arguments import listing
 from bnens._basics.spellings import Spellings
+from bnens.io._columns.dates import FIRST_SHORT_YEAR, find_first_year, full_year
 from bnens.io._columns.profile import ColumnProfile
 from bnens.io._columns.spellings import Kind
 from bnens.io._options import Options
@@ -25,6 +26,7 @@ class Conventions:
         self._shared_order = _unanimous(_commonest(column, _ORDERS) for column in columns)
         # For each notice, with {} in place of the columns, the columns that it is about.
         self._assumed: dict[str, list[str]] = {}
+        self._first_years: dict[str, int] = {}
 
     def decimal(self, name: str, column: ColumnProfile) -> str | None:
         """The column's decimal mark, or None if nothing tells it."""
@@ -52,6 +54,19 @@ class Conventions:
             self._assume(f"Read the dates in {{}} as {order}, like the others. If they are not, give `dates`.", name)
         return order
 
+    def first_year(self, name: str, column: ColumnProfile, trained: int | None = None) -> int:
+        """The first of the hundred years in which the column's two-digit years lie. A model's, `trained`, decides."""
+        if not column.short_years:
+            return FIRST_SHORT_YEAR
+        first = self._first_years[name] = trained or find_first_year(column.short_years)
+        years = [full_year(year, first) for year in column.short_years]
+        span = str(years[0]) if len(years) == 1 else f"{min(years)} to {max(years)}"
+        rule = "from 1930 to 2029, unless the column's years run on across an end of that span"
+        if trained:
+            rule = f"from {first} to {first + 99}, as in training"
+        self._assume(f"Read the two-digit years in {{}} as {span}. They are {rule}. If not, write four digits.", name)
+        return first
+
     @property
     def notices(self) -> list[str]:
         return [notice.format(listing(names, 3)) for notice, names in self._assumed.items()]
@@ -65,6 +80,7 @@ class Conventions:
                 "dates": self._options.dates or self._shared_order,
                 "units": units,
                 "case": self._options.case,
+                "first_years": self._first_years.items(),
             }
         )
 

@@ -1,8 +1,10 @@
 """The ways in which people write dates, and the times that they stand for."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -39,7 +41,7 @@ UNAMBIGUOUS = _any_of(
     rf"{_ORDINAL}[- ]{_MONTH_NAME},?[- ](\d\d)?\d\d",
     rf"{_MONTH_NAME} {_ORDINAL},? \d{{4}}",
     rf"{_DAY}\.{_UP_TO_12}\.{_USUAL_YEAR}",
-    rf"{_PADDED_DAY}\.{_PADDED_UP_TO_12}\.\d{{4}}",
+    rf"{_PADDED_DAY}\.{_PADDED_UP_TO_12}\.(\d\d)?\d\d",
 )
 DAY_FIRST = _year_last(_ABOVE_12, _UP_TO_12)
 MONTH_FIRST = _year_last(_UP_TO_12, _ABOVE_12)
@@ -51,20 +53,55 @@ _YEAR_FIRST_FORMATS = ("%Y %m %d",)
 _NAMED_MONTH_FORMATS = ("%d %b %Y", "%d %B %Y", "%d %b %y", "%d %B %y", "%b %d %Y", "%B %d %Y")
 _DAY_FIRST_FORMATS = ("%d %m %Y", "%d %m %y")
 _MONTH_FIRST_FORMATS = ("%m %d %Y", "%m %d %y")
+_SHORT_YEAR = r"^\d\d?[a-z]{0,2}[-/. ](?:\d\d?|[A-Za-z]+\.?),?[-/. ](?P<year>\d\d)(?:\D|$)"
+# Excel's rule: 30 is 1930, and 29 is 2029.
+FIRST_SHORT_YEAR = 1930
+_LAST_SHORT_YEAR = 2068
+# Years that are no further apart than this belong to one run.
+_NEAR_YEARS = 10
 
 
-def parse_dates(values: pa.Array, order: str | None) -> np.ndarray:
-    """Times in UTC, with NaT for one that does not exist. Two digits for a year mean 1969 to 2068.
+def short_years(dates: pa.Array) -> frozenset[int]:
+    """The years that these dates give with two digits."""
+    (years,) = pc.extract_regex(dates, _SHORT_YEAR).flatten()
+    return frozenset(map(int, years.drop_null().unique().to_pylist()))
+
+
+def full_year(short_year: int, first_year: int) -> int:
+    """The year with these last two digits among the hundred that start with `first_year`."""
+    return first_year + (short_year - first_year) % 100
+
+
+def find_first_year(short_years: Collection[int]) -> int:
+    """The first of the hundred years that are centered on a column's two-digit years.
+
+    These are from 1930 to 2029, unless they run across an end of that span. Then they are parted at their widest gap
+    instead: 26 to 56 is 2026 to 2056, and 25 to 05 is 1925 to 2005, as 2105 is too far ahead.
+    """
+    years = sorted(full_year(year, FIRST_SHORT_YEAR) for year in short_years)
+    first, last = years[0], years[-1]
+    gap_at_end = first + 100 - last
+    if gap_at_end <= _NEAR_YEARS:
+        before, after = max(pairwise(years), key=lambda pair: pair[1] - pair[0])
+        if after - before > max(_NEAR_YEARS, 2 * gap_at_end):
+            first, last = (after, before + 100) if before + 100 <= _LAST_SHORT_YEAR else (after - 100, before)
+    return (first + last + 1) // 2 - 50
+
+
+def parse_dates(values: pa.Array, order: str | None, first_year: int) -> np.ndarray:
+    """Times in UTC, with NaT for one that does not exist. `first_year` is as for `full_year`.
 
     The day is parsed apart from the clock: days repeat, and pandas 2 holds none past the year 2262.
     """
     days, clocks, offsets = pc.extract_regex(values, _PARTS).flatten()
     days = pc.dictionary_encode(days)
-    midnights = np.array([_parse_day(text, order) for text in days.dictionary.to_pylist()], "datetime64[us]")
+    midnights = np.array(
+        [_parse_day(text, order, first_year) for text in days.dictionary.to_pylist()], "datetime64[us]"
+    )
     return midnights[days.indices.to_numpy()] + _since_midnight(clocks, offsets)
 
 
-def _parse_day(text: str, order: str | None) -> datetime | None:
+def _parse_day(text: str, order: str | None, first_year: int) -> datetime | None:
     if re.search("[A-Za-z]", text):
         formats: tuple[str, ...] = _NAMED_MONTH_FORMATS
     elif text[:4].isdigit():
@@ -76,7 +113,8 @@ def _parse_day(text: str, order: str | None) -> datetime | None:
     words = re.findall(r"\d+|(?i:sep(?=t\b))|\b[A-Za-z]+", text)  # "Sept" loses its t, and "1st" its st
     for day_format in formats:
         with suppress(ValueError):
-            return datetime.strptime(" ".join(words), day_format)
+            day = datetime.strptime(" ".join(words), day_format)
+            return day.replace(year=full_year(day.year, first_year)) if "%y" in day_format else day
     return None
 
 

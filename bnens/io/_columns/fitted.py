@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bnens._basics.arguments import counted
+from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema
 from bnens.exceptions import DataError
 from bnens.io._columns import rules
@@ -12,6 +13,8 @@ from bnens.io._columns.plans import Plan, check_units, doubtful_negative, formul
 from bnens.io._columns.profile import ColumnProfile, Profile
 from bnens.io._options import Options
 from bnens.io._sources.source import Source
+
+_SECONDS_IN_A_YEAR = 365.25 * 86_400
 
 
 def with_training_options(options: Options, schema: Schema) -> Options:
@@ -47,13 +50,23 @@ def schema_plan(source: Source, profile: Profile, options: Options, schema: Sche
         elif column is None:
             chosen[name] = rules.as_stored
         elif feature.is_date:
-            chosen[name] = rules.AsDates(conventions.order(name, column))
+            first_year = conventions.first_year(name, column, _trained_first_year(schema, feature))
+            chosen[name] = rules.AsDates(conventions.order(name, column), first_year)
         else:
             notices += _check_numbers(name, column, trained_units.get(name, ""))
             chosen[name] = rules.AsNumbers(conventions.decimal(name, column), may_be_categorical=False)
         if name not in text_names and isinstance(chosen[name], rules.AsNumbers | rules.AsDates):
             chosen[name] = rules.UnlessTyped(chosen[name])
     return Plan(chosen, options, schema.spellings, skips_empty_rows=False, notices=conventions.notices + notices)
+
+
+def _trained_first_year(schema: Schema, feature: Column) -> int | None:
+    """The first of the hundred years around those that a model was fitted on, if it shows them."""
+    if remembered := schema.spellings.first_year(feature.name):
+        return remembered
+    if not len(feature.cuts):
+        return None
+    return 1970 + round((feature.cuts[0] + feature.cuts[-1]) / 2 / _SECONDS_IN_A_YEAR) - 50
 
 
 def _check_numbers(name: str, column: ColumnProfile, trained_unit: str) -> list[str]:

@@ -16,7 +16,7 @@ from bnens.io._columns.plans import (
     weight_rule,
 )
 from bnens.io._columns.profile import ColumnProfile, Profile
-from bnens.io._columns.spellings import DATES, NUMBERS, Kind
+from bnens.io._columns.spellings import CLOCK, DATES, NUMBERS, Kind
 from bnens.io._columns.words import word_replacements
 from bnens.io._options import Options
 from bnens.io._sources.source import Source
@@ -53,7 +53,9 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
                 rule = _number_rule(name, columns[name], conventions)
                 notices += _number_notices(name, columns[name], options)
             case "dates":
-                rule = rules.AsDates(conventions.order(name, columns[name]))
+                rule = rules.AsDates(
+                    conventions.order(name, columns[name]), conventions.first_year(name, columns[name])
+                )
             case "booleans":
                 rule = rules.as_booleans
             case _:
@@ -120,6 +122,8 @@ def _number_notices(name: str, column: ColumnProfile, options: Options) -> list[
     notices = []
     if "%" in column.units:
         notices.append(f"Read {name!r} as numbers, with 100% as 1.")
+    if CLOCK in column.units:
+        notices.append(f"Read the times in {name!r} as seconds, with 1:30 as an hour and a half.")
     negative = doubtful_negative(column)
     if negative is not None and name not in options.numeric:
         notices.append(

@@ -12,7 +12,7 @@ from bnens.io._columns.conventions import Conventions
 from bnens.io._columns.levels import AsLevels
 from bnens.io._columns.profile import ColumnProfile, Profile
 from bnens.io._columns.rules import AsWeights, AsWords, Rule, as_stored, as_stored_categories
-from bnens.io._columns.spellings import CURRENCIES
+from bnens.io._columns.spellings import CLOCK, CURRENCIES
 from bnens.io._options import Options
 from bnens.io._sources.source import Chunk
 from bnens.io._vocabulary import FORMULA_ERRORS
@@ -70,8 +70,8 @@ def weight_rule(name: str, profile: Profile, conventions: Conventions) -> Rule:
 
 
 def mixes_units(column: ColumnProfile) -> bool:
-    """A unit may be left out of some cells, but a percent sign may not."""
-    return len(column.units.keys() - {""}) > 1 or column.units.keys() >= {"", "%"}
+    """A unit may be left out of some cells, but a percent sign or the colon of a time may not."""
+    return len(column.units.keys() - {""}) > 1 or any(column.units.keys() >= {"", unit} for unit in ("%", CLOCK))
 
 
 def check_units(name: str, column: ColumnProfile) -> None:

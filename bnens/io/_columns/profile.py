@@ -3,14 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnens.io._columns.cells import Cells, is_number, is_opaque
-from bnens.io._columns.spellings import ACCOUNTING_NEGATIVE, NUMBERS, Kind, are_numbers, matches
+from bnens.io._columns.dates import short_years
+from bnens.io._columns.spellings import ACCOUNTING_NEGATIVE, DATES, NUMBERS, Kind, are_numbers, matches
+from bnens.io._columns.totals import ClosingRow
 from bnens.io._options import Options
 from bnens.io._sources.source import Chunk, is_string
 
@@ -50,6 +52,7 @@ class ColumnProfile:
     missing_spellings : how often each spelling of a missing cell occurs
     n_spaces : how many spaces its cells hold
     accounting_negative : one of its numbers that is written like (5) or 5-, if there is any
+    short_years : the years that its dates give with two digits
     """
 
     cells_by_kind: np.ndarray
@@ -60,6 +63,7 @@ class ColumnProfile:
     missing_spellings: Counter[str]
     n_spaces: int
     accounting_negative: str | None
+    short_years: frozenset[int]
 
     @classmethod
     def of(cls, cells: Cells) -> "ColumnProfile":
@@ -80,6 +84,9 @@ class ColumnProfile:
             missing_spellings=_counted(cells.values, counts, kinds <= Kind.MISSING_OR_LEVEL),
             n_spaces=int(pc.count_substring(cells.values, " ").to_numpy() @ counts),
             accounting_negative=_first_accounting_negative(cells, is_numeric),
+            short_years=short_years(cells.values.filter(kinds >= DATES[0]))
+            if distinct_by_kind[DATES].any()
+            else frozenset(),
         )
 
     def __add__(self, other: "ColumnProfile") -> "ColumnProfile":
@@ -98,6 +105,7 @@ class ColumnProfile:
             missing_spellings=self.missing_spellings + other.missing_spellings,
             n_spaces=self.n_spaces + other.n_spaces,
             accounting_negative=self.accounting_negative or other.accounting_negative,
+            short_years=self.short_years | other.short_years,
         )
 
     def count(self, kinds: Sequence[int] | int) -> int:
@@ -136,6 +144,7 @@ class Profile:
     stored_dates : the columns whose stored type is a date or a time stamp
     strings : the columns that hold strings in every chunk
     n_chunks : the number of chunks that were seen
+    closing_rows : for the position of each source, its last row if that may hold totals, and otherwise None
     """
 
     columns: dict[str, ColumnProfile]
@@ -144,11 +153,14 @@ class Profile:
     stored_dates: frozenset[str]
     strings: frozenset[str]
     n_chunks: int = 1
+    closing_rows: dict[int, ClosingRow | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, chunk: Chunk, options: Options, only: Collection[str] | None = None) -> "Profile":
         """For prediction, `only` names the columns to look at, and empty rows are kept."""
         empty = chunk.empty_rows()
+        filled = np.delete(np.arange(len(chunk)), empty)
+        closing_rows = {chunk.source.position: ClosingRow.suspect(chunk, filled[-1], options)} if len(filled) else {}
         if only is None:
             chunk = chunk.without(empty)
             names = [name for name, cells in chunk.stored.items() if _needs_profile(name, cells)]
@@ -159,7 +171,7 @@ class Profile:
         columns = {name: ColumnProfile.of(cells) for name, cells in texts.items()}
         stored_dates = frozenset(name for name, cells in chunk.stored.items() if _is_date(cells.type))
         strings = frozenset(name for name, cells in chunk.stored.items() if is_string(cells.type))
-        return cls(columns, len(chunk), len(empty), stored_dates, strings)
+        return cls(columns, len(chunk), len(empty), stored_dates, strings, closing_rows=closing_rows)
 
     def __add__(self, other: "Profile") -> "Profile":
         columns = self.columns | other.columns
@@ -172,6 +184,7 @@ class Profile:
             stored_dates=self.stored_dates | other.stored_dates,
             strings=self.strings & other.strings,
             n_chunks=self.n_chunks + other.n_chunks,
+            closing_rows=self.closing_rows | other.closing_rows,
         )
 
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from bnens._basics.labels import Label
 from bnens.exceptions import DataError
 from bnens.io._columns.cells import Cells, categories_of, is_number
-from bnens.io._columns.dates import parse_dates
+from bnens.io._columns.dates import FIRST_SHORT_YEAR, parse_dates
 from bnens.io._columns.spellings import DATES, Kind, among, are_numbers, parse_numbers
 from bnens.io._options import Options
 from bnens.io._sources.source import Chunk, is_string
@@ -58,7 +58,13 @@ def as_written(chunk: Chunk, name: str, options: Options) -> Any:
 
 
 def as_stored(chunk: Chunk, name: str, options: Options) -> Any:
-    """A column whose format gives its type, with the user's codes for a missing cell taken out."""
+    """A column whose format gives its type, with the user's codes for a missing cell taken out.
+
+    A time of day becomes the seconds since midnight.
+    """
+    if pa.types.is_time(chunk.stored[name].type):
+        nanoseconds = chunk.columns[name].cast(pa.time64("ns")).cast(pa.int64())
+        return nanoseconds.to_numpy(zero_copy_only=False) / 1e9
     return mask_missing(as_written(chunk, name, options), options.missing)
 
 
@@ -179,9 +185,13 @@ class AsWeights:
 
 @dataclass(frozen=True)
 class AsDates:
-    """Times from text. `order` is None if nothing tells whether the day or the month comes first."""
+    """Times from text. `order` is None if nothing tells whether the day or the month comes first.
+
+    A year of two digits is among the hundred that start with `first_year`.
+    """
 
     order: str | None
+    first_year: int = FIRST_SHORT_YEAR
 
     def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
         cells = Cells(chunk, name, options)
@@ -190,7 +200,7 @@ class AsDates:
             cells.refuse(cells.kinds == Kind.EITHER_FIRST, "may have the day or the month first", fix)
         is_date = np.isin(cells.kinds, DATES)
         times = np.full(len(cells.values), np.datetime64("NaT", "us"))
-        times[is_date] = parse_dates(pc.filter(cells.values, is_date), self.order)
+        times[is_date] = parse_dates(pc.filter(cells.values, is_date), self.order, self.first_year)
         expected = f"{self.order} dates" if self.order else "dates"
         is_stray = np.isnat(times) & (cells.kinds > Kind.MISSING_OR_LEVEL)
         fix = "Write those cells like 2024-01-31, or name them with `missing=[...]`."

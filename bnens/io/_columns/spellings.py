@@ -1,4 +1,4 @@
-"""The ways in which people write numbers, booleans and missing cells, and the kind of each cell."""
+"""The ways in which people write numbers, clock times, booleans and missing cells, and the kind of each cell."""
 
 from enum import IntEnum
 
@@ -77,6 +77,12 @@ _WITH_UNIT = (
 _WITHOUT_UNIT = r"[-+.,\deE]*[.\d]|\D*"
 # (5) and 5- are both -5 to an accountant.
 ACCOUNTING_NEGATIVE = r"^\((.*\d)\)$|^([\d.,]*\d)-$"
+# The unit of a time of day or a duration, such as 1:30 PM, 36:00:05 or "1 day, 6:00:00". It is read as seconds.
+CLOCK = "h:mm"
+_CLOCK_PARTS = (
+    r"^(?:(?P<days>-?\d{1,6}) days?,? \+?)?(?P<minus>-?)(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?(?:\s?(?P<half>[AaPp])[Mm])?$"
+)
 
 
 def are_numbers(kinds: np.ndarray) -> np.ndarray:
@@ -106,7 +112,25 @@ def split_units(values: pa.Array) -> tuple[pa.Array, pa.Array]:
     sign, before, number, after = pc.extract_regex(signed, _WITH_UNIT).flatten()
     bare = pc.binary_join_element_wise(sign, number, "")
     units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, ""))
+    clocks = pc.extract_regex(values, _CLOCK_PARTS)
+    if clocks.null_count < len(clocks):
+        bare = pc.replace_with_mask(bare, clocks.is_valid(), _as_seconds(clocks.drop_null()))
+        units = pc.if_else(clocks.is_valid(), CLOCK, units)
     return pc.coalesce(bare, signed), pc.coalesce(units, no_units)
+
+
+def _as_seconds(clocks: pa.StructArray) -> pa.Array:
+    """The seconds of each match of _CLOCK_PARTS, as text with an exponent, which holds under either decimal mark."""
+    days, hours, minutes, seconds = (
+        pc.utf8_lpad(clocks.field(part), 1, "0").cast(pa.float64()).to_numpy()
+        for part in ("days", "hours", "minutes", "seconds")
+    )
+    is_after_noon = among(clocks.field("half"), ("P", "p"))
+    hours = np.where(among(clocks.field("half"), ("",)), hours, hours % 12 + 12 * is_after_noon)
+    signs = np.where(among(clocks.field("minus"), ("-",)), -1, 1)
+    total = 86_400 * days + signs * (3_600 * hours + 60 * minutes + seconds)
+    microseconds = pa.array(np.rint(1e6 * total).astype(np.int64)).cast(pa.string())
+    return pc.binary_join_element_wise(microseconds, "e-6", "")
 
 
 def classify(values: pa.Array, bare: pa.Array, missing: tuple[str, ...], not_missing: tuple[str, ...]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import warnings
 from datetime import datetime
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -70,7 +71,7 @@ LAST_DAY = datetime(9999, 12, 31)
         (["2020-01-01", "9999-12-31", "0001-01-01"], {}, [DAY("2020-01-01"), LAST_DAY, datetime(1, 1, 1)], ""),
         (["31.12.9999", "31-Dec-9999", "12/31/9999", "12-31-9999"], {}, [LAST_DAY] * 4, ""),
         (["9999-12-31", "2020-01-01 00:00:00.000000001"], {}, [LAST_DAY, DAY("2020-01-01")], ""),
-        (["1st Sept. 2020", "September 1st, 2020", "1-SEP-20"], {}, [DAY("2020-09-01")] * 3, ""),
+        (["1st Sept. 2020", "September 1st, 2020", "1-SEP-20"], {}, [DAY("2020-09-01")] * 3, "two-digit years"),
         (["4711-2-3", "1.2.3456"], {}, ["4711-2-3", "1.2.3456"], ""),
         (["2020-01-01", "2020-01-02", "soon"], {}, ["2020-01-01", "2020-01-02", "soon"], "among its dates"),
         (["1", "1-", "2", "2-"], {}, [1, -1, 2, -2], "categorical=['x']"),
@@ -145,3 +146,24 @@ def test_a_numeric_feature_says_how_it_read_doubtful_cells(read):
     assert values == [-1, None]
     assert "'1-'" in notices
     assert "'#VALUE!'" in notices
+
+
+@pytest.mark.parametrize(
+    ("levels", "cells", "values"),
+    [
+        (["2.5", "3.0rc"], ["2.50", "2.5", "2,5", "25e-1", "3.0RC"], ["2.50", "2.5", "2,5", "25e-1", "3.0rc"]),
+        (["007", "A12"], ["7", "007"], ["7", "007"]),
+        (["2", "4", "more"], ["2.0", "04"], ["2", "04"]),
+        (["0.5", "1.5"], ["0.50"], ["0.5"]),
+        ([2.5, 3], ["2.50", "3.0"], [2.5, 3]),
+    ],
+)
+def test_levels_that_are_text_are_not_matched_as_numbers(levels, cells, values, read):
+    schema = bnens.Schema.learn(pd.DataFrame({"x": levels}), np.arange(len(levels)) % 2, categorical_features="all")
+    assert read(cells, schema=schema)[0] == values
+
+
+def test_a_stored_number_finds_its_level_among_text(tmp_path):
+    schema = bnens.Schema.learn(pd.DataFrame({"x": ["0.1", "0.7", "none given"]}), [0, 1, 0])
+    pd.DataFrame({"x": [0.7, 0.1]}, dtype="float32").to_parquet(tmp_path / "t.parquet")
+    assert schema.encode(read_table(tmp_path / "t.parquet", schema=schema)).codes.ravel().tolist() == [1, 0]
