@@ -5,10 +5,14 @@ NumPy function, array expression or slice assignment in it compiles an implement
 """
 
 import functools
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import IndexDataCacheFile
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # No kernel is passed as a value, which is all that Numba's C wrapper is for.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _CACHE_FOLDERS: dict[str, str] = {}
+_CHECKSUM_MARK = b"\ncrc32 of the above: "
 
 
 def kernel(function: Function) -> Function:
@@ -29,6 +34,7 @@ def kernel(function: Function) -> Function:
         compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     else:
         if not numba.config.DISABLE_JIT:
+            compiled._cache._cache_file.__class__ = _CacheFiles
             _CACHE_FOLDERS[function.__module__] = compiled.stats.cache_path
     return cast(Function, _interruptible(compiled))
 
@@ -49,6 +55,33 @@ def inline_kernel(function: Function) -> Function:
 def cache_folder(module_name: str) -> str | None:
     """Where the kernels of an imported module are cached, if they are."""
     return _CACHE_FOLDERS.get(module_name)
+
+
+class _CacheFiles(IndexDataCacheFile):
+    """Numba's index and data files of one kernel. One that is damaged counts as absent, and is written anew."""
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # unpickling can raise anything
+            return super().load(key)
+        return None
+
+    def save(self, key: Any, data: Any) -> None:
+        with suppress(OSError):  # on a full disk the kernel still runs
+            super().save(key, data)
+
+    def _load_index(self) -> dict[Any, str]:
+        with suppress(Exception):
+            return dict(super()._load_index())
+        return {}
+
+    def _dump(self, content: Any) -> bytes:
+        """Damaged machine code may still unpickle, and would crash. So a checksum follows, which pickle ignores."""
+        pickled = super()._dump(content)
+        return b"%s%s%d" % (pickled, _CHECKSUM_MARK, zlib.crc32(pickled))
+
+    def _load_data(self, name: str) -> Any:
+        pickled, mark, checksum = Path(self._data_path(name)).read_bytes().rpartition(_CHECKSUM_MARK)
+        return None if mark and zlib.crc32(pickled) != int(checksum) else super()._load_data(name)
 
 
 def _interruptible(compiled: Any) -> Any:

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -15,7 +15,6 @@ from rich.progress import Progress, TaskID
 from rich.table import Table
 from rich.text import Text
 
-from bnens._basics.atomic import atomic_path
 from bnens._basics.labels import printable
 from bnens._basics.progress import Item, showing
 
@@ -51,34 +50,24 @@ def show_table(title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]])
     say()
 
 
-@contextmanager
-def open_output(path: str | None) -> Iterator[TextIO]:
-    """Standard output, or a file that appears only once it is whole."""
-    if path is None:
-        yield sys.stdout
-        return
-    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        yield stream
-
-
 def show_json(result: Any) -> None:
     print(to_json(result))
 
 
 def to_json(result: Any) -> str:
-    return json.dumps(_json_ready(result), indent=1, allow_nan=False, default=str)
+    return json.dumps(json_ready(result), indent=1, allow_nan=False, default=str)
 
 
-def _json_ready(value: Any) -> Any:
+def json_ready(value: Any) -> Any:
     """Frames become lists of rows, and what is not finite becomes null."""
     if hasattr(value, "columns"):
         value = value.to_dict("records")
     elif hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _json_ready(item) for key, item in value.items()}
+        return {str(key): json_ready(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_json_ready(item) for item in value]
+        return [json_ready(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value

@@ -22,7 +22,7 @@ def add_ranking(parser: ArgumentParser) -> None:
 
 
 class _Scored(NamedTuple):
-    """Rows as the model reads them, their cells of --keep, their numbers in the input, and their probabilities."""
+    """Rows as the model reads them, their cells of --keep, their numbers in the input, and their log odds."""
 
     X: "pd.DataFrame"
     kept: "pd.DataFrame"
@@ -34,7 +34,7 @@ class _Scored(NamedTuple):
         return _Scored(X, kept, self.numbers[rows], self.scores[rows])
 
     def best(self, top: int | None) -> "_Scored":
-        """The first `top` in order of rank. Equal probabilities stay in the order of the input."""
+        """The first `top` in order of rank. Equal scores stay in the order of the input."""
         import numpy as np
 
         return self.take(np.lexsort((self.numbers, -self.scores))[:top])
@@ -47,13 +47,18 @@ class _Scored(NamedTuple):
         from bnens.io._reader import join_frames
 
         X, kept, numbers, scores = zip(*parts, strict=True)
-        kept_cells = pd.concat([frame.astype(object) for frame in kept], ignore_index=True)
+        # To join two types of number, pandas would round a long key.
+        has_one_type = all(frame.dtypes.equals(kept[0].dtypes) for frame in kept)
+        kept_cells = pd.concat([frame if has_one_type else frame.astype(object) for frame in kept], ignore_index=True)
         return cls(join_frames(list(X)), kept_cells, np.concatenate(numbers), np.concatenate(scores))
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """The order of rows by the probability of the class at `positive`, with the features in `unknown` hidden."""
+    """The order of rows by the log odds of the class at `positive`, with the features in `unknown` hidden.
+
+    It is the order of their probabilities, and goes on where those round to 1 or 0.
+    """
 
     model: Any
     positive: int
@@ -74,8 +79,8 @@ class Ranking:
             raise ParameterError("A kept column rank or row is written as input_rank or input_row, which is kept too.")
         return cls(model, need_positive("A ranking", positive_class(model), model.schema_.classes), unknown, top)
 
-    def sort(self, blocks: Iterable[Any], client: Any) -> Iterator[tuple["pd.DataFrame", "pd.DataFrame", bool]]:
-        """Blocks in order of rank: the rows, their `rank`, `row` and kept cells, and whether the block is the first."""
+    def sort(self, blocks: Iterable[Any], client: Any) -> Iterator[tuple["pd.DataFrame", "pd.DataFrame"]]:
+        """Blocks in order of rank: the rows, and their `rank`, `row` and kept cells."""
         import numpy as np
 
         ranked = self._best(blocks, client)
@@ -86,7 +91,7 @@ class Ranking:
             kept = part.kept.rename(columns={name: f"input_{name}" for name in _OWN_COLUMNS})
             kept.insert(0, "row", part.numbers)
             kept.insert(0, "rank", start + 1 + np.arange(len(kept)))
-            yield part.X, kept, start == 0
+            yield part.X, kept
 
     def _best(self, blocks: Iterable[Any], client: Any) -> _Scored | None:
         from bnens._basics.limits import MAX_FRAME_CELLS
@@ -107,10 +112,10 @@ class Ranking:
         return _Scored.joined(parts).best(self.top) if parts else None
 
     def _score(self, numbered: tuple["pd.DataFrame", "pd.DataFrame", "np.ndarray"]) -> _Scored:
-        from bnens.cli._unknown import proba_without
+        from bnens.cli._unknown import log_odds_without
 
         X, kept, numbers = numbered
-        scores = proba_without(self.model, X, self.unknown)[:, self.positive]
+        scores = log_odds_without(self.model, X, self.unknown)[:, self.positive]
         return _Scored(X, kept, numbers, scores).best(self.top)
 
 

@@ -1,6 +1,7 @@
 """Predicting when some columns were not asked."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bnens._core.data.cells import hide, narrow_schema
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, resolve_feature
 from bnens._estimators.access import apply_to_rows, ensemble_of
+from bnens._estimators.log_odds import log_odds_of_logs, predict_log_odds
 from bnens.exceptions import ParameterError
 
 
@@ -44,9 +46,19 @@ def proba_without(model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> np.n
     """A model's probabilities with the features in `unknown` hidden in every row."""
     if not unknown:
         return model.predict_proba(X)
-    ensemble = ensemble_of(model)
+    return _apply_without(model, ensemble_of(model).proba, X, unknown)
 
-    def proba(encoded: Encoded) -> np.ndarray:
-        return ensemble.proba(hide(ensemble.schema, encoded, unknown))
 
-    return apply_to_rows(model, proba, with_empty_columns(X, ensemble.schema, unknown), model.classes_.shape)
+def log_odds_without(model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> np.ndarray:
+    """As `proba_without`, for each class's log odds against the rest."""
+    if not unknown:
+        return predict_log_odds(model, X, model.predict_proba(X))
+    return log_odds_of_logs(_apply_without(model, ensemble_of(model).log_proba, X, unknown))
+
+
+def _apply_without(
+    model: Any, answer: Callable[[Encoded], np.ndarray], X: pd.DataFrame, unknown: tuple[str, ...]
+) -> np.ndarray:
+    schema = ensemble_of(model).schema
+    filled = with_empty_columns(X, schema, unknown)
+    return apply_to_rows(model, lambda encoded: answer(hide(schema, encoded, unknown)), filled, model.classes_.shape)

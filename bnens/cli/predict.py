@@ -1,4 +1,4 @@
-"""Predict the class of each row, with its probabilities, as CSV."""
+"""Predict the class of each row, with its probabilities, as CSV or Parquet."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: ArgumentParser) -> None:
     add_model_file(parser)
     add_data(parser)
-    parser.add_argument("-o", "--output", metavar="OUT", help="the file to write (default: standard output)")
+    parser.add_argument("-o", "--output", metavar="OUT", help="the CSV or .parquet file to write (default: print CSV)")
     add_list(parser, "--keep", "COL", "copy a column")
     parser.add_argument("--interval", metavar="P", type=float, help="add credible intervals, such as 0.9")
     parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
@@ -40,8 +40,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from bnens.cli._explaining import Explaining
     from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
-    from bnens.cli._output import open_output
     from bnens.cli._unknown import asked_schema, unknown_features
+    from bnens.cli._writing import write_rows
     from bnens.io._reader import open_reader
     from bnens.queries._joint import joint_of
     from bnens.scale._cluster import connect, map_cluster
@@ -65,7 +65,6 @@ def run(arguments: Namespace) -> None:
         train,
         seed_of(arguments),
         Explaining.of(model, arguments),
-        arguments.json,
         arguments.density,
         unknown,
     )
@@ -73,17 +72,12 @@ def run(arguments: Namespace) -> None:
     with (
         connect(arguments.scheduler) as client,
         open_reader(arguments.data, reading_options(arguments), asked) as reader,
-        open_output(arguments.output) as stream,
     ):
         blocks = _read_blocks(reader, asked, arguments.keep, warn_of_unseen=client is not None)
         if ranking is not None:
             blocks = starmap(_Block, ranking.sort(blocks, client))
-        if client is None:
-            stream.writelines(map(predictor, blocks))
-        else:
-            stream.writelines(map_cluster(client, predictor, blocks))
-        if arguments.json:
-            stream.write("\n]\n")
+        answers = map(predictor, blocks) if client is None else map_cluster(client, predictor, blocks)
+        write_rows(answers, arguments.output, as_json=arguments.json)
 
 
 class _Block(NamedTuple):
@@ -91,7 +85,6 @@ class _Block(NamedTuple):
 
     X: "pd.DataFrame"
     kept: "pd.DataFrame"
-    is_first: bool
 
 
 def _read_blocks(reader: "Reader", schema: "Schema", keep: list[str], *, warn_of_unseen: bool) -> Iterator[_Block]:
@@ -101,13 +94,13 @@ def _read_blocks(reader: "Reader", schema: "Schema", keep: list[str], *, warn_of
 
     kept_names = [find_columns("keep", keep, source) for source in reader.sources]
     read = reader.schema_plan(schema, as_categories=True)
-    for number, chunk in enumerate(filter(len, reader.chunks("Predicting"))):
+    for chunk in filter(len, reader.chunks("Predicting")):
         X = read(chunk)
         if warn_of_unseen and schema.columns:  # a worker's warning would not be seen here
             schema.encode(X)
         names = zip(kept_names[0], kept_names[chunk.source.position], strict=True)
-        kept = {shown: chunk.columns[name].to_pandas(integer_object_nulls=True) for shown, name in names}
-        yield _Block(X, pd.DataFrame(kept, index=X.index), is_first=number == 0)
+        kept = {shown: pd.arrays.ArrowExtensionArray(chunk.columns[name]) for shown, name in names}
+        yield _Block(X, pd.DataFrame(kept, index=X.index))
 
 
 @dataclass(frozen=True)
@@ -119,20 +112,13 @@ class _Predictor:
     train: Any
     seed: int
     explaining: "Explaining"
-    as_json: bool
     gives_density: bool
     unknown: tuple[str, ...]
 
-    def __call__(self, block: _Block) -> str:
-        from bnens.cli._json_records import json_records
-        from bnens.io._spreadsheet import csv_text
-
+    def __call__(self, block: _Block) -> "pd.DataFrame":
         predictions = self._predict(block.X)
         clashes = {name: f"input_{name}" for name in block.kept if name in predictions}
-        result = block.kept.rename(columns=clashes).join(predictions)
-        if self.as_json:
-            return ("[" if block.is_first else ",") + json_records(result)
-        return csv_text(result, header=block.is_first)
+        return block.kept.rename(columns=clashes).join(predictions)
 
     def _predict(self, X: "pd.DataFrame") -> "pd.DataFrame":
         import pandas as pd

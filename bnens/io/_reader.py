@@ -247,6 +247,10 @@ def join_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     frames = [frame for frame in frames if len(frame)] or frames[:1]
     attributes = frames[0].attrs
     dtypes = _joined_categories(frames) if len(frames) > 1 else {}
+    # Long integers with gaps stay in Arrow's type, and a part without long ones must not turn them into floats.
+    exact = {name: own for frame in frames for name, own in frame.dtypes.items() if isinstance(own, pd.ArrowDtype)}
+    if exact:
+        frames = [frame.astype({name: exact[name] for name in frame if name in exact}) for frame in frames]
     joined = pd.concat([_with_categories(frame, dtypes) for frame in frames], ignore_index=True)
     if dtypes:
         joined = joined.astype(dtypes)

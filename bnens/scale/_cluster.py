@@ -10,7 +10,6 @@ from bnens._basics.progress import track
 from bnens._core.data.threads import in_order
 from bnens.exceptions import ParameterError
 from bnens.io._reader import add_parts
-from bnens.scale._allocator import reusing_memory
 
 Item = TypeVar("Item")
 Total = TypeVar("Total")
@@ -31,7 +30,10 @@ def connect(address: str | None) -> Iterator[Any]:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ParameterError(
-            f"No Dask scheduler answers at {address}: {error}. Start one with `dask scheduler`."
+            f"No Dask scheduler answers at {address}: {error}. For one on this machine alone, start "
+            "'dask scheduler --host 127.0.0.1 --dashboard-address 127.0.0.1:8787' and "
+            "'dask worker 127.0.0.1:8786 --host 127.0.0.1 --dashboard-address 127.0.0.1:0'. "
+            "A cluster runs the code of anyone who can reach its ports."
         ) from None
     with client:
         yield client
@@ -99,5 +101,4 @@ def map_cluster(client: Any, function: Callable[[Item], Total], items: Iterable[
 
 
 def _call(item: Item, function: Callable[[Item], Total]) -> Total:
-    with reusing_memory():
-        return function(item)
+    return function(item)
