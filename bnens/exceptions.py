@@ -10,6 +10,9 @@ __all__ = [
     "DataError",
     "ExportWarning",
     "FittingWarning",
+    "GroupWarning",
+    "IdentifierWarning",
+    "ImpossibleRowWarning",
     "ModelFileError",
     "ParameterError",
     "ReadingWarning",
@@ -124,6 +127,21 @@ class UnseenCategoryWarning(UserWarning):
     """
 
 
+class ImpossibleRowWarning(UserWarning):
+    """A row has probability zero in every class, so nothing follows from it. It gets the class prior.
+
+    Only tables with zeros allow this: imported ones, or those of ``estimate="map"``.
+
+    Examples
+    --------
+    To refuse such rows instead:
+
+    >>> import warnings
+    >>> from bnens.exceptions import ImpossibleRowWarning
+    >>> warnings.simplefilter("error", ImpossibleRowWarning)
+    """
+
+
 class SamplingWarning(UserWarning):
     """NUTS diverged or its chains disagree, so its draws may not be the posterior.
 
@@ -182,17 +200,44 @@ class FittingWarning(UserWarning):
     """
 
 
-class WeightWarning(UserWarning):
-    """Row weights could be frequencies or importances, and `weight_kind` would settle which.
+class IdentifierWarning(FittingWarning):
+    """A column of identifiers, of free text or of row numbers was set aside, so the model does not use it.
 
     Examples
     --------
     >>> import warnings
     >>> import bnens
-    >>> X = bnens.datasets.load_sample("iris")
-    >>> y = X.pop("class")
-    >>> with warnings.catch_warnings(record=True, action="always", category=bnens.exceptions.WeightWarning) as caught:
-    ...     model = bnens.NaiveBayesClassifier().fit(X, y, sample_weight=[100, 200] * 75)
+    >>> X = {"email": [f"user{n}@example.org" for n in range(20)], "plan": ["free", "paid"] * 10}
+    >>> with warnings.catch_warnings(record=True, action="always", category=bnens.exceptions.FittingWarning) as caught:
+    ...     model = bnens.NaiveBayesClassifier().fit(X, ["left", "stayed"] * 10)
     >>> str(caught[0].message).split(".")[0]
-    'The weights are whole numbers, so they were read as frequencies: 150 rows stand for 22,500 observations'
+    "Set aside 'email' as an identifier"
+    """
+
+
+class GroupWarning(FittingWarning):
+    """The rows seem to come in groups that share a class, such as a person's visits, and no `groups` were given.
+
+    Examples
+    --------
+    If the model is for new rows of the same people, silence it:
+
+    >>> import warnings
+    >>> from bnens.exceptions import GroupWarning
+    >>> warnings.simplefilter("ignore", GroupWarning)
+    """
+
+
+class WeightWarning(UserWarning):
+    """A table is too small to show whether its weights are frequencies or importances. `weight_kind` says which.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import bnens
+    >>> X, y = {"plan": ["free", "paid"] * 10}, ["left", "stayed"] * 10
+    >>> with warnings.catch_warnings(record=True, action="always", category=bnens.exceptions.WeightWarning) as caught:
+    ...     model = bnens.NaiveBayesClassifier().fit(X, y, sample_weight=range(100, 120))
+    >>> str(caught[0].message).split(".")[0]
+    'The weights were read as frequencies, so 20 rows stand for 2,190 observations'
     """

@@ -14,15 +14,19 @@ from bnens._basics.labels import label_array, most_probable
 from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.prediction import apply_blocks
+from bnens._core.data.preparing import prepare
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Naming
 from bnens._core.data.targets import LabeledTable
 from bnens._core.decisions.rule import DecisionRule
+from bnens._core.model.combining import is_trained
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.public import Network, public_network
 from bnens._core.model.state import ArrayStore, State
 from bnens._estimators.docstrings import shared_by_fitting, shared_by_predicting
-from bnens._estimators.training import HeldOut, call_fit, held_quarter, read_labeled, rule_weights, warn_of_minus_one
+from bnens._estimators.preparing import named_columns, nested_models, warn_of_hidden_groups
+from bnens._estimators.row_sketch import RowSketch
+from bnens._estimators.training import HeldOut, call_fit, held_quarter, read_labeled, rule_weights, weight_kind_of
 from bnens.combiners import Combiner
 from bnens.exceptions import FittingWarning, UnseenCategoryWarning
 
@@ -71,6 +75,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     schema_: Schema
     networks_: tuple[Network, ...]
     _ensemble: Ensemble
+    _row_sketch: RowSketch | None = None
 
     @shared_by_fitting
     def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None, groups: ColumnLike = None) -> Self:
@@ -97,9 +102,11 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
             If one of the model's arguments is not valid. They are checked here, and not by the constructor.
         """
         labeled = read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled, groups=groups)
-        if self._takes_unlabeled:
-            warn_of_minus_one(labeled)
-        self._fit(labeled)
+        prepared = prepared_for(self, labeled)
+        if holds_rows_out(self):
+            warn_of_hidden_groups(prepared)
+        self._fit(prepared)
+        self._row_sketch = RowSketch.of(self.schema_, labeled)
         self._warn_if_blind()
         return self
 
@@ -199,6 +206,10 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         """Whether the labels had a say in that, so that leaving one row out of the tables would flatter the model."""
         return self._selects_structure()
 
+    def _holds_rows_out(self) -> bool:
+        """Whether it tunes itself on rows that it holds out, so that it matters which rows belong together."""
+        return is_trained(getattr(self, "combiner", None))
+
     def _saved_arguments(self) -> dict[str, Any]:
         """The constructor arguments that a saved model has in the place of this one's."""
         return {}
@@ -272,12 +283,28 @@ def has_own_fit(model: TableClassifier) -> bool:
     return type(model).fit is not TableClassifier.fit
 
 
+def holds_rows_out(model: TableClassifier) -> bool:
+    return any(isinstance(own, TableClassifier) and own._holds_rows_out() for own in nested_models(model))
+
+
+def prepared_for(model: TableClassifier, labeled: LabeledTable) -> LabeledTable:
+    """The table without identifiers and copies, unless the model holds code that is not ours.
+
+    A user's pipeline may make features of text, and may take no weights. Our own members then prepare their tables.
+    """
+    kind = weight_kind_of(model)
+    for inner in list(nested_models(model))[1:]:
+        if not isinstance(inner, TableEstimator) or (isinstance(inner, TableClassifier) and has_own_fit(inner)):
+            return labeled.screened(kind)
+    return prepare(labeled, named_columns(model, labeled.table), kind)
+
+
 def fit_table(model: TableClassifier, labeled: LabeledTable) -> None:
     """Fit one of our classifiers, or a user's subclass of one, inside another."""
     if has_own_fit(model):
         call_fit(model, labeled.table.to_pandas(keep_names=True), labeled)
     else:
-        model._fit(labeled)
+        model._fit(labeled if labeled.is_prepared else prepared_for(model, labeled))
 
 
 def fit_holding_out(model: TableClassifier, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:

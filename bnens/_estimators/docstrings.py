@@ -17,13 +17,15 @@ estimate : {"mean", "map", "predictive"}, default="mean"
     for a table, and Student's t for a Gaussian feature, which is safer on few rows.
 categorical_features : "auto", "all" or list of str or int, default="auto"
     The columns of numbers to treat as categories, by name or index. Columns of strings, booleans and categoricals are
-    always categorical, and "auto" adds no others.
-numeric : {"mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="mdl"
+    always categorical, and "auto" adds no others. A column of identifiers, free text or row numbers is set aside with
+    a warning, unless it is named here.
+numeric : {"auto", "mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="auto"
     How numeric columns are discretized. "mdl" is Fayyad and Irani's supervised method, which cuts where the class
-    changes. "quantile" makes five bins of equal frequency, and "uniform" five of equal width; a `Discretizer` can
-    make another number. "gaussian" makes no bins, and models the numbers as normal. A dict gives some columns, by
-    name or index, one of these or a list of cuts, as in ``{"age": [25, 35, 50], "income": "quantile"}``. The other
-    columns keep "mdl".
+    changes. "auto" takes those cuts. It also cuts a column that "mdl" leaves whole, if it is one of many weak columns
+    or matters beside another. "quantile" makes five bins of equal frequency, and "uniform" five of equal width; a
+    `Discretizer` can make another number. "gaussian" makes no bins, and models the numbers as normal. A dict gives
+    some columns, by name or index, one of these or a list of cuts, as in
+    ``{"age": [25, 35, 50], "income": "quantile"}``. The other columns keep "auto".
 missing : {"marginalize", "category"}, default="marginalize"
     What a missing cell means. "marginalize" treats its value as unknown, and sums it out. "category" makes it a level
     of each column that has one in training, which is better where being missing says something about the class.
@@ -32,7 +34,8 @@ n_jobs : int, default=None
 weight_kind : {"auto", "frequency", "importance"}, default="auto"
     What the `sample_weight` of `fit` means. A frequency says how many times a row was seen. An importance says how
     much it matters, as class weights and survey weights do. "auto" takes fractions for importances. It takes whole
-    numbers for frequencies unless they follow the class, and warns if they are large.
+    numbers for frequencies if chance could have repeated such rows so often, as in a table of counts. Rows that are
+    copies of one another are read in the same way, unless this is "frequency".
 random_state : int, RandomState or None, default=None
     The seed of the random draws. Give an int for the same model from every fit.
 required : list of (parent, child) pairs, default=()
@@ -40,8 +43,9 @@ required : list of (parent, child) pairs, default=()
 forbidden : list of (parent, child) pairs, default=()
     Arcs between features that must not be there. An arc has a direction, so list both directions to forbid a link.
 monotone : dict, default=None
-    Monotone constraints on numeric columns, as in ``{"debt": 1, "income": -1}``. In every row, the probability of the
-    last class then never falls (1), or never rises (-1), when that column alone grows. It needs two classes.
+    Monotone constraints, as in ``{"debt": 1, "income": -1}``, on numbers, booleans or ordered Categoricals. In every
+    row, the probability of the class `positive` then never falls (1), or never rises (-1), when that column alone
+    grows. It needs two classes. A `FittingWarning` says if a constraint leaves a column without effect.
 selection : str or callable, default="interaction"
     When three features get the colliders. Otherwise, and in a tie, they get the forks.
 
@@ -54,7 +58,7 @@ selection : str or callable, default="interaction"
 combiner : str or callable, default="mean"
     The rule that turns the members' probabilities into the ensemble's: one of `combiners.COMBINERS`, or a function.
 
-    - "mean", "product", "max" and "vote" are fixed rules.
+    - "mean", "product", "max" and "vote" are fixed rules. "product" counts the class prior once.
     - "weighted_vote", "naive_bayes", "bks", "wernecke", "decision_templates" and "stacked" are trained rules, which
       learn from the members' outputs on held-out rows.
     - A function takes an array of shape (n_rows, n_members, n_classes), and returns one of shape (n_rows, n_classes).
@@ -123,8 +127,8 @@ groups : array-like of shape (n_rows,), default=None
 classes : array-like of shape (n_classes,), default=None
     Every class label. It is needed only if the first chunk lacks some, and no `schema` is given.
 schema : Schema, default=None
-    The levels and cuts, which the first call freezes. None learns them from the first chunk. Levels that first occur
-    in a later chunk are then treated as unknown, so prefer a schema from `Schema.learn`.
+    The levels and cuts, which the first call freezes. None learns them from the first chunk, which must then be like
+    the others: a later one that lies mostly outside its values is refused. For sorted chunks use `Schema.learn`.
 """
 
 _NEW_DATA = """

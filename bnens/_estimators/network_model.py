@@ -10,13 +10,13 @@ from sklearn.utils.metaestimators import available_if
 
 from bnens._basics.arguments import check_choice, listing
 from bnens._basics.types import ColumnLike, TableLike
-from bnens._core.counts.counts import Counts, has_moments, weighting_of
+from bnens._core.counts.counts import Counts, has_moments
 from bnens._core.data.columns import as_categories
 from bnens._core.data.encoding import Encoder
-from bnens._core.data.learning import SchemaOptions, checked_weighting
+from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.number_codes import LONG
 from bnens._core.data.rows import MemoryRows, Rows
-from bnens._core.data.schema import Schema, learn_schema, make_encoder
+from bnens._core.data.schema import Schema, align_to, learn_schema, make_encoder
 from bnens._core.data.targets import LabeledTable, declared_classes
 from bnens._core.data.threads import map_threads
 from bnens._core.learners.fitting import Fitting, ModelLearner, add_chunk, learn_first_chunk, relearn
@@ -27,8 +27,10 @@ from bnens._core.model.state import State
 from bnens._core.parameters.posteriors import ESTIMATES
 from bnens._core.parameters.prior_checks import checked_prior, prior_columns
 from bnens._core.parameters.priors import Prior
-from bnens._estimators.base import ModelStore, TableClassifier
+from bnens._estimators.base import ModelStore, TableClassifier, prepared_for
+from bnens._estimators.chunks import Strays, check_chunk
 from bnens._estimators.docstrings import shared_by_fitting
+from bnens._estimators.row_sketch import RowSketch
 from bnens._estimators.training import HeldOut, read_labeled
 from bnens.exceptions import DataError, ParameterError
 
@@ -52,6 +54,10 @@ class NetworkModel(TableClassifier):
         """Whether `_learn` needs only sums over the rows and samples of them."""
         return not self._takes_unlabeled
 
+    def _holds_rows_out(self) -> bool:
+        # Fine bins are for the models that choose among them by held-out rows.
+        return super()._holds_rows_out() or self._schema_options().strategy == "fine"
+
     def _fit(self, labeled: LabeledTable) -> Self:
         schema, encoder, rows = self._prepare(labeled)
         with encoder:
@@ -63,7 +69,7 @@ class NetworkModel(TableClassifier):
             labeled = replace(labeled, table=replace(labeled.table, columns=columns))
         options = self._schema_options()
         schema = learn_schema(labeled, options, self._threads())
-        weighting = checked_weighting(labeled, schema.columns, options.weight_kind)
+        weighting = labeled.weighting(options.weight_kind)
         encoder = make_encoder(schema, labeled.table, type(self).__name__)
         return schema, encoder, MemoryRows.weighted(encoder, labeled, weighting, self._threads())
 
@@ -92,6 +98,9 @@ class CountModel(NetworkModel):
     """A model that its counts decide. A subclass gives an `__init__` and a learner."""
 
     _takes_gaussians: ClassVar[bool] = True
+    # For `partial_fit`: whether the user chose the schema, and else the later rows that it does not suit.
+    _trusts_schema = False
+    _strays: Strays | None = None
 
     def __init__(
         self,
@@ -99,7 +108,7 @@ class CountModel(NetworkModel):
         prior: Any = 1.0,
         estimate: str = "mean",
         categorical_features: Any = "auto",
-        numeric: Any = "mdl",
+        numeric: Any = "auto",
         missing: str = "marginalize",
         n_jobs: int | None = None,
         weight_kind: str = "auto",
@@ -136,9 +145,9 @@ class CountModel(NetworkModel):
     ) -> Self:
         """Add a chunk of rows, to learn from a table that comes in parts or does not fit in memory.
 
-        The result equals one `fit` on all the chunks under the same schema. Chunks may also follow a `fit`. If that
-        did not count the tables that choosing the structure again would need, the structure stays, with a warning. A
-        model with a trained `combiner` does not have this method.
+        The result equals one `fit` on all the chunks under the same schema, but that copies of a row are seen only
+        within a chunk. Chunks may also follow a `fit`. If that did not count the tables that choosing the structure
+        again would need, the structure stays, with a warning. A model with a trained `combiner` lacks this method.
 
         Parameters
         ----------
@@ -166,11 +175,19 @@ class CountModel(NetworkModel):
         True
         """
         is_first = not hasattr(self, "counts_")
+        is_schema_given = schema is not None
         schema = self._frozen_schema(schema, classes)
         known_classes = declared_classes(classes) if schema is None else schema.classes
-        labeled = read_labeled(X, y, sample_weight, classes=known_classes)
+        given = read_labeled(X, y, sample_weight, classes=known_classes)
         if schema is None:
+            labeled = prepared_for(self, given)
             schema = learn_schema(labeled, self._schema_options(), self._threads())
+        else:
+            labeled = replace(given, table=align_to(schema, given.table, type(self).__name__)).merged(self.weight_kind)
+        if is_first:
+            self._trusts_schema = is_schema_given
+        elif not (is_schema_given or self._trusts_schema):
+            self._strays = check_chunk(schema, self._schema_options(), self.counts_.table(), labeled, self._strays)
         smoothing = self._smoothing(schema)
         with make_encoder(schema, labeled.table, type(self).__name__) as encoder:
             rows = MemoryRows.weighted(encoder, labeled, labeled.weighting(self.weight_kind), self.n_jobs)
@@ -179,9 +196,8 @@ class CountModel(NetworkModel):
             else:
                 counts = add_chunk(self.counts_, rows)
                 ensemble = self._updated(Fitting(schema, rows, *smoothing, counts, is_final=True))
-        weighting = weighting_of(ensemble.counts)
-        if weighting is not None:
-            weighting.warn_if_ambiguous(schema.columns)
+        sketch = RowSketch.of(schema, given)
+        self._row_sketch = sketch if is_first else self._row_sketch and self._row_sketch + sketch
         return self._install(ensemble)
 
     def _frozen_schema(self, schema: Schema | None, classes: ColumnLike) -> Schema | None:

@@ -54,7 +54,9 @@ def read_column(data: dict[str, Any]) -> Column:
         least, greatest = map(float, data["span"])
         require(-np.inf < least <= greatest < np.inf, f"the span of its column {data['name']!r} is malformed")
         span = least, greatest
-    column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags, span, bool(data.get("is_whole")))
+    later = bool(data.get("is_whole")), tuple(map(float, data.get("values", ())))
+    marks = bool(data.get("is_ordered")), bool(data.get("is_set_aside")), bool(data.get("is_weak"))
+    column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags, span, *later, *marks)
     require(column.is_consistent(), f"its column {column.name!r} is malformed")
     return column
 

@@ -5,13 +5,14 @@ from typing import Any
 
 from bnens.cli._decision import add_decision
 
-DEFAULT_MODEL = "forest"
+DEFAULT_MODEL = "boosted_forest"
 _READING = ("missing", "case", "decimal", "dates", "delimiter", "encoding", "header", "sheet")
 _READING_TO_TRAIN = ("categorical", "numeric", "not_missing")
 
 
 def add_data(parser: ArgumentParser) -> None:
-    about = "files, folders or globs: CSV, Excel, JSON Lines, ARFF or Parquet; - for standard input; or sample:NAME"
+    about = "files, folders or globs: CSV, Excel, ODS, JSON, ARFF, Parquet or Feather; "
+    about += "- for standard input; or sample:NAME"
     parser.add_argument("data", metavar="DATA", nargs="+", help=about)
     add_reading(parser)
 

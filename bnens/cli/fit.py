@@ -1,24 +1,17 @@
 """Fit a model to a table and save it."""
 
 from argparse import ArgumentParser, Namespace
-from contextlib import AbstractContextManager
 
-from bnens.cli._options import DEFAULT_MODEL, add_model_choice, add_scheduler, add_training_data, reading_options
+from bnens.cli._options import add_model_choice, add_scheduler, add_training_data, reading_options
 from bnens.exceptions import ParameterError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_training_data(parser)
+    parser.add_argument("--group", metavar="COL", help="the patient, site or the like of each row, to fit for new ones")
     add_model_choice(parser)
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="where to save the model")
     add_scheduler(parser)
-    parser.set_defaults(alongside=_compiling_ahead)
-
-
-def _compiling_ahead(arguments: Namespace) -> AbstractContextManager[None]:
-    from bnens.cli._compiling import compiling_ahead
-
-    return compiling_ahead(arguments.model[0] if arguments.model else DEFAULT_MODEL)
 
 
 def run(arguments: Namespace) -> None:
@@ -38,7 +31,14 @@ def run(arguments: Namespace) -> None:
     with connect(arguments.scheduler) as client:
         options = reading_options(arguments)
         training, n_rows = fit_sources(
-            model, arguments.data, arguments.target, client, arguments.ignore, options, arguments.weight
+            model,
+            arguments.data,
+            arguments.target,
+            client,
+            arguments.ignore,
+            options,
+            arguments.weight,
+            arguments.group,
         )
     save(model, arguments.output)
     schema = model.schema_

@@ -1,23 +1,33 @@
 """Choosing the target, the features and the row weights of a file that a model is to learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import counted, listing
-from bnens.exceptions import DataError
+from bnens._core.data.identifiers import (
+    describe_reasons,
+    find_identifiers,
+    is_identifier_name,
+    text_reason,
+    whole_number_reason,
+)
+from bnens._core.data.table import declare
+from bnens._core.data.targets import LabeledTable
+from bnens.exceptions import DataError, ParameterError
 from bnens.io._columns import rules
 from bnens.io._columns.plans import Plan
-from bnens.io._columns.profile import ColumnProfile, is_identifier_name
+from bnens.io._columns.profile import ColumnProfile
 from bnens.io._columns.spellings import Kind
 from bnens.io._notices import notify
+from bnens.io._options import Options
 from bnens.io._reader import Reader, find_columns
 from bnens.io._sources.source import Chunk
 
-# With fewer rows, any column may have a new value in each.
-_FEW_ROWS = 12
+# No column of a file has this name.
+_ROW_NUMBERS = "\0row"
 _MANY_CLASSES = 30
 
 
@@ -39,7 +49,7 @@ class Training:
     weight: str | None
 
     def __call__(self, chunk: Chunk) -> pd.DataFrame:
-        frame = self.plan(chunk)
+        frame = declare(self.plan(chunk), self.plan.options.declared)
         if not len(frame):
             return frame
         labels = frame[self.target]
@@ -78,13 +88,41 @@ class Training:
         )
 
 
+@dataclass(frozen=True)
+class TrainingWithColumn(Training):
+    """It reads the `column` of groups or times too, and refuses an empty cell in a row that counts."""
+
+    role: str
+    column: str
+
+    def __call__(self, chunk: Chunk) -> pd.DataFrame:
+        frame = super().__call__(chunk)
+        if not len(frame):
+            return frame
+        rows, is_empty = frame.pop(_ROW_NUMBERS), frame[self.column].isna()
+        if self.weight is not None:
+            is_empty &= frame[self.weight] > 0
+        if is_empty.any():
+            (place,) = chunk.source.locate([int(rows[is_empty].iloc[0])])
+            raise DataError(
+                f"Column {self.column!r} of {chunk.source.label} is empty, first in {place}. "
+                f"`{self.role}` needs a {self.role} for every row. Fill those cells in, or drop their rows."
+            )
+        return frame
+
+
 def notify_unlabeled(count: int, target: str) -> None:
     if count:
         notify([f"Skipped {counted(count, 'row')} with no {target!r}."])
 
 
-def plan_training(reader: Reader, target: str | None, ignore: Sequence[str], keeps_unlabeled: bool = False) -> Training:
-    """Choose the columns to learn from, and say in notices what was chosen. With no target, it is the last column."""
+def plan_training(
+    reader: Reader, target: str | None, ignore: Sequence[str], keeps_unlabeled: bool = False, keep: Collection[str] = ()
+) -> Training:
+    """Choose the columns to learn from, and say in notices what was chosen. With no target, it is the last column.
+
+    The columns in `keep` are features even if they look like identifiers.
+    """
     source = reader.sources[0]
     ignored = find_columns("ignore", ignore, source)
     weight = _choose_weight(reader, ignored)
@@ -100,22 +138,70 @@ def plan_training(reader: Reader, target: str | None, ignore: Sequence[str], kee
     else:
         raise _no_features_error(reader)
     candidates = [name for name in names if name != target]
-    dropped = _drop_useless(reader, candidates, target)
+    dropped = _drop_useless(reader, [name for name in candidates if name not in keep], target)
     features = [name for name in candidates if name not in dropped]
     if not features:
         raise _no_features_error(reader)
     plan = reader.infer_plan([*features, target], weight)
-    notify([*plan.notices, *_feature_notices(reader, features, plan)])
+    notify([*plan.notices, *_date_notices(reader, features, plan)])
     return Training(replace(plan, notices=()), target, dropped, keeps_unlabeled, weight)
 
 
-def read_training(reader: Reader, training: Training) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
-    """All the rows in memory: the features, the labels, and the weights or None."""
+def plan_with_column(
+    reader: Reader,
+    target: str | None,
+    ignore: Sequence[str],
+    role: str,
+    name: str,
+    keeps_unlabeled: bool = False,
+    keep: Collection[str] = (),
+) -> TrainingWithColumn:
+    """As `plan_training`, where the column `name` is no feature but gives each row's "group" or "time"."""
+    (name,) = find_columns(role, [name], reader.sources[0])
+    targets = [] if target is None else find_columns("target", [target], reader.sources[0])
+    if name in (*targets, reader.weight):
+        raise ParameterError(f"`{role}` names {name!r}, which is the target or the weights. Choose another column.")
+    notify([f"{name!r} gives each row's {role}, and is not used as a feature."])
+    training = plan_training(reader, target, [*ignore, name], keeps_unlabeled, keep)
+    options = reader.options
+    if role == "group":  # a group is a name, and two spellings of one name must not end up on both sides
+        options = replace(options, categorical=(*options.categorical, name), case=options.case or "merge")
+    # The other columns may tell whether the day or the month comes first.
+    own = replace(reader, options=options).infer_plan([*training.plan.rules, name])
+    notify(notice for notice in own.notices if repr(name) in notice)
+    plan = replace(training.plan, rules={**training.plan.rules, name: own.rules[name], _ROW_NUMBERS: _row_numbers})
+    dropped = {**training.dropped, name: f"the column of {role}s"}
+    return TrainingWithColumn(plan, training.target, dropped, keeps_unlabeled, training.weight, role, name)
+
+
+def _row_numbers(chunk: Chunk, name: str, options: Options) -> np.ndarray:
+    return np.asarray(chunk.rows)
+
+
+def read_training(
+    reader: Reader, training: Training, keep: Collection[str] = ()
+) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
+    """All the rows in memory: the features, the labels, and the weights or None.
+
+    Counters, and identifiers that were copied with their rows, show only now. They are added to `training.dropped`.
+    """
     frame = reader.read_all(training)
     labels = frame.pop(training.target)
     training.check_labels(reader.profile.n_rows, len(frame), labels.nunique())
     weights = None if training.weight is None else frame.pop(training.weight).to_numpy()
-    return frame, labels, weights
+    features = frame.drop(columns=list(training.dropped), errors="ignore")
+    reasons = find_identifiers(LabeledTable.of(features, labels, weights, unlabeled=True), keep)
+    notify_dropped(reasons)
+    if len(reasons) == features.shape[1]:
+        raise _no_features_error(reader)
+    training.dropped.update(reasons)
+    return frame.drop(columns=list(reasons)), labels, weights
+
+
+def notify_dropped(reasons: Mapping[str, str]) -> None:
+    for reason, words in describe_reasons(reasons):
+        advice = "" if reason == "empty" else " To use one, give `categorical=[...]` or `numeric=[...]`."
+        notify([f"Dropped {words}.{advice}"])
 
 
 def _choose_weight(reader: Reader, ignored: Sequence[str]) -> str | None:
@@ -141,53 +227,29 @@ def _drop_useless(reader: Reader, candidates: Sequence[str], target: str) -> dic
             continue
         if reason := _why_useless(name, reader.profile.columns[name], plan.rules[name]):
             dropped[name] = reason
-    for reason in dict.fromkeys(dropped.values()):
-        notice = f"Dropped {listing(name for name in dropped if dropped[name] == reason)} as {reason}."
-        if reason != "empty":
-            notice += " To use one, give `categorical=[...]` or `numeric=[...]`."
-        notify([notice])
+    notify_dropped(dropped)
     return dropped
 
 
 def _why_useless(name: str, column: ColumnProfile, rule: rules.Rule) -> str | None:
-    """One of "empty", "an identifier" and "free text"; or None for a usable column."""
+    """The reason that a profile gives, which spares reading the column at all. None for a usable column."""
     is_all_missing = not column.n_filled and column.missing_spellings.keys() <= {"", "NA"}
     if not column.n_distinct or is_all_missing:
         return "empty"
-    if column.n_filled < _FEW_ROWS or isinstance(rule, rules.AsDates):
+    if not column.n_filled or isinstance(rule, rules.AsDates):
         return None
-    distinct_share = column.n_distinct / column.n_filled
     if isinstance(rule, rules.AsNumbers) or (rule is rules.as_stored and is_identifier_name(name)):
         is_whole = not column.count([Kind.POWER, Kind.POINT, Kind.COMMA])
-        return "an identifier" if is_whole and distinct_share > 0.9 and is_identifier_name(name) else None
-    if distinct_share > 0.9 or (distinct_share > 0.5 and column.n_distinct > 100):
-        return "free text" if column.n_spaces > 3 * column.n_filled else "an identifier"
-    return None
+        return whole_number_reason(name, column.n_filled, column.n_distinct) if is_whole else None
+    return text_reason(column.n_filled, column.n_distinct, column.n_spaces / column.n_filled)
 
 
-def _feature_notices(reader: Reader, features: Sequence[str], plan: Plan) -> list[str]:
+def _date_notices(reader: Reader, features: Sequence[str], plan: Plan) -> list[str]:
     """Point out the features that may only tell when a row was recorded."""
-    notices = []
-    profile = reader.profile
-    dates = [name for name in features if isinstance(plan.rules[name], rules.AsDates) or name in profile.stored_dates]
-    if dates:
-        notices.append(
-            f"Using the dates in {listing(dates)} as points in time. To leave them out, give `ignore=[...]`."
-        )
-    for name in features:
-        if name in profile.columns and name not in reader.options.declared and _numbers_the_rows(profile.columns[name]):
-            notices.append(
-                f"{name!r} numbers the rows, and is used as a feature. If it is an identifier, give `ignore=[...]`."
-            )
-    return notices
-
-
-def _numbers_the_rows(column: ColumnProfile) -> bool:
-    """Whether a column holds each whole number from 0 or 1 up, once."""
-    n_distinct = column.n_distinct
-    if column.spellings is None or n_distinct < _FEW_ROWS or column.count(Kind.WHOLE) != n_distinct:
-        return False
-    return any(all(str(start + i) in column.spellings for i in range(n_distinct)) for start in (0, 1))
+    stored = reader.profile.stored_dates
+    dates = [name for name in features if isinstance(plan.rules[name], rules.AsDates) or name in stored]
+    notice = f"Using the dates in {listing(dates)} as points in time. To leave them out, give `ignore=[...]`."
+    return [notice] if dates else []
 
 
 def _no_features_error(reader: Reader) -> DataError:

@@ -9,7 +9,6 @@ from bnens.exceptions import ParameterError
 from bnens.io._reader import add_parts
 from bnens.io._sources.ranges import text_pieces
 from bnens.io._sources.source import Block, Chunk, Source
-from bnens.scale._allocator import reusing_memory
 from bnens.scale._cluster import as_task, count_worker_threads, map_cluster, sum_and_keep, sum_tasks
 from bnens.scale._kept import KeptPiece
 
@@ -98,5 +97,4 @@ def _sum_piece(function: Callable[[Chunk], Total], piece: Source | KeptPiece) ->
 
 
 def _sum_chunks(function: Callable[[Chunk], Total], chunks: Iterable[Chunk]) -> Total | None:
-    with reusing_memory():
-        return reduce(add_parts, map(function, chunks), None)
+    return reduce(add_parts, map(function, chunks), None)

@@ -13,19 +13,19 @@ from bnens._estimators.access import decide
 from bnens.exceptions import DataError
 from bnens.io._columns.profile import Profile
 from bnens.io._frames import may_hold_numbers_as_text, profile_frame, read_frame
-from bnens.scale._allocator import reusing_memory
 from bnens.scale._cluster import as_task, delayed_sum, sum_tasks
 from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, take_survey
+from bnens.scale._survey import Roles
 
 Model = TypeVar("Model", bound=Classifier)
 
 
-def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None) -> Model:
+def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None, group: str | None = None) -> Model:
     """Fit a model to a Dask DataFrame.
 
     It runs on Dask's current scheduler, and computes the frame three or four times: `persist` one that is costly.
-    As in `fit`, every column is used and every row needs a label. As in `fit_files`, counts come from every row, and
-    cuts from a sample.
+    As in `fit`, identifiers are set aside and every row needs a label. As in `fit_files`, counts come from every row,
+    and cuts from a sample.
 
     Parameters
     ----------
@@ -37,6 +37,8 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
         The column to predict.
     weight : str, default=None
         A column of row weights, which act as `sample_weight` in `fit`. It is no feature.
+    group : str, default=None
+        A column that acts as `groups` in `fit`. It is no feature.
 
     Returns
     -------
@@ -64,6 +66,10 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
         _check_column("weight", weight, frame)
         if weight == target:
             raise DataError(f"{target!r} holds the row weights, so it cannot be the target too. Choose another.")
+    if group is not None:
+        _check_column("group", group, frame)
+        if group in (target, weight):
+            raise DataError(f"{group!r} holds the groups, so it cannot be the target or the weights too.")
     import dask
 
     partitions = frame.to_delayed()
@@ -73,8 +79,8 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
         tasks = [dask.delayed(_on_partition)(shared, part, number, weight) for number, part in enumerate(partitions)]
         return sum_tasks(tasks, None, description)
 
-    shape = len(frame), len(set(frame.columns) - {weight})
-    survey = take_survey(streamed, parts, target, shape, weight)
+    shape = len(frame), len(set(frame.columns) - {weight, group})
+    survey = take_survey(streamed, parts, Roles(target, weight, group), shape)
     if survey is None:
         raise DataError("The frame has no rows. At least two are needed.")
     fit_parts(streamed, parts, survey)
@@ -94,8 +100,7 @@ def _on_partition(function: OnFrame[Total], frame: pd.DataFrame, number: int, we
     if weight is not None:
         frame = frame.copy(deep=False)
         frame[weight] = _checked_weights(frame[weight], number)
-    with reusing_memory():
-        return function(frame, (number,))
+    return function(frame, (number,))
 
 
 def _checked_weights(cells: pd.Series, partition: int) -> np.ndarray:

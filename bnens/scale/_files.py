@@ -1,24 +1,35 @@
 """Fitting a model to files."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from bnens._basics.types import Classifier
+from bnens._core.data.table import Table
 from bnens._core.data.threads import count_threads
 from bnens._estimators.access import kind_of, takes_unlabeled, threads_of
+from bnens._estimators.any_classifier import fit_classifier
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.network_model import NetworkModel
+from bnens._estimators.preparing import named_columns
 from bnens.exceptions import ParameterError
 from bnens.io._notices import notify
 from bnens.io._reader import Reader, open_reader
 from bnens.io._sources.paths import Paths
 from bnens.io._sources.source import Chunk
-from bnens.io._training import Training, plan_training, read_training
+from bnens.io._training import (
+    Training,
+    TrainingWithColumn,
+    notify_dropped,
+    plan_training,
+    plan_with_column,
+    read_training,
+)
 from bnens.scale._cluster_sums import ClusterSums
 from bnens.scale._sample import sample_size
 from bnens.scale._streaming import OnFrame, Total, can_stream, check_streams, fit_parts, take_survey
+from bnens.scale._survey import Roles
 
 Model = TypeVar("Model", bound=Classifier)
 # One thread reads the files, and each of those that it feeds holds chunks in memory.
@@ -33,13 +44,14 @@ def fit_files(
     client: Any = None,
     ignore: Sequence[str] = (),
     weight: str | None = None,
+    group: str | None = None,
     **options: Any,
 ) -> Model:
     """Fit a model to the rows of some files, in bounded memory.
 
     Levels, classes and counts come from every row. Cuts, the forests' structures and trained combiners come from
-    a sample of about 200,000 rows that keeps rare classes. Identifiers, free text and rows with no label are left out,
-    with a warning.
+    a sample of about 200,000 rows that keeps rare classes. Identifiers, counters, free text and rows with no label are
+    left out, with a warning.
 
     Parameters
     ----------
@@ -56,6 +68,8 @@ def fit_files(
         Columns to leave out.
     weight : str, default=None
         A column of row weights, which act as `sample_weight` in `fit`. By default, those of an ARFF file.
+    group : str, default=None
+        A column that acts as `groups` in `fit`. It is no feature.
     **options : dict
         Those of `io.read_table`, such as `missing` or `delimiter`.
 
@@ -79,7 +93,7 @@ def fit_files(
     >>> model.counts_.table().tolist()
     [50.0, 50.0, 50.0]
     """
-    fit_sources(model, paths, target, client, ignore, options, weight)
+    fit_sources(model, paths, target, client, ignore, options, weight, group)
     return model
 
 
@@ -91,6 +105,7 @@ def fit_sources(
     ignore: Sequence[str],
     options: dict[str, Any],
     weight: str | None = None,
+    group: str | None = None,
 ) -> tuple[Training, int]:
     """As `fit_files`, but return how the files were read, and how many rows were used."""
     if not isinstance(model, TableClassifier):
@@ -102,14 +117,19 @@ def fit_sources(
     n_threads = min(count_threads(threads_of(model)), _MAX_THREADS)
     total = None if client is None else ClusterSums(client)
     with open_reader(paths, options, total=total, weight=weight, n_jobs=n_threads) as reader:
-        training = plan_training(reader, target, ignore, takes_unlabeled(model))
+        # Positions count among the features, which are not known yet, so only names are looked up.
+        keep = named_columns(model, Table(tuple(reader.names), (), "integers", 0))
+        if group is None:
+            training = plan_training(reader, target, ignore, takes_unlabeled(model), keep)
+        else:
+            training = plan_with_column(reader, target, ignore, "group", group, takes_unlabeled(model), keep)
         n_rows, n_columns = _shape(reader, training)
         is_large = n_rows > sample_size(n_columns)
         if client is not None or (is_large and can_stream(model)):
             return training, _fit_streamed(check_streams(model), reader, training)
         if is_large:
             notify([f"{kind_of(model)} cannot stream, so all {n_rows:,} rows are held in memory."])
-        return training, _fit_in_memory(model, reader, training)
+        return training, _fit_in_memory(model, reader, training, keep)
 
 
 def _shape(reader: Reader, training: Training) -> tuple[int, int]:
@@ -117,12 +137,14 @@ def _shape(reader: Reader, training: Training) -> tuple[int, int]:
     return reader.profile.n_rows, len(training.plan.rules.keys() - {training.weight})
 
 
-def _fit_in_memory(model: Classifier, reader: Reader, training: Training) -> int:
-    X, y, weights = read_training(reader, training)
-    if weights is None:
-        model.fit(X, y)
-    else:
-        model.fit(X, y, sample_weight=weights)
+def _group_of(training: Training) -> str | None:
+    return training.column if isinstance(training, TrainingWithColumn) else None
+
+
+def _fit_in_memory(model: Classifier, reader: Reader, training: Training, keep: Collection[str]) -> int:
+    X, y, weights = read_training(reader, training, keep)
+    groups = None if (group := _group_of(training)) is None else X.pop(group)
+    fit_classifier(model, X, y, weights, groups)
     return len(X)
 
 
@@ -133,11 +155,15 @@ def _fit_streamed(model: NetworkModel, reader: Reader, training: Training) -> in
     def parts(function: OnFrame[Total], description: str) -> Total | None:
         return reader.total(reader.sources, partial(_on_chunk, training, function), description)
 
-    survey = take_survey(model, parts, training.target, _shape(reader, training), training.weight, words)
+    group = _group_of(training)
+    roles = Roles(training.target, training.weight, group, words - {group})
+    survey = take_survey(model, parts, roles, _shape(reader, training))
     if survey is None:
         raise training.no_labels_error()
     training.check_labels(reader.profile.n_rows, survey.n_rows, len(survey.classes))
-    fit_parts(model, parts, survey)
+    reasons = fit_parts(model, parts, survey, drops_identifiers=True)
+    notify_dropped(reasons)
+    training.dropped.update(reasons)
     return survey.n_rows
 
 

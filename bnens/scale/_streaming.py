@@ -1,7 +1,7 @@
 """Fitting a model to rows that are seen one part at a time."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol, TypeVar
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from bnens._basics.types import Classifier
 from bnens._core.data.encoding import Batch
+from bnens._core.data.preparing import warn_of_identifiers
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, make_encoder
@@ -20,11 +21,16 @@ from bnens._estimators.access import (
     fit_rows,
     kind_of,
     schema_options,
+    set_row_sketch,
     threads_of,
     warn_if_blind,
 )
+from bnens._estimators.base import holds_rows_out
 from bnens._estimators.network_model import NetworkModel
+from bnens._estimators.preparing import named_columns, warn_of_hidden_groups
+from bnens._estimators.row_sketch import RowSketch
 from bnens.exceptions import ParameterError
+from bnens.scale._preparing import prepare_sample, whole_weighting
 from bnens.scale._sample import sample_size
 from bnens.scale._survey import Roles, Survey
 
@@ -47,27 +53,40 @@ def check_streams(model: Classifier) -> NetworkModel:
     return model
 
 
-def take_survey(
-    model: NetworkModel,
-    parts: Parts,
-    target: str,
-    shape: tuple[int, int],
-    weight: str | None = None,
-    words: frozenset[str] = frozenset(),
-) -> Survey | None:
-    """`shape` counts the rows, and the features with the target. The other arguments are as for `Roles`."""
+def take_survey(model: NetworkModel, parts: Parts, roles: Roles, shape: tuple[int, int]) -> Survey | None:
+    """`shape` counts the rows, and the features with the target."""
     n_rows, n_columns = shape
     size = sample_size(n_columns)
-    roles, share = Roles(target, weight, words), size / max(n_rows, 1)
-    survey_part = partial(Survey.of, roles=roles, options=schema_options(model), size=size, share=share)
+    survey_part = partial(Survey.of, roles=roles, options=schema_options(model), size=size, share=size / max(n_rows, 1))
     return parts(survey_part, "Finding the levels")
 
 
-def fit_parts(model: NetworkModel, parts: Parts, survey: Survey) -> None:
-    schema, weighting, sample, n_uniform = survey.conclude(schema_options(model), threads_of(model))
+def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identifiers: bool = False) -> dict[str, str]:
+    """Fit, and give the reason for each column that is no feature.
+
+    Such a column is set aside with a warning, as in `fit`, or with `drops_identifiers` is left out of the schema.
+    """
+    options = schema_options(model)
+    given, n_uniform = survey.sample_table()
+    keep = named_columns(model, given.table)
+    sample, reasons = prepare_sample(given, keep, options.weight_kind, survey.levels)
+    features = [name for name in sample.table.names if name not in reasons]
+    if drops_identifiers and features:
+        sample = replace(sample, table=sample.table.select(features))
+    else:
+        warn_of_identifiers(reasons)
+    weighting = whole_weighting(sample, survey.weight_summary(sample.classes), options.weight_kind)
+    if sample.copies is not None and sample.copies.are_many:  # merging keeps the first row of each observation
+        n_uniform = len(np.unique(sample.copies.ids[:n_uniform]))
+    sample = sample.merged(options.weight_kind)
+    if holds_rows_out(model):
+        warn_of_hidden_groups(sample)
+    schema = survey.schema(sample, weighting, options, threads_of(model))
     held = _in_memory(schema, sample, weighting)
     fit_rows(model, schema, _StreamedRows(parts, schema, survey.roles, weighting, held, n_uniform))
+    set_row_sketch(model, RowSketch.of(schema, given, survey.class_rows(schema.classes)))
     warn_if_blind(model)
+    return reasons
 
 
 @dataclass(frozen=True)

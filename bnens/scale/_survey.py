@@ -1,5 +1,6 @@
 """The pass that finds a schema: levels, classes and the weights' sums from every row, and cuts from a sample."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -11,18 +12,19 @@ import pyarrow as pa
 from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, factorize, occurring_codes, plain
 from bnens._basics.limits import MAX_CLASSES
-from bnens._core.data.columns import Column, check_levels, find_levels, is_numeric
+from bnens._core.data.columns import Column, are_set_aside, check_levels, find_levels, has_order, is_numeric
 from bnens._core.data.learning import (
     SchemaOptions,
-    check_copies,
     checked_column,
     declared_categorical,
     learn_columns,
     not_numeric,
+    set_aside_column,
 )
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.targets import LabeledTable, check_classes
+from bnens._core.data.weak_cuts import with_weak_cuts
 from bnens._core.data.weights import Weighting, WeightSummary
 from bnens.exceptions import DataError
 from bnens.io._reader import join_levels
@@ -38,6 +40,7 @@ class Roles:
 
     target: str
     weight: str | None
+    group: str | None = None
     words: frozenset[str] = frozenset()
 
     def counted(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -47,11 +50,12 @@ class Roles:
         return frame[frame[self.weight] > 0]
 
     def features(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return frame.drop(columns=[self.target] if self.weight is None else [self.target, self.weight])
+        return frame.drop(columns=[name for name in (self.target, self.weight, self.group) if name is not None])
 
     def labeled(self, frame: pd.DataFrame, classes: tuple[Label, ...]) -> LabeledTable:
         weights = None if self.weight is None else frame[self.weight].to_numpy()
-        return LabeledTable.of(self.features(frame), frame[self.target], weights, classes=classes)
+        groups = None if self.group is None else frame[self.group]
+        return LabeledTable.of(self.features(frame), frame[self.target], weights, classes=classes, groups=groups)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Survey:
 
     Attributes
     ----------
+    classes : the number of rows of each
     levels : of the categorical columns
     measured : the columns that hold a number
     gaps : the columns that have a missing cell
@@ -69,7 +74,7 @@ class Survey:
 
     roles: Roles
     n_rows: int
-    classes: frozenset[Label]
+    classes: Counter[Label]
     levels: dict[str, tuple[Label, ...]]
     measured: frozenset[str]
     gaps: frozenset[str]
@@ -83,7 +88,7 @@ class Survey:
         """Each row joins the sample with the chance `share`, wherever it stands. `key` seeds this part's draw."""
         n_rows, frame = len(frame), roles.counted(frame)
         if not len(frame):
-            return cls(roles, n_rows, frozenset(), {}, frozenset(), frozenset(), {}, None)
+            return cls(roles, n_rows, Counter(), {}, frozenset(), frozenset(), {}, None)
         table = Table.of(roles.features(frame))
         labels, found = factorize(frame[roles.target])
         classes = [plain(label) for label in found]
@@ -94,13 +99,14 @@ class Survey:
             summary = WeightSummary.of(labels, frame[roles.weight].to_numpy(np.float64), len(classes))
             weights = {label: summary.of_class(k) for k, label in enumerate(classes)}
         sample = RowSample.of(frame, roles.target, size, share, key, roles.words)
-        return cls(roles, n_rows, frozenset(classes), *_survey_columns(table, options, roles.words), weights, sample)
+        class_rows = Counter(dict(zip(classes, np.bincount(labels).tolist(), strict=True)))
+        return cls(roles, n_rows, class_rows, *_survey_columns(table, options, roles.words), weights, sample)
 
     def __add__(self, other: "Survey") -> "Survey":
         levels = {name: join_levels(own, other.levels.get(name, ())) for name, own in self.levels.items()}
         for name, found in levels.items():
             check_levels(name, len(found))
-        classes = self.classes | other.classes
+        classes = self.classes + other.classes
         if len(classes) > MAX_CLASSES:
             check_classes(list(classes), self.roles.target)
         in_both = self.weights.keys() & other.weights.keys()
@@ -117,10 +123,16 @@ class Survey:
             reduce(add, samples) if samples else None,
         )
 
-    def conclude(
-        self, options: SchemaOptions, n_jobs: int | None
-    ) -> tuple[Schema, Weighting | None, LabeledTable, int]:
-        """The schema, what the weights mean, the sample, and how many of its first rows are a uniform one."""
+    def class_rows(self, classes: tuple[Label, ...]) -> np.ndarray:
+        return np.array([self.classes[label] for label in classes], dtype=np.float64)
+
+    def weight_summary(self, classes: tuple[Label, ...]) -> WeightSummary:
+        if not self.weights:
+            return WeightSummary.of_unweighted(self.class_rows(classes))
+        return WeightSummary.stack([self.weights[label] for label in classes])
+
+    def sample_table(self) -> tuple[LabeledTable, int]:
+        """The sample, and how many of its first rows are a uniform one."""
         if mixed := [name for name in sorted(self.measured) if self.levels.get(name)]:
             raise DataError(
                 f"Column {listing(mixed)} holds numbers in some parts of the table and categories in others. "
@@ -132,32 +144,38 @@ class Survey:
         frame, n_uniform = self.sample.to_frame()
         empty = [name for name in frame if str(name) in self.measured and not frame[name].count()]
         sample = self.roles.labeled(frame.astype(dict.fromkeys(empty, float)), classes)
-        weighting = None
-        if self.weights:
-            weighting = Weighting(options.weight_kind, WeightSummary.stack([self.weights[label] for label in classes]))
-            options = replace(options, weight_kind="frequency" if weighting.are_frequencies else "importance")
-        columns = self._columns(sample, options, n_jobs)
-        check_copies(sample, columns, options)
+        coverage = np.bincount(sample.labels, minlength=len(classes)) / self.class_rows(classes)
+        return replace(sample, coverage=coverage), n_uniform
+
+    def schema(
+        self, sample: LabeledTable, weighting: Weighting | None, options: SchemaOptions, n_jobs: int | None
+    ) -> Schema:
+        """For the columns of the prepared `sample`. `weighting` is that of all the rows."""
         if weighting is not None:
-            weighting.warn_if_ambiguous(columns)
-        schema = Schema(columns, classes, sample.target, sample.table.naming, sample.table.spellings)
-        return schema, weighting, sample, n_uniform
+            options = replace(options, weight_kind="frequency" if weighting.are_frequencies else "importance")
+        columns = with_weak_cuts(self._columns(sample, options, n_jobs), sample, options)
+        return Schema(columns, sample.classes, sample.target, sample.table.naming, sample.table.spellings)
 
     def _columns(self, sample: LabeledTable, options: SchemaOptions, n_jobs: int | None) -> tuple[Column, ...]:
         names = sample.table.names
+        values = dict(zip(names, sample.table.columns, strict=True))
         numeric = sample.table.select([name for name in names if name in self.measured or name not in self.levels])
         rules = options.number_rules(names, sample.table.naming)
         for name in rules:
             if name not in numeric.names:
                 raise not_numeric(name)
         automatic = replace(options, categorical_features="auto", by_column=tuple(rules.items()))
-        found = {name: Column(name, "categorical", levels) for name, levels in self.levels.items()}
-        for column in learn_columns(numeric, sample.labels, sample.weights, automatic, n_jobs):
+        found = {
+            name: Column(name, "categorical", self.levels[name], is_ordered=has_order(values[name]))
+            for name in names
+            if name in self.levels
+        }
+        for column in learn_columns(numeric, sample.labels, sample.weights, automatic, n_jobs, sample.groups):
             found[column.name] = column
         found = {name: self._with_gaps(column, options) for name, column in found.items()}
         for column in options.given:
             found[column.name] = checked_column(column, np.array(self.levels.get(column.name, ()), dtype=object))
-        return tuple(found[name] for name in names)
+        return tuple(set_aside_column(name) if are_set_aside(values[name]) else found[name] for name in names)
 
     def _with_gaps(self, column: Column, options: SchemaOptions) -> Column:
         wanted = options.missing_level and column.name in self.gaps and column.is_discrete

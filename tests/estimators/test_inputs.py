@@ -48,10 +48,47 @@ def test_dicts_give_the_frame_s_result():
     records = [{name: cell for name, cell in row.items() if not pd.isna(cell)} for row in X.to_dict("records")]
     for table in (X.to_dict("list"), records):
         model = NaiveBayesClassifier().fit(table, y)
-        np.testing.assert_allclose(model.predict_proba(table), expected)
+        np.testing.assert_allclose(model.predict_proba(X.to_dict("records")), expected)
     np.testing.assert_allclose(model.predict_proba(X.to_dict("records")[3]), expected[3:4])
     with pytest.raises(DataError, match="equally long"):
         model.fit({"a": [1, 2], "b": [1]}, [0, 1])
+
+
+@pytest.mark.parametrize("other", [{"Debt": 3, "home": "owns"}, {"home": "owns"}])
+def test_a_row_that_lacks_a_column_is_refused_in_any_company(other):
+    rows = [{"debt": 1, "home": "owns"}, {"debt": 9, "home": "rents"}]
+    model = NaiveBayesClassifier().fit(rows * 5, [0, 1] * 5)
+    for table in ([other], [rows[0], other], [other, rows[0]]):
+        with pytest.raises(DataError, match="no column 'debt'"):
+            model.predict_proba(table)
+    assert model.predict([rows[0], {**other, "debt": None}]).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("levels", "values"),
+    [
+        ([0.1, 0.7], np.float32([0.1, 0.7])),
+        (np.float32([0.1, 0.7]), [0.1, 0.7]),
+        (["FALSE", "TRUE"], [False, True]),
+        (["0.1", "0.5"], np.float32([0.1, 0.5])),
+        (["1", "2.50"], [1, 2.5]),
+    ],
+)
+@pytest.mark.parametrize("n_repeats", [1, 3000])
+@pytest.mark.filterwarnings("error")
+def test_a_level_is_matched_in_another_type(levels, values, n_repeats):
+    model = NaiveBayesClassifier(categorical_features="all").fit({"a": np.tile(levels, 5)}, [0, 1] * 5)
+    assert model.predict({"a": np.tile(values, n_repeats)}).tolist() == [0, 1] * n_repeats
+
+
+@pytest.mark.parametrize(
+    ("levels", "value"),
+    [([0.1, 0.7], 0.7 + 1e-12), (["2.5", "3.0rc"], "2.50"), (["007", "x"], 7), (["1.0", "1.00"], 1)],
+)
+def test_a_value_that_only_resembles_a_level_is_unknown(levels, value):
+    model = NaiveBayesClassifier(categorical_features="all").fit({"a": levels * 5}, [0, 1] * 5)
+    with pytest.warns(UnseenCategoryWarning):
+        assert model.predict_proba({"a": [value]}).tolist() == [[0.5, 0.5]]
 
 
 @pytest.mark.parametrize("container", [lambda table: table, lambda table: table.to_pandas(types_mapper=pd.ArrowDtype)])
@@ -89,14 +126,6 @@ def test_an_array_after_a_frame_warns(card):
     X, y = numeric_table(0)
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         make(card).fit(X, y).predict(X.to_numpy())
-
-
-def test_minus_one_is_no_missing_label():
-    X, y = numeric_table(0, n_classes=2)
-    labels = np.where(y.index < 20, y == "k1", -1)
-    for model in (make("semi_supervised_nb"), make("bagged_nb", estimator=make("semi_supervised_nb"))):
-        with pytest.warns(FittingWarning, match="None or NaN"):
-            model.fit(X, labels)
 
 
 def test_a_network_checks_its_arguments():

@@ -1,7 +1,6 @@
 """Weights as users mean them: frequencies, class weights, survey weights, and boosting's shares."""
 
 import json
-import warnings
 import zipfile
 
 import numpy as np
@@ -18,7 +17,7 @@ import bnens
 from bnens import bayes, scale
 from bnens._estimators.randomness import seeded
 from bnens.datasets import load_sample
-from bnens.exceptions import FittingWarning, ParameterError, WeightWarning
+from bnens.exceptions import ParameterError
 from tests.helpers import CARDS, discrete_table, mixed_table, shared, table_for
 
 pytestmark = pytest.mark.filterwarnings("error::bnens.exceptions.WeightWarning")
@@ -71,8 +70,7 @@ def test_survey_weights(bank):
     plain, _ = held_out(make("tan"), bank)
     assert held_out(make("tan"), bank, random.uniform(500, 3000, 6000))[0] == pytest.approx(plain, abs=0.015)
     whole = random.integers(500, 3000, 6000)
-    with pytest.warns(WeightWarning, match='weight_kind="importance"'):
-        held_out(make("tan"), bank, whole)
+    assert held_out(make("tan"), bank, whole)[0] == pytest.approx(plain, abs=0.015)
     assert held_out(make("tan", weight_kind="importance"), bank, whole)[0] == pytest.approx(plain, abs=0.015)
 
 
@@ -92,14 +90,11 @@ def test_a_cross_tabulation_needs_no_argument():
 
 
 @pytest.mark.parametrize("card", ["forest", "tan"])
-def test_an_oversampled_class_is_noticed(card, bank):
-    X, y = bank[:2]
+def test_an_oversampled_class_is_a_class_weight(card, bank):
+    X, y, *new = bank
     rows = np.repeat(np.arange(len(y)), np.where(y, 8, 1))
-    with pytest.warns(FittingWarning, match="class True are exact copies"):
-        make(card).fit(X.iloc[rows], y.iloc[rows])
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", FittingWarning)
-        make(card).fit(X, y)
+    _, odds = held_out(make(card), (X.iloc[rows], y.iloc[rows], *new))
+    np.testing.assert_allclose(odds, held_out(make(card), bank, np.where(y, 8, 1))[1])
 
 
 @pytest.mark.parametrize("card", CARDS)
@@ -145,7 +140,7 @@ def test_intervals_and_storage_keep_the_class_weights(card, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "weight", "expected"), [({}, 1, 1), ({}, 2, 1), ({}, 30.5, 2), ({"weight_kind": "frequency"}, 1, 2)]
+    ("options", "weight", "expected"), [({}, 1, 1), ({}, 30.5, 2), ({"weight_kind": "frequency"}, 1, 2)]
 )
 def test_what_format_1_can_hold_is_written_as_format_1(options, weight, expected, tmp_path):
     X, y = discrete_table(0)

@@ -1,5 +1,7 @@
 """One column of a schema, and how raw values become its codes."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -24,6 +26,9 @@ _DURATIONS = {"timedelta64", "timedelta"}
 FEW_NUMBERS = 20
 # Up to this many rows, looking each cell up is quicker than factorizing.
 _FEW_ROWS = 8
+# With no leading zero, as "007" is a code and not the number 7.
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+_SET_ASIDE = pd.CategoricalDtype([], ordered=True)
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,12 @@ class Column:
     is_date : whether its numbers are times, in seconds since 1970
     span : the least and the greatest of a binned column's training numbers, if they are known. Only simulation uses it.
     is_whole : whether those numbers were all whole
+    values : whole numbers that may be codes, such as those of stores. Each has a bin to itself, and so has each gap
+        between them, so that a new code does not pass for its neighbor
+    is_ordered : whether a categorical column's levels go from low to high, as booleans and ordered Categoricals do
+    is_set_aside : whether it held identifiers. It has no levels, and every value counts as missing
+    is_weak : whether it was cut only as one of many weak columns, and showed no dependence on another. TAN and kDB
+        give it no arc
     """
 
     name: str
@@ -52,6 +63,10 @@ class Column:
     is_date: bool = False
     span: tuple[float, float] | None = field(default=None, compare=False, repr=False)
     is_whole: bool = field(default=False, compare=False, repr=False)
+    values: tuple[float, ...] = field(default=(), compare=False, repr=False)
+    is_ordered: bool = field(default=False, compare=False, repr=False)
+    is_set_aside: bool = field(default=False, repr=False)
+    is_weak: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -106,9 +121,51 @@ class Column:
     def _codes(self) -> dict[Label, int]:
         return {level: code for code, level in enumerate(self.levels)}
 
+    @cached_property
+    def _codes_by_meaning(self) -> dict[tuple[str, Any], int]:
+        """The levels under each of their `_meanings` that no other level has."""
+        pairs = [(meaning, code) for code, level in enumerate(self.levels) for meaning in _meanings(level)]
+        n_levels = Counter(meaning for meaning, _ in pairs)
+        return {meaning: code for meaning, code in pairs if n_levels[meaning] == 1}
+
+
+def _meanings(level: Label) -> list[tuple[str, Any]]:
+    """What a level is when a table holds it in another type, such as True for "TRUE" or a float32 for 0.1."""
+    if isinstance(level, str):
+        if level.lower() in ("true", "false"):
+            return [("boolean", level.lower() == "true")]
+        if not _PLAIN_NUMBER.fullmatch(level):
+            return []
+        level = int(level) if level.lstrip("-").isdigit() else float(level)
+    if isinstance(level, float) and not level.is_integer():
+        return [("number", level), ("single", _single(level))]
+    return [("number", level)]
+
+
+def _single(number: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float32(number))
+
+
+def _code_by_meaning(column: Column, value: Label) -> int:
+    """The code of a number or a boolean that equals no level. Text is taken as it is written."""
+    if isinstance(value, str):
+        return column.n_states
+    codes = column._codes_by_meaning
+    if isinstance(value, bool) and ("boolean", value) in codes:
+        return codes["boolean", value]
+    if ("number", value) in codes or not isinstance(value, float):
+        return codes.get(("number", value), column.n_states)
+    # Two doubles that differ stay different. One of the two must have been through single precision.
+    code = codes.get(("single", _single(value)), column.n_states)
+    is_rounded = code < column.n_states and _single(value) in (value, column.levels[code])
+    return code if is_rounded else column.n_states
+
 
 def outline(column: Column, most: int = 6) -> str:
     """A column's first levels or cuts, for people."""
+    if column.is_set_aside:
+        return "set aside, so not used"
     if column.kind == "binned" and not column.cuts:
         return "one bin, (missing)" if column.missing_level else "one bin, so not used"
     items = _edges(column) or [str(level) for level in column.levels]
@@ -153,6 +210,28 @@ def is_numeric(name: str, values: Any) -> bool:
                 "or NaN, or name the column in categorical_features."
             )
     return held in _NUMBERS | _TIMES | _DURATIONS
+
+
+def holds_numbers(values: Any) -> bool:
+    """Whether a column holds real numbers and nothing else."""
+    is_categorical = isinstance(values, pd.Categorical)
+    return not is_categorical and pd.api.types.infer_dtype(values, skipna=True) in _NUMBERS - {"complex"}
+
+
+def has_order(values: Any) -> bool:
+    """Whether the levels of a categorical column go from low to high."""
+    if isinstance(values, pd.Categorical):
+        return bool(values.ordered)
+    return pd.api.types.infer_dtype(values, skipna=True) == "boolean" or holds_numbers(values)
+
+
+def set_aside_values(n_rows: int) -> pd.Categorical:
+    """What takes the place of identifiers. The mark is its type, which survives a trip through a frame."""
+    return pd.Categorical.from_codes(np.full(n_rows, -1, dtype=np.int8), dtype=_SET_ASIDE)
+
+
+def are_set_aside(values: Any) -> bool:
+    return isinstance(values, pd.Categorical) and values.ordered and not len(values.categories)
 
 
 def holds_dates(values: Any) -> bool:
@@ -213,6 +292,9 @@ def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]
     """Write the codes of `values` into `out` (n_rows,), and return the values outside the column's levels."""
     hidden = column.n_states
     missing = hidden - column.missing_level
+    if column.is_set_aside:
+        out[:] = missing
+        return []
     if column.kind == "binned":
         numbers = as_numbers(column.name, values)
         out[:] = np.where(np.isnan(numbers), missing, np.searchsorted(column.cuts, numbers))
@@ -229,7 +311,7 @@ def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]
             return []
     positions, distinct = factorize(values)
     labels = [plain(value) for value in distinct]
-    lookup = [column._codes.get(label, hidden) for label in labels]
+    lookup = [column._codes[label] if label in column._codes else _code_by_meaning(column, label) for label in labels]
     if hidden in lookup and column._intervals is not None:
         lookup = np.where(np.equal(lookup, hidden), column._intervals.locate(labels, hidden), lookup).tolist()
     out[:] = np.array([*lookup, missing], dtype=out.dtype)[positions]

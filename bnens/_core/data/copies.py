@@ -1,56 +1,229 @@
-"""Noticing a class whose rows were copied, as oversampling does. A copy passes for new evidence."""
+"""Telling the repeats that chance made from copies.
 
-import warnings
-from collections.abc import Sequence
+A repeated row is new evidence only where chance could have repeated it. In a table of 24 combinations it could. In
+rows of six measurements it could not: a third copy, or a weight of 3, is then one observation that matters more.
+
+Chance repeats the common rows and spares the rare ones, while copying takes both alike. So the test looks at the
+rarest rows of each class. If they come m times each, and the table is sampled so thinly that even N / m observations
+would seldom meet in one of them, then m is the number of copies of an observation.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from bnens._basics.labels import factorize
-from bnens._core.data.columns import Column, as_numbers
-from bnens._core.data.targets import LabeledTable
-from bnens.exceptions import FittingWarning
+from bnens._core.data.distinct import DistinctRows, first_rows, has_equal_rows
+from bnens._core.data.sampling import rank_in_group, sample_keeping_rare_classes
+from bnens._core.data.table import Table
 
-# A class is taken for oversampled if this share of its rows have a copy, while in a class of as many distinct rows at
-# most the second share do.
-_COPIED_SHARE, _NATURAL_SHARE = 0.8, 0.3
-_LEAST_DISTINCT_ROWS = 10
-# Of a longer table, one hash in so many is examined. Copies share their hash, so they stay together.
-_EXAMINED_ROWS = 100_000
-_MOST_COLUMNS = 24
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-
-
-def warn_of_copied_class(labeled: LabeledTable, columns: Sequence[Column]) -> None:
-    hashes = _row_hashes(labeled, columns)
-    step = np.uint64(1 + len(hashes) // _EXAMINED_ROWS)
-    examined = (labeled.labels >= 0) & ((hashes >> np.uint64(32)) % step == 0)
-    labels = labeled.labels[examined]
-    _, first, repeats = np.unique(hashes[examined] + labels.astype(np.uint64), return_index=True, return_counts=True)
-    n_classes = len(labeled.classes)
-    n_distinct = np.bincount(labels[first], minlength=n_classes)
-    n_copied = np.bincount(labels[first], repeats * (repeats > 1), n_classes)
-    share = n_copied / np.maximum(np.bincount(labels, minlength=n_classes), 1)
-    most_natural = n_distinct[share <= _NATURAL_SHARE].max(initial=0)
-    suspects = (share >= _COPIED_SHARE) & (n_distinct >= _LEAST_DISTINCT_ROWS) & (n_distinct <= most_natural)
-    if suspects.any():
-        suspect = int(suspects.argmax())
-        warnings.warn(
-            f"{share[suspect]:.0%} of the rows of class {labeled.classes[suspect]!r} are exact copies of one another, "
-            "as oversampling makes them. Each copy counts as new evidence, so the model fits their noise. Give each "
-            "row once, and weigh the class with sample_weight instead.",
-            FittingWarning,
-            stacklevel=5,
-        )
+# The rarest rows of a class are this proportion of its distinct rows, or this many if that is more.
+_RAREST_PROPORTION, _FEWEST_RAREST = 0.25, 20
+_FEWEST_REPEATED = 3
+# Under copying, rows with few neighbors have at least this part of the repeats that the others have.
+_LONELY_EXCESS = 0.7
+# With fewer distinct rows in a class, equal counts may be the replicates of a designed experiment.
+_FEWEST_MULTIPLES = 50
+# Columns depend on each other in ways that the estimates of chance miss, so repeats must exceed those by this factor.
+_TIMES_CHANCE = 3.0
+# A row that is this many times as frequent as the 99th percentile of its class is a point mass, such as all zeros.
+_TIMES_USUAL = 4.0
+# A row that other observations would meet less often than this is one observation, however often it comes.
+_SELDOM = 0.05
+# With fewer copies of an observation than this, they bias no count, and need only share a fold.
+_MANY_COPIES = 1.5
+# A table of counts may have a few weights that the test cannot explain, but not so many over all its classes.
+_MANY_WEIGHTS = 1.1
+# A survey lists equal rows apart, and has large weights. A table of counts lists each combination once.
+_SURVEY_ROWS, _SURVEY_MEAN_WEIGHT, _SURVEY_DISTINCT_PROPORTION = 100, 3.0, 0.9
+# A sample of 20 sqrt(n) rows holds 200 (m - 1) pairs of copies, whatever n is.
+_SCREENED_ROWS_PER_ROOT, _FEWEST_SCREENED = 20, 10_000
 
 
-def _row_hashes(labeled: LabeledTable, columns: Sequence[Column]) -> np.ndarray:
-    """From the columns with the most states, which tell rows apart best."""
-    hashes = np.zeros(labeled.table.n_rows, dtype=np.uint64)
-    n_columns = max(4, min(_MOST_COLUMNS, _MOST_COLUMNS * _EXAMINED_ROWS // len(hashes)))
-    richest = sorted(range(len(columns)), key=lambda position: -columns[position].n_states)
-    for position in richest[:n_columns]:
-        column, values = columns[position], labeled.table.columns[position][:]
-        cells = factorize(values)[0] if column.kind == "categorical" else as_numbers(column.name, values)
-        hashes = hashes * _MULTIPLIER + pd.util.hash_array(cells)
-    return hashes
+@dataclass(frozen=True, eq=False)
+class Copies:
+    """The repeated rows of a table that chance did not make.
+
+    Attributes
+    ----------
+    ids : (n_rows,), an integer that the copies of one observation share
+    are_many : whether they are enough to mislead counts and cuts
+    """
+
+    ids: np.ndarray
+    are_many: bool
+
+
+def find_copies(
+    table: Table, labels: np.ndarray, groups: np.ndarray | None = None, coverage: np.ndarray | None = None
+) -> Copies | None:
+    """None if chance could have made every repeat.
+
+    Parameters
+    ----------
+    labels : (n_rows,), where -1 marks an unlabeled row
+    groups : (n_rows,). Rows of different groups are no copies, if chance could have made them equal
+    coverage : (n_classes,), if the table is a sample: the proportion of each class's rows that it holds
+    """
+    rows, screened = _screening_sample(labels, coverage)
+    if not has_equal_rows(table, rows):
+        return None
+    if len(rows) < len(labels):
+        sample = DistinctRows.of(table.take(rows), labels[rows] + 1)
+        if not _Repeats(sample, None, screened).are_copies.any():
+            return None
+    distinct = DistinctRows.of(table, labels + 1)
+    repeats = _Repeats(distinct, None, _by_class(labels, coverage))
+    if not repeats.are_copies.any():
+        return None
+    return Copies(repeats.observations(groups), repeats.most_copies() >= _MANY_COPIES)
+
+
+def join_groups(groups: np.ndarray | None, others: np.ndarray | None) -> np.ndarray | None:
+    """(n_rows,): the smallest groups that split none of either kind."""
+    if groups is None or others is None:
+        return others if groups is None else groups
+    groups, others = pd.factorize(groups)[0], pd.factorize(others)[0]
+    size = int(groups.max()) + 1
+    links = coo_array((np.ones(len(groups), dtype=bool), (groups, groups[first_rows(others)][others])), (size, size))
+    return connected_components(links, directed=False)[1][groups].astype(np.int64)
+
+
+def weights_exceed_chance(
+    table: Table, labels: np.ndarray, weights: np.ndarray, coverage: np.ndarray | None = None
+) -> bool:
+    """Whether whole `weights` (n_rows,) cannot be numbers of observations. The rest is as for `find_copies`."""
+    rows, screened = _screening_sample(labels, coverage)
+    distinct = DistinctRows.of(table.take(rows), labels[rows] + 1)
+    lists_equal_rows = len(distinct.labels) <= _SURVEY_DISTINCT_PROPORTION * len(rows)
+    if lists_equal_rows and len(rows) >= _SURVEY_ROWS and weights.mean() > _SURVEY_MEAN_WEIGHT:
+        return True
+    repeats = _Repeats(distinct, weights[rows], screened)
+    return repeats.most_copies() >= _MANY_COPIES or repeats.overall_copies >= _MANY_WEIGHTS
+
+
+def _by_class(labels: np.ndarray, coverage: np.ndarray | None) -> np.ndarray:
+    """The coverage with a first entry for unlabeled rows, so that `labels + 1` indexes it."""
+    size = int(labels.max()) + 2
+    return np.ones(size) if coverage is None else np.append(1.0, coverage)[:size]
+
+
+def _screening_sample(labels: np.ndarray, coverage: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Enough rows to show copies, and the proportion of each class that they are, as in `_by_class`."""
+    whole = _by_class(labels, coverage)
+    size = max(_FEWEST_SCREENED, int(_SCREENED_ROWS_PER_ROOT * np.sqrt(len(labels) / whole.min())))
+    rows = sample_keeping_rare_classes(labels, size, seed=0)
+    if isinstance(rows, slice):
+        return np.arange(len(labels)), whole
+    taken, present = (np.maximum(np.bincount(own + 1, minlength=len(whole)), 1) for own in (labels[rows], labels))
+    return rows, whole * taken / present
+
+
+class _Repeats:
+    """The test, class by class.
+
+    Attributes
+    ----------
+    multiplicities : (n_classes,), how often the rarest rows come: sum(c^2) / sum(c) over their counts c
+    are_copies : (n_classes,), whether that is more than chance could do
+    overall_copies : the multiplicity over all the classes if that is more than chance could do, and else 1
+    """
+
+    def __init__(self, distinct: DistinctRows, weights: np.ndarray | None, coverage: np.ndarray) -> None:
+        self._distinct, self._coverage, labels = distinct, coverage, distinct.labels
+        counts = self._counts = np.bincount(distinct.of_row, weights).astype(np.float64)
+        self._is_point_mass = counts > _TIMES_USUAL * _usual_count(labels, counts)
+        self._rarest = np.flatnonzero(_are_rarest(labels, distinct.probabilities) & ~self._is_point_mass)
+
+        # A sample keeps a row's own weight, but only some of the rows that equal it.
+        own_squares = counts if weights is None else np.bincount(distinct.of_row, weights**2)
+        self._squares = own_squares + (counts**2 - own_squares) / coverage[labels]
+        totals = self._sums(counts)
+        multiplicities = np.maximum(self._sums(self._squares) / np.maximum(totals, 1), 1)
+        self.multiplicities = multiplicities[:-1]
+
+        # If these were copies, how many other observations would be expected to equal each row? Chance leaves many
+        # single rows beside a few very frequent ones, so the geometric mean is the safer number of copies here.
+        typical = np.exp(self._sums(np.log(counts)) / np.maximum(self._sums(np.ones(len(counts))), 1))[:-1]
+        per_observation = 1 / (coverage * typical if weights is not None else coverage + typical - 1)[labels]
+        self._meetings = np.bincount(labels, counts)[labels] * distinct.probabilities * per_observation
+        excess, self._n_repeated = 1 - 1 / multiplicities, self._sums(counts > 1)
+        passes = (self._n_repeated >= _FEWEST_REPEATED) & (excess > _TIMES_CHANCE * self._means(self._meetings))
+        if passes.any():
+            for estimates in distinct.neighbor_estimates(counts):
+                passes &= excess > _TIMES_CHANCE * self._means(estimates * per_observation)
+                self._meetings = np.maximum(self._meetings, estimates * per_observation)
+            passes &= self._loneliest_repeat_too(excess)
+        # Classes that are too small to be judged alone follow the whole table.
+        self.are_copies = passes[:-1] | passes[-1]
+        self.overall_copies = float(multiplicities[-1]) if passes[-1] else 1.0
+        self._judged_multiplicities = multiplicities[passes]
+        if weights is None:
+            self._add_exact_multiples()
+
+    def _loneliest_repeat_too(self, excess: np.ndarray) -> np.ndarray:
+        """Chance repeats the rows that have neighbors. Copying repeats the half with the fewest as much as any."""
+        labels, meetings = self._distinct.labels[self._rarest], self._meetings[self._rarest]
+        is_lonely = np.zeros(len(self._counts), dtype=bool)
+        is_lonely[self._rarest] = meetings <= np.maximum(_ranked(labels, meetings, np.bincount(labels) // 2), _SELDOM)
+        own_excess = 1 - self._sums(self._counts * is_lonely) / np.maximum(self._sums(self._squares * is_lonely), 1)
+        are_repeated = self._sums((self._counts > 1) & is_lonely) >= _FEWEST_REPEATED
+        return are_repeated & (own_excess > np.maximum(_LONELY_EXCESS * excess, self._means(self._meetings)))
+
+    def _add_exact_multiples(self) -> None:
+        """However coarse the columns are, chance does not make every count of a class a multiple of one number."""
+        labels = self._distinct.labels
+        divisors = np.zeros(len(self._coverage), dtype=np.int64)
+        np.gcd.at(divisors, labels, self._counts.astype(np.int64))
+        are_many = np.bincount(labels, minlength=len(divisors)) >= _FEWEST_MULTIPLES
+        are_multiples = are_many & (divisors > 1) & ~self.are_copies
+        self.multiplicities = np.where(are_multiples, divisors, self.multiplicities)
+        self.are_copies |= are_multiples
+        self._judged_multiplicities = np.append(self._judged_multiplicities, divisors[are_multiples])
+
+    def most_copies(self) -> float:
+        """The largest multiplicity that passed the test, in a class or in the whole table."""
+        return float(self._judged_multiplicities.max(initial=1))
+
+    def observations(self, groups: np.ndarray | None) -> np.ndarray:
+        """(n_rows,): a number from 0 for each row's observation. A common row is shared out among several."""
+        of_row, labels = self._distinct.of_row, self._distinct.labels
+        in_sample = np.where(self.multiplicities < _MANY_COPIES, 1, 1 + (self.multiplicities - 1) * self._coverage)
+        n_observations = np.maximum(np.round(self._counts / in_sample[labels]), 1)
+        is_one = (self._meetings < _SELDOM) & ~self._is_point_mass
+        n_observations[is_one] = 1
+        n_observations = np.where(self.are_copies[labels], n_observations, self._counts).astype(np.int64)
+        ids = (np.cumsum(n_observations) - n_observations)[of_row] + rank_in_group(of_row) % n_observations[of_row]
+        if groups is not None:
+            apart = np.where(is_one[of_row], 0, pd.factorize(groups)[0] + 1)
+            ids = ids * (apart.max() + 1) + apart
+        return pd.factorize(ids)[0]
+
+    def _sums(self, figures: np.ndarray) -> np.ndarray:
+        """(n_classes + 1,): over the rarest rows of each class, and last over those of all."""
+        sums = np.bincount(self._distinct.labels[self._rarest], figures[self._rarest], len(self._coverage))
+        return np.append(sums, sums.sum())
+
+    def _means(self, meetings: np.ndarray) -> np.ndarray:
+        return self._sums(np.minimum(meetings, 1) * self._counts) / np.maximum(self._sums(self._counts), 1)
+
+
+def _are_rarest(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(labels)
+    n_rarest = np.maximum(_RAREST_PROPORTION * sizes, np.minimum(sizes, _FEWEST_RAREST)).astype(np.int64)
+    return probabilities <= _ranked(labels, probabilities, n_rarest - 1) * (1 + 1e-9)
+
+
+def _usual_count(labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The count that only a hundredth of the class's distinct rows exceed. In a small class, up to a tenth may."""
+    sizes = np.bincount(labels)
+    n_above = np.maximum(sizes // 100, np.minimum(sizes // 10, 12))
+    return _ranked(labels, counts, sizes - 1 - n_above)
+
+
+def _ranked(labels: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """For each row, the value that has the rank `ranks[label]` in its class, from the smallest."""
+    sizes = np.bincount(labels)
+    return values[np.lexsort((values, labels))][(np.cumsum(sizes) - sizes + ranks)[labels]]

@@ -12,7 +12,7 @@ sample_weight : array-like of shape (n_rows,), default=None
     Each row's weight. None gives every row a weight of one.
 categorical_features : "auto", "all" or list of names or indices, default="auto"
     The columns of numbers to take as categories. Text, booleans and categoricals always are.
-numeric : {"mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="mdl"
+numeric : {"auto", "mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="auto"
     How numbers are binned, or "gaussian" to model them as they are. A dict gives some columns one of these or a
     list of cuts, as in ``{"age": [25, 50], "income": "gaussian"}``.
 missing : {"marginalize", "category"}, default="marginalize"

@@ -9,9 +9,19 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import check_choice, listing, suggestion
-from bnens._core.data.columns import Column, as_numbers, encode_discrete, find_levels, holds_dates, is_numeric
-from bnens._core.data.copies import warn_of_copied_class
+from bnens._core.data.columns import (
+    Column,
+    are_set_aside,
+    as_numbers,
+    encode_discrete,
+    find_levels,
+    has_order,
+    holds_dates,
+    is_numeric,
+)
 from bnens._core.data.cuts import learn_cuts
+from bnens._core.data.design_effect import independent_weights
+from bnens._core.data.encoding import take_groups
 from bnens._core.data.number_codes import LONG, whole_levels
 from bnens._core.data.number_rules import NumberRule, column_rule, table_rule
 from bnens._core.data.sampling import sample_keeping_rare_classes
@@ -25,6 +35,8 @@ from bnens.exceptions import DataError, ParameterError, StructureError
 _COLUMNS_READ_TOGETHER = 4
 # Few enough to stay in cache.
 _ROWS_READ_TOGETHER = 4096
+# With fewer rows to a code, too little could be learned of each.
+_MOST_CODES, _ROWS_OF_A_CODE = 2000, 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class SchemaOptions:
     weight_kind : the estimators' argument of that name
     by_column : the columns, by name or index, that have a rule of their own in the place of `strategy`
     given : columns that are not learned, such as those of the network that a prior came from
+    keeps_codes : whether whole numbers that repeat get a bin each, as they may be codes with no order
     """
 
     categorical_features: Any
@@ -51,6 +64,7 @@ class SchemaOptions:
     weight_kind: str = "auto"
     by_column: tuple[tuple[Any, NumberRule], ...] = ()
     given: tuple[Column, ...] = ()
+    keeps_codes: bool = False
 
     @classmethod
     def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "SchemaOptions":
@@ -60,7 +74,7 @@ class SchemaOptions:
         by_column: tuple[tuple[Any, NumberRule], ...] = ()
         if isinstance(numeric, Mapping):
             by_column = tuple((column, column_rule(column, value)) for column, value in numeric.items())
-            numeric = "mdl"
+            numeric = "auto"
         rule = table_rule(numeric)
         return cls(categorical_features, rule.strategy, rule.n_bins, missing_level, None, weight_kind, by_column)
 
@@ -74,12 +88,17 @@ class SchemaOptions:
             rules[name] = rule
         return rules
 
+    def named_columns(self, table: Table) -> set[str]:
+        """The columns that these options name, which are therefore meant as features."""
+        numeric, given = self.number_rules(table.names, table.naming), (column.name for column in self.given)
+        return {*declared_categorical(self.categorical_features, table), *numeric, *given}
+
     def cuts_by_labels(self, columns: Sequence[Column], naming: Naming) -> list[Column]:
         """The binned ones among these columns whose cuts the labels chose."""
         rules = self.number_rules(tuple(column.name for column in columns), naming)
         strategies = {name: rule.strategy for name, rule in rules.items()}
         binned = [column for column in columns if column.kind == "binned"]
-        return [column for column in binned if strategies.get(column.name, self.strategy) in ("mdl", "fine")]
+        return [column for column in binned if strategies.get(column.name, self.strategy) in ("auto", "mdl", "fine")]
 
 
 # For the models that are no networks: numbers stay numbers, and a missing level is one more category.
@@ -87,7 +106,12 @@ KEEPING_NUMBERS = SchemaOptions("auto", "gaussian", 0, missing_level=True)
 
 
 def learn_columns(
-    table: Table, labels: np.ndarray, weights: np.ndarray, options: SchemaOptions, n_jobs: int | None = None
+    table: Table,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    options: SchemaOptions,
+    n_jobs: int | None = None,
+    groups: np.ndarray | None = None,
 ) -> tuple[Column, ...]:
     """A column for each of the table's. `weights` (n_rows,) are the user's own."""
     declared = declared_categorical(options.categorical_features, table)
@@ -98,7 +122,7 @@ def learn_columns(
     rows = sample_keeping_rare_classes(labels, options.cut_rows or table.n_rows, seed=0)
     cut_labels = labels[rows]
     cut_weights = selection_weights(weighting, cut_labels, evidence(weighting, cut_labels, weights[rows]))
-    cut_rows = CutRows(cut_labels, cut_weights)
+    cut_rows = CutRows(cut_labels, independent_weights(cut_labels, cut_weights, take_groups(groups, rows)))
 
     def learn(column: tuple[int, Any]) -> Column:
         position, cells = column
@@ -106,22 +130,31 @@ def learn_columns(
         values = cells[:]  # a sparse column becomes dense
         if name in given:
             return checked_column(given[name], values)
+        if are_set_aside(values):
+            return set_aside_column(name)
         missing_level = options.missing_level and values.dtype not in (int, bool) and bool(pd.isna(values).any())
         if name in declared or not is_numeric(name, values):
             if name in rules:
                 raise not_numeric(name)
             levels = find_levels(name, wholes.get(position, values))
             # A variable needs one state at least, even if it is always missing.
-            return Column(name, "categorical", levels, missing_level=missing_level or not levels)
+            return Column(
+                name, "categorical", levels, missing_level=missing_level or not levels, is_ordered=has_order(values)
+            )
         rule = rules.get(name, NumberRule(options.strategy, options.n_bins))
         if rule.strategy == "gaussian":
             return Column(name, "gaussian", is_date=holds_dates(values))
         numbers = as_numbers(name, values[rows])
-        if rule.strategy == "given":
+        span, is_whole = _span_and_wholeness(numbers)
+        is_date = holds_dates(values)
+        codes = _codes(numbers) if options.keeps_codes and is_whole and not is_date and name not in rules else ()
+        if codes:
+            cuts = tuple(np.union1d(np.subtract(codes, 0.5), np.add(codes, 0.5)).tolist())
+        elif rule.strategy == "given":
             cuts = rule.cuts_for(name, values)
         else:
             cuts = learn_cuts(rule.strategy, rule.n_bins, numbers, cut_rows)
-        return Column(name, "binned", (), cuts, missing_level, holds_dates(values), *_span_and_wholeness(numbers))
+        return Column(name, "binned", (), cuts, missing_level, is_date, span, is_whole, codes)
 
     is_long = table.n_rows >= LONG
     cuts_every_row = isinstance(rows, slice) and options.strategy != "gaussian"
@@ -145,6 +178,18 @@ def _read_columns(table: Table, read_whole: set[int]) -> Iterator[tuple[int, Any
                 copies[position][rows] = table.matrix[rows, position]
         for position in group:
             yield position, copies.pop(position)  # so that it is freed once it is learned
+
+
+def _codes(numbers: np.ndarray) -> tuple[float, ...]:
+    """The distinct ones among these whole numbers, if they could be codes."""
+    present = numbers[~np.isnan(numbers)]
+    distinct = np.sort(pd.unique(present))
+    most = min(_MOST_CODES, len(present) / _ROWS_OF_A_CODE)
+    return tuple(distinct.tolist()) if 2 < len(distinct) <= most and np.abs(distinct).max() < 2**52 else ()
+
+
+def set_aside_column(name: str) -> Column:
+    return Column(name, "categorical", missing_level=True, is_set_aside=True)
 
 
 def _span_and_wholeness(numbers: np.ndarray) -> tuple[tuple[float, float] | None, bool]:
@@ -172,19 +217,8 @@ def not_numeric(name: str) -> ParameterError:
     )
 
 
-def check_copies(labeled: LabeledTable, columns: Sequence[Column], options: SchemaOptions) -> None:
-    """Copied rows mislead the forest, and any cuts that the labels choose."""
-    has_supervised_cuts = any(column.cuts for column in options.cuts_by_labels(columns, labeled.table.naming))
-    if has_supervised_cuts or options.strategy == "fine":
-        warn_of_copied_class(labeled, columns)
-
-
 def checked_weighting(labeled: LabeledTable, columns: Sequence[Column], kind: str) -> Weighting | None:
-    """What the weights mean, with a warning if that cannot be told."""
-    weighting = labeled.weighting(kind)
-    if weighting is not None:
-        weighting.warn_if_ambiguous(columns)
-    return weighting
+    return labeled.weighting(kind)
 
 
 def declared_categorical(declared: Any, table: Table) -> set[str]:

@@ -66,7 +66,8 @@ class MemoryRows:
     ) -> "MemoryRows":
         """From a table with the user's own weights."""
         weights = evidence(weighting, labeled.labels, labeled.weights)
-        return cls(encoder.encode, labeled.labels, weights, n_jobs, weighting, encoder.block_rows, labeled.groups)
+        groups = labeled.fold_groups("auto") if labeled.is_screened else labeled.groups
+        return cls(encoder.encode, labeled.labels, weights, n_jobs, weighting, encoder.block_rows, groups)
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
         def count(span: slice) -> Total:

@@ -11,12 +11,14 @@ from bnens._basics.arguments import listing
 from bnens._basics.labels import Label
 from bnens._basics.spellings import Spellings
 from bnens._basics.types import ColumnLike, TableLike
-from bnens._core.data.columns import Column
+from bnens._core.data.columns import Column, set_aside_values
 from bnens._core.data.docstrings import shared
 from bnens._core.data.encoding import Encoded, Encoder
-from bnens._core.data.learning import SchemaOptions, check_copies, checked_weighting, learn_columns, resolve_column
+from bnens._core.data.learning import SchemaOptions, learn_columns, resolve_column
+from bnens._core.data.preparing import prepare
 from bnens._core.data.table import Naming, Table
 from bnens._core.data.targets import LabeledTable, declared_classes
+from bnens._core.data.weak_cuts import with_weak_cuts
 from bnens.exceptions import DataError
 
 
@@ -71,7 +73,7 @@ class Schema:
         sample_weight: ColumnLike = None,
         *,
         categorical_features: Any = "auto",
-        numeric: Any = "mdl",
+        numeric: Any = "auto",
         missing: str = "marginalize",
         classes: Any = None,
         weight_kind: str = "auto",
@@ -97,9 +99,8 @@ class Schema:
             With a column for each one of `X`.
         """
         labeled = LabeledTable.of(X, y, sample_weight, classes=declared_classes(classes), unlabeled=True)
-        schema = learn_schema(labeled, SchemaOptions.of(categorical_features, numeric, missing, weight_kind))
-        checked_weighting(labeled, schema.columns, weight_kind)
-        return schema
+        options = SchemaOptions.of(categorical_features, numeric, missing, weight_kind)
+        return learn_schema(prepare(labeled, options.named_columns(labeled.table), weight_kind), options)
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -165,8 +166,10 @@ def slot_of(schema: Schema, name: str) -> int:
 
 
 def learn_schema(labeled: LabeledTable, options: SchemaOptions, n_jobs: int | None = None) -> Schema:
-    columns = learn_columns(labeled.table, labeled.labels, labeled.weights, options, n_jobs)
-    check_copies(labeled, columns, options)
+    if (weighting := labeled.weighting(options.weight_kind)) is not None:
+        options = replace(options, weight_kind=weighting.kind)
+    columns = learn_columns(labeled.table, labeled.labels, labeled.weights, options, n_jobs, labeled.groups)
+    columns = with_weak_cuts(columns, labeled, options)
     return Schema(columns, labeled.classes, labeled.target, labeled.table.naming, labeled.table.spellings)
 
 
@@ -194,7 +197,7 @@ def align(X: TableLike, names: tuple[str, ...], naming: Naming, reader: str) -> 
                 f"X does not have valid feature names, but {reader} was fitted with feature names", stacklevel=2
             )
         return replace(table, names=names, naming=naming)
-    present = set(table.names)
+    present = set(table.names) - table.partly_absent
     if absent := [name for name in names if name not in present]:
         raise DataError(
             f"The table has no column {listing(absent)}, which the model was fitted on. "
@@ -203,5 +206,19 @@ def align(X: TableLike, names: tuple[str, ...], naming: Naming, reader: str) -> 
     return replace(table.select(names), naming=naming)
 
 
+def align_to(schema: Schema, X: TableLike, reader: str = "the model") -> Table:
+    """The schema's columns of X."""
+    table = Table.of(X)
+    if "positions" not in (schema.naming, table.naming):
+        # The model does not use a column that it set aside, so a table with names need not have it.
+        unused = tuple(column.name for column in schema.columns if column.is_set_aside)
+        if unused:
+            table = table.select([name for name in table.names if name not in unused])
+            columns = table.columns + (set_aside_values(table.n_rows),) * len(unused)
+            partly_absent = table.partly_absent.difference(unused)
+            table = replace(table, names=table.names + unused, columns=columns, partly_absent=partly_absent)
+    return align(table, schema.features, schema.naming, reader)
+
+
 def make_encoder(schema: Schema, X: TableLike, reader: str = "the model", *, raw: bool = False) -> Encoder:
-    return Encoder(schema.columns, align(X, schema.features, schema.naming, reader), raw=raw)
+    return Encoder(schema.columns, align_to(schema, X, reader), raw=raw)

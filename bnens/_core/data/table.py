@@ -1,7 +1,7 @@
 """Frames, arrays and lists as one kind of table: named columns, each with its own type."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal, Self
@@ -20,6 +20,8 @@ from bnens.exceptions import DataError
 # Where the names come from: a frame's headers, a frame's integer labels, or an array's positions.
 Naming = Literal["headers", "integers", "positions"]
 
+_DECLARED = "bnens_declared"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -29,6 +31,8 @@ class Table:
     ----------
     columns : one-dimensional NumPy or pandas arrays, or SparseColumns
     matrix : the row-major array, if there is one, whose columns they all are
+    declared : the columns whose kind the user gave to the file reader, which are therefore meant as features
+    partly_absent : in a list of dicts, the keys that some rows lack
     """
 
     names: tuple[str, ...]
@@ -37,6 +41,8 @@ class Table:
     n_rows: int
     matrix: np.ndarray | None = None
     spellings: Spellings = field(default_factory=Spellings)
+    declared: frozenset[str] = frozenset()
+    partly_absent: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, X: TableLike) -> "Table":
@@ -45,8 +51,11 @@ class Table:
         if sparse.issparse(X) and X.ndim == 2:
             table = _from_sparse(X)
         else:
-            X = as_frame(X)
-            table = _from_frame(X) if isinstance(X, pd.DataFrame) else _from_array(X)
+            frame = as_frame(X)
+            table = _from_frame(frame) if isinstance(frame, pd.DataFrame) else _from_array(frame)
+        if _are_dicts(X):
+            in_all = set(X[0]).intersection(*X)
+            table = replace(table, partly_absent=frozenset(table.names) - set(map(str, in_all)))
         shape = (table.n_rows, len(table.names))
         if not table.n_rows:
             raise DataError(f"X has no rows (shape={shape}). At least one is needed.")
@@ -74,7 +83,7 @@ class Table:
         elif self.naming == "positions" and not keep_names:
             labels = range(len(self.names))
         columns = {label: cells[:] for label, cells in zip(labels, self.columns, strict=True)}
-        return self.spellings.attach(pd.DataFrame(columns).infer_objects())
+        return declare(self.spellings.attach(pd.DataFrame(columns).infer_objects()), self.declared)
 
 
 @dataclass(frozen=True)
@@ -113,13 +122,24 @@ def as_frame(X: TableLike) -> Any:
         return X
     if isinstance(X, Mapping):
         return _frame_of_columns(X)
-    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+    if _are_dicts(X):
         names = dict.fromkeys(name for row in X for name in row)
         return _frame_of_columns({name: [row.get(name) for row in X] for name in names})
     foreign = narwhals.from_native(X, eager_only=True, pass_through=True)
     if isinstance(foreign, narwhals.DataFrame):
         return pd.DataFrame({name: as_column(foreign[name].to_native(), name) for name in foreign.columns}, copy=False)
     return X.to_pandas() if hasattr(X, "to_pandas") else X
+
+
+def declare(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Mark columns of a frame as `Table.declared`."""
+    if names:
+        frame.attrs[_DECLARED] = sorted(names)
+    return frame
+
+
+def _are_dicts(X: TableLike) -> bool:
+    return isinstance(X, list | tuple) and len(X) > 0 and all(isinstance(row, Mapping) for row in X)
 
 
 def _frame_of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
@@ -152,7 +172,8 @@ def _from_frame(frame: pd.DataFrame) -> Table:
         raise DataError(f"More than one column is named {listing(repeated)}. Give each a name of its own.")
     naming: Naming = "integers" if pd.api.types.is_integer_dtype(frame.columns) else "headers"
     columns = tuple(as_column(column, "X") for _, column in frame.items())
-    return Table(names, columns, naming, len(frame), spellings=Spellings.attached_to(frame))
+    declared = frozenset(frame.attrs.get(_DECLARED, ()))
+    return Table(names, columns, naming, len(frame), spellings=Spellings.attached_to(frame), declared=declared)
 
 
 def _from_array(X: TableLike) -> Table:

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from bnens._basics.arguments import counted, listing
 from bnens._basics.labels import Label, as_column, factorize, label_array, plain, sorted_labels
 from bnens._basics.limits import MAX_CLASSES
 from bnens._basics.types import ColumnLike, TableLike
+from bnens._core.data.copies import Copies, find_copies, join_groups, weights_exceed_chance
+from bnens._core.data.distinct import first_rows
 from bnens._core.data.encoding import take_groups
 from bnens._core.data.table import Table
 from bnens._core.data.weights import Weighting
@@ -21,7 +25,17 @@ _LARGEST_WEIGHT = 1e100
 
 @dataclass(frozen=True)
 class LabeledTable:
-    """A table with `labels` (n_rows,), which index `classes`, `weights` (n_rows,), and any `groups` of integers."""
+    """A table with its classes, weights and groups.
+
+    Attributes
+    ----------
+    labels : (n_rows,), which index `classes`
+    weights : (n_rows,), the user's own
+    groups : (n_rows,), an integer for each of the user's groups
+    copies, are_importances : what `screened` found, if `is_screened`. A part of the table keeps the whole's findings
+    is_prepared : whether it has been through `prepare`
+    coverage : (n_classes,), if the rows are a sample of a streamed table: the proportion of each class that they are
+    """
 
     table: Table
     labels: np.ndarray
@@ -29,6 +43,11 @@ class LabeledTable:
     classes: tuple[Label, ...]
     target: str
     groups: np.ndarray | None = None
+    copies: Copies | None = None
+    are_importances: bool = False
+    is_screened: bool = False
+    is_prepared: bool = False
+    coverage: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -42,7 +61,7 @@ class LabeledTable:
         groups: ColumnLike = None,
     ) -> "LabeledTable":
         """Rows of weight zero are left out, with any class that only they have."""
-        table = Table.of(X)
+        table = replace(Table.of(X), partly_absent=frozenset())  # in training, a key that a row lacks is missing
         if y is None:
             raise DataError("A classifier requires y to be passed, but the target y is None.")
         codes, found = factorize(as_column(y, "y"))
@@ -76,11 +95,43 @@ class LabeledTable:
 
     def weighting(self, kind: str) -> Weighting | None:
         """What the weights mean, for the user's `weight_kind`."""
-        return Weighting.of(kind, self.labels, self.weights, len(self.classes))
+        weighting = Weighting.of(kind, self.labels, self.weights, len(self.classes))
+        if weighting is not None and kind == "auto" and self.screened(kind).are_importances:
+            return Weighting("importance", weighting.summary)
+        return weighting
+
+    def screened(self, kind: str) -> Self:
+        """The table with its repeats tested against chance. A stated frequency is exactly the repeated rows."""
+        return self if self.is_screened or kind == "frequency" else self._screened
+
+    @cached_property
+    def _screened(self) -> Self:
+        copies = find_copies(self.table, self.labels, self.groups, self.coverage)
+        weighting = Weighting.of("auto", self.labels, self.weights, len(self.classes))
+        are_importances = False
+        if weighting is not None and weighting.are_frequencies:
+            are_importances = (copies is not None and copies.are_many) or weights_exceed_chance(
+                self.table, self.labels, self.weights, self.coverage
+            )
+            copies = copies if are_importances else None
+        return replace(self, copies=copies, are_importances=are_importances, is_screened=True)
+
+    def merged(self, kind: str) -> Self:
+        """With one row for each observation, which has the sum of its copies' weights as an importance.
+
+        A few copies stay as they are, so that counts are those of any other program.
+        """
+        screened = self.screened(kind)
+        if screened.copies is None or not screened.copies.are_many:
+            return screened
+        ids = pd.factorize(screened.copies.ids)[0]
+        joined = replace(screened, groups=None if self.groups is None else screened.fold_groups(kind), copies=None)
+        return replace(joined.take(first_rows(ids)), weights=np.bincount(ids, self.weights), are_importances=True)
 
     def fold_groups(self, kind: str) -> np.ndarray | None:
         """(n_rows,): an integer that the rows which must share a fold have in common. None if there are none such."""
-        return self.groups
+        copies = self.screened(kind).copies
+        return join_groups(self.groups, None if copies is None else copies.ids)
 
     def labels_for_fit(self) -> np.ndarray:
         """The user's own labels again, with None for an unlabeled row."""
@@ -91,7 +142,8 @@ class LabeledTable:
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
         labels, weights, groups = self.labels[rows], self.weights[rows], take_groups(self.groups, rows)
-        return replace(self, table=self.table.take(rows), labels=labels, weights=weights, groups=groups)
+        copies = self.copies and replace(self.copies, ids=self.copies.ids[rows])
+        return replace(self, table=self.table.take(rows), labels=labels, weights=weights, groups=groups, copies=copies)
 
 
 def check_classes(labels: Sequence[Any], target: str) -> tuple[Label, ...]:

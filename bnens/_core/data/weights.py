@@ -6,8 +6,6 @@ by a `unit`: the weight that is worth one row. A class then has Kish's effective
 back as factors on the class prior.
 """
 
-import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +13,6 @@ from functools import cached_property
 import numpy as np
 
 from bnens._basics.arguments import check_choice
-from bnens._core.data.columns import Column
-from bnens.exceptions import WeightWarning
 
 WEIGHT_KINDS = ("auto", "frequency", "importance")
 
@@ -27,8 +23,6 @@ _OUTLIERS = 4
 _MOST_EVIDENCE = 3.0
 # Fewer rows than this can share a frequency by chance.
 _ROWS_OF_A_CLASS_WEIGHT = 6
-# Whole weights with a larger mean would do real harm if they were importances.
-_HARMLESS_MEAN = 3.0
 # Fractions are near one if every class's unit is within this factor of it.
 _NEAR_ONE = 2.5
 
@@ -99,6 +93,11 @@ class WeightSummary:
         sums = self.n_rows + other.n_rows, self.total + other.total, self.squares + other.squares
         return WeightSummary(*sums, least, heaviest, self.whole and other.whole)
 
+    def merged(self, factors: np.ndarray) -> "WeightSummary":
+        """The summary if the rows of each class were merged, `factors` (n_classes + 1,) at a time."""
+        least, heaviest = self.least * factors, self.heaviest * factors[:, None]
+        return WeightSummary(self.n_rows / factors, self.total, self.squares * factors, least, heaviest, self.whole)
+
     def are_constant_in_each_class(self) -> bool:
         return bool((self.least == self.heaviest[:, 0]).all())
 
@@ -157,24 +156,6 @@ class Weighting:
             return False
         units = summary.kish_units()
         return bool(((units > 1 / _NEAR_ONE) & (units < _NEAR_ONE)).all())
-
-    def warn_if_ambiguous(self, columns: Sequence[Column]) -> None:
-        """Whole numbers are read as frequencies. Say so where they are large, and the table is no cross-tabulation."""
-        summary = self.summary
-        mean = float((summary.total / np.maximum(summary.n_rows, 1)).max())
-        if self.kind != "auto" or not self.are_frequencies or mean <= _HARMLESS_MEAN:
-            return
-        n_rows = int(summary.n_rows.sum())
-        n_cells = (len(summary.n_rows) - 1) * math.prod(len(column.levels) for column in columns)
-        if n_rows <= n_cells <= 4 * n_rows:
-            return
-        warnings.warn(
-            f"The weights are whole numbers, so they were read as frequencies: {n_rows:,} rows stand for "
-            f"{summary.total.sum():,.0f} observations. If they are survey or class weights, that fits noise: set "
-            '`weight_kind="importance"`. If they do count repeats, set `weight_kind="frequency"`.',
-            WeightWarning,
-            stacklevel=4,
-        )
 
 
 def evidence(weighting: Weighting | None, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -133,7 +133,9 @@ def learn_first_chunk(learner: ModelLearner, fitting: Fitting) -> Ensemble:
 
 def add_chunk(counts: Counts, rows: Rows) -> Counts:
     chunk = rows.total(Tally(counts.schema, stored_keys(counts)))
-    return counts + with_weighting(chunk, rows.weighting)
+    chunk = with_weighting(chunk, rows.weighting)
+    # A sum reads all the weights as its first term does. One chunk that shows them to be importances settles it.
+    return chunk + counts if rows.weighting is not None and rows.weighting.kind == "importance" else counts + chunk
 
 
 def relearn(learner: ModelLearner, fitting: Fitting) -> Ensemble | None:

@@ -17,7 +17,8 @@ from bnens._core.counts.information import (
 )
 from bnens._core.counts.layout import table_cells
 from bnens._core.data.docstrings import shared
-from bnens._core.data.learning import SchemaOptions, checked_weighting
+from bnens._core.data.learning import SchemaOptions
+from bnens._core.data.preparing import prepare
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.schema import Schema, learn_schema, make_encoder, resolve_feature
 from bnens._core.data.targets import LabeledTable
@@ -86,13 +87,14 @@ class Statistics:
         *,
         prior: Any = 1.0,
         categorical_features: Any = "auto",
-        numeric: Any = "mdl",
+        numeric: Any = "auto",
         missing: str = "marginalize",
         weight_kind: str = "auto",
     ) -> None:
         labeled = LabeledTable.of(X, y, sample_weight)
-        schema = learn_schema(labeled, SchemaOptions.of(categorical_features, numeric, missing, weight_kind))
-        weighting = checked_weighting(labeled, schema.columns, weight_kind)
+        options = SchemaOptions.of(categorical_features, numeric, missing, weight_kind)
+        labeled = prepare(labeled, options.named_columns(labeled.table), weight_kind)
+        schema, weighting = learn_schema(labeled, options), labeled.weighting(weight_kind)
         rows = MemoryRows.weighted(make_encoder(schema, labeled.table), labeled, weighting)
         self._fitting = Fitting(schema, rows, as_prior(prior))
 

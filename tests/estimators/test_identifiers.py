@@ -1,0 +1,122 @@
+"""Identifiers, free text and counters are no features, by one rule in Python and at the command line."""
+
+import zipfile
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+
+import bnens
+from bnens._core.data.identifiers import find_identifiers
+from bnens._core.data.targets import LabeledTable
+from bnens._estimators.randomness import seeded
+from bnens.exceptions import IdentifierWarning
+from tests.helpers import CARDS, mixed_table
+
+pytestmark = pytest.mark.filterwarnings(
+    "error::bnens.exceptions.IdentifierWarning", "error::bnens.exceptions.UnseenCategoryWarning"
+)
+
+
+def with_emails(n_rows=120):
+    X, y = mixed_table(0, n_rows)
+    return X.assign(email=[f"person{n}@example.org" for n in range(n_rows)]), y
+
+
+def saved_bytes(model, path):
+    bnens.save(model, path)
+    with zipfile.ZipFile(path) as archive:
+        return b"".join(map(archive.read, archive.namelist()))
+
+
+def reason(values, name="a", weights=None):
+    X = {name: values, "other": np.arange(len(values)) % 3}
+    return find_identifiers(LabeledTable.of(X, np.arange(len(values)) % 2, weights)).get(name)
+
+
+def words(n_levels, n_rows):
+    return [f"w{n % n_levels}" for n in np.random.default_rng(0).permutation(n_rows)]
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_no_identifier_reaches_the_saved_file(card, tmp_path):
+    X, y = with_emails()
+    with pytest.warns(IdentifierWarning, match="'email' as an identifier") as caught:
+        model = seeded(bnens.from_card(card), 0).fit(X, y)
+    assert [warning.category for warning in caught].count(IdentifierWarning) == 1
+    assert b"example.org" not in saved_bytes(model, tmp_path / "model")
+    loaded = bnens.load(tmp_path / "model")
+    for table in (X, X.assign(email="new@example.com"), X.drop(columns="email")):
+        np.testing.assert_allclose(loaded.predict_proba(table), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "change", [lambda X: X.astype({"email": "category"}), lambda X: X.to_numpy(), lambda X: pd.concat([X] * 3)]
+)
+def test_an_identifier_is_found_in_any_form(change, tmp_path):
+    X, y = with_emails()
+    X = change(X)
+    with pytest.warns(IdentifierWarning):
+        model = bnens.NaiveBayesClassifier().fit(X, np.resize(y, len(X)))
+    assert b"example.org" not in saved_bytes(model, tmp_path / "model")
+    assert model.score(X, np.resize(y, len(X))) > 0.8
+
+
+def test_a_named_column_stays():
+    X, y = with_emails()
+    inner = bnens.NaiveBayesClassifier(categorical_features=["email"], numeric={"n": "quantile"})
+    for model in (inner, bnens.from_card("bagged_nb", estimator=inner)):
+        schema = model.fit(X.assign(n=np.arange(120)), y).schema_
+        assert (len(schema["email"].levels), schema["n"].n_states) == (120, 5)
+
+
+def test_a_user_s_pipeline_gets_its_text():
+    X = pd.DataFrame({"note": [f"order {n} was {'late' if n % 2 else 'fine'} as we saw" for n in range(60)]})
+    pipeline = make_pipeline(make_column_transformer((CountVectorizer(), "note")), MultinomialNB())
+    model = bnens.from_card("bagged_nb", estimator=pipeline, n_estimators=3)
+    assert model.fit(X, np.arange(60) % 2).score(X, np.arange(60) % 2) == 1
+
+
+def test_the_rule_for_text():
+    assert [reason(words(n, n)) for n in (11, 12)] == [None, "an identifier"]
+    assert [reason(words(n, 100)) for n in (90, 91)] == [None, "an identifier"]
+    assert [reason(words(n, 3000)) for n in (1450, 1550)] == [None, "an identifier"]
+    assert reason([f"a note of {n} words" for n in range(50)]) == "free text"
+    assert reason(words(300, 300) + ["none"] * 700) == "an identifier"
+    assert reason(words(50, 50), weights=np.arange(50) + 10) is None
+
+
+def test_the_rule_for_numbers():
+    random = np.random.default_rng(0)
+    incomes = random.lognormal(11, 1, 200).round()
+    assert reason(np.arange(200) + 5000) == reason(random.permutation(400)[:200] * 1.0) == "a counter"
+    assert reason(incomes) is reason(np.arange(200) / 8) is reason(random.integers(400, size=200)) is None
+    assert reason(incomes, "customer_id") == "an identifier"
+    assert reason(np.arange(200) // 2, "store_id") is None
+    assert not find_identifiers(LabeledTable.of({"dose": np.arange(50)}, np.arange(50) > 20))
+
+
+@pytest.mark.parametrize("n_rows", [200, 3000])
+@pytest.mark.parametrize("file", ["t.csv", "t.parquet"])
+def test_a_counter_in_a_sorted_file_is_dropped(file, n_rows, run, small_chunks):
+    frame = pd.DataFrame({"n": np.arange(n_rows) + 1, "a": words(3, n_rows), "y": np.arange(n_rows) < n_rows // 2})
+    frame.to_csv(file, index=False) if file == "t.csv" else frame.to_parquet(file)
+    assert "Dropped 'n' as a counter" in run("fit", file, "--model", "nb", "-o", "m").err
+    assert bnens.load("m").schema_.features == ("a",)
+    run("fit", file, "--model", "nb", "--numeric", "n", "-o", "m")
+    assert bnens.load("m").score(frame, frame["y"]) > 0.99
+
+
+def test_dask_sets_identifiers_aside_and_keeps_a_key_that_recurs(tmp_path, monkeypatch):
+    monkeypatch.setattr("bnens.scale._sample._SAMPLE_ROWS", 2000)
+    X, y = with_emails(12_000)
+    frame = dd.from_pandas(X.assign(key=words(3000, 12_000), y=y), npartitions=3)
+    with pytest.warns(IdentifierWarning, match="Set aside 'email' as an identifier. "):
+        model = bnens.scale.fit_dask(bnens.NaiveBayesClassifier(), frame, target="y")
+    assert b"example.org" not in saved_bytes(model, tmp_path / "model")
+    assert len(model.schema_["key"].levels) == 3000
