@@ -34,9 +34,9 @@ def saved_bytes(model, path):
         return b"".join(map(archive.read, archive.namelist()))
 
 
-def reason(values, name="a", weights=None):
+def reason(values, name="a"):
     X = {name: values, "other": np.arange(len(values)) % 3}
-    return find_identifiers(LabeledTable.of(X, np.arange(len(values)) % 2, weights)).get(name)
+    return find_identifiers(LabeledTable.of(X, np.arange(len(values)) % 2)).get(name)
 
 
 def words(n_levels, n_rows):
@@ -88,7 +88,7 @@ def test_the_rule_for_text():
     assert [reason(words(n, 3000)) for n in (1450, 1550)] == [None, "an identifier"]
     assert reason([f"a note of {n} words" for n in range(50)]) == "free text"
     assert reason(words(300, 300) + ["none"] * 700) == "an identifier"
-    assert reason(words(50, 50), weights=np.arange(50) + 10) is None
+    assert not find_identifiers(LabeledTable.of({"a": words(50, 50)}, np.arange(50) % 2, np.arange(50) + 10))
 
 
 def test_the_rule_for_numbers():
