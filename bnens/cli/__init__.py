@@ -7,7 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from bnens import __version__
@@ -84,12 +84,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    with arguments.alongside(arguments):  # before the slow imports
-        from bnens.cli._output import compile_notice, progress_bars
+    from bnens.cli._output import compile_notice, progress_bars
 
-        with _warnings_as_notes(arguments.flags), progress_bars(), compile_notice():
-            arguments.run(arguments)
-        sys.stdout.flush()
+    with _warnings_as_notes(arguments.flags), progress_bars(), compile_notice():
+        arguments.run(arguments)
+    sys.stdout.flush()
 
 
 @contextmanager
@@ -130,7 +129,6 @@ def _parser() -> argparse.ArgumentParser:
     for verb in _VERBS:
         name = verb.__name__.rpartition(".")[2]
         verb_parser = verbs.add_parser(name, help=verb.__doc__, description=verb.__doc__, allow_abbrev=False)
-        verb_parser.set_defaults(alongside=nullcontext)  # a verb may set what goes on in the background as it runs
         verb.add_arguments(verb_parser)
         verb_parser.add_argument("--json", action="store_true", help="print the result as JSON")
         verb_parser.add_argument("--debug", action="store_true", help="show a traceback on an error")

@@ -41,6 +41,8 @@ def read_frame(frame: pd.DataFrame, schema: Schema, profile: Profile | None = No
     columns = {}
     for feature in schema.columns:
         name = feature.name
+        if feature.is_set_aside:
+            continue
         if name in parsed:
             values: Any = parsed[name].array
         else:
@@ -83,7 +85,7 @@ class _FrameSource(Source):
 
 def _by_feature(frame: pd.DataFrame, schema: Schema) -> dict[str, pd.Series]:
     columns = {str(label): cells for label, cells in frame.items()}
-    return {name: columns[name] for name in schema.features}
+    return {column.name: columns[column.name] for column in schema.columns if not column.is_set_aside}
 
 
 def _is_text(cells: pd.Series) -> bool:

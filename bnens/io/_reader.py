@@ -181,8 +181,9 @@ def open_reader(
     with open_sources(paths, options, expected) as sources, closing(ChunkStore()) as store:
         first = sources[0]
         notify(notice for source in sources for notice in source.notices)
-        for source in sources:
-            _check_features(source, expected[:-1])
+        if schema is not None and expected:
+            for source in sources:
+                _check_features(source, [column.name for column in schema.columns if not column.is_set_aside])
         options = replace(
             options,
             categorical=find_columns("categorical", options.categorical, first),

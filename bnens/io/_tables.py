@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bnens._core.data.schema import Schema
+from bnens._core.data.table import declare
 from bnens.io._notices import notify
 from bnens.io._reader import Reader, open_reader
 from bnens.io._sources.paths import Paths
@@ -13,7 +14,7 @@ from bnens.io._sources.source import Chunk
 
 
 def read_table(path: Paths, *, schema: Schema | None = None, **options: Any) -> pd.DataFrame:
-    r"""Read delimited text, an Excel workbook, JSON Lines, ARFF or Parquet into one frame.
+    r"""Read delimited text, a workbook, JSON, ARFF, Parquet or Feather into one frame.
 
     The reader finds the delimiter, the header, the missing cells and each column's type, as the command line does.
 
@@ -23,11 +24,11 @@ def read_table(path: Paths, *, schema: Schema | None = None, **options: Any) -> 
         A file, a folder, a glob, "-" for standard input, or a sample of `bnens.datasets` such as "sample:iris".
     schema : Schema, default=None
         A fitted model's ``schema_``. It then decides how its columns are read, the others stay as they are written,
-        and no row is left out.
+        and no row is left out but a closing row of totals.
     **options : dict
         What the reader cannot tell from the file, or tells wrongly:
 
-        - `categorical`, `numeric` (list of str): columns to read so, whatever they look like.
+        - `categorical`, `numeric` (list of str): columns to read so, whatever they look like, even identifiers.
         - `missing` (list): more spellings of a missing cell, such as -999. A model fitted on the frame remembers them.
         - `not_missing` (list of str): spellings that are real values, such as "NA".
         - `case` ("merge" or "keep"): whether levels that differ only by case or spaces are one level.
@@ -115,4 +116,4 @@ def _plan(reader: Reader, schema: Schema | None) -> Callable[[Chunk], pd.DataFra
             f"take it out with weights = frame.pop({reader.weight!r}), and fit with sample_weight=weights."
         )
     notify(notices)
-    return plan
+    return lambda chunk: declare(plan(chunk), reader.options.declared)

@@ -1,9 +1,10 @@
 import pandas as pd
 import pytest
 
-from bnens import Schema
+from bnens import NaiveBayesClassifier, Schema
 from bnens.exceptions import DataError
 from bnens.io import read_table
+from bnens.io._frames import read_frame
 from tests.helpers import mixed_table, shared
 
 
@@ -51,3 +52,15 @@ def test_bad_text(text, message, tmp_path):
 def test_every_public_file_loads():
     shapes = {path.stem: read_table(path).shape for path in shared("data").iterdir() if path.suffix != ".md"}
     assert (shapes["magic"], shapes["soybean"], shapes["splice"]) == ((19020, 11), (683, 36), (3190, 62))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_identifier_is_set_aside_unless_declared_and_is_then_not_needed(tmp_path):
+    path = write(tmp_path, "email,x,y\n" + "".join(f"p{i}@example.org,{'uv'[i % 2]},{i % 2}\n" for i in range(60)))
+    for categorical, n_levels in (("email", 60), (None, 0)):
+        X = read_table(path, categorical=categorical)
+        model = NaiveBayesClassifier().fit(X.drop(columns="y"), X["y"])
+        assert len(model.schema_["email"].levels) == n_levels
+    new = read_table(write(tmp_path, "x\nv\nu\n", "new.csv"), schema=model.schema_)
+    assert model.predict(new).tolist() == [1, 0]
+    assert model.predict(read_frame(new, model.schema_)).tolist() == [1, 0]

@@ -30,7 +30,7 @@ def numeric_features(schema: Schema) -> set[str]:
 
 def schema_plan(source: Source, profile: Profile, options: Options, schema: Schema, weight: str | None = None) -> Plan:
     """A plan that reads the model's columns as in training, and any others as they are written."""
-    features = {column.name: column for column in schema.columns}
+    features = {column.name: column for column in schema.columns if not column.is_set_aside}
     conventions = Conventions(list(profile.columns.values()), options, source.delimiter, schema.spellings)
     trained_units = dict(schema.spellings.units)
     notices = formula_error_notices(profile.columns, options)

@@ -1,6 +1,5 @@
 """What a first pass learns of each column. Profiles add, so chunks can be seen in any order and anywhere."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bnens._core.data.identifiers import is_identifier_name
 from bnens.io._columns.cells import Cells, is_number, is_opaque
 from bnens.io._columns.dates import short_years
 from bnens.io._columns.spellings import ACCOUNTING_NEGATIVE, DATES, NUMBERS, Kind, are_numbers, matches
@@ -21,21 +21,6 @@ _MAX_SPELLINGS = 200_000
 _MAX_NUMBER_SPELLINGS = 2_000
 # With no more distinct text than this, classifying a column is mostly the cost of the calls.
 _SMALL_COLUMN_BYTES = 2**13
-_IDENTIFIER_NAME = re.compile(
-    r"""(?i:
-        (.*[\W_])?(id|index|idx|key|uuid|guid)
-        | id[\W_].*
-        | (row|record|case|serial)[\W_]?(id|no|num|number|names?)?\.?
-        | no\.? | nr\.? | \#
-        | unnamed:\ \d+(\.\d+)?
-    )
-    | .*[a-z](Id|ID)""",
-    re.VERBOSE,
-)
-
-
-def is_identifier_name(name: str) -> bool:
-    return bool(_IDENTIFIER_NAME.fullmatch(name))
 
 
 @dataclass(frozen=True)

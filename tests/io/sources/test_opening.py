@@ -47,11 +47,12 @@ def test_sheets(tmp_path):
     for sheet, value in ((book.active, 1), (book.create_sheet("Second"), 7)):
         sheet.append(["a", "b"])
         sheet.append([value, "x"])
+    sheet["A2"].number_format = "000"
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(DataError, match=r"'Sheet', 'Second'.*`sheet"):
         read_table(tmp_path / "t.xlsx")
     assert read_table(tmp_path / "t.xlsx", sheet=1).loc[0, "a"] == 1
-    assert read_table(tmp_path / "t.xlsx", sheet="Second", categorical="a").loc[0, "a"] == 7
+    assert read_table(tmp_path / "t.xlsx", sheet="Second", categorical="a").loc[0, "a"] == "007"
 
 
 def test_standard_input(monkeypatch):

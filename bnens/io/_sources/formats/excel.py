@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date, datetime, time
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import Any
 from xml.etree import ElementTree
 
 import pyarrow as pa
@@ -31,8 +31,7 @@ class ExcelSource(Source):
     def __init__(self, file: StoredFile, options: Options, expected: Collection[str]) -> None:
         super().__init__(file.path, file.label)
         try:
-            sheet = self._open_sheet(file, options.sheet)
-            records = self._records(sheet)
+            records, merged_ranges = self._read(file, options.sheet)
         except (BnensError, PermissionError):
             raise
         except Exception as error:  # calamine, zipfile and the XML parser each have their own ways to fail
@@ -45,7 +44,7 @@ class ExcelSource(Source):
         head = [record for record in records if any(record.cells)][: HEAD_ROWS + (options.header or 0)]
         self._header_end = read_header(self, head, options.header, expected).end
         rows = [record.cells for record in records]
-        self._fill_merged(rows, sheet.merged_cell_ranges or [])
+        self._fill_merged(rows, merged_ranges)
         self._tables = [text_table(rows[self._header_end :])] if len(rows) > self._header_end else []
 
     def tables(self) -> Iterator[pa.Table]:
@@ -54,7 +53,8 @@ class ExcelSource(Source):
     def locate(self, rows: Sequence[int]) -> list[str]:
         return [f"row {self._header_end + row + 1:,}" for row in rows]
 
-    def _open_sheet(self, file: StoredFile, wanted: str | None) -> CalamineSheet:
+    def _read(self, file: StoredFile, wanted: str | None) -> tuple[list[Record], list[Any]]:
+        """The chosen sheet's rows, and its ranges of merged cells."""
         with file.open_seekable() as stream:
             is_zip = zipfile.is_zipfile(stream)
             if is_zip and sum(entry.file_size for entry in zipfile.ZipFile(stream).infolist()) > MAX_WORKBOOK_BYTES:
@@ -62,9 +62,12 @@ class ExcelSource(Source):
             stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
             sheet = self._find_sheet(book) if wanted is None else self._named_sheet(book, wanted)
-            if is_zip:
-                self._note_lost_formulas(_sheet_xml(stream, sheet.name))
-        return sheet
+            records = self._records(sheet)
+            if is_zip and "xl/workbook.xml" in (archive := zipfile.ZipFile(stream)).namelist():
+                xml = _sheet_xml(archive, sheet.name)
+                self._note_lost_formulas(xml)
+                _pad_codes(records, xml, _padded_styles(archive))
+        return records, sheet.merged_cell_ranges or []
 
     def _named_sheet(self, book: CalamineWorkbook, wanted: str) -> CalamineSheet:
         names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -147,16 +150,32 @@ def _holds_table(sheet: CalamineSheet) -> bool:
     return sum(len(row) - row.count("") > 1 for row in sheet.to_python(nrows=HEAD_ROWS)) > 1
 
 
-def _sheet_xml(stream: IO[bytes], name: str) -> bytes:
-    """The XML of a sheet of an .xlsx file, and nothing for the other formats."""
-    with zipfile.ZipFile(stream) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            return b""
-        sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/*")
-        (link,) = (value for one in sheets if one.get("name") == name for key, value in one.items() if "}id" in key)
-        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        (target,) = (one.attrib["Target"] for one in links if one.get("Id") == link)
-        return archive.read(str(PurePosixPath("/xl", target))[1:])
+def _sheet_xml(archive: zipfile.ZipFile, name: str) -> bytes:
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/*")
+    (link,) = (value for one in sheets if one.get("name") == name for key, value in one.items() if key.endswith("}id"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    (target,) = (one.attrib["Target"] for one in links if one.get("Id") == link)
+    return archive.read(str(PurePosixPath("/xl", target))[1:])
+
+
+def _padded_styles(archive: zipfile.ZipFile) -> dict[int, int]:
+    """The number of digits of each style that shows leading zeros, as 00000 does for postal codes."""
+    if "xl/styles.xml" not in archive.namelist():
+        return {}
+    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    formats = {one.get("numFmtId"): one.get("formatCode", "") for one in styles.iterfind("{*}numFmts/*")}
+    shown = (formats.get(one.get("numFmtId"), "") for one in styles.iterfind("{*}cellXfs/*"))
+    return {style: len(code) for style, code in enumerate(shown) if re.fullmatch("00+", code)}
+
+
+def _pad_codes(records: Sequence[Record], xml: bytes, widths: dict[int, int]) -> None:
+    """Give whole numbers the leading zeros that the sheet shows, and calamine does not."""
+    columns = {_column_letters(j).encode(): j for j in range(len(records[0].cells))} if records else {}
+    for style, width in widths.items():
+        for letters, line in re.findall(rb'<c r="([A-Z]+)(\d+)" s="%d"(?: t="n")?>' % style, xml):
+            if letters in columns and int(line) <= len(records):
+                cells, j = records[int(line) - 1].cells, columns[letters]
+                cells[j] = cells[j].zfill(width) if cells[j].isdecimal() else cells[j]
 
 
 def _column_letters(position: int) -> str:
