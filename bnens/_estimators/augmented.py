@@ -161,7 +161,7 @@ class ANBClassifier(StructureModel):
         prior: Any = 1.0,
         estimate: str = "mean",
         categorical_features: Any = "auto",
-        numeric: Any = "mdl",
+        numeric: Any = "auto",
         missing: str = "marginalize",
         n_jobs: int | None = None,
         weight_kind: str = "auto",

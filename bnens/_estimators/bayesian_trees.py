@@ -94,7 +94,7 @@ class BayesianTANClassifier(CountModel, StagedClassifier):
         prior: Any = 1.0,
         estimate: str = "mean",
         categorical_features: Any = "auto",
-        numeric: Any = "mdl",
+        numeric: Any = "auto",
         missing: str = "marginalize",
         n_jobs: int | None = None,
         weight_kind: str = "auto",

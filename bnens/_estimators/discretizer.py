@@ -11,13 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.data.columns import as_numbers
 from bnens._core.data.docstrings import shared
-from bnens._core.data.learning import SchemaOptions, checked_weighting, learn_columns
+from bnens._core.data.learning import SchemaOptions, learn_columns
 from bnens._core.data.number_rules import CutRule
 from bnens._core.data.schema import align
 from bnens._core.data.table import Table
-from bnens._core.data.targets import check_weights
+from bnens._core.data.targets import LabeledTable, check_weights
 from bnens._estimators.base import TableEstimator
-from bnens._estimators.training import read_labeled
 
 
 class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRule):
@@ -84,19 +83,18 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRul
         Discretizer
             Itself, fitted.
         """
+        kind = self.weight_kind
         if self.strategy == "mdl":
-            labeled = read_labeled(X, y, sample_weight, unlabeled=True)
+            labeled = LabeledTable.of(X, y, sample_weight, unlabeled=True).merged(kind)
             table, labels, weights = labeled.table, labeled.labels, labeled.weights
+            if (weighting := labeled.weighting(kind)) is not None:
+                kind = weighting.kind
         else:
             table = Table.of(X)
             weights = check_weights(sample_weight, table.n_rows)
             table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
             labels = np.zeros(table.n_rows, dtype=np.int32)
-        self._columns = learn_columns(
-            table, labels, weights, SchemaOptions.of("auto", self, "marginalize", self.weight_kind)
-        )
-        if self.strategy == "mdl":
-            checked_weighting(labeled, self._columns, self.weight_kind)
+        self._columns = learn_columns(table, labels, weights, SchemaOptions.of("auto", self, "marginalize", kind))
         self._naming = table.naming
         self.cuts_ = {column.name: np.array(column.cuts) for column in self._columns if column.kind == "binned"}
         self._set_features(table.names, table.naming)

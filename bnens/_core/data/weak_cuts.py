@@ -8,6 +8,7 @@ exactly MDL's cuts.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,10 @@ from bnens._core.data.weights import evidence, selection_weights
 _SAMPLE_VALUES = 200_000
 _SAMPLE_ROWS = 2000, 10_000
 # The Bayes factor for "some of these columns matter", and the chance that any pair of noise columns passes.
-_LEAST_BAYES_FACTOR = 30.0
+_LEAST_BAYES_FACTOR = 10.0
 _FALSE_PAIR_RATE = 0.002
+# The chance that an independent column is taken to repeat another.
+_FALSE_REPEAT_RATE = 0.05
 # New cuts must say at least this share of what the columns that have states say already.
 _LEAST_SHARE = 0.2
 # The grid of the pooled test: the share of the columns that matter, and their signal's variance over the noise's.
@@ -92,9 +95,15 @@ def with_weak_cuts(columns: Sequence[Column], labeled: LabeledTable, options: Sc
     ]
     known = sum(max(0.0, float(_independence(sample.table(codes)).excess)) for codes in others)
     least_excess = _LEAST_SHARE * known
-    found = _pooled_cuts(numbers, sample, least_excess) | _paired_cuts(numbers, others, sample, least_excess)
-    new_cuts = {uncut[index]: cuts for index, cuts in found.items()}
-    return tuple(replace(own, cuts=new_cuts[i]) if i in new_cuts else own for i, own in enumerate(columns))
+    ranked = [_Ranked(values, sample.weights) for values in numbers]
+    partners = [codes for codes in others if codes.max() < _MOST_PARTNER_STATES]
+    paired = _paired_cuts(ranked, partners, sample, least_excess)
+    partners += [ranked[index].binned(cuts) for index, cuts in paired.items()]
+    alone = {index: own for index, own in enumerate(ranked) if index not in paired and len(own.values) > 1}
+    result = list(columns)
+    for index, cuts in (paired | _pooled_cuts(alone, partners, sample, least_excess)).items():
+        result[uncut[index]] = replace(columns[uncut[index]], cuts=cuts, is_weak=index not in paired)
+    return tuple(result)
 
 
 def _draw_sample(labeled: LabeledTable, weight_kind: str) -> tuple[np.ndarray, _Sample]:
@@ -111,10 +120,6 @@ def _states(column: Column, values: np.ndarray) -> np.ndarray:
     codes = np.empty(len(values), dtype=np.int64)
     encode_discrete(column, values, codes)
     return np.where(codes == column.n_states, -1, codes)
-
-
-def _binned(values: np.ndarray, cuts: Sequence[float]) -> np.ndarray:
-    return np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
 
 
 def _independence(counts: np.ndarray) -> _Test:
@@ -143,26 +148,83 @@ class _Ranked:
         below = np.unique(np.searchsorted((self.shares[:-2] + self.shares[1:-1]) / 2, shares))
         return cuts_between(self.values[below], self.values[below + 1])
 
+    def binned(self, cuts: Sequence[float]) -> np.ndarray:
+        return np.append(np.searchsorted(cuts, self.values), -1)[self.codes]
+
+    @cached_property
+    def halves(self) -> np.ndarray:
+        return self.binned(self.quantile_cuts([0.5]))
+
+
+def _pair_counts(
+    halves: Sequence[np.ndarray], partners: Sequence[np.ndarray], sample: _Sample
+) -> tuple[np.ndarray, np.ndarray]:
+    """The counts (n_halves, 2, all the partners' states, n_classes), and where each partner's states start."""
+    sizes = [max(int(codes.max()), 0) + 1 for codes in partners]
+    of_states = np.concatenate([codes == np.arange(size)[:, None] for codes, size in zip(partners, sizes, strict=True)])
+    of_halves = np.concatenate([codes == np.arange(2)[:, None] for codes in halves])
+    counts = np.empty((len(of_halves), len(of_states), sample.n_classes))
+    for label in range(sample.n_classes):
+        rows = np.flatnonzero(sample.labels == label)
+        weighted = of_halves[:, rows] * sample.weights[rows].astype(np.float32)
+        counts[..., label] = weighted @ of_states[:, rows].astype(np.float32).T
+    return counts.reshape(len(halves), 2, -1, sample.n_classes), np.cumsum([0, *sizes[:-1]])
+
+
+def _within_budget(
+    halves: Sequence[np.ndarray], partners: Sequence[np.ndarray], n_classes: int
+) -> tuple[Sequence[np.ndarray], Sequence[np.ndarray]]:
+    """The first of each, if the table is too wide for every pair."""
+    n_halves = int(np.sqrt(_MOST_PAIR_CELLS / (4 * n_classes)))
+    n_states = np.cumsum([max(codes.max(), 0) + 1 for codes in partners])
+    return halves[:n_halves], partners[: 1 + np.searchsorted(n_states, 2 * n_halves)]
+
 
 # Many weak columns
 
 
-def _pooled_cuts(numbers: Sequence[np.ndarray], sample: _Sample, least_excess: float) -> dict[int, tuple[float, ...]]:
+def _pooled_cuts(
+    ranked: dict[int, _Ranked], partners: Sequence[np.ndarray], sample: _Sample, least_excess: float
+) -> dict[int, tuple[float, ...]]:
     """A cut at the median where the classes differ in location, and two at the quartiles where they do in spread.
 
     More bins would add more noise than signal to a column that MDL found too weak for any.
     """
-    ranked = {index: _Ranked(values, sample.weights) for index, values in enumerate(numbers)}
-    ranked = {index: column for index, column in ranked.items() if len(column.values) > 1}
     if not ranked:
         return {}
-    tests = np.array([_rank_tests(column, sample) for column in ranked.values()])
-    shifted, spread = (_supported(_Test(*tests[:, kind].T), least_excess) for kind in range(2))
+    indices = np.array(list(ranked))
+    test = _Test(*np.transpose([_rank_tests(column, sample) for column in ranked.values()]))
+    excess = test.excess.max(axis=0)
+    chosen = _supported(test, least_excess)
+    if chosen.any():
+        order = [i for i in np.argsort(-excess, kind="stable") if chosen[:, i].any()]
+        repeats = np.array(order)[_repeat_others([ranked[indices[i]].halves for i in order], partners, sample)]
+        indices = np.delete(indices, repeats)
+        kept = np.delete(chosen, repeats, axis=1)
+        chosen = kept & _supported(_Test(*(np.delete(part, repeats, axis=1) for part in test)), least_excess)
     return {
-        index: column.quantile_cuts([0.5] * bool(is_shifted) + [0.25, 0.75] * bool(is_spread))
-        for (index, column), is_shifted, is_spread in zip(ranked.items(), shifted, spread, strict=True)
+        index: ranked[index].quantile_cuts([0.5] * is_shifted + [0.25, 0.75] * is_spread)
+        for index, (is_shifted, is_spread) in zip(indices.tolist(), chosen.T.tolist(), strict=True)
         if is_shifted or is_spread
     }
+
+
+def _repeat_others(halves: Sequence[np.ndarray], partners: Sequence[np.ndarray], sample: _Sample) -> np.ndarray:
+    """Flags the columns that depend, within the classes, on a partner or on an earlier column that is not flagged.
+
+    What such a column says of the class has been said already, and naive Bayes would count it again.
+    """
+    tested, every = _within_budget(halves, [*partners, *halves], sample.n_classes)
+    counts, starts = _pair_counts(tested, every, sample)
+    is_dependent = np.empty((len(tested), len(every)), dtype=bool)
+    for partner, own in enumerate(np.split(counts, starts[1:], axis=2)):
+        statistic, freedom = (part.sum(axis=1) for part in _independence(own.transpose(0, 3, 1, 2)))
+        is_dependent[:, partner] = chi2.sf(statistic, np.maximum(freedom, 1)) < _FALSE_REPEAT_RATE / len(every)
+    is_used, flags = np.arange(len(partners) + len(halves)) < len(partners), np.zeros(len(halves), dtype=bool)
+    for index, own in enumerate(is_dependent):
+        flags[index] = (own & is_used[: len(every)]).any()
+        is_used[len(partners) + index] = not flags[index]
+    return flags
 
 
 def _rank_tests(column: _Ranked, sample: _Sample) -> list[tuple[float, int]]:
@@ -183,79 +245,60 @@ def _rank_tests(column: _Ranked, sample: _Sample) -> list[tuple[float, int]]:
 
 
 def _supported(test: _Test, least_excess: float) -> np.ndarray:
-    """Flags the columns that more likely matter than not, if together they beat chance.
+    """For tests (n_kinds, n_columns), flags the columns that more likely matter than not, if together they beat chance.
 
     A share of the columns have a statistic that is 1 + signal times a chi-square variable, and the others are noise.
     Both numbers are averaged over a grid, so one column's evidence is judged by that of all.
     """
     signals, shares = _SIGNALS[:, None], _SHARES[:, None, None]
-    log_ratios = (test.statistic * signals / (1 + signals) - test.freedom * np.log1p(signals)) / 2
-    with np.errstate(divide="ignore"):
-        if_it_matters = np.log(shares) + log_ratios
-        mixed = np.logaddexp(if_it_matters, np.log1p(-shares))
-    log_factors = mixed.sum(axis=-1)
-    total = logsumexp(log_factors)
-    chances = np.tensordot(np.exp(log_factors - total), np.exp(if_it_matters - mixed), axes=2)
-    chosen = (chances > 0.5) & (test.freedom > 0)
-    beats_chance = total - np.log(log_factors.size) > np.log(_LEAST_BAYES_FACTOR)
-    return chosen & beats_chance & (test.excess[chosen].sum() > least_excess)
+    chosen = np.zeros(test.statistic.shape, dtype=bool)
+    for kind, (statistic, freedom) in enumerate(zip(*test, strict=True)):
+        if_it_matters = np.log(shares) + (statistic * signals / (1 + signals) - freedom * np.log1p(signals)) / 2
+        mixed = np.logaddexp(if_it_matters, np.log(np.maximum(1 - shares, 1e-300)))
+        log_factors = mixed.sum(axis=-1)
+        total = logsumexp(log_factors)
+        chances = np.tensordot(np.exp(log_factors - total), np.exp(if_it_matters - mixed), axes=2)
+        likely = (chances > 0.5) & (freedom > 0)
+        beats_chance = total - np.log(log_factors.size) > np.log(_LEAST_BAYES_FACTOR)
+        chosen[kind] = likely & beats_chance & ((statistic - freedom)[likely].sum() > least_excess)
+    return chosen
 
 
 # Columns that matter beside another
 
 
 def _paired_cuts(
-    numbers: Sequence[np.ndarray], others: Sequence[np.ndarray], sample: _Sample, least_excess: float
+    ranked: Sequence[_Ranked], with_states: Sequence[np.ndarray], sample: _Sample, least_excess: float
 ) -> dict[int, tuple[float, ...]]:
-    """A cut for each column whose halves tell the classes apart within the states of some partner."""
-    candidates = [_Ranked(values, sample.weights) for values in numbers]
-    halves = [_binned(values, own.quantile_cuts([0.5])) for values, own in zip(numbers, candidates, strict=True)]
-    # The partners with states come first, as a table too wide for every pair loses its last columns.
-    partners = [codes for codes in others if codes.max() < _MOST_PARTNER_STATES]
-    n_with_states = len(partners)
-    partners += halves
-    n_tested = int(np.sqrt(_MOST_PAIR_CELLS / (2 * sample.n_classes)))
-    n_partners = int(np.searchsorted(np.cumsum([max(codes.max(), 0) + 1 for codes in partners]), 2 * n_tested, "right"))
-    halves, partners = halves[:n_tested], partners[:n_partners]
-    if not partners:
-        return {}
-    test = _pair_tests(halves, partners, sample)
-    needed = chi2.isf(_FALSE_PAIR_RATE / test.statistic.size, np.arange(1, test.freedom.max() + 2))
-    is_clear = (test.freedom > 0) & (test.statistic > needed[np.maximum(test.freedom - 1, 0)])
-    excess = np.where(is_clear, test.excess, 0.0)
+    """A cut for each column whose halves say more of the class within the states of some partner than alone."""
+    halves = [column.halves for column in ranked]
+    halves, partners = _within_budget(halves, [*with_states, *halves], sample.n_classes)
+    counts, starts = _pair_counts(halves, partners, sample)
+    statistic, freedom = (np.add.reduceat(part, starts, axis=1) for part in _independence(counts.swapaxes(1, 2)))
+    alone = np.array([_independence(sample.table(codes)).statistic for codes in halves])
+    added = statistic - alone[:, None]
+    needed = chi2.isf(_FALSE_PAIR_RATE / added.size, np.maximum(np.arange(freedom.max() + 1), 1))
+    excess = np.where(added > needed[freedom], added - freedom, 0.0)
     cuts = {}
     for index in np.flatnonzero(excess.max(axis=1) > least_excess).tolist():
         best = int(excess[index].argmax())
         strata = partners[best]
-        if best >= n_with_states:  # the partner's median is only a guess too
-            other = best - n_with_states
-            strata = _binned(numbers[other], _best_cut(numbers[other], candidates[other], halves[index], sample))
-        cuts[index] = _best_cut(numbers[index], candidates[index], strata, sample)
+        if best >= len(with_states):  # the partner's median is only a guess too
+            other = ranked[best - len(with_states)]
+            strata = other.binned(_best_cut(other, halves[index], sample))
+        cuts[index] = _best_cut(ranked[index], strata, sample)
+        if best >= len(with_states):
+            cuts.setdefault(best - len(with_states), _best_cut(other, ranked[index].binned(cuts[index]), sample))
     return cuts
 
 
-def _pair_tests(halves: Sequence[np.ndarray], partners: Sequence[np.ndarray], sample: _Sample) -> _Test:
-    """(n_halves, n_partners): the test of a column's halves against the class, summed over a partner's states."""
-    sizes = [max(int(codes.max()), 0) + 1 for codes in partners]
-    of_states = np.concatenate([codes == np.arange(size)[:, None] for codes, size in zip(partners, sizes, strict=True)])
-    of_halves = np.concatenate([codes == np.arange(2)[:, None] for codes in halves])
-    counts = np.empty((len(of_halves), len(of_states), sample.n_classes))
-    for label in range(sample.n_classes):
-        rows = np.flatnonzero(sample.labels == label)
-        weighted = of_halves[:, rows] * sample.weights[rows].astype(np.float32)
-        counts[..., label] = weighted @ of_states[:, rows].astype(np.float32).T
-    by_state = _independence(counts.reshape(len(halves), 2, -1, sample.n_classes).swapaxes(1, 2))
-    starts = np.cumsum([0, *sizes[:-1]])
-    return _Test(*(np.add.reduceat(part, starts, axis=1) for part in by_state))
-
-
-def _best_cut(values: np.ndarray, ranked: _Ranked, strata: np.ndarray, sample: _Sample) -> tuple[float, ...]:
+def _best_cut(column: _Ranked, strata: np.ndarray, sample: _Sample) -> tuple[float, ...]:
     """The one cut that best tells the classes apart within the `strata` (n_rows,)."""
-    cuts = ranked.quantile_cuts(np.arange(1, _N_CANDIDATE_CUTS) / _N_CANDIDATE_CUTS)
-    bins = _binned(values, cuts)
+    cuts = column.quantile_cuts(np.arange(1, _N_CANDIDATE_CUTS) / _N_CANDIDATE_CUTS)
+    bins = column.binned(cuts)
     usable = (bins >= 0) & (strata >= 0)
     counts = np.zeros((len(cuts) + 1, strata.max() + 1, sample.n_classes))
     np.add.at(counts, (bins[usable], strata[usable], sample.labels[usable]), sample.weights[usable])
     below = np.cumsum(counts, axis=0)
     sides = np.stack([below[:-1], np.maximum(below[-1] - below[:-1], 0)], axis=-2)
-    return (cuts[int(_independence(sides).statistic.sum(axis=1).argmax())],) if cuts else ()
+    return (cuts[int(_independence(sides).statistic.sum(axis=1).argmax())],)

@@ -20,6 +20,8 @@ from bnens._core.parameters.structure import Structure
 
 CRITERIA = ("loglik", "bic", "aic")
 _PENALIZED_DECIMALS = 6
+# An arc would only add noise to the little that a weak column says. As a loss, it is made only if it is required.
+_WEAK_GAIN = -1.0
 
 
 def possible_families(schema: Schema, size: int) -> list[Scope]:
@@ -79,7 +81,10 @@ class TreeLearner:
         gains = pair_information(counts, features)
         if self.criterion != "loglik":
             gains = self._penalized(gains, counts)
-        preferred_roots = [features.index(name) for name in rank_features(counts, features)]
+        is_weak = np.array([statistics.schema[name].is_weak for name in features])
+        gains[(is_weak[:, None] | is_weak) & np.isfinite(gains)] = _WEAK_GAIN
+        ranked = [features.index(name) for name in rank_features(counts, features)]
+        preferred_roots = sorted(ranked, key=is_weak.__getitem__)
         if self.root is not None:
             preferred_roots.insert(0, features.index(self.root))
 
@@ -92,8 +97,8 @@ class TreeLearner:
 
     def _free_tree(self, gains: np.ndarray, root: int) -> np.ndarray:
         parents = spanning_tree(gains, root)
-        if self.criterion != "loglik":
-            parents[gains[parents, np.arange(len(parents))] <= 0] = NO_PARENT
+        own = gains[parents, np.arange(len(parents))]
+        parents[own == _WEAK_GAIN if self.criterion == "loglik" else own <= 0] = NO_PARENT
         return parents
 
     def _constrained_tree(self, gains: np.ndarray, preferred_roots: list[int], schema: Schema) -> np.ndarray:
@@ -155,12 +160,13 @@ class KDependenceLearner:
         order = _parents_first(rank_features(counts, statistics.features), required)
         gains = pair_information(counts, order)
         allowed = self.constraints.allowed(statistics.schema, order)
+        weak = {column.name for column in statistics.schema.columns if column.is_weak}
         parents = {}
         for position, name in enumerate(order):
             strongest = np.argsort(-gains[:position, position], kind="stable")
             candidates = [order[earlier] for earlier in strongest if allowed[earlier, position]]
             own = required.get(name, [])
-            optional = [candidate for candidate in candidates if candidate not in own]
+            optional = [candidate for candidate in candidates if candidate not in own and weak.isdisjoint((candidate, name))]
             chosen = {*own, *optional[: self.k - len(own)]}
             parents[name] = [candidate for candidate in candidates if candidate in chosen]
         return Structure(parents)

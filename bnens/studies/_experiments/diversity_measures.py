@@ -122,7 +122,8 @@ def _measure_small_ensembles(fold: Fold, n_ensembles: int) -> list[dict[str, Any
         row = {abbreviation: measures[name] for abbreviation, name in _MEASURES.items()}
         best_accuracy = (predictions == truth[:, None]).mean(axis=0).max()
         for name in _SLIDES:
-            combiner = fit_combiner(name, outputs[fold.train], y[fold.train])
+            # The slides' product is the plain one, which is told nothing of the class prior.
+            combiner = fit_combiner(name, outputs[fold.train], None if name == "product" else y[fold.train])
             accuracy = np.mean(combiner(outputs[fold.test]).argmax(axis=1) == truth)
             row[name] = accuracy - best_accuracy
         rows.append(row)

@@ -105,7 +105,7 @@ def _measure(name: str, fold: Fold, n_members: int, n_keep: int) -> list[dict[st
     singles = {"one searched network": bnens.HillClimbingClassifier(), "TAN": bnens.TANClassifier()}
     single_errors = {key: 100 * (1 - model.fit(X_fit, y_fit).score(X_test, y_test)) for key, model in singles.items()}
     ensembles = {
-        "irsADE": bnens.SubspaceADEClassifier(n_estimators=n_members, random_state=fold.seed),
+        "irsADE": bnens.SubspaceADEClassifier(n_estimators=n_members, numeric="mdl", random_state=fold.seed),
         "searched subspaces": bnens.SubspaceEnsembleClassifier(search, n_members, random_state=fold.seed),
         "searched bootstraps": bnens.BootstrapEnsembleClassifier(search, n_members, random_state=fold.seed),
     }

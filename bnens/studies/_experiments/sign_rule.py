@@ -73,7 +73,7 @@ def _measure(name: str, fold: Fold, most_triples: int) -> pd.DataFrame:
     n_triples = min(most_triples, math.comb(fold.X.shape[1], 3))
     models = {}
     for rule in _RULES:
-        model = bnens.SubspaceADEClassifier(n_triples, selection=rule, random_state=fold.seed)
+        model = bnens.SubspaceADEClassifier(n_triples, selection=rule, numeric="mdl", random_state=fold.seed)
         models[rule] = model.fit(fold.X.iloc[fold.train], fold.y[fold.train])
     choices = pd.DataFrame({rule: model.decisions_["shape"] == "collider" for rule, model in models.items()})
     mistakes = {shape: _count_mistakes(models[shape], fold) for shape in ("fork", "collider")}
