@@ -66,7 +66,7 @@ def as_sql(model: Model, table: str, keep: Sequence[str]) -> str:
         *_coding_steps(schema, codes),
         [f"{_score(source, tables, codes, label)} AS {name}" for label, name in enumerate(scores)],
         *_largest_score_steps(scores),
-        *_weight_steps(scores, source.intercept),
+        *_weight_steps(scores),
     ]
     rule = decision_rule(model)
     if rule is not None:
@@ -204,14 +204,12 @@ def _largest_score_steps(scores: list[str], carried: Sequence[str] = ()) -> list
     return [*steps, [*kept, f"{largest(rivals)} AS best"]]
 
 
-def _weight_steps(scores: list[str], intercept: np.ndarray) -> list[list[str]]:
+def _weight_steps(scores: list[str]) -> list[list[str]]:
     """Each class's probability over the largest one, which cannot underflow in all classes, and their sum."""
     weights = [f"weight_{label}" for label in range(len(scores))]
-    fallbacks = np.exp(intercept - intercept.max())
-    is_impossible = f"best < {number(_LOG_ZERO / 2)}"
-    step = []
-    for score, fallback, weight in zip(scores, fallbacks, weights, strict=True):
-        step.append(f"{case([(is_impossible, number(fallback))], f'exp({score} - best)')} AS {weight}")
+    is_possible = f"best > {number(_LOG_ZERO / 2)}"  # a row of probability zero gets NULL
+    pairs = zip(scores, weights, strict=True)
+    step = [f"{case([(is_possible, f'exp({score} - best)')])} AS {weight}" for score, weight in pairs]
     return [step, [*weights, f"{total(weights)} AS total"]]
 
 

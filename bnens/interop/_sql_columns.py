@@ -29,6 +29,8 @@ class Coding(NamedTuple):
 
 def coding(column: Column, cell: str, value: str) -> Coding:
     """`cell` refers to the input's column, and `value` is the name that the first expression will have."""
+    if column.is_set_aside:
+        return Coding("NULL", "0")
     if column.kind == "binned" and column.is_date:
         return Coding(_as_time(cell), _time_bin(column, value))
     if column.kind == "binned":

@@ -1,5 +1,6 @@
 """A model's answers with each feature hidden in turn, and the plain way to find them."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from bnens._core.data.cells import feature_cells, hide
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.parameters.draws import safe_log
+from bnens.exceptions import ImpossibleRowWarning
 
 Answer = Callable[[Encoded], np.ndarray]
 
@@ -68,7 +70,17 @@ def score_again(answers: WithoutEach, doubtful: np.ndarray, answer: Answer, sche
 
 def with_fallback(scores: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     """Log scores (..., n_classes), in which a row that is impossible in every class has the logs of `fallback`."""
-    is_impossible = scores == -np.inf
-    if not is_impossible.any():
+    is_zero = scores == -np.inf
+    if not is_zero.any() or not (is_impossible := is_zero.all(axis=-1, keepdims=True)).any():
         return scores
-    return np.where(is_impossible.all(axis=-1, keepdims=True), safe_log(fallback), scores)
+    warn_of_impossible_rows()
+    return np.where(is_impossible, safe_log(fallback), scores)
+
+
+def warn_of_impossible_rows() -> None:
+    warnings.warn(
+        "Some rows have probability zero in every class under this model, so nothing follows from them, and they get "
+        "the class prior. Check their values: `bnens.queries.log_density` gives them minus infinity.",
+        ImpossibleRowWarning,
+        stacklevel=2,
+    )

@@ -10,7 +10,7 @@ from bnens._core.data.schema import Schema, slot_of
 from bnens._core.inference.blanket_sums import BlanketSums
 from bnens._core.inference.factors import Factors
 from bnens._core.inference.gaussian_density import GaussianDensity
-from bnens._core.inference.hiding import WithoutEach, hide_in_turn, score_again
+from bnens._core.inference.hiding import WithoutEach, hide_in_turn, score_again, warn_of_impossible_rows, with_fallback
 from bnens._core.inference.marginalization import Marginalizer
 from bnens._core.inference.tree_sums import TreeSums
 from bnens._core.parameters.draws import safe_log
@@ -82,27 +82,30 @@ class Scorer:
 def normalize(scores: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     """Turn log scores (..., n_classes) into probabilities, in place. An impossible row gets `fallback`."""
     scores = np.ascontiguousarray(scores)
-    _softmax(scores.reshape(-1, len(fallback)), np.ascontiguousarray(fallback))
+    if _softmax(scores.reshape(-1, len(fallback)), np.ascontiguousarray(fallback)):
+        warn_of_impossible_rows()
     return scores
 
 
 def log_normalize(scores: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     """As `normalize`, but in logs, which stay exact where probabilities underflow."""
-    scores = np.where(np.isneginf(scores).all(axis=1, keepdims=True), safe_log(fallback), scores)
-    scores -= scores.max(axis=1, keepdims=True)
+    scores = with_fallback(scores, fallback)
+    scores = scores - scores.max(axis=1, keepdims=True)
     return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
 
 
 @kernel
-def _softmax(scores: np.ndarray, fallback: np.ndarray) -> None:
-    """Each row of `scores` is contiguous."""
-    width = scores.shape[1]
+def _softmax(scores: np.ndarray, fallback: np.ndarray) -> int:
+    """Each row of `scores` is contiguous. Returns the number of impossible rows."""
+    width, n_impossible = scores.shape[1], 0
     for row in range(len(scores)):
         largest, total = -np.inf, 0.0
         for k in range(width):
             largest = max(largest, scores[row, k])
+        n_impossible += largest == -np.inf
         for k in range(width):
             scores[row, k] = np.exp(scores[row, k] - largest) if largest > -np.inf else fallback[k]
             total += scores[row, k]
         for k in range(width):
             scores[row, k] /= total
+    return n_impossible

@@ -12,7 +12,7 @@ from bnens._core.parameters.draws import safe_log
 class LogTables(NamedTuple):
     """The class probabilities are the softmax of `intercept` plus one cell of each table.
 
-    A row that is impossible in every class gets the softmax of `intercept` alone.
+    A row that is impossible in every class has no answer.
 
     Attributes
     ----------

@@ -191,7 +191,8 @@ class PosteriorPool(Member):
     @cached_property
     def lookup(self) -> Lookup | None:
         is_small = len(self.features) <= _MOST_LOOKUP_FEATURES and not has_moments(self.pooled[0].schema, self.features)
-        if len(self.pooled) == 1 or not is_small:
+        # Only the mode can make a row impossible, which a table of answers could not report.
+        if len(self.pooled) == 1 or not is_small or self.pooled[0].estimate == "map":
             return None
         return Lookup(self.features, self.every_answer)
 
