@@ -15,7 +15,7 @@ from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.directions import read_directions
 from bnens._core.learners.boosting.loss import to_scores
-from bnens._core.learners.scorecard.learner import ScorecardOptions, learn_scorecard
+from bnens._core.learners.scorecard.learner import FINE_BINS, ScorecardOptions, learn_scorecard
 from bnens._core.learners.scorecard.points import importances, points_frame, row_points, scored_classes, table_name
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.potentials import PotentialSum
@@ -25,8 +25,7 @@ from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import random_generator
 from bnens.exceptions import ParameterError
 
-# The fine cuts among which the scorecard picks its own, and the rows that are sorted to find them.
-_FINE_BINS = 64
+# The rows that are sorted to find the fine cuts.
 _CUT_ROWS = 100_000
 
 
@@ -51,11 +50,15 @@ class ScorecardClassifier(NetworkModel):
         The most tables for pairs of features. A pair is added only if the rows support it.
     $monotone
         Such a feature joins no pair.
+    positive : label, default=None
+        The class whose probability `monotone` is about. None is the last of ``classes_``, unless a `DecisionClassifier`
+        around the model names one. The points are those of the last class either way.
     numeric : dict, default=None
         Your own cuts for some columns, as in ``{"age": [30, 50]}``, or a `Discretizer` or a strategy's name for them.
         They are kept exactly.
     max_bins : int, default=16
-        The most bins of any other numeric column, beside the one for missing cells.
+        The most bins of any other numeric column, beside the one for missing cells. Whole numbers whose effects
+        show no order, such as the codes of stores, are read as a category instead.
     $categorical_features
     $n_jobs
     $random_state
@@ -111,6 +114,7 @@ class ScorecardClassifier(NetworkModel):
         *,
         n_pairs: int = 0,
         monotone: Any = None,
+        positive: Any = None,
         numeric: Any = None,
         max_bins: int = 16,
         categorical_features: Any = "auto",
@@ -120,6 +124,7 @@ class ScorecardClassifier(NetworkModel):
     ) -> None:
         self.n_pairs = n_pairs
         self.monotone = monotone
+        self.positive = positive
         self.numeric = numeric
         self.max_bins = max_bins
         self.categorical_features = categorical_features
@@ -162,13 +167,13 @@ class ScorecardClassifier(NetworkModel):
         for column, rule in options.by_column:
             if rule.strategy == "gaussian":
                 raise ParameterError(f"A scorecard has no Gaussian form. Give cuts for {column!r}, or leave it out.")
-        return replace(options, strategy="fine", n_bins=_FINE_BINS, cut_rows=_CUT_ROWS)
+        return replace(options, strategy="fine", n_bins=FINE_BINS, cut_rows=_CUT_ROWS, keeps_codes=True)
 
     def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
         options = ScorecardOptions(
             n_pairs=check_integer("n_pairs", self.n_pairs, 0),
             max_bins=check_integer("max_bins", self.max_bins, 2),
-            directions=read_directions(self.monotone, schema),
+            directions=read_directions(self.monotone, schema, self.positive),
             fixed=self._schema_options().number_rules(schema.features, schema.naming),
             seed=int(random_generator(self.random_state).randint(2**31)),
             n_jobs=self.n_jobs,

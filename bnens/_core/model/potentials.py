@@ -30,17 +30,21 @@ class PotentialTable:
     ----------
     logs : (n_classes, *states), the log potentials
     weights : (*states), positive and in proportion to the probability of each cell
+    unknown : (n_classes,), the log potentials of a table of one feature when that is unknown. None sums it out
     """
 
     features: tuple[str, ...]
     logs: np.ndarray
     weights: np.ndarray
+    unknown: np.ndarray | None = None
 
     def network(self, schema: Schema) -> FittedNetwork:
         return ClassFittedNetwork(schema, self.features, self.logs, self.weights)
 
     def with_hidden_states(self) -> np.ndarray:
         """(n_classes, n_states + 1, ...). The last slot of each feature holds the potentials with it summed out."""
+        if self.unknown is not None:
+            return np.column_stack([self.logs, self.unknown])
         joint = softmax(self.logs, axis=0) * self.weights
         for axis in range(1, joint.ndim):
             joint = np.concatenate([joint, joint.sum(axis=axis, keepdims=True)], axis=axis)
@@ -114,12 +118,16 @@ class PotentialSum(AddingMember):
 
     def to_state(self, arrays: ArrayStore) -> State:
         arrays.require_format(2)
-        return {
+        state: State = {
             "intercept": arrays.put([self.intercept]),
             "tables": [write_features(table.features, self.schema) for table in self.tables],
             "logs": arrays.put(table.logs for table in self.tables),
             "weights": arrays.put(table.weights for table in self.tables),
         }
+        if unknown := [table.unknown for table in self.tables if table.unknown is not None]:
+            state["with_unknown"] = [index for index, table in enumerate(self.tables) if table.unknown is not None]
+            state["unknown"] = arrays.put(unknown)
+        return state
 
     @classmethod
     def from_state(cls, state: State, loading: Loading) -> "PotentialSum":
@@ -130,7 +138,15 @@ class PotentialSum(AddingMember):
         weights = arrays.get(state["weights"], shapes)
         require(all((own > 0).all() for own in weights), "a table's weights are not positive")
         (intercept,) = arrays.get(state["intercept"], [(n_classes,)])
-        return cls(schema, intercept, tuple(map(PotentialTable, keys, logs, weights)))
+        unknown = {}
+        if indices := state.get("with_unknown"):
+            require(
+                all(len(keys[index]) == 1 for index in indices), "a table of a pair has points for an unknown value"
+            )
+            unknown = dict(zip(indices, arrays.get(state["unknown"], [(n_classes,)] * len(indices)), strict=True))
+        return cls(
+            schema, intercept, tuple(map(PotentialTable, keys, logs, weights, map(unknown.get, range(len(keys)))))
+        )
 
     @cached_property
     def _factors(self) -> Factors:

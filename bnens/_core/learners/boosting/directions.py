@@ -31,7 +31,7 @@ def n_ordered_states(column: Column) -> int:
     """How many of its first states have an order: its bins, or the levels of a boolean or an ordered Categorical."""
     if column.kind == "binned":
         return len(column.cuts) + 1
-    return len(column.levels) if getattr(column, "is_ordered", False) else 0
+    return len(column.levels) if column.is_ordered else 0
 
 
 def read_directions(monotone: Any, schema: Schema, positive: Any = None) -> np.ndarray:

@@ -10,18 +10,25 @@ import numpy as np
 from bnens._basics.progress import track
 from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import Counts, prior_factors, with_weighting
-from bnens._core.data.encoding import Batch
+from bnens._core.data.design_effect import independent_weights
+from bnens._core.data.encoding import Batch, code_type
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
+from bnens._core.data.sorting import CutRows
+from bnens._core.learners.boosting.directions import warn_of_erased_features
 from bnens._core.learners.boosting.loss import score_width, to_logs, to_scores
 from bnens._core.learners.forest.binning import coarse_codes
+from bnens._core.learners.scorecard.codes import as_category, as_number, have_no_order, value_positions
 from bnens._core.learners.scorecard.cuts import coarse_column
 from bnens._core.learners.scorecard.pairs import best_pairs
 from bnens._core.learners.scorecard.solving import Card, Regression
 from bnens._core.learners.scorecard.terms import LEAST_ROWS, Term, feature_term, merged_term, monotone_term
+from bnens._core.learners.scorecard.unknown import with_rare_states_bounded, with_unknown_points
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.potentials import PotentialSum, PotentialTable
 
+# The quantile bins among whose cuts the scorecard picks its own.
+FINE_BINS = 64
 # The rows that choose cuts, pairs and variances, the rows that give the final points, and the cells of either sample.
 _CHOOSING_ROWS = 100_000
 _FINAL_ROWS = 1_000_000
@@ -60,18 +67,58 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ense
     check_single_features(fine)
     n_tables = len(fine.columns) + min(options.n_pairs, math.comb(min(len(fine.columns), _MOST_PAIRED_FEATURES), 2))
     affordable = _SAMPLE_CELLS // (n_tables + _CELLS_OF_A_SCORE * score_width(len(fine.classes)))
-    schema, card = _choose_tables(fine, rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed), options)
+    sample = _independent(rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed))
+    settled = _settle_codes(fine, sample, options)
+    schema, card = _choose_tables(settled, _recoded(sample, fine, settled), options)
 
-    sample = _recoded(rows.sample(min(_FINAL_ROWS, affordable), options.seed), fine, schema)
+    as_given = _recoded(rows.sample(min(_FINAL_ROWS, affordable), options.seed), fine, schema)
+    sample = _independent(as_given)
     terms = list(card.terms)
     for position in np.flatnonzero(options.directions).tolist():
         term, direction = terms[position], options.directions[position]
         terms[position] = monotone_term(term, schema.columns[position], direction, _cell_counts(term, sample))
     card = Regression(sample, terms).solve(Card(card.intercept, tuple(terms)), _FINAL_STEPS)
+    if options.directions.any():  # while an erased feature still has its bins
+        unmerged = Ensemble(Counts(schema), (_member(schema, card, sample, options.directions),))
+        warn_of_erased_features(unmerged, options.directions, as_given)
     merged, card = _without_flat_steps(schema, card, options.fixed)
     counts = with_weighting(Counts(merged, {(): rows.total(Tally(fine, [()])).table()}), rows.weighting)
-    card = replace(card, intercept=card.intercept + to_scores(np.log(prior_factors(counts))))
-    return Ensemble(counts, (_member(merged, card, _recoded(sample, schema, merged), options.directions),))
+    sample = _recoded(sample, schema, merged)
+    member = with_unknown_points(_member(merged, card, sample, options.directions), sample)
+    member = with_rare_states_bounded(member, sample, options.directions)
+    # Class weights add no evidence. They only move the class prior.
+    shift = to_logs(to_scores(np.log(prior_factors(counts))))
+    return Ensemble(counts, (replace(member, intercept=member.intercept + shift),))
+
+
+def _independent(sample: Batch) -> Batch:
+    """The marginal likelihood takes rows to be independent, so those of a group share its evidence."""
+    return replace(sample, weights=independent_weights(sample.labels, sample.weights, sample.groups))
+
+
+def _settle_codes(fine: Schema, sample: Batch, options: ScorecardOptions) -> Schema:
+    """The schema with each column that may hold codes as either a category or a number."""
+    columns, codes = list(fine.columns), sample.encoded.codes
+    unsettled = [position for position, column in enumerate(columns) if column.values]
+    rows = CutRows(sample.labels, sample.weights)
+    for position in unsettled:
+        columns[position] = as_number(columns[position], codes[position], rows, FINE_BINS)
+    as_numbers = replace(fine, columns=tuple(columns))
+    # With no more values than bins, a number can give each its own points already.
+    many = [i for i in unsettled if len(fine.columns[i].values) > options.max_bins and not options.directions[i]]
+    if not many:
+        return as_numbers
+    binned = _recoded(sample, fine, as_numbers)
+    card = _blank_card(as_numbers, binned)
+    regression = Regression(binned, card.terms)
+    card = regression.learn(card, 1)
+    for position in many:
+        terms = list(card.terms)
+        terms[position] = replace(terms[position], coefficients=np.zeros_like(terms[position].coefficients))
+        derivatives = regression.derivatives(replace(card, terms=tuple(terms)))
+        if have_no_order(value_positions(fine.columns[position])[codes[position]], sample.weights, derivatives):
+            columns[position] = as_category(fine.columns[position])
+    return replace(fine, columns=tuple(columns))
 
 
 def _choose_tables(fine: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Schema, Card]:
@@ -131,7 +178,7 @@ def _without_flat_steps(schema: Schema, card: Card, fixed: Collection[str]) -> t
     """Merge the neighboring bins to which a constraint gave the same points. The user's own cuts stay."""
     columns, terms = list(schema.columns), list(card.terms)
     for position, (column, term) in enumerate(zip(schema.columns, card.terms, strict=False)):
-        if term.n_rising == 0 or column.name in fixed:
+        if term.n_rising == 0 or column.name in fixed or column.kind != "binned":
             continue
         rises = term.coefficients[: term.n_rising, 0] > 0
         columns[position] = replace(column, cuts=tuple(compress(column.cuts, rises)))
@@ -145,11 +192,18 @@ def _without_flat_steps(schema: Schema, card: Card, fixed: Collection[str]) -> t
 
 
 def _recoded(sample: Batch, fine: Schema, coarse: Schema) -> Batch:
-    codes = sample.encoded.codes.copy()
-    for position, column in enumerate(fine.columns):
-        if column.cuts:
-            codes[position] = coarse_codes(column, coarse.columns[position])[codes[position]]
-    return replace(sample, encoded=replace(sample.encoded, codes=codes))
+    """The rows under a schema with fewer cuts. Those with a code that it has no level for are left out."""
+    codes = np.empty(sample.encoded.codes.shape, dtype=code_type(coarse.columns))
+    is_known = np.ones(len(sample), dtype=bool)
+    for position, (column, own) in enumerate(zip(fine.columns, coarse.columns, strict=True)):
+        lookup = coarse_codes(column, own) if column.cuts and own.kind == "binned" else np.arange(column.n_states)
+        if own.kind != column.kind:
+            lookup = value_positions(column)
+            lookup[len(column.cuts) + 1 :] = len(own.levels)
+            is_known &= lookup[sample.encoded.codes[position]] >= 0
+        codes[position] = lookup[sample.encoded.codes[position]]
+    recoded = replace(sample, encoded=replace(sample.encoded, codes=codes))
+    return recoded if is_known.all() else recoded.take(np.flatnonzero(is_known))
 
 
 def _choose_pairs(schema: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Term, ...]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bnens._core.data.columns import Column
+from bnens._core.learners.boosting.directions import n_ordered_states
 
 # A column with more states than this has a coefficient for each, and no patterns.
 _MOST_LINKED_LEVELS = 64
@@ -119,7 +120,7 @@ def pair_term(first: Term, second: Term) -> Term:
 
 def monotone_term(free: Term, column: Column, direction: int, counts: np.ndarray) -> Term:
     """The fitted table `free` of two classes, as steps that can only go in `direction`. Missing cells stay free."""
-    n_steps = len(column.cuts)
+    n_steps = n_ordered_states(column) - 1
     if n_steps == 0:
         return free
     steps = direction * np.diff(free.points[: n_steps + 1, 0])
