@@ -76,12 +76,14 @@ def fit_combiner(
     name : str
         One of `COMBINERS`. These need no other argument:
 
-        - "mean", "product", "max": that function of the members' probabilities.
+        - "mean", "max": that function of the members' probabilities.
+        - "product": the product of the members' probabilities, with the class prior counted once and not by each of
+          them. The prior is that of `labels`, and without them the classes are taken to be equally common.
         - "vote": each class's share of the members' votes.
 
         These, which are `TRAINED`, need `outputs` and `labels`:
 
-        - "weighted_vote": a vote weighs the log odds that its member is right, against guessing.
+        - "weighted_vote": a vote weighs the log odds that its member is right, against guessing the commonest class.
         - "naive_bayes": the votes are independent given the class, each with its member's confusion matrix.
         - "bks": the behavior-knowledge space, or the classes of the held-out rows that had the same votes.
         - "wernecke": "bks" where its top two classes' 95% intervals are apart, and elsewhere the member least often
@@ -121,14 +123,14 @@ def fit_combiner(
     [[0.75, 0.25]]
     """
     learn = _RULES[check_choice("combiner", name, COMBINERS)].learn
-    if learn is None:
+    if learn is None and (name != "product" or labels is None):
         return Combiner(name)
     if outputs is None or labels is None or np.ndim(outputs) != 3 or len(outputs) != len(labels):
         raise DataError(f"The {name} rule learns from outputs (n_rows, n_members, n_classes) and a label for each row.")
     truth = np.eye(outputs.shape[2])[labels]
     if weights is not None:
         truth = truth * weights[:, None]
-    return Combiner(name, learn(outputs, truth))
+    return Combiner(name, (learn or _learn_priors)(outputs, truth))
 
 
 # A rule is a function that gives each class's support, (n_rows, n_classes), and perhaps another that learns its state.
@@ -161,9 +163,18 @@ def _mean(outputs: np.ndarray, state: _State) -> np.ndarray:
     return _sum_over_members(outputs, state)
 
 
+def _learn_priors(outputs: np.ndarray, truth: np.ndarray) -> _State:
+    return {"priors": np.tile(_class_prior(truth), (outputs.shape[1], 1))}
+
+
 def _product(outputs: np.ndarray, state: _State) -> np.ndarray:
-    log_product = _sum_over_members(np.log(np.maximum(outputs, _TINY)), state)
-    return softmax(log_product, axis=1)
+    """P(y) times each member's P_m(y | x) / P_m(y), for its own prior P_m(y). With no "priors", they are all equal."""
+    logs = np.log(np.maximum(outputs, _TINY))
+    if "priors" not in state:
+        return softmax(_sum_over_members(logs, state), axis=1)
+    priors = np.maximum(state["priors"][None, : outputs.shape[1]], _TINY)
+    evidence = _sum_over_members(logs - np.log(priors), state)
+    return softmax(np.log(_sum_over_members(priors, state)) + evidence, axis=1)
 
 
 def _vote(outputs: np.ndarray, state: _State) -> np.ndarray:
@@ -175,12 +186,15 @@ def _max(outputs: np.ndarray, state: _State) -> np.ndarray:
 
 
 def _learn_weights(outputs: np.ndarray, truth: np.ndarray) -> _State:
-    """The log odds of being right, against guessing: the best weights for independent members."""
-    n_classes = truth.shape[1]
+    """The log odds of being right, less those of always answering the commonest class.
+
+    A member that only knows the class prior then has no say. For equally common classes these are the best weights of
+    independent members.
+    """
     right = np.einsum("mkk->m", _confusions(outputs, truth))
-    wrong = truth.sum() - right
-    odds = (n_classes - 1) * (right + 1) / (wrong + 1)
-    return {"weights": np.maximum(np.log(odds), 1e-9)}
+    total, commonest = truth.sum(), truth.sum(axis=0).max()
+    odds = (right + 1) / (total - right + 1) * (total - commonest) / max(commonest, _TINY)
+    return {"weights": np.maximum(np.log(np.maximum(odds, 1.0)), 1e-9)}
 
 
 def _weighted_vote(outputs: np.ndarray, state: _State) -> np.ndarray:

@@ -36,7 +36,9 @@ def test_weighted_vote_trusts_the_accurate():
     outputs, y = noisy_outputs()
     right = (outputs.argmax(axis=2) == y[:, None]).sum(axis=0)
     weights = fit_combiner("weighted_vote", outputs, y).state["weights"]
-    np.testing.assert_allclose(weights[:3], np.log(2 * (right + 1) / (601 - right))[:3])
+    commonest = np.bincount(y).max()
+    odds_of_a_guess = commonest / (600 - commonest)
+    np.testing.assert_allclose(weights[:3], np.log((right + 1) / (601 - right) / odds_of_a_guess)[:3])
 
 
 def test_bks_and_wernecke():

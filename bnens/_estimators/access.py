@@ -20,6 +20,7 @@ from bnens._core.model.public import Network, fitted_network
 from bnens._core.model.state import State
 from bnens._estimators.base import ModelStore, TableClassifier, has_own_fit
 from bnens._estimators.network_model import NetworkModel
+from bnens._estimators.overrides import OverriddenEnsemble, overridden_methods, refuse_override
 from bnens._estimators.row_sketch import RowSketch
 from bnens._estimators.training import read_labeled
 from bnens.exceptions import ParameterError, StructureError
@@ -39,7 +40,7 @@ def members_of(model: Model) -> Ensemble:
     if not isinstance(model, TableClassifier):
         raise ParameterError(f"This needs a model made of Bayesian networks, and this {type(model).__name__} is none.")
     check_is_fitted(model)
-    return model._ensemble
+    return OverriddenEnsemble.of(model, model._ensemble) if overridden_methods(model) else model._ensemble
 
 
 def ensemble_of(model: Model) -> Ensemble:
@@ -61,6 +62,13 @@ def only_network(model: Model) -> FittedNetwork:
             f"This {kind_of(model)} has {len(networks):,} networks. Pass one of them, such as model.networks_[0]."
         )
     return networks[0]
+
+
+def exported_network(model: Model) -> FittedNetwork:
+    """As `only_network`, for a tool that gives the network out in the model's place."""
+    if overridden_methods(own := without_rule(model)) or overridden_methods(own := model):
+        refuse_override(own, "an export")
+    return only_network(model)
 
 
 def count_members(model: Model) -> int:
@@ -110,7 +118,7 @@ def apply_to_rows(
     model: Model, function: Callable[[Encoded], np.ndarray], X: TableLike, shape: tuple[int, ...]
 ) -> np.ndarray:
     """The function's results, `shape` for each row, from blocks that the model's members can read."""
-    if isinstance(model, TableClassifier):
+    if isinstance(model, TableClassifier) and not overridden_methods(model):
         return model._apply(function, X, shape)
     return apply_blocks(function, members_of(model).encoder(X), shape)
 

@@ -21,10 +21,11 @@ from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.shifted import Shift, ShiftedEnsemble
 from bnens._core.model.state import State, require
 from bnens._estimators import access
-from bnens._estimators.base import ModelStore, TableClassifier
+from bnens._estimators.base import ModelStore, TableClassifier, holds_rows_out
 from bnens._estimators.decision_estimator import Trained, build_estimator, fit_estimator
 from bnens._estimators.docstrings import shared, shared_by_fitting, shared_by_predicting
 from bnens._estimators.network_model import NetworkModel
+from bnens._estimators.overrides import overridden_methods, refuse_override
 from bnens._estimators.positive import toward_positive
 from bnens._estimators.randomness import random_generator, seeded
 from bnens.exceptions import BnensError, ParameterError
@@ -169,12 +170,14 @@ class DecisionClassifier(NetworkModel):
                 "Give another library's to DecisionClassifier itself, and fit that."
             )
         check_is_fitted(model)
-        trained = model._trained if isinstance(model, DecisionClassifier) else Trained.of(access.members_of(model))
-        fitted = access.without_rule(model)
+        if isinstance(model, DecisionClassifier) and overridden_methods(model):
+            refuse_override(model, "a new rule")
+        fitted = copy.copy(access.without_rule(model))  # the user may fit theirs again
+        trained = model._trained if isinstance(model, DecisionClassifier) else Trained.of(access.members_of(fitted))
         estimator = _with_settled_directions(clone(fitted), model.classes_)
         result = cls(estimator, costs=costs, threshold=threshold, positive=positive, class_prior=class_prior)
         access.set_row_sketch(result, access.row_sketch(model))
-        return result._install(result._adopt(copy.copy(fitted), trained))  # the user may fit theirs again
+        return result._install(result._adopt(fitted, trained))
 
     @shared_by_predicting
     def predict(self, X: TableLike) -> np.ndarray:
@@ -292,6 +295,10 @@ class DecisionClassifier(NetworkModel):
 
     def _schema_options(self) -> SchemaOptions:
         return access.schema_options(cast(NetworkModel, build_estimator(self.estimator)))
+
+    def _holds_rows_out(self) -> bool:
+        estimator = build_estimator(self.estimator)
+        return isinstance(estimator, TableClassifier) and holds_rows_out(estimator)
 
     def _threads(self) -> int | None:
         estimator = self._current_estimator()

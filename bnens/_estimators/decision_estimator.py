@@ -9,14 +9,14 @@ from sklearn.frozen import FrozenEstimator
 
 from bnens._basics.types import Classifier
 from bnens._core.counts.counts import Counts
-from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.data.targets import LabeledTable
 from bnens._core.model.ensemble import Ensemble
 from bnens._estimators import access
 from bnens._estimators.base import TableClassifier, fit_table
+from bnens._estimators.class_shares import learned_shares, weighted_shares
 from bnens._estimators.foreign import learn_input_format
 from bnens._estimators.forest import BayesForestClassifier
 from bnens._estimators.member_fitting import MemberSample, PublicFitter
-from bnens._estimators.training import rule_weights
 from bnens.cards import from_card
 from bnens.exceptions import ParameterError
 
@@ -55,33 +55,13 @@ def fit_estimator(estimator: Classifier, labeled: LabeledTable) -> Trained:
         trained = Trained.of(access.members_of(estimator))
         if trained.seen is not None:
             return trained
-        ensemble, weights = trained.ensemble, rule_weights(estimator, labeled)
+        ensemble = trained.ensemble
     else:
-        ensemble, weights = _fit_foreign(estimator, labeled), _foreign_weights(estimator, labeled)
-    return Trained(ensemble, _shares(labeled, np.ones(len(weights))), _shares(labeled, weights))
+        ensemble = _fit_foreign(estimator, labeled)
+    return Trained(ensemble, weighted_shares(labeled, np.ones(len(labeled.labels))), learned_shares(estimator, labeled))
 
 
 def _fit_foreign(estimator: Classifier, labeled: LabeledTable) -> Ensemble:
     fitter = PublicFitter(learn_input_format(estimator, labeled), labeled)
     everything = MemberSample(np.arange(len(labeled.table.names)), np.ones(len(labeled.labels), dtype=np.int64))
     return Ensemble(Counts(fitter.schema), (fitter.fit(estimator, everything),))
-
-
-def _foreign_weights(estimator: Classifier, labeled: LabeledTable) -> np.ndarray:
-    """The rows' weights times those of scikit-learn's argument `class_weight`, wherever the estimator has it."""
-    weights = labeled.weights
-    for key, class_weight in estimator.get_params().items():
-        if key.split("__")[-1] != "class_weight" or class_weight is None:
-            continue
-        if isinstance(class_weight, str):  # balanced
-            factors = 1 / _shares(labeled, weights)
-        else:
-            factors = np.array([class_weight.get(label, 1.0) for label in labeled.classes])
-        weights = weights * factors[labeled.labels]
-    return weights
-
-
-def _shares(labeled: LabeledTable, weights: np.ndarray) -> np.ndarray:
-    known = labeled.labels != UNLABELED
-    totals = np.bincount(labeled.labels[known], weights[known], len(labeled.classes))
-    return totals / totals.sum()

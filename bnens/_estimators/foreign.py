@@ -19,6 +19,7 @@ from bnens._core.data.table import Table, as_frame
 from bnens._core.data.targets import LabeledTable
 from bnens._core.model.members import Member
 from bnens._estimators.numeric_view import NumericView
+from bnens._estimators.overrides import own_proba
 from bnens.exceptions import DataError, ParameterError
 
 
@@ -102,7 +103,7 @@ def aligned_probabilities(classifier: Classifier, X: TableLike, classes: Sequenc
     """With a column for each of `classes`, though the classifier may not have seen them all."""
     if not hasattr(classifier, "predict_proba"):
         return np.eye(len(classes))[class_positions(classifier.predict(X), classes)]
-    own = classifier.predict_proba(X)
+    own = own_proba(classifier, X)
     probabilities = np.zeros((len(own), len(classes)))
     probabilities[:, class_positions(classifier.classes_, classes)] = own
     return probabilities

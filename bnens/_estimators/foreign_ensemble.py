@@ -23,6 +23,7 @@ from bnens._estimators.foreign import (
     unwrap,
 )
 from bnens._estimators.training import call_fit
+from bnens.combiners import Combiner
 from bnens.exceptions import ModelFileError
 
 
@@ -40,13 +41,32 @@ class ForeignEnsemble(TableClassifier):
         n_members = member_outputs(self.ensemble, first_row, None).shape[1]
         predictors = [partial(_one_member, self.ensemble, i, labeled.classes) for i in range(n_members)]
         members = tuple(ForeignMember(predict, input_format, features) for predict in predictors)
-        return self._install(Ensemble(Counts(input_format.schema), members))
+        return self._install(
+            Ensemble(
+                Counts(input_format.schema), members, combiner=_own_rule(unwrap(self.ensemble, first_row)[0], n_members)
+            )
+        )
 
     def _state(self, store: ModelStore) -> NoReturn:
         raise ModelFileError(f"A {type(self.ensemble).__name__} cannot be saved. Store it with pickle instead.")
 
     def _restore(self, state: State, store: ModelStore) -> NoReturn:
         raise ModelFileError("A saved model holds no other library's classifier.")
+
+
+def _own_rule(ensemble: Classifier, n_members: int) -> Combiner:
+    """The fixed rule by which it picks a class. AdaBoost's is a weighted vote, and that of forests the mean."""
+    if isinstance(ensemble, TableClassifier):
+        return members_of(ensemble).combiner
+    if hasattr(ensemble, "estimator_weights_"):
+        return Combiner("vote", {"weights": ensemble.estimator_weights_[:n_members]})
+    if not hasattr(ensemble, "voting"):
+        return Combiner()
+    rule = "vote" if ensemble.voting == "hard" else "mean"
+    if ensemble.weights is None:
+        return Combiner(rule)
+    pairs = zip(ensemble.estimators, ensemble.weights, strict=True)
+    return Combiner(rule, {"weights": np.array([weight for (_, member), weight in pairs if member != "drop"], float)})
 
 
 def member_outputs(model: Classifier, X: TableLike, members: Sequence[int] | None) -> np.ndarray:

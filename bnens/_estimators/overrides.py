@@ -1,16 +1,16 @@
 """A user's subclass that overrides `predict_proba` or `predict_log_proba`, whose answers its networks do not give."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 import numpy as np
 from scipy.special import softmax
 
 from bnens._basics.types import Classifier, TableLike
+from bnens._core.data.cells import read_raw_cells
 from bnens._core.data.encoding import Encoded
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.members import Member
-from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.draws import safe_log
 from bnens._estimators.base import TableClassifier
 from bnens.exceptions import ParameterError
@@ -47,26 +47,33 @@ def refuse_override(model: object, purpose: str) -> NoReturn:
 
 
 @dataclass(frozen=True, eq=False)
-class OverridingMember(Member):
-    """The `model` as one member, which answers through its public methods. `inner` is what it fitted."""
+class OverriddenEnsemble(Ensemble):
+    """What `model` fitted, which is `source`, answering through the model's public methods.
 
-    model: TableClassifier
-    inner: Ensemble
+    Its members and networks are the source's. Whatever would compute the model's answers from those is refused.
+    """
+
+    model: TableClassifier = field(kw_only=True)
+    source: Ensemble = field(kw_only=True)
+
+    @classmethod
+    def of(cls, model: TableClassifier, source: Ensemble) -> "OverriddenEnsemble":
+        return cls(source.counts, source.members, source.decisions, source.combiner, model=model, source=source)
 
     @property
     def reads_raw_cells(self) -> bool:
         return True
 
-    @property
-    def networks(self) -> tuple[FittedNetwork, ...]:
-        return self.inner.networks
-
-    @property
-    def network_shares(self) -> tuple[float, ...]:
-        return self.inner.network_shares
+    def class_shares(self, *, with_class_weights: bool = True) -> np.ndarray | None:
+        return self.source.class_shares(with_class_weights=with_class_weights)
 
     def assumed_shares(self) -> np.ndarray | None:
-        return self.inner.assumed_shares()
+        return self.source.assumed_shares()
+
+    def outputs(self, encoded: Encoded, members: Sequence[int] | None = None) -> np.ndarray:
+        keep_raw = self.source.reads_raw_cells
+        own = read_raw_cells(encoded.raw_cells, self.schema.features, self.schema, keep_raw=keep_raw)
+        return self.source.outputs(own, members)
 
     def proba(self, encoded: Encoded) -> np.ndarray:
         return own_proba(self.model, self._table(encoded))
@@ -75,15 +82,26 @@ class OverridingMember(Member):
         return own_log_proba(self.model, self._table(encoded))
 
     def _table(self, encoded: Encoded) -> TableLike:
-        """The rows in the form in which the model was fitted. A table has no way to say that a cell is hidden."""
+        """The rows in the form in which the model was fitted. A table has no way to say that a value is unobserved."""
         if encoded.raw is None or encoded.raw.hidden:
-            refuse_override(self.model, "a tool that hides features or reads the networks")
+            refuse_override(self.model, "a tool that hides or varies features")
         frame = encoded.raw.table.to_pandas()
-        return frame.to_numpy() if self.inner.schema.naming == "positions" else frame
+        return frame.to_numpy() if self.schema.naming == "positions" else frame
 
-    def check_posterior(self) -> None:
+    def proba_without_each(self, encoded: Encoded) -> NoReturn:
+        refuse_override(self.model, "an explanation")
+
+    def scores_without_each(self, encoded: Encoded) -> NoReturn:
+        refuse_override(self.model, "an explanation")
+
+    def staged_proba(self, encoded: Encoded) -> NoReturn:
+        refuse_override(self.model, "a part of its members")
+
+    def joint(self) -> NoReturn:
+        refuse_override(self.model, "a query of its network")
+
+    def log_tables(self) -> NoReturn:
+        refuse_override(self.model, "an export")
+
+    def check_posterior(self) -> NoReturn:
         refuse_override(self.model, "a posterior")
-
-
-def overriding_ensemble(model: TableClassifier, inner: Ensemble) -> Ensemble:
-    return Ensemble(inner.counts, (OverridingMember(model, inner),))

@@ -1,8 +1,7 @@
 """An ensemble of the user's own cards, estimators and structures."""
 
 import inspect
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
@@ -17,7 +16,7 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.data.learning import KEEPING_NUMBERS, SchemaOptions
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema, learn_schema
-from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.data.targets import LabeledTable
 from bnens._core.data.threads import map_threads
 from bnens._core.learners.fitting import ModelLearner
 from bnens._core.learners.several import SeveralNetworks
@@ -26,7 +25,7 @@ from bnens._core.learners.single import is_learner, resolve_structure
 from bnens._core.model.combining import WEIGHABLE, Rule, check_rule, is_trained, make_combiner
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.members import Member
-from bnens._core.model.nested import NestedMember
+from bnens._core.model.nested import NestedMember, reading_alike
 from bnens._core.model.state import State, require
 from bnens._estimators.access import (
     can_stream,
@@ -37,18 +36,18 @@ from bnens._estimators.access import (
     takes_unlabeled,
 )
 from bnens._estimators.augmented import ANBClassifier
-from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier, fit_table
+from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier, fit_table, holds_rows_out
+from bnens._estimators.class_shares import learned_shares
+from bnens._estimators.cross_fitting import cross_fit
 from bnens._estimators.docstrings import shared
 from bnens._estimators.foreign import learn_input_format
 from bnens._estimators.member_fitting import MemberSample, PublicFitter
 from bnens._estimators.member_list import build_member, is_model, member_names, member_weights, named_members
 from bnens._estimators.network_model import CountModel, NetworkModel
 from bnens._estimators.randomness import random_generator, seeded
-from bnens._estimators.training import HeldOut, rule_weights, stratified_folds
-from bnens.combiners import Combiner
-from bnens.exceptions import FittingWarning, ParameterError, UnseenCategoryWarning, WeightWarning
+from bnens._estimators.training import HeldOut
+from bnens.exceptions import ParameterError
 
-_FOLDS = 5
 _SHARED_ARGUMENTS = ("prior", "estimate", "categorical_features", "numeric", "missing", "weight_kind")
 
 
@@ -73,7 +72,8 @@ class EnsembleClassifier(CountModel, StagedClassifier):
         dict names them. A function is a learner that takes `Statistics` and returns several structures.
     $combiner
 
-        The held-out outputs come from leave-one-out if every member is a structure, and otherwise from five folds.
+        The held-out outputs come from leave-one-out if every member is a structure and `fit` has no `groups`, and
+        otherwise from five folds.
         `partial_fit` needs members that are all structures, and a rule that is not trained.
     weights : list or dict of float, default=None
         A weight for each member, in their order or by their names, under the "mean", the "product" or the "vote". They
@@ -140,7 +140,7 @@ class EnsembleClassifier(CountModel, StagedClassifier):
         prior: Any = 1.0,
         estimate: str = "mean",
         categorical_features: Any = "auto",
-        numeric: Any = "mdl",
+        numeric: Any = "auto",
         missing: str = "marginalize",
         weight_kind: str = "auto",
     ) -> None:
@@ -171,7 +171,7 @@ class EnsembleClassifier(CountModel, StagedClassifier):
         for name in _SHARED_ARGUMENTS:
             if not _is_default(self, name):
                 takers = [model for model in built if name in model.get_params() and _is_default(model, name)]
-                if not takers:
+                if not takers and getattr(self, name) != "mdl":  # saved models hold it as their default
                     raise ParameterError(f"No member takes the ensemble's {name}. Set it on the members themselves.")
                 for model in takers:
                     model.set_params(**{name: getattr(self, name)})
@@ -198,6 +198,11 @@ class EnsembleClassifier(CountModel, StagedClassifier):
             return schema_options(cast(NetworkModel, self._estimators()[0]))
         return super()._schema_options()
 
+    def _holds_rows_out(self) -> bool:
+        models = self._estimators() if self._has_models() else []
+        of_members = (holds_rows_out(model) for model in models if isinstance(model, TableClassifier))
+        return is_trained(self.combiner) or any(of_members)
+
     def _model_learner(self, schema: Schema) -> ModelLearner:
         learners = []
         for _, member in named_members(self.members):
@@ -219,8 +224,8 @@ class EnsembleClassifier(CountModel, StagedClassifier):
         self.estimators_ = self._estimators()
         for model in track(self.estimators_, "Fitting members", len(self.estimators_)):
             fit_rows(cast(NetworkModel, model), schema, rows)
-        members = [NestedMember(members_of(model), schema, resampled=False) for model in self.estimators_]
-        return _ensemble_of(schema, members)
+        members = [NestedMember.under(members_of(model), schema, resampled=False) for model in self.estimators_]
+        return _ensemble_of(schema, reading_alike(members))
 
     def _fit(self, labeled: LabeledTable) -> Self:
         if self._can_stream():
@@ -240,17 +245,12 @@ class EnsembleClassifier(CountModel, StagedClassifier):
         ensemble = _ensemble_of(schema, list(track(fitted, "Fitting members", len(estimators))))
         held = None
         if hold_out:
-            folds = stratified_folds(labeled, _FOLDS, random_generator(self.random_state))
-            with warnings.catch_warnings():
-                # A rare level is new to some fold, and the fit on all the rows has said the rest.
-                for category in (UnseenCategoryWarning, FittingWarning, WeightWarning):
-                    warnings.simplefilter("ignore", category)
-                cross_predict = partial(_cross_predict, schema=schema, labeled=labeled, folds=folds)
-                outputs = map_threads(cross_predict, estimators, self.n_jobs)
-                stacked = np.stack(list(track(outputs, "Holding out", len(estimators))), axis=1)
-            known = labeled.labels != UNLABELED
-            held = HeldOut(stacked, labeled.labels[known], rule_weights(self, labeled)[known])
+            refit, random = partial(_refit, estimators, schema, labeled), random_generator(self.random_state)
+            held = cross_fit(self, refit, len(estimators), labeled, random)
+        if held is not None and is_trained(rule):
             ensemble = replace(ensemble, combiner=make_combiner(rule, *held))
+        else:
+            ensemble = self._with_fixed_rule(ensemble, (learned_shares(model, labeled) for model in estimators))
         self._install(ensemble)
         return held
 
@@ -260,17 +260,19 @@ class EnsembleClassifier(CountModel, StagedClassifier):
             raise ParameterError(f'weights go with the combiner "mean", "product" or "vote", not with {rule!r}.')
         return rule
 
+    def _names(self, n_members: int) -> tuple[str, ...]:
+        entries = named_members(self.members)
+        return member_names(entries if len(entries) == n_members else [(None, None)] * n_members)  # a learner's several
+
+    def _with_fixed_rule(self, ensemble: Ensemble, shares: Iterable[np.ndarray] | None = None) -> Ensemble:
+        weights = None if self.weights is None else member_weights(self.weights, self._names(len(ensemble.members)))
+        return ensemble.with_fixed_rule(self._check_rule(), weights, shares)
+
     def _install(self, ensemble: Ensemble) -> Self:
-        """A rule that learns nothing is made here, where the number of members is known."""
-        entries, rule = named_members(self.members), self._check_rule()
-        if len(entries) != len(ensemble.members):  # a learner returned several
-            entries = [(None, None)] * len(ensemble.members)
-        self.member_names_ = member_names(entries)
-        if self.weights is not None:
-            state = {"weights": member_weights(self.weights, self.member_names_)}
-            ensemble = replace(ensemble, combiner=Combiner(str(rule), state))
-        elif not is_trained(rule):
-            ensemble = replace(ensemble, combiner=make_combiner(rule))
+        """Members that come with no rule get a fixed one here, where their number is known."""
+        self.member_names_ = self._names(len(ensemble.members))
+        if ensemble.is_mean and not is_trained(self._check_rule()):
+            ensemble = self._with_fixed_rule(ensemble)
         self.combiner_ = ensemble.combiner
         super()._install(ensemble)
         if hasattr(self, "estimators_"):
@@ -340,10 +342,15 @@ def _fit_member(model: Classifier, schema: Schema, labeled: LabeledTable) -> Mem
     return PublicFitter(learn_input_format(model, labeled), labeled).fit(model, everything)
 
 
-def _cross_predict(model: Classifier, schema: Schema, labeled: LabeledTable, folds: np.ndarray) -> np.ndarray:
-    """A member's probabilities on the labeled rows, from copies of it that were fitted without each fold."""
-    outputs = np.zeros((len(folds), len(labeled.classes)))
-    for fold in np.unique(folds[folds >= 0]):
-        member = _fit_member(clone(model), schema, labeled.take(np.flatnonzero(folds != fold)))
-        outputs[folds == fold] = member.proba(Encoded.of_raw(labeled.table.take(np.flatnonzero(folds == fold))))
-    return outputs[folds >= 0]
+def _refit(
+    models: Sequence[Classifier],
+    schema: Schema,
+    labeled: LabeledTable,
+    position: int,
+    shares: np.ndarray,
+    rows: np.ndarray,
+) -> np.ndarray:
+    """The probabilities of these `rows` under a copy of one member, fitted on these `shares` of the rows."""
+    kept = np.flatnonzero(shares)
+    training = replace(labeled.take(kept), weights=(labeled.weights * shares)[kept])
+    return _fit_member(clone(models[position]), schema, training).proba(Encoded.of_raw(labeled.table.take(rows)))

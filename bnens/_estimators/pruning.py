@@ -1,5 +1,6 @@
 """Keeping the members of an ensemble that together say most about the class."""
 
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -9,18 +10,25 @@ from bnens._basics.arguments import check_choice, check_integer
 from bnens._basics.labels import most_probable
 from bnens._basics.types import Classifier, Seed
 from bnens._core.data.targets import LabeledTable
-from bnens._core.model.combining import Rule, check_rule, make_combiner
+from bnens._core.model.combining import FunctionCombiner, Rule, check_rule, is_trained, make_combiner
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.selection import CRITERIA, most_informative_members
 from bnens._core.model.state import State, require
 from bnens._estimators.access import check_as_member, members_of, takes_unlabeled
 from bnens._estimators.averaged import SubspaceADEClassifier
 from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier, fit_holding_out
+from bnens._estimators.class_shares import learned_shares
 from bnens._estimators.docstrings import shared
 from bnens._estimators.foreign_ensemble import ForeignEnsemble
+from bnens._estimators.overrides import overridden_methods, refuse_override
+from bnens._estimators.own_ensemble import EnsembleClassifier
 from bnens._estimators.randomness import random_generator, seeded
+from bnens._estimators.resampling import ResamplingEnsemble
 from bnens.combiners import Combiner
 from bnens.exceptions import ParameterError
+
+# These can leave a whole group out and still learn from every row.
+_HOLDING_OUT_GROUPS = (EnsembleClassifier, ResamplingEnsemble, SubspaceADEClassifier)
 
 
 @shared
@@ -48,9 +56,9 @@ class PrunedEnsembleClassifier(StagedClassifier):
     criterion : {"jmi", "mrmr", "cife", "relevancy"}, default="jmi"
         The score above: joint mutual information, minimum redundancy maximum relevancy, conditional infomax feature
         extraction, or relevancy alone.
-    $combiner
-
-        It replaces the ensemble's own rule.
+    combiner : str or callable, default=None
+        The rule for the members that are kept, in any form that `EnsembleClassifier` takes. None is the ensemble's own
+        rule: a trained one is trained again for those members, and a function gets them in their original order.
     $random_state
         It also seeds an ensemble that has no seed of its own.
 
@@ -83,6 +91,9 @@ class PrunedEnsembleClassifier(StagedClassifier):
       on all.
     - Any other ensemble is fitted on three quarters of the rows, and pruned on the rest.
 
+    With `groups` in `fit`, a group is held out whole. ADE ensembles and structures are then held out in five folds, and
+    Bayesian TAN and the forest learn from three quarters of the groups.
+
     References
     ----------
     Zanda (2010). A Probabilistic Perspective on Ensemble Diversity. PhD thesis, University of Manchester.
@@ -107,7 +118,7 @@ class PrunedEnsembleClassifier(StagedClassifier):
         n_keep: int = 10,
         *,
         criterion: str = "jmi",
-        combiner: Rule = "mean",
+        combiner: Rule | None = None,
         random_state: Seed = None,
     ) -> None:
         self.ensemble = ensemble
@@ -123,22 +134,40 @@ class PrunedEnsembleClassifier(StagedClassifier):
         if not is_estimator or isinstance(self.ensemble, PrunedEnsembleClassifier):
             raise ParameterError(f"ensemble must be an unpruned ensemble of classifiers, not {self.ensemble!r}.")
         check_as_member(self.ensemble)
+        if overridden_methods(self.ensemble):
+            refuse_override(self.ensemble, "a part of its members")
         return clone(self.ensemble)
 
     @property
     def _takes_unlabeled(self) -> bool:
         return takes_unlabeled(self._base())
 
+    def _holds_rows_out(self) -> bool:
+        return True
+
     def _fit(self, labeled: LabeledTable) -> Self:
         n_keep = check_integer("n_keep", self.n_keep, 1)
-        criterion, rule = check_choice("criterion", self.criterion, CRITERIA), check_rule(self.combiner)
+        criterion = check_choice("criterion", self.criterion, CRITERIA)
+        rule = None if self.combiner is None else check_rule(self.combiner)
         random = random_generator(self.random_state)
         base = seeded(self._base(), random.randint(2**31))
         whole = base if isinstance(base, TableClassifier) else ForeignEnsemble(base)
-        outputs, labels, weights = fit_holding_out(whole, labeled, random)
+        if labeled.groups is None or isinstance(whole, _HOLDING_OUT_GROUPS):
+            outputs, labels, weights = fit_holding_out(whole, labeled, random)
+        else:
+            outputs, labels, weights = TableClassifier._fit_holding_out(whole, labeled, random)
         kept = most_informative_members(labels, most_probable(outputs).T, n_keep, criterion, weights)
         self.ensemble_: Any = base
-        return self._keep(members_of(whole), kept, make_combiner(rule, outputs[:, kept], labels, weights))
+        members = members_of(whole)
+        if rule is None and not is_trained(members.combiner.name):
+            return self._keep(members, *_inherited(members.combiner, kept))
+        rule = members.combiner.name if rule is None else rule
+        if is_trained(rule):
+            return self._keep(members, kept, make_combiner(rule, outputs[:, kept], labels, weights))
+        few = Ensemble(members.counts, tuple(members.members[i] for i in kept))
+        return self._keep(
+            members, kept, few.with_fixed_rule(rule, shares=repeat(learned_shares(base, labeled))).combiner
+        )
 
     def _keep(self, whole: Ensemble, kept: np.ndarray, combiner: Combiner) -> Self:
         self.kept_, self.combiner_ = kept, combiner
@@ -159,3 +188,13 @@ class PrunedEnsembleClassifier(StagedClassifier):
         require(kept and all(type(i) is int and 0 <= i < len(whole.members) for i in kept), "it keeps an absent member")
         combiner = store.read_combiner(state["combiner"], len(kept), len(whole.schema.classes))
         return self._keep(whole, np.array(kept), combiner)
+
+
+def _inherited(combiner: Combiner, kept: np.ndarray) -> tuple[np.ndarray, Combiner]:
+    """The order of the kept members, and a fixed rule for them alone. Its state has an entry for each member."""
+    if isinstance(combiner, FunctionCombiner):
+        return np.sort(kept), combiner
+    state = {name: values[kept] for name, values in combiner.state.items()}
+    if "weights" in state and not state["weights"].any():
+        del state["weights"]
+    return kept, Combiner(combiner.name, state)

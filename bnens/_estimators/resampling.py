@@ -1,11 +1,13 @@
 """Bagging and random subspaces, over our models or any scikit-learn classifier."""
 
-import warnings
 from abc import abstractmethod
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone, is_classifier
 
 from bnens._basics.arguments import check_choice, check_integer, check_number
@@ -21,21 +23,29 @@ from bnens._core.data.threads import map_threads
 from bnens._core.model.combining import Rule, check_rule, is_trained, make_combiner
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.members import Member
-from bnens._core.model.nested import NestedMember
+from bnens._core.model.nested import NestedMember, reading_alike
 from bnens._core.model.state import State, read_features, require
 from bnens._core.parameters.graph_forms import is_arc_list
 from bnens._core.parameters.prior_checks import without_features
 from bnens._estimators.access import check_as_member, members_of, takes_unlabeled
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier
+from bnens._estimators.class_shares import learned_shares
+from bnens._estimators.cross_fitting import cross_fit, has_two_classes
 from bnens._estimators.docstrings import shared
-from bnens._estimators.member_fitting import MemberFitter, MemberSample, member_fitter, own_codes_member
+from bnens._estimators.member_fitting import (
+    MemberFitter,
+    MemberSample,
+    member_fitter,
+    own_codes_member,
+)
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import random_generator, seeded
-from bnens._estimators.training import HeldOut, rule_weights, stratified_folds
-from bnens.exceptions import ParameterError, UnseenCategoryWarning
+from bnens._estimators.training import HeldOut, weight_kind_of
+from bnens.exceptions import ParameterError
 
-_FOLDS = 5
+# NumPy draws a number of trials that fits a C long.
+_MOST_OBSERVATIONS = 2**31 - 1
 
 
 class ResamplingEnsemble(StagedClassifier):
@@ -81,22 +91,19 @@ class ResamplingEnsemble(StagedClassifier):
             _narrow_arguments(estimator, labeled.table, sample.features)
         fitter = member_fitter(self._base(), labeled)
         fitted = map_threads(lambda i: fitter.fit(estimators[i], samples[i]), range(size), self.n_jobs)
-        members = tuple(track(fitted, "Fitting members", size))
+        members = reading_alike(list(track(fitted, "Fitting members", size)))
         held = None
         if hold_out:
-            folds = stratified_folds(labeled, _FOLDS, random)
-
-            def cross_predict(i: int) -> np.ndarray:
-                return _cross_predict(fitter, estimators[i], samples[i], labeled, folds)
-
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", UnseenCategoryWarning)  # any rare level is new to some fold
-                outputs = list(track(map_threads(cross_predict, range(size), self.n_jobs), "Holding out", size))
-            known = labeled.labels != UNLABELED
-            held = HeldOut(np.stack(outputs, axis=1), labeled.labels[known], rule_weights(self, labeled)[known])
-        combiner = make_combiner(rule) if held is None else make_combiner(rule, *held)
+            held = cross_fit(self, partial(_refit, fitter, estimators, samples, labeled), size, labeled, random)
+        ensemble = Ensemble(Counts(fitter.schema), members)
+        if held is not None and is_trained(rule):
+            ensemble = replace(ensemble, combiner=make_combiner(rule, *held))
+        else:
+            base = self._base()
+            shares = (learned_shares(base, labeled, sample.repeats * sample.factors) for sample in samples)
+            ensemble = ensemble.with_fixed_rule(rule, shares=shares)
         self.estimators_, self.estimators_features_ = estimators, [sample.features for sample in samples]
-        self._install(Ensemble(Counts(fitter.schema), members, combiner=combiner))
+        self._install(ensemble)
         return held
 
     def _install(self, ensemble: Ensemble) -> Self:
@@ -116,8 +123,7 @@ class ResamplingEnsemble(StagedClassifier):
         self.estimators_ = [store.read_model(member) for member in state["members"]]
         require(self.estimators_, "it has no members")
         pairs = zip(self.estimators_, state["features"], strict=True)
-        members = tuple(_restored_member(model, schema, features) for model, features in pairs)
-        require(len({member.reads_raw_cells for member in members}) == 1, "its members are of different kinds")
+        members = reading_alike([_restored_member(model, schema, features) for model, features in pairs])
         self.estimators_features_ = [np.array(features) for features in state["features"]]
         combiner = store.read_combiner(state["combiner"], len(members), len(schema.classes))
         return self._install(Ensemble(Counts(schema), members, combiner=combiner))
@@ -140,28 +146,25 @@ def _narrow_arguments(estimator: Classifier, table: Table, features: np.ndarray)
 def _restored_member(model: TableClassifier, schema: Schema, features: list[int]) -> Member:
     in_order = len(read_features(features, schema)) == len(model.schema_.columns) and features == sorted(set(features))
     require(in_order and set(model.schema_.classes) <= set(schema.classes), "a member has other columns")
-    if not isinstance(model, NetworkModel):
-        return own_codes_member(model, schema, np.array(features))
-    require(model.schema_ == narrow_schema(schema, features), "a member has other columns")
-    return NestedMember(members_of(model), schema)
+    if model.schema_ == narrow_schema(schema, features) and isinstance(model, NetworkModel):
+        return NestedMember.under(members_of(model), schema)
+    return own_codes_member(model, schema, np.array(features))
 
 
-def _cross_predict(
-    fitter: MemberFitter, estimator: Classifier, sample: MemberSample, labeled: LabeledTable, folds: np.ndarray
+def _refit(
+    fitter: MemberFitter,
+    estimators: list[Any],
+    samples: list[MemberSample],
+    labeled: LabeledTable,
+    position: int,
+    shares: np.ndarray,
+    rows: np.ndarray,
 ) -> np.ndarray:
-    """One member's probabilities on the labeled rows, from the same member fitted again without each fold."""
-    outputs = np.zeros((len(folds), len(labeled.classes)))
-    for fold in np.unique(folds[folds >= 0]):
-        repeats = sample.repeats * (folds != fold)
-        if not _has_two_classes(labeled, repeats):
-            repeats = (folds != fold).astype(int)
-        member = fitter.fit(clone(estimator), MemberSample(sample.features, repeats))
-        outputs[folds == fold] = member.proba(fitter.encoded)[folds == fold]
-    return outputs[folds >= 0]
-
-
-def _has_two_classes(labeled: LabeledTable, repeats: np.ndarray) -> bool:
-    return len(np.unique(labeled.labels[(repeats > 0) & (labeled.labels != UNLABELED)])) > 1
+    """The probabilities of these `rows` under one member, fitted again on these `shares` of its own rows."""
+    sample = samples[position]._replace(factors=samples[position].factors * shares)
+    if not has_two_classes(labeled, sample.repeats * sample.factors):
+        sample = MemberSample(sample.features, np.ones(len(shares), dtype=np.int32), shares)
+    return fitter.answers(fitter.fit(clone(estimators[position]), sample), rows)
 
 
 @shared
@@ -170,6 +173,9 @@ class BootstrapEnsembleClassifier(ResamplingEnsemble):
 
     Combining the members lowers the variance of a model that changes much with its training rows, such as a decision
     tree or a network whose structure is learned. Naive Bayes is so stable that its copies hardly differ.
+
+    With `groups` in `fit` it draws whole groups. Where the weights are frequencies, it draws the observations that
+    they count.
 
     Parameters
     ----------
@@ -240,16 +246,28 @@ class BootstrapEnsembleClassifier(ResamplingEnsemble):
 
     def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> MemberSample:
         known = labeled.labels != UNLABELED
-        groups = [known]
+        pools = [known]
         if check_choice("resample", self.resample, ("all", "labeled")) == "all" and not known.all():
-            groups.append(~known)
-        repeats = np.ones(len(known), dtype=np.int32)
+            pools.append(~known)
+        kind = weight_kind_of(self)
+        groups, weighting = labeled.fold_groups(kind), labeled.weighting(kind)
+        draws_observations = groups is None and weighting is not None and weighting.are_frequencies
+        repeats, factors = np.ones(len(known), dtype=np.int32), np.ones(len(known))
         while True:
-            for group in groups:
-                size = group.sum()
-                repeats[group] = np.bincount(random.randint(size, size=size), minlength=size)
-            if _has_two_classes(labeled, repeats):
-                return MemberSample(np.arange(len(labeled.table.names)), repeats)
+            for pool in pools:
+                if draws_observations:
+                    weights = labeled.weights[pool]
+                    n_observations = int(np.clip(weights.sum(), 2, _MOST_OBSERVATIONS))
+                    drawn = random.multinomial(n_observations, weights / weights.sum())
+                    factors[pool] = drawn / weights * (weights.sum() / n_observations)
+                else:
+                    units = np.arange(pool.sum()) if groups is None else pd.factorize(groups[pool])[0]
+                    size = units.max() + 1
+                    repeats[pool] = np.bincount(random.randint(size, size=size), minlength=size)[units]
+            if has_two_classes(labeled, repeats * factors):
+                return MemberSample(
+                    np.arange(len(labeled.table.names)), repeats, factors if draws_observations else 1.0
+                )
 
 
 @shared

@@ -21,7 +21,7 @@ from bnens._core.data.weights import evidence
 from bnens._core.learners.expectation import em_steps
 from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.ensemble import Ensemble
-from bnens._estimators.access import fit_rows, only_network, schema_options
+from bnens._estimators.access import fit_rows, install, members_of, only_network, schema_options
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import fit_table, has_own_fit
 from bnens._estimators.docstrings import shared
@@ -33,8 +33,9 @@ from bnens.exceptions import ParameterError
 class SemiSupervisedClassifier(NetworkModel):
     """One network fitted by expectation maximization (EM) to both labeled and unlabeled rows.
 
-    Mark an unlabeled row with None or NaN in `y`, and not with -1. EM starts from the labeled rows. Each step shares
-    every unlabeled row among the classes by its probabilities, and estimates the parameters again. That raises::
+    Mark an unlabeled row with None or NaN in `y`, or with -1 as in scikit-learn. (-1 is a class only if it is one of
+    two labels, or if `y` has None or NaN too.) EM starts from the labeled rows. Each step shares every unlabeled row
+    among the classes by its probabilities, and estimates the parameters again. That raises::
 
         sum over the labeled rows of log P(y, x)
         + unlabeled_weight * sum over the unlabeled rows of log P(x)
@@ -133,15 +134,17 @@ class SemiSupervisedClassifier(NetworkModel):
         start = cast(CountedNetwork, only_network(base))
         weights = evidence(weighting_of(start.counts), labeled.labels, labeled.weights)
         batch = Batch(start.schema.encode(labeled.table.to_pandas(keep_names=True)), labeled.labels, weights)
-        return self._install(self._run_em(start, batch))
+        return self._install(self._run_em(base, batch))
 
     def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
         base, batch = self._base(), rows.gather()
         labeled = batch.take(np.flatnonzero(batch.labels != UNLABELED))
         fit_rows(base, schema, MemoryRows.of(labeled, self._threads(), rows.weighting))
-        return self._run_em(cast(CountedNetwork, only_network(base)), batch)
+        return self._run_em(base, batch)
 
-    def _run_em(self, network: CountedNetwork, batch: Batch) -> Ensemble:
+    def _run_em(self, base: SingleNetworkModel, batch: Batch) -> Ensemble:
+        """From the fitted `base`, which gets the result too, so that a subclass's own `predict_proba` can use it."""
+        network = cast(CountedNetwork, only_network(base))
         weight = check_number("unlabeled_weight", self.unlabeled_weight, 0, closed=True)
         max_iter, tol = check_integer("max_iter", self.max_iter, 1), check_number("tol", self.tol, 0, closed=True)
         labeled, unlabeled = _split(batch, weight)
@@ -156,7 +159,7 @@ class SemiSupervisedClassifier(NetworkModel):
         else:
             warnings.warn(f"EM did not converge in {max_iter} steps. Raise max_iter or tol.", ConvergenceWarning, 3)
         self.n_iter_, self.objective_ = len(history), np.array(history)
-        return Ensemble.single(network)
+        return members_of(install(base, Ensemble.single(network)))
 
     def _install(self, ensemble: Ensemble) -> Self:
         super()._install(ensemble)

@@ -30,8 +30,9 @@ def read_combiner(data: dict[str, Any], n_members: int, n_classes: int, arrays: 
             shapes == expected and all((part >= 0).all() for part in state.values()), "its combining rule is malformed"
         )
     else:
-        are_weights = shapes == {"weights": (n_members,)} and (state["weights"] >= 0).all()
-        require(not shapes or are_weights, "its members' weights are malformed")
+        allowed = {"weights": (n_members,)} | ({"priors": (n_members, n_classes)} if data["name"] == "product" else {})
+        are_sound = all(allowed.get(name) == part.shape and (part >= 0).all() for name, part in state.items())
+        require(are_sound, "its members' weights are malformed")
     return Combiner(data["name"], state)
 
 

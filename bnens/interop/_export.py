@@ -8,7 +8,7 @@ from typing import Any
 
 from bnens._basics.arguments import check_choice
 from bnens._basics.atomic import PathLike, atomic_path
-from bnens._estimators.access import Model, decision_rule, only_network
+from bnens._estimators.access import Model, decision_rule, exported_network
 from bnens.exceptions import ExportWarning, ParameterError
 from bnens.interop._graph_files import as_dot, as_graphml
 from bnens.interop._graphs import drawn_graph
@@ -96,7 +96,7 @@ def export(
         with atomic_path(path) as graph_file:
             graph_file.write_text(text, encoding="utf-8")
         return {}
-    network, name_map = portable_network(only_network(model_or_network))
+    network, name_map = portable_network(exported_network(model_or_network))
     warn_of_lost_rule(model_or_network)
     text = _NETWORK_WRITERS[format](network)
     with atomic_path(path) as model_file, atomic_path(map_path(path)) as map_file:

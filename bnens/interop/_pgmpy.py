@@ -18,7 +18,7 @@ from bnens._core.model.network import FittedNetwork
 from bnens._core.parameters.network_priors import EXPORTED_COLUMNS, imported_column
 from bnens._core.parameters.posteriors import Parameters
 from bnens._core.parameters.structure import Structure
-from bnens._estimators.access import Model, install, networks_of, only_network
+from bnens._estimators.access import Model, exported_network, install, networks_of, only_network
 from bnens._estimators.augmented import ANBClassifier
 from bnens.exceptions import StructureError
 from bnens.interop._gaussian_networks import GaussianNetworks
@@ -61,7 +61,7 @@ def to_pgmpy(model_or_network: Model) -> Any:
     >>> float(network.get_cpds("sky").get_value(sky="sun", plan="go"))
     0.75
     """
-    network = only_network(model_or_network)
+    network = exported_network(model_or_network)
     check_discrete(network)
     states = variable_states(network)
     exported = discrete_network(network, {name: name for name in states}, states)
@@ -118,7 +118,7 @@ def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
     >>> round(float(by_class["setosa"].get_cpds("petal length (cm)").beta[0]), 2)
     1.46
     """
-    network = only_network(model_or_network)
+    network = exported_network(model_or_network)
     if network.parameters.predictives:
         raise StructureError(
             'With estimate="predictive" a Gaussian feature follows Student\'s t, which pgmpy cannot hold. '

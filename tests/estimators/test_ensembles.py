@@ -27,7 +27,7 @@ from tests.helpers import CHAPTER_6, discrete_table, mixed_table, numeric_table,
 @pytest.mark.parametrize("combiner", COMBINERS)
 @pytest.mark.parametrize("kind", [SubspaceADEClassifier, BootstrapEnsembleClassifier, SubspaceEnsembleClassifier])
 def test_every_rule_on_every_ensemble(kind, combiner, tmp_path):
-    X, y = mixed_table(0, n_rows=400)
+    X, y = mixed_table(0, n_rows=1200)
     model = kind(n_estimators=5, combiner=combiner, random_state=0).fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) > (member_predictions(model, X[200:]) == np.c_[y[200:]]).mean() - 0.02
     probabilities, stages = model.predict_proba(X), list(model.staged_predict_proba(X))
@@ -81,7 +81,7 @@ def test_a_subspace_member_sees_only_its_columns(estimator):
 def test_bagging_l_and_lu(resample):
     X, y = discrete_table(3, missing=0)
     X["row"] = X.index.astype(str).str.zfill(2)
-    base = bnens.SemiSupervisedClassifier(bnens.NaiveBayesClassifier(), tol=0.1)
+    base = bnens.SemiSupervisedClassifier(bnens.NaiveBayesClassifier(categorical_features=["row"]), tol=0.1)
     model = BootstrapEnsembleClassifier(base, 3, resample=resample, random_state=0).fit(X, y.where(y.index < 20))
     for member in model.estimators_:
         seen = member.counts_.table("row").sum(axis=0)[:-1].round(9)

@@ -56,3 +56,29 @@ def test_the_known_variance_prior_is_centered_on_the_labeled_rows():
     X, y = numeric_table(6, missing=0)
     model = SemiSupervisedClassifier(bnens.from_card("unit_gaussian_nb")).fit(X, few_labels(y))
     assert model.network_.prior.gaussians.center == pytest.approx(X[:12].mean().to_dict())
+
+
+def two_bells(n_rows=600):
+    """The best accuracy is that of a threshold midway between means that are 2.4 apart: 88.5%."""
+    random = np.random.default_rng(0)
+    y = np.arange(n_rows) % 2
+    return random.normal(size=(n_rows, 4)) + 1.2 * y[:, None], y
+
+
+@pytest.mark.parametrize("labels", [np.array([0, 1]), np.array(["no", "yes"], dtype=object), np.array(["no", "yes"])])
+@pytest.mark.parametrize("wrap", [lambda model: model, bnens.DecisionClassifier, bnens.BootstrapEnsembleClassifier])
+def test_minus_one_marks_an_unlabeled_row(labels, wrap):
+    X, y = two_bells()
+    marked = labels[y]
+    marked[30:] = -1
+    model = wrap(SemiSupervisedClassifier()).fit(X, marked)
+    assert model.classes_.tolist() == labels.tolist()
+    assert model.score(X, labels[y]) > 0.85
+
+
+def test_minus_one_is_a_class_beside_one_other_label_or_beside_missing_ones():
+    X, y = two_bells()
+    assert SemiSupervisedClassifier().fit(X, 2 * y - 1).classes_.tolist() == [-1, 1]
+    three = np.where(np.arange(600) < 300, np.arange(600) % 3 - 1, np.nan)
+    assert SemiSupervisedClassifier().fit(X, three).classes_.tolist() == [-1, 0, 1]
+    assert bnens.NaiveBayesClassifier(numeric="gaussian").fit(X[:300], three[:300]).classes_.tolist() == [-1, 0, 1]

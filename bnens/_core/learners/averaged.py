@@ -89,7 +89,7 @@ class AveragedLearner:
             decisions.append({"features": subspace, **decision})
         ensemble = Ensemble(fitting.counts, tuple(members), tuple(decisions))
         if not is_trained(self.combiner):
-            return replace(ensemble, combiner=make_combiner(self.combiner))
+            return ensemble.with_fixed_rule(self.combiner)
         outputs, sample = ensemble.held_out_outputs(fitting.rows)
         return replace(ensemble, combiner=make_combiner(self.combiner, outputs, sample.labels, sample.weights))
 

@@ -1,24 +1,25 @@
 """A fitted model: members, and the rule that combines them. Every classifier predicts through one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
-from itertools import accumulate
-from typing import Any, Protocol
+from functools import cached_property, partial, reduce
+from itertools import accumulate, repeat
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 
 from bnens._basics.progress import track
 from bnens._basics.types import TableLike
-from bnens._core.counts.counting import recount
-from bnens._core.counts.counts import Counts, are_close, prior_factors, stored_keys
+from bnens._core.counts.counting import Tally, recount
+from bnens._core.counts.counts import Counts, are_close, prior_factors, stored_keys, weighting_of, with_weighting
 from bnens._core.data.encoding import Batch, Encoded, Encoder
+from bnens._core.data.folds import assign_folds
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.threads import split_rows
 from bnens._core.inference.factors import Factors
 from bnens._core.inference.hiding import WithoutEach, lines_of, score_again
-from bnens._core.model.combining import WEIGHABLE, is_trained
+from bnens._core.model.combining import WEIGHABLE, Rule, is_trained, make_combiner
 from bnens._core.model.joints import HeldOutJoints, Joints
 from bnens._core.model.log_tables import LogTables
 from bnens._core.model.members import Member, PosteriorPool
@@ -30,6 +31,8 @@ from bnens.combiners import Combiner
 # Members' probabilities held at once.
 _OUTPUT_CELLS = 10_000_000
 _MOST_HELD_OUT_ROWS = 20_000
+_N_FOLDS = 5
+_LEAST_EXACT = 1e-290
 # A sum that changes have brought below this share of itself has lost too many digits.
 _LEAST_REMAINDER = 1e-4
 
@@ -126,6 +129,22 @@ class Ensemble:
         with self.encoder(X) as encoder:
             return encoder.encode()
 
+    def with_fixed_rule(
+        self, rule: Rule, weights: np.ndarray | None = None, shares: Iterable[np.ndarray] | None = None
+    ) -> Self:
+        """The members under a rule that learns nothing, with any `weights` (n_members,) of the user's.
+
+        The product needs each member's class prior. `shares` stand in for those of the members that keep none.
+        """
+        if callable(rule):
+            return replace(self, combiner=make_combiner(rule))
+        state = {} if weights is None else {"weights": weights}
+        if rule == "product":
+            stand_ins = repeat(self.class_shares()) if shares is None else shares
+            pairs = zip((member.assumed_shares() for member in self.members), stand_ins, strict=False)
+            state["priors"] = np.array([stand_in if own is None else own for own, stand_in in pairs])
+        return replace(self, combiner=Combiner(rule, state))
+
     # Predicting
 
     def outputs(self, encoded: Encoded, members: Sequence[int] | None = None) -> np.ndarray:
@@ -149,7 +168,14 @@ class Ensemble:
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         if len(self.members) == 1 and self.is_mean:
             return self.members[0].log_proba(encoded)
-        return safe_log(self.proba(encoded))
+        probabilities = self.proba(encoded)
+        logs = safe_log(probabilities)
+        # Where a mean underflows, the members' own logarithms still tell the rows apart.
+        if self.is_mean and (rows := np.flatnonzero((probabilities < _LEAST_EXACT).any(axis=1))).size:
+            few = encoded.take(rows)
+            logs[rows] = reduce(np.logaddexp, (member.log_proba(few) for member in self.members))
+            logs[rows] -= np.log(len(self.members))
+        return logs
 
     def staged_proba(self, encoded: Encoded) -> Iterator[np.ndarray]:
         if not self.is_mean:
@@ -272,17 +298,36 @@ class Ensemble:
         return combined.reshape(*outputs.shape[:-2], -1)
 
     def held_out_outputs(self, rows: Rows) -> tuple[np.ndarray, Batch]:
-        """The members' leave-one-out probabilities (n_rows, n_members, n_classes) on a sample, and that sample.
+        """The members' held-out probabilities (n_rows, n_members, n_classes) on a sample, and that sample.
 
-        The sample's weights include the class weights, as a rule that learns from it must meet them too.
+        Each row is left out of the counts, with the rest of its fold if there are groups. The sample's weights include
+        the class weights, as a rule that learns from it must meet them too.
         """
         size = min(_MOST_HELD_OUT_ROWS, max(1000, _OUTPUT_CELLS // self.output_width))
         sample = rows.sample(size, seed=0)
-        joints = HeldOutJoints.leaving_one_out(sample)
-        members = track(self.members, "Holding out", len(self.members))
-        outputs = np.stack([member.pool(joints) for member in members], axis=1)
+        if sample.groups is None:
+            are_frequencies = rows.weighting is not None and rows.weighting.are_frequencies
+            joints = HeldOutJoints.leaving_one_out(sample) if are_frequencies else HeldOutJoints(sample)
+            members = track(self.members, "Holding out", len(self.members))
+            outputs = np.stack([member.pool(joints) for member in members], axis=1)
+        else:
+            folds = assign_folds(sample.labels, _N_FOLDS, np.random.default_rng(0), groups=sample.groups).folds
+            outputs = np.empty((len(sample), len(self.members), len(self.schema.classes)))
+            for fold in np.unique(folds):
+                held = np.flatnonzero(folds == fold)
+                counts = rows.total(partial(_count_without, self.counts, sample.groups[held]))
+                others = self.recounted(with_weighting(counts, weighting_of(self.counts)))
+                outputs[held] = others.outputs(sample.encoded.take(held))
         return outputs, replace(sample, weights=sample.weights * prior_factors(self.counts)[sample.labels])
 
     def recounted(self, counts: Counts) -> "Ensemble":
         """The same structures with other counts of the same tables."""
-        return replace(self, counts=counts, members=tuple(member.recounted(counts) for member in self.members))
+        result = replace(self, counts=counts, members=tuple(member.recounted(counts) for member in self.members))
+        state = self.combiner.state
+        return result.with_fixed_rule("product", state.get("weights")) if "priors" in state else result
+
+
+def _count_without(counts: Counts, groups: np.ndarray, batches: Iterable[Batch]) -> Counts:
+    """The tables of `counts`, from the rows that are in none of these groups."""
+    rest = (batch.take(np.flatnonzero(~np.isin(cast(np.ndarray, batch.groups), groups))) for batch in batches)
+    return Tally(counts.schema, stored_keys(counts))(rest)

@@ -1,5 +1,6 @@
 """A whole model as one member of another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,6 +31,12 @@ class NestedMember(Member):
     schema: Schema
     raw_features: tuple[str, ...] | None = None
     resampled: bool = True
+
+    @classmethod
+    def under(cls, inner: Ensemble, schema: Schema, *, resampled: bool = True) -> "NestedMember":
+        """A model that was given some columns of `schema`. It reads their codes, unless it chose cuts of its own."""
+        is_own = inner.reads_raw_cells or any(column != schema[column.name] for column in inner.schema.columns)
+        return cls(inner, schema, inner.schema.features if is_own else None, resampled)
 
     @property
     def reads_raw_cells(self) -> bool:
@@ -103,3 +110,15 @@ class NestedMember(Member):
         full = np.full((*own.shape[:-1], len(self.schema.classes)), absent)
         full[..., self._class_positions] = own
         return full
+
+
+def reading_alike(members: Sequence[Member]) -> tuple[Member, ...]:
+    """An ensemble gives all its members the same rows. So if one needs the raw cells, the others read those too."""
+    if not any(member.reads_raw_cells for member in members):
+        return tuple(members)
+    return tuple(
+        replace(member, raw_features=member.inner.schema.features)
+        if isinstance(member, NestedMember) and not member.reads_raw_cells
+        else member
+        for member in members
+    )
