@@ -19,7 +19,7 @@ from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.state import State, require
 from bnens._core.parameters.posteriors import ESTIMATES
 from bnens._core.parameters.prior_checks import prior_columns
-from bnens._core.parameters.priors import BackOff, Prior
+from bnens._core.parameters.priors import USUAL_PER_STATE, BackOff, Prior
 from bnens._estimators.base import ModelStore
 from bnens._estimators.docstrings import shared, shared_by_fitting
 from bnens._estimators.network_model import SingleNetworkModel
@@ -217,7 +217,7 @@ class HillClimbingClassifier(SingleNetworkModel):
 
     def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
         if self._has_automatic_prior():
-            return Prior(BackOff()), check_choice("estimate", self.estimate, ESTIMATES)
+            return Prior(BackOff(per_state=USUAL_PER_STATE)), check_choice("estimate", self.estimate, ESTIMATES)
         return super()._smoothing(schema)
 
     def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:

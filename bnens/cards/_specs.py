@@ -51,7 +51,7 @@ PARTS = {
 }
 _CLASSES = MODELS | PARTS
 # Arguments that format 1 does not have. At their defaults they are left out, so that its readers can open the file.
-_LATER_ARGUMENTS = ("weight_kind", "required", "forbidden", "n_parents", "weighting")
+_LATER_ARGUMENTS = ("weight_kind", "required", "forbidden", "n_parents", "weighting", "per_state")
 
 
 def build(value: Any, depth: int = 0) -> Any:

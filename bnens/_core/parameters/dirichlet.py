@@ -16,7 +16,7 @@ from bnens._core.parameters.priors import (
     BackOff,
     Prior,
     TablePrior,
-    back_off,
+    back_off_alpha,
     back_off_levels,
     back_off_strength,
     class_prior,
@@ -148,6 +148,7 @@ class BackOffPosterior(DirichletPosterior):
 
     levels: list[np.ndarray]
     strength: float
+    per_state: float
     skips_new_values: bool = False
 
     def add_held_out_change(self, estimate: str, held: Batch, scores: np.ndarray) -> None:
@@ -164,13 +165,15 @@ class BackOffPosterior(DirichletPosterior):
     def _factors(self, codes: np.ndarray, taken: np.ndarray) -> np.ndarray:
         """Each row's factor (n_rows, n_classes), with the weights `taken` out of its cells."""
         *parents, child = codes
-        overall, removed = self.levels[0], taken.sum(axis=1, keepdims=True)
-        factor = (overall[child, None] - removed + 1) / (overall.sum() - removed + len(overall))
+        overall, removed, n_states = self.levels[0], taken.sum(axis=1), len(self.levels[0])
+        factor = (overall[child] - removed + 1) / (overall.sum() - removed + n_states)
         for depth, level in enumerate(self.levels[1:]):
-            count = level[:, *parents[:depth], child].T
-            total = level.sum(axis=-1)[:, *parents[:depth]].T
-            factor = back_off(count - taken, total - taken, factor, self.strength)
-        return factor
+            count = level[:, *parents[:depth], child] - taken.T
+            total = (level.sum(axis=-1)[:, *parents[:depth]].T - taken).T
+            alpha = back_off_alpha(total, factor, self.strength, self.per_state, n_states)
+            all_alpha = back_off_alpha(total, 1 / n_states, self.strength, self.per_state, n_states) * n_states
+            factor = (count + alpha) / (total + all_alpha)
+        return factor.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,7 +223,7 @@ def table_posterior(counts: Counts, prior: Prior, structure: Structure, feature:
         alpha = concentration(own, table, observed.shape, feature)
     if isinstance(own, BackOff):
         strength = back_off_strength(own, feature)
-        return BackOffPosterior(counts.schema, family, observed, alpha, back_off_levels(table), strength)
+        return BackOffPosterior(counts.schema, family, observed, alpha, back_off_levels(table), strength, own.per_state)
     return DirichletPosterior(counts.schema, family, observed, alpha)
 
 

@@ -17,6 +17,10 @@ from bnens._core.parameters.network_priors import expected_tables
 from bnens.exceptions import ParameterError
 
 DEFAULT_STRENGTH = 2.0
+# The `per_state` of the models that choose their own smoothing.
+USUAL_PER_STATE = 2.0
+# A context with this many rows for each state gets half of `per_state`, so that a small one is not swamped by it.
+HALF_ROWS_PER_STATE = 32.0
 
 
 @dataclass(frozen=True)
@@ -108,11 +112,18 @@ class BackOff:
     on a uniform table, so list a feature's strongest parent first. The class has Laplace smoothing. The pseudo-counts
     come from the training rows, so `bayes.log_evidence` refuses this prior.
 
+    `strength` is spread over the states as they occur, so a rare state gets next to none of it, and its one row would
+    rule out every other class. `per_state` adds pseudo-counts to each state, shared among the classes in proportion
+    to their rows. They say that a rare state has the base rate until its rows show otherwise.
+
     Parameters
     ----------
     strength : float or dict of {feature: float}, default=2.0
         How many rows the coarser table is worth in each context, above zero. It is 2 for the features that a dict does
         not name.
+    per_state : float, default=0.0
+        The pseudo-counts of each state, over all classes together. Among M rows that have the parents' values, a class
+        with N of them gets ``per_state * N / (M + 32 * n_states)``. The forests and hill climbing use 2.
 
     Examples
     --------
@@ -126,10 +137,13 @@ class BackOff:
     """
 
     strength: float | Mapping[str, float] = DEFAULT_STRENGTH
+    per_state: float = 0.0
 
     def __post_init__(self) -> None:
         for strength in self.strength.values() if isinstance(self.strength, Mapping) else [self.strength]:
             check_number("strength", strength, 0)
+        if self.per_state != 0:
+            check_number("per_state", self.per_state, 0)
 
     def _strength_of(self, feature: str | None) -> float:
         if isinstance(self.strength, Mapping):
@@ -144,14 +158,22 @@ class BackOff:
         lower = (overall + 1) / (overall.sum() + len(overall))
         strength = self._strength_of(feature)
         for level in levels[:-1]:
-            smoothed = back_off(level, level.sum(axis=-1, keepdims=True), lower, strength)
-            lower = smoothed[..., None, :]  # an axis for the next parent
-        return np.broadcast_to(strength * lower, shape)
+            smoothed = level + back_off_alpha(
+                level.sum(axis=-1, keepdims=True), lower, strength, self.per_state, shape[-1]
+            )
+            lower = (smoothed / smoothed.sum(axis=-1, keepdims=True))[..., None, :]  # an axis for the next parent
+        totals = levels[-1].sum(axis=-1, keepdims=True)
+        return np.broadcast_to(back_off_alpha(totals, lower, strength, self.per_state, shape[-1]), shape)
 
 
-def back_off(count: np.ndarray, total: np.ndarray, lower: np.ndarray, strength: float) -> np.ndarray:
-    """One step of back-off smoothing: a cell's share of its context, drawn toward the `lower` order's probability."""
-    return (count + strength * lower) / (total + strength)
+def back_off_alpha(totals: np.ndarray, lower: Any, strength: float, per_state: float, n_states: int) -> np.ndarray:
+    """The pseudo-counts of cells whose contexts have `totals` (n_classes, ...), and the `lower` order's probability."""
+    return strength * lower + totals * state_floor(totals.sum(axis=0), per_state, n_states)
+
+
+def state_floor(context_rows: Any, per_state: float, n_states: int) -> Any:
+    """The pseudo-count that each state gets for every row of a class, in a context of so many rows in all."""
+    return per_state / (context_rows + HALF_ROWS_PER_STATE * n_states)
 
 
 def back_off_levels(counts: np.ndarray) -> list[np.ndarray]:

@@ -51,7 +51,7 @@ def forest_start(
 ) -> Start:
     """The forest is chosen and scored on `batch`, and counted on `rows`. It leaves out the features `excluded`."""
     prior = prior_start(schema, batch)
-    planner = Planner(schema, batch, _MAX_PARENTS, excluded)
+    planner = Planner(schema, batch, False, _MAX_PARENTS, excluded)
     scored = plan_and_score(planner, schema, batch, n_members, random, n_jobs)
     if not any(plan.structure.features for plan in scored.plans):
         return prior

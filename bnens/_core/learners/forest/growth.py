@@ -1,7 +1,8 @@
 """Growing one network by its exact leave-one-out Brier score.
 
-Every row of the sample is counted, and its first rows are scored. Scoring takes memory and time for each class and
-row, so with many classes only some rows are scored, while the tables still rest on all of them.
+A row is left out together with the rest of its group, if it has one. Every row of the sample is counted, and its first
+rows are scored. Scoring takes memory and time for each class and row, so with many classes only some rows are scored,
+while the tables still rest on all of them.
 
 Arrays over rows have the row as their last, contiguous axis, so that the loops over rows vectorize.
 """
@@ -9,13 +10,19 @@ Arrays over rows have the row as their last, contiguous axis, so that the loops 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bnens._basics.kernel import inner_kernel, kernel
+from bnens._core.data.encoding import Batch
+from bnens._core.data.weights import Weighting
+from bnens._core.parameters.priors import HALF_ROWS_PER_STATE, USUAL_PER_STATE
 
 # What a feature must gain to be in a network, in units of one row's Brier score.
 _ENTRY_PRICE = 0.3
 # A smaller gain is rounding.
 _LEAST_GAIN = 1e-7
+# A smaller weight is what rounding leaves of a count that was taken away.
+_ROUNDING = 1e-9
 # Added to each posterior, to leave a way back for a class that seems impossible.
 _FLOOR = 1e-200
 # The depth of a factor is its number of parents. These two stand for having no factor, and for keeping the present one.
@@ -25,22 +32,68 @@ _NO_CHANGE = -2
 _TILE_ROWS = 128
 
 
-class Sample(NamedTuple):
-    """The rows on which a network is grown.
+class Units(NamedTuple):
+    """What is left out at one time: a group of rows, a row, or one of the observations that a frequency counts.
 
     Attributes
     ----------
-    codes : (n_features, n_rows) of uint32
-    sizes : (n_features,), each feature's number of states
     labels, weights : (n_rows,)
     removed : (n_rows,), the weight that leaving a row out takes away
+    starts : (n_units + 1,), the first row of each unit, and then the number of rows
     """
 
-    codes: np.ndarray
-    sizes: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
     removed: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, batch: Batch, are_frequencies: bool) -> "Units":
+        """The rows of a group must be neighbors, as `unit_order` makes them."""
+        if batch.groups is None:
+            removed = np.minimum(batch.weights, 1.0) if are_frequencies else batch.weights
+            return cls(batch.labels, batch.weights, removed, np.arange(len(batch) + 1))
+        changes = np.flatnonzero(batch.groups[1:] != batch.groups[:-1]) + 1
+        return cls(batch.labels, batch.weights, batch.weights, np.concatenate([[0], changes, [len(batch)]]))
+
+    def class_totals(self, n_classes: int, n_scored: int) -> np.ndarray:
+        """(n_classes, n_scored): the weight of each class, without the unit of each of the first rows."""
+        unit_of = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        n_units = unit_of[n_scored - 1] + 1
+        rows = slice(self.starts[n_units])
+        own = np.bincount(self.labels[rows] * n_units + unit_of[rows], self.removed[rows], n_classes * n_units)
+        totals = np.bincount(self.labels, self.weights, n_classes)
+        return totals[:, None] - own.reshape(n_classes, n_units).take(unit_of[:n_scored], axis=1)
+
+
+def has_frequencies(weighting: Weighting | None) -> bool:
+    """Otherwise a weight is an importance, or a bootstrap's copies of a row, which must not predict each other."""
+    return weighting is not None and weighting.are_frequencies
+
+
+def unit_order(batch: Batch, random: np.random.Generator) -> np.ndarray:
+    """The rows in a random order in which those of a group are neighbors."""
+    if batch.groups is None:
+        return random.permutation(len(batch))
+    groups, distinct = pd.factorize(batch.groups)
+    return np.argsort(random.permutation(len(distinct))[groups], kind="stable")
+
+
+class Sample(NamedTuple):
+    """The rows on which a network is grown: `codes` (n_features, n_rows) of uint32, and each feature's `sizes`."""
+
+    codes: np.ndarray
+    sizes: np.ndarray
+    units: Units
+
+
+class Smoothing(NamedTuple):
+    """A table's `BackOff` prior, for a child of `n_states`. `half_rows` is in the denominator of `state_floor`."""
+
+    strength: float
+    per_state: float
+    n_states: int
+    half_rows: float
 
 
 class _Room(NamedTuple):
@@ -51,14 +104,19 @@ class _Room(NamedTuple):
     scratch : as in `held_out_factors`
     overall : (most states of a feature,), the weight of each of the child's states
     base : (1, n_scored), P(x) as counted without each row
+    is_new : (n_scored,), whether only the row's own unit has its value
     contexts, cells : (n_rows,) of uint32, where each row's context and cell start in `scratch`
+    per_state, half_rows_per_state : of the prior. They are passed in, as a cached kernel would keep an outdated value
     """
 
     scratch: np.ndarray
     overall: np.ndarray
     base: np.ndarray
+    is_new: np.ndarray
     contexts: np.ndarray
     cells: np.ndarray
+    per_state: float = USUAL_PER_STATE
+    half_rows_per_state: float = HALF_ROWS_PER_STATE
 
 
 class _Network(NamedTuple):
@@ -72,9 +130,7 @@ class _Network(NamedTuple):
 
 def held_out_prior(sample: Sample, n_classes: int, n_scored: int) -> np.ndarray:
     """(n_classes, n_scored): the Laplace-smoothed class prior, as counted without each row."""
-    is_own_class = sample.labels[:n_scored] == np.arange(n_classes)[:, None]
-    totals = np.bincount(sample.labels, sample.weights, n_classes)
-    smoothed = totals[:, None] - is_own_class * sample.removed[:n_scored] + 1
+    smoothed = sample.units.class_totals(n_classes, n_scored) + 1
     return smoothed / smoothed.sum(axis=0)
 
 
@@ -118,75 +174,151 @@ def grow(
 
 
 def _make_room(sample: Sample, n_scored: int, scratch: np.ndarray) -> _Room:
-    contexts, cells = np.empty((2, len(sample.labels)), np.uint32)
-    return _Room(scratch, np.empty(sample.sizes.max()), np.empty((1, n_scored)), contexts, cells)
+    contexts, cells = np.empty((2, sample.codes.shape[1]), np.uint32)
+    return _Room(
+        scratch, np.empty(sample.sizes.max()), np.empty((1, n_scored)), np.empty(n_scored, bool), contexts, cells
+    )
 
 
 @kernel
 def _fill_factors(sample: Sample, family: np.ndarray, strength: float, room: _Room, factors: np.ndarray) -> None:
-    codes, sizes, labels, weights, removed = sample
-    scratch, overall, base, contexts, cells = room
+    """The loops of `held_out_factors`: first P(x), and then one table for each number of parents."""
+    codes, sizes, units = sample
+    scratch, overall, base, is_new, contexts, cells, per_state, half_rows_per_state = room
     _, n_classes, n_scored = factors.shape
-    n_rows = len(labels)
     child, size = codes[family[0]], sizes[family[0]]
-    for state in range(size):
-        overall[state] = 0.0
-    for row in range(n_rows):
+    _fill_base(units, child, overall[:size], base[0], is_new)
+    for row in range(len(child)):
         contexts[row] = 0
-    for row in range(n_rows):
-        overall[child[row]] += weights[row]
-    weight = 0.0
-    for state in range(size):
-        weight += overall[state]
-    for row in range(n_scored):
-        base[0, row] = (overall[child[row]] - removed[row] + 1) / (weight - removed[row] + size)
 
+    smoothing = Smoothing(strength, per_state, size, half_rows_per_state * size)
     stride = (size + 1) * n_classes
     for depth in range(len(family)):
         if depth > 0:
             parent = codes[family[depth]]
-            for row in range(n_rows):
+            for row in range(len(child)):
                 contexts[row] += parent[row] * stride
             stride *= sizes[family[depth]]
-        for row in range(n_rows):
+        for row in range(len(child)):
             cells[row] = contexts[row] + (child[row] + 1) * n_classes
         lower = factors[depth - 1] if depth > 0 else base
-        _back_off(sample, contexts, cells, strength, lower, scratch, factors[depth])
+        smooth_held_out(units, contexts, cells, smoothing, lower, scratch, factors[depth])
 
     for row in range(n_scored):
-        if overall[child[row]] == removed[row]:  # without this row, training never met the value
+        if is_new[row]:  # a value that training never met adds no factor
             for depth in range(len(family)):
                 for k in range(n_classes):
                     factors[depth, k, row] = 1.0
 
 
 @inner_kernel
-def _back_off(
-    sample: Sample,
+def _fill_base(units: Units, child: np.ndarray, overall: np.ndarray, base: np.ndarray, is_new: np.ndarray) -> None:
+    """The Laplace-smoothed share of each scored row's value among the other units, and whether those have none."""
+    _, weights, removed, starts = units
+    for state in range(len(overall)):
+        overall[state] = 0.0
+    total = 0.0
+    for row in range(len(child)):
+        overall[child[row]] += weights[row]
+        total += weights[row]
+    for unit in range(len(starts) - 1):
+        first, stop, rest = starts[unit], starts[unit + 1], total
+        if first >= len(base):
+            break
+        for row in range(first, stop):
+            overall[child[row]] -= removed[row]
+            rest -= removed[row]
+        for row in range(first, min(stop, len(base))):
+            base[row] = (overall[child[row]] + 1) / (rest + len(overall))
+            is_new[row] = overall[child[row]] < _ROUNDING
+        for row in range(first, stop):
+            overall[child[row]] += removed[row]
+
+
+@kernel
+def smooth_held_out(
+    units: Units,
     contexts: np.ndarray,
     cells: np.ndarray,
-    strength: float,
+    smoothing: Smoothing,
     lower: np.ndarray,
     scratch: np.ndarray,
     factor: np.ndarray,
 ) -> None:
-    """Count one table, and smooth it toward the `lower` factor, which has a line for each class or one for all."""
-    labels, weights, removed = sample.labels, sample.weights, sample.removed
+    """Count one table, and fill `factor` (n_classes, n_scored) with each row's entry as counted without its unit.
+
+    `contexts` and `cells` (n_rows,) of uint32 say where a row's two runs of counts by class start in `scratch`, which
+    is zero before and after. The table is smoothed toward `lower`, which has a line for each class or one for all.
+    """
+    labels, weights, removed, starts = units
+    n_scored, floors = factor.shape[1], np.empty(_TILE_ROWS)
+    _add_rows(labels, contexts, cells, weights, 1.0, 0, len(labels), scratch)
+    if len(starts) > len(labels):  # every unit is one row, whose weight is quicker to take out as it is read
+        _smooth_rows(units, 1.0, contexts, cells, smoothing, lower, scratch, 0, n_scored, floors, factor)
+    else:
+        for unit in range(len(starts) - 1):
+            first, stop = starts[unit], starts[unit + 1]
+            _add_rows(labels, contexts, cells, removed, -1.0, first, stop, scratch)
+            _smooth_rows(
+                units, 0.0, contexts, cells, smoothing, lower, scratch, first, min(stop, n_scored), floors, factor
+            )
+            _add_rows(labels, contexts, cells, removed, 1.0, first, stop, scratch)
     for row in range(len(labels)):
-        scratch[cells[row] + labels[row]] += weights[row]
-        scratch[contexts[row] + labels[row]] += weights[row]
-    for first in range(0, factor.shape[1], _TILE_ROWS):
-        stop = min(first + _TILE_ROWS, factor.shape[1])
+        scratch[cells[row] + np.uint32(labels[row])] = 0.0
+        scratch[contexts[row] + np.uint32(labels[row])] = 0.0
+
+
+@inner_kernel
+def _add_rows(
+    labels: np.ndarray,
+    contexts: np.ndarray,
+    cells: np.ndarray,
+    weights: np.ndarray,
+    sign: float,
+    first: int,
+    stop: int,
+    scratch: np.ndarray,
+) -> None:
+    for row in range(np.uint64(first), np.uint64(stop)):
+        scratch[cells[row] + np.uint32(labels[row])] += sign * weights[row]
+        scratch[contexts[row] + np.uint32(labels[row])] += sign * weights[row]
+
+
+@inner_kernel
+def _smooth_rows(
+    units: Units,
+    own_share: float,
+    contexts: np.ndarray,
+    cells: np.ndarray,
+    smoothing: Smoothing,
+    lower: np.ndarray,
+    scratch: np.ndarray,
+    first: int,
+    stop: int,
+    floors: np.ndarray,
+    factor: np.ndarray,
+) -> None:
+    """The `BackOff` estimate for the rows from `first` to `stop`, each less `own_share` of its removed weight."""
+    labels, removed = units.labels, units.removed
+    strength, per_state, n_states, half_rows = smoothing
+    for tile in range(first, stop, _TILE_ROWS):
+        start, end = np.uint64(tile), np.uint64(min(tile + _TILE_ROWS, stop))
+        for row in range(start, end):
+            floors[row - start] = half_rows - own_share * removed[row]
+        for k in range(len(factor)):
+            counts = scratch[k:]
+            for row in range(start, end):
+                floors[row - start] += counts[contexts[row]]
+        for row in range(end - start):
+            floors[row] = per_state / floors[row]
         for k in range(len(factor)):
             prior, smoothed, counts = lower[k % len(lower)], factor[k], scratch[k:]
-            for row in range(np.uint64(first), np.uint64(stop)):
-                own = removed[row] * (labels[row] == k)
-                count = counts[cells[row]] - own
+            for row in range(start, end):
+                own = own_share * removed[row] * (labels[row] == k)
                 total = counts[contexts[row]] - own
-                smoothed[row] = (count + strength * prior[row]) / (total + strength)
-    for row in range(len(labels)):
-        scratch[cells[row] + labels[row]] = 0.0
-        scratch[contexts[row] + labels[row]] = 0.0
+                added = floors[row - start] * total
+                count = counts[cells[row]] - own + added + strength * prior[row]
+                smoothed[row] = count / (total + n_states * added + strength)
 
 
 @inner_kernel
@@ -251,7 +383,7 @@ def _try_offers(
 ) -> None:
     """The loop of `grow`, which changes `network`. `factors` holds those of one offer at a time."""
     kept, depths, kept_factors, credit = network
-    labels = sample.labels
+    labels = sample.units.labels
     loss = _brier(posterior, factors[NO_FACTOR], labels, shares, sums)
     for offer in range(len(offers)):
         family = offers[offer, : family_sizes[offer]]

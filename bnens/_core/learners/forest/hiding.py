@@ -44,7 +44,7 @@ def _multiply(
 
     The class is the fastest axis of `counts` and `answers`. Unsigned indices spare Numba's check for negative ones.
     """
-    slots, sizes, links, base, strength = trie
+    slots, sizes, links, base, strength, floors = trie
     size, products = sizes[0], answers[-1]
     totals, cells, factors = np.empty(len(slots), np.uint32), np.empty(len(slots), np.uint32), np.empty(len(slots))
     for row in range(len(products)):
@@ -68,7 +68,9 @@ def _multiply(
             factor = base[state]
             for depth in range(n_nodes):
                 factors[depth] = factor  # what is left if this depth's parent is hidden
-                factor = (counts[cells[depth], k] + strength * factor) / (counts[totals[depth], k] + strength)
+                in_context = counts[totals[depth], k]
+                added = floors[totals[depth]] * in_context
+                factor = (counts[cells[depth], k] + added + strength * factor) / (in_context + size * added + strength)
             factors[0] = 1.0
             inverse = 1 / factor
             for depth in range(n_nodes):

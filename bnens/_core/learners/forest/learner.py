@@ -18,13 +18,21 @@ from bnens._core.data.schema import Schema
 from bnens._core.data.threads import map_threads
 from bnens._core.data.weights import Weighting
 from bnens._core.learners.forest.binning import coarse_codes, random_cuts
-from bnens._core.learners.forest.growth import NO_FACTOR, Sample, grow, held_out_prior
+from bnens._core.learners.forest.growth import (
+    NO_FACTOR,
+    Sample,
+    Units,
+    grow,
+    has_frequencies,
+    held_out_prior,
+    unit_order,
+)
 from bnens._core.learners.forest.member import ForestMember, Recoder, SparseNetwork
-from bnens._core.learners.forest.screening import one_observation, screen
+from bnens._core.learners.forest.screening import screen
 from bnens._core.learners.forest.smoothing import FEW_LEVELS, choose_strength
 from bnens._core.model.counted import families
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.parameters.priors import DEFAULT_STRENGTH, BackOff, Prior
+from bnens._core.parameters.priors import DEFAULT_STRENGTH, USUAL_PER_STATE, BackOff, Prior
 from bnens._core.parameters.structure import Structure
 
 # The sample has this many rows, or so many for each class if that is more and its cells allow it.
@@ -60,7 +68,10 @@ def learn_forest(
 ) -> tuple[Ensemble, np.ndarray]:
     """The forest, and the importance of each feature."""
     check_single_features(schema)
-    planner = Planner(schema, rows.selection_sample(_sample_size(schema), seed), max_parents)
+    sample = rows.selection_sample(sample_size(schema), seed)
+    if sample.groups is not None:
+        sample = sample.take(unit_order(sample, np.random.default_rng(seed)))
+    planner = Planner(schema, sample, has_frequencies(rows.weighting), max_parents)
     randoms = np.random.default_rng(seed).spawn(n_members)
     plans = list(track(map_threads(planner.plan, randoms, n_jobs), "Growing networks", n_members))
     members, overall = count_forest(schema, rows, plans, planner.strengths, rows.weighting)
@@ -84,7 +95,7 @@ def count_forest(
     return members, overall
 
 
-def _sample_size(schema: Schema) -> int:
+def sample_size(schema: Schema) -> int:
     wanted = _SAMPLE_ROWS_PER_CLASS * len(schema.classes)
     affordable = _SAMPLE_CELLS // len(schema.columns)
     return max(_SAMPLE_ROWS, min(wanted, affordable))
@@ -95,23 +106,26 @@ def _back_off(schema: Schema, strengths: np.ndarray, plans: Sequence[Plan]) -> B
     used = {name for plan in plans for name in plan.structure.features}
     by_name = zip(schema.features, strengths.tolist(), strict=True)
     own = {name: strength for name, strength in by_name if name in used and strength != DEFAULT_STRENGTH}
-    return BackOff(own) if own else BackOff()
+    return BackOff(own or DEFAULT_STRENGTH, USUAL_PER_STATE)
 
 
 class Planner:
     """What all members share, and the random choices of one. `strengths` (n_features,) smooth each feature's table.
 
-    No member uses the features at the positions `excluded`.
+    The rows of a group are neighbors in `sample`. No member uses the features at the positions `excluded`.
     """
 
-    def __init__(self, schema: Schema, sample: Batch, max_parents: int, excluded: Sequence[int] = ()) -> None:
+    def __init__(
+        self, schema: Schema, sample: Batch, are_frequencies: bool, max_parents: int, excluded: Sequence[int] = ()
+    ) -> None:
+        self.are_frequencies = are_frequencies
         self._excluded = excluded
         self._schema = schema
         self._sample = sample
         self._max_parents = max_parents
         self._n_classes = len(schema.classes)
         self._most_cells = min(_CLASS_CELLS, _TABLE_CELLS // self._n_classes)
-        self._screening = screen(schema, sample, self._most_cells, max_parents)
+        self._screening = screen(schema, sample, self._most_cells, max_parents, are_frequencies)
         self.strengths = np.full(len(schema.columns), DEFAULT_STRENGTH)
         for position in self._screening.features:
             column = schema.columns[position]
@@ -145,7 +159,7 @@ class Planner:
         rows, n_scored = self._rows_to_score(codes, sizes, random)
         prior = held_out_prior(rows, self._n_classes, n_scored)
         # Gains are in units of one observation, and each scored row stands for its part of the whole sample.
-        shares = rows.weights[:n_scored] / rows.removed.mean() * (len(rows.labels) / n_scored)
+        shares = rows.units.weights[:n_scored] / rows.units.removed.mean() * (len(self._sample) / n_scored)
         scratch = np.zeros(largest_table * self._n_classes)
         kept, depths, gains = grow(rows, offers, self.strengths[positions], prior, shares, scratch)
 
@@ -182,13 +196,13 @@ class Planner:
 
     def _rows_to_score(self, codes: np.ndarray, sizes: np.ndarray, random: np.random.Generator) -> tuple[Sample, int]:
         """The sample under these codes, and how many of its first rows to score. It is shuffled unless all are."""
-        labels, weights = self._sample.labels, self._sample.weights
+        sample = self._sample
         factor_cells = min(_FACTOR_CELLS, _WORKING_CELLS // len(codes))
-        n_scored = min(len(labels), max(_LEAST_SCORED_ROWS, factor_cells // self._n_classes))
-        if n_scored < len(labels):
-            order = random.permutation(len(labels))
-            codes, labels, weights = codes.take(order, axis=1), labels[order], weights[order]
-        return Sample(codes, sizes, labels, weights, one_observation(weights)), n_scored
+        n_scored = min(len(sample), max(_LEAST_SCORED_ROWS, factor_cells // self._n_classes))
+        if n_scored < len(sample):
+            order = unit_order(sample, random)
+            codes, sample = codes.take(order, axis=1), sample.take(order)
+        return Sample(codes, sizes, Units.of(sample, self.are_frequencies)), n_scored
 
 
 def _offer_parents(dependence: np.ndarray, max_parents: int, random: np.random.Generator) -> np.ndarray:

@@ -13,10 +13,9 @@ from bnens._basics.progress import track
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema, position_of
 from bnens._core.data.threads import map_threads
-from bnens._core.learners.forest.growth import Sample, held_out_factors, held_out_prior
+from bnens._core.learners.forest.growth import Sample, Units, held_out_factors, held_out_prior
 from bnens._core.learners.forest.learner import Plan, Planner
 from bnens._core.learners.forest.member import Recoder
-from bnens._core.learners.forest.screening import one_observation
 
 N_FOLDS, _HELD_FOLDS = 5, 2
 # No single member may veto a class in the mean of the logs.
@@ -77,7 +76,7 @@ def _held_out_probabilities(
     structure, n_classes = plan.structure, len(schema.classes)
     codes = Recoder(schema, plan.schema, structure.features)(batch.encoded).codes.astype(np.uint32)
     sizes = np.array([column.n_states for column in plan.schema.columns])
-    sample = Sample(codes, sizes, batch.labels, batch.weights, one_observation(batch.weights))
+    sample = Sample(codes, sizes, Units.of(batch, False))
     logs = np.log(held_out_prior(sample, n_classes, n_scored))
     for name in structure.features:
         if name not in structure.classless:

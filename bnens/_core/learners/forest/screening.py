@@ -70,17 +70,11 @@ class Screening:
         return np.flatnonzero(self.p_values <= passing.max(initial=-1.0))
 
 
-def one_observation(weights: np.ndarray) -> np.ndarray:
-    """The weight of one observation in each row: whole numbers count repeats, and others weigh a single one."""
-    return np.ones_like(weights) if (weights == np.round(weights)).all() else weights
-
-
-def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int) -> Screening:
+def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int, are_frequencies: bool) -> Screening:
     """Test the features alone, in pairs and in groups. A table with parents may have `most_cells` for each class."""
     codes, sizes = _coarsen(schema, sample)
-    # Uneven weights make a sample worth fewer rows than it has.
-    weights = sample.weights * sample.weights.sum() / (sample.weights @ one_observation(sample.weights))
-    sample = replace(sample, weights=weights)
+    if not are_frequencies:  # uneven weights make a sample worth fewer rows than it has
+        sample = replace(sample, weights=sample.weights * sample.weights.sum() / (sample.weights @ sample.weights))
     n_classes = len(schema.classes)
 
     p_alone, excess, freedom = _test_alone(schema, sample, codes, sizes)

@@ -28,7 +28,7 @@ def choose_strength(sample: Sample, n_classes: int, n_scored: int) -> float:
     prior = held_out_prior(sample, n_classes, n_scored)
     scratch = np.zeros((n_levels + 1) * n_classes)
     factors = np.empty((1, n_classes, n_scored))
-    labels, weights = sample.labels[:n_scored], sample.weights[:n_scored]
+    labels, weights = sample.units.labels[:n_scored], sample.units.weights[:n_scored]
     log_likelihoods = []
     for strength in strengths:
         held_out_factors(sample, np.array([0]), strength, scratch, factors)

@@ -11,7 +11,7 @@ from bnens._core.counts.sparse import SparseTable
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import slot_of
 from bnens._core.inference.hiding import WithoutEach, hide_in_turn
-from bnens._core.parameters.priors import BackOff, back_off_strength
+from bnens._core.parameters.priors import BackOff, back_off_strength, state_floor
 from bnens._core.parameters.structure import Structure
 
 # With more classes than this, most of them never meet a given cell, so only the counts above zero are kept.
@@ -25,7 +25,7 @@ class Trie(NamedTuple):
 
     A node is a run of `links`: the line of the counts that has its totals, a line for each state of the child, and a
     node for each state of the next parent. The root is at 0, and a link of 0 is absent: line 0 of the counts is zeros.
-    `base` is P(x), and zero for a value that training never met.
+    `base` is P(x), and zero for a value that training never met. `floors` has the `state_floor` of each line of totals.
     """
 
     slots: np.ndarray
@@ -33,6 +33,7 @@ class Trie(NamedTuple):
     links: np.ndarray
     base: np.ndarray
     strength: float
+    floors: np.ndarray
 
 
 class _SparseCounts(NamedTuple):
@@ -50,7 +51,7 @@ class BackOffScorer:
         self._schema, self._features = counts.schema, structure.features
         self._log_classes = np.log(classes)
         self._tables = [
-            _build_trie(counts, (name, *structure.parents[name]), back_off_strength(prior, name))
+            _build_trie(counts, (name, *structure.parents[name]), prior)
             for name in structure.features
             if name not in structure.classless  # a factor that all classes share cancels
         ]
@@ -77,7 +78,7 @@ class BackOffScorer:
         return dense if len(dense) == len(self._tables) else None
 
 
-def _build_trie(counts: Counts, family: tuple[str, ...], strength: float) -> tuple[Trie, np.ndarray | _SparseCounts]:
+def _build_trie(counts: Counts, family: tuple[str, ...], prior: BackOff) -> tuple[Trie, np.ndarray | _SparseCounts]:
     """The trie of a child and its parents, and the counts to which it links."""
     schema = counts.schema
     key = key_of(schema, family)
@@ -90,7 +91,8 @@ def _build_trie(counts: Counts, family: tuple[str, ...], strength: float) -> tup
     slots = np.array([slot_of(schema, name) for name in family])
     sizes = np.array([schema[name].n_states for name in family])
     links, lines, base = _insert(states, np.ascontiguousarray(labels), table.weights, sizes, n_classes)
-    trie = Trie(slots, sizes, links, base, strength)
+    floors = state_floor(lines.sum(axis=1), prior.per_state, sizes[0])
+    trie = Trie(slots, sizes, links, base, back_off_strength(prior, family[0]), floors)
     if n_classes <= _FEW_CLASSES:
         return trie, lines.copy()  # without the room that was not needed
     compressed = csr_array(lines)
@@ -170,7 +172,7 @@ def _multiply(
 
     The back-off recursion is kept as one fraction, which takes a single division.
     """
-    slots, sizes, links, base, strength = trie
+    slots, sizes, links, base, strength, floors = trie
     size = sizes[0]
     totals, cells = path[0], path[1]
     for row in range(len(products)):
@@ -189,8 +191,10 @@ def _multiply(
         for k in range(products.shape[1]):
             numerator, denominator = base[state], 1.0
             for depth in range(n_nodes):
-                numerator = counts[cells[depth], k] * denominator + strength * numerator
-                denominator *= counts[totals[depth], k] + strength
+                total = counts[totals[depth], k]
+                added = floors[totals[depth]] * total
+                numerator = (counts[cells[depth], k] + added) * denominator + strength * numerator
+                denominator *= total + size * added + strength
             products[row, k] *= numerator / denominator
             if products[row, k] < _SMALL_PRODUCT:
                 logs[row, k] += np.log(products[row, k])
@@ -201,8 +205,8 @@ def _multiply(
 def _multiply_sparse(
     codes: np.ndarray, trie: Trie, counts: _SparseCounts, products: np.ndarray, logs: np.ndarray
 ) -> None:
-    """As `_multiply`, with the same arithmetic, for all classes at a time."""
-    slots, sizes, links, base, strength = trie
+    """As `_multiply`, for all classes at a time."""
+    slots, sizes, links, base, strength, floors = trie
     starts, classes, weights = counts
     size, n_classes = sizes[0], products.shape[1]
     numerators, denominators, totals = np.empty(n_classes), np.empty(n_classes), np.zeros(n_classes)
@@ -226,7 +230,9 @@ def _multiply_sparse(
             for entry in range(starts[cell_line], starts[cell_line + 1]):
                 numerators[classes[entry]] += weights[entry] * denominators[classes[entry]]
             for entry in range(starts[total_line], starts[total_line + 1]):
-                totals[classes[entry]] += weights[entry]
+                added = floors[total_line] * weights[entry]
+                numerators[classes[entry]] += added * denominators[classes[entry]]
+                totals[classes[entry]] += weights[entry] + size * added
             for k in range(n_classes):
                 denominators[k] *= totals[k]
         for k in range(n_classes):

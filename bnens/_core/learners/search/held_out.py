@@ -10,11 +10,12 @@ from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import Counts, present
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
-from bnens._core.learners.forest.screening import one_observation
+from bnens._core.learners.forest.growth import Smoothing, Units, smooth_held_out, unit_order
 from bnens._core.learners.search.moves import Changes, Family, changed
 from bnens._core.parameters.dirichlet import class_posterior
 from bnens._core.parameters.expert_tables import ExpertTable, feature_pseudo_counts
 from bnens._core.parameters.priors import (
+    HALF_ROWS_PER_STATE,
     BackOff,
     Prior,
     TablePrior,
@@ -32,7 +33,7 @@ _KEPT_CELLS = 20_000_000
 
 
 class HeldOutScore:
-    """The sum over a sample's rows of log P(class | features), each under the tables counted without that row.
+    """The sum over a sample's rows of log P(class | features), each under the tables counted without its unit.
 
     Each selected feature and each arc costs `PRICE`. All features must be discrete. Where a row lacks a parent, the
     child's factor is that of the parents listed before it, which is far quicker than summing the parent out.
@@ -41,19 +42,18 @@ class HeldOutScore:
 
     Parameters
     ----------
-    removes_whole_rows : whether a row's whole weight is left out. Otherwise a frequency loses one observation
+    are_frequencies : whether a row loses one observation when it is left out, and not its whole weight
     """
 
-    def __init__(self, schema: Schema, sample: Batch, prior: Prior, *, removes_whole_rows: bool = False) -> None:
+    def __init__(self, schema: Schema, sample: Batch, prior: Prior, *, are_frequencies: bool = False) -> None:
         self.families: dict[int, Family] = {}
         self._schema, self._prior = schema, prior
         n_classes = len(schema.classes)
         n_scored = min(len(sample), _FACTOR_CELLS // n_classes)
-        if n_scored < len(sample):
-            sample = sample.take(np.random.default_rng(0).permutation(len(sample)))
-        self._codes, self._labels, self._weights = sample.encoded.codes, sample.labels, sample.weights
+        if n_scored < len(sample) or sample.groups is not None:
+            sample = sample.take(unit_order(sample, np.random.default_rng(0)))
+        self._codes, self._units = sample.encoded.codes, Units.of(sample, are_frequencies)
         self._scored_labels, self._scored_weights = sample.labels[:n_scored], sample.weights[:n_scored]
-        self._removed = (sample.weights if removes_whole_rows else one_observation(sample.weights))[:n_scored]
         self._ones = np.ones((n_classes, n_scored))
         self._no_context = np.zeros(len(sample), dtype=np.int32)
         self._log_joint = np.log(self._class_factor())
@@ -90,64 +90,57 @@ class HeldOutScore:
         return shifted[self._scored_labels, np.arange(shifted.shape[1])] - np.log(np.exp(shifted).sum(axis=0))
 
     def _class_factor(self) -> np.ndarray:
-        totals = np.bincount(self._labels, self._weights, len(self._ones))
-        smoothed = totals + class_posterior(Counts(self._schema, {(): totals}), self._prior).alpha
-        is_own_class = self._scored_labels == np.arange(len(totals))[:, None]
-        return smoothed[:, None] - is_own_class * self._removed
+        totals = np.bincount(self._units.labels, self._units.weights, len(self._ones))
+        alpha = class_posterior(Counts(self._schema, {(): totals}), self._prior).alpha
+        return self._units.class_totals(*self._ones.shape) + alpha[:, None]
 
     def _compute_factor(self, child: int, family: Family | None) -> np.ndarray:
         if family is None:
             return self._ones
-        column = self._schema.columns[child]
-        context, n_contexts = self._contexts(family.parents)
+        columns = [self._schema.columns[feature] for feature in (*family.parents, child)]
+        name, n_states = columns[-1].name, columns[-1].n_states
         coarser = self._factor(child, Family(family.parents[:-1], family.strength)) if family.parents else self._ones
-        counts = np.zeros((len(self._ones), n_contexts, column.n_states + 1))
-        _count(context, self._codes[child], self._labels, self._weights, counts)
-        tables = own_tables(self._prior).get(column.name, general_prior(self._prior))
+        counts = _empty_counts(math.prod(column.n_states for column in columns[:-1]), n_states, len(self._ones))
+        tables = own_tables(self._prior).get(name, general_prior(self._prior))
+        strength, per_state, center = 0.0, 0.0, np.full((1, self._ones.shape[1]), 1 / n_states)
         if isinstance(tables, ExpertTable):
-            names = tuple(self._schema.features[feature] for feature in (*family.parents, child))
-            alpha = feature_pseudo_counts(tables, self._schema, names, by_class=True)
-            return self._expert_factor(counts[..., :-1], alpha, context, child, coarser)
-        if isinstance(tables, BackOff):
-            strength = family.strength or back_off_strength(tables, column.name)
-            center = coarser if family.parents else self._overall_shares(child)
+            alpha = feature_pseudo_counts(tables, self._schema, tuple(own.name for own in columns), by_class=True)
+            counts[:-1, 1:] = np.moveaxis(alpha.reshape(len(alpha), -1, n_states), 0, -1)
+            counts[:, 0] = counts[:, 1:].sum(axis=1)
+        elif isinstance(tables, BackOff):
+            strength, per_state = family.strength or back_off_strength(tables, name), float(tables.per_state)
+            center = coarser if family.parents else self._overall_shares(child, center)
         else:
             strength = self._pseudo_rows(tables, child, family)
-            center = self._ones / column.n_states
-        return _held_out_factor(
-            counts, context, self._codes[child], self._labels, self._removed, strength, center, coarser
-        )
+        smoothing = Smoothing(strength, per_state, n_states, HALF_ROWS_PER_STATE * n_states)
+        return self._smoothed(self._units, (*family.parents, child), counts, smoothing, center, coarser)
 
-    def _expert_factor(
-        self, counts: np.ndarray, alpha: np.ndarray, context: np.ndarray, child: int, coarser: np.ndarray
+    def _overall_shares(self, child: int, uniform: np.ndarray) -> np.ndarray:
+        """Where backing off ends: the Laplace-smoothed share of each row's value among the other units."""
+        n_states = self._schema.columns[child].n_states
+        one_class = self._units._replace(labels=np.zeros_like(self._units.labels))
+        laplace = Smoothing(float(n_states), 0.0, n_states, 1.0)
+        return self._smoothed(one_class, (child,), _empty_counts(1, n_states, 1), laplace, uniform, uniform)
+
+    def _smoothed(
+        self,
+        units: Units,
+        family: tuple[int, ...],
+        counts: np.ndarray,
+        smoothing: Smoothing,
+        center: np.ndarray,
+        coarser: np.ndarray,
     ) -> np.ndarray:
-        """Under pseudo-counts that differ from cell to cell. A row that lacks a parent keeps the `coarser` factor."""
-        n_scored = len(self._removed)
-        context, codes = context[:n_scored], self._codes[child][:n_scored]
-        rows = np.flatnonzero((context >= 0) & (codes < counts.shape[2]))
-        smoothed = counts + alpha.reshape(counts.shape)
-        own = (self._scored_labels[rows] == np.arange(len(counts))[:, None]) * self._removed[rows]
-        factor = np.array(coarser)
-        cells, totals = smoothed[:, context[rows], codes[rows]], smoothed.sum(axis=2)[:, context[rows]]
-        factor[:, rows] = (cells - own) / (totals - own)
-        return factor
-
-    def _contexts(self, parents: tuple[int, ...]) -> tuple[np.ndarray, int]:
-        """Each row's joint state of the parents, or -1 if it lacks one; and the number of joint states."""
-        context, n_contexts = self._no_context, 1
+        """The factor of the last of `family`, drawn toward `center`. A row that lacks any of it keeps `coarser`."""
+        *parents, child = family
+        context = self._no_context
         for parent in parents:
-            n_states = self._schema.columns[parent].n_states
-            context = _extend_context(context, self._codes[parent], n_states)
-            n_contexts *= n_states
-        return context, n_contexts
-
-    def _overall_shares(self, child: int) -> np.ndarray:
-        """Where backing off ends: the Laplace-smoothed share of each row's value among the other rows."""
-        n_states, codes = self._schema.columns[child].n_states, self._codes[child]
-        counts = np.bincount(codes, self._weights, n_states + 1)
-        own = counts[codes[: len(self._removed)]]
-        others = np.maximum(counts[:n_states].sum() - self._removed, 0)
-        return self._ones * ((own - self._removed + 1) / (others + n_states))
+            context = _extend_context(context, self._codes[parent], self._schema.columns[parent].n_states)
+        contexts, cells = np.empty((2, len(context)), np.uint32)
+        n_lacking = _locate(context, self._codes[child], counts.shape, contexts, cells)
+        factor = np.empty_like(coarser)
+        smooth_held_out(units, contexts, cells, smoothing, center, counts.ravel(), factor)
+        return np.where(contexts[: factor.shape[1]] < counts[:-1].size, factor, coarser) if n_lacking else factor
 
     def _pseudo_rows(self, prior: TablePrior, child: int, family: Family) -> float:
         """What a prior that treats all cells alike adds to one context."""
@@ -158,6 +151,11 @@ class HeldOutScore:
         return float(alpha.sum()) / math.prod(shape[:-1])
 
 
+def _empty_counts(n_contexts: int, n_states: int, n_classes: int) -> np.ndarray:
+    """Each context has its total before its states. One more context, last, takes the rows that lack a value."""
+    return np.zeros((n_contexts + 1, 1 + n_states, n_classes))
+
+
 def _size(family: Family | None) -> int:
     """The arcs into a feature, the one from the class included."""
     return 0 if family is None else 1 + len(family.parents)
@@ -165,6 +163,7 @@ def _size(family: Family | None) -> int:
 
 @kernel
 def _extend_context(context: np.ndarray, codes: np.ndarray, n_states: int) -> np.ndarray:
+    """Each row's joint state of some parents and one more, or -1 if it lacks any."""
     extended = np.empty_like(context)
     for row in range(len(context)):
         is_known = (context[row] >= 0) & (codes[row] < n_states)
@@ -173,43 +172,18 @@ def _extend_context(context: np.ndarray, codes: np.ndarray, n_states: int) -> np
 
 
 @kernel
-def _count(context: np.ndarray, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
-    """Fill counts[class, context, state] from the rows that have the family. The last slot gets the context's total."""
-    n_states = counts.shape[2] - 1
-    for row in range(len(labels)):
-        if context[row] >= 0 and codes[row] < n_states:
-            counts[labels[row], context[row], codes[row]] += weights[row]
-            counts[labels[row], context[row], n_states] += weights[row]
-
-
-@kernel
-def _held_out_factor(
-    counts: np.ndarray,
-    context: np.ndarray,
-    codes: np.ndarray,
-    labels: np.ndarray,
-    removed: np.ndarray,
-    strength: float,
-    center: np.ndarray,
-    coarser: np.ndarray,
-) -> np.ndarray:
-    """Each row's share of its context without its own weight, drawn toward `center` by `strength` pseudo-rows.
-
-    `counts` is as `_count` fills it. A row that lacks part of the family keeps its factor in `coarser`.
-    """
-    n_states = counts.shape[2] - 1
-    factor = np.empty_like(coarser)
-    for label in range(factor.shape[0]):
-        table = counts[label]
-        for row in range(factor.shape[1]):
-            if context[row] < 0 or codes[row] == n_states:
-                factor[label, row] = coarser[label, row]
-                continue
-            taken = removed[row] * (labels[row] == label)
-            count = table[context[row], codes[row]] - taken
-            total = table[context[row], n_states] - taken
-            factor[label, row] = (count + strength * center[label, row]) / (total + strength)
-    return factor
+def _locate(
+    context: np.ndarray, codes: np.ndarray, shape: tuple[int, int, int], contexts: np.ndarray, cells: np.ndarray
+) -> int:
+    """Where each row's context and cell start in `_empty_counts` of this `shape`. Returns how many rows lack one."""
+    n_contexts, n_slots, n_classes = shape
+    n_lacking = 0
+    for row in range(len(context)):
+        is_whole = (context[row] >= 0) & (codes[row] < n_slots - 1)
+        contexts[row] = (context[row] if is_whole else n_contexts - 1) * n_slots * n_classes
+        cells[row] = contexts[row] + (codes[row] * is_whole + 1) * n_classes
+        n_lacking += not is_whole
+    return n_lacking
 
 
 @kernel

@@ -13,13 +13,14 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema, position_of
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import Fitting, all_subsets, keys_to_store
+from bnens._core.learners.forest.growth import has_frequencies
 from bnens._core.learners.search.climbing import Step, climb, climb_by_superparents, rounded_gain
 from bnens._core.learners.search.held_out import HeldOutScore
 from bnens._core.learners.search.joint import JointScore
 from bnens._core.learners.search.moves import Families, Score, SearchSpace
 from bnens._core.model.counted import CountedNetwork, families
 from bnens._core.model.ensemble import Ensemble
-from bnens._core.parameters.priors import BackOff
+from bnens._core.parameters.priors import USUAL_PER_STATE, BackOff
 from bnens._core.parameters.structure import Structure
 from bnens.exceptions import StructureError
 
@@ -70,9 +71,8 @@ class SearchLearner:
         first = [(*required.get(name, ()), name) for name in schema.features if schema[name].is_discrete]
         check_cells(schema, first, "Drop identifier columns, merge rare levels, or require fewer arcs.")
         if self.criterion == "loo":
-            # Without the user's weights, a weight is a bootstrap's copies of a row, which must not predict each other.
-            is_unweighted = fitting.rows.weighting is None
-            held_out = HeldOutScore(schema, _sample(fitting), fitting.prior, removes_whole_rows=is_unweighted)
+            are_frequencies = has_frequencies(fitting.rows.weighting)
+            held_out = HeldOutScore(schema, _sample(fitting), fitting.prior, are_frequencies=are_frequencies)
             with closing(held_out):
                 return self._search(fitting, held_out)
         return self._search(fitting, JointScore(schema, self._counter(fitting), self.criterion, fitting.prior))
@@ -144,7 +144,7 @@ class SearchLearner:
         structure, prior = _structure(names, found), fitting.prior
         if self.chooses_strengths:
             strengths = {names[child]: family.strength for child, family in sorted(found.items()) if family.strength}
-            prior = replace(prior, tables=BackOff(strengths))
+            prior = replace(prior, tables=BackOff(strengths, USUAL_PER_STATE))
         counts = fitting.need([*families(structure), *([name] for name in names)])
         return CountedNetwork(structure, counts, prior, fitting.estimate).checked()
 
