@@ -27,7 +27,7 @@ class BoostedForestClassifier(NetworkModel):
         log P(y | x) = forest(y, x) + sum over the tables t of t(y, x) + intercept(y) - log Z(x)
 
     Z(x) makes the probabilities sum to one. Several chains of tables are boosted side by side and averaged, and they
-    stop when their loss on held-out rows stops falling. A large table gets a single chain.
+    stop when their loss on held-out rows stops falling. A large table needs fewer chains and networks, and gets fewer.
 
     It is the most accurate model in bnens. It takes raw tables and needs no tuning. A missing cell is a category. Its
     added tables are fitted to the class and not counted, so it has no posterior and no intervals.
@@ -36,10 +36,13 @@ class BoostedForestClassifier(NetworkModel):
     ----------
     n_estimators : int, default=20
         The number of networks in the forest from which boosting starts: at least 5, or 0 to start from the class prior.
-        With more than 100,000 rows, or 2 million rows times classes, it always starts from the prior.
+        Past 50,000 rows, or 700,000 rows times classes, they get fewer in proportion, down to 5.
     max_rounds : int, default=2000
         The most tables that one chain adds. A `FittingWarning` says if the loss was still falling there.
     $monotone
+    positive : label, default=None
+        The class whose probability `monotone` is about. None is the last of ``classes_``, unless a `DecisionClassifier`
+        around the model names one.
     $categorical_features
     $n_jobs
     $random_state
@@ -95,6 +98,7 @@ class BoostedForestClassifier(NetworkModel):
         *,
         max_rounds: int = 2000,
         monotone: Any = None,
+        positive: Any = None,
         categorical_features: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -103,6 +107,7 @@ class BoostedForestClassifier(NetworkModel):
         self.n_estimators = n_estimators
         self.max_rounds = max_rounds
         self.monotone = monotone
+        self.positive = positive
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -120,7 +125,9 @@ class BoostedForestClassifier(NetworkModel):
             )
         max_rounds = check_integer("max_rounds", self.max_rounds, 0)
         seed = int(random_generator(self.random_state).randint(2**31))
-        request = Request(n_members, max_rounds, read_directions(self.monotone, schema), seed, self.n_jobs)
+        request = Request(
+            n_members, max_rounds, read_directions(self.monotone, schema, self.positive), seed, self.n_jobs
+        )
         learned = learn_boosted_forest(schema, rows, request)
         self.feature_importances_, self.n_rounds_ = learned.importances, learned.n_rounds
         self.held_out_log_loss_, self.held_out_error_ = learned.held_out_log_loss, learned.held_out_error

@@ -7,15 +7,10 @@ from operator import methodcaller
 import numpy as np
 
 from bnens._basics.progress import track
-from bnens._core.data.encoding import Batch
-from bnens._core.data.schema import Schema
 from bnens._core.data.threads import map_threads
-from bnens._core.learners.boosting.chain import Chain, Settings, Stage
+from bnens._core.learners.boosting.chain import Chain, Problem, Stage
 from bnens._core.learners.boosting.split_tables import Table
-from bnens._core.learners.boosting.splitting import Features
 
-# A category with more states gets a table of its own, and is not split.
-_MOST_SPLIT_LEVELS = 31
 # The held-out loss is measured once in so many rounds.
 _ROUNDS_IN_A_STAGE = 10
 # Progress is measured over so many stages.
@@ -30,8 +25,7 @@ class Boosted:
 
     Attributes
     ----------
-    tables : their features are positions in the schema
-    level_steps : by position in the schema, the table (n_levels, width) of each large category
+    level_steps : by position in the schema, each table of levels that was moved, (n_states, width)
     held, held_scores : the rows that some chain held out, and their scores in that chain
     n_rounds : in each chain
     is_cut_short : whether the loss was still falling at the last round allowed
@@ -46,39 +40,14 @@ class Boosted:
 
 
 def run_chains(
-    schema: Schema,
-    batch: Batch,
-    scores: np.ndarray,
-    held_masks: Sequence[np.ndarray],
-    directions: np.ndarray,
-    settings: Settings,
-    max_rounds: int,
-    random: np.random.Generator,
-    n_jobs: int | None,
+    problem: Problem, held_masks: Sequence[np.ndarray], max_rounds: int, random: np.random.Generator, n_jobs: int | None
 ) -> Boosted:
-    """One chain for each of `held_masks`, starting from `scores`. Each mask must leave some rows to learn from."""
-    columns = schema.columns
-    is_large = np.array([len(column.levels) + column.missing_level > _MOST_SPLIT_LEVELS for column in columns])
-    n_states = np.array([column.n_states for column in columns])
-    n_ordered = np.array([len(column.cuts) + 1 if column.kind == "binned" else 0 for column in columns])
-    split, large = np.flatnonzero(~is_large & (n_states > 1)), np.flatnonzero(is_large)
-
-    def make_chain(is_held: np.ndarray, own_random: np.random.Generator) -> Chain:
-        order = np.argsort(is_held, kind="stable")
-        codes = batch.encoded.codes.take(order, axis=1)
-        features = Features(codes[split].astype(np.uint8), n_ordered[split], n_states[split], directions[split])
-        labels, weights = batch.labels[order].astype(np.int32), batch.weights[order].astype(np.float32)
-        start, n_training = scores[order].astype(np.float32), int((~is_held).sum())
-        large_codes, n_levels = codes[large].astype(np.uint32), n_states[large].tolist()
-        return Chain(features, large_codes, n_levels, labels, weights, start, n_training, settings, own_random)
-
-    chains = list(map(make_chain, held_masks, random.spawn(len(held_masks))))
-    best, n_rounds, is_cut_short = _advance_together(chains, max_rounds, settings.least_progress, n_jobs)
-    tables = [
-        Table(split[table.features], table.sides, table.steps / len(chains)) for stage in best for table in stage.tables
-    ]
-    means = [np.mean(steps, axis=0) for steps in zip(*(stage.level_steps for stage in best), strict=True)]
-    level_steps = {int(position): steps for position, steps in zip(large, means, strict=True) if steps.any()}
+    """One chain for each of `held_masks`. Each mask must leave some rows to learn from, unless there are no rounds."""
+    chains = [Chain(problem, *own) for own in zip(held_masks, random.spawn(len(held_masks)), strict=True)]
+    best, n_rounds, is_cut_short = _advance_together(chains, max_rounds, problem.effort.least_progress, n_jobs)
+    tables = [table._replace(steps=table.steps / len(chains)) for stage in best for table in stage.tables]
+    means = {position: np.mean([stage.level_steps[position] for stage in best], axis=0) for position in problem.leveled}
+    level_steps = {position: steps for position, steps in means.items() if steps.any()}
     held = np.concatenate([np.flatnonzero(is_held) for is_held in held_masks])
     held_scores = np.concatenate([stage.held_scores for stage in best])
     return Boosted(tables, level_steps, held, held_scores, n_rounds, is_cut_short)

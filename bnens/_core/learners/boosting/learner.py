@@ -6,42 +6,35 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bnens._core.counts.counting import Tally, check_single_features
-from bnens._core.counts.counts import Counts, prior_factors, with_weighting
+from bnens._core.counts.counts import prior_factors, with_weighting
 from bnens._core.data.cells import hide
 from bnens._core.data.encoding import Batch
+from bnens._core.data.folds import assign_folds
 from bnens._core.data.rows import Rows
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema
 from bnens._core.data.weights import selection_weights
-from bnens._core.learners.boosting.chain import Settings
+from bnens._core.learners.boosting.chain import Problem
 from bnens._core.learners.boosting.chains import Boosted, run_chains
-from bnens._core.learners.boosting.folds import deal, most_dealt_rows
-from bnens._core.learners.boosting.loss import log_loss, to_logs, to_scores
+from bnens._core.learners.boosting.directions import warn_of_erased_features
+from bnens._core.learners.boosting.effort import SEARCH, Effort
+from bnens._core.learners.boosting.loss import log_loss, score_width, to_logs, to_scores
 from bnens._core.learners.boosting.member import BoostedMember, feature_margins
+from bnens._core.learners.boosting.readings import Readings, has_levels
 from bnens._core.learners.boosting.refining import refine
 from bnens._core.learners.boosting.split_tables import SplitTables
-from bnens._core.learners.boosting.splitting import Search
-from bnens._core.learners.boosting.start import Start, forest_start, prior_start
+from bnens._core.learners.boosting.start import Start, forest_start
+from bnens._core.learners.forest.growth import has_frequencies, unit_order
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.potentials import PotentialSum, PotentialTable
-from bnens.exceptions import FittingWarning
+from bnens.exceptions import DataError, FittingWarning
 
-_N_CHAINS = 4
-_USUAL = Settings(
-    Search(depth=6, feature_share=0.35, penalty=4.0, most_cuts=32, most_cells=20_000),
-    rate=0.15,
-    search_share=0.7,
-    most_search_rows=40_000,
-    least_progress=1e-4,
-)
-# With more rows or scores than these, the forest and the mean of chains add little, and one faster chain is run.
-_LARGE_ROWS, _LARGE_SCORES = 100_000, 2_000_000
-_LARGE = replace(_USUAL, rate=0.4, least_progress=2e-3)
-_LARGE_HELD_ROWS = 20_000
-# The forest needs rows both to grow on and to score.
-_LEAST_FOREST_ROWS = 5
-# The steps are refined if the sample has less than this share of the rows.
-_REFINED_BELOW = 0.8
+# The tables are chosen on at most so many rows times classes, which bounds the memory, and are refined on the rest.
+MOST_SCORES = 20_000_000
+# A smaller sample than this for each class could not choose them.
+_LEAST_ROWS_PER_CLASS = 50
+# A table may cross the largest category with splits that have this many cells.
+_CELLS_PER_LEVEL = 32
 _IMPORTANCE_ROWS = 500
 
 
@@ -68,45 +61,55 @@ class BoostedForest:
 def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> BoostedForest:
     """The tables are chosen on all the rows that are in memory, which for files and Dask are a sample."""
     check_single_features(schema)
+    sample = _sample(schema, rows, request.seed)
     counts = with_weighting(rows.total(Tally(schema, ([name] for name in schema.features))), rows.weighting)
-    sample = rows.sample(np.iinfo(np.int64).max, request.seed)
-    sample_share = sample.weights.sum() / counts.table().sum()
-    sample = replace(sample, weights=selection_weights(rows.weighting, sample.labels, sample.weights))
-
-    start, boosted, batch = _boost(schema, sample, rows, request)
-    member = _assemble(counts, start, boosted)
-    if sample_share < _REFINED_BELOW:
-        member = refine(member, rows, sample_share, request.directions)
+    chooser = replace(sample, weights=selection_weights(rows.weighting, sample.labels, sample.weights))
+    no_tables = SplitTables(schema, (), feature_margins(counts))
+    start, boosted, batch = _boost(no_tables, chooser, has_frequencies(rows.weighting), request)
+    member = _assemble(no_tables, start, boosted)
+    member = refine(member, rows, sample, 1 - sample.weights.sum() / counts.table().sum(), request.directions)
 
     # Class weights add no evidence. They only move the class prior.
     factors = prior_factors(counts)
     whole_tables = replace(member.whole_tables, intercept=member.whole_tables.intercept + np.log(factors))
     member = replace(member, whole_tables=whole_tables)
+    ensemble = Ensemble(counts, (member,))
+    warn_of_erased_features(ensemble, request.directions, batch)
     held_out = _held_out_figures(boosted, batch, factors)
     importances = _importances(schema, member, batch)
-    return BoostedForest(Ensemble(counts, (member,)), importances, boosted.n_rounds, *held_out)
+    return BoostedForest(ensemble, importances, boosted.n_rounds, *held_out)
 
 
-def _boost(schema: Schema, sample: Batch, rows: Rows, request: Request) -> tuple[Start, Boosted, Batch]:
-    """The start, the chains' tables, and the sample as it was dealt among them."""
-    random, n_jobs = np.random.default_rng(request.seed), request.n_jobs
-    are_frequencies = rows.weighting is not None and rows.weighting.are_frequencies
-    n_rows = most_dealt_rows(sample, _N_CHAINS) if are_frequencies else len(sample)
-    is_large = n_rows > _LARGE_ROWS or n_rows * len(schema.classes) > _LARGE_SCORES
-    shares = np.array([1, max(9, len(sample) // _LARGE_HELD_ROWS)] if is_large else [1] * _N_CHAINS)
-    batch, folds = deal(sample, shares, random, are_frequencies=are_frequencies)
-    held_masks = [folds == fold for fold in np.unique(folds)[: 1 if is_large else None]]
+def _sample(schema: Schema, rows: Rows, seed: int) -> Batch:
+    n_classes = len(schema.classes)
+    most_rows = MOST_SCORES // n_classes
+    sample = rows.sample(most_rows + 1, seed)
+    if most_rows < min(len(sample), _LEAST_ROWS_PER_CLASS * n_classes):
+        raise DataError(
+            f"With {n_classes:,} classes the boosted forest takes at most {most_rows:,} rows, as it holds a score for "
+            "each row and class. Use the Bayes forest or naive Bayes (the cards forest and nb), or merge classes."
+        )
+    return sample
 
-    if is_large or request.n_members == 0 or len(batch) < _LEAST_FOREST_ROWS:
-        start = prior_start(schema, batch)
-    else:
-        constrained = np.flatnonzero(request.directions).tolist()
-        start = forest_start(schema, batch, rows, request.n_members, constrained, random, n_jobs)
-    settings = _LARGE if is_large else _USUAL
+
+def _boost(
+    no_tables: SplitTables, sample: Batch, are_frequencies: bool, request: Request
+) -> tuple[Start, Boosted, Batch]:
+    """The start, the chains' tables, and the sample as it was divided among them."""
+    schema, directions, random = no_tables.schema, request.directions, np.random.default_rng(request.seed)
+    if sample.groups is not None:
+        sample = sample.take(unit_order(sample, random))
+    effort = Effort.of(len(sample), score_width(len(schema.classes)), request.n_members)
+    batch, held_masks = _hold_out(sample, are_frequencies, effort, random)
+    constrained = np.flatnonzero(directions).tolist()
+    start = forest_start(schema, batch, are_frequencies, effort.n_members, constrained, random, request.n_jobs)
+
+    most_states = max(column.n_states for column in schema.columns)
+    search = SEARCH._replace(most_cells=max(SEARCH.most_cells, _CELLS_PER_LEVEL * most_states))
+    leveled = [position for position in range(len(schema.columns)) if has_levels(schema, position, directions)]
+    problem = Problem(batch, start.scores, Readings.of(schema, batch, directions), leveled, no_tables, search, effort)
     max_rounds = 0 if held_masks[0].all() else request.max_rounds
-    boosted = run_chains(
-        schema, batch, start.scores, held_masks, request.directions, settings, max_rounds, random, n_jobs
-    )
+    boosted = run_chains(problem, held_masks, max_rounds, random, request.n_jobs)
     if boosted.is_cut_short:
         warnings.warn(
             f"The held-out loss was still falling after {max_rounds:,} rounds. A higher `max_rounds` may give a "
@@ -117,14 +120,32 @@ def _boost(schema: Schema, sample: Batch, rows: Rows, request: Request) -> tuple
     return start, boosted, batch
 
 
-def _assemble(counts: Counts, start: Start, boosted: Boosted) -> BoostedMember:
-    schema, margins = counts.schema, feature_margins(counts)
+def _hold_out(
+    sample: Batch, are_frequencies: bool, effort: Effort, random: np.random.Generator
+) -> tuple[Batch, list[np.ndarray]]:
+    """The sample with its frequencies split, and flags for the rows that each chain holds out."""
+    frequencies = sample.weights if are_frequencies else None
+    rows, folds, weights = assign_folds(
+        sample.labels, effort.n_folds, random, groups=sample.groups, frequencies=frequencies
+    )
+    if sample.groups is not None and (folds == folds[0]).all():
+        raise DataError("`groups` has only one group, so no rows can be held out. Give more groups, or leave it out.")
+    folds = np.minimum(np.unique(folds, return_inverse=True)[1], effort.n_chains)
+    if len(rows) > len(sample):  # the pieces of a row that no chain holds out are joined again
+        pieces, piece_of = np.unique(rows * (effort.n_chains + 1) + folds, return_inverse=True)
+        rows, folds = np.divmod(pieces, effort.n_chains + 1)
+        sample = replace(sample.take(rows), weights=np.bincount(piece_of, weights))
+    return sample, [folds == fold for fold in range(min(effort.n_chains, folds.max() + 1))]
+
+
+def _assemble(no_tables: SplitTables, start: Start, boosted: Boosted) -> BoostedMember:
+    schema, margins = no_tables.schema, no_tables.margins
     of_levels = tuple(
         PotentialTable((schema.features[position],), to_logs(steps).T, margins[position])
         for position, steps in boosted.level_steps.items()
     )
     whole_tables = PotentialSum(schema, start.intercept, of_levels)
-    return BoostedMember(start.forest, start.pool_weights, whole_tables, SplitTables(schema, boosted.tables, margins))
+    return BoostedMember(start.forest, start.pool_weights, whole_tables, replace(no_tables, tables=boosted.tables))
 
 
 def _held_out_figures(boosted: Boosted, batch: Batch, class_factors: np.ndarray) -> tuple[float, float]:

@@ -54,6 +54,15 @@ def derivatives(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> 
     return result
 
 
+def damped(newton_steps: np.ndarray) -> np.ndarray:
+    """Steps that cannot overshoot: log(1 + s) in the place of s.
+
+    The curvature of the log loss grows at most by the factor exp(step), and this minimizes the bound that follows. A
+    class that is expected in 1% of a cell's rows and has 80% gets a step of 4.4, which is about right, and not of 80.
+    """
+    return np.copysign(np.log1p(np.abs(newton_steps)), newton_steps)
+
+
 @kernel
 def _subtract_largest(scores: np.ndarray, shifted: np.ndarray) -> None:
     for row in range(len(scores)):

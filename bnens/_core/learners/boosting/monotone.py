@@ -1,18 +1,20 @@
 """Making one table's steps monotone in the features that the user constrained."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from bnens._core.learners.boosting.splitting import Features
+from bnens._core.learners.boosting.readings import Readings
 
 
 def make_monotone(
-    features: Features, chosen: np.ndarray, sides: np.ndarray, steps: np.ndarray, curvatures: np.ndarray
+    readings: Readings, chosen: np.ndarray, sides: Sequence[np.ndarray], steps: np.ndarray, curvatures: np.ndarray
 ) -> np.ndarray:
     """The nearest steps (n_cells, 1) that never go against a direction, whatever the other features are."""
     steps, weights = steps[:, 0].copy(), curvatures[:, 0]
-    constrained = [feature for feature in np.unique(chosen) if features.directions[feature]]
-    all_paths = [_paths(features, chosen, sides, feature) for feature in constrained]
+    constrained = [reading for reading in np.unique(chosen) if readings.directions[reading]]
+    all_paths = [_paths(readings, chosen, sides, reading) for reading in constrained]
     for paths in all_paths:
         for cells in paths:
             steps[cells] = isotonic_regression(steps[cells], weights=weights[cells]).x
@@ -22,11 +24,13 @@ def make_monotone(
     return steps[:, None]
 
 
-def _paths(features: Features, chosen: np.ndarray, sides: np.ndarray, feature: int) -> np.ndarray:
+def _paths(readings: Readings, chosen: np.ndarray, sides: Sequence[np.ndarray], reading: int) -> np.ndarray:
     """For each setting of the other features' splits, a row of the cells along which the steps may not fall."""
-    levels = np.flatnonzero(chosen == feature)
-    bits_of_bins = (sides[levels, : features.n_ordered[feature]].astype(np.int64) << levels[:, None]).sum(axis=0)
-    along = np.array(list(dict.fromkeys(bits_of_bins.tolist())))[:: features.directions[feature]]
+    splits = np.flatnonzero(chosen == reading)
+    bits_of_bins = np.sum(
+        [sides[split][: readings.n_ordered[reading]] << split for split in splits.tolist()], axis=0, dtype=np.int64
+    )
+    along = np.array(list(dict.fromkeys(bits_of_bins.tolist())))[:: readings.directions[reading]]
     cells = np.arange(2 ** len(chosen))
-    others = cells[cells & (1 << levels).sum() == 0]
+    others = cells[cells & (1 << splits).sum() == 0]
     return others[:, None] + along

@@ -1,19 +1,25 @@
 """One boosted table as a Bayesian network."""
 
+import math
 from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
 from scipy.special import softmax
 
+from bnens._basics.arguments import listing
+from bnens._basics.limits import MAX_DENSE_CELLS
 from bnens._core.counts.counts import Counts
+from bnens._core.counts.layout import table_cells
 from bnens._core.data.columns import Column
 from bnens._core.learners.boosting.loss import to_logs
-from bnens._core.learners.boosting.split_tables import SplitTables, Table
-from bnens._core.learners.forest.binning import coarse_codes
+from bnens._core.learners.boosting.split_tables import SplitTables, Table, split_bits
+from bnens._core.learners.forest.binning import coarse_codes, with_cuts
 from bnens._core.model.given import ClassFittedNetwork, GivenNetwork, fully_connected
+from bnens._core.parameters.draws import safe_log
 from bnens._core.parameters.posteriors import Parameters
 from bnens._core.parameters.priors import Prior
+from bnens.exceptions import StructureError
 
 
 class SplitNetwork(ClassFittedNetwork):
@@ -37,43 +43,52 @@ class SplitNetwork(ClassFittedNetwork):
         return self._written_out().parameters
 
     def _written_out(self) -> GivenNetwork:
-        all_bits, margins = zip(*map(self._states, self._positions), strict=True)
-        logs = np.moveaxis(to_logs(self._table.steps)[reduce(np.add.outer, all_bits)], -1, 0)
         names = [self.schema.features[position] for position in self._positions]
+        if table_cells(self.schema, names) > MAX_DENSE_CELLS:
+            raise StructureError(
+                f"Written out in full, the table of {listing(names)} has {table_cells(self.schema, names):,} cells, "
+                f"past the limit of {MAX_DENSE_CELLS:,}. Merge rare levels, and fit again."
+            )
+        groups, margins = zip(*map(self._states, self._positions), strict=True)
+        logs = safe_log(self._posteriors)[:, *np.ix_(*groups)]
         return ClassFittedNetwork(self.schema, names, logs, reduce(np.multiply.outer, margins))
 
     def _marginal(self, features: list[str]) -> np.ndarray:  # type: ignore[override]
         """Over the groups of states that the table tells apart, which hold all the information of the states."""
         names = [self.schema.features[position] for position in self._positions]
-        kept = [1 + names.index(name) for name in features]
-        return np.einsum(self._joint_of_groups, range(1 + len(names)), [0, *kept])
+        shares = [np.bincount(self._groups(position), self._whole.margins[position]) for position in self._positions]
+        joint = self._posteriors * reduce(np.multiply.outer, shares)
+        return np.einsum(joint, range(1 + len(names)), [0, *(1 + names.index(name) for name in features)])
 
     @cached_property
-    def _joint_of_groups(self) -> np.ndarray:
-        all_bits, shares = [], []
-        for position in self._positions:
-            bits, groups = np.unique(self._bits(position), return_inverse=True)
-            all_bits.append(bits)
-            shares.append(np.bincount(groups, self._whole.margins[position]))
-        posteriors = softmax(to_logs(self._table.steps), axis=1)[reduce(np.add.outer, all_bits)]
-        return np.moveaxis(posteriors, -1, 0) * reduce(np.multiply.outer, shares)
+    def _posteriors(self) -> np.ndarray:
+        """(n_classes, n_groups, ...): the class probabilities for each group of each feature's states."""
+        examples = [np.unique(self._groups(position), return_index=True)[1] for position in self._positions]
+        shape = [len(states) for states in examples]
+        codes = np.zeros((len(self._whole.schema.columns), math.prod(shape)), np.uint32)
+        codes[self._positions] = [states.ravel() for states in np.meshgrid(*examples, indexing="ij")]
+        scores = replace(self._whole, tables=[self._table]).scores(codes)
+        return softmax(to_logs(scores), axis=1).T.reshape(-1, *shape)
 
-    def _bits(self, position: int) -> np.ndarray:
-        """What each state of a feature, under the model's own schema, adds to the number of the cell."""
-        levels = np.flatnonzero(self._table.features == position)
-        sides = self._table.sides[levels, : self._whole.schema.columns[position].n_states]
-        return (sides.astype(np.int64) << levels[:, None]).sum(axis=0)
+    def _groups(self, position: int) -> np.ndarray:
+        """For each state of a feature, under the model's own schema, its group among those that the table has."""
+        splits = np.flatnonzero(self._table.features == position).tolist()
+        bits = np.sum([split_bits(self._table.sides[split], split)[:-1] for split in splits], axis=0)
+        return np.unique(bits, return_inverse=True)[1]
 
     def _coarse_column(self, position: int) -> Column:
         fine = self._whole.schema.columns[position]
-        changes = np.flatnonzero(np.diff(self._bits(position)[: len(fine.cuts) + 1]))
-        return replace(fine, cuts=tuple(fine.cuts[change] for change in changes)) if fine.cuts else fine
+        return with_cuts(fine, np.flatnonzero(np.diff(self._groups(position)[: len(fine.cuts) + 1])))
 
     def _states(self, position: int) -> tuple[np.ndarray, np.ndarray]:
-        """The bits and the probability of each state, under this network's schema."""
-        fine, bits, margin = self._whole.schema.columns[position], self._bits(position), self._whole.margins[position]
+        """The group and the probability of each state, under this network's schema."""
+        fine, groups, margin = (
+            self._whole.schema.columns[position],
+            self._groups(position),
+            self._whole.margins[position],
+        )
         if not fine.cuts:
-            return bits, margin
+            return groups, margin
         states = coarse_codes(fine, self.schema.columns[position])[:-1]
         _, first_of_state = np.unique(states, return_index=True)
-        return bits[first_of_state], np.bincount(states, margin)
+        return groups[first_of_state], np.bincount(states, margin)

@@ -15,19 +15,31 @@ import numpy as np
 from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
 from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.loss import score_width
-from bnens._core.learners.boosting.splitting import N_CODES
 from bnens._core.model.state import ArrayStore, State, require
 
 MOST_SPLITS = 8
 _CELL_MASK = 2**MOST_SPLITS - 1
+# The side of a state that a table sums out, as it does a hidden value.
+UNKNOWN = 2
+_SIDE_BITS = np.array([0, 1, _CELL_MASK + 1], np.uint16)
+# A split's sides are saved as at least so many bits.
+_LEAST_SAVED_BITS = 256
 
 
 class Table(NamedTuple):
-    """Split d uses `features[d]`, and `sides[d]` (N_CODES,) is 0 or 1 for each code. `steps` is (n_cells, width)."""
+    """Split d uses `features[d]`, and `sides[d]` is 0, 1 or `UNKNOWN` for each state. `steps` is (n_cells, width).
+
+    A state that is unknown to one split is unknown to all that the table has of that feature.
+    """
 
     features: np.ndarray
-    sides: np.ndarray
+    sides: Sequence[np.ndarray]
     steps: np.ndarray
+
+
+def split_bits(sides: np.ndarray, split: int) -> np.ndarray:
+    """What each state, and last a hidden value, adds to a row's index. An unknown one sets a bit above the cells'."""
+    return _SIDE_BITS.take(np.append(sides, UNKNOWN)) << split
 
 
 class _Packed(NamedTuple):
@@ -35,7 +47,7 @@ class _Packed(NamedTuple):
 
     Attributes
     ----------
-    bits : (n_splits, N_CODES), what each code adds to a row's index. A hidden cell sets a bit above `_CELL_MASK`.
+    bits, bit_starts : the `split_bits` of each split in turn, and where they start
     shares : (n_cells,), the probability of each cell
     """
 
@@ -43,6 +55,7 @@ class _Packed(NamedTuple):
     cell_starts: np.ndarray
     features: np.ndarray
     bits: np.ndarray
+    bit_starts: np.ndarray
     steps: np.ndarray
     shares: np.ndarray
 
@@ -96,9 +109,16 @@ class SplitTables:
         return totals
 
     def to_state(self, arrays: ArrayStore) -> State:
+        all_sides = [sides for table in self.tables for sides in table.sides]
+
+        def flags(side: int) -> State:
+            padded = (np.pad(sides == side, (0, max(0, _LEAST_SAVED_BITS - len(sides)))) for sides in all_sides)
+            return arrays.put(map(np.packbits, padded), "|u1")
+
         return {
             "features": [table.features.tolist() for table in self.tables],
-            "sides": arrays.put((np.packbits(table.sides, axis=1) for table in self.tables), "|u1"),
+            "sides": flags(1),
+            "unknown": flags(UNKNOWN),
             "steps": arrays.put(table.steps for table in self.tables),
         }
 
@@ -106,17 +126,26 @@ class SplitTables:
     def from_state(
         cls, state: State, schema: Schema, margins: Sequence[np.ndarray], arrays: ArrayStore
     ) -> "SplitTables":
-        allowed = {position for position, column in enumerate(schema.columns) if 0 < column.n_states < N_CODES}
+        n_states = {position: column.n_states for position, column in enumerate(schema.columns) if column.n_states}
         require(all(column.is_discrete for column in schema.columns), "a boosted model has a Gaussian feature")
         for features in state["features"]:
-            are_allowed = all(type(feature) is int and feature in allowed for feature in features)
+            are_allowed = all(type(feature) is int and feature in n_states for feature in features)
             require(are_allowed and 0 < len(features) <= MOST_SPLITS, "a boosted table is malformed")
-        depths, width = [len(features) for features in state["features"]], score_width(len(schema.classes))
-        all_sides = arrays.get(state["sides"], [(depth, N_CODES // 8) for depth in depths], "|u1")
-        all_steps = arrays.get(state["steps"], [(2**depth, width) for depth in depths])
+        sizes = [n_states[feature] for features in state["features"] for feature in features]
+
+        def flags(key: str) -> list[np.ndarray]:
+            saved = arrays.get(state[key], [(math.ceil(max(size, _LEAST_SAVED_BITS) / 8),) for size in sizes], "|u1")
+            return [np.unpackbits(bits, count=size) for bits, size in zip(saved, sizes, strict=True)]
+
+        all_sides = flags("sides")
+        for sides, is_unknown in zip(all_sides, flags("unknown") if "unknown" in state else (), strict=False):
+            sides[is_unknown == 1] = UNKNOWN
+        require(all((sides != UNKNOWN).any() for sides in all_sides), "a boosted table knows no state")
+        width, of_splits = score_width(len(schema.classes)), iter(all_sides)
+        all_steps = arrays.get(state["steps"], [(2 ** len(features), width) for features in state["features"]])
         tables = [
-            Table(np.array(features), np.unpackbits(sides, axis=1), steps)
-            for features, sides, steps in zip(state["features"], all_sides, all_steps, strict=True)
+            Table(np.array(features), [next(of_splits) for _ in features], steps)
+            for features, steps in zip(state["features"], all_steps, strict=True)
         ]
         return cls(schema, tables, margins)
 
@@ -125,21 +154,21 @@ class SplitTables:
         depths = np.array([len(table.features) for table in self.tables])
         split_starts, cell_starts = np.append(0, np.cumsum(depths)), np.append(0, np.cumsum(2**depths))
         features = np.concatenate([table.features for table in self.tables])
-        levels = (np.arange(len(features)) - np.repeat(split_starts[:-1], depths)).astype(np.uint16)
-        bits = np.concatenate([table.sides for table in self.tables]).astype(np.uint16) << levels[:, None]
-        margins = np.zeros((len(self.margins), N_CODES))
-        for feature in np.unique(features):
-            margins[feature, : len(self.margins[feature])] = self.margins[feature]
-        hidden_codes = np.array([column.n_states for column in self.schema.columns])[features]
-        bits[np.arange(len(features)), hidden_codes] = (_CELL_MASK + 1) << levels
+        all_bits = [split_bits(sides, split) for table in self.tables for split, sides in enumerate(table.sides)]
+        bit_starts = np.append(0, np.cumsum([len(bits) for bits in all_bits]))
         steps = np.concatenate([table.steps for table in self.tables], dtype=np.float64)
-        packed = _Packed(split_starts, cell_starts, features, bits, steps, np.ones(len(steps)))
-        _fill_shares(packed, margins, np.empty(_CELL_MASK + 1))
+        bits, shares = np.concatenate(all_bits), np.ones(len(steps))
+        packed = _Packed(split_starts, cell_starts, features, bits, bit_starts, steps, shares)
+        used = np.unique(features)
+        margin_starts = np.zeros(len(self.margins), np.int64)
+        margin_starts[used[1:]] = np.cumsum([len(self.margins[feature]) for feature in used[:-1]])
+        margins = np.concatenate([self.margins[feature] for feature in used])
+        _fill_shares(packed, margins, margin_starts, np.empty(_CELL_MASK + 1))
         return packed
 
 
 @kernel
-def _fill_shares(packed: _Packed, margins: np.ndarray, of_pattern: np.ndarray) -> None:
+def _fill_shares(packed: _Packed, margins: np.ndarray, margin_starts: np.ndarray, of_pattern: np.ndarray) -> None:
     """A cell's share is the product, over the table's features, of the probability of that feature's own bits."""
     for table in range(len(packed.split_starts) - 1):
         first, stop = packed.split_starts[table], packed.split_starts[table + 1]
@@ -155,11 +184,13 @@ def _fill_shares(packed: _Packed, margins: np.ndarray, of_pattern: np.ndarray) -
                 continue
             for cell in range(len(shares)):
                 of_pattern[cell] = 0.0
-            for code in range(N_CODES):
+            for code in range(packed.bit_starts[split + 1] - packed.bit_starts[split] - 1):
                 pattern = 0
                 for other in range(split, stop):
-                    pattern |= packed.bits[other, code] & own_bits
-                of_pattern[pattern] += margins[feature, code]
+                    if packed.features[other] == feature:
+                        pattern |= packed.bits[packed.bit_starts[other] + code]
+                if pattern <= _CELL_MASK:
+                    of_pattern[pattern] += margins[margin_starts[feature] + code]
             for cell in range(len(shares)):
                 shares[cell] *= of_pattern[cell & own_bits]
 
@@ -169,7 +200,7 @@ def _find_indices(codes: np.ndarray, packed: _Packed, table: int, indices: np.nd
     for row in range(len(indices)):
         indices[row] = 0
     for split in range(packed.split_starts[table], packed.split_starts[table + 1]):
-        column, bits = codes[packed.features[split]], packed.bits[split]
+        column, bits = codes[packed.features[split]], packed.bits[packed.bit_starts[split] :]
         for row in range(len(indices)):
             indices[row] |= bits[column[row]]
 

@@ -1,7 +1,7 @@
 """Choosing a table: a few two-way splits, crossed, that most lower the log loss to second order.
 
 `derivatives` are (n_rows, 2 * width): each row's weighted residuals, and then its curvatures. The width is the number
-of classes, or one for two classes. A split's `sides` give 0 or 1 for each code of its feature.
+of classes, or one for two classes. A split's `sides` give 0 or 1 for each state of its column.
 """
 
 from typing import NamedTuple
@@ -9,26 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
+from bnens._core.learners.boosting.readings import Readings
 
-# A split's sides are stored for every value of a byte.
-N_CODES = 256
-
-
-class Features(NamedTuple):
-    """The features that a split may use.
-
-    Attributes
-    ----------
-    codes : (n_features, n_rows) of uint8, each feature contiguous
-    n_ordered : the number of bins of a numeric feature, which come first; zero for a categorical one
-    n_states : with the missing state, if there is one
-    directions : 1 or -1 if the last class's log odds may only rise or fall with the feature, and else 0
-    """
-
-    codes: np.ndarray
-    n_ordered: np.ndarray
-    n_states: np.ndarray
-    directions: np.ndarray
+# A category is tried while its levels times the cells so far are at most this, or half the rows if that is more.
+# Past that, the sums of its levels would cost more time than the rows, and say little.
+_LEAST_LINES = 2048
+# The steps of power iteration that rank a category's levels.
+_N_ITERATIONS = 3
 
 
 class Search(NamedTuple):
@@ -37,10 +24,12 @@ class Search(NamedTuple):
     Attributes
     ----------
     depth : the most splits
-    feature_share : the chance that a feature is tried for a split
+    feature_share : the chance that a reading is tried for a split
     penalty : added to each cell's curvature
-    most_cuts : a numeric feature is tried at about so many of its cuts, evenly spaced from a random start
-    most_cells : the largest product of its features' numbers of states, so that the table can be written out in full
+    most_cuts : ordered states are tried at about so many of their cuts, evenly spaced from a random start
+    most_cells : the largest product of the numbers of states of three or more columns, so that the table can be
+        written out in full. Any two may be crossed
+    level_price : what a split pays for each level whose side it chose, as in Akaike's criterion
     """
 
     depth: int
@@ -48,10 +37,11 @@ class Search(NamedTuple):
     penalty: float
     most_cuts: int
     most_cells: float
+    level_price: float = 1.0
 
 
-class _Room(NamedTuple):
-    """The arrays in which splits are tried. A group is a run of a feature's codes that no split parts.
+class _Workspace(NamedTuple):
+    """The arrays in which splits are tried. A group is a set of a column's states that no split parts.
 
     Attributes
     ----------
@@ -59,9 +49,10 @@ class _Room(NamedTuple):
     totals : the sums of the derivatives in the cells before split d, from line 2 ** d on
     histogram, lines : the sums for each group and cell, flat and as (n_groups * n_cells, 2 * width)
     left : (n_cells, 2 * width), the sums on one side of a split
-    groups : (N_CODES,), each code's group
-    steps, order, group_sides : (N_CODES,), each group's own step, the groups as they are ranked, and their sides
-    sides : (N_CODES,), of the best split by the feature that was tried last
+    pattern : (4, n_cells, width), for `_order_levels`
+    groups : each state's group
+    loadings, order, group_sides : the value by which each group is ranked, the groups in that order, and their sides
+    sides : of the best split by the reading that was tried last
     """
 
     cells: np.ndarray
@@ -69,78 +60,82 @@ class _Room(NamedTuple):
     histogram: np.ndarray
     lines: np.ndarray
     left: np.ndarray
+    pattern: np.ndarray
     groups: np.ndarray
-    steps: np.ndarray
+    loadings: np.ndarray
     order: np.ndarray
     group_sides: np.ndarray
     sides: np.ndarray
 
 
 def choose_splits(
-    features: Features, rows: np.ndarray, derivatives: np.ndarray, search: Search, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """From these `rows` and their `derivatives`: each split's feature, and its sides (n_splits, N_CODES)."""
-    n_features, n_derivatives, most_cells = len(features.codes), derivatives.shape[1], 2 ** (search.depth - 1)
-    lines = np.empty((N_CODES * most_cells, n_derivatives), derivatives.dtype)
-    room = _Room(
+    readings: Readings, rows: np.ndarray, derivatives: np.ndarray, search: Search, seed: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """From these `rows` and their `derivatives`: each split's reading, and its sides (n_states,)."""
+    n_readings, n_derivatives, most_cells = len(readings.columns), derivatives.shape[1], 2 ** (search.depth - 1)
+    n_codes = int(readings.n_states.max()) + 1
+    n_lines = max(_LEAST_LINES, len(rows) // 2, (search.most_cuts + 2) * most_cells, 2 * n_codes)
+    lines = np.empty((min(n_lines, n_codes * most_cells), n_derivatives), derivatives.dtype)
+    workspace = _Workspace(
         cells=np.zeros(len(rows), np.uint32),
         totals=np.zeros((2 * most_cells, n_derivatives)),
         histogram=lines.ravel(),
         lines=lines,
         left=np.empty((most_cells, n_derivatives), derivatives.dtype),
-        groups=np.empty(N_CODES, np.uint32),
-        steps=np.empty(N_CODES),
-        order=np.empty(N_CODES, np.int64),
-        group_sides=np.empty(N_CODES, np.uint8),
-        sides=np.empty(N_CODES, np.uint8),
+        pattern=np.empty((4, most_cells, n_derivatives // 2)),
+        groups=np.empty(n_codes, np.uint32),
+        loadings=np.empty(n_codes),
+        order=np.empty(n_codes, np.int64),
+        group_sides=np.empty(n_codes, np.uint8),
+        sides=np.empty(n_codes, np.uint8),
     )
-    n_tried = max(min(n_features, 3), round(search.feature_share * n_features))
-    shuffled = np.empty(n_features, np.int64)
-    chosen, sides = np.full(search.depth, -1), np.zeros((search.depth, N_CODES), np.uint8)
-    n_splits = _fill_splits(features, rows, derivatives, search, seed, n_tried, shuffled, room, chosen, sides)
-    return chosen[:n_splits], sides[:n_splits]
+    n_tried = max(min(n_readings, 3), round(search.feature_share * n_readings))
+    shuffled = np.empty(n_readings, np.int64)
+    chosen, sides = np.full(search.depth, -1), np.zeros((search.depth, n_codes), np.uint8)
+    n_splits = _fill_splits(readings, rows, derivatives, search, seed, n_tried, shuffled, workspace, chosen, sides)
+    return chosen[:n_splits], [sides[split, : readings.n_states[chosen[split]]].copy() for split in range(n_splits)]
 
 
 @kernel
 def _fill_splits(
-    features: Features,
+    readings: Readings,
     rows: np.ndarray,
     derivatives: np.ndarray,
     search: Search,
     seed: int,
     n_tried: int,
     shuffled: np.ndarray,
-    room: _Room,
+    workspace: _Workspace,
     chosen: np.ndarray,
     sides: np.ndarray,
 ) -> int:
-    """Fill `chosen` and `sides`, each from the first `n_tried` of the `shuffled` features. Returns their number."""
+    """Fill `chosen` and `sides`, each from the first `n_tried` of the `shuffled` readings. Returns their number."""
     np.random.seed(seed)  # noqa: NPY002  Numba's generator belongs to this thread alone
-    cells, size = room.cells, 1.0
-    for level in range(search.depth):
-        totals = room.totals[1 << level : 2 << level]
+    cells, size, n_distinct = workspace.cells, 1.0, 0
+    for depth in range(search.depth):
+        totals = workspace.totals[1 << depth : 2 << depth]
         _add_to_cells(cells, derivatives, totals)
-        unsplit, best, best_size = _score(totals, search.penalty), 1e-9, size
+        unsplit, best, best_is_new = _score(totals, search.penalty), 1e-9, False
         _shuffle(shuffled)
         for position in range(n_tried):
-            feature = shuffled[position]
+            reading = shuffled[position]
             is_new = True
-            for earlier in range(level):
-                is_new &= chosen[earlier] != feature
-            new_size = size * _written_states(features, feature) if is_new else size
-            if level > 0 and is_new and new_size > search.most_cells:
+            for earlier in range(depth):
+                is_new &= chosen[earlier] != reading
+            if is_new and n_distinct >= 2 and size * _written_states(readings, reading) > search.most_cells:
                 continue
-            gain = _best_split(features, feature, rows, derivatives, totals, search, room) - unsplit
+            gain = _best_split(readings, reading, rows, derivatives, totals, search, workspace) - unsplit
             if gain > best:
-                best, best_size, chosen[level] = gain, new_size, feature
-                for code in range(N_CODES):
-                    sides[level, code] = room.sides[code]
-        if chosen[level] < 0:
-            return level
-        size = best_size
-        codes, side = features.codes[chosen[level]], sides[level]
+                best, best_is_new, chosen[depth] = gain, is_new, reading
+                for code in range(readings.n_states[reading] + 1):
+                    sides[depth, code] = workspace.sides[code]
+        if chosen[depth] < 0:
+            return depth
+        if best_is_new:
+            size, n_distinct = size * _written_states(readings, chosen[depth]), n_distinct + 1
+        codes, side = readings.codes[readings.columns[chosen[depth]]], sides[depth]
         for i in range(len(rows)):
-            cells[i] += np.uint32(side[codes[rows[i]]]) << level
+            cells[i] += np.uint32(side[codes[rows[i]]]) << depth
     return search.depth
 
 
@@ -155,14 +150,14 @@ def _shuffle(order: np.ndarray) -> None:
 
 
 @inline_kernel
-def _written_states(features: Features, feature: int) -> int:
-    """About how many states the feature has in the table's network: all its levels, or the bins of one cut."""
-    n_ordered, n_states = features.n_ordered[feature], features.n_states[feature]
+def _written_states(readings: Readings, reading: int) -> int:
+    """About how many states the column has in the table's network: all its levels, or the bins of one cut."""
+    n_ordered, n_states = readings.n_ordered[reading], readings.n_states[reading]
     return 2 + n_states - n_ordered if n_ordered else n_states
 
 
 def cell_totals(cells: np.ndarray, derivatives: np.ndarray, n_cells: int) -> np.ndarray:
-    """The sum of the `derivatives` in each cell. `cells` may go on, with rows that are held out."""
+    """The sum of the `derivatives` in each cell. A row whose cell is `n_cells` or more is left out."""
     totals = np.zeros((n_cells, derivatives.shape[1]))
     _add_to_cells(cells, derivatives, totals)
     return totals
@@ -171,8 +166,9 @@ def cell_totals(cells: np.ndarray, derivatives: np.ndarray, n_cells: int) -> np.
 @kernel
 def _add_to_cells(cells: np.ndarray, derivatives: np.ndarray, totals: np.ndarray) -> None:
     for i in range(len(derivatives)):
-        for j in range(derivatives.shape[1]):
-            totals[cells[i], j] += derivatives[i, j]
+        if cells[i] < len(totals):
+            for j in range(derivatives.shape[1]):
+                totals[cells[i], j] += derivatives[i, j]
 
 
 @inner_kernel
@@ -187,59 +183,72 @@ def _score(totals: np.ndarray, penalty: float) -> float:
 
 @inner_kernel
 def _best_split(
-    features: Features,
-    feature: int,
+    readings: Readings,
+    reading: int,
     rows: np.ndarray,
     derivatives: np.ndarray,
     totals: np.ndarray,
     search: Search,
-    room: _Room,
+    workspace: _Workspace,
 ) -> float:
-    """The best score of splitting every cell by one feature. That split is written into `room.sides`."""
-    n_ordered, n_states = features.n_ordered[feature], features.n_states[feature]
-    n_bins = _group_codes(n_ordered, n_states, search.most_cuts, room.groups)
-    n_groups, n_cells = n_bins + n_states - n_ordered, len(totals)
-    histogram = room.histogram[: n_groups * totals.size]
-    _fill_histogram(features.codes[feature], room.groups, rows, room.cells, derivatives, totals.size, histogram)
+    """The best score of splitting every cell by one reading. That split is written into `workspace.sides`."""
+    n_ordered, n_cells, lines = readings.n_ordered[reading], len(totals), workspace.lines
+    n_bins, n_groups = _group_states(readings, reading, search.most_cuts, workspace.groups)
+    if n_groups * n_cells > len(lines):
+        return -np.inf
+    codes, histogram = readings.codes[readings.columns[reading]], workspace.histogram[: n_groups * totals.size]
+    _fill_histogram(codes, workspace.groups, rows, workspace.cells, derivatives, totals.size, histogram)
 
-    order, group_sides, best = room.order[:n_groups], room.group_sides, -np.inf
+    order, group_sides, best = workspace.order[:n_groups], workspace.group_sides, -np.inf
+    has_levels = n_ordered == 0 and n_groups > 2
     n_orders = 2 if 0 < n_bins < n_groups else 1  # the missing state may go with the high bins or with the low ones
     for turn in range(n_orders):
-        if n_ordered == 0:
-            _order_levels(room.lines, n_cells, search.penalty, room.steps[:n_groups], order)
+        price = 0.0
+        if has_levels:
+            n_free = _order_levels(
+                lines, totals, search.penalty, workspace.pattern, workspace.loadings[:n_groups], order
+            )
+            price = search.level_price * max(n_free - 2, 0.0)
         else:
             for position in range(n_groups):
                 order[position] = position - turn if position >= turn else n_groups - 1
-        score, n_left = _best_prefix(room.lines, order, totals, search.penalty, features.directions[feature], room.left)
+        score, n_left = _best_prefix(lines, order, totals, search.penalty, readings.directions[reading], workspace.left)
         if turn == 0 or score > best:
-            best = score
+            best = score - price
             for position in range(n_groups):
                 group_sides[order[position]] = position >= n_left
-    if n_ordered == 0 and n_groups > 2:  # a level that matters only together with the other splits has no rank
-        for level in range(n_groups):
-            score = _split_score(room.lines[level * n_cells :], totals, search.penalty, 0)
+    if has_levels:  # one level may differ from the rest in a way that no other does
+        best_level = -1
+        for level in range(readings.n_known[reading]):
+            score = _split_score(lines[level * n_cells :], totals, search.penalty, 0)
             if score > best:
-                best = score
-                for group in range(n_groups):
-                    group_sides[group] = group != level
-    for code in range(N_CODES):
-        room.sides[code] = group_sides[room.groups[code]] if code < n_states else 0
+                best, best_level = score, level
+        for group in range(n_groups if best_level >= 0 else 0):
+            group_sides[group] = group != best_level
+    for code in range(readings.n_states[reading] + 1):
+        workspace.sides[code] = group_sides[workspace.groups[code]]
     return best
 
 
 @inner_kernel
-def _group_codes(n_ordered: int, n_states: int, most_cuts: int, groups: np.ndarray) -> int:
-    """Fill `groups`, joining bins where they have more than `most_cuts`. Returns the number of groups of bins."""
-    for code in range(N_CODES):
-        groups[code] = code
-    if n_ordered <= most_cuts:
-        return n_ordered
+def _group_states(readings: Readings, reading: int, most_cuts: int, groups: np.ndarray) -> tuple[int, int]:
+    """Fill `groups`, and return the number of groups of ordered states, and of all.
+
+    Neighbors are joined where there are more than `most_cuts`, and the states with too few rows make one group.
+    """
+    n_ordered, n_states, n_known = readings.n_ordered[reading], readings.n_states[reading], readings.n_known[reading]
+    if n_ordered == 0:
+        n_groups = n_known + (n_known < n_states)
+        for code in range(n_states + 1):
+            groups[code] = min(readings.ranks[readings.starts[reading] + code], n_groups - 1)
+        return 0, n_groups
     step = -(-n_ordered // most_cuts)
     shift = np.random.randint(step)  # noqa: NPY002
     n_bins = (n_ordered - 1 + shift) // step + 1
-    for code in range(n_states):
-        groups[code] = (code + shift) // step if code < n_ordered else n_bins
-    return n_bins
+    n_groups = n_bins + (n_ordered < n_known)
+    for code in range(n_states + 1):
+        groups[code] = (code + shift) // step if code < n_ordered else n_groups - 1
+    return n_bins, n_groups
 
 
 @inner_kernel
@@ -269,20 +278,60 @@ def _fill_histogram(
 
 
 @inner_kernel
-def _order_levels(lines: np.ndarray, n_cells: int, penalty: float, steps: np.ndarray, order: np.ndarray) -> None:
-    """Fill `order` with a category's levels by their own `steps`, for a random class."""
-    width = lines.shape[1] // 2
-    k = np.random.randint(width)  # noqa: NPY002
+def _order_levels(
+    lines: np.ndarray, totals: np.ndarray, penalty: float, work: np.ndarray, loadings: np.ndarray, order: np.ndarray
+) -> float:
+    """Fill `order` with a category's levels, ranked so that some cut of it is a good split.
+
+    What a level's residuals hold beyond each cell's own step is fitted as loading[level] * pattern[cell, class], by
+    power iteration. So levels are ranked by their effect together with the earlier splits, even if they have none
+    alone. Returns the effective number of levels, (sum of sqrt(curvature))^2 / sum of curvature, with which the
+    gain that such a ranking finds in noise grows.
+    """
+    n_cells, width = len(totals), totals.shape[1] // 2
+    pattern, steps, sums, squares = work[0], work[1], work[2], work[3]
+    roots, total = 0.0, 1e-12
     for level in range(len(order)):
-        first = level * n_cells
-        residual, curvature = lines[first, k], lines[first, width + k]
-        for line in range(first + 1, first + n_cells):
-            residual += lines[line, k]
-            curvature += lines[line, width + k]
-        steps[level] = residual / (curvature + penalty)
-    ranked = np.argsort(steps)
+        curvature = 0.0
+        for cell in range(n_cells):
+            for k in range(width):
+                curvature += lines[level * n_cells + cell, width + k]
+        roots, total = roots + np.sqrt(curvature), total + curvature
+    for cell in range(n_cells):
+        for k in range(width):
+            pattern[cell, k] = np.random.random() - 0.5  # noqa: NPY002
+            steps[cell, k] = totals[cell, k] / (totals[cell, width + k] + penalty)
+    for _ in range(_N_ITERATIONS if n_cells * width > 1 else 1):
+        largest = 1e-12
+        for cell in range(n_cells):
+            for k in range(width):
+                largest = max(largest, abs(pattern[cell, k]))
+        for cell in range(n_cells):
+            for k in range(width):
+                pattern[cell, k] /= largest
+                sums[cell, k] = squares[cell, k] = 0.0
+        spread = 0.0
+        for level in range(len(order)):
+            along, curvature = 0.0, penalty
+            for cell in range(n_cells):
+                line = lines[level * n_cells + cell]
+                for k in range(width):
+                    along += (line[k] - line[width + k] * steps[cell, k]) * pattern[cell, k]
+                    curvature += line[width + k] * pattern[cell, k] ** 2
+            loading = loadings[level] = along / curvature
+            spread += loading**2
+            for cell in range(n_cells):
+                line = lines[level * n_cells + cell]
+                for k in range(width):
+                    sums[cell, k] += (line[k] - line[width + k] * steps[cell, k]) * loading
+                    squares[cell, k] += line[width + k] * loading**2
+        for cell in range(n_cells):
+            for k in range(width):
+                pattern[cell, k] = sums[cell, k] / (squares[cell, k] + penalty * spread / len(order) + 1e-12)
+    ranked = np.argsort(loadings)
     for position in range(len(order)):
         order[position] = ranked[position]
+    return roots**2 / total
 
 
 @inner_kernel

@@ -7,17 +7,20 @@ import numpy as np
 from scipy.optimize import minimize
 
 from bnens._core.data.encoding import Batch
-from bnens._core.data.rows import Rows
+from bnens._core.data.rows import MemoryRows
+from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.loss import derivatives, log_loss, to_scores
-from bnens._core.learners.forest.learner import Planner, count_forest
+from bnens._core.learners.forest.learner import count_forest
 from bnens._core.learners.forest.member import ForestMember
-from bnens._core.learners.forest.out_of_bag import plan_and_score
+from bnens._core.learners.forest.out_of_bag import N_FOLDS, plan_and_score
 
 _MAX_PARENTS = 6
 # The pools' weights have a Gaussian prior with these means and this precision, which matters on few rows.
 _USUAL_WEIGHTS = np.array([0.6, 0.4])
 _PRECISION = 4.0
+# Two weights need no more rows times classes than this.
+_WEIGHED_SCORES = 500_000
 # The tables do better with some of the forest's work left to them.
 _SHRINKAGE = 0.85
 
@@ -34,32 +37,34 @@ class Start(NamedTuple):
     scores: np.ndarray
 
 
-def prior_start(schema: Schema, batch: Batch) -> Start:
-    counts = np.bincount(batch.labels, batch.weights, len(schema.classes)) + 0.5
-    logs = np.log(counts / counts.sum())
-    return Start((), np.zeros(2), logs, np.tile(to_scores(logs), (len(batch), 1)))
-
-
 def forest_start(
     schema: Schema,
     batch: Batch,
-    rows: Rows,
+    are_frequencies: bool,
     n_members: int,
     excluded: Sequence[int],
     random: np.random.Generator,
     n_jobs: int | None,
 ) -> Start:
-    """The forest is chosen and scored on `batch`, and counted on `rows`. It leaves out the features `excluded`."""
-    prior = prior_start(schema, batch)
-    planner = Planner(schema, batch, False, _MAX_PARENTS, excluded)
-    scored = plan_and_score(planner, schema, batch, n_members, random, n_jobs)
+    """The forest is chosen, scored and counted on `batch`. It leaves out the features `excluded`."""
+    prior = _prior_start(schema, batch)
+    if n_members == 0 or len(batch if batch.groups is None else np.unique(batch.groups)) < N_FOLDS:
+        return prior
+    scored = plan_and_score(schema, batch, are_frequencies, _MAX_PARENTS, excluded, n_members, random, n_jobs)
     if not any(plan.structure.features for plan in scored.plans):
         return prior
     pools = to_scores(scored.logs - prior.intercept)
-    weights = _SHRINKAGE * _weigh_pools(pools, prior.scores, batch)
-    forest, _ = count_forest(schema, rows, scored.plans, scored.strengths, None)
+    some = uniform_sample(len(batch), _WEIGHED_SCORES // pools.shape[2], seed=0)
+    weights = _SHRINKAGE * _weigh_pools(pools[:, some], prior.scores[some], batch.take(some))
+    forest, _ = count_forest(schema, MemoryRows.of(batch, n_jobs), scored.plans, scored.strengths, None)
     scores = prior.scores + np.tensordot(weights, pools, axes=1)
     return Start(forest, weights, (1 - weights.sum()) * prior.intercept, scores)
+
+
+def _prior_start(schema: Schema, batch: Batch) -> Start:
+    counts = np.bincount(batch.labels, batch.weights, len(schema.classes)) + 0.5
+    logs = np.log(counts / counts.sum())
+    return Start((), np.zeros(2), logs, np.tile(to_scores(logs), (len(batch), 1)))
 
 
 def _weigh_pools(pools: np.ndarray, offsets: np.ndarray, batch: Batch) -> np.ndarray:

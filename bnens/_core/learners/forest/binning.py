@@ -1,6 +1,7 @@
 """A member's own random cuts, chosen among the fine ones that all members share."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,12 @@ def random_cuts(
     _draw_cuts(cumulative, _first_surplus(cumulative), random.random(_MOST_CUTS), starts)
     n_extra = 1 + random.poisson(_EXTRA_CUTS)
     starts[random.integers(1, n_bins, size=n_extra)] = True
-    return replace(column, cuts=tuple(column.cuts[start - 1] for start in np.flatnonzero(starts)))
+    return with_cuts(column, np.flatnonzero(starts) - 1)
+
+
+def with_cuts(fine: Column, kept: Sequence[int] | np.ndarray) -> Column:
+    """The column with only the cuts at these positions."""
+    return fine if len(kept) == len(fine.cuts) else replace(fine, cuts=tuple(fine.cuts[i] for i in kept))
 
 
 def best_cut_surplus(column: Column, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:

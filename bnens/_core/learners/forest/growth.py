@@ -128,9 +128,9 @@ class _Network(NamedTuple):
     credit: np.ndarray
 
 
-def held_out_prior(sample: Sample, n_classes: int, n_scored: int) -> np.ndarray:
+def held_out_prior(units: Units, n_classes: int, n_scored: int) -> np.ndarray:
     """(n_classes, n_scored): the Laplace-smoothed class prior, as counted without each row."""
-    smoothed = sample.units.class_totals(n_classes, n_scored) + 1
+    smoothed = units.class_totals(n_classes, n_scored) + 1
     return smoothed / smoothed.sum(axis=0)
 
 

@@ -157,7 +157,7 @@ class Planner:
         largest_table = _withdraw_large_offers(offers, sizes, self._most_cells)
 
         rows, n_scored = self._rows_to_score(codes, sizes, random)
-        prior = held_out_prior(rows, self._n_classes, n_scored)
+        prior = held_out_prior(rows.units, self._n_classes, n_scored)
         # Gains are in units of one observation, and each scored row stands for its part of the whole sample.
         shares = rows.units.weights[:n_scored] / rows.units.removed.mean() * (len(self._sample) / n_scored)
         scratch = np.zeros(largest_table * self._n_classes)

@@ -25,7 +25,7 @@ def choose_strength(sample: Sample, n_classes: int, n_scored: int) -> float:
     while strengths[-1] < _MOST_PER_LEVEL * n_levels:
         strengths.append(2 * strengths[-1])
 
-    prior = held_out_prior(sample, n_classes, n_scored)
+    prior = held_out_prior(sample.units, n_classes, n_scored)
     scratch = np.zeros((n_levels + 1) * n_classes)
     factors = np.empty((1, n_classes, n_scored))
     labels, weights = sample.units.labels[:n_scored], sample.units.weights[:n_scored]

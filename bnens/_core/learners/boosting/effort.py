@@ -1,0 +1,49 @@
+"""How much work a fit gets. Every table is fitted in the same way, and a larger one needs less averaging."""
+
+from dataclasses import dataclass
+
+from bnens._core.learners.boosting.splitting import Search
+from bnens._core.learners.forest.out_of_bag import N_FOLDS
+
+SEARCH = Search(depth=6, feature_share=0.35, penalty=4.0, most_cuts=32, most_cells=20_000)
+# A table with at most this many rows, and this many scores (rows times their width), gets the full effort.
+_FULL_ROWS, _FULL_SCORES = 50_000, 700_000
+_MOST_CHAINS = 4
+_MOST_FOLDS = 50
+_LEAST_RATE, _MOST_RATE = 0.15, 0.5
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The settings that depend on a table's size.
+
+    Attributes
+    ----------
+    n_members : the networks of the forest
+    n_chains, n_folds : each chain holds out another of the folds
+    rate : the share of a Newton step that a table takes
+    search_share : of the training rows, on which a table's splits are chosen
+    least_progress : the share of the held-out loss that the last few stages must have removed for the chains to go on
+    """
+
+    n_members: int
+    n_chains: int
+    n_folds: int
+    rate: float
+    search_share: float
+    least_progress: float
+
+    @classmethod
+    def of(cls, n_rows: int, width: int, most_members: int) -> "Effort":
+        """Past the full effort's size, the networks and the chains get fewer in proportion, and the steps longer."""
+        size = max(1.0, n_rows / _FULL_ROWS, n_rows * width / _FULL_SCORES)
+        n_folds = min(max(_MOST_CHAINS, round(3 * size)), _MOST_FOLDS)
+        search_rows = min(40_000, 2_000_000 / width)
+        return cls(
+            n_members=max(round(most_members / size), min(most_members, N_FOLDS)),
+            n_chains=max(1, round(_MOST_CHAINS / size)),
+            n_folds=n_folds,
+            rate=min(_LEAST_RATE * size**0.5, _MOST_RATE),
+            search_share=min(0.7, search_rows / (n_rows * (1 - 1 / n_folds))),
+            least_progress=min(1e-4 * size**1.5, 2e-3),
+        )
