@@ -25,8 +25,10 @@ _CUT_ROWS = 100_000
 
 
 def fine_bin_options(categorical_features: Any, weight_kind: str) -> SchemaOptions:
-    """Numbers in fine bins, and a missing cell as a category."""
-    return SchemaOptions(categorical_features, "fine", _FINE_BINS, True, cut_rows=_CUT_ROWS, weight_kind=weight_kind)
+    """Numbers in fine bins, a bin for each whole number that may be a code, and a missing cell as a category."""
+    return SchemaOptions(
+        categorical_features, "fine", _FINE_BINS, True, cut_rows=_CUT_ROWS, weight_kind=weight_kind, keeps_codes=True
+    )
 
 
 @shared

@@ -64,7 +64,7 @@ class Readings(NamedTuple):
 def has_levels(schema: Schema, position: int, directions: np.ndarray) -> bool:
     """Whether each state of a column may have an effect of its own: a category, or whole numbers that may be codes."""
     column = schema.columns[position]
-    is_nominal = column.kind == "categorical" or bool(getattr(column, "values", ()))
+    is_nominal = column.kind == "categorical" or bool(column.values)
     return is_nominal and column.n_states > 2 and not directions[position]
 
 

@@ -33,7 +33,7 @@ def random_cuts(
 
 def with_cuts(fine: Column, kept: Sequence[int] | np.ndarray) -> Column:
     """The column with only the cuts at these positions."""
-    return fine if len(kept) == len(fine.cuts) else replace(fine, cuts=tuple(fine.cuts[i] for i in kept))
+    return fine if len(kept) == len(fine.cuts) else replace(fine, cuts=tuple(fine.cuts[i] for i in kept), values=())
 
 
 def best_cut_surplus(column: Column, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:

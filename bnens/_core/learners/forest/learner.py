@@ -129,7 +129,7 @@ class Planner:
         self.strengths = np.full(len(schema.columns), DEFAULT_STRENGTH)
         for position in self._screening.features:
             column = schema.columns[position]
-            if len(column.levels) > FEW_LEVELS:
+            if position in self._screening.nominal and column.n_states > FEW_LEVELS:
                 codes = sample.encoded.codes[[position]].astype(np.uint32)
                 rows, n_scored = self._rows_to_score(codes, np.array([column.n_states]), np.random.default_rng(0))
                 self.strengths[position] = choose_strength(rows, self._n_classes, n_scored)
@@ -184,7 +184,7 @@ class Planner:
         codes = self._sample.encoded.codes[positions].astype(np.uint32)
         for feature, position in enumerate(positions):
             fine = columns[position]
-            if not fine.cuts:
+            if not fine.cuts or position in self._screening.nominal:
                 continue
             strata = self._screening.strata.get(position)
             has_candidate_parent = self._max_parents > 0 and offers[feature, 1] >= 0

@@ -120,9 +120,13 @@ class Recoder:
     """Turns the codes of the forest's schema into those of a member's."""
 
     def __init__(self, fine: Schema, coarse: Schema, features: tuple[str, ...]) -> None:
-        binned = [name for name in features if fine[name].cuts]
+        joined = [name for name in features if len(coarse[name].cuts) < len(fine[name].cuts)]
         self._lookups = [
-            (slot_of(fine, name), coarse_codes(fine[name], coarse[name]).astype(np.uint8)) for name in binned
+            (
+                slot_of(fine, name),
+                coarse_codes(fine[name], coarse[name]).astype(np.min_scalar_type(fine[name].n_states)),
+            )
+            for name in joined
         ]
 
     def __call__(self, encoded: Encoded) -> Encoded:

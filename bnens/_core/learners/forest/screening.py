@@ -27,6 +27,8 @@ _PAIR_ROWS = 5000
 _PAIR_ROWS_PER_CLASS = 10
 _COARSE_BINS = 4
 _STRICT_RATE = 0.05
+# The standard errors by which a figure must pass what noise gives.
+_CLEAR_Z = 2.5
 # A feature is also tested in groups, unless its p-value is below this.
 _RELEVANT = 0.01
 # A feature with more levels has no parents and is no parent.
@@ -44,6 +46,8 @@ class Screening:
     p_values : (n,), of the hypothesis that a feature is independent of the class, alone and given others
     relevance : (n,), its dependence on the class
     dependence : (n, n), each pair's dependence given the class; zero where neither may be the other's parent
+    nominal : the positions of the columns whose states have no order: categories, and whole numbers that are codes
+    plain_share : the share of the tested features that evidently bear on the class
     strata : by position, for each feature of a group that matters only as a whole: the others' joint state in each row
     """
 
@@ -52,6 +56,8 @@ class Screening:
     p_values: np.ndarray
     relevance: np.ndarray
     dependence: np.ndarray
+    nominal: frozenset[int]
+    plain_share: float
     strata: Mapping[int, np.ndarray]
 
     def admitted(self, leniency: float) -> np.ndarray:
@@ -60,24 +66,36 @@ class Screening:
         The false discovery rate allowed grows with the share of features that plainly matter. So weak features get in
         beside strong ones, and a table of mostly noise is screened strictly.
         """
-        plain_share = len(self._discoveries(_STRICT_RATE)) / self.n_tested
-        return self._discoveries(leniency * min(1.0, _STRICT_RATE + 2 * plain_share))
+        return _discoveries(self.p_values, self.n_tested, leniency * min(1.0, _STRICT_RATE + 2 * self.plain_share))
 
-    def _discoveries(self, rate: float) -> np.ndarray:
-        """Benjamini and Hochberg's procedure."""
-        ordered = np.sort(self.p_values)
-        passing = ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / self.n_tested]
-        return np.flatnonzero(self.p_values <= passing.max(initial=-1.0))
+
+def _discoveries(p_values: np.ndarray, n_tested: int, rate: float) -> np.ndarray:
+    """Benjamini and Hochberg's procedure."""
+    ordered = np.sort(p_values)
+    passing = ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / n_tested]
+    return np.flatnonzero(p_values <= passing.max(initial=-1.0))
+
+
+def _weak_share(p_values: np.ndarray) -> float:
+    """A lower bound on the share of features that matter, though none need be clear alone.
+
+    The p-value of a feature that is noise has the mean 1/2 and the variance 1/12, and that of any other is not
+    negative. So the mean of all is at least half the share of noise, which is Pounds and Cheng's estimate.
+    """
+    if not len(p_values):
+        return 0.0
+    return max(0.0, 1 - 2 * (float(p_values.mean()) + _CLEAR_Z / math.sqrt(12 * len(p_values))))
 
 
 def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int, are_frequencies: bool) -> Screening:
     """Test the features alone, in pairs and in groups. A table with parents may have `most_cells` for each class."""
-    codes, sizes = _coarsen(schema, sample)
     if not are_frequencies:  # uneven weights make a sample worth fewer rows than it has
         sample = replace(sample, weights=sample.weights * sample.weights.sum() / (sample.weights @ sample.weights))
     n_classes = len(schema.classes)
+    nominal = frozenset(position for position in range(len(schema.columns)) if _is_nominal(schema, position, sample))
+    codes, sizes = _coarsen(schema, sample, nominal)
 
-    p_alone, excess, freedom = _test_alone(schema, sample, codes, sizes)
+    p_alone, excess, freedom = _test_alone(schema, sample, codes)
     usable = np.flatnonzero((freedom > 0) | (p_alone < 1))
     features = _most_relevant(schema, usable, excess / np.sqrt(np.maximum(freedom, 1)))
     coarse = replace(sample, encoded=Encoded(codes[features], sample.encoded.values))
@@ -98,15 +116,40 @@ def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int, are
             joint_states = np.ravel_multi_index(tuple(coarse.encoded.codes[others]), sizes[others])
             strata.setdefault(int(features[feature]), joint_states.astype(np.uint32))
             p_values[feature] = 0.0
-    return Screening(max(len(usable), 1), features, p_values, np.maximum(excess[features], 1.0), dependence, strata)
+    n_tested, relevance = max(len(usable), 1), np.maximum(excess[features], 1.0)
+    plain_share = max(len(_discoveries(p_values, n_tested, _STRICT_RATE)) / n_tested, _weak_share(p_alone[usable]))
+    return Screening(n_tested, features, p_values, relevance, dependence, nominal, plain_share, strata)
 
 
-def _coarsen(schema: Schema, sample: Batch) -> tuple[np.ndarray, np.ndarray]:
+def _is_nominal(schema: Schema, position: int, sample: Batch) -> bool:
+    """Whole numbers are codes if neighbors differ in their classes about as much as any two do.
+
+    The values are paired off in their order. For codes, half of all their dependence on the class lies within the
+    pairs, and for a measurement next to none.
+    """
+    column, n_classes = schema.columns[position], len(schema.classes)
+    if not column.values or column.n_states * n_classes > MOST_COLUMN_CELLS:
+        return column.kind == "categorical"
+    ranks = np.unique(sample.encoded.codes[position], return_inverse=True)[1].astype(np.int32)
+    within, overall = (_test_given(*np.divmod(ranks, size), sample, n_classes) for size in (2, len(column.values) + 2))
+    is_clear = within.excess() > _CLEAR_Z * np.sqrt(2 * within.freedom) + _CLEAR_Z**2
+    return bool(is_clear and within.excess() > overall.excess() / 4)
+
+
+def _test_given(strata: np.ndarray, codes: np.ndarray, sample: Batch, n_classes: int) -> ChiSquares:
+    """The test of `codes` against the class, within each of the `strata`."""
+    pair = np.stack([strata, codes])
+    sizes = pair.max(axis=1).astype(np.int64) + 1
+    _, given = pair_tests(pair, sample.labels, sample.weights, sizes, n_classes, ~np.eye(2, dtype=bool))
+    return ChiSquares(given.statistic[1, 0], given.freedom[1, 0])
+
+
+def _coarsen(schema: Schema, sample: Batch, nominal: frozenset[int]) -> tuple[np.ndarray, np.ndarray]:
     """Codes with each number in a few bins of like weight, and how many codes each feature then has."""
     codes = sample.encoded.codes.astype(np.int32)
-    for column, own in zip(schema.columns, codes, strict=True):
+    for position, (column, own) in enumerate(zip(schema.columns, codes, strict=True)):
         n_bins = len(column.cuts) + 1
-        if n_bins > _COARSE_BINS:
+        if n_bins > _COARSE_BINS and position not in nominal:
             weight = np.bincount(own, sample.weights, column.n_states + 1)[:n_bins]
             quantiles = (np.cumsum(weight) - weight / 2) / max(weight.sum(), 1e-300)
             coarse_bins = (quantiles * _COARSE_BINS).astype(np.int32)
@@ -115,9 +158,7 @@ def _coarsen(schema: Schema, sample: Batch) -> tuple[np.ndarray, np.ndarray]:
     return codes, codes.max(axis=1).astype(np.int64) + 1
 
 
-def _test_alone(
-    schema: Schema, sample: Batch, codes: np.ndarray, sizes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _test_alone(schema: Schema, sample: Batch, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each feature against the class: its p-value, dependence and degrees of freedom. One too large has no freedom."""
     n_classes = len(schema.classes)
     too_large = [column.name for column in schema.columns if column.n_states * n_classes > MOST_COLUMN_CELLS]
@@ -128,15 +169,10 @@ def _test_alone(
             FittingWarning,
             stacklevel=2,
         )
-    tests = ChiSquares(np.zeros(len(sizes)), np.zeros(len(sizes)))
-    # A feature is tested alone by testing it given a constant.
-    pair = np.zeros((2, len(sample)), dtype=codes.dtype)
-    allowed = ~np.eye(2, dtype=bool)
+    tests, constant = ChiSquares(np.zeros(len(codes)), np.zeros(len(codes))), np.zeros_like(codes[0])
     for j, name in enumerate(schema.features):
         if name not in too_large:
-            pair[1] = codes[j]
-            _, given = pair_tests(pair, sample.labels, sample.weights, np.array([1, sizes[j]]), n_classes, allowed)
-            tests.statistic[j], tests.freedom[j] = given.statistic[1, 0], given.freedom[1, 0]
+            tests.statistic[j], tests.freedom[j] = _test_given(constant, codes[j], sample, n_classes)
     p_values, excess = tests.p_values(), tests.excess()
     for j, column in enumerate(schema.columns):
         if column.cuts:  # coarse bins can hide a rare class that one cut parts from the rest

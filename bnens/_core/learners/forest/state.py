@@ -11,10 +11,8 @@ from bnens._core.counts.layout import padded_shape, table_cells
 from bnens._core.counts.sparse import SparseTable
 from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema
+from bnens._core.learners.forest.binning import with_cuts
 from bnens._core.model.state import ArrayStore, State, read_key, require, write_features
-
-# With more, a member's codes would not fit a byte.
-_MOST_CUTS = 253
 
 
 def write_sparse_counts(counts: Counts, forest_schema: Schema, arrays: ArrayStore) -> State:
@@ -48,6 +46,5 @@ def read_sparse_counts(state: State, forest_schema: Schema, arrays: ArrayStore) 
 
 def _coarse_column(fine: Column, kept: list[int]) -> Column:
     are_positions = kept == sorted(set(kept) & set(range(len(fine.cuts))))
-    valid = fine.is_discrete and len(fine.cuts) <= _MOST_CUTS and are_positions
-    require(valid, f"a member's cuts of {fine.name!r} are malformed")
-    return replace(fine, cuts=tuple(fine.cuts[i] for i in kept)) if fine.cuts else fine
+    require(fine.is_discrete and are_positions, f"a member's cuts of {fine.name!r} are malformed")
+    return with_cuts(fine, kept)
