@@ -1,7 +1,7 @@
 """A few sums over a model's training rows, by which those rows are recognized later, in any order.
 
 It is a count sketch (Charikar, Chen and Farach-Colton, 2002): each row's hash adds 1 or -1 to one bucket. Every bucket
-mixes many rows, so no row can be read back. Yet the product of two tables' sketches estimates how many rows they share.
+mixes several rows, so no row can be read back. Yet two tables' sketches show how many rows they share.
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from bnens._core.model.state import State, require
 # A fit sketches about this many values, within these numbers of rows, so that it takes no longer on a large table.
 _VALUES = 500_000
 _LEAST_ROWS, _MOST_ROWS = 2_000, 20_000
-_LEAST_ROWS_IN_BUCKET = 8
+_LEAST_ROWS_IN_BUCKET = 4
 _MODULUS = 2**64
 # Weights are summed as whole multiples of one over this, since sums of floats depend on their order.
 _WEIGHT_STEPS = 1024

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +12,12 @@ from sklearn.base import clone
 from bnens._basics.labels import class_positions, label_array
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier, ColumnLike, TableLike
-from bnens._core.counts.counts import has_moments, weighting_of
+from bnens._core.counts.counts import has_moments
+from bnens._core.data.columns import set_aside_values
+from bnens._core.data.encoding import Batch, take_groups
+from bnens._core.data.folds import table_folds
+from bnens._core.data.keys import find_key, keys_phrase
+from bnens._core.data.schema import Schema, align
 from bnens._core.data.targets import LabeledTable
 from bnens._core.model.combining import is_trained
 from bnens._core.model.joints import HeldOutJoints
@@ -19,17 +25,19 @@ from bnens._core.parameters.draws import safe_log
 from bnens._estimators.access import (
     ensemble_of,
     labels_chose_structure,
+    networks_of,
     schema_options,
     selects_structure,
     without_rule,
 )
+from bnens._estimators.any_classifier import fit_classifier, reading_frequencies
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import seeded
-from bnens._estimators.training import read_labeled
+from bnens._estimators.training import read_labeled, weight_kind_of
 from bnens.bayes._training import training_batch
 from bnens.cards._naming import named_models
-from bnens.exceptions import FittingWarning, UnseenCategoryWarning, WeightWarning
+from bnens.exceptions import FittingWarning, GroupWarning, UnseenCategoryWarning, WeightWarning
 
 _N_FOLDS = 10
 # A Gaussian prior is scaled by all the rows. Among so few, one row can move it, so the model is refitted without each.
@@ -39,12 +47,18 @@ _COLUMNS = ["rank", "elpd_loo", "se", "elpd_diff", "dse", "learned_structure", "
 
 
 def compare(
-    models: Mapping[str, Any] | Iterable[Any], X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None
+    models: Mapping[str, Any] | Iterable[Any],
+    X: TableLike,
+    y: ColumnLike,
+    sample_weight: ColumnLike = None,
+    *,
+    groups: ColumnLike = None,
 ) -> pd.DataFrame:
     """Rank models by the sum over rows of the held-out log p(y | x).
 
     Where the labels only filled a model's tables, each row's counts are subtracted, which is exact leave-one-out. Where
     they also chose its cuts, structure or features, the model is refitted in ten folds, with a warning that says so.
+    So it is if rows are copies or have groups, which are held out together.
 
     Parameters
     ----------
@@ -57,6 +71,8 @@ def compare(
         Their labels.
     sample_weight : array-like of shape (n_rows,), default=None
         The weights with which the models were, or are to be, fitted. They weigh the sum too.
+    groups : array-like of shape (n_rows,), default=None
+        Each row's patient, site or the like, to score the models for new ones.
 
     Returns
     -------
@@ -69,6 +85,7 @@ def compare(
           A model that is within about two `dse` of the best is not clearly behind
         - `learned_structure`: whether the rows chose the structure; None for a bare Network, which does not record it
         - `method`: "leave-one-out" or "10-fold"
+        - `elpd_new_keys`: only if several rows seem to share a key, such as a patient's number: the sum for new keys
 
     See Also
     --------
@@ -96,41 +113,76 @@ def compare(
     gaussian     -20.3        0.0  0.0  leave-one-out
     bins         -35.8       15.6  5.7  leave-one-out
     """
-    pointwise, details = {}, {}
+    pointwise, for_new_keys, details = {}, {}, {}
+    key = None
     for name, model in named_models(models).items():
         is_estimator = isinstance(model, TableClassifier)
         if is_estimator and not hasattr(model, "classes_"):
-            model = clone(model).fit(X, y, sample_weight)
+            with warnings.catch_warnings(action="ignore", category=GroupWarning):
+                model = clone(model)
+                fit_classifier(model, X, y, None if sample_weight is None else np.asarray(sample_weight), groups)
         ensemble = ensemble_of(model)
         ensemble.check_posterior()
         model = without_rule(model)  # costs and thresholds change no probability
         batch = training_batch(ensemble, X, y, sample_weight)
-        choices = _supervised_choices(model) if is_estimator else []
-        has_gaussians = any(has_moments(network.schema, network.structure.features) for network in ensemble.networks)
-        if choices:
+        given = read_labeled(X, y, sample_weight, classes=ensemble.schema.classes, groups=groups)
+        kind = weight_kind_of(model) if is_estimator else "auto"
+        labeled = _as_judged(given, ensemble.schema).screened(kind)
+        together = labeled.fold_groups(kind)
+        method = "leave-one-out"
+        if is_estimator:
+            n_folds, method = _refitting(name, model, batch, together)
+        else:
+            n_folds = 0
             warnings.warn(
-                f"{name}: {' and '.join(choices)} learned from these same rows would flatter the model, so it is "
-                f"refitted in {_N_FOLDS} folds.",
+                f"{name}: a bare Network cannot be refitted, so any cuts or structure learned from these same rows "
+                "flatter it, and so do copies and groups of rows. Pass the classifier that it came from.",
                 stacklevel=2,
             )
-            pointwise[name] = _refit_in_folds(model, X, y, sample_weight, _N_FOLDS)
-            method = f"{_N_FOLDS}-fold"
-        elif is_estimator and has_gaussians and max(len(batch), batch.weights.sum()) <= _FEW_ROWS:
-            pointwise[name] = _refit_in_folds(model, X, y, sample_weight, max(len(batch), round(batch.weights.sum())))
-            method = "leave-one-out"
+        if n_folds:
+            pointwise[name] = _refit_in_folds(model, labeled, n_folds)
         else:
             probabilities = ensemble.pool(HeldOutJoints.leaving_one_out(batch))
             pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
-            method = "leave-one-out"
-        if not is_estimator:
-            warnings.warn(
-                f"{name}: a bare Network cannot be refitted, so any cuts or structure learned from these same rows "
-                "flatter it. Pass the classifier that it came from.",
-                stacklevel=2,
-            )
-        learned_structure = selects_structure(model) if is_estimator else None
-        details[name] = (learned_structure, method)
-    return _ranking(pointwise, details, batch.weights)
+        if groups is None and not details:
+            key = find_key(given, kind)
+        if key is not None and is_estimator:
+            for_new_keys[name] = _refit_in_folds(model, replace(labeled, groups=key.groups), _N_FOLDS)
+        details[name] = (selects_structure(model) if is_estimator else None, method)
+    table = _ranking(pointwise, details, batch.weights, together)
+    if key is None:
+        return table
+    warnings.warn(
+        f"Some rows belong together, so `elpd_loo` is for known {keys_phrase(key.name)}, and `elpd_new_keys` for new "
+        "ones. To rank the models for new ones, give `groups`.",
+        GroupWarning,
+        stacklevel=2,
+    )
+    return table.assign(elpd_new_keys=pd.Series({name: batch.weights @ own for name, own in for_new_keys.items()}))
+
+
+def _as_judged(labeled: LabeledTable, schema: Schema) -> LabeledTable:
+    """With the identifiers that the model found in the whole table, and no others."""
+    table = align(labeled.table, schema.features, schema.naming, "the model")
+    pairs = zip(schema.columns, table.columns, strict=True)
+    columns = tuple(set_aside_values(table.n_rows) if column.is_set_aside else values for column, values in pairs)
+    return replace(labeled, table=replace(table, columns=columns, matrix=None, declared=frozenset(table.names)))
+
+
+def _refitting(name: str, model: Classifier, batch: Batch, together: np.ndarray | None) -> tuple[int, str]:
+    """The number of folds in which the model must be fitted again, or zero, and the name of the method."""
+    choices = _supervised_choices(model)
+    if choices:
+        warnings.warn(
+            f"{name}: {' and '.join(choices)} learned from these same rows would flatter the model, so it is "
+            f"refitted in {_N_FOLDS} folds.",
+            stacklevel=3,
+        )
+    if choices or together is not None:  # a row that is left out alone leaves its copies and its group behind
+        return _N_FOLDS, f"{_N_FOLDS}-fold"
+    has_gaussians = any(has_moments(network.schema, network.structure.features) for network in networks_of(model))
+    n_observations = max(len(batch), round(batch.weights.sum()))
+    return n_observations if has_gaussians and n_observations <= _FEW_ROWS else 0, "leave-one-out"
 
 
 def _supervised_choices(model: Classifier) -> list[str]:
@@ -153,55 +205,23 @@ def _has_supervised_cuts(model: Classifier) -> bool:
     return bool(schema_options(cast(NetworkModel, model)).cuts_by_labels(model.schema_.columns, model.schema_.naming))
 
 
-def _refit_in_folds(
-    model: Classifier, X: TableLike, y: ColumnLike, sample_weight: ColumnLike, n_folds: int
-) -> np.ndarray:
+def _refit_in_folds(model: Classifier, labeled: LabeledTable, n_folds: int) -> np.ndarray:
     """Each row's log p(y | x), (n_rows,), from copies of the model that were fitted without its fold."""
-    labeled = read_labeled(X, y, sample_weight, classes=model.schema_.classes)
-    fold_weights = _deal_into_folds(labeled.labels, labeled.weights, _count_observations(model, labeled), n_folds)
-    total = np.zeros(len(labeled.labels))
-    for fold in track(range(n_folds), "Refitting", n_folds):
-        test = np.flatnonzero(fold_weights[fold])
-        if not len(test):
-            continue
-        train_weights = np.delete(fold_weights, fold, axis=0).sum(axis=0)
-        probabilities = _fit_and_predict(model, labeled, train_weights, test, is_weighted=sample_weight is not None)
-        of_true_class = probabilities[np.arange(len(test)), labeled.labels[test]]
-        total[test] += fold_weights[fold, test] * safe_log(of_true_class)
+    n_rows = len(labeled.labels)
+    rows, folds, weights = table_folds(labeled, n_folds, np.random.default_rng(_SEED), weight_kind_of(model))
+    if len(rows) > n_rows:
+        model = reading_frequencies(model)
+    total = np.zeros(n_rows)
+    for fold in track(np.unique(folds), "Refitting", n_folds):
+        in_fold = folds == fold
+        test = rows[in_fold]
+        probabilities = _fit_and_predict(model, labeled, np.bincount(rows, weights * ~in_fold, n_rows), test)
+        total[test] += weights[in_fold] * safe_log(probabilities[np.arange(len(test)), labeled.labels[test]])
     return total / labeled.weights
 
 
-def _deal_into_folds(labels: np.ndarray, weights: np.ndarray, observations: np.ndarray, n_folds: int) -> np.ndarray:
-    """Each row's weight in each stratified fold, (n_folds, n_rows).
-
-    A row that stands for several observations is spread over the folds, as its repeated rows would be.
-    """
-    shuffled = np.random.default_rng(_SEED).permutation(len(labels))
-    order = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    first_observation = np.empty_like(observations)
-    first_observation[order] = np.cumsum(observations[order]) - observations[order]
-    # Observation i goes to fold i modulo the number of folds.
-    full_rounds, remainder = np.divmod(observations, n_folds)
-    turn = (np.arange(n_folds)[:, None] - first_observation) % n_folds
-    dealt = full_rounds + (turn < remainder)
-    return dealt * (weights / observations)
-
-
-def _count_observations(model: Classifier, labeled: LabeledTable) -> np.ndarray:
-    """The observations in each row, (n_rows,). Importances, and a factor that a whole class shares, add none."""
-    weighting, weights = weighting_of(ensemble_of(model).counts), labeled.weights
-    are_whole_frequencies = weighting is not None and weighting.are_frequencies and weighting.summary.whole
-    if not are_whole_frequencies or weights.sum() >= 2**53:
-        return np.ones(len(weights), dtype=np.int64)
-    observations = weights.astype(np.int64)
-    for label in np.unique(labeled.labels):
-        in_class = labeled.labels == label
-        observations[in_class] //= np.gcd.reduce(observations[in_class])
-    return observations
-
-
 def _fit_and_predict(
-    model: Classifier, labeled: LabeledTable, train_weights: np.ndarray, test: np.ndarray, *, is_weighted: bool
+    model: Classifier, labeled: LabeledTable, train_weights: np.ndarray, test: np.ndarray
 ) -> np.ndarray:
     """The test rows' probabilities. A class that the training rows lack gets its share by Laplace's rule."""
     train = np.flatnonzero(train_weights)
@@ -211,33 +231,36 @@ def _fit_and_predict(
     if np.count_nonzero(class_counts) < 2:
         return probabilities
     y = label_array(labeled.classes)[labeled.labels[train]]
-    weights = train_weights[train] if is_weighted else None
     refitted = seeded(clone(model), _SEED)
     with warnings.catch_warnings():
         # A rare level is new to some fold, and the fit on all the rows has said the rest.
         for category in (UnseenCategoryWarning, FittingWarning, WeightWarning):
             warnings.simplefilter("ignore", category)
-        refitted.fit(labeled.table.take(train), y, weights)
+        fit_classifier(refitted, labeled.table.take(train), y, train_weights[train], take_groups(labeled.groups, train))
         predicted = refitted.predict_proba(labeled.table.take(test))
     seen = class_positions(refitted.classes_, labeled.classes)
     probabilities[:, seen] = predicted * shares[seen].sum()
     return probabilities
 
 
-def _ranking(pointwise: Mapping[str, np.ndarray], details: Mapping[str, Any], weights: np.ndarray) -> pd.DataFrame:
+def _ranking(
+    pointwise: Mapping[str, np.ndarray], details: Mapping[str, Any], weights: np.ndarray, groups: np.ndarray | None
+) -> pd.DataFrame:
     names = sorted(pointwise, key=lambda name: -(weights @ pointwise[name]))
     best = pointwise[names[0]]
     rows = []
     with np.errstate(invalid="ignore"):  # maximum likelihood can call a held-out row impossible
         for rank, name in enumerate(names):
-            score = _sum_and_error(pointwise[name], weights)
-            difference = _sum_and_error(best - pointwise[name], weights)
+            score = _sum_and_error(pointwise[name], weights, groups)
+            difference = _sum_and_error(best - pointwise[name], weights, groups)
             rows.append((rank, *score, *difference, *details[name]))
     return pd.DataFrame(rows, index=pd.Index(names, name="model"), columns=_COLUMNS)
 
 
-def _sum_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The weighted sum and its standard error."""
+def _sum_and_error(values: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> tuple[float, float]:
+    """The weighted sum and its standard error, in which a group is one observation."""
     total = float(weights @ values)
     deviations = values - total / weights.sum()
-    return total, float(np.sqrt(weights @ deviations**2))
+    if groups is None:
+        return total, float(np.sqrt(weights @ deviations**2))
+    return total, float(np.linalg.norm(np.bincount(pd.factorize(groups)[0], weights * deviations)))

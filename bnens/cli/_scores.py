@@ -1,5 +1,6 @@
 """An Evaluation as `bnens evaluate` prints it, in text or as JSON."""
 
+import shlex
 import textwrap
 from typing import Any, NamedTuple
 
@@ -7,16 +8,19 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import counted
+from bnens._basics.labels import plain
 from bnens._basics.numbers import format_number
+from bnens._core.data.keys import keys_phrase
 from bnens.cli._output import say, show_table
-from bnens.evaluation import BASELINE, METRICS, Evaluation, gains_table, threshold_table
+from bnens.evaluation import BASELINE, Evaluation, gains_table, threshold_table
 from bnens.evaluation._metrics import DESCRIPTIONS, RANKING_METRICS
-from bnens.evaluation._result import ranked_names
+from bnens.evaluation._result import ranked_names, tested_rows, training_rows_sentence
 
 _SIGNIFICANCE = 0.05
 _WIDTH = 100
 _NAME_WIDTH = 20
 _TOP_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
+_BASIC_METRICS = ("log_loss", "error", "balanced_accuracy", "brier")
 _PERCENTAGES = ("error", "balanced_accuracy")
 
 
@@ -28,6 +32,7 @@ class Subject(NamedTuple):
     column : that of the groups or the times, as it was read
     times : what put the rows in order, if they were split by time
     threshold : the one that the models were given
+    training_share : the share of the rows that a saved model learned from. If any, its settings were cross-validated
     """
 
     target: str
@@ -36,12 +41,15 @@ class Subject(NamedTuple):
     column: pd.Series | None
     times: Any
     threshold: float | None
+    training_share: float = 0.0
 
 
 def scores_record(result: Evaluation, subject: Subject) -> dict[str, Any]:
     n_repeats, n_folds = _design(result)
     can_rank = _can_rank(result)
+    new_keys = result.new_keys
     return {
+        "training_share": subject.training_share,
         "target": subject.target,
         "rows": subject.n_rows,
         "repeats": n_repeats,
@@ -49,25 +57,35 @@ def scores_record(result: Evaluation, subject: Subject) -> dict[str, Any]:
         "summary": result.summary.reset_index(),
         "comparisons": result.comparisons,
         "splitting": result.splitting,
-        "tested_rows": len(result.held_out().rows),
+        "tested_rows": len(np.unique(result.held_out().rows)),
         "metric": result.metric,
         "best": result.best,
         "positive": result.positive,
         "fold_scores": result.folds.drop(columns="seconds"),
         "gains": gains_table(result) if can_rank else None,
         "thresholds": threshold_table(result) if can_rank else None,
+        "key": result.key,
+        "new_keys": None if new_keys is None else scores_record(new_keys, subject),
     }
 
 
 def show_scores(result: Evaluation, subject: Subject) -> None:
+    if subject.training_share:
+        _say(f"{training_rows_sentence(subject.training_share)} So its settings are cross-validated on them instead.")
+        say()
     about = f"{subject.n_rows:,} rows, {subject.n_features:,} features, {len(result.classes)} classes"
     _say(f"{about} of {subject.target!r}")
+    if tested_rows(result).has_copies:
+        _say("Some rows are copies of others. Copies are never split, and count as one observation.")
     say()
-    _show_summary(result, METRICS, f"{_method(result, subject)} (95% interval)")
+    if result.new_keys is not None:
+        _show_keys(result, result.new_keys)
+    _show_summary(result, _BASIC_METRICS, f"{_method(result, subject)} (95% interval)")
     _show_rankings(result)
     if result.splitting == "times":
         _show_periods(result, subject)
-    _show_tests(result)
+    for metric in dict.fromkeys([result.metric] if result.costs is None else [result.metric, "cost"]):
+        _show_tests(result, metric)
     if _can_rank(result):
         _show_gains(result)
         _show_thresholds(result, subject.threshold)
@@ -121,6 +139,23 @@ def _show_summary(result: Evaluation, metrics: tuple[str, ...], title: str) -> N
     _show_table(title, ["model", *(DESCRIPTIONS[metric].words for metric in metrics)], rows)
 
 
+def _show_keys(known: Evaluation, new: Evaluation) -> None:
+    keys = keys_phrase(known.key)
+    metrics = list(dict.fromkeys([known.metric, "error", "roc_auc"]))
+    rows = []
+    for name in ranked_names(known.summary, known.metric):
+        for which, result in (("known", known), ("new", new)):
+            figures = [_with_interval(result.summary.loc[name], metric) for metric in metrics]
+            rows.append([textwrap.fill(name, _NAME_WIDTH), which, *figures])
+    title = f"Some rows belong together, so the scores depend on whether the model will meet known or new {keys}"
+    _show_table(title, ["model", "for", *(DESCRIPTIONS[metric].words for metric in metrics)], rows)
+    advice = "add a column that names the groups, and give it as --group"
+    if known.key is not None:
+        advice = f"give --group {shlex.quote(known.key)}"
+    _say(f"All that follows is for known ones. For new ones, {advice}.")
+    say()
+
+
 def _with_interval(scores: pd.Series, metric: str) -> str:
     mean, low, high = scores[[metric, f"{metric}_low", f"{metric}_high"]]
     if np.isnan(low):
@@ -151,6 +186,10 @@ def _show_rankings(result: Evaluation) -> None:
         _show_summary(result, (*RANKING_METRICS, "cost"), f"{title}; and cost, where a gain is negative")
     else:
         _show_summary(result, RANKING_METRICS, title)
+    if result.costs is not None:
+        answer = plain(result.classes[np.bincount(result.held_out(BASELINE).answers).argmax()])
+        _say(f"Under these costs the baseline, {BASELINE}, answers {answer!r}: the cheapest constant answer.")
+        say()
     areas = result.folds.loc[result.folds["model"] == BASELINE, "roc_auc"]
     n_undefined = int(areas.isna().sum())
     if n_undefined == len(areas):
@@ -188,8 +227,7 @@ def _span(subject: Subject, rows: np.ndarray) -> str:
     return f"{first} to {last}"
 
 
-def _show_tests(result: Evaluation) -> None:
-    metric = result.metric
+def _show_tests(result: Evaluation, metric: str) -> None:
     description = DESCRIPTIONS[metric]
     leader = ranked_names(result.summary, metric)[0]
     sign = -1 if description.higher_is_better else 1
@@ -222,8 +260,9 @@ def _verdict(p_value: float) -> tuple[str, str]:
 def _show_constant_models(result: Evaluation) -> None:
     n_repeats, _ = _design(result)
     for name in result.ranking:
-        answers = np.concatenate([result.held_out(name, repeat).answers for repeat in range(n_repeats)])
-        shares = np.bincount(answers) / len(answers)
+        repeats = [result.held_out(name, repeat) for repeat in range(n_repeats)]
+        totals = np.sum([np.bincount(one.answers, one.weights, len(result.classes)) for one in repeats], axis=0)
+        shares = totals / totals.sum()
         if shares.max() > 0.999:
             _say(f"{name} nearly always predicts {str(result.classes[shares.argmax()])!r}, whatever the row.")
 
@@ -239,7 +278,7 @@ def _positive_words(result: Evaluation) -> str:
 def _show_gains(result: Evaluation) -> None:
     table = gains_table(result, shares=_TOP_SHARES)
     base_rate = gains_table(result, shares=[1])["precision"].iloc[0]
-    n_tested = len(result.held_out().rows)
+    n_tested = max(len(result.held_out().rows), tested_rows(result).n_observations)
     rows = []
     for top in table.itertuples():
         if top.share * n_tested >= 1:

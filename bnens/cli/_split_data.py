@@ -1,7 +1,7 @@
 """Reading what --group, --time, --ordered and --test name. It is apart from the flags, which must load quickly."""
 
 from argparse import Namespace
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,10 @@ from bnens._estimators.training import read_labeled
 from bnens.cli._inputs import share_a_file, weighted_data
 from bnens.cli._options import reading_options
 from bnens.exceptions import DataError, ParameterError
-from bnens.io._columns.rules import Rule
-from bnens.io._notices import notify
-from bnens.io._reader import Reader, find_columns, open_reader
-from bnens.io._sources.source import Chunk
-from bnens.io._training import Training, plan_training, read_training
+from bnens.io._reader import open_reader
+from bnens.io._training import plan_training, plan_with_column, read_training
 from bnens.io._vocabulary import MISSING
 
-# No column of a file has this name.
-_ROW_NUMBERS = "\0row"
 _MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y", "%B-%Y")
 _QUARTER_OR_WEEK = r"(?P<year>\d{4})[- ]?[QW](?P<part>\d\d?)"
 _QUARTER_FIRST = r"Q(?P<part>\d)[- /](?P<year>\d{4})"
@@ -57,8 +52,8 @@ def split_data(arguments: Namespace) -> SplitData:
         if name is None:
             training = plan_training(reader, arguments.target, arguments.ignore)
         else:
-            (name,) = find_columns(flag, [name], reader.sources[0])
-            training = _plan_with_column(reader, arguments, flag, name)
+            training = plan_with_column(reader, arguments.target, arguments.ignore, flag, name)
+            name = training.column
         X, y, weights = read_training(reader, training)
     column = None if name is None else X.pop(name)
     splits: dict[str, Any] = {}
@@ -79,7 +74,7 @@ def saved_model_groups(
     if name is None:
         return None
     if name in (schema.target, arguments.weight):
-        raise _two_roles_error("group", name)
+        raise ParameterError(f"--group names {name!r}, which is the target or the weights. Choose another column.")
     if name not in frame:
         raise DataError(f"--group names {name!r}, which is not a column. {suggestion(name, frame.columns)}")
     groups = frame[name].astype("string").str.strip()
@@ -90,61 +85,8 @@ def saved_model_groups(
     return groups if arguments.case == "keep" else groups.str.casefold()
 
 
-@dataclass(frozen=True)
-class _TrainingWithColumn(Training):
-    """It reads the column of groups or times too, and refuses an empty cell in a row that counts."""
-
-    flag: str
-    column: str
-
-    def __call__(self, chunk: Chunk) -> pd.DataFrame:
-        frame = super().__call__(chunk)
-        if not len(frame):
-            return frame
-        rows = frame.pop(_ROW_NUMBERS)
-        weights = None if self.weight is None else frame[self.weight].to_numpy()
-        is_empty = frame[self.column].isna() & _is_counted(len(frame), weights)
-        if is_empty.any():
-            (place,) = chunk.source.locate([int(rows[is_empty].iloc[0])])
-            raise DataError(
-                f"Column {self.column!r} of {chunk.source.label} is empty, first in {place}. "
-                f"--{self.flag} needs a {self.flag} for every row. Fill those cells in, or drop their rows."
-            )
-        return frame
-
-
-def _plan_with_column(reader: Reader, arguments: Namespace, flag: str, name: str) -> Training:
-    targets = [] if arguments.target is None else find_columns("target", [arguments.target], reader.sources[0])
-    if name in (*targets, reader.weight):
-        raise _two_roles_error(flag, name)
-    notify([f"{name!r} gives each row's {flag}, and is not used as a feature."])
-    training = plan_training(reader, arguments.target, [*arguments.ignore, name])
-    rules = {**training.plan.rules, name: _column_rule(reader, training, flag, name), _ROW_NUMBERS: _row_numbers}
-    plan = replace(training.plan, rules=rules)
-    dropped = {**training.dropped, name: f"the column of {flag}s"}
-    return _TrainingWithColumn(plan, training.target, dropped, training.keeps_unlabeled, training.weight, flag, name)
-
-
-def _column_rule(reader: Reader, training: Training, flag: str, name: str) -> Rule:
-    options = reader.options
-    if flag == "group":  # a group is a name, and two spellings of one name must not end up on both sides
-        options = replace(options, categorical=(*options.categorical, name), case=options.case or "merge")
-    # The other columns may tell whether the day or the month comes first.
-    plan = replace(reader, options=options).infer_plan([*training.plan.rules, name])
-    notify(notice for notice in plan.notices if repr(name) in notice)
-    return plan.rules[name]
-
-
-def _row_numbers(chunk: Chunk, name: str, options: Any) -> np.ndarray:
-    return np.asarray(chunk.rows)
-
-
 def _is_counted(n_rows: int, weights: np.ndarray | None) -> np.ndarray:
     return np.ones(n_rows, dtype=bool) if weights is None else weights > 0
-
-
-def _two_roles_error(flag: str, name: str) -> ParameterError:
-    return ParameterError(f"{name!r} holds the target or the weights, so it cannot be --{flag} too. Choose another.")
 
 
 def _sortable_times(column: pd.Series, weights: np.ndarray | None) -> pd.Series:

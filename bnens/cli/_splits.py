@@ -1,19 +1,20 @@
 """The flags that say how models are scored: --metric, --group, --time, --ordered and --test."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from bnens.exceptions import ParameterError
 
 _WAYS = ("group", "time", "ordered", "test")
 
 
-def add_splits(parser: ArgumentParser, *, default_metric: str = "error, or cost if there are costs") -> None:
+def add_splits(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("testing", "By default the rows are split at random.")
     group.add_argument(
         "--metric",
         metavar="NAME",
         help="what chooses the best model: error, balanced_accuracy, log_loss, brier, roc_auc, average_precision "
-        f"or cost (default: {default_metric})",
+        "or cost (default: log_loss)",
     )
     way = group.add_mutually_exclusive_group()
     way.add_argument("--group", metavar="COL", help="keep the rows of one patient, site or the like on one side")
@@ -22,6 +23,17 @@ def add_splits(parser: ArgumentParser, *, default_metric: str = "error, or cost 
     way.add_argument(
         "--test", metavar="DATA", action="append", help="train on all rows, test on these; may be repeated"
     )
+
+
+def scoring_options(arguments: Namespace) -> dict[str, Any]:
+    """The keywords `metric` and `positive`."""
+    from bnens._basics.arguments import suggestion
+    from bnens.evaluation._metrics import DEFAULT_METRIC, METRICS
+
+    metric = DEFAULT_METRIC if arguments.metric is None else arguments.metric
+    if metric not in METRICS:
+        raise ParameterError(f"--metric {metric} is not known. {suggestion(metric, METRICS)}")
+    return {"metric": metric, "positive": arguments.positive}
 
 
 def chosen_way(arguments: Namespace) -> str | None:

@@ -1,12 +1,13 @@
 """Compare models on held-out rows, by default in 5x2 cross-validation. DATA may follow a saved model."""
 
+import warnings
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bnens.cli._options import add_model_choice, add_training_data
-from bnens.cli._splits import add_splits, check_saved_model_flags, chosen_way, refuse_flags
-from bnens.exceptions import ParameterError
+from bnens.cli._splits import add_splits, check_saved_model_flags, chosen_way, refuse_flags, scoring_options
+from bnens.exceptions import GroupWarning, ParameterError
 
 if TYPE_CHECKING:
     from bnens.cli._scores import Subject
@@ -26,7 +27,8 @@ def run(arguments: Namespace) -> None:
     from bnens.cli._output import show_json
     from bnens.cli._scores import scores_record, show_scores
 
-    result, subject = _score_saved(arguments) if is_archive(arguments.data[0]) else _compare(arguments)
+    with warnings.catch_warnings(action="ignore", category=GroupWarning):  # the output has the scores for new keys
+        result, subject = _score_saved(arguments) if is_archive(arguments.data[0]) else _compare(arguments)
     if arguments.json:
         show_json(scores_record(result, subject))
     else:
@@ -46,7 +48,7 @@ def _compare(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
     elif way in ("--time", "--ordered"):
         refuse_flags(arguments, ("repeats",), f"With {way} there is only one way to split the rows.")
     models = chosen_models(arguments)
-    options = _scoring_options(arguments, models)
+    options = scoring_options(arguments)
     if arguments.repeats is not None:
         options["n_repeats"] = arguments.repeats
     if arguments.folds is not None:
@@ -55,6 +57,9 @@ def _compare(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
     result = compare_models(
         models, data.X, data.y, data.weights, random_state=seed_of(arguments), **data.splits, **options
     )
+    if result.training_share:
+        which = "names" if result.training_share == 1 else "has many of"
+        raise ParameterError(f"--test {which} the training rows, on which any model looks good. Give other rows.")
     if any(getattr(model, "class_prior", None) is not None for model in models.values()):
         note(
             "note: The probabilities are for the shares in --class-prior, but the test rows are scored with the "
@@ -71,7 +76,9 @@ def _score_saved(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
     from bnens.cli._inputs import saved_model, weighted_data
     from bnens.cli._scores import Subject
     from bnens.cli._split_data import saved_model_groups
-    from bnens.evaluation import score_fitted
+    from bnens.evaluation import compare_models, score_fitted
+    from bnens.evaluation._rows import KeptRows
+    from bnens.evaluation._training_rows import training_share
 
     file, *paths = arguments.data
     check_saved_model_flags(arguments)
@@ -80,23 +87,12 @@ def _score_saved(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
         raise ParameterError(f"Give the rows to score it on after the model: bnens evaluate {file} DATA.")
     model = with_rule_fitted(saved_model(Namespace(file=file, network_target=arguments.target)), arguments)
     models = {Path(file).name: model}
-    options = _scoring_options(arguments, models)
+    options = scoring_options(arguments)
     schema = model.schema_
     frame, y, weights = weighted_data(paths, schema, arguments, arguments.weight)
     groups = saved_model_groups(arguments, frame, weights, schema)
-    result = score_fitted(models, frame, y, weights, groups=groups, **options)
-    threshold = getattr(model, "threshold_", None)
-    return result, Subject(schema.target, len(frame), len(schema.features), groups, None, threshold)
-
-
-def _scoring_options(arguments: Namespace, models: dict[str, Any]) -> dict[str, Any]:
-    from bnens._basics.arguments import suggestion
-    from bnens.evaluation import ALL_METRICS
-    from bnens.evaluation._scoring import has_costs
-
-    metric = arguments.metric
-    if metric is None:
-        metric = "cost" if has_costs(models.values()) else "error"
-    if metric not in ALL_METRICS:
-        raise ParameterError(f"--metric {metric} is not known. {suggestion(metric, ALL_METRICS)}")
-    return {"metric": metric, "positive": arguments.positive}
+    subject = Subject(schema.target, len(frame), len(schema.features), groups, None, getattr(model, "threshold_", None))
+    X = frame[list(schema.features)]
+    share = training_share(model, KeptRows.of(X, y, weights, classes=schema.classes))
+    score = compare_models if share else score_fitted
+    return score(models, X, y, weights, groups=groups, **options), subject._replace(training_share=share)

@@ -9,14 +9,14 @@ from typing import Any
 
 from bnens.cli._flags import Flags
 from bnens.cli._options import add_model_choice, add_training_data
-from bnens.cli._splits import add_splits, refuse_flags
+from bnens.cli._splits import add_splits, refuse_flags, scoring_options
 from bnens.exceptions import ParameterError, ReadingWarning
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_training_data(parser)
     add_model_choice(parser, several=True, default="boosted_forest, forest, aode, tan, nb and irsade")
-    add_splits(parser, default_metric="log_loss")
+    add_splits(parser)
     parser.add_argument("--folds", metavar="N", type=int, help="folds in a split, or periods to test (default: 2)")
     parser.add_argument("-o", "--output", metavar="OUT", default="report.html", help="default: report.html")
 
@@ -47,7 +47,7 @@ def _from_table(arguments: Namespace) -> None:
     from bnens.report._writing import DEFAULT_MODELS, Origin, write
 
     models = chosen_models(arguments, DEFAULT_MODELS)
-    options = _scoring_options(arguments)
+    options = scoring_options(arguments)
     if arguments.test:
         refuse_flags(arguments, ("folds",), "With --test there is one split.")
     if arguments.folds is not None:
@@ -86,20 +86,11 @@ def _from_model(arguments: Namespace) -> None:
     with _recording_notices(arguments.flags) as notices:
         X, y, weights = weighted_data(data, model.schema_, arguments, arguments.weight)
     origin = Origin(data[0], {}, notices, arguments.command, arguments.flags.reword)
-    options = _scoring_options(arguments)
+    options = scoring_options(arguments)
     options |= {"sample_weight": weights, "groups": saved_model_groups(arguments, X, weights, model.schema_)}
     if arguments.ordered:
         options["times"] = np.arange(len(X))
     write(arguments.output, X, y, {name: model}, True, seed_of(arguments), origin, **options)
-
-
-def _scoring_options(arguments: Namespace) -> dict[str, Any]:
-    from bnens._basics.arguments import check_choice
-    from bnens.evaluation import ALL_METRICS
-    from bnens.report._analysis import DEFAULT_METRIC
-
-    metric = DEFAULT_METRIC if arguments.metric is None else arguments.metric
-    return {"metric": check_choice("`metric`", metric, ALL_METRICS), "positive": arguments.positive}
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """How well classifiers do on rows that they did not learn from, and what acting on them would bring.
 
 Start with `compare_models`, which cross-validates any classifiers or cards on the same folds, beside a baseline that
-always answers the majority class::
+gives every row the base rates::
 
     result = bnens.evaluation.compare_models(["nb", "tan"], X, y)
     result.summary, result.best
@@ -13,21 +13,18 @@ always answers the majority class::
   `compare_scores` does so from scores that you have. Both give a `Ranking`.
 
 Rows are split at random, by group, by time or as you say, and everything that a model learns, its cuts included, is
-learned inside each fold. `ALL_METRICS` names the metrics, `METRICS` the first four of them, and `BASELINE` the
-baseline's row in a result.
+learned inside each fold. `METRICS` names the metrics, and `BASELINE` the baseline's row in a result.
 """
 
 from bnens.evaluation._acting import gains_table, threshold_table
 from bnens.evaluation._datasets import compare_datasets
 from bnens.evaluation._fitted import score_fitted
-from bnens.evaluation._metrics import ALL_METRICS, METRICS, HeldOut
-from bnens.evaluation._metrics import score_probabilities as score_probabilities
+from bnens.evaluation._metrics import METRICS, HeldOut
 from bnens.evaluation._models import compare_models, cross_validate
 from bnens.evaluation._ranking import Ranking, compare_scores
 from bnens.evaluation._result import BASELINE, Evaluation
 
 __all__ = [
-    "ALL_METRICS",
     "BASELINE",
     "METRICS",
     "Evaluation",

@@ -1,4 +1,4 @@
-"""Rows in order of one class's probability: what ROC AUC, average precision, gains and thresholds all come from."""
+"""Rows in order of one class's log odds: what ROC AUC, average precision, gains and thresholds all come from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Rows grouped into steps of equal probability, the highest first.
+    """Rows grouped into steps of equal log odds, the highest first.
 
     Attributes
     ----------
@@ -26,12 +26,16 @@ class Curve:
     is_positive: np.ndarray
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> "Curve":
-        """From three arrays (n_rows,). The weights are above zero."""
-        negated, steps = np.unique(-probabilities, return_inverse=True)
+    def of(
+        cls, log_odds: np.ndarray, probabilities: np.ndarray, is_positive: np.ndarray, weights: np.ndarray
+    ) -> "Curve":
+        """From four arrays (n_rows,). The weights are above zero."""
+        distinct, steps = np.unique(-log_odds, return_inverse=True)
+        thresholds = np.empty(len(distinct))
+        thresholds[steps] = probabilities
         positives = np.bincount(steps, weights * is_positive)
         negatives = np.bincount(steps, weights * ~is_positive)
-        return cls(-negated, positives, negatives, steps, is_positive)
+        return cls(np.minimum.accumulate(thresholds), positives, negatives, steps, is_positive)
 
     @classmethod
     def in_step(cls, curves: Sequence["Curve"]) -> "Curve":

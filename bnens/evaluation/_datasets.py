@@ -13,7 +13,7 @@ from bnens._basics.types import Seed
 from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation._docstrings import shared
-from bnens.evaluation._metrics import ALL_METRICS, DESCRIPTIONS
+from bnens.evaluation._metrics import DEFAULT_METRIC, DESCRIPTIONS, METRICS
 from bnens.evaluation._models import compare_models
 from bnens.evaluation._ranking import Ranking, check_sizes, compare_scores
 from bnens.evaluation._result import BASELINE
@@ -25,7 +25,7 @@ def compare_datasets(
     models: Mapping[str, Any] | Sequence[Any],
     datasets: Mapping[str, tuple[Any, ...]] | Sequence[tuple[Any, ...]],
     *,
-    metric: str = "error",
+    metric: str = DEFAULT_METRIC,
     rope: float = 0.01,
     baseline: bool = False,
     n_repeats: int | Mapping[str, int] = 5,
@@ -41,14 +41,14 @@ def compare_datasets(
     $models
     datasets : dict or list of tuples (X, y) or (X, y, sample_weight)
         Two or more. The keys of a dict name them, and those of a list are named "0", "1" and so on.
-    metric : str, default="error"
-        One of `ALL_METRICS`. A model's score on a data set is the mean of this over the folds.
+    metric : str, default="log_loss"
+        One of `METRICS`. A model's score on a data set is the mean of this over the folds.
     $rope
     baseline : bool, default=False
         Whether to rank the majority-class baseline too. A model that always loses makes Friedman's test significant
         whatever the others do.
     n_repeats : int or dict, default=5
-        How often the rows are dealt into folds. A dict gives each data set, by name, a number of its own.
+        How often the rows are assigned to folds. A dict gives each data set, by name, a number of its own.
     n_folds : int, default=2
         The number of stratified folds in each repeat.
     confidence : float, default=0.95
@@ -88,7 +88,7 @@ def compare_datasets(
     iris     0.09         0.06
     wine     0.03         0.03
     """
-    metric = check_choice("metric", metric, ALL_METRICS)
+    metric = check_choice("metric", metric, METRICS)
     rope = check_number("rope", rope, 0, closed=True)
     named = named_models(models, reserved=[BASELINE])
     ranked = [*named, BASELINE] if baseline else list(named)

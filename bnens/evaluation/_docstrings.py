@@ -6,7 +6,7 @@ _ENTRIES = """
 models : list or dict of classifiers or cards
     Any classifiers with `predict_proba`, scikit-learn's included, or cards by name or path, such as "tan". The keys of
     a dict name the models; in a list they are named by card or class. Copies are fitted, so none is changed.
-metric : str, default="error"
+metric : str, default="log_loss"
     The metric by which the best model is chosen: "error", "balanced_accuracy", "log_loss", "brier", "roc_auc",
     "average_precision", or "cost" for models that have costs. All are computed.
 clip : float, default=1e-15

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from bnens._estimators.access import class_shares, decision_rule, positive_class
 from bnens._estimators.base import TableClassifier
 from bnens.cards._naming import named_models
 from bnens.evaluation._docstrings import shared
-from bnens.evaluation._intervals import BetweenRows
+from bnens.evaluation._metrics import DEFAULT_METRIC
 from bnens.evaluation._result import BASELINE, Evaluation
 from bnens.evaluation._rows import KeptRows
 from bnens.evaluation._scoring import Predictions, Settings, last_step, named_positive, weight_kind
-from bnens.evaluation._splits import Split, group_codes
+from bnens.evaluation._splits import Split
+from bnens.evaluation._training_rows import warn_of_training_rows
 from bnens.exceptions import ParameterError
 
 
@@ -31,7 +33,7 @@ def score_fitted(
     sample_weight: ColumnLike = None,
     *,
     groups: ColumnLike = None,
-    metric: str = "error",
+    metric: str = DEFAULT_METRIC,
     positive: Any = None,
     confidence: float = 0.95,
     clip: float = 1e-15,
@@ -64,6 +66,11 @@ def score_fitted(
     Evaluation
         Of the models and the baseline, with one fold. Its intervals and tests come from the spread between rows.
 
+    Warns
+    -----
+    FittingWarning
+        If one of bnens's models was fitted on these rows, or on many of them. The result has their `training_share`.
+
     See Also
     --------
     compare_models : Fits the models too, by cross-validation or for a test table.
@@ -91,9 +98,11 @@ def score_fitted(
     named = named_models(given, reserved=[BASELINE])
     classes = _shared_classes(named)
     settings = Settings.of(named.values(), metric, confidence, clip)
-    rows = KeptRows.of(X, y, sample_weight, classes=classes)
-    codes = None if groups is None else group_codes(groups, rows.is_kept)
-    are_frequencies = rows.are_frequencies(weight_kind(named.values()))
+    rows = KeptRows.of(X, y, sample_weight, classes=classes, groups=groups)
+    observations = rows.observations(weight_kind(named.values()))
+    if rows.labeled.groups is not None:  # nothing is split here, so equal rows need not join two groups into one
+        observations = replace(observations, groups=rows.labeled.groups)
+    share = warn_of_training_rows(named, rows)
 
     first = last_step(next(iter(named.values())))
     is_ours = isinstance(first, TableClassifier)
@@ -112,9 +121,7 @@ def score_fitted(
         started = time.process_time()
         predictions.add(name, split, model)
         seconds[name, 0] = time.process_time() - started
-    labeled = rows.labeled
-    spread = BetweenRows([split.test], labeled.labels, labeled.weights, codes, are_frequencies, settings.confidence)
-    return predictions.evaluate(settings, position, spread, seconds, "fitted")
+    return replace(predictions.evaluate(settings, position, observations, seconds, "fitted"), training_share=share)
 
 
 def _shared_classes(named: Mapping[str, Classifier]) -> tuple[Label, ...]:

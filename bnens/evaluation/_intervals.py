@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +23,47 @@ class Estimate(NamedTuple):
     p_value: float
 
 
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """What counts as one independent observation among some rows.
+
+    Attributes
+    ----------
+    labels, weights : (n_rows,)
+    groups : (n_rows,) codes from 0 of the groups, each of which is one observation; or None
+    are_frequencies : whether a row is as many observations as it weighs
+    """
+
+    labels: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None
+    are_frequencies: bool
+
+    def take(self, rows: np.ndarray) -> "Observations":
+        groups = None if self.groups is None else self.groups[rows]
+        return Observations(self.labels[rows], self.weights[rows], groups, self.are_frequencies)
+
+    @cached_property
+    def size(self) -> float:
+        """For uneven rows or groups it is Kish's effective number."""
+        if self.groups is None and self.are_frequencies:
+            return float(self.weights.sum())
+        weights = self.weights if self.groups is None else np.bincount(self.groups, self.weights)
+        shares = weights / weights.sum()
+        return float(1 / (shares @ shares))
+
+    @cached_property
+    def class_sizes(self) -> np.ndarray:
+        """The `size` of each class that occurs."""
+        return np.array([self.take(np.flatnonzero(self.labels == label)).size for label in np.unique(self.labels)])
+
+
 @dataclass(frozen=True)
 class BetweenFolds:
     """Nadeau and Bengio's corrected resampled t, which allows for the training rows that folds share."""
 
     test_to_train_ratio: float
+    tested: Observations
     confidence: float
 
     def keep(self, score: Score) -> Score:
@@ -34,7 +71,21 @@ class BetweenFolds:
         return Score(score.value, np.empty(0))
 
     def of_metric(self, metric: str, scores: Sequence[Score]) -> Estimate:
-        return self.of_mean(scores)
+        """Folds can agree by luck, as when none has a mistake. So a share's interval holds Wilson's for the rows."""
+        estimate = self.of_mean(scores)
+        if DESCRIPTIONS[metric].most != 1 or np.isnan(estimate.low):
+            return estimate
+        share = min(max(estimate.mean, 0.0), 1.0)
+        if metric == "error":
+            n_rows = self.tested.size
+        elif estimate.high - estimate.low < _ROUNDING < min(share, 1 - share):
+            return estimate  # a constant answer has an AUC of exactly a half
+        else:
+            # A mean over classes is as precise as one over this many rows.
+            sizes = self.tested.class_sizes
+            n_rows = len(sizes) ** 2 / (1 / sizes).sum()
+        low, high = _wilson(share, n_rows, float(stats.norm.ppf((1 + self.confidence) / 2)))
+        return estimate._replace(low=min(low, estimate.low), high=max(high, estimate.high))
 
     def of_mean(self, scores: Sequence[Score]) -> Estimate:
         values = np.array([score.value for score in scores])
@@ -49,19 +100,11 @@ class BetweenFolds:
 class BetweenRows:
     """The delta method, for folds that test no row twice. It gives DeLong's variance for ROC AUC.
 
-    Attributes
-    ----------
-    tests : for each fold, the positions of its rows
-    labels, weights : (n_rows,)
-    groups : (n_rows,) codes of the groups, each of which is one observation; or None
-    are_frequencies : whether a row is as many observations as it weighs
+    `tests` has the positions of each fold's rows among the `observations`.
     """
 
     tests: Sequence[np.ndarray]
-    labels: np.ndarray
-    weights: np.ndarray
-    groups: np.ndarray | None
-    are_frequencies: bool
+    observations: Observations
     confidence: float
 
     def keep(self, score: Score) -> Score:
@@ -75,7 +118,8 @@ class BetweenRows:
         share = min(max(estimate.mean, 0.0), 1.0)
         variance, size = self._variance(scores)
         if min(share, 1 - share) < _ROUNDING:
-            n_rows = self._effective_size(of_rarest_class=metric != "error")
+            tested = self.observations.take(np.concatenate(self.tests))
+            n_rows = tested.size if metric == "error" else tested.class_sizes.min()
         elif variance > _ROUNDING**2:
             n_rows = share * (1 - share) / variance
         else:
@@ -96,32 +140,15 @@ class BetweenRows:
     def _variance(self, scores: Sequence[Score]) -> tuple[float, float]:
         """The variance of the mean over the folds that have a value, and the number of observations in them."""
         scored = [(test, score) for test, score in zip(self.tests, scores, strict=True) if not np.isnan(score.value)]
-        rows = np.concatenate([test for test, _ in scored])
+        rows = self.observations.take(np.concatenate([test for test, _ in scored]))
         slopes = np.concatenate([score.slopes for _, score in scored]) / len(scored)
-        weights = self.weights[rows]
-        if self.groups is not None:
-            groups = self.groups[rows]
+        weights, groups = rows.weights, rows.groups
+        if groups is not None:
             by_group = np.bincount(groups, weights * slopes)
             return float(by_group @ by_group), float(np.count_nonzero(np.bincount(groups)))
-        if self.are_frequencies:
+        if rows.are_frequencies:
             return float(weights @ slopes**2), float(weights.sum())
-        return float(((weights * slopes) ** 2).sum()), len(rows)
-
-    def _effective_size(self, *, of_rarest_class: bool) -> float:
-        rows = np.concatenate(self.tests)
-        if not of_rarest_class:
-            return self._n_observations(rows)
-        labels = self.labels[rows]
-        return min(self._n_observations(rows[labels == label]) for label in np.unique(labels))
-
-    def _n_observations(self, rows: np.ndarray) -> float:
-        """For uneven rows or groups it is Kish's effective number."""
-        weights = self.weights[rows]
-        if self.groups is not None:
-            weights = np.bincount(self.groups[rows], weights)
-        elif self.are_frequencies:
-            return float(weights.sum())
-        return float(weights.sum() ** 2 / (weights @ weights))
+        return float(((weights * slopes) ** 2).sum()), len(weights)
 
 
 def differences(scores: Sequence[Score], others: Sequence[Score]) -> list[Score]:

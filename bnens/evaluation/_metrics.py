@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnens._basics.labels import most_probable
 from bnens.evaluation._curves import Curve
 
-# Programs loop over and unpack these four, so later metrics have tuples of their own.
-METRICS = ("error", "balanced_accuracy", "log_loss", "brier")
 RANKING_METRICS = ("roc_auc", "average_precision")
-ALL_METRICS = (*METRICS, *RANKING_METRICS, "cost")
+METRICS = ("error", "balanced_accuracy", "log_loss", "brier", *RANKING_METRICS, "cost")
+DEFAULT_METRIC = "log_loss"
 
 
 class Description(NamedTuple):
@@ -38,7 +36,8 @@ DESCRIPTIONS = {
 class HeldOut:
     """One model's predictions for rows that it did not learn from, as `Evaluation.held_out` gives them.
 
-    Each parameter is an attribute of the same name. Labels and answers are positions in `classes`.
+    Each parameter is an attribute of the same name. Labels and answers are positions in `classes`. A row whose
+    frequency was split comes once for each fold that tested it, with that fold's part of its weight.
 
     Parameters
     ----------
@@ -56,6 +55,8 @@ class HeldOut:
         The fold that tested each row.
     classes : ndarray of shape (n_classes,)
         The labels.
+    log_odds : ndarray of shape (n_rows, n_classes)
+        Of each class against the rest. They order the rows whose probabilities round to 0 or 1.
 
     Examples
     --------
@@ -79,6 +80,7 @@ class HeldOut:
     rows: np.ndarray
     folds: np.ndarray
     classes: np.ndarray
+    log_odds: np.ndarray
 
 
 class Score(NamedTuple):
@@ -96,14 +98,6 @@ def score_rows(held_out: HeldOut, positive: int | None, costs: np.ndarray | None
     if costs is not None:
         scores["cost"] = _mean(costs[labels, held_out.answers], weights)
     return scores
-
-
-def score_probabilities(
-    probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, clip: float = 1e-15
-) -> dict[str, float]:
-    """Each of `METRICS`, for probabilities (n_rows, n_classes) whose columns `labels` index. It is not public."""
-    scores = _basic_scores(probabilities, most_probable(probabilities), labels, weights, clip)
-    return {metric: score.value for metric, score in scores.items()}
 
 
 def _basic_scores(
@@ -143,7 +137,8 @@ def _ranking_scores(held_out: HeldOut, positive: int | None) -> dict[str, Score]
     areas, precisions = [], []
     area_slopes, precision_slopes = np.zeros((2, n_rows))
     for position in ranked:
-        curve = Curve.of(held_out.probabilities[:, position], held_out.labels == position, held_out.weights)
+        log_odds, probabilities = held_out.log_odds[:, position], held_out.probabilities[:, position]
+        curve = Curve.of(log_odds, probabilities, held_out.labels == position, held_out.weights)
         areas.append(curve.roc_auc())
         precisions.append(curve.average_precision())
         area_slopes += curve.roc_auc_slopes()

@@ -1,9 +1,10 @@
-"""Fitting and scoring models on the folds of one data set, beside the majority-class baseline."""
+"""Fitting and scoring models on the folds of one data set, beside the baseline."""
 
 import numbers
 import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -15,30 +16,27 @@ from bnens._basics.arguments import check_integer
 from bnens._basics.labels import rarer_class
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier, ColumnLike, Seed, TableLike
+from bnens._core.data.encoding import take_groups
+from bnens._core.data.keys import find_key, keys_phrase
+from bnens._core.data.preparing import warn_of_identifiers
 from bnens._core.decisions.rule import make_rule, warn_of_doubts
+from bnens._estimators.any_classifier import fit_classifier, reading_frequencies
 from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier
+from bnens._estimators.positive import toward_positive
 from bnens._estimators.randomness import random_generator, seeded
 from bnens.cards._naming import named_models
 from bnens.evaluation._docstrings import shared
-from bnens.evaluation._intervals import BetweenFolds, BetweenRows
+from bnens.evaluation._intervals import Observations
+from bnens.evaluation._metrics import DEFAULT_METRIC
 from bnens.evaluation._result import BASELINE, Evaluation
 from bnens.evaluation._rows import KeptRows
 from bnens.evaluation._scoring import Predictions, Settings, last_step, named_positive, weight_kind
-from bnens.evaluation._splits import (
-    Split,
-    given_splits,
-    group_codes,
-    group_splits,
-    stratified_splits,
-    time_codes,
-    time_splits,
-)
-from bnens.exceptions import DataError, ParameterError, UnseenCategoryWarning, WeightWarning
+from bnens.evaluation._splits import Split, given_splits, group_codes, random_splits, time_codes, time_splits
+from bnens.evaluation._training_rows import warn_of_training_rows
+from bnens.exceptions import DataError, GroupWarning, IdentifierWarning, ParameterError, UnseenCategoryWarning
 
 N_REPEATS = 5
 N_FOLDS = 2
-# With a larger mean frequency, holding a row out takes most of what is known of its values with it.
-_HARMLESS_FREQUENCY = 3.0
 
 
 def cross_validate(
@@ -62,7 +60,7 @@ def cross_validate(
     Returns
     -------
     Evaluation
-        Of the model and the majority-class baseline.
+        Of the model and the baseline.
 
     See Also
     --------
@@ -100,7 +98,7 @@ def compare_models(
     groups: ColumnLike = None,
     times: ColumnLike = None,
     test: tuple[Any, ...] | None = None,
-    metric: str = "error",
+    metric: str = DEFAULT_METRIC,
     positive: Any = None,
 ) -> Evaluation:
     """Evaluate models on the same folds: by default stratified 5x2, or else by group, by time or on a test table.
@@ -108,6 +106,9 @@ def compare_models(
     Everything that a model learns, its cuts included, is learned inside each fold. Intervals and paired tests use the
     corrected resampled t, which allows for the training rows that folds share. With one split, or with `times`, they
     come from the spread between rows.
+
+    Random folds keep the copies of a row together, and split frequencies. Identifiers and counters are set aside. If
+    several rows seem to share a key, such as a patient's number, the result's `new_keys` has the scores for new keys.
 
     Parameters
     ----------
@@ -117,9 +118,9 @@ def compare_models(
     y : array-like of shape (n_rows,)
         The labels.
     sample_weight : array-like of shape (n_rows,), default=None
-        Weighs both fitting and scoring. Rows of weight zero are left out.
+        Weighs both fitting and scoring. Rows of weight zero are left out. In a pipeline the last step gets them.
     n_repeats : int, default=5
-        How often the rows are dealt into folds. With `cv`, `times` or `test` nothing is repeated.
+        How often the rows are assigned to folds. With `cv`, `times` or `test` nothing is repeated.
     n_folds : int, default=2
         The number of folds in each repeat.
     confidence : float, default=0.95
@@ -130,7 +131,8 @@ def compare_models(
     cv : int, scikit-learn splitter, or iterable of (train, test) positions, default=None
         A number of folds, or the splits themselves, in place of `n_repeats` and `n_folds`.
     groups : array-like of shape (n_rows,), default=None
-        Each row's patient, site or the like. No group is ever on both sides of a split.
+        Each row's patient, site or the like. No group is ever on both sides of a split, and a model whose `fit` takes
+        `groups` gets them.
     times : array-like of shape (n_rows,), default=None
         Numbers or dates. The rows are cut into `n_folds` + 1 periods, and each but the first is tested by a model of
         those before it. Rows of equal time stay together.
@@ -144,7 +146,7 @@ def compare_models(
     Returns
     -------
     Evaluation
-        Of the models and the majority-class baseline.
+        Of the models and the baseline.
 
     Raises
     ------
@@ -167,7 +169,7 @@ def compare_models(
     >>> import bnens
     >>> X = bnens.datasets.load_sample("breast_cancer")
     >>> y = X.pop("class")
-    >>> result = bnens.evaluation.compare_models(["nb", "tan"], X, y, cv=2, metric="log_loss")
+    >>> result = bnens.evaluation.compare_models(["nb", "tan"], X, y, cv=2)
     >>> result.summary[["error", "log_loss", "roc_auc"]].round(2)
               error  log_loss  roc_auc
     model
@@ -177,7 +179,7 @@ def compare_models(
     >>> result.best, result.positive
     ('tan', 'malignant')
     """
-    rows = KeptRows.of(X, y, sample_weight)
+    rows = KeptRows.of(X, y, sample_weight, groups=groups)
     named = named_models(models, reserved=[BASELINE])
     settings = Settings.of(named.values(), metric, confidence, clip)
     splitting = _splitting(cv, groups, times, test, n_folds, n_repeats)
@@ -185,56 +187,97 @@ def compare_models(
     kind = weight_kind(named.values())
     of_models = {}
     for name, model in named.items():
-        named[name], of_models[name] = _settle_positive(model, rows)
+        # Constraints are about the last class unless one is named, though `_settle_positive` names the rarer.
+        directed = toward_positive(model, classes[-1] if positive is None else positive)
+        named[name], of_models[name] = _settle_positive(directed, rows)
     position = named_positive(positive, of_models.values(), classes)
     if position is None and len(classes) == 2:
         position = rarer_class(rows.seen_shares(kind))
-    tested = rows if test is None else _test_rows(test, rows)
-    are_frequencies = tested.are_frequencies(kind)
-    if splitting == "stratified" and are_frequencies:
-        _warn_of_frequencies(rows)
-
     random = random_generator(random_state)
     if _is_count(cv):
         cv, n_folds, n_repeats = None, check_integer("cv", cv, 2 if times is None else 1), 1
     n_folds = check_integer("n_folds", n_folds, 2 if times is None and test is None else 1)
     n_repeats = check_integer("n_repeats", n_repeats, 1)
-    codes = None if groups is None else group_codes(groups, rows.is_kept, sort=cv is not None)
+    comparison = _Comparison(named, settings, position, random)
+
     if test is not None:
-        splits = [Split(np.arange(len(rows)), np.arange(len(tested)), 0, 0)]
+        return comparison.on_test_table(rows, _test_rows(test, rows))
+    given = None
+    if cv is not None:  # a splitter sees the table as it was given
+        codes = None if groups is None else group_codes(groups, rows.is_kept, sort=True)
+        given = given_splits(cv, rows.X, rows.y, codes, rows.is_kept)
     elif times is not None:
-        splits = time_splits(time_codes(times, rows.is_kept), n_folds)
-    elif cv is not None:
-        splits = given_splits(cv, rows.X, rows.y, codes, rows.is_kept)
-    elif codes is not None:
-        splits = group_splits(rows.labeled.labels, codes, n_folds, n_repeats, random)
-    else:
-        splits = stratified_splits(rows.labeled.labels, n_folds, n_repeats, random)
-    _check_training_rows(splits, rows)
-    seeds = random.randint(2**31, size=len(splits)).tolist()
+        given = time_splits(time_codes(times, rows.is_kept), n_folds)
+    whole = rows
+    rows, identifiers = rows.without_identifiers(named.values(), kind)
+    warn_of_identifiers(identifiers)
+    observations = rows.observations(kind)
+    splits = given or random_splits(observations, n_folds, n_repeats, random)
+    result = comparison.on_splits(rows, observations, splits, splitting)
 
-    named[BASELINE] = DummyClassifier()
-    predictions = Predictions(list(named), tested, splits)
-    seconds = {}
-    runs = list(product(range(len(splits)), named))
-    for number, name in track(runs, "Cross-validating", len(runs)):
-        started = time.process_time()
-        with warnings.catch_warnings():
-            if test is None:  # any rare level is new to some fold
-                warnings.simplefilter("ignore", UnseenCategoryWarning)
-            model = _fit(seeded(clone(named[name]), seeds[number]), rows, splits[number].train)
-            predictions.add(name, splits[number], model)
-        seconds[name, number] = time.process_time() - started
+    key = find_key(whole.labeled, kind) if splitting == "stratified" else None
+    if key is None or len(np.unique(key.groups)) < n_folds:
+        return result
+    rows = rows.with_constant([key.name] if key.name is not None and key.is_label else []).grouped(key.groups)
+    observations = rows.observations(kind)
+    splits = random_splits(observations, n_folds, n_repeats, random)
+    if not all(np.ptp(observations.labels[split.train]) for split in splits):
+        return result  # a class has one key, so no model for new keys can be tested
+    keys = keys_phrase(key.name)
+    warnings.warn(
+        f"Rows that belong together are on both sides of the folds, so these scores are for known {keys}. Those for "
+        "new ones are in the result's `new_keys`. To get only those, give `groups`.",
+        GroupWarning,
+        stacklevel=2,
+    )
+    return replace(result, key=key.name, new_keys=comparison.on_splits(rows, observations, splits, "groups"))
 
-    spread: BetweenFolds | BetweenRows
-    if len(splits) == 1 or times is not None:
-        tests = [split.test for split in splits]
-        labeled = tested.labeled
-        spread = BetweenRows(tests, labeled.labels, labeled.weights, codes, are_frequencies, settings.confidence)
-    else:
-        ratio = sum(len(split.test) for split in splits) / sum(len(split.train) for split in splits)
-        spread = BetweenFolds(ratio, settings.confidence)
-    return predictions.evaluate(settings, position, spread, seconds, splitting)
+
+@dataclass(frozen=True)
+class _Comparison:
+    """Unfitted models by name, and how to score them. `positive` is a position among the classes."""
+
+    models: Mapping[str, Classifier]
+    settings: Settings
+    positive: int | None
+    random: np.random.RandomState
+
+    def on_splits(self, rows: KeptRows, observations: Observations, splits: list[Split], splitting: str) -> Evaluation:
+        _check_training_rows(splits, rows)
+        models = {**self.models, BASELINE: DummyClassifier()}
+        if any(split.parts is not None for split in splits):
+            models = {name: reading_frequencies(model) for name, model in models.items()}
+        seeds = self.random.randint(2**31, size=len(splits)).tolist()
+        predictions = Predictions(list(models), rows, splits)
+        seconds = {}
+        runs = list(product(range(len(splits)), models))
+        for number, name in track(runs, "Cross-validating", len(runs)):
+            started = time.process_time()
+            with warnings.catch_warnings():
+                # Any rare level is new to some fold, and the rest has been said of the whole table.
+                for category in (UnseenCategoryWarning, IdentifierWarning, GroupWarning):
+                    warnings.simplefilter("ignore", category)
+                model, split = seeded(clone(models[name]), seeds[number]), splits[number]
+                _fit(model, rows.training_table(split.train, model), rows, split)
+                predictions.add(name, split, model)
+            seconds[name, number] = time.process_time() - started
+        return predictions.evaluate(self.settings, self.positive, observations, seconds, splitting)
+
+    def on_test_table(self, rows: KeptRows, tested: KeptRows) -> Evaluation:
+        models = {**self.models, BASELINE: DummyClassifier()}
+        split = Split(np.arange(len(rows)), np.arange(len(tested)), 0, 0)
+        seed = int(self.random.randint(2**31))
+        predictions = Predictions(list(models), tested, [split])
+        fitted, seconds = {}, {}
+        for name, model in track(models.items(), "Fitting", len(models)):
+            started = time.process_time()
+            fitted[name] = seeded(clone(model), seed)
+            _fit(fitted[name], rows.X, rows, split._replace(test=split.train))
+            predictions.add(name, split, fitted[name])
+            seconds[name, 0] = time.process_time() - started
+        observations = tested.observations(weight_kind(self.models.values()))
+        result = predictions.evaluate(self.settings, self.positive, observations, seconds, "test")
+        return replace(result, training_share=warn_of_training_rows(fitted, tested))
 
 
 def _is_count(cv: Any) -> bool:
@@ -265,19 +308,6 @@ def _test_rows(test: Any, training: KeptRows) -> KeptRows:
     return KeptRows.of(*test, classes=training.labeled.classes)
 
 
-def _warn_of_frequencies(rows: KeptRows) -> None:
-    weights = rows.labeled.weights
-    if weights.mean() > _HARMLESS_FREQUENCY:
-        warnings.warn(
-            f"The weights were read as frequencies, and each of the {len(rows):,} rows is held out with all its "
-            "repeats. So the scores are those for combinations of values that a model has not seen, and may be much "
-            f"worse than for new observations. To split the {weights.sum():,.0f} observations, repeat each row as "
-            "often as it weighs, and give no weights.",
-            WeightWarning,
-            stacklevel=3,
-        )
-
-
 def _check_training_rows(splits: Sequence[Split], rows: KeptRows) -> None:
     for split in splits:
         labels = rows.labeled.labels[split.train]
@@ -305,10 +335,12 @@ def _settle_positive(model: Classifier, rows: KeptRows) -> tuple[Classifier, int
     return model, rule.positive
 
 
-def _fit(model: Classifier, rows: KeptRows, train: np.ndarray) -> Classifier:
-    options = {"sample_weight": rows.labeled.weights[train]} if rows.is_weighted else {}
+def _fit(model: Classifier, X: TableLike, rows: KeptRows, split: Split) -> None:
+    """X has the training rows of the split."""
+    train, labeled = split.train, rows.labeled
+    weights, _ = split.weights(labeled.weights)
     try:
-        model.fit(rows.table(train), rows.y[train], **options)
+        fit_classifier(model, X, rows.y[train], weights, take_groups(labeled.groups, train))
     except ParameterError as error:
         classes = rows.labeled.classes
         lacking = np.setdiff1d(np.arange(len(classes)), rows.labeled.labels[train])
@@ -318,4 +350,3 @@ def _fit(model: Classifier, rows: KeptRows, train: np.ndarray) -> Classifier:
             f"The training rows of a fold lack the class {classes[lacking[0]]!r}, which the model's rule needs. "
             "Merge or drop that class, or split the rows another way."
         ) from error
-    return model

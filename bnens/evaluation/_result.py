@@ -1,6 +1,6 @@
 """The result of evaluating models on one data set."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,21 +9,26 @@ import pandas as pd
 
 from bnens._basics.arguments import check_choice, check_integer
 from bnens._basics.labels import Label
-from bnens.evaluation._metrics import ALL_METRICS, DESCRIPTIONS, HeldOut
+from bnens._core.data.keys import keys_phrase
+from bnens.evaluation._metrics import DEFAULT_METRIC, DESCRIPTIONS, METRICS, HeldOut
 from bnens.exceptions import ParameterError
 
 BASELINE = "majority"
-UNTESTED = -1
 
 
 class TestedRows(NamedTuple):
-    """What goes with the held-out probabilities. `folds` and each model's `answers` are (n_repeats, n_rows)."""
+    """What goes with the scores.
 
-    labels: np.ndarray
-    weights: np.ndarray
-    positions: np.ndarray
-    folds: np.ndarray
-    answers: Mapping[str, np.ndarray]
+    Attributes
+    ----------
+    held_out : by model, the predictions of each repeat
+    n_observations : the independent observations that the first repeat's rows are worth
+    has_copies : whether copies of rows were kept together
+    """
+
+    held_out: Mapping[str, Sequence[HeldOut]]
+    n_observations: float
+    has_copies: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +36,8 @@ class Evaluation:
     """The scores of models on rows that they did not learn from.
 
     `compare_models`, `cross_validate` and `score_fitted` make it. Each parameter is an attribute of the same name. The
-    majority-class baseline is among the models, as "majority".
+    baseline is among the models, as "majority". It gives every row the base rates, and answers the majority class, or
+    under costs the cheapest class.
 
     Parameters
     ----------
@@ -45,10 +51,10 @@ class Evaluation:
         `train_rows` and `test_rows`. ROC AUC and average precision are NaN in a fold that has nothing to rank.
     probabilities : dict of ndarray of shape (n_repeats, n_rows, n_classes)
         For each model, the held-out probabilities of the rows of weight above zero. They are NaN for a row that a
-        repeat did not test.
+        repeat did not test, and the mean over its folds for one whose frequency was split.
     classes : ndarray of shape (n_classes,)
         The labels, in the order of the probabilities.
-    metric : str, default="error"
+    metric : str, default="log_loss"
         The metric by which `best` is chosen.
     positive : label, default=None
         The class that ROC AUC and average precision are about; None if they are means over classes.
@@ -57,6 +63,13 @@ class Evaluation:
         differ in them.
     splitting : {"stratified", "groups", "times", "cv", "test", "fitted"}, default="stratified"
         How the rows were split. "fitted" means not at all.
+    key : str, default=None
+        A column that seems to name the person, store or the like that several rows share. The scores are then those
+        for new rows of known keys. It is None with `new_keys` if such rows are only seen to be nearly equal.
+    new_keys : Evaluation, default=None
+        If rows seem to share keys, the same models' scores for keys that they have not seen.
+    training_share : float, default=0.0
+        The estimated share of the scored rows that a model was fitted on. Above zero, the scores flatter it.
     _tested : object, default=None
         Private. Read the tested rows with `held_out`.
 
@@ -85,14 +98,23 @@ class Evaluation:
     folds: pd.DataFrame
     probabilities: Mapping[str, np.ndarray]
     classes: np.ndarray
-    metric: str = "error"
+    metric: str = DEFAULT_METRIC
     positive: Label | None = None
     costs: pd.DataFrame | None = None
     splitting: str = "stratified"
+    key: str | None = None
+    new_keys: "Evaluation | None" = None
+    training_share: float = 0.0
     _tested: TestedRows | None = None
 
     def __repr__(self) -> str:
-        return self.summary[[metric for metric in ALL_METRICS if metric in self.summary]].round(4).to_string()
+        table = self.summary[[metric for metric in METRICS if metric in self.summary]].round(4).to_string()
+        if self.training_share:
+            return f"{training_rows_sentence(self.training_share)}\n{table}"
+        if self.new_keys is None:
+            return table
+        keys = keys_phrase(self.key)
+        return f"For known {keys}:\n{table}\nFor new {keys}:\n{self.new_keys!r}"
 
     @property
     def ranking(self) -> list[str]:
@@ -118,24 +140,26 @@ class Evaluation:
         Returns
         -------
         HeldOut
-            With `labels`, `probabilities`, `answers`, `weights`, `rows`, `folds` and `classes`.
+            With `labels`, `probabilities`, `answers`, `weights`, `rows`, `folds`, `classes` and `log_odds`.
         """
         name = self.best if model is None else check_choice("model", model, list(self.probabilities))
         tested = self._tested
         if tested is None:
             raise ParameterError("This Evaluation does not keep its rows. Make it again with compare_models.")
-        if check_integer("repeat", repeat, 0) >= len(tested.folds):
-            raise ParameterError(f"`repeat` must be from 0 to {len(tested.folds) - 1}, not {repeat}.")
-        rows = np.flatnonzero(tested.folds[repeat] != UNTESTED)
-        return HeldOut(
-            labels=tested.labels[rows],
-            probabilities=self.probabilities[name][repeat, rows],
-            answers=tested.answers[name][repeat, rows],
-            weights=tested.weights[rows],
-            rows=tested.positions[rows],
-            folds=tested.folds[repeat, rows],
-            classes=self.classes,
-        )
+        repeats = tested.held_out[name]
+        if check_integer("repeat", repeat, 0) >= len(repeats):
+            raise ParameterError(f"`repeat` must be from 0 to {len(repeats) - 1}, not {repeat}.")
+        return repeats[repeat]
+
+
+def tested_rows(result: Evaluation) -> TestedRows:
+    assert result._tested is not None
+    return result._tested
+
+
+def training_rows_sentence(share: float) -> str:
+    which = "These are" if share == 1 else f"About {share:.0%} of these are"
+    return f"{which} the model's training rows, on which any model looks better than it is."
 
 
 def ranked_names(summary: pd.DataFrame, metric: str) -> list[str]:

@@ -1,6 +1,7 @@
 """A user's table, labels and weights, in the form from which folds are taken."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,16 @@ from scipy import sparse
 
 from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, as_column, factorize, label_array, plain
-from bnens._basics.types import ColumnLike, TableLike
-from bnens._core.data.table import as_frame
+from bnens._basics.types import Classifier, ColumnLike, TableLike
+from bnens._core.data.columns import holds_numbers
+from bnens._core.data.identifiers import without_identifiers
+from bnens._core.data.table import Table, as_frame, declare
 from bnens._core.data.targets import LabeledTable, check_weights
 from bnens._core.data.weights import evidence
+from bnens._estimators.base import TableClassifier, has_own_fit
+from bnens._estimators.preparing import named_columns
 from bnens._estimators.training import read_labeled
+from bnens.evaluation._intervals import Observations
 from bnens.exceptions import DataError
 
 
@@ -24,21 +30,26 @@ class KeptRows:
     X: Any
     labeled: LabeledTable
     is_kept: np.ndarray
-    is_weighted: bool
 
     @classmethod
     def of(
-        cls, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None, *, classes: tuple[Label, ...] | None = None
+        cls,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike = None,
+        *,
+        classes: tuple[Label, ...] | None = None,
+        groups: ColumnLike = None,
     ) -> "KeptRows":
         """`classes` are those of the model that is to be tested on these rows."""
         if classes is not None:
             _check_labels(y, sample_weight, classes)
-        labeled = read_labeled(X, y, sample_weight, classes=classes)
+        labeled = read_labeled(X, y, sample_weight, classes=classes, groups=groups)
         X = _indexable(X)
         is_kept = check_weights(sample_weight, X.shape[0]) > 0
         if not is_kept.all():
             X = _take_rows(X, np.flatnonzero(is_kept))
-        return cls(X, labeled, is_kept, sample_weight is not None)
+        return cls(X, labeled, is_kept)
 
     def __len__(self) -> int:
         return len(self.labeled.labels)
@@ -60,9 +71,51 @@ class KeptRows:
     def table(self, rows: np.ndarray) -> Any:
         return _take_rows(self.X, rows)
 
-    def are_frequencies(self, weight_kind: str) -> bool:
-        weighting = self.labeled.weighting(weight_kind)
-        return weighting is not None and weighting.are_frequencies
+    def training_table(self, rows: np.ndarray, model: Classifier) -> Any:
+        """As `table`, with a mark on the columns that the whole table showed to be no identifiers."""
+        X, features = self.table(rows), self.labeled.table.declared
+        if isinstance(X, pd.DataFrame):
+            return declare(X, features)
+        is_ours = isinstance(model, TableClassifier) and not has_own_fit(model)
+        return replace(Table.of(X), declared=features) if is_ours else X
+
+    def observations(self, weight_kind: str) -> Observations:
+        """A group is one observation, and so are the copies of a row."""
+        labeled = self.labeled
+        groups, weighting = labeled.fold_groups(weight_kind), labeled.weighting(weight_kind)
+        codes = None if groups is None else pd.factorize(groups)[0]
+        return Observations(labeled.labels, labeled.weights, codes, weighting is not None and weighting.are_frequencies)
+
+    def grouped(self, groups: np.ndarray) -> "KeptRows":
+        return replace(self, labeled=replace(self.labeled, groups=groups))
+
+    def without_identifiers(self, models: Iterable[Classifier], weight_kind: str) -> tuple["KeptRows", dict[str, str]]:
+        """The rows without their identifiers and counters, and the reason for each. A model may ask to keep one.
+
+        They are judged on the whole table: in a fold a counter has gaps, and a key has fewer rows. Text stays in X, as
+        a pipeline may make features of it, and none of its values is on both sides of a split.
+        """
+        table = self.labeled.table
+        asked = {name for model in models if hasattr(model, "get_params") for name in named_columns(model, table)}
+        labeled, reasons = without_identifiers(self.labeled, asked, weight_kind)
+        numeric = [name for name in reasons if holds_numbers(table.columns[table.names.index(name)])]
+        features = frozenset(table.names).difference(reasons)
+        labeled = replace(labeled, table=replace(labeled.table, declared=features))
+        return replace(self.with_constant(numeric), labeled=labeled), reasons
+
+    def with_constant(self, names: Collection[str]) -> "KeptRows":
+        """With one value in these columns of X. A model may ask for them by name, or take no missing values."""
+        if not names:
+            return self
+        table = self.labeled.table
+        X = self.X.copy()
+        for position in map(table.names.index, names):
+            first = int(np.argmax(pd.notna(table.columns[position][:])))
+            if isinstance(X, pd.DataFrame):
+                X.isetitem(position, X.iloc[:, position].array.take(np.full(len(X), first)))
+            else:
+                X[:, position] = X[first, position]
+        return replace(self, X=X)
 
 
 def _check_labels(y: ColumnLike, sample_weight: ColumnLike, classes: tuple[Label, ...]) -> None:

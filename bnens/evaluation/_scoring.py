@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import combinations, product
+from dataclasses import dataclass, replace
+from itertools import combinations, groupby, product
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,14 @@ from bnens._basics.labels import Label, class_positions, label_array
 from bnens._basics.types import Classifier
 from bnens._core.decisions.arguments import class_position
 from bnens._estimators.access import decide, decision_rule
+from bnens._estimators.base import TableClassifier
+from bnens._estimators.decision import DecisionClassifier
+from bnens._estimators.log_odds import predict_log_odds
+from bnens._estimators.overrides import own_proba
 from bnens._estimators.training import weight_kind_of
-from bnens.evaluation._intervals import BetweenFolds, BetweenRows, differences
-from bnens.evaluation._metrics import ALL_METRICS, DESCRIPTIONS, METRICS, RANKING_METRICS, HeldOut, Score, score_rows
-from bnens.evaluation._result import UNTESTED, Evaluation, TestedRows
+from bnens.evaluation._intervals import BetweenFolds, BetweenRows, Observations, differences
+from bnens.evaluation._metrics import DESCRIPTIONS, METRICS, HeldOut, Score, score_rows
+from bnens.evaluation._result import BASELINE, Evaluation, TestedRows
 from bnens.evaluation._rows import KeptRows
 from bnens.evaluation._splits import Split
 from bnens.exceptions import DataError, FittingWarning, ParameterError
@@ -37,7 +41,7 @@ class Settings:
 
     @classmethod
     def of(cls, models: Iterable[Classifier], metric: str, confidence: float, clip: float) -> "Settings":
-        check_choice("metric", metric, ALL_METRICS)
+        check_choice("metric", metric, METRICS)
         if metric == "cost" and not has_costs(models):
             raise ParameterError("`metric='cost'` needs a model that decides by `costs`. Give some, or another metric.")
         return cls(metric, check_number("confidence", confidence, 0, 1), check_number("clip", clip, 0, 1))
@@ -83,24 +87,30 @@ class Predictions:
         self._splits = splits
         self._classes = label_array(rows.labeled.classes)
         self._positions = np.flatnonzero(rows.is_kept)
-        shape = (splits[-1].repeat + 1, len(rows))
-        self._probabilities = {name: np.full((*shape, len(self._classes)), np.nan) for name in names}
-        self._answers = {name: np.full(shape, UNTESTED, dtype=np.int32) for name in names}
+        # By model, an entry for each split.
+        self._held_out: dict[str, list[HeldOut]] = {name: [] for name in names}
         self._costs: dict[str, np.ndarray] = {}
-        self._folds = np.full(shape, UNTESTED, dtype=np.int32)
-        for split in splits:
-            self._folds[split.repeat, split.test] = split.fold
 
     def add(self, name: str, split: Split, model: Classifier) -> None:
-        """Predict with a fitted model. A class that its training rows lacked has the probability zero."""
-        own = np.asarray(model.predict_proba(self._rows.table(split.test)))
+        """Predict the next split with a fitted model. A class that its training rows lacked has the probability 0."""
+        labeled, X = self._rows.labeled, self._rows.table(split.test)
+        own = own_proba(model, X)
         positions = class_positions(model.classes_, self._classes)
         probabilities = np.zeros((len(own), len(self._classes)))
-        probabilities[:, positions] = own
-        deciding = last_step(model)
-        self._probabilities[name][split.repeat, split.test] = probabilities
-        self._answers[name][split.repeat, split.test] = positions[decide(deciding, own)]
-        rule = decision_rule(deciding)
+        log_odds = np.full_like(probabilities, -np.inf)
+        probabilities[:, positions], log_odds[:, positions] = own, predict_log_odds(model, X, own)
+        held_out = HeldOut(
+            labels=labeled.labels[split.test],
+            probabilities=probabilities,
+            answers=positions[_answers(model, X, own)],
+            weights=labeled.weights[split.test] if split.parts is None else split.parts[1],
+            rows=self._positions[split.test],
+            folds=np.full(len(own), split.fold, dtype=np.int32),
+            classes=self._classes,
+            log_odds=log_odds,
+        )
+        self._held_out[name].append(held_out)
+        rule = decision_rule(last_step(model))
         if rule is not None and rule.costs is not None:
             known = self._costs.setdefault(name, np.full((len(self._classes), len(self._classes)), np.nan))
             known[np.ix_(positions, positions)] = rule.costs
@@ -109,54 +119,77 @@ class Predictions:
         self,
         settings: Settings,
         positive: int | None,
-        spread: BetweenFolds | BetweenRows,
+        observations: Observations,
         seconds: Mapping[tuple[str, int], float],
         splitting: str,
     ) -> Evaluation:
-        """`seconds` is by model and number of the split."""
+        """`observations` describes all the rows, and `seconds` is by model and number of the split."""
         shared = self._shared_costs()
         if settings.metric == "cost" and shared is None:
             raise ParameterError("The models differ in their costs, so `metric='cost'` cannot choose among them.")
-        scores: dict[str, dict[str, list[Score]]] = {name: {} for name in self._answers}
+        if shared is not None:
+            self._held_out[BASELINE] = [_with_cheapest_answers(part, shared) for part in self._held_out[BASELINE]]
+        first_repeat = [split.test for split in self._splits if split.repeat == 0]
+        tested = observations.take(np.unique(np.concatenate(first_repeat)))
+        spread: BetweenFolds | BetweenRows
+        if len(self._splits) == 1 or splitting == "times":
+            spread = BetweenRows(first_repeat, observations, settings.confidence)
+        else:
+            n_trained, n_tested = np.sum([split.sizes for split in self._splits], axis=0)
+            ever_tested = observations.take(np.unique(np.concatenate([split.test for split in self._splits])))
+            spread = BetweenFolds(n_tested / n_trained, ever_tested, settings.confidence)
+
+        scores: dict[str, dict[str, list[Score]]] = {name: {} for name in self._held_out}
         records = []
-        for (number, split), name in product(enumerate(self._splits), self._answers):
-            scored = score_rows(self._held_out(name, split), positive, self._costs.get(name, shared), settings.clip)
+        for (number, split), name in product(enumerate(self._splits), self._held_out):
+            scored = score_rows(self._held_out[name][number], positive, self._costs.get(name, shared), settings.clip)
             for metric, score in scored.items():
                 scores[name].setdefault(metric, []).append(spread.keep(score))
             record: dict[str, Any] = {"model": name, "repeat": split.repeat, "fold": split.fold}
-            record |= {metric: scored[metric].value for metric in METRICS}
-            record["seconds"] = seconds[name, number]
             record |= {metric: score.value for metric, score in scored.items()}
-            records.append({**record, "train_rows": len(split.train), "test_rows": len(split.test)})
+            record["seconds"] = seconds[name, number]
+            record["train_rows"], record["test_rows"] = split.sizes
+            records.append(record)
         folds = pd.DataFrame(records)
         _check_defined(folds, settings.metric)
 
         labeled = self._rows.labeled
-        later_metrics = RANKING_METRICS if shared is None else (*RANKING_METRICS, "cost")
+        by_repeat = {name: self._by_repeat(parts) for name, parts in self._held_out.items()}
+        has_copies = observations.groups is not None and labeled.groups is None
+        compared = [metric for metric in METRICS if metric != "cost" or shared is not None]
         return Evaluation(
             summary=_summarize(scores, spread),
-            comparisons=_compare_pairs(scores, spread, later_metrics),
+            comparisons=_compare_pairs(scores, spread, compared),
             folds=folds,
-            probabilities=self._probabilities,
+            probabilities={name: np.stack(list(map(self._by_row, parts))) for name, parts in by_repeat.items()},
             classes=self._classes,
             metric=settings.metric,
             positive=None if positive is None else labeled.classes[positive],
             costs=None if shared is None else self._cost_table(shared),
             splitting=splitting,
-            _tested=TestedRows(labeled.labels, labeled.weights, self._positions, self._folds, self._answers),
+            _tested=TestedRows(by_repeat, tested.size, has_copies),
         )
 
-    def _held_out(self, name: str, split: Split) -> HeldOut:
-        labeled, test = self._rows.labeled, split.test
-        return HeldOut(
-            labels=labeled.labels[test],
-            probabilities=self._probabilities[name][split.repeat, test],
-            answers=self._answers[name][split.repeat, test],
-            weights=labeled.weights[test],
-            rows=self._positions[test],
-            folds=self._folds[split.repeat, test],
-            classes=self._classes,
+    def _by_repeat(self, parts: Sequence[HeldOut]) -> list[HeldOut]:
+        """The splits of each repeat together, in the order of the rows."""
+        repeats = []
+        for _, pairs in groupby(zip(self._splits, parts, strict=True), key=lambda pair: pair[0].repeat):
+            own = [vars(part) for _, part in pairs]
+            joined = {name: np.concatenate([part[name] for part in own]) for name in own[0] if name != "classes"}
+            order = np.argsort(joined["rows"], kind="stable")
+            repeats.append(HeldOut(classes=self._classes, **{name: values[order] for name, values in joined.items()}))
+        return repeats
+
+    def _by_row(self, held_out: HeldOut) -> np.ndarray:
+        """(n_rows, n_classes): NaN for a row that was not tested, and the mean for one that several folds tested."""
+        rows, starts = np.unique(held_out.rows, return_index=True)
+        totals = np.add.reduceat(held_out.weights, starts)
+        shares = held_out.weights / np.repeat(totals, np.diff(starts, append=len(held_out.rows)))
+        by_row = np.full((len(self._rows), len(self._classes)), np.nan)
+        by_row[np.searchsorted(self._positions, rows)] = np.add.reduceat(
+            held_out.probabilities * shares[:, None], starts
         )
+        return by_row
 
     def _shared_costs(self) -> np.ndarray | None:
         """The costs of the models that have any, if they agree."""
@@ -167,6 +200,22 @@ class Predictions:
 
     def _cost_table(self, costs: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(costs, pd.Index(self._classes, name="true"), pd.Index(self._classes, name="predicted"))
+
+
+def _answers(model: Classifier, X: Any, probabilities: np.ndarray) -> np.ndarray:
+    """Those of the model's own `predict`, as positions in its classes. Ours follow from the probabilities."""
+    deciding = last_step(model)
+    predict = getattr(type(deciding), "predict", None)
+    if predict in (TableClassifier.predict, DecisionClassifier.predict) or not hasattr(model, "predict"):
+        return decide(deciding, probabilities)
+    return class_positions(model.predict(X), model.classes_)
+
+
+def _with_cheapest_answers(baseline: HeldOut, costs: np.ndarray) -> HeldOut:
+    """Under costs, the answer to beat is the cheapest constant one, which need not be the commonest class."""
+    is_known = ~np.isnan(costs).all(axis=0)  # no fold's training rows had the other classes
+    expected = np.where(is_known, baseline.probabilities[0] @ np.nan_to_num(costs), np.inf)
+    return replace(baseline, answers=np.full_like(baseline.answers, expected.argmin()))
 
 
 def _check_defined(folds: pd.DataFrame, metric: str) -> None:
@@ -184,7 +233,7 @@ def _check_defined(folds: pd.DataFrame, metric: str) -> None:
             f"The {words} is not defined in {n_undefined} of {len(by_split)} folds, which lack a class. "
             "Its mean is that of the others.",
             FittingWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -201,10 +250,9 @@ def _summarize(scores: Scores, spread: BetweenFolds | BetweenRows) -> pd.DataFra
     return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="model"))
 
 
-def _compare_pairs(scores: Scores, spread: BetweenFolds | BetweenRows, later_metrics: Sequence[str]) -> pd.DataFrame:
+def _compare_pairs(scores: Scores, spread: BetweenFolds | BetweenRows, metrics: Sequence[str]) -> pd.DataFrame:
     rows = []
-    for metrics in (METRICS, later_metrics):
-        for (model, other), metric in product(combinations(scores, 2), metrics):
-            estimate = spread.of_mean(differences(scores[model][metric], scores[other][metric]))
-            rows.append((model, other, metric, *estimate))
+    for (model, other), metric in product(combinations(scores, 2), metrics):
+        estimate = spread.of_mean(differences(scores[model][metric], scores[other][metric]))
+        rows.append((model, other, metric, *estimate))
     return pd.DataFrame(rows, columns=["model", "other", "metric", "difference", "low", "high", "p_value"])

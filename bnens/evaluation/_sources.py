@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from bnens._basics.arguments import listing
 from bnens._basics.labels import (
@@ -20,6 +21,7 @@ from bnens._basics.labels import (
 from bnens._basics.types import ColumnLike
 from bnens._core.data.targets import check_weights
 from bnens._core.decisions.arguments import class_position, cost_matrix, read_costs
+from bnens._estimators.log_odds import log_odds_of_probabilities
 from bnens.evaluation._curves import Curve
 from bnens.evaluation._fitted import score_fitted
 from bnens.evaluation._result import Evaluation
@@ -57,16 +59,17 @@ class Stakes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ranked:
-    """Some models' probabilities (n_rows,) of the positive class for the same rows, the best model first.
+    """Some models' predictions of the positive class for the same rows, the best model first.
 
     Attributes
     ----------
+    predictions : by model, (2, n_rows): the log odds and the probabilities
     costs : true by predicted, or None
     periods : (n_rows,), if the rows were split by time
     summary : that of an Evaluation whose ranking metrics are about this class, or None
     """
 
-    probabilities: Mapping[str, np.ndarray]
+    predictions: Mapping[str, np.ndarray]
     labels: np.ndarray
     weights: np.ndarray
     classes: tuple[Label, ...]
@@ -77,7 +80,7 @@ class Ranked:
 
     @property
     def names(self) -> list[str]:
-        return list(self.probabilities)
+        return list(self.predictions)
 
     @property
     def label(self) -> Label:
@@ -89,7 +92,8 @@ class Ranked:
 
     def curve(self, name: str) -> Curve:
         """All the rows in one order of probability."""
-        curve = Curve.of(self.probabilities[name], self.labels == self.positive, self.weights)
+        log_odds, probabilities = self.predictions[name]
+        curve = Curve.of(log_odds, probabilities, self.labels == self.positive, self.weights)
         if not curve.has_both_classes:
             raise DataError(f"A ranking needs rows of the class {self.label!r} and rows of another. These lack one.")
         return curve
@@ -102,7 +106,8 @@ class Ranked:
         curves = []
         for period in np.unique(self.periods):
             rows = self.periods == period
-            curves.append(Curve.of(self.probabilities[name][rows], whole.is_positive[rows], self.weights[rows]))
+            log_odds, probabilities = self.predictions[name][:, rows]
+            curves.append(Curve.of(log_odds, probabilities, whole.is_positive[rows], self.weights[rows]))
         return Curve.in_step(curves)
 
     def stakes(self, costs: Any = None) -> Stakes | None:
@@ -149,12 +154,15 @@ def _of_evaluation(result: Evaluation, positive: Any) -> Ranked:
     if label is None:
         raise _unnamed_error(classes)
     position = class_position("positive", label, classes)
-    probabilities = {name: result.held_out(name).probabilities[:, position] for name in result.ranking}
+    predictions = {}
+    for name in result.ranking:
+        own = result.held_out(name)
+        predictions[name] = np.stack([own.log_odds[:, position], own.probabilities[:, position]])
     rows = result.held_out()
     costs = None if result.costs is None else result.costs.to_numpy()
     periods = rows.folds if result.splitting == "times" else None
     summary = result.summary if classes[position] == result.positive else None
-    return Ranked(probabilities, rows.labels, rows.weights, classes, position, costs, periods, summary)
+    return Ranked(predictions, rows.labels, rows.weights, classes, position, costs, periods, summary)
 
 
 def _of_probabilities(y_true: ColumnLike, given: Any, positive: Any, classes: Any, sample_weight: ColumnLike) -> Ranked:
@@ -178,11 +186,11 @@ def _of_probabilities(y_true: ColumnLike, given: Any, positive: Any, classes: An
         raise ParameterError(f"Name the class that the probabilities are of with `positive`: {listing(classes)}.")
     is_kept = weights > 0
     shape = (len(labels), len(classes))
-    columns = {str(name): _column(values, shape, position)[is_kept] for name, values in by_name.items()}
+    columns = {str(name): _predictions(values, shape, position)[:, is_kept] for name, values in by_name.items()}
     return Ranked(columns, labels[is_kept], weights[is_kept], classes, position)
 
 
-def _column(values: Any, shape: tuple[int, int], position: int) -> np.ndarray:
+def _predictions(values: Any, shape: tuple[int, int], position: int) -> np.ndarray:
     probabilities = np.asarray(values, dtype=float)
     in_range = (probabilities >= 0) & (probabilities <= 1 + 1e-9)
     if probabilities.shape not in (shape, shape[:1]) or not in_range.all():
@@ -190,7 +198,9 @@ def _column(values: Any, shape: tuple[int, int], position: int) -> np.ndarray:
             f"The probabilities must be from 0 to 1, with the shape {shape}, or {shape[:1]} for the positive class "
             "alone. Pass `classes` too if the labels lack some."
         )
-    return probabilities if probabilities.ndim == 1 else probabilities[:, position]
+    if probabilities.ndim == 1:
+        return np.stack([logit(np.minimum(probabilities, 1.0)), probabilities])
+    return np.stack([log_odds_of_probabilities(probabilities), probabilities])[..., position]
 
 
 def _unnamed_error(classes: tuple[Label, ...]) -> ParameterError:

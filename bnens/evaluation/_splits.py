@@ -1,26 +1,42 @@
 """Splitting rows into those that train and those that test: at random, by group, by time, or as the user says."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import PredefinedSplit, RepeatedStratifiedKFold
+from sklearn.model_selection import PredefinedSplit
 
 from bnens._basics.arguments import counted
 from bnens._basics.labels import as_column
 from bnens._basics.types import ColumnLike, TableLike
+from bnens._core.data.folds import assign_folds
+from bnens.evaluation._intervals import Observations
 from bnens.exceptions import DataError, ParameterError
 
 
 class Split(NamedTuple):
-    """The positions of one fold's training and test rows, among the rows of weight above zero."""
+    """The positions of one fold's training and test rows, among the rows of weight above zero.
+
+    If frequencies were split, a row can be on both sides, and `parts` has the weights of each side's rows.
+    """
 
     train: np.ndarray
     test: np.ndarray
     repeat: int
     fold: int
+    parts: tuple[np.ndarray, np.ndarray] | None = None
+
+    def weights(self, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the training rows and of the test rows, given the rows' `whole` weights."""
+        return (whole[self.train], whole[self.test]) if self.parts is None else self.parts
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The numbers of training and test rows. Where frequencies were split, they count."""
+        if self.parts is None:
+            return len(self.train), len(self.test)
+        return round(self.parts[0].sum()), round(self.parts[1].sum())
 
 
 def group_codes(groups: ColumnLike, is_kept: np.ndarray, *, sort: bool = False) -> np.ndarray:
@@ -58,45 +74,40 @@ def _kept_values(argument: str, values: ColumnLike, is_kept: np.ndarray) -> Any:
     return column[is_kept]
 
 
-def stratified_splits(labels: np.ndarray, n_folds: int, n_repeats: int, random: np.random.RandomState) -> list[Split]:
-    second_largest, largest = np.sort(np.bincount(labels))[-2:]
+def random_splits(rows: Observations, n_folds: int, n_repeats: int, random: np.random.RandomState) -> list[Split]:
+    """Stratified folds that keep groups together and split frequencies."""
+    _check_enough(rows, n_folds)
+    frequencies = rows.weights if rows.are_frequencies else None
+    partitions = {}
+    for repeat in range(n_repeats):
+        pieces = assign_folds(rows.labels, n_folds, random, groups=rows.groups, frequencies=frequencies)
+        # With few groups a partition comes up again, and would pass for new evidence.
+        partitions[repeat if rows.groups is None else pd.factorize(pieces.folds)[0].tobytes()] = pieces
+    splits = []
+    for repeat, pieces in enumerate(partitions.values()):
+        weights = pieces.weights if rows.are_frequencies else rows.weights
+        for fold in range(n_folds):
+            in_fold = pieces.folds == fold
+            trained = np.bincount(pieces.rows[~in_fold], weights[~in_fold])
+            train, test = np.flatnonzero(trained), pieces.rows[in_fold]
+            parts = (trained[train], weights[in_fold]) if len(pieces.rows) > len(rows.labels) else None
+            splits.append(Split(train, test, repeat, fold, parts))
+    return splits
+
+
+def _check_enough(rows: Observations, n_folds: int) -> None:
+    if rows.groups is not None:
+        n_groups = len(np.unique(rows.groups))
+        if n_groups < n_folds:
+            raise DataError(f"The rows form {counted(n_groups, 'group')}, too few for {n_folds} folds.")
+        return
+    sizes = np.bincount(rows.labels, np.maximum(np.floor(rows.weights), 1) if rows.are_frequencies else None)
+    second_largest, largest = np.sort(sizes)[-2:]
     if largest < n_folds or second_largest < 2:
         raise DataError(
-            f"The two largest classes have {largest} and {second_largest} rows, too few for {n_folds} folds. "
+            f"The two largest classes have {largest:,.0f} and {second_largest:,.0f} rows, too few for {n_folds} folds. "
             "Give more rows, or check that the target is a column of classes."
         )
-    splitter = RepeatedStratifiedKFold(n_splits=n_folds, n_repeats=n_repeats, random_state=random)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # a class with fewer rows than folds is simply scored
-        pairs = list(splitter.split(labels, labels))
-    return [Split(train, test, *divmod(number, n_folds)) for number, (train, test) in enumerate(pairs)]
-
-
-def group_splits(
-    labels: np.ndarray, groups: np.ndarray, n_folds: int, n_repeats: int, random: np.random.RandomState
-) -> list[Split]:
-    """Whole groups are dealt to the folds, in order of their rarest class and then their size, to spread both."""
-    sizes = np.bincount(groups)
-    if len(sizes) < n_folds:
-        raise DataError(f"The rows form {counted(len(sizes), 'group')}, too few for {n_folds} folds.")
-    rarity = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
-    rarest = pd.Series(rarity[labels]).groupby(groups).min().to_numpy()
-    n_rounds = -(-len(sizes) // n_folds)
-    partitions = {}
-    for _ in range(n_repeats):
-        order = np.lexsort((random.permutation(len(sizes)), -sizes, rarest))
-        dealt = random.random_sample((n_rounds, n_folds)).argsort(axis=1).ravel()
-        folds = np.empty(len(sizes), dtype=np.int64)
-        folds[order] = dealt[: len(sizes)]
-        # With few groups a partition comes up again, and would pass for new evidence.
-        folds = pd.factorize(folds)[0]
-        partitions[folds.tobytes()] = folds
-    splits = []
-    for repeat, folds in enumerate(partitions.values()):
-        for fold in range(n_folds):
-            is_tested = folds[groups] == fold
-            splits.append(Split(np.flatnonzero(~is_tested), np.flatnonzero(is_tested), repeat, fold))
-    return splits
 
 
 def time_splits(times: np.ndarray, n_folds: int) -> list[Split]:

@@ -15,7 +15,8 @@ from bnens._core.counts.counting import Tally
 from bnens._core.counts.counts import Counts, present
 from bnens._core.data.docstrings import shared
 from bnens._core.data.encoding import Batch
-from bnens._core.data.learning import SchemaOptions, checked_weighting
+from bnens._core.data.learning import SchemaOptions
+from bnens._core.data.preparing import prepare
 from bnens._core.data.schema import Schema, learn_schema
 from bnens._core.data.weights import evidence
 from bnens._core.learners.fitting import all_subsets
@@ -161,7 +162,7 @@ def interaction_graph(
     sample_weight: ColumnLike = None,
     *,
     categorical_features: Any = "auto",
-    numeric: Any = "mdl",
+    numeric: Any = "auto",
     weight_kind: str = "auto",
 ) -> Any:
     """Measure what each pair of a table's features says about the class together, as a complete graph.
@@ -172,9 +173,8 @@ def interaction_graph(
     $y
     $sample_weight
     $categorical_features
-    numeric : {"mdl", "quantile", "uniform"}, Discretizer or dict, default="mdl"
-        How numbers are binned, as in `NaiveBayesClassifier` but without Gaussian features. "mdl" bins each column
-        alone, so to see two that matter only together, use "quantile".
+    numeric : {"auto", "mdl", "quantile", "uniform"}, Discretizer or dict, default="auto"
+        How numbers are binned, as in `NaiveBayesClassifier` but without Gaussian features.
     $weight_kind
 
     Returns
@@ -210,11 +210,13 @@ def interaction_graph(
 
     rules = numeric.values() if isinstance(numeric, dict) else [numeric]
     if any(isinstance(rule, str) and rule == "gaussian" for rule in rules):
-        raise ParameterError('The interaction graph needs bins. Use numeric="mdl" or "quantile".')
+        raise ParameterError('The interaction graph needs bins. Use numeric="auto" or "quantile".')
     labeled = read_labeled(X, y, sample_weight)
-    schema = learn_schema(labeled, SchemaOptions.of(categorical_features, numeric, "marginalize", weight_kind))
+    options = SchemaOptions.of(categorical_features, numeric, "marginalize", weight_kind)
+    labeled = prepare(labeled, options.named_columns(labeled.table), weight_kind)
+    schema = learn_schema(labeled, options)
     tally = Tally(schema, all_subsets(schema.features, 2))
-    weights = evidence(checked_weighting(labeled, schema.columns, weight_kind), labeled.labels, labeled.weights)
+    weights = evidence(labeled.weighting(weight_kind), labeled.labels, labeled.weights)
     batch = Batch(schema.encode(labeled.table), labeled.labels, weights)
     counts = tally([batch])
     pairs = list(combinations(schema.features, 2))

@@ -5,30 +5,29 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 from bnens._basics.arguments import listing
-from bnens._basics.labels import Label, class_positions, plain, sorted_labels
+from bnens._basics.labels import Label, plain, sorted_labels
 from bnens._basics.progress import track
 from bnens._basics.types import Classifier
-from bnens._core.counts.counts import weighting_of
-from bnens._core.data.encoding import Batch
+from bnens._core.data.identifiers import describe_reasons
 from bnens._core.data.schema import Schema
-from bnens._core.data.weights import evidence
 from bnens._core.decisions.rule import DecisionRule
-from bnens._estimators.access import decision_rule, members_of, positive_class, without_rule
+from bnens._estimators.access import decision_rule, positive_class
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.training import weight_kind_of
 from bnens.evaluation import compare_models, score_fitted
+from bnens.evaluation._scoring import weight_kind
+from bnens.evaluation._training_rows import reproduce_counts, training_share
 from bnens.exceptions import DataError, ParameterError, StructureError
 from bnens.report._drift import Drift, find_drift
 from bnens.report._rows import LabeledRows
 from bnens.report._scores import Scores
 from bnens.report._splitting import Splitting
 from bnens.report._words import quoted
-
-DEFAULT_METRIC = "log_loss"
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,9 @@ class Analysis:
     rows : those that the models were fitted on, or else those that a saved model was given
     is_saved : whether the model came fitted on what seem to be other rows, and so was scored as it is
     has_training_rows : whether `rows` are all the rows that the models were fitted on
+    training_share : the share of `rows` that a model which came fitted learned from
     remarks : notes for the reader
+    dropped : the reason for each column that was left out
     """
 
     rows: LabeledRows
@@ -50,6 +51,8 @@ class Analysis:
     remarks: list[str]
     is_saved: bool = False
     has_training_rows: bool = False
+    training_share: float = 0.0
+    dropped: Mapping[str, str] = field(default_factory=dict)
     _fitted_on_split: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -130,7 +133,7 @@ class Analysis:
     @cached_property
     def split(self) -> tuple[LabeledRows, LabeledRows]:
         """Rows to train on and rows to test, parted as the user asked."""
-        return self.splitting.one_split(self.rows)
+        return self.splitting.one_split(self.rows, self.weight_kind)
 
     def held_out(self, name: str) -> tuple[Any, LabeledRows]:
         """A model, and rows of the classes that it knows which it has not seen."""
@@ -138,7 +141,7 @@ class Analysis:
             return self.models[name], self.scores.rows
         train, test = self.split
         if name not in self._fitted_on_split:
-            self._fitted_on_split[name] = train.fit(self.models[name], self.seed)
+            self._fitted_on_split[name] = self.splitting.fit(train, self.models[name])
         return self._fitted_on_split[name], test.of_classes(train.y.unique())
 
     @cached_property
@@ -158,12 +161,18 @@ def analyze_candidates(
     rows: LabeledRows, models: Mapping[str, Any], splitting: Splitting, metric: str, positive: Any
 ) -> Analysis:
     """Fit and cross-validate models. One whose tables would be too large is left out, unless that leaves none."""
-    sample, splitting, remarks = _bounded(rows, splitting)
+    _, dropped = rows.kept().without_identifiers(models.values(), weight_kind(models.values()))
+    if len(dropped) == rows.X.shape[1]:
+        raise DataError(f"No feature is left, as {listing(dropped)} can only name the rows. Give other columns.")
+    if splitting.test is not None:
+        splitting = replace(splitting, test=splitting.test.without(dropped))
+    sample, splitting, remarks = _bounded(rows.without(dropped), splitting)
+    remarks += [f"Set aside {words}." for _, words in describe_reasons(dropped)]
     _check_request(sample, splitting, positive)
     fitted, refusals = {}, {}
     for name, model in track(models.items(), "Fitting", len(models)):
         try:
-            fitted[name] = sample.fit(model, splitting.seed)
+            fitted[name] = splitting.fit(sample, model)
         except StructureError as error:
             refusals[name] = error
     if not fitted:
@@ -173,8 +182,10 @@ def analyze_candidates(
         scores = _cross_validated(sample, fitted, splitting, metric, positive)
     else:
         scores = _scored_as_fitted(splitting.test, fitted, None, metric, positive)
+        if scores.result.training_share:
+            raise DataError("`test` holds training rows, on which any model looks good. Give other rows.")
         scores = replace(scores, result=replace(scores.result, splitting="test"))
-    return Analysis(sample, fitted, scores, splitting, remarks, has_training_rows=True)
+    return Analysis(sample, fitted, scores, splitting, remarks, has_training_rows=True, dropped=dropped)
 
 
 def analyze_fitted(
@@ -190,12 +201,17 @@ def analyze_fitted(
             "Leave those rows out, or fit the model again with them."
         )
     rows = replace(rows, X=rows.X[list(model.schema_.features)])
+    kept = rows.kept(classes=model.schema_.classes)
+    share = training_share(model, kept)
     sample, splitting, remarks = _bounded(rows, splitting)
     models = {name: model}
-    if _are_training_rows(without_rule(model), rows):
-        remarks.append("These are the rows that the model was fitted on, so its settings were cross-validated.")
-        scores = _cross_validated(sample, models, splitting, metric, positive)
-        return Analysis(sample, models, scores, splitting, remarks, has_training_rows=len(sample) == len(rows))
+    if share:
+        # In a sample of the rows, a counter would not be known for one.
+        set_aside = {column.name: np.nan for column in model.schema_.columns if column.is_set_aside}
+        scored = replace(sample, X=sample.X.assign(**set_aside))
+        scores = _cross_validated(scored, models, splitting, metric, positive)
+        has_all = len(sample) == len(rows) and bool(reproduce_counts(model, kept.labeled))
+        return Analysis(scored, models, scores, splitting, remarks, has_training_rows=has_all, training_share=share)
     if splitting.cv is not None or splitting.times is not None:
         raise ParameterError(
             "These do not seem to be the rows that the model was fitted on, so it is scored on all of them as it is. "
@@ -242,17 +258,3 @@ def _for_training_shares(model: Classifier) -> Classifier:
         return model
     position = positive_class(model)
     return clone(model).set_params(class_prior=None, positive=None if position is None else rule.classes[position])
-
-
-def _are_training_rows(model: Classifier, rows: LabeledRows) -> bool:
-    """Whether the rows reproduce the model's counts."""
-    ensemble = members_of(model)
-    try:
-        ensemble.check_posterior()
-    except ParameterError:  # its tables are not the plain counts of any rows
-        return False
-    if not ensemble.networks:
-        return False
-    labels = class_positions(rows.y, model.classes_)
-    weights = evidence(weighting_of(ensemble.counts), labels, rows.weights)
-    return ensemble.counted(Batch(ensemble.encode(rows.X), labels, weights))

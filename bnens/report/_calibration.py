@@ -32,7 +32,7 @@ def judge_calibration(stated: np.ndarray, came_true: np.ndarray, rows: LabeledRo
     Probabilities are off if the mean gap is both large and, by Hosmer and Lemeshow's test, beyond chance. `event`
     completes "20% of the rows were ...".
     """
-    n_bins = int(np.clip(len(rows) // _LEAST_ROWS_IN_BIN, 2, _MOST_BINS))
+    n_bins = int(np.clip(rows.effective_size // _LEAST_ROWS_IN_BIN, 2, _MOST_BINS))
     edges = np.quantile(stated, np.linspace(0, 1, n_bins + 1)[1:-1])
     _, bins = np.unique(np.searchsorted(edges, stated), return_inverse=True)
     weights = rows.weights / rows.weights.sum()

@@ -10,6 +10,7 @@ from bnens import plots
 from bnens._basics.labels import class_positions, most_probable
 from bnens._effects.table import Effect, find_effects
 from bnens._estimators.access import decide, members_of
+from bnens._estimators.log_odds import predict_log_odds
 from bnens.explanation import reasons
 from bnens.explanation._words import factor_texts
 from bnens.plots._effects import draw_effect
@@ -128,7 +129,8 @@ def explained_rows(analysis: Analysis) -> Section | None:
         examples = _examples_of_answers(probabilities, decide(model, probabilities), labels)
     else:
         position = model.schema_.classes.index(label)
-        examples = _examples_of_ranking(probabilities[:, position], labels == position, analysis.positive_text)
+        log_odds = predict_log_odds(model, rows.X, probabilities)[:, position]
+        examples = _examples_of_ranking(log_odds, labels == position, analysis.positive_text)
     about = (
         f"How each feature moved the probability that {name} gave, for {analysis.test_rows_phrase}. Each picture "
         "starts from the base rate and ends at the prediction. Rows count from 1, among those that have a label."
@@ -143,12 +145,12 @@ def explained_rows(analysis: Analysis) -> Section | None:
     return Section("Rows explained", analysis.subject(name, _NO_NETWORKS), join(*content))
 
 
-def _examples_of_ranking(stated: np.ndarray, is_positive: np.ndarray, label: str) -> dict[int, str]:
+def _examples_of_ranking(log_odds: np.ndarray, is_positive: np.ndarray, label: str) -> dict[int, str]:
     """The positions of the rows worth explaining, each with a title."""
-    examples = {int(stated.argmax()): "The top of the list"}
+    examples = {int(log_odds.argmax()): "The top of the list"}
     for is_chosen, title in ((is_positive, f"A typical {label} row"), (~is_positive, "A typical row of the rest")):
         if is_chosen.any():
-            examples.setdefault(_median_position(stated, is_chosen), title)
+            examples.setdefault(_median_position(log_odds, is_chosen), title)
     return examples
 
 

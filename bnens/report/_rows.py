@@ -1,16 +1,20 @@
 """The rows that a report describes."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bnens._basics.labels import label_array
+from bnens._basics.labels import Label, label_array
 from bnens._basics.types import Classifier, ColumnLike
+from bnens._core.data.table import declare
 from bnens._core.data.targets import check_weights
+from bnens._estimators.any_classifier import fit_classifier
 from bnens._estimators.randomness import seeded
+from bnens.evaluation._rows import KeptRows
 
 _LEAST_RESAMPLED_ROWS = 10_000
 
@@ -25,6 +29,7 @@ class LabeledRows:
     X: pd.DataFrame
     y: pd.Series
     sample_weight: np.ndarray | None
+    n_observations: float | None = None
 
     @classmethod
     def of(cls, X: pd.DataFrame, y: pd.Series, sample_weight: ColumnLike) -> "LabeledRows":
@@ -49,13 +54,15 @@ class LabeledRows:
 
     @property
     def effective_size(self) -> int:
-        """Kish's effective sample size: the number of unweighted rows whose mean would be as precise."""
+        """The number of independent rows whose mean would be as precise. Unless it is known, it is Kish's."""
         shares = self.weights / self.weights.sum()
-        return round(1 / (shares @ shares))
+        return round(self.n_observations or 1 / (shares @ shares))
 
-    def take(self, positions: np.ndarray | slice) -> "LabeledRows":
-        sample_weight = None if self.sample_weight is None else self.sample_weight[positions]
-        return LabeledRows(self.X.iloc[positions], self.y.iloc[positions], sample_weight)
+    def take(self, positions: np.ndarray | slice, weights: np.ndarray | None = None) -> "LabeledRows":
+        """`weights` take the place of the rows' own, if they have any."""
+        if self.sample_weight is None or weights is None:
+            weights = None if self.sample_weight is None else self.sample_weight[positions]
+        return LabeledRows(self.X.iloc[positions], self.y.iloc[positions], weights)
 
     def of_classes(self, classes: Any) -> "LabeledRows":
         return self.take(np.flatnonzero(self.y.isin(classes)))
@@ -64,9 +71,20 @@ class LabeledRows:
         """The weighted mean of one value for each row."""
         return float(np.average(values, weights=self.sample_weight))
 
-    def fit(self, model: Classifier, seed: int) -> Any:
+    def fit(self, model: Classifier, seed: int, groups: np.ndarray | None = None) -> Any:
         """A copy of the model, fitted on these rows."""
-        return seeded(clone(model), seed).fit(self.X, self.y, self.sample_weight)
+        fitted = seeded(clone(model), seed)
+        fit_classifier(fitted, self.X, self.y, self.sample_weight, groups)
+        return fitted
+
+    def without(self, identifiers: Collection[str]) -> "LabeledRows":
+        """The other columns are marked as features, so that no part of the rows is judged again."""
+        X = self.X.drop(columns=list(identifiers))
+        return replace(self, X=declare(X, list(X.columns)))
+
+    def kept(self, groups: ColumnLike = None, classes: tuple[Label, ...] | None = None) -> KeptRows:
+        """As an evaluation holds them."""
+        return KeptRows.of(self.X, self.y, self.sample_weight, classes=classes, groups=groups)
 
     def resampled(self) -> "LabeledRows":
         """Unweighted rows in which each of these occurs in proportion to its weight, by systematic resampling."""
@@ -76,11 +94,3 @@ class LabeledRows:
         ends = np.round(size * np.cumsum(self.weights) / self.weights.sum()).astype(int)
         positions = np.repeat(np.arange(len(self)), np.diff(ends, prepend=0))
         return LabeledRows(self.X.iloc[positions], self.y.iloc[positions], None)
-
-    def halves(self, seed: int) -> tuple["LabeledRows", "LabeledRows"]:
-        """Two random halves with the classes in like shares. The first has every class."""
-        shuffled = np.random.default_rng(seed).permutation(len(self))
-        codes = pd.Series(pd.factorize(self.y)[0][shuffled])
-        rank_in_class = codes.groupby(codes).cumcount().to_numpy()
-        in_first = rank_in_class % 2 == 0
-        return self.take(np.sort(shuffled[in_first])), self.take(np.sort(shuffled[~in_first]))

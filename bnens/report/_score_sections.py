@@ -11,7 +11,7 @@ from bnens.evaluation import BASELINE
 from bnens.evaluation._metrics import DESCRIPTIONS
 from bnens.report._analysis import Analysis
 from bnens.report._html import Section, figure, join, parts, table
-from bnens.report._scores import SIGNIFICANCE_LEVEL
+from bnens.report._scores import SIGNIFICANCE_LEVEL, Scores
 from bnens.report._words import amount, format_p_value, percent, quoted
 
 _SHOWN_METRICS = ("log_loss", "roc_auc", "average_precision", "error")
@@ -29,20 +29,17 @@ _MEANINGS = {
 def comparison(analysis: Analysis) -> Section:
     """Each model's scores, and its test against the best."""
     scores, chosen = analysis.scores, analysis.scores.result.metric
-    metrics = list(dict.fromkeys([chosen, *_SHOWN_METRICS]))
-    with_interval = (chosen, "error")
-    header = []
-    for metric in metrics:
-        words = DESCRIPTIONS[metric].words
-        header.append(words[0].upper() + words[1:] + (" (95% interval)" if metric in with_interval else ""))
-    cells = []
-    for name, row in scores.summary.iterrows():
-        values = [_score(row, metric, metric in with_interval) for metric in metrics]
-        cells.append(["baseline" if name == BASELINE else name, *values, _against_best(analysis, name)])
-    content = [parts.paragraph(scores.method), table(["Model", *header, "Against the first"], cells)]
+    metrics = list(dict.fromkeys([chosen, *_SHOWN_METRICS, *([] if scores.result.costs is None else ["cost"])]))
+    content = [parts.paragraph(scores.method), _scores_table(scores, metrics)]
+    if scores.for_new_keys is not None:
+        key = scores.result.key
+        heading = "For new groups of rows" if key is None else f"For new values of {quoted(key)}"
+        content += [parts.heading(heading), _scores_table(scores.for_new_keys, metrics)]
 
     meanings = [_MEANINGS[metric] for metric in metrics if metric in _MEANINGS]
     meanings.append("The baseline gives every row the classes' shares in training.")
+    if scores.result.costs is not None:
+        meanings.append("It gives them all the one answer that costs least.")
     if len(scores.ranking) > 1:
         meanings.append("The p-value in the verdict allows for the choice of the best.")
     content.append(parts.note(" ".join(meanings)))
@@ -58,6 +55,19 @@ def comparison(analysis: Analysis) -> Section:
             parts.folded("The ranking as curves", parts.side_by_side([figure(ax, caption) for ax in curves]))
         )
     return Section("Models compared", f"by {DESCRIPTIONS[chosen].words}", join(*content))
+
+
+def _scores_table(scores: Scores, metrics: list[str]) -> Markup:
+    with_interval = (scores.result.metric, "error")
+    header = []
+    for metric in metrics:
+        words = DESCRIPTIONS[metric].words
+        header.append(words[0].upper() + words[1:] + (" (95% interval)" if metric in with_interval else ""))
+    cells = []
+    for name, row in scores.summary.iterrows():
+        values = [_score(row, metric, metric in with_interval) for metric in metrics]
+        cells.append(["baseline" if name == BASELINE else name, *values, _against_best(scores, name)])
+    return table(["Model", *header, "Against the first"], cells)
 
 
 def _by_period(analysis: Analysis) -> Markup:
@@ -91,12 +101,12 @@ def _score(row: pd.Series, metric: str, with_interval: bool) -> str:
     return f"{text} ({interval})" if with_interval and not np.isnan(low) else text
 
 
-def _against_best(analysis: Analysis, name: str) -> str:
-    if name == analysis.best:
+def _against_best(scores: Scores, name: str) -> str:
+    first, metric = scores.ranking[0], scores.result.metric
+    if name == first:
         return ""
-    metric = analysis.scores.result.metric
-    own, best = analysis.scores.summary.loc[[name, analysis.best], metric]
-    p_value = analysis.scores.p_value(metric, analysis.best, name)
+    own, best = scores.summary.loc[[name, first], metric]
+    p_value = scores.p_value(metric, first, name)
     if p_value >= SIGNIFICANCE_LEVEL:
         verdict = "unclear"
     elif (own > best) == DESCRIPTIONS[metric].higher_is_better:
@@ -115,7 +125,7 @@ def mistakes(analysis: Analysis) -> Section:
     about = (
         f"Here {analysis.best} answers {'by your rule' if has_rule else 'the most probable class'}. "
         f"It is wrong on {percent(error)} of {analysis.test_rows_phrase}, against {percent(baseline_error)} for always "
-        f"answering {quoted(classes[scores.majority_class])}."
+        f"answering {quoted(classes[scores.baseline_answer])}."
     )
     if has_rule:
         about += " Such a rule accepts many cheap mistakes to avoid the dear ones, so do not judge it by its error."

@@ -1,16 +1,17 @@
 """The held-out scores of a report's models, with their intervals and tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from bnens._basics.arguments import counted
 from bnens._basics.labels import Label, class_positions, most_probable
 from bnens.evaluation import BASELINE, Evaluation
+from bnens.evaluation._metrics import DESCRIPTIONS
+from bnens.evaluation._result import tested_rows
 from bnens.report._rows import LabeledRows
 
 SIGNIFICANCE_LEVEL = 0.05
@@ -22,10 +23,10 @@ class Scores:
 
     Attributes
     ----------
-    rows : those that the first repeat tested, each once
+    rows : those that the first repeat tested. One whose frequency was split comes once for each fold
     probabilities : (n_rows, n_classes), the best model's for those rows
     labels, answers : (n_rows,), positions among the classes
-    majority_class : the position of the class that the baseline answers
+    majority_class, baseline_answer : the positions of the commonest class, and of the baseline's under any costs
     """
 
     result: Evaluation
@@ -34,6 +35,7 @@ class Scores:
     labels: np.ndarray
     answers: np.ndarray
     majority_class: int
+    baseline_answer: int
 
     @classmethod
     def of(cls, result: Evaluation, tested: LabeledRows, classes: Sequence[Label]) -> "Scores":
@@ -41,9 +43,17 @@ class Scores:
         positions = class_positions(result.classes, classes)
         held_out = result.held_out()
         probabilities = held_out.probabilities @ np.eye(len(classes))[positions]
-        majority = most_probable(result.held_out(BASELINE).probabilities.mean(axis=0))
+        baseline = result.held_out(BASELINE)
+        majority = most_probable(np.average(baseline.probabilities, axis=0, weights=baseline.weights))
+        baseline_answer = np.bincount(baseline.answers, baseline.weights).argmax()
         labels, answers = positions[held_out.labels], positions[held_out.answers]
-        return cls(result, tested.take(held_out.rows), probabilities, labels, answers, int(positions[majority]))
+        rows = replace(tested.take(held_out.rows, held_out.weights), n_observations=tested_rows(result).n_observations)
+        return cls(result, rows, probabilities, labels, answers, *positions[[majority, baseline_answer]].tolist())
+
+    @cached_property
+    def for_new_keys(self) -> "Scores | None":
+        """If rows share keys: the summary and the tests for keys that the models have not seen."""
+        return None if self.result.new_keys is None else replace(self, result=self.result.new_keys)
 
     @property
     def ranking(self) -> list[str]:
@@ -52,19 +62,13 @@ class Scores:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """By model, the metrics with their intervals. Folds that agree by luck do not narrow that of the error."""
-        summary = self.result.summary.loc[[*self.ranking, BASELINE]].copy()
-        if self._is_repeated:
-            size = self.rows.effective_size
-            for name, error in summary["error"].items():
-                low, high = stats.binomtest(round(error * size), size).proportion_ci(method="wilson")
-                summary.loc[name, "error_low"] = min(low, summary.loc[name, "error_low"])
-                summary.loc[name, "error_high"] = max(high, summary.loc[name, "error_high"])
-        return summary
+        """By model, the best first, the metrics with their intervals."""
+        return self.result.summary.loc[[*self.ranking, BASELINE]]
 
-    @property
-    def _is_repeated(self) -> bool:
-        return self.result.splitting in ("stratified", "groups")
+    def beats_baseline(self, metric: str) -> bool:
+        own, baseline = self.summary.loc[[self.ranking[0], BASELINE], metric]
+        is_better = own > baseline if DESCRIPTIONS[metric].higher_is_better else own < baseline
+        return bool(is_better) and self.p_value_of_best(metric) < SIGNIFICANCE_LEVEL
 
     def p_value(self, metric: str, first: str, second: str) -> float:
         """Of the paired test that two models are equal. It is 1 where nothing could be tested."""
@@ -84,7 +88,9 @@ class Scores:
         n_folds, n_repeats = folds["fold"].nunique(), folds["repeat"].nunique()
         splitting = self.result.splitting
         if splitting == "fitted":
-            return "The saved model was scored on these rows as it is."
+            return (
+                "The saved model was scored on these rows as it is. A few training rows among them would go unnoticed."
+            )
         if splitting == "test":
             return (
                 f"Each model learned from the training rows, and was scored on {counted(len(self.rows), 'test row')}."
@@ -97,11 +103,13 @@ class Scores:
                 f"The rows were cut into {n_folds + 1} periods in order of time. Each period but the first was "
                 "predicted by a model of the periods before it. A score is the mean over those periods."
             )
-        dealt = "at random" if splitting == "stratified" else "by group, with no group in two parts"
+        how = "at random" if splitting == "stratified" else "by group, with no group in two parts"
+        if tested_rows(self.result).has_copies:
+            how += ", with the copies of a row in one part"
         repeated = (
             f" This was done {n_repeats} times, and the intervals allow for the overlap." if n_repeats > 1 else ""
         )
         return (
-            f"The rows were split into {n_folds} parts {dealt}, and each part was predicted by a model of the rest."
+            f"The rows were split into {n_folds} parts {how}, and each part was predicted by a model of the rest."
             f"{repeated} A model fitted on all the rows usually does a little better."
         )

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._basics.labels import factorize
-from bnens._basics.types import ColumnLike
+from bnens._basics.types import Classifier, ColumnLike
 from bnens._core.data.sampling import uniform_sample
 from bnens.evaluation._models import N_FOLDS
-from bnens.evaluation._splits import given_splits, group_codes, group_splits, time_codes, time_splits
+from bnens.evaluation._splits import Split, given_splits, group_codes, random_splits, time_codes, time_splits
+from bnens.exceptions import DataError
 from bnens.report._rows import LabeledRows
 
 MOST_ROWS = 50_000
@@ -81,7 +81,7 @@ class Splitting:
         return sample, f"This report uses {which} of the {len(rows):,} rows." if len(sample) < len(rows) else None
 
     def _rows_of_random_groups(self, groups: np.ndarray) -> np.ndarray:
-        """Enough groups to reach the bound, and never so few that they cannot be dealt into folds."""
+        """Enough groups to reach the bound, and never so few that they cannot fill the folds."""
         sizes = np.bincount(groups)
         order = np.random.default_rng(self.seed).permutation(len(sizes))
         n_groups = max(np.searchsorted(np.cumsum(sizes[order]), MOST_ROWS) + 1, 5 * (self.cv or N_FOLDS))
@@ -101,24 +101,27 @@ class Splitting:
             keywords["n_repeats"] = _FEWER_REPEATS
         return keywords
 
-    def one_split(self, rows: LabeledRows) -> tuple[LabeledRows, LabeledRows]:
+    def fit(self, rows: LabeledRows, model: Classifier) -> Any:
+        """A copy of the model, fitted on some of the rows with their groups."""
+        return rows.fit(model, self.seed, None if self.groups is None else self.groups.loc[rows.X.index].to_numpy())
+
+    def one_split(self, rows: LabeledRows, weight_kind: str) -> tuple[LabeledRows, LabeledRows]:
         """Rows to train on and rows to test. By time, the test is the last period."""
         if self.test is not None:
             return rows, self.test
         if isinstance(self.cv, list):
-            train, test = self.cv[-1]
+            split = Split(*self.cv[-1], repeat=0, fold=0)
         elif self.times is not None:
-            train, test, *_ = time_splits(self.times.to_numpy(), self.cv or N_FOLDS)[-1]
-        elif self.groups is not None and self.groups.nunique() > 1:
-            labels, _ = factorize(rows.y)
-            n_folds, random = self.cv or N_FOLDS, np.random.RandomState(self.seed)
-            splits = group_splits(labels, self.groups.to_numpy(), n_folds, 1, random)
-            train, test, *_ = max(splits, key=lambda split: len(np.unique(labels[split.train])))
-        elif self.groups is not None:  # a saved model may be scored on a single site
-            return rows, rows.take(slice(0))
+            split = time_splits(self.times.to_numpy(), self.cv or N_FOLDS)[-1]
         else:
-            return rows.halves(self.seed)
-        return rows.take(train), rows.take(test)
+            try:
+                observations = rows.kept(self.groups).observations(weight_kind)
+                splits = random_splits(observations, self.cv or N_FOLDS, 1, np.random.RandomState(self.seed))
+            except DataError:  # a saved model may be scored on a single site, or on a single class
+                return rows, rows.take(slice(0))
+            split = max(splits, key=lambda split: len(np.unique(observations.labels[split.train])))
+        train_weights, test_weights = split.weights(rows.weights)
+        return rows.take(split.train, train_weights), rows.take(split.test, test_weights)
 
 
 def _recoded(codes: pd.Series | None, rows: LabeledRows) -> pd.Series | None:

@@ -12,8 +12,8 @@ from bnens.evaluation._metrics import DESCRIPTIONS
 from bnens.report._analysis import Analysis
 from bnens.report._calibration import Calibration, judge_calibration
 from bnens.report._html import parts
-from bnens.report._scores import SIGNIFICANCE_LEVEL
-from bnens.report._words import format_p_value, percent, with_and
+from bnens.report._scores import SIGNIFICANCE_LEVEL, Scores
+from bnens.report._words import amount, format_p_value, percent, quoted, with_and
 
 # The least AUC that earns each word.
 _GRADES = ((0.9, "very good"), (0.8, "good"), (0.7, "fair"), (0.6, "weak"), (0.0, "poor"))
@@ -25,12 +25,16 @@ _LEAST_ROWS_FOR_TOP = 100
 def verdict(analysis: Analysis, reword: Callable[[str], str]) -> Markup:
     """`reword` turns an argument in backticks into what the reader would type."""
     calibration = calibration_of(analysis)
-    paragraphs = [
-        parts.paragraph("", lead=_headline(analysis, calibration)),
-        parts.paragraph(f" {_probabilities(analysis, calibration)}", lead="Probabilities."),
-    ]
+    new_keys = analysis.scores.for_new_keys
+    if new_keys is None:
+        paragraphs = [parts.paragraph("", lead=_headline(analysis, calibration))]
+    else:
+        paragraphs = _keys(analysis, new_keys, reword)
+    paragraphs.append(parts.paragraph(f" {_probabilities(analysis, calibration)}", lead="Probabilities."))
     if _has_ranking(analysis):
         paragraphs.append(parts.paragraph(f" {_ranking(analysis)}", lead="Ranking."))
+    if analysis.scores.result.costs is not None:
+        paragraphs.append(parts.paragraph(f" {_costs(analysis)}", lead="Costs."))
     choice = f"{_choice(analysis)} {_better_ranking(analysis, reword)}"
     return parts.finding([*paragraphs, parts.note(choice.strip())])
 
@@ -50,26 +54,52 @@ def _has_ranking(analysis: Analysis) -> bool:
 
 
 def is_better_than_chance(analysis: Analysis) -> bool:
-    return _beats_baseline(analysis, "roc_auc")
+    return analysis.scores.beats_baseline("roc_auc")
 
 
-def _beats_baseline(analysis: Analysis, metric: str) -> bool:
-    own, baseline = analysis.scores.summary.loc[[analysis.best, BASELINE], metric]
-    is_better = own > baseline if DESCRIPTIONS[metric].higher_is_better else own < baseline
-    return bool(is_better) and analysis.scores.p_value_of_best(metric) < SIGNIFICANCE_LEVEL
+def _grade(area: float) -> str:
+    return next(words for least, words in _GRADES if area >= least)
+
+
+def _keys(analysis: Analysis, new: Scores, reword: Callable[[str], str]) -> list[Markup]:
+    """The verdict for known keys and for new ones, each by the model that is best for it."""
+    key = analysis.scores.result.key
+    keys = "groups of nearly equal rows" if key is None else f"values of {quoted(key)}"
+    outcomes = []
+    for scores in (analysis.scores, new):
+        name = scores.ranking[0]
+        area = scores.summary.loc[name, "roc_auc"]
+        grade = _grade(area) if scores.beats_baseline("roc_auc") else "not clearly better than chance"
+        outcomes.append(f"{name} is {grade} (AUC {area:.2f})")
+    lead = f"There are two answers. For new {keys}, {outcomes[1]}. For known ones, {outcomes[0]}."
+    which = "a column that names the groups" if key is None else quoted(key)
+    text = (
+        "Some rows belong together and tend to share their class, which a model can memorize. The rest of this page "
+        f"is for known {keys}. For new ones, give {which} as {reword('`groups`')}."
+    )
+    return [parts.paragraph("", lead=lead), parts.paragraph(text)]
+
+
+def _costs(analysis: Analysis) -> str:
+    scores = analysis.scores
+    own, baseline = scores.summary.loc[[analysis.best, BASELINE], "cost"]
+    answer = quoted(analysis.schema.classes[scores.baseline_answer])
+    figures = f"Its answers cost {amount(own)} a row, against {amount(baseline)} for always answering {answer}"
+    if scores.beats_baseline("cost"):
+        return f"{figures} ({format_p_value(scores.p_value_of_best('cost'))})."
+    return f"{figures}. That is {'not clearly' if own < baseline else 'no'} better."
 
 
 def _headline(analysis: Analysis, calibration: Calibration) -> str:
     name = f"the model {analysis.best}"
-    has_good_probabilities = _beats_baseline(analysis, "log_loss")
+    has_good_probabilities = analysis.scores.beats_baseline("log_loss")
     if not _has_ranking(analysis):
         return f"These rows cannot show whether {name} tells the classes apart."
     if not is_better_than_chance(analysis):
         return f"These rows do not show that {name} tells the classes apart."
     area = analysis.scores.summary.loc[analysis.best, "roc_auc"]
-    grade = next(words for least, words in _GRADES if area >= least)
     task = "telling the classes apart" if analysis.positive is None else f"picking out {analysis.positive_text}"
-    ranks = f"The model {analysis.best} is {grade} at {task}"
+    ranks = f"The model {analysis.best} is {_grade(area)} at {task}"
     is_trusted = bool(calibration.holds) and has_good_probabilities
     link = "and" if is_trusted == (area >= _LEAST_FAIR_AUC) else "but"
     if is_trusted:
@@ -86,7 +116,7 @@ def _probabilities(analysis: Analysis, calibration: Calibration) -> str:
     if own >= baseline:
         return f"They are no better than {rival} ({figures}; lower is better). {calibration.sentence}"
     evidence = f"{figures}, {format_p_value(analysis.scores.p_value_of_best('log_loss'))}"
-    doubt = "" if _beats_baseline(analysis, "log_loss") else ", which could be chance"
+    doubt = "" if analysis.scores.beats_baseline("log_loss") else ", which could be chance"
     return f"They score {1 - own / baseline:.0%} better than {rival}{doubt} ({evidence}). {calibration.sentence}"
 
 
@@ -102,7 +132,10 @@ def _ranking(analysis: Analysis) -> str:
         return f"{pairs} That is not clearly better than chance."
     if analysis.positive is None:
         return f"{pairs} Its answer is right for {percent(1 - summary.loc[analysis.best, 'error'])} of the rows."
-    if len(analysis.scores.rows) < _LEAST_ROWS_FOR_TOP or not analysis.can_rank:
+    if (
+        max(len(analysis.scores.rows), analysis.scores.rows.effective_size) < _LEAST_ROWS_FOR_TOP
+        or not analysis.can_rank
+    ):
         return pairs
     top = gains_table(analysis.scores.result, shares=[0.1]).iloc[0]
     return (

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 
+import pandas as pd
 from markupsafe import Markup
 
 from bnens._basics.arguments import counted
 from bnens._basics.types import Classifier
 from bnens._estimators.access import members_of
+from bnens.evaluation._training_rows import can_recognize_rows
 from bnens.interop._graphs import unused_features, used_arcs
 from bnens.report._analysis import Analysis
-from bnens.report._copies import count_copies
 from bnens.report._drift import Change
 from bnens.report._html import join, parts, table
-from bnens.report._identifiers import suspected_identifiers
 from bnens.report._leaks import leaking_features
 from bnens.report._words import percent, quoted, with_and
 
@@ -26,9 +26,7 @@ def warnings_of(analysis: Analysis, reword: Callable[[str], str]) -> Markup:
         _leaks(analysis),
         _class_drift(analysis, reword),
         _column_drift(analysis),
-        _identifiers(analysis),
-        _copies(analysis),
-        _overlap(analysis),
+        _unchecked(analysis),
         _small_classes(analysis),
         _unused(analysis),
         _majority_only(analysis),
@@ -97,42 +95,10 @@ def _changes_table(subject: str, changes: list[Change]) -> Markup:
     return parts.folded("What changed", table([subject, "Largest change", "In training", "In the new rows"], cells))
 
 
-def _identifiers(analysis: Analysis) -> Markup | None:
-    suspects = suspected_identifiers(analysis.schema, analysis.rows.X)
-    if not suspects:
+def _unchecked(analysis: Analysis) -> Markup | None:
+    if not analysis.is_saved or can_recognize_rows(analysis.model):
         return None
-    first = suspects[0]
-    names = with_and([quoted(suspect.name) for suspect in suspects])
-    headline = f"Is {names} an identifier?" if len(suspects) == 1 else f"Are {names} identifiers?"
-    subject = "It" if len(suspects) == 1 else quoted(first.name)
-    text = (
-        f"{subject} has {first.n_distinct:,} different whole numbers in {first.n_rows:,} rows, and {first.sign}. "
-        "If a column only names the row, leave it out: what a model learns from it will not hold for new rows, and it "
-        "is no reason for an answer. If it measures something, all is well."
-    )
-    return parts.warning(headline, text)
-
-
-def _copies(analysis: Analysis) -> Markup | None:
-    rows = analysis.rows
-    n_copies = 0 if analysis.is_scored_as_fitted else count_copies(rows.X, rows.y, analysis.seed)
-    if not n_copies:
-        return None
-    text = (
-        f"{n_copies:,} of the {len(rows):,} rows repeat another in every column. If they are the same cases entered "
-        "again, a model is tested on rows that it has seen, and these results are too good: remove the copies. If "
-        "different cases really are alike, all is well."
-    )
-    return parts.warning("Are some rows copies?", text)
-
-
-def _overlap(analysis: Analysis) -> Markup | None:
-    if not analysis.is_saved:
-        return None
-    text = "A model looks far better on the rows that it learned from, and bnens cannot always tell."
-    if analysis.drift is not None and analysis.drift.unchecked:
-        names = with_and([quoted(name) for name in analysis.drift.unchecked])
-        text += f" This one keeps no counts of {names}, so drift there was not looked for."
+    text = "A model looks far better on the rows that it learned from, and this one keeps nothing to know them by."
     return parts.warning("This holds only if the model was fitted on other rows.", text)
 
 
@@ -140,7 +106,9 @@ def _small_classes(analysis: Analysis) -> Markup | None:
     if analysis.scores.rows.y.nunique() == 1:
         text = "They cannot show how well the model tells classes apart."
         return parts.warning("The rows that were scored all have one class.", text)
-    sizes = analysis.rows.y.value_counts()
+    rows = analysis.rows
+    are_frequencies = analysis.scores.rows.effective_size > len(rows)
+    sizes = pd.Series(rows.weights if are_frequencies else 1, rows.y.index).groupby(rows.y, observed=True).sum()
     rare = [quoted(label) for label, size in sizes.items() if 0 < size < _LEAST_ROWS_IN_CLASS]
     if not rare or analysis.is_saved:
         return None
@@ -158,7 +126,7 @@ def features_not_used(model: Classifier) -> list[str]:
 
 
 def _unused(analysis: Analysis) -> Markup | None:
-    unused = features_not_used(analysis.model)
+    unused = [name for name in features_not_used(analysis.model) if not analysis.schema[name].is_set_aside]
     if not unused:
         return None
     n_features = counted(len(analysis.schema.features), "feature")

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -24,15 +24,18 @@ from bnens._estimators.ruling import under_rule
 from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
+from bnens.evaluation._metrics import DEFAULT_METRIC
+from bnens.evaluation._result import training_rows_sentence
 from bnens.evaluation._scoring import Settings
-from bnens.exceptions import FittingWarning, ParameterError, UnseenCategoryWarning
-from bnens.report._analysis import DEFAULT_METRIC, Analysis, analyze_candidates, analyze_fitted
+from bnens.exceptions import FittingWarning, GroupWarning, ParameterError, UnseenCategoryWarning
+from bnens.report._analysis import Analysis, analyze_candidates, analyze_fitted
 from bnens.report._html import Section, join, page, parts
 from bnens.report._rows import LabeledRows
 from bnens.report._rules import describe_rule
 from bnens.report._splitting import Splitting
 from bnens.report._verdict import verdict
 from bnens.report._warnings import warnings_of
+from bnens.report._words import quoted, with_and
 
 DEFAULT_MODELS = ("boosted_forest", "forest", "aode", "tan", "nb", "irsade")
 
@@ -218,6 +221,7 @@ def write(
     splitting = Splitting.of(rows, len(y), seed, cv=cv, groups=groups, times=times, test=test_rows)
     with pyplot.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X has column names")
+        warnings.simplefilter("ignore", GroupWarning)  # the page has the scores for new keys
         if fitted:
             ((name, model),) = models.items()
             analysis = analyze_fitted(rows, name, model, splitting, metric, positive)
@@ -236,6 +240,7 @@ def _full_page(analysis: Analysis, origin: Origin) -> str:
     from bnens.report._score_sections import comparison, mistakes
     from bnens.report._uncertainty_section import uncertainty
 
+    origin = replace(origin, dropped={**origin.dropped, **analysis.dropped})
     writers: list[Callable[[Analysis], Section | None]] = [
         partial(what_to_do, reword=origin.reword),
         *(effects, explained_rows, comparison, mistakes),
@@ -250,11 +255,16 @@ def _full_page(analysis: Analysis, origin: Origin) -> str:
     subtitle = f"{n_rows}, {counted(len(schema.features), 'feature')} and {len(schema.classes):,} classes"
     if origin.source:
         subtitle = f"{origin.source}: {subtitle}"
-    remarks = [parts.note(remark) for remark in analysis.remarks]
-    opening = join(
-        parts.note(subtitle), verdict(analysis, origin.reword), warnings_of(analysis, origin.reword), *remarks
-    )
-    return page(f"Predicting {schema.target}", opening, sections)
+    opening = [parts.note(subtitle)]
+    if analysis.training_share:
+        text = "So the saved model is not scored on them. This page cross-validates its settings instead."
+        opening.append(parts.warning(training_rows_sentence(analysis.training_share), text))
+    opening += [verdict(analysis, origin.reword), warnings_of(analysis, origin.reword)]
+    opening += map(parts.note, analysis.remarks)
+    if analysis.is_saved and analysis.drift is not None and analysis.drift.unchecked:
+        names = with_and([quoted(name) for name in analysis.drift.unchecked])
+        opening.append(parts.note(f"The model keeps no counts of {names}, so drift there was not looked for."))
+    return page(f"Predicting {schema.target}", join(*opening), sections)
 
 
 def _columns_subject(analysis: Analysis, origin: Origin) -> str:

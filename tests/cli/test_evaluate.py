@@ -71,7 +71,7 @@ def test_a_test_file_scores_as_the_saved_model_does(run):
         (("gap.csv", *NB, "--time", "key"), "is empty, first in line 7"),
         (("gap.csv", *NB, "--group", "key"), "is empty, first in line 7"),
         (("t.csv", *NB, "--time", "color"), "place in time is not known"),
-        (("t.csv", *NB, "--group", "y"), "cannot be --group too"),
+        (("t.csv", *NB, "--group", "y"), "which is the target or the weights"),
         (("t.csv", *NB, "--group", "kez"), "--group names 'kez'"),
         (("t.csv", *NB, "--ordered", "--repeats", 5), "Leave out --repeats"),
         (("t.csv", *NB, "--test", "t.csv"), "names the training rows"),

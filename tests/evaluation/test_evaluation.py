@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn import metrics
-from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 
 import bnens
@@ -12,9 +11,11 @@ from tests.helpers import numeric_table
 
 def test_scores_equal_scikit_learn_on_the_same_folds():
     X, y = numeric_table(0, missing=0)
-    folds = cross_validate("tan", X, y, random_state=3).folds.query("model == 'tan'")
-    splits = RepeatedStratifiedKFold(n_splits=2, n_repeats=5, random_state=3).split(X, y)
-    for (train, test), row in zip(splits, folds.itertuples(), strict=True):
+    result = cross_validate("tan", X, y, random_state=3)
+    for row in result.folds.query("model == 'tan'").itertuples():
+        is_tested = result.held_out(repeat=row.repeat).folds == row.fold
+        train, test = np.flatnonzero(~is_tested), np.flatnonzero(is_tested)
+        assert y[test].value_counts().tolist() == [20, 20, 20]
         model = bnens.TANClassifier().fit(X.iloc[train], y[train])
         predicted, probabilities = model.predict(X.iloc[test]), model.predict_proba(X.iloc[test])
         assert row.error == pytest.approx(metrics.zero_one_loss(y[test], predicted))

@@ -4,13 +4,13 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bnens
 from bnens.evaluation import METRICS, compare_datasets, compare_models, gains_table, score_fitted, threshold_table
 from bnens.exceptions import DataError, FittingWarning, ParameterError
+from tests.evaluation.tables import cross_tabulation
 
 
 class Given:
@@ -94,10 +94,9 @@ def test_the_interval_of_error_is_wilsons_even_at_zero():
 
 
 def test_frequencies_score_as_repeated_rows():
-    probabilities, y, _ = tied_predictions(3, 80, 2)
-    counts = np.random.default_rng(0).integers(0, 5, 80)
-    weighted = score_fitted({"m": Given()}, probabilities, y, counts)
-    repeated = score_fitted({"m": Given()}, probabilities.repeat(counts, axis=0), y.repeat(counts))
+    X, y, counts = cross_tabulation()
+    model, rows = bnens.NaiveBayesClassifier().fit(X, y, counts + 1), np.arange(len(y)).repeat(counts)
+    weighted, repeated = score_fitted(model, X, y, counts), score_fitted(model, X.iloc[rows], y.iloc[rows])
     pd.testing.assert_frame_equal(weighted.summary, repeated.summary)
 
 
@@ -105,12 +104,12 @@ def test_folds_are_ranked_as_scikit_learn_ranks_them():
     X, y = skewed_table(0)
     result = compare_models({"nb": "nb", "linear": LogisticRegression()}, X, y, n_repeats=2, metric="roc_auc")
     assert (result.positive, result.best) == ("ill", result.summary["roc_auc"].idxmax())
-    splits = RepeatedStratifiedKFold(n_splits=2, n_repeats=2, random_state=0).split(X, y)
-    for (_, test), fold in zip(splits, result.folds.query("model == 'nb'").itertuples(), strict=True):
+    for fold in result.folds.query("model == 'nb'").itertuples():
+        test = np.flatnonzero(result.held_out(repeat=fold.repeat).folds == fold.fold)
         truth, scores = y[test] == "ill", result.probabilities["nb"][fold.repeat, test, 0]
         assert fold.roc_auc == pytest.approx(metrics.roc_auc_score(truth, scores))
         assert fold.average_precision == pytest.approx(metrics.average_precision_score(truth, scores))
-    assert METRICS == ("error", "balanced_accuracy", "log_loss", "brier")
+    assert METRICS == ("error", "balanced_accuracy", "log_loss", "brier", "roc_auc", "average_precision", "cost")
 
 
 def test_a_fold_without_a_positive_row_has_no_ranking():

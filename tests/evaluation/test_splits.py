@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, ShuffleSplit, TimeSeriesSplit, cross_val_score
 
 from bnens.evaluation import compare_models
-from bnens.exceptions import DataError, ParameterError, WeightWarning
+from bnens.exceptions import DataError, ParameterError
 
 N_ROWS = 120
 RANDOM = np.random.default_rng(0)
@@ -81,11 +81,6 @@ def test_a_splitter_gives_scikit_learns_scores(cv):
     result = compare_models({"linear": LogisticRegression()}, X, Y, cv=cv, groups=groups)
     expected = cross_val_score(LogisticRegression(), X, Y, cv=cv, groups=groups, scoring="roc_auc")
     np.testing.assert_allclose(result.folds.query("model == 'linear'")["roc_auc"], expected)
-
-
-def test_a_table_of_frequencies_is_warned_of():
-    with pytest.warns(WeightWarning, match="held out with all its repeats"):
-        splits_of(KEYS + 5)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from bnens.exceptions import ParameterError
 from bnens.report import _splitting, write_report
 from bnens.report._rows import LabeledRows
 from bnens.report._splitting import Splitting
+from tests.evaluation.tables import sorted_with_counter
 from tests.helpers import mixed_table
 from tests.report.pages import pictures_text, words
 
@@ -95,15 +96,22 @@ def test_many_classes_get_confusions_and_costs(report):
     assert "probability of “k1” is at least 20%" in report(*mixed_table(0), positive="k1", threshold=0.2)
 
 
-def test_an_identifier_is_questioned_and_numbers_are_plain(report, tmp_path):
+def test_a_code_in_order_of_class_is_questioned_and_numbers_are_plain(report, tmp_path):
     X, y = calls(0, n_rows=300, rate=0.5)
     random = np.random.default_rng(0)
     codes = np.sort(random.integers(518_476, 5_305_630, 284))
     X["patient"] = np.sort(np.concatenate([codes, codes[::18]]))[y.rank(method="first").astype(int) - 1]
     text = report(X, y, models=["tan"])
-    assert "Is “patient” an identifier? It has 284 different whole numbers in 300 rows" in text
+    assert "“patient” gives the label away" in text
     assert f"{codes[0]:,} to {codes[-1]:,}" in text
     assert not re.search(r"\de\+\d", text + pictures_text(tmp_path / "r.html"))
+
+
+def test_a_counter_is_set_aside_before_the_rows_are_sampled(report, monkeypatch):
+    monkeypatch.setattr(_splitting, "MOST_ROWS", 60)
+    text = report(*sorted_with_counter())
+    assert "Set aside 'n' as a counter." in text
+    assert "These rows do not show that the model nb tells the classes apart" in text
 
 
 def test_by_time_the_latest_rows_are_tested(run):
@@ -156,7 +164,7 @@ def test_a_sample_keeps_to_the_way_of_splitting(monkeypatch):
     by_group = Splitting.of(rows, 600, 0, groups=np.arange(600) % 60)
     sample, _ = by_group.bounded(rows)
     assert (sample.X.index % 60).value_counts().tolist() == [10] * 20
-    train, test = by_group.within(sample).one_split(sample)
+    train, test = by_group.within(sample).one_split(sample, "auto")
     assert not set(train.X.index % 60) & set(test.X.index % 60)
 
 
@@ -176,9 +184,9 @@ def test_what_cannot_be_done_is_refused(options, message, report):
         report(*calls(0, 100), **options)
 
 
-def test_copied_rows_are_questioned_and_chance_repeats_are_not(report):
+def test_copied_rows_are_kept_together_and_chance_repeats_are_not(report):
     X, y = calls(0, 300)
-    assert "copies?" not in report(X, y)
+    assert "copies" not in report(X, y)
     X[["spent", "earned", "owed"]] = np.random.default_rng(0).gamma(2, size=(len(X), 3))
     rows = np.r_[:300, :60]
-    assert "60 of the 360 rows repeat another" in report(X.iloc[rows], y.iloc[rows])
+    assert "with the copies of a row in one part" in report(X.iloc[rows], y.iloc[rows])

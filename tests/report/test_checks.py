@@ -7,50 +7,9 @@ import pytest
 import bnens
 from bnens.report._calibration import judge_calibration
 from bnens.report._drift import find_drift
-from bnens.report._identifiers import suspected_identifiers
 from bnens.report._rows import LabeledRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnens.exceptions.UnseenCategoryWarning")
-
-
-def is_suspected(values, name="x"):
-    X = pd.DataFrame({name: values, "other": np.arange(len(values)) / 7})
-    return bool(suspected_identifiers(bnens.Schema.learn(X, np.arange(len(X)) % 2), X))
-
-
-def with_returning_cases(random):
-    codes = random.normal(1_100_000, 90_000, 284).round()
-    return np.concatenate([codes, random.choice(codes, 16)])
-
-
-IDENTIFIERS = {
-    "returning cases": with_returning_cases,
-    "a shuffled counter": lambda random: 5000 + random.permutation(60),
-    "drawn at random": lambda random: random.integers(518_476, 5_305_630, 300),
-}
-MEASUREMENTS = {
-    "an income": lambda random: random.lognormal(10.5, 0.6, 300).round(),
-    "many incomes": lambda random: random.lognormal(11, 0.6, 10_000).round(),
-    "sorted incomes": lambda random: np.sort(random.lognormal(10.5, 0.6, 300).round()),
-    "incomes with zeros": lambda random: random.lognormal(10.5, 0.6, 300).round() * (random.random(300) > 0.05),
-    "a birth weight": lambda random: random.normal(3300, 550, 300).round(),
-    "a price in cents": lambda random: random.uniform(10, 1000, 300).round(2),
-    "a round price": lambda random: 100 * random.integers(1000, 9000, 300),
-    "an age": lambda random: random.integers(18, 90, 300),
-}
-
-
-@pytest.mark.parametrize("kind", [*IDENTIFIERS, *MEASUREMENTS])
-def test_identifiers_are_told_from_measurements(kind):
-    draw = {**IDENTIFIERS, **MEASUREMENTS}[kind]
-    for seed in range(5):
-        assert is_suspected(draw(np.random.default_rng(seed))) == (kind in IDENTIFIERS), seed
-
-
-def test_a_name_settles_a_doubtful_column():
-    random = np.random.default_rng(0)
-    assert is_suspected(random.lognormal(13, 0.6, 300).round(), "SampleNo")
-    assert not is_suspected(random.integers(20_000, 120_000, 300), "annual_income")
 
 
 def draw_rows(random, n_rows, *, rate=0.2, shift=0.0):

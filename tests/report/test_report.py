@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import bnens
+from bnens._estimators.access import set_row_sketch
 from bnens.evaluation import compare_models
 from bnens.report import write_report
 from tests.helpers import ODD_NAMES, mixed_table, odd_table, shared
@@ -51,7 +52,7 @@ def assert_sound_in(browser, path):
 def test_a_real_table_in_a_browser(browser, run):
     run("report", shared("data/credit.g.arff"), "--target", "class", "--costs", "bad:good=5,good:bad=1", "-o", "r.html")
     text = assert_sound_in(browser, "r.html")
-    assert "against 30.0% for always answering “good”" in text
+    assert "against 70.0% for always answering “bad”" in text
     assert "is the best of the 6 models by log loss" in text
     assert "Act on a row if its probability of “bad” is at least 16.7%" in text
     assert "an identifier" not in text
@@ -103,7 +104,7 @@ def test_from_a_saved_model(card, run):
     assert f"It is wrong on {error:.1%}" in words("report.html")
     if card != "bagged_nb":
         run("report", "m", "train.csv")
-        assert "its settings were cross-validated" in words("report.html")
+        assert "cross-validates its settings" in words("report.html")
     run("report", "m")
     assert "No rows were given" in words("report.html")
 
@@ -115,9 +116,17 @@ def test_a_leak_through_rare_codes_is_found(tmp_path):
     assert "“reason” gives the label away" in words(tmp_path / "r.html")
 
 
-def test_rows_that_may_have_been_learned_are_not_called_new(tmp_path):
+def test_training_rows_less_one_are_not_called_new(tmp_path):
     X, y = mixed_table(0)
     write_report(X[1:], y[1:], tmp_path / "r.html", models=bnens.TANClassifier().fit(X, y))
+    assert "These are the model's training rows" in words(tmp_path / "r.html")
+
+
+def test_a_model_that_cannot_know_its_rows_says_so(tmp_path):
+    X, y = mixed_table(0)
+    model = bnens.from_card("scorecard").fit(X, y == "k0")
+    set_row_sketch(model, None)
+    write_report(X, y == "k0", tmp_path / "r.html", models=model)
     assert "only if the model was fitted on other rows" in words(tmp_path / "r.html")
     assert "not seen" not in words(tmp_path / "r.html")
 
@@ -159,7 +168,7 @@ def test_weighted_training_rows_are_recognized(card, tmp_path):
     X, y = mixed_table(0)
     weights = 1 + np.arange(len(y)) % 3
     write_report(X, y, tmp_path / "r.html", models=bnens.from_card(card).fit(X, y, weights), sample_weight=weights)
-    assert "its settings were cross-validated" in words(tmp_path / "r.html")
+    assert "cross-validates its settings" in words(tmp_path / "r.html")
 
 
 def test_a_column_of_one_level_is_marked(tmp_path):

@@ -166,7 +166,9 @@ class KDependenceLearner:
             strongest = np.argsort(-gains[:position, position], kind="stable")
             candidates = [order[earlier] for earlier in strongest if allowed[earlier, position]]
             own = required.get(name, [])
-            optional = [candidate for candidate in candidates if candidate not in own and weak.isdisjoint((candidate, name))]
+            optional = [
+                candidate for candidate in candidates if candidate not in own and weak.isdisjoint((candidate, name))
+            ]
             chosen = {*own, *optional[: self.k - len(own)]}
             parents[name] = [candidate for candidate in candidates if candidate in chosen]
         return Structure(parents)

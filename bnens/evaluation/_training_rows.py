@@ -1,0 +1,133 @@
+"""Noticing that a fitted model is scored on the rows that it learned from."""
+
+import warnings
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from bnens._basics.types import Classifier
+from bnens._core.counts.counts import weighting_of
+from bnens._core.data.encoding import Batch
+from bnens._core.data.targets import LabeledTable
+from bnens._core.data.weights import evidence
+from bnens._estimators.access import members_of, row_sketch, without_rule
+from bnens._estimators.base import TableClassifier
+from bnens._estimators.foreign import unwrap
+from bnens._estimators.row_sketch import RowSketch, count_class_rows, hash_rows
+from bnens._estimators.training import read_labeled, weight_kind_of
+from bnens.evaluation._result import training_rows_sentence
+from bnens.evaluation._rows import KeptRows
+from bnens.evaluation._scoring import last_step
+from bnens.exceptions import FittingWarning, ParameterError, UnseenCategoryWarning
+
+# How often chance may pass for an overlap. Fewer buckets than these cannot tell one.
+_FALSE_ALARMS = 1e-5
+_FEWEST_BUCKETS = 16
+# If a row has more equals than this by chance, an equal row in training is no sign that it is the same observation.
+_MOST_CHANCE_EQUALS = 0.3
+_LEAST_SHARE = 0.05
+
+
+class _Overlap(NamedTuple):
+    """The number of sketched training rows that are among some rows, and how far chance can move it."""
+
+    n_rows: float
+    margin: float
+
+
+def warn_of_training_rows(models: Mapping[str, Classifier], rows: KeptRows) -> float:
+    """The largest `training_share` of the models, with a warning unless it is zero."""
+    shares = {name: training_share(model, rows) for name, model in models.items()}
+    name = max(shares, key=shares.__getitem__)
+    if shares[name]:
+        advice = "Score it on other rows, or cross-validate it on these."
+        warnings.warn(f"{name}: {training_rows_sentence(shares[name])} {advice}", FittingWarning, stacklevel=3)
+    return shares[name]
+
+
+def training_share(model: Classifier, rows: KeptRows) -> float:
+    """The share of these rows that the model learned from; zero if none are found, as for another library's model."""
+    if not isinstance(last_step(model), TableClassifier):
+        return 0.0
+    model, X = unwrap(model, rows.X)
+    labeled = read_labeled(X, rows.y, rows.labeled.weights, classes=model.schema_.classes)
+    sketch = row_sketch(model)
+    if sketch is None:
+        return float(bool(reproduce_counts(model, labeled)))
+    hashes, weights = hash_rows(model.schema_, labeled, np.arange(len(labeled.labels)))
+    given = RowSketch.of_hashes(hashes, weights, count_class_rows(labeled), len(sketch.buckets))
+    if sketch.is_complete and _are_same_rows(sketch, given):
+        return 1.0
+
+    weighting = labeled.weighting(weight_kind_of(model))
+    frequencies = weights if weighting is not None and weighting.are_frequencies else None
+    overlap = _overlap(sketch, given, hashes, frequencies)
+    has_same_classes = not sketch.is_complete and np.array_equal(sketch.class_rows, given.class_rows)
+    if overlap is None:
+        return float(has_same_classes and reproduce_counts(model, labeled) is not False)
+    if has_same_classes and overlap.n_rows > max(sketch.n_sketched - overlap.margin, sketch.n_sketched / 2):
+        return 1.0
+    share = overlap.n_rows / sketch.n_sketched * sketch.class_rows.sum() / len(hashes)
+    if overlap.n_rows <= overlap.margin or share < _LEAST_SHARE:
+        return 0.0
+    return 1.0 if share > 1 - _LEAST_SHARE else round(float(share), 2)
+
+
+def _are_same_rows(sketch: RowSketch, given: RowSketch) -> bool:
+    """Two tables of frequencies can have the same rows and other counts. Weights that are left out change nothing."""
+    if sketch.weighted_checksum == given.weighted_checksum and given.weighted_checksum:
+        return True
+    return sketch.checksum == given.checksum and not (sketch.is_weighted and given.is_weighted)
+
+
+def _overlap(
+    sketch: RowSketch, given: RowSketch, hashes: np.ndarray, frequencies: np.ndarray | None
+) -> _Overlap | None:
+    """None if rows are too often equal by chance to tell, or too few."""
+    if len(sketch.buckets) < _FEWEST_BUCKETS:
+        return None
+    counts = np.bincount(np.unique(hashes, return_inverse=True)[1], frequencies).astype(np.float64)
+    total = counts.sum()
+    # The chance that two rows are equal, times the rows in the sketch: how many equals a new row has there.
+    chance = max(0.0, counts @ (counts - 1)) / max(total * (total - 1), 1) * sketch.n_sketched
+    # The squared buckets add up to the pairs of equal training rows, each row with itself included.
+    pairs = float(sketch.buckets @ sketch.buckets)
+    noise_of_pairs = 3 * np.sqrt(2 / len(sketch.buckets))
+    if max(chance, pairs / max(sketch.n_sketched, 1) - 1 - noise_of_pairs) > _MOST_CHANCE_EQUALS:
+        return None
+    # Shared rows make the two sketches correlate. The other rows are the noise around that line.
+    n_matches, freedom = float(sketch.buckets @ given.buckets), len(sketch.buckets) - 1
+    variance = max(0.0, pairs * float(given.buckets @ given.buckets) - n_matches**2) / freedom
+    by_chance = chance * len(hashes)
+    margin = float(stats.t.isf(_FALSE_ALARMS, freedom) * np.sqrt(variance + by_chance))
+    scale = sketch.n_sketched / max(pairs, 1)  # the line's slope is the share of the sketch that is there
+    return _Overlap(scale * (n_matches - by_chance), scale * margin)
+
+
+def can_recognize_rows(model: Classifier) -> bool:
+    """False for an imported network, and for a model that was saved with no sketch and keeps no plain counts."""
+    return row_sketch(model) is not None or _has_plain_counts(without_rule(model))
+
+
+def _has_plain_counts(model: Classifier) -> bool:
+    if not isinstance(model, TableClassifier):
+        return False
+    ensemble = members_of(model)
+    try:
+        ensemble.check_posterior()
+    except ParameterError:
+        return False
+    return bool(ensemble.networks)
+
+
+def reproduce_counts(model: Classifier, labeled: LabeledTable) -> bool | None:
+    """Whether the rows give the model's counts. None if its tables are not the plain counts of any rows."""
+    model = without_rule(model)
+    if not _has_plain_counts(model):
+        return None
+    ensemble = members_of(model)
+    weights = evidence(weighting_of(ensemble.counts), labeled.labels, labeled.weights)
+    with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):  # predicting will say so
+        return ensemble.counted(Batch(ensemble.encode(labeled.table), labeled.labels, weights))
