@@ -12,6 +12,8 @@ from bnens.evaluation._metrics import DESCRIPTIONS, Score
 
 # Figures that are this close differ only by rounding.
 _ROUNDING = 1e-12
+# Ten folds give less than this share of the variance between rows about once in a hundred times by chance.
+_LEAST_SHARE_OF_ROW_VARIANCE = 0.25
 
 
 class Estimate(NamedTuple):
@@ -60,15 +62,19 @@ class Observations:
 
 @dataclass(frozen=True)
 class BetweenFolds:
-    """Nadeau and Bengio's corrected resampled t, which allows for the training rows that folds share."""
+    """Nadeau and Bengio's corrected resampled t, which allows for the training rows that folds share.
+
+    `tested` describes the rows that any fold tests, and `first_repeat` the folds of the first repeat.
+    """
 
     test_to_train_ratio: float
     tested: Observations
+    first_repeat: "BetweenRows"
     confidence: float
 
-    def keep(self, score: Score) -> Score:
+    def keep(self, score: Score, repeat: int) -> Score:
         """What is needed of one fold's score."""
-        return Score(score.value, np.empty(0))
+        return score if repeat == 0 else Score(score.value, np.empty(0))
 
     def of_metric(self, metric: str, scores: Sequence[Score]) -> Estimate:
         """Folds can agree by luck, as when none has a mistake. So a share's interval holds Wilson's for the rows."""
@@ -93,6 +99,11 @@ class BetweenFolds:
         if len(values) < 2:
             return _without_interval(values)
         variance = values.var(ddof=1) * (1 / len(values) + self.test_to_train_ratio)
+        # Stratified folds agree almost exactly on a model that is nearly constant, and would prove any tiny lead.
+        first = scores[: len(self.first_repeat.tests)]
+        if not all(np.isnan(score.value) for score in first):
+            between_rows = self.first_repeat.variance(first)[0] * self.first_repeat.observations.size / self.tested.size
+            variance = between_rows if variance < _LEAST_SHARE_OF_ROW_VARIANCE * between_rows else variance
         return _student(float(values.mean()), float(variance), len(values) - 1, self.confidence)
 
 
@@ -107,7 +118,7 @@ class BetweenRows:
     observations: Observations
     confidence: float
 
-    def keep(self, score: Score) -> Score:
+    def keep(self, score: Score, repeat: int) -> Score:
         return score
 
     def of_metric(self, metric: str, scores: Sequence[Score]) -> Estimate:
@@ -116,9 +127,9 @@ class BetweenRows:
         if DESCRIPTIONS[metric].most != 1 or np.isnan(estimate.low):
             return estimate
         share = min(max(estimate.mean, 0.0), 1.0)
-        variance, size = self._variance(scores)
+        variance, size = self.variance(scores)
         if min(share, 1 - share) < _ROUNDING:
-            tested = self.observations.take(np.concatenate(self.tests))
+            tested = self.observations
             n_rows = tested.size if metric == "error" else tested.class_sizes.min()
         elif variance > _ROUNDING**2:
             n_rows = share * (1 - share) / variance
@@ -132,12 +143,12 @@ class BetweenRows:
         values = np.array([score.value for score in scores if not np.isnan(score.value)])
         if not len(values):
             return _without_interval(values)
-        variance, size = self._variance(scores)
+        variance, size = self.variance(scores)
         if size < 2:
             return _without_interval(values)
         return _student(float(values.mean()), variance * size / (size - 1), size - 1, self.confidence)
 
-    def _variance(self, scores: Sequence[Score]) -> tuple[float, float]:
+    def variance(self, scores: Sequence[Score]) -> tuple[float, float]:
         """The variance of the mean over the folds that have a value, and the number of observations in them."""
         scored = [(test, score) for test, score in zip(self.tests, scores, strict=True) if not np.isnan(score.value)]
         rows = self.observations.take(np.concatenate([test for test, _ in scored]))

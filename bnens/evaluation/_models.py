@@ -33,7 +33,14 @@ from bnens.evaluation._rows import KeptRows
 from bnens.evaluation._scoring import Predictions, Settings, last_step, named_positive, weight_kind
 from bnens.evaluation._splits import Split, given_splits, group_codes, random_splits, time_codes, time_splits
 from bnens.evaluation._training_rows import warn_of_training_rows
-from bnens.exceptions import DataError, GroupWarning, IdentifierWarning, ParameterError, UnseenCategoryWarning
+from bnens.exceptions import (
+    DataError,
+    FittingWarning,
+    GroupWarning,
+    IdentifierWarning,
+    ParameterError,
+    UnseenCategoryWarning,
+)
 
 N_REPEATS = 5
 N_FOLDS = 2
@@ -230,7 +237,9 @@ def compare_models(
         GroupWarning,
         stacklevel=2,
     )
-    return replace(result, key=key.name, new_keys=comparison.on_splits(rows, observations, splits, "groups"))
+    with warnings.catch_warnings(action="ignore", category=FittingWarning):  # without the key, no feature may be left
+        new_keys = comparison.on_splits(rows, observations, splits, "groups")
+    return replace(result, key=key.name, new_keys=new_keys)
 
 
 @dataclass(frozen=True)

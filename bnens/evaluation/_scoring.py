@@ -129,22 +129,19 @@ class Predictions:
             raise ParameterError("The models differ in their costs, so `metric='cost'` cannot choose among them.")
         if shared is not None:
             self._held_out[BASELINE] = [_with_cheapest_answers(part, shared) for part in self._held_out[BASELINE]]
-        first_repeat = [split.test for split in self._splits if split.repeat == 0]
-        tested = observations.take(np.unique(np.concatenate(first_repeat)))
-        spread: BetweenFolds | BetweenRows
-        if len(self._splits) == 1 or splitting == "times":
-            spread = BetweenRows(first_repeat, observations, settings.confidence)
-        else:
+        first_repeat = self._between_rows(observations, settings.confidence)
+        spread: BetweenFolds | BetweenRows = first_repeat
+        if len(self._splits) > 1 and splitting != "times":
             n_trained, n_tested = np.sum([split.sizes for split in self._splits], axis=0)
-            ever_tested = observations.take(np.unique(np.concatenate([split.test for split in self._splits])))
-            spread = BetweenFolds(n_tested / n_trained, ever_tested, settings.confidence)
+            tested = observations.take(np.unique(np.concatenate([split.test for split in self._splits])))
+            spread = BetweenFolds(n_tested / n_trained, tested, first_repeat, settings.confidence)
 
         scores: dict[str, dict[str, list[Score]]] = {name: {} for name in self._held_out}
         records = []
         for (number, split), name in product(enumerate(self._splits), self._held_out):
             scored = score_rows(self._held_out[name][number], positive, self._costs.get(name, shared), settings.clip)
             for metric, score in scored.items():
-                scores[name].setdefault(metric, []).append(spread.keep(score))
+                scores[name].setdefault(metric, []).append(spread.keep(score, split.repeat))
             record: dict[str, Any] = {"model": name, "repeat": split.repeat, "fold": split.fold}
             record |= {metric: score.value for metric, score in scored.items()}
             record["seconds"] = seconds[name, number]
@@ -167,8 +164,16 @@ class Predictions:
             positive=None if positive is None else labeled.classes[positive],
             costs=None if shared is None else self._cost_table(shared),
             splitting=splitting,
-            _tested=TestedRows(by_repeat, tested.size, has_copies),
+            _tested=TestedRows(by_repeat, first_repeat.observations.size, has_copies),
         )
+
+    def _between_rows(self, observations: Observations, confidence: float) -> BetweenRows:
+        """For the test rows of the first repeat, fold after fold."""
+        splits = [split for split in self._splits if split.repeat == 0]
+        rows = np.concatenate([split.test for split in splits])
+        weights = np.concatenate([part.weights for part in self._held_out[BASELINE][: len(splits)]])
+        tests = np.split(np.arange(len(rows)), np.cumsum([len(split.test) for split in splits])[:-1])
+        return BetweenRows(tests, replace(observations.take(rows), weights=weights), confidence)
 
     def _by_repeat(self, parts: Sequence[HeldOut]) -> list[HeldOut]:
         """The splits of each repeat together, in the order of the rows."""

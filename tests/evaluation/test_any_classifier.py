@@ -64,6 +64,13 @@ def test_under_costs_the_baseline_is_the_cheapest_constant_answer():
         assert result.comparisons.set_index("metric").loc["cost", "p_value"] > 0.05
 
 
+def test_a_nearly_constant_model_does_not_differ_from_the_baseline():
+    X, y = noise(1000, share=0.2)
+    result = compare_models(["nb"], 0 * X, y)
+    assert result.summary["log_loss"].nunique() == 2  # its class shares are smoothed
+    assert (result.comparisons["p_value"] > 0.5).all()
+
+
 def correlated(n_rows, n_columns, seed):
     random = np.random.default_rng(seed)
     y = random.random(n_rows) < 0.3

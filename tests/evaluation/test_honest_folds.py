@@ -99,6 +99,14 @@ def test_what_is_a_key(name, n_values, n_rows, strength, is_key):
     assert (find_key(read_labeled({name: values.astype(str)}, y)) is not None) == is_key
 
 
+@pytest.mark.parametrize(("strength", "share_of_zeros", "is_key"), [(1.5, 0, False), (10, 0, True), (10, 0.92, False)])
+def test_numbers_that_may_be_measurements_need_more(strength, share_of_zeros, is_key):
+    random = np.random.default_rng(0)
+    values = random.integers(1, 100, size=5000) * (random.random(5000) >= share_of_zeros)
+    y = random.logistic(size=5000) < strength * random.normal(size=100)[values]
+    assert (find_key(read_labeled({"price": values, "x": random.normal(size=5000)}, y)) is not None) == is_key
+
+
 def test_a_measurement_that_predicts_the_class_is_no_key():
     age = np.random.default_rng(0).integers(18, 90, size=600)
     assert find_key(read_labeled({"age": age}, age > 50)) is None

@@ -20,7 +20,8 @@ from bnens._core.data.targets import LabeledTable
 # With fewer values, a column is an ordinary category, and new values of it are not to be expected.
 _FEWEST_KEYS = 20
 # How far the agreement of the classes within a key goes from that between keys, 0, to always, 1.
-_LEAST_KAPPA = 0.1
+# A price or a balance repeats with its product or its client, so numbers that may be measurements need more.
+_LEAST_KAPPA, _LEAST_KAPPA_OF_NUMBERS = 0.1, 0.5
 # A key fixes the class if its rows differ in it at most this often, as a share of how often any two rows do.
 _FIXED_CLASS = 0.1
 _STANDARD_ERRORS = 4.0
@@ -89,7 +90,8 @@ def _class_agreement(key: Key, rows: np.ndarray, labels: np.ndarray) -> float:
     groups, labels = np.unique(key.groups[rows], return_inverse=True)[1], labels[rows]
     sizes = np.bincount(groups)
     repeated = np.flatnonzero(sizes > 1)
-    if len(repeated) < _FEWEST_KEYS or sizes[repeated].sum() < _LEAST_REPEATED_SHARE * len(rows):
+    # The commonest value may be a placeholder, such as 0 or "none".
+    if len(repeated) < _FEWEST_KEYS or sizes[repeated].sum() - sizes.max() < _LEAST_REPEATED_SHARE * len(rows):
         return 0.0
     # An age agrees with the class too, but no better than the next age does. So numbers are set against neighbors.
     if key.is_label:
@@ -105,4 +107,5 @@ def _class_agreement(key: Key, rows: np.ndarray, labels: np.ndarray) -> float:
     # The states of a country are few beside their rows, and all are known. People are many.
     are_many = (groups.max() + 1) ** 2 >= len(rows) or is_identifier_name(key.name or "")
     fixes_class = 1 - within.mean() <= _FIXED_CLASS * (1 - shares @ shares)
-    return kappa if kappa >= _LEAST_KAPPA and (are_many or fixes_class) else 0.0
+    least = _LEAST_KAPPA if key.is_label else _LEAST_KAPPA_OF_NUMBERS
+    return kappa if kappa >= least and (are_many or fixes_class) else 0.0
