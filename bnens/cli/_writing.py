@@ -60,10 +60,19 @@ def _json_texts(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
     """One array, with an object a line."""
     encode = json.JSONEncoder(allow_nan=False, default=str).encode
     for number, frame in enumerate(frames):
-        columns = [json_ready(_to_arrow(column).to_pylist()) for _, column in frame.items()]
-        rows = (encode(dict(zip(map(str, frame), row, strict=True))) for row in zip(*columns, strict=True))
+        columns = [_json_values(_to_arrow(column)) for _, column in frame.items()]
+        names = [str(name) for name in frame.columns]
+        rows = (encode(dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True))
         yield (",\n " if number else "[\n ") + ",\n ".join(rows)
     yield "\n]\n"
+
+
+def _json_values(cells: pa.Array) -> list[object]:
+    """JSON has no number that is not finite."""
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_finite(cells), cells, None)
+    values = cells.to_pylist()
+    return json_ready(values) if pa.types.is_nested(cells.type) else values
 
 
 def _csv_texts(frames: Iterable[pd.DataFrame]) -> Iterator[str]:

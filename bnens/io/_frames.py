@@ -1,11 +1,8 @@
 """Reading a frame that another program loaded from a file, as a fitted model would have read that file."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -17,12 +14,12 @@ from bnens.io._columns.profile import Profile
 from bnens.io._columns.rules import mask_missing
 from bnens.io._notices import notify
 from bnens.io._options import Options
-from bnens.io._sources.source import Chunk, Source
+from bnens.io._sources.source import TextsInMemory
 
 
 def profile_frame(frame: pd.DataFrame, schema: Schema) -> Profile:
     """What one part of a table shows of how its numbers and dates are written. The parts' profiles add."""
-    chunk = _FrameSource(frame, schema).chunk
+    chunk = _frame_source(frame, schema).chunk
     profile = Profile.of(chunk, with_training_options(Options(), schema), chunk.text_names)
     return replace(profile, n_empty=0)  # the chunk has only some of the columns
 
@@ -33,7 +30,7 @@ def read_frame(frame: pd.DataFrame, schema: Schema, profile: Profile | None = No
     `profile` is that of the whole table. It may be None if no numeric feature is held as text.
     """
     options = with_training_options(Options(), schema)
-    source = _FrameSource(frame, schema)
+    source = _frame_source(frame, schema)
     plan = schema_plan(source, profile or profile_frame(frame, schema), options, schema)
     notify(plan.notices)
     parsed = plan(source.chunk)
@@ -59,28 +56,17 @@ def may_hold_numbers_as_text(frame: pd.DataFrame, schema: Schema) -> bool:
     return any(given[name].dtype.kind in "OU" for name in numeric_features(schema))
 
 
-class _FrameSource(Source):
-    """The numeric features that a frame holds as text. `chunk` has all their rows."""
-
-    def __init__(self, frame: pd.DataFrame, schema: Schema) -> None:
-        super().__init__(Path(), "the frame")
-        self._index = frame.index
-        numeric = numeric_features(schema)
-        columns = {}
-        for name, cells in _by_feature(frame, schema).items():
-            if name in numeric and _is_text(cells):
-                columns[name] = pa.array(cells.to_numpy(object), pa.string(), from_pandas=True).fill_null("")
-        self.names = list(columns)
-        self.text_positions = range(len(columns))
-        if schema.spellings.decimal == ",":  # the file's delimiter is not known, and a comma would speak for points
-            self.delimiter = ";"
-        self.chunk = Chunk.of(self, columns, np.arange(len(frame)))
-
-    def tables(self) -> Iterator[pa.Table]:
-        yield pa.table(dict(self.chunk.columns))
-
-    def locate(self, rows: Sequence[int]) -> list[str]:
-        return [f"the row with the index {self._index[row]}" for row in rows]
+def _frame_source(frame: pd.DataFrame, schema: Schema) -> TextsInMemory:
+    """The numeric features that a frame holds as text."""
+    numeric = numeric_features(schema)
+    columns = {}
+    for name, cells in _by_feature(frame, schema).items():
+        if name in numeric and _is_text(cells):
+            columns[name] = pa.array(cells.to_numpy(object), pa.string(), from_pandas=True).fill_null("")
+    place = "the row with the index {}".format
+    return TextsInMemory(
+        "the frame", columns, len(frame), schema.spellings.decimal, lambda row: place(frame.index[row])
+    )
 
 
 def _by_feature(frame: pd.DataFrame, schema: Schema) -> dict[str, pd.Series]:

@@ -15,12 +15,12 @@ from bnens._basics.progress import track
 from bnens._core.data.schema import Schema
 from bnens._core.data.threads import map_threads
 from bnens.exceptions import DataError, ParameterError
+from bnens.io._columns import totals
 from bnens.io._columns.fitted import numeric_features, schema_plan, with_training_options
 from bnens.io._columns.inferred import infer_plan
 from bnens.io._columns.plans import Plan
 from bnens.io._columns.profile import Profile
 from bnens.io._columns.spellings import Kind
-from bnens.io._columns.totals import Comparisons
 from bnens.io._notices import notify
 from bnens.io._options import Options
 from bnens.io._sources.opening import match_names, open_sources
@@ -214,9 +214,8 @@ def _find_totals(reader: Reader) -> dict[int, int]:
     suspects = {position: closing for position, closing in reader.profile.closing_rows.items() if closing}
     if not suspects:
         return {}
-    compare = partial(Comparisons.of, suspects=suspects, options=reader.options)
-    comparisons = reader.total(reader.sources, compare, "Looking for totals") or Comparisons()
-    rows = {key: suspects[key].row for key, found in comparisons.items() if found.shows_totals(suspects[key])}
+    compare = partial(totals.compare, suspects=suspects, options=reader.options)
+    rows = totals.totals_rows(suspects, reader.total(reader.sources, compare, "Looking for totals") or [])
     for position, row in rows.items():
         source = reader.sources[position]
         (place,) = source.locate([row])

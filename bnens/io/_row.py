@@ -1,11 +1,9 @@
 """Reading some cells of one row from text, as a fitted model reads a file's."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from bnens._core.data.schema import Schema
@@ -13,7 +11,7 @@ from bnens.io._columns.fitted import numeric_features, schema_plan, with_trainin
 from bnens.io._columns.profile import Profile
 from bnens.io._notices import notify
 from bnens.io._options import Options
-from bnens.io._sources.source import Chunk, Source
+from bnens.io._sources.source import TextsInMemory
 
 
 def read_row(texts: Mapping[str, str], schema: Schema, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,26 +24,10 @@ def read_row(texts: Mapping[str, str], schema: Schema, given: Mapping[str, Any])
     if not cells:
         return labels
     options = with_training_options(Options.of(given), schema)
-    source = _RowSource(cells, schema)
+    columns = {name: pa.array([text], pa.string()) for name, text in cells.items()}
+    source = TextsInMemory("the row", columns, 1, schema.spellings.decimal, lambda _: "the given values")
     profile = Profile.of(source.chunk, options, numeric_features(schema))
     plan = schema_plan(source, replace(profile, n_empty=0), options, schema)  # the row has other cells too
     notify(plan.notices)
     row = plan(source.chunk)
     return {name: labels[name] if name in labels else row[name].iloc[0] for name in texts}
-
-
-class _RowSource(Source):
-    def __init__(self, texts: Mapping[str, str], schema: Schema) -> None:
-        super().__init__(Path(), "the row")
-        self.names = list(texts)
-        self.text_positions = range(len(texts))
-        if schema.spellings.decimal == ",":  # a comma as the delimiter would speak for points
-            self.delimiter = ";"
-        columns = {name: pa.array([text], pa.string()) for name, text in texts.items()}
-        self.chunk = Chunk.of(self, columns, np.arange(1))
-
-    def tables(self) -> Iterator[pa.Table]:
-        yield pa.table(dict(self.chunk.columns))
-
-    def locate(self, rows: Sequence[int]) -> list[str]:
-        return ["the given values" for _ in rows]

@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from bnens.io._columns.cells import Cells
-from bnens.io._columns.spellings import Kind, are_numbers, parse_numbers
+from bnens.io._columns.spellings import Kind, among, are_numbers, parse_numbers
 from bnens.io._options import Options
 from bnens.io._sources.source import Chunk
 
@@ -44,83 +45,53 @@ class ClosingRow:
         return None
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """A closing row beside the rows above it. Each array has an item for each column, and comparisons add.
-
-    Attributes
-    ----------
-    own : the closing row's number, and 0 for any other cell
-    is_word : whether its cell is neither a number nor missing
-    sums, largest, n_addends : of the numbers above it: their sum, their largest size, and how many are not zero
-    n_alike : how many cells above it have the same text
-    """
-
-    own: np.ndarray
-    is_word: np.ndarray
-    sums: np.ndarray
-    largest: np.ndarray
-    n_addends: np.ndarray
-    n_alike: np.ndarray
-    n_rows: int
-
-    @classmethod
-    def of(cls, chunk: Chunk, closing: ClosingRow, options: Options) -> "Comparison":
-        is_closing = chunk.rows == closing.row
-        found = []
-        for name, text in closing.cells.items():
-            cells = Cells(chunk, name, options)
-            numbers = _numbers(cells, _usual_mark(chunk, options))
-            own = np.bincount(cells.codes[is_closing], minlength=len(numbers))
-            above = cells.counts - own
-            is_word = ~are_numbers(cells.kinds) & (cells.kinds > Kind.MISSING_OR_LEVEL)
-            is_alike = cells.values.to_numpy(zero_copy_only=False) == text
-            sizes = np.abs(numbers[above > 0])
-            column = numbers @ own, own[is_word].sum(), numbers @ above, sizes.max(initial=0), above[numbers != 0].sum()
-            found.append((*column, above[is_alike].sum()))
-        own, is_word, sums, largest, n_addends, n_alike = np.array(found).T
-        return cls(own, is_word > 0, sums, largest, n_addends, n_alike, int((~is_closing).sum()))
-
-    def __add__(self, other: "Comparison") -> "Comparison":
-        return Comparison(
-            self.own + other.own,
-            self.is_word | other.is_word,
-            self.sums + other.sums,
-            np.maximum(self.largest, other.largest),
-            self.n_addends + other.n_addends,
-            self.n_alike + other.n_alike,
-            self.n_rows + other.n_rows,
-        )
-
-    def shows_totals(self, closing: ClosingRow) -> bool:
-        if self.n_rows < 2:
-            return False
-        is_new = self.n_alike == 0
-        is_label = is_new & np.array([bool(_LABEL.fullmatch(text)) for text in closing.cells.values()])
-        has_new_gap = (is_new & np.array([not text for text in closing.cells.values()])).any()
-        is_sum = (self.own != 0) & np.isclose(self.own, self.sums, rtol=_TOLERANCE, atol=0)
-        if is_label.any():
-            return bool((is_sum & (self.n_addends > 1)).any() or (has_new_gap and is_label[self.is_word].all()))
-        if not is_sum[self.own != 0].all() or self.is_word.sum() > 1 or not is_new[self.is_word].all():
-            return False
-        # One small number can be a sum by chance, so two signs are needed.
-        n_sums = (is_sum & (self.n_addends > 2) & (np.abs(self.own) > self.largest)).sum()
-        return bool(n_sums + has_new_gap > 1)
+def compare(chunk: Chunk, suspects: Mapping[int, ClosingRow], options: Options) -> list[pd.DataFrame]:
+    """What a chunk adds to the evidence on its source's closing row: at most one frame, with a row for each column."""
+    closing = suspects.get(chunk.source.position)
+    chunk = chunk.without(chunk.empty_rows())
+    if closing is None or not len(chunk):
+        return []
+    evidence = {}
+    for name, text in closing.cells.items():
+        cells = Cells(chunk, name, options)
+        numbers = _numbers(cells, _usual_mark(chunk, options))
+        # How often each value occurs in the closing row, and above it.
+        own = np.bincount(cells.codes[chunk.rows == closing.row], minlength=len(numbers))
+        above = cells.counts - own
+        evidence[chunk.source.position, name] = {
+            "number": numbers @ own,
+            "is_word": own[~are_numbers(cells.kinds) & (cells.kinds > Kind.MISSING_OR_LEVEL)].sum(),
+            "n_above": above.sum(),
+            "n_alike": above[among(cells.values, (text,))].sum(),
+            "n_addends": above[numbers != 0].sum(),
+            "total": numbers @ above,
+            "largest": np.abs(numbers[above > 0]).max(initial=0),
+        }
+    return [pd.DataFrame.from_dict(evidence, orient="index")]
 
 
-class Comparisons(dict[int, Comparison]):
-    """A Comparison for the position of each source that has a suspect closing row."""
+def totals_rows(suspects: Mapping[int, ClosingRow], evidence: list[pd.DataFrame]) -> dict[int, int]:
+    """The suspects that are totals, given the sum of `compare` over all chunks: a row for a source's position."""
+    columns = pd.concat(evidence).groupby(level=[0, 1], sort=False)
+    found = columns.sum().assign(largest=columns["largest"].max())
+    return {key: closing.row for key, closing in suspects.items() if _shows_totals(closing, found.loc[key])}
 
-    @classmethod
-    def of(cls, chunk: Chunk, suspects: Mapping[int, ClosingRow], options: Options) -> "Comparisons":
-        position = chunk.source.position
-        chunk = chunk.without(chunk.empty_rows())
-        if position not in suspects or not len(chunk):
-            return cls()
-        return cls({position: Comparison.of(chunk, suspects[position], options)})
 
-    def __add__(self, other: "Comparisons") -> "Comparisons":
-        return Comparisons(self | other | {key: self[key] + other[key] for key in self.keys() & other.keys()})
+def _shows_totals(closing: ClosingRow, found: pd.DataFrame) -> bool:
+    if found["n_above"].max() < 2:
+        return False
+    texts, number = pd.Series(closing.cells), found["number"]
+    is_word, is_new = found["is_word"] > 0, found["n_alike"] == 0
+    is_label = is_new & texts.map(_LABEL.fullmatch).notna()
+    has_new_gap = (is_new & (texts == "")).any()
+    is_sum = (number != 0) & np.isclose(number, found["total"], rtol=_TOLERANCE, atol=0)
+    if is_label.any():
+        return bool((is_sum & (found["n_addends"] > 1)).any() or (has_new_gap and is_label[is_word].all()))
+    if not is_sum[number != 0].all() or is_word.sum() > 1 or not is_new[is_word].all():
+        return False
+    # One small number can be a sum by chance, so two signs are needed.
+    n_sums = (is_sum & (found["n_addends"] > 2) & (number.abs() > found["largest"])).sum()
+    return bool(n_sums + has_new_gap > 1)
 
 
 def _stands_out(cells: Cells, row: int, usual_mark: str) -> bool:

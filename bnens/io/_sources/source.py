@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -182,6 +182,26 @@ class Chunk:
             if lengths.max() > MAX_FIELD_LENGTH:
                 (place,) = self.source.locate([self.rows[lengths[cells.codes].argmax()]])
                 raise long_field_error(self.source.label, place)
+
+
+class TextsInMemory(Source):
+    """Columns of text that come from no file. `chunk` has all their rows, and `place` says where one is."""
+
+    def __init__(
+        self, label: str, columns: Mapping[str, pa.Array], n_rows: int, decimal: str | None, place: Callable[[int], str]
+    ) -> None:
+        super().__init__(Path(), label)
+        self.names = list(columns)
+        self.text_positions = range(len(columns))
+        self.delimiter = ";" if decimal == "," else ","  # there is none, and a comma would speak for points
+        self.chunk = Chunk.of(self, columns, np.arange(n_rows))
+        self._place = place
+
+    def tables(self) -> Iterator[pa.Table]:
+        yield pa.table(dict(self.chunk.columns))
+
+    def locate(self, rows: Sequence[int]) -> list[str]:
+        return [self._place(row) for row in rows]
 
 
 class _ArrowColumns(Mapping[str, pa.Array]):

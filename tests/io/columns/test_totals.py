@@ -87,8 +87,7 @@ def test_the_totals_of_an_excel_table_are_dropped(tmp_path):
 
 
 def test_every_verb_leaves_out_the_totals_of_each_file(run):
-    frame = shops(500)
-    for name in ("a.csv", "b.csv"):
+    for name, frame in (("a.csv", shops(1000)[:500]), ("b.csv", shops(1000)[500:])):
         closed(frame, ["Total", "=", "=", None, "="]).to_csv(name, index=False)
     assert run("fit", "a.csv", "b.csv", "--model", "nb", "-o", "m").err.count("row of totals") == 2
     assert bnens.load("m").counts_.table().tolist() == [500, 500]

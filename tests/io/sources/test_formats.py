@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import subprocess
 import sys
 import zipfile
 from datetime import datetime
@@ -114,3 +115,14 @@ def test_a_repeated_name_is_numbered(suffix, tmp_path):
         (frame.to_csv if suffix == "csv" else frame.to_excel)(path, index=False)
     with pytest.warns(ReadingWarning, match="more than one column named 'Note'"):
         assert read_table(path).iloc[0].to_dict() == {"Note": 1, "Note_2_": 2, "Note_2": 3, "Note_3": 4}
+
+
+def test_python_ends_cleanly_in_the_middle_of_a_compressed_file(tmp_path):
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"a,b\n") + gzip.compress(b"1,x\n" * 10**6) * 20)
+    code = f"""
+from bnens.io._options import Options
+from bnens.io._sources.opening import open_sources
+with open_sources({str(tmp_path / "t.csv.gz")!r}, Options()) as (source,):
+    next(chunks := source.chunks())
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

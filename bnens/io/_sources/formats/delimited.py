@@ -1,9 +1,12 @@
 """Delimited text. Arrow parses it; Python's CSV parser reads its first rows, and finds the line of a fault."""
 
+import atexit
 import copy
 import importlib.util
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import weakref
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -37,6 +40,15 @@ def _own_csv_module() -> Any:
 
 
 _csv = _own_csv_module()
+_under_way: weakref.WeakSet[Generator[pa.RecordBatch, None, None]] = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_reading() -> None:
+    """A thread of Arrow's reads ahead. If it is still calling a decompressor when Python ends, the process aborts."""
+    for batches in list(_under_way):
+        with suppress(ValueError):  # another thread is running it
+            batches.close()
 
 
 class DelimitedSource(Source):
@@ -169,7 +181,8 @@ class DelimitedSource(Source):
         for block_size in (self._block_size, 4 * MAX_LINE_LENGTH):
             n_read = 0
             try:
-                for batch in self._batches(block_size):
+                _under_way.add(batches := self._batches(block_size))
+                for batch in batches:
                     n_repeated = min(len(batch), n_yielded - n_read)
                     yield pa.Table.from_batches([batch.slice(n_repeated)])
                     n_read += len(batch)
@@ -181,7 +194,7 @@ class DelimitedSource(Source):
                 if not is_row_too_long or block_size > self._block_size:
                     raise DataError(f"{self.label} cannot be read as delimited text: {error}") from None
 
-    def _batches(self, block_size: int) -> Iterator[pa.RecordBatch]:
+    def _batches(self, block_size: int) -> Generator[pa.RecordBatch, None, None]:
         names = [str(position) for position in range(len(self.names))]
         encoding = "utf8" if self._file.encoding == "utf-8" else self._file.encoding
         read = arrow_csv.ReadOptions(
