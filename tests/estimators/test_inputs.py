@@ -1,5 +1,6 @@
 """Tables in other containers, and inputs that would give a wrong answer without a word."""
 
+import datetime
 import tracemalloc
 from decimal import Decimal
 
@@ -52,6 +53,12 @@ def test_dicts_give_the_frame_s_result():
     np.testing.assert_allclose(model.predict_proba(X.to_dict("records")[3]), expected[3:4])
     with pytest.raises(DataError, match="equally long"):
         model.fit({"a": [1, 2], "b": [1]}, [0, 1])
+
+
+def test_clock_times_are_seconds_since_midnight():
+    times = [datetime.time(hour, 30) for hour in range(24)]
+    model = NaiveBayesClassifier().fit({"at": [*times, None]}, np.arange(25) >= 12)
+    assert model.schema_["at"].cuts == (12 * 3600,)
 
 
 @pytest.mark.parametrize("other", [{"Debt": 3, "home": "owns"}, {"home": "owns"}])

@@ -1,5 +1,6 @@
 """One column of a schema, and how raw values become its codes."""
 
+import datetime
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ Kind = Literal["categorical", "binned", "gaussian"]
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "complex"}
 _TIMES = {"datetime64", "datetime", "date"}
 _DURATIONS = {"timedelta64", "timedelta"}
+_CLOCK_TIMES = "time"
 # With more distinct numbers than this, a few words among them are strays and not levels.
 FEW_NUMBERS = 20
 # Up to this many rows, looking each cell up is quicker than factorizing.
@@ -209,7 +211,7 @@ def is_numeric(name: str, values: Any) -> bool:
                 f"Column {name!r} holds numbers but also the text {words[0]!r}. Replace the text with a number "
                 "or NaN, or name the column in categorical_features."
             )
-    return held in _NUMBERS | _TIMES | _DURATIONS
+    return held in _NUMBERS | _TIMES | _DURATIONS | {_CLOCK_TIMES}
 
 
 def holds_numbers(values: Any) -> bool:
@@ -257,7 +259,7 @@ def check_levels(name: str, n_levels: int) -> None:
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
-    """Floats (n_rows,) with NaN for missing. Times count in seconds since 1970, durations in seconds."""
+    """Floats (n_rows,) with NaN for missing. Times count in seconds since 1970, clock times and durations in seconds."""
     if values.dtype.kind == "c":
         raise DataError(f"Complex data not supported: column {name!r}. Split it into two real columns.")
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
@@ -279,6 +281,8 @@ def _convert(name: str, values: pd.Series) -> np.ndarray:
         values = (pd.to_datetime(values, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
     elif held in _DURATIONS:
         values = pd.to_timedelta(values).dt.total_seconds()
+    elif held == _CLOCK_TIMES:
+        values = values.astype(object).map(_seconds_since_midnight, na_action="ignore")
     numbers = pd.to_numeric(values, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
     if (stray := np.isnan(numbers) & values.notna().to_numpy()).any():
         raise DataError(
@@ -286,6 +290,10 @@ def _convert(name: str, values: pd.Series) -> np.ndarray:
             "or NaN, or name the column in categorical_features when fitting."
         )
     return numbers
+
+
+def _seconds_since_midnight(time: datetime.time) -> float:
+    return 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6
 
 
 def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]:
