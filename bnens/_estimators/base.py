@@ -164,8 +164,12 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         --------
         bnens.DecisionClassifier : Answers by costs or by a threshold instead.
         """
-        probabilities = self.predict_proba(X)
-        return self.classes_[self._decide(probabilities)]
+        if getattr(self.predict_proba, "__func__", None) is not TableClassifier.predict_proba:
+            positions = self._decide(self.predict_proba(X))
+        else:  # a block at a time, as the probabilities of thousands of classes would fill the memory
+            check_is_fitted(self)
+            positions = self._apply(lambda block: self._decide(self._ensemble.proba(block)), X, ()).astype(np.intp)
+        return self.classes_[positions]
 
     # What a subclass gives
 

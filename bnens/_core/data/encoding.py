@@ -19,7 +19,7 @@ Converted = TypeVar("Converted")
 
 _EXAMPLES = 3
 _LARGEST = 1e140
-_BLOCK_CELLS = 32_000_000
+_BLOCK_CELLS, _BLOCK_SCORES = 32_000_000, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,11 +105,13 @@ def code_type(columns: Sequence[Column]) -> np.dtype:
 class Encoder:
     """Encodes a table block by block. Leaving its `with` block warns once of every unseen value."""
 
-    def __init__(self, columns: Sequence[Column], table: Table, *, raw: bool = False) -> None:
+    def __init__(self, columns: Sequence[Column], table: Table, *, raw: bool = False, n_classes: int = 1) -> None:
         """`table` holds exactly `columns`, in their order. With `raw` the blocks hold its cells, and no codes."""
         self.n_rows = table.n_rows
-        # How many rows to encode at a time. A sparse table can be far wider than any dense one.
-        self.block_rows = max(1, min(BLOCK_ROWS, _BLOCK_CELLS // len(columns)))
+        # How many rows to encode at a time, to count and to score. A sparse table can be far wider than any dense
+        # one, and each network that scores a block makes an array with a column for each class.
+        self.counted_rows = max(1, min(BLOCK_ROWS, _BLOCK_CELLS // len(columns)))
+        self.block_rows = max(1, min(self.counted_rows, _BLOCK_SCORES // n_classes))
         self._table, self._columns, self._raw = table, columns, raw
         self._discrete = [position for position, column in enumerate(columns) if column.is_discrete]
         self._continuous = [position for position, column in enumerate(columns) if not column.is_discrete]

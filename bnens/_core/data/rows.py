@@ -67,7 +67,7 @@ class MemoryRows:
         """From a table with the user's own weights."""
         weights = evidence(weighting, labeled.labels, labeled.weights)
         groups = labeled.fold_groups("auto") if labeled.is_screened else labeled.groups
-        return cls(encoder.encode, labeled.labels, weights, n_jobs, weighting, encoder.block_rows, groups)
+        return cls(encoder.encode, labeled.labels, weights, n_jobs, weighting, encoder.counted_rows, groups)
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
         def count(span: slice) -> Total:

@@ -221,4 +221,4 @@ def align_to(schema: Schema, X: TableLike, reader: str = "the model") -> Table:
 
 
 def make_encoder(schema: Schema, X: TableLike, reader: str = "the model", *, raw: bool = False) -> Encoder:
-    return Encoder(schema.columns, align_to(schema, X, reader), raw=raw)
+    return Encoder(schema.columns, align_to(schema, X, reader), raw=raw, n_classes=len(schema.classes))
