@@ -1,6 +1,8 @@
 """Sizes past which bnens refuses at once instead of exhausting memory or time."""
 
 MAX_CLASSES = 10_000
+# Rows times classes, with more than `MANY_CLASSES`, for a model whose fit holds or revisits every row's scores.
+MAX_FITTED_SCORES, MANY_CLASSES = 50_000_000, 100
 MAX_LEVELS = 1_000_000
 # Cells in all the count tables of one model: 800 MB of counts.
 MAX_CELLS = 100_000_000

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.labels import label_array, most_probable
+from bnens._basics.limits import MANY_CLASSES, MAX_FITTED_SCORES
 from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.prediction import apply_blocks
@@ -28,7 +29,7 @@ from bnens._estimators.preparing import named_columns, nested_models, warn_of_hi
 from bnens._estimators.row_sketch import RowSketch
 from bnens._estimators.training import HeldOut, call_fit, held_quarter, read_labeled, rule_weights, weight_kind_of
 from bnens.combiners import Combiner
-from bnens.exceptions import FittingWarning, UnseenCategoryWarning
+from bnens.exceptions import DataError, FittingWarning, UnseenCategoryWarning
 
 
 class ModelStore(ArrayStore, Protocol):
@@ -102,6 +103,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
             If one of the model's arguments is not valid. They are checked here, and not by the constructor.
         """
         labeled = read_labeled(X, y, sample_weight, unlabeled=self._takes_unlabeled, groups=groups)
+        _check_size(self, labeled)
         prepared = prepared_for(self, labeled)
         if holds_rows_out(self):
             warn_of_hidden_groups(prepared)
@@ -214,6 +216,10 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         """Whether it tunes itself on rows that it holds out, so that it matters which rows belong together."""
         return is_trained(getattr(self, "combiner", None))
 
+    def _scores_every_row(self) -> bool:
+        """Whether its fit needs the class probabilities of all the rows, and not just counts."""
+        return self._takes_unlabeled or is_trained(getattr(self, "combiner", None))
+
     def _saved_arguments(self) -> dict[str, Any]:
         """The constructor arguments that a saved model has in the place of this one's."""
         return {}
@@ -285,6 +291,18 @@ class StagedClassifier(TableClassifier):
 def has_own_fit(model: TableClassifier) -> bool:
     """Whether a user's subclass overrides `fit`. Wrappers must then call it, and take no shortcut past it."""
     return type(model).fit is not TableClassifier.fit
+
+
+def _check_size(model: TableClassifier, labeled: LabeledTable) -> None:
+    n_rows, n_classes = labeled.table.n_rows, len(labeled.classes)
+    if n_classes <= MANY_CLASSES or n_rows * n_classes <= MAX_FITTED_SCORES:
+        return
+    for own in nested_models(model):
+        if isinstance(own, TableClassifier) and own._scores_every_row():
+            raise DataError(
+                f"{n_rows:,} rows times {n_classes:,} classes is past the limit of {MAX_FITTED_SCORES:,} for this "
+                f"{type(own).__name__}. Use fewer rows, merge rare classes, or choose a model of counts, such as TAN."
+            )
 
 
 def holds_rows_out(model: TableClassifier) -> bool:

@@ -63,18 +63,12 @@ def rule_weights(model: Classifier, labeled: LabeledTable) -> np.ndarray:
     return weights * class_factors(weighting, class_counts)[labeled.labels]
 
 
-def stratified_folds(labeled: LabeledTable, n_folds: int, random: np.random.RandomState) -> np.ndarray:
-    """Each whole row's fold; -1 for an unlabeled row."""
-    known = labeled.labels != UNLABELED
-    if np.sort(np.bincount(labeled.labels[known]))[-2] < 2:
-        raise DataError("Held-out outputs need two classes of at least two rows each. Give more labeled rows.")
-    return assign_folds(labeled.labels, n_folds, random, groups=labeled.fold_groups("auto")).folds
-
-
 def held_quarter(labeled: LabeledTable, random: np.random.RandomState) -> np.ndarray:
     """Flags a quarter of the labeled rows. Training keeps each class's first row, and the group of that row."""
-    held = stratified_folds(labeled, 4, random) == 1
+    if np.sort(np.bincount(labeled.labels[labeled.labels != UNLABELED]))[-2] < 2:
+        raise DataError("Held-out outputs need two classes of at least two rows each. Give more labeled rows.")
     groups = labeled.fold_groups("auto")
+    held = assign_folds(labeled.labels, 4, random, groups=groups).folds == 1
     firsts = np.unique(labeled.labels, return_index=True)[1]
     held[firsts if groups is None else np.isin(groups, groups[firsts])] = False
     if not held.any():

@@ -27,6 +27,8 @@ class Flags:
             for action in parser._actions:  # argparse has no public list of them
                 if action.option_strings:
                     self._actions.setdefault(action.dest, []).append(action)
+        if "group" in self._actions:  # the flag names one column, and the argument has a value for each row
+            self._actions["groups"] = self._actions["group"]
 
     def reword(self, message: str) -> str:
         return _ARGUMENT.sub(self._reword_argument, message)

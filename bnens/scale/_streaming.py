@@ -16,6 +16,7 @@ from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.targets import LabeledTable
 from bnens._core.data.weights import Weighting
+from bnens._core.model.combining import is_trained
 from bnens._estimators.access import (
     can_stream,
     fit_rows,
@@ -83,6 +84,9 @@ def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identi
         warn_of_hidden_groups(sample)
     schema = survey.schema(sample, weighting, options, threads_of(model))
     held = _in_memory(schema, sample, weighting)
+    if is_trained(getattr(model, "combiner", None)):
+        # A rule counts all the rows again without a fold's groups, and only the user's are known outside the sample.
+        held = replace(held, groups=sample.groups)
     fit_rows(model, schema, _StreamedRows(parts, schema, survey.roles, weighting, held, n_uniform))
     set_row_sketch(model, RowSketch.of(schema, given, survey.class_rows(schema.classes)))
     warn_if_blind(model)

@@ -55,7 +55,13 @@ class Roles:
     def labeled(self, frame: pd.DataFrame, classes: tuple[Label, ...]) -> LabeledTable:
         weights = None if self.weight is None else frame[self.weight].to_numpy()
         groups = None if self.group is None else frame[self.group]
-        return LabeledTable.of(self.features(frame), frame[self.target], weights, classes=classes, groups=groups)
+        labeled = LabeledTable.of(self.features(frame), frame[self.target], weights, classes=classes, groups=groups)
+        if groups is None:
+            return labeled
+        # A hash of its name, so that a group has the same integer in every part.
+        codes, names = factorize(groups)
+        hashes = pd.util.hash_array(np.array([str(plain(name)) for name in names], dtype=object))
+        return replace(labeled, groups=hashes.view(np.int64)[codes])
 
 
 @dataclass(frozen=True)

@@ -88,3 +88,11 @@ def test_scikit_learn_routes_groups():
 def test_bad_groups_are_refused(groups, error, words):
     with pytest.raises(error, match=words):
         make("nb").fit({"a": list("uvu")}, [0, 1, 0], groups=groups)
+
+
+def test_a_streamed_rule_learns_from_new_groups():
+    (X, y, people), (new_X, new_y, _) = visits(0), visits(1, 1000, 1)
+    frame = dd.from_pandas(X.assign(person=people, y=y).sample(frac=1, random_state=0, ignore_index=True), 3)
+    model = bnens.from_card("stacked_ade", categorical_features=["age", "height", "income"])
+    bnens.scale.fit_dask(model, frame, target="y", group="person")
+    assert log_loss(new_y, model.predict_proba(new_X)) < 0.72

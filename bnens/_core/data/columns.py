@@ -259,7 +259,7 @@ def check_levels(name: str, n_levels: int) -> None:
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
-    """Floats (n_rows,) with NaN for missing. Times count in seconds since 1970, clock times and durations in seconds."""
+    """Floats (n_rows,) with NaN for missing. Times and durations count in seconds, since 1970 or midnight."""
     if values.dtype.kind == "c":
         raise DataError(f"Complex data not supported: column {name!r}. Split it into two real columns.")
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":

@@ -38,8 +38,8 @@ _MANY_COPIES = 1.5
 _MANY_WEIGHTS = 1.1
 # A survey lists equal rows apart, and has large weights. A table of counts lists each combination once.
 _SURVEY_ROWS, _SURVEY_MEAN_WEIGHT, _SURVEY_DISTINCT_PROPORTION = 100, 3.0, 0.9
-# A sample of 20 sqrt(n) rows holds 200 (m - 1) pairs of copies, whatever n is.
-_SCREENED_ROWS_PER_ROOT, _FEWEST_SCREENED = 20, 10_000
+# A sample of 12 sqrt(n) rows holds 72 (m - 1) pairs of copies, whatever n is.
+_SCREENED_ROWS_PER_ROOT, _FEWEST_SCREENED = 12, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +82,14 @@ def find_copies(
 
 
 def join_groups(groups: np.ndarray | None, others: np.ndarray | None) -> np.ndarray | None:
-    """(n_rows,): the smallest groups that split none of either kind."""
+    """(n_rows,): the smallest groups that split none of either kind. Each has the integer of one of its `groups`."""
     if groups is None or others is None:
         return others if groups is None else groups
-    groups, others = pd.factorize(groups)[0], pd.factorize(others)[0]
-    size = int(groups.max()) + 1
-    links = coo_array((np.ones(len(groups), dtype=bool), (groups, groups[first_rows(others)][others])), (size, size))
-    return connected_components(links, directed=False)[1][groups].astype(np.int64)
+    codes, ids = pd.factorize(groups)
+    others = pd.factorize(others)[0]
+    links = coo_array((np.ones(len(codes), dtype=bool), (codes, codes[first_rows(others)][others])), (len(ids),) * 2)
+    joined = connected_components(links, directed=False)[1]
+    return ids[first_rows(joined)][joined][codes]
 
 
 def weights_exceed_chance(

@@ -27,7 +27,6 @@ from bnens._core.data.number_rules import NumberRule, column_rule, table_rule
 from bnens._core.data.sampling import sample_keeping_rare_classes
 from bnens._core.data.sorting import CutRows
 from bnens._core.data.table import Naming, Table
-from bnens._core.data.targets import LabeledTable
 from bnens._core.data.threads import map_threads, split_rows
 from bnens._core.data.weights import WEIGHT_KINDS, Weighting, evidence, selection_weights
 from bnens.exceptions import DataError, ParameterError, StructureError
@@ -215,10 +214,6 @@ def not_numeric(name: str) -> ParameterError:
         f"numeric names {name!r}, which is a categorical column. Leave it out of numeric, or store it as numbers "
         "and leave it out of categorical_features."
     )
-
-
-def checked_weighting(labeled: LabeledTable, columns: Sequence[Column], kind: str) -> Weighting | None:
-    return labeled.weighting(kind)
 
 
 def declared_categorical(declared: Any, table: Table) -> set[str]:

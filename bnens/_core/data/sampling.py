@@ -22,9 +22,11 @@ def sample_keeping_rare_classes(labels: np.ndarray, size: int, seed: int) -> np.
     uniform = uniform_sample(len(labels), size, seed)
     if isinstance(uniform, slice):
         return uniform
-    groups = labels + 1  # unlabeled rows are a group too
-    n_groups = int(groups.max()) + 1
-    lacking = class_quota(size, max(n_groups - 1, 1)) - np.bincount(groups[uniform], minlength=n_groups)
+    n_groups = int(labels.max()) + 2  # unlabeled rows are a group too
+    lacking = class_quota(size, max(n_groups - 1, 1)) - np.bincount(labels[uniform] + 1, minlength=n_groups)
+    if (lacking[int(labels.min()) + 1 :] <= 0).all():
+        return uniform
+    groups = labels + 1
     available = lacking[groups] > 0
     available[uniform] = False
     others = np.random.default_rng(seed).permutation(np.flatnonzero(available))
