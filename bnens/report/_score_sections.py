@@ -98,7 +98,8 @@ def _score(row: pd.Series, metric: str, with_interval: bool) -> str:
         text, interval = amount(value), f"{amount(low)} to {amount(high)}"
     else:
         text, interval = f"{value:.3f}", f"{low:.3f} to {high:.3f}"
-    return f"{text} ({interval})" if with_interval and not np.isnan(low) else text
+    unbroken = interval.replace(" ", "\xa0")  # a narrow cell wraps before the interval, and not inside it
+    return f"{text} ({unbroken})" if with_interval and not np.isnan(low) else text
 
 
 def _against_best(scores: Scores, name: str) -> str:

@@ -147,6 +147,8 @@ def _ranking(analysis: Analysis) -> str:
 def _choice(analysis: Analysis) -> str:
     scores = analysis.scores
     measured = f"Measured on {analysis.test_rows_phrase}."
+    if analysis.training_share:
+        measured = f"Measured with new fits of its settings, each on {analysis.test_rows_phrase}."
     best, *rivals = scores.ranking
     if not rivals:
         return measured
