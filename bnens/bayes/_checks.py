@@ -15,7 +15,6 @@ from bnens._core.counts.counts import weighting_of
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import LabeledTable
-from bnens._core.data.weights import Weighting
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.network import FittedNetwork
 from bnens._estimators.access import Model, ensemble_of, without_rule
@@ -117,7 +116,10 @@ def check(
         raise ParameterError(f"draws={draws:,} is past the limit of {_MAX_DRAWS:,} simulated tables. Lower it.")
     schema = ensemble.networks[0].schema if is_single else ensemble.schema
     labeled = read_labeled(X, y, sample_weight, classes=schema.classes)
-    rows, weights = _choose_rows(ensemble, labeled, random)
+    fitted = weighting_of(ensemble.networks[0].counts)
+    weight_kind = "auto" if fitted is None else fitted.kind
+    labeled = labeled.merged(weight_kind)  # copies would pass for a dependence that the model misses
+    rows, weights = _choose_rows(labeled, weight_kind, random)
     networks = _distinct_networks(ensemble)
     if not is_single:
         _check_size(networks, len(rows), draws)
@@ -150,12 +152,9 @@ def _warn_of_one_bin(schema: Schema) -> None:
         )
 
 
-def _choose_rows(
-    ensemble: Ensemble, labeled: LabeledTable, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def _choose_rows(labeled: LabeledTable, weight_kind: str, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The rows to check, of which one that stands for several observations is repeated, and their weights."""
-    fitted, weights = weighting_of(ensemble.networks[0].counts), labeled.weights
-    weighting = Weighting.of(fitted.kind if fitted else "auto", labeled.labels, weights, len(labeled.classes))
+    weighting, weights = labeled.weighting(weight_kind), labeled.weights
     if weighting and weighting.are_frequencies and weighting.summary.whole and weights.sum() < 2**53:
         repeats, weights = weights.astype(np.int64), np.ones(len(weights))
     else:

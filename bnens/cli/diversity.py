@@ -40,6 +40,8 @@ def _measure_model(arguments: Namespace) -> dict[str, Any]:
     from bnens._estimators.access import kind_of, members_of
     from bnens.cli._inputs import labeled_data, saved_model
     from bnens.diversity._structural import structural_summary
+    from bnens.evaluation._rows import KeptRows
+    from bnens.evaluation._training_rows import warn_of_training_rows
     from bnens.members import member_predictions
 
     if arguments.target is not None or arguments.ignore:
@@ -56,6 +58,7 @@ def _measure_model(arguments: Namespace) -> dict[str, Any]:
     result: dict[str, Any] = {"members": len(ensemble.members)}
     if arguments.data is not None:
         X, y = labeled_data(arguments.data, model.schema_, arguments)
+        warn_of_training_rows({arguments.file: model}, KeptRows.of(X, y, classes=model.schema_.classes))
         result = _measure_answers(y, member_predictions(model, X))
     if ensemble.networks:
         result["structure"] = structural_summary(model)

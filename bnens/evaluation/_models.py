@@ -19,7 +19,9 @@ from bnens._basics.types import Classifier, ColumnLike, Seed, TableLike
 from bnens._core.data.encoding import take_groups
 from bnens._core.data.keys import find_key, keys_phrase
 from bnens._core.data.preparing import warn_of_identifiers
+from bnens._core.data.unlabeled import without_minus_one
 from bnens._core.decisions.rule import make_rule, warn_of_doubts
+from bnens._estimators.access import takes_unlabeled
 from bnens._estimators.any_classifier import fit_classifier, reading_frequencies
 from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier
 from bnens._estimators.positive import toward_positive
@@ -186,8 +188,10 @@ def compare_models(
     >>> result.best, result.positive
     ('tan', 'malignant')
     """
-    rows = KeptRows.of(X, y, sample_weight, groups=groups)
     named = named_models(models, reserved=[BASELINE])
+    if y is not None and np.ndim(y) == 1 and all(takes_unlabeled(last_step(model)) for model in named.values()):
+        y = without_minus_one(y)  # to them -1 marks an unlabeled row, which must not be scored as a class
+    rows = KeptRows.of(X, y, sample_weight, groups=groups)
     settings = Settings.of(named.values(), metric, confidence, clip)
     splitting = _splitting(cv, groups, times, test, n_folds, n_repeats)
     classes = rows.labeled.classes

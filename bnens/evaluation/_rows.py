@@ -74,10 +74,9 @@ class KeptRows:
     def training_table(self, rows: np.ndarray, model: Classifier) -> Any:
         """As `table`, with a mark on the columns that the whole table showed to be no identifiers."""
         X, features = self.table(rows), self.labeled.table.declared
-        if isinstance(X, pd.DataFrame):
-            return declare(X, features)
-        is_ours = isinstance(model, TableClassifier) and not has_own_fit(model)
-        return replace(Table.of(X), declared=features) if is_ours else X
+        if isinstance(model, TableClassifier) and not has_own_fit(model):
+            return replace(Table.of(X), declared=features)
+        return declare(X, features) if isinstance(X, pd.DataFrame) else X
 
     def observations(self, weight_kind: str) -> Observations:
         """A group is one observation, and so are the copies of a row."""

@@ -10,6 +10,7 @@ import bnens
 from bnens import ANBClassifier, NaiveBayesClassifier, bayes
 from bnens.exceptions import DataError, FittingWarning
 from bnens.information import conditional_mutual_information, interaction_information
+from tests.evaluation.tables import copied_noise
 from tests.helpers import discrete_table, numeric_table
 
 
@@ -119,3 +120,9 @@ def test_a_number_with_one_bin_is_named_as_unchecked():
     model = NaiveBayesClassifier().fit(X, y)  # d is noise, so it is not cut
     with pytest.warns(FittingWarning, match="one bin for .*'d'"):
         bayes.check(model, X, y, draws=100, random_state=0)
+
+
+def test_copies_of_independent_columns_show_no_missing_arc():
+    X, y = copied_noise()
+    model = bnens.NaiveBayesClassifier(numeric="quantile").fit(X, y)
+    assert not bayes.check(model, X, y, random_state=0)["flagged"].any()
