@@ -113,7 +113,8 @@ def compare(
     gaussian     -20.3        0.0  0.0  leave-one-out
     bins         -35.8       15.6  5.7  leave-one-out
     """
-    pointwise, for_new_keys, details = {}, {}, {}
+    pointwise, for_new_keys = {}, {}
+    details: dict[str, tuple[bool | None, str]] = {}
     key = None
     for name, model in named_models(models).items():
         is_estimator = isinstance(model, TableClassifier)

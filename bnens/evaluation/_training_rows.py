@@ -89,9 +89,9 @@ def _overlap(
     if len(sketch.buckets) < _FEWEST_BUCKETS:
         return None
     counts = np.bincount(np.unique(hashes, return_inverse=True)[1], frequencies).astype(np.float64)
-    total = counts.sum()
+    total = float(counts.sum())
     # The chance that two rows are equal, times the rows in the sketch: how many equals a new row has there.
-    chance = max(0.0, counts @ (counts - 1)) / max(total * (total - 1), 1) * sketch.n_sketched
+    chance = max(0.0, float(counts @ (counts - 1))) / max(total * (total - 1), 1) * sketch.n_sketched
     # The squared buckets add up to the pairs of equal training rows, each row with itself included.
     pairs = float(sketch.buckets @ sketch.buckets)
     noise_of_pairs = 3 * np.sqrt(2 / len(sketch.buckets))

@@ -45,10 +45,10 @@ class Scores:
         probabilities = held_out.probabilities @ np.eye(len(classes))[positions]
         baseline = result.held_out(BASELINE)
         majority = most_probable(np.average(baseline.probabilities, axis=0, weights=baseline.weights))
-        baseline_answer = np.bincount(baseline.answers, baseline.weights).argmax()
+        baseline_answer = int(positions[np.bincount(baseline.answers, baseline.weights).argmax()])
         labels, answers = positions[held_out.labels], positions[held_out.answers]
         rows = replace(tested.take(held_out.rows, held_out.weights), n_observations=tested_rows(result).n_observations)
-        return cls(result, rows, probabilities, labels, answers, *positions[[majority, baseline_answer]].tolist())
+        return cls(result, rows, probabilities, labels, answers, int(positions[majority]), baseline_answer)
 
     @cached_property
     def for_new_keys(self) -> "Scores | None":

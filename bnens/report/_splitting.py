@@ -110,7 +110,8 @@ class Splitting:
         if self.test is not None:
             return rows, self.test
         if isinstance(self.cv, list):
-            split = Split(*self.cv[-1], repeat=0, fold=0)
+            train, test = self.cv[-1]
+            split = Split(train, test, repeat=0, fold=0)
         elif self.times is not None:
             split = time_splits(self.times.to_numpy(), self.cv or N_FOLDS)[-1]
         else:
