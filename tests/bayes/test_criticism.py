@@ -82,7 +82,7 @@ def test_a_skewed_feature_is_flagged():
 )
 def test_compare_equals_refitting_without_each_row(model):
     X, y = discrete_table(1, n_rows=40)
-    weights = 1 + np.arange(40) % 2
+    model, weights = clone(model).set_params(weight_kind="frequency"), 1 + np.arange(40) % 2
     terms = []
     for row in range(40):
         refitted = clone(model).fit(X, y, weights - (np.arange(40) == row))
