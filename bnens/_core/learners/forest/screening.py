@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import stats
 
 from bnens._basics.arguments import counted, listing
 from bnens._core.data.encoding import Batch, Encoded
@@ -97,6 +98,10 @@ def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int, are
 
     p_alone, excess, freedom = _test_alone(schema, sample, codes)
     usable = np.flatnonzero((freedom > 0) | (p_alone < 1))
+    p_trend = {j: _test_trend(schema, j, sample) for j in usable.tolist() if j not in nominal}
+    weak_share = _weak_share(np.array([p_trend.get(j, p_alone[j]) for j in usable.tolist()]))
+    for j, p_value in p_trend.items():
+        p_alone[j] = min(p_alone[j], p_value)
     features = _most_relevant(schema, usable, excess / np.sqrt(np.maximum(freedom, 1)))
     coarse = replace(sample, encoded=Encoded(codes[features], sample.encoded.values))
     sizes = sizes[features]
@@ -117,7 +122,7 @@ def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int, are
             strata.setdefault(int(features[feature]), joint_states.astype(np.uint32))
             p_values[feature] = 0.0
     n_tested, relevance = max(len(usable), 1), np.maximum(excess[features], 1.0)
-    plain_share = max(len(_discoveries(p_values, n_tested, _STRICT_RATE)) / n_tested, _weak_share(p_alone[usable]))
+    plain_share = max(len(_discoveries(p_values, n_tested, _STRICT_RATE)) / n_tested, weak_share)
     return Screening(n_tested, features, p_values, relevance, dependence, nominal, plain_share, strata)
 
 
@@ -134,6 +139,20 @@ def _is_nominal(schema: Schema, position: int, sample: Batch) -> bool:
     within, overall = (_test_given(*np.divmod(ranks, size), sample, n_classes) for size in (2, len(column.values) + 2))
     is_clear = within.excess() > _CLEAR_Z * np.sqrt(2 * within.freedom) + _CLEAR_Z**2
     return bool(is_clear and within.excess() > overall.excess() / 4)
+
+
+def _test_trend(schema: Schema, position: int, sample: Batch) -> float:
+    """The p-value of Kruskal and Wallis's test on a number's bins, which sees a weak, steady effect best."""
+    n_bins, n_classes = len(schema.columns[position].cuts) + 1, len(schema.classes)
+    codes = sample.encoded.codes[position]
+    weights = np.where(codes < n_bins, sample.weights, 0.0)
+    in_bins, in_classes = np.bincount(codes, weights), np.bincount(sample.labels, weights, n_classes)
+    ranks = np.cumsum(in_bins) - in_bins / 2 - in_bins.sum() / 2
+    spread, occurs = in_bins @ ranks**2, in_classes > 0
+    if spread < 1e-9 or occurs.sum() < 2:
+        return 1.0
+    between = np.bincount(sample.labels, weights * ranks[codes], n_classes)[occurs] ** 2 / in_classes[occurs]
+    return float(stats.chi2.sf((in_bins.sum() - 1) * between.sum() / spread, occurs.sum() - 1))
 
 
 def _test_given(strata: np.ndarray, codes: np.ndarray, sample: Batch, n_classes: int) -> ChiSquares:
