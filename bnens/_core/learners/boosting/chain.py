@@ -26,12 +26,14 @@ class Problem:
     Attributes
     ----------
     scores : (n_rows, width), from which they start
+    has_start : whether those are more than the class prior
     leveled : the positions of the columns that each have a table with a step for every level
     no_tables : with the schema and the margins under which a table sums out a state that it does not know
     """
 
     batch: Batch
     scores: np.ndarray
+    has_start: bool
     readings: Readings
     leveled: Sequence[int]
     no_tables: SplitTables

@@ -8,7 +8,7 @@ import numpy as np
 
 from bnens._basics.progress import track
 from bnens._core.data.threads import map_threads
-from bnens._core.learners.boosting.chain import Chain, Problem, Stage
+from bnens._core.learners.boosting.chain import Chain, Problem
 from bnens._core.learners.boosting.split_tables import Table
 
 # The held-out loss is measured once in so many rounds.
@@ -17,16 +17,19 @@ _ROUNDS_IN_A_STAGE = 10
 _PATIENCE = 4
 # The best of many stages beats the start a little by chance. Tables are kept only if they gain this many nats.
 _LEAST_GAIN = 2.0
+# The mean of chains overfits later than any one of them, whose held-out loss is all that can be measured. So each
+# chain past the first adds a third of these rounds to the best: as many again up to the first figure, and the second.
+_MOST_REPEATED_ROUNDS, _ADDED_ROUNDS = 80, 20
 
 
 @dataclass(frozen=True)
 class Boosted:
-    """The mean of the chains at their best stage.
+    """The mean of the chains.
 
     Attributes
     ----------
     level_steps : by position in the schema, each table of levels that was moved, (n_states, width)
-    held, held_scores : the rows that some chain held out, and their scores in that chain
+    held, held_scores : the rows that some chain held out, and their scores at its best stage
     n_rounds : in each chain
     is_cut_short : whether the loss was still falling at the last round allowed
     """
@@ -44,28 +47,31 @@ def run_chains(
 ) -> Boosted:
     """One chain for each of `held_masks`. Each mask must leave some rows to learn from, unless there are no rounds."""
     chains = [Chain(problem, *own) for own in zip(held_masks, random.spawn(len(held_masks)), strict=True)]
-    best, n_rounds, is_cut_short = _advance_together(chains, max_rounds, problem.effort.least_progress, n_jobs)
-    tables = [table._replace(steps=table.steps / len(chains)) for stage in best for table in stage.tables]
-    means = {position: np.mean([stage.level_steps[position] for stage in best], axis=0) for position in problem.leveled}
+    best = kept = [chain.stage() for chain in chains]
+    least_losses = [sum(stage.held_loss for stage in best)]
+    n_rounds, wanted_rounds = 0, _rounds_to_keep(0, len(chains)) if problem.has_start else 0
+    is_falling = max_rounds > 0
+    for done in track(range(0, max_rounds, _ROUNDS_IN_A_STAGE), "Boosting"):
+        if not is_falling and done >= wanted_rounds:
+            break
+        now = min(done + _ROUNDS_IN_A_STAGE, max_rounds)
+        stages = list(map_threads(methodcaller("advance", now - done), chains, n_jobs))
+        loss = sum(stage.held_loss for stage in stages)
+        if is_falling and loss < min(least_losses[-1], least_losses[0] - _LEAST_GAIN):
+            best, wanted_rounds = stages, _rounds_to_keep(now, len(chains))
+        if done < wanted_rounds:
+            kept, n_rounds = stages, now
+        least_losses.append(min(loss, least_losses[-1]))
+        if len(least_losses) > _PATIENCE:
+            is_falling &= least_losses[-1] < (1 - problem.effort.least_progress) * least_losses[-1 - _PATIENCE]
+
+    tables = [table._replace(steps=table.steps / len(chains)) for stage in kept for table in stage.tables]
+    means = {position: np.mean([stage.level_steps[position] for stage in kept], axis=0) for position in problem.leveled}
     level_steps = {position: steps for position, steps in means.items() if steps.any()}
     held = np.concatenate([np.flatnonzero(is_held) for is_held in held_masks])
     held_scores = np.concatenate([stage.held_scores for stage in best])
-    return Boosted(tables, level_steps, held, held_scores, n_rounds, is_cut_short)
+    return Boosted(tables, level_steps, held, held_scores, n_rounds, is_falling)
 
 
-def _advance_together(
-    chains: Sequence[Chain], max_rounds: int, least_progress: float, n_jobs: int | None
-) -> tuple[list[Stage], int, bool]:
-    """The chains' best stages, the number of rounds to them, and whether `max_rounds` stopped them."""
-    best, best_rounds = [chain.stage() for chain in chains], 0
-    least_losses = [sum(stage.held_loss for stage in best)]
-    for done in track(range(0, max_rounds, _ROUNDS_IN_A_STAGE), "Boosting"):
-        n_rounds = min(_ROUNDS_IN_A_STAGE, max_rounds - done)
-        stages = list(map_threads(methodcaller("advance", n_rounds), chains, n_jobs))
-        loss = sum(stage.held_loss for stage in stages)
-        if loss < min(least_losses[-1], least_losses[0] - _LEAST_GAIN):
-            best, best_rounds = stages, done + n_rounds
-        least_losses.append(min(loss, least_losses[-1]))
-        if len(least_losses) > _PATIENCE and least_losses[-1] >= (1 - least_progress) * least_losses[-1 - _PATIENCE]:
-            return best, best_rounds, False
-    return best, best_rounds, max_rounds > 0
+def _rounds_to_keep(best_rounds: int, n_chains: int) -> int:
+    return best_rounds + (min(best_rounds, _MOST_REPEATED_ROUNDS) + _ADDED_ROUNDS) * (n_chains - 1) // 3

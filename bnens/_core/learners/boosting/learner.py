@@ -107,7 +107,8 @@ def _boost(
     most_states = max(column.n_states for column in schema.columns)
     search = SEARCH._replace(most_cells=max(SEARCH.most_cells, _CELLS_PER_LEVEL * most_states))
     leveled = [position for position in range(len(schema.columns)) if has_levels(schema, position, directions)]
-    problem = Problem(batch, start.scores, Readings.of(schema, batch, directions), leveled, no_tables, search, effort)
+    readings = Readings.of(schema, batch, directions)
+    problem = Problem(batch, start.scores, bool(start.forest), readings, leveled, no_tables, search, effort)
     max_rounds = 0 if held_masks[0].all() else request.max_rounds
     boosted = run_chains(problem, held_masks, max_rounds, random, request.n_jobs)
     if boosted.is_cut_short:
@@ -140,11 +141,11 @@ def _hold_out(
 
 def _assemble(no_tables: SplitTables, start: Start, boosted: Boosted) -> BoostedMember:
     schema, margins = no_tables.schema, no_tables.margins
-    of_levels = tuple(
-        PotentialTable((schema.features[position],), to_logs(steps).T, margins[position])
-        for position, steps in boosted.level_steps.items()
-    )
-    whole_tables = PotentialSum(schema, start.intercept, of_levels)
+    of_columns = []
+    for position in sorted({*start.tables, *boosted.level_steps}):
+        steps = np.add(start.tables.get(position, 0.0), boosted.level_steps.get(position, 0.0))
+        of_columns.append(PotentialTable((schema.features[position],), to_logs(steps).T, margins[position]))
+    whole_tables = PotentialSum(schema, start.intercept, tuple(of_columns))
     return BoostedMember(start.forest, start.pool_weights, whole_tables, replace(no_tables, tables=boosted.tables))
 
 

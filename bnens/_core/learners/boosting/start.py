@@ -1,4 +1,4 @@
-"""Where boosting starts: the class prior, moved by a forest as far as its honest scores warrant."""
+"""Where boosting starts: the class prior, moved by a forest and a line as far as their honest scores warrant."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,30 +10,37 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema
-from bnens._core.learners.boosting.loss import derivatives, log_loss, to_scores
+from bnens._core.learners.boosting.linear import fit_linear
+from bnens._core.learners.boosting.loss import derivatives, log_loss, to_logs, to_scores
 from bnens._core.learners.forest.learner import count_forest
 from bnens._core.learners.forest.member import ForestMember
 from bnens._core.learners.forest.out_of_bag import N_FOLDS, plan_and_score
 
 _MAX_PARENTS = 6
-# The pools' weights have a Gaussian prior with these means and this precision, which matters on few rows.
-_USUAL_WEIGHTS = np.array([0.6, 0.4])
+# The weights of the forest's two pools and of the line have a Gaussian prior with these means and this precision,
+# which matters on few rows.
+_USUAL_WEIGHTS = np.array([0.5, 0.3, 0.2])
 _PRECISION = 4.0
-# Two weights need no more rows times classes than this.
+# Three weights need no more rows times classes than this.
 _WEIGHED_SCORES = 500_000
 # The tables do better with some of the forest's work left to them.
 _SHRINKAGE = 0.85
 
 
 class Start(NamedTuple):
-    """The log potentials are `intercept` (n_classes,) plus `pool_weights` (2,) times the forest's `Pools.logs`.
+    """The log potentials are the sum of the forest's `Pools.logs` times `pool_weights` (2,), and of the rest.
 
-    `scores` (n_rows, width) are those of the training rows, each from the members that were blind to it.
+    Attributes
+    ----------
+    intercept : (n_classes,)
+    tables : the line, as a table of scores (n_states, width) for some positions in the schema
+    scores : (n_rows, width), of the training rows, each from the parts that were blind to it
     """
 
     forest: Sequence[ForestMember]
     pool_weights: np.ndarray
     intercept: np.ndarray
+    tables: dict[int, np.ndarray]
     scores: np.ndarray
 
 
@@ -53,22 +60,25 @@ def forest_start(
     scored = plan_and_score(schema, batch, are_frequencies, _MAX_PARENTS, excluded, n_members, random, n_jobs)
     if not any(plan.structure.features for plan in scored.plans):
         return prior
-    pools = to_scores(scored.logs - prior.intercept)
+    line = fit_linear(schema, batch, to_scores(prior.intercept), excluded, random)
+    pools = np.concatenate([to_scores(scored.logs - prior.intercept), line.scores[None]])
     some = uniform_sample(len(batch), _WEIGHED_SCORES // pools.shape[2], seed=0)
     weights = _SHRINKAGE * _weigh_pools(pools[:, some], prior.scores[some], batch.take(some))
     forest, _ = count_forest(schema, MemoryRows.of(batch, n_jobs), scored.plans, scored.strengths, None)
     scores = prior.scores + np.tensordot(weights, pools, axes=1)
-    return Start(forest, weights, (1 - weights.sum()) * prior.intercept, scores)
+    intercept = (1 - weights[:2].sum()) * prior.intercept + weights[2] * to_logs(line.intercept)
+    tables = {position: weights[2] * table for position, table in line.tables.items() if weights[2] and table.any()}
+    return Start(forest, weights[:2], intercept, tables, scores)
 
 
 def _prior_start(schema: Schema, batch: Batch) -> Start:
     counts = np.bincount(batch.labels, batch.weights, len(schema.classes)) + 0.5
     logs = np.log(counts / counts.sum())
-    return Start((), np.zeros(2), logs, np.tile(to_scores(logs), (len(batch), 1)))
+    return Start((), np.zeros(2), logs, {}, np.tile(to_scores(logs), (len(batch), 1)))
 
 
 def _weigh_pools(pools: np.ndarray, offsets: np.ndarray, batch: Batch) -> np.ndarray:
-    """The most probable non-negative weights of `pools` (2, n_rows, width), which are added to `offsets`."""
+    """The most probable non-negative weights of `pools` (3, n_rows, width), which are added to `offsets`."""
     total = batch.weights.sum()
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
