@@ -19,10 +19,16 @@ from bnens._core.data.targets import LabeledTable
 from bnens._core.decisions.rule import DecisionRule, make_rule, warn_of_doubts
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.shifted import Shift, ShiftedEnsemble
-from bnens._core.model.state import State, require
+from bnens._core.model.state import State
 from bnens._estimators import access
 from bnens._estimators.base import ModelStore, TableClassifier, holds_rows_out
-from bnens._estimators.decision_estimator import Trained, build_estimator, fit_estimator
+from bnens._estimators.decision_estimator import (
+    Trained,
+    build_estimator,
+    fit_estimator,
+    read_shares,
+    with_settled_directions,
+)
 from bnens._estimators.docstrings import shared, shared_by_fitting, shared_by_predicting
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.overrides import overridden_methods, refuse_override
@@ -174,7 +180,7 @@ class DecisionClassifier(NetworkModel):
             refuse_override(model, "a new rule")
         fitted = copy.copy(access.without_rule(model))  # the user may fit theirs again
         trained = model._trained if isinstance(model, DecisionClassifier) else Trained.of(access.members_of(fitted))
-        estimator = _with_settled_directions(clone(fitted), model.classes_)
+        estimator = with_settled_directions(clone(fitted), model.classes_)
         result = cls(estimator, costs=costs, threshold=threshold, positive=positive, class_prior=class_prior)
         access.set_row_sketch(result, access.row_sketch(model))
         return result._install(result._adopt(fitted, trained))
@@ -381,7 +387,7 @@ class DecisionClassifier(NetworkModel):
 
     def _saved_arguments(self) -> dict[str, Any]:
         """The rule in one plain form, and in the place of a card the estimator that it described."""
-        return {"estimator": _with_settled_directions(self.estimator_, self.classes_), **self._rule.as_arguments()}
+        return {"estimator": with_settled_directions(self.estimator_, self.classes_), **self._rule.as_arguments()}
 
     def _state(self, store: ModelStore) -> State:
         shares = {"seen": self._trained.seen, "assumed": self._trained.assumed}
@@ -391,18 +397,5 @@ class DecisionClassifier(NetworkModel):
     def _restore(self, state: State, store: ModelStore) -> Self:
         estimator = store.read_model(state["estimator"])
         access.check_as_member(estimator)
-        seen, assumed = (_read_shares(state[name], len(estimator.classes_), store) for name in ("seen", "assumed"))
+        seen, assumed = (read_shares(state[name], len(estimator.classes_), store) for name in ("seen", "assumed"))
         return self._install(self._adopt(estimator, Trained(access.members_of(estimator), seen, assumed), warn=False))
-
-
-def _with_settled_directions(estimator: Classifier, classes: np.ndarray) -> Classifier:
-    """Constraints that named no class were about the last. A later `positive` must not turn them in another fit."""
-    return toward_positive(estimator, classes.tolist()[-1])
-
-
-def _read_shares(name: str | None, n_classes: int, store: ModelStore) -> np.ndarray | None:
-    if name is None:
-        return None
-    (shares,) = store.get(name, [(n_classes,)])
-    require((shares >= 0).all() and np.isclose(shares.sum(), 1), "its class shares are malformed")
-    return shares

@@ -177,7 +177,7 @@ def _within_budget(
     """The first of each, if the table is too wide for every pair."""
     n_halves = int(np.sqrt(_MOST_PAIR_CELLS / (4 * n_classes)))
     n_states = np.cumsum([max(codes.max(), 0) + 1 for codes in partners])
-    return halves[:n_halves], partners[: 1 + np.searchsorted(n_states, 2 * n_halves)]
+    return halves[:n_halves], partners[: 1 + int(np.searchsorted(n_states, 2 * n_halves))]
 
 
 # Many weak columns
@@ -240,7 +240,7 @@ def _rank_tests(column: _Ranked, sample: _Sample) -> list[tuple[float, int]]:
         centered = scores - weights @ scores / totals.sum()
         variance = weights @ centered**2 / totals.sum()
         between = (np.bincount(labels, weights * centered) ** 2 / np.maximum(totals, 1e-12)).sum()
-        tests.append((between / variance, np.count_nonzero(totals) - 1) if variance > 1e-12 else (0.0, 0))
+        tests.append((between / variance, int(np.count_nonzero(totals)) - 1) if variance > 1e-12 else (0.0, 0))
     return tests
 
 
@@ -271,8 +271,8 @@ def _paired_cuts(
     ranked: Sequence[_Ranked], with_states: Sequence[np.ndarray], sample: _Sample, least_excess: float
 ) -> dict[int, tuple[float, ...]]:
     """A cut for each column whose halves say more of the class within the states of some partner than alone."""
-    halves = [column.halves for column in ranked]
-    halves, partners = _within_budget(halves, [*with_states, *halves], sample.n_classes)
+    every = [column.halves for column in ranked]
+    halves, partners = _within_budget(every, [*with_states, *every], sample.n_classes)
     counts, starts = _pair_counts(halves, partners, sample)
     statistic, freedom = (np.add.reduceat(part, starts, axis=1) for part in _independence(counts.swapaxes(1, 2)))
     alone = np.array([_independence(sample.table(codes)).statistic for codes in halves])
