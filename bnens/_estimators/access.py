@@ -21,6 +21,7 @@ from bnens._core.model.state import State
 from bnens._estimators.base import ModelStore, TableClassifier, has_own_fit
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.overrides import OverriddenEnsemble, overridden_methods, refuse_override
+from bnens._estimators.preparing import nested_models
 from bnens._estimators.row_sketch import RowSketch
 from bnens._estimators.training import read_labeled
 from bnens.exceptions import ParameterError, StructureError
@@ -69,6 +70,11 @@ def exported_network(model: Model) -> FittedNetwork:
     if overridden_methods(own := without_rule(model)) or overridden_methods(own := model):
         refuse_override(own, "an export")
     return only_network(model)
+
+
+def has_override(model: Model) -> bool:
+    """Whether it, or a model inside it, answers through a subclass's own method, and so cannot be explained."""
+    return any(overridden_methods(own) for own in nested_models(model))
 
 
 def count_members(model: Model) -> int:
@@ -154,6 +160,11 @@ def labels_chose_structure(model: Classifier) -> bool:
 
 def takes_unlabeled(model: Classifier) -> bool:
     return isinstance(model, TableClassifier) and model._takes_unlabeled
+
+
+def scores_every_row(model: Classifier) -> bool:
+    """Whether fitting it, or a model inside it, holds the class probabilities of all the rows."""
+    return any(isinstance(own, TableClassifier) and own._scores_every_row() for own in nested_models(model))
 
 
 def check_as_member(model: Classifier) -> None:

@@ -22,17 +22,11 @@ from bnens._core.model.shifted import Shift, ShiftedEnsemble
 from bnens._core.model.state import State
 from bnens._estimators import access
 from bnens._estimators.base import ModelStore, TableClassifier, holds_rows_out
-from bnens._estimators.decision_estimator import (
-    Trained,
-    build_estimator,
-    fit_estimator,
-    read_shares,
-    with_settled_directions,
-)
+from bnens._estimators.decision_estimator import Trained, build_estimator, fit_estimator, read_shares
 from bnens._estimators.docstrings import shared, shared_by_fitting, shared_by_predicting
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.overrides import overridden_methods, refuse_override
-from bnens._estimators.positive import toward_positive
+from bnens._estimators.positive import toward_positive, with_settled_directions
 from bnens._estimators.randomness import random_generator, seeded
 from bnens.exceptions import BnensError, ParameterError
 
@@ -305,6 +299,9 @@ class DecisionClassifier(NetworkModel):
     def _holds_rows_out(self) -> bool:
         estimator = build_estimator(self.estimator)
         return isinstance(estimator, TableClassifier) and holds_rows_out(estimator)
+
+    def _scores_every_row(self) -> bool:
+        return access.scores_every_row(build_estimator(self.estimator))
 
     def _threads(self) -> int | None:
         estimator = self._current_estimator()

@@ -18,7 +18,6 @@ from bnens._estimators.class_shares import learned_shares, weighted_shares
 from bnens._estimators.foreign import learn_input_format
 from bnens._estimators.forest import BayesForestClassifier
 from bnens._estimators.member_fitting import MemberSample, PublicFitter
-from bnens._estimators.positive import toward_positive
 from bnens.cards import from_card
 from bnens.exceptions import ParameterError
 
@@ -67,11 +66,6 @@ def _fit_foreign(estimator: Classifier, labeled: LabeledTable) -> Ensemble:
     fitter = PublicFitter(learn_input_format(estimator, labeled), labeled)
     everything = MemberSample(np.arange(len(labeled.table.names)), np.ones(len(labeled.labels), dtype=np.int64))
     return Ensemble(Counts(fitter.schema), (fitter.fit(estimator, everything),))
-
-
-def with_settled_directions(estimator: Classifier, classes: np.ndarray) -> Classifier:
-    """Constraints that named no class were about the last. A later `positive` must not turn them in another fit."""
-    return toward_positive(estimator, classes.tolist()[-1])
 
 
 def read_shares(name: str | None, n_classes: int, store: ModelStore) -> np.ndarray | None:

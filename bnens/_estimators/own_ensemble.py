@@ -32,6 +32,7 @@ from bnens._estimators.access import (
     fit_rows,
     members_of,
     schema_options,
+    scores_every_row,
     selects_structure,
     takes_unlabeled,
 )
@@ -202,6 +203,9 @@ class EnsembleClassifier(CountModel, StagedClassifier):
         models = self._estimators() if self._has_models() else []
         of_members = (holds_rows_out(model) for model in models if isinstance(model, TableClassifier))
         return is_trained(self.combiner) or any(of_members)
+
+    def _scores_every_row(self) -> bool:
+        return is_trained(self.combiner) or (self._has_models() and any(map(scores_every_row, self._estimators())))
 
     def _model_learner(self, schema: Schema) -> ModelLearner:
         learners = []

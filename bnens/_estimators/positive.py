@@ -3,8 +3,10 @@
 import os
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
+from bnens._basics.types import Classifier
 from bnens._estimators.member_list import is_card, member_names, named_members
 from bnens._estimators.own_ensemble import EnsembleClassifier
 from bnens.cards import from_card
@@ -38,6 +40,11 @@ def toward_positive(model: Any, positive: Any) -> Any:
         if new is not value:
             changed[name] = new
     return clone(model).set_params(**changed) if changed else model
+
+
+def with_settled_directions(estimator: Classifier, classes: np.ndarray) -> Classifier:
+    """Constraints that named no class were about the last. A later `positive` must not turn them in another fit."""
+    return toward_positive(estimator, classes.tolist()[-1])
 
 
 def _card_toward(card: str | os.PathLike[str], positive: Any) -> Any:

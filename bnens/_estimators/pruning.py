@@ -145,6 +145,9 @@ class PrunedEnsembleClassifier(StagedClassifier):
     def _holds_rows_out(self) -> bool:
         return True
 
+    def _scores_every_row(self) -> bool:
+        return True
+
     def _fit(self, labeled: LabeledTable) -> Self:
         n_keep = check_integer("n_keep", self.n_keep, 1)
         criterion = check_choice("criterion", self.criterion, CRITERIA)

@@ -1,6 +1,7 @@
 """Bagging and random subspaces, over our models or any scikit-learn classifier."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -138,6 +139,9 @@ def _narrow_arguments(estimator: Classifier, table: Table, features: np.ndarray)
         argument = key.split("__")[-1]
         if argument == "prior":
             estimator.set_params(**{key: without_features(value, unseen)})
+        elif argument == "monotone" and isinstance(value, Mapping):
+            named = {resolve_column(column, table.names, table.naming, argument): own for column, own in value.items()}
+            estimator.set_params(**{key: {name: own for name, own in named.items() if name not in unseen}})
         elif argument in ("required", "forbidden") and is_arc_list(value):
             arcs = [[resolve_column(end, table.names, table.naming, argument) for end in arc] for arc in value]
             estimator.set_params(**{key: [tuple(arc) for arc in arcs if unseen.isdisjoint(arc)]})

@@ -156,6 +156,9 @@ class ScorecardClassifier(NetworkModel):
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(points.reshape(-1, len(columns)), index=index, columns=columns)
 
+    def _scores_every_row(self) -> bool:
+        return True
+
     def _schema_options(self) -> SchemaOptions:
         numeric = {} if self.numeric is None else self.numeric
         if not isinstance(numeric, Mapping):

@@ -69,6 +69,18 @@ def test_with_no_class_named_it_is_toward_the_last_even_after_saving(kind, tmp_p
     assert_rises(clone(bnens.load(tmp_path / "model.bnens")).fit(X, Y))
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        bnens.BootstrapEnsembleClassifier,
+        lambda *given, **seed: bnens.SubspaceEnsembleClassifier(*given, max_features=3, **seed),
+    ],
+)
+def test_resampled_members_keep_the_direction(wrap):
+    ensemble = wrap(bnens.ScorecardClassifier(monotone={"debt": 1}), 5, random_state=0)
+    assert_rises(bnens.DecisionClassifier(ensemble, positive="bad").fit(X, Y), by=0.3)
+
+
 def test_evaluation_follows_the_positive_class():
     models = {"free": bnens.ScorecardClassifier(), "held": bnens.ScorecardClassifier(monotone={"debt": 1})}
     result = bnens.evaluation.compare_models(models, X, Y, positive="bad", metric="log_loss", cv=2, random_state=0)

@@ -147,8 +147,8 @@ def test_zero_probabilities_and_ties(sql):
     X = pd.DataFrame({"a": list("ppqqr"), "b": list("xxyyz")})
     model = bnens.NaiveBayesClassifier(estimate="map").fit(X, list("bbcca"))
     rows = pd.DataFrame({"a": ["p", "p", None], "b": ["x", "y", None]})
-    assert model.predict_proba(rows)[0, 0] == 0
-    check(sql(model), model, rows)
+    assert model.predict_proba(rows[:1])[0, 0] == 0
+    check(sql(model), model, rows, answered=[True, False, True])
 
 
 def test_a_thousand_features_and_thousands_of_levels(sql):

@@ -303,7 +303,7 @@ class Ensemble:
         Each row is left out of the counts, with the rest of its fold if there are groups. The sample's weights include
         the class weights, as a rule that learns from it must meet them too.
         """
-        size = min(_MOST_HELD_OUT_ROWS, max(1000, _OUTPUT_CELLS // self.output_width))
+        size = min(_MOST_HELD_OUT_ROWS, max(100, _OUTPUT_CELLS // self.output_width))
         sample = rows.sample(size, seed=0)
         if sample.groups is None:
             are_frequencies = rows.weighting is not None and rows.weighting.are_frequencies

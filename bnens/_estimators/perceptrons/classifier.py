@@ -109,6 +109,9 @@ class NegativeCorrelationClassifier(StagedClassifier):
         self.warm_start = warm_start
         self.random_state = random_state
 
+    def _scores_every_row(self) -> bool:
+        return True
+
     def _fit(self, labeled: LabeledTable) -> Self:
         n_members = check_integer("n_estimators", self.n_estimators, 1)
         n_hidden = check_integer("hidden_units", self.hidden_units, 1)
