@@ -19,7 +19,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No kernel is passed as a value, which is all that Numba's C wrapper is for.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_CACHE_FOLDERS: dict[str, str] = {}
 _CHECKSUM_MARK = b"\ncrc32 of the above: "
 
 
@@ -35,7 +34,6 @@ def kernel(function: Function) -> Function:
     else:
         if not numba.config.DISABLE_JIT:
             compiled._cache._cache_file.__class__ = _CacheFiles
-            _CACHE_FOLDERS[function.__module__] = compiled.stats.cache_path
     return cast(Function, _interruptible(compiled))
 
 
@@ -50,11 +48,6 @@ def inner_kernel(function: Function) -> Function:
 def inline_kernel(function: Function) -> Function:
     """An inner kernel that is compiled into its callers, for a step so short that passing its arrays takes longer."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
-
-
-def cache_folder(module_name: str) -> str | None:
-    """Where the kernels of an imported module are cached, if they are."""
-    return _CACHE_FOLDERS.get(module_name)
 
 
 class _CacheFiles(IndexDataCacheFile):

@@ -64,7 +64,8 @@ class Conventions:
         rule = "from 1930 to 2029, unless the column's years run on across an end of that span"
         if trained:
             rule = f"from {first} to {first + 99}, as in training"
-        self._assume(f"Read the two-digit years in {{}} as {span}. They are {rule}. If not, write four digits.", name)
+        notice = f"Read the two-digit years in {{}} as {span}, by the rule that they are {rule}."
+        self._assume(f"{notice} If that is wrong, write four digits.", name)
         return first
 
     @property

@@ -7,6 +7,7 @@ from datetime import time, timedelta
 import openpyxl
 import pandas as pd
 import pytest
+from odf import opendocument, table
 
 import bnens
 from bnens._basics.spellings import Spellings
@@ -129,3 +130,13 @@ def test_stored_times_and_durations_are_features(suffix, run):
         run("fit", f"t.{suffix}", "--model", "nb", "--ignore", ignored, "-o", "m")
         answers = json.loads(run("predict", "m", f"t.{suffix}", "--json").out)
         assert [answer["prediction"] for answer in answers] == [row[2] for row in rows]
+
+
+def test_a_duration_in_an_ods_file_may_pass_a_day(tmp_path):
+    document, sheet = opendocument.OpenDocumentSpreadsheet(), table.Table(name="Sheet")
+    document.spreadsheet.addElement(sheet)
+    for duration in ("PT13H45M00S", "PT36H00M05S"):
+        sheet.addElement(row := table.TableRow())
+        row.addElement(table.TableCell(valuetype="time", timevalue=duration))
+    document.save(str(tmp_path / "t.ods"))
+    assert read_table(tmp_path / "t.ods", header=False)["column_1"].tolist() == [49500, 129605]

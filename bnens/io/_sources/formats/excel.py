@@ -23,6 +23,8 @@ from bnens.io._sources.stored import StoredFile
 _FORMULA = rb"<f(?: [^>]*)?(?:/>|>[^<]*</f>)"
 _FAILED = re.compile(rb'<c r="([A-Z]+\d+)"[^>]* t="e"[^>]*>(?:%s)?<v>(#[^<]+)</v>' % _FORMULA)
 _UNCOMPUTED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*>%s(?:<v ?/>|<v></v>)?</c>' % _FORMULA)
+# How calamine gives a duration of .ods that is no time of day.
+_LONG_DURATION = re.compile(r"(-?)PT(\d+)H(\d\d)M(\d\d(?:\.\d+)?)S")
 
 
 class ExcelSource(Source):
@@ -189,4 +191,6 @@ def _as_text(value: Any) -> str:
         return str(int(value)) if value.is_integer() and abs(value) <= 2**53 else unambiguous_number(str(value))
     if type(value) is date:  # calamine gives midnight as a date, and a column must spell all its times alike
         return str(datetime.combine(value, time()))
+    if isinstance(value, str) and value.endswith("S") and (long := _LONG_DURATION.fullmatch(value)):
+        return long.expand(r"\1\2:\3:\4")
     return str(value)
