@@ -8,7 +8,6 @@ import functools
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -73,7 +72,8 @@ class _CacheFiles(IndexDataCacheFile):
         return b"%s%s%d" % (pickled, _CHECKSUM_MARK, zlib.crc32(pickled))
 
     def _load_data(self, name: str) -> Any:
-        pickled, mark, checksum = Path(self._data_path(name)).read_bytes().rpartition(_CHECKSUM_MARK)
+        with open(self._data_path(name), "rb") as file:  # noqa: PTH123 (the core may not import pathlib)
+            pickled, mark, checksum = file.read().rpartition(_CHECKSUM_MARK)
         return None if mark and zlib.crc32(pickled) != int(checksum) else super()._load_data(name)
 
 
