@@ -85,8 +85,8 @@ def compare_datasets(
     >>> ranking.scores.round(2)
     model      nb  gaussian_nb
     dataset
-    iris     0.09         0.06
-    wine     0.03         0.03
+    iris     0.14         0.12
+    wine     0.06         0.06
     """
     metric = check_choice("metric", metric, METRICS)
     rope = check_number("rope", rope, 0, closed=True)

@@ -85,7 +85,7 @@ def cross_validate(
     >>> result.summary[["error", "log_loss"]].round(2)
               error  log_loss
     model
-    nb         0.05      0.18
+    nb         0.05      0.21
     majority   0.68      1.10
     """
     return compare_models([model], X, y, sample_weight, **options)
@@ -182,8 +182,8 @@ def compare_models(
     >>> result.summary[["error", "log_loss", "roc_auc"]].round(2)
               error  log_loss  roc_auc
     model
-    nb         0.06      0.56     0.99
-    tan        0.06      0.19     0.99
+    nb         0.05      0.58     0.99
+    tan        0.05      0.21     0.99
     majority   0.37      0.66     0.50
     >>> result.best, result.positive
     ('tan', 'malignant')

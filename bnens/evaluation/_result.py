@@ -86,7 +86,7 @@ class Evaluation:
     >>> y = X.pop("class")
     >>> result = bnens.evaluation.compare_models(["nb", "gaussian_nb"], X, y, cv=3)
     >>> result.summary["error"].round(2).to_dict()
-    {'nb': 0.05, 'gaussian_nb': 0.04, 'majority': 0.68}
+    {'nb': 0.05, 'gaussian_nb': 0.05, 'majority': 0.68}
     >>> result.ranking
     ['gaussian_nb', 'nb']
     >>> result.held_out("nb").probabilities.shape

@@ -56,7 +56,7 @@ def test_an_ensembles_interval_holds_its_prediction_and_shrinks(card):
     X, y = discrete_table(1)
     widths = []
     for weights in (np.ones(80), np.full(80, 25.0)):
-        model = bnens.from_card(card).fit(X, y, weights)
+        model = bnens.from_card(card, weight_kind="frequency").fit(X, y, weights)
         lower, upper = bayes.predict_interval(model, X, train=(X, y, weights), draws=200, random_state=0)
         assert ((lower < model.predict_proba(X)) & (model.predict_proba(X) < upper)).all()
         widths.append((upper - lower).mean())

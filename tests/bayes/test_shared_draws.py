@@ -63,7 +63,7 @@ def test_groups_are_those_of_pandas_in_a_table_too_wide_for_one_key():
     X, y = discrete_table(4, n_rows=50, n_features=60)
     repeats = np.random.default_rng(0).integers(50, size=200)
     X, y = X.iloc[repeats], y.iloc[repeats]
-    batch = training_batch(ensemble_of(bnens.NaiveBayesClassifier().fit(X, y)), X, y)
+    batch = training_batch(ensemble_of(bnens.NaiveBayesClassifier(weight_kind="frequency").fit(X, y)), X, y)
     groups = group_rows(batch, batch.encoded.codes)
     np.testing.assert_array_equal(groups.of_row, pd.factorize(repeats)[0])
     np.testing.assert_array_equal(groups.merged.encoded.codes[:, groups.of_row], batch.encoded.codes)
