@@ -90,6 +90,7 @@ def test_bad_groups_are_refused(groups, error, words):
         make("nb").fit({"a": list("uvu")}, [0, 1, 0], groups=groups)
 
 
+@pytest.mark.filterwarnings("ignore::bnens.exceptions.UnseenCategoryWarning")
 def test_a_streamed_rule_learns_from_new_groups():
     (X, y, people), (new_X, new_y, _) = visits(0), visits(1, 1000, 1)
     frame = dd.from_pandas(X.assign(person=people, y=y).sample(frac=1, random_state=0, ignore_index=True), 3)
