@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from bnens._basics.arguments import check_choice, listing
 from bnens._basics.types import ColumnLike, TableLike
-from bnens._core.counts.counts import Counts, has_moments
+from bnens._core.counts.counts import Counts, has_moments, stored_keys
 from bnens._core.data.columns import as_categories
 from bnens._core.data.encoding import Encoder
 from bnens._core.data.learning import SchemaOptions
@@ -186,7 +186,7 @@ class CountModel(NetworkModel):
             labeled = replace(given, table=align_to(schema, given.table, type(self).__name__)).merged(self.weight_kind)
         if is_first:
             self._trusts_schema = is_schema_given
-        elif not (is_schema_given or self._trusts_schema):
+        elif not (is_schema_given or self._trusts_schema) and stored_keys(self.counts_):  # imported tables have none
             self._strays = check_chunk(schema, self._schema_options(), self.counts_.table(), labeled, self._strays)
         smoothing = self._smoothing(schema)
         with make_encoder(schema, labeled.table, type(self).__name__) as encoder:

@@ -1,5 +1,6 @@
 """Frames, arrays and lists as one kind of table: named columns, each with its own type."""
 
+import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -134,7 +135,7 @@ def as_frame(X: TableLike) -> Any:
 def declare(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
     """Mark columns of a frame as `Table.declared`."""
     if names:
-        frame.attrs[_DECLARED] = sorted(names)
+        frame.attrs[_DECLARED] = json.dumps(sorted(names))  # one string, as pandas copies `attrs` for every column
     return frame
 
 
@@ -172,7 +173,7 @@ def _from_frame(frame: pd.DataFrame) -> Table:
         raise DataError(f"More than one column is named {listing(repeated)}. Give each a name of its own.")
     naming: Naming = "integers" if pd.api.types.is_integer_dtype(frame.columns) else "headers"
     columns = tuple(as_column(column, "X") for _, column in frame.items())
-    declared = frozenset(frame.attrs.get(_DECLARED, ()))
+    declared = frozenset(json.loads(frame.attrs.get(_DECLARED, "[]")))
     return Table(names, columns, naming, len(frame), spellings=Spellings.attached_to(frame), declared=declared)
 
 

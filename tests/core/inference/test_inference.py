@@ -132,4 +132,4 @@ def test_a_huge_table_is_refused_by_its_columns():
     ids = [f"id{i}" for i in range(9000)]
     X = pd.DataFrame({"customer": ids, "small": ["u", "v"] * 4500, "order": ids})
     with pytest.raises(StructureError, match=r"'customer' \(9,000 levels\), 'order'"):
-        AODEClassifier().fit(X, np.arange(9000) % 2)
+        AODEClassifier(categorical_features="all").fit(X, np.arange(9000) % 2)
