@@ -66,6 +66,12 @@ def test_noise_gets_no_more_cuts_than_from_mdl(n_rows, n_columns, shares):
     assert n_differing <= 1
 
 
+def test_constant_and_empty_columns_stay_whole():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"dose": random.normal(size=600), "tested": random.choice([1.0, np.nan], 600), "empty": np.nan})
+    assert cut_columns(X, (X["dose"] > 0) ^ X["tested"].isna()) == ["dose"]
+
+
 def test_weak_copies_of_one_column_count_once():
     X, y = weak_columns(3200, 0, shift=0.45)
     X = X[:, :1] + 0.2 * np.random.default_rng(1).normal(size=X.shape)

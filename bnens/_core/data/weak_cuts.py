@@ -295,6 +295,8 @@ def _paired_cuts(
 def _best_cut(column: _Ranked, strata: np.ndarray, sample: _Sample) -> tuple[float, ...]:
     """The one cut that best tells the classes apart within the `strata` (n_rows,)."""
     cuts = column.quantile_cuts(np.arange(1, _N_CANDIDATE_CUTS) / _N_CANDIDATE_CUTS)
+    if not cuts:  # a partner may have one value, and matter by its blanks
+        return ()
     bins = column.binned(cuts)
     usable = (bins >= 0) & (strata >= 0)
     counts = np.zeros((len(cuts) + 1, strata.max() + 1, sample.n_classes))
