@@ -8,8 +8,9 @@ from markupsafe import Markup
 
 from bnens import plots
 from bnens._basics.labels import class_positions, most_probable
+from bnens._basics.types import Classifier
 from bnens._effects.table import Effect, find_effects
-from bnens._estimators.access import decide, members_of
+from bnens._estimators.access import decide, has_override, members_of
 from bnens._estimators.log_odds import predict_log_odds
 from bnens.explanation import reasons
 from bnens.explanation._words import factor_texts
@@ -28,16 +29,21 @@ _ROWS_TO_SCREEN = 25
 _INTERVAL = 0.9
 # A value is named as the highest or the lowest only if it has this share of the rows.
 _LEAST_NAMED_SHARE = 0.01
-_NO_NETWORKS = "is not made of networks"
+_UNEXPLAINED = "has no networks that give its answers"
+
+
+def _can_be_explained(model: Classifier) -> bool:
+    """Explaining hides features in the networks, which a subclass's own `predict_proba` would not see."""
+    return n_networks(model) > 0 and not has_override(model)
 
 
 def effects(analysis: Analysis) -> Section | None:
     """The strongest features, and what each of their values does."""
-    name = analysis.best_with(n_networks)
+    name = analysis.best_with(_can_be_explained)
     if name is None:
         return None
     model = analysis.models[name]
-    subject = analysis.subject(name, _NO_NETWORKS)
+    subject = analysis.subject(name, _UNEXPLAINED)
     unused = set(features_not_used(model))
     features = [feature for feature in analysis.schema.features if feature not in unused]
     if len(features) > _MOST_MEASURED:
@@ -116,7 +122,7 @@ def _extremes(effect: Effect) -> str:
 
 def explained_rows(analysis: Analysis) -> Section | None:
     """From the base rate to the prediction, for up to three held-out rows."""
-    name = analysis.best_with(n_networks)
+    name = analysis.best_with(_can_be_explained)
     if name is None:
         return None
     model, rows = analysis.held_out(name)
@@ -142,7 +148,7 @@ def explained_rows(analysis: Analysis) -> Section | None:
         heading = f"{title}: row {rows.X.index[position] + 1:,}, which is truly {quoted(rows.y.iloc[position])}"
         picture = plots.plot_explanation(model, rows.X, position, max_features=6, label=label)
         content += [parts.heading(heading), figure(picture, caption)]
-    return Section("Rows explained", analysis.subject(name, _NO_NETWORKS), join(*content))
+    return Section("Rows explained", analysis.subject(name, _UNEXPLAINED), join(*content))
 
 
 def _examples_of_ranking(log_odds: np.ndarray, is_positive: np.ndarray, label: str) -> dict[int, str]:

@@ -198,3 +198,15 @@ def test_a_boosted_model_is_explained_but_has_no_intervals(tmp_path):
     assert "BoostedForestClassifier is not drawn" in text
     assert "How each feature moved the probability that BoostedForestClassifier gave" in text
     assert "90% interval" not in text
+
+
+@pytest.mark.parametrize("is_fitted", [True, False])
+def test_a_subclass_is_scored_by_its_own_probabilities_and_not_explained(is_fitted, tmp_path):
+    class Indifferent(bnens.NaiveBayesClassifier):
+        def predict_proba(self, X):
+            return np.full((len(X), 3), 1 / 3)
+
+    models = Indifferent().fit(*mixed_table(1)) if is_fitted else [Indifferent()]
+    write_report(*mixed_table(0), tmp_path / "r.html", models=models)
+    assert "log loss 1.099 against 1.099" in words(tmp_path / "r.html")
+    assert "Rows explained" not in words(tmp_path / "r.html")
