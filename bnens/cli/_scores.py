@@ -187,7 +187,7 @@ def _show_rankings(result: Evaluation) -> None:
     else:
         _show_summary(result, RANKING_METRICS, title)
     if result.costs is not None:
-        answer = plain(result.classes[np.bincount(result.held_out(BASELINE).answers).argmax()])
+        answer = plain(result.classes[result.held_out(BASELINE).answers[0]])
         _say(f"Under these costs the baseline, {BASELINE}, answers {answer!r}: the cheapest constant answer.")
         say()
     areas = result.folds.loc[result.folds["model"] == BASELINE, "roc_auc"]

@@ -128,7 +128,7 @@ class Predictions:
         if settings.metric == "cost" and shared is None:
             raise ParameterError("The models differ in their costs, so `metric='cost'` cannot choose among them.")
         if shared is not None:
-            self._held_out[BASELINE] = [_with_cheapest_answers(part, shared) for part in self._held_out[BASELINE]]
+            self._held_out[BASELINE] = _with_cheapest_answer(self._held_out[BASELINE], shared)
         first_repeat = self._between_rows(observations, settings.confidence)
         spread: BetweenFolds | BetweenRows = first_repeat
         if len(self._splits) > 1 and splitting != "times":
@@ -216,11 +216,15 @@ def _answers(model: Classifier, X: Any, probabilities: np.ndarray) -> np.ndarray
     return class_positions(model.predict(X), model.classes_)
 
 
-def _with_cheapest_answers(baseline: HeldOut, costs: np.ndarray) -> HeldOut:
-    """Under costs, the answer to beat is the cheapest constant one, which need not be the commonest class."""
+def _with_cheapest_answer(baseline: Sequence[HeldOut], costs: np.ndarray) -> list[HeldOut]:
+    """Under costs, the answer to beat is the constant one that is cheapest on the test rows.
+
+    One that was chosen by the training rows would be too easy to beat where the classes have drifted.
+    """
+    totals = np.sum([np.bincount(part.labels, part.weights, len(costs)) for part in baseline], axis=0)
     is_known = ~np.isnan(costs).all(axis=0)  # no fold's training rows had the other classes
-    expected = np.where(is_known, baseline.probabilities[0] @ np.nan_to_num(costs), np.inf)
-    return replace(baseline, answers=np.full_like(baseline.answers, expected.argmin()))
+    answer = np.where(is_known, totals @ np.nan_to_num(costs), np.inf).argmin()
+    return [replace(part, answers=np.full_like(part.answers, answer)) for part in baseline]
 
 
 def _check_defined(folds: pd.DataFrame, metric: str) -> None:

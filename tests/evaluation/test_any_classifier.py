@@ -64,6 +64,13 @@ def test_under_costs_the_baseline_is_the_cheapest_constant_answer():
         assert result.comparisons.set_index("metric").loc["cost", "p_value"] > 0.05
 
 
+def test_the_cheapest_constant_answer_follows_a_drift_of_the_classes():
+    (X, y), (new_X, new_y) = noise(500, share=0.03), noise(500, share=0.4, seed=1)
+    model = bnens.DecisionClassifier("nb", costs={("yes", "no"): 10, ("no", "yes"): 1})
+    result = compare_models([model], X, y, test=(new_X, new_y))
+    assert result.summary.loc["majority", "cost"] == pytest.approx(np.mean(new_y == "no"))
+
+
 def test_a_nearly_constant_model_does_not_differ_from_the_baseline():
     X, y = noise(1000, share=0.2)
     result = compare_models(["nb"], 0 * X, y)
