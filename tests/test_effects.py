@@ -118,7 +118,7 @@ def test_of_thousands_of_levels_the_commonest_are_kept():
     codes = np.concatenate([np.arange(3000), np.arange(3000) % 20 + 500])
     X = pd.DataFrame({"shop": [f"s{code}" for code in codes]})
     with pytest.warns(UserWarning, match="commonest levels of 'shop'"):
-        table = bnens.effects(bnens.from_card("nb").fit(X, codes % 2), X, "shop")
+        table = bnens.effects(bnens.from_card("nb", categorical_features=["shop"]).fit(X, codes % 2), X, "shop")
     assert table["value"].tolist() == [f"s{code}" for code in range(500, 520)]
 
 

@@ -70,7 +70,8 @@ def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identi
     options = schema_options(model)
     given, n_uniform = survey.sample_table()
     keep = named_columns(model, given.table)
-    sample, reasons = prepare_sample(given, keep, options.weight_kind, survey.levels)
+    levels = {name: own for name, own in survey.levels.items() if name not in survey.overflowing}
+    sample, reasons = prepare_sample(given, keep, options.weight_kind, levels)
     features = [name for name in sample.table.names if name not in reasons]
     if drops_identifiers and features:
         sample = replace(sample, table=sample.table.select(features))

@@ -1,7 +1,7 @@
 """The pass that finds a schema: levels, classes and the weights' sums from every row, and cuts from a sample."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
 
@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, factorize, occurring_codes, plain
-from bnens._basics.limits import MAX_CLASSES
-from bnens._core.data.columns import Column, are_set_aside, check_levels, find_levels, has_order, is_numeric
+from bnens._basics.limits import MAX_CLASSES, MAX_LEVELS
+from bnens._core.data.columns import Column, all_levels, are_set_aside, check_levels, has_order, is_numeric
 from bnens._core.data.learning import (
     SchemaOptions,
     checked_column,
@@ -76,6 +76,8 @@ class Survey:
     gaps : the columns that have a missing cell
     weights : a summary of each class's weights; empty if the rows have none
     sample : None if no row has any weight
+    overflowing : the columns whose levels passed the limit and were let go, and how many they were by then. Only
+        identifiers may be among them
     """
 
     roles: Roles
@@ -86,6 +88,7 @@ class Survey:
     gaps: frozenset[str]
     weights: dict[Label, WeightSummary]
     sample: RowSample | None
+    overflowing: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -110,8 +113,8 @@ class Survey:
 
     def __add__(self, other: "Survey") -> "Survey":
         levels = {name: join_levels(own, other.levels.get(name, ())) for name, own in self.levels.items()}
-        for name, found in levels.items():
-            check_levels(name, len(found))
+        overflowing = self.overflowing | other.overflowing
+        overflowing |= {name: len(found) for name, found in levels.items() if len(found) > MAX_LEVELS}
         classes = self.classes + other.classes
         if len(classes) > MAX_CLASSES:
             check_classes(list(classes), self.roles.target)
@@ -122,11 +125,12 @@ class Survey:
             self.roles,
             self.n_rows + other.n_rows,
             classes,
-            other.levels | levels,
+            other.levels | levels | dict.fromkeys(overflowing, ()),
             self.measured | other.measured,
             self.gaps | other.gaps,
             self.weights | other.weights | summed,
             reduce(add, samples) if samples else None,
+            overflowing,
         )
 
     def class_rows(self, classes: tuple[Label, ...]) -> np.ndarray:
@@ -165,6 +169,9 @@ class Survey:
     def _columns(self, sample: LabeledTable, options: SchemaOptions, n_jobs: int | None) -> tuple[Column, ...]:
         names = sample.table.names
         values = dict(zip(names, sample.table.columns, strict=True))
+        for name in self.levels.keys() & names:
+            if not are_set_aside(values[name]):
+                check_levels(name, self.overflowing.get(name, len(self.levels[name])))
         numeric = sample.table.select([name for name in names if name in self.measured or name not in self.levels])
         rules = options.number_rules(names, sample.table.naming)
         for name in rules:
@@ -200,13 +207,13 @@ def _survey_columns(
         if n_missing:
             gaps.add(name)
         if name in words:
-            levels[name] = find_levels(name, values.categories.to_numpy()[occurring_codes(values)])
+            levels[name] = all_levels(values.categories.to_numpy()[occurring_codes(values)])
         elif name in declared and isinstance(values, np.ndarray) and values.dtype.kind in "iu":
-            levels[name] = find_levels(name, pa.array(values).unique().to_numpy())  # quicker than pandas
+            levels[name] = all_levels(pa.array(values).unique().to_numpy())  # quicker than pandas
         elif name in declared or isinstance(values, pd.Categorical):
-            levels[name] = find_levels(name, values)
+            levels[name] = all_levels(values)
         elif n_missing < len(values) and is_numeric(name, values):
             measured.add(name)
         elif n_missing < len(values):
-            levels[name] = find_levels(name, values)
+            levels[name] = all_levels(values)
     return levels, frozenset(measured), frozenset(gaps)

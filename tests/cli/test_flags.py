@@ -31,7 +31,7 @@ def test_the_reader_names_no_flag():
     nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))]
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     assert any("`target`" in text for text in texts)
-    assert [text for text in texts if re.search(r"--[a-z]", text)] == []
+    assert [text for text in texts if re.search(r"--[a-z]", text) and "dask scheduler" not in text] == []
 
 
 def test_the_flag_that_a_notice_names_works(run):

@@ -16,7 +16,7 @@ def test_a_model_remembers_that_case_matters(run):
 
 
 def test_a_report_takes_weights_and_their_kind(run):
-    X, y = discrete_table(0, n_rows=120)
+    X, y = discrete_table(0, n_rows=90, n_features=2, missing=0)
     X.assign(w=500 + 7 * (X.index % 50), y=y).to_csv("rows.csv", index=False)
     arguments = ("report", "rows.csv", "--model", "nb", "--weight", "w", "-o", "report.html")
     assert "--weight-kind importance" in run(*arguments).err

@@ -46,12 +46,16 @@ def test_inspect_and_export(run, table):
     assert "probability ( flag | label, word )" in Path("m.bif").read_text()
 
 
-def test_the_forest_is_the_default_and_explains(run, table):
-    assert "Fitted forest" in run("fit", "train.csv", "-o", "m").out
+def test_the_boosted_forest_is_the_default_and_explains(run, table):
+    assert "Fitted boosted_forest" in run("fit", "train.csv", "-o", "m").out
     assert "Importance" in run("inspect", "m").out
-    run("export", "m", "--network", 3, "-o", "m.xml")
     predicted = pd.read_csv(io.StringIO(run("predict", "m", "train.csv", "--explain").out))
     np.testing.assert_allclose(predicted["evidence_n0"], bnens.explain(bnens.load("m"), table[0])["n0"])
+
+
+def test_one_network_of_a_forest_is_exported(run, table):
+    run("fit", "train.csv", "--model", "forest", "-o", "m")
+    assert "Wrote m.xml" in run("export", "m", "--network", 3, "-o", "m.xml").out
 
 
 def test_diversity_of_a_model_and_of_its_predictions(run, table):

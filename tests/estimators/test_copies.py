@@ -100,6 +100,11 @@ def test_exact_multiples_are_copies_unless_they_could_be_a_small_design(n_column
     assert evidence(*repeated(X, X.sum(axis=1) % 2, 4)) == expected
 
 
+def test_replicates_with_several_outcomes_are_evidence():
+    doses = np.arange(2000) % 100
+    assert evidence({"dose": doses}, np.arange(2000) // 100 % 5 == 0) == 2000
+
+
 def test_copies_with_their_own_row_numbers():
     X, y = repeated(*measurements(300), 4)
     with pytest.warns(IdentifierWarning):

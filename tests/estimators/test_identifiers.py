@@ -15,7 +15,7 @@ import bnens
 from bnens._core.data.identifiers import find_identifiers
 from bnens._core.data.targets import LabeledTable
 from bnens._estimators.randomness import seeded
-from bnens.exceptions import IdentifierWarning
+from bnens.exceptions import DataError, IdentifierWarning
 from tests.helpers import CARDS, mixed_table
 
 pytestmark = pytest.mark.filterwarnings(
@@ -112,7 +112,10 @@ def test_a_counter_in_a_sorted_file_is_dropped(file, n_rows, run, small_chunks):
     assert bnens.load("m").score(frame, frame["y"]) > 0.99
 
 
-def test_dask_sets_identifiers_aside_and_keeps_a_key_that_recurs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("most_levels", [5000, 1_000_000])
+def test_dask_sets_identifiers_aside_and_keeps_a_key_that_recurs(most_levels, tmp_path, monkeypatch):
+    for module in ("scale._survey", "_core.data.columns"):
+        monkeypatch.setattr(f"bnens.{module}.MAX_LEVELS", most_levels)
     monkeypatch.setattr("bnens.scale._sample._SAMPLE_ROWS", 2000)
     X, y = with_emails(12_000)
     frame = dd.from_pandas(X.assign(key=words(3000, 12_000), y=y), npartitions=3)
@@ -120,3 +123,12 @@ def test_dask_sets_identifiers_aside_and_keeps_a_key_that_recurs(tmp_path, monke
         model = bnens.scale.fit_dask(bnens.NaiveBayesClassifier(), frame, target="y")
     assert b"example.org" not in saved_bytes(model, tmp_path / "model")
     assert len(model.schema_["key"].levels) == 3000
+
+
+def test_dask_refuses_too_many_levels_in_a_column_that_is_named(monkeypatch):
+    for module in ("scale._survey", "_core.data.columns"):
+        monkeypatch.setattr(f"bnens.{module}.MAX_LEVELS", 100)
+    X, y = with_emails(400)
+    model = bnens.NaiveBayesClassifier(categorical_features=["email"])
+    with pytest.raises(DataError, match="past the limit of 100"):
+        bnens.scale.fit_dask(model, dd.from_pandas(X.assign(y=y), npartitions=5), target="y")

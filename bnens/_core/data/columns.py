@@ -170,6 +170,9 @@ def outline(column: Column, most: int = 6) -> str:
         return "set aside, so not used"
     if column.kind == "binned" and not column.cuts:
         return "one bin, (missing)" if column.missing_level else "one bin, so not used"
+    if column.values:
+        shown = [f"{value:.0f}" for value in column.values[:most]]
+        return f"a bin for each of {', '.join(shown)}{', ...' if len(column.values) > most else ''}"
     items = _edges(column) or [str(level) for level in column.levels]
     shown = items[:most]
     if len(items) > most:
@@ -242,11 +245,17 @@ def holds_dates(values: Any) -> bool:
 
 def find_levels(name: str, values: Any) -> tuple[Label, ...]:
     """A Categorical's categories in their order, or else the values that occur, sorted."""
+    levels = all_levels(values)
+    check_levels(name, len(levels))
+    return levels
+
+
+def all_levels(values: Any) -> tuple[Label, ...]:
+    """As `find_levels`, however many there are."""
     if isinstance(values, pd.Categorical):
         levels = list(dict.fromkeys(plain(level) for level in values.categories))
     else:
         levels = sorted_labels({plain(value) for value in factorize(values)[1]})
-    check_levels(name, len(levels))
     return tuple(levels)
 
 

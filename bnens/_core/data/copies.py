@@ -24,8 +24,9 @@ _RAREST_PROPORTION, _FEWEST_RAREST = 0.25, 20
 _FEWEST_REPEATED = 3
 # Under copying, rows with few neighbors have at least this part of the repeats that the others have.
 _LONELY_EXCESS = 0.7
-# With fewer distinct rows in a class, equal counts may be the replicates of a designed experiment.
-_FEWEST_MULTIPLES = 50
+# Equal counts may be the replicates of a designed experiment, if a class has fewer distinct rows than this, or if
+# nearly all of them come with several classes.
+_FEWEST_MULTIPLES, _MOST_CONTESTED = 50, 0.75
 # Columns depend on each other in ways that the estimates of chance miss, so repeats must exceed those by this factor.
 _TIMES_CHANCE = 3.0
 # A row that is this many times as frequent as the 99th percentile of its class is a point mass, such as all zeros.
@@ -161,7 +162,7 @@ class _Repeats:
         self.are_copies = passes[:-1] | passes[-1]
         self.overall_copies = float(multiplicities[-1]) if passes[-1] else 1.0
         self._judged_multiplicities = multiplicities[passes]
-        if weights is None:
+        if weights is None and distinct.proportion_contested() < _MOST_CONTESTED:
             self._add_exact_multiples()
 
     def _loneliest_repeat_too(self, excess: np.ndarray) -> np.ndarray:

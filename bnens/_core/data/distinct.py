@@ -80,6 +80,10 @@ class DistinctRows:
             probabilities *= _proportions(codes[position])
         return cls(of_row, labels[first], probabilities, codes, hashes[first])
 
+    def proportion_contested(self) -> float:
+        """The proportion of the distinct rows whose values also come with another class."""
+        return float(pd.Index(self._feature_hashes).duplicated(keep=False).mean())
+
     def neighbor_estimates(self, counts: np.ndarray) -> Iterator[np.ndarray]:
         """For each column and then the class, the count (n_distinct,) that each row's neighbors predict for it.
 
