@@ -11,7 +11,8 @@ from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 
 _MOST_CUTS = 16
-# Beside the cuts that the class supports, a few fall anywhere. They smooth the forest, and let numbers interact.
+# Beside the cuts that the class supports, a few fall at random quantiles. They smooth the forest, and let
+# numbers interact.
 _EXTRA_CUTS = 1.5
 _MOST_STRATA = 40
 
@@ -27,7 +28,8 @@ def random_cuts(
     starts = np.zeros(n_bins, dtype=bool)
     _draw_cuts(cumulative, _first_surplus(cumulative), random.random(_MOST_CUTS), starts)
     n_extra = 1 + random.poisson(_EXTRA_CUTS)
-    starts[random.integers(1, n_bins, size=n_extra)] = True
+    below = cumulative[:, 1:-1].sum(axis=(0, 2))  # the weight below each cut
+    starts[1 + np.abs(below - random.uniform(0, cumulative[:, -1].sum(), (n_extra, 1))).argmin(axis=1)] = True
     return with_cuts(column, np.flatnonzero(starts) - 1)
 
 
