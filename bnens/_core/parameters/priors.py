@@ -18,9 +18,9 @@ from bnens.exceptions import ParameterError
 
 DEFAULT_STRENGTH = 2.0
 # The `per_state` of the models that choose their own smoothing.
-USUAL_PER_STATE = 2.0
+USUAL_PER_STATE = 2.5
 # A context with this many rows for each state gets half of `per_state`, so that a small one is not swamped by it.
-HALF_ROWS_PER_STATE = 32.0
+HALF_ROWS_PER_STATE = 64.0
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class BackOff:
         not name.
     per_state : float, default=0.0
         The pseudo-counts of each state, over all classes together. Among M rows that have the parents' values, a class
-        with N of them gets ``per_state * N / (M + 32 * n_states)``. The forests and hill climbing use 2.
+        with N of them gets ``per_state * N / (M + 64 * n_states)``. The forests and hill climbing use 2.5.
 
     Examples
     --------

@@ -24,7 +24,7 @@ _PRECISION = 4.0
 # Three weights need no more rows times classes than this.
 _WEIGHED_SCORES = 500_000
 # The tables do better with some of the forest's work left to them.
-_SHRINKAGE = 0.85
+_SHRINKAGE = 0.95
 
 
 class Start(NamedTuple):
