@@ -7,12 +7,10 @@ import numpy as np
 
 from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import prior_factors, with_weighting
-from bnens._core.data.cells import hide
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.rows import Rows
-from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, position_of
 from bnens._core.data.weights import selection_weights
 from bnens._core.learners.boosting.chain import Problem
 from bnens._core.learners.boosting.chains import Boosted, run_chains
@@ -25,6 +23,7 @@ from bnens._core.learners.boosting.refining import refine
 from bnens._core.learners.boosting.split_tables import SplitTables
 from bnens._core.learners.boosting.start import Start, forest_start
 from bnens._core.learners.forest.growth import has_frequencies, unit_order
+from bnens._core.learners.unknown_values import Examined, with_unknown_values
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.potentials import PotentialSum, PotentialTable
 from bnens.exceptions import DataError, FittingWarning
@@ -35,7 +34,6 @@ MOST_SCORES = 20_000_000
 _LEAST_ROWS_PER_CLASS = 50
 # A table may cross the largest category with splits that have this many cells.
 _CELLS_PER_LEVEL = 32
-_IMPORTANCE_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -69,14 +67,17 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     member = _assemble(no_tables, start, boosted)
     member = refine(member, rows, sample, 1 - sample.weights.sum() / counts.table().sum(), request.directions)
 
+    examined = Examined.of(member, schema, batch)
+    whole_tables = with_unknown_values(member.whole_tables, examined)
+
     # Class weights add no evidence. They only move the class prior.
     factors = prior_factors(counts)
-    whole_tables = replace(member.whole_tables, intercept=member.whole_tables.intercept + np.log(factors))
-    member = replace(member, whole_tables=whole_tables)
+    member = replace(member, whole_tables=replace(whole_tables, intercept=whole_tables.intercept + np.log(factors)))
     ensemble = Ensemble(counts, (member,))
     warn_of_erased_features(ensemble, request.directions, batch)
     held_out = _held_out_figures(boosted, batch, factors)
-    importances = _importances(schema, member, batch)
+    moves = examined.moves()
+    importances = np.array([moves.get(name, 0.0) for name in schema.features]) / (sum(moves.values()) or 1.0)
     return BoostedForest(ensemble, importances, boosted.n_rounds, *held_out)
 
 
@@ -141,12 +142,16 @@ def _hold_out(
 
 def _assemble(no_tables: SplitTables, start: Start, boosted: Boosted) -> BoostedMember:
     schema, margins = no_tables.schema, no_tables.margins
-    of_columns = []
-    for position in sorted({*start.tables, *boosted.level_steps}):
-        steps = np.add(start.tables.get(position, 0.0), boosted.level_steps.get(position, 0.0))
-        of_columns.append(PotentialTable((schema.features[position],), to_logs(steps).T, margins[position]))
-    whole_tables = PotentialSum(schema, start.intercept, tuple(of_columns))
-    return BoostedMember(start.forest, start.pool_weights, whole_tables, replace(no_tables, tables=boosted.tables))
+    no_columns = PotentialSum(schema, start.intercept, ())
+    member = BoostedMember(start.forest, start.pool_weights, no_columns, replace(no_tables, tables=boosted.tables))
+    # Every column that is used gets a table of its own, if only to hold the potentials of its unknown value.
+    used = {position_of(schema, name) for name in member.used_features}
+    tables = []
+    for position in sorted({*used, *start.tables, *boosted.level_steps}):
+        steps = np.zeros((len(margins[position]), start.scores.shape[1]))
+        steps += start.tables.get(position, 0.0) + boosted.level_steps.get(position, 0.0)
+        tables.append(PotentialTable((schema.features[position],), to_logs(steps).T, margins[position]))
+    return replace(member, whole_tables=replace(no_columns, tables=tuple(tables)))
 
 
 def _held_out_figures(boosted: Boosted, batch: Batch, class_factors: np.ndarray) -> tuple[float, float]:
@@ -156,15 +161,3 @@ def _held_out_figures(boosted: Boosted, batch: Batch, class_factors: np.ndarray)
     logs = to_logs(boosted.held_scores) + np.log(class_factors)
     loss = log_loss(to_scores(logs), labels, weights) / weights.sum()
     return loss, float(np.average(logs.argmax(axis=1) != labels, weights=weights))
-
-
-def _importances(schema: Schema, member: BoostedMember, batch: Batch) -> np.ndarray:
-    """How far hiding each feature moves the class probabilities, as shares, on a sample of the rows."""
-    sample = batch.take(uniform_sample(len(batch), _IMPORTANCE_ROWS, seed=0))
-    known, used = member.proba(sample.encoded), member.used_features
-    moves = np.zeros(len(schema.columns))
-    for position, name in enumerate(schema.features):
-        if name in used:
-            hidden = member.proba(hide(schema, sample.encoded, [name]))
-            moves[position] = sample.weights @ np.abs(hidden - known).sum(axis=1)
-    return moves / moves.sum() if moves.any() else moves

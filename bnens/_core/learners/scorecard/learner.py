@@ -21,9 +21,10 @@ from bnens._core.learners.forest.binning import coarse_codes
 from bnens._core.learners.scorecard.codes import as_category, as_number, have_no_order, value_positions
 from bnens._core.learners.scorecard.cuts import coarse_column
 from bnens._core.learners.scorecard.pairs import best_pairs
+from bnens._core.learners.scorecard.rare_states import with_rare_states_bounded
 from bnens._core.learners.scorecard.solving import Card, Regression
 from bnens._core.learners.scorecard.terms import LEAST_ROWS, Term, feature_term, merged_term, monotone_term
-from bnens._core.learners.scorecard.unknown import with_rare_states_bounded, with_unknown_points
+from bnens._core.learners.unknown_values import Examined, with_unknown_values
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.potentials import PotentialSum, PotentialTable
 
@@ -84,7 +85,8 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ense
     merged, card = _without_flat_steps(schema, card, options.fixed)
     counts = with_weighting(Counts(merged, {(): rows.total(Tally(fine, [()])).table()}), rows.weighting)
     sample = _recoded(sample, schema, merged)
-    member = with_unknown_points(_member(merged, card, sample, options.directions), sample)
+    member = _member(merged, card, sample, options.directions)
+    member = with_unknown_values(member, Examined.of(member, merged, sample))
     member = with_rare_states_bounded(member, sample, options.directions)
     # Class weights add no evidence. They only move the class prior.
     shift = to_logs(to_scores(np.log(prior_factors(counts))))

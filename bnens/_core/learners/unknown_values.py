@@ -1,0 +1,84 @@
+"""What a sum of potentials adds for an unknown value, so that its answers stay right on average.
+
+Each table sums an unknown value out by itself, which gives about the mean log odds. Those are not the log odds of the
+mean probability, so with nothing given a rare class would get far too little.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from bnens._core.data.cells import unknown_rows
+from bnens._core.data.encoding import Batch
+from bnens._core.data.sampling import sample_keeping_rare_classes
+from bnens._core.data.schema import Schema
+from bnens._core.inference.hiding import WithoutEach
+from bnens._core.model.potentials import AddingMember, PotentialSum
+
+# The rows that are examined: about so many, while rows times classes times features stay under the last figure.
+_LEAST_ROWS, _USUAL_ROWS, _MOST_SCORES = 20, 1000, 2_000_000
+_NEWTON_STEPS = 8
+
+
+class Examined(NamedTuple):
+    """A member's log potentials on some of its training rows, with each feature unknown in turn.
+
+    Attributes
+    ----------
+    weights : (n_rows,), under which those rows have the classes' `totals` (n_classes,)
+    with_nothing : (n_classes,), the log potentials of a row in which every feature is unknown
+    """
+
+    scores: WithoutEach
+    weights: np.ndarray
+    totals: np.ndarray
+    with_nothing: np.ndarray
+
+    @classmethod
+    def of(cls, member: AddingMember, schema: Schema, sample: Batch) -> "Examined":
+        n_classes = len(schema.classes)
+        n_rows = np.clip(_MOST_SCORES // (n_classes * max(len(member.used_features), 1)), _LEAST_ROWS, _USUAL_ROWS)
+        rows = sample.take(sample_keeping_rare_classes(sample.labels, int(n_rows), seed=0))
+        totals, taken = (np.bincount(own.labels, own.weights, n_classes) + 0.5 for own in (sample, rows))
+        scores, with_nothing = member.scores_without_each(schema, rows.encoded), member.logs(unknown_rows(schema, 1))[0]
+        return cls(scores, rows.weights * (totals / taken)[rows.labels], totals, with_nothing)
+
+    def moves(self) -> dict[str, float]:
+        """How far the class probabilities move, over all the rows, when each feature is unknown."""
+        features, known, hidden = self.scores.map(lambda logs: softmax(logs, axis=-1))
+        return dict(zip(features, np.abs(hidden - known).sum(axis=2) @ self.weights, strict=True))
+
+
+def with_unknown_values(whole: PotentialSum, examined: Examined) -> PotentialSum:
+    """The examined member's `whole` tables, such that a row with nothing given gets the base rate.
+
+    Each feature with a table of its own gets the potentials that keep the mean probabilities when it alone is unknown.
+    What these together still lack of the base rate is shared among them by the variance of their effects.
+    """
+    features, known, hidden = examined.scores
+    weights, wanted = examined.weights, examined.weights @ softmax(known, axis=1)
+    own_table = {table.features[0]: index for index, table in enumerate(whole.tables) if len(table.features) == 1}
+    lines = [line for line, name in enumerate(features) if name in own_table]
+    shifts = np.array([_best_constant(hidden[line], wanted, weights) for line in lines]).reshape(-1, len(wanted))
+    variances = (known - hidden[lines]).var(axis=2) @ weights
+    lacking = np.log(examined.totals) - examined.with_nothing - shifts.sum(axis=0)
+    shifts += np.outer(variances / max(variances.sum(), 1e-12), lacking)
+    tables = list(whole.tables)
+    for line, shift in zip(lines, shifts, strict=True):
+        table = tables[own_table[features[line]]]
+        unknown = table.with_hidden_states()[:, -1] + shift
+        tables[own_table[features[line]]] = replace(table, unknown=unknown - unknown.mean())
+    return replace(whole, tables=tuple(tables))
+
+
+def _best_constant(scores: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """What to add to the `scores` (n_rows, n_classes) for their probabilities to have the `wanted` weighted sums."""
+    constant = np.zeros(scores.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        probabilities = softmax(scores + constant, axis=1)
+        curvatures = weights @ (probabilities * (1 - probabilities))
+        # Every class steps at once, so half a step each is a whole one in the log odds of two.
+        constant += np.clip((wanted - weights @ probabilities) / (2 * curvatures + 1e-9), -1, 1)
+    return constant
