@@ -275,7 +275,8 @@ def _joined_categories(frames: Sequence[pd.DataFrame]) -> dict[str, pd.Categoric
         dtypes = [own[name] for own in by_frame if name in own]
         if all(isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes):
             levels = reduce(join_levels, (tuple(dtype.categories) for dtype in dtypes))
-            joined[name] = pd.CategoricalDtype(list(levels))
+            is_ordered = all(dtype.ordered and tuple(dtype.categories) == levels for dtype in dtypes)
+            joined[name] = pd.CategoricalDtype(list(levels), is_ordered)
     return joined
 
 
