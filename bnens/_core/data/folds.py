@@ -5,15 +5,12 @@ share a fold. A frequency counts separate observations, so it is split: held out
 combination that training never saw.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bnens._core.data.encoding import Batch
 from bnens._core.data.targets import UNLABELED, LabeledTable
-from bnens._core.data.weights import Weighting
 
 Random = np.random.Generator | np.random.RandomState
 
@@ -68,14 +65,6 @@ def assign_folds(
         shuffled = random.permutation(known)
         folds[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(known)) % n_folds
     return Folds(np.arange(len(labels)), folds, weights)
-
-
-def batch_folds(batch: Batch, n_folds: int, random: Random, weighting: Weighting | None) -> tuple[Batch, np.ndarray]:
-    """The batch with its frequencies split, and the fold of each of its rows. `weighting` is that of its `Rows`."""
-    are_frequencies = weighting is not None and weighting.are_frequencies
-    frequencies = batch.weights if are_frequencies else None
-    rows, folds, weights = assign_folds(batch.labels, n_folds, random, groups=batch.groups, frequencies=frequencies)
-    return (batch if len(rows) == len(batch) else replace(batch.take(rows), weights=weights)), folds
 
 
 def table_folds(labeled: LabeledTable, n_folds: int, random: Random, weight_kind: str = "auto") -> Folds:
