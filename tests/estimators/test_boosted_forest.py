@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 import bnens
 from bnens import BoostedForestClassifier, bayes
 from bnens._core.learners.boosting import learner
-from bnens.exceptions import FittingWarning, ParameterError
+from bnens.exceptions import DataError, FittingWarning, ParameterError
 from bnens.scale import _sample, fit_files
 from tests.helpers import mixed_table, write_parts
 
@@ -138,12 +138,19 @@ def clusters():
     return frame[:24_000], (frame[24_000:].drop(columns="y"), y[24_000:])
 
 
-def test_a_large_table_is_learned_by_one_chain_that_improves_with_rows(monkeypatch):
-    monkeypatch.setattr(learner, "_LARGE_ROWS", 1000)
+def test_rows_past_the_bound_on_scores_refine_the_tables(monkeypatch):
     frame, test = clusters()
-    few, many = (boosted().fit(frame[:size].drop(columns="y"), frame["y"][:size]) for size in (2000, 12_000))
-    assert len(many.networks_) == many.n_rounds_ + 1
-    assert loss_of(many, *test) < 0.8 * loss_of(few, *test)
+    X, y = frame.drop(columns="y"), frame["y"]
+    monkeypatch.setattr(learner, "MOST_SCORES", 3 * 1500)
+    assert loss_of(boosted(5).fit(X, y), *test) < 0.95 * loss_of(boosted(5).fit(X[:1500], y[:1500]), *test)
+
+
+def test_too_many_rows_for_its_classes_are_refused_by_a_stated_limit(monkeypatch):
+    monkeypatch.setattr(learner, "MOST_SCORES", 3 * 119)
+    X, y = mixed_table(0, 120)
+    assert boosted(5).fit(X[:119], y[:119]).score(X, y) > 0.8
+    with pytest.raises(DataError, match="With 3 classes the boosted forest takes at most 119 rows"):
+        boosted(5).fit(X, y)
 
 
 @pytest.mark.parametrize("n_estimators", [0, 5])
@@ -152,7 +159,7 @@ def test_from_files_the_rows_past_the_sample_lower_the_loss(n_estimators, monkey
     frame, test = clusters()
     folder = write_parts(frame, tmp_path / "parts", "parquet")
     refined = fit_files(boosted(n_estimators), folder, target="y")
-    monkeypatch.setattr(learner, "_REFINED_BELOW", 0.0)
+    monkeypatch.setattr(learner, "refine", lambda member, *_: member)
     assert loss_of(refined, *test) < 0.93 * loss_of(fit_files(boosted(n_estimators), folder, target="y"), *test)
 
 

@@ -1,5 +1,6 @@
 """The boosted tables against enumeration, and against the networks that they stand for."""
 
+from dataclasses import astuple, replace
 from itertools import product
 
 import numpy as np
@@ -9,8 +10,13 @@ from scipy.special import log_softmax, softmax
 
 import bnens
 from bnens._core.data.cells import hide
+from bnens._core.data.columns import Column
+from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.learners.boosting import loss
-from bnens._core.learners.boosting.splitting import Features, Search, choose_splits
+from bnens._core.learners.boosting.effort import Effort
+from bnens._core.learners.boosting.readings import LEAST_ROWS, Readings
+from bnens._core.learners.boosting.split_tables import UNKNOWN
+from bnens._core.learners.boosting.splitting import Search, choose_splits
 from tests.helpers import mixed_table
 
 
@@ -30,12 +36,59 @@ def test_the_loss_and_its_derivatives_equal_finite_differences(n_classes):
         assert curvatures[cell] == pytest.approx((above + below - 2 * at_the_scores) / 1e-8, abs=1e-5)
 
 
+@pytest.mark.parametrize(("expected", "share"), product([1e-4, 0.01, 0.5, 0.99], [0.0, 0.001, 0.3, 0.8, 1.0]))
+def test_a_damped_step_never_raises_the_loss_of_a_cell(expected, share):
+    def cell_loss(log_odds):
+        return -np.array([1 - share, share]) @ log_softmax([0, log_odds])
+
+    start, newton = np.log(expected / (1 - expected)), (share - expected) / (expected * (1 - expected))
+    assert cell_loss(start + loss.damped(newton)) < cell_loss(start)
+
+
+def test_the_effort_changes_by_little_from_one_size_to_the_next():
+    sizes = np.geomspace(100, 1e7, 400).astype(int)
+    for width in (1, 30):
+        efforts = np.array([astuple(Effort.of(size, width, 20)) for size in sizes])
+        counts, rates = efforts[:, :3], efforts[:, 3:]
+        assert np.abs(np.diff(counts, axis=0)).max() <= 2
+        assert np.abs(np.diff(np.log(rates), axis=0)).max() < 0.05
+        assert counts.min(axis=0).tolist() == [5, 1, 4]
+
+
+def readings_of(codes, columns):
+    schema = bnens.Schema(tuple(columns), classes=(0, 1), target="y")
+    n_rows = codes.shape[1]
+    batch = Batch(Encoded(codes, np.empty((0, n_rows))), np.zeros(n_rows, np.int32), np.ones(n_rows))
+    return Readings.of(schema, batch, np.zeros(len(columns), dtype=np.int64))
+
+
+def test_a_level_is_split_from_the_least_rows_on():
+    codes = np.repeat(np.arange(4, dtype=np.uint8), [50, 50, LEAST_ROWS, LEAST_ROWS - 1])[None]
+    readings = readings_of(codes, [Column("a", "categorical", levels=tuple("wxyz"))])
+    assert readings.is_unknown(0).tolist() == [False, False, False, True]
+
+
+@pytest.mark.parametrize("n_levels", [6, 300])
+def test_levels_that_matter_only_with_another_split_are_parted_by_that(n_levels):
+    random = np.random.default_rng(0)
+    n_rows = 40 * n_levels
+    codes = np.array([random.integers(2, size=n_rows), random.integers(n_levels, size=n_rows)], np.uint16)
+    signs = random.permutation(n_levels) % 2
+    residuals = (2.0 * codes[0] - 1) * (1 + 0.3 * (2 * signs[codes[1]] - 1)) + random.normal(0, 0.2, n_rows)
+    columns = [Column("a", "binned", cuts=(0.5,)), Column("b", "categorical", levels=tuple(range(n_levels)))]
+    values = np.column_stack([residuals, np.full(n_rows, 0.25)]).astype(np.float32)
+    search = Search(depth=2, feature_share=1.0, penalty=2.0, most_cuts=32, most_cells=2)
+    chosen, sides = choose_splits(readings_of(codes, columns), np.arange(n_rows, dtype=np.uint32), values, search, 0)
+    assert chosen.tolist() == [0, 1]
+    assert sides[1].tolist() in (signs.tolist(), (1 - signs).tolist())
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_each_split_is_the_best_of_all_cuts(seed):
     random = np.random.default_rng(seed)
     codes = random.integers(7, size=(3, 200)).astype(np.uint8)
     values = np.column_stack([random.normal(size=200), random.random(200)]).astype(np.float32)
-    features = Features(codes, np.full(3, 7), np.full(3, 7), np.zeros(3, dtype=np.int64))
+    features = readings_of(codes, [Column(name, "binned", cuts=tuple(range(6))) for name in "abc"])
     search = Search(depth=3, feature_share=1.0, penalty=2.0, most_cuts=32, most_cells=1000)
     chosen, sides = choose_splits(features, np.arange(200, dtype=np.uint32), values, search, seed)
 
@@ -53,6 +106,7 @@ def test_each_split_is_the_best_of_all_cuts(seed):
 def tables_alone(n_classes):
     X, y = mixed_table(0, 400)
     X["town"] = [f"{label} {row % 15}" if row % 3 else f"k0 {row % 15}" for row, label in enumerate(y)]
+    X.loc[:2, "word"] = ["rare", "rare", "rarer"]
     y = y if n_classes == 3 else y == "k0"
     with pytest.warns(bnens.exceptions.FittingWarning, match="still falling"):
         return bnens.BoostedForestClassifier(0, max_rounds=4, random_state=0).fit(X, y), X
@@ -62,13 +116,18 @@ def tables_alone(n_classes):
 @pytest.mark.parametrize("hidden", [[], ["n0"], ["word", "n1", "town"]])
 def test_the_model_is_the_product_of_its_networks_with_hidden_features_summed_out(n_classes, hidden):
     model, X = tables_alone(n_classes)
-    assert len(model.networks_) == 4 * 4 + 2  # the chains' tables, the towns' table and the intercept
+    (member,) = model._ensemble.members
+    assert len(member.split_tables.tables) == 4 * 4
+    assert any(UNKNOWN in sides for table in member.split_tables.tables for sides in table.sides)
+    # Without the shifts that keep the base rate, an unknown value is summed out of its own table too.
+    summed = tuple(replace(table, unknown=None) for table in member.whole_tables.tables)
+    member = replace(member, whole_tables=replace(member.whole_tables, tables=summed))
 
     def rows(schema):
         return hide(schema, schema.encode(X), hidden)
 
     logs = sum(np.log(network.predict_proba(rows(network.schema))) for network in model.networks_)
-    np.testing.assert_allclose(model._ensemble.proba(rows(model.schema_)), softmax(logs, axis=1), atol=1e-9)
+    np.testing.assert_allclose(member.proba(rows(model.schema_)), softmax(logs, axis=1), atol=1e-9)
 
 
 def test_pgmpy_gives_a_boosted_tables_probabilities():

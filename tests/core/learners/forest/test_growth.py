@@ -6,28 +6,30 @@ import pytest
 
 import bnens
 from bnens import ANBClassifier, BackOff
-from bnens._core.learners.forest.growth import NO_FACTOR, Sample, grow, held_out_factors, held_out_prior
+from bnens._core.data.encoding import Batch
+from bnens._core.learners.forest.growth import NO_FACTOR, Sample, Units, grow, held_out_factors, held_out_prior
+from bnens._core.parameters.priors import USUAL_PER_STATE
 from tests.helpers import discrete_table
 
 
-def as_sample(X, y, weights):
+def as_sample(X, y, weights, groups=None):
     schema = bnens.Schema.learn(X, y)
     sizes = np.array([column.n_states for column in schema.columns])
-    labels = pd.factorize(y, sort=True)[0].astype(np.int32)
-    return schema, Sample(schema.encode(X).codes.astype(np.uint32), sizes, labels, weights, weights)
+    batch = Batch(schema.encode(X), pd.factorize(y, sort=True)[0].astype(np.int32), weights, groups)
+    return schema, Sample(batch.encoded.codes.astype(np.uint32), sizes, Units.of(batch, are_frequencies=False))
 
 
-@pytest.mark.parametrize(("strength", "n_scored"), [(2.0, 30), (50.0, 10)])
-def test_held_out_factors_equal_refitting_without_the_row(strength, n_scored):
+@pytest.mark.parametrize(("strength", "n_scored", "group_size"), [(2.0, 30, 1), (50.0, 10, 1), (2.0, 10, 4)])
+def test_held_out_factors_equal_refitting_without_the_row_or_its_group(strength, n_scored, group_size):
     X, y = discrete_table(1, n_rows=30, n_features=3, missing=0)
-    weights = np.random.default_rng(0).uniform(0.5, 3, 30)
-    schema, sample = as_sample(X, y, weights)
+    weights, groups = np.random.default_rng(0).uniform(0.5, 3, 30), np.arange(30) // group_size
+    schema, sample = as_sample(X, y, weights, groups if group_size > 1 else None)
     factors = np.empty((3, 3, n_scored))
     held_out_factors(sample, np.array([1, 2, 0]), strength, np.zeros(200), factors)
     for depth, parents in enumerate([[], ["c"], ["c", "a"]]):
         for row in range(n_scored):
-            model = ANBClassifier({"b": parents}, prior=BackOff(strength))
-            model.partial_fit(X, y, sample_weight=weights * (X.index != row), schema=schema)
+            model = ANBClassifier({"b": parents}, prior=BackOff(strength, USUAL_PER_STATE), weight_kind="frequency")
+            model.partial_fit(X, y, sample_weight=weights * (groups != groups[row]), schema=schema)
             column = model.network_.table("b")[X["b"][row]]
             expected = [column[(label, *X.loc[row, parents]) if parents else label] for label in schema.classes]
             np.testing.assert_allclose(factors[depth, :, row], expected)
@@ -35,7 +37,7 @@ def test_held_out_factors_equal_refitting_without_the_row(strength, n_scored):
 
 def plain_grow(sample, offers, strengths, prior):
     """Each offer's choices, scored from scratch."""
-    truth = sample.labels[: prior.shape[1]] == np.arange(len(prior))[:, None]
+    truth = sample.units.labels[: prior.shape[1]] == np.arange(len(prior))[:, None]
 
     def loss(factors):
         joint = prior * np.prod(list(factors.values()), axis=0)
@@ -59,7 +61,7 @@ def test_growth_equals_a_plain_greedy_search(seed):
     random = np.random.default_rng(seed)
     _, sample = as_sample(*discrete_table(seed, n_rows=200, missing=0), np.ones(200))
     offers = np.array([[child, *random.permutation(child), -1, -1][:3] for child in [*range(5)] * 3])
-    strengths, prior = random.uniform(1, 9, 5), held_out_prior(sample, 3, 150)
+    strengths, prior = random.uniform(1, 9, 5), held_out_prior(sample.units, 3, 150)
     kept, depths, _ = grow(sample, offers, strengths, prior.copy(), np.ones(150), np.zeros(2000))
     grown = {j: offers[kept[j], : depths[j] + 1].tolist() for j in np.flatnonzero(depths != NO_FACTOR)}
     assert grown
