@@ -26,14 +26,14 @@ class Problem:
     Attributes
     ----------
     scores : (n_rows, width), from which they start
-    has_start : whether those are more than the class prior
+    log_prior : (n_classes,), the logs of the classes' proportions
     leveled : the positions of the columns that each have a table with a step for every level
     no_tables : with the schema and the margins under which a table sums out a state that it does not know
     """
 
     batch: Batch
     scores: np.ndarray
-    has_start: bool
+    log_prior: np.ndarray
     readings: Readings
     leveled: Sequence[int]
     no_tables: SplitTables
@@ -98,7 +98,7 @@ class Chain:
         features, cells = readings.columns[chosen], np.zeros(len(self._scores), dtype=np.uint16)
         with_rare_states = chosen[readings.n_known[chosen] < readings.n_states[chosen]]
         for reading in with_rare_states:
-            for split in np.flatnonzero(features == readings.columns[reading]):
+            for split in np.flatnonzero(features == readings.columns[reading]).tolist():
                 sides[split][readings.is_unknown(reading)] = UNKNOWN
         for split, feature in enumerate(features):
             _add_bits(readings.codes[feature], split_bits(sides[split], split), cells)

@@ -20,6 +20,8 @@ _LEAST_GAIN = 2.0
 # The mean of chains overfits later than any one of them, whose held-out loss is all that can be measured. So each
 # chain past the first adds a third of these rounds to the best: as many again up to the first figure, and the second.
 _MOST_REPEATED_ROUNDS, _ADDED_ROUNDS = 80, 20
+# Those rounds end early if the held-out loss rises by this share of itself, or of what was gained on the class prior.
+_MOST_RISE, _MOST_GAIN_LOST = 0.05, 0.5
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,11 @@ def run_chains(
 ) -> Boosted:
     """One chain for each of `held_masks`. Each mask must leave some rows to learn from, unless there are no rounds."""
     chains = [Chain(problem, *own) for own in zip(held_masks, random.spawn(len(held_masks)), strict=True)]
+    held = np.concatenate([np.flatnonzero(is_held) for is_held in held_masks])
+    prior_loss = -float(problem.batch.weights[held] @ problem.log_prior[problem.batch.labels[held]])
     best = kept = [chain.stage() for chain in chains]
     least_losses = [sum(stage.held_loss for stage in best)]
-    n_rounds, wanted_rounds = 0, _rounds_to_keep(0, len(chains)) if problem.has_start else 0
+    n_rounds, wanted_rounds = 0, _rounds_to_keep(0, len(chains))
     is_falling = max_rounds > 0
     for done in track(range(0, max_rounds, _ROUNDS_IN_A_STAGE), "Boosting"):
         if not is_falling and done >= wanted_rounds:
@@ -59,16 +63,21 @@ def run_chains(
         loss = sum(stage.held_loss for stage in stages)
         if is_falling and loss < min(least_losses[-1], least_losses[0] - _LEAST_GAIN):
             best, wanted_rounds = stages, _rounds_to_keep(now, len(chains))
+        least = min(loss, least_losses[-1])
+        least_losses.append(least)
+        if (
+            loss > least + min(_MOST_RISE * least, _MOST_GAIN_LOST * (prior_loss - least - _LEAST_GAIN))
+            and stages is not best
+        ):
+            wanted_rounds = 0
         if done < wanted_rounds:
             kept, n_rounds = stages, now
-        least_losses.append(min(loss, least_losses[-1]))
         if len(least_losses) > _PATIENCE:
             is_falling &= least_losses[-1] < (1 - problem.effort.least_progress) * least_losses[-1 - _PATIENCE]
 
     tables = [table._replace(steps=table.steps / len(chains)) for stage in kept for table in stage.tables]
     means = {position: np.mean([stage.level_steps[position] for stage in kept], axis=0) for position in problem.leveled}
     level_steps = {position: steps for position, steps in means.items() if steps.any()}
-    held = np.concatenate([np.flatnonzero(is_held) for is_held in held_masks])
     held_scores = np.concatenate([stage.held_scores for stage in best])
     return Boosted(tables, level_steps, held, held_scores, n_rounds, is_falling)
 

@@ -21,7 +21,7 @@ from bnens._core.learners.boosting.member import BoostedMember, feature_margins
 from bnens._core.learners.boosting.readings import Readings, has_levels
 from bnens._core.learners.boosting.refining import refine
 from bnens._core.learners.boosting.split_tables import SplitTables
-from bnens._core.learners.boosting.start import Start, forest_start
+from bnens._core.learners.boosting.start import Start, forest_start, log_prior
 from bnens._core.learners.forest.growth import has_frequencies, unit_order
 from bnens._core.learners.unknown_values import Examined, with_unknown_values
 from bnens._core.model.ensemble import Ensemble
@@ -109,7 +109,7 @@ def _boost(
     search = SEARCH._replace(most_cells=max(SEARCH.most_cells, _CELLS_PER_LEVEL * most_states))
     leveled = [position for position in range(len(schema.columns)) if has_levels(schema, position, directions)]
     readings = Readings.of(schema, batch, directions)
-    problem = Problem(batch, start.scores, bool(start.forest), readings, leveled, no_tables, search, effort)
+    problem = Problem(batch, start.scores, log_prior(schema, batch), readings, leveled, no_tables, search, effort)
     max_rounds = 0 if held_masks[0].all() else request.max_rounds
     boosted = run_chains(problem, held_masks, max_rounds, random, request.n_jobs)
     if boosted.is_cut_short:

@@ -50,7 +50,7 @@ class SplitNetwork(ClassFittedNetwork):
                 f"past the limit of {MAX_DENSE_CELLS:,}. Merge rare levels, and fit again."
             )
         groups, margins = zip(*map(self._states, self._positions), strict=True)
-        logs = safe_log(self._posteriors)[:, *np.ix_(*groups)]
+        logs = safe_log(self._posteriors)[np.ix_(np.arange(len(self.schema.classes)), *groups)]
         return ClassFittedNetwork(self.schema, names, logs, reduce(np.multiply.outer, margins))
 
     def _marginal(self, features: list[str]) -> np.ndarray:  # type: ignore[override]

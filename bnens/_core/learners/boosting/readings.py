@@ -50,10 +50,10 @@ class Readings(NamedTuple):
                 if n_known > 1:
                     found.append((position, n_ordered, column.n_states, directions[position], n_known))
                     all_ranks.append(np.append(np.where(is_known, np.cumsum(is_known) - 1, n_known), n_known))
-        columns, n_ordered, n_states, own_directions, n_known = np.array(found, np.int64).reshape(-1, 5).T.copy()
+        columns, orders, sizes, own_directions, known = np.array(found, np.int64).reshape(-1, 5).T.copy()
         ranks = np.concatenate([np.empty(0, np.int64), *all_ranks]).astype(np.uint32)
-        starts = np.cumsum(n_states + 1) - (n_states + 1)
-        return cls(batch.encoded.codes, columns, n_ordered, n_states, own_directions, n_known, ranks, starts)
+        starts = np.cumsum(sizes + 1) - (sizes + 1)
+        return cls(batch.encoded.codes, columns, orders, sizes, own_directions, known, ranks, starts)
 
     def is_unknown(self, reading: int) -> np.ndarray:
         """(n_states,): the states that have too few rows."""

@@ -111,7 +111,7 @@ class SplitTables:
     def to_state(self, arrays: ArrayStore) -> State:
         all_sides = [sides for table in self.tables for sides in table.sides]
 
-        def flags(side: int) -> State:
+        def flags(side: int) -> str:
             padded = (np.pad(sides == side, (0, max(0, _LEAST_SAVED_BITS - len(sides)))) for sides in all_sides)
             return arrays.put(map(np.packbits, padded), "|u1")
 

@@ -71,9 +71,13 @@ def forest_start(
     return Start(forest, weights[:2], intercept, tables, scores)
 
 
-def _prior_start(schema: Schema, batch: Batch) -> Start:
+def log_prior(schema: Schema, batch: Batch) -> np.ndarray:
     counts = np.bincount(batch.labels, batch.weights, len(schema.classes)) + 0.5
-    logs = np.log(counts / counts.sum())
+    return np.log(counts / counts.sum())
+
+
+def _prior_start(schema: Schema, batch: Batch) -> Start:
+    logs = log_prior(schema, batch)
     return Start((), np.zeros(2), logs, {}, np.tile(to_scores(logs), (len(batch), 1)))
 
 

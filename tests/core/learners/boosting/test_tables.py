@@ -46,7 +46,7 @@ def test_a_damped_step_never_raises_the_loss_of_a_cell(expected, share):
 
 
 def test_the_effort_changes_by_little_from_one_size_to_the_next():
-    sizes = np.geomspace(100, 1e7, 400).astype(int)
+    sizes = np.geomspace(100, 1e7, 2000).astype(int)
     for width in (1, 30):
         efforts = np.array([astuple(Effort.of(size, width, 20)) for size in sizes])
         counts, rates = efforts[:, :3], efforts[:, 3:]

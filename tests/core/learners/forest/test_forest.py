@@ -10,6 +10,8 @@ from bnens.evaluation import cross_validate
 from bnens.exceptions import StructureError, UnseenCategoryWarning
 from tests.helpers import discrete_table, mixed_table, public_data
 
+PRIOR = BackOff(2, per_state=2.5)
+
 
 @pytest.fixture(scope="module")
 def fitted():
@@ -47,7 +49,7 @@ def test_the_forest_is_the_mean_of_its_members(fitted):
 def test_compare_leaves_rows_out_of_back_off_tables():
     X, y = discrete_table(2, n_rows=60, missing=0)
     network = max(BayesForestClassifier(6, random_state=0).fit(X, y).networks_, key=lambda n: len(n.structure.arcs))
-    dense = ANBClassifier(network.structure, prior=BackOff(2))
+    dense = ANBClassifier(network.structure, prior=PRIOR)
     terms = [
         dense.fit(X.drop(row), y.drop(row)).predict_log_proba(X[row : row + 1])[0, int(y[row][1])] for row in X.index
     ]
@@ -62,7 +64,7 @@ def test_an_unknown_parent_backs_off():
         structure = bnens.Structure(shortened, classless=network.structure.classless - {"b"})
         with pytest.warns(UnseenCategoryWarning):
             hidden = network.predict_proba(X.assign(b="new"))
-        np.testing.assert_allclose(hidden, ANBClassifier(structure, prior=BackOff(2)).fit(X, y).predict_proba(X))
+        np.testing.assert_allclose(hidden, ANBClassifier(structure, prior=PRIOR).fit(X, y).predict_proba(X))
 
 
 def test_structures_come_from_a_sample_and_tables_from_all_rows(monkeypatch):
@@ -83,7 +85,7 @@ def test_intervals(fitted):
     assert ((lower <= point) & (point <= upper)).all()
     assert 0.02 < (upper - lower).mean() < 0.3
     network = max(model.networks_, key=lambda network: len(network.structure.arcs))
-    dense = ANBClassifier(network.structure, prior=BackOff(2)).partial_fit(X, y, schema=network.schema)
+    dense = ANBClassifier(network.structure, prior=PRIOR).partial_fit(X, y, schema=network.schema)
     expected = bayes.predict_interval(dense, X[:10], draws=6000, random_state=0)
     for train in (None, (X, y)):
         found = bayes.predict_interval(network, X[:10], train=train, draws=6000, random_state=1)

@@ -64,13 +64,13 @@ def neighbors(parents, features, max_parents):
                     continue
 
 
-@pytest.mark.parametrize("prior", [0.5, BDeu(4), BackOff({"b": 7})], ids=repr)
+@pytest.mark.parametrize("prior", [0.5, BDeu(4), BackOff({"b": 7}), BackOff(1, per_state=40)], ids=repr)
 def test_held_out_gains_equal_refitting(prior):
     X, y = tiny_table(0, 30, n_classes=3)
     X.loc[:3, "c"] = None  # a leaf, for which dropping the factor is exact
     weights = np.random.default_rng(0).integers(1, 4, len(y)).astype(float)
     schema = bnens.NaiveBayesClassifier().fit(X, y).schema_
-    score = HeldOutScore(schema, Batch(schema.encode(X), y, weights), as_prior(prior))
+    score = HeldOutScore(schema, Batch(schema.encode(X), y, weights), as_prior(prior), are_frequencies=True)
     score.apply({0: Family(), 1: Family((0,))})
     before = Structure({"b": ["a"]})
     start = refitted_score(before, prior, X, y, weights) - price(before)
@@ -88,10 +88,10 @@ def test_the_gains_of_the_steps_add_up_to_the_fitted_models_score():
     model = HillClimbingClassifier().fit(X, y)
     strengths = model.steps_.groupby("feature")["strength"].last().dropna().to_dict()
     structure = model.network_.structure
-    refitted = ANBClassifier(structure, prior=BackOff(strengths)).fit(X, y)
+    refitted = ANBClassifier(structure, prior=BackOff(strengths, per_state=2.5)).fit(X, y)
     np.testing.assert_allclose(model.predict_proba(X), refitted.predict_proba(X))
     no_feature = np.log(np.bincount(y)[y] / (len(y) + 1)).sum()
-    expected = refitted_score(structure, BackOff(strengths), X, y) - price(structure) - no_feature
+    expected = refitted_score(structure, BackOff(strengths, per_state=2.5), X, y) - price(structure) - no_feature
     assert model.steps_["gain"].sum() == pytest.approx(expected, abs=1e-4)
 
 
