@@ -11,6 +11,9 @@ _FULL_ROWS, _FULL_SCORES = 50_000, 700_000
 _MOST_CHAINS = 4
 _MOST_FOLDS = 50
 _LEAST_RATE, _MOST_RATE = 0.15, 0.5
+# A table's splits are chosen on at most this share of the rows, so many rows, and so many scores.
+_MOST_SEARCH_SHARE, _SEARCH_ROWS, _SEARCH_SCORES = 0.7, 45_000, 2_200_000
+_LEAST_PROGRESS, _MOST_PROGRESS = 1e-4, 2e-3
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,11 @@ class Effort:
     def of(cls, n_rows: int, width: int, most_members: int) -> "Effort":
         """Past the full effort's size, the networks and the chains get fewer in proportion, and the steps longer."""
         size = max(1.0, n_rows / _FULL_ROWS, n_rows * width / _FULL_SCORES)
-        n_folds = min(max(_MOST_CHAINS, round(3 * size)), _MOST_FOLDS)
-        search_rows = min(40_000, 2_000_000 / width)
         return cls(
             n_members=max(round(most_members / size), min(most_members, N_FOLDS)),
             n_chains=max(1, round(_MOST_CHAINS / size)),
-            n_folds=n_folds,
+            n_folds=min(max(_MOST_CHAINS, round(3 * size)), _MOST_FOLDS),
             rate=min(_LEAST_RATE * size**0.5, _MOST_RATE),
-            search_share=min(0.7, search_rows / (n_rows * (1 - 1 / n_folds))),
-            least_progress=min(1e-4 * size**1.5, 2e-3),
+            search_share=min(_MOST_SEARCH_SHARE, _SEARCH_ROWS / n_rows, _SEARCH_SCORES / (n_rows * width)),
+            least_progress=min(_LEAST_PROGRESS * size**1.5, _MOST_PROGRESS),
         )

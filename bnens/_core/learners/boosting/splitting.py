@@ -29,7 +29,6 @@ class Search(NamedTuple):
     most_cuts : ordered states are tried at about so many of their cuts, evenly spaced from a random start
     most_cells : the largest product of the numbers of states of three or more columns, so that the table can be
         written out in full. Any two may be crossed
-    pattern_price : what a split of levels pays, for the root of its levels times its cells and classes
     """
 
     depth: int
@@ -37,7 +36,6 @@ class Search(NamedTuple):
     penalty: float
     most_cuts: int
     most_cells: float
-    pattern_price: float = 1.0
 
 
 class _Workspace(NamedTuple):
@@ -210,7 +208,7 @@ def _best_split(
             )
             # A split pays for the sides that it chose, as in Akaike's criterion, and for the pattern that they fit.
             n_free = max(n_free - 2, 0.0)
-            price = n_free + search.pattern_price * np.sqrt(n_free * (totals.size // 2 - 1))
+            price = n_free + np.sqrt(n_free * (totals.size // 2 - 1))
         else:
             for position in range(n_groups):
                 order[position] = position - turn if position >= turn else n_groups - 1
