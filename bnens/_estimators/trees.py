@@ -125,8 +125,8 @@ class KDBClassifier(StructureModel):
 
         P(y, x) = P(y) * product over i of P(x_i | y, parents(i))
 
-    A table's size is multiplied with each parent, so choose it over TAN when rows are plentiful. ``prior=BackOff()``
-    helps where the tables are sparse.
+    A table's size is multiplied with each parent, so choose it over TAN when rows are plentiful.
+    ``prior=BackOff(per_state=2.5)`` helps where the tables are sparse.
 
     Parameters
     ----------
