@@ -15,7 +15,7 @@ from bnens._core.data.distinct import first_rows
 from bnens._core.data.hidden_groups import find_hidden_groups
 from bnens._core.data.identifiers import is_identifier_name
 from bnens._core.data.table import SparseColumn
-from bnens._core.data.targets import LabeledTable
+from bnens._core.data.targets import UNLABELED, LabeledTable
 
 # With fewer values, a column is an ordinary category, and new values of it are not to be expected.
 _FEWEST_KEYS = 20
@@ -47,6 +47,7 @@ def find_key(labeled: LabeledTable, weight_kind: str = "auto") -> Key | None:
     """The column whose values' rows agree most in their class, or else groups that no one column marks."""
     copies = labeled.fold_groups(weight_kind)
     rows = np.arange(len(labeled.labels)) if copies is None else first_rows(pd.factorize(copies)[0])
+    rows = rows[labeled.labels[rows] != UNLABELED]
     best, best_rank = None, (False, 0.0)
     for name, values in zip(labeled.table.names, labeled.table.columns, strict=True):
         key = _as_key(name, values)
