@@ -1,6 +1,6 @@
 """The accuracy of bnens and its peers on the same rows, on one thread, as Markdown tables.
 
-Usage: python benchmarks/accuracy/run.py {working,classic,large} FOLDER [NAME ...] [--tables TABLE ...] [--out FILE.csv]
+Usage: python benchmarks/accuracy/run.py {working,second,classic,large} FOLDER [NAME ...] [--tables TABLE ...] [--out FILE.csv]
 
 The peers need: pip install ".[benchmarks]"
 """
@@ -12,6 +12,7 @@ from types import ModuleType
 import classic
 import large
 import pandas as pd
+import second
 import working
 from contenders import PEERS, contender
 from measuring import Results
@@ -42,6 +43,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
     add_suite(commands, working, [*working.CARDS, *working.PEERS])
+    add_suite(commands, second, second.NAMES)
     classic_parser = add_suite(commands, classic, [*(card.name for card in list_cards()), *PEERS])
     classic_parser.add_argument("--repeats", type=count, help="default: 5 up to 1,000 rows, 2 up to 5,000, and then 1")
     classic_parser.add_argument("--folds", type=count, default=2, help="default: 2")

@@ -22,10 +22,10 @@ HEADINGS = {
 BOTH_FOLDS_BELOW = 5000
 
 
-def halves(y: pd.Series) -> list[Split]:
+def halves(y: pd.Series, both_below: int) -> list[Split]:
     """Two stratified halves. Both train in turn in a small table, and only the first in a large one."""
     splits = list(StratifiedKFold(2, shuffle=True, random_state=0).split(y, y))
-    return splits if len(y) < BOTH_FOLDS_BELOW else splits[:1]
+    return splits if len(y) < both_below else splits[:1]
 
 
 def print_ratios(results: Results, baseline: str) -> None:
@@ -39,16 +39,18 @@ def print_ratios(results: Results, baseline: str) -> None:
         means = np.exp(np.log(ratios).mean())
         worst = f"{ratios['log_loss'].max():.3f} ({ratios['log_loss'].idxmax()})"
         name = with_absences(model, ratios.index, log_losses.index)
-        rows[means["log_loss"], name] = [name, *(f"{mean:.3f}" for mean in means), worst]
-    print_table([f"Ratio to {baseline}", *HEADINGS.values(), "Worst log loss"], [rows[key] for key in sorted(rows)])
+        median = f"{ratios['log_loss'].median():.3f}"
+        rows[means["log_loss"], name] = [name, *(f"{mean:.3f}" for mean in means), median, worst]
+    headings = [f"Ratio to {baseline}", *HEADINGS.values(), "Median log loss", "Worst log loss"]
+    print_table(headings, [rows[key] for key in sorted(rows)])
 
 
-def run(arguments: Namespace, results: Results) -> None:
+def run(arguments: Namespace, results: Results, both_below: int = BOTH_FOLDS_BELOW) -> None:
     names = arguments.names
     tables = {name: pd.read_parquet(arguments.folder / f"{name}.parquet") for name in arguments.tables}
     for name, table in tables.items():
         X, y = split_off_class(table)
-        results.measure_all(name, names, X, y, halves(y))
+        results.measure_all(name, names, X, y, halves(y, both_below))
     print_ratios(results, "catboost" if "catboost" in names else names[0])
     print_figures("Log loss", results.of_figure("log_loss"), 4)
     print_figures("Error", results.of_figure("error"), 4)

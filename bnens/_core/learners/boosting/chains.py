@@ -61,15 +61,12 @@ def run_chains(
         now = min(done + _ROUNDS_IN_A_STAGE, max_rounds)
         stages = list(map_threads(methodcaller("advance", now - done), chains, n_jobs))
         loss = sum(stage.held_loss for stage in stages)
+        least = min(loss, least_losses[-1])
         if is_falling and loss < min(least_losses[-1], least_losses[0] - _LEAST_GAIN):
             best, wanted_rounds = stages, _rounds_to_keep(now, len(chains))
-        least = min(loss, least_losses[-1])
-        least_losses.append(least)
-        if (
-            loss > least + min(_MOST_RISE * least, _MOST_GAIN_LOST * (prior_loss - least - _LEAST_GAIN))
-            and stages is not best
-        ):
+        elif loss - least > min(_MOST_RISE * least, _MOST_GAIN_LOST * (prior_loss - least - _LEAST_GAIN)):
             wanted_rounds = 0
+        least_losses.append(least)
         if done < wanted_rounds:
             kept, n_rounds = stages, now
         if len(least_losses) > _PATIENCE:
