@@ -1,11 +1,11 @@
 """Writing rows as they come: as Parquet, as JSON, or as CSV that a spreadsheet opens without running any of it."""
 
-import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+import orjson
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +15,6 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from bnens._basics.atomic import atomic_path
-from bnens.cli._output import json_ready
 from bnens.exceptions import DataError, ParameterError
 from bnens.io._notices import notify
 from bnens.io._sources.source import is_string
@@ -57,22 +56,12 @@ def _in_blocks(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 
 def _json_texts(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
-    """One array, with an object a line."""
-    encode = json.JSONEncoder(allow_nan=False, default=str).encode
+    """One array of objects, with null for a number that is not finite. pandas' `to_json` would round the others."""
+    options = orjson.OPT_INDENT_2 | orjson.OPT_PASSTHROUGH_DATETIME
     for number, frame in enumerate(frames):
-        columns = [_json_values(_to_arrow(column)) for _, column in frame.items()]
-        names = [str(name) for name in frame.columns]
-        rows = (encode(dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True))
-        yield (",\n " if number else "[\n ") + ",\n ".join(rows)
+        array = orjson.dumps(_to_table(frame).to_pylist(), default=str, option=options).decode()
+        yield ("," if number else "[") + array.removeprefix("[").removesuffix("\n]")
     yield "\n]\n"
-
-
-def _json_values(cells: pa.Array) -> list[object]:
-    """JSON has no number that is not finite."""
-    if pa.types.is_floating(cells.type):
-        cells = pc.if_else(pc.is_finite(cells), cells, None)
-    values = cells.to_pylist()
-    return json_ready(values) if pa.types.is_nested(cells.type) else values
 
 
 def _csv_texts(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
@@ -127,7 +116,7 @@ def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
     with ExitStack() as stack:
         writer = None
         for frame in frames:
-            table = pa.table({str(name): _to_arrow(column) for name, column in frame.items()})
+            table = _to_table(frame)
             writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema))
             for field, cells in zip(writer.schema, table.columns, strict=True):
                 if cells.type != field.type and not is_string(field.type) and cells.null_count < len(cells):
@@ -136,6 +125,10 @@ def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
                         "needs one type. Give inputs of one format, or write CSV."
                     )
             writer.write_table(table.cast(writer.schema))
+
+
+def _to_table(frame: pd.DataFrame) -> pa.Table:
+    return pa.table({str(name): _to_arrow(column) for name, column in frame.items()})
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:

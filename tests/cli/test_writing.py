@@ -62,6 +62,14 @@ def test_many_blocks_make_one_table(name, tmp_path, monkeypatch):
     assert read_table(tmp_path / name).to_dict("list") == frame.to_dict("list")
 
 
+def test_json_keeps_every_digit(capsys):
+    numbers = [0.1 + 0.2, 1 - 2**-53, 5e-324, 1.2345678901234567e-15, 1e300]
+    frame = pd.DataFrame({"p": [*numbers, float("inf"), float("nan")], "key": 2**63 - 1, "word": 'é"\x1b'})
+    write_rows([frame], None, as_json=True)
+    expected = [{"p": p, "key": 2**63 - 1, "word": 'é"\x1b'} for p in [*numbers, None, None]]
+    assert json.loads(capsys.readouterr().out) == expected
+
+
 @pytest.mark.parametrize("ranking", [[], ["--rank", "--positive", "a"]])
 def test_parquet_and_json_keep_keys_exactly_and_csv_says_that_it_does_not(ranking, model, run):
     pd.DataFrame({"key": KEYS * 100, "x": "u"}).to_csv("new.csv", index=False)
