@@ -24,6 +24,6 @@ def load(settings: Settings) -> dict[str, tuple[pd.DataFrame, np.ndarray]]:
 
 def as_categories(X: pd.DataFrame, y: np.ndarray) -> pd.DataFrame:
     """Each column as the codes of its states, with every state declared."""
-    schema = bnens.Schema.learn(X, y, missing="category")
+    schema = bnens.Schema.learn(X, y, numeric="mdl", missing="category")
     pairs = zip(schema.columns, schema.encode(X).codes, strict=True)
     return pd.DataFrame({column.name: pd.Categorical(codes, range(column.n_states)) for column, codes in pairs})

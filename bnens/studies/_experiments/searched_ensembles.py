@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.base import clone
 
 import bnens
 from bnens import diversity
@@ -101,8 +102,8 @@ def _measure(name: str, fold: Fold, n_members: int, n_keep: int) -> list[dict[st
     pruning, fitting = np.split(train, [len(train) // 4])
     X_fit, y_fit = fold.X.iloc[fitting], fold.y[fitting]
     X_test, y_test = fold.X.iloc[fold.test], fold.y[fold.test]
-    search = bnens.HillClimbingClassifier()
-    singles = {"one searched network": bnens.HillClimbingClassifier(), "TAN": bnens.TANClassifier()}
+    search = bnens.HillClimbingClassifier(numeric="mdl")
+    singles = {"one searched network": clone(search), "TAN": bnens.TANClassifier(numeric="mdl")}
     single_errors = {key: 100 * (1 - model.fit(X_fit, y_fit).score(X_test, y_test)) for key, model in singles.items()}
     ensembles = {
         "irsADE": bnens.SubspaceADEClassifier(n_estimators=n_members, numeric="mdl", random_state=fold.seed),
