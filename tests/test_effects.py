@@ -114,6 +114,17 @@ def test_joined_bins_keep_a_step_among_rare_values():
     assert bnens.effects(model, X[99:100], "age")["change"].item() > 0.5
 
 
+def test_whole_numbers_with_a_bin_each_are_named_as_they_are():
+    random = np.random.default_rng(0)
+    stores = pd.DataFrame({"store": random.choice([10, 20, 35, 90], 800)})
+    model = bnens.BayesForestClassifier(5, random_state=0).fit(
+        stores, (stores["store"] == 20) ^ (random.random(800) < 0.1)
+    )
+    table = bnens.effects(model, stores, "store")
+    assert table["value"].tolist() == ["10", "20", "35", "90"]
+    assert_brute_force(model, stores, table, stores["store"].astype(str).to_numpy())
+
+
 def test_of_thousands_of_levels_the_commonest_are_kept():
     codes = np.concatenate([np.arange(3000), np.arange(3000) % 20 + 500])
     X = pd.DataFrame({"shop": [f"s{code}" for code in codes]})

@@ -105,8 +105,15 @@ def _ranges(
     if len(cuts) >= most:
         cuts = _join_alike(cuts, np.bincount(positions, weights), np.nan_to_num(probe(positions)), most)
         positions = np.searchsorted(cuts, numbers)
-    values = Values(column, "ranges", _range_labels(column, cuts), np.bincount(positions, weights), tuple(cuts))
-    return values, positions
+    labels = _held_labels(column, numbers, positions) if column.values else _range_labels(column, cuts)
+    return Values(column, "ranges", labels, np.bincount(positions, weights), tuple(cuts)), positions
+
+
+def _held_labels(column: Column, numbers: np.ndarray, positions: np.ndarray) -> list[str]:
+    """The numbers that each range holds. Of the codes 10, 20 and 30, the second is "20", and not "11 to 20"."""
+    ends = pd.Series(numbers).groupby(positions).agg(["min", "max"]).to_numpy()
+    texts = [(number_text(column, least, 16), number_text(column, greatest, 16)) for least, greatest in ends]
+    return [first if first == last else f"{first} to {last}" for first, last in texts]
 
 
 def _join_alike(cuts: np.ndarray, sizes: np.ndarray, evidence: np.ndarray, most: int) -> np.ndarray:

@@ -277,6 +277,8 @@ def _number_ticks(values: Values, n_known: int) -> dict[float, str]:
         return dict(zip((np.arange(n_known) + 0.5).tolist(), labels, strict=True))
     if values.form == "ranges":
         places, numbers = np.arange(1.0, n_known), np.array(values.numbers)
+        if codes := values.column.values:  # the first of each range, as no row holds a cut such as 10.5
+            numbers = np.array(codes).take(np.searchsorted(codes, numbers), mode="clip")
     else:
         places, numbers = np.arange(n_known) + 0.5, np.array(values.numbers)
     texts = distinct_texts(values.column, numbers, least_digits=4)

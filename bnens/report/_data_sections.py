@@ -48,6 +48,8 @@ def _describe_values(column: Column, rows: LabeledRows | None) -> str:
         values = rows.X[column.name].dropna()
         if len(values):
             return f"{_format_value(values.min())} to {_format_value(values.max())}"
+    if column.values:
+        return outline(column)
     if column.cuts and not column.is_date:
         cuts = [format_number(cut) for cut in column.cuts[:_MOST_CUTS]]
         return f"cut at {'; '.join(cuts)}{'; ...' if len(column.cuts) > _MOST_CUTS else ''}"
