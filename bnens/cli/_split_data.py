@@ -10,6 +10,7 @@ import pandas as pd
 from bnens._basics.arguments import counted, suggestion
 from bnens._core.data.learning import KEEPING_NUMBERS
 from bnens._core.data.schema import Schema, learn_schema
+from bnens._core.data.targets import LabeledTable
 from bnens._estimators.training import read_labeled
 from bnens.cli._inputs import share_a_file, weighted_data
 from bnens.cli._options import reading_options
@@ -44,15 +45,18 @@ class SplitData:
     dropped: dict[str, str]
 
 
-def split_data(arguments: Namespace) -> SplitData:
-    """The table of `arguments.data`. A column of groups or times is taken out of its features."""
+def split_data(arguments: Namespace, *, unlabeled: bool = False) -> SplitData:
+    """The table of `arguments.data`. A column of groups or times is taken out of its features.
+
+    Rows with no label stay only with `unlabeled`.
+    """
     flag = "group" if arguments.group is not None else "time"
     name = getattr(arguments, flag)
     with open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader:
         if name is None:
-            training = plan_training(reader, arguments.target, arguments.ignore)
+            training = plan_training(reader, arguments.target, arguments.ignore, unlabeled)
         else:
-            training = plan_with_column(reader, arguments.target, arguments.ignore, flag, name)
+            training = plan_with_column(reader, arguments.target, arguments.ignore, flag, name, unlabeled)
             name = training.column
         X, y, weights = read_training(reader, training)
     column = None if name is None else X.pop(name)
@@ -62,7 +66,7 @@ def split_data(arguments: Namespace) -> SplitData:
     elif arguments.ordered:
         splits = {"times": np.arange(len(X))}
     elif arguments.test:
-        splits = {"test": _test_table(arguments, X, y, weights)}
+        splits = {"test": _test_table(arguments, read_labeled(X, y, weights, unlabeled=unlabeled))}
     return SplitData(X, y, weights, splits, column, reader.label, training.dropped)
 
 
@@ -109,15 +113,15 @@ def _sortable_times(column: pd.Series, weights: np.ndarray | None) -> pd.Series:
     return column.astype(object).map(dict(zip(values, times, strict=True)))
 
 
-def _test_table(arguments: Namespace, X: pd.DataFrame, y: pd.Series, weights: np.ndarray | None) -> tuple[Any, ...]:
+def _test_table(arguments: Namespace, training: LabeledTable) -> tuple[Any, ...]:
     """Read as a model fitted on the training rows would read it: with their levels, units and spellings."""
     if share_a_file(arguments.test, arguments.data):
         raise ParameterError("--test names the training rows, on which any model looks good. Give other rows.")
-    schema = learn_schema(read_labeled(X, y, weights), KEEPING_NUMBERS)
+    schema = learn_schema(training, KEEPING_NUMBERS)
     # The schema has the columns' types, and the test file may lack a column that was ignored.
     reading = Namespace(**vars(arguments) | {"categorical": [], "numeric": []})
     try:
         frame, labels, test_weights = weighted_data(arguments.test, schema, reading, arguments.weight)
     except DataError as error:
         raise DataError(f"In --test: {error}") from error
-    return frame[X.columns], labels, test_weights
+    return frame[list(training.table.names)], labels, test_weights

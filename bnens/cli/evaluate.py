@@ -41,6 +41,7 @@ def _compare(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
     from bnens.cli._scores import Subject
     from bnens.cli._split_data import split_data
     from bnens.evaluation import compare_models
+    from bnens.evaluation._scoring import any_takes_unlabeled
 
     way = chosen_way(arguments)
     if way == "--test":
@@ -53,7 +54,7 @@ def _compare(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
         options["n_repeats"] = arguments.repeats
     if arguments.folds is not None:
         options["n_folds"] = arguments.folds
-    data = split_data(arguments)
+    data = split_data(arguments, unlabeled=any_takes_unlabeled(models.values()))
     result = compare_models(
         models, data.X, data.y, data.weights, random_state=seed_of(arguments), **data.splits, **options
     )
@@ -78,6 +79,7 @@ def _score_saved(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
     from bnens.cli._split_data import saved_model_groups
     from bnens.evaluation import compare_models, score_fitted
     from bnens.evaluation._rows import KeptRows
+    from bnens.evaluation._scoring import any_takes_unlabeled
     from bnens.evaluation._training_rows import training_share
 
     file, *paths = arguments.data
@@ -89,10 +91,11 @@ def _score_saved(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
     models = {Path(file).name: model}
     options = scoring_options(arguments)
     schema = model.schema_
-    frame, y, weights = weighted_data(paths, schema, arguments, arguments.weight)
+    unlabeled = any_takes_unlabeled([model])
+    frame, y, weights = weighted_data(paths, schema, arguments, arguments.weight, unlabeled=unlabeled)
     groups = saved_model_groups(arguments, frame, weights, schema)
     subject = Subject(schema.target, len(frame), len(schema.features), groups, None, getattr(model, "threshold_", None))
     X = frame[list(schema.features)]
-    share = training_share(model, KeptRows.of(X, y, weights, classes=schema.classes))
+    share = training_share(model, KeptRows.of(X, y, weights, classes=schema.classes, unlabeled=unlabeled))
     score = compare_models if share else score_fitted
     return score(models, X, y, weights, groups=groups, **options), subject._replace(training_share=share)

@@ -19,7 +19,7 @@ from bnens.evaluation._docstrings import shared
 from bnens.evaluation._metrics import DEFAULT_METRIC
 from bnens.evaluation._result import BASELINE, Evaluation
 from bnens.evaluation._rows import KeptRows
-from bnens.evaluation._scoring import Predictions, Settings, last_step, named_positive, weight_kind
+from bnens.evaluation._scoring import Predictions, Settings, any_takes_unlabeled, last_step, named_positive, weight_kind
 from bnens.evaluation._splits import Split
 from bnens.evaluation._training_rows import warn_of_training_rows
 from bnens.exceptions import ParameterError
@@ -49,7 +49,7 @@ def score_fitted(
     X : table of shape (n_rows, n_features)
         The test rows.
     y : array-like of shape (n_rows,)
-        Their labels.
+        Their labels. If a model is semi-supervised, unlabeled rows are left out.
     sample_weight : array-like of shape (n_rows,), default=None
         How much each row counts. Rows of weight zero are left out.
     groups : array-like of shape (n_rows,), default=None
@@ -98,7 +98,9 @@ def score_fitted(
     named = named_models(given, reserved=[BASELINE])
     classes = _shared_classes(named)
     settings = Settings.of(named.values(), metric, confidence, clip)
-    rows = KeptRows.of(X, y, sample_weight, classes=classes, groups=groups)
+    rows = KeptRows.of(
+        X, y, sample_weight, classes=classes, groups=groups, unlabeled=any_takes_unlabeled(named.values())
+    )
     observations = rows.observations(weight_kind(named.values()))
     if rows.labeled.groups is not None:  # nothing is split here, so equal rows need not join two groups into one
         observations = replace(observations, groups=rows.labeled.groups)

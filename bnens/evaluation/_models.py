@@ -1,47 +1,44 @@
-"""Fitting and scoring models on the folds of one data set, beside the baseline."""
+"""Comparing models on one data set: reading the arguments, and choosing the splits."""
 
 import numbers
-import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
 
 from bnens._basics.arguments import check_integer
 from bnens._basics.labels import rarer_class
-from bnens._basics.progress import track
 from bnens._basics.types import Classifier, ColumnLike, Seed, TableLike
-from bnens._core.data.encoding import take_groups
 from bnens._core.data.keys import find_key, keys_phrase
 from bnens._core.data.preparing import warn_of_identifiers
-from bnens._core.data.unlabeled import without_minus_one
 from bnens._core.decisions.rule import make_rule, warn_of_doubts
-from bnens._estimators.access import takes_unlabeled
-from bnens._estimators.any_classifier import fit_classifier, reading_frequencies
 from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier
 from bnens._estimators.positive import toward_positive
-from bnens._estimators.randomness import random_generator, seeded
+from bnens._estimators.randomness import random_generator
 from bnens.cards._naming import named_models
+from bnens.evaluation._comparison import Comparison
 from bnens.evaluation._docstrings import shared
-from bnens.evaluation._intervals import Observations
 from bnens.evaluation._metrics import DEFAULT_METRIC
 from bnens.evaluation._result import BASELINE, Evaluation
 from bnens.evaluation._rows import KeptRows
-from bnens.evaluation._scoring import Predictions, Settings, last_step, named_positive, weight_kind
-from bnens.evaluation._splits import Split, given_splits, group_codes, random_splits, time_codes, time_splits
-from bnens.evaluation._training_rows import warn_of_training_rows
+from bnens.evaluation._scoring import Settings, any_takes_unlabeled, last_step, named_positive, weight_kind
+from bnens.evaluation._splits import (
+    copies_together,
+    given_splits,
+    group_codes,
+    labeled_tests,
+    leaked_share,
+    random_splits,
+    time_codes,
+    time_splits,
+)
 from bnens.exceptions import (
-    DataError,
     FittingWarning,
     GroupWarning,
-    IdentifierWarning,
     ParameterError,
-    UnseenCategoryWarning,
 )
 
 N_REPEATS = 5
@@ -116,7 +113,7 @@ def compare_models(
     corrected resampled t, which allows for the training rows that folds share. With one split, or with `times`, they
     come from the spread between rows.
 
-    Random folds keep the copies of a row together, and split frequencies. Identifiers and counters are set aside. If
+    The copies of a row stay together, and random folds split frequencies. Identifiers and counters are set aside. If
     several rows seem to share a key, such as a patient's number, the result's `new_keys` has the scores for new keys.
 
     Parameters
@@ -125,7 +122,8 @@ def compare_models(
     X : table of shape (n_rows, n_features)
         The features.
     y : array-like of shape (n_rows,)
-        The labels.
+        The labels. If a model is semi-supervised, None, NaN or -1 marks a row that only such models learn from, and
+        that is never scored.
     sample_weight : array-like of shape (n_rows,), default=None
         Weighs both fitting and scoring. Rows of weight zero are left out. In a pipeline the last step gets them.
     n_repeats : int, default=5
@@ -189,9 +187,7 @@ def compare_models(
     ('tan', 'malignant')
     """
     named = named_models(models, reserved=[BASELINE])
-    if y is not None and np.ndim(y) == 1 and all(takes_unlabeled(last_step(model)) for model in named.values()):
-        y = without_minus_one(y)  # to them -1 marks an unlabeled row, which must not be scored as a class
-    rows = KeptRows.of(X, y, sample_weight, groups=groups)
+    rows = KeptRows.of(X, y, sample_weight, groups=groups, unlabeled=any_takes_unlabeled(named.values()))
     settings = Settings.of(named.values(), metric, confidence, clip)
     splitting = _splitting(cv, groups, times, test, n_folds, n_repeats)
     classes = rows.labeled.classes
@@ -209,30 +205,31 @@ def compare_models(
         cv, n_folds, n_repeats = None, check_integer("cv", cv, 2 if times is None else 1), 1
     n_folds = check_integer("n_folds", n_folds, 2 if times is None and test is None else 1)
     n_repeats = check_integer("n_repeats", n_repeats, 1)
-    comparison = _Comparison(named, settings, position, random)
+    comparison = Comparison(named, settings, position, random)
 
     if test is not None:
-        return comparison.on_test_table(rows, _test_rows(test, rows))
-    given = None
-    if cv is not None:  # a splitter sees the table as it was given
-        codes = None if groups is None else group_codes(groups, rows.is_kept, sort=True)
-        given = given_splits(cv, rows.X, rows.y, codes, rows.is_kept)
-    elif times is not None:
-        given = time_splits(time_codes(times, rows.is_kept), n_folds)
+        return comparison.on_test_table(rows, _test_rows(test, rows, any_takes_unlabeled(named.values())))
     whole = rows
     rows, identifiers = rows.without_identifiers(named.values(), kind)
     warn_of_identifiers(identifiers)
     observations = rows.observations(kind)
-    splits = given or random_splits(observations, n_folds, n_repeats, random)
-    result = comparison.on_splits(rows, observations, splits, splitting)
+    if cv is not None:  # a splitter sees the table as it was given
+        codes = None if groups is None else group_codes(groups, rows.is_kept, sort=True)
+        strata = rows.y if rows.is_labeled.all() else rows.labeled.labels
+        splits = copies_together(given_splits(cv, whole.X, strata, codes, rows.is_kept), observations.groups)
+    elif times is not None:
+        splits = time_splits(time_codes(times, rows.is_kept), n_folds, observations.groups)
+    else:
+        splits = random_splits(observations, n_folds, n_repeats, random)
+    result = comparison.on_splits(rows, observations, labeled_tests(splits, observations), splitting)
 
     key = find_key(whole.labeled, kind) if splitting == "stratified" else None
-    if key is None or len(np.unique(key.groups)) < n_folds:
+    if key is None or len(np.unique(key.groups)) < n_folds or not leaked_share(splits[:n_folds], key.groups):
         return result
     rows = rows.with_constant([key.name] if key.name is not None and key.is_label else []).grouped(key.groups)
     observations = rows.observations(kind)
-    splits = random_splits(observations, n_folds, n_repeats, random)
-    if not all(np.ptp(observations.labels[split.train]) for split in splits):
+    splits = labeled_tests(random_splits(observations, n_folds, n_repeats, random), observations)
+    if any(len(rows.classes_among(split.train)) < 2 for split in splits):
         return result  # a class has one key, so no model for new keys can be tested
     keys = keys_phrase(key.name)
     warnings.warn(
@@ -244,53 +241,6 @@ def compare_models(
     with warnings.catch_warnings(action="ignore", category=FittingWarning):  # without the key, no feature may be left
         new_keys = comparison.on_splits(rows, observations, splits, "groups")
     return replace(result, key=key.name, new_keys=new_keys)
-
-
-@dataclass(frozen=True)
-class _Comparison:
-    """Unfitted models by name, and how to score them. `positive` is a position among the classes."""
-
-    models: Mapping[str, Classifier]
-    settings: Settings
-    positive: int | None
-    random: np.random.RandomState
-
-    def on_splits(self, rows: KeptRows, observations: Observations, splits: list[Split], splitting: str) -> Evaluation:
-        _check_training_rows(splits, rows)
-        models = {**self.models, BASELINE: DummyClassifier()}
-        if any(split.parts is not None for split in splits):
-            models = {name: reading_frequencies(model) for name, model in models.items()}
-        seeds = self.random.randint(2**31, size=len(splits)).tolist()
-        predictions = Predictions(list(models), rows, splits)
-        seconds = {}
-        runs = list(product(range(len(splits)), models))
-        for number, name in track(runs, "Cross-validating", len(runs)):
-            started = time.process_time()
-            with warnings.catch_warnings():
-                # Any rare level is new to some fold, and the rest has been said of the whole table.
-                for category in (UnseenCategoryWarning, IdentifierWarning, GroupWarning):
-                    warnings.simplefilter("ignore", category)
-                model, split = seeded(clone(models[name]), seeds[number]), splits[number]
-                _fit(model, rows.training_table(split.train, model), rows, split)
-                predictions.add(name, split, model)
-            seconds[name, number] = time.process_time() - started
-        return predictions.evaluate(self.settings, self.positive, observations, seconds, splitting)
-
-    def on_test_table(self, rows: KeptRows, tested: KeptRows) -> Evaluation:
-        models = {**self.models, BASELINE: DummyClassifier()}
-        split = Split(np.arange(len(rows)), np.arange(len(tested)), 0, 0)
-        seed = int(self.random.randint(2**31))
-        predictions = Predictions(list(models), tested, [split])
-        fitted, seconds = {}, {}
-        for name, model in track(models.items(), "Fitting", len(models)):
-            started = time.process_time()
-            fitted[name] = seeded(clone(model), seed)
-            _fit(fitted[name], rows.X, rows, split._replace(test=split.train))
-            predictions.add(name, split, fitted[name])
-            seconds[name, 0] = time.process_time() - started
-        observations = tested.observations(weight_kind(self.models.values()))
-        result = predictions.evaluate(self.settings, self.positive, observations, seconds, "test")
-        return replace(result, training_share=warn_of_training_rows(fitted, tested))
 
 
 def _is_count(cv: Any) -> bool:
@@ -315,21 +265,10 @@ def _splitting(cv: Any, groups: Any, times: Any, test: Any, n_folds: int, n_repe
     return given[0]
 
 
-def _test_rows(test: Any, training: KeptRows) -> KeptRows:
+def _test_rows(test: Any, training: KeptRows, unlabeled: bool) -> KeptRows:
     if not isinstance(test, tuple | list) or len(test) not in (2, 3):
         raise ParameterError("`test` must be a tuple (X, y) or (X, y, sample_weight).")
-    return KeptRows.of(*test, classes=training.labeled.classes)
-
-
-def _check_training_rows(splits: Sequence[Split], rows: KeptRows) -> None:
-    for split in splits:
-        labels = rows.labeled.labels[split.train]
-        if labels.min() == labels.max():
-            raise DataError(
-                f"The {len(labels):,} training rows of a fold are all of the class "
-                f"{rows.labeled.classes[labels[0]]!r}, so nothing can be learned from them. Check that the rows are "
-                "not ordered or grouped by their class, or split them another way."
-            )
+    return KeptRows.of(*test, classes=training.labeled.classes, unlabeled=unlabeled)
 
 
 def _settle_positive(model: Classifier, rows: KeptRows) -> tuple[Classifier, int | None]:
@@ -346,20 +285,3 @@ def _settle_positive(model: Classifier, rows: KeptRows) -> tuple[Classifier, int
     model = clone(model)
     last_step(model).set_params(positive=rule.classes[rule.positive])
     return model, rule.positive
-
-
-def _fit(model: Classifier, X: TableLike, rows: KeptRows, split: Split) -> None:
-    """X has the training rows of the split."""
-    train, labeled = split.train, rows.labeled
-    weights, _ = split.weights(labeled.weights)
-    try:
-        fit_classifier(model, X, rows.y[train], weights, take_groups(labeled.groups, train))
-    except ParameterError as error:
-        classes = rows.labeled.classes
-        lacking = np.setdiff1d(np.arange(len(classes)), rows.labeled.labels[train])
-        if not lacking.size or not isinstance(last_step(model), DecisionClassifier):
-            raise
-        raise DataError(
-            f"The training rows of a fold lack the class {classes[lacking[0]]!r}, which the model's rule needs. "
-            "Merge or drop that class, or split the rows another way."
-        ) from error

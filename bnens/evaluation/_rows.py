@@ -9,12 +9,13 @@ import pandas as pd
 from scipy import sparse
 
 from bnens._basics.arguments import listing
-from bnens._basics.labels import Label, as_column, factorize, label_array, plain
+from bnens._basics.labels import Label, as_column, factorize, plain
 from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.data.columns import holds_numbers
 from bnens._core.data.identifiers import without_identifiers
 from bnens._core.data.table import Table, as_frame, declare
-from bnens._core.data.targets import LabeledTable, check_weights
+from bnens._core.data.targets import UNLABELED, LabeledTable, check_weights
+from bnens._core.data.unlabeled import without_minus_one
 from bnens._core.data.weights import evidence
 from bnens._estimators.base import TableClassifier, has_own_fit
 from bnens._estimators.preparing import named_columns
@@ -40,11 +41,21 @@ class KeptRows:
         *,
         classes: tuple[Label, ...] | None = None,
         groups: ColumnLike = None,
+        unlabeled: bool = False,
     ) -> "KeptRows":
-        """`classes` are those of the model that is to be tested on these rows."""
+        """`classes` are those of the model that is to be tested on these rows.
+
+        With `unlabeled`, rows may lack a label. They can train a model, but are not kept among the rows of a test.
+        """
         if classes is not None:
+            if unlabeled and np.ndim(y) == 1:
+                y = without_minus_one(y, classes)
+                has_label = np.asarray(pd.notna(as_column(y, "y")))
+                if not has_label.any():
+                    raise DataError("No test row has a label, so none can be scored. Give labeled rows.")
+                sample_weight = check_weights(sample_weight, len(has_label)) * has_label
             _check_labels(y, sample_weight, classes)
-        labeled = read_labeled(X, y, sample_weight, classes=classes, groups=groups)
+        labeled = read_labeled(X, y, sample_weight, classes=classes, groups=groups, unlabeled=unlabeled)
         X = _indexable(X)
         is_kept = check_weights(sample_weight, X.shape[0]) > 0
         if not is_kept.all():
@@ -56,7 +67,14 @@ class KeptRows:
 
     @property
     def y(self) -> np.ndarray:
-        return label_array(self.labeled.classes)[self.labeled.labels]
+        return self.labeled.labels_for_fit()
+
+    @property
+    def is_labeled(self) -> np.ndarray:
+        return self.labeled.labels != UNLABELED
+
+    def classes_among(self, rows: np.ndarray) -> list[Label]:
+        return [self.labeled.classes[code] for code in pd.unique(self.labeled.labels[rows]) if code != UNLABELED]
 
     @property
     def class_totals(self) -> np.ndarray:
@@ -66,7 +84,8 @@ class KeptRows:
         """The classes' shares of the evidence, which class weights do not change. They tell which is the rarer."""
         labeled = self.labeled
         weights = evidence(labeled.weighting(weight_kind), labeled.labels, labeled.weights)
-        return np.bincount(labeled.labels, weights, len(labeled.classes)) / weights.sum()
+        totals = np.bincount(labeled.labels[self.is_labeled], weights[self.is_labeled], len(labeled.classes))
+        return totals / totals.sum()
 
     def table(self, rows: np.ndarray) -> Any:
         return _take_rows(self.X, rows)

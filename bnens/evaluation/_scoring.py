@@ -14,7 +14,7 @@ from bnens._basics.arguments import check_choice, check_number, listing
 from bnens._basics.labels import Label, class_positions, label_array
 from bnens._basics.types import Classifier
 from bnens._core.decisions.arguments import class_position
-from bnens._estimators.access import decide, decision_rule
+from bnens._estimators.access import decide, decision_rule, takes_unlabeled
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.decision import DecisionClassifier
 from bnens._estimators.log_odds import predict_log_odds
@@ -58,6 +58,10 @@ def last_step(model: Any) -> Any:
 
 def has_costs(models: Iterable[Classifier]) -> bool:
     return any(getattr(last_step(model), "costs", None) is not None for model in models)
+
+
+def any_takes_unlabeled(models: Iterable[Classifier]) -> bool:
+    return any(takes_unlabeled(last_step(model)) for model in models)
 
 
 def named_positive(positive: Any, of_models: Iterable[int | None], classes: Sequence[Label]) -> int | None:

@@ -1,5 +1,6 @@
 """Splitting rows into those that train and those that test: at random, by group, by time, or as the user says."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -11,8 +12,12 @@ from bnens._basics.arguments import counted
 from bnens._basics.labels import as_column
 from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.data.folds import assign_folds
+from bnens._core.data.targets import UNLABELED
 from bnens.evaluation._intervals import Observations
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import DataError, FittingWarning, ParameterError
+
+# A split with fewer leaked test rows than this stays as it is: they cannot move an error by a point.
+_MOST_LEAKED_SHARE = 0.01
 
 
 class Split(NamedTuple):
@@ -96,6 +101,7 @@ def random_splits(rows: Observations, n_folds: int, n_repeats: int, random: np.r
 
 
 def _check_enough(rows: Observations, n_folds: int) -> None:
+    rows = rows.take(np.flatnonzero(rows.labels != UNLABELED))
     if rows.groups is not None:
         n_groups = len(np.unique(rows.groups))
         if n_groups < n_folds:
@@ -110,8 +116,72 @@ def _check_enough(rows: Observations, n_folds: int) -> None:
         )
 
 
-def time_splits(times: np.ndarray, n_folds: int) -> list[Split]:
+def labeled_tests(splits: list[Split], rows: Observations) -> list[Split]:
+    """The splits with no unlabeled row to test, and none to train on from a group that is tested."""
+    is_labeled = rows.labels != UNLABELED
+    if is_labeled.all():
+        return splits
+    kept = []
+    for split in splits:
+        tests, trains = is_labeled[split.test], np.ones(len(split.train), dtype=bool)
+        if not tests.any():
+            raise DataError("The test rows of a fold are all unlabeled. Give fewer folds, or split them another way.")
+        if rows.groups is not None:
+            trains = is_labeled[split.train] | ~np.isin(rows.groups[split.train], rows.groups[split.test[tests]])
+        parts = None if split.parts is None else (split.parts[0][trains], split.parts[1][tests])
+        kept.append(split._replace(train=split.train[trains], test=split.test[tests], parts=parts))
+    return kept
+
+
+def copies_together(splits: list[Split], copies: np.ndarray | None) -> list[Split]:
+    """The user's splits, with all the copies of a row on the side of one of them. `copies` is (n_rows,), from 0."""
+    if copies is None or not _parts_copies(splits, copies, "all the copies of a row were put on one side"):
+        return splits
+    # The same copy leads in every split, so folds that tested each row once still do. It is drawn at random, as the
+    # first copies of a table that was appended to itself are all in its first folds.
+    order = np.random.default_rng(0).permutation(len(copies))
+    moved = []
+    for split in splits:
+        rows = order[np.isin(order, split.train) | np.isin(order, split.test)]
+        leaders = rows[np.unique(copies[rows], return_index=True)[1]]
+        is_tested = np.isin(copies[rows], copies[leaders[np.isin(leaders, split.test)]])
+        if is_tested.any() and not is_tested.all():
+            moved.append(split._replace(train=np.sort(rows[~is_tested]), test=np.sort(rows[is_tested])))
+    if not moved:
+        raise DataError("`cv` only tests copies of its training rows. Give a number of folds instead.")
+    return moved
+
+
+def leaked_share(splits: list[Split], groups: np.ndarray) -> float:
+    """The share of the test rows whose group also trains; zero if they are too few to matter."""
+    share = float(np.concatenate([np.isin(groups[split.test], groups[split.train]) for split in splits]).mean())
+    return share if share >= _MOST_LEAKED_SHARE else 0.0
+
+
+def _parts_copies(splits: list[Split], copies: np.ndarray, remedy: str) -> bool:
+    """Whether many test rows have a copy among their training rows. A warning then tells of the `remedy`."""
+    share = leaked_share(splits, copies)
+    if not share:
+        return False
+    warnings.warn(
+        f"{share:.0%} of the test rows were copies of training rows, so {remedy}. If equal rows are separate "
+        "observations, set `weight_kind` to 'frequency'.",
+        FittingWarning,
+        stacklevel=4,
+    )
+    return True
+
+
+def time_splits(times: np.ndarray, n_folds: int, copies: np.ndarray | None = None) -> list[Split]:
     """Periods of about equally many rows. Each but the first is tested by a model of all the periods before it."""
+    splits = _split_periods(times, n_folds)
+    if copies is None or not _parts_copies(splits, copies, "each copy was given the time of the earliest"):
+        return splits
+    earliest = pd.Series(times).groupby(copies).transform("min")
+    return _split_periods(pd.factorize(earliest, sort=True)[0], n_folds)
+
+
+def _split_periods(times: np.ndarray, n_folds: int) -> list[Split]:
     rows_before = np.concatenate([[0], np.cumsum(np.bincount(times))])
     n_times = len(rows_before) - 1
     if n_times <= n_folds:

@@ -10,7 +10,15 @@ import pandas as pd
 from bnens._basics.types import Classifier, ColumnLike
 from bnens._core.data.sampling import uniform_sample
 from bnens.evaluation._models import N_FOLDS
-from bnens.evaluation._splits import Split, given_splits, group_codes, random_splits, time_codes, time_splits
+from bnens.evaluation._splits import (
+    Split,
+    copies_together,
+    given_splits,
+    group_codes,
+    random_splits,
+    time_codes,
+    time_splits,
+)
 from bnens.exceptions import DataError
 from bnens.report._rows import LabeledRows
 
@@ -109,16 +117,19 @@ class Splitting:
         """Rows to train on and rows to test. By time, the test is the last period."""
         if self.test is not None:
             return rows, self.test
+        try:
+            observations = rows.kept(self.groups).observations(weight_kind)
+        except DataError:  # a saved model may be scored on a single class
+            return rows, rows.take(slice(0))
         if isinstance(self.cv, list):
-            train, test = self.cv[-1]
-            split = Split(train, test, repeat=0, fold=0)
+            given = [Split(train, test, repeat=0, fold=0) for train, test in self.cv]
+            split = copies_together(given, observations.groups)[-1]
         elif self.times is not None:
-            split = time_splits(self.times.to_numpy(), self.cv or N_FOLDS)[-1]
+            split = time_splits(self.times.to_numpy(), self.cv or N_FOLDS, observations.groups)[-1]
         else:
             try:
-                observations = rows.kept(self.groups).observations(weight_kind)
                 splits = random_splits(observations, self.cv or N_FOLDS, 1, np.random.RandomState(self.seed))
-            except DataError:  # a saved model may be scored on a single site, or on a single class
+            except DataError:  # or on a single site
                 return rows, rows.take(slice(0))
             split = max(splits, key=lambda split: len(np.unique(observations.labels[split.train])))
         train_weights, test_weights = split.weights(rows.weights)

@@ -17,6 +17,7 @@ from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.data.schema import align
 from bnens._core.data.table import Naming, Table
 from bnens._core.data.targets import check_weights
+from bnens._core.data.unlabeled import without_minus_one
 from bnens._estimators.access import without_rule
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.randomness import random_generator
@@ -26,8 +27,8 @@ from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
 from bnens.evaluation._metrics import DEFAULT_METRIC
 from bnens.evaluation._result import training_rows_sentence
-from bnens.evaluation._scoring import Settings
-from bnens.exceptions import FittingWarning, GroupWarning, ParameterError, UnseenCategoryWarning
+from bnens.evaluation._scoring import Settings, any_takes_unlabeled
+from bnens.exceptions import DataError, FittingWarning, GroupWarning, ParameterError, UnseenCategoryWarning
 from bnens.report._analysis import Analysis, analyze_candidates, analyze_fitted
 from bnens.report._html import Section, join, page, parts
 from bnens.report._rows import LabeledRows
@@ -216,6 +217,8 @@ def write(
     from matplotlib import pyplot
 
     Settings.of(models.values(), metric, confidence=0.95, clip=1e-15)  # refuses a bad metric before any work is done
+    if any_takes_unlabeled(models.values()) and without_minus_one(y).count() < y.count():
+        raise DataError("A report takes no unlabeled rows, which -1 marks here. Drop them, or evaluate the model.")
     rows = LabeledRows.of(X, y, sample_weight)
     test_rows = None if test is None else LabeledRows.of(*test)
     splitting = Splitting.of(rows, len(y), seed, cv=cv, groups=groups, times=times, test=test_rows)

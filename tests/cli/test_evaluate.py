@@ -100,3 +100,14 @@ def test_a_campaign_in_order_of_time(run):
         assert words in output
     # Of the 30,141 rows of the last two thirds, 4,669 subscribed.
     assert f"{4669 * 100 - 30141 * 10:,}" in output
+
+
+@pytest.mark.parametrize("mark", [None, -1])
+def test_unlabeled_rows_train_a_semi_supervised_model(run, mark):
+    frame = visits().drop(columns="key")
+    frame["y"] = (frame["y"] == "yes").astype("Int64").where(frame.index % 4 == 0, mark)
+    frame.to_csv("t.csv", index=False)
+    expected = compare_models(["semi_supervised_nb"], frame[["size", "color"]], frame["y"]).summary
+    np.testing.assert_allclose(scores(run, "t.csv", "--model", "semi_supervised_nb"), expected)
+    run("fit", "t.csv", "--model", "semi_supervised_nb", "-o", "m.bnens")
+    np.testing.assert_allclose(scores(run, "m.bnens", "t.csv"), expected)

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import bnens
 from bnens.evaluation import compare_models, gains_table, score_fitted
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import ParameterError
 from tests.evaluation.tables import logistic, noise
 
 
@@ -111,12 +111,6 @@ def test_no_mistake_in_forty_rows_does_not_prove_a_perfect_model():
     low, high = stats.binomtest(0, 40).proportion_ci(method="wilson")
     np.testing.assert_allclose(scores[["error", "error_low", "error_high"]], [0, low, high], atol=1e-12)
     np.testing.assert_allclose(scores[["balanced_accuracy_low", "roc_auc_low", "average_precision_low"]], 1 - high)
-
-
-def test_a_mark_for_unlabeled_rows_is_not_scored_as_a_class():
-    X, y = logistic(100)
-    with pytest.raises(DataError, match="missing"):
-        compare_models([bnens.SemiSupervisedClassifier()], X, np.where(X["x5"] > 0, -1, y == "yes"))
 
 
 def test_log_loss_chooses_the_best_model():

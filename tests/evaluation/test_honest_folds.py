@@ -32,6 +32,7 @@ def test_copies_with_fresh_identifiers_stay_together():
     X, y = copied_noise()
     with pytest.warns(IdentifierWarning):
         result = compare_models([KNeighborsClassifier(1)], X.assign(id=np.arange(len(X))), y)
+    assert result.new_keys is None
     assert result.summary["roc_auc"].iloc[0] == pytest.approx(0.5, abs=0.08)
 
 
