@@ -59,7 +59,7 @@ def test_constraints_hold(criterion, moves):
 def test_bad_arguments_are_named(arguments, error, message):
     X, y = xor_table()
     with pytest.raises(error, match=message):
-        HillClimbingClassifier(**arguments).fit(X.assign(number=np.arange(len(X))), y)
+        HillClimbingClassifier(**arguments).fit(X.assign(number=np.linspace(0, 1, len(X))), y)
 
 
 def test_with_no_useful_feature_it_warns_and_gives_the_class_shares():

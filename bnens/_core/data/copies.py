@@ -68,12 +68,12 @@ def find_copies(
     groups : (n_rows,). Rows of different groups are no copies, if chance could have made them equal
     coverage : (n_classes,), if the table is a sample: the proportion of each class's rows that it holds
     """
-    rows, screened = _screening_sample(labels, coverage)
+    rows = _screening_rows(labels, coverage)
     if not has_equal_rows(table, rows):
         return None
     if len(rows) < len(labels):
         sample = DistinctRows.of(table.take(rows), labels[rows] + 1)
-        if not _Repeats(sample, None, screened).are_copies.any():
+        if not _Repeats(sample, None, _coverage_of(rows, labels, coverage)).are_copies.any():
             return None
     distinct = DistinctRows.of(table, labels + 1)
     repeats = _Repeats(distinct, None, _by_class(labels, coverage))
@@ -97,12 +97,12 @@ def weights_exceed_chance(
     table: Table, labels: np.ndarray, weights: np.ndarray, coverage: np.ndarray | None = None
 ) -> bool:
     """Whether whole `weights` (n_rows,) cannot be numbers of observations. The rest is as for `find_copies`."""
-    rows, screened = _screening_sample(labels, coverage)
+    rows = _screening_rows(labels, coverage)
     distinct = DistinctRows.of(table.take(rows), labels[rows] + 1)
     lists_equal_rows = len(distinct.labels) <= _SURVEY_DISTINCT_PROPORTION * len(rows)
     if lists_equal_rows and len(rows) >= _SURVEY_ROWS and weights.mean() > _SURVEY_MEAN_WEIGHT:
         return True
-    repeats = _Repeats(distinct, weights[rows], screened)
+    repeats = _Repeats(distinct, weights[rows], _coverage_of(rows, labels, coverage))
     return repeats.most_copies() >= _MANY_COPIES or repeats.overall_copies >= _MANY_WEIGHTS
 
 
@@ -112,15 +112,19 @@ def _by_class(labels: np.ndarray, coverage: np.ndarray | None) -> np.ndarray:
     return np.ones(size) if coverage is None else np.append(1.0, coverage)[:size]
 
 
-def _screening_sample(labels: np.ndarray, coverage: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Enough rows to show copies, and the proportion of each class that they are, as in `_by_class`."""
-    whole = _by_class(labels, coverage)
-    size = max(_FEWEST_SCREENED, int(_SCREENED_ROWS_PER_ROOT * np.sqrt(len(labels) / whole.min())))
+def _screening_rows(labels: np.ndarray, coverage: np.ndarray | None) -> np.ndarray:
+    """Enough rows to show copies."""
+    n_rows = len(labels) / (1.0 if coverage is None else coverage.min())
+    size = max(_FEWEST_SCREENED, int(_SCREENED_ROWS_PER_ROOT * np.sqrt(n_rows)))
     rows = sample_keeping_rare_classes(labels, size, seed=0)
-    if isinstance(rows, slice):
-        return np.arange(len(labels)), whole
+    return np.arange(len(labels)) if isinstance(rows, slice) else rows
+
+
+def _coverage_of(rows: np.ndarray, labels: np.ndarray, coverage: np.ndarray | None) -> np.ndarray:
+    """The proportion of each class that these rows are, as in `_by_class`."""
+    whole = _by_class(labels, coverage)
     taken, present = (np.maximum(np.bincount(own + 1, minlength=len(whole)), 1) for own in (labels[rows], labels))
-    return rows, whole * taken / present
+    return whole * taken / present
 
 
 class _Repeats:
@@ -151,8 +155,9 @@ class _Repeats:
         typical = np.exp(self._sums(np.log(counts)) / np.maximum(self._sums(np.ones(len(counts))), 1))[:-1]
         per_observation = 1 / (coverage * typical if weights is not None else coverage + typical - 1)[labels]
         self._meetings = np.bincount(labels, counts)[labels] * distinct.probabilities * per_observation
-        excess, self._n_repeated = 1 - 1 / multiplicities, self._sums(counts > 1)
-        passes = (self._n_repeated >= _FEWEST_REPEATED) & (excess > _TIMES_CHANCE * self._means(self._meetings))
+        self._meetings = np.maximum(self._meetings, distinct.are_bound_to_repeat())
+        excess, n_repeated = 1 - 1 / multiplicities, self._sums(counts > 1)
+        passes = (n_repeated >= _FEWEST_REPEATED) & (excess > _TIMES_CHANCE * self._means(self._meetings))
         if passes.any():
             for estimates in distinct.neighbor_estimates(counts):
                 passes &= excess > _TIMES_CHANCE * self._means(estimates * per_observation)
@@ -162,7 +167,7 @@ class _Repeats:
         self.are_copies = passes[:-1] | passes[-1]
         self.overall_copies = float(multiplicities[-1]) if passes[-1] else 1.0
         self._judged_multiplicities = multiplicities[passes]
-        if weights is None and distinct.proportion_contested() < _MOST_CONTESTED:
+        if weights is None and distinct.are_contested.mean() < _MOST_CONTESTED and not distinct.are_levels:
             self._add_exact_multiples()
 
     def _loneliest_repeat_too(self, excess: np.ndarray) -> np.ndarray:

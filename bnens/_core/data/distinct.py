@@ -2,15 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bnens._basics.labels import factorize
+from bnens._core.data.columns import holds_dates, holds_numbers
 from bnens._core.data.table import Table
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+# Looking for repeats costs more than hashing a column.
+_COLUMNS_PER_LOOK = 4
+_FEW_COLUMNS = 3
+# The rows fill a grid that has fewer cells than this for each distinct one.
+_GRID_PER_ROW = 2
 
 
 def value_codes(values: Any) -> np.ndarray:
@@ -38,12 +45,14 @@ def first_rows(ids: np.ndarray) -> np.ndarray:
 def has_equal_rows(table: Table, rows: np.ndarray) -> bool:
     """Whether two of these rows agree in every column. A few columns are mostly enough to say no."""
     hashes = np.zeros(len(rows), dtype=np.uint64)
-    for position, column in enumerate(table.columns):
-        hashes += _hashes(value_codes(column[rows]), position)
-        is_repeated = pd.Index(hashes).duplicated(keep=False)
-        rows, hashes = rows[is_repeated], hashes[is_repeated]
-        if not len(rows):
-            return False
+    for n_read, column in enumerate(table.columns, 1):
+        hashes = (hashes + value_codes(column[rows]).astype(np.uint64)) * _MULTIPLIER
+        hashes ^= hashes >> np.uint64(32)
+        if n_read % _COLUMNS_PER_LOOK == 1 or n_read == len(table.columns):
+            is_repeated = pd.Index(hashes).duplicated(keep=False)
+            rows, hashes = rows[is_repeated], hashes[is_repeated]
+            if not len(rows):
+                return False
     return True
 
 
@@ -62,6 +71,7 @@ class DistinctRows:
     of_row: np.ndarray
     labels: np.ndarray
     probabilities: np.ndarray
+    _table: Table
     _codes: list[np.ndarray]
     _feature_hashes: np.ndarray
 
@@ -78,11 +88,48 @@ class DistinctRows:
         for position, own in enumerate(codes):
             codes[position] = own[first]
             probabilities *= _proportions(codes[position])
-        return cls(of_row, labels[first], probabilities, codes, hashes[first])
+        return cls(of_row, labels[first], probabilities, table, codes, hashes[first])
 
-    def proportion_contested(self) -> float:
-        """The proportion of the distinct rows whose values also come with another class."""
-        return float(pd.Index(self._feature_hashes).duplicated(keep=False).mean())
+    @cached_property
+    def are_contested(self) -> np.ndarray:
+        """(n_distinct,): whether a row's values also come with another class."""
+        return pd.Index(self._feature_hashes).duplicated(keep=False)
+
+    @cached_property
+    def are_levels(self) -> bool:
+        """Whether the rows are just the levels of one among a few discrete columns, which determines the others."""
+        varying = [column for size, column in zip(self._sizes, self._table.columns, strict=True) if size > 1]
+        if len(varying) > _FEW_COLUMNS or max(self._sizes) < self._n_combinations:
+            return False
+        # One of several whole measurements may well differ in every row.
+        has_measurements = len(varying) > 2 and sum(holds_numbers(column[:]) for column in varying) > 1
+        return not has_measurements and self._is_discrete
+
+    def are_bound_to_repeat(self) -> np.ndarray:
+        """(n_distinct,): whether a row repeats only because discrete columns leave its class little else.
+
+        `probabilities` miss this, as the columns then determine each other or the class. That is so if the rows are
+        levels, if they fill the grid of all the columns' levels, or if most classes are a single row.
+        """
+        fills_grid = np.log(self._sizes).sum() < np.log(_GRID_PER_ROW * self._n_combinations)
+        class_sizes = np.bincount(self.labels)
+        if not self.are_levels and (fills_grid or np.median(class_sizes[class_sizes > 0]) == 1) and self._is_discrete:
+            return ~self.are_contested
+        return np.full(len(self.labels), self.are_levels)
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        return [int(np.count_nonzero(np.bincount(codes))) for codes in self._codes]
+
+    @cached_property
+    def _n_combinations(self) -> int:
+        return len(pd.unique(self._feature_hashes))
+
+    @cached_property
+    def _is_discrete(self) -> bool:
+        """Whether no column of fractions or dates tells most rows apart."""
+        columns = zip(self._sizes, self._table.columns, strict=True)
+        return not any(2 * size > self._n_combinations and _is_continuous(column[:]) for size, column in columns)
 
     def neighbor_estimates(self, counts: np.ndarray) -> Iterator[np.ndarray]:
         """For each column and then the class, the count (n_distinct,) that each row's neighbors predict for it.
@@ -98,6 +145,10 @@ class DistinctRows:
             seen = np.bincount(rest, counts)[rest] - counts
             proportions = _proportions(codes, counts if is_class else None)
             yield seen * proportions / np.maximum(1 - proportions, 1e-12)
+
+
+def _is_continuous(values: Any) -> bool:
+    return holds_dates(values) or (holds_numbers(values) and bool((pd.Series(values).dropna() % 1 != 0).any()))
 
 
 def _proportions(codes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

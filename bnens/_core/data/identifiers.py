@@ -80,10 +80,10 @@ def without_identifiers(
 ) -> tuple[LabeledTable, dict[str, str]]:
     """The table with those columns emptied, and what `find_identifiers` gives."""
     keep = {*keep, *labeled.table.declared}
-    reasons = _reasons(labeled, keep, np.arange(labeled.table.n_rows))
+    reasons = _reasons(labeled, keep)
     if reasons and (weighting := labeled.weighting(weight_kind)) and weighting.are_frequencies:
         # A table of counts has each level in few rows, but in many observations.
-        reasons = _reasons(labeled, keep, np.arange(labeled.table.n_rows), labeled.weights)
+        reasons = _reasons(labeled, keep, frequencies=labeled.weights)
     labeled = _emptied(labeled, reasons).screened(weight_kind)
     if labeled.copies is not None:  # an identifier that was copied with its row repeats
         copied = _reasons(labeled, keep, first_rows(pd.factorize(labeled.copies.ids)[0]))
@@ -106,14 +106,17 @@ def _emptied(labeled: LabeledTable, names: Collection[str]) -> LabeledTable:
 
 
 def _reasons(
-    labeled: LabeledTable, keep: Collection[str], rows: np.ndarray, frequencies: np.ndarray | None = None
+    labeled: LabeledTable, keep: Collection[str], rows: np.ndarray | None = None, frequencies: np.ndarray | None = None
 ) -> dict[str, str]:
     table, reasons = labeled.table, {}
-    screened = rows[uniform_sample(len(rows), _SCREENED_ROWS, seed=0)]
+    screened = uniform_sample(table.n_rows if rows is None else len(rows), _SCREENED_ROWS, seed=0)
+    judged, screened = (slice(None), screened) if rows is None else (rows, rows[screened])
     for name, column in zip(table.names, table.columns, strict=True):
         if name in keep or isinstance(column, SparseColumn) or column.dtype.kind in "bcmM":
             continue
-        if _may_name_rows(column[screened]) and (reason := _reason(name, column[rows], frequencies)):
+        if isinstance(column, pd.Categorical) and len(column.categories) <= _NEARLY_ALL * _FEWEST_ROWS:
+            continue
+        if _may_name_rows(column[screened]) and (reason := _reason(name, column[judged], frequencies)):
             reasons[name] = reason
     # Numbers that are all the table has are meant as features, as a dose of 1, 2, 3 may be.
     is_all = len(reasons) == len(table.names) and set(reasons.values()) == {COUNTER}

@@ -92,7 +92,7 @@ def test_only_a_large_category_has_a_strength_of_its_own(smoothed, tmp_path):
     strength = model.networks_[0].prior.tables.strength
     assert strength.keys() == {"shop"}
     assert strength["shop"] > 100
-    assert forest(1).fit(X[["size"]], X["size"]).networks_[0].prior.tables == BackOff(2.0)
+    assert forest(1).fit(X[["size"]], X["size"]).networks_[0].prior.tables == BackOff(2.0, per_state=2.5)
     bnens.save(model, tmp_path / "model.bnens")
     np.testing.assert_array_equal(bnens.load(tmp_path / "model.bnens").predict_proba(X), model.predict_proba(X))
 
@@ -142,7 +142,7 @@ def test_a_forest_past_the_cell_limit_is_refused_before_it_allocates():
     tracemalloc.start()
     try:
         with pytest.raises(StructureError, match=r"'id' \(60,000 levels\)"):
-            forest().fit(X, y)
+            forest().set_params(categorical_features=["id"]).fit(X, y)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
