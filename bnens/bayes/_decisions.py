@@ -14,10 +14,10 @@ from bnens._basics.progress import track
 from bnens._basics.types import Seed
 from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import position_of
+from bnens._core.learners.shape_evidence import shape_evidence
 from bnens._core.model.ensemble import Ensemble
 from bnens._estimators.access import Model, ensemble_of, without_rule
 from bnens.bayes._draws import generator
-from bnens.bayes._shapes import collider_probability
 from bnens.bayes._triples import Triple, triple_of
 from bnens.exceptions import ParameterError
 
@@ -122,7 +122,7 @@ def posterior_of_members(
         if scope in triples and triples[scope].varies:
             random = np.random.default_rng([seed, *(position_of(counts.schema, name) for name in scope)])
             interval, chance = _interval_and_chance(triples[scope], prob, draws, random)
-        p_collider = collider_probability(counts, prior, scope)
+        p_collider = shape_evidence(counts, prior, scope).p_collider
         figures[scope] = {"lower": interval[0], "upper": interval[1], "chance": chance, "p_collider": p_collider}
 
     rows = []

@@ -4,35 +4,27 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bnens._basics.arguments import listing
 from bnens._basics.entropy import TOLERANCE
 from bnens._basics.progress import track
 from bnens._core.counts.counts import (
-    Counts,
     Scope,
-    context_shape,
     has_moments,
     key_of,
-    narrow_moments,
-    present,
-    split_kinds,
 )
 from bnens._core.counts.information import triple_interaction
 from bnens._core.data.schema import Schema
 from bnens._core.learners.fitting import Fitting, all_subsets
+from bnens._core.learners.shape_evidence import shape_evidence
 from bnens._core.learners.shapes import hub_structures, rank_features
 from bnens._core.learners.statistics import Statistics, statistics_of
 from bnens._core.model.combining import Rule, is_trained, make_combiner
-from bnens._core.model.counted import CountedNetwork
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.members import PosteriorPool
-from bnens._core.parameters.priors import Prior
 from bnens._core.parameters.structure import Structure
 from bnens.exceptions import ParameterError
 
@@ -125,14 +117,13 @@ class AveragedLearner:
         elif self.selection == "conditional":
             conditional = triple_interaction(fitting.counts, triple, given_class=True) / math.log(2)
             shape, figures = _shape_of_sign(conditional), {"conditional_interaction_information": conditional}
+        elif self.selection == "accuracy":
+            fork, collider = _accuracy(member("fork", triple)), _accuracy(member("collider", triple))
+            shape, figures = _shape_of_sign(collider - fork), {"fork_accuracy": fork, "collider_accuracy": collider}
         else:
-            if self.selection == "accuracy":
-                fork, collider = _accuracy(member("fork", triple)), _accuracy(member("collider", triple))
-            else:
-                fork = shape_log_evidence(fitting.counts, fitting.prior, "fork", triple)
-                collider = shape_log_evidence(fitting.counts, fitting.prior, "collider", triple)
-            shape = _shape_of_sign((collider - fork) / max(1.0, abs(fork)))
-            figures = {f"fork_{self.selection}": fork, f"collider_{self.selection}": collider}
+            evidence = shape_evidence(fitting.counts, fitting.prior, triple)
+            shape = _shape_of_sign(evidence.p_collider - 0.5)
+            figures = {"fork_evidence": evidence.fork, "collider_evidence": evidence.collider}
         return {"interaction_information": interaction, "shape": shape, **figures}
 
 
@@ -160,27 +151,3 @@ def _accuracy(member: PosteriorPool) -> float:
     table = member.networks[0].counts.table(*member.features)
     predicted = np.round(member.every_answer, 12).argmax(axis=0)
     return float(np.take_along_axis(table, predicted[None], axis=0).sum() / table.sum())
-
-
-def shape_log_evidence(counts: Counts, prior: Prior, shape: str, triple: Scope) -> float:
-    """The log of the mean marginal likelihood of a shape's networks, on the rows that have all three features."""
-    complete = complete_rows(counts, key_of(counts.schema, triple))
-    totals = []
-    for structure in hub_structures(counts.schema, shape, triple):
-        posteriors = CountedNetwork(structure, complete, prior).posteriors().values()
-        totals.append(sum(posterior.log_evidence() for posterior in posteriors))
-    return float(logsumexp(totals) - math.log(len(totals)))
-
-
-def complete_rows(counts: Counts, features: tuple[str, ...]) -> Counts:
-    """The counts of the rows that have all these features, which are in the schema's order."""
-    if not has_moments(counts.schema, features):
-        table = np.pad(present(counts.table(*features)), [(0, 0)] + [(0, 1)] * len(features))
-        return Counts(counts.schema, {features: table})
-    schema, moments = counts.schema, counts.moments(*features)
-    weights = moments.weight.reshape(context_shape(schema, features))
-    discrete, _ = split_kinds(schema, features)
-    table = np.pad(weights, [(0, 0)] + [(0, 1)] * len(discrete))
-    subsets = [subset for size in (1, 2, 3) for subset in combinations(features, size) if has_moments(schema, subset)]
-    parts = {subset: narrow_moments(schema, moments, features, subset) for subset in subsets}
-    return Counts(schema, {discrete: table}, parts)

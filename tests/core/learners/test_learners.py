@@ -77,13 +77,22 @@ def test_evidence_is_the_product_of_sequential_predictions():
         total = 1.0
         for i in range(30):
             same = y[:i] == y[i]
-            total *= (same.sum() + 1) / (i + 3)
-            for name in X:
-                given = same & (X[hub][:i] == X[hub][i]) if name in others else same
-                total *= ((given & (X[name][:i] == X[name][i])).sum() + 1) / (given.sum() + X[name].nunique())
+            for name in others:
+                share, strength = (X[name][y == y[i]] == X[name][i]).mean(), X[name].nunique()
+                given = same & (X[hub][:i] == X[hub][i])
+                total *= ((given & (X[name][:i] == X[name][i])).sum() / share + strength) / (given.sum() + strength)
         evidence.append(total)
     decision = ADEClassifier(selection="evidence").fit(X, y).decisions_.iloc[0]
     assert decision["fork_evidence"] == pytest.approx(np.log(np.mean(evidence)))
+
+
+def test_evidence_chooses_colliders_for_an_exclusive_or_and_not_for_unrelated_columns():
+    random = np.random.default_rng(0)
+    y, model = random.integers(2, size=300), ADEClassifier(selection="evidence", categorical_features="all")
+    for _ in range(5):
+        assert model.fit(random.integers(8, size=(300, 3)), y).decisions_["shape"][0] == "fork"
+    a, b = random.integers(2, size=(2, 300))
+    assert model.fit(np.column_stack([a, b, a ^ b]), y).decisions_["shape"][0] == "collider"
 
 
 def test_stages_are_the_smaller_ensembles():

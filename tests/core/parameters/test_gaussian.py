@@ -95,8 +95,8 @@ def test_evidence_is_the_marginal_density(prior):
             expected += stats.multivariate_t(shape=covariance * prior.rate / prior.shape, df=2 * prior.shape).logpdf(
                 values
             )
-    model = ADEClassifier(selection="evidence", numeric="gaussian", prior=prior).fit(X, y)
-    assert model.decisions_["fork_evidence"][0] == pytest.approx(expected)
+    model = bnens.NaiveBayesClassifier(numeric="gaussian", prior=prior).fit(X, y)
+    assert bnens.bayes.log_evidence(model) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

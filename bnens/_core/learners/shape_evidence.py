@@ -5,13 +5,22 @@ each cell it is the collider, by any margin. So a single arc and no arc compete 
 """
 
 from functools import cache
-from itertools import permutations
+from itertools import combinations, permutations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax, xlogy
 
-from bnens._core.counts.counts import Counts, Scope, key_of, present
-from bnens._core.learners.averaged import complete_rows
+from bnens._core.counts.counts import (
+    Counts,
+    Scope,
+    context_shape,
+    has_moments,
+    key_of,
+    narrow_moments,
+    present,
+    split_kinds,
+)
 from bnens._core.learners.shapes import hub_structures
 from bnens._core.model.counted import CountedNetwork
 from bnens._core.parameters.priors import Prior
@@ -21,10 +30,22 @@ from bnens._core.parameters.structure import Structure
 _PRIOR_ODDS = (1, 1, 2, 4)
 
 
-def collider_probability(counts: Counts, prior: Prior, triple: Scope) -> float:
+class ShapeEvidence(NamedTuple):
+    """The log Bayes factor of each kind of graph against the one with no arc."""
+
+    collider: float
+    fork: float
+    single_arc: float
+
+    @property
+    def p_collider(self) -> float:
+        return float(softmax(np.append(self, 0.0) + np.log(_PRIOR_ODDS))[0])
+
+
+def shape_evidence(counts: Counts, prior: Prior, triple: Scope) -> ShapeEvidence:
     """On the rows that have all three features. The graphs of one kind have even odds."""
     schema = counts.schema
-    complete = complete_rows(counts, key_of(schema, triple))
+    complete = _complete_rows(counts, key_of(schema, triple))
 
     @cache
     def gain(child: str, parents: Scope) -> float:
@@ -44,8 +65,8 @@ def collider_probability(counts: Counts, prior: Prior, triple: Scope) -> float:
     # A discrete feature has no Gaussian parent.
     arcs = [pair for pair in permutations(triple, 2) if schema[pair[0]].is_discrete or not schema[pair[1]].is_discrete]
     single_arcs = [gain(child, (parent,)) for parent, child in arcs] or [0.0]
-    kinds = (gains_of("collider"), gains_of("fork"), single_arcs, [0.0])
-    return float(softmax([logsumexp(gains) - np.log(len(gains)) for gains in kinds] + np.log(_PRIOR_ODDS))[0])
+    kinds = (gains_of("collider"), gains_of("fork"), single_arcs)
+    return ShapeEvidence(*(float(logsumexp(gains) - np.log(len(gains))) for gains in kinds))
 
 
 def _table_gain(table: np.ndarray) -> float:
@@ -61,3 +82,17 @@ def _table_gain(table: np.ndarray) -> float:
     cells = gammaln(pseudo_counts + table) - gammaln(pseudo_counts)
     contexts = gammaln(strength) - gammaln(strength + table.sum(axis=-1))
     return float(cells.sum() + contexts.sum() - xlogy(margins, shares).sum())
+
+
+def _complete_rows(counts: Counts, features: tuple[str, ...]) -> Counts:
+    """The counts of the rows that have all these features, which are in the schema's order."""
+    if not has_moments(counts.schema, features):
+        table = np.pad(present(counts.table(*features)), [(0, 0)] + [(0, 1)] * len(features))
+        return Counts(counts.schema, {features: table})
+    schema, moments = counts.schema, counts.moments(*features)
+    weights = moments.weight.reshape(context_shape(schema, features))
+    discrete, _ = split_kinds(schema, features)
+    table = np.pad(weights, [(0, 0)] + [(0, 1)] * len(discrete))
+    subsets = [subset for size in (1, 2, 3) for subset in combinations(features, size) if has_moments(schema, subset)]
+    parts = {subset: narrow_moments(schema, moments, features, subset) for subset in subsets}
+    return Counts(schema, {discrete: table}, parts)
