@@ -22,9 +22,10 @@ categorical_features : "auto", "all" or list of str or int, default="auto"
 numeric : {"auto", "mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="auto"
     How numeric columns are discretized. "mdl" is Fayyad and Irani's supervised method, which cuts where the class
     changes. "auto" takes those cuts. It also cuts a column that "mdl" leaves whole, if it is one of many weak columns
-    or matters beside another. "quantile" makes five bins of equal frequency, and "uniform" five of equal width; a
-    `Discretizer` can make another number. "gaussian" makes no bins, and models the numbers as normal. A dict gives
-    some columns, by name or index, one of these or a list of cuts, as in
+    or matters beside another, and it makes a category of whole numbers whose effects have no order, such as store
+    codes. "quantile" makes five bins of equal frequency, and "uniform" five of equal width; a `Discretizer` can make
+    another number. "gaussian" makes no bins, and models the numbers as normal. A dict gives some columns, by name or
+    index, one of these or a list of cuts, as in
     ``{"age": [25, 35, 50], "income": "quantile"}``. The other columns keep "auto".
 missing : {"marginalize", "category"}, default="marginalize"
     What a missing cell means. "marginalize" treats its value as unknown, and sums it out. "category" makes it a level
@@ -52,7 +53,7 @@ selection : str or callable, default="interaction"
     - "interaction": when their interaction information, I(a; b | c) - I(a; b), is positive.
     - "conditional": when their interaction information given the class is positive.
     - "accuracy": when the colliders are more accurate on the training rows. It takes no Gaussian features.
-    - "evidence": when the colliders have the larger marginal likelihood.
+    - "evidence": when a collider is more probable than a fork, a single arc and no arc together.
     - "fork" or "collider": never, or always.
     - A function of the `Statistics` and the three features' names: when it returns "collider", and not "fork".
 combiner : str or callable, default="mean"

@@ -170,7 +170,8 @@ class ScorecardClassifier(NetworkModel):
         for column, rule in options.by_column:
             if rule.strategy == "gaussian":
                 raise ParameterError(f"A scorecard has no Gaussian form. Give cuts for {column!r}, or leave it out.")
-        return replace(options, strategy="fine", n_bins=FINE_BINS, cut_rows=_CUT_ROWS, keeps_codes=True)
+        ordered = tuple(self.monotone) if isinstance(self.monotone, Mapping) else ()
+        return replace(options, strategy="fine", n_bins=FINE_BINS, cut_rows=_CUT_ROWS, ordered=ordered)
 
     def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
         options = ScorecardOptions(

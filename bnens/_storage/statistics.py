@@ -55,7 +55,7 @@ def read_column(data: dict[str, Any]) -> Column:
         require(-np.inf < least <= greatest < np.inf, f"the span of its column {data['name']!r} is malformed")
         span = least, greatest
     later = bool(data.get("is_whole")), tuple(map(float, data.get("values", ())))
-    marks = bool(data.get("is_ordered")), bool(data.get("is_set_aside")), bool(data.get("is_weak"))
+    marks = (bool(data.get(mark)) for mark in ("is_ordered", "is_set_aside", "is_weak", "is_nominal"))
     column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags, span, *later, *marks)
     require(column.is_consistent(), f"its column {column.name!r} is malformed")
     return column

@@ -24,7 +24,7 @@ from bnens._core.data.learning import (
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.targets import LabeledTable, check_classes
-from bnens._core.data.weak_cuts import with_weak_cuts
+from bnens._core.data.weak_cuts import with_codes_and_weak_cuts
 from bnens._core.data.weights import Weighting, WeightSummary
 from bnens.exceptions import DataError
 from bnens.io._reader import join_levels
@@ -163,7 +163,7 @@ class Survey:
         """For the columns of the prepared `sample`. `weighting` is that of all the rows."""
         if weighting is not None:
             options = replace(options, weight_kind="frequency" if weighting.are_frequencies else "importance")
-        columns = with_weak_cuts(self._columns(sample, options, n_jobs), sample, options)
+        columns = with_codes_and_weak_cuts(self._columns(sample, options, n_jobs), sample, options)
         return Schema(columns, sample.classes, sample.target, sample.table.naming, sample.table.spellings)
 
     def _columns(self, sample: LabeledTable, options: SchemaOptions, n_jobs: int | None) -> tuple[Column, ...]:
@@ -177,7 +177,10 @@ class Survey:
         for name in rules:
             if name not in numeric.names:
                 raise not_numeric(name)
-        automatic = replace(options, categorical_features="auto", by_column=tuple(rules.items()))
+        ordered = options.ordered_columns(sample.table).intersection(numeric.names)
+        automatic = replace(
+            options, categorical_features="auto", by_column=tuple(rules.items()), ordered=tuple(ordered)
+        )
         found = {
             name: Column(name, "categorical", self.levels[name], is_ordered=has_order(values[name]))
             for name in names

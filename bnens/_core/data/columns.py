@@ -55,6 +55,7 @@ class Column:
     is_set_aside : whether it held identifiers. It has no levels, and every value counts as missing
     is_weak : whether it was cut only as one of many weak columns, and showed no dependence on another. TAN and kDB
         give it no arc
+    is_nominal : whether the classes showed that its whole numbers have no order
     """
 
     name: str
@@ -69,6 +70,7 @@ class Column:
     is_ordered: bool = field(default=False, compare=False, repr=False)
     is_set_aside: bool = field(default=False, repr=False)
     is_weak: bool = field(default=False, compare=False, repr=False)
+    is_nominal: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):

@@ -13,7 +13,7 @@ _MOST_SUPERVISED = 100
 def learn_cuts(strategy: str, n_bins: int, values: np.ndarray, rows: CutRows) -> tuple[float, ...]:
     """Increasing cuts for `values` (n_rows,), where NaN is missing. "quantile" and "uniform" ignore the labels.
 
-    "auto" starts from MDL's cuts, to which `with_weak_cuts` adds once every column has its own.
+    "auto" starts from MDL's cuts, to which weak_cuts.py adds once every column has its own.
     The forest's "fine" is the quantile cuts and the MDL ones together, so that a rare class can be cut off too.
     """
     if strategy == "fine":

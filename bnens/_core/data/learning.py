@@ -3,12 +3,14 @@
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import check_choice, listing, suggestion
+from bnens._core.data.codes import are_codes, possible_codes
 from bnens._core.data.columns import (
     Column,
     are_set_aside,
@@ -17,6 +19,7 @@ from bnens._core.data.columns import (
     find_levels,
     has_order,
     holds_dates,
+    holds_numbers,
     is_numeric,
 )
 from bnens._core.data.cuts import learn_cuts
@@ -34,8 +37,8 @@ from bnens.exceptions import DataError, ParameterError, StructureError
 _COLUMNS_READ_TOGETHER = 4
 # Few enough to stay in cache.
 _ROWS_READ_TOGETHER = 4096
-# With fewer rows to a code, too little could be learned of each.
-_MOST_CODES, _ROWS_OF_A_CODE = 2000, 4
+# The rows on which whole numbers are tested for an order.
+_TESTED_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,9 @@ class SchemaOptions:
     weight_kind : the estimators' argument of that name
     by_column : the columns, by name or index, that have a rule of their own in the place of `strategy`
     given : columns that are not learned, such as those of the network that a prior came from
-    keeps_codes : whether whole numbers that repeat get a bin each, as they may be codes with no order
+    keeps_codes : whether whole numbers that repeat get a bin each, so that a model can read them both in their order
+        and as codes. Otherwise those that are codes become a category
+    ordered : the columns, by name or index, whose order the user has stated, so that they are no codes
     """
 
     categorical_features: Any
@@ -64,6 +69,7 @@ class SchemaOptions:
     by_column: tuple[tuple[Any, NumberRule], ...] = ()
     given: tuple[Column, ...] = ()
     keeps_codes: bool = False
+    ordered: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "SchemaOptions":
@@ -86,6 +92,9 @@ class SchemaOptions:
                 raise ParameterError(f"numeric names the column {name!r} twice. Give it one rule.")
             rules[name] = rule
         return rules
+
+    def ordered_columns(self, table: Table) -> set[str]:
+        return {resolve_column(column, table.names, table.naming, "monotone") for column in self.ordered}
 
     def named_columns(self, table: Table) -> set[str]:
         """The columns that these options name, which are therefore meant as features."""
@@ -122,6 +131,11 @@ def learn_columns(
     cut_labels = labels[rows]
     cut_weights = selection_weights(weighting, cut_labels, evidence(weighting, cut_labels, weights[rows]))
     cut_rows = CutRows(cut_labels, independent_weights(cut_labels, cut_weights, take_groups(groups, rows)))
+    ordered = options.ordered_columns(table)
+
+    @cache
+    def tested_rows() -> np.ndarray | slice:
+        return sample_keeping_rare_classes(cut_labels, _TESTED_ROWS, seed=0)
 
     def learn(column: tuple[int, Any]) -> Column:
         position, cells = column
@@ -146,14 +160,19 @@ def learn_columns(
         numbers = as_numbers(name, values[rows])
         span, is_whole = _span_and_wholeness(numbers)
         is_date = holds_dates(values)
-        codes = _codes(numbers) if options.keeps_codes and is_whole and not is_date and name not in rules else ()
+        may_be_codes = is_whole and rule.strategy in ("auto", "fine") and name not in ordered and holds_numbers(values)
+        codes = possible_codes(numbers) if may_be_codes and options.keeps_codes else ()
         if codes:
             cuts = tuple(np.union1d(np.subtract(codes, 0.5), np.add(codes, 0.5)).tolist())
         elif rule.strategy == "given":
             cuts = rule.cuts_for(name, values)
         else:
             cuts = learn_cuts(rule.strategy, rule.n_bins, numbers, cut_rows)
-        return Column(name, "binned", (), cuts, missing_level, is_date, span, is_whole, codes)
+        is_nominal = bool(codes) if options.keeps_codes else may_be_codes
+        if is_nominal:
+            tested = tested_rows()
+            is_nominal = are_codes(numbers[tested], cut_labels[tested], cut_rows.weights[tested])
+        return Column(name, "binned", (), cuts, missing_level, is_date, span, is_whole, codes, is_nominal=is_nominal)
 
     is_long = table.n_rows >= LONG
     cuts_every_row = isinstance(rows, slice) and options.strategy != "gaussian"
@@ -177,14 +196,6 @@ def _read_columns(table: Table, read_whole: set[int]) -> Iterator[tuple[int, Any
                 copies[position][rows] = table.matrix[rows, position]
         for position in group:
             yield position, copies.pop(position)  # so that it is freed once it is learned
-
-
-def _codes(numbers: np.ndarray) -> tuple[float, ...]:
-    """The distinct ones among these whole numbers, if they could be codes."""
-    present = numbers[~np.isnan(numbers)]
-    distinct = np.sort(pd.unique(present))
-    most = min(_MOST_CODES, len(present) / _ROWS_OF_A_CODE)
-    return tuple(distinct.tolist()) if 2 < len(distinct) <= most and np.abs(distinct).max() < 2**52 else ()
 
 
 def set_aside_column(name: str) -> Column:

@@ -18,7 +18,7 @@ from bnens._core.data.learning import SchemaOptions, learn_columns, resolve_colu
 from bnens._core.data.preparing import prepare
 from bnens._core.data.table import Naming, Table
 from bnens._core.data.targets import LabeledTable, declared_classes
-from bnens._core.data.weak_cuts import with_weak_cuts
+from bnens._core.data.weak_cuts import with_codes_and_weak_cuts
 from bnens.exceptions import DataError
 
 
@@ -169,7 +169,7 @@ def learn_schema(labeled: LabeledTable, options: SchemaOptions, n_jobs: int | No
     if (weighting := labeled.weighting(options.weight_kind)) is not None:
         options = replace(options, weight_kind=weighting.kind)
     columns = learn_columns(labeled.table, labeled.labels, labeled.weights, options, n_jobs, labeled.groups)
-    columns = with_weak_cuts(columns, labeled, options)
+    columns = with_codes_and_weak_cuts(columns, labeled, options)
     return Schema(columns, labeled.classes, labeled.target, labeled.table.naming, labeled.table.spellings)
 
 

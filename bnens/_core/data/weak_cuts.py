@@ -3,7 +3,7 @@
 MDL judges each column alone, at a high price. So it misses many columns that each say a little, and a column that
 matters only beside another. Both are found here by chi-square tests, whose statistic is about twice the log likelihood
 that a column adds. Noise passes about once in a hundred tables, and a table whose other columns say far more keeps
-exactly MDL's cuts.
+exactly MDL's cuts. Whole numbers that have no order become a category by the same measure.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import chi2
 
-from bnens._core.data.columns import Column, as_numbers, encode_discrete
+from bnens._core.data.columns import Column, as_numbers, encode_discrete, find_levels
 from bnens._core.data.cuts import cuts_between
 from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.learning import SchemaOptions
@@ -33,6 +33,10 @@ _FALSE_PAIR_RATE = 0.002
 _FALSE_REPEAT_RATE = 0.05
 # New cuts must say at least this share of what the columns that have states say already.
 _LEAST_SHARE = 0.2
+# Codes that say this much for each row and class beyond the first need no such share.
+_STRONG_CODES = 0.1
+# Fine bins can keep so few codes apart, and still place a new number.
+_FEW_CODES = 8
 # The grid of the pooled test: the share of the columns that matter, and their signal's variance over the noise's.
 _SHARES = np.array([1.0, 0.5, 0.2, 0.05])
 _SIGNALS = 2.0 ** np.arange(-2, 5)
@@ -56,9 +60,8 @@ class _Sample:
     def table(self, codes: np.ndarray) -> np.ndarray:
         """The weight of each state and class: (n_states, n_classes). The code -1 is for a missing value."""
         size = (int(codes.max()) + 2) * self.n_classes
-        return np.bincount((codes + 1) * self.n_classes + self.labels, self.weights, size).reshape(-1, self.n_classes)[
-            1:
-        ]
+        counts = np.bincount((codes + 1) * self.n_classes + self.labels, self.weights, size)
+        return counts.reshape(-1, self.n_classes)[1:]
 
 
 class _Test(NamedTuple):
@@ -72,7 +75,43 @@ class _Test(NamedTuple):
         return self.statistic - self.freedom
 
 
-def with_weak_cuts(columns: Sequence[Column], labeled: LabeledTable, options: SchemaOptions) -> tuple[Column, ...]:
+def with_codes_and_weak_cuts(
+    columns: Sequence[Column], labeled: LabeledTable, options: SchemaOptions
+) -> tuple[Column, ...]:
+    """The `columns` of a table, each of which was learned alone, after a look at them all."""
+    if not options.keeps_codes and any(column.is_nominal for column in columns):
+        columns = _with_codes(columns, labeled, options)
+    return _with_weak_cuts(columns, labeled, options)
+
+
+def _with_codes(columns: Sequence[Column], labeled: LabeledTable, options: SchemaOptions) -> list[Column]:
+    """Codes become a category, unless that adds little to their cuts: many levels make TAN's tables noisy.
+
+    The models that take fine bins shrink each level by its rows, and so lose nothing.
+    """
+    rows, sample = _draw_sample(labeled, options.weight_kind)
+    cells = labeled.table.columns
+    said = [
+        _dependence(_states(column, cells[position][rows]), sample) if column.is_discrete else 0.0
+        for position, column in enumerate(columns)
+    ]
+    least_excess = min(_LEAST_SHARE * sum(said), _STRONG_CODES * sample.weights.sum() * (sample.n_classes - 1))
+    result = list(columns)
+    for position, column in enumerate(columns):
+        if column.is_nominal:
+            levels = find_levels(column.name, cells[position][:])
+            category = Column(column.name, "categorical", levels, missing_level=column.missing_level)
+            added = _dependence(_states(category, cells[position][rows]), sample) - said[position]
+            if len(levels) > _FEW_CODES if options.strategy == "fine" else added > least_excess:
+                result[position] = category
+    return result
+
+
+def _dependence(codes: np.ndarray, sample: _Sample) -> float:
+    return max(0.0, float(_independence(sample.table(codes)).excess))
+
+
+def _with_weak_cuts(columns: Sequence[Column], labeled: LabeledTable, options: SchemaOptions) -> tuple[Column, ...]:
     """The `columns` of a table, with cuts for those under "auto" that have none and are shown to matter."""
     table = labeled.table
     rules, given = options.number_rules(table.names, table.naming), {column.name for column in options.given}
@@ -93,7 +132,7 @@ def with_weak_cuts(columns: Sequence[Column], labeled: LabeledTable, options: Sc
         for position, column in enumerate(columns)
         if column.cuts or len(column.levels) > 1
     ]
-    known = sum(max(0.0, float(_independence(sample.table(codes)).excess)) for codes in others)
+    known = sum(_dependence(codes, sample) for codes in others)
     least_excess = _LEAST_SHARE * known
     ranked = [_Ranked(values, sample.weights) for values in numbers]
     partners = [codes for codes in others if codes.max() < _MOST_PARTNER_STATES]

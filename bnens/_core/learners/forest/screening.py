@@ -93,7 +93,9 @@ def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int, are
     if not are_frequencies:  # uneven weights make a sample worth fewer rows than it has
         sample = replace(sample, weights=sample.weights * sample.weights.sum() / (sample.weights @ sample.weights))
     n_classes = len(schema.classes)
-    nominal = frozenset(position for position in range(len(schema.columns)) if _is_nominal(schema, position, sample))
+    nominal = frozenset(
+        j for j, column in enumerate(schema.columns) if column.kind == "categorical" or column.is_nominal
+    )
     codes, sizes = _coarsen(schema, sample, nominal)
 
     p_alone, excess, freedom = _test_alone(schema, sample, codes)
@@ -124,21 +126,6 @@ def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int, are
     n_tested, relevance = max(len(usable), 1), np.maximum(excess[features], 1.0)
     plain_share = max(len(_discoveries(p_values, n_tested, _STRICT_RATE)) / n_tested, weak_share)
     return Screening(n_tested, features, p_values, relevance, dependence, nominal, plain_share, strata)
-
-
-def _is_nominal(schema: Schema, position: int, sample: Batch) -> bool:
-    """Whole numbers are codes if neighbors differ in their classes about as much as any two do.
-
-    The values are paired off in their order. For codes, half of all their dependence on the class lies within the
-    pairs, and for a measurement next to none.
-    """
-    column, n_classes = schema.columns[position], len(schema.classes)
-    if not column.values or column.n_states * n_classes > MOST_COLUMN_CELLS:
-        return column.kind == "categorical"
-    ranks = np.unique(sample.encoded.codes[position], return_inverse=True)[1].astype(np.int32)
-    within, overall = (_test_given(*np.divmod(ranks, size), sample, n_classes) for size in (2, len(column.values) + 2))
-    is_clear = within.excess() > _CLEAR_Z * np.sqrt(2 * within.freedom) + _CLEAR_Z**2
-    return bool(is_clear and within.excess() > overall.excess() / 4)
 
 
 def _test_trend(schema: Schema, position: int, sample: Batch) -> float:

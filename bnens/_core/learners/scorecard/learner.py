@@ -14,11 +14,9 @@ from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.encoding import Batch, code_type
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
-from bnens._core.data.sorting import CutRows
 from bnens._core.learners.boosting.directions import warn_of_erased_features
 from bnens._core.learners.boosting.loss import score_width, to_logs, to_scores
 from bnens._core.learners.forest.binning import coarse_codes
-from bnens._core.learners.scorecard.codes import as_category, as_number, have_no_order, value_positions
 from bnens._core.learners.scorecard.cuts import coarse_column
 from bnens._core.learners.scorecard.pairs import best_pairs
 from bnens._core.learners.scorecard.rare_states import with_rare_states_bounded
@@ -69,8 +67,7 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ense
     n_tables = len(fine.columns) + min(options.n_pairs, math.comb(min(len(fine.columns), _MOST_PAIRED_FEATURES), 2))
     affordable = _SAMPLE_CELLS // (n_tables + _CELLS_OF_A_SCORE * score_width(len(fine.classes)))
     sample = _independent(rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed))
-    settled = _settle_codes(fine, sample, options)
-    schema, card = _choose_tables(settled, _recoded(sample, fine, settled), options)
+    schema, card = _choose_tables(fine, sample, options)
 
     as_given = _recoded(rows.sample(min(_FINAL_ROWS, affordable), options.seed), fine, schema)
     sample = _independent(as_given)
@@ -96,31 +93,6 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ense
 def _independent(sample: Batch) -> Batch:
     """The marginal likelihood takes rows to be independent, so those of a group share its evidence."""
     return replace(sample, weights=independent_weights(sample.labels, sample.weights, sample.groups))
-
-
-def _settle_codes(fine: Schema, sample: Batch, options: ScorecardOptions) -> Schema:
-    """The schema with each column that may hold codes as either a category or a number."""
-    columns, codes = list(fine.columns), sample.encoded.codes
-    unsettled = [position for position, column in enumerate(columns) if column.values]
-    rows = CutRows(sample.labels, sample.weights)
-    for position in unsettled:
-        columns[position] = as_number(columns[position], codes[position], rows, FINE_BINS)
-    as_numbers = replace(fine, columns=tuple(columns))
-    # With no more values than bins, a number can give each its own points already.
-    many = [i for i in unsettled if len(fine.columns[i].values) > options.max_bins and not options.directions[i]]
-    if not many:
-        return as_numbers
-    binned = _recoded(sample, fine, as_numbers)
-    card = _blank_card(as_numbers, binned)
-    regression = Regression(binned, card.terms)
-    card = regression.learn(card, 1)
-    for position in many:
-        terms = list(card.terms)
-        terms[position] = replace(terms[position], coefficients=np.zeros_like(terms[position].coefficients))
-        derivatives = regression.derivatives(replace(card, terms=tuple(terms)))
-        if have_no_order(value_positions(fine.columns[position])[codes[position]], sample.weights, derivatives):
-            columns[position] = as_category(fine.columns[position])
-    return replace(fine, columns=tuple(columns))
 
 
 def _choose_tables(fine: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Schema, Card]:
@@ -194,18 +166,12 @@ def _without_flat_steps(schema: Schema, card: Card, fixed: Collection[str]) -> t
 
 
 def _recoded(sample: Batch, fine: Schema, coarse: Schema) -> Batch:
-    """The rows under a schema with fewer cuts. Those with a code that it has no level for are left out."""
+    """The rows under a schema with fewer cuts."""
     codes = np.empty(sample.encoded.codes.shape, dtype=code_type(coarse.columns))
-    is_known = np.ones(len(sample), dtype=bool)
     for position, (column, own) in enumerate(zip(fine.columns, coarse.columns, strict=True)):
-        lookup = coarse_codes(column, own) if column.cuts and own.kind == "binned" else np.arange(column.n_states)
-        if own.kind != column.kind:
-            lookup = value_positions(column)
-            lookup[len(column.cuts) + 1 :] = len(own.levels)
-            is_known &= lookup[sample.encoded.codes[position]] >= 0
+        lookup = coarse_codes(column, own) if column.cuts else np.arange(column.n_states + 1)
         codes[position] = lookup[sample.encoded.codes[position]]
-    recoded = replace(sample, encoded=replace(sample.encoded, codes=codes))
-    return recoded if is_known.all() else recoded.take(np.flatnonzero(is_known))
+    return replace(sample, encoded=replace(sample.encoded, codes=codes))
 
 
 def _choose_pairs(schema: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Term, ...]:
