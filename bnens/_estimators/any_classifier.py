@@ -31,15 +31,6 @@ def fit_classifier(
         model.fit(X, y, **options)
 
 
-def takes_weights(model: Classifier) -> bool:
-    """Whether `fit_classifier` can give it weights."""
-    try:
-        _weight_keyword(model)
-    except ParameterError:
-        return False
-    return True
-
-
 def reading_frequencies(model: Classifier) -> Classifier:
     """A copy that takes weights for frequencies. A fold's part of them must not be judged again on its own."""
     parameters = model.get_params()

@@ -22,7 +22,7 @@ from bnens._core.learners.boosting.readings import Readings, has_levels
 from bnens._core.learners.boosting.refining import refine
 from bnens._core.learners.boosting.split_tables import SplitTables
 from bnens._core.learners.boosting.start import Start, forest_start, log_prior
-from bnens._core.learners.forest.growth import has_frequencies, unit_order
+from bnens._core.learners.forest.units import has_frequencies, unit_order
 from bnens._core.learners.unknown_values import Examined, with_unknown_values
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.model.potentials import PotentialSum, PotentialTable

@@ -18,18 +18,11 @@ from bnens._core.data.schema import Schema
 from bnens._core.data.threads import map_threads
 from bnens._core.data.weights import Weighting
 from bnens._core.learners.forest.binning import coarse_codes, random_cuts
-from bnens._core.learners.forest.growth import (
-    NO_FACTOR,
-    Sample,
-    Units,
-    grow,
-    has_frequencies,
-    held_out_prior,
-    unit_order,
-)
+from bnens._core.learners.forest.growth import NO_FACTOR, Sample, grow, held_out_prior
 from bnens._core.learners.forest.member import ForestMember, Recoder, SparseNetwork
 from bnens._core.learners.forest.screening import screen
 from bnens._core.learners.forest.smoothing import FEW_LEVELS, choose_strength
+from bnens._core.learners.forest.units import Units, has_frequencies, unit_order
 from bnens._core.model.counted import families
 from bnens._core.model.ensemble import Ensemble
 from bnens._core.parameters.priors import DEFAULT_STRENGTH, USUAL_PER_STATE, BackOff, Prior

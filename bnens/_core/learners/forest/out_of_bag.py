@@ -17,9 +17,10 @@ from bnens._core.data.folds import assign_folds
 from bnens._core.data.sampling import sample_keeping_rare_classes
 from bnens._core.data.schema import Schema, position_of
 from bnens._core.data.threads import map_threads
-from bnens._core.learners.forest.growth import Sample, Units, held_out_factors, held_out_prior
+from bnens._core.learners.forest.growth import Sample, held_out_factors, held_out_prior
 from bnens._core.learners.forest.learner import Plan, Planner, sample_size
 from bnens._core.learners.forest.member import Recoder
+from bnens._core.learners.forest.units import Units
 
 N_FOLDS, _HELD_FOLDS = 5, 2
 # The planner holds this many times the rows of a plain forest's, as each member sees only some of them.

@@ -10,7 +10,8 @@ from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import Counts, present
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
-from bnens._core.learners.forest.growth import Smoothing, Units, smooth_held_out, unit_order
+from bnens._core.learners.forest.growth import Smoothing, smooth_held_out
+from bnens._core.learners.forest.units import Units, unit_order
 from bnens._core.learners.search.moves import Changes, Family, changed
 from bnens._core.parameters.dirichlet import class_posterior
 from bnens._core.parameters.expert_tables import ExpertTable, feature_pseudo_counts

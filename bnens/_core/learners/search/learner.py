@@ -13,7 +13,7 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema, position_of
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import Fitting, all_subsets, keys_to_store
-from bnens._core.learners.forest.growth import has_frequencies
+from bnens._core.learners.forest.units import has_frequencies
 from bnens._core.learners.search.climbing import Step, climb, climb_by_superparents, rounded_gain
 from bnens._core.learners.search.held_out import HeldOutScore
 from bnens._core.learners.search.joint import JointScore
