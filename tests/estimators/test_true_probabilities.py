@@ -162,3 +162,14 @@ def test_with_nothing_given_the_boosted_forest_answers_the_base_rate():
     X, y = applicants(2000)
     answer = bnens.queries.query(model_of("boosted_forest").fit(X, y), "class")
     assert answer["bad"] == pytest.approx((y == "bad").mean(), abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore:The model uses no feature")
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("card", CARDS)
+def test_eight_visits_of_a_person_are_one_piece_of_evidence(card, seed):
+    random = np.random.default_rng(seed)
+    person = np.repeat(np.arange(300), 8)
+    X = np.column_stack([random.normal(size=(300, 4))[person], random.normal(size=len(person))])
+    model = model_of(card).fit(X, random.integers(2, size=300)[person], groups=person)
+    assert -np.log(model.predict_proba(random.normal(size=(1000, 5)))).mean() < np.log(2) + 0.02

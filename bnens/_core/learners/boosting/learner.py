@@ -7,6 +7,7 @@ import numpy as np
 
 from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import prior_factors, with_weighting
+from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.rows import Rows
@@ -61,7 +62,8 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     check_single_features(schema)
     sample = _sample(schema, rows, request.seed)
     counts = with_weighting(rows.total(Tally(schema, ([name] for name in schema.features))), rows.weighting)
-    chooser = replace(sample, weights=selection_weights(rows.weighting, sample.labels, sample.weights))
+    weights = selection_weights(rows.weighting, sample.labels, sample.weights)
+    chooser = replace(sample, weights=independent_weights(sample.labels, weights, sample.groups))
     no_tables = SplitTables(schema, (), feature_margins(counts))
     start, boosted, batch = _boost(no_tables, chooser, has_frequencies(rows.weighting), request)
     member = _assemble(no_tables, start, boosted)
@@ -74,7 +76,7 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     factors = prior_factors(counts)
     member = replace(member, whole_tables=replace(whole_tables, intercept=whole_tables.intercept + np.log(factors)))
     ensemble = Ensemble(counts, (member,))
-    warn_of_erased_features(ensemble, request.directions, batch)
+    warn_of_erased_features(ensemble, request.directions, sample)
     held_out = _held_out_figures(boosted, batch, factors)
     moves = examined.moves()
     importances = np.array([moves.get(name, 0.0) for name in schema.features]) / (sum(moves.values()) or 1.0)

@@ -119,7 +119,11 @@ class Planner:
         self._n_classes = len(schema.classes)
         self._most_cells = min(_CLASS_CELLS, _TABLE_CELLS // self._n_classes)
         self._screening = screen(schema, sample, self._most_cells, max_parents, are_frequencies)
-        self.strengths = np.full(len(schema.columns), DEFAULT_STRENGTH)
+        # The tables count every row of a group, so the prior must be worth as many rows as two independent ones are.
+        rows_per_observation = (
+            sample.weights.sum() / Units.of(sample, are_frequencies).independent(sample.weights).sum()
+        )
+        self.strengths = np.full(len(schema.columns), DEFAULT_STRENGTH * max(1, round(rows_per_observation)))
         for position in self._screening.features:
             column = schema.columns[position]
             if position in self._screening.nominal and column.n_states > FEW_LEVELS:
@@ -151,8 +155,9 @@ class Planner:
 
         rows, n_scored = self._rows_to_score(codes, sizes, random)
         prior = held_out_prior(rows.units, self._n_classes, n_scored)
-        # Gains are in units of one observation, and each scored row stands for its part of the whole sample.
-        shares = rows.units.weights[:n_scored] / rows.units.removed.mean() * (len(self._sample) / n_scored)
+        # Gains are in units of one independent observation, and each scored row stands for its part of the sample.
+        observations = rows.units.independent(rows.units.weights / rows.units.removed.mean())
+        shares = observations[:n_scored] * (len(self._sample) / n_scored)
         scratch = np.zeros(largest_table * self._n_classes)
         kept, depths, gains = grow(rows, offers, self.strengths[positions], prior, shares, scratch)
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import stats
 
 from bnens._basics.arguments import counted, listing
+from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.learners.forest.binning import best_cut_surplus
@@ -92,6 +93,7 @@ def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int, are
     """Test the features alone, in pairs and in groups. A table with parents may have `most_cells` for each class."""
     if not are_frequencies:  # uneven weights make a sample worth fewer rows than it has
         sample = replace(sample, weights=sample.weights * sample.weights.sum() / (sample.weights @ sample.weights))
+    sample = replace(sample, weights=independent_weights(sample.labels, sample.weights, sample.groups))
     n_classes = len(schema.classes)
     nominal = frozenset(
         j for j, column in enumerate(schema.columns) if column.kind == "categorical" or column.is_nominal

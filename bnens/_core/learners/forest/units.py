@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.encoding import Batch
 from bnens._core.data.weights import Weighting
 
@@ -33,9 +34,17 @@ class Units(NamedTuple):
         changes = np.flatnonzero(batch.groups[1:] != batch.groups[:-1]) + 1
         return cls(batch.labels, batch.weights, batch.weights, np.concatenate([[0], changes, [len(batch)]]))
 
+    def independent(self, weights: np.ndarray) -> np.ndarray:
+        """The `weights` (n_rows,), less the evidence that the rows of a group only repeat."""
+        has_groups = len(self.starts) <= len(weights)
+        return independent_weights(self.labels, weights, self._unit_of_rows() if has_groups else None)
+
+    def _unit_of_rows(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
     def class_totals(self, n_classes: int, n_scored: int) -> np.ndarray:
         """(n_classes, n_scored): the weight of each class, without the unit of each of the first rows."""
-        unit_of = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        unit_of = self._unit_of_rows()
         n_units = unit_of[n_scored - 1] + 1
         rows = slice(self.starts[n_units])
         own = np.bincount(self.labels[rows] * n_units + unit_of[rows], self.removed[rows], n_classes * n_units)

@@ -54,7 +54,8 @@ class HeldOutScore:
         if n_scored < len(sample) or sample.groups is not None:
             sample = sample.take(unit_order(sample, np.random.default_rng(0)))
         self._codes, self._units = sample.encoded.codes, Units.of(sample, are_frequencies)
-        self._scored_labels, self._scored_weights = sample.labels[:n_scored], sample.weights[:n_scored]
+        self._scored_labels = sample.labels[:n_scored]
+        self._scored_weights = self._units.independent(sample.weights)[:n_scored]
         self._ones = np.ones((n_classes, n_scored))
         self._no_context = np.zeros(len(sample), dtype=np.int32)
         self._log_joint = np.log(self._class_factor())
