@@ -124,6 +124,8 @@ def effects(
         max_rows=max_rows,
         random_state=random_state,
     )
+    if shortened := why_shortened(found):
+        warnings.warn(shortened, stacklevel=2)
     return joined(found)
 
 
@@ -137,13 +139,13 @@ class Effect:
 
 
 def joined(found: Sequence[Effect]) -> pd.DataFrame:
-    """One table, with a warning if it leaves levels out."""
-    shortened = [effect.values.column.name for effect in found if effect.values.n_left_out]
-    if shortened:
-        warnings.warn(
-            f"Only the commonest levels of {listing(shortened)} are given. For more, raise `max_values`.", stacklevel=3
-        )
     return pd.concat([effect.frame for effect in found], ignore_index=True)
+
+
+def why_shortened(found: Sequence[Effect]) -> str | None:
+    """What to say if some levels are left out."""
+    names = [effect.values.column.name for effect in found if effect.values.n_left_out]
+    return f"Only the commonest levels of {listing(names)} are given. For more, raise `max_values`." if names else None
 
 
 def find_effects(

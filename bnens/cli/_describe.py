@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bnens._core.data.columns import outline
+from bnens._core.data.columns import Column, outline
 from bnens._core.data.schema import Schema
 from bnens._estimators.access import decision_rule, without_rule
 from bnens.cli._output import say, show_table
@@ -20,10 +20,15 @@ def column_records(schema: Schema) -> list[dict[str, Any]]:
 def show_columns(schema: Schema, dropped: Mapping[str, str] | None = None) -> None:
     """Print a table of the columns. `dropped` gives the reason for each that is no feature."""
     rows: list[tuple[Any, ...]] = [
-        (column.name, column.kind, column.n_states or "", outline(column)) for column in schema.columns
+        (column.name, column.kind, _n_states(column) or "", outline(column)) for column in schema.columns
     ]
     rows += [(name, "dropped", "", why) for name, why in (dropped or {}).items()]
     show_table("Columns", ["column", "read as", "states", "levels or cuts"], rows)
+
+
+def _n_states(column: Column) -> int:
+    """Without the empty bins between whole numbers, which the list beside it does not show."""
+    return len(column.values) + column.missing_level if column.values else column.n_states
 
 
 def held_out_record(model: Any) -> dict[str, Any]:

@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from bnens._core.decisions.arguments import class_position
-    from bnens._effects.table import find_effects, joined, why_no_intervals
+    from bnens._effects.table import find_effects, joined, why_no_intervals, why_shortened
     from bnens._estimators.access import ensemble_of
     from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
     from bnens.cli._output import note, show_json
@@ -64,8 +64,8 @@ def run(arguments: Namespace) -> None:
         random_state=seed_of(arguments),
     )
     table = joined(found)
-    if lacking:
-        note(f"note: {arguments.flags.reword(lacking)}")
+    for remark in filter(None, (why_shortened(found), lacking)):
+        note(f"note: {arguments.flags.reword(remark)}")
     if arguments.plot is not None:
         from bnens.plots._effects import effects_figure
         from bnens.plots._files import save_figure
