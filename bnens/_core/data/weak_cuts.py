@@ -99,7 +99,9 @@ def _with_codes(columns: Sequence[Column], labeled: LabeledTable, options: Schem
     result = list(columns)
     for position, column in enumerate(columns):
         if column.is_nominal:
-            levels = find_levels(column.name, cells[position][:])
+            # Blanks turn a column of integers into floats.
+            found = find_levels(column.name, cells[position][:])
+            levels = tuple(int(level) if float(level).is_integer() else level for level in found)
             category = Column(column.name, "categorical", levels, missing_level=column.missing_level)
             added = _dependence(_states(category, cells[position][rows]), sample) - said[position]
             if len(levels) > _FEW_CODES if options.strategy == "fine" else added > least_excess:

@@ -67,6 +67,12 @@ def test_every_model_reads_codes_as_well_as_their_text(card):
     np.testing.assert_allclose(unseen, y.mean(), atol=0.15)
 
 
+def test_codes_with_blanks_are_still_integers():
+    X, y = stores(CODE_EFFECTS)
+    column = bnens.Schema.learn(X.assign(store=X["store"].mask(X["size"] > 2)), y)["store"]
+    assert [str(level) for level in column.levels[:2]] == ["1000", "1003"]
+
+
 def test_streamed_codes_are_those_of_a_fit():
     X, y = stores(CODE_EFFECTS)
     streamed = bnens.scale.fit_dask(bnens.NaiveBayesClassifier(), dd.from_pandas(X.assign(y=y), 2), target="y")
