@@ -16,7 +16,7 @@ from bnens._core.data.identifiers import find_identifiers
 from bnens._core.data.targets import LabeledTable
 from bnens._estimators.randomness import seeded
 from bnens.exceptions import DataError, IdentifierWarning
-from tests.helpers import CARDS, mixed_table
+from tests.helpers import CARDS, mixed_table, shared
 
 pytestmark = pytest.mark.filterwarnings(
     "error::bnens.exceptions.IdentifierWarning", "error::bnens.exceptions.UnseenCategoryWarning"
@@ -132,3 +132,77 @@ def test_dask_refuses_too_many_levels_in_a_column_that_is_named(monkeypatch):
     model = bnens.NaiveBayesClassifier(categorical_features=["email"])
     with pytest.raises(DataError, match="past the limit of 100"):
         bnens.scale.fit_dask(model, dd.from_pandas(X.assign(y=y), npartitions=5), target="y")
+
+
+def reason_when_sorted(values, name="n"):
+    X = {name: values, "other": np.arange(len(values)) % 3}
+    return find_identifiers(LabeledTable.of(X, np.arange(len(values)) < len(values) // 2)).get(name)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.r_[np.arange(400), 7],
+        np.r_[np.zeros(30), np.arange(370)],
+        np.arange(400) * 100 + 1000,
+        np.arange(20)[::-1] * 100,
+        np.sort(np.random.default_rng(0).choice(10**6, 400, replace=False)),
+        np.arange(400) + 1_600_000_000,
+        np.arange(400) + 20_240_001,
+    ],
+)
+def test_a_counter_may_have_ties_steps_and_gaps(values):
+    assert reason_when_sorted(values) == "a counter"
+
+
+def test_wide_steps_are_a_measurement_unless_the_classes_come_in_blocks():
+    assert reason(np.arange(400) * 100) is None
+    assert reason_when_sorted(np.random.default_rng(0).permutation(400) * 100) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("year", np.arange(1900, 2021)),
+        ("AgeAtEntry", np.arange(18, 80)),
+        ("temp_c", np.arange(-20.0, 60)),
+        ("x", 1_600_000_000 + np.random.default_rng(0).integers(1, 30, 3000).cumsum()),
+        ("x", 1_600_000_000_000 + 3_600_000 * np.arange(500)),
+        ("x", pd.date_range("2020", periods=700).strftime("%Y%m%d").astype(int).to_numpy()),
+        ("gini_index", np.random.default_rng(0).integers(100_000, size=500)),
+    ],
+)
+def test_measurements_and_times_stay(name, values):
+    assert reason(values, name) is reason_when_sorted(values, name) is None
+    assert reason(values, f"{name}_id") == reason(values, "row_index") == "an identifier"
+
+
+def test_placeholders_hide_no_identifiers():
+    assert [reason(words(n, n) + ["none"] * 320) for n in (24, 25, 80)] == [None, "an identifier", "an identifier"]
+    assert reason(words(80, 80) + ["none", "unknown"] * 160) == "an identifier"
+    assert reason(words(40, 80) + ["none"] * 320) is None
+
+
+@pytest.mark.parametrize("n_people", [6, 200])
+def test_a_column_that_names_the_groups_is_set_aside(n_people, tmp_path):
+    people, random = np.arange(n_people).repeat(6), np.random.default_rng(0)
+    X = pd.DataFrame({"email": [f"p{n}@example.org" for n in people], "sex": np.array(["f", "m"])[people % 2]})
+    X = X.assign(device=X["email"] + np.resize(["a", "b"], len(X)), x=random.normal(size=len(X)))
+    X = X.assign(own=random.lognormal(11, 1, n_people).round()[people])
+    with pytest.warns(IdentifierWarning, match="Set aside 'email', 'device' as an identifier. "):
+        model = bnens.NaiveBayesClassifier().fit(X, X["x"] > 0, groups=X["email"])
+    assert b"example.org" not in saved_bytes(model, tmp_path / "model")
+
+
+def test_numbers_and_placeholders_that_name_the_groups():
+    people = np.arange(200).repeat(4)
+    X = {"n": people, "email": np.where(people % 5, "none", people.astype(str)), "x": np.sqrt(np.arange(800))}
+    found = find_identifiers(LabeledTable.of(X, people % 2, groups=people))
+    assert found == {"n": "a counter", "email": "an identifier"}
+    assert not find_identifiers(LabeledTable.of(X, people % 2, groups=np.zeros(800)))
+
+
+def test_no_public_table_loses_a_column():
+    for path in shared("tables").glob("*.parquet"):
+        X = pd.read_parquet(path)
+        assert not find_identifiers(LabeledTable.of(X.iloc[:, :-1], np.arange(len(X)) % 2)), path.name

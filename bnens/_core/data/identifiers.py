@@ -14,8 +14,8 @@ import pandas as pd
 
 from bnens._basics.arguments import listing
 from bnens._basics.labels import factorize
-from bnens._core.data.columns import holds_numbers, set_aside_values
-from bnens._core.data.distinct import first_rows
+from bnens._core.data.columns import holds_dates, holds_numbers, set_aside_values
+from bnens._core.data.distinct import first_rows, value_codes
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.table import SparseColumn
 from bnens._core.data.targets import LabeledTable
@@ -28,19 +28,32 @@ _NEARLY_ALL = 0.9
 # With more levels than this, a level for every second row is too many as well.
 _MANY_LEVELS = 100
 _SPACES_IN_FREE_TEXT = 3
-# Measurements that chance should have made equal this many times, and did not, are no measurements.
-_EXPECTED_TIES = 6
+# A value in this proportion of the rows may be a placeholder, such as "none". Some rare levels beside it are usual.
+_PLACEHOLDER, _FEWEST_BESIDE_PLACEHOLDERS = 0.05, 25
+# Numbers are no measurements if chance should have made 6 ties, and 4 more for each one that they have.
+_EXPECTED_TIES, _EXPECTED_FOR_A_TIE = 6, 4
+# Rows are sorted by class if the class changes at most this often, as a proportion of the changes in a random order.
+_SORTED_CHANGES = 0.05
+# The years 2002 to 2039, in seconds since 1970.
+_EPOCH_SECONDS = 1.01e9, 2.2e9
 # A sample has a larger proportion of distinct values than its table, so it clears most columns at little cost.
 _SCREENED_ROWS = 1000
 _IDENTIFIER_NAME = re.compile(
     r"""(?i:
-        (.*[\W_])?(id|index|idx|key|uuid|guid)
+        (.*[\W_])?(id|idx|key|uuid|guid) | index
         | id[\W_].*
-        | (row|record|case|serial)[\W_]?(id|no|num|number|names?)?\.?
+        | (row|record|case|serial)[\W_]?(id|index|no|num|number|names?)?\.?
         | no\.? | nr\.? | \#
         | unnamed:\ \d+(\.\d+)?
     )
     | .*[a-z](Id|ID)""",
+    re.VERBOSE,
+)
+_MEASURE = re.compile(
+    r"""(age|year|yr|quarter|month|week|day|date|datetime|time|timestamp|ts|epoch|hour|minute|second|duration|tenure
+    |temp|temperature|celsius|degree|angle|pressure|dose|dosage|concentration|speed|voltage|frequency|wavelength
+    |height|weight|mass|length|width|depth|distance|altitude|size|area|volume|kg|mg|ml|km|cm|mm
+    |price|cost|income|salary|amount|balance|quantity|score|rate|percent|pct)s?""",
     re.VERBOSE,
 )
 
@@ -57,17 +70,9 @@ def text_reason(n_filled: float, n_distinct: int, spaces_per_value: float = 0) -
     return FREE_TEXT if spaces_per_value > _SPACES_IN_FREE_TEXT else IDENTIFIER
 
 
-def whole_number_reason(name: str, n_filled: float, n_distinct: int, span: float = np.inf) -> str | None:
-    """The same for whole numbers, which lie among `span` consecutive ones.
-
-    An income differs in nearly every row too, so that alone is no sign. But n measurements have about n^2 / (2 span)
-    ties or more, and a counter has none, even after its rows are shuffled or filtered.
-    """
-    if n_filled < _FEWEST_ROWS or n_distinct <= _NEARLY_ALL * n_filled:
-        return None
-    if is_identifier_name(name):
-        return IDENTIFIER
-    return COUNTER if n_distinct >= n_filled and n_distinct**2 >= 2 * span * _EXPECTED_TIES else None
+def whole_number_reason(name: str, n_filled: float, n_distinct: int) -> str | None:
+    """The same for whole numbers, as far as the name tells. An income differs in nearly every row too."""
+    return IDENTIFIER if _nearly_all_differ(n_filled, n_distinct) and is_identifier_name(name) else None
 
 
 def find_identifiers(labeled: LabeledTable, keep: Collection[str] = (), weight_kind: str = "auto") -> dict[str, str]:
@@ -88,6 +93,9 @@ def without_identifiers(
     if labeled.copies is not None:  # an identifier that was copied with its row repeats
         copied = _reasons(labeled, keep, first_rows(pd.factorize(labeled.copies.ids)[0]))
         labeled, reasons = _emptied(labeled, copied), reasons | copied
+    if labeled.groups is not None:
+        of_groups = _names_of_groups(labeled, labeled.groups, keep)
+        labeled, reasons = _emptied(labeled, of_groups), reasons | of_groups
     return labeled, reasons
 
 
@@ -111,37 +119,146 @@ def _reasons(
     table, reasons = labeled.table, {}
     screened = uniform_sample(table.n_rows if rows is None else len(rows), _SCREENED_ROWS, seed=0)
     judged, screened = (slice(None), screened) if rows is None else (rows, rows[screened])
-    for name, column in zip(table.names, table.columns, strict=True):
-        if name in keep or isinstance(column, SparseColumn) or column.dtype.kind in "bcmM":
-            continue
+    labels = labeled.labels[judged]
+    for name, column in _candidates(labeled, keep):
         if isinstance(column, pd.Categorical) and len(column.categories) <= _NEARLY_ALL * _FEWEST_ROWS:
             continue
-        if _may_name_rows(column[screened]) and (reason := _reason(name, column[judged], frequencies)):
+        if _may_name_rows(column[screened]) and (reason := _reason(name, column[judged], labels, frequencies)):
             reasons[name] = reason
     # Numbers that are all the table has are meant as features, as a dose of 1, 2, 3 may be.
     is_all = len(reasons) == len(table.names) and set(reasons.values()) == {COUNTER}
     return {} if is_all else reasons
 
 
+def _candidates(labeled: LabeledTable, keep: Collection[str]) -> Iterator[tuple[str, Any]]:
+    for name, column in zip(labeled.table.names, labeled.table.columns, strict=True):
+        if not (name in keep or isinstance(column, SparseColumn) or column.dtype.kind in "bcmM"):
+            yield name, column
+
+
+def _names_of_groups(labeled: LabeledTable, groups: np.ndarray, keep: Collection[str]) -> dict[str, str]:
+    """The columns whose values each belong to one group, and so say nothing of a new one."""
+    groups = pd.factorize(groups)[0]
+    first, screened, reasons = first_rows(groups), uniform_sample(len(groups), _SCREENED_ROWS, seed=0), {}
+    if len(first) < 2:
+        return {}
+    for name, column in _candidates(labeled, keep):
+        if not _lies_within_groups(column[screened], groups[screened]):
+            continue
+        if not holds_numbers(column):
+            is_name = _holds_text(column) and _lies_within_groups(column, groups)
+            reason = IDENTIFIER if is_name else None
+        else:  # a person's height is their own too, so numbers are judged as in a table with a row for each group
+            codes = value_codes(column)
+            is_constant = (codes == codes[first][groups]).all()
+            reason = _number_reason(name, column[first], labeled.labels[first], None) if is_constant else None
+        if reason:
+            reasons[name] = reason
+    return reasons
+
+
+def _lies_within_groups(values: Any, groups: np.ndarray) -> bool:
+    """Whether nearly all of a typical group's values occur in no other group."""
+    codes = value_codes(values)
+    codes, groups = codes[codes > 0], groups[codes > 0]
+    if not len(codes) or (groups == groups[0]).all():
+        return False
+    n_groups = np.bincount(pd.unique(groups.astype(np.int64) * (codes.max() + 1) + codes) % (codes.max() + 1))
+    if np.count_nonzero(n_groups == 1) >= _FEWEST_BESIDE_PLACEHOLDERS and np.count_nonzero(n_groups > 1) == 1:
+        return True  # the one value that groups share is a placeholder
+    return bool(np.average(n_groups[codes] == 1, weights=1 / np.bincount(groups)[groups]) > _NEARLY_ALL)
+
+
+def _nearly_all_differ(n_filled: float, n_distinct: int) -> bool:
+    return n_filled >= _FEWEST_ROWS and n_distinct > _NEARLY_ALL * n_filled
+
+
 def _may_name_rows(values: Any) -> bool:
     if isinstance(values, np.ndarray) and values.dtype.kind == "f" and (np.floor(values) < values).any():
         return False
     counts = np.bincount(factorize(values)[0] + 1)[1:]
-    return bool(len(counts) > max(2, 0.4 * (counts.sum() - counts.max(initial=0))))
+    rare = counts[counts < _PLACEHOLDER * counts.sum()]
+    return bool(
+        len(counts) > max(2, 0.4 * (counts.sum() - counts.max(initial=0))) or len(rare) > max(2, 0.8 * rare.sum())
+    )
 
 
-def _reason(name: str, values: Any, frequencies: np.ndarray | None) -> str | None:
+def _holds_text(values: Any) -> bool:
+    """False for dates, and for numbers with a stray word, which is refused by name later."""
+    if isinstance(values, pd.Categorical):
+        return True
+    distinct = factorize(values)[1][:_SCREENED_ROWS]
+    return 2 * sum(isinstance(value, str | bytes) for value in distinct) >= len(distinct) and not holds_dates(values)
+
+
+def _reason(name: str, values: Any, labels: np.ndarray, frequencies: np.ndarray | None) -> str | None:
     if holds_numbers(values):
-        numbers = pd.to_numeric(pd.Series(values), errors="coerce").dropna()
-        if numbers.dtype.kind not in "iuf" or (numbers % 1 != 0).any():
-            return None
-        n_filled = len(numbers) if frequencies is None else frequencies[numbers.index].sum()
-        return whole_number_reason(name, n_filled, numbers.nunique(), float(numbers.max()) - float(numbers.min()) + 1)
+        return _number_reason(name, values, labels, frequencies)
     codes, distinct = factorize(values)
-    texts = [value for value in distinct[:_SCREENED_ROWS] if isinstance(value, str | bytes)]
-    if not isinstance(values, pd.Categorical) and 2 * len(texts) < len(distinct[:_SCREENED_ROWS]):
-        return None  # dates, or numbers with a stray word, which is refused by name later
+    spaces = np.mean([str(value).count(" ") for value in distinct[:_SCREENED_ROWS]])
     counts = np.bincount(codes + 1, frequencies)[1:]
-    # One placeholder, such as "none", must not hide the identifiers in the other rows.
+    # Placeholders, such as "none", must not hide the identifiers in the other rows.
     n_filled = counts.sum() - (counts.max() - 1 if len(counts) > _MANY_LEVELS else 0)
-    return text_reason(n_filled, len(counts), sum(str(text).count(" ") for text in texts) / max(len(texts), 1))
+    reason = text_reason(n_filled, len(counts), spaces)
+    rare = counts[counts < _PLACEHOLDER * counts.sum()]
+    if not reason and len(rare) >= _FEWEST_BESIDE_PLACEHOLDERS and _nearly_all_differ(rare.sum(), len(rare)):
+        reason = text_reason(rare.sum(), len(rare), spaces)
+    return reason if reason and _holds_text(values) else None
+
+
+def _number_reason(name: str, values: Any, labels: np.ndarray, frequencies: np.ndarray | None) -> str | None:
+    filled = pd.to_numeric(pd.Series(values), errors="coerce").dropna()
+    if filled.dtype.kind not in "iuf" or (filled % 1 != 0).any():
+        return None
+    n_filled = len(filled) if frequencies is None else frequencies[filled.index].sum()
+    if not _nearly_all_differ(n_filled, n_distinct := filled.nunique()):
+        return None
+    if reason := whole_number_reason(name, n_filled, n_distinct):
+        return reason
+    numbers = filled.to_numpy()
+    if _is_measure_name(name) or _are_times(numbers):
+        return None
+    return COUNTER if _count_rows(numbers, labels[filled.index], n_filled - n_distinct) else None
+
+
+def _is_measure_name(name: str) -> bool:
+    return any(_MEASURE.fullmatch(word.lower()) for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+
+
+def _are_times(numbers: np.ndarray) -> bool:
+    """Whether they are days such as 20240131, or times since 1970 in seconds or a smaller unit."""
+    least, greatest = float(numbers.min()), float(numbers.max())
+    if least >= 1900_00_00 and greatest < 2100_00_00:
+        return not pd.to_datetime(numbers.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce").hasnans
+    is_epoch = any(
+        _EPOCH_SECONDS[0] <= least / unit <= greatest / unit <= _EPOCH_SECONDS[1] for unit in 1e3 ** np.arange(4)
+    )
+    return is_epoch and greatest - least > 2 * len(numbers)
+
+
+def _count_rows(numbers: np.ndarray, labels: np.ndarray, n_ties: float) -> bool:
+    """Whether whole numbers that nearly all differ are a counter.
+
+    n measurements among s possible values have about n^2 / (2 s) ties or more. A counter has next to none, even after
+    its rows are shuffled or filtered. Numbers in wider steps, or that only rise with the rows, may as well be doses or
+    sorted prices. They are a counter if the classes come in blocks along them, as in a file that is sorted by class.
+    """
+    order = np.argsort(numbers, kind="stable")
+    gaps = np.diff(numbers[order]).astype(np.float64)
+    # The most possible values among which measurements would have had more ties than these.
+    most_values = len(numbers) ** 2 / (2 * (_EXPECTED_TIES + _EXPECTED_FOR_A_TIE * max(n_ties, 0)))
+    if gaps.sum() + 1 <= most_values:
+        return True
+    step = np.gcd.reduce(np.minimum(gaps, 2.0**62).astype(np.int64))
+    rises = np.mean(numbers[1:] > numbers[:-1])
+    is_regular = gaps.sum() + step <= most_values * step or max(rises, 1 - rises) > _NEARLY_ALL
+    return bool(is_regular) and _come_in_blocks(labels[order])
+
+
+def _come_in_blocks(labels: np.ndarray) -> bool:
+    counts = np.unique(labels, return_counts=True)[1]
+    by_chance = len(labels) - counts @ counts / len(labels)
+    fewest = len(counts) - 1
+    return bool(
+        by_chance > 2 * fewest > 0 and np.count_nonzero(np.diff(labels)) <= max(fewest, _SORTED_CHANGES * by_chance)
+    )
