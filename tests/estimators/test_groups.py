@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from sklearn.metrics import log_loss
+from sklearn.metrics import adjusted_rand_score, log_loss
 from sklearn.model_selection import GroupKFold, cross_validate
 
 import bnens
@@ -52,6 +52,24 @@ def test_groups_are_found_only_if_they_share_a_class_that_their_columns_do_not_e
     assert find_hidden_groups(LabeledTable.of(X, X["pulse"] > 0)) is None
     assert find_hidden_groups(LabeledTable.of(X[["age", "pulse"]], X["age"] > 50)) is None
     assert find_hidden_groups(LabeledTable.of(X.drop(columns="pulse"), y)) is None  # these are plain copies
+
+
+@pytest.mark.parametrize(("n_people", "n_visits", "jitter"), [(300, 8, 0.02), (200, 3, 0.02), (40, 20, 0.05)])
+def test_rows_that_are_only_close_are_groups_too(n_people, n_visits, jitter):
+    random, people = np.random.default_rng(0), np.arange(n_people).repeat(n_visits)
+    own = random.normal(size=(n_people, 4))[people]
+    X = np.c_[own + jitter * random.normal(size=own.shape), random.normal(size=len(people))] * [1, 10, 100, 1, 5]
+    y = random.integers(2, size=n_people)[people]
+    assert adjusted_rand_score(people, find_hidden_groups(LabeledTable.of(X, y))) > 0.9
+    assert find_hidden_groups(LabeledTable.of(X, own[:, 0] > 0)) is None
+    assert find_hidden_groups(LabeledTable.of(X, random.permutation(y))) is None
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 3, 8])
+def test_a_class_that_changes_quickly_makes_no_groups(n_columns):
+    X = np.random.default_rng(0).random((2000, n_columns))
+    for n_squares in (2, 6, 20, 200):
+        assert find_hidden_groups(LabeledTable.of(X, (X[:, :2] * n_squares).astype(int).sum(axis=1) % 2)) is None
 
 
 def test_no_public_table_has_hidden_groups():

@@ -1,13 +1,18 @@
 """Noticing rows that come in groups, such as a person's visits, where no column names the group.
 
-Such rows agree on columns so rich that chance could not have made them, and they share their class. Whether a model
-is for new people or for the same ones cannot be told from the table, so this only finds the groups.
+Such rows agree, or nearly so, on columns so rich that chance could not have made them, and they share their class.
+Whether a model is for new people or for the same ones cannot be told from the table, so this only finds the groups.
 """
 
-from itertools import combinations
+from itertools import combinations, compress, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from bnens._core.data.columns import as_numbers, holds_numbers
 from bnens._core.data.distinct import first_rows, value_codes
@@ -22,6 +27,15 @@ _FEWEST_GROUPS = 20
 _TIMES_CHANCE = 5.0
 # How far the agreement of two rows' classes goes from chance, 0, to always, 1.
 _SHARED_CLASS, _UNRELATED_CLASS = 0.8, 0.4
+# Close rows are sought around this many rows, in this many columns, whose scales are learned in this many rounds.
+_PROBES, _MOST_MEASUREMENTS, _ROUNDS = 200, 30, 4
+# A group may reach these multiples of the typical distance to a nearest neighbor. Few rows lie in a moat around it.
+_REACHES, _MOAT = (2.5, 4.0, 6.5), 1.5
+# Values are close if they differ by less than this proportion of their mean deviation.
+_CLOSE = 0.25
+# A column is left out if neighbors differ in it this many times as much as in a typical one.
+_LOOSE = 2.0
+_LINKS = 10
 
 
 def find_hidden_groups(labeled: LabeledTable) -> np.ndarray | None:
@@ -30,10 +44,14 @@ def find_hidden_groups(labeled: LabeledTable) -> np.ndarray | None:
     if (copies := labeled.screened("auto").copies) is not None:
         rows = rows[first_rows(pd.factorize(copies.ids[rows])[0])]
     sample = labeled.take(rows[uniform_sample(len(rows), _SCREENED_ROWS, seed=0)])
-    positions = _marking_columns(sample)
-    if not positions:
+    if positions := _marking_columns(sample):
+        groups = _joined([value_codes(labeled.table.columns[position]) for position in positions])
+    elif scales := _scales_of_close_rows(sample):
+        groups = _linked(_points(labeled, list(scales)) / list(scales.values()))
+        if not _is_erratic(labeled.take(rows), tuple(scales), pd.factorize(groups[rows])[0]):
+            return None
+    else:
         return None
-    groups = _joined([value_codes(labeled.table.columns[position]) for position in positions])
     sizes = np.bincount(groups[rows])
     sizes = sizes[sizes > 1]
     return groups if len(sizes) >= _FEWEST_GROUPS and 2 * sizes.sum() > len(rows) else None
@@ -58,12 +76,82 @@ def _marking_columns(sample: LabeledTable) -> list[int]:
     return []
 
 
+def _scales_of_close_rows(sample: LabeledTable) -> dict[int, float]:
+    """For each column of measurements, a unit in which the rows of a group lie within 1 of each other.
+
+    Empty unless rows come in tight clusters that share a class, while the next cluster's class is unrelated.
+    """
+    labels, columns = sample.labels, sample.table.columns
+    probes = np.arange(len(labels))[uniform_sample(len(labels), _PROBES, seed=0)]
+    measured = (i for i, own in enumerate(columns) if holds_numbers(own[probes]) and _is_rich(own[probes]))
+    positions = list(islice((i for i in measured if holds_numbers(columns[i][:])), _MOST_MEASUREMENTS))
+    if not positions or len(labels) < 2 * _FEWEST_GROUPS:
+        return {}
+    points = _points(sample, positions)
+    scales = spreads = np.maximum(np.abs(points).mean(axis=0), 1e-300)
+    for _ in range(_ROUNDS):
+        # A column that belongs to the person differs little between neighbors, so it comes to decide who they are.
+        nearest = _squared_distances(points / scales, probes).argmin(axis=1)
+        differences = np.median(np.abs(points[probes] - points[nearest]), axis=0)
+        scales = np.maximum(differences, 1e-3 * spreads)
+    # Rows are often close in one column by chance, and equal in a few that are rounded.
+    if np.count_nonzero((differences > 0) & (differences < _CLOSE * spreads)) < 2:
+        return {}
+    # A column that belongs to the visit would stretch each cluster into a line.
+    is_kept = scales / spreads <= _LOOSE * np.median((scales / spreads)[differences > 0])
+    positions, points, scales = list(compress(positions, is_kept)), points[:, is_kept], scales[is_kept]
+    squares = _squared_distances(points / scales, probes)
+    if _kappa(float(np.mean(labels[squares.argmin(axis=1)] == labels[probes])), labels[probes]) < _SHARED_CLASS:
+        return {}
+    for reach in np.square(_REACHES) * np.median(squares.min(axis=1)):
+        if reach > 0 and _are_in_clusters(squares, reach, labels, probes):
+            return dict(zip(positions, scales * np.sqrt(reach), strict=True))
+    return {}
+
+
+def _are_in_clusters(squares: np.ndarray, reach: float, labels: np.ndarray, probes: np.ndarray) -> bool:
+    """Whether most probes have a few rows within `reach`, then a moat, and then rows of an unrelated class."""
+    is_near = squares <= _MOAT**2 * reach
+    n_inside = (squares <= reach).sum(axis=1)
+    is_cluster = (2 * (is_near.sum(axis=1) - n_inside) < n_inside) & (n_inside <= len(labels) / _FEWEST_GROUPS)
+    if is_cluster.mean() <= 0.5:
+        return False
+    outside = np.where(is_near, np.inf, squares).argmin(axis=1)
+    return _kappa(float(np.mean(labels[outside] == labels[probes])), labels[probes]) <= _UNRELATED_CLASS
+
+
+def _is_rich(values: Any) -> bool:
+    return _agreement(value_codes(values)) < _RICH
+
+
+def _points(labeled: LabeledTable, positions: list[int]) -> np.ndarray:
+    """(n_rows, n_positions): these columns less their medians, with 0 for a missing value."""
+    table = labeled.table
+    points = np.column_stack([as_numbers(table.names[i], table.columns[i][:]) for i in positions])
+    return np.nan_to_num(points - np.nanmedian(points, axis=0))
+
+
+def _squared_distances(points: np.ndarray, probes: np.ndarray) -> np.ndarray:
+    """(n_probes, n_rows), and infinite from a probe to itself."""
+    squares = cdist(points[probes], points, "sqeuclidean")
+    squares[np.arange(len(probes)), probes] = np.inf
+    return squares
+
+
+def _linked(points: np.ndarray) -> np.ndarray:
+    """A number for each set of rows that steps of at most 1 connect."""
+    neighbors = KDTree(points).query(points, _LINKS, distance_upper_bound=1)[1]
+    rows, ranks = np.nonzero(neighbors < len(points))
+    links = coo_array((np.ones(len(rows)), (rows, neighbors[rows, ranks])), shape=(len(points), len(points)))
+    return connected_components(links, directed=False)[1]
+
+
 def _class_sharing(groups: np.ndarray, labels: np.ndarray) -> float:
     """The `_kappa` of two rows of a group. A group that holds a large part of the table is a common value instead."""
     cells = _joined([groups, labels])
     sizes, same_class = np.bincount(groups)[groups], np.bincount(cells)[cells]
     is_paired = (sizes > 1) & (sizes <= len(groups) / _FEWEST_GROUPS)
-    if is_paired.sum() < 2 * _FEWEST_GROUPS:
+    if is_paired.sum() < max(2 * _FEWEST_GROUPS, np.count_nonzero(sizes > 1) / 2):
         return 0.0
     return _kappa(float(np.mean((same_class[is_paired] - 1) / (sizes[is_paired] - 1))), labels[is_paired])
 

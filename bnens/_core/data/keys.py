@@ -3,6 +3,7 @@
 A model does better on new rows of known keys than on new keys, and the table cannot tell which it will meet.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +18,12 @@ from bnens._core.data.identifiers import is_identifier_name
 from bnens._core.data.table import SparseColumn
 from bnens._core.data.targets import UNLABELED, LabeledTable
 
-# With fewer values, a column is an ordinary category, and new values of it are not to be expected.
-_FEWEST_KEYS = 20
+# With fewer values, a column is an ordinary category, and new values of it are not to be expected, unless its name
+# says that it is a key.
+_FEWEST_KEYS, _FEWEST_NAMED_KEYS = 20, 5
+_INDIVIDUAL = re.compile(
+    r"(?i)(patient|subject|participant|person|user|customer|client|speaker|animal)([\W_]?(no|nr|name))?"
+)
 # How far the agreement of the classes within a key goes from that between keys, 0, to always, 1.
 # A price or a balance repeats with its product or its client, so numbers that may be measurements need more.
 _LEAST_KAPPA, _LEAST_KAPPA_OF_NUMBERS = 0.1, 0.5
@@ -67,6 +72,14 @@ def keys_phrase(key: str | None) -> str:
     return "groups of nearly equal rows" if key is None else f"values of {key!r}"
 
 
+def _is_key_name(name: str | None) -> bool:
+    return name is not None and (is_identifier_name(name) or bool(_INDIVIDUAL.fullmatch(name)))
+
+
+def _fewest_keys(name: str | None) -> int:
+    return _FEWEST_NAMED_KEYS if _is_key_name(name) else _FEWEST_KEYS
+
+
 def _as_key(name: str, values: Any) -> Key | None:
     """The groups of numbers are in their order. A row with no value is a group of its own."""
     if isinstance(values, SparseColumn) or values.dtype.kind in "bcmM":
@@ -78,10 +91,10 @@ def _as_key(name: str, values: Any) -> Key | None:
             return None
         codes, distinct = pd.factorize(numbers, sort=True)
         counts_up = len(distinct) > 0 and distinct[0] in (0, 1) and np.isin(np.diff(numbers), (0, 1)).all()
-        is_label = is_identifier_name(name) or bool(counts_up)
+        is_label = _is_key_name(name) or bool(counts_up)
     else:
         codes, distinct = factorize(values)
-    if len(distinct) < _FEWEST_KEYS:
+    if len(distinct) < _fewest_keys(name):
         return None
     return Key(name, np.where(codes < 0, len(distinct) + np.arange(len(codes)), codes), is_label)
 
@@ -92,7 +105,9 @@ def _class_agreement(key: Key, rows: np.ndarray, labels: np.ndarray) -> float:
     sizes = np.bincount(groups)
     repeated = np.flatnonzero(sizes > 1)
     # The commonest value may be a placeholder, such as 0 or "none".
-    if len(repeated) < _FEWEST_KEYS or sizes[repeated].sum() - sizes.max() < _LEAST_REPEATED_SHARE * len(rows):
+    if len(repeated) < _fewest_keys(key.name) or sizes[repeated].sum() - sizes.max() < _LEAST_REPEATED_SHARE * len(
+        rows
+    ):
         return 0.0
     # An age agrees with the class too, but no better than the next age does. So numbers are set against neighbors.
     if key.is_label:
@@ -101,12 +116,14 @@ def _class_agreement(key: Key, rows: np.ndarray, labels: np.ndarray) -> float:
     within = ((counts * counts).sum(axis=1) - sizes) / (sizes * (sizes - 1))
     between = (counts[:-1] * counts[1:]).sum(axis=1) / (sizes[:-1] * sizes[1:])
     excess = (within[:-1] + within[1:]) / 2 - between
+    shares = np.bincount(labels) / len(labels)
+    fixes_class = 1 - within.mean() <= _FIXED_CLASS * (1 - shares @ shares)
+    if len(repeated) < _FEWEST_KEYS and fixes_class:  # too few keys for a standard error, and no need of one
+        return float(within.mean())
     if excess.mean() <= _STANDARD_ERRORS * excess.std() / np.sqrt(len(excess)):
         return 0.0
-    shares = np.bincount(labels) / len(labels)
     kappa = float(excess.mean() / max(1 - between.mean(), 1 - shares @ shares))
     # The states of a country are few beside their rows, and all are known. People are many.
-    are_many = (groups.max() + 1) ** 2 >= len(rows) or is_identifier_name(key.name or "")
-    fixes_class = 1 - within.mean() <= _FIXED_CLASS * (1 - shares @ shares)
+    are_many = (groups.max() + 1) ** 2 >= len(rows) or _is_key_name(key.name)
     least = _LEAST_KAPPA if key.is_label else _LEAST_KAPPA_OF_NUMBERS
     return kappa if kappa >= least and (are_many or fixes_class) else 0.0
