@@ -5,9 +5,10 @@ mixes several rows, so no row can be read back. Yet two tables' sketches show ho
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.schema import Schema, align
@@ -19,8 +20,18 @@ _VALUES = 500_000
 _LEAST_ROWS, _MOST_ROWS = 2_000, 20_000
 _LEAST_ROWS_IN_BUCKET = 4
 _MODULUS = 2**64
+# The bits that are kept of a fraction: this many less one for each numeric column, and no fewer than the least.
+_MOST_BITS, _LEAST_BITS = 14, 6
 # Weights are summed as whole multiples of one over this, since sums of floats depend on their order.
 _WEIGHT_STEPS = 1024
+
+
+class HashedRows(NamedTuple):
+    """A 64-bit hash and a weight for each row, and the positions of the rows that are no copies of earlier ones."""
+
+    hashes: np.ndarray
+    weights: np.ndarray
+    originals: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +43,8 @@ class RowSketch:
     class_rows : (n_classes,), the number of training rows in each class
     n_sketched : how many of them are in the sums below: all, or a sample
     checksum, weighted_checksum : the sum of their hashes, and of each times its weight
-    buckets : (a power of two,), the signed counts
+    buckets : (a power of two,), the signed counts, in which a row and its copies count once
+    n_in_buckets : how many rows those count
     """
 
     class_rows: np.ndarray
@@ -40,6 +52,7 @@ class RowSketch:
     checksum: int
     weighted_checksum: int
     buckets: np.ndarray
+    n_in_buckets: int
 
     @classmethod
     def of(cls, schema: Schema, labeled: LabeledTable, class_rows: np.ndarray | None = None) -> Self:
@@ -48,19 +61,18 @@ class RowSketch:
             class_rows = count_class_rows(labeled)
         n_rows = len(labeled.labels)
         size = min(n_rows, _MOST_ROWS, max(_LEAST_ROWS, _VALUES // len(schema.columns)))
-        return cls.of_hashes(*hash_rows(schema, labeled, np.arange(size) * n_rows // size), class_rows)
+        return cls.of_hashes(hash_rows(schema, labeled, np.arange(size) * n_rows // size), class_rows)
 
     @classmethod
-    def of_hashes(
-        cls, hashes: np.ndarray, weights: np.ndarray, class_rows: np.ndarray, n_buckets: int | None = None
-    ) -> Self:
+    def of_hashes(cls, rows: HashedRows, class_rows: np.ndarray, n_buckets: int | None = None) -> Self:
+        hashes, weights, originals = rows.hashes, rows.weights, rows.hashes[rows.originals]
         if n_buckets is None:
-            n_buckets = 1 << max(0, (len(hashes) // _LEAST_ROWS_IN_BUCKET).bit_length() - 1)
-        signs = np.where(hashes >> np.uint64(63), 1, -1)
-        buckets = np.bincount((hashes % np.uint64(n_buckets)).astype(np.int64), signs, n_buckets).astype(np.int64)
+            n_buckets = 1 << max(0, (len(originals) // _LEAST_ROWS_IN_BUCKET).bit_length() - 1)
+        signs = np.where(originals >> np.uint64(63), 1, -1)
+        buckets = np.bincount((originals % np.uint64(n_buckets)).astype(np.int64), signs, n_buckets).astype(np.int64)
         steps = np.fmod(np.round(weights * _WEIGHT_STEPS), 2.0**63).astype(np.uint64)
         class_rows = np.asarray(class_rows, dtype=np.int64)
-        return cls(class_rows, len(hashes), int(hashes.sum()), int((hashes * steps).sum()), buckets)
+        return cls(class_rows, len(hashes), int(hashes.sum()), int((hashes * steps).sum()), buckets, len(originals))
 
     @property
     def is_complete(self) -> bool:
@@ -79,6 +91,7 @@ class RowSketch:
             (self.checksum + other.checksum) % _MODULUS,
             (self.weighted_checksum + other.weighted_checksum) % _MODULUS,
             self.buckets.reshape(-1, size).sum(axis=0) + other.buckets.reshape(-1, size).sum(axis=0),
+            self.n_in_buckets + other.n_in_buckets,
         )
 
     def to_state(self) -> State:
@@ -87,6 +100,7 @@ class RowSketch:
             "n_sketched": self.n_sketched,
             "checksums": [f"{self.checksum:016x}", f"{self.weighted_checksum:016x}"],
             "buckets": " ".join(map(str, self.buckets)),
+            "n_in_buckets": self.n_in_buckets,
         }
 
     @classmethod
@@ -95,7 +109,9 @@ class RowSketch:
         require(len(buckets).bit_count() == 1, "the sketch of its training rows has a wrong size")
         checksum, weighted_checksum = (int(text, 16) for text in state["checksums"])
         class_rows = np.array(state["class_rows"], dtype=np.int64)
-        return cls(class_rows, int(state["n_sketched"]), checksum, weighted_checksum, buckets)
+        return cls(
+            class_rows, int(state["n_sketched"]), checksum, weighted_checksum, buckets, int(state["n_in_buckets"])
+        )
 
 
 def count_class_rows(labeled: LabeledTable) -> np.ndarray:
@@ -103,30 +119,37 @@ def count_class_rows(labeled: LabeledTable) -> np.ndarray:
     return np.bincount(labeled.labels - UNLABELED, minlength=len(labeled.classes) + 1)[1:]
 
 
-def hash_rows(schema: Schema, labeled: LabeledTable, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A 64-bit hash of each of these rows that has a label, and its weight.
+def hash_rows(schema: Schema, labeled: LabeledTable, rows: np.ndarray) -> HashedRows:
+    """For those of these rows that have a label.
 
     Saved models hold sums of these hashes, so the way to compute them must never change.
     """
     rows = rows[labeled.labels[rows] != UNLABELED]
+    n_bits = max(_LEAST_BITS, _MOST_BITS - sum(column.kind != "categorical" for column in schema.columns))
     table = align(labeled.table, schema.features, schema.naming, "the model")
     hashes = _mixed(labeled.labels[rows].astype(np.uint64))
     for column, values in zip(schema.columns, table.columns, strict=True):
         if column.kind != "categorical" or column.levels:  # an identifier has none, and need not be given again
-            hashes += _as_integers(column, values[rows])
+            hashes += _as_integers(column, values[rows], n_bits)
             hashes *= np.uint64(0x9E3779B97F4A7C15)
-    return _mixed(hashes), labeled.weights[rows]
+    hashes, originals = _mixed(hashes), np.arange(len(rows))
+    if len(pd.unique(hashes)) < len(hashes) and (copies := labeled.screened("auto").copies) is not None:
+        originals = np.unique(hashes + copies.ids[rows].astype(np.uint64), return_index=True)[1]
+    return HashedRows(hashes, labeled.weights[rows], originals)
 
 
-def _as_integers(column: Column, values: Any) -> np.ndarray:
+def _as_integers(column: Column, values: Any, n_bits: int) -> np.ndarray:
     """The codes of categories, and the bits of numbers: in bins, different rows would often be equal."""
     if column.kind == "categorical":
         codes = np.empty(len(values), dtype=np.uint32)
         encode_discrete(column, values, codes)
         return codes
     numbers = as_numbers(column.name, values)
-    # Single precision, so that a number is the same after a trip through a text file. Adding zero makes -0 into 0.
+    # A fraction keeps its first bits, which seldom change when a text file rounds it. Adding zero makes -0 into 0.
     with np.errstate(over="ignore"):
+        mantissas, exponents = np.frexp(numbers.astype(np.float32))
+        rounded = np.ldexp(np.round(mantissas * 2**n_bits), exponents - n_bits)
+        numbers = np.where(numbers == np.floor(numbers), numbers, rounded)
         return np.where(np.isnan(numbers), np.inf, numbers + 0.0).astype(np.float32).view(np.uint32)
 
 

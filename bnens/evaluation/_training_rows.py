@@ -27,7 +27,9 @@ _FALSE_ALARMS = 1e-5
 _FEWEST_BUCKETS = 16
 # If a row has more equals than this by chance, an equal row in training is no sign that it is the same observation.
 _MOST_CHANCE_EQUALS = 0.3
-_LEAST_SHARE = 0.05
+# With more than this, the proportions of the rows give the better estimate.
+_RARE_CHANCE_EQUALS = 0.05
+_LEAST_SHARE, _NEARLY_ALL = 0.05, 0.9
 
 
 class _Overlap(NamedTuple):
@@ -56,21 +58,31 @@ def training_share(model: Classifier, rows: KeptRows) -> float:
     sketch = row_sketch(model)
     if sketch is None:
         return float(bool(reproduce_counts(model, labeled)))
-    hashes, weights = hash_rows(model.schema_, labeled, np.arange(len(labeled.labels)))
-    given = RowSketch.of_hashes(hashes, weights, count_class_rows(labeled), len(sketch.buckets))
+    hashed = hash_rows(model.schema_, labeled, np.arange(len(labeled.labels)))
+    given = RowSketch.of_hashes(hashed, count_class_rows(labeled), len(sketch.buckets))
     if sketch.is_complete and _are_same_rows(sketch, given):
         return 1.0
 
     weighting = labeled.weighting(weight_kind_of(model))
-    frequencies = weights if weighting is not None and weighting.are_frequencies else None
-    overlap = _overlap(sketch, given, hashes, frequencies)
+    are_frequencies = weighting is not None and weighting.are_frequencies
+    chance = _chance_of_equals(
+        hashed.hashes[hashed.originals], hashed.weights[hashed.originals] if are_frequencies else None
+    )
+    overlap = _overlap(sketch, given, chance)
+    # A table of counts lists each combination once, whichever sample it is of.
+    lists_rows = not are_frequencies and sketch.is_weighted <= given.is_weighted
+    if lists_rows and (overlap is None or chance * sketch.n_in_buckets > _RARE_CHANCE_EQUALS):
+        overlap = _overlap_of_common_rows(sketch, given, chance) or overlap
     has_same_classes = not sketch.is_complete and np.array_equal(sketch.class_rows, given.class_rows)
     if overlap is None:
         return float(has_same_classes and reproduce_counts(model, labeled) is not False)
-    if has_same_classes and overlap.n_rows > max(sketch.n_sketched - overlap.margin, sketch.n_sketched / 2):
+    if has_same_classes and overlap.n_rows > max(sketch.n_in_buckets - overlap.margin, sketch.n_in_buckets / 2):
         return 1.0
-    share = overlap.n_rows / sketch.n_sketched * sketch.class_rows.sum() / len(hashes)
-    if overlap.n_rows <= overlap.margin or share < _LEAST_SHARE:
+    n_training = sketch.class_rows.sum()
+    share = overlap.n_rows / sketch.n_sketched * n_training / given.n_in_buckets
+    # Any split of a table with copies leaves some on both sides: about this share, judging by those on this side.
+    by_splitting = 2 * (given.n_sketched / given.n_in_buckets - 1) * n_training / given.n_sketched
+    if overlap.n_rows <= overlap.margin or share < np.clip(2 * by_splitting, _LEAST_SHARE, _NEARLY_ALL):
         return 0.0
     return 1.0 if share > 1 - _LEAST_SHARE else round(float(share), 2)
 
@@ -82,28 +94,48 @@ def _are_same_rows(sketch: RowSketch, given: RowSketch) -> bool:
     return sketch.checksum == given.checksum and not (sketch.is_weighted and given.is_weighted)
 
 
-def _overlap(
-    sketch: RowSketch, given: RowSketch, hashes: np.ndarray, frequencies: np.ndarray | None
-) -> _Overlap | None:
+def _chance_of_equals(hashes: np.ndarray, frequencies: np.ndarray | None) -> float:
+    """The probability that two rows are equal."""
+    counts = np.bincount(np.unique(hashes, return_inverse=True)[1], frequencies).astype(np.float64)
+    total = float(counts.sum())
+    return max(0.0, float(counts @ (counts - 1))) / max(total * (total - 1), 1)
+
+
+def _overlap(sketch: RowSketch, given: RowSketch, chance_of_equals: float) -> _Overlap | None:
     """None if rows are too often equal by chance to tell, or too few."""
     if len(sketch.buckets) < _FEWEST_BUCKETS:
         return None
-    counts = np.bincount(np.unique(hashes, return_inverse=True)[1], frequencies).astype(np.float64)
-    total = float(counts.sum())
-    # The chance that two rows are equal, times the rows in the sketch: how many equals a new row has there.
-    chance = max(0.0, float(counts @ (counts - 1))) / max(total * (total - 1), 1) * sketch.n_sketched
+    chance = chance_of_equals * sketch.n_in_buckets  # how many equals a new row has in the sketch
     # The squared buckets add up to the pairs of equal training rows, each row with itself included.
     pairs = float(sketch.buckets @ sketch.buckets)
     noise_of_pairs = 3 * np.sqrt(2 / len(sketch.buckets))
-    if max(chance, pairs / max(sketch.n_sketched, 1) - 1 - noise_of_pairs) > _MOST_CHANCE_EQUALS:
+    if max(chance, pairs / max(sketch.n_in_buckets, 1) - 1 - noise_of_pairs) > _MOST_CHANCE_EQUALS:
         return None
     # Shared rows make the two sketches correlate. The other rows are the noise around that line.
     n_matches, freedom = float(sketch.buckets @ given.buckets), len(sketch.buckets) - 1
     variance = max(0.0, pairs * float(given.buckets @ given.buckets) - n_matches**2) / freedom
-    by_chance = chance * len(hashes)
+    by_chance = chance * given.n_in_buckets
     margin = float(stats.t.isf(_FALSE_ALARMS, freedom) * np.sqrt(variance + by_chance))
-    scale = sketch.n_sketched / max(pairs, 1)  # the line's slope is the share of the sketch that is there
+    scale = sketch.n_in_buckets / max(pairs, 1)  # the line's slope is the share of the sketch that is there
     return _Overlap(scale * (n_matches - by_chance), scale * margin)
+
+
+def _overlap_of_common_rows(sketch: RowSketch, given: RowSketch, chance_of_equals: float) -> _Overlap | None:
+    """Where rows are often equal by chance, shared ones show as proportions that agree better than two samples' do.
+
+    For samples of a and b rows with m in common, the squared distance between the proportions of the distinct rows is
+    about (a + b - 2 m) / (a b), times a chi-square over its degrees of freedom.
+    None unless it is smaller than chance allows for m = 0.
+    """
+    a, b = sketch.n_in_buckets, given.n_in_buckets
+    # A stratified split makes the classes' proportions agree, so they are no evidence.
+    fixed = min(1.0, len(sketch.class_rows) * chance_of_equals)
+    freedom = (1 - fixed) / (chance_of_equals + 1 / len(sketch.buckets))
+    if freedom < _FEWEST_BUCKETS / 2:
+        return None
+    distance = float(np.square(sketch.buckets / a - given.buckets / b).sum()) * a * b / (1 - fixed)
+    least = (a + b) * float(stats.chi2.ppf(_FALSE_ALARMS, freedom)) / freedom
+    return _Overlap((a + b - distance) / 2, (a + b - least) / 2) if distance < least else None
 
 
 def can_recognize_rows(model: Classifier) -> bool:

@@ -90,3 +90,34 @@ def test_the_sketch_mixes_rows_and_is_the_same_in_every_release():
     sketch = row_sketch(bnens.NaiveBayesClassifier().fit(X, np.arange(40) > 14))
     assert len(sketch.buckets) == 8
     assert sketch.to_state()["checksums"][0] == "d84f43db42f814aa"
+
+
+def test_copies_and_rounding_hide_no_training_rows():
+    X, y = logistic(1200)
+    X, y, new_X, new_y = X[:600], np.asarray(y)[:600], X[600:], np.asarray(y)[600:]
+    rows = np.arange(600)
+    twice, oversampled = np.tile(rows, 2), np.r_[rows, np.random.default_rng(0).choice(rows[y == y[0]], 400)]
+    X, new_X = pd.DataFrame(X), pd.DataFrame(new_X)
+    for training in (rows, oversampled):
+        model = bnens.NaiveBayesClassifier().fit(X.iloc[training], y[training])
+        for scored in (rows, twice, oversampled):
+            assert share_of(model, X.iloc[scored], y[scored]) == 1
+            assert share_of(model, new_X.iloc[scored], new_y[scored]) == 0
+        assert share_of(model, X.round(6), y) == 1
+
+
+@pytest.mark.parametrize(("n_columns", "n_levels"), [(6, 3), (10, 2), (4, 2)])
+def test_most_rows_of_a_table_of_categories(n_columns, n_levels):
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        X, y = random.integers(n_levels, size=(1200, n_columns)).astype(str), random.integers(2, size=1200)
+        model = bnens.NaiveBayesClassifier().fit(X[:600], y[:600])
+        assert share_of(model, X[:599], y[:599]) == share_of(model, X[:590], y[:590]) == 1
+        assert share_of(model, X[600:], y[600:]) == share_of(model, X[600:900], y[600:900]) == 0
+
+
+def test_a_random_split_of_a_table_with_some_copies_is_no_overlap():
+    X, y = logistic(4000)
+    rows = np.random.default_rng(0).permutation(np.r_[np.arange(4000), np.arange(1000)])
+    X, y = pd.DataFrame(X).iloc[rows], np.asarray(y)[rows]
+    assert share_of(bnens.NaiveBayesClassifier().fit(X[:2500], y[:2500]), X[2500:], y[2500:]) == 0
