@@ -74,9 +74,22 @@ class MatrixInput:
         return data[rows][:, self.view.positions(features.tolist())]
 
 
+def _reads_frames(estimator: Any) -> bool:
+    """Whether it reads raw tables, or hands its table on untouched to a classifier that does."""
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+    from sklearn.multiclass import OneVsRestClassifier
+
+    if get_tags(estimator).input_tags.string or isinstance(estimator, Pipeline):
+        return True
+    wrappers = CalibratedClassifierCV, FixedThresholdClassifier, TunedThresholdClassifierCV, OneVsRestClassifier
+    hands_on = hasattr(estimator, "refit") or isinstance(estimator, wrappers)
+    return hands_on and estimator.estimator is not None and _reads_frames(estimator.estimator)
+
+
 def learn_input_format(estimator: Classifier, labeled: LabeledTable) -> InputFormat:
     schema, tags = learn_schema(labeled, KEEPING_NUMBERS), get_tags(estimator).input_tags
-    if tags.string or isinstance(estimator, Pipeline):
+    if _reads_frames(estimator):
         return FrameInput(schema)
     batch = Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)
     return MatrixInput(NumericView.learn(schema, batch), keep_missing=tags.allow_nan)
