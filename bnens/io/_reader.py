@@ -79,7 +79,7 @@ class Reader:
     weight : the column of row weights, if there is one
     summing : makes a further pass, where the first one ran
     store : the chunks that the first pass kept
-    totals_rows : for the position of a source that closes with a row of totals, that row, which no pass sees
+    totals_rows : for the position of a source that closes with a row of totals, that row. No pass sees it or its footer
     """
 
     sources: Sequence[Source]
@@ -219,13 +219,14 @@ def _find_totals(reader: Reader) -> dict[int, int]:
     for position, row in rows.items():
         source = reader.sources[position]
         (place,) = source.locate([row])
-        notify([f"Dropped {place} of {source.label}, a closing row of totals. If it is data, move it further up."])
+        dropped = f"Dropped {place} of {source.label}, a closing row of totals, and any notes below it."
+        notify([f"{dropped} If it is data, move it further up."])
     return rows
 
 
 def _without_totals(totals_rows: Mapping[int, int], chunk: Chunk) -> Chunk:
     row = totals_rows.get(chunk.source.position)
-    return chunk if row is None else chunk.without((chunk.rows == row).nonzero()[0])
+    return chunk if row is None else chunk.without((chunk.rows >= row).nonzero()[0])
 
 
 def _on_data_rows(totals_rows: Mapping[int, int], function: Callable[[Chunk], Total], chunk: Chunk) -> Total:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from bnens._basics.arguments import listing
 from bnens._basics.spellings import Spellings
-from bnens.io._columns.dates import FIRST_SHORT_YEAR, find_first_year, full_year
+from bnens.io._columns.dates import FIRST_SHORT_YEAR, find_first_year, full_year, names_the_past
 from bnens.io._columns.profile import ColumnProfile
 from bnens.io._columns.spellings import Kind
 from bnens.io._options import Options
@@ -58,12 +58,14 @@ class Conventions:
         """The first of the hundred years in which the column's two-digit years lie. A model's, `trained`, decides."""
         if not column.short_years:
             return FIRST_SHORT_YEAR
-        first = self._first_years[name] = trained or find_first_year(column.short_years)
+        first = self._first_years[name] = trained or find_first_year(column.short_years, names_the_past(name))
         years = [full_year(year, first) for year in column.short_years]
         span = str(years[0]) if len(years) == 1 else f"{min(years)} to {max(years)}"
         rule = "from 1930 to 2029, unless the column's years run on across an end of that span"
         if trained:
             rule = f"from {first} to {first + 99}, as in training"
+        elif names_the_past(name):
+            rule = "in the past, as the column's name says"
         notice = f"Read the two-digit years in {{}} as {span}, by the rule that they are {rule}."
         self._assume(f"{notice} If that is wrong, write four digits.", name)
         return first

@@ -59,6 +59,10 @@ FIRST_SHORT_YEAR = 1930
 _LAST_SHORT_YEAR = 2068
 # Years that are no further apart than this belong to one run.
 _NEAR_YEARS = 10
+_PAST_EVENT = re.compile(
+    r"(?i)birth|geburt|geboren|naissance|nacimiento|nascita|death"
+    r"|(?<![a-z])(born|d\.?o\.?b|bday|died|hired?|joined|married|founded|built|opened|registered)(?![a-z])"
+)
 
 
 def short_years(dates: pa.Array) -> frozenset[int]:
@@ -72,19 +76,26 @@ def full_year(short_year: int, first_year: int) -> int:
     return first_year + (short_year - first_year) % 100
 
 
-def find_first_year(short_years: Collection[int]) -> int:
+def names_the_past(column: str) -> bool:
+    """Whether a column's name, such as "born" or "DateOfBirth", says that its dates cannot lie ahead."""
+    return bool(_PAST_EVENT.search(column))
+
+
+def find_first_year(short_years: Collection[int], are_past: bool = False) -> int:
     """The first of the hundred years that are centered on a column's two-digit years.
 
     These are from 1930 to 2029, unless they run across an end of that span. Then they are parted at their widest gap
-    instead: 26 to 56 is 2026 to 2056, and 25 to 05 is 1925 to 2005, as 2105 is too far ahead.
+    instead: 26 to 56 is 2026 to 2056, and 25 to 05 is 1925 to 2005, as 2105 is too far ahead. Years that
+    `are_past` end with this one.
     """
-    years = sorted(full_year(year, FIRST_SHORT_YEAR) for year in short_years)
+    latest = datetime.now().year if are_past else _LAST_SHORT_YEAR
+    years = sorted(full_year(year, latest - 99 if are_past else FIRST_SHORT_YEAR) for year in short_years)
     first, last = years[0], years[-1]
     gap_at_end = first + 100 - last
     if gap_at_end <= _NEAR_YEARS:
         before, after = max(pairwise(years), key=lambda pair: pair[1] - pair[0])
         if after - before > max(_NEAR_YEARS, 2 * gap_at_end):
-            first, last = (after, before + 100) if before + 100 <= _LAST_SHORT_YEAR else (after - 100, before)
+            first, last = (after, before + 100) if before + 100 <= latest else (after - 100, before)
     return (first + last + 1) // 2 - 50
 
 

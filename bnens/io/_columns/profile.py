@@ -12,7 +12,7 @@ from bnens._core.data.identifiers import is_identifier_name
 from bnens.io._columns.cells import Cells, is_number, is_opaque
 from bnens.io._columns.dates import short_years
 from bnens.io._columns.spellings import ACCOUNTING_NEGATIVE, DATES, NUMBERS, Kind, are_numbers, matches
-from bnens.io._columns.totals import ClosingRow
+from bnens.io._columns.totals import ClosingRow, closing_rows
 from bnens.io._options import Options
 from bnens.io._sources.source import Chunk, is_string
 
@@ -145,7 +145,7 @@ class Profile:
         """For prediction, `only` names the columns to look at, and empty rows are kept."""
         empty = chunk.empty_rows()
         filled = np.delete(np.arange(len(chunk)), empty)
-        closing_rows = {chunk.source.position: ClosingRow.suspect(chunk, filled[-1], options)} if len(filled) else {}
+        closing = closing_rows(chunk, filled, options)
         if only is None:
             chunk = chunk.without(empty)
             names = [name for name, cells in chunk.stored.items() if _needs_profile(name, cells)]
@@ -156,7 +156,7 @@ class Profile:
         columns = {name: ColumnProfile.of(cells) for name, cells in texts.items()}
         stored_dates = frozenset(name for name, cells in chunk.stored.items() if _is_date(cells.type))
         strings = frozenset(name for name, cells in chunk.stored.items() if is_string(cells.type))
-        return cls(columns, len(chunk), len(empty), stored_dates, strings, closing_rows=closing_rows)
+        return cls(columns, len(chunk), len(empty), stored_dates, strings, closing_rows=closing)
 
     def __add__(self, other: "Profile") -> "Profile":
         columns = self.columns | other.columns

@@ -1,7 +1,8 @@
 """Telling a closing row of totals from a row of data.
 
 It is one if it has a label such as "Total" that no other row has, with a column's sum or with nothing but numbers and
-gaps beside it; or, without such a label, if each of its numbers is its column's sum.
+gaps beside it; or, without such a label, if each of its numbers is its column's sum. Only a footer may follow it:
+notes such as "Source: ...", and other summaries such as "Average".
 """
 
 import re
@@ -20,13 +21,18 @@ _LABEL = re.compile(
     r"(?i)(grand ?)?(total[set]?|totaal|sum|summe|somme|suma|gesamt\w*|ergebnis|razem"
     r"|итого|всего|合計|合计|总计|합계)\b.*"
 )
+_OTHER_SUMMARY = re.compile(
+    r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count|std|stdev|sd|percent(age)?|share|sources?|notes?"
+    r"|mittelwert|durchschnitt|quelle|moyenne|promedio|fuente)\b.*"
+)
+_MOST_FOOTER_ROWS = 12
 # The cells may have been rounded for display, and their total not.
 _TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
 class ClosingRow:
-    """The last row of a source that holds anything: its number, and its cells by column."""
+    """The last row of a source but for its footer: its number, and its cells by column."""
 
     row: int
     cells: dict[str, str]
@@ -34,9 +40,8 @@ class ClosingRow:
     @classmethod
     def suspect(cls, chunk: Chunk, last: int, options: Options) -> "ClosingRow | None":
         """The row at the position `last`, unless its chunk alone shows that it is data. That spares most a pass."""
-        if len(chunk.text_names) < len(chunk.stored):
-            return None
-        cells = {name: texts.values[int(texts.codes[last])].as_py().strip() for name, texts in chunk.stored.items()}
+        chunk = chunk.without(np.arange(last + 1, len(chunk)))
+        cells = _cells(chunk, last)
         is_alone = {name: texts.counts[texts.codes[last]] == 1 for name, texts in chunk.stored.items()}
         has_lone_mark = any(is_alone[name] and (not text or _LABEL.fullmatch(text)) for name, text in cells.items())
         columns = (Cells(chunk, name, options) for name, text in cells.items() if text)
@@ -45,11 +50,33 @@ class ClosingRow:
         return None
 
 
+def closing_rows(chunk: Chunk, filled: np.ndarray, options: Options) -> dict[int, ClosingRow | None]:
+    """The suspect among the rows at the positions `filled`, under its source's position.
+
+    Empty if they are all footer, so that the suspect of an earlier chunk stands.
+    """
+    if len(chunk.text_names) < len(chunk.stored):
+        return {chunk.source.position: None}
+    for position in filled[::-1][:_MOST_FOOTER_ROWS]:
+        texts = [text for text in _cells(chunk, position).values() if text]
+        is_note = len(texts) == 1 < len(chunk.stored) and any(map(str.isalpha, texts[0]))
+        is_footer = is_note or any(map(_OTHER_SUMMARY.fullmatch, texts[:1]))
+        if not is_footer or any(map(_LABEL.fullmatch, texts)):
+            return {chunk.source.position: ClosingRow.suspect(chunk, position, options)}
+    return {} if len(filled) <= _MOST_FOOTER_ROWS else {chunk.source.position: None}
+
+
+def _cells(chunk: Chunk, position: int) -> dict[str, str]:
+    return {name: texts.values[int(texts.codes[position])].as_py().strip() for name, texts in chunk.stored.items()}
+
+
 def compare(chunk: Chunk, suspects: Mapping[int, ClosingRow], options: Options) -> list[pd.DataFrame]:
     """What a chunk adds to the evidence on its source's closing row: at most one frame, with a row for each column."""
     closing = suspects.get(chunk.source.position)
-    chunk = chunk.without(chunk.empty_rows())
-    if closing is None or not len(chunk):
+    if closing is None:
+        return []
+    chunk = chunk.without(np.union1d(chunk.empty_rows(), np.flatnonzero(chunk.rows > closing.row)))
+    if not len(chunk):
         return []
     evidence = {}
     for name, text in closing.cells.items():

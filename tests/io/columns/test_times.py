@@ -140,3 +140,11 @@ def test_a_duration_in_an_ods_file_may_pass_a_day(tmp_path):
         row.addElement(table.TableCell(valuetype="time", timevalue=duration))
     document.save(str(tmp_path / "t.ods"))
     assert read_table(tmp_path / "t.ods", header=False)["column_1"].tolist() == [49500, 129605]
+
+
+@pytest.mark.parametrize("name", ["born", "DateOfBirth", "patient_dob"])
+@pytest.mark.parametrize("years", [[1928, 1935, 1941, 1955], list(range(1920, 1960)), [1955, 1999, 2015]])
+def test_nobody_is_born_in_the_future(name, years, tmp_path):
+    pd.DataFrame({name: dates(years), "y": 1}).to_csv(tmp_path / "t.csv", index=False)
+    with pytest.warns(ReadingWarning, match="in the past"):
+        assert read_table(tmp_path / "t.csv")[name].dt.year.tolist() == years

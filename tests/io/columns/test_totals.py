@@ -93,3 +93,18 @@ def test_every_verb_leaves_out_the_totals_of_each_file(run):
     assert bnens.load("m").counts_.table().tolist() == [500, 500]
     assert len(run("predict", "m", "a.csv").out.splitlines()) == 1 + 500
     assert "row of totals" in run("evaluate", "a.csv", "--model", "nb").err
+
+
+@pytest.mark.parametrize("n_rows", [12, 510, 511])
+@pytest.mark.parametrize("label", ["Total", None])
+@pytest.mark.parametrize("footer", ["Source: ONS,,,,", "Average,150.5,0.1,,", "Mean,1,2,,\n,,,,\n* provisional,,,,"])
+def test_totals_above_a_footer_are_dropped_with_it(footer, label, n_rows, tmp_path):
+    frame = shops(n_rows)
+    (tmp_path / "t.csv").write_text(closed(frame, [label, "=", "=", None, None]).to_csv(index=False) + footer)
+    with pytest.warns(ReadingWarning, match="a closing row of totals"):
+        assert read_table(tmp_path / "t.csv").to_dict("list") == frame.to_dict("list")
+
+
+def test_rows_that_resemble_a_footer_stay_without_totals(tmp_path):
+    (tmp_path / "t.csv").write_text("name,n,y\nAda,1,a\nBo,2,b\nCy,5,a\nMax,8,b\nDi,,")
+    assert len(read_table(tmp_path / "t.csv")) == 5
