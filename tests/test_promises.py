@@ -1,7 +1,7 @@
-"""The two promises. `public_api.txt` only grows or widens, and a saved model in `format_N/` never changes.
+"""The two promises. `public_api.txt` changes only with a line in the changelog, and a saved model never does.
 
 Those folders have a model of each kind, fitted on the made-up rows of `format_1/table.csv`, and their probabilities for
-the first rows. `format_2/write.py` adds the models that its folder lacks.
+the first rows. `format_3/write.py` adds the models that its folder lacks.
 """
 
 import inspect
@@ -27,6 +27,8 @@ EXPECTED = json.loads((FOLDER / "probabilities.json").read_text("utf-8"))
 FOLDER_2 = ROOT / "tests/format_2"
 EXPECTED_2 = json.loads((FOLDER_2 / "probabilities.json").read_text("utf-8"))
 ANSWERS_2 = json.loads((FOLDER_2 / "answers.json").read_text("utf-8"))
+FOLDER_3 = ROOT / "tests/format_3"
+EXPECTED_3 = json.loads((FOLDER_3 / "probabilities.json").read_text("utf-8"))
 # Format 1 holds these, but its own folder is frozen.
 STILL_FORMAT_1 = {"imported"}
 MANUAL = runpy.run_path(str(ROOT / "docs/generate.py"))
@@ -60,7 +62,8 @@ def objects_in(value):
 @pytest.fixture(scope="module")
 def saved_objects():
     """Of the files whose predictions are checked."""
-    paths = [FOLDER / f"{name}.bnens" for name in EXPECTED] + [FOLDER_2 / f"{name}.bnens" for name in EXPECTED_2]
+    folders = {FOLDER: EXPECTED, FOLDER_2: EXPECTED_2, FOLDER_3: EXPECTED_3}
+    paths = [folder / f"{name}.bnens" for folder, expected in folders.items() for name in expected]
     return list(objects_in([manifest_of(path) for path in paths]))
 
 
@@ -82,6 +85,12 @@ def test_format_2_opens_and_predicts_the_same(name):
     model = bnens.load(path)
     X = read_table(FOLDER / "table.csv", missing=-999)[: len(EXPECTED_2[name])]
     np.testing.assert_allclose(model.predict_proba(X), EXPECTED_2[name], atol=1e-9)
+
+
+@pytest.mark.parametrize("name", EXPECTED_3)
+def test_format_3_opens_and_predicts_the_same(name):
+    X = read_table(FOLDER / "table.csv", missing=-999)[: len(EXPECTED_3[name])]
+    np.testing.assert_allclose(bnens.load(FOLDER_3 / f"{name}.bnens").predict_proba(X), EXPECTED_3[name], atol=1e-9)
 
 
 def test_every_class_has_a_saved_model():
@@ -111,7 +120,7 @@ REGISTERED = {
 def test_every_registered_kind_has_a_saved_model(key, saved_objects):
     saved = [entry[key] for entry in saved_objects if key in entry]
     absent = [kind for kind in REGISTERED[key] if kind not in saved]
-    assert not absent, "Add a model to tests/format_2/write.py, and run it."
+    assert not absent, "Add a model to tests/format_3/write.py, and run it."
 
 
 @pytest.mark.parametrize("key", REGISTERED)

@@ -1,6 +1,6 @@
 """The accuracy of bnens and its peers on the same rows, on one thread, as Markdown tables.
 
-Usage: python benchmarks/accuracy/run.py {working,second,classic,large} FOLDER [NAME ...] [--tables TABLE ...] [--out FILE.csv]
+Usage: python benchmarks/accuracy/run.py {working,second,classic,large} FOLDER [NAME ...] [--tables TABLE ...]
 
 The peers need: pip install ".[benchmarks]"
 """

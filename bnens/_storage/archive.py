@@ -15,19 +15,15 @@ from bnens._basics.limits import MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
 from bnens._core.model.state import require
 from bnens.exceptions import ModelFileError
 
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = 3
 _MANIFEST, _CHECKSUM = "manifest.json", "sha256"
 
 
 class Arrays:
-    """The arrays beside a manifest, which refers to them by name. `format` is the oldest that holds what was put."""
+    """The arrays beside a manifest, which refers to them by name."""
 
     def __init__(self, entries: dict[str, bytes] | None = None) -> None:
         self.entries = entries or {}
-        self.format = 1
-
-    def require_format(self, version: int) -> None:
-        self.format = max(self.format, version)
 
     def put(self, parts: Iterable[np.ndarray], dtype: str = "<f8") -> str:
         """Store the parts end to end, each in C order."""
@@ -68,7 +64,7 @@ def is_archive(path: PathLike) -> bool:
 
 
 def write_archive(path: PathLike, manifest: dict[str, Any], arrays: Arrays) -> None:
-    entries = {_MANIFEST: json.dumps({"format": arrays.format, **manifest}).encode(), **arrays.entries}
+    entries = {_MANIFEST: json.dumps({"format": NEWEST_FORMAT, **manifest}).encode(), **arrays.entries}
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, content in {**entries, _CHECKSUM: _digest(entries)}.items():
             # ZipInfo's fixed date gives one model the same bytes every time.
@@ -90,6 +86,6 @@ def read_archive(path: Path, stream: io.BufferedReader) -> tuple[dict[str, Any],
         raise ModelFileError(
             f"{path} has format {manifest['format']}, and this bnens reads up to format {NEWEST_FORMAT}. Upgrade bnens."
         )
-    require(manifest["format"] in (1, NEWEST_FORMAT), "its format number is not known")
+    require(manifest["format"] in range(1, NEWEST_FORMAT + 1), "its format number is not known")
     require(entries.pop(_CHECKSUM, None) == _digest(entries), "its contents do not match their checksum")
     return manifest, entries

@@ -19,7 +19,7 @@ from bnens._core.parameters.priors import Prior
 from bnens._storage.archive import Arrays
 from bnens._storage.combiners import read_combiner, write_combiner
 from bnens._storage.statistics import read_counts, read_schema, write_counts, write_schema
-from bnens.cards._specs import build, describe, oldest_format
+from bnens.cards._specs import build, describe
 from bnens.exceptions import ModelFileError
 
 # The kinds that a file may hold. Any other is refused, even a subclass of one of these.
@@ -41,7 +41,6 @@ def write_ensemble(ensemble: Ensemble, arrays: Arrays) -> State:
                 "Store it with pickle instead."
             )
     saved = ensemble.members[0].saved_tables(ensemble.counts)
-    arrays.require_format(oldest_format(describe(saved.prior)))
     return {
         "schema": write_schema(ensemble.schema),
         "counts": {**write_counts(saved.counts, arrays), "origin": saved.origin},

@@ -8,7 +8,7 @@ from bnens._estimators.base import TableClassifier
 from bnens._estimators.row_sketch import RowSketch
 from bnens._storage import combiners, ensembles, statistics
 from bnens._storage.archive import Arrays
-from bnens.cards._specs import build, describe, oldest_format
+from bnens.cards._specs import build, describe
 from bnens.combiners import Combiner
 
 
@@ -17,7 +17,6 @@ class ModelFile(Arrays):
 
     def write_model(self, model: TableClassifier) -> State:
         spec = describe(model) | describe(saved_arguments(model))
-        self.require_format(oldest_format(spec))
         state = {"model": spec, "fitted": fitted_state(model, self)}
         if (sketch := row_sketch(model)) is not None:
             state["training_rows"] = sketch.to_state()

@@ -69,8 +69,6 @@ def _labels(labels: list[Label]) -> tuple[Label, ...]:
 
 def write_counts(counts: Counts, arrays: Arrays) -> dict[str, Any]:
     tables, moments = stored_tables(counts), stored_moments(counts)
-    if any(len(context_shape(counts.schema, key)) > 1 for key in moments):
-        arrays.require_format(2)  # format 1 has no moments within the states of a feature
     return {
         "tables": [write_features(key, counts.schema) for key in tables],
         "cells": arrays.put(map(np.asarray, tables.values())),
@@ -107,8 +105,6 @@ def _write_weighting(weighting: Weighting | None, arrays: Arrays) -> dict[str, A
     if weighting is None:
         return {}
     summary = weighting.summary
-    if (weighting.units != 1).any():
-        arrays.require_format(2)  # format 1 has no class weights
     figures = arrays.put(summary.figures)
     shape = summary.heaviest.shape[1]
     return {"weights": {"kind": weighting.kind, "whole": summary.whole, "heaviest": shape, "summary": figures}}

@@ -12,46 +12,44 @@ import bnens
 from bnens._basics.arguments import suggestion
 from bnens._basics.limits import MAX_NESTING
 from bnens._core.parameters.expert_tables import ExpertTable
-from bnens._core.parameters.graph_forms import graph_parents, is_arc_list, is_graph, is_model_string
+from bnens._core.parameters.graph_forms import graph_parents, is_arc_list, is_graph
 from bnens.cards._functions import AbsentFunction
 from bnens.exceptions import CardError
 
-# The classes that a card or a saved model may name, each with the first saved format that has it.
+# The classes that a card or a saved model may name.
 MODELS = {
-    "ADEClassifier": 1,
-    "ANBClassifier": 1,
-    "AODEClassifier": 1,
-    "BayesForestClassifier": 1,
-    "BayesianTANClassifier": 2,
-    "BoostedForestClassifier": 2,
-    "BootstrapEnsembleClassifier": 1,
-    "DecisionClassifier": 2,
-    "EnsembleClassifier": 2,
-    "HillClimbingClassifier": 2,
-    "KDBClassifier": 1,
-    "NaiveBayesClassifier": 1,
-    "NegativeCorrelationClassifier": 1,
-    "PosteriorClassifier": 2,
-    "PrunedEnsembleClassifier": 1,
-    "ScorecardClassifier": 2,
-    "SemiSupervisedClassifier": 1,
-    "SubspaceADEClassifier": 1,
-    "SubspaceEnsembleClassifier": 1,
-    "TANClassifier": 1,
+    "ADEClassifier",
+    "ANBClassifier",
+    "AODEClassifier",
+    "BayesForestClassifier",
+    "BayesianTANClassifier",
+    "BoostedForestClassifier",
+    "BootstrapEnsembleClassifier",
+    "DecisionClassifier",
+    "EnsembleClassifier",
+    "HillClimbingClassifier",
+    "KDBClassifier",
+    "NaiveBayesClassifier",
+    "NegativeCorrelationClassifier",
+    "PosteriorClassifier",
+    "PrunedEnsembleClassifier",
+    "ScorecardClassifier",
+    "SemiSupervisedClassifier",
+    "SubspaceADEClassifier",
+    "SubspaceEnsembleClassifier",
+    "TANClassifier",
 }
 PARTS = {
-    "BackOff": 1,
-    "BDeu": 1,
-    "Dirichlet": 1,
-    "Discretizer": 1,
-    "KnownVariance": 1,
-    "NormalGamma": 1,
-    "Prior": 1,
-    "Structure": 1,
+    "BackOff",
+    "BDeu",
+    "Dirichlet",
+    "Discretizer",
+    "KnownVariance",
+    "NormalGamma",
+    "Prior",
+    "Structure",
 }
 _CLASSES = MODELS | PARTS
-# Arguments that format 1 does not have. At their defaults they are left out, so that its readers can open the file.
-_LATER_ARGUMENTS = ("weight_kind", "required", "forbidden", "n_parents", "weighting", "per_state")
 
 
 def build(value: Any, depth: int = 0) -> Any:
@@ -116,9 +114,6 @@ def describe(value: Any) -> Any:
     if name in _CLASSES and type(value) is getattr(bnens, name):
         arguments = inspect.signature(type(value)).parameters
         spec = {"type": name, **{key: describe(getattr(value, key)) for key in arguments}}
-        for key in _LATER_ARGUMENTS:
-            if key in arguments and spec[key] == describe(arguments[key].default):
-                del spec[key]
         if name == "Prior" and not isinstance(value.tables, Mapping):
             del spec["default"]
         return spec
@@ -139,28 +134,3 @@ def _describe_graph(graph: Any) -> dict[str, Any]:
     arcs = [(parent, child) for child, listed in parents.items() for parent in listed]
     attributes = {"target": graph.graph["target"]} if "target" in graph.graph else {}
     return {"type": "Graph", **describe({"nodes": list(parents), "arcs": arcs, "attributes": attributes})}
-
-
-def oldest_format(spec: Any) -> int:
-    """The first saved format whose readers can build what `describe` gave."""
-    if isinstance(spec, list):
-        return max(map(oldest_format, spec), default=1)
-    if not isinstance(spec, dict):
-        return 1
-    own, name = 1, spec.get("type")
-    if isinstance(name, str) and name != "Pairs":
-        own = 2 if _has_later_arguments(spec) else _CLASSES.get(name, 2)
-    return max(own, oldest_format(list(spec.values())))
-
-
-def _has_later_arguments(spec: Mapping[str, Any]) -> bool:
-    """Arguments, or forms of their values, that format 1 does not have."""
-    if any(key in spec for key in _LATER_ARGUMENTS) or spec.get("estimate") == "predictive":
-        return True
-    if isinstance(spec.get("numeric"), dict) and spec["numeric"].get("type") != "Discretizer":
-        return True
-    if spec["type"] == "Prior":
-        return "default" in spec or "counts" in (spec["classes"] or {})
-    if spec["type"] == "ANBClassifier":
-        return isinstance(spec["structure"], list) or is_model_string(spec["structure"])
-    return spec["type"] == "BackOff" and isinstance(spec["strength"], dict)

@@ -1,7 +1,6 @@
 import io
 import json
 import pickle
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -79,7 +78,6 @@ def test_independent_draws_give_the_models_own_predictions_and_save(model, tmp_p
     probabilities = classifier.predict_proba(rows)
     np.testing.assert_allclose(probabilities, model.predict_proba(rows), atol=0.025)
     bnens.save(classifier, tmp_path / "model")
-    assert json.loads(zipfile.ZipFile(tmp_path / "model").read("manifest.json"))["format"] == 2
     for copy in (bnens.load(tmp_path / "model"), pickle.loads(pickle.dumps(classifier))):
         np.testing.assert_allclose(copy.predict_proba(rows), probabilities)
         lower, upper = bayes.predict_interval(copy, rows)

@@ -12,13 +12,13 @@ from tests.helpers import shared
 TABLES = ["grid", "income", "satellite"]
 N_ROWS = 3000
 PINNED = {
-    "boosted_forest": [0, 0, 0],
-    "forest": [0, 0, 0],
-    "scorecard": [0, 0, 0],
-    "hill_climbing": [0, 0, 0],
-    "tan": [0, 0, 0],
-    "aode": [0, 0, 0],
-    "nb": [0, 0, 0],
+    "boosted_forest": [0.1351, 0.2838, 0.2238],
+    "forest": [0.3193, 0.2924, 0.2586],
+    "scorecard": [0.3056, 0.2926, 0.2906],
+    "hill_climbing": [0.3422, 0.311, 0.4453],
+    "tan": [0.3461, 0.3408, 0.7598],
+    "aode": [0.3874, 0.363, 0.7151],
+    "nb": [0.4084, 0.4403, 3.2068],
 }
 # Another machine's rounding can change a seeded model about as much as another seed does.
 TOLERANCE = 0.03

@@ -1,8 +1,5 @@
 """Weights as users mean them: frequencies, class weights, survey weights, and boosting's shares."""
 
-import json
-import zipfile
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,17 +134,6 @@ def test_intervals_and_storage_keep_the_class_weights(card, tmp_path):
     assert model.networks_[0].table("label")["k0"][0] == pytest.approx(20.5 / 22.5, abs=0.01)
     lower, upper = bayes.predict_interval(model, X[:40], train=(X, y, weights), prob=0.1, draws=300, random_state=0)
     assert np.abs((lower + upper) / 2 - model.predict_proba(X[:40])).mean() < 0.015
-
-
-@pytest.mark.parametrize(
-    ("options", "weight", "expected"), [({}, 1, 1), ({}, 30.5, 2), ({"weight_kind": "frequency"}, 1, 2)]
-)
-def test_what_format_1_can_hold_is_written_as_format_1(options, weight, expected, tmp_path):
-    X, y = discrete_table(0)
-    bnens.save(make("nb", **options).fit(X, y, np.where(X.index % 2, weight, 1)), tmp_path / "model")
-    manifest = json.loads(zipfile.ZipFile(tmp_path / "model").read("manifest.json"))
-    assert manifest["format"] == expected
-    assert ("weight_kind" in manifest["model"]) == bool(options)
 
 
 def test_streamed_importances_equal_those_in_memory(tmp_path, small_chunks, run):

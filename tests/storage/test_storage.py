@@ -45,9 +45,11 @@ def test_arguments_are_kept(path):
     assert bnens.load(path).structure == {0: [1, 2]}
 
 
-def test_a_newer_format_is_refused_by_name(path):
-    rewrite(path, lambda manifest: manifest.update(format=7))
-    with pytest.raises(ModelFileError, match="format 7"):
+def test_the_newest_format_is_written_and_a_newer_one_is_refused_by_name(path):
+    with zipfile.ZipFile(path) as archive:
+        assert json.loads(archive.read("manifest.json"))["format"] == 3
+    rewrite(path, lambda manifest: manifest.update(format=4))
+    with pytest.raises(ModelFileError, match="format 4"):
         bnens.load(path)
 
 

@@ -115,7 +115,6 @@ class JointPool(Member):
     def to_state(self, arrays: ArrayStore) -> State:
         if self.weighting == "equal":
             return {"min_support": self.min_support}
-        arrays.require_format(2)
         return {"min_support": self.min_support, "weighting": self.weighting}
 
     @classmethod

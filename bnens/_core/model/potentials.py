@@ -117,7 +117,6 @@ class PotentialSum(AddingMember):
         return SavedTables("rows", shared, Prior(), "mean")
 
     def to_state(self, arrays: ArrayStore) -> State:
-        arrays.require_format(2)
         state: State = {
             "intercept": arrays.put([self.intercept]),
             "tables": [write_features(table.features, self.schema) for table in self.tables],

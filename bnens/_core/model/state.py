@@ -22,9 +22,6 @@ class ArrayStore(Protocol):
     def get(self, name: str, shapes: Sequence[tuple[int, ...]], dtype: str = "<f8") -> list[np.ndarray]:
         """The parts that `put` stored, which must be finite and have exactly these shapes."""
 
-    def require_format(self, version: int) -> None:
-        """Note that older formats cannot hold what is being written."""
-
 
 @dataclass(frozen=True)
 class Loading:

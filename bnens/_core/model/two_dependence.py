@@ -107,7 +107,6 @@ class PairPool(Member):
         return PairPool(self.fallback.recounted(counts))
 
     def to_state(self, arrays: ArrayStore) -> State:
-        arrays.require_format(2)
         return self.fallback.to_state(arrays)
 
     @classmethod

@@ -1,6 +1,4 @@
 import datetime
-import json
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -30,14 +28,12 @@ def test_each_column_follows_its_own_rule():
 
 
 @pytest.mark.parametrize("cut", ["2024-01-01", NEW_YEAR, datetime.date(2024, 1, 1), np.datetime64("2024-01-01", "ns")])
-def test_dates_cut_and_save_as_format_2(cut, tmp_path):
+def test_dates_cut_and_are_saved(cut, tmp_path):
     X, y = dated_table()
     model = NaiveBayesClassifier(numeric={"day": [cut]}).fit(X, y)
     assert model.counts_.table("day").sum(axis=0).tolist() == [61, 59, 0]
     bnens.save(model, tmp_path / "model.bnens")
     assert bnens.load(tmp_path / "model.bnens").fit(X, y).schema_ == model.schema_
-    with zipfile.ZipFile(tmp_path / "model.bnens") as archive:
-        assert json.loads(archive.read("manifest.json"))["format"] == 2
 
 
 def test_a_column_may_be_called_type(tmp_path):

@@ -1,8 +1,5 @@
 """Networks whose tables are not counted."""
 
-import json
-import zipfile
-
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -28,7 +25,6 @@ def test_an_imported_network_reads_raw_rows(with_columns, tmp_path):
         exported.graph.clear()
     bnens.save(interop.from_pgmpy(exported, "class"), tmp_path / "model")
     np.testing.assert_allclose(bnens.load(tmp_path / "model").predict_proba(X), model.predict_proba(X))
-    assert json.loads(zipfile.ZipFile(tmp_path / "model").read("manifest.json"))["format"] == 1
 
 
 def test_the_arcs_of_an_imported_network_have_the_information_of_its_joint():

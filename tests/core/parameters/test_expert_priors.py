@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import bnens
 from bnens import Prior, bayes, interop, scale
-from bnens.cards._specs import describe, oldest_format
+from bnens.cards._specs import describe
 from bnens.exceptions import DataError, ParameterError
 from tests.helpers import discrete_table, mixed_table, numeric_table
 
@@ -101,7 +101,6 @@ def test_a_prior_survives_every_copy(card, tmp_path):
     loaded = bnens.load(tmp_path / "model")
     for copy in (loaded, pickle.loads(pickle.dumps(model)), clone(loaded).fit(X, y)):
         np.testing.assert_allclose(copy.predict_proba(X), expected)
-    assert oldest_format(describe(prior)) == 2
 
 
 def test_chunks_files_and_draws_use_the_prior(tmp_path):
@@ -153,5 +152,3 @@ def test_a_subspace_member_refuses_only_what_the_table_lacks(make):
 def test_a_prior_without_own_tables_is_written_as_before():
     assert repr(Prior(2)) == f"Prior(tables=Dirichlet(alpha=2), classes=None, gaussians={bnens.NormalGamma()!r})"
     assert list(describe(Prior(2))) == ["type", "tables", "classes", "gaussians"]
-    assert oldest_format(describe(Prior(2, 3))) == 1
-    assert oldest_format(describe(Prior(2, [3, 4]))) == 2

@@ -1,6 +1,3 @@
-import json
-import zipfile
-
 import networkx as nx
 import numpy as np
 import pytest
@@ -24,11 +21,6 @@ FORMS = {
 }
 
 
-def saved_format(path):
-    with zipfile.ZipFile(path) as archive:
-        return json.loads(archive.read(archive.namelist()[0]))["format"]
-
-
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_every_form_gives_the_same_model(form, tmp_path):
     X, y = discrete_table(0)
@@ -37,12 +29,10 @@ def test_every_form_gives_the_same_model(form, tmp_path):
         model = bnens.ANBClassifier(structure).fit(X, y)
         assert model.network_.structure == expected.network_.structure
         bnens.save(model, tmp_path / "model")
-        assert saved_format(tmp_path / "model") == 1
         np.testing.assert_allclose(bnens.load(tmp_path / "model").predict_proba(X), expected.predict_proba(X))
 
     bagged = bnens.BootstrapEnsembleClassifier(bnens.ANBClassifier(form), 2, random_state=0).fit(X, y)
     bnens.save(bagged, tmp_path / "bagged")
-    assert saved_format(tmp_path / "bagged") == 2
     np.testing.assert_allclose(bnens.load(tmp_path / "bagged").fit(X, y).predict_proba(X), bagged.predict_proba(X))
 
 

@@ -27,7 +27,9 @@ def make_monotone(
 def _paths(readings: Readings, chosen: np.ndarray, sides: Sequence[np.ndarray], reading: int) -> np.ndarray:
     """For each setting of the other features' splits, a row of the cells along which the steps may not fall."""
     splits = np.flatnonzero(chosen == reading)
-    bits_of_bins = np.array([sides[split][: readings.n_ordered[reading]] for split in splits]).T @ (1 << splits)
+    bits_of_bins = np.array([sides[split][: readings.n_ordered[reading]] for split in splits.tolist()]).T @ (
+        1 << splits
+    )
     along = np.array(list(dict.fromkeys(bits_of_bins.tolist())))[:: readings.directions[reading]]
     cells = np.arange(2 ** len(chosen))
     others = cells[cells & (1 << splits).sum() == 0]
