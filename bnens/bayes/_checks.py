@@ -226,7 +226,7 @@ def _flag(ensemble: Ensemble, report: pd.DataFrame, extremes: np.ndarray, level:
 def _advise(network: FittedNetwork, kind: str, features: tuple[str, ...]) -> str:
     gaussian = [not network.schema[name].is_discrete for name in features]
     if len(features) == 1:
-        return 'not bell-shaped: transform it, or use numeric="mdl"'
+        return 'not bell-shaped: transform it, or use numeric="auto"'
     is_mixed = any(gaussian) and not all(gaussian)
     if kind == "triple" and is_mixed:
         return "make a Gaussian one of these a child of the other two"
@@ -235,5 +235,5 @@ def _advise(network: FittedNetwork, kind: str, features: tuple[str, ...]) -> str
     if not {features, features[::-1]} & set(network.structure.arcs):
         return "add an arc from the discrete one to the Gaussian one" if is_mixed else "add an arc between these"
     if is_mixed:
-        return 'not bell-shaped within the levels: use numeric="mdl"'
-    return 'the arc is not linear: use numeric="mdl"' if all(gaussian) else "the prior weakens their arc: lower it"
+        return 'not bell-shaped within the levels: use numeric="auto"'
+    return 'the arc is not linear: use numeric="auto"' if all(gaussian) else "the prior weakens their arc: lower it"

@@ -105,5 +105,5 @@ def _check_network(network: FittedNetwork, group: str) -> None:
     if gaussian:
         raise ParameterError(
             f"`groups` pools discrete tables, and the model has the Gaussian features {listing(gaussian)}. "
-            'Fit it with numeric="mdl", which bins them.'
+            'Fit it with numeric="auto", which bins them.'
         )

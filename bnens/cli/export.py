@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from bnens.cli._options import add_list, add_model_file, add_network
 
-_GAUSSIAN_REMEDY = "Fit again with --set numeric=mdl, or export the graph alone with -o OUT.graphml."
+_GAUSSIAN_REMEDY = "Fit again with --set numeric=auto, or export the graph alone with -o OUT.graphml."
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -135,7 +135,7 @@ def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
 
 
 def check_discrete(
-    network: FittedNetwork, remedy: str = 'Use interop.to_pgmpy_gaussian, or fit with numeric="mdl".'
+    network: FittedNetwork, remedy: str = 'Use interop.to_pgmpy_gaussian, or fit with numeric="auto".'
 ) -> None:
     if gaussian := [name for name in network.structure.features if not network.schema[name].is_discrete]:
         verb = "is" if len(gaussian) == 1 else "are"

@@ -82,7 +82,7 @@ def as_sql(model: Model, table: str, keep: Sequence[str]) -> str:
 def _log_tables(model: Model) -> LogTables:
     ensemble = members_of(model)
     if len(ensemble.networks) == 1:
-        check_discrete(ensemble.networks[0], 'For SQL, fit again with the setting numeric="mdl".')
+        check_discrete(ensemble.networks[0], 'For SQL, fit again with the setting numeric="auto".')
     tables = ensemble.log_tables()
     if tables is not None:
         return tables

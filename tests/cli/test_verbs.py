@@ -132,7 +132,7 @@ def test_the_thesis_files_run_as_they_are(run, file):
 def test_the_refusal_to_export_gaussian_features_names_flags_that_work(run):
     run("fit", "sample:iris", "--model", "gaussian_nb", "-o", "m")
     refusal = run("export", "m", "-o", "m.bif", status=2).err
-    assert refusal.endswith("Fit again with --set numeric=mdl, or export the graph alone with -o OUT.graphml.\n")
+    assert refusal.endswith("Fit again with --set numeric=auto, or export the graph alone with -o OUT.graphml.\n")
     run("export", "m", "-o", "OUT.graphml")
-    run("fit", "sample:iris", "--model", "gaussian_nb", "--set", "numeric=mdl", "-o", "m")
+    run("fit", "sample:iris", "--model", "gaussian_nb", "--set", "numeric=auto", "-o", "m")
     run("export", "m", "-o", "m.bif")

@@ -176,7 +176,7 @@ def test_odd_text_stays_text(sql):
 
 def test_refusals_write_nothing(sql, tmp_path):
     X, y = numeric_table(0)
-    with pytest.raises(StructureError, match=r"Gaussian.*mdl"):
+    with pytest.raises(StructureError, match=r"Gaussian.*auto"):
         sql(bnens.NaiveBayesClassifier(numeric="gaussian").fit(X, y))
     with pytest.raises(StructureError, match="AODEClassifier"):
         sql(bnens.AODEClassifier().fit(X, y))
