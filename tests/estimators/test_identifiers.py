@@ -206,3 +206,8 @@ def test_no_public_table_loses_a_column():
     for path in shared("tables").glob("*.parquet"):
         X = pd.read_parquet(path)
         assert not find_identifiers(LabeledTable.of(X.iloc[:, :-1], np.arange(len(X)) % 2)), path.name
+
+
+def test_large_whole_weights_do_not_make_addresses_levels():
+    X, y = with_emails()
+    assert find_identifiers(LabeledTable.of(X[["email"]], y, np.arange(120) + 500)) == {"email": "an identifier"}

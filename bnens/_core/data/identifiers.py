@@ -49,6 +49,7 @@ _IDENTIFIER_NAME = re.compile(
     | .*[a-z](Id|ID)""",
     re.VERBOSE,
 )
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+")
 _MEASURE = re.compile(
     r"""(age|year|yr|quarter|month|week|day|date|datetime|time|timestamp|ts|epoch|hour|minute|second|duration|tenure
     |temp|temperature|celsius|degree|angle|pressure|dose|dosage|concentration|speed|voltage|frequency|wavelength
@@ -195,7 +196,10 @@ def _reason(name: str, values: Any, labels: np.ndarray, frequencies: np.ndarray 
     if holds_numbers(values):
         return _number_reason(name, values, labels, frequencies)
     codes, distinct = factorize(values)
-    spaces = np.mean([str(value).count(" ") for value in distinct[:_SCREENED_ROWS]])
+    texts = [str(value) for value in distinct[:_SCREENED_ROWS]]
+    spaces = sum(text.count(" ") for text in texts) / len(texts)
+    if 2 * sum(bool(_ADDRESS.fullmatch(text)) for text in texts) > len(texts):
+        frequencies = None  # an address is one person's, however large the weight
     counts = np.bincount(codes + 1, frequencies)[1:]
     # Placeholders, such as "none", must not hide the identifiers in the other rows.
     n_filled = counts.sum() - (counts.max() - 1 if len(counts) > _MANY_LEVELS else 0)
