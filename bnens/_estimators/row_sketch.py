@@ -100,7 +100,7 @@ class RowSketch:
             "n_sketched": self.n_sketched,
             "checksums": [f"{self.checksum:016x}", f"{self.weighted_checksum:016x}"],
             "buckets": " ".join(map(str, self.buckets)),
-            "n_in_buckets": self.n_in_buckets,
+            "n_copies": self.n_sketched - self.n_in_buckets,
         }
 
     @classmethod
@@ -109,9 +109,9 @@ class RowSketch:
         require(len(buckets).bit_count() == 1, "the sketch of its training rows has a wrong size")
         checksum, weighted_checksum = (int(text, 16) for text in state["checksums"])
         class_rows = np.array(state["class_rows"], dtype=np.int64)
-        return cls(
-            class_rows, int(state["n_sketched"]), checksum, weighted_checksum, buckets, int(state["n_in_buckets"])
-        )
+        n_sketched = int(state["n_sketched"])
+        n_in_buckets = n_sketched - int(state.get("n_copies", 0))
+        return cls(class_rows, n_sketched, checksum, weighted_checksum, buckets, n_in_buckets)
 
 
 def count_class_rows(labeled: LabeledTable) -> np.ndarray:
