@@ -211,3 +211,16 @@ def test_no_public_table_loses_a_column():
 def test_large_whole_weights_do_not_make_addresses_levels():
     X, y = with_emails()
     assert find_identifiers(LabeledTable.of(X[["email"]], y, np.arange(120) + 500)) == {"email": "an identifier"}
+
+
+@pytest.mark.parametrize("dtype", [object, "string"])
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S+01:00"])
+def test_dates_as_text_are_times(form, dtype):
+    days = pd.date_range("2020", periods=700)
+    X, y = pd.DataFrame({"sent": pd.Series(days.strftime(form), dtype=dtype)}), days.year > 2020
+    X.loc[[0, 3]] = None
+    streamed = bnens.scale.fit_dask(bnens.NaiveBayesClassifier(), dd.from_pandas(X.assign(y=y), 3), target="y")
+    for model in (bnens.NaiveBayesClassifier().fit(X, y), streamed):
+        assert model.schema_["sent"].is_date
+        assert model.predict(pd.DataFrame({"sent": ["2019-05-01", "2023-05-01"]})).tolist() == [False, True]
+    assert reason([f"{1000 + n}-45-67" for n in range(50)]) == "an identifier"

@@ -30,6 +30,7 @@ FEW_NUMBERS = 20
 _FEW_ROWS = 8
 # With no leading zero, as "007" is a code and not the number 7.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*(Z|[-+]\d\d(:?\d\d)?)?)?")
 _SET_ASIDE = pd.CategoricalDtype([], ordered=True)
 
 
@@ -216,7 +217,7 @@ def is_numeric(name: str, values: Any) -> bool:
                 f"Column {name!r} holds numbers but also the text {words[0]!r}. Replace the text with a number "
                 "or NaN, or name the column in categorical_features."
             )
-    return held in _NUMBERS | _TIMES | _DURATIONS | {_CLOCK_TIMES}
+    return held in _NUMBERS | _TIMES | _DURATIONS | {_CLOCK_TIMES} or (held == "string" and _are_iso_dates(values))
 
 
 def holds_numbers(values: Any) -> bool:
@@ -242,7 +243,19 @@ def are_set_aside(values: Any) -> bool:
 
 
 def holds_dates(values: Any) -> bool:
-    return pd.api.types.infer_dtype(values, skipna=True) in _TIMES
+    held = pd.api.types.infer_dtype(values, skipna=True)
+    return held in _TIMES or (held == "string" and _are_iso_dates(values))
+
+
+def _are_iso_dates(texts: Any) -> bool:
+    """Whether every text is like 2024-01-31, with or without a time. As levels, no later date would be known."""
+    first = next((text for text in texts if isinstance(text, str)), "")
+    if not _ISO_DATE.fullmatch(first):
+        return False
+    distinct = pd.Series(texts).dropna().unique().tolist()
+    if not all(map(_ISO_DATE.fullmatch, distinct)):
+        return False
+    return not pd.to_datetime(distinct, format="ISO8601", utc=True, errors="coerce").hasnans
 
 
 def find_levels(name: str, values: Any) -> tuple[Label, ...]:
@@ -288,8 +301,9 @@ def _convert(name: str, values: pd.Series) -> np.ndarray:
     if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM":
         values = pa.array(values).to_pandas().set_axis(values.index)
     held = pd.api.types.infer_dtype(values, skipna=True)
-    if held in _TIMES:
-        values = (pd.to_datetime(values, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
+    if holds_dates(values):
+        times = pd.to_datetime(values, utc=True, format="ISO8601" if held == "string" else None)
+        values = (times - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
     elif held in _DURATIONS:
         values = pd.to_timedelta(values).dt.total_seconds()
     elif held == _CLOCK_TIMES:
@@ -339,7 +353,7 @@ def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]
 
 def as_categories(values: Any) -> Any:
     """A column of strings as a Categorical with the same levels, so that each cell is hashed once."""
-    if not isinstance(values.dtype, pd.StringDtype):
+    if not isinstance(values.dtype, pd.StringDtype) or holds_dates(values):
         return values
     positions, distinct = pd.factorize(values, sort=True)
     return pd.Categorical.from_codes(positions, distinct, validate=False)
