@@ -25,6 +25,9 @@ class Spellings:
     # Pairs of a column and the first of the hundred years that its two-digit years stand for. None in a saved model
     # that does not state them, whose file was read by strptime's rule.
     first_years: tuple[tuple[str, int], ...] | None = ()
+    # The columns that gave the rows' groups and weights.
+    group: str | None = None
+    weight: str | None = None
 
     @classmethod
     def of(cls, stated: Mapping[str, Any]) -> "Spellings":
@@ -32,7 +35,8 @@ class Spellings:
         missing = tuple(map(str, stated.get("missing", ())))
         years = stated.get("first_years")
         first_years = None if years is None else tuple((str(name), int(year)) for name, year in years)
-        return cls(missing, stated.get("decimal"), stated.get("dates"), units, stated.get("case"), first_years)
+        roles = (None if stated.get(role) is None else str(stated[role]) for role in ("group", "weight"))
+        return cls(missing, stated.get("decimal"), stated.get("dates"), units, stated.get("case"), first_years, *roles)
 
     @classmethod
     def attached_to(cls, frame: pd.DataFrame) -> "Spellings":

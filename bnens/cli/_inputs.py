@@ -40,13 +40,23 @@ def training_data(arguments: Namespace) -> tuple[pd.DataFrame, pd.Series, np.nda
 
 
 def weighted_data(
-    paths: Paths, schema: Schema, arguments: Namespace, weight: str | None, *, unlabeled: bool = False
+    paths: Paths,
+    schema: Schema,
+    arguments: Namespace,
+    weight: str | None,
+    *,
+    unlabeled: bool = False,
+    takes_weights: bool = True,
 ) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
-    """A table as a fitted model reads it, its labels, and its weights: the column `weight`, the file's own, or None.
+    """A table as a fitted model reads it, its labels, and its weights or None.
 
+    The weights are the column `weight`, the file's own, or the column that weighed the model's training rows.
     Rows with no label stay only with `unlabeled`.
     """
-    with open_reader(paths, reading_options(arguments), schema, weight=weight) as reader:
+    usual = schema.spellings.weight
+    if not takes_weights or usual in (*schema.features, schema.target):
+        usual = None
+    with open_reader(paths, reading_options(arguments), schema, weight=weight, usual_weight=usual) as reader:
         frame, weight = read_for_model(reader, schema), reader.weight
     if schema.target not in frame or not frame[schema.target].count():
         raise DataError(
@@ -71,7 +81,7 @@ def labeled_data(
     paths: Paths, schema: Schema, arguments: Namespace, *, unlabeled: bool = False
 ) -> tuple[pd.DataFrame, pd.Series]:
     """As `weighted_data`, for a verb that takes no weights."""
-    X, y, weights = weighted_data(paths, schema, arguments, None, unlabeled=unlabeled)
+    X, y, weights = weighted_data(paths, schema, arguments, None, unlabeled=unlabeled, takes_weights=False)
     if weights is not None:
         notify(["The file gives its rows weights, but this command counts each row once."])
     return X, y

@@ -1,6 +1,7 @@
 """Reading what --group, --time, --ordered and --test name. It is apart from the flags, which must load quickly."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from bnens._estimators.training import read_labeled
 from bnens.cli._inputs import share_a_file, weighted_data
 from bnens.cli._options import reading_options
 from bnens.exceptions import DataError, ParameterError
+from bnens.io._notices import notify
 from bnens.io._reader import open_reader
 from bnens.io._training import plan_training, plan_with_column, read_training
 from bnens.io._vocabulary import MISSING
@@ -71,12 +73,27 @@ def split_data(arguments: Namespace, *, unlabeled: bool = False) -> SplitData:
 
 
 def saved_model_groups(
-    arguments: Namespace, frame: pd.DataFrame, weights: np.ndarray | None, schema: Schema
+    arguments: Namespace,
+    frame: pd.DataFrame,
+    weights: np.ndarray | None,
+    schema: Schema,
+    are_training_rows: Callable[[], bool],
 ) -> pd.Series | None:
-    """The column of --group among the rows that `weighted_data` read for a saved model."""
+    """The column of --group among the rows that `weighted_data` read for a saved model.
+
+    Its training rows are split by the groups that it was fitted with, as random folds would make it look too good.
+    """
     name = arguments.group
     if name is None:
-        return None
+        name = schema.spellings.group
+        if name in (None, schema.target) or getattr(arguments, "ordered", False) or not are_training_rows():
+            return None
+        if name not in frame:
+            raise DataError(
+                f"These are training rows of the model, which was fitted with the groups in {name!r}. To split them "
+                "by group, add that column, or name another with --group."
+            )
+        notify([f"Keeping together the rows of each value of {name!r}, as when the model was fitted."])
     if name in (schema.target, arguments.weight):
         raise ParameterError(f"--group names {name!r}, which is the target or the weights. Choose another column.")
     if name not in frame:

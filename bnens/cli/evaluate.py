@@ -93,9 +93,9 @@ def _score_saved(arguments: Namespace) -> tuple["Evaluation", "Subject"]:
     schema = model.schema_
     unlabeled = any_takes_unlabeled([model])
     frame, y, weights = weighted_data(paths, schema, arguments, arguments.weight, unlabeled=unlabeled)
-    groups = saved_model_groups(arguments, frame, weights, schema)
-    subject = Subject(schema.target, len(frame), len(schema.features), groups, None, getattr(model, "threshold_", None))
     X = frame[list(schema.features)]
     share = training_share(model, KeptRows.of(X, y, weights, classes=schema.classes, unlabeled=unlabeled))
+    groups = saved_model_groups(arguments, frame, weights, schema, lambda: share > 0)
+    subject = Subject(schema.target, len(frame), len(schema.features), groups, None, getattr(model, "threshold_", None))
     score = compare_models if share else score_fitted
     return score(models, X, y, weights, groups=groups, **options), subject._replace(training_share=share)

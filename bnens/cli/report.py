@@ -65,6 +65,8 @@ def _from_model(arguments: Namespace) -> None:
     from bnens.cli._decision import with_rule_fitted
     from bnens.cli._inputs import saved_model, seed_of, weighted_data
     from bnens.cli._split_data import saved_model_groups
+    from bnens.evaluation._rows import KeptRows
+    from bnens.evaluation._training_rows import training_share
     from bnens.report._writing import Origin, write, write_model_only
 
     file, *data = arguments.data
@@ -87,7 +89,13 @@ def _from_model(arguments: Namespace) -> None:
         X, y, weights = weighted_data(data, model.schema_, arguments, arguments.weight)
     origin = Origin(data[0], {}, notices, arguments.command, arguments.flags.reword)
     options = scoring_options(arguments)
-    options |= {"sample_weight": weights, "groups": saved_model_groups(arguments, X, weights, model.schema_)}
+    schema = model.schema_
+
+    def are_training_rows() -> bool:
+        return training_share(model, KeptRows.of(X[list(schema.features)], y, weights, classes=schema.classes)) > 0
+
+    groups = saved_model_groups(arguments, X, weights, schema, are_training_rows)
+    options |= {"sample_weight": weights, "groups": groups}
     if arguments.ordered:
         options["times"] = np.arange(len(X))
     write(arguments.output, X, y, {name: model}, True, seed_of(arguments), origin, **options)

@@ -160,6 +160,7 @@ def open_reader(
     total: Summing | None = None,
     weight: str | None = None,
     n_jobs: int | None = None,
+    usual_weight: str | None = None,
 ) -> Iterator[Reader]:
     """Open the files and profile their columns.
 
@@ -169,6 +170,7 @@ def open_reader(
     schema : that of the fitted model which is to read the rows, if any
     total : where the first pass runs; by default, in this process, on `n_jobs` threads
     weight : the column of row weights; by default, those of a format that has them
+    usual_weight : the column from which a model had its weights. It stands in for `weight` if every source has it
     """
     options = Options.of(given)
     expected: tuple[str, ...] = ()
@@ -191,6 +193,9 @@ def open_reader(
         )
         if weight is None:
             weight = first.weight
+            if weight is None and usual_weight and all(usual_weight in source.names for source in sources):
+                weight = usual_weight
+                notify([f"Weighing the rows by {weight!r}, as when the model was fitted."])
         else:
             for source in sources:  # with a model, their columns may differ
                 (weight,) = find_columns("weight", [str(weight)], source)

@@ -144,7 +144,8 @@ def plan_training(
         raise _no_features_error(reader)
     plan = reader.infer_plan([*features, target], weight)
     notify([*plan.notices, *_date_notices(reader, features, plan)])
-    return Training(replace(plan, notices=()), target, dropped, keeps_unlabeled, weight)
+    plan = replace(plan, spellings=replace(plan.spellings, weight=weight), notices=())
+    return Training(plan, target, dropped, keeps_unlabeled, weight)
 
 
 def plan_with_column(
@@ -170,6 +171,8 @@ def plan_with_column(
     own = replace(reader, options=options).infer_plan([*training.plan.rules, name])
     notify(notice for notice in own.notices if repr(name) in notice)
     plan = replace(training.plan, rules={**training.plan.rules, name: own.rules[name], _ROW_NUMBERS: _row_numbers})
+    if role == "group":
+        plan = replace(plan, spellings=replace(plan.spellings, group=name))
     dropped = {**training.dropped, name: f"the column of {role}s"}
     return TrainingWithColumn(plan, training.target, dropped, keeps_unlabeled, training.weight, role, name)
 

@@ -53,7 +53,7 @@ class Roles:
         return frame.drop(columns=[name for name in (self.target, self.weight, self.group) if name is not None])
 
     def labeled(self, frame: pd.DataFrame, classes: tuple[Label, ...]) -> LabeledTable:
-        weights = None if self.weight is None else frame[self.weight].to_numpy()
+        weights = None if self.weight is None else frame[self.weight]
         groups = None if self.group is None else frame[self.group]
         labeled = LabeledTable.of(self.features(frame), frame[self.target], weights, classes=classes, groups=groups)
         if groups is None:

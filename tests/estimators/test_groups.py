@@ -87,8 +87,8 @@ def test_files_and_dask_take_a_column_of_groups(n_people, run, small_chunks):
     from_dask = bnens.scale.fit_dask(make("nb"), dd.from_pandas(frame, 3), target="y", group="person")
     for model in (bnens.load("m"), from_dask):
         assert model.schema_.features == tuple(X)
-        assert not any(column.cuts for column in model.schema_.columns)
-    assert any(column.cuts for column in make("nb").fit(X, y).schema_.columns)
+        assert all(column.n_states == 1 for column in model.schema_.columns)
+    assert any(column.n_states > 1 for column in make("nb").fit(X, y).schema_.columns)
 
 
 def test_scikit_learn_routes_groups():

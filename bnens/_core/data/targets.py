@@ -90,6 +90,9 @@ class LabeledTable:
         # A label that only rows of weight zero have may go anywhere, as those rows are dropped.
         position_of_code = [positions.get(plain(label), 0) for label in found]
         labels = np.array([*position_of_code, UNLABELED], dtype=np.int32).take(codes)
+        roles: dict[str, Any] = {"group": groups, "weight": sample_weight}
+        if named := {role: own.name for role, own in roles.items() if isinstance(getattr(own, "name", None), str)}:
+            table = replace(table, spellings=replace(table.spellings, **named))
         labeled = cls(table, labels, weights, known, target, check_groups(groups, kept))
         return labeled if kept.all() else labeled.take(np.flatnonzero(kept))
 
