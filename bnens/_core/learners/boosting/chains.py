@@ -18,8 +18,8 @@ _PATIENCE = 4
 # The best of many stages beats the start a little by chance. Tables are kept only if they gain this many nats.
 _LEAST_GAIN = 2.0
 # The mean of chains overfits later than any one of them, whose held-out loss is all that can be measured. So each
-# chain past the first adds a third of these rounds to the best: as many again up to the first figure, and the second.
-_MOST_REPEATED_ROUNDS, _ADDED_ROUNDS = 80, 20
+# chain past the first adds a third of these rounds to the best: twice as many up to the first figure, and the second.
+_MOST_REPEATED_ROUNDS, _ADDED_ROUNDS = 100, 20
 # Those rounds end early if the held-out loss rises by this share of itself, or of what was gained on the class prior.
 _MOST_RISE, _MOST_GAIN_LOST = 0.05, 0.5
 
@@ -80,4 +80,4 @@ def run_chains(
 
 
 def _rounds_to_keep(best_rounds: int, n_chains: int) -> int:
-    return best_rounds + (min(best_rounds, _MOST_REPEATED_ROUNDS) + _ADDED_ROUNDS) * (n_chains - 1) // 3
+    return best_rounds + (min(2 * best_rounds, _MOST_REPEATED_ROUNDS) + _ADDED_ROUNDS) * (n_chains - 1) // 3

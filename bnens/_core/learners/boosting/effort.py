@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from bnens._core.learners.boosting.splitting import Search
 from bnens._core.learners.forest.out_of_bag import N_FOLDS
 
-SEARCH = Search(depth=6, feature_share=0.35, penalty=4.0, most_cuts=32, most_cells=20_000)
+SEARCH = Search(depth=7, feature_share=0.35, penalty=2.0, most_cuts=32, most_cells=20_000)
 # A table with at most this many rows, and this many scores (rows times their width), gets the full effort.
 _FULL_ROWS, _FULL_SCORES = 50_000, 700_000
 _MOST_CHAINS = 4
