@@ -21,10 +21,10 @@ from bnens.exceptions import ParameterError
 class BoostedForestClassifier(NetworkModel):
     """A forest of Bayesian networks, and then small networks fitted one after another to what it gets wrong.
 
-    This is gradient boosting on the log loss, starting from a Bayes forest. Each round adds a table over a few
-    features, which holds a score for each class y::
+    This is gradient boosting on the log loss, starting from a Bayes forest and a logistic regression. Each round adds a
+    table over a few features, which holds a score for each class y::
 
-        log P(y | x) = forest(y, x) + sum over the tables t of t(y, x) + intercept(y) - log Z(x)
+        log P(y | x) = start(y, x) + sum over the tables t of t(y, x) + intercept(y) - log Z(x)
 
     Z(x) makes the probabilities sum to one. Several chains of tables are boosted side by side and averaged, and they
     stop when their loss on held-out rows stops falling. A large table needs fewer chains and networks, and gets fewer.
@@ -60,7 +60,8 @@ class BoostedForestClassifier(NetworkModel):
     feature_importances_ : ndarray of shape (n_features,)
         How far hiding each feature moves the class probabilities. They sum to one, or are all zero if none does.
     $networks_
-        The forest's come first, then the added tables, and last the intercept, as a network of the class alone.
+        The forest's come first, then the added tables, one for each column, and last the intercept, as a network of
+        the class alone.
     counts_ : Counts
         The counts of the classes, and of single features in each class. Each network holds its own tables.
     $classes_
@@ -87,7 +88,7 @@ class BoostedForestClassifier(NetworkModel):
     >>> y = X.pop("class")
     >>> model = bnens.BoostedForestClassifier(random_state=0).fit(X[::2], y[::2])
     >>> round(model.score(X[1::2], y[1::2]), 2)
-    0.97
+    0.98
     """
 
     _recorded = ("feature_importances_", "n_rounds_", "held_out_log_loss_", "held_out_error_")

@@ -94,7 +94,7 @@ class BayesForestClassifier(NetworkModel, StagedClassifier):
     >>> y = X.pop("class")
     >>> model = bnens.BayesForestClassifier(random_state=0).fit(X[::2], y[::2])
     >>> round(model.score(X[1::2], y[1::2]), 2)
-    0.94
+    0.96
     >>> X.columns[model.feature_importances_.argmax()]
     'flavanoids'
     """

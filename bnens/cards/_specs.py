@@ -114,6 +114,9 @@ def describe(value: Any) -> Any:
     if name in _CLASSES and type(value) is getattr(bnens, name):
         arguments = inspect.signature(type(value)).parameters
         spec = {"type": name, **{key: describe(getattr(value, key)) for key in arguments}}
+        for key in arguments:  # JSON has no tuples, so an empty default would come back as a list
+            if spec[key] == [] and arguments[key].default == ():
+                del spec[key]
         if name == "Prior" and not isinstance(value.tables, Mapping):
             del spec["default"]
         return spec

@@ -179,8 +179,9 @@ def test_the_command_takes_a_weighted_ensemble(run):
     X, y = discrete_table(0, n_rows=200, n_features=3)
     X.assign(w=np.arange(200) % 3 + 1, label=y).to_csv("t.csv", index=False)
     run("fit", "t.csv", "--model", "aode", "--weight", "w", "-o", "aode")
-    assert "do not give the counts" in run("posterior", "aode", "t.csv", status=2).err
-    command = ("posterior", "aode", "t.csv", "--weight", "w", "--draws", 20)
+    X.assign(label=y).to_csv("unweighted.csv", index=False)
+    assert "do not give the counts" in run("posterior", "aode", "unweighted.csv", status=2).err
+    command = ("posterior", "aode", "t.csv", "--draws", 20)  # the model remembers its column of weights
     assert "network_0_p_label" in run(*command, "-o", "aode.nc").out
     assert az.from_netcdf("aode.nc")["posterior_predictive"]["label"].shape == (4, 20, 200)
     assert {check["network"] for check in json.loads(run(*command, "--json").out)["checks"]} == {0, 1, 2}
