@@ -1,7 +1,7 @@
 """A Sphinx extension that makes the Markdown's links out of docs/ lead to pages of the site.
 
-The README becomes the front page, and examples/ and models/ each become a page that lists its files in full. A link to
-any other file of the repository becomes a download, which MyST does by itself.
+The README becomes the front page, the changelog a page, and examples/ and models/ each a page that lists its files in
+full. A link to any other file of the repository becomes a download, which MyST does by itself.
 """
 
 import os
@@ -14,7 +14,7 @@ from sphinx.errors import ExtensionError
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
-README = ROOT / "README.md"
+README, CHANGELOG = ROOT / "README.md", ROOT / "CHANGELOG.md"
 COPIES = DOCS / "_copies"
 # For each listed folder: its page's title, and its files' suffix and language.
 LISTINGS = {"examples": ("Example scripts", ".py", "python"), "models": ("Card files", ".toml", "toml")}
@@ -24,6 +24,7 @@ CODE_OR_LINK = re.compile(r"```.*?```|`[^`]*`|\]\((?P<path>[^)#:\s]+)(?P<anchor>
 def write_pages(app: Sphinx) -> None:
     shutil.rmtree(COPIES, ignore_errors=True)
     COPIES.mkdir()
+    shutil.copy(CHANGELOG, COPIES / "changelog.md")
     for folder, (title, suffix, language) in LISTINGS.items():
         parts = [f"{title}\n{'=' * len(title)}", f"These are the files of ``{folder}/`` in the repository."]
         for file in sorted((ROOT / folder).glob(f"*{suffix}")):
@@ -46,6 +47,8 @@ def redirected(text: str, written_in: Path, shown_in: Path) -> str:
             target = COPIES / f"{target.name}.rst"
         elif target == README:
             target = DOCS / "index.md"
+        elif target == CHANGELOG:
+            target = COPIES / "changelog.md"
         return f"]({Path(os.path.relpath(target, shown_in)).as_posix()}{match['anchor'] or ''})"
 
     return CODE_OR_LINK.sub(redirect, text)

@@ -36,7 +36,7 @@ def test_the_loss_and_its_derivatives_equal_finite_differences(n_classes):
         assert curvatures[cell] == pytest.approx((above + below - 2 * at_the_scores) / 1e-8, abs=1e-5)
 
 
-@pytest.mark.parametrize(("expected", "share"), product([1e-4, 0.01, 0.5, 0.99], [0.0, 0.001, 0.3, 0.8, 1.0]))
+@pytest.mark.parametrize(("expected", "share"), list(product([1e-4, 0.01, 0.5, 0.99], [0.0, 0.001, 0.3, 0.8, 1.0])))
 def test_a_damped_step_never_raises_the_loss_of_a_cell(expected, share):
     def cell_loss(log_odds):
         return -np.array([1 - share, share]) @ log_softmax([0, log_odds])
