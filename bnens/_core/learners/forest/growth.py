@@ -204,15 +204,14 @@ def smooth_held_out(
     labels, weights, removed, starts = units
     n_scored, floors = factor.shape[1], np.empty(_TILE_ROWS)
     _add_rows(labels, contexts, cells, weights, 1.0, 0, len(labels), scratch)
-    if len(starts) > len(labels):  # every unit is one row, whose weight is quicker to take out as it is read
-        _smooth_rows(units, 1.0, contexts, cells, smoothing, lower, scratch, 0, n_scored, floors, factor)
-    else:
-        for unit in range(len(starts) - 1):
-            first, stop = starts[unit], starts[unit + 1]
+    # One row's weight is quickest to take out as it is read. A unit of several is then done again.
+    _smooth_rows(units, 1.0, contexts, cells, smoothing, lower, scratch, 0, n_scored, floors, factor)
+    for unit in range(len(starts) - 1 if len(starts) <= len(labels) else 0):
+        first, stop = starts[unit], starts[unit + 1]
+        if stop - first > 1 and first < n_scored:
             _add_rows(labels, contexts, cells, removed, -1.0, first, stop, scratch)
-            _smooth_rows(
-                units, 0.0, contexts, cells, smoothing, lower, scratch, first, min(stop, n_scored), floors, factor
-            )
+            last = min(stop, n_scored)
+            _smooth_rows(units, 0.0, contexts, cells, smoothing, lower, scratch, first, last, floors, factor)
             _add_rows(labels, contexts, cells, removed, 1.0, first, stop, scratch)
     for row in range(len(labels)):
         scratch[cells[row] + np.uint32(labels[row])] = 0.0
