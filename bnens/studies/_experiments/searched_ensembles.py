@@ -102,7 +102,7 @@ def _measure(name: str, fold: Fold, n_members: int, n_keep: int) -> list[dict[st
     pruning, fitting = np.split(train, [len(train) // 4])
     X_fit, y_fit = fold.X.iloc[fitting], fold.y[fitting]
     X_test, y_test = fold.X.iloc[fold.test], fold.y[fold.test]
-    search = bnens.HillClimbingClassifier(numeric="mdl")
+    search = bnens.HillClimbingClassifier()
     singles = {"one searched network": clone(search), "TAN": bnens.TANClassifier(numeric="mdl")}
     single_errors = {key: 100 * (1 - model.fit(X_fit, y_fit).score(X_test, y_test)) for key, model in singles.items()}
     ensembles = {
