@@ -1,6 +1,6 @@
 """A few sums over a model's training rows, by which those rows are recognized later, in any order.
 
-It is a count sketch (Charikar, Chen and Farach-Colton, 2002): each row's hash adds 1 or -1 to one bucket. Every bucket
+It is a count sketch: each row's hash adds 1 or -1 to one bucket. Every bucket
 mixes several rows, so no row can be read back. Yet two tables' sketches show how many rows they share.
 """
 

@@ -92,10 +92,8 @@ def _held_out_probabilities(schema: Schema, plan: Plan, planner: Planner, batch:
     """The member's posterior (n_scored, n_classes) of the first rows, each left out of tables that count all."""
     structure, n_classes = plan.structure, len(schema.classes)
     codes = Recoder(schema, plan.schema, structure.features)(batch.encoded).codes
-    sizes, units = (
-        np.array([column.n_states for column in plan.schema.columns]),
-        Units.of(batch, planner.are_frequencies),
-    )
+    sizes = np.array([column.n_states for column in plan.schema.columns])
+    units = Units.of(batch, planner.are_frequencies)
     logs = np.log(held_out_prior(units, n_classes, n_scored))
     for name in structure.features:
         if name not in structure.classless:

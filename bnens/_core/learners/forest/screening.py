@@ -82,7 +82,7 @@ def _weak_share(p_values: np.ndarray) -> float:
     """A lower bound on the share of features that matter, though none need be clear alone.
 
     The p-value of a feature that is noise has the mean 1/2 and the variance 1/12, and that of any other is not
-    negative. So the mean of all is at least half the share of noise, which is Pounds and Cheng's estimate.
+    negative. So the mean of all is at least half the share of noise.
     """
     if not len(p_values):
         return 0.0
