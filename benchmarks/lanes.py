@@ -11,8 +11,8 @@ import numba
 import numpy as np
 
 import bnens
-from bnens._core.inference import joint_sums
-from bnens._core.inference.lanes import LANES
+from bnens._core.networks import joint_sums
+from bnens._core.networks.lanes import LANES
 
 N_CELLS = 3_000_000
 

@@ -15,7 +15,7 @@ import pytest
 
 import bnens
 from bnens._core.data.columns import Kind
-from bnens._core.parameters.posteriors import ESTIMATES
+from bnens._core.families.posteriors import ESTIMATES
 from bnens._storage.ensembles import _MEMBER_KINDS, _NETWORK_KINDS
 from bnens.cards._specs import MODELS, PARTS
 from bnens.combiners import COMBINERS

@@ -13,8 +13,8 @@ from bnens._core.data.cells import feature_cells, hide
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.prediction import apply_blocks
 from bnens._core.data.table import Table
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.parameters.draws import safe_log
+from bnens._core.families.draws import safe_log
+from bnens._core.nodes.model import FittedModel
 from bnens.bayes._probabilities import Drawing
 from bnens.exceptions import UnseenCategoryWarning
 from bnens.explanation._evidence import log_odds_of
@@ -52,7 +52,7 @@ class Means(NamedTuple):
 class WeightedRows:
     """A table with the model's columns, and its rows' weights. `classes` are the positions asked about."""
 
-    ensemble: Ensemble
+    fitted: FittedModel
     table: Table
     weights: np.ndarray
     classes: list[int]
@@ -62,13 +62,13 @@ class WeightedRows:
     def _by_prediction(self) -> np.ndarray:
         """The rows in the order of their predictions. The means of a sample that is even along it hardly vary."""
         with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
-            likeliest = apply_blocks(self._likeliest, self.ensemble.encoder(self.table), (2,))
+            likeliest = apply_blocks(self._likeliest, self.fitted.encoder(self.table), (2,))
         shuffled = np.random.default_rng(self.seed).permutation(self.table.n_rows)
         return shuffled[np.lexsort(likeliest[shuffled].T)]
 
     def _likeliest(self, encoded: Encoded) -> np.ndarray:
         """(n_rows, 2): the highest probability among the classes asked about, and which of them has it."""
-        probabilities = self.ensemble.proba(encoded)[:, self.classes]
+        probabilities = self.fitted.proba(encoded)[:, self.classes]
         return np.column_stack([probabilities.max(axis=1), probabilities.argmax(axis=1)])
 
     def groups(self, feature: str, positions: np.ndarray, size: int) -> Groups:
@@ -92,8 +92,8 @@ class WeightedRows:
 
     def means(self, groups: Groups) -> Means:
         encoded = self._encode(groups.rows)
-        known = self.ensemble.log_proba(encoded)
-        hidden = self.ensemble.log_proba(hide(self.ensemble.schema, encoded, [groups.feature]))
+        known = self.fitted.log_proba(encoded)
+        hidden = self.fitted.log_proba(hide(self.fitted.schema, encoded, [groups.feature]))
         probabilities = np.exp(known[:, self.classes])
         changes = probabilities - np.exp(hidden[:, self.classes])
 
@@ -108,23 +108,23 @@ class WeightedRows:
 
     def drawn_evidence(self, drawing: Drawing, all_groups: Sequence[Groups]) -> np.ndarray:
         """The mean weight of evidence under each draw: (n_values of all the features, n_draws, n_classes)."""
-        if self.ensemble.reads_raw_cells:  # those can be hidden only for all the rows at once
+        if self.fitted.reads_raw_cells:  # those can be hidden only for all the rows at once
             return np.concatenate([self._drawn_alone(drawing, groups) for groups in all_groups])
 
         # The features are scored together, since an ensemble's draws count its training rows again.
         encoded = self._encode(np.concatenate([np.tile(groups.rows, 2) for groups in all_groups]))
-        schema, stop = self.ensemble.schema, 0
+        schema, stop = self.fitted.schema, 0
         for groups in all_groups:  # the second copy of each one's rows has its feature hidden
             stop += 2 * len(groups.rows)
             cells = feature_cells(schema, encoded, groups.feature)
-            cells[stop - len(groups.rows) : stop] = schema[groups.feature].hidden_cell
+            cells[stop - len(groups.rows) : stop] = schema[groups.feature].unobserved_value
         differences = [sparse.hstack([groups.averaging, -groups.averaging]) for groups in all_groups]
         return self._drawn_sums(drawing, encoded, sparse.block_diag(differences, format="csc"))
 
     def _drawn_alone(self, drawing: Drawing, groups: Groups) -> np.ndarray:
         """Equally many rows meet the same draws, so the difference of two scorings is paired."""
         encoded = self._encode(groups.rows)
-        hidden = hide(self.ensemble.schema, encoded, [groups.feature])
+        hidden = hide(self.fitted.schema, encoded, [groups.feature])
         averaging = groups.averaging.tocsc()
         return self._drawn_sums(drawing, encoded, averaging) - self._drawn_sums(drawing, hidden, averaging)
 
@@ -140,7 +140,7 @@ class WeightedRows:
 
     def _encode(self, rows: np.ndarray) -> Encoded:
         with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
-            return self.ensemble.encode(self.table.take(rows))
+            return self.fitted.encode(self.table.take(rows))
 
     def _log_odds(self, logs: np.ndarray) -> np.ndarray:
         return np.column_stack([log_odds_of(logs, np.full(len(logs), chosen)) for chosen in self.classes])

@@ -17,10 +17,10 @@ from bnens._core.data.schema import align, position_of, resolve_feature
 from bnens._core.data.table import Table
 from bnens._core.data.targets import check_weights
 from bnens._core.data.threads import split_rows
-from bnens._core.model.ensemble import Ensemble
+from bnens._core.nodes.model import FittedModel
 from bnens._effects.averaging import Groups, Means, WeightedRows
 from bnens._effects.values import Values, find_values
-from bnens._estimators.access import Model, ensemble_of, positive_class
+from bnens._estimators.access import Model, fitted_network_model, positive_class
 from bnens.bayes._draws import generator
 from bnens.bayes._probabilities import DEFAULT_DRAWS, Drawing
 from bnens.exceptions import DataError, ParameterError
@@ -162,23 +162,23 @@ def find_effects(
     random_state: Seed = 0,
 ) -> list[Effect]:
     """The arguments are those of `effects`."""
-    ensemble = ensemble_of(model)
-    schema = ensemble.schema
-    names = _feature_names(ensemble, feature)
+    fitted = fitted_network_model(model)
+    schema = fitted.schema
+    names = _feature_names(fitted, feature)
     max_values = check_integer("max_values", max_values, 2)
     max_rows = check_integer("max_rows", max_rows, 1)
     seed = int(generator(random_state).integers(2**31))
-    drawing = _drawing(ensemble, prob, train, seed)
+    drawing = _drawing(fitted, prob, train, seed)
     position = positive_class(model, label, "label")
     classes = list(range(len(schema.classes))) if position is None else [position]
 
-    table, weights = _weighted_rows(ensemble, X, sample_weight)
-    rows = WeightedRows(ensemble, table, weights, classes, seed)
+    table, weights = _weighted_rows(fitted, X, sample_weight)
+    rows = WeightedRows(fitted, table, weights, classes, seed)
     found, few = [], []
     for name in track(names, "Measuring effects", len(names)):
         cells = table.columns[position_of(schema, name)][:]
         probe = partial(rows.evidence, name, _FEW_ROWS)
-        has_own_cuts = not ensemble.reads_raw_cells
+        has_own_cuts = not fitted.reads_raw_cells
         values, positions = find_values(schema[name], cells, weights, max_values, probe, has_own_cuts=has_own_cuts)
         if not values.labels:
             continue
@@ -195,51 +195,51 @@ def find_effects(
     return found
 
 
-def _feature_names(ensemble: Ensemble, feature: Any) -> list[str]:
+def _feature_names(fitted: FittedModel, feature: Any) -> list[str]:
     if feature is None:
-        return list(ensemble.schema.features)
+        return list(fitted.schema.features)
     references = list(feature) if pd.api.types.is_list_like(feature) else [feature]
     if not references:
         raise ParameterError("`feature` names no feature. Name one, or leave it out for all of them.")
-    return list(dict.fromkeys(resolve_feature(ensemble.schema, reference, "`feature`") for reference in references))
+    return list(dict.fromkeys(resolve_feature(fitted.schema, reference, "`feature`") for reference in references))
 
 
-def _weighted_rows(ensemble: Ensemble, X: TableLike, sample_weight: ColumnLike) -> tuple[Table, np.ndarray]:
+def _weighted_rows(fitted: FittedModel, X: TableLike, sample_weight: ColumnLike) -> tuple[Table, np.ndarray]:
     """The model's columns of the rows that have any weight, and those weights."""
-    table = align(X, ensemble.schema.features, ensemble.schema.naming, "the model")
+    table = align(X, fitted.schema.features, fitted.schema.naming, "the model")
     weights = check_weights(sample_weight, table.n_rows)
     if not weights.all():
         table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
-    with ensemble.encoder(table) as encoder:  # it refuses bad cells and warns of unseen levels, in any row
+    with fitted.encoder(table) as encoder:  # it refuses bad cells and warns of unseen levels, in any row
         for block in split_rows(slice(0, table.n_rows), encoder.block_rows):
             encoder.encode(block)
     return table, weights
 
 
-def why_no_intervals(ensemble: Ensemble) -> str | None:
+def why_no_intervals(fitted: FittedModel) -> str | None:
     """What keeps a model from having intervals when it is not given its training rows, if anything does."""
-    if ensemble.stored_draws is not None:
+    if fitted.stored_draws is not None:
         return None
     try:
-        ensemble.as_trained.check_posterior()
+        fitted.as_trained.check_posterior()
     except ParameterError:
         return "This model has no posterior, so its effects have no intervals."
-    if len(ensemble.networks) > 1:
+    if len(fitted.networks) > 1:
         return "For intervals, a model of several networks needs its training rows. Give them with `train`."
     return None
 
 
-def _drawing(ensemble: Ensemble, prob: float | None, train: tuple[TableLike, ...] | None, seed: int) -> Drawing | None:
+def _drawing(fitted: FittedModel, prob: float | None, train: tuple[TableLike, ...] | None, seed: int) -> Drawing | None:
     if prob is None:
         if train is not None:
             raise ParameterError("`train` serves only the intervals. Give `prob` too, or leave `train` out.")
         return None
     check_number("prob", prob, 0, 1)
-    if train is None and why_no_intervals(ensemble):
+    if train is None and why_no_intervals(fitted):
         return None
-    if ensemble.stored_draws is not None:
-        return Drawing.of(ensemble, train, DEFAULT_DRAWS, seed)
-    return Drawing.of(ensemble, train, _DRAWS if train is None else _SHARED_DRAWS, seed)
+    if fitted.stored_draws is not None:
+        return Drawing.of(fitted, train, DEFAULT_DRAWS, seed)
+    return Drawing.of(fitted, train, _DRAWS if train is None else _SHARED_DRAWS, seed)
 
 
 def _feature_frame(values: Values, means: Means, labels: np.ndarray) -> pd.DataFrame:

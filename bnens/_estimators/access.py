@@ -14,10 +14,10 @@ from bnens._core.data.prediction import apply_blocks
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.decisions.rule import DecisionRule
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.network import FittedNetwork
-from bnens._core.model.public import Network, fitted_network
-from bnens._core.model.state import State
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.public import Network, fitted_network
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.state import State
 from bnens._estimators.base import ModelStore, TableClassifier, has_own_fit
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.overrides import OverriddenEnsemble, overridden_methods, refuse_override
@@ -34,26 +34,26 @@ Estimator = TypeVar("Estimator", bound=TableClassifier)
 # Fitted models
 
 
-def members_of(model: Model) -> Ensemble:
+def fitted_model(model: Model) -> FittedModel:
     """The members of any of our classifiers, whether they are networks or not."""
     if isinstance(model, Network):
-        return Ensemble.single(fitted_network(model))
+        return FittedModel.single(fitted_network(model))
     if not isinstance(model, TableClassifier):
         raise ParameterError(f"This needs a model made of Bayesian networks, and this {type(model).__name__} is none.")
     check_is_fitted(model)
     return OverriddenEnsemble.of(model, model._ensemble) if overridden_methods(model) else model._ensemble
 
 
-def ensemble_of(model: Model) -> Ensemble:
-    """As `members_of`, for a tool that needs networks."""
-    ensemble = members_of(model)
-    if not ensemble.networks:
+def fitted_network_model(model: Model) -> FittedModel:
+    """As `fitted_model`, for a tool that needs networks."""
+    fitted = fitted_model(model)
+    if not fitted.networks:
         raise ParameterError(f"This needs a model made of Bayesian networks, and this {kind_of(model)} is none.")
-    return ensemble
+    return fitted
 
 
 def networks_of(model: Model) -> tuple[FittedNetwork, ...]:
-    return ensemble_of(model).networks
+    return fitted_network_model(model).networks
 
 
 def only_network(model: Model) -> FittedNetwork:
@@ -78,23 +78,23 @@ def has_override(model: Model) -> bool:
 
 
 def count_members(model: Model) -> int:
-    return len(members_of(model).members)
+    return len(fitted_model(model).members)
 
 
-def class_shares(model: Model) -> np.ndarray | None:
+def class_proportions(model: Model) -> np.ndarray | None:
     """The base rates (n_classes,) that its probabilities assume. None if it does not keep them, as perceptrons."""
-    return members_of(model).class_shares()
+    return fitted_model(model).class_proportions()
 
 
 def positive_class(model: Model, label: Any = None, argument: str = "positive") -> int | None:
     """The position of the class of interest: the one named, or else the rarer of two. None if neither settles it."""
-    ensemble = members_of(model)
+    fitted = fitted_model(model)
     if label is not None:
-        return find_class(argument, label, ensemble.schema.classes)
+        return find_class(argument, label, fitted.schema.classes)
     rule = decision_rule(model)
     if rule is not None:
         return rule.positive
-    shares = ensemble.class_shares(with_class_weights=False)
+    shares = fitted.class_proportions(with_class_weights=False)
     return rarer_class(shares) if shares is not None and len(shares) == 2 else None
 
 
@@ -126,7 +126,7 @@ def apply_to_rows(
     """The function's results, `shape` for each row, from blocks that the model's members can read."""
     if isinstance(model, TableClassifier) and not overridden_methods(model):
         return model._apply(function, X, shape)
-    return apply_blocks(function, members_of(model).encoder(X), shape)
+    return apply_blocks(function, fitted_model(model).encoder(X), shape)
 
 
 def encode_rows(
@@ -195,9 +195,9 @@ def warn_if_blind(model: TableClassifier) -> None:
     model._warn_if_blind()
 
 
-def install(model: Estimator, ensemble: Ensemble) -> Estimator:
+def install(model: Estimator, fitted: FittedModel) -> Estimator:
     """Make the model a fitted one, with members that came from elsewhere."""
-    return model._install(ensemble)
+    return model._install(fitted)
 
 
 # Saving

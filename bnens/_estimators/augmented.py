@@ -5,6 +5,9 @@ from typing import Any
 
 from bnens._basics.arguments import check_choice, listing
 from bnens._core.data.schema import Schema, resolve_feature
+from bnens._core.families.posteriors import ESTIMATES
+from bnens._core.families.prior_checks import checked_prior
+from bnens._core.families.priors import Prior
 from bnens._core.learners.fitting import ModelLearner
 from bnens._core.learners.shapes import SHAPES, BestTriple, GivenStructure, shaped
 from bnens._core.learners.single import (
@@ -15,11 +18,8 @@ from bnens._core.learners.single import (
     resolve_structure,
     with_features,
 )
-from bnens._core.parameters.graph_forms import is_model_string
-from bnens._core.parameters.posteriors import ESTIMATES
-from bnens._core.parameters.prior_checks import checked_prior
-from bnens._core.parameters.priors import Prior
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.graph_forms import is_model_string
+from bnens._core.networks.structure import Structure
 from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import StructureModel
 from bnens.exceptions import ParameterError, StructureError

@@ -10,8 +10,8 @@ from bnens._basics.types import Seed
 from bnens._core.data.schema import Schema
 from bnens._core.learners.averaged import SELECTIONS, AveragedLearner, Selection, draw_subspaces
 from bnens._core.learners.fitting import ModelLearner
-from bnens._core.model.combining import Rule, check_rule
-from bnens._core.model.ensemble import Ensemble
+from bnens._core.nodes.combining import Rule, check_rule
+from bnens._core.nodes.model import FittedModel
 from bnens._estimators.augmented import resolve_triple
 from bnens._estimators.base import StagedClassifier
 from bnens._estimators.docstrings import shared
@@ -22,9 +22,9 @@ from bnens._estimators.randomness import random_generator
 class AveragedModel(CountModel):
     selection: Selection
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        self.decisions_ = pd.DataFrame(list(ensemble.decisions)).rename_axis("member")
-        return super()._install(ensemble)
+    def _install(self, fitted: FittedModel) -> Self:
+        self.decisions_ = pd.DataFrame(list(fitted.decisions)).rename_axis("member")
+        return super()._install(fitted)
 
     def _selection(self) -> Selection:
         return self.selection if callable(self.selection) else check_choice("selection", self.selection, SELECTIONS)
@@ -244,6 +244,6 @@ class SubspaceADEClassifier(AveragedModel, StagedClassifier):
         subspaces = [decision["features"] for decision in self._ensemble.decisions]
         return AveragedLearner(subspaces, self._selection(), check_rule(self.combiner))
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        self.combiner_ = ensemble.combiner
-        return super()._install(ensemble)
+    def _install(self, fitted: FittedModel) -> Self:
+        self.combiner_ = fitted.combiner
+        return super()._install(fitted)

@@ -20,10 +20,10 @@ from bnens._core.data.schema import Schema
 from bnens._core.data.table import Naming
 from bnens._core.data.targets import LabeledTable
 from bnens._core.decisions.rule import DecisionRule
-from bnens._core.model.combining import is_trained
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.public import Network, public_network
-from bnens._core.model.state import ArrayStore, State
+from bnens._core.networks.public import Network, public_network
+from bnens._core.nodes.combining import is_trained
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.state import ArrayStore, State
 from bnens._estimators.docstrings import shared_by_fitting, shared_by_predicting
 from bnens._estimators.preparing import named_columns, nested_models, warn_of_hidden_groups
 from bnens._estimators.row_sketch import RowSketch
@@ -39,9 +39,9 @@ class ModelStore(ArrayStore, Protocol):
 
     def read_model(self, state: State) -> "TableClassifier": ...
 
-    def write_ensemble(self, ensemble: Ensemble) -> State: ...
+    def write_ensemble(self, fitted: FittedModel) -> State: ...
 
-    def read_ensemble(self, state: State) -> Ensemble: ...
+    def read_ensemble(self, state: State) -> FittedModel: ...
 
     def write_schema(self, schema: Schema) -> State: ...
 
@@ -75,7 +75,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     classes_: np.ndarray
     schema_: Schema
     networks_: tuple[Network, ...]
-    _ensemble: Ensemble
+    _ensemble: FittedModel
     _row_sketch: RowSketch | None = None
 
     @shared_by_fitting
@@ -239,14 +239,14 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
 
     # What it gets
 
-    def _install(self, ensemble: Ensemble) -> Self:
+    def _install(self, fitted: FittedModel) -> Self:
         """Set the fitted attributes. A subclass that has more of them extends this."""
-        self._ensemble = ensemble
-        self.schema_ = ensemble.schema
-        self.classes_ = label_array(ensemble.schema.classes)
-        self._set_features(ensemble.schema.features, ensemble.schema.naming)
-        if ensemble.networks:
-            self.networks_ = tuple(map(public_network, ensemble.networks))
+        self._ensemble = fitted
+        self.schema_ = fitted.schema
+        self.classes_ = label_array(fitted.schema.classes)
+        self._set_features(fitted.schema.features, fitted.schema.naming)
+        if fitted.networks:
+            self.networks_ = tuple(map(public_network, fitted.networks))
         elif hasattr(self, "networks_"):
             del self.networks_
         return self

@@ -11,9 +11,9 @@ from bnens._core.data.schema import Schema
 from bnens._core.learners.bayesian_trees import TreePosteriorLearner
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import ModelLearner
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.state import State, require
-from bnens._core.model.tree_average import TreeAverage
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.state import State, require
+from bnens._core.nodes.tree_average import TreeAverage
 from bnens._estimators.base import ModelStore, StagedClassifier
 from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import CountModel
@@ -118,9 +118,9 @@ class BayesianTANClassifier(CountModel, StagedClassifier):
         constraints = Constraints.of(self.required, self.forbidden, schema, max_parents=1)
         return TreePosteriorLearner(n_trees, constraints, random_generator(self.random_state).randint(2**31))
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        super()._install(ensemble)
-        self.arc_probabilities_ = _by_pair(self._ensemble.arc_probabilities, ensemble.schema.features)
+    def _install(self, fitted: FittedModel) -> Self:
+        super()._install(fitted)
+        self.arc_probabilities_ = _by_pair(self._ensemble.arc_probabilities, fitted.schema.features)
         return self
 
     def _state(self, store: ModelStore) -> State:

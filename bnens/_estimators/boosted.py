@@ -9,7 +9,7 @@ from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.directions import read_directions
 from bnens._core.learners.boosting.learner import Request, learn_boosted_forest
 from bnens._core.learners.forest.out_of_bag import N_FOLDS
-from bnens._core.model.ensemble import Ensemble
+from bnens._core.nodes.model import FittedModel
 from bnens._estimators.docstrings import shared
 from bnens._estimators.forest import fine_bin_options
 from bnens._estimators.network_model import NetworkModel
@@ -117,7 +117,7 @@ class BoostedForestClassifier(NetworkModel):
     def _schema_options(self) -> SchemaOptions:
         return fine_bin_options(self.categorical_features, self.weight_kind)
 
-    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+    def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         n_members = check_integer("n_estimators", self.n_estimators, 0)
         if 0 < n_members < N_FOLDS:
             raise ParameterError(
@@ -132,4 +132,4 @@ class BoostedForestClassifier(NetworkModel):
         learned = learn_boosted_forest(schema, rows, request)
         self.feature_importances_, self.n_rounds_ = learned.importances, learned.n_rounds
         self.held_out_log_loss_, self.held_out_error_ = learned.held_out_log_loss, learned.held_out_error
-        return learned.ensemble
+        return learned.fitted

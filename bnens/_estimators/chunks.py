@@ -64,4 +64,4 @@ def _count_strays(column: Column, values: Any) -> int:
         return 0
     codes = np.empty(len(values), dtype=np.int64)
     encode_discrete(column, values[:], codes)
-    return int((column.is_hidden(codes) & ~np.asarray(pd.isna(values[:]))).sum())
+    return int((column.is_unobserved(codes) & ~np.asarray(pd.isna(values[:]))).sum())

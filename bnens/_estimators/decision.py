@@ -17,9 +17,9 @@ from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import LabeledTable
 from bnens._core.decisions.rule import DecisionRule, make_rule, warn_of_doubts
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.shifted import Shift, ShiftedEnsemble
-from bnens._core.model.state import State
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.shifted import Shift, ShiftedEnsemble
+from bnens._core.nodes.state import State
 from bnens._estimators import access
 from bnens._estimators.base import ModelStore, TableClassifier, holds_rows_out
 from bnens._estimators.decision_estimator import Trained, build_estimator, fit_estimator, read_shares
@@ -173,7 +173,7 @@ class DecisionClassifier(NetworkModel):
         if isinstance(model, DecisionClassifier) and overridden_methods(model):
             refuse_override(model, "a new rule")
         fitted = copy.copy(access.without_rule(model))  # the user may fit theirs again
-        trained = model._trained if isinstance(model, DecisionClassifier) else Trained.of(access.members_of(fitted))
+        trained = model._trained if isinstance(model, DecisionClassifier) else Trained.of(access.fitted_model(fitted))
         estimator = with_settled_directions(clone(fitted), model.classes_)
         result = cls(estimator, costs=costs, threshold=threshold, positive=positive, class_prior=class_prior)
         access.set_row_sketch(result, access.row_sketch(model))
@@ -266,7 +266,7 @@ class DecisionClassifier(NetworkModel):
         estimator = copy.copy(self.estimator_) if hasattr(self, "estimator_") else self._new_estimator()
         estimator.partial_fit(X, y, classes, sample_weight, schema)
         access.set_row_sketch(self, access.row_sketch(estimator))
-        return self._install(self._adopt(estimator, Trained.of(access.members_of(estimator))))
+        return self._install(self._adopt(estimator, Trained.of(access.fitted_model(estimator))))
 
     # The estimator
 
@@ -329,11 +329,11 @@ class DecisionClassifier(NetworkModel):
         self._check_rule(labeled.classes)
         return self._install(self._adopt(estimator, fit_estimator(estimator, labeled)))
 
-    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+    def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         estimator = self._new_estimator()
         self._check_rule(schema.classes)
         access.fit_rows(estimator, schema, rows)
-        return self._adopt(estimator, Trained.of(access.members_of(estimator)))
+        return self._adopt(estimator, Trained.of(access.fitted_model(estimator)))
 
     def _rule_arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in RULE_ARGUMENTS}
@@ -342,24 +342,24 @@ class DecisionClassifier(NetworkModel):
         """Before the work of fitting. No refusal depends on which class turns out to be the rarer."""
         make_rule(classes, np.full(len(classes), 1 / len(classes)), **self._rule_arguments())
 
-    def _adopt(self, estimator: Classifier, trained: Trained, *, warn: bool = True) -> Ensemble:
+    def _adopt(self, estimator: Classifier, trained: Trained, *, warn: bool = True) -> FittedModel:
         """Take a fitted estimator, make the rule, and give the ensemble to install."""
-        rule = make_rule(trained.ensemble.schema.classes, trained.seen, **self._rule_arguments())
-        ensemble = trained.ensemble
+        rule = make_rule(trained.fitted.schema.classes, trained.seen, **self._rule_arguments())
+        fitted = trained.fitted
         if rule.shares is not None:
             if trained.assumed is None:
                 raise ParameterError(
                     f"This {type(estimator).__name__} does not keep the shares of its training rows, so `class_prior` "
                     "cannot be added to it afterwards. Give `class_prior` when you fit it."
                 )
-            ensemble = ShiftedEnsemble.of(ensemble, Shift(trained.assumed, rule.shares))
+            fitted = ShiftedEnsemble.of(fitted, Shift(trained.assumed, rule.shares))
         if warn:
             warn_of_doubts(rule, trained.seen, **self._rule_arguments())
         self.estimator_, self._trained, self._rule = estimator, trained, rule
-        return ensemble
+        return fitted
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        super()._install(ensemble)
+    def _install(self, fitted: FittedModel) -> Self:
+        super()._install(fitted)
         rule, labels = self._rule, pd.Index(self.classes_)
         self.costs_ = None
         if rule.costs is not None:
@@ -395,4 +395,4 @@ class DecisionClassifier(NetworkModel):
         estimator = store.read_model(state["estimator"])
         access.check_as_member(estimator)
         seen, assumed = (read_shares(state[name], len(estimator.classes_), store) for name in ("seen", "assumed"))
-        return self._install(self._adopt(estimator, Trained(access.members_of(estimator), seen, assumed), warn=False))
+        return self._install(self._adopt(estimator, Trained(access.fitted_model(estimator), seen, assumed), warn=False))

@@ -10,8 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from bnens._basics.types import Classifier
 from bnens._core.counts.counts import Counts
 from bnens._core.data.targets import LabeledTable
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.state import require
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.state import require
 from bnens._estimators import access
 from bnens._estimators.base import ModelStore, TableClassifier, fit_table
 from bnens._estimators.class_shares import learned_shares, weighted_shares
@@ -25,13 +25,13 @@ from bnens.exceptions import ParameterError
 class Trained(NamedTuple):
     """A fitted estimator's members, with the classes' shares: `seen` in its rows, and `assumed` in its answers."""
 
-    ensemble: Ensemble
+    fitted: FittedModel
     seen: np.ndarray | None
     assumed: np.ndarray | None
 
     @classmethod
-    def of(cls, ensemble: Ensemble) -> "Trained":
-        return cls(ensemble, ensemble.class_shares(with_class_weights=False), ensemble.assumed_shares())
+    def of(cls, fitted: FittedModel) -> "Trained":
+        return cls(fitted, fitted.class_proportions(with_class_weights=False), fitted.assumed_priors())
 
 
 def build_estimator(estimator: Any) -> Any:
@@ -53,19 +53,19 @@ def fit_estimator(estimator: Classifier, labeled: LabeledTable) -> Trained:
     """Fit it in place. If it keeps no shares of the classes, they are those of the rows."""
     if isinstance(estimator, TableClassifier):
         fit_table(estimator, labeled)
-        trained = Trained.of(access.members_of(estimator))
+        trained = Trained.of(access.fitted_model(estimator))
         if trained.seen is not None:
             return trained
-        ensemble = trained.ensemble
+        fitted = trained.fitted
     else:
-        ensemble = _fit_foreign(estimator, labeled)
-    return Trained(ensemble, weighted_shares(labeled, np.ones(len(labeled.labels))), learned_shares(estimator, labeled))
+        fitted = _fit_foreign(estimator, labeled)
+    return Trained(fitted, weighted_shares(labeled, np.ones(len(labeled.labels))), learned_shares(estimator, labeled))
 
 
-def _fit_foreign(estimator: Classifier, labeled: LabeledTable) -> Ensemble:
+def _fit_foreign(estimator: Classifier, labeled: LabeledTable) -> FittedModel:
     fitter = PublicFitter(learn_input_format(estimator, labeled), labeled)
     everything = MemberSample(np.arange(len(labeled.table.names)), np.ones(len(labeled.labels), dtype=np.int64))
-    return Ensemble(Counts(fitter.schema), (fitter.fit(estimator, everything),))
+    return FittedModel(Counts(fitter.schema), (fitter.fit(estimator, everything),))
 
 
 def read_shares(name: str | None, n_classes: int, store: ModelStore) -> np.ndarray | None:

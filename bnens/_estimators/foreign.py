@@ -17,7 +17,7 @@ from bnens._core.data.learning import KEEPING_NUMBERS
 from bnens._core.data.schema import Schema, learn_schema
 from bnens._core.data.table import Table, as_frame
 from bnens._core.data.targets import LabeledTable
-from bnens._core.model.members import Member
+from bnens._core.nodes.members import Member
 from bnens._estimators.numeric_view import NumericView
 from bnens._estimators.overrides import own_proba
 from bnens.exceptions import DataError, ParameterError

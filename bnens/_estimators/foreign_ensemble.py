@@ -10,9 +10,9 @@ from bnens._basics.labels import Label, class_positions
 from bnens._basics.types import Classifier, TableLike
 from bnens._core.counts.counts import Counts
 from bnens._core.data.targets import LabeledTable
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.state import State
-from bnens._estimators.access import apply_to_rows, members_of
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.state import State
+from bnens._estimators.access import apply_to_rows, fitted_model
 from bnens._estimators.base import ModelStore, TableClassifier
 from bnens._estimators.foreign import (
     ForeignMember,
@@ -42,7 +42,7 @@ class ForeignEnsemble(TableClassifier):
         predictors = [partial(_one_member, self.ensemble, i, labeled.classes) for i in range(n_members)]
         members = tuple(ForeignMember(predict, input_format, features) for predict in predictors)
         return self._install(
-            Ensemble(
+            FittedModel(
                 Counts(input_format.schema), members, combiner=_own_rule(unwrap(self.ensemble, first_row)[0], n_members)
             )
         )
@@ -57,7 +57,7 @@ class ForeignEnsemble(TableClassifier):
 def _own_rule(ensemble: Classifier, n_members: int) -> Combiner:
     """The fixed rule by which it picks a class. AdaBoost's is a weighted vote, and that of forests the mean."""
     if isinstance(ensemble, TableClassifier):
-        return members_of(ensemble).combiner
+        return fitted_model(ensemble).combiner
     if hasattr(ensemble, "estimator_weights_"):
         return Combiner("vote", {"weights": ensemble.estimator_weights_[:n_members]})
     if not hasattr(ensemble, "voting"):
@@ -73,7 +73,7 @@ def member_outputs(model: Classifier, X: TableLike, members: Sequence[int] | Non
     """(n_rows, n_members, n_classes) of any ensemble that can be opened, in the order of its `classes_`."""
     model, X = unwrap(model, X)
     if isinstance(model, TableClassifier):
-        ensemble = members_of(model)
+        ensemble = fitted_model(model)
         shape = (len(ensemble.members if members is None else members), len(model.classes_))
         return apply_to_rows(model, partial(ensemble.outputs, members=members), X, shape)
     classes = scikit_member_classes(model)

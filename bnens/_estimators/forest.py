@@ -12,7 +12,7 @@ from bnens._core.data.rows import PartlyHeldRows, Rows
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import LabeledTable
 from bnens._core.learners.forest.learner import learn_forest
-from bnens._core.model.ensemble import Ensemble
+from bnens._core.nodes.model import FittedModel
 from bnens._estimators.base import StagedClassifier
 from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import NetworkModel
@@ -121,20 +121,20 @@ class BayesForestClassifier(NetworkModel, StagedClassifier):
     def _schema_options(self) -> SchemaOptions:
         return fine_bin_options(self.categorical_features, self.weight_kind)
 
-    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+    def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         n_members = check_integer("n_estimators", self.n_estimators, 1)
         max_parents = check_integer("max_parents", self.max_parents, 0)
         seed = int(random_generator(self.random_state).randint(2**31))
-        ensemble, self.feature_importances_ = learn_forest(schema, rows, n_members, max_parents, seed, self.n_jobs)
-        return ensemble
+        fitted, self.feature_importances_ = learn_forest(schema, rows, n_members, max_parents, seed, self.n_jobs)
+        return fitted
 
     def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
         """Leave-one-out scores chose the structures, so they are honest only on rows that had no say in that."""
         schema, _, rows = self._prepare(labeled)
         return self._fit_leaving_one_out(schema, PartlyHeldRows(rows, held_quarter(labeled, random)))
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        arcs = Counter(arc for network in ensemble.networks for arc in network.structure.arcs)
-        rows = [(*arc, count / len(ensemble.members)) for arc, count in arcs.most_common()]
+    def _install(self, fitted: FittedModel) -> Self:
+        arcs = Counter(arc for network in fitted.networks for arc in network.structure.arcs)
+        rows = [(*arc, count / len(fitted.members)) for arc, count in arcs.most_common()]
         self.arc_frequencies_ = pd.DataFrame(rows, columns=["parent", "child", "frequency"])
-        return super()._install(ensemble)
+        return super()._install(fitted)

@@ -14,9 +14,9 @@ from bnens._core.data.rows import MemoryRows
 from bnens._core.data.schema import Schema, learn_schema
 from bnens._core.data.targets import LabeledTable
 from bnens._core.data.weights import evidence
-from bnens._core.model.members import Member
-from bnens._core.model.nested import NestedMember
-from bnens._estimators.access import can_stream, fit_rows, members_of, schema_options
+from bnens._core.nodes.members import Member
+from bnens._core.nodes.nested import NestedMember
+from bnens._estimators.access import can_stream, fit_rows, fitted_model, schema_options
 from bnens._estimators.base import TableClassifier, has_own_fit
 from bnens._estimators.foreign import ForeignMember, FrameInput, InputFormat, aligned_probabilities, learn_input_format
 from bnens._estimators.network_model import NetworkModel
@@ -76,7 +76,7 @@ class SharedSchemaFitter:
         batch = Batch(narrow_rows(self._encoded, self.schema, own), self._labeled.labels, weights, self._groups)
         rows = MemoryRows.of(batch.take(np.flatnonzero(weights)), weighting=self._weighting)
         fit_rows(cast(NetworkModel, estimator), own, rows)
-        return NestedMember.under(members_of(estimator), self.schema)
+        return NestedMember.under(fitted_model(estimator), self.schema)
 
     def answers(self, member: Member, rows: np.ndarray) -> np.ndarray:
         if member.reads_raw_cells:
@@ -107,4 +107,4 @@ class PublicFitter:
 
 def own_codes_member(model: TableClassifier, schema: Schema, features: np.ndarray) -> NestedMember:
     """One of our models that has a schema of its own, over the ensemble's columns at `features`."""
-    return NestedMember(members_of(model), schema, raw_features=tuple(schema.features[i] for i in features))
+    return NestedMember(fitted_model(model), schema, raw_features=tuple(schema.features[i] for i in features))

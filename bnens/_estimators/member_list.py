@@ -11,7 +11,7 @@ from bnens._basics.arguments import check_number, listing
 from bnens._basics.limits import MAX_NESTING
 from bnens._basics.types import Classifier
 from bnens._core.learners.single import is_learner
-from bnens._core.parameters.graph_forms import is_graph, is_model_string
+from bnens._core.networks.graph_forms import is_graph, is_model_string
 from bnens._estimators.access import check_as_member
 from bnens.cards import from_card
 from bnens.exceptions import CardError, ParameterError

@@ -19,14 +19,14 @@ from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.schema import Schema, align_to, learn_schema, make_encoder
 from bnens._core.data.targets import LabeledTable, declared_classes
 from bnens._core.data.threads import map_threads
+from bnens._core.families.posteriors import ESTIMATES
+from bnens._core.families.prior_checks import checked_prior, prior_columns
+from bnens._core.families.priors import Prior
 from bnens._core.learners.fitting import Fitting, ModelLearner, add_chunk, learn_first_chunk, relearn
 from bnens._core.learners.single import Learner, SingleNetwork
-from bnens._core.model.combining import is_trained
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.state import State
-from bnens._core.parameters.posteriors import ESTIMATES
-from bnens._core.parameters.prior_checks import checked_prior, prior_columns
-from bnens._core.parameters.priors import Prior
+from bnens._core.nodes.combining import is_trained
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.state import State
 from bnens._estimators.base import ModelStore, TableClassifier, prepared_for
 from bnens._estimators.chunks import Strays, check_chunk
 from bnens._estimators.docstrings import shared_by_fitting
@@ -47,7 +47,7 @@ class NetworkModel(TableClassifier):
     def _schema_options(self) -> SchemaOptions: ...
 
     @abstractmethod
-    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+    def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         """Check the model's own arguments, and learn its members. The rows may be in memory, in files or on Dask."""
 
     def _can_stream(self) -> bool:
@@ -79,9 +79,9 @@ class NetworkModel(TableClassifier):
         outputs, sample = self._ensemble.held_out_outputs(rows)
         return HeldOut(outputs, sample.labels, sample.weights)
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        self.counts_ = ensemble.counts
-        return super()._install(ensemble)
+    def _install(self, fitted: FittedModel) -> Self:
+        self.counts_ = fitted.counts
+        return super()._install(fitted)
 
     def _state(self, store: ModelStore) -> State:
         attributes = {name: np.asarray(getattr(self, name)).tolist() for name in self._recorded}
@@ -192,13 +192,13 @@ class CountModel(NetworkModel):
         with make_encoder(schema, labeled.table, type(self).__name__) as encoder:
             rows = MemoryRows.weighted(encoder, labeled, labeled.weighting(self.weight_kind), self.n_jobs)
             if is_first:
-                ensemble = learn_first_chunk(self._model_learner(schema), Fitting(schema, rows, *smoothing))
+                fitted = learn_first_chunk(self._model_learner(schema), Fitting(schema, rows, *smoothing))
             else:
                 counts = add_chunk(self.counts_, rows)
-                ensemble = self._updated(Fitting(schema, rows, *smoothing, counts, is_final=True))
+                fitted = self._updated(Fitting(schema, rows, *smoothing, counts, is_final=True))
         sketch = RowSketch.of(schema, given)
         self._row_sketch = sketch if is_first else self._row_sketch and self._row_sketch + sketch
-        return self._install(ensemble)
+        return self._install(fitted)
 
     def _frozen_schema(self, schema: Schema | None, classes: ColumnLike) -> Schema | None:
         """The schema of earlier chunks, or the one given, if the arguments agree with it."""
@@ -215,7 +215,7 @@ class CountModel(NetworkModel):
             )
         return schema
 
-    def _updated(self, fitting: Fitting) -> Ensemble:
+    def _updated(self, fitting: Fitting) -> FittedModel:
         relearned = relearn(self._resumed_learner(), fitting)
         if relearned is not None:
             return relearned
@@ -232,7 +232,7 @@ class CountModel(NetworkModel):
         options = SchemaOptions.of(self.categorical_features, self.numeric, self.missing, self.weight_kind)
         return replace(options, given=prior_columns(self.prior))
 
-    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+    def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         fitting = Fitting(schema, rows, *self._smoothing(schema))
         return self._model_learner(schema).learn(fitting)
 
@@ -251,8 +251,8 @@ class CountModel(NetworkModel):
 class SingleNetworkModel(CountModel):
     """A model of one network."""
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        super()._install(ensemble)
+    def _install(self, fitted: FittedModel) -> Self:
+        super()._install(fitted)
         (self.network_,) = self.networks_
         return self
 

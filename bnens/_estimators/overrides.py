@@ -10,8 +10,8 @@ from scipy.special import softmax
 from bnens._basics.types import Classifier, TableLike
 from bnens._core.data.cells import read_raw_cells
 from bnens._core.data.encoding import Encoded
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.parameters.draws import safe_log
+from bnens._core.families.draws import safe_log
+from bnens._core.nodes.model import FittedModel
 from bnens._estimators.base import TableClassifier
 from bnens.exceptions import ParameterError
 
@@ -47,28 +47,28 @@ def refuse_override(model: object, purpose: str) -> NoReturn:
 
 
 @dataclass(frozen=True, eq=False)
-class OverriddenEnsemble(Ensemble):
+class OverriddenEnsemble(FittedModel):
     """What `model` fitted, which is `source`, answering through the model's public methods.
 
     Its members and networks are the source's. Whatever would compute the model's answers from those is refused.
     """
 
     model: TableClassifier = field(kw_only=True)
-    source: Ensemble = field(kw_only=True)
+    source: FittedModel = field(kw_only=True)
 
     @classmethod
-    def of(cls, model: TableClassifier, source: Ensemble) -> "OverriddenEnsemble":
+    def of(cls, model: TableClassifier, source: FittedModel) -> "OverriddenEnsemble":
         return cls(source.counts, source.members, source.decisions, source.combiner, model=model, source=source)
 
     @property
     def reads_raw_cells(self) -> bool:
         return True
 
-    def class_shares(self, *, with_class_weights: bool = True) -> np.ndarray | None:
-        return self.source.class_shares(with_class_weights=with_class_weights)
+    def class_proportions(self, *, with_class_weights: bool = True) -> np.ndarray | None:
+        return self.source.class_proportions(with_class_weights=with_class_weights)
 
-    def assumed_shares(self) -> np.ndarray | None:
-        return self.source.assumed_shares()
+    def assumed_priors(self) -> np.ndarray | None:
+        return self.source.assumed_priors()
 
     def outputs(self, encoded: Encoded, members: Sequence[int] | None = None) -> np.ndarray:
         keep_raw = self.source.reads_raw_cells

@@ -22,15 +22,15 @@ from bnens._core.learners.fitting import ModelLearner
 from bnens._core.learners.several import SeveralNetworks
 from bnens._core.learners.shapes import GivenStructure
 from bnens._core.learners.single import is_learner, resolve_structure
-from bnens._core.model.combining import WEIGHABLE, Rule, check_rule, is_trained, make_combiner
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.members import Member
-from bnens._core.model.nested import NestedMember, reading_alike
-from bnens._core.model.state import State, require
+from bnens._core.nodes.combining import WEIGHABLE, Rule, check_rule, is_trained, make_combiner
+from bnens._core.nodes.members import Member
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.nested import NestedMember, reading_alike
+from bnens._core.nodes.state import State, require
 from bnens._estimators.access import (
     can_stream,
     fit_rows,
-    members_of,
+    fitted_model,
     schema_options,
     scores_every_row,
     selects_structure,
@@ -216,19 +216,19 @@ class EnsembleClassifier(CountModel, StagedClassifier):
                 learners.append(GivenStructure(resolve_structure(member, schema, "members")))
         return SeveralNetworks(learners)
 
-    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+    def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         self._check_rule()
         if not self._has_models():
             self.__dict__.pop("estimators_", None)
-            ensemble = super()._learn(schema, rows)
+            fitted = super()._learn(schema, rows)
             if not is_trained(self.combiner):
-                return ensemble
-            outputs, sample = ensemble.held_out_outputs(rows)
-            return replace(ensemble, combiner=make_combiner(self.combiner, outputs, sample.labels, sample.weights))
+                return fitted
+            outputs, sample = fitted.held_out_outputs(rows)
+            return replace(fitted, combiner=make_combiner(self.combiner, outputs, sample.labels, sample.weights))
         self.estimators_ = self._estimators()
         for model in track(self.estimators_, "Fitting members", len(self.estimators_)):
             fit_rows(cast(NetworkModel, model), schema, rows)
-        members = [NestedMember.under(members_of(model), schema, resampled=False) for model in self.estimators_]
+        members = [NestedMember.under(fitted_model(model), schema, resampled=False) for model in self.estimators_]
         return _ensemble_of(schema, reading_alike(members))
 
     def _fit(self, labeled: LabeledTable) -> Self:
@@ -246,16 +246,16 @@ class EnsembleClassifier(CountModel, StagedClassifier):
         rule, schema = self._check_rule(), learn_schema(labeled, KEEPING_NUMBERS)
         self.estimators_ = estimators = self._estimators()
         fitted = map_threads(lambda model: _fit_member(model, schema, labeled), estimators, self.n_jobs)
-        ensemble = _ensemble_of(schema, list(track(fitted, "Fitting members", len(estimators))))
+        fitted = _ensemble_of(schema, list(track(fitted, "Fitting members", len(estimators))))
         held = None
         if hold_out:
             refit, random = partial(_refit, estimators, schema, labeled), random_generator(self.random_state)
             held = cross_fit(self, refit, len(estimators), labeled, random)
         if held is not None and is_trained(rule):
-            ensemble = replace(ensemble, combiner=make_combiner(rule, *held))
+            fitted = replace(fitted, combiner=make_combiner(rule, *held))
         else:
-            ensemble = self._with_fixed_rule(ensemble, (learned_shares(model, labeled) for model in estimators))
-        self._install(ensemble)
+            fitted = self._with_fixed_rule(fitted, (learned_shares(model, labeled) for model in estimators))
+        self._install(fitted)
         return held
 
     def _check_rule(self) -> Rule:
@@ -268,17 +268,17 @@ class EnsembleClassifier(CountModel, StagedClassifier):
         entries = named_members(self.members)
         return member_names(entries if len(entries) == n_members else [(None, None)] * n_members)  # a learner's several
 
-    def _with_fixed_rule(self, ensemble: Ensemble, shares: Iterable[np.ndarray] | None = None) -> Ensemble:
-        weights = None if self.weights is None else member_weights(self.weights, self._names(len(ensemble.members)))
-        return ensemble.with_fixed_rule(self._check_rule(), weights, shares)
+    def _with_fixed_rule(self, fitted: FittedModel, shares: Iterable[np.ndarray] | None = None) -> FittedModel:
+        weights = None if self.weights is None else member_weights(self.weights, self._names(len(fitted.members)))
+        return fitted.with_fixed_rule(self._check_rule(), weights, shares)
 
-    def _install(self, ensemble: Ensemble) -> Self:
+    def _install(self, fitted: FittedModel) -> Self:
         """Members that come with no rule get a fixed one here, where their number is known."""
-        self.member_names_ = self._names(len(ensemble.members))
-        if ensemble.is_mean and not is_trained(self._check_rule()):
-            ensemble = self._with_fixed_rule(ensemble)
-        self.combiner_ = ensemble.combiner
-        super()._install(ensemble)
+        self.member_names_ = self._names(len(fitted.members))
+        if fitted.is_mean and not is_trained(self._check_rule()):
+            fitted = self._with_fixed_rule(fitted)
+        self.combiner_ = fitted.combiner
+        super()._install(fitted)
         if hasattr(self, "estimators_"):
             del self.counts_  # each member has its own
         return self
@@ -321,7 +321,7 @@ class EnsembleClassifier(CountModel, StagedClassifier):
             same_names = (model.schema_.features, model.schema_.classes) == (schema.features, schema.classes)
             require(same_names if state["own_schemas"] else model.schema_ == schema, "a member has other columns")
             raw_features = schema.features if state["own_schemas"] else None
-            members.append(NestedMember(members_of(model), schema, raw_features, resampled=False))
+            members.append(NestedMember(fitted_model(model), schema, raw_features, resampled=False))
         combiner = store.read_combiner(state["combiner"], len(members), len(schema.classes))
         return self._install(replace(_ensemble_of(schema, members), combiner=combiner))
 
@@ -331,17 +331,17 @@ def _is_default(model: Classifier, name: str) -> bool:
     return parameter is not None and isinstance(value, str | int | float) and value == parameter.default
 
 
-def _ensemble_of(schema: Schema, members: Sequence[Member]) -> Ensemble:
+def _ensemble_of(schema: Schema, members: Sequence[Member]) -> FittedModel:
     """It has no tables of its own, and reads weights as its first network does."""
     networks = [network for member in members for network in member.networks]
     weighting = weighting_of(networks[0].counts) if networks else None
-    return Ensemble(with_weighting(Counts(schema), weighting), tuple(members))
+    return FittedModel(with_weighting(Counts(schema), weighting), tuple(members))
 
 
 def _fit_member(model: Classifier, schema: Schema, labeled: LabeledTable) -> Member:
     if isinstance(model, TableClassifier):
         fit_table(model, labeled)
-        return NestedMember(members_of(model), schema, schema.features, resampled=False)
+        return NestedMember(fitted_model(model), schema, schema.features, resampled=False)
     everything = MemberSample(np.arange(len(schema.columns)), np.ones(len(labeled.labels), dtype=np.int64))
     return PublicFitter(learn_input_format(model, labeled), labeled).fit(model, everything)
 

@@ -10,7 +10,7 @@ from bnens._core.data.hidden_groups import find_hidden_groups
 from bnens._core.data.learning import declared_categorical, resolve_column
 from bnens._core.data.table import Table
 from bnens._core.data.targets import LabeledTable
-from bnens._core.parameters.prior_checks import prior_columns
+from bnens._core.families.prior_checks import prior_columns
 from bnens.exceptions import BnensError, GroupWarning
 
 

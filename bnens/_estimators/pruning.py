@@ -10,11 +10,11 @@ from bnens._basics.arguments import check_choice, check_integer
 from bnens._basics.labels import most_probable
 from bnens._basics.types import Classifier, Seed
 from bnens._core.data.targets import LabeledTable
-from bnens._core.model.combining import FunctionCombiner, Rule, check_rule, is_trained, make_combiner
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.selection import CRITERIA, most_informative_members
-from bnens._core.model.state import State, require
-from bnens._estimators.access import check_as_member, members_of, takes_unlabeled
+from bnens._core.nodes.combining import FunctionCombiner, Rule, check_rule, is_trained, make_combiner
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.selection import CRITERIA, most_informative_members
+from bnens._core.nodes.state import State, require
+from bnens._estimators.access import check_as_member, fitted_model, takes_unlabeled
 from bnens._estimators.averaged import SubspaceADEClassifier
 from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier, fit_holding_out
 from bnens._estimators.class_shares import learned_shares
@@ -161,22 +161,22 @@ class PrunedEnsembleClassifier(StagedClassifier):
             outputs, labels, weights = TableClassifier._fit_holding_out(whole, labeled, random)
         kept = most_informative_members(labels, most_probable(outputs).T, n_keep, criterion, weights)
         self.ensemble_: Any = base
-        members = members_of(whole)
+        members = fitted_model(whole)
         if rule is None and not is_trained(members.combiner.name):
             return self._keep(members, *_inherited(members.combiner, kept))
         rule = members.combiner.name if rule is None else rule
         if is_trained(rule):
             return self._keep(members, kept, make_combiner(rule, outputs[:, kept], labels, weights))
-        few = Ensemble(members.counts, tuple(members.members[i] for i in kept))
+        few = FittedModel(members.counts, tuple(members.members[i] for i in kept))
         return self._keep(
             members, kept, few.with_fixed_rule(rule, shares=repeat(learned_shares(base, labeled))).combiner
         )
 
-    def _keep(self, whole: Ensemble, kept: np.ndarray, combiner: Combiner) -> Self:
+    def _keep(self, whole: FittedModel, kept: np.ndarray, combiner: Combiner) -> Self:
         self.kept_, self.combiner_ = kept, combiner
         members = tuple(whole.members[i] for i in kept)
         decisions = tuple(whole.decisions[i] for i in kept) if whole.decisions else ()
-        return self._install(Ensemble(whole.counts, members, decisions, combiner))
+        return self._install(FittedModel(whole.counts, members, decisions, combiner))
 
     def _state(self, store: ModelStore) -> State:
         return {
@@ -187,7 +187,7 @@ class PrunedEnsembleClassifier(StagedClassifier):
 
     def _restore(self, state: State, store: ModelStore) -> Self:
         self.ensemble_ = store.read_model(state["ensemble"])
-        whole, kept = members_of(self.ensemble_), state["kept"]
+        whole, kept = fitted_model(self.ensemble_), state["kept"]
         require(kept and all(type(i) is int and 0 <= i < len(whole.members) for i in kept), "it keeps an absent member")
         combiner = store.read_combiner(state["combiner"], len(kept), len(whole.schema.classes))
         return self._keep(whole, np.array(kept), combiner)

@@ -21,14 +21,14 @@ from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.targets import UNLABELED, LabeledTable
 from bnens._core.data.threads import map_threads
-from bnens._core.model.combining import Rule, check_rule, is_trained, make_combiner
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.members import Member
-from bnens._core.model.nested import NestedMember, reading_alike
-from bnens._core.model.state import State, read_features, require
-from bnens._core.parameters.graph_forms import is_arc_list
-from bnens._core.parameters.prior_checks import without_features
-from bnens._estimators.access import check_as_member, members_of, takes_unlabeled
+from bnens._core.families.prior_checks import without_features
+from bnens._core.networks.graph_forms import is_arc_list
+from bnens._core.nodes.combining import Rule, check_rule, is_trained, make_combiner
+from bnens._core.nodes.members import Member
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.nested import NestedMember, reading_alike
+from bnens._core.nodes.state import State, read_features, require
+from bnens._estimators.access import check_as_member, fitted_model, takes_unlabeled
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier
 from bnens._estimators.class_shares import learned_shares
@@ -96,20 +96,20 @@ class ResamplingEnsemble(StagedClassifier):
         held = None
         if hold_out:
             held = cross_fit(self, partial(_refit, fitter, estimators, samples, labeled), size, labeled, random)
-        ensemble = Ensemble(Counts(fitter.schema), members)
+        fitted = FittedModel(Counts(fitter.schema), members)
         if held is not None and is_trained(rule):
-            ensemble = replace(ensemble, combiner=make_combiner(rule, *held))
+            fitted = replace(fitted, combiner=make_combiner(rule, *held))
         else:
             base = self._base()
             shares = (learned_shares(base, labeled, sample.repeats * sample.factors) for sample in samples)
-            ensemble = ensemble.with_fixed_rule(rule, shares=shares)
+            fitted = fitted.with_fixed_rule(rule, shares=shares)
         self.estimators_, self.estimators_features_ = estimators, [sample.features for sample in samples]
-        self._install(ensemble)
+        self._install(fitted)
         return held
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        self.combiner_ = ensemble.combiner
-        return super()._install(ensemble)
+    def _install(self, fitted: FittedModel) -> Self:
+        self.combiner_ = fitted.combiner
+        return super()._install(fitted)
 
     def _state(self, store: ModelStore) -> State:
         return {
@@ -127,7 +127,7 @@ class ResamplingEnsemble(StagedClassifier):
         members = reading_alike([_restored_member(model, schema, features) for model, features in pairs])
         self.estimators_features_ = [np.array(features) for features in state["features"]]
         combiner = store.read_combiner(state["combiner"], len(members), len(schema.classes))
-        return self._install(Ensemble(Counts(schema), members, combiner=combiner))
+        return self._install(FittedModel(Counts(schema), members, combiner=combiner))
 
 
 def _narrow_arguments(estimator: Classifier, table: Table, features: np.ndarray) -> None:
@@ -151,7 +151,7 @@ def _restored_member(model: TableClassifier, schema: Schema, features: list[int]
     in_order = len(read_features(features, schema)) == len(model.schema_.columns) and features == sorted(set(features))
     require(in_order and set(model.schema_.classes) <= set(schema.classes), "a member has other columns")
     if model.schema_ == narrow_schema(schema, features) and isinstance(model, NetworkModel):
-        return NestedMember.under(members_of(model), schema)
+        return NestedMember.under(fitted_model(model), schema)
     return own_codes_member(model, schema, np.array(features))
 
 

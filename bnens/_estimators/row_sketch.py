@@ -13,7 +13,7 @@ import pandas as pd
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.schema import Schema, align
 from bnens._core.data.targets import UNLABELED, LabeledTable
-from bnens._core.model.state import State, require
+from bnens._core.nodes.state import State, require
 
 # A fit sketches about this many values, within these numbers of rows, so that it takes no longer on a large table.
 _VALUES = 500_000

@@ -8,12 +8,12 @@ import numpy as np
 
 from bnens._core.data.columns import Column
 from bnens._core.data.targets import LabeledTable
-from bnens._core.model.grouped import GroupedEnsemble, GroupedMember
-from bnens._core.model.network import FittedNetwork
-from bnens._core.model.sampled import SampledEnsemble, arrays_of, fault_of
-from bnens._core.model.state import State, require
-from bnens._core.parameters.posteriors import Draws, map_arrays
-from bnens._estimators.access import ensemble_of, only_network
+from bnens._core.families.posteriors import Draws, map_arrays
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.nodes.grouped import GroupedEnsemble, GroupedMember
+from bnens._core.nodes.sampled import SampledEnsemble, arrays_of, fault_of
+from bnens._core.nodes.state import State, require
+from bnens._estimators.access import fitted_network_model, only_network
 from bnens._estimators.base import ModelStore, TableClassifier
 from bnens._estimators.docstrings import shared
 from bnens.exceptions import ParameterError
@@ -91,7 +91,7 @@ class PosteriorClassifier(TableClassifier):
             return self._install(GroupedEnsemble.of(member, chains))
         if hasattr(model, "decisions_"):
             self.decisions_ = model.decisions_
-        return self._install(SampledEnsemble.of(ensemble_of(model), draws, chains))
+        return self._install(SampledEnsemble.of(fitted_network_model(model), draws, chains))
 
     def _state(self, store: ModelStore) -> State:
         state = {
@@ -111,7 +111,7 @@ class PosteriorClassifier(TableClassifier):
         chains, n_draws = state["chains"], state["n_draws"]
         are_counts = all(type(count) is int and count > 0 for count in (chains, n_draws))
         require(are_counts and n_draws % chains == 0, "its number of draws is malformed")
-        saved = zip(ensemble_of(model).networks, state["draws"], strict=True)
+        saved = zip(fitted_network_model(model).networks, state["draws"], strict=True)
         draws = [_read_draws(network, (n_draws,), name, store) for network, name in saved]
         groups = None
         if state["groups"] is not None:

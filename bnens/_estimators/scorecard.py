@@ -17,9 +17,9 @@ from bnens._core.learners.boosting.directions import read_directions
 from bnens._core.learners.boosting.loss import to_scores
 from bnens._core.learners.scorecard.learner import FINE_BINS, ScorecardOptions, learn_scorecard
 from bnens._core.learners.scorecard.points import importances, points_frame, row_points, scored_classes, table_name
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.potentials import PotentialSum
-from bnens._core.model.state import require
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.potentials import PotentialSum
+from bnens._core.nodes.state import require
 from bnens._estimators.docstrings import shared, shared_by_predicting
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.randomness import random_generator
@@ -173,7 +173,7 @@ class ScorecardClassifier(NetworkModel):
         ordered = tuple(self.monotone) if isinstance(self.monotone, Mapping) else ()
         return replace(options, strategy="fine", n_bins=FINE_BINS, cut_rows=_CUT_ROWS, ordered=ordered)
 
-    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+    def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         options = ScorecardOptions(
             n_pairs=check_integer("n_pairs", self.n_pairs, 0),
             max_bins=check_integer("max_bins", self.max_bins, 2),
@@ -184,9 +184,9 @@ class ScorecardClassifier(NetworkModel):
         )
         return learn_scorecard(schema, rows, options)
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        member = ensemble.members[0]
-        require(len(ensemble.members) == 1 and isinstance(member, PotentialSum), "its member is no scorecard")
+    def _install(self, fitted: FittedModel) -> Self:
+        member = fitted.members[0]
+        require(len(fitted.members) == 1 and isinstance(member, PotentialSum), "its member is no scorecard")
         assert isinstance(member, PotentialSum)
         require(all(len(table.features) in (1, 2) for table in member.tables), "a table is of no feature or pair")
         self._member = member
@@ -194,4 +194,4 @@ class ScorecardClassifier(NetworkModel):
         self.intercept_ = to_scores(member.intercept)
         self.pairs_ = [table.features for table in member.tables if len(table.features) == 2]
         self.feature_importances_ = importances(member)
-        return super()._install(ensemble)
+        return super()._install(fitted)

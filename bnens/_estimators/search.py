@@ -13,13 +13,13 @@ from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import PartlyHeldRows
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import LabeledTable
+from bnens._core.families.posteriors import ESTIMATES
+from bnens._core.families.prior_checks import prior_columns
+from bnens._core.families.priors import USUAL_PER_STATE, BackOff, Prior
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.search.learner import CRITERIA, MOVES, RecordedStep, SearchLearner
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.state import State, require
-from bnens._core.parameters.posteriors import ESTIMATES
-from bnens._core.parameters.prior_checks import prior_columns
-from bnens._core.parameters.priors import USUAL_PER_STATE, BackOff, Prior
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.state import State, require
 from bnens._estimators.base import ModelStore
 from bnens._estimators.docstrings import shared, shared_by_fitting
 from bnens._estimators.network_model import SingleNetworkModel
@@ -230,10 +230,10 @@ class HillClimbingClassifier(SingleNetworkModel):
     def _record(self, steps: list[RecordedStep]) -> None:
         self._steps = steps
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        super()._install(ensemble)
-        used = self.network_.structure.features if ensemble.networks[0].uses_a_feature() else ()
-        self.selected_features_ = tuple(name for name in ensemble.schema.features if name in used)
+    def _install(self, fitted: FittedModel) -> Self:
+        super()._install(fitted)
+        used = self.network_.structure.features if fitted.networks[0].uses_a_feature() else ()
+        self.selected_features_ = tuple(name for name in fitted.schema.features if name in used)
         steps = pd.DataFrame(self._steps, columns=list(RecordedStep._fields))
         self.steps_ = steps.astype({"strength": float, "gain": float})
         return self

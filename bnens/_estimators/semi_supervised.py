@@ -19,9 +19,9 @@ from bnens._core.data.schema import Schema
 from bnens._core.data.targets import UNLABELED, LabeledTable
 from bnens._core.data.weights import evidence
 from bnens._core.learners.expectation import em_steps
-from bnens._core.model.counted import CountedNetwork
-from bnens._core.model.ensemble import Ensemble
-from bnens._estimators.access import fit_rows, install, members_of, only_network, schema_options
+from bnens._core.networks.counted import CountedNetwork
+from bnens._core.nodes.model import FittedModel
+from bnens._estimators.access import fit_rows, fitted_model, install, only_network, schema_options
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import fit_table, has_own_fit
 from bnens._estimators.docstrings import shared
@@ -136,13 +136,13 @@ class SemiSupervisedClassifier(NetworkModel):
         batch = Batch(start.schema.encode(labeled.table.to_pandas(keep_names=True)), labeled.labels, weights)
         return self._install(self._run_em(base, batch))
 
-    def _learn(self, schema: Schema, rows: Rows) -> Ensemble:
+    def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         base, batch = self._base(), rows.gather()
         labeled = batch.take(np.flatnonzero(batch.labels != UNLABELED))
         fit_rows(base, schema, MemoryRows.of(labeled, self._threads(), rows.weighting))
         return self._run_em(base, batch)
 
-    def _run_em(self, base: SingleNetworkModel, batch: Batch) -> Ensemble:
+    def _run_em(self, base: SingleNetworkModel, batch: Batch) -> FittedModel:
         """From the fitted `base`, which gets the result too, so that a subclass's own `predict_proba` can use it."""
         network = cast(CountedNetwork, only_network(base))
         weight = check_number("unlabeled_weight", self.unlabeled_weight, 0, closed=True)
@@ -159,10 +159,10 @@ class SemiSupervisedClassifier(NetworkModel):
         else:
             warnings.warn(f"EM did not converge in {max_iter} steps. Raise max_iter or tol.", ConvergenceWarning, 3)
         self.n_iter_, self.objective_ = len(history), np.array(history)
-        return members_of(install(base, Ensemble.single(network)))
+        return fitted_model(install(base, FittedModel.single(network)))
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        super()._install(ensemble)
+    def _install(self, fitted: FittedModel) -> Self:
+        super()._install(fitted)
         (self.network_,) = self.networks_
         return self
 

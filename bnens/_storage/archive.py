@@ -12,7 +12,7 @@ import numpy as np
 
 from bnens._basics.atomic import PathLike, atomic_path
 from bnens._basics.limits import MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
-from bnens._core.model.state import require
+from bnens._core.nodes.state import require
 from bnens.exceptions import ModelFileError
 
 NEWEST_FORMAT = 3

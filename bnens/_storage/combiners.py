@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.model.state import require
+from bnens._core.nodes.state import require
 from bnens._storage.archive import Arrays
 from bnens.combiners import COMBINERS, TRAINED, Combiner, fit_combiner
 from bnens.exceptions import ModelFileError

@@ -3,19 +3,19 @@
 from functools import partial
 
 from bnens._core.counts.counts import Counts, with_origin
+from bnens._core.families.posteriors import ESTIMATES
+from bnens._core.families.priors import Prior
 from bnens._core.learners.boosting.member import BoostedMember
 from bnens._core.learners.forest.member import ForestMember
-from bnens._core.model.counted import CountedNetwork
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.given import GivenNetwork
-from bnens._core.model.members import Member, PosteriorPool
-from bnens._core.model.network import SavedTables
-from bnens._core.model.one_dependence import JointPool
-from bnens._core.model.potentials import PotentialSum
-from bnens._core.model.state import Loading, State, require
-from bnens._core.model.two_dependence import PairPool
-from bnens._core.parameters.posteriors import ESTIMATES
-from bnens._core.parameters.priors import Prior
+from bnens._core.networks.counted import CountedNetwork
+from bnens._core.networks.given import GivenNetwork
+from bnens._core.networks.network import SavedTables
+from bnens._core.nodes.members import Member, PosteriorPool
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.one_dependence import JointPool
+from bnens._core.nodes.potentials import PotentialSum
+from bnens._core.nodes.state import Loading, State, require
+from bnens._core.nodes.two_dependence import PairPool
 from bnens._storage.archive import Arrays
 from bnens._storage.combiners import read_combiner, write_combiner
 from bnens._storage.statistics import read_counts, read_schema, write_counts, write_schema
@@ -33,7 +33,7 @@ _NETWORK_KINDS = {
 }
 
 
-def write_ensemble(ensemble: Ensemble, arrays: Arrays) -> State:
+def write_ensemble(ensemble: FittedModel, arrays: Arrays) -> State:
     for member in ensemble.members:
         if _MEMBER_KINDS.get(member.saved_as) is not type(member):
             raise ModelFileError(
@@ -52,7 +52,7 @@ def write_ensemble(ensemble: Ensemble, arrays: Arrays) -> State:
     }
 
 
-def read_ensemble(state: State, arrays: Arrays) -> Ensemble:
+def read_ensemble(state: State, arrays: Arrays) -> FittedModel:
     schema, origin, prior = read_schema(state["schema"]), state["counts"]["origin"], build(state["prior"])
     require(origin in _NETWORK_KINDS, "its counts are of no known origin")
     require(isinstance(prior, Prior) and state["estimate"] in ESTIMATES, "its prior is malformed")
@@ -67,4 +67,4 @@ def read_ensemble(state: State, arrays: Arrays) -> Ensemble:
     require(members and len(decisions) in (0, len(members)), "its members are absent or do not match its decisions")
     combiner = read_combiner(state["combiner"], len(members), len(schema.classes), arrays)
     shared = Counts(schema) if origin == "given" else counts
-    return Ensemble(shared, tuple(members), decisions, combiner)
+    return FittedModel(shared, tuple(members), decisions, combiner)

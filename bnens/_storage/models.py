@@ -1,8 +1,8 @@
 """A classifier to and from a manifest: its constructor call, and the fitted state that it writes itself."""
 
 from bnens._core.data.schema import Schema
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.state import State, require
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.state import State, require
 from bnens._estimators.access import fitted_state, restore, row_sketch, saved_arguments, set_row_sketch
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.row_sketch import RowSketch
@@ -29,10 +29,10 @@ class ModelFile(Arrays):
             set_row_sketch(model, RowSketch.from_state(state["training_rows"]))
         return restore(model, state["fitted"], self)
 
-    def write_ensemble(self, ensemble: Ensemble) -> State:
+    def write_ensemble(self, ensemble: FittedModel) -> State:
         return ensembles.write_ensemble(ensemble, self)
 
-    def read_ensemble(self, state: State) -> Ensemble:
+    def read_ensemble(self, state: State) -> FittedModel:
         return ensembles.read_ensemble(state, self)
 
     def write_schema(self, schema: Schema) -> State:

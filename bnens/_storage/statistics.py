@@ -25,7 +25,7 @@ from bnens._core.data.schema import Schema
 from bnens._core.data.table import Naming
 from bnens._core.data.targets import check_classes
 from bnens._core.data.weights import WEIGHT_KINDS, Weighting, WeightSummary
-from bnens._core.model.state import read_key, require, write_features
+from bnens._core.nodes.state import read_key, require, write_features
 from bnens._storage.archive import Arrays
 
 

@@ -15,9 +15,9 @@ from bnens._core.counts.counts import weighting_of
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import LabeledTable
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import Model, ensemble_of, without_rule
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.nodes.model import FittedModel
+from bnens._estimators.access import Model, fitted_network_model, without_rule
 from bnens._estimators.training import read_labeled
 from bnens.bayes._discrepancies import Discrepancies, count_sets
 from bnens.bayes._docstrings import shared
@@ -104,23 +104,23 @@ def check(
     >>> worst["features"], worst["advice"]
     (('sepal length (cm)', 'sepal width (cm)'), 'add an arc between these')
     """
-    ensemble, random = ensemble_of(without_rule(model)), generator(random_state)
-    is_single = len(ensemble.networks) == 1
+    fitted, random = fitted_network_model(without_rule(model)), generator(random_state)
+    is_single = len(fitted.networks) == 1
     if is_single:
-        ensemble.networks[0].check_posterior()
+        fitted.networks[0].check_posterior()
     else:
-        ensemble.check_posterior()
+        fitted.check_posterior()
     level = check_number("level", level, 0, 1)
     draws = check_integer("draws", draws, math.ceil(1 / level))
     if draws > _MAX_DRAWS:
         raise ParameterError(f"draws={draws:,} is past the limit of {_MAX_DRAWS:,} simulated tables. Lower it.")
-    schema = ensemble.networks[0].schema if is_single else ensemble.schema
+    schema = fitted.networks[0].schema if is_single else fitted.schema
     labeled = read_labeled(X, y, sample_weight, classes=schema.classes)
-    fitted = weighting_of(ensemble.networks[0].counts)
-    weight_kind = "auto" if fitted is None else fitted.kind
+    weighting = weighting_of(fitted.networks[0].counts)
+    weight_kind = "auto" if weighting is None else weighting.kind
     labeled = labeled.merged(weight_kind)  # copies would pass for a dependence that the model misses
     rows, weights = _choose_rows(labeled, weight_kind, random)
-    networks = _distinct_networks(ensemble)
+    networks = _distinct_networks(fitted)
     if not is_single:
         _check_size(networks, len(rows), draws)
     _warn_of_one_bin(schema)
@@ -131,10 +131,10 @@ def check(
         report, own_extremes = _check_network(network, batch, draws, random)
         reports.append(report.assign(network=position))
         extremes = np.maximum(extremes, own_extremes)
-    report = _flag(ensemble, pd.concat(reports, ignore_index=True), extremes, level)
+    report = _flag(fitted, pd.concat(reports, ignore_index=True), extremes, level)
     positions = report.pop("network")
     if not is_single:
-        member_of = np.repeat(np.arange(len(ensemble.members)), [len(member.networks) for member in ensemble.members])
+        member_of = np.repeat(np.arange(len(fitted.members)), [len(member.networks) for member in fitted.members])
         report.insert(0, "member", member_of[positions])
         report.insert(1, "network", positions)
     return report
@@ -168,12 +168,12 @@ def _choose_rows(labeled: LabeledTable, weight_kind: str, random: np.random.Gene
     return rows, weights[rows] / weights[rows].mean()
 
 
-def _distinct_networks(ensemble: Ensemble) -> dict[int, FittedNetwork]:
+def _distinct_networks(fitted: FittedModel) -> dict[int, FittedNetwork]:
     """By the position at which each first appears."""
     first: dict[tuple[object, ...], int] = {}
-    for position, network in enumerate(ensemble.networks):
+    for position, network in enumerate(fitted.networks):
         first.setdefault((network.structure, id(network.counts), id(network.prior)), position)
-    return {position: ensemble.networks[position] for position in first.values()}
+    return {position: fitted.networks[position] for position in first.values()}
 
 
 def _check_size(networks: Mapping[int, FittedNetwork], n_rows: int, draws: int) -> None:
@@ -209,14 +209,14 @@ def _check_network(
     return report, scores.max(axis=1, initial=-np.inf)
 
 
-def _flag(ensemble: Ensemble, report: pd.DataFrame, extremes: np.ndarray, level: float) -> pd.DataFrame:
+def _flag(fitted: FittedModel, report: pd.DataFrame, extremes: np.ndarray, level: float) -> pd.DataFrame:
     """Westfall and Young's adjustment: each score is compared with every table's highest, in `extremes`."""
     scores = report.pop("score").to_numpy()
     n_lower = np.searchsorted(np.sort(extremes), scores)
     report["p_value"] = (len(extremes) - n_lower) / len(extremes)
     report["flagged"] = report["p_value"] <= level
     report["advice"] = [
-        _advise(ensemble.networks[position], kind, features) if flagged else ""
+        _advise(fitted.networks[position], kind, features) if flagged else ""
         for position, kind, features, flagged in report[["network", "check", "features", "flagged"]].to_numpy()
     ]
     order = np.lexsort((report["expected"] - report["observed"], report["check"].map(_KINDS), ~report["flagged"]))

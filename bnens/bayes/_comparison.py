@@ -19,11 +19,11 @@ from bnens._core.data.folds import table_folds
 from bnens._core.data.keys import find_key, keys_phrase
 from bnens._core.data.schema import Schema, align
 from bnens._core.data.targets import LabeledTable
-from bnens._core.model.combining import is_trained
-from bnens._core.model.joints import HeldOutJoints
-from bnens._core.parameters.draws import safe_log
+from bnens._core.families.draws import safe_log
+from bnens._core.nodes.combining import is_trained
+from bnens._core.nodes.joints import HeldOutJoints
 from bnens._estimators.access import (
-    ensemble_of,
+    fitted_network_model,
     labels_chose_structure,
     networks_of,
     schema_options,
@@ -122,13 +122,13 @@ def compare(
             with warnings.catch_warnings(action="ignore", category=GroupWarning):
                 model = clone(model)
                 fit_classifier(model, X, y, None if sample_weight is None else np.asarray(sample_weight), groups)
-        ensemble = ensemble_of(model)
-        ensemble.check_posterior()
+        fitted = fitted_network_model(model)
+        fitted.check_posterior()
         model = without_rule(model)  # costs and thresholds change no probability
-        batch = training_batch(ensemble, X, y, sample_weight)
-        given = read_labeled(X, y, sample_weight, classes=ensemble.schema.classes, groups=groups)
+        batch = training_batch(fitted, X, y, sample_weight)
+        given = read_labeled(X, y, sample_weight, classes=fitted.schema.classes, groups=groups)
         kind = weight_kind_of(model) if is_estimator else "auto"
-        labeled = _as_judged(given, ensemble.schema).screened(kind)
+        labeled = _as_judged(given, fitted.schema).screened(kind)
         together = labeled.fold_groups(kind)
         method = "leave-one-out"
         if is_estimator:
@@ -143,7 +143,7 @@ def compare(
         if n_folds:
             pointwise[name] = _refit_in_folds(model, labeled, n_folds)
         else:
-            probabilities = ensemble.pool(HeldOutJoints.leaving_one_out(batch))
+            probabilities = fitted.pool(HeldOutJoints.leaving_one_out(batch))
             pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
         if groups is None and not details:
             key = find_key(given, kind)

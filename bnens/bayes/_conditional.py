@@ -10,12 +10,12 @@ from bnens._basics.progress import track
 from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
-from bnens._core.inference.picking import pick_states
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.joints import Joints, Recode
-from bnens._core.model.members import Member
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.posteriors import Draws, Posterior
+from bnens._core.families.posteriors import Draws, Posterior
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.picking import pick_states
+from bnens._core.nodes.joints import Joints, Recode
+from bnens._core.nodes.members import Member
+from bnens._core.nodes.model import FittedModel
 from bnens.bayes._draws import draw, priors_of, split_draws, take_draws
 from bnens.bayes._names import by_chain
 
@@ -23,7 +23,7 @@ Distributions = Callable[[FittedNetwork], Mapping[str, Posterior]]
 
 
 def conditional_groups(
-    ensemble: Ensemble,
+    fitted: FittedModel,
     name: str,
     batch: Batch,
     positions: np.ndarray,
@@ -40,8 +40,8 @@ def conditional_groups(
 
     labeled = np.flatnonzero(batch.labels >= 0)
     batch, coords = batch.take(labeled), {"row": positions[labeled]}
-    before = _simulate_classes(ensemble, prior, priors_of, batch.encoded, random)
-    after = _simulate_classes(ensemble, posterior, lambda network: network.posteriors(), batch.encoded, random)
+    before = _simulate_classes(fitted, prior, priors_of, batch.encoded, random)
+    after = _simulate_classes(fitted, posterior, lambda network: network.posteriors(), batch.encoded, random)
     return {
         "observed_data": xarray.Dataset({name: ("row", batch.labels.astype(np.int32))}, coords=coords),
         "prior_predictive": by_chain({name: (("row",), before)}, 1, coords),
@@ -50,22 +50,22 @@ def conditional_groups(
 
 
 def _simulate_classes(
-    ensemble: Ensemble,
+    fitted: FittedModel,
     draws: Sequence[Draws],
     distributions: Distributions,
     rows: Encoded,
     random: np.random.Generator,
 ) -> np.ndarray:
     """(n_draws, n_rows). `distributions` gives what the `draws` came from, for a network that they leave out."""
-    n_draws = len(draws[0][ensemble.networks[0].target])
-    width = len(ensemble.schema.classes) if ensemble.is_mean else ensemble.output_width
-    members = (_on_distinct_rows(member, ensemble.schema, rows) for member in ensemble.members)
-    ensemble = replace(ensemble, members=tuple(members))
+    n_draws = len(draws[0][fitted.networks[0].target])
+    width = len(fitted.schema.classes) if fitted.is_mean else fitted.output_width
+    members = (_on_distinct_rows(member, fitted.schema, rows) for member in fitted.members)
+    fitted = replace(fitted, members=tuple(members))
     classes = np.empty((n_draws, len(rows)), dtype=np.int32)
     runs = split_draws(n_draws, max(1, len(rows)) * width)
     for run in track(runs, "Simulating", len(runs)):
-        given = {id(network): take_draws(own, run) for network, own in zip(ensemble.networks, draws, strict=True)}
-        probabilities = ensemble.pool(_GivenJoints(rows, given, run.stop - run.start, distributions, random))
+        given = {id(network): take_draws(own, run) for network, own in zip(fitted.networks, draws, strict=True)}
+        probabilities = fitted.pool(_GivenJoints(rows, given, run.stop - run.start, distributions, random))
         each_row_and_draw = np.indices(probabilities.shape[:2], sparse=True)
         classes[run] = pick_states(probabilities, each_row_and_draw, random).T
     return classes

@@ -15,8 +15,8 @@ from bnens._basics.types import Seed
 from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import position_of
 from bnens._core.learners.shape_evidence import shape_evidence
-from bnens._core.model.ensemble import Ensemble
-from bnens._estimators.access import Model, ensemble_of, without_rule
+from bnens._core.nodes.model import FittedModel
+from bnens._estimators.access import Model, fitted_network_model, without_rule
 from bnens.bayes._draws import generator
 from bnens.bayes._triples import Triple, triple_of
 from bnens.exceptions import ParameterError
@@ -90,27 +90,27 @@ def decision_posterior(
     member
     0                         -0.67   True
     """
-    ensemble = deciding_ensemble(model)
+    fitted = deciding_ensemble(model)
     prob, draws = check_number("prob", prob, 0, 1), check_integer("draws", draws, 2)
-    return posterior_of_members(ensemble, range(len(ensemble.members)), prob, draws, random_state)
+    return posterior_of_members(fitted, range(len(fitted.members)), prob, draws, random_state)
 
 
-def deciding_ensemble(model: Model) -> Ensemble:
+def deciding_ensemble(model: Model) -> FittedModel:
     """The model's ensemble, if its members are chosen between forks and colliders."""
     model = without_rule(model)
-    ensemble = ensemble_of(model)
-    if not ensemble.decisions:
+    fitted = fitted_network_model(model)
+    if not fitted.decisions:
         raise ParameterError(f"This {type(model).__name__} makes no sign decisions. Fit an ADE model, such as irsade.")
-    return ensemble
+    return fitted
 
 
 def posterior_of_members(
-    ensemble: Ensemble, members: Sequence[int], prob: float = PROB, draws: int = _DRAWS, random_state: Seed = 0
+    fitted: FittedModel, members: Sequence[int], prob: float = PROB, draws: int = _DRAWS, random_state: Seed = 0
 ) -> pd.DataFrame:
     """Some rows of `decision_posterior`. A row does not depend on which others are asked for."""
-    ensemble.check_posterior()
-    counts, prior = ensemble.counts, ensemble.networks[0].prior
-    decisions = [ensemble.decisions[member] for member in members]
+    fitted.check_posterior()
+    counts, prior = fitted.counts, fitted.networks[0].prior
+    decisions = [fitted.decisions[member] for member in members]
     scopes = dict.fromkeys(decision["features"][:3] for decision in decisions)
     triples = {scope: triple_of(counts, scope) for scope in scopes if len(scope) == 3}
     _check_size(list(triples.values()), draws)

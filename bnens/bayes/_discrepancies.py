@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from bnens._basics.kernel import kernel
-from bnens._core.model.network import FittedNetwork
+from bnens._core.networks.network import FittedNetwork
 
 _MAX_TRIPLES = 600
 _MAX_CELLS = 100_000

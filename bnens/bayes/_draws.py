@@ -7,8 +7,8 @@ import numpy as np
 
 from bnens._basics.types import Seed
 from bnens._core.data.threads import split_rows
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.posteriors import Draws, Posterior, map_arrays
+from bnens._core.families.posteriors import Draws, Posterior, map_arrays
+from bnens._core.networks.network import FittedNetwork
 from bnens._estimators.randomness import random_generator
 
 # Numbers in one working array.

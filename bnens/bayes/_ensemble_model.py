@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from bnens._basics.limits import MAX_PYMC_REGRESSIONS, MAX_PYMC_VARIABLES
-from bnens._core.model.ensemble import Ensemble
+from bnens._core.nodes.model import FittedModel
 from bnens.bayes._forms import Form
 from bnens.bayes._names import ModelNames
 from bnens.bayes._sizes import FEWER_NETWORKS, count_variables
 from bnens.exceptions import DataError, ParameterError
 
 
-def check_ensemble(ensemble: Ensemble, has_unlabeled: bool, hierarchical: bool) -> None:
+def check_ensemble(fitted: FittedModel, has_unlabeled: bool, hierarchical: bool) -> None:
     """Refuse what only a single network can learn."""
-    ensemble.check_posterior()
+    fitted.check_posterior()
     if hierarchical:
         raise ParameterError(
             "`hierarchical=True` is for one network: an ensemble would count each row once for every network, and be "
@@ -33,12 +33,12 @@ def check_ensemble(ensemble: Ensemble, has_unlabeled: bool, hierarchical: bool) 
         )
 
 
-def build_ensemble_model(ensemble: Ensemble) -> tuple[Any, dict[str, np.ndarray]]:
+def build_ensemble_model(fitted: FittedModel) -> tuple[Any, dict[str, np.ndarray]]:
     """The model, and a starting point for some of its free variables."""
-    _check_size(ensemble)
+    _check_size(fitted)
     import pymc as pm
 
-    names = ModelNames(ensemble)
+    names = ModelNames(fitted)
     forms = [form for network in names.networks for form in network.forms.values()]
     distinct: dict[type[Form], dict[Hashable, Form]] = defaultdict(dict)
     for form in forms:
@@ -57,8 +57,8 @@ def build_ensemble_model(ensemble: Ensemble) -> tuple[Any, dict[str, np.ndarray]
     return model, start
 
 
-def _check_size(ensemble: Ensemble) -> None:
-    networks = ensemble.networks
+def _check_size(fitted: FittedModel) -> None:
+    networks = fitted.networks
     n_variables = count_variables(networks)
     if n_variables > MAX_PYMC_VARIABLES:
         raise ParameterError(

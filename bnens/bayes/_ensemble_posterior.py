@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bnens._basics.types import ColumnLike, TableLike
-from bnens._core.model.ensemble import Ensemble
+from bnens._core.nodes.model import FittedModel
 from bnens.bayes._conditional import conditional_groups
 from bnens.bayes._ensemble_model import check_ensemble
 from bnens.bayes._names import ModelNames
@@ -22,7 +22,7 @@ from bnens.exceptions import ParameterError, SamplingWarning
 
 
 def ensemble_groups(
-    ensemble: Ensemble,
+    fitted: FittedModel,
     X: TableLike,
     y: ColumnLike,
     sample_weight: ColumnLike,
@@ -36,7 +36,7 @@ def ensemble_groups(
     nuts_options: dict[str, Any],
 ) -> dict[str, Any]:
     """Datasets by the name of their group. The arguments are those of `sample_posterior`."""
-    check_ensemble(ensemble, has_unlabeled_rows(ensemble.schema, X, y, sample_weight), hierarchical)
+    check_ensemble(fitted, has_unlabeled_rows(fitted.schema, X, y, sample_weight), hierarchical)
     if predictive == "joint":
         raise ParameterError(
             "An ensemble has no joint distribution from which to simulate whole rows. Use `predictive='conditional'`, "
@@ -47,14 +47,14 @@ def ensemble_groups(
             "The networks of an ensemble learned from the same rows, so its exact draws need those rows. Pass `X` and "
             "`y`, or one of its networks, such as model.networks_[0]."
         )
-    networks = ensemble.networks
-    train = None if X is None else training_rows(ensemble, X, y, sample_weight)
+    networks = fitted.networks
+    train = None if X is None else training_rows(fitted, X, y, sample_weight)
     check_ensemble_size(networks, len(train.batch) if train and predictive else 0, draws, chains)
-    names = ModelNames(ensemble)
+    names = ModelNames(fitted)
     if train and method == "exact":
         groups = {"posterior": names.to_dataset(draw_together(networks, train, draws * chains, random), chains)}
     else:
-        posterior, statistics = run_ensemble_nuts(ensemble, random, {"draws": draws, "chains": chains, **nuts_options})
+        posterior, statistics = run_ensemble_nuts(fitted, random, {"draws": draws, "chains": chains, **nuts_options})
         groups = {"posterior": posterior[list(names.dims)], "sample_stats": statistics}
         warnings.warn(
             "NUTS draws an ensemble's different tables independently, so an average over its networks varies too "
@@ -65,7 +65,7 @@ def ensemble_groups(
     if train and predictive:
         prior = draw_priors_together(networks, train, draws, random)
         groups["prior"] = names.to_dataset(prior, 1)
-        target, positions = names.of[ensemble.schema.target], row_positions(train.batch, sample_weight)
+        target, positions = names.of[fitted.schema.target], row_positions(train.batch, sample_weight)
         drawn = names.from_dataset(groups["posterior"])
-        groups |= conditional_groups(ensemble, target, train.batch, positions, prior, drawn, chains, random)
+        groups |= conditional_groups(fitted, target, train.batch, positions, prior, drawn, chains, random)
     return groups

@@ -1,6 +1,6 @@
 """The marginal likelihood of a network's training rows."""
 
-from bnens._core.parameters.priors import is_learned_from_rows
+from bnens._core.families.priors import is_learned_from_rows
 from bnens._estimators.access import Model, only_network, without_rule
 from bnens.exceptions import ParameterError
 

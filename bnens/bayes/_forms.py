@@ -13,10 +13,10 @@ from scipy.special import gammaln
 
 from bnens._basics.labels import Label
 from bnens._core.counts.counts import split_kinds
-from bnens._core.parameters.dirichlet import DirichletPosterior
-from bnens._core.parameters.gaussian import Regression, RegressionPosterior
-from bnens._core.parameters.gaussian_priors import NormalGamma
-from bnens._core.parameters.posteriors import Conditional, Posterior
+from bnens._core.families.dirichlet import DirichletPosterior
+from bnens._core.families.gaussian import Regression, RegressionPosterior
+from bnens._core.families.gaussian_priors import NormalGamma
+from bnens._core.families.posteriors import Conditional, Posterior
 from bnens.exceptions import ParameterError
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from bnens._core.counts.counts import origin_of
-from bnens._core.model.public import Network
-from bnens._core.model.sampled import fault_of
-from bnens._core.parameters.posteriors import Draws
-from bnens._estimators.access import Model, decision_rule, ensemble_of, install, only_network, without_rule
+from bnens._core.families.posteriors import Draws
+from bnens._core.networks.public import Network
+from bnens._core.nodes.sampled import fault_of
+from bnens._estimators.access import Model, decision_rule, fitted_network_model, install, only_network, without_rule
 from bnens._estimators.augmented import ANBClassifier
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.decision import DecisionClassifier
@@ -59,10 +59,10 @@ def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier | Decisi
     rule = decision_rule(model)
     if rule is not None:
         return DecisionClassifier.from_fitted(from_posterior(without_rule(model), posterior), **rule.as_arguments())
-    ensemble = ensemble_of(model)
-    learned_from_unlabeled = origin_of(ensemble.counts) == "expected"
+    fitted = fitted_network_model(model)
+    learned_from_unlabeled = origin_of(fitted.counts) == "expected"
     if not learned_from_unlabeled:  # NUTS gives such a model a posterior, though it has none in closed form
-        ensemble.check_posterior()
+        fitted.check_posterior()
     found = posterior_dataset(posterior)
     groups = None
     if has_groups(found):
@@ -73,11 +73,11 @@ def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier | Decisi
         groups = group_names.group_draws(values)
         _check_values([groups.tables])
     else:
-        names = ModelNames(ensemble)
+        names = ModelNames(fitted)
         draws = names.from_dataset(matched(found, names.dims, names.coords))
         _check_values(draws)
     if isinstance(model, Network):
-        model = install(ANBClassifier(model.structure, prior=model.prior, estimate=model.estimate), ensemble)
+        model = install(ANBClassifier(model.structure, prior=model.prior, estimate=model.estimate), fitted)
     return posterior_classifier(cast(TableClassifier, model), draws, found.sizes["chain"], groups)
 
 

@@ -8,9 +8,9 @@ from scipy.special import softmax
 
 from bnens._basics.arguments import listing
 from bnens._core.data.columns import Column
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.dirichlet import DirichletPosterior
-from bnens._core.parameters.draws import log_gamma
+from bnens._core.families.dirichlet import DirichletPosterior
+from bnens._core.families.draws import log_gamma
+from bnens._core.networks.network import FittedNetwork
 from bnens._estimators.sampled import GroupDraws
 from bnens.bayes._matching import refuse_mismatch
 from bnens.bayes._names import Names

@@ -19,9 +19,9 @@ from bnens._core.counts.counting import recount
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.table import Table
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.dirichlet import DirichletPosterior
+from bnens._core.families.dirichlet import DirichletPosterior
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, only_network
 from bnens.bayes._group_names import POOLING, GroupNames
 from bnens.bayes._training import training_batch
@@ -69,7 +69,7 @@ def count_groups(model: Model, X: TableLike, y: ColumnLike, groups: str, n_draws
     names = GroupNames(network, column)
     tables = _tables(network)
     _check_size(sum(table.size for table in tables.values()), column, len(codes), n_draws)
-    batch = training_batch(Ensemble.single(network), X, y)
+    batch = training_batch(FittedModel.single(network), X, y)
     by_group = []
     for group in range(column.n_states):
         own_counts = recount(network.counts, batch.take(np.flatnonzero(codes == group)))

@@ -9,8 +9,8 @@ from bnens._basics.arguments import check_number
 from bnens._basics.labels import label_array
 from bnens._basics.limits import MAX_INTERVAL_DRAWS, MAX_POSTERIOR_BYTES
 from bnens._basics.types import Seed, TableLike
-from bnens._core.parameters.priors import is_learned_from_rows
-from bnens._estimators.access import Model, ensemble_of
+from bnens._core.families.priors import is_learned_from_rows
+from bnens._estimators.access import Model, fitted_network_model
 from bnens.bayes._docstrings import shared
 from bnens.bayes._from_posterior import from_posterior
 from bnens.bayes._probabilities import DEFAULT_DRAWS, Drawing
@@ -96,23 +96,23 @@ def predict_interval(
     >>> round(float(interval.lower[0, 1]), 1), round(float(interval.upper[0, 1]), 1)
     (0.6, 1.0)
     """
-    ensemble = ensemble_of(model)
-    n_classes = len(ensemble.schema.classes)
+    fitted = fitted_network_model(model)
+    n_classes = len(fitted.schema.classes)
     prob = check_number("prob", prob, 0, 1)
-    drawing = Drawing.of(ensemble, train, draws, random_state)
+    drawing = Drawing.of(fitted, train, draws, random_state)
     if drawing.cells_of_a_row > MAX_INTERVAL_DRAWS:
         raise ParameterError(
             f"draws={drawing.source.n_draws:,} for {n_classes} classes is past the limit of {MAX_INTERVAL_DRAWS:,} "
             "numbers for one row. Lower draws: a few thousand settle an interval."
         )
-    encoded = ensemble.encode(X)
+    encoded = fitted.encode(X)
     ends = np.empty((2, len(encoded), n_classes))
     for block, probabilities in drawing.blocks(encoded):
         ends[:, block] = np.quantile(probabilities, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
-    has_tiny_counts = any(is_learned_from_rows(network.prior) for network in ensemble.networks)
-    if has_tiny_counts or ensemble.stored_draws is not None:
+    has_tiny_counts = any(is_learned_from_rows(network.prior) for network in fitted.networks)
+    if has_tiny_counts or fitted.stored_draws is not None:
         # Such draws can be skewed so far that the prediction, which rests on their means, falls outside.
-        predicted = ensemble.proba(encoded)
+        predicted = fitted.proba(encoded)
         return Interval(np.minimum(ends[0], predicted), np.maximum(ends[1], predicted))
     return Interval(*ends)
 
@@ -173,10 +173,10 @@ def predict_draws(
 
     if posterior is not None:
         model = from_posterior(model, posterior)
-    ensemble = ensemble_of(model)
-    drawing = Drawing.of(ensemble, train, draws, random_state)
-    encoded = ensemble.encode(X)
-    n_draws, chains, classes = drawing.source.n_draws, drawing.source.chains, ensemble.schema.classes
+    fitted = fitted_network_model(model)
+    drawing = Drawing.of(fitted, train, draws, random_state)
+    encoded = fitted.encode(X)
+    n_draws, chains, classes = drawing.source.n_draws, drawing.source.chains, fitted.schema.classes
     size = 8 * len(encoded) * drawing.cells_of_a_row
     if size > MAX_POSTERIOR_BYTES:
         raise ParameterError(

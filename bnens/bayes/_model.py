@@ -10,8 +10,8 @@ from bnens._core.counts.counting import recount
 from bnens._core.counts.counts import origin_of, weighting_of
 from bnens._core.data.encoding import Batch
 from bnens._core.data.weights import evidence
-from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import Model, encode_rows, ensemble_of, only_network, without_rule
+from bnens._core.networks.network import FittedNetwork
+from bnens._estimators.access import Model, encode_rows, fitted_network_model, only_network, without_rule
 from bnens.bayes._ensemble_model import build_ensemble_model, check_ensemble
 from bnens.bayes._groups import check_group_options, count_groups, grouped_model
 from bnens.bayes._names import Names
@@ -81,10 +81,10 @@ def to_pymc(
     if groups is not None:
         check_group_options(hierarchical=hierarchical, sample_weight=sample_weight is not None)
         return grouped_model(count_groups(model, X, y, groups))
-    ensemble = ensemble_of(model)
-    if len(ensemble.networks) > 1:
-        check_ensemble(ensemble, has_unlabeled_rows(ensemble.schema, X, y, sample_weight), hierarchical)
-        return build_ensemble_model(ensemble)[0]
+    fitted = fitted_network_model(model)
+    if len(fitted.networks) > 1:
+        check_ensemble(fitted, has_unlabeled_rows(fitted.schema, X, y, sample_weight), hierarchical)
+        return build_ensemble_model(fitted)[0]
     network, _, unlabeled = split_evidence(model, X, y, sample_weight)
     return build_model(network, unlabeled, hierarchical)
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bnens._basics.labels import Label
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.posteriors import Draws, Posterior
+from bnens._core.families.posteriors import Draws, Posterior
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.nodes.model import FittedModel
 from bnens.bayes._forms import Naming, form_of
 
 _RESERVED = ("chain", "draw", "sample", "row", "joint", "concentration", "unlabeled")
@@ -106,17 +106,17 @@ class ModelNames:
 
     Attributes
     ----------
-    networks : the `Names` of each of `ensemble.networks`
+    networks : the `Names` of each of `fitted.networks`
     prefixes : what the names of each one's parameters start with
     of, coords, dims : as in `Names`
     """
 
-    def __init__(self, ensemble: Ensemble) -> None:
-        self.prefixes = network_prefixes(ensemble)
-        if len(ensemble.networks) == 1:
-            self.networks = [Names(ensemble.networks[0].posteriors())]
+    def __init__(self, fitted: FittedModel) -> None:
+        self.prefixes = network_prefixes(fitted)
+        if len(fitted.networks) == 1:
+            self.networks = [Names(fitted.networks[0].posteriors())]
         else:
-            self.networks = _name_together(ensemble, self.prefixes)
+            self.networks = _name_together(fitted, self.prefixes)
         self.of = self.networks[0].of
         self.coords: dict[str, list[Any]] = {}
         self.dims: dict[str, tuple[str, ...]] = {}
@@ -135,11 +135,11 @@ class ModelNames:
         return [names.from_dataset(dataset) for names in self.networks]
 
 
-def network_prefixes(ensemble: Ensemble) -> list[str]:
+def network_prefixes(fitted: FittedModel) -> list[str]:
     """What the names of each network's parameters start with."""
     prefixes = []
-    for position, member in enumerate(ensemble.members):
-        of_member = f"member_{position}_" if len(ensemble.members) > 1 else ""
+    for position, member in enumerate(fitted.members):
+        of_member = f"member_{position}_" if len(fitted.members) > 1 else ""
         if len(member.networks) == 1:
             prefixes.append(of_member)
         else:
@@ -147,9 +147,9 @@ def network_prefixes(ensemble: Ensemble) -> list[str]:
     return prefixes
 
 
-def _name_together(ensemble: Ensemble, prefixes: Sequence[str]) -> list[Names]:
-    states = [_states(network) for network in ensemble.networks]
-    variables = [ensemble.schema.target, *(name for own_states in states for name in own_states)]
+def _name_together(fitted: FittedModel, prefixes: Sequence[str]) -> list[Names]:
+    states = [_states(network) for network in fitted.networks]
+    variables = [fitted.schema.target, *(name for own_states in states for name in own_states)]
     of = _safe_names(dict.fromkeys(variables))
     first_states: dict[str, tuple[Label, ...]] = {}
     differing = set()
@@ -158,7 +158,7 @@ def _name_together(ensemble: Ensemble, prefixes: Sequence[str]) -> list[Names]:
             if first_states.setdefault(name, labels) != labels:
                 differing.add(name)
     names = []
-    for network, own_states, prefix in zip(ensemble.networks, states, prefixes, strict=True):
+    for network, own_states, prefix in zip(fitted.networks, states, prefixes, strict=True):
         dims = {}
         for name in own_states:
             if name in differing:

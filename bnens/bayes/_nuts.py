@@ -8,9 +8,9 @@ from typing import Any, cast
 import numpy as np
 
 from bnens._core.data.encoding import Batch
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.dirichlet import DirichletPosterior
+from bnens._core.families.dirichlet import DirichletPosterior
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.nodes.model import FittedModel
 from bnens.bayes._compat import dataset
 from bnens.bayes._draws import draw
 from bnens.bayes._ensemble_model import build_ensemble_model
@@ -49,9 +49,9 @@ def run_nuts(
     return sampled[kept], statistics
 
 
-def run_ensemble_nuts(ensemble: Ensemble, random: np.random.Generator, options: dict[str, Any]) -> tuple[Any, Any]:
+def run_ensemble_nuts(fitted: FittedModel, random: np.random.Generator, options: dict[str, Any]) -> tuple[Any, Any]:
     """As `run_nuts`. The posterior has the model's free variables too."""
-    model, start = build_ensemble_model(ensemble)
+    model, start = build_ensemble_model(fitted)
     return sample_model(model, start, random, options)
 
 

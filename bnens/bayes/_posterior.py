@@ -11,10 +11,10 @@ from bnens._basics.limits import MAX_POSTERIOR_BYTES
 from bnens._basics.progress import track
 from bnens._basics.types import ColumnLike, Seed, TableLike
 from bnens._core.data.encoding import Batch
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.posteriors import Draws
-from bnens._estimators.access import Model, ensemble_of, only_network
+from bnens._core.families.posteriors import Draws
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.nodes.model import FittedModel
+from bnens._estimators.access import Model, fitted_network_model, only_network
 from bnens.bayes._compat import inference_data
 from bnens.bayes._conditional import conditional_groups
 from bnens.bayes._docstrings import shared
@@ -138,12 +138,12 @@ def sample_posterior(
         )
         rows = count_groups(model, X, y, groups, draws * chains)
         return sample_groups(rows, generator(random_state), {"draws": draws, "chains": chains, **nuts_options})
-    ensemble = ensemble_of(model)
-    if len(ensemble.networks) > 1:
+    fitted = fitted_network_model(model)
+    if len(fitted.networks) > 1:
         if method == "exact":
             _check_exact(False, False, list(nuts_options))
         datasets = ensemble_groups(
-            ensemble,
+            fitted,
             X,
             y,
             sample_weight,
@@ -176,7 +176,7 @@ def sample_posterior(
     drawn, positions = names.from_dataset(datasets["posterior"]), row_positions(batch, sample_weight)
     batch, positions = _without_empty_rows(network, batch, positions)
     if predictive == "conditional":
-        single, target = Ensemble.single(network), names.of[network.target]
+        single, target = FittedModel.single(network), names.of[network.target]
         datasets |= conditional_groups(single, target, batch, positions, [prior], [drawn], chains, random)
     else:
         datasets |= _joint_groups(network, names, batch, positions, prior, drawn, chains, random)
@@ -250,7 +250,7 @@ def _log_prior(network: FittedNetwork, names: Names, posterior: Any, drawn: Draw
 def _without_empty_rows(network: FittedNetwork, batch: Batch, positions: np.ndarray) -> tuple[Batch, np.ndarray]:
     """A row with neither a label nor a cell has a constant likelihood, which ArviZ's loo refuses."""
     seen = observed_cells(network, batch)
-    has_cell = [~network.schema[name].is_hidden(seen[name]) for name in network.structure.features]
+    has_cell = [~network.schema[name].is_unobserved(seen[name]) for name in network.structure.features]
     rows = np.flatnonzero((batch.labels >= 0) | np.any(has_cell, axis=0))
     return batch.take(rows), positions[rows]
 

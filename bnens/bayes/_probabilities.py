@@ -12,9 +12,9 @@ from bnens._basics.types import Seed, TableLike
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.grouping import group_rows
 from bnens._core.data.threads import split_rows
-from bnens._core.model.ensemble import Ensemble, ProbabilityDraws
-from bnens._core.model.joints import DrawnJoints
-from bnens._core.parameters.draws import Preparations, SharedDraw, smallest_weight_type
+from bnens._core.families.draws import Preparations, SharedDraw, smallest_weight_type
+from bnens._core.nodes.joints import DrawnJoints
+from bnens._core.nodes.model import FittedModel, ProbabilityDraws
 from bnens.bayes._draws import WORKING_CELLS, generator, split_draws
 from bnens.bayes._training import training_batch
 from bnens.exceptions import ParameterError
@@ -26,7 +26,7 @@ DEFAULT_DRAWS = 1000
 class ExactDraws:
     """Draws from the closed-form posterior. They are made again from the `seed` whenever they are needed."""
 
-    ensemble: Ensemble
+    fitted: FittedModel
     train: Batch | None
     n_draws: int
     seed: int
@@ -42,36 +42,36 @@ class ExactDraws:
         shared = None
         if self.train is not None:
             shared = SharedDraw(self.train, size, seed, self._preparations, smallest_weight_type(self.train))
-        return self.ensemble.pool(DrawnJoints(encoded, size, seed, shared))
+        return self.fitted.pool(DrawnJoints(encoded, size, seed, shared))
 
 
 @dataclass(frozen=True)
 class Drawing:
     """A model with the `source` of its draws. `train_cells` is the working memory that one draw takes for `train`."""
 
-    ensemble: Ensemble
+    fitted: FittedModel
     source: ProbabilityDraws
     train_cells: int = 0
 
     @classmethod
-    def of(cls, ensemble: Ensemble, train: tuple[TableLike, ...] | None, draws: int, random_state: Seed) -> "Drawing":
+    def of(cls, fitted: FittedModel, train: tuple[TableLike, ...] | None, draws: int, random_state: Seed) -> "Drawing":
         """The model's own draws if it holds any, and exact ones otherwise."""
-        if ensemble.stored_draws is not None:
-            _refuse_options(ensemble.stored_draws, train, draws)
-            return cls(ensemble, ensemble.stored_draws)
-        ensemble.as_trained.check_posterior()
+        if fitted.stored_draws is not None:
+            _refuse_options(fitted.stored_draws, train, draws)
+            return cls(fitted, fitted.stored_draws)
+        fitted.as_trained.check_posterior()
         draws = check_integer("draws", draws, 2)
-        batch = _checked_train(ensemble.as_trained, train)
+        batch = _checked_train(fitted.as_trained, train)
         seed = int(generator(random_state).integers(2**63))
-        return cls(ensemble, ExactDraws(ensemble, batch, draws, seed), _train_cells(batch))
+        return cls(fitted, ExactDraws(fitted, batch, draws, seed), _train_cells(batch))
 
     @property
     def cells_of_a_row(self) -> int:
-        return self.source.n_draws * len(self.ensemble.schema.classes)
+        return self.source.n_draws * len(self.fitted.schema.classes)
 
     def blocks(self, encoded: Encoded) -> Iterator[tuple[slice, np.ndarray]]:
         """Each block of rows, with its probabilities (n_rows, n_draws, n_classes). All blocks see the same draws."""
-        n_draws, n_classes = self.source.n_draws, len(self.ensemble.schema.classes)
+        n_draws, n_classes = self.source.n_draws, len(self.fitted.schema.classes)
         blocks = split_rows(slice(0, len(encoded)), max(1, 4 * WORKING_CELLS // self.cells_of_a_row))
         runs = split_draws(n_draws, self._cells_of_a_draw(blocks[0].stop))
         for block, run in track(product(blocks, runs), "Drawing", len(blocks) * len(runs)):
@@ -84,9 +84,9 @@ class Drawing:
 
     def _cells_of_a_draw(self, n_rows: int) -> int:
         """The size of the largest working array, for one draw."""
-        ensemble = self.ensemble
-        tables = [network.cells_of_a_draw() for network in ensemble.networks]
-        width = len(ensemble.schema.classes) if ensemble.is_mean else ensemble.output_width
+        fitted = self.fitted
+        tables = [network.cells_of_a_draw() for network in fitted.networks]
+        width = len(fitted.schema.classes) if fitted.is_mean else fitted.output_width
         return max(n_rows * width, self.train_cells, *tables)
 
 
@@ -109,9 +109,9 @@ def _refuse_options(stored: ProbabilityDraws, train: tuple[TableLike, ...] | Non
         )
 
 
-def _checked_train(ensemble: Ensemble, train: tuple[TableLike, ...] | None) -> Batch | None:
+def _checked_train(fitted: FittedModel, train: tuple[TableLike, ...] | None) -> Batch | None:
     if train is None:
-        if len(ensemble.networks) > 1:
+        if len(fitted.networks) > 1:
             raise ParameterError(
                 "The networks of an ensemble learned from the same rows, so its draws and intervals need those rows. "
                 "Pass `train=(X, y)`."
@@ -119,7 +119,7 @@ def _checked_train(ensemble: Ensemble, train: tuple[TableLike, ...] | None) -> B
         return None
     if not (isinstance(train, tuple | list) and len(train) in (2, 3)):
         raise ParameterError("train must be (X, y) or (X, y, sample_weight).")
-    batch = training_batch(ensemble, *train)
+    batch = training_batch(fitted, *train)
     if batch.encoded.raw is not None or len(batch.encoded.values):
         return batch
     # Equal rows are in the same cells of every table, and their Gamma weights add up to one Gamma weight.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bnens._basics.progress import track
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.draws import SharedDraw
-from bnens._core.parameters.gaussian import Regression
-from bnens._core.parameters.posteriors import Conditional, Draws, Posterior, map_arrays
+from bnens._core.families.draws import SharedDraw
+from bnens._core.families.gaussian import Regression
+from bnens._core.families.posteriors import Conditional, Draws, Posterior, map_arrays
+from bnens._core.networks.network import FittedNetwork
 from bnens.bayes._draws import count_parameters, priors_of, split_draws
 from bnens.bayes._training import NetworkRows
 

@@ -5,9 +5,9 @@ import numpy as np
 from bnens._core.counts.counts import split_kinds
 from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Batch
-from bnens._core.inference.picking import pick_states
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.posteriors import Draws, Parameters
+from bnens._core.families.posteriors import Draws, Parameters
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.picking import pick_states
 
 
 def observed_cells(network: FittedNetwork, batch: Batch) -> dict[str, np.ndarray]:
@@ -40,6 +40,6 @@ def simulate(
             mean = intercept[context] + sum(slopes[*context, i] * cells[parent] for i, parent in enumerate(gaussian))
             cells[name] = random.normal(mean, np.sqrt(variance)[context])
     for name, seen in observed_cells(network, like).items():
-        hidden = seen == n_classes if name == network.target else schema[name].is_hidden(seen)
+        hidden = seen == n_classes if name == network.target else schema[name].is_unobserved(seen)
         cells[name][:, hidden] = seen[hidden]
     return cells

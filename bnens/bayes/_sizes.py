@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bnens._basics.limits import MAX_POSTERIOR_BYTES, MAX_POSTERIOR_VARIABLES, MAX_PREDICTIVE_SCORES
 from bnens._core.counts.counts import split_kinds
-from bnens._core.model.network import FittedNetwork
+from bnens._core.networks.network import FittedNetwork
 from bnens.exceptions import ParameterError
 
 FEWER_NETWORKS = "Fit a model with fewer members or features, or give just one `network` of its networks_."

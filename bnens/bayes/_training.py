@@ -11,20 +11,20 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.weights import evidence
-from bnens._core.model.ensemble import Ensemble
+from bnens._core.nodes.model import FittedModel
 from bnens._estimators.training import read_labeled
 from bnens.exceptions import DataError, ParameterError
 
 
-def training_batch(ensemble: Ensemble, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Batch:
+def training_batch(fitted: FittedModel, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None) -> Batch:
     """The rows, encoded and with their weights as evidence, if they give the model's counts."""
-    labeled = read_labeled(X, y, sample_weight, classes=ensemble.schema.classes)
-    weights = evidence(weighting_of(ensemble.counts), labeled.labels, labeled.weights)
-    batch = Batch(ensemble.encode(labeled.table), labeled.labels, weights)
-    if not ensemble.counted(batch):
+    labeled = read_labeled(X, y, sample_weight, classes=fitted.schema.classes)
+    weights = evidence(weighting_of(fitted.counts), labeled.labels, labeled.weights)
+    batch = Batch(fitted.encode(labeled.table), labeled.labels, weights)
+    if not fitted.counted(batch):
         raise DataError(
             f"These rows (weight {batch.weights.sum():g}) do not give the counts of the model's training rows (weight "
-            f"{ensemble.networks[0].counts.table().sum():g}). Give the table, labels and sample weights that it was "
+            f"{fitted.networks[0].counts.table().sum():g}). Give the table, labels and sample weights that it was "
             "fitted on."
         )
     return batch
@@ -33,11 +33,11 @@ def training_batch(ensemble: Ensemble, X: TableLike, y: ColumnLike, sample_weigh
 class NetworkRows:
     """The same rows as each network of a model reads them, since some networks have bins or levels of their own."""
 
-    def __init__(self, ensemble: Ensemble, batch: Batch, table: Table) -> None:
+    def __init__(self, fitted: FittedModel, batch: Batch, table: Table) -> None:
         """`batch` is `table` as the ensemble reads it."""
         self.batch = batch
-        self._encoded = {id(ensemble.schema): batch.encoded}
-        for network in ensemble.networks:
+        self._encoded = {id(fitted.schema): batch.encoded}
+        for network in fitted.networks:
             if id(network.schema) not in self._encoded:
                 self._encoded[id(network.schema)] = network.schema.encode(table)
 
@@ -52,11 +52,11 @@ class NetworkRows:
         return taken
 
 
-def training_rows(ensemble: Ensemble, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> NetworkRows:
+def training_rows(fitted: FittedModel, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> NetworkRows:
     """As `training_batch`, for each of the model's networks."""
-    batch = training_batch(ensemble, X, y, sample_weight)
-    table = read_labeled(X, y, sample_weight, classes=ensemble.schema.classes).table
-    return NetworkRows(ensemble, batch, table)
+    batch = training_batch(fitted, X, y, sample_weight)
+    table = read_labeled(X, y, sample_weight, classes=fitted.schema.classes).table
+    return NetworkRows(fitted, batch, table)
 
 
 def check_rows_given(X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> None:

@@ -8,8 +8,8 @@ from scipy.special import logsumexp
 
 from bnens._core.data.cells import family_cells, feature_cells
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.posteriors import map_arrays
+from bnens._core.families.posteriors import map_arrays
+from bnens._core.networks.network import FittedNetwork
 from bnens.bayes._forms import Form
 from bnens.exceptions import DataError
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bnens._estimators.access import ensemble_of, positive_class
+from bnens._estimators.access import fitted_network_model, positive_class
 from bnens.explanation._evidence import Weigher, evidence_frame
 from bnens.explanation._reasons import check_reasons, reasons_frame
 
@@ -24,7 +24,7 @@ class Explaining:
         """Refuse, before any row is read, what cannot be done. The model is under the flags' rule already."""
         if not arguments.explain and arguments.reasons is None:
             return cls()
-        ensemble_of(model)
+        fitted_network_model(model)
         if arguments.reasons is not None:
             check_reasons("--reasons", arguments.reasons)
         positive = None if arguments.positive is None else positive_class(model)

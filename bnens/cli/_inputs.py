@@ -14,7 +14,7 @@ import pandas as pd
 
 from bnens._basics.arguments import suggestion
 from bnens._core.data.schema import Schema
-from bnens._core.model.public import Network, public_network
+from bnens._core.networks.public import Network, public_network
 from bnens._estimators.access import networks_of, without_rule
 from bnens._estimators.decision import DecisionClassifier
 from bnens._estimators.decision_estimator import build_estimator

@@ -7,8 +7,8 @@ import pandas as pd
 
 from bnens._basics.labels import Label
 from bnens._core.learners.boosting.loss import to_scores
-from bnens._core.model.log_tables import LogTables
-from bnens._estimators.access import members_of, without_rule
+from bnens._core.networks.log_tables import LogTables
+from bnens._estimators.access import fitted_model, without_rule
 from bnens.cli._output import say, show_table
 
 # A longer table shows only the bins that hold most rows.
@@ -26,7 +26,7 @@ def scorecard_record(model: Any) -> dict[str, Any]:
 
 def _intercept(model: Any) -> np.ndarray:
     """That of the model's own probabilities, which other shares of the classes move."""
-    return to_scores(cast(LogTables, members_of(model).log_tables()).intercept)
+    return to_scores(cast(LogTables, fitted_model(model).log_tables()).intercept)
 
 
 def show_scorecard(model: Any) -> None:

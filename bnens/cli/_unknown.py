@@ -10,7 +10,7 @@ import pandas as pd
 from bnens._core.data.cells import hide, narrow_schema
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, resolve_feature
-from bnens._estimators.access import apply_to_rows, ensemble_of
+from bnens._estimators.access import apply_to_rows, fitted_network_model
 from bnens._estimators.log_odds import log_odds_of_logs, predict_log_odds
 from bnens.exceptions import ParameterError
 
@@ -21,7 +21,7 @@ def unknown_features(model: Any, arguments: Namespace) -> tuple[str, ...]:
         return ()
     if arguments.interval is not None:
         raise ParameterError("--unknown cannot be combined with --interval. Leave one of them out.")
-    schema = ensemble_of(model).schema
+    schema = fitted_network_model(model).schema
     return tuple(resolve_feature(schema, name, "--unknown") for name in arguments.unknown)
 
 
@@ -46,19 +46,19 @@ def proba_without(model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> np.n
     """A model's probabilities with the features in `unknown` hidden in every row."""
     if not unknown:
         return model.predict_proba(X)
-    return _apply_without(model, ensemble_of(model).proba, X, unknown)
+    return _apply_without(model, fitted_network_model(model).proba, X, unknown)
 
 
 def log_odds_without(model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> np.ndarray:
     """As `proba_without`, for each class's log odds against the rest."""
     if not unknown:
         return predict_log_odds(model, X, model.predict_proba(X))
-    return log_odds_of_logs(_apply_without(model, ensemble_of(model).log_proba, X, unknown))
+    return log_odds_of_logs(_apply_without(model, fitted_network_model(model).log_proba, X, unknown))
 
 
 def _apply_without(
     model: Any, answer: Callable[[Encoded], np.ndarray], X: pd.DataFrame, unknown: tuple[str, ...]
 ) -> np.ndarray:
-    schema = ensemble_of(model).schema
+    schema = fitted_network_model(model).schema
     filled = with_empty_columns(X, schema, unknown)
     return apply_to_rows(model, lambda encoded: answer(hide(schema, encoded, unknown)), filled, model.classes_.shape)

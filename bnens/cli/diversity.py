@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _measure_model(arguments: Namespace) -> dict[str, Any]:
-    from bnens._estimators.access import kind_of, members_of
+    from bnens._estimators.access import fitted_model, kind_of
     from bnens.cli._inputs import labeled_data, saved_model
     from bnens.diversity._structural import structural_summary
     from bnens.evaluation._rows import KeptRows
@@ -47,20 +47,20 @@ def _measure_model(arguments: Namespace) -> dict[str, Any]:
     if arguments.target is not None or arguments.ignore:
         raise ParameterError("--target and --ignore are for a table of predictions. A saved model knows its columns.")
     model = saved_model(arguments)
-    ensemble = members_of(model)
-    if len(ensemble.members) < 2:
+    fitted = fitted_model(model)
+    if len(fitted.members) < 2:
         raise ParameterError(f"This {kind_of(model)} is one member. Fit an ensemble, such as forest or irsade.")
-    if arguments.data is None and not ensemble.networks:
+    if arguments.data is None and not fitted.networks:
         raise DataError(
             f"The members of this {kind_of(model)} are not Bayesian networks, so there are no graphs to "
             "compare. Give it labeled rows too: bnens diversity FILE DATA."
         )
-    result: dict[str, Any] = {"members": len(ensemble.members)}
+    result: dict[str, Any] = {"members": len(fitted.members)}
     if arguments.data is not None:
         X, y = labeled_data(arguments.data, model.schema_, arguments)
         warn_of_training_rows({arguments.file: model}, KeptRows.of(X, y, classes=model.schema_.classes))
         result = _measure_answers(y, member_predictions(model, X))
-    if ensemble.networks:
+    if fitted.networks:
         result["structure"] = structural_summary(model)
     return result
 

@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from bnens._core.decisions.arguments import class_position
     from bnens._effects.table import find_effects, joined, why_no_intervals, why_shortened
-    from bnens._estimators.access import ensemble_of
+    from bnens._estimators.access import fitted_network_model
     from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
     from bnens.cli._output import note, show_json
 
@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> None:
     label = None
     if arguments.positive is not None:
         label = model.classes_[class_position("positive", arguments.positive, model.schema_.classes)]
-    lacking = why_no_intervals(ensemble_of(model)) if arguments.train is None else None
+    lacking = why_no_intervals(fitted_network_model(model)) if arguments.train is None else None
     prob = _checked_interval(arguments, lacking)
     X, weights = _read_rows(model.schema_, arguments)
     train = None
@@ -134,7 +134,7 @@ def _cells(row: Any) -> list[str]:
     import numpy as np
 
     from bnens._basics.numbers import format_number
-    from bnens._core.parameters.draws import safe_log
+    from bnens._core.families.draws import safe_log
     from bnens.explanation._words import factor_texts
 
     cells = [row.value, format_number(row.rows, 3), f"{row.probability:.2%}", f"{100 * row.change:+z.2f}"]

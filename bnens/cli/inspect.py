@@ -7,7 +7,7 @@ from bnens.cli._options import add_model_file, add_network
 from bnens.exceptions import BnensError, ParameterError
 
 if TYPE_CHECKING:
-    from bnens._core.model.public import Network
+    from bnens._core.networks.public import Network
 
 _MOST_ARCS = 15
 _LEAST_PROBABILITY = 0.05
@@ -113,9 +113,9 @@ def _decisions(model: Any) -> dict[str, Any]:
     """The summary's entries for the sign decisions, if the model makes any."""
     import pandas as pd
 
-    from bnens._estimators.access import members_of
+    from bnens._estimators.access import fitted_model
 
-    decisions = members_of(model).decisions
+    decisions = fitted_model(model).decisions
     if not decisions:
         return {}
 
@@ -217,10 +217,10 @@ def _merge_reverses(arcs: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _share_header(model: Any) -> str:
-    from bnens._estimators.access import ensemble_of
+    from bnens._estimators.access import fitted_network_model
     from bnens.interop._graphs import networks_weigh_alike
 
-    return "of networks" if networks_weigh_alike(ensemble_of(model)) else "of the vote"
+    return "of networks" if networks_weigh_alike(fitted_network_model(model)) else "of the vote"
 
 
 def _show_arcs(title: str, arcs: list[dict[str, Any]], share_header: str | None) -> None:

@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from bnens import bayes
     from bnens._basics.atomic import atomic_path
-    from bnens._estimators.access import ensemble_of
+    from bnens._estimators.access import fitted_network_model
     from bnens.cli._inputs import check_output, chosen_network, saved_model, seed_of, weighted_data
     from bnens.cli._output import say, show_json
 
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
     seed = seed_of(arguments)
     if arguments.network is not None:
         model = chosen_network(model, arguments.network)
-    schema = ensemble_of(model).schema
+    schema = fitted_network_model(model).schema
     X, y, weights = weighted_data(arguments.data, schema, arguments, arguments.weight, unlabeled=True)
     data = bayes.sample_posterior(
         model,

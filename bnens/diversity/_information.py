@@ -8,7 +8,7 @@ import pandas as pd
 
 from bnens._basics.arguments import check_choice, check_integer, check_number
 from bnens._basics.entropy import table_entropy
-from bnens._core.model.selection import CRITERIA, most_informative_members
+from bnens._core.nodes.selection import CRITERIA, most_informative_members
 from bnens.diversity._docstrings import shared
 from bnens.diversity._predictions import EncodedPredictions
 from bnens.exceptions import ParameterError

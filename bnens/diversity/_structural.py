@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 
 from bnens._basics.arguments import check_choice
 from bnens._basics.types import Classifier
-from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import ensemble_of
+from bnens._core.networks.network import FittedNetwork
+from bnens._estimators.access import fitted_network_model
 from bnens.interop._graphs import used_arcs
 
 # What each measure counts.
@@ -69,10 +69,10 @@ def structural_matrix(model: Classifier, measure: str = "shd") -> np.ndarray:
     [[0.0, 6.0, 4.0], [6.0, 0.0, 6.0], [4.0, 6.0, 0.0]]
     """
     measure = check_choice("measure", measure, tuple(MEANINGS))
-    ensemble = ensemble_of(_final_estimator(model))
-    parts = _indicator_matrix([_graph_parts(network, measure) for network in ensemble.networks])
+    fitted = fitted_network_model(_final_estimator(model))
+    parts = _indicator_matrix([_graph_parts(network, measure) for network in fitted.networks])
     n_parts = parts.sum(axis=1)
-    boundaries = np.cumsum([0, *(len(member.networks) for member in ensemble.members)])
+    boundaries = np.cumsum([0, *(len(member.networks) for member in fitted.members)])
     spans = [slice(start, stop) for start, stop in pairwise(boundaries)]
 
     matrix = np.zeros((len(spans), len(spans)))

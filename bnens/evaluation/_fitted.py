@@ -12,7 +12,7 @@ from sklearn.dummy import DummyClassifier
 from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, label_array, plain, rarer_class
 from bnens._basics.types import Classifier, ColumnLike, TableLike
-from bnens._estimators.access import class_shares, decision_rule, positive_class
+from bnens._estimators.access import class_proportions, decision_rule, positive_class
 from bnens._estimators.base import TableClassifier
 from bnens.cards._naming import named_models
 from bnens.evaluation._docstrings import shared
@@ -113,7 +113,7 @@ def score_fitted(
         position = positive_class(first)
     if position is None and len(classes) == 2:
         position = rarer_class(rows.class_totals)
-    shares = class_shares(first) if is_ours else None
+    shares = class_proportions(first) if is_ours else None
     named[BASELINE] = _baseline(classes, rows.class_totals if shares is None else shares)
 
     split = Split(np.arange(0), np.arange(len(rows)), 0, 0)

@@ -12,7 +12,7 @@ from bnens._core.counts.counts import weighting_of
 from bnens._core.data.encoding import Batch
 from bnens._core.data.targets import LabeledTable
 from bnens._core.data.weights import evidence
-from bnens._estimators.access import members_of, row_sketch, without_rule
+from bnens._estimators.access import fitted_model, row_sketch, without_rule
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.foreign import unwrap
 from bnens._estimators.row_sketch import RowSketch, count_class_rows, hash_rows
@@ -146,12 +146,12 @@ def can_recognize_rows(model: Classifier) -> bool:
 def _has_plain_counts(model: Classifier) -> bool:
     if not isinstance(model, TableClassifier):
         return False
-    ensemble = members_of(model)
+    fitted = fitted_model(model)
     try:
-        ensemble.check_posterior()
+        fitted.check_posterior()
     except ParameterError:
         return False
-    return bool(ensemble.networks)
+    return bool(fitted.networks)
 
 
 def reproduce_counts(model: Classifier, labeled: LabeledTable) -> bool | None:
@@ -159,7 +159,7 @@ def reproduce_counts(model: Classifier, labeled: LabeledTable) -> bool | None:
     model = without_rule(model)
     if not _has_plain_counts(model):
         return None
-    ensemble = members_of(model)
-    weights = evidence(weighting_of(ensemble.counts), labeled.labels, labeled.weights)
+    fitted = fitted_model(model)
+    weights = evidence(weighting_of(fitted.counts), labeled.labels, labeled.weights)
     with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):  # predicting will say so
-        return ensemble.counted(Batch(ensemble.encode(labeled.table), labeled.labels, weights))
+        return fitted.counted(Batch(fitted.encode(labeled.table), labeled.labels, weights))

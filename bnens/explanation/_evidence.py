@@ -12,10 +12,10 @@ from bnens._core.data.cells import feature_cells, hide
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import position_of
 from bnens._core.data.threads import split_rows
-from bnens._core.inference.scoring import normalize
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.parameters.draws import safe_log
-from bnens._estimators.access import Model, apply_to_rows, decide, ensemble_of
+from bnens._core.families.draws import safe_log
+from bnens._core.networks.scoring import normalize
+from bnens._core.nodes.model import FittedModel
+from bnens._estimators.access import Model, apply_to_rows, decide, fitted_network_model
 
 # The scores that are held at once, with each feature hidden.
 _WORKING_CELLS = 4_000_000
@@ -76,7 +76,7 @@ def named_class(model: Model, label: Any) -> int | None:
     """The position of the class that `label` names, if it is given."""
     if label is None:
         return None
-    return find_class("label", label, ensemble_of(model).schema.classes)
+    return find_class("label", label, fitted_network_model(model).schema.classes)
 
 
 class Evidence(NamedTuple):
@@ -106,19 +106,19 @@ class Weigher:
     unknown: tuple[str, ...] = ()
 
     def __call__(self, encoded: Encoded) -> Evidence:
-        ensemble = ensemble_of(self.model)
-        schema = ensemble.schema
+        fitted = fitted_network_model(self.model)
+        schema = fitted.schema
         if self.unknown:
             encoded = hide(schema, encoded, self.unknown)
-        runs = split_rows(slice(0, len(encoded)), max(1, _WORKING_CELLS // ensemble.width_without_each))
+        runs = split_rows(slice(0, len(encoded)), max(1, _WORKING_CELLS // fitted.width_without_each))
         if len(runs) == 1:
-            return self._weigh(ensemble, encoded)
-        parts = [self._weigh(ensemble, encoded.take(run)) for run in runs]
+            return self._weigh(fitted, encoded)
+        parts = [self._weigh(fitted, encoded.take(run)) for run in runs]
         return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _weigh(self, ensemble: Ensemble, encoded: Encoded) -> Evidence:
-        schema = ensemble.schema
-        answers = ensemble.scores_without_each(encoded)
+    def _weigh(self, fitted: FittedModel, encoded: Encoded) -> Evidence:
+        schema = fitted.schema
+        answers = fitted.scores_without_each(encoded)
         no_row_is_impossible = np.ones(len(schema.classes))
         decided = decide(self.model, normalize(answers.known.copy(), no_row_is_impossible))
         classes = decided if self.position is None else np.full(len(decided), self.position)
@@ -130,13 +130,13 @@ class Weigher:
             hidden = log_odds_of(scores, classes)
             matters = known != hidden  # both may be infinite
             if encoded.raw is None:  # a missing cell has no weight, not even from rounding
-                matters &= ~schema[name].is_hidden(feature_cells(schema, encoded, name))
+                matters &= ~schema[name].is_unobserved(feature_cells(schema, encoded, name))
             np.subtract(known, hidden, out=weights[position_of(schema, name)], where=matters)
         return Evidence(classes, known, weights.T, decided)
 
 
 def evidence_frame(weigher: Weigher, X: TableLike) -> pd.DataFrame:
-    features = ensemble_of(weigher.model).schema.features
+    features = fitted_network_model(weigher.model).schema.features
     weights = apply_to_rows(weigher.model, lambda encoded: weigher(encoded).weights, X, (len(features),))
     return pd.DataFrame(weights, index=index_of(X), columns=features)
 

@@ -15,7 +15,14 @@ from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import align
 from bnens._core.data.table import Table
-from bnens._estimators.access import Model, apply_to_rows, class_shares, decision_rule, ensemble_of, positive_class
+from bnens._estimators.access import (
+    Model,
+    apply_to_rows,
+    class_proportions,
+    decision_rule,
+    fitted_network_model,
+    positive_class,
+)
 from bnens.exceptions import ParameterError
 from bnens.explanation._evidence import Weigher, index_of
 from bnens.explanation._typical import TypicalEvidence
@@ -81,12 +88,12 @@ def check_reasons(name: str, n: Any) -> int:
 
 def base_log_odds(model: Model) -> np.ndarray:
     """The log odds (n_classes,) of each class before any feature is seen."""
-    ensemble_of(model)  # a model of networks always has class shares
-    return logit(class_shares(model))
+    fitted_network_model(model)  # a model of networks always has class shares
+    return logit(class_proportions(model))
 
 
 def reasons_frame(weigher: Weigher, X: TableLike, n: int) -> pd.DataFrame:
-    schema = ensemble_of(weigher.model).schema
+    schema = fitted_network_model(weigher.model).schema
     table = align(X, schema.features, schema.naming, "the model")
     n_ranked = min(n, len(schema.columns))
     ranked = apply_to_rows(

@@ -16,9 +16,9 @@ from bnens._core.data.cells import feature_cells, unknown_rows
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.table import Table
-from bnens._core.inference.picking import pick_states
-from bnens._core.model.ensemble import Ensemble
-from bnens._estimators.access import class_shares, ensemble_of
+from bnens._core.networks.picking import pick_states
+from bnens._core.nodes.model import FittedModel
+from bnens._estimators.access import class_proportions, fitted_network_model
 from bnens.exceptions import UnseenCategoryWarning
 from bnens.explanation._evidence import Weigher
 
@@ -47,19 +47,19 @@ class TypicalEvidence:
 
     @cached_property
     def _rows(self) -> Encoded:
-        ensemble, random = ensemble_of(self._weigher.model), np.random.default_rng(0)
-        schema = ensemble.schema
-        labels = random.choice(len(schema.classes), _N_ROWS, p=class_shares(self._weigher.model))
-        columns = tuple(_draw_values(ensemble, name, labels, random) for name in schema.features)
+        fitted, random = fitted_network_model(self._weigher.model), np.random.default_rng(0)
+        schema = fitted.schema
+        labels = random.choice(len(schema.classes), _N_ROWS, p=class_proportions(self._weigher.model))
+        columns = tuple(_draw_values(fitted, name, labels, random) for name in schema.features)
         # The members of an ensemble can differ in their levels.
         with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
-            return ensemble.encode(Table(schema.features, columns, schema.naming, _N_ROWS))
+            return fitted.encode(Table(schema.features, columns, schema.naming, _N_ROWS))
 
 
-def _draw_values(ensemble: Ensemble, name: str, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _draw_values(fitted: FittedModel, name: str, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """(n_rows,): from the feature's counts, or from the tables of a network that has none."""
-    networks = [network for network in ensemble.networks if name in network.structure.features]
-    for counts in (ensemble.counts, *(network.counts for network in networks)):
+    networks = [network for network in fitted.networks if name in network.structure.features]
+    for counts in (fitted.counts, *(network.counts for network in networks)):
         if not covers(counts, [name]):
             continue
         column = counts.schema[name]

@@ -8,7 +8,7 @@ from typing import Any
 from bnens._basics.arguments import listing
 from bnens._basics.labels import Label
 from bnens._core.counts.counts import key_of, split_kinds
-from bnens._core.model.network import FittedNetwork
+from bnens._core.networks.network import FittedNetwork
 
 
 class GaussianNetworks(Mapping[tuple[Label, ...], Any]):

@@ -20,9 +20,9 @@ from bnens._core.data.preparing import prepare
 from bnens._core.data.schema import Schema, learn_schema
 from bnens._core.data.weights import evidence
 from bnens._core.learners.fitting import all_subsets
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.network import FittedNetwork
-from bnens._estimators.access import Model, ensemble_of
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.nodes.model import FittedModel
+from bnens._estimators.access import Model, fitted_network_model
 from bnens._estimators.training import read_labeled
 from bnens.exceptions import ParameterError
 
@@ -35,16 +35,16 @@ class WeightedNetwork(NamedTuple):
     weight: float
 
 
-def weighted_networks(ensemble: Ensemble) -> list[WeightedNetwork]:
+def weighted_networks(fitted: FittedModel) -> list[WeightedNetwork]:
     """The networks that have a share of the vote. The heaviest weighs 1, so that equal weights are plain counts."""
-    largest = max(ensemble.network_shares)
-    pairs = zip(ensemble.networks, ensemble.network_shares, strict=True)
+    largest = max(fitted.network_weights)
+    pairs = zip(fitted.networks, fitted.network_weights, strict=True)
     return [WeightedNetwork(network, share / largest) for network, share in pairs if share > 0]
 
 
-def networks_weigh_alike(ensemble: Ensemble) -> bool:
+def networks_weigh_alike(fitted: FittedModel) -> bool:
     """Whether an arc's share of the vote is also its share of the networks."""
-    return math.isclose(min(ensemble.network_shares), max(ensemble.network_shares))
+    return math.isclose(min(fitted.network_weights), max(fitted.network_weights))
 
 
 def unused_features(schema: Schema) -> list[str]:
@@ -98,9 +98,9 @@ def to_networkx(model_or_network: Model) -> Any:
     >>> round(graph.edges["class", "petal width (cm)"]["information"], 2)
     1.38
     """
-    ensemble = ensemble_of(model_or_network)
-    networks = weighted_networks(ensemble)
-    graph = union_graph(networks, ensemble.schema)
+    fitted = fitted_network_model(model_or_network)
+    networks = weighted_networks(fitted)
+    graph = union_graph(networks, fitted.schema)
     idle = defaultdict(list)
     for network, weight in networks:
         from_class = [
@@ -117,8 +117,8 @@ def to_networkx(model_or_network: Model) -> Any:
 
 def drawn_graph(model_or_network: Model) -> Any:
     """The graph of `to_networkx` as people should see it: without the arcs at features that are not used."""
-    ensemble = ensemble_of(model_or_network)
-    return union_graph(weighted_networks(ensemble), ensemble.schema)
+    fitted = fitted_network_model(model_or_network)
+    return union_graph(weighted_networks(fitted), fitted.schema)
 
 
 def union_graph(networks: Sequence[WeightedNetwork], schema: Schema) -> Any:

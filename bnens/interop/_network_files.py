@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from bnens._basics.labels import Label
-from bnens._core.model.network import FittedNetwork
+from bnens._core.networks.network import FittedNetwork
 from bnens.interop._pgmpy import check_discrete, discrete_network, variable_states
 
 _SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus"}

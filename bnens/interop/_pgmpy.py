@@ -12,12 +12,12 @@ from bnens._core.counts.counts import key_of
 from bnens._core.data.cells import feature_cells
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import check_classes
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.given import GivenNetwork
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters.network_priors import EXPORTED_COLUMNS, imported_column
-from bnens._core.parameters.posteriors import Parameters
-from bnens._core.parameters.structure import Structure
+from bnens._core.families.posteriors import Parameters
+from bnens._core.networks.given import GivenNetwork
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.network_priors import EXPORTED_COLUMNS, imported_column
+from bnens._core.networks.structure import Structure
+from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, exported_network, install, networks_of, only_network
 from bnens._estimators.augmented import ANBClassifier
 from bnens.exceptions import StructureError
@@ -278,7 +278,7 @@ def from_pgmpy(network: Any, target: Any) -> ANBClassifier:
     parameters = Parameters.of_points(class_table, {name: tables[name] for name in structure.features})
     categorical = [column.name for column in schema.columns if column.kind == "categorical"]
     model = ANBClassifier(structure, categorical_features="all" if len(categorical) == len(features) else categorical)
-    return install(model, Ensemble.single(GivenNetwork(schema, structure, parameters)))
+    return install(model, FittedModel.single(GivenNetwork(schema, structure, parameters)))
 
 
 def _imported_schema(

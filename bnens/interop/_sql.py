@@ -18,8 +18,8 @@ from bnens._basics.limits import MAX_SQL_CLASSES, MAX_SQL_COLUMNS, MAX_SQL_NUMBE
 from bnens._core.counts.layout import padded_shape
 from bnens._core.data.schema import Schema
 from bnens._core.decisions.rule import DecisionRule
-from bnens._core.model.log_tables import LogTables
-from bnens._estimators.access import Model, decision_rule, kind_of, members_of
+from bnens._core.networks.log_tables import LogTables
+from bnens._estimators.access import Model, decision_rule, fitted_model, kind_of
 from bnens.exceptions import ExportWarning, ParameterError, StructureError
 from bnens.interop._pgmpy import check_discrete
 from bnens.interop._sql_columns import coding
@@ -80,17 +80,17 @@ def as_sql(model: Model, table: str, keep: Sequence[str]) -> str:
 
 
 def _log_tables(model: Model) -> LogTables:
-    ensemble = members_of(model)
-    if len(ensemble.networks) == 1:
-        check_discrete(ensemble.networks[0], 'For SQL, fit again with the setting numeric="auto".')
-    tables = ensemble.log_tables()
+    fitted = fitted_model(model)
+    if len(fitted.networks) == 1:
+        check_discrete(fitted.networks[0], 'For SQL, fit again with the setting numeric="auto".')
+    tables = fitted.log_tables()
     if tables is not None:
         return tables
     message = (
         f"This {kind_of(model)} cannot be written as SQL, which holds one discrete network with fixed tables, "
         "or a scorecard. Fit a ScorecardClassifier, a NaiveBayesClassifier or a TANClassifier."
     )
-    if len(ensemble.networks) > 1:
+    if len(fitted.networks) > 1:
         message += " Or export one of its networks alone: model.networks_[0] in Python, or --network 0."
     raise StructureError(message)
 

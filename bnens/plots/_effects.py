@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from bnens._basics.numbers import format_number
 from bnens._basics.types import ColumnLike, Seed, TableLike
-from bnens._core.parameters.draws import safe_log
+from bnens._core.families.draws import safe_log
 from bnens._effects.table import Effect, find_effects
 from bnens._effects.values import Values, distinct_texts
 from bnens._estimators.access import Model

@@ -13,7 +13,7 @@ from bnens._basics.types import TableLike
 from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema, align
 from bnens._core.data.table import Table
-from bnens._estimators.access import Model, ensemble_of
+from bnens._estimators.access import Model, fitted_network_model
 from bnens.exceptions import DataError
 from bnens.explanation._evidence import Weigher, named_class
 from bnens.explanation._reasons import base_log_odds
@@ -95,10 +95,10 @@ def plot_explanation(
     >>> ax.get_xlabel()
     'probability of flu'
     """
-    ensemble = ensemble_of(model)
-    schema = ensemble.schema
+    fitted = fitted_network_model(model)
+    schema = fitted.schema
     one_row = _one_row(schema, X, row)
-    evidence = Weigher(model, named_class(model, label))(ensemble.encode(one_row))
+    evidence = Weigher(model, named_class(model, label))(fitted.encode(one_row))
     position, log_odds = int(evidence.classes[0]), float(evidence.log_odds[0])
     base = float(base_log_odds(model)[position])
 

@@ -12,7 +12,7 @@ from bnens._basics.numbers import format_number
 from bnens._basics.types import ColumnLike
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import check_weights
-from bnens._core.model.public import public_network
+from bnens._core.networks.public import public_network
 from bnens._estimators.access import Model, only_network
 from bnens.exceptions import DataError, StructureError
 from bnens.interop._graphs import unused_features

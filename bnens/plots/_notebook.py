@@ -3,8 +3,8 @@
 import networkx as nx
 from matplotlib.figure import Figure
 
-from bnens._core.model.public import Network
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.public import Network
+from bnens._core.networks.structure import Structure
 from bnens.plots._diagrams import draw_diagrams
 from bnens.plots._files import render
 from bnens.plots._structure import choose_graphs

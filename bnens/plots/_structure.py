@@ -7,8 +7,8 @@ import networkx as nx
 from matplotlib.axes import Axes
 
 from bnens._basics.arguments import check_integer
-from bnens._core.model.ensemble import Ensemble
-from bnens._estimators.access import Model, ensemble_of
+from bnens._core.nodes.model import FittedModel
+from bnens._estimators.access import Model, fitted_network_model
 from bnens.interop._graphs import WeightedNetwork, networks_weigh_alike, union_graph, used_arcs, weighted_networks
 from bnens.plots._diagrams import draw_diagrams
 from bnens.plots._docstrings import shared
@@ -63,14 +63,14 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
     >>> ax.figure.savefig("network.png")
     """
     graphs, title = choose_graphs(model_or_network, max_features)
-    return draw_diagrams(graphs, ensemble_of(model_or_network).counts.schema.target, title, ax)
+    return draw_diagrams(graphs, fitted_network_model(model_or_network).counts.schema.target, title, ax)
 
 
 def choose_graphs(model_or_network: Model, max_features: int) -> tuple[list[nx.DiGraph], str]:
     """The graphs for `draw_diagrams`, and a title that says what they are and what they leave out."""
-    ensemble = ensemble_of(model_or_network)
-    networks = weighted_networks(ensemble)
-    schema = ensemble.counts.schema
+    fitted = fitted_network_model(model_or_network)
+    networks = weighted_networks(fitted)
+    schema = fitted.counts.schema
     max_features = check_integer("max_features", max_features, 1)
     union = union_graph(networks, schema)
     relevance = _relevance(union)
@@ -78,7 +78,7 @@ def choose_graphs(model_or_network: Model, max_features: int) -> tuple[list[nx.D
     shown = set(ranked[:max_features])
 
     groups = _group_by_arcs(networks)
-    meaning = "share of the networks" if networks_weigh_alike(ensemble) else "share of the vote"
+    meaning = "share of the networks" if networks_weigh_alike(fitted) else "share of the vote"
     # Only a posterior over structures has this table.
     posterior = getattr(model_or_network, "arc_probabilities_", None)
     if posterior is not None:
@@ -94,11 +94,11 @@ def choose_graphs(model_or_network: Model, max_features: int) -> tuple[list[nx.D
         if len(groups) < len(networks):
             title = f"The {len(groups)} structures of its {len(networks):,} networks"
         graphs = [_feature_graph(union_graph(group, schema), shown) for group in groups]
-        if _members_differ(ensemble):
+        if _members_differ(fitted):
             graphs = [_labeled(graph, _pair_shares(union), meaning) for graph in graphs]
     else:
         title = f"Consensus of {len(networks):,} networks"
-        if all(member.adds_potentials for member in ensemble.members):
+        if all(member.adds_potentials for member in fitted.members):
             title = f"The strongest arcs of the {len(networks):,} networks that it adds up"
         graphs = [_consensus(_labeled(_feature_graph(union, shown), _pair_shares(union), meaning), ranked_by="support")]
     if len(shown) < len(relevance):
@@ -128,8 +128,8 @@ def _can_draw_each(groups: list[list[WeightedNetwork]]) -> bool:
     return all(len(group[0].network.structure.arcs) <= _MOST_ARCS for group in groups)
 
 
-def _members_differ(ensemble: Ensemble) -> bool:
-    arc_sets = {frozenset(frozenset(used_arcs(network)) for network in member.networks) for member in ensemble.members}
+def _members_differ(fitted: FittedModel) -> bool:
+    arc_sets = {frozenset(frozenset(used_arcs(network)) for network in member.networks) for member in fitted.members}
     return len(arc_sets) > 1
 
 

@@ -12,7 +12,7 @@ from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.data.threads import split_rows
-from bnens._core.model.network import FittedNetwork
+from bnens._core.networks.network import FittedNetwork
 from bnens.exceptions import DataError
 
 # Numbers in one working array.

@@ -12,7 +12,7 @@ from bnens._core.data.cells import feature_cells, hide
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, align
 from bnens._core.data.table import Table
-from bnens._core.parameters.draws import safe_log
+from bnens._core.families.draws import safe_log
 from bnens._estimators.access import Model, apply_to_rows
 from bnens.exceptions import UnseenCategoryWarning
 from bnens.queries._joint import joint_of
@@ -68,7 +68,7 @@ def log_density_without(model: Model, X: TableLike, unknown: Collection[str]) ->
             encoded = hide(schema, encoded, unknown)
         n_hidden = np.zeros(len(encoded), dtype=np.int32)
         for name in asked:
-            n_hidden += schema[name].is_hidden(feature_cells(schema, encoded, name))
+            n_hidden += schema[name].is_unobserved(feature_cells(schema, encoded, name))
         return np.column_stack([sum_out_class(joint.log_joint(encoded)), n_hidden])
 
     with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):  # here they are not "unknown"
@@ -108,8 +108,8 @@ def _has_unseen_level(schema: Schema, table: Table, names: list[str], n_hidden: 
         encoded = schema.encode(odd)
     columns = []
     for name, own in zip(odd.names, odd.columns, strict=True):
-        is_hidden = schema[name].is_hidden(feature_cells(schema, encoded, name))
-        if name in names and (is_hidden & pd.notna(own[:])).any():
+        is_unobserved = schema[name].is_unobserved(feature_cells(schema, encoded, name))
+        if name in names and (is_unobserved & pd.notna(own[:])).any():
             columns.append(name)
     warnings.warn(
         f"Some rows hold levels of {listing(columns)} that the model has never seen. Their log density is -inf.",

@@ -10,9 +10,9 @@ import numpy as np
 from bnens._core.counts.counts import split_kinds
 from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Encoded
-from bnens._core.inference.picking import pick_states
-from bnens._core.model.mixture import JointMixture
-from bnens._core.model.network import FittedNetwork
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.picking import pick_states
+from bnens._core.nodes.mixture import JointMixture
 from bnens.queries._completing import conditional_normal, families_with, runs_of, state_log_joints
 from bnens.queries._evidence import check_possible
 
@@ -47,7 +47,7 @@ def _probabilities(logs: np.ndarray) -> np.ndarray:
 def _complete(network: FittedNetwork, rows: Encoded, labels: np.ndarray, random: np.random.Generator) -> None:
     """Draw the hidden cells in place. The rows start out alike."""
     schema, structure = network.schema, network.structure
-    hidden = [name for name in structure.features if schema[name].is_hidden(feature_cells(schema, rows, name)[0])]
+    hidden = [name for name in structure.features if schema[name].is_unobserved(feature_cells(schema, rows, name)[0])]
     informed = set(structure.features) - set(hidden)
     for name in reversed(structure.features):
         if name in informed:

@@ -82,7 +82,7 @@ def _encode(column: Column, value: Any) -> float:
     if isinstance(value, str) and value in column.states:
         return column.states.index(value)
     if pd.isna(value):
-        return column.n_states - 1 if column.missing_level else column.hidden_cell
+        return column.n_states - 1 if column.missing_level else column.unobserved_value
     cells = np.array([value]) if isinstance(value, float) else as_column([value], column.name)
     if not column.is_discrete:
         return float(Encoder([column], Table((column.name,), (cells,), "headers", 1)).encode().values[0, 0])

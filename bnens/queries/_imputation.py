@@ -16,8 +16,8 @@ from bnens._core.data.columns import Column, as_numbers
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import align, position_of
 from bnens._core.data.table import Table, as_frame
-from bnens._core.model.mixture import JointMixture
-from bnens._core.model.network import FittedNetwork
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.nodes.mixture import JointMixture
 from bnens._estimators.access import Model
 from bnens.exceptions import DataError
 from bnens.queries._completing import conditional_normal, families_with, in_every_state, runs_of, state_log_joints
@@ -77,7 +77,7 @@ def impute(model: Model, X: TableLike) -> pd.DataFrame:
     rows = schema.encode(table)
     empty = {name: np.asarray(pd.isna(cells[:])) for name, cells in zip(table.names, table.columns, strict=True)}
     for name, is_empty in empty.items():
-        feature_cells(schema, rows, name)[is_empty] = schema[name].hidden_cell
+        feature_cells(schema, rows, name)[is_empty] = schema[name].unobserved_value
     _check_possible(joint, rows, np.flatnonzero(np.any(list(empty.values()), axis=0)))
 
     by_position = "positions" in (schema.naming, original.naming)
@@ -162,7 +162,9 @@ def _rows_by_ties(
     """The rows by the hidden features, discrete and Gaussian, that regressions tie to `name`, which comes first."""
     schema, structure = network.schema, network.structure
     families = [structure.family(child) for child in network.parameters.regressions]
-    is_hidden = {other: schema[other].is_hidden(feature_cells(schema, rows, other)) for other in structure.features}
+    is_unobserved = {
+        other: schema[other].is_unobserved(feature_cells(schema, rows, other)) for other in structure.features
+    }
     found = defaultdict(list)
     for row in range(len(rows)):
         tied = [name]
@@ -171,7 +173,7 @@ def _rows_by_ties(
                 continue
             for family in families:
                 if number in family:
-                    tied += [other for other in family if is_hidden[other][row] and other not in tied]
+                    tied += [other for other in family if is_unobserved[other][row] and other not in tied]
         discrete, numbers = split_kinds(schema, tuple(tied))
         found[tuple(discrete), tuple(numbers)].append(row)
     return found

@@ -14,8 +14,8 @@ from scipy.optimize import brentq
 from bnens._core.counts.counts import split_kinds
 from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Encoded
-from bnens._core.model.mixture import JointMixture
-from bnens._core.model.network import FittedNetwork
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.nodes.mixture import JointMixture
 from bnens.exceptions import DataError
 
 _N_NODES = 20

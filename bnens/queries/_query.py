@@ -15,9 +15,9 @@ from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.mixture import JointMixture
-from bnens._estimators.access import Model, ensemble_of
+from bnens._core.nodes.mixture import JointMixture
+from bnens._core.nodes.model import FittedModel
+from bnens._estimators.access import Model, fitted_network_model
 from bnens.exceptions import ParameterError
 from bnens.queries._evidence import Given, check_possible, named_values, read_given, variable_name
 from bnens.queries._joint import joint_of
@@ -70,11 +70,11 @@ def query(model: Model, variable: Any, given: Given = None) -> pd.Series:
     >>> bnens.queries.query(model, "fever", {"illness": "flu"}).round(2).to_dict()
     {'no': 0.2, 'yes': 0.8}
     """
-    ensemble = ensemble_of(model)
-    schema = ensemble.schema
+    fitted = fitted_network_model(model)
+    schema = fitted.schema
     name = variable_name(schema, variable, "The query")
     if name == schema.target:
-        return _probabilities(_query_class(ensemble, given), schema.classes, name)
+        return _probabilities(_query_class(fitted, given), schema.classes, name)
 
     joint = joint_of(model, f"give the distribution of {name!r}")
     if name not in joint.features:
@@ -153,25 +153,25 @@ def next_question(model: Model, given: Given = None) -> pd.Series:
     return pd.Series([bits[name] for name in ranked], index=index, name="bits", dtype=float)
 
 
-def _query_class(ensemble: Ensemble, given: Given) -> np.ndarray:
+def _query_class(fitted: FittedModel, given: Given) -> np.ndarray:
     """From the joint if there is one, so that all of a model's answers obey Bayes' rule together."""
-    schema = ensemble.schema
+    schema = fitted.schema
     row, label = read_given(schema, given)
     if label is not None:
         raise _both_given_and_asked(schema.target)
-    joint = ensemble.joint()
+    joint = fitted.joint()
     if joint is not None:
         (logs,) = joint.log_joint(row)
         check_possible(logs)
         return softmax(logs)
-    if ensemble.reads_raw_cells:
-        return ensemble.proba(_raw_row(schema, given))[0]
-    for network in ensemble.networks:
+    if fitted.reads_raw_cells:
+        return fitted.proba(_raw_row(schema, given))[0]
+    for network in fitted.networks:
         logs = network.log_joint(narrow_rows(row, schema, network.schema))
         if not np.isneginf(logs).all():
             break
     check_possible(logs)
-    return ensemble.proba(row)[0]
+    return fitted.proba(row)[0]
 
 
 def _raw_row(schema: Schema, given: Given) -> Encoded:
@@ -201,7 +201,7 @@ def _information(table: np.ndarray) -> float:
 
 
 def _is_known(schema: Schema, row: Encoded, name: str) -> bool:
-    return not schema[name].is_hidden(feature_cells(schema, row, name))[0]
+    return not schema[name].is_unobserved(feature_cells(schema, row, name))[0]
 
 
 def _warn_of_left_out(joint: JointMixture, row: Encoded) -> None:

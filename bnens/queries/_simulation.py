@@ -12,7 +12,7 @@ from bnens._basics.limits import MAX_SIMULATED_CELLS
 from bnens._basics.types import Seed
 from bnens._core.data.cells import feature_cells
 from bnens._core.data.columns import Column, as_numbers
-from bnens._core.model.mixture import JointMixture
+from bnens._core.nodes.mixture import JointMixture
 from bnens._estimators.access import Model
 from bnens._estimators.randomness import random_generator
 from bnens.exceptions import ParameterError

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from bnens import plots
 from bnens._basics.labels import Label, label_array, most_probable
 from bnens._basics.numbers import format_number
-from bnens._core.model.shifted import Shift
-from bnens._estimators.access import members_of, without_rule
+from bnens._core.nodes.shifted import Shift
+from bnens._estimators.access import fitted_model, without_rule
 from bnens.evaluation import BASELINE, threshold_table
 from bnens.report._analysis import Analysis
 from bnens.report._html import Section, figure, join, parts, table
@@ -82,7 +82,7 @@ def _outcomes(analysis: Analysis) -> tuple[_Outcomes, Markup]:
         note = parts.note(f"The probabilities assume these shares of the classes: {shares}.")
         return _Outcomes(classes, scores.probabilities, scores.labels, weights), note
     found = np.bincount(scores.labels, weights, len(classes)) / weights.sum()
-    assumed = members_of(without_rule(analysis.model)).assumed_shares()
+    assumed = fitted_model(without_rule(analysis.model)).assumed_priors()
     probabilities = Shift(found if assumed is None else assumed, rule.shares)(scores.probabilities)
     weights = weights * Shift(found, rule.shares).factors[scores.labels]
     note = parts.note(

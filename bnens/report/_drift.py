@@ -14,7 +14,7 @@ from bnens._basics.numbers import format_number
 from bnens._basics.types import Classifier
 from bnens._core.counts.counts import Counts, covers, stored_keys
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
-from bnens._estimators.access import class_shares, members_of
+from bnens._estimators.access import class_proportions, fitted_model
 from bnens.report._rows import LabeledRows
 from bnens.report._words import percent, quoted
 
@@ -52,7 +52,7 @@ class Drift:
 
 def find_drift(model: Classifier, rows: LabeledRows, assumed: np.ndarray | None = None) -> Drift:
     """`assumed` has the shares of the classes that are expected, by default those that the model assumes."""
-    counts = members_of(model).counts
+    counts = fitted_model(model).counts
     schema = counts.schema
     checked = [column for column in schema.columns if covers(counts, [column.name])]
     changes = []
@@ -62,7 +62,7 @@ def find_drift(model: Classifier, rows: LabeledRows, assumed: np.ndarray | None 
         if change is not None:
             changes.append(change)
     unchecked = [name for name in schema.features if not covers(counts, [name])]
-    classes = _class_changes(class_shares(model) if assumed is None else assumed, counts, rows)
+    classes = _class_changes(class_proportions(model) if assumed is None else assumed, counts, rows)
     return Drift(_largest_first(classes), _largest_first(changes), unchecked)
 
 

@@ -10,7 +10,7 @@ from bnens import plots
 from bnens._basics.labels import class_positions, most_probable
 from bnens._basics.types import Classifier
 from bnens._effects.table import Effect, find_effects
-from bnens._estimators.access import decide, has_override, members_of
+from bnens._estimators.access import decide, fitted_model, has_override
 from bnens._estimators.log_odds import predict_log_odds
 from bnens.explanation import reasons
 from bnens.explanation._words import factor_texts
@@ -91,8 +91,8 @@ def _strength(effect: Effect) -> float:
 
 def _pictures(analysis: Analysis, name: str, found: list[Effect]) -> Markup:
     model, rows = analysis.models[name], analysis.rows
-    is_single = n_networks(model) == 1 or members_of(model).stored_draws is not None
-    has_posterior = why_no_posterior(model) is None or members_of(model).stored_draws is not None
+    is_single = n_networks(model) == 1 or fitted_model(model).stored_draws is not None
+    has_posterior = why_no_posterior(model) is None or fitted_model(model).stored_draws is not None
     note = Markup()
     if has_posterior and (is_single or analysis.has_training_rows):
         train = None if is_single else (rows.X, rows.y, rows.sample_weight)

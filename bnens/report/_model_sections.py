@@ -10,8 +10,8 @@ from bnens import bayes, diversity, plots
 from bnens._basics.arguments import counted
 from bnens._basics.types import Classifier
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.model.public import Network
-from bnens._estimators.access import count_members, members_of, only_network, without_rule
+from bnens._core.networks.public import Network
+from bnens._estimators.access import count_members, fitted_model, only_network, without_rule
 from bnens.diversity._structural import structural_summary
 from bnens.exceptions import BnensError, ParameterError
 from bnens.interop._graphs import drawn_graph, used_arcs
@@ -41,7 +41,7 @@ def why_no_posterior(model: Classifier) -> str | None:
     Other class shares are no reason: the draws are those of the trained networks, shifted.
     """
     try:
-        for network in members_of(model).as_trained.networks:
+        for network in fitted_model(model).as_trained.networks:
             network.check_posterior()
     except ParameterError as error:
         return str(error)
@@ -114,7 +114,7 @@ def sign_decisions(analysis: Analysis) -> Section | None:
 
 
 def _has_sign_decisions(model: Classifier) -> bool:
-    return bool(members_of(model).decisions) and len(model.schema_.features) > 2 and _can_be_drawn(model)
+    return bool(fitted_model(model).decisions) and len(model.schema_.features) > 2 and _can_be_drawn(model)
 
 
 def drawn_decisions(name: str, model: Classifier) -> Markup:

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from bnens._basics.arguments import counted
 from bnens._basics.types import Classifier
-from bnens._estimators.access import members_of
+from bnens._estimators.access import fitted_model
 from bnens.evaluation._training_rows import can_recognize_rows
 from bnens.interop._graphs import unused_features, used_arcs
 from bnens.report._analysis import Analysis
@@ -118,11 +118,11 @@ def _small_classes(analysis: Analysis) -> Markup | None:
 
 def features_not_used(model: Classifier) -> list[str]:
     """Those left with a single bin or level, and those that are in none of the model's networks."""
-    ensemble = members_of(model)
-    if not ensemble.networks:
-        return [] if ensemble.reads_raw_cells else unused_features(ensemble.schema)
-    used = {name for network in ensemble.networks for arc in used_arcs(network) for name in arc}
-    return [name for name in ensemble.schema.features if name not in used]
+    fitted = fitted_model(model)
+    if not fitted.networks:
+        return [] if fitted.reads_raw_cells else unused_features(fitted.schema)
+    used = {name for network in fitted.networks for arc in used_arcs(network) for name in arc}
+    return [name for name in fitted.schema.features if name not in used]
 
 
 def _unused(analysis: Analysis) -> Markup | None:

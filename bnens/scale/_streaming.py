@@ -16,7 +16,7 @@ from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.targets import LabeledTable
 from bnens._core.data.weights import Weighting
-from bnens._core.model.combining import is_trained
+from bnens._core.nodes.combining import is_trained
 from bnens._estimators.access import (
     can_stream,
     fit_rows,

@@ -7,12 +7,12 @@ import pytest
 import bnens
 from bnens import bayes
 from bnens._core.data.grouping import group_rows
+from bnens._core.families import draws
+from bnens._core.families.draws import SharedDraw
 from bnens._core.learners.forest import draws as forest_draws
-from bnens._core.model import fork
-from bnens._core.model.network import FittedNetwork
-from bnens._core.parameters import draws
-from bnens._core.parameters.draws import SharedDraw
-from bnens._estimators.access import ensemble_of
+from bnens._core.networks import fork
+from bnens._core.networks.network import FittedNetwork
+from bnens._estimators.access import fitted_network_model
 from bnens.bayes import _draws
 from bnens.bayes._training import training_batch
 from tests.helpers import discrete_table
@@ -23,7 +23,7 @@ from tests.helpers import discrete_table
 def test_aodes_networks_draw_what_any_network_would(prior, few_states, monkeypatch):
     monkeypatch.setattr(fork, "_FEW_STATES", few_states)
     X, y = discrete_table(0)
-    ensemble = ensemble_of(bnens.AODEClassifier(prior=prior).fit(X, y))
+    ensemble = fitted_network_model(bnens.AODEClassifier(prior=prior).fit(X, y))
     shared = SharedDraw(training_batch(ensemble, X, y), 5, (0,))
     for rows in (ensemble.encode(X[:1]), ensemble.encode(X)):
         for network in ensemble.networks:
@@ -63,7 +63,7 @@ def test_groups_are_those_of_pandas_in_a_table_too_wide_for_one_key():
     X, y = discrete_table(4, n_rows=50, n_features=60)
     repeats = np.random.default_rng(0).integers(50, size=200)
     X, y = X.iloc[repeats], y.iloc[repeats]
-    batch = training_batch(ensemble_of(bnens.NaiveBayesClassifier(weight_kind="frequency").fit(X, y)), X, y)
+    batch = training_batch(fitted_network_model(bnens.NaiveBayesClassifier(weight_kind="frequency").fit(X, y)), X, y)
     groups = group_rows(batch, batch.encoded.codes)
     np.testing.assert_array_equal(groups.of_row, pd.factorize(repeats)[0])
     np.testing.assert_array_equal(groups.merged.encoded.codes[:, groups.of_row], batch.encoded.codes)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import bnens
-from bnens._core.inference.factors import Factors
+from bnens._core.networks.factors import Factors
 
 
 class RandomNetwork:

@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 import bnens
 from bnens import DecisionClassifier
-from bnens._estimators.access import class_shares, positive_class
+from bnens._estimators.access import class_proportions, positive_class
 from bnens.exceptions import FittingWarning, ModelFileError, ParameterError
 from tests.helpers import discrete_table, mixed_table
 
@@ -103,7 +103,7 @@ def test_a_shifted_naive_bayes_is_bayes_rule_whatever_the_class_weights_and_the_
         support *= counts.div(counts.sum(axis=1), axis=0)[rows[name]].to_numpy().T
     np.testing.assert_allclose(model.predict_proba(rows), normalized(support))
     np.testing.assert_allclose(np.exp(model.predict_log_proba(rows)), normalized(support))
-    np.testing.assert_allclose(class_shares(model), SHARES)
+    np.testing.assert_allclose(class_proportions(model), SHARES)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 import bnens
 from bnens import ANBClassifier, Structure, SubspaceADEClassifier, bayes, interop, plots, scale
-from bnens._core.model.members import PosteriorPool
-from bnens._estimators.access import install, members_of
+from bnens._core.nodes.members import PosteriorPool
+from bnens._estimators.access import fitted_model, install
 from bnens.exceptions import ModelFileError, ParameterError, StructureError
 from bnens.members import member_probabilities
 from tests.helpers import ROOT, discrete_table
@@ -158,7 +158,7 @@ def test_an_unknown_kind_of_member_is_not_saved_as_a_known_one(tmp_path):
             return (super().proba(encoded) + 1) / 4
 
     model = bnens.NaiveBayesClassifier().fit(*discrete_table(0))
-    ensemble = members_of(model)
+    ensemble = fitted_model(model)
     install(model, replace(ensemble, members=(Tempered(ensemble.networks),)))
     with pytest.raises(ModelFileError, match="Tempered is no kind of member"):
         bnens.save(model, tmp_path / "model")

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded, Encoder, RawCells, code_type
 from bnens._core.data.schema import Schema, slot_of
 from bnens._core.data.table import Table
@@ -22,7 +23,7 @@ def family_cells(schema: Schema, encoded: Encoded, family: Sequence[str]) -> tup
     cells = [feature_cells(schema, encoded, name) for name in family]
     complete = np.ones(len(encoded), dtype=bool)
     for name, own in zip(family, cells, strict=True):
-        complete &= ~schema[name].is_hidden(own)
+        complete &= ~schema[name].is_unobserved(own)
     rows = np.flatnonzero(complete)
     if not family:
         return rows, np.empty((0, len(rows)), dtype=encoded.codes.dtype)
@@ -35,7 +36,7 @@ def hide(schema: Schema, encoded: Encoded, names: Iterable[str]) -> Encoded:
         return replace(encoded, raw=replace(encoded.raw, hidden=encoded.raw.hidden | set(names)))
     hidden = Encoded(encoded.codes.copy(), encoded.values.copy())
     for name in names:
-        feature_cells(schema, hidden, name)[:] = schema[name].hidden_cell
+        feature_cells(schema, hidden, name)[:] = schema[name].unobserved_value
     return hidden
 
 
@@ -57,6 +58,39 @@ def narrow_rows(encoded: Encoded, schema: Schema, inner: Schema) -> Encoded:
     discrete = [slot_of(schema, column.name) for column in inner.columns if column.is_discrete]
     continuous = [slot_of(schema, column.name) for column in inner.columns if not column.is_discrete]
     return Encoded(encoded.codes[discrete], encoded.values[continuous])
+
+
+def with_cuts(fine: Column, kept: Sequence[int] | np.ndarray) -> Column:
+    """The column with only the cuts at these positions."""
+    return fine if len(kept) == len(fine.cuts) else replace(fine, cuts=tuple(fine.cuts[i] for i in kept), values=())
+
+
+def coarse_codes(fine: Column, coarse: Column) -> np.ndarray:
+    """For each code of a binned column, its code under a subset of its cuts."""
+    bins = np.searchsorted(coarse.cuts, [*fine.cuts, np.inf])
+    missing_and_unobserved = np.arange(len(coarse.cuts) + 1, coarse.n_states + 1)
+    return np.append(bins, missing_and_unobserved)
+
+
+class Coarsener:
+    """Turns the codes of a `fine` schema into those of a `coarse` one, which has some of the same cuts."""
+
+    def __init__(self, fine: Schema, coarse: Schema, features: tuple[str, ...]) -> None:
+        joined = [name for name in features if len(coarse[name].cuts) < len(fine[name].cuts)]
+        self._lookups = [
+            (
+                slot_of(fine, name),
+                coarse_codes(fine[name], coarse[name]).astype(np.min_scalar_type(fine[name].n_states)),
+            )
+            for name in joined
+        ]
+
+    def __call__(self, encoded: Encoded) -> Encoded:
+        """Only the `features` are recoded, so the others must not be read."""
+        codes = encoded.codes.copy() if self._lookups else encoded.codes
+        for slot, lookup in self._lookups:
+            codes[slot] = lookup.take(codes[slot])
+        return Encoded(codes, encoded.values)
 
 
 def read_raw_cells(raw: RawCells, features: tuple[str, ...], inner: Schema, *, keep_raw: bool) -> Encoded:

@@ -83,11 +83,11 @@ class Column:
         return self.kind != "gaussian"
 
     @property
-    def hidden_cell(self) -> float:
+    def unobserved_value(self) -> float:
         """The code or the value that stands for "unknown"."""
         return self.n_states if self.is_discrete else np.nan
 
-    def is_hidden(self, cells: np.ndarray) -> np.ndarray:
+    def is_unobserved(self, cells: np.ndarray) -> np.ndarray:
         """For encoded cells of this column, whether each is unknown."""
         return cells == self.n_states if self.is_discrete else np.isnan(cells)
 

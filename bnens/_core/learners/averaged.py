@@ -22,10 +22,10 @@ from bnens._core.learners.fitting import Fitting, all_subsets
 from bnens._core.learners.shape_evidence import shape_evidence
 from bnens._core.learners.shapes import hub_structures, rank_features
 from bnens._core.learners.statistics import Statistics, statistics_of
-from bnens._core.model.combining import Rule, is_trained, make_combiner
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.members import PosteriorPool
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.structure import Structure
+from bnens._core.nodes.combining import Rule, is_trained, make_combiner
+from bnens._core.nodes.members import PosteriorPool
+from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import ParameterError
 
 # One of SELECTIONS, or the user's function of the statistics and a member's three features.
@@ -68,7 +68,7 @@ class AveragedLearner:
         self._check_kinds(schema)
         return [scope for subspace in self.subspaces for size in _TABLE_SIZES for scope in all_subsets(subspace, size)]
 
-    def learn(self, fitting: Fitting) -> Ensemble:
+    def learn(self, fitting: Fitting) -> FittedModel:
         self._check_kinds(fitting.schema)
         statistics = statistics_of(fitting)
         subspaces = self._best_first(statistics)
@@ -79,11 +79,11 @@ class AveragedLearner:
             decision = self._decide(fitting, subspace[:3], member)
             members.append(member(decision["shape"], subspace))
             decisions.append({"features": subspace, **decision})
-        ensemble = Ensemble(fitting.counts, tuple(members), tuple(decisions))
+        fitted = FittedModel(fitting.counts, tuple(members), tuple(decisions))
         if not is_trained(self.combiner):
-            return ensemble.with_fixed_rule(self.combiner)
-        outputs, sample = ensemble.held_out_outputs(fitting.rows)
-        return replace(ensemble, combiner=make_combiner(self.combiner, outputs, sample.labels, sample.weights))
+            return fitted.with_fixed_rule(self.combiner)
+        outputs, sample = fitted.held_out_outputs(fitting.rows)
+        return replace(fitted, combiner=make_combiner(self.combiner, outputs, sample.labels, sample.weights))
 
     def _best_first(self, statistics: Statistics) -> list[tuple[str, ...]]:
         """The subspaces, each beginning with the three features that get the arcs."""

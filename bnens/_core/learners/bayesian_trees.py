@@ -7,15 +7,15 @@ import numpy as np
 
 from bnens._core.counts.counts import Counts, Scope
 from bnens._core.data.schema import Schema
+from bnens._core.families.dirichlet import table_posterior
+from bnens._core.families.priors import Prior
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import Fitting, all_subsets
 from bnens._core.learners.tree_distribution import TreeDistribution
 from bnens._core.learners.trees import tree_structure
-from bnens._core.model.members import PosteriorPool
-from bnens._core.model.tree_average import TreeAverage
-from bnens._core.parameters.dirichlet import table_posterior
-from bnens._core.parameters.priors import Prior
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.structure import Structure
+from bnens._core.nodes.members import PosteriorPool
+from bnens._core.nodes.tree_average import TreeAverage
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bnens._core.data.schema import Schema, position_of, resolve_feature
-from bnens._core.parameters.posteriors import can_be_parent, check_arcs
-from bnens._core.parameters.structure import Structure
+from bnens._core.families.posteriors import can_be_parent, check_arcs
+from bnens._core.networks.structure import Structure
 from bnens.exceptions import StructureError
 
 Arc = tuple[str, str]

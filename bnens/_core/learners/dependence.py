@@ -7,10 +7,10 @@ from bnens._basics.limits import MAX_A2DE_FEATURES
 from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import Schema
 from bnens._core.learners.fitting import Fitting, all_subsets
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.one_dependence import JointPool
-from bnens._core.model.two_dependence import PairPool
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.structure import Structure
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.one_dependence import JointPool
+from bnens._core.nodes.two_dependence import PairPool
 from bnens.exceptions import StructureError
 
 
@@ -30,11 +30,11 @@ class OneDependenceLearner:
             )
         return all_subsets(schema.features, self.n_parents + 1)
 
-    def learn(self, fitting: Fitting) -> Ensemble:
+    def learn(self, fitting: Fitting) -> FittedModel:
         features = fitting.schema.features
         counts = fitting.need(self.possible_scopes(fitting.schema))
         aode = JointPool(fitting.network(Structure.naive(features)), self.min_support, self.weighting)
         pool = PairPool(aode) if self.n_parents == 2 and len(features) > 1 else aode
         for network in pool.networks:
             network.check_mode()
-        return Ensemble(counts, (pool,))
+        return FittedModel(counts, (pool,))

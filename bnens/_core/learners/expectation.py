@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 from bnens._core.counts.counting import Tally
 from bnens._core.counts.counts import stored_keys, weighting_of, with_origin, with_weighting
 from bnens._core.data.encoding import Batch
-from bnens._core.model.counted import CountedNetwork
-from bnens._core.parameters.gaussian_priors import KnownVariance
+from bnens._core.families.gaussian_priors import KnownVariance
+from bnens._core.networks.counted import CountedNetwork
 
 
 def em_steps(network: CountedNetwork, labeled: Batch, unlabeled: Batch) -> Iterator[tuple[CountedNetwork, float]]:

@@ -21,11 +21,11 @@ from bnens._core.counts.counts import (
 )
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
-from bnens._core.model.counted import CountedNetwork, families
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.parameters.posteriors import check_arcs
-from bnens._core.parameters.priors import Prior
-from bnens._core.parameters.structure import Structure
+from bnens._core.families.posteriors import check_arcs
+from bnens._core.families.priors import Prior
+from bnens._core.networks.counted import CountedNetwork, families
+from bnens._core.networks.structure import Structure
+from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import StructureError
 
 
@@ -88,7 +88,7 @@ class Fitting:
 class ModelLearner(Protocol):
     """What an estimator runs. It chooses structures through `Statistics`, and says how they are pooled."""
 
-    def learn(self, fitting: Fitting) -> Ensemble: ...
+    def learn(self, fitting: Fitting) -> FittedModel: ...
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         """The tables that `partial_fit` must count from the first chunk on, as `learn` may later ask for them."""
@@ -123,7 +123,7 @@ def keys_to_store(schema: Schema, scopes: Iterable[Scope]) -> list[Key]:
     return [key for key in keys if key not in margins]
 
 
-def learn_first_chunk(learner: ModelLearner, fitting: Fitting) -> Ensemble:
+def learn_first_chunk(learner: ModelLearner, fitting: Fitting) -> FittedModel:
     keys = keys_to_store(fitting.schema, learner.possible_scopes(fitting.schema))
     advice = "partial_fit counts every table that the model might choose, so name its features or use fit."
     check_cells(fitting.schema, [split_kinds(fitting.schema, key)[0] for key in keys], advice)
@@ -138,7 +138,7 @@ def add_chunk(counts: Counts, rows: Rows) -> Counts:
     return chunk + counts if rows.weighting is not None and rows.weighting.kind == "importance" else counts + chunk
 
 
-def relearn(learner: ModelLearner, fitting: Fitting) -> Ensemble | None:
+def relearn(learner: ModelLearner, fitting: Fitting) -> FittedModel | None:
     """The model of all the chunks so far; None if that needs a table that was not counted from the start."""
     try:
         scopes = list(learner.possible_scopes(fitting.schema))

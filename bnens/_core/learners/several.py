@@ -7,18 +7,18 @@ from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import Schema
 from bnens._core.learners.fitting import Fitting
 from bnens._core.learners.single import Learner, SingleNetwork, run_learner
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.members import PosteriorPool
+from bnens._core.nodes.members import PosteriorPool
+from bnens._core.nodes.model import FittedModel
 
 
 @dataclass(frozen=True)
 class SeveralNetworks:
     learners: Sequence[Learner]
 
-    def learn(self, fitting: Fitting) -> Ensemble:
+    def learn(self, fitting: Fitting) -> FittedModel:
         structures = [structure for learner in self.learners for structure in run_learner(learner, fitting)]
         members = tuple(PosteriorPool((network,)) for network in fitting.networks(structures))
-        return Ensemble(fitting.counts, members)
+        return FittedModel(fitting.counts, members)
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         return [scope for learner in self.learners for scope in SingleNetwork(learner).possible_scopes(schema)]

@@ -21,10 +21,10 @@ from bnens._core.counts.counts import (
     present,
     split_kinds,
 )
+from bnens._core.families.priors import Prior
 from bnens._core.learners.shapes import hub_structures
-from bnens._core.model.counted import CountedNetwork
-from bnens._core.parameters.priors import Prior
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.counted import CountedNetwork
+from bnens._core.networks.structure import Structure
 
 # Of a collider, a fork, a single arc and none. Each arc halves them, so that rows too few to tell claim no collider.
 _PRIOR_ODDS = (1, 1, 2, 4)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from bnens._core.counts.counts import Counts, Scope, split_kinds
 from bnens._core.counts.information import relevance
 from bnens._core.data.schema import Schema
+from bnens._core.families.posteriors import can_be_parent, check_arcs
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.learners.statistics import Statistics
-from bnens._core.model.counted import families
-from bnens._core.parameters.posteriors import can_be_parent, check_arcs
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.counted import families
+from bnens._core.networks.structure import Structure
 
 SHAPES = ("fork", "collider", "chain")
 

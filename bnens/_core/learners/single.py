@@ -8,8 +8,7 @@ from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.learners.fitting import Fitting
 from bnens._core.learners.statistics import Statistics, statistics_of
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.parameters.graph_forms import (
+from bnens._core.networks.graph_forms import (
     graph_parents,
     is_arc_list,
     is_graph,
@@ -17,7 +16,8 @@ from bnens._core.parameters.graph_forms import (
     string_parents,
     without_class,
 )
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.structure import Structure
+from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import StructureError
 
 Learner = Callable[[Statistics], Structure | Sequence[Structure]]
@@ -30,12 +30,12 @@ class SingleNetwork:
     learner: Learner
     extra_features: Sequence[str] = ()
 
-    def learn(self, fitting: Fitting) -> Ensemble:
+    def learn(self, fitting: Fitting) -> FittedModel:
         structures = run_learner(self.learner, fitting)
         if len(structures) > 1:
             raise StructureError(f"The learner returned {len(structures)} structures, but this model is one network.")
         structure = with_features(structures[0], self.extra_features)
-        return Ensemble.single(*fitting.networks([structure]))
+        return FittedModel.single(*fitting.networks([structure]))
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         """Our learners say what they may ask for. A plain function keeps what it asked of the first chunk."""

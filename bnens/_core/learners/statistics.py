@@ -22,10 +22,10 @@ from bnens._core.data.preparing import prepare
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.schema import Schema, learn_schema, make_encoder, resolve_feature
 from bnens._core.data.targets import LabeledTable
+from bnens._core.families.posteriors import check_arcs, feature_posterior
+from bnens._core.families.priors import as_prior
 from bnens._core.learners.fitting import Fitting, all_subsets
-from bnens._core.parameters.posteriors import check_arcs, feature_posterior
-from bnens._core.parameters.priors import as_prior
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.structure import Structure
 from bnens.exceptions import StructureError
 
 # Asked for one table, it counts all those of as many features, if they are no more than this.

@@ -10,13 +10,13 @@ from bnens._core.counts.counts import Counts, Scope, has_moments, present
 from bnens._core.counts.information import DECIMALS, arc_information
 from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema
+from bnens._core.families.posteriors import can_be_parent
 from bnens._core.learners.branchings import NO_PARENT, best_branching, rerooted, spanning_tree
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.learners.shapes import rank_features
 from bnens._core.learners.statistics import Statistics
-from bnens._core.parameters.posteriors import can_be_parent
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.structure import Structure
 
 CRITERIA = ("loglik", "bic", "aic")
 _PENALIZED_DECIMALS = 6

@@ -14,8 +14,8 @@ from bnens._core.data.cells import unknown_rows
 from bnens._core.data.encoding import Batch
 from bnens._core.data.sampling import sample_keeping_rare_classes
 from bnens._core.data.schema import Schema
-from bnens._core.inference.hiding import WithoutEach
-from bnens._core.model.potentials import AddingMember, PotentialSum
+from bnens._core.networks.hiding import WithoutEach
+from bnens._core.nodes.potentials import AddingMember, PotentialSum
 
 # The rows that are examined: about so many, while rows times classes times features stay under the last figure.
 _LEAST_ROWS, _USUAL_ROWS, _MOST_SCORES = 20, 1000, 2_000_000
@@ -68,7 +68,7 @@ def with_unknown_values(whole: PotentialSum, examined: Examined) -> PotentialSum
     tables = list(whole.tables)
     for line, shift in zip(lines, shifts, strict=True):
         table = tables[own_table[features[line]]]
-        unknown = table.with_hidden_states()[:, -1] + shift
+        unknown = table.with_unobserved_states()[:, -1] + shift
         tables[own_table[features[line]]] = replace(table, unknown=unknown - unknown.mean())
     return replace(whole, tables=tuple(tables))
 

@@ -13,8 +13,8 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.learning import KEEPING_NUMBERS
 from bnens._core.data.schema import learn_schema
 from bnens._core.data.targets import LabeledTable
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.state import State, require
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.state import State, require
 from bnens._estimators.base import ModelStore, StagedClassifier
 from bnens._estimators.docstrings import shared
 from bnens._estimators.foreign import ForeignMember, MatrixInput
@@ -142,17 +142,17 @@ class NegativeCorrelationClassifier(StagedClassifier):
         self.output_weights_ = random.uniform(-0.5, 0.5, (n_members, len(schema.classes), n_hidden + 1))
         self._seed, self.n_iter_ = int(random.randint(2**31)), 0
 
-    def _members(self) -> Ensemble:
+    def _members(self) -> FittedModel:
         schema, input_format = self._view.schema, MatrixInput(self._view, standardize=True)
         members = []
         for hidden, output in zip(self.hidden_weights_, self.output_weights_, strict=True):
             predict = partial(_probabilities, hidden, output)
             members.append(ForeignMember(predict, input_format, np.arange(len(schema.columns))))
-        return Ensemble(Counts(schema), tuple(members))
+        return FittedModel(Counts(schema), tuple(members))
 
-    def _install(self, ensemble: Ensemble) -> Self:
-        self.combiner_ = ensemble.combiner
-        return super()._install(ensemble)
+    def _install(self, fitted: FittedModel) -> Self:
+        self.combiner_ = fitted.combiner
+        return super()._install(fitted)
 
     def _state(self, store: ModelStore) -> State:
         return {

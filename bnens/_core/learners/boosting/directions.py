@@ -17,7 +17,7 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, position_of, resolve_feature
 from bnens._core.decisions.arguments import class_position
-from bnens._core.model.ensemble import Ensemble
+from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import FittingWarning, ParameterError
 
 _CHECKED_ROWS = 20_000
@@ -63,18 +63,18 @@ def read_directions(monotone: Any, schema: Schema, positive: Any = None) -> np.n
     return -directions if is_about_first else directions
 
 
-def warn_of_erased_features(ensemble: Ensemble, directions: np.ndarray, sample: Batch) -> None:
+def warn_of_erased_features(fitted: FittedModel, directions: np.ndarray, sample: Batch) -> None:
     """Warn of each constrained feature that the model hardly uses, because its training rows go the other way.
 
     `sample` holds some or all of those rows, as the ensemble's schema encodes them.
     """
     if not directions.any():
         return
-    schema, sample = ensemble.schema, sample.take(uniform_sample(len(sample), _CHECKED_ROWS, seed=0))
+    schema, sample = fitted.schema, sample.take(uniform_sample(len(sample), _CHECKED_ROWS, seed=0))
     weights = independent_weights(sample.labels, sample.weights, sample.groups)
-    answers = ensemble.scores_without_each(sample.encoded)
+    answers = fitted.scores_without_each(sample.encoded)
     # Class weights moved the model's prior away from that of these rows.
-    log_odds = np.diff(answers.known - np.log(prior_factors(ensemble.counts)))[:, 0]
+    log_odds = np.diff(answers.known - np.log(prior_factors(fitted.counts)))[:, 0]
     probabilities = expit(log_odds)
     residuals, curvatures = weights * (sample.labels - probabilities), weights * probabilities * (1 - probabilities)
     changes = dict(zip(answers.features, np.diff(answers.hidden - answers.known)[..., 0], strict=True))

@@ -25,8 +25,8 @@ from bnens._core.learners.boosting.split_tables import SplitTables
 from bnens._core.learners.boosting.start import Start, forest_start, log_prior
 from bnens._core.learners.forest.units import has_frequencies, unit_order
 from bnens._core.learners.unknown_values import Examined, with_unknown_values
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.potentials import PotentialSum, PotentialTable
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.potentials import PotentialSum, PotentialTable
 from bnens.exceptions import DataError, FittingWarning
 
 # The tables are chosen on at most so many rows times classes, which bounds the memory, and are refined on the rest.
@@ -50,7 +50,7 @@ class Request:
 
 @dataclass(frozen=True)
 class BoostedForest:
-    ensemble: Ensemble
+    fitted: FittedModel
     importances: np.ndarray
     n_rounds: int
     held_out_log_loss: float
@@ -75,12 +75,12 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     # Class weights add no evidence. They only move the class prior.
     factors = prior_factors(counts)
     member = replace(member, whole_tables=replace(whole_tables, intercept=whole_tables.intercept + np.log(factors)))
-    ensemble = Ensemble(counts, (member,))
-    warn_of_erased_features(ensemble, request.directions, sample)
+    fitted = FittedModel(counts, (member,))
+    warn_of_erased_features(fitted, request.directions, sample)
     held_out = _held_out_figures(boosted, batch, factors)
     moves = examined.moves()
     importances = np.array([moves.get(name, 0.0) for name in schema.features]) / (sum(moves.values()) or 1.0)
-    return BoostedForest(ensemble, importances, boosted.n_rounds, *held_out)
+    return BoostedForest(fitted, importances, boosted.n_rounds, *held_out)
 
 
 def _sample(schema: Schema, rows: Rows, seed: int) -> Batch:

@@ -9,15 +9,15 @@ import numpy as np
 from bnens._core.counts.counts import Counts, present, with_weighting
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
-from bnens._core.inference.hiding import WithoutEach, lines_of
 from bnens._core.learners.boosting.loss import to_logs
 from bnens._core.learners.boosting.network import SplitNetwork
 from bnens._core.learners.boosting.split_tables import SplitTables
 from bnens._core.learners.forest.member import ForestMember
 from bnens._core.learners.forest.out_of_bag import LEAST_PROBABILITY, Pools
-from bnens._core.model.network import FittedNetwork, SavedTables
-from bnens._core.model.potentials import AddingMember, PotentialSum
-from bnens._core.model.state import ArrayStore, Loading, State
+from bnens._core.networks.hiding import WithoutEach, lines_of
+from bnens._core.networks.network import FittedNetwork, SavedTables
+from bnens._core.nodes.potentials import AddingMember, PotentialSum
+from bnens._core.nodes.state import ArrayStore, Loading, State
 
 
 def feature_margins(counts: Counts) -> list[np.ndarray]:

@@ -11,14 +11,14 @@ from bnens._basics.arguments import listing
 from bnens._basics.limits import MAX_DENSE_CELLS
 from bnens._core.counts.counts import Counts
 from bnens._core.counts.layout import table_cells
+from bnens._core.data.cells import coarse_codes, with_cuts
 from bnens._core.data.columns import Column
+from bnens._core.families.draws import safe_log
+from bnens._core.families.posteriors import Parameters
+from bnens._core.families.priors import Prior
 from bnens._core.learners.boosting.loss import to_logs
 from bnens._core.learners.boosting.split_tables import SplitTables, Table, split_bits
-from bnens._core.learners.forest.binning import coarse_codes, with_cuts
-from bnens._core.model.given import ClassFittedNetwork, GivenNetwork, fully_connected
-from bnens._core.parameters.draws import safe_log
-from bnens._core.parameters.posteriors import Parameters
-from bnens._core.parameters.priors import Prior
+from bnens._core.networks.given import ClassFittedNetwork, GivenNetwork, fully_connected
 from bnens.exceptions import StructureError
 
 

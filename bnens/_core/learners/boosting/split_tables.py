@@ -15,7 +15,7 @@ import numpy as np
 from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
 from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.loss import score_width
-from bnens._core.model.state import ArrayStore, State, require
+from bnens._core.nodes.state import ArrayStore, State, require
 
 MOST_SPLITS = 8
 _CELL_MASK = 2**MOST_SPLITS - 1

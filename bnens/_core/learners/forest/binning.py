@@ -1,12 +1,11 @@
 """A member's own random cuts, chosen among the fine ones that all members share."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from bnens._basics.kernel import inner_kernel, kernel
+from bnens._core.data.cells import with_cuts
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 
@@ -33,22 +32,10 @@ def random_cuts(
     return with_cuts(column, np.flatnonzero(starts) - 1)
 
 
-def with_cuts(fine: Column, kept: Sequence[int] | np.ndarray) -> Column:
-    """The column with only the cuts at these positions."""
-    return fine if len(kept) == len(fine.cuts) else replace(fine, cuts=tuple(fine.cuts[i] for i in kept), values=())
-
-
 def best_cut_surplus(column: Column, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
     """The bits that the best single cut gains beyond its price. Noise gains b bits about once in 2^b times."""
     cumulative = _cumulative_counts(codes, len(column.cuts) + 1, np.zeros_like(codes), labels, weights)
     return float(_first_surplus(cumulative).max())
-
-
-def coarse_codes(fine: Column, coarse: Column) -> np.ndarray:
-    """For each code of a binned column, its code under a subset of its cuts."""
-    bins = np.searchsorted(coarse.cuts, [*fine.cuts, np.inf])
-    missing_and_hidden = np.arange(len(coarse.cuts) + 1, coarse.n_states + 1)
-    return np.append(bins, missing_and_hidden)
 
 
 def _cumulative_counts(

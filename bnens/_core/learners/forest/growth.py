@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnens._basics.kernel import inner_kernel, kernel
+from bnens._core.families.priors import HALF_ROWS_PER_STATE, USUAL_PER_STATE
 from bnens._core.learners.forest.units import Units
-from bnens._core.parameters.priors import HALF_ROWS_PER_STATE, USUAL_PER_STATE
 
 # What a feature must gain to be in a network, in units of one row's Brier score.
 _ENTRY_PRICE = 0.3

@@ -11,22 +11,23 @@ from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import Counts, stored_tables, with_weighting
 from bnens._core.counts.layout import table_cells
 from bnens._core.counts.sparse import SparseTable
+from bnens._core.data.cells import Coarsener, coarse_codes
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.data.threads import map_threads
 from bnens._core.data.weights import Weighting
-from bnens._core.learners.forest.binning import coarse_codes, random_cuts
+from bnens._core.families.priors import DEFAULT_STRENGTH, USUAL_PER_STATE, BackOff, Prior
+from bnens._core.learners.forest.binning import random_cuts
 from bnens._core.learners.forest.growth import NO_FACTOR, Sample, grow, held_out_prior
-from bnens._core.learners.forest.member import ForestMember, Recoder, SparseNetwork
+from bnens._core.learners.forest.member import ForestMember, SparseNetwork
 from bnens._core.learners.forest.screening import screen
 from bnens._core.learners.forest.smoothing import FEW_LEVELS, choose_strength
 from bnens._core.learners.forest.units import Units, has_frequencies, unit_order
-from bnens._core.model.counted import families
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.parameters.priors import DEFAULT_STRENGTH, USUAL_PER_STATE, BackOff, Prior
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.counted import families
+from bnens._core.networks.structure import Structure
+from bnens._core.nodes.model import FittedModel
 
 # The sample has this many rows, or so many for each class if that is more and its cells allow it.
 _SAMPLE_ROWS = 30_000
@@ -58,7 +59,7 @@ class Plan:
 
 def learn_forest(
     schema: Schema, rows: Rows, n_members: int, max_parents: int, seed: int, n_jobs: int | None
-) -> tuple[Ensemble, np.ndarray]:
+) -> tuple[FittedModel, np.ndarray]:
     """The forest, and the importance of each feature."""
     check_single_features(schema)
     sample = rows.selection_sample(sample_size(schema), seed)
@@ -71,7 +72,7 @@ def learn_forest(
     importances = np.sum([plan.credit for plan in plans], axis=0)
     if importances.sum() != 0:
         importances /= importances.sum()
-    return Ensemble(overall, members), importances
+    return FittedModel(overall, members), importances
 
 
 def count_forest(
@@ -260,7 +261,7 @@ class _MemberTally:
 
     def __init__(self, forest_schema: Schema, plan: Plan) -> None:
         self._schema = plan.schema
-        self._recode = Recoder(forest_schema, plan.schema, plan.structure.features)
+        self._recode = Coarsener(forest_schema, plan.schema, plan.structure.features)
         scopes = [(), *families(plan.structure)]
         self._tallies = [Tally(plan.schema, group) for group in _group_scopes(plan.schema, scopes)]
 

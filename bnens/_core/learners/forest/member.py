@@ -9,27 +9,26 @@ import numpy as np
 from bnens._basics.limits import MAX_DENSE_CELLS
 from bnens._core.counts.counts import weighting_of, with_weighting
 from bnens._core.counts.layout import padded_shape, table_cells
-from bnens._core.data.cells import feature_cells, unknown_rows
+from bnens._core.data.cells import Coarsener, feature_cells, unknown_rows
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema, slot_of
-from bnens._core.inference.hiding import WithoutEach
-from bnens._core.inference.scoring import normalize
-from bnens._core.learners.forest.binning import coarse_codes
+from bnens._core.families.dirichlet import BackOffPosterior
+from bnens._core.families.draws import SharedDraw
+from bnens._core.families.posteriors import Parameters, Posterior
+from bnens._core.families.priors import BackOff
 from bnens._core.learners.forest.draws import shared_log_joint, sparse_log_joint
 from bnens._core.learners.forest.hiding import probabilities_without_each
 from bnens._core.learners.forest.state import read_sparse_counts, write_sparse_counts
 from bnens._core.learners.forest.trie import BackOffScorer
-from bnens._core.model.counted import CountedNetwork
-from bnens._core.model.joints import Joints
-from bnens._core.model.log_tables import LogTables
-from bnens._core.model.members import Member
-from bnens._core.model.network import FittedNetwork
-from bnens._core.model.state import ArrayStore, Loading, State, read_structure, require, write_structure
-from bnens._core.parameters.dirichlet import BackOffPosterior
-from bnens._core.parameters.draws import SharedDraw
-from bnens._core.parameters.posteriors import Parameters, Posterior
-from bnens._core.parameters.priors import BackOff
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.counted import CountedNetwork
+from bnens._core.networks.hiding import WithoutEach
+from bnens._core.networks.log_tables import LogTables
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.scoring import normalize
+from bnens._core.networks.structure import Structure
+from bnens._core.nodes.joints import Joints
+from bnens._core.nodes.members import Member
+from bnens._core.nodes.state import ArrayStore, Loading, State, read_structure, require, write_structure
 from bnens.exceptions import StructureError
 
 
@@ -116,27 +115,6 @@ class SparseNetwork(CountedNetwork):
             )
 
 
-class Recoder:
-    """Turns the codes of the forest's schema into those of a member's."""
-
-    def __init__(self, fine: Schema, coarse: Schema, features: tuple[str, ...]) -> None:
-        joined = [name for name in features if len(coarse[name].cuts) < len(fine[name].cuts)]
-        self._lookups = [
-            (
-                slot_of(fine, name),
-                coarse_codes(fine[name], coarse[name]).astype(np.min_scalar_type(fine[name].n_states)),
-            )
-            for name in joined
-        ]
-
-    def __call__(self, encoded: Encoded) -> Encoded:
-        """Only the member's own features are recoded."""
-        codes = encoded.codes.copy() if self._lookups else encoded.codes
-        for slot, lookup in self._lookups:
-            codes[slot] = lookup.take(codes[slot])
-        return Encoded(codes, encoded.values)
-
-
 @dataclass(frozen=True, eq=False)
 class ForestMember(Member):
     saved_as = "sparse"
@@ -180,5 +158,5 @@ class ForestMember(Member):
         return cls(SparseNetwork(read_structure(state["structure"], schema), counts, saved.prior).checked(), schema)
 
     @cached_property
-    def _recode(self) -> Recoder:
-        return Recoder(self.forest_schema, self.network.schema, self.network.structure.features)
+    def _recode(self) -> Coarsener:
+        return Coarsener(self.forest_schema, self.network.schema, self.network.structure.features)

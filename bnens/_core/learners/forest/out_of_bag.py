@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bnens._basics.progress import track
+from bnens._core.data.cells import Coarsener
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.sampling import sample_keeping_rare_classes
@@ -19,7 +20,6 @@ from bnens._core.data.schema import Schema, position_of
 from bnens._core.data.threads import map_threads
 from bnens._core.learners.forest.growth import Sample, held_out_factors, held_out_prior
 from bnens._core.learners.forest.learner import Plan, Planner, sample_size
-from bnens._core.learners.forest.member import Recoder
 from bnens._core.learners.forest.units import Units
 
 N_FOLDS, _HELD_FOLDS = 5, 2
@@ -91,7 +91,7 @@ def plan_and_score(
 def _held_out_probabilities(schema: Schema, plan: Plan, planner: Planner, batch: Batch, n_scored: int) -> np.ndarray:
     """The member's posterior (n_scored, n_classes) of the first rows, each left out of tables that count all."""
     structure, n_classes = plan.structure, len(schema.classes)
-    codes = Recoder(schema, plan.schema, structure.features)(batch.encoded).codes
+    codes = Coarsener(schema, plan.schema, structure.features)(batch.encoded).codes
     sizes = np.array([column.n_states for column in plan.schema.columns])
     units = Units.of(batch, planner.are_frequencies)
     logs = np.log(held_out_prior(units, n_classes, n_scored))

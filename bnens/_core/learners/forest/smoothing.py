@@ -6,8 +6,8 @@ all, and a level seen a few times, in one class by chance, would decide the answ
 
 import numpy as np
 
+from bnens._core.families.priors import DEFAULT_STRENGTH
 from bnens._core.learners.forest.growth import Sample, held_out_factors, held_out_prior
-from bnens._core.parameters.priors import DEFAULT_STRENGTH
 
 # A category with no more levels than this keeps the default strength.
 FEW_LEVELS = 30

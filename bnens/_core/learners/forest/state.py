@@ -9,10 +9,10 @@ from bnens._core.counts.counting import check_cells
 from bnens._core.counts.counts import Counts, stored_tables
 from bnens._core.counts.layout import padded_shape, table_cells
 from bnens._core.counts.sparse import SparseTable
+from bnens._core.data.cells import with_cuts
 from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema
-from bnens._core.learners.forest.binning import with_cuts
-from bnens._core.model.state import ArrayStore, State, read_key, require, write_features
+from bnens._core.nodes.state import ArrayStore, State, read_key, require, write_features
 
 
 def write_sparse_counts(counts: Counts, forest_schema: Schema, arrays: ArrayStore) -> State:

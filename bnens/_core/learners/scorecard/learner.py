@@ -10,21 +10,21 @@ import numpy as np
 from bnens._basics.progress import track
 from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import Counts, prior_factors, with_weighting
+from bnens._core.data.cells import coarse_codes
 from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.encoding import Batch, code_type
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.directions import warn_of_erased_features
 from bnens._core.learners.boosting.loss import score_width, to_logs, to_scores
-from bnens._core.learners.forest.binning import coarse_codes
 from bnens._core.learners.scorecard.cuts import coarse_column
 from bnens._core.learners.scorecard.pairs import best_pairs
 from bnens._core.learners.scorecard.rare_states import with_rare_states_bounded
 from bnens._core.learners.scorecard.solving import Card, Regression
 from bnens._core.learners.scorecard.terms import LEAST_ROWS, Term, feature_term, merged_term, monotone_term
 from bnens._core.learners.unknown_values import Examined, with_unknown_values
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.model.potentials import PotentialSum, PotentialTable
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.potentials import PotentialSum, PotentialTable
 
 # The quantile bins among whose cuts the scorecard picks its own.
 FINE_BINS = 64
@@ -61,7 +61,7 @@ class ScorecardOptions:
     n_jobs: int | None
 
 
-def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ensemble:
+def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> FittedModel:
     """One member, under a schema that has a few of the cuts of `fine`."""
     check_single_features(fine)
     n_tables = len(fine.columns) + min(options.n_pairs, math.comb(min(len(fine.columns), _MOST_PAIRED_FEATURES), 2))
@@ -77,7 +77,7 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ense
         terms[position] = monotone_term(term, schema.columns[position], direction, _cell_counts(term, sample))
     card = Regression(sample, terms).solve(Card(card.intercept, tuple(terms)), _FINAL_STEPS)
     if options.directions.any():  # while an erased feature still has its bins
-        unmerged = Ensemble(Counts(schema), (_member(schema, card, sample, options.directions),))
+        unmerged = FittedModel(Counts(schema), (_member(schema, card, sample, options.directions),))
         warn_of_erased_features(unmerged, options.directions, as_given)
     merged, card = _without_flat_steps(schema, card, options.fixed)
     counts = with_weighting(Counts(merged, {(): rows.total(Tally(fine, [()])).table()}), rows.weighting)
@@ -87,7 +87,7 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Ense
     member = with_rare_states_bounded(member, sample, options.directions)
     # Class weights add no evidence. They only move the class prior.
     shift = to_logs(to_scores(np.log(prior_factors(counts))))
-    return Ensemble(counts, (replace(member, intercept=member.intercept + shift),))
+    return FittedModel(counts, (replace(member, intercept=member.intercept + shift),))
 
 
 def _independent(sample: Batch) -> Batch:

@@ -10,7 +10,7 @@ from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import position_of, slot_of
 from bnens._core.learners.boosting.loss import score_width, to_scores
-from bnens._core.model.potentials import PotentialSum, PotentialTable
+from bnens._core.nodes.potentials import PotentialSum, PotentialTable
 
 
 def scored_classes(member: PotentialSum) -> tuple[Label, ...]:
@@ -25,7 +25,7 @@ def table_name(table: PotentialTable) -> str:
 
 def table_points(table: PotentialTable) -> np.ndarray:
     """(n_states + 1, ..., width), where each feature's last slot is for an unknown cell."""
-    return to_scores(np.moveaxis(table.with_hidden_states(), 0, -1))
+    return to_scores(np.moveaxis(table.with_unobserved_states(), 0, -1))
 
 
 def bin_labels(column: Column) -> tuple[Label, ...]:

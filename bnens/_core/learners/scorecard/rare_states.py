@@ -7,7 +7,7 @@ import numpy as np
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import position_of
 from bnens._core.learners.boosting.directions import n_ordered_states
-from bnens._core.model.potentials import PotentialSum
+from bnens._core.nodes.potentials import PotentialSum
 
 
 def with_rare_states_bounded(member: PotentialSum, sample: Batch, directions: np.ndarray) -> PotentialSum:

@@ -10,12 +10,9 @@ from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import Counts, present
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
-from bnens._core.learners.forest.growth import Smoothing, smooth_held_out
-from bnens._core.learners.forest.units import Units, unit_order
-from bnens._core.learners.search.moves import Changes, Family, changed
-from bnens._core.parameters.dirichlet import class_posterior
-from bnens._core.parameters.expert_tables import ExpertTable, feature_pseudo_counts
-from bnens._core.parameters.priors import (
+from bnens._core.families.dirichlet import class_posterior
+from bnens._core.families.expert_tables import ExpertTable, feature_pseudo_counts
+from bnens._core.families.priors import (
     HALF_ROWS_PER_STATE,
     BackOff,
     Prior,
@@ -25,6 +22,9 @@ from bnens._core.parameters.priors import (
     general_prior,
     own_tables,
 )
+from bnens._core.learners.forest.growth import Smoothing, smooth_held_out
+from bnens._core.learners.forest.units import Units, unit_order
+from bnens._core.learners.search.moves import Changes, Family, changed
 
 # What a feature or an arc must gain, in nats. The best of many useless ones gains a little by chance.
 PRICE = 2.0

@@ -8,10 +8,10 @@ from scipy.special import gammaln, xlogy
 
 from bnens._core.counts.counts import Counts, Key, present
 from bnens._core.data.schema import Schema
+from bnens._core.families.posteriors import feature_posterior
+from bnens._core.families.priors import BDeu, Prior
 from bnens._core.learners.search.moves import Changes, Family, changed
-from bnens._core.parameters.posteriors import feature_posterior
-from bnens._core.parameters.priors import BDeu, Prior
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.structure import Structure
 
 
 class JointScore:

@@ -11,6 +11,7 @@ from bnens._core.counts.counts import Counts, Key, Scope
 from bnens._core.counts.layout import table_cells
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema, position_of
+from bnens._core.families.priors import USUAL_PER_STATE, BackOff
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import Fitting, all_subsets, keys_to_store
 from bnens._core.learners.forest.units import has_frequencies
@@ -18,10 +19,9 @@ from bnens._core.learners.search.climbing import Step, climb, climb_by_superpare
 from bnens._core.learners.search.held_out import HeldOutScore
 from bnens._core.learners.search.joint import JointScore
 from bnens._core.learners.search.moves import Families, Score, SearchSpace
-from bnens._core.model.counted import CountedNetwork, families
-from bnens._core.model.ensemble import Ensemble
-from bnens._core.parameters.priors import USUAL_PER_STATE, BackOff
-from bnens._core.parameters.structure import Structure
+from bnens._core.networks.counted import CountedNetwork, families
+from bnens._core.networks.structure import Structure
+from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import StructureError
 
 CRITERIA = ("loo", "bic", "bdeu")
@@ -66,7 +66,7 @@ class SearchLearner:
             )
         return scopes
 
-    def learn(self, fitting: Fitting) -> Ensemble:
+    def learn(self, fitting: Fitting) -> FittedModel:
         schema, required = fitting.schema, self.constraints.required_parents()
         first = [(*required.get(name, ()), name) for name in schema.features if schema[name].is_discrete]
         check_cells(schema, first, "Drop identifier columns, merge rare levels, or require fewer arcs.")
@@ -77,7 +77,7 @@ class SearchLearner:
                 return self._search(fitting, held_out)
         return self._search(fitting, JointScore(schema, self._counter(fitting), self.criterion, fitting.prior))
 
-    def _search(self, fitting: Fitting, score: Score) -> Ensemble:
+    def _search(self, fitting: Fitting, score: Score) -> FittedModel:
         space = self._space(fitting.schema, score)
         score.apply(space.first_families())
         if self.moves == "arcs":
@@ -85,9 +85,9 @@ class SearchLearner:
         else:
             steps = list(climb(replace(space, candidates={}), score))
             steps.extend(climb_by_superparents(space, score))
-        ensemble = Ensemble.single(self._counted_network(fitting, score.families))
+        fitted = FittedModel.single(self._counted_network(fitting, score.families))
         self.record([_recorded(step, fitting.schema) for step in steps])
-        return ensemble
+        return fitted
 
     def _space(self, schema: Schema, score: Score) -> SearchSpace:
         """`score` must still be of the empty network, so that a feature's gain is its relevance."""

@@ -7,9 +7,9 @@ import pytest
 import bnens
 from bnens import ANBClassifier, BackOff
 from bnens._core.data.encoding import Batch
+from bnens._core.families.priors import USUAL_PER_STATE
 from bnens._core.learners.forest.growth import NO_FACTOR, Sample, grow, held_out_factors, held_out_prior
 from bnens._core.learners.forest.units import Units
-from bnens._core.parameters.priors import USUAL_PER_STATE
 from tests.helpers import discrete_table
 
 

@@ -9,10 +9,10 @@ import pytest
 import bnens
 from bnens import ANBClassifier, BackOff, BDeu, HillClimbingClassifier, Structure
 from bnens._core.data.encoding import Batch
+from bnens._core.families.priors import as_prior
 from bnens._core.learners.search.climbing import LEAST_GAIN
 from bnens._core.learners.search.held_out import PRICE, HeldOutScore
 from bnens._core.learners.search.moves import Family
-from bnens._core.parameters.priors import as_prior
 from bnens.exceptions import StructureError
 
 

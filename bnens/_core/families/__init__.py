@@ -1,0 +1,1 @@
+"""Families of distributions: what a variable is given its parents, with its prior and posterior."""

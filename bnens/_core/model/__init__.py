@@ -1,1 +1,0 @@
-"""Networks, the members that pool them, and the ensemble that combines members."""

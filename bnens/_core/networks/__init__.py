@@ -1,0 +1,1 @@
+"""One Bayesian network: its structure, its parameters, and inference in it."""

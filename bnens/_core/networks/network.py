@@ -1,0 +1,179 @@
+"""A Bayesian network in which the class is a parent of the features: a structure with parameters.
+
+The parameters are *counted* (a conjugate prior updated by rows), *given* (imported), or *fitted to the class*. Each
+kind is a subclass of `FittedNetwork`, which is what members and tools work with. Users see it as a `Network`.
+"""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bnens._core.counts.counts import Counts
+from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.schema import Schema
+from bnens._core.families.draws import SharedDraw, safe_log
+from bnens._core.families.posteriors import Draws, Parameters, Posterior
+from bnens._core.families.priors import Prior
+from bnens._core.networks.hiding import WithoutEach, with_fallback
+from bnens._core.networks.log_tables import LogTables, family_logs
+from bnens._core.networks.scoring import Scorer, log_normalize, normalize
+from bnens._core.networks.structure import Structure
+from bnens.exceptions import DataError, ParameterError
+
+
+class JointScorer(Protocol):
+    def log_joint(self, encoded: Encoded, *, sum_out: bool = ...) -> np.ndarray: ...
+
+    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach: ...
+
+
+class SavedTables(NamedTuple):
+    """What a saved model stores of a network beside its structure. `origin` tells the loader its class."""
+
+    origin: str
+    counts: Counts
+    prior: Prior
+    estimate: str
+
+
+class FittedNetwork(ABC):
+    """P(class, features) = P(class) * the product over features of P(feature | class, its parents).
+
+    A subclass gives the attributes below, `parameters`, the strength of its arcs and its saved form. If it has a
+    posterior it also gives `posteriors`, from which leaving rows out and drawing follow.
+
+    Attributes
+    ----------
+    counts : what the network knows of training rows; empty if it saw none
+    """
+
+    structure: Structure
+    counts: Counts
+    prior: Prior
+    estimate: str
+
+    @property
+    def schema(self) -> Schema:
+        return self.counts.schema
+
+    @property
+    def target(self) -> str:
+        return self.schema.target
+
+    @property
+    @abstractmethod
+    def parameters(self) -> Parameters:
+        """The values with which it predicts."""
+
+    @property
+    def class_probabilities(self) -> np.ndarray:
+        return self.parameters.classes
+
+    @abstractmethod
+    def relevance(self, feature: str) -> float:
+        """I(feature; class), in nats."""
+
+    @abstractmethod
+    def arc_information(self, parent: str, child: str) -> float:
+        """I(child; parent | class), in nats."""
+
+    @abstractmethod
+    def saved_tables(self, shared: Counts) -> SavedTables:
+        """From which `from_saved` builds it again. `shared` is the counts of the ensemble that it is in."""
+
+    # Scoring
+
+    @cached_property
+    def scorer(self) -> JointScorer:
+        return Scorer(self.schema, self.structure, self.parameters)
+
+    def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
+        """log p(observed cells, class): (n_rows, n_classes). Without `sum_out`, a hidden parent's factors drop."""
+        return self.scorer.log_joint(encoded, sum_out=sum_out)
+
+    def proba(self, encoded: Encoded) -> np.ndarray:
+        return normalize(self.log_joint(encoded), self.class_probabilities)
+
+    def log_proba(self, encoded: Encoded) -> np.ndarray:
+        return log_normalize(self.log_joint(encoded), self.class_probabilities)
+
+    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach:
+        """`log_joint` with each of its features hidden in turn."""
+        return self.scorer.log_joint_without_each(encoded)
+
+    def proba_without_each(self, encoded: Encoded) -> WithoutEach:
+        """`proba` with each of its features hidden in turn."""
+        return self.log_joint_without_each(encoded).map(lambda scores: normalize(scores, self.class_probabilities))
+
+    def scores_without_each(self, encoded: Encoded) -> WithoutEach:
+        """`log_proba` with each of its features hidden in turn, but for a term that all classes share."""
+        return self.log_joint_without_each(encoded).map(lambda scores: with_fallback(scores, self.class_probabilities))
+
+    def log_tables(self) -> LogTables | None:
+        """Its log joint as a sum of lookups, if it is one. The features must be discrete."""
+        features = self.structure.features
+        scopes = [self.structure.family(name) for name in features]
+
+        def table(position: int) -> np.ndarray:
+            return family_logs(self.parameters.tables[features[position]])
+
+        return LogTables(self.schema, safe_log(self.class_probabilities), scopes, table)
+
+    def uses_a_feature(self) -> bool:
+        """Whether any feature could bear on the class."""
+        linked = (name for name in self.structure.features if name not in self.structure.classless)
+        return any(self.schema[name].n_states != 1 for name in linked)
+
+    # The posterior
+
+    def check_posterior(self) -> None:
+        """Refuse, unless the parameters have a posterior in closed form."""
+        raise ParameterError("This network's tables were given, not learned, so it has no posterior. Fit it first.")
+
+    def posteriors(self) -> dict[str, Posterior]:
+        """Of the target, and then of each feature in topological order."""
+        self.check_posterior()
+        return {}
+
+    def recounted(self, counts: Counts) -> "FittedNetwork":
+        """The same structure and prior, with other counts of the same tables."""
+        raise DataError("This network's tables were given, not counted, so rows cannot be added to them. Use fit.")
+
+    def held_out_log_joint(self, held: Batch, *, sum_out: bool = True) -> np.ndarray:
+        """Each row's log joint as if its weight in `held` had not been counted.
+
+        A row was counted only in the tables whose whole family it has, so only those factors change.
+        """
+        scores = self.log_joint(held.encoded, sum_out=sum_out)
+        for posterior in self.posteriors().values():
+            posterior.add_held_out_change(self.estimate, held, scores)
+        return scores
+
+    def draw(self, size: int, random: np.random.Generator, shared: SharedDraw | None = None) -> Draws:
+        """Parameters from the posterior. With `shared` they move together with those of the other networks."""
+        if shared is None:
+            return {name: posterior.draw(size, random) for name, posterior in self.posteriors().items()}
+        return {name: posterior.draw_shared(shared) for name, posterior in self.posteriors().items()}
+
+    def log_joint_under(self, draws: Draws, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
+        """The log joint under each of these draws: (n_rows, n_draws, n_classes)."""
+        scorer = Scorer(self.schema, self.structure, Parameters.of_draws(self.target, draws))
+        return scorer.log_joint(encoded, sum_out=sum_out).reshape(len(encoded), -1, len(self.schema.classes))
+
+    def drawn_log_joint(
+        self,
+        encoded: Encoded,
+        size: int,
+        random: np.random.Generator,
+        shared: SharedDraw | None,
+        *,
+        sum_out: bool = True,
+    ) -> np.ndarray:
+        """The log joint under `size` new draws: (n_rows, size, n_classes)."""
+        return self.log_joint_under(self.draw(size, random, shared), encoded, sum_out=sum_out)
+
+    def cells_of_a_draw(self) -> int:
+        """The size of the working array that one draw of `drawn_log_joint` needs, the rows aside."""
+        return sum(table.size for table in self.parameters.tables.values())

@@ -1,0 +1,160 @@
+"""A network as users see it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from bnens._basics.arguments import check_choice, suggestion
+from bnens._basics.types import TableLike
+from bnens._core.counts.counts import Counts
+from bnens._core.data.cells import check_encoded
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.prediction import apply_blocks
+from bnens._core.data.schema import Schema, make_encoder
+from bnens._core.families.posteriors import ESTIMATES
+from bnens._core.families.priors import Prior, as_prior
+from bnens._core.networks.counted import CountedNetwork
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.structure import Structure
+from bnens.exceptions import ParameterError, StructureError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network:
+    """A Bayesian network over the class and some features: a structure with its tables.
+
+    Its joint distribution is::
+
+        P(class, features) = P(class) * product over features of P(feature | class, its parents)
+
+    A fitted model has its networks in ``networks_``, and in ``network_`` if there is only one. Build one yourself to
+    put other arcs or another prior on a model's counts. A notebook shows a network as `plots.plot_structure` draws it.
+
+    Parameters
+    ----------
+    structure : Structure
+        The arcs between features.
+    counts : Counts
+        What the network knows of its training rows. They must cover each feature together with its parents. They are
+        empty in a network whose tables were imported.
+    prior : Prior, float, or the prior of one kind of parameter
+        How the counts are smoothed. A number is a pseudo-count for every cell.
+    estimate : {"mean", "map", "predictive"}, default="mean"
+        Whether the tables are the posterior's mean or its mode. "predictive" has the mean's tables, and scores a
+        Gaussian feature by Student's t.
+
+    See Also
+    --------
+    ANBClassifier : Fit a network of a given structure to rows.
+    bnens.interop.to_pgmpy : Convert a network for pgmpy.
+
+    Examples
+    --------
+    >>> import bnens
+    >>> X = {"sky": ["sun", "sun", "rain", "rain", "sun"], "wind": ["calm", "calm", "gale", "calm", "gale"]}
+    >>> model = bnens.TANClassifier().fit(X, ["go", "go", "stay", "stay", "go"])
+    >>> model.network_.structure.arcs
+    (('sky', 'wind'),)
+
+    The same counts give a network with no arcs, and with less smoothing:
+
+    >>> naive = bnens.Network(bnens.Structure.naive(["sky", "wind"]), model.counts_, prior=0.5)
+    >>> print(naive.table("sky").round(3))
+    sky     rain    sun
+    class
+    go     0.125  0.875
+    stay   0.833  0.167
+    >>> naive.predict_proba({"sky": ["rain"], "wind": ["gale"]}).round(2).tolist()
+    [[0.14, 0.86]]
+    """
+
+    structure: Structure
+    counts: Counts
+    prior: Prior
+    estimate: str = "mean"
+    _fitted: FittedNetwork = field(init=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.structure, Structure):
+            raise ParameterError(f"structure must be a bnens.Structure, not {self.structure!r}.")
+        if not isinstance(self.counts, Counts):
+            raise ParameterError(f"counts must be a fitted model's counts_, not {type(self.counts).__name__}.")
+        estimate = check_choice("estimate", self.estimate, ESTIMATES)
+        self._show(CountedNetwork(self.structure, self.counts, as_prior(self.prior), estimate).checked())
+
+    def _show(self, fitted: FittedNetwork) -> None:
+        self.__dict__.update(structure=fitted.structure, counts=fitted.counts, prior=fitted.prior)
+        self.__dict__.update(estimate=fitted.estimate, _fitted=fitted)
+
+    @property
+    def schema(self) -> Schema:
+        """The levels, cuts and classes."""
+        return self.counts.schema
+
+    @property
+    def target(self) -> str:
+        """The name of the class variable."""
+        return self.schema.target
+
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        """Compute this network's own class probabilities, with missing cells summed out.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            With the training table's columns. It may also be what `schema.encode` gave, so that many networks of
+            one schema read a table once.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of `schema.classes`.
+        """
+        if isinstance(X, Encoded):
+            return self._fitted.proba(check_encoded(self.schema, X))
+        return apply_blocks(self._fitted.proba, make_encoder(self.schema, X), (len(self.schema.classes),))
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Give the conditional probability table (CPT) of the target or of a feature.
+
+        Parameters
+        ----------
+        name : str
+            The variable.
+
+        Returns
+        -------
+        DataFrame
+            A row for each class and state of the parents, and a column for each state of the variable. A Gaussian
+            feature has the columns "intercept", "slope on <parent>" for each Gaussian parent, and "variance".
+
+        Raises
+        ------
+        StructureError
+            If the network has no such variable.
+        """
+        name, known = str(name), [self.target, *self.structure.features]
+        if name not in known:
+            raise StructureError(f"The network has no variable {name!r}. {suggestion(name, known)}")
+        return self._fitted.parameters.to_frame(self.schema, self.structure, name)
+
+    def __repr__(self) -> str:
+        size = f"{len(self.structure.features)} features and {len(self.structure.arcs)} arcs between them"
+        return f"<Network for {self.target!r} with {size}>"
+
+    def _repr_svg_(self) -> str | None:
+        """The picture that a notebook shows, or None for the text alone."""
+        from bnens.plots._notebook import network_svg
+
+        return network_svg(self)
+
+
+def public_network(fitted: FittedNetwork) -> Network:
+    network = object.__new__(Network)
+    network._show(fitted)
+    return network
+
+
+def fitted_network(network: Network) -> FittedNetwork:
+    return network._fitted

@@ -1,0 +1,1 @@
+"""A fitted model as a tree of leaves, pools and wrappers."""

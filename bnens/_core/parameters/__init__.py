@@ -1,1 +1,0 @@
-"""Structures, priors, and the conjugate posteriors that counts give them."""
