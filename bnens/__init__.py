@@ -26,9 +26,16 @@ Where to go next, each with a `help()` of its own:
 At the command line, start with ``bnens --help``. Names are loaded on first use, so importing bnens costs nothing.
 """
 
+import importlib
+
 import lazy_loader
 
+from bnens._basics import hooks as _hooks
+
 __version__ = "0.1.0"
+
+# The plots, and matplotlib with them, are loaded only when a notebook first asks for a picture.
+_hooks.set_notebook_drawing(lambda subject: importlib.import_module("bnens.plots._notebook").svg_of(subject))
 
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 

@@ -1,1 +1,1 @@
-"""What every layer uses: checks of arguments, labels, limits, progress, atomic writes and compiling."""
+"""What every layer uses: checks of arguments, labels, limits, hooks, atomic writes and compiling."""

@@ -12,13 +12,14 @@ TOLERANCE = 1e-12
 def table_entropy(counts: np.ndarray) -> float:
     """The joint entropy of all axes; zero for an empty table."""
     occupied = counts[counts > 0]
-    shares = occupied / occupied.sum() if occupied.size else occupied
-    return float(-(shares * np.log(shares)).sum()) + 0.0
+    proportions = occupied / occupied.sum() if occupied.size else occupied
+    return float(-(proportions * np.log(proportions)).sum()) + 0.0  # never a negative zero
 
 
 def interaction(entropy_of: Callable[[Sequence[int]], float], size: int, given: Sequence[int] = ()) -> float:
     """McGill's interaction information of variables 0..size-1, as an alternating sum of joint entropies.
 
+    I(V | given) = -sum over the subsets S of V of (-1)^(|V| - |S|) H(S, given), where `entropy_of` gives H.
     Of two variables it is their mutual information, and of one its negated entropy.
     """
     total = 0.0

@@ -1,6 +1,7 @@
-"""Levels and class labels as plain Python values, in one fixed order."""
+"""Levels and class labels: as plain Python values in one fixed order, as codes, and as text for a reader."""
 
 import datetime
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,6 +18,10 @@ Label = str | int | float | bool
 # Probabilities that are this close count as tied.
 TIE_TOLERANCE = 1e-13
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+# Past these sizes a number's zeros are harder to count than an exponent is to read.
+_SMALLEST_PLAIN = 1e-6
+_LARGEST_PLAIN = 1e15
 
 
 def plain(value: Any) -> Label:
@@ -45,14 +50,14 @@ def factorize(values: Any) -> tuple[np.ndarray, list[Any]]:
         return _factorize_categories(pd.Categorical(values))
     try:
         codes, distinct = pd.factorize(values)
-    except (TypeError, pa.ArrowException):  # cells that hold lists or dicts
-        cells = [value if pd.api.types.is_hashable(value) else str(value) for value in values]
-        codes, distinct = pd.factorize(np.fromiter(cells, dtype=object))
+    except (TypeError, pa.ArrowException):  # values that are lists or dicts
+        hashable = [value if pd.api.types.is_hashable(value) else str(value) for value in values]
+        codes, distinct = pd.factorize(np.fromiter(hashable, dtype=object))
     return codes, list(distinct)
 
 
 def _factorize_categories(values: pd.Categorical) -> tuple[np.ndarray, list[Any]]:
-    """pandas would hash every code again."""
+    """`factorize` by renumbering the codes that are already there, which pandas would hash again."""
     used = occurring_codes(values)
     renumbered = np.full(len(values.categories) + 1, -1)  # the last is for the code -1
     renumbered[used] = np.arange(len(used))
@@ -140,3 +145,15 @@ def most_probable(probabilities: np.ndarray) -> np.ndarray:
 def printable(value: Any) -> str:
     """A value's text, with each control character but the newline spelled out."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value))
+
+
+def format_number(value: float, digits: int = 6) -> str:
+    """A number with all its whole digits, and otherwise at most `digits` significant ones: "1,234.57", "0.25"."""
+    size = abs(float(value))
+    if size == 0:
+        return "0"
+    if not _SMALLEST_PLAIN <= size < _LARGEST_PLAIN:
+        return f"{value:.{digits}g}"
+    decimals = max(0, digits - 1 - math.floor(np.log10(size)))
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text

@@ -4,11 +4,11 @@ MAX_CLASSES = 10_000
 # Rows times classes, with more than `MANY_CLASSES`, for a model whose fit holds or revisits every row's scores.
 MAX_FITTED_SCORES, MANY_CLASSES = 50_000_000, 100
 MAX_LEVELS = 1_000_000
-# Cells in all the count tables of one model: 800 MB of counts.
+# Entries in all the count tables of one model: 800 MB of counts.
 MAX_CELLS = 100_000_000
 MAX_TABLES = 1_000_000
 MAX_A2DE_FEATURES = 100
-# Joint states of the missing cells that must be summed together in one row.
+# Joint states of the missing values that must be summed together in one row.
 MAX_HIDDEN_STATES = 1_000_000
 MAX_CARD_BYTES = 1_000_000
 MAX_NESTING = 20
@@ -25,9 +25,9 @@ MAX_PREDICTIVE_SCORES = 100_000_000_000
 MAX_CHECK_STEPS = 100_000_000_000
 # Draws times classes, for the interval of one row.
 MAX_INTERVAL_DRAWS = 20_000_000
-# The cells of all members' triples, times the draws that weigh their signs.
+# The entries in the tables of all members' triples, times the draws that weigh their signs.
 MAX_DECISION_CELLS = 100_000_000
-# Cells of one of the forest's networks, written out in full for export.
+# Entries of one of the forest's networks, written out in full for export.
 MAX_DENSE_CELLS = 10_000_000
 # A model as SQL: its classes, the columns of one step, and the entries of its tables.
 MAX_SQL_CLASSES = 500

@@ -16,12 +16,13 @@ class Spellings:
     It travels from the reader to the schema in a frame's `attrs`.
     """
 
+    # The user's own markers of a missing value, such as "-999".
     missing: tuple[str, ...] = ()
-    decimal: str | None = None
-    dates: str | None = None
+    decimal: str | None = None  # "." or ","
+    dates: str | None = None  # "day-first" or "month-first"
     # Pairs of a column and the unit that its numbers were written with.
     units: tuple[tuple[str, str], ...] = ()
-    case: str | None = None
+    case: str | None = None  # "merge" or "keep" the levels that differ only in case
     # Pairs of a column and the first of the hundred years that its two-digit years stand for. None in a saved model
     # that does not state them, whose file was read by strptime's rule.
     first_years: tuple[tuple[str, int], ...] | None = ()
@@ -31,6 +32,7 @@ class Spellings:
 
     @classmethod
     def of(cls, stated: Mapping[str, Any]) -> "Spellings":
+        """The settings from their form as a dict, in a frame's `attrs` or a saved model."""
         units = tuple((str(name), str(unit)) for name, unit in stated.get("units", ()))
         missing = tuple(map(str, stated.get("missing", ())))
         years = stated.get("first_years")
@@ -51,5 +53,6 @@ class Spellings:
         return _STRPTIME_FIRST_YEAR if self.first_years is None else dict(self.first_years).get(column)
 
     def are_known(self) -> bool:
+        """Whether each setting is one of its choices, which a damaged file's may not be."""
         known_formats = self.decimal in (None, ".", ",") and self.dates in (None, "day-first", "month-first")
         return known_formats and self.case in (None, "merge", "keep")

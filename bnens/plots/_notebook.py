@@ -17,6 +17,11 @@ _MOST_ARCS_DRAWN = 120
 _MOST_MEASURED = 10_000
 
 
+def svg_of(subject: Network | Structure) -> str | None:
+    """What fills the hook `notebook_picture`."""
+    return structure_svg(subject) if isinstance(subject, Structure) else network_svg(subject)
+
+
 def network_svg(network: Network) -> str | None:
     """What `plot_structure` draws."""
     structure = network.structure
