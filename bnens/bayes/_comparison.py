@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from bnens._basics.arguments import Classifier, ColumnLike, TableLike
+from bnens._basics.hooks import track
 from bnens._basics.labels import class_positions, label_array
-from bnens._basics.progress import track
-from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.counts.counts import has_moments
 from bnens._core.data.columns import set_aside_values
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch, take_groups
 from bnens._core.data.folds import table_folds
 from bnens._core.data.keys import find_key, keys_phrase
 from bnens._core.data.schema import Schema, align
-from bnens._core.data.targets import LabeledTable
 from bnens._core.families.draws import safe_log
 from bnens._core.nodes.combining import is_trained
 from bnens._core.nodes.joints import HeldOutJoints
@@ -162,7 +162,7 @@ def compare(
     return table.assign(elpd_new_keys=pd.Series({name: batch.weights @ own for name, own in for_new_keys.items()}))
 
 
-def _as_judged(labeled: LabeledTable, schema: Schema) -> LabeledTable:
+def _as_judged(labeled: Dataset, schema: Schema) -> Dataset:
     """With the identifiers that the model found in the whole table, and no others."""
     table = align(labeled.table, schema.features, schema.naming, "the model")
     pairs = zip(schema.columns, table.columns, strict=True)
@@ -206,7 +206,7 @@ def _has_supervised_cuts(model: Classifier) -> bool:
     return bool(schema_options(cast(NetworkModel, model)).cuts_by_labels(model.schema_.columns, model.schema_.naming))
 
 
-def _refit_in_folds(model: Classifier, labeled: LabeledTable, n_folds: int) -> np.ndarray:
+def _refit_in_folds(model: Classifier, labeled: Dataset, n_folds: int) -> np.ndarray:
     """Each row's log p(y | x), (n_rows,), from copies of the model that were fitted without its fold."""
     n_rows = len(labeled.labels)
     rows, folds, weights = table_folds(labeled, n_folds, np.random.default_rng(_SEED), weight_kind_of(model))
@@ -221,9 +221,7 @@ def _refit_in_folds(model: Classifier, labeled: LabeledTable, n_folds: int) -> n
     return total / labeled.weights
 
 
-def _fit_and_predict(
-    model: Classifier, labeled: LabeledTable, train_weights: np.ndarray, test: np.ndarray
-) -> np.ndarray:
+def _fit_and_predict(model: Classifier, labeled: Dataset, train_weights: np.ndarray, test: np.ndarray) -> np.ndarray:
     """The test rows' probabilities. A class that the training rows lack gets its share by Laplace's rule."""
     train = np.flatnonzero(train_weights)
     class_counts = np.bincount(labeled.labels[train], minlength=len(labeled.classes))

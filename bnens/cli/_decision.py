@@ -100,7 +100,7 @@ def rule_record(model: Any) -> dict[str, Any]:
 
 
 def show_rule(model: Any) -> None:
-    from bnens._basics.numbers import format_number
+    from bnens._basics.labels import format_number
     from bnens._estimators.access import decision_rule
     from bnens.cli._output import say, show_table
 

@@ -15,8 +15,8 @@ from rich.progress import Progress, TaskID
 from rich.table import Table
 from rich.text import Text
 
+from bnens._basics.hooks import Item, showing
 from bnens._basics.labels import printable
-from bnens._basics.progress import Item, showing
 
 # A cell that is empty or starts with a number. A column of them is aligned to the right.
 _FIGURE = re.compile(r"[-+<]?[\d.,]+(e[-+]\d+)?%?( .*\d.*)?|")

@@ -69,7 +69,7 @@ class Ranking:
     def of(cls, model: Any, unknown: tuple[str, ...], arguments: Namespace) -> "Ranking | None":
         """None if the flags ask for no ranking."""
         from bnens._basics.arguments import check_integer
-        from bnens._core.decisions.arguments import need_positive
+        from bnens._core.decisions import need_positive
         from bnens._estimators.access import positive_class
 
         if not arguments.rank and arguments.top is None:

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import counted
-from bnens._basics.labels import plain
-from bnens._basics.numbers import format_number
+from bnens._basics.labels import format_number, plain
 from bnens._core.data.keys import keys_phrase
 from bnens.cli._output import say, show_table
 from bnens.evaluation import BASELINE, Evaluation, gains_table, threshold_table

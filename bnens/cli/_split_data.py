@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import counted, suggestion
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.learning import KEEPING_NUMBERS
 from bnens._core.data.schema import Schema, learn_schema
-from bnens._core.data.targets import LabeledTable
 from bnens._estimators.training import read_labeled
 from bnens.cli._inputs import share_a_file, weighted_data
 from bnens.cli._options import reading_options
@@ -130,7 +130,7 @@ def _sortable_times(column: pd.Series, weights: np.ndarray | None) -> pd.Series:
     return column.astype(object).map(dict(zip(values, times, strict=True)))
 
 
-def _test_table(arguments: Namespace, training: LabeledTable) -> tuple[Any, ...]:
+def _test_table(arguments: Namespace, training: Dataset) -> tuple[Any, ...]:
     """Read as a model fitted on the training rows would read it: with their levels, units and spellings."""
     if share_a_file(arguments.test, arguments.data):
         raise ParameterError("--test names the training rows, on which any model looks good. Give other rows.")

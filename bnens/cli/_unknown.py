@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._core.data.cells import hide, narrow_schema
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import Schema, resolve_feature
+from bnens._core.data.schema import Schema, hide, narrow_schema, resolve_feature
 from bnens._estimators.access import apply_to_rows, fitted_network_model
 from bnens._estimators.log_odds import log_odds_of_logs, predict_log_odds
 from bnens.exceptions import ParameterError

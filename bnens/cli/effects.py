@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from bnens._core.decisions.arguments import class_position
+    from bnens._core.decisions import class_position
     from bnens._effects.table import find_effects, joined, why_no_intervals, why_shortened
     from bnens._estimators.access import fitted_network_model
     from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
@@ -110,7 +110,7 @@ def _read_rows(schema: "Schema", arguments: Namespace) -> tuple["pd.DataFrame", 
 
 def _show(table: "pd.DataFrame", target: str, prob: float | None) -> None:
     """A table for each feature and class. Features that change nothing are only named."""
-    from bnens._basics.numbers import format_number
+    from bnens._basics.labels import format_number
     from bnens.cli._output import say, show_table
 
     header = ["value", "rows", "their probability", "change, points", "odds x"]
@@ -133,7 +133,7 @@ def _show(table: "pd.DataFrame", target: str, prob: float | None) -> None:
 def _cells(row: Any) -> list[str]:
     import numpy as np
 
-    from bnens._basics.numbers import format_number
+    from bnens._basics.labels import format_number
     from bnens._core.families.draws import safe_log
     from bnens.explanation._words import factor_texts
 

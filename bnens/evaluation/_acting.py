@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_choice, check_number
+from bnens._basics.arguments import ColumnLike, check_choice, check_number
 from bnens._basics.labels import TIE_TOLERANCE
-from bnens._basics.types import ColumnLike
 from bnens.evaluation._docstrings import shared
 from bnens.evaluation._sources import Ranked, ranked_rows
 from bnens.exceptions import ParameterError

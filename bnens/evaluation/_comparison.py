@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
+from bnens._basics.arguments import Classifier, TableLike
+from bnens._basics.hooks import track
 from bnens._basics.labels import label_array
-from bnens._basics.progress import track
-from bnens._basics.types import Classifier, TableLike
 from bnens._core.data.encoding import take_groups
 from bnens._estimators.access import takes_unlabeled
 from bnens._estimators.any_classifier import fit_classifier, reading_frequencies

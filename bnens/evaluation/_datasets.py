@@ -7,9 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from bnens._basics.arguments import check_choice, check_integer, check_number, listing
-from bnens._basics.progress import track
-from bnens._basics.types import Seed
+from bnens._basics.arguments import Seed, check_choice, check_integer, check_number, listing
+from bnens._basics.hooks import track
 from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation._docstrings import shared

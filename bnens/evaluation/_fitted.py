@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier
 
-from bnens._basics.arguments import listing
+from bnens._basics.arguments import Classifier, ColumnLike, TableLike, listing
 from bnens._basics.labels import Label, label_array, plain, rarer_class
-from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._estimators.access import class_proportions, decision_rule, positive_class
 from bnens._estimators.base import TableClassifier
 from bnens.cards._naming import named_models

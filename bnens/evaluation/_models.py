@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from bnens._basics.arguments import check_integer
+from bnens._basics.arguments import Classifier, ColumnLike, Seed, TableLike, check_integer
 from bnens._basics.labels import rarer_class
-from bnens._basics.types import Classifier, ColumnLike, Seed, TableLike
+from bnens._core.data.identifiers import warn_of_identifiers
 from bnens._core.data.keys import find_key, keys_phrase
-from bnens._core.data.preparing import warn_of_identifiers
-from bnens._core.decisions.rule import make_rule, warn_of_doubts
+from bnens._core.decisions import make_rule, warn_of_doubts
 from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier
 from bnens._estimators.positive import toward_positive
 from bnens._estimators.randomness import random_generator

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bnens._basics.arguments import check_number, counted, listing
-from bnens._basics.types import Seed
+from bnens._basics.arguments import Seed, check_number, counted, listing
 from bnens._estimators.randomness import random_generator
 from bnens.evaluation._docstrings import shared
 from bnens.evaluation._result import Evaluation

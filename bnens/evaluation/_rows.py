@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bnens._basics.arguments import listing
+from bnens._basics.arguments import Classifier, ColumnLike, TableLike, listing
 from bnens._basics.labels import Label, as_column, factorize, plain
-from bnens._basics.types import Classifier, ColumnLike, TableLike
 from bnens._core.data.columns import holds_numbers
+from bnens._core.data.dataset import UNLABELED, Dataset, check_weights, without_minus_one
 from bnens._core.data.identifiers import without_identifiers
 from bnens._core.data.table import Table, as_frame, declare
-from bnens._core.data.targets import UNLABELED, LabeledTable, check_weights
-from bnens._core.data.unlabeled import without_minus_one
 from bnens._core.data.weights import evidence
 from bnens._estimators.base import TableClassifier, has_own_fit
 from bnens._estimators.preparing import named_columns
@@ -29,7 +27,7 @@ class KeptRows:
     """The rows of weight above zero. `is_kept` has an entry for each row of the table as it was given."""
 
     X: Any
-    labeled: LabeledTable
+    labeled: Dataset
     is_kept: np.ndarray
 
     @classmethod

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from bnens._basics.arguments import check_choice, check_number, listing
+from bnens._basics.arguments import Classifier, check_choice, check_number, listing
 from bnens._basics.labels import Label, class_positions, label_array
-from bnens._basics.types import Classifier
-from bnens._core.decisions.arguments import class_position
+from bnens._core.decisions import class_position
 from bnens._estimators.access import decide, decision_rule, takes_unlabeled
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.decision import DecisionClassifier

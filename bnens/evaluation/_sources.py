@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from bnens._basics.arguments import listing
+from bnens._basics.arguments import ColumnLike, listing
 from bnens._basics.labels import (
     Label,
     as_column,
@@ -18,9 +18,8 @@ from bnens._basics.labels import (
     rarer_class,
     sorted_labels,
 )
-from bnens._basics.types import ColumnLike
-from bnens._core.data.targets import check_weights
-from bnens._core.decisions.arguments import class_position, cost_matrix, read_costs
+from bnens._core.data.dataset import check_weights
+from bnens._core.decisions import class_position, cost_matrix, read_costs
 from bnens._estimators.log_odds import log_odds_of_probabilities
 from bnens.evaluation._curves import Curve
 from bnens.evaluation._fitted import score_fitted

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import PredefinedSplit
 
-from bnens._basics.arguments import counted
+from bnens._basics.arguments import ColumnLike, TableLike, counted
 from bnens._basics.labels import as_column
-from bnens._basics.types import ColumnLike, TableLike
+from bnens._core.data.dataset import UNLABELED
 from bnens._core.data.folds import assign_folds
-from bnens._core.data.targets import UNLABELED
 from bnens.evaluation._intervals import Observations
 from bnens.exceptions import DataError, FittingWarning, ParameterError
 

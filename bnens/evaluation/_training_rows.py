@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from bnens._basics.types import Classifier
+from bnens._basics.arguments import Classifier
 from bnens._core.counts.counts import weighting_of
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
-from bnens._core.data.targets import LabeledTable
 from bnens._core.data.weights import evidence
 from bnens._estimators.access import fitted_model, row_sketch, without_rule
 from bnens._estimators.base import TableClassifier
@@ -154,7 +154,7 @@ def _has_plain_counts(model: Classifier) -> bool:
     return bool(fitted.networks)
 
 
-def reproduce_counts(model: Classifier, labeled: LabeledTable) -> bool | None:
+def reproduce_counts(model: Classifier, labeled: Dataset) -> bool | None:
     """Whether the rows give the model's counts. None if its tables are not the plain counts of any rows."""
     model = without_rule(model)
     if not _has_plain_counts(model):

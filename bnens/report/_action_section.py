@@ -8,8 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from bnens import plots
-from bnens._basics.labels import Label, label_array, most_probable
-from bnens._basics.numbers import format_number
+from bnens._basics.labels import Label, format_number, label_array, most_probable
 from bnens._core.nodes.shifted import Shift
 from bnens._estimators.access import fitted_model, without_rule
 from bnens.evaluation import BASELINE, threshold_table

@@ -9,13 +9,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
-from bnens._basics.arguments import listing
+from bnens._basics.arguments import Classifier, listing
+from bnens._basics.hooks import track
 from bnens._basics.labels import Label, plain, sorted_labels
-from bnens._basics.progress import track
-from bnens._basics.types import Classifier
 from bnens._core.data.identifiers import describe_reasons
 from bnens._core.data.schema import Schema
-from bnens._core.decisions.rule import DecisionRule
+from bnens._core.decisions import DecisionRule
 from bnens._estimators.access import decision_rule, positive_class
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.training import weight_kind_of

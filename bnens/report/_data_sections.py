@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from bnens._basics.numbers import format_number
-from bnens._basics.types import Classifier
+from bnens._basics.arguments import Classifier
+from bnens._basics.labels import format_number
 from bnens._core.data.columns import Column, outline
 from bnens.exceptions import StructureError
 from bnens.interop import interaction_graph

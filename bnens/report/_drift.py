@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from bnens._basics.labels import plain
-from bnens._basics.numbers import format_number
-from bnens._basics.types import Classifier
+from bnens._basics.arguments import Classifier
+from bnens._basics.labels import format_number, plain
 from bnens._core.counts.counts import Counts, covers, stored_keys
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._estimators.access import class_proportions, fitted_model

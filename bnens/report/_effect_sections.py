@@ -7,8 +7,8 @@ import pandas as pd
 from markupsafe import Markup
 
 from bnens import plots
+from bnens._basics.arguments import Classifier
 from bnens._basics.labels import class_positions, most_probable
-from bnens._basics.types import Classifier
 from bnens._effects.table import Effect, find_effects
 from bnens._estimators.access import decide, fitted_model, has_override
 from bnens._estimators.log_odds import predict_log_odds

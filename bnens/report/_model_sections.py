@@ -7,8 +7,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from bnens import bayes, diversity, plots
-from bnens._basics.arguments import counted
-from bnens._basics.types import Classifier
+from bnens._basics.arguments import Classifier, counted
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.networks.public import Network
 from bnens._estimators.access import count_members, fitted_model, only_network, without_rule

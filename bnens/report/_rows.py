@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from bnens._basics.arguments import Classifier, ColumnLike
 from bnens._basics.labels import Label, label_array
-from bnens._basics.types import Classifier, ColumnLike
+from bnens._core.data.dataset import check_weights
 from bnens._core.data.table import declare
-from bnens._core.data.targets import check_weights
 from bnens._estimators.any_classifier import fit_classifier
 from bnens._estimators.randomness import seeded
 from bnens.evaluation._rows import KeptRows

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from markupsafe import Markup
 
-from bnens._basics.labels import Label
-from bnens._basics.numbers import format_number
-from bnens._basics.types import Classifier
+from bnens._basics.arguments import Classifier
+from bnens._basics.labels import Label, format_number
 from bnens._estimators.access import decision_rule
 from bnens.report._html import join, parts, table
 from bnens.report._words import percent, quoted, threshold_text

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._basics.types import Classifier, ColumnLike
+from bnens._basics.arguments import Classifier, ColumnLike
 from bnens._core.data.sampling import uniform_sample
 from bnens.evaluation._models import N_FOLDS
 from bnens.evaluation._splits import (

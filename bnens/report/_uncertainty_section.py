@@ -6,9 +6,8 @@ import numpy as np
 from markupsafe import Markup
 
 from bnens import bayes
-from bnens._basics.arguments import counted
+from bnens._basics.arguments import Classifier, counted
 from bnens._basics.labels import most_probable
-from bnens._basics.types import Classifier
 from bnens._core.networks.public import Network
 from bnens._estimators.access import without_rule
 from bnens.exceptions import BnensError

@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from markupsafe import Markup
 
-from bnens._basics.labels import most_probable
-from bnens._basics.numbers import format_number
+from bnens._basics.labels import format_number, most_probable
 from bnens.evaluation import BASELINE, gains_table
 from bnens.evaluation._metrics import DESCRIPTIONS
 from bnens.report._analysis import Analysis

@@ -5,8 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 from markupsafe import Markup
 
-from bnens._basics.arguments import counted
-from bnens._basics.types import Classifier
+from bnens._basics.arguments import Classifier, counted
 from bnens._estimators.access import fitted_model
 from bnens.evaluation._training_rows import can_recognize_rows
 from bnens.interop._graphs import unused_features, used_arcs

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bnens._basics.numbers import format_number
+from bnens._basics.labels import format_number
 
 _MOST_NAMED = 5
 

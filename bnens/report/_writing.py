@@ -9,15 +9,13 @@ from typing import Any
 import pandas as pd
 
 import bnens
-from bnens._basics.arguments import counted, listing
+from bnens._basics.arguments import Classifier, ColumnLike, TableLike, counted, listing
 from bnens._basics.atomic import PathLike, atomic_path
+from bnens._basics.hooks import track
 from bnens._basics.labels import Label, label_array, plain
-from bnens._basics.progress import track
-from bnens._basics.types import Classifier, ColumnLike, TableLike
+from bnens._core.data.dataset import check_weights, without_minus_one
 from bnens._core.data.schema import align
 from bnens._core.data.table import Naming, Table
-from bnens._core.data.targets import check_weights
-from bnens._core.data.unlabeled import without_minus_one
 from bnens._estimators.access import without_rule
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.randomness import random_generator

@@ -1,8 +1,9 @@
-"""One column of a schema, and how raw values become its codes."""
+"""One column of a schema: its kind and its states, what its raw values hold, and how they become codes."""
 
 import datetime
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -15,7 +16,6 @@ import pyarrow as pa
 from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, factorize, plain, sorted_labels
 from bnens._basics.limits import MAX_LEVELS
-from bnens._core.data.intervals import Intervals, parse_intervals
 from bnens.exceptions import DataError
 
 Kind = Literal["categorical", "binned", "gaussian"]
@@ -33,12 +33,14 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*(Z|[-+]\d\d(:?\d\d)?)?)?")
 _SET_ASIDE = pd.CategoricalDtype([], ordered=True)
 
+_INTERVAL = re.compile(r"([(\[])([^,]+), ?([^,]+)([)\]])")
+
 
 @dataclass(frozen=True)
 class Column:
     """How a model reads one feature.
 
-    A discrete column's codes run from 0 to `n_states` - 1, and the code `n_states` hides the cell.
+    A discrete column's codes run from 0 to `n_states` - 1, and the code `n_states` marks an unobserved value.
 
     Attributes
     ----------
@@ -46,7 +48,7 @@ class Column:
     kind : "categorical", "binned" or "gaussian"
     levels : the values of a categorical column
     cuts : the upper bounds of a binned column's bins, but for the last
-    missing_level : whether a missing cell is a state of its own, the last
+    missing_level : whether a missing value is a state of its own, the last
     is_date : whether its numbers are times, in seconds since 1970
     span : the least and the greatest of a binned column's training numbers, if they are known. Only simulation uses it.
     is_whole : whether those numbers were all whole
@@ -92,7 +94,7 @@ class Column:
         return cells == self.n_states if self.is_discrete else np.isnan(cells)
 
     def decode(self, cells: np.ndarray) -> np.ndarray:
-        """Encoded cells as objects: a state's label or a number, and None if hidden."""
+        """Encoded cells as objects: a state's label or a number, and None if unobserved."""
         if self.is_discrete:
             return np.array([*self.states, None], dtype=object)[cells]
         return np.where(np.isnan(cells), np.array(None), cells)
@@ -119,7 +121,7 @@ class Column:
         return (*states, missing) if self.missing_level else states
 
     @cached_property
-    def _intervals(self) -> Intervals | None:
+    def _intervals(self) -> "Intervals | None":
         return parse_intervals(self.levels)
 
     @cached_property
@@ -132,39 +134,6 @@ class Column:
         pairs = [(meaning, code) for code, level in enumerate(self.levels) for meaning in _meanings(level)]
         n_levels = Counter(meaning for meaning, _ in pairs)
         return {meaning: code for meaning, code in pairs if n_levels[meaning] == 1}
-
-
-def _meanings(level: Label) -> list[tuple[str, Any]]:
-    """What a level is when a table holds it in another type, such as True for "TRUE" or a float32 for 0.1."""
-    if isinstance(level, str):
-        if level.lower() in ("true", "false"):
-            return [("boolean", level.lower() == "true")]
-        if not _PLAIN_NUMBER.fullmatch(level):
-            return []
-        level = int(level) if level.lstrip("-").isdigit() else float(level)
-    if isinstance(level, float) and not level.is_integer():
-        return [("number", level), ("single", _single(level))]
-    return [("number", level)]
-
-
-def _single(number: float) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.float32(number))
-
-
-def _code_by_meaning(column: Column, value: Label) -> int:
-    """The code of a number or a boolean that equals no level. Text is taken as it is written."""
-    if isinstance(value, str):
-        return column.n_states
-    codes = column._codes_by_meaning
-    if isinstance(value, bool) and ("boolean", value) in codes:
-        return codes["boolean", value]
-    if ("number", value) in codes or not isinstance(value, float):
-        return codes.get(("number", value), column.n_states)
-    # Two doubles that differ stay different. One of the two must have been through single precision.
-    code = codes.get(("single", _single(value)), column.n_states)
-    is_rounded = code < column.n_states and _single(value) in (value, column.levels[code])
-    return code if is_rounded else column.n_states
 
 
 def outline(column: Column, most: int = 6) -> str:
@@ -202,6 +171,9 @@ def _edges(column: Column) -> list[str]:
 def _interval_labels(edges: list[str]) -> tuple[str, ...]:
     inner = tuple(f"({low}, {high}]" for low, high in pairwise(["-inf", *edges]))
     return (*inner, f"({edges[-1] if edges else '-inf'}, inf)")
+
+
+# What raw values hold
 
 
 def is_numeric(name: str, values: Any) -> bool:
@@ -282,6 +254,9 @@ def check_levels(name: str, n_levels: int) -> None:
         )
 
 
+# From raw values to numbers and codes
+
+
 def as_numbers(name: str, values: Any) -> np.ndarray:
     """Floats (n_rows,) with NaN for missing. Times and durations count in seconds, since 1970 or midnight."""
     if values.dtype.kind == "c":
@@ -296,6 +271,7 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
 
 
 def _convert(name: str, values: pd.Series) -> np.ndarray:
+    """`as_numbers` for anything but a NumPy array of numbers."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
     if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM":
@@ -323,8 +299,8 @@ def _seconds_since_midnight(time: datetime.time) -> float:
 
 def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]:
     """Write the codes of `values` into `out` (n_rows,), and return the values outside the column's levels."""
-    hidden = column.n_states
-    missing = hidden - column.missing_level
+    unobserved = column.n_states
+    missing = unobserved - column.missing_level
     if column.is_set_aside:
         out[:] = missing
         return []
@@ -332,23 +308,57 @@ def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]
         numbers = as_numbers(column.name, values)
         out[:] = np.where(np.isnan(numbers), missing, np.searchsorted(column.cuts, numbers))
         return []
+    # Two short cuts for values that are all levels. Anything else takes the general way below them.
     if len(values) <= _FEW_ROWS:
-        codes = [column._codes.get(value, hidden) if type(value) is str else hidden for value in values]
-        if hidden not in codes:
+        codes = [column._codes.get(value, unobserved) if type(value) is str else unobserved for value in values]
+        if unobserved not in codes:
             out[:] = codes
             return []
     if isinstance(values, pd.Categorical) and len(values.categories) <= len(values):
-        lookup = [column._codes.get(plain(value), hidden) for value in values.categories]
-        if hidden not in lookup:
+        lookup = [column._codes.get(plain(value), unobserved) for value in values.categories]
+        if unobserved not in lookup:
             np.take(np.array([*lookup, missing], dtype=out.dtype), values.codes, out=out, mode="wrap")
             return []
     positions, distinct = factorize(values)
     labels = [plain(value) for value in distinct]
     lookup = [column._codes[label] if label in column._codes else _code_by_meaning(column, label) for label in labels]
-    if hidden in lookup and column._intervals is not None:
-        lookup = np.where(np.equal(lookup, hidden), column._intervals.locate(labels, hidden), lookup).tolist()
+    if unobserved in lookup and column._intervals is not None:
+        lookup = np.where(np.equal(lookup, unobserved), column._intervals.locate(labels, unobserved), lookup).tolist()
     out[:] = np.array([*lookup, missing], dtype=out.dtype)[positions]
-    return [label for label, code in zip(labels, lookup, strict=True) if code == hidden]
+    return [label for label, code in zip(labels, lookup, strict=True) if code == unobserved]
+
+
+def _meanings(level: Label) -> list[tuple[str, Any]]:
+    """What a level is when a table holds it in another type, such as True for "TRUE" or a float32 for 0.1."""
+    if isinstance(level, str):
+        if level.lower() in ("true", "false"):
+            return [("boolean", level.lower() == "true")]
+        if not _PLAIN_NUMBER.fullmatch(level):
+            return []
+        level = int(level) if level.lstrip("-").isdigit() else float(level)
+    if isinstance(level, float) and not level.is_integer():
+        return [("number", level), ("single", _single(level))]
+    return [("number", level)]
+
+
+def _single(number: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float32(number))
+
+
+def _code_by_meaning(column: Column, value: Label) -> int:
+    """The code of a number or a boolean that equals no level, such as 1.0 for "1". Text is taken as it is written."""
+    if isinstance(value, str):
+        return column.n_states
+    codes = column._codes_by_meaning
+    if isinstance(value, bool) and ("boolean", value) in codes:
+        return codes["boolean", value]
+    if ("number", value) in codes or not isinstance(value, float):
+        return codes.get(("number", value), column.n_states)
+    # Two doubles that differ stay different. One of the two must have been through single precision.
+    code = codes.get(("single", _single(value)), column.n_states)
+    is_rounded = code < column.n_states and _single(value) in (value, column.levels[code])
+    return code if is_rounded else column.n_states
 
 
 def as_categories(values: Any) -> Any:
@@ -357,3 +367,48 @@ def as_categories(values: Any) -> Any:
         return values
     positions, distinct = pd.factorize(values, sort=True)
     return pd.Categorical.from_codes(positions, distinct, validate=False)
+
+
+# Levels that are intervals, such as those of `pandas.cut` or of an imported network
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Disjoint closed intervals from `lows` to `highs`, in increasing order, and the code of each."""
+
+    lows: np.ndarray
+    highs: np.ndarray
+    codes: np.ndarray
+
+    def locate(self, labels: Sequence[Label], outside: int) -> np.ndarray:
+        """The code of the interval that holds each number or date; `outside` if there is none."""
+        numbers = _numbers_and_dates(labels)
+        nearest = np.minimum(np.searchsorted(self.highs, numbers), len(self.highs) - 1)
+        inside = (self.lows[nearest] <= numbers) & (numbers <= self.highs[nearest])
+        return np.where(inside, self.codes[nearest], outside)
+
+
+def parse_intervals(levels: Sequence[Label]) -> Intervals | None:
+    """None unless every level is an interval such as "(0.5, 2]", and no two overlap."""
+    matches = [_INTERVAL.fullmatch(str(level)) for level in levels]
+    parts = [match.groups() for match in matches if match]
+    if not parts or len(parts) < len(levels):
+        return None
+    openings, lows, highs, closings = zip(*parts, strict=True)
+    low, high = _numbers_and_dates(lows), _numbers_and_dates(highs)
+    low = np.where(np.equal(openings, "("), np.nextafter(low, np.inf), low)
+    high = np.where(np.equal(closings, ")"), np.nextafter(high, -np.inf), high)
+    order = np.argsort(low)
+    if not (low <= high).all() or (high[order][:-1] >= low[order][1:]).any():
+        return None
+    return Intervals(low[order], high[order], order)
+
+
+def _numbers_and_dates(labels: Sequence[Label]) -> np.ndarray:
+    """Numbers as they are, ISO dates in seconds since 1970, and NaN for anything else."""
+    cells = pd.Series(labels, dtype=object)
+    numbers = np.array(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
+    others = np.isnan(numbers)
+    dates = pd.to_datetime(cells[others], errors="coerce", format="ISO8601", utc=True)
+    numbers[others] = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
+    return numbers

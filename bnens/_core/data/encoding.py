@@ -1,18 +1,23 @@
-"""Tables as blocks of codes and values, which is all that the kernels read."""
+"""Encoded rows, which are all that the kernels read, and the `Encoder` that makes them from a table.
+
+A discrete feature's value becomes a *code*, the position of its state. A Gaussian feature's stays a number.
+"""
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from bnens._basics.arguments import listing
+from bnens._basics.hooks import track
 from bnens._basics.labels import Label
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.number_codes import LONG, NumberCoder
 from bnens._core.data.table import Table
-from bnens._core.data.threads import BLOCK_ROWS
+from bnens._core.data.threads import BLOCK_ROWS, map_threads, split_rows
 from bnens.exceptions import DataError, UnseenCategoryWarning
 
 Converted = TypeVar("Converted")
@@ -21,12 +26,14 @@ _EXAMPLES = 3
 _LARGEST = 1e140
 _BLOCK_CELLS, _BLOCK_SCORES = 32_000_000, 1_000_000
 
+_LARGEST_KEY = 2**62
+
 
 @dataclass(frozen=True, eq=False)
 class RawCells:
     """Rows as the user gave them, for members that each read a table in their own way.
 
-    The features in `hidden` are to count as unknown.
+    The features in `hidden` are to count as unobserved.
     """
 
     table: Table
@@ -79,7 +86,7 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Batch:
-    """Encoded rows with their `labels` (n_rows,) and `weights` (n_rows,), and any `groups` (n_rows,) of integers."""
+    """A `Dataset` encoded: the rows, their `labels` and `weights` (n_rows,), and any `groups` (n_rows,)."""
 
     encoded: Encoded
     labels: np.ndarray
@@ -97,8 +104,35 @@ def take_groups(groups: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarr
     return None if groups is None else groups[rows]
 
 
+class RowGroups(NamedTuple):
+    """Each row's group, and the `merged` rows: one for each group, with the sum of its weights."""
+
+    of_row: np.ndarray
+    merged: Batch
+
+
+def group_rows(batch: Batch, columns: Iterable[np.ndarray]) -> RowGroups:
+    """Rows are in one group if they have the same class, and the same code in each of `columns`."""
+    # A row's key has its codes as the digits of one number. Keys are renumbered before they would overflow.
+    keys = batch.labels.astype(np.int64)
+    n_keys = int(keys.max()) + 1
+    for codes in columns:
+        n_codes = int(codes.max()) + 1
+        if n_keys * n_codes > _LARGEST_KEY:
+            keys, distinct = pd.factorize(keys)
+            n_keys = len(distinct)
+        keys *= n_codes
+        keys += codes
+        n_keys *= n_codes
+    of_row, distinct = pd.factorize(keys)
+    examples = np.empty(len(distinct), dtype=np.intp)
+    examples[of_row] = np.arange(len(batch))
+    merged = Batch(batch.encoded.take(examples), batch.labels[examples], np.bincount(of_row, batch.weights))
+    return RowGroups(of_row.astype(np.uint32), merged)
+
+
 def code_type(columns: Sequence[Column]) -> np.dtype:
-    """The smallest unsigned type that holds every code, the hidden one included."""
+    """The smallest unsigned type that holds every code, that of an unobserved value included."""
     return np.min_scalar_type(max(column.n_states for column in columns))
 
 
@@ -153,3 +187,19 @@ class Encoder:
             UnseenCategoryWarning,
             stacklevel=4,
         )
+
+
+def apply_blocks(
+    function: Callable[[Encoded], np.ndarray], encoder: Encoder, shape: tuple[int, ...], n_jobs: int | None = None
+) -> np.ndarray:
+    """The function's results for a whole table, (n_rows, *shape), computed a block of rows at a time."""
+    results = np.empty((encoder.n_rows, *shape))
+
+    def fill(block: slice) -> None:
+        results[block] = function(encoder.encode(block))
+
+    blocks = split_rows(slice(0, encoder.n_rows), encoder.block_rows)
+    with encoder:
+        for _ in track(map_threads(fill, blocks, n_jobs), "Predicting", len(blocks)):
+            pass
+    return results

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bnens._core.data.targets import UNLABELED, LabeledTable
+from bnens._core.data.dataset import UNLABELED, Dataset
 
 Random = np.random.Generator | np.random.RandomState
 
@@ -67,12 +67,12 @@ def assign_folds(
     return Folds(np.arange(len(labels)), folds, weights)
 
 
-def table_folds(labeled: LabeledTable, n_folds: int, random: Random, weight_kind: str = "auto") -> Folds:
+def table_folds(data: Dataset, n_folds: int, random: Random, weight_kind: str = "auto") -> Folds:
     """Folds that keep the user's groups and the copies of a row together. The pieces have the user's own weights."""
-    groups, weighting = labeled.fold_groups(weight_kind), labeled.weighting(weight_kind)
+    groups, weighting = data.fold_groups(weight_kind), data.weighting(weight_kind)
     if weighting is not None and weighting.are_frequencies:
-        return assign_folds(labeled.labels, n_folds, random, groups=groups, frequencies=labeled.weights)
-    return assign_folds(labeled.labels, n_folds, random, groups=groups)._replace(weights=labeled.weights)
+        return assign_folds(data.labels, n_folds, random, groups=groups, frequencies=data.weights)
+    return assign_folds(data.labels, n_folds, random, groups=groups)._replace(weights=data.weights)
 
 
 def _folds_of_groups(

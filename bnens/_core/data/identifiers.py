@@ -1,10 +1,12 @@
-"""The one rule for columns that name their rows: identifiers, free text and counters.
+"""Setting aside the columns that only name their rows: identifiers, free text and counters.
 
 A model can only memorize such a column. It would keep every value in its saved file, and a counter in a file that is
-sorted by class would give the class away.
+sorted by class would give the class away. Every fit starts with `prepare`, which empties those columns and merges the
+copies of a row, so that no learner needs to know of either.
 """
 
 import re
+import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,10 +17,15 @@ import pandas as pd
 from bnens._basics.arguments import listing
 from bnens._basics.labels import factorize
 from bnens._core.data.columns import holds_dates, holds_numbers, set_aside_values
-from bnens._core.data.distinct import first_rows, value_codes
+from bnens._core.data.copies import DistinctRows, first_rows, value_codes
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.table import SparseColumn
-from bnens._core.data.targets import LabeledTable
+from bnens.exceptions import IdentifierWarning, WeightWarning
+
+# Whole weights with a larger mean would do real harm if they were importances.
+_HARMLESS_MEAN = 3.0
+_FEW_ROWS = 100
 
 IDENTIFIER, FREE_TEXT, COUNTER = "an identifier", "free text", "a counter"
 
@@ -59,6 +66,44 @@ _MEASURE = re.compile(
 )
 
 
+def prepare(data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto") -> Dataset:
+    """The table with its identifiers emptied, but for those in `keep`, and its copies merged."""
+    data, reasons = without_identifiers(data, keep, weight_kind)
+    warn_of_identifiers(reasons)
+    _warn_of_ambiguous_weights(data, weight_kind)
+    return replace(data.merged(weight_kind), is_prepared=True)
+
+
+def warn_of_identifiers(reasons: Mapping[str, str]) -> None:
+    if reasons:
+        warnings.warn(
+            f"Set aside {', and '.join(words for _, words in describe_reasons(reasons))}. A model could only memorize "
+            "such a column. To use one, name it in `categorical_features`, or for numbers in a dict for `numeric`.",
+            IdentifierWarning,
+            stacklevel=5,
+        )
+
+
+def _warn_of_ambiguous_weights(data: Dataset, weight_kind: str) -> None:
+    """A few rows that list a combination twice may be a survey, or a table of counts that lost a column."""
+    if weight_kind != "auto" or data.table.n_rows >= _FEW_ROWS or data.weights.mean() <= _HARMLESS_MEAN:
+        return
+    weighting = data.weighting(weight_kind)
+    if weighting is None or not weighting.are_frequencies:
+        return
+    if 2 * len(DistinctRows.of(data.table, data.labels + 1).labels) < data.table.n_rows:
+        warnings.warn(
+            f"The weights were read as frequencies, so {data.table.n_rows} rows stand for "
+            f"{data.weights.sum():,.0f} observations. But most rows equal another, as in a survey. Say which with "
+            '`weight_kind="frequency"` or `weight_kind="importance"`.',
+            WeightWarning,
+            stacklevel=5,
+        )
+
+
+# Finding the columns
+
+
 def is_identifier_name(name: str) -> bool:
     return bool(_IDENTIFIER_NAME.fullmatch(name))
 
@@ -76,28 +121,28 @@ def whole_number_reason(name: str, n_filled: float, n_distinct: int) -> str | No
     return IDENTIFIER if _nearly_all_differ(n_filled, n_distinct) and is_identifier_name(name) else None
 
 
-def find_identifiers(labeled: LabeledTable, keep: Collection[str] = (), weight_kind: str = "auto") -> dict[str, str]:
+def find_identifiers(data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto") -> dict[str, str]:
     """The reason for each column that is no feature. Those in `keep` always are."""
-    return without_identifiers(labeled, keep, weight_kind)[1]
+    return without_identifiers(data, keep, weight_kind)[1]
 
 
 def without_identifiers(
-    labeled: LabeledTable, keep: Collection[str] = (), weight_kind: str = "auto"
-) -> tuple[LabeledTable, dict[str, str]]:
+    data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto"
+) -> tuple[Dataset, dict[str, str]]:
     """The table with those columns emptied, and what `find_identifiers` gives."""
-    keep = {*keep, *labeled.table.declared}
-    reasons = _reasons(labeled, keep)
-    if reasons and (weighting := labeled.weighting(weight_kind)) and weighting.are_frequencies:
+    keep = {*keep, *data.table.declared}
+    reasons = _reasons(data, keep)
+    if reasons and (weighting := data.weighting(weight_kind)) and weighting.are_frequencies:
         # A table of counts has each level in few rows, but in many observations.
-        reasons = _reasons(labeled, keep, frequencies=labeled.weights)
-    labeled = _emptied(labeled, reasons).screened(weight_kind)
-    if labeled.copies is not None:  # an identifier that was copied with its row repeats
-        copied = _reasons(labeled, keep, first_rows(pd.factorize(labeled.copies.ids)[0]))
-        labeled, reasons = _emptied(labeled, copied), reasons | copied
-    if labeled.groups is not None:
-        of_groups = _names_of_groups(labeled, labeled.groups, keep)
-        labeled, reasons = _emptied(labeled, of_groups), reasons | of_groups
-    return labeled, reasons
+        reasons = _reasons(data, keep, frequencies=data.weights)
+    data = _emptied(data, reasons).screened(weight_kind)
+    if data.copies is not None:  # an identifier that was copied with its row repeats
+        copied = _reasons(data, keep, first_rows(pd.factorize(data.copies.ids)[0]))
+        data, reasons = _emptied(data, copied), reasons | copied
+    if data.groups is not None:
+        of_groups = _names_of_groups(data, data.groups, keep)
+        data, reasons = _emptied(data, of_groups), reasons | of_groups
+    return data, reasons
 
 
 def describe_reasons(reasons: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -106,22 +151,23 @@ def describe_reasons(reasons: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         yield reason, f"{listing(name for name in reasons if reasons[name] == reason)} as {reason}"
 
 
-def _emptied(labeled: LabeledTable, names: Collection[str]) -> LabeledTable:
+def _emptied(data: Dataset, names: Collection[str]) -> Dataset:
     if not names:
-        return labeled
-    table, empty = labeled.table, set_aside_values(labeled.table.n_rows)
+        return data
+    table, empty = data.table, set_aside_values(data.table.n_rows)
     columns = tuple(empty if name in names else own for name, own in zip(table.names, table.columns, strict=True))
-    return replace(labeled, table=replace(table, columns=columns, matrix=None))
+    return replace(data, table=replace(table, columns=columns, matrix=None))
 
 
 def _reasons(
-    labeled: LabeledTable, keep: Collection[str], rows: np.ndarray | None = None, frequencies: np.ndarray | None = None
+    data: Dataset, keep: Collection[str], rows: np.ndarray | None = None, frequencies: np.ndarray | None = None
 ) -> dict[str, str]:
-    table, reasons = labeled.table, {}
+    """The reason for each column that names its rows, judged on `rows` or on all, each counted by its frequency."""
+    table, reasons = data.table, {}
     screened = uniform_sample(table.n_rows if rows is None else len(rows), _SCREENED_ROWS, seed=0)
     judged, screened = (slice(None), screened) if rows is None else (rows, rows[screened])
-    labels = labeled.labels[judged]
-    for name, column in _candidates(labeled, keep):
+    labels = data.labels[judged]
+    for name, column in _candidates(data, keep):
         if isinstance(column, pd.Categorical) and len(column.categories) <= _NEARLY_ALL * _FEWEST_ROWS:
             continue
         if _may_name_rows(column[screened]) and (reason := _reason(name, column[judged], labels, frequencies)):
@@ -131,19 +177,19 @@ def _reasons(
     return {} if is_all else reasons
 
 
-def _candidates(labeled: LabeledTable, keep: Collection[str]) -> Iterator[tuple[str, Any]]:
-    for name, column in zip(labeled.table.names, labeled.table.columns, strict=True):
+def _candidates(data: Dataset, keep: Collection[str]) -> Iterator[tuple[str, Any]]:
+    for name, column in zip(data.table.names, data.table.columns, strict=True):
         if not (name in keep or isinstance(column, SparseColumn) or column.dtype.kind in "bcmM"):
             yield name, column
 
 
-def _names_of_groups(labeled: LabeledTable, groups: np.ndarray, keep: Collection[str]) -> dict[str, str]:
+def _names_of_groups(data: Dataset, groups: np.ndarray, keep: Collection[str]) -> dict[str, str]:
     """The columns whose values each belong to one group, and so say nothing of a new one."""
     groups = pd.factorize(groups)[0]
     first, screened, reasons = first_rows(groups), uniform_sample(len(groups), _SCREENED_ROWS, seed=0), {}
     if len(first) < 2:
         return {}
-    for name, column in _candidates(labeled, keep):
+    for name, column in _candidates(data, keep):
         if not _lies_within_groups(column[screened], groups[screened]):
             continue
         if not holds_numbers(column):
@@ -152,7 +198,7 @@ def _names_of_groups(labeled: LabeledTable, groups: np.ndarray, keep: Collection
         else:  # a person's height is their own too, so numbers are judged as in a table with a row for each group
             codes = value_codes(column)
             is_constant = (codes == codes[first][groups]).all()
-            reason = _number_reason(name, column[first], labeled.labels[first], None) if is_constant else None
+            reason = _number_reason(name, column[first], data.labels[first], None) if is_constant else None
         if reason:
             reasons[name] = reason
     return reasons
@@ -175,6 +221,7 @@ def _nearly_all_differ(n_filled: float, n_distinct: int) -> bool:
 
 
 def _may_name_rows(values: Any) -> bool:
+    """A quick screen of a sample: no fractions, and either many distinct values or many that occur once."""
     if isinstance(values, np.ndarray) and values.dtype.kind == "f" and (np.floor(values) < values).any():
         return False
     counts = np.bincount(factorize(values)[0] + 1)[1:]
@@ -193,6 +240,7 @@ def _holds_text(values: Any) -> bool:
 
 
 def _reason(name: str, values: Any, labels: np.ndarray, frequencies: np.ndarray | None) -> str | None:
+    """Why a column of any type is no feature, or None if it is one."""
     if holds_numbers(values):
         return _number_reason(name, values, labels, frequencies)
     codes, distinct = factorize(values)
@@ -211,6 +259,7 @@ def _reason(name: str, values: Any, labels: np.ndarray, frequencies: np.ndarray 
 
 
 def _number_reason(name: str, values: Any, labels: np.ndarray, frequencies: np.ndarray | None) -> str | None:
+    """Whole numbers that nearly all differ are an identifier by their name, or a counter by their spacing."""
     filled = pd.to_numeric(pd.Series(values), errors="coerce").dropna()
     if filled.dtype.kind not in "iuf" or (filled % 1 != 0).any():
         return None
@@ -260,6 +309,7 @@ def _count_rows(numbers: np.ndarray, labels: np.ndarray, n_ties: float) -> bool:
 
 
 def _come_in_blocks(labels: np.ndarray) -> bool:
+    """Whether the class changes far less often along these rows than in a random order."""
     counts = np.unique(labels, return_counts=True)[1]
     by_chance = len(labels) - counts @ counts / len(labels)
     fewest = len(counts) - 1

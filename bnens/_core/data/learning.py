@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import check_choice, listing, suggestion
-from bnens._core.data.codes import are_codes, possible_codes
 from bnens._core.data.columns import (
     Column,
     are_set_aside,
@@ -22,16 +21,14 @@ from bnens._core.data.columns import (
     holds_numbers,
     is_numeric,
 )
-from bnens._core.data.cuts import learn_cuts
-from bnens._core.data.design_effect import independent_weights
+from bnens._core.data.cuts import NumberRule, are_codes, column_rule, learn_cuts, possible_codes, table_rule
 from bnens._core.data.encoding import take_groups
+from bnens._core.data.mdl import CutRows
 from bnens._core.data.number_codes import LONG, whole_levels
-from bnens._core.data.number_rules import NumberRule, column_rule, table_rule
 from bnens._core.data.sampling import sample_keeping_rare_classes
-from bnens._core.data.sorting import CutRows
 from bnens._core.data.table import Naming, Table
 from bnens._core.data.threads import map_threads, split_rows
-from bnens._core.data.weights import WEIGHT_KINDS, Weighting, evidence, selection_weights
+from bnens._core.data.weights import WEIGHT_KINDS, Weighting, evidence, independent_weights, selection_weights
 from bnens.exceptions import DataError, ParameterError, StructureError
 
 _COLUMNS_READ_TOGETHER = 4
@@ -50,7 +47,7 @@ class SchemaOptions:
     categorical_features : the estimators' argument of that name
     strategy : a way to cut numbers, or "gaussian" to keep them
     n_bins : for the strategies that take a number of bins
-    missing_level : whether a missing cell is a category
+    missing_level : whether a missing value is a category
     cut_rows : cuts come from a sample of a table with more rows than this
     weight_kind : the estimators' argument of that name
     by_column : the columns, by name or index, that have a rule of their own in the place of `strategy`
@@ -162,7 +159,7 @@ def learn_columns(
         is_date = holds_dates(values)
         may_be_codes = is_whole and rule.strategy in ("auto", "fine") and name not in ordered and holds_numbers(values)
         codes = possible_codes(numbers) if may_be_codes and options.keeps_codes else ()
-        if codes:
+        if codes:  # a bin for each number, and one for each gap between two
             cuts = tuple(np.union1d(np.subtract(codes, 0.5), np.add(codes, 0.5)).tolist())
         elif rule.strategy == "given":
             cuts = rule.cuts_for(name, values)

@@ -1,10 +1,10 @@
 """A fast path that finds the levels and the codes of long columns of plain numbers.
 
 It handles two kinds of column: a binned one, and a categorical one whose levels are whole numbers from 0 to about
-10,000. A column with any other cell is left to `columns`, which gives the same answers more slowly.
+10,000. A column with any other value is left to `columns`, which gives the same answers more slowly.
 
 A row-major array is read once for all its columns, a chunk of rows at a time, so that the chunk stays in cache.
-A cell's *entry* is its place among a column's flags or in its lookup table: 0 for NaN, then one for each whole number
+A value's *entry* is its place among a column's flags or in its lookup table: 0 for NaN, then one for each whole number
 up to a limit, and last one for any other number. Indices in the kernels are unsigned, which spares Numba's check for
 negative ones.
 """
@@ -236,7 +236,8 @@ def _code_levels(block: np.ndarray, coding: _Coding, codes: np.ndarray, done: np
 def _look_up(
     cells: np.ndarray, chunk: np.ndarray, n_columns: int, coding: _Coding, codes: np.ndarray, done: np.ndarray
 ) -> None:
-    """Memory is quickest when read straight through. So the entries of some rows go into `chunk` first."""
+    """Write the code of each value. Memory is quickest when read straight through, so entries go into `chunk` first."""
+    # codes[slot, row] = lookup[entry of the value], column by column within each chunk.
     lookups = coding.tables
     for first in range(0, len(cells), len(chunk)):
         stretch = cells[first : first + len(chunk)]
@@ -266,7 +267,10 @@ def _code_bins(block: np.ndarray, coding: _Coding, codes: np.ndarray, done: np.n
 def _bin(
     block: np.ndarray, chunk: np.ndarray, bins: np.ndarray, coding: _Coding, codes: np.ndarray, done: np.ndarray
 ) -> None:
-    """Some rows go into `chunk` (n_columns, chunk_rows) first, and then each column's into `bins` (chunk_rows,)."""
+    """Write each value's bin, which is the number of its column's cuts below it, or the code of NaN.
+
+    Some rows are transposed into `chunk` (n_columns, chunk_rows), and each column of it is counted into `bins`.
+    """
     for first in range(0, len(block), len(bins)):
         rows = block[first : first + len(bins)]
         for row in range(len(rows)):
@@ -286,9 +290,10 @@ def _bin(
 
 @inner_kernel
 def _count_cuts_below(values: np.ndarray, cuts: np.ndarray, bins: np.ndarray) -> None:
-    """Few cuts are each compared with every value, which vector instructions do quickly.
+    """bins[row] = the number of `cuts` below values[row].
 
-    Among more, the values' binary searches advance together, so that none waits for its own last step.
+    Few cuts are each compared with every value, which vector instructions do quickly. Among more, the values' binary
+    searches advance together, so that none waits for its own last step.
     """
     for row in range(len(values)):
         bins[row] = 0

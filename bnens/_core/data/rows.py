@@ -8,10 +8,10 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from bnens._basics.progress import track
+from bnens._basics.hooks import track
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch, Encoded, Encoder, take_groups
 from bnens._core.data.sampling import sample_keeping_rare_classes, uniform_sample
-from bnens._core.data.targets import LabeledTable
 from bnens._core.data.threads import BLOCK_ROWS, map_threads, split_rows
 from bnens._core.data.weights import Weighting, evidence, selection_weights
 
@@ -24,7 +24,7 @@ _BLOCKS_IN_A_BATCH = 3
 
 
 class Rows(Protocol):
-    """The weights of its batches are evidence: numbers of rows."""
+    """Rows in memory, in files or on a cluster. The weights of its batches count rows, as `evidence` gives them."""
 
     @property
     def weighting(self) -> Weighting | None:
@@ -62,12 +62,12 @@ class MemoryRows:
 
     @classmethod
     def weighted(
-        cls, encoder: Encoder, labeled: LabeledTable, weighting: Weighting | None, n_jobs: int | None = None
+        cls, encoder: Encoder, data: Dataset, weighting: Weighting | None, n_jobs: int | None = None
     ) -> "MemoryRows":
         """From a table with the user's own weights."""
-        weights = evidence(weighting, labeled.labels, labeled.weights)
-        groups = labeled.fold_groups("auto") if labeled.is_screened else labeled.groups
-        return cls(encoder.encode, labeled.labels, weights, n_jobs, weighting, encoder.counted_rows, groups)
+        weights = evidence(weighting, data.labels, data.weights)
+        groups = data.fold_groups("auto") if data.is_screened else data.groups
+        return cls(encoder.encode, data.labels, weights, n_jobs, weighting, encoder.counted_rows, groups)
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
         def count(span: slice) -> Total:
@@ -87,6 +87,8 @@ class MemoryRows:
         return self.batch(slice(None))
 
     def subset(self, positions: np.ndarray) -> "MemoryRows":
+        """The rows at these positions, which are encoded only when they are read."""
+
         def encode(rows: np.ndarray | slice) -> Encoded:
             return self.encode(positions[rows])
 

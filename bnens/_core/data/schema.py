@@ -1,25 +1,47 @@
-"""The frozen description of a table: its columns' levels and cuts, and its classes."""
+"""The frozen description of a table, its columns' levels and cuts and its classes, and rows as it encodes them."""
 
 import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import listing
+from bnens._basics.arguments import ColumnLike, TableLike, listing
+from bnens._basics.docstrings import sharing
 from bnens._basics.labels import Label
 from bnens._basics.spellings import Spellings
-from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.data.columns import Column, set_aside_values
-from bnens._core.data.docstrings import shared
-from bnens._core.data.encoding import Encoded, Encoder
+from bnens._core.data.dataset import Dataset, declared_classes
+from bnens._core.data.encoding import Encoded, Encoder, RawCells, code_type
+from bnens._core.data.identifiers import prepare
 from bnens._core.data.learning import SchemaOptions, learn_columns, resolve_column
-from bnens._core.data.preparing import prepare
 from bnens._core.data.table import Naming, Table
-from bnens._core.data.targets import LabeledTable, declared_classes
 from bnens._core.data.weak_cuts import with_codes_and_weak_cuts
 from bnens.exceptions import DataError
+
+# The docstring entries of whatever learns a schema from a table, outside the estimators.
+shared = sharing(
+    """
+X : table of shape (n_rows, n_features)
+    A pandas, Polars or Arrow frame, an array, a sparse matrix, a list of rows or a dict of columns.
+y : array-like of shape (n_rows,)
+    Each row's class.
+sample_weight : array-like of shape (n_rows,), default=None
+    Each row's weight. None gives every row a weight of one.
+categorical_features : "auto", "all" or list of names or indices, default="auto"
+    The columns of numbers to take as categories. Text, booleans and categoricals always are.
+numeric : {"auto", "mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="auto"
+    How numbers are binned, or "gaussian" to model them as they are. A dict gives some columns one of these or a
+    list of cuts, as in ``{"age": [25, 50], "income": "gaussian"}``.
+missing : {"marginalize", "category"}, default="marginalize"
+    Whether a missing cell is summed out, or is a state of each column that has one in these rows.
+weight_kind : {"auto", "frequency", "importance"}, default="auto"
+    Whether a weight says how many times its row was seen, or how much it matters. See `NaiveBayesClassifier`.
+"""
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,9 +120,9 @@ class Schema:
         Schema
             With a column for each one of `X`.
         """
-        labeled = LabeledTable.of(X, y, sample_weight, classes=declared_classes(classes), unlabeled=True)
+        data = Dataset.of(X, y, sample_weight, classes=declared_classes(classes), unlabeled=True)
         options = SchemaOptions.of(categorical_features, numeric, missing, weight_kind)
-        return learn_schema(prepare(labeled, options.named_columns(labeled.table), weight_kind), options)
+        return learn_schema(prepare(data, options.named_columns(data.table), weight_kind), options)
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -165,12 +187,12 @@ def slot_of(schema: Schema, name: str) -> int:
     return schema._slots[name]
 
 
-def learn_schema(labeled: LabeledTable, options: SchemaOptions, n_jobs: int | None = None) -> Schema:
-    if (weighting := labeled.weighting(options.weight_kind)) is not None:
+def learn_schema(data: Dataset, options: SchemaOptions, n_jobs: int | None = None) -> Schema:
+    if (weighting := data.weighting(options.weight_kind)) is not None:
         options = replace(options, weight_kind=weighting.kind)
-    columns = learn_columns(labeled.table, labeled.labels, labeled.weights, options, n_jobs, labeled.groups)
-    columns = with_codes_and_weak_cuts(columns, labeled, options)
-    return Schema(columns, labeled.classes, labeled.target, labeled.table.naming, labeled.table.spellings)
+    columns = learn_columns(data.table, data.labels, data.weights, options, n_jobs, data.groups)
+    columns = with_codes_and_weak_cuts(columns, data, options)
+    return Schema(columns, data.classes, data.target, data.table.naming, data.table.spellings)
 
 
 def resolve_feature(schema: Schema, reference: Any, argument: str) -> str:
@@ -178,6 +200,9 @@ def resolve_feature(schema: Schema, reference: Any, argument: str) -> str:
     if isinstance(reference, str) and reference in schema._positions:
         return reference
     return resolve_column(reference, schema.features, schema.naming, argument)
+
+
+# Matching a table to a schema
 
 
 def align(X: TableLike, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
@@ -222,3 +247,115 @@ def align_to(schema: Schema, X: TableLike, reader: str = "the model") -> Table:
 
 def make_encoder(schema: Schema, X: TableLike, reader: str = "the model", *, raw: bool = False) -> Encoder:
     return Encoder(schema.columns, align_to(schema, X, reader), raw=raw, n_classes=len(schema.classes))
+
+
+# Features in encoded rows: codes for a discrete one, and numbers for a Gaussian one
+
+
+def feature_cells(schema: Schema, encoded: Encoded, name: str) -> np.ndarray:
+    """One feature's codes or numbers (n_rows,), as a view."""
+    block = encoded.codes if schema[name].is_discrete else encoded.values
+    return block[slot_of(schema, name)]
+
+
+def family_cells(schema: Schema, encoded: Encoded, family: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in which all these features are observed, and their values there: (len(family), n_such_rows)."""
+    cells = [feature_cells(schema, encoded, name) for name in family]
+    complete = np.ones(len(encoded), dtype=bool)
+    for name, own in zip(family, cells, strict=True):
+        complete &= ~schema[name].is_unobserved(own)
+    rows = np.flatnonzero(complete)
+    if not family:
+        return rows, np.empty((0, len(rows)), dtype=encoded.codes.dtype)
+    return rows, np.array([own[rows] for own in cells])
+
+
+def hide(schema: Schema, encoded: Encoded, names: Iterable[str]) -> Encoded:
+    """A copy of the rows in which these features are unobserved."""
+    if encoded.raw is not None:
+        return replace(encoded, raw=replace(encoded.raw, hidden=encoded.raw.hidden | set(names)))
+    hidden = Encoded(encoded.codes.copy(), encoded.values.copy())
+    for name in names:
+        feature_cells(schema, hidden, name)[:] = schema[name].unobserved_value
+    return hidden
+
+
+def unknown_rows(schema: Schema, n_rows: int) -> Encoded:
+    """Rows in which every feature is unobserved."""
+    unobserved_codes = [column.n_states for column in schema.columns if column.is_discrete]
+    codes = np.array(unobserved_codes, dtype=code_type(schema.columns)).repeat(n_rows).reshape(-1, n_rows)
+    return Encoded(codes, np.full((len(schema.columns) - len(codes), n_rows), np.nan))
+
+
+def narrow_schema(schema: Schema, positions: Iterable[int]) -> Schema:
+    """The schema with only the columns at these positions."""
+    return replace(schema, columns=tuple(schema.columns[position] for position in positions))
+
+
+def narrow_rows(encoded: Encoded, schema: Schema, inner: Schema) -> Encoded:
+    """Rows of `schema` as `inner`, which is some of the same columns, reads them."""
+    if len(inner.columns) == len(schema.columns):
+        return encoded
+    discrete = [slot_of(schema, column.name) for column in inner.columns if column.is_discrete]
+    continuous = [slot_of(schema, column.name) for column in inner.columns if not column.is_discrete]
+    return Encoded(encoded.codes[discrete], encoded.values[continuous])
+
+
+def with_cuts(fine: Column, kept: Sequence[int] | np.ndarray) -> Column:
+    """The column with only the cuts at these positions."""
+    return fine if len(kept) == len(fine.cuts) else replace(fine, cuts=tuple(fine.cuts[i] for i in kept), values=())
+
+
+def coarse_codes(fine: Column, coarse: Column) -> np.ndarray:
+    """For each code of a binned column, its code under a subset of its cuts."""
+    bins = np.searchsorted(coarse.cuts, [*fine.cuts, np.inf])
+    missing_and_unobserved = np.arange(len(coarse.cuts) + 1, coarse.n_states + 1)
+    return np.append(bins, missing_and_unobserved)
+
+
+class Coarsener:
+    """Turns the codes of a `fine` schema into those of a `coarse` one, which has some of the same cuts."""
+
+    def __init__(self, fine: Schema, coarse: Schema, features: tuple[str, ...]) -> None:
+        joined = [name for name in features if len(coarse[name].cuts) < len(fine[name].cuts)]
+        self._lookups = [
+            (
+                slot_of(fine, name),
+                coarse_codes(fine[name], coarse[name]).astype(np.min_scalar_type(fine[name].n_states)),
+            )
+            for name in joined
+        ]
+
+    def __call__(self, encoded: Encoded) -> Encoded:
+        """Only the `features` are recoded, so the others must not be read."""
+        codes = encoded.codes.copy() if self._lookups else encoded.codes
+        for slot, lookup in self._lookups:
+            codes[slot] = lookup.take(codes[slot])
+        return Encoded(codes, encoded.values)
+
+
+def read_raw_cells(raw: RawCells, features: tuple[str, ...], inner: Schema, *, keep_raw: bool) -> Encoded:
+    """The cells of `features` as `inner` reads them, which has a column for each of those, in that order."""
+
+    def encode(table: Table) -> Encoded:
+        own = replace(table.select(features), names=inner.features, naming=inner.naming)
+        with Encoder(inner.columns, own, raw=keep_raw) as encoder:
+            return encoder.encode()
+
+    encoded = raw.converted((features, inner, keep_raw), encode)
+    hidden = [own for outer, own in zip(features, inner.features, strict=True) if outer in raw.hidden]
+    return hide(inner, encoded, hidden) if hidden else encoded
+
+
+def check_encoded(schema: Schema, encoded: Encoded) -> Encoded:
+    """Kernels check no bounds, so codes from outside must fit the schema."""
+    sizes = [column.n_states for column in schema.columns if column.is_discrete]
+    shapes = (len(sizes), len(encoded)), (len(schema.columns) - len(sizes), len(encoded))
+    fits = (encoded.codes.shape, encoded.values.shape) == shapes and encoded.codes.dtype.kind == "u"
+    if (
+        not fits
+        or encoded.columns not in (None, schema.columns)
+        or (encoded.codes.max(axis=1, initial=0) > sizes).any()
+    ):
+        raise DataError("These rows were encoded by another schema. Use this network's own schema.encode.")
+    return encoded

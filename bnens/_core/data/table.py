@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bnens._basics.arguments import listing
+from bnens._basics.arguments import TableLike, listing
 from bnens._basics.labels import as_column
 from bnens._basics.spellings import Spellings
-from bnens._basics.types import TableLike
 from bnens.exceptions import DataError
 
 # Where the names come from: a frame's headers, a frame's integer labels, or an array's positions.

@@ -17,11 +17,10 @@ from scipy.stats import chi2
 
 from bnens._core.data.columns import Column, as_numbers, encode_discrete, find_levels
 from bnens._core.data.cuts import cuts_between
-from bnens._core.data.design_effect import independent_weights
+from bnens._core.data.dataset import UNLABELED, Dataset
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.sampling import sample_keeping_rare_classes
-from bnens._core.data.targets import UNLABELED, LabeledTable
-from bnens._core.data.weights import evidence, selection_weights
+from bnens._core.data.weights import evidence, independent_weights, selection_weights
 
 # The sample has about this many values, within these numbers of rows.
 _SAMPLE_VALUES = 200_000
@@ -40,9 +39,9 @@ _FEW_CODES = 8
 # The grid of the pooled test: the share of the columns that matter, and their signal's variance over the noise's.
 _SHARES = np.array([1.0, 0.5, 0.2, 0.05])
 _SIGNALS = 2.0 ** np.arange(-2, 5)
-# Pairs are sought with columns of at most so many states, and among so many cells: uncut columns, states and classes.
+# Pairs are sought with columns of at most so many states, and in a table of so many entries.
 _MOST_PARTNER_STATES = 64
-_MOST_PAIR_CELLS = 2_000_000
+_MOST_PAIR_ENTRIES = 2_000_000
 _N_CANDIDATE_CUTS = 256
 
 
@@ -75,22 +74,20 @@ class _Test(NamedTuple):
         return self.statistic - self.freedom
 
 
-def with_codes_and_weak_cuts(
-    columns: Sequence[Column], labeled: LabeledTable, options: SchemaOptions
-) -> tuple[Column, ...]:
+def with_codes_and_weak_cuts(columns: Sequence[Column], data: Dataset, options: SchemaOptions) -> tuple[Column, ...]:
     """The `columns` of a table, each of which was learned alone, after a look at them all."""
     if not options.keeps_codes and any(column.is_nominal for column in columns):
-        columns = _with_codes(columns, labeled, options)
-    return _with_weak_cuts(columns, labeled, options)
+        columns = _with_codes(columns, data, options)
+    return _with_weak_cuts(columns, data, options)
 
 
-def _with_codes(columns: Sequence[Column], labeled: LabeledTable, options: SchemaOptions) -> list[Column]:
+def _with_codes(columns: Sequence[Column], data: Dataset, options: SchemaOptions) -> list[Column]:
     """Codes become a category, unless that adds little to their cuts: many levels make TAN's tables noisy.
 
     The models that take fine bins shrink each level by its rows, and so lose nothing.
     """
-    rows, sample = _draw_sample(labeled, options.weight_kind)
-    cells = labeled.table.columns
+    rows, sample = _draw_sample(data, options.weight_kind)
+    cells = data.table.columns
     said = [
         _dependence(_states(column, cells[position][rows]), sample) if column.is_discrete else 0.0
         for position, column in enumerate(columns)
@@ -110,12 +107,13 @@ def _with_codes(columns: Sequence[Column], labeled: LabeledTable, options: Schem
 
 
 def _dependence(codes: np.ndarray, sample: _Sample) -> float:
+    """What a column says of the class: its chi-square statistic beyond the degrees of freedom, or zero."""
     return max(0.0, float(_independence(sample.table(codes)).excess))
 
 
-def _with_weak_cuts(columns: Sequence[Column], labeled: LabeledTable, options: SchemaOptions) -> tuple[Column, ...]:
+def _with_weak_cuts(columns: Sequence[Column], data: Dataset, options: SchemaOptions) -> tuple[Column, ...]:
     """The `columns` of a table, with cuts for those under "auto" that have none and are shown to matter."""
-    table = labeled.table
+    table = data.table
     rules, given = options.number_rules(table.names, table.naming), {column.name for column in options.given}
     uncut = [
         position
@@ -125,7 +123,7 @@ def _with_weak_cuts(columns: Sequence[Column], labeled: LabeledTable, options: S
     ]
     if not uncut:
         return tuple(columns)
-    rows, sample = _draw_sample(labeled, options.weight_kind)
+    rows, sample = _draw_sample(data, options.weight_kind)
     if sample.n_classes < 2:
         return tuple(columns)
     numbers = [as_numbers(columns[position].name, table.columns[position][rows]) for position in uncut]
@@ -147,17 +145,19 @@ def _with_weak_cuts(columns: Sequence[Column], labeled: LabeledTable, options: S
     return tuple(result)
 
 
-def _draw_sample(labeled: LabeledTable, weight_kind: str) -> tuple[np.ndarray, _Sample]:
-    size = int(np.clip(_SAMPLE_VALUES // len(labeled.table.names), *_SAMPLE_ROWS))
-    rows = np.flatnonzero(labeled.labels != UNLABELED)
-    rows = rows[sample_keeping_rare_classes(labeled.labels[rows], size, seed=0)]
-    weighting, labels = labeled.weighting(weight_kind), labeled.labels[rows]
-    weights = selection_weights(weighting, labels, evidence(weighting, labels, labeled.weights[rows]))
-    weights = independent_weights(labels, weights, None if labeled.groups is None else labeled.groups[rows])
+def _draw_sample(data: Dataset, weight_kind: str) -> tuple[np.ndarray, _Sample]:
+    """The positions of some labeled rows, and their labels and weights."""
+    size = int(np.clip(_SAMPLE_VALUES // len(data.table.names), *_SAMPLE_ROWS))
+    rows = np.flatnonzero(data.labels != UNLABELED)
+    rows = rows[sample_keeping_rare_classes(data.labels[rows], size, seed=0)]
+    weighting, labels = data.weighting(weight_kind), data.labels[rows]
+    weights = selection_weights(weighting, labels, evidence(weighting, labels, data.weights[rows]))
+    weights = independent_weights(labels, weights, None if data.groups is None else data.groups[rows])
     return rows, _Sample(np.unique(labels, return_inverse=True)[1], weights)
 
 
 def _states(column: Column, values: np.ndarray) -> np.ndarray:
+    """The column's codes for these raw values, with -1 for an unobserved one."""
     codes = np.empty(len(values), dtype=np.int64)
     encode_discrete(column, values, codes)
     return np.where(codes == column.n_states, -1, codes)
@@ -216,7 +216,7 @@ def _within_budget(
     halves: Sequence[np.ndarray], partners: Sequence[np.ndarray], n_classes: int
 ) -> tuple[Sequence[np.ndarray], Sequence[np.ndarray]]:
     """The first of each, if the table is too wide for every pair."""
-    n_halves = int(np.sqrt(_MOST_PAIR_CELLS / (4 * n_classes)))
+    n_halves = int(np.sqrt(_MOST_PAIR_ENTRIES / (4 * n_classes)))
     n_states = np.cumsum([max(codes.max(), 0) + 1 for codes in partners])
     return halves[:n_halves], partners[: 1 + int(np.searchsorted(n_states, 2 * n_halves))]
 

@@ -6,7 +6,7 @@ from scipy.stats import entropy
 
 from bnens._core.data import mdl
 from bnens._core.data.cuts import learn_cuts
-from bnens._core.data.sorting import CutRows, SortedByClass
+from bnens._core.data.mdl import CutRows, SortedByClass
 
 
 def plain_mdl_cuts(values, labels, weights):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.folds import assign_folds, table_folds
-from bnens._core.data.targets import LabeledTable
 
 
 def count(first, second, weights=None):
@@ -51,7 +51,7 @@ def test_a_table_s_copies_join_its_groups():
     random = np.random.default_rng(0)
     originals = np.tile(np.arange(200), 2)
     groups = np.concatenate([np.arange(200) // 2, 100 + np.arange(200)])
-    labeled = LabeledTable.of(random.normal(size=(200, 4))[originals], originals % 2, groups=groups)
+    labeled = Dataset.of(random.normal(size=(200, 4))[originals], originals % 2, groups=groups)
     folds = table_folds(labeled, 5, random).folds
     for together in (originals, groups):
         assert ((count(together, folds) > 0).sum(axis=1) == 1).all()
@@ -60,8 +60,8 @@ def test_a_table_s_copies_join_its_groups():
 
 def test_only_true_frequencies_are_split():
     random = np.random.default_rng(0)
-    measured = LabeledTable.of(random.normal(size=(100, 4)), np.arange(100) % 2, random.integers(5, 30, 100))
-    counted = LabeledTable.of([["u"], ["u"], ["v"], ["v"]], [0, 1, 0, 1], [50, 20, 30, 90])
+    measured = Dataset.of(random.normal(size=(100, 4)), np.arange(100) % 2, random.integers(5, 30, 100))
+    counted = Dataset.of([["u"], ["u"], ["v"], ["v"]], [0, 1, 0, 1], [50, 20, 30, 90])
     assert len(table_folds(measured, 3, random).rows) == 100
     assert len(table_folds(measured, 3, random, "frequency").rows) > 250
     assert len(table_folds(counted, 3, random).rows) == 12

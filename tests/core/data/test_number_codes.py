@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 
 from bnens._core.data.columns import Column
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.number_codes import LONG, NumberCoder, whole_levels
-from bnens._core.data.targets import LabeledTable
 
 N_ROWS = LONG + 37
 FORMS = [np.asarray, pd.DataFrame]
 
 
 def as_table(X):
-    return LabeledTable.of(X, np.arange(len(X)) % 2).table
+    return Dataset.of(X, np.arange(len(X)) % 2).table
 
 
 def code(columns, X):
