@@ -35,7 +35,7 @@ from bnens._basics import hooks as _hooks
 __version__ = "0.1.0"
 
 # The plots, and matplotlib with them, are loaded only when a notebook first asks for a picture.
-_hooks.set_notebook_drawing(lambda subject: importlib.import_module("bnens.plots._notebook").svg_of(subject))
+_hooks.set_notebook_drawing(lambda subject: importlib.import_module("bnens.plots._structure").svg_of(subject))
 
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 

@@ -339,7 +339,7 @@ def _join(codes: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _codes(variable: Any) -> np.ndarray:
-    """A code (n_rows,) for each value of a column, or for each row of a table; -1 where any cell is missing."""
+    """A code (n_rows,) for each value of a column, or for each row of a table; -1 where any value is missing."""
     if np.ndim(variable) != 2:
         return factorize(as_column(variable, "A column"))[0]
     frame = variable.to_pandas() if hasattr(variable, "to_pandas") else pd.DataFrame(variable)

@@ -47,5 +47,5 @@ def run(capsys, tmp_path, monkeypatch):
 def small_chunks(monkeypatch):
     """Make a few thousand rows stream as millions do."""
     monkeypatch.setattr("bnens.io._sources.source._CHUNK_ROWS", 256)
-    monkeypatch.setattr("bnens.scale._sample._SAMPLE_CELLS", 0)
-    monkeypatch.setattr("bnens.scale._sample._LEAST_ROWS", 600)
+    monkeypatch.setattr("bnens.scale._survey._SAMPLE_CELLS", 0)
+    monkeypatch.setattr("bnens.scale._survey._LEAST_ROWS", 600)

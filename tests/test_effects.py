@@ -159,7 +159,7 @@ def test_the_interval_of_one_feature_matches_draws_made_by_hand():
 
 @pytest.mark.parametrize("model", [bnens.AODEClassifier(), bnens.EnsembleClassifier(["nb", "gaussian_nb", "tan"])])
 def test_an_ensembles_intervals_need_its_rows_and_match_its_draws(model, monkeypatch):
-    monkeypatch.setattr("bnens._effects.table._SHARED_DRAWS", 4000)  # an end from the usual 200 varies by 0.05
+    monkeypatch.setattr("bnens.explanation._effects._SHARED_DRAWS", 4000)  # an end from the usual 200 varies by 0.05
     X, y = discrete_table(0, 300, n_features=3, missing=0)
     model.fit(X, y)
     assert bnens.effects(model, X, "a")[ENDS].isna().all(axis=None)

@@ -31,18 +31,22 @@ from bnens.diversity._decompositions import (
 )
 from bnens.diversity._information import information_decomposition, select_members
 from bnens.diversity._margins import breiman_bound, margin, margin_correlation, strength
-from bnens.diversity._nonpairwise import (
+from bnens.diversity._measures import (
     coincident_failure_diversity,
+    correlation,
     difficulty,
+    disagreement,
+    double_fault,
     generalized_diversity,
     interrater_kappa,
     kohavi_wolpert_variance,
     oracle_entropy,
+    pairwise_matrix,
+    q_statistic,
+    summary,
     vote_entropy,
 )
-from bnens.diversity._pairwise import correlation, disagreement, double_fault, pairwise_matrix, q_statistic
 from bnens.diversity._structural import structural_matrix
-from bnens.diversity._summary import summary
 
 __all__ = [
     "ambiguity_decomposition",

@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 
 from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.labels import as_column, class_positions, factorize, plain, sorted_labels
-from bnens.diversity._docstrings import shared
+from bnens.diversity._predictions import shared
 from bnens.exceptions import DataError
 
 
@@ -44,24 +44,6 @@ class BiasVarianceCovariance(NamedTuple):
     bias: float
     variance: float
     covariance: float
-
-
-def _check_distributions(true: Any, guessed: Any) -> tuple[np.ndarray, np.ndarray]:
-    true = np.atleast_2d(np.asarray(true, dtype=np.float64))
-    guessed = np.atleast_2d(np.asarray(guessed, dtype=np.float64))
-    have_one_shape = true.shape == guessed.shape and true.ndim == 2
-    if not (have_one_shape and _is_distribution(true) and _is_distribution(guessed)):
-        raise DataError("Give two arrays of one shape, (n_rows, n_classes) or (n_classes,), whose rows sum to one.")
-    return true, guessed
-
-
-def _is_distribution(values: np.ndarray) -> bool:
-    return bool((values >= 0).all()) and np.allclose(values.sum(axis=-1), 1, atol=1e-4)
-
-
-def _mean_of_class_sums(terms: np.ndarray) -> float:
-    """Sum over the classes, which are the last axis, and average over every other axis."""
-    return float(terms.sum(axis=-1).mean())
 
 
 @shared
@@ -161,35 +143,6 @@ def kohavi_wolpert_decomposition(true: Any, guessed: Any) -> KohaviWolpertDecomp
         variance=_mean_of_class_sums(guessed * (1 - guessed) / 2),
         noise=_mean_of_class_sums(true * (1 - true) / 2),
     )
-
-
-def _targets_and_outputs(
-    y_true: Any, outputs: Any, classes: Any, *, has_runs: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """Targets (n_rows, width) and outputs ([n_runs,] n_rows, n_members, width). Labels become one-hot rows."""
-    outputs = np.asarray(outputs, dtype=np.float64)
-    axes = ["n_runs", "n_rows", "n_members"] if has_runs else ["n_rows", "n_members"]
-    is_numeric = outputs.ndim == len(axes)
-    has_classes = outputs.ndim == len(axes) + 1
-    has_right_shape = (is_numeric or has_classes) and outputs.shape[axes.index("n_rows")] == len(y_true)
-    if not has_right_shape or not np.isfinite(outputs).all():
-        shape = ", ".join(axes)
-        raise DataError(
-            f"Expected finite outputs ({shape}) or ({shape}, n_classes) for {len(y_true):,} rows, not {outputs.shape}."
-        )
-    if is_numeric:
-        return np.asarray(y_true, dtype=np.float64).reshape(-1, 1), outputs[..., None]
-    if np.ndim(y_true) == 2:
-        return np.asarray(y_true, dtype=np.float64), outputs
-    labels = as_column(y_true, "y_true")
-    if classes is None:
-        classes = sorted_labels(plain(label) for label in factorize(labels)[1])
-    classes = list(classes)
-    if len(classes) != outputs.shape[-1]:
-        raise DataError(
-            f"The outputs have {outputs.shape[-1]} classes, not {len(classes)}. Pass classes=model.classes_."
-        )
-    return np.eye(len(classes))[class_positions(labels, classes)], outputs
 
 
 @shared
@@ -394,3 +347,50 @@ def tumer_ghosh_factor(n_members: int, correlation: float) -> float:
     n_members = check_integer("n_members", n_members, 1)
     correlation = check_number("correlation", correlation, -1, 1, closed=True)
     return (1 + (n_members - 1) * correlation) / n_members
+
+
+def _check_distributions(true: Any, guessed: Any) -> tuple[np.ndarray, np.ndarray]:
+    true = np.atleast_2d(np.asarray(true, dtype=np.float64))
+    guessed = np.atleast_2d(np.asarray(guessed, dtype=np.float64))
+    have_one_shape = true.shape == guessed.shape and true.ndim == 2
+    if not (have_one_shape and _is_distribution(true) and _is_distribution(guessed)):
+        raise DataError("Give two arrays of one shape, (n_rows, n_classes) or (n_classes,), whose rows sum to one.")
+    return true, guessed
+
+
+def _is_distribution(values: np.ndarray) -> bool:
+    return bool((values >= 0).all()) and np.allclose(values.sum(axis=-1), 1, atol=1e-4)
+
+
+def _targets_and_outputs(
+    y_true: Any, outputs: Any, classes: Any, *, has_runs: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Targets (n_rows, width) and outputs ([n_runs,] n_rows, n_members, width). Labels become one-hot rows."""
+    outputs = np.asarray(outputs, dtype=np.float64)
+    axes = ["n_runs", "n_rows", "n_members"] if has_runs else ["n_rows", "n_members"]
+    is_numeric = outputs.ndim == len(axes)
+    has_classes = outputs.ndim == len(axes) + 1
+    has_right_shape = (is_numeric or has_classes) and outputs.shape[axes.index("n_rows")] == len(y_true)
+    if not has_right_shape or not np.isfinite(outputs).all():
+        shape = ", ".join(axes)
+        raise DataError(
+            f"Expected finite outputs ({shape}) or ({shape}, n_classes) for {len(y_true):,} rows, not {outputs.shape}."
+        )
+    if is_numeric:
+        return np.asarray(y_true, dtype=np.float64).reshape(-1, 1), outputs[..., None]
+    if np.ndim(y_true) == 2:
+        return np.asarray(y_true, dtype=np.float64), outputs
+    labels = as_column(y_true, "y_true")
+    if classes is None:
+        classes = sorted_labels(plain(label) for label in factorize(labels)[1])
+    classes = list(classes)
+    if len(classes) != outputs.shape[-1]:
+        raise DataError(
+            f"The outputs have {outputs.shape[-1]} classes, not {len(classes)}. Pass classes=model.classes_."
+        )
+    return np.eye(len(classes))[class_positions(labels, classes)], outputs
+
+
+def _mean_of_class_sums(terms: np.ndarray) -> float:
+    """Sum over the classes, which are the last axis, and average over every other axis."""
+    return float(terms.sum(axis=-1).mean())

@@ -9,8 +9,7 @@ import pandas as pd
 from bnens._basics.arguments import check_choice, check_integer, check_number
 from bnens._basics.entropy import table_entropy
 from bnens._core.nodes.selection import CRITERIA, most_informative_members
-from bnens.diversity._docstrings import shared
-from bnens.diversity._predictions import EncodedPredictions
+from bnens.diversity._predictions import EncodedPredictions, shared
 from bnens.exceptions import ParameterError
 
 _MOST_SUBSETS = 200_000
@@ -115,6 +114,7 @@ def _entropy_sums(encoded: EncodedPredictions, max_order: int) -> np.ndarray:
 
     def add_supersets(subset_codes: np.ndarray, first_member: int, size: int) -> None:
         for member in range(first_member, encoded.n_members):
+            # One code for each combination of the set's predictions, renumbered before the codes grow too large.
             codes = subset_codes * encoded.n_labels + encoded.predicted[member]
             if codes.max() > encoded.n_rows:
                 codes, _ = pd.factorize(codes)

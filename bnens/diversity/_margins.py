@@ -5,17 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bnens.diversity._docstrings import shared
-from bnens.diversity._predictions import EncodedPredictions, association, mean_of_pairs
+from bnens.diversity._predictions import EncodedPredictions, association, mean_of_pairs, shared
 
 _NO_RIVAL = -1
-
-
-def _wrong_vote_shares(encoded: EncodedPredictions) -> np.ndarray:
-    """The vote shares (n_rows, n_labels), with zero for each row's true class."""
-    shares = encoded.vote_shares.copy()
-    shares[np.arange(encoded.n_rows), encoded.truth] = 0
-    return shares
 
 
 @shared
@@ -200,3 +192,10 @@ def breiman_bound(y_true: Any, predictions: Any, *, weighted: bool = False) -> f
     if mean_margin <= 0:
         return math.inf
     return margin_correlation(y_true, encoded, weighted=weighted) * (1 - mean_margin**2) / mean_margin**2
+
+
+def _wrong_vote_shares(encoded: EncodedPredictions) -> np.ndarray:
+    """The vote shares (n_rows, n_labels), with zero for each row's true class."""
+    shares = encoded.vote_shares.copy()
+    shares[np.arange(encoded.n_rows), encoded.truth] = 0
+    return shares

@@ -8,8 +8,7 @@ import pandas as pd
 from scipy import optimize, sparse
 from sklearn.pipeline import Pipeline
 
-from bnens._basics.arguments import check_choice
-from bnens._basics.types import Classifier
+from bnens._basics.arguments import Classifier, check_choice
 from bnens._core.networks.network import FittedNetwork
 from bnens._estimators.access import fitted_network_model
 from bnens.interop._graphs import used_arcs

@@ -1,4 +1,4 @@
-"""Weights of evidence: what hiding each feature does to the odds of a class."""
+"""Weights of evidence: what hiding each feature does to the odds of a class, and how such odds are written."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bnens._basics.labels import find_class
-from bnens._basics.types import TableLike
+from bnens._basics.arguments import TableLike
+from bnens._basics.labels import find_class, format_number
 from bnens._core.data.cells import feature_cells, hide
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import position_of
@@ -19,6 +19,9 @@ from bnens._estimators.access import Model, apply_to_rows, decide, fitted_networ
 
 # The scores that are held at once, with each feature hidden.
 _WORKING_CELLS = 4_000_000
+# A smaller weight of evidence multiplies the odds by what would be written as 1.
+LEAST_WEIGHT = 0.0051
+_LARGEST_FACTOR = 1e6
 
 
 def explain(model: Model, X: TableLike, *, label: Any = None) -> pd.DataFrame:
@@ -117,6 +120,7 @@ class Weigher:
         return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _weigh(self, fitted: FittedModel, encoded: Encoded) -> Evidence:
+        """weight = log odds(class | row) - log odds(class | row without the feature), for each feature."""
         schema = fitted.schema
         answers = fitted.scores_without_each(encoded)
         no_row_is_impossible = np.ones(len(schema.classes))
@@ -129,7 +133,7 @@ class Weigher:
                 continue
             hidden = log_odds_of(scores, classes)
             matters = known != hidden  # both may be infinite
-            if encoded.raw is None:  # a missing cell has no weight, not even from rounding
+            if encoded.raw is None:  # a missing value has no weight, not even from rounding
                 matters &= ~schema[name].is_unobserved(feature_cells(schema, encoded, name))
             np.subtract(known, hidden, out=weights[position_of(schema, name)], where=matters)
         return Evidence(classes, known, weights.T, decided)
@@ -156,3 +160,33 @@ def log_odds_of(logs: np.ndarray, classes: np.ndarray) -> np.ndarray:
     largest = np.nan_to_num(by_class.max(axis=0), neginf=0.0)
     by_class -= largest
     return chosen - largest - safe_log(np.exp(by_class, out=by_class).sum(axis=0))
+
+
+def factor_texts(weights: np.ndarray) -> np.ndarray:
+    """What each weight of evidence multiplies the odds by, such as "6.2", "1.04" or "0.31"."""
+    limit = np.log(10 * _LARGEST_FACTOR)
+    factors = np.exp(np.clip(weights, -limit, limit))
+    decimals = 1 - np.floor(np.log10(factors))
+    decimals[(factors > 1) & (factors < 1.1)] = 2
+    rounded = np.round(factors * 10**decimals) / 10**decimals
+    positions, distinct = pd.factorize(rounded)
+    return np.array([_factor_text(factor) for factor in distinct], dtype=object)[positions]
+
+
+def _factor_text(factor: float) -> str:
+    if factor > _LARGEST_FACTOR:
+        return f"over {format_number(_LARGEST_FACTOR)}"
+    if factor < 1 / _LARGEST_FACTOR:
+        return f"under {format_number(1 / _LARGEST_FACTOR)}"
+    return format_number(factor, 3)
+
+
+def percent_text(probability: float) -> str:
+    """Such as "82%", "3.4%" or "99.7%". It never rounds to certainty."""
+    if probability < 0.0001:
+        return "under 0.01%"
+    if probability > 0.9999:
+        return "over 99.99%"
+    if probability > 0.99:
+        return f"{format_number(100 - float(format_number(100 * (1 - probability), 1)))}%"
+    return f"{format_number(100 * probability, 2)}%"

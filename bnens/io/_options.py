@@ -1,17 +1,39 @@
-"""What a user can say about a file that cannot be told from the file itself."""
+"""What the reader assumes, the options by which a user overrules it, and the notices that say what it assumed.
+
+A message names an argument in backticks, as Python writes it: `target`, `header=False`, `missing=['NA']`, or
+`categorical=[...]` for a value that the user must fill in. The command line rewords these as its own flags.
+"""
 
 import codecs
+import unicodedata
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from bnens._basics.arguments import check_choice, check_integer, suggestion
-from bnens.exceptions import ParameterError
+from bnens.exceptions import ParameterError, ReadingWarning
 
+# Missing in any column.
+MISSING = ("", "?", "NaN", "nan", "NAN", "NaT", "NULL", "null", "N/A", "n/a", "#N/A", "#NULL!", "<NA>", "\\N")
+# In any case of letters. Missing among numbers, dates and booleans; among words, each may be a real level.
+MISSING_OR_LEVEL = (
+    *("na", "n.a.", "n.a", "n/a", "#n/a", "nan", "null", "none", "nil", "missing", "(blank)"),
+    *(".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+)
+# What a spreadsheet shows, and saves, for a formula that failed. Missing, with a notice.
+FORMULA_ERRORS = (
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#CONNECT!"),
+    *("#BUSY!", "#UNKNOWN!", "#GETTING_DATA", "#ERROR!"),
+)
+
+# The value of `Options.header` for a file that has none. Lines count from 1.
 NO_HEADER = 0
 _LISTS = ("categorical", "numeric", "missing", "not_missing")
 _CHOICES = {"case": ("merge", "keep"), "decimal": (".", ","), "dates": ("day-first", "month-first")}
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+_MAX_NOTICES = 30
 
 
 @dataclass(frozen=True)
@@ -60,6 +82,7 @@ class Options:
 
 
 def _words(given: Any) -> tuple[str, ...]:
+    """One word or a list of them, as a tuple of stripped strings."""
     if given is None:
         return ()
     if isinstance(given, str) or not isinstance(given, Iterable):
@@ -99,3 +122,18 @@ def _header(given: Any) -> int | None:
     if given == 0:  # to pandas it is the first line, so either meaning would surprise someone
         raise ParameterError("`header` counts lines from 1. For a file with no header, give `header=False`.")
     return check_integer("header", given, 1)
+
+
+def notify(notices: Iterable[str]) -> None:
+    """Raise a ReadingWarning for each distinct notice."""
+    distinct = list(dict.fromkeys(notices))
+    if len(distinct) > _MAX_NOTICES:
+        distinct[_MAX_NOTICES:] = [f"There are {len(distinct) - _MAX_NOTICES:,} more notices like these."]
+    for notice in distinct:
+        warnings.warn(notice, ReadingWarning, stacklevel=4)
+
+
+def normalized(text: str) -> str:
+    """The text without differences of case, spacing, a closing period or the Unicode form of a letter."""
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return words.rstrip(".") or words

@@ -1,4 +1,8 @@
-"""The one reader, for whole files and streamed ones: a pass that profiles the columns, then a plan for each."""
+"""The one reader, for whole files and streamed ones.
+
+`open_reader` makes a first pass, which adds up a `Profile` of what each column's cells look like. From that, or from a
+model's schema, comes a `Plan` with a rule for each column. Later passes call the plan on each chunk to get a frame.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -9,20 +13,17 @@ from typing import Any, Protocol, TypeVar
 import pandas as pd
 
 from bnens._basics.arguments import listing, suggestion
+from bnens._basics.hooks import track
 from bnens._basics.labels import sorted_labels
 from bnens._basics.limits import MAX_FRAME_CELLS
-from bnens._basics.progress import track
 from bnens._core.data.schema import Schema
 from bnens._core.data.threads import map_threads
 from bnens.exceptions import DataError, ParameterError
-from bnens.io._columns import totals
-from bnens.io._columns.fitted import numeric_features, schema_plan, with_training_options
+from bnens.io._columns.cells import Kind
 from bnens.io._columns.inferred import infer_plan
-from bnens.io._columns.plans import Plan
-from bnens.io._columns.profile import Profile
-from bnens.io._columns.spellings import Kind
-from bnens.io._notices import notify
-from bnens.io._options import Options
+from bnens.io._columns.plans import Plan, numeric_features, schema_plan, with_training_options
+from bnens.io._columns.profile import Profile, find_totals_rows, totals_evidence
+from bnens.io._options import Options, notify
 from bnens.io._sources.opening import match_names, open_sources
 from bnens.io._sources.paths import Paths
 from bnens.io._sources.source import Chunk, Source
@@ -199,6 +200,7 @@ def open_reader(
         else:
             for source in sources:  # with a model, their columns may differ
                 (weight,) = find_columns("weight", [str(weight)], source)
+        # A model knows its categorical columns, so only its numbers and dates need a profile.
         profiled = None if schema is None else numeric_features(schema)
         if profiled is not None and weight is not None:
             profiled.add(weight)
@@ -208,7 +210,7 @@ def open_reader(
         if profile is None or not profile.n_rows:
             raise DataError(f"{first.label} has a header but no rows.")
         reader = Reader(sources, options, profile, weight, total, store)
-        if totals_rows := _find_totals(reader):
+        if totals_rows := _find_totals(reader):  # they are in the profile, so it is made again without them
             reader = replace(reader, totals_rows=totals_rows)
             reader = replace(reader, profile=reader.total(sources, profile_of, "Checking the rows") or profile)
         yield reader
@@ -219,8 +221,8 @@ def _find_totals(reader: Reader) -> dict[int, int]:
     suspects = {position: closing for position, closing in reader.profile.closing_rows.items() if closing}
     if not suspects:
         return {}
-    compare = partial(totals.compare, suspects=suspects, options=reader.options)
-    rows = totals.totals_rows(suspects, reader.total(reader.sources, compare, "Looking for totals") or [])
+    compare = partial(totals_evidence, suspects=suspects, options=reader.options)
+    rows = find_totals_rows(suspects, reader.total(reader.sources, compare, "Looking for totals") or [])
     for position, row in rows.items():
         source = reader.sources[position]
         (place,) = source.locate([row])
@@ -230,6 +232,7 @@ def _find_totals(reader: Reader) -> dict[int, int]:
 
 
 def _without_totals(totals_rows: Mapping[int, int], chunk: Chunk) -> Chunk:
+    """The chunk without its source's row of totals and the rows below that."""
     row = totals_rows.get(chunk.source.position)
     return chunk if row is None else chunk.without((chunk.rows >= row).nonzero()[0])
 
@@ -255,10 +258,10 @@ def join_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     dtypes = _joined_categories(frames) if len(frames) > 1 else {}
     # Long integers with gaps stay in Arrow's type, and a part without long ones must not turn them into floats.
     exact = {name: own for frame in frames for name, own in frame.dtypes.items() if isinstance(own, pd.ArrowDtype)}
-    if exact:
-        frames = [frame.astype({name: exact[name] for name in frame if name in exact}) for frame in frames]
-    joined = pd.concat([_with_categories(frame, dtypes) for frame in frames], ignore_index=True)
-    if dtypes:
+    if wanted := exact | dtypes:
+        frames = [frame.astype({name: wanted[name] for name in frame if name in wanted}) for frame in frames]
+    joined = pd.concat(frames, ignore_index=True)
+    if dtypes:  # a column that some frame lacks has lost its dtype
         joined = joined.astype(dtypes)
     joined.attrs = attributes
     return joined
@@ -286,18 +289,8 @@ def _joined_categories(frames: Sequence[pd.DataFrame]) -> dict[str, pd.Categoric
     return joined
 
 
-def _with_categories(frame: pd.DataFrame, dtypes: Mapping[str, pd.CategoricalDtype]) -> pd.DataFrame:
-    """The frame with these dtypes in the columns whose categories are others. Converting the rest would be slow."""
-    if not dtypes:
-        return frame
-    changed = {}
-    for name, dtype in frame.dtypes.items():
-        if name in dtypes and dtype.categories.tolist() != dtypes[name].categories.tolist():
-            changed[name] = dtypes[name]
-    return frame.astype(changed) if changed else frame
-
-
 def _check_features(source: Source, features: Sequence[str]) -> None:
+    """Refuse a source that lacks one of a model's features."""
     present = set(source.names)
     absent = [name for name in features if name not in present]
     if not absent:

@@ -18,15 +18,14 @@ from bnens._core.data.table import declare
 from bnens._core.data.targets import LabeledTable
 from bnens.exceptions import DataError, ParameterError
 from bnens.io._columns import rules
+from bnens.io._columns.cells import Kind
 from bnens.io._columns.plans import Plan
 from bnens.io._columns.profile import ColumnProfile
-from bnens.io._columns.spellings import Kind
-from bnens.io._notices import notify
-from bnens.io._options import Options
+from bnens.io._options import Options, notify
 from bnens.io._reader import Reader, find_columns
 from bnens.io._sources.source import Chunk
 
-# No column of a file has this name.
+# The column in which a frame carries its rows' numbers, for an error to name a line. No file has such a name.
 _ROW_NUMBERS = "\0row"
 _MANY_CLASSES = 30
 
@@ -208,6 +207,7 @@ def notify_dropped(reasons: Mapping[str, str]) -> None:
 
 
 def _choose_weight(reader: Reader, ignored: Sequence[str]) -> str | None:
+    """The column of row weights: the user's, or an ARFF file's own unless it is ignored."""
     weight = reader.weight
     if weight is None:
         return None

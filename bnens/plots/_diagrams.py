@@ -13,7 +13,6 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Polygon
 from matplotlib.path import Path
 
-from bnens.plots._arc_labels import LABEL_BOX, LABEL_ROOM, draw_arc_labels
 from bnens.plots._layers import Layout, Place, Size, lay_out
 from bnens.plots._style import BLUES, INK, MUTED, QUIET, SMALL_SIZE, canvas, legend_below, text_width, widest, wrapped
 
@@ -35,6 +34,12 @@ _ARC_COLOR = "#33424F"
 _UNMEASURED_LINE_WIDTH = 1.4
 _DARKEST_SHADE = 0.36
 _UNUSED_BOX: dict[str, Any] = {"facecolor": "white", "linestyle": (0, (4, 3))}
+
+# What the gap between two layers needs more, to hold labels.
+_LABEL_ROOM = 0.16
+_LABEL_BOX: dict[str, Any] = {"facecolor": "#FFF6DC", "edgecolor": "#C9B87F", "linewidth": 0.4}
+_LABEL_SIZE = np.array([0.36, 0.15])
+_ALONG_A_SEGMENT = np.linspace(0, 1, 21)
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ def draw_diagrams(
         if "frequency_meaning" in diagram.graph.graph:
             boxes = [(diagram.layout.places[name], size) for name, size in diagram.sizes.items()]
             labeled = [(path, diagram.graph.edges[arc]["frequency"]) for arc, path in paths.items()]
-            draw_arc_labels(ax, labeled, boxes, scale)
+            _draw_arc_labels(ax, labeled, boxes, scale)
         for name in diagram.labels:
             _draw_node(ax, diagram, name, most_relevant, scale)
     ax.set_title(title)
@@ -104,7 +109,7 @@ def _lay_out_diagram(graph: nx.DiGraph, target: str, *, is_alone: bool) -> _Diag
     extra_width = 0.0
     if len(graph) <= 6:
         extra_width = 0.6 if is_alone else 0.3
-    extra_height = LABEL_ROOM if "frequency_meaning" in graph.graph and graph.edges else 0.0
+    extra_height = _LABEL_ROOM if "frequency_meaning" in graph.graph and graph.edges else 0.0
     spaced = {name: Size(size.width + extra_width, size.height + extra_height) for name, size in sizes.items()}
     features = lay_out(graph, spaced) if len(graph) else Layout({}, {}, 0, 0)
     return _Diagram(graph, target, labels, sizes, _with_class(features, target, sizes[target]))
@@ -124,6 +129,7 @@ def _with_sorted_arcs(graph: nx.DiGraph) -> nx.DiGraph:
 
 
 def _with_class(features: Layout, target: str, size: Size) -> Layout:
+    """The layout of the features, moved down to make room for the class above them."""
     width = max(features.width, size.width) + 0.1
     top = size.height + _GAP_BELOW_CLASS
     layout = features.shifted((width - features.width) / 2, top)
@@ -154,6 +160,7 @@ def _arrange(diagrams: list[_Diagram]) -> tuple[list[_Diagram], float, float]:
 
 
 def _starts(lengths: np.ndarray) -> np.ndarray:
+    """Where each length starts, if they are laid end to end with gaps between."""
     spaced = lengths + _DIAGRAM_GAP
     return np.cumsum(spaced) - spaced
 
@@ -175,7 +182,7 @@ def _legend(graphs: Sequence[nx.DiGraph], most_relevant: float, strongest: float
     if arcs:
         legend[f"{strongest:.2g} bits given the class"] = Line2D([], [], color=_ARC_COLOR, linewidth=3.6)
     if arcs and "frequency_meaning" in graphs[0].graph:
-        legend[f"%: {graphs[0].graph['frequency_meaning']}"] = Patch(**LABEL_BOX)
+        legend[f"%: {graphs[0].graph['frequency_meaning']}"] = Patch(**_LABEL_BOX)
     if not all(arc["directed"] for arc in arcs):
         legend["no arrow: either direction"] = Line2D([], [], color=_ARC_COLOR, linewidth=1)
     if not all(node["used"] for node in nodes):
@@ -239,6 +246,7 @@ def _class_arc_end(diagram: _Diagram, name: Hashable) -> tuple[float, float]:
 
 
 def _draw_arc(ax: Axes, diagram: _Diagram, parent: Hashable, child: Hashable, line_width: float, scale: float) -> Path:
+    """Draw an arc between features, and give its path, along which a label can be placed."""
     is_directed = diagram.graph.edges[parent, child]["directed"]
     head_length = 0.065 + 0.012 * line_width if is_directed else 0.0
     end = replace(
@@ -289,3 +297,36 @@ def _curve_through(places: Sequence[Place]) -> Path:
         ]
         codes += [Path.LINETO, Path.CURVE4, Path.CURVE4, Path.CURVE4]
     return Path(points, codes)
+
+
+def _draw_arc_labels(
+    ax: Axes, arcs: Sequence[tuple[Path, float]], boxes: Sequence[tuple[Place, Size]], scale: float
+) -> None:
+    """Label each path with its share, clear of the boxes and the other labels, and if possible of the other paths."""
+    points = [_points_along(path) for path, _ in arcs]
+    centers = [np.array([place.x, place.y]) for place, _ in boxes]
+    sizes = [np.array(size) for _, size in boxes]
+    for position, (_, share) in enumerate(arcs):
+        candidates = points[position]
+        overlaps = np.maximum((np.array(sizes) + _LABEL_SIZE) / 2 - np.abs(candidates[:, None] - centers), 0)
+        covered = overlaps.prod(axis=2).sum(axis=1) / _LABEL_SIZE.prod()
+        n_crossed = np.zeros(len(candidates))
+        for other in points[:position] + points[position + 1 :]:
+            n_crossed += (np.abs(candidates[:, None] - other) < _LABEL_SIZE / 2).all(axis=2).any(axis=1)
+        # Arcs fan out from a parent, so they are furthest apart shortly before the child.
+        from_ideal = np.abs(np.linalg.norm(candidates - candidates[-1], axis=1) - 0.2)
+        # Covering a box is far worse than crossing an arc, which is worse than any distance.
+        x, y = candidates[(100 * covered + n_crossed + from_ideal).argmin()]
+        centers.append(np.array([x, y]))
+        sizes.append(_LABEL_SIZE)
+        box = {"boxstyle": "round,pad=0.15", **_LABEL_BOX}
+        ax.text(x, y, _percentage(share), ha="center", va="center", size=0.85 * SMALL_SIZE * scale, bbox=box, zorder=5)
+
+
+def _points_along(path: Path) -> np.ndarray:
+    return np.concatenate([segment(_ALONG_A_SEGMENT) for segment, _ in path.iter_bezier()])
+
+
+def _percentage(share: float) -> str:
+    """An arc that is drawn is not impossible, however rare."""
+    return "<1%" if share < 0.005 else f"{share:.0%}"

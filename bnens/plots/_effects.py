@@ -10,15 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from bnens._basics.numbers import format_number
-from bnens._basics.types import ColumnLike, Seed, TableLike
+from bnens._basics.arguments import ColumnLike, Seed, TableLike
+from bnens._basics.labels import format_number
 from bnens._core.families.draws import safe_log
-from bnens._effects.table import Effect, find_effects
-from bnens._effects.values import Values, distinct_texts
 from bnens._estimators.access import Model
 from bnens.exceptions import ParameterError
-from bnens.explanation._words import class_text
-from bnens.plots._docstrings import shared
+from bnens.explanation._effects import Effect, find_effects
+from bnens.explanation._values import Values, class_text, distinct_texts
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -29,6 +27,7 @@ from bnens.plots._style import (
     axes_or_new,
     legend_below,
     name_ticks,
+    shared,
     shortened,
     styled,
     widest,
@@ -235,7 +234,7 @@ def _draw_levels(ax: Axes, frame: pd.DataFrame) -> None:
 
 
 def _draw_numbers(ax: Axes, values: Values, frame: pd.DataFrame) -> None:
-    """Steps or a line, over a strip that shows where the rows are. A missing cell stands apart, at the right.
+    """Steps or a line, over a strip that shows where the rows are. A missing value stands apart, at the right.
 
     Each value gets the same width. On an even scale a long tail would squeeze most rows into a corner.
     """

@@ -7,18 +7,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import expit, logit
 
-from bnens._basics.arguments import check_integer, counted
-from bnens._basics.numbers import format_number
-from bnens._basics.types import TableLike
+from bnens._basics.arguments import TableLike, check_integer, counted
+from bnens._basics.labels import format_number
 from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema, align
 from bnens._core.data.table import Table
 from bnens._estimators.access import Model, fitted_network_model
 from bnens.exceptions import DataError
-from bnens.explanation._evidence import Weigher, named_class
+from bnens.explanation._evidence import LEAST_WEIGHT, Weigher, factor_texts, named_class, percent_text
 from bnens.explanation._reasons import base_log_odds
-from bnens.explanation._words import LEAST_WEIGHT, cell_text, class_text, factor_texts, percent_text
-from bnens.plots._docstrings import shared
+from bnens.explanation._values import cell_text, class_text
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -28,6 +26,7 @@ from bnens.plots._style import (
     SMALL_SIZE,
     axes_or_new,
     name_ticks,
+    shared,
     shortened,
     styled,
     text_width,
@@ -57,8 +56,8 @@ def plot_explanation(
     """Draw a waterfall of how one row gets from the base rate of a class to its predicted probability.
 
     Each bar is a feature's weight of evidence. The axis is spaced in log odds, in which they add. What the features do
-    not explain one at a time, because they overlap or interact, is the remainder. The base rate is the class's share
-    of the training rows, so after very few of those the remainder also holds the prior's pull on that share.
+    not explain one at a time, because they overlap or interact, is the remainder. The base rate is the class's
+    proportion of the training rows, so after very few of those the remainder also holds the prior's pull on it.
 
     Parameters
     ----------
@@ -149,9 +148,9 @@ def _feature_steps(schema: Schema, one_row: Table, weights: np.ndarray, most: in
     return [_Step(name, weight, BLUE if weight > 0 else ORANGE) for name, weight in named]
 
 
-def _name(column: Column, cell: Any) -> str:
-    is_missing = pd.api.types.is_scalar(cell) and pd.isna(cell)
-    text = "(missing)" if is_missing else cell_text(column, cell)
+def _name(column: Column, value: Any) -> str:
+    is_missing = pd.api.types.is_scalar(value) and pd.isna(value)
+    text = "(missing)" if is_missing else cell_text(column, value)
     return f"{shortened(column.name, 44)} = {shortened(text, 32)}"
 
 

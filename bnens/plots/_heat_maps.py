@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bnens._basics.labels import as_column, class_positions, factorize, plain, sorted_labels
-from bnens._basics.numbers import format_number
-from bnens._basics.types import ColumnLike
+from bnens._basics.arguments import ColumnLike
+from bnens._basics.labels import as_column, class_positions, factorize, format_number, plain, sorted_labels
 from bnens._core.data.schema import Schema
 from bnens._core.data.targets import check_weights
 from bnens._core.networks.public import public_network
 from bnens._estimators.access import Model, only_network
 from bnens.exceptions import DataError, StructureError
 from bnens.interop._graphs import unused_features
-from bnens.plots._docstrings import shared
-from bnens.plots._style import BLUES, INK, SLANTED_LABELS, axes_or_new, name_ticks, shortened, styled, widest
+from bnens.plots._style import BLUES, INK, SLANTED_LABELS, axes_or_new, name_ticks, shared, shortened, styled, widest
 
 _MOST_ROWS = 80
 _MOST_COLUMNS = 30

@@ -1,23 +1,34 @@
-"""Which graphs to draw for a model: its network, each of its few networks, or the arcs on which many agree."""
+"""Which graphs to draw for a model: its network, each of its few networks, or the arcs on which many agree.
+
+The pictures that a notebook shows for a `Network` and a `Structure` are chosen here too.
+"""
 
 from collections import defaultdict
 from typing import Any, Literal
 
 import networkx as nx
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from bnens._basics.arguments import check_integer
+from bnens._core.networks.public import Network
+from bnens._core.networks.structure import Structure
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model
 from bnens.interop._graphs import WeightedNetwork, networks_weigh_alike, union_graph, used_arcs, weighted_networks
 from bnens.plots._diagrams import draw_diagrams
-from bnens.plots._docstrings import shared
-from bnens.plots._style import styled
+from bnens.plots._style import render, shared, styled
 
 _CONSENSUS_PARENTS = 2
 # Up to this many different networks, with up to this many arcs between features, are each drawn in full.
 _MOST_DIAGRAMS = 3
 _MOST_ARCS = 12
+
+# Nobody asked for a notebook's pictures, so they must be quick. More than this is slow to lay out, and hard to read.
+_MOST_FEATURES_DRAWN = 60
+_MOST_ARCS_DRAWN = 120
+# To choose which features to draw, each feature and each arc of a network is measured.
+_MOST_MEASURED = 10_000
 
 
 @styled()
@@ -62,11 +73,11 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
     >>> ax = bnens.plots.plot_structure(bnens.TANClassifier().fit(X, y))
     >>> ax.figure.savefig("network.png")
     """
-    graphs, title = choose_graphs(model_or_network, max_features)
+    graphs, title = _choose_graphs(model_or_network, max_features)
     return draw_diagrams(graphs, fitted_network_model(model_or_network).counts.schema.target, title, ax)
 
 
-def choose_graphs(model_or_network: Model, max_features: int) -> tuple[list[nx.DiGraph], str]:
+def _choose_graphs(model_or_network: Model, max_features: int) -> tuple[list[nx.DiGraph], str]:
     """The graphs for `draw_diagrams`, and a title that says what they are and what they leave out."""
     fitted = fitted_network_model(model_or_network)
     networks = weighted_networks(fitted)
@@ -123,12 +134,14 @@ def _group_by_arcs(networks: list[WeightedNetwork]) -> list[list[WeightedNetwork
 
 
 def _can_draw_each(groups: list[list[WeightedNetwork]]) -> bool:
+    """Whether the different structures are few and small enough to stand side by side."""
     if not 1 < len(groups) <= _MOST_DIAGRAMS:
         return False
     return all(len(group[0].network.structure.arcs) <= _MOST_ARCS for group in groups)
 
 
 def _members_differ(fitted: FittedModel) -> bool:
+    """Whether some member's networks have other arcs than another member's."""
     arc_sets = {frozenset(frozenset(used_arcs(network)) for network in member.networks) for member in fitted.members}
     return len(arc_sets) > 1
 
@@ -189,3 +202,41 @@ def _consensus(graph: nx.DiGraph, ranked_by: Literal["support", "frequency"]) ->
         if kept.in_degree(child) < _CONSENSUS_PARENTS and not makes_cycle:
             kept.add_edge(parent, child, **graph.edges[parent, child])
     return kept
+
+
+def svg_of(subject: Network | Structure) -> str | None:
+    """The picture for a notebook, or None for the text alone. It fills the hook `notebook_picture`."""
+    return _structure_svg(subject) if isinstance(subject, Structure) else _network_svg(subject)
+
+
+def _network_svg(network: Network) -> str | None:
+    """What `plot_structure` draws."""
+    structure = network.structure
+    if len(structure.features) + len(structure.arcs) > _MOST_MEASURED:
+        return None
+    (graph,), title = _choose_graphs(network, _MOST_FEATURES_DRAWN)
+    return _svg(graph, network.target, title)
+
+
+def _structure_svg(structure: Structure) -> str | None:
+    """The whole graph or nothing: with no rows, there is no telling which features matter least."""
+    if len(structure.features) > _MOST_FEATURES_DRAWN:
+        return None
+    graph = nx.DiGraph(is_unmeasured=True)
+    for name in structure.features:
+        graph.add_node(name, used=True, relevance=0.0, has_class_arc=name not in structure.classless)
+    graph.add_edges_from(structure.arcs, information=0.0, directed=True)
+    target = "class"  # a structure does not know the name of its class variable
+    while target in graph:
+        target = f"({target})"
+    return _svg(graph, target, "Structure")
+
+
+@styled()
+def _svg(graph: nx.DiGraph, target: str, title: str) -> str | None:
+    if not len(graph) or graph.number_of_edges() > _MOST_ARCS_DRAWN:
+        return None
+    # A figure of pyplot's would select a backend, and the notebook would show it a second time.
+    figure = Figure(layout="constrained")
+    draw_diagrams([graph], target, title, figure.add_subplot(), resize_figure=True)
+    return render(figure, "svg").decode()

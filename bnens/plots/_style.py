@@ -1,20 +1,30 @@
-"""The one style: Okabe and Ito's colors, quiet axes, and text that is never read as mathematics."""
+"""What every plot shares: one style, the means to measure and place text, and saving as PNG or SVG.
 
+The style has Okabe and Ito's colors, quiet axes, and text that is never read as mathematics.
+"""
+
+import io
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
+from bnens._basics.atomic import PathLike, atomic_path
+from bnens._basics.docstrings import sharing
 from bnens._basics.labels import printable
+from bnens.evaluation._docstrings import RANKING_ENTRIES
+from bnens.exceptions import ParameterError
 
 BLUE = "#0072B2"
 ORANGE = "#D55E00"
@@ -67,6 +77,17 @@ _SETTINGS = {
 }
 SLANTED_LABELS: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
+# The decorator `shared` puts these entries into a docstring, at a line such as `$ax`.
+_ENTRIES = """
+ax : matplotlib.axes.Axes, default=None
+    The axes to draw on. By default a new figure is made, of a size that fits.
+"""
+
+shared = sharing(_ENTRIES + RANKING_ENTRIES)
+
+# Left out of a file, so that one figure always gives the same bytes.
+_OMITTED_METADATA = {"svg": ("Date", "Creator", "Type", "Format"), "png": ("Software",)}
+
 
 @cache
 def _fonts() -> list[str]:
@@ -85,8 +106,6 @@ def styled() -> Iterator[None]:
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
     """The given axes, or those of a new figure of this size in inches."""
     if ax is None:
-        from matplotlib import pyplot
-
         _, ax = pyplot.subplots(figsize=(width, height), layout="constrained")
     for text in ax.findobj(Text):  # those of given axes were made under the user's settings
         text.set(parse_math=False, usetex=False)
@@ -175,3 +194,29 @@ def legend_below(
     handles = [handle for _, handle in pairs]
     below = mpl.transforms.offset_copy(ax.transAxes, ax.get_figure(), y=-gap, units="points")
     ax.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, ncols=columns)
+
+
+def image_format(path: PathLike) -> str:
+    """The format that a path's extension names: "png" or "svg"."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".png", ".svg"):
+        raise ParameterError(f"The name of a picture must end in .png or .svg, and {path} does not.")
+    return suffix[1:]
+
+
+def render(figure: Any, format: str) -> bytes:
+    """The bytes of a figure, which is then closed. In SVG text stays text, so the reader's fonts supply any letter."""
+    stream = io.BytesIO()
+    with styled(), mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "bnens"}), warnings.catch_warnings():
+        if format == "svg":
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+        metadata = dict.fromkeys(_OMITTED_METADATA[format])
+        figure.savefig(stream, format=format, dpi=150, bbox_inches="tight", pad_inches=0.08, metadata=metadata)
+    pyplot.close(figure)
+    return stream.getvalue()
+
+
+def save_figure(figure: Any, path: PathLike) -> None:
+    content = render(figure, image_format(path))
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)

@@ -1,19 +1,36 @@
-"""Work handed to Dask. Every task is a pure function of its input, so Dask can repeat those of a lost worker."""
+"""Work handed to Dask: sums of tasks, and passes over files with a task for each piece of each file.
 
+Every task is a pure function of its input, so Dask can repeat those of a lost worker. Dask is an extra, so each
+function imports it when it is called.
+"""
+
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
-from bnens._basics.progress import track
+from bnens._basics.hooks import track
 from bnens._core.data.threads import in_order
 from bnens.exceptions import ParameterError
 from bnens.io._reader import add_parts
+from bnens.io._sources.files import text_pieces
+from bnens.io._sources.source import Block, Chunk, Source
+from bnens.io._sources.store import ChunkStore
 
 Item = TypeVar("Item")
 Total = TypeVar("Total")
+# How many parts one task adds up.
 _FAN_IN = 4
+
+_BLOCKS_IN_A_TASK = 4
+# A text file is split if it is more than this many times a thread's even share of all the bytes.
+_MOST_SHARES = 1.5
+# This bounds the workers' temporary files, in number and so in size.
+_KEPT_PIECES_A_THREAD = 32
+
+_MOST_KEPT_BYTES = 2**26
 
 
 @contextmanager
@@ -56,7 +73,7 @@ def delayed_sum(parts: Sequence[Any]) -> Any:
 
     level = list(parts)
     while len(level) > 1:
-        level = [dask.delayed(_sum)(*level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
+        level = [dask.delayed(_sum)(level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
     return level[0]
 
 
@@ -81,7 +98,7 @@ def sum_and_keep(parts: Sequence[Any], kept: Sequence[Any], client: Any, descrip
     return total.result(), futures[len(parts) :]
 
 
-def _sum(*parts: Any) -> Any:
+def _sum(parts: Iterable[Any]) -> Any:
     return reduce(add_parts, parts, None)
 
 
@@ -102,3 +119,105 @@ def map_cluster(client: Any, function: Callable[[Item], Total], items: Iterable[
 
 def _call(item: Item, function: Callable[[Item], Total]) -> Total:
     return function(item)
+
+
+class KeptPiece:
+    """A piece of a file whose chunks wait on the worker that first read it, so that it is parsed only once.
+
+    They are in a temporary file, which goes when this does. A piece that does not fit is read again.
+    """
+
+    def __init__(self, piece: Source) -> None:
+        self._piece = piece
+        self._store = ChunkStore(memory_bytes=1, most_bytes=_MOST_KEPT_BYTES)
+        weakref.finalize(self, self._store.close)
+
+    def keep_chunks(self) -> Iterator[Chunk]:
+        """The first pass."""
+        for chunk in self._piece.chunks():
+            self._store.keep(chunk)
+            yield chunk
+
+    def chunks(self) -> Iterator[Chunk]:
+        return self._store.chunks([self._piece])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """If Dask moves it to another worker, the chunks stay behind, and that worker reads the file."""
+        return KeptPiece, (self._piece,)
+
+
+class ClusterSums:
+    """Sums over the chunks of one list of sources. The first pass finds their pieces, and the workers keep some."""
+
+    def __init__(self, client: Any) -> None:
+        if not hasattr(client, "compute"):
+            raise ParameterError(f"client must be a dask.distributed.Client, not {client!r}.")
+        self._client = client
+        # After the first pass: a future of a KeptPiece for each of the first pieces, and then the other pieces.
+        self._kept: list[Any] = []
+        self._others: list[Source] = []
+
+    def __call__(self, sources: Sequence[Source], function: Callable[[Chunk], Total], description: str) -> Total | None:
+        import dask
+
+        shared = as_task(function)
+        if not self._kept:
+            return self._first_pass(sources, shared, description)
+        parts = [dask.delayed(_sum_piece)(shared, piece) for piece in [*self._kept, *map(as_task, self._others)]]
+        return sum_tasks(parts, self._client, description)
+
+    def _first_pass(self, sources: Sequence[Source], shared: Any, description: str) -> Any:
+        import dask
+
+        pieces = self._find_pieces(sources)
+        if not pieces:
+            return None
+        n_kept = _KEPT_PIECES_A_THREAD * count_worker_threads(self._client)
+        self._others = pieces[n_kept:]
+        pairs = [dask.delayed(_sum_and_keep_piece, nout=2)(shared, as_task(piece)) for piece in pieces[:n_kept]]
+        parts, kept = zip(*pairs, strict=True)
+        other_parts = [dask.delayed(_sum_piece)(shared, as_task(piece)) for piece in self._others]
+        total, self._kept = sum_and_keep([*parts, *other_parts], kept, self._client, description)
+        return total
+
+    def _find_pieces(self, sources: Sequence[Source]) -> list[Source]:
+        """Splitting text takes a pass of its own, so it is only for a file that would keep other threads waiting."""
+        sizes = [source.path.stat().st_size if source.path.is_file() else 0 for source in sources]
+        most_bytes = _MOST_SHARES * sum(sizes) / count_worker_threads(self._client)
+        pieces: list[Source] = []
+        for source, size in zip(sources, sizes, strict=True):
+            pieces += self._split(source) if size > most_bytes else source.pieces()
+        return pieces
+
+    def _split(self, source: Source) -> Sequence[Source]:
+        """The pieces of a text file, once the workers have counted the rows of its blocks."""
+        blocks = source.blocks()
+        if not blocks:
+            return source.pieces()
+        groups = [blocks[start : start + _BLOCKS_IN_A_TASK] for start in range(0, len(blocks), _BLOCKS_IN_A_TASK)]
+        counts: list[int] = []
+        for found in track(map_cluster(self._client, _count_rows, groups), "Splitting the file", len(groups)):
+            if found is None:
+                return source.pieces()
+            counts += found
+        return text_pieces(source, blocks, counts)
+
+
+def _count_rows(blocks: Sequence[Block]) -> list[int] | None:
+    """The rows of each block; None if one of them cannot be read by itself."""
+    counts = []
+    for block in blocks:
+        count = block.count_rows()
+        if count is None:
+            return None
+        counts.append(count)
+    return counts
+
+
+def _sum_and_keep_piece(function: Callable[[Chunk], Total], piece: Source) -> tuple[Total | None, KeptPiece]:
+    kept = KeptPiece(piece)
+    return _sum(map(function, kept.keep_chunks())), kept
+
+
+def _sum_piece(function: Callable[[Chunk], Total], piece: Source | KeptPiece) -> Total | None:
+    return _sum(map(function, piece.chunks()))

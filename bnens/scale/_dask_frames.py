@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bnens._basics.arguments import suggestion
-from bnens._basics.types import Classifier
+from bnens._basics.arguments import Classifier, suggestion
 from bnens._estimators.access import decide
 from bnens.exceptions import DataError
 from bnens.io._columns.profile import Profile
-from bnens.io._frames import may_hold_numbers_as_text, profile_frame, read_frame
+from bnens.io._tables import may_hold_numbers_as_text, profile_frame, read_frame
 from bnens.scale._cluster import as_task, delayed_sum, sum_tasks
 from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, take_survey
 from bnens.scale._survey import Roles

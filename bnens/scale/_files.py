@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from bnens._basics.types import Classifier
+from bnens._basics.arguments import Classifier
 from bnens._core.data.table import Table
 from bnens._core.data.threads import count_threads
-from bnens._estimators.access import kind_of, takes_unlabeled, threads_of
+from bnens._estimators.access import can_stream, kind_of, takes_unlabeled, threads_of
 from bnens._estimators.any_classifier import fit_classifier
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.preparing import named_columns
 from bnens.exceptions import ParameterError
-from bnens.io._notices import notify
+from bnens.io._options import notify
 from bnens.io._reader import Reader, open_reader
 from bnens.io._sources.paths import Paths
 from bnens.io._sources.source import Chunk
@@ -26,10 +26,9 @@ from bnens.io._training import (
     plan_with_column,
     read_training,
 )
-from bnens.scale._cluster_sums import ClusterSums
-from bnens.scale._sample import sample_size
-from bnens.scale._streaming import OnFrame, Total, can_stream, check_streams, fit_parts, take_survey
-from bnens.scale._survey import Roles
+from bnens.scale._cluster import ClusterSums
+from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, take_survey
+from bnens.scale._survey import Roles, sample_size
 
 Model = TypeVar("Model", bound=Classifier)
 # One thread reads the files, and each of those that it feeds holds chunks in memory.

@@ -1,6 +1,10 @@
-"""Fitting a model to rows that are seen one part at a time."""
+"""Fitting a model to rows that are seen one part at a time, be the parts chunks of files or partitions of a frame.
 
-from collections.abc import Callable, Iterable
+`take_survey` makes one pass for the levels and a sample. `fit_parts` judges identifiers, copies and weights from that
+sample, freezes the schema, and gives the learner rows whose every sum is one more pass.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol, TypeVar
@@ -8,14 +12,15 @@ from typing import Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
-from bnens._basics.types import Classifier
+from bnens._basics.arguments import Classifier
 from bnens._core.data.encoding import Batch
+from bnens._core.data.identifiers import text_reason, without_identifiers
 from bnens._core.data.preparing import warn_of_identifiers
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, make_encoder
 from bnens._core.data.targets import LabeledTable
-from bnens._core.data.weights import Weighting
+from bnens._core.data.weights import Weighting, WeightSummary
 from bnens._core.nodes.combining import is_trained
 from bnens._estimators.access import (
     can_stream,
@@ -31,9 +36,7 @@ from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.preparing import named_columns, warn_of_hidden_groups
 from bnens._estimators.row_sketch import RowSketch
 from bnens.exceptions import ParameterError
-from bnens.scale._preparing import prepare_sample, whole_weighting
-from bnens.scale._sample import sample_size
-from bnens.scale._survey import Roles, Survey
+from bnens.scale._survey import Roles, Survey, sample_size
 
 Total = TypeVar("Total")
 OnFrame = Callable[[pd.DataFrame, tuple[int, ...]], Total]
@@ -55,11 +58,11 @@ def check_streams(model: Classifier) -> NetworkModel:
 
 
 def take_survey(model: NetworkModel, parts: Parts, roles: Roles, shape: tuple[int, int]) -> Survey | None:
-    """`shape` counts the rows, and the features with the target."""
+    """The survey of all the parts, or None for no rows. `shape` counts the rows, and the features with the target."""
     n_rows, n_columns = shape
     size = sample_size(n_columns)
-    survey_part = partial(Survey.of, roles=roles, options=schema_options(model), size=size, share=size / max(n_rows, 1))
-    return parts(survey_part, "Finding the levels")
+    options, chance = schema_options(model), size / max(n_rows, 1)
+    return parts(partial(Survey.of, roles=roles, options=options, size=size, chance=chance), "Finding the levels")
 
 
 def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identifiers: bool = False) -> dict[str, str]:
@@ -96,7 +99,10 @@ def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identi
 
 @dataclass(frozen=True)
 class _StreamedRows:
-    """`held` is a sample in memory: `n_uniform` rows drawn uniformly, and then more of the rare classes."""
+    """The rows as a learner sees them: a sum is a pass over the parts, and a sample comes from memory.
+
+    `held` is that sample: `n_uniform` rows drawn uniformly, and then more of the rare classes.
+    """
 
     parts: Parts
     schema: Schema
@@ -127,6 +133,7 @@ def _count(
     frame: pd.DataFrame,
     key: tuple[int, ...],
 ) -> Total:
+    """The `tally` of one part's rows, encoded by the schema."""
     frame = roles.counted(frame)
     if not len(frame):
         return tally(())
@@ -135,3 +142,49 @@ def _count(
 
 def _in_memory(schema: Schema, labeled: LabeledTable, weighting: Weighting | None) -> MemoryRows:
     return MemoryRows.weighted(make_encoder(schema, labeled.table), labeled, weighting)
+
+
+def prepare_sample(
+    sample: LabeledTable, keep: Collection[str], weight_kind: str, levels: Mapping[str, Sized]
+) -> tuple[LabeledTable, dict[str, str]]:
+    """As `without_identifiers`. `levels` are those of all the rows.
+
+    A key that the whole table has many times may be new in nearly every row of a sample, and is no identifier.
+    """
+    emptied, reasons = without_identifiers(sample, keep, weight_kind)
+    if sample.coverage is None or (sample.coverage == 1).all() or not reasons.keys() & levels.keys():
+        return emptied, reasons
+    # How many distinct observations of the whole table each row of the sample stands for.
+    observations = 1 / (sample.coverage * _merging_factors(sample.screened(weight_kind))[:-1])[sample.labels]
+    n_filled = {
+        name: observations[np.asarray(pd.notna(values))].sum()
+        for name, values in zip(sample.table.names, sample.table.columns, strict=True)
+        if name in reasons and name in levels
+    }
+    keys = [name for name in n_filled if not text_reason(n_filled[name], len(levels[name]))]
+    return without_identifiers(sample, [*keep, *keys], weight_kind) if keys else (emptied, reasons)
+
+
+def whole_weighting(sample: LabeledTable, summary: WeightSummary, weight_kind: str) -> Weighting | None:
+    """What the weights of all the rows mean. `summary` is theirs, and `sample` is screened but not merged.
+
+    Counts are sums, so dividing each copy's weight by its class's unit gives the counts of the merged rows.
+    """
+    if sample.copies is not None and sample.copies.are_many:
+        if sample.coverage is not None and (sample.coverage < 1).any():
+            return Weighting("importance", summary.merged(_merging_factors(sample)))
+        return sample.merged(weight_kind).weighting(weight_kind)
+    if (summary.least[:-1] == 1).all() and (summary.heaviest[:-1, 0] == 1).all():
+        return None
+    return Weighting("importance" if weight_kind == "auto" and sample.are_importances else weight_kind, summary)
+
+
+def _merging_factors(sample: LabeledTable) -> np.ndarray:
+    """(n_classes + 1,): by how much merging all the copies would multiply each class's sum of squared weights."""
+    factors = np.ones(len(sample.classes) + 1)
+    if sample.copies is not None and sample.coverage is not None:
+        ids, weights, size = sample.copies.ids, sample.weights, len(sample.classes)
+        # A sample holds the proportion `coverage` of the other copies of each of its rows.
+        with_others = np.bincount(sample.labels, weights * (np.bincount(ids, weights)[ids] - weights), size)
+        factors[:-1] += with_others / sample.coverage / np.bincount(sample.labels, weights**2, size)
+    return factors

@@ -1,6 +1,7 @@
 """The pass that finds a schema: levels, classes and the weights' sums from every row, and cuts from a sample."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
@@ -21,14 +22,17 @@ from bnens._core.data.learning import (
     not_numeric,
     set_aside_column,
 )
+from bnens._core.data.sampling import class_quota, rank_in_group
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.targets import LabeledTable, check_classes
 from bnens._core.data.weak_cuts import with_codes_and_weak_cuts
 from bnens._core.data.weights import Weighting, WeightSummary
 from bnens.exceptions import DataError
-from bnens.io._reader import join_levels
-from bnens.scale._sample import RowSample
+from bnens.io._reader import join_frames, join_levels
+
+_SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_ROWS = 200_000, 20_000_000, 2_000
+_FEW_CATEGORIES = 256
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,87 @@ class Roles:
         return replace(labeled, groups=hashes.view(np.int64)[codes])
 
 
+def sample_size(n_columns: int) -> int:
+    """The number of rows to hold in memory, which is lower for a wide table."""
+    return max(_LEAST_ROWS, min(_SAMPLE_ROWS, _SAMPLE_CELLS // n_columns))
+
+
+@dataclass(frozen=True)
+class RowSample:
+    """A sample of about `size` rows that is drawn part by part, and keeps rare classes. Samples of parts add.
+
+    Each row draws a lot, a uniform number between 0 and 1. The rows whose lot is below `chance`, which is `size` over
+    the number of all rows, form the uniform sample. A class with less than its quota there gets more rows, those with
+    the next lowest lots.
+
+    Attributes
+    ----------
+    uniform : the uniform sample, as a frame for each part
+    in_uniform : how many rows of each class it has
+    reserve : the rows that top up the rare classes
+    lots : (n_reserved,) their lots
+    """
+
+    target: str
+    size: int
+    uniform: tuple[pd.DataFrame, ...]
+    in_uniform: Counter[Label]
+    reserve: pd.DataFrame
+    lots: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        target: str,
+        size: int,
+        chance: float,
+        seed: tuple[int, ...],
+        words: Collection[str] = (),
+    ) -> "RowSample":
+        """`words` are as in `Roles`."""
+        lots = np.random.default_rng(seed).random(len(frame))
+        drawn = lots < chance
+        labels, classes = factorize(frame[target])
+        counts = np.bincount(labels[drawn], minlength=len(classes))
+        in_uniform = Counter(dict(zip(map(plain, classes), counts.tolist(), strict=True)))
+        kept = _reserved(frame[target], np.where(drawn, np.inf, lots), in_uniform, size)
+        uniform = _without_spare_categories(frame.iloc[np.flatnonzero(drawn)], words)
+        reserve = frame.iloc[kept]
+        if len(reserve):
+            reserve = _without_spare_categories(reserve, words)
+        return cls(target, size, (uniform,), in_uniform, reserve, lots[kept])
+
+    def __add__(self, other: "RowSample") -> "RowSample":
+        in_uniform = self.in_uniform.copy()
+        in_uniform.update(other.in_uniform)  # unlike +, this keeps the classes with no row yet
+        reserve, lots = join_frames([self.reserve, other.reserve]), np.concatenate([self.lots, other.lots])
+        kept = _reserved(reserve[self.target], lots, in_uniform, self.size)
+        uniform = self.uniform + other.uniform
+        return RowSample(self.target, self.size, uniform, in_uniform, reserve.iloc[kept], lots[kept])
+
+    def to_frame(self) -> tuple[pd.DataFrame, int]:
+        """The uniform rows and then the others, and the number of the first."""
+        return join_frames([*self.uniform, self.reserve]), self.in_uniform.total()
+
+
+def _without_spare_categories(rows: pd.DataFrame, words: Collection[str]) -> pd.DataFrame:
+    """Some rows of a part, whose `words` would otherwise each keep all the part's categories alive."""
+    most = min(_FEW_CATEGORIES, len(rows))
+    heavy = [name for name in words if len(rows[name].cat.categories) > most]
+    return rows.astype(dict.fromkeys(heavy, object)) if heavy else rows
+
+
+def _reserved(column: pd.Series, lots: np.ndarray, in_uniform: Counter[Label], size: int) -> np.ndarray:
+    """The rows of the lowest finite lots that fill each class's quota."""
+    labels, classes = factorize(column)
+    quota = class_quota(size, len(in_uniform))
+    lacking = np.array([quota - in_uniform[plain(label)] for label in classes], dtype=np.int64)[labels]
+    candidates = np.flatnonzero((lacking > 0) & np.isfinite(lots))
+    candidates = candidates[np.argsort(lots[candidates])]
+    return candidates[rank_in_group(labels[candidates]) < lacking[candidates]]
+
+
 @dataclass(frozen=True)
 class Survey:
     """What one pass learns of some rows. Surveys of different rows add.
@@ -73,7 +158,7 @@ class Survey:
     classes : the number of rows of each
     levels : of the categorical columns
     measured : the columns that hold a number
-    gaps : the columns that have a missing cell
+    gaps : the columns that have a missing value
     weights : a summary of each class's weights; empty if the rows have none
     sample : None if no row has any weight
     overflowing : the columns whose levels passed the limit and were let go, and how many they were by then. Only
@@ -92,9 +177,9 @@ class Survey:
 
     @classmethod
     def of(
-        cls, frame: pd.DataFrame, key: tuple[int, ...], roles: Roles, options: SchemaOptions, size: int, share: float
+        cls, frame: pd.DataFrame, key: tuple[int, ...], roles: Roles, options: SchemaOptions, size: int, chance: float
     ) -> "Survey":
-        """Each row joins the sample with the chance `share`, wherever it stands. `key` seeds this part's draw."""
+        """Each row joins the sample with this `chance`, wherever it stands. `key` seeds this part's draw."""
         n_rows, frame = len(frame), roles.counted(frame)
         if not len(frame):
             return cls(roles, n_rows, Counter(), {}, frozenset(), frozenset(), {}, None)
@@ -107,7 +192,7 @@ class Survey:
         if roles.weight is not None:
             summary = WeightSummary.of(labels, frame[roles.weight].to_numpy(np.float64), len(classes))
             weights = {label: summary.of_class(k) for k, label in enumerate(classes)}
-        sample = RowSample.of(frame, roles.target, size, share, key, roles.words)
+        sample = RowSample.of(frame, roles.target, size, chance, key, roles.words)
         class_rows = Counter(dict(zip(classes, np.bincount(labels).tolist(), strict=True)))
         return cls(roles, n_rows, class_rows, *_survey_columns(table, options, roles.words), weights, sample)
 
@@ -167,6 +252,7 @@ class Survey:
         return Schema(columns, sample.classes, sample.target, sample.table.naming, sample.table.spellings)
 
     def _columns(self, sample: LabeledTable, options: SchemaOptions, n_jobs: int | None) -> tuple[Column, ...]:
+        """Categorical columns get the levels of all the rows, and numeric ones their cuts from the sample."""
         names = sample.table.names
         values = dict(zip(names, sample.table.columns, strict=True))
         for name in self.levels.keys() & names:
@@ -194,6 +280,7 @@ class Survey:
         return tuple(set_aside_column(name) if are_set_aside(values[name]) else found[name] for name in names)
 
     def _with_gaps(self, column: Column, options: SchemaOptions) -> Column:
+        """The column, with a level for missing values if it needs one. The sample alone may show no gap."""
         wanted = options.missing_level and column.name in self.gaps and column.is_discrete
         return replace(column, missing_level=wanted or (column.kind == "categorical" and not column.levels))
 

@@ -4,7 +4,7 @@ import pytest
 from bnens import NaiveBayesClassifier, Schema
 from bnens.exceptions import DataError
 from bnens.io import read_table
-from bnens.io._frames import read_frame
+from bnens.io._tables import read_frame
 from tests.helpers import mixed_table, shared
 
 

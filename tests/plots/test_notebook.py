@@ -14,7 +14,7 @@ import bnens
 from bnens import Structure, interop
 from bnens.datasets import load_sample
 from bnens.plots import plot_structure
-from bnens.plots._files import render
+from bnens.plots._style import render
 from tests.helpers import ROOT
 
 SVG = "image/svg+xml"

@@ -9,11 +9,10 @@ from distributed import Client, LocalCluster
 import bnens
 from bnens.exceptions import DataError
 from bnens.io._options import Options
-from bnens.io._sources import ranges, source
+from bnens.io._sources import files, source
 from bnens.io._sources.opening import open_sources
-from bnens.scale import _cluster_sums, _sample, fit_files
-from bnens.scale._cluster_sums import ClusterSums
-from bnens.scale._kept import KeptPiece
+from bnens.scale import _cluster, _survey, fit_files
+from bnens.scale._cluster import ClusterSums, KeptPiece
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnens.exceptions.ReadingWarning")
 
@@ -70,9 +69,9 @@ def client():
 
 @pytest.fixture(autouse=True)
 def small_sizes(monkeypatch):
-    monkeypatch.setattr(ranges, "_BLOCK_BYTES", 2000)
+    monkeypatch.setattr(files, "_BLOCK_BYTES", 2000)
     monkeypatch.setattr(source, "_CHUNK_ROWS", 256)
-    monkeypatch.setattr(_sample, "_SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(_survey, "_SAMPLE_ROWS", 2000)
 
 
 @pytest.fixture
@@ -100,7 +99,7 @@ def test_a_quote_that_is_open_at_the_end_of_a_block_is_found(path):
     path.write_text(text_of(LINES[:5]) + '1,w,"a\n1,w,a"\n', encoding="utf-8")
     with open_sources(path, Options.of({})) as (whole,):
         part = whole._file.between(0, path.stat().st_size - len('1,w,a"\n'))
-        assert ranges.TextBlock(whole._reading(part), part, b'"').count_rows() is None
+        assert files.TextBlock(whole._reading(part), part, b'"').count_rows() is None
 
 
 def test_the_model_is_that_of_a_fit_without_a_cluster(client, path):
@@ -129,7 +128,7 @@ def test_an_error_in_a_late_range_names_its_line(line, message, client, path):
 
 @pytest.mark.parametrize("n_kept", [1, 32])
 def test_a_later_pass_sees_the_same_chunks(n_kept, client, path, monkeypatch):
-    monkeypatch.setattr(_cluster_sums, "_KEPT_PIECES_A_THREAD", n_kept)
+    monkeypatch.setattr(_cluster, "_KEPT_PIECES_A_THREAD", n_kept)
     path.write_bytes(SPLIT["repeated header"])
     total = ClusterSums(client)
     with open_sources(path, Options.of({})) as sources:

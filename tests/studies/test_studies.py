@@ -10,9 +10,8 @@ import bnens
 from bnens import datasets, information
 from bnens.exceptions import DataError
 from bnens.studies import STUDIES, run_study
-from bnens.studies._data import load_public
-from bnens.studies._experiments import chapter_six, interaction_orders, searched_ensembles, sign_rule
-from bnens.studies._settings import Settings
+from bnens.studies._experiments import chapter_six, interaction_orders, searched_ensembles
+from bnens.studies._settings import Settings, load_public
 from tests.helpers import discrete_table, shared
 
 
@@ -54,7 +53,7 @@ def test_the_sign_rule_counts_what_separate_fits_give():
     X = chapter_six.as_categories(X, y := np.asarray(y))
     fold = Settings(None, False, 0, 1).folds(X, y)[0]
     train, test = (X.iloc[fold.train], y[fold.train]), (X.iloc[fold.test], y[fold.test])
-    (found,) = sign_rule._measure("", fold, 500).to_dict("records")
+    (found,) = chapter_six._measure("", fold, 500).to_dict("records")
     best = {}
     for shape in ("fork", "collider"):
         averaged = bnens.ADEClassifier(selection=shape).fit(*train)

@@ -1,13 +1,20 @@
-"""Deciding how each column is read from what it holds."""
+"""Deciding how each column is read from what it holds, when there is no model to say.
 
-from collections.abc import Mapping, Sequence
+A column is numbers, codes, dates, booleans or words. For words, it is also decided which spellings are one level, and
+which mean that a cell is missing.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from bnens._basics.arguments import counted, listing
 from bnens._core.data.columns import FEW_NUMBERS
 from bnens.io._columns import rules
-from bnens.io._columns.conventions import Conventions
+from bnens.io._columns.cells import CLOCK, DATES, NUMBERS, Kind
 from bnens.io._columns.plans import (
+    Conventions,
     Plan,
     check_units,
     doubtful_negative,
@@ -16,9 +23,7 @@ from bnens.io._columns.plans import (
     weight_rule,
 )
 from bnens.io._columns.profile import ColumnProfile, Profile
-from bnens.io._columns.spellings import CLOCK, DATES, NUMBERS, Kind
-from bnens.io._columns.words import word_replacements
-from bnens.io._options import Options
+from bnens.io._options import MISSING_OR_LEVEL, Options, normalized
 from bnens.io._sources.source import Source
 
 # Codes are digits that stay text, such as 007.
@@ -27,6 +32,12 @@ ColumnType = Literal["numbers", "codes", "dates", "booleans", "words"]
 # As FEW_NUMBERS, for numbers with decimals, which are less often levels.
 _FEW_DECIMALS = 5
 _DECIMALS = [Kind.POINT, Kind.COMMA, Kind.POINT_OR_GROUP, Kind.COMMA_OR_GROUP]
+
+# Short answers that people type in either case.
+_SHORT_ANSWERS = {"y", "n", "t", "f", "m", "no", "ok", "na"}
+# A spelling that is rarer than this share of the usual one is a typing error.
+_TYPO_SHARE = 0.1
+_REGION_CODE = re.compile("[A-Z]{2}|APAC|EMEA|LATAM|EUR|ROW")
 
 
 def infer_plan(source: Source, profile: Profile, options: Options, wanted: Sequence[str], weight: str | None) -> Plan:
@@ -46,7 +57,7 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
         rule: rules.Rule
         match types.get(name):
             case "words" | "codes":
-                replacements, word_notices = word_replacements(name, columns[name], options, missing_elsewhere)
+                replacements, word_notices = _word_replacements(name, columns[name], options, missing_elsewhere)
                 rule = rules.AsWords(replacements)
                 notices += word_notices + _text_notices(name, columns[name], types[name], options)
             case "numbers":
@@ -78,6 +89,7 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
 
 
 def _column_type(name: str, column: ColumnProfile, options: Options) -> ColumnType:
+    """The type that an option declares, or else the first that fits enough of the cells."""
     n_filled = column.n_filled
     n_dates = column.count(DATES)
     if name in options.categorical:
@@ -168,6 +180,7 @@ def _missing_notices(
 
 
 def _doubtful_missing(column: ColumnProfile, rule: rules.Rule) -> set[str]:
+    """The spellings, such as "None" or "NA", that this rule reads as missing though they might be levels."""
     if not isinstance(rule, rules.AsWords):
         return {word for word in column.missing_spellings if word.lower() in ("none", "nil", "-")}
     words = {word for word in column.missing_spellings if word.lower() in ("n/a", "null")}
@@ -175,3 +188,67 @@ def _doubtful_missing(column: ColumnProfile, rule: rules.Rule) -> set[str]:
     if "NA" in rule.replacements:
         words.add("NA")
     return words
+
+
+def _word_replacements(
+    name: str, column: ColumnProfile, options: Options, missing_elsewhere: Collection[str]
+) -> tuple[dict[str, str | None], list[str]]:
+    """The words to replace, with None for a missing cell; and notices.
+
+    `missing_elsewhere` are the spellings of a missing cell among the file's numbers, dates and booleans.
+    """
+    counts = Counter(column.spellings or {})
+    replacements: dict[str, str | None] = {}
+    notices = []
+    if "NA" in column.missing_spellings and "NA" not in options.missing:
+        if _are_region_codes(counts):
+            notices.append(
+                f"Kept 'NA' as a level of {name!r}, like its other codes. If it is not, give `missing=['NA']`."
+            )
+        else:
+            replacements["NA"] = None
+            del counts["NA"]
+    doubtful = [
+        word for word in counts if word != "NA" and word in missing_elsewhere and word.lower() in MISSING_OR_LEVEL
+    ]
+    if doubtful:
+        notices.append(
+            f"Kept {listing(doubtful)} as a level of {name!r}, though among numbers it marks a missing cell. "
+            f"If it does here too, give `missing={doubtful[:1]}`"
+        )
+    if options.case == "keep" or (name in options.categorical and options.case is None):
+        return replacements, notices
+    merged, kept_apart = _merge_spellings(counts, always=options.case == "merge")
+    replacements.update(merged)
+    if merged:
+        notices.append(rules.merging_notice(name, merged))
+    if kept_apart:
+        notices.append(f"In {name!r}, kept {listing(kept_apart)} apart. If case means nothing, give `case='merge'`.")
+    return replacements, notices
+
+
+def _are_region_codes(counts: Counter[str]) -> bool:
+    """Whether NA stands among codes like it, as Namibia or North America."""
+    n_codes = sum(bool(_REGION_CODE.fullmatch(word)) for word in counts if word != "NA")
+    return n_codes > 0 and n_codes >= (len(counts) - 1) / 2 and "YES" not in counts
+
+
+def _merge_spellings(counts: Counter[str], *, always: bool) -> tuple[dict[str, str], list[str]]:
+    """The commonest spelling for each other spelling of a word; and the spellings that stay apart."""
+    groups: dict[str, list[str]] = {}
+    for word in sorted(counts, key=lambda word: (-counts[word], word)):
+        groups.setdefault(normalized(word), []).append(word)
+    # Short codes, such as the genotypes Aa and aa or the units Mb and MB, often differ by case on purpose.
+    may_be_codes = not always and not groups.keys() <= _SHORT_ANSWERS
+    merged: dict[str, str] = {}
+    kept_apart: list[str] = []
+    for form, (usual, *others) in groups.items():
+        deliberate = []
+        for word in others:
+            if may_be_codes and len(form) <= 2 and counts[word] > _TYPO_SHARE * counts[usual]:
+                deliberate.append(word)
+            else:
+                merged[word] = usual
+        if deliberate:
+            kept_apart += [usual, *deliberate]
+    return merged, kept_apart

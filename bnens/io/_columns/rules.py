@@ -1,8 +1,10 @@
-"""Ways to turn one column of a chunk into values. Each refuses a cell that does not fit it, with its place."""
+"""Rules: the ways to turn one column of a chunk into values. Each refuses a cell that does not fit, with its place."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,15 +12,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnens._basics.labels import Label
+from bnens._basics.labels import Label, factorize, plain
 from bnens.exceptions import DataError
-from bnens.io._columns.cells import Cells, categories_of, is_number
+from bnens.io._columns.cells import DATES, Cells, Kind, among, are_numbers, categories_of, is_number, parse_numbers
 from bnens.io._columns.dates import FIRST_SHORT_YEAR, parse_dates
-from bnens.io._columns.spellings import DATES, Kind, among, are_numbers, parse_numbers
-from bnens.io._options import Options
-from bnens.io._sources.source import Chunk, is_string
-from bnens.io._sources.texts import Texts, look_up
-from bnens.io._vocabulary import normalized
+from bnens.io._options import MISSING, MISSING_OR_LEVEL, Options, normalized, notify
+from bnens.io._sources.source import Chunk, is_string, unambiguous_number
 
 # Above this, floats no longer tell all whole numbers apart.
 LARGEST_EXACT_INTEGER = 2**53
@@ -138,8 +137,8 @@ class AsNumbers:
         if cells.has_units:
             numbers[among(cells.units, ("%",))] /= 100
         if self.whole and _are_exact_integers(numbers):
-            return look_up(numbers.astype(np.int64), cells.codes)
-        return look_up(numbers, cells.codes)
+            return numbers.astype(np.int64).take(cells.codes)
+        return numbers.take(cells.codes)
 
     def _check(self, cells: Cells, is_numeric: np.ndarray) -> None:
         kinds = cells.kinds
@@ -230,8 +229,7 @@ class AsWords:
             words = pc.if_else(is_missing, None, words)
         if self.as_categories:
             return categories_of(words.to_pylist(), cells.codes)
-        texts = Texts(words.cast(pa.large_string()), cells.codes, cells.counts)  # pandas holds large strings
-        return texts.to_arrow().to_pandas().array
+        return words.cast(pa.large_string()).take(cells.codes).to_pandas().array  # pandas holds large strings
 
 
 @dataclass(frozen=True)
@@ -248,3 +246,104 @@ class UnlessTyped:
 
 def _are_exact_integers(numbers: np.ndarray) -> bool:
     return bool((numbers == np.floor(numbers)).all() and (np.abs(numbers) <= LARGEST_EXACT_INTEGER).all())
+
+
+@dataclass(frozen=True)
+class AsLevels:
+    """The rule that gives a model's levels, however they are spelled. A value that is none of them stays as it is.
+
+    With `as_categories`, a column of text comes as a Categorical, and not as objects.
+    """
+
+    levels: tuple[Label, ...]
+    as_categories: bool = False
+
+    def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
+        if is_string(chunk.stored[name].type):
+            cells = Cells(chunk, name, options)
+            levels = self._look_up(cells.values.to_pylist(), name, options)
+            if self.as_categories:
+                return categories_of(levels.tolist(), cells.codes)
+            return levels.take(cells.codes)
+        if self._has_words:  # a time of day that is a level is not seconds
+            return self.match(mask_missing(as_written(chunk, name, options), options.missing), name, options)
+        return self.match(as_stored(chunk, name, options), name, options)
+
+    def match(self, values: Any, name: str, options: Options) -> Any:
+        """The same for a column that is already a NumPy or pandas array."""
+        if values.dtype.kind in "iuf" and not self._has_words:
+            return values
+        codes, distinct = factorize(values)
+        if values.dtype == np.float32:  # as a double, its 0.1 would be 0.10000000149
+            distinct = [float(str(np.float32(value))) for value in distinct]
+        return self._look_up([plain(value) for value in distinct], name, options)[codes]
+
+    def _look_up(self, distinct: Sequence[Label], name: str, options: Options) -> np.ndarray:
+        """The level of each value, and then None, which the code -1 of a missing cell picks."""
+        levels = [self._level(value, options) for value in distinct]
+        pairs = zip(distinct, levels, strict=True)
+        merged = {str(value): str(level) for value, level in pairs if _differ_as_words(value, level)}
+        if merged and options.case is None:
+            notify([merging_notice(name, merged)])
+        return np.array([*levels, None], object)
+
+    def _level(self, value: Label, options: Options) -> Label | None:
+        """The level that a value is, or else the only one with its `meaning`; None if missing; or else the value."""
+        if value in options.missing:
+            return None
+        if (type(value), value) in self._exact:
+            return value
+        if value in MISSING:
+            return None
+        candidates = self._by_meaning.get(meaning(value), [])
+        if isinstance(value, str) and self._are_text:
+            candidates = [level for level in candidates if _spelling(level) == _spelling(value)]
+        if options.case == "keep":
+            candidates = [level for level in candidates if not _differ_as_words(value, level)]
+        if len(candidates) == 1:
+            return candidates[0]
+        if value == "NA" or (not self._has_words and meaning(value) in MISSING_OR_LEVEL):
+            return None
+        return value
+
+    @cached_property
+    def _has_words(self) -> bool:
+        return any(isinstance(level, str) for level in self.levels)
+
+    @cached_property
+    def _are_text(self) -> bool:
+        """Beside a level like 3.0rc, the level 2.5 is no number that 2.50 could be another way to write."""
+        return any(isinstance(meaning(level), str) for level in self.levels)
+
+    @cached_property
+    def _exact(self) -> set[tuple[type, Label]]:
+        return {(type(level), level) for level in self.levels}
+
+    @cached_property
+    def _by_meaning(self) -> dict[Label, list[Label]]:
+        groups: dict[Label, list[Label]] = {}
+        for level in self.levels:
+            groups.setdefault(meaning(level), []).append(level)
+        return groups
+
+
+def _spelling(value: Label) -> str:
+    """A level as text, without the zero that pandas adds to a whole number, or our reader to a workbook's 1.234."""
+    text = normalized(str(value))
+    return text.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", text) else unambiguous_number(text)
+
+
+def _differ_as_words(value: Label, level: Label | None) -> bool:
+    """Whether a value and its level are differently spelled words, as MW and mW, and not 1 and 1.0 or True and TRUE."""
+    if not isinstance(value, str) or not isinstance(level, str) or value.strip() == level.strip():
+        return False
+    shared = meaning(value)
+    return isinstance(shared, str) and shared not in ("true", "false")
+
+
+def merging_notice(name: str, merged: dict[str, str]) -> str:
+    """Say which words of a column were read as which levels."""
+    pairs = ", ".join(f"{word!r} as {level!r}" for word, level in list(merged.items())[:3])
+    if len(merged) > 3:
+        pairs += f" and {len(merged) - 3:,} more"
+    return f"In {name!r}, read {pairs}. To keep them apart, give `case='keep'`."

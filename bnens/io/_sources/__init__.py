@@ -1,1 +1,1 @@
-"""From paths to chunks of cells: finding files, opening them, and parsing each format."""
+"""From paths to chunks of cells: finding files, opening them, and a `Source` class for each format."""

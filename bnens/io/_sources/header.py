@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bnens.exceptions import DataError
-from bnens.io._options import NO_HEADER
+from bnens.io._options import FORMULA_ERRORS, MISSING, MISSING_OR_LEVEL, NO_HEADER, normalized
 from bnens.io._sources.source import Source
-from bnens.io._vocabulary import FORMULA_ERRORS, MISSING, MISSING_OR_LEVEL, normalized
 
 HEAD_ROWS = 200
 _MAX_TITLE_ROWS = 30
@@ -116,6 +115,7 @@ def _guess_start(records: Sequence[Record], expected: Collection[str]) -> tuple[
 
 
 def _count_title_rows(records: Sequence[Record], expected: Collection[str]) -> int:
+    """How many records stand above the table. The one with most of a model's columns is sure to be the header."""
     known = {normalized(name) for name in expected}
     n_known = [sum(normalized(cell) in known for cell in record.cells) for record in records[:_MAX_TITLE_ROWS]]
     if max(n_known):
@@ -213,6 +213,7 @@ def _are_positions(cells: Sequence[str]) -> bool:
 
 
 def _are_years(cells: Sequence[str]) -> bool:
+    """Whether the numbers among the cells are different years, as in a table with a column for each year."""
     numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
     if len(numbers) < 2 or len(set(numbers)) < len(numbers):
         return False

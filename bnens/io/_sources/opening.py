@@ -8,20 +8,19 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import pyarrow as pa
+
 from bnens._basics.arguments import listing
 from bnens.exceptions import DataError
-from bnens.io._options import Options
-from bnens.io._sources.formats.arff import ArffSource
-from bnens.io._sources.formats.delimited import DelimitedSource
-from bnens.io._sources.formats.excel import ExcelSource
-from bnens.io._sources.formats.json_lines import JsonArraySource, JsonLinesSource
-from bnens.io._sources.formats.parquet import FeatherSource, ParquetSource, unify_types
-from bnens.io._sources.formats.sample import SampleSource
-from bnens.io._sources.paths import STANDARD_INPUT, Partition, Paths, is_sample, list_files
+from bnens.io._options import Options, normalized
+from bnens.io._sources.arff import ArffSource
+from bnens.io._sources.delimited import DelimitedSource
+from bnens.io._sources.excel import ExcelSource
+from bnens.io._sources.files import FEATHER_SIGNATURE, PARQUET_SIGNATURE, StoredFile, TextFile
+from bnens.io._sources.json_lines import JsonArraySource, JsonLinesSource
+from bnens.io._sources.parquet import FeatherSource, ParquetSource, unify_types
+from bnens.io._sources.paths import SAMPLE_PREFIX, STANDARD_INPUT, Partition, Paths, is_sample, list_files
 from bnens.io._sources.source import Source
-from bnens.io._sources.stored import FEATHER_SIGNATURE, PARQUET_SIGNATURE, StoredFile
-from bnens.io._sources.text import TextFile
-from bnens.io._vocabulary import normalized
 
 # A zip archive, as .xlsx and .ods are, and the compound file of .xls.
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -114,6 +113,7 @@ def _open(stored: StoredFile, options: Options, expected: Collection[str], parti
 
 
 def _rename(source: Source, wanted: Collection[str]) -> None:
+    """Give the source the wanted spelling of each name that differs only by case or spaces."""
     renamed = {found: name for name, found in match_names(wanted, source.names).items()}
     if renamed:
         source.names = [renamed.get(name, name) for name in source.names]
@@ -142,3 +142,18 @@ def _check_alike(first: Source, other: Source) -> None:
             f"{first.label} and {other.label} cannot be read together, as only one stores the types of its columns. "
             "Give files of one format."
         )
+
+
+class SampleSource(Source):
+    """A data set of `bnens.datasets`, such as "sample:iris", which needs no file."""
+
+    def __init__(self, label: str) -> None:
+        from bnens.datasets import load_sample
+
+        super().__init__(Path(label), label)
+        frame = load_sample(label.removeprefix(SAMPLE_PREFIX))
+        self._table = pa.Table.from_pandas(frame, preserve_index=False)
+        self.names = self._table.column_names
+
+    def tables(self) -> Iterator[pa.Table]:
+        yield self._table

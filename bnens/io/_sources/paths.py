@@ -1,4 +1,8 @@
-"""From the paths that a user gives to a list of files: folders, globs, and partitions named key=value."""
+"""From the paths that a user gives to a list of files: folders, globs, and partitions named key=value.
+
+Some kinds of table keep outdated files in their folders, which only a log tells from the current ones. They
+are refused.
+"""
 
 import glob
 import os
@@ -12,9 +16,8 @@ import pyarrow as pa
 from bnens._basics.arguments import listing
 from bnens._basics.atomic import PathLike
 from bnens.exceptions import DataError, ParameterError
-from bnens.io._notices import notify
-from bnens.io._sources.stored import is_columnar, unpacked_name
-from bnens.io._sources.transaction_logs import check_current
+from bnens.io._options import notify
+from bnens.io._sources.files import is_columnar, unpacked_name
 
 Paths = PathLike | Iterable[PathLike]
 # The columns that the folders above a file state, with their values.
@@ -31,6 +34,18 @@ _BOOKKEEPING = re.compile(
     r"_(SUCCESS|(common_|spark_)?metadata|(started|committed)_\w+|temporary|delta_log|change_data)|.*\.crc|~\$.*"
 )
 
+_WITH_SPARK = "Spark's spark.read{}.load(FOLDER).write.parquet('export')"
+# For the pattern that finds a log in a table's folder: the kind of table, and how to export it.
+_LOGS = {
+    "_delta_log": ("a Delta Lake table", "deltalake.DeltaTable(FOLDER).to_pandas().to_parquet('export.parquet')"),
+    "metadata/[v0-9]*.metadata.json*": (
+        "an Iceberg table",
+        "pyiceberg.table.StaticTable.from_metadata(NEWEST_METADATA_FILE).scan().to_pandas().to_parquet('export.parquet')",
+    ),
+    ".hoodie": ("a Hudi table", _WITH_SPARK.format(".format('hudi')")),
+    "_spark_metadata": ("the output of a Spark stream", _WITH_SPARK.format("")),
+}
+
 
 def list_files(paths: Paths, expected: Collection[str] = ()) -> dict[Path, Partition]:
     """Each file once, in order, with its partition. `expected` are a model's columns, if there is one."""
@@ -45,7 +60,7 @@ def list_files(paths: Paths, expected: Collection[str] = ()) -> dict[Path, Parti
         else:
             files[match] = _partition(match.parent.parts) if matches[match] else {}
     if is_glob or list(files) != given or len(files) > 1:  # one file by its name is just that file
-        check_current(files)
+        _check_current(files)
     _add_outer_partitions(files, kept, expected, always=is_glob)
     return files
 
@@ -65,6 +80,7 @@ def _as_list(paths: Paths) -> list[Path]:
 
 
 def _is_pattern(path: Path) -> bool:
+    """Whether a path can only be a glob, as nothing has that very name."""
     return not (path.exists() or str(path) == STANDARD_INPUT or is_sample(path))
 
 
@@ -126,6 +142,7 @@ def _natural_order(path: Path) -> list[str]:
 
 
 def _partition(folders: Sequence[str]) -> Partition:
+    """The columns that folders state: ("out", "year=2024") gives {"year": "2024"}."""
     partition = {}
     for folder in folders:
         if "=" in folder:
@@ -161,3 +178,36 @@ def _common_folder(paths: Iterable[Path]) -> Path:
 def _absolute(path: Path) -> Path:
     """Without "..", but with links as they were named."""
     return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def _check_current(files: Collection[Path]) -> None:
+    """Refuse the files of a table that has a log."""
+    names: dict[Path, set[str]] = {}
+    for file in map(Path.resolve, filter(Path.is_file, files)):
+        names.setdefault(file.parent, set()).add(file.name)
+    for folder, own in names.items():
+        if _has_retired_part(folder, own):
+            raise _outdated_error(folder, "a Databricks output with retired parts", _WITH_SPARK.format(""))
+    columnar = [folder for folder, own in names.items() if any(is_columnar(folder / name) for name in own)]
+    for root in sorted(set(names).union(*(folder.parents for folder in columnar))):
+        for pattern, (kind, export) in _LOGS.items():
+            if any(root.glob(pattern)):
+                raise _outdated_error(root, kind, export)
+
+
+def _has_retired_part(folder: Path, names: set[str]) -> bool:
+    """Databricks leaves the parts that a later write removed, and those of a write that was never committed."""
+    for commit in folder.glob("_committed_*"):
+        for removed in re.findall(r'"removed"\s*:\s*\[(.*?)\]', commit.read_text("latin-1"), re.DOTALL):
+            if names.intersection(re.findall(r'"([^"]+)"', removed)):
+                return True
+    started = [start.name.removeprefix("_started_") for start in folder.glob("_started_*")]
+    unfinished = [write for write in started if not (folder / f"_committed_{write}").exists()]
+    return any(f"-tid-{write}-" in name for write in unfinished for name in names)
+
+
+def _outdated_error(root: Path, kind: str, export: str) -> DataError:
+    return DataError(
+        f"{root} is {kind}, and only its log tells which of its rows are current. "
+        f"Export them as plain Parquet, and give that: {export}"
+    )

@@ -1,13 +1,17 @@
-"""What every format gives the reader: named columns, in chunks of bounded size."""
+"""What every format gives the reader: a `Source` of named columns, which comes in `Chunk`s of bounded size.
+
+A chunk holds a column of strings as `Texts`, its distinct values and a code for each row, so that each value is looked
+at once.
+"""
 
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +20,60 @@ import pyarrow.compute as pc
 from bnens._basics.arguments import listing
 from bnens._basics.limits import MAX_COLUMNS, MAX_FIELD_LENGTH
 from bnens.exceptions import DataError
-from bnens.io._sources.texts import Texts, as_one_array
+
+ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 _CHUNK_ROWS = 131_072
 _CHUNK_CELLS = 4_200_000
 _PADDING = " \t\r\n\xa0\ufeff"
+
+
+@dataclass(frozen=True)
+class Texts:
+    """A column of strings.
+
+    Attributes
+    ----------
+    values : the distinct strings, in order of appearance; one of them may be null
+    codes : (n_rows,) each row's position among the values
+    counts : (n_values,) how many rows have each value
+    findings : what has been worked out from the values, which a later pass need not repeat
+    """
+
+    values: pa.Array
+    codes: np.ndarray
+    counts: np.ndarray
+    findings: dict[Hashable, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, cells: ArrowColumn) -> "Texts":
+        encoded = pc.dictionary_encode(as_one_array(cells), null_encoding="encode")
+        codes = encoded.indices.to_numpy()
+        narrowest = np.min_scalar_type(len(encoded.dictionary))
+        return cls(encoded.dictionary, codes.astype(narrowest, copy=False), np.bincount(codes))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def type(self) -> pa.DataType:
+        return self.values.type
+
+    def to_arrow(self) -> pa.Array:
+        """Each row's string."""
+        return self.values.take(self.codes)
+
+    def take(self, rows: np.ndarray) -> "Texts":
+        """These rows, without the values that only the others have."""
+        used = pc.dictionary_encode(self.codes[rows])
+        codes = used.indices.to_numpy()
+        return Texts(self.values.take(used.dictionary), codes.astype(self.codes.dtype), np.bincount(codes))
+
+    def respelled(self, values: pa.Array) -> "Texts":
+        """The same rows with a new spelling for each value. Those that are now alike become one."""
+        merged = Texts.of(values)
+        counts = np.bincount(merged.codes, self.counts).astype(np.int64)
+        return Texts(merged.values, merged.codes.take(self.codes), counts)
 
 
 class Block(Protocol):
@@ -174,6 +227,7 @@ class Chunk:
         return replace(self, stored=stored, rows=self.rows[kept])
 
     def check_lengths(self) -> None:
+        """Refuse a field that is past the limit, which mostly comes of a quote that is never closed."""
         for name in self.text_names:
             cells = self.stored[name]
             if cells.values.nbytes <= MAX_FIELD_LENGTH:
@@ -184,27 +238,9 @@ class Chunk:
                 raise long_field_error(self.source.label, place)
 
 
-class TextsInMemory(Source):
-    """Columns of text that come from no file. `chunk` has all their rows, and `place` says where one is."""
-
-    def __init__(
-        self, label: str, columns: Mapping[str, pa.Array], n_rows: int, decimal: str | None, place: Callable[[int], str]
-    ) -> None:
-        super().__init__(Path(), label)
-        self.names = list(columns)
-        self.text_positions = range(len(columns))
-        self.delimiter = ";" if decimal == "," else ","  # there is none, and a comma would speak for points
-        self.chunk = Chunk.of(self, columns, np.arange(n_rows))
-        self._place = place
-
-    def tables(self) -> Iterator[pa.Table]:
-        yield pa.table(dict(self.chunk.columns))
-
-    def locate(self, rows: Sequence[int]) -> list[str]:
-        return [self._place(row) for row in rows]
-
-
 class _ArrowColumns(Mapping[str, pa.Array]):
+    """A view of a chunk's columns that expands `Texts` to one string a row."""
+
     def __init__(self, stored: Mapping[str, Texts | pa.Array]) -> None:
         self._stored = stored
 
@@ -217,6 +253,10 @@ class _ArrowColumns(Mapping[str, pa.Array]):
 
     def __len__(self) -> int:
         return len(self._stored)
+
+
+def as_one_array(cells: ArrowColumn) -> pa.Array:
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def is_string(arrow_type: pa.DataType) -> bool:

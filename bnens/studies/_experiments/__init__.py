@@ -1,1 +1,1 @@
-"""One module a study. They use only the public API, as a reader's own script would."""
+"""The studies themselves. They use only the public API, as a reader's own script would."""

@@ -78,7 +78,7 @@ def test_it_reads_as_the_table(name, tmp_path, run):
 
 @pytest.mark.parametrize(("suffix", "codec"), [("gz", "gzip"), ("bz2", "bz2"), ("xz", "xz"), ("zst", "zstd")])
 def test_a_compressed_file_that_is_cut_short_is_refused(suffix, codec, tmp_path, monkeypatch):
-    monkeypatch.setattr("bnens.io._sources.text._SAMPLE_BYTES", 2**10)
+    monkeypatch.setattr("bnens.io._sources.files._SAMPLE_BYTES", 2**10)
     packed = io.BytesIO()
     with compr[codec](packed, mode="wb") as stream:
         stream.write(CSV * 200)

@@ -3,7 +3,7 @@ import pytest
 
 import bnens
 from bnens.io import read_table
-from bnens.io._sources.formats.delimited import DelimitedSource
+from bnens.io._sources.delimited import DelimitedSource
 
 pytestmark = [pytest.mark.usefixtures("small_chunks"), pytest.mark.filterwarnings("ignore:Skipped|The model uses no")]
 EXPECTED = pd.DataFrame({"size": list(range(1000)) * 2, "kind": ["a", "b"] * 1000})

@@ -35,14 +35,14 @@ def test_the_encoding_is_found_and_named(encoding, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("n_plain", [0, *range(1160, 1172), 5000])
 def test_utf_8_needs_no_notice_wherever_the_sample_ends(encoding, n_plain, tmp_path, monkeypatch):
-    monkeypatch.setattr("bnens.io._sources.text._SAMPLE_BYTES", 2**13)
+    monkeypatch.setattr("bnens.io._sources.files._SAMPLE_BYTES", 2**13)
     (tmp_path / "t.csv").write_bytes(("a,b\n" + "1.25,x\n" * n_plain + "2,北京北京\n" * 50).encode(encoding))
     assert read_table(tmp_path / "t.csv")["b"].iloc[-1] == "北京北京"
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
 def test_text_that_does_not_decode_names_the_option(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("bnens.io._sources.text._SAMPLE_BYTES", 2**13)
+    monkeypatch.setattr("bnens.io._sources.files._SAMPLE_BYTES", 2**13)
     pd.DataFrame({"a": 1.25, "b": ["x"] * 200_000 + ["café"]}).to_csv(tmp_path / name, index=False, encoding="cp1252")
     with pytest.raises(DataError, match=r"not utf-8 text.*`encoding`"):
         read_table(tmp_path / name)

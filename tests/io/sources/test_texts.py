@@ -3,7 +3,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bnens._basics.labels import factorize
-from bnens.io._sources.texts import Texts
+from bnens.io._sources.source import Texts
 
 
 def test_taking_rows_forgets_the_values_of_the_others():

@@ -15,9 +15,9 @@ from bnens._basics.arguments import listing, suggestion
 from bnens._basics.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from bnens.exceptions import BnensError, DataError
 from bnens.io._options import Options
+from bnens.io._sources.files import StoredFile
 from bnens.io._sources.header import HEAD_ROWS, Record, read_header
 from bnens.io._sources.source import Source, text_table, unambiguous_number
-from bnens.io._sources.stored import StoredFile
 
 # calamine gives an empty cell for both of these, so they are looked up in the XML of an .xlsx sheet.
 _FORMULA = rb"<f(?: [^>]*)?(?:/>|>[^<]*</f>)"

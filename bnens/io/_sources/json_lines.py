@@ -10,9 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from bnens.exceptions import DataError
-from bnens.io._sources.ranges import cut_blocks
+from bnens.io._sources.files import TextFile, cut_blocks
 from bnens.io._sources.source import Block, Source, check_width, locate_lines, text_table, unambiguous_number
-from bnens.io._sources.text import TextFile
 
 # An array is parsed whole, into objects of about ten times its size.
 _MAX_ARRAY_LENGTH = 200_000_000

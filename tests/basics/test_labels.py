@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from bnens._basics.labels import find_class, rarer_class
-from bnens._basics.numbers import format_number
+from bnens._basics.labels import find_class, format_number, rarer_class
 from bnens.exceptions import ParameterError
 
 

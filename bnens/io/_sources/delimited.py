@@ -17,10 +17,9 @@ from pyarrow import csv as arrow_csv
 from bnens._basics.limits import MAX_FIELD_LENGTH, MAX_LINE_LENGTH
 from bnens.exceptions import DataError
 from bnens.io._options import Options
+from bnens.io._sources.files import TextFile, cut_blocks
 from bnens.io._sources.header import HEAD_ROWS, Record, read_header, usual_width
-from bnens.io._sources.ranges import cut_blocks
 from bnens.io._sources.source import Block, Chunk, Source, locate_lines, long_field_error, text_table
-from bnens.io._sources.text import TextFile
 
 # A tie goes to the earlier, as a comma is the likeliest to stand inside a cell.
 _DELIMITERS = "\t;|,"
@@ -70,6 +69,7 @@ class DelimitedSource(Source):
         self._block_size = max(_BLOCK_BYTES, skipped_length + 4 * max(map(len, lines)))
 
     def chunks(self) -> Iterator[Chunk]:
+        """The chunks, checked for what Arrow lets pass: NUL bytes, and a quote that is never closed."""
         are_quotes_checked = False
         for chunk in super().chunks():
             for cells in chunk.stored.values():
@@ -98,6 +98,7 @@ class DelimitedSource(Source):
         return cut_blocks(self._file, self._reading, self._header.end, quote=b'"')
 
     def _reading(self, part: TextFile) -> Source:
+        """A copy of this source that parses only a part of the file."""
         source = copy.copy(self)
         source._file = part
         if part.is_later_part:
@@ -105,6 +106,7 @@ class DelimitedSource(Source):
         return source
 
     def _find_delimiter(self, lines: Sequence[str], expected: Collection[str]) -> str:
+        """The mark under which the first rows agree best on their width. A space is the last resort."""
         present = [mark for mark in _DELIMITERS if any(mark in line for line in lines)]
         scores = {mark: self._agreement(lines, mark) for mark in present}
         if len(expected) <= 2 and lines and lines[0].strip() in expected:  # one column, perhaps with decimal commas

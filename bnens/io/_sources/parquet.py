@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bnens.exceptions import DataError
+from bnens.io._sources.files import StoredFile
 from bnens.io._sources.source import Source
-from bnens.io._sources.stored import StoredFile
 
 _CHUNKS_IN_A_PIECE = 8
 _UNNAMED_INDEX_PREFIXES = ("__index_level_", "__null_dask_index")

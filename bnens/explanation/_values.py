@@ -1,5 +1,6 @@
-"""The values of a feature at which its effect is measured, and how common each one is."""
+"""A feature's values for a reader: the levels, ranges or points at which its effect is measured, and each in words."""
 
+import datetime
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -7,8 +8,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from bnens._basics.labels import format_number, plain
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
-from bnens.explanation._words import cell_text, number_text
+
+_BARE_ANSWERS = ("yes", "no", "true", "false", "y", "n")
 
 # A grid leaves out this share of the rows at each end, so that one outlier does not set its range.
 _TAIL = 0.01
@@ -23,7 +26,7 @@ Probe = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Values:
-    """Some values of one feature, each of which some row has. A missing cell, if there is one, comes last.
+    """Some values of one feature, each of which some row has. The missing value, if there is one, comes last.
 
     Attributes
     ----------
@@ -44,14 +47,14 @@ class Values:
 
 
 def find_values(
-    column: Column, cells: Any, weights: np.ndarray, most: int, probe: Probe, *, has_own_cuts: bool
+    column: Column, data: Any, weights: np.ndarray, most: int, probe: Probe, *, has_own_cuts: bool
 ) -> tuple[Values, np.ndarray]:
     """At most `most` values and the missing one, and which of them each row has: its position, or -1 for none.
 
     Without `has_own_cuts`, the column's cuts are not the ones that the model uses, and a number gets a grid.
     """
-    is_missing = np.asarray(pd.isna(cells))
-    known, known_weights = cells[~is_missing], weights[~is_missing]
+    is_missing = np.asarray(pd.isna(data))
+    known, known_weights = data[~is_missing], weights[~is_missing]
     positions = np.full(len(weights), -1)
 
     def probe_known(bins: np.ndarray) -> np.ndarray:
@@ -81,9 +84,9 @@ def _with_missing(values: Values, weight: float) -> Values:
     return replace(values, labels=[*values.labels, label], rows=rows, has_missing=True)
 
 
-def _levels(column: Column, cells: Any, weights: np.ndarray, most: int) -> tuple[Values, np.ndarray]:
-    codes = np.empty(len(cells), dtype=np.int64)
-    encode_discrete(column, cells, codes)
+def _levels(column: Column, data: Any, weights: np.ndarray, most: int) -> tuple[Values, np.ndarray]:
+    codes = np.empty(len(data), dtype=np.int64)
+    encode_discrete(column, data, codes)
     n_levels = len(column.levels)
     rows = np.bincount(codes, weights, minlength=n_levels)[:n_levels]
     n_present = int(np.count_nonzero(rows))
@@ -171,11 +174,11 @@ def _grid(column: Column, numbers: np.ndarray, weights: np.ndarray, most: int) -
     return Values(column, "grid", distinct_texts(column, points), rows, tuple(points)), nearest
 
 
-def _quantiles(numbers: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _quantiles(numbers: np.ndarray, weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Weighted quantiles that are among the numbers themselves."""
     order = np.argsort(numbers)
     cumulative = np.cumsum(weights[order])
-    return numbers[order[np.searchsorted(cumulative, shares * cumulative[-1])]]
+    return numbers[order[np.searchsorted(cumulative, levels * cumulative[-1])]]
 
 
 def distinct_texts(column: Column, numbers: np.ndarray, least_digits: int = 6) -> list[str]:
@@ -185,3 +188,30 @@ def distinct_texts(column: Column, numbers: np.ndarray, least_digits: int = 6) -
         if len(set(texts)) == len(texts):
             break
     return texts
+
+
+def cell_text(column: Column, value: Any) -> str:
+    """A value that is not missing. A number that names a category, such as a postal code, gets no commas."""
+    if isinstance(value, np.datetime64 | datetime.date):
+        return str(plain(value)).removesuffix(" 00:00:00")
+    value = plain(value)
+    if isinstance(value, str | bool):
+        return str(value)
+    if column.kind == "categorical":
+        return str(value).removesuffix(".0")
+    return number_text(column, value)
+
+
+def class_text(target: str, label: Any) -> str:
+    """A class by its label, and with the target's name where the label says little alone, as 1 and "yes" do."""
+    label = plain(label)
+    if isinstance(label, str) and label.casefold() not in _BARE_ANSWERS and not label.isdigit():
+        return label
+    return f"{target} = {label}"
+
+
+def number_text(column: Column, number: float, digits: int = 7) -> str:
+    """A number on the column's own scale, which for dates is seconds since 1970."""
+    if column.is_date:
+        return str(pd.Timestamp(round(number), unit="s")).removesuffix(" 00:00:00")
+    return format_number(number, digits)

@@ -1,0 +1,420 @@
+"""Effects: the mean weight of evidence over the rows that have each value of a feature, with credible intervals.
+
+`find_effects` chooses each feature's values, and `WeightedRows` picks rows for each value and scores them twice: as
+they are, and with the feature hidden.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, check_number, listing
+from bnens._basics.hooks import track
+from bnens._basics.labels import TIE_TOLERANCE, label_array
+from bnens._core.data.cells import feature_cells, hide
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.prediction import apply_blocks
+from bnens._core.data.schema import align, position_of, resolve_feature
+from bnens._core.data.table import Table
+from bnens._core.data.targets import check_weights
+from bnens._core.data.threads import split_rows
+from bnens._core.families.draws import safe_log
+from bnens._core.nodes.model import FittedModel
+from bnens._estimators.access import Model, fitted_network_model, positive_class
+from bnens.bayes._draws import generator
+from bnens.bayes._probabilities import DEFAULT_DRAWS, Drawing
+from bnens.exceptions import DataError, ParameterError, UnseenCategoryWarning
+from bnens.explanation._evidence import log_odds_of
+from bnens.explanation._values import Values, find_values
+
+# Intervals score each row again for every draw, and the choice of ranges scores rows of every bin. They take fewer.
+_FEW_ROWS = 25
+_DRAWS = 500
+# With the training rows, each draw counts all of those again.
+_SHARED_DRAWS = 200
+
+# The log odds under a draw are held within this, since its probabilities can round to 0.
+_LARGEST_LOG_ODDS = 700.0
+
+
+def effects(
+    model: Model,
+    X: TableLike,
+    feature: Any = None,
+    *,
+    label: Any = None,
+    sample_weight: ColumnLike = None,
+    prob: float | None = 0.9,
+    train: tuple[TableLike, ...] | None = None,
+    max_values: int = 20,
+    max_rows: int = 1000,
+    random_state: Seed = 0,
+) -> pd.DataFrame:
+    """Find which values of a feature raise the probability of a class, and by how much.
+
+    The rows of X that have a value are scored as they are, and again with the feature hidden. The difference is what
+    that value adds to the other features, so an effect is the mean of `explain` over those rows. Unlike partial
+    dependence, it makes up no row. It shows what the model does, and is not a causal effect.
+
+    Parameters
+    ----------
+    model : fitted network model, or Network
+        Any model that is made of networks, alone or in an ensemble.
+    X : table of shape (n_rows, n_features)
+        Rows like those that the model will meet. They need no labels.
+    feature : str, int, or list of those, default=None
+        The features, by name or position. By default every feature, the strongest first.
+    label : label, default=None
+        The class whose odds are meant. By default it is the model's positive class, which of two is the rarer unless
+        the model names it; or else every class.
+    sample_weight : array-like of shape (n_rows,), default=None
+        How much each row counts in the means.
+    prob : float or None, default=0.9
+        The probability of the credible intervals. None leaves them out.
+    train : tuple (X, y) or (X, y, sample_weight), default=None
+        The training rows, without which a model of several networks has no intervals.
+    max_values : int, default=20
+        The most values of one feature, beside the missing one. Of more levels the commonest are kept, with a
+        warning. Of more bins, neighbors with similar effects are joined.
+    max_rows : int, default=1000
+        The most rows that are scored for one value. Of more, a sample is drawn.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds that sample, and the draws of the intervals.
+
+    Returns
+    -------
+    DataFrame
+        A row for each feature, class and value.
+
+        - `feature`, `class`, `value`: the value is in words
+        - `rows`: the number or weight of the rows of X that have the value
+        - `evidence`: their mean weight of evidence
+        - `odds_factor`: its exponential, which is what the value multiplies the odds of the class by
+        - `lower`, `upper`: the credible interval of that factor, or NaN where there is none
+        - `probability`: their mean prediction
+        - `change`: that, minus the same with the feature hidden
+        - `strength`: the mean size of a row's change over all the feature's values, which is the feature's importance
+
+    See Also
+    --------
+    bnens.plots.plot_effect : Draws one feature's effects.
+    explain : The weights of evidence of single rows.
+
+    References
+    ----------
+    Robnik-Šikonja and Kononenko (2008). Explaining classifications for individual instances. IEEE Transactions on
+    Knowledge and Data Engineering 20.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> bnens.effects(model, X, "fever")[["class", "value", "rows", "odds_factor", "probability"]].round(2)
+      class value  rows  odds_factor  probability
+    0   flu    no   5.0         0.23         0.13
+    1   flu   yes   3.0         5.60         0.80
+    """
+    found = find_effects(
+        model,
+        X,
+        feature,
+        label=label,
+        sample_weight=sample_weight,
+        prob=prob,
+        train=train,
+        max_values=max_values,
+        max_rows=max_rows,
+        random_state=random_state,
+    )
+    if shortened := why_shortened(found):
+        warnings.warn(shortened, stacklevel=2)
+    return joined(found)
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One feature's `values`, and its rows in the table of `effects`. `target` names the class variable."""
+
+    values: Values
+    frame: pd.DataFrame
+    target: str
+
+
+def joined(found: Sequence[Effect]) -> pd.DataFrame:
+    return pd.concat([effect.frame for effect in found], ignore_index=True)
+
+
+def why_shortened(found: Sequence[Effect]) -> str | None:
+    """What to say if some levels are left out."""
+    names = [effect.values.column.name for effect in found if effect.values.n_left_out]
+    return f"Only the commonest levels of {listing(names)} are given. For more, raise `max_values`." if names else None
+
+
+def find_effects(
+    model: Model,
+    X: TableLike,
+    feature: Any,
+    *,
+    label: Any,
+    sample_weight: ColumnLike,
+    prob: float | None,
+    train: tuple[TableLike, ...] | None,
+    max_values: int,
+    max_rows: int = 1000,
+    random_state: Seed = 0,
+) -> list[Effect]:
+    """The arguments are those of `effects`."""
+    fitted = fitted_network_model(model)
+    schema = fitted.schema
+    names = _feature_names(fitted, feature)
+    max_values = check_integer("max_values", max_values, 2)
+    max_rows = check_integer("max_rows", max_rows, 1)
+    seed = int(generator(random_state).integers(2**31))
+    drawing = _drawing(fitted, prob, train, seed)
+    position = positive_class(model, label, "label")
+    classes = list(range(len(schema.classes))) if position is None else [position]
+
+    table, weights = _weighted_rows(fitted, X, sample_weight)
+    rows = WeightedRows(fitted, table, weights, classes, seed)
+    found, few = [], []
+    for name in track(names, "Measuring effects", len(names)):
+        data = table.columns[position_of(schema, name)][:]
+        probe = partial(rows.evidence, name, _FEW_ROWS)
+        has_own_cuts = not fitted.reads_raw_cells
+        values, positions = find_values(schema[name], data, weights, max_values, probe, has_own_cuts=has_own_cuts)
+        if not values.labels:
+            continue
+        means = rows.means(rows.groups(name, positions, max_rows))
+        found.append(Effect(values, _feature_frame(values, means, label_array(schema.classes)[classes]), schema.target))
+        if drawing is not None:
+            few.append(rows.groups(name, positions, _FEW_ROWS))
+    if not found:
+        raise DataError(f"No row has a level of {listing(names)} that the model knows. Give rows like its own.")
+    if drawing is not None and prob is not None:
+        _fill_intervals(found, rows, few, drawing, prob)
+    if feature is None:
+        found.sort(key=lambda effect: -effect.frame["strength"].mean())
+    return found
+
+
+class Groups(NamedTuple):
+    """Some `rows` of a table, and a matrix (n_values, n_rows) that averages those with each value of `feature`."""
+
+    feature: str
+    rows: np.ndarray
+    averaging: sparse.csr_array
+
+
+class Means(NamedTuple):
+    """Means over the rows with each value, each (n_values, n_classes).
+
+    Attributes
+    ----------
+    probability : of the rows as they are
+    change : that, minus the same with the feature hidden
+    absolute_change : the mean size of each row's own change
+    evidence : the change in log odds; NaN where the model is certain of some row
+    """
+
+    probability: np.ndarray
+    change: np.ndarray
+    absolute_change: np.ndarray
+    evidence: np.ndarray
+
+
+@dataclass(frozen=True)
+class WeightedRows:
+    """A table with the model's columns, and its rows' weights. `classes` are the positions asked about."""
+
+    fitted: FittedModel
+    table: Table
+    weights: np.ndarray
+    classes: list[int]
+    seed: int
+
+    @cached_property
+    def _by_prediction(self) -> np.ndarray:
+        """The rows in the order of their predictions. The means of a sample that is even along it hardly vary."""
+        with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
+            likeliest = apply_blocks(self._likeliest, self.fitted.encoder(self.table), (2,))
+        shuffled = np.random.default_rng(self.seed).permutation(self.table.n_rows)
+        return shuffled[np.lexsort(likeliest[shuffled].T)]
+
+    def _likeliest(self, encoded: Encoded) -> np.ndarray:
+        """(n_rows, 2): the highest probability among the classes asked about, and which of them has it."""
+        probabilities = self.fitted.proba(encoded)[:, self.classes]
+        return np.column_stack([probabilities.max(axis=1), probabilities.argmax(axis=1)])
+
+    def groups(self, feature: str, positions: np.ndarray, size: int) -> Groups:
+        """At most `size` rows for each value. `positions` gives each row's value, or -1; every value has some row."""
+        random = np.random.default_rng(self.seed)
+        order = self._by_prediction[np.argsort(positions[self._by_prediction], kind="stable")]
+        starts = np.searchsorted(positions[order], np.arange(positions.max() + 1))
+        picked = [self._pick(rows, size, random) for rows in np.split(order, starts)[1:]]
+        rows = np.concatenate([rows for rows, _ in picked])
+        proportions = np.concatenate([proportions for _, proportions in picked])
+        return Groups(feature, rows, sparse.csr_array((proportions, (positions[rows], np.arange(len(rows))))))
+
+    def _pick(self, rows: np.ndarray, size: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The rows with their proportions of the weight; or, of too many, those at equal steps of weight."""
+        if len(rows) <= size:
+            return rows, self.weights[rows] / self.weights[rows].sum()
+        cumulative = np.cumsum(self.weights[rows])
+        steps = (np.arange(size) + random.random()) / size * cumulative[-1]
+        picked, repeats = np.unique(rows[np.searchsorted(cumulative, steps)], return_counts=True)
+        return picked, repeats / size
+
+    def means(self, groups: Groups) -> Means:
+        encoded = self._encode(groups.rows)
+        known = self.fitted.log_proba(encoded)
+        hidden = self.fitted.log_proba(hide(self.fitted.schema, encoded, [groups.feature]))
+        probabilities = np.exp(known[:, self.classes])
+        changes = probabilities - np.exp(hidden[:, self.classes])
+
+        with_feature, without = self._log_odds(known), self._log_odds(hidden)
+        evidence = np.subtract(with_feature, without, out=np.zeros_like(changes), where=with_feature != without)
+        evidence[np.isinf(evidence)] = np.nan
+        return Means(*(groups.averaging @ part for part in (probabilities, changes, np.abs(changes), evidence)))
+
+    def evidence(self, feature: str, size: int, positions: np.ndarray) -> np.ndarray:
+        """The mean weight of evidence (n_values, n_classes), from at most `size` rows for each value."""
+        return self.means(self.groups(feature, positions, size)).evidence
+
+    def drawn_evidence(self, drawing: Drawing, all_groups: Sequence[Groups]) -> np.ndarray:
+        """The mean weight of evidence under each draw: (n_values of all the features, n_draws, n_classes)."""
+        if self.fitted.reads_raw_cells:  # those can be hidden only for all the rows at once
+            return np.concatenate([self._drawn_alone(drawing, groups) for groups in all_groups])
+
+        # The features are scored together, since an ensemble's draws count its training rows again.
+        encoded = self._encode(np.concatenate([np.tile(groups.rows, 2) for groups in all_groups]))
+        schema, stop = self.fitted.schema, 0
+        for groups in all_groups:  # the second copy of each one's rows has its feature hidden
+            stop += 2 * len(groups.rows)
+            codes = feature_cells(schema, encoded, groups.feature)
+            codes[stop - len(groups.rows) : stop] = schema[groups.feature].unobserved_value
+        differences = [sparse.hstack([groups.averaging, -groups.averaging]) for groups in all_groups]
+        return self._drawn_sums(drawing, encoded, sparse.block_diag(differences, format="csc"))
+
+    def _drawn_alone(self, drawing: Drawing, groups: Groups) -> np.ndarray:
+        """Equally many rows meet the same draws, so the difference of two scorings is paired."""
+        encoded = self._encode(groups.rows)
+        hidden = hide(self.fitted.schema, encoded, [groups.feature])
+        averaging = groups.averaging.tocsc()
+        return self._drawn_sums(drawing, encoded, averaging) - self._drawn_sums(drawing, hidden, averaging)
+
+    def _drawn_sums(self, drawing: Drawing, encoded: Encoded, matrix: sparse.csc_array) -> np.ndarray:
+        """The matrix (n_sums, n_rows) times the rows' log odds under each draw: (n_sums, n_draws, n_classes)."""
+        n_sums, n_draws = matrix.shape[0], drawing.source.n_draws
+        totals = np.zeros((n_sums, n_draws * len(self.classes)))
+        for block, probabilities in drawing.blocks(encoded):
+            log_odds = self._log_odds(safe_log(probabilities.reshape(-1, probabilities.shape[-1])))
+            log_odds = np.clip(log_odds, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
+            totals += matrix[:, block] @ log_odds.reshape(len(probabilities), -1)
+        return totals.reshape(n_sums, n_draws, -1)
+
+    def _encode(self, rows: np.ndarray) -> Encoded:
+        with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
+            return self.fitted.encode(self.table.take(rows))
+
+    def _log_odds(self, logs: np.ndarray) -> np.ndarray:
+        return np.column_stack([log_odds_of(logs, np.full(len(logs), chosen)) for chosen in self.classes])
+
+
+def _feature_names(fitted: FittedModel, feature: Any) -> list[str]:
+    if feature is None:
+        return list(fitted.schema.features)
+    references = list(feature) if pd.api.types.is_list_like(feature) else [feature]
+    if not references:
+        raise ParameterError("`feature` names no feature. Name one, or leave it out for all of them.")
+    return list(dict.fromkeys(resolve_feature(fitted.schema, reference, "`feature`") for reference in references))
+
+
+def _weighted_rows(fitted: FittedModel, X: TableLike, sample_weight: ColumnLike) -> tuple[Table, np.ndarray]:
+    """The model's columns of the rows that have any weight, and those weights."""
+    table = align(X, fitted.schema.features, fitted.schema.naming, "the model")
+    weights = check_weights(sample_weight, table.n_rows)
+    if not weights.all():
+        table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
+    with fitted.encoder(table) as encoder:  # it refuses bad values and warns of unseen levels, in any row
+        for block in split_rows(slice(0, table.n_rows), encoder.block_rows):
+            encoder.encode(block)
+    return table, weights
+
+
+def why_no_intervals(fitted: FittedModel) -> str | None:
+    """What keeps a model from having intervals when it is not given its training rows, if anything does."""
+    if fitted.stored_draws is not None:
+        return None
+    try:
+        fitted.as_trained.check_posterior()
+    except ParameterError:
+        return "This model has no posterior, so its effects have no intervals."
+    if len(fitted.networks) > 1:
+        return "For intervals, a model of several networks needs its training rows. Give them with `train`."
+    return None
+
+
+def _drawing(fitted: FittedModel, prob: float | None, train: tuple[TableLike, ...] | None, seed: int) -> Drawing | None:
+    """The posterior draws for the intervals; None if none are wanted, or the model has none."""
+    if prob is None:
+        if train is not None:
+            raise ParameterError("`train` serves only the intervals. Give `prob` too, or leave `train` out.")
+        return None
+    check_number("prob", prob, 0, 1)
+    if train is None and why_no_intervals(fitted):
+        return None
+    if fitted.stored_draws is not None:
+        return Drawing.of(fitted, train, DEFAULT_DRAWS, seed)
+    return Drawing.of(fitted, train, _DRAWS if train is None else _SHARED_DRAWS, seed)
+
+
+def _feature_frame(values: Values, means: Means, labels: np.ndarray) -> pd.DataFrame:
+    """One feature's rows of the table, for each of the classes `labels` in turn, with no intervals yet."""
+    n_values = len(values.labels)
+    evidence = _without_rounding(means.evidence).T.ravel()
+    strength = _without_rounding(values.rows @ means.absolute_change / values.rows.sum())
+    columns = {
+        "feature": values.column.name,
+        "class": labels.repeat(n_values),
+        "value": values.labels * len(labels),
+        "rows": np.tile(values.rows, len(labels)),
+        "evidence": evidence,
+        "odds_factor": _as_factors(evidence),
+        "lower": np.nan,
+        "upper": np.nan,
+        "probability": means.probability.T.ravel(),
+        "change": _without_rounding(means.change).T.ravel(),
+        "strength": strength.repeat(n_values),
+    }
+    return pd.DataFrame(columns)
+
+
+def _without_rounding(differences: np.ndarray) -> np.ndarray:
+    """With zero for each difference that is only an error of rounding."""
+    return np.where(np.abs(differences) < TIE_TOLERANCE, 0.0, differences)
+
+
+def _as_factors(evidence: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):  # a Gaussian's far tail can pass any float
+        return np.exp(evidence)
+
+
+def _fill_intervals(found: list[Effect], rows: WeightedRows, few: list[Groups], drawing: Drawing, prob: float) -> None:
+    """The draws are averaged over `few` rows, and then moved to lie around the estimates from the whole sample."""
+    ends = np.quantile(rows.drawn_evidence(drawing, few), [(1 - prob) / 2, (1 + prob) / 2], axis=1)
+    stops = np.cumsum([len(effect.values.labels) for effect in found])
+    for effect, groups, (lower, upper) in zip(found, few, np.split(ends, stops[:-1], axis=1), strict=True):
+        of_few = rows.means(groups).evidence
+        evidence = effect.frame["evidence"].to_numpy()
+        # Skewed draws can leave out the estimate, so the ends are widened to hold it.
+        effect.frame["lower"] = _as_factors(evidence + np.minimum(lower - of_few, 0).T.ravel())
+        effect.frame["upper"] = _as_factors(evidence + np.maximum(upper - of_few, 0).T.ravel())

@@ -1,1 +1,0 @@
-"""One Source class for each file format."""
