@@ -17,12 +17,10 @@ from scipy import sparse
 from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, check_number, listing
 from bnens._basics.hooks import track
 from bnens._basics.labels import TIE_TOLERANCE, label_array
-from bnens._core.data.cells import feature_cells, hide
-from bnens._core.data.encoding import Encoded
-from bnens._core.data.prediction import apply_blocks
-from bnens._core.data.schema import align, position_of, resolve_feature
+from bnens._core.data.dataset import check_weights
+from bnens._core.data.encoding import Encoded, apply_blocks
+from bnens._core.data.schema import align, feature_cells, hide, position_of, resolve_feature
 from bnens._core.data.table import Table
-from bnens._core.data.targets import check_weights
 from bnens._core.data.threads import split_rows
 from bnens._core.families.draws import safe_log
 from bnens._core.nodes.model import FittedModel

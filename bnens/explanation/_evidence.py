@@ -8,9 +8,8 @@ import pandas as pd
 
 from bnens._basics.arguments import TableLike
 from bnens._basics.labels import find_class, format_number
-from bnens._core.data.cells import feature_cells, hide
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import position_of
+from bnens._core.data.schema import feature_cells, hide, position_of
 from bnens._core.data.threads import split_rows
 from bnens._core.families.draws import safe_log
 from bnens._core.networks.scoring import normalize

@@ -13,10 +13,9 @@ from bnens._basics.arguments import TableLike, check_integer
 from bnens._basics.labels import factorize, label_array
 from bnens._basics.limits import MAX_REASONS
 from bnens._core.counts.counts import covers
-from bnens._core.data.cells import feature_cells, unknown_rows
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import align
+from bnens._core.data.schema import align, feature_cells, unknown_rows
 from bnens._core.data.table import Table
 from bnens._core.networks.picking import pick_states
 from bnens._core.nodes.model import FittedModel

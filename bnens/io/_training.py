@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import counted, listing
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.identifiers import (
     describe_reasons,
     find_identifiers,
@@ -15,7 +16,6 @@ from bnens._core.data.identifiers import (
     whole_number_reason,
 )
 from bnens._core.data.table import declare
-from bnens._core.data.targets import LabeledTable
 from bnens.exceptions import DataError, ParameterError
 from bnens.io._columns import rules
 from bnens.io._columns.cells import Kind
@@ -192,7 +192,7 @@ def read_training(
     training.check_labels(reader.profile.n_rows, len(frame), labels.nunique())
     weights = None if training.weight is None else frame.pop(training.weight).to_numpy()
     features = frame.drop(columns=list(training.dropped), errors="ignore")
-    reasons = find_identifiers(LabeledTable.of(features, labels, weights, unlabeled=True), keep)
+    reasons = find_identifiers(Dataset.of(features, labels, weights, unlabeled=True), keep)
     notify_dropped(reasons)
     if len(reasons) == features.shape[1]:
         raise _no_features_error(reader)

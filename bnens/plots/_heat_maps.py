@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from bnens._basics.arguments import ColumnLike
 from bnens._basics.labels import as_column, class_positions, factorize, format_number, plain, sorted_labels
+from bnens._core.data.dataset import check_weights
 from bnens._core.data.schema import Schema
-from bnens._core.data.targets import check_weights
 from bnens._core.networks.public import public_network
 from bnens._estimators.access import Model, only_network
 from bnens.exceptions import DataError, StructureError

@@ -13,13 +13,12 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import Classifier
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
-from bnens._core.data.identifiers import text_reason, without_identifiers
-from bnens._core.data.preparing import warn_of_identifiers
+from bnens._core.data.identifiers import text_reason, warn_of_identifiers, without_identifiers
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, make_encoder
-from bnens._core.data.targets import LabeledTable
 from bnens._core.data.weights import Weighting, WeightSummary
 from bnens._core.nodes.combining import is_trained
 from bnens._estimators.access import (
@@ -140,13 +139,13 @@ def _count(
     return _in_memory(schema, roles.labeled(frame, schema.classes), weighting).total(tally)
 
 
-def _in_memory(schema: Schema, labeled: LabeledTable, weighting: Weighting | None) -> MemoryRows:
+def _in_memory(schema: Schema, labeled: Dataset, weighting: Weighting | None) -> MemoryRows:
     return MemoryRows.weighted(make_encoder(schema, labeled.table), labeled, weighting)
 
 
 def prepare_sample(
-    sample: LabeledTable, keep: Collection[str], weight_kind: str, levels: Mapping[str, Sized]
-) -> tuple[LabeledTable, dict[str, str]]:
+    sample: Dataset, keep: Collection[str], weight_kind: str, levels: Mapping[str, Sized]
+) -> tuple[Dataset, dict[str, str]]:
     """As `without_identifiers`. `levels` are those of all the rows.
 
     A key that the whole table has many times may be new in nearly every row of a sample, and is no identifier.
@@ -165,7 +164,7 @@ def prepare_sample(
     return without_identifiers(sample, [*keep, *keys], weight_kind) if keys else (emptied, reasons)
 
 
-def whole_weighting(sample: LabeledTable, summary: WeightSummary, weight_kind: str) -> Weighting | None:
+def whole_weighting(sample: Dataset, summary: WeightSummary, weight_kind: str) -> Weighting | None:
     """What the weights of all the rows mean. `summary` is theirs, and `sample` is screened but not merged.
 
     Counts are sums, so dividing each copy's weight by its class's unit gives the counts of the merged rows.
@@ -179,7 +178,7 @@ def whole_weighting(sample: LabeledTable, summary: WeightSummary, weight_kind: s
     return Weighting("importance" if weight_kind == "auto" and sample.are_importances else weight_kind, summary)
 
 
-def _merging_factors(sample: LabeledTable) -> np.ndarray:
+def _merging_factors(sample: Dataset) -> np.ndarray:
     """(n_classes + 1,): by how much merging all the copies would multiply each class's sum of squared weights."""
     factors = np.ones(len(sample.classes) + 1)
     if sample.copies is not None and sample.coverage is not None:

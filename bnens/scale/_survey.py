@@ -14,6 +14,7 @@ from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, factorize, occurring_codes, plain
 from bnens._basics.limits import MAX_CLASSES, MAX_LEVELS
 from bnens._core.data.columns import Column, all_levels, are_set_aside, check_levels, has_order, is_numeric
+from bnens._core.data.dataset import Dataset, check_classes
 from bnens._core.data.learning import (
     SchemaOptions,
     checked_column,
@@ -25,7 +26,6 @@ from bnens._core.data.learning import (
 from bnens._core.data.sampling import class_quota, rank_in_group
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
-from bnens._core.data.targets import LabeledTable, check_classes
 from bnens._core.data.weak_cuts import with_codes_and_weak_cuts
 from bnens._core.data.weights import Weighting, WeightSummary
 from bnens.exceptions import DataError
@@ -56,10 +56,10 @@ class Roles:
     def features(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame.drop(columns=[name for name in (self.target, self.weight, self.group) if name is not None])
 
-    def labeled(self, frame: pd.DataFrame, classes: tuple[Label, ...]) -> LabeledTable:
+    def labeled(self, frame: pd.DataFrame, classes: tuple[Label, ...]) -> Dataset:
         weights = None if self.weight is None else frame[self.weight]
         groups = None if self.group is None else frame[self.group]
-        labeled = LabeledTable.of(self.features(frame), frame[self.target], weights, classes=classes, groups=groups)
+        labeled = Dataset.of(self.features(frame), frame[self.target], weights, classes=classes, groups=groups)
         if groups is None:
             return labeled
         # A hash of its name, so that a group has the same integer in every part.
@@ -226,7 +226,7 @@ class Survey:
             return WeightSummary.of_unweighted(self.class_rows(classes))
         return WeightSummary.stack([self.weights[label] for label in classes])
 
-    def sample_table(self) -> tuple[LabeledTable, int]:
+    def sample_table(self) -> tuple[Dataset, int]:
         """The sample, and how many of its first rows are a uniform one."""
         if mixed := [name for name in sorted(self.measured) if self.levels.get(name)]:
             raise DataError(
@@ -243,7 +243,7 @@ class Survey:
         return replace(sample, coverage=coverage), n_uniform
 
     def schema(
-        self, sample: LabeledTable, weighting: Weighting | None, options: SchemaOptions, n_jobs: int | None
+        self, sample: Dataset, weighting: Weighting | None, options: SchemaOptions, n_jobs: int | None
     ) -> Schema:
         """For the columns of the prepared `sample`. `weighting` is that of all the rows."""
         if weighting is not None:
@@ -251,7 +251,7 @@ class Survey:
         columns = with_codes_and_weak_cuts(self._columns(sample, options, n_jobs), sample, options)
         return Schema(columns, sample.classes, sample.target, sample.table.naming, sample.table.spellings)
 
-    def _columns(self, sample: LabeledTable, options: SchemaOptions, n_jobs: int | None) -> tuple[Column, ...]:
+    def _columns(self, sample: Dataset, options: SchemaOptions, n_jobs: int | None) -> tuple[Column, ...]:
         """Categorical columns get the levels of all the rows, and numeric ones their cuts from the sample."""
         names = sample.table.names
         values = dict(zip(names, sample.table.columns, strict=True))
