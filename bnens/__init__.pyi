@@ -31,14 +31,13 @@ from ._estimators.augmented import ANBClassifier as ANBClassifier
 from ._estimators.augmented import NaiveBayesClassifier as NaiveBayesClassifier
 from ._estimators.averaged import ADEClassifier as ADEClassifier
 from ._estimators.averaged import SubspaceADEClassifier as SubspaceADEClassifier
-from ._estimators.bayesian_trees import BayesianTANClassifier as BayesianTANClassifier
-from ._estimators.boosted import BoostedForestClassifier as BoostedForestClassifier
 from ._estimators.decision import DecisionClassifier as DecisionClassifier
 from ._estimators.dependence import AODEClassifier as AODEClassifier
 from ._estimators.discretizer import Discretizer as Discretizer
 from ._estimators.forest import BayesForestClassifier as BayesForestClassifier
+from ._estimators.forest import BoostedForestClassifier as BoostedForestClassifier
 from ._estimators.own_ensemble import EnsembleClassifier as EnsembleClassifier
-from ._estimators.perceptrons.classifier import NegativeCorrelationClassifier as NegativeCorrelationClassifier
+from ._estimators.perceptrons import NegativeCorrelationClassifier as NegativeCorrelationClassifier
 from ._estimators.pruning import PrunedEnsembleClassifier as PrunedEnsembleClassifier
 from ._estimators.resampling import BootstrapEnsembleClassifier as BootstrapEnsembleClassifier
 from ._estimators.resampling import SubspaceEnsembleClassifier as SubspaceEnsembleClassifier
@@ -46,6 +45,7 @@ from ._estimators.sampled import PosteriorClassifier as PosteriorClassifier
 from ._estimators.scorecard import ScorecardClassifier as ScorecardClassifier
 from ._estimators.search import HillClimbingClassifier as HillClimbingClassifier
 from ._estimators.semi_supervised import SemiSupervisedClassifier as SemiSupervisedClassifier
+from ._estimators.trees import BayesianTANClassifier as BayesianTANClassifier
 from ._estimators.trees import KDBClassifier as KDBClassifier
 from ._estimators.trees import TANClassifier as TANClassifier
 from ._storage.files import load as load

@@ -1,27 +1,30 @@
 """What the other packages need of an estimator. They call these functions, and none of its private members."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from bnens._basics.labels import find_class, most_probable, rarer_class
-from bnens._basics.types import Classifier, ColumnLike, TableLike
-from bnens._core.data.encoding import Batch, Encoded
+from bnens._basics.arguments import Classifier, ColumnLike, TableLike
+from bnens._basics.labels import find_class, rarer_class
+from bnens._core.data.encoding import Batch, Encoded, apply_blocks
 from bnens._core.data.learning import SchemaOptions
-from bnens._core.data.prediction import apply_blocks
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
-from bnens._core.decisions.rule import DecisionRule
+from bnens._core.decisions import DecisionRule
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.public import Network, fitted_network
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.state import State
-from bnens._estimators.base import ModelStore, TableClassifier, has_own_fit
+from bnens._core.nodes.node import require
+from bnens._estimators.base import (
+    TableClassifier,
+    decide,  # MOVED  # noqa: F401
+    has_own_fit,
+)
 from bnens._estimators.network_model import NetworkModel
-from bnens._estimators.overrides import OverriddenEnsemble, overridden_methods, refuse_override
-from bnens._estimators.preparing import nested_models
+from bnens._estimators.overrides import Overridden, overridden_methods, refuse_override
 from bnens._estimators.row_sketch import RowSketch
 from bnens._estimators.training import read_labeled
 from bnens.exceptions import ParameterError, StructureError
@@ -35,13 +38,14 @@ Estimator = TypeVar("Estimator", bound=TableClassifier)
 
 
 def fitted_model(model: Model) -> FittedModel:
-    """The members of any of our classifiers, whether they are networks or not."""
+    """The tree of any of our classifiers, whether it is made of networks or not."""
     if isinstance(model, Network):
         return FittedModel.single(fitted_network(model))
     if not isinstance(model, TableClassifier):
         raise ParameterError(f"This needs a model made of Bayesian networks, and this {type(model).__name__} is none.")
     check_is_fitted(model)
-    return OverriddenEnsemble.of(model, model._ensemble) if overridden_methods(model) else model._ensemble
+    fitted = model._fitted
+    return replace(fitted, child=Overridden(fitted.child, model)) if overridden_methods(model) else fitted
 
 
 def fitted_network_model(model: Model) -> FittedModel:
@@ -74,7 +78,7 @@ def exported_network(model: Model) -> FittedNetwork:
 
 def has_override(model: Model) -> bool:
     """Whether it, or a model inside it, answers through a subclass's own method, and so cannot be explained."""
-    return any(overridden_methods(own) for own in nested_models(model))
+    return any(isinstance(node, Overridden) for node in fitted_model(model).walk())
 
 
 def count_members(model: Model) -> int:
@@ -98,21 +102,16 @@ def positive_class(model: Model, label: Any = None, argument: str = "positive") 
     return rarer_class(shares) if shares is not None and len(shares) == 2 else None
 
 
-def decide(model: Classifier, probabilities: np.ndarray) -> np.ndarray:
-    """The position of the class that a fitted classifier answers, for each row of its own probabilities."""
-    if isinstance(model, TableClassifier):
-        return model._decide(probabilities)
-    return most_probable(probabilities)
-
-
 def decision_rule(model: Model) -> DecisionRule | None:
-    """The costs, the threshold and the class shares of a fitted model that has any."""
-    return model._decision_rule() if isinstance(model, TableClassifier) else None
+    """The costs, the threshold and the class priors of a fitted model that has any."""
+    return model._rule if isinstance(model, TableClassifier) else None
 
 
 def without_rule(model: Model) -> Any:
     """The estimator inside a `DecisionClassifier`, and any other model itself. It describes the training rows."""
-    return model._without_rule() if isinstance(model, TableClassifier) else model
+    if not (isinstance(model, TableClassifier) and model._has_rule):
+        return model
+    return model.estimator_ if hasattr(model, "estimator_") else model._parts()[0]
 
 
 def kind_of(model: Model) -> str:
@@ -123,7 +122,7 @@ def kind_of(model: Model) -> str:
 def apply_to_rows(
     model: Model, function: Callable[[Encoded], np.ndarray], X: TableLike, shape: tuple[int, ...]
 ) -> np.ndarray:
-    """The function's results, `shape` for each row, from blocks that the model's members can read."""
+    """The function's results, `shape` for each row, from blocks that the model's tree can read."""
     if isinstance(model, TableClassifier) and not overridden_methods(model):
         return model._apply(function, X, shape)
     return apply_blocks(function, fitted_model(model).encoder(X), shape)
@@ -148,11 +147,13 @@ def set_row_sketch(model: TableClassifier, sketch: RowSketch | None) -> None:
 
 def selects_structure(model: Classifier) -> bool:
     """Whether the training rows decide which arcs there are."""
-    return not isinstance(model, TableClassifier) or model._selects_structure()
+    own = without_rule(model)
+    return not isinstance(own, TableClassifier) or own._selects_structure()
 
 
 def labels_chose_structure(model: Classifier) -> bool:
-    return not isinstance(model, TableClassifier) or model._labels_chose_structure()
+    own = without_rule(model)
+    return not isinstance(own, TableClassifier) or own._labels_chose_structure()
 
 
 # Fitting
@@ -160,17 +161,6 @@ def labels_chose_structure(model: Classifier) -> bool:
 
 def takes_unlabeled(model: Classifier) -> bool:
     return isinstance(model, TableClassifier) and model._takes_unlabeled
-
-
-def scores_every_row(model: Classifier) -> bool:
-    """Whether fitting it, or a model inside it, holds the class probabilities of all the rows."""
-    return any(isinstance(own, TableClassifier) and own._scores_every_row() for own in nested_models(model))
-
-
-def check_as_member(model: Classifier) -> None:
-    """Refuse a model that cannot be inside another."""
-    if isinstance(model, TableClassifier):
-        model._check_as_member()
 
 
 def can_stream(model: Classifier) -> TypeGuard[NetworkModel]:
@@ -196,7 +186,7 @@ def warn_if_blind(model: TableClassifier) -> None:
 
 
 def install(model: Estimator, fitted: FittedModel) -> Estimator:
-    """Make the model a fitted one, with members that came from elsewhere."""
+    """Make the model a fitted one, with a tree that came from elsewhere."""
     return model._install(fitted)
 
 
@@ -207,9 +197,12 @@ def saved_arguments(model: TableClassifier) -> dict[str, Any]:
     return model._saved_arguments()
 
 
-def fitted_state(model: TableClassifier, store: ModelStore) -> State:
-    return model._state(store)
+def saved_attributes(model: TableClassifier) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in model._saved if hasattr(model, name)}
 
 
-def restore(model: Estimator, state: State, store: ModelStore) -> Estimator:
-    return model._restore(state, store)
+def restore(model: Estimator, fitted: FittedModel, attributes: dict[str, Any]) -> Estimator:
+    """As `install`, with the `saved_attributes` too."""
+    require(attributes.keys() <= set(model._saved), "it has an attribute that its classifier lacks")
+    vars(model).update(attributes)
+    return model._install(fitted)

@@ -1,16 +1,22 @@
-"""Fitting any library's classifier with weights and groups, also inside a pipeline or a search."""
+"""Calling any library's classifier: fitting it with weights and groups, opening it, and getting exact log odds."""
 
 import inspect
 from typing import Any
 
 import numpy as np
+from scipy.special import log_expit, logsumexp
 from sklearn import config_context, get_config
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from bnens._basics.types import Classifier, ColumnLike, TableLike
+from bnens._basics.arguments import Classifier, ColumnLike, TableLike
+from bnens._estimators.inner_models import reading_frequencies  # MOVED  # noqa: F401
 from bnens.exceptions import ParameterError
+
+# Above this probability, the sum of the other classes' is more precise than one minus it.
+_NEARLY_SURE = 1 - 1e-6
+# Below this probability, floats lose digits and then become zero.
+_UNDERFLOW = 1e-300
 
 
 def fit_classifier(
@@ -31,11 +37,16 @@ def fit_classifier(
         model.fit(X, y, **options)
 
 
-def reading_frequencies(model: Classifier) -> Classifier:
-    """A copy that takes weights for frequencies. A fold's part of them must not be judged again on its own."""
-    parameters = model.get_params()
-    keys = [key for key, value in parameters.items() if key.endswith("weight_kind") and value == "auto"]
-    return clone(model).set_params(**dict.fromkeys(keys, "frequency"))
+def unwrap(model: Any, X: TableLike) -> tuple[Any, TableLike]:
+    """The last step of a pipeline or the winner of a search, and X as that gets it."""
+    if not hasattr(model, "fit"):
+        raise ParameterError(f"Expected a fitted ensemble, not {type(model).__name__}.")
+    check_is_fitted(model)
+    if isinstance(model, Pipeline):
+        return unwrap(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
+    if hasattr(model, "best_estimator_"):
+        return unwrap(model.best_estimator_, X)
+    return model, X
 
 
 def _weight_keyword(model: Any) -> str:
@@ -64,3 +75,48 @@ def _group_keywords(model: Any) -> list[str]:
 
 def _is_search(model: Any) -> bool:
     return hasattr(model, "param_grid") or hasattr(model, "param_distributions")
+
+
+# Log odds, by which rows are ranked. Past odds of 1e16 a probability rounds to 1, and such rows would all tie.
+
+
+def log_odds_of_probabilities(probabilities: np.ndarray) -> np.ndarray:
+    """Each class's log odds against the rest. Both arrays are (n_rows, n_classes)."""
+    is_sure = probabilities > _NEARLY_SURE
+    others = np.where(is_sure, 0.0, probabilities).sum(axis=1, keepdims=True)
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities) - np.log(np.where(is_sure, others, 1 - probabilities))
+
+
+def log_odds_of_logs(logs: np.ndarray) -> np.ndarray:
+    """As `log_odds_of_probabilities`, from log probabilities, which do not underflow."""
+    is_sure = logs > np.log(_NEARLY_SURE)
+    with np.errstate(divide="ignore"):
+        others = logsumexp(np.where(is_sure, -np.inf, logs), axis=1, keepdims=True)
+        return logs - np.where(is_sure, others, np.log1p(-np.exp(np.minimum(logs, 0.0))))
+
+
+def predict_log_odds(model: Classifier, X: TableLike, probabilities: np.ndarray) -> np.ndarray:
+    """The log odds (n_rows, n_classes) of any classifier, given its `probabilities` for X.
+
+    The model is asked again only if some probability has underflowed.
+    """
+    log_odds = log_odds_of_probabilities(probabilities)
+    has_underflow = (probabilities < _UNDERFLOW).any(axis=1)
+    logs = _log_probabilities(model, X) if has_underflow.any() else None
+    if logs is not None:
+        # A subclass may change its probabilities and not their logs, and a margin need not be log odds.
+        agrees = np.isclose(np.exp(logs), probabilities, rtol=1e-6, atol=1e-12).all(axis=1)
+        rows = has_underflow & agrees
+        log_odds[rows] = log_odds_of_logs(logs[rows])
+    return log_odds
+
+
+def _log_probabilities(model: Classifier, X: TableLike) -> np.ndarray | None:
+    # The `predict_log_proba` of scikit-learn's linear and boosted models is only the log of rounded probabilities.
+    if len(model.classes_) == 2 and hasattr(model, "decision_function"):
+        return log_expit(np.outer(model.decision_function(X), [-1.0, 1.0]))
+    if not hasattr(model, "predict_log_proba"):
+        return None
+    with np.errstate(divide="ignore"):
+        return np.asarray(model.predict_log_proba(X), dtype=np.float64)

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bnens._basics.arguments import check_choice, check_integer
-from bnens._basics.types import Seed
+from bnens._basics.arguments import Seed, check_choice, check_integer
 from bnens._core.data.schema import Schema
 from bnens._core.learners.averaged import SELECTIONS, AveragedLearner, Selection, draw_subspaces
 from bnens._core.learners.fitting import ModelLearner
@@ -16,7 +15,7 @@ from bnens._estimators.augmented import resolve_triple
 from bnens._estimators.base import StagedClassifier
 from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import CountModel
-from bnens._estimators.randomness import random_generator
+from bnens._estimators.training import random_generator
 
 
 class AveragedModel(CountModel):
@@ -241,7 +240,7 @@ class SubspaceADEClassifier(AveragedModel, StagedClassifier):
         return self.subspace_size > 3
 
     def _resumed_learner(self) -> ModelLearner:
-        subspaces = [decision["features"] for decision in self._ensemble.decisions]
+        subspaces = [decision["features"] for decision in self._fitted.decisions]
         return AveragedLearner(subspaces, self._selection(), check_rule(self.combiner))
 
     def _install(self, fitted: FittedModel) -> Self:

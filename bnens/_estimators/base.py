@@ -1,55 +1,36 @@
-"""What every estimator shares: one way to fit, to install the fitted state, and to predict from members."""
+"""What every estimator shares: one way to fit, to install its tree of nodes, and to predict from that tree."""
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Any, Protocol, Self
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from bnens._basics.arguments import Classifier, ColumnLike, TableLike
 from bnens._basics.labels import label_array, most_probable
 from bnens._basics.limits import MANY_CLASSES, MAX_FITTED_SCORES
-from bnens._basics.types import Classifier, ColumnLike, TableLike
-from bnens._core.data.encoding import Encoded
-from bnens._core.data.prediction import apply_blocks
-from bnens._core.data.preparing import prepare
+from bnens._core.data.dataset import Dataset
+from bnens._core.data.encoding import Encoded, apply_blocks
+from bnens._core.data.identifiers import prepare
+from bnens._core.data.keys import find_hidden_groups
+from bnens._core.data.learning import declared_categorical, resolve_column
 from bnens._core.data.schema import Schema
-from bnens._core.data.table import Naming
-from bnens._core.data.targets import LabeledTable
-from bnens._core.decisions.rule import DecisionRule
+from bnens._core.data.table import Naming, Table
+from bnens._core.decisions import DecisionRule
+from bnens._core.families.prior_checks import prior_columns
 from bnens._core.networks.public import Network, public_network
-from bnens._core.nodes.combining import is_trained
+from bnens._core.nodes.combining import HeldOutOutputs, is_trained
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.state import ArrayStore, State
 from bnens._estimators.docstrings import shared_by_fitting, shared_by_predicting
-from bnens._estimators.preparing import named_columns, nested_models, warn_of_hidden_groups
+from bnens._estimators.inner_models import nested_models, weight_kind_of
 from bnens._estimators.row_sketch import RowSketch
-from bnens._estimators.training import HeldOut, call_fit, held_quarter, read_labeled, rule_weights, weight_kind_of
-from bnens.combiners import Combiner
-from bnens.exceptions import DataError, FittingWarning, UnseenCategoryWarning
-
-
-class ModelStore(ArrayStore, Protocol):
-    """A saved model as it is written or read. An estimator builds its state from these parts."""
-
-    def write_model(self, model: "TableClassifier") -> State: ...
-
-    def read_model(self, state: State) -> "TableClassifier": ...
-
-    def write_ensemble(self, fitted: FittedModel) -> State: ...
-
-    def read_ensemble(self, state: State) -> FittedModel: ...
-
-    def write_schema(self, schema: Schema) -> State: ...
-
-    def read_schema(self, state: State) -> Schema: ...
-
-    def write_combiner(self, combiner: Combiner) -> State: ...
-
-    def read_combiner(self, state: State, n_members: int, n_classes: int) -> Combiner: ...
+from bnens._estimators.training import call_fit, held_quarter, read_labeled, rule_weights
+from bnens.exceptions import BnensError, DataError, FittingWarning, GroupWarning, UnseenCategoryWarning
 
 
 class TableEstimator(BaseEstimator):
@@ -70,13 +51,20 @@ class TableEstimator(BaseEstimator):
 
 
 class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
-    """A subclass gives `_fit`, which ends in `_install`, and the two methods of its saved state."""
+    """A subclass gives `_fit`, which learns a `FittedModel` and ends in `_install`."""
+
+    # The fitted attributes that do not follow from the tree, and are saved beside it.
+    _saved: ClassVar[tuple[str, ...]] = ()
+    # Whether it puts a decision rule around its one part. Another model that held it would lose the rule.
+    _has_rule: ClassVar[bool] = False
 
     classes_: np.ndarray
     schema_: Schema
     networks_: tuple[Network, ...]
-    _ensemble: FittedModel
+    _fitted: FittedModel
     _row_sketch: RowSketch | None = None
+    # The costs, the threshold and the class priors, in a model that has any.
+    _rule: DecisionRule | None = None
 
     @shared_by_fitting
     def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike = None, groups: ColumnLike = None) -> Self:
@@ -131,7 +119,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
             If a cell has a level that training never met. Its value is treated as unknown.
         """
         check_is_fitted(self)
-        return self._apply(self._ensemble.proba, X, self.classes_.shape)
+        return self._apply(self._fitted.proba, X, self.classes_.shape)
 
     @shared_by_predicting
     def predict_log_proba(self, X: TableLike) -> np.ndarray:
@@ -147,7 +135,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
             The log probabilities, with the columns in the order of ``classes_``.
         """
         check_is_fitted(self)
-        return self._apply(self._ensemble.log_proba, X, self.classes_.shape)
+        return self._apply(self._fitted.log_proba, X, self.classes_.shape)
 
     @shared_by_predicting
     def predict(self, X: TableLike) -> np.ndarray:
@@ -167,42 +155,25 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         bnens.DecisionClassifier : Answers by costs or by a threshold instead.
         """
         if getattr(self.predict_proba, "__func__", None) is not TableClassifier.predict_proba:
-            positions = self._decide(self.predict_proba(X))
+            positions = decide(self, self.predict_proba(X))
         else:  # a block at a time, as the probabilities of thousands of classes would fill the memory
             check_is_fitted(self)
-            positions = self._apply(lambda block: self._decide(self._ensemble.proba(block)), X, ()).astype(np.intp)
+            positions = self._apply(lambda block: decide(self, self._fitted.proba(block)), X, ()).astype(np.intp)
         return self.classes_[positions]
 
     # What a subclass gives
 
     @abstractmethod
-    def _fit(self, labeled: LabeledTable) -> Self: ...
+    def _fit(self, labeled: Dataset) -> Self: ...
 
-    @abstractmethod
-    def _state(self, store: ModelStore) -> State:
-        """What fitting found, as plain data and arrays."""
-
-    @abstractmethod
-    def _restore(self, state: State, store: ModelStore) -> Self:
-        """The inverse of `_state`."""
+    def _parts(self) -> list[Classifier]:
+        """New, unfitted copies of the classifiers that it fits inside itself, with any cards and defaults built."""
+        return []
 
     @property
     def _takes_unlabeled(self) -> bool:
-        return False
-
-    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """The position of the class that it answers, for each row of its probabilities."""
-        return most_probable(probabilities)
-
-    def _decision_rule(self) -> DecisionRule | None:
-        return None
-
-    def _without_rule(self) -> Classifier:
-        """The classifier that gives its probabilities, before any costs, threshold or other shares of the classes."""
-        return self
-
-    def _check_as_member(self) -> None:
-        """Refuse, if another model would lose something of this one by holding it."""
+        parts = self._parts()
+        return bool(parts) and all(isinstance(part, TableClassifier) and part._takes_unlabeled for part in parts)
 
     def _selects_structure(self) -> bool:
         """Whether the training rows decided which arcs there are."""
@@ -213,11 +184,11 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         return self._selects_structure()
 
     def _holds_rows_out(self) -> bool:
-        """Whether it tunes itself on rows that it holds out, so that it matters which rows belong together."""
+        """Whether it, its parts aside, tunes itself on held-out rows, so that it matters which belong together."""
         return is_trained(getattr(self, "combiner", None))
 
     def _scores_every_row(self) -> bool:
-        """Whether its fit needs the class probabilities of all the rows, and not just counts."""
+        """Whether its own fit needs the class probabilities of all the rows, and not just counts."""
         return self._takes_unlabeled or is_trained(getattr(self, "combiner", None))
 
     def _saved_arguments(self) -> dict[str, Any]:
@@ -227,21 +198,21 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     def _threads(self) -> int | None:
         return getattr(self, "n_jobs", None)
 
-    def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
+    def _fit_holding_out(self, labeled: Dataset, random: np.random.RandomState) -> HeldOutOutputs:
         """Fit, and give the members' honest outputs. A model with no better way learns from three rows in four."""
         held = held_quarter(labeled, random)
         fit_table(self, labeled.take(np.flatnonzero(~held)))
         rest = labeled.take(np.flatnonzero(held))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UnseenCategoryWarning)
-            outputs = self._ensemble.outputs(self._ensemble.encode(rest.table))
-        return HeldOut(outputs, rest.labels, rule_weights(self, labeled)[held])
+            outputs = self._fitted.outputs(self._fitted.encode(rest.table))
+        return HeldOutOutputs(outputs, rest.labels, rule_weights(self, labeled)[held])
 
     # What it gets
 
     def _install(self, fitted: FittedModel) -> Self:
         """Set the fitted attributes. A subclass that has more of them extends this."""
-        self._ensemble = fitted
+        self._fitted = fitted
         self.schema_ = fitted.schema
         self.classes_ = label_array(fitted.schema.classes)
         self._set_features(fitted.schema.features, fitted.schema.naming)
@@ -252,10 +223,10 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         return self
 
     def _apply(self, function: Callable[[Encoded], np.ndarray], X: TableLike, shape: tuple[int, ...]) -> np.ndarray:
-        return apply_blocks(function, self._ensemble.encoder(X, type(self).__name__), shape, self._threads())
+        return apply_blocks(function, self._fitted.encoder(X, type(self).__name__), shape, self._threads())
 
     def _warn_if_blind(self) -> None:
-        networks = self._ensemble.networks
+        networks = self._fitted.networks
         if networks and not any(network.uses_a_feature() for network in networks):
             warnings.warn(
                 "The model uses no feature, so it gives every row the same probabilities. No column that it considered "
@@ -284,16 +255,20 @@ class StagedClassifier(TableClassifier):
             One array for each number of members. The last is that of `predict_proba`.
         """
         check_is_fitted(self)
-        with self._ensemble.encoder(X, type(self).__name__) as encoder:
-            return self._ensemble.staged_proba(encoder.encode())
+        with self._fitted.encoder(X, type(self).__name__) as encoder:
+            return self._fitted.staged_proba(encoder.encode())
 
 
-def has_own_fit(model: TableClassifier) -> bool:
-    """Whether a user's subclass overrides `fit`. Wrappers must then call it, and take no shortcut past it."""
-    return type(model).fit is not TableClassifier.fit
+def decide(model: Classifier, probabilities: np.ndarray) -> np.ndarray:
+    """The position of the class that a fitted classifier answers, for each row of its own probabilities."""
+    rule = model._rule if isinstance(model, TableClassifier) else None
+    return most_probable(probabilities) if rule is None else rule.decide(probabilities)
 
 
-def _check_size(model: TableClassifier, labeled: LabeledTable) -> None:
+# Preparing the table, as the arguments of a model and of those inside it ask
+
+
+def _check_size(model: TableClassifier, labeled: Dataset) -> None:
     n_rows, n_classes = labeled.table.n_rows, len(labeled.classes)
     if n_classes <= MANY_CLASSES or n_rows * n_classes <= MAX_FITTED_SCORES:
         return
@@ -309,7 +284,7 @@ def holds_rows_out(model: TableClassifier) -> bool:
     return any(isinstance(own, TableClassifier) and own._holds_rows_out() for own in nested_models(model))
 
 
-def prepared_for(model: TableClassifier, labeled: LabeledTable) -> LabeledTable:
+def prepared_for(model: TableClassifier, labeled: Dataset) -> Dataset:
     """The table without identifiers and copies, unless the model holds code that is not ours.
 
     A user's pipeline may make features of text, and may take no weights. Our own members then prepare their tables.
@@ -321,7 +296,40 @@ def prepared_for(model: TableClassifier, labeled: LabeledTable) -> LabeledTable:
     return prepare(labeled, named_columns(model, labeled.table), kind)
 
 
-def fit_table(model: TableClassifier, labeled: LabeledTable) -> None:
+def named_columns(model: Classifier, table: Table) -> set[str]:
+    """The columns that an argument names, which are therefore meant as features however many values they have."""
+    names: set[str] = set()
+    for own in nested_models(model):
+        names.update(column.name for column in prior_columns(getattr(own, "prior", None)))
+        by_column = [getattr(own, argument, None) for argument in ("numeric", "monotone")]
+        references = [key for argument in by_column if isinstance(argument, Mapping) for key in argument]
+        # A wrong name is refused by the model that has it, in its own words.
+        with suppress(BnensError):
+            names.update(declared_categorical(getattr(own, "categorical_features", "auto"), table))
+            names.update(resolve_column(reference, table.names, table.naming, "") for reference in references)
+    return names
+
+
+def warn_of_hidden_groups(labeled: Dataset) -> None:
+    if labeled.groups is None and (groups := find_hidden_groups(labeled)) is not None:
+        warnings.warn(
+            f"The rows seem to form about {groups.max() + 1:,} groups, such as people with several visits: the rows of "
+            "each agree in some columns and in the class. The model holds rows out to tune itself, so it will learn to "
+            "recognize the groups. If it is meant for new ones, give each row's group as `groups`.",
+            GroupWarning,
+            stacklevel=4,
+        )
+
+
+# Fitting one model inside another
+
+
+def has_own_fit(model: TableClassifier) -> bool:
+    """Whether a user's subclass overrides `fit`. Wrappers must then call it, and take no shortcut past it."""
+    return type(model).fit is not TableClassifier.fit
+
+
+def fit_table(model: TableClassifier, labeled: Dataset) -> None:
     """Fit one of our classifiers, or a user's subclass of one, inside another."""
     if has_own_fit(model):
         call_fit(model, labeled.table.to_pandas(keep_names=True), labeled)
@@ -329,7 +337,7 @@ def fit_table(model: TableClassifier, labeled: LabeledTable) -> None:
         model._fit(labeled if labeled.is_prepared else prepared_for(model, labeled))
 
 
-def fit_holding_out(model: TableClassifier, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
+def fit_holding_out(model: TableClassifier, labeled: Dataset, random: np.random.RandomState) -> HeldOutOutputs:
     if has_own_fit(model):
         return TableClassifier._fit_holding_out(model, labeled, random)
     return model._fit_holding_out(labeled, random)

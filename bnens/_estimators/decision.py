@@ -1,38 +1,44 @@
-"""A classifier that answers by costs or a threshold, for the class shares where it will be used."""
+"""A wrapper that answers by costs or a threshold, for the class priors where it will be used."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from bnens._basics.arguments import Classifier, ColumnLike, Seed, TableLike
 from bnens._basics.labels import Label
-from bnens._basics.types import Classifier, ColumnLike, Seed, TableLike
+from bnens._core.counts.counts import Counts
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
-from bnens._core.data.targets import LabeledTable
-from bnens._core.decisions.rule import DecisionRule, make_rule, warn_of_doubts
+from bnens._core.decisions import DecisionRule, class_position, make_rule, warn_of_doubts
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.shifted import Shift, ShiftedEnsemble
-from bnens._core.nodes.state import State
+from bnens._core.nodes.wrappers import Shift, Shifted
 from bnens._estimators import access
-from bnens._estimators.base import ModelStore, TableClassifier, holds_rows_out
-from bnens._estimators.decision_estimator import Trained, build_estimator, fit_estimator, read_shares
+from bnens._estimators.base import TableClassifier, fit_table
 from bnens._estimators.docstrings import shared, shared_by_fitting, shared_by_predicting
+from bnens._estimators.forest import BayesForestClassifier
+from bnens._estimators.inner_models import new_classifier, toward_positive, with_settled_directions
+from bnens._estimators.member_fitting import MemberFitter, MemberPlan
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.overrides import overridden_methods, refuse_override
-from bnens._estimators.positive import toward_positive, with_settled_directions
-from bnens._estimators.randomness import random_generator, seeded
+from bnens._estimators.training import class_proportions_of, learned_priors, random_generator, seeded
 from bnens.exceptions import BnensError, ParameterError
 
 RULE_ARGUMENTS = ("costs", "threshold", "positive", "class_prior")
 # Fitted attributes of the estimator that no rule changes, and that the tools look for.
 _PASSED_ON = ("arc_probabilities_", "decisions_", "feature_importances_")
+
+# The classes' proportions in the training rows, and the priors that the estimator assumes. Each may be unknown.
+_Priors = tuple[np.ndarray | None, np.ndarray | None]
 
 
 @shared
@@ -105,9 +111,10 @@ class DecisionClassifier(NetworkModel):
     (209, 228)
     """
 
+    _saved = ("estimator_", "_proportions", "_assumed_priors")
+    _has_rule = True
     estimator_: Any
     _rule: DecisionRule
-    _trained: Trained
 
     def __init__(
         self,
@@ -172,12 +179,15 @@ class DecisionClassifier(NetworkModel):
         check_is_fitted(model)
         if isinstance(model, DecisionClassifier) and overridden_methods(model):
             refuse_override(model, "a new rule")
-        fitted = copy.copy(access.without_rule(model))  # the user may fit theirs again
-        trained = model._trained if isinstance(model, DecisionClassifier) else Trained.of(access.fitted_model(fitted))
-        estimator = with_settled_directions(clone(fitted), model.classes_)
+        inner = copy.copy(access.without_rule(model))  # the user may fit theirs again
+        estimator = with_settled_directions(clone(inner), model.classes_)
         result = cls(estimator, costs=costs, threshold=threshold, positive=positive, class_prior=class_prior)
         access.set_row_sketch(result, access.row_sketch(model))
-        return result._install(result._adopt(fitted, trained))
+        if not isinstance(model, DecisionClassifier):
+            return result._install(result._hold(inner, access.fitted_model(inner)))
+        return result._install(
+            result._hold(inner, model._fitted.as_trained, (model._proportions, model._assumed_priors))
+        )
 
     @shared_by_predicting
     def predict(self, X: TableLike) -> np.ndarray:
@@ -234,7 +244,7 @@ class DecisionClassifier(NetworkModel):
             One array for each number of members. The last is that of `predict_proba`.
         """
         check_is_fitted(self)
-        return self._ensemble.staged_proba(self._ensemble.encode(X))
+        return self._fitted.staged_proba(self._fitted.encode(X))
 
     @available_if(lambda self: self._estimator_has("partial_fit"))
     @shared_by_fitting
@@ -266,101 +276,95 @@ class DecisionClassifier(NetworkModel):
         estimator = copy.copy(self.estimator_) if hasattr(self, "estimator_") else self._new_estimator()
         estimator.partial_fit(X, y, classes, sample_weight, schema)
         access.set_row_sketch(self, access.row_sketch(estimator))
-        return self._install(self._adopt(estimator, Trained.of(access.fitted_model(estimator))))
+        return self._install(self._hold(estimator, access.fitted_model(estimator)))
 
-    # The estimator
+    # The estimator. What a fit needs to know of it, `nested_models` finds through `_parts`.
 
-    def _new_estimator(self) -> Any:
-        estimator = toward_positive(build_estimator(self.estimator), self.positive)
+    def _parts(self) -> list[Classifier]:
+        if isinstance(self.estimator, FrozenEstimator):
+            raise ParameterError("To put a rule on a model that is fitted already, use DecisionClassifier.from_fitted.")
+        estimator = BayesForestClassifier() if self.estimator is None else new_classifier(self.estimator, "estimator")
+        if not hasattr(estimator, "predict_proba"):
+            raise ParameterError(
+                f"estimator must be a card, or a classifier that has predict_proba, not {estimator!r}."
+            )
+        return [estimator]
+
+    def _new_estimator(self, classes: Sequence[Label] | None = None) -> Any:
+        """With the `classes`, it also checks the rule before the work of fitting."""
+        estimator = toward_positive(self._parts()[0], self.positive)
+        if classes is not None:  # no refusal depends on which class turns out to be the rarer
+            make_rule(classes, np.full(len(classes), 1 / len(classes)), **self._rule_arguments())
         if self.random_state is None:
             return estimator
         return seeded(estimator, random_generator(self.random_state).randint(2**31))
 
-    def _current_estimator(self) -> Any:
-        return self.estimator_ if hasattr(self, "estimator_") else build_estimator(self.estimator)
-
     def _estimator_has(self, method: str) -> bool:
         try:
-            estimator = self._current_estimator()
+            estimator = access.without_rule(self)
         except BnensError:  # asking for an attribute must not raise; fit will
             return False
         return isinstance(estimator, TableClassifier) and hasattr(estimator, method)
 
-    @property
-    def _takes_unlabeled(self) -> bool:
-        return access.takes_unlabeled(build_estimator(self.estimator))
-
     def _can_stream(self) -> bool:
-        return access.can_stream(build_estimator(self.estimator))
+        return access.can_stream(self._parts()[0])
 
     def _schema_options(self) -> SchemaOptions:
-        return access.schema_options(cast(NetworkModel, build_estimator(self.estimator)))
+        return access.schema_options(cast(NetworkModel, self._parts()[0]))
 
     def _holds_rows_out(self) -> bool:
-        estimator = build_estimator(self.estimator)
-        return isinstance(estimator, TableClassifier) and holds_rows_out(estimator)
-
-    def _scores_every_row(self) -> bool:
-        return access.scores_every_row(build_estimator(self.estimator))
+        return False
 
     def _threads(self) -> int | None:
-        estimator = self._current_estimator()
+        estimator = access.without_rule(self)
         return access.threads_of(estimator) if isinstance(estimator, TableClassifier) else None
-
-    def _selects_structure(self) -> bool:
-        return access.selects_structure(self._current_estimator())
-
-    def _labels_chose_structure(self) -> bool:
-        return access.labels_chose_structure(self._current_estimator())
-
-    def _without_rule(self) -> Classifier:
-        return self._current_estimator()
-
-    def _check_as_member(self) -> None:
-        raise ParameterError(
-            "A DecisionClassifier cannot be inside another model, which would not keep its rule. "
-            "Put its estimator there, and one DecisionClassifier around the whole."
-        )
 
     # Fitting
 
-    def _fit(self, labeled: LabeledTable) -> Self:
-        estimator = self._new_estimator()
-        self._check_rule(labeled.classes)
-        return self._install(self._adopt(estimator, fit_estimator(estimator, labeled)))
+    def _fit(self, labeled: Dataset) -> Self:
+        estimator = self._new_estimator(labeled.classes)
+        if isinstance(estimator, TableClassifier):
+            fit_table(estimator, labeled)
+            fitted = access.fitted_model(estimator)
+        else:
+            plan = MemberPlan(estimator)
+            leaf = MemberFitter([plan], labeled).fit(plan)
+            fitted = FittedModel(leaf, Counts(leaf.schema))
+        if fitted.class_proportions() is not None:
+            return self._install(self._hold(estimator, fitted))
+        proportions = class_proportions_of(labeled, np.ones(len(labeled)))
+        return self._install(self._hold(estimator, fitted, (proportions, learned_priors(estimator, labeled))))
 
     def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
-        estimator = self._new_estimator()
-        self._check_rule(schema.classes)
+        estimator = self._new_estimator(schema.classes)
         access.fit_rows(estimator, schema, rows)
-        return self._adopt(estimator, Trained.of(access.fitted_model(estimator)))
+        return self._hold(estimator, access.fitted_model(estimator))
+
+    def _hold(self, estimator: Classifier, fitted: FittedModel, priors: _Priors | None = None) -> FittedModel:
+        """Keep a fitted estimator, whose tree this is, and return the tree. `priors` stand in for the tree's own."""
+        proportions, assumed = priors or (fitted.class_proportions(with_class_weights=False), fitted.assumed_priors())
+        rule = make_rule(fitted.schema.classes, proportions, **self._rule_arguments())
+        if rule.shares is not None and assumed is None:
+            raise ParameterError(
+                f"This {type(estimator).__name__} does not keep the shares of its training rows, so `class_prior` "
+                "cannot be added to it afterwards. Give `class_prior` when you fit it."
+            )
+        warn_of_doubts(rule, proportions, **self._rule_arguments())
+        self.estimator_, self._proportions, self._assumed_priors = estimator, proportions, assumed
+        return fitted
 
     def _rule_arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in RULE_ARGUMENTS}
 
-    def _check_rule(self, classes: Sequence[Label]) -> None:
-        """Before the work of fitting. No refusal depends on which class turns out to be the rarer."""
-        make_rule(classes, np.full(len(classes), 1 / len(classes)), **self._rule_arguments())
-
-    def _adopt(self, estimator: Classifier, trained: Trained, *, warn: bool = True) -> FittedModel:
-        """Take a fitted estimator, make the rule, and give the ensemble to install."""
-        rule = make_rule(trained.fitted.schema.classes, trained.seen, **self._rule_arguments())
-        fitted = trained.fitted
-        if rule.shares is not None:
-            if trained.assumed is None:
-                raise ParameterError(
-                    f"This {type(estimator).__name__} does not keep the shares of its training rows, so `class_prior` "
-                    "cannot be added to it afterwards. Give `class_prior` when you fit it."
-                )
-            fitted = ShiftedEnsemble.of(fitted, Shift(trained.assumed, rule.shares))
-        if warn:
-            warn_of_doubts(rule, trained.seen, **self._rule_arguments())
-        self.estimator_, self._trained, self._rule = estimator, trained, rule
-        return fitted
-
     def _install(self, fitted: FittedModel) -> Self:
+        """Make the rule, and under `class_prior` put a shift around the estimator's tree."""
+        self._rule = rule = make_rule(fitted.schema.classes, self._proportions, **self._rule_arguments())
+        if rule.shares is not None:
+            shifted = Shifted(fitted.as_trained.child, Shift(cast(np.ndarray, self._assumed_priors), rule.shares))
+            shifted.check_fields()
+            fitted = replace(fitted, child=shifted)
         super()._install(fitted)
-        rule, labels = self._rule, pd.Index(self.classes_)
+        labels = pd.Index(self.classes_)
         self.costs_ = None
         if rule.costs is not None:
             self.costs_ = pd.DataFrame(rule.costs, labels.rename("true"), labels.rename("predicted"), copy=True)
@@ -373,26 +377,41 @@ class DecisionClassifier(NetworkModel):
                 setattr(self, name, getattr(self.estimator_, name))
         return self
 
-    def _decision_rule(self) -> DecisionRule:
-        check_is_fitted(self)
-        return self._rule
-
-    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return self._rule.decide(probabilities)
-
-    # Saving
-
     def _saved_arguments(self) -> dict[str, Any]:
         """The rule in one plain form, and in the place of a card the estimator that it described."""
         return {"estimator": with_settled_directions(self.estimator_, self.classes_), **self._rule.as_arguments()}
 
-    def _state(self, store: ModelStore) -> State:
-        shares = {"seen": self._trained.seen, "assumed": self._trained.assumed}
-        stored = {name: None if values is None else store.put([values]) for name, values in shares.items()}
-        return {"estimator": store.write_model(self.estimator_), **stored}
 
-    def _restore(self, state: State, store: ModelStore) -> Self:
-        estimator = store.read_model(state["estimator"])
-        access.check_as_member(estimator)
-        seen, assumed = (read_shares(state[name], len(estimator.classes_), store) for name in ("seen", "assumed"))
-        return self._install(self._adopt(estimator, Trained(access.fitted_model(estimator), seen, assumed), warn=False))
+def under_rule(
+    model: Classifier, arguments: Mapping[str, Any], *, is_fitted: bool, for_positive_alone: bool = False
+) -> Classifier:
+    """The model, or a copy of it with those of the arguments of `DecisionClassifier` that are not None.
+
+    A positive class decides nothing, so only with `for_positive_alone` is it reason enough to wrap a plain model.
+    The monotone constraints of a model that is yet to be fitted are about that class all the same.
+    """
+    given = {name: value for name, value in arguments.items() if value is not None}
+    if "costs" in given or "threshold" in given:  # each replaces the other
+        given = {"costs": None, "threshold": None, **given}
+    has_rule = isinstance(model, DecisionClassifier)
+    if not is_fitted and not has_rule:
+        model = toward_positive(model, given.get("positive"))
+    if not given or (given.keys() == {"positive"} and not has_rule and not for_positive_alone):
+        return model
+    if is_fitted:
+        return _fitted_under_rule(model, given)
+    return clone(model).set_params(**given) if has_rule else DecisionClassifier(model, **given)
+
+
+def _fitted_under_rule(model: Classifier, given: dict[str, Any]) -> Classifier:
+    rule = access.decision_rule(model)
+    if rule is None:
+        return DecisionClassifier.from_fitted(model, **given)
+    saved = rule.as_arguments()
+    keeps_threshold = saved.get("threshold") is not None and "threshold" not in given
+    is_named = "positive" in given
+    if keeps_threshold and is_named and class_position("positive", given["positive"], rule.classes) != rule.positive:
+        raise ParameterError(
+            f"The model's threshold is for {saved['positive']!r}. With another `positive`, give `threshold` too."
+        )
+    return DecisionClassifier.from_fitted(model, **saved | given)

@@ -8,14 +8,13 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bnens._basics.types import ColumnLike, TableLike
+from bnens._basics.arguments import ColumnLike, TableLike
 from bnens._core.data.columns import as_numbers
-from bnens._core.data.docstrings import shared
+from bnens._core.data.cuts import CutRule
+from bnens._core.data.dataset import Dataset, check_weights
 from bnens._core.data.learning import SchemaOptions, learn_columns
-from bnens._core.data.number_rules import CutRule
-from bnens._core.data.schema import align
+from bnens._core.data.schema import align, shared
 from bnens._core.data.table import Table
-from bnens._core.data.targets import LabeledTable, check_weights
 from bnens._estimators.base import TableEstimator
 
 
@@ -85,7 +84,7 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, TableEstimator, CutRul
         """
         kind = self.weight_kind
         if self.strategy == "mdl":
-            labeled = LabeledTable.of(X, y, sample_weight, unlabeled=True).merged(kind)
+            labeled = Dataset.of(X, y, sample_weight, unlabeled=True).merged(kind)
             table, labels, weights = labeled.table, labeled.labels, labeled.weights
             if (weighting := labeled.weighting(kind)) is not None:
                 kind = weighting.kind

@@ -64,10 +64,10 @@ combiner : str or callable, default="mean"
       learn from the members' outputs on held-out rows.
     - A function takes an array of shape (n_rows, n_members, n_classes), and returns one of shape (n_rows, n_classes).
       Such a model pickles, but `save` refuses it.
-estimator : classifier, default=None
-    The model of which each member is a copy, from bnens or from another library. None is `NaiveBayesClassifier`.
-    Network models share one schema. A classifier that takes only numbers gets an indicator for each level, and the
-    column's mean for a missing number if it takes no NaN. A pipeline gets the table as it is.
+estimator : classifier, str or path, default=None
+    The model of which each member is a copy, from bnens or from another library, or its card's name or path. None is
+    `NaiveBayesClassifier`. Network models share one schema. A classifier that takes only numbers gets an indicator for
+    each level, and the column's mean for a missing number if it takes no NaN. A pipeline gets the table as it is.
 """
 
 _DECISION_RULE = """

@@ -1,26 +1,77 @@
-"""Other libraries' classifiers as members: how they are given a table, and how scikit-learn's ensembles are opened."""
+"""Other libraries' classifiers as leaves of our trees, and the form in which each is given a table."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
+from bnens._basics.arguments import Classifier, TableLike
 from bnens._basics.labels import Label, class_positions
-from bnens._basics.types import Classifier, TableLike
+from bnens._basics.limits import MAX_CELLS
+from bnens._core.counts.moments import measure
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.learning import KEEPING_NUMBERS
-from bnens._core.data.schema import Schema, learn_schema
-from bnens._core.data.table import Table, as_frame
-from bnens._core.data.targets import LabeledTable
-from bnens._core.nodes.members import Member
-from bnens._estimators.numeric_view import NumericView
+from bnens._core.data.schema import Schema, slot_of
+from bnens._core.data.table import Table
+from bnens._core.networks.scores import Scores
+from bnens._core.nodes.node import Leaf
+from bnens._core.nodes.scoring import Scoring
+from bnens._estimators.any_classifier import unwrap  # MOVED  # noqa: F401
 from bnens._estimators.overrides import own_proba
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import DataError
+
+
+@dataclass(frozen=True, eq=False)
+class NumericView:
+    """Encoded rows as one matrix: a number is one column, and a category has an indicator for each level.
+
+    `center` and `scale` are the mean and the standard deviation of each number in training.
+    """
+
+    schema: Schema
+    center: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def learn(cls, schema: Schema, batch: Batch) -> "NumericView":
+        pooled = np.zeros_like(batch.labels)
+        moments = [measure(values[None], pooled, batch.weights, 1) for values in batch.encoded.values]
+        center = np.array([part.mean[0, 0] for part in moments])
+        variance = np.array([part.scatter[0, 0, 0] / (part.weight[0] or 1) for part in moments])
+        return cls(schema, center, np.sqrt(np.where(variance > 0, variance, 1.0)))
+
+    def positions(self, features: Sequence[int]) -> np.ndarray:
+        """The matrix's columns that come from these features."""
+        owners = np.repeat(np.arange(len(self.schema.columns)), self.widths)
+        return np.flatnonzero(np.isin(owners, features))
+
+    @property
+    def widths(self) -> list[int]:
+        return [column.n_states or 1 for column in self.schema.columns]
+
+    def matrix(self, encoded: Encoded, *, standardize: bool = False, keep_missing: bool = False) -> np.ndarray:
+        """(n_rows, total width). A missing number becomes its column's mean, unless `keep_missing`."""
+        if len(encoded) * sum(self.widths) > 5 * MAX_CELLS:
+            widest = self.schema.columns[int(np.argmax(self.widths))]
+            raise DataError(
+                f"As numbers, {len(encoded):,} rows would take {sum(self.widths):,} columns, most of all "
+                f"for {widest.name!r}. Drop identifier columns, or use a network model."
+            )
+        parts = []
+        for column in self.schema.columns:
+            slot = slot_of(self.schema, column.name)
+            if column.is_discrete:
+                parts.append(encoded.codes[slot, :, None] == np.arange(column.n_states))
+                continue
+            values = encoded.values[slot]
+            values = values if keep_missing else np.where(np.isnan(values), self.center[slot], values)
+            parts.append((values - self.center[slot]) / self.scale[slot] if standardize else values)
+        return np.column_stack(parts).astype(np.float64, copy=False)
 
 
 class InputFormat(Protocol):
@@ -58,7 +109,6 @@ class MatrixInput:
 
     view: NumericView
     keep_missing: bool = False
-    standardize: bool = False
 
     @property
     def schema(self) -> Schema:
@@ -66,7 +116,7 @@ class MatrixInput:
 
     def convert(self, table: Table) -> np.ndarray:
         encoded = self.schema.encode(table)
-        return self.view.matrix(encoded, standardize=self.standardize, keep_missing=self.keep_missing)
+        return self.view.matrix(encoded, keep_missing=self.keep_missing)
 
     def select(self, data: np.ndarray, rows: np.ndarray | slice, features: np.ndarray) -> np.ndarray:
         if len(features) == len(self.schema.columns):
@@ -87,29 +137,36 @@ def _reads_frames(estimator: Any) -> bool:
     return hands_on and estimator.estimator is not None and _reads_frames(estimator.estimator)
 
 
-def learn_input_format(estimator: Classifier, labeled: LabeledTable) -> InputFormat:
-    schema, tags = learn_schema(labeled, KEEPING_NUMBERS), get_tags(estimator).input_tags
-    if _reads_frames(estimator):
+def input_needs(estimator: Classifier) -> tuple[bool, bool]:
+    """Whether it reads raw tables, and whether it takes NaN. Classifiers with the same needs can share a format."""
+    return _reads_frames(estimator), get_tags(estimator).input_tags.allow_nan
+
+
+def learn_input_format(estimator: Classifier, schema: Schema, labeled: Dataset) -> InputFormat:
+    """`schema` is that of `labeled`, with its numbers kept as they are."""
+    reads_frames, takes_nan = input_needs(estimator)
+    if reads_frames:
         return FrameInput(schema)
     batch = Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)
-    return MatrixInput(NumericView.learn(schema, batch), keep_missing=tags.allow_nan)
+    return MatrixInput(NumericView.learn(schema, batch), keep_missing=takes_nan)
 
 
 @dataclass(frozen=True, eq=False)
-class ForeignMember(Member):
-    """A member that is no Bayesian network. `predict` takes some `features` of a table in its `input_format`."""
+class ForeignLeaf(Leaf):
+    """A classifier that is no Bayesian network. `predict` takes some `features` of a table in its `input_format`."""
 
     predict: Callable[[Any], np.ndarray]
     input_format: InputFormat
     features: np.ndarray
+    reads_raw_cells = True
 
-    @property
-    def reads_raw_cells(self) -> bool:
-        return True
+    @cached_property
+    def schema(self) -> Schema:  # type: ignore[override]
+        return self.input_format.schema
 
-    def proba(self, encoded: Encoded) -> np.ndarray:
-        data = encoded.raw_cells.converted(self.input_format, self.input_format.convert)
-        return self.predict(self.input_format.select(data, slice(None), self.features))
+    def scores(self, scoring: Scoring) -> Scores:
+        data = scoring.encoded.raw_cells.converted(self.input_format, self.input_format.convert)
+        return Scores.of_probabilities(self.predict(self.input_format.select(data, slice(None), self.features)))
 
 
 def aligned_probabilities(classifier: Classifier, X: TableLike, classes: Sequence[Label]) -> np.ndarray:
@@ -120,47 +177,3 @@ def aligned_probabilities(classifier: Classifier, X: TableLike, classes: Sequenc
     probabilities = np.zeros((len(own), len(classes)))
     probabilities[:, class_positions(classifier.classes_, classes)] = own
     return probabilities
-
-
-def unwrap(model: Any, X: TableLike) -> tuple[Any, TableLike]:
-    """The last step of a pipeline or the winner of a search, and X as that gets it."""
-    if not hasattr(model, "fit"):
-        raise ParameterError(f"Expected a fitted ensemble, not {type(model).__name__}.")
-    check_is_fitted(model)
-    if isinstance(model, Pipeline):
-        return unwrap(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
-    if hasattr(model, "best_estimator_"):
-        return unwrap(model.best_estimator_, X)
-    return model, X
-
-
-def scikit_member_classes(ensemble: Classifier) -> Sequence[Label]:
-    """Members are fitted on class numbers, but for AdaBoost's."""
-    from sklearn.ensemble import AdaBoostClassifier
-
-    return list(ensemble.classes_) if isinstance(ensemble, AdaBoostClassifier) else range(len(ensemble.classes_))
-
-
-def scikit_members(model: Any, X: TableLike, members: Sequence[int] | None) -> Iterator[tuple[Classifier, TableLike]]:
-    """Each member of a scikit-learn ensemble, with the columns that it was fitted on."""
-    from sklearn import ensemble
-
-    forests = ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier
-    others = ensemble.BaggingClassifier, ensemble.VotingClassifier, ensemble.AdaBoostClassifier
-    if not isinstance(model, (*forests, *others)):
-        raise ParameterError(
-            f"{type(model).__name__} has no members that bnens can read. Give one of bnens's ensembles, or "
-            "scikit-learn's forests, bagging, AdaBoost or voting."
-        )
-    X = as_frame(X)
-    if isinstance(X, pd.DataFrame) and hasattr(model, "feature_names_in_"):
-        if absent := [name for name in model.feature_names_in_ if name not in X]:
-            raise DataError(f"The table has no column {absent[0]!r}, which the model was fitted on. Add it.")
-        X = X[model.feature_names_in_]
-    if not isinstance(model, ensemble.VotingClassifier):
-        X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
-        if X.ndim != 2 or X.shape[1] != model.n_features_in_:
-            raise DataError(f"X has shape {X.shape}, but the model was fitted on {model.n_features_in_} columns.")
-    for i in range(len(model.estimators_)) if members is None else members:
-        own = X[:, model.estimators_features_[i]] if hasattr(model, "estimators_features_") else X
-        yield model.estimators_[i], own

@@ -1,110 +1,229 @@
-"""Fitting an ensemble's members, each on its own rows and columns of one table."""
+"""The one way in which an ensemble fits other models as its members, each on its own rows and columns."""
 
-from dataclasses import replace
+import warnings
+from abc import abstractmethod
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple, Protocol, TypeGuard, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
+from sklearn.base import clone
 
-from bnens._basics.types import Classifier
-from bnens._core.data.cells import narrow_rows, narrow_schema
+from bnens._basics.arguments import Classifier, Seed
+from bnens._basics.hooks import track
+from bnens._core.counts.counts import Counts, weighting_of, with_weighting
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.folds import NO_FOLD, Folds, table_folds
 from bnens._core.data.learning import KEEPING_NUMBERS
 from bnens._core.data.rows import MemoryRows
-from bnens._core.data.schema import Schema, learn_schema
-from bnens._core.data.targets import LabeledTable
+from bnens._core.data.schema import learn_schema, narrow_rows, narrow_schema
+from bnens._core.data.threads import map_threads
 from bnens._core.data.weights import evidence
-from bnens._core.nodes.members import Member
-from bnens._core.nodes.nested import NestedMember
+from bnens._core.nodes.combining import HeldOutOutputs, Rule, check_rule, is_trained
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.node import Node
+from bnens._core.nodes.pools import Mean
+from bnens._core.nodes.wrappers import Recoded, reading_alike
 from bnens._estimators.access import can_stream, fit_rows, fitted_model, schema_options
-from bnens._estimators.base import TableClassifier, has_own_fit
-from bnens._estimators.foreign import ForeignMember, FrameInput, InputFormat, aligned_probabilities, learn_input_format
+from bnens._estimators.base import StagedClassifier, TableClassifier, fit_table, has_own_fit
+from bnens._estimators.foreign import (
+    ForeignLeaf,
+    aligned_probabilities,
+    input_needs,
+    learn_input_format,
+)
+from bnens._estimators.inner_models import weight_kind_of
 from bnens._estimators.network_model import NetworkModel
-from bnens._estimators.training import call_fit
+from bnens._estimators.training import call_fit, learned_priors, random_generator, rule_weights
+from bnens.exceptions import DataError, FittingWarning, UnseenCategoryWarning, WeightWarning
+
+_N_FOLDS = 5
 
 
-class MemberSample(NamedTuple):
-    """What one member learns from: the columns at `features`, and each row as many times as `repeats` says.
+class MemberPlan(NamedTuple):
+    """An unfitted `estimator`, and what it learns from.
 
-    `factors` (n_rows,) multiply the weights. They take a part of a row that counts several observations.
+    Attributes
+    ----------
+    features : the positions of its columns; None for all
+    repeats : how many times it gets each row, (n_rows,); None for once
+    factors : multiply the rows' weights. They take a part of a row that counts several observations
     """
 
-    features: np.ndarray
-    repeats: np.ndarray
+    estimator: Any
+    features: np.ndarray | None = None
+    repeats: np.ndarray | None = None
     factors: np.ndarray | float = 1.0
 
+    @property
+    def row_factors(self) -> np.ndarray | float:
+        """What each row's weight is multiplied by, repeats included."""
+        return self.factors if self.repeats is None else self.repeats * self.factors
 
-class MemberFitter(Protocol):
-    schema: Schema
 
-    def fit(self, estimator: Classifier, sample: MemberSample) -> Member:
-        """Fit the estimator in place, and return it as a member."""
+class MemberEnsemble(StagedClassifier):
+    """An ensemble of other classifiers. A subclass gives `_plans`."""
 
-    def answers(self, member: Member, rows: np.ndarray) -> np.ndarray:
+    combiner: Rule
+    n_jobs: int | None
+    random_state: Seed
+    estimators_: list[Any]
+
+    @abstractmethod
+    def _plans(self, labeled: Dataset, random: np.random.RandomState) -> list[MemberPlan]:
+        """Check the model's own arguments, and say what each member is and learns from."""
+
+    def _member_weights(self, n_members: int) -> np.ndarray | None:
+        """The user's weight for each member, under a fixed rule."""
+        return None
+
+    def _fit(self, labeled: Dataset) -> Self:
+        self._fit_members(labeled, hold_out=is_trained(self.combiner))
+        return self
+
+    def _fit_holding_out(self, labeled: Dataset, random: np.random.RandomState) -> HeldOutOutputs:
+        return cast(HeldOutOutputs, self._fit_members(labeled, hold_out=True))
+
+    def _fit_members(self, labeled: Dataset, *, hold_out: bool) -> HeldOutOutputs | None:
+        rule, random = check_rule(self.combiner), random_generator(self.random_state)
+        plans = self._plans(labeled, random)
+        fitter = MemberFitter(plans, labeled)
+        members = list(track(map_threads(fitter.fit, plans, self.n_jobs), "Fitting members", len(plans)))
+        held = self._cross_fit(fitter, plans, labeled, random) if hold_out else None
+        priors = (learned_priors(plan.estimator, labeled, plan.row_factors) for plan in plans)
+        fitted = without_own_counts(Mean(reading_alike(members)))
+        fitted = fitted.combined(rule, held, self._member_weights(len(plans)), priors)
+        self._keep(plans)
+        self._install(fitted)
+        return held
+
+    def _keep(self, plans: list[MemberPlan]) -> None:
+        """Set the fitted attributes that come from the plans, whose estimators are fitted by now."""
+        self.estimators_ = [plan.estimator for plan in plans]
+
+    def _install(self, fitted: FittedModel) -> Self:
+        self.combiner_ = fitted.combiner
+        return super()._install(fitted)
+
+    def _cross_fit(
+        self, fitter: "MemberFitter", plans: list[MemberPlan], labeled: Dataset, random: np.random.RandomState
+    ) -> HeldOutOutputs:
+        """The members' outputs on the labeled rows, from fitting each member again without each fold.
+
+        A row that counts several observations is divided among the folds, and has an output in each of them.
+        """
+        folds = table_folds(labeled, _N_FOLDS, random, weight_kind_of(self))
+        outside = _shares_outside_folds(labeled, folds)
+
+        def outputs_of(plan: MemberPlan) -> np.ndarray:
+            outputs = np.zeros((len(folds.rows), len(labeled.classes)))
+            for fold, shares in outside.items():
+                own = plan._replace(estimator=clone(plan.estimator), factors=plan.factors * shares)
+                if not has_two_classes(labeled, own.row_factors):  # its own draw of the rows leaves too few
+                    own = own._replace(repeats=None, factors=shares)
+                is_held = folds.folds == fold
+                outputs[is_held] = fitter.answers(fitter.fit(own), folds.rows[is_held])
+            return outputs
+
+        with warnings.catch_warnings():
+            # A rare level is new to some fold, and the fit on all the rows has said the rest.
+            for category in (UnseenCategoryWarning, FittingWarning, WeightWarning):
+                warnings.simplefilter("ignore", category)
+            of_members = track(map_threads(outputs_of, plans, self.n_jobs), "Holding out", len(plans))
+            outputs = np.stack(list(of_members), axis=1)
+        held = folds.folds != NO_FOLD
+        rows = folds.rows[held]
+        weights = rule_weights(self, labeled)[rows] * (folds.weights[held] / labeled.weights[rows])
+        return HeldOutOutputs(outputs[held], labeled.labels[rows], weights)
+
+
+class MemberFitter:
+    """Fits the estimators of some plans in place, and returns each as a node under one `schema`.
+
+    Resampled copies of a network model share their levels and cuts, which are learned once, and a row that is drawn
+    twice has twice the weight. Any other classifier reads the table for itself, and gets such a row twice.
+    """
+
+    def __init__(self, plans: Sequence[MemberPlan], labeled: Dataset) -> None:
+        first, self._labeled = plans[0].estimator, labeled
+        self._is_resampling = plans[0].features is not None
+        self._encoded: Encoded | None = None
+        if self._is_resampling and _learns_from_codes(first):
+            options = schema_options(first)
+            self.schema = learn_schema(labeled, options)
+            self._encoded = self.schema.encode(labeled.table)
+            self._weighting, self._groups = (
+                labeled.weighting(options.weight_kind),
+                labeled.fold_groups(options.weight_kind),
+            )
+            return
+        self.schema = learn_schema(labeled, KEEPING_NUMBERS)
+        foreign = {
+            input_needs(plan.estimator): plan.estimator
+            for plan in plans
+            if not isinstance(plan.estimator, TableClassifier)
+        }
+        self._formats = {needs: learn_input_format(own, self.schema, labeled) for needs, own in foreign.items()}
+        self._data = {needs: own.convert(labeled.table) for needs, own in self._formats.items()}
+
+    def fit(self, plan: MemberPlan) -> Node:
+        labeled, estimator = self._labeled, plan.estimator
+        features = np.arange(len(self.schema.columns)) if plan.features is None else plan.features
+        if self._encoded is not None:
+            own = narrow_schema(self.schema, features)
+            weights = evidence(self._weighting, labeled.labels, labeled.weights) * plan.row_factors
+            batch = Batch(narrow_rows(self._encoded, self.schema, own), labeled.labels, weights, self._groups)
+            fit_rows(estimator, own, MemoryRows.of(batch.take(np.flatnonzero(weights)), weighting=self._weighting))
+            return Recoded.of_model(fitted_model(estimator), self.schema, is_resampled=True)
+
+        weights = labeled.weights * plan.factors
+        rows = np.repeat(np.arange(len(weights)), (weights > 0) * (1 if plan.repeats is None else plan.repeats))
+        is_whole = plan.repeats is None and np.isscalar(plan.factors)
+        drawn = labeled if is_whole else labeled.take(rows, weights[rows])
+        if not isinstance(estimator, TableClassifier):
+            needs = input_needs(estimator)
+            call_fit(estimator, self._formats[needs].select(self._data[needs], rows, features), drawn)
+            predict = partial(aligned_probabilities, estimator, classes=self.schema.classes)
+            return ForeignLeaf(predict, self._formats[needs], features)
+        if self._is_resampling:  # the public `fit` sees that a repeated row is a copy, and keeps the two in one fold
+            call_fit(estimator, drawn.table.to_pandas(keep_names=True).iloc[:, features], drawn)
+        else:
+            fit_table(estimator, drawn)
+        names = tuple(self.schema.features[position] for position in features)
+        return Recoded(fitted_model(estimator), self.schema, names, self._is_resampling)
+
+    def answers(self, member: Node, rows: np.ndarray) -> np.ndarray:
         """The probabilities that such a member gives these training rows."""
+        if self._encoded is None or member.reads_raw_cells:
+            return member.proba(Encoded.of_raw(self._labeled.table.take(rows)))
+        return member.proba(self._encoded.take(rows))
 
 
-def shares_a_schema(estimator: Classifier) -> TypeGuard[NetworkModel]:
+def without_own_counts(pool: Node) -> FittedModel:
+    """A model of other models. It has no tables, and reads the rows' weights as its first network does."""
+    networks = [network for member in pool.members for network in member.networks]
+    return FittedModel(
+        pool, with_weighting(Counts(pool.schema), weighting_of(networks[0].counts) if networks else None)
+    )
+
+
+def has_two_classes(labeled: Dataset, weights: np.ndarray | float) -> bool:
+    return len(np.unique(labeled.labels[(weights > 0) & labeled.is_labeled])) > 1
+
+
+def _learns_from_codes(estimator: Classifier) -> bool:
     """Whether it can learn from encoded rows. An ensemble whose members each read the table itself cannot."""
     is_ensemble = hasattr(estimator, "members")
     return can_stream(estimator) if is_ensemble else isinstance(estimator, NetworkModel) and not has_own_fit(estimator)
 
 
-def member_fitter(estimator: Classifier, labeled: LabeledTable) -> MemberFitter:
-    """The way to fit copies of this estimator."""
-    if shares_a_schema(estimator):
-        return SharedSchemaFitter(estimator, labeled)
-    if isinstance(estimator, TableClassifier):
-        return PublicFitter(FrameInput(learn_schema(labeled, KEEPING_NUMBERS), keep_names=True), labeled)
-    return PublicFitter(learn_input_format(estimator, labeled), labeled)
-
-
-class SharedSchemaFitter:
-    """For network models. Levels and cuts are learned once, and a row drawn twice has twice the weight."""
-
-    def __init__(self, estimator: NetworkModel, labeled: LabeledTable) -> None:
-        options = schema_options(estimator)
-        self.schema = learn_schema(labeled, options)
-        self._encoded, self._labeled = self.schema.encode(labeled.table), labeled
-        self._weighting = labeled.weighting(options.weight_kind)
-        self._groups = labeled.fold_groups(options.weight_kind)
-        self._weights = evidence(self._weighting, labeled.labels, labeled.weights)
-
-    def fit(self, estimator: Classifier, sample: MemberSample) -> Member:
-        own = narrow_schema(self.schema, sample.features)
-        weights = self._weights * sample.repeats * sample.factors
-        batch = Batch(narrow_rows(self._encoded, self.schema, own), self._labeled.labels, weights, self._groups)
-        rows = MemoryRows.of(batch.take(np.flatnonzero(weights)), weighting=self._weighting)
-        fit_rows(cast(NetworkModel, estimator), own, rows)
-        return NestedMember.under(fitted_model(estimator), self.schema)
-
-    def answers(self, member: Member, rows: np.ndarray) -> np.ndarray:
-        if member.reads_raw_cells:
-            return member.proba(Encoded.of_raw(self._labeled.table.take(rows)))
-        return member.proba(self._encoded.take(rows))
-
-
-class PublicFitter:
-    """For any classifier, through its public `fit`. A row drawn twice is given twice."""
-
-    def __init__(self, input_format: InputFormat, labeled: LabeledTable) -> None:
-        self.schema, self._input_format, self._labeled = input_format.schema, input_format, labeled
-        self._data = input_format.convert(labeled.table)
-
-    def fit(self, estimator: Classifier, sample: MemberSample) -> Member:
-        weights = self._labeled.weights * sample.factors
-        rows = np.repeat(np.arange(len(weights)), sample.repeats * (weights > 0))
-        drawn = replace(self._labeled.take(rows), weights=weights[rows])
-        call_fit(estimator, self._input_format.select(self._data, rows, sample.features), drawn)
-        if isinstance(estimator, TableClassifier):
-            return own_codes_member(estimator, self.schema, sample.features)
-        predict = partial(aligned_probabilities, estimator, classes=self.schema.classes)
-        return ForeignMember(predict, self._input_format, sample.features)
-
-    def answers(self, member: Member, rows: np.ndarray) -> np.ndarray:
-        return member.proba(Encoded.of_raw(self._labeled.table.take(rows)))
-
-
-def own_codes_member(model: TableClassifier, schema: Schema, features: np.ndarray) -> NestedMember:
-    """One of our models that has a schema of its own, over the ensemble's columns at `features`."""
-    return NestedMember(fitted_model(model), schema, raw_features=tuple(schema.features[i] for i in features))
+def _shares_outside_folds(labeled: Dataset, folds: Folds) -> dict[int, np.ndarray]:
+    """For each fold that has rows, the share of each row's weight that is outside it."""
+    shares = {}
+    for fold in np.unique(folds.folds[folds.folds != NO_FOLD]).tolist():
+        shares[fold] = np.bincount(folds.rows, folds.weights * (folds.folds != fold)) / labeled.weights
+        if not has_two_classes(labeled, shares[fold]):
+            unit = "rows" if labeled.groups is None else "groups"
+            raise DataError(f"Held-out outputs need two classes of at least two {unit} each. Give more labeled {unit}.")
+    return shares

@@ -2,44 +2,45 @@
 
 import warnings
 from abc import abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
-from bnens._basics.arguments import check_choice, listing
-from bnens._basics.types import ColumnLike, TableLike
+from bnens._basics.arguments import ColumnLike, TableLike, check_choice, listing
 from bnens._core.counts.counts import Counts, has_moments, stored_keys
-from bnens._core.data.columns import as_categories
+from bnens._core.data.columns import Column, as_categories, as_numbers, encode_discrete
+from bnens._core.data.dataset import Dataset, declared_classes
 from bnens._core.data.encoding import Encoder
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.number_codes import LONG
 from bnens._core.data.rows import MemoryRows, Rows
+from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, align_to, learn_schema, make_encoder
-from bnens._core.data.targets import LabeledTable, declared_classes
 from bnens._core.data.threads import map_threads
 from bnens._core.families.posteriors import ESTIMATES
 from bnens._core.families.prior_checks import checked_prior, prior_columns
 from bnens._core.families.priors import Prior
 from bnens._core.learners.fitting import Fitting, ModelLearner, add_chunk, learn_first_chunk, relearn
 from bnens._core.learners.single import Learner, SingleNetwork
-from bnens._core.nodes.combining import is_trained
+from bnens._core.nodes.combining import HeldOutOutputs, is_trained
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.state import State
-from bnens._estimators.base import ModelStore, TableClassifier, prepared_for
-from bnens._estimators.chunks import Strays, check_chunk
+from bnens._estimators.base import TableClassifier, prepared_for
 from bnens._estimators.docstrings import shared_by_fitting
 from bnens._estimators.row_sketch import RowSketch
-from bnens._estimators.training import HeldOut, read_labeled
+from bnens._estimators.training import read_labeled
 from bnens.exceptions import DataError, ParameterError
+
+# The later rows of `partial_fit` are judged once there are this many, and at most so many of a chunk are looked at.
+_FEWEST_ROWS, _MOST_ROWS = 20, 1000
+# A column of more levels than this may well have a long tail of new ones.
+_FEW_LEVELS = 50
 
 
 class NetworkModel(TableClassifier):
     """A model of Bayesian networks that learns its schema first, and then sees rows only through `Rows`."""
-
-    # Fitted attributes that do not follow from the networks, and are saved beside them.
-    _recorded: ClassVar[tuple[str, ...]] = ()
 
     counts_: Counts
 
@@ -48,7 +49,7 @@ class NetworkModel(TableClassifier):
 
     @abstractmethod
     def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
-        """Check the model's own arguments, and learn its members. The rows may be in memory, in files or on Dask."""
+        """Check the model's own arguments, and learn its tree. The rows may be in memory, in files or on Dask."""
 
     def _can_stream(self) -> bool:
         """Whether `_learn` needs only sums over the rows and samples of them."""
@@ -58,12 +59,12 @@ class NetworkModel(TableClassifier):
         # Fine bins are for the models that choose among them by held-out rows.
         return super()._holds_rows_out() or self._schema_options().strategy == "fine"
 
-    def _fit(self, labeled: LabeledTable) -> Self:
+    def _fit(self, labeled: Dataset) -> Self:
         schema, encoder, rows = self._prepare(labeled)
         with encoder:
             return self._install(self._learn(schema, rows))
 
-    def _prepare(self, labeled: LabeledTable) -> tuple[Schema, Encoder, MemoryRows]:
+    def _prepare(self, labeled: Dataset) -> tuple[Schema, Encoder, MemoryRows]:
         if labeled.table.n_rows >= LONG:
             columns = tuple(map_threads(as_categories, labeled.table.columns, self._threads()))
             labeled = replace(labeled, table=replace(labeled.table, columns=columns))
@@ -73,25 +74,14 @@ class NetworkModel(TableClassifier):
         encoder = make_encoder(schema, labeled.table, type(self).__name__)
         return schema, encoder, MemoryRows.weighted(encoder, labeled, weighting, self._threads())
 
-    def _fit_leaving_one_out(self, schema: Schema, rows: Rows) -> HeldOut:
+    def _fit_leaving_one_out(self, schema: Schema, rows: Rows) -> HeldOutOutputs:
         """Fit, and give the members' outputs on a sample of the rows, each without its own counts."""
         self._install(self._learn(schema, rows))
-        outputs, sample = self._ensemble.held_out_outputs(rows)
-        return HeldOut(outputs, sample.labels, sample.weights)
+        return self._fitted.held_out_outputs(rows)
 
     def _install(self, fitted: FittedModel) -> Self:
         self.counts_ = fitted.counts
         return super()._install(fitted)
-
-    def _state(self, store: ModelStore) -> State:
-        attributes = {name: np.asarray(getattr(self, name)).tolist() for name in self._recorded}
-        return {**store.write_ensemble(self._ensemble), "attributes": attributes}
-
-    def _restore(self, state: State, store: ModelStore) -> Self:
-        for name in self._recorded:
-            value = state["attributes"][name]
-            setattr(self, name, np.array(value, dtype=np.float64) if isinstance(value, list) else value)
-        return self._install(store.read_ensemble(state))
 
 
 class CountModel(NetworkModel):
@@ -100,7 +90,7 @@ class CountModel(NetworkModel):
     _takes_gaussians: ClassVar[bool] = True
     # For `partial_fit`: whether the user chose the schema, and else the later rows that it does not suit.
     _trusts_schema = False
-    _strays: Strays | None = None
+    _strays: "Strays | None" = None
 
     def __init__(
         self,
@@ -219,7 +209,7 @@ class CountModel(NetworkModel):
         relearned = relearn(self._resumed_learner(), fitting)
         if relearned is not None:
             return relearned
-        recounted = self._ensemble.recounted(fitting.counts)
+        recounted = self._fitted.recounted(fitting.counts)
         warnings.warn(
             "The structure stays as it was, and only its tables change, as choosing it again needs tables that "
             "the earlier rows were not counted for. To choose it from all the rows, use one fit, or with a built-in "
@@ -236,7 +226,7 @@ class CountModel(NetworkModel):
         fitting = Fitting(schema, rows, *self._smoothing(schema))
         return self._model_learner(schema).learn(fitting)
 
-    def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
+    def _fit_holding_out(self, labeled: Dataset, random: np.random.RandomState) -> HeldOutOutputs:
         schema, _, rows = self._prepare(labeled)
         return self._fit_leaving_one_out(schema, rows)
 
@@ -266,3 +256,53 @@ class StructureModel(SingleNetworkModel):
 
     def _model_learner(self, schema: Schema) -> ModelLearner:
         return SingleNetwork(self._learner(schema))
+
+
+# Noticing that the chunks of `partial_fit` are in an order, so that the first one's cuts and levels do not do
+
+
+@dataclass(frozen=True)
+class Strays:
+    """Of `n_rows` later rows, how many lie outside what the schema was learned from: in each column, then in class."""
+
+    n_rows: int
+    counts: np.ndarray
+
+
+def check_chunk(
+    schema: Schema, options: SchemaOptions, class_counts: np.ndarray, labeled: Dataset, earlier: Strays | None
+) -> Strays | None:
+    """Refuse if most rows are strays. The result is for the next call, while the rows are too few to judge."""
+    labeled = labeled.take(np.arange(len(labeled.labels))[uniform_sample(len(labeled.labels), _MOST_ROWS, seed=0)])
+    table = align_to(schema, labeled.table)
+    rules = options.number_rules(schema.features, schema.naming)
+    given = {name for name, rule in rules.items() if rule.strategy == "given"} | {own.name for own in options.given}
+    pairs = zip(schema.columns, table.columns, strict=True)
+    in_columns = [0 if column.name in given else _count_strays(column, values) for column, values in pairs]
+    # Cuts that the labels chose do not part a class that was not there.
+    are_cut_by_class = bool(options.cuts_by_labels(schema.columns, schema.naming))
+    counts = np.array([*in_columns, (class_counts[labeled.labels] == 0).sum() if are_cut_by_class else 0])
+    strays = Strays(table.n_rows, counts)
+    if earlier is not None:
+        strays = Strays(earlier.n_rows + strays.n_rows, earlier.counts + counts)
+    if strays.n_rows < _FEWEST_ROWS:
+        return strays
+    variables = zip((*schema.features, schema.target), strays.counts, strict=True)
+    if names := [name for name, count in variables if 2 * count > strays.n_rows]:
+        raise DataError(
+            f"Most of these rows have values of {listing(names)} unlike any in the rows that gave the model its cuts "
+            "and levels, as when chunks are sorted. Start again with schema=Schema.learn(X, y) of rows from the whole "
+            "table, or give the cuts in `numeric`, or shuffle the rows. To go on as it is, give schema=model.schema_."
+        )
+    return None
+
+
+def _count_strays(column: Column, values: Any) -> int:
+    if column.span is not None:
+        numbers = as_numbers(column.name, values[:])
+        return int(((numbers < column.span[0]) | (numbers > column.span[1])).sum())
+    if column.kind != "categorical" or len(column.levels) > _FEW_LEVELS:
+        return 0
+    codes = np.empty(len(values), dtype=np.int64)
+    encode_discrete(column, values[:], codes)
+    return int((column.is_unobserved(codes) & ~np.asarray(pd.isna(values[:]))).sum())

@@ -1,17 +1,19 @@
 """A user's subclass that overrides `predict_proba` or `predict_log_proba`, whose answers its networks do not give."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
 from scipy.special import softmax
 
-from bnens._basics.types import Classifier, TableLike
-from bnens._core.data.cells import read_raw_cells
+from bnens._basics.arguments import Classifier, TableLike
 from bnens._core.data.encoding import Encoded
 from bnens._core.families.draws import safe_log
-from bnens._core.nodes.model import FittedModel
+from bnens._core.networks.scores import Scores
+from bnens._core.nodes.node import Node, Wrapper
+from bnens._core.nodes.scoring import Scoring
+from bnens._core.nodes.wrappers import Recoded
 from bnens._estimators.base import TableClassifier
 from bnens.exceptions import ParameterError
 
@@ -47,54 +49,31 @@ def refuse_override(model: object, purpose: str) -> NoReturn:
 
 
 @dataclass(frozen=True, eq=False)
-class OverriddenEnsemble(FittedModel):
-    """What `model` fitted, which is `source`, answering through the model's public methods.
+class Overridden(Wrapper):
+    """The tree of a `model`, answering through the model's own public methods.
 
-    Its members and networks are the source's. Whatever would compute the model's answers from those is refused.
+    Its members and networks are the child's. Whatever would compute the model's answers from those is refused.
     """
 
-    model: TableClassifier = field(kw_only=True)
-    source: FittedModel = field(kw_only=True)
+    model: TableClassifier
+    reads_raw_cells = True
 
-    @classmethod
-    def of(cls, model: TableClassifier, source: FittedModel) -> "OverriddenEnsemble":
-        return cls(source.counts, source.members, source.decisions, source.combiner, model=model, source=source)
+    def scores(self, scoring: Scoring) -> Scores:
+        table = self._table(scoring.encoded)
+        return Scores(lambda: own_proba(self.model, table), lambda: own_log_proba(self.model, table))
+
+    @cached_property
+    def members(self) -> tuple[Node, ...]:
+        return tuple(Recoded(member, self.schema, self.schema.features) for member in self.child.members)
 
     @property
-    def reads_raw_cells(self) -> bool:
-        return True
+    def stored_draws(self) -> None:
+        return None
 
-    def class_proportions(self, *, with_class_weights: bool = True) -> np.ndarray | None:
-        return self.source.class_proportions(with_class_weights=with_class_weights)
-
-    def assumed_priors(self) -> np.ndarray | None:
-        return self.source.assumed_priors()
-
-    def outputs(self, encoded: Encoded, members: Sequence[int] | None = None) -> np.ndarray:
-        keep_raw = self.source.reads_raw_cells
-        own = read_raw_cells(encoded.raw_cells, self.schema.features, self.schema, keep_raw=keep_raw)
-        return self.source.outputs(own, members)
-
-    def proba(self, encoded: Encoded) -> np.ndarray:
-        return own_proba(self.model, self._table(encoded))
-
-    def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return own_log_proba(self.model, self._table(encoded))
-
-    def _table(self, encoded: Encoded) -> TableLike:
-        """The rows in the form in which the model was fitted. A table has no way to say that a value is unobserved."""
-        if encoded.raw is None or encoded.raw.hidden:
-            refuse_override(self.model, "a tool that hides or varies features")
-        frame = encoded.raw.table.to_pandas()
-        return frame.to_numpy() if self.schema.naming == "positions" else frame
-
-    def proba_without_each(self, encoded: Encoded) -> NoReturn:
+    def without_each(self, encoded: Encoded) -> NoReturn:
         refuse_override(self.model, "an explanation")
 
-    def scores_without_each(self, encoded: Encoded) -> NoReturn:
-        refuse_override(self.model, "an explanation")
-
-    def staged_proba(self, encoded: Encoded) -> NoReturn:
+    def staged_scores(self, encoded: Encoded) -> NoReturn:
         refuse_override(self.model, "a part of its members")
 
     def joint(self) -> NoReturn:
@@ -105,3 +84,10 @@ class OverriddenEnsemble(FittedModel):
 
     def check_posterior(self) -> NoReturn:
         refuse_override(self.model, "a posterior")
+
+    def _table(self, encoded: Encoded) -> TableLike:
+        """The rows in the form in which the model was fitted. A table has no way to say that a value is unobserved."""
+        if encoded.raw is None or encoded.raw.hidden:
+            refuse_override(self.model, "a tool that hides or varies features")
+        frame = encoded.raw.table.to_pandas()
+        return frame.to_numpy() if self.schema.naming == "positions" else frame

@@ -1,34 +1,32 @@
 """Keeping the members of an ensemble that together say most about the class."""
 
+from dataclasses import replace
 from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
 
-from bnens._basics.arguments import check_choice, check_integer
+from bnens._basics.arguments import Classifier, Seed, check_choice, check_integer
 from bnens._basics.labels import most_probable
-from bnens._basics.types import Classifier, Seed
-from bnens._core.data.targets import LabeledTable
-from bnens._core.nodes.combining import FunctionCombiner, Rule, check_rule, is_trained, make_combiner
+from bnens._core.data.dataset import Dataset
+from bnens._core.learners.selection import CRITERIA, most_informative_members
+from bnens._core.nodes.combining import FunctionCombiner, HeldOutOutputs, Rule, check_rule, is_trained, pool_of
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.selection import CRITERIA, most_informative_members
-from bnens._core.nodes.state import State, require
-from bnens._estimators.access import check_as_member, fitted_model, takes_unlabeled
+from bnens._core.nodes.pools import LogSum, Mean
+from bnens._estimators.access import fitted_model
 from bnens._estimators.averaged import SubspaceADEClassifier
-from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier, fit_holding_out
-from bnens._estimators.class_shares import learned_shares
+from bnens._estimators.base import StagedClassifier, TableClassifier, fit_holding_out
 from bnens._estimators.docstrings import shared
 from bnens._estimators.foreign_ensemble import ForeignEnsemble
+from bnens._estimators.inner_models import new_classifier
+from bnens._estimators.member_fitting import MemberEnsemble
 from bnens._estimators.overrides import overridden_methods, refuse_override
-from bnens._estimators.own_ensemble import EnsembleClassifier
-from bnens._estimators.randomness import random_generator, seeded
-from bnens._estimators.resampling import ResamplingEnsemble
+from bnens._estimators.training import learned_priors, random_generator, seeded
 from bnens.combiners import Combiner
 from bnens.exceptions import ParameterError
 
 # These can leave a whole group out and still learn from every row.
-_HOLDING_OUT_GROUPS = (EnsembleClassifier, ResamplingEnsemble, SubspaceADEClassifier)
+_HOLDING_OUT_GROUPS = (MemberEnsemble, SubspaceADEClassifier)
 
 
 @shared
@@ -48,9 +46,9 @@ class PrunedEnsembleClassifier(StagedClassifier):
 
     Parameters
     ----------
-    ensemble : classifier, default=None
-        The ensemble to fit and prune: any that `bnens.members` can read, scikit-learn's included. None is irsADE, the
-        default `SubspaceADEClassifier`.
+    ensemble : classifier, str or path, default=None
+        The ensemble to fit and prune, or its card's name or path: any that `bnens.members` can read, scikit-learn's
+        included. None is irsADE, the default `SubspaceADEClassifier`.
     n_keep : int, default=10
         The number of members to keep. An ensemble that has fewer keeps them all.
     criterion : {"jmi", "mrmr", "cife", "relevancy"}, default="jmi"
@@ -59,6 +57,7 @@ class PrunedEnsembleClassifier(StagedClassifier):
     combiner : str or callable, default=None
         The rule for the members that are kept, in any form that `EnsembleClassifier` takes. None is the ensemble's own
         rule: a trained one is trained again for those members, and a function gets them in their original order.
+        For the boosted forest it is "stacked".
     $random_state
         It also seeds an ensemble that has no seed of its own.
 
@@ -112,6 +111,8 @@ class PrunedEnsembleClassifier(StagedClassifier):
     0.94
     """
 
+    _saved = ("ensemble_", "kept_")
+
     def __init__(
         self,
         ensemble: Classifier | None = None,
@@ -127,20 +128,13 @@ class PrunedEnsembleClassifier(StagedClassifier):
         self.combiner = combiner
         self.random_state = random_state
 
-    def _base(self) -> Classifier:
-        if self.ensemble is None:
-            return SubspaceADEClassifier()
-        is_estimator = hasattr(self.ensemble, "get_params") and is_classifier(self.ensemble)
-        if not is_estimator or isinstance(self.ensemble, PrunedEnsembleClassifier):
+    def _parts(self) -> list[Classifier]:
+        base = SubspaceADEClassifier() if self.ensemble is None else new_classifier(self.ensemble, "ensemble")
+        if isinstance(base, PrunedEnsembleClassifier):
             raise ParameterError(f"ensemble must be an unpruned ensemble of classifiers, not {self.ensemble!r}.")
-        check_as_member(self.ensemble)
-        if overridden_methods(self.ensemble):
-            refuse_override(self.ensemble, "a part of its members")
-        return clone(self.ensemble)
-
-    @property
-    def _takes_unlabeled(self) -> bool:
-        return takes_unlabeled(self._base())
+        if overridden_methods(base):
+            refuse_override(base, "a part of its members")
+        return [base]
 
     def _holds_rows_out(self) -> bool:
         return True
@@ -148,56 +142,43 @@ class PrunedEnsembleClassifier(StagedClassifier):
     def _scores_every_row(self) -> bool:
         return True
 
-    def _fit(self, labeled: LabeledTable) -> Self:
+    def _fit(self, labeled: Dataset) -> Self:
         n_keep = check_integer("n_keep", self.n_keep, 1)
         criterion = check_choice("criterion", self.criterion, CRITERIA)
         rule = None if self.combiner is None else check_rule(self.combiner)
         random = random_generator(self.random_state)
-        base = seeded(self._base(), random.randint(2**31))
+        base = seeded(self._parts()[0], random.randint(2**31))
         whole = base if isinstance(base, TableClassifier) else ForeignEnsemble(base)
         if labeled.groups is None or isinstance(whole, _HOLDING_OUT_GROUPS):
             outputs, labels, weights = fit_holding_out(whole, labeled, random)
         else:
             outputs, labels, weights = TableClassifier._fit_holding_out(whole, labeled, random)
         kept = most_informative_members(labels, most_probable(outputs).T, n_keep, criterion, weights)
+        fitted = fitted_model(whole)
+        # Stacking is the rule that adds up the members' logs, as the boosted forest does.
+        own = Combiner("stacked") if isinstance(fitted.child, LogSum) else fitted.combiner
+        if rule is None and isinstance(own, FunctionCombiner):
+            kept = np.sort(kept)
+        members = tuple(fitted.members[position] for position in kept)
+        decisions = tuple(fitted.decisions[position] for position in kept) if fitted.decisions else ()
+        few = FittedModel(Mean(members), fitted.counts, decisions)
+        if rule is None and not is_trained(own.name):
+            few = replace(few, child=pool_of(members, _for_members(own, kept)))
+        else:
+            held, priors = HeldOutOutputs(outputs[:, kept], labels, weights), repeat(learned_priors(base, labeled))
+            few = few.combined(own.name if rule is None else rule, held, stand_ins=priors)
         self.ensemble_: Any = base
-        members = fitted_model(whole)
-        if rule is None and not is_trained(members.combiner.name):
-            return self._keep(members, *_inherited(members.combiner, kept))
-        rule = members.combiner.name if rule is None else rule
-        if is_trained(rule):
-            return self._keep(members, kept, make_combiner(rule, outputs[:, kept], labels, weights))
-        few = FittedModel(members.counts, tuple(members.members[i] for i in kept))
-        return self._keep(
-            members, kept, few.with_fixed_rule(rule, shares=repeat(learned_shares(base, labeled))).combiner
-        )
+        self.kept_ = kept
+        return self._install(few)
 
-    def _keep(self, whole: FittedModel, kept: np.ndarray, combiner: Combiner) -> Self:
-        self.kept_, self.combiner_ = kept, combiner
-        members = tuple(whole.members[i] for i in kept)
-        decisions = tuple(whole.decisions[i] for i in kept) if whole.decisions else ()
-        return self._install(FittedModel(whole.counts, members, decisions, combiner))
-
-    def _state(self, store: ModelStore) -> State:
-        return {
-            "ensemble": store.write_model(self.ensemble_),
-            "kept": self.kept_.tolist(),
-            "combiner": store.write_combiner(self.combiner_),
-        }
-
-    def _restore(self, state: State, store: ModelStore) -> Self:
-        self.ensemble_ = store.read_model(state["ensemble"])
-        whole, kept = fitted_model(self.ensemble_), state["kept"]
-        require(kept and all(type(i) is int and 0 <= i < len(whole.members) for i in kept), "it keeps an absent member")
-        combiner = store.read_combiner(state["combiner"], len(kept), len(whole.schema.classes))
-        return self._keep(whole, np.array(kept), combiner)
+    def _install(self, fitted: FittedModel) -> Self:
+        self.combiner_ = fitted.combiner
+        return super()._install(fitted)
 
 
-def _inherited(combiner: Combiner, kept: np.ndarray) -> tuple[np.ndarray, Combiner]:
-    """The order of the kept members, and a fixed rule for them alone. Its state has an entry for each member."""
-    if isinstance(combiner, FunctionCombiner):
-        return np.sort(kept), combiner
+def _for_members(combiner: Combiner, kept: np.ndarray) -> Combiner:
+    """A fixed rule for some of its members. Its state has an entry for each member."""
     state = {name: values[kept] for name, values in combiner.state.items()}
     if "weights" in state and not state["weights"].any():
         del state["weights"]
-    return kept, Combiner(combiner.name, state)
+    return replace(combiner, state=state)

@@ -2,132 +2,56 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
 from numbers import Integral
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
-from bnens._basics.arguments import check_choice, check_integer, check_number
-from bnens._basics.progress import track
-from bnens._basics.types import Classifier, Seed
-from bnens._core.counts.counts import Counts
-from bnens._core.data.cells import narrow_schema
+from bnens._basics.arguments import Classifier, Seed, check_choice, check_integer, check_number
+from bnens._core.data.dataset import UNLABELED, Dataset
 from bnens._core.data.learning import resolve_column
-from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
-from bnens._core.data.targets import UNLABELED, LabeledTable
-from bnens._core.data.threads import map_threads
 from bnens._core.families.prior_checks import without_features
 from bnens._core.networks.graph_forms import is_arc_list
-from bnens._core.nodes.combining import Rule, check_rule, is_trained, make_combiner
-from bnens._core.nodes.members import Member
-from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.nested import NestedMember, reading_alike
-from bnens._core.nodes.state import State, read_features, require
-from bnens._estimators.access import check_as_member, fitted_model, takes_unlabeled
+from bnens._core.nodes.combining import Rule
 from bnens._estimators.augmented import NaiveBayesClassifier
-from bnens._estimators.base import ModelStore, StagedClassifier, TableClassifier
-from bnens._estimators.class_shares import learned_shares
-from bnens._estimators.cross_fitting import cross_fit, has_two_classes
 from bnens._estimators.docstrings import shared
-from bnens._estimators.member_fitting import (
-    MemberFitter,
-    MemberSample,
-    member_fitter,
-    own_codes_member,
-)
-from bnens._estimators.network_model import NetworkModel
-from bnens._estimators.randomness import random_generator, seeded
-from bnens._estimators.training import HeldOut, weight_kind_of
+from bnens._estimators.inner_models import new_classifier, weight_kind_of, with_cards_built
+from bnens._estimators.member_fitting import MemberEnsemble, MemberPlan, has_two_classes
+from bnens._estimators.training import seeded
 from bnens.exceptions import ParameterError
 
 # NumPy draws a number of trials that fits a C long.
 _MOST_OBSERVATIONS = 2**31 - 1
 
 
-class ResamplingEnsemble(StagedClassifier):
+class ResamplingEnsemble(MemberEnsemble):
     """Copies of one estimator, each fitted on the rows and columns that `_draw` gives it."""
 
-    estimator: Classifier | None
+    _saved = ("estimators_", "estimators_features_")
+    estimator: Any
     n_estimators: int
-    combiner: Rule
-    n_jobs: int | None
-    random_state: Seed
-    estimators_: list[Any]
-    estimators_features_: list[np.ndarray]
 
     @abstractmethod
-    def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> MemberSample: ...
+    def _draw(self, estimator: Classifier, labeled: Dataset, random: np.random.RandomState) -> MemberPlan: ...
 
-    def _base(self) -> Classifier:
-        if self.estimator is None:
-            return NaiveBayesClassifier()
-        if not hasattr(self.estimator, "get_params") or not is_classifier(self.estimator):
-            raise ParameterError(f"estimator must be a classifier, not {self.estimator!r}.")
-        check_as_member(self.estimator)
-        return self.estimator
+    def _parts(self) -> list[Classifier]:
+        return [NaiveBayesClassifier() if self.estimator is None else new_classifier(self.estimator, "estimator")]
 
-    @property
-    def _takes_unlabeled(self) -> bool:
-        return takes_unlabeled(self._base())
+    def _plans(self, labeled: Dataset, random: np.random.RandomState) -> list[MemberPlan]:
+        base, plans = with_cards_built(self._parts()[0]), []
+        for _ in range(check_integer("n_estimators", self.n_estimators, 1)):
+            plan = self._draw(clone(base), labeled, random)
+            seeded(plan.estimator, random.randint(2**31), override=True)
+            _narrow_arguments(plan.estimator, labeled.table, cast(np.ndarray, plan.features))
+            plans.append(plan)
+        return plans
 
-    def _fit(self, labeled: LabeledTable) -> Self:
-        self._fit_members(labeled, hold_out=is_trained(self.combiner))
-        return self
-
-    def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
-        return cast(HeldOut, self._fit_members(labeled, hold_out=True))
-
-    def _fit_members(self, labeled: LabeledTable, *, hold_out: bool) -> HeldOut | None:
-        rule, random = check_rule(self.combiner), random_generator(self.random_state)
-        size = check_integer("n_estimators", self.n_estimators, 1)
-        plans = [(self._draw(labeled, random), random.randint(2**31)) for _ in range(size)]
-        samples = [sample for sample, _ in plans]
-        estimators = [seeded(clone(self._base()), seed, override=True) for _, seed in plans]
-        for estimator, sample in zip(estimators, samples, strict=True):
-            _narrow_arguments(estimator, labeled.table, sample.features)
-        fitter = member_fitter(self._base(), labeled)
-        fitted = map_threads(lambda i: fitter.fit(estimators[i], samples[i]), range(size), self.n_jobs)
-        members = reading_alike(list(track(fitted, "Fitting members", size)))
-        held = None
-        if hold_out:
-            held = cross_fit(self, partial(_refit, fitter, estimators, samples, labeled), size, labeled, random)
-        fitted = FittedModel(Counts(fitter.schema), members)
-        if held is not None and is_trained(rule):
-            fitted = replace(fitted, combiner=make_combiner(rule, *held))
-        else:
-            base = self._base()
-            shares = (learned_shares(base, labeled, sample.repeats * sample.factors) for sample in samples)
-            fitted = fitted.with_fixed_rule(rule, shares=shares)
-        self.estimators_, self.estimators_features_ = estimators, [sample.features for sample in samples]
-        self._install(fitted)
-        return held
-
-    def _install(self, fitted: FittedModel) -> Self:
-        self.combiner_ = fitted.combiner
-        return super()._install(fitted)
-
-    def _state(self, store: ModelStore) -> State:
-        return {
-            "schema": store.write_schema(self.schema_),
-            "members": [store.write_model(member) for member in self.estimators_],
-            "features": [features.tolist() for features in self.estimators_features_],
-            "combiner": store.write_combiner(self.combiner_),
-        }
-
-    def _restore(self, state: State, store: ModelStore) -> Self:
-        schema = store.read_schema(state["schema"])
-        self.estimators_ = [store.read_model(member) for member in state["members"]]
-        require(self.estimators_, "it has no members")
-        pairs = zip(self.estimators_, state["features"], strict=True)
-        members = reading_alike([_restored_member(model, schema, features) for model, features in pairs])
-        self.estimators_features_ = [np.array(features) for features in state["features"]]
-        combiner = store.read_combiner(state["combiner"], len(members), len(schema.classes))
-        return self._install(FittedModel(Counts(schema), members, combiner=combiner))
+    def _keep(self, plans: list[MemberPlan]) -> None:
+        super()._keep(plans)
+        self.estimators_features_ = [plan.features for plan in plans]
 
 
 def _narrow_arguments(estimator: Classifier, table: Table, features: np.ndarray) -> None:
@@ -145,30 +69,6 @@ def _narrow_arguments(estimator: Classifier, table: Table, features: np.ndarray)
         elif argument in ("required", "forbidden") and is_arc_list(value):
             arcs = [[resolve_column(end, table.names, table.naming, argument) for end in arc] for arc in value]
             estimator.set_params(**{key: [tuple(arc) for arc in arcs if unseen.isdisjoint(arc)]})
-
-
-def _restored_member(model: TableClassifier, schema: Schema, features: list[int]) -> Member:
-    in_order = len(read_features(features, schema)) == len(model.schema_.columns) and features == sorted(set(features))
-    require(in_order and set(model.schema_.classes) <= set(schema.classes), "a member has other columns")
-    if model.schema_ == narrow_schema(schema, features) and isinstance(model, NetworkModel):
-        return NestedMember.under(fitted_model(model), schema)
-    return own_codes_member(model, schema, np.array(features))
-
-
-def _refit(
-    fitter: MemberFitter,
-    estimators: list[Any],
-    samples: list[MemberSample],
-    labeled: LabeledTable,
-    position: int,
-    shares: np.ndarray,
-    rows: np.ndarray,
-) -> np.ndarray:
-    """The probabilities of these `rows` under one member, fitted again on these `shares` of its own rows."""
-    sample = samples[position]._replace(factors=samples[position].factors * shares)
-    if not has_two_classes(labeled, sample.repeats * sample.factors):
-        sample = MemberSample(sample.features, np.ones(len(shares), dtype=np.int32), shares)
-    return fitter.answers(fitter.fit(clone(estimators[position]), sample), rows)
 
 
 @shared
@@ -248,12 +148,12 @@ class BootstrapEnsembleClassifier(ResamplingEnsemble):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> MemberSample:
+    def _draw(self, estimator: Classifier, labeled: Dataset, random: np.random.RandomState) -> MemberPlan:
         known = labeled.labels != UNLABELED
         pools = [known]
         if check_choice("resample", self.resample, ("all", "labeled")) == "all" and not known.all():
             pools.append(~known)
-        kind = weight_kind_of(self)
+        kind = weight_kind_of(estimator)
         groups, weighting = labeled.fold_groups(kind), labeled.weighting(kind)
         draws_observations = groups is None and weighting is not None and weighting.are_frequencies
         repeats, factors = np.ones(len(known), dtype=np.int32), np.ones(len(known))
@@ -269,8 +169,8 @@ class BootstrapEnsembleClassifier(ResamplingEnsemble):
                     size = units.max() + 1
                     repeats[pool] = np.bincount(random.randint(size, size=size), minlength=size)[units]
             if has_two_classes(labeled, repeats * factors):
-                return MemberSample(
-                    np.arange(len(labeled.table.names)), repeats, factors if draws_observations else 1.0
+                return MemberPlan(
+                    estimator, np.arange(len(labeled.table.names)), repeats, factors if draws_observations else 1.0
                 )
 
 
@@ -349,11 +249,11 @@ class SubspaceEnsembleClassifier(ResamplingEnsemble):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _draw(self, labeled: LabeledTable, random: np.random.RandomState) -> MemberSample:
+    def _draw(self, estimator: Classifier, labeled: Dataset, random: np.random.RandomState) -> MemberPlan:
         width, wanted = len(labeled.table.names), check_number("max_features", self.max_features, 0)
         is_count = isinstance(self.max_features, Integral)
         if wanted > (width if is_count else 1):
             raise ParameterError(f"max_features={self.max_features} asks for more than the {width} feature(s) of X.")
         size = int(wanted) if is_count else max(1, int(wanted * width + 0.5))
         features = np.sort(random.choice(width, size, replace=False))
-        return MemberSample(features, np.broadcast_to(1, labeled.labels.shape))
+        return MemberPlan(estimator, features)

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
+from bnens._core.data.dataset import UNLABELED, Dataset
 from bnens._core.data.schema import Schema, align
-from bnens._core.data.targets import UNLABELED, LabeledTable
-from bnens._core.nodes.state import State, require
+from bnens._core.nodes.node import require
 
 # A fit sketches about this many values, within these numbers of rows, so that it takes no longer on a large table.
 _VALUES = 500_000
@@ -55,7 +55,7 @@ class RowSketch:
     n_in_buckets: int
 
     @classmethod
-    def of(cls, schema: Schema, labeled: LabeledTable, class_rows: np.ndarray | None = None) -> Self:
+    def of(cls, schema: Schema, labeled: Dataset, class_rows: np.ndarray | None = None) -> Self:
         """With `class_rows`, which counts all the training rows, `labeled` may be a sample of them."""
         if class_rows is None:
             class_rows = count_class_rows(labeled)
@@ -94,7 +94,7 @@ class RowSketch:
             self.n_in_buckets + other.n_in_buckets,
         )
 
-    def to_state(self) -> State:
+    def to_state(self) -> dict[str, Any]:
         return {
             "class_rows": self.class_rows.tolist(),
             "n_sketched": self.n_sketched,
@@ -104,7 +104,7 @@ class RowSketch:
         }
 
     @classmethod
-    def from_state(cls, state: State) -> Self:
+    def from_state(cls, state: dict[str, Any]) -> Self:
         buckets = np.array([int(count) for count in state["buckets"].split()], dtype=np.int64)
         require(len(buckets).bit_count() == 1, "the sketch of its training rows has a wrong size")
         checksum, weighted_checksum = (int(text, 16) for text in state["checksums"])
@@ -114,12 +114,12 @@ class RowSketch:
         return cls(class_rows, n_sketched, checksum, weighted_checksum, buckets, n_in_buckets)
 
 
-def count_class_rows(labeled: LabeledTable) -> np.ndarray:
+def count_class_rows(labeled: Dataset) -> np.ndarray:
     """(n_classes,), without the unlabeled rows."""
     return np.bincount(labeled.labels - UNLABELED, minlength=len(labeled.classes) + 1)[1:]
 
 
-def hash_rows(schema: Schema, labeled: LabeledTable, rows: np.ndarray) -> HashedRows:
+def hash_rows(schema: Schema, labeled: Dataset, rows: np.ndarray) -> HashedRows:
     """For those of these rows that have a label.
 
     Saved models hold sums of these hashes, so the way to compute them must never change.

@@ -8,8 +8,7 @@ from typing import Any, Self
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bnens._basics.arguments import check_integer
-from bnens._basics.types import TableLike
+from bnens._basics.arguments import TableLike, check_integer
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
@@ -17,12 +16,12 @@ from bnens._core.learners.boosting.directions import read_directions
 from bnens._core.learners.boosting.loss import to_scores
 from bnens._core.learners.scorecard.learner import FINE_BINS, ScorecardOptions, learn_scorecard
 from bnens._core.learners.scorecard.points import importances, points_frame, row_points, scored_classes, table_name
+from bnens._core.nodes.leaves import Potentials
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.potentials import PotentialSum
-from bnens._core.nodes.state import require
+from bnens._core.nodes.node import require
 from bnens._estimators.docstrings import shared, shared_by_predicting
 from bnens._estimators.network_model import NetworkModel
-from bnens._estimators.randomness import random_generator
+from bnens._estimators.training import random_generator
 from bnens.exceptions import ParameterError
 
 # The rows that are sorted to find the fine cuts.
@@ -185,9 +184,9 @@ class ScorecardClassifier(NetworkModel):
         return learn_scorecard(schema, rows, options)
 
     def _install(self, fitted: FittedModel) -> Self:
-        member = fitted.members[0]
-        require(len(fitted.members) == 1 and isinstance(member, PotentialSum), "its member is no scorecard")
-        assert isinstance(member, PotentialSum)
+        member = fitted.child
+        require(isinstance(member, Potentials), "its tree is no scorecard")
+        assert isinstance(member, Potentials)
         require(all(len(table.features) in (1, 2) for table in member.tables), "a table is of no feature or pair")
         self._member = member
         self.points_ = points_frame(member)

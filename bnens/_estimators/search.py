@@ -7,23 +7,21 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
-from bnens._basics.arguments import check_choice, check_integer, listing
-from bnens._basics.types import ColumnLike, TableLike
+from bnens._basics.arguments import ColumnLike, TableLike, check_choice, check_integer, listing
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import PartlyHeldRows
 from bnens._core.data.schema import Schema
-from bnens._core.data.targets import LabeledTable
 from bnens._core.families.posteriors import ESTIMATES
 from bnens._core.families.prior_checks import prior_columns
 from bnens._core.families.priors import USUAL_PER_STATE, BackOff, Prior
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.search.learner import CRITERIA, MOVES, RecordedStep, SearchLearner
+from bnens._core.nodes.combining import HeldOutOutputs
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.state import State, require
-from bnens._estimators.base import ModelStore
 from bnens._estimators.docstrings import shared, shared_by_fitting
 from bnens._estimators.network_model import SingleNetworkModel
-from bnens._estimators.training import HeldOut, held_quarter
+from bnens._estimators.training import held_quarter
 from bnens.exceptions import ParameterError
 
 # The bins of equal weight whose cuts numeric="auto" adds to the MDL cuts.
@@ -121,6 +119,8 @@ class HillClimbingClassifier(SingleNetworkModel):
     >>> model.predict({"a": ["u", "u"], "b": ["u", "v"], "noise": ["p", "p"]}).tolist()
     [0, 1]
     """
+
+    _saved = ("_steps",)
 
     def __init__(
         self,
@@ -220,7 +220,7 @@ class HillClimbingClassifier(SingleNetworkModel):
             return Prior(BackOff(per_state=USUAL_PER_STATE)), check_choice("estimate", self.estimate, ESTIMATES)
         return super()._smoothing(schema)
 
-    def _fit_holding_out(self, labeled: LabeledTable, random: np.random.RandomState) -> HeldOut:
+    def _fit_holding_out(self, labeled: Dataset, random: np.random.RandomState) -> HeldOutOutputs:
         """Leave-one-out scores that chose the structure are honest only on rows that had no say in that."""
         if self.criterion != "loo":
             return super()._fit_holding_out(labeled, random)
@@ -237,11 +237,3 @@ class HillClimbingClassifier(SingleNetworkModel):
         steps = pd.DataFrame(self._steps, columns=list(RecordedStep._fields))
         self.steps_ = steps.astype({"strength": float, "gain": float})
         return self
-
-    def _state(self, store: ModelStore) -> State:
-        return {**super()._state(store), "steps": [list(step) for step in self._steps]}
-
-    def _restore(self, state: State, store: ModelStore) -> Self:
-        require(all(len(step) == len(RecordedStep._fields) for step in state["steps"]), "its steps are malformed")
-        self._record([RecordedStep(*step) for step in state["steps"]])
-        return super()._restore(state, store)

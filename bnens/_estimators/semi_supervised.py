@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from bnens._basics.arguments import check_integer, check_number
-from bnens._basics.progress import track
+from bnens._basics.arguments import Classifier, check_integer, check_number
+from bnens._basics.hooks import track
 from bnens._core.counts.counts import weighting_of
+from bnens._core.data.dataset import UNLABELED, Dataset
 from bnens._core.data.encoding import Batch
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.schema import Schema
-from bnens._core.data.targets import UNLABELED, LabeledTable
 from bnens._core.data.weights import evidence
 from bnens._core.learners.expectation import em_steps
 from bnens._core.networks.counted import CountedNetwork
@@ -25,7 +25,9 @@ from bnens._estimators.access import fit_rows, fitted_model, install, only_netwo
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.base import fit_table, has_own_fit
 from bnens._estimators.docstrings import shared
+from bnens._estimators.inner_models import is_card
 from bnens._estimators.network_model import NetworkModel, SingleNetworkModel
+from bnens.cards import from_card
 from bnens.exceptions import ParameterError
 
 
@@ -46,9 +48,10 @@ class SemiSupervisedClassifier(NetworkModel):
 
     Parameters
     ----------
-    estimator : classifier, default=None
-        A model of one network: a `NaiveBayesClassifier`, `ANBClassifier`, `TANClassifier`, `KDBClassifier` or
-        `HillClimbingClassifier`. None is naive Bayes with Gaussian features, as a few labels support no cuts.
+    estimator : classifier, str or path, default=None
+        A model of one network, or its card: a `NaiveBayesClassifier`, `ANBClassifier`, `TANClassifier`,
+        `KDBClassifier` or `HillClimbingClassifier`. None is naive Bayes with Gaussian features, as a few labels support
+        no cuts.
     unlabeled_weight : float, default=1.0
         What an unlabeled row counts for, beside a labeled one. Lower it if the network fits the data badly.
     max_iter : int, default=100
@@ -96,7 +99,7 @@ class SemiSupervisedClassifier(NetworkModel):
     0.97
     """
 
-    _recorded = ("n_iter_", "objective_")
+    _saved = ("n_iter_", "objective_")
 
     def __init__(
         self, estimator: Any = None, *, unlabeled_weight: float = 1.0, max_iter: int = 100, tol: float = 1e-4
@@ -110,22 +113,26 @@ class SemiSupervisedClassifier(NetworkModel):
     def _takes_unlabeled(self) -> bool:
         return True
 
+    def _parts(self) -> list[Classifier]:
+        return [self._base()]
+
     def _base(self) -> SingleNetworkModel:
         if self.estimator is None:
             return NaiveBayesClassifier(numeric="gaussian")
-        if not isinstance(self.estimator, SingleNetworkModel):
+        base = from_card(self.estimator) if is_card(self.estimator) else self.estimator
+        if not isinstance(base, SingleNetworkModel):
             raise ParameterError(
-                f"EM needs a model of one network, such as naive Bayes or TAN, not {type(self.estimator).__name__}."
+                f"EM needs a model of one network, such as naive Bayes or TAN, not {type(base).__name__}."
             )
-        return clone(self.estimator)
+        return clone(base)
 
     def _threads(self) -> int | None:
-        return self._base().n_jobs
+        return getattr(self.estimator, "n_jobs", None)
 
     def _schema_options(self) -> SchemaOptions:
         return schema_options(self._base())
 
-    def _fit(self, labeled: LabeledTable) -> Self:
+    def _fit(self, labeled: Dataset) -> Self:
         base = self._base()
         if not has_own_fit(base):
             return super()._fit(labeled)

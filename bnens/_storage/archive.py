@@ -12,7 +12,7 @@ import numpy as np
 
 from bnens._basics.atomic import PathLike, atomic_path
 from bnens._basics.limits import MAX_MANIFEST_BYTES, MAX_MODEL_BYTES
-from bnens._core.nodes.state import require
+from bnens._core.nodes.node import require
 from bnens.exceptions import ModelFileError
 
 NEWEST_FORMAT = 3
@@ -33,8 +33,10 @@ class Arrays:
         self.entries[name] = stream.getvalue()
         return name
 
-    def get(self, name: str, shapes: Sequence[tuple[int, ...]], dtype: str = "<f8") -> list[np.ndarray]:
-        """The parts that `put` stored, which must be finite and have exactly these shapes."""
+    def get(
+        self, name: str, shapes: Sequence[tuple[int, ...]], dtype: str = "<f8", *, is_finite: bool = True
+    ) -> list[np.ndarray]:
+        """The parts that `put` stored, which must have exactly these shapes."""
         stream = io.BytesIO(self.entries[name])
         np.lib.format.read_magic(stream)
         shape, _, stored = np.lib.format.read_array_header_1_0(stream)
@@ -42,7 +44,7 @@ class Arrays:
         flat = np.frombuffer(self.entries[name], dtype, offset=stream.tell()).copy()
         sizes = [int(np.prod(part, dtype=object)) for part in shapes]
         require(shape == flat.shape == (sum(sizes),), f"{name} has the wrong size")
-        require(np.isfinite(flat).all(), f"{name} is not finite")
+        require(not is_finite or np.isfinite(flat).all(), f"{name} is not finite")
         parts = np.split(flat, np.cumsum(sizes))[:-1]
         return [part.reshape(wanted) for part, wanted in zip(parts, shapes, strict=True)]
 

@@ -1,17 +1,31 @@
-"""Saving and loading fitted models."""
+"""Saving and loading a classifier: its constructor call, its tree of nodes, and its other fitted attributes."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 import bnens
 from bnens._basics.atomic import PathLike
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.node import require
+from bnens._estimators.access import (
+    fitted_model,
+    restore,
+    row_sketch,
+    saved_arguments,
+    saved_attributes,
+    set_row_sketch,
+)
 from bnens._estimators.base import TableClassifier
+from bnens._estimators.row_sketch import RowSketch
+from bnens._storage import old_formats
 from bnens._storage.archive import read_archive, write_archive
-from bnens._storage.models import ModelFile
-from bnens.cards._specs import MODELS, describe
+from bnens._storage.nodes import FORMS, KINDS
+from bnens._storage.store import State, Store
+from bnens.cards._specs import MODELS, build, describe
 from bnens.exceptions import CardError, ModelFileError
 
 
@@ -56,9 +70,8 @@ def save(model: TableClassifier, path: PathLike) -> None:
         raise ModelFileError(f"This model cannot be saved: {error}. Store it with pickle instead.") from None
     except NotFittedError:
         raise ModelFileError("This model is not fitted. Call fit before saving it.") from None
-    contents = ModelFile()
-    manifest = {"bnens": bnens.__version__, **contents.write_model(model)}
-    write_archive(path, manifest, contents)
+    store = Store(KINDS, FORMS)
+    write_archive(path, {"bnens": bnens.__version__, **_write_model(model, store), "parts": store.states}, store)
 
 
 def load(path: PathLike) -> Any:
@@ -96,7 +109,9 @@ def load(path: PathLike) -> Any:
     with path.open("rb") as stream:
         try:
             manifest, entries = read_archive(path, stream)
-            return ModelFile(entries).read_model(manifest)
+            store = Store(KINDS, FORMS, entries)
+            store.read_all(manifest.get("parts", ()))
+            return _read_model(manifest, store)
         except ModelFileError:
             raise
         except Exception as error:  # zipfile, json and NumPy each have their own ways to fail on damage
@@ -104,3 +119,44 @@ def load(path: PathLike) -> Any:
             raise ModelFileError(
                 f"{path} is not a bnens model, or is damaged: {reason}. Copy it again, or fit the model again."
             ) from error
+
+
+def _write_model(model: TableClassifier, store: Store) -> State:
+    state = {
+        "model": describe(model) | describe(saved_arguments(model)),
+        # The schema is written before the tree, so that a member's can be stored as some of its cuts.
+        "schema": store.write(model.schema_),
+        "attributes": {name: _write_attribute(value, store) for name, value in saved_attributes(model).items()},
+        "tree": store.write(fitted_model(model)),
+    }
+    if (sketch := row_sketch(model)) is not None:
+        state["training_rows"] = sketch.to_state()
+    return state
+
+
+def _read_model(state: State, store: Store) -> TableClassifier:
+    model = build(state["model"])
+    require(isinstance(model, TableClassifier), "it describes no model")
+    if "training_rows" in state:
+        set_row_sketch(model, RowSketch.from_state(state["training_rows"]))
+    if "fitted" in state:
+        name = type(model).__name__
+        return restore(
+            model, *old_formats.read_fitted(name, state["fitted"], store, lambda own: _read_model(own, store))
+        )
+    attributes = {name: _read_attribute(value, store) for name, value in state["attributes"].items()}
+    return restore(model, store.read(state["tree"], FittedModel), attributes)
+
+
+def _write_attribute(value: Any, store: Store) -> Any:
+    if isinstance(value, TableClassifier):
+        return _write_model(value, store)
+    if isinstance(value, np.ndarray):
+        return store.write_array(value)
+    return [_write_attribute(item, store) for item in value] if isinstance(value, list | tuple) else describe(value)
+
+
+def _read_attribute(value: Any, store: Store) -> Any:
+    if isinstance(value, dict):
+        return _read_model(value, store) if "model" in value else store.read_array(value, is_finite=False)
+    return [_read_attribute(item, store) for item in value] if isinstance(value, list) else value

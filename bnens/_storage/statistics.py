@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from typing import Any, get_args
+from collections.abc import Iterable
+from typing import cast, get_args
 
 import numpy as np
 
@@ -11,30 +12,67 @@ from bnens._basics.spellings import Spellings
 from bnens._core.counts.counting import check_cells
 from bnens._core.counts.counts import (
     Counts,
+    Key,
+    Origin,
     context_shape,
+    has_moments,
+    key_of,
+    origin_of,
     split_kinds,
     stored_moments,
     stored_tables,
     weighting_of,
+    with_origin,
     with_weighting,
 )
-from bnens._core.counts.layout import padded_shape
+from bnens._core.counts.layout import padded_shape, table_cells
 from bnens._core.counts.moments import Moments
+from bnens._core.counts.sparse import SparseTable
 from bnens._core.data.columns import Column
-from bnens._core.data.schema import Schema
+from bnens._core.data.dataset import check_classes
+from bnens._core.data.schema import Schema, position_of, with_cuts
 from bnens._core.data.table import Naming
-from bnens._core.data.targets import check_classes
 from bnens._core.data.weights import WEIGHT_KINDS, Weighting, WeightSummary
-from bnens._core.nodes.state import read_key, require, write_features
+from bnens._core.nodes.node import require
+from bnens._core.nodes.wrappers import is_coarser
 from bnens._storage.archive import Arrays
+from bnens._storage.store import Form, State, Store
+
+# Schemas
 
 
-def write_schema(schema: Schema) -> dict[str, Any]:
-    return dataclasses.asdict(schema)
+def _write_schema(schema: Schema, store: Store) -> State:
+    """Each member of a forest has a schema with some of the forest's cuts, so it stores only which those are."""
+    fine = next((other for other in store.schemas[schema.features] if _has_fewer_cuts(schema, other)), None)
+    if fine is None:
+        store.schemas[schema.features].append(schema)
+        return dataclasses.asdict(schema)
+    pairs = zip(fine.columns, schema.columns, strict=True)
+    cuts = [None if own == column else np.searchsorted(column.cuts, own.cuts).tolist() for column, own in pairs]
+    return {"like": store.write(fine), "cuts": cuts}
 
 
-def read_schema(data: dict[str, Any]) -> Schema:
-    columns = tuple(map(read_column, data["columns"]))
+def _has_fewer_cuts(schema: Schema, fine: Schema) -> bool:
+    is_alike = dataclasses.replace(schema, columns=fine.columns) == fine
+    return is_alike and all(map(is_coarser, schema.columns, fine.columns))
+
+
+def _read_schema(state: State, store: Store) -> Schema:
+    return with_fewer_cuts(store.read(state["like"], Schema), state["cuts"]) if "like" in state else read_schema(state)
+
+
+def with_fewer_cuts(fine: Schema, cuts: list[list[int] | None]) -> Schema:
+    """`cuts` has, for each column, the positions of the cuts that stay, or None for all."""
+    columns = []
+    for column, kept in zip(fine.columns, cuts, strict=True):
+        are_positions = kept is None or kept == sorted(set(kept) & set(range(len(column.cuts))))
+        require(are_positions, f"a member's cuts of {column.name!r} are malformed")
+        columns.append(column if kept is None else with_cuts(column, kept))
+    return dataclasses.replace(fine, columns=tuple(columns))
+
+
+def read_schema(data: State) -> Schema:
+    columns = tuple(map(_read_column, data["columns"]))
     names = [data["target"], *(column.name for column in columns)]
     require(columns and all(isinstance(name, str) for name in names), "its columns have no names")
     require(len(set(names)) == len(names), "its columns share a name")
@@ -46,7 +84,7 @@ def read_schema(data: dict[str, Any]) -> Schema:
     return Schema(columns, classes, data["target"], data["naming"], spellings)
 
 
-def read_column(data: dict[str, Any]) -> Column:
+def _read_column(data: State) -> Column:
     cuts = tuple(map(float, data["cuts"]))
     flags = bool(data["missing_level"]), bool(data["is_date"])
     span = None
@@ -67,23 +105,66 @@ def _labels(labels: list[Label]) -> tuple[Label, ...]:
     return tuple(labels)
 
 
-def write_counts(counts: Counts, arrays: Arrays) -> dict[str, Any]:
-    tables, moments = stored_tables(counts), stored_moments(counts)
-    return {
+# Features, which are stored as their positions in the schema
+
+
+def write_features(names: Iterable[str], schema: Schema) -> list[int]:
+    return [position_of(schema, name) for name in names]
+
+
+def read_features(positions: list[int], schema: Schema) -> Key:
+    require(all(type(i) is int and 0 <= i < len(schema.columns) for i in positions), "it names an absent feature")
+    return tuple(schema.features[i] for i in positions)
+
+
+def read_key(positions: list[int], schema: Schema, *, of_moments: bool = False) -> Key:
+    """The features of a table of counts, or of some moments."""
+    key = read_features(positions, schema)
+    is_of_kind = has_moments(schema, key) == of_moments
+    require(is_of_kind and key == key_of(schema, set(key)), "a table's features are malformed")
+    return key
+
+
+# Counts
+
+
+def _write_counts(counts: Counts, store: Store) -> State:
+    tables, moments, weighting = stored_tables(counts), stored_moments(counts), weighting_of(counts)
+    state = {
+        "schema": store.write(counts.schema),
+        "origin": origin_of(counts),
+        "weighting": None if weighting is None else store.write(weighting),
         "tables": [write_features(key, counts.schema) for key in tables],
-        "cells": arrays.put(map(np.asarray, tables.values())),
+    }
+    if tables and not moments and all(isinstance(table, SparseTable) for table in tables.values()):
+        sparse = cast(list[SparseTable], list(tables.values()))
+        return state | {
+            "sizes": [len(table.cells) for table in sparse],
+            "cells": store.put((table.cells for table in sparse), "<u4"),
+            "weights": store.put(table.weights for table in sparse),
+        }
+    return state | {
+        "cells": store.put(map(np.asarray, tables.values())),
         "gaussians": [write_features(key, counts.schema) for key in moments],
-        "moments": arrays.put(array for part in moments.values() for array in (part.weight, part.mean, part.scatter)),
-        **_write_weighting(weighting_of(counts), arrays),
+        "moments": store.put(array for part in moments.values() for array in (part.weight, part.mean, part.scatter)),
     }
 
 
-def read_counts(data: dict[str, Any], schema: Schema, arrays: Arrays) -> Counts:
+def _read_counts(state: State, store: Store) -> Counts:
+    schema = store.read(state["schema"], Schema)
+    counts = (read_sparse_counts if "sizes" in state else read_counts)(state, schema, store)
+    require(state["origin"] in get_args(Origin), "its counts are of no known origin")
+    weighting = None if state["weighting"] is None else store.read(state["weighting"], Weighting)
+    require(weighting is None or len(weighting.units) == len(schema.classes) + 1, "its weights are of other classes")
+    return with_weighting(with_origin(counts, state["origin"]), weighting)
+
+
+def read_counts(data: State, schema: Schema, arrays: Arrays) -> Counts:
     n_classes = len(schema.classes)
     keys = [read_key(positions, schema) for positions in data["tables"]]
     check_cells(schema, keys)
     tables = arrays.get(data["cells"], [(n_classes, *padded_shape(schema, key)) for key in keys])
-    require(tables and all((table >= 0).all() for table in tables), "its counts are absent or negative")
+    require(all((table >= 0).all() for table in tables), "its counts are negative")
     gaussians = [read_key(positions, schema, of_moments=True) for positions in data["gaussians"]]
     check_cells(schema, [split_kinds(schema, key)[0] for key in gaussians])
     shapes: list[tuple[int, ...]] = []
@@ -97,26 +178,40 @@ def read_counts(data: dict[str, Any], schema: Schema, arrays: Arrays) -> Counts:
             (part.weight >= 0).all() and (part.scatter.diagonal(axis1=1, axis2=2) >= 0).all(),
             "its moments are negative",
         )
-    counts = Counts(schema, dict(zip(keys, tables, strict=True)), moments)
-    return with_weighting(counts, _read_weighting(data, n_classes, arrays))
+    return Counts(schema, dict(zip(keys, tables, strict=True)), moments)
 
 
-def _write_weighting(weighting: Weighting | None, arrays: Arrays) -> dict[str, Any]:
-    if weighting is None:
-        return {}
+def read_sparse_counts(state: State, schema: Schema, arrays: Arrays) -> Counts:
+    keys = [read_key(positions, schema) for positions in state["tables"]]
+    shapes = [(size,) for size in state["sizes"]]
+    all_cells, all_weights = arrays.get(state["cells"], shapes, "<u4"), arrays.get(state["weights"], shapes)
+    tables = {}
+    for key, cells, weights in zip(keys, all_cells, all_weights, strict=True):
+        check_cells(schema, [key])
+        in_order = len(cells) and (cells[1:] > cells[:-1]).all() and cells[-1] < table_cells(schema, key)
+        require(in_order and (weights > 0).all(), "a sparse table is malformed")
+        tables[key] = SparseTable((len(schema.classes), *padded_shape(schema, key)), cells, weights)
+    require(() in tables, "a member's class counts are absent")
+    return Counts(schema, tables)
+
+
+def _write_weighting(weighting: Weighting, store: Store) -> State:
     summary = weighting.summary
-    figures = arrays.put(summary.figures)
-    shape = summary.heaviest.shape[1]
-    return {"weights": {"kind": weighting.kind, "whole": summary.whole, "heaviest": shape, "summary": figures}}
+    size, n_heaviest = summary.heaviest.shape
+    state = {"kind": weighting.kind, "whole": summary.whole, "n_classes": size - 1, "heaviest": n_heaviest}
+    return state | {"summary": store.put(summary.figures)}
 
 
-def _read_weighting(data: dict[str, Any], n_classes: int, arrays: Arrays) -> Weighting | None:
-    if "weights" not in data:
-        return None
-    stored, size = data["weights"], n_classes + 1
-    n_rows, total, squares, least, heaviest = arrays.get(
-        stored["summary"], [*[(size,)] * 4, (size, stored["heaviest"])]
-    )
-    weighting = Weighting(stored["kind"], WeightSummary(n_rows, total, squares, least, heaviest, bool(stored["whole"])))
-    require(stored["kind"] in WEIGHT_KINDS and (weighting.units > 0).all(), "its weights are malformed")
+def read_weighting(state: State, n_classes: int, arrays: Arrays) -> Weighting:
+    size = n_classes + 1  # the last entry is for unlabeled rows
+    n_rows, total, squares, least, heaviest = arrays.get(state["summary"], [*[(size,)] * 4, (size, state["heaviest"])])
+    weighting = Weighting(state["kind"], WeightSummary(n_rows, total, squares, least, heaviest, bool(state["whole"])))
+    require(state["kind"] in WEIGHT_KINDS and (weighting.units > 0).all(), "its weights are malformed")
     return weighting
+
+
+FORMS: dict[type, Form] = {
+    Schema: Form(_write_schema, _read_schema),
+    Counts: Form(_write_counts, _read_counts),
+    Weighting: Form(_write_weighting, lambda state, store: read_weighting(state, state["n_classes"], store)),
+}

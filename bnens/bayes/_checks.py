@@ -7,14 +7,13 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_integer, check_number, listing
+from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, check_number, listing
+from bnens._basics.hooks import track
 from bnens._basics.limits import MAX_CHECK_STEPS
-from bnens._basics.progress import track
-from bnens._basics.types import ColumnLike, Seed, TableLike
 from bnens._core.counts.counts import weighting_of
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
-from bnens._core.data.targets import LabeledTable
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model, without_rule
@@ -152,7 +151,7 @@ def _warn_of_one_bin(schema: Schema) -> None:
         )
 
 
-def _choose_rows(labeled: LabeledTable, weight_kind: str, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _choose_rows(labeled: Dataset, weight_kind: str, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The rows to check, of which one that stands for several observations is repeated, and their weights."""
     weighting, weights = labeled.weighting(weight_kind), labeled.weights
     if weighting and weighting.are_frequencies and weighting.summary.whole and weights.sum() < 2**53:

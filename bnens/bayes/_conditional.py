@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bnens._basics.progress import track
-from bnens._core.data.cells import feature_cells
+from bnens._basics.hooks import track
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import feature_cells
 from bnens._core.families.posteriors import Draws, Posterior
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.picking import pick_states
-from bnens._core.nodes.joints import Joints, Recode
-from bnens._core.nodes.members import Member
+from bnens._core.networks.scores import Scores
+from bnens._core.nodes.combining import Combination
 from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.node import Node, Wrapper
+from bnens._core.nodes.pools import Mean
+from bnens._core.nodes.scoring import GivenDrawsScoring, Scoring
 from bnens.bayes._draws import draw, priors_of, split_draws, take_draws
 from bnens.bayes._names import by_chain
 
@@ -57,64 +60,40 @@ def _simulate_classes(
     random: np.random.Generator,
 ) -> np.ndarray:
     """(n_draws, n_rows). `distributions` gives what the `draws` came from, for a network that they leave out."""
+
+    def draw_absent(network: FittedNetwork, size: int) -> Draws:
+        return draw(distributions(network), size, random)
+
     n_draws = len(draws[0][fitted.networks[0].target])
-    width = len(fitted.schema.classes) if fitted.is_mean else fitted.output_width
-    members = (_on_distinct_rows(member, fitted.schema, rows) for member in fitted.members)
-    fitted = replace(fitted, members=tuple(members))
+    tree = _on_distinct_rows(fitted.child, rows)
     classes = np.empty((n_draws, len(rows)), dtype=np.int32)
-    runs = split_draws(n_draws, max(1, len(rows)) * width)
+    runs = split_draws(n_draws, max(1, len(rows)) * fitted.width)
     for run in track(runs, "Simulating", len(runs)):
-        given = {id(network): take_draws(own, run) for network, own in zip(fitted.networks, draws, strict=True)}
-        probabilities = fitted.pool(_GivenJoints(rows, given, run.stop - run.start, distributions, random))
+        given = {network: take_draws(own, run) for network, own in zip(fitted.networks, draws, strict=True)}
+        scoring = GivenDrawsScoring(rows, given, partial(draw_absent, size=run.stop - run.start))
+        probabilities = tree.scores(scoring).probabilities
         each_row_and_draw = np.indices(probabilities.shape[:2], sparse=True)
         classes[run] = pick_states(probabilities, each_row_and_draw, random).T
     return classes
 
 
-def _on_distinct_rows(member: Member, schema: Schema, rows: Encoded) -> Member:
+def _on_distinct_rows(node: Node, rows: Encoded) -> Node:
     """A member of a few discrete features meets few distinct rows, and need score each of them only once."""
-    if member.lookup is None:
-        return member
-    cells = np.array([feature_cells(schema, rows, name) for name in member.lookup.features])
-    _, distinct, position_of = np.unique(cells, axis=1, return_index=True, return_inverse=True)
-    return _DistinctRowsMember(member, distinct, position_of.ravel())
+    if not isinstance(node, Mean | Combination):
+        return node
+    if not isinstance(node, Mean) or node.lookup is None:
+        return replace(node, children=tuple(_on_distinct_rows(child, rows) for child in node.children))
+    states = np.array([feature_cells(node.schema, rows, name) for name in node.lookup.features])
+    _, distinct, position_of = np.unique(states, axis=1, return_index=True, return_inverse=True)
+    return _OnDistinctRows(node, distinct, position_of.ravel())
 
 
 @dataclass(frozen=True, eq=False)
-class _DistinctRowsMember(Member):
-    """Answers for each row as `inner` does for the one of the `distinct` rows that `position_of` names."""
+class _OnDistinctRows(Wrapper):
+    """Answers for each row as its child does for the one of the `distinct` rows that `position_of` names."""
 
-    inner: Member
     distinct: np.ndarray
     position_of: np.ndarray
 
-    @property
-    def networks(self) -> tuple[FittedNetwork, ...]:
-        return self.inner.networks
-
-    def proba(self, encoded: Encoded) -> np.ndarray:
-        return self.inner.proba(encoded)
-
-    def pool(self, joints: Joints) -> np.ndarray:
-        return self.inner.pool(joints.recoded(lambda encoded: encoded.take(self.distinct)))[self.position_of]
-
-
-@dataclass(frozen=True)
-class _GivenJoints:
-    """Log joints (n_rows, size, n_classes) under `draws`, which are keyed by the identity of their network."""
-
-    encoded: Encoded
-    draws: Mapping[int, Draws]
-    size: int
-    distributions: Distributions
-    random: np.random.Generator
-    removed: float = 0.0
-
-    def of(self, network: FittedNetwork, *, sum_out: bool = True) -> np.ndarray:
-        draws = self.draws.get(id(network))
-        if draws is None:  # such as the naive Bayes on which AODE falls back, which is not one of its networks
-            draws = draw(self.distributions(network), self.size, self.random)
-        return network.log_joint_under(draws, self.encoded, sum_out=sum_out)
-
-    def recoded(self, recode: Recode) -> "_GivenJoints":
-        return replace(self, encoded=recode(self.encoded))
+    def scores(self, scoring: Scoring) -> Scores:
+        return self.child.scores(scoring.recoded(lambda encoded: encoded.take(self.distinct))).take(self.position_of)

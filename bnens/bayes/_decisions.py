@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_integer, check_number
+from bnens._basics.arguments import Seed, check_integer, check_number
 from bnens._basics.entropy import TOLERANCE
+from bnens._basics.hooks import track
 from bnens._basics.limits import MAX_DECISION_CELLS
-from bnens._basics.progress import track
-from bnens._basics.types import Seed
 from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import position_of
 from bnens._core.learners.shape_evidence import shape_evidence

@@ -5,11 +5,11 @@ from operator import itemgetter
 
 import numpy as np
 
-from bnens._basics.types import Seed
+from bnens._basics.arguments import Seed
 from bnens._core.data.threads import split_rows
 from bnens._core.families.posteriors import Draws, Posterior, map_arrays
 from bnens._core.networks.network import FittedNetwork
-from bnens._estimators.randomness import random_generator
+from bnens._estimators.training import random_generator
 
 # Numbers in one working array.
 WORKING_CELLS = 4_000_000

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bnens._basics.types import ColumnLike, TableLike
+from bnens._basics.arguments import ColumnLike, TableLike
 from bnens._core.nodes.model import FittedModel
 from bnens.bayes._conditional import conditional_groups
 from bnens.bayes._ensemble_model import check_ensemble

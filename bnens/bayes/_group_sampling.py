@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.nodes.sampled import take_draws
+from bnens._core.nodes.stored_draws import take_draws
 from bnens.bayes._compat import inference_data
 from bnens.bayes._draws import split_draws
 from bnens.bayes._group_names import POOLING, draw_tables, pseudo_counts

@@ -11,10 +11,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from bnens._basics.arguments import suggestion
+from bnens._basics.arguments import ColumnLike, TableLike, suggestion
 from bnens._basics.labels import factorize, plain, sorted_labels
 from bnens._basics.limits import MAX_POSTERIOR_BYTES
-from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.counts.counting import recount
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch

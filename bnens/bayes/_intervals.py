@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_number
+from bnens._basics.arguments import Seed, TableLike, check_number
 from bnens._basics.labels import label_array
 from bnens._basics.limits import MAX_INTERVAL_DRAWS, MAX_POSTERIOR_BYTES
-from bnens._basics.types import Seed, TableLike
 from bnens._core.families.priors import is_learned_from_rows
 from bnens._estimators.access import Model, fitted_network_model
 from bnens.bayes._docstrings import shared

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bnens._basics.types import ColumnLike, TableLike
+from bnens._basics.arguments import ColumnLike, TableLike
 from bnens._core.counts.counting import recount
 from bnens._core.counts.counts import origin_of, weighting_of
 from bnens._core.data.encoding import Batch

@@ -6,10 +6,9 @@ import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
 
-from bnens._basics.arguments import check_choice, check_integer
+from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_choice, check_integer
+from bnens._basics.hooks import track
 from bnens._basics.limits import MAX_POSTERIOR_BYTES
-from bnens._basics.progress import track
-from bnens._basics.types import ColumnLike, Seed, TableLike
 from bnens._core.data.encoding import Batch
 from bnens._core.families.posteriors import Draws
 from bnens._core.networks.network import FittedNetwork

@@ -6,15 +6,15 @@ from itertools import product
 
 import numpy as np
 
-from bnens._basics.arguments import check_integer
-from bnens._basics.progress import track
-from bnens._basics.types import Seed, TableLike
-from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.grouping import group_rows
+from bnens._basics.arguments import Seed, TableLike, check_integer
+from bnens._basics.hooks import track
+from bnens._core.data.encoding import Batch, Encoded, group_rows
 from bnens._core.data.threads import split_rows
 from bnens._core.families.draws import Preparations, SharedDraw, smallest_weight_type
-from bnens._core.nodes.joints import DrawnJoints
-from bnens._core.nodes.model import FittedModel, ProbabilityDraws
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.node import StoredDraws
+from bnens._core.nodes.scoring import NewDrawsScoring
+from bnens._core.nodes.stored_draws import StoredDrawsScoring
 from bnens.bayes._draws import WORKING_CELLS, generator, split_draws
 from bnens.bayes._training import training_batch
 from bnens.exceptions import ParameterError
@@ -42,7 +42,19 @@ class ExactDraws:
         shared = None
         if self.train is not None:
             shared = SharedDraw(self.train, size, seed, self._preparations, smallest_weight_type(self.train))
-        return self.fitted.pool(DrawnJoints(encoded, size, seed, shared))
+        return self.fitted.scores(NewDrawsScoring(encoded, size, seed, shared)).probabilities
+
+
+@dataclass(frozen=True)
+class OwnDraws:
+    """The draws that a model holds itself."""
+
+    fitted: FittedModel
+    chains: int
+    n_draws: int
+
+    def drawn_proba(self, encoded: Encoded, run: slice) -> np.ndarray:
+        return self.fitted.scores(StoredDrawsScoring(encoded, run)).probabilities
 
 
 @dataclass(frozen=True)
@@ -50,7 +62,7 @@ class Drawing:
     """A model with the `source` of its draws. `train_cells` is the working memory that one draw takes for `train`."""
 
     fitted: FittedModel
-    source: ProbabilityDraws
+    source: ExactDraws | OwnDraws
     train_cells: int = 0
 
     @classmethod
@@ -58,7 +70,7 @@ class Drawing:
         """The model's own draws if it holds any, and exact ones otherwise."""
         if fitted.stored_draws is not None:
             _refuse_options(fitted.stored_draws, train, draws)
-            return cls(fitted, fitted.stored_draws)
+            return cls(fitted, OwnDraws(fitted, *fitted.stored_draws))
         fitted.as_trained.check_posterior()
         draws = check_integer("draws", draws, 2)
         batch = _checked_train(fitted.as_trained, train)
@@ -86,8 +98,7 @@ class Drawing:
         """The size of the largest working array, for one draw."""
         fitted = self.fitted
         tables = [network.cells_of_a_draw() for network in fitted.networks]
-        width = len(fitted.schema.classes) if fitted.is_mean else fitted.output_width
-        return max(n_rows * width, self.train_cells, *tables)
+        return max(n_rows * fitted.width, self.train_cells, *tables)
 
 
 def _train_cells(train: Batch | None) -> int:
@@ -100,7 +111,7 @@ def _train_cells(train: Batch | None) -> int:
     return len(train) * smallest_weight_type(train).itemsize // 8
 
 
-def _refuse_options(stored: ProbabilityDraws, train: tuple[TableLike, ...] | None, draws: int) -> None:
+def _refuse_options(stored: StoredDraws, train: tuple[TableLike, ...] | None, draws: int) -> None:
     if train is not None:
         raise ParameterError(f"The posterior's own {stored.n_draws:,} draws are used, so leave `train` out.")
     if draws not in (DEFAULT_DRAWS, stored.n_draws):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnens._basics.progress import track
+from bnens._basics.hooks import track
 from bnens._core.families.draws import SharedDraw
 from bnens._core.families.gaussian import Regression
 from bnens._core.families.posteriors import Conditional, Draws, Posterior, map_arrays

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bnens._core.counts.counts import split_kinds
-from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import feature_cells
 from bnens._core.families.posteriors import Draws, Parameters
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.picking import pick_states

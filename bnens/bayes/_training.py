@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnens._basics.types import ColumnLike, TableLike
+from bnens._basics.arguments import ColumnLike, TableLike
 from bnens._core.counts.counts import weighting_of
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from bnens._core.data.cells import family_cells, feature_cells
 from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.schema import family_cells, feature_cells
 from bnens._core.families.posteriors import map_arrays
 from bnens._core.networks.network import FittedNetwork
 from bnens.bayes._forms import Form

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from bnens._basics.arguments import ColumnLike, TableLike
 from bnens._basics.entropy import table_interaction
-from bnens._basics.types import ColumnLike, TableLike
 from bnens._core.counts.counting import Tally
 from bnens._core.counts.counts import Counts, present
-from bnens._core.data.docstrings import shared
 from bnens._core.data.encoding import Batch
+from bnens._core.data.identifiers import prepare
 from bnens._core.data.learning import SchemaOptions
-from bnens._core.data.preparing import prepare
-from bnens._core.data.schema import Schema, learn_schema
+from bnens._core.data.schema import Schema, learn_schema, shared
 from bnens._core.data.weights import evidence
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.networks.network import FittedNetwork

@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnens._basics.arguments import listing, suggestion
+from bnens._basics.arguments import TableLike, listing, suggestion
 from bnens._basics.labels import Label, plain
-from bnens._basics.types import TableLike
 from bnens._core.counts.counts import key_of
-from bnens._core.data.cells import feature_cells
-from bnens._core.data.schema import Schema
-from bnens._core.data.targets import check_classes
+from bnens._core.data.dataset import check_classes
+from bnens._core.data.schema import Schema, feature_cells
 from bnens._core.families.posteriors import Parameters
 from bnens._core.networks.given import GivenNetwork
 from bnens._core.networks.network import FittedNetwork

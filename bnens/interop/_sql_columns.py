@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnens._basics.labels import Label
-from bnens._core.data.columns import Column
-from bnens._core.data.intervals import Intervals, parse_intervals
+from bnens._core.data.columns import Column, Intervals, parse_intervals
 from bnens.interop._sql_text import case, exact_number, text
 
 # The value of a cell that is no number. It lies beyond every cut and level.

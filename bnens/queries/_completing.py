@@ -8,9 +8,8 @@ import numpy as np
 from bnens._basics.arguments import listing
 from bnens._basics.limits import MAX_HIDDEN_STATES
 from bnens._core.counts.counts import split_kinds
-from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, feature_cells
 from bnens._core.data.threads import split_rows
 from bnens._core.networks.network import FittedNetwork
 from bnens.exceptions import DataError

@@ -6,11 +6,9 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import listing
-from bnens._basics.types import TableLike
-from bnens._core.data.cells import feature_cells, hide
+from bnens._basics.arguments import TableLike, listing
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import Schema, align
+from bnens._core.data.schema import Schema, align, feature_cells, hide
 from bnens._core.data.table import Table
 from bnens._core.families.draws import safe_log
 from bnens._estimators.access import Model, apply_to_rows

@@ -8,11 +8,11 @@ any other feature, so those are drawn from their own tables, parents first.
 import numpy as np
 
 from bnens._core.counts.counts import split_kinds
-from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import feature_cells
+from bnens._core.networks.mixture import JointMixture
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.picking import pick_states
-from bnens._core.nodes.mixture import JointMixture
 from bnens.queries._completing import conditional_normal, families_with, runs_of, state_log_joints
 from bnens.queries._evidence import check_possible
 

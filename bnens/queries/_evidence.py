@@ -8,10 +8,9 @@ import pandas as pd
 
 from bnens._basics.arguments import suggestion
 from bnens._basics.labels import as_column, plain
-from bnens._core.data.cells import feature_cells, unknown_rows
 from bnens._core.data.columns import Column, encode_discrete
 from bnens._core.data.encoding import Encoded, Encoder
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, feature_cells, unknown_rows
 from bnens._core.data.table import Table
 from bnens.exceptions import DataError, ParameterError
 

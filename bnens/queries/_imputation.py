@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import listing
+from bnens._basics.arguments import TableLike, listing
 from bnens._basics.labels import plain
-from bnens._basics.types import TableLike
 from bnens._core.counts.counts import split_kinds
-from bnens._core.data.cells import feature_cells
 from bnens._core.data.columns import Column, as_numbers
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import align, position_of
+from bnens._core.data.schema import align, feature_cells, position_of
 from bnens._core.data.table import Table, as_frame
+from bnens._core.networks.mixture import JointMixture
 from bnens._core.networks.network import FittedNetwork
-from bnens._core.nodes.mixture import JointMixture
 from bnens._estimators.access import Model
 from bnens.exceptions import DataError
 from bnens.queries._completing import conditional_normal, families_with, in_every_state, runs_of, state_log_joints

@@ -12,10 +12,10 @@ from numpy.polynomial import legendre
 from scipy.optimize import brentq
 
 from bnens._core.counts.counts import split_kinds
-from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import feature_cells
+from bnens._core.networks.mixture import JointMixture
 from bnens._core.networks.network import FittedNetwork
-from bnens._core.nodes.mixture import JointMixture
 from bnens.exceptions import DataError
 
 _N_NODES = 20

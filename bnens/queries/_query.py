@@ -10,12 +10,11 @@ from scipy.special import entr, softmax
 
 from bnens._basics.arguments import listing
 from bnens._basics.labels import as_column, label_array
-from bnens._core.data.cells import feature_cells, hide, narrow_rows
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, feature_cells, hide, narrow_rows
 from bnens._core.data.table import Table
-from bnens._core.nodes.mixture import JointMixture
+from bnens._core.networks.mixture import JointMixture
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model
 from bnens.exceptions import ParameterError

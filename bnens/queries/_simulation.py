@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_integer, listing
+from bnens._basics.arguments import Seed, check_integer, listing
 from bnens._basics.limits import MAX_SIMULATED_CELLS
-from bnens._basics.types import Seed
-from bnens._core.data.cells import feature_cells
 from bnens._core.data.columns import Column, as_numbers
-from bnens._core.nodes.mixture import JointMixture
+from bnens._core.data.schema import feature_cells
+from bnens._core.networks.mixture import JointMixture
 from bnens._estimators.access import Model
-from bnens._estimators.randomness import random_generator
+from bnens._estimators.training import random_generator
 from bnens.exceptions import ParameterError
 from bnens.queries._drawing import draw_rows
 from bnens.queries._evidence import Given, named_values, read_given

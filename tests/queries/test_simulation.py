@@ -26,13 +26,13 @@ def enumerated(model):
     names = [*schema.features, "label"]
     rows = pd.DataFrame(product(*(column.levels for column in schema.columns), schema.classes), columns=names)
     total = np.zeros(len(rows))
-    for network in model._ensemble.networks:
+    for network in model._fitted.networks:
         labels = pd.Index(schema.classes).get_indexer(rows["label"])
         joint = network.parameters.classes[labels]
         for name, table in network.parameters.tables.items():
             codes = [pd.Index(schema[own].levels).get_indexer(rows[own]) for own in network.structure.family(name)]
             joint = joint * table[labels, *codes]
-        total += joint / len(model._ensemble.networks)
+        total += joint / len(model._fitted.networks)
     return rows.assign(p=total)
 
 

@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import gammaln, softmax, xlogy
 
 from bnens._core.counts.counts import Counts, key_of, present, prior_factors
-from bnens._core.data.cells import family_cells
 from bnens._core.data.encoding import Batch
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, family_cells
 from bnens._core.families.draws import SharedDraw, draw_gamma, log_gamma, safe_log
 from bnens._core.families.expert_tables import ExpertTable, class_pseudo_counts, feature_pseudo_counts
 from bnens._core.families.priors import (

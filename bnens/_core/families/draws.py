@@ -14,8 +14,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from bnens._basics.kernel import kernel
-from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.grouping import RowGroups
+from bnens._core.data.encoding import Batch, Encoded, RowGroups
 
 # Below this shape, a Gamma draw can underflow.
 SMALL_SHAPE = 0.1

@@ -13,9 +13,8 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from bnens._core.counts.counts import Counts, context_shape, split_kinds
-from bnens._core.data.cells import family_cells
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, family_cells
 from bnens._core.families.draws import SharedDraw
 from bnens._core.families.gaussian_priors import KnownVariance, NormalGamma
 from bnens._core.families.priors import GaussianPrior, Prior

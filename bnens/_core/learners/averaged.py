@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from bnens._basics.arguments import listing
 from bnens._basics.entropy import TOLERANCE
-from bnens._basics.progress import track
+from bnens._basics.hooks import track
 from bnens._core.counts.counts import (
     Scope,
     has_moments,
@@ -23,9 +23,10 @@ from bnens._core.learners.shape_evidence import shape_evidence
 from bnens._core.learners.shapes import hub_structures, rank_features
 from bnens._core.learners.statistics import Statistics, statistics_of
 from bnens._core.networks.structure import Structure
-from bnens._core.nodes.combining import Rule, is_trained, make_combiner
-from bnens._core.nodes.members import PosteriorPool
+from bnens._core.nodes.combining import Rule, is_trained
+from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.pools import Mean, every_answer
 from bnens.exceptions import ParameterError
 
 # One of SELECTIONS, or the user's function of the statistics and a member's three features.
@@ -79,11 +80,10 @@ class AveragedLearner:
             decision = self._decide(fitting, subspace[:3], member)
             members.append(member(decision["shape"], subspace))
             decisions.append({"features": subspace, **decision})
-        fitted = FittedModel(fitting.counts, tuple(members), tuple(decisions))
-        if not is_trained(self.combiner):
-            return fitted.with_fixed_rule(self.combiner)
-        outputs, sample = fitted.held_out_outputs(fitting.rows)
-        return replace(fitted, combiner=make_combiner(self.combiner, outputs, sample.labels, sample.weights))
+        fitted = FittedModel(Mean(tuple(members)), fitting.counts, tuple(decisions))
+        return fitted.combined(
+            self.combiner, fitted.held_out_outputs(fitting.rows) if is_trained(self.combiner) else None
+        )
 
     def _best_first(self, statistics: Statistics) -> list[tuple[str, ...]]:
         """The subspaces, each beginning with the three features that get the arcs."""
@@ -102,9 +102,7 @@ class AveragedLearner:
                 'lack. Use selection="evidence", or numeric="mdl".'
             )
 
-    def _decide(
-        self, fitting: Fitting, triple: tuple[str, ...], member: Callable[..., PosteriorPool]
-    ) -> dict[str, Any]:
+    def _decide(self, fitting: Fitting, triple: tuple[str, ...], member: Callable[..., Mean]) -> dict[str, Any]:
         """The shape, and the figures behind it. Information is in bits."""
         interaction = triple_interaction(fitting.counts, triple) / math.log(2)
         figures = {}
@@ -140,14 +138,15 @@ def _checked_shape(shape: Any, triple: Scope) -> str:
     return str(shape)
 
 
-def _member(fitting: Fitting, shape: str, subspace: Scope) -> PosteriorPool:
+def _member(fitting: Fitting, shape: str, subspace: Scope) -> Mean:
     triple, rest = subspace[:3], dict.fromkeys(subspace[3:], ())
     cores = hub_structures(fitting.schema, shape, triple)
-    return PosteriorPool(tuple(fitting.network(Structure({**core.parents, **rest})) for core in cores))
+    return Mean(tuple(NetworkLeaf(fitting.network(Structure({**core.parents, **rest}))) for core in cores))
 
 
-def _accuracy(member: PosteriorPool) -> float:
-    """On the training rows, those with missing cells included."""
-    table = member.networks[0].counts.table(*member.features)
-    predicted = np.round(member.every_answer, 12).argmax(axis=0)
+def _accuracy(member: Mean) -> float:
+    """On the training rows, those with missing values included."""
+    features, probabilities = every_answer(member.networks)
+    table = member.networks[0].counts.table(*features)
+    predicted = np.round(probabilities, 12).argmax(axis=0)
     return float(np.take_along_axis(table, predicted[None], axis=0).sum() / table.sum())

@@ -1,6 +1,6 @@
 """Bayesian TAN: the posterior over trees, after Meila and Jaakkola (2006)."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,31 +14,36 @@ from bnens._core.learners.fitting import Fitting, all_subsets
 from bnens._core.learners.tree_distribution import TreeDistribution
 from bnens._core.learners.trees import tree_structure
 from bnens._core.networks.structure import Structure
-from bnens._core.nodes.members import PosteriorPool
-from bnens._core.nodes.tree_average import TreeAverage
+from bnens._core.nodes.leaves import NetworkLeaf
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.pools import Mixture
 
 
 @dataclass(frozen=True)
 class TreePosteriorLearner:
-    """Every directed tree that meets the constraints is equally probable before the rows are seen."""
+    """Every directed tree that meets the constraints is equally probable before the rows are seen.
+
+    `record` is given the posterior probability of each arc: (n_features, n_features), as [parent, child].
+    """
 
     n_trees: int
     constraints: Constraints
     seed: int
+    record: Callable[[np.ndarray], None]
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         return all_subsets(schema.features, 2)
 
-    def learn(self, fitting: Fitting) -> TreeAverage:
+    def learn(self, fitting: Fitting) -> FittedModel:
         schema = fitting.schema
         counts = fitting.need(self.possible_scopes(schema))
         allowed, can_be_root = self.constraints.tree_choices(schema, self._optional_arcs(schema))
         posterior = TreeDistribution(log_bayes_factors(counts, fitting.prior, allowed), can_be_root)
         random = np.random.default_rng(self.seed)
         structures = [tree_structure(posterior.draw(random), schema.features) for _ in range(self.n_trees)]
-        members = {structure: PosteriorPool((fitting.network(structure),)) for structure in dict.fromkeys(structures)}
-        drawn = tuple(members[structure] for structure in structures)
-        return TreeAverage(counts, drawn, arc_probabilities=posterior.arc_probabilities())
+        members = {structure: NetworkLeaf(fitting.network(structure)) for structure in dict.fromkeys(structures)}
+        self.record(posterior.arc_probabilities())
+        return FittedModel(Mixture(tuple(members[structure] for structure in structures)), counts)
 
     def _optional_arcs(self, schema: Schema) -> np.ndarray:
         """A feature of one state stays out. Arcs through it cost nothing, so it would change the others' posterior."""

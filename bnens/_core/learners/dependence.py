@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import cast
 
 from bnens._basics.limits import MAX_A2DE_FEATURES
 from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import Schema
 from bnens._core.learners.fitting import Fitting, all_subsets
+from bnens._core.networks.counted import CountedNetwork
 from bnens._core.networks.structure import Structure
+from bnens._core.nodes.averaged_dependence import AveragedDependence
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.one_dependence import JointPool
-from bnens._core.nodes.two_dependence import PairPool
 from bnens.exceptions import StructureError
 
 
@@ -33,8 +34,8 @@ class OneDependenceLearner:
     def learn(self, fitting: Fitting) -> FittedModel:
         features = fitting.schema.features
         counts = fitting.need(self.possible_scopes(fitting.schema))
-        aode = JointPool(fitting.network(Structure.naive(features)), self.min_support, self.weighting)
-        pool = PairPool(aode) if self.n_parents == 2 and len(features) > 1 else aode
+        naive, n_parents = fitting.network(Structure.naive(features)), min(self.n_parents, len(features))
+        pool = AveragedDependence.of(naive, n_parents, self.min_support, self.weighting)
         for network in pool.networks:
-            network.check_mode()
-        return FittedModel(counts, (pool,))
+            cast(CountedNetwork, network).check_mode()
+        return FittedModel(pool, counts)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bnens._basics.arguments import listing
-from bnens._basics.types import ColumnLike, TableLike
+from bnens._basics.arguments import ColumnLike, TableLike, listing
 from bnens._core.counts.counts import Counts, Key, context_shape, covers, has_moments, present, split_kinds
 from bnens._core.counts.information import (
     conditional_information,
@@ -16,12 +15,11 @@ from bnens._core.counts.information import (
     switch_information,
 )
 from bnens._core.counts.layout import table_cells
-from bnens._core.data.docstrings import shared
+from bnens._core.data.dataset import Dataset
+from bnens._core.data.identifiers import prepare
 from bnens._core.data.learning import SchemaOptions
-from bnens._core.data.preparing import prepare
 from bnens._core.data.rows import MemoryRows
-from bnens._core.data.schema import Schema, learn_schema, make_encoder, resolve_feature
-from bnens._core.data.targets import LabeledTable
+from bnens._core.data.schema import Schema, learn_schema, make_encoder, resolve_feature, shared
 from bnens._core.families.posteriors import check_arcs, feature_posterior
 from bnens._core.families.priors import as_prior
 from bnens._core.learners.fitting import Fitting, all_subsets
@@ -91,7 +89,7 @@ class Statistics:
         missing: str = "marginalize",
         weight_kind: str = "auto",
     ) -> None:
-        labeled = LabeledTable.of(X, y, sample_weight)
+        labeled = Dataset.of(X, y, sample_weight)
         options = SchemaOptions.of(categorical_features, numeric, missing, weight_kind)
         labeled = prepare(labeled, options.named_columns(labeled.table), weight_kind)
         schema, weighting = learn_schema(labeled, options), labeled.weighting(weight_kind)

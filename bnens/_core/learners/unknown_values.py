@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from bnens._core.data.cells import unknown_rows
 from bnens._core.data.encoding import Batch
 from bnens._core.data.sampling import sample_keeping_rare_classes
-from bnens._core.data.schema import Schema
-from bnens._core.networks.hiding import WithoutEach
-from bnens._core.nodes.potentials import AddingMember, PotentialSum
+from bnens._core.data.schema import unknown_rows
+from bnens._core.networks.scores import WithoutEach
+from bnens._core.nodes.leaves import Potentials
+from bnens._core.nodes.node import Node
+from bnens._core.nodes.scoring import Scoring
 
 # The rows that are examined: about so many, while rows times classes times features stay under the last figure.
 _LEAST_ROWS, _USUAL_ROWS, _MOST_SCORES = 20, 1000, 2_000_000
@@ -23,7 +24,7 @@ _NEWTON_STEPS = 8
 
 
 class Examined(NamedTuple):
-    """A member's log potentials on some of its training rows, with each feature unknown in turn.
+    """A node's log potentials on some of its training rows, with each feature unknown in turn.
 
     Attributes
     ----------
@@ -31,33 +32,35 @@ class Examined(NamedTuple):
     with_nothing : (n_classes,), the log potentials of a row in which every feature is unknown
     """
 
-    scores: WithoutEach
+    answers: WithoutEach
     weights: np.ndarray
     totals: np.ndarray
     with_nothing: np.ndarray
 
     @classmethod
-    def of(cls, member: AddingMember, schema: Schema, sample: Batch) -> "Examined":
-        n_classes = len(schema.classes)
-        n_rows = np.clip(_MOST_SCORES // (n_classes * max(len(member.used_features), 1)), _LEAST_ROWS, _USUAL_ROWS)
+    def of(cls, node: Node, sample: Batch) -> "Examined":
+        n_classes = len(node.schema.classes)
+        n_rows = np.clip(_MOST_SCORES // (n_classes * max(len(node.used_features), 1)), _LEAST_ROWS, _USUAL_ROWS)
         rows = sample.take(sample_keeping_rare_classes(sample.labels, int(n_rows), seed=0))
         totals, taken = (np.bincount(own.labels, own.weights, n_classes) + 0.5 for own in (sample, rows))
-        scores, with_nothing = member.scores_without_each(schema, rows.encoded), member.logs(unknown_rows(schema, 1))[0]
-        return cls(scores, rows.weights * (totals / taken)[rows.labels], totals, with_nothing)
+        with_nothing = node.scores(Scoring(unknown_rows(node.schema, 1))).logs[0]
+        return cls(node.without_each(rows.encoded), rows.weights * (totals / taken)[rows.labels], totals, with_nothing)
 
     def moves(self) -> dict[str, float]:
         """How far the class probabilities move, over all the rows, when each feature is unknown."""
-        features, known, hidden = self.scores.map(lambda logs: softmax(logs, axis=-1))
-        return dict(zip(features, np.abs(hidden - known).sum(axis=2) @ self.weights, strict=True))
+        features, probabilities = self.answers.features, self.answers.scores.probabilities
+        return dict(
+            zip(features, np.abs(probabilities[:-1] - probabilities[-1]).sum(axis=2) @ self.weights, strict=True)
+        )
 
 
-def with_unknown_values(whole: PotentialSum, examined: Examined) -> PotentialSum:
-    """The examined member's `whole` tables, such that a row with nothing given gets the base rate.
+def with_unknown_values(whole: Potentials, examined: Examined) -> Potentials:
+    """The examined node's `whole` tables, such that a row with nothing given gets the base rate.
 
     Each feature with a table of its own gets the potentials that keep the mean probabilities when it alone is unknown.
     What these together still lack of the base rate is shared among them by the variance of their effects.
     """
-    features, known, hidden = examined.scores
+    features, (known, hidden) = examined.answers.features, examined.answers.logs()
     weights, wanted = examined.weights, examined.weights @ softmax(known, axis=1)
     own_table = {table.features[0]: index for index, table in enumerate(whole.tables) if len(table.features) == 1}
     lines = [line for line, name in enumerate(features) if name in own_table]

@@ -12,7 +12,7 @@ from bnens._core.families.dirichlet import ClassPosterior, class_posterior
 from bnens._core.families.gaussian import RegressionPosterior
 from bnens._core.families.posteriors import Parameters, Posterior, check_arcs, feature_posterior
 from bnens._core.families.priors import Prior
-from bnens._core.networks.network import FittedNetwork, SavedTables
+from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.structure import Structure
 from bnens.exceptions import ParameterError, StructureError
 
@@ -26,13 +26,6 @@ class CountedNetwork(FittedNetwork):
     prior: Prior
     estimate: str = "mean"
     anchor: str | None = None
-
-    @classmethod
-    def from_saved(cls, structure: Structure, saved: SavedTables) -> "FittedNetwork":
-        return cls(structure, saved.counts, saved.prior, saved.estimate).checked()
-
-    def saved_tables(self, shared: Counts) -> SavedTables:
-        return SavedTables(origin_of(shared), shared, self.prior, self.estimate)
 
     def checked(self) -> Self:
         """Itself, if the counts hold every table of the structure, and the estimate exists."""

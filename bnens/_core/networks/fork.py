@@ -1,18 +1,19 @@
-"""One of AODE's networks, whose shared draws count all its children's tables in one product of matrices."""
+"""The networks of AODE and A2DE, in which one feature or a pair is a parent of all the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
 import numpy as np
 from scipy import sparse
 
-from bnens._core.data.cells import feature_cells
+from bnens._core.counts.counts import prior_factors
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import slot_of
+from bnens._core.data.schema import family_cells, feature_cells, slot_of
 from bnens._core.data.threads import split_rows
-from bnens._core.families.dirichlet import DirichletPosterior, SharedPrior
+from bnens._core.families.dirichlet import ClassPosterior, DirichletPosterior, SharedPrior, table_posterior
 from bnens._core.families.draws import SMALL_SHAPE, SharedDraw, safe_log
+from bnens._core.families.posteriors import Posterior
 from bnens._core.networks.counted import CountedNetwork
 
 # Up to this many states for a child on average, a dense matrix of the rows' states multiplies faster than a sparse one.
@@ -129,3 +130,46 @@ class ForkNetwork(CountedNetwork):
     @cached_property
     def _starts(self) -> np.ndarray:
         return np.cumsum([0, *(self.schema[name].n_states for name in self._children)])
+
+
+@dataclass(frozen=True, eq=False)
+class _MarginPosterior(DirichletPosterior):
+    """Of the first parent's table: the smoothed table of both, summed over the `second`."""
+
+    second: str
+
+    def _merged_cells(self) -> int:
+        return self.schema[self.second].n_states
+
+    def _drawn_counts(self, shared: SharedDraw) -> np.ndarray:
+        rows, codes = family_cells(self.schema, shared.train.encoded, (*self.family, self.second))
+        cells = np.ravel_multi_index((shared.train.labels[rows], codes[0]), self.counts.shape)
+        return shared.totals(rows, cells, self.size).T.reshape(shared.size, *self.counts.shape)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PairNetwork(CountedNetwork):
+    """The class and two `hubs` share one smoothed table, and are the parents of every other feature."""
+
+    hubs: tuple[str, str]
+
+    @cached_property
+    def _joint(self) -> DirichletPosterior:
+        return table_posterior(self.counts, self.prior, self.structure, self.hubs[1])
+
+    def class_posterior(self) -> ClassPosterior:
+        joint, factors = self._joint, prior_factors(self.counts)
+        counts = joint.counts.sum(axis=(1, 2)) * factors
+        if self.prior.classes is not None:
+            return replace(super().class_posterior(), counts=counts, anchors=self.hubs)
+        return ClassPosterior(
+            self.schema, (), counts, joint.alpha.sum(axis=(1, 2)), self.hubs, factors, joint.counts[0].size
+        )
+
+    def posterior(self, feature: str) -> Posterior:
+        first, second = self.hubs
+        if feature != first:
+            return super().posterior(feature)
+        return _MarginPosterior(
+            self.schema, (first,), self._joint.counts.sum(axis=2), self._joint.alpha.sum(axis=2), second
+        )

@@ -7,14 +7,12 @@ import numpy as np
 from scipy.special import softmax
 
 from bnens._basics.entropy import table_interaction
-from bnens._core.counts.counts import Counts, Key, key_of
+from bnens._core.counts.counts import Counts
 from bnens._core.counts.information import conditional_information
-from bnens._core.data.cells import feature_cells, unknown_rows
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, feature_cells, unknown_rows
 from bnens._core.families.posteriors import Parameters
 from bnens._core.families.priors import Prior
-from bnens._core.networks.counted import CountedNetwork
-from bnens._core.networks.network import FittedNetwork, SavedTables
+from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.structure import Structure
 from bnens.exceptions import ParameterError
 
@@ -44,20 +42,6 @@ class GivenNetwork(FittedNetwork):
         for name, states in zip(features, combinations.T, strict=True):
             feature_cells(self.schema, rows, name)[:] = states
         return np.exp(self.log_joint(rows)).T.reshape(-1, *shape)
-
-    def saved_tables(self, shared: Counts) -> SavedTables:
-        """Each table takes the place of its family's counts, from which maximum likelihood gives it back."""
-        tables: dict[Key, np.ndarray] = {(): self.parameters.classes}
-        for name, table in self.parameters.tables.items():
-            family = self.structure.family(name)
-            key = key_of(self.schema, family)
-            in_key_order = table.transpose(0, *(1 + family.index(other) for other in key))
-            tables[key] = np.pad(in_key_order, [(0, 0)] + [(0, 1)] * len(key))
-        return SavedTables("given", Counts(self.schema, tables), self.prior, self.estimate)
-
-    @classmethod
-    def from_saved(cls, structure: Structure, saved: SavedTables) -> FittedNetwork:
-        return cls(saved.counts.schema, structure, CountedNetwork.from_saved(structure, saved).parameters)
 
 
 def fully_connected(features: Sequence[str]) -> Structure:

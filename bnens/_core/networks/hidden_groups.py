@@ -16,9 +16,8 @@ import numpy as np
 from bnens._basics.arguments import listing
 from bnens._basics.limits import MAX_HIDDEN_STATES
 from bnens._core.counts.counts import split_kinds
-from bnens._core.data.cells import feature_cells
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, feature_cells
 from bnens._core.families.draws import safe_log
 from bnens._core.families.posteriors import Parameters
 from bnens._core.networks.structure import Structure

@@ -6,7 +6,7 @@ kind is a subclass of `FittedNetwork`, which is what members and tools work with
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from bnens._core.data.schema import Schema
 from bnens._core.families.draws import SharedDraw, safe_log
 from bnens._core.families.posteriors import Draws, Parameters, Posterior
 from bnens._core.families.priors import Prior
-from bnens._core.networks.hiding import WithoutEach, with_fallback
 from bnens._core.networks.log_tables import LogTables, family_logs
-from bnens._core.networks.scoring import Scorer, log_normalize, normalize
+from bnens._core.networks.scores import normalize
+from bnens._core.networks.scoring import Scorer
 from bnens._core.networks.structure import Structure
 from bnens.exceptions import DataError, ParameterError
 
@@ -26,22 +26,13 @@ from bnens.exceptions import DataError, ParameterError
 class JointScorer(Protocol):
     def log_joint(self, encoded: Encoded, *, sum_out: bool = ...) -> np.ndarray: ...
 
-    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach: ...
-
-
-class SavedTables(NamedTuple):
-    """What a saved model stores of a network beside its structure. `origin` tells the loader its class."""
-
-    origin: str
-    counts: Counts
-    prior: Prior
-    estimate: str
+    def log_joint_without_each(self, encoded: Encoded) -> np.ndarray: ...
 
 
 class FittedNetwork(ABC):
     """P(class, features) = P(class) * the product over features of P(feature | class, its parents).
 
-    A subclass gives the attributes below, `parameters`, the strength of its arcs and its saved form. If it has a
+    A subclass gives the attributes below, `parameters` and the strength of its arcs. If it has a
     posterior it also gives `posteriors`, from which leaving rows out and drawing follow.
 
     Attributes
@@ -79,10 +70,6 @@ class FittedNetwork(ABC):
     def arc_information(self, parent: str, child: str) -> float:
         """I(child; parent | class), in nats."""
 
-    @abstractmethod
-    def saved_tables(self, shared: Counts) -> SavedTables:
-        """From which `from_saved` builds it again. `shared` is the counts of the ensemble that it is in."""
-
     # Scoring
 
     @cached_property
@@ -96,20 +83,26 @@ class FittedNetwork(ABC):
     def proba(self, encoded: Encoded) -> np.ndarray:
         return normalize(self.log_joint(encoded), self.class_probabilities)
 
-    def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return log_normalize(self.log_joint(encoded), self.class_probabilities)
-
-    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach:
-        """`log_joint` with each of its features hidden in turn."""
+    def log_joint_without_each(self, encoded: Encoded) -> np.ndarray:
+        """(n_features + 1, n_rows, n_classes): with each of the structure's features hidden, and last with none."""
         return self.scorer.log_joint_without_each(encoded)
 
-    def proba_without_each(self, encoded: Encoded) -> WithoutEach:
-        """`proba` with each of its features hidden in turn."""
-        return self.log_joint_without_each(encoded).map(lambda scores: normalize(scores, self.class_probabilities))
+    def posterior_table(self, features: tuple[str, ...]) -> np.ndarray:
+        """P(class | features) for every row there can be: (n_classes, n_states + 1, ...).
 
-    def scores_without_each(self, encoded: Encoded) -> WithoutEach:
-        """`log_proba` with each of its features hidden in turn, but for a term that all classes share."""
-        return self.log_joint_without_each(encoded).map(lambda scores: with_fallback(scores, self.class_probabilities))
+        `features` are all of its own, which must be few and discrete. The last slot of each has it summed out.
+        """
+        parameters = self.parameters
+        operands: list[object] = [parameters.classes, [0]]
+        for name, table in parameters.tables.items():
+            axes = [1 + features.index(other) for other in self.structure.family(name)]
+            operands += [table, [0, *axes]]
+        joint = np.einsum(*operands, range(1 + len(features)))  # type: ignore[call-overload]
+        for axis in range(1, joint.ndim):
+            joint = np.concatenate([joint, joint.sum(axis=axis, keepdims=True)], axis=axis)
+        impossible = joint.sum(axis=0) == 0
+        joint[:, impossible] = parameters.classes[:, None]
+        return joint / joint.sum(axis=0)
 
     def log_tables(self) -> LogTables | None:
         """Its log joint as a sum of lookups, if it is one. The features must be discrete."""

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_choice, suggestion
-from bnens._basics.types import TableLike
+from bnens._basics.arguments import TableLike, check_choice, suggestion
+from bnens._basics.hooks import notebook_picture
 from bnens._core.counts.counts import Counts
-from bnens._core.data.cells import check_encoded
-from bnens._core.data.encoding import Encoded
-from bnens._core.data.prediction import apply_blocks
-from bnens._core.data.schema import Schema, make_encoder
+from bnens._core.data.encoding import Encoded, apply_blocks
+from bnens._core.data.schema import Schema, check_encoded, make_encoder
 from bnens._core.families.posteriors import ESTIMATES
 from bnens._core.families.priors import Prior, as_prior
 from bnens._core.networks.counted import CountedNetwork
@@ -145,9 +143,7 @@ class Network:
 
     def _repr_svg_(self) -> str | None:
         """The picture that a notebook shows, or None for the text alone."""
-        from bnens.plots._notebook import network_svg
-
-        return network_svg(self)
+        return notebook_picture(self)
 
 
 def public_network(fitted: FittedNetwork) -> Network:

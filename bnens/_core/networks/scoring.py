@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 
-from bnens._basics.kernel import kernel
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, slot_of
 from bnens._core.families.draws import safe_log
@@ -12,8 +11,12 @@ from bnens._core.families.posteriors import Parameters
 from bnens._core.networks.blanket_sums import BlanketSums
 from bnens._core.networks.factors import Factors
 from bnens._core.networks.gaussian_density import GaussianDensity
-from bnens._core.networks.hiding import WithoutEach, hide_in_turn, score_again, warn_of_impossible_rows, with_fallback
 from bnens._core.networks.marginalization import Marginalizer
+from bnens._core.networks.scores import (
+    answer_again,
+    hide_in_turn,
+    normalize,  # MOVED  # noqa: F401
+)
 from bnens._core.networks.structure import Structure
 from bnens._core.networks.tree_sums import TreeSums
 
@@ -40,17 +43,18 @@ class Scorer:
             self._gaussian.add(encoded, scores)
         return scores
 
-    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach:
+    def log_joint_without_each(self, encoded: Encoded) -> np.ndarray:
+        """(n_features + 1, n_rows, width): with each of the structure's features hidden, and last with none."""
         if self._gaussian is not None and self._gaussian.has_parents:
             return hide_in_turn(self.log_joint, self._schema, encoded, self._features)
         known = self.log_joint(encoded)
-        hidden = np.empty((len(self._features), *known.shape))
+        logs = np.empty((len(self._features) + 1, *known.shape))
+        logs[-1] = known
         with np.errstate(invalid="ignore"):  # a factor of zero cannot be taken out again, and leaves a NaN
-            for line, name in enumerate(self._features):
-                np.add(known, self._change(encoded, name), out=hidden[line])
-        answers = WithoutEach(self._features, known, hidden)
-        score_again(answers, np.isnan(hidden), self.log_joint, self._schema, encoded)
-        return answers
+            for position, name in enumerate(self._features):
+                np.add(known, self._change(encoded, name), out=logs[position])
+        answer_again(self.log_joint, self._schema, encoded, self._features, logs, np.isnan(logs))
+        return logs
 
     def _change(self, encoded: Encoded, name: str) -> np.ndarray:
         if self._gaussian is None or self._schema[name].is_discrete:
@@ -77,35 +81,3 @@ class Scorer:
     @cached_property
     def _marginalizer(self) -> Marginalizer:
         return Marginalizer(self._schema, self._families, self._factors)
-
-
-def normalize(scores: np.ndarray, fallback: np.ndarray) -> np.ndarray:
-    """Turn log scores (..., n_classes) into probabilities, in place. An impossible row gets `fallback`."""
-    scores = np.ascontiguousarray(scores)
-    if _softmax(scores.reshape(-1, len(fallback)), np.ascontiguousarray(fallback)):
-        warn_of_impossible_rows()
-    return scores
-
-
-def log_normalize(scores: np.ndarray, fallback: np.ndarray) -> np.ndarray:
-    """As `normalize`, but in logs, which stay exact where probabilities underflow."""
-    scores = with_fallback(scores, fallback)
-    scores = scores - scores.max(axis=1, keepdims=True)
-    return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
-
-
-@kernel
-def _softmax(scores: np.ndarray, fallback: np.ndarray) -> int:
-    """Each row of `scores` is contiguous. Returns the number of impossible rows."""
-    width, n_impossible = scores.shape[1], 0
-    for row in range(len(scores)):
-        largest, total = -np.inf, 0.0
-        for k in range(width):
-            largest = max(largest, scores[row, k])
-        n_impossible += largest == -np.inf
-        for k in range(width):
-            scores[row, k] = np.exp(scores[row, k] - largest) if largest > -np.inf else fallback[k]
-            total += scores[row, k]
-        for k in range(width):
-            scores[row, k] /= total
-    return n_impossible

@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import Any
 
+from bnens._basics.hooks import notebook_picture
 from bnens._core.networks.graph_forms import graph_parents, is_graph, model_string, string_parents, without_class
 from bnens.exceptions import StructureError
 
@@ -266,6 +267,4 @@ class Structure:
 
     def _repr_svg_(self) -> str | None:
         """The picture that a notebook shows, or None for the text alone."""
-        from bnens.plots._notebook import structure_svg
-
-        return structure_svg(self)
+        return notebook_picture(self)

@@ -1,18 +1,91 @@
-"""The argument `combiner`: one of our rules by name, or the user's function."""
+"""The pool that combines its children by a rule, and the argument `combiner` that names the rule."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnens._basics.arguments import check_choice
+from bnens._core.counts.counts import Counts
+from bnens._core.networks.scores import Scores
+from bnens._core.nodes.node import Node, Pool, require
+from bnens._core.nodes.pools import Mean
 from bnens.combiners import COMBINERS, TRAINED, Combiner, fit_combiner
 from bnens.exceptions import ParameterError
 
+# One of `COMBINERS`, or the user's function.
 Rule = str | Callable[[np.ndarray], np.ndarray]
 # The rules that take the user's own weight for each member.
 WEIGHABLE = ("mean", "product", "vote")
+
+
+class HeldOutOutputs(NamedTuple):
+    """What a trained rule learns from: members' `outputs` (n_rows, n_members, n_classes) on rows new to them."""
+
+    outputs: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Combination(Pool):
+    """The children's class probabilities under one of the rules of `bnens.combiners`."""
+
+    combiner: Combiner
+
+    def combine(self, scores: Iterable[Scores]) -> Scores:
+        outputs = np.stack([own.probabilities for own in scores], axis=-2)
+        *leading, n_members, n_classes = outputs.shape
+        combined = self.combiner(outputs.reshape(-1, n_members, n_classes))
+        return Scores.of_probabilities(combined.reshape(*leading, n_classes))
+
+    @property
+    def child_weights(self) -> np.ndarray:
+        """Children count alike, unless the user gave them weights."""
+        if self.combiner.name not in WEIGHABLE or "weights" not in self.combiner.state:
+            return super().child_weights
+        return self.combiner.state["weights"] / self.combiner.state["weights"].sum()
+
+    def recounted(self, counts: Counts) -> Node:
+        children, state = super().recounted(counts).children, dict(self.combiner.state)
+        if "priors" in state:  # of the product rule
+            state["priors"] = np.array([child.assumed_priors() for child in children])
+        return Combination(children, replace(self.combiner, state=state))
+
+    def check_fields(self) -> None:
+        super().check_fields()
+        name, state = self.combiner.name, self.combiner.state
+        require(name in COMBINERS, "its combining rule is not known")
+        n_members, n_classes = len(self.children), len(self.schema.classes)
+        shapes = {key: part.shape for key, part in state.items()}
+        if name in TRAINED:
+            # What the rule learns from one row has the right shapes, but for the number of answers that occurred.
+            one_row = fit_combiner(name, np.full((1, n_members, n_classes), 1 / n_classes), np.zeros(1, dtype=int))
+            expected = {key: part.shape for key, part in one_row.state.items()}
+            for key in expected.keys() & {"answers", "counts"}:
+                expected[key] = (len(state.get("counts", ())), *expected[key][1:])
+        else:
+            allowed = {"weights": (n_members,)} | ({"priors": (n_members, n_classes)} if name == "product" else {})
+            expected = {key: shape for key, shape in allowed.items() if key in state}
+        is_sound = shapes == expected and all((part >= 0).all() for part in state.values())
+        require(is_sound, "its combining rule is malformed")
+
+
+def pool_of(members: Sequence[Node], combiner: Combiner) -> Pool:
+    """The plain mean has a pool of its own, which is faster and needs less memory."""
+    if combiner.name == "mean" and not combiner.state:
+        return Mean(tuple(members))
+    return Combination(tuple(members), combiner)
+
+
+def check_rule(rule: Any) -> Rule:
+    return rule if callable(rule) else check_choice("combiner", rule, COMBINERS)
+
+
+def is_trained(rule: Any) -> bool:
+    """Whether the rule learns from the members' held-out outputs."""
+    return isinstance(rule, str) and rule in TRAINED
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,21 +110,3 @@ class FunctionCombiner(Combiner):
                 "probabilities, or numbers in proportion to them."
             )
         return support / totals
-
-
-def check_rule(rule: Any) -> Rule:
-    return rule if callable(rule) else check_choice("combiner", rule, COMBINERS)
-
-
-def is_trained(rule: Any) -> bool:
-    """Whether the rule learns from the members' held-out outputs."""
-    return isinstance(rule, str) and rule in TRAINED
-
-
-def make_combiner(
-    rule: Rule, outputs: np.ndarray | None = None, labels: np.ndarray | None = None, weights: np.ndarray | None = None
-) -> Combiner:
-    """Only a trained rule needs the other arguments, which are those of `fit_combiner`."""
-    if callable(rule):
-        return FunctionCombiner(function=rule)
-    return fit_combiner(rule, outputs, labels, weights)

@@ -6,7 +6,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from bnens._basics.progress import track
+from bnens._basics.hooks import track
 from bnens._core.data.threads import map_threads
 from bnens._core.learners.boosting.chain import Chain, Problem
 from bnens._core.learners.boosting.split_tables import Table

@@ -10,13 +10,12 @@ from scipy.stats import rankdata
 
 from bnens._basics.arguments import listing
 from bnens._core.counts.counts import prior_factors
-from bnens._core.data.cells import feature_cells
 from bnens._core.data.columns import Column
-from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.encoding import Batch
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.schema import Schema, position_of, resolve_feature
-from bnens._core.decisions.arguments import class_position
+from bnens._core.data.schema import Schema, feature_cells, position_of, resolve_feature
+from bnens._core.data.weights import independent_weights
+from bnens._core.decisions import class_position
 from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import FittingWarning, ParameterError
 
@@ -72,12 +71,13 @@ def warn_of_erased_features(fitted: FittedModel, directions: np.ndarray, sample:
         return
     schema, sample = fitted.schema, sample.take(uniform_sample(len(sample), _CHECKED_ROWS, seed=0))
     weights = independent_weights(sample.labels, sample.weights, sample.groups)
-    answers = fitted.scores_without_each(sample.encoded)
+    answers = fitted.without_each(sample.encoded)
+    known, hidden = answers.logs()
     # Class weights moved the model's prior away from that of these rows.
-    log_odds = np.diff(answers.known - np.log(prior_factors(fitted.counts)))[:, 0]
+    log_odds = np.diff(known - np.log(prior_factors(fitted.counts)))[:, 0]
     probabilities = expit(log_odds)
     residuals, curvatures = weights * (sample.labels - probabilities), weights * probabilities * (1 - probabilities)
-    changes = dict(zip(answers.features, np.diff(answers.hidden - answers.known)[..., 0], strict=True))
+    changes = dict(zip(answers.features, np.diff(hidden - known)[..., 0], strict=True))
     for position in np.flatnonzero(directions):
         column, direction = schema.columns[position], directions[position]
         codes = feature_cells(schema, sample.encoded, column.name)

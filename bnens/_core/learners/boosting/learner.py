@@ -7,26 +7,25 @@ import numpy as np
 
 from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import prior_factors, with_weighting
-from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema, position_of
-from bnens._core.data.weights import selection_weights
+from bnens._core.data.weights import independent_weights, selection_weights
 from bnens._core.learners.boosting.chain import Problem
 from bnens._core.learners.boosting.chains import Boosted, run_chains
 from bnens._core.learners.boosting.directions import warn_of_erased_features
 from bnens._core.learners.boosting.effort import SEARCH, Effort
 from bnens._core.learners.boosting.loss import log_loss, score_width, to_logs, to_scores
-from bnens._core.learners.boosting.member import BoostedMember, feature_margins
+from bnens._core.learners.boosting.member import BoostedParts, feature_margins
 from bnens._core.learners.boosting.readings import Readings, has_levels
 from bnens._core.learners.boosting.refining import refine
 from bnens._core.learners.boosting.split_tables import SplitTables
 from bnens._core.learners.boosting.start import Start, forest_start, log_prior
 from bnens._core.learners.forest.units import has_frequencies, unit_order
 from bnens._core.learners.unknown_values import Examined, with_unknown_values
+from bnens._core.nodes.leaves import Potentials, PotentialTable
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.potentials import PotentialSum, PotentialTable
 from bnens.exceptions import DataError, FittingWarning
 
 # The tables are chosen on at most so many rows times classes, which bounds the memory, and are refined on the rest.
@@ -66,16 +65,16 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     chooser = replace(sample, weights=independent_weights(sample.labels, weights, sample.groups))
     no_tables = SplitTables(schema, (), feature_margins(counts))
     start, boosted, batch = _boost(no_tables, chooser, has_frequencies(rows.weighting), request)
-    member = _assemble(no_tables, start, boosted)
-    member = refine(member, rows, sample, 1 - sample.weights.sum() / counts.table().sum(), request.directions)
+    parts = _assemble(no_tables, start, boosted)
+    parts = refine(parts, rows, sample, 1 - sample.weights.sum() / counts.table().sum(), request.directions)
 
-    examined = Examined.of(member, schema, batch)
-    whole_tables = with_unknown_values(member.whole_tables, examined)
+    examined = Examined.of(parts.tree(), batch)
+    whole_tables = with_unknown_values(parts.whole_tables, examined)
 
     # Class weights add no evidence. They only move the class prior.
     factors = prior_factors(counts)
-    member = replace(member, whole_tables=replace(whole_tables, intercept=whole_tables.intercept + np.log(factors)))
-    fitted = FittedModel(counts, (member,))
+    parts = replace(parts, whole_tables=replace(whole_tables, intercept=whole_tables.intercept + np.log(factors)))
+    fitted = FittedModel(parts.tree(), counts)
     warn_of_erased_features(fitted, request.directions, sample)
     held_out = _held_out_figures(boosted, batch, factors)
     moves = examined.moves()
@@ -142,18 +141,18 @@ def _hold_out(
     return sample, [folds == fold for fold in range(min(effort.n_chains, folds.max() + 1))]
 
 
-def _assemble(no_tables: SplitTables, start: Start, boosted: Boosted) -> BoostedMember:
+def _assemble(no_tables: SplitTables, start: Start, boosted: Boosted) -> BoostedParts:
     schema, margins = no_tables.schema, no_tables.margins
-    no_columns = PotentialSum(schema, start.intercept, ())
-    member = BoostedMember(start.forest, start.pool_weights, no_columns, replace(no_tables, tables=boosted.tables))
+    no_columns = Potentials(schema, start.intercept, ())
+    parts = BoostedParts(start.forest, start.pool_weights, no_columns, replace(no_tables, tables=boosted.tables))
     # Every column that is used gets a table of its own, if only to hold the potentials of its unknown value.
-    used = {position_of(schema, name) for name in member.used_features}
+    used = {position_of(schema, name) for name in parts.tree().used_features}
     tables = []
     for position in sorted({*used, *start.tables, *boosted.level_steps}):
         steps = np.zeros((len(margins[position]), start.scores.shape[1]))
         steps += start.tables.get(position, 0.0) + boosted.level_steps.get(position, 0.0)
         tables.append(PotentialTable((schema.features[position],), to_logs(steps).T, margins[position]))
-    return replace(member, whole_tables=replace(no_columns, tables=tuple(tables)))
+    return replace(parts, whole_tables=replace(no_columns, tables=tuple(tables)))
 
 
 def _held_out_figures(boosted: Boosted, batch: Batch, class_factors: np.ndarray) -> tuple[float, float]:

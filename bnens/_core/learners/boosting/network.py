@@ -11,8 +11,8 @@ from bnens._basics.arguments import listing
 from bnens._basics.limits import MAX_DENSE_CELLS
 from bnens._core.counts.counts import Counts
 from bnens._core.counts.layout import table_cells
-from bnens._core.data.cells import coarse_codes, with_cuts
 from bnens._core.data.columns import Column
+from bnens._core.data.schema import coarse_codes, with_cuts
 from bnens._core.families.draws import safe_log
 from bnens._core.families.posteriors import Parameters
 from bnens._core.families.priors import Prior

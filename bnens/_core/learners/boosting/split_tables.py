@@ -15,15 +15,12 @@ import numpy as np
 from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
 from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.loss import score_width
-from bnens._core.nodes.state import ArrayStore, State, require
 
 MOST_SPLITS = 8
 _CELL_MASK = 2**MOST_SPLITS - 1
 # The side of a state that a table sums out, as it does a hidden value.
 UNKNOWN = 2
 _SIDE_BITS = np.array([0, 1, _CELL_MASK + 1], np.uint16)
-# A split's sides are saved as at least so many bits.
-_LEAST_SAVED_BITS = 256
 
 
 class Table(NamedTuple):
@@ -107,47 +104,6 @@ class SplitTables:
         if self.tables:
             _add_values(codes, self._packed, np.empty(len(values), np.uint16), values, totals)
         return totals
-
-    def to_state(self, arrays: ArrayStore) -> State:
-        all_sides = [sides for table in self.tables for sides in table.sides]
-
-        def flags(side: int) -> str:
-            padded = (np.pad(sides == side, (0, max(0, _LEAST_SAVED_BITS - len(sides)))) for sides in all_sides)
-            return arrays.put(map(np.packbits, padded), "|u1")
-
-        return {
-            "features": [table.features.tolist() for table in self.tables],
-            "sides": flags(1),
-            "unknown": flags(UNKNOWN),
-            "steps": arrays.put(table.steps for table in self.tables),
-        }
-
-    @classmethod
-    def from_state(
-        cls, state: State, schema: Schema, margins: Sequence[np.ndarray], arrays: ArrayStore
-    ) -> "SplitTables":
-        n_states = {position: column.n_states for position, column in enumerate(schema.columns) if column.n_states}
-        require(all(column.is_discrete for column in schema.columns), "a boosted model has a Gaussian feature")
-        for features in state["features"]:
-            are_allowed = all(type(feature) is int and feature in n_states for feature in features)
-            require(are_allowed and 0 < len(features) <= MOST_SPLITS, "a boosted table is malformed")
-        sizes = [n_states[feature] for features in state["features"] for feature in features]
-
-        def flags(key: str) -> list[np.ndarray]:
-            saved = arrays.get(state[key], [(math.ceil(max(size, _LEAST_SAVED_BITS) / 8),) for size in sizes], "|u1")
-            return [np.unpackbits(bits, count=size) for bits, size in zip(saved, sizes, strict=True)]
-
-        all_sides = flags("sides")
-        for sides, is_unknown in zip(all_sides, flags("unknown") if "unknown" in state else (), strict=False):
-            sides[is_unknown == 1] = UNKNOWN
-        require(all((sides != UNKNOWN).any() for sides in all_sides), "a boosted table knows no state")
-        width, of_splits = score_width(len(schema.classes)), iter(all_sides)
-        all_steps = arrays.get(state["steps"], [(2 ** len(features), width) for features in state["features"]])
-        tables = [
-            Table(np.array(features), [next(of_splits) for _ in features], steps)
-            for features, steps in zip(state["features"], all_steps, strict=True)
-        ]
-        return cls(schema, tables, margins)
 
     @cached_property
     def _packed(self) -> _Packed:

@@ -13,8 +13,8 @@ from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.linear import fit_linear
 from bnens._core.learners.boosting.loss import derivatives, log_loss, to_logs, to_scores
 from bnens._core.learners.forest.learner import count_forest
-from bnens._core.learners.forest.member import ForestMember
 from bnens._core.learners.forest.out_of_bag import N_FOLDS, plan_and_score
+from bnens._core.nodes.node import Node
 
 _MAX_PARENTS = 6
 # The weights of the forest's two pools and of the line have a Gaussian prior with these means and this precision,
@@ -37,7 +37,7 @@ class Start(NamedTuple):
     scores : (n_rows, width), of the training rows, each from the parts that were blind to it
     """
 
-    forest: Sequence[ForestMember]
+    forest: tuple[Node, ...]
     pool_weights: np.ndarray
     intercept: np.ndarray
     tables: dict[int, np.ndarray]

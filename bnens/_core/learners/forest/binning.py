@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from bnens._basics.kernel import inner_kernel, kernel
-from bnens._core.data.cells import with_cuts
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import with_cuts
 
 _MOST_CUTS = 16
 # Beside the cuts that the class supports, a few fall at random quantiles. They smooth the forest, and let

@@ -10,10 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnens._core.data.cells import family_cells, feature_cells
-from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.grouping import RowGroups, group_rows
-from bnens._core.data.schema import Schema
+from bnens._core.data.encoding import Batch, Encoded, RowGroups, group_rows
+from bnens._core.data.schema import Schema, family_cells, feature_cells
 from bnens._core.families.dirichlet import ClassPosterior, table_posterior
 from bnens._core.families.draws import SharedDraw, log_gamma, safe_log
 from bnens._core.networks.counted import CountedNetwork

@@ -6,28 +6,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnens._basics.progress import track
+from bnens._basics.hooks import track
 from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import Counts, stored_tables, with_weighting
 from bnens._core.counts.layout import table_cells
 from bnens._core.counts.sparse import SparseTable
-from bnens._core.data.cells import Coarsener, coarse_codes
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Coarsener, Schema, coarse_codes
 from bnens._core.data.threads import map_threads
 from bnens._core.data.weights import Weighting
 from bnens._core.families.priors import DEFAULT_STRENGTH, USUAL_PER_STATE, BackOff, Prior
 from bnens._core.learners.forest.binning import random_cuts
 from bnens._core.learners.forest.growth import NO_FACTOR, Sample, grow, held_out_prior
-from bnens._core.learners.forest.member import ForestMember, SparseNetwork
+from bnens._core.learners.forest.member import SparseLeaf, SparseNetwork
 from bnens._core.learners.forest.screening import screen
 from bnens._core.learners.forest.smoothing import FEW_LEVELS, choose_strength
 from bnens._core.learners.forest.units import Units, has_frequencies, unit_order
 from bnens._core.networks.counted import families
 from bnens._core.networks.structure import Structure
 from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.pools import Mean
+from bnens._core.nodes.wrappers import Recoded
 
 # The sample has this many rows, or so many for each class if that is more and its cells allow it.
 _SAMPLE_ROWS = 30_000
@@ -72,18 +73,18 @@ def learn_forest(
     importances = np.sum([plan.credit for plan in plans], axis=0)
     if importances.sum() != 0:
         importances /= importances.sum()
-    return FittedModel(overall, members), importances
+    return FittedModel(Mean(members), overall), importances
 
 
 def count_forest(
     schema: Schema, rows: Rows, plans: Sequence[Plan], strengths: np.ndarray, weighting: Weighting | None
-) -> tuple[tuple[ForestMember, ...], Counts]:
+) -> tuple[tuple[Recoded, ...], Counts]:
     """The members of these plans, whose class priors follow `weighting`, and the counts of each single feature."""
     counted = rows.total(_ForestTally(schema, plans)).parts
     overall, *of_members = (with_weighting(counts, weighting) for counts in counted)
     prior = Prior(_back_off(schema, strengths, plans))
     members = tuple(
-        ForestMember(SparseNetwork(plan.structure, counts, prior), schema)
+        Recoded(SparseLeaf(SparseNetwork(plan.structure, counts, prior)), schema)
         for plan, counts in zip(plans, of_members, strict=True)
     )
     return members, overall

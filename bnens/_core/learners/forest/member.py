@@ -7,28 +7,21 @@ from typing import cast
 import numpy as np
 
 from bnens._basics.limits import MAX_DENSE_CELLS
-from bnens._core.counts.counts import weighting_of, with_weighting
 from bnens._core.counts.layout import padded_shape, table_cells
-from bnens._core.data.cells import Coarsener, feature_cells, unknown_rows
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.schema import Schema, slot_of
+from bnens._core.data.schema import feature_cells, slot_of, unknown_rows
 from bnens._core.families.dirichlet import BackOffPosterior
 from bnens._core.families.draws import SharedDraw
 from bnens._core.families.posteriors import Parameters, Posterior
 from bnens._core.families.priors import BackOff
 from bnens._core.learners.forest.draws import shared_log_joint, sparse_log_joint
 from bnens._core.learners.forest.hiding import probabilities_without_each
-from bnens._core.learners.forest.state import read_sparse_counts, write_sparse_counts
 from bnens._core.learners.forest.trie import BackOffScorer
 from bnens._core.networks.counted import CountedNetwork
-from bnens._core.networks.hiding import WithoutEach
 from bnens._core.networks.log_tables import LogTables
-from bnens._core.networks.network import FittedNetwork
-from bnens._core.networks.scoring import normalize
+from bnens._core.networks.scores import Scores, WithoutEach
 from bnens._core.networks.structure import Structure
-from bnens._core.nodes.joints import Joints
-from bnens._core.nodes.members import Member
-from bnens._core.nodes.state import ArrayStore, Loading, State, read_structure, require, write_structure
+from bnens._core.nodes.leaves import NetworkLeaf
 from bnens.exceptions import StructureError
 
 
@@ -46,16 +39,6 @@ class SparseNetwork(CountedNetwork):
     def parameters(self) -> Parameters:
         self._check_dense()
         return self.estimate_parameters()  # not kept, or a forest's exports would stay in memory
-
-    def proba_without_each(self, encoded: Encoded) -> WithoutEach:
-        features, tables = self.structure.features, self.scorer.dense_tables()
-        if tables is None:
-            return super().proba_without_each(encoded)
-        slots = [slot_of(self.schema, name) for name in features]
-        answers, unsafe = probabilities_without_each(encoded.codes, tables, slots, self.class_probabilities)
-        if len(unsafe):
-            _, answers[-1, unsafe], answers[:-1, unsafe] = super().proba_without_each(encoded.take(unsafe))
-        return WithoutEach(features, answers[-1], answers[:-1])
 
     def log_tables(self) -> LogTables:
         linked = [name for name in self.structure.features if name not in self.structure.classless]
@@ -116,47 +99,21 @@ class SparseNetwork(CountedNetwork):
 
 
 @dataclass(frozen=True, eq=False)
-class ForestMember(Member):
-    saved_as = "sparse"
+class SparseLeaf(NetworkLeaf):
+    """A network of the forest. A `Recoded` around it turns the forest's fine bins into its own."""
 
     network: SparseNetwork
-    forest_schema: Schema
 
-    @property
-    def networks(self) -> tuple[FittedNetwork, ...]:
-        return (self.network,)
+    def without_each(self, encoded: Encoded) -> WithoutEach:
+        """Fused kernel: one walk down each trie gives the probabilities with every feature hidden."""
+        plain, tables = super().without_each, self.network.scorer.dense_tables()
+        if tables is None:
+            return plain(encoded)
+        slots = [slot_of(self.schema, name) for name in self.used_features]
+        answers, unsafe = probabilities_without_each(encoded.codes, tables, slots, self.network.class_probabilities)
+        if len(unsafe):
+            answers[:, unsafe] = plain(encoded.take(unsafe)).scores.probabilities
+        return WithoutEach(self.used_features, Scores.of_probabilities(answers, lambda: plain(encoded).scores.logs))
 
-    def proba(self, encoded: Encoded) -> np.ndarray:
-        return self.network.proba(self._recode(encoded))
-
-    def log_proba(self, encoded: Encoded) -> np.ndarray:
-        return self.network.log_proba(self._recode(encoded))
-
-    def proba_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
-        return self.network.proba_without_each(self._recode(encoded))
-
-    def scores_without_each(self, schema: Schema, encoded: Encoded) -> WithoutEach:
-        return self.network.scores_without_each(self._recode(encoded))
-
-    def pool(self, joints: Joints) -> np.ndarray:
-        return normalize(joints.recoded(self._recode).of(self.network), self.network.class_probabilities)
-
-    def log_tables(self) -> LogTables:
-        return self.network.log_tables()
-
-    def to_state(self, arrays: ArrayStore) -> State:
-        structure = write_structure(self.network.structure, self.forest_schema)
-        return {"structure": structure, **write_sparse_counts(self.network.counts, self.forest_schema, arrays)}
-
-    @classmethod
-    def from_state(cls, state: State, loading: Loading) -> "ForestMember":
-        saved, schema = loading.saved, loading.schema
-        require(
-            isinstance(saved.prior.tables, BackOff) and saved.estimate == "mean", "its forest has no back-off prior"
-        )
-        counts = with_weighting(read_sparse_counts(state, schema, loading.arrays), weighting_of(saved.counts))
-        return cls(SparseNetwork(read_structure(state["structure"], schema), counts, saved.prior).checked(), schema)
-
-    @cached_property
-    def _recode(self) -> Coarsener:
-        return Coarsener(self.forest_schema, self.network.schema, self.network.structure.features)
+    def joint(self) -> None:
+        """It backs off where a joint distribution would sum out."""

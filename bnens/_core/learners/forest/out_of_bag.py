@@ -11,26 +11,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from bnens._basics.progress import track
-from bnens._core.data.cells import Coarsener
+from bnens._basics.hooks import track
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.sampling import sample_keeping_rare_classes
-from bnens._core.data.schema import Schema, position_of
+from bnens._core.data.schema import Coarsener, Schema, position_of
 from bnens._core.data.threads import map_threads
 from bnens._core.learners.forest.growth import Sample, held_out_factors, held_out_prior
 from bnens._core.learners.forest.learner import Plan, Planner, sample_size
 from bnens._core.learners.forest.units import Units
+from bnens._core.nodes.pools import LEAST_PROBABILITY
 
 N_FOLDS, _HELD_FOLDS = 5, 2
 # The planner holds this many times the rows of a plain forest's, as each member sees only some of them.
 _SAMPLE_FACTOR = 2
-# No single member may veto a class in the mean of the logs.
-LEAST_PROBABILITY = 1e-5
 
 
 class Pools:
-    """Members' class probabilities, pooled both by their mean and by the mean of their logs."""
+    """The two means of a `Blend`, where each member scores only some of the rows."""
 
     def __init__(self, n_rows: int, n_classes: int) -> None:
         self._total, self._total_log = np.zeros((2, n_rows, n_classes))

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import stats
 
 from bnens._basics.arguments import counted, listing
-from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
+from bnens._core.data.weights import independent_weights
 from bnens._core.learners.forest.binning import best_cut_surplus
 from bnens._core.learners.forest.interactions import find_interactions
 from bnens._core.learners.forest.pair_tests import DECIMALS, ChiSquares, pair_tests

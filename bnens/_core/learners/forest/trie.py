@@ -11,7 +11,7 @@ from bnens._core.counts.sparse import SparseTable
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import slot_of
 from bnens._core.families.priors import BackOff, back_off_strength, state_floor
-from bnens._core.networks.hiding import WithoutEach, hide_in_turn
+from bnens._core.networks.scores import hide_in_turn
 from bnens._core.networks.structure import Structure
 
 # With more classes than this, most of them never meet a given cell, so only the counts above zero are kept.
@@ -69,7 +69,7 @@ class BackOffScorer:
         logs += np.log(products, out=products)
         return logs
 
-    def log_joint_without_each(self, encoded: Encoded) -> WithoutEach:
+    def log_joint_without_each(self, encoded: Encoded) -> np.ndarray:
         return hide_in_turn(self.log_joint, self._schema, encoded, self._features)
 
     def dense_tables(self) -> list[tuple[Trie, np.ndarray]] | None:

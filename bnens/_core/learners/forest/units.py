@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.encoding import Batch
-from bnens._core.data.weights import Weighting
+from bnens._core.data.weights import Weighting, independent_weights
 
 
 class Units(NamedTuple):

@@ -7,14 +7,13 @@ from itertools import combinations, compress
 
 import numpy as np
 
-from bnens._basics.progress import track
+from bnens._basics.hooks import track
 from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import Counts, prior_factors, with_weighting
-from bnens._core.data.cells import coarse_codes
-from bnens._core.data.design_effect import independent_weights
 from bnens._core.data.encoding import Batch, code_type
 from bnens._core.data.rows import Rows
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, coarse_codes
+from bnens._core.data.weights import independent_weights
 from bnens._core.learners.boosting.directions import warn_of_erased_features
 from bnens._core.learners.boosting.loss import score_width, to_logs, to_scores
 from bnens._core.learners.scorecard.cuts import coarse_column
@@ -23,8 +22,8 @@ from bnens._core.learners.scorecard.rare_states import with_rare_states_bounded
 from bnens._core.learners.scorecard.solving import Card, Regression
 from bnens._core.learners.scorecard.terms import LEAST_ROWS, Term, feature_term, merged_term, monotone_term
 from bnens._core.learners.unknown_values import Examined, with_unknown_values
+from bnens._core.nodes.leaves import Potentials, PotentialTable
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.potentials import PotentialSum, PotentialTable
 
 # The quantile bins among whose cuts the scorecard picks its own.
 FINE_BINS = 64
@@ -62,7 +61,7 @@ class ScorecardOptions:
 
 
 def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> FittedModel:
-    """One member, under a schema that has a few of the cuts of `fine`."""
+    """One leaf of potentials, under a schema that has a few of the cuts of `fine`."""
     check_single_features(fine)
     n_tables = len(fine.columns) + min(options.n_pairs, math.comb(min(len(fine.columns), _MOST_PAIRED_FEATURES), 2))
     affordable = _SAMPLE_CELLS // (n_tables + _CELLS_OF_A_SCORE * score_width(len(fine.classes)))
@@ -77,17 +76,17 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Fitt
         terms[position] = monotone_term(term, schema.columns[position], direction, _cell_counts(term, sample))
     card = Regression(sample, terms).solve(Card(card.intercept, tuple(terms)), _FINAL_STEPS)
     if options.directions.any():  # while an erased feature still has its bins
-        unmerged = FittedModel(Counts(schema), (_member(schema, card, sample, options.directions),))
+        unmerged = FittedModel(_member(schema, card, sample, options.directions), Counts(schema))
         warn_of_erased_features(unmerged, options.directions, as_given)
     merged, card = _without_flat_steps(schema, card, options.fixed)
     counts = with_weighting(Counts(merged, {(): rows.total(Tally(fine, [()])).table()}), rows.weighting)
     sample = _recoded(sample, schema, merged)
     member = _member(merged, card, sample, options.directions)
-    member = with_unknown_values(member, Examined.of(member, merged, sample))
+    member = with_unknown_values(member, Examined.of(member, sample))
     member = with_rare_states_bounded(member, sample, options.directions)
     # Class weights add no evidence. They only move the class prior.
     shift = to_logs(to_scores(np.log(prior_factors(counts))))
-    return FittedModel(counts, (replace(member, intercept=member.intercept + shift),))
+    return FittedModel(replace(member, intercept=member.intercept + shift), counts)
 
 
 def _independent(sample: Batch) -> Batch:
@@ -212,7 +211,7 @@ def _cell_counts(term: Term, sample: Batch) -> np.ndarray:
     return np.bincount(term.cells(sample.encoded.codes), sample.weights, math.prod(term.shape))
 
 
-def _member(schema: Schema, card: Card, sample: Batch, directions: np.ndarray) -> PotentialSum:
+def _member(schema: Schema, card: Card, sample: Batch, directions: np.ndarray) -> Potentials:
     """The card with each table's mean over the rows moved to the intercept."""
     intercept, tables = card.intercept, []
     for term in card.terms:
@@ -225,4 +224,4 @@ def _member(schema: Schema, card: Card, sample: Batch, directions: np.ndarray) -
         logs = to_logs(points - mean).T.reshape(-1, *term.shape)
         shares = np.maximum(counts / counts.sum(), np.finfo(float).eps).reshape(term.shape)
         tables.append(PotentialTable(tuple(schema.features[position] for position in term.positions), logs, shares))
-    return PotentialSum(schema, to_logs(intercept), tuple(tables))
+    return Potentials(schema, to_logs(intercept), tuple(tables))

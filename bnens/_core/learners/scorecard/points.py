@@ -10,10 +10,10 @@ from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import position_of, slot_of
 from bnens._core.learners.boosting.loss import score_width, to_scores
-from bnens._core.nodes.potentials import PotentialSum, PotentialTable
+from bnens._core.nodes.leaves import Potentials, PotentialTable
 
 
-def scored_classes(member: PotentialSum) -> tuple[Label, ...]:
+def scored_classes(member: Potentials) -> tuple[Label, ...]:
     """The classes that have points: the last of two, or else all."""
     classes = member.schema.classes
     return classes[-score_width(len(classes)) :]
@@ -36,7 +36,7 @@ def bin_labels(column: Column) -> tuple[Label, ...]:
     return (*column.states, unknown)
 
 
-def points_frame(member: PotentialSum) -> pd.DataFrame:
+def points_frame(member: Potentials) -> pd.DataFrame:
     """A row for each cell of each table, and for each class that has points."""
     classes = scored_classes(member)
     records = []
@@ -51,7 +51,7 @@ def points_frame(member: PotentialSum) -> pd.DataFrame:
     return frame.astype({"share": float, "points": float})
 
 
-def row_points(member: PotentialSum, encoded: Encoded) -> np.ndarray:
+def row_points(member: Potentials, encoded: Encoded) -> np.ndarray:
     """(n_rows, width, n_tables)."""
     of_tables = []
     for table in member.tables:
@@ -60,7 +60,7 @@ def row_points(member: PotentialSum, encoded: Encoded) -> np.ndarray:
     return np.stack(of_tables, axis=-1)
 
 
-def importances(member: PotentialSum) -> np.ndarray:
+def importances(member: Potentials) -> np.ndarray:
     """(n_features,): shares of the mean absolute points. The features of a pair each get half of its."""
     totals = np.zeros(len(member.schema.columns))
     for table in member.tables:

@@ -7,10 +7,10 @@ import numpy as np
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import position_of
 from bnens._core.learners.boosting.directions import n_ordered_states
-from bnens._core.nodes.potentials import PotentialSum
+from bnens._core.nodes.leaves import Potentials
 
 
-def with_rare_states_bounded(member: PotentialSum, sample: Batch, directions: np.ndarray) -> PotentialSum:
+def with_rare_states_bounded(member: Potentials, sample: Batch, directions: np.ndarray) -> Potentials:
     """The member in which a level, or a blank, of n rows is within n of the unknown value's log odds.
 
     A prior that was learned from a few common levels with large effects would let one row make the model sure.

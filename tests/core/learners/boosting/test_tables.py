@@ -116,7 +116,7 @@ def tables_alone(n_classes):
 @pytest.mark.parametrize("hidden", [[], ["n0"], ["word", "n1", "town"]])
 def test_the_model_is_the_product_of_its_networks_with_hidden_features_summed_out(n_classes, hidden):
     model, X = tables_alone(n_classes)
-    (member,) = model._ensemble.members
+    (member,) = model._fitted.members
     assert len(member.split_tables.tables) == 4 * 4
     assert any(UNKNOWN in sides for table in member.split_tables.tables for sides in table.sides)
     # Without the shifts that keep the base rate, an unknown value is summed out of its own table too.

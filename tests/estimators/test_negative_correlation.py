@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 from bnens import NegativeCorrelationClassifier, diversity
-from bnens._estimators.perceptrons.training import train_epoch
+from bnens._estimators.perceptrons import train_epoch
 from bnens.members import member_probabilities
 from tests.helpers import numeric_table
 

@@ -7,6 +7,7 @@ import numpy as np
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.scores import log_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,5 @@ class JointMixture:
 
     def log_joint(self, encoded: Encoded) -> np.ndarray:
         """log p(the cells that are not hidden, class): (n_rows, n_classes). Hidden cells are summed out exactly."""
-        total = self.networks[0].log_joint(encoded) + np.log(self.weights[0])
-        for network, weight in zip(self.networks[1:], self.weights[1:], strict=True):
-            np.logaddexp(total, network.log_joint(encoded) + np.log(weight), out=total)
-        return total
+        pairs = zip(self.networks, self.weights, strict=True)
+        return log_sum(network.log_joint(encoded) + np.log(weight) for network, weight in pairs)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from bnens._estimators.perceptrons.training import forward, train_epoch
+from bnens._estimators.perceptrons import forward, train_epoch
 
 
 def plain_forward(hidden, output, inputs):

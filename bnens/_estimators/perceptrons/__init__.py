@@ -1,1 +1,0 @@
-"""Negative correlation learning. Its members are small neural networks, and no Bayesian networks."""
