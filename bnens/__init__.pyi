@@ -26,7 +26,6 @@ from ._core.families.priors import Prior as Prior
 from ._core.learners.statistics import Statistics as Statistics
 from ._core.networks.public import Network as Network
 from ._core.networks.structure import Structure as Structure
-from ._effects.table import effects as effects
 from ._estimators.augmented import ANBClassifier as ANBClassifier
 from ._estimators.augmented import NaiveBayesClassifier as NaiveBayesClassifier
 from ._estimators.averaged import ADEClassifier as ADEClassifier
@@ -53,5 +52,6 @@ from ._storage.files import save as save
 from .cards import from_card as from_card
 from .explanation import explain as explain
 from .explanation import reasons as reasons
+from .explanation._effects import effects as effects
 
 __version__: str

@@ -10,9 +10,8 @@ import numpy as np
 
 from bnens._basics.arguments import Classifier, TableLike
 from bnens._basics.labels import class_positions
-from bnens._estimators.access import decide
 from bnens._estimators.any_classifier import unwrap
-from bnens._estimators.base import TableClassifier
+from bnens._estimators.base import TableClassifier, decide
 from bnens._estimators.foreign_ensemble import member_outputs, scikit_member_classes, scikit_members
 
 __all__ = ["member_predictions", "member_probabilities"]

@@ -204,5 +204,6 @@ def saved_attributes(model: TableClassifier) -> dict[str, Any]:
 def restore(model: Estimator, fitted: FittedModel, attributes: dict[str, Any]) -> Estimator:
     """As `install`, with the `saved_attributes` too."""
     require(attributes.keys() <= set(model._saved), "it has an attribute that its classifier lacks")
-    vars(model).update(attributes)
+    for name, value in attributes.items():
+        setattr(model, name, value)
     return model._install(fitted)

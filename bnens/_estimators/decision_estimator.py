@@ -1,6 +1,5 @@
 # MOVED
 # ruff: noqa
-from bnens._estimators.inner_models import new_classifier
-def build_estimator(estimator):
+def build_estimator(estimator):  # type: ignore
     from bnens import DecisionClassifier
     return DecisionClassifier(estimator)._parts()[0]

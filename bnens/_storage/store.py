@@ -90,7 +90,7 @@ class Store(Arrays):
     # Field by field. The annotation of a field says how it is stored.
 
     def _write_fields(self, part: Any) -> State:
-        return {name: self._write_value(getattr(part, name), hint) for name, hint in _fields(type(part)).items()}
+        return {name: self._write_value(getattr(part, name), hint) for name, hint in _fields(part.__class__).items()}
 
     def _read_fields(self, kind: type, state: State) -> Any:
         """A field that a later release added has its default in an earlier file."""
@@ -139,7 +139,7 @@ class Store(Arrays):
 
 
 @functools.cache
-def _fields(kind: type) -> dict[str, Any]:
+def _fields(kind: Any) -> dict[str, Any]:
     hints = get_type_hints(kind)
     return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
 

@@ -6,7 +6,7 @@ import pytest
 
 import bnens
 from bnens import bayes
-from bnens._core.data.grouping import group_rows
+from bnens._core.data.encoding import group_rows
 from bnens._core.families import draws
 from bnens._core.families.draws import SharedDraw
 from bnens._core.learners.forest import draws as forest_draws

@@ -9,8 +9,8 @@ from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
 
 import bnens
-from bnens._core.data.targets import LabeledTable
-from bnens._estimators.randomness import seeded
+from bnens._core.data.dataset import Dataset
+from bnens._estimators.training import seeded
 from bnens.exceptions import IdentifierWarning, WeightWarning
 from tests.helpers import public_data, shared
 
@@ -62,7 +62,7 @@ def test_copies_are_worth_kish_s_rows_and_stated_frequencies_all_of_theirs():
 def test_a_few_copies_keep_their_counts_and_share_a_fold(every, are_merged):
     X, y = repeated(*measurements(800), 1 + (np.arange(800) % every == 0))
     assert (evidence(X, y) < 800) if are_merged else (evidence(X, y) == len(y))
-    assert len(np.unique(LabeledTable.of(X, y).fold_groups("auto"))) == 800
+    assert len(np.unique(Dataset.of(X, y).fold_groups("auto"))) == 800
 
 
 @pytest.mark.parametrize(("n_columns", "n_rows"), [(3, 2000), (8, 500), (8, 8000), (20, 8000), (12, 40_000)])
@@ -150,7 +150,7 @@ def test_chunks_and_the_bayesian_tools_read_copies_as_fit_does():
 @pytest.mark.parametrize(("sample_rows", "tolerance"), [(200_000, 1e-9), (3000, 0.1)])
 @pytest.mark.parametrize("are_weights", [False, True])
 def test_streamed_copies_and_weights(sample_rows, tolerance, are_weights, tmp_path, monkeypatch):
-    monkeypatch.setattr("bnens.scale._sample._SAMPLE_ROWS", sample_rows)
+    monkeypatch.setattr("bnens.scale._survey._SAMPLE_ROWS", sample_rows)
     X, y = measurements(6000)
     weights = np.random.default_rng(0).integers(1, 4, 6000) * (1 + y)
     expected = make("nb").fit(X, y, weights)

@@ -6,7 +6,7 @@ import pytest
 from numpydoc.docscrape import NumpyDocString
 
 import bnens
-from bnens._estimators.randomness import seeded
+from bnens._estimators.training import seeded
 from tests.helpers import CARDS, table_for
 
 CLASSIFIERS = [name for name in bnens.__all__ if name.endswith("Classifier")]

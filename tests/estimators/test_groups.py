@@ -9,9 +9,9 @@ from sklearn.metrics import adjusted_rand_score, log_loss
 from sklearn.model_selection import GroupKFold, cross_validate
 
 import bnens
-from bnens._core.data.hidden_groups import find_hidden_groups
-from bnens._core.data.targets import LabeledTable
-from bnens._estimators.randomness import seeded
+from bnens._core.data.dataset import Dataset
+from bnens._core.data.keys import find_hidden_groups
+from bnens._estimators.training import seeded
 from bnens.exceptions import DataError, GroupWarning, ParameterError
 from tests.helpers import shared
 
@@ -46,12 +46,12 @@ def test_without_groups_a_model_that_holds_rows_out_warns_once():
 
 def test_groups_are_found_only_if_they_share_a_class_that_their_columns_do_not_explain():
     X, y, people = visits(0)
-    found = find_hidden_groups(LabeledTable.of(X, y))
+    found = find_hidden_groups(Dataset.of(X, y))
     assert pd.Series(found).groupby(people).nunique().max() == 1
     assert len(set(found)) > 250
-    assert find_hidden_groups(LabeledTable.of(X, X["pulse"] > 0)) is None
-    assert find_hidden_groups(LabeledTable.of(X[["age", "pulse"]], X["age"] > 50)) is None
-    assert find_hidden_groups(LabeledTable.of(X.drop(columns="pulse"), y)) is None  # these are plain copies
+    assert find_hidden_groups(Dataset.of(X, X["pulse"] > 0)) is None
+    assert find_hidden_groups(Dataset.of(X[["age", "pulse"]], X["age"] > 50)) is None
+    assert find_hidden_groups(Dataset.of(X.drop(columns="pulse"), y)) is None  # these are plain copies
 
 
 @pytest.mark.parametrize(("n_people", "n_visits", "jitter"), [(300, 8, 0.02), (200, 3, 0.02), (40, 20, 0.05)])
@@ -60,22 +60,22 @@ def test_rows_that_are_only_close_are_groups_too(n_people, n_visits, jitter):
     own = random.normal(size=(n_people, 4))[people]
     X = np.c_[own + jitter * random.normal(size=own.shape), random.normal(size=len(people))] * [1, 10, 100, 1, 5]
     y = random.integers(2, size=n_people)[people]
-    assert adjusted_rand_score(people, find_hidden_groups(LabeledTable.of(X, y))) > 0.9
-    assert find_hidden_groups(LabeledTable.of(X, own[:, 0] > 0)) is None
-    assert find_hidden_groups(LabeledTable.of(X, random.permutation(y))) is None
+    assert adjusted_rand_score(people, find_hidden_groups(Dataset.of(X, y))) > 0.9
+    assert find_hidden_groups(Dataset.of(X, own[:, 0] > 0)) is None
+    assert find_hidden_groups(Dataset.of(X, random.permutation(y))) is None
 
 
 @pytest.mark.parametrize("n_columns", [1, 2, 3, 8])
 def test_a_class_that_changes_quickly_makes_no_groups(n_columns):
     X = np.random.default_rng(0).random((2000, n_columns))
     for n_squares in (2, 6, 20, 200):
-        assert find_hidden_groups(LabeledTable.of(X, (X[:, :2] * n_squares).astype(int).sum(axis=1) % 2)) is None
+        assert find_hidden_groups(Dataset.of(X, (X[:, :2] * n_squares).astype(int).sum(axis=1) % 2)) is None
 
 
 def test_no_public_table_has_hidden_groups():
     for path in shared("tables").glob("*.parquet"):
         X = pd.read_parquet(path)
-        assert find_hidden_groups(LabeledTable.of(X.iloc[:, :-1], X.iloc[:, -1])) is None, path.name
+        assert find_hidden_groups(Dataset.of(X.iloc[:, :-1], X.iloc[:, -1])) is None, path.name
 
 
 @pytest.mark.parametrize("n_people", [50, 400])

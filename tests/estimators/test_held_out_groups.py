@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bnens
-from bnens._core.data.design_effect import independent_weights
+from bnens._core.data.weights import independent_weights
 from bnens.exceptions import DataError
 
 

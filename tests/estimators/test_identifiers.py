@@ -12,9 +12,9 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import bnens
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.identifiers import find_identifiers
-from bnens._core.data.targets import LabeledTable
-from bnens._estimators.randomness import seeded
+from bnens._estimators.training import seeded
 from bnens.exceptions import DataError, IdentifierWarning
 from tests.helpers import CARDS, mixed_table, shared
 
@@ -36,7 +36,7 @@ def saved_bytes(model, path):
 
 def reason(values, name="a"):
     X = {name: values, "other": np.arange(len(values)) % 3}
-    return find_identifiers(LabeledTable.of(X, np.arange(len(values)) % 2)).get(name)
+    return find_identifiers(Dataset.of(X, np.arange(len(values)) % 2)).get(name)
 
 
 def words(n_levels, n_rows):
@@ -88,7 +88,7 @@ def test_the_rule_for_text():
     assert [reason(words(n, 3000)) for n in (1450, 1550)] == [None, "an identifier"]
     assert reason([f"a note of {n} words" for n in range(50)]) == "free text"
     assert reason(words(300, 300) + ["none"] * 700) == "an identifier"
-    assert not find_identifiers(LabeledTable.of({"a": words(50, 50)}, np.arange(50) % 2, np.arange(50) + 10))
+    assert not find_identifiers(Dataset.of({"a": words(50, 50)}, np.arange(50) % 2, np.arange(50) + 10))
 
 
 def test_the_rule_for_numbers():
@@ -98,7 +98,7 @@ def test_the_rule_for_numbers():
     assert reason(incomes) is reason(np.arange(200) / 8) is reason(random.integers(400, size=200)) is None
     assert reason(incomes, "customer_id") == "an identifier"
     assert reason(np.arange(200) // 2, "store_id") is None
-    assert not find_identifiers(LabeledTable.of({"dose": np.arange(50)}, np.arange(50) > 20))
+    assert not find_identifiers(Dataset.of({"dose": np.arange(50)}, np.arange(50) > 20))
 
 
 @pytest.mark.parametrize("n_rows", [200, 3000])
@@ -116,7 +116,7 @@ def test_a_counter_in_a_sorted_file_is_dropped(file, n_rows, run, small_chunks):
 def test_dask_sets_identifiers_aside_and_keeps_a_key_that_recurs(most_levels, tmp_path, monkeypatch):
     for module in ("scale._survey", "_core.data.columns"):
         monkeypatch.setattr(f"bnens.{module}.MAX_LEVELS", most_levels)
-    monkeypatch.setattr("bnens.scale._sample._SAMPLE_ROWS", 2000)
+    monkeypatch.setattr("bnens.scale._survey._SAMPLE_ROWS", 2000)
     X, y = with_emails(12_000)
     frame = dd.from_pandas(X.assign(key=words(3000, 12_000), y=y), npartitions=3)
     with pytest.warns(IdentifierWarning, match="Set aside 'email' as an identifier. "):
@@ -136,7 +136,7 @@ def test_dask_refuses_too_many_levels_in_a_column_that_is_named(monkeypatch):
 
 def reason_when_sorted(values, name="n"):
     X = {name: values, "other": np.arange(len(values)) % 3}
-    return find_identifiers(LabeledTable.of(X, np.arange(len(values)) < len(values) // 2)).get(name)
+    return find_identifiers(Dataset.of(X, np.arange(len(values)) < len(values) // 2)).get(name)
 
 
 @pytest.mark.parametrize(
@@ -197,20 +197,20 @@ def test_a_column_that_names_the_groups_is_set_aside(n_people, tmp_path):
 def test_numbers_and_placeholders_that_name_the_groups():
     people = np.arange(200).repeat(4)
     X = {"n": people, "email": np.where(people % 5, "none", people.astype(str)), "x": np.sqrt(np.arange(800))}
-    found = find_identifiers(LabeledTable.of(X, people % 2, groups=people))
+    found = find_identifiers(Dataset.of(X, people % 2, groups=people))
     assert found == {"n": "a counter", "email": "an identifier"}
-    assert not find_identifiers(LabeledTable.of(X, people % 2, groups=np.zeros(800)))
+    assert not find_identifiers(Dataset.of(X, people % 2, groups=np.zeros(800)))
 
 
 def test_no_public_table_loses_a_column():
     for path in shared("tables").glob("*.parquet"):
         X = pd.read_parquet(path)
-        assert not find_identifiers(LabeledTable.of(X.iloc[:, :-1], np.arange(len(X)) % 2)), path.name
+        assert not find_identifiers(Dataset.of(X.iloc[:, :-1], np.arange(len(X)) % 2)), path.name
 
 
 def test_large_whole_weights_do_not_make_addresses_levels():
     X, y = with_emails()
-    assert find_identifiers(LabeledTable.of(X[["email"]], y, np.arange(120) + 500)) == {"email": "an identifier"}
+    assert find_identifiers(Dataset.of(X[["email"]], y, np.arange(120) + 500)) == {"email": "an identifier"}
 
 
 @pytest.mark.parametrize("dtype", [object, "string"])

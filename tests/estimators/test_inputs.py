@@ -13,7 +13,7 @@ from sklearn.preprocessing import KBinsDiscretizer
 
 import bnens
 from bnens import NaiveBayesClassifier, Network, Schema, bayes, scale
-from bnens._estimators.randomness import seeded
+from bnens._estimators.training import seeded
 from bnens.exceptions import DataError, FittingWarning, ParameterError, UnseenCategoryWarning
 from tests.helpers import CARDS, discrete_table, mixed_table, numeric_table
 

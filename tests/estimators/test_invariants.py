@@ -7,7 +7,7 @@ import pytest
 from sklearn.base import clone
 
 import bnens
-from bnens._estimators.randomness import seeded
+from bnens._estimators.training import seeded
 from tests.helpers import CARDS, table_for
 
 

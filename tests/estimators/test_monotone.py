@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 import bnens
-from bnens._estimators.ruling import under_rule
+from bnens._estimators.decision import under_rule
 from bnens.exceptions import FittingWarning, ParameterError
 
 GRADES = pd.CategoricalDtype(["low", "mid", "high", "top"], ordered=True)

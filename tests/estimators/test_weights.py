@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import bnens
 from bnens import bayes, scale
-from bnens._estimators.randomness import seeded
+from bnens._estimators.training import seeded
 from bnens.datasets import load_sample
 from bnens.exceptions import ParameterError
 from tests.helpers import CARDS, discrete_table, mixed_table, shared, table_for

@@ -133,7 +133,7 @@ class FittedModel(Wrapper):
         rule: Rule,
         held: HeldOutOutputs | None = None,
         weights: np.ndarray | None = None,
-        stand_ins: Iterable[np.ndarray] | None = None,
+        stand_ins: Iterable[np.ndarray | None] | None = None,
     ) -> "FittedModel":
         """The same members under a rule.
 
@@ -198,7 +198,8 @@ class FittedModel(Wrapper):
         if any(priors is None for priors in of_members):
             return None
         pool = self._outer_nodes[-1]
-        return np.average(of_members, axis=0, weights=pool.child_weights if isinstance(pool, Combination) else None)
+        weights = pool.child_weights if isinstance(pool, Combination) else None
+        return np.average(np.array(of_members), axis=0, weights=weights)
 
     @cached_property
     def _shifted(self) -> Shifted | None:

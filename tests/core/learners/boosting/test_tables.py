@@ -9,9 +9,9 @@ from pgmpy.inference import VariableElimination
 from scipy.special import log_softmax, softmax
 
 import bnens
-from bnens._core.data.cells import hide
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.schema import hide
 from bnens._core.learners.boosting import loss
 from bnens._core.learners.boosting.effort import Effort
 from bnens._core.learners.boosting.readings import LEAST_ROWS, Readings

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import entropy
 
-from bnens._core.data.cells import coarse_codes
 from bnens._core.data.columns import Column
+from bnens._core.data.schema import coarse_codes
 from bnens._core.learners.forest.binning import _draw_cut, best_cut_surplus
 
 
