@@ -11,14 +11,14 @@ from sklearn.base import clone
 
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike
 from bnens._basics.hooks import track
-from bnens._basics.labels import class_positions, label_array
+from bnens._basics.labels import class_positions
 from bnens._core.counts.counts import has_moments
 from bnens._core.data.columns import set_aside_values
 from bnens._core.data.dataset import Dataset
-from bnens._core.data.encoding import Batch, take_groups
-from bnens._core.data.folds import table_folds
+from bnens._core.data.encoding import Batch
 from bnens._core.data.keys import find_key, keys_phrase
 from bnens._core.data.schema import Schema, align
+from bnens._core.data.splitting import Splitting
 from bnens._core.families.draws import safe_log
 from bnens._core.nodes.combining import is_trained
 from bnens._core.nodes.joints import HeldOutJoints
@@ -128,8 +128,8 @@ def compare(
         batch = training_batch(fitted, X, y, sample_weight)
         given = read_labeled(X, y, sample_weight, classes=fitted.schema.classes, groups=groups)
         kind = weight_kind_of(model) if is_estimator else "auto"
-        labeled = _as_judged(given, fitted.schema).screened(kind)
-        together = labeled.fold_groups(kind)
+        data = _as_judged(given, fitted.schema).screened(kind)
+        together = data.fold_groups(kind)
         method = "leave-one-out"
         if is_estimator:
             n_folds, method = _refitting(name, model, batch, together)
@@ -141,14 +141,14 @@ def compare(
                 stacklevel=2,
             )
         if n_folds:
-            pointwise[name] = _refit_in_folds(model, labeled, n_folds)
+            pointwise[name] = _refit_in_folds(model, data, n_folds)
         else:
             probabilities = fitted.pool(HeldOutJoints.leaving_one_out(batch))
             pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
         if groups is None and not details:
             key = find_key(given, kind)
         if key is not None and is_estimator:
-            for_new_keys[name] = _refit_in_folds(model, replace(labeled, groups=key.groups), _N_FOLDS)
+            for_new_keys[name] = _refit_in_folds(model, replace(data, groups=key.groups), _N_FOLDS)
         details[name] = (selects_structure(model) if is_estimator else None, method)
     table = _ranking(pointwise, details, batch.weights, together)
     if key is None:
@@ -162,12 +162,12 @@ def compare(
     return table.assign(elpd_new_keys=pd.Series({name: batch.weights @ own for name, own in for_new_keys.items()}))
 
 
-def _as_judged(labeled: Dataset, schema: Schema) -> Dataset:
+def _as_judged(data: Dataset, schema: Schema) -> Dataset:
     """With the identifiers that the model found in the whole table, and no others."""
-    table = align(labeled.table, schema.features, schema.naming, "the model")
+    table = align(data.table, schema.features, schema.naming, "the model")
     pairs = zip(schema.columns, table.columns, strict=True)
     columns = tuple(set_aside_values(table.n_rows) if column.is_set_aside else values for column, values in pairs)
-    return replace(labeled, table=replace(table, columns=columns, matrix=None, declared=frozenset(table.names)))
+    return replace(data, table=replace(table, columns=columns, matrix=None, declared=frozenset(table.names)))
 
 
 def _refitting(name: str, model: Classifier, batch: Batch, together: np.ndarray | None) -> tuple[int, str]:
@@ -206,45 +206,44 @@ def _has_supervised_cuts(model: Classifier) -> bool:
     return bool(schema_options(cast(NetworkModel, model)).cuts_by_labels(model.schema_.columns, model.schema_.naming))
 
 
-def _refit_in_folds(model: Classifier, labeled: Dataset, n_folds: int) -> np.ndarray:
+def _refit_in_folds(model: Classifier, data: Dataset, n_folds: int) -> np.ndarray:
     """Each row's log p(y | x), (n_rows,), from copies of the model that were fitted without its fold."""
-    n_rows = len(labeled.labels)
-    rows, folds, weights = table_folds(labeled, n_folds, np.random.default_rng(_SEED), weight_kind_of(model))
-    if len(rows) > n_rows:
+    splitting = Splitting(n_folds=n_folds, n_repeats=1, seed=_SEED, allows_empty_folds=True)
+    splits = splitting.splits(data, weight_kind_of(model), np.random.default_rng(splitting.seed))
+    if splits[0].parts is not None:
         model = reading_frequencies(model)
-    total = np.zeros(n_rows)
-    for fold in track(np.unique(folds), "Refitting", n_folds):
-        in_fold = folds == fold
-        test = rows[in_fold]
-        probabilities = _fit_and_predict(model, labeled, np.bincount(rows, weights * ~in_fold, n_rows), test)
-        total[test] += weights[in_fold] * safe_log(probabilities[np.arange(len(test)), labeled.labels[test]])
-    return total / labeled.weights
+    total = np.zeros(len(data))
+    for split in track([split for split in splits if len(split.test)], "Refitting", n_folds):
+        train_weights, test_weights = split.weights(data.weights)
+        test = data.take(split.test)
+        probabilities = _fit_and_predict(model, data.take(split.train, train_weights), test)
+        total[split.test] += test_weights * safe_log(probabilities[np.arange(len(test)), test.labels])
+    return total / data.weights
 
 
-def _fit_and_predict(model: Classifier, labeled: Dataset, train_weights: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """The test rows' probabilities. A class that the training rows lack gets its share by Laplace's rule."""
-    train = np.flatnonzero(train_weights)
-    class_counts = np.bincount(labeled.labels[train], minlength=len(labeled.classes))
-    shares = (class_counts + 1) / (class_counts + 1).sum()
-    probabilities = np.tile(shares, (len(test), 1))
+def _fit_and_predict(model: Classifier, train: Dataset, test: Dataset) -> np.ndarray:
+    """The test rows' probabilities. A class that the training rows lack gets its prior by Laplace's rule."""
+    class_counts = np.bincount(train.labels, minlength=len(train.classes))
+    priors = (class_counts + 1) / (class_counts + 1).sum()
+    probabilities = np.tile(priors, (len(test), 1))
     if np.count_nonzero(class_counts) < 2:
         return probabilities
-    y = label_array(labeled.classes)[labeled.labels[train]]
     refitted = seeded(clone(model), _SEED)
     with warnings.catch_warnings():
         # A rare level is new to some fold, and the fit on all the rows has said the rest.
         for category in (UnseenCategoryWarning, FittingWarning, WeightWarning):
             warnings.simplefilter("ignore", category)
-        fit_classifier(refitted, labeled.table.take(train), y, train_weights[train], take_groups(labeled.groups, train))
-        predicted = refitted.predict_proba(labeled.table.take(test))
-    seen = class_positions(refitted.classes_, labeled.classes)
-    probabilities[:, seen] = predicted * shares[seen].sum()
+        fit_classifier(refitted, train.table, train.labels_for_fit(), train.weights, train.groups)
+        predicted = refitted.predict_proba(test.table)
+    seen = class_positions(refitted.classes_, train.classes)
+    probabilities[:, seen] = predicted * priors[seen].sum()
     return probabilities
 
 
 def _ranking(
     pointwise: Mapping[str, np.ndarray], details: Mapping[str, Any], weights: np.ndarray, groups: np.ndarray | None
 ) -> pd.DataFrame:
+    """The table of `compare`, from each model's log p(y | x) for each row."""
     names = sorted(pointwise, key=lambda name: -(weights @ pointwise[name]))
     best = pointwise[names[0]]
     rows = []

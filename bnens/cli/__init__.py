@@ -1,52 +1,27 @@
-"""The command line. Its verbs import the library only when they run, so that --help answers at once."""
+"""The command line. A verb's module, and the library with it, is imported only when that verb runs."""
 
 import argparse
 import os
 import shlex
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from types import FrameType
 from typing import Any
 
 from bnens import __version__
-from bnens.cli import (
-    diversity,
-    effects,
-    evaluate,
-    export,
-    fit,
-    inspect,
-    models,
-    posterior,
-    predict,
-    query,
-    report,
-    simulate,
-    study,
-)
+from bnens.cli._arguments import VERBS
 from bnens.cli._flags import Flags
-from bnens.cli._signals import Terminated, raising_on_termination
 from bnens.exceptions import BnensError, ReadingWarning, UnseenCategoryWarning
 
-_VERBS = (
-    models,
-    fit,
-    predict,
-    effects,
-    query,
-    simulate,
-    evaluate,
-    report,
-    inspect,
-    export,
-    posterior,
-    diversity,
-    study,
-)
 # A shell reports a process that a signal ended as this plus the signal's number.
 _SIGNALED = 128
+# Windows has no SIGHUP.
+_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -65,11 +40,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     arguments.command = shlex.join(["bnens", *(sys.argv[1:] if argv is None else argv)])
     try:
-        with raising_on_termination():
+        with _raising_on_termination():
             _run(arguments)
     except BrokenPipeError:  # the reader has seen enough, as head does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except Terminated as termination:
+    except _Terminated as termination:
         return _SIGNALED + termination.number
     except KeyboardInterrupt:
         return _SIGNALED + signal.SIGINT
@@ -87,7 +62,7 @@ def _run(arguments: argparse.Namespace) -> None:
     from bnens.cli._output import compile_notice, progress_bars
 
     with _warnings_as_notes(arguments.flags), progress_bars(), compile_notice():
-        arguments.run(arguments)
+        import_module(f"bnens.cli.{arguments.verb}").run(arguments)
     sys.stdout.flush()
 
 
@@ -126,12 +101,39 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"bnens {__version__}")
     verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
-    for verb in _VERBS:
-        name = verb.__name__.rpartition(".")[2]
-        verb_parser = verbs.add_parser(name, help=verb.__doc__, description=verb.__doc__, allow_abbrev=False)
-        verb.add_arguments(verb_parser)
+    for add_flags in VERBS:
+        name, about = add_flags.__name__.removeprefix("_"), add_flags.__doc__
+        verb_parser = verbs.add_parser(name, help=about, description=about, allow_abbrev=False)
+        add_flags(verb_parser)
         verb_parser.add_argument("--json", action="store_true", help="print the result as JSON")
         verb_parser.add_argument("--debug", action="store_true", help="show a traceback on an error")
-        verb_parser.set_defaults(run=verb.run)
+        verb_parser.set_defaults(verb=name)
     parser.set_defaults(flags=Flags(verbs.choices.values()))
     return parser
+
+
+# Stopping on a signal as on Ctrl-C, so that temporary files are removed
+
+
+class _Terminated(KeyboardInterrupt):
+    """The process was asked to stop by the signal `number`."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+
+@contextmanager
+def _raising_on_termination() -> Iterator[None]:
+    """Raise _Terminated on a signal that would otherwise end the process at once. An ignored one stays ignored."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():  # no other may set handlers
+            for number in _SIGNALS:
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    signal.signal(number, _raise_terminated)
+                    stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+def _raise_terminated(number: int, frame: FrameType | None) -> None:
+    raise _Terminated(number)

@@ -1,31 +1,29 @@
-"""Measure the diversity of a saved ensemble, or of a file of members' predictions."""
+"""`bnens diversity`: how an ensemble's members differ."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from typing import Any
 
-from bnens.cli._options import add_list, add_reading
+from bnens._basics.labels import plain
+from bnens._estimators.access import fitted_model, kind_of
+from bnens._storage.archive import is_archive
+from bnens.cli._arguments import reading_options
+from bnens.cli._models import saved_model
+from bnens.cli._output import say, show_json, show_table
+from bnens.cli._tables import weighted_data
+from bnens.diversity import pairwise_matrix, summary
+from bnens.diversity._structural import structural_summary
+from bnens.evaluation._arguments import read_test_rows
+from bnens.evaluation._fitted import warn_of_training_rows
 from bnens.exceptions import DataError, ParameterError
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a saved ensemble; or a table with a column for each member")
-    parser.add_argument(
-        "data",
-        metavar="DATA",
-        nargs="?",
-        help="for a saved ensemble: labeled rows that it has not seen (default: compare only its graphs)",
-    )
-    parser.add_argument(
-        "--target", metavar="COL", help="in a table of predictions, the true labels (default: the last)"
-    )
-    add_list(parser, "--ignore", "COL", "drop a column")
-    add_reading(parser)
+from bnens.io._columns.levels import AsLevels
+from bnens.io._notices import notify
+from bnens.io._options import Options
+from bnens.io._reader import open_reader
+from bnens.io._training import plan_training, read_training
+from bnens.members import member_predictions
 
 
 def run(arguments: Namespace) -> None:
-    from bnens._storage.archive import is_archive
-    from bnens.cli._output import show_json
-
     if arguments.data is None and not is_archive(arguments.file):
         result = _measure_answers(*_from_table(arguments))
     else:
@@ -37,13 +35,6 @@ def run(arguments: Namespace) -> None:
 
 
 def _measure_model(arguments: Namespace) -> dict[str, Any]:
-    from bnens._estimators.access import fitted_model, kind_of
-    from bnens.cli._inputs import labeled_data, saved_model
-    from bnens.diversity._structural import structural_summary
-    from bnens.evaluation._rows import KeptRows
-    from bnens.evaluation._training_rows import warn_of_training_rows
-    from bnens.members import member_predictions
-
     if arguments.target is not None or arguments.ignore:
         raise ParameterError("--target and --ignore are for a table of predictions. A saved model knows its columns.")
     model = saved_model(arguments)
@@ -57,8 +48,10 @@ def _measure_model(arguments: Namespace) -> dict[str, Any]:
         )
     result: dict[str, Any] = {"members": len(fitted.members)}
     if arguments.data is not None:
-        X, y = labeled_data(arguments.data, model.schema_, arguments)
-        warn_of_training_rows({arguments.file: model}, KeptRows.of(X, y, classes=model.schema_.classes))
+        X, y, weights = weighted_data(arguments.data, model.schema_, arguments, None, takes_weights=False)
+        if weights is not None:
+            notify(["The file gives its rows weights, but this command counts each row once."])
+        warn_of_training_rows({arguments.file: model}, read_test_rows(X, y, classes=model.schema_.classes))
         result = _measure_answers(y, member_predictions(model, X))
     if fitted.networks:
         result["structure"] = structural_summary(model)
@@ -66,17 +59,13 @@ def _measure_model(arguments: Namespace) -> dict[str, Any]:
 
 
 def _measure_answers(y: Any, predictions: Any) -> dict[str, Any]:
-    from bnens import diversity
-
-    measures = diversity.summary(y, predictions).reset_index()
+    measures = summary(y, predictions).reset_index()
     # A member's double fault with itself is its error.
-    errors = diversity.pairwise_matrix(y, predictions, "double_fault").diagonal()
+    errors = pairwise_matrix(y, predictions, "double_fault").diagonal()
     return {"rows": len(y), "members": len(errors), "member_errors": errors, "measures": measures}
 
 
 def _show(result: dict[str, Any]) -> None:
-    from bnens.cli._output import say, show_table
-
     if "measures" in result:
         errors = result["member_errors"]
         spread = f"{errors.min():.1%} to {errors.max():.1%}, and {errors.mean():.1%} on average"
@@ -92,12 +81,9 @@ def _show(result: dict[str, Any]) -> None:
 
 
 def _from_table(arguments: Namespace) -> tuple[Any, Any]:
-    from bnens._basics.labels import plain
-    from bnens.cli._inputs import training_data
-    from bnens.io._columns.levels import AsLevels
-    from bnens.io._options import Options
-
-    predictions, y, weights = training_data(Namespace(**vars(arguments) | {"data": arguments.file, "weight": None}))
+    """The true labels and the members' answers, with each answer matched to a class as it is spelled there."""
+    with open_reader(arguments.file, reading_options(arguments)) as reader:
+        predictions, y, weights = read_training(reader, plan_training(reader, arguments.target, arguments.ignore))
     if weights is not None:
         raise DataError(f"The rows of {arguments.file} have weights, which these measures cannot use. Take them out.")
     as_classes = AsLevels(tuple(map(plain, y.unique())))

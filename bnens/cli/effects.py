@@ -1,16 +1,25 @@
-"""Show which values of each feature raise the probability of a class, and by how much."""
+"""`bnens effects`: what each value of a feature does to the probability of a class."""
 
-from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING, Any
+from argparse import Namespace
+from typing import Any
 
-from bnens.cli._options import add_data, add_list, add_model_file, add_seed, reading_options
+import numpy as np
+import pandas as pd
+
+from bnens._basics.arguments import check_number
+from bnens._basics.labels import format_number
+from bnens._core.data.schema import Schema
+from bnens._core.decisions import class_position
+from bnens._core.families.draws import safe_log
+from bnens._effects.table import find_effects, joined, why_no_intervals, why_shortened
+from bnens._estimators.access import fitted_network_model
+from bnens.cli._arguments import reading_options
+from bnens.cli._models import saved_model, seed_of
+from bnens.cli._output import note, say, show_json, show_table
+from bnens.cli._tables import check_output, read_for_model, weighted_data
 from bnens.exceptions import ParameterError
-
-if TYPE_CHECKING:
-    import numpy as np
-    import pandas as pd
-
-    from bnens._core.data.schema import Schema
+from bnens.explanation._words import factor_texts
+from bnens.io._reader import open_reader
 
 _DEFAULT_INTERVAL = 0.9
 # Without --feature, a picture has this many of the strongest. It never has more than the limit.
@@ -18,28 +27,7 @@ _STRONGEST_DRAWN = 6
 _MOST_DRAWN = 24
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add_model_file(parser)
-    add_data(parser)
-    add_list(parser, "--feature", "COL", "a feature to show (default: all, the strongest first)")
-    parser.add_argument("--positive", metavar="LABEL", help="the class (default: the rarer of two, or each of more)")
-    parser.add_argument("--plot", metavar="OUT", help="draw each --feature, or the six strongest, as PNG or SVG")
-    parser.add_argument("--interval", metavar="P", type=float, help="of the credible intervals (default: 0.9)")
-    parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
-    parser.add_argument("--weight", metavar="COL", help="a column of row weights, in DATA and in --train")
-    parser.add_argument(
-        "--max-values", metavar="N", type=int, default=20, help="the most values of one feature (default: 20)"
-    )
-    add_seed(parser)
-
-
 def run(arguments: Namespace) -> None:
-    from bnens._core.decisions import class_position
-    from bnens._effects.table import find_effects, joined, why_no_intervals, why_shortened
-    from bnens._estimators.access import fitted_network_model
-    from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
-    from bnens.cli._output import note, show_json
-
     check_output(arguments.plot, arguments.file, *arguments.data, arguments.train)
     _check_plot(arguments)
     model = saved_model(arguments)
@@ -88,8 +76,6 @@ def _check_plot(arguments: Namespace) -> None:
 
 
 def _checked_interval(arguments: Namespace, lacking: str | None) -> float:
-    from bnens._basics.arguments import check_number
-
     if arguments.interval is None:
         return _DEFAULT_INTERVAL
     if lacking:
@@ -97,22 +83,16 @@ def _checked_interval(arguments: Namespace, lacking: str | None) -> float:
     return check_number("--interval", arguments.interval, 0, 1)
 
 
-def _read_rows(schema: "Schema", arguments: Namespace) -> tuple["pd.DataFrame", "np.ndarray | None"]:
+def _read_rows(schema: Schema, arguments: Namespace) -> tuple[pd.DataFrame, np.ndarray | None]:
     """The rows, which need no labels, and their weights or None."""
-    from bnens.cli._inputs import read_for_model
-    from bnens.io._reader import open_reader
-
     with open_reader(arguments.data, reading_options(arguments), schema, weight=arguments.weight) as reader:
         frame, weight = read_for_model(reader, schema), reader.weight
     weights = None if weight is None else frame.pop(weight).to_numpy()
     return frame, weights
 
 
-def _show(table: "pd.DataFrame", target: str, prob: float | None) -> None:
+def _show(table: pd.DataFrame, target: str, prob: float | None) -> None:
     """A table for each feature and class. Features that change nothing are only named."""
-    from bnens._basics.labels import format_number
-    from bnens.cli._output import say, show_table
-
     header = ["value", "rows", "their probability", "change, points", "odds x"]
     if prob is not None:
         header.append(f"{format_number(100 * prob)}% interval")
@@ -131,12 +111,6 @@ def _show(table: "pd.DataFrame", target: str, prob: float | None) -> None:
 
 
 def _cells(row: Any) -> list[str]:
-    import numpy as np
-
-    from bnens._basics.labels import format_number
-    from bnens._core.families.draws import safe_log
-    from bnens.explanation._words import factor_texts
-
     cells = [row.value, format_number(row.rows, 3), f"{row.probability:.2%}", f"{100 * row.change:+z.2f}"]
     if np.isnan(row.evidence):
         return [*cells, "", ""]

@@ -1,36 +1,18 @@
-"""Write a saved model's network as XMLBIF or BIF, its graph as GraphML or DOT, or its predictions as SQL."""
+"""`bnens export`: a saved model in the format of another program."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from bnens.cli._options import add_list, add_model_file, add_network
+from bnens._estimators.access import only_network
+from bnens.cli._models import chosen_network, saved_model
+from bnens.cli._output import say, show_json
+from bnens.cli._tables import check_output
+from bnens.interop._export import GRAPH_WRITERS, check_sql_options, export, export_format, map_path, warn_of_lost_rule
+from bnens.interop._pgmpy import check_discrete
 
 _GAUSSIAN_REMEDY = "Fit again with --set numeric=auto, or export the graph alone with -o OUT.graphml."
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add_model_file(parser)
-    parser.add_argument(
-        "-o", "--output", metavar="OUT", required=True, help="ends in .xml, .bif, .graphml, .dot or .sql"
-    )
-    add_network(parser)
-    parser.add_argument("--table", metavar="NAME", help="the table that the SQL reads (default: input)")
-    add_list(parser, "--keep", "COL", "a column that the SQL copies, such as a key")
-
-
 def run(arguments: Namespace) -> None:
-    from bnens._estimators.access import only_network
-    from bnens.cli._inputs import check_output, chosen_network, saved_model
-    from bnens.cli._output import say, show_json
-    from bnens.interop._export import (
-        GRAPH_WRITERS,
-        check_sql_options,
-        export,
-        export_format,
-        map_path,
-        warn_of_lost_rule,
-    )
-    from bnens.interop._pgmpy import check_discrete
-
     format = export_format(arguments.output)
     check_sql_options(format, arguments.table, arguments.keep)
     holds_a_model = format in GRAPH_WRITERS or format == "sql"

@@ -1,29 +1,20 @@
-"""Fit a model to a table and save it."""
+"""`bnens fit`: fitting a model to a table, and saving it."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from bnens.cli._options import add_model_choice, add_scheduler, add_training_data, reading_options
+from bnens._basics.arguments import listing
+from bnens._storage.files import save
+from bnens.cli._arguments import reading_options
+from bnens.cli._describe import column_records, held_out_record, rule_record, show_columns, show_held_out, show_rule
+from bnens.cli._models import card_files, chosen_models
+from bnens.cli._output import say, show_json
+from bnens.cli._tables import check_output
 from bnens.exceptions import ParameterError
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    add_training_data(parser)
-    parser.add_argument("--group", metavar="COL", help="the patient, site or the like of each row, to fit for new ones")
-    add_model_choice(parser)
-    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="where to save the model")
-    add_scheduler(parser)
+from bnens.scale._cluster import connect
+from bnens.scale._files import fit_sources
 
 
 def run(arguments: Namespace) -> None:
-    from bnens._basics.arguments import listing
-    from bnens._storage.files import save
-    from bnens.cli._decision import rule_record, show_rule
-    from bnens.cli._describe import column_records, held_out_record, show_columns, show_held_out
-    from bnens.cli._inputs import card_files, check_output, chosen_models
-    from bnens.cli._output import say, show_json
-    from bnens.scale._cluster import connect
-    from bnens.scale._files import fit_sources
-
     if len(arguments.model or ()) > 1:
         raise ParameterError("fit takes one --model. To compare several, use `bnens evaluate`.")
     check_output(arguments.output, *arguments.data, *card_files(arguments))

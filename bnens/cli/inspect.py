@@ -1,31 +1,34 @@
-"""Show a saved model: its columns, its structure and its sign decisions."""
+"""`bnens inspect`: a saved model's columns, structure, tables and sign decisions."""
 
-from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING, Any
+from argparse import Namespace
+from typing import Any
 
-from bnens.cli._options import add_model_file, add_network
+import pandas as pd
+
+from bnens._core.networks.public import Network
+from bnens._estimators.access import count_members, fitted_model, fitted_network_model, kind_of, without_rule
+from bnens.cards._specs import describe
+from bnens.cli._describe import (
+    column_records,
+    held_out_record,
+    rule_record,
+    scorecard_record,
+    show_columns,
+    show_held_out,
+    show_rule,
+    show_scorecard,
+)
+from bnens.cli._models import chosen_network, saved_model
+from bnens.cli._output import say, show_json, show_table
+from bnens.cli._tables import check_output
 from bnens.exceptions import BnensError, ParameterError
-
-if TYPE_CHECKING:
-    from bnens._core.networks.public import Network
+from bnens.interop._graphs import drawn_graph, networks_weigh_alike, unused_features
 
 _MOST_ARCS = 15
 _LEAST_PROBABILITY = 0.05
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add_model_file(parser)
-    add_network(parser)
-    parser.add_argument("--table", metavar="COL", help="print the probability table of a feature or of the target")
-    parser.add_argument("--plot", metavar="OUT", help="draw it instead, to a .png or .svg file")
-    parser.add_argument(
-        "--view", choices=("structure", "decisions"), help="what to draw (default: the sign decisions if it has any)"
-    )
-
-
 def run(arguments: Namespace) -> None:
-    from bnens.cli._inputs import chosen_network, saved_model
-
     picks_a_part = arguments.table is not None or arguments.network is not None
     if arguments.view is not None and (arguments.plot is None or picks_a_part):
         raise ParameterError("--view needs --plot FILE, and does not go with --table or --network.")
@@ -43,8 +46,6 @@ def _plot(model: Any, arguments: Namespace) -> None:
     import matplotlib
 
     from bnens import plots
-    from bnens.cli._inputs import check_output, chosen_network
-    from bnens.cli._output import say, show_json
     from bnens.plots._files import image_format, save_figure
 
     matplotlib.use("agg")
@@ -66,15 +67,8 @@ def _plot(model: Any, arguments: Namespace) -> None:
         say(f"Wrote {arguments.plot}.")
 
 
-def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
+def _summarize(model: Any, network: Network | None) -> dict[str, Any]:
     """What is shown of the whole model, or of one of its networks."""
-    from bnens._estimators.access import without_rule
-    from bnens.cards._specs import describe
-    from bnens.cli._decision import rule_record
-    from bnens.cli._describe import column_records, held_out_record
-    from bnens.cli._scorecard import scorecard_record
-    from bnens.interop._graphs import unused_features
-
     schema = model.schema_
     summary = {
         "model": describe(model),
@@ -101,8 +95,9 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
         summary["arc_probabilities"] = model.arc_probabilities_.to_dict("records")
     summary.update(_decisions(model))
     summary |= held_out_record(model) | rule_record(model)
-    summary["steps"] = getattr(without_rule(model), "steps_", None)
-    if hasattr(without_rule(model), "points_"):
+    estimator = without_rule(model)
+    summary["steps"] = getattr(estimator, "steps_", None)
+    if hasattr(estimator, "points_"):
         summary["scorecard"] = scorecard_record(model)
     if hasattr(model, "feature_importances_"):
         summary["importances"] = dict(zip(schema.features, model.feature_importances_, strict=True))
@@ -111,10 +106,6 @@ def _summarize(model: Any, network: "Network | None") -> dict[str, Any]:
 
 def _decisions(model: Any) -> dict[str, Any]:
     """The summary's entries for the sign decisions, if the model makes any."""
-    import pandas as pd
-
-    from bnens._estimators.access import fitted_model
-
     decisions = fitted_model(model).decisions
     if not decisions:
         return {}
@@ -129,13 +120,7 @@ def _decisions(model: Any) -> dict[str, Any]:
     return entries
 
 
-def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None:
-    from bnens._estimators.access import kind_of
-    from bnens.cli._decision import show_rule
-    from bnens.cli._describe import show_columns, show_held_out
-    from bnens.cli._output import say, show_json, show_table
-    from bnens.cli._scorecard import show_scorecard
-
+def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
     summary = _summarize(model, network)
     if as_json:
         show_json(summary)
@@ -180,8 +165,6 @@ def _show_model(model: Any, network: "Network | None", *, as_json: bool) -> None
 
 
 def _size(model: Any, n_networks: int) -> str:
-    from bnens._estimators.access import count_members
-
     if n_networks == 0:
         return f"{count_members(model)} members"
     if n_networks == 1:
@@ -191,8 +174,6 @@ def _size(model: Any, n_networks: int) -> str:
 
 def _arcs(model: Any) -> list[dict[str, Any]]:
     """The arcs of a model or a network, the best supported first."""
-    from bnens.interop._graphs import drawn_graph
-
     arcs = [{"parent": parent, "child": child, **data} for parent, child, data in drawn_graph(model).edges(data=True)]
     return sorted(arcs, key=_by_support)
 
@@ -217,16 +198,11 @@ def _merge_reverses(arcs: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _share_header(model: Any) -> str:
-    from bnens._estimators.access import fitted_network_model
-    from bnens.interop._graphs import networks_weigh_alike
-
     return "of networks" if networks_weigh_alike(fitted_network_model(model)) else "of the vote"
 
 
 def _show_arcs(title: str, arcs: list[dict[str, Any]], share_header: str | None) -> None:
     """The arcs of one network have no `share_header`, and are all shown."""
-    from bnens.cli._output import show_table
-
     if not arcs:
         return
     arcs = _merge_reverses(arcs)
@@ -246,8 +222,6 @@ def _show_arcs(title: str, arcs: list[dict[str, Any]], share_header: str | None)
 
 
 def _show_arc_probabilities(pairs: list[dict[str, Any]]) -> None:
-    from bnens.cli._output import show_table
-
     probable = [pair for pair in pairs if pair["probability"] >= _LEAST_PROBABILITY]
     title = "Arcs between features, in either direction"
     if len(probable) < len(pairs):
@@ -258,8 +232,6 @@ def _show_arc_probabilities(pairs: list[dict[str, Any]]) -> None:
 
 
 def _show_decisions(decisions: Any, unused: list[str]) -> None:
-    from bnens.cli._output import show_table
-
     figures = decisions.columns.drop(["features", "shape"])
     rows = []
     for member, decision in decisions.iterrows():
@@ -273,7 +245,6 @@ def _show_decisions(decisions: Any, unused: list[str]) -> None:
 
 def _show_decision_posterior(posterior: Any) -> None:
     from bnens.bayes._decisions import PROB
-    from bnens.cli._output import show_table
 
     rows = []
     for row in posterior.itertuples():
@@ -286,10 +257,7 @@ def _show_decision_posterior(posterior: Any) -> None:
     show_table(title, ["member", "bits", f"{PROB:.0%} interval", "range of chance", "clear", "P(collider)"], rows)
 
 
-def _show_probabilities(network: "Network", name: str, *, as_json: bool) -> None:
-    from bnens.cli._output import say, show_json, show_table
-    from bnens.interop._graphs import unused_features
-
+def _show_probabilities(network: Network, name: str, *, as_json: bool) -> None:
     table = network.table(name)
     values = table.to_numpy()
     index = table.index.to_frame()

@@ -1,18 +1,13 @@
-"""List the catalogue of models, or show one card."""
+"""`bnens models`: the catalogue, or one card."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
+from dataclasses import asdict
 
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", nargs="?", help="a built-in model or a card file")
+from bnens.cards import list_cards, read_card
+from bnens.cli._output import say, show_json, show_table
 
 
 def run(arguments: Namespace) -> None:
-    from dataclasses import asdict
-
-    from bnens.cards import list_cards, read_card
-    from bnens.cli._output import say, show_json, show_table
-
     if arguments.name is None:
         if arguments.json:
             show_json([asdict(card) for card in list_cards()])

@@ -1,40 +1,25 @@
-"""Draw a saved model's posterior, and check its networks against a table."""
+"""`bnens posterior`: draws from a saved model's posterior, and its predictive checks."""
 
 import warnings
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from typing import Any
 
-from bnens.cli._options import add_data, add_model_file, add_network, add_seed
+import numpy as np
+import pandas as pd
+
+from bnens._basics.atomic import atomic_path
+from bnens._estimators.access import fitted_network_model
+from bnens.cli._models import chosen_network, saved_model, seed_of
+from bnens.cli._output import say, show_json, show_table
+from bnens.cli._tables import check_output, weighted_data
+from bnens.exceptions import ParameterError
 
 _MOST_PARAMETERS = 36
 _MOST_CHECKS = 12
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add_model_file(parser)
-    add_data(parser)
-    add_network(parser)
-    parser.add_argument("--method", choices=("exact", "nuts"), default="exact", help="how to draw (default: exact)")
-    parser.add_argument("--draws", metavar="N", type=int, default=1000, help="draws in each chain (default: 1000)")
-    parser.add_argument("--chains", metavar="N", type=int, default=4, help="the number of chains (default: 4)")
-    parser.add_argument("--hierarchical", action="store_true", help="learn the prior's concentration; needs nuts")
-    parser.add_argument("--weight", metavar="COL", help="the column of row weights, if the fit had one")
-    parser.add_argument(
-        "--predictive",
-        choices=("joint", "conditional", "none"),
-        help="what the saved draws simulate: whole rows, the class given the features, or nothing "
-        "(default: joint for one network, conditional for several)",
-    )
-    parser.add_argument("-o", "--output", metavar="OUT", help="save the draws as netCDF, for ArviZ")
-    add_seed(parser)
-
-
 def run(arguments: Namespace) -> None:
     from bnens import bayes
-    from bnens._basics.atomic import atomic_path
-    from bnens._estimators.access import fitted_network_model
-    from bnens.cli._inputs import check_output, chosen_network, saved_model, seed_of, weighted_data
-    from bnens.cli._output import say, show_json
 
     check_output(arguments.output, arguments.file, *arguments.data)
     predictive = _chosen_predictive(arguments)
@@ -73,8 +58,6 @@ def run(arguments: Namespace) -> None:
 
 def _chosen_predictive(arguments: Namespace) -> str | None:
     """Only a saved file has use for simulated rows."""
-    from bnens.exceptions import ParameterError
-
     if arguments.predictive == "none":
         return None
     if arguments.output:
@@ -87,7 +70,6 @@ def _chosen_predictive(arguments: Namespace) -> str | None:
 def _run_checks(model: Any, X: Any, y: Any, weights: Any, seed: int) -> Any:
     """None if there would be too many, which is no reason to lose the draws."""
     from bnens import bayes
-    from bnens.exceptions import ParameterError
 
     try:
         return bayes.check(model, X, y, sample_weight=weights, random_state=seed)
@@ -98,9 +80,6 @@ def _run_checks(model: Any, X: Any, y: Any, weights: Any, seed: int) -> Any:
 
 def _summarize(data: Any) -> Any:
     """A row for each parameter: its mean, its standard deviation and its 90% interval."""
-    import numpy as np
-    import pandas as pd
-
     from bnens.bayes._compat import dataset
 
     rows = []
@@ -119,8 +98,6 @@ def _summarize(data: Any) -> Any:
 
 
 def _show_parameters(summary: Any, source: str) -> None:
-    from bnens.cli._output import say, show_table
-
     shown = summary[:_MOST_PARAMETERS]
     rows = []
     for variable, cell, *figures in shown.itertuples(index=False):
@@ -131,8 +108,6 @@ def _show_parameters(summary: Any, source: str) -> None:
 
 
 def _show_checks(checks: Any) -> None:
-    from bnens.cli._output import say, show_table
-
     flagged = checks[checks["flagged"]]
     if flagged.empty:
         say(f"None of the {len(checks):,} posterior predictive checks finds a misfit.")

@@ -1,58 +1,46 @@
-"""Predict the class of each row, with its probabilities, as CSV or Parquet."""
+"""`bnens predict`: each row's answer and probabilities, with any intervals, reasons and ranks, a block at a time."""
 
-from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import starmap
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from bnens.cli._decision import add_decision, cost_files, with_rule_fitted
-from bnens.cli._options import add_data, add_list, add_model_file, add_scheduler, add_seed, reading_options
-from bnens.cli._ranking import Ranking, add_ranking
-from bnens.exceptions import ParameterError
+import numpy as np
+import pandas as pd
 
-if TYPE_CHECKING:
-    import pandas as pd
+from bnens._basics.arguments import check_integer
+from bnens._basics.limits import MAX_FRAME_CELLS
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import Schema, hide, narrow_schema, resolve_feature
+from bnens._core.decisions import need_positive
+from bnens._estimators.access import apply_to_rows, fitted_network_model, positive_class
+from bnens._estimators.log_odds import log_odds_of_logs, predict_log_odds
+from bnens.cli._arguments import reading_options
+from bnens.cli._models import cost_files, saved_model, seed_of, with_rule_fitted
+from bnens.cli._tables import check_output, weighted_data
+from bnens.cli._writing import write_rows
+from bnens.exceptions import DataError, ParameterError
+from bnens.explanation._evidence import Weigher, evidence_frame
+from bnens.explanation._reasons import check_reasons, reasons_frame
+from bnens.io._reader import Reader, find_columns, join_frames, open_reader
+from bnens.queries._joint import joint_of
+from bnens.scale._cluster import connect, map_cluster
+from bnens.scale._dask_frames import answer_frame
 
-    from bnens._core.data.schema import Schema
-    from bnens.cli._explaining import Explaining
-    from bnens.io._reader import Reader
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    add_model_file(parser)
-    add_data(parser)
-    parser.add_argument("-o", "--output", metavar="OUT", help="the CSV or .parquet file to write (default: print CSV)")
-    add_list(parser, "--keep", "COL", "copy a column")
-    parser.add_argument("--interval", metavar="P", type=float, help="add credible intervals, such as 0.9")
-    parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
-    parser.add_argument("--weight", metavar="COL", help="the column of row weights in --train, if the fit had one")
-    parser.add_argument("--explain", action="store_true", help="add each feature's weight of evidence")
-    parser.add_argument("--reasons", metavar="N", type=int, help="add each row's N main reasons, in words")
-    parser.add_argument("--density", action="store_true", help="add log P(features), which is low for unusual rows")
-    add_list(parser, "--unknown", "COL", "a column that was not asked, which differs from one of empty cells")
-    add_seed(parser)
-    add_scheduler(parser)
-    add_ranking(parser)
-    add_decision(parser)
+# Sorted rows go on in blocks of this size, so that their other columns take bounded memory.
+_BLOCK_ROWS = 20_000
+_OWN_COLUMNS = ("rank", "row")
 
 
 def run(arguments: Namespace) -> None:
-    from bnens.cli._explaining import Explaining
-    from bnens.cli._inputs import check_output, saved_model, seed_of, weighted_data
-    from bnens.cli._unknown import asked_schema, unknown_features
-    from bnens.cli._writing import write_rows
-    from bnens.io._reader import open_reader
-    from bnens.queries._joint import joint_of
-    from bnens.scale._cluster import connect, map_cluster
-
     if arguments.train is not None and arguments.interval is None:
         raise ParameterError("--train serves only --interval. Add --interval 0.9, or leave --train out.")
     if arguments.weight is not None and arguments.train is None:
         raise ParameterError("--weight names a column of the --train rows. Give those, or leave --weight out.")
     check_output(arguments.output, arguments.file, *arguments.data, arguments.train, *cost_files(arguments))
     model = with_rule_fitted(saved_model(arguments), arguments)
-    unknown = unknown_features(model, arguments)
+    unknown = _unknown_features(model, arguments)
     ranking = Ranking.of(model, unknown, arguments)
     if arguments.density:
         joint_of(model, "give the density of a row")
@@ -68,7 +56,7 @@ def run(arguments: Namespace) -> None:
         arguments.density,
         unknown,
     )
-    asked = asked_schema(model.schema_, unknown)
+    asked = _asked_schema(model.schema_, unknown)
     with (
         connect(arguments.scheduler) as client,
         open_reader(arguments.data, reading_options(arguments), asked) as reader,
@@ -83,15 +71,11 @@ def run(arguments: Namespace) -> None:
 class _Block(NamedTuple):
     """Some rows as the model reads them, and the cells of --keep as they were written."""
 
-    X: "pd.DataFrame"
-    kept: "pd.DataFrame"
+    X: pd.DataFrame
+    kept: pd.DataFrame
 
 
-def _read_blocks(reader: "Reader", schema: "Schema", keep: list[str], *, warn_of_unseen: bool) -> Iterator[_Block]:
-    import pandas as pd
-
-    from bnens.io._reader import find_columns
-
+def _read_blocks(reader: Reader, schema: Schema, keep: list[str], *, warn_of_unseen: bool) -> Iterator[_Block]:
     kept_names = [find_columns("keep", keep, source) for source in reader.sources]
     read = reader.schema_plan(schema, as_categories=True)
     for chunk in filter(len, reader.chunks("Predicting")):
@@ -115,20 +99,15 @@ class _Predictor:
     gives_density: bool
     unknown: tuple[str, ...]
 
-    def __call__(self, block: _Block) -> "pd.DataFrame":
+    def __call__(self, block: _Block) -> pd.DataFrame:
         predictions = self._predict(block.X)
         clashes = {name: f"input_{name}" for name in block.kept if name in predictions}
         return block.kept.rename(columns=clashes).join(predictions)
 
-    def _predict(self, X: "pd.DataFrame") -> "pd.DataFrame":
-        import pandas as pd
-
-        from bnens.cli._unknown import proba_without, with_empty_columns
-        from bnens.scale._dask_frames import answer_frame
-
+    def _predict(self, X: pd.DataFrame) -> pd.DataFrame:
         if self.unknown:
-            X = with_empty_columns(X, self.model.schema_, self.unknown)
-        parts = [answer_frame(self.model, proba_without(self.model, X, self.unknown), X.index)]
+            X = _with_empty_columns(X, self.model.schema_, self.unknown)
+        parts = [answer_frame(self.model, _proba_without(self.model, X, self.unknown), X.index)]
         if self.gives_density:
             from bnens.queries._density import log_density_without
 
@@ -141,3 +120,179 @@ class _Predictor:
                 parts.append(pd.DataFrame(values, columns=[f"{end}_{label}" for label in self.model.classes_]))
         parts += self.explaining.frames(self.model, X, self.unknown)
         return pd.concat(parts, axis=1)
+
+
+# --explain and --reasons
+
+
+@dataclass(frozen=True)
+class Explaining:
+    """What --explain and --reasons ask for. `positive` is the position of the class that --positive names."""
+
+    gives_evidence: bool = False
+    n_reasons: int | None = None
+    positive: int | None = None
+
+    @classmethod
+    def of(cls, model: Any, arguments: Namespace) -> "Explaining":
+        """Refuse, before any row is read, what cannot be done. The model is under the flags' rule already."""
+        if not arguments.explain and arguments.reasons is None:
+            return cls()
+        fitted_network_model(model)
+        if arguments.reasons is not None:
+            check_reasons("--reasons", arguments.reasons)
+        positive = None if arguments.positive is None else positive_class(model)
+        return cls(arguments.explain, arguments.reasons, positive)
+
+    def frames(self, model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> list[pd.DataFrame]:
+        """The columns for a block of rows, in which the features in `unknown` are hidden."""
+        frames = []
+        if self.n_reasons is not None:
+            position = positive_class(model) if self.positive is None else self.positive
+            frames.append(reasons_frame(Weigher(model, position, unknown), X, self.n_reasons))
+        if self.gives_evidence:
+            frames.append(evidence_frame(Weigher(model, self.positive, unknown), X).add_prefix("evidence_"))
+        return [frame.reset_index(drop=True) for frame in frames]
+
+
+# --unknown: columns that were not asked
+
+
+def _unknown_features(model: Any, arguments: Namespace) -> tuple[str, ...]:
+    """The features that --unknown names."""
+    if not arguments.unknown:
+        return ()
+    if arguments.interval is not None:
+        raise ParameterError("--unknown cannot be combined with --interval. Leave one of them out.")
+    schema = fitted_network_model(model).schema
+    return tuple(resolve_feature(schema, name, "--unknown") for name in arguments.unknown)
+
+
+def _asked_schema(schema: Schema, unknown: tuple[str, ...]) -> Schema:
+    """The columns that a file must have. One whose columns are matched by position needs them all."""
+    if not unknown or schema.naming == "positions":
+        return schema
+    return narrow_schema(schema, (position for position, name in enumerate(schema.features) if name not in unknown))
+
+
+def _with_empty_columns(X: pd.DataFrame, schema: Schema, unknown: tuple[str, ...]) -> pd.DataFrame:
+    """The rows with every column that the model reads. Whatever the file holds in an unknown column is set aside."""
+    if schema.naming == "positions":
+        return X
+    filled = X.copy(deep=False)
+    for name in unknown:
+        filled[name] = np.nan
+    return filled
+
+
+def _proba_without(model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> np.ndarray:
+    """A model's probabilities with the features in `unknown` hidden in every row."""
+    if not unknown:
+        return model.predict_proba(X)
+    return _apply_without(model, fitted_network_model(model).proba, X, unknown)
+
+
+def _log_odds_without(model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> np.ndarray:
+    """As `_proba_without`, for each class's log odds against the rest."""
+    if not unknown:
+        return predict_log_odds(model, X, model.predict_proba(X))
+    return log_odds_of_logs(_apply_without(model, fitted_network_model(model).log_proba, X, unknown))
+
+
+def _apply_without(
+    model: Any, answer: Callable[[Encoded], np.ndarray], X: pd.DataFrame, unknown: tuple[str, ...]
+) -> np.ndarray:
+    schema = fitted_network_model(model).schema
+    filled = _with_empty_columns(X, schema, unknown)
+    return apply_to_rows(model, lambda encoded: answer(hide(schema, encoded, unknown)), filled, model.classes_.shape)
+
+
+# --rank and --top: sorting by the positive class's probability
+
+
+class _Scored(NamedTuple):
+    """Rows as the model reads them, their cells of --keep, their numbers in the input, and their log odds."""
+
+    X: pd.DataFrame
+    kept: pd.DataFrame
+    numbers: np.ndarray
+    scores: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "_Scored":
+        X, kept = (frame.iloc[rows].reset_index(drop=True) for frame in (self.X, self.kept))
+        return _Scored(X, kept, self.numbers[rows], self.scores[rows])
+
+    def best(self, top: int | None) -> "_Scored":
+        """The first `top` in order of rank. Equal scores stay in the order of the input."""
+        return self.take(np.lexsort((self.numbers, -self.scores))[:top])
+
+    @classmethod
+    def joined(cls, parts: list["_Scored"]) -> "_Scored":
+        X, kept, numbers, scores = zip(*parts, strict=True)
+        # To join two types of number, pandas would round a long key.
+        has_one_type = all(frame.dtypes.equals(kept[0].dtypes) for frame in kept)
+        kept_cells = pd.concat([frame if has_one_type else frame.astype(object) for frame in kept], ignore_index=True)
+        return cls(join_frames(list(X)), kept_cells, np.concatenate(numbers), np.concatenate(scores))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The order of rows by the log odds of the class at `positive`, with the features in `unknown` hidden.
+
+    It is the order of their probabilities, and goes on where those round to 1 or 0.
+    """
+
+    model: Any
+    positive: int
+    unknown: tuple[str, ...]
+    top: int | None
+
+    @classmethod
+    def of(cls, model: Any, unknown: tuple[str, ...], arguments: Namespace) -> "Ranking | None":
+        """None if the flags ask for no ranking."""
+        if not arguments.rank and arguments.top is None:
+            return None
+        top = None if arguments.top is None else check_integer("--top", arguments.top, 1)
+        if any(f"input_{name}" in arguments.keep and name in arguments.keep for name in _OWN_COLUMNS):
+            raise ParameterError("A kept column rank or row is written as input_rank or input_row, which is kept too.")
+        return cls(model, need_positive("A ranking", positive_class(model), model.schema_.classes), unknown, top)
+
+    def sort(self, blocks: Iterable[Any], client: Any) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """Blocks in order of rank: the rows, and their `rank`, `row` and kept cells."""
+        ranked = self._best(blocks, client)
+        if ranked is None:
+            return
+        for start in range(0, len(ranked.scores), _BLOCK_ROWS):
+            part = ranked.take(slice(start, start + _BLOCK_ROWS))
+            kept = part.kept.rename(columns={name: f"input_{name}" for name in _OWN_COLUMNS})
+            kept.insert(0, "row", part.numbers)
+            kept.insert(0, "rank", start + 1 + np.arange(len(kept)))
+            yield part.X, kept
+
+    def _best(self, blocks: Iterable[Any], client: Any) -> _Scored | None:
+        numbered = _numbered(blocks)
+        parts: list[_Scored] = []
+        for part in map(self._score, numbered) if client is None else map_cluster(client, self._score, numbered):
+            parts.append(part)
+            n_rows = sum(len(held.scores) for held in parts)
+            if self.top is not None and n_rows > 2 * self.top:
+                parts, n_rows = [_Scored.joined(parts).best(self.top)], self.top
+            if n_rows * (part.X.shape[1] + part.kept.shape[1]) > MAX_FRAME_CELLS:
+                raise DataError(
+                    f"Ranking holds its rows in memory, and these are past the limit of {MAX_FRAME_CELLS:,} cells. "
+                    "Keep fewer of them with --top N."
+                )
+        return _Scored.joined(parts).best(self.top) if parts else None
+
+    def _score(self, numbered: tuple[pd.DataFrame, pd.DataFrame, np.ndarray]) -> _Scored:
+        X, kept, numbers = numbered
+        scores = _log_odds_without(self.model, X, self.unknown)[:, self.positive]
+        return _Scored(X, kept, numbers, scores).best(self.top)
+
+
+def _numbered(blocks: Iterable[Any]) -> Iterator[tuple[pd.DataFrame, pd.DataFrame, np.ndarray]]:
+    """Rows count from 1, through all the files."""
+    first = 1
+    for block in blocks:
+        yield block.X, block.kept, first + np.arange(len(block.X))
+        first += len(block.X)

@@ -1,27 +1,17 @@
-"""Give the distribution of the class or of a feature from the values that are known, or the next one to ask for."""
+"""`bnens query`: one distribution, given the values that are known."""
 
-from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING, Any
+from argparse import Namespace
+from typing import Any
 
-from bnens.cli._given import add_given, given_values
-from bnens.cli._options import add_model_file
+import pandas as pd
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    add_model_file(parser)
-    add_given(parser)
-    parser.add_argument("--of", metavar="COL", help="the column to ask about (default: the class)")
-    parser.add_argument("--next", action="store_true", help="rank the unknown features by what they tell of the class")
+from bnens.cli._models import saved_model
+from bnens.cli._output import say, show_json, show_table
+from bnens.cli._tables import given_values
+from bnens.queries import next_question, query
 
 
 def run(arguments: Namespace) -> None:
-    from bnens.cli._inputs import saved_model
-    from bnens.cli._output import say, show_json, show_table
-    from bnens.queries import next_question, query
-
     model = saved_model(arguments)
     given = given_values(arguments, model.schema_)
     answer = query(model, model.schema_.target if arguments.of is None else arguments.of, given)
@@ -49,7 +39,7 @@ def _figure(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _as_json(answer: "pd.Series", questions: "pd.Series | None") -> dict[str, Any]:
+def _as_json(answer: pd.Series, questions: pd.Series | None) -> dict[str, Any]:
     result: dict[str, Any] = {"variable": answer.index.name}
     if answer.name == "probability":
         result["distribution"] = answer.rename_axis("value").reset_index()

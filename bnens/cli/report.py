@@ -1,32 +1,35 @@
-"""Write one HTML page: how far to trust the best model, what to do with it, and why. DATA may follow a saved model."""
+"""`bnens report`: the HTML page, for a table or for a saved model."""
 
 import warnings
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from bnens._basics.arguments import check_integer, listing
+from bnens._basics.labels import plain, sorted_labels
+from bnens._core.data.dataset import Dataset
+from bnens._core.data.splitting import Splitting
+from bnens._storage.archive import is_archive
+from bnens.cli._arguments import refuse_flags
 from bnens.cli._flags import Flags
-from bnens.cli._options import add_model_choice, add_training_data
-from bnens.cli._splits import add_splits, refuse_flags, scoring_options
-from bnens.exceptions import ParameterError, ReadingWarning
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    add_training_data(parser)
-    add_model_choice(parser, several=True, default="boosted_forest, forest, aode, tan, nb and irsade")
-    add_splits(parser)
-    parser.add_argument("--folds", metavar="N", type=int, help="folds in a split, or periods to test (default: 2)")
-    parser.add_argument("-o", "--output", metavar="OUT", default="report.html", help="default: report.html")
+from bnens.cli._models import card_files, chosen_metric, chosen_models, saved_model, seed_of, with_rule_fitted
+from bnens.cli._output import say, show_json
+from bnens.cli._tables import check_output, read_split, saved_model_groups, weighted_data
+from bnens.evaluation._arguments import read_test_rows
+from bnens.evaluation._fitted import training_share
+from bnens.exceptions import DataError, ParameterError, ReadingWarning
+from bnens.report._writing import DEFAULT_MODELS, Origin, write, write_model_only
 
 
 def run(arguments: Namespace) -> None:
     import matplotlib
-
-    from bnens._storage.archive import is_archive
-    from bnens.cli._inputs import card_files, check_output
-    from bnens.cli._output import say, show_json
 
     matplotlib.use("agg")
     check_output(arguments.output, *arguments.data, *(arguments.test or ()), *card_files(arguments))
@@ -41,34 +44,18 @@ def run(arguments: Namespace) -> None:
 
 
 def _from_table(arguments: Namespace) -> None:
-    from bnens._basics.arguments import check_integer
-    from bnens.cli._inputs import chosen_models, seed_of
-    from bnens.cli._split_data import split_data
-    from bnens.report._writing import DEFAULT_MODELS, Origin, write
-
     models = chosen_models(arguments, DEFAULT_MODELS)
-    options = scoring_options(arguments)
+    metric = chosen_metric(arguments)
     if arguments.test:
         refuse_flags(arguments, ("folds",), "With --test there is one split.")
-    if arguments.folds is not None:
-        options["cv"] = check_integer("--folds", arguments.folds, 2)
+    cv = None if arguments.folds is None else check_integer("--folds", arguments.folds, 2)
     with _recording_notices(arguments.flags) as notices:
-        data = split_data(arguments)
-    origin = Origin(data.label, data.dropped, notices, arguments.command, arguments.flags.reword)
-    options |= {"sample_weight": data.weights, **data.splits}
-    write(arguments.output, data.X, data.y, models, False, seed_of(arguments), origin, **options)
+        rows, splitting, reading = read_split(arguments, cv=cv)
+    origin = Origin(reading.label, reading.dropped, notices, arguments.command, arguments.flags.reword)
+    write(arguments.output, rows, models, False, splitting, origin, metric, arguments.positive)
 
 
 def _from_model(arguments: Namespace) -> None:
-    import numpy as np
-
-    from bnens.cli._decision import with_rule_fitted
-    from bnens.cli._inputs import saved_model, seed_of, weighted_data
-    from bnens.cli._split_data import saved_model_groups
-    from bnens.evaluation._rows import KeptRows
-    from bnens.evaluation._training_rows import training_share
-    from bnens.report._writing import Origin, write, write_model_only
-
     file, *data = arguments.data
     model = with_rule_fitted(saved_model(Namespace(file=file)), arguments)
     name = Path(file).name
@@ -86,19 +73,30 @@ def _from_model(arguments: Namespace) -> None:
         write_model_only(arguments.output, name, model, Origin(command=arguments.command))
         return
     with _recording_notices(arguments.flags) as notices:
-        X, y, weights = weighted_data(data, model.schema_, arguments, arguments.weight)
+        frame, y, weights = weighted_data(data, model.schema_, arguments, arguments.weight)
     origin = Origin(data[0], {}, notices, arguments.command, arguments.flags.reword)
-    options = scoring_options(arguments)
+    metric = chosen_metric(arguments)
+    rows = _rows_for_saved_model(arguments, model, frame, y, weights)
+    splitting = Splitting.of(rows, seed_of(arguments))
+    write(arguments.output, rows, {name: model}, True, splitting, origin, metric, arguments.positive)
+
+
+def _rows_for_saved_model(
+    arguments: Namespace, model: Any, frame: pd.DataFrame, y: pd.Series, weights: np.ndarray | None
+) -> Dataset:
+    """The model's columns of a file, with any groups or times."""
     schema = model.schema_
-
-    def are_training_rows() -> bool:
-        return training_share(model, KeptRows.of(X[list(schema.features)], y, weights, classes=schema.classes)) > 0
-
-    groups = saved_model_groups(arguments, X, weights, schema, are_training_rows)
-    options |= {"sample_weight": weights, "groups": groups}
-    if arguments.ordered:
-        options["times"] = np.arange(len(X))
-    write(arguments.output, X, y, {name: model}, True, seed_of(arguments), origin, **options)
+    counted = y if weights is None else y[weights > 0]
+    if unknown := {plain(label) for label in counted.unique()} - set(schema.classes):
+        raise DataError(
+            f"The rows have the class {listing(sorted_labels(unknown))}, which the model does not know. "
+            "Leave those rows out, or fit the model again with them."
+        )
+    X = frame[list(schema.features)]
+    read = partial(read_test_rows, X, y, weights, classes=schema.classes)
+    groups = saved_model_groups(arguments, frame, weights, schema, lambda: training_share(model, read()) > 0)
+    rows = read(groups=groups)
+    return replace(rows, times=rows.given.positions) if arguments.ordered else rows
 
 
 @contextmanager

@@ -17,11 +17,10 @@ learned inside each fold. `METRICS` names the metrics, and `BASELINE` the baseli
 """
 
 from bnens.evaluation._acting import gains_table, threshold_table
-from bnens.evaluation._datasets import compare_datasets
 from bnens.evaluation._fitted import score_fitted
 from bnens.evaluation._metrics import METRICS, HeldOut
 from bnens.evaluation._models import compare_models, cross_validate
-from bnens.evaluation._ranking import Ranking, compare_scores
+from bnens.evaluation._ranking import Ranking, compare_datasets, compare_scores
 from bnens.evaluation._result import BASELINE, Evaluation
 
 __all__ = [

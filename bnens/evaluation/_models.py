@@ -1,47 +1,61 @@
-"""Comparing models on one data set: reading the arguments, and choosing the splits."""
+"""Comparing models on one data set: fitting and scoring each on the same splits, beside the baseline."""
 
-import numbers
+import time
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 
-from bnens._basics.arguments import Classifier, ColumnLike, Seed, TableLike, check_integer
-from bnens._basics.labels import rarer_class
+from bnens._basics.arguments import Classifier, ColumnLike, Seed, TableLike
+from bnens._basics.hooks import track
+from bnens._basics.labels import Label, label_array, rarer_class
+from bnens._core.data.dataset import UNLABELED, Dataset, take_rows
+from bnens._core.data.encoding import take_groups
 from bnens._core.data.identifiers import warn_of_identifiers
 from bnens._core.data.keys import find_key, keys_phrase
+from bnens._core.data.splitting import N_FOLDS, N_REPEATS, Split, Splitting, leaked_share
+from bnens._core.data.table import Table, declare
+from bnens._core.data.weights import evidence
 from bnens._core.decisions import make_rule, warn_of_doubts
+from bnens._estimators.access import takes_unlabeled
+from bnens._estimators.any_classifier import fit_classifier, reading_frequencies
+from bnens._estimators.base import TableClassifier, has_own_fit
 from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier
 from bnens._estimators.positive import toward_positive
-from bnens._estimators.randomness import random_generator
+from bnens._estimators.randomness import random_generator, seeded
 from bnens.cards._naming import named_models
-from bnens.evaluation._comparison import Comparison
+from bnens.evaluation._arguments import (
+    Settings,
+    any_takes_unlabeled,
+    check_test,
+    judge_identifiers,
+    last_step,
+    named_positive,
+    read_dataset,
+    read_test_rows,
+    weight_kind,
+    with_constant,
+)
 from bnens.evaluation._docstrings import shared
+from bnens.evaluation._fitted import warn_of_training_rows
+from bnens.evaluation._intervals import Observations
 from bnens.evaluation._metrics import DEFAULT_METRIC
 from bnens.evaluation._result import BASELINE, Evaluation
-from bnens.evaluation._rows import KeptRows
-from bnens.evaluation._scoring import Settings, any_takes_unlabeled, last_step, named_positive, weight_kind
-from bnens.evaluation._splits import (
-    copies_together,
-    given_splits,
-    group_codes,
-    labeled_tests,
-    leaked_share,
-    random_splits,
-    time_codes,
-    time_splits,
-)
+from bnens.evaluation._scoring import Predictions
 from bnens.exceptions import (
+    DataError,
     FittingWarning,
     GroupWarning,
+    IdentifierWarning,
     ParameterError,
+    UnseenCategoryWarning,
 )
-
-N_REPEATS = 5
-N_FOLDS = 2
 
 
 def cross_validate(
@@ -186,101 +200,160 @@ def compare_models(
     ('tan', 'malignant')
     """
     named = named_models(models, reserved=[BASELINE])
-    rows = KeptRows.of(X, y, sample_weight, groups=groups, unlabeled=any_takes_unlabeled(named.values()))
+    unlabeled = any_takes_unlabeled(named.values())
+    data = read_dataset(X, y, sample_weight, groups=groups, times=times, unlabeled=unlabeled)
     settings = Settings.of(named.values(), metric, confidence, clip)
-    splitting = _splitting(cv, groups, times, test, n_folds, n_repeats)
-    classes = rows.labeled.classes
-    kind = weight_kind(named.values())
-    of_models = {}
-    for name, model in named.items():
-        # Constraints are about the last class unless one is named, though `_settle_positive` names the rarer.
-        directed = toward_positive(model, classes[-1] if positive is None else positive)
-        named[name], of_models[name] = _settle_positive(directed, rows)
-    position = named_positive(positive, of_models.values(), classes)
-    if position is None and len(classes) == 2:
-        position = rarer_class(rows.seen_shares(kind))
-    random = random_generator(random_state)
-    if _is_count(cv):
-        cv, n_folds, n_repeats = None, check_integer("cv", cv, 2 if times is None else 1), 1
-    n_folds = check_integer("n_folds", n_folds, 2 if times is None and test is None else 1)
-    n_repeats = check_integer("n_repeats", n_repeats, 1)
-    comparison = Comparison(named, settings, position, random)
-
-    if test is not None:
-        return comparison.on_test_table(rows, _test_rows(test, rows, any_takes_unlabeled(named.values())))
-    whole = rows
-    rows, identifiers = rows.without_identifiers(named.values(), kind)
-    warn_of_identifiers(identifiers)
-    observations = rows.observations(kind)
-    if cv is not None:  # a splitter sees the table as it was given
-        codes = None if groups is None else group_codes(groups, rows.is_kept, sort=True)
-        strata = rows.y if rows.is_labeled.all() else rows.labeled.labels
-        splits = copies_together(given_splits(cv, whole.X, strata, codes, rows.is_kept), observations.groups)
-    elif times is not None:
-        splits = time_splits(time_codes(times, rows.is_kept), n_folds, observations.groups)
-    else:
-        splits = random_splits(observations, n_folds, n_repeats, random)
-    result = comparison.on_splits(rows, observations, labeled_tests(splits, observations), splitting)
-
-    key = find_key(whole.labeled, kind) if splitting == "stratified" else None
-    if key is None or len(np.unique(key.groups)) < n_folds or not leaked_share(splits[:n_folds], key.groups):
-        return result
-    rows = rows.with_constant([key.name] if key.name is not None and key.is_label else []).grouped(key.groups)
-    observations = rows.observations(kind)
-    splits = labeled_tests(random_splits(observations, n_folds, n_repeats, random), observations)
-    if any(len(rows.classes_among(split.train)) < 2 for split in splits):
-        return result  # a class has one key, so no model for new keys can be tested
-    keys = keys_phrase(key.name)
-    warnings.warn(
-        f"Rows that belong together are on both sides of the folds, so these scores are for known {keys}. Those for "
-        "new ones are in the result's `new_keys`. To get only those, give `groups`.",
-        GroupWarning,
-        stacklevel=2,
+    tested = None if test is None else read_test_rows(*check_test(test), classes=data.classes, unlabeled=unlabeled)
+    splitting = Splitting.of(
+        data, random_state, cv=cv, n_folds=n_folds, n_repeats=n_repeats, test=tested, groups=groups
     )
-    with warnings.catch_warnings(action="ignore", category=FittingWarning):  # without the key, no feature may be left
-        new_keys = comparison.on_splits(rows, observations, splits, "groups")
-    return replace(result, key=key.name, new_keys=new_keys)
+    return Comparison.of(named, data, settings, positive).run(splitting)
 
 
-def _is_count(cv: Any) -> bool:
-    return isinstance(cv, numbers.Integral)
+@dataclass(frozen=True)
+class Comparison:
+    """Unfitted models by name, and how to score them. `positive` is a position among the classes."""
+
+    models: Mapping[str, Classifier]
+    data: Dataset
+    settings: Settings
+    positive: int | None
+
+    @classmethod
+    def of(cls, models: Mapping[str, Classifier], data: Dataset, settings: Settings, positive: Any) -> "Comparison":
+        """A model with a rule gets the positive class that the whole table gives it, as a fold's may be the other."""
+        settled, of_rules = {}, []
+        for name, model in models.items():
+            # Monotone constraints are about the last class unless one is named, though a rule is about the rarer.
+            settled[name] = model = toward_positive(model, data.classes[-1] if positive is None else positive)
+            if isinstance(deciding := last_step(model), DecisionClassifier):
+                arguments = {argument: getattr(deciding, argument) for argument in RULE_ARGUMENTS}
+                seen = _class_proportions(data, weight_kind([model]))
+                rule = make_rule(data.classes, seen, **arguments)
+                warn_of_doubts(rule, seen, **arguments)
+                of_rules.append(rule.positive)
+                if rule.positive is not None:
+                    settled[name] = clone(model)
+                    last_step(settled[name]).set_params(positive=data.classes[rule.positive])
+        position = named_positive(positive, of_rules, data.classes)
+        if position is None and len(data.classes) == 2:
+            position = rarer_class(_class_proportions(data, weight_kind(models.values())))
+        return cls(settled, data, settings, position)
+
+    def run(self, splitting: Splitting) -> Evaluation:
+        """Fit and score the models and the baseline. If rows seem to share a key, do so for new keys too."""
+        random, kind = random_generator(splitting.seed), weight_kind(self.models.values())
+        if splitting.test is not None:
+            return self._on_test_table(splitting.test, random)
+        data, identifiers = judge_identifiers(self.data, self.models.values())
+        warn_of_identifiers(identifiers)
+        splits = splitting.splits(data, kind, random)
+        result = self._on_splits(data, splits, splitting.kind, random)
+
+        key, n_folds = find_key(self.data, kind) if splitting.kind == "stratified" else None, splitting.n_folds
+        if key is None or len(np.unique(key.groups)) < n_folds or not leaked_share(splits[:n_folds], key.groups):
+            return result
+        data = with_constant(data, [key.name] if key.name is not None and key.is_label else [])
+        data = replace(data, groups=key.groups)
+        splits = splitting.splits(data, kind, random)
+        if any(len(_classes_among(data, split.train)) < 2 for split in splits):
+            return result  # a class has one key, so no model for new keys can be tested
+        warnings.warn(
+            "Rows that belong together are on both sides of the folds, so these scores are for known "
+            f"{keys_phrase(key.name)}. Those for new ones are in the result's `new_keys`. To get only those, give "
+            "`groups`.",
+            GroupWarning,
+            stacklevel=3,
+        )
+        with warnings.catch_warnings(action="ignore", category=FittingWarning):  # no feature may be left
+            return replace(result, key=key.name, new_keys=self._on_splits(data, splits, "groups", random))
+
+    def _on_splits(self, data: Dataset, splits: list[Split], kind: str, random: np.random.RandomState) -> Evaluation:
+        _check_training_rows(splits, data)
+        models = {**self.models, BASELINE: DummyClassifier()}
+        if any(split.parts is not None for split in splits):
+            models = {name: reading_frequencies(model) for name, model in models.items()}
+        seeds = random.randint(2**31, size=len(splits)).tolist()
+        predictions = Predictions(list(models), data, splits)
+        runs = list(product(zip(splits, seeds, strict=True), models))
+        for (split, seed), name in track(runs, "Cross-validating", len(runs)):
+            started = time.process_time()
+            with warnings.catch_warnings():
+                # Any rare level is new to some fold, and the rest has been said of the whole table.
+                for category in (UnseenCategoryWarning, IdentifierWarning, GroupWarning):
+                    warnings.simplefilter("ignore", category)
+                model = seeded(clone(models[name]), seed)
+                train, weights = _training_part(model, data, split)
+                _fit(model, _training_table(model, data, train), data, train, weights)
+                predictions.add(name, split, model, started)
+        observations = Observations.of(data, weight_kind(self.models.values()))
+        return predictions.evaluate(self.settings, self.positive, observations, kind)
+
+    def _on_test_table(self, tested: Dataset, random: np.random.RandomState) -> Evaluation:
+        data, seed = self.data, int(random.randint(2**31))
+        models = {**self.models, BASELINE: DummyClassifier()}
+        models = {name: seeded(clone(model), seed) for name, model in models.items()}
+        split = Split(np.arange(len(data)), np.arange(len(tested)), 0, 0)
+        predictions = Predictions(list(models), tested, [split])
+        for name, model in track(models.items(), "Fitting", len(models)):
+            started = time.process_time()
+            train, weights = _training_part(model, data, split)
+            _fit(model, data.X if len(train) == len(data) else take_rows(data.X, train), data, train, weights)
+            predictions.add(name, split, model, started)
+        observations = Observations.of(tested, weight_kind(self.models.values()))
+        result = predictions.evaluate(self.settings, self.positive, observations, "test")
+        return replace(result, training_share=warn_of_training_rows(models, tested))
 
 
-def _splitting(cv: Any, groups: Any, times: Any, test: Any, n_folds: int, n_repeats: int) -> str:
-    """The name of the way of splitting that the arguments ask for. Those that contradict each other are refused."""
-    ways = {"test": test, "times": times, "groups": groups, "cv": cv}
-    given = [name for name, value in ways.items() if value is not None]
-    if not given:
-        return "stratified"
-    is_allowed = given == ["groups", "cv"] or (given == ["times", "cv"] and _is_count(cv))
-    if len(given) > 1 and not is_allowed:
-        raise ParameterError(f"`{given[0]}` and `{given[1]}` each say how to split the rows. Give one of them.")
-    if given != ["groups"] and n_repeats not in (1, N_REPEATS):
-        raise ParameterError(f"With `{given[-1]}` nothing is repeated. Leave `n_repeats` out.")
-    if given[-1] in ("cv", "test") and n_folds != N_FOLDS:
-        raise ParameterError(f"`{given[-1]}` settles the folds. Leave `n_folds` out.")
-    if given == ["cv"] and _is_count(cv):
-        return "stratified"
-    return given[0]
+def _class_proportions(data: Dataset, kind: str) -> np.ndarray:
+    """The classes' proportions of the evidence, which class weights do not change. They tell which is the rarer."""
+    weights = evidence(data.weighting(kind), data.labels, data.weights)
+    totals = np.bincount(data.labels[data.is_labeled], weights[data.is_labeled], len(data.classes))
+    return totals / totals.sum()
 
 
-def _test_rows(test: Any, training: KeptRows, unlabeled: bool) -> KeptRows:
-    if not isinstance(test, tuple | list) or len(test) not in (2, 3):
-        raise ParameterError("`test` must be a tuple (X, y) or (X, y, sample_weight).")
-    return KeptRows.of(*test, classes=training.labeled.classes, unlabeled=unlabeled)
+def _classes_among(data: Dataset, rows: np.ndarray) -> list[Label]:
+    return [data.classes[code] for code in pd.unique(data.labels[rows]) if code != UNLABELED]
 
 
-def _settle_positive(model: Classifier, rows: KeptRows) -> tuple[Classifier, int | None]:
-    """A model with a rule gets the positive class that the whole table would give it, as a fold's may be the other."""
-    deciding = last_step(model)
-    if not isinstance(deciding, DecisionClassifier):
-        return model, None
-    arguments = {name: getattr(deciding, name) for name in RULE_ARGUMENTS}
-    seen = rows.seen_shares(weight_kind([model]))
-    rule = make_rule(rows.labeled.classes, seen, **arguments)
-    warn_of_doubts(rule, seen, **arguments)
-    if rule.positive is None:
-        return model, None
-    model = clone(model)
-    last_step(model).set_params(positive=rule.classes[rule.positive])
-    return model, rule.positive
+def _training_table(model: Classifier, data: Dataset, train: np.ndarray) -> Any:
+    """These rows of X, with a mark on the columns that the whole table showed to be no identifiers."""
+    X, features = take_rows(data.X, train), data.table.declared
+    if isinstance(model, TableClassifier) and not has_own_fit(model):
+        return replace(Table.of(X), declared=features)
+    return declare(X, features) if isinstance(X, pd.DataFrame) else X
+
+
+def _check_training_rows(splits: Sequence[Split], data: Dataset) -> None:
+    for split in splits:
+        found = _classes_among(data, split.train)
+        if len(found) < 2:
+            what = f"all of the class {found[0]!r}" if found else "all unlabeled"
+            raise DataError(
+                f"The {len(split.train):,} training rows of a fold are {what}, so nothing can be learned from them. "
+                "Check that the rows are not ordered or grouped by their class, or split them another way."
+            )
+
+
+def _training_part(model: Classifier, data: Dataset, split: Split) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and weights of the rows that this model learns from. Only a semi-supervised one gets all."""
+    weights, _ = split.weights(data.weights)
+    is_used = data.is_labeled[split.train] | takes_unlabeled(last_step(model))
+    return split.train[is_used], weights[is_used]
+
+
+def _fit(model: Classifier, X: TableLike, data: Dataset, train: np.ndarray, weights: np.ndarray) -> None:
+    """X has the rows at the positions `train`."""
+    y = data.labels_for_fit()[train]
+    if data.is_labeled[train].all():  # other libraries take no labels of the type object, which None brought in
+        y = label_array(data.classes)[data.labels[train]]
+    try:
+        fit_classifier(model, X, y, weights, take_groups(data.groups, train))
+    except ParameterError as error:
+        lacking = np.setdiff1d(np.arange(len(data.classes)), data.labels[train])
+        if not lacking.size or not isinstance(last_step(model), DecisionClassifier):
+            raise
+        raise DataError(
+            f"The training rows of a fold lack the class {data.classes[lacking[0]]!r}, which the model's rule "
+            "needs. Merge or drop that class, or split the rows another way."
+        ) from error

@@ -10,6 +10,7 @@ import pandas as pd
 from bnens._basics.arguments import check_choice, check_integer
 from bnens._basics.labels import Label
 from bnens._core.data.keys import keys_phrase
+from bnens._core.data.splitting import Splitting
 from bnens.evaluation._metrics import DEFAULT_METRIC, DESCRIPTIONS, METRICS, HeldOut
 from bnens.exceptions import ParameterError
 
@@ -155,6 +156,11 @@ class Evaluation:
 def tested_rows(result: Evaluation) -> TestedRows:
     assert result._tested is not None
     return result._tested
+
+
+def splitting_of(result: Evaluation) -> Splitting:
+    """The folds and repeats that were made. With few groups the repeats may be fewer than were asked for."""
+    return Splitting(result.splitting, result.folds["fold"].nunique(), result.folds["repeat"].nunique())
 
 
 def training_rows_sentence(share: float) -> str:

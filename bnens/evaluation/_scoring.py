@@ -1,113 +1,63 @@
 """Collecting fitted models' predictions fold by fold, and turning them into an Evaluation."""
 
+import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations, groupby, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
-from bnens._basics.arguments import Classifier, check_choice, check_number, listing
-from bnens._basics.labels import Label, class_positions, label_array
-from bnens._core.decisions import class_position
-from bnens._estimators.access import decide, decision_rule, takes_unlabeled
+from bnens._basics.arguments import Classifier
+from bnens._basics.labels import class_positions, label_array
+from bnens._core.data.dataset import Dataset, take_rows
+from bnens._core.data.splitting import Split
+from bnens._estimators.access import decide, decision_rule
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.decision import DecisionClassifier
 from bnens._estimators.log_odds import predict_log_odds
 from bnens._estimators.overrides import own_proba
-from bnens._estimators.training import weight_kind_of
+from bnens.evaluation._arguments import Settings, last_step
 from bnens.evaluation._intervals import BetweenFolds, BetweenRows, Observations, differences
 from bnens.evaluation._metrics import DESCRIPTIONS, METRICS, HeldOut, Score, score_rows
 from bnens.evaluation._result import BASELINE, Evaluation, TestedRows
-from bnens.evaluation._rows import KeptRows
-from bnens.evaluation._splits import Split
 from bnens.exceptions import DataError, FittingWarning, ParameterError
 
 # By model and metric, the score in each fold.
 Scores = Mapping[str, Mapping[str, Sequence[Score]]]
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The user's choices of how to score."""
-
-    metric: str
-    confidence: float
-    clip: float
-
-    @classmethod
-    def of(cls, models: Iterable[Classifier], metric: str, confidence: float, clip: float) -> "Settings":
-        check_choice("metric", metric, METRICS)
-        if metric == "cost" and not has_costs(models):
-            raise ParameterError("`metric='cost'` needs a model that decides by `costs`. Give some, or another metric.")
-        return cls(metric, check_number("confidence", confidence, 0, 1), check_number("clip", clip, 0, 1))
-
-
-def last_step(model: Any) -> Any:
-    """The classifier that gives the answers of a pipeline or a fitted search; any other is its own."""
-    if isinstance(model, Pipeline):
-        return last_step(model[-1])
-    if hasattr(model, "best_estimator_"):
-        return last_step(model.best_estimator_)
-    return model
-
-
-def has_costs(models: Iterable[Classifier]) -> bool:
-    return any(getattr(last_step(model), "costs", None) is not None for model in models)
-
-
-def any_takes_unlabeled(models: Iterable[Classifier]) -> bool:
-    return any(takes_unlabeled(last_step(model)) for model in models)
-
-
-def named_positive(positive: Any, of_models: Iterable[int | None], classes: Sequence[Label]) -> int | None:
-    """The position of the class that the argument names, or else of that which the models' rules name."""
-    if positive is not None:
-        return class_position("positive", positive, classes)
-    named = sorted({position for position in of_models if position is not None})
-    if len(named) > 1:
-        raise ParameterError(
-            f"The models differ in their positive class: {listing(classes[position] for position in named)}. "
-            "Name the one to score with `positive`."
-        )
-    return named[0] if named else None
-
-
-def weight_kind(models: Iterable[Classifier]) -> str:
-    """What the models were told that the weights mean."""
-    kinds = [weight_kind_of(model) for model in models if hasattr(model, "get_params")]
-    return next((kind for kind in kinds if kind != "auto"), "auto")
-
-
 class Predictions:
     """Each model's probabilities and answers for the test rows of each split."""
 
-    def __init__(self, names: Sequence[str], rows: KeptRows, splits: Sequence[Split]) -> None:
-        self._rows = rows
+    def __init__(self, names: Sequence[str], data: Dataset, splits: Sequence[Split]) -> None:
+        self._data = data
         self._splits = splits
-        self._classes = label_array(rows.labeled.classes)
-        self._positions = np.flatnonzero(rows.is_kept)
+        self._classes = label_array(data.classes)
         # By model, an entry for each split.
         self._held_out: dict[str, list[HeldOut]] = {name: [] for name in names}
+        self._seconds: dict[str, list[float]] = {name: [] for name in names}
         self._costs: dict[str, np.ndarray] = {}
 
-    def add(self, name: str, split: Split, model: Classifier) -> None:
-        """Predict the next split with a fitted model. A class that its training rows lacked has the probability 0."""
-        labeled, X = self._rows.labeled, self._rows.table(split.test)
+    def add(self, name: str, split: Split, model: Classifier, started: float) -> None:
+        """Predict the next split with a fitted model, work on which began at the process time `started`.
+
+        A class that its training rows lacked has the probability 0.
+        """
+        X = take_rows(self._data.X, split.test)
         own = own_proba(model, X)
         positions = class_positions(model.classes_, self._classes)
         probabilities = np.zeros((len(own), len(self._classes)))
         log_odds = np.full_like(probabilities, -np.inf)
         probabilities[:, positions], log_odds[:, positions] = own, predict_log_odds(model, X, own)
         held_out = HeldOut(
-            labels=labeled.labels[split.test],
+            labels=self._data.labels[split.test],
             probabilities=probabilities,
             answers=positions[_answers(model, X, own)],
-            weights=labeled.weights[split.test] if split.parts is None else split.parts[1],
-            rows=self._positions[split.test],
+            weights=self._data.weights[split.test] if split.parts is None else split.parts[1],
+            rows=self._data.given.positions[split.test],
             folds=np.full(len(own), split.fold, dtype=np.int32),
             classes=self._classes,
             log_odds=log_odds,
@@ -117,16 +67,12 @@ class Predictions:
         if rule is not None and rule.costs is not None:
             known = self._costs.setdefault(name, np.full((len(self._classes), len(self._classes)), np.nan))
             known[np.ix_(positions, positions)] = rule.costs
+        self._seconds[name].append(time.process_time() - started)
 
     def evaluate(
-        self,
-        settings: Settings,
-        positive: int | None,
-        observations: Observations,
-        seconds: Mapping[tuple[str, int], float],
-        splitting: str,
+        self, settings: Settings, positive: int | None, observations: Observations, splitting: str
     ) -> Evaluation:
-        """`observations` describes all the rows, and `seconds` is by model and number of the split."""
+        """`observations` describes all the rows, and `splitting` is the kind of the splits."""
         shared = self._shared_costs()
         if settings.metric == "cost" and shared is None:
             raise ParameterError("The models differ in their costs, so `metric='cost'` cannot choose among them.")
@@ -147,15 +93,14 @@ class Predictions:
                 scores[name].setdefault(metric, []).append(spread.keep(score, split.repeat))
             record: dict[str, Any] = {"model": name, "repeat": split.repeat, "fold": split.fold}
             record |= {metric: score.value for metric, score in scored.items()}
-            record["seconds"] = seconds[name, number]
+            record["seconds"] = self._seconds[name][number]
             record["train_rows"], record["test_rows"] = split.sizes
             records.append(record)
         folds = pd.DataFrame(records)
         _check_defined(folds, settings.metric)
 
-        labeled = self._rows.labeled
         by_repeat = {name: self._by_repeat(parts) for name, parts in self._held_out.items()}
-        has_copies = observations.groups is not None and labeled.groups is None
+        has_copies = observations.groups is not None and self._data.groups is None
         compared = [metric for metric in METRICS if metric != "cost" or shared is not None]
         return Evaluation(
             summary=_summarize(scores, spread),
@@ -164,7 +109,7 @@ class Predictions:
             probabilities={name: np.stack(list(map(self._by_row, parts))) for name, parts in by_repeat.items()},
             classes=self._classes,
             metric=settings.metric,
-            positive=None if positive is None else labeled.classes[positive],
+            positive=None if positive is None else self._data.classes[positive],
             costs=None if shared is None else self._cost_table(shared),
             splitting=splitting,
             _tested=TestedRows(by_repeat, first_repeat.observations.size, has_copies),
@@ -192,11 +137,10 @@ class Predictions:
         """(n_rows, n_classes): NaN for a row that was not tested, and the mean for one that several folds tested."""
         rows, starts = np.unique(held_out.rows, return_index=True)
         totals = np.add.reduceat(held_out.weights, starts)
-        shares = held_out.weights / np.repeat(totals, np.diff(starts, append=len(held_out.rows)))
-        by_row = np.full((len(self._rows), len(self._classes)), np.nan)
-        by_row[np.searchsorted(self._positions, rows)] = np.add.reduceat(
-            held_out.probabilities * shares[:, None], starts
-        )
+        fractions = held_out.weights / np.repeat(totals, np.diff(starts, append=len(held_out.rows)))
+        by_row = np.full((len(self._data), len(self._classes)), np.nan)
+        means = np.add.reduceat(held_out.probabilities * fractions[:, None], starts)
+        by_row[np.searchsorted(self._data.given.positions, rows)] = means
         return by_row
 
     def _shared_costs(self) -> np.ndarray | None:
@@ -245,7 +189,7 @@ def _check_defined(folds: pd.DataFrame, metric: str) -> None:
             f"The {words} is not defined in {n_undefined} of {len(by_split)} folds, which lack a class. "
             "Its mean is that of the others.",
             FittingWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
 
 

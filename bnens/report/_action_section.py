@@ -1,6 +1,6 @@
 """What to do with the probabilities: the threshold to act at, or for many classes, which answers to trust."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,15 +8,14 @@ import pandas as pd
 from markupsafe import Markup
 
 from bnens import plots
+from bnens._basics.arguments import Classifier
 from bnens._basics.labels import Label, format_number, label_array, most_probable
 from bnens._core.nodes.shifted import Shift
-from bnens._estimators.access import fitted_model, without_rule
+from bnens._estimators.access import decision_rule, fitted_model, without_rule
 from bnens.evaluation import BASELINE, threshold_table
 from bnens.report._analysis import Analysis
-from bnens.report._html import Section, figure, join, parts, table
-from bnens.report._rules import costs_table, instruction, shares_text
+from bnens.report._html import Section, amount, figure, join, parts, percent, quoted, table, threshold_text
 from bnens.report._verdict import calibration_of, is_better_than_chance
-from bnens.report._words import amount, percent, quoted, threshold_text
 
 _THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 0.8)
 _CONFIDENCES = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -60,23 +59,23 @@ def what_to_do(analysis: Analysis, reword: Callable[[str], str]) -> Section:
     if analysis.can_rank and analysis.positive is not None:
         content.append(_thresholds(analysis, outcomes, analysis.positive, reword))
     elif rule is not None and rule.threshold is not None:
-        content.append(instruction(analysis.positive_text, rule.threshold))
+        content.append(_instruction(analysis.positive_text, rule.threshold))
     if len(outcomes.classes) > 2:
         content += [_costs_of_many(analysis, outcomes), _confidence(outcomes), _confusions(analysis, outcomes)]
         if analysis.positive is None:
             content.append(parts.note(reword("To rank the rows by one class, name it with `positive`.")))
     if rule is not None and rule.costs is not None:
-        content.append(parts.folded("The costs that were given", costs_table(rule.classes, rule.costs)))
+        content.append(parts.folded("The costs that were given", _costs_table(rule.classes, rule.costs)))
     return Section("What to do", f"with {analysis.best}", join(*content, remark))
 
 
 def _outcomes(analysis: Analysis) -> tuple[_Outcomes, Markup]:
-    """As they would be where the model is used, with a note if that is not as they were."""
+    """The held-out rows under the class priors where the model is used, and a note on which rows they are."""
     scores, rule, classes = analysis.scores, analysis.rule, analysis.schema.classes
     weights = scores.rows.weights
     if rule is None or rule.shares is None:
         return _Outcomes(classes, scores.probabilities, scores.labels, weights), _which_rows(analysis)
-    shares = shares_text(classes, rule.shares)
+    shares = _priors_text(classes, rule.shares)
     if analysis.is_scored_as_fitted:
         note = parts.note(f"The probabilities assume these shares of the classes: {shares}.")
         return _Outcomes(classes, scores.probabilities, scores.labels, weights), note
@@ -124,7 +123,7 @@ def _thresholds(analysis: Analysis, outcomes: _Outcomes, positive: int, reword: 
         f" Of the {amount(total)} rows that were tested, that takes {amount(chosen['rows'])} "
         f"({percent(chosen['share'])}), and catches {percent(chosen['recall'])} of the {label} rows."
     )
-    content = [instruction(analysis.positive_text, rule.threshold, result)]
+    content = [_instruction(analysis.positive_text, rule.threshold, result)]
     if costs is not None:
         content.append(_earnings(analysis, policies, choices, total))
     others = parts.folded("Other thresholds", _choices_table(choices))
@@ -259,3 +258,42 @@ def _confusions(analysis: Analysis, outcomes: _Outcomes) -> Markup:
         mix_up = f"{quoted(outcomes.classes[true])} is taken for {quoted(outcomes.classes[answer])}"
         items.append(f"{mix_up} in {amount(weight)} of its {amount(totals[true])} rows.")
     return join(parts.heading("The commonest mix-ups"), parts.bullets(items))
+
+
+# A model's rule in words
+
+
+def describe_rule(model: Classifier) -> Markup:
+    """The rule alone, for a page that has no rows to try it on."""
+    rule = decision_rule(model)
+    if rule is None:
+        return Markup()
+    content = []
+    if rule.threshold is not None and rule.positive is not None:
+        content.append(_instruction(quoted(rule.classes[rule.positive]), rule.threshold))
+    if rule.costs is not None:
+        content.append(parts.paragraph("It gives each row the answer of the least expected cost."))
+        content.append(_costs_table(rule.classes, rule.costs))
+    if rule.shares is not None:
+        shares = _priors_text(rule.classes, rule.shares)
+        content.append(parts.paragraph(f"The probabilities assume these shares of the classes: {shares}."))
+    return join(*content)
+
+
+def _instruction(positive: str, threshold: float, result: str = "") -> Markup:
+    lead = f"Act on a row if its probability of {positive} is at least {threshold_text(threshold)}."
+    return parts.paragraph(result, lead=lead)
+
+
+def _costs_table(classes: Sequence[Label], costs: np.ndarray) -> Markup:
+    """The answers that cost or gain anything."""
+    cells = [
+        (quoted(classes[true]), quoted(classes[answer]), format_number(cost))
+        for (true, answer), cost in np.ndenumerate(costs)
+        if cost
+    ]
+    return table(["True class", "Answer", "Cost (a gain is negative)"], cells)
+
+
+def _priors_text(classes: Sequence[Label], shares: np.ndarray) -> str:
+    return ", ".join(f"{quoted(label)} {percent(share)}" for label, share in zip(classes, shares, strict=True))

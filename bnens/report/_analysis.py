@@ -1,32 +1,48 @@
-"""The fitting and scoring behind a report. The models that were given are never changed."""
+"""The fitting and scoring behind a report. The models that were given are never changed.
 
-from collections.abc import Callable, Mapping
+Every part of the page follows the one way of splitting that the user chose.
+"""
+
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 from bnens._basics.arguments import Classifier, listing
 from bnens._basics.hooks import track
-from bnens._basics.labels import Label, plain, sorted_labels
+from bnens._basics.labels import Label
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.identifiers import describe_reasons
+from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema
+from bnens._core.data.splitting import Splitting
+from bnens._core.data.table import declare
 from bnens._core.decisions import DecisionRule
 from bnens._estimators.access import decision_rule, positive_class
+from bnens._estimators.any_classifier import fit_classifier
 from bnens._estimators.augmented import NaiveBayesClassifier
+from bnens._estimators.randomness import random_generator, seeded
 from bnens._estimators.training import weight_kind_of
-from bnens.evaluation import compare_models, score_fitted
-from bnens.evaluation._scoring import weight_kind
-from bnens.evaluation._training_rows import reproduce_counts, training_share
+from bnens.evaluation import score_fitted
+from bnens.evaluation._arguments import Settings, judge_identifiers, read_dataset
+from bnens.evaluation._fitted import reproduce_counts, training_share
+from bnens.evaluation._metrics import DEFAULT_METRIC
+from bnens.evaluation._models import Comparison
+from bnens.evaluation._result import Evaluation
 from bnens.exceptions import DataError, ParameterError, StructureError
 from bnens.report._drift import Drift, find_drift
-from bnens.report._rows import LabeledRows
+from bnens.report._html import quoted
 from bnens.report._scores import Scores
-from bnens.report._splitting import Splitting
-from bnens.report._words import quoted
+
+MOST_ROWS = 50_000
+# Past this many rows a score varies little from one split to the next, and each split takes long.
+_MOST_ROWS_FOR_ALL_REPEATS = 20_000
+_FEWER_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -36,19 +52,17 @@ class Analysis:
     Attributes
     ----------
     rows : those that the models were fitted on, or else those that a saved model was given
-    is_saved : whether the model came fitted on what seem to be other rows, and so was scored as it is
     has_training_rows : whether `rows` are all the rows that the models were fitted on
     training_share : the share of `rows` that a model which came fitted learned from
     remarks : notes for the reader
     dropped : the reason for each column that was left out
     """
 
-    rows: LabeledRows
+    rows: Dataset
     models: dict[str, Any]
     scores: Scores
     splitting: Splitting
     remarks: list[str]
-    is_saved: bool = False
     has_training_rows: bool = False
     training_share: float = 0.0
     dropped: Mapping[str, str] = field(default_factory=dict)
@@ -106,17 +120,9 @@ class Analysis:
         return self.is_saved or self.splitting.test is not None
 
     @property
-    def test_rows_phrase(self) -> str:
-        """What may truly be said of the rows that are scored."""
-        if self.is_saved:
-            return "these rows"
-        if self.splitting.test is not None:
-            return "the test rows"
-        if self.splitting.times is not None:
-            return "rows later than those that it learned from"
-        if self.splitting.groups is not None:
-            return "groups that it had not seen"
-        return "rows that it had not seen"
+    def is_saved(self) -> bool:
+        """Whether the model came fitted on what seem to be other rows, and so was scored as it is."""
+        return self.splitting.kind == "fitted"
 
     def best_with(self, condition: Callable[[Any], Any]) -> str | None:
         """The name of the best model for which the condition holds."""
@@ -130,48 +136,49 @@ class Analysis:
         return f"of {name}" if name == self.best else f"of {name}, since {self.best} {why_not_best}"
 
     @cached_property
-    def split(self) -> tuple[LabeledRows, LabeledRows]:
+    def split(self) -> tuple[Dataset, Dataset]:
         """Rows to train on and rows to test, parted as the user asked."""
-        return self.splitting.one_split(self.rows, self.weight_kind)
+        return one_split(self.rows, self.splitting, self.weight_kind)
 
-    def held_out(self, name: str) -> tuple[Any, LabeledRows]:
+    def held_out(self, name: str) -> tuple[Any, Dataset]:
         """A model, and rows of the classes that it knows which it has not seen."""
         if self.is_scored_as_fitted:
             return self.models[name], self.scores.rows
         train, test = self.split
         if name not in self._fitted_on_split:
-            self._fitted_on_split[name] = self.splitting.fit(train, self.models[name])
-        return self._fitted_on_split[name], test.of_classes(train.y.unique())
+            self._fitted_on_split[name] = fit_copy(self.models[name], train, self.seed)
+        return self._fitted_on_split[name], of_seen_classes(test, train)
 
     @cached_property
     def drift(self) -> Drift | None:
         """How the new rows differ from the training rows; None if both were drawn from the one table alike."""
         if self.is_saved:
             return find_drift(self.model, self.rows)
-        if not self.splitting.has_later_rows:
+        if self.splitting.kind not in ("times", "test"):
             return None
         train, test = self.split
-        margins = train.fit(NaiveBayesClassifier(numeric="quantile", weight_kind=self.weight_kind), self.seed)
+        margins = fit_copy(NaiveBayesClassifier(numeric="quantile", weight_kind=self.weight_kind), train, self.seed)
         assumed = self.rule.shares if self.rule is not None and self.is_scored_as_fitted else None
         return find_drift(margins, test, assumed)
 
 
 def analyze_candidates(
-    rows: LabeledRows, models: Mapping[str, Any], splitting: Splitting, metric: str, positive: Any
+    rows: Dataset, models: Mapping[str, Any], splitting: Splitting, metric: str, positive: Any
 ) -> Analysis:
     """Fit and cross-validate models. One whose tables would be too large is left out, unless that leaves none."""
-    _, dropped = rows.kept().without_identifiers(models.values(), weight_kind(models.values()))
+    _, dropped = judge_identifiers(replace(rows, groups=None), models.values())
     if len(dropped) == rows.X.shape[1]:
         raise DataError(f"No feature is left, as {listing(dropped)} can only name the rows. Give other columns.")
     if splitting.test is not None:
-        splitting = replace(splitting, test=splitting.test.without(dropped))
-    sample, splitting, remarks = _bounded(rows.without(dropped), splitting)
+        splitting = replace(splitting, test=_without(splitting.test, dropped))
+    sample, remarks = bounded(_without(rows, dropped), splitting)
     remarks += [f"Set aside {words}." for _, words in describe_reasons(dropped)]
-    _check_request(sample, splitting, positive)
+    # A model that takes no time shows a split that cannot be made, before the real work.
+    _compare({"dummy": DummyClassifier()}, sample, splitting, DEFAULT_METRIC, positive)
     fitted, refusals = {}, {}
     for name, model in track(models.items(), "Fitting", len(models)):
         try:
-            fitted[name] = splitting.fit(sample, model)
+            fitted[name] = fit_copy(model, sample, splitting.seed)
         except StructureError as error:
             refusals[name] = error
     if not fitted:
@@ -180,7 +187,7 @@ def analyze_candidates(
     if splitting.test is None:
         scores = _cross_validated(sample, fitted, splitting, metric, positive)
     else:
-        scores = _scored_as_fitted(splitting.test, fitted, None, metric, positive)
+        scores = _scored_as_fitted(splitting.test, fitted, metric, positive)
         if scores.result.training_share:
             raise DataError("`test` holds training rows, on which any model looks good. Give other rows.")
         scores = replace(scores, result=replace(scores.result, splitting="test"))
@@ -188,72 +195,125 @@ def analyze_candidates(
 
 
 def analyze_fitted(
-    rows: LabeledRows, name: str, model: Classifier, splitting: Splitting, metric: str, positive: Any
+    rows: Dataset, name: str, model: Classifier, splitting: Splitting, metric: str, positive: Any
 ) -> Analysis:
     """Score a fitted model on these rows. If they are its training rows, its settings are cross-validated instead."""
     if splitting.test is not None:
         raise ParameterError("A fitted model is scored on the rows that it is given. Give those, and leave `test` out.")
-    unknown = {plain(label) for label in rows.y.unique()} - set(model.schema_.classes)
-    if unknown:
-        raise DataError(
-            f"The rows have the class {listing(sorted_labels(unknown))}, which the model does not know. "
-            "Leave those rows out, or fit the model again with them."
-        )
-    rows = replace(rows, X=rows.X[list(model.schema_.features)])
-    kept = rows.kept(classes=model.schema_.classes)
-    share = training_share(model, kept)
-    sample, splitting, remarks = _bounded(rows, splitting)
+    share = training_share(model, rows)
+    sample, remarks = bounded(rows, splitting)
     models = {name: model}
     if share:
         # In a sample of the rows, a counter would not be known for one.
         set_aside = {column.name: np.nan for column in model.schema_.columns if column.is_set_aside}
-        scored = replace(sample, X=sample.X.assign(**set_aside))
+        scored = sample.with_features(sample.X.assign(**set_aside))
         scores = _cross_validated(scored, models, splitting, metric, positive)
-        has_all = len(sample) == len(rows) and bool(reproduce_counts(model, kept.labeled))
+        has_all = len(sample) == len(rows) and bool(reproduce_counts(model, rows))
         return Analysis(scored, models, scores, splitting, remarks, has_training_rows=has_all, training_share=share)
-    if splitting.cv is not None or splitting.times is not None:
+    if splitting.n_repeats == 1:  # `cv` or `times` was given
         raise ParameterError(
             "These do not seem to be the rows that the model was fitted on, so it is scored on all of them as it is. "
             "Give no split by time or by folds."
         )
-    scores = _scored_as_fitted(sample, models, splitting.groups, metric, positive)
-    return Analysis(sample, models, scores, splitting, remarks, is_saved=True)
+    scores = _scored_as_fitted(sample, models, metric, positive)
+    return Analysis(sample, models, scores, replace(splitting, kind="fitted"), remarks)
 
 
-def _bounded(rows: LabeledRows, splitting: Splitting) -> tuple[LabeledRows, Splitting, list[str]]:
-    """The rows that the report uses, their splitting, and remarks on how they are used."""
-    sample, remark = splitting.bounded(rows)
-    remarks = [] if remark is None else [remark]
-    if rows.sample_weight is not None:
-        remarks.append("The rows are weighted, both in fitting and in scoring.")
-    return sample, splitting.within(sample), remarks
-
-
-def _check_request(rows: LabeledRows, splitting: Splitting, positive: Any) -> None:
-    """Evaluate a model that takes no time, so that a split which cannot be made is refused before the real work."""
-    keywords = splitting.keywords(len(rows))
-    compare_models([DummyClassifier()], rows.X, rows.y, rows.sample_weight, positive=positive, **keywords)
-
-
-def _scored_as_fitted(rows: LabeledRows, models: Mapping[str, Any], groups: Any, metric: str, positive: Any) -> Scores:
-    result = score_fitted(models, rows.X, rows.y, rows.sample_weight, groups=groups, metric=metric, positive=positive)
+def _scored_as_fitted(rows: Dataset, models: Mapping[str, Any], metric: str, positive: Any) -> Scores:
+    result = score_fitted(
+        models, rows.X, rows.y, rows.sample_weight, groups=rows.groups, metric=metric, positive=positive
+    )
     return Scores.of(result, rows, models[result.best].schema_.classes)
 
 
 def _cross_validated(
-    rows: LabeledRows, models: Mapping[str, Any], splitting: Splitting, metric: str, positive: Any
+    rows: Dataset, models: Mapping[str, Any], splitting: Splitting, metric: str, positive: Any
 ) -> Scores:
     """The cross-validation of the settings of fitted models."""
-    settings = {name: _for_training_shares(model) for name, model in models.items()}
-    keywords = splitting.keywords(len(rows))
-    result = compare_models(settings, rows.X, rows.y, rows.sample_weight, metric=metric, positive=positive, **keywords)
+    settings = {name: _without_class_prior(model) for name, model in models.items()}
+    result = _compare(settings, rows, splitting, metric, positive)
     return Scores.of(result, rows, models[result.best].schema_.classes)
 
 
-def _for_training_shares(model: Classifier) -> Classifier:
-    """Without its `class_prior`: held-out rows have the shares of the table, and would call any others wrong."""
+def _without_class_prior(model: Classifier) -> Classifier:
+    """Held-out rows have the class proportions of the table, and would call any other priors wrong."""
     rule = decision_rule(model)
     if rule is None or rule.shares is None:
         return model
     position = positive_class(model)
     return clone(model).set_params(class_prior=None, positive=None if position is None else rule.classes[position])
+
+
+# The rows that a report uses
+
+
+def bounded(rows: Dataset, splitting: Splitting) -> tuple[Dataset, list[str]]:
+    """At most about `MOST_ROWS` of the rows, and remarks on how they are used. The user's own splits need them all."""
+    weighted = [] if rows.sample_weight is None else ["The rows are weighted, both in fitting and in scoring."]
+    if len(rows) <= MOST_ROWS or splitting.given is not None:
+        return rows, weighted
+    positions: np.ndarray | slice
+    if rows.times is not None:
+        positions = np.sort(np.argsort(rows.times, kind="stable")[-MOST_ROWS:])
+        which = f"the latest {MOST_ROWS:,}"
+    elif rows.groups is not None:
+        positions = _rows_of_random_groups(pd.factorize(rows.groups)[0], splitting)
+        which = f"randomly chosen whole groups, with {len(positions):,}"
+    else:
+        positions = uniform_sample(len(rows), MOST_ROWS, splitting.seed)
+        which = f"a random {MOST_ROWS:,}"
+    sample = rows.take(positions)
+    sampled = [f"This report uses {which} of the {len(rows):,} rows."] if len(sample) < len(rows) else []
+    return sample, sampled + weighted
+
+
+def _rows_of_random_groups(groups: np.ndarray, splitting: Splitting) -> np.ndarray:
+    """Enough groups to reach the bound, and never so few that they cannot fill the folds."""
+    sizes = np.bincount(groups)
+    order = np.random.default_rng(splitting.seed).permutation(len(sizes))
+    n_groups = max(int(np.searchsorted(np.cumsum(sizes[order]), MOST_ROWS)) + 1, 5 * splitting.n_folds)
+    return np.flatnonzero(np.isin(groups, order[:n_groups]))
+
+
+def _afresh(rows: Dataset) -> Dataset:
+    """A sample as a table of its own: its positions start from 0, and its classes are those that it has."""
+    return read_dataset(rows.X, rows.y, rows.weights, groups=rows.groups, times=rows.times)
+
+
+def one_split(rows: Dataset, splitting: Splitting, weight_kind: str) -> tuple[Dataset, Dataset]:
+    """Rows to train on and rows to test: the last period, the user's last split, or else a random fold."""
+    if splitting.test is not None:
+        return rows, splitting.test
+    try:
+        splits = replace(splitting, n_repeats=1).splits(_afresh(rows), weight_kind, random_generator(splitting.seed))
+    except DataError:  # a saved model may be scored on a single class, or on a single site
+        return rows, rows.take(slice(0))
+    split = splits[-1]
+    if splitting.given is None and rows.times is None:
+        split = max(splits, key=lambda split: len(np.unique(rows.labels[split.train])))
+    train_weights, test_weights = split.weights(rows.weights)
+    return rows.take(split.train, train_weights), rows.take(split.test, test_weights)
+
+
+def _compare(models: Mapping[str, Any], rows: Dataset, splitting: Splitting, metric: str, positive: Any) -> Evaluation:
+    if len(rows) > _MOST_ROWS_FOR_ALL_REPEATS:
+        splitting = replace(splitting, n_repeats=min(splitting.n_repeats, _FEWER_REPEATS))
+    return Comparison.of(models, _afresh(rows), Settings.of(models.values(), metric), positive).run(splitting)
+
+
+def fit_copy(model: Classifier, rows: Dataset, seed: int) -> Any:
+    """A copy of the model, fitted on these rows."""
+    fitted = seeded(clone(model), seed)
+    fit_classifier(fitted, rows.X, rows.y, rows.sample_weight, rows.groups)
+    return fitted
+
+
+def of_seen_classes(test: Dataset, train: Dataset) -> Dataset:
+    """The test rows whose class the training rows have."""
+    return test.take(np.flatnonzero(test.y.isin(train.y.unique())))
+
+
+def _without(rows: Dataset, identifiers: Collection[str]) -> Dataset:
+    """The other columns are marked as features, so that no part of the rows is judged again."""
+    X = rows.X.drop(columns=list(identifiers))
+    return rows.with_features(declare(X, list(X.columns)))

@@ -9,21 +9,20 @@ from markupsafe import Markup
 from bnens._basics.arguments import Classifier
 from bnens._basics.labels import format_number
 from bnens._core.data.columns import Column, outline
+from bnens._core.data.dataset import Dataset
 from bnens.exceptions import StructureError
 from bnens.interop import interaction_graph
 from bnens.plots._interactions import draw_interactions, strongest_pairs
 from bnens.report._analysis import Analysis
-from bnens.report._html import Section, figure, join, parts, table
-from bnens.report._rows import LabeledRows
+from bnens.report._html import Section, figure, join, parts, percent, table
 from bnens.report._warnings import features_not_used
-from bnens.report._words import percent
 
 _KINDS = {"categorical": "categories", "binned": "numbers", "gaussian": "numbers"}
 _MOST_PAIRS = 24
 _MOST_CUTS = 6
 
 
-def columns(model: Classifier, rows: LabeledRows | None, dropped: Mapping[str, str], notices: Sequence[str]) -> Markup:
+def columns(model: Classifier, rows: Dataset | None, dropped: Mapping[str, str], notices: Sequence[str]) -> Markup:
     """How each column was read."""
     schema = model.schema_
     unused = set(features_not_used(model))
@@ -42,7 +41,7 @@ def columns(model: Classifier, rows: LabeledRows | None, dropped: Mapping[str, s
     return join(*content)
 
 
-def _describe_values(column: Column, rows: LabeledRows | None) -> str:
+def _describe_values(column: Column, rows: Dataset | None) -> str:
     """The range of a column's numbers if there are rows, or else its cuts or levels."""
     if rows is not None and column.kind != "categorical":
         values = rows.X[column.name].dropna()

@@ -13,9 +13,9 @@ from bnens._basics.arguments import Classifier
 from bnens._basics.labels import format_number, plain
 from bnens._core.counts.counts import Counts, covers, stored_keys
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
+from bnens._core.data.dataset import Dataset
 from bnens._estimators.access import class_proportions, fitted_model
-from bnens.report._rows import LabeledRows
-from bnens.report._words import percent, quoted
+from bnens.report._html import percent, quoted
 
 # The chance of a false alarm, for the classes and for all the columns together.
 _SIGNIFICANCE_LEVEL = 0.001
@@ -49,8 +49,8 @@ class Drift:
     unchecked: list[str]
 
 
-def find_drift(model: Classifier, rows: LabeledRows, assumed: np.ndarray | None = None) -> Drift:
-    """`assumed` has the shares of the classes that are expected, by default those that the model assumes."""
+def find_drift(model: Classifier, rows: Dataset, assumed: np.ndarray | None = None) -> Drift:
+    """`assumed` has the class priors that are expected, by default those that the model assumes."""
     counts = fitted_model(model).counts
     schema = counts.schema
     checked = [column for column in schema.columns if covers(counts, [column.name])]
@@ -69,21 +69,27 @@ def _largest_first(changes: list[Change]) -> list[Change]:
     return sorted(changes, key=lambda change: -change.size)
 
 
-def _as_counts(codes: np.ndarray, rows: LabeledRows, n_cells: int) -> np.ndarray:
-    """The rows in each cell, with weights scaled to the number of rows that they are worth."""
-    totals = np.bincount(codes, rows.weights, minlength=n_cells)
-    return totals * rows.effective_size / totals.sum()
+def _effective_size(rows: Dataset) -> int:
+    """Kish's number of independent rows whose mean would be as precise: (sum w)^2 / sum(w^2)."""
+    fractions = rows.weights / rows.weights.sum()
+    return round(1 / (fractions @ fractions))
 
 
-def _class_changes(assumed: np.ndarray | None, counts: Counts, rows: LabeledRows) -> list[Change]:
-    """A rare class matters by its ratio."""
+def _as_counts(codes: np.ndarray, rows: Dataset, n_codes: int) -> np.ndarray:
+    """The rows with each code, with weights scaled to the number of rows that they are worth."""
+    totals = np.bincount(codes, rows.weights, minlength=n_codes)
+    return totals * _effective_size(rows) / totals.sum()
+
+
+def _class_changes(assumed: np.ndarray | None, counts: Counts, rows: Dataset) -> list[Change]:
+    """The classes whose proportion has moved, by Fisher's exact test. A rare class matters by its ratio."""
     if assumed is None:
         return []
     new_classes = [plain(label) for label in rows.y.unique() if plain(label) not in counts.schema.classes]
     classes = [*counts.schema.classes, *new_classes]
     assumed = np.pad(assumed, (0, len(new_classes)))
-    n_before = round(counts.table().sum()) if stored_keys(counts) else rows.effective_size
-    n_after = rows.effective_size
+    n_before = round(counts.table().sum()) if stored_keys(counts) else _effective_size(rows)
+    n_after = _effective_size(rows)
     found = [rows.mean(rows.y.to_numpy() == label) for label in classes]
     changes = []
     for label, before, after in zip(classes, assumed, found, strict=True):
@@ -98,18 +104,18 @@ def _class_changes(assumed: np.ndarray | None, counts: Counts, rows: LabeledRows
     return changes
 
 
-def _discrete_change(column: Column, counts: Counts, rows: LabeledRows, level: float) -> Change | None:
-    """By the total variation distance and the chi-squared test, over cells that are large enough for it."""
+def _discrete_change(column: Column, counts: Counts, rows: Dataset, level: float) -> Change | None:
+    """By the total variation distance and the chi-squared test, over groups of codes that are large enough for it."""
     values = rows.X[column.name]
     codes = np.empty(len(rows), dtype=np.int64)
     encode_discrete(column, values.array, codes)
     is_new_level = (codes == column.n_states) & values.notna().to_numpy()
     codes[is_new_level] += 1
-    # The cells are the states, then "missing", then any level that training lacked.
+    # The codes are the states, then "missing", then any level that training lacked.
     before = np.append(counts.table(column.name).sum(axis=0), 0)
     table = np.array([before, _as_counts(codes, rows, len(before))])
 
-    groups = _groups_of_cells(column, table)
+    groups = _groups_of_codes(column, table)
     merged = np.array([np.bincount(groups, side) for side in table])
     merged = merged[:, merged.any(axis=0)]
     shares = merged / merged.sum(axis=1, keepdims=True)
@@ -120,8 +126,8 @@ def _discrete_change(column: Column, counts: Counts, rows: LabeledRows, level: f
     return Change(column.name, what, percent(share_before), percent(share_after), moved_share)
 
 
-def _groups_of_cells(column: Column, table: np.ndarray) -> np.ndarray:
-    """Each cell's group. Neighboring bins are joined, and rare levels share the group 0 with the new ones."""
+def _groups_of_codes(column: Column, table: np.ndarray) -> np.ndarray:
+    """Each code's group. Neighboring bins are joined, and rare levels share the group 0 with the new ones."""
     totals = table.sum(axis=0)
     least_total = _LEAST_EXPECTED_ROWS * totals.sum() / table.sum(axis=1).min()
     groups = 1 + np.arange(len(totals))
@@ -150,7 +156,7 @@ def _largest_change(column: Column, shares: np.ndarray) -> tuple[str, float, flo
     return what, before, after
 
 
-def _mean_change(column: Column, counts: Counts, rows: LabeledRows, level: float) -> Change | None:
+def _mean_change(column: Column, counts: Counts, rows: Dataset, level: float) -> Change | None:
     """Of a Gaussian feature the model keeps moments, so its mean is compared, by Welch's test."""
     numbers = as_numbers(column.name, rows.X[column.name].array)
     filled = np.flatnonzero(~np.isnan(numbers))
@@ -169,7 +175,13 @@ def _mean_change(column: Column, counts: Counts, rows: LabeledRows, level: float
     if spread == 0 or abs(after - before) < _LEAST_MEAN_SHIFT * spread:
         return None
     test = stats.ttest_ind_from_stats(
-        before, np.sqrt(variance_before), n_before, after, np.sqrt(variance_after), rows.effective_size, equal_var=False
+        before,
+        np.sqrt(variance_before),
+        n_before,
+        after,
+        np.sqrt(variance_after),
+        _effective_size(rows),
+        equal_var=False,
     )
     if not test.pvalue < level:
         return None

@@ -16,10 +16,9 @@ from bnens.explanation import reasons
 from bnens.explanation._words import factor_texts
 from bnens.plots._effects import draw_effect
 from bnens.report._analysis import Analysis
-from bnens.report._html import Section, figure, join, parts, table
+from bnens.report._html import Section, figure, join, parts, quoted, table
 from bnens.report._model_sections import n_networks, why_no_posterior
 from bnens.report._warnings import features_not_used
-from bnens.report._words import quoted
 
 _MOST_MEASURED = 24
 _MOST_LISTED = 10
@@ -138,14 +137,15 @@ def explained_rows(analysis: Analysis) -> Section | None:
         log_odds = predict_log_odds(model, rows.X, probabilities)[:, position]
         examples = _examples_of_ranking(log_odds, labels == position, analysis.positive_text)
     about = (
-        f"How each feature moved the probability that {name} gave, for {analysis.test_rows_phrase}. Each picture "
-        "starts from the base rate and ends at the prediction. Rows count from 1, among those that have a label."
+        f"How each feature moved the probability that {name} gave, for {analysis.splitting.tested_phrase}. "
+        "Each picture starts from the base rate and ends at the prediction. Rows count from 1, among those that have "
+        "a label."
     )
     content = [parts.paragraph(about)]
     for position, title in examples.items():
         words = reasons(model, rows.X.iloc[[position]], label=label).iloc[0, 1:].dropna()
         caption = f"Main reasons: {'; '.join(words)}." if len(words) else "No feature moves this row."
-        heading = f"{title}: row {rows.X.index[position] + 1:,}, which is truly {quoted(rows.y.iloc[position])}"
+        heading = f"{title}: row {rows.given.positions[position] + 1:,}, which is truly {quoted(rows.y.iloc[position])}"
         picture = plots.plot_explanation(model, rows.X, position, max_features=6, label=label)
         content += [parts.heading(heading), figure(picture, caption)]
     return Section("Rows explained", analysis.subject(name, _UNEXPLAINED), join(*content))

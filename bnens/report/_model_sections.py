@@ -1,6 +1,7 @@
-"""The sections of a report that open the models up: structures, sign decisions and diversity."""
+"""The sections of a report that open the models up: structures, sign decisions, diversity and uncertainty."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ from markupsafe import Markup
 
 from bnens import bayes, diversity, plots
 from bnens._basics.arguments import Classifier, counted
+from bnens._basics.labels import most_probable
+from bnens._core.data.dataset import Dataset
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.networks.public import Network
 from bnens._estimators.access import count_members, fitted_model, only_network, without_rule
@@ -28,6 +31,15 @@ _MOST_TABLE_ROWS = 24
 _MOST_TABLE_COLUMNS = 12
 _MOST_UNCOUNTED_NETWORKS = 50
 _MOST_DIVERSITY_ROWS = 5000
+_LEAST_RESAMPLED_ROWS = 10_000
+
+_CHECK_DRAWS = 200
+_INTERVAL_DRAWS = 500
+# Each draw of a model of several networks counts its training rows again.
+_ENSEMBLE_DRAWS = 200
+_MOST_CHECKED_FEATURES = 100
+_MOST_MISFITS = 5
+_INTERVAL_ROWS = 6
 
 
 def n_networks(model: Classifier) -> int:
@@ -37,7 +49,7 @@ def n_networks(model: Classifier) -> int:
 def why_no_posterior(model: Classifier) -> str | None:
     """The reason that one of the model's networks has no posterior, or None if each has one.
 
-    Other class shares are no reason: the draws are those of the trained networks, shifted.
+    Other class priors are no reason: the draws are those of the trained networks, shifted.
     """
     try:
         for network in fitted_model(model).as_trained.networks:
@@ -59,6 +71,9 @@ def _why_not_drawn(model: Classifier) -> str:
 def has_feature_arcs(network: Network) -> bool:
     """Whether any feature that the network uses depends on another."""
     return any(parent != network.target for parent, _ in used_arcs(only_network(network)))
+
+
+# Structure
 
 
 def structure(analysis: Analysis) -> Section:
@@ -104,7 +119,11 @@ def _feature_with_small_table(network: Network) -> str | None:
     return None
 
 
+# Sign decisions
+
+
 def sign_decisions(analysis: Analysis) -> Section | None:
+    """Those of the best model that makes any."""
     name = analysis.best_with(_has_sign_decisions)
     if name is None:
         return None
@@ -149,6 +168,9 @@ def _clear_signs(model: Classifier) -> Markup:
     )
 
 
+# Diversity
+
+
 def member_diversity(analysis: Analysis) -> Section | None:
     """How the members of the best ensemble differ."""
     name = analysis.best_with(lambda model: count_members(model) > 1 and _can_be_drawn(model))
@@ -159,13 +181,13 @@ def member_diversity(analysis: Analysis) -> Section | None:
         return None
     model = without_rule(model)
     rows = rows.take(uniform_sample(len(rows), _MOST_DIVERSITY_ROWS, analysis.seed))
-    rows = rows.resampled()  # the measures of diversity take no weights
+    rows = _resampled(rows)  # the measures of diversity take no weights
     truth = rows.y.to_numpy()
     predictions = member_predictions(model, rows.X)
     member_error = np.mean(predictions != truth[:, None])
     ensemble_error = np.mean(model.predict(rows.X) != truth)
     about = (
-        f"On {analysis.test_rows_phrase}, a member of {name} is wrong on {member_error:.1%} on average, and the "
+        f"On {analysis.splitting.tested_phrase}, a member of {name} is wrong on {member_error:.1%} on average, and the "
         f"{predictions.shape[1]} together on {ensemble_error:.1%}. "
         "An ensemble gains where its members make different mistakes."
     )
@@ -184,6 +206,15 @@ def member_diversity(analysis: Analysis) -> Section | None:
     return Section("Diversity", subject, join(*content), is_folded=True)
 
 
+def _resampled(rows: Dataset) -> Dataset:
+    """Unweighted rows in which each of these occurs in proportion to its weight, by systematic resampling."""
+    if rows.sample_weight is None:
+        return rows
+    size = max(len(rows), _LEAST_RESAMPLED_ROWS)
+    ends = np.round(size * np.cumsum(rows.weights) / rows.weights.sum()).astype(int)
+    return rows.take(np.repeat(np.arange(len(rows)), np.diff(ends, prepend=0)), np.ones(size))
+
+
 def _structural_diversity(model: Classifier, X: pd.DataFrame, y: pd.Series) -> Markup:
     caption = "Where the line rises, members whose graphs differ more also make more different mistakes."
     picture = figure(plots.plot_structural_diversity(model, X, y), caption)
@@ -192,3 +223,108 @@ def _structural_diversity(model: Classifier, X: pd.DataFrame, y: pd.Series) -> M
         cells.append((measure, *(f"{distance:.1f}" for distance in distances), meaning))
     distances_table = table(["Distance", "Mean", "Smallest", "Largest", "It counts"], cells)
     return join(parts.heading("How the members' graphs differ"), picture, distances_table)
+
+
+# Credible intervals and posterior predictive checks
+
+
+def uncertainty(analysis: Analysis) -> Section:
+    """Intervals and checks of the best model. If it has no posterior, of a single network with arcs if there is one."""
+    name: str | None = analysis.best
+    content = []
+    if not _has_counted_networks(analysis.model):
+        reason = why_no_posterior(analysis.model) or "It is not made of networks."
+        content.append(parts.note(f"{analysis.best} has no intervals. {reason}"))
+        name = (
+            analysis.best_with(lambda model: _is_one_counted_network(model) and has_feature_arcs(model.networks_[0]))
+            or analysis.best_with(_is_one_counted_network)
+            or analysis.best_with(_has_counted_networks)
+        )
+    if name is not None:
+        content.append(_intervals_and_checks(analysis, name))
+    subject = analysis.subject(name or analysis.best, "has no intervals")
+    return Section("Uncertainty", subject, join(*content), is_folded=True)
+
+
+def _has_counted_networks(model: Classifier) -> bool:
+    return n_networks(model) > 0 and why_no_posterior(model) is None
+
+
+def _is_one_counted_network(model: Classifier) -> bool:
+    return n_networks(model) == 1 and _has_counted_networks(model)
+
+
+def _intervals_and_checks(analysis: Analysis, name: str) -> Markup:
+    model = analysis.models[name]
+    network = model.networks_[0]
+    network_name = name if n_networks(model) == 1 else f"the first network of {name}"
+    # Without its training rows, an ensemble has intervals only network by network.
+    if n_networks(model) == 1 or analysis.has_training_rows:
+        intervals = _part_or_note(_intervals, analysis, model, name)
+    else:
+        intervals = _part_or_note(_intervals, analysis, network, network_name)
+    # The table has the class proportions of training, whatever the rule assumes.
+    trained = without_rule(model).networks_[0]
+    return join(intervals, _part_or_note(_checks, analysis, trained, network_name))
+
+
+def _part_or_note(make_part: Any, analysis: Analysis, model: Classifier, name: str) -> Markup:
+    try:
+        return make_part(analysis, model, name)
+    except BnensError as error:
+        return parts.note(f"A part is left out. {error}")
+
+
+def _intervals(analysis: Analysis, model: Classifier, name: str) -> Markup:
+    rows = analysis.rows
+    probabilities = model.predict_proba(rows.X)
+    positions = _evenly_spread(probabilities.max(axis=1))
+    train = (rows.X, rows.y, rows.sample_weight) if n_networks(model) > 1 else None
+    draws = _INTERVAL_DRAWS if train is None else _ENSEMBLE_DRAWS
+    lower, upper = bayes.predict_interval(
+        model, rows.X.iloc[positions], train=train, draws=draws, random_state=analysis.seed
+    )
+    cells = []
+    for i, position in enumerate(positions):
+        predicted = int(most_probable(probabilities[position]))
+        interval = f"{100 * lower[i, predicted]:.1f} to {100 * upper[i, predicted]:.1f}"
+        probability = f"{probabilities[position, predicted]:.1%} ({interval})"
+        cells.append((str(rows.given.positions[position] + 1), analysis.schema.classes[predicted], probability))
+    about = (
+        f"The probabilities of {name} are estimates too. Here are some rows, from its surest to its least sure. "
+        "A wide interval means that few training rows are like that one."
+    )
+    return join(parts.paragraph(about), table(["Row", "Most probable", "Probability (90% interval)"], cells))
+
+
+def _evenly_spread(confidence: np.ndarray) -> np.ndarray:
+    """The positions of a few rows whose confidence falls in even steps from the highest to the lowest."""
+    surest_first = np.argsort(-confidence, kind="stable")
+    wanted = np.linspace(confidence.max(), confidence.min(), _INTERVAL_ROWS)
+    ranks = np.searchsorted(-confidence[surest_first], -wanted)
+    return surest_first[np.unique(np.minimum(ranks, len(confidence) - 1))]
+
+
+def _checks(analysis: Analysis, network: Network, name: str) -> Markup:
+    rows = analysis.rows
+    if len(network.structure.features) > _MOST_CHECKED_FEATURES:
+        return parts.note(f"Checks are left out past {_MOST_CHECKED_FEATURES} features. bayes.check runs them.")
+    checks = bayes.check(
+        network, rows.X, rows.y, draws=_CHECK_DRAWS, sample_weight=rows.sample_weight, random_state=analysis.seed
+    )
+    if checks.empty:
+        return Markup()
+    heading = parts.heading("Does the network fit?")
+    about = (
+        f"{_CHECK_DRAWS} tables were simulated from {name} and compared with the real one, "
+        f"in {counted(len(checks), 'check')}."
+    )
+    flagged = checks[checks["flagged"]]
+    if flagged.empty:
+        return join(heading, parts.paragraph(f"{about} None finds a misfit."))
+    cells = [
+        (", ".join(check.features), f"{check.observed:.3f}", f"{check.expected:.3f}", check.advice)
+        for check in flagged[:_MOST_MISFITS].itertuples()
+    ]
+    verdict = parts.paragraph(f"{about} The network leaves something out in {len(flagged):,}. The worst come first.")
+    return join(heading, verdict, table(["Features", "Real", "Simulated", "What would help"], cells))

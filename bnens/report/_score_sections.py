@@ -10,9 +10,8 @@ from bnens.cards import list_cards
 from bnens.evaluation import BASELINE
 from bnens.evaluation._metrics import DESCRIPTIONS
 from bnens.report._analysis import Analysis
-from bnens.report._html import Section, figure, join, parts, table
+from bnens.report._html import Section, amount, figure, format_p_value, join, parts, percent, quoted, table
 from bnens.report._scores import SIGNIFICANCE_LEVEL, Scores
-from bnens.report._words import amount, format_p_value, percent, quoted
 
 _SHOWN_METRICS = ("log_loss", "roc_auc", "average_precision", "error")
 _PERCENTAGES = ("error", "balanced_accuracy")
@@ -125,8 +124,8 @@ def mistakes(analysis: Analysis) -> Section:
     has_rule = rule is not None and (rule.costs is not None or rule.threshold is not None)
     about = (
         f"Here {analysis.best} answers {'by your rule' if has_rule else 'the most probable class'}. "
-        f"It is wrong on {percent(error)} of {analysis.test_rows_phrase}, against {percent(baseline_error)} for always "
-        f"answering {quoted(classes[scores.baseline_answer])}."
+        f"It is wrong on {percent(error)} of {analysis.splitting.tested_phrase}, against "
+        f"{percent(baseline_error)} for always answering {quoted(classes[scores.baseline_answer])}."
     )
     if has_rule:
         about += " Such a rule accepts many cheap mistakes to avoid the dear ones, so do not judge it by its error."

@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import counted
 from bnens._basics.labels import Label, class_positions, most_probable
+from bnens._core.data.dataset import Dataset
 from bnens.evaluation import BASELINE, Evaluation
 from bnens.evaluation._metrics import DESCRIPTIONS
-from bnens.evaluation._result import tested_rows
-from bnens.report._rows import LabeledRows
+from bnens.evaluation._result import splitting_of, tested_rows
 
 SIGNIFICANCE_LEVEL = 0.05
 
@@ -30,7 +29,7 @@ class Scores:
     """
 
     result: Evaluation
-    rows: LabeledRows
+    rows: Dataset
     probabilities: np.ndarray
     labels: np.ndarray
     answers: np.ndarray
@@ -38,7 +37,7 @@ class Scores:
     baseline_answer: int
 
     @classmethod
-    def of(cls, result: Evaluation, tested: LabeledRows, classes: Sequence[Label]) -> "Scores":
+    def of(cls, result: Evaluation, tested: Dataset, classes: Sequence[Label]) -> "Scores":
         """`tested` is the table from which the evaluation took its test rows."""
         positions = class_positions(result.classes, classes)
         held_out = result.held_out()
@@ -47,7 +46,7 @@ class Scores:
         majority = most_probable(np.average(baseline.probabilities, axis=0, weights=baseline.weights))
         baseline_answer = int(positions[np.bincount(baseline.answers, baseline.weights).argmax()])
         labels, answers = positions[held_out.labels], positions[held_out.answers]
-        rows = replace(tested.take(held_out.rows, held_out.weights), n_observations=tested_rows(result).n_observations)
+        rows = tested.take(held_out.rows, held_out.weights)
         return cls(result, rows, probabilities, labels, answers, int(positions[majority]), baseline_answer)
 
     @cached_property
@@ -82,34 +81,12 @@ class Scores:
         return min(1.0, len(self.ranking) * self.p_value(metric, self.ranking[0], BASELINE))
 
     @property
+    def n_observations(self) -> int:
+        """The number of independent rows whose mean would be as precise as that of `rows`."""
+        return round(tested_rows(self.result).n_observations)
+
+    @property
     def method(self) -> str:
         """How the scores were computed, for the reader."""
-        folds = self.result.folds
-        n_folds, n_repeats = folds["fold"].nunique(), folds["repeat"].nunique()
-        splitting = self.result.splitting
-        if splitting == "fitted":
-            return (
-                "The saved model was scored on these rows as it is. A few training rows among them would go unnoticed."
-            )
-        if splitting == "test":
-            return (
-                f"Each model learned from the training rows, and was scored on {counted(len(self.rows), 'test row')}."
-            )
-        if splitting == "cv":
-            n_splits = len(folds.drop_duplicates(["repeat", "fold"]))
-            return f"Each model was fitted and scored on the {counted(n_splits, 'split')} that you gave."
-        if splitting == "times":
-            return (
-                f"The rows were cut into {n_folds + 1} periods in order of time. Each period but the first was "
-                "predicted by a model of the periods before it. A score is the mean over those periods."
-            )
-        how = "at random" if splitting == "stratified" else "by group, with no group in two parts"
-        if tested_rows(self.result).has_copies:
-            how += ", with the copies of a row in one part"
-        repeated = (
-            f" This was done {n_repeats} times, and the intervals allow for the overlap." if n_repeats > 1 else ""
-        )
-        return (
-            f"The rows were split into {n_folds} parts {how}, and each part was predicted by a model of the rest."
-            f"{repeated} A model fitted on all the rows usually does a little better."
-        )
+        n_splits = len(self.result.folds.drop_duplicates(["repeat", "fold"]))
+        return splitting_of(self.result).explanation(len(self.rows), n_splits, tested_rows(self.result).has_copies)

@@ -1,24 +1,33 @@
 """The opening of a report: whether the probabilities and the ranking are of use, in plain words."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from markupsafe import Markup
+from scipy import stats
 
 from bnens._basics.labels import format_number, most_probable
 from bnens.evaluation import BASELINE, gains_table
 from bnens.evaluation._metrics import DESCRIPTIONS
 from bnens.report._analysis import Analysis
-from bnens.report._calibration import Calibration, judge_calibration
-from bnens.report._html import parts
+from bnens.report._html import amount, format_p_value, parts, percent, quoted, with_and
 from bnens.report._scores import SIGNIFICANCE_LEVEL, Scores
-from bnens.report._words import amount, format_p_value, percent, quoted, with_and
 
 # The least AUC that earns each word.
 _GRADES = ((0.9, "very good"), (0.8, "good"), (0.7, "fair"), (0.6, "weak"), (0.0, "poor"))
 _LEAST_FAIR_AUC = 0.7
 _LEAST_NOTABLE_AUC = 0.02
 _LEAST_ROWS_FOR_TOP = 100
+
+_MOST_BINS = 10
+_LEAST_ROWS_IN_BIN = 20
+_CALIBRATION_LEVEL = 0.01
+# The mean gap that is tolerated: five points, or less where the event is rare.
+_TOLERATED_GAP = 0.05
+_TOLERATED_SHARE_OF_RATE = 0.25
+_LEAST_TOLERATED_GAP = 0.01
+_LEAST_EVENTS = 30
 
 
 def verdict(analysis: Analysis, reword: Callable[[str], str]) -> Markup:
@@ -38,14 +47,66 @@ def verdict(analysis: Analysis, reword: Callable[[str], str]) -> Markup:
     return parts.finding([*paragraphs, parts.note(choice.strip())])
 
 
+@dataclass(frozen=True)
+class Calibration:
+    """`holds` is None if the rows are too few to tell."""
+
+    holds: bool | None
+    sentence: str
+
+
 def calibration_of(analysis: Analysis) -> Calibration:
     """Of the positive class's probability, or with none, of the most probable class's."""
     scores = analysis.scores
+    weights, n_observations = scores.rows.weights, scores.n_observations
     if analysis.positive is None:
         is_right = most_probable(scores.probabilities) == scores.labels
-        return judge_calibration(scores.probabilities.max(axis=1), is_right, scores.rows, "classified rightly")
+        return judge_calibration(
+            scores.probabilities.max(axis=1), is_right, weights, n_observations, "classified rightly"
+        )
     stated = scores.probabilities[:, analysis.positive]
-    return judge_calibration(stated, scores.labels == analysis.positive, scores.rows, analysis.positive_text)
+    return judge_calibration(
+        stated, scores.labels == analysis.positive, weights, n_observations, analysis.positive_text
+    )
+
+
+def judge_calibration(
+    stated: np.ndarray, came_true: np.ndarray, weights: np.ndarray, n_observations: int, event: str
+) -> Calibration:
+    """Compare each row's stated probability with its outcome, in bins of like size.
+
+    Probabilities are off if the mean gap is both large and, by Hosmer and Lemeshow's test, beyond chance. `event`
+    completes "20% of the rows were ...".
+    """
+    n_bins = int(np.clip(n_observations // _LEAST_ROWS_IN_BIN, 2, _MOST_BINS))
+    edges = np.quantile(stated, np.linspace(0, 1, n_bins + 1)[1:-1])
+    _, bins = np.unique(np.searchsorted(edges, stated), return_inverse=True)
+    weights = weights / weights.sum()
+    fractions = np.bincount(bins, weights)
+    expected = np.bincount(bins, weights * stated) / fractions
+    found = np.bincount(bins, weights * came_true) / fractions
+    gap = fractions @ np.abs(found - expected)
+    rate, mean_stated = float(fractions @ found), float(fractions @ expected)
+
+    sizes = fractions * n_observations
+    # One is added, so that a single surprise among near certainties is not taken for proof.
+    variances = sizes * expected * (1 - expected) + 1
+    p_value = stats.chi2.sf(np.sum((sizes * (found - expected)) ** 2 / variances), len(sizes))
+    rarer_rate = min(rate, 1 - rate)
+    tolerated = np.clip(_TOLERATED_SHARE_OF_RATE * rarer_rate, _LEAST_TOLERATED_GAP, _TOLERATED_GAP)
+
+    if gap > tolerated and p_value < _CALIBRATION_LEVEL:
+        if abs(rate - mean_stated) > 0.75 * gap:
+            direction = "low" if mean_stated < rate else "high"
+            fault = f"They run too {direction}: it expected {percent(mean_stated)} of the rows to be {event}"
+            return Calibration(False, f"{fault}, and {percent(rate)} were.")
+        worst = np.argmax(np.abs(found - expected))
+        example = f"where it said {expected[worst]:.0%}, {found[worst]:.0%} of the rows were {event}"
+        return Calibration(False, f"Do not take them at face value: {example}.")
+    if gap > tolerated or n_observations * max(rarer_rate, _TOLERATED_GAP) < _LEAST_EVENTS:
+        return Calibration(None, "The rows are too few to tell whether they can be taken at face value.")
+    distance = f"on average they are {100 * gap:.1f} percentage points from what happened"
+    return Calibration(True, f"They can be taken at face value: {distance}.")
 
 
 def _has_ranking(analysis: Analysis) -> bool:
@@ -131,10 +192,7 @@ def _ranking(analysis: Analysis) -> str:
         return f"{pairs} That is not clearly better than chance."
     if analysis.positive is None:
         return f"{pairs} Its answer is right for {percent(1 - summary.loc[analysis.best, 'error'])} of the rows."
-    if (
-        max(len(analysis.scores.rows), analysis.scores.rows.effective_size) < _LEAST_ROWS_FOR_TOP
-        or not analysis.can_rank
-    ):
+    if max(len(analysis.scores.rows), analysis.scores.n_observations) < _LEAST_ROWS_FOR_TOP or not analysis.can_rank:
         return pairs
     top = gains_table(analysis.scores.result, shares=[0.1]).iloc[0]
     return (
@@ -144,10 +202,11 @@ def _ranking(analysis: Analysis) -> str:
 
 
 def _choice(analysis: Analysis) -> str:
+    """On which rows the scores were measured, and how clear the choice of the best model is."""
     scores = analysis.scores
-    measured = f"Measured on {analysis.test_rows_phrase}."
+    measured = f"Measured on {analysis.splitting.tested_phrase}."
     if analysis.training_share:
-        measured = f"Measured with new fits of its settings, each on {analysis.test_rows_phrase}."
+        measured = f"Measured with new fits of its settings, each on {analysis.splitting.tested_phrase}."
     best, *rivals = scores.ranking
     if not rivals:
         return measured

@@ -1,22 +1,27 @@
 """What should worry the reader. Each kind of trouble is one warning, however many columns have it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
 from bnens._basics.arguments import Classifier, counted
+from bnens._basics.labels import class_positions
+from bnens._core.data.dataset import Dataset
 from bnens._estimators.access import fitted_model
-from bnens.evaluation._training_rows import can_recognize_rows
+from bnens._estimators.augmented import NaiveBayesClassifier
+from bnens.evaluation._fitted import can_recognize_rows
 from bnens.interop._graphs import unused_features, used_arcs
-from bnens.report._analysis import Analysis
+from bnens.report._analysis import Analysis, fit_copy, of_seen_classes
 from bnens.report._drift import Change
-from bnens.report._html import join, parts, table
-from bnens.report._leaks import leaking_features
-from bnens.report._words import percent, quoted, with_and
+from bnens.report._html import join, parts, percent, quoted, table, with_and
 
 _MOST_SHOWN = 4
 _LEAST_ROWS_IN_CLASS = 4
+
+_LEAST_TEST_ROWS = 10
 
 
 def warnings_of(analysis: Analysis, reword: Callable[[str], str]) -> Markup:
@@ -38,7 +43,7 @@ def warnings_of(analysis: Analysis, reword: Callable[[str], str]) -> Markup:
 
 
 def _leaks(analysis: Analysis) -> Markup | None:
-    leaks = leaking_features(*analysis.split, analysis.weight_kind)
+    leaks = _leaking_features(*analysis.split, analysis.weight_kind)
     if not leaks:
         return None
     names = with_and([quoted(name) for name in leaks])
@@ -51,8 +56,39 @@ def _leaks(analysis: Analysis) -> Markup | None:
     return parts.warning(headline, f"{alone} of new rows. {advice}")
 
 
+def _leaking_features(train: Dataset, test: Dataset, weight_kind: str) -> dict[str, float]:
+    """The columns that alone make under a twentieth of the baseline's mistakes on `test`, with their errors."""
+    test = of_seen_classes(test, train)
+    if len(test) < _LEAST_TEST_ROWS or min(train.y.nunique(), test.y.nunique()) < 2:
+        return {}
+    train = replace(train, groups=None)  # with groups, a column that names them would be set aside
+    model = fit_copy(NaiveBayesClassifier(missing="category", weight_kind=weight_kind), train, seed=0)
+    schema = model.schema_
+    train_labels = class_positions(train.y, model.classes_)
+    test_labels = class_positions(test.y, model.classes_)
+    # The commonest class of the test rows, so that a change of the class priors is not taken for a leak.
+    baseline_error = test.mean(test_labels != np.bincount(test_labels, test.weights).argmax())
+    columns = zip(schema.features, schema.encode(train.X).codes, schema.encode(test.X).codes, strict=True)
+    leaks = {}
+    for name, train_codes, test_codes in columns:
+        rule = _one_feature_rule(model.counts_.table(name), train_codes, train_labels)
+        error = test.mean(rule[test_codes] != test_labels)
+        if error < baseline_error / 20:
+            leaks[name] = error
+    return leaks
+
+
+def _one_feature_rule(counts: np.ndarray, codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The class for each state. A new state gets the class that has the most states that occur in one row only."""
+    rows_in_state = np.bincount(codes, minlength=counts.shape[1])
+    singletons = np.bincount(labels[rows_in_state[codes] == 1], minlength=len(counts))
+    tie_breaker = counts.sum(axis=1) / counts.sum()
+    class_of_new_state = (singletons + tie_breaker).argmax()
+    return np.where(rows_in_state > 0, counts.argmax(axis=0), class_of_new_state)
+
+
 def _new_rows(analysis: Analysis) -> str:
-    return analysis.test_rows_phrase if analysis.is_scored_as_fitted else "the latest rows"
+    return analysis.splitting.tested_phrase if analysis.is_scored_as_fitted else "the latest rows"
 
 
 def _class_drift(analysis: Analysis, reword: Callable[[str], str]) -> Markup | None:
@@ -106,7 +142,7 @@ def _small_classes(analysis: Analysis) -> Markup | None:
         text = "They cannot show how well the model tells classes apart."
         return parts.warning("The rows that were scored all have one class.", text)
     rows = analysis.rows
-    are_frequencies = analysis.scores.rows.effective_size > len(rows)
+    are_frequencies = analysis.scores.n_observations > len(rows)
     sizes = pd.Series(rows.weights if are_frequencies else 1, rows.y.index).groupby(rows.y, observed=True).sum()
     rare = [quoted(label) for label, size in sizes.items() if 0 < size < _LEAST_ROWS_IN_CLASS]
     if not rare or analysis.is_saved:

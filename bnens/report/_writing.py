@@ -12,9 +12,10 @@ import bnens
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike, counted, listing
 from bnens._basics.atomic import PathLike, atomic_path
 from bnens._basics.hooks import track
-from bnens._basics.labels import Label, label_array, plain
-from bnens._core.data.dataset import check_weights, without_minus_one
+from bnens._basics.labels import Label
+from bnens._core.data.dataset import Dataset, without_minus_one
 from bnens._core.data.schema import align
+from bnens._core.data.splitting import Splitting
 from bnens._core.data.table import Naming, Table
 from bnens._estimators.access import without_rule
 from bnens._estimators.base import TableClassifier
@@ -23,18 +24,14 @@ from bnens._estimators.ruling import under_rule
 from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
+from bnens.evaluation._arguments import Settings, any_takes_unlabeled, check_test
 from bnens.evaluation._metrics import DEFAULT_METRIC
 from bnens.evaluation._result import training_rows_sentence
-from bnens.evaluation._scoring import Settings, any_takes_unlabeled
 from bnens.exceptions import DataError, FittingWarning, GroupWarning, ParameterError, UnseenCategoryWarning
 from bnens.report._analysis import Analysis, analyze_candidates, analyze_fitted
-from bnens.report._html import Section, join, page, parts
-from bnens.report._rows import LabeledRows
-from bnens.report._rules import describe_rule
-from bnens.report._splitting import Splitting
+from bnens.report._html import Section, join, page, parts, quoted, with_and
 from bnens.report._verdict import verdict
 from bnens.report._warnings import warnings_of
-from bnens.report._words import quoted, with_and
 
 DEFAULT_MODELS = ("boosted_forest", "forest", "aode", "tan", "nb", "irsade")
 
@@ -142,18 +139,12 @@ def write_report(
     foreign = [name for name, model in named.items() if not isinstance(model, TableClassifier)]
     if foreign:
         raise ParameterError(f"A report opens its models up, so they must be bnens's own, unlike {listing(foreign)}.")
-    schema = models.schema_ if is_fitted else None
     table = Table.of(X)
-    if schema is None:
-        frame, labels = _as_frame(table, y, sample_weight, None, table.names, table.naming)
-    else:
-        frame, labels = _as_frame(table, y, sample_weight, schema.classes, schema.features, schema.naming)
-    if test is not None:
-        if not isinstance(test, tuple | list) or len(test) not in (2, 3):
-            raise ParameterError("`test` must be a tuple (X, y) or (X, y, sample_weight).")
-        test_weights = test[2] if len(test) == 3 else None
-        classes = tuple(map(plain, labels.dropna().unique()))
-        test = (*_as_frame(test[0], test[1], test_weights, classes, table.names, table.naming), test_weights)
+    classes, features, naming = None, table.names, table.naming
+    if is_fitted:
+        classes, features, naming = models.schema_.classes, models.schema_.features, models.schema_.naming
+    rows = _read(table, y, sample_weight, classes, features, naming, groups, times)
+    tested = None if test is None else _read(*check_test(test), rows.classes, table.names, table.naming)
     rule = {"costs": costs, "threshold": threshold, "positive": positive, "class_prior": class_prior}
     named = {name: under_rule(model, rule, is_fitted=is_fitted) for name, model in named.items()}
 
@@ -166,60 +157,47 @@ def write_report(
         f"{name}={value if isinstance(value, int) else name}" for name, value in data.items() if value is not None
     ]
     origin = Origin(command=f"bnens.report.write_report({', '.join(arguments)})")
-    write(path, frame, labels, named, is_fitted, random_state, origin, metric=metric, positive=positive, **data)
+    write(path, rows, named, is_fitted, Splitting.of(rows, random_state, cv=cv, test=tested), origin, metric, positive)
 
 
 def _one_line(value: Any) -> str:
     return " ".join(repr(value).split())
 
 
-def _as_frame(
+def _read(
     X: TableLike,
     y: ColumnLike,
     sample_weight: ColumnLike,
     classes: tuple[Label, ...] | None,
     features: tuple[str, ...],
     naming: Naming,
-) -> tuple[pd.DataFrame, pd.Series]:
-    """The `features` of any table, and its labels, checked against `classes` if those are known.
-
-    Rows of weight zero keep their places, so that the report's row numbers are the user's.
-    """
+    groups: ColumnLike = None,
+    times: ColumnLike = None,
+) -> Dataset:
+    """Any table with its `features` as a pandas frame, and its labels checked against `classes` if those are known."""
     table = Table.of(X)
-    labeled = read_labeled(table, y, sample_weight, classes=classes)
+    rows = read_labeled(table, y, sample_weight, classes=classes, groups=groups)
     table = align(table, features, naming, "the model")
-    frame = pd.DataFrame(dict(zip(table.names, table.columns, strict=True)))
-    is_counted = check_weights(sample_weight, table.n_rows) > 0
-    labels = pd.Series(label_array(labeled.classes)[labeled.labels], frame.index[is_counted], dtype=object)
-    return frame, labels.reindex(frame.index).rename(labeled.target)
+    rows = rows.with_source(pd.DataFrame(dict(zip(table.names, table.columns, strict=True))), sample_weight, times)
+    return rows.with_features(rows.X)
 
 
 def write(
     path: PathLike,
-    X: pd.DataFrame,
-    y: pd.Series,
+    rows: Dataset,
     models: Mapping[str, Any],
     fitted: bool,
-    seed: int,
+    splitting: Splitting,
     origin: Origin,
-    *,
-    sample_weight: ColumnLike = None,
-    metric: str = DEFAULT_METRIC,
-    positive: Any = None,
-    cv: Any = None,
-    groups: ColumnLike = None,
-    times: ColumnLike = None,
-    test: tuple[Any, ...] | None = None,
+    metric: str,
+    positive: Any,
 ) -> None:
-    """Write the report on checked rows. If `fitted`, `models` holds one fitted model. `test` is (X, y, weights)."""
+    """Write the report on rows whose X is a frame. If `fitted`, `models` holds one fitted model."""
     from matplotlib import pyplot
 
-    Settings.of(models.values(), metric, confidence=0.95, clip=1e-15)  # refuses a bad metric before any work is done
-    if any_takes_unlabeled(models.values()) and without_minus_one(y).count() < y.count():
+    Settings.of(models.values(), metric)  # refuses a bad metric before any work is done
+    if any_takes_unlabeled(models.values()) and without_minus_one(rows.y).hasnans:
         raise DataError("A report takes no unlabeled rows, which -1 marks here. Drop them, or evaluate the model.")
-    rows = LabeledRows.of(X, y, sample_weight)
-    test_rows = None if test is None else LabeledRows.of(*test)
-    splitting = Splitting.of(rows, len(y), seed, cv=cv, groups=groups, times=times, test=test_rows)
     with pyplot.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X has column names")
         warnings.simplefilter("ignore", GroupWarning)  # the page has the scores for new keys
@@ -237,9 +215,8 @@ def _full_page(analysis: Analysis, origin: Origin) -> str:
     from bnens.report._action_section import what_to_do
     from bnens.report._data_sections import columns, interactions
     from bnens.report._effect_sections import effects, explained_rows
-    from bnens.report._model_sections import member_diversity, sign_decisions, structure
+    from bnens.report._model_sections import member_diversity, sign_decisions, structure, uncertainty
     from bnens.report._score_sections import comparison, mistakes
-    from bnens.report._uncertainty_section import uncertainty
 
     origin = replace(origin, dropped={**origin.dropped, **analysis.dropped})
     writers: list[Callable[[Analysis], Section | None]] = [
@@ -281,6 +258,7 @@ def _columns_subject(analysis: Analysis, origin: Origin) -> str:
 
 def write_model_only(path: PathLike, name: str, model: Classifier, origin: Origin) -> None:
     """Write what can be said of a fitted model with no rows."""
+    from bnens.report._action_section import describe_rule
     from bnens.report._data_sections import columns
     from bnens.report._model_sections import drawn_decisions, drawn_structure
 

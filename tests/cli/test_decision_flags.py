@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import bnens
-from bnens.cli._explaining import Explaining
+from bnens.cli.predict import Explaining
 from tests.helpers import discrete_table
 
 CARD = """format = 1
@@ -86,7 +86,7 @@ def test_a_scorecards_intercept_follows_the_class_prior(run, rows):
 
 def test_ranking_sorts_the_same_rows_and_explains_only_those_kept(run, rows, small_chunks, monkeypatch):
     fit(run)
-    monkeypatch.setattr("bnens.cli._ranking._BLOCK_ROWS", 700)
+    monkeypatch.setattr("bnens.cli.predict._BLOCK_ROWS", 700)
     plain = predict(run, "--keep", "row", "--explain")
     expected = plain.sort_values("p_yes", ascending=False, kind="stable")
     ranked = predict(run, "--keep", "row", "--explain", "--rank")

@@ -8,10 +8,11 @@ import pytest
 from sklearn.model_selection import TimeSeriesSplit
 
 import bnens
+from bnens._core.data.splitting import Splitting
+from bnens.evaluation._arguments import read_dataset
 from bnens.exceptions import ParameterError
-from bnens.report import _splitting, write_report
-from bnens.report._rows import LabeledRows
-from bnens.report._splitting import Splitting
+from bnens.report import _analysis, write_report
+from bnens.report._analysis import bounded, one_split
 from tests.evaluation.tables import sorted_with_counter
 from tests.helpers import mixed_table
 from tests.report.pages import pictures_text, words
@@ -108,7 +109,7 @@ def test_a_code_in_order_of_class_is_questioned_and_numbers_are_plain(report, tm
 
 
 def test_a_counter_is_set_aside_before_the_rows_are_sampled(report, monkeypatch):
-    monkeypatch.setattr(_splitting, "MOST_ROWS", 60)
+    monkeypatch.setattr(_analysis, "MOST_ROWS", 60)
     text = report(*sorted_with_counter())
     assert "Set aside 'n' as a counter." in text
     assert "These rows do not show that the model nb tells the classes apart" in text
@@ -155,16 +156,17 @@ def test_a_splitter_is_followed_past_rows_of_no_weight(report):
 
 
 def test_a_sample_keeps_to_the_way_of_splitting(monkeypatch):
-    monkeypatch.setattr(_splitting, "MOST_ROWS", 200)
-    rows = LabeledRows.of(*calls(0, 600), None)
-    latest, remark = Splitting.of(rows, 600, 0, times=-np.arange(600)).bounded(rows)
+    monkeypatch.setattr(_analysis, "MOST_ROWS", 200)
+    rows = read_dataset(*calls(0, 600), times=-np.arange(600))
+    latest, remarks = bounded(rows, Splitting.of(rows, 0))
     assert latest.X.index.tolist() == list(range(200))
-    assert remark == "This report uses the latest 200 of the 600 rows."
+    assert remarks == ["This report uses the latest 200 of the 600 rows."]
 
-    by_group = Splitting.of(rows, 600, 0, groups=np.arange(600) % 60)
-    sample, _ = by_group.bounded(rows)
+    rows = read_dataset(*calls(0, 600), groups=np.arange(600) % 60)
+    by_group = Splitting.of(rows, 0)
+    sample, _ = bounded(rows, by_group)
     assert (sample.X.index % 60).value_counts().tolist() == [10] * 20
-    train, test = by_group.within(sample).one_split(sample, "auto")
+    train, test = one_split(sample, by_group, "auto")
     assert not set(train.X.index % 60) & set(test.X.index % 60)
 
 

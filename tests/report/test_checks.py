@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 import bnens
-from bnens.report._calibration import judge_calibration
+from bnens.evaluation._arguments import read_test_rows
+from bnens.report._analysis import fit_copy
 from bnens.report._drift import find_drift
-from bnens.report._rows import LabeledRows
+from bnens.report._verdict import judge_calibration
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnens.exceptions.UnseenCategoryWarning")
 
@@ -22,11 +23,11 @@ def draw_rows(random, n_rows, *, rate=0.2, shift=0.0):
             "color": random.choice(["red", "blue", None], n_rows),
         }
     )
-    return LabeledRows.of(X, pd.Series(y), None)
+    return read_test_rows(X, y, classes=("no", "yes"))
 
 
 def drift_between(train, new, numeric="quantile"):
-    drift = find_drift(train.fit(bnens.NaiveBayesClassifier(numeric=numeric), 0), new)
+    drift = find_drift(fit_copy(bnens.NaiveBayesClassifier(numeric=numeric), train, 0), new)
     return {change.name: change for change in drift.classes + drift.columns}
 
 
@@ -74,6 +75,6 @@ def test_drift_says_what_changed(value, what):
 def test_calibration_is_judged(n_rows, distort, holds, words):
     random = np.random.default_rng(0)
     truth = random.random(n_rows)
-    verdict = judge_calibration(distort(truth), random.random(n_rows) < truth, draw_rows(random, n_rows), "yes")
+    verdict = judge_calibration(distort(truth), random.random(n_rows) < truth, np.ones(n_rows), n_rows, "yes")
     assert verdict.holds is holds
     assert words in verdict.sentence

@@ -193,6 +193,11 @@ class Dataset:
             return Weighting("importance", weighting.summary)
         return weighting
 
+    def has_frequencies(self, kind: str) -> bool:
+        """Whether there are weights, and each counts observations."""
+        weighting = self.weighting(kind)
+        return weighting is not None and weighting.are_frequencies
+
     def screened(self, kind: str) -> Self:
         """The table with its repeats tested against chance. A stated frequency is exactly the repeated rows."""
         return self if self.is_screened or kind == "frequency" else self._screened

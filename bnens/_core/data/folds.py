@@ -69,8 +69,8 @@ def assign_folds(
 
 def table_folds(data: Dataset, n_folds: int, random: Random, weight_kind: str = "auto") -> Folds:
     """Folds that keep the user's groups and the copies of a row together. The pieces have the user's own weights."""
-    groups, weighting = data.fold_groups(weight_kind), data.weighting(weight_kind)
-    if weighting is not None and weighting.are_frequencies:
+    groups = data.fold_groups(weight_kind)
+    if data.has_frequencies(weight_kind):
         return assign_folds(data.labels, n_folds, random, groups=groups, frequencies=data.weights)
     return assign_folds(data.labels, n_folds, random, groups=groups)._replace(weights=data.weights)
 

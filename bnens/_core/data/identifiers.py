@@ -88,8 +88,7 @@ def _warn_of_ambiguous_weights(data: Dataset, weight_kind: str) -> None:
     """A few rows that list a combination twice may be a survey, or a table of counts that lost a column."""
     if weight_kind != "auto" or data.table.n_rows >= _FEW_ROWS or data.weights.mean() <= _HARMLESS_MEAN:
         return
-    weighting = data.weighting(weight_kind)
-    if weighting is None or not weighting.are_frequencies:
+    if not data.has_frequencies(weight_kind):
         return
     if 2 * len(DistinctRows.of(data.table, data.labels + 1).labels) < data.table.n_rows:
         warnings.warn(
@@ -132,7 +131,7 @@ def without_identifiers(
     """The table with those columns emptied, and what `find_identifiers` gives."""
     keep = {*keep, *data.table.declared}
     reasons = _reasons(data, keep)
-    if reasons and (weighting := data.weighting(weight_kind)) and weighting.are_frequencies:
+    if reasons and data.has_frequencies(weight_kind):
         # A table of counts has each level in few rows, but in many observations.
         reasons = _reasons(data, keep, frequencies=data.weights)
     data = _emptied(data, reasons).screened(weight_kind)
