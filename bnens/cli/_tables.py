@@ -19,12 +19,11 @@ from bnens.cli._arguments import reading_options
 from bnens.cli._models import seed_of
 from bnens.evaluation._arguments import read_dataset, read_test_rows
 from bnens.exceptions import DataError, ParameterError, ReadingWarning
-from bnens.io._notices import notify
+from bnens.io._options import MISSING, notify
 from bnens.io._reader import Reader, open_reader
-from bnens.io._row import read_row
 from bnens.io._sources.paths import Paths, list_files
+from bnens.io._tables import read_row
 from bnens.io._training import notify_unlabeled, plan_training, plan_with_column, read_training
-from bnens.io._vocabulary import MISSING
 
 _MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y", "%B-%Y")
 _QUARTER_OR_WEEK = r"(?P<year>\d{4})[- ]?[QW](?P<part>\d\d?)"

@@ -16,9 +16,8 @@ from fsspec.utils import infer_compression
 
 from bnens._basics.atomic import atomic_path
 from bnens.exceptions import DataError, ParameterError
-from bnens.io._notices import notify
-from bnens.io._sources.source import is_string
-from bnens.io._sources.texts import as_one_array
+from bnens.io._options import notify
+from bnens.io._sources.source import as_one_array, is_string
 
 _BLOCK_CELLS = 1_000_000
 

@@ -15,9 +15,8 @@ from bnens.diversity._structural import structural_summary
 from bnens.evaluation._arguments import read_test_rows
 from bnens.evaluation._fitted import warn_of_training_rows
 from bnens.exceptions import DataError, ParameterError
-from bnens.io._columns.levels import AsLevels
-from bnens.io._notices import notify
-from bnens.io._options import Options
+from bnens.io._columns.rules import AsLevels
+from bnens.io._options import Options, notify
 from bnens.io._reader import open_reader
 from bnens.io._training import plan_training, read_training
 from bnens.members import member_predictions

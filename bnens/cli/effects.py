@@ -11,14 +11,14 @@ from bnens._basics.labels import format_number
 from bnens._core.data.schema import Schema
 from bnens._core.decisions import class_position
 from bnens._core.families.draws import safe_log
-from bnens._effects.table import find_effects, joined, why_no_intervals, why_shortened
 from bnens._estimators.access import fitted_network_model
 from bnens.cli._arguments import reading_options
 from bnens.cli._models import saved_model, seed_of
 from bnens.cli._output import note, say, show_json, show_table
 from bnens.cli._tables import check_output, read_for_model, weighted_data
 from bnens.exceptions import ParameterError
-from bnens.explanation._words import factor_texts
+from bnens.explanation._effects import find_effects, joined, why_no_intervals, why_shortened
+from bnens.explanation._evidence import factor_texts
 from bnens.io._reader import open_reader
 
 _DEFAULT_INTERVAL = 0.9
@@ -56,7 +56,7 @@ def run(arguments: Namespace) -> None:
         note(f"note: {arguments.flags.reword(remark)}")
     if arguments.plot is not None:
         from bnens.plots._effects import effects_figure
-        from bnens.plots._files import save_figure
+        from bnens.plots._style import save_figure
 
         save_figure(effects_figure(found if arguments.feature else found[:_STRONGEST_DRAWN], prob), arguments.plot)
     if arguments.json:
@@ -68,7 +68,7 @@ def run(arguments: Namespace) -> None:
 def _check_plot(arguments: Namespace) -> None:
     if arguments.plot is None:
         return
-    from bnens.plots._files import image_format
+    from bnens.plots._style import image_format
 
     image_format(arguments.plot)
     if len(arguments.feature) > _MOST_DRAWN:

@@ -46,7 +46,7 @@ def _plot(model: Any, arguments: Namespace) -> None:
     import matplotlib
 
     from bnens import plots
-    from bnens.plots._files import image_format, save_figure
+    from bnens.plots._style import image_format, save_figure
 
     matplotlib.use("agg")
     image_format(arguments.plot)

@@ -9,11 +9,11 @@ from markupsafe import Markup
 from bnens import plots
 from bnens._basics.arguments import Classifier
 from bnens._basics.labels import class_positions, most_probable
-from bnens._effects.table import Effect, find_effects
 from bnens._estimators.access import decide, fitted_model, has_override
 from bnens._estimators.log_odds import predict_log_odds
 from bnens.explanation import reasons
-from bnens.explanation._words import factor_texts
+from bnens.explanation._effects import Effect, find_effects
+from bnens.explanation._evidence import factor_texts
 from bnens.plots._effects import draw_effect
 from bnens.report._analysis import Analysis
 from bnens.report._html import Section, figure, join, parts, quoted, table

@@ -73,7 +73,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], *, is_compact: b
 
 def figure(ax: Any, caption: str) -> Markup:
     """The figure of these axes as an embedded SVG image."""
-    from bnens.plots._files import render
+    from bnens.plots._style import render
 
     svg = render(ax.figure, "svg")
     return parts.figure(base64.b64encode(svg).decode(), ax.get_title("left"), caption)
