@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 TESTS ?= tests
 BIN := $(VENV)/bin
+# One worker a file, in order: the PyMC tests share a compiler lock, and should start early.
+PYTEST := $(BIN)/python -m pytest --quiet --numprocesses auto --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint docs site pictures
+.PHONY: demo test test-slow lint docs site pictures
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -15,9 +17,12 @@ demo: $(VENV)/installed
 		--model boosted_forest --model forest --model irsade --model rsade --model nb --model tan --model aode
 	$(BIN)/bnens report sample:breast_cancer --target class -o "$(CURDIR)/report.html"
 
-# One worker a file, in order: the PyMC tests share a compiler lock, and should start early.
 test: $(VENV)/installed
-	$(BIN)/python -m pytest --quiet --numprocesses auto --dist loadfile --no-loadscope-reorder $(TESTS)
+	$(PYTEST) -m "not slow" $(TESTS)
+
+# The manual's code, NUTS, the studies, and the other kinds that tests/conftest.py lists.
+test-slow: $(VENV)/installed
+	$(PYTEST) -m slow $(TESTS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

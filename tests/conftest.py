@@ -6,9 +6,45 @@ import pytest
 # There is a worker for each core, so BLAS threads would only wait for each other. Workers inherit this.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+# What `make test-slow` runs and `make test` leaves out, by kind. A pattern is the start of a test's name, or of its id
+# below tests/. A single test can also take the mark itself.
+SLOW = {
+    "the manual's code": [
+        "test_the_code_runs",
+        "test_the_examples_run",
+        "test_examples_run",
+        "bayes/test_tutorial",
+        "bayes/test_workflow",
+    ],
+    "NUTS": ["bayes/test_pymc", "bayes/test_groups", "test_nuts"],
+    "the studies": ["studies/"],
+    "Dask clusters": ["scale/test_cluster", "scale/test_text_ranges"],
+    "whole reports": ["report/test_report", "report/test_acting", "report/test_honest_verdicts"],
+    "the layout of pictures": ["test_no_label_overlaps"],
+    "other libraries' checks and files": [
+        "test_estimator_checks",
+        "interop/test_reading",
+        "interop/test_other_programs",
+    ],
+    "fresh processes": ["io/sources/test_limits", "cli/test_signals", "test_a_first_run"],
+    "many fits on large tables": [
+        "test_junk_columns_cost_little",
+        "test_rows_past_the_bound",
+        "test_from_files_the_rows_past",
+        "test_pruning_beats_random",
+        "test_stacked_ade_error",
+        "test_shortcuts_change_nothing",
+    ],
+}
 
+
+@pytest.hookimpl(tryfirst=True)  # before -m chooses by the marks
 def pytest_collection_modifyitems(items):
-    """The manual's file is long. At the end of the run it would keep one worker busy alone."""
+    starts = tuple(start for kind in SLOW.values() for start in kind)
+    for item in items:
+        if item.name.startswith(starts) or item.nodeid.removeprefix("tests/").startswith(starts):
+            item.add_marker(pytest.mark.slow)
+    # The manual's file is long. At the end of the run it would keep one worker busy alone.
     items.sort(key=lambda item: item.path.name != "test_manual.py")
 
 
