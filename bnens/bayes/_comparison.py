@@ -21,7 +21,7 @@ from bnens._core.data.schema import Schema, align
 from bnens._core.data.splitting import Splitting
 from bnens._core.families.draws import safe_log
 from bnens._core.nodes.combining import is_trained
-from bnens._core.nodes.joints import HeldOutJoints
+from bnens._core.nodes.scoring import HeldOutScoring
 from bnens._estimators.access import (
     fitted_network_model,
     labels_chose_structure,
@@ -30,11 +30,11 @@ from bnens._estimators.access import (
     selects_structure,
     without_rule,
 )
-from bnens._estimators.any_classifier import fit_classifier, reading_frequencies
+from bnens._estimators.any_classifier import fit_classifier
 from bnens._estimators.base import TableClassifier
+from bnens._estimators.inner_models import reading_frequencies, weight_kind_of
 from bnens._estimators.network_model import NetworkModel
-from bnens._estimators.randomness import seeded
-from bnens._estimators.training import read_labeled, weight_kind_of
+from bnens._estimators.training import read_labeled, seeded
 from bnens.bayes._training import training_batch
 from bnens.cards._naming import named_models
 from bnens.exceptions import FittingWarning, GroupWarning, UnseenCategoryWarning, WeightWarning
@@ -143,7 +143,7 @@ def compare(
         if n_folds:
             pointwise[name] = _refit_in_folds(model, data, n_folds)
         else:
-            probabilities = fitted.pool(HeldOutJoints.leaving_one_out(batch))
+            probabilities = fitted.scores(HeldOutScoring.leaving_one_out(batch)).probabilities
             pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
         if groups is None and not details:
             key = find_key(given, kind)

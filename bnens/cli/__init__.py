@@ -14,8 +14,7 @@ from types import FrameType
 from typing import Any
 
 from bnens import __version__
-from bnens.cli._arguments import VERBS
-from bnens.cli._flags import Flags
+from bnens.cli._arguments import VERBS, Flags
 from bnens.exceptions import BnensError, ReadingWarning, UnseenCategoryWarning
 
 # A shell reports a process that a signal ended as this plus the signal's number.

@@ -3,7 +3,11 @@
 A verb has a function here, whose docstring is its help, and a module of its name with `run(arguments)`.
 """
 
-from argparse import ArgumentParser, Namespace
+import ast
+import re
+import shlex
+from argparse import Action, ArgumentParser, Namespace
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bnens.exceptions import ParameterError
@@ -11,6 +15,7 @@ from bnens.exceptions import ParameterError
 DEFAULT_MODEL = "boosted_forest"
 _READING = ("missing", "case", "decimal", "dates", "delimiter", "encoding", "header", "sheet")
 _READING_TO_TRAIN = ("categorical", "numeric", "not_missing")
+_ARGUMENT = re.compile(r"`([a-z_]+)(?:=([^`]+))?`")
 _STUDIES = (
     "negative-correlation (needs phoneme, wine and heart.statlog); naive-bayes-ensembles (segment); sign-rule, irsade "
     "or searched-ensembles (vote, glass, hypothyroid, magic, mushroom, segment and sick); interaction-orders or "
@@ -96,7 +101,9 @@ def _evaluate(parser: ArgumentParser) -> None:
 
 def _report(parser: ArgumentParser) -> None:
     """Write one HTML page: how far to trust the best model, what to do with it, and why.
-    DATA may follow a saved model."""
+
+    DATA may follow a saved model.
+    """
     _add_training_data(parser)
     _add_model_choice(parser, several=True, default="boosted_forest, forest, aode, tan, nb and irsade")
     _add_splits(parser)
@@ -306,7 +313,7 @@ def _add_splits(parser: ArgumentParser) -> None:
     )
 
 
-# Reading the flags
+# Reading the flags, and naming them in messages
 
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:
@@ -323,3 +330,60 @@ def refuse_flags(arguments: Namespace, names: tuple[str, ...], reason: str) -> N
             flags.append("--" + name.replace("_", "-"))
     if flags:
         raise ParameterError(f"{reason} Leave out {' and '.join(flags)}.")
+
+
+class Flags:
+    """Rewords the library's messages with the flags of some parsers.
+
+    The library names an argument in backticks, as Python writes it. A flag of that name takes its place:
+
+        `target`             --target
+        `header=3`           --header 3
+        `header=False`       --no-header
+        `missing=['NA']`     --missing NA
+        `categorical=[...]`  --categorical COL
+    """
+
+    def __init__(self, parsers: Iterable[ArgumentParser]) -> None:
+        self._actions: dict[str, list[Action]] = {}
+        for parser in parsers:
+            for action in parser._actions:  # argparse has no public list of them
+                if action.option_strings:
+                    self._actions.setdefault(action.dest, []).append(action)
+        if "group" in self._actions:  # the flag names one column, and the argument has a value for each row
+            self._actions["groups"] = self._actions["group"]
+
+    def reword(self, message: str) -> str:
+        return _ARGUMENT.sub(self._reword_argument, message)
+
+    def _reword_argument(self, match: re.Match[str]) -> str:
+        name, source = match.groups()
+        if name not in self._actions:
+            return match[0]
+        actions = self._actions[name]
+        if source is None:
+            return _flag(actions[0])
+        try:
+            value = ast.literal_eval(source)
+        except (ValueError, SyntaxError):  # a placeholder, such as (X, y)
+            value = ...
+        for action in actions:
+            if action.nargs == 0 and action.const is value:
+                return _flag(action)
+        return _with_values(actions[0], value if isinstance(value, list) else [value])
+
+
+def _flag(action: Action) -> str:
+    return action.option_strings[-1]
+
+
+def _with_values(action: Action, values: Sequence[object]) -> str:
+    words = []
+    for value in values:
+        if value is ...:
+            words.append(f"{_flag(action)} {action.metavar or '|'.join(action.choices or ['VALUE'])}")
+        elif str(value).startswith("-"):  # after a space, argparse would take it for a flag
+            words.append(f"{_flag(action)}={shlex.quote(str(value))}")
+        else:
+            words.append(f"{_flag(action)} {shlex.quote(str(value))}")
+    return " ".join(words)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-import numpy as np
 import pandas as pd
 
 from bnens._basics.labels import Label, format_number
@@ -62,7 +61,7 @@ def rule_record(model: Any) -> dict[str, Any]:
     if rule is None:
         return {}
     positive = None if rule.positive is None else rule.classes[rule.positive]
-    record = {"positive": positive, "threshold": rule.threshold, "costs": rule.costs, "class_prior": rule.shares}
+    record = {"positive": positive, "threshold": rule.threshold, "costs": rule.costs, "class_prior": rule.priors}
     return {"decision_rule": record}
 
 
@@ -73,8 +72,8 @@ def show_rule(model: Any) -> None:
     if rule.costs is not None:
         rows = [[label, *map(format_number, costs)] for label, costs in zip(rule.classes, rule.costs, strict=True)]
         show_table("Cost of each answer (a gain is negative)", ["true \\ predicted", *rule.classes], rows)
-    if rule.shares is not None:
-        percentages = zip(rule.classes, 100 * rule.shares, strict=True)
+    if rule.priors is not None:
+        percentages = zip(rule.classes, 100 * rule.priors, strict=True)
         shares = [f"{label!r} {format_number(percentage)}%" for label, percentage in percentages]
         say(f"Its probabilities are for these shares of the classes: {', '.join(shares)}.")
     positive = None if rule.positive is None else rule.classes[rule.positive]
@@ -91,26 +90,24 @@ def show_rule(model: Any) -> None:
 
 
 def scorecard_record(model: Any) -> dict[str, Any]:
-    """The whole scorecard, for JSON."""
+    """The whole scorecard, for JSON. Its intercept is that of the model's own class priors."""
     scorecard = without_rule(model)
     classes = scorecard.points_["class"].unique()
-    intercept = [{"class": label, "points": points} for label, points in zip(classes, _intercept(model), strict=True)]
+    scores = to_scores(cast(LogTables, fitted_model(model).log_tables()).intercept)
+    intercept = [{"class": label, "points": points} for label, points in zip(classes, scores, strict=True)]
     return {"intercept": intercept, "pairs": scorecard.pairs_, "points": scorecard.points_}
 
 
-def _intercept(model: Any) -> np.ndarray:
-    """That of the model's own probabilities, which other class priors move."""
-    return to_scores(cast(LogTables, fitted_model(model).log_tables()).intercept)
-
-
-def show_scorecard(model: Any) -> None:
-    points = without_rule(model).points_
+def show_scorecard(record: dict[str, Any]) -> None:
+    """Print what `scorecard_record` gave."""
+    points = record["points"]
     classes = points["class"].unique().tolist()
     if len(classes) == 1:
         say(f"Add a row's points to the intercept. The total is the natural log of the odds of {classes[0]!r}.\n")
     else:
         say("Add a row's points to the intercept, for each class. The probabilities go as exp(total).\n")
-    show_table("Intercept", ["class", "points"], zip(classes, map(_signed, _intercept(model)), strict=True))
+    intercepts = [_signed(one["points"]) for one in record["intercept"]]
+    show_table("Intercept", ["class", "points"], zip(classes, intercepts, strict=True))
     unused = []
     for name, cells in points.groupby("table", sort=False):
         if cells["second_bin"].notna().any():

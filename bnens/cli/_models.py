@@ -13,10 +13,9 @@ import pandas as pd
 from bnens._basics.arguments import suggestion
 from bnens._core.networks.public import Network, public_network
 from bnens._estimators.access import networks_of, without_rule
-from bnens._estimators.decision import DecisionClassifier
-from bnens._estimators.decision_estimator import build_estimator
-from bnens._estimators.randomness import random_generator, seeded
-from bnens._estimators.ruling import under_rule
+from bnens._estimators.decision import DecisionClassifier, under_rule
+from bnens._estimators.inner_models import with_cards_built
+from bnens._estimators.training import random_generator, seeded
 from bnens._storage.files import load
 from bnens.cards import Card, list_cards, read_card
 from bnens.cli._arguments import DEFAULT_MODEL
@@ -57,25 +56,28 @@ def chosen_models(
     }
 
 
+def _inner_models(card: Card) -> dict[str, Any]:
+    """The model that the card's wraps, if any, by its argument. It is built, as a card's name could take no setting."""
+    model = with_cards_built(card.build())
+    if isinstance(model, DecisionClassifier):
+        return {"estimator": without_rule(model)}
+    return {key: inner for key in ("estimator", "ensemble") if (inner := getattr(model, key, None)) is not None}
+
+
 def _setting_keys(card: Card) -> dict[str, str]:
     """The argument that each key of --set stands for. It reaches through a decision rule to the estimator."""
-    model = card.build()
+    model = card.build(**_inner_models(card))
     keys = {key: key for key in model.get_params()}
     if isinstance(model, DecisionClassifier):
-        for key in build_estimator(model.estimator).get_params():
-            keys[key] = keys[f"estimator__{key}"] = f"estimator__{key}"
+        keys |= {key: f"estimator__{key}" for key in without_rule(model).get_params()}
     return keys
 
 
 def _build(card: Card, keys: dict[str, str], settings: dict[str, Any]) -> Any:
     """The card's model with the settings that it takes, on every core unless the card or a setting says otherwise."""
-    estimator = without_rule(card.build())
-    n_jobs = getattr(estimator, "n_jobs", None)
+    n_jobs = getattr(without_rule(card.build()), "n_jobs", None)
     wanted = {"n_jobs": -1 if n_jobs is None else n_jobs, **settings}
-    overrides = {keys[key]: value for key, value in wanted.items() if key in keys}
-    if card.model["type"] == DecisionClassifier.__name__:
-        overrides = {"estimator": estimator, **overrides}  # the name of a card could take no setting
-    return card.build(**overrides)
+    return card.build(**_inner_models(card) | {keys[key]: value for key, value in wanted.items() if key in keys})
 
 
 def _set_weight_kind(models: dict[str, Any], kind: str) -> None:

@@ -3,12 +3,15 @@
 from argparse import Namespace
 from typing import Any
 
+from bnens import BoostedForestClassifier
 from bnens._basics.labels import plain
-from bnens._estimators.access import fitted_model, kind_of
+from bnens._core.nodes.leaves import Potentials
+from bnens._core.nodes.pools import LogSum
+from bnens._estimators.access import fitted_model, kind_of, without_rule
 from bnens._storage.archive import is_archive
 from bnens.cli._arguments import reading_options
 from bnens.cli._models import saved_model
-from bnens.cli._output import say, show_json, show_table
+from bnens.cli._output import note, say, show_json, show_table
 from bnens.cli._tables import weighted_data
 from bnens.diversity import pairwise_matrix, summary
 from bnens.diversity._structural import structural_summary
@@ -45,6 +48,8 @@ def _measure_model(arguments: Namespace) -> dict[str, Any]:
             f"The members of this {kind_of(model)} are not Bayesian networks, so there are no graphs to "
             "compare. Give it labeled rows too: bnens diversity FILE DATA."
         )
+    if isinstance(without_rule(model), BoostedForestClassifier) and isinstance(fitted.members[-1], LogSum | Potentials):
+        note("note: The last member is the boosted tables. It corrects the others, and is not meant to answer alone.")
     result: dict[str, Any] = {"members": len(fitted.members)}
     if arguments.data is not None:
         X, y, weights = weighted_data(arguments.data, model.schema_, arguments, None, takes_weights=False)

@@ -139,7 +139,7 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
         ranked = sorted(summary["importances"].items(), key=lambda item: -item[1])
         show_table("Importance", ["feature", "share"], [(name, f"{share:.1%}") for name, share in ranked])
     if summary["scorecard"] is not None:
-        show_scorecard(model)
+        show_scorecard(summary["scorecard"])
         return
 
     share_header = _share_header(model) if network is None and n_networks > 1 else None
@@ -167,9 +167,7 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
 def _size(model: Any, n_networks: int) -> str:
     if n_networks == 0:
         return f"{count_members(model)} members"
-    if n_networks == 1:
-        return "one network"
-    return f"{n_networks:,} networks"
+    return "one network" if n_networks == 1 else f"{n_networks:,} networks"
 
 
 def _arcs(model: Any) -> list[dict[str, Any]]:
@@ -179,6 +177,7 @@ def _arcs(model: Any) -> list[dict[str, Any]]:
 
 
 def _by_support(arc: dict[str, Any]) -> float:
+    """The sort key of an arc: its information in bits, times the proportion of the networks that have it."""
     return -arc["information"] * arc["share"]
 
 

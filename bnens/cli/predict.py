@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, hide, narrow_schema, resolve_feature
 from bnens._core.decisions import need_positive
 from bnens._estimators.access import apply_to_rows, fitted_network_model, positive_class
-from bnens._estimators.log_odds import log_odds_of_logs, predict_log_odds
+from bnens._estimators.any_classifier import log_odds_of_logs, predict_log_odds
 from bnens.cli._arguments import reading_options
 from bnens.cli._models import cost_files, saved_model, seed_of, with_rule_fitted
 from bnens.cli._tables import check_output, weighted_data
@@ -41,7 +40,7 @@ def run(arguments: Namespace) -> None:
     check_output(arguments.output, arguments.file, *arguments.data, arguments.train, *cost_files(arguments))
     model = with_rule_fitted(saved_model(arguments), arguments)
     unknown = _unknown_features(model, arguments)
-    ranking = Ranking.of(model, unknown, arguments)
+    ranking = _Ranking.of(model, unknown, arguments)
     if arguments.density:
         joint_of(model, "give the density of a row")
     train = None
@@ -63,7 +62,7 @@ def run(arguments: Namespace) -> None:
     ):
         blocks = _read_blocks(reader, asked, arguments.keep, warn_of_unseen=client is not None)
         if ranking is not None:
-            blocks = starmap(_Block, ranking.sort(blocks, client))
+            blocks = ranking.sort(blocks, client)
         answers = map(predictor, blocks) if client is None else map_cluster(client, predictor, blocks)
         write_rows(answers, arguments.output, as_json=arguments.json)
 
@@ -236,7 +235,7 @@ class _Scored(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ranking:
+class _Ranking:
     """The order of rows by the log odds of the class at `positive`, with the features in `unknown` hidden.
 
     It is the order of their probabilities, and goes on where those round to 1 or 0.
@@ -248,7 +247,7 @@ class Ranking:
     top: int | None
 
     @classmethod
-    def of(cls, model: Any, unknown: tuple[str, ...], arguments: Namespace) -> "Ranking | None":
+    def of(cls, model: Any, unknown: tuple[str, ...], arguments: Namespace) -> "_Ranking | None":
         """None if the flags ask for no ranking."""
         if not arguments.rank and arguments.top is None:
             return None
@@ -257,7 +256,7 @@ class Ranking:
             raise ParameterError("A kept column rank or row is written as input_rank or input_row, which is kept too.")
         return cls(model, need_positive("A ranking", positive_class(model), model.schema_.classes), unknown, top)
 
-    def sort(self, blocks: Iterable[Any], client: Any) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    def sort(self, blocks: Iterable[_Block], client: Any) -> Iterator[_Block]:
         """Blocks in order of rank: the rows, and their `rank`, `row` and kept cells."""
         ranked = self._best(blocks, client)
         if ranked is None:
@@ -267,9 +266,9 @@ class Ranking:
             kept = part.kept.rename(columns={name: f"input_{name}" for name in _OWN_COLUMNS})
             kept.insert(0, "row", part.numbers)
             kept.insert(0, "rank", start + 1 + np.arange(len(kept)))
-            yield part.X, kept
+            yield _Block(part.X, kept)
 
-    def _best(self, blocks: Iterable[Any], client: Any) -> _Scored | None:
+    def _best(self, blocks: Iterable[_Block], client: Any) -> _Scored | None:
         numbered = _numbered(blocks)
         parts: list[_Scored] = []
         for part in map(self._score, numbered) if client is None else map_cluster(client, self._score, numbered):
@@ -290,7 +289,7 @@ class Ranking:
         return _Scored(X, kept, numbers, scores).best(self.top)
 
 
-def _numbered(blocks: Iterable[Any]) -> Iterator[tuple[pd.DataFrame, pd.DataFrame, np.ndarray]]:
+def _numbered(blocks: Iterable[_Block]) -> Iterator[tuple[pd.DataFrame, pd.DataFrame, np.ndarray]]:
     """Rows count from 1, through all the files."""
     first = 1
     for block in blocks:

@@ -17,8 +17,7 @@ from bnens._basics.labels import plain, sorted_labels
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.splitting import Splitting
 from bnens._storage.archive import is_archive
-from bnens.cli._arguments import refuse_flags
-from bnens.cli._flags import Flags
+from bnens.cli._arguments import Flags, refuse_flags
 from bnens.cli._models import card_files, chosen_metric, chosen_models, saved_model, seed_of, with_rule_fitted
 from bnens.cli._output import say, show_json
 from bnens.cli._tables import check_output, read_split, saved_model_groups, weighted_data

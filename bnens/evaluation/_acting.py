@@ -25,7 +25,7 @@ from bnens._basics.labels import (
 )
 from bnens._core.data.dataset import check_weights
 from bnens._core.decisions import class_position, cost_matrix, read_costs
-from bnens._estimators.log_odds import log_odds_of_probabilities
+from bnens._estimators.any_classifier import log_odds_of_probabilities
 from bnens.evaluation._docstrings import shared
 from bnens.evaluation._fitted import score_fitted
 from bnens.evaluation._metrics import Curve

@@ -15,8 +15,9 @@ from bnens._core.data.dataset import Dataset, check_weights, without_minus_one
 from bnens._core.data.identifiers import without_identifiers
 from bnens._core.decisions import class_position
 from bnens._estimators.access import takes_unlabeled
-from bnens._estimators.preparing import named_columns
-from bnens._estimators.training import read_labeled, weight_kind_of
+from bnens._estimators.base import named_columns
+from bnens._estimators.inner_models import weight_kind_of
+from bnens._estimators.training import read_labeled
 from bnens.evaluation._metrics import METRICS
 from bnens.exceptions import DataError, ParameterError
 

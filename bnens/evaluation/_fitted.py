@@ -26,10 +26,11 @@ from bnens._estimators.access import (
     row_sketch,
     without_rule,
 )
+from bnens._estimators.any_classifier import unwrap
 from bnens._estimators.base import TableClassifier
-from bnens._estimators.foreign import unwrap
+from bnens._estimators.inner_models import weight_kind_of
 from bnens._estimators.row_sketch import RowSketch, count_class_rows, hash_rows
-from bnens._estimators.training import read_labeled, weight_kind_of
+from bnens._estimators.training import read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation._arguments import (
     Settings,

@@ -24,11 +24,11 @@ from bnens._core.data.table import Table, declare
 from bnens._core.data.weights import evidence
 from bnens._core.decisions import make_rule, warn_of_doubts
 from bnens._estimators.access import takes_unlabeled
-from bnens._estimators.any_classifier import fit_classifier, reading_frequencies
+from bnens._estimators.any_classifier import fit_classifier
 from bnens._estimators.base import TableClassifier, has_own_fit
 from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier
-from bnens._estimators.positive import toward_positive
-from bnens._estimators.randomness import random_generator, seeded
+from bnens._estimators.inner_models import reading_frequencies, toward_positive
+from bnens._estimators.training import random_generator, seeded
 from bnens.cards._naming import named_models
 from bnens.evaluation._arguments import (
     Settings,

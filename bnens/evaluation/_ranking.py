@@ -12,8 +12,7 @@ from scipy import stats
 
 from bnens._basics.arguments import Seed, check_choice, check_integer, check_number, counted, listing
 from bnens._basics.hooks import track
-from bnens._estimators.randomness import random_generator
-from bnens._estimators.training import read_labeled
+from bnens._estimators.training import random_generator, read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation._docstrings import shared
 from bnens.evaluation._metrics import DEFAULT_METRIC, DESCRIPTIONS, METRICS

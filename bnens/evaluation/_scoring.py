@@ -14,10 +14,10 @@ from bnens._basics.arguments import Classifier
 from bnens._basics.labels import class_positions, label_array
 from bnens._core.data.dataset import Dataset, take_rows
 from bnens._core.data.splitting import Split
-from bnens._estimators.access import decide, decision_rule
-from bnens._estimators.base import TableClassifier
+from bnens._estimators.access import decision_rule
+from bnens._estimators.any_classifier import predict_log_odds
+from bnens._estimators.base import TableClassifier, decide
 from bnens._estimators.decision import DecisionClassifier
-from bnens._estimators.log_odds import predict_log_odds
 from bnens._estimators.overrides import own_proba
 from bnens.evaluation._arguments import Settings, last_step
 from bnens.evaluation._intervals import BetweenFolds, BetweenRows, Observations, differences

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from bnens import plots
 from bnens._basics.arguments import Classifier
 from bnens._basics.labels import Label, format_number, label_array, most_probable
-from bnens._core.nodes.shifted import Shift
-from bnens._estimators.access import decision_rule, fitted_model, without_rule
+from bnens._core.nodes.wrappers import Shift
+from bnens._estimators.access import decision_rule, fitted_model
 from bnens.evaluation import BASELINE, threshold_table
 from bnens.report._analysis import Analysis
 from bnens.report._html import Section, amount, figure, join, parts, percent, quoted, table, threshold_text
@@ -73,16 +73,16 @@ def _outcomes(analysis: Analysis) -> tuple[_Outcomes, Markup]:
     """The held-out rows under the class priors where the model is used, and a note on which rows they are."""
     scores, rule, classes = analysis.scores, analysis.rule, analysis.schema.classes
     weights = scores.rows.weights
-    if rule is None or rule.shares is None:
+    if rule is None or rule.priors is None:
         return _Outcomes(classes, scores.probabilities, scores.labels, weights), _which_rows(analysis)
-    shares = _priors_text(classes, rule.shares)
+    shares = _priors_text(classes, rule.priors)
     if analysis.is_scored_as_fitted:
         note = parts.note(f"The probabilities assume these shares of the classes: {shares}.")
         return _Outcomes(classes, scores.probabilities, scores.labels, weights), note
     found = np.bincount(scores.labels, weights, len(classes)) / weights.sum()
-    assumed = fitted_model(without_rule(analysis.model)).assumed_priors()
-    probabilities = Shift(found if assumed is None else assumed, rule.shares)(scores.probabilities)
-    weights = weights * Shift(found, rule.shares).factors[scores.labels]
+    assumed = fitted_model(analysis.model).as_trained.assumed_priors()
+    probabilities = Shift(found if assumed is None else assumed, rule.priors)(scores.probabilities)
+    weights = weights * Shift(found, rule.priors).factors[scores.labels]
     note = parts.note(
         f"In this section the probabilities and the rows are rescaled to the shares that you gave: {shares}. "
         "The verdict and the scores are for the shares in the table."
@@ -274,8 +274,8 @@ def describe_rule(model: Classifier) -> Markup:
     if rule.costs is not None:
         content.append(parts.paragraph("It gives each row the answer of the least expected cost."))
         content.append(_costs_table(rule.classes, rule.costs))
-    if rule.shares is not None:
-        shares = _priors_text(rule.classes, rule.shares)
+    if rule.priors is not None:
+        shares = _priors_text(rule.classes, rule.priors)
         content.append(parts.paragraph(f"The probabilities assume these shares of the classes: {shares}."))
     return join(*content)
 

@@ -26,8 +26,8 @@ from bnens._core.decisions import DecisionRule
 from bnens._estimators.access import decision_rule, positive_class
 from bnens._estimators.any_classifier import fit_classifier
 from bnens._estimators.augmented import NaiveBayesClassifier
-from bnens._estimators.randomness import random_generator, seeded
-from bnens._estimators.training import weight_kind_of
+from bnens._estimators.inner_models import weight_kind_of
+from bnens._estimators.training import random_generator, seeded
 from bnens.evaluation import score_fitted
 from bnens.evaluation._arguments import Settings, judge_identifiers, read_dataset
 from bnens.evaluation._fitted import reproduce_counts, training_share
@@ -126,10 +126,7 @@ class Analysis:
 
     def best_with(self, condition: Callable[[Any], Any]) -> str | None:
         """The name of the best model for which the condition holds."""
-        for name in self.scores.ranking:
-            if condition(self.models[name]):
-                return name
-        return None
+        return next((name for name in self.scores.ranking if condition(self.models[name])), None)
 
     def subject(self, name: str, why_not_best: str) -> str:
         """The end of a heading: the model that a section is about, and why if that is not the best."""
@@ -158,7 +155,7 @@ class Analysis:
             return None
         train, test = self.split
         margins = fit_copy(NaiveBayesClassifier(numeric="quantile", weight_kind=self.weight_kind), train, self.seed)
-        assumed = self.rule.shares if self.rule is not None and self.is_scored_as_fitted else None
+        assumed = self.rule.priors if self.rule is not None and self.is_scored_as_fitted else None
         return find_drift(margins, test, assumed)
 
 
@@ -238,7 +235,7 @@ def _cross_validated(
 def _without_class_prior(model: Classifier) -> Classifier:
     """Held-out rows have the class proportions of the table, and would call any other priors wrong."""
     rule = decision_rule(model)
-    if rule is None or rule.shares is None:
+    if rule is None or rule.priors is None:
         return model
     position = positive_class(model)
     return clone(model).set_params(class_prior=None, positive=None if position is None else rule.classes[position])
@@ -289,13 +286,14 @@ def one_split(rows: Dataset, splitting: Splitting, weight_kind: str) -> tuple[Da
     except DataError:  # a saved model may be scored on a single class, or on a single site
         return rows, rows.take(slice(0))
     split = splits[-1]
-    if splitting.given is None and rows.times is None:
+    if splitting.given is None and rows.times is None:  # the fold whose training rows have most classes
         split = max(splits, key=lambda split: len(np.unique(rows.labels[split.train])))
     train_weights, test_weights = split.weights(rows.weights)
     return rows.take(split.train, train_weights), rows.take(split.test, test_weights)
 
 
 def _compare(models: Mapping[str, Any], rows: Dataset, splitting: Splitting, metric: str, positive: Any) -> Evaluation:
+    """Cross-validate unfitted models on these rows."""
     if len(rows) > _MOST_ROWS_FOR_ALL_REPEATS:
         splitting = replace(splitting, n_repeats=min(splitting.n_repeats, _FEWER_REPEATS))
     return Comparison.of(models, _afresh(rows), Settings.of(models.values(), metric), positive).run(splitting)

@@ -9,8 +9,9 @@ from markupsafe import Markup
 from bnens import plots
 from bnens._basics.arguments import Classifier
 from bnens._basics.labels import class_positions, most_probable
-from bnens._estimators.access import decide, fitted_model, has_override
-from bnens._estimators.log_odds import predict_log_odds
+from bnens._estimators.access import fitted_model, has_override
+from bnens._estimators.any_classifier import predict_log_odds
+from bnens._estimators.base import decide
 from bnens.explanation import reasons
 from bnens.explanation._effects import Effect, find_effects
 from bnens.explanation._evidence import factor_texts

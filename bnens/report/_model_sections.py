@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from bnens import bayes, diversity, plots
+from bnens import BoostedForestClassifier, bayes, diversity, plots
 from bnens._basics.arguments import Classifier, counted
 from bnens._basics.labels import most_probable
 from bnens._core.data.dataset import Dataset
@@ -173,7 +173,7 @@ def _clear_signs(model: Classifier) -> Markup:
 
 def member_diversity(analysis: Analysis) -> Section | None:
     """How the members of the best ensemble differ."""
-    name = analysis.best_with(lambda model: count_members(model) > 1 and _can_be_drawn(model))
+    name = analysis.best_with(_has_voting_members)
     if name is None:
         return None
     model, rows = analysis.held_out(name)
@@ -204,6 +204,12 @@ def member_diversity(analysis: Analysis) -> Section | None:
         content.append(_structural_diversity(model, rows.X, rows.y))
     subject = analysis.subject(name, "has no members that vote")
     return Section("Diversity", subject, join(*content), is_folded=True)
+
+
+def _has_voting_members(model: Classifier) -> bool:
+    """A boosted forest's last member only corrects the others, so its own mistakes say nothing."""
+    is_boosted = isinstance(without_rule(model), BoostedForestClassifier)
+    return count_members(model) > 1 and _can_be_drawn(model) and not is_boosted
 
 
 def _resampled(rows: Dataset) -> Dataset:

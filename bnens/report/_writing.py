@@ -19,9 +19,8 @@ from bnens._core.data.splitting import Splitting
 from bnens._core.data.table import Naming, Table
 from bnens._estimators.access import without_rule
 from bnens._estimators.base import TableClassifier
-from bnens._estimators.randomness import random_generator
-from bnens._estimators.ruling import under_rule
-from bnens._estimators.training import read_labeled
+from bnens._estimators.decision import under_rule
+from bnens._estimators.training import random_generator, read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
 from bnens.evaluation._arguments import Settings, any_takes_unlabeled, check_test

@@ -71,6 +71,13 @@ def test_diversity_of_a_model_and_of_its_predictions(run, table):
     assert "skeleton" in run("diversity", "m").out
 
 
+def test_diversity_of_a_boosted_forest_says_what_its_last_member_is(run):
+    run("fit", "sample:iris", "-o", "m")
+    measured = run("diversity", "m", "sample:iris")
+    assert "The last member is the boosted tables" in measured.err
+    assert "q_statistic" in measured.out
+
+
 def test_diversity_of_members_that_are_no_networks_needs_rows(run):
     run("fit", "sample:iris", "--model", "negative_correlation", "-o", "m")
     assert "labeled rows too" in run("diversity", "m", status=2).err

@@ -41,14 +41,18 @@ class DecisionRule:
     positive : the class of interest; None if there are many and none was named
     named_costs : the costs that the user gave, or None
     threshold : the probability from which it answers the positive class, as given or as two classes' costs imply
-    shares : (n_classes,), the class priors where the model is used; None if they are as in training
+    priors : (n_classes,), the class priors where the model is used; None if they are as in training
     """
 
     classes: tuple[Label, ...]
     positive: int | None
     named_costs: NamedCosts | None
     threshold: float | None
-    shares: np.ndarray | None
+    priors: np.ndarray | None
+
+    @property
+    def shares(self) -> np.ndarray | None:  # MOVED
+        return self.priors
 
     @cached_property
     def costs(self) -> np.ndarray | None:
@@ -91,8 +95,8 @@ class DecisionRule:
             arguments |= {"costs": by_true_class, "threshold": None}
         if self.positive is not None:
             arguments["positive"] = self.classes[self.positive]
-        if self.shares is not None:
-            arguments["class_prior"] = dict(zip(self.classes, self.shares.tolist(), strict=True))
+        if self.priors is not None:
+            arguments["class_prior"] = dict(zip(self.classes, self.priors.tolist(), strict=True))
         return arguments
 
 
@@ -103,7 +107,7 @@ def make_rule(
     if costs is not None and threshold is not None:
         raise ParameterError("`costs` and `threshold` each settle the answer. Give one of them.")
     position = _positive_position(classes, seen, positive, class_prior)
-    shares = None if class_prior is None else _read_priors(class_prior, classes, position)
+    priors = None if class_prior is None else _read_priors(class_prior, classes, position)
     named_costs = None
     if threshold is not None:
         threshold = check_number("`threshold`", threshold, 0, 1, closed=True)
@@ -114,7 +118,7 @@ def make_rule(
         _check_decides(matrix, classes)
         if len(classes) == 2 and position is not None:
             threshold = _implied_threshold(matrix, position)
-    return DecisionRule(tuple(classes), position, named_costs, threshold, shares)
+    return DecisionRule(tuple(classes), position, named_costs, threshold, priors)
 
 
 def warn_of_doubts(
@@ -154,8 +158,8 @@ def _positive_position(classes: Sequence[Label], seen: np.ndarray | None, positi
     return None if seen is None else rarer_class(seen)
 
 
-def _is_nearly_even(shares: np.ndarray | None) -> bool:
-    return shares is not None and len(shares) == 2 and shares.min() > _NEARLY_HALF
+def _is_nearly_even(priors: np.ndarray | None) -> bool:
+    return priors is not None and len(priors) == 2 and priors.min() > _NEARLY_HALF
 
 
 def _prior_settles_positive(classes: Sequence[Label], class_prior: Any) -> bool:

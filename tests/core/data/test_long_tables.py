@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import bnens
 from bnens._core.data.number_codes import LONG
-from bnens._estimators.randomness import seeded
+from bnens._estimators.training import seeded
 
 N_ROWS = 2 * LONG + 37
 
