@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn import datasets
 
 from bnens._basics.arguments import Seed, check_choice, check_integer
-from bnens._estimators.randomness import random_generator
+from bnens._estimators.training import random_generator
 
 __all__ = ["SAMPLES", "load_sample", "make_bananas", "make_ringnorm", "make_uniringnorm"]
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bnens._basics.arguments import check_choice, check_integer, check_number
 from bnens._basics.entropy import table_entropy
-from bnens._core.nodes.selection import CRITERIA, most_informative_members
+from bnens._core.learners.selection import CRITERIA, most_informative_members
 from bnens.diversity._predictions import EncodedPredictions, shared
 from bnens.exceptions import ParameterError
 

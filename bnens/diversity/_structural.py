@@ -34,7 +34,8 @@ def structural_matrix(model: Classifier, measure: str = "shd") -> np.ndarray:
     Parameters
     ----------
     model : fitted ensemble of Bayesian networks
-        A pipeline or a grid search is opened. AODE and single networks are one member.
+        A pipeline or a grid search is opened. AODE and single networks are one member. The last member of a boosted
+        forest is all its boosted tables, each a small network.
     measure : {"shd", "skeleton", "features"}, default="shd"
         What is counted between two graphs:
 

@@ -12,9 +12,10 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import feature_cells, hide, position_of
 from bnens._core.data.threads import split_rows
 from bnens._core.families.draws import safe_log
-from bnens._core.networks.scoring import normalize
+from bnens._core.networks.scores import normalize
 from bnens._core.nodes.model import FittedModel
-from bnens._estimators.access import Model, apply_to_rows, decide, fitted_network_model
+from bnens._estimators.access import Model, apply_to_rows, fitted_network_model
+from bnens._estimators.base import decide
 
 # The scores that are held at once, with each feature hidden.
 _WORKING_CELLS = 4_000_000
@@ -112,7 +113,8 @@ class Weigher:
         schema = fitted.schema
         if self.unknown:
             encoded = hide(schema, encoded, self.unknown)
-        runs = split_rows(slice(0, len(encoded)), max(1, _WORKING_CELLS // fitted.width_without_each))
+        row_width = (1 + len(fitted.used_features)) * fitted.width
+        runs = split_rows(slice(0, len(encoded)), max(1, _WORKING_CELLS // row_width))
         if len(runs) == 1:
             return self._weigh(fitted, encoded)
         parts = [self._weigh(fitted, encoded.take(run)) for run in runs]
@@ -121,13 +123,14 @@ class Weigher:
     def _weigh(self, fitted: FittedModel, encoded: Encoded) -> Evidence:
         """weight = log odds(class | row) - log odds(class | row without the feature), for each feature."""
         schema = fitted.schema
-        answers = fitted.scores_without_each(encoded)
+        answers = fitted.without_each(encoded)
+        known_logs, hidden_logs = answers.logs()
         no_row_is_impossible = np.ones(len(schema.classes))
-        decided = decide(self.model, normalize(answers.known.copy(), no_row_is_impossible))
+        decided = decide(self.model, normalize(known_logs, no_row_is_impossible))
         classes = decided if self.position is None else np.full(len(decided), self.position)
-        known = log_odds_of(answers.known, classes)
+        known = log_odds_of(known_logs, classes)
         weights = np.zeros((len(schema.columns), len(encoded)))
-        for name, scores in zip(answers.features, answers.hidden, strict=True):
+        for name, scores in zip(answers.features, hidden_logs, strict=True):
             if name in self.unknown:
                 continue
             hidden = log_odds_of(scores, classes)

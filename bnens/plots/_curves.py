@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from bnens._basics.arguments import ColumnLike, check_integer
 from bnens._basics.labels import as_column, class_positions, factorize, most_probable, plain, sorted_labels
 from bnens._core.data.dataset import check_weights
-from bnens.evaluation._curves import Curve
-from bnens.evaluation._sources import Ranked, ranked_rows
+from bnens.evaluation._acting import Ranked, ranked_rows
+from bnens.evaluation._metrics import Curve
 from bnens.exceptions import DataError
 from bnens.plots._style import (
     MUTED,

@@ -11,7 +11,8 @@ from scipy import stats
 
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike, check_choice
 from bnens._basics.labels import as_column, class_positions
-from bnens._estimators.access import decide
+from bnens._estimators.access import fitted_model
+from bnens._estimators.base import TableClassifier, decide
 from bnens.diversity import pairwise_matrix, structural_matrix
 from bnens.diversity._predictions import EncodedPredictions
 from bnens.exceptions import DataError, ParameterError
@@ -19,6 +20,7 @@ from bnens.members import member_predictions, member_probabilities
 from bnens.plots._style import (
     BLUE,
     BLUES,
+    GREEN,
     MUTED,
     ORANGE,
     QUIET,
@@ -51,7 +53,9 @@ def plot_ensemble_curve(model: Classifier, X: TableLike, y: ColumnLike, *, ax: A
     Parameters
     ----------
     model : fitted ensemble
-        One with no `staged_predict_proba`, such as scikit-learn's forests, is combined by the mean.
+        One with no `staged_predict_proba`, such as scikit-learn's forests, is combined by the mean. So are a
+        boosted forest's counted networks. Its last member is the boosted tables, with which the curve ends at the
+        model's own error.
     X : table of shape (n_rows, n_features)
         Rows that the model has not seen.
     y : array-like of shape (n_rows,)
@@ -81,21 +85,27 @@ def plot_ensemble_curve(model: Classifier, X: TableLike, y: ColumnLike, *, ax: A
     labels = class_positions(as_column(y, "y"), model.classes_)
     if len(labels) != len(outputs):
         raise DataError(f"X has {len(outputs):,} rows but y has {len(labels):,}. They must match.")
+    is_boosted = isinstance(model, TableClassifier) and fitted_model(model).adds_potentials and outputs.shape[1] > 1
     if hasattr(model, "staged_predict_proba"):
         stages = model.staged_predict_proba(X)
     else:
         totals = outputs.cumsum(axis=1).swapaxes(0, 1)
         stages = (total / size for size, total in enumerate(totals, start=1))
     ensemble_errors = [np.mean(decide(model, stage) != labels) for stage in stages]
+    if is_boosted:  # the tables are added to the networks' log probabilities, and not averaged with them
+        ensemble_errors[-1] = np.mean(decide(model, model.predict_proba(X)) != labels)
     member_errors = (decide(model, outputs) != labels[:, None]).mean(axis=0)
     baseline_error = 1 - np.bincount(labels).max() / len(labels)
     sizes = np.arange(1, len(member_errors) + 1)
 
     ax = axes_or_new(ax, 4.4, 3.8)
     (curve,) = ax.plot(sizes, ensemble_errors, color=BLUE, linewidth=2, marker="o", markevery=[-1], zorder=3)
-    dots = ax.scatter(sizes, member_errors, s=14, color=ORANGE, marker="s", linewidth=0)
+    alone = slice(-1 if is_boosted else None)  # a correction is no classifier, so its error alone says nothing
+    dots = ax.scatter(sizes[alone], member_errors[alone], s=14, color=ORANGE, marker="s", linewidth=0)
     legend = {"the ensemble": curve, "each member alone": dots}
-    if baseline_error < 1.5 * member_errors.max():  # further up, it would squash the curve
+    if is_boosted:
+        (legend["with the boosted tables"],) = ax.plot(sizes[-1], ensemble_errors[-1], "D", color=GREEN, zorder=4)
+    if baseline_error < 1.5 * member_errors[alone].max():  # further up, it would squash the curve
         legend["the majority class"] = ax.axhline(baseline_error, color=MUTED, linestyle="--", linewidth=1)
     ax.set(title="Error by ensemble size", xlabel="members", ylabel="error")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

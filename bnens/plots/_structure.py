@@ -47,6 +47,8 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
     direction. A network counts by its share of the vote, so a member of many networks counts no more than a member
     of one. For `BayesianTANClassifier` the label is the posterior probability of the arc, and chooses the arcs.
 
+    Of a boosted forest, the counted networks are drawn. Its boosted tables only correct those, and are left out.
+
     Parameters
     ----------
     model_or_network : fitted network model, or Network
@@ -80,7 +82,8 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
 def _choose_graphs(model_or_network: Model, max_features: int) -> tuple[list[nx.DiGraph], str]:
     """The graphs for `draw_diagrams`, and a title that says what they are and what they leave out."""
     fitted = fitted_network_model(model_or_network)
-    networks = weighted_networks(fitted)
+    counted = _counted_networks(fitted)
+    networks = counted or weighted_networks(fitted)
     schema = fitted.counts.schema
     max_features = check_integer("max_features", max_features, 1)
     union = union_graph(networks, schema)
@@ -89,7 +92,7 @@ def _choose_graphs(model_or_network: Model, max_features: int) -> tuple[list[nx.
     shown = set(ranked[:max_features])
 
     groups = _group_by_arcs(networks)
-    meaning = "share of the networks" if networks_weigh_alike(fitted) else "share of the vote"
+    meaning = "share of the networks" if counted or networks_weigh_alike(fitted) else "share of the vote"
     # Only a posterior over structures has this table.
     posterior = getattr(model_or_network, "arc_probabilities_", None)
     if posterior is not None:
@@ -109,12 +112,25 @@ def _choose_graphs(model_or_network: Model, max_features: int) -> tuple[list[nx.
             graphs = [_labeled(graph, _pair_shares(union), meaning) for graph in graphs]
     else:
         title = f"Consensus of {len(networks):,} networks"
-        if all(member.adds_potentials for member in fitted.members):
+        if fitted.adds_potentials and not counted:
             title = f"The strongest arcs of the {len(networks):,} networks that it adds up"
         graphs = [_consensus(_labeled(_feature_graph(union, shown), _pair_shares(union), meaning), ranked_by="support")]
+    if counted:
+        title += ", before boosting"
     if len(shown) < len(relevance):
         title += f": the {len(shown)} most informative of {len(relevance):,} features"
     return graphs, title
+
+
+def _counted_networks(fitted: FittedModel) -> list[WeightedNetwork]:
+    """The networks of a boosted forest without its boosted tables. Any other model gives none.
+
+    The tables are hundreds of small corrections, whose arcs would outvote those that say most about the class.
+    """
+    if not fitted.adds_potentials:
+        return []
+    members = [member for member in fitted.members if not member.adds_potentials]
+    return [WeightedNetwork(network, 1.0) for member in members for network in member.networks]
 
 
 def _relevance(union: nx.DiGraph) -> dict[str, float]:

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.arguments import Classifier, suggestion
-from bnens._estimators.access import decide
+from bnens._estimators.base import decide
 from bnens.exceptions import DataError
 from bnens.io._columns.profile import Profile
 from bnens.io._tables import may_hold_numbers_as_text, profile_frame, read_frame

@@ -10,9 +10,8 @@ from bnens._core.data.table import Table
 from bnens._core.data.threads import count_threads
 from bnens._estimators.access import can_stream, kind_of, takes_unlabeled, threads_of
 from bnens._estimators.any_classifier import fit_classifier
-from bnens._estimators.base import TableClassifier
+from bnens._estimators.base import TableClassifier, named_columns
 from bnens._estimators.network_model import NetworkModel
-from bnens._estimators.preparing import named_columns
 from bnens.exceptions import ParameterError
 from bnens.io._options import notify
 from bnens.io._reader import Reader, open_reader

@@ -30,9 +30,8 @@ from bnens._estimators.access import (
     threads_of,
     warn_if_blind,
 )
-from bnens._estimators.base import holds_rows_out
+from bnens._estimators.base import holds_rows_out, named_columns, warn_of_hidden_groups
 from bnens._estimators.network_model import NetworkModel
-from bnens._estimators.preparing import named_columns, warn_of_hidden_groups
 from bnens._estimators.row_sketch import RowSketch
 from bnens.exceptions import ParameterError
 from bnens.scale._survey import Roles, Survey, sample_size

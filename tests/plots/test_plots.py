@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import bnens
 from bnens import interop, plots
-from bnens._estimators.randomness import seeded
+from bnens._estimators.training import seeded
 from bnens.exceptions import BnensError
 from bnens.members import member_predictions
 from bnens.plots._interactions import strongest_pairs

@@ -8,7 +8,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 from sklearn.base import clone
 
 import bnens
-from bnens._estimators.randomness import seeded
+from bnens._estimators.training import seeded
 from bnens.exceptions import DataError
 from bnens.scale import fit_dask, fit_files, predict_dask
 from tests.helpers import sorted_table, write_parts

@@ -7,7 +7,7 @@ import pytest
 from sklearn.base import clone
 
 import bnens
-from bnens._estimators.randomness import seeded
+from bnens._estimators.training import seeded
 from bnens.exceptions import DataError, ParameterError, ReadingWarning
 from bnens.io import iter_table, read_table
 from bnens.scale import fit_files

@@ -18,39 +18,6 @@ from bnens.io._columns import dates
 from bnens.io._options import FORMULA_ERRORS, MISSING, MISSING_OR_LEVEL, Options
 from bnens.io._sources.source import Chunk, Texts, is_string
 
-_SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
-_LEADING_GROUP = r"[1-9]\d{0,2}"
-_SPACED_GROUPS = rf"{_LEADING_GROUP}([{_SPACES}]\d{{3}})+"
-_EXPONENT = r"([eE][-+]?\d+)?"
-# Groups of two digits are India's, as in 12,34,567.
-_WITH_POINT = (
-    rf"(\d+|{_LEADING_GROUP}(,\d\d\d?)*,\d{{3}}|{_SPACED_GROUPS})\.\d*{_EXPONENT}",
-    rf"\.\d+{_EXPONENT}",
-    rf"{_LEADING_GROUP}(,\d\d\d?)+,\d{{3}}",
-)
-_WITH_COMMA = (
-    rf"(\d*|{_LEADING_GROUP}(\.\d{{3}})+|{_SPACED_GROUPS}),\d+{_EXPONENT}",
-    rf"{_LEADING_GROUP}(\.\d{{3}}){{2,}}",
-)
-CURRENCIES = "$€£¥₹"
-_WITH_UNIT = (
-    rf"^(?P<sign>[-+]?)(?P<before>[{CURRENCIES}]?)\s?(?P<number>[-+]?[\d.,{_SPACES}]*\d)"
-    rf"(?P<after>[{_SPACES}]?[{CURRENCIES}%]| [A-Za-zµ°/]{{1,5}})?$"
-)
-_WITHOUT_UNIT = r"[-+.,\deE]*[.\d]|\D*"
-# (5) and 5- are both -5 to an accountant.
-ACCOUNTING_NEGATIVE = r"^\((.*\d)\)$|^([\d.,]*\d)-$"
-# The unit of a time of day or a duration, such as 1:30 PM, 36:00:05 or "1 day, 6:00:00". It is read as seconds.
-CLOCK = "h:mm"
-_CLOCK_PARTS = (
-    r"^(?:(?P<days>-?\d{1,6}) days?,? \+?)?(?P<minus>-?)(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)"
-    r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?(?:\s?(?P<half>[AaPp])[Mm])?$"
-)
-
-Found = TypeVar("Found")
-
-_CELLS_SHOWN = 5
-
 
 class Kind(IntEnum):
     """What the text of one cell can be. Ranges of these values are used, so their order matters."""
@@ -76,6 +43,21 @@ class Kind(IntEnum):
 NUMBERS = list(range(Kind.WHOLE, Kind.DATE))
 DATES = list(range(Kind.DATE, len(Kind)))
 
+
+_SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+_LEADING_GROUP = r"[1-9]\d{0,2}"
+_SPACED_GROUPS = rf"{_LEADING_GROUP}([{_SPACES}]\d{{3}})+"
+_EXPONENT = r"([eE][-+]?\d+)?"
+# Groups of two digits are India's, as in 12,34,567.
+_WITH_POINT = (
+    rf"(\d+|{_LEADING_GROUP}(,\d\d\d?)*,\d{{3}}|{_SPACED_GROUPS})\.\d*{_EXPONENT}",
+    rf"\.\d+{_EXPONENT}",
+    rf"{_LEADING_GROUP}(,\d\d\d?)+,\d{{3}}",
+)
+_WITH_COMMA = (
+    rf"(\d*|{_LEADING_GROUP}(\.\d{{3}})+|{_SPACED_GROUPS}),\d+{_EXPONENT}",
+    rf"{_LEADING_GROUP}(\.\d{{3}}){{2,}}",
+)
 # The first form that fits decides.
 _NUMBER_FORMS = {
     Kind.WHOLE: rf"[-+]?(0|[1-9]\d{{0,14}}|{_SPACED_GROUPS})",
@@ -97,6 +79,24 @@ _WORD_FORMS = {
     Kind.BOOLEAN: "(?i:true|false)",
     Kind.INFINITE: "[-+]?(?i:inf|infinity|∞)",
 }
+CURRENCIES = "$€£¥₹"
+_WITH_UNIT = (
+    rf"^(?P<sign>[-+]?)(?P<before>[{CURRENCIES}]?)\s?(?P<number>[-+]?[\d.,{_SPACES}]*\d)"
+    rf"(?P<after>[{_SPACES}]?[{CURRENCIES}%]| [A-Za-zµ°/]{{1,5}})?$"
+)
+_WITHOUT_UNIT = r"[-+.,\deE]*[.\d]|\D*"
+# (5) and 5- are both -5 to an accountant.
+ACCOUNTING_NEGATIVE = r"^\((.*\d)\)$|^([\d.,]*\d)-$"
+# The unit of a time of day or a duration, such as 1:30 PM, 36:00:05 or "1 day, 6:00:00". It is read as seconds.
+CLOCK = "h:mm"
+_CLOCK_PARTS = (
+    r"^(?:(?P<days>-?\d{1,6}) days?,? \+?)?(?P<minus>-?)(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?(?:\s?(?P<half>[AaPp])[Mm])?$"
+)
+
+Found = TypeVar("Found")
+
+_CELLS_SHOWN = 5
 
 
 class Cells:

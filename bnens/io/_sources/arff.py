@@ -38,6 +38,7 @@ _ZONE_HOURS = {zone: hours for hours, zones in _ZONES_BY_HOURS.items() for zone 
 _OFFSET = r"(?:GMT|UTC)?([-+])(\d\d?):?(\d\d)?"
 _ZONE = r"(?:GMT|UTC)?[-+]\d\d?:?(?:\d\d)?|[a-z]{1,4}"
 _MONTH_NAME = "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+_MONTH_NAME += "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 _NUMBER_LETTERS = "yMLdDHkKhmsSu"
 _TEXT_FORMS = {"E": "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", "a": "am|pm", "G": "ad", **dict.fromkeys("zZX", _ZONE)}
 # Quoted text, a run of one letter, or any other character.
@@ -329,9 +330,6 @@ def _unquote(token: str) -> str:
 
 def _distinct(values: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(value for value in values if value is not None))
-
-
-_MONTH_NAME += "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 
 
 class JavaDatePattern:
