@@ -14,10 +14,11 @@ import numpy as np
 import pytest
 
 import bnens
+from bnens._core.counts.counts import Origin
 from bnens._core.data.columns import Kind
 from bnens._core.families.posteriors import ESTIMATES
-from bnens._storage.ensembles import _MEMBER_KINDS, _NETWORK_KINDS
-from bnens.cards._specs import MODELS, PARTS
+from bnens._storage.nodes import KINDS
+from bnens.cards._specs import MODELS, PARTS, describe
 from bnens.combiners import COMBINERS
 from bnens.io import read_table
 from tests.helpers import CARDS, ROOT
@@ -93,8 +94,22 @@ def test_format_3_opens_and_predicts_the_same(name):
     np.testing.assert_allclose(bnens.load(FOLDER_3 / f"{name}.bnens").predict_proba(X), EXPECTED_3[name], atol=1e-9)
 
 
-def test_every_class_has_a_saved_model():
-    saved = {type(bnens.load(path)).__name__ for path in ROOT.glob("tests/format_*/*.bnens")}
+@pytest.mark.parametrize(
+    "path", [*sorted(FOLDER.glob("*.bnens")), *sorted(FOLDER_2.glob("*.bnens"))], ids=lambda path: path.stem
+)
+def test_an_old_model_is_whole_when_it_is_saved_again(path, tmp_path):
+    old = bnens.load(path)
+    bnens.save(old, tmp_path / "model.bnens")
+    new = bnens.load(tmp_path / "model.bnens")
+    X = read_table(FOLDER / "table.csv", missing=-999)[:8]
+    np.testing.assert_allclose(new.predict_proba(X), old.predict_proba(X), atol=1e-14)
+    assert describe(new) == describe(old)
+    assert vars(new).keys() == vars(old).keys()
+
+
+def test_every_class_has_a_model_in_the_newest_format():
+    calls = objects_in([manifest_of(path) for path in FOLDER_3.glob("*.bnens")])
+    saved = {call["model"]["type"] for call in calls if "tree" in call}
     assert saved == {name for name in bnens.__all__ if name.endswith("Classifier")}
 
 
@@ -107,8 +122,8 @@ def test_a_saved_rule_gives_the_same_answers(name):
 
 # A key of the manifest, and every value that bnens may write under it.
 REGISTERED = {
-    "pool": _MEMBER_KINDS,
-    "origin": _NETWORK_KINDS,
+    "part": KINDS,
+    "origin": get_args(Origin),
     "name": COMBINERS,
     "kind": get_args(Kind),
     "estimate": ESTIMATES,
@@ -127,6 +142,12 @@ def test_every_registered_kind_has_a_saved_model(key, saved_objects):
 def test_the_manual_describes_every_registered_kind(key):
     page = (ROOT / "docs/saving.md").read_text("utf-8")
     assert [kind for kind in REGISTERED[key] if f"`{kind}`" not in page] == []
+
+
+def test_the_manual_names_every_key_of_every_part(saved_objects):
+    page = (ROOT / "docs/saving.md").read_text("utf-8")
+    keys = {key for entry in saved_objects if "part" in entry for key in entry}
+    assert sorted(key for key in keys if f"`{key}`" not in page) == []
 
 
 def test_a_format_1_card_builds_the_model_that_was_saved():

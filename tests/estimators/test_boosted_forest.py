@@ -11,7 +11,7 @@ import bnens
 from bnens import BoostedForestClassifier, bayes
 from bnens._core.learners.boosting import learner
 from bnens.exceptions import DataError, FittingWarning, ParameterError
-from bnens.scale import _sample, fit_files
+from bnens.scale import _survey, fit_files
 from tests.helpers import mixed_table, write_parts
 
 
@@ -155,7 +155,7 @@ def test_too_many_rows_for_its_classes_are_refused_by_a_stated_limit(monkeypatch
 
 @pytest.mark.parametrize("n_estimators", [0, 5])
 def test_from_files_the_rows_past_the_sample_lower_the_loss(n_estimators, monkeypatch, tmp_path):
-    monkeypatch.setattr(_sample, "_SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(_survey, "_SAMPLE_ROWS", 2000)
     frame, test = clusters()
     folder = write_parts(frame, tmp_path / "parts", "parquet")
     refined = fit_files(boosted(n_estimators), folder, target="y")
@@ -174,3 +174,23 @@ def test_the_command_line_reports_the_held_out_figures(run):
     sentence = f"its error is {model.held_out_error_:.1%} and its log loss {model.held_out_log_loss_:.3f}"
     assert sentence in fitted
     assert sentence in run("inspect", "model").out
+
+
+def test_its_members_are_its_counted_networks_and_then_its_tables():
+    X, y = mixed_table(0, n_rows=400)
+    model = bnens.BoostedForestClassifier(5, random_state=0).fit(X, y)
+    outputs = bnens.members.member_probabilities(model, X)
+    assert outputs.shape == (400, 6, 3)
+    for position, network in enumerate(model.networks_[:5]):
+        np.testing.assert_allclose(outputs[:, position], network.predict_proba(X), atol=1e-12)
+    of_mean, of_logs = model._fitted.child.children[0].weights
+    forest = np.maximum(outputs[:, :5], 1e-5)
+    product = forest.mean(axis=1) ** of_mean * forest.prod(axis=1) ** (of_logs / 5) * outputs[:, 5]
+    np.testing.assert_allclose(model.predict_proba(X), product / product.sum(axis=1, keepdims=True), atol=1e-12)
+
+
+def test_pruning_it_stacks_the_members_that_are_kept():
+    X, y = mixed_table(0, n_rows=600)
+    pruned = bnens.PrunedEnsembleClassifier(bnens.BoostedForestClassifier(5), 3, random_state=0).fit(X[:400], y[:400])
+    assert (len(pruned.kept_), pruned.combiner_.name) == (3, "stacked")
+    assert pruned.score(X[400:], y[400:]) > pruned.ensemble_.score(X[400:], y[400:]) - 0.05

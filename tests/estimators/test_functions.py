@@ -2,7 +2,7 @@
 
 import pickle
 import runpy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import bnens
 from bnens import ANBClassifier, Structure, SubspaceADEClassifier, bayes, interop, plots, scale
-from bnens._core.nodes.members import PosteriorPool
+from bnens._core.nodes.pools import Mean
 from bnens._estimators.access import fitted_model, install
 from bnens.exceptions import ModelFileError, ParameterError, StructureError
 from bnens.members import member_probabilities
@@ -151,16 +151,15 @@ def test_a_subclass_s_fit_is_called_on_files(tmp_path, small_chunks):
         assert len(scale.fit_files(Chain(), tmp_path / "rows.csv", target="label").network_.structure.arcs) == 4
 
 
-def test_an_unknown_kind_of_member_is_not_saved_as_a_known_one(tmp_path):
-    @dataclass(frozen=True, eq=False)
-    class Tempered(PosteriorPool):
-        def proba(self, encoded):
-            return (super().proba(encoded) + 1) / 4
+def test_an_unknown_kind_of_node_is_not_saved_as_a_known_one(tmp_path):
+    class Tempered(Mean):
+        def term(self, scores):
+            return (scores.probabilities + 1) / 4
 
-    model = bnens.NaiveBayesClassifier().fit(*discrete_table(0))
-    ensemble = fitted_model(model)
-    install(model, replace(ensemble, members=(Tempered(ensemble.networks),)))
-    with pytest.raises(ModelFileError, match="Tempered is no kind of member"):
+    model = bnens.SubspaceADEClassifier(2).fit(*discrete_table(0))
+    fitted = fitted_model(model)
+    install(model, replace(fitted, child=Tempered(fitted.members)))
+    with pytest.raises(ModelFileError, match="Tempered is no kind of node"):
         bnens.save(model, tmp_path / "model")
 
 

@@ -54,7 +54,7 @@ def test_the_product_over_disjoint_features_is_naive_bayes(tmp_path):
 def test_a_product_that_was_saved_without_priors_stays_the_plain_one(tmp_path):
     X, y = skewed(300, 1)
     model = bnens.EnsembleClassifier(["nb", "tan"], combiner="product").fit(X, y)
-    model._install(replace(model._fitted, combiner=Combiner("product")))
+    model._install(replace(model._fitted, child=replace(model._fitted.child, combiner=Combiner("product"))))
     bnens.save(model, tmp_path / "model.bnens")
     plain = bnens.members.member_probabilities(model, X).prod(axis=1)
     loaded = bnens.load(tmp_path / "model.bnens")

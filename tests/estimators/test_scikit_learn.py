@@ -35,18 +35,12 @@ ESTIMATORS = [
     bnens.Discretizer(),
     bnens.Discretizer("quantile"),
 ]
-RESAMPLING = (
-    bnens.BayesForestClassifier,
-    bnens.BoostedForestClassifier,
-    bnens.BootstrapEnsembleClassifier,
-    bnens.NegativeCorrelationClassifier,
-)
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, RESAMPLING) or isinstance(getattr(estimator, "estimator", None), RESAMPLING):
+    if isinstance(estimator, bnens.BootstrapEnsembleClassifier | bnens.NegativeCorrelationClassifier):
         checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-        return dict.fromkeys(checks, "it resamples, folds or leaves out whole rows")
+        return dict.fromkeys(checks, "it resamples rows, or takes them one at a time")
     return {}
 
 

@@ -1,4 +1,4 @@
-"""Save a small model of each kind that the earlier folders lack, with its probabilities. One that is here stays."""
+"""Save a small model of each kind, with its probabilities. One that is here already stays as it is."""
 
 import json
 from pathlib import Path
@@ -24,12 +24,47 @@ def on_interacting_rows(model):
     return lambda: model.fit(rows, (score > 1).rename("outcome"))
 
 
+def on_table(model, sample_weight=None):
+    return lambda: model.fit(X, y, sample_weight)
+
+
+def with_draws(model):
+    def fit():
+        model.fit(X, y)
+        posterior = bnens.bayes.sample_posterior(model, draws=4, chains=2, random_state=0)
+        return bnens.bayes.from_posterior(model, posterior)
+
+    return fit
+
+
+def converted(name):
+    """A model of the earlier folder, where making it again would take NUTS or pgmpy."""
+    return lambda: bnens.load(FOLDER.parent / f"format_2/{name}.bnens")
+
+
 MODELS = {
+    "a2de": on_table(bnens.AODEClassifier(n_parents=2, weighting="information")),
+    "ade": on_table(bnens.ADEClassifier()),
+    "bagged": on_table(bnens.BootstrapEnsembleClassifier("tan", 2, combiner="bks", random_state=0)),
+    "bayesian_tan": on_table(bnens.BayesianTANClassifier(4, random_state=0)),
     "boosted_rare_level": on_interacting_rows(bnens.BoostedForestClassifier(5, max_rounds=20, random_state=0)),
-    "forest_per_state": lambda: bnens.BayesForestClassifier(2, random_state=0).fit(X, y),
-    "product_priors": lambda: bnens.EnsembleClassifier([{0: [1]}, {2: [0]}], combiner="product").fit(X, y),
-    "scorecard_unknown": lambda: bnens.ScorecardClassifier(random_state=0).fit(X, y),
+    "decision": on_table(bnens.DecisionClassifier("aode", class_prior=dict.fromkeys(y.unique(), 1 / y.nunique()))),
+    "draws": with_draws(bnens.TANClassifier(numeric="gaussian")),
+    "forest": on_table(bnens.BayesForestClassifier(2, random_state=0)),
+    "grouped": converted("grouped_posterior"),
+    "hill_climbing": on_table(bnens.HillClimbingClassifier()),
+    "imported": converted("imported"),
+    "kdb_weighted": on_table(bnens.KDBClassifier(), 1 + np.arange(len(y)) % 3 / 2),
+    "own_models": on_table(bnens.EnsembleClassifier(["nb", "gaussian_nb"], weights=[1, 3])),
+    "own_structure": on_table(bnens.ANBClassifier({0: [1]})),
+    "perceptrons": on_table(bnens.NegativeCorrelationClassifier(2, max_iter=5, random_state=0)),
+    "product_priors": on_table(bnens.EnsembleClassifier([{0: [1]}, {2: [0]}], combiner="product")),
+    "pruned": on_table(bnens.PrunedEnsembleClassifier(bnens.SubspaceADEClassifier(3), 2, random_state=0)),
+    "scorecard": on_table(bnens.ScorecardClassifier(random_state=0)),
+    "semi_supervised": lambda: bnens.SemiSupervisedClassifier().fit(X, y.astype(object).mask(X.index % 3 == 0)),
     "set_aside": lambda: bnens.TANClassifier().fit(X.assign(color=[f"user{row}@example.org" for row in X.index]), y),
+    "stacked": on_table(bnens.SubspaceADEClassifier(2, combiner="stacked", random_state=0)),
+    "subspaces": on_table(bnens.SubspaceEnsembleClassifier(n_estimators=2, random_state=0)),
 }
 
 if __name__ == "__main__":

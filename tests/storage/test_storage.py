@@ -1,6 +1,9 @@
 import io
 import json
+import shutil
 import zipfile
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +13,7 @@ from sklearn.dummy import DummyClassifier
 import bnens
 from bnens._storage.archive import Arrays, write_archive
 from bnens.exceptions import ModelFileError
-from tests.helpers import discrete_table, mixed_table
+from tests.helpers import ROOT, discrete_table, mixed_table
 
 
 @pytest.fixture
@@ -53,20 +56,58 @@ def test_the_newest_format_is_written_and_a_newer_one_is_refused_by_name(path):
         bnens.load(path)
 
 
+def part(manifest, kind, having="part"):
+    """The first part of this kind that has this key."""
+    return next(entry for entry in manifest["parts"] if entry["part"] == kind and having in entry)
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("schema", lambda schema: schema["columns"][0]["levels"].append("more")),
+        ("schema", lambda schema: schema["classes"].pop()),
+        ("counts", lambda counts: counts["tables"][0].append(99)),
+        ("counts", lambda counts: counts.update(part="pickle")),
+        ("network", lambda network: network["structure"]["families"].append([3, 4])),
+        ("network", lambda network: network.update(counts=network["prior"])),
+        ("model", lambda model: model.update(child=99)),
+        ("model", lambda model: model.update(child=model["child"] + 1)),
+        ("model", lambda model: model.update(child=-1)),
+    ],
+)
+def test_inconsistent_files_never_reach_a_kernel(path, kind, change):
+    rewrite(path, lambda manifest: change(part(manifest, kind)))
+    with pytest.raises(ModelFileError, match="damaged"):
+        bnens.load(path)
+
+
 @pytest.mark.parametrize(
     "change",
     [
         lambda fitted: fitted["schema"]["columns"][0]["levels"].append("more"),
-        lambda fitted: fitted["schema"]["classes"].pop(),
         lambda fitted: fitted["counts"]["tables"][0].append(99),
-        lambda fitted: fitted["members"][0]["structures"][0]["families"].append([3, 4]),
+        lambda fitted: fitted["members"][0]["structure"]["families"].append([99]),
+        lambda fitted: fitted["members"][0]["cuts"].pop(),
         lambda fitted: fitted["members"].clear(),
     ],
 )
-def test_inconsistent_files_never_reach_a_kernel(path, change):
+def test_nor_do_inconsistent_files_of_an_old_format(change, tmp_path):
+    path = Path(shutil.copy(ROOT / "tests/format_1/forest.bnens", tmp_path))
+    rewrite(path, lambda manifest: None)
+    bnens.load(path)
     rewrite(path, lambda manifest: change(manifest["fitted"]))
     with pytest.raises(ModelFileError, match="damaged"):
         bnens.load(path)
+
+
+def test_what_nodes_share_is_stored_once_and_shared_again(tmp_path):
+    model = bnens.PrunedEnsembleClassifier(bnens.SubspaceADEClassifier(5), 2, random_state=0).fit(*discrete_table(0))
+    bnens.save(model, tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        kinds = Counter(entry["part"] for entry in json.loads(archive.read("manifest.json"))["parts"])
+    assert kinds == {"schema": 1, "counts": 1, "prior": 1, "network": 15, "mean": 7, "model": 2}
+    loaded = bnens.load(tmp_path / "model")
+    assert loaded._fitted.members[0] is loaded.ensemble_._fitted.members[loaded.kept_[0]]
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +120,7 @@ def rewrite_sparse(path, key, change):
     with zipfile.ZipFile(path) as archive:
         manifest = json.loads(archive.read("manifest.json"))
         entries = {name: archive.read(name) for name in archive.namelist() if name.endswith(".npy")}
-    name = manifest["fitted"]["members"][0][key]
+    name = part(manifest, "counts", having="sizes")[key]
     stream = io.BytesIO()
     np.save(stream, change(np.load(io.BytesIO(entries[name]))))
     write_archive(path, manifest, Arrays(entries | {name: stream.getvalue()}))
@@ -114,16 +155,20 @@ def test_a_forests_altered_sparse_tables_never_reach_a_kernel(forest, key, chang
 @pytest.mark.parametrize(
     "change",
     [
-        lambda member: member["cuts"][0].append(250),
-        lambda member: member["cuts"].pop(),
-        lambda member: member["tables"][-1].append(99),
-        lambda member: member["sizes"].append(1),
-        lambda member: member["structure"]["families"].append([99]),
+        lambda manifest: next(filter(None, part(manifest, "schema", having="like")["cuts"])).append(250),
+        lambda manifest: part(manifest, "schema", having="like")["cuts"].pop(),
+        lambda manifest: part(manifest, "counts", having="sizes")["tables"][-1].append(99),
+        lambda manifest: part(manifest, "counts", having="sizes")["sizes"].append(1),
+        lambda manifest: part(manifest, "sparse_network")["structure"]["families"].append([99]),
+        lambda manifest: part(manifest, "mean")["children"].clear(),
+        # A network without the wrapper that makes its codes.
+        lambda manifest: part(manifest, "mean")["children"].append(part(manifest, "recoded")["child"]),
+        lambda manifest: part(manifest, "recoded").update(raw_features=["n0"]),
     ],
 )
 def test_a_forests_altered_indices_never_reach_a_kernel(forest, change, tmp_path):
     bnens.save(forest, tmp_path / "model")
-    rewrite(tmp_path / "model", lambda manifest: change(manifest["fitted"]["members"][0]))
+    rewrite(tmp_path / "model", change)
     with pytest.raises(ModelFileError, match="damaged"):
         bnens.load(tmp_path / "model")
 

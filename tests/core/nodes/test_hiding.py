@@ -3,29 +3,35 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import log_softmax
 
 import bnens
-from bnens._core.networks.hiding import hide_in_turn
+from bnens._core.networks.scores import hide_in_turn
 from bnens._estimators.access import fitted_network_model
 from bnens.explanation import _evidence
 from tests.helpers import discrete_table, mixed_table
 
-CARDS = ["nb", "tan", "kdb", "aode", "weighted_aode", "irsade", "gaussian_irsade", "stacked_ade", "bayesian_tan"]
+CARDS = [
+    "nb",
+    "tan",
+    "kdb",
+    "aode",
+    "a2de",
+    "weighted_aode",
+    "irsade",
+    "gaussian_irsade",
+    "stacked_ade",
+    "bayesian_tan",
+]
 CARDS += ["forest", "scorecard", "boosted_forest", "bagged_nb", "subspace_nb", "gaussian_nb", "gaussian_tan"]
 
 
 def assert_as_plain(model, X):
-    ensemble = fitted_network_model(model)
-    encoded = ensemble.encode(X)
-    plain = hide_in_turn(ensemble.log_proba, ensemble.schema, encoded, ensemble.schema.features)
-    scores = ensemble.scores_without_each(encoded).map(lambda own: log_softmax(own, axis=-1))
-    for found, expected in ((scores, plain), (ensemble.proba_without_each(encoded), plain.map(np.exp))):
-        tolerance = {"rtol": 1e-8, "atol": 1e-9 if found is scores else 1e-250}
-        np.testing.assert_allclose(found.known, expected.known, **tolerance)
-        hidden = dict(zip(found.features, found.hidden, strict=True))
-        for name, own in zip(expected.features, expected.hidden, strict=True):
-            np.testing.assert_allclose(hidden.get(name, found.known), own, **tolerance)
+    fitted = fitted_network_model(model)
+    encoded, features = fitted.encode(X), fitted.schema.features
+    plain = hide_in_turn(fitted.log_proba, fitted.schema, encoded, features)
+    scores = fitted.without_each(encoded).over(features)
+    np.testing.assert_allclose(scores.log_probabilities(), plain, rtol=1e-8, atol=1e-9)
+    np.testing.assert_allclose(scores.probabilities, np.exp(plain), rtol=1e-8, atol=1e-250)
 
 
 def with_gaps(X):
@@ -33,7 +39,7 @@ def with_gaps(X):
 
 
 @pytest.mark.parametrize("card", CARDS)
-def test_every_shortcut_with_hidden_cells_and_other_class_shares(card):
+def test_every_shortcut_with_missing_values_and_other_class_priors(card):
     X, y = mixed_table(3, missing=0)
     X = X.drop(columns="flag")
     model = bnens.DecisionClassifier(bnens.from_card(card), class_prior={"k0": 0.7, "k1": 0.2, "k2": 0.1}).fit(X, y)
