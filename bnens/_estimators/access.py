@@ -20,7 +20,6 @@ from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.node import require
 from bnens._estimators.base import (
     TableClassifier,
-    decide,  # MOVED  # noqa: F401
     has_own_fit,
 )
 from bnens._estimators.network_model import NetworkModel

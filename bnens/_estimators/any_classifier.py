@@ -10,7 +10,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike
-from bnens._estimators.inner_models import reading_frequencies  # MOVED  # noqa: F401
 from bnens.exceptions import ParameterError
 
 # Above this probability, the sum of the other classes' is more precise than one minus it.

@@ -327,8 +327,7 @@ class DecisionClassifier(NetworkModel):
             fit_table(estimator, labeled)
             fitted = access.fitted_model(estimator)
         else:
-            plan = MemberPlan(estimator)
-            leaf = MemberFitter([plan], labeled).fit(plan)
+            leaf = MemberFitter(labeled).fit(MemberPlan(estimator))
             fitted = FittedModel(leaf, Counts(leaf.schema))
         if fitted.class_proportions() is not None:
             return self._install(self._hold(estimator, fitted))
@@ -344,7 +343,7 @@ class DecisionClassifier(NetworkModel):
         """Keep a fitted estimator, whose tree this is, and return the tree. `priors` stand in for the tree's own."""
         proportions, assumed = priors or (fitted.class_proportions(with_class_weights=False), fitted.assumed_priors())
         rule = make_rule(fitted.schema.classes, proportions, **self._rule_arguments())
-        if rule.shares is not None and assumed is None:
+        if rule.priors is not None and assumed is None:
             raise ParameterError(
                 f"This {type(estimator).__name__} does not keep the shares of its training rows, so `class_prior` "
                 "cannot be added to it afterwards. Give `class_prior` when you fit it."
@@ -359,8 +358,8 @@ class DecisionClassifier(NetworkModel):
     def _install(self, fitted: FittedModel) -> Self:
         """Make the rule, and under `class_prior` put a shift around the estimator's tree."""
         self._rule = rule = make_rule(fitted.schema.classes, self._proportions, **self._rule_arguments())
-        if rule.shares is not None:
-            shifted = Shifted(fitted.as_trained.child, Shift(cast(np.ndarray, self._assumed_priors), rule.shares))
+        if rule.priors is not None:
+            shifted = Shifted(fitted.as_trained.child, Shift(cast(np.ndarray, self._assumed_priors), rule.priors))
             shifted.check_fields()
             fitted = replace(fitted, child=shifted)
         super()._install(fitted)
@@ -370,7 +369,7 @@ class DecisionClassifier(NetworkModel):
             self.costs_ = pd.DataFrame(rule.costs, labels.rename("true"), labels.rename("predicted"), copy=True)
         self.threshold_ = rule.threshold
         self.positive_ = None if rule.positive is None else rule.classes[rule.positive]
-        self.class_prior_ = None if rule.shares is None else pd.Series(rule.shares, labels, name="share", copy=True)
+        self.class_prior_ = None if rule.priors is None else pd.Series(rule.priors, labels, name="share", copy=True)
         for name in _PASSED_ON:
             self.__dict__.pop(name, None)
             if isinstance(self.estimator_, TableClassifier) and hasattr(self.estimator_, name):

@@ -16,12 +16,12 @@ from bnens._basics.limits import MAX_CELLS
 from bnens._core.counts.moments import measure
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.schema import Schema, slot_of
+from bnens._core.data.learning import KEEPING_NUMBERS
+from bnens._core.data.schema import Schema, learn_schema, slot_of
 from bnens._core.data.table import Table
 from bnens._core.networks.scores import Scores
 from bnens._core.nodes.node import Leaf
 from bnens._core.nodes.scoring import Scoring
-from bnens._estimators.any_classifier import unwrap  # MOVED  # noqa: F401
 from bnens._estimators.overrides import own_proba
 from bnens.exceptions import DataError
 
@@ -137,18 +137,12 @@ def _reads_frames(estimator: Any) -> bool:
     return hands_on and estimator.estimator is not None and _reads_frames(estimator.estimator)
 
 
-def input_needs(estimator: Classifier) -> tuple[bool, bool]:
-    """Whether it reads raw tables, and whether it takes NaN. Classifiers with the same needs can share a format."""
-    return _reads_frames(estimator), get_tags(estimator).input_tags.allow_nan
-
-
-def learn_input_format(estimator: Classifier, schema: Schema, labeled: Dataset) -> InputFormat:
-    """`schema` is that of `labeled`, with its numbers kept as they are."""
-    reads_frames, takes_nan = input_needs(estimator)
-    if reads_frames:
+def learn_input_format(estimator: Classifier, labeled: Dataset) -> InputFormat:
+    schema = learn_schema(labeled, KEEPING_NUMBERS)
+    if _reads_frames(estimator):
         return FrameInput(schema)
     batch = Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)
-    return MatrixInput(NumericView.learn(schema, batch), keep_missing=takes_nan)
+    return MatrixInput(NumericView.learn(schema, batch), keep_missing=get_tags(estimator).input_tags.allow_nan)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,6 @@ from bnens._basics.arguments import Classifier, TableLike
 from bnens._basics.labels import Label, class_positions
 from bnens._core.counts.counts import Counts
 from bnens._core.data.dataset import Dataset
-from bnens._core.data.learning import KEEPING_NUMBERS
-from bnens._core.data.schema import learn_schema
 from bnens._core.data.table import as_frame
 from bnens._core.nodes.combining import pool_of
 from bnens._core.nodes.model import FittedModel
@@ -76,7 +74,7 @@ class ForeignEnsemble(TableClassifier):
         self.ensemble = ensemble
 
     def _fit(self, labeled: Dataset) -> Self:
-        input_format = learn_input_format(self.ensemble, learn_schema(labeled, KEEPING_NUMBERS), labeled)
+        input_format = learn_input_format(self.ensemble, labeled)
         data, features = input_format.convert(labeled.table), np.arange(len(labeled.table.names))
         call_fit(self.ensemble, data, labeled)
         first_row = input_format.select(data, slice(1), features)

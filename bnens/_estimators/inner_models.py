@@ -42,14 +42,22 @@ def new_classifier(given: Any, argument: str, depth: int = 0) -> Classifier:
         return clone(model)
     if depth > MAX_NESTING:
         raise CardError(f"The card {given} is among its own members. Remove it from them.")
-    for key, value in model.get_params().items():
-        name = key.rpartition("__")[2]
-        held = (
-            [member for _, member in named_members(value)] if name == "members" else [value] * (name in _OF_ONE_MODEL)
-        )
+    for name, value in _model_arguments(model).items():
+        held = [member for _, member in named_members(value)] if name.endswith("members") else [value]
         for card in filter(is_card, held):
             new_classifier(card, name, depth + 1)
     return model
+
+
+def _model_arguments(model: Classifier) -> dict[str, Any]:
+    """The arguments that hold models, at any depth, by their keys for `set_params`. Only our own can take a card."""
+    arguments = model.get_params()
+    paths = {key: key.rpartition("__") for key in arguments}
+    return {
+        key: arguments[key]
+        for key, (owner, _, name) in paths.items()
+        if name in (*_OF_ONE_MODEL, "members") and is_ours(arguments[owner] if owner else model)
+    }
 
 
 def nested_models(model: Any) -> Iterator[Any]:
@@ -70,15 +78,14 @@ def weight_kind_of(model: Classifier) -> str:
     return next((own.weight_kind for own in nested_models(model) if hasattr(own, "weight_kind")), "auto")
 
 
-def with_cards_built(model: Classifier) -> Classifier:
-    """A copy whose `estimator` or `ensemble`, at any depth, is no card, so that `set_params` reaches its arguments."""
+def with_cards_built(model: Classifier, which: Callable[[Any], bool] = is_card) -> Classifier:
+    """A copy with a classifier in the place of each card, at any depth, that is an `estimator` or an `ensemble`.
+
+    Then `set_params` reaches its arguments. `which` picks the cards.
+    """
     model = clone(model)
-    while cards := {
-        key: new_classifier(value, key)
-        for key, value in model.get_params().items()
-        if key.rpartition("__")[2] in _OF_ONE_MODEL and is_card(value)
-    }:
-        model.set_params(**cards)
+    while cards := {key: card for key, card in _model_arguments(model).items() if which(card) and "members" not in key}:
+        model.set_params(**{key: new_classifier(card, key) for key, card in cards.items()})
     return model
 
 
@@ -168,7 +175,7 @@ def toward_positive(model: Any, positive: Any) -> Any:
     for name, value in arguments.items():
         if name == "members" and is_ours(model):
             new = _members_toward(value, positive)
-        elif name in _OF_ONE_MODEL and is_card(value):
+        elif name in _OF_ONE_MODEL and is_ours(model) and is_card(value):
             new = _card_toward(value, positive)
         else:
             new = toward_positive(value, positive)

@@ -2,7 +2,6 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
@@ -27,12 +26,7 @@ from bnens._core.nodes.pools import Mean
 from bnens._core.nodes.wrappers import Recoded, reading_alike
 from bnens._estimators.access import can_stream, fit_rows, fitted_model, schema_options
 from bnens._estimators.base import StagedClassifier, TableClassifier, fit_table, has_own_fit
-from bnens._estimators.foreign import (
-    ForeignLeaf,
-    aligned_probabilities,
-    input_needs,
-    learn_input_format,
-)
+from bnens._estimators.foreign import ForeignLeaf, FrameInput, aligned_probabilities, learn_input_format
 from bnens._estimators.inner_models import weight_kind_of
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.training import call_fit, learned_priors, random_generator, rule_weights
@@ -46,7 +40,7 @@ class MemberPlan(NamedTuple):
 
     Attributes
     ----------
-    features : the positions of its columns; None for all
+    features : the positions of its columns; None in an ensemble that does not resample
     repeats : how many times it gets each row, (n_rows,); None for once
     factors : multiply the rows' weights. They take a part of a row that counts several observations
     """
@@ -88,7 +82,7 @@ class MemberEnsemble(StagedClassifier):
     def _fit_members(self, labeled: Dataset, *, hold_out: bool) -> HeldOutOutputs | None:
         rule, random = check_rule(self.combiner), random_generator(self.random_state)
         plans = self._plans(labeled, random)
-        fitter = MemberFitter(plans, labeled)
+        fitter = MemberFitter(labeled, None if plans[0].features is None else plans[0].estimator)
         members = list(track(map_threads(fitter.fit, plans, self.n_jobs), "Fitting members", len(plans)))
         held = self._cross_fit(fitter, plans, labeled, random) if hold_out else None
         priors = (learned_priors(plan.estimator, labeled, plan.row_factors) for plan in plans)
@@ -139,65 +133,73 @@ class MemberEnsemble(StagedClassifier):
 
 
 class MemberFitter:
-    """Fits the estimators of some plans in place, and returns each as a node under one `schema`.
+    """Fits the estimator of a plan in place, and returns it as a node under one `schema`.
 
-    Resampled copies of a network model share their levels and cuts, which are learned once, and a row that is drawn
-    twice has twice the weight. Any other classifier reads the table for itself, and gets such a row twice.
+    Parameters
+    ----------
+    resampled : the estimator of which every member is a copy with rows or columns of its own; None if each has all.
+        Copies of a network model share their levels and cuts, and a row that is drawn twice has twice the weight. Any
+        other classifier reads the table for itself, and gets such a row twice.
     """
 
-    def __init__(self, plans: Sequence[MemberPlan], labeled: Dataset) -> None:
-        first, self._labeled = plans[0].estimator, labeled
-        self._is_resampling = plans[0].features is not None
+    def __init__(self, labeled: Dataset, resampled: Any = None) -> None:
+        self._labeled, self._is_resampling = labeled, resampled is not None
         self._encoded: Encoded | None = None
-        if self._is_resampling and _learns_from_codes(first):
-            options = schema_options(first)
+        if self._is_resampling and _learns_from_codes(resampled):
+            options = schema_options(resampled)
             self.schema = learn_schema(labeled, options)
             self._encoded = self.schema.encode(labeled.table)
-            self._weighting, self._groups = (
-                labeled.weighting(options.weight_kind),
-                labeled.fold_groups(options.weight_kind),
-            )
+            self._weighting = labeled.weighting(options.weight_kind)
+            self._groups = labeled.fold_groups(options.weight_kind)
             return
         self.schema = learn_schema(labeled, KEEPING_NUMBERS)
-        foreign = {
-            input_needs(plan.estimator): plan.estimator
-            for plan in plans
-            if not isinstance(plan.estimator, TableClassifier)
-        }
-        self._formats = {needs: learn_input_format(own, self.schema, labeled) for needs, own in foreign.items()}
-        self._data = {needs: own.convert(labeled.table) for needs, own in self._formats.items()}
+        if self._is_resampling:  # the table is converted once for all the copies
+            is_foreign = not isinstance(resampled, TableClassifier)
+            self._format = (
+                learn_input_format(resampled, labeled) if is_foreign else FrameInput(self.schema, keep_names=True)
+            )
+            self._data = self._format.convert(labeled.table)
 
     def fit(self, plan: MemberPlan) -> Node:
-        labeled, estimator = self._labeled, plan.estimator
         features = np.arange(len(self.schema.columns)) if plan.features is None else plan.features
         if self._encoded is not None:
-            own = narrow_schema(self.schema, features)
-            weights = evidence(self._weighting, labeled.labels, labeled.weights) * plan.row_factors
-            batch = Batch(narrow_rows(self._encoded, self.schema, own), labeled.labels, weights, self._groups)
-            fit_rows(estimator, own, MemoryRows.of(batch.take(np.flatnonzero(weights)), weighting=self._weighting))
-            return Recoded.of_model(fitted_model(estimator), self.schema, is_resampled=True)
-
-        weights = labeled.weights * plan.factors
-        rows = np.repeat(np.arange(len(weights)), (weights > 0) * (1 if plan.repeats is None else plan.repeats))
-        is_whole = plan.repeats is None and np.isscalar(plan.factors)
-        drawn = labeled if is_whole else labeled.take(rows, weights[rows])
-        if not isinstance(estimator, TableClassifier):
-            needs = input_needs(estimator)
-            call_fit(estimator, self._formats[needs].select(self._data[needs], rows, features), drawn)
-            predict = partial(aligned_probabilities, estimator, classes=self.schema.classes)
-            return ForeignLeaf(predict, self._formats[needs], features)
-        if self._is_resampling:  # the public `fit` sees that a repeated row is a copy, and keeps the two in one fold
-            call_fit(estimator, drawn.table.to_pandas(keep_names=True).iloc[:, features], drawn)
+            return self._fit_on_codes(plan, features, self._encoded)
+        labeled, estimator = self._labeled, plan.estimator
+        if plan.repeats is None and np.isscalar(plan.factors):
+            rows, drawn = np.arange(len(labeled)), labeled
         else:
+            weights = labeled.weights * plan.factors
+            rows = np.repeat(np.arange(len(weights)), (weights > 0) * (1 if plan.repeats is None else plan.repeats))
+            drawn = labeled.take(rows, weights[rows])
+
+        if self._is_resampling:  # our public `fit` sees that a repeated row is a copy, and keeps both in one fold
+            input_format = self._format
+            call_fit(estimator, input_format.select(self._data, rows, features), drawn)
+        elif isinstance(estimator, TableClassifier):
             fit_table(estimator, drawn)
-        names = tuple(self.schema.features[position] for position in features)
-        return Recoded(fitted_model(estimator), self.schema, names, self._is_resampling)
+        else:
+            input_format = learn_input_format(estimator, drawn)
+            call_fit(estimator, input_format.convert(drawn.table), drawn)
+
+        if isinstance(estimator, TableClassifier):
+            names = tuple(self.schema.features[position] for position in features)
+            return Recoded(fitted_model(estimator), self.schema, names, self._is_resampling)
+        return ForeignLeaf(
+            partial(aligned_probabilities, estimator, classes=self.schema.classes), input_format, features
+        )
 
     def answers(self, member: Node, rows: np.ndarray) -> np.ndarray:
         """The probabilities that such a member gives these training rows."""
         if self._encoded is None or member.reads_raw_cells:
             return member.proba(Encoded.of_raw(self._labeled.table.take(rows)))
         return member.proba(self._encoded.take(rows))
+
+    def _fit_on_codes(self, plan: MemberPlan, features: np.ndarray, encoded: Encoded) -> Node:
+        labeled, own = self._labeled, narrow_schema(self.schema, features)
+        weights = evidence(self._weighting, labeled.labels, labeled.weights) * plan.row_factors
+        batch = Batch(narrow_rows(encoded, self.schema, own), labeled.labels, weights, self._groups)
+        fit_rows(plan.estimator, own, MemoryRows.of(batch.take(np.flatnonzero(weights)), weighting=self._weighting))
+        return Recoded.of_model(fitted_model(plan.estimator), self.schema, is_resampled=True)
 
 
 def without_own_counts(pool: Node) -> FittedModel:

@@ -15,7 +15,7 @@ from bnens._core.data.weights import class_factors, evidence
 from bnens._estimators.any_classifier import fit_classifier
 from bnens._estimators.inner_models import (
     is_ours,
-    weight_kind_of,  # MOVED
+    weight_kind_of,
 )
 from bnens.exceptions import DataError, ParameterError
 

@@ -123,7 +123,8 @@ def load(path: PathLike) -> Any:
 
 def _write_model(model: TableClassifier, store: Store) -> State:
     state = {
-        "model": describe(model) | describe(saved_arguments(model)),
+        # A card's file may not be there when the model is loaded, so what it says is saved.
+        "model": describe(with_cards_built(model, _is_card_file)) | describe(saved_arguments(model)),
         # The schema is written before the tree, so that a member's can be stored as some of its cuts.
         "schema": store.write(model.schema_),
         "attributes": {name: _write_attribute(value, store) for name, value in saved_attributes(model).items()},
@@ -132,6 +133,10 @@ def _write_model(model: TableClassifier, store: Store) -> State:
     if (sketch := row_sketch(model)) is not None:
         state["training_rows"] = sketch.to_state()
     return state
+
+
+def _is_card_file(argument: Any) -> bool:
+    return is_card(argument) and Path(argument).is_file()
 
 
 def _read_model(state: State, store: Store) -> TableClassifier:

@@ -75,3 +75,11 @@ def test_a_card_s_arguments_are_heeded_before_it_is_built(tmp_path):
     model = bnens.SubspaceEnsembleClassifier(path, 1, max_features=1.0).fit(X, y, np.full(len(y), 5))
     assert model.schema_["code"].n_states == len(X)
     assert model.estimators_[0].counts_.table().sum() == 5 * len(X)
+
+
+@pytest.mark.parametrize("wrapper", [bnens.BootstrapEnsembleClassifier, bnens.SemiSupervisedClassifier])
+def test_a_saved_model_holds_what_its_card_s_file_said(wrapper, tmp_path):
+    path = write_card(tmp_path / "own.toml", 'type = "TANClassifier"\nprior = 3.0')
+    bnens.save(wrapper(path).fit(*mixed_table(0)), tmp_path / "model.bnens")
+    path.unlink()
+    assert bnens.load(tmp_path / "model.bnens").fit(*mixed_table(1)).estimator.prior == 3

@@ -22,7 +22,7 @@ ESTIMATORS = [
     bnens.SubspaceADEClassifier(3, numeric="gaussian"),
     bnens.SemiSupervisedClassifier(),
     bnens.BayesForestClassifier(4),
-    bnens.BoostedForestClassifier(5),
+    bnens.BoostedForestClassifier(5, max_rounds=30),
     bnens.ScorecardClassifier(),
     bnens.SubspaceADEClassifier(3, combiner="stacked"),
     bnens.BootstrapEnsembleClassifier(n_estimators=3),

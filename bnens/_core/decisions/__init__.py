@@ -50,9 +50,6 @@ class DecisionRule:
     threshold: float | None
     priors: np.ndarray | None
 
-    @property
-    def shares(self) -> np.ndarray | None:  # MOVED
-        return self.priors
 
     @cached_property
     def costs(self) -> np.ndarray | None:

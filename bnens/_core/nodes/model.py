@@ -74,20 +74,6 @@ class FittedModel(Wrapper):
     def staged_proba(self, encoded: Encoded) -> Iterator[np.ndarray]:
         return (scores.probabilities for scores in self.staged_scores(encoded))
 
-    def pool(self, scoring: Any) -> np.ndarray:  # MOVED
-        return self.scores(scoring).probabilities
-
-    def scores_without_each(self, encoded: Encoded) -> Any:  # MOVED
-        from types import SimpleNamespace
-
-        answers = self.without_each(encoded)
-        known, hidden = answers.logs()
-        return SimpleNamespace(features=answers.features, known=known, hidden=hidden)
-
-    @property
-    def width_without_each(self) -> int:  # MOVED
-        return (1 + len(self.used_features)) * self.width
-
     # Members
 
     @cached_property
