@@ -1,7 +1,7 @@
 """The arguments that hold other models: `estimator`, `ensemble` and `members`. Each takes a classifier or a card."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np

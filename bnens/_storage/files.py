@@ -20,6 +20,7 @@ from bnens._estimators.access import (
     set_row_sketch,
 )
 from bnens._estimators.base import TableClassifier
+from bnens._estimators.inner_models import is_card, with_cards_built
 from bnens._estimators.row_sketch import RowSketch
 from bnens._storage import old_formats
 from bnens._storage.archive import read_archive, write_archive
