@@ -20,8 +20,7 @@ from bnens.bayes._decisions import decision_posterior
 from bnens.bayes._evidence import log_evidence
 from bnens.bayes._from_posterior import from_posterior
 from bnens.bayes._intervals import Interval, predict_draws, predict_interval
-from bnens.bayes._model import to_pymc
-from bnens.bayes._posterior import sample_posterior
+from bnens.bayes._posterior import sample_posterior, to_pymc
 
 __all__ = [
     "Interval",

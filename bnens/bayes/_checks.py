@@ -1,14 +1,21 @@
-"""Posterior predictive checks that say what to change."""
+"""Posterior predictive checks that say what to change.
+
+Each check is a statistic of a table, or *discrepancy*. It is computed for the real table and for tables simulated from
+a network's posterior, and flagged if the real one stands out.
+"""
 
 import math
 import warnings
 from collections.abc import Mapping
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, check_number, listing
 from bnens._basics.hooks import track
+from bnens._basics.kernel import kernel
 from bnens._basics.limits import MAX_CHECK_STEPS
 from bnens._core.counts.counts import weighting_of
 from bnens._core.data.dataset import Dataset
@@ -16,17 +23,22 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
-from bnens._estimators.access import Model, fitted_network_model, without_rule
+from bnens._estimators.access import Model, without_rule
 from bnens._estimators.training import read_labeled
-from bnens.bayes._discrepancies import Discrepancies, count_sets
-from bnens.bayes._docstrings import shared
-from bnens.bayes._draws import count_parameters, draw, generator, split_draws
-from bnens.bayes._simulation import observed_cells, simulate
-from bnens.bayes._sizes import count_all_parameters
+from bnens.bayes._draws import count_parameters, draw, generator, shared, size_of, split_draws
+from bnens.bayes._observations import as_ensemble
+from bnens.bayes._predictive import observed_values, simulate
 from bnens.exceptions import FittingWarning, ParameterError
 
 _MAX_ROWS = 10_000
 _MAX_DRAWS = 100_000
+# Triples are left out if there are more of them than this, and so is a set whose table has more entries.
+_MAX_TRIPLES = 600
+_MAX_ENTRIES = 100_000
+_QUARTERS = 4
+# The third feature of a set that is a pair.
+_NO_FEATURE = -1
+# The order of the kinds of check in the report.
 _KINDS = {"pair": 0, "triple": 1, "skewness": 2, "kurtosis": 3}
 # Drawing a parameter takes about as long as counting this many rows, and a statistic ten times as long.
 _STEPS_OF_A_PARAMETER = 50
@@ -103,26 +115,21 @@ def check(
     >>> worst["features"], worst["advice"]
     (('sepal length (cm)', 'sepal width (cm)'), 'add an arc between these')
     """
-    fitted, random = fitted_network_model(without_rule(model)), generator(random_state)
-    is_single = len(fitted.networks) == 1
-    if is_single:
-        fitted.networks[0].check_posterior()
-    else:
-        fitted.check_posterior()
+    fitted, random = as_ensemble(without_rule(model)), generator(random_state)
+    fitted.check_posterior()
     level = check_number("level", level, 0, 1)
     draws = check_integer("draws", draws, math.ceil(1 / level))
     if draws > _MAX_DRAWS:
         raise ParameterError(f"draws={draws:,} is past the limit of {_MAX_DRAWS:,} simulated tables. Lower it.")
-    schema = fitted.networks[0].schema if is_single else fitted.schema
-    labeled = read_labeled(X, y, sample_weight, classes=schema.classes)
+    labeled = read_labeled(X, y, sample_weight, classes=fitted.schema.classes)
     weighting = weighting_of(fitted.networks[0].counts)
     weight_kind = "auto" if weighting is None else weighting.kind
     labeled = labeled.merged(weight_kind)  # copies would pass for a dependence that the model misses
     rows, weights = _choose_rows(labeled, weight_kind, random)
     networks = _distinct_networks(fitted)
-    if not is_single:
+    if len(fitted.networks) > 1:
         _check_size(networks, len(rows), draws)
-    _warn_of_one_bin(schema)
+    _warn_of_one_bin(fitted.schema)
     table, labels = labeled.table.take(rows), labeled.labels[rows]
     reports, extremes = [], np.full(draws + 1, -np.inf)
     for position, network in track(networks.items(), "Checking", len(networks)):
@@ -132,7 +139,7 @@ def check(
         extremes = np.maximum(extremes, own_extremes)
     report = _flag(fitted, pd.concat(reports, ignore_index=True), extremes, level)
     positions = report.pop("network")
-    if not is_single:
+    if len(fitted.networks) > 1:
         member_of = np.repeat(np.arange(len(fitted.members)), [len(member.networks) for member in fitted.members])
         report.insert(0, "member", member_of[positions])
         report.insert(1, "network", positions)
@@ -176,8 +183,8 @@ def _distinct_networks(fitted: FittedModel) -> dict[int, FittedNetwork]:
 
 
 def _check_size(networks: Mapping[int, FittedNetwork], n_rows: int, draws: int) -> None:
-    n_checks = sum(count_sets(len(network.structure.features)) for network in networks.values())
-    n_parameters = count_all_parameters(list(networks.values()))
+    n_checks = sum(_count_sets(len(network.structure.features)) for network in networks.values())
+    n_parameters = count_parameters(list(networks.values()))
     steps = draws * (n_checks * n_rows + _STEPS_OF_A_PARAMETER * (n_parameters + 10 * n_checks))
     if steps > MAX_CHECK_STEPS:
         raise ParameterError(
@@ -194,15 +201,16 @@ def _check_network(
 
     The real table comes first, and is standardized along with the simulated ones.
     """
-    statistics, posteriors = Discrepancies(network, batch.labels, batch.weights), network.posteriors()
-    parts = [statistics({name: cells[None] for name, cells in observed_cells(network, batch).items()})]
-    runs = split_draws(draws, max(len(batch) * len(posteriors), count_parameters(posteriors)))
+    statistics, posteriors = _Discrepancies(network, batch.labels, batch.weights), network.posteriors()
+    parts = [statistics({name: values[None] for name, values in observed_values(network, batch).items()})]
+    runs = split_draws(draws, max(len(batch) * len(posteriors), size_of(posteriors)))
     for run in track(runs, "Simulating", len(runs)):
         parameters = draw(posteriors, run.stop - run.start, random)
         parts.append(statistics(simulate(network, parameters, batch, random, keep_labels=True)))
     values = np.concatenate(parts)
     report = pd.DataFrame(statistics.checks, columns=["check", "features"])
     scores = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)
+    # Only too much dependence is a fault, but a shape can be off in either direction.
     scores = np.where(report["check"].isin(["skewness", "kurtosis"]), np.abs(scores), scores)
     report = report.assign(observed=values[0], expected=values[1:].mean(axis=0), score=scores[0])
     return report, scores.max(axis=1, initial=-np.inf)
@@ -236,3 +244,137 @@ def _advise(network: FittedNetwork, kind: str, features: tuple[str, ...]) -> str
     if is_mixed:
         return 'not bell-shaped within the levels: use numeric="auto"'
     return 'the arc is not linear: use numeric="auto"' if all(gaussian) else "the prior weakens their arc: lower it"
+
+
+# The statistics
+
+
+def _count_sets(n_features: int) -> int:
+    """The most pairs and triples that are checked among so many features."""
+    n_triples = math.comb(n_features, 3)
+    return math.comb(n_features, 2) + (n_triples if n_triples <= _MAX_TRIPLES else 0)
+
+
+class _Discrepancies:
+    """The statistics of tables that have these `labels` and `weights`, and the features of one network.
+
+    Continuous features are cut into quarters within each class, so that one measure of dependence serves all.
+
+    Attributes
+    ----------
+    checks : the kind and the features of each statistic, such as ("pair", ("a", "b"))
+    """
+
+    def __init__(self, network: FittedNetwork, labels: np.ndarray, weights: np.ndarray) -> None:
+        schema = network.schema
+        self._features = [name for name in schema.features if name in network.structure.parents]
+        self._continuous = [name for name in self._features if not schema[name].is_discrete]
+        self._labels, self._weights, self._n_classes = labels, weights, len(schema.classes)
+        self._sizes = np.array([schema[name].n_states or _QUARTERS for name in self._features], dtype=np.int64)
+        positions = range(len(self._features))
+        sets: list[tuple[int, ...]] = list(combinations(positions, 2))
+        if math.comb(len(positions), 3) <= _MAX_TRIPLES:
+            sets += combinations(positions, 3)
+        sets = [part for part in sets if self._n_classes * math.prod(int(self._sizes[i]) for i in part) <= _MAX_ENTRIES]
+        self._sets = np.array([(*part, _NO_FEATURE)[:3] for part in sets], dtype=np.int64).reshape(-1, 3)
+        self.checks = [
+            ("pair" if len(part) == 2 else "triple", tuple(self._features[i] for i in part)) for part in sets
+        ]
+        self.checks += [(kind, (name,)) for name in self._continuous for kind in ("skewness", "kurtosis")]
+
+    def __call__(self, values: dict[str, np.ndarray]) -> np.ndarray:
+        """(n_tables, n_checks), from each feature's values (n_tables, n_rows)."""
+        shapes, values, n_tables = [], dict(values), len(next(iter(values.values())))
+        for name in self._continuous:
+            values[name], standard, shares = self._within_classes(values[name])
+            shapes += [standard**power @ shares for power in (3, 4)]
+        codes = np.empty((n_tables, len(self._features), len(self._labels)), dtype=np.int32)
+        for position, name in enumerate(self._features):
+            codes[:, position] = values[name]
+        bits = [
+            _dependences(table, self._labels, self._weights, self._n_classes, self._sizes, self._sets)
+            for table in codes
+        ]
+        return np.column_stack([np.array(bits) / math.log(2), *shapes])
+
+    def _within_classes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For one feature's `values` (n_tables, n_rows): each one's quarter within its class, or 4 if it is missing.
+
+        Then, for the rows that have it, the values standardized within their class, and each row's share of the weight.
+        """
+        quarters = np.full(values.shape, _QUARTERS)
+        standard, weights = [values[:, :0]], [self._weights[:0]]
+        for label in range(self._n_classes):
+            rows = np.flatnonzero((self._labels == label) & ~np.isnan(values[0]))
+            if not rows.size:
+                continue
+            part, own_weights = values[:, rows], self._weights[rows]
+            quarters[:, rows] = (stats.rankdata(part, method="min", axis=1) - 1) * _QUARTERS // len(rows)
+            centered = part - np.average(part, axis=1, weights=own_weights, keepdims=True)
+            deviation = np.sqrt(np.average(centered**2, axis=1, weights=own_weights, keepdims=True))
+            standard.append(centered / np.maximum(deviation, 1e-300))
+            weights.append(own_weights)
+        present_weights = np.concatenate(weights)
+        return quarters, np.concatenate(standard, axis=1), present_weights / present_weights.sum()
+
+
+@kernel
+def _dependences(
+    codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, sizes: np.ndarray, sets: np.ndarray
+) -> np.ndarray:
+    """Each set's interaction information given the class, in nats, over the rows that have all of its features.
+
+    `codes` is (n_features, n_rows), each feature contiguous. A pair is counted with a third feature of one state.
+    """
+    results = np.zeros(len(sets))
+    constant = np.zeros(len(labels), dtype=codes.dtype)
+    for index in range(len(sets)):
+        first, second, third = sets[index]
+        is_pair = third == _NO_FEATURE
+        table = np.zeros((n_classes, sizes[first], sizes[second], 1 if is_pair else sizes[third]))
+        _count_rows(table, labels, weights, codes[first], codes[second], constant if is_pair else codes[third])
+        results[index] = _interaction_given_class(table, is_pair)
+    return results
+
+
+@kernel
+def _count_rows(
+    table: np.ndarray, labels: np.ndarray, weights: np.ndarray, first: np.ndarray, second: np.ndarray, third: np.ndarray
+) -> None:
+    """Add each row's weight to table[class, first, second, third]. A code past the end of its axis is missing."""
+    _, n_first, n_second, n_third = table.shape
+    for row in range(len(labels)):
+        if first[row] < n_first and second[row] < n_second and third[row] < n_third:
+            table[labels[row], first[row], second[row], third[row]] += weights[row]
+
+
+@kernel
+def _interaction_given_class(table: np.ndarray, is_pair: bool) -> float:
+    """The sum of n log n over every margin that keeps the class, with the sign turned for each feature summed out.
+
+    For a pair that is I(a; b | class) = H(a, class) + H(b, class) - H(a, b, class) - H(class).
+    """
+    total_weight = table.sum()
+    if total_weight == 0:
+        return 0.0
+    result = 0.0
+    for drop_first in (False, True):
+        for drop_second in (False, True):
+            for drop_third in (False, True):
+                if is_pair and drop_third:
+                    continue
+                sign = -1 if (drop_first + drop_second + drop_third) % 2 else 1
+                for count in _margin(table, drop_first, drop_second, drop_third).flat:
+                    if count > 0:
+                        result += sign * count * math.log(count)
+    return result / total_weight
+
+
+@kernel
+def _margin(table: np.ndarray, drop_first: bool, drop_second: bool, drop_third: bool) -> np.ndarray:
+    """The table with each dropped feature summed into its first state."""
+    margin = np.zeros_like(table)
+    for label, first, second, third in np.ndindex(table.shape):
+        entry = (label, 0 if drop_first else first, 0 if drop_second else second, 0 if drop_third else third)
+        margin[entry] += table[label, first, second, third]
+    return margin

@@ -1,18 +1,36 @@
-"""Many draws, a few at a time."""
+"""Exact draws of the networks' parameters, and the runs of a few draws in which they are worked on."""
 
-from collections.abc import Iterator, Mapping
-from operator import itemgetter
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from bnens._basics.arguments import Seed
+from bnens._basics.docstrings import sharing
+from bnens._basics.hooks import track
+from bnens._core.counts.counts import split_kinds
+from bnens._core.data.encoding import Batch
 from bnens._core.data.threads import split_rows
-from bnens._core.families.posteriors import Draws, Posterior, map_arrays
+from bnens._core.families.draws import SharedDraw
+from bnens._core.families.posteriors import Conditional, Draws, Posterior, map_arrays
 from bnens._core.networks.network import FittedNetwork
+from bnens._core.nodes.stored_draws import arrays_of, take_draws
 from bnens._estimators.training import random_generator
 
 # Numbers in one working array.
 WORKING_CELLS = 4_000_000
+
+# The distribution from which each variable's parameters are drawn: a network's posteriors, or its priors.
+Distributions = Mapping[str, Posterior]
+
+# Fills `$train` and `$random_state` in the docstrings of the functions that draw.
+shared = sharing("""
+train : tuple (X, y) or (X, y, sample_weight), default=None
+    The training rows. Exact draws of several networks need them, to keep the dependence between networks that saw
+    the same rows. A model of one network does not.
+random_state : int, Generator, RandomState or None, default=None
+    Seeds the draws. An int gives the same result on every call.
+""")
 
 
 def generator(random_state: Seed) -> np.random.Generator:
@@ -21,27 +39,70 @@ def generator(random_state: Seed) -> np.random.Generator:
     return np.random.default_rng(random_generator(random_state).randint(2**31, size=4))
 
 
-def draw(posteriors: Mapping[str, Posterior], size: int, random: np.random.Generator) -> Draws:
-    return {name: posterior.draw(size, random) for name, posterior in posteriors.items()}
-
-
 def priors_of(network: FittedNetwork) -> dict[str, Posterior]:
     return {name: posterior.without_rows() for name, posterior in network.posteriors().items()}
 
 
-def count_parameters(posteriors: Mapping[str, Posterior]) -> int:
-    return sum(posterior.size for posterior in posteriors.values())
+def draw(distributions: Distributions, size: int, random: np.random.Generator) -> Draws:
+    """`size` independent draws of one network's parameters."""
+    return {name: distribution.draw(size, random) for name, distribution in distributions.items()}
+
+
+def draw_networks(
+    distributions: Sequence[Distributions], train: Sequence[Batch], size: int, random: np.random.Generator
+) -> list[Draws]:
+    """`size` draws of each network of a model. `train` has the rows that each counted, in its own codes.
+
+    Networks that counted the same rows must move together, or their average would vary too little. So in each draw a
+    row has one random weight, which all the networks use. One network needs no such weights, and no `train`.
+    """
+    if len(distributions) == 1:
+        return [draw(distributions[0], size, random)]
+    seed = int(random.integers(2**63))
+    runs = split_draws(size, max(*map(cells_of_rows, train), *map(size_of, distributions)))
+    results: list[dict[str, Conditional]] = [{} for _ in distributions]
+    for run in track(runs, "Drawing", len(runs)):
+        common = SharedDraw(train[0], run.stop - run.start, (seed, run.start))
+        for own, batch, result in zip(distributions, train, results, strict=True):
+            in_own_codes = common.with_codes(batch.encoded)
+            parts = {name: distribution.draw_shared(in_own_codes) for name, distribution in own.items()}
+            if run.start == 0:
+                for name, part in parts.items():
+                    result[name] = map_arrays(lambda array: np.empty((size, *array.shape[1:])), part)
+            for whole, array in zip(arrays_of(result), arrays_of(parts), strict=True):
+                whole[run] = array
+    return list(results)
 
 
 def split_draws(n_draws: int, cells_each: int) -> list[slice]:
-    """Runs of draws whose working arrays stay small."""
+    """Runs of draws whose working arrays stay small, if one draw needs `cells_each` numbers."""
     return split_rows(slice(0, n_draws), max(1, WORKING_CELLS // cells_each))
 
 
 def in_runs(draws: Draws, n_draws: int, cells_each: int) -> Iterator[tuple[slice, Draws]]:
+    """Each of the runs of `split_draws`, with its part of the `draws`."""
     for run in split_draws(n_draws, cells_each):
         yield run, take_draws(draws, run)
 
 
-def take_draws(draws: Draws, run: slice) -> Draws:
-    return {name: map_arrays(itemgetter(run), part) for name, part in draws.items()}
+def cells_of_rows(train: Batch) -> int:
+    """The numbers that one shared draw needs for the training rows: a weight, and noise for continuous features."""
+    return len(train) * (1 + len(train.encoded.values) // 4)
+
+
+def size_of(distributions: Distributions) -> int:
+    """The number of parameters in one draw."""
+    return sum(distribution.size for distribution in distributions.values())
+
+
+def count_parameters(networks: Sequence[FittedNetwork]) -> int:
+    """As `size_of`, but told from the structures, so that tables too large to build can be refused at once."""
+    total = 0
+    for network in networks:
+        schema, structure = network.schema, network.structure
+        total += len(schema.classes)
+        for name in structure.features:
+            discrete, gaussian = split_kinds(schema, structure.family(name))
+            n_classes = 1 if name in structure.classless else len(schema.classes)
+            total += n_classes * math.prod(schema[other].n_states for other in discrete) * (1 + len(gaussian))
+    return total

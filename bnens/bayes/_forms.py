@@ -12,6 +12,7 @@ from scipy import stats
 from scipy.special import gammaln
 
 from bnens._basics.labels import Label
+from bnens._basics.limits import MAX_PYMC_REGRESSIONS
 from bnens._core.counts.counts import split_kinds
 from bnens._core.families.dirichlet import DirichletPosterior
 from bnens._core.families.gaussian import Regression, RegressionPosterior
@@ -86,9 +87,14 @@ def _add_counts(name: str, counts: np.ndarray, table: Any, dims: tuple[str, ...]
 
 
 class TableForm:
+    plural, most_in_ensemble = "tables", math.inf
+
+    def absent_parameters(self) -> list[str]:
+        return []
+
     def __init__(self, posterior: DirichletPosterior, naming: Naming) -> None:
-        self._posterior, self._naming = posterior, naming
-        self._name = naming.of("p")
+        self.posterior, self._naming = posterior, naming
+        self._name, self.table = naming.of("p"), posterior
         schema, family = posterior.schema, posterior.family
         by_class = {naming.dims[schema.target]: schema.classes} if posterior.depends_on_class else {}
         self._axes = by_class | {naming.dims[name]: schema[name].states for name in family}
@@ -104,13 +110,13 @@ class TableForm:
         yield self._name, conditional
 
     def from_named(self, values: Mapping[str, np.ndarray], n_draws: int) -> Conditional:
-        return values[self._name].reshape(n_draws, *self._posterior.counts.shape)
+        return values[self._name].reshape(n_draws, *self.posterior.counts.shape)
 
     def add_to_model(self, concentration: Any) -> Any:
         import pymc as pm
         import pytensor.tensor as pt
 
-        posterior, dims = self._posterior, tuple(self._axes)
+        posterior, dims = self.posterior, tuple(self._axes)
         counts = posterior.counts.reshape(self._shape)
         if self._shape[-1] == 1:  # nothing to learn, and nothing that a sampler could move
             return pm.Deterministic(self._name, pt.ones(self._shape), dims=dims).reshape(posterior.counts.shape)
@@ -121,10 +127,10 @@ class TableForm:
     def starting_point(self) -> dict[str, np.ndarray]:
         if self._shape[-1] == 1:
             return {}
-        return {self._name: self._posterior.point("mean").reshape(self._shape)}
+        return {self._name: self.posterior.point("mean").reshape(self._shape)}
 
     def fingerprint(self) -> Hashable:
-        posterior = self._posterior
+        posterior = self.posterior
         states = tuple(map(tuple, self._axes.values()))
         return posterior.family, states, posterior.counts.tobytes(), posterior.alpha.tobytes()
 
@@ -134,7 +140,7 @@ class TableForm:
         import pymc as pm
         import pytensor.tensor as pt
 
-        posteriors = [form._posterior for form in forms]
+        posteriors = [form.posterior for form in forms]
         tables = [pt.ones(posterior.counts.shape) for posterior in posteriors]  # as those of one state stay
         for n_states in sorted({posterior.counts.shape[-1] for posterior in posteriors} - {1}):
             stacked = [i for i, posterior in enumerate(posteriors) if posterior.counts.shape[-1] == n_states]
@@ -153,7 +159,7 @@ class TableForm:
         n_states = self._shape[-1]
         if n_states == 1:
             return {}
-        alpha = np.multiply.outer(concentration, self._posterior.alpha.reshape(-1, n_states))
+        alpha = np.multiply.outer(concentration, self.posterior.alpha.reshape(-1, n_states))
         # Under a tiny pseudo-count a drawn probability can round to zero.
         logs = np.log(np.maximum(draws.reshape(len(draws), -1, n_states), np.finfo(float).tiny))
         normalizers = gammaln(alpha.sum(axis=2)) - gammaln(alpha).sum(axis=2)
@@ -162,13 +168,18 @@ class TableForm:
     def log_factors(self, conditional: Any, cells: np.ndarray) -> Any:
         import pytensor.tensor as pt
 
-        sizes = self._posterior.counts.shape[1:]
+        sizes = self.posterior.counts.shape[1:]
         return pt.log(conditional).reshape((-1, math.prod(sizes))).T[np.ravel_multi_index(tuple(cells), sizes)]
 
 
 class RegressionForm:
+    plural, most_in_ensemble, table = "regressions of Gaussian features", MAX_PYMC_REGRESSIONS, None
+
+    def absent_parameters(self) -> list[str]:
+        return [] if self._parents else [self._names[1]]
+
     def __init__(self, posterior: RegressionPosterior, naming: Naming) -> None:
-        self._posterior, self._naming = posterior, naming
+        self.posterior, self._naming = posterior, naming
         schema = posterior.schema
         discrete, gaussian = split_kinds(schema, posterior.family[:-1])
         by_class = {naming.dims[schema.target]: schema.classes} if posterior.depends_on_class else {}
@@ -193,7 +204,7 @@ class RegressionForm:
 
     def from_named(self, values: Mapping[str, np.ndarray], n_draws: int) -> Conditional:
         intercept, slope, variance = self._names
-        shape = (n_draws, *self._posterior.shape)
+        shape = (n_draws, *self.posterior.shape)
         slopes = values[slope].reshape(*shape, -1) if self._parents else np.empty((*shape, 0))
         return Regression(values[intercept].reshape(shape), slopes, values[variance].reshape(shape))
 
@@ -202,7 +213,7 @@ class RegressionForm:
         import pymc as pm
         import pytensor.tensor as pt
 
-        posterior, prior = self._posterior, self._posterior.prior
+        posterior, prior = self.posterior, self.posterior.prior
         shape = posterior.coefficients.shape
         variance = pt.ones(shape[0])
         if isinstance(prior, NormalGamma):
@@ -220,13 +231,13 @@ class RegressionForm:
         return regression
 
     def starting_point(self) -> dict[str, np.ndarray]:
-        point = {self._naming.of("coefficients"): self._posterior.coefficients}
-        if isinstance(self._posterior.prior, NormalGamma):
-            point[self._naming.of("noise")] = self._posterior.variance("mean")
+        point = {self._naming.of("coefficients"): self.posterior.coefficients}
+        if isinstance(self.posterior.prior, NormalGamma):
+            point[self._naming.of("noise")] = self.posterior.variance("mean")
         return point
 
     def fingerprint(self) -> Hashable:
-        posterior = self._posterior
+        posterior = self.posterior
         states = tuple(map(tuple, self._axes.values()))
         arrays = (posterior.center, posterior.scale, posterior.gram)
         return posterior.family, states, repr(posterior.prior), *(array.tobytes() for array in arrays)
@@ -237,7 +248,7 @@ class RegressionForm:
 
     def log_prior(self, draws: Any, concentration: np.ndarray) -> dict[str, np.ndarray]:
         """In the data's units: of the variance, of the slopes given that, and of the intercept given both."""
-        prior, center, scale = self._posterior.prior, self._posterior.center, self._posterior.scale
+        prior, center, scale = self.posterior.prior, self.posterior.center, self.posterior.scale
         intercept, slope, variance = self._names
         spread = np.sqrt(draws.variance / prior.strength)
         densities = {intercept: stats.norm.logpdf(draws.intercept, center[-1] - draws.slopes @ center[:-1], spread)}
@@ -250,7 +261,7 @@ class RegressionForm:
     def log_factors(self, conditional: Any, cells: np.ndarray) -> Any:
         import pytensor.tensor as pt
 
-        contexts, values = self._posterior.split_cells(cells)
+        contexts, values = self.posterior.split_cells(cells)
         mean, variance = conditional.intercept.ravel()[contexts], conditional.variance.ravel()[contexts]
         for position, parent in enumerate(values[:-1]):
             mean = mean + conditional.slopes[..., position].ravel()[contexts] * parent[:, None]

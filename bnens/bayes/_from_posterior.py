@@ -1,21 +1,29 @@
-"""The way back: from the draws of any posterior to a classifier."""
+"""The way back: from the draws of any posterior to a classifier. They are matched to a model by names and labels."""
 
-from collections.abc import Sequence
-from typing import Any, cast
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn, cast
 
+import numpy as np
+
+from bnens._basics.arguments import listing
 from bnens._core.counts.counts import origin_of
+from bnens._core.data.columns import Column
 from bnens._core.families.posteriors import Draws
+from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.public import Network
 from bnens._core.nodes.stored_draws import fault_of
 from bnens._estimators.access import Model, decision_rule, fitted_network_model, install, only_network, without_rule
 from bnens._estimators.augmented import ANBClassifier
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.decision import DecisionClassifier
-from bnens._estimators.sampled import PosteriorClassifier, posterior_classifier
-from bnens.bayes._group_names import GroupNames, has_groups
-from bnens.bayes._matching import matched, posterior_dataset
-from bnens.bayes._names import ModelNames
+from bnens._estimators.sampled import GroupDraws, PosteriorClassifier, posterior_classifier
+from bnens.bayes._groups import GROUPED_BY, POOLING, GroupNames, draw_group_tables
+from bnens.bayes._names import Names, dataset
 from bnens.exceptions import ParameterError
+
+_SAMPLE_DIMENSIONS = ("chain", "draw")
 
 
 def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier | DecisionClassifier:
@@ -63,26 +71,140 @@ def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier | Decisi
     learned_from_unlabeled = origin_of(fitted.counts) == "expected"
     if not learned_from_unlabeled:  # NUTS gives such a model a posterior, though it has none in closed form
         fitted.check_posterior()
-    found = posterior_dataset(posterior)
-    groups = None
-    if has_groups(found):
-        group_names = GroupNames.in_dataset(only_network(model), found)
-        values = matched(found, group_names.dims, group_names.coords)
-        draws = [group_names.population.from_dataset(values)]
-        _check_values(draws)
-        groups = group_names.group_draws(values)
-        _check_values([groups.tables])
+    found = _read_posterior(posterior)
+    if GROUPED_BY in found.dims:
+        draws, groups = _grouped_draws(only_network(model), found)
     else:
-        names = ModelNames(fitted)
-        draws = names.from_dataset(matched(found, names.dims, names.coords))
-        _check_values(draws)
+        names = Names(fitted)
+        draws, groups = _checked(names.from_dataset(_matched(found, names))), None
+        _check_no_other_parents(found, names)
     if isinstance(model, Network):
         model = install(ANBClassifier(model.structure, prior=model.prior, estimate=model.estimate), fitted)
     return posterior_classifier(cast(TableClassifier, model), draws, found.sizes["chain"], groups)
 
 
-def _check_values(draws: Sequence[Draws]) -> None:
+def _read_posterior(posterior: Any) -> Any:
+    """The draws in a container of either generation of ArviZ, in a Dataset or in a netCDF file, as a Dataset."""
+    import xarray
+
+    if isinstance(posterior, str | os.PathLike):
+        posterior = _read_file(Path(posterior))
+    if isinstance(posterior, xarray.DataTree) and not posterior.children:
+        posterior = posterior.to_dataset()
+    if isinstance(posterior, xarray.Dataset):
+        return posterior
+    if not isinstance(posterior, Mapping):
+        raise ParameterError(
+            "`posterior` must be what sample_posterior or pymc.sample returns, an xarray Dataset or the path of a "
+            f"netCDF file, not a {type(posterior).__name__}."
+        )
+    if "posterior" not in posterior:
+        raise ParameterError(
+            f"`posterior` has no group named posterior, only {listing(list(posterior))}. To use the draws of one "
+            "of those, pass that group itself."
+        )
+    return dataset(posterior, "posterior")
+
+
+def _read_file(path: Path) -> Any:
+    import xarray
+
+    if not path.is_file():
+        raise ParameterError(f"There is no file {path}. Give the path of a posterior that to_netcdf wrote.")
+    try:
+        with xarray.open_datatree(path) as tree:
+            return tree.children.get("posterior", tree).load()
+    except (OSError, ValueError) as error:
+        raise ParameterError(f"{path} is not a netCDF file, or is damaged. Write it again with to_netcdf.") from error
+
+
+def _grouped_draws(network: FittedNetwork, found: Any) -> tuple[list[Draws], GroupDraws]:
+    """The population's draws, and the groups': those of the known groups, and of a new one, which are drawn here."""
+    names = _group_names(network, found)
+    values = _matched(found, names)
+    (population,) = _checked(names.population.from_dataset(values))
+    pooling = values[POOLING].to_numpy().reshape(-1, len(names.tables))
+    if not (pooling > 0).all():
+        raise ParameterError("The posterior cannot be used: pooling is not always positive. Check its prior.")
+    random = np.random.default_rng(0)  # one posterior always gives the same classifier
+    tables = {}
+    for position, (name, parameter) in enumerate(names.group_tables.items()):
+        center = np.asarray(population[name])
+        known = values[parameter].to_numpy().reshape(len(center), -1, *center.shape[1:])
+        new = draw_group_tables(center, pooling[:, position], np.zeros_like(center[:1]), random)
+        tables[name] = np.concatenate([known, new], axis=1)
+    _checked([tables])
+    return [population], GroupDraws(names.column, tables)
+
+
+def _group_names(network: FittedNetwork, found: Any) -> GroupNames:
+    """With the column and the groups that the Dataset `found` has."""
+    name = str(found[GROUPED_BY].to_numpy()[0])
+    group_dim = GroupNames(network, Column(name, "categorical", ("any",))).group_dim
+    if group_dim not in found.coords:
+        _refuse_mismatch(f"it has no dimension {group_dim!r} with the groups as its labels")
+    labels = np.unique(found[group_dim].to_numpy()).tolist()
+    # Dollar signs were escaped for matplotlib.
+    levels = [label.replace(r"\$", "$") if isinstance(label, str) else label for label in labels]
+    return GroupNames(network, Column(name, "categorical", tuple(levels)))
+
+
+def _matched(found: Any, names: Names | GroupNames) -> Any:
+    """The parameters that `names` has, taken from the Dataset `found`, with axes and labels in the model's order."""
+    import xarray
+
+    dims, coords = names.dims, names.coords
+    if not all(found.sizes.get(dim) for dim in _SAMPLE_DIMENSIONS):
+        raise ParameterError(
+            "The posterior needs the dimensions chain and draw, with at least one of each. If arviz.extract stacked "
+            'them, undo that with .unstack("sample").'
+        )
+    _check_variables(found, dims)
+    for dim in dict.fromkeys(dim for own_dims in dims.values() for dim in own_dims):
+        _check_labels(found, dim, coords[dim])
+    variables = {}
+    for name, own_dims in dims.items():
+        selected = found[name].sel({dim: list(coords[dim]) for dim in own_dims})
+        in_order = selected.transpose(*_SAMPLE_DIMENSIONS, *own_dims)
+        variables[name] = (in_order.dims, in_order.to_numpy().astype(float, copy=False))
+    return xarray.Dataset(variables)
+
+
+def _check_variables(found: Any, dims: Mapping[str, Sequence[str]]) -> None:
+    absent = [name for name in dims if name not in found.data_vars]
+    if absent:
+        _refuse_mismatch(f"it lacks {listing(absent)}")
+    for name, own_dims in dims.items():
+        wanted = (*_SAMPLE_DIMENSIONS, *own_dims)
+        if set(found[name].dims) != set(wanted):
+            _refuse_mismatch(f"{name} has the dimensions {found[name].dims}, where the model has {wanted}")
+
+
+def _check_labels(found: Any, dim: str, wanted: Sequence[Any]) -> None:
+    if dim not in found.coords:
+        _refuse_mismatch(f"its dimension {dim!r} has no labels")
+    labels = found[dim].to_numpy().tolist()
+    if len(labels) != len(wanted) or set(labels) != set(wanted):
+        _refuse_mismatch(f"its {dim!r} has the labels {listing(labels)}, where the model has {listing(wanted)}")
+
+
+def _check_no_other_parents(found: Any, names: Names) -> None:
+    for parameter in (parameter for form in names.all_forms for parameter in form.absent_parameters()):
+        if parameter in found.data_vars:
+            _refuse_mismatch(f"it has {parameter}, for a parent that the model does not have")
+
+
+def _refuse_mismatch(problem: str) -> NoReturn:
+    raise ParameterError(
+        f"The posterior does not match the model: {problem}. Give the fitted model from which sample_posterior or "
+        "to_pymc made it."
+    )
+
+
+def _checked(draws: list[Draws]) -> list[Draws]:
+    """Each network's draws, if all their values can be parameters."""
     for own_draws in draws:
         fault = fault_of(own_draws)
         if fault is not None:
             raise ParameterError(f"The posterior cannot be used: {fault}. Check the model that was sampled.")
+    return draws

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
+from scipy.special import softmax
 
-from bnens._basics.arguments import ColumnLike, TableLike, suggestion
+from bnens._basics.arguments import ColumnLike, TableLike, listing, suggestion
 from bnens._basics.labels import factorize, plain, sorted_labels
 from bnens._basics.limits import MAX_POSTERIOR_BYTES
 from bnens._core.counts.counting import recount
@@ -19,16 +20,72 @@ from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.table import Table
 from bnens._core.families.dirichlet import DirichletPosterior
+from bnens._core.families.draws import log_gamma
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, only_network
-from bnens.bayes._group_names import POOLING, GroupNames
-from bnens.bayes._training import training_batch
+from bnens.bayes._names import Names, by_chain, coordinate, dimension, inference_data, safe_names
+from bnens.bayes._observations import training_batch
+from bnens.bayes._predictive import log_likelihood
+from bnens.bayes._pymc import log_rising_factorials, sample_model
 from bnens.exceptions import DataError, ParameterError
 
+POOLING = "pooling"
+# The dimensions of `pooling`. The first has one label, the name of the column, which so outlasts any sampler and file.
+GROUPED_BY, _POOLED_TABLE = "grouped_by", "pooled_table"
 # Nine tenths of this prior lie between 1 row, where groups have little in common, and 120, where they are much alike.
-POOLING_MEDIAN = 10.0
-POOLING_SPREAD = 1.5
+_POOLING_MEDIAN = 10.0
+_POOLING_SPREAD = 1.5
+# A population's probability can round to zero, and a Gamma draw needs a positive shape.
+_SMALLEST_SHAPE = 1e-300
+
+
+class GroupNames:
+    """A variable x has the population's table `p_x`, the groups' tables `group_p_x`, and an entry in `pooling`.
+
+    Attributes
+    ----------
+    column : whose levels are the groups
+    group_dim : the dimension that runs over them
+    population : the names of the population's tables, which are the network's usual ones
+    tables, group_tables : the name of each variable's table in the population, and in the groups
+    coords, dims : the labels of each dimension, and the dimensions of each parameter
+    """
+
+    def __init__(self, network: FittedNetwork, column: Column) -> None:
+        self.column, self.population = column, Names(FittedModel.single(network))
+        of, forms = self.population.of, self.population.forms[0]
+        _check_network(network, column.name, [name for name, form in forms.items() if form.table is None])
+        self.tables = {name: next(iter(form.dimensions())) for name, form in forms.items()}
+        self.group_tables = {name: f"group_{table}" for name, table in self.tables.items()}
+        # It is named as the dimension of one more feature would be.
+        self.group_dim = dimension(safe_names([*of, column.name])[column.name])
+        self.coords = self.population.coords | {
+            self.group_dim: coordinate(column.states),
+            GROUPED_BY: [column.name],
+            _POOLED_TABLE: list(of.values()),
+        }
+        self.dims = {POOLING: (GROUPED_BY, _POOLED_TABLE), **self.population.dims}
+        for name, table in self.tables.items():
+            self.dims[self.group_tables[name]] = (self.group_dim, *self.dims[table])
+
+
+def _check_network(network: FittedNetwork, group: str, without_tables: list[str]) -> None:
+    if group in (*network.schema.features, network.target):
+        raise ParameterError(
+            f"`groups` is {group!r}, which the model has as a variable already. Fit the model without that column, "
+            "and keep it in the X that you give here."
+        )
+    if network.schema.naming == "positions":
+        raise ParameterError("`groups` needs a model whose columns have names. Fit it on a DataFrame.")
+    if without_tables:
+        raise ParameterError(
+            f"`groups` pools discrete tables, and the model has the Gaussian features {listing(without_tables)}. "
+            'Fit it with numeric="auto", which bins them.'
+        )
+
+
+# Counting the groups
 
 
 @dataclass(frozen=True)
@@ -60,6 +117,7 @@ def check_group_options(method: str = "nuts", **given: bool) -> None:
 
 
 def count_groups(model: Model, X: TableLike, y: ColumnLike, groups: str, n_draws: int = 1) -> GroupedRows:
+    """Count the training rows by the column `groups`. `n_draws` is how many draws must fit in memory."""
     network = only_network(model)
     network.check_posterior()
     if X is None or y is None:
@@ -83,6 +141,7 @@ def _tables(network: FittedNetwork) -> dict[str, DirichletPosterior]:
 
 
 def _read_groups(X: TableLike, name: str) -> tuple[Column, np.ndarray]:
+    """The column whose levels are the groups, and the code of each row in it."""
     table = Table.of(X)
     if not isinstance(name, str):
         raise ParameterError(f"`groups` must be the name of a column of X, not a {type(name).__name__}.")
@@ -115,6 +174,9 @@ def _check_size(n_parameters: int, column: Column, n_rows: int, n_draws: int) ->
         )
 
 
+# The model, whole and collapsed
+
+
 def grouped_model(rows: GroupedRows) -> Any:
     """The whole model, with every group's tables as variables that a user can build on."""
     import pymc as pm
@@ -122,7 +184,7 @@ def grouped_model(rows: GroupedRows) -> Any:
 
     names = rows.names
     with pm.Model(coords=names.coords) as model:
-        pooling = pm.LogNormal(POOLING, math.log(POOLING_MEDIAN), POOLING_SPREAD, dims=names.dims[POOLING])
+        pooling = pm.LogNormal(POOLING, math.log(_POOLING_MEDIAN), _POOLING_SPREAD, dims=names.dims[POOLING])
         for position, name in enumerate(rows.counts):
             table, group_table = names.tables[name], names.group_tables[name]
             dims = names.dims[group_table]
@@ -136,3 +198,83 @@ def grouped_model(rows: GroupedRows) -> Any:
             counts = rows.counts[name].reshape(shape).astype(np.int64)
             pm.Multinomial(f"counts_{names.population.of[name]}", counts.sum(axis=-1), own, observed=counts, dims=dims)
     return model
+
+
+def collapsed_model(rows: GroupedRows) -> Any:
+    """The groups' tables are integrated out, and all the population's are one vector, so it compiles and mixes well.
+
+    `weights` has a Gamma variable for each entry. Divided by their sum in each row of a table, they are Dirichlet.
+    """
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    # Each table has a row for each class and state of the parents. Here those of all tables are laid end to end.
+    tables = [counts.reshape(len(counts), -1, counts.shape[-1]) for counts in rows.counts.values()]
+    variable_of_row = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
+    row_lengths = np.array([table.shape[2] for table in tables])[variable_of_row]
+    row_of_entry = np.repeat(np.arange(len(row_lengths)), row_lengths)
+    entry_counts = np.hstack([table.reshape(len(table), -1) for table in tables])
+    row_counts = np.hstack([table.sum(axis=2) for table in tables])
+
+    def over_groups(prior: Any, counts: np.ndarray) -> Any:
+        groups, positions = np.nonzero(counts)  # a count of zero adds nothing
+        return log_rising_factorials(prior[positions], counts[groups, positions])
+
+    with pm.Model() as model:
+        pooling = pm.LogNormal(POOLING, math.log(_POOLING_MEDIAN), _POOLING_SPREAD, shape=len(tables))
+        weights = pm.Gamma("weights", np.concatenate([alpha.ravel() for alpha in rows.alpha.values()]), 1.0)
+        row_sums = pt.inc_subtensor(pt.zeros(len(row_lengths))[row_of_entry], weights)
+        row_priors = pooling[variable_of_row]
+        entry_priors = weights * (row_priors / row_sums)[row_of_entry]
+        pm.Potential("counts", over_groups(entry_priors, entry_counts) - over_groups(row_priors, row_counts))
+    return model
+
+
+# Sampling
+
+
+def sample_groups(rows: GroupedRows, random: np.random.Generator, options: dict[str, Any]) -> Any:
+    """NUTS draws the population and the pooling. Given those, each group's tables are drawn exactly."""
+    names = rows.names
+    sampled, statistics = sample_model(collapsed_model(rows), {}, random, options)
+    chains = sampled.sizes["chain"]
+    pooling = sampled[POOLING].to_numpy().reshape(-1, len(rows.counts))
+    ends = np.cumsum([alpha.size for alpha in rows.alpha.values()])
+    weights = np.split(sampled["weights"].to_numpy().reshape(len(pooling), -1), ends[:-1], axis=1)
+    values, group_tables = {POOLING: pooling}, {}
+    for position, (name, counts) in enumerate(rows.counts.items()):
+        own_weights = weights[position].reshape(len(pooling), *counts.shape[1:])
+        population = own_weights / own_weights.sum(axis=-1, keepdims=True)
+        group_tables[name] = draw_group_tables(population, pooling[:, position], counts, random)
+        values[names.tables[name]] = population
+        values[names.group_tables[name]] = group_tables[name]
+    arrays = {name: (dims, values[name]) for name, dims in names.dims.items()}
+    joint = {"joint": (("row",), _log_likelihood(rows, group_tables))}
+    return inference_data(
+        {
+            "posterior": by_chain(arrays, chains, names.coords),
+            "sample_stats": statistics,
+            "log_likelihood": by_chain(joint, chains, {"row": np.arange(len(rows.batch))}),
+        }
+    )
+
+
+def draw_group_tables(
+    population: np.ndarray, pooling: np.ndarray, counts: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Tables (n_draws, n_groups, ...) from Dirichlet(pooling * population + counts), along the last axis.
+
+    `population` is (n_draws, ...), `pooling` is (n_draws,), and `counts` is (n_groups, ...).
+    """
+    shape = np.einsum("d...,d->d...", population, pooling)[:, None] + counts
+    return softmax(log_gamma(random, np.maximum(shape, _SMALLEST_SHAPE)), axis=-1)
+
+
+def _log_likelihood(rows: GroupedRows, tables: dict[str, np.ndarray]) -> np.ndarray:
+    """log p(x, y | group) under the groups' drawn `tables`: (n_draws, n_rows)."""
+    result = np.empty((len(tables[rows.network.target]), len(rows.batch)))
+    for group in range(rows.names.column.n_states):
+        positions = np.flatnonzero(rows.groups == group)
+        draws = {name: table[:, group] for name, table in tables.items()}
+        result[:, positions] = log_likelihood(rows.network, draws, rows.batch.take(positions))
+    return result

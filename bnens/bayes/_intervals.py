@@ -1,19 +1,35 @@
-"""The uncertainty of class probabilities: their draws, and credible intervals."""
+"""The uncertainty of class probabilities: their draws, and credible intervals.
 
+A draw of the parameters is one more way to score rows, so any tree of nodes gives these through `Node.scores`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import Seed, TableLike, check_number
+from bnens._basics.arguments import Seed, TableLike, check_integer, check_number
+from bnens._basics.hooks import track
 from bnens._basics.labels import label_array
 from bnens._basics.limits import MAX_INTERVAL_DRAWS, MAX_POSTERIOR_BYTES
+from bnens._core.data.encoding import Batch, Encoded, group_rows
+from bnens._core.data.threads import split_rows
+from bnens._core.families.draws import Preparations, SharedDraw, smallest_weight_type
 from bnens._core.families.priors import is_learned_from_rows
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.node import StoredDraws
+from bnens._core.nodes.scoring import NewDrawsScoring, Scoring
+from bnens._core.nodes.stored_draws import StoredDrawsScoring
 from bnens._estimators.access import Model, fitted_network_model
-from bnens.bayes._docstrings import shared
+from bnens.bayes._draws import WORKING_CELLS, cells_of_rows, generator, shared, split_draws
 from bnens.bayes._from_posterior import from_posterior
-from bnens.bayes._probabilities import DEFAULT_DRAWS, Drawing
+from bnens.bayes._observations import training_batch
 from bnens.exceptions import ParameterError
+
+DEFAULT_DRAWS = 1000
 
 
 class Interval(NamedTuple):
@@ -101,7 +117,7 @@ def predict_interval(
     drawing = Drawing.of(fitted, train, draws, random_state)
     if drawing.cells_of_a_row > MAX_INTERVAL_DRAWS:
         raise ParameterError(
-            f"draws={drawing.source.n_draws:,} for {n_classes} classes is past the limit of {MAX_INTERVAL_DRAWS:,} "
+            f"draws={drawing.n_draws:,} for {n_classes} classes is past the limit of {MAX_INTERVAL_DRAWS:,} "
             "numbers for one row. Lower draws: a few thousand settle an interval."
         )
     encoded = fitted.encode(X)
@@ -175,7 +191,7 @@ def predict_draws(
     fitted = fitted_network_model(model)
     drawing = Drawing.of(fitted, train, draws, random_state)
     encoded = fitted.encode(X)
-    n_draws, chains, classes = drawing.source.n_draws, drawing.source.chains, fitted.schema.classes
+    n_draws, chains, classes = drawing.n_draws, drawing.chains, fitted.schema.classes
     size = 8 * len(encoded) * drawing.cells_of_a_row
     if size > MAX_POSTERIOR_BYTES:
         raise ParameterError(
@@ -195,3 +211,94 @@ def predict_draws(
     }
     by_chain = values.reshape(chains, -1, *values.shape[1:])
     return xarray.DataArray(by_chain, coords=coords, dims=tuple(coords), name="probability")
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A model's class probabilities under `n_draws` draws, which are `chains` chains, one after the other.
+
+    They are the draws that the model holds, if it holds any. Otherwise they are exact ones, which are never kept: they
+    are made again from the `seed` for each block of rows. `train` then ties the draws of several networks together.
+    """
+
+    fitted: FittedModel
+    chains: int
+    n_draws: int
+    seed: int = 0
+    train: Batch | None = None
+
+    @classmethod
+    def of(cls, fitted: FittedModel, train: tuple[TableLike, ...] | None, draws: int, random_state: Seed) -> "Drawing":
+        """From the user's arguments."""
+        if fitted.stored_draws is not None:
+            _refuse_options(fitted.stored_draws, train, draws)
+            return cls(fitted, *fitted.stored_draws)
+        fitted.as_trained.check_posterior()
+        draws = check_integer("draws", draws, 2)
+        batch = _checked_train(fitted.as_trained, train)
+        return cls(fitted, 1, draws, int(generator(random_state).integers(2**63)), batch)
+
+    @property
+    def source(self) -> "Drawing":  # MOVED
+        return self
+
+    @property
+    def cells_of_a_row(self) -> int:
+        return self.n_draws * len(self.fitted.schema.classes)
+
+    def blocks(self, encoded: Encoded) -> Iterator[tuple[slice, np.ndarray]]:
+        """Each block of rows, with its probabilities (n_rows, n_draws, n_classes). All blocks see the same draws."""
+        blocks = split_rows(slice(0, len(encoded)), max(1, 4 * WORKING_CELLS // self.cells_of_a_row))
+        runs = split_draws(self.n_draws, self._cells_of_a_draw(blocks[0].stop))
+        for block, run in track(product(blocks, runs), "Drawing", len(blocks) * len(runs)):
+            if run.start == 0:
+                rows, preparations = encoded.take(block), Preparations()
+                probabilities = np.empty((len(rows), self.n_draws, len(self.fitted.schema.classes)))
+            probabilities[:, run] = self.fitted.scores(self._scoring(rows, run, preparations)).probabilities
+            if run.stop == self.n_draws:
+                yield block, probabilities
+
+    def _scoring(self, rows: Encoded, run: slice, preparations: Preparations) -> Scoring:
+        """The rows under one run of the draws. `preparations` keeps what all the runs for these rows have in common."""
+        if self.fitted.stored_draws is not None:
+            return StoredDrawsScoring(rows, run)
+        size, seed, common = run.stop - run.start, (self.seed, run.start), None
+        if self.train is not None:
+            common = SharedDraw(self.train, size, seed, preparations, smallest_weight_type(self.train))
+        return NewDrawsScoring(rows, size, seed, common)
+
+    def _cells_of_a_draw(self, n_rows: int) -> int:
+        """The size of the largest working array for one draw, in doubles."""
+        sizes = [n_rows * self.fitted.width, *(network.cells_of_a_draw() for network in self.fitted.networks)]
+        if self.train is not None and len(self.train.encoded.values):
+            sizes.append(cells_of_rows(self.train))
+        elif self.train is not None:  # only the rows' weights, which may be in single precision
+            sizes.append(len(self.train) * smallest_weight_type(self.train).itemsize // 8)
+        return max(sizes)
+
+
+def _refuse_options(stored: StoredDraws, train: tuple[TableLike, ...] | None, draws: int) -> None:
+    if train is not None:
+        raise ParameterError(f"The posterior's own {stored.n_draws:,} draws are used, so leave `train` out.")
+    if draws not in (DEFAULT_DRAWS, stored.n_draws):
+        raise ParameterError(
+            f"The posterior's own {stored.n_draws:,} draws are used, so leave `draws` out. To use fewer, thin it."
+        )
+
+
+def _checked_train(fitted: FittedModel, train: tuple[TableLike, ...] | None) -> Batch | None:
+    """The user's `train` as a batch. Equal rows are merged where that changes no draw's distribution."""
+    if train is None:
+        if len(fitted.networks) > 1:
+            raise ParameterError(
+                "The networks of an ensemble learned from the same rows, so its draws and intervals need those rows. "
+                "Pass `train=(X, y)`."
+            )
+        return None
+    if not (isinstance(train, tuple | list) and len(train) in (2, 3)):
+        raise ParameterError("train must be (X, y) or (X, y, sample_weight).")
+    batch = training_batch(fitted, *train)
+    if batch.encoded.raw is not None or len(batch.encoded.values):
+        return batch
+    # Equal rows are in the same entries of every table, and their Gamma weights add up to one Gamma weight.
+    return group_rows(batch, batch.encoded.codes).merged

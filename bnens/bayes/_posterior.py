@@ -1,31 +1,17 @@
-"""A model's posterior as an ArviZ object."""
+"""The two ways to a model's posterior: its draws as an ArviZ object, and the PyMC model itself."""
 
 from typing import Any
 
-import numpy as np
-from scipy import stats
-from scipy.special import logsumexp
-
 from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_choice, check_integer
-from bnens._basics.hooks import track
-from bnens._basics.limits import MAX_POSTERIOR_BYTES
-from bnens._core.data.encoding import Batch
-from bnens._core.families.posteriors import Draws
-from bnens._core.networks.network import FittedNetwork
+from bnens._basics.limits import MAX_POSTERIOR_BYTES, MAX_POSTERIOR_VARIABLES, MAX_PREDICTIVE_SCORES
 from bnens._core.nodes.model import FittedModel
-from bnens._estimators.access import Model, fitted_network_model, only_network
-from bnens.bayes._compat import inference_data
-from bnens.bayes._conditional import conditional_groups
-from bnens.bayes._docstrings import shared
-from bnens.bayes._draws import count_parameters, draw, generator, in_runs, priors_of, split_draws
-from bnens.bayes._ensemble_posterior import ensemble_groups
-from bnens.bayes._group_sampling import sample_groups
-from bnens.bayes._groups import check_group_options, count_groups
-from bnens.bayes._model import CONCENTRATION_SPREAD, split_evidence
-from bnens.bayes._names import Names, by_chain
-from bnens.bayes._nuts import feature_tables, run_nuts, with_concentrations
-from bnens.bayes._simulation import observed_cells, simulate
-from bnens.bayes._training import row_positions
+from bnens._estimators.access import Model
+from bnens.bayes._draws import count_parameters, draw_networks, generator, shared
+from bnens.bayes._groups import check_group_options, count_groups, grouped_model, sample_groups
+from bnens.bayes._names import Names, inference_data
+from bnens.bayes._observations import Observations, check_counted, observe
+from bnens.bayes._predictive import groups_of_rows
+from bnens.bayes._pymc import FEWER_NETWORKS, build_model, count_variables, run_nuts
 from bnens.exceptions import ParameterError
 
 
@@ -130,59 +116,97 @@ def sample_posterior(
     check_choice("method", method, ("exact", "nuts"))
     draws, chains = check_integer("draws", draws, 1), check_integer("chains", chains, 1)
     _check_predictive(predictive, X)
+    options = {"draws": draws, "chains": chains, **nuts_options}
     if groups is not None:
         is_weighted = sample_weight is not None
         check_group_options(
             method, hierarchical=hierarchical, sample_weight=is_weighted, predictive=predictive != "auto"
         )
-        rows = count_groups(model, X, y, groups, draws * chains)
-        return sample_groups(rows, generator(random_state), {"draws": draws, "chains": chains, **nuts_options})
-    fitted = fitted_network_model(model)
-    if len(fitted.networks) > 1:
-        if method == "exact":
-            _check_exact(False, False, list(nuts_options))
-        datasets = ensemble_groups(
-            fitted,
-            X,
-            y,
-            sample_weight,
-            method=method,
-            predictive=predictive,
-            hierarchical=hierarchical,
-            draws=draws,
-            chains=chains,
-            random=generator(random_state),
-            nuts_options=nuts_options,
-        )
-        return inference_data(datasets)
-    network, batch, unlabeled = split_evidence(model, X, y, sample_weight)
-    if predictive is None:
-        batch = None
+        return sample_groups(count_groups(model, X, y, groups, draws * chains), generator(random_state), options)
+
+    observations = observe(model, X, y, sample_weight, hierarchical)
+    fitted, rows, random = observations.fitted, observations.rows, generator(random_state)
     if method == "exact":
-        _check_exact(unlabeled is not None, hierarchical, list(nuts_options))
-    posteriors, random = network.posteriors(), generator(random_state)
-    _check_size(count_parameters(posteriors), len(posteriors), 0 if batch is None else len(batch), draws, chains)
-    names = Names(posteriors)
+        _check_exact(observations.unlabeled is not None, hierarchical, list(nuts_options))
+    if observations.network is None:
+        _check_ensemble(observations, method, predictive)
+    _check_size(fitted, len(rows.batch) if rows and predictive else 0, draws, chains)
+
+    names = Names(fitted)
     if method == "exact":
-        datasets = {"posterior": names.to_dataset(draw(posteriors, draws * chains, random), chains)}
+        posteriors = [network.posteriors() for network in fitted.networks]
+        drawn = draw_networks(posteriors, rows.for_each_network(fitted) if rows else [], draws * chains, random)
+        datasets = {"posterior": names.to_dataset(drawn, chains)}
     else:
-        options = {"draws": draws, "chains": chains, **nuts_options}
-        posterior, statistics = run_nuts(network, only_network(model), unlabeled, hierarchical, random, options)
+        posterior, statistics = run_nuts(observations, names, hierarchical, random, options)
         datasets = {"posterior": posterior, "sample_stats": statistics}
-    if batch is None:
-        return inference_data(datasets)
-    prior, datasets["prior"] = _draw_prior(network, names, draws, hierarchical, random)
-    drawn, positions = names.from_dataset(datasets["posterior"]), row_positions(batch, sample_weight)
-    batch, positions = _without_empty_rows(network, batch, positions)
-    if predictive == "conditional":
-        single, target = FittedModel.single(network), names.of[network.target]
-        datasets |= conditional_groups(single, target, batch, positions, [prior], [drawn], chains, random)
-    else:
-        datasets |= _joint_groups(network, names, batch, positions, prior, drawn, chains, random)
-    log_likelihood = {"joint": (("row",), _log_likelihood(network, drawn, batch))}
-    datasets["log_likelihood"] = by_chain(log_likelihood, chains, {"row": positions})
-    datasets["log_prior"] = _log_prior(network, names, datasets["posterior"], drawn)
+    if rows and predictive:
+        if predictive == "auto":
+            predictive = "conditional" if observations.network is None else "joint"
+        datasets |= groups_of_rows(fitted, names, rows, datasets["posterior"], predictive, draws, random)
     return inference_data(datasets)
+
+
+def to_pymc(
+    model: Model,
+    X: TableLike = None,
+    y: ColumnLike = None,
+    *,
+    hierarchical: bool = False,
+    groups: str | None = None,
+    sample_weight: ColumnLike = None,
+) -> Any:
+    """Write a network or an ensemble as a PyMC model, to extend or to sample.
+
+    A discrete variable x has the table `p_x`, and a Gaussian one `intercept_x`, `slope_x` and `variance_x`.
+    Dimensions and coordinates carry the column and level names. Labeled rows enter through their counts, so the cost
+    of sampling does not grow with them.
+
+    In an ensemble those names have a prefix, as in `sample_posterior`. Networks that have a table in common share it.
+    Different tables are independent, so an average over the networks varies less than it does in exact draws.
+
+    Parameters
+    ----------
+    model : fitted model of counted networks, or Network
+        It gives the structure, the prior and the counts.
+    X : table of shape (n_rows, n_features), default=None
+        Rows of which those without a label add log p(x) to one network's model. The labeled ones are in its counts.
+    y : array-like of shape (n_rows,), default=None
+        Their labels, missing where a row has none.
+    hierarchical : bool, default=False
+        Whether to learn `concentration`, a factor on the pseudo-counts of every feature's table, whose log is
+        Normal(0, 1.5). It is for one network.
+    groups : str, default=None
+        A column of X, such as a site, whose levels get partly pooled tables of their own, `group_p_x`. X and y must
+        then be the training rows of one network, which was fitted without that column.
+    sample_weight : array-like of shape (n_rows,), default=None
+        The weights of the rows of X. They cannot be combined with `groups`.
+
+    Returns
+    -------
+    pymc.Model
+        Add to it in a `with` block. Nothing is compiled until it is sampled.
+
+    See Also
+    --------
+    sample_posterior : Samples this model as it is, or draws from it exactly.
+    from_posterior : Predicts with the draws that you sample from it.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bnens
+    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
+    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
+    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
+    >>> pymc_model = bnens.bayes.to_pymc(model)
+    >>> sorted(name for name in pymc_model.named_vars if name.startswith("p_"))
+    ['p_cough', 'p_fever', 'p_illness']
+    """
+    if groups is not None:
+        check_group_options(hierarchical=hierarchical, sample_weight=sample_weight is not None)
+        return grouped_model(count_groups(model, X, y, groups))
+    return build_model(observe(model, X, y, sample_weight, hierarchical), hierarchical)
 
 
 def _check_predictive(predictive: str | None, X: TableLike) -> None:
@@ -205,91 +229,49 @@ def _check_exact(has_unlabeled: bool, hierarchical: bool, nuts_options: list[str
     raise ParameterError(f'{reason}: this needs method="nuts", as exact draws have no closed form or use for it.')
 
 
-def _check_size(n_parameters: int, n_variables: int, n_rows: int, draws: int, chains: int) -> None:
-    size = draws * (chains + (n_rows > 0)) * (8 * n_parameters + n_rows * 8 * (1 + n_variables))
-    if size > MAX_POSTERIOR_BYTES:
-        rows = f" and {n_rows:,} rows" if n_rows else ""
+def _check_ensemble(observations: Observations, method: str, predictive: str | None) -> None:
+    """Several networks have no joint distribution, and their draws are tied together by their training rows."""
+    if predictive == "joint":
         raise ParameterError(
-            f"{draws * chains:,} draws of {n_parameters:,} parameters{rows} would take up to {size / 1e9:,.1f} GB, "
-            f"past the limit of {MAX_POSTERIOR_BYTES / 1e9:g} GB. Lower draws or chains, or give fewer rows or a "
-            "smaller network."
+            "An ensemble has no joint distribution from which to simulate whole rows. Use `predictive='conditional'`, "
+            "or give one `network` of its networks_."
+        )
+    if observations.rows is not None:
+        check_counted(observations.fitted, observations.rows.batch)
+    elif method == "exact":
+        raise ParameterError(
+            "The networks of an ensemble learned from the same rows, so its exact draws need those rows. Pass `X` and "
+            "`y`, or one of its networks, such as model.networks_[0]."
         )
 
 
-def _draw_prior(
-    network: FittedNetwork, names: Names, size: int, hierarchical: bool, random: np.random.Generator
-) -> tuple[Draws, Any]:
-    """The draws, and the same as a Dataset of one chain, which also has a learned `concentration`."""
-    priors, learned = priors_of(network), {}
-    if hierarchical:
-        factor = random.lognormal(0, CONCENTRATION_SPREAD, size)
-        learned["concentration"] = (("chain", "draw"), factor[None])
-        for name, table in feature_tables(network).items():
-            priors[name] = with_concentrations(table.without_rows(), factor)
-    drawn = draw(priors, size, random)
-    return drawn, names.to_dataset(drawn, 1).assign(learned)
-
-
-def _log_prior(network: FittedNetwork, names: Names, posterior: Any, drawn: Draws) -> Any:
-    """A Dataset of each parameter's log prior density at each draw of the `posterior`, which is also `drawn`."""
-    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
-    fixed = factor = np.ones(chains * draws)
-    posteriors, densities = network.posteriors(), {}
-    if "concentration" in posterior:
-        factor = posterior["concentration"].to_numpy().ravel()
-        densities["concentration"] = stats.lognorm.logpdf(factor, CONCENTRATION_SPREAD)
-    for name, form in names.forms.items():
-        own_factor = fixed if name == network.target else factor
-        runs = in_runs({name: drawn[name]}, chains * draws, posteriors[name].size)
-        parts = [form.log_prior(part[name], own_factor[run]) for run, part in runs]
-        densities |= {parameter: np.concatenate([part[parameter] for part in parts]) for parameter in parts[0]}
-    return by_chain({parameter: ((), values) for parameter, values in densities.items()}, chains, {})
-
-
-def _without_empty_rows(network: FittedNetwork, batch: Batch, positions: np.ndarray) -> tuple[Batch, np.ndarray]:
-    """A row with neither a label nor a cell has a constant likelihood, which ArviZ's loo refuses."""
-    seen = observed_cells(network, batch)
-    has_cell = [~network.schema[name].is_unobserved(seen[name]) for name in network.structure.features]
-    rows = np.flatnonzero((batch.labels >= 0) | np.any(has_cell, axis=0))
-    return batch.take(rows), positions[rows]
-
-
-def _joint_groups(
-    network: FittedNetwork,
-    names: Names,
-    batch: Batch,
-    positions: np.ndarray,
-    prior: Draws,
-    posterior: Draws,
-    chains: int,
-    random: np.random.Generator,
-) -> dict[str, Any]:
-    """`observed_data` and the two predictive groups, of whole rows."""
-    import xarray
-
-    seen, coords = observed_cells(network, batch), {"row": positions}
-    observed = {names.of[name]: ("row", _signed(cells)) for name, cells in seen.items()}
-    groups = {"observed_data": xarray.Dataset(observed, coords=coords)}
-    for group, draws, n_chains in (("prior_predictive", prior, 1), ("posterior_predictive", posterior, chains)):
-        runs = [
-            simulate(network, part, batch, random) for _, part in in_runs(draws, len(draws[network.target]), len(batch))
-        ]
-        arrays = {names.of[name]: (("row",), np.concatenate([run.pop(name) for run in runs])) for name in seen}
-        groups[group] = by_chain(arrays, n_chains, coords)
-    return groups
-
-
-def _signed(cells: np.ndarray) -> np.ndarray:
-    return cells if cells.dtype.kind == "f" else cells.astype(np.int32)
-
-
-def _log_likelihood(network: FittedNetwork, draws: Draws, batch: Batch) -> np.ndarray:
-    """log p(x, y), or log p(x) without a label, times the row's weight: (n_draws, n_rows)."""
-    n_draws, n_classes = np.shape(draws[network.target])
-    result, unlabeled, cells = np.empty((n_draws, len(batch))), batch.labels < 0, len(batch) * n_classes
-    for run, part in track(in_runs(draws, n_draws, cells), "Scoring draws", len(split_draws(n_draws, cells))):
-        joint = network.log_joint_under(part, batch.encoded)
-        result[run] = joint[np.arange(len(batch)), :, batch.labels].T
-        result[run, unlabeled] = logsumexp(joint[unlabeled], axis=2).T
-    result *= batch.weights
-    return result
+def _check_size(fitted: FittedModel, n_rows: int, draws: int, chains: int) -> None:
+    """Refuse a posterior that is past a limit. `n_rows` are to be simulated, with which comes a chain of the prior."""
+    n_networks, n_variables = len(fitted.networks), count_variables(fitted)
+    if n_networks > 1 and n_variables > MAX_POSTERIOR_VARIABLES:
+        raise ParameterError(
+            f"These {n_networks:,} networks have {n_variables:,} tables, past the limit of "
+            f"{MAX_POSTERIOR_VARIABLES:,} in one posterior. {FEWER_NETWORKS}"
+        )
+    n_draws, n_parameters = draws * (chains + (n_rows > 0)), count_parameters(fitted.networks)
+    if n_networks == 1:
+        bytes_of_row = 8 * (1 + n_variables)  # its log likelihood, and every variable simulated
+        where, bound, fix = "", "up to ", "Lower draws or chains, or give fewer rows or a smaller network."
+    else:
+        bytes_of_row = 4  # its simulated class
+        where, bound = f" in {n_networks:,} networks", ""
+        fix = "Lower `draws` or `chains`, or fit a model with fewer members or fewer parents."
+    size = n_draws * (8 * n_parameters + n_rows * bytes_of_row)
+    if size > MAX_POSTERIOR_BYTES:
+        rows = f" and {n_rows:,} rows" if n_rows else ""
+        raise ParameterError(
+            f"{draws * chains:,} draws of {n_parameters:,} parameters{where}{rows} would take {bound}{size / 1e9:,.1f} "
+            f"GB, past the limit of {MAX_POSTERIOR_BYTES / 1e9:g} GB. {fix}"
+        )
+    n_scores = n_draws * n_rows * n_variables * len(fitted.networks[0].schema.classes)
+    if n_networks > 1 and n_scores > MAX_PREDICTIVE_SCORES:
+        raise ParameterError(
+            f"Simulating the class of {n_rows:,} rows under {draws * chains:,} draws of {n_networks:,} networks "
+            f"takes {n_scores:.1e} steps, past the limit of {MAX_PREDICTIVE_SCORES:.0e}. Lower `draws` or `chains`, or "
+            "leave the simulation out with `predictive=None`."
+        )

@@ -10,7 +10,8 @@ import bnens
 from bnens import bayes, plots
 from bnens._estimators.access import only_network
 from bnens.bayes._names import Names
-from bnens.bayes._posterior import _draw_prior, _log_prior
+from bnens.bayes._observations import observe
+from bnens.bayes._predictive import draw_prior, log_prior
 from bnens.exceptions import ParameterError
 from tests.helpers import discrete_table, numeric_table
 
@@ -72,12 +73,13 @@ def test_arviz_tells_a_strong_prior_from_a_weak_one():
 
 
 def test_a_learned_concentration_is_in_the_prior_and_its_density():
-    network = only_network(bnens.NaiveBayesClassifier().fit(*discrete_table(0, n_features=1)))
-    names = Names(network.posteriors())
-    drawn, prior = _draw_prior(network, names, 500, True, np.random.default_rng(0))
+    X, y = discrete_table(0, n_features=1)
+    given = observe(bnens.NaiveBayesClassifier().fit(X, y), X, y, None, hierarchical=True)
+    names = Names(given.fitted)
+    (drawn,), prior = draw_prior(given.fitted, names, given.rows, 500, True, np.random.default_rng(0))
     factors = prior["concentration"].values[0]
     assert stats.kstest(factors, stats.lognorm(1.5).cdf).pvalue > 0.01
-    densities, largest = _log_prior(network, names, prior, drawn), factors.argmax()
+    densities, largest = log_prior(names.forms[0], y.name, prior, drawn), factors.argmax()
     expected = sum(stats.dirichlet.logpdf(row, [factors[largest]] * len(row)) for row in drawn["a"][largest])
     assert densities["p_a"].values[0, largest] == pytest.approx(expected)
     np.testing.assert_allclose(densities["concentration"][0], stats.lognorm(1.5).logpdf(factors))

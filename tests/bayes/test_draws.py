@@ -11,8 +11,7 @@ from scipy import stats
 import bnens
 from bnens import bayes
 from bnens._estimators.access import fitted_network_model
-from bnens.bayes._compat import dataset
-from bnens.bayes._names import ModelNames
+from bnens.bayes._names import Names, dataset
 from bnens.exceptions import ParameterError
 from tests.helpers import discrete_table, mixed_table, numeric_table, odd_table
 
@@ -73,7 +72,7 @@ def test_independent_draws_give_the_models_own_predictions_and_save(model, tmp_p
     """The mean of a product of independent tables is the product of their means."""
     ensemble, random = fitted_network_model(model.fit(X, y)), np.random.default_rng(0)
     independent = [network.draw(2000, random) for network in ensemble.networks]
-    classifier = bayes.from_posterior(model, ModelNames(ensemble).to_dataset(independent, 2))
+    classifier = bayes.from_posterior(model, Names(ensemble).to_dataset(independent, 2))
     rows = pd.concat([X[:15], pd.DataFrame(None, index=[0], columns=X.columns)])
     probabilities = classifier.predict_proba(rows)
     np.testing.assert_allclose(probabilities, model.predict_proba(rows), atol=0.025)

@@ -10,8 +10,7 @@ from sklearn.base import clone
 import bnens
 from bnens import bayes
 from bnens._estimators.access import fitted_network_model
-from bnens.bayes._compat import dataset
-from bnens.bayes._names import ModelNames
+from bnens.bayes._names import Names, dataset
 from bnens.exceptions import DataError, ParameterError, SamplingWarning
 from tests.helpers import discrete_table, mixed_table
 
@@ -44,7 +43,7 @@ def test_each_network_has_its_own_posterior(model, tmp_path):
     model = clone(model).fit(X, y, weights)
     data = bayes.sample_posterior(model, X, y, sample_weight=weights, draws=300, chains=2, random_state=0)
     ensemble = fitted_network_model(model)
-    for network, draws in zip(ensemble.networks, ModelNames(ensemble).from_dataset(data["posterior"]), strict=True):
+    for network, draws in zip(ensemble.networks, Names(ensemble).from_dataset(data["posterior"]), strict=True):
         for name, posterior in network.posteriors().items():
             drawn, mean = draws[name], posterior.point("mean")
             if isinstance(mean, tuple):

@@ -9,9 +9,8 @@ from sklearn.metrics import log_loss
 
 import bnens
 from bnens import bayes
-from bnens.bayes._compat import dataset
-from bnens.bayes._group_sampling import collapsed_model
-from bnens.bayes._groups import count_groups
+from bnens.bayes._groups import collapsed_model, count_groups
+from bnens.bayes._names import dataset
 from bnens.exceptions import BnensError, UnseenCategoryWarning
 
 POOLING = 8

@@ -11,7 +11,7 @@ from scipy.special import gammaln, logsumexp
 import bnens
 from bnens import ANBClassifier, bayes
 from bnens._estimators.access import only_network
-from bnens.bayes._nuts import warn_of_trouble
+from bnens.bayes._pymc import warn_of_trouble
 from bnens.exceptions import SamplingWarning
 from tests.helpers import discrete_table, numeric_table
 

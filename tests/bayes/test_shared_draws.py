@@ -14,7 +14,7 @@ from bnens._core.networks import fork
 from bnens._core.networks.network import FittedNetwork
 from bnens._estimators.access import fitted_network_model
 from bnens.bayes import _draws
-from bnens.bayes._training import training_batch
+from bnens.bayes._observations import training_batch
 from tests.helpers import discrete_table
 
 
@@ -53,7 +53,7 @@ def test_keeping_work_between_runs_changes_no_draw(card, monkeypatch):
     X, y = discrete_table(3, n_features=3)
     model = bnens.from_card(card).fit(X, y)
     monkeypatch.setattr(_draws, "WORKING_CELLS", 1000)
-    monkeypatch.setattr("bnens.bayes._probabilities.WORKING_CELLS", 300)  # several blocks of rows
+    monkeypatch.setattr("bnens.bayes._intervals.WORKING_CELLS", 300)  # several blocks of rows
     kept = bayes.predict_draws(model, X[:20], train=(X, y), draws=40, random_state=0)
     monkeypatch.setattr(draws, "_MOST_PREPARED_BYTES", 0)
     np.testing.assert_array_equal(bayes.predict_draws(model, X[:20], train=(X, y), draws=40, random_state=0), kept)

@@ -1,0 +1,224 @@
+"""The groups of ArviZ that given rows add to a posterior: the prior, simulated rows, and log densities.
+
+Every model can simulate the class of a row from that row's features. One network is also a joint distribution with a
+density, so only it has simulated features, `log_likelihood` and `log_prior`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from scipy.special import logsumexp
+
+from bnens._basics.hooks import track
+from bnens._core.counts.counts import split_kinds
+from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.schema import feature_cells
+from bnens._core.families.posteriors import Draws, Parameters
+from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.picking import pick_states
+from bnens._core.networks.scores import Scores
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.node import Node, Pool, Wrapper
+from bnens._core.nodes.scoring import GivenDrawsScoring, Scoring
+from bnens._core.nodes.stored_draws import take_draws
+from bnens.bayes._draws import Distributions, draw, draw_networks, in_runs, priors_of, split_draws
+from bnens.bayes._forms import Form
+from bnens.bayes._names import Names, by_chain
+from bnens.bayes._observations import GivenRows
+from bnens.bayes._pymc import CONCENTRATION_SPREAD, feature_tables, with_concentrations
+
+# A pool over so few discrete features meets few distinct rows.
+_FEW_FEATURES = 3
+
+
+def groups_of_rows(
+    fitted: FittedModel,
+    names: Names,
+    rows: GivenRows,
+    posterior: Any,
+    predictive: str,
+    n_prior_draws: int,
+    random: np.random.Generator,
+) -> dict[str, Any]:
+    """Datasets by the name of their group. `posterior` is a Dataset, and `predictive` is "joint" or "conditional"."""
+    import xarray
+
+    network, chains, drawn = fitted.networks[0], posterior.sizes["chain"], names.from_dataset(posterior)
+    has_joint = len(fitted.networks) == 1
+    prior, prior_group = draw_prior(fitted, names, rows, n_prior_draws, "concentration" in posterior, random)
+    scored = _informative_rows(network, rows.batch) if has_joint else None
+    shown = scored if predictive == "joint" else np.flatnonzero(rows.batch.labels >= 0)
+    batch, coords = rows.batch.take(shown), {"row": rows.positions[shown]}
+
+    def simulated(draws: Sequence[Draws], source: Callable[[FittedNetwork], Distributions], chains: int) -> Any:
+        if predictive == "joint":
+            values = _simulate_rows(network, draws[0], batch, random)
+        else:
+            values = {fitted.schema.target: _simulate_classes(fitted, draws, source, batch.encoded, random)}
+        return by_chain({names.of[name]: (("row",), array) for name, array in values.items()}, chains, coords)
+
+    seen = observed_values(network, batch) if predictive == "joint" else {fitted.schema.target: batch.labels}
+    # Codes get the type of the simulated ones.
+    observed = {name: own if own.dtype.kind == "f" else own.astype(np.int32) for name, own in seen.items()}
+    groups = {
+        "prior": prior_group,
+        "observed_data": xarray.Dataset({names.of[name]: ("row", own) for name, own in observed.items()}, coords),
+        "prior_predictive": simulated(prior, priors_of, 1),
+        "posterior_predictive": simulated(drawn, lambda network: network.posteriors(), chains),
+    }
+    if scored is not None:
+        terms = log_likelihood(network, drawn[0], rows.batch.take(scored))
+        terms *= rows.batch.weights[scored]
+        groups["log_likelihood"] = by_chain({"joint": (("row",), terms)}, chains, {"row": rows.positions[scored]})
+        groups["log_prior"] = log_prior(names.forms[0], network.target, posterior, drawn[0])
+    return groups
+
+
+def draw_prior(
+    fitted: FittedModel, names: Names, rows: GivenRows, size: int, hierarchical: bool, random: np.random.Generator
+) -> tuple[list[Draws], Any]:
+    """Each network's draws from its prior, and the same as a Dataset of one chain, with any `concentration`."""
+    priors, learned = [priors_of(network) for network in fitted.networks], {}
+    if hierarchical:
+        factors = random.lognormal(0, CONCENTRATION_SPREAD, size)
+        learned["concentration"] = (("chain", "draw"), factors[None])
+        tables = feature_tables(names.forms[0], fitted.schema.target)
+        priors[0] |= with_concentrations({name: table.without_rows() for name, table in tables.items()}, factors)
+    no_rows = [batch.take(np.arange(0)) for batch in rows.for_each_network(fitted)]
+    drawn = draw_networks(priors, no_rows, size, random)
+    return drawn, names.to_dataset(drawn, 1).assign(learned)
+
+
+# The conditional predictive: the class of each row, given that row's own features
+
+
+def _simulate_classes(
+    fitted: FittedModel,
+    draws: Sequence[Draws],
+    source: Callable[[FittedNetwork], Distributions],
+    rows: Encoded,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """A class (n_draws, n_rows) from the model's probabilities under each of its networks' `draws`.
+
+    Those leave out a network that is only a fallback, as AODE's naive Bayes is. It is drawn here, from its `source`.
+    """
+
+    def draw_absent(network: FittedNetwork, size: int) -> Draws:
+        return draw(source(network), size, random)
+
+    n_draws = len(draws[0][fitted.networks[0].target])
+    tree = _on_distinct_rows(fitted.child, rows)
+    classes = np.empty((n_draws, len(rows)), dtype=np.int32)
+    runs = split_draws(n_draws, max(1, len(rows)) * fitted.width)
+    for run in track(runs, "Simulating", len(runs)):
+        given = {network: take_draws(own, run) for network, own in zip(fitted.networks, draws, strict=True)}
+        scoring = GivenDrawsScoring(rows, given, partial(draw_absent, size=run.stop - run.start))
+        probabilities = tree.scores(scoring).probabilities
+        each_row_and_draw = np.indices(probabilities.shape[:2], sparse=True)
+        classes[run] = pick_states(probabilities, each_row_and_draw, random).T
+    return classes
+
+
+def _on_distinct_rows(node: Node, rows: Encoded) -> Node:
+    """The same tree, in which a pool over a few discrete features, as an ADE is, scores equal rows only once."""
+    if not isinstance(node, Pool) or node.reads_raw_cells:
+        return node
+    features = node.used_features
+    if not (0 < len(features) <= _FEW_FEATURES and all(node.schema[name].is_discrete for name in features)):
+        return replace(node, children=tuple(_on_distinct_rows(child, rows) for child in node.children))
+    states = np.array([feature_cells(node.schema, rows, name) for name in features])
+    _, distinct, position_of = np.unique(states, axis=1, return_index=True, return_inverse=True)
+    return _OnDistinctRows(node, distinct, position_of.ravel())
+
+
+@dataclass(frozen=True, eq=False)
+class _OnDistinctRows(Wrapper):
+    """Its child scores only the rows `distinct`. Row i gets the answer of the row `distinct[position_of[i]]`."""
+
+    distinct: np.ndarray
+    position_of: np.ndarray
+
+    def scores(self, scoring: Scoring) -> Scores:
+        return self.child.scores(scoring.recoded(lambda encoded: encoded.take(self.distinct))).take(self.position_of)
+
+
+# What needs a joint distribution
+
+
+def observed_values(network: FittedNetwork, batch: Batch) -> dict[str, np.ndarray]:
+    """The codes or numbers (n_rows,) of the class and each feature. A missing label gets the next code, as a level."""
+    values = {network.target: np.where(batch.labels < 0, len(network.schema.classes), batch.labels)}
+    return values | {name: feature_cells(network.schema, batch.encoded, name) for name in network.structure.features}
+
+
+def _informative_rows(network: FittedNetwork, batch: Batch) -> np.ndarray:
+    """The rows that have a label or a value. Any other has a constant likelihood, which ArviZ's loo refuses."""
+    seen = observed_values(network, batch)
+    has_value = [~network.schema[name].is_unobserved(seen[name]) for name in network.structure.features]
+    return np.flatnonzero((batch.labels >= 0) | np.any(has_value, axis=0))
+
+
+def _simulate_rows(
+    network: FittedNetwork, draws: Draws, like: Batch, random: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """As `simulate`, a run of draws at a time."""
+    runs = [simulate(network, part, like, random) for _, part in in_runs(draws, len(draws[network.target]), len(like))]
+    return {name: np.concatenate([run.pop(name) for run in runs]) for name in list(runs[0])}
+
+
+def simulate(
+    network: FittedNetwork, draws: Draws, like: Batch, random: np.random.Generator, *, keep_labels: bool = False
+) -> dict[str, np.ndarray]:
+    """For each draw, a table with the size and the missing values of `like`: (n_draws, n_rows) for each variable."""
+    schema, parameters = network.schema, Parameters.of_draws(network.target, draws)
+    class_draws = np.asarray(draws[network.target])
+    n_draws, n_classes = class_draws.shape
+    each_draw = np.repeat(np.arange(n_draws), len(like)).reshape(n_draws, -1)
+    labels = np.tile(like.labels, (n_draws, 1)) if keep_labels else pick_states(class_draws, (each_draw,), random)
+    # `parameters` has the draws side by side, as if each had classes of its own.
+    stacked = each_draw * n_classes + labels
+    values = {network.target: labels}
+    for name in network.structure.features:
+        discrete, gaussian = split_kinds(schema, network.structure.parents[name])
+        context = (stacked, *(values[parent] for parent in discrete))
+        if name in parameters.tables:
+            values[name] = pick_states(parameters.tables[name], context, random)
+        else:
+            intercept, slopes, variance = parameters.regressions[name]
+            mean = intercept[context] + sum(slopes[*context, i] * values[parent] for i, parent in enumerate(gaussian))
+            values[name] = random.normal(mean, np.sqrt(variance)[context])
+    for name, seen in observed_values(network, like).items():
+        is_missing = seen == n_classes if name == network.target else schema[name].is_unobserved(seen)
+        values[name][:, is_missing] = seen[is_missing]
+    return values
+
+
+def log_likelihood(network: FittedNetwork, draws: Draws, batch: Batch) -> np.ndarray:
+    """log p(x, y), or log p(x) without a label: (n_draws, n_rows)."""
+    n_draws, n_classes = np.shape(draws[network.target])
+    result, unlabeled, cells = np.empty((n_draws, len(batch))), batch.labels < 0, len(batch) * n_classes
+    for run, part in track(in_runs(draws, n_draws, cells), "Scoring draws", len(split_draws(n_draws, cells))):
+        joint = network.log_joint_under(part, batch.encoded)
+        result[run] = joint[np.arange(len(batch)), :, batch.labels].T
+        result[run, unlabeled] = logsumexp(joint[unlabeled], axis=2).T
+    return result
+
+
+def log_prior(forms: Mapping[str, Form], target: str, posterior: Any, drawn: Draws) -> Any:
+    """A Dataset of each parameter's log prior density at each draw of the Dataset `posterior`, which is `drawn`."""
+    n_draws, densities = len(drawn[target]), {}
+    fixed = learned = np.ones(n_draws)
+    if "concentration" in posterior:
+        learned = posterior["concentration"].to_numpy().ravel()
+        densities["concentration"] = stats.lognorm.logpdf(learned, CONCENTRATION_SPREAD)
+    for name, form in forms.items():
+        factors = fixed if name == target else learned
+        runs = in_runs({name: drawn[name]}, n_draws, form.posterior.size)
+        parts = [form.log_prior(part[name], factors[run]) for run, part in runs]
+        densities |= {parameter: np.concatenate([part[parameter] for part in parts]) for parameter in parts[0]}
+    return by_chain({parameter: ((), values) for parameter, values in densities.items()}, posterior.sizes["chain"], {})
