@@ -15,9 +15,8 @@ are exact by default, so nothing is compiled and no chain has to converge::
 """
 
 from bnens.bayes._checks import check
-from bnens.bayes._comparison import compare
+from bnens.bayes._comparison import compare, log_evidence
 from bnens.bayes._decisions import decision_posterior
-from bnens.bayes._evidence import log_evidence
 from bnens.bayes._from_posterior import from_posterior
 from bnens.bayes._intervals import Interval, predict_draws, predict_interval
 from bnens.bayes._posterior import sample_posterior, to_pymc

@@ -1,4 +1,4 @@
-"""Ranking models by the held-out log probability of the class."""
+"""Comparing models: by the held-out log probability of the class, or by the marginal likelihood of their rows."""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -20,12 +20,15 @@ from bnens._core.data.keys import find_key, keys_phrase
 from bnens._core.data.schema import Schema, align
 from bnens._core.data.splitting import Splitting
 from bnens._core.families.draws import safe_log
+from bnens._core.families.priors import is_learned_from_rows
 from bnens._core.nodes.combining import is_trained
 from bnens._core.nodes.scoring import HeldOutScoring
 from bnens._estimators.access import (
+    Model,
     fitted_network_model,
     labels_chose_structure,
     networks_of,
+    only_network,
     schema_options,
     selects_structure,
     without_rule,
@@ -35,9 +38,9 @@ from bnens._estimators.base import TableClassifier
 from bnens._estimators.inner_models import reading_frequencies, weight_kind_of
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.training import read_labeled, seeded
-from bnens.bayes._training import training_batch
+from bnens.bayes._observations import training_batch
 from bnens.cards._naming import named_models
-from bnens.exceptions import FittingWarning, GroupWarning, UnseenCategoryWarning, WeightWarning
+from bnens.exceptions import FittingWarning, GroupWarning, ParameterError, UnseenCategoryWarning, WeightWarning
 
 _N_FOLDS = 10
 # A Gaussian prior is scaled by all the rows. Among so few, one row can move it, so the model is refitted without each.
@@ -113,6 +116,7 @@ def compare(
     gaussian     -20.3        0.0  0.0  leave-one-out
     bins         -35.8       15.6  5.7  leave-one-out
     """
+    # By the model's name: each row's held-out log p(y | x), and the same with the rows of its key held out too.
     pointwise, for_new_keys = {}, {}
     details: dict[str, tuple[bool | None, str]] = {}
     key = None
@@ -145,7 +149,7 @@ def compare(
         else:
             probabilities = fitted.scores(HeldOutScoring.leaving_one_out(batch)).probabilities
             pointwise[name] = safe_log(probabilities[np.arange(len(batch)), batch.labels])
-        if groups is None and not details:
+        if groups is None and not details:  # the rows are the same for every model, so look once
             key = find_key(given, kind)
         if key is not None and is_estimator:
             for_new_keys[name] = _refit_in_folds(model, replace(data, groups=key.groups), _N_FOLDS)
@@ -162,8 +166,65 @@ def compare(
     return table.assign(elpd_new_keys=pd.Series({name: batch.weights @ own for name, own in for_new_keys.items()}))
 
 
+def log_evidence(model: Model) -> float:
+    """The log marginal likelihood of a network: the Bayesian score of its structure.
+
+    It is the log probability of the training rows and their labels, with the parameters integrated out under the prior.
+    The difference between two networks over the same features, bins and rows is their log Bayes factor. With
+    `prior=BDeu(n)` it is the BDeu score. Each table counts the rows that have its whole family, so compare structures
+    on complete rows, or with `missing="category"`.
+
+    Parameters
+    ----------
+    model : fitted model of one network, or Network
+        Its features may be discrete or Gaussian.
+
+    Returns
+    -------
+    float
+        In nats. Higher is better.
+
+    Raises
+    ------
+    ParameterError
+        If the prior is `BackOff`, which is itself taken from the training rows.
+
+    See Also
+    --------
+    compare : Ranks models by how well they predict the class.
+
+    References
+    ----------
+    Heckerman, Geiger and Chickering (1995). Learning Bayesian networks: the combination of knowledge and statistical
+    data. Machine Learning 20.
+
+    Examples
+    --------
+    The log Bayes factor is positive, so the rows favor TAN's arcs.
+
+    >>> import bnens
+    >>> X = bnens.datasets.load_sample("iris")
+    >>> y = X.pop("class")
+    >>> naive = bnens.NaiveBayesClassifier(numeric="gaussian").fit(X, y)
+    >>> tan = bnens.TANClassifier(numeric="gaussian").fit(X, y)
+    >>> round(bnens.bayes.log_evidence(tan) - bnens.bayes.log_evidence(naive), 1)
+    98.9
+    """
+    network = only_network(without_rule(model))
+    network.check_posterior()
+    if is_learned_from_rows(network.prior):
+        raise ParameterError(
+            "A BackOff prior, which the forest has too, is taken from the training rows, so it gives them no evidence. "
+            "Fit with a prior such as BDeu(1), or compare by cross-validation."
+        )
+    return float(sum(posterior.log_evidence() for posterior in network.posteriors().values()))
+
+
 def _as_judged(data: Dataset, schema: Schema) -> Dataset:
-    """With the identifiers that the model found in the whole table, and no others."""
+    """The model's columns of the table, with those that it set aside as identifiers made blank.
+
+    Every column is marked as settled, so that a fit on some of the rows takes no other column for an identifier.
+    """
     table = align(data.table, schema.features, schema.naming, "the model")
     pairs = zip(schema.columns, table.columns, strict=True)
     columns = tuple(set_aside_values(table.n_rows) if column.is_set_aside else values for column, values in pairs)

@@ -1,2 +1,0 @@
-# MOVED
-from bnens.bayes._observations import training_batch  # noqa: F401
