@@ -1,175 +1,70 @@
-import io
-import json
-import pickle
+"""The shortcuts of shared draws, against drawing each table on its own."""
 
 import numpy as np
 import pandas as pd
 import pytest
-import xarray
-from scipy import stats
 
 import bnens
 from bnens import bayes
+from bnens._core.data.encoding import group_rows
+from bnens._core.families import draws
+from bnens._core.families.draws import SharedDraw
+from bnens._core.learners.forest import draws as forest_draws
+from bnens._core.networks import fork
+from bnens._core.networks.network import FittedNetwork
 from bnens._estimators.access import fitted_network_model
-from bnens.bayes._names import Names, dataset
-from bnens.exceptions import ParameterError
-from tests.helpers import discrete_table, mixed_table, numeric_table, odd_table
-
-X, y = discrete_table(0)
-MODEL = bnens.TANClassifier().fit(X, y)
+from bnens.bayes import _draws
+from bnens.bayes._observations import training_batch
+from tests.helpers import discrete_table
 
 
-def exact_draws(model, *rows, draws=200):
-    return dataset(bayes.sample_posterior(model, *rows, draws=draws, chains=2, random_state=0), "posterior")
+@pytest.mark.parametrize("few_states", [0, 8])
+@pytest.mark.parametrize("prior", [1.0, 0.5, 0.01])
+def test_aodes_networks_draw_what_any_network_would(prior, few_states, monkeypatch):
+    monkeypatch.setattr(fork, "_FEW_STATES", few_states)
+    X, y = discrete_table(0)
+    ensemble = fitted_network_model(bnens.AODEClassifier(prior=prior).fit(X, y))
+    shared = SharedDraw(training_batch(ensemble, X, y), 5, (0,))
+    for rows in (ensemble.encode(X[:1]), ensemble.encode(X)):
+        for network in ensemble.networks:
+            expected = FittedNetwork.drawn_log_joint(network, rows, 5, None, shared, sum_out=False)
+            np.testing.assert_allclose(network.drawn_log_joint(rows, 5, None, shared, sum_out=False), expected)
 
 
-def test_draws_of_a_row_without_cells_are_the_class_tables_beta():
-    blank = pd.DataFrame(None, index=["nobody"], columns=X.columns)
-    draws = bayes.predict_draws(MODEL, blank, draws=2000, random_state=0)
-    assert draws.dims == ("chain", "draw", "row", "class")
-    count = (y == "k1").sum()
-    beta = stats.beta(count + 1, len(y) - count + 2)
-    assert stats.kstest(draws.sel({"chain": 0, "row": "nobody", "class": "k1"}), beta.cdf).pvalue > 0.01
-
-
-def test_intervals_are_the_quantiles_of_the_draws():
+def test_a_row_of_aode_has_the_same_draws_beside_any_others():
+    X, y = discrete_table(1)
+    X = X.assign(empty=None, constant="u")
     model = bnens.AODEClassifier().fit(X, y)
-    options = {"train": (X, y), "draws": 50, "random_state": 0}
-    ends = bayes.predict_draws(model, X, **options).quantile([0.05, 0.95], ["chain", "draw"])
-    np.testing.assert_allclose(bayes.predict_interval(model, X, **options), ends)
+    alone, together = (bayes.predict_draws(model, X[:n], train=(X, y), draws=20, random_state=0) for n in (1, 80))
+    np.testing.assert_allclose(alone[:, :, 0], together[:, :, 0])
 
 
-def test_too_many_draws_are_refused():
-    with pytest.raises(ParameterError, match="Give fewer rows or draws"):
-        bayes.predict_draws(MODEL, X, draws=10**8)
+@pytest.mark.parametrize("n_rows", [1, 20])
+def test_grouping_the_training_rows_changes_no_draw_of_a_forest(n_rows, monkeypatch):
+    X, y = discrete_table(2, n_rows=400)
+    model = bnens.BayesForestClassifier(4, random_state=0).fit(X, y)
+    grouped = bayes.predict_draws(model, X[:n_rows], train=(X, y), draws=20, random_state=0)
+    monkeypatch.setattr(forest_draws, "group_rows", lambda batch, _: group_rows(batch, [np.arange(len(batch))]))
+    np.testing.assert_allclose(bayes.predict_draws(model, X[:n_rows], train=(X, y), draws=20, random_state=0), grouped)
 
 
-def test_two_draws_by_hand():
-    model = bnens.NaiveBayesClassifier().fit({"x": ["a", "b"]}, pd.Series(["no", "yes"], name="y"))
-    variables = {
-        "p_y": (("chain", "draw", "y"), [[[0.5, 0.5], [0.2, 0.8]]]),
-        "p_x": (("chain", "draw", "y", "x"), [[[[0.9, 0.1], [0.1, 0.9]], [[0.1, 0.9], [0.1, 0.9]]]]),
-    }
-    posterior = xarray.Dataset(variables, coords={"y": ["no", "yes"], "x": ["a", "b"]})
-    row = {"x": ["a"]}  # its joints are (0.45, 0.05) and (0.02, 0.08)
-    np.testing.assert_allclose(bayes.predict_draws(model, row, posterior=posterior)[0, :, 0, 0], [0.9, 0.2])
-    np.testing.assert_allclose(bayes.from_posterior(model, posterior).predict_proba(row), [[0.47 / 0.6, 0.13 / 0.6]])
+@pytest.mark.parametrize("card", ["forest", "aode"])
+def test_keeping_work_between_runs_changes_no_draw(card, monkeypatch):
+    X, y = discrete_table(3, n_features=3)
+    model = bnens.from_card(card).fit(X, y)
+    monkeypatch.setattr(_draws, "WORKING_CELLS", 1000)
+    monkeypatch.setattr("bnens.bayes._intervals.WORKING_CELLS", 300)  # several blocks of rows
+    kept = bayes.predict_draws(model, X[:20], train=(X, y), draws=40, random_state=0)
+    monkeypatch.setattr(draws, "_MOST_PREPARED_BYTES", 0)
+    np.testing.assert_array_equal(bayes.predict_draws(model, X[:20], train=(X, y), draws=40, random_state=0), kept)
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        bnens.TANClassifier(),
-        bnens.AODEClassifier(),
-        bnens.AODEClassifier(n_parents=2),
-        bnens.BayesianTANClassifier(3, random_state=0),
-        bnens.SubspaceADEClassifier(3, combiner="stacked", random_state=0),
-        bnens.EnsembleClassifier(["nb", "tan"], weights=[1, 2]),
-    ],
-    ids=repr,
-)
-def test_independent_draws_give_the_models_own_predictions_and_save(model, tmp_path):
-    """The mean of a product of independent tables is the product of their means."""
-    ensemble, random = fitted_network_model(model.fit(X, y)), np.random.default_rng(0)
-    independent = [network.draw(2000, random) for network in ensemble.networks]
-    classifier = bayes.from_posterior(model, Names(ensemble).to_dataset(independent, 2))
-    rows = pd.concat([X[:15], pd.DataFrame(None, index=[0], columns=X.columns)])
-    probabilities = classifier.predict_proba(rows)
-    np.testing.assert_allclose(probabilities, model.predict_proba(rows), atol=0.025)
-    bnens.save(classifier, tmp_path / "model")
-    for copy in (bnens.load(tmp_path / "model"), pickle.loads(pickle.dumps(classifier))):
-        np.testing.assert_allclose(copy.predict_proba(rows), probabilities)
-        lower, upper = bayes.predict_interval(copy, rows)
-        assert (lower < upper).all()
-        assert (upper[-1] - lower[-1] > 0.05).all()  # the row without cells, which AODE gives to its fallback
-
-
-def test_a_gaussian_feature_predicts_with_heavier_tails(tmp_path):
-    numbers, labels = numeric_table(0, n_rows=18, missing=0)
-    model = bnens.from_card("gaussian_tan").fit(numbers, labels)
-    posterior = exact_draws(model)
-    bnens.save(bayes.from_posterior(model, posterior), tmp_path / "model")
-    far = numbers * 30
-    logs = bnens.load(tmp_path / "model").predict_log_proba(far)
-    assert model.predict_log_proba(far).min() < logs.min()
-    naive = bnens.from_card("gaussian_nb").fit(numbers, labels)
-    with pytest.raises(ParameterError, match="it has slope_"):
-        bayes.from_posterior(naive, posterior)
-
-
-def test_every_form_of_a_posterior_is_matched_by_label(tmp_path):
-    odd, labels = odd_table()
-    model = bnens.TANClassifier().fit(odd, labels)
-    container = bayes.sample_posterior(model, draws=20, chains=2, random_state=0)
-    plain = dataset(container, "posterior")
-    shuffled = plain.isel({dim: slice(None, None, -1) for dim in plain.dims}).transpose().assign(other=1.0)
-    container.to_netcdf(tmp_path / "container.nc")
-    shuffled.to_netcdf(tmp_path / "plain.nc")
-    tree = xarray.DataTree.from_dict({"posterior": plain})
-    expected = bayes.from_posterior(model, container).predict_proba(odd)
-    for form in (plain, shuffled, tree, tree["posterior"], tmp_path / "container.nc", str(tmp_path / "plain.nc")):
-        np.testing.assert_allclose(bayes.from_posterior(model, form).predict_proba(odd), expected)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda draws: draws.drop_vars("p_b"), "lacks 'p_b'"),
-        (lambda draws: draws.assign_coords(label_=["k0", "k1", "other"]), "'other'"),
-        (lambda draws: draws.drop_vars("a"), "'a' has no labels"),
-        (lambda draws: draws.stack(sample=["chain", "draw"]), "unstack"),
-        (lambda draws: draws.assign(p_c=draws["p_c"] * 2), "'c' does not hold probabilities"),
-        (lambda draws: draws.assign(p_c=draws["p_c"] * np.nan), "not all finite"),
-        (lambda draws: exact_draws(bnens.NaiveBayesClassifier().fit(X, y)), "has the dimensions"),
-        (lambda draws: {"prior": draws}, "only 'prior'"),
-        (lambda draws: 3, "not a int"),
-        (lambda draws: "absent.nc", "no file"),
-        (lambda draws: __file__, "not a netCDF file"),
-    ],
-)
-def test_a_wrong_posterior_is_refused(change, message):
-    with pytest.raises(ParameterError, match=message):
-        bayes.from_posterior(MODEL, change(exact_draws(MODEL)))
-
-
-def test_what_stored_draws_cannot_do_is_refused():
-    classifier = bayes.from_posterior(MODEL, exact_draws(MODEL))
-    for call, message in [
-        (lambda: classifier.fit(X, y), "cannot be fitted"),
-        (lambda: bayes.sample_posterior(classifier), "stored draws"),
-        (lambda: bayes.from_posterior(classifier, exact_draws(MODEL)), "stored draws"),
-        (lambda: bayes.compare({"draws": classifier, "model": MODEL}, X, y), "stored draws"),
-        (lambda: bayes.predict_interval(classifier, X, train=(X, y)), "leave `train` out"),
-        (lambda: bayes.predict_draws(classifier, X, draws=7), "leave `draws` out"),
-    ]:
-        with pytest.raises(ParameterError, match=message):
-            call()
-
-
-def test_one_network_of_an_ensemble(tmp_path):
-    network = bnens.AODEClassifier().fit(X, y).networks_[2]
-    bnens.save(bayes.from_posterior(network, exact_draws(network, draws=1000)), tmp_path / "model")
-    np.testing.assert_allclose(bnens.load(tmp_path / "model").predict_proba(X), network.predict_proba(X), atol=0.03)
-
-
-@pytest.mark.parametrize("card", ["tan", "gaussian_tan", "collider_ade"])
-def test_the_command_line(card, run):
-    table, labels = mixed_table(0)
-    model = bnens.from_card(card).fit(table, labels)
-    posterior = exact_draws(model, table, labels, draws=20)
-    classifier = bayes.from_posterior(model, posterior)
-    bnens.save(classifier, "model")
-    table.assign(label=labels).to_csv("t.csv", index=False)
-    result = pd.read_csv(io.StringIO(run("predict", "model", "t.csv", "--interval", 0.8, "--explain").out))
-    np.testing.assert_allclose(result["p_k0"], classifier.predict_proba(table)[:, 0], atol=1e-5)
-    np.testing.assert_allclose(
-        result["upper_k0"], bayes.predict_interval(classifier, table, prob=0.8)[1][:, 0], atol=1e-5
-    )
-    assert "PosteriorClassifier" in run("inspect", "model").out
-    run("inspect", "model", "--plot", "model.png")
-    run("export", "model", "-o", "model.dot")
-    if card == "tan":
-        shown = json.loads(run("inspect", "model", "--table", "label", "--json").out)["values"]
-        np.testing.assert_allclose(shown[0], posterior["p_label"].mean(["chain", "draw"]))
-        run("export", "model", "-o", "model.xml")
-        assert "stored draws" in run("posterior", "model", "t.csv", status=2).err
+def test_groups_are_those_of_pandas_in_a_table_too_wide_for_one_key():
+    X, y = discrete_table(4, n_rows=50, n_features=60)
+    repeats = np.random.default_rng(0).integers(50, size=200)
+    X, y = X.iloc[repeats], y.iloc[repeats]
+    batch = training_batch(fitted_network_model(bnens.NaiveBayesClassifier(weight_kind="frequency").fit(X, y)), X, y)
+    groups = group_rows(batch, batch.encoded.codes)
+    np.testing.assert_array_equal(groups.of_row, pd.factorize(repeats)[0])
+    np.testing.assert_array_equal(groups.merged.encoded.codes[:, groups.of_row], batch.encoded.codes)
+    np.testing.assert_array_equal(groups.merged.weights, np.bincount(groups.of_row))

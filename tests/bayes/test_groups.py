@@ -45,6 +45,7 @@ def posterior():
     )
 
 
+@pytest.mark.slow
 def test_partial_pooling_beats_one_model_for_all_and_one_for_each(posterior):
     pooled = log_loss(TEST["outcome"], bayes.from_posterior(MODEL, posterior).predict_proba(TEST))
     for_all = log_loss(TEST["outcome"], MODEL.predict_proba(TEST))
@@ -60,6 +61,7 @@ def test_partial_pooling_beats_one_model_for_all_and_one_for_each(posterior):
     assert az.loo(posterior).se > 0
 
 
+@pytest.mark.slow
 def test_a_new_group_gets_the_population_and_wider_intervals(posterior):
     classifier, rows = bayes.from_posterior(MODEL, posterior), TEST[::40]
     tables = ["p_outcome", *(f"p_{name}" for name in FEATURES)]
@@ -72,6 +74,7 @@ def test_a_new_group_gets_the_population_and_wider_intervals(posterior):
     assert known.mean() < new.mean()
 
 
+@pytest.mark.slow
 def test_a_grouped_model_works_with_the_other_tools(posterior, run):
     posterior.to_netcdf("sites.nc")
     bnens.save(bayes.from_posterior(MODEL, "sites.nc"), "model")
@@ -87,6 +90,7 @@ def test_a_grouped_model_works_with_the_other_tools(posterior, run):
     run("inspect", "model", "--plot", "model.png")
 
 
+@pytest.mark.slow
 def test_both_pymc_models_have_the_stated_density():
     rows = pd.DataFrame({"group": [1, 1, 1, 2, 2], "x": list("aabab"), "y": list("nynyy")})
     model = bnens.NaiveBayesClassifier().fit(rows[["x"]], rows["y"])

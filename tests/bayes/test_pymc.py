@@ -1,5 +1,6 @@
 """The PyMC model against the closed form. Each model costs a compilation, so there are few."""
 
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -95,3 +96,14 @@ def test_trouble_gives_advice():
     with pytest.warns(SamplingWarning) as caught:
         warn_of_trouble(apart, {"diverging": np.array([True, False])})
     assert ["target_accept" in str(caught[0].message), "R-hat" in str(caught[1].message)] == [True, True]
+
+
+def test_nuts_agrees_with_exact_draws():
+    X, y = discrete_table(0, n_features=2)
+    model = bnens.AODEClassifier().fit(X, y)
+    exact = bayes.sample_posterior(model, X, y, predictive=None, random_state=0)["posterior"]
+    with pytest.warns(SamplingWarning, match="independently"):
+        nuts = bayes.sample_posterior(model, method="nuts", draws=400, tune=200, chains=1, random_state=0)["posterior"]
+    assert set(nuts.data_vars) == set(exact.data_vars)
+    for name in exact.data_vars:
+        np.testing.assert_allclose(nuts[name].mean(["chain", "draw"]), exact[name].mean(["chain", "draw"]), atol=0.05)

@@ -1,19 +1,21 @@
+"""The groups that rows add to a posterior: simulated rows, the log likelihood and the log prior."""
+
+
 import arviz as az
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
 import bnens
-from bnens import bayes, plots
+from bnens import bayes
 from bnens._estimators.access import only_network
 from bnens.bayes._names import Names
 from bnens.bayes._observations import observe
 from bnens.bayes._predictive import draw_prior, log_prior
 from bnens.exceptions import ParameterError
-from tests.helpers import discrete_table, numeric_table
+from tests.helpers import discrete_table, mixed_table, numeric_table
 
 matplotlib.use("agg")
 IS_ARVIZ_0 = az.__version__.startswith("0.")
@@ -85,39 +87,32 @@ def test_a_learned_concentration_is_in_the_prior_and_its_density():
     np.testing.assert_allclose(densities["concentration"][0], stats.lognorm(1.5).logpdf(factors))
 
 
-def test_frequencies_are_checked_as_repeated_rows():
-    X, y = numeric_table(0, n_features=3)
-    weights = np.arange(len(y)) % 4
-    model = bnens.NaiveBayesClassifier(numeric="gaussian").fit(X, y, weights)
-    repeated = X.index.repeat(weights)
-    pd.testing.assert_frame_equal(
-        bayes.check(model, X, y, sample_weight=weights, draws=100, random_state=0),
-        bayes.check(model, X.loc[repeated], y.loc[repeated], draws=100, random_state=0),
-    )
+def test_the_log_likelihood_is_the_joint_of_each_row():
+    X, y = discrete_table(1, n_rows=20, n_features=2, missing=0)
+    data = bayes.sample_posterior(bnens.ANBClassifier({"b": ["a"]}).fit(X, y), X, y, draws=5, chains=2)
+    assert list(data["log_likelihood"].data_vars) == ["joint"]
+    posterior = data["posterior"]
+    for row, (a, b) in X.iterrows():
+        joint = posterior["p_label"] * posterior["p_a"] * posterior["p_b"]
+        np.testing.assert_allclose(
+            data["log_likelihood"]["joint"].sel(row=row), np.log(joint.sel(label_=y[row], a=a, b=b))
+        )
 
 
-def test_importances_weigh_the_statistic_and_raise_no_alarm():
-    random = np.random.default_rng(0)
-    X, y = pd.DataFrame(random.integers(2, size=(300, 2)) > 0, columns=["a", "b"]), random.integers(2, size=300)
-    weights = random.lognormal(5, 1, 300)
-    model = bnens.NaiveBayesClassifier().fit(X, y, weights)
-    (found,) = bayes.check(model, X, y, sample_weight=weights, random_state=0).itertuples()
-
-    def entropy(*columns):
-        return stats.entropy(pd.Series(weights).groupby([y, *columns]).sum(), base=2)
-
-    assert found.observed == pytest.approx(entropy(X["a"]) + entropy(X["b"]) - entropy(X["a"], X["b"]) - entropy())
-    assert not found.flagged
+def test_predictive_draws_resemble_the_rows_and_keep_their_gaps():
+    X, y = mixed_table(2, n_rows=300)
+    data = bayes.sample_posterior(bnens.from_card("gaussian_nb").fit(X, y), X, y, draws=100, random_state=0)
+    simulated = data["posterior_predictive"]
+    assert (np.isnan(simulated["n0"]) == X["n0"].isna().to_numpy()).all()
+    assert (simulated["n0"].mean(), simulated["n0"].std()) == pytest.approx((X["n0"].mean(), X["n0"].std()), rel=0.05)
+    assert simulated["flag"].mean() == pytest.approx(X["flag"].mean(), abs=0.02)
 
 
-def test_a_comparison_is_plotted():
-    X, y = discrete_table(0)
-    result = bayes.compare({"$a$": bnens.NaiveBayesClassifier(), "aode": bnens.AODEClassifier()}, X, y)
-    ax = plots.plot_comparison(result)
-    assert [label.get_text() for label in ax.get_yticklabels()] == list(result.index)
-    np.testing.assert_allclose(ax.containers[0].lines[0].get_xdata().astype(float), result["elpd_loo"])
-    result.loc[result.index[1], ["elpd_loo", "se", "dse"]] = [-np.inf, np.nan, np.nan]
-    assert "impossible" in plots.plot_comparison(result).texts[0].get_text()
-    with pytest.raises(ParameterError, match=r"bayes\.compare"):
-        plots.plot_comparison(X)
-    plt.close("all")
+def test_simulated_classes_follow_the_predictions():
+    X, y = discrete_table(0, n_rows=200)
+    model = bnens.SubspaceADEClassifier(3, random_state=0).fit(X, y)
+    data = bayes.sample_posterior(model, X, y, draws=500, random_state=0)
+    (simulated,) = data["posterior_predictive"].data_vars.values()
+    np.testing.assert_allclose((simulated == 0).mean(["chain", "draw"]), model.predict_proba(X)[:, 0], atol=0.07)
+    (before,) = data["prior_predictive"].data_vars.values()
+    np.testing.assert_allclose((before == 0).mean(["chain", "draw"]), 1 / 3, atol=0.1)

@@ -1,14 +1,14 @@
-"""Checks and comparison."""
+"""Posterior predictive checks, on tables whose dependence is known."""
+
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.base import clone
 
 import bnens
 from bnens import ANBClassifier, NaiveBayesClassifier, bayes
-from bnens.exceptions import DataError, FittingWarning
+from bnens.exceptions import FittingWarning
 from bnens.information import conditional_mutual_information, interaction_information
 from tests.evaluation.tables import copied_noise
 from tests.helpers import discrete_table, numeric_table
@@ -70,51 +70,6 @@ def test_a_skewed_feature_is_flagged():
     assert set(report.loc[report["flagged"], "features"]) == {("skewed",)}
 
 
-@pytest.mark.filterwarnings("ignore:.*learned from these same rows")
-@pytest.mark.parametrize(
-    "model",
-    [
-        NaiveBayesClassifier(prior=bnens.BDeu(4)),
-        ANBClassifier({"a": ["b", "c"], "d": ["a"]}, prior=1.5, estimate="map"),
-        bnens.AODEClassifier(min_support=12),
-        bnens.SubspaceADEClassifier(3, selection="collider", random_state=0),
-    ],
-)
-def test_compare_equals_refitting_without_each_row(model):
-    X, y = discrete_table(1, n_rows=40)
-    model, weights = clone(model).set_params(weight_kind="frequency"), 1 + np.arange(40) % 2
-    terms = []
-    for row in range(40):
-        refitted = clone(model).fit(X, y, weights - (np.arange(40) == row))
-        terms += [refitted.predict_log_proba(X[row : row + 1])[0, int(y[row][1])]] * weights[row]
-    result = bayes.compare([model], X, y, weights).iloc[0]
-    assert (result["elpd_loo"], result["se"]) == pytest.approx((sum(terms), np.sqrt(len(terms) * np.var(terms))))
-
-
-def test_gaussian_leave_one_out_is_a_ratio_of_marginal_densities():
-    X, y = numeric_table(2, n_rows=16, n_features=1, n_classes=2, missing=0)
-    prior, x, expected = bnens.NormalGamma(1, 2, 2, center=0, scale=1), X["n0"].to_numpy(), 0
-
-    def marginal(values):
-        return stats.multivariate_t(shape=np.eye(len(values)) + 1, df=4).pdf(values)
-
-    for row in range(16):
-        others = {label: x[(y == label) & (y.index != row)] for label in ("k0", "k1")}
-        joint = {label: (len(own) + 1) * marginal([*own, x[row]]) / marginal(own) for label, own in others.items()}
-        expected += np.log(joint[y[row]] / sum(joint.values()))
-    assert bayes.compare([NaiveBayesClassifier(numeric="gaussian", prior=prior, estimate="predictive")], X, y)[
-        "elpd_loo"
-    ].iloc[0] == pytest.approx(expected)
-
-
-def test_compare_says_what_it_cannot_judge():
-    X, y = discrete_table(3)
-    with pytest.warns(UserWarning, match="tan: a structure learned"):
-        bayes.compare(["nb", "tan"], X, y)
-    with pytest.raises(DataError, match="fitted on"):
-        bayes.compare([NaiveBayesClassifier().fit(X[:40], y[:40])], X, y)
-
-
 def test_a_number_with_one_bin_is_named_as_unchecked():
     X, y = collider_table("gaussian", 300)
     model = NaiveBayesClassifier().fit(X, y)  # d is noise, so it is not cut
@@ -126,3 +81,38 @@ def test_copies_of_independent_columns_show_no_missing_arc():
     X, y = copied_noise()
     model = bnens.NaiveBayesClassifier(numeric="quantile").fit(X, y)
     assert not bayes.check(model, X, y, random_state=0)["flagged"].any()
+
+
+def test_frequencies_are_checked_as_repeated_rows():
+    X, y = numeric_table(0, n_features=3)
+    weights = np.arange(len(y)) % 4
+    model = bnens.NaiveBayesClassifier(numeric="gaussian").fit(X, y, weights)
+    repeated = X.index.repeat(weights)
+    pd.testing.assert_frame_equal(
+        bayes.check(model, X, y, sample_weight=weights, draws=100, random_state=0),
+        bayes.check(model, X.loc[repeated], y.loc[repeated], draws=100, random_state=0),
+    )
+
+
+def test_importances_weigh_the_statistic_and_raise_no_alarm():
+    random = np.random.default_rng(0)
+    X, y = pd.DataFrame(random.integers(2, size=(300, 2)) > 0, columns=["a", "b"]), random.integers(2, size=300)
+    weights = random.lognormal(5, 1, 300)
+    model = bnens.NaiveBayesClassifier().fit(X, y, weights)
+    (found,) = bayes.check(model, X, y, sample_weight=weights, random_state=0).itertuples()
+
+    def entropy(*columns):
+        return stats.entropy(pd.Series(weights).groupby([y, *columns]).sum(), base=2)
+
+    assert found.observed == pytest.approx(entropy(X["a"]) + entropy(X["b"]) - entropy(X["a"], X["b"]) - entropy())
+    assert not found.flagged
+
+
+def test_check_finds_the_network_that_lacks_an_arc():
+    random = np.random.default_rng(0)
+    X, y = pd.DataFrame(random.random((400, 3)) < 0.5, columns=list("abc")), random.integers(2, size=400)
+    X["b"] = X["a"] ^ (random.random(400) < 0.1)
+    model = bnens.ADEClassifier(["a", "b", "c"], selection="fork").fit(X, y)
+    flagged = bayes.check(model, X, y, draws=200, random_state=0).query("flagged")
+    assert flagged["features"].tolist() == [("a", "b")]
+    assert set(model.networks_[flagged["network"].item()].structure.arcs) == {("c", "a"), ("c", "b")}
