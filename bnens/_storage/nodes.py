@@ -9,27 +9,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnens._core.counts.counts import Counts, has_moments
+from bnens._core.counts.counts import Counts, lacking_states
 from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema
 from bnens._core.data.weights import Weighting
-from bnens._core.families.posteriors import ESTIMATES, Draws, Parameters, map_arrays
-from bnens._core.families.priors import BackOff, Prior
+from bnens._core.families.categorical.priors import BackOff
+from bnens._core.families.parameters import ESTIMATES, Draws, Parameters, arrays_of, map_arrays
+from bnens._core.families.priors import Prior
+from bnens._core.families.registry import fault_of
+from bnens._core.graphs.structure import Structure, class_parents, with_class_parents
 from bnens._core.learners.boosting.loss import score_width
 from bnens._core.learners.boosting.member import SplitLeaf
 from bnens._core.learners.boosting.split_tables import MOST_SPLITS, UNKNOWN, SplitTables, Table
 from bnens._core.learners.forest.member import SparseLeaf, SparseNetwork
-from bnens._core.networks.counted import CountedNetwork
-from bnens._core.networks.given import GivenNetwork
+from bnens._core.networks.kinds import CountedNetwork, GivenNetwork
 from bnens._core.networks.network import FittedNetwork
-from bnens._core.networks.structure import Structure
 from bnens._core.nodes.averaged_dependence import WEIGHTINGS, AveragedDependence
 from bnens._core.nodes.combining import Combination
 from bnens._core.nodes.leaves import NetworkLeaf, Potentials, PotentialTable
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.node import Node, require
 from bnens._core.nodes.pools import Blend, LogSum, Mean, Mixture
-from bnens._core.nodes.stored_draws import Grouped, Sampled, arrays_of, fault_of
+from bnens._core.nodes.stored_draws import Grouped, Sampled
 from bnens._core.nodes.wrappers import Recoded, Shifted
 from bnens._estimators.foreign import NumericView
 from bnens._estimators.perceptrons import Perceptron
@@ -80,7 +81,7 @@ def _write_network(network: FittedNetwork, store: Store) -> State:
     structure = _write_structure(network.structure, network.schema)
     if isinstance(network, CountedNetwork):
         return {"structure": structure, **_write_smoothing(network, store)}
-    tables = (network.parameters.classes, *network.parameters.tables.values())
+    tables = (network.parameters.class_table, *network.parameters.tables.values())
     return {"structure": structure, "schema": store.write(network.schema), "probabilities": store.put(tables)}
 
 
@@ -90,9 +91,10 @@ def _read_network(state: State, store: Store) -> FittedNetwork:
         return CountedNetwork(read_structure(state["structure"], counts.schema), counts, prior, estimate).checked()
     schema = store.read(state["schema"], Schema)
     structure, n_classes = read_structure(state["structure"], schema), len(schema.classes)
-    require(not has_moments(schema, structure.features), "a given network has a Gaussian feature")
+    require(not lacking_states(schema, structure.features), "a given network has a Gaussian feature")
     shapes = [(n_classes, *(schema[own].n_states for own in structure.family(name))) for name in structure.features]
-    classes, *of_features = store.get(state["probabilities"], [(n_classes,), *shapes])
+    of_class_parents = [schema[name].n_states for name in class_parents(structure)]
+    classes, *of_features = store.get(state["probabilities"], [(*of_class_parents, n_classes), *shapes])
     tables = dict(zip(structure.features, of_features, strict=True))
     _check_probabilities({schema.target: classes, **tables})
     return GivenNetwork(schema, structure, Parameters.of_points(classes, tables))
@@ -100,7 +102,8 @@ def _read_network(state: State, store: Store) -> FittedNetwork:
 
 def sparse_leaf(structure: State, counts: Counts, prior: Prior, estimate: str) -> SparseLeaf:
     require(isinstance(prior.tables, BackOff) and estimate == "mean", "its forest has no back-off prior")
-    require(not has_moments(counts.schema, counts.schema.features), "its forest has a Gaussian feature")
+    require(not lacking_states(counts.schema, counts.schema.features), "its forest has a Gaussian feature")
+    require(not structure.get("class_parents"), "its forest gives the class parents")
     return SparseLeaf(SparseNetwork(read_structure(structure, counts.schema), counts, prior).checked())
 
 
@@ -112,7 +115,7 @@ def _write_averaged_dependence(pool: AveragedDependence, store: Store) -> State:
 
 def averaged_dependence(state: State, counts: Counts, prior: Prior, estimate: str) -> AveragedDependence:
     features, n_parents, weighting = counts.schema.features, state["n_parents"], state.get("weighting", "equal")
-    require(not has_moments(counts.schema, features), "its AODE has Gaussian features")
+    require(not lacking_states(counts.schema, features), "its AODE has Gaussian features")
     require(weighting in WEIGHTINGS and n_parents in (1, 2) and n_parents <= len(features), "its AODE is malformed")
     naive = CountedNetwork(Structure.naive(features), counts, prior, estimate).checked()
     pool = AveragedDependence.of(naive, n_parents, float(state["min_support"]), weighting)
@@ -137,13 +140,15 @@ def _write_structure(structure: Structure, schema: Schema) -> State:
     return {
         "families": [write_features(structure.family(child), schema) for child in structure.parents],
         "classless": sorted(write_features(structure.classless, schema)),
+        "class_parents": write_features(class_parents(structure), schema),
     }
 
 
 def read_structure(state: State, schema: Schema) -> Structure:
     listed = [read_features(family, schema) for family in state["families"]]
     parents = {family[-1]: family[:-1] for family in listed}
-    return Structure(parents, classless=read_features(state["classless"], schema))
+    structure = Structure(parents, classless=read_features(state["classless"], schema))
+    return with_class_parents(structure, read_features(state.get("class_parents", []), schema))
 
 
 def read_prior(call: State) -> Prior:
@@ -211,7 +216,7 @@ def _read_split_leaf(state: State, store: Store) -> SplitLeaf:
 
 def read_split_tables(state: State, schema: Schema, margins: Sequence[np.ndarray], arrays: Arrays) -> SplitTables:
     n_states = {position: column.n_states for position, column in enumerate(schema.columns) if column.n_states}
-    require(not has_moments(schema, schema.features), "a boosted model has a Gaussian feature")
+    require(not lacking_states(schema, schema.features), "a boosted model has a Gaussian feature")
     for features in state["features"]:
         are_allowed = all(type(feature) is int and feature in n_states for feature in features)
         require(are_allowed and 0 < len(features) <= MOST_SPLITS, "a boosted table is malformed")
@@ -264,7 +269,8 @@ def read_grouped(state: State, network: FittedNetwork, arrays: Arrays) -> Groupe
     column = Column(str(groups["name"]), "categorical", tuple(groups["levels"]))
     is_new = column.name not in (*network.schema.features, network.target)
     require(is_new and 0 < len(set(column.levels)) == column.n_states, "its groups are malformed")
-    require(not has_moments(network.schema, network.structure.features), "its groups are Gaussian")
+    require(not lacking_states(network.schema, network.structure.features), "its groups are Gaussian")
+    require(not class_parents(network.structure), "its groups give the class parents")
     population = _read_draws(network, state, (), of_population, arrays)
     of_groups = _read_draws(network, state, (column.n_states + 1,), groups["tables"], arrays)
     tables = {name: np.asarray(table) for name, table in of_groups.items()}

@@ -1,38 +1,37 @@
 """Schemas and counts, to and from a manifest. Reading checks every size and index that a kernel will trust."""
 
 import dataclasses
-import math
 from collections.abc import Iterable
+from itertools import islice
 from typing import cast, get_args
 
 import numpy as np
 
 from bnens._basics.labels import Label
 from bnens._basics.spellings import Spellings
-from bnens._core.counts.counting import check_cells
 from bnens._core.counts.counts import (
     Counts,
     Key,
     Origin,
-    context_shape,
-    has_moments,
+    SparseTable,
+    Summary,
     key_of,
+    lacking_states,
     origin_of,
-    split_kinds,
-    stored_moments,
+    split_by_states,
+    stored_summaries,
     stored_tables,
     weighting_of,
     with_origin,
     with_weighting,
 )
-from bnens._core.counts.layout import padded_shape, table_cells
-from bnens._core.counts.moments import Moments
-from bnens._core.counts.sparse import SparseTable
+from bnens._core.counts.flat_tables import check_cells, padded_shape, table_cells
 from bnens._core.data.columns import Column
 from bnens._core.data.dataset import check_classes
 from bnens._core.data.schema import Schema, position_of, with_cuts
 from bnens._core.data.table import Naming
 from bnens._core.data.weights import WEIGHT_KINDS, Weighting, WeightSummary
+from bnens._core.families.registry import summarizing_family
 from bnens._core.nodes.node import require
 from bnens._core.nodes.wrappers import is_coarser
 from bnens._storage.archive import Arrays
@@ -117,10 +116,10 @@ def read_features(positions: list[int], schema: Schema) -> Key:
     return tuple(schema.features[i] for i in positions)
 
 
-def read_key(positions: list[int], schema: Schema, *, of_moments: bool = False) -> Key:
-    """The features of a table of counts, or of some moments."""
+def read_key(positions: list[int], schema: Schema, *, of_summary: bool = False) -> Key:
+    """The features of a table of counts, or of a summary."""
     key = read_features(positions, schema)
-    is_of_kind = has_moments(schema, key) == of_moments
+    is_of_kind = bool(lacking_states(schema, key)) == of_summary
     require(is_of_kind and key == key_of(schema, set(key)), "a table's features are malformed")
     return key
 
@@ -129,14 +128,14 @@ def read_key(positions: list[int], schema: Schema, *, of_moments: bool = False) 
 
 
 def _write_counts(counts: Counts, store: Store) -> State:
-    tables, moments, weighting = stored_tables(counts), stored_moments(counts), weighting_of(counts)
+    tables, summaries, weighting = stored_tables(counts), stored_summaries(counts), weighting_of(counts)
     state = {
         "schema": store.write(counts.schema),
         "origin": origin_of(counts),
         "weighting": None if weighting is None else store.write(weighting),
         "tables": [write_features(key, counts.schema) for key in tables],
     }
-    if tables and not moments and all(isinstance(table, SparseTable) for table in tables.values()):
+    if tables and not summaries and all(isinstance(table, SparseTable) for table in tables.values()):
         sparse = cast(list[SparseTable], list(tables.values()))
         return state | {
             "sizes": [len(table.cells) for table in sparse],
@@ -145,8 +144,8 @@ def _write_counts(counts: Counts, store: Store) -> State:
         }
     return state | {
         "cells": store.put(map(np.asarray, tables.values())),
-        "gaussians": [write_features(key, counts.schema) for key in moments],
-        "moments": store.put(array for part in moments.values() for array in (part.weight, part.mean, part.scatter)),
+        "gaussians": [write_features(key, counts.schema) for key in summaries],
+        "moments": store.put(array for part in summaries.values() for array in part.arrays()),
     }
 
 
@@ -160,25 +159,25 @@ def _read_counts(state: State, store: Store) -> Counts:
 
 
 def read_counts(data: State, schema: Schema, arrays: Arrays) -> Counts:
-    n_classes = len(schema.classes)
     keys = [read_key(positions, schema) for positions in data["tables"]]
     check_cells(schema, keys)
-    tables = arrays.get(data["cells"], [(n_classes, *padded_shape(schema, key)) for key in keys])
+    tables = arrays.get(data["cells"], [(len(schema.classes), *padded_shape(schema, key)) for key in keys])
     require(all((table >= 0).all() for table in tables), "its counts are negative")
-    gaussians = [read_key(positions, schema, of_moments=True) for positions in data["gaussians"]]
-    check_cells(schema, [split_kinds(schema, key)[0] for key in gaussians])
-    shapes: list[tuple[int, ...]] = []
-    for key in gaussians:
-        n_contexts, size = math.prod(context_shape(schema, key)), len(split_kinds(schema, key)[1])
-        shapes += [(n_contexts,), (n_contexts, size), (n_contexts, size, size)]
-    parts = arrays.get(data["moments"], shapes)
-    moments = {key: Moments(*parts[3 * i : 3 * i + 3]) for i, key in enumerate(gaussians)}
-    for part in moments.values():
-        require(
-            (part.weight >= 0).all() and (part.scatter.diagonal(axis1=1, axis2=2) >= 0).all(),
-            "its moments are negative",
-        )
-    return Counts(schema, dict(zip(keys, tables, strict=True)), moments)
+    return Counts(schema, dict(zip(keys, tables, strict=True)), _read_summaries(data, schema, arrays))
+
+
+def _read_summaries(data: State, schema: Schema, arrays: Arrays) -> dict[Key, Summary]:
+    """Those of any family are under the keys "gaussians" and "moments", with their arrays end to end."""
+    keys = [read_key(positions, schema, of_summary=True) for positions in data["gaussians"]]
+    check_cells(schema, [split_by_states(schema, key)[0] for key in keys])
+    shapes = [summarizing_family(schema, key).summary_shapes(schema, key) for key in keys]
+    parts = iter(arrays.get(data["moments"], [shape for own in shapes for shape in own]))
+    summaries = {
+        key: summarizing_family(schema, key).summary_of(islice(parts, len(own)))
+        for key, own in zip(keys, shapes, strict=True)
+    }
+    require(all(summary.is_sound() for summary in summaries.values()), "its moments are negative")
+    return summaries
 
 
 def read_sparse_counts(state: State, schema: Schema, arrays: Arrays) -> Counts:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -11,13 +11,14 @@ from scipy.special import chdtri
 
 from bnens._basics.arguments import ColumnLike, TableLike
 from bnens._basics.entropy import table_interaction
-from bnens._core.counts.counting import Tally
 from bnens._core.counts.counts import Counts, present
 from bnens._core.data.encoding import Batch
 from bnens._core.data.identifiers import prepare
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.schema import Schema, learn_schema, shared
 from bnens._core.data.weights import evidence
+from bnens._core.families.registry import Tally
+from bnens._core.graphs.structure import class_parents
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
@@ -52,17 +53,18 @@ def unused_features(schema: Schema) -> list[str]:
 
 
 def used_arcs(network: FittedNetwork) -> list[tuple[str, str]]:
-    """The (parent, child) pairs of a network, those from the class included, without any at an unused feature."""
-    structure = network.structure
+    """The arcs of a network, those at the class included, without any at an unused feature."""
     unused = set(unused_features(network.schema))
-    arcs = []
+    return [arc for arc in _all_arcs(network) if unused.isdisjoint(arc)]
+
+
+def _all_arcs(network: FittedNetwork) -> Iterator[tuple[str, str]]:
+    structure = network.structure
     for child in structure.features:
-        if child in unused:
-            continue
         if child not in structure.classless:
-            arcs.append((network.target, child))
-        arcs.extend((parent, child) for parent in structure.parents[child] if parent not in unused)
-    return arcs
+            yield network.target, child
+        yield from ((parent, child) for parent in structure.parents[child])
+    yield from ((parent, network.target) for parent in class_parents(structure))
 
 
 def to_networkx(model_or_network: Model) -> Any:
@@ -102,10 +104,7 @@ def to_networkx(model_or_network: Model) -> Any:
     graph = union_graph(networks, fitted.schema)
     idle = defaultdict(list)
     for network, weight in networks:
-        from_class = [
-            (network.target, name) for name in network.structure.features if name not in network.structure.classless
-        ]
-        for arc in (*from_class, *network.structure.arcs):
+        for arc in sorted(_all_arcs(network), key=lambda arc: arc[0] != network.target):
             if not graph.has_edge(*arc):
                 idle[arc].append(weight)
     total_weight = math.fsum(weight for _, weight in networks)
@@ -149,8 +148,8 @@ def union_graph(networks: Sequence[WeightedNetwork], schema: Schema) -> Any:
 
 
 def _arc_strength(network: FittedNetwork, parent: str, child: str) -> float:
-    if parent == network.target:
-        return network.relevance(child)
+    if network.target in (parent, child):
+        return network.relevance(child if parent == network.target else parent)
     return network.arc_information(parent, child)
 
 

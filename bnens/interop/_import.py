@@ -12,7 +12,7 @@ import numpy as np
 from bnens._basics.arguments import listing
 from bnens._basics.atomic import PathLike
 from bnens._core.data.columns import Column
-from bnens._core.networks.network_priors import EXPORTED_COLUMNS
+from bnens._core.families.categorical.network_priors import EXPORTED_COLUMNS
 from bnens._estimators.augmented import ANBClassifier
 from bnens.exceptions import ModelFileError
 from bnens.interop._export import FORMATS, GRAPH_WRITERS, map_path

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from bnens._basics.labels import Label
+from bnens._core.families.categorical.family import discrete_network, variable_states
 from bnens._core.networks.network import FittedNetwork
-from bnens.interop._pgmpy import check_discrete, discrete_network, variable_states
+from bnens.interop._pgmpy import check_discrete
 
 _SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus"}
 # A hyphen that opens a word and stands before a number, "inf" or nothing.

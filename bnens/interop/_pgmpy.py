@@ -7,19 +7,19 @@ import numpy as np
 
 from bnens._basics.arguments import TableLike, listing, suggestion
 from bnens._basics.labels import Label, plain
-from bnens._core.counts.counts import key_of
+from bnens._core.counts.counts import key_of, lacking_states
 from bnens._core.data.dataset import check_classes
 from bnens._core.data.schema import Schema, feature_cells
-from bnens._core.families.posteriors import Parameters
-from bnens._core.networks.given import GivenNetwork
+from bnens._core.families.categorical.network_priors import EXPORTED_COLUMNS, imported_column
+from bnens._core.families.parameters import Parameters
+from bnens._core.families.registry import CATEGORICAL, GAUSSIAN, family_over
+from bnens._core.graphs.structure import Structure
+from bnens._core.networks.kinds import GivenNetwork
 from bnens._core.networks.network import FittedNetwork
-from bnens._core.networks.network_priors import EXPORTED_COLUMNS, imported_column
-from bnens._core.networks.structure import Structure
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, exported_network, install, networks_of, only_network
 from bnens._estimators.augmented import ANBClassifier
 from bnens.exceptions import StructureError
-from bnens.interop._gaussian_networks import GaussianNetworks
 
 EXPORTED_ORDER = "bnens_features"
 
@@ -61,8 +61,7 @@ def to_pgmpy(model_or_network: Model) -> Any:
     """
     network = exported_network(model_or_network)
     check_discrete(network)
-    states = variable_states(network)
-    exported = discrete_network(network, {name: name for name in states}, states)
+    exported = CATEGORICAL.pgmpy_form(network)
     # The bins' labels round their cuts, so the columns themselves go along, for from_pgmpy.
     exported.graph[EXPORTED_COLUMNS] = {name: network.schema[name] for name in network.structure.features}
     exported.graph[EXPORTED_ORDER] = (network.schema.features, network.schema.naming)
@@ -117,63 +116,15 @@ def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
     1.46
     """
     network = exported_network(model_or_network)
-    if network.parameters.predictives:
-        raise StructureError(
-            'With estimate="predictive" a Gaussian feature follows Student\'s t, which pgmpy cannot hold. '
-            'Fit with estimate="mean".'
-        )
-    if not network.parameters.regressions:
-        raise StructureError('The network has no Gaussian feature. Use to_pgmpy, or fit with numeric="gaussian".')
-    by_class = {}
-    for position, label in enumerate(network.schema.classes):
-        networks = GaussianNetworks(network, position)
-        by_class[label] = networks if networks.parents else networks[()]
-    states = variable_states(network)
-    return GaussianExport(discrete_network(network, {name: name for name in states}, states), by_class)
+    return GaussianExport(by_class=GAUSSIAN.pgmpy_form(network), discrete=CATEGORICAL.pgmpy_form(network))
 
 
 def check_discrete(
     network: FittedNetwork, remedy: str = 'Use interop.to_pgmpy_gaussian, or fit with numeric="auto".'
 ) -> None:
-    if gaussian := [name for name in network.structure.features if not network.schema[name].is_discrete]:
-        verb = "is" if len(gaussian) == 1 else "are"
-        raise StructureError(f"{listing(gaussian)} {verb} Gaussian, which a discrete network cannot hold. {remedy}")
-
-
-def variable_states(network: FittedNetwork) -> dict[str, Sequence[Label]]:
-    """The states of the target and of each discrete feature."""
-    columns = [network.schema[name] for name in network.structure.features]
-    return {network.target: network.schema.classes, **{c.name: c.states for c in columns if c.is_discrete}}
-
-
-def discrete_network(network: FittedNetwork, names: Mapping[str, str], states: Mapping[str, Sequence[Label]]) -> Any:
-    """The discrete part of a network, with its variables renamed by `names` and these `states`."""
-    from pgmpy.factors.discrete import TabularCPD
-    from pgmpy.models import DiscreteBayesianNetwork
-
-    parameters = network.parameters
-    # Each table, with the variables of its axes: the parents, then the child.
-    tables: list[tuple[tuple[str, ...], np.ndarray]] = [((network.target,), parameters.classes)]
-    for name, table in parameters.tables.items():
-        family = network.structure.family(name)
-        if name in network.structure.classless:
-            tables.append((family, table[0]))
-        else:
-            tables.append(((network.target, *family), table))
-    result = DiscreteBayesianNetwork()
-    for (*parents, child), table in tables:
-        result.add_node(names[child])
-        result.add_edges_from([(names[parent], names[child]) for parent in parents])
-        cpd = TabularCPD(
-            names[child],
-            table.shape[-1],
-            table.reshape(-1, table.shape[-1]).T,
-            evidence=[names[parent] for parent in parents] or None,
-            evidence_card=list(table.shape[:-1]) or None,
-            state_names={names[name]: list(states[name]) for name in (child, *parents)},
-        )
-        result.add_cpds(cpd)
-    return result
+    if lacking := lacking_states(network.schema, network.structure.features):
+        verb, kind = "is" if len(lacking) == 1 else "are", family_over(network.schema, lacking).name
+        raise StructureError(f"{listing(lacking)} {verb} {kind}, which a discrete network cannot hold. {remedy}")
 
 
 def to_evidence(model_or_network: Model, X: TableLike) -> list[dict[str, Label]]:

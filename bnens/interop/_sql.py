@@ -15,10 +15,10 @@ import numpy as np
 from bnens._basics.arguments import listing
 from bnens._basics.labels import TIE_TOLERANCE, Label
 from bnens._basics.limits import MAX_SQL_CLASSES, MAX_SQL_COLUMNS, MAX_SQL_NUMBERS
-from bnens._core.counts.layout import padded_shape
+from bnens._core.counts.flat_tables import padded_shape
 from bnens._core.data.schema import Schema
 from bnens._core.decisions import DecisionRule
-from bnens._core.networks.log_tables import LogTables
+from bnens._core.networks.network import LogTables
 from bnens._estimators.access import Model, decision_rule, fitted_model, kind_of
 from bnens.exceptions import ExportWarning, ParameterError, StructureError
 from bnens.interop._pgmpy import check_discrete

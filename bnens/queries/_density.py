@@ -10,7 +10,7 @@ from bnens._basics.arguments import TableLike, listing
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, align, feature_cells, hide
 from bnens._core.data.table import Table
-from bnens._core.families.draws import safe_log
+from bnens._core.families.categorical.states import sum_out_class
 from bnens._estimators.access import Model, apply_to_rows
 from bnens.exceptions import UnseenCategoryWarning
 from bnens.queries._joint import joint_of
@@ -81,14 +81,6 @@ def log_density_without(model: Model, X: TableLike, unknown: Collection[str]) ->
             stacklevel=3,
         )
     return densities
-
-
-def sum_out_class(log_joint: np.ndarray) -> np.ndarray:
-    """The log of each row's sum, from logs (n_rows, n_classes). It is several times as fast as SciPy's logsumexp."""
-    by_class = np.ascontiguousarray(log_joint.T)
-    largest = by_class.max(axis=0)
-    largest[np.isneginf(largest)] = 0.0
-    return largest + safe_log(np.exp(by_class - largest).sum(axis=0))
 
 
 def _has_unseen_level(schema: Schema, table: Table, names: list[str], n_hidden: np.ndarray) -> np.ndarray:

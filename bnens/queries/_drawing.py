@@ -6,14 +6,14 @@ any other feature, so those are drawn from their own tables, parents first.
 """
 
 import numpy as np
+from scipy.special import softmax
 
-from bnens._core.counts.counts import split_kinds
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import feature_cells
-from bnens._core.networks.mixture import JointMixture
-from bnens._core.networks.network import FittedNetwork
-from bnens._core.networks.picking import pick_states
-from bnens.queries._completing import conditional_normal, families_with, runs_of, state_log_joints
+from bnens._core.families.registry import by_family, family_of
+from bnens._core.graphs.elimination import with_ancestors
+from bnens._core.graphs.structure import class_parents
+from bnens._core.networks.network import FittedNetwork, JointMixture
 from bnens.queries._evidence import check_possible
 
 
@@ -26,7 +26,7 @@ def draw_rows(
     if label is not None:
         scores[:, np.arange(scores.shape[1]) != label] = -np.inf
     check_possible(scores)
-    pairs = random.choice(scores.size, n_rows, p=_probabilities(scores.ravel()))
+    pairs = random.choice(scores.size, n_rows, p=softmax(scores.ravel()))
     positions, labels = np.unravel_index(pairs, scores.shape)
     rows = evidence.take(np.zeros(n_rows, dtype=np.intp))
     for position in np.unique(positions):
@@ -38,70 +38,22 @@ def draw_rows(
     return rows, labels
 
 
-def _probabilities(logs: np.ndarray) -> np.ndarray:
-    """Along the last axis."""
-    weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
-
-
 def _complete(network: FittedNetwork, rows: Encoded, labels: np.ndarray, random: np.random.Generator) -> None:
-    """Draw the hidden cells in place. The rows start out alike."""
-    schema, structure = network.schema, network.structure
-    hidden = [name for name in structure.features if schema[name].is_unobserved(feature_cells(schema, rows, name)[0])]
-    informed = set(structure.features) - set(hidden)
-    for name in reversed(structure.features):
-        if name in informed:
-            informed.update(structure.parents[name])
-    discrete, gaussian = split_kinds(schema, tuple(name for name in hidden if name in informed))
-
-    history = labels  # equal in rows that are alike so far
-    for name in discrete:
-        _, first, history = np.unique(history, return_index=True, return_inverse=True)
-        states = _draw_ancestor(network, rows.take(first), labels[first], history, name, random)
-        feature_cells(schema, rows, name)[:] = states
-        history = history * schema[name].n_states + states
-    if gaussian:
-        children = families_with(network, gaussian, [name for name in structure.features if name in informed])
-        for run in runs_of(schema, len(rows), [], len(children) * len(gaussian)):
-            mean, root = conditional_normal(network, rows.take(run), labels[run], gaussian, children)
-            noise = np.linalg.solve(root, random.standard_normal((*mean.shape, 1)))[..., 0]
-            for name, values in zip(gaussian, (mean + noise).T, strict=True):
-                feature_cells(schema, rows, name)[run] = values
-    for name in hidden:
-        if name not in informed:
-            feature_cells(schema, rows, name)[:] = _draw_from_parents(network, rows, labels, name, random)
-
-
-def _draw_ancestor(
-    network: FittedNetwork,
-    distinct: Encoded,
-    labels: np.ndarray,
-    copies: np.ndarray,
-    name: str,
-    random: np.random.Generator,
-) -> np.ndarray:
-    """A state for each of `copies`, which are positions among the `distinct` rows and their `labels`."""
-    states = np.empty(len(copies), dtype=np.int64)
-    for run in runs_of(network.schema, len(distinct), [name]):
-        scores = state_log_joints(network.schema, network.log_joint, distinct.take(run), name)
-        table = _probabilities(scores[np.arange(len(scores)), :, labels[run]])
-        own = np.flatnonzero((copies >= run.start) & (copies < run.stop))
-        states[own] = pick_states(table, (copies[own] - run.start,), random)
-    return states
-
-
-def _draw_from_parents(
-    network: FittedNetwork, rows: Encoded, labels: np.ndarray, name: str, random: np.random.Generator
-) -> np.ndarray:
-    schema, parameters = network.schema, network.parameters
-    if name in parameters.predictives:
-        cells = np.array([feature_cells(schema, rows, other) for other in network.structure.family(name)])
-        return parameters.predictives[name].draw_predictive(cells, labels, random)
-    discrete, gaussian = split_kinds(schema, network.structure.parents[name])
-    context = (labels, *(feature_cells(schema, rows, parent) for parent in discrete))
-    if name in parameters.tables:
-        return pick_states(parameters.tables[name], context, random)
-    mean, slopes, variance = (part[context] for part in parameters.regressions[name])
-    for parent, slope in zip(gaussian, slopes.T, strict=True):
-        mean += slope * feature_cells(schema, rows, parent)
-    return random.normal(mean, np.sqrt(variance))
+    """Draw the missing values in place. The rows start out alike."""
+    schema, structure, parameters = network.schema, network.structure, network.parameters
+    values = {name: feature_cells(schema, rows, name) for name in structure.features}
+    missing = dict.fromkeys(name for name in structure.features if schema[name].is_unobserved(values[name][0]))
+    # The class has been drawn, so it is evidence about its parents.
+    evidence = [*(name for name in structure.features if name not in missing), *class_parents(structure)]
+    informed = set(with_ancestors(structure.parents, evidence))
+    in_order = [name for name in structure.features if name in informed]
+    for family, names in by_family(schema, (name for name in missing if name in informed)).items():
+        family.complete(network, rows, labels, names, in_order, random)
+    for name in (name for name in missing if name not in informed):
+        scope = structure.family(name)
+        if name in parameters.predictives:
+            of_scope = np.array([values[other] for other in scope])
+            values[name][:] = parameters.predictives[name].draw_predictive(of_scope, labels, random)
+        else:
+            conditional = parameters.conditional(name)
+            values[name][:] = family_of(schema, name).draw_values(schema, scope, conditional, labels, values, random)

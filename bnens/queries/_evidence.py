@@ -19,7 +19,7 @@ Given: TypeAlias = Mapping[Any, Any] | pd.Series | None
 
 
 def read_given(schema: Schema, given: Given) -> tuple[Encoded, int | None]:
-    """One row in which whatever is not given is hidden, and the position of the class if that is given.
+    """One row in which whatever is not given is missing, and the position of the class if that is given.
 
     None or NaN is an empty cell: a state of its own where the model has one, and otherwise unknown.
     """
@@ -83,7 +83,7 @@ def _encode(column: Column, value: Any) -> float:
     if pd.isna(value):
         return column.n_states - 1 if column.missing_level else column.unobserved_value
     cells = np.array([value]) if isinstance(value, float) else as_column([value], column.name)
-    if not column.is_discrete:
+    if not column.n_states:
         return float(Encoder([column], Table((column.name,), (cells,), "headers", 1)).encode().values[0, 0])
     code = np.empty(1, dtype=np.int64)
     if encode_discrete(column, cells, code):

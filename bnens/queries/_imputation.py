@@ -1,7 +1,6 @@
 """Filling the empty cells of a table."""
 
 import warnings
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -9,19 +8,17 @@ import pandas as pd
 
 from bnens._basics.arguments import TableLike, listing
 from bnens._basics.labels import plain
-from bnens._core.counts.counts import split_kinds
 from bnens._core.data.columns import Column, as_numbers
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import align, feature_cells, position_of
 from bnens._core.data.table import Table, as_frame
-from bnens._core.networks.mixture import JointMixture
-from bnens._core.networks.network import FittedNetwork
+from bnens._core.families.categorical.states import runs_of
+from bnens._core.families.registry import family_of
+from bnens._core.networks.network import JointMixture
 from bnens._estimators.access import Model
 from bnens.exceptions import DataError
-from bnens.queries._completing import conditional_normal, families_with, in_every_state, runs_of, state_log_joints
-from bnens.queries._density import sum_out_class
 from bnens.queries._joint import joint_of
-from bnens.queries._raw_values import as_levels, as_numbers_or_dates, numbers_in_bins
+from bnens.queries._raw_values import as_numbers_or_dates, as_raw_values, numbers_in_bins
 
 
 def impute(model: Model, X: TableLike) -> pd.DataFrame:
@@ -85,7 +82,7 @@ def impute(model: Model, X: TableLike) -> pd.DataFrame:
         if not is_empty.any():
             continue
         has_no_value = not (column.levels or column.cuts) and (column.kind == "categorical" or is_empty.all())
-        if column.name not in joint.features or (column.is_discrete and has_no_value):
+        if column.name not in joint.features or (column.n_states and has_no_value):
             unfilled.append(column.name)
             continue
         values = _best_values(joint, rows.take(np.flatnonzero(is_empty)), column, cells[:])
@@ -111,70 +108,13 @@ def _check_possible(joint: JointMixture, rows: Encoded, incomplete: np.ndarray) 
 
 def _best_values(joint: JointMixture, rows: Encoded, column: Column, cells: Any) -> pd.Series:
     """A value for each of `rows`, which lack this column. `cells` is the whole column, as the user gave it."""
-    if not column.is_discrete:
-        return as_numbers_or_dates(column, _expected_values(joint, rows, column.name))
-    states = np.empty(len(rows), dtype=np.int64)
-    for run in runs_of(joint.schema, len(rows), [column.name]):
-        scores = state_log_joints(joint.schema, joint.log_joint, rows.take(run), column.name)
-        by_state = sum_out_class(scores.reshape(-1, scores.shape[2])).reshape(scores.shape[:2])
-        states[run] = by_state[:, : column.n_states - column.missing_level].argmax(axis=1)
-    if column.kind == "categorical":
-        return as_levels(column.levels, states)
+    best = family_of(joint.schema, column.name).best_values(joint, rows, column.name)
+    if column.kind != "binned":
+        return as_raw_values(column, best)
     present = pd.Series(as_numbers(column.name, cells)).dropna()
     medians = present.groupby(np.searchsorted(column.cuts, present)).quantile(0.5, interpolation="lower")
-    numbers = medians.reindex(states).to_numpy()
-    return as_numbers_or_dates(column, np.where(np.isnan(numbers), numbers_in_bins(column, states, 0.5), numbers))
-
-
-def _expected_values(joint: JointMixture, rows: Encoded, name: str) -> np.ndarray:
-    """The mean of a Gaussian feature, over the networks, the classes and the hidden discrete parents."""
-    schema = joint.schema
-    log_evidence = sum_out_class(joint.log_joint(rows))
-    total = np.zeros(len(rows))
-    for network, weight in zip(joint.networks, joint.weights, strict=True):
-        for (discrete, numbers), members in _rows_by_ties(network, rows, name).items():
-            children = families_with(network, numbers, network.structure.features)
-            for run in runs_of(schema, len(members), discrete, len(children) * len(numbers)):
-                own = np.array(members[run])
-                copies = in_every_state(schema, rows.take(own), discrete)
-                scores = network.log_joint(copies).reshape(len(own), -1, len(schema.classes))
-                shares = weight * np.exp(scores - log_evidence[own, None, None])
-                total[own] += _weighted_mean(network, copies, shares, numbers, children)
-    return total
-
-
-def _weighted_mean(
-    network: FittedNetwork, copies: Encoded, shares: np.ndarray, numbers: tuple[str, ...], children: list[str]
-) -> np.ndarray:
-    """Of the first of `numbers`, for each row. `shares` is (n_rows, copies of a row, n_classes)."""
-    means = np.empty(shares.shape)
-    for label in range(shares.shape[2]):
-        mean, _ = conditional_normal(network, copies, np.full(len(copies), label), numbers, children)
-        means[..., label] = mean[:, 0].reshape(shares.shape[:2])
-    return (shares * means).sum(axis=(1, 2))
-
-
-def _rows_by_ties(
-    network: FittedNetwork, rows: Encoded, name: str
-) -> dict[tuple[tuple[str, ...], tuple[str, ...]], list[int]]:
-    """The rows by the hidden features, discrete and Gaussian, that regressions tie to `name`, which comes first."""
-    schema, structure = network.schema, network.structure
-    families = [structure.family(child) for child in network.parameters.regressions]
-    is_unobserved = {
-        other: schema[other].is_unobserved(feature_cells(schema, rows, other)) for other in structure.features
-    }
-    found = defaultdict(list)
-    for row in range(len(rows)):
-        tied = [name]
-        for number in tied:  # the list grows as it is read
-            if schema[number].is_discrete:
-                continue
-            for family in families:
-                if number in family:
-                    tied += [other for other in family if is_unobserved[other][row] and other not in tied]
-        discrete, numbers = split_kinds(schema, tuple(tied))
-        found[tuple(discrete), tuple(numbers)].append(row)
-    return found
+    numbers = medians.reindex(best).to_numpy()
+    return as_numbers_or_dates(column, np.where(np.isnan(numbers), numbers_in_bins(column, best, 0.5), numbers))
 
 
 def _with_values(cells: pd.Series, is_empty: np.ndarray, values: pd.Series) -> pd.Series:

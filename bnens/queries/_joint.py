@@ -1,6 +1,6 @@
 """The joint distribution of a user's model."""
 
-from bnens._core.networks.mixture import JointMixture
+from bnens._core.networks.network import JointMixture
 from bnens._estimators.access import Model, fitted_network_model, kind_of
 from bnens.exceptions import ParameterError
 

@@ -1,7 +1,6 @@
 """The distribution of one variable given some others, and the feature that is most worth asking for."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,20 +8,19 @@ import pandas as pd
 from scipy.special import entr, softmax
 
 from bnens._basics.arguments import listing
-from bnens._basics.labels import as_column, label_array
-from bnens._core.data.columns import Column
+from bnens._basics.labels import as_column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, feature_cells, hide, narrow_rows
 from bnens._core.data.table import Table
-from bnens._core.networks.mixture import JointMixture
+from bnens._core.families.categorical.family import probability_series
+from bnens._core.families.registry import by_family, family_of
+from bnens._core.networks.network import JointMixture
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model
 from bnens.exceptions import ParameterError
 from bnens.queries._evidence import Given, check_possible, named_values, read_given, variable_name
 from bnens.queries._joint import joint_of
-from bnens.queries._quadrature import Quadrature, integrate
 
-_QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 # Bits are compared after rounding, so that features equal but for rounding keep the order of the columns.
 _DECIMALS = 12
 
@@ -73,7 +71,7 @@ def query(model: Model, variable: Any, given: Given = None) -> pd.Series:
     schema = fitted.schema
     name = variable_name(schema, variable, "The query")
     if name == schema.target:
-        return _probabilities(_query_class(fitted, given), schema.classes, name)
+        return probability_series(_query_class(fitted, given), schema.classes, name)
 
     joint = joint_of(model, f"give the distribution of {name!r}")
     if name not in joint.features:
@@ -86,13 +84,8 @@ def query(model: Model, variable: Any, given: Given = None) -> pd.Series:
         raise _both_given_and_asked(name)
     _warn_of_left_out(joint, row)
     classes = slice(None) if label is None else slice(label, label + 1)
-    column = schema[name]
-    if not column.is_discrete:
-        check_possible(joint.log_joint(row)[:, classes])
-        return _summary(integrate(joint, row, name, classes), column)
-    (logs,) = _log_joints_by_state(joint, row, [name])
-    check_possible(logs[:, classes])
-    return _probabilities(softmax(logs[:, classes]).sum(axis=1), column.states, name)
+    check_possible(joint.log_joint(row)[:, classes])
+    return family_of(schema, name).distribution(joint, row, name, classes)
 
 
 def next_question(model: Model, given: Given = None) -> pd.Series:
@@ -139,14 +132,8 @@ def next_question(model: Model, given: Given = None) -> pd.Series:
     check_possible(joint.log_joint(row))
 
     bits = {name: 0.0 for name in schema.features if name not in asked}
-    unknown = [name for name in joint.features if name in bits]
-    discrete = [name for name in unknown if schema[name].is_discrete]
-    for name, logs in zip(discrete, _log_joints_by_state(joint, row, discrete), strict=True):
-        bits[name] = _information(softmax(logs))
-    for name in unknown:
-        if not schema[name].is_discrete:
-            masses = integrate(joint, row, name).masses
-            bits[name] = _information(masses.reshape(-1, len(schema.classes)))
+    for family, names in by_family(schema, (name for name in joint.features if name in bits)).items():
+        bits.update(zip(names, map(_information, family.joints_with_class(joint, row, names)), strict=True))
     ranked = sorted(bits, key=lambda name: -round(bits[name], _DECIMALS))
     index = pd.Index(ranked, name="feature")
     return pd.Series([bits[name] for name in ranked], index=index, name="bits", dtype=float)
@@ -181,18 +168,6 @@ def _raw_row(schema: Schema, given: Given) -> Encoded:
     return hide(schema, row, [name for name in schema.features if name not in values])
 
 
-def _log_joints_by_state(joint: JointMixture, row: Encoded, names: Sequence[str]) -> list[np.ndarray]:
-    """For each of these discrete features, log p(its state, the row's cells, class): (n_states, n_classes)."""
-    if not names:
-        return []
-    sizes = [joint.schema[name].n_states for name in names]
-    ends = np.cumsum(sizes)
-    rows = row.take(np.zeros(ends[-1], dtype=np.intp))
-    for name, size, end in zip(names, sizes, ends, strict=True):
-        feature_cells(joint.schema, rows, name)[end - size : end] = np.arange(size)
-    return np.split(joint.log_joint(rows), ends[:-1])
-
-
 def _information(table: np.ndarray) -> float:
     """The mutual information, in bits, of the two axes of a table of probabilities."""
     nats = entr(table.sum(axis=0)).sum() + entr(table.sum(axis=1)).sum() - entr(table).sum()
@@ -213,18 +188,3 @@ def _warn_of_left_out(joint: JointMixture, row: Encoded) -> None:
 
 def _both_given_and_asked(name: str) -> ParameterError:
     return ParameterError(f"{name!r} is both given and asked for. Leave it out of `given`, or ask for another column.")
-
-
-def _probabilities(values: np.ndarray, states: Sequence[Any], name: str) -> pd.Series:
-    return pd.Series(values, index=pd.Index(label_array(states), name=name), name="probability")
-
-
-def _summary(quadrature: Quadrature, column: Column) -> pd.Series:
-    mean, deviation = quadrature.mean_and_deviation()
-    figures: dict[str, Any] = {"mean": mean, "sd": deviation}
-    for share in _QUANTILES:
-        figures[f"{100 * share:g}%"] = quadrature.quantile(share)
-    if column.is_date:
-        figures = {key: pd.Timestamp(round(seconds), unit="s") for key, seconds in figures.items()}
-        figures["sd"] = pd.Timedelta(round(deviation), unit="s")
-    return pd.Series(figures, name="value").rename_axis(column.name)

@@ -12,6 +12,11 @@ _SECONDS_IN_A_YEAR = 365 * 86_400.0
 _LARGEST_INTEGER = 2.0**63
 
 
+def as_raw_values(column: Column, encoded: np.ndarray) -> pd.Series:
+    """For a column that is not binned, in which an encoded value stands for just one of the user's."""
+    return as_levels(column.levels, encoded) if column.n_states else as_numbers_or_dates(column, encoded)
+
+
 def as_levels(levels: Sequence[Label], codes: np.ndarray) -> pd.Series:
     """A code past the levels is an empty cell, beside which booleans and whole numbers take a nullable type."""
     values = pd.Series(list(levels), dtype=None if levels else object)

@@ -11,14 +11,14 @@ from bnens._basics.arguments import Seed, check_integer, listing
 from bnens._basics.limits import MAX_SIMULATED_CELLS
 from bnens._core.data.columns import Column, as_numbers
 from bnens._core.data.schema import feature_cells
-from bnens._core.networks.mixture import JointMixture
+from bnens._core.networks.network import JointMixture
 from bnens._estimators.access import Model
 from bnens._estimators.training import random_generator
 from bnens.exceptions import ParameterError
 from bnens.queries._drawing import draw_rows
 from bnens.queries._evidence import Given, named_values, read_given
 from bnens.queries._joint import joint_of
-from bnens.queries._raw_values import as_levels, as_numbers_or_dates, numbers_in_bins
+from bnens.queries._raw_values import as_levels, as_numbers_or_dates, as_raw_values, numbers_in_bins
 
 
 def simulate(model: Model, n_rows: int, *, given: Given = None, random_state: Seed = None) -> pd.DataFrame:
@@ -83,10 +83,8 @@ def simulate(model: Model, n_rows: int, *, given: Given = None, random_state: Se
 
 def _raw_column(column: Column, cells: np.ndarray, given: Any, random: np.random.Generator) -> pd.Series:
     """A number that was given stays as it is. A bin that was given, by its label, is filled as any other."""
-    if column.kind == "categorical":
-        return as_levels(column.levels, cells)
-    if column.kind == "gaussian":
-        return as_numbers_or_dates(column, cells)
+    if column.kind != "binned":
+        return as_raw_values(column, cells)
     if pd.isna(given) or given in column.states:
         return as_numbers_or_dates(column, numbers_in_bins(column, cells, random.random(len(cells))))
     if column.is_date:

@@ -5,16 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, cast
 
 import numpy as np
 
 from bnens._basics.arguments import listing
-from bnens._core.counts.moments import Moments
-from bnens._core.counts.sparse import SparseTable
+from bnens._basics.kernel import kernel
 from bnens._core.data.schema import Schema, position_of
 from bnens._core.data.weights import Weighting, WeightSummary, class_factors
 from bnens.exceptions import DataError, StructureError
+
+if TYPE_CHECKING:
+    from bnens._core.families.gaussian.moments import Moments
 
 # Features in the schema's order. The class belongs to every table and is not named.
 Key = tuple[str, ...]
@@ -28,31 +30,86 @@ def key_of(schema: Schema, features: Iterable[str]) -> Key:
     return tuple(sorted(features, key=lambda name: position_of(schema, name)))
 
 
-def has_moments(schema: Schema, features: Scope) -> bool:
-    """Whether the statistics of these features are moments, and no table."""
-    return not all(schema[name].is_discrete for name in features)
+def lacking_states(schema: Schema, features: Iterable[str]) -> list[str]:
+    """Those of the features that do not have finitely many states, and so can be no axis of a table."""
+    return [name for name in features if not schema[name].is_discrete]
 
 
-def split_kinds(schema: Schema, features: Scope) -> tuple[Key, Key]:
-    """The discrete ones among these features, and the Gaussian ones, each in the order given."""
-    discrete = tuple(name for name in features if schema[name].is_discrete)
-    gaussian = tuple(name for name in features if not schema[name].is_discrete)
-    return discrete, gaussian
+def split_by_states(schema: Schema, features: Scope) -> tuple[Key, Key]:
+    """Those of the features that have finitely many states, and the others, each in the order given."""
+    return tuple(name for name in features if schema[name].is_discrete), tuple(lacking_states(schema, features))
 
 
 def context_shape(schema: Schema, features: Scope) -> tuple[int, ...]:
-    """The contexts in which these features have moments: (n_classes, *states of the discrete ones)."""
-    return (len(schema.classes), *(schema[name].n_states for name in features if schema[name].is_discrete))
+    """The contexts of a summary of these features: (n_classes, *states of those that have states)."""
+    return (len(schema.classes), *(schema[name].n_states for name in split_by_states(schema, features)[0]))
 
 
-def narrow_moments(schema: Schema, moments: Moments, held: Scope, wanted: Scope) -> Moments:
-    """From the moments of the features `held`, those of the ones `wanted`, in that order and on the same rows."""
-    held_discrete, held_gaussian = split_kinds(schema, held)
-    discrete, gaussian = split_kinds(schema, wanted)
-    if discrete != held_discrete:
-        axes = [0, *(1 + held_discrete.index(name) for name in discrete)]
-        moments = moments.regrouped(context_shape(schema, held), axes)
-    return moments.select([held_gaussian.index(name) for name in gaussian])
+@dataclass(frozen=True, eq=False)
+class SparseTable:
+    """A table of counts that keeps only the entries above zero.
+
+    `cells` are their increasing positions in the flat table of `shape` (n_classes, ...), with the class moved last.
+    """
+
+    shape: tuple[int, ...]
+    cells: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, table: np.ndarray) -> "SparseTable":
+        flat = table.transpose(*range(1, table.ndim), 0).ravel()
+        cells = np.flatnonzero(flat > 0)
+        return cls(table.shape, cells.astype(np.uint32), flat[cells])
+
+    def __add__(self, other: "SparseTable") -> "SparseTable":
+        return SparseTable(self.shape, *_merge_cells(self.cells, self.weights, other.cells, other.weights))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        table = np.zeros((*self.shape[1:], self.shape[0]))
+        table.reshape(-1)[self.cells] = self.weights
+        return np.moveaxis(table, -1, 0)
+
+
+@kernel
+def _merge_cells(
+    first: np.ndarray, first_weights: np.ndarray, second: np.ndarray, second_weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The union of two increasing lists of cells, as in a merge sort. A cell in both gets the sum of its weights."""
+    cells, weights = np.empty(len(first) + len(second), np.uint32), np.zeros(len(first) + len(second))
+    i = j = size = 0
+    while i < len(first) or j < len(second):
+        cells[size] = first[i] if j == len(second) or (i < len(first) and first[i] < second[j]) else second[j]
+        if i < len(first) and first[i] == cells[size]:
+            weights[size] += first_weights[i]
+            i += 1
+        if j < len(second) and second[j] == cells[size]:
+            weights[size] += second_weights[j]
+            j += 1
+        size += 1
+    return cells[:size].copy(), weights[:size].copy()
+
+
+class Summary(Protocol):
+    """The sufficient statistics of features that can be in no table, such as the moments of Gaussian ones.
+
+    They are kept for each *context*: a class, together with a state of each of the other features in their key.
+    """
+
+    def __add__(self, other: Self) -> Self:
+        """The summary of both sets of rows."""
+
+    def scaled(self, factors: np.ndarray) -> Self:
+        """With each class's weights multiplied by its entry of `factors` (n_classes,)."""
+
+    def narrowed(self, schema: Schema, held: Scope, wanted: Scope) -> Self:
+        """From this summary of the features `held`, that of the ones `wanted`, in that order and on the same rows."""
+
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """Its saved state."""
+
+    def is_sound(self) -> bool:
+        """Whether some rows could have given it. One from a file is asked this."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +126,7 @@ class Counts:
     ----------
     schema : Schema
         The levels, cuts and classes that the axes follow.
-    _tables, _moments, _origin, _weighting : private
+    _tables, _summaries, _origin, _weighting : private
         Fitting sets these. Without them the counts are empty.
 
     See Also
@@ -93,7 +150,7 @@ class Counts:
 
     schema: Schema
     _tables: Mapping[Key, np.ndarray | SparseTable] = field(default_factory=dict)
-    _moments: Mapping[Key, Moments] = field(default_factory=dict)
+    _summaries: Mapping[Key, Summary] = field(default_factory=dict)
     _origin: Origin = "rows"
     # How the rows' weights became the evidence in the tables; None if each row counts as its weight.
     _weighting: Weighting | None = None
@@ -126,7 +183,7 @@ class Counts:
             stored = tuple(name for name in stored if name in features)
         return table.transpose(0, *(1 + stored.index(name) for name in features))
 
-    def moments(self, *features: str) -> Moments:
+    def moments(self, *features: str) -> "Moments":
         """Give the moments of some Gaussian features in each class, on the rows that have them all.
 
         Parameters
@@ -153,14 +210,14 @@ class Counts:
         [[25.0], [60.0]]
         """
         key = key_of(self.schema, features)
-        if key not in self._moments:
+        if key not in self._summaries:
             raise StructureError(f"No moments join {listing(features)}. Fit a model that does.")
-        return narrow_moments(self.schema, self._moments[key], key, features)
+        return cast("Moments", self._summaries[key].narrowed(self.schema, key, features))
 
     def __add__(self, other: "Counts") -> "Counts":
         if not isinstance(other, Counts):
             return NotImplemented
-        same_keys = self._tables.keys() == other._tables.keys() and self._moments.keys() == other._moments.keys()
+        same_keys = self._tables.keys() == other._tables.keys() and self._summaries.keys() == other._summaries.keys()
         if self.schema != other.schema or not same_keys:
             raise DataError("Counts add only if they hold the same tables under one schema. Share a Schema.")
         either = self._weighting or other._weighting
@@ -171,7 +228,7 @@ class Counts:
 
     def __repr__(self) -> str:
         weight = self.table().sum() if self._tables else 0
-        return f"<Counts of {weight:g} rows in {len(self._tables) + len(self._moments)} tables>"
+        return f"<Counts of {weight:g} rows in {len(self._tables) + len(self._summaries)} tables>"
 
     def _weight_summary(self) -> WeightSummary:
         if self._weighting is None:
@@ -183,8 +240,8 @@ class Counts:
         earlier = 1.0 if self._weighting is None else self._weighting.units[:-1]
         factors = earlier / weighting.units[:-1]
         tables = {key: (np.asarray(table).T * factors).T for key, table in self._tables.items()}
-        moments = {key: part.scaled(factors) for key, part in self._moments.items()}
-        return Counts(self.schema, tables, moments, _weighting=weighting)
+        summaries = {key: part.scaled(factors) for key, part in self._summaries.items()}
+        return Counts(self.schema, tables, summaries, _weighting=weighting)
 
     def _holder(self, features: Scope) -> Key | None:
         """A stored table that has all these features."""
@@ -218,8 +275,8 @@ class Counts:
 def _add_evidence(counts: Counts, more: Counts) -> Counts:
     """The sum of the same tables, whose weights are on one scale already."""
     tables = {key: table + more._tables[key] for key, table in counts._tables.items()}
-    moments = {key: part + more._moments[key] for key, part in counts._moments.items()}
-    return Counts(counts.schema, tables, moments, _weighting=counts._weighting)
+    summaries = {key: part + more._summaries[key] for key, part in counts._summaries.items()}
+    return Counts(counts.schema, tables, summaries, _weighting=counts._weighting)
 
 
 # The rest is the interface that the other packages use, and that users do not see.
@@ -229,12 +286,12 @@ def stored_tables(counts: Counts) -> Mapping[Key, np.ndarray | SparseTable]:
     return counts._tables
 
 
-def stored_moments(counts: Counts) -> Mapping[Key, Moments]:
-    return counts._moments
+def stored_summaries(counts: Counts) -> Mapping[Key, Summary]:
+    return counts._summaries
 
 
 def stored_keys(counts: Counts) -> list[Key]:
-    return [*counts._tables, *counts._moments]
+    return [*counts._tables, *counts._summaries]
 
 
 def origin_of(counts: Counts) -> Origin:
@@ -259,27 +316,37 @@ def prior_factors(counts: Counts) -> np.ndarray:
 
 
 def covers(counts: Counts, features: Scope) -> bool:
-    """Whether the counts give the table or the moments of these features."""
-    if has_moments(counts.schema, features):
-        return key_of(counts.schema, features) in counts._moments
-    return counts._holder(features) is not None
+    """Whether the counts give the table or the summary of these features."""
+    if counts._holder(features) is not None:
+        return True
+    return bool(counts._summaries) and key_of(counts.schema, features) in counts._summaries
 
 
 def merge(counts: Counts, more: Counts) -> Counts:
     """The tables of both, which count the same rows."""
-    return replace(counts, _tables={**counts._tables, **more._tables}, _moments={**counts._moments, **more._moments})
+    return replace(
+        counts, _tables={**counts._tables, **more._tables}, _summaries={**counts._summaries, **more._summaries}
+    )
 
 
 def present(table: np.ndarray) -> np.ndarray:
-    """A table without its missing slots: the rows that have all its features."""
+    """A table without its slots for missing values: the rows that have all its features."""
     without_last = [slice(-1)] * (table.ndim - 1)
     return table[(slice(None), *without_last)]
+
+
+def with_missing_slots(table: np.ndarray) -> np.ndarray:
+    """The inverse of `present`, for rows that lack nothing."""
+    return np.pad(table, [(0, 0)] + [(0, 1)] * (table.ndim - 1))
 
 
 def are_close(counts: Counts, other: Counts) -> bool:
     """Whether the same tables hold the same numbers, rounding aside."""
     pairs = [(np.asarray(table), np.asarray(other._tables[key])) for key, table in counts._tables.items()]
-    for key, moments in counts._moments.items():
-        pairs.append((moments.mean, other._moments[key].mean))
-        pairs.append((moments.scatter, other._moments[key].scatter))
+    for key, summary in counts._summaries.items():
+        pairs += zip(summary.arrays(), other._summaries[key].arrays(), strict=True)
     return all(np.allclose(own, found, rtol=0, atol=1e-7 * np.abs(own).max()) for own, found in pairs)
+
+
+has_moments = lacking_states  # MOVED
+split_kinds = split_by_states  # MOVED

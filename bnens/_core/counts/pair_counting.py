@@ -1,4 +1,8 @@
-"""Counting every pair of features in a quarter of the steps, by packing two features into one code."""
+"""Counting every pair of features in a quarter of the steps.
+
+Features with few states are joined in *couples* (a, b), (c, d), ..., each packed into one code. One pass over two
+couples counts the table (a, b, c, d, class), whose margins are the tables of ac, ad, bc and bd.
+"""
 
 from collections.abc import Mapping
 from itertools import combinations
@@ -6,21 +10,21 @@ from itertools import combinations
 import numpy as np
 
 from bnens._basics.kernel import inner_kernel, kernel
-from bnens._core.counts.counts import Key
+from bnens._core.counts.counts import Key, split_by_states
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema, slot_of
 
-# Cells of the table that joins two couples and the class. Larger ones leave the cache, and cost more to fold.
+# Cells of the table that joins two couples and the class. Larger ones leave the cache, and their margins cost more.
 _MOST_CELLS = 10_000
 
 
 class PairCounter:
-    """Features with few states form couples. One pass over two couples gives the tables of all their pairs."""
+    """Counts the tables of pairs of features with few states, if all such pairs are wanted."""
 
     def __init__(self, schema: Schema, offsets: Mapping[Key, int]) -> None:
         """`offsets` says where each wanted table starts. `keys` are those that this counts, which may be none."""
         self._n_classes = len(schema.classes)
-        discrete = (column for column in schema.columns if column.is_discrete)
+        discrete = (schema[name] for name in split_by_states(schema, schema.features)[0])
         small = [column for column in discrete if (column.n_states + 1) ** 4 * self._n_classes <= _MOST_CELLS]
         n_couples = len(small) // 2
         names = [column.name for column in small[: 2 * n_couples]]
@@ -64,7 +68,7 @@ def _count(
     offsets: np.ndarray,
     flat: np.ndarray,
 ) -> None:
-    """Each two couples (a, b) and (c, d) are counted in `joint`, laid out as (a, b, c, d, class), and then folded."""
+    """Count each two couples in `joint`, laid out as (a, b, c, d, class), and add its margins to `flat`."""
     joint, margin = np.empty(_MOST_CELLS), np.empty(_MOST_CELLS)
     cells, whole_counts = np.empty(len(labels), dtype=np.uint16), np.empty(_MOST_CELLS, dtype=np.uint32)
     for right in range(1, len(packed)):
@@ -77,7 +81,7 @@ def _count(
                 cells[row] = np.uint16(left_cells[row] * stride) + right_cells[row] + labels[row]
             _count_cells(cells, weights, whole_counts, joint[: left_size * width])
 
-            # A couple's own table is folded just once, from its joint table with the first couple or the second.
+            # A couple's own table is added just once, from its joint table with the first couple or the second.
             by_couple = (1, left_size, right_size, n_classes)
             if left == 0:
                 _add_margin(joint, by_couple, False, flat, offsets[c, d])

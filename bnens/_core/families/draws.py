@@ -143,7 +143,7 @@ class SharedDraw:
 
 @kernel
 def _add_rows(weights: np.ndarray, rows: np.ndarray, cells: np.ndarray, totals: np.ndarray) -> None:
-    """Add each of these rows of `weights` to its cell's line of `totals`. In both, the draws are contiguous."""
+    """totals[cells[i]] += weights[rows[i]] for each i. In both, the last axis is the draws, and is contiguous."""
     for entry in range(len(rows)):
         row, cell = rows[entry], cells[entry]
         for draw in range(weights.shape[1]):

@@ -1,192 +1,45 @@
-"""Conjugate priors over a network's parameters."""
+"""`Prior`, which holds the prior of each family, and its checks against a model's schema."""
 
-import math
 import numbers
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_number
-from bnens._core.counts.counts import present
-from bnens._core.families.expert_tables import ExpertTable, expert_table
-from bnens._core.families.gaussian_priors import KnownVariance, NormalGamma
-from bnens._core.networks.network_priors import expected_tables
-from bnens.exceptions import ParameterError
-
-DEFAULT_STRENGTH = 2.0
-# The `per_state` of the models that choose their own smoothing.
-USUAL_PER_STATE = 2.5
-# A context with this many rows for each state gets half of `per_state`, so that a small one is not swamped by it.
-HALF_ROWS_PER_STATE = 64.0
-
-
-@dataclass(frozen=True)
-class Dirichlet:
-    """The prior that adds the same pseudo-count to every cell of a table: additive smoothing.
-
-    A state that has n of its context's N rows gets the probability ``(n + alpha) / (N + alpha * n_states)``. Wherever a
-    prior is asked for, a plain number stands for this one.
-
-    Parameters
-    ----------
-    alpha : float, default=1.0
-        The pseudo-count, above zero. 1 is Laplace smoothing, and more draws the table further toward uniform.
-
-    See Also
-    --------
-    BDeu : The same total of pseudo-counts in every table, whatever its size.
-    BackOff : Smoothing toward a table with fewer parents.
-
-    Examples
-    --------
-    >>> import bnens
-    >>> model = bnens.NaiveBayesClassifier(prior=bnens.Dirichlet(0.5))
-    >>> model = model.fit({"sky": ["sun", "sun", "sun", "rain"]}, ["go", "go", "go", "stay"])
-    >>> print(model.network_.table("sky").round(3))
-    sky     rain    sun
-    class
-    go     0.125  0.875
-    stay   0.750  0.250
-    """
-
-    alpha: float = 1.0
-
-    def __post_init__(self) -> None:
-        check_number("A prior's pseudo-count", self.alpha, 0)
-
-    def _concentration(self, counts: np.ndarray, shape: tuple[int, ...], feature: str | None = None) -> np.ndarray:
-        return np.full(shape, float(self.alpha))
-
-
-@dataclass(frozen=True)
-class BDeu:
-    """The prior that spreads a number of imagined rows evenly over each table.
-
-    Networks that encode the same independences then give the same probabilities, and have the same marginal
-    likelihood, which is the BDeu (Bayesian Dirichlet equivalent uniform) score. So use it to compare structures.
-
-    Parameters
-    ----------
-    equivalent_sample_size : float, default=1.0
-        The number of imagined rows, above zero. A cell's pseudo-count is this over the number of cells in its table.
-
-    References
-    ----------
-    Heckerman, Geiger and Chickering (1995), Learning Bayesian networks: the combination of knowledge and statistical
-    data, Machine Learning.
-
-    Examples
-    --------
-    An arc has the same evidence in either direction:
-
-    >>> import bnens
-    >>> X, y = {"a": list("uuvvw"), "b": list("uvuvv")}, [0, 1, 1, 0, 0]
-    >>> for arc in [("a", "b"), ("b", "a")]:
-    ...     model = bnens.ANBClassifier([arc], prior=bnens.BDeu(4)).fit(X, y)
-    ...     print(round(bnens.bayes.log_evidence(model), 3))
-    -14.306
-    -14.306
-    """
-
-    equivalent_sample_size: float = 1.0
-
-    def __post_init__(self) -> None:
-        check_number("equivalent_sample_size", self.equivalent_sample_size, 0)
-
-    def _concentration(self, counts: np.ndarray, shape: tuple[int, ...], feature: str | None = None) -> np.ndarray:
-        return np.full(shape, self.equivalent_sample_size / math.prod(shape))
-
-
-@dataclass(frozen=True)
-class BackOff:
-    """The prior that smooths each table toward the table with its last parent dropped.
-
-    For a cell with n of its context's N rows::
-
-        P(x | y, p1..pd) = (n + strength * P(x | y, p1..pd-1)) / (N + strength)
-
-    and so on down to P(x | y), and then a Laplace-smoothed P(x). A rare context falls back on a coarser one instead of
-    on a uniform table, so list a feature's strongest parent first. The class has Laplace smoothing. The pseudo-counts
-    come from the training rows, so `bayes.log_evidence` refuses this prior.
-
-    `strength` is spread over the states as they occur, so a rare state gets next to none of it, and its one row would
-    rule out every other class. `per_state` adds pseudo-counts to each state, shared among the classes in proportion
-    to their rows. They say that a rare state has the base rate until its rows show otherwise.
-
-    Parameters
-    ----------
-    strength : float or dict of {feature: float}, default=2.0
-        How many rows the coarser table is worth in each context, above zero. It is 2 for the features that a dict does
-        not name.
-    per_state : float, default=0.0
-        The pseudo-counts of each state, over all classes together. Among M rows that have the parents' values, a class
-        with N of them gets ``per_state * N / (M + 64 * n_states)``. The forests and hill climbing use 2.5.
-
-    Examples
-    --------
-    No row of class 1 has a = "v". There, b follows the rest of that class, where Laplace smoothing gives a half:
-
-    >>> import bnens
-    >>> X, y = {"a": list("uvuuuu"), "b": list("ppqqqq")}, [0, 0, 1, 1, 1, 1]
-    >>> model = bnens.ANBClassifier({"b": ["a"]}, prior=bnens.BackOff()).fit(X, y)
-    >>> model.network_.table("b").loc[(1, "v")].round(3).to_dict()
-    {'p': 0.125, 'q': 0.875}
-    """
-
-    strength: float | Mapping[str, float] = DEFAULT_STRENGTH
-    per_state: float = 0.0
-
-    def __post_init__(self) -> None:
-        for strength in self.strength.values() if isinstance(self.strength, Mapping) else [self.strength]:
-            check_number("strength", strength, 0)
-        if self.per_state != 0:
-            check_number("per_state", self.per_state, 0)
-
-    def _strength_of(self, feature: str | None) -> float:
-        if isinstance(self.strength, Mapping):
-            by_name = {str(name): strength for name, strength in self.strength.items()}
-            return float(by_name.get(feature, DEFAULT_STRENGTH))  # type: ignore[arg-type]
-        return float(self.strength)
-
-    def _concentration(self, counts: np.ndarray, shape: tuple[int, ...], feature: str | None = None) -> np.ndarray:
-        if len(shape) == 1:
-            return np.ones(shape)
-        overall, *levels = back_off_levels(counts)
-        lower = (overall + 1) / (overall.sum() + len(overall))
-        strength = self._strength_of(feature)
-        for level in levels[:-1]:
-            smoothed = level + back_off_alpha(
-                level.sum(axis=-1, keepdims=True), lower, strength, self.per_state, shape[-1]
-            )
-            lower = (smoothed / smoothed.sum(axis=-1, keepdims=True))[..., None, :]  # an axis for the next parent
-        totals = levels[-1].sum(axis=-1, keepdims=True)
-        return np.broadcast_to(back_off_alpha(totals, lower, strength, self.per_state, shape[-1]), shape)
-
-
-def back_off_alpha(totals: np.ndarray, lower: Any, strength: float, per_state: float, n_states: int) -> np.ndarray:
-    """The pseudo-counts of cells whose contexts have `totals` (n_classes, ...), and the `lower` order's probability."""
-    return strength * lower + totals * state_floor(totals.sum(axis=0), per_state, n_states)
-
-
-def state_floor(context_rows: Any, per_state: float, n_states: int) -> Any:
-    """The pseudo-count that each state gets for every row of a class, in a context of so many rows in all."""
-    return per_state / (context_rows + HALF_ROWS_PER_STATE * n_states)
-
-
-def back_off_levels(counts: np.ndarray) -> list[np.ndarray]:
-    """From a family's table: the counts of the child alone, then with the class, then with each next parent."""
-    levels = [counts]
-    while levels[0].ndim > 2:
-        levels.insert(0, levels[0].sum(axis=-2))
-    return [levels[0].sum(axis=0)[:-1], *map(present, levels)]
-
-
-TablePrior = Dirichlet | BDeu | BackOff
-GaussianPrior = NormalGamma | KnownVariance
-
+from bnens._basics.arguments import check_number, listing, suggestion
+from bnens._core.counts.counts import lacking_states
+from bnens._core.data.columns import Column
+from bnens._core.data.schema import Schema
+from bnens._core.families.categorical.expert_tables import (
+    ExpertTable,
+    check_row_count,
+    class_pseudo_counts,
+    expert_table,
+    feature_pseudo_counts,
+    without_parents,
+)
+from bnens._core.families.categorical.network_priors import expected_tables
+from bnens._core.families.categorical.priors import (  # MOVED  # noqa: F401
+    DEFAULT_STRENGTH,
+    HALF_ROWS_PER_STATE,
+    USUAL_PER_STATE,
+    BackOff,
+    BDeu,
+    Dirichlet,
+    TablePrior,
+    back_off_strength,
+    class_prior,
+    general_prior,
+    is_learned_from_rows,
+    own_tables,
+    state_floor,
+)
+from bnens._core.families.gaussian.priors import GaussianPrior, NormalGamma
+from bnens._core.families.registry import family_of
+from bnens._core.graphs.structure import Structure
+from bnens.exceptions import FittingWarning, ParameterError
 
 _LAPLACE = Dirichlet()
 
@@ -317,34 +170,8 @@ def _own_prior(name: str, value: Any) -> ExpertTable | Dirichlet | BDeu:
     return expert_table(name, value)
 
 
-def own_tables(prior: Prior) -> Mapping[str, ExpertTable | Dirichlet | BDeu]:
-    """The priors that were given by feature."""
-    return prior.tables if isinstance(prior.tables, Mapping) else {}
-
-
-def general_prior(prior: Prior) -> TablePrior:
-    """The prior of the tables that have none of their own."""
-    return prior.default if isinstance(prior.tables, Mapping) else prior.tables
-
-
-def class_prior(prior: Prior, target: str) -> ExpertTable | Dirichlet | BDeu | None:
-    """The class's own prior, if it has one."""
-    return own_tables(prior).get(target, prior.classes)
-
-
 def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real)
-
-
-def concentration(
-    prior: TablePrior, counts: np.ndarray, shape: tuple[int, ...], feature: str | None = None
-) -> np.ndarray:
-    """The pseudo-counts of a table of this `shape`, whose `counts` still have their slots for missing cells."""
-    return prior._concentration(counts, shape, feature)
-
-
-def back_off_strength(prior: BackOff, feature: str) -> float:
-    return prior._strength_of(feature)
 
 
 def as_prior(prior: Any) -> Prior:
@@ -358,6 +185,68 @@ def as_prior(prior: Any) -> Prior:
     raise ParameterError(f"prior must be a positive pseudo-count or a Prior, not {prior!r}.")
 
 
-def is_learned_from_rows(prior: Prior) -> bool:
-    """Whether its pseudo-counts come from the training rows, as in empirical Bayes."""
-    return isinstance(general_prior(prior), BackOff)
+# A prior that names features, beside the schema of the rows that update it
+
+
+def checked_prior(given: Any, schema: Schema, structure: Structure | None = None) -> Prior:
+    """An estimator's `prior`, if all that it names is in the schema. `structure` is the model's, if that is fixed."""
+    prior = as_prior(given)
+    general = general_prior(prior)
+    if isinstance(general, BackOff) and isinstance(general.strength, Mapping):
+        for name in general.strength:
+            _check_feature(schema, str(name), "BackOff's strength")
+    centered = prior.gaussians.center if isinstance(prior.gaussians.center, Mapping) else {}
+    if strangers := [name for name in centered if name not in schema.features]:
+        message = f"The prior's center names {listing(strangers)}, which the table lacks, so that is not used."
+        warnings.warn(f"{message} {suggestion(strangers[0], schema.features)}", FittingWarning, stacklevel=2)
+    if schema.target in own_tables(prior) and prior.classes is not None:
+        raise ParameterError(f"The prior has the class {schema.target!r} in both `tables` and `classes`. Keep one.")
+    classes = class_prior(prior, schema.target)
+    if isinstance(classes, ExpertTable):
+        class_pseudo_counts(classes, schema)
+    for name, table in own_tables(prior).items():
+        if name == schema.target:
+            continue
+        _check_feature(schema, name, "The prior's `tables`")
+        if lacking_states(schema, [name]):
+            kind = family_of(schema, name).name
+            raise ParameterError(f"The prior has a table for {name!r}, which is {kind}. Bin it, or drop the table.")
+        if isinstance(table, ExpertTable):
+            family = structure.family(name) if structure is not None and name in structure.parents else (name,)
+            check_row_count(table, schema, family)
+            feature_pseudo_counts(table, schema, family, by_class=True)
+    return prior
+
+
+def _check_feature(schema: Schema, name: Any, argument: str) -> None:
+    if name not in schema.features:
+        raise ParameterError(f"{argument} names {name!r}, which is not a feature. {suggestion(name, schema.features)}")
+
+
+def prior_columns(prior: Any) -> tuple[Column, ...]:
+    """For an estimator's `prior`, the levels and cuts of the network that it came from, if any."""
+    tables = own_tables(prior) if isinstance(prior, Prior) else {}
+    elicited = {name: table.column for name, table in tables.items() if isinstance(table, ExpertTable)}
+    return tuple(replace(column, name=name) for name, column in elicited.items() if column is not None)
+
+
+def without_features(prior: Any, dropped: set[str]) -> Any:
+    """An estimator's `prior`, for a member that does not see these features."""
+    if isinstance(prior, Prior):
+        if isinstance(prior.tables, Mapping):
+            tables: Any = _without_keys(prior.tables, dropped)
+            for name, table in tables.items():
+                if isinstance(table, ExpertTable):
+                    tables[name] = without_parents(table, dropped)
+        else:
+            tables = without_features(prior.tables, dropped)
+        default, gaussians = without_features(prior.default, dropped), without_features(prior.gaussians, dropped)
+        return replace(prior, tables=tables, default=default, gaussians=gaussians)
+    for field in ("strength", "center"):
+        if isinstance(getattr(prior, field, None), Mapping):
+            return replace(prior, **{field: _without_keys(getattr(prior, field), dropped)})
+    return prior
+
+
+def _without_keys(by_feature: Mapping[Any, Any], dropped: set[str]) -> dict[Any, Any]:
+    return {name: value for name, value in by_feature.items() if str(name) not in dropped}

@@ -13,16 +13,16 @@ from bnens._basics.entropy import TOLERANCE
 from bnens._basics.hooks import track
 from bnens._core.counts.counts import (
     Scope,
-    has_moments,
     key_of,
+    lacking_states,
 )
-from bnens._core.counts.information import triple_interaction
 from bnens._core.data.schema import Schema
+from bnens._core.families.registry import family_over, triple_interaction
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import Fitting, all_subsets
 from bnens._core.learners.shape_evidence import shape_evidence
 from bnens._core.learners.shapes import hub_structures, rank_features
 from bnens._core.learners.statistics import Statistics, statistics_of
-from bnens._core.networks.structure import Structure
 from bnens._core.nodes.combining import Rule, is_trained
 from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.model import FittedModel
@@ -96,10 +96,10 @@ class AveragedLearner:
 
     def _check_kinds(self, schema: Schema) -> None:
         used = key_of(schema, {name for subspace in self.subspaces for name in subspace})
-        if has_moments(schema, used) and self.selection == "accuracy":
+        if lacking_states(schema, used) and self.selection == "accuracy":
             raise ParameterError(
-                'selection="accuracy" reads training accuracy from a table of counts, which Gaussian features '
-                'lack. Use selection="evidence", or numeric="mdl".'
+                'selection="accuracy" reads training accuracy from a table of counts, which '
+                f'{family_over(schema, used).name} features lack. Use selection="evidence", or numeric="mdl".'
             )
 
     def _decide(self, fitting: Fitting, triple: tuple[str, ...], member: Callable[..., Mean]) -> dict[str, Any]:

@@ -7,13 +7,13 @@ import numpy as np
 
 from bnens._core.counts.counts import Counts, Scope
 from bnens._core.data.schema import Schema
-from bnens._core.families.dirichlet import table_posterior
+from bnens._core.families.categorical.posterior import table_posterior
 from bnens._core.families.priors import Prior
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import Fitting, all_subsets
 from bnens._core.learners.tree_distribution import TreeDistribution
 from bnens._core.learners.trees import tree_structure
-from bnens._core.networks.structure import Structure
 from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.pools import Mixture

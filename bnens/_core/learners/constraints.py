@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bnens._core.data.schema import Schema, position_of, resolve_feature
-from bnens._core.families.posteriors import can_be_parent, check_arcs
-from bnens._core.networks.structure import Structure
+from bnens._core.families.registry import check_arcs, possible_arcs
+from bnens._core.graphs.structure import Structure
 from bnens.exceptions import StructureError
 
 Arc = tuple[str, str]
@@ -55,10 +55,7 @@ class Constraints:
 
     def allowed(self, schema: Schema, features: Sequence[str]) -> np.ndarray:
         """[parent, child] for each pair of `features`: whether that arc may be in a structure."""
-        allowed = np.array(
-            [[can_be_parent(schema[parent], schema[child]) for child in features] for parent in features]
-        )
-        np.fill_diagonal(allowed, False)
+        allowed = possible_arcs(schema, features)
         position = {name: i for i, name in enumerate(features)}
         for parent, child in self.forbidden:
             if parent in position and child in position:

@@ -7,9 +7,9 @@ from typing import cast
 from bnens._basics.limits import MAX_A2DE_FEATURES
 from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import Schema
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import Fitting, all_subsets
-from bnens._core.networks.counted import CountedNetwork
-from bnens._core.networks.structure import Structure
+from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.nodes.averaged_dependence import AveragedDependence
 from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import StructureError

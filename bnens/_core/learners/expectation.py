@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from bnens._core.counts.counting import Tally
 from bnens._core.counts.counts import stored_keys, weighting_of, with_origin, with_weighting
 from bnens._core.data.encoding import Batch
-from bnens._core.families.gaussian_priors import KnownVariance
-from bnens._core.networks.counted import CountedNetwork
+from bnens._core.families.registry import Tally, by_family
+from bnens._core.networks.kinds import CountedNetwork
 
 
 def em_steps(network: CountedNetwork, labeled: Batch, unlabeled: Batch) -> Iterator[tuple[CountedNetwork, float]]:
@@ -20,13 +19,16 @@ def em_steps(network: CountedNetwork, labeled: Batch, unlabeled: Batch) -> Itera
     labeled_counts = with_weighting(network.counts, None)
     # EM climbs the posterior of one set of parameters, so a predictive model takes its steps at the mean.
     estimate = network.estimate
-    network = _centered(replace(network, counts=labeled_counts, estimate="map" if estimate == "map" else "mean"))
+    network = replace(network, counts=labeled_counts, estimate="map" if estimate == "map" else "mean")
+    for family, names in by_family(network.schema, network.structure.features).items():
+        network = replace(network, prior=family.pinned_prior(labeled_counts, network.prior, names))
     tally = Tally(network.schema, stored_keys(labeled_counts))
     while True:
-        shares = network.proba(unlabeled.encoded) if len(unlabeled) else np.empty((0, 0))
+        probabilities = network.proba(unlabeled.encoded) if len(unlabeled) else np.empty((0, 0))
+        # Each unlabeled row is counted once in every class, weighted by its probability of that class.
         expected = tally(
-            Batch(unlabeled.encoded, np.full_like(unlabeled.labels, k), unlabeled.weights * share)
-            for k, share in enumerate(shares.T)
+            Batch(unlabeled.encoded, np.full_like(unlabeled.labels, k), unlabeled.weights * of_class)
+            for k, of_class in enumerate(probabilities.T)
         )
         counts = with_origin(labeled_counts + expected, "expected" if len(unlabeled) else "rows")
         network = replace(network, counts=counts)
@@ -34,15 +36,6 @@ def em_steps(network: CountedNetwork, labeled: Batch, unlabeled: Batch) -> Itera
             replace(network, counts=with_weighting(counts, weighting), estimate=estimate),
             _objective(network, labeled, unlabeled),
         )
-
-
-def _centered(network: CountedNetwork) -> CountedNetwork:
-    """Pin a known-variance prior to the labeled rows' means, before unlabeled rows can move them."""
-    prior = network.prior.gaussians
-    if not isinstance(prior, KnownVariance) or prior.center is not None:
-        return network
-    means = {name: float(network.counts.moments(name).pooled().mean[0, 0]) for name in network.parameters.regressions}
-    return replace(network, prior=replace(network.prior, gaussians=replace(prior, center=means)))
 
 
 def _objective(network: CountedNetwork, labeled: Batch, unlabeled: Batch) -> float:

@@ -6,25 +6,25 @@ from itertools import combinations
 from typing import Protocol
 
 from bnens._basics.limits import MAX_TABLES
-from bnens._core.counts.counting import Tally, check_cells
 from bnens._core.counts.counts import (
     Counts,
     Key,
     Scope,
     covers,
-    has_moments,
     key_of,
+    lacking_states,
     merge,
-    split_kinds,
+    split_by_states,
     stored_keys,
     with_weighting,
 )
+from bnens._core.counts.flat_tables import check_cells
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
-from bnens._core.families.posteriors import check_arcs
 from bnens._core.families.priors import Prior
-from bnens._core.networks.counted import CountedNetwork, families
-from bnens._core.networks.structure import Structure
+from bnens._core.families.registry import Tally, check_arcs
+from bnens._core.graphs.structure import Structure, scopes_of
+from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import StructureError
 
@@ -81,7 +81,7 @@ class Fitting:
         """These structures with their tables, which are counted in one pass."""
         for structure in structures:
             check_arcs(self.schema, structure)
-        self.need(scope for structure in structures for scope in families(structure))
+        self.need(scope for structure in structures for scope in scopes_of(structure))
         return [self.network(structure) for structure in structures]
 
 
@@ -109,15 +109,14 @@ def all_subsets(features: Sequence[str], size: int) -> list[Scope]:
 def keys_to_store(schema: Schema, scopes: Iterable[Scope]) -> list[Key]:
     """What to count for these scopes and for the class.
 
-    A discrete table gives its own margins. Moments do not, as a smaller set is complete on more rows, and the
-    prior is scaled by each Gaussian feature's own.
+    A table gives its own margins. A summary does not, as a smaller set is complete on more rows. So each feature
+    without states also gets a summary of its own, which scales its prior.
     """
     keys = dict.fromkeys([(), *(key_of(schema, scope) for scope in scopes)])
     margins: set[Key] = set()
     for key in list(keys):
-        if has_moments(schema, key):
-            _, gaussian = split_kinds(schema, key)
-            keys.update(dict.fromkeys(combinations(gaussian, 1)))
+        if lacking := lacking_states(schema, key):
+            keys.update(dict.fromkeys(combinations(lacking, 1)))
         else:
             margins.update(part for size in range(min(len(key), 3)) for part in combinations(key, size))
     return [key for key in keys if key not in margins]
@@ -126,7 +125,7 @@ def keys_to_store(schema: Schema, scopes: Iterable[Scope]) -> list[Key]:
 def learn_first_chunk(learner: ModelLearner, fitting: Fitting) -> FittedModel:
     keys = keys_to_store(fitting.schema, learner.possible_scopes(fitting.schema))
     advice = "partial_fit counts every table that the model might choose, so name its features or use fit."
-    check_cells(fitting.schema, [split_kinds(fitting.schema, key)[0] for key in keys], advice)
+    check_cells(fitting.schema, [split_by_states(fitting.schema, key)[0] for key in keys], advice)
     fitting.need(keys)
     return learner.learn(fitting)
 

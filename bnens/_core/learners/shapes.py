@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bnens._core.counts.counts import Counts, Scope, split_kinds
-from bnens._core.counts.information import relevance
+from bnens._core.counts.counts import Counts, Scope
 from bnens._core.data.schema import Schema
-from bnens._core.families.posteriors import can_be_parent, check_arcs
+from bnens._core.families.registry import by_family, can_be_parent, check_arcs, relevance
+from bnens._core.graphs.structure import Structure, scopes_of
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.learners.statistics import Statistics
-from bnens._core.networks.counted import families
-from bnens._core.networks.structure import Structure
 
 SHAPES = ("fork", "collider", "chain")
 
@@ -23,17 +21,18 @@ def shaped(shape: str, features: Sequence[str]) -> Structure:
 
 
 def hub_structures(schema: Schema, shape: str, triple: Sequence[str]) -> list[Structure]:
-    """The fork or the collider around each of three features, but for those that need a Gaussian parent of a table.
+    """The fork or the collider around each of three features, but for those with an arc that cannot be.
 
-    The fork d <- x -> z, with only d discrete, is written d -> x -> z, which has the same independence.
+    If x cannot be a parent of d, the fork d <- x -> z is written d -> x -> z, which has the same independence.
     """
     structures = []
     for hub in triple:
         others = [name for name in triple if name != hub]
         structure = shaped(shape, [hub, *others])
-        discrete, gaussian = split_kinds(schema, others)
-        if shape == "fork" and not schema[hub].is_discrete and discrete and gaussian:
-            structure = Structure.chain(hub, discrete[0], gaussian[0])
+        children = [name for name in others if can_be_parent(schema[hub], schema[name])]
+        if shape == "fork" and len(others) == 2 and len(children) == 1:
+            (first,) = set(others) - set(children)
+            structure = Structure.chain(hub, first, children[0])
         if all(can_be_parent(schema[parent], schema[child]) for parent, child in structure.arcs):
             structures.append(structure)
     return structures
@@ -53,25 +52,23 @@ class GivenStructure:
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         check_arcs(schema, self.structure)
-        return families(self.structure)
+        return scopes_of(self.structure)
 
 
 @dataclass(frozen=True)
 class BestTriple:
-    """A shape over the three most informative features of one kind, among which an arc may point either way."""
+    """A shape over the three most informative features of one family, among which an arc may point either way."""
 
     shape: str
 
     def __call__(self, statistics: Statistics) -> Structure:
         counts = statistics.count([name] for name in statistics.features)
-        triples = [rank_features(counts, group)[:3] for group in _groups_of_one_kind(statistics.schema)]
+        triples = [
+            rank_features(counts, group)[:3] for group in by_family(statistics.schema, statistics.features).values()
+        ]
         best = max(triples, key=lambda triple: (len(triple), sum(relevance(counts, name) for name in triple)))
         return shaped(self.shape, best)
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
-        groups = _groups_of_one_kind(schema)
+        groups = by_family(schema, schema.features).values()
         return [scope for group in groups for size in (2, 3) for scope in all_subsets(group, size)]
-
-
-def _groups_of_one_kind(schema: Schema) -> list[Scope]:
-    return [group for group in split_kinds(schema, schema.features) if group]

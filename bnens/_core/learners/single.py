@@ -6,9 +6,7 @@ from typing import Any
 
 from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import Schema, resolve_feature
-from bnens._core.learners.fitting import Fitting
-from bnens._core.learners.statistics import Statistics, statistics_of
-from bnens._core.networks.graph_forms import (
+from bnens._core.graphs.graph_forms import (
     graph_parents,
     is_arc_list,
     is_graph,
@@ -16,7 +14,9 @@ from bnens._core.networks.graph_forms import (
     string_parents,
     without_class,
 )
-from bnens._core.networks.structure import Structure
+from bnens._core.graphs.structure import Structure, class_parents, with_class_parents
+from bnens._core.learners.fitting import Fitting
+from bnens._core.learners.statistics import Statistics, statistics_of
 from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import StructureError
 
@@ -93,7 +93,8 @@ def resolve_structure(given: Any, schema: Schema, argument: str) -> Structure:
     if len(set(name.values())) < len(name):
         raise StructureError(f"{argument} gives a feature both by name and by index. Use one of the two.")
     parents = {name[child]: [name[parent] for parent in listed] for child, listed in structure.parents.items()}
-    return Structure(parents, classless=[name[feature] for feature in structure.classless])
+    resolved = Structure(parents, classless=[name[feature] for feature in structure.classless])
+    return with_class_parents(resolved, [name[feature] for feature in class_parents(structure)])
 
 
 def with_features(structure: Structure, features: Sequence[str]) -> Structure:
@@ -101,4 +102,5 @@ def with_features(structure: Structure, features: Sequence[str]) -> Structure:
     absent = [name for name in features if name not in structure.parents]
     if not absent:
         return structure
-    return Structure({**structure.parents, **dict.fromkeys(absent, ())}, classless=structure.classless)
+    wider = Structure({**structure.parents, **dict.fromkeys(absent, ())}, classless=structure.classless)
+    return with_class_parents(wider, class_parents(structure))

@@ -7,23 +7,17 @@ from typing import Any
 import numpy as np
 
 from bnens._basics.arguments import ColumnLike, TableLike, listing
-from bnens._core.counts.counts import Counts, Key, context_shape, covers, has_moments, present, split_kinds
-from bnens._core.counts.information import (
-    conditional_information,
-    gaussian_relevance,
-    pair_information_of_moments,
-    switch_information,
-)
-from bnens._core.counts.layout import table_cells
+from bnens._core.counts.counts import Counts, Key, covers, lacking_states, split_by_states
+from bnens._core.counts.flat_tables import table_cells
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.identifiers import prepare
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.schema import Schema, learn_schema, make_encoder, resolve_feature, shared
-from bnens._core.families.posteriors import check_arcs, feature_posterior
 from bnens._core.families.priors import as_prior
+from bnens._core.families.registry import check_arcs, family_of, family_over
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import Fitting, all_subsets
-from bnens._core.networks.structure import Structure
 from bnens.exceptions import StructureError
 
 # Asked for one table, it counts all those of as many features, if they are no more than this.
@@ -140,8 +134,9 @@ class Statistics:
             An axis for each feature named, whose last slot counts the rows that lack it. It is read-only.
         """
         names = self._resolve(features)
-        if has_moments(self.schema, names):
-            raise StructureError(f"Of {listing(names)}, some are Gaussian and have no table. Use information instead.")
+        if lacking_states(self.schema, names):
+            kind = family_over(self.schema, names).name
+            raise StructureError(f"Of {listing(names)}, some are {kind} and have no table. Use information instead.")
         table = self._counted(names).table(*names).view()
         table.flags.writeable = False
         return table
@@ -167,26 +162,7 @@ class Statistics:
         names = self._resolve([name for name in variables if name != self.target])
         counts = self._counted(names)
         class_axis = variables.index(self.target) if self.target in variables else None
-        if has_moments(self.schema, names):
-            return self._gaussian_information(counts, names, class_axis) / math.log(2)
-        table = present(counts.table(*names))
-        table = table.sum(axis=0) if class_axis is None else np.moveaxis(table, 0, class_axis)
-        return conditional_information(table.reshape(-1, *table.shape[-2:])) / math.log(2)
-
-    def _gaussian_information(self, counts: Counts, names: Key, class_axis: int | None) -> float:
-        moments, given_class = counts.moments(*names), class_axis is not None
-        is_about_class = class_axis is not None and class_axis >= len(names) - 1
-        measured = names[-1:] if is_about_class else names[-2:]
-        if not has_moments(self.schema, measured):
-            raise StructureError(
-                "The information between two discrete variables cannot be given a Gaussian feature. "
-                f"Bin {listing(split_kinds(self.schema, names)[1])}, or leave it out."
-            )
-        if not is_about_class:
-            return pair_information_of_moments(self.schema, moments, names, given_class=given_class)
-        if len(names) > 1:
-            return switch_information(moments, context_shape(self.schema, names), 0)
-        return max(0.0, gaussian_relevance(moments))
+        return family_over(self.schema, names).information(counts, names, class_axis) / math.log(2)
 
     def log_evidence(self, child: str, parents: Sequence[str] = ()) -> float:
         """Compute the log marginal likelihood of a feature given the class and some parents, under the model's prior.
@@ -207,10 +183,11 @@ class Statistics:
             In nats, on the rows that have the child and all its parents.
         """
         listed = [parents] if isinstance(parents, str) else parents
-        family = self._resolve([*(name for name in listed if name != self.target), child])
-        structure = Structure({family[-1]: family[:-1]})
+        scope = self._resolve([*(name for name in listed if name != self.target), child])
+        structure = Structure({scope[-1]: scope[:-1]})
         check_arcs(self.schema, structure)
-        return feature_posterior(self._counted(family), self._fitting.prior, structure, family[-1]).log_evidence()
+        family = family_of(self.schema, scope[-1])
+        return family.posterior(self._counted(scope), self._fitting.prior, structure, scope[-1]).log_evidence()
 
     def __repr__(self) -> str:
         return f"<Statistics of {self.target!r} and the features {listing(self.features)}>"
@@ -231,8 +208,8 @@ class Statistics:
     def _alike(self, names: Key) -> list[Sequence[str]]:
         """The sets of as many features, unless they are too many or too large. Discrete ones bring only their kind."""
         candidates = self.features
-        if not has_moments(self.schema, names):
-            candidates, _ = split_kinds(self.schema, self.features)
+        if not lacking_states(self.schema, names):
+            candidates, _ = split_by_states(self.schema, self.features)
         if len(names) > 1 and math.comb(len(candidates), len(names)) > _MOST_TABLES_AHEAD:
             return []
         scopes = all_subsets(candidates, len(names))

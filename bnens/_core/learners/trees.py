@@ -6,17 +6,15 @@ from itertools import combinations
 
 import numpy as np
 
-from bnens._core.counts.counts import Counts, Scope, has_moments, present
-from bnens._core.counts.information import DECIMALS, arc_information
-from bnens._core.data.columns import Column
+from bnens._core.counts.counts import Counts, Scope, lacking_states, split_by_states
 from bnens._core.data.schema import Schema
-from bnens._core.families.posteriors import can_be_parent
+from bnens._core.families.registry import DECIMALS, arc_information, by_family, can_be_parent, family_of, possible_arcs
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.branchings import NO_PARENT, best_branching, rerooted, spanning_tree
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.learners.shapes import rank_features
 from bnens._core.learners.statistics import Statistics
-from bnens._core.networks.structure import Structure
 
 CRITERIA = ("loglik", "bic", "aic")
 _PENALIZED_DECIMALS = 6
@@ -25,14 +23,14 @@ _WEAK_GAIN = -1.0
 
 
 def possible_families(schema: Schema, size: int) -> list[Scope]:
-    """The tables that give every family of up to `size` features. A table has its margins, but moments do not."""
-    discrete = [column.name for column in schema.columns if column.is_discrete]
+    """The tables that give every family of up to `size` features. A table has its margins, but a summary does not."""
+    discrete, _ = split_by_states(schema, schema.features)
     scopes = all_subsets(discrete, size)
     if len(discrete) == len(schema.columns):
         return scopes
     for smaller in range(1, min(size, len(schema.columns)) + 1):
         candidates = all_subsets(schema.features, smaller)
-        scopes += [scope for scope in candidates if has_moments(schema, scope) and _can_be_family(schema, scope)]
+        scopes += [scope for scope in candidates if lacking_states(schema, scope) and _can_be_family(schema, scope)]
     return scopes
 
 
@@ -43,7 +41,7 @@ def _can_be_family(schema: Schema, scope: Scope) -> bool:
 
 def pair_information(counts: Counts, features: Sequence[str]) -> np.ndarray:
     """I(parent; child | class) in nats, as [parent, child]. It is minus infinity where there can be no such arc."""
-    possible = Constraints().allowed(counts.schema, features)
+    possible = possible_arcs(counts.schema, features)
     information = np.full(possible.shape, -np.inf)
     for (i, first), (j, second) in combinations(enumerate(features), 2):
         if possible[i, j]:
@@ -88,8 +86,7 @@ class TreeLearner:
         if self.root is not None:
             preferred_roots.insert(0, features.index(self.root))
 
-        is_one_kind = len({column.is_discrete for column in statistics.schema.columns}) == 1
-        if is_one_kind:
+        if len(by_family(statistics.schema, features)) == 1:  # any arc may then point either way
             structure = tree_structure(self._free_tree(gains, preferred_roots[0]), features)
             if self.constraints.are_met_by(structure):
                 return structure
@@ -115,28 +112,14 @@ class TreeLearner:
         schema = counts.schema
         gains = np.full_like(information, -np.inf)
         for i, j in zip(*np.nonzero(np.isfinite(information)), strict=True):
-            parent, child = schema.columns[i], schema.columns[j]
-            n_rows = _rows_with(counts, parent.name, child.name)
-            n_parameters = len(schema.classes) * _added_parameters(parent, child)
+            arc = (schema.features[i], schema.features[j])
+            family = family_of(schema, arc[1])
+            n_rows = family.n_rows(counts, arc)
+            with_arc, alone = (family.n_parameters(schema, scope, only_free=True) for scope in (arc, arc[1:]))
+            n_parameters = len(schema.classes) * (with_arc - alone)
             price = np.log(max(n_rows, 1)) / 2 if self.criterion == "bic" else 1.0
             gains[i, j] = n_rows * information[i, j] - price * n_parameters
         return np.round(gains, _PENALIZED_DECIMALS)
-
-
-def _rows_with(counts: Counts, *features: str) -> float:
-    """The weight of the rows that have all these features."""
-    if has_moments(counts.schema, features):
-        return float(counts.moments(*features).weight.sum())
-    return float(present(counts.table(*sorted(features, key=counts.schema.features.index))).sum())
-
-
-def _added_parameters(parent: Column, child: Column) -> int:
-    """How many free parameters a child gains in each class from its first parent."""
-    if child.is_discrete:
-        return (parent.n_states - 1) * (child.n_states - 1)
-    if parent.is_discrete:
-        return 2 * (parent.n_states - 1)  # a mean and a variance for each further state
-    return 1  # a slope
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""Tables that give each row a vector, and the kernel that sums those vectors."""
+"""Tables in which each row looks up a vector, such as a log probability for each class, and the sum of those vectors.
+
+The sums that need only the tables of one feature are here too: what hiding that feature changes.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,19 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from bnens._basics.kernel import inline_kernel, kernel
-from bnens._core.counts.layout import Layout, lay_out, padded_shape
+from bnens._core.counts.flat_tables import Layout, lay_out, padded_shape
 from bnens._core.data.schema import Schema, slot_of
 from bnens._core.networks.lanes import LANES, add_to, load
 
 _CHUNK = 512
 # From this width on, the loop over a vector is long enough to be the inner one.
 _WIDE = 8
+# Products only shrink, so one above this never passed through underflow.
+SAFE_PRODUCT = 1e-280
 
 
 class Mentions(NamedTuple):
     """The `tables` that have one feature, and its `strides` in them.
 
-    `known` is their layout, and `without` reads them at that feature's slot for a hidden cell, whatever its code.
+    `known` is their layout, and `without` reads them at that feature's slot for a missing value, whatever its code.
     """
 
     tables: list[int]
@@ -29,13 +34,13 @@ class Mentions(NamedTuple):
 
 
 class Factors:
-    """Each table is (width, *states) over its scope. One without slots for hidden cells gives zeros there."""
+    """Each table is (width, *states) over its scope. One without slots for missing values gives zeros there."""
 
     def __init__(
         self, schema: Schema, scopes: Sequence[Sequence[str]], tables: Sequence[np.ndarray], width: int
     ) -> None:
         self.width = width
-        self._schema, self._scopes = schema, scopes
+        self._schema, self.scopes = schema, scopes
         self.layout = lay_out(schema, scopes, width)
         self.flat = np.zeros(self.layout.offsets[-1])
         offsets = self.layout.offsets
@@ -59,13 +64,13 @@ class Factors:
     def mentions(self) -> dict[str, Mentions]:
         """For each feature that some table has."""
         tables: dict[str, list[int]] = {}
-        for table, scope in enumerate(self._scopes):
+        for table, scope in enumerate(self.scopes):
             for name in scope:
                 tables.setdefault(name, []).append(table)
         return {name: self._mentions_of(name, own) for name, own in tables.items()}
 
     def _mentions_of(self, name: str, tables: list[int]) -> Mentions:
-        known = lay_out(self._schema, [self._scopes[table] for table in tables], self.width)
+        known = lay_out(self._schema, [self.scopes[table] for table in tables], self.width)
         known.offsets[:-1] = self.layout.offsets[tables]
         is_own = known.slots == slot_of(self._schema, name)
         strides = known.strides[is_own]
@@ -81,7 +86,10 @@ class Factors:
 
 @kernel
 def _add(codes: np.ndarray, layout: Layout, flat: np.ndarray, cells: np.ndarray, totals: np.ndarray) -> None:
-    """Each feature of `codes` is contiguous, and so is each vector of `flat` and of `totals`. `cells` is scratch."""
+    """totals[row] += the vector of `flat` at the row's entry, for each table of `layout`.
+
+    `cells` is workspace for the entries of a chunk of rows. They are found one feature at a time, which vectorizes.
+    """
     offsets, starts, slots, strides = layout
     for first in range(0, len(totals), _CHUNK):
         chunk = totals[first : first + _CHUNK]
@@ -117,3 +125,57 @@ def _add_vectors(flat: np.ndarray, cells: np.ndarray, chunk: np.ndarray) -> None
         shifted = flat[k:]
         for row in range(size):
             chunk[row, k] += shifted[cells[row]]
+
+
+class BlanketSums:
+    """Sums one feature out of a network's log tables, from only the tables that have it.
+
+    That is exact in a row that has every other feature of those tables, which are the feature's Markov blanket.
+    """
+
+    def __init__(self, schema: Schema, factors: Factors) -> None:
+        self._schema, self._factors = schema, factors
+        self._tables = np.exp(factors.flat)
+
+    def change(self, codes: np.ndarray, name: str) -> np.ndarray:
+        """What hiding a feature adds to the log joint: (n_rows, width). It is NaN where these sums cannot tell."""
+        schema, factors = self._schema, self._factors
+        slot, size = slot_of(schema, name), schema[name].n_states
+        mentions = factors.mentions[name]
+        if len(mentions.tables) == 1:  # a leaf, whose own factor sums to one
+            change = factors.change(codes, name)
+        else:
+            change = np.empty((codes.shape[1], factors.width))
+            _sum_states(codes, slot, size, mentions.without, mentions.strides, self._tables, change)
+            np.log(change, out=change)
+        for other in {other for table in mentions.tables for other in factors.scopes[table]} - {name}:
+            change[np.flatnonzero(codes[slot_of(schema, other)] == schema[other].n_states)] = np.nan
+        change[np.flatnonzero(codes[slot] == size)] = 0.0
+        return change
+
+
+@kernel
+def _sum_states(
+    codes: np.ndarray, slot: int, size: int, layout: Layout, own_strides: np.ndarray, flat: np.ndarray, out: np.ndarray
+) -> None:
+    """out[row, k] = (sum over a feature's states of the product of its tables) / (that product at the row's own state).
+
+    `layout` addresses each table at the feature's last slot, and `own_strides` lead from there to its states.
+    """
+    offsets, starts, slots, strides = layout
+    n_tables = len(own_strides)
+    cells = np.empty(n_tables, np.int64)
+    for row in range(len(out)):
+        for table in range(n_tables):
+            cells[table] = offsets[table] - size * own_strides[table]
+            for variable in range(starts[table], starts[table + 1]):
+                cells[table] += codes[slots[variable], row] * strides[variable]
+        for k in range(out.shape[1]):
+            total, own = 0.0, 0.0
+            for state in range(size):
+                product = 1.0
+                for table in range(n_tables):
+                    product *= flat[np.uint64(cells[table] + state * own_strides[table] + k)]
+                total += product
+                own += product * (state == codes[slot, row])
+            out[row, k] = total / own if own > SAFE_PRODUCT else np.nan

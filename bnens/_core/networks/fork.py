@@ -1,20 +1,25 @@
 """The networks of AODE and A2DE, in which one feature or a pair is a parent of all the others."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
 import numpy as np
 from scipy import sparse
 
-from bnens._core.counts.counts import prior_factors
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import family_cells, feature_cells, slot_of
 from bnens._core.data.threads import split_rows
-from bnens._core.families.dirichlet import ClassPosterior, DirichletPosterior, SharedPrior, table_posterior
+from bnens._core.families.categorical.posterior import (
+    ClassPosterior,
+    DirichletPosterior,
+    SharedPrior,
+    class_margin,
+    table_posterior,
+)
 from bnens._core.families.draws import SMALL_SHAPE, SharedDraw, safe_log
-from bnens._core.families.posteriors import Posterior
-from bnens._core.networks.counted import CountedNetwork
+from bnens._core.families.family import Posterior
+from bnens._core.networks.kinds import CountedNetwork
 
 # Up to this many states for a child on average, a dense matrix of the rows' states multiplies faster than a sparse one.
 _FEW_STATES = 8
@@ -24,6 +29,8 @@ _DENSE_CELLS, _DENSE_ROWS = 1_000_000, 2000
 
 @dataclass(frozen=True)
 class _Priors:
+    """The priors of a fork's children, which are kept from one run of draws to the next."""
+
     of_children: list[SharedPrior]
 
     @property
@@ -35,12 +42,18 @@ class _Priors:
         return any(prior.alpha.min() < SMALL_SHAPE for prior in self.of_children)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ForkNetwork(CountedNetwork):
-    """A discrete network whose `anchor` is the only parent of every other feature.
+    """A discrete network whose `hub` is the only parent of every other feature.
 
-    The states of those children stand side by side: child j has the positions from `_starts[j]`.
+    The class and the hub share one smoothed table. For drawing, the states of all the children stand side by side:
+    child j has the *positions* from `_starts[j]`. One product of matrices then counts every child's table.
     """
+
+    hub: str
+
+    def class_posterior(self) -> ClassPosterior:
+        return class_margin(self._table_posterior(self.hub), self.counts, self.prior)
 
     def drawn_log_joint(
         self,
@@ -51,14 +64,14 @@ class ForkNetwork(CountedNetwork):
         *,
         sum_out: bool = True,
     ) -> np.ndarray:
-        """The same draws as any network's, but normalized and counted only for the anchor's states in these rows."""
+        """The same draws as any network's, but normalized and counted only for the hub's states in these rows."""
         if shared is None or sum_out or not self._children:
             return super().drawn_log_joint(encoded, size, random, shared, sum_out=sum_out)
         priors = shared.preparations.get(self, self._priors)
         if priors.can_underflow:
             return super().drawn_log_joint(encoded, size, random, shared, sum_out=sum_out)
 
-        hub = cast(str, self.anchor)
+        hub = self.hub
         hub_codes = feature_cells(self.schema, encoded, hub)
         states = np.unique(hub_codes[hub_codes < self.schema[hub].n_states])
         log_hub = safe_log(self._table_posterior(hub).draw_shared(shared))
@@ -72,12 +85,12 @@ class ForkNetwork(CountedNetwork):
         return scores
 
     def cells_of_a_draw(self) -> int:
-        return len(self.schema.classes) * self.schema[cast(str, self.anchor)].n_states * int(self._starts[-1] + 1)
+        return len(self.schema.classes) * self.schema[self.hub].n_states * int(self._starts[-1] + 1)
 
     def _drawn_log_tables(self, shared: SharedDraw, priors: _Priors, states: np.ndarray) -> np.ndarray:
-        """log P(child | class, anchor) at these states of the anchor: (n_states, n_classes, n_positions, size)."""
+        """log P(child | class, hub) at these states of the hub: (n_states, n_classes, n_positions, size)."""
         train, n_classes = shared.train, len(self.schema.classes)
-        hub_codes = feature_cells(self.schema, train.encoded, cast(str, self.anchor))
+        hub_codes = feature_cells(self.schema, train.encoded, self.hub)
         weights = np.zeros((len(states), n_classes, self._starts[-1], shared.size))
         for state, of_state in zip(states, weights, strict=True):
             rows = np.flatnonzero(hub_codes == state)
@@ -121,7 +134,7 @@ class ForkNetwork(CountedNetwork):
 
     @cached_property
     def _children(self) -> list[str]:
-        return [name for name in self.structure.features if name != self.anchor]
+        return [name for name in self.structure.features if name != self.hub]
 
     @cached_property
     def _slots(self) -> np.ndarray:
@@ -158,13 +171,7 @@ class PairNetwork(CountedNetwork):
         return table_posterior(self.counts, self.prior, self.structure, self.hubs[1])
 
     def class_posterior(self) -> ClassPosterior:
-        joint, factors = self._joint, prior_factors(self.counts)
-        counts = joint.counts.sum(axis=(1, 2)) * factors
-        if self.prior.classes is not None:
-            return replace(super().class_posterior(), counts=counts, anchors=self.hubs)
-        return ClassPosterior(
-            self.schema, (), counts, joint.alpha.sum(axis=(1, 2)), self.hubs, factors, joint.counts[0].size
-        )
+        return class_margin(self._joint, self.counts, self.prior)
 
     def posterior(self, feature: str) -> Posterior:
         first, second = self.hubs

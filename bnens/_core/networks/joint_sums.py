@@ -1,7 +1,7 @@
 """AODE's sum of joints as plain products, which spares an exponential for each parent and class.
 
-Every state of every feature, the hidden one included, has a position, and feature j's run from `starts[j]`. Classes
-go in groups of `LANES`, padded with zeros, so that one vector instruction serves a group.
+Every state of every feature, and its slot for a missing value, has a *position*. Feature j's run from `starts[j]`.
+Classes go in groups of `LANES`, padded with zeros, so that one vector instruction serves a group.
 """
 
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ import numpy as np
 
 from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.schema import Schema
-from bnens._core.families.posteriors import Parameters
+from bnens._core.families.parameters import Parameters
 from bnens._core.networks.lanes import LANES, add_to, divide, load, multiply
 
 _CHUNK = 1024
@@ -90,9 +90,9 @@ def _parent_tables(
         if feature == parent:
             joint[:-1, :n_classes] = table.T * parameters.classes
             continue
-        hidden = start + sizes[feature] - 1
-        conditional[:-1, start:hidden, :n_classes] = table.transpose(1, 2, 0)
-        conditional[:, hidden] = 1.0  # a hidden child sums out
+        missing = start + sizes[feature] - 1
+        conditional[:-1, start:missing, :n_classes] = table.transpose(1, 2, 0)
+        conditional[:, missing] = 1.0  # a missing child sums out
         start += sizes[feature]
     return joint, conditional
 
@@ -113,7 +113,10 @@ def _sum_products(
     conditionals: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """One parent at a time over a chunk of rows, so that its table stays in cache. Unsigned indices skip a check."""
+    """sums[row] += joints[the parent's value] * the product over its children of conditionals[both values], per parent.
+
+    One parent at a time goes over a chunk of rows, so that its table stays in cache. Unsigned indices skip a check.
+    """
     n_features, n_rows = codes.shape
     # Where each row's lanes start: among all the positions, and among those of the present parent's children.
     cells = np.empty((_CHUNK, n_features), dtype=np.uint32)

@@ -7,14 +7,15 @@ import pandas as pd
 
 from bnens._basics.arguments import TableLike, check_choice, suggestion
 from bnens._basics.hooks import notebook_picture
-from bnens._core.counts.counts import Counts
+from bnens._core.counts.counts import Counts, split_by_states
 from bnens._core.data.encoding import Encoded, apply_blocks
 from bnens._core.data.schema import Schema, check_encoded, make_encoder
-from bnens._core.families.posteriors import ESTIMATES
+from bnens._core.families.parameters import ESTIMATES, arrays_in
 from bnens._core.families.priors import Prior, as_prior
-from bnens._core.networks.counted import CountedNetwork
+from bnens._core.families.registry import family_of
+from bnens._core.graphs.structure import Structure, class_parents
+from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.networks.network import FittedNetwork
-from bnens._core.networks.structure import Structure
 from bnens.exceptions import ParameterError, StructureError
 
 
@@ -135,7 +136,7 @@ class Network:
         name, known = str(name), [self.target, *self.structure.features]
         if name not in known:
             raise StructureError(f"The network has no variable {name!r}. {suggestion(name, known)}")
-        return self._fitted.parameters.to_frame(self.schema, self.structure, name)
+        return _table_frame(self._fitted, name)
 
     def __repr__(self) -> str:
         size = f"{len(self.structure.features)} features and {len(self.structure.arcs)} arcs between them"
@@ -154,3 +155,20 @@ def public_network(fitted: FittedNetwork) -> Network:
 
 def fitted_network(network: Network) -> FittedNetwork:
     return network._fitted
+
+
+def _table_frame(network: FittedNetwork, name: str) -> pd.DataFrame:
+    """One variable's conditional, with a row for each context: the class and the states of its discrete parents."""
+    schema, parameters = network.schema, network.parameters
+    if name == schema.target:
+        contexts = {parent: schema[parent].states for parent in class_parents(network.structure)}
+        arrays, headers = arrays_in(parameters.class_table), pd.Index(schema.classes, name=name)
+    else:
+        parents, _ = split_by_states(schema, network.structure.parents[name])
+        contexts = {schema.target: schema.classes, **{parent: schema[parent].states for parent in parents}}
+        arrays = arrays_in(parameters.conditional(name))
+        headers = family_of(schema, name).headers(schema, network.structure.family(name))
+    levels = [pd.Index(states, name=variable) for variable, states in contexts.items()]
+    index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0] if levels else pd.RangeIndex(1)
+    numbers = np.hstack([array.reshape(len(index), array.size // len(index)) for array in arrays])
+    return pd.DataFrame(numbers, index=index, columns=headers)

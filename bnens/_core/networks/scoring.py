@@ -1,51 +1,66 @@
 """The log joint probability of rows and classes under one set of parameters."""
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, slot_of
 from bnens._core.families.draws import safe_log
-from bnens._core.families.posteriors import Parameters
-from bnens._core.networks.blanket_sums import BlanketSums
-from bnens._core.networks.factors import Factors
-from bnens._core.networks.gaussian_density import GaussianDensity
-from bnens._core.networks.marginalization import Marginalizer
+from bnens._core.families.family import DensityFamily
+from bnens._core.families.parameters import Parameters
+from bnens._core.families.registry import by_family, family_of
+from bnens._core.graphs.structure import Structure, class_parents
+from bnens._core.networks.factors import BlanketSums, Factors
+from bnens._core.networks.row_elimination import Marginalizer
 from bnens._core.networks.scores import (
     answer_again,
     hide_in_turn,
     normalize,  # MOVED  # noqa: F401
 )
-from bnens._core.networks.structure import Structure
 from bnens._core.networks.tree_sums import TreeSums
 
 
 class Scorer:
+    """The log joint as a sum of three parts.
+
+    They are the tables of which a row has every feature, the other tables with the missing states summed out,
+    and the densities of the features that have no states.
+    """
+
     def __init__(self, schema: Schema, structure: Structure, parameters: Parameters) -> None:
-        self._schema, self._features = schema, structure.features
-        self._families = [structure.family(name) for name in parameters.tables]
-        self._log_classes = safe_log(parameters.classes)
+        self._schema, self._features, self._discrete = schema, structure.features, list(parameters.tables)
+        scopes = [structure.family(name) for name in self._discrete]
         logs = [safe_log(table) for table in parameters.tables.values()]
-        self._factors = Factors(schema, self._families, logs, len(parameters.classes))
-        parents = sorted({parent for family in self._families for parent in family[:-1]})
+        parents = sorted({*class_parents(structure), *(parent for scope in scopes for parent in scope[:-1])})
+        self._is_tree = not class_parents(structure) and all(len(scope) <= 2 for scope in scopes)
+        self._log_classes: np.ndarray | float = safe_log(parameters.classes)
+        if class_parents(structure):  # P(class | parents) is then a table like any other, and no constant
+            scopes.append(class_parents(structure))
+            logs.append(safe_log(parameters.classes))
+            self._log_classes = 0.0
+        self._factors = Factors(schema, scopes, logs, len(parameters.classes))
         self._parent_slots = np.array([slot_of(schema, name) for name in parents], dtype=np.int64)
         self._parent_sizes = np.array([schema[name].n_states for name in parents], dtype=np.int64)
-        self._gaussian = GaussianDensity(schema, structure, parameters) if parameters.regressions else None
+        self._densities = {
+            family: cast(DensityFamily, family).density(schema, structure, parameters, names)
+            for family, names in by_family(schema, parameters.densities).items()
+        }
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
-        """log p(observed cells, class), (n_rows, width). Without `sum_out`, a hidden parent's factors drop."""
+        """log p(observed values, class), (n_rows, width). Without `sum_out`, a missing parent's factors drop."""
         scores = self._factors.total(encoded.codes)
         scores += self._log_classes
         if sum_out and (encoded.codes.max(axis=1)[self._parent_slots] == self._parent_sizes).any():
             self._sum_out(encoded.codes, scores)
-        if self._gaussian is not None:
-            self._gaussian.add(encoded, scores)
+        for density in self._densities.values():
+            density.add(encoded, scores)
         return scores
 
     def log_joint_without_each(self, encoded: Encoded) -> np.ndarray:
         """(n_features + 1, n_rows, width): with each of the structure's features hidden, and last with none."""
-        if self._gaussian is not None and self._gaussian.has_parents:
+        if any(density.has_parents for density in self._densities.values()):
             return hide_in_turn(self.log_joint, self._schema, encoded, self._features)
         known = self.log_joint(encoded)
         logs = np.empty((len(self._features) + 1, *known.shape))
@@ -57,27 +72,27 @@ class Scorer:
         return logs
 
     def _change(self, encoded: Encoded, name: str) -> np.ndarray:
-        if self._gaussian is None or self._schema[name].is_discrete:
-            return self._blankets.change(encoded.codes, name)
-        return self._gaussian.change(encoded, name, self._factors.width)
+        """What hiding a feature adds to the log joint. It is NaN in the rows that must be scored again."""
+        if density := self._densities.get(family_of(self._schema, name)):
+            return density.change(encoded, name, self._factors.width)
+        return self._blankets.change(encoded.codes, name)
 
     def _sum_out(self, codes: np.ndarray, scores: np.ndarray) -> None:
-        if self._tree is None:
+        if not self._is_tree:
             self._marginalizer.add(codes, scores)
-        elif len(unsafe := self._tree.add(codes, scores)):
+        elif len(unsafe := self._tree.add(codes, scores)):  # those rows underflow, so they are summed in logs
             rest = scores[unsafe]
             self._marginalizer.add(np.ascontiguousarray(codes[:, unsafe]), rest)
             scores[unsafe] = rest
 
     @cached_property
     def _blankets(self) -> BlanketSums:
-        return BlanketSums(self._schema, self._families, self._factors)
+        return BlanketSums(self._schema, self._factors)
 
     @cached_property
-    def _tree(self) -> TreeSums | None:
-        is_tree = all(len(family) <= 2 for family in self._families)
-        return TreeSums(self._schema, self._families, self._factors) if is_tree else None
+    def _tree(self) -> TreeSums:
+        return TreeSums(self._schema, self._factors)
 
     @cached_property
     def _marginalizer(self) -> Marginalizer:
-        return Marginalizer(self._schema, self._families, self._factors)
+        return Marginalizer(self._schema, self._discrete, self._factors)

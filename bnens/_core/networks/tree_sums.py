@@ -1,20 +1,20 @@
-"""Summing hidden cells out of a network in which no feature has two parents, in plain products.
+"""Summing missing values out of a network in which no feature has two parents, in plain products.
 
-This is the upward pass of belief propagation. A hidden node's belief is P(what is seen below it | its state, class).
+This is the upward pass of belief propagation. A missing node's belief is P(what is seen below it | its state, class).
+It is the product over the node's children of their *messages*: P(child's value | state) if the child is observed, and
+otherwise the sum over the child's states of P(child's state | state) times the child's belief.
+
 Indices in the kernels are unsigned, which spares Numba's check for negative ones.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.schema import Schema, slot_of
-from bnens._core.networks.factors import Factors
+from bnens._core.networks.factors import SAFE_PRODUCT, Factors
 
-# Products only shrink, so one above this never passed through underflow.
-SAFE_PRODUCT = 1e-280
 # The rows whose beliefs are kept at a time, and the most cells that those may take.
 _CHUNK_ROWS = 256
 _CHUNK_CELLS = 1_000_000
@@ -43,10 +43,11 @@ class _Tree(NamedTuple):
 
 
 class TreeSums:
-    """Sums hidden cells out of a tree, faster than `Marginalizer` but not safe from underflow."""
+    """Sums missing values out of a tree, faster than `Marginalizer` but not safe from underflow."""
 
-    def __init__(self, schema: Schema, families: Sequence[Sequence[str]], factors: Factors) -> None:
-        """`factors` holds the log table of each family, parents before their children."""
+    def __init__(self, schema: Schema, factors: Factors) -> None:
+        """`factors` has the log table of each feature, parents before their children."""
+        families = factors.scopes
         node = {family[-1]: j for j, family in enumerate(families)}
         sizes = np.array([schema[name].n_states for name in node])
         parents = np.array([node[family[0]] if len(family) > 1 else -1 for family in families])
@@ -81,7 +82,7 @@ class TreeSums:
 def _multiply(codes: np.ndarray, tree: _Tree, beliefs: np.ndarray, listed: np.ndarray, products: np.ndarray) -> None:
     """Multiply each row's summed-out factors into `products` (n_rows, width). `beliefs` has a line for a chunk's rows.
 
-    Nodes go children first, each over the rows of a chunk in which it is hidden, so that branches repeat. Those rows
+    Nodes go children first, each over the rows of a chunk in which it is missing, so that branches repeat. Those rows
     are `listed`, which has room for one more than a chunk.
     """
     width = np.uint64(products.shape[1])
@@ -89,30 +90,30 @@ def _multiply(codes: np.ndarray, tree: _Tree, beliefs: np.ndarray, listed: np.nd
         for node in range(len(tree.slots) - 1, -1, -1):
             if tree.child_starts[node] == tree.child_starts[node + 1]:
                 continue
-            own_codes, n_hidden = codes[tree.slots[node], first : first + len(beliefs)], 0
+            own_codes, n_missing = codes[tree.slots[node], first : first + len(beliefs)], 0
             for row in range(len(own_codes)):
-                listed[n_hidden] = row
-                n_hidden += own_codes[row] == tree.sizes[node]
-            hidden_rows = listed[:n_hidden]
-            for row in hidden_rows:
+                listed[n_missing] = row
+                n_missing += own_codes[row] == tree.sizes[node]
+            missing_rows = listed[:n_missing]
+            for row in missing_rows:
                 for cell in range(tree.belief_starts[node], tree.belief_starts[node + 1]):
                     beliefs[row, cell] = 1.0
             for child in tree.children[tree.child_starts[node] : tree.child_starts[node + 1]]:
-                _absorb_child(tree, child, codes[tree.slots[child], first:], hidden_rows, width, beliefs)
+                _absorb_child(tree, child, codes[tree.slots[child], first:], missing_rows, width, beliefs)
             parent_codes = codes[tree.slots[max(tree.parents[node], 0)], first:]
-            _sum_beliefs(tree, node, parent_codes, hidden_rows, beliefs, products[first:])
+            _sum_beliefs(tree, node, parent_codes, missing_rows, beliefs, products[first:])
 
 
 @inner_kernel
 def _absorb_child(
     tree: _Tree, child: int, child_codes: np.ndarray, rows: np.ndarray, width: np.uint64, beliefs: np.ndarray
 ) -> None:
-    """Multiply a child's message into the beliefs of its parent, which is hidden in these rows."""
+    """Multiply a child's message into the beliefs of its parent, which is missing in these rows."""
     parent, tables = tree.parents[child], tree.tables
     size, parent_size = tree.sizes[child], tree.sizes[parent]
     start, parent_start = tree.belief_starts[child], tree.belief_starts[parent]
     table_start, line_cells = tree.table_starts[child], (size + np.uint64(1)) * width
-    has_beliefs = start < tree.belief_starts[child + 1]  # a hidden leaf reads its table's last slot, which holds ones
+    has_beliefs = start < tree.belief_starts[child + 1]  # a missing leaf reads its table's last slot, which holds ones
     for row in rows:
         code = np.uint64(child_codes[row])
         is_summed = code == size and has_beliefs
@@ -132,7 +133,7 @@ def _absorb_child(
 def _sum_beliefs(
     tree: _Tree, node: int, parent_codes: np.ndarray, rows: np.ndarray, beliefs: np.ndarray, products: np.ndarray
 ) -> None:
-    """Sum a node out, in those of these rows in which no hidden parent will absorb it. A root reads no codes."""
+    """Sum a node out, in those of these rows in which no missing parent will absorb it. A root reads no codes."""
     parent, tables = tree.parents[node], tree.tables
     size, start, width = tree.sizes[node], tree.belief_starts[node], np.uint64(products.shape[1])
     for row in rows:

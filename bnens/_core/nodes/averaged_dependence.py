@@ -10,17 +10,17 @@ import numpy as np
 
 from bnens._basics.entropy import table_interaction
 from bnens._core.counts.counts import Counts, present
-from bnens._core.counts.information import DECIMALS
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import feature_cells
 from bnens._core.families.draws import safe_log
-from bnens._core.networks.counted import CountedNetwork
+from bnens._core.families.registry import DECIMALS
+from bnens._core.graphs.structure import Structure
+from bnens._core.networks.factors import SAFE_PRODUCT
 from bnens._core.networks.fork import ForkNetwork, PairNetwork
 from bnens._core.networks.joint_sums import JointSums
-from bnens._core.networks.mixture import JointMixture
+from bnens._core.networks.kinds import CountedNetwork
+from bnens._core.networks.network import JointMixture
 from bnens._core.networks.scores import Scores, WithoutEach, answer_again, log_sum
-from bnens._core.networks.structure import Structure
-from bnens._core.networks.tree_sums import SAFE_PRODUCT
 from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.node import Node
 from bnens._core.nodes.pools import Mixture
@@ -170,7 +170,7 @@ def _network(naive: CountedNetwork, hubs: Hubs) -> CountedNetwork:
     features, smoothing = naive.structure.features, (naive.counts, naive.prior, naive.estimate)
     if len(hubs) == 1:
         others = (name for name in features if name not in hubs)
-        return ForkNetwork(Structure.fork(*hubs, *others), *smoothing, anchor=hubs[0])
+        return ForkNetwork(Structure.fork(*hubs, *others), *smoothing, hub=hubs[0])
     first, second = hubs
     structure = Structure({**dict.fromkeys(features, hubs), first: (), second: (first,)})
     return PairNetwork(structure, *smoothing, hubs=(first, second))

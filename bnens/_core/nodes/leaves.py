@@ -12,10 +12,8 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.families.draws import safe_log
 from bnens._core.networks.factors import Factors
-from bnens._core.networks.given import ClassFittedNetwork
-from bnens._core.networks.log_tables import LogTables
-from bnens._core.networks.mixture import JointMixture
-from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.kinds import ClassFittedNetwork
+from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.scores import Scores, WithoutEach
 from bnens._core.nodes.node import Leaf
 from bnens._core.nodes.scoring import Scoring

@@ -7,7 +7,6 @@ to the mean of the joint p(features, class) over the draws. It is not the mean o
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import itemgetter
 from typing import NoReturn
 
 import numpy as np
@@ -17,11 +16,12 @@ from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, feature_cells, narrow_rows
 from bnens._core.data.threads import split_rows
-from bnens._core.families.posteriors import Draws, Parameters, map_arrays
-from bnens._core.networks.given import GivenNetwork
+from bnens._core.families.parameters import Draws, Parameters, map_arrays, take_draws
+from bnens._core.families.registry import fault_of  # MOVED  # noqa: F401
+from bnens._core.graphs.structure import Structure
+from bnens._core.networks.kinds import GivenNetwork
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.scores import Scores, WithoutEach, log_sum
-from bnens._core.networks.structure import Structure
 from bnens._core.nodes.node import Leaf, Node, StoredDraws, Wrapper
 from bnens._core.nodes.scoring import GivenDrawsScoring, Scoring
 from bnens.exceptions import ParameterError
@@ -101,7 +101,7 @@ class _MeanScoring(Scoring):
 
 def _mean_log_joint(network: FittedNetwork, draws: Draws, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
     """The log of the joint's mean over the draws: (n_rows, n_classes)."""
-    n_draws, n_classes = np.shape(draws[network.target])
+    n_draws, n_classes = len(draws[network.target]), len(network.schema.classes)
     cells = max(len(encoded) * n_classes, network.cells_of_a_draw())
     runs = split_rows(slice(0, n_draws), max(1, _WORKING_CELLS // cells))
     joints = (network.log_joint_under(take_draws(draws, run), encoded, sum_out=sum_out) for run in runs)
@@ -200,29 +200,3 @@ def _refuse_posterior() -> NoReturn:
         "This model predicts with stored draws, so it has no posterior in closed form. "
         "Use the model that was given to from_posterior, which is its estimator_."
     )
-
-
-def take_draws(draws: Draws, run: slice) -> Draws:
-    return {name: map_arrays(itemgetter(run), part) for name, part in draws.items()}
-
-
-def arrays_of(draws: Draws) -> Iterator[np.ndarray]:
-    """Every array of some draws, in order."""
-    for conditional in draws.values():
-        if isinstance(conditional, np.ndarray):
-            yield conditional
-        else:
-            yield from conditional
-
-
-def fault_of(draws: Draws) -> str | None:
-    """What keeps these draws from being parameters, if anything does."""
-    for name, conditional in draws.items():
-        if not all(np.isfinite(array).all() for array in arrays_of({name: conditional})):
-            return f"the draws for {name!r} are not all finite"
-        if not isinstance(conditional, np.ndarray):
-            if (conditional.variance <= 0).any():
-                return f"the variance of {name!r} is not always positive"
-        elif (conditional < 0).any() or not np.allclose(conditional.sum(axis=-1), 1, atol=1e-4):
-            return f"the table of {name!r} does not hold probabilities that sum to 1 over its states"
-    return None

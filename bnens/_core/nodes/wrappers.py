@@ -12,11 +12,10 @@ from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Coarsener, Schema, narrow_rows, read_raw_cells, with_cuts
 from bnens._core.families.draws import safe_log
-from bnens._core.families.posteriors import Parameters
-from bnens._core.networks.given import GivenNetwork
-from bnens._core.networks.log_tables import LogTables
-from bnens._core.networks.mixture import JointMixture
-from bnens._core.networks.network import FittedNetwork
+from bnens._core.families.parameters import Parameters
+from bnens._core.graphs.structure import class_parents
+from bnens._core.networks.kinds import GivenNetwork
+from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.scores import Scores, WithoutEach
 from bnens._core.nodes.node import Node, Wrapper, require
 from bnens._core.nodes.scoring import Scoring
@@ -246,6 +245,8 @@ class _ShiftedNetwork(GivenNetwork):
 
     @property
     def parameters(self) -> Parameters:
+        if class_parents(self.structure):  # other priors would change the distribution of those parents too
+            raise ParameterError("The class has parents, so a `class_prior` gives it no table. Use the estimator_.")
         return replace(self._source.parameters, classes=self.class_probabilities)
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
@@ -256,7 +257,9 @@ class _ShiftedNetwork(GivenNetwork):
 
     def log_tables(self) -> LogTables | None:
         tables = self._source.log_tables()
-        return None if tables is None else tables._replace(intercept=safe_log(self.class_probabilities))
+        if tables is None:
+            return None
+        return tables._replace(intercept=tables.intercept + safe_log(self._shift.factors / self.mass))
 
     def relevance(self, feature: str) -> float:
         return self._source.relevance(feature)

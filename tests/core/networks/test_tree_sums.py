@@ -13,7 +13,7 @@ def test_tree_sums_equal_enumeration_across_chunks(seed):
     network = RandomNetwork(seed, max_parents=1, always_most=seed % 2)
     codes = network.rows(600)
     scores = network.factors.total(codes)
-    unsafe = TreeSums(network.schema, network.families, network.factors).add(codes, scores)
+    unsafe = TreeSums(network.schema, network.factors).add(codes, scores)
     assert unsafe.size == 0
     np.testing.assert_allclose(scores, network.log_marginals(codes), atol=1e-12)
 
@@ -26,6 +26,6 @@ def test_rows_that_could_underflow_are_returned_untouched(monkeypatch):
     expected = np.flatnonzero(summed.min(axis=1) < np.log(0.05))
     assert 0 < len(expected) < 100
     scores = np.zeros((100, 3))
-    unsafe = TreeSums(network.schema, network.families, network.factors).add(codes, scores)
+    unsafe = TreeSums(network.schema, network.factors).add(codes, scores)
     np.testing.assert_array_equal(unsafe, expected)
     assert not scores[unsafe].any()

@@ -10,18 +10,18 @@ from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import Counts, present
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
-from bnens._core.families.dirichlet import class_posterior
-from bnens._core.families.expert_tables import ExpertTable, feature_pseudo_counts
-from bnens._core.families.priors import (
+from bnens._core.families.categorical.expert_tables import ExpertTable, feature_pseudo_counts
+from bnens._core.families.categorical.posterior import class_posterior
+from bnens._core.families.categorical.priors import (
     HALF_ROWS_PER_STATE,
     BackOff,
-    Prior,
     TablePrior,
     back_off_strength,
     concentration,
     general_prior,
     own_tables,
 )
+from bnens._core.families.priors import Prior
 from bnens._core.learners.forest.growth import Smoothing, smooth_held_out
 from bnens._core.learners.forest.units import Units, unit_order
 from bnens._core.learners.search.moves import Changes, Family, changed

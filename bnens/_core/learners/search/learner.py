@@ -6,12 +6,13 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from bnens._core.counts.counting import Tally, check_cells
-from bnens._core.counts.counts import Counts, Key, Scope
-from bnens._core.counts.layout import table_cells
+from bnens._core.counts.counts import Counts, Key, Scope, split_by_states
+from bnens._core.counts.flat_tables import check_cells, table_cells
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema, position_of
-from bnens._core.families.priors import USUAL_PER_STATE, BackOff
+from bnens._core.families.categorical.priors import USUAL_PER_STATE, BackOff
+from bnens._core.families.registry import Tally, family_of
+from bnens._core.graphs.structure import Structure, scopes_of
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import Fitting, all_subsets, keys_to_store
 from bnens._core.learners.forest.units import has_frequencies
@@ -19,8 +20,7 @@ from bnens._core.learners.search.climbing import Step, climb, climb_by_superpare
 from bnens._core.learners.search.held_out import HeldOutScore
 from bnens._core.learners.search.joint import JointScore
 from bnens._core.learners.search.moves import Families, Score, SearchSpace
-from bnens._core.networks.counted import CountedNetwork, families
-from bnens._core.networks.structure import Structure
+from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import StructureError
 
@@ -68,7 +68,7 @@ class SearchLearner:
 
     def learn(self, fitting: Fitting) -> FittedModel:
         schema, required = fitting.schema, self.constraints.required_parents()
-        first = [(*required.get(name, ()), name) for name in schema.features if schema[name].is_discrete]
+        first = [(*required.get(name, ()), name) for name in split_by_states(schema, schema.features)[0]]
         check_cells(schema, first, "Drop identifier columns, merge rare levels, or require fewer arcs.")
         if self.criterion == "loo":
             are_frequencies = has_frequencies(fitting.rows.weighting)
@@ -106,24 +106,21 @@ class SearchLearner:
         if not columns:
             return space
         allowed = self.constraints.allowed(schema, [column.name for column in columns])
+        # An arc stays within one family, so that the search can always reverse it.
+        kinds = [family_of(schema, column.name) for column in columns]
         candidates = {
-            child: [
-                parent
-                for i, parent in enumerate(linked)
-                if allowed[i, j] and columns[i].is_discrete == columns[j].is_discrete
-            ]
+            child: [parent for i, parent in enumerate(linked) if allowed[i, j] and kinds[i] is kinds[j]]
             for j, child in enumerate(linked)
         }
         return replace(space, candidates=candidates)
 
     def _every_family(self, schema: Schema) -> list[Scope] | None:
         """Scopes that give every table that a search might ask for; None if they are too many or too large."""
-        discrete = [column.name for column in schema.columns if column.is_discrete]
-        gaussian = [column.name for column in schema.columns if not column.is_discrete]
+        discrete, others = split_by_states(schema, schema.features)
         largest = self.max_parents + 1
-        # A table gives its margins, but moments do not.
+        # A table gives its margins, but a summary does not.
         groups = [(discrete, min(largest, len(discrete)))]
-        groups += [(gaussian, size) for size in range(1, min(largest, len(gaussian)) + 1)]
+        groups += [(others, size) for size in range(1, min(largest, len(others)) + 1)]
         if sum(math.comb(len(names), size) for names, size in groups) > _MOST_TABLES:
             return None
         if sum(table_cells(schema, scope) for scope in all_subsets(discrete, largest)) > _MOST_CELLS:
@@ -145,7 +142,7 @@ class SearchLearner:
         if self.chooses_strengths:
             strengths = {names[child]: family.strength for child, family in sorted(found.items()) if family.strength}
             prior = replace(prior, tables=BackOff(strengths, USUAL_PER_STATE))
-        counts = fitting.need([*families(structure), *([name] for name in names)])
+        counts = fitting.need([*scopes_of(structure), *([name] for name in names)])
         return CountedNetwork(structure, counts, prior, fitting.estimate).checked()
 
 

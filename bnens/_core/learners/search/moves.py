@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bnens._core.counts.layout import table_cells
+from bnens._core.counts.flat_tables import table_cells
 from bnens._core.data.schema import Schema
 
 # No move makes a table with parents that has more cells than this.
@@ -133,8 +133,8 @@ class SearchSpace:
             return False
         if parent not in self.candidates.get(child, ()) or is_ancestor(families, child, parent):
             return False
-        columns = [self.schema.columns[feature] for feature in (*family.parents, parent, child)]
-        return table_cells(self.schema, [column.name for column in columns if column.is_discrete]) <= MOST_TABLE_CELLS
+        names = [self.schema.features[feature] for feature in (*family.parents, parent, child)]
+        return table_cells(self.schema, names) <= MOST_TABLE_CELLS
 
     def _moves_of_an_arc(self, families: Families, parent: int, child: int) -> Iterator[Move]:
         family = families[child]

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from bnens import ANBClassifier, Structure
-from bnens._core.networks import hidden_groups
+from bnens._core.families.gaussian import missing_groups
 from bnens._core.networks.public import fitted_network
 from bnens.exceptions import DataError
 from tests.helpers import discrete_table, numeric_table
@@ -55,7 +55,7 @@ def enumerated_joint(network, X, label):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_equals_enumeration(seed, monkeypatch):
-    monkeypatch.setattr(hidden_groups, "_WORKING_CELLS", 200)
+    monkeypatch.setattr(missing_groups, "_WORKING_CELLS", 200)
     structure = random_structure(np.random.default_rng(seed))
     estimate = "map" if seed % 2 else "mean"
     network = ANBClassifier(structure, numeric="gaussian", estimate=estimate).fit(*table(seed, 0.1)).network_

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bnens._core.networks.marginalization import Marginalizer
+from bnens._core.networks.row_elimination import Marginalizer
 from tests.core.random_networks import RandomNetwork
 
 
@@ -13,13 +13,13 @@ def test_elimination_equals_enumeration(seed, max_parents):
     network = RandomNetwork(seed, max_parents)
     codes = network.rows(60)
     scores = network.factors.total(codes)
-    Marginalizer(network.schema, network.families, network.factors).add(codes, scores)
+    Marginalizer(network.schema, network.schema.features, network.factors).add(codes, scores)
     np.testing.assert_allclose(scores, network.log_marginals(codes), atol=1e-12)
 
 
-def test_messages_larger_than_their_first_room():
+def test_messages_larger_than_their_first_workspace():
     network = RandomNetwork(0, max_parents=7, n_features=8, sizes=(4, 5), always_most=True)
     codes = np.array([[4]] * 7 + [[0]], dtype=np.uint8)
     scores = network.factors.total(codes)
-    Marginalizer(network.schema, network.families, network.factors).add(codes, scores)
+    Marginalizer(network.schema, network.schema.features, network.factors).add(codes, scores)
     np.testing.assert_allclose(scores, network.log_marginals(codes), atol=1e-12)

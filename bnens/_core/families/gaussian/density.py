@@ -1,59 +1,63 @@
-"""The density of conditional linear-Gaussian features, given a row's class and its observed discrete cells."""
+"""The density of conditional linear-Gaussian features, given a row's class and its observed discrete values."""
 
 import math
 
 import numpy as np
 
 from bnens._basics.kernel import kernel
-from bnens._core.counts.counts import split_kinds
+from bnens._core.counts.counts import Scope, split_by_states
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, slot_of
-from bnens._core.families.posteriors import Parameters
-from bnens._core.networks.hidden_groups import HiddenGroups
-from bnens._core.networks.structure import Structure
+from bnens._core.families.gaussian.missing_groups import MissingGroups
+from bnens._core.families.parameters import Parameters
+from bnens._core.graphs.structure import Structure
 
 # A lower log density rounds away too many digits of the other terms, so it cannot be taken out of their sum again.
 _LEAST_LOG_DENSITY = -1e4
 
 
 class GaussianDensity:
-    """A feature whose whole family is observed adds its own density. `HiddenGroups` adds the rest."""
+    """A feature that is observed along with all its parents adds its own density. `MissingGroups` adds the rest."""
 
-    def __init__(self, schema: Schema, structure: Structure, parameters: Parameters) -> None:
-        normal = [name for name in parameters.regressions if name not in parameters.predictives]
-        self._families = {name: _Family(schema, structure, parameters, name) for name in normal}
-        self._predictives = parameters.predictives
-        self.has_parents = any(structure.parents[name] for name in parameters.regressions)
-        self._hidden = HiddenGroups(schema, structure, parameters) if self.has_parents else None
+    def __init__(self, schema: Schema, structure: Structure, parameters: Parameters, features: Scope) -> None:
+        normal = [name for name in features if name not in parameters.predictives]
+        self._normals = {name: _Normal(schema, structure, parameters, name) for name in normal}
+        self._predictives = {name: parameters.predictives[name] for name in features if name not in self._normals}
+        self.has_parents = any(structure.parents[name] for name in features)
+        self._groups = MissingGroups(schema, structure, parameters, features) if self.has_parents else None
 
     def add(self, encoded: Encoded, scores: np.ndarray) -> None:
         """Add the log density of the rows' observed values to `scores` (n_rows, width)."""
-        for family in self._families.values():
-            family.add(encoded, scores)
+        for normal in self._normals.values():
+            normal.add(encoded, scores)
         for posterior in self._predictives.values():
             posterior.add_predictive(encoded, scores)
-        if self._hidden is not None:
-            self._hidden.add(encoded, scores)
+        if self._groups is not None:
+            self._groups.add(encoded, scores)
 
     def change(self, encoded: Encoded, name: str, width: int) -> np.ndarray:
         """What hiding a feature adds to the log joint, if none `has_parents`. It is NaN far in the tails."""
         own = np.zeros((len(encoded), width))
-        if name in self._families:
-            self._families[name].add(encoded, own)
+        if name in self._normals:
+            self._normals[name].add(encoded, own)
         else:
             self._predictives[name].add_predictive(encoded, own)
         return np.where(own > _LEAST_LOG_DENSITY, -own, np.nan)
 
 
-class _Family:
-    """In each state of the discrete parents, `factors . values - offset` is standard normal. The child is last."""
+class _Normal:
+    """One feature's regression, laid out for the kernels.
+
+    With `values` its Gaussian parents and then itself, residual = factors . values - offset is standard normal, and the
+    log density is constant - residual^2 / 2. Each array is (joint states of the discrete parents, ..., width).
+    """
 
     def __init__(self, schema: Schema, structure: Structure, parameters: Parameters, name: str) -> None:
-        discrete, gaussian = split_kinds(schema, structure.family(name))
+        discrete, gaussian = split_by_states(schema, structure.family(name))
         self._value_slots = np.array([slot_of(schema, other) for other in gaussian], dtype=np.int64)
         self._code_slots = np.array([slot_of(schema, other) for other in discrete], dtype=np.int64)
         self._sizes = np.array([schema[other].n_states for other in discrete], dtype=np.int64)
-        intercept, slopes, variance = parameters.regressions[name]
+        intercept, slopes, variance = parameters.densities[name]
         width, deviation = len(variance), np.sqrt(variance)
         factors = np.concatenate([-slopes, np.ones((*variance.shape, 1))], axis=-1) / deviation[..., None]
         self._factors = np.ascontiguousarray(factors.reshape(width, -1, len(gaussian)).transpose(1, 2, 0))
@@ -72,11 +76,13 @@ class _Family:
             is_complete &= encoded.codes[slot] < size
         values = encoded.values[self._value_slots]
         is_complete &= ~np.isnan(values).any(axis=0)
-        _add_family(np.flatnonzero(is_complete), states, values, self._factors, self._offset, self._constant, scores)
+        _add_with_parents(
+            np.flatnonzero(is_complete), states, values, self._factors, self._offset, self._constant, scores
+        )
 
 
 @kernel
-def _add_family(
+def _add_with_parents(
     rows: np.ndarray,
     states: np.ndarray,
     values: np.ndarray,
@@ -85,7 +91,7 @@ def _add_family(
     constant: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """`factors` is (n_states, len(values), width). In it, `offset`, `constant` and `scores`, the width is fastest."""
+    """scores[row, k] += constant - residual^2 / 2 for these `rows`, under the parameters of their `states` and k."""
     for row in rows:
         state = states[row]
         for k in range(scores.shape[1]):
@@ -99,7 +105,7 @@ def _add_family(
 def _add_one(
     values: np.ndarray, scale: np.ndarray, offset: np.ndarray, constant: np.ndarray, scores: np.ndarray
 ) -> None:
-    """The density of a feature with no parents. Each row of `scores` is contiguous."""
+    """The same for a feature with no parents, in the rows that have it: residual = scale * value - offset."""
     for row in range(len(values)):
         value = values[row]
         if not np.isnan(value):

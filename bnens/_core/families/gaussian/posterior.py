@@ -1,24 +1,35 @@
 """The conjugate posterior of a Gaussian feature's regression on its Gaussian parents.
 
-There is one regression for each context: a class, and a state of each discrete parent.
+There is one regression for each context: a class, and a state of each discrete parent. With the design matrix A of
+(1, parents) and the response z, both standardized, the posterior in a context is::
+
+    coefficients | variance ~ Normal(inverse(precision) @ A'z, variance * inverse(precision))
+    precision = A'A + strength * I
+    variance ~ InverseGamma(shape + n_rows / 2, rate + misfit / 2)
+
+`Posterior` says what the methods that all families have give.
 """
+
+from __future__ import annotations
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from bnens._core.counts.counts import Counts, context_shape, split_kinds
+from bnens._core.counts.counts import Counts, context_shape, split_by_states
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema, family_cells
 from bnens._core.families.draws import SharedDraw
-from bnens._core.families.gaussian_priors import KnownVariance, NormalGamma
-from bnens._core.families.priors import GaussianPrior, Prior
-from bnens._core.networks.structure import Structure
+from bnens._core.families.gaussian.priors import GaussianPrior, KnownVariance, NormalGamma
+from bnens._core.graphs.structure import Structure
+
+if TYPE_CHECKING:
+    from bnens._core.families.priors import Prior
 
 
 class Regression(NamedTuple):
@@ -95,6 +106,7 @@ class RegressionPosterior:
         return rate / (shape + self._extra_shape(estimate))
 
     def _extra_shape(self, estimate: str) -> float:
+        """The variance is estimated as rate / (shape + this): its mean, or its mode with the coefficients."""
         return 1 + len(self.center) / 2 if estimate == "map" else -1.0
 
     def log_penalty(self, estimate: str) -> float:
@@ -208,6 +220,7 @@ class RegressionPosterior:
         design, response = self.standardize(values)
         residuals = response[:, None] - np.einsum("ni,nki->nk", design, self.coefficients[contexts])
         leverage = np.einsum("ni,nkij,nj->nk", design, np.linalg.inv(self.precision)[contexts], design)
+        # Taking a row out of a regression divides its residual by 1 - weight * leverage.
         kept = 1 - taken * leverage
         squares = (residuals / kept) ** 2
         widening = 1 + leverage / kept if estimate == "predictive" else 1.0
@@ -230,14 +243,14 @@ def _log_normal(squares: np.ndarray, variance: np.ndarray | float) -> np.ndarray
 def regression_posterior(counts: Counts, priors: Prior, structure: Structure, feature: str) -> RegressionPosterior:
     """A feature with no arc from the class has one posterior for all classes, and so has a constant one."""
     family, prior = structure.family(feature), priors.gaussians
-    _, gaussian = split_kinds(counts.schema, family)
+    _, gaussian = split_by_states(counts.schema, family)
     center, scale = np.array([_standard(counts, prior, name) for name in gaussian]).T
     moments, shape = counts.moments(*family), context_shape(counts.schema, family)
     # Class by class, a constant would have less variance in the larger class, and so seem to be evidence for it.
     if feature in structure.classless or scale[-1] == 0:
         moments = moments.regrouped(shape, range(1, len(shape)))
         shape = (1, *shape[1:])
-    if scale[-1] == 0:  # nor may it seem to be evidence for a hidden parent's commonest state
+    if scale[-1] == 0:  # nor may it seem to be evidence for an unobserved parent's commonest state
         n_contexts = math.prod(shape)
         moments = moments.pooled().shared_by(n_contexts)
     scale = np.where(scale > 0, scale, 1.0)

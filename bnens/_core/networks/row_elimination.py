@@ -1,26 +1,29 @@
-"""Exact summing-out of hidden cells, by bucket elimination row by row.
+"""A kernel for `graphs.elimination` in which each row may lack different features.
 
-A hidden leaf's factor sums to one, so `Factors` is right to give it zero. This adds the rest: the log of the
-sum, over the states of the hidden cells that have observed descendants, of the factors that touch them.
+`Factors` gives zero for a table of which a row lacks any feature. This adds the rest: the log of the product of those
+tables, summed over the missing states. A missing feature with no observed descendant is left out, as it sums to one.
 
-In a row, factor j is node j's table with the observed cells fixed, and factor n_nodes + j is the message that
-eliminating node j leaves. Each waits in the bucket of its hidden node that is eliminated first.
+Every variable is a *node*, and table j is node j's. In a row, *factor* j is that table with the observed values fixed,
+and factor n_nodes + j is the *message*, or sum, that eliminating node j leaves. Each factor waits in the *bucket* of
+whichever of its missing nodes is eliminated first.
+
+If the class has parents, it is the last node. All classes are scored side by side, so it is never missing.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bnens._basics.arguments import listing
 from bnens._basics.kernel import inline_kernel, kernel
 from bnens._basics.limits import MAX_HIDDEN_STATES
-from bnens._core.counts.layout import Layout
+from bnens._core.counts.flat_tables import Layout
 from bnens._core.data.schema import Schema, slot_of
+from bnens._core.graphs.elimination import fewest_neighbors, greedy_steps, too_many_terms
 from bnens._core.networks.factors import Factors
-from bnens.exceptions import DataError
 
-# The most hidden nodes in a message.
+# The most missing nodes in a message.
 _MAX_SCOPE = 64
 _PAST_BUDGET = -1
 # Unsigned indices spare Numba's check for negative ones.
@@ -32,9 +35,10 @@ class _Graph(NamedTuple):
 
     Attributes
     ----------
-    slots, sizes : (n_nodes,), each node's line of the codes and its number of states
+    slots : (n_features,), each feature's line of the codes
+    sizes : (n_nodes,), each node's number of states
     nodes : the node of each of the layout's variables
-    order, ranks : (n_nodes,), the nodes in order of elimination, and each node's place in that order
+    order, ranks : (n_features,), the features in order of elimination, and each one's place in that order
     """
 
     slots: np.ndarray
@@ -50,12 +54,12 @@ class _RowFactors(NamedTuple):
     Attributes
     ----------
     offsets : (n_factors,), where each starts among the tables or the messages
-    n_hidden : (n_factors,), its number of hidden nodes
-    nodes, strides : (n_factors, most hidden nodes), those nodes and their strides
+    n_missing : (n_factors,), its number of missing nodes
+    nodes, strides : (n_factors, most missing nodes), those nodes and their strides
     """
 
     offsets: np.ndarray
-    n_hidden: np.ndarray
+    n_missing: np.ndarray
     nodes: np.ndarray
     strides: np.ndarray
 
@@ -68,14 +72,14 @@ class _Buckets(NamedTuple):
     stops: np.ndarray
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     """The arrays in which one row is worked out.
 
     Attributes
     ----------
     states, needed : (n_nodes,), each node's state, and whether its table counts
     terms : (most states, width), the terms of one sum
-    messages : flat, the first room for the row's messages
+    messages : flat, the row's messages; the kernel takes a longer array if they do not fit
     """
 
     states: np.ndarray
@@ -85,74 +89,50 @@ class _Room(NamedTuple):
 
 
 class Marginalizer:
-    """Sums hidden cells out of a network of any structure."""
+    """Sums missing values out of a network of any structure."""
 
-    def __init__(self, schema: Schema, families: Sequence[Sequence[str]], factors: Factors) -> None:
-        """`factors` holds the log table of each family, parents before their children."""
-        self._names = [family[-1] for family in families]
-        self._factors = factors
-        node = {name: j for j, name in enumerate(self._names)}
-        scopes = [[node[name] for name in reversed(family)] for family in families]
-        order, bucket_sizes = _plan_elimination(scopes)
-        self._bucket_starts = np.append(0, np.cumsum(bucket_sizes)).astype(_INDEX)
-        self._largest_scope = max(_MAX_SCOPE, *map(len, scopes))
+    def __init__(self, schema: Schema, features: Sequence[str], factors: Factors) -> None:
+        """`factors` has the log table of each of `features`, parents first, and then that of a class with parents."""
+        self._names, self._factors = features, factors
+        node = {name: j for j, name in enumerate(features)}
+        sizes = {name: schema[name].n_states for name in features}
+        n_nodes = len(factors.scopes)
+        # One order serves every row. A bucket needs room for each table and each message that can have its node.
+        order, bucket_sizes = [], Counter(name for scope in factors.scopes for name in scope)
+        for name, clique in greedy_steps(factors.scopes, sizes, fewest_neighbors):
+            order.append(node[name])
+            bucket_sizes.update(clique - {name})
+        self._bucket_starts = np.cumsum([0, *(bucket_sizes[name] for name in features)]).astype(_INDEX)
+        self._largest_scope = max(_MAX_SCOPE, *map(len, factors.scopes))
         self._graph = _Graph(
-            slots=np.array([slot_of(schema, name) for name in self._names], dtype=_INDEX),
-            sizes=np.array([schema[name].n_states for name in self._names], dtype=_INDEX),
-            nodes=np.concatenate(scopes).astype(_INDEX),
-            order=order.astype(_INDEX),
+            slots=np.array([slot_of(schema, name) for name in features], dtype=_INDEX),
+            sizes=np.array([*sizes.values(), 1][:n_nodes], dtype=_INDEX),
+            nodes=np.array([node[name] for scope in factors.scopes for name in reversed(scope)], dtype=_INDEX),
+            order=np.array(order, dtype=_INDEX),
             ranks=np.argsort(order),
         )
 
     def add(self, codes: np.ndarray, scores: np.ndarray) -> None:
         """Add the log of each row's summed-out factors to `scores` (n_rows, width)."""
         graph, starts = self._graph, self._bucket_starts
-        n_factors = 2 * len(self._names)
+        n_nodes, n_factors = len(graph.sizes), 2 * len(graph.sizes)
         factors = _RowFactors(
             offsets=np.zeros(n_factors, np.int64),
-            n_hidden=np.zeros(n_factors, _INDEX),
+            n_missing=np.zeros(n_factors, _INDEX),
             nodes=np.zeros((n_factors, self._largest_scope), _INDEX),
             strides=np.zeros((n_factors, self._largest_scope), np.int64),
         )
         buckets = _Buckets(np.zeros(starts[-1], _INDEX), starts, stops=starts[:-1].copy())
-        room = _Room(
-            states=np.zeros(len(graph.slots), np.int64),
-            needed=np.zeros(len(graph.slots), np.bool_),
+        workspace = _Workspace(
+            states=np.zeros(n_nodes, np.int64),
+            needed=np.ones(n_nodes, np.bool_),
             terms=np.empty((graph.sizes.max(), scores.shape[1])),
             messages=np.empty(1024 * scores.shape[1]),
         )
-        failed = _sum_out(codes, self._factors.layout, self._factors.flat, graph, factors, buckets, room, scores)
+        failed = _sum_out(codes, self._factors.layout, self._factors.flat, graph, factors, buckets, workspace, scores)
         if failed >= 0:
-            hidden = [self._names[j] for j in np.flatnonzero(codes[graph.slots, failed] == graph.sizes)]
-            raise DataError(
-                f"A row lacks {listing(hidden)}, which the network ties together: summing them out would take more "
-                f'than {MAX_HIDDEN_STATES:,} terms. Fit with missing="category", or use fewer parents.'
-            )
-
-
-def _plan_elimination(scopes: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
-    """An order of elimination, and the most tables and messages that can come to each node's bucket.
-
-    The node with the fewest neighbors goes first, which is perfect for a tree.
-    """
-    neighbors: list[set[int]] = [set() for _ in scopes]
-    bucket_sizes = np.zeros(len(scopes), dtype=np.int64)
-    for scope in scopes:
-        for node in scope:
-            neighbors[node].update(scope)
-            bucket_sizes[node] += 1
-    degrees = np.array([len(group) for group in neighbors], dtype=np.float64)
-    order = []
-    for _ in scopes:
-        chosen = int(degrees.argmin())
-        order.append(chosen)
-        degrees[chosen] = np.inf
-        for node in neighbors[chosen] - {chosen}:
-            neighbors[node] |= neighbors[chosen]
-            neighbors[node].remove(chosen)
-            degrees[node] = len(neighbors[node])
-            bucket_sizes[node] += 1
-    return np.array(order), bucket_sizes
+            is_missing = codes[graph.slots, failed] == graph.sizes[: len(graph.slots)]
+            raise too_many_terms([self._names[j] for j in np.flatnonzero(is_missing)])
 
 
 @kernel
@@ -163,15 +143,15 @@ def _sum_out(
     graph: _Graph,
     factors: _RowFactors,
     buckets: _Buckets,
-    room: _Room,
+    workspace: _Workspace,
     scores: np.ndarray,
 ) -> int:
-    """Add each row's summed-out factors to `scores` (n_rows, width). Returns a row past the budget, or -1."""
-    n_nodes, width = len(graph.slots), scores.shape[1]
-    states, needed, terms, messages = room
+    """Add each row's summed-out factors to `scores` (n_rows, width). Returns a row that needs too many terms, or -1."""
+    n_nodes, width = len(graph.sizes), scores.shape[1]
+    states, needed, terms, messages = workspace
     for row in range(len(scores)):
         complete = True
-        for node in range(n_nodes):
+        for node in range(len(graph.slots)):
             states[node] = codes[graph.slots[node], row]
             needed[node] = states[node] < graph.sizes[node]
             complete &= needed[node]
@@ -193,7 +173,7 @@ def _sum_out(
             factors.offsets[message] = used
             _eliminate(node, n_joint_states, graph.sizes, states, factors, buckets, tables, messages, terms)
             buckets.stops[node] = buckets.starts[node]
-            if factors.n_hidden[message] == 0:
+            if factors.n_missing[message] == 0:  # nothing is left to sum, so it is part of the answer
                 for k in range(width):
                     scores[row, k] += messages[used + k]
             else:
@@ -206,33 +186,34 @@ def _sum_out(
 def _fill_buckets(
     layout: Layout, graph: _Graph, states: np.ndarray, needed: np.ndarray, factors: _RowFactors, buckets: _Buckets
 ) -> None:
-    """Fix the observed cells in each table that is `needed`, and put those that still have hidden nodes in buckets.
+    """Fix the observed values in each table that is `needed`, and put those that still have missing nodes in buckets.
 
-    At first the observed nodes are needed. Children go first, and make their hidden parents needed.
+    At first the observed nodes are needed. Children go first, and make their missing parents needed.
     """
     for node in range(len(states) - 1, -1, -1):
         if not needed[node]:
             continue
-        offset, n_hidden = layout.offsets[node], 0
+        offset, n_missing = layout.offsets[node], 0
         for variable in range(layout.starts[node], layout.starts[node + 1]):
             other = graph.nodes[variable]
             if states[other] < graph.sizes[other]:
                 offset += states[other] * layout.strides[variable]
             else:
                 needed[other] = True
-                factors.nodes[node, n_hidden] = other
-                factors.strides[node, n_hidden] = layout.strides[variable]
-                n_hidden += 1
-        if n_hidden > 0:
+                factors.nodes[node, n_missing] = other
+                factors.strides[node, n_missing] = layout.strides[variable]
+                n_missing += 1
+        if n_missing > 0:
             factors.offsets[node] = offset
-            factors.n_hidden[node] = n_hidden
+            factors.n_missing[node] = n_missing
             _put_in_bucket(node, graph.ranks, factors, buckets)
 
 
 @inline_kernel
 def _put_in_bucket(factor: int, ranks: np.ndarray, factors: _RowFactors, buckets: _Buckets) -> None:
+    """Put a factor in the bucket of whichever of its missing nodes is eliminated first."""
     earliest = factors.nodes[factor, 0]
-    for i in range(1, factors.n_hidden[factor]):
+    for i in range(1, factors.n_missing[factor]):
         if ranks[factors.nodes[factor, i]] < ranks[earliest]:
             earliest = factors.nodes[factor, i]
     buckets.factors[buckets.stops[earliest]] = factor
@@ -241,26 +222,26 @@ def _put_in_bucket(factor: int, ranks: np.ndarray, factors: _RowFactors, buckets
 
 @inline_kernel
 def _find_scope(node: int, sizes: np.ndarray, width: int, factors: _RowFactors, buckets: _Buckets) -> int:
-    """Give a node's message every other hidden node in its bucket. Returns their joint states, or `_PAST_BUDGET`."""
+    """Give a node's message every other missing node in its bucket. Returns their joint states, or `_PAST_BUDGET`."""
     message = len(sizes) + node
-    n_hidden, n_states, within_budget = 0, 1, True
+    n_missing, n_states, within_budget = 0, 1, True
     for waiting in range(buckets.starts[node], buckets.stops[node]):
         factor = buckets.factors[waiting]
-        for i in range(factors.n_hidden[factor]):
+        for i in range(factors.n_missing[factor]):
             other = factors.nodes[factor, i]
             is_new = other != node
-            for listed in range(n_hidden):
+            for listed in range(n_missing):
                 is_new &= factors.nodes[message, listed] != other
             if not is_new:
                 continue
-            within_budget &= n_hidden < factors.nodes.shape[1]
+            within_budget &= n_missing < factors.nodes.shape[1]
             within_budget &= n_states * sizes[other] * sizes[node] <= MAX_HIDDEN_STATES
             if within_budget:
-                factors.nodes[message, n_hidden] = other
-                factors.strides[message, n_hidden] = n_states * width
-                n_hidden += 1
+                factors.nodes[message, n_missing] = other
+                factors.strides[message, n_missing] = n_states * width
+                n_missing += 1
                 n_states *= sizes[other]
-    factors.n_hidden[message] = n_hidden
+    factors.n_missing[message] = n_missing
     return n_states if within_budget else _PAST_BUDGET
 
 
@@ -279,7 +260,7 @@ def _eliminate(
     """Write a node's message: the product of the factors in its bucket, summed over its states, in logs."""
     n_nodes, size, width = len(sizes), sizes[node], terms.shape[1]
     message = n_nodes + node
-    for i in range(factors.n_hidden[message]):
+    for i in range(factors.n_missing[message]):
         states[factors.nodes[message, i]] = 0
     for joint_state in range(n_joint_states):
         for state in range(size):
@@ -288,7 +269,7 @@ def _eliminate(
         for waiting in range(buckets.stops[node] - 1, buckets.starts[node] - 1, -1):
             factor = buckets.factors[waiting]
             offset, own_stride = factors.offsets[factor], 0
-            for i in range(factors.n_hidden[factor]):
+            for i in range(factors.n_missing[factor]):
                 if factors.nodes[factor, i] == node:
                     own_stride = factors.strides[factor, i]
                 else:
@@ -304,9 +285,9 @@ def _eliminate(
 
 @inline_kernel
 def _next_joint_state(factor: int, sizes: np.ndarray, factors: _RowFactors, states: np.ndarray) -> None:
-    """Advance the `states` of a factor's hidden nodes as the digits of a counter, the first fastest."""
+    """Advance the `states` of a factor's missing nodes as the digits of a counter, the first fastest."""
     carry = 1
-    for i in range(factors.n_hidden[factor]):
+    for i in range(factors.n_missing[factor]):
         node = factors.nodes[factor, i]
         states[node] += carry
         carry = int(states[node] == sizes[node])

@@ -1,0 +1,222 @@
+"""What a family of distributions must give. Code outside a family's folder knows it only through this.
+
+A family says how a variable is distributed given its parents. Here a *scope* lists a feature's parents and then the
+feature, and leaves out the class, by which every table and summary is split anyway. Information is in nats.
+
+A new family is a folder with a subclass of `DensityFamily`, and a line in `registry.FAMILIES`.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from bnens._core.counts.counts import Counts, Key, Scope, Summary
+from bnens._core.data.encoding import Batch, Encoded
+from bnens._core.data.schema import Schema
+from bnens._core.families.draws import SharedDraw
+from bnens._core.families.parameters import Conditional, Parameters
+from bnens._core.graphs.structure import Structure
+from bnens.exceptions import ParameterError
+
+if TYPE_CHECKING:
+    from bnens._core.families.priors import Prior
+    from bnens._core.networks.network import FittedNetwork, JointMixture
+
+
+class Posterior(Protocol):
+    """The conjugate posterior of one variable's conditional distribution."""
+
+    # The name by which `bayes` finds its PyMC form.
+    kind: ClassVar[str]
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+
+    @property
+    def depends_on_class(self) -> bool: ...
+
+    def point(self, estimate: str) -> Conditional:
+        """The posterior mode for "map", and otherwise its mean. For a table, that is the predictive too."""
+
+    def log_penalty(self, estimate: str) -> float:
+        """The log prior at the estimate, but for a constant."""
+
+    def log_evidence(self) -> float:
+        """The log marginal likelihood of the counted rows."""
+
+    def without_rows(self) -> Self:
+        """The prior, in the form of a posterior."""
+
+    def draw(self, size: int, random: np.random.Generator) -> Conditional:
+        """Independent draws, along a new first axis."""
+
+    def draw_shared(self, shared: SharedDraw) -> Conditional:
+        """As `draw`, but moving together with every other posterior of the same training rows."""
+
+    def add_held_out_change(self, estimate: str, held: Batch, scores: np.ndarray) -> None:
+        """Move each row's log joint, in `scores` (n_rows, n_classes), to what it is without that row's weight."""
+
+
+class Density(Protocol):
+    """The log density of all of one family's features in a network, under given parameters."""
+
+    # Whether any of those features has a parent beside the class.
+    has_parents: bool
+
+    def add(self, encoded: Encoded, scores: np.ndarray) -> None:
+        """Add log p(their observed values | class, observed states) to `scores` (n_rows, width)."""
+
+    def change(self, encoded: Encoded, name: str, width: int) -> np.ndarray:
+        """What hiding one of them adds to the scores, unless `has_parents`. NaN asks for scoring the row again."""
+
+
+class Family(ABC):
+    """A family of conditional distributions. It has no state, and the registry holds the one instance of each."""
+
+    # What messages call its features, as in "'age' is Gaussian".
+    name: ClassVar[str]
+    # The type of a variable's parameters: an array, or a NamedTuple of arrays.
+    conditional_type: ClassVar[type]
+
+    # Fitting
+
+    @abstractmethod
+    def posterior(self, counts: Counts, prior: Prior, structure: Structure, feature: str) -> Posterior:
+        """The posterior of the feature's distribution given its parents in `structure`."""
+
+    @abstractmethod
+    def n_rows(self, counts: Counts, features: Scope) -> float:
+        """The weight of the rows that have all these features."""
+
+    @abstractmethod
+    def relevance(self, counts: Counts, feature: str) -> float:
+        """I(feature; class), on the rows that have the feature."""
+
+    def pinned_prior(self, counts: Counts, prior: Prior, features: Scope) -> Prior:
+        """The prior, with what it takes from `counts` fixed, so that the expected counts of EM cannot move it."""
+        return prior
+
+    # Parameters
+
+    @abstractmethod
+    def n_parameters(self, schema: Schema, scope: Scope, *, only_free: bool = False) -> int:
+        """The numbers in one class's conditional. `only_free` leaves out those that follow from the others."""
+
+    @abstractmethod
+    def headers(self, schema: Schema, scope: Scope) -> pd.Index:
+        """What `Network.table` calls the numbers of one context, in the order of the conditional's arrays."""
+
+    @abstractmethod
+    def fault(self, name: str, conditional: Any) -> str | None:
+        """What keeps these finite numbers from being the parameters of the variable `name`, if anything does."""
+
+    @abstractmethod
+    def draw_values(
+        self,
+        schema: Schema,
+        scope: Scope,
+        conditional: Any,
+        labels: np.ndarray,
+        values: Mapping[str, np.ndarray],
+        random: np.random.Generator,
+    ) -> np.ndarray:
+        """A value for each of `labels`, which index the conditional's first axis, given parents' `values`."""
+
+    # The rest is optional: a tool works on a family's features if the methods that it calls are there.
+
+    # For arcs between features
+
+    def can_have_parent(self, parent: Family) -> bool:
+        """Whether its features can be children of that family's. By default the class is their only parent."""
+        return False
+
+    def information(self, counts: Counts, names: Key, class_axis: int | None) -> float:
+        """I(a; b | the rest) of the variables (*rest, a, b): `names`, with the class inserted at `class_axis`."""
+        self._refuse("measure their information")
+
+    def arc_information(self, counts: Counts, scope: Scope, parent: str) -> float:
+        """I(feature; parent | class), from the statistics of `scope`."""
+        self._refuse("measure their information")
+
+    def interaction(self, counts: Counts, triple: Scope, given_class: bool) -> float:
+        """I(a; b | c) - I(a; b), on the rows that have all three."""
+        self._refuse("measure their information")
+
+    def search_score(self, counts: Counts, prior: Prior, scope: Scope, criterion: str) -> float:
+        """The score "bic" or "bdeu" of a feature given the class and its parents, less that given nothing."""
+        self._refuse("score their arcs")
+
+    def complete_rows(self, counts: Counts, key: Key) -> Counts:
+        """The statistics of every subset of `key`, on the rows that have all of it."""
+        self._refuse("score their arcs")
+
+    def log_bayes_factor(self, complete: Counts, prior: Prior, scope: Scope) -> float:
+        """Of a feature's parents against the class alone, from the counts of `complete_rows`."""
+        self._refuse("score their arcs")
+
+    # For queries
+
+    def distribution(self, joint: JointMixture, row: Encoded, name: str, classes: slice) -> pd.Series:
+        """What `queries.query` shows of a feature that the one `row` lacks, given that it is of these `classes`."""
+        self._refuse("give their distribution")
+
+    def joints_with_class(self, joint: JointMixture, row: Encoded, names: Scope) -> list[np.ndarray]:
+        """For each feature that the one `row` lacks, P(value, class | row) over some values: (n_values, n_classes)."""
+        self._refuse("give their distribution")
+
+    def best_values(self, joint: JointMixture, rows: Encoded, name: str) -> np.ndarray:
+        """The encoded value with which to fill a feature in each of `rows`, which all lack it."""
+        self._refuse("fill their missing values")
+
+    def complete(
+        self,
+        network: FittedNetwork,
+        rows: Encoded,
+        labels: np.ndarray,
+        names: Scope,
+        informed: Scope,
+        random: np.random.Generator,
+    ) -> None:
+        """Draw the features `names` into `rows`, which all lack them, given each row's class and other values.
+
+        `informed` has the observed features and their ancestors, `names` among them. No other feature matters.
+        """
+        self._refuse("draw them given their children")
+
+    # For other libraries
+
+    def pgmpy_form(self, network: FittedNetwork) -> Any:
+        """The network's variables of this family as pgmpy's objects."""
+        self._refuse("convert them for pgmpy")
+
+    def _refuse(self, action: str) -> NoReturn:
+        raise ParameterError(f"The model has {self.name} features, and cannot {action}. Fit it without them.")
+
+
+class DensityFamily(Family):
+    """A family whose values are not finitely many states. The core counts and sums out tables, but not these.
+
+    So it keeps statistics of its own, for each context of the class and any discrete parents, and scores rows itself.
+    """
+
+    @abstractmethod
+    def summarize(self, schema: Schema, key: Key, batch: Batch) -> Summary:
+        """The statistics of the batch's rows that have all of `key`."""
+
+    @abstractmethod
+    def summary_shapes(self, schema: Schema, key: Key) -> list[tuple[int, ...]]:
+        """The shapes of the `arrays` of that summary."""
+
+    @abstractmethod
+    def summary_of(self, arrays: Iterable[np.ndarray]) -> Summary:
+        """The summary that has these `arrays`. Zeros are the summary of no rows."""
+
+    @abstractmethod
+    def density(self, schema: Schema, structure: Structure, parameters: Parameters, features: Scope) -> Density:
+        """What scores these features, which are all of its own in the network."""

@@ -1,0 +1,301 @@
+"""The graph of a network over named features."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from types import MappingProxyType
+from typing import Any
+
+from bnens._basics.hooks import notebook_picture
+from bnens._core.graphs.elimination import with_ancestors
+from bnens._core.graphs.graph_forms import graph_parents, is_graph, model_string, string_parents, without_class
+from bnens.exceptions import StructureError
+
+
+class Structure:
+    """The graph of a network: the arcs between its features.
+
+    The class is not named. It is a parent of every feature, but for those in `classless`. A structure holds no
+    probabilities: give it to `ANBClassifier` to fit them. It cannot be changed, and can be compared and hashed. A
+    notebook shows it as a picture, if it has at most 60 features and 120 arcs between them.
+
+    Parameters
+    ----------
+    parents : dict of {feature: list of features}
+        Each feature's parents, the class aside. A feature that appears only as a parent has none of its own. The
+        order of the parents is that of the table's axes, and matters to `BackOff`.
+    classless : iterable of features, default=()
+        The features that lack the arc from the class.
+
+    Raises
+    ------
+    StructureError
+        If the arcs make a cycle, a parent is repeated, or `classless` names an unknown feature.
+
+    See Also
+    --------
+    ANBClassifier : Fit the tables of a given structure.
+    Network : A structure with its tables.
+
+    Examples
+    --------
+    >>> from bnens import Structure
+    >>> structure = Structure({"income": ["age"], "debt": ["income", "age"]})
+    >>> structure.arcs
+    (('age', 'income'), ('income', 'debt'), ('age', 'debt'))
+    >>> structure.to_string("default")
+    '[default][age|default][income|age:default][debt|income:age:default]'
+    >>> Structure.fork("age", "income", "debt")
+    Structure({'age': [], 'income': ['age'], 'debt': ['age']})
+    """
+
+    def __init__(self, parents: Mapping[Any, Sequence[Any]], *, classless: Iterable[Any] = ()) -> None:
+        if not isinstance(parents, Mapping):
+            raise StructureError(f"A structure is a mapping {{child: [parents]}}, not {parents!r}.")
+        self._parents: dict[Any, tuple[Any, ...]] = {}
+        for child, given in parents.items():
+            listed = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
+            if listed is None or not all(isinstance(name, str) or hasattr(name, "__index__") for name in listed):
+                raise StructureError(f"The parents of {child!r} must be a list of features, not {given!r}.")
+            if len(set(listed)) < len(listed):
+                raise StructureError(f"The parents of {child!r} repeat a feature: {list(listed)}. Name each once.")
+            self._parents[child] = listed
+        for parent in [parent for listed in self._parents.values() for parent in listed]:
+            self._parents.setdefault(parent, ())
+        self._classless = frozenset(classless)
+        self._class_parents: tuple[Any, ...] = ()
+        if strangers := self._classless - self._parents.keys():
+            raise StructureError(f"classless names {sorted(strangers, key=str)}, which the structure does not have.")
+        try:
+            self._order = tuple(TopologicalSorter(self._parents).static_order())
+        except CycleError as error:
+            cycle = " -> ".join(map(str, error.args[1]))
+            raise StructureError(f"The structure has a cycle: {cycle}. Remove one of these arcs.") from None
+
+    @classmethod
+    def naive(cls, features: Iterable[Any]) -> "Structure":
+        """Build the structure of naive Bayes, which has no arcs between features.
+
+        Parameters
+        ----------
+        features : iterable of str or int
+            The features' names.
+
+        Returns
+        -------
+        Structure
+            Each feature has the class as its only parent.
+        """
+        return cls(dict.fromkeys(features, ()))
+
+    @classmethod
+    def fork(cls, hub: Any, *others: Any) -> "Structure":
+        """Build a fork, in which one feature is the parent of all the others.
+
+        Parameters
+        ----------
+        hub : str or int
+            The common parent, also called the superparent.
+        *others : str or int
+            Its children, which are independent given the hub and the class.
+
+        Returns
+        -------
+        Structure
+            With an arc from the hub to each other feature.
+        """
+        return cls({hub: (), **dict.fromkeys(others, (hub,))})
+
+    @classmethod
+    def collider(cls, hub: Any, *others: Any) -> "Structure":
+        """Build a collider, in which one feature is the child of all the others.
+
+        Parameters
+        ----------
+        hub : str or int
+            The common child. Its table has a row for each combination of its parents' states.
+        *others : str or int
+            Its parents.
+
+        Returns
+        -------
+        Structure
+            With an arc from each other feature to the hub.
+        """
+        return cls({hub: others})
+
+    @classmethod
+    def chain(cls, middle: Any, first: Any, last: Any) -> "Structure":
+        """Build a chain of three features: first -> middle -> last.
+
+        Parameters
+        ----------
+        middle : str or int
+            The feature between the other two. It is named first, as the hub of a `fork` is.
+        first : str or int
+            Its parent.
+        last : str or int
+            Its child.
+
+        Returns
+        -------
+        Structure
+            With those two arcs.
+        """
+        return cls({middle: (first,), last: (middle,)})
+
+    @classmethod
+    def from_graph(cls, graph: Any, target: Any = None) -> "Structure":
+        """Read the structure of a directed graph.
+
+        Parameters
+        ----------
+        graph : networkx or pgmpy graph, or list of (parent, child) pairs
+            The arcs, with or without those from the class.
+        target : str, default=None
+            The class variable, if the graph has it. It must have no parents, and a feature with no arc from it is
+            classless. A graph of `interop.to_networkx` knows its own.
+
+        Returns
+        -------
+        Structure
+            Over every node but the class.
+
+        Examples
+        --------
+        >>> from bnens import Structure
+        >>> Structure.from_graph([("y", "a"), ("a", "b")], target="y")
+        Structure({'a': [], 'b': ['a']}, classless=['b'])
+        """
+        parents = graph_parents(graph)
+        if target is None and is_graph(graph):
+            target = graph.graph.get("target")
+        if target is None:
+            return cls(parents)
+        among_features, classless = without_class(parents, target)
+        return cls(among_features, classless=classless)
+
+    @classmethod
+    def from_string(cls, text: str, target: str) -> "Structure":
+        """Read one of bnlearn's model strings.
+
+        Parameters
+        ----------
+        text : str
+            Each variable in brackets with its parents, as in ``"[y][a|y][b|a:y]"``.
+        target : str
+            The class variable. A feature with no arc from it is classless.
+
+        Returns
+        -------
+        Structure
+            Over every variable but the class.
+
+        Examples
+        --------
+        >>> from bnens import Structure
+        >>> Structure.from_string("[y][a|y][b|a:y]", target="y")
+        Structure({'a': [], 'b': ['a']})
+        """
+        among_features, classless = without_class(string_parents(text), target)
+        return cls(among_features, classless=classless)
+
+    def to_string(self, target: str) -> str:
+        """Write the structure as one of bnlearn's model strings.
+
+        Parameters
+        ----------
+        target : str
+            The name to give the class variable. No feature may have it.
+
+        Returns
+        -------
+        str
+            Each variable in brackets with its parents, as in ``"[y][a|y][b|a:y]"``.
+        """
+        if target in self._parents:
+            raise StructureError(f"{target!r} is a feature of the structure. Give the name of the class variable.")
+        parents: dict[Any, tuple[Any, ...]] = {target: self._class_parents}
+        for name in self._order:
+            parents[name] = self._parents[name] if name in self._classless else (*self._parents[name], target)
+        return model_string(parents)
+
+    @property
+    def parents(self) -> Mapping[Any, tuple[Any, ...]]:
+        """Each feature's parents, the class aside."""
+        return MappingProxyType(self._parents)
+
+    @property
+    def features(self) -> tuple[Any, ...]:
+        """Every feature, parents before their children."""
+        return self._order
+
+    @property
+    def arcs(self) -> tuple[tuple[Any, Any], ...]:
+        """The (parent, child) pairs between features."""
+        return tuple((parent, child) for child in self._order for parent in self._parents[child])
+
+    @property
+    def classless(self) -> frozenset[Any]:
+        """The features that lack the arc from the class."""
+        return self._classless
+
+    def family(self, feature: Any) -> tuple[Any, ...]:
+        """List a feature's parents and then the feature, the class aside.
+
+        Parameters
+        ----------
+        feature : str or int
+            One of `features`.
+
+        Returns
+        -------
+        tuple
+            The features that its conditional probability table is over, in the order of the table's axes.
+        """
+        return (*self._parents[feature], feature)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Structure):
+            return NotImplemented
+        return all(getattr(self, part) == getattr(other, part) for part in ("_parents", "_classless", "_class_parents"))
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self._parents.items()), self._classless, self._class_parents))
+
+    def __repr__(self) -> str:
+        parents = {child: list(listed) for child, listed in self._parents.items()}
+        classless = f", classless={sorted(self._classless, key=str)}" if self._classless else ""
+        of_class = f", class_parents={list(self._class_parents)}" if self._class_parents else ""
+        return f"Structure({parents}{classless}{of_class})"
+
+    def _repr_svg_(self) -> str | None:
+        """The picture that a notebook shows, or None for the text alone."""
+        return notebook_picture(self)
+
+
+# The class's own parents. Only the core can give it any, so these are functions and no public methods.
+
+
+def class_parents(structure: Structure) -> tuple[Any, ...]:
+    """The features that have an arc into the class, in the order of the axes of its table."""
+    return structure._class_parents
+
+
+def with_class_parents(structure: Structure, parents: Sequence[Any]) -> Structure:
+    """The structure in which these features are the class's parents. They and their ancestors must be classless."""
+    if len(set(parents)) < len(parents) or not all(name in structure.parents for name in parents):
+        raise StructureError(f"The class's parents {list(parents)} must be different features of the structure.")
+    if looped := [name for name in with_ancestors(structure.parents, parents) if name not in structure.classless]:
+        raise StructureError(
+            f"The structure has a cycle: {looped[0]!r} is a child of the class and also its ancestor. Remove an arc."
+        )
+    result = copy.copy(structure)
+    result._class_parents = tuple(parents)
+    return result
+
+
+def scopes_of(structure: Structure) -> list[tuple[Any, ...]]:
+    """The features of each of its tables: every feature with its parents, and then the class's parents, if any."""
+    scopes = [structure.family(name) for name in structure.features]
+    return [*scopes, class_parents(structure)] if class_parents(structure) else scopes

@@ -1,0 +1,165 @@
+"""The three kinds of network: with tables that were counted, given, or fitted to the class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from bnens._basics.entropy import table_interaction
+from bnens._core.counts.counts import Counts, covers, lacking_states, origin_of
+from bnens._core.data.schema import Schema, feature_cells, unknown_rows
+from bnens._core.families.categorical.measures import conditional_information
+from bnens._core.families.categorical.posterior import ClassPosterior, class_posterior
+from bnens._core.families.family import Posterior
+from bnens._core.families.parameters import Parameters
+from bnens._core.families.priors import Prior
+from bnens._core.families.registry import arc_information, check_arcs, family_of, relevance
+from bnens._core.graphs.structure import Structure, class_parents
+from bnens._core.networks.network import FittedNetwork
+from bnens.exceptions import ParameterError, StructureError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CountedNetwork(FittedNetwork):
+    """Its parameters are the `estimate` of the posterior that `counts` and `prior` give: one of `ESTIMATES`."""
+
+    structure: Structure
+    counts: Counts
+    prior: Prior
+    estimate: str = "mean"
+
+    def checked(self) -> Self:
+        """Itself, if the counts hold every table of the structure, and the estimate exists."""
+        for name in self.structure.features:
+            if name not in self.schema.features:
+                raise StructureError(f"The structure has the feature {name!r}, which the counts do not.")
+        check_arcs(self.schema, self.structure)
+        for name, parents in (
+            *((own, self.structure.parents[own]) for own in self.structure.features),
+            (self.target, class_parents(self.structure)),
+        ):
+            scope = parents if name == self.target else (*parents, name)
+            # A feature without states also needs its own summary, which scales its prior.
+            needed = [scope, *([own] for own in lacking_states(self.schema, scope))]
+            if scope and not all(covers(self.counts, part) for part in needed):
+                raise StructureError(f"The counts have no table for {name!r} with its parents {list(parents)}.")
+        self.check_mode()
+        return self
+
+    def check_mode(self) -> None:
+        """Tables are computed on first use, but a posterior with no mode must be refused when fitting."""
+        if self.estimate == "map":
+            _ = self.parameters
+
+    def recounted(self, counts: Counts) -> Self:
+        return replace(self, counts=counts)
+
+    def relevance(self, feature: str) -> float:
+        return relevance(self.counts, feature)
+
+    def arc_information(self, parent: str, child: str) -> float:
+        return arc_information(self.counts, self.structure.family(child), parent)
+
+    def check_posterior(self) -> None:
+        if origin_of(self.counts) == "expected":
+            raise ParameterError(
+                "This model learned from unlabeled rows, so its posterior has no closed form. "
+                'Use bayes.sample_posterior(model, X, y, method="nuts") with its training rows.'
+            )
+
+    def class_posterior(self) -> ClassPosterior:
+        return class_posterior(self.counts, self.prior, class_parents(self.structure))
+
+    def posterior(self, feature: str) -> Posterior:
+        return family_of(self.schema, feature).posterior(self.counts, self.prior, self.structure, feature)
+
+    def posteriors(self) -> dict[str, Posterior]:
+        features = {name: self.posterior(name) for name in self.structure.features}
+        return {self.target: self.class_posterior(), **features}
+
+    @cached_property
+    def class_probabilities(self) -> np.ndarray:
+        # A root's table is known without those of the features, which may be many.
+        return self._class_marginal if class_parents(self.structure) else self._class_table
+
+    @cached_property
+    def _class_table(self) -> np.ndarray:
+        return self.class_posterior().point(self.estimate)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return self.estimate_parameters()
+
+    def estimate_parameters(self) -> Parameters:
+        """As `parameters`, but not kept."""
+        posteriors = {name: self.posterior(name) for name in self.structure.features}
+        points = {name: posterior.point(self.estimate) for name, posterior in posteriors.items()}
+        parameters = Parameters.of_points(self._class_table, points)
+        if self.estimate != "predictive":
+            return parameters
+        return replace(parameters, predictives={name: posteriors[name] for name in parameters.densities})
+
+
+class GivenNetwork(FittedNetwork):
+    """A discrete network with these very `parameters`. It saw no rows, so its counts are empty."""
+
+    def __init__(self, schema: Schema, structure: Structure, parameters: Parameters) -> None:
+        self.structure, self.counts, self._parameters = structure, Counts(schema), parameters
+        self.prior, self.estimate = Prior(), "map"
+
+    @property
+    def parameters(self) -> Parameters:
+        return self._parameters
+
+    def relevance(self, feature: str) -> float:
+        return max(0.0, table_interaction(self._marginal([feature])))
+
+    def arc_information(self, parent: str, child: str) -> float:
+        return conditional_information(self._marginal([parent, child]))
+
+    def _marginal(self, features: Sequence[str]) -> np.ndarray:
+        """P(class, features), with every other feature summed out: (n_classes, *states)."""
+        shape = [self.schema[name].n_states for name in features]
+        combinations = np.array(list(product(*map(range, shape))))
+        rows = unknown_rows(self.schema, len(combinations))
+        for name, states in zip(features, combinations.T, strict=True):
+            feature_cells(self.schema, rows, name)[:] = states
+        return np.exp(self.log_joint(rows)).T.reshape(-1, *shape)
+
+
+def fully_connected(features: Sequence[str]) -> Structure:
+    """Each feature has all the earlier ones as parents."""
+    return Structure({name: features[:position] for position, name in enumerate(features)})
+
+
+class ClassFittedNetwork(GivenNetwork):
+    """The fully connected network over a few features whose class posterior is a given table of log potentials.
+
+    Its joint is P(features) * softmax(potentials), so a missing feature sums out as in any other network.
+
+    Parameters
+    ----------
+    log_potentials : (n_classes, *states), with an axis for each of `features`
+    cell_weights : (*states), positive and in proportion to P(features)
+    """
+
+    def __init__(
+        self, schema: Schema, features: Sequence[str], log_potentials: np.ndarray, cell_weights: np.ndarray
+    ) -> None:
+        joint = softmax(log_potentials, axis=0) * cell_weights / cell_weights.sum()
+        tables = {}
+        for name in reversed(features):  # the chain rule, from the last feature back
+            margin = joint.sum(axis=-1)
+            uniform = np.full(joint.shape, 1 / joint.shape[-1])
+            tables[name] = np.divide(joint, margin[..., None], out=uniform, where=margin[..., None] > 0)
+            joint = margin
+        structure = Structure({name: features[:position] for position, name in enumerate(features)})
+        parameters = Parameters(joint, {name: tables[name] for name in features}, {})
+        super().__init__(schema, structure, parameters)
+
+    def check_posterior(self) -> None:
+        raise ParameterError("This network's tables were fitted to the class, not counted, so it has no posterior.")
