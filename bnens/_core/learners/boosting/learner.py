@@ -1,31 +1,39 @@
-"""Fitting the boosted forest: a start, chains of tables, and for rows past the sample, sums that refine them."""
+"""Fitting the boosted forest, whose log potentials are a sum: a start, boosted tables, and main effects.
 
+1. The start, a Bayes forest and a logistic regression, is fitted on the rows that are in memory.
+2. Gradient boosting adds tables on several folds of those rows, until the held-out loss stops falling.
+3. If those rows are only a sample, a few passes over the others refine the tables' steps.
+4. Each main effect gets the potentials of an unobserved value, and class weights move the intercept.
+"""
+
+import math
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import minimize
 
 from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import prior_factors, with_weighting
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
-from bnens._core.data.rows import Rows
+from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.schema import Schema, position_of
+from bnens._core.data.threads import split_rows
 from bnens._core.data.weights import independent_weights, selection_weights
-from bnens._core.learners.boosting.chain import Problem
-from bnens._core.learners.boosting.chains import Boosted, run_chains
-from bnens._core.learners.boosting.directions import warn_of_erased_features
-from bnens._core.learners.boosting.effort import SEARCH, Effort
-from bnens._core.learners.boosting.loss import log_loss, score_width, to_logs, to_scores
-from bnens._core.learners.boosting.member import BoostedParts, feature_margins
-from bnens._core.learners.boosting.readings import Readings, has_levels
-from bnens._core.learners.boosting.refining import refine
+from bnens._core.learners.boosting.leaf import BoostedParts, feature_margins
+from bnens._core.learners.boosting.loss import derivatives, log_loss, score_width, to_logs, to_scores
+from bnens._core.learners.boosting.monotone import warn_of_erased_features
+from bnens._core.learners.boosting.rounds import SEARCH, Boosted, Problem, Settings, boost_folds
 from bnens._core.learners.boosting.split_tables import SplitTables
+from bnens._core.learners.boosting.splitting import Candidates, has_levels
 from bnens._core.learners.boosting.start import Start, forest_start, log_prior
-from bnens._core.learners.forest.units import has_frequencies, unit_order
+from bnens._core.learners.forest.growth import UnitBatch
 from bnens._core.learners.unknown_values import Examined, with_unknown_values
 from bnens._core.nodes.leaves import Potentials, PotentialTable
 from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.scoring import Scoring
 from bnens.exceptions import DataError, FittingWarning
 
 # The tables are chosen on at most so many rows times classes, which bounds the memory, and are refined on the rest.
@@ -34,6 +42,13 @@ MOST_SCORES = 20_000_000
 _LEAST_ROWS_PER_CLASS = 50
 # A table may cross the largest category with splits that have this many cells.
 _CELLS_PER_LEVEL = 32
+
+# The passes if the sample is a vanishing part of the rows. They are fewer as it is more.
+_MOST_PASSES = 8
+# Each step has a Gaussian prior around the sample's value. Its precision is the curvature that the sample gave the
+# cell, and this much more.
+_LEAST_PRECISION = 100.0
+_BLOCK_SCORES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +64,8 @@ class Request:
 
 @dataclass(frozen=True)
 class BoostedForest:
+    """The model, and what its estimator reports of the fit."""
+
     fitted: FittedModel
     importances: np.ndarray
     n_rounds: int
@@ -61,19 +78,21 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     check_single_features(schema)
     sample = _sample(schema, rows, request.seed)
     counts = with_weighting(rows.total(Tally(schema, ([name] for name in schema.features))), rows.weighting)
+    # Tables are chosen under weights that count independent rows, so that no heavy row or large group gets its own.
     weights = selection_weights(rows.weighting, sample.labels, sample.weights)
     chooser = replace(sample, weights=independent_weights(sample.labels, weights, sample.groups))
     no_tables = SplitTables(schema, (), feature_margins(counts))
-    start, boosted, batch = _boost(no_tables, chooser, has_frequencies(rows.weighting), request)
+    random = np.random.default_rng(request.seed)
+    start, boosted, batch = _boost(no_tables, UnitBatch.of(chooser, rows.weighting, random), request, random)
     parts = _assemble(no_tables, start, boosted)
     parts = refine(parts, rows, sample, 1 - sample.weights.sum() / counts.table().sum(), request.directions)
 
     examined = Examined.of(parts.tree(), batch)
-    whole_tables = with_unknown_values(parts.whole_tables, examined)
+    main_effects = with_unknown_values(parts.main_effects, examined)
 
     # Class weights add no evidence. They only move the class prior.
     factors = prior_factors(counts)
-    parts = replace(parts, whole_tables=replace(whole_tables, intercept=whole_tables.intercept + np.log(factors)))
+    parts = replace(parts, main_effects=replace(main_effects, intercept=main_effects.intercept + np.log(factors)))
     fitted = FittedModel(parts.tree(), counts)
     warn_of_erased_features(fitted, request.directions, sample)
     held_out = _held_out_figures(boosted, batch, factors)
@@ -95,24 +114,24 @@ def _sample(schema: Schema, rows: Rows, seed: int) -> Batch:
 
 
 def _boost(
-    no_tables: SplitTables, sample: Batch, are_frequencies: bool, request: Request
+    no_tables: SplitTables, sample: UnitBatch, request: Request, random: np.random.Generator
 ) -> tuple[Start, Boosted, Batch]:
-    """The start, the chains' tables, and the sample as it was divided among them."""
-    schema, directions, random = no_tables.schema, request.directions, np.random.default_rng(request.seed)
-    if sample.groups is not None:
-        sample = sample.take(unit_order(sample, random))
-    effort = Effort.of(len(sample), score_width(len(schema.classes)), request.n_members)
-    batch, held_masks = _hold_out(sample, are_frequencies, effort, random)
+    """The start, the boosted tables, and the sample as it was divided into folds."""
+    schema, directions = no_tables.schema, request.directions
+    settings = Settings.of(len(sample), score_width(len(schema.classes)), request.n_members)
+    batch, held_masks = _hold_out(sample, settings, random)
     constrained = np.flatnonzero(directions).tolist()
-    start = forest_start(schema, batch, are_frequencies, effort.n_members, constrained, random, request.n_jobs)
+    start = forest_start(schema, batch, settings.n_members, constrained, random, request.n_jobs)
 
     most_states = max(column.n_states for column in schema.columns)
     search = SEARCH._replace(most_cells=max(SEARCH.most_cells, _CELLS_PER_LEVEL * most_states))
-    leveled = [position for position in range(len(schema.columns)) if has_levels(schema, position, directions)]
-    readings = Readings.of(schema, batch, directions)
-    problem = Problem(batch, start.scores, log_prior(schema, batch), readings, leveled, no_tables, search, effort)
+    with_levels = [j for j, column in enumerate(schema.columns) if has_levels(column, directions[j])]
+    candidates = Candidates.of(schema, batch, directions)
+    problem = Problem(
+        batch, start.scores, log_prior(schema, batch), candidates, with_levels, no_tables, search, settings
+    )
     max_rounds = 0 if held_masks[0].all() else request.max_rounds
-    boosted = run_chains(problem, held_masks, max_rounds, random, request.n_jobs)
+    boosted = boost_folds(problem, held_masks, max_rounds, random, request.n_jobs)
     if boosted.is_cut_short:
         warnings.warn(
             f"The held-out loss was still falling after {max_rounds:,} rounds. A higher `max_rounds` may give a "
@@ -123,42 +142,133 @@ def _boost(
     return start, boosted, batch
 
 
-def _hold_out(
-    sample: Batch, are_frequencies: bool, effort: Effort, random: np.random.Generator
-) -> tuple[Batch, list[np.ndarray]]:
-    """The sample with its frequencies split, and flags for the rows that each chain holds out."""
-    frequencies = sample.weights if are_frequencies else None
+def _hold_out(sample: UnitBatch, settings: Settings, random: np.random.Generator) -> tuple[UnitBatch, list[np.ndarray]]:
+    """The sample with each frequency divided among the folds, and the rows that each boosted fold holds out."""
+    frequencies = sample.weights if sample.are_frequencies else None
     rows, folds, weights = assign_folds(
-        sample.labels, effort.n_folds, random, groups=sample.groups, frequencies=frequencies
+        sample.labels, settings.n_folds, random, groups=sample.groups, frequencies=frequencies
     )
     if sample.groups is not None and (folds == folds[0]).all():
         raise DataError("`groups` has only one group, so no rows can be held out. Give more groups, or leave it out.")
-    folds = np.minimum(np.unique(folds, return_inverse=True)[1], effort.n_chains)
-    if len(rows) > len(sample):  # the pieces of a row that no chain holds out are joined again
-        pieces, piece_of = np.unique(rows * (effort.n_chains + 1) + folds, return_inverse=True)
-        rows, folds = np.divmod(pieces, effort.n_chains + 1)
+    # The folds that are never held out become one, the last.
+    folds = np.minimum(np.unique(folds, return_inverse=True)[1], settings.n_boosted_folds)
+    if len(rows) > len(sample):  # so a row's pieces in those folds are joined again
+        pieces, piece_of = np.unique(rows * (settings.n_boosted_folds + 1) + folds, return_inverse=True)
+        rows, folds = np.divmod(pieces, settings.n_boosted_folds + 1)
         sample = replace(sample.take(rows), weights=np.bincount(piece_of, weights))
-    return sample, [folds == fold for fold in range(min(effort.n_chains, folds.max() + 1))]
+    return sample, [folds == fold for fold in range(min(settings.n_boosted_folds, folds.max() + 1))]
 
 
 def _assemble(no_tables: SplitTables, start: Start, boosted: Boosted) -> BoostedParts:
+    """The model's parts. A feature's main effect is the sum of its table in the regression and its level effects."""
     schema, margins = no_tables.schema, no_tables.margins
     no_columns = Potentials(schema, start.intercept, ())
-    parts = BoostedParts(start.forest, start.pool_weights, no_columns, replace(no_tables, tables=boosted.tables))
-    # Every column that is used gets a table of its own, if only to hold the potentials of its unknown value.
+    parts = BoostedParts(start.forest, start.blend_weights, no_columns, replace(no_tables, tables=boosted.tables))
+    # Every column that is used gets a table of its own, if only to hold the potentials of an unobserved value.
     used = {position_of(schema, name) for name in parts.tree().used_features}
     tables = []
-    for position in sorted({*used, *start.tables, *boosted.level_steps}):
+    for position in sorted({*used, *start.tables, *boosted.level_effects}):
         steps = np.zeros((len(margins[position]), start.scores.shape[1]))
-        steps += start.tables.get(position, 0.0) + boosted.level_steps.get(position, 0.0)
+        steps += start.tables.get(position, 0.0) + boosted.level_effects.get(position, 0.0)
         tables.append(PotentialTable((schema.features[position],), to_logs(steps).T, margins[position]))
-    return replace(parts, whole_tables=replace(no_columns, tables=tuple(tables)))
+    return replace(parts, main_effects=replace(no_columns, tables=tuple(tables)))
 
 
 def _held_out_figures(boosted: Boosted, batch: Batch, class_factors: np.ndarray) -> tuple[float, float]:
-    """The log loss and the error of the rows that were held out, each in the chain that did not see it."""
+    """The log loss and the error of the rows that were held out, each in the fold that did not see it."""
     labels = batch.labels[boosted.held]
     weights = batch.weights[boosted.held] * class_factors[labels]
     logs = to_logs(boosted.held_scores) + np.log(class_factors)
     loss = log_loss(to_scores(logs), labels, weights) / weights.sum()
     return loss, float(np.average(logs.argmax(axis=1) != labels, weights=weights))
+
+
+def refine(
+    parts: BoostedParts, rows: Rows, sample: Batch, rest_fraction: float, directions: np.ndarray
+) -> BoostedParts:
+    """The parts with steps that suit all the `rows`. They were fitted on `sample`, which lacks `rest_fraction` of them.
+
+    L-BFGS minimizes the log loss of the other rows, plus a Gaussian prior around the sample's steps, with one pass over
+    the rows for each evaluation. The sample's own sums are taken out of each pass: the forest counted those rows, so it
+    is too right about them. A table of a feature with one of the `directions` is not moved, and so stays monotone.
+    """
+    steps, n_passes = _all_steps(parts), math.ceil(_MOST_PASSES * round(rest_fraction, 9))
+    if not len(steps) or n_passes < 1:
+        return parts
+    seen = MemoryRows.of(sample)
+    of_sample = seen.total(_Tally(parts))
+    first = rows.total(_Tally(parts)) - of_sample
+    curvatures = first.cells[:, steps.shape[1] :].clip(0)
+    precisions = _LEAST_PRECISION + of_sample.cells[:, steps.shape[1] :]
+    # In these units the loss is about equally curved along every step, and a move of length one is a cautious start.
+    scales = 1 / np.sqrt(curvatures + precisions)
+    is_fixed = [directions[table.features].any() for table in parts.split_tables.tables for _ in table.steps]
+    scales[np.flatnonzero(is_fixed)] = 0.0
+
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        moves = flat.reshape(steps.shape) * scales
+        tally = _Tally(_with_steps(parts, steps + moves))
+        sums = rows.total(tally) - seen.total(tally) if flat.any() else first
+        gradient = precisions * moves - sums.cells[:, : steps.shape[1]]
+        return sums.loss + float((precisions * moves**2).sum()) / 2, (gradient * scales).ravel()
+
+    found = minimize(objective, np.zeros(steps.size), jac=True, method="L-BFGS-B", options={"maxfun": n_passes})
+    return _with_steps(parts, steps + found.x.reshape(steps.shape) * scales)
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """The log loss of some rows, and `cells` (n_cells, 2 * width): their residuals and curvatures in each cell.
+
+    The cells are those of each boosted table in turn, and then those of each main effect. Sums add over threads, chunks
+    and workers, in memory that does not depend on the number of rows.
+    """
+
+    loss: float
+    cells: np.ndarray
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        return _Sums(self.loss + other.loss, self.cells + other.cells)
+
+    def __sub__(self, other: "_Sums") -> "_Sums":
+        return _Sums(self.loss - other.loss, self.cells - other.cells)
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """Computes the `_Sums` of some batches under these parts."""
+
+    parts: BoostedParts
+
+    def __call__(self, batches: Iterable[Batch]) -> _Sums:
+        steps = _all_steps(self.parts)
+        most_rows = max(1, _BLOCK_SCORES // steps.shape[1])
+        blocks = (batch.take(rows) for batch in batches for rows in split_rows(slice(0, len(batch)), most_rows))
+        return sum(map(self._of_batch, blocks), _Sums(0.0, np.zeros((len(steps), 2 * steps.shape[1]))))
+
+    def _of_batch(self, batch: Batch) -> _Sums:
+        main, codes = self.parts.main_effects, batch.encoded.codes
+        scores = to_scores(self.parts.tree().scores(Scoring(batch.encoded)).logs)
+        values = derivatives(scores, batch.labels, batch.weights)
+        totals_of = [self.parts.split_tables.cell_totals(codes, values)]
+        for table in main.tables:
+            totals = np.zeros((len(table.weights) + 1, values.shape[1]))
+            np.add.at(totals, codes[position_of(main.schema, table.features[0])], values)
+            totals_of.append(totals[:-1])
+        return _Sums(log_loss(scores, batch.labels, batch.weights), np.concatenate(totals_of))
+
+
+def _all_steps(parts: BoostedParts) -> np.ndarray:
+    """(n_cells, width), in the order of `_Sums.cells`."""
+    no_cells = to_scores(np.empty((0, len(parts.main_effects.intercept))))
+    of_splits = [table.steps for table in parts.split_tables.tables]
+    return np.concatenate([no_cells, *of_splits, *(to_scores(table.logs.T) for table in parts.main_effects.tables)])
+
+
+def _with_steps(parts: BoostedParts, steps: np.ndarray) -> BoostedParts:
+    split, main = parts.split_tables, parts.main_effects
+    sizes = [len(table.steps) for table in split.tables] + [len(table.weights) for table in main.tables]
+    pieces = iter(np.split(steps, np.cumsum(sizes)))
+    split = replace(split, tables=[table._replace(steps=next(pieces)) for table in split.tables])
+    main = replace(main, tables=tuple(replace(table, logs=to_logs(next(pieces)).T) for table in main.tables))
+    return replace(parts, split_tables=split, main_effects=main)

@@ -1,6 +1,11 @@
-"""The log loss of scores (n_rows, width), and its derivatives.
+"""The log loss of scores (n_rows, width), and its derivatives, for the boosted forest and the scorecard.
 
-The width is the number of classes. For two classes it is one, and the score is the log odds of the second.
+A row's class probabilities p are the softmax of its scores, and the *width* is the number of classes. For two classes
+the width is one, and the score is the log odds of the second. For a row of weight w, and y_k = 1 for its class::
+
+    loss = -w log p_label        residual_k = w (y_k - p_k)        curvature_k = w p_k (1 - p_k)
+
+The residuals are minus the gradient, and the curvatures are the diagonal of the Hessian.
 """
 
 import numpy as np
@@ -48,7 +53,7 @@ def log_loss(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> flo
 
 
 def derivatives(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(n_rows, 2 * width): the weighted residuals, which are minus the gradient, and then the curvatures."""
+    """(n_rows, 2 * width): the residuals, and then the curvatures."""
     result = np.empty((len(labels), 2 * scores.shape[1]), scores.dtype)
     _fill_derivatives(probabilities(scores), labels, weights, result)
     return result
@@ -65,6 +70,7 @@ def damped(newton_steps: np.ndarray) -> np.ndarray:
 
 @kernel
 def _subtract_largest(scores: np.ndarray, shifted: np.ndarray) -> None:
+    """Shift each row so that its largest score is 0 and none is below -60, which keeps float32 exponentials normal."""
     for row in range(len(scores)):
         largest = scores[row, 0]
         for k in range(1, scores.shape[1]):
@@ -75,6 +81,7 @@ def _subtract_largest(scores: np.ndarray, shifted: np.ndarray) -> None:
 
 @kernel
 def _normalize(values: np.ndarray) -> None:
+    """Divide each row by its sum."""
     for row in range(len(values)):
         total = values[row, 0]
         for k in range(1, values.shape[1]):
@@ -84,11 +91,12 @@ def _normalize(values: np.ndarray) -> None:
 
 
 @kernel
-def _fill_derivatives(shares: np.ndarray, labels: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
-    width = shares.shape[1]
+def _fill_derivatives(p: np.ndarray, labels: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
+    """Write each row's residuals and curvatures side by side, from its probabilities `p` (n_rows, width)."""
+    width = p.shape[1]
     first_class = 1 if width == 1 else 0
     for row in range(len(labels)):
         for k in range(width):
-            share = shares[row, k]
-            result[row, k] = weights[row] * ((labels[row] == first_class + k) - share)
-            result[row, width + k] = weights[row] * share * (1 - share)
+            p_k = p[row, k]
+            result[row, k] = weights[row] * ((labels[row] == first_class + k) - p_k)
+            result[row, width + k] = weights[row] * p_k * (1 - p_k)

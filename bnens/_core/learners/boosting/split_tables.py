@@ -1,7 +1,15 @@
-"""The boosted tables of a fitted model, side by side, and the kernel that adds their steps.
+"""The boosted tables of a fitted model, and the kernels that score rows with all of them at once.
 
-A table crosses a few two-way splits. Split d gives bit d of the number of a cell. Each table is the class posterior
-of a network in which the features are independent until the class is known, so a hidden feature sums out.
+A table crosses a few two-way splits, and has *steps* for each cell, which it adds to the scores of the rows in that
+cell. Scores have the `score_width`: one for each class, or for two classes only the log odds.
+
+Each table is the class posterior of a network in which the features are independent until the class is known. So an
+unobserved feature is summed out, over the cells that the row may be in::
+
+    P(y | the observed splits) is proportional to the sum over those cells of P(cell) * softmax(steps[cell])[y]
+
+A row's *index* in a table has 16 bits. Bit d is its side of split d, and bit 8 + d is set if that is unobserved. With
+three splits, 0b010_00000101 is a row on side 1 of splits 0 and 2, which may be in cell 5 or cell 7.
 """
 
 import math
@@ -18,7 +26,7 @@ from bnens._core.learners.boosting.loss import score_width
 
 MOST_SPLITS = 8
 _CELL_MASK = 2**MOST_SPLITS - 1
-# The side of a state that a table sums out, as it does a hidden value.
+# The side of a state that a table sums out, as it does an unobserved value.
 UNKNOWN = 2
 _SIDE_BITS = np.array([0, 1, _CELL_MASK + 1], np.uint16)
 
@@ -35,17 +43,17 @@ class Table(NamedTuple):
 
 
 def split_bits(sides: np.ndarray, split: int) -> np.ndarray:
-    """What each state, and last a hidden value, adds to a row's index. An unknown one sets a bit above the cells'."""
+    """What each state, and last an unobserved value, adds to a row's index, if these `sides` are of split `split`."""
     return _SIDE_BITS.take(np.append(sides, UNKNOWN)) << split
 
 
 class _Packed(NamedTuple):
-    """Table t has the splits from `split_starts[t]`, and the cells from `cell_starts[t]`.
+    """All the tables, end to end. Table t has the splits from `split_starts[t]`, and the cells from `cell_starts[t]`.
 
     Attributes
     ----------
-    bits, bit_starts : the `split_bits` of each split in turn, and where they start
-    shares : (n_cells,), the probability of each cell
+    features, bits, bit_starts : each split's feature, the `split_bits` of each split in turn, and where those start
+    steps, cell_priors : (n_cells, width), and P(cell) as (n_cells,)
     """
 
     split_starts: np.ndarray
@@ -54,16 +62,16 @@ class _Packed(NamedTuple):
     bits: np.ndarray
     bit_starts: np.ndarray
     steps: np.ndarray
-    shares: np.ndarray
+    cell_priors: np.ndarray
 
 
-class _Sums(NamedTuple):
-    """One table's sums over hidden splits.
+class _Cache(NamedTuple):
+    """A cache of one table's scores with some splits summed out, which rows of the same index share.
 
     Attributes
     ----------
-    scores : (most cells, width), by the bits that are known
-    indices : (most cells,), the index of the rows for which each line of `scores` holds, or 0
+    scores : (most cells, width), at the low 8 bits of an index
+    indices : (most cells,), the whole index for which each of the `scores` holds, or 0
     scratch : (2, n_classes)
     """
 
@@ -85,21 +93,21 @@ class SplitTables:
         totals = np.zeros((codes.shape[1], score_width(len(self.schema.classes))))
         if self.tables:
             n_classes, n_cells = len(self.schema.classes), _CELL_MASK + 1
-            sums = _Sums(
+            cache = _Cache(
                 np.empty((n_cells, totals.shape[1])), np.empty(n_cells, np.uint16), np.empty((2, max(n_classes, 2)))
             )
-            _add_steps(codes, self._packed, np.empty(len(totals), np.uint16), sums, totals)
+            _add_steps(codes, self._packed, np.empty(len(totals), np.uint16), cache, totals)
         return totals
 
-    def changes(self, codes: np.ndarray, lines: np.ndarray) -> np.ndarray:
-        """What hiding each feature adds to `scores`: (n_lines, n_rows, width). `lines` gives each feature's line."""
-        changes = np.zeros((lines.max() + 1, codes.shape[1], score_width(len(self.schema.classes))))
+    def changes(self, codes: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """What hiding each feature adds to `scores`: (n_outputs, n_rows, width). Feature j's is at `outputs[j]`."""
+        changes = np.zeros((outputs.max() + 1, codes.shape[1], score_width(len(self.schema.classes))))
         if self.tables:
-            _add_changes(codes, self._packed, lines, changes)
+            _add_changes(codes, self._packed, outputs, changes)
         return changes
 
     def cell_totals(self, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The sum of `values` (n_rows, n) in each cell of each table in turn. A row with a hidden cell is left out."""
+        """The sum of `values` (n_rows, n) in each cell of each table in turn, over the rows whose cell is known."""
         totals = np.zeros((sum(len(table.steps) for table in self.tables), values.shape[1]))
         if self.tables:
             _add_values(codes, self._packed, np.empty(len(values), np.uint16), values, totals)
@@ -113,33 +121,33 @@ class SplitTables:
         all_bits = [split_bits(sides, split) for table in self.tables for split, sides in enumerate(table.sides)]
         bit_starts = np.append(0, np.cumsum([len(bits) for bits in all_bits]))
         steps = np.concatenate([table.steps for table in self.tables], dtype=np.float64)
-        bits, shares = np.concatenate(all_bits), np.ones(len(steps))
-        packed = _Packed(split_starts, cell_starts, features, bits, bit_starts, steps, shares)
+        bits, cell_priors = np.concatenate(all_bits), np.ones(len(steps))
+        packed = _Packed(split_starts, cell_starts, features, bits, bit_starts, steps, cell_priors)
         used = np.unique(features)
         margin_starts = np.zeros(len(self.margins), np.int64)
         margin_starts[used[1:]] = np.cumsum([len(self.margins[feature]) for feature in used[:-1]])
         margins = np.concatenate([self.margins[feature] for feature in used])
-        _fill_shares(packed, margins, margin_starts, np.empty(_CELL_MASK + 1))
+        _fill_cell_priors(packed, margins, margin_starts, np.empty(_CELL_MASK + 1))
         return packed
 
 
 @kernel
-def _fill_shares(packed: _Packed, margins: np.ndarray, margin_starts: np.ndarray, of_pattern: np.ndarray) -> None:
-    """A cell's share is the product, over the table's features, of the probability of that feature's own bits."""
+def _fill_cell_priors(packed: _Packed, margins: np.ndarray, margin_starts: np.ndarray, of_pattern: np.ndarray) -> None:
+    """Fill P(cell): the product, over the table's features, of the probability of the cell's bits of that feature."""
     for table in range(len(packed.split_starts) - 1):
         first, stop = packed.split_starts[table], packed.split_starts[table + 1]
-        shares = packed.shares[packed.cell_starts[table] : packed.cell_starts[table + 1]]
+        cell_priors = packed.cell_priors[packed.cell_starts[table] : packed.cell_starts[table + 1]]
         for split in range(first, stop):
             feature = packed.features[split]
             own_bits = 0
             for other in range(first, stop):
                 if packed.features[other] == feature:
                     own_bits |= 1 << (other - first)
-            earlier_bits = (1 << (split - first)) - 1
-            if own_bits & earlier_bits:
+            if own_bits & ((1 << (split - first)) - 1):  # an earlier split has the same feature
                 continue
-            for cell in range(len(shares)):
+            for cell in range(len(cell_priors)):
                 of_pattern[cell] = 0.0
+            # Add each state's probability to the pattern of bits that the feature's splits give it.
             for code in range(packed.bit_starts[split + 1] - packed.bit_starts[split] - 1):
                 pattern = 0
                 for other in range(split, stop):
@@ -147,12 +155,13 @@ def _fill_shares(packed: _Packed, margins: np.ndarray, margin_starts: np.ndarray
                         pattern |= packed.bits[packed.bit_starts[other] + code]
                 if pattern <= _CELL_MASK:
                     of_pattern[pattern] += margins[margin_starts[feature] + code]
-            for cell in range(len(shares)):
-                shares[cell] *= of_pattern[cell & own_bits]
+            for cell in range(len(cell_priors)):
+                cell_priors[cell] *= of_pattern[cell & own_bits]
 
 
 @inline_kernel
 def _find_indices(codes: np.ndarray, packed: _Packed, table: int, indices: np.ndarray) -> None:
+    """Fill `indices` (n_rows,) with each row's index in one table."""
     for row in range(len(indices)):
         indices[row] = 0
     for split in range(packed.split_starts[table], packed.split_starts[table + 1]):
@@ -162,10 +171,10 @@ def _find_indices(codes: np.ndarray, packed: _Packed, table: int, indices: np.nd
 
 
 @kernel
-def _add_steps(codes: np.ndarray, packed: _Packed, indices: np.ndarray, sums: _Sums, totals: np.ndarray) -> None:
-    """Each feature of `codes` is contiguous. Rows that hide the same splits share the sums over them."""
+def _add_steps(codes: np.ndarray, packed: _Packed, indices: np.ndarray, cache: _Cache, totals: np.ndarray) -> None:
+    """Add each table's steps to `totals` (n_rows, width), with the unobserved splits summed out."""
     n_rows, width = totals.shape
-    summed, summed_for, scratch = sums
+    summed, summed_for, scratch = cache
     for table in range(len(packed.split_starts) - 1):
         _find_indices(codes, packed, table, indices)
         first, stop = packed.cell_starts[table], packed.cell_starts[table + 1]
@@ -174,21 +183,21 @@ def _add_steps(codes: np.ndarray, packed: _Packed, indices: np.ndarray, sums: _S
             summed_for[cell] = 0
         for row in range(n_rows):
             index = indices[row]
-            if index <= _CELL_MASK:
+            if index <= _CELL_MASK:  # every split is observed
                 for k in range(width):
                     totals[row, k] += steps[index, k]
                 continue
             known = index & _CELL_MASK
             if summed_for[known] != index:
-                _sum_out(steps, packed.shares[first:stop], known, index >> MOST_SPLITS, scratch, summed[known])
+                _sum_out(steps, packed.cell_priors[first:stop], known, index >> MOST_SPLITS, scratch, summed[known])
                 summed_for[known] = index
             for k in range(width):
                 totals[row, k] += summed[known, k]
 
 
 @kernel
-def _add_changes(codes: np.ndarray, packed: _Packed, lines: np.ndarray, changes: np.ndarray) -> None:
-    """Each feature of `codes` is contiguous. Rows with the same index share the change that hiding a feature makes."""
+def _add_changes(codes: np.ndarray, packed: _Packed, outputs: np.ndarray, changes: np.ndarray) -> None:
+    """For each feature of each table, add to `changes` the steps with it summed out, less the steps as they are."""
     n_rows, width = changes.shape[1:]
     indices = np.empty(n_rows, np.uint16)
     change, change_for = np.empty((_CELL_MASK + 1, width)), np.empty(_CELL_MASK + 1, np.int64)
@@ -197,41 +206,42 @@ def _add_changes(codes: np.ndarray, packed: _Packed, lines: np.ndarray, changes:
         _find_indices(codes, packed, table, indices)
         features = packed.features[packed.split_starts[table] : packed.split_starts[table + 1]]
         first, stop = packed.cell_starts[table], packed.cell_starts[table + 1]
-        steps, shares = packed.steps[first:stop], packed.shares[first:stop]
+        steps, cell_priors = packed.steps[first:stop], packed.cell_priors[first:stop]
         for split, feature in enumerate(features):
             own_bits = 0
             for other in range(len(features)):
                 own_bits |= (features[other] == feature) << other
             if own_bits & ((1 << split) - 1):  # an earlier split has the same feature
                 continue
-            own = changes[lines[feature]]
+            # The change is cached at an index's low 8 bits. `change_for` says for which whole index it holds.
+            own = changes[outputs[feature]]
             for cell in range(len(steps)):
                 change_for[cell] = -1
             for row in range(n_rows):
                 index = indices[row]
-                known, hidden = index & _CELL_MASK, index >> MOST_SPLITS
+                known, unobserved = index & _CELL_MASK, index >> MOST_SPLITS
                 if change_for[known] != index:
                     change_for[known] = index
-                    _sum_out(steps, shares, known & ~own_bits, hidden | own_bits, scratch, change[known])
-                    if hidden:
-                        _sum_out(steps, shares, known, hidden, scratch, before)
+                    _sum_out(steps, cell_priors, known & ~own_bits, unobserved | own_bits, scratch, change[known])
+                    if unobserved:
+                        _sum_out(steps, cell_priors, known, unobserved, scratch, before)
                     for k in range(width):
-                        change[known, k] -= before[k] if hidden else steps[known, k]
+                        change[known, k] -= before[k] if unobserved else steps[known, k]
                 for k in range(width):
                     own[row, k] += change[known, k]
 
 
 @inner_kernel
 def _sum_out(
-    steps: np.ndarray, shares: np.ndarray, known: int, hidden: int, scratch: np.ndarray, scores: np.ndarray
+    steps: np.ndarray, cell_priors: np.ndarray, known: int, unobserved: int, scratch: np.ndarray, scores: np.ndarray
 ) -> None:
-    """The scores of the mean class posterior of the cells that have the `known` bits outside the `hidden` ones."""
+    """Fill `scores` by the formula at the top, over the cells that have the `known` bits but for the `unobserved`."""
     mixture, potentials = scratch[0], scratch[1]
     n_classes, width = len(mixture), len(scores)
     for k in range(n_classes):
         mixture[k] = 0.0
     for cell in range(len(steps)):
-        if cell & ~hidden != known:
+        if cell & ~unobserved != known:
             continue
         potentials[0] = 0.0  # the first of two classes has no step
         for k in range(width):
@@ -243,8 +253,9 @@ def _sum_out(
             potentials[k] = math.exp(potentials[k] - largest)
             total += potentials[k]
         for k in range(n_classes):
-            mixture[k] += shares[cell] * potentials[k] / total
+            mixture[k] += cell_priors[cell] * potentials[k] / total
 
+    # Normalize the mixture, and turn its logs into scores as `to_scores` does.
     logs, total, total_log = potentials, 0.0, 0.0
     for k in range(n_classes):
         total += mixture[k]
@@ -262,6 +273,7 @@ def _sum_out(
 def _add_values(
     codes: np.ndarray, packed: _Packed, indices: np.ndarray, values: np.ndarray, totals: np.ndarray
 ) -> None:
+    """The loop of `SplitTables.cell_totals`."""
     for table in range(len(packed.split_starts) - 1):
         _find_indices(codes, packed, table, indices)
         own = totals[packed.cell_starts[table] :]

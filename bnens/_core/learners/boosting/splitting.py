@@ -1,7 +1,13 @@
-"""Choosing a table: a few two-way splits, crossed, that most lower the log loss to second order.
+"""Choosing the splits of one boosted table, which is an oblivious tree: each split divides every cell so far in two.
 
-`derivatives` are (n_rows, 2 * width): each row's weighted residuals, and then its curvatures. The width is the number
-of classes, or one for two classes. A split's `sides` give 0 or 1 for each state of its column.
+Splits are added greedily. Each is the one with the highest *score*, which is twice the log loss that a Newton step in
+every cell would remove::
+
+    score = the sum over cells and classes of G^2 / (H + penalty)
+
+G and H are the sums of the rows' residuals (minus the gradient) and curvatures (the Hessian's diagonal) in the cell.
+`derivatives` (n_rows, 2 * width) hold those two side by side, where the width is the number of classes, or one for two
+classes. A split's `sides` give 0 or 1 for each state of its column, and split d gives bit d of a cell's index.
 """
 
 from typing import NamedTuple
@@ -9,13 +15,76 @@ from typing import NamedTuple
 import numpy as np
 
 from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
-from bnens._core.learners.boosting.readings import Readings
+from bnens._core.data.columns import Column
+from bnens._core.data.encoding import Batch
+from bnens._core.data.schema import Schema
+from bnens._core.learners.boosting.monotone import n_ordered_states
+
+# A split puts each state wholly on one side, on which a level or the missing state with fewer rows than this would land
+# by chance. So splits treat such a *rare* state as unobserved. Its own effect is left to the tables that shrink it.
+LEAST_ROWS = 5
 
 # A category is tried while its levels times the cells so far are at most this, or half the rows if that is more.
 # Past that, the sums of its levels would cost more time than the rows, and say little.
-_LEAST_LINES = 2048
-# The steps of power iteration that rank a category's levels.
+_LEAST_ENTRIES = 2048
+# The rounds of alternating least squares that rank a category's levels.
 _N_ITERATIONS = 3
+
+
+class Candidates(NamedTuple):
+    """What a split may use. A *candidate* is a column, taken in its order or as unordered levels; some are both.
+
+    All arrays but `codes` and `ranks` have an entry for each candidate.
+
+    Attributes
+    ----------
+    codes : (n_columns, n_rows), each column contiguous
+    columns : the position of its column
+    n_ordered : how many of the states, the first ones, it takes in order; zero if it takes them as levels
+    n_states : with the missing state, if there is one
+    directions : 1 or -1 if the last class's log odds may only rise or fall along it, and else 0
+    n_known : how many states are not rare
+    ranks, starts : from a candidate's start on, each state's rank among those. A rare state has the rank `n_known`, and
+        so has the unobserved value, which comes last
+    """
+
+    codes: np.ndarray
+    columns: np.ndarray
+    n_ordered: np.ndarray
+    n_states: np.ndarray
+    directions: np.ndarray
+    n_known: np.ndarray
+    ranks: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, schema: Schema, batch: Batch, directions: np.ndarray) -> "Candidates":
+        """`directions` has one for each column."""
+        found, all_ranks = [], []
+        for position, column in enumerate(schema.columns):
+            counts = np.bincount(batch.encoded.codes[position], batch.weights, column.n_states + 1)[:-1]
+            in_order = n_ordered_states(column)
+            for n_ordered in [in_order, 0] if in_order and has_levels(column, directions[position]) else [in_order]:
+                is_known = (counts >= LEAST_ROWS) | (np.arange(column.n_states) < n_ordered)
+                n_known = int(is_known.sum())
+                if n_known > 1:
+                    found.append((position, n_ordered, column.n_states, directions[position], n_known))
+                    all_ranks.append(np.append(np.where(is_known, np.cumsum(is_known) - 1, n_known), n_known))
+        columns, orders, sizes, own_directions, known = np.array(found, np.int64).reshape(-1, 5).T.copy()
+        ranks = np.concatenate([np.empty(0, np.int64), *all_ranks]).astype(np.uint32)
+        starts = np.cumsum(sizes + 1) - (sizes + 1)
+        return cls(batch.encoded.codes, columns, orders, sizes, own_directions, known, ranks, starts)
+
+    def is_rare(self, candidate: int) -> np.ndarray:
+        """(n_states,): the states that have too few rows."""
+        start = self.starts[candidate]
+        return self.ranks[start : start + self.n_states[candidate]] == self.n_known[candidate]
+
+
+def has_levels(column: Column, direction: int) -> bool:
+    """Whether each state of a column may have an effect of its own: a category, or whole numbers that may be codes."""
+    is_nominal = column.kind == "categorical" or bool(column.values)
+    return is_nominal and column.n_states > 2 and not direction
 
 
 class Search(NamedTuple):
@@ -24,7 +93,7 @@ class Search(NamedTuple):
     Attributes
     ----------
     depth : the most splits
-    feature_share : the chance that a reading is tried for a split
+    feature_share : the fraction of the candidates, drawn at random, that are tried for each split
     penalty : added to each cell's curvature
     most_cuts : ordered states are tried at about so many of their cuts, evenly spaced from a random start
     most_cells : the largest product of the numbers of states of three or more columns, so that the table can be
@@ -32,31 +101,33 @@ class Search(NamedTuple):
     """
 
     depth: int
-    feature_share: float
+    feature_fraction: float
     penalty: float
     most_cuts: int
     most_cells: float
 
 
 class _Workspace(NamedTuple):
-    """The arrays in which splits are tried. A group is a set of a column's states that no split parts.
+    """The arrays in which splits are tried. A *group* is a set of a column's states that stay on one side together.
 
     Attributes
     ----------
+    shuffled : the candidates, in a random order
     cells : (n_rows,), each row's cell under the splits so far
-    totals : the sums of the derivatives in the cells before split d, from line 2 ** d on
-    histogram, lines : the sums for each group and cell, flat and as (n_groups * n_cells, 2 * width)
-    left : (n_cells, 2 * width), the sums on one side of a split
+    totals : G and H of each cell before split d, from index 2 ** d on
+    histogram, flat_histogram : G and H of each group in each cell, as (n_groups * n_cells, 2 * width) and flat
+    left : (n_cells, 2 * width), G and H on one side of a split
     pattern : (4, n_cells, width), for `_order_levels`
     groups : each state's group
     loadings, order, group_sides : the value by which each group is ranked, the groups in that order, and their sides
-    sides : of the best split by the reading that was tried last
+    sides : of the best split of the candidate that was tried last
     """
 
+    shuffled: np.ndarray
     cells: np.ndarray
     totals: np.ndarray
+    flat_histogram: np.ndarray
     histogram: np.ndarray
-    lines: np.ndarray
     left: np.ndarray
     pattern: np.ndarray
     groups: np.ndarray
@@ -67,18 +138,19 @@ class _Workspace(NamedTuple):
 
 
 def choose_splits(
-    readings: Readings, rows: np.ndarray, derivatives: np.ndarray, search: Search, seed: int
+    candidates: Candidates, rows: np.ndarray, derivatives: np.ndarray, search: Search, seed: int
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """From these `rows` and their `derivatives`: each split's reading, and its sides (n_states,)."""
-    n_readings, n_derivatives, most_cells = len(readings.columns), derivatives.shape[1], 2 ** (search.depth - 1)
-    n_codes = int(readings.n_states.max()) + 1
-    n_lines = max(_LEAST_LINES, len(rows) // 2, (search.most_cuts + 2) * most_cells, 2 * n_codes)
-    lines = np.empty((min(n_lines, n_codes * most_cells), n_derivatives), derivatives.dtype)
+    """From these `rows` and their `derivatives`: each split's candidate, and its sides (n_states,)."""
+    n_candidates, n_derivatives, most_cells = len(candidates.columns), derivatives.shape[1], 2 ** (search.depth - 1)
+    n_codes = int(candidates.n_states.max()) + 1
+    n_entries = max(_LEAST_ENTRIES, len(rows) // 2, (search.most_cuts + 2) * most_cells, 2 * n_codes)
+    histogram = np.empty((min(n_entries, n_codes * most_cells), n_derivatives), derivatives.dtype)
     workspace = _Workspace(
+        shuffled=np.empty(n_candidates, np.int64),
         cells=np.zeros(len(rows), np.uint32),
         totals=np.zeros((2 * most_cells, n_derivatives)),
-        histogram=lines.ravel(),
-        lines=lines,
+        flat_histogram=histogram.ravel(),
+        histogram=histogram,
         left=np.empty((most_cells, n_derivatives), derivatives.dtype),
         pattern=np.empty((4, most_cells, n_derivatives // 2)),
         groups=np.empty(n_codes, np.uint32),
@@ -87,51 +159,51 @@ def choose_splits(
         group_sides=np.empty(n_codes, np.uint8),
         sides=np.empty(n_codes, np.uint8),
     )
-    n_tried = max(min(n_readings, 3), round(search.feature_share * n_readings))
-    shuffled = np.empty(n_readings, np.int64)
+    n_tried = max(min(n_candidates, 3), round(search.feature_fraction * n_candidates))
     chosen, sides = np.full(search.depth, -1), np.zeros((search.depth, n_codes), np.uint8)
-    n_splits = _fill_splits(readings, rows, derivatives, search, seed, n_tried, shuffled, workspace, chosen, sides)
-    return chosen[:n_splits], [sides[split, : readings.n_states[chosen[split]]].copy() for split in range(n_splits)]
+    n_splits = _fill_splits(candidates, rows, derivatives, search, seed, n_tried, workspace, chosen, sides)
+    return chosen[:n_splits], [sides[split, : candidates.n_states[chosen[split]]].copy() for split in range(n_splits)]
 
 
 @kernel
 def _fill_splits(
-    readings: Readings,
+    candidates: Candidates,
     rows: np.ndarray,
     derivatives: np.ndarray,
     search: Search,
     seed: int,
     n_tried: int,
-    shuffled: np.ndarray,
     workspace: _Workspace,
     chosen: np.ndarray,
     sides: np.ndarray,
 ) -> int:
-    """Fill `chosen` and `sides`, each from the first `n_tried` of the `shuffled` readings. Returns their number."""
+    """Fill `chosen` and `sides` one split at a time, each the best of `n_tried` candidates. Returns their number."""
     np.random.seed(seed)  # noqa: NPY002  Numba's generator belongs to this thread alone
-    cells, size, n_distinct = workspace.cells, 1.0, 0
+    cells, shuffled = workspace.cells, workspace.shuffled
+    size, n_distinct = 1.0, 0  # the table's cells if it were written out in full, and its number of candidates
     for depth in range(search.depth):
         totals = workspace.totals[1 << depth : 2 << depth]
         _add_to_cells(cells, derivatives, totals)
         unsplit, best, best_is_new = _score(totals, search.penalty), 1e-9, False
         _shuffle(shuffled)
         for position in range(n_tried):
-            reading = shuffled[position]
+            candidate = shuffled[position]
             is_new = True
             for earlier in range(depth):
-                is_new &= chosen[earlier] != reading
-            if is_new and n_distinct >= 2 and size * _written_states(readings, reading) > search.most_cells:
+                is_new &= chosen[earlier] != candidate
+            if is_new and n_distinct >= 2 and size * _written_states(candidates, candidate) > search.most_cells:
                 continue
-            gain = _best_split(readings, reading, rows, derivatives, totals, search, workspace) - unsplit
+            gain = _best_split(candidates, candidate, rows, derivatives, totals, search, workspace) - unsplit
             if gain > best:
-                best, best_is_new, chosen[depth] = gain, is_new, reading
-                for code in range(readings.n_states[reading] + 1):
+                best, best_is_new, chosen[depth] = gain, is_new, candidate
+                for code in range(candidates.n_states[candidate] + 1):
                     sides[depth, code] = workspace.sides[code]
-        if chosen[depth] < 0:
+        if chosen[depth] < 0:  # no split gains
             return depth
         if best_is_new:
-            size, n_distinct = size * _written_states(readings, chosen[depth]), n_distinct + 1
-        codes, side = readings.codes[readings.columns[chosen[depth]]], sides[depth]
+            size, n_distinct = size * _written_states(candidates, chosen[depth]), n_distinct + 1
+        # Move each row to its new cell.
+        codes, side = candidates.codes[candidates.columns[chosen[depth]]], sides[depth]
         for i in range(len(rows)):
             cells[i] += np.uint32(side[codes[rows[i]]]) << depth
     return search.depth
@@ -148,9 +220,9 @@ def _shuffle(order: np.ndarray) -> None:
 
 
 @inline_kernel
-def _written_states(readings: Readings, reading: int) -> int:
+def _written_states(candidates: Candidates, candidate: int) -> int:
     """About how many states the column has in the table's network: all its levels, or the bins of one cut."""
-    n_ordered, n_states = readings.n_ordered[reading], readings.n_states[reading]
+    n_ordered, n_states = candidates.n_ordered[candidate], candidates.n_states[candidate]
     return 2 + n_states - n_ordered if n_ordered else n_states
 
 
@@ -163,6 +235,7 @@ def cell_totals(cells: np.ndarray, derivatives: np.ndarray, n_cells: int) -> np.
 
 @kernel
 def _add_to_cells(cells: np.ndarray, derivatives: np.ndarray, totals: np.ndarray) -> None:
+    """The loop of `cell_totals`."""
     for i in range(len(derivatives)):
         if cells[i] < len(totals):
             for j in range(derivatives.shape[1]):
@@ -171,7 +244,7 @@ def _add_to_cells(cells: np.ndarray, derivatives: np.ndarray, totals: np.ndarray
 
 @inner_kernel
 def _score(totals: np.ndarray, penalty: float) -> float:
-    """Twice the loss that a Newton step in each cell removes."""
+    """The sum of G^2 / (H + penalty) over the cells of `totals` (n_cells, 2 * width)."""
     width, score = totals.shape[1] // 2, 0.0
     for cell in range(len(totals)):
         for k in range(width):
@@ -181,30 +254,34 @@ def _score(totals: np.ndarray, penalty: float) -> float:
 
 @inner_kernel
 def _best_split(
-    readings: Readings,
-    reading: int,
+    candidates: Candidates,
+    candidate: int,
     rows: np.ndarray,
     derivatives: np.ndarray,
     totals: np.ndarray,
     search: Search,
     workspace: _Workspace,
 ) -> float:
-    """The best score of splitting every cell by one reading. That split is written into `workspace.sides`."""
-    n_ordered, n_cells, lines = readings.n_ordered[reading], len(totals), workspace.lines
-    n_bins, n_groups = _group_states(readings, reading, search.most_cuts, workspace.groups)
-    if n_groups * n_cells > len(lines):
+    """The best score of splitting every cell by one candidate. That split is written into `workspace.sides`."""
+    n_ordered, n_cells, histogram = candidates.n_ordered[candidate], len(totals), workspace.histogram
+    n_bins, n_groups = _group_states(candidates, candidate, search.most_cuts, workspace.groups)
+    if n_groups * n_cells > len(histogram):
         return -np.inf
-    codes, histogram = readings.codes[readings.columns[reading]], workspace.histogram[: n_groups * totals.size]
-    _fill_histogram(codes, workspace.groups, rows, workspace.cells, derivatives, totals.size, histogram)
+    codes, flat_histogram = (
+        candidates.codes[candidates.columns[candidate]],
+        workspace.flat_histogram[: n_groups * totals.size],
+    )
+    _fill_histogram(codes, workspace.groups, rows, workspace.cells, derivatives, totals.size, flat_histogram)
 
+    # Put the groups in an order, and find the best cut of it. Bins have their own order, and levels are ranked.
     order, group_sides, best = workspace.order[:n_groups], workspace.group_sides, -np.inf
-    has_levels = n_ordered == 0 and n_groups > 2
+    is_unordered = n_ordered == 0 and n_groups > 2
     n_orders = 2 if 0 < n_bins < n_groups else 1  # the missing state may go with the high bins or with the low ones
     for turn in range(n_orders):
         price = 0.0
-        if has_levels:
+        if is_unordered:
             n_free = _order_levels(
-                lines, totals, search.penalty, workspace.pattern, workspace.loadings[:n_groups], order
+                histogram, totals, search.penalty, workspace.pattern, workspace.loadings[:n_groups], order
             )
             # A split pays for the sides that it chose, as in Akaike's criterion, and for the pattern that they fit.
             n_free = max(n_free - 2, 0.0)
@@ -212,37 +289,44 @@ def _best_split(
         else:
             for position in range(n_groups):
                 order[position] = position - turn if position >= turn else n_groups - 1
-        score, n_left = _best_prefix(lines, order, totals, search.penalty, readings.directions[reading], workspace.left)
+        score, n_left = _best_prefix(
+            histogram, order, totals, search.penalty, candidates.directions[candidate], workspace.left
+        )
         if turn == 0 or score > best:
             best = score - price
             for position in range(n_groups):
                 group_sides[order[position]] = position >= n_left
-    if has_levels:  # one level may differ from the rest in a way that no other does
+    # Also try each level against all the rest, as one may differ in a way that no other does.
+    if is_unordered:
         best_level = -1
-        for level in range(readings.n_known[reading]):
-            score = _split_score(lines[level * n_cells :], totals, search.penalty, 0)
+        for level in range(candidates.n_known[candidate]):
+            score = _split_score(histogram[level * n_cells :], totals, search.penalty, 0)
             if score > best:
                 best, best_level = score, level
         for group in range(n_groups if best_level >= 0 else 0):
             group_sides[group] = group != best_level
-    for code in range(readings.n_states[reading] + 1):
+    for code in range(candidates.n_states[candidate] + 1):
         workspace.sides[code] = group_sides[workspace.groups[code]]
     return best
 
 
 @inner_kernel
-def _group_states(readings: Readings, reading: int, most_cuts: int, groups: np.ndarray) -> tuple[int, int]:
+def _group_states(candidates: Candidates, candidate: int, most_cuts: int, groups: np.ndarray) -> tuple[int, int]:
     """Fill `groups`, and return the number of groups of ordered states, and of all.
 
-    Neighbors are joined where there are more than `most_cuts`, and the states with too few rows make one group.
+    Neighbors are joined where there are more than `most_cuts`, and the rare states make one group.
     """
-    n_ordered, n_states, n_known = readings.n_ordered[reading], readings.n_states[reading], readings.n_known[reading]
+    n_ordered, n_states, n_known = (
+        candidates.n_ordered[candidate],
+        candidates.n_states[candidate],
+        candidates.n_known[candidate],
+    )
     if n_ordered == 0:
         n_groups = n_known + (n_known < n_states)
         for code in range(n_states + 1):
-            groups[code] = min(readings.ranks[readings.starts[reading] + code], n_groups - 1)
+            groups[code] = min(candidates.ranks[candidates.starts[candidate] + code], n_groups - 1)
         return 0, n_groups
-    step = -(-n_ordered // most_cuts)
+    step = -(-n_ordered // most_cuts)  # the bins in a group, rounded up
     shift = np.random.randint(step)  # noqa: NPY002
     n_bins = (n_ordered - 1 + shift) // step + 1
     n_groups = n_bins + (n_ordered < n_known)
@@ -261,11 +345,11 @@ def _fill_histogram(
     group_size: int,
     histogram: np.ndarray,
 ) -> None:
-    """`histogram` is flat, and laid out as (group, cell, derivative). Unsigned indices skip a check."""
+    """Add each row's derivatives to the flat `histogram` (group, cell, derivative). Unsigned indices skip a check."""
     for entry in range(len(histogram)):
         histogram[entry] = 0.0
     n_derivatives, stride = np.uint32(derivatives.shape[1]), np.uint32(group_size)
-    if n_derivatives == 2:
+    if n_derivatives == 2:  # two classes, with the inner loop unrolled
         for i in range(len(rows)):
             at = groups[codes[rows[i]]] * stride + cells[i] * np.uint32(2)
             histogram[at] += derivatives[i, 0]
@@ -279,14 +363,16 @@ def _fill_histogram(
 
 @inner_kernel
 def _order_levels(
-    lines: np.ndarray, totals: np.ndarray, penalty: float, work: np.ndarray, loadings: np.ndarray, order: np.ndarray
+    histogram: np.ndarray, totals: np.ndarray, penalty: float, work: np.ndarray, loadings: np.ndarray, order: np.ndarray
 ) -> float:
     """Fill `order` with a category's levels, ranked so that some cut of it is a good split.
 
-    What a level's residuals hold beyond each cell's own step is fitted as loading[level] * pattern[cell, class], by
-    power iteration. So levels are ranked by their effect together with the earlier splits, even if they have none
-    alone. Returns the effective number of levels, (sum of sqrt(curvature))^2 / sum of curvature, with which the
-    gain that such a ranking finds in noise grows.
+    A level's residuals beyond each cell's own Newton step, G - H * step, get a rank-one fit by alternating least
+    squares: loading[level] * pattern[cell, class]. Levels are ranked by loading, and so by their effect together with
+    the earlier splits, even if they have none alone.
+
+    Returns the effective number of levels, (sum of sqrt(H))^2 / sum of H. The gain that such a ranking finds in noise
+    grows with it.
     """
     n_cells, width = len(totals), totals.shape[1] // 2
     pattern, steps, sums, squares = work[0], work[1], work[2], work[3]
@@ -295,13 +381,14 @@ def _order_levels(
         curvature = 0.0
         for cell in range(n_cells):
             for k in range(width):
-                curvature += lines[level * n_cells + cell, width + k]
+                curvature += histogram[level * n_cells + cell, width + k]
         roots, total = roots + np.sqrt(curvature), total + curvature
     for cell in range(n_cells):
         for k in range(width):
             pattern[cell, k] = np.random.random() - 0.5  # noqa: NPY002
             steps[cell, k] = totals[cell, k] / (totals[cell, width + k] + penalty)
     for _ in range(_N_ITERATIONS if n_cells * width > 1 else 1):
+        # Scale the pattern, so that the penalty on the loadings keeps its meaning.
         largest = 1e-12
         for cell in range(n_cells):
             for k in range(width):
@@ -310,21 +397,22 @@ def _order_levels(
             for k in range(width):
                 pattern[cell, k] /= largest
                 sums[cell, k] = squares[cell, k] = 0.0
+        # Fit each level's loading to the pattern, and gather the sums that fit the pattern to the loadings.
         spread = 0.0
         for level in range(len(order)):
             along, curvature = 0.0, penalty
             for cell in range(n_cells):
-                line = lines[level * n_cells + cell]
+                entry = histogram[level * n_cells + cell]
                 for k in range(width):
-                    along += (line[k] - line[width + k] * steps[cell, k]) * pattern[cell, k]
-                    curvature += line[width + k] * pattern[cell, k] ** 2
+                    along += (entry[k] - entry[width + k] * steps[cell, k]) * pattern[cell, k]
+                    curvature += entry[width + k] * pattern[cell, k] ** 2
             loading = loadings[level] = along / curvature
             spread += loading**2
             for cell in range(n_cells):
-                line = lines[level * n_cells + cell]
+                entry = histogram[level * n_cells + cell]
                 for k in range(width):
-                    sums[cell, k] += (line[k] - line[width + k] * steps[cell, k]) * loading
-                    squares[cell, k] += line[width + k] * loading**2
+                    sums[cell, k] += (entry[k] - entry[width + k] * steps[cell, k]) * loading
+                    squares[cell, k] += entry[width + k] * loading**2
         for cell in range(n_cells):
             for k in range(width):
                 pattern[cell, k] = sums[cell, k] / (squares[cell, k] + penalty * spread / len(order) + 1e-12)
@@ -336,7 +424,7 @@ def _order_levels(
 
 @inner_kernel
 def _best_prefix(
-    lines: np.ndarray, order: np.ndarray, totals: np.ndarray, penalty: float, direction: int, left: np.ndarray
+    histogram: np.ndarray, order: np.ndarray, totals: np.ndarray, penalty: float, direction: int, left: np.ndarray
 ) -> tuple[float, int]:
     """The best score of putting the first groups of `order` on the `left`, and their number."""
     n_cells, n_derivatives = totals.shape
@@ -345,7 +433,7 @@ def _best_prefix(
             left[cell, j] = 0.0
     best, n_left = -np.inf, 0
     for position in range(len(order) - 1):
-        group = lines[order[position] * n_cells :]
+        group = histogram[order[position] * n_cells :]
         for cell in range(n_cells):
             for j in range(n_derivatives):
                 left[cell, j] += group[cell, j]
@@ -357,7 +445,7 @@ def _best_prefix(
 
 @inline_kernel
 def _split_score(left: np.ndarray, totals: np.ndarray, penalty: float, direction: int) -> float:
-    """A cell whose two steps would go against the `direction` gains nothing."""
+    """The score with each cell split into `left` and the rest. One that goes against the `direction` stays whole."""
     width, score = totals.shape[1] // 2, 0.0
     for cell in range(len(totals)):
         for k in range(width):

@@ -1,4 +1,13 @@
-"""A member's own random cuts, chosen among the fine ones that all members share."""
+"""A network's own random cuts of a number, drawn from the fine cuts that all the forest's networks share.
+
+A cut is judged by its *surplus* in Fayyad and Irani's MDL test: the bits that it gains, less the bits that it costs.
+For n rows of k classes with the class entropy H, which it parts into a left and a right side::
+
+    gain = n H - n_left H_left - n_right H_right
+    cost = log2(n - 1) + log2(3^k - 2) - (k H - k_left H_left - k_right H_right)
+
+The rows may be divided into *strata*, the states of another feature. The surplus is then summed over those.
+"""
 
 import math
 
@@ -19,12 +28,12 @@ _MOST_STRATA = 40
 def random_cuts(
     column: Column, codes: np.ndarray, strata: np.ndarray | None, sample: Batch, random: np.random.Generator
 ) -> Column:
-    """The column with fewer cuts, which separate the classes within each of the `strata` of another feature."""
+    """The column with a random few of its cuts. `codes` and `strata` (n_rows,) are of the rows of `sample`."""
     if strata is None or strata.max() >= _MOST_STRATA:
         strata = np.zeros_like(codes)
     n_bins = len(column.cuts) + 1
     cumulative = _cumulative_counts(codes, n_bins, strata, sample.labels, sample.weights)
-    starts = np.zeros(n_bins, dtype=bool)
+    starts = np.zeros(n_bins, dtype=bool)  # flags each fine bin that starts a coarse one
     _draw_cuts(cumulative, _first_surplus(cumulative), random.random(_MOST_CUTS), starts)
     n_extra = 1 + random.poisson(_EXTRA_CUTS)
     below = cumulative[:, 1:-1].sum(axis=(0, 2))  # the weight below each cut
@@ -33,7 +42,7 @@ def random_cuts(
 
 
 def best_cut_surplus(column: Column, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
-    """The bits that the best single cut gains beyond its price. Noise gains b bits about once in 2^b times."""
+    """The surplus of the best single cut. Noise reaches b bits about once in 2^b times."""
     cumulative = _cumulative_counts(codes, len(column.cuts) + 1, np.zeros_like(codes), labels, weights)
     return float(_first_surplus(cumulative).max())
 
@@ -41,7 +50,7 @@ def best_cut_surplus(column: Column, codes: np.ndarray, labels: np.ndarray, weig
 def _cumulative_counts(
     codes: np.ndarray, n_bins: int, strata: np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """(n_strata, n_bins + 1, n_classes): the weight below each bin. Missing cells are left out."""
+    """(n_strata, n_bins + 1, n_classes): the weight below each bin. Missing values are left out."""
     cumulative = np.zeros((int(strata.max()) + 1, n_bins + 1, labels.max() + 1))
     _accumulate(codes, strata, labels, weights, cumulative)
     return cumulative
@@ -58,6 +67,7 @@ def _first_surplus(cumulative: np.ndarray) -> np.ndarray:
 def _accumulate(
     codes: np.ndarray, strata: np.ndarray, labels: np.ndarray, weights: np.ndarray, cumulative: np.ndarray
 ) -> None:
+    """Count the rows by stratum, bin and class, and then take running sums over the bins."""
     n_bins = cumulative.shape[1] - 1
     for row in range(len(codes)):
         if codes[row] < n_bins:
@@ -85,7 +95,7 @@ def _class_entropy(cumulative: np.ndarray, stratum: int, first: int, stop: int) 
 
 @kernel
 def _score_cuts(cumulative: np.ndarray, first: int, stop: int, surplus: np.ndarray) -> None:
-    """For each cut between two others, the bits that it gains beyond its MDL price, summed over the strata."""
+    """Fill `surplus` for each cut within the bins from `first` to `stop`, which no cut divides yet."""
     for cut in range(first + 1, stop):
         surplus[cut] = 0.0
     for stratum in range(len(cumulative)):
@@ -94,6 +104,7 @@ def _score_cuts(cumulative: np.ndarray, first: int, stop: int, surplus: np.ndarr
             continue
         # log2(3^k - 2), in a form that cannot overflow
         codebook = present * math.log2(3.0) + math.log2(1 - 2 * 3.0**-present)
+        # The part of the cost that is the same for all cuts. The cut's place is paid for once, by all strata together.
         price = math.log2(max(total - 1, 1.0)) / len(cumulative) + codebook - present * entropy
         for cut in range(first + 1, stop):
             left, left_entropy, left_present = _class_entropy(cumulative, stratum, first, cut)
@@ -110,6 +121,7 @@ def _draw_cut(surplus: np.ndarray, uniform: float) -> int:
     for cut in range(len(surplus)):
         if surplus[cut] > 0:
             remaining += uniform * surplus[cut] ** 2
+    # Invert the cumulative distribution: walk on until that much of the total is used up.
     chosen = 0
     for cut in range(len(surplus)):
         if surplus[cut] > 0 and remaining >= 0:
@@ -120,7 +132,7 @@ def _draw_cut(surplus: np.ndarray, uniform: float) -> int:
 
 @kernel
 def _draw_cuts(cumulative: np.ndarray, surplus: np.ndarray, uniforms: np.ndarray, starts: np.ndarray) -> None:
-    """Flag in `starts` the bins that start a coarse one. Each of `uniforms` draws a cut, while any pays its price."""
+    """Draw one cut for each of `uniforms`, while any has a positive surplus, and flag the bins that they start."""
     n_bins = len(starts)
     for draw in range(len(uniforms)):
         chosen = _draw_cut(surplus, uniforms[draw])

@@ -1,19 +1,28 @@
-"""Growing one network by its exact leave-one-out Brier score.
+"""Growing one network greedily, by its exact leave-one-out Brier score.
 
-A row is left out together with the rest of its group, if it has one. Every row of the sample is counted, and its first
-rows are scored. Scoring takes memory and time for each class and row, so with many classes only some rows are scored,
-while the tables still rest on all of them.
+A row's class posterior is proportional to P(y) times one *factor* P(x | y, parents) for each feature of the network. A
+factor's *depth* d is its number of parents, and it is smoothed toward the factor of depth d - 1, as in `BackOff`::
 
-Arrays over rows have the row as their last, contiguous axis, so that the loops over rows vectorize.
+    P_d = (n + a + strength * P_(d-1)) / (N + n_states * a + strength),    a = per_state * N / (M + half_rows)
+
+Here n counts the rows with this class, these parents and this x (a *cell*), N those with any x (its *context*), and M
+those of any class too. Leaving a row out only subtracts from those counts, so nothing is fitted again. What is left out
+at one time is a sampling *unit*: see `Units`.
+
+Every row of the sample is counted, but only the first `n_scored` are scored, since scoring takes memory and time for
+each class and row. Arrays over rows have the row as their last, contiguous axis, so that the loops vectorize.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bnens._basics.kernel import inner_kernel, kernel
+from bnens._core.data.encoding import Batch
+from bnens._core.data.weights import Weighting, independent_weights
 from bnens._core.families.priors import HALF_ROWS_PER_STATE, USUAL_PER_STATE
-from bnens._core.learners.forest.units import Units
 
 # What a feature must gain to be in a network, in units of one row's Brier score.
 _ENTRY_PRICE = 0.3
@@ -30,8 +39,87 @@ _NO_CHANGE = -2
 _TILE_ROWS = 128
 
 
+class Units(NamedTuple):
+    """The sampling units: each is a group of rows, a row, or one of the observations that a row's frequency counts.
+
+    Attributes
+    ----------
+    labels, weights : (n_rows,)
+    removed : (n_rows,), the weight that leaving a row out takes away
+    starts : (n_units + 1,), the first row of each unit, and then the number of rows
+    """
+
+    labels: np.ndarray
+    weights: np.ndarray
+    removed: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, batch: Batch, are_frequencies: bool) -> "Units":
+        """The rows of a group must be neighbors, as `unit_order` makes them."""
+        if batch.groups is None:
+            removed = np.minimum(batch.weights, 1.0) if are_frequencies else batch.weights
+            return cls(batch.labels, batch.weights, removed, np.arange(len(batch) + 1))
+        changes = np.flatnonzero(batch.groups[1:] != batch.groups[:-1]) + 1
+        return cls(batch.labels, batch.weights, batch.weights, np.concatenate([[0], changes, [len(batch)]]))
+
+    def independent(self, weights: np.ndarray) -> np.ndarray:
+        """The `weights` (n_rows,), less the evidence that the rows of a group only repeat."""
+        has_groups = len(self.starts) <= len(weights)
+        return independent_weights(self.labels, weights, self._unit_of_rows() if has_groups else None)
+
+    def _unit_of_rows(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def class_totals(self, n_classes: int, n_scored: int) -> np.ndarray:
+        """(n_classes, n_scored): the weight of each class, without the unit of each of the first rows."""
+        unit_of = self._unit_of_rows()
+        n_units = unit_of[n_scored - 1] + 1
+        rows = slice(self.starts[n_units])
+        own = np.bincount(self.labels[rows] * n_units + unit_of[rows], self.removed[rows], n_classes * n_units)
+        totals = np.bincount(self.labels, self.weights, n_classes)
+        return totals[:, None] - own.reshape(n_classes, n_units).take(unit_of[:n_scored], axis=1)
+
+
+@dataclass(frozen=True)
+class UnitBatch(Batch):
+    """Rows that are ready to be left out: those of a group are neighbors, and it is known what their weights mean.
+
+    If the weights `are_frequencies`, leaving a row out takes away one observation. Otherwise it takes the whole weight,
+    as that is an importance, or a bootstrap's copies of a row, which must not predict each other.
+    """
+
+    are_frequencies: bool = False
+
+    @classmethod
+    def of(cls, batch: Batch, weighting: Weighting | None, random: np.random.Generator) -> "UnitBatch":
+        """Only rows that have groups are put in another order."""
+        rows = cls(batch.encoded, batch.labels, batch.weights, batch.groups, has_frequencies(weighting))
+        return rows if batch.groups is None else rows.take(unit_order(batch, random))
+
+    def take(self, rows: np.ndarray | slice) -> "UnitBatch":
+        """The `rows` must keep each group together."""
+        taken = super().take(rows)
+        return UnitBatch(taken.encoded, taken.labels, taken.weights, taken.groups, self.are_frequencies)
+
+    def units(self) -> Units:
+        return Units.of(self, self.are_frequencies)
+
+
+def has_frequencies(weighting: Weighting | None) -> bool:
+    return weighting is not None and weighting.are_frequencies
+
+
+def unit_order(batch: Batch, random: np.random.Generator) -> np.ndarray:
+    """The rows in a random order in which those of a group are neighbors."""
+    if batch.groups is None:
+        return random.permutation(len(batch))
+    groups, distinct = pd.factorize(batch.groups)
+    return np.argsort(random.permutation(len(distinct))[groups], kind="stable")
+
+
 class Sample(NamedTuple):
-    """The rows on which a network is grown: `codes` (n_features, n_rows) of uint32, and each feature's `sizes`."""
+    """The rows as kernels read them: `codes` (n_features, n_rows) of uint32, and each feature's number of states."""
 
     codes: np.ndarray
     sizes: np.ndarray
@@ -39,7 +127,7 @@ class Sample(NamedTuple):
 
 
 class Smoothing(NamedTuple):
-    """A table's `BackOff` prior, for a child of `n_states`. `half_rows` is in the denominator of `state_floor`."""
+    """The constants of the formula at the top of this module, for one table."""
 
     strength: float
     per_state: float
@@ -47,14 +135,14 @@ class Smoothing(NamedTuple):
     half_rows: float
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     """The arrays in which a family's factors are worked out.
 
     Attributes
     ----------
     scratch : as in `held_out_factors`
     overall : (most states of a feature,), the weight of each of the child's states
-    base : (1, n_scored), P(x) as counted without each row
+    base : (1, n_scored), P(x) as counted without each row's unit, toward which depth 0 is smoothed
     is_new : (n_scored,), whether only the row's own unit has its value
     contexts, cells : (n_rows,) of uint32, where each row's context and cell start in `scratch`
     per_state, half_rows_per_state : of the prior. They are passed in, as a cached kernel would keep an outdated value
@@ -71,12 +159,52 @@ class _Room(NamedTuple):
 
 
 class _Network(NamedTuple):
-    """For each feature: the offer that it `kept`, its factor's depth and values, and its share of the gain."""
+    """For each feature: the proposal that it `kept`, the depth and the values of its factor, and its importance."""
 
     kept: np.ndarray
     depths: np.ndarray
     factors: np.ndarray
-    credit: np.ndarray
+    importances: np.ndarray
+
+
+def grow(
+    sample: Sample,
+    proposals: np.ndarray,
+    strengths: np.ndarray,
+    posterior: np.ndarray,
+    score_weights: np.ndarray,
+    scratch: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Try each of `proposals` (n_proposals, 1 + max_parents) in turn: a child, its candidate parents, then -1s.
+
+    A proposal may replace the child's factor by one with any number of the first parents, or remove it. `posterior`
+    (n_classes, n_scored) starts as the class prior, and `score_weights` (n_scored,) weigh the rows' Brier scores.
+
+    Returns for each feature the index of the proposal that it kept, the depth of its factor, and its importance: the
+    loss that the accepted changes removed, each divided equally among the child and its parents.
+    """
+    n_features = len(sample.codes)
+    network = _Network(
+        kept=np.full(n_features, -1),
+        depths=np.full(n_features, NO_FACTOR),
+        factors=np.empty((n_features, *posterior.shape)),
+        importances=np.zeros(n_features),
+    )
+    factors = np.ones((proposals.shape[1] + 1, *posterior.shape))  # the last, factors[NO_FACTOR], stays all ones
+    workspace, sums = _make_workspace(sample, len(score_weights), scratch), np.empty((3, len(score_weights)))
+    _try_proposals(
+        sample,
+        proposals,
+        (proposals >= 0).sum(axis=1),
+        strengths,
+        posterior,
+        score_weights,
+        workspace,
+        factors,
+        sums,
+        network,
+    )
+    return network.kept, network.depths, network.importances
 
 
 def held_out_prior(units: Units, n_classes: int, n_scored: int) -> np.ndarray:
@@ -93,49 +221,23 @@ def held_out_factors(
     `family` lists the child and then its parents. `scratch` is zero before and after. It holds the dense table with
     the class fastest, and each context's total before the child's states.
     """
-    _fill_factors(sample, family, strength, _make_room(sample, factors.shape[2], scratch), factors)
+    _fill_factors(sample, family, strength, _make_workspace(sample, factors.shape[2], scratch), factors)
 
 
-def grow(
-    sample: Sample,
-    offers: np.ndarray,
-    strengths: np.ndarray,
-    posterior: np.ndarray,
-    shares: np.ndarray,
-    scratch: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Try each of `offers` in turn: a child, then its candidate parents, then -1s.
-
-    An offer may replace the child's factor by one with any number of the first parents, or remove it. `posterior`
-    (n_classes, n_scored) starts as the class prior, and `shares` (n_scored,) weigh the rows' scores. Returns for each
-    feature the offer that it kept, the depth of its factor, and its share of the gain.
-    """
-    n_features = len(sample.codes)
-    network = _Network(
-        kept=np.full(n_features, -1),
-        depths=np.full(n_features, NO_FACTOR),
-        factors=np.empty((n_features, *posterior.shape)),
-        credit=np.zeros(n_features),
-    )
-    factors = np.ones((offers.shape[1] + 1, *posterior.shape))  # the last, factors[NO_FACTOR], stays all ones
-    family_sizes = (offers >= 0).sum(axis=1)
-    room, sums = _make_room(sample, len(shares), scratch), np.empty((3, len(shares)))
-    _try_offers(sample, offers, family_sizes, strengths, posterior, shares, room, factors, sums, network)
-    return network.kept, network.depths, network.credit
-
-
-def _make_room(sample: Sample, n_scored: int, scratch: np.ndarray) -> _Room:
+def _make_workspace(sample: Sample, n_scored: int, scratch: np.ndarray) -> _Workspace:
     contexts, cells = np.empty((2, sample.codes.shape[1]), np.uint32)
-    return _Room(
+    return _Workspace(
         scratch, np.empty(sample.sizes.max()), np.empty((1, n_scored)), np.empty(n_scored, bool), contexts, cells
     )
 
 
 @kernel
-def _fill_factors(sample: Sample, family: np.ndarray, strength: float, room: _Room, factors: np.ndarray) -> None:
-    """The loops of `held_out_factors`: first P(x), and then one table for each number of parents."""
+def _fill_factors(
+    sample: Sample, family: np.ndarray, strength: float, workspace: _Workspace, factors: np.ndarray
+) -> None:
+    """The loops of `held_out_factors`: first P(x), and then a table of each depth, smoothed toward the one before."""
     codes, sizes, units = sample
-    scratch, overall, base, is_new, contexts, cells, per_state, half_rows_per_state = room
+    scratch, overall, base, is_new, contexts, cells, per_state, half_rows_per_state = workspace
     _, n_classes, n_scored = factors.shape
     child, size = codes[family[0]], sizes[family[0]]
     _fill_base(units, child, overall[:size], base[0], is_new)
@@ -143,6 +245,7 @@ def _fill_factors(sample: Sample, family: np.ndarray, strength: float, room: _Ro
         contexts[row] = 0
 
     smoothing = Smoothing(strength, per_state, size, half_rows_per_state * size)
+    # `scratch` is laid out as (last parent, ..., first parent, 1 + the child's state, class). Slot 0 holds the total.
     stride = (size + 1) * n_classes
     for depth in range(len(family)):
         if depth > 0:
@@ -172,6 +275,7 @@ def _fill_base(units: Units, child: np.ndarray, overall: np.ndarray, base: np.nd
     for row in range(len(child)):
         overall[child[row]] += weights[row]
         total += weights[row]
+    # Take each unit out of the counts, read its rows' values, and put it back.
     for unit in range(len(starts) - 1):
         first, stop, rest = starts[unit], starts[unit + 1], total
         if first >= len(base):
@@ -198,13 +302,14 @@ def smooth_held_out(
 ) -> None:
     """Count one table, and fill `factor` (n_classes, n_scored) with each row's entry as counted without its unit.
 
-    `contexts` and `cells` (n_rows,) of uint32 say where a row's two runs of counts by class start in `scratch`, which
-    is zero before and after. The table is smoothed toward `lower`, which has a line for each class or one for all.
+    `contexts` and `cells` (n_rows,) of uint32 say where each row's counts N and n start in `scratch`, as runs of one
+    count for each class. `scratch` is zero before and after. `lower` is P_(d-1): (n_classes or 1, n_scored).
     """
     labels, weights, removed, starts = units
     n_scored, floors = factor.shape[1], np.empty(_TILE_ROWS)
     _add_rows(labels, contexts, cells, weights, 1.0, 0, len(labels), scratch)
-    # One row's weight is quickest to take out as it is read. A unit of several is then done again.
+    # One row's weight is quickest to subtract as its counts are read. That is wrong for a unit of several rows, so any
+    # such unit is then taken out of the table, smoothed again, and put back.
     _smooth_rows(units, 1.0, contexts, cells, smoothing, lower, scratch, 0, n_scored, floors, factor)
     for unit in range(len(starts) - 1 if len(starts) <= len(labels) else 0):
         first, stop = starts[unit], starts[unit + 1]
@@ -213,6 +318,7 @@ def smooth_held_out(
             last = min(stop, n_scored)
             _smooth_rows(units, 0.0, contexts, cells, smoothing, lower, scratch, first, last, floors, factor)
             _add_rows(labels, contexts, cells, removed, 1.0, first, stop, scratch)
+    # Clear only what was touched, which is far less than the whole table.
     for row in range(len(labels)):
         scratch[cells[row] + np.uint32(labels[row])] = 0.0
         scratch[contexts[row] + np.uint32(labels[row])] = 0.0
@@ -229,6 +335,7 @@ def _add_rows(
     stop: int,
     scratch: np.ndarray,
 ) -> None:
+    """Add `sign` times the weight of each row from `first` to `stop` to its cell and its context."""
     for row in range(np.uint64(first), np.uint64(stop)):
         scratch[cells[row] + np.uint32(labels[row])] += sign * weights[row]
         scratch[contexts[row] + np.uint32(labels[row])] += sign * weights[row]
@@ -237,7 +344,7 @@ def _add_rows(
 @inner_kernel
 def _smooth_rows(
     units: Units,
-    own_share: float,
+    own_fraction: float,
     contexts: np.ndarray,
     cells: np.ndarray,
     smoothing: Smoothing,
@@ -248,13 +355,14 @@ def _smooth_rows(
     floors: np.ndarray,
     factor: np.ndarray,
 ) -> None:
-    """The `BackOff` estimate for the rows from `first` to `stop`, each less `own_share` of its removed weight."""
+    """P_d for the rows from `first` to `stop`. `own_fraction` of a row's removed weight is taken from its counts."""
     labels, removed = units.labels, units.removed
     strength, per_state, n_states, half_rows = smoothing
     for tile in range(first, stop, _TILE_ROWS):
+        # Unsigned indices spare Numba's check for negative ones. First floors = per_state / (M + half_rows), then P_d.
         start, end = np.uint64(tile), np.uint64(min(tile + _TILE_ROWS, stop))
         for row in range(start, end):
-            floors[row - start] = half_rows - own_share * removed[row]
+            floors[row - start] = half_rows - own_fraction * removed[row]
         for k in range(len(factor)):
             counts = scratch[k:]
             for row in range(start, end):
@@ -264,7 +372,7 @@ def _smooth_rows(
         for k in range(len(factor)):
             prior, smoothed, counts = lower[k % len(lower)], factor[k], scratch[k:]
             for row in range(start, end):
-                own = own_share * removed[row] * (labels[row] == k)
+                own = own_fraction * removed[row] * (labels[row] == k)
                 total = counts[contexts[row]] - own
                 added = floors[row - start] * total
                 count = counts[cells[row]] - own + added + strength * prior[row]
@@ -275,7 +383,10 @@ def _smooth_rows(
 def _brier(
     posterior: np.ndarray, factor: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray
 ) -> float:
-    """The weighted Brier score, less a constant, of `posterior` times `factor`. `sums` is (3, n_scored) of scratch."""
+    """The weighted sum over rows of sum_k p_k^2 - 2 p_label, which is the Brier score less one.
+
+    p is `posterior` times `factor`, normalized. `sums` is (3, n_scored) of scratch.
+    """
     total, squares, right = sums[0], sums[1], sums[2]
     for row in range(len(total)):
         total[row] = squares[row] = right[row] = 0.0
@@ -319,42 +430,45 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @kernel
-def _try_offers(
+def _try_proposals(
     sample: Sample,
-    offers: np.ndarray,
+    proposals: np.ndarray,
     family_sizes: np.ndarray,
     strengths: np.ndarray,
     posterior: np.ndarray,
-    shares: np.ndarray,
-    room: _Room,
+    score_weights: np.ndarray,
+    workspace: _Workspace,
     factors: np.ndarray,
     sums: np.ndarray,
     network: _Network,
 ) -> None:
-    """The loop of `grow`, which changes `network`. `factors` holds those of one offer at a time."""
-    kept, depths, kept_factors, credit = network
+    """The loop of `grow`, which fills `network`. `factors` holds those of every depth, for one proposal at a time."""
+    kept, depths, kept_factors, importances = network
     labels = sample.units.labels
-    loss = _brier(posterior, factors[NO_FACTOR], labels, shares, sums)
-    for offer in range(len(offers)):
-        family = offers[offer, : family_sizes[offer]]
+    loss = _brier(posterior, factors[NO_FACTOR], labels, score_weights, sums)
+    for proposal in range(len(proposals)):
+        family = proposals[proposal, : family_sizes[proposal]]
         child = family[0]
-        _fill_factors(sample, family, strengths[child], room, factors)
+        _fill_factors(sample, family, strengths[child], workspace, factors)
+        # Divide the child's present factor out of the posterior, so that others can be tried in its place.
         has_factor = depths[child] != NO_FACTOR
         if has_factor:
             _update(posterior, kept_factors[child], True, sums[0])
 
+        # Find the depth that gains most. A tie goes to fewer parents.
         best, best_gain, best_loss = _NO_CHANGE, _LEAST_GAIN, loss
         for depth in range(NO_FACTOR if has_factor else 0, len(family)):
-            tried = _brier(posterior, factors[depth], labels, shares, sums)
+            tried = _brier(posterior, factors[depth], labels, score_weights, sums)
             added_factors = int(depth != NO_FACTOR) - int(has_factor)
             gain = loss - tried - _ENTRY_PRICE * added_factors
             if gain > best_gain:
                 best, best_gain, best_loss = depth, gain + _LEAST_GAIN, tried
 
+        # Accept it, and multiply in whichever factor the child now has.
         if best != _NO_CHANGE:
             for position in range(best + 1):
-                credit[family[position]] += (loss - best_loss) / (best + 1)
-            kept[child], depths[child], loss = offer, best, best_loss
+                importances[family[position]] += (loss - best_loss) / (best + 1)
+            kept[child], depths[child], loss = proposal, best, best_loss
             _copy(factors[best], kept_factors[child])
         if depths[child] != NO_FACTOR:
             _update(posterior, kept_factors[child], False, sums[0])

@@ -1,10 +1,17 @@
-"""Choosing the forest's networks on a bounded sample, and counting their tables on all the rows."""
+"""Learning the Bayes forest: the mean of the class probabilities of many randomized networks.
+
+1. The features are screened once, on a bounded sample of the rows.
+2. Each network draws its features, their order, their candidate parents and its cuts. Its structure is then grown on
+   the sample, by leave-one-out loss.
+3. One pass over all the rows counts the tables of all the networks.
+"""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from bnens._basics.hooks import track
 from bnens._core.counts.counting import Tally, check_single_features
@@ -14,16 +21,21 @@ from bnens._core.counts.sparse import SparseTable
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
-from bnens._core.data.schema import Coarsener, Schema, coarse_codes
+from bnens._core.data.schema import Coarsener, Schema, coarse_codes, position_of
 from bnens._core.data.threads import map_threads
-from bnens._core.data.weights import Weighting
 from bnens._core.families.priors import DEFAULT_STRENGTH, USUAL_PER_STATE, BackOff, Prior
 from bnens._core.learners.forest.binning import random_cuts
-from bnens._core.learners.forest.growth import NO_FACTOR, Sample, grow, held_out_prior
-from bnens._core.learners.forest.member import SparseLeaf, SparseNetwork
-from bnens._core.learners.forest.screening import screen
-from bnens._core.learners.forest.smoothing import FEW_LEVELS, choose_strength
-from bnens._core.learners.forest.units import Units, has_frequencies, unit_order
+from bnens._core.learners.forest.growth import (
+    NO_FACTOR,
+    Sample,
+    UnitBatch,
+    grow,
+    held_out_factors,
+    held_out_prior,
+    unit_order,
+)
+from bnens._core.learners.forest.leaf import SparseLeaf, SparseNetwork
+from bnens._core.learners.forest.screening import is_unordered, screen
 from bnens._core.networks.counted import families
 from bnens._core.networks.structure import Structure
 from bnens._core.nodes.model import FittedModel
@@ -48,46 +60,51 @@ _COUNTED_CELLS = 2**24
 _ORDER_NOISE = 2.0
 _PARENT_NOISE = (1.0, 4.0, 4.0, 8.0)
 
+# A category with no more levels than this keeps the default strength.
+_FEW_LEVELS = 30
+# The strongest prior that is tried, in pseudo-rows for each level.
+_MOST_PER_LEVEL = 64
+# The log likelihood that another strength must gain over the default: in all, and for each row.
+_LEAST_GAIN = 2.0
+_LEAST_GAIN_PER_ROW = 0.001
+
 
 @dataclass(frozen=True)
-class Plan:
-    """A member before its tables are counted. `credit` (n_features,) is the loss that each feature removed."""
+class GrownNetwork:
+    """A network before its tables are counted. `schema` has its own cuts, and `importances` is (n_features,)."""
 
     schema: Schema
     structure: Structure
-    credit: np.ndarray
+    importances: np.ndarray
 
 
 def learn_forest(
     schema: Schema, rows: Rows, n_members: int, max_parents: int, seed: int, n_jobs: int | None
 ) -> tuple[FittedModel, np.ndarray]:
-    """The forest, and the importance of each feature."""
+    """The forest, and each feature's importance: its part of the leave-one-out loss that growing removed."""
     check_single_features(schema)
-    sample = rows.selection_sample(sample_size(schema), seed)
-    if sample.groups is not None:
-        sample = sample.take(unit_order(sample, np.random.default_rng(seed)))
-    planner = Planner(schema, sample, has_frequencies(rows.weighting), max_parents)
+    sample = UnitBatch.of(rows.selection_sample(sample_size(schema), seed), rows.weighting, np.random.default_rng(seed))
+    grower = Grower(schema, sample, max_parents)
     randoms = np.random.default_rng(seed).spawn(n_members)
-    plans = list(track(map_threads(planner.plan, randoms, n_jobs), "Growing networks", n_members))
-    members, overall = count_forest(schema, rows, plans, planner.strengths, rows.weighting)
-    importances = np.sum([plan.credit for plan in plans], axis=0)
-    if importances.sum() != 0:
-        importances /= importances.sum()
-    return FittedModel(Mean(members), overall), importances
+    grown = list(track(map_threads(grower.grow, randoms, n_jobs), "Growing networks", n_members))
+    single_features = Tally(schema, ([name] for name in schema.features))
+    members, (overall,) = count_forest(schema, rows, grown, grower.strengths, single_features)
+    importances = np.sum([network.importances for network in grown], axis=0)
+    return FittedModel(Mean(members), overall), importances / (importances.sum() or 1.0)
 
 
 def count_forest(
-    schema: Schema, rows: Rows, plans: Sequence[Plan], strengths: np.ndarray, weighting: Weighting | None
-) -> tuple[tuple[Recoded, ...], Counts]:
-    """The members of these plans, whose class priors follow `weighting`, and the counts of each single feature."""
-    counted = rows.total(_ForestTally(schema, plans)).parts
-    overall, *of_members = (with_weighting(counts, weighting) for counts in counted)
-    prior = Prior(_back_off(schema, strengths, plans))
+    schema: Schema, rows: Rows, grown: Sequence[GrownNetwork], strengths: np.ndarray, *others: Tally
+) -> tuple[tuple[Recoded, ...], list[Counts]]:
+    """The networks with their tables, and the counts of any `others`, from one pass over the rows."""
+    tally = _ManyTallies([*(_MemberTally(schema, network) for network in grown), *others])
+    counted = [with_weighting(counts, rows.weighting) for counts in rows.total(tally).parts]
+    prior = Prior(_back_off(schema, strengths, grown))
     members = tuple(
-        Recoded(SparseLeaf(SparseNetwork(plan.structure, counts, prior)), schema)
-        for plan, counts in zip(plans, of_members, strict=True)
+        Recoded(SparseLeaf(SparseNetwork(network.structure, counts, prior)), schema)
+        for network, counts in zip(grown, counted, strict=False)
     )
-    return members, overall
+    return members, counted[len(grown) :]
 
 
 def sample_size(schema: Schema) -> int:
@@ -96,45 +113,37 @@ def sample_size(schema: Schema) -> int:
     return max(_SAMPLE_ROWS, min(wanted, affordable))
 
 
-def _back_off(schema: Schema, strengths: np.ndarray, plans: Sequence[Plan]) -> BackOff:
+def _back_off(schema: Schema, strengths: np.ndarray, grown: Sequence[GrownNetwork]) -> BackOff:
     """The forest's smoothing, which names only the features that are used and have a strength of their own."""
-    used = {name for plan in plans for name in plan.structure.features}
+    used = {name for network in grown for name in network.structure.features}
     by_name = zip(schema.features, strengths.tolist(), strict=True)
     own = {name: strength for name, strength in by_name if name in used and strength != DEFAULT_STRENGTH}
     return BackOff(own or DEFAULT_STRENGTH, USUAL_PER_STATE)
 
 
-class Planner:
-    """What all members share, and the random choices of one. `strengths` (n_features,) smooth each feature's table.
+class Grower:
+    """Grows networks on a sample. None of them uses the features at the positions `excluded`.
 
-    The rows of a group are neighbors in `sample`. No member uses the features at the positions `excluded`.
+    `strengths` (n_features,) are the pseudo-rows with which each feature's table is smoothed.
     """
 
-    def __init__(
-        self, schema: Schema, sample: Batch, are_frequencies: bool, max_parents: int, excluded: Sequence[int] = ()
-    ) -> None:
-        self.are_frequencies = are_frequencies
-        self._excluded = excluded
-        self._schema = schema
-        self._sample = sample
-        self._max_parents = max_parents
-        self._n_classes = len(schema.classes)
-        self._most_cells = min(_CLASS_CELLS, _TABLE_CELLS // self._n_classes)
-        self._screening = screen(schema, sample, self._most_cells, max_parents, are_frequencies)
+    def __init__(self, schema: Schema, sample: UnitBatch, max_parents: int, excluded: Sequence[int] = ()) -> None:
+        self._schema, self._sample, self._max_parents, self._excluded = schema, sample, max_parents, excluded
+        self.n_classes = len(schema.classes)
+        self._most_cells = min(_CLASS_CELLS, _TABLE_CELLS // self.n_classes)
+        self._screening = screen(schema, sample, self._most_cells, max_parents)
         # The tables count every row of a group, so the prior must be worth as many rows as two independent ones are.
-        rows_per_observation = (
-            sample.weights.sum() / Units.of(sample, are_frequencies).independent(sample.weights).sum()
-        )
+        rows_per_observation = sample.weights.sum() / sample.units().independent(sample.weights).sum()
         self.strengths = np.full(len(schema.columns), DEFAULT_STRENGTH * max(1, round(rows_per_observation)))
         for position in self._screening.features:
             column = schema.columns[position]
-            if position in self._screening.nominal and column.n_states > FEW_LEVELS:
+            if is_unordered(column) and column.n_states > _FEW_LEVELS:
                 codes = sample.encoded.codes[[position]].astype(np.uint32)
                 rows, n_scored = self._rows_to_score(codes, np.array([column.n_states]), np.random.default_rng(0))
-                self.strengths[position] = choose_strength(rows, self._n_classes, n_scored)
+                self.strengths[position] = _choose_strength(rows, self.n_classes, n_scored)
 
-    def on_rows(self, rows: np.ndarray) -> "Planner":
-        """A planner that grows members on some rows of the sample."""
+    def on_rows(self, rows: np.ndarray) -> "Grower":
+        """A grower with the same screening, which grows networks on only these rows of the sample."""
         other = copy.copy(self)
         other._sample = self._sample.take(rows)
         other._screening = replace(
@@ -142,54 +151,72 @@ class Planner:
         )
         return other
 
-    def plan(self, random: np.random.Generator) -> Plan:
+    def grow(self, random: np.random.Generator) -> GrownNetwork:
         """Draw one member's features, candidate parents and cuts, and grow its structure."""
         schema, screening = self._schema, self._screening
-        credit = np.zeros(len(schema.columns))
+        importances = np.zeros(len(schema.columns))
         chosen = self._draw_features(random)
         if not len(chosen):
-            return Plan(schema, Structure({}), credit)
+            return GrownNetwork(schema, Structure({}), importances)
         positions = screening.features[chosen]
-        offers = _offer_parents(screening.dependence[np.ix_(chosen, chosen)], self._max_parents, random)
-        columns, codes = self._draw_cuts(positions, offers, random)
+        proposals = _propose_parents(screening.dependence[np.ix_(chosen, chosen)], self._max_parents, random)
+        columns, codes = self._draw_cuts(positions, proposals, random)
         sizes = np.array([columns[position].n_states for position in positions])
-        largest_table = _withdraw_large_offers(offers, sizes, self._most_cells)
+        largest_table = _limit_table_sizes(proposals, sizes, self._most_cells)
 
         rows, n_scored = self._rows_to_score(codes, sizes, random)
-        prior = held_out_prior(rows.units, self._n_classes, n_scored)
+        prior = held_out_prior(rows.units, self.n_classes, n_scored)
         # Gains are in units of one independent observation, and each scored row stands for its part of the sample.
         observations = rows.units.independent(rows.units.weights / rows.units.removed.mean())
-        shares = observations[:n_scored] * (len(self._sample) / n_scored)
-        scratch = np.zeros(largest_table * self._n_classes)
-        kept, depths, gains = grow(rows, offers, self.strengths[positions], prior, shares, scratch)
+        score_weights = observations[:n_scored] * (len(self._sample) / n_scored)
+        scratch = np.zeros(largest_table * self.n_classes)
+        kept, depths, gains = grow(rows, proposals, self.strengths[positions], prior, score_weights, scratch)
 
         names = [schema.features[position] for position in positions]
-        structure = _grown_structure(names, offers[kept], depths)
+        structure = _grown_structure(names, proposals[kept], depths)
         in_structure = np.array([name in structure.parents for name in names])
-        credit[positions] = gains * in_structure
-        return Plan(replace(schema, columns=tuple(columns)), structure, credit)
+        importances[positions] = gains * in_structure
+        return GrownNetwork(replace(schema, columns=tuple(columns)), structure, importances)
+
+    def held_out_probabilities(self, network: GrownNetwork, batch: UnitBatch, n_scored: int) -> np.ndarray:
+        """The posterior (n_scored, n_classes) of the first rows, each left out of tables that count all of `batch`."""
+        structure, units = network.structure, batch.units()
+        codes = Coarsener(self._schema, network.schema, structure.features)(batch.encoded).codes
+        sizes = np.array([column.n_states for column in network.schema.columns])
+        logs = np.log(held_out_prior(units, self.n_classes, n_scored))
+        for name in structure.features:
+            if name not in structure.classless:
+                family = np.array([position_of(self._schema, other) for other in (name, *structure.parents[name])])
+                sample = Sample(codes[family].astype(np.uint32), sizes[family], units)
+                scratch = np.zeros(int(np.prod(sizes[family] + 1)) * self.n_classes)
+                factors = np.empty((len(family), self.n_classes, n_scored))
+                held_out_factors(sample, np.arange(len(family)), self.strengths[family[0]], scratch, factors)
+                logs += np.log(factors[-1])
+        return softmax(logs, axis=0).T
 
     def _draw_features(self, random: np.random.Generator) -> np.ndarray:
-        """Some of the screened features, by relevance plus noise."""
+        """The indices in the screening of one network's features, in order of log relevance plus Gumbel noise."""
         admitted = self._screening.admitted(random.random())
         admitted = admitted[~np.isin(self._screening.features[admitted], self._excluded)]
         scores = np.log(self._screening.relevance[admitted]) + random.gumbel(0, _ORDER_NOISE, len(admitted))
         return admitted[np.argsort(-scores)]
 
     def _draw_cuts(
-        self, positions: np.ndarray, offers: np.ndarray, random: np.random.Generator
+        self, positions: np.ndarray, proposals: np.ndarray, random: np.random.Generator
     ) -> tuple[list[Column], np.ndarray]:
         """The member's own columns, and the sample's codes under those at `positions`."""
         columns = list(self._schema.columns)
         codes = self._sample.encoded.codes[positions].astype(np.uint32)
         for feature, position in enumerate(positions):
             fine = columns[position]
-            if not fine.cuts or position in self._screening.nominal:
+            if not fine.cuts or is_unordered(fine):
                 continue
+            # Cuts are judged within the states of the feature's interaction group, or else of its first candidate
+            # parent.
             strata = self._screening.strata.get(position)
-            has_candidate_parent = self._max_parents > 0 and offers[feature, 1] >= 0
+            has_candidate_parent = self._max_parents > 0 and proposals[feature, 1] >= 0
             if strata is None and has_candidate_parent:
-                strata = codes[offers[feature, 1]]
+                strata = codes[proposals[feature, 1]]
             columns[position] = random_cuts(fine, codes[feature], strata, self._sample, random)
             codes[feature] = coarse_codes(fine, columns[position])[codes[feature]]
         return columns, codes
@@ -198,15 +225,18 @@ class Planner:
         """The sample under these codes, and how many of its first rows to score. It is shuffled unless all are."""
         sample = self._sample
         factor_cells = min(_FACTOR_CELLS, _WORKING_CELLS // len(codes))
-        n_scored = min(len(sample), max(_LEAST_SCORED_ROWS, factor_cells // self._n_classes))
+        n_scored = min(len(sample), max(_LEAST_SCORED_ROWS, factor_cells // self.n_classes))
         if n_scored < len(sample):
             order = unit_order(sample, random)
             codes, sample = codes.take(order, axis=1), sample.take(order)
-        return Sample(codes, sizes, Units.of(sample, self.are_frequencies)), n_scored
+        return Sample(codes, sizes, sample.units()), n_scored
 
 
-def _offer_parents(dependence: np.ndarray, max_parents: int, random: np.random.Generator) -> np.ndarray:
-    """For each pass and each feature in order, a row: the feature, earlier features to try as parents, then -1s."""
+def _propose_parents(dependence: np.ndarray, max_parents: int, random: np.random.Generator) -> np.ndarray:
+    """The proposals (n_passes * n_features, 1 + max_parents): a feature, its candidate parents, then -1s.
+
+    Each pass proposes for each feature the earlier ones with the highest log `dependence` plus Gumbel noise.
+    """
     n_features = len(dependence)
     may_be_parent = np.tril(dependence, -1) > 0
     scores = np.log(dependence, where=may_be_parent, out=np.full(dependence.shape, -np.inf))
@@ -217,24 +247,54 @@ def _offer_parents(dependence: np.ndarray, max_parents: int, random: np.random.G
     return np.column_stack([children, np.where(allowed, best, -1)])
 
 
-def _withdraw_large_offers(offers: np.ndarray, sizes: np.ndarray, most_cells: int) -> int:
+def _limit_table_sizes(proposals: np.ndarray, sizes: np.ndarray, most_cells: int) -> int:
     """Strike out the parents that take a table past `most_cells` for each class. Returns the largest that is left."""
-    padded_sizes = np.where(offers >= 0, sizes[offers] + 1.0, 1.0)
+    padded_sizes = np.where(proposals >= 0, sizes[proposals] + 1.0, 1.0)
     cells = np.cumprod(padded_sizes, axis=1)
     too_large = cells > most_cells
     too_large[:, 0] = False  # the child itself
-    offers[too_large] = -1
-    return int(cells[offers >= 0].max())
+    proposals[too_large] = -1
+    return int(cells[proposals >= 0].max())
 
 
-def _grown_structure(names: Sequence[str], kept_offers: np.ndarray, depths: np.ndarray) -> Structure:
+def _grown_structure(names: Sequence[str], kept_proposals: np.ndarray, depths: np.ndarray) -> Structure:
+    """The structure in which each feature has the first `depths` parents of the proposal that it kept."""
     parents = {}
-    for name, offer, depth in zip(names, kept_offers, depths, strict=True):
+    for name, proposal, depth in zip(names, kept_proposals, depths, strict=True):
         if depth != NO_FACTOR:
-            parents[name] = [names[parent] for parent in offer[1 : depth + 1]]
+            parents[name] = [names[parent] for parent in proposal[1 : depth + 1]]
     # A parent that has no factor of its own is a root without an arc from the class.
     every_parent = {parent for listed in parents.values() for parent in listed}
     return Structure(parents, classless=every_parent - parents.keys())
+
+
+def _choose_strength(sample: Sample, n_classes: int, n_scored: int) -> float:
+    """The back-off strength under which the sample's only feature best predicts the class of a row that is left out.
+
+    The default spreads two pseudo-rows over all the levels. Among thousands of levels that is no smoothing at all, and
+    a level seen a few times, in one class by chance, would decide the answer.
+    """
+    n_levels = int(sample.sizes[0])
+    strengths = [DEFAULT_STRENGTH]
+    while strengths[-1] < _MOST_PER_LEVEL * n_levels:
+        strengths.append(2 * strengths[-1])
+
+    prior = held_out_prior(sample.units, n_classes, n_scored)
+    scratch = np.zeros((n_levels + 1) * n_classes)
+    factors = np.empty((1, n_classes, n_scored))
+    labels, weights = sample.units.labels[:n_scored], sample.units.weights[:n_scored]
+    log_likelihoods = []
+    for strength in strengths:
+        held_out_factors(sample, np.array([0]), strength, scratch, factors)
+        joint = prior * factors[0]
+        right = joint[labels, np.arange(n_scored)] / joint.sum(axis=0)
+        log_likelihoods.append(weights @ np.log(right))
+
+    best = int(np.argmax(log_likelihoods))
+    gain = log_likelihoods[best] - log_likelihoods[0]
+    if gain < max(_LEAST_GAIN, _LEAST_GAIN_PER_ROW * weights.sum()):
+        return DEFAULT_STRENGTH
+    return strengths[best]
 
 
 @dataclass(frozen=True)
@@ -245,26 +305,25 @@ class _ManyCounts:
         return _ManyCounts([first + second for first, second in zip(self.parts, other.parts, strict=True)])
 
 
-class _ForestTally:
-    """Counts each feature under the forest's schema, and then each member's tables."""
+@dataclass(frozen=True)
+class _ManyTallies:
+    """Gives each batch of rows to several tallies. Their counts add over threads, chunks and workers."""
 
-    def __init__(self, schema: Schema, plans: Sequence[Plan]) -> None:
-        self._overall = Tally(schema, ([name] for name in schema.features))
-        self._members = [_MemberTally(schema, plan) for plan in plans]
+    tallies: Sequence[Callable[[Sequence[Batch]], Counts]]
 
     def __call__(self, batches: Iterable[Batch]) -> _ManyCounts:
         held = list(batches)
-        return _ManyCounts([self._overall(held), *(tally(held) for tally in self._members)])
+        return _ManyCounts([tally(held) for tally in self.tallies])
 
 
 class _MemberTally:
     """Counts a member's tables a few at a time, and keeps them sparse."""
 
-    def __init__(self, forest_schema: Schema, plan: Plan) -> None:
-        self._schema = plan.schema
-        self._recode = Coarsener(forest_schema, plan.schema, plan.structure.features)
-        scopes = [(), *families(plan.structure)]
-        self._tallies = [Tally(plan.schema, group) for group in _group_scopes(plan.schema, scopes)]
+    def __init__(self, forest_schema: Schema, network: GrownNetwork) -> None:
+        self._schema = network.schema
+        self._recode = Coarsener(forest_schema, network.schema, network.structure.features)
+        scopes = [(), *families(network.structure)]
+        self._tallies = [Tally(network.schema, group) for group in _group_scopes(network.schema, scopes)]
 
     def __call__(self, batches: Sequence[Batch]) -> Counts:
         tables = {}

@@ -1,6 +1,8 @@
-"""What is measured once for all members: which features bear on the class, and which depend on which.
+"""What is measured once for all the forest's networks: which features bear on the class, and which depend on which.
 
-Dependence is Pearson's chi-square beyond its degrees of freedom, so that many levels earn nothing.
+Each feature is tested against the class: alone, given each other feature, and if those fail, in small groups. The
+smallest p-value decides which networks may use it. The strength of a dependence is Pearson's chi-square statistic less
+its degrees of freedom, so that many levels earn nothing.
 """
 
 import math
@@ -12,12 +14,13 @@ import numpy as np
 from scipy import stats
 
 from bnens._basics.arguments import counted, listing
+from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.data.weights import independent_weights
 from bnens._core.learners.forest.binning import best_cut_surplus
-from bnens._core.learners.forest.interactions import find_interactions
-from bnens._core.learners.forest.pair_tests import DECIMALS, ChiSquares, pair_tests
+from bnens._core.learners.forest.dependence import DECIMALS, ChiSquares, find_interactions, pair_tests
+from bnens._core.learners.forest.growth import UnitBatch
 from bnens.exceptions import FittingWarning
 
 # Features past this rank in relevance are not used, which bounds the number of pairs.
@@ -48,8 +51,7 @@ class Screening:
     p_values : (n,), of the hypothesis that a feature is independent of the class, alone and given others
     relevance : (n,), its dependence on the class
     dependence : (n, n), each pair's dependence given the class; zero where neither may be the other's parent
-    nominal : the positions of the columns whose states have no order: categories, and whole numbers that are codes
-    plain_share : the share of the tested features that evidently bear on the class
+    relevant_fraction : the fraction of the tested features that evidently bear on the class
     strata : by position, for each feature of a group that matters only as a whole: the others' joint state in each row
     """
 
@@ -58,63 +60,46 @@ class Screening:
     p_values: np.ndarray
     relevance: np.ndarray
     dependence: np.ndarray
-    nominal: frozenset[int]
-    plain_share: float
+    relevant_fraction: float
     strata: Mapping[int, np.ndarray]
 
     def admitted(self, leniency: float) -> np.ndarray:
-        """The features that a member may use, for its own `leniency` between 0 and 1.
+        """The indices in `features` of those that a network may use, for its own `leniency` between 0 and 1.
 
-        The false discovery rate allowed grows with the share of features that plainly matter. So weak features get in
-        beside strong ones, and a table of mostly noise is screened strictly.
+        The false discovery rate allowed grows with `relevant_fraction`. So weak features get in beside strong ones, and
+        a table of mostly noise is screened strictly.
         """
-        return _discoveries(self.p_values, self.n_tested, leniency * min(1.0, _STRICT_RATE + 2 * self.plain_share))
+        return _discoveries(
+            self.p_values, self.n_tested, leniency * min(1.0, _STRICT_RATE + 2 * self.relevant_fraction)
+        )
 
 
-def _discoveries(p_values: np.ndarray, n_tested: int, rate: float) -> np.ndarray:
-    """Benjamini and Hochberg's procedure."""
-    ordered = np.sort(p_values)
-    passing = ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / n_tested]
-    return np.flatnonzero(p_values <= passing.max(initial=-1.0))
-
-
-def _weak_share(p_values: np.ndarray) -> float:
-    """A lower bound on the share of features that matter, though none need be clear alone.
-
-    The p-value of a feature that is noise has the mean 1/2 and the variance 1/12, and that of any other is not
-    negative. So the mean of all is at least half the share of noise.
-    """
-    if not len(p_values):
-        return 0.0
-    return max(0.0, 1 - 2 * (float(p_values.mean()) + _CLEAR_Z / math.sqrt(12 * len(p_values))))
-
-
-def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int, are_frequencies: bool) -> Screening:
+def screen(schema: Schema, sample: UnitBatch, most_cells: int, max_parents: int) -> Screening:
     """Test the features alone, in pairs and in groups. A table with parents may have `most_cells` for each class."""
-    if not are_frequencies:  # uneven weights make a sample worth fewer rows than it has
+    if not sample.are_frequencies:  # uneven weights make a sample worth fewer rows than it has
         sample = replace(sample, weights=sample.weights * sample.weights.sum() / (sample.weights @ sample.weights))
     sample = replace(sample, weights=independent_weights(sample.labels, sample.weights, sample.groups))
     n_classes = len(schema.classes)
-    nominal = frozenset(
-        j for j, column in enumerate(schema.columns) if column.kind == "categorical" or column.is_nominal
-    )
-    codes, sizes = _coarsen(schema, sample, nominal)
+    codes, sizes = _coarsen(schema, sample)
 
+    # Each feature alone. A constant one has no degrees of freedom, and is not usable.
     p_alone, excess, freedom = _test_alone(schema, sample, codes)
     usable = np.flatnonzero((freedom > 0) | (p_alone < 1))
-    p_trend = {j: _test_trend(schema, j, sample) for j in usable.tolist() if j not in nominal}
-    weak_share = _weak_share(np.array([p_trend.get(j, p_alone[j]) for j in usable.tolist()]))
+    p_trend = {j: _test_trend(schema, j, sample) for j in usable.tolist() if not is_unordered(schema.columns[j])}
+    weak_fraction = _weak_fraction(np.array([p_trend.get(j, p_alone[j]) for j in usable.tolist()]))
     for j, p_value in p_trend.items():
         p_alone[j] = min(p_alone[j], p_value)
     features = _most_relevant(schema, usable, excess / np.sqrt(np.maximum(freedom, 1)))
     coarse = replace(sample, encoded=Encoded(codes[features], sample.encoded.values))
     sizes = sizes[features]
 
+    # Each feature given one other. From here on, arrays are indexed as `features` is.
     n_rows = min(len(sample), max(_PAIR_ROWS, _PAIR_ROWS_PER_CLASS * n_classes))
     p_given, dependence = _test_pairs(coarse, n_rows, sizes, n_classes, most_cells)
     p_values = 2 * np.minimum(p_alone[features], p_given)  # Bonferroni, for the two kinds of test
 
-    # Drawn at random, since evenly spaced rows of a designed experiment can hold a factor constant.
+    # Groups. The rows are drawn at random, since evenly spaced rows of a designed experiment can hold a factor
+    # constant.
     drawn = coarse.take(np.random.default_rng(0).choice(len(sample), n_rows, replace=False))
     strata: dict[int, np.ndarray] = {}
     for group, evidence in find_interactions(drawn, sizes, n_classes, p_values < _RELEVANT, max_parents + 1):
@@ -126,8 +111,31 @@ def screen(schema: Schema, sample: Batch, most_cells: int, max_parents: int, are
             strata.setdefault(int(features[feature]), joint_states.astype(np.uint32))
             p_values[feature] = 0.0
     n_tested, relevance = max(len(usable), 1), np.maximum(excess[features], 1.0)
-    plain_share = max(len(_discoveries(p_values, n_tested, _STRICT_RATE)) / n_tested, weak_share)
-    return Screening(n_tested, features, p_values, relevance, dependence, nominal, plain_share, strata)
+    relevant_fraction = max(len(_discoveries(p_values, n_tested, _STRICT_RATE)) / n_tested, weak_fraction)
+    return Screening(n_tested, features, p_values, relevance, dependence, relevant_fraction, strata)
+
+
+def _discoveries(p_values: np.ndarray, n_tested: int, rate: float) -> np.ndarray:
+    """The indices of the p-values that Benjamini and Hochberg's procedure accepts at this false discovery `rate`."""
+    ordered = np.sort(p_values)
+    passing = ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / n_tested]
+    return np.flatnonzero(p_values <= passing.max(initial=-1.0))
+
+
+def _weak_fraction(p_values: np.ndarray) -> float:
+    """A lower bound on the fraction of features that matter, though none need be clear alone.
+
+    The p-value of a feature that is noise has the mean 1/2 and the variance 1/12, and that of any other is not
+    negative. So the mean of all is at least half the fraction of noise.
+    """
+    if not len(p_values):
+        return 0.0
+    return max(0.0, 1 - 2 * (float(p_values.mean()) + _CLEAR_Z / math.sqrt(12 * len(p_values))))
+
+
+def is_unordered(column: Column) -> bool:
+    """Whether its states have no order: a category, or whole numbers that are codes."""
+    return column.kind == "categorical" or column.is_nominal
 
 
 def _test_trend(schema: Schema, position: int, sample: Batch) -> float:
@@ -152,17 +160,17 @@ def _test_given(strata: np.ndarray, codes: np.ndarray, sample: Batch, n_classes:
     return ChiSquares(given.statistic[1, 0], given.freedom[1, 0])
 
 
-def _coarsen(schema: Schema, sample: Batch, nominal: frozenset[int]) -> tuple[np.ndarray, np.ndarray]:
+def _coarsen(schema: Schema, sample: Batch) -> tuple[np.ndarray, np.ndarray]:
     """Codes with each number in a few bins of like weight, and how many codes each feature then has."""
     codes = sample.encoded.codes.astype(np.int32)
-    for position, (column, own) in enumerate(zip(schema.columns, codes, strict=True)):
+    for column, own in zip(schema.columns, codes, strict=True):
         n_bins = len(column.cuts) + 1
-        if n_bins > _COARSE_BINS and position not in nominal:
+        if n_bins > _COARSE_BINS and not is_unordered(column):
             weight = np.bincount(own, sample.weights, column.n_states + 1)[:n_bins]
             quantiles = (np.cumsum(weight) - weight / 2) / max(weight.sum(), 1e-300)
             coarse_bins = (quantiles * _COARSE_BINS).astype(np.int32)
-            missing_and_hidden = [_COARSE_BINS, _COARSE_BINS]
-            own[:] = np.append(coarse_bins, missing_and_hidden)[own]
+            missing_and_unobserved = [_COARSE_BINS, _COARSE_BINS]
+            own[:] = np.append(coarse_bins, missing_and_unobserved)[own]
     return codes, codes.max(axis=1).astype(np.int64) + 1
 
 

@@ -1,5 +1,15 @@
-"""Scoring with sparse back-off tables, each kept as a tree of the parent configurations that occur."""
+"""Scoring rows with sparse back-off tables, each kept as a trie of the parents' states that occur in training.
 
+A feature x adds the factor P(x | y, parents). With its first d parents that is, as in `BackOff`::
+
+    P_d = (n + a + strength * P_(d-1)) / (N + n_states * a + strength),    a = floor * N
+
+where N counts the rows of the class y with those parents' states, and n those of them with this x. The recursion starts
+from P(x). A row walks down the trie, one parent at each step, and stops at a parent that is unobserved or has a state
+that training never met there. An x that is unobserved or was never met adds no factor.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +29,24 @@ _FEW_CLASSES = 32
 # A product below this moves to the logs, before it can underflow.
 _SMALL_PRODUCT = 1e-100
 
+# A class whose product falls this far, or a ratio this far from one, may have lost digits.
+_LEAST_PRODUCT = 1e-200
+_LEAST_RATIO = 1e-50
+# A row's products are scaled up when their sum is below this.
+_SMALL_SUM = 1e-20
+
 
 class Trie(NamedTuple):
-    """One feature's table. `slots` and `sizes` list the child and then its parents.
+    """One feature's table. Its counts are kept beside it, as (n_vectors, n_classes): a *vector* has one for each class.
 
-    A node is a run of `links`: the line of the counts that has its totals, a line for each state of the child, and a
-    node for each state of the next parent. The root is at 0, and a link of 0 is absent: line 0 of the counts is zeros.
-    `base` is P(x), and zero for a value that training never met. `floors` has the `state_floor` of each line of totals.
+    Attributes
+    ----------
+    slots, sizes : for the child and then each parent, its index in the codes and its number of states
+    links : the nodes, one after another, with the root at 0. A node is the index of its vector N, that of the vector n
+        of each state of the child, and the start of a node for each state of the next parent. 0 means absent, and
+        vector 0 is all zeros
+    base : (n_states,), P(x), and zero for a value that training never met
+    strength, floors : those of the formula above. There is a floor for each vector, which is read at N's
     """
 
     slots: np.ndarray
@@ -37,7 +58,7 @@ class Trie(NamedTuple):
 
 
 class _SparseCounts(NamedTuple):
-    """Counts (n_lines, n_classes) as compressed rows: line i has the entries from starts[i] to starts[i + 1]."""
+    """Counts (n_vectors, n_classes) as compressed rows: vector i has the entries from starts[i] to starts[i + 1]."""
 
     starts: np.ndarray
     classes: np.ndarray
@@ -45,7 +66,7 @@ class _SparseCounts(NamedTuple):
 
 
 class BackOffScorer:
-    """An unknown value adds no factor, and the tables that condition on it back off to the parents before it."""
+    """Scores rows under a network's tries. `classes` (n_classes,) are the class priors."""
 
     def __init__(self, structure: Structure, counts: Counts, prior: BackOff, classes: np.ndarray) -> None:
         self._schema, self._features = counts.schema, structure.features
@@ -73,7 +94,7 @@ class BackOffScorer:
         return hide_in_turn(self.log_joint, self._schema, encoded, self._features)
 
     def dense_tables(self) -> list[tuple[Trie, np.ndarray]] | None:
-        """Each trie with its counts (n_lines, n_classes). None if there are so many classes that those are sparse."""
+        """Each trie with its counts (n_vectors, n_classes). None if so many classes have made those sparse."""
         dense = [(trie, counts) for trie, counts in self._tables if isinstance(counts, np.ndarray)]
         return dense if len(dense) == len(self._tables) else None
 
@@ -90,35 +111,30 @@ def _build_trie(counts: Counts, family: tuple[str, ...], prior: BackOff) -> tupl
     states = np.array([states_by_key[key.index(name)] for name in family])
     slots = np.array([slot_of(schema, name) for name in family])
     sizes = np.array([schema[name].n_states for name in family])
-    links, lines, base = _insert(states, np.ascontiguousarray(labels), table.weights, sizes, n_classes)
-    floors = state_floor(lines.sum(axis=1), prior.per_state, sizes[0])
+    widths, most_links, most_vectors = _capacity(sizes.tolist(), len(labels))
+    links, vectors, base = np.zeros(most_links, np.uint32), np.zeros((most_vectors, n_classes)), np.zeros(sizes[0])
+    n_links, n_vectors = _fill_trie(
+        states, np.ascontiguousarray(labels), table.weights, sizes, widths, links, vectors, base
+    )
+    links, vectors = links[:n_links].copy(), vectors[:n_vectors]
+    floors = state_floor(vectors.sum(axis=1), prior.per_state, sizes[0])
     trie = Trie(slots, sizes, links, base, back_off_strength(prior, family[0]), floors)
     if n_classes <= _FEW_CLASSES:
-        return trie, lines.copy()  # without the room that was not needed
-    compressed = csr_array(lines)
+        return trie, vectors.copy()  # without the room that was not needed
+    compressed = csr_array(vectors)
     return trie, _SparseCounts(compressed.indptr, compressed.indices, compressed.data)
 
 
-def _room(sizes: list[int], n_entries: int) -> tuple[np.ndarray, int, int]:
-    """The links of a node at each depth, and the most links and lines of counts that a trie can need."""
+def _capacity(sizes: list[int], n_entries: int) -> tuple[np.ndarray, int, int]:
+    """The links of a node at each depth, and the most links and vectors that a trie can need."""
     widths = [1 + sizes[0] + next_size for next_size in [*sizes[1:], 0]]
-    n_links, n_lines, n_nodes = 0, 1, 1
+    n_links, n_vectors, n_nodes = 0, 1, 1
     for depth, width in enumerate(widths):
         if depth > 0:
             n_nodes = min(n_nodes * sizes[depth], n_entries)
         n_links += n_nodes * width
-        n_lines += n_nodes + min(n_nodes * sizes[0], n_entries)
-    return np.array(widths), n_links, n_lines
-
-
-def _insert(
-    states: np.ndarray, labels: np.ndarray, weights: np.ndarray, sizes: np.ndarray, n_classes: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A trie's links, counts and base, from a table's entries. `states` is (child and parents, n_entries)."""
-    widths, most_links, most_lines = _room(sizes.tolist(), len(weights))
-    links, counts, base = np.zeros(most_links, np.uint32), np.zeros((most_lines, n_classes)), np.zeros(sizes[0])
-    n_links, n_lines = _fill_trie(states, labels, weights, sizes, widths, links, counts, base)
-    return links[:n_links].copy(), counts[:n_lines], base
+        n_vectors += n_nodes + min(n_nodes * sizes[0], n_entries)
+    return np.array(widths), n_links, n_vectors
 
 
 @kernel
@@ -132,12 +148,15 @@ def _fill_trie(
     counts: np.ndarray,
     base: np.ndarray,
 ) -> tuple[int, int]:
-    """Fill `links`, `counts` and `base`, which start as zeros. Returns how many links and lines are in use."""
+    """Insert a table's entries, whose `states` are (child and parents, n_entries), each along its path from the root.
+
+    It fills `links`, `counts` and `base`, which start as zeros, and returns how many links and vectors are in use.
+    """
     size = sizes[0]
-    n_links, n_lines = widths[0], 1
+    n_links, n_vectors = widths[0], 1
     for entry in range(len(weights)):
         state = states[0, entry]
-        if state == size:  # hidden
+        if state == size:  # unobserved
             continue
         base[state] += weights[entry]
         node = 0
@@ -150,10 +169,10 @@ def _fill_trie(
                     links[branch] = n_links
                     n_links += widths[depth]
                 node = int(links[branch])
-            for link in (node, node + 1 + state):
+            for link in (node, node + 1 + state):  # N, and then n
                 if links[link] == 0:
-                    links[link] = n_lines
-                    n_lines += 1
+                    links[link] = n_vectors
+                    n_vectors += 1
                 counts[links[link], labels[entry]] += weights[entry]
     total = 0.0
     for state in range(size):
@@ -161,16 +180,16 @@ def _fill_trie(
     for state in range(size):
         if base[state] > 0:
             base[state] = (base[state] + 1) / (total + size)
-    return n_links, n_lines
+    return n_links, n_vectors
 
 
 @kernel
 def _multiply(
     codes: np.ndarray, trie: Trie, counts: np.ndarray, products: np.ndarray, logs: np.ndarray, path: np.ndarray
 ) -> None:
-    """Multiply each row's factor into `products` (n_rows, n_classes). `path` is (2, len(slots)) of scratch.
+    """Multiply each row's factor into `products` (n_rows, n_classes), and move a tiny product over to `logs`.
 
-    The back-off recursion is kept as one fraction, which takes a single division.
+    `path` is (2, len(slots)) of scratch.
     """
     slots, sizes, links, base, strength, floors = trie
     size = sizes[0]
@@ -179,6 +198,7 @@ def _multiply(
         state = codes[slots[0], row]
         if state >= size or base[state] == 0:
             continue
+        # Walk down the trie, and note the vectors N and n at each depth.
         node, n_nodes = 0, 0
         while True:
             totals[n_nodes], cells[n_nodes] = links[node], links[node + 1 + state]
@@ -188,6 +208,7 @@ def _multiply(
             node = int(links[node + 1 + size + codes[slots[n_nodes], row]])
             if node == 0:
                 break
+        # The recursion for P_d, kept as one fraction so that it takes a single division.
         for k in range(products.shape[1]):
             numerator, denominator = base[state], 1.0
             for depth in range(n_nodes):
@@ -205,7 +226,7 @@ def _multiply(
 def _multiply_sparse(
     codes: np.ndarray, trie: Trie, counts: _SparseCounts, products: np.ndarray, logs: np.ndarray
 ) -> None:
-    """As `_multiply`, for all classes at a time."""
+    """As `_multiply`, for sparse counts: it takes all the classes one step down the trie at a time."""
     slots, sizes, links, base, strength, floors = trie
     starts, classes, weights = counts
     size, n_classes = sizes[0], products.shape[1]
@@ -223,14 +244,15 @@ def _multiply_sparse(
                 if parent >= sizes[depth] or links[node + 1 + size + parent] == 0:
                     break
                 node = int(links[node + 1 + size + parent])
-            total_line, cell_line = links[node], links[node + 1 + state]
+            # Take the step of a class whose counts are zero, and then add what the other classes' counts change.
+            total_vector, cell_vector = links[node], links[node + 1 + state]
             for k in range(n_classes):
                 numerators[k] *= strength
                 totals[k] = strength
-            for entry in range(starts[cell_line], starts[cell_line + 1]):
+            for entry in range(starts[cell_vector], starts[cell_vector + 1]):
                 numerators[classes[entry]] += weights[entry] * denominators[classes[entry]]
-            for entry in range(starts[total_line], starts[total_line + 1]):
-                added = floors[total_line] * weights[entry]
+            for entry in range(starts[total_vector], starts[total_vector + 1]):
+                added = floors[total_vector] * weights[entry]
                 numerators[classes[entry]] += added * denominators[classes[entry]]
                 totals[classes[entry]] += weights[entry] + size * added
             for k in range(n_classes):
@@ -240,3 +262,91 @@ def _multiply_sparse(
             if products[row, k] < _SMALL_PRODUCT:
                 logs[row, k] += np.log(products[row, k])
                 products[row, k] = 1.0
+
+
+def probabilities_without_each(
+    codes: np.ndarray, tables: Sequence[tuple[Trie, np.ndarray]], slots: Sequence[int], classes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The class probabilities with each feature hidden in turn, and the rows in which they may have underflowed.
+
+    The probabilities are (len(slots) + 1, n_rows, n_classes): with the feature at each slot hidden, and last with none.
+    Hiding a feature removes its own factor, and cuts each child's factor off at the parents before it. The recursion
+    passes through those shorter factors on its way to the whole one, so one walk down each trie gives them all.
+    """
+    output_of = {slot: output for output, slot in enumerate(slots)}
+    answers = np.ones((len(slots) + 1, codes.shape[1], len(classes)))
+    answers[-1] = classes
+    is_unsafe = np.zeros(codes.shape[1], dtype=bool)
+    for trie, counts in tables:
+        outputs = np.array([output_of[slot] for slot in trie.slots.tolist()])
+        _multiply_ratios(codes, trie, counts, outputs, answers, is_unsafe)
+    _normalize(answers, is_unsafe)
+    return answers, np.flatnonzero(is_unsafe)
+
+
+@kernel
+def _multiply_ratios(
+    codes: np.ndarray, trie: Trie, counts: np.ndarray, outputs: np.ndarray, answers: np.ndarray, is_unsafe: np.ndarray
+) -> None:
+    """Multiply each row's factor into answers[-1], and its ratios into the answers at `outputs`, one for each slot.
+
+    A feature's *ratio* is the factor with that feature hidden, over the whole factor.
+    """
+    slots, sizes, links, base, strength, floors = trie
+    size, products = sizes[0], answers[-1]
+    totals, cells, factors = np.empty(len(slots), np.uint32), np.empty(len(slots), np.uint32), np.empty(len(slots))
+    for row in range(len(products)):
+        state = codes[slots[0], row]
+        if state >= size or base[state] == 0:
+            continue
+        # Walk down the trie, as in `_multiply`. Unsigned indices spare Numba's check for negative ones.
+        node, n_nodes = 0, 0
+        while True:
+            totals[n_nodes], cells[n_nodes] = links[np.uint64(node)], links[np.uint64(node + 1 + state)]
+            n_nodes += 1
+            if n_nodes == len(slots):
+                break
+            parent = codes[np.uint64(slots[n_nodes]), row]
+            if parent >= sizes[n_nodes]:
+                break
+            node = int(links[np.uint64(node + 1 + size + parent)])
+            if node == 0:
+                break
+        total = 0.0
+        for k in range(products.shape[1]):
+            factor = base[state]
+            for depth in range(n_nodes):
+                factors[depth] = factor  # what is left if this depth's parent is hidden
+                in_context = counts[totals[depth], k]
+                added = floors[totals[depth]] * in_context
+                factor = (counts[cells[depth], k] + added + strength * factor) / (in_context + size * added + strength)
+            factors[0] = 1.0  # with the child hidden there is no factor
+            inverse = 1 / factor
+            for depth in range(n_nodes):
+                answers[np.uint64(outputs[depth]), row, k] *= factors[depth] * inverse
+            products[row, k] *= factor
+            total += products[row, k]
+            if products[row, k] < _LEAST_PRODUCT:
+                is_unsafe[row] = True
+        if total < _SMALL_SUM:
+            for k in range(products.shape[1]):
+                products[row, k] /= total
+
+
+@kernel
+def _normalize(answers: np.ndarray, is_unsafe: np.ndarray) -> None:
+    """Multiply the ratios by the products, and normalize both. A ratio of one gives the very same probabilities."""
+    products = answers[-1]
+    for output in range(len(answers)):
+        own, is_ratio = answers[output], output < len(answers) - 1
+        for row in range(len(own)):
+            total = 0.0
+            for k in range(own.shape[1]):
+                if is_ratio:
+                    if not _LEAST_RATIO < own[row, k] < 1 / _LEAST_RATIO:
+                        is_unsafe[row] = True
+                    own[row, k] *= products[row, k]
+                total += own[row, k]
+            inverse = 1 / total
+            for k in range(own.shape[1]):
+                own[row, k] *= inverse

@@ -1,4 +1,8 @@
-"""A scorecard's tables as people read them."""
+"""A fitted scorecard's tables as people read them.
+
+*Points* are a table's log potentials as scores: for two classes the log odds of the last, and else one for each class,
+centered. That number of scores is the *width*.
+"""
 
 from itertools import product
 
@@ -13,9 +17,9 @@ from bnens._core.learners.boosting.loss import score_width, to_scores
 from bnens._core.nodes.leaves import Potentials, PotentialTable
 
 
-def scored_classes(member: Potentials) -> tuple[Label, ...]:
+def scored_classes(leaf: Potentials) -> tuple[Label, ...]:
     """The classes that have points: the last of two, or else all."""
-    classes = member.schema.classes
+    classes = leaf.schema.classes
     return classes[-score_width(len(classes)) :]
 
 
@@ -24,47 +28,49 @@ def table_name(table: PotentialTable) -> str:
 
 
 def table_points(table: PotentialTable) -> np.ndarray:
-    """(n_states + 1, ..., width), where each feature's last slot is for an unknown cell."""
+    """(n_states + 1, ..., width), where each feature's last slot is for an unobserved value."""
     return to_scores(np.moveaxis(table.with_unobserved_states(), 0, -1))
 
 
 def bin_labels(column: Column) -> tuple[Label, ...]:
-    """The column's states, and last a label for an unknown cell."""
+    """The column's states, and last a label for an unobserved value."""
     unknown = "(unknown)"
     while unknown in column.states:
         unknown = f"({unknown})"
     return (*column.states, unknown)
 
 
-def points_frame(member: Potentials) -> pd.DataFrame:
+def points_frame(leaf: Potentials) -> pd.DataFrame:
     """A row for each cell of each table, and for each class that has points."""
-    classes = scored_classes(member)
+    classes = scored_classes(leaf)
     records = []
-    for table in member.tables:
+    for table in leaf.tables:
         name = table_name(table)
-        cells = product(*(bin_labels(member.schema[feature]) for feature in table.features))
-        shares = np.pad(table.weights / table.weights.sum(), (0, 1)).ravel().round(12)
-        for cell, share, points in zip(cells, shares, table_points(table).reshape(-1, len(classes)), strict=True):
+        cells = product(*(bin_labels(leaf.schema[feature]) for feature in table.features))
+        proportions = np.pad(table.weights / table.weights.sum(), (0, 1)).ravel().round(12)
+        for cell, proportion, points in zip(
+            cells, proportions, table_points(table).reshape(-1, len(classes)), strict=True
+        ):
             second = cell[1] if len(cell) == 2 else None
-            records += [(name, cell[0], second, share, *entry) for entry in zip(classes, points, strict=True)]
+            records += [(name, cell[0], second, proportion, *entry) for entry in zip(classes, points, strict=True)]
     frame = pd.DataFrame(records, columns=["table", "bin", "second_bin", "share", "class", "points"], dtype=object)
     return frame.astype({"share": float, "points": float})
 
 
-def row_points(member: Potentials, encoded: Encoded) -> np.ndarray:
+def row_points(leaf: Potentials, encoded: Encoded) -> np.ndarray:
     """(n_rows, width, n_tables)."""
     of_tables = []
-    for table in member.tables:
-        cells = tuple(encoded.codes[slot_of(member.schema, name)] for name in table.features)
+    for table in leaf.tables:
+        cells = tuple(encoded.codes[slot_of(leaf.schema, name)] for name in table.features)
         of_tables.append(table_points(table)[cells])
     return np.stack(of_tables, axis=-1)
 
 
-def importances(member: Potentials) -> np.ndarray:
-    """(n_features,): shares of the mean absolute points. The features of a pair each get half of its."""
-    totals = np.zeros(len(member.schema.columns))
-    for table in member.tables:
+def importances(leaf: Potentials) -> np.ndarray:
+    """(n_features,): each one's fraction of the mean absolute points. A pair's are divided between its two."""
+    totals = np.zeros(len(leaf.schema.columns))
+    for table in leaf.tables:
         sizes = np.abs(to_scores(np.moveaxis(table.logs, 0, -1))).sum(axis=-1)
         for name in table.features:
-            totals[position_of(member.schema, name)] += np.average(sizes, weights=table.weights) / len(table.features)
+            totals[position_of(leaf.schema, name)] += np.average(sizes, weights=table.weights) / len(table.features)
     return totals / totals.sum() if totals.any() else totals

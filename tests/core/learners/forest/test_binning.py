@@ -32,6 +32,6 @@ def test_cuts_are_drawn_by_their_squared_surplus():
     assert np.bincount(drawn).tolist() == [0, 10, 0, 90]
 
 
-def test_coarse_codes_keep_missing_and_hidden_cells_apart():
+def test_coarse_codes_keep_missing_and_unobserved_values_apart():
     fine, coarse = (Column("x", "binned", cuts=cuts, missing_level=True) for cuts in [(1.0, 2.0, 3.0), (2.0,)])
     assert coarse_codes(fine, coarse).tolist() == [0, 0, 1, 1, 2, 3]

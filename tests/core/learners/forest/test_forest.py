@@ -5,7 +5,7 @@ from pgmpy.inference import VariableElimination
 
 import bnens
 from bnens import ANBClassifier, BackOff, BayesForestClassifier, bayes, interop
-from bnens._core.learners.forest import learner, member
+from bnens._core.learners.forest import leaf, learner
 from bnens.evaluation import cross_validate
 from bnens.exceptions import StructureError, UnseenCategoryWarning
 from tests.helpers import discrete_table, mixed_table, public_data
@@ -93,7 +93,7 @@ def test_intervals(fitted):
 
 
 def test_an_export_too_large_says_what_to_lower(fitted, monkeypatch):
-    monkeypatch.setattr(member, "MAX_DENSE_CELLS", 10)
+    monkeypatch.setattr(leaf, "MAX_DENSE_CELLS", 10)
     with pytest.raises(StructureError, match="Lower max_parents"):
         interop.to_pgmpy(fitted[0].networks_[0])
 

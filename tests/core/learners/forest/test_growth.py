@@ -6,18 +6,16 @@ import pytest
 
 import bnens
 from bnens import ANBClassifier, BackOff
-from bnens._core.data.encoding import Batch
 from bnens._core.families.priors import USUAL_PER_STATE
-from bnens._core.learners.forest.growth import NO_FACTOR, Sample, grow, held_out_factors, held_out_prior
-from bnens._core.learners.forest.units import Units
+from bnens._core.learners.forest.growth import NO_FACTOR, Sample, UnitBatch, grow, held_out_factors, held_out_prior
 from tests.helpers import discrete_table
 
 
 def as_sample(X, y, weights, groups=None):
     schema = bnens.Schema.learn(X, y)
     sizes = np.array([column.n_states for column in schema.columns])
-    batch = Batch(schema.encode(X), pd.factorize(y, sort=True)[0].astype(np.int32), weights, groups)
-    return schema, Sample(batch.encoded.codes.astype(np.uint32), sizes, Units.of(batch, are_frequencies=False))
+    batch = UnitBatch(schema.encode(X), pd.factorize(y, sort=True)[0].astype(np.int32), weights, groups)
+    return schema, Sample(batch.encoded.codes.astype(np.uint32), sizes, batch.units())
 
 
 @pytest.mark.parametrize(("strength", "n_scored", "group_size"), [(2.0, 30, 1), (50.0, 10, 1), (2.0, 10, 4)])
@@ -36,8 +34,8 @@ def test_held_out_factors_equal_refitting_without_the_row_or_its_group(strength,
             np.testing.assert_allclose(factors[depth, :, row], expected)
 
 
-def plain_grow(sample, offers, strengths, prior):
-    """Each offer's choices, scored from scratch."""
+def plain_grow(sample, proposals, strengths, prior):
+    """Each proposal's choices, scored from scratch."""
     truth = sample.units.labels[: prior.shape[1]] == np.arange(len(prior))[:, None]
 
     def loss(factors):
@@ -45,8 +43,8 @@ def plain_grow(sample, offers, strengths, prior):
         return ((joint / joint.sum(axis=0) - truth) ** 2).sum() + 0.3 * len(factors)
 
     kept, families = {}, {}
-    for offer in offers:
-        child, family = offer[0], offer[offer >= 0]
+    for proposal in proposals:
+        child, family = proposal[0], proposal[proposal >= 0]
         factors = np.empty((len(family), *prior.shape))
         held_out_factors(sample, family, strengths[child], np.zeros(2000), factors)
         others = {feature: factor for feature, factor in kept.items() if feature != child}
@@ -61,9 +59,9 @@ def plain_grow(sample, offers, strengths, prior):
 def test_growth_equals_a_plain_greedy_search(seed):
     random = np.random.default_rng(seed)
     _, sample = as_sample(*discrete_table(seed, n_rows=200, missing=0), np.ones(200))
-    offers = np.array([[child, *random.permutation(child), -1, -1][:3] for child in [*range(5)] * 3])
+    proposals = np.array([[child, *random.permutation(child), -1, -1][:3] for child in [*range(5)] * 3])
     strengths, prior = random.uniform(1, 9, 5), held_out_prior(sample.units, 3, 150)
-    kept, depths, _ = grow(sample, offers, strengths, prior.copy(), np.ones(150), np.zeros(2000))
-    grown = {j: offers[kept[j], : depths[j] + 1].tolist() for j in np.flatnonzero(depths != NO_FACTOR)}
+    kept, depths, _ = grow(sample, proposals, strengths, prior.copy(), np.ones(150), np.zeros(2000))
+    grown = {j: proposals[kept[j], : depths[j] + 1].tolist() for j in np.flatnonzero(depths != NO_FACTOR)}
     assert grown
-    assert grown == plain_grow(sample, offers, strengths, prior)
+    assert grown == plain_grow(sample, proposals, strengths, prior)

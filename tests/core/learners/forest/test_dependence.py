@@ -3,8 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from bnens._core.learners.forest.interactions import _log_evidence
-from bnens._core.learners.forest.pair_tests import pair_tests
+from bnens._core.learners.forest.dependence import _log_evidence, pair_tests
 
 SIZES = np.array([2, 3, 4])
 
