@@ -4,6 +4,8 @@
 2. Gradient boosting adds tables on several folds of those rows, until the held-out loss stops falling.
 3. If those rows are only a sample, a few passes over the others refine the tables' steps.
 4. Each main effect gets the potentials of an unobserved value, and class weights move the intercept.
+
+A table's *steps* are what its cells add to a row's scores, whose *width* is the number of classes, or one for two.
 """
 
 import math
@@ -127,9 +129,8 @@ def _boost(
     search = SEARCH._replace(most_cells=max(SEARCH.most_cells, _CELLS_PER_LEVEL * most_states))
     with_levels = [j for j, column in enumerate(schema.columns) if has_levels(column, directions[j])]
     candidates = Candidates.of(schema, batch, directions)
-    problem = Problem(
-        batch, start.scores, log_prior(schema, batch), candidates, with_levels, no_tables, search, settings
-    )
+    prior = log_prior(schema, batch)
+    problem = Problem(batch, start.scores, prior, candidates, with_levels, no_tables, search, settings)
     max_rounds = 0 if held_masks[0].all() else request.max_rounds
     boosted = boost_folds(problem, held_masks, max_rounds, random, request.n_jobs)
     if boosted.is_cut_short:
@@ -183,16 +184,14 @@ def _held_out_figures(boosted: Boosted, batch: Batch, class_factors: np.ndarray)
     return loss, float(np.average(logs.argmax(axis=1) != labels, weights=weights))
 
 
-def refine(
-    parts: BoostedParts, rows: Rows, sample: Batch, rest_fraction: float, directions: np.ndarray
-) -> BoostedParts:
-    """The parts with steps that suit all the `rows`. They were fitted on `sample`, which lacks `rest_fraction` of them.
+def refine(parts: BoostedParts, rows: Rows, sample: Batch, unseen: float, directions: np.ndarray) -> BoostedParts:
+    """The parts with steps that suit all the `rows`. They were fitted on `sample`, which lacks the fraction `unseen`.
 
     L-BFGS minimizes the log loss of the other rows, plus a Gaussian prior around the sample's steps, with one pass over
     the rows for each evaluation. The sample's own sums are taken out of each pass: the forest counted those rows, so it
     is too right about them. A table of a feature with one of the `directions` is not moved, and so stays monotone.
     """
-    steps, n_passes = _all_steps(parts), math.ceil(_MOST_PASSES * round(rest_fraction, 9))
+    steps, n_passes = _all_steps(parts), math.ceil(_MOST_PASSES * round(unseen, 9))
     if not len(steps) or n_passes < 1:
         return parts
     seen = MemoryRows.of(sample)

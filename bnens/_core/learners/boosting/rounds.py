@@ -6,7 +6,8 @@ Each fold holds out its own rows, and learns from the rest. In each *round* it a
 
 G and H are the sums of the residuals (minus the gradient) and of the curvatures (the Hessian's diagonal) in the cell. A
 *stage* is ten rounds. It first updates the *level effects*, a random effect for each level of each category, and ends
-by measuring the held-out loss. The result is the mean of the folds' tables. Scores have the `score_width`.
+by measuring the held-out loss. The result is the mean of the folds' tables. A row's scores have a *width*: one for each
+class, or for two classes only the log odds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -158,28 +159,20 @@ def boost_folds(
             is_falling &= least_losses[-1] < (1 - problem.settings.least_progress) * least_losses[-1 - _PATIENCE]
 
     tables = [table._replace(steps=table.steps / len(folds)) for stage in kept for table in stage.tables]
-    means = {
-        position: np.mean([stage.level_effects[position] for stage in kept], axis=0) for position in problem.with_levels
-    }
-    level_effects = {position: steps for position, steps in means.items() if steps.any()}
+    means = {j: np.mean([stage.level_effects[j] for stage in kept], axis=0) for j in problem.with_levels}
+    level_effects = {j: effects for j, effects in means.items() if effects.any()}
     held_scores = np.concatenate([stage.held_scores for stage in best])
     return Boosted(tables, level_effects, held, held_scores, n_rounds, is_falling)
 
 
 def _rounds_to_keep(best_rounds: int, n_boosted_folds: int) -> int:
-    """Each fold past the first adds a third of: twice the best rounds, up to a bound, and a few more."""
+    """With four folds, the best rounds + min(twice those, 100) + 20. With one, only the best rounds."""
     return best_rounds + (min(2 * best_rounds, _MOST_REPEATED_ROUNDS) + _ADDED_ROUNDS) * (n_boosted_folds - 1) // 3
 
 
 @dataclass(frozen=True)
 class _Stage:
-    """A fold at the end of a stage.
-
-    Attributes
-    ----------
-    level_effects : (n_states, width) by position in the schema
-    held_scores, held_loss : the scores of the held-out rows, and the sum of their weighted log losses
-    """
+    """A fold at the end of a stage, with its held-out rows' scores and the sum of their weighted log losses."""
 
     tables: tuple[Table, ...]
     level_effects: Mapping[int, np.ndarray]
@@ -199,9 +192,7 @@ class _Fold:
         self._scores = problem.scores.astype(np.float32)
         self._tables: list[Table] = []
         width = self._scores.shape[1]
-        self._level_effects = {
-            position: np.zeros((columns[position].n_states, width)) for position in problem.with_levels
-        }
+        self._level_effects = {j: np.zeros((columns[j].n_states, width)) for j in problem.with_levels}
 
     def stage(self) -> _Stage:
         scores = self._scores[self._held].astype(np.float64)
@@ -240,9 +231,7 @@ class _Fold:
         residuals, curvatures = np.hsplit(cell_totals(cells, of_all, 2 ** len(chosen)), 2)
         steps = problem.settings.learning_rate * damped(residuals / (curvatures + penalty))
         if candidates.directions[chosen].any():
-            ordered_sides = [
-                own[:n_ordered] for own, n_ordered in zip(sides, candidates.n_ordered[chosen], strict=True)
-            ]
+            ordered_sides = [own[:n] for own, n in zip(sides, candidates.n_ordered[chosen], strict=True)]
             steps = make_monotone(features, ordered_sides, candidates.directions[chosen], steps, curvatures + penalty)
         self._tables.append(Table(features, sides, steps))
         _add_steps(cells, steps.astype(self._scores.dtype), self._scores)

@@ -1,7 +1,7 @@
 """The boosted tables of a fitted model, and the kernels that score rows with all of them at once.
 
 A table crosses a few two-way splits, and has *steps* for each cell, which it adds to the scores of the rows in that
-cell. Scores have the `score_width`: one for each class, or for two classes only the log odds.
+cell. Scores have a *width*: one for each class, or for two classes only the log odds.
 
 Each table is the class posterior of a network in which the features are independent until the class is known. So an
 unobserved feature is summed out, over the cells that the row may be in::
@@ -65,21 +65,6 @@ class _Packed(NamedTuple):
     cell_priors: np.ndarray
 
 
-class _Cache(NamedTuple):
-    """A cache of one table's scores with some splits summed out, which rows of the same index share.
-
-    Attributes
-    ----------
-    scores : (most cells, width), at the low 8 bits of an index
-    indices : (most cells,), the whole index for which each of the `scores` holds, or 0
-    scratch : (2, n_classes)
-    """
-
-    scores: np.ndarray
-    indices: np.ndarray
-    scratch: np.ndarray
-
-
 @dataclass(frozen=True, eq=False)
 class SplitTables:
     """`margins` give, for each feature of the schema, the probability of each state."""
@@ -92,10 +77,8 @@ class SplitTables:
         """The sum of the tables' steps, (n_rows, width), for `codes` (n_features, n_rows)."""
         totals = np.zeros((codes.shape[1], score_width(len(self.schema.classes))))
         if self.tables:
-            n_classes, n_cells = len(self.schema.classes), _CELL_MASK + 1
-            cache = _Cache(
-                np.empty((n_cells, totals.shape[1])), np.empty(n_cells, np.uint16), np.empty((2, max(n_classes, 2)))
-            )
+            n_cells, width = _CELL_MASK + 1, totals.shape[1]
+            cache = np.empty((n_cells, width)), np.empty(n_cells, np.uint16), np.empty((2, max(width, 2)))
             _add_steps(codes, self._packed, np.empty(len(totals), np.uint16), cache, totals)
         return totals
 
@@ -171,8 +154,11 @@ def _find_indices(codes: np.ndarray, packed: _Packed, table: int, indices: np.nd
 
 
 @kernel
-def _add_steps(codes: np.ndarray, packed: _Packed, indices: np.ndarray, cache: _Cache, totals: np.ndarray) -> None:
-    """Add each table's steps to `totals` (n_rows, width), with the unobserved splits summed out."""
+def _add_steps(codes: np.ndarray, packed: _Packed, indices: np.ndarray, cache: tuple, totals: np.ndarray) -> None:
+    """Add each table's steps to `totals` (n_rows, width), with the unobserved splits summed out.
+
+    Rows of one index share that sum. It is cached in `summed` at the low 8 bits, and `summed_for` has the whole index.
+    """
     n_rows, width = totals.shape
     summed, summed_for, scratch = cache
     for table in range(len(packed.split_starts) - 1):
@@ -273,7 +259,7 @@ def _sum_out(
 def _add_values(
     codes: np.ndarray, packed: _Packed, indices: np.ndarray, values: np.ndarray, totals: np.ndarray
 ) -> None:
-    """The loop of `SplitTables.cell_totals`."""
+    """For each table, add each row's `values` to the `totals` of its cell, unless a split is unobserved."""
     for table in range(len(packed.split_starts) - 1):
         _find_indices(codes, packed, table, indices)
         own = totals[packed.cell_starts[table] :]

@@ -93,7 +93,7 @@ class Search(NamedTuple):
     Attributes
     ----------
     depth : the most splits
-    feature_share : the fraction of the candidates, drawn at random, that are tried for each split
+    feature_fraction : the fraction of the candidates, drawn at random, that are tried for each split
     penalty : added to each cell's curvature
     most_cuts : ordered states are tried at about so many of their cuts, evenly spaced from a random start
     most_cells : the largest product of the numbers of states of three or more columns, so that the table can be
@@ -235,7 +235,7 @@ def cell_totals(cells: np.ndarray, derivatives: np.ndarray, n_cells: int) -> np.
 
 @kernel
 def _add_to_cells(cells: np.ndarray, derivatives: np.ndarray, totals: np.ndarray) -> None:
-    """The loop of `cell_totals`."""
+    """Add each row's `derivatives` to the `totals` of its cell, if it is in one."""
     for i in range(len(derivatives)):
         if cells[i] < len(totals):
             for j in range(derivatives.shape[1]):
@@ -265,33 +265,27 @@ def _best_split(
     """The best score of splitting every cell by one candidate. That split is written into `workspace.sides`."""
     n_ordered, n_cells, histogram = candidates.n_ordered[candidate], len(totals), workspace.histogram
     n_bins, n_groups = _group_states(candidates, candidate, search.most_cuts, workspace.groups)
-    if n_groups * n_cells > len(histogram):
+    if n_groups * n_cells > len(histogram):  # too many levels for so many cells
         return -np.inf
-    codes, flat_histogram = (
-        candidates.codes[candidates.columns[candidate]],
-        workspace.flat_histogram[: n_groups * totals.size],
-    )
+    codes = candidates.codes[candidates.columns[candidate]]
+    flat_histogram = workspace.flat_histogram[: n_groups * totals.size]
     _fill_histogram(codes, workspace.groups, rows, workspace.cells, derivatives, totals.size, flat_histogram)
 
     # Put the groups in an order, and find the best cut of it. Bins have their own order, and levels are ranked.
     order, group_sides, best = workspace.order[:n_groups], workspace.group_sides, -np.inf
-    is_unordered = n_ordered == 0 and n_groups > 2
+    is_unordered, penalty, direction = n_ordered == 0 and n_groups > 2, search.penalty, candidates.directions[candidate]
     n_orders = 2 if 0 < n_bins < n_groups else 1  # the missing state may go with the high bins or with the low ones
     for turn in range(n_orders):
         price = 0.0
         if is_unordered:
-            n_free = _order_levels(
-                histogram, totals, search.penalty, workspace.pattern, workspace.loadings[:n_groups], order
-            )
+            n_free = _order_levels(histogram, totals, penalty, workspace.pattern, workspace.loadings[:n_groups], order)
             # A split pays for the sides that it chose, as in Akaike's criterion, and for the pattern that they fit.
             n_free = max(n_free - 2, 0.0)
             price = n_free + np.sqrt(n_free * (totals.size // 2 - 1))
         else:
-            for position in range(n_groups):
+            for position in range(n_groups):  # in the second turn the last group, the missing state, comes first
                 order[position] = position - turn if position >= turn else n_groups - 1
-        score, n_left = _best_prefix(
-            histogram, order, totals, search.penalty, candidates.directions[candidate], workspace.left
-        )
+        score, n_left = _best_prefix(histogram, order, totals, penalty, direction, workspace.left)
         if turn == 0 or score > best:
             best = score - price
             for position in range(n_groups):
@@ -300,7 +294,7 @@ def _best_split(
     if is_unordered:
         best_level = -1
         for level in range(candidates.n_known[candidate]):
-            score = _split_score(histogram[level * n_cells :], totals, search.penalty, 0)
+            score = _split_score(histogram[level * n_cells :], totals, penalty, 0)
             if score > best:
                 best, best_level = score, level
         for group in range(n_groups if best_level >= 0 else 0):
@@ -316,11 +310,8 @@ def _group_states(candidates: Candidates, candidate: int, most_cuts: int, groups
 
     Neighbors are joined where there are more than `most_cuts`, and the rare states make one group.
     """
-    n_ordered, n_states, n_known = (
-        candidates.n_ordered[candidate],
-        candidates.n_states[candidate],
-        candidates.n_known[candidate],
-    )
+    n_ordered, n_states = candidates.n_ordered[candidate], candidates.n_states[candidate]
+    n_known = candidates.n_known[candidate]
     if n_ordered == 0:
         n_groups = n_known + (n_known < n_states)
         for code in range(n_states + 1):

@@ -5,7 +5,8 @@ With p for the class probabilities of the forest's networks, and all logs taken 
     start = log prior + w0 * log(mean of p) + w1 * mean of log(p) + w2 * the regression's scores
 
 Boosting must see the start's true errors, so each training row is scored *out of fold*, by networks and a regression
-that did not learn from it. The weights w are fitted to those scores. Scores have the `score_width`.
+that did not learn from it. The weights w are fitted to those scores. Their *width* is the number of classes, or one
+for the log odds of two.
 
 The forest reads each number in a few bins, so it is slow to learn a small, steady effect of many columns, or one that
 lies in the difference of two. The regression learns both from few rows.
@@ -186,9 +187,8 @@ def _fit_linear(
         ones_at = np.zeros((len(rows), 1 + len(positions)), np.int32)
         ones_at[:, 1:] = rows.encoded.codes[positions].T + starts[:-1]
         row_starts = np.arange(0, ones_at.size + 1, ones_at.shape[1])
-        return sparse.csr_array(
-            (np.ones(ones_at.size, np.float32), ones_at.ravel(), row_starts), (len(rows), starts[-1])
-        )
+        ones = np.ones(ones_at.size, np.float32)
+        return sparse.csr_array((ones, ones_at.ravel(), row_starts), (len(rows), starts[-1]))
 
     most_rows = min(_MOST_ROWS, _MOST_SCORES // len(offset), _MOST_CELLS // max(len(positions), 1))
     sampled = sample_keeping_rare_classes(batch.labels, most_rows, seed=0)
@@ -235,6 +235,7 @@ def _standard_values(cuts: Sequence[float], counts: np.ndarray) -> np.ndarray:
     scores = standardized(ndtri(np.clip(np.cumsum(proportions) - proportions / 2, 1e-4, 1 - 1e-4)))
     if len(cuts) < 2 or not np.isfinite(cuts).all():
         return scores
+    # Half of each cut, so that the sum of two is a bin's middle and cannot overflow.
     halves = np.divide(cuts, 2)
     # The outer bins have no middle, and are taken to be as wide as their neighbors.
     middles = standardized(

@@ -202,9 +202,5 @@ def _find_sums(schema: Schema, lookup: _Lookup, train: Batch) -> _WeightSums:
         rows.append(counted[is_wanted])
         targets.append((start + places[is_wanted]) * n_classes + train.labels[rows[-1]])
     prior_key = repr([(name, schema[name].cuts) for name in lookup.family])
-    return _WeightSums(
-        np.concatenate(rows).astype(np.uint32),
-        np.concatenate(targets).astype(np.uint32),
-        n_cells + context_of,
-        prior_key,
-    )
+    all_rows, all_targets = (np.concatenate(parts).astype(np.uint32) for parts in (rows, targets))
+    return _WeightSums(all_rows, all_targets, n_cells + context_of, prior_key)

@@ -65,7 +65,7 @@ class Units(NamedTuple):
 
     def independent(self, weights: np.ndarray) -> np.ndarray:
         """The `weights` (n_rows,), less the evidence that the rows of a group only repeat."""
-        has_groups = len(self.starts) <= len(weights)
+        has_groups = len(self.starts) <= len(weights)  # fewer units than rows
         return independent_weights(self.labels, weights, self._unit_of_rows() if has_groups else None)
 
     def _unit_of_rows(self) -> np.ndarray:
@@ -140,7 +140,8 @@ class _Workspace(NamedTuple):
 
     Attributes
     ----------
-    scratch : as in `held_out_factors`
+    factors : (n_depths, n_classes, n_scored), the result
+    scratch : the counts of one table, dense and flat, which are zero between uses
     overall : (most states of a feature,), the weight of each of the child's states
     base : (1, n_scored), P(x) as counted without each row's unit, toward which depth 0 is smoothed
     is_new : (n_scored,), whether only the row's own unit has its value
@@ -148,6 +149,7 @@ class _Workspace(NamedTuple):
     per_state, half_rows_per_state : of the prior. They are passed in, as a cached kernel would keep an outdated value
     """
 
+    factors: np.ndarray
     scratch: np.ndarray
     overall: np.ndarray
     base: np.ndarray
@@ -159,8 +161,9 @@ class _Workspace(NamedTuple):
 
 
 class _Network(NamedTuple):
-    """For each feature: the proposal that it `kept`, the depth and the values of its factor, and its importance."""
+    """A growing network. It has the class `posterior` (n_classes, n_scored), and the rest for each feature."""
 
+    posterior: np.ndarray
     kept: np.ndarray
     depths: np.ndarray
     factors: np.ndarray
@@ -168,43 +171,23 @@ class _Network(NamedTuple):
 
 
 def grow(
-    sample: Sample,
-    proposals: np.ndarray,
-    strengths: np.ndarray,
-    posterior: np.ndarray,
-    score_weights: np.ndarray,
-    scratch: np.ndarray,
+    sample: Sample, proposals: np.ndarray, strengths: np.ndarray, n_classes: int, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Try each of `proposals` (n_proposals, 1 + max_parents) in turn: a child, its candidate parents, then -1s.
 
-    A proposal may replace the child's factor by one with any number of the first parents, or remove it. `posterior`
-    (n_classes, n_scored) starts as the class prior, and `score_weights` (n_scored,) weigh the rows' Brier scores.
+    A proposal may replace the child's factor by one with any number of the first parents, or remove it. `weights`
+    (n_scored,) weigh the rows' Brier scores.
 
     Returns for each feature the index of the proposal that it kept, the depth of its factor, and its importance: the
     loss that the accepted changes removed, each divided equally among the child and its parents.
     """
-    n_features = len(sample.codes)
-    network = _Network(
-        kept=np.full(n_features, -1),
-        depths=np.full(n_features, NO_FACTOR),
-        factors=np.empty((n_features, *posterior.shape)),
-        importances=np.zeros(n_features),
-    )
-    factors = np.ones((proposals.shape[1] + 1, *posterior.shape))  # the last, factors[NO_FACTOR], stays all ones
-    workspace, sums = _make_workspace(sample, len(score_weights), scratch), np.empty((3, len(score_weights)))
-    _try_proposals(
-        sample,
-        proposals,
-        (proposals >= 0).sum(axis=1),
-        strengths,
-        posterior,
-        score_weights,
-        workspace,
-        factors,
-        sums,
-        network,
-    )
-    return network.kept, network.depths, network.importances
+    n_features, prior = len(sample.codes), held_out_prior(sample.units, n_classes, len(weights))
+    kept, depths, importances = np.full(n_features, -1), np.full(n_features, NO_FACTOR), np.zeros(n_features)
+    network = _Network(prior, kept, depths, np.empty((n_features, *prior.shape)), importances)
+    factors = np.ones((proposals.shape[1] + 1, *prior.shape))  # the last, factors[NO_FACTOR], stays all ones
+    workspace = _make_workspace(sample, proposals, factors)
+    _try_proposals(sample, proposals, strengths, weights, workspace, np.empty((3, len(weights))), network)
+    return kept, depths, importances
 
 
 def held_out_prior(units: Units, n_classes: int, n_scored: int) -> np.ndarray:
@@ -213,31 +196,26 @@ def held_out_prior(units: Units, n_classes: int, n_scored: int) -> np.ndarray:
     return smoothed / smoothed.sum(axis=0)
 
 
-def held_out_factors(
-    sample: Sample, family: np.ndarray, strength: float, scratch: np.ndarray, factors: np.ndarray
-) -> None:
-    """Fill factors[d], (n_classes, n_scored), with P(x | class, first d parents) as counted without each row.
-
-    `family` lists the child and then its parents. `scratch` is zero before and after. It holds the dense table with
-    the class fastest, and each context's total before the child's states.
-    """
-    _fill_factors(sample, family, strength, _make_workspace(sample, factors.shape[2], scratch), factors)
+def held_out_factors(sample: Sample, family: np.ndarray, strength: float, n_classes: int, n_scored: int) -> np.ndarray:
+    """P_d for each depth, as counted without each row: (len(family), n_classes, n_scored). The child is family[0]."""
+    workspace = _make_workspace(sample, family[None], np.empty((len(family), n_classes, n_scored)))
+    _fill_factors(sample, family, strength, workspace)
+    return workspace.factors
 
 
-def _make_workspace(sample: Sample, n_scored: int, scratch: np.ndarray) -> _Workspace:
-    contexts, cells = np.empty((2, sample.codes.shape[1]), np.uint32)
-    return _Workspace(
-        scratch, np.empty(sample.sizes.max()), np.empty((1, n_scored)), np.empty(n_scored, bool), contexts, cells
-    )
+def _make_workspace(sample: Sample, families: np.ndarray, factors: np.ndarray) -> _Workspace:
+    """One with room for the table of any of the `families`, which are padded with -1s."""
+    _, n_classes, n_scored = factors.shape
+    scratch = np.zeros(np.where(families >= 0, sample.sizes[families] + 1, 1).prod(axis=1).max() * n_classes)
+    overall, base, is_new = np.empty(sample.sizes.max()), np.empty((1, n_scored)), np.empty(n_scored, bool)
+    return _Workspace(factors, scratch, overall, base, is_new, *np.empty((2, sample.codes.shape[1]), np.uint32))
 
 
 @kernel
-def _fill_factors(
-    sample: Sample, family: np.ndarray, strength: float, workspace: _Workspace, factors: np.ndarray
-) -> None:
+def _fill_factors(sample: Sample, family: np.ndarray, strength: float, workspace: _Workspace) -> None:
     """The loops of `held_out_factors`: first P(x), and then a table of each depth, smoothed toward the one before."""
     codes, sizes, units = sample
-    scratch, overall, base, is_new, contexts, cells, per_state, half_rows_per_state = workspace
+    factors, scratch, overall, base, is_new, contexts, cells, per_state, half_rows_per_state = workspace
     _, n_classes, n_scored = factors.shape
     child, size = codes[family[0]], sizes[family[0]]
     _fill_base(units, child, overall[:size], base[0], is_new)
@@ -267,7 +245,7 @@ def _fill_factors(
 
 @inner_kernel
 def _fill_base(units: Units, child: np.ndarray, overall: np.ndarray, base: np.ndarray, is_new: np.ndarray) -> None:
-    """The Laplace-smoothed share of each scored row's value among the other units, and whether those have none."""
+    """The Laplace-smoothed proportion of each scored row's value among the other units, and whether those have none."""
     _, weights, removed, starts = units
     for state in range(len(overall)):
         overall[state] = 0.0
@@ -433,23 +411,22 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 def _try_proposals(
     sample: Sample,
     proposals: np.ndarray,
-    family_sizes: np.ndarray,
     strengths: np.ndarray,
-    posterior: np.ndarray,
-    score_weights: np.ndarray,
+    weights: np.ndarray,
     workspace: _Workspace,
-    factors: np.ndarray,
     sums: np.ndarray,
     network: _Network,
 ) -> None:
-    """The loop of `grow`, which fills `network`. `factors` holds those of every depth, for one proposal at a time."""
-    kept, depths, kept_factors, importances = network
-    labels = sample.units.labels
-    loss = _brier(posterior, factors[NO_FACTOR], labels, score_weights, sums)
+    """The loop of `grow`, which fills `network`. `sums` is (3, n_scored) of scratch."""
+    posterior, kept, depths, kept_factors, importances = network
+    labels, factors = sample.units.labels, workspace.factors
+    loss = _brier(posterior, factors[NO_FACTOR], labels, weights, sums)
     for proposal in range(len(proposals)):
-        family = proposals[proposal, : family_sizes[proposal]]
-        child = family[0]
-        _fill_factors(sample, family, strengths[child], workspace, factors)
+        family_size = 0
+        for position in range(proposals.shape[1]):
+            family_size += proposals[proposal, position] >= 0
+        family, child = proposals[proposal, :family_size], proposals[proposal, 0]
+        _fill_factors(sample, family, strengths[child], workspace)
         # Divide the child's present factor out of the posterior, so that others can be tried in its place.
         has_factor = depths[child] != NO_FACTOR
         if has_factor:
@@ -458,7 +435,7 @@ def _try_proposals(
         # Find the depth that gains most. A tie goes to fewer parents.
         best, best_gain, best_loss = _NO_CHANGE, _LEAST_GAIN, loss
         for depth in range(NO_FACTOR if has_factor else 0, len(family)):
-            tried = _brier(posterior, factors[depth], labels, score_weights, sums)
+            tried = _brier(posterior, factors[depth], labels, weights, sums)
             added_factors = int(depth != NO_FACTOR) - int(has_factor)
             gain = loss - tried - _ENTRY_PRICE * added_factors
             if gain > best_gain:

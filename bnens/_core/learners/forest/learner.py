@@ -42,12 +42,12 @@ from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.pools import Mean
 from bnens._core.nodes.wrappers import Recoded
 
-# The sample has this many rows, or so many for each class if that is more and its cells allow it.
+# The sample has this many rows, or so many for each class if that is more, up to so many values.
 _SAMPLE_ROWS = 30_000
 _SAMPLE_ROWS_PER_CLASS = 30
-_SAMPLE_CELLS = 50_000_000
-# These bound the rows that are scored: the cells (classes x rows) of one held-out factor, and of all that one thread
-# keeps while it grows a member.
+_SAMPLE_VALUES = 50_000_000
+# These bound the rows that are scored: the classes times rows of one held-out factor, and of all the factors that one
+# thread keeps while it grows a network.
 _FACTOR_CELLS = 1_000_000
 _WORKING_CELLS = 40_000_000
 _LEAST_SCORED_ROWS = 50
@@ -109,7 +109,7 @@ def count_forest(
 
 def sample_size(schema: Schema) -> int:
     wanted = _SAMPLE_ROWS_PER_CLASS * len(schema.classes)
-    affordable = _SAMPLE_CELLS // len(schema.columns)
+    affordable = _SAMPLE_VALUES // len(schema.columns)
     return max(_SAMPLE_ROWS, min(wanted, affordable))
 
 
@@ -146,9 +146,8 @@ class Grower:
         """A grower with the same screening, which grows networks on only these rows of the sample."""
         other = copy.copy(self)
         other._sample = self._sample.take(rows)
-        other._screening = replace(
-            self._screening, strata={key: own[rows] for key, own in self._screening.strata.items()}
-        )
+        strata = {position: own[rows] for position, own in self._screening.strata.items()}
+        other._screening = replace(self._screening, strata=strata)
         return other
 
     def grow(self, random: np.random.Generator) -> GrownNetwork:
@@ -162,20 +161,19 @@ class Grower:
         proposals = _propose_parents(screening.dependence[np.ix_(chosen, chosen)], self._max_parents, random)
         columns, codes = self._draw_cuts(positions, proposals, random)
         sizes = np.array([columns[position].n_states for position in positions])
-        largest_table = _limit_table_sizes(proposals, sizes, self._most_cells)
+        # Strike out the parents that would take a table past the most cells for each class.
+        cells = np.cumprod(np.where(proposals >= 0, sizes[proposals] + 1.0, 1.0), axis=1)
+        proposals[:, 1:][cells[:, 1:] > self._most_cells] = -1
 
         rows, n_scored = self._rows_to_score(codes, sizes, random)
-        prior = held_out_prior(rows.units, self.n_classes, n_scored)
         # Gains are in units of one independent observation, and each scored row stands for its part of the sample.
         observations = rows.units.independent(rows.units.weights / rows.units.removed.mean())
         score_weights = observations[:n_scored] * (len(self._sample) / n_scored)
-        scratch = np.zeros(largest_table * self.n_classes)
-        kept, depths, gains = grow(rows, proposals, self.strengths[positions], prior, score_weights, scratch)
+        kept, depths, gains = grow(rows, proposals, self.strengths[positions], self.n_classes, score_weights)
 
         names = [schema.features[position] for position in positions]
         structure = _grown_structure(names, proposals[kept], depths)
-        in_structure = np.array([name in structure.parents for name in names])
-        importances[positions] = gains * in_structure
+        importances[positions] = gains * np.array([name in structure.parents for name in names])
         return GrownNetwork(replace(schema, columns=tuple(columns)), structure, importances)
 
     def held_out_probabilities(self, network: GrownNetwork, batch: UnitBatch, n_scored: int) -> np.ndarray:
@@ -188,10 +186,8 @@ class Grower:
             if name not in structure.classless:
                 family = np.array([position_of(self._schema, other) for other in (name, *structure.parents[name])])
                 sample = Sample(codes[family].astype(np.uint32), sizes[family], units)
-                scratch = np.zeros(int(np.prod(sizes[family] + 1)) * self.n_classes)
-                factors = np.empty((len(family), self.n_classes, n_scored))
-                held_out_factors(sample, np.arange(len(family)), self.strengths[family[0]], scratch, factors)
-                logs += np.log(factors[-1])
+                strength = self.strengths[family[0]]
+                logs += np.log(held_out_factors(sample, np.arange(len(family)), strength, *logs.shape)[-1])
         return softmax(logs, axis=0).T
 
     def _draw_features(self, random: np.random.Generator) -> np.ndarray:
@@ -211,8 +207,7 @@ class Grower:
             fine = columns[position]
             if not fine.cuts or is_unordered(fine):
                 continue
-            # Cuts are judged within the states of the feature's interaction group, or else of its first candidate
-            # parent.
+            # Cuts are judged within the states of the features that it interacts with, or else of its first candidate.
             strata = self._screening.strata.get(position)
             has_candidate_parent = self._max_parents > 0 and proposals[feature, 1] >= 0
             if strata is None and has_candidate_parent:
@@ -247,16 +242,6 @@ def _propose_parents(dependence: np.ndarray, max_parents: int, random: np.random
     return np.column_stack([children, np.where(allowed, best, -1)])
 
 
-def _limit_table_sizes(proposals: np.ndarray, sizes: np.ndarray, most_cells: int) -> int:
-    """Strike out the parents that take a table past `most_cells` for each class. Returns the largest that is left."""
-    padded_sizes = np.where(proposals >= 0, sizes[proposals] + 1.0, 1.0)
-    cells = np.cumprod(padded_sizes, axis=1)
-    too_large = cells > most_cells
-    too_large[:, 0] = False  # the child itself
-    proposals[too_large] = -1
-    return int(cells[proposals >= 0].max())
-
-
 def _grown_structure(names: Sequence[str], kept_proposals: np.ndarray, depths: np.ndarray) -> Structure:
     """The structure in which each feature has the first `depths` parents of the proposal that it kept."""
     parents = {}
@@ -274,27 +259,21 @@ def _choose_strength(sample: Sample, n_classes: int, n_scored: int) -> float:
     The default spreads two pseudo-rows over all the levels. Among thousands of levels that is no smoothing at all, and
     a level seen a few times, in one class by chance, would decide the answer.
     """
-    n_levels = int(sample.sizes[0])
     strengths = [DEFAULT_STRENGTH]
-    while strengths[-1] < _MOST_PER_LEVEL * n_levels:
+    while strengths[-1] < _MOST_PER_LEVEL * sample.sizes[0]:
         strengths.append(2 * strengths[-1])
 
     prior = held_out_prior(sample.units, n_classes, n_scored)
-    scratch = np.zeros((n_levels + 1) * n_classes)
-    factors = np.empty((1, n_classes, n_scored))
     labels, weights = sample.units.labels[:n_scored], sample.units.weights[:n_scored]
     log_likelihoods = []
     for strength in strengths:
-        held_out_factors(sample, np.array([0]), strength, scratch, factors)
-        joint = prior * factors[0]
+        joint = prior * held_out_factors(sample, np.array([0]), strength, n_classes, n_scored)[0]
         right = joint[labels, np.arange(n_scored)] / joint.sum(axis=0)
         log_likelihoods.append(weights @ np.log(right))
 
     best = int(np.argmax(log_likelihoods))
     gain = log_likelihoods[best] - log_likelihoods[0]
-    if gain < max(_LEAST_GAIN, _LEAST_GAIN_PER_ROW * weights.sum()):
-        return DEFAULT_STRENGTH
-    return strengths[best]
+    return DEFAULT_STRENGTH if gain < max(_LEAST_GAIN, _LEAST_GAIN_PER_ROW * weights.sum()) else strengths[best]
 
 
 @dataclass(frozen=True)

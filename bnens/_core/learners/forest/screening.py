@@ -30,7 +30,9 @@ MOST_COLUMN_CELLS = 2**25
 # Pairs and larger groups are tested on this many rows, or on so many for each class if that is more.
 _PAIR_ROWS = 5000
 _PAIR_ROWS_PER_CLASS = 10
+# The bins of a number in the chi-square tests.
 _COARSE_BINS = 4
+# The false discovery rate at which a feature evidently matters.
 _STRICT_RATE = 0.05
 # The standard errors by which a figure must pass what noise gives.
 _CLEAR_Z = 2.5
@@ -69,9 +71,8 @@ class Screening:
         The false discovery rate allowed grows with `relevant_fraction`. So weak features get in beside strong ones, and
         a table of mostly noise is screened strictly.
         """
-        return _discoveries(
-            self.p_values, self.n_tested, leniency * min(1.0, _STRICT_RATE + 2 * self.relevant_fraction)
-        )
+        rate = leniency * min(1.0, _STRICT_RATE + 2 * self.relevant_fraction)
+        return _discoveries(self.p_values, self.n_tested, rate)
 
 
 def screen(schema: Schema, sample: UnitBatch, most_cells: int, max_parents: int) -> Screening:
@@ -98,8 +99,7 @@ def screen(schema: Schema, sample: UnitBatch, most_cells: int, max_parents: int)
     p_given, dependence = _test_pairs(coarse, n_rows, sizes, n_classes, most_cells)
     p_values = 2 * np.minimum(p_alone[features], p_given)  # Bonferroni, for the two kinds of test
 
-    # Groups. The rows are drawn at random, since evenly spaced rows of a designed experiment can hold a factor
-    # constant.
+    # Groups, on random rows: evenly spaced rows of a designed experiment can hold a factor constant.
     drawn = coarse.take(np.random.default_rng(0).choice(len(sample), n_rows, replace=False))
     strata: dict[int, np.ndarray] = {}
     for group, evidence in find_interactions(drawn, sizes, n_classes, p_values < _RELEVANT, max_parents + 1):
@@ -152,14 +152,6 @@ def _test_trend(schema: Schema, position: int, sample: Batch) -> float:
     return float(stats.chi2.sf((in_bins.sum() - 1) * between.sum() / spread, occurs.sum() - 1))
 
 
-def _test_given(strata: np.ndarray, codes: np.ndarray, sample: Batch, n_classes: int) -> ChiSquares:
-    """The test of `codes` against the class, within each of the `strata`."""
-    pair = np.stack([strata, codes])
-    sizes = pair.max(axis=1).astype(np.int64) + 1
-    _, given = pair_tests(pair, sample.labels, sample.weights, sizes, n_classes, ~np.eye(2, dtype=bool))
-    return ChiSquares(given.statistic[1, 0], given.freedom[1, 0])
-
-
 def _coarsen(schema: Schema, sample: Batch) -> tuple[np.ndarray, np.ndarray]:
     """Codes with each number in a few bins of like weight, and how many codes each feature then has."""
     codes = sample.encoded.codes.astype(np.int32)
@@ -185,10 +177,12 @@ def _test_alone(schema: Schema, sample: Batch, codes: np.ndarray) -> tuple[np.nd
             FittingWarning,
             stacklevel=2,
         )
-    tests, constant = ChiSquares(np.zeros(len(codes)), np.zeros(len(codes))), np.zeros_like(codes[0])
+    tests, constant = ChiSquares(*np.zeros((2, len(codes)))), np.zeros_like(codes[0])
     for j, name in enumerate(schema.features):
-        if name not in too_large:
-            tests.statistic[j], tests.freedom[j] = _test_given(constant, codes[j], sample, n_classes)
+        if name not in too_large:  # to test it alone is to test it given a constant
+            pair, sizes = np.stack([constant, codes[j]]), np.array([1, codes[j].max() + 1], np.int64)
+            _, given = pair_tests(pair, sample.labels, sample.weights, sizes, n_classes, ~np.eye(2, dtype=bool))
+            tests.statistic[j], tests.freedom[j] = given.statistic[1, 0], given.freedom[1, 0]
     p_values, excess = tests.p_values(), tests.excess()
     for j, column in enumerate(schema.columns):
         if column.cuts:  # coarse bins can hide a rare class that one cut parts from the rest

@@ -4,9 +4,9 @@ A feature x adds the factor P(x | y, parents). With its first d parents that is,
 
     P_d = (n + a + strength * P_(d-1)) / (N + n_states * a + strength),    a = floor * N
 
-where N counts the rows of the class y with those parents' states, and n those of them with this x. The recursion starts
-from P(x). A row walks down the trie, one parent at each step, and stops at a parent that is unobserved or has a state
-that training never met there. An x that is unobserved or was never met adds no factor.
+N counts the rows of the class y with those parents' states, and n those of them with this x. The floor keeps a rare x
+from ruling a class out. The recursion starts from P(x). A row walks down the trie, one parent at each step, and stops at
+a parent that is unobserved or has a state never met there. An x that is unobserved or was never met adds no factor.
 """
 
 from collections.abc import Sequence
@@ -113,9 +113,7 @@ def _build_trie(counts: Counts, family: tuple[str, ...], prior: BackOff) -> tupl
     sizes = np.array([schema[name].n_states for name in family])
     widths, most_links, most_vectors = _capacity(sizes.tolist(), len(labels))
     links, vectors, base = np.zeros(most_links, np.uint32), np.zeros((most_vectors, n_classes)), np.zeros(sizes[0])
-    n_links, n_vectors = _fill_trie(
-        states, np.ascontiguousarray(labels), table.weights, sizes, widths, links, vectors, base
-    )
+    n_links, n_vectors = _fill_trie(states, labels.copy(), table.weights, sizes, widths, links, vectors, base)
     links, vectors = links[:n_links].copy(), vectors[:n_vectors]
     floors = state_floor(vectors.sum(axis=1), prior.per_state, sizes[0])
     trie = Trie(slots, sizes, links, base, back_off_strength(prior, family[0]), floors)
@@ -174,7 +172,7 @@ def _fill_trie(
                     links[link] = n_vectors
                     n_vectors += 1
                 counts[links[link], labels[entry]] += weights[entry]
-    total = 0.0
+    total = 0.0  # to turn the counts in `base` into a Laplace-smoothed P(x)
     for state in range(size):
         total += base[state]
     for state in range(size):

@@ -5,7 +5,7 @@
 3. Tables for pairs of features are added, by their Bayes factors on the residuals.
 4. All the points are fitted again on a larger sample, under any monotone constraints.
 
-Points have the `score_width`: one for each class, or for two classes only the log odds.
+A bin's points have a *width*: one for each class, or for two classes only the log odds.
 """
 
 import math
@@ -43,12 +43,12 @@ from bnens._core.nodes.model import FittedModel
 
 # The quantile bins among whose cuts the scorecard picks its own.
 FINE_BINS = 64
-# The rows that choose cuts, pairs and variances, the rows that give the final points, and the cells of either sample.
+# The rows that choose cuts, pairs and variances, the rows that give the final points, and the values in either sample.
 _CHOOSING_ROWS = 100_000
 _FINAL_ROWS = 1_000_000
-_SAMPLE_CELLS = 30_000_000
-# A score and its derivatives take the memory of this many cells.
-_CELLS_OF_A_SCORE = 4
+_SAMPLE_VALUES = 30_000_000
+# A score and its derivatives take the memory of this many values.
+_VALUES_OF_A_SCORE = 4
 # Many tables start with smaller variances, so that together they cannot fit every row before those are learned.
 _FIRST_TOTAL_SCALE = 10.0
 _ROUNDS = 6
@@ -90,7 +90,7 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Fitt
     """One leaf of potentials, under a schema that has a few of the cuts of `fine`."""
     check_single_features(fine)
     n_tables = len(fine.columns) + min(options.n_pairs, math.comb(min(len(fine.columns), _MOST_PAIRED_FEATURES), 2))
-    affordable = _SAMPLE_CELLS // (n_tables + _CELLS_OF_A_SCORE * score_width(len(fine.classes)))
+    affordable = _SAMPLE_VALUES // (n_tables + _VALUES_OF_A_SCORE * score_width(len(fine.classes)))
     sample = _independent(rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed))
     schema, model = _choose_tables(fine, sample, options)
 

@@ -119,7 +119,7 @@ def tables_alone(n_classes):
 
 
 def leaf_of(model, kind):
-    (leaf,) = (node for node in model._fitted.root.walk() if isinstance(node, kind))
+    (leaf,) = (node for node in model._fitted.walk() if isinstance(node, kind))
     return leaf
 
 

@@ -23,8 +23,7 @@ def test_held_out_factors_equal_refitting_without_the_row_or_its_group(strength,
     X, y = discrete_table(1, n_rows=30, n_features=3, missing=0)
     weights, groups = np.random.default_rng(0).uniform(0.5, 3, 30), np.arange(30) // group_size
     schema, sample = as_sample(X, y, weights, groups if group_size > 1 else None)
-    factors = np.empty((3, 3, n_scored))
-    held_out_factors(sample, np.array([1, 2, 0]), strength, np.zeros(200), factors)
+    factors = held_out_factors(sample, np.array([1, 2, 0]), strength, 3, n_scored)
     for depth, parents in enumerate([[], ["c"], ["c", "a"]]):
         for row in range(n_scored):
             model = ANBClassifier({"b": parents}, prior=BackOff(strength, USUAL_PER_STATE), weight_kind="frequency")
@@ -45,8 +44,7 @@ def plain_grow(sample, proposals, strengths, prior):
     kept, families = {}, {}
     for proposal in proposals:
         child, family = proposal[0], proposal[proposal >= 0]
-        factors = np.empty((len(family), *prior.shape))
-        held_out_factors(sample, family, strengths[child], np.zeros(2000), factors)
+        factors = held_out_factors(sample, family, strengths[child], *prior.shape)
         others = {feature: factor for feature, factor in kept.items() if feature != child}
         choices = [(others, []), *(({**others, child: f}, family[: d + 1].tolist()) for d, f in enumerate(factors))]
         for choice, chosen_family in choices:
@@ -61,7 +59,7 @@ def test_growth_equals_a_plain_greedy_search(seed):
     _, sample = as_sample(*discrete_table(seed, n_rows=200, missing=0), np.ones(200))
     proposals = np.array([[child, *random.permutation(child), -1, -1][:3] for child in [*range(5)] * 3])
     strengths, prior = random.uniform(1, 9, 5), held_out_prior(sample.units, 3, 150)
-    kept, depths, _ = grow(sample, proposals, strengths, prior.copy(), np.ones(150), np.zeros(2000))
+    kept, depths, _ = grow(sample, proposals, strengths, 3, np.ones(150))
     grown = {j: proposals[kept[j], : depths[j] + 1].tolist() for j in np.flatnonzero(depths != NO_FACTOR)}
     assert grown
     assert grown == plain_grow(sample, proposals, strengths, prior)
