@@ -5,7 +5,7 @@ A feature x adds the factor P(x | y, parents). With its first d parents that is,
     P_d = (n + a + strength * P_(d-1)) / (N + n_states * a + strength),    a = floor * N
 
 N counts the rows of the class y with those parents' states, and n those of them with this x. The floor keeps a rare x
-from ruling a class out. The recursion starts from P(x). A row walks down the trie, one parent at each step, and stops at
+from ruling a class out. The recursion starts from P(x). A row walks down the trie, one parent at a step, and stops at
 a parent that is unobserved or has a state never met there. An x that is unobserved or was never met adds no factor.
 """
 

@@ -20,9 +20,9 @@ from bnens._basics.hooks import track
 from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import Counts, prior_factors, with_weighting
 from bnens._core.data.columns import Column
-from bnens._core.data.encoding import Batch, code_type
+from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
-from bnens._core.data.schema import Schema, coarse_codes, position_of
+from bnens._core.data.schema import Coarsener, Schema, coarse_codes, position_of
 from bnens._core.data.threads import map_threads
 from bnens._core.data.weights import independent_weights
 from bnens._core.learners.boosting.loss import score_width, to_logs, to_scores
@@ -354,11 +354,7 @@ def _with_rare_states_bounded(leaf: Potentials, sample: Batch, directions: np.nd
 
 def _recoded(sample: Batch, fine: Schema, coarse: Schema) -> Batch:
     """The rows under a schema with fewer cuts."""
-    codes = np.empty(sample.encoded.codes.shape, dtype=code_type(coarse.columns))
-    for position, (column, own) in enumerate(zip(fine.columns, coarse.columns, strict=True)):
-        lookup = coarse_codes(column, own) if column.cuts else np.arange(column.n_states + 1)
-        codes[position] = lookup[sample.encoded.codes[position]]
-    return replace(sample, encoded=replace(sample.encoded, codes=codes))
+    return replace(sample, encoded=Coarsener(fine, coarse, fine.features)(sample.encoded))
 
 
 def _cell_counts(term: Term, sample: Batch) -> np.ndarray:
