@@ -17,10 +17,11 @@ from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, 
 from bnens._basics.hooks import track
 from bnens._basics.kernel import kernel
 from bnens._basics.limits import MAX_CHECK_STEPS
-from bnens._core.counts.counts import weighting_of
+from bnens._core.counts.counts import lacking_states, weighting_of
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
+from bnens._core.families.registry import FAMILIES, family_of, family_over
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, without_rule
@@ -38,8 +39,8 @@ _MAX_ENTRIES = 100_000
 _QUARTERS = 4
 # The third feature of a set that is a pair.
 _NO_FEATURE = -1
-# The order of the kinds of check in the report.
-_KINDS = {"pair": 0, "triple": 1, "skewness": 2, "kurtosis": 3}
+# The checks of dependence. The others are of one feature's shape, and its family names them.
+_DEPENDENCES = ("pair", "triple")
 # Drawing a parameter takes about as long as counting this many rows, and a statistic ten times as long.
 _STEPS_OF_A_PARAMETER = 50
 
@@ -211,7 +212,7 @@ def _check_network(
     report = pd.DataFrame(statistics.checks, columns=["check", "features"])
     scores = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)
     # Only too much dependence is a fault, but a shape can be off in either direction.
-    scores = np.where(report["check"].isin(["skewness", "kurtosis"]), np.abs(scores), scores)
+    scores = np.where(report["check"].isin(_DEPENDENCES), scores, np.abs(scores))
     report = report.assign(observed=values[0], expected=values[1:].mean(axis=0), score=scores[0])
     return report, scores.max(axis=1, initial=-np.inf)
 
@@ -223,27 +224,17 @@ def _flag(fitted: FittedModel, report: pd.DataFrame, extremes: np.ndarray, level
     report["p_value"] = (len(extremes) - n_lower) / len(extremes)
     report["flagged"] = report["p_value"] <= level
     report["advice"] = [
-        _advise(fitted.networks[position], kind, features) if flagged else ""
-        for position, kind, features, flagged in report[["network", "check", "features", "flagged"]].to_numpy()
+        _advise(fitted.networks[position], features) if flagged else ""
+        for position, features, flagged in report[["network", "features", "flagged"]].to_numpy()
     ]
-    order = np.lexsort((report["expected"] - report["observed"], report["check"].map(_KINDS), ~report["flagged"]))
+    kinds = [*_DEPENDENCES, *(kind for family in FAMILIES.values() for kind in family.checked_moments)]
+    order = np.lexsort((report["expected"] - report["observed"], report["check"].map(kinds.index), ~report["flagged"]))
     return report.iloc[order].reset_index(drop=True)
 
 
-def _advise(network: FittedNetwork, kind: str, features: tuple[str, ...]) -> str:
-    gaussian = [not network.schema[name].is_discrete for name in features]
-    if len(features) == 1:
-        return 'not bell-shaped: transform it, or use numeric="auto"'
-    is_mixed = any(gaussian) and not all(gaussian)
-    if kind == "triple" and is_mixed:
-        return "make a Gaussian one of these a child of the other two"
-    if kind == "triple":
-        return "make one of these a child of the other two"
-    if not {features, features[::-1]} & set(network.structure.arcs):
-        return "add an arc from the discrete one to the Gaussian one" if is_mixed else "add an arc between these"
-    if is_mixed:
-        return 'not bell-shaped within the levels: use numeric="auto"'
-    return 'the arc is not linear: use numeric="auto"' if all(gaussian) else "the prior weakens their arc: lower it"
+def _advise(network: FittedNetwork, features: tuple[str, ...]) -> str:
+    has_arc = bool({features, features[::-1]} & set(network.structure.arcs))
+    return family_over(network.schema, features).advice(network.schema, features, has_arc)
 
 
 # The statistics
@@ -268,7 +259,10 @@ class _Discrepancies:
     def __init__(self, network: FittedNetwork, labels: np.ndarray, weights: np.ndarray) -> None:
         schema = network.schema
         self._features = [name for name in schema.features if name in network.structure.parents]
-        self._continuous = [name for name in self._features if not schema[name].is_discrete]
+        # For each continuous feature, the order of each of its moments that is checked.
+        self._moments = {
+            name: family_of(schema, name).checked_moments for name in lacking_states(schema, self._features)
+        }
         self._labels, self._weights, self._n_classes = labels, weights, len(schema.classes)
         self._sizes = np.array([schema[name].n_states or _QUARTERS for name in self._features], dtype=np.int64)
         positions = range(len(self._features))
@@ -280,14 +274,14 @@ class _Discrepancies:
         self.checks = [
             ("pair" if len(part) == 2 else "triple", tuple(self._features[i] for i in part)) for part in sets
         ]
-        self.checks += [(kind, (name,)) for name in self._continuous for kind in ("skewness", "kurtosis")]
+        self.checks += [(kind, (name,)) for name, moments in self._moments.items() for kind in moments]
 
     def __call__(self, values: dict[str, np.ndarray]) -> np.ndarray:
         """(n_tables, n_checks), from each feature's values (n_tables, n_rows)."""
         shapes, values, n_tables = [], dict(values), len(next(iter(values.values())))
-        for name in self._continuous:
+        for name, moments in self._moments.items():
             values[name], standard, shares = self._within_classes(values[name])
-            shapes += [standard**power @ shares for power in (3, 4)]
+            shapes += [standard**power @ shares for power in moments.values()]
         codes = np.empty((n_tables, len(self._features), len(self._labels)), dtype=np.int32)
         for position, name in enumerate(self._features):
             codes[:, position] = values[name]

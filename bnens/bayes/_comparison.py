@@ -12,15 +12,15 @@ from sklearn.base import clone
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike
 from bnens._basics.hooks import track
 from bnens._basics.labels import class_positions
-from bnens._core.counts.counts import has_moments
 from bnens._core.data.columns import set_aside_values
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
 from bnens._core.data.keys import find_key, keys_phrase
 from bnens._core.data.schema import Schema, align
 from bnens._core.data.splitting import Splitting
+from bnens._core.families.categorical.priors import is_learned_from_rows
 from bnens._core.families.draws import safe_log
-from bnens._core.families.priors import is_learned_from_rows
+from bnens._core.families.registry import family_of
 from bnens._core.nodes.combining import is_trained
 from bnens._core.nodes.scoring import HeldOutScoring
 from bnens._estimators.access import (
@@ -242,9 +242,12 @@ def _refitting(name: str, model: Classifier, batch: Batch, together: np.ndarray 
         )
     if choices or together is not None:  # a row that is left out alone leaves its copies and its group behind
         return _N_FOLDS, f"{_N_FOLDS}-fold"
-    has_gaussians = any(has_moments(network.schema, network.structure.features) for network in networks_of(model))
+    families = {
+        family_of(network.schema, name) for network in networks_of(model) for name in network.structure.features
+    }
+    is_scaled = any(family.scales_prior_by_rows for family in families)
     n_observations = max(len(batch), round(batch.weights.sum()))
-    return n_observations if has_gaussians and n_observations <= _FEW_ROWS else 0, "leave-one-out"
+    return n_observations if is_scaled and n_observations <= _FEW_ROWS else 0, "leave-one-out"
 
 
 def _supervised_choices(model: Classifier) -> list[str]:

@@ -1,4 +1,4 @@
-"""How sure an ADE's sign decisions are."""
+"""How sure an ADE is of the sign of its features' interaction information, by which it chose colliders or forks."""
 
 import math
 from collections.abc import Sequence
@@ -13,11 +13,12 @@ from bnens._basics.hooks import track
 from bnens._basics.limits import MAX_DECISION_CELLS
 from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import position_of
+from bnens._core.families.family import Triple
+from bnens._core.families.registry import family_over
 from bnens._core.learners.shape_evidence import shape_evidence
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model, without_rule
 from bnens.bayes._draws import generator
-from bnens.bayes._triples import Triple, triple_of
 from bnens.exceptions import ParameterError
 
 PROB = 0.95
@@ -109,9 +110,10 @@ def posterior_of_members(
     """Some rows of `decision_posterior`. A row does not depend on which others are asked for."""
     fitted.check_posterior()
     counts, prior = fitted.counts, fitted.networks[0].prior
+    # Members are judged on their first three features, which several may have in common.
     decisions = [fitted.decisions[member] for member in members]
     scopes = dict.fromkeys(decision["features"][:3] for decision in decisions)
-    triples = {scope: triple_of(counts, scope) for scope in scopes if len(scope) == 3}
+    triples = {scope: family_over(counts.schema, scope).triple(counts, scope) for scope in scopes if len(scope) == 3}
     _check_size(list(triples.values()), draws)
     seed = int(generator(random_state).integers(2**63))
 
@@ -119,6 +121,7 @@ def posterior_of_members(
     for scope in track(scopes, "Weighing signs", len(scopes)):
         interval = chance = (0.0, 0.0)
         if scope in triples and triples[scope].varies:
+            # Seeded by its features, so that a triple's figures do not depend on the other members.
             random = np.random.default_rng([seed, *(position_of(counts.schema, name) for name in scope)])
             interval, chance = _interval_and_chance(triples[scope], prob, draws, random)
         p_collider = shape_evidence(counts, prior, scope).p_collider
@@ -143,7 +146,7 @@ def _is_clear(estimate: float, lower: float, upper: float, chance: tuple[float, 
 
 
 def _check_size(triples: Sequence[Triple], draws: int) -> None:
-    n_cells = sum(triple.n_cells for triple in triples)
+    n_cells = sum(triple.size_of_a_draw for triple in triples)
     if n_cells * draws > MAX_DECISION_CELLS:
         raise ParameterError(
             f"Drawing the members' {n_cells:,} cells {draws:,} times is past the limit of {MAX_DECISION_CELLS:,} "
@@ -154,8 +157,11 @@ def _check_size(triples: Sequence[Triple], draws: int) -> None:
 def _interval_and_chance(
     triple: Triple, prob: float, draws: int, random: np.random.Generator
 ) -> tuple[tuple[float, float], tuple[float, float]]:
-    """The ends of each, in bits."""
-    step = max(1, _CELLS_AT_ONCE // triple.n_cells)
+    """The ends of the credible interval and of the range of chance, in bits.
+
+    The range holds zero, and the central estimates with each of the three features in turn independent of the others.
+    """
+    step = max(1, _CELLS_AT_ONCE // triple.size_of_a_draw)
     sizes = [min(step, draws - start) for start in range(0, draws, step)]
 
     def ends_of(runs: list[np.ndarray]) -> list[float]:

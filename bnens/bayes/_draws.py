@@ -1,6 +1,5 @@
 """Exact draws of the networks' parameters, and the runs of a few draws in which they are worked on."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -8,13 +7,13 @@ import numpy as np
 from bnens._basics.arguments import Seed
 from bnens._basics.docstrings import sharing
 from bnens._basics.hooks import track
-from bnens._core.counts.counts import split_kinds
 from bnens._core.data.encoding import Batch
 from bnens._core.data.threads import split_rows
 from bnens._core.families.draws import SharedDraw
-from bnens._core.families.posteriors import Conditional, Draws, Posterior, map_arrays
+from bnens._core.families.family import Posterior
+from bnens._core.families.parameters import Conditional, Draws, arrays_of, map_arrays, take_draws
+from bnens._core.families.registry import family_of
 from bnens._core.networks.network import FittedNetwork
-from bnens._core.nodes.stored_draws import arrays_of, take_draws
 from bnens._estimators.training import random_generator
 
 # Numbers in one working array.
@@ -102,7 +101,6 @@ def count_parameters(networks: Sequence[FittedNetwork]) -> int:
         schema, structure = network.schema, network.structure
         total += len(schema.classes)
         for name in structure.features:
-            discrete, gaussian = split_kinds(schema, structure.family(name))
             n_classes = 1 if name in structure.classless else len(schema.classes)
-            total += n_classes * math.prod(schema[other].n_states for other in discrete) * (1 + len(gaussian))
+            total += n_classes * family_of(schema, name).n_parameters(schema, structure.family(name))
     return total

@@ -10,10 +10,10 @@ import numpy as np
 from bnens._basics.arguments import listing
 from bnens._core.counts.counts import origin_of
 from bnens._core.data.columns import Column
-from bnens._core.families.posteriors import Draws
+from bnens._core.families.parameters import Draws
+from bnens._core.families.registry import fault_of
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.public import Network
-from bnens._core.nodes.stored_draws import fault_of
 from bnens._estimators.access import Model, decision_rule, fitted_network_model, install, only_network, without_rule
 from bnens._estimators.augmented import ANBClassifier
 from bnens._estimators.base import TableClassifier

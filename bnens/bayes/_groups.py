@@ -15,12 +15,12 @@ from scipy.special import softmax
 from bnens._basics.arguments import ColumnLike, TableLike, listing, suggestion
 from bnens._basics.labels import factorize, plain, sorted_labels
 from bnens._basics.limits import MAX_POSTERIOR_BYTES
-from bnens._core.counts.counting import recount
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.table import Table
-from bnens._core.families.dirichlet import DirichletPosterior
+from bnens._core.families.categorical.posterior import DirichletPosterior
 from bnens._core.families.draws import log_gamma
+from bnens._core.families.registry import family_of, recount
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, only_network
@@ -79,8 +79,9 @@ def _check_network(network: FittedNetwork, group: str, without_tables: list[str]
     if network.schema.naming == "positions":
         raise ParameterError("`groups` needs a model whose columns have names. Fit it on a DataFrame.")
     if without_tables:
+        kind = family_of(network.schema, without_tables[0]).name
         raise ParameterError(
-            f"`groups` pools discrete tables, and the model has the Gaussian features {listing(without_tables)}. "
+            f"`groups` pools discrete tables, and the model has the {kind} features {listing(without_tables)}. "
             'Fit it with numeric="auto", which bins them.'
         )
 

@@ -17,8 +17,8 @@ from bnens._basics.labels import label_array
 from bnens._basics.limits import MAX_INTERVAL_DRAWS, MAX_POSTERIOR_BYTES
 from bnens._core.data.encoding import Batch, Encoded, group_rows
 from bnens._core.data.threads import split_rows
+from bnens._core.families.categorical.priors import is_learned_from_rows
 from bnens._core.families.draws import Preparations, SharedDraw, smallest_weight_type
-from bnens._core.families.priors import is_learned_from_rows
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.node import StoredDraws
 from bnens._core.nodes.scoring import NewDrawsScoring, Scoring

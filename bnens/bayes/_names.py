@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 
 from bnens._basics.labels import Label
-from bnens._core.families.posteriors import Draws
+from bnens._core.families.parameters import Draws
+from bnens._core.families.pymc_form import Form, Naming
+from bnens._core.families.registry import FAMILIES, family_of
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
-from bnens.bayes._forms import Form, Naming, form_of
+from bnens.exceptions import ParameterError
 
 # What bnens and ArviZ call dimensions and variables of their own.
 _RESERVED = ("chain", "draw", "sample", "row", "joint", "concentration", "unlabeled")
 # ArviZ 1 makes dimensions of these names when it summarizes or plots.
 _RESERVED_DIMENSIONS = ("label", "variable", "summary", "column", "group", "model", "stats")
-_PREFIXES = ("p", "intercept", "slope", "variance", "parent", "counts", "coefficients", "noise")
 # How the variables of an ensemble begin.
 _NETWORK_PREFIX = re.compile(r"(member|network|tables|counts)_\d+_")
 
@@ -63,7 +64,10 @@ class Names:
         for network, prefix in zip(fitted.networks, _network_prefixes(fitted), strict=True):
             posteriors = network.posteriors()
             dims = {name: dimension_of(name, prefix) for name in posteriors}
-            forms = {name: form_of(part, Naming(self.of[name], dims, prefix)) for name, part in posteriors.items()}
+            forms = {
+                name: _form_of(network, name)(part, Naming(self.of[name], dims, prefix))
+                for name, part in posteriors.items()
+            }
             self.forms.append(forms)
             for form in forms.values():
                 self.coords |= {dim: coordinate(labels) for dim, labels in form.coordinates().items()}
@@ -89,6 +93,13 @@ class Names:
         return [{name: form.from_named(values, n_draws) for name, form in forms.items()} for forms in self.forms]
 
 
+def _form_of(network: FittedNetwork, name: str) -> type[Form]:
+    family = family_of(network.schema, name)
+    if family.pymc_form is None:
+        raise ParameterError(f"{name!r} is {family.name}, and such features have no PyMC form. Fit without it.")
+    return family.pymc_form
+
+
 def _network_prefixes(fitted: FittedModel) -> list[str]:
     """What the names of each network's parameters start with."""
     prefixes = []
@@ -109,11 +120,12 @@ def _states(network: FittedNetwork) -> dict[str, tuple[Label, ...]]:
 
 def safe_names(names: Iterable[str]) -> dict[str, str]:
     """A name for each variable that PyMC and netCDF accept, and whose parameters' names clash with no other's."""
+    parts = {part for family in FAMILIES.values() if family.pymc_form for part in family.pymc_form.parts}
     safe_name_of, taken = {}, set(_RESERVED)
     for name in dict.fromkeys(names):
         # PyMC and netCDF keep slashes and double colons for groups, and a closing "__" for internals.
         safe = _escape(name).replace("/", "_").replace("::", "_").rstrip("_") or "x"
-        while taken & (derived := {safe, *(f"{prefix}_{safe}" for prefix in _PREFIXES)}):
+        while taken & (derived := {safe, *(f"{part}_{safe}" for part in parts)}):
             safe += "'"
         taken |= derived
         safe_name_of[name] = safe

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bnens._basics.arguments import ColumnLike, TableLike
-from bnens._core.counts.counting import recount
 from bnens._core.counts.counts import origin_of, weighting_of
 from bnens._core.data.encoding import Batch
 from bnens._core.data.table import Table
 from bnens._core.data.weights import evidence
+from bnens._core.families.registry import recount
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model, without_rule

@@ -14,19 +14,19 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from bnens._basics.hooks import track
-from bnens._core.counts.counts import split_kinds
+from bnens._core.counts.counts import lacking_states
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import feature_cells
-from bnens._core.families.posteriors import Draws, Parameters
+from bnens._core.families.categorical.states import pick_states
+from bnens._core.families.parameters import Draws, Parameters, take_draws
+from bnens._core.families.pymc_form import Form
+from bnens._core.families.registry import family_of
 from bnens._core.networks.network import FittedNetwork
-from bnens._core.networks.picking import pick_states
 from bnens._core.networks.scores import Scores
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.node import Node, Pool, Wrapper
 from bnens._core.nodes.scoring import GivenDrawsScoring, Scoring
-from bnens._core.nodes.stored_draws import take_draws
 from bnens.bayes._draws import Distributions, draw, draw_networks, in_runs, priors_of, split_draws
-from bnens.bayes._forms import Form
 from bnens.bayes._names import Names, by_chain
 from bnens.bayes._observations import GivenRows
 from bnens.bayes._pymc import CONCENTRATION_SPREAD, feature_tables, with_concentrations
@@ -129,7 +129,7 @@ def _on_distinct_rows(node: Node, rows: Encoded) -> Node:
     if not isinstance(node, Pool) or node.reads_raw_cells:
         return node
     features = node.used_features
-    if not (0 < len(features) <= _FEW_FEATURES and all(node.schema[name].is_discrete for name in features)):
+    if not 0 < len(features) <= _FEW_FEATURES or lacking_states(node.schema, features):
         return replace(node, children=tuple(_on_distinct_rows(child, rows) for child in node.children))
     states = np.array([feature_cells(node.schema, rows, name) for name in features])
     _, distinct, position_of = np.unique(states, axis=1, return_index=True, return_inverse=True)
@@ -184,14 +184,8 @@ def simulate(
     stacked = each_draw * n_classes + labels
     values = {network.target: labels}
     for name in network.structure.features:
-        discrete, gaussian = split_kinds(schema, network.structure.parents[name])
-        context = (stacked, *(values[parent] for parent in discrete))
-        if name in parameters.tables:
-            values[name] = pick_states(parameters.tables[name], context, random)
-        else:
-            intercept, slopes, variance = parameters.regressions[name]
-            mean = intercept[context] + sum(slopes[*context, i] * values[parent] for i, parent in enumerate(gaussian))
-            values[name] = random.normal(mean, np.sqrt(variance)[context])
+        scope, conditional = network.structure.family(name), parameters.conditional(name)
+        values[name] = family_of(schema, name).draw_values(schema, scope, conditional, stacked, values, random)
     for name, seen in observed_values(network, like).items():
         is_missing = seen == n_classes if name == network.target else schema[name].is_unobserved(seen)
         values[name][:, is_missing] = seen[is_missing]

@@ -15,14 +15,16 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bnens._basics.limits import MAX_PYMC_VARIABLES
+from bnens._core.counts.counts import lacking_states
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import family_cells, feature_cells
-from bnens._core.families.dirichlet import DirichletPosterior
-from bnens._core.families.posteriors import Posterior, map_arrays
+from bnens._core.families.categorical.posterior import DirichletPosterior
+from bnens._core.families.family import Posterior
+from bnens._core.families.parameters import map_arrays
+from bnens._core.families.pymc_form import Form
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens.bayes._draws import draw
-from bnens.bayes._forms import Form
 from bnens.bayes._names import Names, dataset
 from bnens.bayes._observations import Observations
 from bnens.exceptions import DataError, ParameterError, SamplingWarning
@@ -153,7 +155,7 @@ def _complete_parents(network: FittedNetwork, encoded: Encoded) -> tuple[Encoded
         if not needed.any():
             continue
         copies = np.where(needed, schema[name].n_states, 1)
-        if not schema[name].is_discrete or copies.sum() > len(np.unique(source)) + _MAX_COMPLETIONS:
+        if lacking_states(schema, [name]) or copies.sum() > len(np.unique(source)) + _MAX_COMPLETIONS:
             raise DataError(
                 f"{name!r} is a parent, and is missing in unlabeled rows in a way that NUTS cannot sum out. "
                 'Leave those rows out, or bin the numbers and fit with missing="category".'

@@ -1,6 +1,5 @@
 """Posterior predictive checks, on tables whose dependence is known."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -8,9 +8,10 @@ from scipy import stats
 
 import bnens
 from bnens import ADEClassifier, SubspaceADEClassifier, bayes, plots
-from bnens._core.counts.information import triple_interaction
+from bnens._core.families.categorical.triples import interaction_of_tables
+from bnens._core.families.gaussian.triples import interaction_of_groups
+from bnens._core.families.registry import family_over, triple_interaction
 from bnens._estimators.access import fitted_model
-from bnens.bayes._triples import interaction_of_groups, interaction_of_tables, triple_of
 from bnens.exceptions import ParameterError
 from tests.helpers import discrete_table, mixed_table
 
@@ -108,7 +109,7 @@ def test_draws_are_measured_as_the_learner_measures(n_gaussians):
     random = np.random.default_rng(0)
     X, y = dependent_triple(n_gaussians, random, 30)
     counts = fitted_model(ADEClassifier(numeric="gaussian").fit(X.mask(random.random(X.shape) < 0.1), y)).counts
-    triple = triple_of(counts, ("c", "a", "b"))
+    triple = family_over(counts.schema, ("c", "a", "b")).triple(counts, ("c", "a", "b"))
     measured = interaction_of_groups(triple.groups) if n_gaussians else interaction_of_tables(triple.table[None])
     assert measured[0] == pytest.approx(triple_interaction(counts, ("c", "a", "b")))
 

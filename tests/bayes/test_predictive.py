@@ -1,6 +1,5 @@
 """The groups that rows add to a posterior: simulated rows, the log likelihood and the log prior."""
 
-
 import arviz as az
 import matplotlib
 import matplotlib.pyplot as plt

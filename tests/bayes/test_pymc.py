@@ -1,6 +1,5 @@
 """The PyMC model against the closed form. Each model costs a compilation, so there are few."""
 
-
 import arviz as az
 import numpy as np
 import pandas as pd

@@ -20,6 +20,7 @@ from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.families.draws import SharedDraw
 from bnens._core.families.parameters import Conditional, Parameters
+from bnens._core.families.pymc_form import Form
 from bnens._core.graphs.structure import Structure
 from bnens.exceptions import ParameterError
 
@@ -30,9 +31,6 @@ if TYPE_CHECKING:
 
 class Posterior(Protocol):
     """The conjugate posterior of one variable's conditional distribution."""
-
-    # The name by which `bayes` finds its PyMC form.
-    kind: ClassVar[str]
 
     @property
     def size(self) -> int:
@@ -74,6 +72,24 @@ class Density(Protocol):
 
     def change(self, encoded: Encoded, name: str, width: int) -> np.ndarray:
         """What hiding one of them adds to the scores, unless `has_parents`. NaN asks for scoring the row again."""
+
+
+class Triple(Protocol):
+    """Draws of the interaction information of three features, on the rows of all classes that have the three."""
+
+    @property
+    def size_of_a_draw(self) -> int:
+        """How many numbers one draw works on."""
+
+    @property
+    def varies(self) -> bool:
+        """Whether each feature takes several values. If not, the interaction information is exactly zero."""
+
+    def draw_posterior(self, size: int, random: np.random.Generator) -> np.ndarray:
+        """Draws from the posterior, under a prior that is worth about one row."""
+
+    def draw_chance(self, unrelated: int, size: int, random: np.random.Generator) -> np.ndarray:
+        """Estimates from as many rows, in which the feature at position `unrelated` is independent of the others."""
 
 
 class Family(ABC):
@@ -194,6 +210,27 @@ class Family(ABC):
     def pgmpy_form(self, network: FittedNetwork) -> Any:
         """The network's variables of this family as pgmpy's objects."""
         self._refuse("convert them for pgmpy")
+
+    # For `bayes`
+
+    # Names its parameters in a posterior, and writes them in PyMC.
+    pymc_form: ClassVar[type[Form] | None] = None
+    # The standardized moments of a feature within its classes that `check` compares with simulated ones, by order.
+    checked_moments: ClassVar[Mapping[str, int]] = {}
+    # Whether its prior takes its scale from the training rows, so that subtracting one row leaves a trace of it.
+    scales_prior_by_rows: ClassVar[bool] = False
+
+    def triple(self, counts: Counts, features: Scope) -> Triple:
+        """What draws the `interaction` of three features."""
+        self._refuse("measure their information")
+
+    def advice(self, schema: Schema, features: Scope, has_arc: bool) -> str:
+        """What to change if `check` flags one, two or three features. `has_arc` says that an arc joins the two."""
+        if len(features) == 1:
+            return "its distribution does not fit: transform it, or bin it"
+        if len(features) == 3:
+            return "make one of these a child of the other two"
+        return "the prior weakens their arc: lower it" if has_arc else "add an arc between these"
 
     def _refuse(self, action: str) -> NoReturn:
         raise ParameterError(f"The model has {self.name} features, and cannot {action}. Fit it without them.")

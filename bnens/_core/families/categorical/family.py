@@ -18,6 +18,7 @@ from bnens._core.data.schema import Schema
 from bnens._core.families.categorical.measures import bdeu, bic, conditional_information, log_bayes_factor_of_parents
 from bnens._core.families.categorical.posterior import table_posterior
 from bnens._core.families.categorical.priors import BDeu
+from bnens._core.families.categorical.pymc_form import TableForm
 from bnens._core.families.categorical.states import (
     draw_states,
     log_joints_by_state,
@@ -26,6 +27,7 @@ from bnens._core.families.categorical.states import (
     state_log_joints,
     sum_out_class,
 )
+from bnens._core.families.categorical.triples import DiscreteTriple
 from bnens._core.families.family import Family, Posterior
 from bnens._core.graphs.structure import Structure
 
@@ -142,6 +144,13 @@ class Categorical(Family):
         """One `DiscreteBayesianNetwork` of the class and the discrete features."""
         states = variable_states(network)
         return discrete_network(network, {name: name for name in states}, states)
+
+    # Posteriors and checks
+
+    pymc_form = TableForm
+
+    def triple(self, counts: Counts, features: Scope) -> DiscreteTriple:
+        return DiscreteTriple.of(counts, features)
 
 
 def probability_series(values: np.ndarray, states: Sequence[Any], name: str) -> pd.Series:

@@ -7,7 +7,7 @@ method gives. To draw them, draw a Gamma(count + alpha) for each entry, and divi
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln, softmax, xlogy
@@ -67,8 +67,6 @@ class DirichletPosterior:
     family : the parents, and then the feature
     counts, alpha : (n_classes, *parents' states, states), or (1, ...) for a feature with no arc from the class
     """
-
-    kind: ClassVar[str] = "table"
 
     schema: Schema
     family: tuple[str, ...]

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations, product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,8 @@ from bnens._core.families.gaussian.moments import (
 )
 from bnens._core.families.gaussian.posterior import Regression, regression_posterior
 from bnens._core.families.gaussian.priors import KnownVariance
+from bnens._core.families.gaussian.pymc_form import RegressionForm
+from bnens._core.families.gaussian.triples import GaussianTriple
 from bnens._core.families.parameters import Parameters
 from bnens._core.graphs.structure import Structure
 from bnens.exceptions import StructureError
@@ -220,6 +222,28 @@ class Gaussian(DensityFamily):
             networks = GaussianNetworks(network, position)
             by_class[label] = networks if networks.parents else networks[()]
         return by_class
+
+    # Posteriors and checks
+
+    pymc_form = RegressionForm
+    checked_moments: ClassVar[Mapping[str, int]] = {"skewness": 3, "kurtosis": 4}
+    scales_prior_by_rows = True
+
+    def triple(self, counts: Counts, features: Scope) -> GaussianTriple:
+        return GaussianTriple.of(counts, features)
+
+    def advice(self, schema: Schema, features: Scope, has_arc: bool) -> str:
+        is_mixed = len(lacking_states(schema, features)) < len(features)
+        if len(features) == 1:
+            return 'not bell-shaped: transform it, or use numeric="auto"'
+        if has_arc:
+            fault = "not bell-shaped within the levels" if is_mixed else "the arc is not linear"
+            return f'{fault}: use numeric="auto"'
+        if is_mixed and len(features) == 3:
+            return "make a Gaussian one of these a child of the other two"
+        if is_mixed:
+            return "add an arc from the discrete one to the Gaussian one"
+        return super().advice(schema, features, has_arc)
 
 
 class GaussianNetworks(Mapping[tuple[Label, ...], Any]):

@@ -15,7 +15,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -55,8 +55,6 @@ class RegressionPosterior:
     weight : (n_contexts,), the rows counted
     gram : (n_contexts, n_parents + 2, n_parents + 2), the sum of outer products of (1, parents, feature)
     """
-
-    kind: ClassVar[str] = "regression"
 
     schema: Schema
     family: tuple[str, ...]
