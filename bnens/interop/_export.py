@@ -1,18 +1,22 @@
 """Writing a model to a file that another program reads."""
 
 import json
+import re
+import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from bnens._basics.arguments import check_choice
 from bnens._basics.atomic import PathLike, atomic_path
+from bnens._basics.labels import Label, printable
+from bnens._core.families.categorical.family import discrete_network, variable_states
+from bnens._core.networks.network import FittedNetwork
 from bnens._estimators.access import Model, decision_rule, exported_network
 from bnens.exceptions import ExportWarning, ParameterError
-from bnens.interop._graph_files import as_dot, as_graphml
 from bnens.interop._graphs import drawn_graph
-from bnens.interop._network_files import as_bif, as_xmlbif, portable_network
+from bnens.interop._pgmpy import check_discrete
 from bnens.interop._sql import as_sql
 
 FORMATS = {
@@ -25,8 +29,12 @@ FORMATS = {
     ".gv": "dot",
     ".sql": "sql",
 }
-GRAPH_WRITERS = {"graphml": as_graphml, "dot": as_dot}
-_NETWORK_WRITERS = {"xmlbif": as_xmlbif, "bif": as_bif}
+_SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus"}
+# A hyphen that opens a word and stands before a number, "inf" or nothing.
+_MINUS = re.compile(r"(?<![^(\[ ])-(?=\d|inf|$)")
+# Readers find these words by pattern, even inside a name. In capitals they pass.
+_KEYWORDS = re.compile("network|variable|probability|property|table|default|type|discrete")
+_DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
 
 
 def export(
@@ -98,7 +106,7 @@ def export(
         return {}
     network, name_map = portable_network(exported_network(model_or_network))
     warn_of_lost_rule(model_or_network)
-    text = _NETWORK_WRITERS[format](network)
+    text = NETWORK_WRITERS[format](network)
     with atomic_path(path) as model_file, atomic_path(map_path(path)) as map_file:
         model_file.write_text(text, encoding="ascii")
         map_file.write_text(json.dumps(name_map, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
@@ -135,3 +143,130 @@ def check_sql_options(format: str, table: str | None, keep: Sequence[str]) -> No
 def map_path(path: PathLike) -> Path:
     """Where the map from an exported file's identifiers to the user's names goes."""
     return Path(f"{path}.names.json")
+
+
+# XMLBIF and BIF, within what Weka, pyAgrum and pgmpy all read
+
+
+def portable_network(network: FittedNetwork) -> tuple[Any, dict[str, Any]]:
+    """A pgmpy network with plain identifiers and two states or more to a variable, and the map back to the names."""
+    check_discrete(network)
+    states = variable_states(network)
+    identifiers = dict(zip(states, _identifiers(states, prefix="v"), strict=True))
+    state_identifiers = {name: _identifiers(labels, prefix="s") for name, labels in states.items()}
+    portable = discrete_network(network, identifiers, state_identifiers)
+    portable.name = "bnens"
+
+    name_map: dict[str, Any] = {}
+    for name, labels in states.items():
+        state_map: dict[str, Label | None] = dict(zip(state_identifiers[name], labels, strict=True))
+        if len(labels) == 1:
+            padded_states = _identifiers([*labels, "never"], prefix="s")
+            _detach(portable, identifiers[name], padded_states)
+            state_map[padded_states[1]] = None
+        name_map[identifiers[name]] = {"name": name, "states": state_map}
+        if name == network.target:
+            name_map[identifiers[name]].update(features=list(network.schema.features), naming=network.schema.naming)
+        elif network.schema[name].kind == "binned":  # the bins' labels round their cuts
+            column = network.schema[name]
+            name_map[identifiers[name]].update(cuts=list(column.cuts), is_date=column.is_date)
+    return portable, name_map
+
+
+def _detach(network: Any, variable: str, padded_states: list[str]) -> None:
+    """Remove the arcs of a variable that has one state, and give it a second, as pyAgrum refuses it otherwise."""
+    from pgmpy.factors.discrete import TabularCPD
+
+    for child in network.get_children(variable):
+        network.get_cpds(child).reduce([(variable, padded_states[0])])
+    network.remove_edges_from([*network.in_edges(variable), *network.out_edges(variable)])
+    network.remove_cpds(variable)
+    network.add_cpds(TabularCPD(variable, 2, [[1.0], [0.0]], state_names={variable: padded_states}))
+
+
+def as_bif(network: Any) -> str:
+    """A network of `portable_network` as the text of a BIF file."""
+    from pgmpy.readwrite import BIFWriter
+
+    return str(BIFWriter(network))
+
+
+def as_xmlbif(network: Any) -> str:
+    """A network of `portable_network` as the text of an XMLBIF file."""
+    from pgmpy.readwrite import XMLBIFWriter
+
+    writer = XMLBIFWriter(network)
+    # pgmpy gives each variable an empty property, on which Weka's reader fails.
+    for variable in writer.xml.iter("VARIABLE"):
+        for element in variable.findall("PROPERTY"):
+            variable.remove(element)
+    return str(writer)
+
+
+def _identifiers(labels: Iterable[Label], prefix: str) -> list[str]:
+    """Readable identifiers that start with a letter and differ by more than case."""
+    chosen: dict[str, str] = {}
+    for label in labels:
+        stem = _ascii_words(label)
+        if not stem[:1].isalpha():
+            stem = prefix + stem
+        identifier = stem
+        number = len(chosen)
+        while identifier.lower() in chosen:
+            identifier = f"{stem}_{number}"
+            number += 1
+        chosen[identifier.lower()] = identifier
+    return list(chosen.values())
+
+
+def _ascii_words(label: Label) -> str:
+    """A label's letters and digits, joined by underscores, with its signs spelled out."""
+    text = unicodedata.normalize("NFKD", str(label)).encode("ascii", "ignore").decode()
+    text = _MINUS.sub(" minus ", text)
+    for sign, word in _SIGNS.items():
+        text = text.replace(sign, f" {word} ")
+    text = "_".join(re.findall("[A-Za-z0-9]+", text))
+    return _KEYWORDS.sub(lambda match: match[0].capitalize(), text)
+
+
+# GraphML and DOT, for programs that draw graphs
+
+
+def as_graphml(graph: Any) -> str:
+    """A graph of `to_networkx` as the text of a GraphML file."""
+    import networkx as nx
+
+    relabeled = nx.relabel_nodes(graph, printable)  # XML has no way to write a control character
+    relabeled.graph["target"] = printable(graph.graph["target"])
+    nx.set_node_attributes(relabeled, {name: name for name in relabeled}, "label")
+    lines = ['<?xml version="1.0" encoding="UTF-8"?>', *nx.generate_graphml(relabeled, named_key_ids=True)]
+    return "\n".join(lines) + "\n"
+
+
+def as_dot(graph: Any) -> str:
+    """A graph of `to_networkx` as the text of a DOT file."""
+    target = graph.graph["target"]
+    identifiers = {name: f"n{number}" for number, name in enumerate(graph)}
+    lines = ["digraph bnens {", "  node [shape=box, style=rounded];"]
+    for name, is_used in graph.nodes(data="used"):
+        label = printable(name).translate(_DOT_ESCAPES)
+        attributes = f'label="{label}"'
+        if name == target:
+            attributes += ", penwidth=2"
+        elif not is_used:
+            attributes += ', style="rounded,dashed", fontcolor=gray40, xlabel="not used"'
+        lines.append(f"  {identifiers[name]} [{attributes}];")
+
+    strengths = [bits for parent, _, bits in graph.edges(data="information") if parent != target]
+    strongest = max(strengths, default=0.0) or 1.0
+    for parent, child, arc in graph.edges(data=True):
+        width = 0.6 + 3 * arc["information"] / strongest
+        style = "color=gray80" if parent == target else f"penwidth={width:.2f}"
+        figures = f'information="{arc["information"]:.6g}", share="{arc["share"]:.6g}"'
+        lines.append(f"  {identifiers[parent]} -> {identifiers[child]} [{style}, {figures}];")
+    lines.append("}")
+    return "\n".join(lines) + "\n"
+
+
+GRAPH_WRITERS = {"graphml": as_graphml, "dot": as_dot}
+NETWORK_WRITERS = {"xmlbif": as_xmlbif, "bif": as_bif}

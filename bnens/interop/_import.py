@@ -15,10 +15,10 @@ from bnens._core.data.columns import Column
 from bnens._core.families.categorical.network_priors import EXPORTED_COLUMNS
 from bnens._estimators.augmented import ANBClassifier
 from bnens.exceptions import ModelFileError
-from bnens.interop._export import FORMATS, GRAPH_WRITERS, map_path
+from bnens.interop._export import FORMATS, NETWORK_WRITERS, map_path
 from bnens.interop._pgmpy import EXPORTED_ORDER, from_pgmpy
 
-NETWORK_FORMATS = {extension: format for extension, format in FORMATS.items() if format not in GRAPH_WRITERS}
+NETWORK_FORMATS = {extension: format for extension, format in FORMATS.items() if format in NETWORK_WRITERS}
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 
 

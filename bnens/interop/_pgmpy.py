@@ -1,4 +1,4 @@
-"""To and from pgmpy's discrete networks."""
+"""To and from pgmpy's networks. Each family builds its own part of one."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from bnens._core.data.schema import Schema, feature_cells
 from bnens._core.families.categorical.network_priors import EXPORTED_COLUMNS, imported_column
 from bnens._core.families.parameters import Parameters
 from bnens._core.families.registry import CATEGORICAL, GAUSSIAN, family_over
+from bnens._core.graphs.graph_forms import graph_parents, without_class
 from bnens._core.graphs.structure import Structure
 from bnens._core.networks.kinds import GivenNetwork
 from bnens._core.networks.network import FittedNetwork
@@ -21,6 +22,7 @@ from bnens._estimators.access import Model, exported_network, install, networks_
 from bnens._estimators.augmented import ANBClassifier
 from bnens.exceptions import StructureError
 
+# Where `to_pgmpy` keeps the features' order and naming among a graph's attributes.
 EXPORTED_ORDER = "bnens_features"
 
 
@@ -251,11 +253,7 @@ def _checked_cpds(network: Any, target: Any) -> dict[Any, Any]:
         raise StructureError(f"The network has no variable {target!r}. {suggestion(target, map(str, network))}")
     if len(network) < 2:
         raise StructureError(f"The network has only {target!r}. A classifier needs a feature too.")
-    if parents := list(network.predecessors(target)):
-        raise StructureError(
-            f"The target {target!r} has the parents {listing(parents)}, but the class must be a root. "
-            "Reverse those arcs, or choose another target."
-        )
+    without_class(graph_parents(network), target)  # refuses a target that has parents
     try:
         network.check_model()
     except ValueError as error:

@@ -22,8 +22,7 @@ from bnens._core.networks.network import LogTables
 from bnens._estimators.access import Model, decision_rule, fitted_model, kind_of
 from bnens.exceptions import ExportWarning, ParameterError, StructureError
 from bnens.interop._pgmpy import check_discrete
-from bnens.interop._sql_columns import coding
-from bnens.interop._sql_text import case, identifier, largest, literal, number, total
+from bnens.interop._sql_expressions import case, coding, identifier, largest, literal, number, total
 
 # It stands for the logarithm of zero, and thousands of them still add up to a finite number.
 _LOG_ZERO = -1e300
@@ -72,7 +71,7 @@ def as_sql(model: Model, table: str, keep: Sequence[str]) -> str:
     if rule is not None:
         steps += _merit_steps(rule)
     query = _chain(steps, _results(schema.classes, rule), table, keep)
-    _warn_of_hidden_parents(schema, tables)
+    _warn_of_missing_parents(schema, tables)
     return _HEADER + query
 
 
@@ -124,12 +123,12 @@ def _check_names(features: Sequence[str]) -> None:
         raise StructureError(f"SQL cannot tell the columns {listing(alike)} apart. Rename one, and fit again.")
 
 
-def _warn_of_hidden_parents(schema: Schema, tables: Sequence[_Table]) -> None:
+def _warn_of_missing_parents(schema: Schema, tables: Sequence[_Table]) -> None:
     parents = set()
     for scope, logs in tables:
         for axis, name in enumerate(scope, start=1):
-            only_this_hidden = [slice(None), *(-1 if other == name else slice(-1) for other in scope)]
-            if logs.shape[axis] > 2 and np.isnan(logs[tuple(only_this_hidden)]).any():
+            only_this_missing = [slice(None), *(-1 if other == name else slice(-1) for other in scope)]
+            if logs.shape[axis] > 2 and np.isnan(logs[tuple(only_this_missing)]).any():
                 parents.add(name)
     columns = [column for column in schema.columns if column.name in parents]
     cases = []

@@ -13,9 +13,8 @@ But for a query of the class, they need a model with one joint distribution: a s
 or KDB, or AODE, A2DE or Bayesian TAN. Given values are observations, not interventions.
 """
 
-from bnens.queries._density import log_density
 from bnens.queries._imputation import impute
-from bnens.queries._query import next_question, query
+from bnens.queries._query import log_density, next_question, query
 from bnens.queries._simulation import simulate
 
 __all__ = ["impute", "log_density", "next_question", "query", "simulate"]

@@ -1,4 +1,4 @@
-"""What a user knows of one case, as a row in which all else is unknown."""
+"""What every query starts from: the model's joint distribution, and what is known of a case as an encoded row."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -12,10 +12,23 @@ from bnens._core.data.columns import Column, encode_discrete
 from bnens._core.data.encoding import Encoded, Encoder
 from bnens._core.data.schema import Schema, feature_cells, unknown_rows
 from bnens._core.data.table import Table
+from bnens._core.networks.network import JointMixture
+from bnens._estimators.access import Model, fitted_network_model, kind_of
 from bnens.exceptions import DataError, ParameterError
 
 # Raw values by the name of their variable. A Series, such as a row of a frame, serves too.
 Given: TypeAlias = Mapping[Any, Any] | pd.Series | None
+
+
+def joint_of(model: Model, purpose: str) -> JointMixture:
+    """`purpose` ends the sentence "so it cannot ...", as in "simulate rows"."""
+    joint = fitted_network_model(model).joint()
+    if joint is None:
+        raise ParameterError(
+            f"This {kind_of(model)} only gives probabilities of the class. It defines no one joint distribution "
+            f"of the features, so it cannot {purpose}. Fit a model that does, such as tan, kdb, aode or gaussian_tan."
+        )
+    return joint
 
 
 def read_given(schema: Schema, given: Given) -> tuple[Encoded, int | None]:

@@ -17,7 +17,7 @@ from bnens._core.families.registry import family_of
 from bnens._core.networks.network import JointMixture
 from bnens._estimators.access import Model
 from bnens.exceptions import DataError
-from bnens.queries._joint import joint_of
+from bnens.queries._evidence import joint_of
 from bnens.queries._raw_values import as_numbers_or_dates, as_raw_values, numbers_in_bins
 
 

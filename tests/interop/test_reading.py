@@ -106,3 +106,9 @@ def test_the_command_line_takes_a_network(run, tmp_path):
     assert json.loads(run("inspect", "small.bif", "--target", "y", "--json").out)["classes"] == ["fine", "sick"]
     run("predict", "small.bif", "rows.csv", "--target", "y", "-o", "out.csv")
     assert pd.read_csv(tmp_path / "out.csv").iloc[:, 0].tolist() == ["sick", "fine"]
+
+
+def test_sql_is_no_network_format(tmp_path):
+    (tmp_path / "score.sql").write_text("SELECT 1")
+    with pytest.raises(ModelFileError, match=r"names no network format\. Use \.xml, \.xmlbif, \.bifxml, \.bif\."):
+        bnens.interop.read(tmp_path / "score.sql", target="class")

@@ -12,7 +12,7 @@ import pytest
 import bnens
 from bnens import interop
 from bnens.exceptions import DataError, ExportWarning, ParameterError, StructureError
-from bnens.interop._sql_text import exact_number
+from bnens.interop._sql_expressions import exact_number
 from tests.helpers import discrete_table, mixed_table, numeric_table
 
 pytestmark = pytest.mark.filterwarnings(

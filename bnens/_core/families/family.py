@@ -254,6 +254,12 @@ class DensityFamily(Family):
     def summary_of(self, arrays: Iterable[np.ndarray]) -> Summary:
         """The summary that has these `arrays`. Zeros are the summary of no rows."""
 
+    def draw_given_class(
+        self, counts: Counts, feature: str, labels: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        """A value that is typical of each of `labels`, whatever the other features are. NaN if it cannot say."""
+        return np.full(len(labels), np.nan)
+
     @abstractmethod
     def density(self, schema: Schema, structure: Structure, parameters: Parameters, features: Scope) -> Density:
         """What scores these features, which are all of its own in the network."""

@@ -1,40 +1,67 @@
-"""Averaged fork and collider estimators, and the rules that choose between the two."""
+"""The learners of averaged dependence estimators.
+
+AODE and A2DE have a network for every feature, or every pair, as a parent of all the others. An ADE model has forks or
+colliders over some triples of features, with a rule that chooses between the two shapes.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bnens._basics.arguments import listing
 from bnens._basics.entropy import TOLERANCE
 from bnens._basics.hooks import track
-from bnens._core.counts.counts import (
-    Scope,
-    key_of,
-    lacking_states,
-)
+from bnens._basics.limits import MAX_A2DE_FEATURES
+from bnens._core.counts.counts import Scope, key_of, lacking_states
 from bnens._core.data.schema import Schema
 from bnens._core.families.registry import family_over, triple_interaction
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import Fitting, all_subsets
-from bnens._core.learners.shape_evidence import shape_evidence
-from bnens._core.learners.shapes import hub_structures, rank_features
+from bnens._core.learners.shapes import hub_structures, rank_features, shape_evidence
 from bnens._core.learners.statistics import Statistics, statistics_of
+from bnens._core.networks.kinds import CountedNetwork
+from bnens._core.nodes.averaged_dependence import AveragedDependence
 from bnens._core.nodes.combining import Rule, is_trained
 from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.pools import Mean, every_answer
-from bnens.exceptions import ParameterError
+from bnens.exceptions import ParameterError, StructureError
 
 # One of SELECTIONS, or the user's function of the statistics and a member's three features.
 Selection = str | Callable[[Statistics, tuple[str, ...]], str]
-
 SELECTIONS = ("interaction", "accuracy", "conditional", "evidence", "fork", "collider")
-# A discrete feature among Gaussian ones needs a table of its own, since moments give no margins.
+# A discrete feature among Gaussian ones needs a table of its own, since a summary gives no margins.
 _TABLE_SIZES = (2, 3, 1)
+
+
+@dataclass(frozen=True)
+class OneDependenceLearner:
+    """One network for each feature or each pair, which is a parent of all the others."""
+
+    min_support: float
+    n_parents: int = 1
+    weighting: str = "equal"
+
+    def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
+        if self.n_parents == 2 and len(schema.features) > MAX_A2DE_FEATURES:
+            raise StructureError(
+                f"With n_parents=2 there is a network for each pair of features, and {len(schema.features):,} features "
+                f"are past the limit of {MAX_A2DE_FEATURES}. Use fewer features, or n_parents=1."
+            )
+        return all_subsets(schema.features, self.n_parents + 1)
+
+    def learn(self, fitting: Fitting) -> FittedModel:
+        features = fitting.schema.features
+        counts = fitting.need(self.possible_scopes(fitting.schema))
+        naive, n_parents = fitting.network(Structure.naive(features)), min(self.n_parents, len(features))
+        pool = AveragedDependence.of(naive, n_parents, self.min_support, self.weighting)
+        for network in pool.networks:
+            cast(CountedNetwork, network).check_mode()
+        return FittedModel(pool, counts)
 
 
 def draw_subspaces(features: Sequence[str], size: int, count: int, random: np.random.RandomState) -> list[Scope]:
@@ -139,6 +166,7 @@ def _checked_shape(shape: Any, triple: Scope) -> str:
 
 
 def _member(fitting: Fitting, shape: str, subspace: Scope) -> Mean:
+    """The mean of the forks or colliders over the first three features, with the rest as children of the class."""
     triple, rest = subspace[:3], dict.fromkeys(subspace[3:], ())
     cores = hub_structures(fitting.schema, shape, triple)
     return Mean(tuple(NetworkLeaf(fitting.network(Structure({**core.parents, **rest}))) for core in cores))

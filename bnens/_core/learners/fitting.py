@@ -123,6 +123,7 @@ def keys_to_store(schema: Schema, scopes: Iterable[Scope]) -> list[Key]:
 
 
 def learn_first_chunk(learner: ModelLearner, fitting: Fitting) -> FittedModel:
+    """The model of `partial_fit`'s first chunk, counted for every table that later chunks might make it choose."""
     keys = keys_to_store(fitting.schema, learner.possible_scopes(fitting.schema))
     advice = "partial_fit counts every table that the model might choose, so name its features or use fit."
     check_cells(fitting.schema, [split_by_states(fitting.schema, key)[0] for key in keys], advice)
@@ -131,6 +132,7 @@ def learn_first_chunk(learner: ModelLearner, fitting: Fitting) -> FittedModel:
 
 
 def add_chunk(counts: Counts, rows: Rows) -> Counts:
+    """The counts with the same tables of more rows added."""
     chunk = rows.total(Tally(counts.schema, stored_keys(counts)))
     chunk = with_weighting(chunk, rows.weighting)
     # A sum reads all the weights as its first term does. One chunk that shows them to be importances settles it.

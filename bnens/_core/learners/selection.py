@@ -15,6 +15,13 @@ def most_informative_members(
 ) -> np.ndarray:
     """The positions of up to `n_keep` members, in the order in which one of `CRITERIA` picks them.
 
+    Each step takes the member m with the greatest I(m; class), less a penalty over the members c already chosen::
+
+        relevancy  none
+        mrmr       the mean of I(m; c)
+        jmi        the mean of I(m; c) - I(m; c | class)
+        cife       the sum of that
+
     `truth` (n_rows,) and `predicted` (n_members, n_rows) hold the positions of labels.
     """
     truth = truth.astype(np.int64)

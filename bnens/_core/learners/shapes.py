@@ -1,16 +1,26 @@
-"""The learners of fixed shapes: a structure that the user gives, or a fork, collider or chain of the best features."""
+"""Forks, colliders and chains of three features: their structures, their learner, and the evidence for each."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import permutations
+from typing import NamedTuple
 
-from bnens._core.counts.counts import Counts, Scope
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from bnens._core.counts.counts import Counts, Scope, key_of
 from bnens._core.data.schema import Schema
-from bnens._core.families.registry import by_family, can_be_parent, check_arcs, relevance
-from bnens._core.graphs.structure import Structure, scopes_of
+from bnens._core.families.priors import Prior
+from bnens._core.families.registry import by_family, can_be_parent, family_of, family_over, relevance
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.learners.statistics import Statistics
+from bnens._core.learners.structures import GivenStructure  # MOVED  # noqa: F401
 
 SHAPES = ("fork", "collider", "chain")
+# Of a collider, a fork, a single arc and none. Each arc halves them, so that rows too few to tell claim no collider.
+_PRIOR_ODDS = (1, 1, 2, 4)
 
 
 def shaped(shape: str, features: Sequence[str]) -> Structure:
@@ -44,18 +54,6 @@ def rank_features(counts: Counts, features: Sequence[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class GivenStructure:
-    structure: Structure
-
-    def __call__(self, statistics: Statistics) -> Structure:
-        return self.structure
-
-    def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
-        check_arcs(schema, self.structure)
-        return scopes_of(self.structure)
-
-
-@dataclass(frozen=True)
 class BestTriple:
     """A shape over the three most informative features of one family, among which an arc may point either way."""
 
@@ -72,3 +70,43 @@ class BestTriple:
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         groups = by_family(schema, schema.features).values()
         return [scope for group in groups for size in (2, 3) for scope in all_subsets(group, size)]
+
+
+# The evidence for each shape
+
+
+class ShapeEvidence(NamedTuple):
+    """The log Bayes factor of each kind of graph against the one with no arc."""
+
+    collider: float
+    fork: float
+    single_arc: float
+
+    @property
+    def p_collider(self) -> float:
+        return float(softmax(np.append(self, 0.0) + np.log(_PRIOR_ODDS))[0])
+
+
+def shape_evidence(counts: Counts, prior: Prior, triple: Scope) -> ShapeEvidence:
+    """The evidence that three features form a collider within each class, on the rows that have all three.
+
+    Forks and colliders alone would not do as rivals: on unrelated columns one of them must win, and with few rows for
+    each cell it is the collider, by any margin. So a single arc and no arc compete too. The graphs of one kind have
+    even odds.
+    """
+    schema = counts.schema
+    complete = family_over(schema, triple).complete_rows(counts, key_of(schema, triple))
+
+    @cache
+    def gain(child: str, parents: Scope) -> float:
+        """The log Bayes factor of these parents against none."""
+        return family_of(schema, child).log_bayes_factor(complete, prior, (*parents, child)) if parents else 0.0
+
+    def gains_of(shape: str) -> list[float]:
+        structures = hub_structures(schema, shape, triple)
+        return [sum(gain(child, tuple(parents)) for child, parents in one.parents.items()) for one in structures]
+
+    arcs = [pair for pair in permutations(triple, 2) if can_be_parent(schema[pair[0]], schema[pair[1]])]
+    single_arcs = [gain(child, (parent,)) for parent, child in arcs] or [0.0]
+    kinds = (gains_of("collider"), gains_of("fork"), single_arcs)
+    return ShapeEvidence(*(float(logsumexp(gains) - np.log(len(gains))) for gains in kinds))

@@ -1,4 +1,7 @@
-"""TAN and kDB: the learners that choose each feature's parents by the information of pairs."""
+"""TAN and kDB: the learners that choose each feature's parents by the information of pairs.
+
+Here a tree is an array that holds the position of each node's parent, or `NO_PARENT`.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +13,6 @@ from bnens._core.counts.counts import Counts, Scope, lacking_states, split_by_st
 from bnens._core.data.schema import Schema
 from bnens._core.families.registry import DECIMALS, arc_information, by_family, can_be_parent, family_of, possible_arcs
 from bnens._core.graphs.structure import Structure
-from bnens._core.learners.branchings import NO_PARENT, best_branching, rerooted, spanning_tree
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.learners.shapes import rank_features
@@ -20,6 +22,7 @@ CRITERIA = ("loglik", "bic", "aic")
 _PENALIZED_DECIMALS = 6
 # An arc would only add noise to the little that a weak column says. As a loss, it is made only if it is required.
 _WEAK_GAIN = -1.0
+NO_PARENT = -1
 
 
 def possible_families(schema: Schema, size: int) -> list[Scope]:
@@ -93,12 +96,14 @@ class TreeLearner:
         return tree_structure(self._constrained_tree(gains, preferred_roots, statistics.schema), features)
 
     def _free_tree(self, gains: np.ndarray, root: int) -> np.ndarray:
+        """The maximum spanning tree, without the arcs that are not worth having."""
         parents = spanning_tree(gains, root)
         own = gains[parents, np.arange(len(parents))]
         parents[own == _WEAK_GAIN if self.criterion == "loglik" else own <= 0] = NO_PARENT
         return parents
 
     def _constrained_tree(self, gains: np.ndarray, preferred_roots: list[int], schema: Schema) -> np.ndarray:
+        """The best branching among the allowed arcs, turned toward the preferred roots where its arcs may be."""
         allowed, can_be_root = self.constraints.tree_choices(schema, self.constraints.allowed(schema, schema.features))
         if self.root is not None:
             allowed[:, schema.features.index(self.root)] = False
@@ -168,3 +173,81 @@ def _parents_first(ranked: Sequence[str], required: dict[str, list[str]]) -> lis
         else:
             placed.setdefault(waiting.pop())
     return list(placed)
+
+
+# The heaviest trees of a weighted graph
+
+
+def spanning_tree(gains: np.ndarray, root: int) -> np.ndarray:
+    """Prim's algorithm for symmetric gains, which points the arcs away from the root as it finds them."""
+    outside = np.arange(len(gains)) != root
+    nearest = np.full(len(gains), root)
+    best = gains[root].copy()
+    parents = np.full(len(gains), NO_PARENT)
+    while outside.any():
+        child = int(np.where(outside, best, -np.inf).argmax())
+        parents[child] = nearest[child]
+        outside[child] = False
+        closer = gains[child] > best
+        nearest[closer] = child
+        best[closer] = gains[child, closer]
+    return parents
+
+
+def best_branching(gains: np.ndarray, root_gains: np.ndarray) -> np.ndarray:
+    """Chu, Liu and Edmonds's algorithm: the most gain with no cycle, and at most one parent for each node.
+
+    `gains[parent, child]` is an arc's gain, and `root_gains[node]` that of having no parent. Minus infinity rules
+    either out, and must leave some branching possible.
+    """
+    n_nodes = len(gains)
+    # One more node, the source, stands for having no parent. A cycle is merged into a group, named by one of its nodes.
+    source = n_nodes
+    entering = np.vstack([gains, root_gains])
+    group = np.arange(n_nodes + 1)
+    chosen: dict[int, tuple[int, int]] = {}
+    merged = []
+    waiting = list(range(n_nodes))
+    while waiting:
+        current = waiting.pop()
+        inside = np.flatnonzero(group == current)
+        entering[np.ix_(inside, inside)] = -np.inf
+        parent, column = np.unravel_index(entering[:, inside].argmax(), (n_nodes + 1, len(inside)))
+        chosen[current] = (int(parent), int(inside[column]))
+        # From now on an arc into this group is worth what it gains over the chosen one, which it would replace.
+        entering[:, inside] -= entering[chosen[current]]
+
+        path = [current]
+        above = int(group[parent])
+        while above in chosen and above != current:
+            path.append(above)
+            above = int(group[chosen[above][0]])
+        if above == current:
+            merged.append((current, {part: chosen.pop(part) for part in path}, group.copy()))
+            group[np.isin(group, path)] = current
+            waiting.append(current)
+
+    # Open each cycle again. The arc chosen into it replaces the cycle's own arc into the same part.
+    for name, cycle, earlier_group in reversed(merged):
+        parent_and_child = chosen[name]
+        chosen.update(cycle)
+        chosen[int(earlier_group[parent_and_child[1]])] = parent_and_child
+    parents = np.array([chosen[node][0] for node in range(n_nodes)])
+    return np.where(parents == source, NO_PARENT, parents)
+
+
+def rerooted(parents: np.ndarray, preferred: Iterable[int], can_reverse: np.ndarray) -> np.ndarray:
+    """Each tree rooted at the first preferred node that reversing arcs can make its root.
+
+    `can_reverse[parent, child]` says whether that arc may be turned around.
+    """
+    parents = parents.copy()
+    settled = set()
+    for node in preferred:
+        path = [node]
+        while parents[path[-1]] != NO_PARENT:
+            path.append(int(parents[path[-1]]))
+        if path[-1] not in settled and can_reverse[path[1:], path[:-1]].all():
+            parents[path] = [NO_PARENT, *path[:-1]]
+            settled.add(node)
+    return parents

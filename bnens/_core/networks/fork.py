@@ -19,6 +19,7 @@ from bnens._core.families.categorical.posterior import (
 )
 from bnens._core.families.draws import SMALL_SHAPE, SharedDraw, safe_log
 from bnens._core.families.family import Posterior
+from bnens._core.families.priors import Prior
 from bnens._core.networks.kinds import CountedNetwork
 
 # Up to this many states for a child on average, a dense matrix of the rows' states multiplies faster than a sparse one.
@@ -171,7 +172,8 @@ class PairNetwork(CountedNetwork):
         return table_posterior(self.counts, self.prior, self.structure, self.hubs[1])
 
     def class_posterior(self) -> ClassPosterior:
-        return class_margin(self._joint, self.counts, self.prior)
+        # Only the prior's `classes` is read, and no entry for the class in its `tables`. Saved models rely on that.
+        return class_margin(self._joint, self.counts, Prior(classes=self.prior.classes))
 
     def posterior(self, feature: str) -> Posterior:
         first, second = self.hubs

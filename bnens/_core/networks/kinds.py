@@ -136,6 +136,18 @@ def fully_connected(features: Sequence[str]) -> Structure:
     return Structure({name: features[:position] for position, name in enumerate(features)})
 
 
+class DerivedNetwork(GivenNetwork):
+    """A `source` network with other parameters. Its arcs keep the strength that they had in training."""
+
+    source: FittedNetwork
+
+    def relevance(self, feature: str) -> float:
+        return self.source.relevance(feature)
+
+    def arc_information(self, parent: str, child: str) -> float:
+        return self.source.arc_information(parent, child)
+
+
 class ClassFittedNetwork(GivenNetwork):
     """The fully connected network over a few features whose class posterior is a given table of log potentials.
 

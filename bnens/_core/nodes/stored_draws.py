@@ -25,7 +25,7 @@ from bnens._core.families.parameters import (
 )
 from bnens._core.families.registry import fault_of  # MOVED  # noqa: F401
 from bnens._core.graphs.structure import Structure
-from bnens._core.networks.kinds import GivenNetwork
+from bnens._core.networks.kinds import DerivedNetwork, GivenNetwork
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.scores import Scores, WithoutEach, log_sum
 from bnens._core.nodes.node import Leaf, Node, StoredDraws, Wrapper
@@ -114,20 +114,14 @@ def _mean_log_joint(network: FittedNetwork, draws: Draws, encoded: Encoded, *, s
     return log_sum(logsumexp(of_run, axis=1) for of_run in joints) - np.log(n_draws)
 
 
-class _MeanNetwork(GivenNetwork):
-    """The mean of the draws of a `source` network, to show and to export. Its arcs keep their strength in training."""
+class _MeanNetwork(DerivedNetwork):
+    """The mean of the draws of a `source` network, to show and to export."""
 
     def __init__(self, source: FittedNetwork, draws: Draws) -> None:
         means = {name: map_arrays(lambda array: array.mean(axis=0), part) for name, part in draws.items()}
         classes = np.asarray(means.pop(source.target))
         super().__init__(source.schema, source.structure, Parameters.of_points(classes, means))
-        self._source = source
-
-    def relevance(self, feature: str) -> float:
-        return self._source.relevance(feature)
-
-    def arc_information(self, parent: str, child: str) -> float:
-        return self._source.arc_information(parent, child)
+        self.source = source
 
     def check_posterior(self) -> None:
         _refuse_posterior()

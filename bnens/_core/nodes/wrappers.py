@@ -14,7 +14,7 @@ from bnens._core.data.schema import Coarsener, Schema, narrow_rows, read_raw_cel
 from bnens._core.families.draws import safe_log
 from bnens._core.families.parameters import Parameters
 from bnens._core.graphs.structure import class_parents
-from bnens._core.networks.kinds import GivenNetwork
+from bnens._core.networks.kinds import DerivedNetwork
 from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.scores import Scores, WithoutEach
 from bnens._core.nodes.node import Node, Wrapper, require
@@ -226,49 +226,43 @@ class Shifted(Wrapper):
         return _ShiftedNetwork(network, Shift(self.shift.assumed[own], self.shift.priors[own]))
 
 
-class _ShiftedNetwork(GivenNetwork):
-    """A `source` network with another table for the class. Its arcs keep their strength in training."""
+class _ShiftedNetwork(DerivedNetwork):
+    """A `source` network with another table for the class."""
 
     def __init__(self, source: FittedNetwork, shift: Shift) -> None:
         self.structure, self.counts = source.structure, Counts(source.schema)
         self.prior, self.estimate = source.prior, source.estimate
-        self._source, self._shift = source, shift
+        self.source, self._shift = source, shift
 
     @cached_property
     def class_probabilities(self) -> np.ndarray:
-        return self._shift(self._source.class_probabilities)
+        return self._shift(self.source.class_probabilities)
 
     @cached_property
     def mass(self) -> float:
         """The sum of the source's joint times the factors, by which that is divided."""
-        return float(self._source.class_probabilities @ self._shift.factors)
+        return float(self.source.class_probabilities @ self._shift.factors)
 
     @property
     def parameters(self) -> Parameters:
         if class_parents(self.structure):  # other priors would change the distribution of those parents too
             raise ParameterError("The class has parents, so a `class_prior` gives it no table. Use the estimator_.")
-        return replace(self._source.parameters, classes=self.class_probabilities)
+        return replace(self.source.parameters, classes=self.class_probabilities)
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
-        return self._source.log_joint(encoded, sum_out=sum_out) + safe_log(self._shift.factors / self.mass)
+        return self.source.log_joint(encoded, sum_out=sum_out) + safe_log(self._shift.factors / self.mass)
 
     def log_joint_without_each(self, encoded: Encoded) -> np.ndarray:
-        return self._source.log_joint_without_each(encoded) + safe_log(self._shift.factors / self.mass)
+        return self.source.log_joint_without_each(encoded) + safe_log(self._shift.factors / self.mass)
 
     def log_tables(self) -> LogTables | None:
-        tables = self._source.log_tables()
+        tables = self.source.log_tables()
         if tables is None:
             return None
         return tables._replace(intercept=tables.intercept + safe_log(self._shift.factors / self.mass))
 
-    def relevance(self, feature: str) -> float:
-        return self._source.relevance(feature)
-
-    def arc_information(self, parent: str, child: str) -> float:
-        return self._source.arc_information(parent, child)
-
     def cells_of_a_draw(self) -> int:
-        return self._source.cells_of_a_draw()
+        return self.source.cells_of_a_draw()
 
     def check_posterior(self) -> None:
         _refuse_posterior()

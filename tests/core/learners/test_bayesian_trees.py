@@ -11,8 +11,8 @@ from scipy.special import gammaln, softmax
 
 import bnens
 from bnens import BayesianTANClassifier, BDeu
-from bnens._core.learners.branchings import NO_PARENT
-from bnens._core.learners.tree_distribution import TreeDistribution
+from bnens._core.learners.bayesian_trees import TreeDistribution
+from bnens._core.learners.trees import NO_PARENT
 from bnens.exceptions import ParameterError, StructureError
 from bnens.members import member_probabilities
 from tests.helpers import discrete_table, numeric_table, public_data

@@ -10,7 +10,7 @@ import pytest
 import bnens
 from bnens import KDBClassifier, TANClassifier
 from bnens._core.families.registry import can_be_parent
-from bnens._core.learners.branchings import NO_PARENT, best_branching
+from bnens._core.learners.trees import NO_PARENT, best_branching
 from bnens.exceptions import StructureError
 from tests.helpers import discrete_table, mixed_table, numeric_table
 

@@ -124,6 +124,13 @@ class Gaussian(DensityFamily):
         mean = intercept[context] + sum(slopes[*context, i] * values[parent] for i, parent in enumerate(gaussian))
         return random.normal(mean, np.sqrt(variance)[context])
 
+    def draw_given_class(
+        self, counts: Counts, feature: str, labels: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        moments = counts.moments(feature)
+        variance = moments.scatter[:, 0, 0] / np.maximum(moments.weight, 1)
+        return random.normal(moments.mean[labels, 0], np.sqrt(variance)[labels])
+
     # Arcs
 
     def can_have_parent(self, parent: Family) -> bool:

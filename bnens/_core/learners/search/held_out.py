@@ -24,7 +24,7 @@ from bnens._core.families.categorical.priors import (
 from bnens._core.families.priors import Prior
 from bnens._core.learners.forest.growth import Smoothing, smooth_held_out
 from bnens._core.learners.forest.units import Units, unit_order
-from bnens._core.learners.search.moves import Changes, Family, changed
+from bnens._core.learners.search.climbing import Changes, ParentSet, changed
 
 # What a feature or an arc must gain, in nats. The best of many useless ones gains a little by chance.
 PRICE = 2.0
@@ -39,7 +39,8 @@ class HeldOutScore:
     Each selected feature and each arc costs `PRICE`. All features must be discrete. Where a row lacks a parent, the
     child's factor is that of the parents listed before it, which is far quicker than summing the parent out.
 
-    A factor is an array (n_classes, n_scored) of P(the row's value | class, the row's parents).
+    A *unit* is what is left out together: a row, or its group. A *factor* is an array
+    (n_classes, n_scored) of P(the row's value | class, the row's parents).
 
     Parameters
     ----------
@@ -47,7 +48,7 @@ class HeldOutScore:
     """
 
     def __init__(self, schema: Schema, sample: Batch, prior: Prior, *, are_frequencies: bool = False) -> None:
-        self.families: dict[int, Family] = {}
+        self.families: dict[int, ParentSet] = {}
         self._schema, self._prior = schema, prior
         n_classes = len(schema.classes)
         n_scored = min(len(sample), _FACTOR_CELLS // n_classes)
@@ -92,16 +93,18 @@ class HeldOutScore:
         return shifted[self._scored_labels, np.arange(shifted.shape[1])] - np.log(np.exp(shifted).sum(axis=0))
 
     def _class_factor(self) -> np.ndarray:
+        """P(class) without each scored row's unit, but for a constant: (n_classes, n_scored)."""
         totals = np.bincount(self._units.labels, self._units.weights, len(self._ones))
         alpha = class_posterior(Counts(self._schema, {(): totals}), self._prior).alpha
         return self._units.class_totals(*self._ones.shape) + alpha[:, None]
 
-    def _compute_factor(self, child: int, family: Family | None) -> np.ndarray:
+    def _compute_factor(self, child: int, family: ParentSet | None) -> np.ndarray:
+        """P(the row's value | class, its parents) without its unit. Ones if it is not selected."""
         if family is None:
             return self._ones
         columns = [self._schema.columns[feature] for feature in (*family.parents, child)]
         name, n_states = columns[-1].name, columns[-1].n_states
-        coarser = self._factor(child, Family(family.parents[:-1], family.strength)) if family.parents else self._ones
+        coarser = self._factor(child, ParentSet(family.parents[:-1], family.strength)) if family.parents else self._ones
         counts = _empty_counts(math.prod(column.n_states for column in columns[:-1]), n_states, len(self._ones))
         tables = own_tables(self._prior).get(name, general_prior(self._prior))
         strength, per_state, center = 0.0, 0.0, np.full((1, self._ones.shape[1]), 1 / n_states)
@@ -144,7 +147,7 @@ class HeldOutScore:
         smooth_held_out(units, contexts, cells, smoothing, center, counts.ravel(), factor)
         return np.where(contexts[: factor.shape[1]] < counts[:-1].size, factor, coarser) if n_lacking else factor
 
-    def _pseudo_rows(self, prior: TablePrior, child: int, family: Family) -> float:
+    def _pseudo_rows(self, prior: TablePrior, child: int, family: ParentSet) -> float:
         """What a prior that treats all cells alike adds to one context."""
         columns = [self._schema.columns[feature] for feature in (*family.parents, child)]
         no_counts = np.broadcast_to(0.0, (len(self._ones), *(column.n_states + 1 for column in columns)))
@@ -158,7 +161,7 @@ def _empty_counts(n_contexts: int, n_states: int, n_classes: int) -> np.ndarray:
     return np.zeros((n_contexts + 1, 1 + n_states, n_classes))
 
 
-def _size(family: Family | None) -> int:
+def _size(family: ParentSet | None) -> int:
     """The arcs into a feature, the one from the class included."""
     return 0 if family is None else 1 + len(family.parents)
 
@@ -190,7 +193,10 @@ def _locate(
 
 @kernel
 def _likelihood_ratios(posterior: np.ndarray, new: np.ndarray, old: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """By what each row's probability of its own class is multiplied when the factor `new` replaces `old`."""
+    """By what each row's probability of its own class is multiplied when the factor `new` replaces `old`.
+
+    With r = new / old, that is r[label] / (the sum over the classes of posterior * r).
+    """
     ratios = np.zeros(len(labels))
     for label in range(len(posterior)):
         for row in range(len(labels)):

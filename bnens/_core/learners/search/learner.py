@@ -11,15 +11,25 @@ from bnens._core.counts.flat_tables import check_cells, table_cells
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema, position_of
 from bnens._core.families.categorical.priors import USUAL_PER_STATE, BackOff
+from bnens._core.families.priors import Prior
 from bnens._core.families.registry import Tally, family_of
 from bnens._core.graphs.structure import Structure, scopes_of
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import Fitting, all_subsets, keys_to_store
 from bnens._core.learners.forest.units import has_frequencies
-from bnens._core.learners.search.climbing import Step, climb, climb_by_superparents, rounded_gain
+from bnens._core.learners.search.climbing import (
+    Changes,
+    Families,
+    ParentSet,
+    Score,
+    SearchSpace,
+    Step,
+    changed,
+    climb,
+    climb_by_superparents,
+    rounded_gain,
+)
 from bnens._core.learners.search.held_out import HeldOutScore
-from bnens._core.learners.search.joint import JointScore
-from bnens._core.learners.search.moves import Families, Score, SearchSpace
 from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens.exceptions import StructureError
@@ -165,3 +175,37 @@ def _recorded(step: Step, schema: Schema) -> RecordedStep:
     parent = None if move.parent is None else schema.features[move.parent]
     strength = None if family is None else family.strength
     return RecordedStep(move.name, schema.features[move.child], parent, strength, step.gain)
+
+
+class JointScore:
+    """BIC or BDeu: how well a network fits the features and the class together, from counts alone.
+
+    It is a sum over the selected features of the score given the class and the parents, less the score given nothing.
+    Both terms are of the rows that have the feature and its parents, or a parent would gain by being often missing.
+
+    Parameters
+    ----------
+    count : gives counts that hold the table of some features
+    """
+
+    def __init__(self, schema: Schema, count: Callable[[Key], Counts], criterion: str, prior: Prior) -> None:
+        self.families: dict[int, ParentSet] = {}
+        self._schema, self._count, self._criterion, self._prior = schema, count, criterion, prior
+        self._scores: dict[tuple[int, frozenset[int]], float] = {}
+
+    def gain(self, changes: Changes) -> float:
+        before = sum(self._score(child, self.families.get(child)) for child in changes)
+        return sum(self._score(child, family) for child, family in changes.items()) - before
+
+    def apply(self, changes: Changes) -> None:
+        self.families = changed(self.families, changes)
+
+    def _score(self, child: int, family: ParentSet | None) -> float:
+        if family is None:
+            return 0.0
+        key = (child, frozenset(family.parents))
+        if key not in self._scores:
+            names = tuple(self._schema.features[feature] for feature in (*family.parents, child))
+            score = family_of(self._schema, names[-1]).search_score
+            self._scores[key] = score(self._count(names), self._prior, names, self._criterion)
+        return self._scores[key]

@@ -10,9 +10,8 @@ import bnens
 from bnens import ANBClassifier, BackOff, BDeu, HillClimbingClassifier, Structure
 from bnens._core.data.encoding import Batch
 from bnens._core.families.priors import as_prior
-from bnens._core.learners.search.climbing import LEAST_GAIN
+from bnens._core.learners.search.climbing import LEAST_GAIN, ParentSet
 from bnens._core.learners.search.held_out import PRICE, HeldOutScore
-from bnens._core.learners.search.moves import Family
 from bnens.exceptions import StructureError
 
 
@@ -71,12 +70,12 @@ def test_held_out_gains_equal_refitting(prior):
     weights = np.random.default_rng(0).integers(1, 4, len(y)).astype(float)
     schema = bnens.NaiveBayesClassifier().fit(X, y).schema_
     score = HeldOutScore(schema, Batch(schema.encode(X), y, weights), as_prior(prior), are_frequencies=True)
-    score.apply({0: Family(), 1: Family((0,))})
+    score.apply({0: ParentSet(), 1: ParentSet((0,))})
     before = Structure({"b": ["a"]})
     start = refitted_score(before, prior, X, y, weights) - price(before)
     for changes, after in [
-        ({2: Family((1, 0))}, Structure({"b": ["a"], "c": ["b", "a"]})),
-        ({0: Family((1,)), 1: Family()}, Structure({"a": ["b"]})),
+        ({2: ParentSet((1, 0))}, Structure({"b": ["a"], "c": ["b", "a"]})),
+        ({0: ParentSet((1,)), 1: ParentSet()}, Structure({"a": ["b"]})),
         ({0: None}, Structure({"b": ["a"]}, classless=["a"])),
     ]:
         expected = refitted_score(after, prior, X, y, weights) - price(after) - start
