@@ -24,7 +24,7 @@ from bnens._core.families.registry import family_of, recount
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, only_network
-from bnens.bayes._names import Names, by_chain, coordinate, dimension, inference_data, safe_names
+from bnens.bayes._names import NamedArrays, Names, by_chain, coordinate, dimension, inference_data, safe_names
 from bnens.bayes._observations import training_batch
 from bnens.bayes._predictive import log_likelihood
 from bnens.bayes._pymc import log_rising_factorials, sample_model
@@ -250,7 +250,7 @@ def sample_groups(rows: GroupedRows, random: np.random.Generator, options: dict[
         values[names.tables[name]] = population
         values[names.group_tables[name]] = group_tables[name]
     arrays = {name: (dims, values[name]) for name, dims in names.dims.items()}
-    joint = {"joint": (("row",), _log_likelihood(rows, group_tables))}
+    joint: NamedArrays = {"joint": (("row",), _log_likelihood(rows, group_tables))}
     return inference_data(
         {
             "posterior": by_chain(arrays, chains, names.coords),

@@ -31,7 +31,7 @@ from bnens.bayes._names import Names, by_chain
 from bnens.bayes._observations import GivenRows
 from bnens.bayes._pymc import CONCENTRATION_SPREAD, feature_tables, with_concentrations
 
-# A pool over so few discrete features meets few distinct rows.
+# A pool over so few discrete features meets few distinct rows. Scoring only those is six times as fast for irsADE.
 _FEW_FEATURES = 3
 
 
@@ -50,16 +50,17 @@ def groups_of_rows(
     network, chains, drawn = fitted.networks[0], posterior.sizes["chain"], names.from_dataset(posterior)
     has_joint = len(fitted.networks) == 1
     prior, prior_group = draw_prior(fitted, names, rows, n_prior_draws, "concentration" in posterior, random)
-    scored = _informative_rows(network, rows.batch) if has_joint else None
-    shown = scored if predictive == "joint" else np.flatnonzero(rows.batch.labels >= 0)
+    labeled = np.flatnonzero(rows.batch.labels >= 0)
+    scored = _informative_rows(network, rows.batch) if has_joint else labeled
+    shown = scored if predictive == "joint" else labeled
     batch, coords = rows.batch.take(shown), {"row": rows.positions[shown]}
 
-    def simulated(draws: Sequence[Draws], source: Callable[[FittedNetwork], Distributions], chains: int) -> Any:
+    def simulated(draws: Sequence[Draws], source: Callable[[FittedNetwork], Distributions], n_chains: int) -> Any:
         if predictive == "joint":
             values = _simulate_rows(network, draws[0], batch, random)
         else:
             values = {fitted.schema.target: _simulate_classes(fitted, draws, source, batch.encoded, random)}
-        return by_chain({names.of[name]: (("row",), array) for name, array in values.items()}, chains, coords)
+        return by_chain({names.of[name]: (("row",), array) for name, array in values.items()}, n_chains, coords)
 
     seen = observed_values(network, batch) if predictive == "joint" else {fitted.schema.target: batch.labels}
     # Codes get the type of the simulated ones.
@@ -68,9 +69,9 @@ def groups_of_rows(
         "prior": prior_group,
         "observed_data": xarray.Dataset({names.of[name]: ("row", own) for name, own in observed.items()}, coords),
         "prior_predictive": simulated(prior, priors_of, 1),
-        "posterior_predictive": simulated(drawn, lambda network: network.posteriors(), chains),
+        "posterior_predictive": simulated(drawn, lambda each: each.posteriors(), chains),
     }
-    if scored is not None:
+    if has_joint:
         terms = log_likelihood(network, drawn[0], rows.batch.take(scored))
         terms *= rows.batch.weights[scored]
         groups["log_likelihood"] = by_chain({"joint": (("row",), terms)}, chains, {"row": rows.positions[scored]})
@@ -88,6 +89,7 @@ def draw_prior(
         learned["concentration"] = (("chain", "draw"), factors[None])
         tables = feature_tables(names.forms[0], fitted.schema.target)
         priors[0] |= with_concentrations({name: table.without_rows() for name, table in tables.items()}, factors)
+    # With no rows to share, tables over the same features still share their draws from the prior.
     no_rows = [batch.take(np.arange(0)) for batch in rows.for_each_network(fitted)]
     drawn = draw_networks(priors, no_rows, size, random)
     return drawn, names.to_dataset(drawn, 1).assign(learned)
@@ -151,7 +153,7 @@ class _OnDistinctRows(Wrapper):
 
 
 def observed_values(network: FittedNetwork, batch: Batch) -> dict[str, np.ndarray]:
-    """The codes or numbers (n_rows,) of the class and each feature. A missing label gets the next code, as a level."""
+    """The codes or numbers (n_rows,) of the class and each feature. A missing label gets the code n_classes."""
     values = {network.target: np.where(batch.labels < 0, len(network.schema.classes), batch.labels)}
     return values | {name: feature_cells(network.schema, batch.encoded, name) for name in network.structure.features}
 

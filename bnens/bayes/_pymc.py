@@ -43,15 +43,46 @@ def build_model(observations: Observations, hierarchical: bool) -> Any:
     """The PyMC model, which has every parameter that `Names` names."""
     fitted, network = observations.fitted, observations.network
     if network is None:
-        _check_number(fitted, count_variables(fitted), MAX_PYMC_VARIABLES, "tables")
+        return _stacked_model(fitted)
     import pymc as pm
 
+    # In one network each variable has free variables of its own, on which a user can build.
     names = Names(fitted)
+    (forms,) = names.forms
     with pm.Model(coords=names.coords) as model:
-        if network is None:
-            _add_in_stacks(model, fitted, names)
-        else:
-            _add_one_by_one(network, names.forms[0], observations.unlabeled, hierarchical)
+        concentration = pm.LogNormal("concentration", 0, CONCENTRATION_SPREAD) if hierarchical else 1.0
+        conditionals = {
+            name: form.add_to_model(1.0 if name == network.target else concentration) for name, form in forms.items()
+        }
+        if observations.unlabeled is not None:
+            pm.Potential("unlabeled", _unlabeled_log_likelihood(network, forms, conditionals, observations.unlabeled))
+    return model
+
+
+def _stacked_model(fitted: FittedModel) -> Any:
+    """Several networks with few free variables, as each takes time to compile. Named parameters are parts of those.
+
+    A table that several networks have in common is one set of parameters. Different tables are independent, though they
+    counted the same rows: the dependence that exact draws keep has no density which PyMC could be given.
+    """
+    _check_number(fitted, count_variables(fitted), MAX_PYMC_VARIABLES, "tables")
+    names = Names(fitted)
+    distinct: dict[type[Form], dict[Hashable, Form]] = defaultdict(dict)
+    for form in names.all_forms:
+        distinct[type(form)].setdefault(form.fingerprint(), form)
+    for kind, of_kind in distinct.items():
+        _check_number(fitted, len(of_kind), kind.most_in_ensemble, kind.plural)
+    import pymc as pm
+
+    with pm.Model(coords=names.coords) as model:
+        conditionals: dict[Hashable, Any] = {}
+        for kind, of_kind in distinct.items():
+            conditionals.update(zip(of_kind, kind.add_all_to_model(list(of_kind.values())), strict=True))
+        for form in names.all_forms:
+            for name, value in form.named(conditionals[form.fingerprint()]):
+                if name not in model.named_vars:
+                    dims = names.dims[name]
+                    pm.Deterministic(name, value.reshape([len(names.coords[dim]) for dim in dims]), dims=dims)
     return model
 
 
@@ -66,43 +97,6 @@ def _check_number(fitted: FittedModel, number: int, limit: float, things: str) -
             f"These {len(fitted.networks):,} networks have {number:,} {things}, past the limit of {limit:,} "
             f"in a PyMC model. {FEWER_NETWORKS} Exact draws can take more."
         )
-
-
-def _add_one_by_one(
-    network: FittedNetwork, forms: Mapping[str, Form], unlabeled: Batch | None, hierarchical: bool
-) -> None:
-    """Give each variable of one network free variables of its own, on which a user can build."""
-    import pymc as pm
-
-    concentration = pm.LogNormal("concentration", 0, CONCENTRATION_SPREAD) if hierarchical else 1.0
-    conditionals = {
-        name: form.add_to_model(1.0 if name == network.target else concentration) for name, form in forms.items()
-    }
-    if unlabeled is not None:
-        pm.Potential("unlabeled", _unlabeled_log_likelihood(network, forms, conditionals, unlabeled))
-
-
-def _add_in_stacks(model: Any, fitted: FittedModel, names: Names) -> None:
-    """Add several networks with few free variables, as each takes time to compile. Named parameters are their parts.
-
-    A table that several networks have in common is one set of parameters. Different tables are independent, though they
-    counted the same rows: the dependence that exact draws keep has no density which PyMC could be given.
-    """
-    import pymc as pm
-
-    distinct: dict[type[Form], dict[Hashable, Form]] = defaultdict(dict)
-    for form in names.all_forms:
-        distinct[type(form)].setdefault(form.fingerprint(), form)
-    for kind, of_kind in distinct.items():
-        _check_number(fitted, len(of_kind), kind.most_in_ensemble, kind.plural)
-    conditionals: dict[Hashable, Any] = {}
-    for kind, of_kind in distinct.items():
-        conditionals.update(zip(of_kind, kind.add_all_to_model(list(of_kind.values())), strict=True))
-    for form in names.all_forms:
-        for name, value in form.named(conditionals[form.fingerprint()]):
-            if name not in model.named_vars:
-                dims = names.dims[name]
-                pm.Deterministic(name, value.reshape([len(names.coords[dim]) for dim in dims]), dims=dims)
 
 
 # Unlabeled rows

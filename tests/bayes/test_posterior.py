@@ -210,6 +210,15 @@ def test_too_many_networks_are_refused():
             tool(model, X, y)
 
 
+def test_too_many_regressions_are_refused_before_pymc_is_imported(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymc", None)
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(40, 20)), random.integers(2, size=40)
+    model = bnens.SubspaceADEClassifier(30, numeric="gaussian", random_state=0).fit(X, y)
+    with pytest.raises(ParameterError, match="regressions of Gaussian features, past the limit of 100 "):
+        bayes.to_pymc(model)
+
+
 def test_pymc_stacks_tables_and_shares_common_ones():
     X, y = mixed_table(0)
     model = own_ensemble().fit(X, y)
