@@ -15,7 +15,7 @@ from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import position_of
 from bnens._core.families.family import Triple
 from bnens._core.families.registry import family_over
-from bnens._core.learners.shape_evidence import shape_evidence
+from bnens._core.learners.shapes import shape_evidence
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model, without_rule
 from bnens.bayes._draws import generator
