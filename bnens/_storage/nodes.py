@@ -18,10 +18,10 @@ from bnens._core.families.parameters import ESTIMATES, Draws, Parameters, arrays
 from bnens._core.families.priors import Prior
 from bnens._core.families.registry import fault_of
 from bnens._core.graphs.structure import Structure, class_parents, with_class_parents
+from bnens._core.learners.boosting.leaf import SplitLeaf
 from bnens._core.learners.boosting.loss import score_width
-from bnens._core.learners.boosting.member import SplitLeaf
 from bnens._core.learners.boosting.split_tables import MOST_SPLITS, UNKNOWN, SplitTables, Table
-from bnens._core.learners.forest.member import SparseLeaf, SparseNetwork
+from bnens._core.learners.forest.leaf import SparseLeaf, SparseNetwork
 from bnens._core.networks.kinds import CountedNetwork, GivenNetwork
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.averaged_dependence import WEIGHTINGS, AveragedDependence

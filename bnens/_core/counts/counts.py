@@ -245,7 +245,8 @@ class Counts:
 
     def _holder(self, features: Scope) -> Key | None:
         """A stored table that has all these features."""
-        if not all(name in self._keys_with for name in features) or len(set(features)) < len(features):
+        distinct = set(features)
+        if len(distinct) < len(features) or not distinct <= self._keys_with.keys():
             return None
         key = key_of(self.schema, features)
         if key in self._tables:

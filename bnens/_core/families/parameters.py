@@ -91,7 +91,7 @@ class Parameters:
 def map_arrays(function: Callable[[np.ndarray], np.ndarray], conditional: Conditional) -> Conditional:
     """The conditional with `function` applied to each of its arrays."""
     if isinstance(conditional, tuple):
-        return type(conditional)(*map(function, conditional))  # type: ignore[arg-type]
+        return type(conditional)(*map(function, conditional))
     return function(conditional)
 
 

@@ -80,7 +80,7 @@ class Prior:
     stay   0.75  0.25
     """
 
-    tables: TablePrior | Mapping[str, ExpertTable | Dirichlet | BDeu]
+    tables: TablePrior | dict[str, ExpertTable | Dirichlet | BDeu]
     classes: Dirichlet | BDeu | ExpertTable | None
     gaussians: GaussianPrior
     default: TablePrior = _LAPLACE

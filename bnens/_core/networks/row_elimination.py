@@ -12,6 +12,7 @@ If the class has parents, it is the last node. All classes are scored side by si
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -132,7 +133,7 @@ class Marginalizer:
         failed = _sum_out(codes, self._factors.layout, self._factors.flat, graph, factors, buckets, workspace, scores)
         if failed >= 0:
             is_missing = codes[graph.slots, failed] == graph.sizes[: len(graph.slots)]
-            raise too_many_terms([self._names[j] for j in np.flatnonzero(is_missing)])
+            raise too_many_terms(list(compress(self._names, is_missing)))
 
 
 @kernel

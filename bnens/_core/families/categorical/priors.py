@@ -202,12 +202,12 @@ def back_off_levels(counts: np.ndarray) -> list[np.ndarray]:
 
 def own_tables(prior: Prior) -> Mapping[str, ExpertTable | Dirichlet | BDeu]:
     """The priors that were given by feature."""
-    return prior.tables if isinstance(prior.tables, Mapping) else {}
+    return prior.tables if isinstance(prior.tables, dict) else {}
 
 
 def general_prior(prior: Prior) -> TablePrior:
     """The prior of the tables that have none of their own."""
-    return prior.default if isinstance(prior.tables, Mapping) else prior.tables
+    return prior.default if isinstance(prior.tables, dict) else prior.tables
 
 
 def class_prior(prior: Prior, target: str) -> ExpertTable | Dirichlet | BDeu | None:

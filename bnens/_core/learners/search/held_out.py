@@ -8,7 +8,6 @@ from scipy.special import softmax
 
 from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import Counts, present
-from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
 from bnens._core.families.categorical.expert_tables import ExpertTable, feature_pseudo_counts
 from bnens._core.families.categorical.posterior import class_posterior
@@ -22,8 +21,7 @@ from bnens._core.families.categorical.priors import (
     own_tables,
 )
 from bnens._core.families.priors import Prior
-from bnens._core.learners.forest.growth import Smoothing, smooth_held_out
-from bnens._core.learners.forest.units import Units, unit_order
+from bnens._core.learners.forest.growth import Smoothing, UnitBatch, Units, smooth_held_out, unit_order
 from bnens._core.learners.search.climbing import Changes, ParentSet, changed
 
 # What a feature or an arc must gain, in nats. The best of many useless ones gains a little by chance.
@@ -41,20 +39,16 @@ class HeldOutScore:
 
     A *unit* is what is left out together: a row, or its group. A *factor* is an array
     (n_classes, n_scored) of P(the row's value | class, the row's parents).
-
-    Parameters
-    ----------
-    are_frequencies : whether a row loses one observation when it is left out, and not its whole weight
     """
 
-    def __init__(self, schema: Schema, sample: Batch, prior: Prior, *, are_frequencies: bool = False) -> None:
+    def __init__(self, schema: Schema, sample: UnitBatch, prior: Prior) -> None:
         self.families: dict[int, ParentSet] = {}
         self._schema, self._prior = schema, prior
         n_classes = len(schema.classes)
         n_scored = min(len(sample), _FACTOR_CELLS // n_classes)
-        if n_scored < len(sample) or sample.groups is not None:
+        if n_scored < len(sample) and sample.groups is None:  # rows with groups are in a random order already
             sample = sample.take(unit_order(sample, np.random.default_rng(0)))
-        self._codes, self._units = sample.encoded.codes, Units.of(sample, are_frequencies)
+        self._codes, self._units = sample.encoded.codes, sample.units()
         self._scored_labels = sample.labels[:n_scored]
         self._scored_weights = self._units.independent(sample.weights)[:n_scored]
         self._ones = np.ones((n_classes, n_scored))

@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from bnens._core.counts.counts import Counts, Key, Scope, split_by_states
 from bnens._core.counts.flat_tables import check_cells, table_cells
 from bnens._core.data.encoding import Batch
@@ -16,7 +18,7 @@ from bnens._core.families.registry import Tally, family_of
 from bnens._core.graphs.structure import Structure, scopes_of
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import Fitting, all_subsets, keys_to_store
-from bnens._core.learners.forest.units import has_frequencies
+from bnens._core.learners.forest.growth import UnitBatch
 from bnens._core.learners.search.climbing import (
     Changes,
     Families,
@@ -81,8 +83,8 @@ class SearchLearner:
         first = [(*required.get(name, ()), name) for name in split_by_states(schema, schema.features)[0]]
         check_cells(schema, first, "Drop identifier columns, merge rare levels, or require fewer arcs.")
         if self.criterion == "loo":
-            are_frequencies = has_frequencies(fitting.rows.weighting)
-            held_out = HeldOutScore(schema, _sample(fitting), fitting.prior, are_frequencies=are_frequencies)
+            sample = UnitBatch.of(_sample(fitting), fitting.rows.weighting, np.random.default_rng(0))
+            held_out = HeldOutScore(schema, sample, fitting.prior)
             with closing(held_out):
                 return self._search(fitting, held_out)
         return self._search(fitting, JointScore(schema, self._counter(fitting), self.criterion, fitting.prior))

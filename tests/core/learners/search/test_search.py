@@ -8,8 +8,8 @@ import pytest
 
 import bnens
 from bnens import ANBClassifier, BackOff, BDeu, HillClimbingClassifier, Structure
-from bnens._core.data.encoding import Batch
 from bnens._core.families.priors import as_prior
+from bnens._core.learners.forest.growth import UnitBatch
 from bnens._core.learners.search.climbing import LEAST_GAIN, ParentSet
 from bnens._core.learners.search.held_out import PRICE, HeldOutScore
 from bnens.exceptions import StructureError
@@ -69,7 +69,7 @@ def test_held_out_gains_equal_refitting(prior):
     X.loc[:3, "c"] = None  # a leaf, for which dropping the factor is exact
     weights = np.random.default_rng(0).integers(1, 4, len(y)).astype(float)
     schema = bnens.NaiveBayesClassifier().fit(X, y).schema_
-    score = HeldOutScore(schema, Batch(schema.encode(X), y, weights), as_prior(prior), are_frequencies=True)
+    score = HeldOutScore(schema, UnitBatch(schema.encode(X), y, weights, are_frequencies=True), as_prior(prior))
     score.apply({0: ParentSet(), 1: ParentSet((0,))})
     before = Structure({"b": ["a"]})
     start = refitted_score(before, prior, X, y, weights) - price(before)
