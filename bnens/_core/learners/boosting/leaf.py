@@ -15,16 +15,16 @@ from scipy.special import softmax
 from bnens._basics.arguments import listing
 from bnens._basics.limits import MAX_DENSE_CELLS
 from bnens._core.counts.counts import Counts, present, with_weighting
-from bnens._core.counts.layout import table_cells
+from bnens._core.counts.flat_tables import table_cells
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, coarse_codes, with_cuts
 from bnens._core.families.draws import safe_log
-from bnens._core.families.posteriors import Parameters
+from bnens._core.families.parameters import Parameters
 from bnens._core.families.priors import Prior
 from bnens._core.learners.boosting.loss import to_logs
 from bnens._core.learners.boosting.split_tables import SplitTables, Table, split_bits
-from bnens._core.networks.given import ClassFittedNetwork, fully_connected
+from bnens._core.networks.kinds import ClassFittedNetwork, fully_connected
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.scores import Scores, WithoutEach
 from bnens._core.nodes.leaves import PotentialLeaf, Potentials
@@ -117,22 +117,21 @@ class SplitNetwork(ClassFittedNetwork):
 
     @property
     def parameters(self) -> Parameters:
-        names = self._names
-        if table_cells(self.schema, names) > MAX_DENSE_CELLS:
+        n_cells = table_cells(self.schema, self._names)
+        if n_cells > MAX_DENSE_CELLS:
             raise StructureError(
-                f"Written out in full, the table of {listing(names)} has {table_cells(self.schema, names):,} cells, "
+                f"Written out in full, the table of {listing(self._names)} has {n_cells:,} cells, "
                 f"past the limit of {MAX_DENSE_CELLS:,}. Merge rare levels, and fit again."
             )
         groups, margins = zip(*map(self._states, self._positions), strict=True)
         logs = safe_log(self._posteriors)[np.ix_(np.arange(len(self.schema.classes)), *groups)]
-        return ClassFittedNetwork(self.schema, names, logs, reduce(np.multiply.outer, margins)).parameters
+        return ClassFittedNetwork(self.schema, self._names, logs, reduce(np.multiply.outer, margins)).parameters
 
     def _marginal(self, features: list[str]) -> np.ndarray:  # type: ignore[override]
         """The joint of the class and `features`. It is over groups, which hold all that the states say of the class."""
-        names = self._names
         of_groups = [np.bincount(self._groups(position), self._whole.margins[position]) for position in self._positions]
         joint = self._posteriors * reduce(np.multiply.outer, of_groups)
-        return np.einsum(joint, range(1 + len(names)), [0, *(1 + names.index(name) for name in features)])
+        return np.einsum(joint, range(joint.ndim), [0, *(1 + self._names.index(name) for name in features)])
 
     @cached_property
     def _posteriors(self) -> np.ndarray:

@@ -16,14 +16,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
-from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import prior_factors, with_weighting
+from bnens._core.counts.flat_tables import check_single_features
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.schema import Schema, position_of
 from bnens._core.data.threads import split_rows
 from bnens._core.data.weights import independent_weights, selection_weights
+from bnens._core.families.registry import Tally
 from bnens._core.learners.boosting.leaf import BoostedParts, feature_margins
 from bnens._core.learners.boosting.loss import derivatives, log_loss, score_width, to_logs, to_scores
 from bnens._core.learners.boosting.monotone import warn_of_erased_features

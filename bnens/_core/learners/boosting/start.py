@@ -94,15 +94,17 @@ def forest_start(
     grown, forest_logs = _grow_out_of_fold(grower, batch, sampled, n_members, random, n_jobs)
     if not any(network.structure.features for network in grown):
         return prior
-    linear = _fit_linear(schema, batch, to_scores(prior.intercept), excluded, random)
+    linear_intercept, linear_tables, linear_scores = _fit_linear(
+        schema, batch, to_scores(prior.intercept), excluded, random
+    )
 
-    terms = np.concatenate([to_scores(forest_logs - prior.intercept), linear.scores[None]])
+    terms = np.concatenate([to_scores(forest_logs - prior.intercept), linear_scores[None]])
     some = uniform_sample(len(batch), _WEIGHED_SCORES // terms.shape[2], seed=0)
     weights = _SHRINKAGE * _weigh_terms(terms[:, some], prior.scores[some], batch.take(some))
     forest, _ = count_forest(schema, MemoryRows.of(batch, n_jobs), grown, grower.strengths)
     scores = prior.scores + np.tensordot(weights, terms, axes=1)
-    intercept = (1 - weights[:2].sum()) * prior.intercept + weights[2] * to_logs(linear.intercept)
-    tables = {position: weights[2] * table for position, table in linear.tables.items() if weights[2] and table.any()}
+    intercept = (1 - weights[:2].sum()) * prior.intercept + weights[2] * to_logs(linear_intercept)
+    tables = {position: weights[2] * table for position, table in linear_tables.items() if weights[2] and table.any()}
     return Start(forest, weights[:2], intercept, tables, scores)
 
 
@@ -127,7 +129,7 @@ def _weigh_terms(terms: np.ndarray, offsets: np.ndarray, batch: Batch) -> np.nda
 def _grow_out_of_fold(
     grower: Grower,
     batch: UnitBatch,
-    sampled: np.ndarray,
+    sampled: np.ndarray | slice,
     n_members: int,
     random: np.random.Generator,
     n_jobs: int | None,
@@ -159,25 +161,13 @@ def _grow_out_of_fold(
     return grown, np.stack([np.log(total / n_scores), total_log / n_scores])
 
 
-class _Linear(NamedTuple):
-    """The mean of the logistic regressions of all folds, as what it adds to the class prior's scores.
-
-    Attributes
-    ----------
-    intercept : (width,)
-    tables : by position in the schema, (n_states, width)
-    scores : (n_rows, width), of each training row, out of fold
-    """
-
-    intercept: np.ndarray
-    tables: dict[int, np.ndarray]
-    scores: np.ndarray
-
-
 def _fit_linear(
     schema: Schema, batch: Batch, offset: np.ndarray, excluded: Sequence[int], random: np.random.Generator
-) -> _Linear:
-    """Fit the classes, starting from the scores `offset` (width,), on the columns that are not `excluded`."""
+) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray]:
+    """The mean of the folds' logistic regressions on the columns not `excluded`, which add to the scores `offset`.
+
+    Returns its intercept (width,), its tables as in `Start`, and each row's scores (n_rows, width) out of fold.
+    """
     positions = [j for j, column in enumerate(schema.columns) if column.n_states > 1 and j not in excluded]
     sizes = [schema.columns[position].n_states + 1 for position in positions]
     starts = np.cumsum([1, *sizes])  # of each column's indicators, after the intercept's
@@ -206,7 +196,7 @@ def _fit_linear(
         for rows in np.array_split(np.flatnonzero(folds == fold), 1 + len(batch) // most_rows):
             scores[rows] = indicators(batch.take(rows)) @ steps
     tables = {position: table[:-1] for position, table in zip(positions, np.split(mean, starts[:-1])[1:], strict=True)}
-    return _Linear(mean[0], tables, scores)
+    return mean[0], tables, scores
 
 
 def _basis(column: Column, codes: np.ndarray, weights: np.ndarray) -> sparse.csr_array:

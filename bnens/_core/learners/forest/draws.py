@@ -24,10 +24,10 @@ import numpy as np
 
 from bnens._core.data.encoding import Batch, Encoded, RowGroups, group_rows
 from bnens._core.data.schema import Schema, family_cells, feature_cells
-from bnens._core.families.dirichlet import ClassPosterior, table_posterior
+from bnens._core.families.categorical.posterior import ClassPosterior, table_posterior
 from bnens._core.families.draws import SharedDraw, log_gamma, safe_log
-from bnens._core.networks.counted import CountedNetwork
-from bnens._core.networks.structure import Structure
+from bnens._core.graphs.structure import Structure
+from bnens._core.networks.kinds import CountedNetwork
 
 
 class _Lookup(NamedTuple):

@@ -22,7 +22,7 @@ import pandas as pd
 from bnens._basics.kernel import inner_kernel, kernel
 from bnens._core.data.encoding import Batch
 from bnens._core.data.weights import Weighting, independent_weights
-from bnens._core.families.priors import HALF_ROWS_PER_STATE, USUAL_PER_STATE
+from bnens._core.families.categorical.priors import HALF_ROWS_PER_STATE, USUAL_PER_STATE
 
 # What a feature must gain to be in a network, in units of one row's Brier score.
 _ENTRY_PRICE = 0.3

@@ -11,19 +11,20 @@ from typing import cast
 import numpy as np
 
 from bnens._basics.limits import MAX_DENSE_CELLS
-from bnens._core.counts.layout import padded_shape, table_cells
+from bnens._core.counts.flat_tables import padded_shape, table_cells
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import feature_cells, slot_of, unknown_rows
-from bnens._core.families.dirichlet import BackOffPosterior
+from bnens._core.families.categorical.posterior import BackOffPosterior
+from bnens._core.families.categorical.priors import BackOff
 from bnens._core.families.draws import SharedDraw
-from bnens._core.families.posteriors import Parameters, Posterior
-from bnens._core.families.priors import BackOff
+from bnens._core.families.family import Posterior
+from bnens._core.families.parameters import Parameters
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.forest.draws import independent_log_joint, shared_log_joint
 from bnens._core.learners.forest.trie import BackOffScorer, probabilities_without_each
-from bnens._core.networks.counted import CountedNetwork
-from bnens._core.networks.log_tables import LogTables
+from bnens._core.networks.kinds import CountedNetwork
+from bnens._core.networks.network import LogTables
 from bnens._core.networks.scores import Scores, WithoutEach
-from bnens._core.networks.structure import Structure
 from bnens._core.nodes.leaves import NetworkLeaf
 from bnens.exceptions import StructureError
 

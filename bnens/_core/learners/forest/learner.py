@@ -14,16 +14,17 @@ import numpy as np
 from scipy.special import softmax
 
 from bnens._basics.hooks import track
-from bnens._core.counts.counting import Tally, check_single_features
-from bnens._core.counts.counts import Counts, stored_tables, with_weighting
-from bnens._core.counts.layout import table_cells
-from bnens._core.counts.sparse import SparseTable
+from bnens._core.counts.counts import Counts, SparseTable, stored_tables, with_weighting
+from bnens._core.counts.flat_tables import check_single_features, table_cells
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Coarsener, Schema, coarse_codes, position_of
 from bnens._core.data.threads import map_threads
-from bnens._core.families.priors import DEFAULT_STRENGTH, USUAL_PER_STATE, BackOff, Prior
+from bnens._core.families.categorical.priors import DEFAULT_STRENGTH, USUAL_PER_STATE, BackOff
+from bnens._core.families.priors import Prior
+from bnens._core.families.registry import Tally
+from bnens._core.graphs.structure import Structure, scopes_of
 from bnens._core.learners.forest.binning import random_cuts
 from bnens._core.learners.forest.growth import (
     NO_FACTOR,
@@ -36,8 +37,6 @@ from bnens._core.learners.forest.growth import (
 )
 from bnens._core.learners.forest.leaf import SparseLeaf, SparseNetwork
 from bnens._core.learners.forest.screening import is_unordered, screen
-from bnens._core.networks.counted import families
-from bnens._core.networks.structure import Structure
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.pools import Mean
 from bnens._core.nodes.wrappers import Recoded
@@ -301,7 +300,7 @@ class _MemberTally:
     def __init__(self, forest_schema: Schema, network: GrownNetwork) -> None:
         self._schema = network.schema
         self._recode = Coarsener(forest_schema, network.schema, network.structure.features)
-        scopes = [(), *families(network.structure)]
+        scopes = [(), *scopes_of(network.structure)]
         self._tallies = [Tally(network.schema, group) for group in _group_scopes(network.schema, scopes)]
 
     def __call__(self, batches: Sequence[Batch]) -> Counts:

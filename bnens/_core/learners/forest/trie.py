@@ -16,13 +16,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bnens._basics.kernel import kernel
-from bnens._core.counts.counts import Counts, key_of, stored_tables
-from bnens._core.counts.sparse import SparseTable
+from bnens._core.counts.counts import Counts, SparseTable, key_of, stored_tables
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import slot_of
-from bnens._core.families.priors import BackOff, back_off_strength, state_floor
+from bnens._core.families.categorical.priors import BackOff, back_off_strength, state_floor
+from bnens._core.graphs.structure import Structure
 from bnens._core.networks.scores import hide_in_turn
-from bnens._core.networks.structure import Structure
 
 # With more classes than this, most of them never meet a given cell, so only the counts above zero are kept.
 _FEW_CLASSES = 32

@@ -17,14 +17,15 @@ from itertools import combinations, compress
 import numpy as np
 
 from bnens._basics.hooks import track
-from bnens._core.counts.counting import Tally, check_single_features
 from bnens._core.counts.counts import Counts, prior_factors, with_weighting
+from bnens._core.counts.flat_tables import check_single_features
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Coarsener, Schema, coarse_codes, position_of
 from bnens._core.data.threads import map_threads
 from bnens._core.data.weights import independent_weights
+from bnens._core.families.registry import Tally
 from bnens._core.learners.boosting.loss import score_width, to_logs, to_scores
 from bnens._core.learners.boosting.monotone import n_ordered_states, warn_of_erased_features
 from bnens._core.learners.scorecard.regression import (
@@ -51,6 +52,7 @@ _SAMPLE_VALUES = 30_000_000
 _VALUES_OF_A_SCORE = 4
 # Many tables start with smaller variances, so that together they cannot fit every row before those are learned.
 _FIRST_TOTAL_SCALE = 10.0
+# The updates of the prior's variances, and the steps of L-BFGS that fit the final points.
 _ROUNDS = 6
 _FINAL_STEPS = 100
 # Pairs join in batches, so that later ones are judged by what the earlier ones leave.
@@ -70,13 +72,7 @@ _LEAST_LOG_EVIDENCE = 2.0
 
 @dataclass(frozen=True, eq=False)
 class ScorecardOptions:
-    """The estimator's arguments, checked.
-
-    Attributes
-    ----------
-    directions : (n_features,), as `read_directions` gives them
-    fixed : the features whose cuts stay as the schema has them
-    """
+    """The user's arguments. `directions` (n_features,) are monotone ones, and the `fixed` features keep their cuts."""
 
     n_pairs: int
     max_bins: int
@@ -160,8 +156,7 @@ def _blank_model(schema: Schema, sample: Batch) -> AdditiveModel:
 
 def _choose_cuts(fine: Schema, sample: Batch, options: ScorecardOptions) -> tuple[Schema, Schema, list[Term]]:
     """The cuts of each feature if it stands alone, those if it joins a pair, and the curves that were cut."""
-    free = [position for position, column in enumerate(fine.columns) if column.cuts]
-    free = [position for position in free if fine.features[position] not in options.fixed]
+    free = [j for j, column in enumerate(fine.columns) if column.cuts and column.name not in options.fixed]
     if not free:
         return fine, fine, []
     model = _blank_model(fine, sample)
@@ -303,10 +298,8 @@ def _without_flat_steps(schema: Schema, model: AdditiveModel, fixed: Collection[
         columns[position] = replace(column, cuts=tuple(compress(column.cuts, rises)))
         kept = np.ones(column.n_states, dtype=bool)
         kept[1 : term.n_rising + 1] = rises
-        points = term.points[kept]
-        terms[position] = replace(
-            term, shape=(len(points),), basis=None, coefficients=points, n_rising=int(rises.sum())
-        )
+        points, n_rising = term.points[kept], int(rises.sum())
+        terms[position] = replace(term, shape=(len(points),), basis=None, coefficients=points, n_rising=n_rising)
     return replace(schema, columns=tuple(columns)), replace(model, terms=tuple(terms))
 
 
@@ -322,9 +315,7 @@ def _as_leaf(schema: Schema, model: AdditiveModel, sample: Batch, directions: np
         intercept = intercept + mean
         logs = to_logs(points - mean).T.reshape(-1, *term.shape)
         proportions = np.maximum(counts / counts.sum(), np.finfo(float).eps).reshape(term.shape)
-        tables.append(
-            PotentialTable(tuple(schema.features[position] for position in term.positions), logs, proportions)
-        )
+        tables.append(PotentialTable(tuple(schema.features[j] for j in term.positions), logs, proportions))
     return Potentials(schema, to_logs(intercept), tuple(tables))
 
 

@@ -48,9 +48,8 @@ def points_frame(leaf: Potentials) -> pd.DataFrame:
         name = table_name(table)
         cells = product(*(bin_labels(leaf.schema[feature]) for feature in table.features))
         proportions = np.pad(table.weights / table.weights.sum(), (0, 1)).ravel().round(12)
-        for cell, proportion, points in zip(
-            cells, proportions, table_points(table).reshape(-1, len(classes)), strict=True
-        ):
+        points_of_cells = table_points(table).reshape(-1, len(classes))
+        for cell, proportion, points in zip(cells, proportions, points_of_cells, strict=True):
             second = cell[1] if len(cell) == 2 else None
             records += [(name, cell[0], second, proportion, *entry) for entry in zip(classes, points, strict=True)]
     frame = pd.DataFrame(records, columns=["table", "bin", "second_bin", "share", "class", "points"], dtype=object)

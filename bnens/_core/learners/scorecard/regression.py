@@ -27,11 +27,11 @@ from bnens._core.learners.boosting.monotone import n_ordered_states
 _MOST_LINKED_LEVELS = 64
 _MOST_LINKED_BINS = 256
 _MOST_PAIR_FUNCTIONS = 100
-# The rows that every cell is taken to have, so that an empty one has a place in the graph.
+# The rows that every cell is taken to have, so that an empty one still has a value of each basis function.
 LEAST_ROWS = 0.5
 # Basis functions run from smooth to rough, in *bands* that each learn one scale for their variances. These start one.
 _BAND_STARTS = (1, 4, 16)
-N_BANDS = len(_BAND_STARTS) + 1
+_N_BANDS = len(_BAND_STARTS) + 1
 _LEAST_STEP_VARIANCE = 1e-6
 # Fitted steps were shrunk already, so their mean square understates the variance.
 _STEP_INFLATION = 3.0
@@ -267,14 +267,14 @@ def _with_new_variances(terms: Sequence[Term], curvatures: Sequence[np.ndarray])
     the mean of that band's in all terms of the same kind.
     """
     estimates = []
-    pooled: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, N_BANDS)))
+    pooled: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, _N_BANDS)))
     for term, curvature in zip(terms, curvatures, strict=True):
         signal = curvature * term.variances[:, None]
-        n_decided = np.bincount(term.bands, (signal / (1 + signal)).sum(axis=1), N_BANDS) + _TINY
-        squares = np.bincount(term.bands, (term.coefficients**2).sum(axis=1) / term.spectrum, N_BANDS)
+        n_decided = np.bincount(term.bands, (signal / (1 + signal)).sum(axis=1), _N_BANDS) + _TINY
+        squares = np.bincount(term.bands, (term.coefficients**2).sum(axis=1) / term.spectrum, _N_BANDS)
         log_scales = np.log(squares / n_decided + _TINY)
         # Coefficients that are large for their variance count for more, or many weak tables would drown a strong one.
-        surprise = np.bincount(term.bands, (term.coefficients**2).sum(axis=1) / term.variances, N_BANDS)
+        surprise = np.bincount(term.bands, (term.coefficients**2).sum(axis=1) / term.variances, _N_BANDS)
         estimates.append((np.maximum(n_decided, surprise / _CHANCE_SURPRISE), log_scales))
         if not term.is_settled:
             pooled[term.kind] += (n_decided * log_scales, n_decided)

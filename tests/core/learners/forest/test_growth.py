@@ -6,7 +6,7 @@ import pytest
 
 import bnens
 from bnens import ANBClassifier, BackOff
-from bnens._core.families.priors import USUAL_PER_STATE
+from bnens._core.families.categorical.priors import USUAL_PER_STATE
 from bnens._core.learners.forest.growth import NO_FACTOR, Sample, UnitBatch, grow, held_out_factors, held_out_prior
 from tests.helpers import discrete_table
 
