@@ -54,15 +54,6 @@ class Units(NamedTuple):
     removed: np.ndarray
     starts: np.ndarray
 
-    @classmethod
-    def of(cls, batch: Batch, are_frequencies: bool) -> "Units":
-        """The rows of a group must be neighbors, as `unit_order` makes them."""
-        if batch.groups is None:
-            removed = np.minimum(batch.weights, 1.0) if are_frequencies else batch.weights
-            return cls(batch.labels, batch.weights, removed, np.arange(len(batch) + 1))
-        changes = np.flatnonzero(batch.groups[1:] != batch.groups[:-1]) + 1
-        return cls(batch.labels, batch.weights, batch.weights, np.concatenate([[0], changes, [len(batch)]]))
-
     def independent(self, weights: np.ndarray) -> np.ndarray:
         """The `weights` (n_rows,), less the evidence that the rows of a group only repeat."""
         has_groups = len(self.starts) <= len(weights)  # fewer units than rows
@@ -94,7 +85,8 @@ class UnitBatch(Batch):
     @classmethod
     def of(cls, batch: Batch, weighting: Weighting | None, random: np.random.Generator) -> "UnitBatch":
         """Only rows that have groups are put in another order."""
-        rows = cls(batch.encoded, batch.labels, batch.weights, batch.groups, has_frequencies(weighting))
+        are_frequencies = weighting is not None and weighting.are_frequencies
+        rows = cls(batch.encoded, batch.labels, batch.weights, batch.groups, are_frequencies)
         return rows if batch.groups is None else rows.take(unit_order(batch, random))
 
     def take(self, rows: np.ndarray | slice) -> "UnitBatch":
@@ -103,11 +95,11 @@ class UnitBatch(Batch):
         return UnitBatch(taken.encoded, taken.labels, taken.weights, taken.groups, self.are_frequencies)
 
     def units(self) -> Units:
-        return Units.of(self, self.are_frequencies)
-
-
-def has_frequencies(weighting: Weighting | None) -> bool:
-    return weighting is not None and weighting.are_frequencies
+        if self.groups is None:
+            removed = np.minimum(self.weights, 1.0) if self.are_frequencies else self.weights
+            return Units(self.labels, self.weights, removed, np.arange(len(self) + 1))
+        changes = np.flatnonzero(self.groups[1:] != self.groups[:-1]) + 1
+        return Units(self.labels, self.weights, self.weights, np.concatenate([[0], changes, [len(self)]]))
 
 
 def unit_order(batch: Batch, random: np.random.Generator) -> np.ndarray:
