@@ -16,7 +16,7 @@ SLOW = {
         "bayes/test_tutorial",
         "bayes/test_workflow",
     ],
-    "NUTS": ["bayes/test_pymc", "bayes/test_groups", "test_nuts"],
+    "NUTS": ["bayes/test_pymc"],
     "the studies": ["studies/"],
     "Dask clusters": ["scale/test_cluster", "scale/test_text_ranges"],
     "whole reports": ["report/test_report", "report/test_acting", "report/test_honest_verdicts"],

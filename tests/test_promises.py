@@ -16,7 +16,7 @@ import pytest
 import bnens
 from bnens._core.counts.counts import Origin
 from bnens._core.data.columns import Kind
-from bnens._core.families.posteriors import ESTIMATES
+from bnens._core.families.parameters import ESTIMATES
 from bnens._storage.nodes import KINDS
 from bnens.cards._specs import MODELS, PARTS, describe
 from bnens.combiners import COMBINERS

@@ -5,12 +5,14 @@ from typing import Any
 
 from bnens._basics.arguments import check_choice, listing
 from bnens._core.data.schema import Schema, resolve_feature
-from bnens._core.families.posteriors import ESTIMATES
-from bnens._core.families.prior_checks import checked_prior
-from bnens._core.families.priors import Prior
+from bnens._core.families.parameters import ESTIMATES
+from bnens._core.families.priors import Prior, checked_prior
+from bnens._core.graphs.graph_forms import is_model_string
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import ModelLearner
-from bnens._core.learners.shapes import SHAPES, BestTriple, GivenStructure, shaped
-from bnens._core.learners.single import (
+from bnens._core.learners.shapes import SHAPES, BestTriple, shaped
+from bnens._core.learners.structures import (
+    GivenStructure,
     Learner,
     SingleNetwork,
     is_learner,
@@ -18,8 +20,6 @@ from bnens._core.learners.single import (
     resolve_structure,
     with_features,
 )
-from bnens._core.networks.graph_forms import is_model_string
-from bnens._core.networks.structure import Structure
 from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import StructureModel
 from bnens.exceptions import ParameterError, StructureError

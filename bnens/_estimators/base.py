@@ -22,7 +22,7 @@ from bnens._core.data.learning import declared_categorical, resolve_column
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Naming, Table
 from bnens._core.decisions import DecisionRule
-from bnens._core.families.prior_checks import prior_columns
+from bnens._core.families.priors import prior_columns
 from bnens._core.networks.public import Network, public_network
 from bnens._core.nodes.combining import HeldOutOutputs, is_trained
 from bnens._core.nodes.model import FittedModel

@@ -4,7 +4,7 @@ from typing import Any
 
 from bnens._basics.arguments import check_choice, check_integer, check_number
 from bnens._core.data.schema import Schema
-from bnens._core.learners.dependence import OneDependenceLearner
+from bnens._core.learners.averaged import OneDependenceLearner
 from bnens._core.learners.fitting import ModelLearner
 from bnens._core.nodes.averaged_dependence import WEIGHTINGS
 from bnens._estimators.docstrings import shared

@@ -13,12 +13,12 @@ from sklearn.utils import get_tags
 from bnens._basics.arguments import Classifier, TableLike
 from bnens._basics.labels import Label, class_positions
 from bnens._basics.limits import MAX_CELLS
-from bnens._core.counts.moments import measure
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.learning import KEEPING_NUMBERS
 from bnens._core.data.schema import Schema, learn_schema, slot_of
 from bnens._core.data.table import Table
+from bnens._core.families.gaussian.moments import measure
 from bnens._core.networks.scores import Scores
 from bnens._core.nodes.node import Leaf
 from bnens._core.nodes.scoring import Scoring

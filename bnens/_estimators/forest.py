@@ -11,10 +11,10 @@ from bnens._core.data.dataset import Dataset
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import PartlyHeldRows, Rows
 from bnens._core.data.schema import Schema
-from bnens._core.learners.boosting.directions import read_directions
 from bnens._core.learners.boosting.learner import Request, learn_boosted_forest
+from bnens._core.learners.boosting.monotone import read_directions
+from bnens._core.learners.boosting.start import N_FOLDS
 from bnens._core.learners.forest.learner import learn_forest
-from bnens._core.learners.forest.out_of_bag import N_FOLDS
 from bnens._core.nodes.combining import HeldOutOutputs
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.base import StagedClassifier
@@ -153,8 +153,8 @@ class BoostedForestClassifier(NetworkModel):
 
         log P(y | x) = start(y, x) + sum over the tables t of t(y, x) + intercept(y) - log Z(x)
 
-    Z(x) makes the probabilities sum to one. Several chains of tables are boosted side by side and averaged, and they
-    stop when their loss on held-out rows stops falling. A large table needs fewer chains and networks, and gets fewer.
+    Z(x) makes the probabilities sum to one. Tables are boosted on several folds side by side and averaged, and they
+    stop when their loss on held-out rows stops falling. A large table needs fewer folds and networks, and gets fewer.
 
     It is the most accurate model in bnens. It takes raw tables and needs no tuning. A missing cell is a category. Its
     added tables are fitted to the class and not counted, so it has no posterior and no intervals.
@@ -165,7 +165,7 @@ class BoostedForestClassifier(NetworkModel):
         The number of networks in the forest from which boosting starts: at least 5, or 0 to start from the class prior.
         Past 50,000 rows, or 700,000 rows times classes, they get fewer in proportion, down to 5.
     max_rounds : int, default=2000
-        The most tables that one chain adds. A `FittingWarning` says if the loss was still falling there.
+        The most tables that one fold adds. A `FittingWarning` says if the loss was still falling there.
     $monotone
     positive : label, default=None
         The class whose probability `monotone` is about. None is the last of ``classes_``, unless a `DecisionClassifier`
@@ -183,7 +183,7 @@ class BoostedForestClassifier(NetworkModel):
     held_out_error_ : float
         The share of the same rows that those networks misclassify.
     n_rounds_ : int
-        The number of tables that each chain added.
+        The number of tables that each fold added.
     feature_importances_ : ndarray of shape (n_features,)
         How far hiding each feature moves the class probabilities. They sum to one, or are all zero if none does.
     $networks_

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
 from bnens._basics.arguments import ColumnLike, TableLike, check_choice, listing
-from bnens._core.counts.counts import Counts, has_moments, stored_keys
+from bnens._core.counts.counts import Counts, lacking_states, stored_keys
 from bnens._core.data.columns import Column, as_categories, as_numbers, encode_discrete
 from bnens._core.data.dataset import Dataset, declared_classes
 from bnens._core.data.encoding import Encoder
@@ -20,11 +20,11 @@ from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, align_to, learn_schema, make_encoder
 from bnens._core.data.threads import map_threads
-from bnens._core.families.posteriors import ESTIMATES
-from bnens._core.families.prior_checks import checked_prior, prior_columns
-from bnens._core.families.priors import Prior
+from bnens._core.families.parameters import ESTIMATES
+from bnens._core.families.priors import Prior, checked_prior, prior_columns
+from bnens._core.families.registry import family_over
 from bnens._core.learners.fitting import Fitting, ModelLearner, add_chunk, learn_first_chunk, relearn
-from bnens._core.learners.single import Learner, SingleNetwork
+from bnens._core.learners.structures import Learner, SingleNetwork
 from bnens._core.nodes.combining import HeldOutOutputs, is_trained
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.base import TableClassifier, prepared_for
@@ -231,9 +231,10 @@ class CountModel(NetworkModel):
         return self._fit_leaving_one_out(schema, rows)
 
     def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
-        if not self._takes_gaussians and has_moments(schema, schema.features):
+        if not self._takes_gaussians and lacking_states(schema, schema.features):
             raise ParameterError(
-                f'{type(self).__name__} has no Gaussian form. Use numeric="mdl", or naive Bayes, TAN or an ADE model.'
+                f"{type(self).__name__} has no {family_over(schema, schema.features).name} form. "
+                'Use numeric="mdl", or naive Bayes, TAN or an ADE model.'
             )
         return checked_prior(self.prior, schema), check_choice("estimate", self.estimate, ESTIMATES)
 

@@ -12,9 +12,7 @@ from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.learners.fitting import ModelLearner
-from bnens._core.learners.several import SeveralNetworks
-from bnens._core.learners.shapes import GivenStructure
-from bnens._core.learners.single import is_learner, resolve_structure
+from bnens._core.learners.structures import GivenStructure, SeveralNetworks, is_learner, resolve_structure
 from bnens._core.nodes.combining import WEIGHABLE, Combination, HeldOutOutputs, Rule, check_rule, is_trained
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.pools import Mean

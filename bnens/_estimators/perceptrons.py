@@ -12,7 +12,7 @@ import numpy as np
 from bnens._basics.arguments import Seed, check_choice, check_integer, check_number
 from bnens._basics.hooks import track
 from bnens._basics.kernel import kernel
-from bnens._core.counts.counts import Counts
+from bnens._core.counts.counts import Counts, lacking_states
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
 from bnens._core.data.learning import KEEPING_NUMBERS
@@ -183,7 +183,7 @@ class Perceptron(Leaf):
 
     def check_fields(self) -> None:
         view, n_hidden = self.view, len(self.hidden)
-        n_numbers = sum(not column.is_discrete for column in self.schema.columns)
+        n_numbers = len(lacking_states(self.schema, self.schema.features))
         shapes = self.hidden.shape, self.output.shape, view.center.shape, view.scale.shape
         expected = (
             (n_hidden, sum(view.widths) + 1),

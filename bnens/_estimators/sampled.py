@@ -9,7 +9,7 @@ import numpy as np
 from bnens._core.counts.counts import Counts
 from bnens._core.data.columns import Column
 from bnens._core.data.dataset import Dataset
-from bnens._core.families.posteriors import Draws
+from bnens._core.families.parameters import Draws
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.node import StoredDraws, require
 from bnens._core.nodes.stored_draws import Grouped, Sampled

@@ -12,8 +12,8 @@ from bnens._basics.arguments import TableLike, check_integer
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
-from bnens._core.learners.boosting.directions import read_directions
 from bnens._core.learners.boosting.loss import to_scores
+from bnens._core.learners.boosting.monotone import read_directions
 from bnens._core.learners.scorecard.learner import FINE_BINS, ScorecardOptions, learn_scorecard
 from bnens._core.learners.scorecard.points import importances, points_frame, row_points, scored_classes, table_name
 from bnens._core.nodes.leaves import Potentials

@@ -8,13 +8,15 @@ import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
 from bnens._basics.arguments import ColumnLike, TableLike, check_choice, check_integer, listing
+from bnens._core.counts.counts import lacking_states
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import PartlyHeldRows
 from bnens._core.data.schema import Schema
-from bnens._core.families.posteriors import ESTIMATES
-from bnens._core.families.prior_checks import prior_columns
-from bnens._core.families.priors import USUAL_PER_STATE, BackOff, Prior
+from bnens._core.families.categorical.priors import USUAL_PER_STATE, BackOff
+from bnens._core.families.parameters import ESTIMATES
+from bnens._core.families.priors import Prior, prior_columns
+from bnens._core.families.registry import family_over
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.search.learner import CRITERIA, MOVES, RecordedStep, SearchLearner
 from bnens._core.nodes.combining import HeldOutOutputs
@@ -190,11 +192,10 @@ class HillClimbingClassifier(SingleNetworkModel):
             max_parents = min(max_parents, 1)
         if not isinstance(self.select_features, bool | np.bool_):
             raise ParameterError(f"select_features must be True or False, not {self.select_features!r}.")
-        gaussian = [column.name for column in schema.columns if not column.is_discrete]
-        if gaussian and criterion != "bdeu":
+        if (lacking := lacking_states(schema, schema.features)) and criterion != "bdeu":
             raise ParameterError(
-                f"criterion={criterion!r} cannot score Gaussian features, such as {listing(gaussian, most=3)}. "
-                'Use criterion="bdeu", or numeric="mdl".'
+                f"criterion={criterion!r} cannot score {family_over(schema, lacking).name} features, such as "
+                f'{listing(lacking, most=3)}. Use criterion="bdeu", or numeric="mdl".'
             )
         return SearchLearner(
             criterion=criterion,

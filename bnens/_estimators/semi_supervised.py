@@ -19,7 +19,7 @@ from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.schema import Schema
 from bnens._core.data.weights import evidence
 from bnens._core.learners.expectation import em_steps
-from bnens._core.networks.counted import CountedNetwork
+from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import fit_rows, fitted_model, install, only_network, schema_options
 from bnens._estimators.augmented import NaiveBayesClassifier

@@ -10,7 +10,7 @@ from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.learners.bayesian_trees import TreePosteriorLearner
 from bnens._core.learners.constraints import Constraints, describe_arcs
 from bnens._core.learners.fitting import ModelLearner
-from bnens._core.learners.single import Learner
+from bnens._core.learners.structures import Learner
 from bnens._core.learners.trees import CRITERIA, KDependenceLearner, TreeLearner
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.base import StagedClassifier

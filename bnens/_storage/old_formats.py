@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.counts.counts import Counts, weighting_of, with_origin, with_weighting
+from bnens._core.counts.counts import Counts, lacking_states, weighting_of, with_origin, with_weighting
 from bnens._core.data.schema import Schema, narrow_schema
-from bnens._core.families.posteriors import ESTIMATES
-from bnens._core.learners.boosting.member import BoostedParts, feature_margins
-from bnens._core.networks.counted import CountedNetwork
-from bnens._core.networks.given import GivenNetwork
+from bnens._core.families.parameters import ESTIMATES
+from bnens._core.learners.boosting.leaf import BoostedParts, feature_margins
+from bnens._core.networks.kinds import CountedNetwork, GivenNetwork
 from bnens._core.nodes.combining import pool_of
 from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.model import FittedModel
@@ -180,7 +179,7 @@ def _read_posterior(state: State, arrays: Arrays, read_model: ReadModel) -> Fitt
 
 def _read_perceptrons(state: State, arrays: Arrays, _: ReadModel) -> Fitted:
     schema, (n_members, n_hidden) = statistics.read_schema(state["schema"]), state["shape"]
-    n_numbers = sum(not column.is_discrete for column in schema.columns)
+    n_numbers = len(lacking_states(schema, schema.features))
     n_inputs = n_numbers + sum(column.n_states for column in schema.columns)
     layers = (n_members, n_hidden, n_inputs + 1), (n_members, len(schema.classes), n_hidden + 1)
     center, scale, hidden, output = arrays.get(state["weights"], [(n_numbers,), (n_numbers,), *layers])

@@ -239,10 +239,6 @@ class Drawing:
         return cls(fitted, 1, draws, int(generator(random_state).integers(2**63)), batch)
 
     @property
-    def source(self) -> "Drawing":  # MOVED
-        return self
-
-    @property
     def cells_of_a_row(self) -> int:
         return self.n_draws * len(self.fitted.schema.classes)
 

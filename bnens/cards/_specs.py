@@ -11,8 +11,8 @@ import numpy as np
 import bnens
 from bnens._basics.arguments import suggestion
 from bnens._basics.limits import MAX_NESTING
-from bnens._core.families.expert_tables import ExpertTable
-from bnens._core.networks.graph_forms import graph_parents, is_arc_list, is_graph
+from bnens._core.families.categorical.expert_tables import ExpertTable
+from bnens._core.graphs.graph_forms import graph_parents, is_arc_list, is_graph
 from bnens.cards._functions import AbsentFunction
 from bnens.exceptions import CardError
 

@@ -9,7 +9,7 @@ from bnens._basics.labels import Label, format_number
 from bnens._core.data.columns import Column, outline
 from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.loss import to_scores
-from bnens._core.networks.log_tables import LogTables
+from bnens._core.networks.network import LogTables
 from bnens._estimators.access import decision_rule, fitted_model, without_rule
 from bnens.cli._output import say, show_table
 

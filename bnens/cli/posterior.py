@@ -80,7 +80,7 @@ def _run_checks(model: Any, X: Any, y: Any, weights: Any, seed: int) -> Any:
 
 def _summarize(data: Any) -> Any:
     """A row for each parameter: its mean, its standard deviation and its 90% interval."""
-    from bnens.bayes._compat import dataset
+    from bnens.bayes._names import dataset
 
     rows = []
     for variable, array in dataset(data, "posterior").data_vars.items():

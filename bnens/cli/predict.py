@@ -23,7 +23,7 @@ from bnens.exceptions import DataError, ParameterError
 from bnens.explanation._evidence import Weigher, evidence_frame
 from bnens.explanation._reasons import check_reasons, reasons_frame
 from bnens.io._reader import Reader, find_columns, join_frames, open_reader
-from bnens.queries._joint import joint_of
+from bnens.queries._evidence import joint_of
 from bnens.scale._cluster import connect, map_cluster
 from bnens.scale._dask_frames import answer_frame
 
@@ -108,7 +108,7 @@ class _Predictor:
             X = _with_empty_columns(X, self.model.schema_, self.unknown)
         parts = [answer_frame(self.model, _proba_without(self.model, X, self.unknown), X.index)]
         if self.gives_density:
-            from bnens.queries._density import log_density_without
+            from bnens.queries._query import log_density_without
 
             parts.append(pd.DataFrame({"log_density": log_density_without(self.model, X, self.unknown)}))
         if self.interval is not None:

@@ -26,7 +26,7 @@ from bnens._core.families.draws import safe_log
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model, positive_class
 from bnens.bayes._draws import generator
-from bnens.bayes._probabilities import DEFAULT_DRAWS, Drawing
+from bnens.bayes._intervals import DEFAULT_DRAWS, Drawing
 from bnens.exceptions import DataError, ParameterError, UnseenCategoryWarning
 from bnens.explanation._evidence import log_odds_of
 from bnens.explanation._values import Values, find_values
@@ -311,7 +311,7 @@ class WeightedRows:
 
     def _drawn_sums(self, drawing: Drawing, encoded: Encoded, matrix: sparse.csc_array) -> np.ndarray:
         """The matrix (n_sums, n_rows) times the rows' log odds under each draw: (n_sums, n_draws, n_classes)."""
-        n_sums, n_draws = matrix.shape[0], drawing.source.n_draws
+        n_sums, n_draws = matrix.shape[0], drawing.n_draws
         totals = np.zeros((n_sums, n_draws * len(self.classes)))
         for block, probabilities in drawing.blocks(encoded):
             log_odds = self._log_odds(safe_log(probabilities.reshape(-1, probabilities.shape[-1])))

@@ -12,12 +12,13 @@ from scipy.special import logit, softmax
 from bnens._basics.arguments import TableLike, check_integer
 from bnens._basics.labels import factorize, label_array
 from bnens._basics.limits import MAX_REASONS
-from bnens._core.counts.counts import covers
+from bnens._core.counts.counts import covers, lacking_states
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import align, feature_cells, unknown_rows
 from bnens._core.data.table import Table
-from bnens._core.networks.picking import pick_states
+from bnens._core.families.categorical.states import pick_states
+from bnens._core.families.registry import summarizing_family
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import (
     Model,
@@ -192,14 +193,12 @@ def _draw_values(fitted: FittedModel, name: str, labels: np.ndarray, random: np.
     for counts in (fitted.counts, *(network.counts for network in networks)):
         if not covers(counts, [name]):
             continue
+        if lacking_states(counts.schema, [name]):
+            return summarizing_family(counts.schema, [name]).draw_given_class(counts, name, labels, random)
         column = counts.schema[name]
-        if not column.is_discrete:
-            moments = counts.moments(name)
-            variance = moments.scatter[:, 0, 0] / np.maximum(moments.weight, 1)
-            return random.normal(moments.mean[labels, 0], np.sqrt(variance)[labels])
         table = counts.table(name) + 1e-9  # a class may have no rows
         return _state_values(column)[pick_states(table / table.sum(axis=1, keepdims=True), (labels,), random)]
-    if not networks or not networks[0].schema[name].is_discrete:
+    if not networks or lacking_states(networks[0].schema, [name]):
         return np.full(len(labels), np.nan)
     network = min(networks, key=lambda network: len(network.structure.features))
     column = network.schema[name]

@@ -65,7 +65,7 @@ def find_values(
         values = Values(column, "levels", [], np.empty(0))
     elif column.kind == "categorical":
         values, positions[~is_missing] = _levels(column, known, known_weights, most)
-    elif column.is_discrete and has_own_cuts:
+    elif column.kind == "binned" and has_own_cuts:
         numbers = as_numbers(column.name, known)
         values, positions[~is_missing] = _ranges(column, numbers, known_weights, most, probe_known)
     else:

@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 
 from bnens._basics.arguments import ColumnLike
 from bnens._basics.labels import as_column, class_positions, factorize, format_number, plain, sorted_labels
+from bnens._core.counts.counts import lacking_states
 from bnens._core.data.dataset import check_weights
 from bnens._core.data.schema import Schema
+from bnens._core.families.registry import family_of
 from bnens._core.networks.public import public_network
 from bnens._estimators.access import Model, only_network
 from bnens.exceptions import DataError, StructureError
@@ -67,8 +69,9 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
     network = only_network(model_or_network)
     name = str(name)
     table = public_network(network).table(name)
-    if name != network.target and not network.schema[name].is_discrete:
-        raise StructureError(f"{name!r} is Gaussian, so it has no table of probabilities. See network.table({name!r}).")
+    if name != network.target and lacking_states(network.schema, [name]):
+        family = family_of(network.schema, name).name
+        raise StructureError(f"{name!r} is {family}, so it has no table of probabilities. See network.table({name!r}).")
     unused = unused_features(network.schema)
     parents = []
     if name != network.target:

@@ -17,7 +17,7 @@ from matplotlib.patches import Circle, FancyArrow, Patch, PathPatch
 from matplotlib.path import Path
 
 from bnens._basics.arguments import ColumnLike, TableLike, check_integer, counted
-from bnens._core.counts.counts import split_kinds
+from bnens._core.counts.counts import split_by_states
 from bnens._core.data.schema import Schema
 from bnens._estimators.access import Model
 from bnens.bayes._decisions import PROB, deciding_ensemble, posterior_of_members
@@ -337,7 +337,7 @@ def _limits(values: np.ndarray) -> tuple[float, float]:
 def _member_label(decision: Any, schema: Schema, unused: Collection[str]) -> str:
     """Such as "a ← b → c  (+2)": the member's triple in its shape, and how many more features it has."""
     # No arc goes from a Gaussian feature to a discrete one, so in a mixed triple the shape decides the hub's kind.
-    discrete, gaussian = split_kinds(schema, decision["features"][:3])
+    discrete, gaussian = split_by_states(schema, decision["features"][:3])
     triple = (*gaussian, *discrete) if decision["shape"] == "collider" else (*discrete, *gaussian)
     used_names = [shortened(name, 36) for name in triple if name not in unused]
     unused_names = [shortened(name, 36) for name in triple if name in unused]

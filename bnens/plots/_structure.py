@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bnens._basics.arguments import check_integer
+from bnens._core.graphs.structure import Structure
 from bnens._core.networks.public import Network
-from bnens._core.networks.structure import Structure
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model
 from bnens.interop._graphs import WeightedNetwork, networks_weigh_alike, union_graph, used_arcs, weighted_networks

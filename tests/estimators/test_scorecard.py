@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 import bnens
 from bnens import ScorecardClassifier, scale
-from bnens._core.learners.scorecard.cuts import best_starts
+from bnens._core.learners.scorecard.learner import best_starts
 from bnens.exceptions import ParameterError, UnseenCategoryWarning
 
 

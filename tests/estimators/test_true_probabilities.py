@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import bnens
-from bnens._core.learners.boosting import effort
+from bnens._core.learners.boosting import rounds
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnens.exceptions.UnseenCategoryWarning")
 CARDS = ["boosted_forest", "forest", "hill_climbing"]
@@ -93,7 +93,7 @@ def test_a_category_of_any_size_interacts_in_a_table_of_any_size(n_rows, n_level
 
 
 def test_the_least_effort_learns_the_same(monkeypatch):
-    monkeypatch.setattr(effort, "_FULL_ROWS", 500)
+    monkeypatch.setattr(rounds, "_FULL_ROWS", 500)
     assert excess_loss(model_of("boosted_forest"), *states(10_000, 50)) < 0.04
 
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from bnens._basics.arguments import TableLike
 from bnens._basics.hooks import track
-from bnens._core.counts.counting import Tally, recount
 from bnens._core.counts.counts import Counts, are_close, prior_factors, stored_keys, weighting_of, with_weighting
 from bnens._core.data.encoding import Batch, Encoded, Encoder
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import make_encoder
 from bnens._core.data.threads import split_rows
+from bnens._core.families.registry import Tally, recount
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.combining import Combination, FunctionCombiner, HeldOutOutputs, Rule, is_trained, pool_of
 from bnens._core.nodes.leaves import NetworkLeaf

@@ -21,9 +21,7 @@ import numpy as np
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
-from bnens._core.networks.log_tables import LogTables
-from bnens._core.networks.mixture import JointMixture
-from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.scores import Scores, WithoutEach, hide_in_turn
 from bnens._core.nodes.scoring import Scoring
 from bnens.exceptions import ParameterError

@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnens._core.counts.counts import has_moments, key_of
+from bnens._core.counts.counts import key_of, lacking_states
 from bnens._core.data.encoding import Encoded
 from bnens._core.networks.factors import Factors
-from bnens._core.networks.log_tables import LogTables
-from bnens._core.networks.mixture import JointMixture
-from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.scores import Scores, WithoutEach, answer_again, log_sum
 from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.node import Node, Pool, require
@@ -148,7 +146,7 @@ class Mean(Sum):
     def lookup(self) -> Lookup | None:
         """All its answers as one table, if its children are networks over the same few discrete features."""
         features = set(self.children[0].used_features)
-        if len(features) > _MOST_LOOKUP_FEATURES or has_moments(self.schema, tuple(features)):
+        if len(features) > _MOST_LOOKUP_FEATURES or lacking_states(self.schema, tuple(features)):
             return None
         for child in self.children:
             # Only the posterior's mode can make a row impossible, which a table of answers could not report.

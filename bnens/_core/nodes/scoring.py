@@ -12,7 +12,7 @@ import numpy as np
 
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.families.draws import SharedDraw
-from bnens._core.families.posteriors import Draws
+from bnens._core.families.parameters import Draws
 from bnens._core.networks.network import FittedNetwork
 
 Recode = Callable[[Encoded], Encoded]

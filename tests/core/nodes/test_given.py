@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 import bnens
 from bnens import bayes, interop
-from bnens._core.networks.given import ClassFittedNetwork
+from bnens._core.networks.kinds import ClassFittedNetwork
 from bnens._core.networks.public import public_network
 from bnens.datasets import load_sample
 from bnens.exceptions import DataError, ParameterError, StructureError

@@ -1,2 +1,0 @@
-# MOVED
-from bnens.bayes._names import dataset  # noqa: F401
