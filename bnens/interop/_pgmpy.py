@@ -13,8 +13,7 @@ from bnens._core.data.schema import Schema, feature_cells
 from bnens._core.families.categorical.network_priors import EXPORTED_COLUMNS, imported_column
 from bnens._core.families.parameters import Parameters
 from bnens._core.families.registry import CATEGORICAL, GAUSSIAN, family_over
-from bnens._core.graphs.graph_forms import graph_parents, without_class
-from bnens._core.graphs.structure import Structure
+from bnens._core.graphs.structure import Structure, graph_parents, without_class
 from bnens._core.networks.kinds import GivenNetwork
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel

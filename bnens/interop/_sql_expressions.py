@@ -16,9 +16,6 @@ from bnens._basics.labels import Label
 from bnens._core.data.columns import Column, Intervals, parse_intervals
 from bnens.exceptions import DataError
 
-# Names, values and expressions
-
-
 _UNWRITABLE = re.compile(r"[\x00\ud800-\udfff]")
 # The terms of one sum. Longer sums nest, since SQLite allows an expression only 1,000 levels.
 _SUM_TERMS = 32
@@ -28,6 +25,9 @@ _LARGEST_SHIFT = 62
 _NO_NUMBER = "1.7e308"
 _LARGEST_EXACT_INTEGER = 2**53
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d")
+
+
+# Names, values and expressions
 
 
 def identifier(name: str) -> str:

@@ -40,16 +40,16 @@ def as_numbers_or_dates(column: Column, numbers: np.ndarray) -> pd.Series:
     return pd.Series(microseconds.astype("datetime64[us]"))
 
 
-def numbers_in_bins(column: Column, codes: np.ndarray, shares: np.ndarray | float) -> np.ndarray:
-    """The number that lies a share of the way through each bin; NaN for a code that is no bin."""
+def numbers_in_bins(column: Column, codes: np.ndarray, fractions: np.ndarray | float) -> np.ndarray:
+    """The number that lies a fraction of the way through each bin; NaN for a code that is no bin."""
     edges = np.append(_finite_edges(column), [np.nan, np.nan])
     low, high = edges[codes], edges[1:][codes]
     low = np.where(codes == 0, low, np.nextafter(low, np.inf))  # a cut belongs to the bin below it
-    numbers = np.clip(low + shares * (high - low), low, high)
+    numbers = np.clip(low + fractions * (high - low), low, high)
     if not column.is_whole:
         return numbers
     first, last = np.ceil(low), np.floor(high)
-    return np.where(first <= last, np.minimum(np.floor(first + shares * (last - first + 1)), last), numbers)
+    return np.where(first <= last, np.minimum(np.floor(first + fractions * (last - first + 1)), last), numbers)
 
 
 def _finite_edges(column: Column) -> np.ndarray:

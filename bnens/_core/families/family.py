@@ -1,4 +1,4 @@
-"""What a family of distributions must give. Code outside a family's folder knows it only through this.
+"""What a family of distributions must give. Code that serves every family knows only this.
 
 A family says how a variable is distributed given its parents. Here a *scope* lists a feature's parents and then the
 feature, and leaves out the class, by which every table and summary is split anyway. Information is in nats.
@@ -240,6 +240,8 @@ class DensityFamily(Family):
     """A family whose values are not finitely many states. The core counts and sums out tables, but not these.
 
     So it keeps statistics of its own, for each context of the class and any discrete parents, and scores rows itself.
+    Under `estimate="predictive"` its posteriors are in `Parameters.predictives`. Its `Density` may then score by them,
+    and simulation calls their `draw_predictive(the scope's values, labels, random)`.
     """
 
     @abstractmethod

@@ -68,10 +68,6 @@ class Parameters:
         return cls(classes, tables, {name: part for name, part in conditionals.items() if name not in tables})
 
     @property
-    def regressions(self) -> Mapping[str, Any]:  # MOVED: use `densities`
-        return self.densities
-
-    @property
     def class_table(self) -> np.ndarray:
         """P(class | its parents) with the class last, as `of_points` takes it."""
         return np.moveaxis(self.classes, 0, -1)

@@ -33,6 +33,7 @@ from bnens.exceptions import ParameterError, StructureError
 
 # One of SELECTIONS, or the user's function of the statistics and a member's three features.
 Selection = str | Callable[[Statistics, tuple[str, ...]], str]
+
 SELECTIONS = ("interaction", "accuracy", "conditional", "evidence", "fork", "collider")
 # A discrete feature among Gaussian ones needs a table of its own, since a summary gives no margins.
 _TABLE_SIZES = (2, 3, 1)

@@ -40,9 +40,6 @@ class Constraints:
             raise StructureError(f"The required arcs cannot be met. {error}") from None
         return constraints
 
-    def __bool__(self) -> bool:
-        return bool(self.required or self.forbidden)
-
     def are_met_by(self, structure: Structure) -> bool:
         arcs = set(structure.arcs)
         return arcs.issuperset(self.required) and arcs.isdisjoint(self.forbidden)

@@ -7,15 +7,18 @@ from typing import Any
 from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.families.registry import check_arcs
-from bnens._core.graphs.graph_forms import (
+from bnens._core.graphs.structure import (
+    Structure,
+    class_parents,
     graph_parents,
     is_arc_list,
     is_graph,
     is_model_string,
+    scopes_of,
     string_parents,
+    with_class_parents,
     without_class,
 )
-from bnens._core.graphs.structure import Structure, class_parents, scopes_of, with_class_parents
 from bnens._core.learners.fitting import Fitting
 from bnens._core.learners.statistics import Statistics, statistics_of
 from bnens._core.nodes.leaves import NetworkLeaf

@@ -38,8 +38,8 @@ def possible_families(schema: Schema, size: int) -> list[Scope]:
 
 
 def _can_be_family(schema: Schema, scope: Scope) -> bool:
-    columns = [schema[name] for name in scope]
-    return any(all(can_be_parent(parent, child) for parent in columns) for child in columns)
+    """Whether one of these features can have all the others as its parents."""
+    return any(all(can_be_parent(schema[other], schema[child]) for other in scope if other != child) for child in scope)
 
 
 def pair_information(counts: Counts, features: Sequence[str]) -> np.ndarray:

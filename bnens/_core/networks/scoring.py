@@ -17,7 +17,6 @@ from bnens._core.networks.row_elimination import Marginalizer
 from bnens._core.networks.scores import (
     answer_again,
     hide_in_turn,
-    normalize,  # MOVED  # noqa: F401
 )
 from bnens._core.networks.tree_sums import TreeSums
 

@@ -83,7 +83,7 @@ def _multiply(codes: np.ndarray, tree: _Tree, beliefs: np.ndarray, listed: np.nd
     """Multiply each row's summed-out factors into `products` (n_rows, width). `beliefs` has a line for a chunk's rows.
 
     Nodes go children first, each over the rows of a chunk in which it is missing, so that branches repeat. Those rows
-    are `listed`, which has room for one more than a chunk.
+    are `listed`, a workspace with one more entry than a chunk has rows.
     """
     width = np.uint64(products.shape[1])
     for first in range(0, len(products), len(beliefs)):

@@ -117,6 +117,14 @@ def test_it_fits_adds_predicts_saves_and_simulates(table, tmp_path):
     assert simulated["calls"].mean() == pytest.approx(5, abs=0.15)
 
 
+@pytest.mark.parametrize("card", ["tan", "kdb"])
+def test_learners_give_it_no_arcs(table, card):
+    X, y = table
+    model = bnens.from_card(card, numeric="gaussian").fit(X.assign(copy=X["plan"]), y)
+    assert [set(arc) for arc in model.network_.structure.arcs] == [{"plan", "copy"}]
+    assert model.network_.table("calls")["rate"].tolist() == [1, 5]
+
+
 def test_what_it_does_not_offer_is_refused_by_its_name(table):
     model = bnens.NaiveBayesClassifier(numeric="gaussian").fit(*table)
     with pytest.raises(ParameterError, match="Poisson features, and cannot give their distribution"):

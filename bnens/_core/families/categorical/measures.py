@@ -64,9 +64,9 @@ def log_bayes_factor_of_parents(table: np.ndarray) -> float:
     """
     table = table.reshape(len(table), -1, table.shape[-1])
     margins = table.sum(axis=1, keepdims=True)
-    shares = margins / np.maximum(margins.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
+    proportions = margins / np.maximum(margins.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
     strength = table.shape[-1]
-    pseudo_counts = np.where(shares > 0, strength * shares, 1.0)  # a state with no rows adds nothing
+    pseudo_counts = np.where(proportions > 0, strength * proportions, 1.0)  # a state with no rows adds nothing
     cells = gammaln(pseudo_counts + table) - gammaln(pseudo_counts)
     contexts = gammaln(strength) - gammaln(strength + table.sum(axis=-1))
-    return float(cells.sum() + contexts.sum() - xlogy(margins, shares).sum())
+    return float(cells.sum() + contexts.sum() - xlogy(margins, proportions).sum())

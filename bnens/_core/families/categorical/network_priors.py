@@ -14,7 +14,7 @@ from bnens._core.families.categorical.expert_tables import ExpertTable
 from bnens._core.families.draws import safe_log
 from bnens._core.families.registry import family_over
 from bnens._core.graphs.elimination import LogFactor, log_marginal
-from bnens._core.graphs.graph_forms import graph_parents, without_class
+from bnens._core.graphs.structure import graph_parents, without_class
 from bnens.exceptions import ParameterError, StructureError
 
 # Where `to_pgmpy` keeps the columns among a graph's attributes, since the bins' labels round their cuts.

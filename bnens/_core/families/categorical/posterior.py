@@ -205,7 +205,7 @@ class ClassPosterior(DirichletPosterior):
     def shared_prior(self) -> SharedPrior:
         if not self.family:
             return super().shared_prior()
-        # The class is last, where a feature's table has it first, so this shares its draws with no feature's table.
+        # The class is last, where a feature's table has it first, so the key must be that of no feature's table.
         return SharedPrior((*self.family, self.schema.target), self.alpha, tuple(range(1 + self.alpha.ndim)))
 
     def _drawn_counts(self, shared: SharedDraw) -> np.ndarray:

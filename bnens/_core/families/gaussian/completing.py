@@ -39,7 +39,7 @@ _NODES, _WEIGHTS = legendre.leggauss(_N_NODES)
 # Turns the values at a panel's nodes into the coefficients of the Legendre series through them.
 _TO_SERIES = np.linalg.inv(legendre.legvander(_NODES, _N_NODES - 1))
 _FIRST_EDGES = np.concatenate([[-20.0, -12.0, -8.0, -5.0], np.linspace(-3, 3, 13), [5.0, 8.0, 12.0, 20.0]])
-# Both are shares of the whole probability: the error of one panel, and that of their sum.
+# Both are fractions of the whole probability: the error of one panel, and that of their sum.
 _PANEL_TOLERANCE = 1e-11
 _TOTAL_TOLERANCE = 1e-8
 _MOST_PANELS = 5000

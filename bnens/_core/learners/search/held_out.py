@@ -37,8 +37,8 @@ class HeldOutScore:
     Each selected feature and each arc costs `PRICE`. All features must be discrete. Where a row lacks a parent, the
     child's factor is that of the parents listed before it, which is far quicker than summing the parent out.
 
-    A *unit* is what is left out together: a row, or its group. A *factor* is an array
-    (n_classes, n_scored) of P(the row's value | class, the row's parents).
+    A *unit* is what is left out together: a row, or its group. A *factor* is an array (n_classes, n_scored)
+    of P(the row's value | class, the row's parents).
     """
 
     def __init__(self, schema: Schema, sample: UnitBatch, prior: Prior) -> None:

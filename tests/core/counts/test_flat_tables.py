@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bnens import NaiveBayesClassifier
-from bnens._core.counts.pair_counting import PairCounter
+from bnens._core.counts.flat_tables import PairCounter
 from bnens._core.data.encoding import Batch
 
 
