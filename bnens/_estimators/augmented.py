@@ -7,8 +7,7 @@ from bnens._basics.arguments import check_choice, listing
 from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.families.parameters import ESTIMATES
 from bnens._core.families.priors import Prior, checked_prior
-from bnens._core.graphs.graph_forms import is_model_string
-from bnens._core.graphs.structure import Structure
+from bnens._core.graphs.structure import Structure, is_model_string
 from bnens._core.learners.fitting import ModelLearner
 from bnens._core.learners.shapes import SHAPES, BestTriple, shaped
 from bnens._core.learners.structures import (

@@ -9,7 +9,7 @@ from sklearn.base import clone, is_classifier
 
 from bnens._basics.arguments import Classifier, check_number, listing
 from bnens._basics.limits import MAX_NESTING
-from bnens._core.graphs.graph_forms import is_graph, is_model_string
+from bnens._core.graphs.structure import is_graph, is_model_string
 from bnens._core.learners.structures import is_learner
 from bnens.cards import from_card
 from bnens.exceptions import CardError, ParameterError

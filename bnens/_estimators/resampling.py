@@ -14,7 +14,7 @@ from bnens._core.data.dataset import UNLABELED, Dataset
 from bnens._core.data.learning import resolve_column
 from bnens._core.data.table import Table
 from bnens._core.families.priors import without_features
-from bnens._core.graphs.graph_forms import is_arc_list
+from bnens._core.graphs.structure import is_arc_list
 from bnens._core.nodes.combining import Rule
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.docstrings import shared

@@ -347,7 +347,3 @@ def are_close(counts: Counts, other: Counts) -> bool:
     for key, summary in counts._summaries.items():
         pairs += zip(summary.arrays(), other._summaries[key].arrays(), strict=True)
     return all(np.allclose(own, found, rtol=0, atol=1e-7 * np.abs(own).max()) for own, found in pairs)
-
-
-has_moments = lacking_states  # MOVED
-split_kinds = split_by_states  # MOVED

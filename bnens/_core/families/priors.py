@@ -21,20 +21,14 @@ from bnens._core.families.categorical.expert_tables import (
     without_parents,
 )
 from bnens._core.families.categorical.network_priors import expected_tables
-from bnens._core.families.categorical.priors import (  # MOVED  # noqa: F401
-    DEFAULT_STRENGTH,
-    HALF_ROWS_PER_STATE,
-    USUAL_PER_STATE,
+from bnens._core.families.categorical.priors import (
     BackOff,
     BDeu,
     Dirichlet,
     TablePrior,
-    back_off_strength,
     class_prior,
     general_prior,
-    is_learned_from_rows,
     own_tables,
-    state_floor,
 )
 from bnens._core.families.gaussian.priors import GaussianPrior, NormalGamma
 from bnens._core.families.registry import family_of

@@ -16,7 +16,6 @@ from bnens._core.families.registry import by_family, can_be_parent, family_of, f
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.learners.statistics import Statistics
-from bnens._core.learners.structures import GivenStructure  # MOVED  # noqa: F401
 
 SHAPES = ("fork", "collider", "chain")
 # Of a collider, a fork, a single arc and none. Each arc halves them, so that rows too few to tell claim no collider.

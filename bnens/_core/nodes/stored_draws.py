@@ -19,11 +19,9 @@ from bnens._core.data.threads import split_rows
 from bnens._core.families.parameters import (
     Draws,
     Parameters,
-    arrays_of,  # MOVED  # noqa: F401
     map_arrays,
     take_draws,
 )
-from bnens._core.families.registry import fault_of  # MOVED  # noqa: F401
 from bnens._core.graphs.structure import Structure
 from bnens._core.networks.kinds import DerivedNetwork, GivenNetwork
 from bnens._core.networks.network import FittedNetwork

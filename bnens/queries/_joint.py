@@ -1,4 +1,0 @@
-# MOVED
-# ruff: noqa
-# fmt: off
-from bnens.queries._evidence import joint_of
