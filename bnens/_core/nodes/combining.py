@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnens._basics.arguments import check_choice
 from bnens._core.counts.counts import Counts
-from bnens._core.networks.scores import Scores
+from bnens._core.data.encoding import Encoded
+from bnens._core.networks.scores import Scores, WithoutEach
 from bnens._core.nodes.node import Node, Pool, require
 from bnens._core.nodes.pools import Mean
 from bnens.combiners import COMBINERS, TRAINED, Combiner, fit_combiner
@@ -39,6 +41,24 @@ class Combination(Pool):
         *leading, n_members, n_classes = outputs.shape
         combined = self.combiner(outputs.reshape(-1, n_members, n_classes))
         return Scores.of_probabilities(combined.reshape(*leading, n_classes))
+
+    def without_each(self, encoded: Encoded) -> WithoutEach:
+        """The rule is applied for one feature at a time, to outputs in which only that feature's users change."""
+        of_children = [child.without_each(encoded) for child in self.children]
+        known = np.stack([answers.scores.probabilities[-1] for answers in of_children], axis=1)
+        combined = np.empty((len(self.used_features) + 1, len(known), known.shape[2]))
+        for position, name in enumerate((*self.used_features, None)):
+            outputs = known.copy()
+            for child, (features, scores) in enumerate(of_children):
+                if name in features:
+                    outputs[:, child] = scores.probabilities[features.index(name)]
+            combined[position] = self.combiner(outputs)
+        return WithoutEach(self.used_features, Scores.of_probabilities(combined))
+
+    @cached_property
+    def width_without_each(self) -> int:
+        own = (1 + len(self.used_features)) * len(self.schema.classes)
+        return own + sum(child.width_without_each for child in self.children)
 
     @property
     def child_weights(self) -> np.ndarray:

@@ -85,6 +85,11 @@ class Node(ABC):
         return max([len(self.schema.classes), *(child.width for child in self.children)])
 
     @cached_property
+    def width_without_each(self) -> int:
+        """The same for `without_each`."""
+        return (1 + len(self.used_features)) * self.width
+
+    @cached_property
     def reads_raw_cells(self) -> bool:
         """Whether it wants the user's own values in `Encoded.raw`, and no codes."""
         return any(child.reads_raw_cells for child in self.children)
@@ -250,6 +255,10 @@ class Wrapper(Node):
 
     def staged_scores(self, encoded: Encoded) -> Iterator[Scores]:
         return self.child.staged_scores(encoded)
+
+    @cached_property
+    def width_without_each(self) -> int:
+        return self.child.width_without_each
 
     @cached_property
     def members(self) -> tuple[Node, ...]:
