@@ -6,9 +6,9 @@
 import numbers
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -49,7 +49,6 @@ class DecisionRule:
     named_costs: NamedCosts | None
     threshold: float | None
     priors: np.ndarray | None
-
 
     @cached_property
     def costs(self) -> np.ndarray | None:
@@ -114,7 +113,10 @@ def make_rule(
         matrix = cost_matrix(named_costs, len(classes))
         _check_decides(matrix, classes)
         if len(classes) == 2 and position is not None:
-            threshold = _implied_threshold(matrix, position)
+            # The probability of the positive class at which both answers have the same expected cost.
+            false_alarm = matrix[1 - position, position] - matrix[1 - position, 1 - position]
+            miss = matrix[position, 1 - position] - matrix[position, position]
+            threshold = float(false_alarm / (false_alarm + miss))
     return DecisionRule(tuple(classes), position, named_costs, threshold, priors)
 
 
@@ -182,14 +184,6 @@ def _check_decides(costs: np.ndarray, classes: Sequence[Label]) -> None:
         )
 
 
-def _implied_threshold(costs: np.ndarray, positive: int) -> float:
-    """The probability of the positive class at which both answers have the same expected cost."""
-    negative = 1 - positive
-    false_alarm = costs[negative, positive] - costs[negative, negative]
-    miss = costs[positive, negative] - costs[positive, positive]
-    return float(false_alarm / (false_alarm + miss))
-
-
 # Classes by name
 
 
@@ -232,8 +226,10 @@ def need_positive(subject: str, positive: int | None, classes: Sequence[Label]) 
 
 def _payoff_of(costs: Any) -> Mapping[str, Any] | None:
     """The gain and the cost of acting on a row, if that is the form of `costs`."""
-    if isinstance(costs, str):
-        return _parse_payoff(costs)
+    if isinstance(costs, str):  # "gain=100,cost=10"
+        items, rest = _split_items(costs, lambda key: key.strip() if key.strip() in _PAYOFF_KEYS else None)
+        is_whole = bool(items) and not rest and len(dict(items)) == len(items)
+        return dict(items) if is_whole else None
     if isinstance(costs, Mapping) and costs and set(costs) <= set(_PAYOFF_KEYS):
         return None if any(isinstance(value, Mapping) for value in costs.values()) else costs
     return None
@@ -277,45 +273,34 @@ def _payoff_costs(payoff: Mapping[str, Any], classes: Sequence[Label], positive:
     return {(acted, acted): cost - gain, (other, acted): cost, (acted, other): 0.0, (other, other): 0.0}
 
 
-def _cost_items(costs: Any, classes: Sequence[Label]) -> Iterable[tuple[tuple[int, int], Any]]:
+def _cost_items(costs: Any, classes: Sequence[Label]) -> Iterable[tuple[Any, Any]]:
+    """Each cost as ((true, predicted), cost), with the classes by position, from any form but a payoff."""
+    position = partial(class_position, "costs", classes=classes)
     if isinstance(costs, str):
         return _parse_costs(costs, classes)
     if isinstance(costs, pd.DataFrame):
-        rows = [class_position("costs", label, classes) for label in costs.index]
-        columns = [class_position("costs", label, classes) for label in costs.columns]
-        return [((rows[i], columns[j]), cost) for (i, j), cost in _entries(costs.to_numpy(dtype=object))]
+        rows, columns = list(map(position, costs.index)), list(map(position, costs.columns))
+        return [((rows[i], columns[j]), cost) for (i, j), cost in np.ndenumerate(costs.to_numpy(dtype=object))]
     if isinstance(costs, Mapping):
-        return _mapping_items(costs, classes)
+        labeled = []
+        for key, value in costs.items():
+            if isinstance(value, Mapping):  # the form that TOML can hold
+                labeled += [(key, predicted, cost) for predicted, cost in value.items()]
+            elif isinstance(key, tuple) and len(key) == 2:
+                labeled.append((key[0], key[1], value))
+            else:
+                raise ParameterError(
+                    f"`costs` has the key {key!r}, which is no pair of classes. "
+                    "Write {(true, predicted): cost} or {true: {predicted: cost}}."
+                )
+        return [((position(true), position(predicted)), cost) for true, predicted, cost in labeled]
     matrix = np.array(costs, dtype=object)
     if matrix.shape != (len(classes), len(classes)):
         raise ParameterError(
             f"`costs` must be a dict {{(true, predicted): cost}}, or a matrix with a row and a column for each of the "
             f"classes {listing(classes)}, and not of shape {matrix.shape}."
         )
-    return _entries(matrix)
-
-
-def _entries(matrix: np.ndarray) -> list[tuple[tuple[int, int], Any]]:
-    return [((row, column), matrix[row, column]) for row, column in np.ndindex(matrix.shape)]
-
-
-def _mapping_items(costs: Mapping[Any, Any], classes: Sequence[Label]) -> list[tuple[tuple[int, int], Any]]:
-    """From {(true, predicted): cost}, or from {true: {predicted: cost}}, which TOML can hold."""
-    labeled = []
-    for key, value in costs.items():
-        if isinstance(value, Mapping):
-            labeled += [(key, predicted, cost) for predicted, cost in value.items()]
-        elif isinstance(key, tuple) and len(key) == 2:
-            labeled.append((key[0], key[1], value))
-        else:
-            raise ParameterError(
-                f"`costs` has the key {key!r}, which is no pair of classes. "
-                "Write {(true, predicted): cost} or {true: {predicted: cost}}."
-            )
-    return [
-        ((class_position("costs", true, classes), class_position("costs", predicted, classes)), cost)
-        for true, predicted, cost in labeled
-    ]
+    return np.ndenumerate(matrix)
 
 
 # Class priors
@@ -355,7 +340,13 @@ def _prior_items(class_prior: Any, classes: Sequence[Label], positive: int | Non
             raise ParameterError(f"`class_prior` must give a share for each of the classes {listing(classes)}.")
         return [(need_positive("A single share in `class_prior`", positive, classes), float(class_prior))]
     if isinstance(class_prior, str):
-        return _parse_priors(class_prior, classes)
+        items, rest = _split_items(class_prior, lambda key: _spelled_class(key, classes))
+        if rest or not items:
+            raise ParameterError(
+                f"`class_prior` has {rest!r}, which does not start with LABEL=SHARE for one of the classes "
+                f"{listing(classes)}. Write items such as {classes[-1]}=0.02."
+            )
+        return items
     if isinstance(class_prior, Mapping | pd.Series):
         return [(class_position("class_prior", label, classes), share) for label, share in class_prior.items()]
     shares = np.array(class_prior, dtype=object)
@@ -370,18 +361,13 @@ def _prior_items(class_prior: Any, classes: Sequence[Label], positive: int | Non
 # Both as text, such as "yes:no=10,no:yes=1". A label may hold any character, so the classes guide the parsing
 
 
-def _parse_payoff(text: str) -> dict[str, float] | None:
-    """The numbers of "gain=100,cost=10", or None for text of another form."""
-    items, rest = _split_items(text, lambda key: key.strip() if key.strip() in _PAYOFF_KEYS else None)
-    is_whole = bool(items) and not rest and len(dict(items)) == len(items)
-    return dict(items) if is_whole else None
-
-
 def _parse_costs(text: str, classes: Sequence[Label]) -> list[tuple[tuple[int, int], float]]:
     """Each item TRUE:PREDICTED=COST, with the positions of its two classes."""
 
     def read_pair(key: str) -> tuple[int, int] | None:
-        pairs = list(_pairs_in(key, classes))
+        sides = ((key[: colon.start()], key[colon.end() :]) for colon in re.finditer(":", key))
+        spelled = ((_spelled_class(left, classes), _spelled_class(right, classes)) for left, right in sides)
+        pairs = [(true, predicted) for true, predicted in spelled if true is not None and predicted is not None]
         if len(pairs) > 1:
             raise ParameterError(f"In `costs`, {key!r} could name several pairs of classes. Give a whole matrix.")
         return pairs[0] if pairs else None
@@ -395,17 +381,6 @@ def _parse_costs(text: str, classes: Sequence[Label]) -> list[tuple[tuple[int, i
     return items
 
 
-def _parse_priors(text: str, classes: Sequence[Label]) -> list[tuple[int, float]]:
-    """Each item LABEL=SHARE, with the position of its class."""
-    items, rest = _split_items(text, lambda key: _spelled_class(key, classes))
-    if rest or not items:
-        raise ParameterError(
-            f"`class_prior` has {rest!r}, which does not start with LABEL=SHARE for one of the classes "
-            f"{listing(classes)}. Write items such as {classes[-1]}=0.02."
-        )
-    return items
-
-
 def _split_items(text: str, read_key: Callable[[str], Key | None]) -> tuple[list[tuple[Key, float]], str]:
     """The items KEY=NUMBER from the start of the text, and what is left after them."""
     items, start = [], 0
@@ -415,10 +390,3 @@ def _split_items(text: str, read_key: Callable[[str], Key | None]) -> tuple[list
             items.append((key, float(value[1])))
             start = value.end()
     return items, text[start:].strip()
-
-
-def _pairs_in(key: str, classes: Sequence[Label]) -> Iterator[tuple[int, int]]:
-    for colon in re.finditer(":", key):
-        true, predicted = _spelled_class(key[: colon.start()], classes), _spelled_class(key[colon.end() :], classes)
-        if true is not None and predicted is not None:
-            yield true, predicted

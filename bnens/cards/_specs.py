@@ -4,7 +4,8 @@ import datetime
 import inspect
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -12,9 +13,8 @@ import bnens
 from bnens._basics.arguments import suggestion
 from bnens._basics.limits import MAX_NESTING
 from bnens._core.families.categorical.expert_tables import ExpertTable
-from bnens._core.graphs.graph_forms import graph_parents, is_arc_list, is_graph
-from bnens.cards._functions import AbsentFunction
-from bnens.exceptions import CardError
+from bnens._core.graphs.structure import graph_parents, is_arc_list, is_graph
+from bnens.exceptions import CardError, ParameterError
 
 # The classes that a card or a saved model may name.
 MODELS = {
@@ -137,3 +137,16 @@ def _describe_graph(graph: Any) -> dict[str, Any]:
     arcs = [(parent, child) for child, listed in parents.items() for parent in listed]
     attributes = {"target": graph.graph["target"]} if "target" in graph.graph else {}
     return {"type": "Graph", **describe({"nodes": list(parents), "arcs": arcs, "attributes": attributes})}
+
+
+@dataclass(frozen=True)
+class AbsentFunction:
+    """What stands in a saved model for the user's function. A file holds no code."""
+
+    name: str
+
+    def __call__(self, *arguments: Any) -> NoReturn:
+        raise ParameterError(
+            f"This model was saved with the structures that the function {self.name} chose, but not with the "
+            "function. To fit it again, give the function with set_params."
+        )

@@ -7,7 +7,7 @@ A message names an argument in backticks, as Python writes it: `target`, `header
 import codecs
 import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -58,9 +58,7 @@ class Options:
         for name in given:
             if name not in known:
                 raise ParameterError(f"{name!r} is not an option of the reader. {suggestion(name, known)}")
-        values = dict(given)
-        for name in _LISTS:
-            values[name] = _words(given.get(name))
+        values = {**given, **{name: _words(given.get(name)) for name in _LISTS}}
         for name, choices in _CHOICES.items():
             if given.get(name) is not None:
                 check_choice(name, given[name], choices)
@@ -115,10 +113,8 @@ def _encoding(given: Any) -> str | None:
 def _header(given: Any) -> int | None:
     if given is None:
         return None
-    if given is False:
-        return NO_HEADER
-    if given is True:
-        return 1
+    if isinstance(given, bool):
+        return 1 if given else NO_HEADER
     if given == 0:  # to pandas it is the first line, so either meaning would surprise someone
         raise ParameterError("`header` counts lines from 1. For a file with no header, give `header=False`.")
     return check_integer("header", given, 1)
@@ -137,3 +133,11 @@ def normalized(text: str) -> str:
     """The text without differences of case, spacing, a closing period or the Unicode form of a letter."""
     words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return words.rstrip(".") or words
+
+
+def group_by(key: Callable[[Any], Any], items: Iterable[Any]) -> dict[Any, list[Any]]:
+    """The items under their keys, in order: by `normalized`, ["A", "b", "a"] gives {"a": ["A", "a"], "b": ["b"]}."""
+    groups: dict[Any, list[Any]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

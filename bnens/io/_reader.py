@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -26,15 +26,13 @@ from bnens.io._columns.profile import Profile, find_totals_rows, totals_evidence
 from bnens.io._options import Options, notify
 from bnens.io._sources.opening import match_names, open_sources
 from bnens.io._sources.paths import Paths
-from bnens.io._sources.source import Chunk, Source
-from bnens.io._sources.store import ChunkStore
+from bnens.io._sources.source import Chunk, ChunkStore, Source
 
 Total = TypeVar("Total")
 
 
-class Summing(Protocol):
-    def __call__(self, sources: Sequence[Source], function: Callable[[Chunk], Total], description: str) -> Total | None:
-        """The sum of `function` over every chunk, in order; None if there is no chunk."""
+# (sources, function, description): the sum of the function over every chunk, in order; None if there is no chunk.
+Summing = Callable[[Sequence[Source], Callable[[Chunk], Any], str], Any]
 
 
 @dataclass
@@ -64,10 +62,8 @@ class LocalSums:
 
 def add_parts(first: Any, second: Any) -> Any:
     """The sum of two parts, where None is a part with no rows."""
-    if first is None:
-        return second
-    if second is None:
-        return first
+    if first is None or second is None:
+        return second if first is None else first
     return first + second
 
 
@@ -105,9 +101,10 @@ class Reader:
         chunks = map(partial(_without_totals, self.totals_rows), self.store.chunks(self.sources))
         return track(chunks, description, self.profile.n_chunks)
 
-    def total(self, sources: Sequence[Source], function: Callable[[Chunk], Total], description: str) -> Total | None:
+    def total(self, function: Callable[[Chunk], Total], description: str) -> Total | None:
         """The sum of `function` over every chunk, in order; None if there is no chunk."""
-        return self.summing(sources, partial(_on_data_rows, self.totals_rows, function), description)
+        totals_rows = self.totals_rows  # a worker is sent these, and not the whole reader
+        return self.summing(self.sources, lambda chunk: function(_without_totals(totals_rows, chunk)), description)
 
     def read_all(self, read: Callable[[Chunk], pd.DataFrame]) -> pd.DataFrame:
         """All the chunks in one frame."""
@@ -212,7 +209,7 @@ def open_reader(
         reader = Reader(sources, options, profile, weight, total, store)
         if totals_rows := _find_totals(reader):  # they are in the profile, so it is made again without them
             reader = replace(reader, totals_rows=totals_rows)
-            reader = replace(reader, profile=reader.total(sources, profile_of, "Checking the rows") or profile)
+            reader = replace(reader, profile=reader.total(profile_of, "Checking the rows") or profile)
         yield reader
 
 
@@ -222,7 +219,7 @@ def _find_totals(reader: Reader) -> dict[int, int]:
     if not suspects:
         return {}
     compare = partial(totals_evidence, suspects=suspects, options=reader.options)
-    rows = find_totals_rows(suspects, reader.total(reader.sources, compare, "Looking for totals") or [])
+    rows = find_totals_rows(suspects, reader.total(compare, "Looking for totals") or [])
     for position, row in rows.items():
         source = reader.sources[position]
         (place,) = source.locate([row])
@@ -235,10 +232,6 @@ def _without_totals(totals_rows: Mapping[int, int], chunk: Chunk) -> Chunk:
     """The chunk without its source's row of totals and the rows below that."""
     row = totals_rows.get(chunk.source.position)
     return chunk if row is None else chunk.without((chunk.rows >= row).nonzero()[0])
-
-
-def _on_data_rows(totals_rows: Mapping[int, int], function: Callable[[Chunk], Total], chunk: Chunk) -> Total:
-    return function(_without_totals(totals_rows, chunk))
 
 
 def find_columns(argument: str, names: Sequence[str], source: Source) -> tuple[str, ...]:

@@ -222,7 +222,7 @@ class _TextsInMemory(Source):
         self._place = place
 
     def tables(self) -> Iterator[pa.Table]:
-        yield pa.table(dict(self.chunk.columns))
+        yield pa.table({name: self.chunk.column(name) for name in self.names})
 
     def locate(self, rows: Sequence[int]) -> list[str]:
         return [self._place(row) for row in rows]

@@ -21,12 +21,10 @@ from bnens.io._columns import rules
 from bnens.io._columns.cells import Kind
 from bnens.io._columns.plans import Plan
 from bnens.io._columns.profile import ColumnProfile
-from bnens.io._options import Options, notify
+from bnens.io._options import notify
 from bnens.io._reader import Reader, find_columns
 from bnens.io._sources.source import Chunk
 
-# The column in which a frame carries its rows' numbers, for an error to name a line. No file has such a name.
-_ROW_NUMBERS = "\0row"
 _MANY_CLASSES = 30
 
 
@@ -39,6 +37,7 @@ class Training:
     dropped : why each column that was left out is no feature
     keeps_unlabeled : whether the rows without a label are read too
     weight : the column of row weights, or None
+    column : one more column that is read, which gives each row's `role`: its "group" or its "time"
     """
 
     plan: Plan
@@ -46,6 +45,8 @@ class Training:
     dropped: dict[str, str]
     keeps_unlabeled: bool
     weight: str | None
+    column: str | None = None
+    role: str | None = None
 
     def __call__(self, chunk: Chunk) -> pd.DataFrame:
         frame = declare(self.plan(chunk), self.plan.options.declared)
@@ -56,9 +57,24 @@ class Training:
             frame[self.target] = self._whole_labels(labels)
         elif isinstance(labels.dtype, pd.CategoricalDtype) and labels.cat.categories.dtype.kind == "f":
             frame[self.target] = labels.cat.rename_categories(str)
+        if self.column is not None:
+            self._check_column(frame, chunk)
         if self.keeps_unlabeled or not labels.hasnans:
             return frame
         return frame[labels.notna()].reset_index(drop=True)
+
+    def _check_column(self, frame: pd.DataFrame, chunk: Chunk) -> None:
+        """Refuse an empty group or time in a row that counts."""
+        is_empty = frame[self.column].isna() & (self.keeps_unlabeled | frame[self.target].notna())
+        if self.weight is not None:
+            is_empty &= frame[self.weight] > 0
+        if is_empty.any():
+            rows = np.delete(chunk.rows, chunk.empty_rows())  # the plan has skipped these
+            (place,) = chunk.source.locate([int(rows[is_empty.argmax()])])
+            raise DataError(
+                f"Column {self.column!r} of {chunk.source.label} is empty, first in {place}. "
+                f"`{self.role}` needs a {self.role} for every row. Fill those cells in, or drop their rows."
+            )
 
     def no_labels_error(self) -> DataError:
         return DataError(f"The target {self.target!r} is empty. Choose another with `target`.")
@@ -85,29 +101,6 @@ class Training:
             f"The target {self.target!r} is continuous or an identifier: {reason}. Choose a column of classes with "
             "`target`, or bin this one first. If each value is a class, name it with `categorical`."
         )
-
-
-@dataclass(frozen=True)
-class TrainingWithColumn(Training):
-    """It reads the `column` of groups or times too, and refuses an empty cell in a row that counts."""
-
-    role: str
-    column: str
-
-    def __call__(self, chunk: Chunk) -> pd.DataFrame:
-        frame = super().__call__(chunk)
-        if not len(frame):
-            return frame
-        rows, is_empty = frame.pop(_ROW_NUMBERS), frame[self.column].isna()
-        if self.weight is not None:
-            is_empty &= frame[self.weight] > 0
-        if is_empty.any():
-            (place,) = chunk.source.locate([int(rows[is_empty].iloc[0])])
-            raise DataError(
-                f"Column {self.column!r} of {chunk.source.label} is empty, first in {place}. "
-                f"`{self.role}` needs a {self.role} for every row. Fill those cells in, or drop their rows."
-            )
-        return frame
 
 
 def notify_unlabeled(count: int, target: str) -> None:
@@ -142,7 +135,11 @@ def plan_training(
     if not features:
         raise _no_features_error(reader)
     plan = reader.infer_plan([*features, target], weight)
-    notify([*plan.notices, *_date_notices(reader, features, plan)])
+    notices, stored = list(plan.notices), reader.profile.stored_dates
+    # A date may only tell when its row was recorded.
+    if dates := [name for name in features if isinstance(plan.rules[name], rules.AsDates) or name in stored]:
+        notices += [f"Using the dates in {listing(dates)} as points in time. To leave them out, give `ignore=[...]`."]
+    notify(notices)
     plan = replace(plan, spellings=replace(plan.spellings, weight=weight), notices=())
     return Training(plan, target, dropped, keeps_unlabeled, weight)
 
@@ -155,7 +152,7 @@ def plan_with_column(
     name: str,
     keeps_unlabeled: bool = False,
     keep: Collection[str] = (),
-) -> TrainingWithColumn:
+) -> Training:
     """As `plan_training`, where the column `name` is no feature but gives each row's "group" or "time"."""
     (name,) = find_columns(role, [name], reader.sources[0])
     targets = [] if target is None else find_columns("target", [target], reader.sources[0])
@@ -169,15 +166,11 @@ def plan_with_column(
     # The other columns may tell whether the day or the month comes first.
     own = replace(reader, options=options).infer_plan([*training.plan.rules, name])
     notify(notice for notice in own.notices if repr(name) in notice)
-    plan = replace(training.plan, rules={**training.plan.rules, name: own.rules[name], _ROW_NUMBERS: _row_numbers})
+    plan = replace(training.plan, rules={**training.plan.rules, name: own.rules[name]})
     if role == "group":
         plan = replace(plan, spellings=replace(plan.spellings, group=name))
     dropped = {**training.dropped, name: f"the column of {role}s"}
-    return TrainingWithColumn(plan, training.target, dropped, keeps_unlabeled, training.weight, role, name)
-
-
-def _row_numbers(chunk: Chunk, name: str, options: Options) -> np.ndarray:
-    return np.asarray(chunk.rows)
+    return replace(training, plan=plan, dropped=dropped, column=name, role=role)
 
 
 def read_training(
@@ -245,14 +238,6 @@ def _why_useless(name: str, column: ColumnProfile, rule: rules.Rule) -> str | No
         is_whole = not column.count([Kind.POWER, Kind.POINT, Kind.COMMA])
         return whole_number_reason(name, column.n_filled, column.n_distinct) if is_whole else None
     return text_reason(column.n_filled, column.n_distinct, column.n_spaces / column.n_filled)
-
-
-def _date_notices(reader: Reader, features: Sequence[str], plan: Plan) -> list[str]:
-    """Point out the features that may only tell when a row was recorded."""
-    stored = reader.profile.stored_dates
-    dates = [name for name in features if isinstance(plan.rules[name], rules.AsDates) or name in stored]
-    notice = f"Using the dates in {listing(dates)} as points in time. To leave them out, give `ignore=[...]`."
-    return [notice] if dates else []
 
 
 def _no_features_error(reader: Reader) -> DataError:

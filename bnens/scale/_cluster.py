@@ -15,9 +15,8 @@ from bnens._basics.hooks import track
 from bnens._core.data.threads import in_order
 from bnens.exceptions import ParameterError
 from bnens.io._reader import add_parts
-from bnens.io._sources.files import text_pieces
-from bnens.io._sources.source import Block, Chunk, Source
-from bnens.io._sources.store import ChunkStore
+from bnens.io._sources.files import TextSource, text_pieces
+from bnens.io._sources.source import Chunk, ChunkStore, Source
 
 Item = TypeVar("Item")
 Total = TypeVar("Total")
@@ -60,11 +59,7 @@ def as_task(value: Any) -> Any:
     """One task that holds the value, so that Dask neither searches nor hashes it."""
     import dask
 
-    return dask.delayed(partial(_same, value), pure=False, name="bnens-value")()
-
-
-def _same(value: Item) -> Item:
-    return value
+    return dask.delayed(lambda: value, pure=False, name="bnens-value")()
 
 
 def delayed_sum(parts: Sequence[Any]) -> Any:
@@ -75,27 +70,6 @@ def delayed_sum(parts: Sequence[Any]) -> Any:
     while len(level) > 1:
         level = [dask.delayed(_sum)(level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
     return level[0]
-
-
-def sum_tasks(parts: Sequence[Any], client: Any, description: str) -> Any:
-    """Compute the sum of delayed parts; None if there are none. With a client, show the progress."""
-    if not parts:
-        return None
-    if client is None:
-        return delayed_sum(parts).compute()
-    return sum_and_keep(parts, [], client, description)[0]
-
-
-def sum_and_keep(parts: Sequence[Any], kept: Sequence[Any], client: Any, description: str) -> tuple[Any, list[Any]]:
-    """The sum of one or more delayed parts, and futures of the delayed `kept`, which are computed along with them."""
-    import dask
-    from distributed import as_completed
-
-    total, *futures = client.compute([delayed_sum(parts), *(dask.delayed(_forget)(part) for part in parts), *kept])
-    steps = futures[: len(parts)]
-    for step in track(as_completed(steps, loop=client.loop), description, len(steps)):
-        step.result()
-    return total.result(), futures[len(parts) :]
 
 
 def _sum(parts: Iterable[Any]) -> Any:
@@ -159,26 +133,28 @@ class ClusterSums:
 
     def __call__(self, sources: Sequence[Source], function: Callable[[Chunk], Total], description: str) -> Total | None:
         import dask
+        from distributed import as_completed
 
         shared = as_task(function)
-        if not self._kept:
-            return self._first_pass(sources, shared, description)
-        parts = [dask.delayed(_sum_piece)(shared, piece) for piece in [*self._kept, *map(as_task, self._others)]]
-        return sum_tasks(parts, self._client, description)
-
-    def _first_pass(self, sources: Sequence[Source], shared: Any, description: str) -> Any:
-        import dask
-
-        pieces = self._find_pieces(sources)
-        if not pieces:
+        parts = [dask.delayed(_sum_piece)(shared, piece) for piece in self._kept]
+        to_keep = []
+        if not self._kept:  # the first pass
+            pieces = self._find_pieces(sources)
+            n_kept = _KEPT_PIECES_A_THREAD * count_worker_threads(self._client)
+            self._others = pieces[n_kept:]
+            for piece in pieces[:n_kept]:
+                part, kept = dask.delayed(_sum_and_keep_piece, nout=2)(shared, as_task(piece))
+                parts.append(part)
+                to_keep.append(kept)
+        parts += [dask.delayed(_sum_piece)(shared, as_task(piece)) for piece in self._others]
+        if not parts:
             return None
-        n_kept = _KEPT_PIECES_A_THREAD * count_worker_threads(self._client)
-        self._others = pieces[n_kept:]
-        pairs = [dask.delayed(_sum_and_keep_piece, nout=2)(shared, as_task(piece)) for piece in pieces[:n_kept]]
-        parts, kept = zip(*pairs, strict=True)
-        other_parts = [dask.delayed(_sum_piece)(shared, as_task(piece)) for piece in self._others]
-        total, self._kept = sum_and_keep([*parts, *other_parts], kept, self._client, description)
-        return total
+
+        total, *futures = self._client.compute([delayed_sum(parts), *map(dask.delayed(_forget), parts), *to_keep])
+        for step in track(as_completed(futures[: len(parts)], loop=self._client.loop), description, len(parts)):
+            step.result()
+        self._kept += futures[len(parts) :]
+        return total.result()
 
     def _find_pieces(self, sources: Sequence[Source]) -> list[Source]:
         """Splitting text takes a pass of its own, so it is only for a file that would keep other threads waiting."""
@@ -191,27 +167,17 @@ class ClusterSums:
 
     def _split(self, source: Source) -> Sequence[Source]:
         """The pieces of a text file, once the workers have counted the rows of its blocks."""
-        blocks = source.blocks()
+        blocks = source.blocks() if isinstance(source, TextSource) else []
         if not blocks:
             return source.pieces()
         groups = [blocks[start : start + _BLOCKS_IN_A_TASK] for start in range(0, len(blocks), _BLOCKS_IN_A_TASK)]
         counts: list[int] = []
-        for found in track(map_cluster(self._client, _count_rows, groups), "Splitting the file", len(groups)):
-            if found is None:
+        counted: Iterator[Any] = map_cluster(self._client, lambda group: [own.count_rows() for own in group], groups)
+        for found in track(counted, "Splitting the file", len(groups)):
+            if None in found:  # a block cannot be read by itself
                 return source.pieces()
             counts += found
         return text_pieces(source, blocks, counts)
-
-
-def _count_rows(blocks: Sequence[Block]) -> list[int] | None:
-    """The rows of each block; None if one of them cannot be read by itself."""
-    counts = []
-    for block in blocks:
-        count = block.count_rows()
-        if count is None:
-            return None
-        counts.append(count)
-    return counts
 
 
 def _sum_and_keep_piece(function: Callable[[Chunk], Total], piece: Source) -> tuple[Total | None, KeptPiece]:

@@ -12,7 +12,7 @@ from bnens._estimators.base import decide
 from bnens.exceptions import DataError
 from bnens.io._columns.profile import Profile
 from bnens.io._tables import may_hold_numbers_as_text, profile_frame, read_frame
-from bnens.scale._cluster import as_task, delayed_sum, sum_tasks
+from bnens.scale._cluster import as_task, delayed_sum
 from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, take_survey
 from bnens.scale._survey import Roles
 
@@ -60,15 +60,14 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
     """
     _check_frame(frame)
     streamed = check_streams(model)
-    _check_column("target", target, frame)
-    if weight is not None:
-        _check_column("weight", weight, frame)
-        if weight == target:
-            raise DataError(f"{target!r} holds the row weights, so it cannot be the target too. Choose another.")
-    if group is not None:
-        _check_column("group", group, frame)
-        if group in (target, weight):
-            raise DataError(f"{group!r} holds the groups, so it cannot be the target or the weights too.")
+    for role, name in {"target": target, "weight": weight, "group": group}.items():
+        if name not in frame.columns and (name is not None or role == "target"):
+            hint = suggestion(name, map(str, frame.columns))
+            raise DataError(f"{role} names {name!r}, which is not a column. {hint}")
+    if weight is not None and weight == target:
+        raise DataError(f"{target!r} holds the row weights, so it cannot be the target too. Choose another.")
+    if group is not None and group in (target, weight):
+        raise DataError(f"{group!r} holds the groups, so it cannot be the target or the weights too.")
     import dask
 
     partitions = frame.to_delayed()
@@ -76,7 +75,7 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
     def parts(function: OnFrame[Total], description: str) -> Total | None:
         shared = as_task(function)
         tasks = [dask.delayed(_on_partition)(shared, part, number, weight) for number, part in enumerate(partitions)]
-        return sum_tasks(tasks, None, description)
+        return delayed_sum(tasks).compute()
 
     shape = len(frame), len(set(frame.columns) - {weight, group})
     survey = take_survey(streamed, parts, Roles(target, weight, group), shape)
@@ -84,13 +83,6 @@ def fit_dask(model: Model, frame: Any, *, target: str, weight: str | None = None
         raise DataError("The frame has no rows. At least two are needed.")
     fit_parts(streamed, parts, survey)
     return model
-
-
-def _check_column(argument: str, name: str, frame: Any) -> None:
-    if name not in frame.columns:
-        raise DataError(
-            f"{argument} names {name!r}, which is not a column. {suggestion(name, map(str, frame.columns))}"
-        )
 
 
 def _on_partition(function: OnFrame[Total], frame: pd.DataFrame, number: int, weight: str | None) -> Total | None:
@@ -150,9 +142,9 @@ def predict_dask(model: Classifier, frame: Any) -> Any:
     _check_frame(frame)
     check_is_fitted(model)
     schema = model.schema_
-    meta = prediction_frame(model, pd.DataFrame(index=frame._meta.index))
+    meta = _predict_partition(model, pd.DataFrame(index=frame._meta.index))
     if schema.naming == "positions":
-        return frame.map_partitions(partial(prediction_frame, model), meta=meta)
+        return frame.map_partitions(partial(_predict_partition, model), meta=meta)
     if absent := set(schema.features) - set(map(str, frame.columns)):
         raise DataError(f"The frame has no column {min(absent)!r}, which the model was fitted on. Add it.")
     profile = None
@@ -164,20 +156,17 @@ def predict_dask(model: Classifier, frame: Any) -> Any:
     return frame.map_partitions(partial(_predict_partition, model), profile, meta=meta)
 
 
-def _predict_partition(model: Classifier, frame: pd.DataFrame, profile: Profile | None) -> pd.DataFrame:
-    if len(frame):
+def _predict_partition(model: Classifier, frame: pd.DataFrame, profile: Profile | None = None) -> pd.DataFrame:
+    """The `answer_frame` of some rows, or of none. Columns that are matched by position are taken as they are."""
+    if not len(frame):
+        return answer_frame(model, np.empty((0, len(model.classes_))), frame.index)
+    if model.schema_.naming != "positions":
         frame = read_frame(frame, model.schema_, profile)
-    return prediction_frame(model, frame)
-
-
-def prediction_frame(model: Classifier, frame: pd.DataFrame) -> pd.DataFrame:
-    """The predicted class of each row, and then the probabilities. The frame may be empty."""
-    probabilities = model.predict_proba(frame) if len(frame) else np.empty((0, len(model.classes_)))
-    return answer_frame(model, probabilities, frame.index)
+    return answer_frame(model, model.predict_proba(frame), frame.index)
 
 
 def answer_frame(model: Classifier, probabilities: np.ndarray, index: pd.Index) -> pd.DataFrame:
-    """As `prediction_frame`, from the model's probabilities."""
+    """The predicted class of each row, and then its probabilities."""
     classes = model.classes_
     result = pd.DataFrame(probabilities, index, [f"p_{label}" for label in classes])
     labels = pd.Series(classes).array  # converted to pandas' own strings once, and not in every row

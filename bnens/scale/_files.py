@@ -1,8 +1,7 @@
 """Fitting a model to files."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 from bnens._basics.arguments import Classifier
@@ -17,14 +16,7 @@ from bnens.io._options import notify
 from bnens.io._reader import Reader, open_reader
 from bnens.io._sources.paths import Paths
 from bnens.io._sources.source import Chunk
-from bnens.io._training import (
-    Training,
-    TrainingWithColumn,
-    notify_dropped,
-    plan_training,
-    plan_with_column,
-    read_training,
-)
+from bnens.io._training import Training, notify_dropped, plan_training, plan_with_column, read_training
 from bnens.scale._cluster import ClusterSums
 from bnens.scale._streaming import OnFrame, Total, check_streams, fit_parts, take_survey
 from bnens.scale._survey import Roles, sample_size
@@ -121,41 +113,34 @@ def fit_sources(
             training = plan_training(reader, target, ignore, takes_unlabeled(model), keep)
         else:
             training = plan_with_column(reader, target, ignore, "group", group, takes_unlabeled(model), keep)
-        n_rows, n_columns = _shape(reader, training)
+        # The sample's size depends on its columns. Groups take two: their names, and their integers.
+        n_rows, n_columns = reader.profile.n_rows, len(training.plan.rules.keys() - {training.weight})
+        n_columns += group is not None
         is_large = n_rows > sample_size(n_columns)
         if client is not None or (is_large and can_stream(model)):
-            return training, _fit_streamed(check_streams(model), reader, training)
+            return training, _fit_streamed(check_streams(model), reader, training, n_columns)
         if is_large:
             notify([f"{kind_of(model)} cannot stream, so all {n_rows:,} rows are held in memory."])
-        return training, _fit_in_memory(model, reader, training, keep)
+        X, y, weights = read_training(reader, training, keep)
+        groups = None if group is None else X.pop(training.column)
+        fit_classifier(model, X, y, weights, groups)
+        return training, len(X)
 
 
-def _shape(reader: Reader, training: Training) -> tuple[int, int]:
-    """The number of rows, and of the features with the target."""
-    return reader.profile.n_rows, len(training.plan.rules.keys() - {training.weight})
-
-
-def _group_of(training: Training) -> str | None:
-    return training.column if isinstance(training, TrainingWithColumn) else None
-
-
-def _fit_in_memory(model: Classifier, reader: Reader, training: Training, keep: Collection[str]) -> int:
-    X, y, weights = read_training(reader, training, keep)
-    groups = None if (group := _group_of(training)) is None else X.pop(group)
-    fit_classifier(model, X, y, weights, groups)
-    return len(X)
-
-
-def _fit_streamed(model: NetworkModel, reader: Reader, training: Training) -> int:
+def _fit_streamed(model: NetworkModel, reader: Reader, training: Training, n_columns: int) -> int:
+    """Fit by passes over the files, and return how many rows were used."""
     words = training.plan.words(reader.profile.strings)
     training = replace(training, plan=training.plan.with_categories(reader.profile.strings))
 
     def parts(function: OnFrame[Total], description: str) -> Total | None:
-        return reader.total(reader.sources, partial(_on_chunk, training, function), description)
+        def on_chunk(chunk: Chunk) -> Total | None:
+            frame = training(chunk)
+            return function(frame, (chunk.source.position, int(chunk.rows[0]))) if len(frame) else None
 
-    group = _group_of(training)
-    roles = Roles(training.target, training.weight, group, words - {group})
-    survey = take_survey(model, parts, roles, _shape(reader, training))
+        return reader.total(on_chunk, description)
+
+    roles = Roles(training.target, training.weight, training.column, words - {training.column})
+    survey = take_survey(model, parts, roles, (reader.profile.n_rows, n_columns))
     if survey is None:
         raise training.no_labels_error()
     training.check_labels(reader.profile.n_rows, survey.n_rows, len(survey.classes))
@@ -163,10 +148,3 @@ def _fit_streamed(model: NetworkModel, reader: Reader, training: Training) -> in
     notify_dropped(reasons)
     training.dropped.update(reasons)
     return survey.n_rows
-
-
-def _on_chunk(training: Training, function: OnFrame[Total], chunk: Chunk) -> Total | None:
-    frame = training(chunk)
-    if not len(frame):
-        return None
-    return function(frame, (chunk.source.position, int(chunk.rows[0])))

@@ -7,7 +7,7 @@ sample, freezes the schema, and gives the learner rows whose every sum is one mo
 from collections.abc import Callable, Collection, Iterable, Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -40,9 +40,8 @@ Total = TypeVar("Total")
 OnFrame = Callable[[pd.DataFrame, tuple[int, ...]], Total]
 
 
-class Parts(Protocol):
-    def __call__(self, function: OnFrame[Total], description: str) -> Total | None:
-        """The sum of `function` over frames that hold every row once. Each comes with a key of its own."""
+# (function, description): the sum of the function over frames that hold every row once, each with a key of its own.
+Parts = Callable[[OnFrame[Any], str], Any]
 
 
 def check_streams(model: Classifier) -> NetworkModel:
@@ -78,19 +77,21 @@ def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identi
         sample = replace(sample, table=sample.table.select(features))
     else:
         warn_of_identifiers(reasons)
-    weighting = whole_weighting(sample, survey.weight_summary(sample.classes), options.weight_kind)
+    class_rows = survey.class_rows(sample.classes)
+    summary = survey.weights_of(sample.classes) or WeightSummary.of_unweighted(class_rows)
+    weighting = whole_weighting(sample, summary, options.weight_kind)
     if sample.copies is not None and sample.copies.are_many:  # merging keeps the first row of each observation
         n_uniform = len(np.unique(sample.copies.ids[:n_uniform]))
     sample = sample.merged(options.weight_kind)
     if holds_rows_out(model):
         warn_of_hidden_groups(sample)
     schema = survey.schema(sample, weighting, options, threads_of(model))
-    held = _in_memory(schema, sample, weighting)
+    held = MemoryRows.weighted(make_encoder(schema, sample.table), sample, weighting)
     if is_trained(getattr(model, "combiner", None)):
         # A rule counts all the rows again without a fold's groups, and only the user's are known outside the sample.
         held = replace(held, groups=sample.groups)
     fit_rows(model, schema, _StreamedRows(parts, schema, survey.roles, weighting, held, n_uniform))
-    set_row_sketch(model, RowSketch.of(schema, given, survey.class_rows(schema.classes)))
+    set_row_sketch(model, RowSketch.of(schema, given, class_rows))
     warn_if_blind(model)
     return reasons
 
@@ -110,7 +111,16 @@ class _StreamedRows:
     n_uniform: int
 
     def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
-        total = self.parts(partial(_count, self.schema, self.roles, self.weighting, tally), "Counting")
+        schema, roles, weighting = self.schema, self.roles, self.weighting  # a worker is sent these, and no sample
+
+        def count(frame: pd.DataFrame, key: tuple[int, ...]) -> Total:
+            frame = roles.counted(frame)
+            if not len(frame):
+                return tally(())
+            data = roles.labeled(frame, schema.classes)
+            return MemoryRows.weighted(make_encoder(schema, data.table), data, weighting).total(tally)
+
+        total = self.parts(count, "Counting")
         return tally(()) if total is None else total
 
     def sample(self, size: int, seed: int) -> Batch:
@@ -121,25 +131,6 @@ class _StreamedRows:
 
     def gather(self) -> Batch:
         raise ParameterError("This model needs all its rows in memory. Fit it on a sample of them.")
-
-
-def _count(
-    schema: Schema,
-    roles: Roles,
-    weighting: Weighting | None,
-    tally: Callable[[Iterable[Batch]], Total],
-    frame: pd.DataFrame,
-    key: tuple[int, ...],
-) -> Total:
-    """The `tally` of one part's rows, encoded by the schema."""
-    frame = roles.counted(frame)
-    if not len(frame):
-        return tally(())
-    return _in_memory(schema, roles.labeled(frame, schema.classes), weighting).total(tally)
-
-
-def _in_memory(schema: Schema, labeled: Dataset, weighting: Weighting | None) -> MemoryRows:
-    return MemoryRows.weighted(make_encoder(schema, labeled.table), labeled, weighting)
 
 
 def prepare_sample(

@@ -1,10 +1,8 @@
 """The pass that finds a schema: levels, classes and the weights' sums from every row, and cuts from a sample."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from operator import add
 
 import numpy as np
 import pandas as pd
@@ -13,23 +11,16 @@ import pyarrow as pa
 from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, factorize, occurring_codes, plain
 from bnens._basics.limits import MAX_CLASSES, MAX_LEVELS
-from bnens._core.data.columns import Column, all_levels, are_set_aside, check_levels, has_order, is_numeric
+from bnens._core.data.columns import Column, all_levels, are_set_aside, check_levels, is_numeric
 from bnens._core.data.dataset import Dataset, check_classes
-from bnens._core.data.learning import (
-    SchemaOptions,
-    checked_column,
-    declared_categorical,
-    learn_columns,
-    not_numeric,
-    set_aside_column,
-)
+from bnens._core.data.learning import SchemaOptions, checked_column, declared_categorical, learn_columns
 from bnens._core.data.sampling import class_quota, rank_in_group
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Table
 from bnens._core.data.weak_cuts import with_codes_and_weak_cuts
 from bnens._core.data.weights import Weighting, WeightSummary
 from bnens.exceptions import DataError
-from bnens.io._reader import join_frames, join_levels
+from bnens.io._reader import add_parts, join_frames, join_levels
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _LEAST_ROWS = 200_000, 20_000_000, 2_000
 _FEW_CATEGORIES = 256
@@ -159,7 +150,7 @@ class Survey:
     levels : of the categorical columns
     measured : the columns that hold a number
     gaps : the columns that have a missing value
-    weights : a summary of each class's weights; empty if the rows have none
+    weights : their summary, in the order of `classes`; None if the rows have none
     sample : None if no row has any weight
     overflowing : the columns whose levels passed the limit and were let go, and how many they were by then. Only
         identifiers may be among them
@@ -171,7 +162,7 @@ class Survey:
     levels: dict[str, tuple[Label, ...]]
     measured: frozenset[str]
     gaps: frozenset[str]
-    weights: dict[Label, WeightSummary]
+    weights: WeightSummary | None
     sample: RowSample | None
     overflowing: dict[str, int] = field(default_factory=dict)
 
@@ -182,16 +173,15 @@ class Survey:
         """Each row joins the sample with this `chance`, wherever it stands. `key` seeds this part's draw."""
         n_rows, frame = len(frame), roles.counted(frame)
         if not len(frame):
-            return cls(roles, n_rows, Counter(), {}, frozenset(), frozenset(), {}, None)
+            return cls(roles, n_rows, Counter(), {}, frozenset(), frozenset(), None, None)
         table = Table.of(roles.features(frame))
         labels, found = factorize(frame[roles.target])
         classes = [plain(label) for label in found]
         if (labels < 0).any():
             roles.labeled(frame, tuple(classes))  # which refuses the missing label
-        weights = {}
+        weights = None
         if roles.weight is not None:
-            summary = WeightSummary.of(labels, frame[roles.weight].to_numpy(np.float64), len(classes))
-            weights = {label: summary.of_class(k) for k, label in enumerate(classes)}
+            weights = WeightSummary.of(labels, frame[roles.weight].to_numpy(np.float64), len(classes))
         sample = RowSample.of(frame, roles.target, size, chance, key, roles.words)
         class_rows = Counter(dict(zip(classes, np.bincount(labels).tolist(), strict=True)))
         return cls(roles, n_rows, class_rows, *_survey_columns(table, options, roles.words), weights, sample)
@@ -203,9 +193,6 @@ class Survey:
         classes = self.classes + other.classes
         if len(classes) > MAX_CLASSES:
             check_classes(list(classes), self.roles.target)
-        in_both = self.weights.keys() & other.weights.keys()
-        summed = {label: self.weights[label] + other.weights[label] for label in in_both}
-        samples = [sample for sample in (self.sample, other.sample) if sample is not None]
         return Survey(
             self.roles,
             self.n_rows + other.n_rows,
@@ -213,18 +200,20 @@ class Survey:
             other.levels | levels | dict.fromkeys(overflowing, ()),
             self.measured | other.measured,
             self.gaps | other.gaps,
-            self.weights | other.weights | summed,
-            reduce(add, samples) if samples else None,
+            add_parts(self.weights_of(classes), other.weights_of(classes)),
+            add_parts(self.sample, other.sample),
             overflowing,
         )
 
     def class_rows(self, classes: tuple[Label, ...]) -> np.ndarray:
         return np.array([self.classes[label] for label in classes], dtype=np.float64)
 
-    def weight_summary(self, classes: tuple[Label, ...]) -> WeightSummary:
-        if not self.weights:
-            return WeightSummary.of_unweighted(self.class_rows(classes))
-        return WeightSummary.stack([self.weights[label] for label in classes])
+    def weights_of(self, classes: Iterable[Label]) -> WeightSummary | None:
+        """`weights` for these classes. One that is absent gets the entry of the unlabeled rows, which is empty."""
+        if self.weights is None:
+            return None
+        positions = {label: position for position, label in enumerate(self.classes)}
+        return self.weights.take([*(positions.get(label, -1) for label in classes), -1])
 
     def sample_table(self) -> tuple[Dataset, int]:
         """The sample, and how many of its first rows are a uniform one."""
@@ -248,36 +237,19 @@ class Survey:
         """For the columns of the prepared `sample`. `weighting` is that of all the rows."""
         if weighting is not None:
             options = replace(options, weight_kind="frequency" if weighting.are_frequencies else "importance")
-        columns = with_codes_and_weak_cuts(self._columns(sample, options, n_jobs), sample, options)
-        return Schema(columns, sample.classes, sample.target, sample.table.naming, sample.table.spellings)
-
-    def _columns(self, sample: Dataset, options: SchemaOptions, n_jobs: int | None) -> tuple[Column, ...]:
-        """Categorical columns get the levels of all the rows, and numeric ones their cuts from the sample."""
-        names = sample.table.names
-        values = dict(zip(names, sample.table.columns, strict=True))
-        for name in self.levels.keys() & names:
-            if not are_set_aside(values[name]):
+        for name, values in zip(sample.table.names, sample.table.columns, strict=True):
+            if name in self.levels and not are_set_aside(values):
                 check_levels(name, self.overflowing.get(name, len(self.levels[name])))
-        numeric = sample.table.select([name for name in names if name in self.measured or name not in self.levels])
-        rules = options.number_rules(names, sample.table.naming)
-        for name in rules:
-            if name not in numeric.names:
-                raise not_numeric(name)
-        ordered = options.ordered_columns(sample.table).intersection(numeric.names)
-        automatic = replace(
-            options, categorical_features="auto", by_column=tuple(rules.items()), ordered=tuple(ordered)
-        )
-        found = {
-            name: Column(name, "categorical", self.levels[name], is_ordered=has_order(values[name]))
-            for name in names
-            if name in self.levels
-        }
-        for column in learn_columns(numeric, sample.labels, sample.weights, automatic, n_jobs, sample.groups):
-            found[column.name] = column
-        found = {name: self._with_gaps(column, options) for name, column in found.items()}
         for column in options.given:
-            found[column.name] = checked_column(column, np.array(self.levels.get(column.name, ()), dtype=object))
-        return tuple(set_aside_column(name) if are_set_aside(values[name]) else found[name] for name in names)
+            checked_column(column, np.array(self.levels.get(column.name, ()), dtype=object))
+
+        # Categorical columns get the levels of all the rows, and numeric ones their cuts from the sample.
+        levels = {name: own for name, own in self.levels.items() if name not in self.measured}
+        automatic = replace(options, categorical_features="auto")  # the declared columns are among `levels`
+        learned = learn_columns(sample.table, sample.labels, sample.weights, automatic, n_jobs, sample.groups, levels)
+        with_gaps = [column if column in options.given else self._with_gaps(column, options) for column in learned]
+        columns = with_codes_and_weak_cuts(with_gaps, sample, options)
+        return Schema(columns, sample.classes, sample.target, sample.table.naming, sample.table.spellings)
 
     def _with_gaps(self, column: Column, options: SchemaOptions) -> Column:
         """The column, with a level for missing values if it needs one. The sample alone may show no gap."""

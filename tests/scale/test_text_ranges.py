@@ -80,7 +80,7 @@ def path(tmp_path):
 
 
 def described(chunk):
-    cells = {name: column.to_pylist() for name, column in chunk.columns.items()}
+    cells = {name: chunk.column(name).to_pylist() for name in chunk.stored}
     return [(chunk.rows.tolist(), cells, chunk.source.first_row)]
 
 
@@ -98,8 +98,7 @@ def test_workers_see_the_chunks_of_the_whole_file(name, client, path):
 def test_a_quote_that_is_open_at_the_end_of_a_block_is_found(path):
     path.write_text(text_of(LINES[:5]) + '1,w,"a\n1,w,a"\n', encoding="utf-8")
     with open_sources(path, Options.of({})) as (whole,):
-        part = whole._file.between(0, path.stat().st_size - len('1,w,a"\n'))
-        assert files.TextBlock(whole._reading(part), part, b'"').count_rows() is None
+        assert whole.block(0, path.stat().st_size - len('1,w,a"\n')).count_rows() is None
 
 
 def test_the_model_is_that_of_a_fit_without_a_cluster(client, path):

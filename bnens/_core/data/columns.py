@@ -1,6 +1,5 @@
 """One column of a schema: its kind and its states, what its raw values hold, and how they become codes."""
 
-import datetime
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -114,7 +113,10 @@ class Column:
     @cached_property
     def states(self) -> tuple[Label, ...]:
         """A distinct label for each state: the levels or the bins' intervals, then "(missing)"."""
-        states = _interval_labels(_edges(self)) if self.kind == "binned" else self.levels
+        states = self.levels
+        if self.kind == "binned":
+            lows = ["-inf", *_edges(self)]
+            states = (*(f"({low}, {high}]" for low, high in pairwise(lows)), f"({lows[-1]}, inf)")
         missing = "(missing)"
         while missing in states:
             missing = f"({missing})"
@@ -166,11 +168,6 @@ def _edges(column: Column) -> list[str]:
         if len(set(edges)) == len(edges):
             break
     return edges
-
-
-def _interval_labels(edges: list[str]) -> tuple[str, ...]:
-    inner = tuple(f"({low}, {high}]" for low, high in pairwise(["-inf", *edges]))
-    return (*inner, f"({edges[-1] if edges else '-inf'}, inf)")
 
 
 # What raw values hold
@@ -240,10 +237,8 @@ def find_levels(name: str, values: Any) -> tuple[Label, ...]:
 def all_levels(values: Any) -> tuple[Label, ...]:
     """As `find_levels`, however many there are."""
     if isinstance(values, pd.Categorical):
-        levels = list(dict.fromkeys(plain(level) for level in values.categories))
-    else:
-        levels = sorted_labels({plain(value) for value in factorize(values)[1]})
-    return tuple(levels)
+        return tuple(dict.fromkeys(plain(level) for level in values.categories))
+    return tuple(sorted_labels({plain(value) for value in factorize(values)[1]}))
 
 
 def check_levels(name: str, n_levels: int) -> None:
@@ -283,7 +278,9 @@ def _convert(name: str, values: pd.Series) -> np.ndarray:
     elif held in _DURATIONS:
         values = pd.to_timedelta(values).dt.total_seconds()
     elif held == _CLOCK_TIMES:
-        values = values.astype(object).map(_seconds_since_midnight, na_action="ignore")
+        values = values.astype(object).map(
+            lambda time: 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6, na_action="ignore"
+        )
     numbers = pd.to_numeric(values, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
     if (stray := np.isnan(numbers) & values.notna().to_numpy()).any():
         raise DataError(
@@ -291,10 +288,6 @@ def _convert(name: str, values: pd.Series) -> np.ndarray:
             "or NaN, or name the column in categorical_features when fitting."
         )
     return numbers
-
-
-def _seconds_since_midnight(time: datetime.time) -> float:
-    return 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6
 
 
 def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]:

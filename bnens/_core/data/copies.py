@@ -168,7 +168,10 @@ class DistinctRows:
     def _is_discrete(self) -> bool:
         """Whether no column of fractions or dates tells most rows apart."""
         columns = zip(self._sizes, self._table.columns, strict=True)
-        return not any(2 * size > self._n_combinations and _is_continuous(column[:]) for size, column in columns)
+        for values in (column[:] for size, column in columns if 2 * size > self._n_combinations):
+            if holds_dates(values) or (holds_numbers(values) and (pd.Series(values).dropna() % 1 != 0).any()):
+                return False
+        return True
 
     def neighbor_estimates(self, counts: np.ndarray) -> Iterator[np.ndarray]:
         """For each column and then the class, the count (n_distinct,) that each row's neighbors predict for it.
@@ -184,10 +187,6 @@ class DistinctRows:
             seen = np.bincount(rest, counts)[rest] - counts
             proportions = _proportions(codes, counts if is_class else None)
             yield seen * proportions / np.maximum(1 - proportions, 1e-12)
-
-
-def _is_continuous(values: Any) -> bool:
-    return holds_dates(values) or (holds_numbers(values) and bool((pd.Series(values).dropna() % 1 != 0).any()))
 
 
 def _proportions(codes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -296,8 +295,14 @@ class _Repeats:
     def __init__(self, distinct: DistinctRows, weights: np.ndarray | None, coverage: np.ndarray) -> None:
         self._distinct, self._coverage, labels = distinct, coverage, distinct.labels
         counts = self._counts = np.bincount(distinct.of_row, weights).astype(np.float64)
-        self._is_point_mass = counts > _TIMES_USUAL * _usual_count(labels, counts)
-        self._rarest = np.flatnonzero(_are_rarest(labels, distinct.probabilities) & ~self._is_point_mass)
+        # The usual count is one that only a hundredth of the class's rows exceed. In a small class, up to a tenth may.
+        sizes = np.bincount(labels)
+        n_above = np.maximum(sizes // 100, np.minimum(sizes // 10, 12))
+        self._is_point_mass = counts > _TIMES_USUAL * _ranked(labels, counts, sizes - 1 - n_above)
+        # The rarest are the least probable quarter of each class's distinct rows, or more of a small class.
+        n_rarest = np.maximum(_RAREST_PROPORTION * sizes, np.minimum(sizes, _FEWEST_RAREST)).astype(np.int64)
+        is_rare = distinct.probabilities <= _ranked(labels, distinct.probabilities, n_rarest - 1) * (1 + 1e-9)
+        self._rarest = np.flatnonzero(is_rare & ~self._is_point_mass)
 
         # A sample keeps a row's own weight, but only some of the rows that equal it.
         own_squares = counts if weights is None else np.bincount(distinct.of_row, weights**2)
@@ -373,20 +378,6 @@ class _Repeats:
     def _means(self, meetings: np.ndarray) -> np.ndarray:
         """As `_sums`, the mean of `meetings` (n_distinct,), each capped at one and weighted by its row's count."""
         return self._sums(np.minimum(meetings, 1) * self._counts) / np.maximum(self._sums(self._counts), 1)
-
-
-def _are_rarest(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Flags the least probable quarter of the distinct rows of each class, or more of a small class."""
-    sizes = np.bincount(labels)
-    n_rarest = np.maximum(_RAREST_PROPORTION * sizes, np.minimum(sizes, _FEWEST_RAREST)).astype(np.int64)
-    return probabilities <= _ranked(labels, probabilities, n_rarest - 1) * (1 + 1e-9)
-
-
-def _usual_count(labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The count that only a hundredth of the class's distinct rows exceed. In a small class, up to a tenth may."""
-    sizes = np.bincount(labels)
-    n_above = np.maximum(sizes // 100, np.minimum(sizes // 10, 12))
-    return _ranked(labels, counts, sizes - 1 - n_above)
 
 
 def _ranked(labels: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> np.ndarray:

@@ -142,7 +142,8 @@ def learn_cuts(strategy: str, n_bins: int, values: np.ndarray, rows: CutRows) ->
     if not values.size:
         return ()
     if strategy == "uniform":
-        return _uniform_cuts(values.min(), values.max(), n_bins)
+        least, greatest, steps = values.min(), values.max(), np.arange(1, n_bins) / n_bins
+        return () if least == greatest else tuple(np.unique(least * (1 - steps) + greatest * steps).tolist())
     if rows.weigh_one:
         ordered = np.sort(values)
     else:
@@ -157,13 +158,6 @@ def cuts_between(below: np.ndarray, above: np.ndarray) -> tuple[float, ...]:
     middle = below / 2 + above / 2
     # Between adjacent floats the middle can round up, and would put the upper value in the lower bin.
     return tuple(np.where(middle < above, middle, below).tolist())
-
-
-def _uniform_cuts(least: float, greatest: float, n_bins: int) -> tuple[float, ...]:
-    if least == greatest:
-        return ()
-    steps = np.arange(1, n_bins) / n_bins
-    return tuple(np.unique(least * (1 - steps) + greatest * steps).tolist())
 
 
 def _quantile_starts(ordered: np.ndarray, weights: np.ndarray, n_bins: int) -> np.ndarray:

@@ -118,12 +118,15 @@ class Dataset:
         roles: dict[str, Any] = {"group": groups, "weight": sample_weight}
         if named := {role: own.name for role, own in roles.items() if isinstance(getattr(own, "name", None), str)}:
             table = replace(table, spellings=replace(table.spellings, **named))
-        data = cls(table, labels, weights, known, target, _group_codes(groups, kept))
+        group_codes = None if groups is None else factorize(_checked_column("groups", groups, kept))[0]
+        data = cls(table, labels, weights, known, target, group_codes)
         return data if kept.all() else data.take(np.flatnonzero(kept))
 
     def with_source(self, X: TableLike, sample_weight: ColumnLike, times: ColumnLike = None) -> Self:
         """With the `X` from which it was read under `sample_weight`, and with the time of each row of that."""
-        X = _indexable(X)
+        X = X.tocsr() if sparse.issparse(X) else as_frame(X)  # a form from which `take_rows` can pick
+        if not sparse.issparse(X) and not isinstance(X, pd.DataFrame):
+            X = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asanyarray(X)
         is_kept = check_weights(sample_weight, X.shape[0]) > 0
         positions = np.flatnonzero(is_kept)
         source = Source(X if is_kept.all() else take_rows(X, positions), positions, len(is_kept))
@@ -237,16 +240,6 @@ def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def _indexable(X: TableLike) -> Any:
-    """The table in a form from which `take_rows` can pick."""
-    if sparse.issparse(X):
-        return X.tocsr()
-    X = as_frame(X)
-    if isinstance(X, pd.DataFrame):
-        return X
-    return np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asanyarray(X)
-
-
 # Checking the arguments
 
 
@@ -325,11 +318,6 @@ def check_weights(sample_weight: ColumnLike, n_rows: int) -> np.ndarray:
     if not weights.any():
         raise DataError("Every sample weight is zero. At least one must be positive.")
     return weights
-
-
-def _group_codes(groups: ColumnLike, is_kept: np.ndarray) -> np.ndarray | None:
-    """A number from 0 for each row's group, in order of appearance."""
-    return None if groups is None else factorize(_checked_column("groups", groups, is_kept))[0]
 
 
 def _time_ranks(times: ColumnLike, is_kept: np.ndarray) -> np.ndarray:

@@ -201,7 +201,8 @@ def _scales_of_close_rows(sample: Dataset) -> dict[int, float]:
     """
     labels, columns = sample.labels, sample.table.columns
     probes = np.arange(len(labels))[uniform_sample(len(labels), _PROBES, seed=0)]
-    measured = (i for i, own in enumerate(columns) if holds_numbers(own[probes]) and _is_rich(own[probes]))
+    probed = (column[probes] for column in columns)
+    measured = (i for i, own in enumerate(probed) if holds_numbers(own) and _agreement(value_codes(own)) < _RICH)
     positions = list(islice((i for i in measured if holds_numbers(columns[i][:])), _MOST_MEASUREMENTS))
     if not positions or len(labels) < 2 * _FEWEST_GROUPS:
         return {}
@@ -236,10 +237,6 @@ def _are_in_clusters(squares: np.ndarray, reach: float, labels: np.ndarray, prob
         return False
     outside = np.where(is_near, np.inf, squares).argmin(axis=1)
     return _kappa(float(np.mean(labels[outside] == labels[probes])), labels[probes]) <= _UNRELATED_CLASS
-
-
-def _is_rich(values: Any) -> bool:
-    return _agreement(value_codes(values)) < _RICH
 
 
 def _points(data: Dataset, positions: list[int]) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import check_choice, listing, suggestion
+from bnens._basics.labels import Label
 from bnens._core.data.columns import (
     Column,
     are_set_aside,
@@ -90,9 +91,6 @@ class SchemaOptions:
             rules[name] = rule
         return rules
 
-    def ordered_columns(self, table: Table) -> set[str]:
-        return {resolve_column(column, table.names, table.naming, "monotone") for column in self.ordered}
-
     def named_columns(self, table: Table) -> set[str]:
         """The columns that these options name, which are therefore meant as features."""
         numeric, given = self.number_rules(table.names, table.naming), (column.name for column in self.given)
@@ -117,8 +115,13 @@ def learn_columns(
     options: SchemaOptions,
     n_jobs: int | None = None,
     groups: np.ndarray | None = None,
+    known_levels: Mapping[str, tuple[Label, ...]] | None = None,
 ) -> tuple[Column, ...]:
-    """A column for each of the table's. `weights` (n_rows,) are the user's own."""
+    """A column for each of the table's. `weights` (n_rows,) are the user's own.
+
+    If the table is a sample, `known_levels` has its categorical columns, with the levels of all the rows.
+    """
+    known = known_levels or {}
     declared = declared_categorical(options.categorical_features, table)
     rules = options.number_rules(table.names, table.naming)
     given = {column.name: column for column in options.given}
@@ -128,7 +131,7 @@ def learn_columns(
     cut_labels = labels[rows]
     cut_weights = selection_weights(weighting, cut_labels, evidence(weighting, cut_labels, weights[rows]))
     cut_rows = CutRows(cut_labels, independent_weights(cut_labels, cut_weights, take_groups(groups, rows)))
-    ordered = options.ordered_columns(table)
+    ordered = {resolve_column(column, table.names, table.naming, "monotone") for column in options.ordered}
 
     @cache
     def tested_rows() -> np.ndarray | slice:
@@ -141,12 +144,15 @@ def learn_columns(
         if name in given:
             return checked_column(given[name], values)
         if are_set_aside(values):
-            return set_aside_column(name)
+            return Column(name, "categorical", missing_level=True, is_set_aside=True)
         missing_level = options.missing_level and values.dtype not in (int, bool) and bool(pd.isna(values).any())
-        if name in declared or not is_numeric(name, values):
+        if name in known or name in declared or not is_numeric(name, values):
             if name in rules:
-                raise not_numeric(name)
-            levels = find_levels(name, wholes.get(position, values))
+                raise ParameterError(
+                    f"numeric names {name!r}, which is a categorical column. Leave it out of numeric, or store it as "
+                    "numbers and leave it out of categorical_features."
+                )
+            levels = known[name] if name in known else find_levels(name, wholes.get(position, values))
             # A variable needs one state at least, even if it is always missing.
             return Column(
                 name, "categorical", levels, missing_level=missing_level or not levels, is_ordered=has_order(values)
@@ -195,10 +201,6 @@ def _read_columns(table: Table, read_whole: set[int]) -> Iterator[tuple[int, Any
             yield position, copies.pop(position)  # so that it is freed once it is learned
 
 
-def set_aside_column(name: str) -> Column:
-    return Column(name, "categorical", missing_level=True, is_set_aside=True)
-
-
 def _span_and_wholeness(numbers: np.ndarray) -> tuple[tuple[float, float] | None, bool]:
     least, greatest = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
     if np.isnan(least):
@@ -215,13 +217,6 @@ def checked_column(column: Column, values: Any) -> Column:
             f"{listing(column.states)}. Correct those cells, or add the states to the network."
         )
     return column
-
-
-def not_numeric(name: str) -> ParameterError:
-    return ParameterError(
-        f"numeric names {name!r}, which is a categorical column. Leave it out of numeric, or store it as numbers "
-        "and leave it out of categorical_features."
-    )
 
 
 def declared_categorical(declared: Any, table: Table) -> set[str]:

@@ -318,18 +318,15 @@ class Coarsener:
 
     def __init__(self, fine: Schema, coarse: Schema, features: tuple[str, ...]) -> None:
         joined = [name for name in features if len(coarse[name].cuts) < len(fine[name].cuts)]
-        self._lookups = [
-            (
-                slot_of(fine, name),
-                coarse_codes(fine[name], coarse[name]).astype(np.min_scalar_type(fine[name].n_states)),
-            )
+        self._lookups = {
+            slot_of(fine, name): coarse_codes(fine[name], coarse[name]).astype(np.min_scalar_type(fine[name].n_states))
             for name in joined
-        ]
+        }
 
     def __call__(self, encoded: Encoded) -> Encoded:
         """Only the `features` are recoded, so the others must not be read."""
         codes = encoded.codes.copy() if self._lookups else encoded.codes
-        for slot, lookup in self._lookups:
+        for slot, lookup in self._lookups.items():
             codes[slot] = lookup.take(codes[slot])
         return Encoded(codes, encoded.values)
 
@@ -352,10 +349,7 @@ def check_encoded(schema: Schema, encoded: Encoded) -> Encoded:
     sizes = [column.n_states for column in schema.columns if column.is_discrete]
     shapes = (len(sizes), len(encoded)), (len(schema.columns) - len(sizes), len(encoded))
     fits = (encoded.codes.shape, encoded.values.shape) == shapes and encoded.codes.dtype.kind == "u"
-    if (
-        not fits
-        or encoded.columns not in (None, schema.columns)
-        or (encoded.codes.max(axis=1, initial=0) > sizes).any()
-    ):
+    is_own = fits and encoded.columns in (None, schema.columns)
+    if not is_own or (encoded.codes.max(axis=1, initial=0) > sizes).any():
         raise DataError("These rows were encoded by another schema. Use this network's own schema.encode.")
     return encoded

@@ -75,44 +75,9 @@ class _Test(NamedTuple):
 
 
 def with_codes_and_weak_cuts(columns: Sequence[Column], data: Dataset, options: SchemaOptions) -> tuple[Column, ...]:
-    """The `columns` of a table, each of which was learned alone, after a look at them all."""
+    """The `columns`, with codes as categories, and cuts for those under "auto" that have none but do matter."""
     if not options.keeps_codes and any(column.is_nominal for column in columns):
         columns = _with_codes(columns, data, options)
-    return _with_weak_cuts(columns, data, options)
-
-
-def _with_codes(columns: Sequence[Column], data: Dataset, options: SchemaOptions) -> list[Column]:
-    """Codes become a category, unless that adds little to their cuts: many levels make TAN's tables noisy.
-
-    The models that take fine bins shrink each level by its rows, and so lose nothing.
-    """
-    rows, sample = _draw_sample(data, options.weight_kind)
-    cells = data.table.columns
-    said = [
-        _dependence(_states(column, cells[position][rows]), sample) if column.is_discrete else 0.0
-        for position, column in enumerate(columns)
-    ]
-    least_excess = min(_LEAST_SHARE * sum(said), _STRONG_CODES * sample.weights.sum() * (sample.n_classes - 1))
-    result = list(columns)
-    for position, column in enumerate(columns):
-        if column.is_nominal:
-            # Blanks turn a column of integers into floats.
-            found = find_levels(column.name, cells[position][:])
-            levels = tuple(int(level) if float(level).is_integer() else level for level in found)
-            category = Column(column.name, "categorical", levels, missing_level=column.missing_level)
-            added = _dependence(_states(category, cells[position][rows]), sample) - said[position]
-            if len(levels) > _FEW_CODES if options.strategy == "fine" else added > least_excess:
-                result[position] = category
-    return result
-
-
-def _dependence(codes: np.ndarray, sample: _Sample) -> float:
-    """What a column says of the class: its chi-square statistic beyond the degrees of freedom, or zero."""
-    return max(0.0, float(_independence(sample.table(codes)).excess))
-
-
-def _with_weak_cuts(columns: Sequence[Column], data: Dataset, options: SchemaOptions) -> tuple[Column, ...]:
-    """The `columns` of a table, with cuts for those under "auto" that have none and are shown to matter."""
     table = data.table
     rules, given = options.number_rules(table.names, table.naming), {column.name for column in options.given}
     uncut = [
@@ -143,6 +108,36 @@ def _with_weak_cuts(columns: Sequence[Column], data: Dataset, options: SchemaOpt
     for index, cuts in (paired | _pooled_cuts(alone, partners, sample, least_excess)).items():
         result[uncut[index]] = replace(columns[uncut[index]], cuts=cuts, is_weak=index not in paired)
     return tuple(result)
+
+
+def _with_codes(columns: Sequence[Column], data: Dataset, options: SchemaOptions) -> list[Column]:
+    """Codes become a category, unless that adds little to their cuts: many levels make TAN's tables noisy.
+
+    The models that take fine bins shrink each level by its rows, and so lose nothing.
+    """
+    rows, sample = _draw_sample(data, options.weight_kind)
+    cells = data.table.columns
+    said = [
+        _dependence(_states(column, cells[position][rows]), sample) if column.is_discrete else 0.0
+        for position, column in enumerate(columns)
+    ]
+    least_excess = min(_LEAST_SHARE * sum(said), _STRONG_CODES * sample.weights.sum() * (sample.n_classes - 1))
+    result = list(columns)
+    for position, column in enumerate(columns):
+        if column.is_nominal:
+            # Blanks turn a column of integers into floats.
+            found = find_levels(column.name, cells[position][:])
+            levels = tuple(int(level) if float(level).is_integer() else level for level in found)
+            category = Column(column.name, "categorical", levels, missing_level=column.missing_level)
+            added = _dependence(_states(category, cells[position][rows]), sample) - said[position]
+            if len(levels) > _FEW_CODES if options.strategy == "fine" else added > least_excess:
+                result[position] = category
+    return result
+
+
+def _dependence(codes: np.ndarray, sample: _Sample) -> float:
+    """What a column says of the class: its chi-square statistic beyond the degrees of freedom, or zero."""
+    return max(0.0, float(_independence(sample.table(codes)).excess))
 
 
 def _draw_sample(data: Dataset, weight_kind: str) -> tuple[np.ndarray, _Sample]:

@@ -6,7 +6,6 @@ by a `unit`: the weight that is worth one row. A class then has Kish's effective
 back as factors on the class prior.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -70,18 +69,10 @@ class WeightSummary:
         heaviest = (np.arange(_OUTLIERS + 1) < n_rows[:, None]).astype(np.float64)
         return cls(n_rows, n_rows, n_rows, heaviest[:, 0], heaviest, whole=True)
 
-    def of_class(self, k: int) -> "WeightSummary":
-        """The summary of one class's rows, as if there were no other class."""
-        n_rows, total, squares, least, heaviest = (figure[[k, -1]] for figure in self.figures)
+    def take(self, entries: list[int]) -> "WeightSummary":
+        """The summary with only these entries of each array."""
+        n_rows, total, squares, least, heaviest = (figure[entries] for figure in self.figures)
         return WeightSummary(n_rows, total, squares, least, heaviest, self.whole)
-
-    @classmethod
-    def stack(cls, by_class: Sequence["WeightSummary"]) -> "WeightSummary":
-        """The inverse of `of_class`."""
-        figures = zip(*(summary.figures for summary in by_class), strict=True)
-        stacked = [np.array([*(part[0] for part in parts), parts[0][-1]]) for parts in figures]
-        n_rows, total, squares, least, heaviest = stacked
-        return cls(n_rows, total, squares, least, heaviest, all(summary.whole for summary in by_class))
 
     @property
     def figures(self) -> tuple[np.ndarray, ...]:

@@ -109,9 +109,12 @@ class Cells:
         self._chunk = chunk
         self._name = name
         self._options = options
+        self._kinds_key = "kinds", options.missing, options.not_missing
         texts = chunk.stored[name]
-        if not is_string(texts.type):
-            texts = Texts.of(_as_text(texts))
+        if is_opaque(texts.type):
+            texts = Texts.of(pa.array([None if own is None else str(own) for own in texts.to_pylist()], pa.string()))
+        elif not is_string(texts.type):
+            texts = Texts.of(texts.cast(pa.string()))
         self._findings = texts.findings
         texts = self._once("tidied", lambda: _tidied(texts, strips=name in chunk.text_names)) or texts
         self.values: pa.Array = texts.values
@@ -125,18 +128,14 @@ class Cells:
         return self._findings[key]
 
     @property
-    def _split(self) -> tuple[pa.Array, pa.Array]:
-        return self._once("units", lambda: split_units(self.values))
-
-    @property
     def bare(self) -> pa.Array:
         """Each value without its unit."""
-        return self._split[0]
+        return self._once("units", lambda: split_units(self.values))[0]
 
     @property
     def units(self) -> pa.Array:
         """Each value's currency, percent sign or unit; empty if it has none."""
-        return self._split[1]
+        return self._once("units", lambda: split_units(self.values))[1]
 
     @property
     def has_units(self) -> bool:
@@ -149,10 +148,6 @@ class Cells:
         if self._kinds_key not in self._findings:
             self.classify_together([self])
         return self._findings[self._kinds_key]
-
-    @property
-    def _kinds_key(self) -> Hashable:
-        return "kinds", self._options.missing, self._options.not_missing
 
     @staticmethod
     def classify_together(columns: Sequence["Cells"]) -> None:
@@ -306,9 +301,3 @@ def is_opaque(arrow_type: pa.DataType) -> bool:
     """Whether its values are neither numbers nor text, like UUIDs, bytes and lists. A model takes each as a level."""
     checks = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary, pa.types.is_nested)
     return getattr(arrow_type, "extension_name", None) == "arrow.uuid" or any(check(arrow_type) for check in checks)
-
-
-def _as_text(cells: pa.Array) -> pa.Array:
-    if is_opaque(cells.type):
-        return pa.array([None if value is None else str(value) for value in cells.to_pylist()], pa.string())
-    return cells.cast(pa.string())

@@ -23,7 +23,7 @@ from bnens.io._columns.plans import (
     weight_rule,
 )
 from bnens.io._columns.profile import ColumnProfile, Profile
-from bnens.io._options import MISSING_OR_LEVEL, Options, normalized
+from bnens.io._options import MISSING_OR_LEVEL, Options, group_by, normalized
 from bnens.io._sources.source import Source
 
 # Codes are digits that stay text, such as 007.
@@ -51,29 +51,26 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
         not_words.append(profile.columns[weight])
     conventions = Conventions(not_words, options, source.delimiter)
 
-    chosen: dict[str, rules.Rule] = {}
+    chosen: dict[str, rules.Rule] = dict.fromkeys(wanted, rules.as_stored)
     notices: list[str] = []
-    for name in wanted:
-        rule: rules.Rule
-        match types.get(name):
+    for name, column in columns.items():
+        match types[name]:
             case "words" | "codes":
-                replacements, word_notices = _word_replacements(name, columns[name], options, missing_elsewhere)
-                rule = rules.AsWords(replacements)
-                notices += word_notices + _text_notices(name, columns[name], types[name], options)
+                replacements, word_notices = _word_replacements(name, column, options, missing_elsewhere)
+                chosen[name] = rules.AsWords(replacements)
+                notices += word_notices + _text_notices(name, column, types[name], options)
             case "numbers":
-                rule = _number_rule(name, columns[name], conventions)
-                notices += _number_notices(name, columns[name], options)
+                check_units(name, column)
+                is_whole = column.count([Kind.WHOLE, Kind.CODE]) == column.n_cells and "%" not in column.units
+                chosen[name] = rules.AsNumbers(conventions.decimal(name, column), is_whole)
+                notices += _number_notices(name, column, options)
             case "dates":
-                rule = rules.AsDates(
-                    conventions.order(name, columns[name]), conventions.first_year(name, columns[name])
-                )
+                chosen[name] = rules.AsDates(conventions.order(name, column), conventions.first_year(name, column))
             case "booleans":
-                rule = rules.as_booleans
-            case _:
-                rule = rules.as_stored
+                chosen[name] = rules.as_booleans
+    for name in chosen:
         if name in options.categorical and types.get(name) != "words":
-            rule = rules.AsCategories(rule)
-        chosen[name] = rule
+            chosen[name] = rules.AsCategories(chosen[name])
     if weight is not None:
         chosen[weight] = weight_rule(weight, profile, conventions)
 
@@ -93,7 +90,8 @@ def _column_type(name: str, column: ColumnProfile, options: Options) -> ColumnTy
     n_filled = column.n_filled
     n_dates = column.count(DATES)
     if name in options.categorical:
-        return "numbers" if _are_plain_integers(column) else "words"
+        is_plain = set(column.units) == {""} and column.accounting_negative is None
+        return "numbers" if is_plain and 0 < n_filled == column.count(Kind.WHOLE) else "words"
     if name in options.numeric or column.count(Kind.MISSING) == column.n_cells:
         return "dates" if n_dates > column.count(NUMBERS) else "numbers"
     if n_filled and column.count(Kind.BOOLEAN) == n_filled:
@@ -103,11 +101,6 @@ def _column_type(name: str, column: ColumnProfile, options: Options) -> ColumnTy
     if column.count(Kind.CODE) > 10 * column.count(_DECIMALS):
         return "codes" if column.count(NUMBERS) == n_filled else "words"
     return "numbers" if _are_numbers(column) else "words"
-
-
-def _are_plain_integers(column: ColumnProfile) -> bool:
-    is_whole = 0 < column.n_filled == column.count(Kind.WHOLE)
-    return is_whole and set(column.units) == {""} and column.accounting_negative is None
 
 
 def _are_numbers(column: ColumnProfile) -> bool:
@@ -122,12 +115,6 @@ def _are_numbers(column: ColumnProfile) -> bool:
     n_distinct_words = int(column.distinct_by_kind[Kind.WORD :].sum()) - n_distinct_numbers
     has_few_words = n_distinct_numbers > 5 * n_distinct_words or n_strays <= column.n_filled / 10
     return has_many_numbers and has_few_words
-
-
-def _number_rule(name: str, column: ColumnProfile, conventions: Conventions) -> rules.Rule:
-    check_units(name, column)
-    is_whole = column.count([Kind.WHOLE, Kind.CODE]) == column.n_cells and "%" not in column.units
-    return rules.AsNumbers(conventions.decimal(name, column), is_whole)
 
 
 def _number_notices(name: str, column: ColumnProfile, options: Options) -> list[str]:
@@ -235,9 +222,7 @@ def _are_region_codes(counts: Counter[str]) -> bool:
 
 def _merge_spellings(counts: Counter[str], *, always: bool) -> tuple[dict[str, str], list[str]]:
     """The commonest spelling for each other spelling of a word; and the spellings that stay apart."""
-    groups: dict[str, list[str]] = {}
-    for word in sorted(counts, key=lambda word: (-counts[word], word)):
-        groups.setdefault(normalized(word), []).append(word)
+    groups = group_by(normalized, sorted(counts, key=lambda word: (-counts[word], word)))
     # Short codes, such as the genotypes Aa and aa or the units Mb and MB, often differ by case on purpose.
     may_be_codes = not always and not groups.keys() <= _SHORT_ANSWERS
     merged: dict[str, str] = {}

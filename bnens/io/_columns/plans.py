@@ -141,15 +141,13 @@ class Conventions:
 
     def spellings(self, units: Iterable[tuple[str, str]]) -> Spellings:
         """What a model keeps, so that it reads later files alike. `units` pairs columns with their units."""
-        return Spellings.of(
-            {
-                "missing": self._options.missing,
-                "decimal": self._options.decimal or self._shared_mark,
-                "dates": self._options.dates or self._shared_order,
-                "units": units,
-                "case": self._options.case,
-                "first_years": self._first_years.items(),
-            }
+        return Spellings(
+            missing=self._options.missing,
+            decimal=self._options.decimal or self._shared_mark,
+            dates=self._options.dates or self._shared_order,
+            units=tuple(units),
+            case=self._options.case,
+            first_years=tuple(self._first_years.items()),
         )
 
     def _mark_from_context(self, column: ColumnProfile) -> str | None:

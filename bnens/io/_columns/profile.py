@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow.types import is_date, is_timestamp
 
 from bnens._core.data.identifiers import is_identifier_name
 from bnens.io._columns.cells import (
@@ -181,8 +182,9 @@ class Profile:
         texts = {name: Cells(chunk, name, options) for name in names if len(chunk)}
         Cells.classify_together([cells for cells in texts.values() if cells.values.nbytes <= _SMALL_COLUMN_BYTES])
         columns = {name: ColumnProfile.of(cells) for name, cells in texts.items()}
-        stored_dates = frozenset(name for name, cells in chunk.stored.items() if _is_date(cells.type))
-        strings = frozenset(name for name, cells in chunk.stored.items() if is_string(cells.type))
+        types = {name: cells.type for name, cells in chunk.stored.items()}
+        stored_dates = frozenset(name for name, own in types.items() if is_timestamp(own) or is_date(own))
+        strings = frozenset(name for name, own in types.items() if is_string(own))
         return cls(columns, len(chunk), len(empty), stored_dates, strings, closing_rows=closing)
 
     def __add__(self, other: "Profile") -> "Profile":
@@ -225,10 +227,6 @@ def _first_accounting_negative(cells: Cells, is_numeric: np.ndarray) -> str | No
         return None
     found = pc.filter(cells.values, is_numeric & matches(cells.values, ACCOUNTING_NEGATIVE))
     return found[0].as_py() if len(found) else None
-
-
-def _is_date(arrow_type: pa.DataType) -> bool:
-    return bool(pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type))
 
 
 def _needs_profile(name: str, cells: pa.Array) -> bool:

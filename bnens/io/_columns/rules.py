@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from bnens._basics.labels import Label, factorize, plain
 from bnens.exceptions import DataError
 from bnens.io._columns.cells import DATES, Cells, Kind, among, are_numbers, categories_of, is_number, parse_numbers
 from bnens.io._columns.dates import FIRST_SHORT_YEAR, parse_dates
-from bnens.io._options import MISSING, MISSING_OR_LEVEL, Options, normalized, notify
+from bnens.io._options import MISSING, MISSING_OR_LEVEL, Options, group_by, normalized, notify
 from bnens.io._sources.source import Chunk, is_string, unambiguous_number
 
 # Above this, floats no longer tell all whole numbers apart.
@@ -24,9 +24,8 @@ LARGEST_EXACT_INTEGER = 2**53
 _CORRECT_OR_NAME = "Correct those cells, or name them with `missing=[...]`"
 
 
-class Rule(Protocol):
-    def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
-        """The column as a NumPy or pandas array."""
+# From a chunk and a column's name, that column as a NumPy or pandas array.
+Rule = Callable[[Chunk, str, Options], Any]
 
 
 def meaning(value: Label) -> Label:
@@ -43,7 +42,7 @@ def meaning(value: Label) -> Label:
 
 def as_written(chunk: Chunk, name: str, options: Options) -> Any:
     """The cells as they are."""
-    cells = chunk.columns[name]
+    cells = chunk.column(name)
     if pa.types.is_integer(cells.type) and cells.null_count:
         extremes = [abs(value or 0) for value in pc.min_max(cells).as_py().values()]
         if max(extremes) > LARGEST_EXACT_INTEGER:
@@ -62,7 +61,7 @@ def as_stored(chunk: Chunk, name: str, options: Options) -> Any:
     A time of day becomes the seconds since midnight.
     """
     if pa.types.is_time(chunk.stored[name].type):
-        nanoseconds = chunk.columns[name].cast(pa.time64("ns")).cast(pa.int64())
+        nanoseconds = chunk.column(name).cast(pa.time64("ns")).cast(pa.int64())
         return nanoseconds.to_numpy(zero_copy_only=False) / 1e9
     return mask_missing(as_written(chunk, name, options), options.missing)
 
@@ -164,22 +163,18 @@ class AsWeights:
 
     def __call__(self, chunk: Chunk, name: str, options: Options) -> Any:
         options = replace(options, missing=())  # a code for a missing feature, such as 99, is a fine weight
+        refusal = "gives the row weights, but holds", "Give every row a number of zero or more; 0 leaves the row out."
         if is_number(chunk.stored[name].type):
-            weights = chunk.columns[name].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            weights = chunk.column(name).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         else:
             cells = Cells(chunk, name, options)
-            self._refuse(cells, ~are_numbers(cells.kinds))
+            cells.refuse(~are_numbers(cells.kinds), *refusal)
             weights = AsNumbers(self.decimal)(chunk, name, options)
         is_bad = ~np.isfinite(weights) | (weights < 0)
         if is_bad.any():
             cells = Cells(chunk, name, options)
-            self._refuse(cells, np.isin(np.arange(len(cells.values)), cells.codes[is_bad]))
+            cells.refuse(np.isin(np.arange(len(cells.values)), cells.codes[is_bad]), *refusal)
         return weights
-
-    @staticmethod
-    def _refuse(cells: Cells, is_bad: np.ndarray) -> None:
-        fix = "Give every row a number of zero or more; 0 leaves the row out."
-        cells.refuse(is_bad, "gives the row weights, but holds", fix)
 
 
 @dataclass(frozen=True)
@@ -321,10 +316,7 @@ class AsLevels:
 
     @cached_property
     def _by_meaning(self) -> dict[Label, list[Label]]:
-        groups: dict[Label, list[Label]] = {}
-        for level in self.levels:
-            groups.setdefault(meaning(level), []).append(level)
-        return groups
+        return group_by(meaning, self.levels)
 
 
 def _spelling(value: Label) -> str:

@@ -17,8 +17,8 @@ import pyarrow as pa
 
 from bnens._basics.arguments import listing
 from bnens.exceptions import DataError
-from bnens.io._sources.files import TextFile
-from bnens.io._sources.source import Source, locate_lines
+from bnens.io._sources.files import TextFile, TextSource
+from bnens.io._sources.source import locate_lines
 
 _WEIGHT_NAME = "row_weight"
 _BLOCK_ROWS = 16_384
@@ -73,18 +73,21 @@ class LineError(Exception):
         super().__init__(f"line {number}: {problem}")
 
 
-class ArffSource(Source):
+class ArffSource(TextSource):
     """An ARFF file's rows as typed columns. Nominal attributes keep their declared levels."""
 
+    _HAS_BLOCKS = False
+
     def __init__(self, file: TextFile) -> None:
-        super().__init__(file.path, file.label)
-        self._file = file
-        self.notices += file.notices
+        super().__init__(file)
         with self._reading() as (attributes, lines):
             self.set_names([attribute.name for attribute in attributes])
             self._attributes = _settle_levels(attributes, lines)
-        if self._has_weights():
-            self.add_weights()
+        # Tokenizing is slow, so the lines that cannot hold a weight are passed on as empty.
+        candidates = (line if "@" in line or "{" in line.lstrip()[1:] else "" for line in file.lines())
+        with self._reading(candidates) as (_, lines):
+            if any(map(has_weight, lines)):
+                self.add_weights()
 
     def add_weights(self) -> None:
         """Show the rows' weights as the first column, so that the last is still the class."""
@@ -113,20 +116,11 @@ class ArffSource(Source):
         line, weight = split_weight(line)
         return [weight, *read_row(line, self._attributes)]
 
-    def _has_weights(self) -> bool:
-        # Tokenizing is slow, so the lines that cannot hold a weight are passed on as empty.
-        def candidates() -> Iterator[str]:
-            for line in self._file.lines():
-                yield line if "@" in line or "{" in line.lstrip()[1:] else ""
-
-        with self._reading(candidates()) as (_, lines):
-            return any(map(has_weight, lines))
-
     @contextmanager
     def _reading(self, lines: Iterator[str] | None = None) -> Iterator[tuple[list[Attribute], Iterator[Line]]]:
         """The declared attributes and the rows' lines, with a fault in either turned into a DataError."""
         try:
-            yield read_declarations(tokenize(lines or self._file.lines()))
+            yield read_declarations(tokenize(lines or self.file.lines()))
         except LineError as error:
             raise DataError(f"{self.label} is not valid ARFF, {error}.") from None
 
@@ -272,7 +266,8 @@ def _read_sparse_row(number: int, words: list[str], attributes: Sequence[Attribu
     """A row such as {1 X, 3 Y}, which gives only some attributes, each by its index."""
     if words[-1] != "}":
         raise LineError(number, "a sparse row is not closed")
-    values = [_sparse_default(attribute) for attribute in attributes]
+    # What the row leaves out is zero, or the first level.
+    values = ["0" if own.kind == "numeric" else next(iter(own.levels), None) for own in attributes]
     entries = words[1:-1]
     for start in range(0, len(entries), 2):
         index = entries[start]
@@ -281,13 +276,6 @@ def _read_sparse_row(number: int, words: list[str], attributes: Sequence[Attribu
             raise LineError(number, f"a sparse entry must be an index below {len(attributes)} and a value")
         values[int(index)] = _value(entries[start + 1])
     return values
-
-
-def _sparse_default(attribute: Attribute) -> str | None:
-    """What a sparse row leaves out is zero, or the first level."""
-    if attribute.kind == "numeric":
-        return "0"
-    return attribute.levels[0] if attribute.levels else None
 
 
 def _is_sparse(tokens: list[str]) -> bool:
@@ -390,7 +378,8 @@ def _assemble(fields: dict[str, str]) -> datetime:
     texts = {piece[0]: text for piece, text in fields.items()}
     year = int(texts.get("y", 1970))
     if ("y" in fields or "yy" in fields) and len(texts["y"]) == 2:
-        year = _nearby_year(year)
+        earliest = date.today().year - 80  # Java's rule: within 80 years before this one, or 20 after
+        year = earliest + (year - earliest) % 100
     month = texts.get("M") or texts.get("L") or "1"
     month_number = int(month) if month.isdigit() else _MONTHS.index(month[:3].lower()) + 1
     clock = _hour(texts), int(texts.get("m", 0)), int(texts.get("s", 0)), _microseconds(texts.get("S", "0"))
@@ -400,12 +389,6 @@ def _assemble(fields: dict[str, str]) -> datetime:
         if time.year != year:
             raise ValueError("The year has no such day.")
     return time - _zone_offset(texts.get("z") or texts.get("Z") or texts.get("X") or "Z")
-
-
-def _nearby_year(two_digits: int) -> int:
-    """Java's rule: the year that lies within 80 years before this one, or 20 after."""
-    earliest = date.today().year - 80
-    return earliest + (two_digits - earliest) % 100
 
 
 def _hour(texts: dict[str, str]) -> int:

@@ -1,13 +1,11 @@
 """Delimited text. Arrow parses it; Python's CSV parser reads its first rows, and finds the line of a fault."""
 
 import atexit
-import copy
 import importlib.util
 import re
 import weakref
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -17,9 +15,9 @@ from pyarrow import csv as arrow_csv
 from bnens._basics.limits import MAX_FIELD_LENGTH, MAX_LINE_LENGTH
 from bnens.exceptions import DataError
 from bnens.io._options import Options
-from bnens.io._sources.files import TextFile, cut_blocks
+from bnens.io._sources.files import TextFile, TextSource
 from bnens.io._sources.header import HEAD_ROWS, Record, read_header, usual_width
-from bnens.io._sources.source import Block, Chunk, Source, locate_lines, long_field_error, text_table
+from bnens.io._sources.source import Chunk, locate_lines, long_field_error, text_table
 
 # A tie goes to the earlier, as a comma is the likeliest to stand inside a cell.
 _DELIMITERS = "\t;|,"
@@ -50,11 +48,11 @@ def _stop_reading() -> None:
             batches.close()
 
 
-class DelimitedSource(Source):
+class DelimitedSource(TextSource):
+    _QUOTE = b'"'
+
     def __init__(self, file: TextFile, options: Options, expected: Collection[str]) -> None:
-        super().__init__(file.path, file.label)
-        self._file = file
-        self.notices += file.notices
+        super().__init__(file)
         lines = _first_lines(file, HEAD_ROWS + (options.header or 0))
         stated = None
         if lines and (match := _SEP_LINE.fullmatch(lines[0])):
@@ -62,10 +60,10 @@ class DelimitedSource(Source):
             lines[0] = "\n"
         self.delimiter = options.delimiter or stated or self._find_delimiter(lines, expected)
         head = list(self._records(lines, self.delimiter))
-        self._header = read_header(self, head, options.header, expected)
-        self._has_rows = any(record.line > self._header.end for record in head)
+        self.n_head_lines = read_header(self, head, options.header, expected)
+        self._has_rows = any(record.line > self.n_head_lines for record in head)
         # Arrow's first block must hold all that it skips, and a whole row.
-        skipped_length = sum(map(len, lines[: self._header.end]))
+        skipped_length = sum(map(len, lines[: self.n_head_lines]))
         self._block_size = max(_BLOCK_BYTES, skipped_length + 4 * max(map(len, lines)))
 
     def chunks(self) -> Iterator[Chunk]:
@@ -74,8 +72,8 @@ class DelimitedSource(Source):
         for chunk in super().chunks():
             for cells in chunk.stored.values():
                 content = _bytes_of(cells.values)
-                if self._file.refuses_nul and b"\0" in content:
-                    raise self._file.unreadable_error("holds NUL bytes")
+                if self.file.refuses_nul and b"\0" in content:
+                    raise self.file.unreadable_error("holds NUL bytes")
                 # Arrow lets an open quote swallow the lines after it.
                 if not are_quotes_checked and (b"\n" in content or b"\r" in content):
                     self._check_rows(strict=True)
@@ -84,26 +82,20 @@ class DelimitedSource(Source):
 
     def tables(self) -> Iterator[pa.Table]:
         if not self._has_rows:
-            return iter(())
-        if self.delimiter == " ":  # Arrow cannot take a run of spaces as one delimiter
-            return self._python_tables()
-        return self._arrow_tables()
+            return
+        if self.delimiter != " ":
+            yield from self._arrow_tables()
+            return
+        # Arrow cannot take a run of spaces as one delimiter.
+        self._check_rows(strict=True)
+        rows = (record.cells for record in self._rows())
+        while block := list(islice(rows, 8192)):
+            yield text_table(block)
 
     def locate(self, rows: Sequence[int]) -> list[str]:
         if len(self.names) == 1:  # an empty line is a row too
-            return [f"line {self._header.end + row + 1:,}" for row in rows]
+            return [f"line {self.n_head_lines + row + 1:,}" for row in rows]
         return locate_lines((record.line for record in self._rows()), rows)
-
-    def blocks(self) -> Sequence[Block]:
-        return cut_blocks(self._file, self._reading, self._header.end, quote=b'"')
-
-    def _reading(self, part: TextFile) -> Source:
-        """A copy of this source that parses only a part of the file."""
-        source = copy.copy(self)
-        source._file = part
-        if part.is_later_part:
-            source._header = replace(self._header, end=0)
-        return source
 
     def _find_delimiter(self, lines: Sequence[str], expected: Collection[str]) -> str:
         """The mark under which the first rows agree best on their width. A space is the last resort."""
@@ -112,7 +104,7 @@ class DelimitedSource(Source):
         if len(expected) <= 2 and lines and lines[0].strip() in expected:  # one column, perhaps with decimal commas
             return next((mark for mark in _DELIMITERS if mark not in present), ",")
         best_score = max(scores.values(), default=0)
-        may_be_spaced = len(lines) > 2 and self._file.stored.suffix != ".csv" and best_score < 0.7
+        may_be_spaced = len(lines) > 2 and self.file.stored.suffix != ".csv" and best_score < 0.7
         if may_be_spaced and self._agreement(lines, " ") > 0.9:
             return " "
         if best_score > 0:
@@ -153,8 +145,8 @@ class DelimitedSource(Source):
 
     def _rows(self, *, strict: bool = False) -> Iterator[Record]:
         """The records below the header, without the blank ones of another width, which Arrow skips too."""
-        lines = islice(self._file.lines(), self._header.end, None)
-        for record in self._records(lines, self.delimiter, self._header.end + 1, strict=strict):
+        lines = islice(self.file.lines(), self.n_head_lines, None)
+        for record in self._records(lines, self.delimiter, self.n_head_lines + 1, strict=strict):
             if len(record.cells) == len(self.names) or "".join(record.cells).strip(" \t\x1a"):
                 yield record
 
@@ -170,12 +162,6 @@ class DelimitedSource(Source):
                 f"{len(self.names):,}: {self.delimiter.join(record.cells)[:60]!r}. Mend or delete the line, and "
                 f"quote any field that holds {self.delimiter!r}; or give `delimiter` or `header=...`."
             )
-
-    def _python_tables(self) -> Iterator[pa.Table]:
-        self._check_rows(strict=True)
-        rows = (record.cells for record in self._rows())
-        while block := list(islice(rows, 8192)):
-            yield text_table(block)
 
     def _arrow_tables(self) -> Iterator[pa.Table]:
         """Arrow needs each row to fit in a block. If one does not, start again with the largest, and skip ahead."""
@@ -198,9 +184,9 @@ class DelimitedSource(Source):
 
     def _batches(self, block_size: int) -> Generator[pa.RecordBatch, None, None]:
         names = [str(position) for position in range(len(self.names))]
-        encoding = "utf8" if self._file.encoding == "utf-8" else self._file.encoding
+        encoding = "utf8" if self.file.encoding == "utf-8" else self.file.encoding
         read = arrow_csv.ReadOptions(
-            column_names=names, skip_rows=self._header.end, block_size=block_size, encoding=encoding
+            column_names=names, skip_rows=self.n_head_lines, block_size=block_size, encoding=encoding
         )
         parse = arrow_csv.ParseOptions(
             delimiter=self.delimiter,
@@ -209,7 +195,7 @@ class DelimitedSource(Source):
             invalid_row_handler=self._on_wrong_width,
         )
         convert = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-        with self._file.open_bytes() as stream:
+        with self.file.open_bytes() as stream:
             yield from arrow_csv.open_csv(stream, read, parse, convert)
 
     def _on_wrong_width(self, row: Any) -> str:

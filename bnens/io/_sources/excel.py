@@ -44,7 +44,7 @@ class ExcelSource(Source):
                 "If it is a zip archive, end its name in .zip."
             ) from error
         head = [record for record in records if any(record.cells)][: HEAD_ROWS + (options.header or 0)]
-        self._header_end = read_header(self, head, options.header, expected).end
+        self._header_end = read_header(self, head, options.header, expected)
         rows = [record.cells for record in records]
         self._fill_merged(rows, merged_ranges)
         self._tables = [text_table(rows[self._header_end :])] if len(rows) > self._header_end else []

@@ -1,4 +1,4 @@
-"""A file as bytes (`StoredFile`), as lines of text (`TextFile`), and as pieces that workers read independently.
+"""A file as bytes (`StoredFile`), as lines of text (`TextFile`), and as a source that workers read in pieces.
 
 For pieces, a large text file is cut into blocks at line ends, and the format's own parser counts the rows of each. With
 the counts, a piece knows the numbers of its rows, which seed the sample and lead an error to its line. So the pieces
@@ -11,12 +11,11 @@ import io
 import re
 import zipfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path, PurePath
-from typing import IO, TextIO
+from typing import IO, Self, TextIO
 
 import chardet
 import pyarrow as pa
@@ -27,7 +26,7 @@ from fsspec.utils import infer_compression
 from bnens._basics.arguments import listing
 from bnens._basics.limits import MAX_LINE_LENGTH, MAX_WORKBOOK_BYTES
 from bnens.exceptions import BnensError, DataError
-from bnens.io._sources.source import Block, Source
+from bnens.io._sources.source import Source
 
 PARQUET_SIGNATURE = b"PAR1\x15"
 FEATHER_SIGNATURE = b"ARROW1\0\0"
@@ -130,22 +129,11 @@ class TextFile:
 
     def __init__(self, stored: StoredFile, encoding: str | None) -> None:
         self.stored = stored
-        self.path = stored.path
         self.label = stored.label
         self.span: range | None = None
         self.refuses_nul = encoding is None
         self.notices: list[str] = []
         self.encoding = (encoding or self._guess_encoding()).removesuffix("-sig")
-
-    def between(self, start: int, stop: int) -> "TextFile":
-        """Some bytes of a file that is not compressed, few enough to hold in memory."""
-        part = copy.copy(self)
-        part.span = range(start, stop)
-        return part
-
-    @property
-    def is_later_part(self) -> bool:
-        return self.span is not None and self.span.start > 0
 
     @contextmanager
     def open_bytes(self) -> Iterator[IO[bytes]]:
@@ -200,25 +188,55 @@ class TextFile:
         return encoding
 
 
-@dataclass(frozen=True)
-class TextBlock:
-    """Whole lines of a file. `source` parses `file` alone, and `quote` opens a field that may span lines."""
+class TextSource(Source):
+    """A source in a text `file`, whose rows start after `n_head_lines`."""
 
-    source: Source
-    file: TextFile
-    quote: bytes | None
+    # Whether a run of whole lines can be parsed alone, and what opens a field that may span lines.
+    _HAS_BLOCKS = True
+    _QUOTE: bytes | None = None
 
-    def tables(self) -> Iterator[pa.Table]:
-        return self.source.tables()
+    def __init__(self, file: TextFile) -> None:
+        super().__init__(file.stored.path, file.label)
+        self.file = file
+        self.n_head_lines = 0
+        self.notices += file.notices
+
+    def blocks(self) -> list[Self]:
+        """Runs of whole lines, the first with all the head; none if the file is small, or cannot be cut."""
+        size = self.path.stat().st_size
+        can_be_cut = self.file.stored.compression is None and _CAN_BE_CUT.fullmatch(self.file.encoding)
+        if not self._HAS_BLOCKS or not can_be_cut or size < _LEAST_BLOCKS * _BLOCK_BYTES:
+            return []
+        edges = [0]
+        with self.path.open("rb") as stream:
+            for _ in range(self.n_head_lines):
+                if not stream.readline(MAX_LINE_LENGTH).endswith(b"\n"):
+                    return []
+            while stream.tell() + 2 * _BLOCK_BYTES <= size:
+                stream.seek(stream.tell() + _BLOCK_BYTES)
+                if not stream.readline(MAX_LINE_LENGTH).endswith(b"\n"):
+                    return []
+                edges.append(stream.tell())
+        if edges[-1] < size:
+            edges.append(size)
+        return [self.block(start, stop) for start, stop in pairwise(edges)]
+
+    def block(self, start: int, stop: int) -> Self:
+        """A copy of this source that parses only these bytes, which are few enough to hold in memory."""
+        block = copy.copy(self)
+        block.file = copy.copy(self.file)
+        block.file.span = range(start, stop)
+        block.n_head_lines = 0 if start else self.n_head_lines
+        return block
 
     def count_rows(self) -> int | None:
-        """None if these lines cannot be read apart from the others."""
+        """The rows of a block; None if its lines cannot be read apart from the others."""
         with self.file.open_bytes() as stream:
             content = stream.read()
         # A parser would drop a byte order mark at the start of its block, though it is in the middle of the file.
-        if b"\0" in content or (self.file.is_later_part and content.startswith(codecs.BOM_UTF8)):
+        if b"\0" in content or (self.file.span and self.file.span.start and content.startswith(codecs.BOM_UTF8)):
             return None
-        has_quotes = self.quote is not None and self.quote in content
+        has_quotes = self._QUOTE is not None and self._QUOTE in content
         n_rows = 0
         try:
             for table in self.tables():
@@ -237,34 +255,7 @@ def _holds_line_end(column: pa.ChunkedArray) -> bool:
     return b"\n" in content or b"\r" in content
 
 
-def cut_blocks(
-    file: TextFile, reading: Callable[[TextFile], Source], n_head_lines: int = 0, quote: bytes | None = None
-) -> list[TextBlock]:
-    """The blocks of a file; none if it is small, or cannot be cut.
-
-    `reading` gives a source that parses one part of the file. The first block has all the `n_head_lines`.
-    """
-    size = file.path.stat().st_size
-    can_be_cut = file.stored.compression is None and _CAN_BE_CUT.fullmatch(codecs.lookup(file.encoding).name)
-    if not can_be_cut or size < _LEAST_BLOCKS * _BLOCK_BYTES:
-        return []
-    edges = [0]
-    with file.path.open("rb") as stream:
-        for _ in range(n_head_lines):
-            if not stream.readline(MAX_LINE_LENGTH).endswith(b"\n"):
-                return []
-        while stream.tell() + 2 * _BLOCK_BYTES <= size:
-            stream.seek(stream.tell() + _BLOCK_BYTES)
-            if not stream.readline(MAX_LINE_LENGTH).endswith(b"\n"):
-                return []
-            edges.append(stream.tell())
-    if edges[-1] < size:
-        edges.append(size)
-    parts = [file.between(start, stop) for start, stop in pairwise(edges)]
-    return [TextBlock(reading(part), part, quote) for part in parts]
-
-
-def text_pieces(source: Source, blocks: Sequence[Block], counts: Sequence[int]) -> list[Source]:
+def text_pieces(source: Source, blocks: Sequence[Source], counts: Sequence[int]) -> list[Source]:
     """Runs of whole chunks, given the number of rows in each block."""
     first_rows = list(accumulate(counts, initial=0))
     piece_rows = _CHUNKS_IN_A_PIECE * source.chunk_rows
@@ -279,7 +270,7 @@ def text_pieces(source: Source, blocks: Sequence[Block], counts: Sequence[int]) 
 class _TextPiece(Source):
     """The `rows` of a source, out of blocks that hold them and start with the row `first_block_row`."""
 
-    def __init__(self, whole: Source, blocks: Sequence[Block], first_block_row: int, rows: range) -> None:
+    def __init__(self, whole: Source, blocks: Sequence[Source], first_block_row: int, rows: range) -> None:
         super().__init__(whole.path, whole.label)
         self.names = whole.names
         self.text_positions = whole.text_positions

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from bnens.exceptions import DataError
@@ -28,80 +27,56 @@ class Record(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
-@dataclass(frozen=True)
-class Header:
-    """`cells` has one for each column, empty if it has no name. The rows start after line `end`."""
-
-    cells: list[str]
-    end: int
-
-
 def usual_width(records: Sequence[Record]) -> int:
     """The commonest number of cells; of equally common ones, the earliest."""
     return Counter(len(record.cells) for record in records).most_common(1)[0][0]
 
 
-def read_header(source: Source, head: Sequence[Record], line: int | None, expected: Collection[str]) -> Header:
-    """Find the header in the first rows, and give the source its names.
+def read_header(source: Source, head: Sequence[Record], line: int | None, expected: Collection[str]) -> int:
+    """Find the header in the first rows, give the source its names, and return the number of lines above the rows.
 
     `line` is the user's choice, if any. `expected` are a model's features and then its target, if there is a model.
     """
     records = [record for record in head if record.n_filled]
     if not records:
         raise DataError(f"{source.label} is empty.")
+    lines = [record.line for record in records]
     if line is None:
         start, has_header = _guess_start(records, expected)
     elif line == NO_HEADER:
         start, has_header = 0, False
+    elif line in lines:
+        start, has_header = lines.index(line), True
     else:
-        start, has_header = _position_of_line(source, records, line), True
+        raise DataError(f"`header` names line {line} of {source.label}, but there is no row of names there.")
+
     first = records[start]
-    if has_header:
-        header = Header(_names_for_rows(first, records[start + 1 :]), first.end)
-    else:
-        header = Header([""] * usual_width(records[start:]), first.line - 1)
-    if line is None:
-        source.notices += _guess_notices(source.label, first.line, header.cells, start > 0, has_header, bool(expected))
-    _name_columns(source, header.cells, has_header, expected)
-    advice = f" If line {first.line} is not the header, give `header=...` or `header=False`."
-    source.set_names(source.names, advice)
-    return header
+    cells = _names_for_rows(first, records[start + 1 :]) if has_header else [""] * usual_width(records[start:])
+    if line is None and start > 0:
+        source.notices.append(
+            f"Skipped the title of {source.label}, above line {first.line}. If that is wrong, give `header=...`."
+        )
+    if line is None and not has_header:
+        source.notices.append(
+            f"{source.label} seems to have no header, so its columns are named column_1, column_2 and so on. "
+            f"If line {first.line} is the header, give `header={first.line}`."
+        )
+    elif line is None and not expected and _has_odd_numbers(cells):
+        source.notices.append(
+            f"Took line {first.line} of {source.label} as the header, though it holds numbers. "
+            "If it is a row, give `header=False`."
+        )
 
-
-def _name_columns(source: Source, cells: list[str], has_header: bool, expected: Collection[str]) -> None:
-    source.names = [cell or f"column_{position}" for position, cell in enumerate(cells, start=1)]
-    source.text_positions = range(len(cells))
+    names = [cell or f"column_{position}" for position, cell in enumerate(cells, start=1)]
     if has_header:
-        source.nameless = frozenset(name for name, cell in zip(source.names, cells, strict=True) if not cell)
+        source.nameless = frozenset(name for name, cell in zip(names, cells, strict=True) if not cell)
     elif _are_generated(expected) and len(cells) == len(expected) - 1:  # the features, without the target
-        source.names = list(expected)[:-1]
+        names = list(expected)[:-1]
+    source.set_names(names, f" If line {first.line} is not the header, give `header=...` or `header=False`.")
+    source.text_positions = range(len(cells))
     if sum(map(bool, cells)) > 1:
         source.header = cells
-
-
-def _guess_notices(
-    label: str, line: int, cells: Sequence[str], has_title: bool, has_header: bool, has_model: bool
-) -> list[str]:
-    notices = []
-    if has_title:
-        notices.append(f"Skipped the title of {label}, above line {line}. If that is wrong, give `header=...`.")
-    if not has_header:
-        notices.append(
-            f"{label} seems to have no header, so its columns are named column_1, column_2 and so on. "
-            f"If line {line} is the header, give `header={line}`."
-        )
-    elif not has_model and _has_odd_numbers(cells):
-        notices.append(
-            f"Took line {line} of {label} as the header, though it holds numbers. If it is a row, give `header=False`."
-        )
-    return notices
-
-
-def _position_of_line(source: Source, records: Sequence[Record], line: int) -> int:
-    for position, record in enumerate(records):
-        if record.line == line:
-            return position
-    raise DataError(f"`header` names line {line} of {source.label}, but there is no row of names there.")
+    return first.end if has_header else first.line - 1
 
 
 def _guess_start(records: Sequence[Record], expected: Collection[str]) -> tuple[int, bool]:
@@ -121,9 +96,7 @@ def _count_title_rows(records: Sequence[Record], expected: Collection[str]) -> i
     if max(n_known):
         return n_known.index(max(n_known))
     position = _header_after_empty_line(records)
-    if position is None:
-        return _first_full_row(records)
-    return position
+    return _first_full_row(records) if position is None else position
 
 
 def _header_after_empty_line(records: Sequence[Record]) -> int | None:
@@ -156,9 +129,7 @@ def _first_full_row(records: Sequence[Record]) -> int:
         is_nearly_full = record.n_filled > max(1, n_used // 2) or lacks_first_name
         if is_nearly_full and is_shorter and not _is_header(below, records[position + 2 :], (), when_unsure=False):
             return position
-    if len(records) <= _MAX_TITLE_ROWS:
-        return len(records) - 1
-    return 0
+    return len(records) - 1 if len(records) <= _MAX_TITLE_ROWS else 0
 
 
 def _is_header(first: Record, rest: Sequence[Record], expected: Collection[str], *, when_unsure: bool) -> bool:

@@ -1,6 +1,5 @@
 """JSON objects, one a line or in an array. Values become text, so that their types are inferred as a CSV file's are."""
 
-import copy
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,18 +9,16 @@ from typing import Any
 import pyarrow as pa
 
 from bnens.exceptions import DataError
-from bnens.io._sources.files import TextFile, cut_blocks
-from bnens.io._sources.source import Block, Source, check_width, locate_lines, text_table, unambiguous_number
+from bnens.io._sources.files import TextFile, TextSource
+from bnens.io._sources.source import check_width, locate_lines, text_table, unambiguous_number
 
 # An array is parsed whole, into objects of about ten times its size.
 _MAX_ARRAY_LENGTH = 200_000_000
 
 
-class JsonLinesSource(Source):
+class JsonLinesSource(TextSource):
     def __init__(self, file: TextFile) -> None:
-        super().__init__(file.path, file.label)
-        self._file = file
-        self.notices += file.notices
+        super().__init__(file)
         keys: dict[str, None] = {}
         n_rows = 0
         for _, row in self._rows():
@@ -47,18 +44,10 @@ class JsonLinesSource(Source):
     def locate(self, rows: Sequence[int]) -> list[str]:
         return locate_lines((number for number, _ in self._rows()), rows)
 
-    def blocks(self) -> Sequence[Block]:
-        return cut_blocks(self._file, self._reading)
-
-    def _reading(self, part: TextFile) -> Source:
-        source = copy.copy(self)
-        source._file = part
-        return source
-
     def _rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each object, with the number of its line."""
         decoder = _decoder()
-        for number, line in enumerate(self._file.lines(), start=1):
+        for number, line in enumerate(self.file.lines(), start=1):
             if not line.strip():
                 continue
             try:
@@ -79,15 +68,14 @@ class JsonLinesSource(Source):
 
 
 class JsonArraySource(JsonLinesSource):
+    _HAS_BLOCKS = False
+
     def locate(self, rows: Sequence[int]) -> list[str]:
         return [f"object {row + 1:,}" for row in rows]
 
-    def blocks(self) -> Sequence[Block]:
-        return []
-
     def _rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each object, with its number."""
-        with self._file.open_text() as text:
+        with self.file.open_text() as text:
             content = text.read(_MAX_ARRAY_LENGTH + 1)
         if len(content) > _MAX_ARRAY_LENGTH:
             raise self._array_error(f"it is past the limit of {_MAX_ARRAY_LENGTH:,} characters")

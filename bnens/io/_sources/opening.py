@@ -4,7 +4,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from bnens._basics.arguments import listing
 from bnens.exceptions import DataError
-from bnens.io._options import Options, normalized
+from bnens.io._options import Options, group_by, normalized
 from bnens.io._sources.arff import ArffSource
 from bnens.io._sources.delimited import DelimitedSource
 from bnens.io._sources.excel import ExcelSource
@@ -44,10 +44,17 @@ def open_sources(paths: Paths, options: Options, expected: Collection[str] = ())
                 source.notices.append(
                     f"Only Parquet and Feather take columns from folders' names, so {listing(unread)} is not read."
                 )
-            if expected or sources:
-                _rename(source, expected or sources[0].names)
             sources.append(source)
-        _share_weights(sources)
+            near = match_names(expected or sources[0].names, source.names)
+            if renamed := {found: name for name, found in near.items()}:
+                source.names = [renamed.get(name, name) for name in source.names]
+                source.notices.append(
+                    f"Read the column {listing(renamed, 3)} of {source.label} as {listing(renamed.values(), 3)}."
+                )
+        if any(source.weight for source in sources):  # the rows of the ARFF files without weights then weigh 1
+            for source in sources:
+                if isinstance(source, ArffSource) and source.weight is None:
+                    source.add_weights()
         if not expected:
             for source in sources[1:]:
                 _check_alike(sources[0], source)
@@ -58,20 +65,9 @@ def open_sources(paths: Paths, options: Options, expected: Collection[str] = ())
 def match_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]:
     """For each wanted name that is not there, the one name that differs from it only by case or spaces."""
     wanted = set(wanted)
-    spare = _by_normal_form(name for name in names if name not in wanted)
-    absent = _by_normal_form(sorted(wanted - set(names)))
-    matches = {}
-    for form, spellings in absent.items():
-        if len(spellings) == 1 and len(spare.get(form, ())) == 1:
-            matches[spellings[0]] = spare[form][0]
-    return matches
-
-
-def _by_normal_form(names: Iterable[str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for name in names:
-        groups.setdefault(normalized(name), []).append(name)
-    return groups
+    spare = group_by(normalized, (name for name in names if name not in wanted))
+    absent = group_by(normalized, sorted(wanted - set(names)))
+    return {own[0]: spare[form][0] for form, own in absent.items() if len(own) == len(spare.get(form, ())) == 1}
 
 
 def _rereadable(path: Path, stack: ExitStack) -> Path:
@@ -110,24 +106,6 @@ def _open(stored: StoredFile, options: Options, expected: Collection[str], parti
     if is_json or start.startswith('{"'):
         return JsonLinesSource(file)
     return DelimitedSource(file, options, expected)
-
-
-def _rename(source: Source, wanted: Collection[str]) -> None:
-    """Give the source the wanted spelling of each name that differs only by case or spaces."""
-    renamed = {found: name for name, found in match_names(wanted, source.names).items()}
-    if renamed:
-        source.names = [renamed.get(name, name) for name in source.names]
-        source.notices.append(
-            f"Read the column {listing(renamed, 3)} of {source.label} as {listing(renamed.values(), 3)}."
-        )
-
-
-def _share_weights(sources: Sequence[Source]) -> None:
-    """If one ARFF file has row weights, the rows of the others weigh 1."""
-    if any(source.weight for source in sources):
-        for source in sources:
-            if isinstance(source, ArffSource) and source.weight is None:
-                source.add_weights()
 
 
 def _check_alike(first: Source, other: Source) -> None:

@@ -1,17 +1,21 @@
 """What every format gives the reader: a `Source` of named columns, which comes in `Chunk`s of bounded size.
 
 A chunk holds a column of strings as `Texts`, its distinct values and a code for each row, so that each value is looked
-at once.
+at once. A `ChunkStore` keeps the chunks of a first pass, so that later passes need not parse the files again.
 """
 
+import pickle
 import re
+import tempfile
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from threading import Lock
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +29,10 @@ ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 _CHUNK_ROWS = 131_072
 _CHUNK_CELLS = 4_200_000
+# Past this, the chunks move from memory to a temporary file.
+_MEMORY_BYTES = 2**26
+# Past this no more are kept, and the remaining sources are read again in each pass.
+_MOST_BYTES = 2**30
 _PADDING = " \t\r\n\xa0\ufeff"
 
 
@@ -59,10 +67,6 @@ class Texts:
     def type(self) -> pa.DataType:
         return self.values.type
 
-    def to_arrow(self) -> pa.Array:
-        """Each row's string."""
-        return self.values.take(self.codes)
-
     def take(self, rows: np.ndarray) -> "Texts":
         """These rows, without the values that only the others have."""
         used = pc.dictionary_encode(self.codes[rows])
@@ -74,16 +78,6 @@ class Texts:
         merged = Texts.of(values)
         counts = np.bincount(merged.codes, self.counts).astype(np.int64)
         return Texts(merged.values, merged.codes.take(self.codes), counts)
-
-
-class Block(Protocol):
-    """Whole lines of a text file."""
-
-    def count_rows(self) -> int | None:
-        """None if these lines cannot be read apart from the others."""
-
-    def tables(self) -> Iterator[pa.Table]:
-        """Their rows, in order."""
 
 
 class Source(ABC):
@@ -123,10 +117,6 @@ class Source(ABC):
     def pieces(self) -> Sequence["Source"]:
         """Parts that can be read independently."""
         return [self]
-
-    def blocks(self) -> Sequence[Block]:
-        """Runs of lines of a large text file, from which a cluster can make pieces once it has counted their rows."""
-        return []
 
     def locate(self, rows: Sequence[int]) -> list[str]:
         """Where a person finds these increasing rows, which count from 0."""
@@ -188,19 +178,21 @@ class Chunk:
     rows: np.ndarray
 
     @classmethod
-    def of(cls, source: Source, columns: Mapping[str, pa.Array | pa.ChunkedArray], rows: np.ndarray) -> "Chunk":
-        stored = {}
-        for name, cells in columns.items():
-            stored[name] = Texts.of(cells) if is_string(cells.type) else as_one_array(cells)
+    def of(cls, source: Source, columns: Mapping[str, ArrowColumn], rows: np.ndarray) -> "Chunk":
+        stored = {name: Texts.of(own) if is_string(own.type) else as_one_array(own) for name, own in columns.items()}
         return cls(source, stored, source.text_names, rows)
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    def column(self, name: str) -> pa.Array:
+        """One column as an Arrow array, with a value for each row."""
+        cells = self.stored[name]
+        return cells.values.take(cells.codes) if isinstance(cells, Texts) else cells
+
     @property
-    def columns(self) -> Mapping[str, pa.Array]:
-        """The columns as Arrow arrays, each made when it is asked for."""
-        return _ArrowColumns(self.stored)
+    def columns(self) -> dict[str, pa.Array]:  # MOVED
+        return {name: self.column(name) for name in self.stored}
 
     def matching(self, texts: Sequence[str]) -> np.ndarray:
         """The positions of the rows whose cells are these texts, spaces aside. Only rows of text can match."""
@@ -236,23 +228,6 @@ class Chunk:
             if lengths.max() > MAX_FIELD_LENGTH:
                 (place,) = self.source.locate([self.rows[lengths[cells.codes].argmax()]])
                 raise long_field_error(self.source.label, place)
-
-
-class _ArrowColumns(Mapping[str, pa.Array]):
-    """A view of a chunk's columns that expands `Texts` to one string a row."""
-
-    def __init__(self, stored: Mapping[str, Texts | pa.Array]) -> None:
-        self._stored = stored
-
-    def __getitem__(self, name: str) -> pa.Array:
-        cells = self._stored[name]
-        return cells.to_arrow() if is_string(cells.type) else cells
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._stored)
-
-    def __len__(self) -> int:
-        return len(self._stored)
 
 
 def as_one_array(cells: ArrowColumn) -> pa.Array:
@@ -307,3 +282,62 @@ def long_field_error(label: str, place: str) -> DataError:
         f"{label}, {place}: a field is longer than the limit of {MAX_FIELD_LENGTH:,} bytes. "
         "Look for a quote that is not closed, or shorten the field."
     )
+
+
+class ChunkStore:
+    """The pickled chunks of the first sources, as many as fit whole. It is for one process, and one list of sources."""
+
+    def __init__(self, memory_bytes: int | None = None, most_bytes: int | None = None) -> None:
+        self._file = tempfile.SpooledTemporaryFile(memory_bytes or _MEMORY_BYTES)  # noqa: SIM115, as `close` closes it
+        self._most_bytes = most_bytes or _MOST_BYTES
+        self._lock = Lock()
+        # For each source's position, where each of its chunks starts in the file.
+        self._starts: dict[int, list[int]] = {}
+        self._is_full = False
+
+    def keep(self, chunk: Chunk) -> None:
+        """Add the next chunk of the first pass. If there is no room for it, forget the rest of its source too."""
+        if self._is_full:
+            return
+        rows: np.ndarray | range = chunk.rows
+        if len(rows) and rows[-1] - rows[0] + 1 == len(rows):  # as an array they can outweigh the columns
+            rows = range(rows[0], rows[-1] + 1)
+        start = self._file.tell()
+        pickled = pickle.dumps((chunk.stored, rows), pickle.HIGHEST_PROTOCOL)
+        if start + len(pickled) > self._most_bytes:
+            self._is_full = True
+            self._starts.pop(chunk.source.position, None)
+            if not self._starts:
+                self.close()
+            return
+        try:
+            self._file.write(pickled)
+            self._file.flush()
+            self._starts.setdefault(chunk.source.position, []).append(start)
+        except OSError:  # the temporary folder is full or cannot be written
+            self.close()
+
+    def chunks(self, sources: Sequence[Source]) -> Iterator[Chunk]:
+        """Every chunk in order: from here if its source was kept, and otherwise from its file."""
+        for source in sources:
+            if source.position in self._starts:
+                for start in self._starts[source.position]:
+                    yield self._load(source, start)
+            else:
+                for piece in source.pieces():
+                    yield from piece.chunks()
+
+    def close(self) -> None:
+        """Forget every chunk, and keep no more."""
+        self._is_full = True
+        self._starts.clear()
+        with suppress(OSError):  # closing tries again a write that failed
+            self._file.close()
+
+    def _load(self, source: Source, start: int) -> Chunk:
+        with self._lock:
+            self._file.seek(start)
+            stored, rows = pickle.load(self._file)
+        if isinstance(rows, range):
+            rows = np.arange(rows.start, rows.stop)
+        return Chunk(source, stored, source.text_names, rows)

@@ -34,7 +34,7 @@ def parsed(monkeypatch):
 
 @pytest.mark.parametrize("memory_bytes", [2**26, 100])
 def test_files_are_parsed_once(memory_bytes, folder, parsed, monkeypatch):
-    monkeypatch.setattr("bnens.io._sources.store._MEMORY_BYTES", memory_bytes)
+    monkeypatch.setattr("bnens.io._sources.source._MEMORY_BYTES", memory_bytes)
     pd.testing.assert_frame_equal(read_table(folder), EXPECTED)
     bnens.scale.fit_files(bnens.NaiveBayesClassifier(n_jobs=2), folder, target="kind")
     assert parsed == ["first", "second"] * 2
@@ -42,13 +42,13 @@ def test_files_are_parsed_once(memory_bytes, folder, parsed, monkeypatch):
 
 @pytest.mark.parametrize(("most_bytes", "again"), [(100, ["first", "second"]), (45_000, ["second"])])
 def test_files_that_do_not_fit_are_parsed_again(most_bytes, again, folder, parsed, monkeypatch):
-    monkeypatch.setattr("bnens.io._sources.store._MOST_BYTES", most_bytes)
+    monkeypatch.setattr("bnens.io._sources.source._MOST_BYTES", most_bytes)
     pd.testing.assert_frame_equal(read_table(folder), EXPECTED)
     assert parsed == ["first", "second", *again]
 
 
 def test_no_temporary_folder_is_needed(folder, parsed, monkeypatch):
-    monkeypatch.setattr("bnens.io._sources.store._MEMORY_BYTES", 45_000)
+    monkeypatch.setattr("bnens.io._sources.source._MEMORY_BYTES", 45_000)
     monkeypatch.setattr("tempfile.tempdir", str(folder / "absent"))
     pd.testing.assert_frame_equal(read_table(folder), EXPECTED)
     assert parsed == ["first", "second"] * 2
