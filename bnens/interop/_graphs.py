@@ -18,7 +18,7 @@ from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.schema import Schema, learn_schema, shared
 from bnens._core.data.weights import evidence
 from bnens._core.families.registry import Tally
-from bnens._core.graphs.structure import class_parents
+from bnens._core.graphs.structure import Structure, class_parents
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
@@ -55,16 +55,16 @@ def unused_features(schema: Schema) -> list[str]:
 def used_arcs(network: FittedNetwork) -> list[tuple[str, str]]:
     """The arcs of a network, those at the class included, without any at an unused feature."""
     unused = set(unused_features(network.schema))
-    return [arc for arc in _all_arcs(network) if unused.isdisjoint(arc)]
+    return [arc for arc in all_arcs(network.structure, network.target) if unused.isdisjoint(arc)]
 
 
-def _all_arcs(network: FittedNetwork) -> Iterator[tuple[str, str]]:
-    structure = network.structure
+def all_arcs(structure: Structure, target: Any) -> Iterator[tuple[Any, Any]]:
+    """The arcs of a structure whose class has this name."""
     for child in structure.features:
         if child not in structure.classless:
-            yield network.target, child
+            yield target, child
         yield from ((parent, child) for parent in structure.parents[child])
-    yield from ((parent, network.target) for parent in class_parents(structure))
+    yield from ((parent, target) for parent in class_parents(structure))
 
 
 def to_networkx(model_or_network: Model) -> Any:
@@ -104,7 +104,7 @@ def to_networkx(model_or_network: Model) -> Any:
     graph = union_graph(networks, fitted.schema)
     idle = defaultdict(list)
     for network, weight in networks:
-        for arc in sorted(_all_arcs(network), key=lambda arc: arc[0] != network.target):
+        for arc in sorted(all_arcs(network.structure, network.target), key=lambda arc: arc[0] != network.target):
             if not graph.has_edge(*arc):
                 idle[arc].append(weight)
     total_weight = math.fsum(weight for _, weight in networks)
