@@ -15,7 +15,7 @@ from bnens._basics.labels import Label, label_array
 from bnens._core.counts.counts import Counts, Key, Scope, key_of, present, split_by_states, with_missing_slots
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
-from bnens._core.families.categorical.measures import bdeu, bic, conditional_information, log_bayes_factor_of_parents
+from bnens._core.families.categorical.measures import conditional_information, log_bayes_factor_of_parents, table_score
 from bnens._core.families.categorical.posterior import table_posterior
 from bnens._core.families.categorical.priors import BDeu
 from bnens._core.families.categorical.pymc_form import TableForm
@@ -98,10 +98,8 @@ class Categorical(Family):
         table = present(counts.table(*scope))
         by_context = table.reshape(-1, table.shape[-1])
         alone = by_context.sum(axis=0, keepdims=True)
-        if criterion == "bic":
-            return bic(by_context) - bic(alone)
         sample_size = (prior.tables if isinstance(prior.tables, BDeu) else BDeu()).equivalent_sample_size
-        return bdeu(by_context, sample_size) - bdeu(alone, sample_size)
+        return table_score(by_context, criterion, sample_size) - table_score(alone, criterion, sample_size)
 
     def complete_rows(self, counts: Counts, key: Key) -> Counts:
         return Counts(counts.schema, {key: with_missing_slots(present(counts.table(*key)))})

@@ -1,5 +1,7 @@
 """Information and scores of tables of counts, in nats."""
 
+from typing import Any
+
 import math
 
 import numpy as np
@@ -40,20 +42,42 @@ def _conditional_information(table: np.ndarray, first: np.ndarray, second: np.nd
     return total / weight if weight > 0 else 0.0
 
 
-def bic(table: np.ndarray) -> float:
-    """Of counts (n_contexts, n_states): the greatest log likelihood, less log(n_rows) / 2 for each free parameter."""
+def table_score(table: np.ndarray, criterion: str, equivalent_sample_size: float = 1.0) -> float:
+    """The score of a variable given its parents, from counts (n_contexts, n_states).
+
+    "bic" and "qnml" are the greatest log likelihood less a `penalty`. "bdeu" is the log marginal likelihood, with the
+    equivalent sample size spread evenly over the entries.
+    """
     totals = table.sum(axis=1)
-    log_likelihood = xlogy(table, table).sum() - xlogy(totals, totals).sum()
-    n_parameters = table.size - len(table)
-    return float(log_likelihood - n_parameters * math.log(max(totals.sum(), 1)) / 2)
+    if criterion != "bdeu":
+        log_likelihood = xlogy(table, table).sum() - xlogy(totals, totals).sum()
+        return float(log_likelihood - penalty(criterion, np.float64(len(table)), table.shape[1], totals.sum()))
+    of_entry, of_context = equivalent_sample_size / table.size, equivalent_sample_size / len(table)
+    entries = gammaln(table[table > 0] + of_entry) - gammaln(of_entry)
+    contexts = gammaln(totals + of_context) - gammaln(of_context)
+    return float(entries.sum() - contexts.sum())
 
 
-def bdeu(table: np.ndarray, sample_size: float) -> float:
-    """Of counts (n_contexts, n_states): the log marginal likelihood, with `sample_size` spread over the entries."""
-    in_a_cell, in_a_context = sample_size / table.size, sample_size / len(table)
-    of_cells = gammaln(table[table > 0] + in_a_cell) - gammaln(in_a_cell)
-    of_contexts = gammaln(table.sum(axis=1) + in_a_context) - gammaln(in_a_context)
-    return float(of_cells.sum() - of_contexts.sum())
+def penalty(criterion: str, n_contexts: Any, n_states: int, n_rows: float) -> Any:
+    """What a criterion charges for a table's size. `n_contexts` may be an array.
+
+    BIC charges log(n_rows) / 2 for each free parameter. The quotient normalized maximum likelihood (qNML; Silander and
+    others, 2018) charges the regret of the child and its parents as one variable, less that of the parents. It is
+    about BIC's for a small table, and less for one with few rows in each entry.
+    """
+    if criterion == "qnml":
+        return _regret(n_contexts * n_states, n_rows) - _regret(n_contexts, n_rows)
+    return n_contexts * (n_states - 1) * (math.log(max(n_rows, 1)) / 2 if criterion == "bic" else 0.0)
+
+
+def _regret(n_states: Any, n_rows: float) -> Any:
+    """The log of the sum of the greatest likelihoods of all data sets, in Szpankowski and Weinberger's approximation."""
+    ratio = n_states / n_rows
+    root = (1 + np.sqrt(1 + 4 / ratio)) / 2
+    regret = n_rows * (np.log(ratio) + (ratio + 2) * np.log(root) - 1 / root) - np.log(root + 2 / ratio) / 2
+    return np.where(n_states > 1, regret, 0.0)
+
+
 
 
 def log_bayes_factor_of_parents(table: np.ndarray) -> float:

@@ -1,0 +1,121 @@
+"""A search over orders of the variables, after the best order score search of Andrews and others (2023).
+
+An order stands for the graph in which each variable has the best parents among those before it. Moving one variable
+can thus reverse, add and remove many arcs at once, which gets past most of the local optima of a search over arcs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnens._core.learners.graph_search.space import TOLERANCE, Graph, Space, members, random_order
+
+
+class Choice(NamedTuple):
+    """A variable's best `parents` among some, and their `score`. Only the variables `at_stake` could change them."""
+
+    score: float
+    parents: int
+    at_stake: int
+
+
+class ParentFinder:
+    """Finds a variable's parents greedily: it adds the best one while any helps, and then removes any that hurts."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        # For each child and set of parents: the variables that help, as bits, the best first; and the set, shrunk.
+        self._helpful: list[dict[int, list[int]]] = [{} for _ in range(space.n_variables)]
+        self._shrunk: list[dict[int, tuple[float, int]]] = [{} for _ in range(space.n_variables)]
+
+    def choose(self, child: int, earlier: int) -> Choice:
+        parents, at_stake, helpful = self.space.required[child], 0, self._helpful[child]
+        while True:
+            if parents not in helpful:
+                helpful[parents] = self._find_helpful(child, parents)
+            for bit in helpful[parents]:
+                at_stake |= bit
+                if earlier & bit:
+                    parents |= bit
+                    break
+            else:
+                break
+        if parents not in self._shrunk[child]:
+            self._shrunk[child][parents] = self._shrink(child, parents)
+        return Choice(*self._shrunk[child][parents], at_stake)
+
+    def _find_helpful(self, child: int, parents: int) -> list[int]:
+        # Rounded, so that the earlier of two equal variables wins.
+        gains = np.round(self.space.with_each(child, parents) - self.space.score(child, parents), 6)
+        helpful = np.flatnonzero(gains > TOLERANCE)
+        return [1 << variable for variable in helpful[np.argsort(-gains[helpful], kind="stable")].tolist()]
+
+    def _shrink(self, child: int, parents: int) -> tuple[float, int]:
+        score = self.space.score(child, parents)
+        while True:
+            fewer = [parents ^ (1 << parent) for parent in members(parents & ~self.space.required[child])]
+            best = max(fewer, key=lambda own: self.space.score(child, own), default=None)
+            if best is None or self.space.score(child, best) < score - TOLERANCE:
+                return score, parents
+            score, parents = self.space.score(child, best), best
+
+
+class Ordering:
+    """An order, with each variable's choice of parents under it."""
+
+    def __init__(self, finder: ParentFinder, order: list[int]) -> None:
+        self._finder, self.order = finder, order
+        self._earlier, earlier = [0] * len(order), 0
+        for variable in order:
+            self._earlier[variable] = earlier
+            earlier |= 1 << variable
+        self._choices = [finder.choose(variable, self._earlier[variable]) for variable in range(len(order))]
+
+    @property
+    def graph(self) -> Graph:
+        return [choice.parents for choice in self._choices]
+
+    @property
+    def score(self) -> float:
+        return sum(choice.score for choice in self._choices)
+
+    def move_to_best_place(self, variable: int, random: np.random.Generator) -> float:
+        """Returns the gain. Of equally good places it takes any, so that the search drifts among equivalent graphs."""
+        start = self.order.index(variable)
+        gains = [*self._gains_along(variable, self.order[:start][::-1])[::-1], 0.0]
+        first = start + 1 - len(gains)
+        gains += self._gains_along(variable, self.order[start + 1 :])
+        best = max(gains)
+        places = [place for place, gain in enumerate(gains, first) if gain > best - TOLERANCE]
+        self._move(variable, start, places[int(random.random() * len(places))])
+        return best
+
+    def _gains_along(self, variable: int, others: list[int]) -> list[float]:
+        """The gain from moving a variable past the first of `others`, the first two, and so on, as far as it may go.
+
+        Each step changes the candidate parents of only the variable and the one that it passes.
+        """
+        choose, required, choices = self._finder.choose, self._finder.space.required, self._choices
+        bit, earlier, own = 1 << variable, self._earlier[variable], choices[variable]
+        gain, gains = 0.0, []
+        for other in others:
+            if required[other] & bit or required[variable] >> other & 1:
+                break
+            earlier ^= 1 << other
+            if own.at_stake >> other & 1:
+                before, own = own.score, choose(variable, earlier)
+                gain += own.score - before
+            if choices[other].at_stake & bit:
+                gain += choose(other, self._earlier[other] ^ bit).score - choices[other].score
+            gains.append(gain)
+        return gains
+
+    def _move(self, variable: int, start: int, place: int) -> None:
+        bit = 1 << variable
+        for other in self.order[place:start] + self.order[start + 1 : place + 1]:
+            self._earlier[variable] ^= 1 << other
+            self._earlier[other] ^= bit
+            if self._choices[other].at_stake & bit:
+                self._choices[other] = self._finder.choose(other, self._earlier[other])
+        self._choices[variable] = self._finder.choose(variable, self._earlier[variable])
+        self.order.insert(place, self.order.pop(start))

@@ -1,0 +1,95 @@
+"""The graphs that are allowed, and their local scores, each of which is computed once.
+
+Variables are positions. A set of them is a *mask*: an integer whose bit v is set if it has variable v. A graph is the
+list of its variables' masks of parents.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bnens._core.families.search import LocalScorer
+
+Graph = list[int]
+# A smaller difference of scores is rounding, so that equivalent graphs tie.
+TOLERANCE = 1e-6
+
+
+class Limits(NamedTuple):
+    """What a graph must obey.
+
+    Attributes
+    ----------
+    allowed : (n_variables, n_variables), whether the arc [parent, child] may be there
+    required : the graph of the arcs that must
+    """
+
+    allowed: np.ndarray
+    required: Graph
+    max_parents: int
+
+
+def members(mask: int) -> Iterator[int]:
+    """The variables of a mask, in increasing order."""
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+class Space:
+    """The scores of the allowed families. Each arc costs `arc_cost` nats, which is a prior that favors sparse graphs."""
+
+    def __init__(self, scorers: Sequence[LocalScorer], limits: Limits, arc_cost: float) -> None:
+        self.n_variables, self.required = len(scorers), limits.required
+        self._scorers, self._limits, self._arc_cost = scorers, limits, arc_cost
+        self._costs_by_child = np.where(limits.allowed.T, arc_cost, np.inf)
+        self._scores: list[dict[int, float]] = [{} for _ in scorers]
+        self._extended: list[dict[int, np.ndarray]] = [{} for _ in scorers]
+
+    def total(self, graph: Graph) -> float:
+        return sum(self.score(child, parents) for child, parents in enumerate(graph))
+
+    def score(self, child: int, parents: int) -> float:
+        known = self._scores[child]
+        if parents not in known:
+            known[parents] = self._new_score(child, parents)
+        return known[parents]
+
+    def with_each(self, child: int, parents: int) -> np.ndarray:
+        """(n_variables,): the score with each variable as one more parent, or minus infinity if it may not be one."""
+        known = self._extended[child]
+        if parents not in known:
+            listed = list(members(parents))
+            if len(listed) >= self._limits.max_parents:
+                scores = np.full(self.n_variables, -np.inf)
+            else:
+                scores = self._scorers[child].with_each(child, listed) - self._costs_by_child[child]
+                scores -= self._arc_cost * len(listed)
+                scores[[*listed, child]] = -np.inf
+            known[parents] = scores
+        return known[parents]
+
+    def _new_score(self, child: int, parents: int) -> float:
+        listed = list(members(parents))
+        for last in listed:
+            if (scores := self._extended[child].get(parents ^ (1 << last))) is not None:
+                return float(scores[last])
+        return self._scorers[child].score(child, listed) - self._arc_cost * len(listed)
+
+
+def random_order(graph: Graph, random: np.random.Generator) -> list[int]:
+    """A random order of the variables in which each comes after its parents."""
+    order: list[int] = []
+    placed, waiting = 0, random.permutation(len(graph)).tolist()
+    while waiting:
+        variable = waiting[-1]
+        if absent := graph[variable] & ~placed:
+            waiting.extend(random.permutation(list(members(absent))).tolist())
+            continue
+        waiting.pop()
+        if not placed >> variable & 1:
+            order.append(variable)
+            placed |= 1 << variable
+    return order
