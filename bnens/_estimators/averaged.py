@@ -19,6 +19,8 @@ from bnens._estimators.training import random_generator
 
 
 class AveragedModel(CountModel):
+    """A model whose members are each the mean of three forks or of three colliders, as `selection` decides."""
+
     selection: Selection
 
     def _install(self, fitted: FittedModel) -> Self:
@@ -33,6 +35,7 @@ class AveragedModel(CountModel):
         """Whether a member's three features are the most informative of more."""
 
     def _labels_chose_structure(self) -> bool:
+        """The interaction information is of the features alone, so the labels have no say in its sign."""
         return self._ranks_features() or self.selection not in ("interaction", "fork", "collider")
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,10 @@ def is_ours(model: Any) -> bool:
 def is_card(member: Any) -> bool:
     """bnlearn's model strings are text too, and begin with a bracket."""
     return isinstance(member, os.PathLike) or (isinstance(member, str) and not is_model_string(member))
+
+
+def is_card_file(argument: Any) -> bool:
+    return is_card(argument) and Path(argument).is_file()
 
 
 def new_classifier(given: Any, argument: str, depth: int = 0) -> Classifier:

@@ -57,7 +57,7 @@ class MemberPlan(NamedTuple):
 
 
 class MemberEnsemble(StagedClassifier):
-    """An ensemble of other classifiers. A subclass gives `_plans`."""
+    """An ensemble of other classifiers. A subclass gives `_parts` and `_plans`."""
 
     combiner: Rule
     n_jobs: int | None

@@ -1,19 +1,22 @@
 """An ensemble of the user's own cards, estimators and structures."""
 
 import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
 
 from bnens._basics.arguments import Classifier, Seed
 from bnens._basics.hooks import track
+from bnens._core.counts.counts import Scope
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
-from bnens._core.learners.fitting import ModelLearner
+from bnens._core.learners.fitting import Fitting, ModelLearner
 from bnens._core.learners.structures import GivenStructure, SeveralNetworks, is_learner, resolve_structure
-from bnens._core.nodes.combining import WEIGHABLE, Combination, HeldOutOutputs, Rule, check_rule, is_trained
+from bnens._core.nodes.combining import WEIGHABLE, HeldOutOutputs, Rule, check_rule, is_trained
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.pools import Mean
 from bnens._core.nodes.wrappers import Recoded, reading_alike
@@ -26,10 +29,18 @@ from bnens._estimators.access import (
 )
 from bnens._estimators.augmented import ANBClassifier
 from bnens._estimators.docstrings import shared
-from bnens._estimators.inner_models import is_model, member_names, member_weights, named_members, new_classifier
+from bnens._estimators.inner_models import (
+    is_card_file,
+    is_model,
+    member_names,
+    member_weights,
+    named_members,
+    new_classifier,
+)
 from bnens._estimators.member_fitting import MemberEnsemble, MemberPlan, without_own_counts
 from bnens._estimators.network_model import CountModel, NetworkModel
 from bnens._estimators.training import random_generator, seeded
+from bnens.cards import from_card
 from bnens.exceptions import ParameterError
 
 _SHARED_ARGUMENTS = ("prior", "estimate", "categorical_features", "numeric", "missing", "weight_kind")
@@ -157,7 +168,7 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
         for name in _SHARED_ARGUMENTS:
             if not _is_default(self, name):
                 takers = [model for model in built if name in model.get_params() and _is_default(model, name)]
-                if not takers and getattr(self, name) != "mdl":  # saved models hold it as their default
+                if not takers and str(getattr(self, name)) != "mdl":  # models in format 2 hold it as their default
                     raise ParameterError(f"No member takes the ensemble's {name}. Set it on the members themselves.")
                 for model in takers:
                     model.set_params(**{name: getattr(self, name)})
@@ -195,7 +206,7 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
                 learners.append(member)
             else:
                 learners.append(GivenStructure(resolve_structure(member, schema, "members")))
-        return SeveralNetworks(learners)
+        return _UnderRule(SeveralNetworks(learners), self._under_fixed_rule)
 
     def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         rule = self._check_rule()
@@ -207,7 +218,7 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
         for model in track(self.estimators_, "Fitting members", len(self.estimators_)):
             fit_rows(cast(NetworkModel, model), schema, rows)
         members = [Recoded.of_model(fitted_model(model), schema, is_resampled=False) for model in self.estimators_]
-        return without_own_counts(Mean(reading_alike(members)))
+        return self._under_fixed_rule(without_own_counts(Mean(reading_alike(members))))
 
     def _fit(self, labeled: Dataset) -> Self:
         return CountModel._fit(self, labeled) if self._can_stream() else MemberEnsemble._fit(self, labeled)
@@ -233,12 +244,13 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
     def _member_weights(self, n_members: int) -> np.ndarray | None:
         return None if self.weights is None else member_weights(self.weights, self._names(n_members))
 
+    def _under_fixed_rule(self, fitted: FittedModel) -> FittedModel:
+        """A trained rule is left for later, as it needs the rows."""
+        rule = self._check_rule()
+        return fitted if is_trained(rule) else fitted.combined(rule, weights=self._member_weights(len(fitted.members)))
+
     def _install(self, fitted: FittedModel) -> Self:
-        """Members that come with no rule get a fixed one here, where their number is known."""
-        n_members, rule = len(fitted.members), self._check_rule()
-        self.member_names_ = self._names(n_members)
-        if not isinstance(fitted.child, Combination) and not is_trained(rule):
-            fitted = fitted.combined(rule, weights=self._member_weights(n_members))
+        self.member_names_ = self._names(len(fitted.members))
         super()._install(fitted)
         if hasattr(self, "estimators_"):
             del self.counts_  # each member has its own
@@ -250,16 +262,31 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
         return any(is_learner(member) for _, member in named_members(self.members))
 
     def _saved_arguments(self) -> dict[str, Any]:
-        """In the place of a learner stands what it chose."""
+        """In the place of a learner stands what it chose, and in the place of a card's file what that says."""
         given = [member for _, member in named_members(self.members)]
-        if not any(map(is_learner, given)):
+        if not any(is_learner(member) or is_card_file(member) for member in given):
             return {}
         if self._has_models():
             pairs = zip(given, self.estimators_, strict=True)
             saved = [model.network_.structure if is_learner(member) else member for member, model in pairs]
+            saved = [from_card(member) if is_card_file(member) else member for member in saved]
         else:
             saved = [network.structure for network in self.networks_]
         return {"members": dict(zip(self.member_names_, saved, strict=True))}
+
+
+@dataclass(frozen=True)
+class _UnderRule:
+    """A learner whose members are then combined, in `fit` and in `partial_fit` alike."""
+
+    learner: ModelLearner
+    combine: Callable[[FittedModel], FittedModel]
+
+    def learn(self, fitting: Fitting) -> FittedModel:
+        return self.combine(self.learner.learn(fitting))
+
+    def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
+        return self.learner.possible_scopes(schema)
 
 
 def _is_default(model: Classifier, name: str) -> bool:

@@ -12,7 +12,7 @@ from bnens._core.data.dataset import Dataset
 from bnens._core.learners.selection import CRITERIA, most_informative_members
 from bnens._core.nodes.combining import FunctionCombiner, HeldOutOutputs, Rule, check_rule, is_trained, pool_of
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.pools import LogSum, Mean
+from bnens._core.nodes.pools import LogSum, Mean, Mixture
 from bnens._estimators.access import fitted_model
 from bnens._estimators.averaged import SubspaceADEClassifier
 from bnens._estimators.base import StagedClassifier, TableClassifier, fit_holding_out
@@ -153,17 +153,25 @@ class PrunedEnsembleClassifier(StagedClassifier):
             outputs, labels, weights = fit_holding_out(whole, labeled, random)
         else:
             outputs, labels, weights = TableClassifier._fit_holding_out(whole, labeled, random)
-        kept = most_informative_members(labels, most_probable(outputs).T, n_keep, criterion, weights)
         fitted = fitted_model(whole)
         # Stacking is the rule that adds up the members' logs, as the boosted forest does.
         own = Combiner("stacked") if isinstance(fitted.child, LogSum) else fitted.combiner
+        is_inherited = rule is None and not is_trained(own.name)
+        # A member to which the user gave no weight has no say, and must not get one by being kept.
+        has_say = own.state["weights"] > 0 if is_inherited and "weights" in own.state else np.ones(outputs.shape[1])
+        candidates = np.flatnonzero(has_say)
+        answers = most_probable(outputs).T[candidates]
+        kept = candidates[most_informative_members(labels, answers, n_keep, criterion, weights)]
         if rule is None and isinstance(own, FunctionCombiner):
             kept = np.sort(kept)
         members = tuple(fitted.members[position] for position in kept)
         decisions = tuple(fitted.decisions[position] for position in kept) if fitted.decisions else ()
         few = FittedModel(Mean(members), fitted.counts, decisions)
-        if rule is None and not is_trained(own.name):
-            few = replace(few, child=pool_of(members, _for_members(own, kept)))
+        if is_inherited and type(fitted.child) is Mixture:  # Bayesian TAN
+            few = replace(few, child=Mixture(members))
+        elif is_inherited:  # the state of a fixed rule has an entry for each member
+            state = {name: values[kept] for name, values in own.state.items()}
+            few = replace(few, child=pool_of(members, replace(own, state=state)))
         else:
             held, priors = HeldOutOutputs(outputs[:, kept], labels, weights), repeat(learned_priors(base, labeled))
             few = few.combined(own.name if rule is None else rule, held, stand_ins=priors)
@@ -174,11 +182,3 @@ class PrunedEnsembleClassifier(StagedClassifier):
     def _install(self, fitted: FittedModel) -> Self:
         self.combiner_ = fitted.combiner
         return super()._install(fitted)
-
-
-def _for_members(combiner: Combiner, kept: np.ndarray) -> Combiner:
-    """A fixed rule for some of its members. Its state has an entry for each member."""
-    state = {name: values[kept] for name, values in combiner.state.items()}
-    if "weights" in state and not state["weights"].any():
-        del state["weights"]
-    return replace(combiner, state=state)

@@ -83,3 +83,11 @@ def test_a_saved_model_holds_what_its_card_s_file_said(wrapper, tmp_path):
     bnens.save(wrapper(path).fit(*mixed_table(0)), tmp_path / "model.bnens")
     path.unlink()
     assert bnens.load(tmp_path / "model.bnens").fit(*mixed_table(1)).estimator.prior == 3
+
+
+def test_so_does_a_saved_ensemble_of_card_files(tmp_path):
+    path = write_card(tmp_path / "own.toml", 'type = "TANClassifier"\nprior = 3.0')
+    bnens.save(bnens.EnsembleClassifier([path, "nb"]).fit(*mixed_table(0)), tmp_path / "model.bnens")
+    path.unlink()
+    model = bnens.load(tmp_path / "model.bnens").fit(*mixed_table(1))
+    assert (model.member_names_, model.estimators_[0].prior) == ((str(path), "nb"), 3)

@@ -11,6 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import bnens
 from bnens.combiners import COMBINERS, Combiner, fit_combiner
+from tests.helpers import mixed_table
 
 
 def skewed(n_rows, shift, seed=0):
@@ -119,3 +120,23 @@ def test_a_member_that_chooses_its_own_cuts_answers_as_it_does_alone(model, tmp_
     bnens.save(model, tmp_path / "model.bnens")
     for same in (model, bnens.load(tmp_path / "model.bnens")):
         np.testing.assert_allclose(same.predict_proba(X), alone)
+
+
+@pytest.mark.parametrize("change", [{"weights": [9, 1]}, {"combiner": "vote"}])
+def test_arguments_that_change_after_the_fit_do_not_reach_a_saved_model(change, tmp_path):
+    X, y = skewed(300, 1)
+    model = bnens.EnsembleClassifier(["nb", "tan"]).fit(X, y).set_params(**change)
+    bnens.save(model, tmp_path / "model.bnens")
+    np.testing.assert_array_equal(bnens.load(tmp_path / "model.bnens").predict_proba(X), model.predict_proba(X))
+
+
+def test_pruning_never_keeps_a_member_of_weight_zero():
+    X, y = skewed(300, 1)
+    whole = bnens.EnsembleClassifier(["nb", "tan", bnens.Structure.naive([0])], weights=[0, 0, 1])
+    assert bnens.PrunedEnsembleClassifier(whole, 2, random_state=0).fit(X, y).kept_.tolist() == [2]
+
+
+def test_pruning_bayesian_tan_still_pools_joints():
+    X, y = mixed_table(0)
+    model = bnens.PrunedEnsembleClassifier(bnens.BayesianTANClassifier(6), 6, random_state=0).fit(X, y)
+    np.testing.assert_allclose(model.predict_proba(X), model.ensemble_.predict_proba(X), atol=1e-12)

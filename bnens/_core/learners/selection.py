@@ -51,6 +51,7 @@ def most_informative_members(
         if criterion != "relevancy":
             redundancy += information_with(latest)
         if criterion in ("jmi", "cife"):
+            # I(m; latest | class) = I(m; latest and class) - I(m; class)
             conditional_redundancy = information_with(truth * n_labels + latest) - relevancy
             redundancy -= conditional_redundancy
     return np.array(chosen)

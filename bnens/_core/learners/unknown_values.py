@@ -42,6 +42,7 @@ class Examined(NamedTuple):
         n_classes = len(node.schema.classes)
         n_rows = np.clip(_MOST_SCORES // (n_classes * max(len(node.used_features), 1)), _LEAST_ROWS, _USUAL_ROWS)
         rows = sample.take(sample_keeping_rare_classes(sample.labels, int(n_rows), seed=0))
+        # Half a row keeps a class that the sample lacks from dividing by zero.
         totals, taken = (np.bincount(own.labels, own.weights, n_classes) + 0.5 for own in (sample, rows))
         with_nothing = node.scores(Scoring(unknown_rows(node.schema, 1))).logs[0]
         return cls(node.without_each(rows.encoded), rows.weights * (totals / taken)[rows.labels], totals, with_nothing)
@@ -55,7 +56,7 @@ class Examined(NamedTuple):
 
 
 def with_unknown_values(whole: Potentials, examined: Examined) -> Potentials:
-    """The examined node's `whole` tables, such that a row with nothing given gets the base rate.
+    """The examined node's leaf `whole`, changed so that a row with nothing given gets the base rate.
 
     Each feature with a table of its own gets the potentials that keep the mean probabilities when it alone is unknown.
     What these together still lack of the base rate is shared among them by the variance of their effects.
@@ -63,16 +64,18 @@ def with_unknown_values(whole: Potentials, examined: Examined) -> Potentials:
     features, (known, hidden) = examined.answers.features, examined.answers.logs()
     weights, wanted = examined.weights, examined.weights @ softmax(known, axis=1)
     own_table = {table.features[0]: index for index, table in enumerate(whole.tables) if len(table.features) == 1}
-    lines = [line for line, name in enumerate(features) if name in own_table]
-    shifts = np.array([_best_constant(hidden[line], wanted, weights) for line in lines]).reshape(-1, len(wanted))
-    variances = (known - hidden[lines]).var(axis=2) @ weights
+    positions = [position for position, name in enumerate(features) if name in own_table]
+    shifts = np.array([_best_constant(hidden[position], wanted, weights) for position in positions]).reshape(
+        -1, len(wanted)
+    )
+    variances = (known - hidden[positions]).var(axis=2) @ weights
     lacking = np.log(examined.totals) - examined.with_nothing - shifts.sum(axis=0)
     shifts += np.outer(variances / max(variances.sum(), 1e-12), lacking)
     tables = list(whole.tables)
-    for line, shift in zip(lines, shifts, strict=True):
-        table = tables[own_table[features[line]]]
+    for position, shift in zip(positions, shifts, strict=True):
+        table = tables[own_table[features[position]]]
         unknown = table.with_unobserved_states()[:, -1] + shift
-        tables[own_table[features[line]]] = replace(table, unknown=unknown - unknown.mean())
+        tables[own_table[features[position]]] = replace(table, unknown=unknown - unknown.mean())
     return replace(whole, tables=tuple(tables))
 
 

@@ -235,7 +235,7 @@ class Pool(Node):
 
 @dataclass(frozen=True, eq=False)
 class Wrapper(Node):
-    """Stands around one `child`. It passes every question on, and a subclass overrides those that it changes."""
+    """Stands around one `child`. It gives the child's answers, and a subclass overrides those that it changes."""
 
     child: Node
 
