@@ -31,6 +31,7 @@ MODELS = {
     "KDBClassifier",
     "NaiveBayesClassifier",
     "NegativeCorrelationClassifier",
+    "NetworkClassifier",
     "PosteriorClassifier",
     "PrunedEnsembleClassifier",
     "ScorecardClassifier",

@@ -14,6 +14,7 @@ from bnens._basics.atomic import PathLike
 from bnens._core.data.columns import Column
 from bnens._core.families.categorical.network_priors import EXPORTED_COLUMNS
 from bnens._estimators.augmented import ANBClassifier
+from bnens._estimators.network import NetworkClassifier
 from bnens.exceptions import ModelFileError
 from bnens.interop._export import FORMATS, NETWORK_WRITERS, map_path
 from bnens.interop._pgmpy import EXPORTED_ORDER, from_pgmpy
@@ -22,7 +23,7 @@ NETWORK_FORMATS = {extension: format for extension, format in FORMATS.items() if
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 
 
-def read(path: PathLike, target: Any) -> ANBClassifier:
+def read(path: PathLike, target: Any) -> ANBClassifier | NetworkClassifier:
     """Make a classifier with the structure and the tables of a BIF or XMLBIF file, as `from_pgmpy` does.
 
     If the names file that `export` wrote lies beside it, variables, states and cuts are the exported model's again.
@@ -33,19 +34,19 @@ def read(path: PathLike, target: Any) -> ANBClassifier:
     path : str or Path
         It ends in ".bif", or in ".xml", ".xmlbif" or ".bifxml".
     target : str
-        The class variable, which must have no parents.
+        The class variable, which may be any of them.
 
     Returns
     -------
-    ANBClassifier
-        Fitted.
+    ANBClassifier or NetworkClassifier
+        Fitted. It is a `NetworkClassifier` if the target has parents.
 
     Raises
     ------
     ModelFileError
         If the file is no whole network, or the names file beside it is another network's.
     StructureError
-        If the target is not in the network, or has parents.
+        If the target is not in the network.
 
     Examples
     --------

@@ -13,12 +13,13 @@ from bnens._core.data.schema import Schema, feature_cells
 from bnens._core.families.categorical.network_priors import EXPORTED_COLUMNS, imported_column
 from bnens._core.families.parameters import Parameters
 from bnens._core.families.registry import CATEGORICAL, GAUSSIAN, family_over
-from bnens._core.graphs.structure import Structure, graph_parents, without_class
+from bnens._core.graphs.structure import around_class
 from bnens._core.networks.kinds import GivenNetwork
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, exported_network, install, networks_of, only_network
 from bnens._estimators.augmented import ANBClassifier
+from bnens._estimators.network import NetworkClassifier
 from bnens.exceptions import StructureError
 
 # Where `to_pgmpy` keeps the features' order and naming among a graph's attributes.
@@ -166,7 +167,7 @@ def to_evidence(model_or_network: Model, X: TableLike) -> list[dict[str, Label]]
     return rows
 
 
-def from_pgmpy(network: Any, target: Any) -> ANBClassifier:
+def from_pgmpy(network: Any, target: Any) -> ANBClassifier | NetworkClassifier:
     """Make a classifier with the structure and the tables of a pgmpy network.
 
     It predicts, saves and exports, but it has seen no rows and so has no posterior: `fit` it to learn the same
@@ -177,17 +178,17 @@ def from_pgmpy(network: Any, target: Any) -> ANBClassifier:
     network : pgmpy.models.DiscreteBayesianNetwork
         With a table for every variable.
     target : str
-        The class variable, which must have no parents.
+        The class variable, which may be any of them.
 
     Returns
     -------
-    ANBClassifier
-        Fitted.
+    ANBClassifier or NetworkClassifier
+        Fitted. It is a `NetworkClassifier` if the target has parents.
 
     Raises
     ------
     StructureError
-        If the target is not in the network or has parents, or a table is absent or does not sum to one.
+        If the target is not in the network, or a table is absent or does not sum to one.
 
     See Also
     --------
@@ -214,20 +215,18 @@ def from_pgmpy(network: Any, target: Any) -> ANBClassifier:
     features = {name: cpd for name, cpd in cpds.items() if name != target}
     schema = _imported_schema(network.graph, {str(name): states[name] for name in features}, classes, str(target))
     wanted = {**states, target: list(classes)}
-    parents, tables, classless = {}, {}, []
+    structure = around_class({str(name): list(map(str, cpd.variables[1:])) for name, cpd in cpds.items()}, str(target))
+    tables = {}
     for name, cpd in features.items():
-        own_parents = [parent for parent in cpd.variables[1:] if parent != target]
-        if target in cpd.variables:
-            table = _ordered_values(cpd, [target, *own_parents, name], wanted)
-        else:
-            table = _ordered_values(cpd, [*own_parents, name], wanted)[None]
-            classless.append(str(name))
-        parents[str(name)], tables[str(name)] = [str(parent) for parent in own_parents], table
-    structure = Structure(parents, classless=classless)
-    class_table = _ordered_values(cpds[target], [target], wanted)
+        family = [*(parent for parent in cpd.variables[1:] if parent != target), name]
+        has_class = target in cpd.variables
+        table = _ordered_values(cpd, [target, *family] if has_class else family, wanted)
+        tables[str(name)] = table if has_class else table[None]
+    class_table = _ordered_values(cpds[target], [*cpds[target].variables[1:], target], wanted)
     parameters = Parameters.of_points(class_table, {name: tables[name] for name in structure.features})
     categorical = [column.name for column in schema.columns if column.kind == "categorical"]
-    model = ANBClassifier(structure, categorical_features="all" if len(categorical) == len(features) else categorical)
+    kind = NetworkClassifier if structure.class_parents else ANBClassifier
+    model = kind(structure, categorical_features="all" if len(categorical) == len(features) else categorical)
     return install(model, FittedModel.single(GivenNetwork(schema, structure, parameters)))
 
 
@@ -252,7 +251,6 @@ def _checked_cpds(network: Any, target: Any) -> dict[Any, Any]:
         raise StructureError(f"The network has no variable {target!r}. {suggestion(target, map(str, network))}")
     if len(network) < 2:
         raise StructureError(f"The network has only {target!r}. A classifier needs a feature too.")
-    without_class(graph_parents(network), target)  # refuses a target that has parents
     try:
         network.check_model()
     except ValueError as error:

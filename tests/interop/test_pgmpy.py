@@ -48,8 +48,11 @@ def test_from_pgmpy(tmp_path):
     bnens.save(model, tmp_path / "model")
     np.testing.assert_allclose(bnens.load(tmp_path / "model").predict_proba(pd.DataFrame(rows)), expected)
     np.testing.assert_allclose(infer(interop.to_pgmpy(model), "y", rows), expected)
-    with pytest.raises(StructureError, match="must be a root"):
-        interop.from_pgmpy(network, "b")
+    rows = [{"a": 1, "y": states["y"][0]}, {"a": 2}, {}]
+    of_child = interop.from_pgmpy(network, "b")
+    assert isinstance(of_child, bnens.NetworkClassifier)
+    expected = infer(network, "b", rows)[:, np.argsort(states["b"])]
+    np.testing.assert_allclose(of_child.predict_proba(pd.DataFrame(rows)), expected)
 
 
 @pytest.mark.parametrize(("suffix", "reader"), [(".bif", BIFReader), (".xml", XMLBIFReader)])

@@ -1,6 +1,5 @@
 """The graph of a network over named features, and its forms in other programs."""
 
-import copy
 import numbers
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,11 +19,11 @@ _FAMILY = re.compile(rf"\[({_NAME})(?:\|({_NAME}(?::{_NAME})*))?\]\s*")
 
 
 class Structure:
-    """The graph of a network: the arcs between its features.
+    """The graph of a network: the arcs between its features, and those from and to the class.
 
-    The class is not named. It is a parent of every feature, but for those in `classless`. A structure holds no
-    probabilities: give it to `ANBClassifier` to fit them. It cannot be changed, and can be compared and hashed. A
-    notebook shows it as a picture, if it has at most 60 features and 120 arcs between them.
+    The class is not named. It is a parent of every feature, but for those in `classless` and its own ancestors. A
+    structure holds no probabilities: give it to `NetworkClassifier` to fit them. It cannot be changed, and can be
+    compared and hashed. A notebook shows it as a picture, if it has at most 60 features and 120 arcs between them.
 
     Parameters
     ----------
@@ -33,6 +32,9 @@ class Structure:
         order of the parents is that of the table's axes, and matters to `BackOff`.
     classless : iterable of features, default=()
         The features that lack the arc from the class.
+    class_parents : list of features, default=()
+        The features that have an arc into the class, in the order of the axes of its table. They and their ancestors
+        are classless, whether `classless` names them or not.
 
     Raises
     ------
@@ -41,7 +43,7 @@ class Structure:
 
     See Also
     --------
-    ANBClassifier : Fit the tables of a given structure.
+    NetworkClassifier : Fit the tables of a given structure.
     Network : A structure with its tables.
 
     Examples
@@ -54,30 +56,24 @@ class Structure:
     '[default][age|default][income|age:default][debt|income:age:default]'
     >>> Structure.fork("age", "income", "debt")
     Structure({'age': [], 'income': ['age'], 'debt': ['age']})
+    >>> Structure({"xray": []}, class_parents=["smoker"]).to_string("cancer")
+    '[smoker][cancer|smoker][xray|cancer]'
     """
 
-    def __init__(self, parents: Mapping[Any, Sequence[Any]], *, classless: Iterable[Any] = ()) -> None:
+    def __init__(
+        self, parents: Mapping[Any, Sequence[Any]], *, classless: Iterable[Any] = (), class_parents: Sequence[Any] = ()
+    ) -> None:
         if not isinstance(parents, Mapping):
             raise StructureError(f"A structure is a mapping {{child: [parents]}}, not {parents!r}.")
-        self._parents: dict[Any, tuple[Any, ...]] = {}
-        for child, given in parents.items():
-            listed = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
-            if listed is None or not all(isinstance(name, str) or hasattr(name, "__index__") for name in listed):
-                raise StructureError(f"The parents of {child!r} must be a list of features, not {given!r}.")
-            if len(set(listed)) < len(listed):
-                raise StructureError(f"The parents of {child!r} repeat a feature: {list(listed)}. Name each once.")
-            self._parents[child] = listed
-        for parent in [parent for listed in self._parents.values() for parent in listed]:
+        self._parents = {child: _checked_parents(repr(child), given) for child, given in parents.items()}
+        self._class_parents = _checked_parents("the class", class_parents)
+        for parent in [parent for listed in (*self._parents.values(), self._class_parents) for parent in listed]:
             self._parents.setdefault(parent, ())
-        self._classless = frozenset(classless)
-        self._class_parents: tuple[Any, ...] = ()
+        self._order = _parents_first(self._parents)
+        # An arc from the class to one of its ancestors would close a cycle.
+        self._classless = frozenset([*classless, *with_ancestors(self._parents, self._class_parents)])
         if strangers := self._classless - self._parents.keys():
             raise StructureError(f"classless names {sorted(strangers, key=str)}, which the structure does not have.")
-        try:
-            self._order = tuple(TopologicalSorter(self._parents).static_order())
-        except CycleError as error:
-            cycle = " -> ".join(map(str, error.args[1]))
-            raise StructureError(f"The structure has a cycle: {cycle}. Remove one of these arcs.") from None
 
     @classmethod
     def naive(cls, features: Iterable[Any]) -> "Structure":
@@ -160,7 +156,7 @@ class Structure:
         graph : networkx or pgmpy graph, or list of (parent, child) pairs
             The arcs, with or without those from the class.
         target : str, default=None
-            The class variable, if the graph has it. It must have no parents, and a feature with no arc from it is
+            The class variable, if the graph has it. It may have parents, and a feature with no arc from it is
             classless. A graph of `interop.to_networkx` knows its own.
 
         Returns
@@ -177,10 +173,7 @@ class Structure:
         parents = graph_parents(graph)
         if target is None and is_graph(graph):
             target = graph.graph.get("target")
-        if target is None:
-            return cls(parents)
-        among_features, classless = without_class(parents, target)
-        return cls(among_features, classless=classless)
+        return cls(parents) if target is None else around_class(parents, target)
 
     @classmethod
     def from_string(cls, text: str, target: str) -> "Structure":
@@ -191,7 +184,7 @@ class Structure:
         text : str
             Each variable in brackets with its parents, as in ``"[y][a|y][b|a:y]"``.
         target : str
-            The class variable. A feature with no arc from it is classless.
+            The class variable. It may have parents, and a feature with no arc from it is classless.
 
         Returns
         -------
@@ -204,8 +197,7 @@ class Structure:
         >>> Structure.from_string("[y][a|y][b|a:y]", target="y")
         Structure({'a': [], 'b': ['a']})
         """
-        among_features, classless = without_class(string_parents(text), target)
-        return cls(among_features, classless=classless)
+        return around_class(string_parents(text), target)
 
     def to_string(self, target: str) -> str:
         """Write the structure as one of bnlearn's model strings.
@@ -222,10 +214,7 @@ class Structure:
         """
         if target in self._parents:
             raise StructureError(f"{target!r} is a feature of the structure. Give the name of the class variable.")
-        parents: dict[Any, tuple[Any, ...]] = {target: self._class_parents}
-        for name in self._order:
-            parents[name] = self._parents[name] if name in self._classless else (*self._parents[name], target)
-        return model_string(parents)
+        return model_string(with_class(self, target))
 
     @property
     def parents(self) -> Mapping[Any, tuple[Any, ...]]:
@@ -246,6 +235,11 @@ class Structure:
     def classless(self) -> frozenset[Any]:
         """The features that lack the arc from the class."""
         return self._classless
+
+    @property
+    def class_parents(self) -> tuple[Any, ...]:
+        """The features that have an arc into the class, in the order of the axes of its table."""
+        return self._class_parents
 
     def family(self, feature: Any) -> tuple[Any, ...]:
         """List a feature's parents and then the feature, the class aside.
@@ -281,7 +275,21 @@ class Structure:
         return notebook_picture(self)
 
 
-# The class's own parents. Only the core can give it any, so these are functions and no public methods.
+def _checked_parents(owner: str, given: Any) -> tuple[Any, ...]:
+    listed = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
+    if listed is None or not all(isinstance(name, str) or hasattr(name, "__index__") for name in listed):
+        raise StructureError(f"The parents of {owner} must be a list of features, not {given!r}.")
+    if len(set(listed)) < len(listed):
+        raise StructureError(f"The parents of {owner} repeat a feature: {list(listed)}. Name each once.")
+    return listed
+
+
+def _parents_first(parents: Mapping[Any, Sequence[Any]]) -> tuple[Any, ...]:
+    try:
+        return tuple(TopologicalSorter(parents).static_order())
+    except CycleError as error:
+        cycle = " -> ".join(map(str, error.args[1]))
+        raise StructureError(f"The structure has a cycle: {cycle}. Remove one of these arcs.") from None
 
 
 def class_parents(structure: Structure) -> tuple[Any, ...]:
@@ -290,22 +298,13 @@ def class_parents(structure: Structure) -> tuple[Any, ...]:
 
 
 def with_class_parents(structure: Structure, parents: Sequence[Any]) -> Structure:
-    """The structure in which these features are the class's parents. They and their ancestors must be classless."""
-    if len(set(parents)) < len(parents) or not all(name in structure.parents for name in parents):
-        raise StructureError(f"The class's parents {list(parents)} must be different features of the structure.")
-    if looped := [name for name in with_ancestors(structure.parents, parents) if name not in structure.classless]:
-        raise StructureError(
-            f"The structure has a cycle: {looped[0]!r} is a child of the class and also its ancestor. Remove an arc."
-        )
-    result = copy.copy(structure)
-    result._class_parents = tuple(parents)
-    return result
+    return Structure(structure.parents, classless=structure.classless, class_parents=parents)
 
 
 def scopes_of(structure: Structure) -> list[tuple[Any, ...]]:
     """The features of each of its tables: every feature with its parents, and then the class's parents, if any."""
     scopes = [structure.family(name) for name in structure.features]
-    return [*scopes, class_parents(structure)] if class_parents(structure) else scopes
+    return [*scopes, structure.class_parents] if structure.class_parents else scopes
 
 
 # Graphs as other programs give them: networkx and pgmpy graphs, lists of arcs, and bnlearn's model strings
@@ -394,15 +393,21 @@ def model_string(parents: Mapping[Any, Sequence[Any]]) -> str:
     return "".join(families)
 
 
-def without_class(parents: Parents, target: Any) -> tuple[Parents, list[Any]]:
-    """The parents among the features, and the features that lack the arc from the class."""
-    if target not in parents:
-        raise StructureError(f"The graph has no variable {target!r}. {suggestion(target, map(str, parents))}")
-    if parents[target]:
-        raise StructureError(
-            f"The target {target!r} has the parents {listing(parents[target])}, but the class must be a root. "
-            "Reverse those arcs, or choose another target."
-        )
-    features = [name for name in parents if name != target]
-    among_features = {name: [parent for parent in parents[name] if parent != target] for name in features}
-    return among_features, [name for name in features if target not in parents[name]]
+def around_class(parents: Mapping[Any, Sequence[Any]], target: Any) -> Structure:
+    """The structure of a graph that has the class among its variables."""
+    graph = Structure(parents).parents  # which refuses a cycle through the class too
+    if target not in graph:
+        raise StructureError(f"The graph has no variable {target!r}. {suggestion(target, map(str, graph))}")
+    features = {name: [parent for parent in own if parent != target] for name, own in graph.items() if name != target}
+    classless = [name for name in features if target not in graph[name]]
+    return Structure(features, classless=classless, class_parents=graph[target])
+
+
+def with_class(structure: Structure, target: Any) -> Parents:
+    """The inverse of `around_class`: every variable's parents, with parents before their children."""
+    above = set(with_ancestors(structure.parents, structure.class_parents))
+    parents = {name: list(structure.parents[name]) for name in structure.features if name in above}
+    parents[target] = list(structure.class_parents)
+    for name in structure.features:
+        parents[name] = [*structure.parents[name], *([] if name in structure.classless else [target])]
+    return parents

@@ -9,15 +9,13 @@ from bnens._core.data.schema import Schema, resolve_feature
 from bnens._core.families.registry import check_arcs
 from bnens._core.graphs.structure import (
     Structure,
-    class_parents,
+    around_class,
     graph_parents,
     is_arc_list,
     is_graph,
     is_model_string,
     scopes_of,
     string_parents,
-    with_class_parents,
-    without_class,
 )
 from bnens._core.learners.fitting import Fitting
 from bnens._core.learners.statistics import Statistics, statistics_of
@@ -106,17 +104,18 @@ def is_learner(value: Any) -> bool:
 
 
 def _as_structure(given: Any, schema: Schema) -> Structure:
-    """A graph, pairs or a model string may have the class among their variables, or leave it implied."""
+    """Any form but a `Structure` may have the class among its variables, or leave it implied."""
     if isinstance(given, Structure):
         return given
     if isinstance(given, Mapping) and not (given and is_arc_list(given)):  # a graph's edges are a mapping too
-        return Structure(given)
-    parents = string_parents(given) if isinstance(given, str) else graph_parents(given)
-    target = given.graph.get("target", schema.target) if is_graph(given) else schema.target
-    if target not in parents:
-        return Structure(parents)
-    among_features, classless = without_class(parents, target)
-    return Structure(among_features, classless=classless)
+        parents: Mapping[Any, Sequence[Any]] = Structure(given).parents
+    else:
+        parents = string_parents(given) if isinstance(given, str) else graph_parents(given)
+    # Our own graphs know their class, whose name need not be that of these labels.
+    for target in (schema.target, given.graph.get("target") if is_graph(given) else None):
+        if target in parents and target not in schema.features:
+            return around_class(parents, target)
+    return Structure(parents)
 
 
 def resolve_structure(given: Any, schema: Schema, argument: str) -> Structure:
@@ -129,8 +128,8 @@ def resolve_structure(given: Any, schema: Schema, argument: str) -> Structure:
     if len(set(name.values())) < len(name):
         raise StructureError(f"{argument} gives a feature both by name and by index. Use one of the two.")
     parents = {name[child]: [name[parent] for parent in listed] for child, listed in structure.parents.items()}
-    resolved = Structure(parents, classless=[name[feature] for feature in structure.classless])
-    return with_class_parents(resolved, [name[feature] for feature in class_parents(structure)])
+    classless, class_parents = ([name[own] for own in part] for part in (structure.classless, structure.class_parents))
+    return Structure(parents, classless=classless, class_parents=class_parents)
 
 
 def with_features(structure: Structure, features: Sequence[str]) -> Structure:
@@ -138,5 +137,5 @@ def with_features(structure: Structure, features: Sequence[str]) -> Structure:
     absent = [name for name in features if name not in structure.parents]
     if not absent:
         return structure
-    wider = Structure({**structure.parents, **dict.fromkeys(absent, ())}, classless=structure.classless)
-    return with_class_parents(wider, class_parents(structure))
+    parents = {**structure.parents, **dict.fromkeys(absent, ())}
+    return Structure(parents, classless=structure.classless, class_parents=structure.class_parents)

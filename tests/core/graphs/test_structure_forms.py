@@ -52,7 +52,7 @@ def test_our_own_graph_knows_its_class():
     ("structure", "message"),
     [
         (nx.Graph(ARCS), "undirected"),
-        ([("a", "label")], "must be a root"),
+        ([("a", "label"), ("label", "b"), ("b", "a")], "cycle: .*label"),
         ([("a", "b"), ("b", "a")], "cycle"),
         ([("a", "b", "c")], "is no structure"),
         ("[a][b|a", r"from '\[b\|a' on"),

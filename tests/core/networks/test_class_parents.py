@@ -11,7 +11,6 @@ from scipy.special import softmax
 import bnens
 from bnens._core.data.encoding import Batch
 from bnens._core.families.draws import SharedDraw
-from bnens._core.graphs.structure import with_class_parents
 from bnens._core.networks.kinds import GivenNetwork
 from bnens._core.networks.public import fitted_network
 from bnens._core.nodes.model import FittedModel
@@ -31,11 +30,11 @@ ALPHA = 0.5
 def structure_of(graph):
     parents = {name: [other for other in own if other != "label"] for name, own in graph.items() if name != "label"}
     classless = [name for name in parents if "label" not in graph[name]]
-    return with_class_parents(bnens.Structure(parents, classless=classless), graph["label"])
+    return bnens.Structure(parents, classless=classless, class_parents=graph["label"])
 
 
 def fit(graph, X, y, **options):
-    return bnens.ANBClassifier(structure_of(graph), prior=ALPHA, **options).fit(X, y)
+    return bnens.NetworkClassifier(graph, prior=ALPHA, **options).fit(X, y)
 
 
 def whole_joint(graph, X, y):
@@ -152,7 +151,7 @@ def test_saving_keeps_the_parents(case, is_given, tmp_path):
     if is_given:
         network = fitted_network(model.network_)
         install(model, FittedModel.single(GivenNetwork(network.schema, network.structure, network.parameters)))
-    bnens.save(model.set_params(structure="naive"), tmp_path / "model.bnens")
+    bnens.save(model, tmp_path / "model.bnens")
     loaded = bnens.load(tmp_path / "model.bnens")
     assert loaded.network_.structure == model.network_.structure
     np.testing.assert_allclose(loaded.predict_proba(rows), normalized(enumerated(joint, rows)))
@@ -181,10 +180,10 @@ def test_a_missing_parent_of_the_class_and_of_a_gaussian_feature():
 
 
 def test_what_cannot_be_a_parent_of_the_class_is_refused():
-    with pytest.raises(StructureError, match="cycle: 'a'"):
-        with_class_parents(bnens.Structure({"b": ["a"]}, classless=["b"]), ["b"])
-    with pytest.raises(StructureError, match="different features"):
-        with_class_parents(bnens.Structure.naive(["a"]), ["z"])
+    with pytest.raises(StructureError, match="the class repeat a feature"):
+        bnens.Structure({}, class_parents=["a", "a"])
+    with pytest.raises(StructureError, match="must be a list of features"):
+        bnens.Structure({}, class_parents="age")
     with pytest.raises(StructureError, match="'x' -> 'label' makes a Gaussian feature the parent"):
         fit(
             {"x": [], "label": ["x"]},
@@ -192,5 +191,17 @@ def test_what_cannot_be_a_parent_of_the_class_is_refused():
             pd.Series(list("uuvv"), name="label"),
             numeric="gaussian",
         )
-    with pytest.raises(StructureError, match="must be a root"):
-        bnens.Structure.from_graph([("a", "label")], target="label")
+
+
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_every_form_of_a_graph_gives_the_class_its_parents(graph):
+    structure = structure_of(graph)
+    arcs = [(parent, child) for child, parents in graph.items() for parent in parents]
+    assert structure.class_parents == tuple(graph["label"])
+    assert bnens.Structure.from_graph(arcs, "label").class_parents == structure.class_parents
+    assert bnens.Structure.from_string(structure.to_string("label"), "label") == structure
+    assert fit(graph, *discrete_table(0)).network_.structure == structure
+
+
+def test_the_ancestors_of_the_class_are_classless():
+    assert bnens.Structure({"b": ["a"], "c": ["a"]}, class_parents=["b", "z"]).classless == {"a", "b", "z"}

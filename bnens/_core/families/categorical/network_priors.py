@@ -14,7 +14,7 @@ from bnens._core.families.categorical.expert_tables import ExpertTable
 from bnens._core.families.draws import safe_log
 from bnens._core.families.registry import family_over
 from bnens._core.graphs.elimination import LogFactor, log_marginal
-from bnens._core.graphs.structure import graph_parents, without_class
+from bnens._core.graphs.structure import around_class, graph_parents
 from bnens.exceptions import ParameterError, StructureError
 
 # Where `to_pgmpy` keeps the columns among a graph's attributes, since the bins' labels round their cuts.
@@ -103,7 +103,7 @@ def _read_pgmpy(network: Any, target: Any) -> _Source:
         if len(roots) != 1:
             raise ParameterError(f"Any of {listing(roots)} could be the network's class. Name it in `target`.")
         (target,) = roots
-    features, _ = without_class(parents, target)
+    features = around_class(parents, target).parents
     states, tables = {}, {}
     for name in parents:
         cpd = network.get_cpds(name)
