@@ -11,7 +11,7 @@ the plug-in estimate makes entropy too low and mutual information too high.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -309,16 +309,9 @@ def _log_base(base: float) -> float:
 
 def _interaction(columns: Sequence[Any], given: Any) -> float:
     """Interaction information in nats. Of two columns it is the mutual information, of one the negated entropy."""
-    variables = list(columns)
-    if given is not None:
-        variables.append(given)
-    codes = _complete_codes(variables)
-
-    def entropy_of(positions: Iterable[int]) -> float:
-        return _joint_entropy([codes[position] for position in positions])
-
+    codes = _complete_codes(columns if given is None else [*columns, given])
     conditions = range(len(columns), len(codes))
-    return interaction(entropy_of, len(columns), conditions)
+    return interaction(lambda chosen: _joint_entropy([codes[i] for i in chosen]), len(columns), conditions)
 
 
 def _joint_entropy(codes: Sequence[np.ndarray]) -> float:

@@ -46,28 +46,12 @@ def sorted_labels(labels: Iterable[Label]) -> list[Label]:
 
 def factorize(values: Any) -> tuple[np.ndarray, list[Any]]:
     """Codes (n_rows,), with -1 for missing, and the distinct values in order of appearance."""
-    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
-        return _factorize_categories(pd.Categorical(values))
     try:
         codes, distinct = pd.factorize(values)
     except (TypeError, pa.ArrowException):  # values that are lists or dicts
         hashable = [value if pd.api.types.is_hashable(value) else str(value) for value in values]
         codes, distinct = pd.factorize(np.fromiter(hashable, dtype=object))
     return codes, list(distinct)
-
-
-def _factorize_categories(values: pd.Categorical) -> tuple[np.ndarray, list[Any]]:
-    """`factorize` by renumbering the codes that are already there, which pandas would hash again."""
-    used = occurring_codes(values)
-    renumbered = np.full(len(values.categories) + 1, -1)  # the last is for the code -1
-    renumbered[used] = np.arange(len(used))
-    return renumbered.take(values.codes), list(values.categories[used])
-
-
-def occurring_codes(values: pd.Categorical) -> np.ndarray:
-    """The positions of the categories that some row has, in order of appearance."""
-    codes = pa.array(values.codes).unique().to_numpy()
-    return codes[codes >= 0]
 
 
 def label_array(labels: Sequence[Label]) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bnens._basics.arguments import listing
-from bnens._basics.labels import Label, factorize, occurring_codes, plain
+from bnens._basics.labels import Label, factorize, plain
 from bnens._basics.limits import MAX_CLASSES, MAX_LEVELS
 from bnens._core.data.columns import Column, all_levels, are_set_aside, check_levels, is_numeric
 from bnens._core.data.dataset import Dataset, check_classes
@@ -269,7 +269,8 @@ def _survey_columns(
         if n_missing:
             gaps.add(name)
         if name in words:
-            levels[name] = all_levels(values.categories.to_numpy()[occurring_codes(values)])
+            used = pa.array(values.codes).unique().to_numpy()
+            levels[name] = all_levels(values.categories.to_numpy()[used[used >= 0]])
         elif name in declared and isinstance(values, np.ndarray) and values.dtype.kind in "iu":
             levels[name] = all_levels(pa.array(values).unique().to_numpy())  # quicker than pandas
         elif name in declared or isinstance(values, pd.Categorical):

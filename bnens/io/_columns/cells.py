@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -110,7 +110,7 @@ class Cells:
         self._name = name
         self._options = options
         self._kinds_key = "kinds", options.missing, options.not_missing
-        texts = chunk.stored[name]
+        texts: Any = chunk.stored[name]
         if is_opaque(texts.type):
             texts = Texts.of(pa.array([None if own is None else str(own) for own in texts.to_pylist()], pa.string()))
         elif not is_string(texts.type):
