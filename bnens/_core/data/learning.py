@@ -72,7 +72,7 @@ class SchemaOptions:
     @classmethod
     def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "SchemaOptions":
         """From the estimators' arguments."""
-        missing_level = check_choice("missing", missing, ("marginalize", "category")) == "category"
+        missing_level = check_choice("missing", missing, ("marginalize", "available", "category")) == "category"
         check_choice("weight_kind", weight_kind, WEIGHT_KINDS)
         by_column: tuple[tuple[Any, NumberRule], ...] = ()
         if isinstance(numeric, Mapping):

@@ -16,7 +16,10 @@ _UNNAMED_INDEX_PREFIXES = ("__index_level_", "__null_dask_index")
 
 
 class ParquetSource(Source):
-    """`types` has the Arrow type that each stored column is read as, in the order of `names`."""
+    """One Parquet file: its stored columns, and then a constant column of text for each key of its `partition`.
+
+    `types` has the Arrow type that each stored column is read as, in the order of `names`.
+    """
 
     _FORMAT = "Parquet"
 
@@ -28,7 +31,8 @@ class ParquetSource(Source):
             self.set_names(schema.names)
         self._group_sizes = dict(enumerate(sizes))
         names = self.names
-        # The positions of the columns that are read. pandas stores its index last, where the target is expected.
+        # The positions of the columns that are read. pandas stores its index last, where the target is expected,
+        # so an unnamed index is dropped and a named one moves to the front.
         self._stored = [i for i, name in enumerate(names) if not name.startswith(_UNNAMED_INDEX_PREFIXES)]
         if not self._stored:
             raise DataError(f"{self.label} is empty.")
