@@ -81,13 +81,11 @@ def _build(card: Card, keys: dict[str, str], settings: dict[str, Any]) -> Any:
 
 
 def _set_weight_kind(models: dict[str, Any], kind: str) -> None:
-    is_taken = False
-    for model in models.values():
-        keys = [key for key in model.get_params() if key.endswith("weight_kind")]
-        model.set_params(**dict.fromkeys(keys, kind))
-        is_taken = is_taken or bool(keys)
-    if not is_taken:
+    keys = {name: [key for key in model.get_params() if key.endswith("weight_kind")] for name, model in models.items()}
+    if not any(keys.values()):
         raise ParameterError(f"--weight-kind makes no difference to {' or '.join(models)}. Leave it out.")
+    for name, model in models.items():
+        model.set_params(**dict.fromkeys(keys[name], kind))
 
 
 def _parse_setting(setting: str) -> tuple[str, Any]:
@@ -166,7 +164,7 @@ def chosen_metric(arguments: Namespace) -> str:
 
 def cost_files(arguments: Namespace) -> list[str]:
     """The values of --costs that are paths."""
-    return [value for value in getattr(arguments, "costs", None) or () if "=" not in value or value.endswith(".csv")]
+    return [value for value in arguments.costs or () if "=" not in value or value.endswith(".csv")]
 
 
 def with_rule_fitted(model: Any, arguments: Namespace) -> Any:
@@ -176,12 +174,9 @@ def with_rule_fitted(model: Any, arguments: Namespace) -> Any:
 
 def _given_rule(arguments: Namespace) -> dict[str, Any]:
     """The arguments of `DecisionClassifier` that the flags set, with None for the others."""
-    given = {name: getattr(arguments, name, None) for name in ("threshold", "positive")}
-    if getattr(arguments, "costs", None):
-        given["costs"] = _given_costs(arguments)
-    if getattr(arguments, "class_prior", None):
-        given["class_prior"] = ",".join(arguments.class_prior)
-    return given
+    costs = _given_costs(arguments) if arguments.costs else None
+    priors = ",".join(arguments.class_prior) if arguments.class_prior else None
+    return {"threshold": arguments.threshold, "positive": arguments.positive, "costs": costs, "class_prior": priors}
 
 
 def _given_costs(arguments: Namespace) -> Any:

@@ -51,23 +51,19 @@ def show_table(title: str, header: Sequence[Any], rows: Iterable[Sequence[Any]])
 
 
 def show_json(result: Any) -> None:
-    print(to_json(result))
+    print(json.dumps(_json_ready(result), indent=1, allow_nan=False, default=str))
 
 
-def to_json(result: Any) -> str:
-    return json.dumps(json_ready(result), indent=1, allow_nan=False, default=str)
-
-
-def json_ready(value: Any) -> Any:
+def _json_ready(value: Any) -> Any:
     """Frames become lists of rows, and what is not finite becomes null."""
     if hasattr(value, "columns"):
         value = value.to_dict("records")
     elif hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): json_ready(item) for key, item in value.items()}
+        return {str(key): _json_ready(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [json_ready(item) for item in value]
+        return [_json_ready(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value

@@ -61,6 +61,11 @@ def weighted_data(
     return frame, frame[schema.target], weights
 
 
+def training_rows(arguments: Namespace, schema: Schema) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None] | None:
+    """The table of --train, if it is given."""
+    return None if arguments.train is None else weighted_data(arguments.train, schema, arguments, arguments.weight)
+
+
 def read_for_model(reader: Reader, schema: Schema) -> pd.DataFrame:
     """All the rows as a fitted model reads them, with the reader's column of weights if it has one."""
     if reader.weight in (*schema.features, schema.target):

@@ -15,7 +15,7 @@ from bnens._estimators.access import fitted_network_model
 from bnens.cli._arguments import reading_options
 from bnens.cli._models import saved_model, seed_of
 from bnens.cli._output import note, say, show_json, show_table
-from bnens.cli._tables import check_output, read_for_model, weighted_data
+from bnens.cli._tables import check_output, read_for_model, training_rows
 from bnens.exceptions import ParameterError
 from bnens.explanation._effects import find_effects, joined, why_no_intervals, why_shortened
 from bnens.explanation._evidence import factor_texts
@@ -37,25 +37,13 @@ def run(arguments: Namespace) -> None:
     lacking = why_no_intervals(fitted_network_model(model)) if arguments.train is None else None
     prob = _checked_interval(arguments, lacking)
     X, weights = _read_rows(model.schema_, arguments)
-    train = None
-    if arguments.train is not None:
-        train = weighted_data(arguments.train, model.schema_, arguments, arguments.weight)
-    found = find_effects(
-        model,
-        X,
-        arguments.feature or None,
-        label=label,
-        sample_weight=weights,
-        prob=prob,
-        train=train,
-        max_values=arguments.max_values,
-        random_state=seed_of(arguments),
-    )
+    train, features = training_rows(arguments, model.schema_), arguments.feature or None
+    found = find_effects(model, X, features, label, weights, prob, train, arguments.max_values, seed_of(arguments))
     table = joined(found)
     for remark in filter(None, (why_shortened(found), lacking)):
         note(f"note: {arguments.flags.reword(remark)}")
     if arguments.plot is not None:
-        from bnens.plots._effects import effects_figure
+        from bnens.plots._explanation import effects_figure
         from bnens.plots._style import save_figure
 
         save_figure(effects_figure(found if arguments.feature else found[:_STRONGEST_DRAWN], prob), arguments.plot)

@@ -22,9 +22,9 @@ from bnens.cli._tables import read_split, saved_model_groups, weighted_data
 from bnens.evaluation import BASELINE, Evaluation, compare_models, gains_table, score_fitted, threshold_table
 from bnens.evaluation._arguments import Settings, any_takes_unlabeled, read_test_rows
 from bnens.evaluation._fitted import training_share
-from bnens.evaluation._metrics import DESCRIPTIONS, RANKING_METRICS
+from bnens.evaluation._metrics import DESCRIPTIONS, PERCENTAGE_METRICS, RANKING_METRICS
 from bnens.evaluation._models import Comparison
-from bnens.evaluation._result import ranked_names, splitting_of, tested_rows, training_rows_sentence
+from bnens.evaluation._result import can_rank, ranked_names, splitting_of, tested_rows, training_rows_sentence
 from bnens.exceptions import GroupWarning, ParameterError
 
 _SIGNIFICANCE = 0.05
@@ -32,7 +32,6 @@ _WIDTH = 100
 _NAME_WIDTH = 20
 _TOP_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
 _BASIC_METRICS = ("log_loss", "error", "balanced_accuracy", "brier")
-_PERCENTAGES = ("error", "balanced_accuracy")
 
 
 class Subject(NamedTuple):
@@ -115,7 +114,6 @@ def _score_saved(arguments: Namespace) -> tuple[Evaluation, Subject]:
 
 def _scores_record(result: Evaluation, subject: Subject) -> dict[str, Any]:
     splitting = splitting_of(result)
-    can_rank = _can_rank(result)
     new_keys = result.new_keys
     return {
         "training_share": subject.training_share,
@@ -131,8 +129,8 @@ def _scores_record(result: Evaluation, subject: Subject) -> dict[str, Any]:
         "best": result.best,
         "positive": result.positive,
         "fold_scores": result.folds.drop(columns="seconds"),
-        "gains": gains_table(result) if can_rank else None,
-        "thresholds": threshold_table(result) if can_rank else None,
+        "gains": gains_table(result) if can_rank(result) else None,
+        "thresholds": threshold_table(result) if can_rank(result) else None,
         "key": result.key,
         "new_keys": None if new_keys is None else _scores_record(new_keys, subject),
     }
@@ -140,8 +138,8 @@ def _scores_record(result: Evaluation, subject: Subject) -> dict[str, Any]:
 
 def _show_scores(result: Evaluation, subject: Subject) -> None:
     if subject.training_share:
-        _say(f"{training_rows_sentence(subject.training_share)} So its settings are cross-validated on them instead.")
-        say()
+        warning = training_rows_sentence(subject.training_share)
+        _paragraph(f"{warning} So its settings are cross-validated on them instead.")
     data = subject.data
     about = f"{data.given.n_given:,} rows, {len(data.table.names):,} features, {len(result.classes)} classes"
     _say(f"{about} of {data.target!r}")
@@ -158,7 +156,7 @@ def _show_scores(result: Evaluation, subject: Subject) -> None:
         _show_periods(result, subject)
     for metric in dict.fromkeys([result.metric] if result.costs is None else [result.metric, "cost"]):
         _show_tests(result, metric)
-    if _can_rank(result):
+    if can_rank(result):
         _show_gains(result)
         _show_thresholds(result, subject.threshold)
     _show_constant_models(result)
@@ -168,15 +166,13 @@ def _say(text: str) -> None:
     say(textwrap.fill(text, _WIDTH))
 
 
+def _paragraph(text: str) -> None:
+    _say(text)
+    say()
+
+
 def _show_table(title: str, header: list[str], rows: list[list[Any]]) -> None:
     show_table(textwrap.fill(title, _WIDTH), header, rows)
-
-
-def _can_rank(result: Evaluation) -> bool:
-    if result.positive is None:
-        return False
-    is_positive = result.classes[result.held_out().labels] == result.positive
-    return bool(is_positive.any() and not is_positive.all())
 
 
 # The scores
@@ -203,15 +199,14 @@ def _show_keys(known: Evaluation, new: Evaluation) -> None:
     advice = "add a column that names the groups, and give it as --group"
     if known.key is not None:
         advice = f"give --group {shlex.quote(known.key)}"
-    _say(f"All that follows is for known ones. For new ones, {advice}.")
-    say()
+    _paragraph(f"All that follows is for known ones. For new ones, {advice}.")
 
 
 def _with_interval(scores: pd.Series, metric: str) -> str:
     mean, low, high = scores[[metric, f"{metric}_low", f"{metric}_high"]]
     if np.isnan(low):
         return _figure(mean, metric)
-    if metric in _PERCENTAGES:
+    if metric in PERCENTAGE_METRICS:
         interval = f"{100 * low:.1f}-{100 * high:.1f}"
     elif metric == "cost":
         interval = f"{format_number(low, 3)} to {format_number(high, 3)}"
@@ -223,7 +218,7 @@ def _with_interval(scores: pd.Series, metric: str) -> str:
 def _figure(value: float, metric: str) -> str:
     if np.isnan(value):
         return ""
-    if metric in _PERCENTAGES:
+    if metric in PERCENTAGE_METRICS:
         return f"{value:.1%}"
     return format_number(value, 3) if metric == "cost" else f"{value:.3f}"
 
@@ -239,16 +234,14 @@ def _show_rankings(result: Evaluation) -> None:
         _show_summary(result, RANKING_METRICS, title)
     if result.costs is not None:
         answer = plain(result.classes[result.held_out(BASELINE).answers[0]])
-        _say(f"Under these costs the baseline, {BASELINE}, answers {answer!r}: the cheapest constant answer.")
-        say()
+        _paragraph(f"Under these costs the baseline, {BASELINE}, answers {answer!r}: the cheapest constant answer.")
     areas = result.folds.loc[result.folds["model"] == BASELINE, "roc_auc"]
     n_undefined = int(areas.isna().sum())
     if n_undefined == len(areas):
-        _say("ROC AUC and average precision are not defined, as the test rows lack a class.")
-        say()
+        _paragraph("ROC AUC and average precision are not defined, as the test rows lack a class.")
     elif n_undefined:
-        _say(f"ROC AUC and average precision leave out the {n_undefined} of {len(areas)} folds that lack a class.")
-        say()
+        folds = f"{n_undefined} of {len(areas)} folds"
+        _paragraph(f"ROC AUC and average precision leave out the {folds} that lack a class.")
 
 
 def _show_periods(result: Evaluation, subject: Subject) -> None:
@@ -292,12 +285,12 @@ def _show_tests(result: Evaluation, metric: str) -> None:
         rows.append([rival, _difference(sign * abs(test.difference), metric), *_verdict(test.p_value)])
     extreme = "highest" if description.higher_is_better else "lowest"
     title = f"Paired tests against {leader}, which has the {extreme} {description.words}"
-    unit = f"points of {description.words}" if metric in _PERCENTAGES else description.words
+    unit = f"points of {description.words}" if metric in PERCENTAGE_METRICS else description.words
     _show_table(title, ["model", unit, "p", "verdict"], rows)
 
 
 def _difference(value: float, metric: str) -> str:
-    if metric in _PERCENTAGES:
+    if metric in PERCENTAGE_METRICS:
         return f"{100 * value:+.1f}"
     return f"+{format_number(value, 3)}" if metric == "cost" else f"{value:+.3f}"
 

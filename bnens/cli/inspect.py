@@ -93,7 +93,14 @@ def _summarize(model: Any, network: Network | None) -> dict[str, Any]:
         summary["arcs"] = _arcs(model)
     if hasattr(model, "arc_probabilities_"):
         summary["arc_probabilities"] = model.arc_probabilities_.to_dict("records")
-    summary.update(_decisions(model))
+    if decisions := fitted_model(model).decisions:
+        from bnens.bayes import decision_posterior
+
+        summary["decisions"] = pd.DataFrame(list(decisions))
+        try:
+            summary["decision_posterior"] = decision_posterior(model)
+        except BnensError as refusal:
+            summary["decision_posterior_refusal"] = str(refusal)
     summary |= held_out_record(model) | rule_record(model)
     estimator = without_rule(model)
     summary["steps"] = getattr(estimator, "steps_", None)
@@ -104,22 +111,6 @@ def _summarize(model: Any, network: Network | None) -> dict[str, Any]:
     return summary
 
 
-def _decisions(model: Any) -> dict[str, Any]:
-    """The summary's entries for the sign decisions, if the model makes any."""
-    decisions = fitted_model(model).decisions
-    if not decisions:
-        return {}
-
-    from bnens.bayes import decision_posterior
-
-    entries: dict[str, Any] = {"decisions": pd.DataFrame(list(decisions))}
-    try:
-        entries["decision_posterior"] = decision_posterior(model)
-    except BnensError as refusal:
-        entries["decision_posterior_refusal"] = str(refusal)
-    return entries
-
-
 def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
     summary = _summarize(model, network)
     if as_json:
@@ -128,7 +119,10 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
     schema = model.schema_
     n_networks = summary["networks"]
     classes = ", ".join(str(label) for label in schema.classes)
-    say(f"{kind_of(model)} with {_size(model, n_networks)}, predicting {schema.target!r}: {classes}\n")
+    size = "one network" if n_networks == 1 else f"{n_networks:,} networks"
+    if n_networks == 0:
+        size = f"{count_members(model)} members"
+    say(f"{kind_of(model)} with {size}, predicting {schema.target!r}: {classes}\n")
     if network is None:
         show_held_out(model)
         show_rule(model)
@@ -142,7 +136,9 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
         show_scorecard(summary["scorecard"])
         return
 
-    share_header = _share_header(model) if network is None and n_networks > 1 else None
+    share_header = None
+    if network is None and n_networks > 1:
+        share_header = "of networks" if networks_weigh_alike(fitted_network_model(model)) else "of the vote"
     from_class = [arc for arc in summary["arcs"] if arc["parent"] == schema.target]
     between_features = [arc for arc in summary["arcs"] if arc["parent"] != schema.target]
     _show_arcs("Arcs from the class", from_class, share_header)
@@ -162,12 +158,6 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
         say("See a table with --table COL.")
     elif n_networks > 1:
         say("See a table with --table COL, of the network that --network N picks.")
-
-
-def _size(model: Any, n_networks: int) -> str:
-    if n_networks == 0:
-        return f"{count_members(model)} members"
-    return "one network" if n_networks == 1 else f"{n_networks:,} networks"
 
 
 def _arcs(model: Any) -> list[dict[str, Any]]:
@@ -196,27 +186,19 @@ def _merge_reverses(arcs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(merged.values(), key=_by_support)
 
 
-def _share_header(model: Any) -> str:
-    return "of networks" if networks_weigh_alike(fitted_network_model(model)) else "of the vote"
-
-
 def _show_arcs(title: str, arcs: list[dict[str, Any]], share_header: str | None) -> None:
     """The arcs of one network have no `share_header`, and are all shown."""
     if not arcs:
         return
     arcs = _merge_reverses(arcs)
-    header = ["arc", "bits"]
-    if share_header:
-        header.append(share_header)
+    header = ["arc", "bits", share_header] if share_header else ["arc", "bits"]
     if share_header and len(arcs) > _MOST_ARCS:
         title += f" (the strongest {_MOST_ARCS} of {len(arcs):,})"
         arcs = arcs[:_MOST_ARCS]
     rows = []
     for arc in arcs:
-        row = [f"{arc['parent']} {arc['sign']} {arc['child']}", f"{arc['information']:.3f}"]
-        if share_header:
-            row.append(f"{arc['share']:.0%}")
-        rows.append(row)
+        row = [f"{arc['parent']} {arc['sign']} {arc['child']}", f"{arc['information']:.3f}", f"{arc['share']:.0%}"]
+        rows.append(row[: len(header)])
     show_table(title, header, rows)
 
 

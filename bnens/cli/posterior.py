@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bnens import bayes
 from bnens._basics.atomic import atomic_path
 from bnens._estimators.access import fitted_network_model
+from bnens.bayes._names import dataset
 from bnens.cli._models import chosen_network, saved_model, seed_of
 from bnens.cli._output import say, show_json, show_table
 from bnens.cli._tables import check_output, weighted_data
@@ -19,8 +21,6 @@ _MOST_CHECKS = 12
 
 
 def run(arguments: Namespace) -> None:
-    from bnens import bayes
-
     check_output(arguments.output, arguments.file, *arguments.data)
     predictive = _chosen_predictive(arguments)
     model = saved_model(arguments)
@@ -68,9 +68,7 @@ def _chosen_predictive(arguments: Namespace) -> str | None:
 
 
 def _run_checks(model: Any, X: Any, y: Any, weights: Any, seed: int) -> Any:
-    """None if there would be too many, which is no reason to lose the draws."""
-    from bnens import bayes
-
+    """None if `bayes.check` refuses, as for too many checks, which is no reason to lose the draws."""
     try:
         return bayes.check(model, X, y, sample_weight=weights, random_state=seed)
     except ParameterError as error:
@@ -80,8 +78,6 @@ def _run_checks(model: Any, X: Any, y: Any, weights: Any, seed: int) -> Any:
 
 def _summarize(data: Any) -> Any:
     """A row for each parameter: its mean, its standard deviation and its 90% interval."""
-    from bnens.bayes._names import dataset
-
     rows = []
     for variable, array in dataset(data, "posterior").data_vars.items():
         shape = array.shape[2:]  # after the chain and the draw

@@ -17,11 +17,10 @@ from bnens._estimators.access import apply_to_rows, fitted_network_model, positi
 from bnens._estimators.any_classifier import log_odds_of_logs, predict_log_odds
 from bnens.cli._arguments import reading_options
 from bnens.cli._models import cost_files, saved_model, seed_of, with_rule_fitted
-from bnens.cli._tables import check_output, weighted_data
+from bnens.cli._tables import check_output, training_rows
 from bnens.cli._writing import write_rows
 from bnens.exceptions import DataError, ParameterError
-from bnens.explanation._evidence import Weigher, evidence_frame
-from bnens.explanation._reasons import check_reasons, reasons_frame
+from bnens.explanation._evidence import Weigher, check_reasons, evidence_frame, reasons_frame
 from bnens.io._reader import Reader, find_columns, join_frames, open_reader
 from bnens.queries._evidence import joint_of
 from bnens.scale._cluster import connect, map_cluster
@@ -43,18 +42,22 @@ def run(arguments: Namespace) -> None:
     ranking = _Ranking.of(model, unknown, arguments)
     if arguments.density:
         joint_of(model, "give the density of a row")
-    train = None
-    if arguments.train is not None:
-        train = weighted_data(arguments.train, model.schema_, arguments, arguments.weight)
+    train = training_rows(arguments, model.schema_)
     predictor = _Predictor(
         model,
-        arguments.interval,
-        train,
-        seed_of(arguments),
-        Explaining.of(model, arguments),
-        arguments.density,
         unknown,
+        gives_density=arguments.density,
+        interval=arguments.interval,
+        train=train,
+        seed=seed_of(arguments),
+        n_reasons=arguments.reasons,
+        gives_evidence=arguments.explain,
+        named_class=None if arguments.positive is None else positive_class(model),
     )
+    if arguments.explain or arguments.reasons is not None:
+        fitted_network_model(model)  # refuses any other model before a row is read
+    if arguments.reasons is not None:
+        check_reasons("--reasons", arguments.reasons)
     asked = _asked_schema(model.schema_, unknown)
     with (
         connect(arguments.scheduler) as client,
@@ -82,7 +85,7 @@ def _read_blocks(reader: Reader, schema: Schema, keep: list[str], *, warn_of_uns
         if warn_of_unseen and schema.columns:  # a worker's warning would not be seen here
             schema.encode(X)
         names = zip(kept_names[0], kept_names[chunk.source.position], strict=True)
-        kept = {shown: pd.arrays.ArrowExtensionArray(chunk.columns[name]) for shown, name in names}
+        kept = {shown: pd.arrays.ArrowExtensionArray(chunk.column(name)) for shown, name in names}
         yield _Block(X, pd.DataFrame(kept, index=X.index))
 
 
@@ -91,12 +94,14 @@ class _Predictor:
     """Called on a block of rows, here or on a worker, it gives their part of the output."""
 
     model: Any
+    unknown: tuple[str, ...]
+    gives_density: bool
     interval: float | None
     train: Any
     seed: int
-    explaining: "Explaining"
-    gives_density: bool
-    unknown: tuple[str, ...]
+    n_reasons: int | None
+    gives_evidence: bool
+    named_class: int | None  # the position of --positive. Without it, the evidence is for each row's own answer
 
     def __call__(self, block: _Block) -> pd.DataFrame:
         predictions = self._predict(block.X)
@@ -117,41 +122,13 @@ class _Predictor:
             interval = predict_interval(self.model, X, prob=self.interval, train=self.train, random_state=self.seed)
             for end, values in (("lower", interval.lower), ("upper", interval.upper)):
                 parts.append(pd.DataFrame(values, columns=[f"{end}_{label}" for label in self.model.classes_]))
-        parts += self.explaining.frames(self.model, X, self.unknown)
-        return pd.concat(parts, axis=1)
-
-
-# --explain and --reasons
-
-
-@dataclass(frozen=True)
-class Explaining:
-    """What --explain and --reasons ask for. `positive` is the position of the class that --positive names."""
-
-    gives_evidence: bool = False
-    n_reasons: int | None = None
-    positive: int | None = None
-
-    @classmethod
-    def of(cls, model: Any, arguments: Namespace) -> "Explaining":
-        """Refuse, before any row is read, what cannot be done. The model is under the flags' rule already."""
-        if not arguments.explain and arguments.reasons is None:
-            return cls()
-        fitted_network_model(model)
-        if arguments.reasons is not None:
-            check_reasons("--reasons", arguments.reasons)
-        positive = None if arguments.positive is None else positive_class(model)
-        return cls(arguments.explain, arguments.reasons, positive)
-
-    def frames(self, model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> list[pd.DataFrame]:
-        """The columns for a block of rows, in which the features in `unknown` are hidden."""
-        frames = []
         if self.n_reasons is not None:
-            position = positive_class(model) if self.positive is None else self.positive
-            frames.append(reasons_frame(Weigher(model, position, unknown), X, self.n_reasons))
+            weigher = Weigher(self.model, positive_class(self.model), self.unknown)
+            parts.append(reasons_frame(weigher, X, self.n_reasons).reset_index(drop=True))
         if self.gives_evidence:
-            frames.append(evidence_frame(Weigher(model, self.positive, unknown), X).add_prefix("evidence_"))
-        return [frame.reset_index(drop=True) for frame in frames]
+            weigher = Weigher(self.model, self.named_class, self.unknown)
+            parts.append(evidence_frame(weigher, X).add_prefix("evidence_").reset_index(drop=True))
+        return pd.concat(parts, axis=1)
 
 
 # --unknown: columns that were not asked

@@ -9,19 +9,14 @@ from bnens.studies import run_study
 
 
 def run(arguments: Namespace) -> None:
-    folder = Path(arguments.output or arguments.name)
+    name = arguments.name
+    folder = Path(arguments.output or name)
     n_jobs = 1 if arguments.quick else -1
-    tables = run_study(
-        arguments.name,
-        folder,
-        data=arguments.data,
-        quick=arguments.quick,
-        random_state=seed_of(arguments),
-        n_jobs=n_jobs,
-    )
-    page = folder / f"{arguments.name}.md"
+    seed = seed_of(arguments)
+    tables = run_study(name, folder, data=arguments.data, quick=arguments.quick, random_state=seed, n_jobs=n_jobs)
+    page = folder / f"{name}.md"
     if arguments.json:
-        show_json({"page": str(page), "tables": [str(folder / f"{name}.csv") for name in tables]})
+        show_json({"page": str(page), "tables": [str(folder / f"{table}.csv") for table in tables]})
     else:
         before_figures, _, _ = page.read_text("utf-8").partition("\n![")
         say(before_figures)

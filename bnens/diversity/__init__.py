@@ -25,13 +25,14 @@ from bnens.diversity._decompositions import (
     ambiguity_decomposition,
     bias_variance_covariance,
     breiman_decomposition,
+    information_decomposition,
     kohavi_wolpert_decomposition,
     log_loss_decomposition,
+    select_members,
     tumer_ghosh_factor,
 )
-from bnens.diversity._information import information_decomposition, select_members
-from bnens.diversity._margins import breiman_bound, margin, margin_correlation, strength
 from bnens.diversity._measures import (
+    breiman_bound,
     coincident_failure_diversity,
     correlation,
     difficulty,
@@ -40,9 +41,12 @@ from bnens.diversity._measures import (
     generalized_diversity,
     interrater_kappa,
     kohavi_wolpert_variance,
+    margin,
+    margin_correlation,
     oracle_entropy,
     pairwise_matrix,
     q_statistic,
+    strength,
     summary,
     vote_entropy,
 )

@@ -1,4 +1,4 @@
-"""Measures of how the members' answers differ: of two members at a time, of all at once, and all in one table.
+"""Measures of how the members' answers differ: of two members, of all at once, of their vote, and all in one table.
 
 Most look only at who is right on each row, and not at which wrong answer a member gives.
 """
@@ -12,10 +12,11 @@ import pandas as pd
 from scipy.special import entr
 
 from bnens._basics.arguments import check_choice, check_number
-from bnens.diversity._margins import breiman_bound, margin_correlation, strength
 from bnens.diversity._predictions import EncodedPredictions, association, mean_of_pairs, shared
 
 _MEASURES = ("q_statistic", "correlation", "disagreement", "double_fault", "kappa")
+
+_NO_RIVAL = -1
 
 
 @shared
@@ -44,16 +45,13 @@ def pairwise_matrix(y_true: Any, predictions: Any, measure: str = "disagreement"
 
     References
     ----------
-    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
-    ensemble accuracy. Machine Learning 51.
+    $kuncheva_whitaker_2003
 
     Margineantu and Dietterich (1997). Pruning adaptive boosting. International Conference on Machine Learning.
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> diversity.pairwise_matrix(y, predictions).tolist()
     [[0.0, 0.25, 0.5], [0.25, 0.0, 0.75], [0.5, 0.75, 0.0]]
     """
@@ -112,14 +110,11 @@ def q_statistic(y_true: Any, predictions: Any) -> float:
     ----------
     Yule (1900). On the association of attributes in statistics. Philosophical Transactions of the Royal Society A 194.
 
-    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
-    ensemble accuracy. Machine Learning 51.
+    $kuncheva_whitaker_2003
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> round(diversity.q_statistic(y, predictions), 2)
     -0.33
     """
@@ -152,14 +147,11 @@ def correlation(y_true: Any, predictions: Any) -> float:
 
     References
     ----------
-    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
-    ensemble accuracy. Machine Learning 51.
+    $kuncheva_whitaker_2003
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> round(diversity.correlation(y, predictions), 2)
     -0.11
     """
@@ -193,14 +185,11 @@ def disagreement(y_true: Any, predictions: Any) -> float:
 
     References
     ----------
-    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
-    ensemble accuracy. Machine Learning 51.
+    $kuncheva_whitaker_2003
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> round(diversity.disagreement(y, predictions), 2)
     0.5
     """
@@ -238,9 +227,7 @@ def double_fault(y_true: Any, predictions: Any) -> float:
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> round(diversity.double_fault(y, predictions), 2)
     0.08
     """
@@ -272,14 +259,11 @@ def kohavi_wolpert_variance(y_true: Any, predictions: Any) -> float:
     Kohavi and Wolpert (1996). Bias plus variance decomposition for zero-one loss functions. International Conference
     on Machine Learning.
 
-    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
-    ensemble accuracy. Machine Learning 51.
+    $kuncheva_whitaker_2003
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> round(diversity.kohavi_wolpert_variance(y, predictions), 2)
     0.17
     """
@@ -313,14 +297,11 @@ def interrater_kappa(y_true: Any, predictions: Any) -> float:
     ----------
     Fleiss (1971). Measuring nominal scale agreement among many raters. Psychological Bulletin 76.
 
-    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
-    ensemble accuracy. Machine Learning 51.
+    $kuncheva_whitaker_2003
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> round(diversity.interrater_kappa(y, predictions), 3)
     -0.125
     """
@@ -359,14 +340,11 @@ def oracle_entropy(y_true: Any, predictions: Any) -> float:
 
     References
     ----------
-    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
-    ensemble accuracy. Machine Learning 51.
+    $kuncheva_whitaker_2003
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> diversity.oracle_entropy(y, predictions)
     0.75
     """
@@ -403,9 +381,7 @@ def vote_entropy(y_true: Any, predictions: Any, *, base: float = 2) -> float:
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> round(diversity.vote_entropy(y, predictions), 2)
     0.69
     """
@@ -444,14 +420,11 @@ def difficulty(y_true: Any, predictions: Any) -> float:
     Hansen and Salamon (1990). Neural network ensembles. IEEE Transactions on Pattern Analysis and Machine
     Intelligence 12.
 
-    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
-    ensemble accuracy. Machine Learning 51.
+    $kuncheva_whitaker_2003
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> round(diversity.difficulty(y, predictions), 3)
     0.056
     """
@@ -483,9 +456,7 @@ def generalized_diversity(y_true: Any, predictions: Any) -> float:
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> round(diversity.generalized_diversity(y, predictions), 2)
     0.75
     """
@@ -523,9 +494,7 @@ def coincident_failure_diversity(y_true: Any, predictions: Any) -> float:
 
     Examples
     --------
-    >>> from bnens import diversity
-    >>> y = ["a", "a", "b", "b"]
-    >>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+    $example_of_three_members
     >>> round(diversity.coincident_failure_diversity(y, predictions), 2)
     0.83
     """
@@ -535,6 +504,194 @@ def coincident_failure_diversity(y_true: Any, predictions: Any) -> float:
     if n_members == 1 or not has_failure.any():
         return 0.0
     return float(encoded.share_right[has_failure].mean() * n_members / (n_members - 1))
+
+
+# Breiman's margin, strength, correlation and bound on the error of a vote
+
+
+@shared
+def margin(y_true: Any, predictions: Any) -> np.ndarray:
+    """How clearly the members' vote is right on each row.
+
+    With v the share of the members that vote for a class::
+
+        margin = v(the true class) - the largest v(another class)
+
+    It measures the accuracy of the vote, not diversity.
+
+    Parameters
+    ----------
+    $y_true
+    $predictions
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        From -1 to 1. It is positive where the vote is right, and 0 where the true class ties for the most votes.
+
+    See Also
+    --------
+    strength : The mean margin.
+
+    References
+    ----------
+    Breiman (2001). Random forests. Machine Learning 45.
+
+    Examples
+    --------
+    $example_of_three_members
+    >>> diversity.margin(y, predictions).round(2).tolist()
+    [0.33, 0.33, 1.0, -0.33]
+    """
+    encoded = EncodedPredictions.of(y_true, predictions)
+    return encoded.share_right - _wrong_vote_shares(encoded).max(axis=1)
+
+
+@shared
+def strength(y_true: Any, predictions: Any) -> float:
+    """The mean margin of the members' vote. Higher is more accurate, and neither more nor less diverse.
+
+    With the `margin` of each row::
+
+        s = mean(margin)
+
+    Parameters
+    ----------
+    $y_true
+    $predictions
+
+    Returns
+    -------
+    float
+        From -1 to 1. It is 1 if every member is right on every row.
+
+    See Also
+    --------
+    breiman_bound : The bound on the vote's error that the strength and the correlation give.
+
+    References
+    ----------
+    Breiman (2001). Random forests. Machine Learning 45.
+
+    Examples
+    --------
+    $example_of_three_members
+    >>> round(diversity.strength(y, predictions), 2)
+    0.33
+    """
+    return float(margin(y_true, predictions).mean())
+
+
+@shared
+def margin_correlation(y_true: Any, predictions: Any, *, weighted: bool = False) -> float:
+    """The correlation of two members' raw margins, averaged over pairs. Lower is more diverse.
+
+    A member's raw margin on a row is 1 if it answers the true class, -1 if it answers the wrong class that has the most
+    votes on that row, and else 0. With r and t the raw margins of two members over the rows::
+
+        rho = mean(cov(r, t) / (sd(r) sd(t)))        by default
+        rho = sum(cov(r, t)) / sum(sd(r) sd(t))      if weighted
+
+    Parameters
+    ----------
+    $y_true
+    $predictions
+    weighted : bool, default=False
+        Take Breiman's own mean: over all pairs, a member with itself included, weighted by their standard deviations.
+
+    Returns
+    -------
+    float
+        From -1 to 1, or from 0 to 1 if `weighted`.
+
+    See Also
+    --------
+    correlation : The correlation of being right, which is the same for two classes unless `weighted`.
+
+    References
+    ----------
+    Breiman (2001). Random forests. Machine Learning 45.
+
+    Examples
+    --------
+    $example_of_three_members
+    >>> round(diversity.margin_correlation(y, predictions), 2)
+    -0.11
+    >>> round(diversity.margin_correlation(y, predictions, weighted=True), 2)
+    0.27
+    """
+    encoded = EncodedPredictions.of(y_true, predictions)
+    wrong_shares = _wrong_vote_shares(encoded)
+    rivals = np.where(wrong_shares.any(axis=1), wrong_shares.argmax(axis=1), _NO_RIVAL)
+
+    def raw_margins(rows: slice) -> np.ndarray:
+        is_right = encoded.predicted[:, rows] == encoded.truth[rows]
+        is_rival = encoded.predicted[:, rows] == rivals[rows]
+        return is_right.astype(np.int8) - is_rival
+
+    products = encoded.gram_matrix(raw_margins)
+    sums = raw_margins(slice(None)).sum(axis=1, dtype=np.float64)
+    # Both carry a factor of n_rows squared, which cancels.
+    covariances = encoded.n_rows * products - np.outer(sums, sums)
+    deviation_products = np.sqrt(np.outer(np.diag(covariances), np.diag(covariances)))
+    if not weighted:
+        squared_distances = np.add.outer(np.diag(products), np.diag(products)) - 2 * products
+        return mean_of_pairs(association(covariances, deviation_products, squared_distances == 0))
+    if not deviation_products.any():
+        return 1.0
+    return float(covariances.sum() / deviation_products.sum())
+
+
+@shared
+def breiman_bound(y_true: Any, predictions: Any, *, weighted: bool = False) -> float:
+    """An upper bound on the error of the members' vote, from their strength and correlation. Lower is better.
+
+    With rho the `margin_correlation` and s the `strength`::
+
+        bound = rho (1 - s^2) / s^2
+
+    At a given strength, a lower bound means more diverse members. The bound is usually loose.
+
+    Parameters
+    ----------
+    $y_true
+    $predictions
+    weighted : bool, default=False
+        Only with it is the result sure to bound the vote's error for a small ensemble. Without, rho is Kuncheva's plain
+        mean over pairs, which comes close for a large one.
+
+    Returns
+    -------
+    float
+        From 0 up, and infinite unless the strength is positive. Above 1 it says nothing. Without `weighted` it is
+        negative if rho is.
+
+    References
+    ----------
+    Breiman (2001). Random forests. Machine Learning 45.
+
+    Examples
+    --------
+    Each of three members errs on a different one of ten rows, so the vote never errs.
+
+    >>> from bnens import diversity
+    >>> y = list("aaaaabbbbb")
+    >>> predictions = list(zip("baaaabbbbb", "abaaabbbbb", "aaaaabbbba"))
+    >>> round(diversity.breiman_bound(y, predictions, weighted=True), 2)
+    0.15
+    """
+    encoded = EncodedPredictions.of(y_true, predictions)
+    mean_margin = strength(y_true, encoded)
+    if mean_margin <= 0:
+        return math.inf
+    return margin_correlation(y_true, encoded, weighted=weighted) * (1 - mean_margin**2) / mean_margin**2
+
+
+def _wrong_vote_shares(encoded: EncodedPredictions) -> np.ndarray:
+    """The vote shares (n_rows, n_labels), with zero for each row's true class."""
+    shares = encoded.vote_shares.copy()
+    shares[np.arange(encoded.n_rows), encoded.truth] = 0
+    return shares
 
 
 # Each measure, whether a higher or a lower value is more diverse, and what it means.
@@ -578,8 +735,7 @@ def summary(y_true: Any, predictions: Any) -> pd.DataFrame:
 
     References
     ----------
-    Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
-    ensemble accuracy. Machine Learning 51.
+    $kuncheva_whitaker_2003
 
     Examples
     --------

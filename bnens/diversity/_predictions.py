@@ -28,9 +28,16 @@ true : array-like of shape (n_rows, n_classes) or (n_classes,)
 guessed : array-like of shape (n_rows, n_classes) or (n_classes,)
     The share of the members that vote for each class. Each row sums to one.
 """
-
-shared = sharing(_ENTRIES)
-
+_THREE_MEMBERS = """
+>>> from bnens import diversity
+>>> y = ["a", "a", "b", "b"]
+>>> predictions = [["a", "a", "b"], ["a", "b", "a"], ["b", "b", "b"], ["a", "a", "b"]]  # 4 rows, 3 members
+"""
+_KUNCHEVA_WHITAKER = """
+Kuncheva and Whitaker (2003). Measures of diversity in classifier ensembles and their relationship with the
+ensemble accuracy. Machine Learning 51.
+"""
+shared = sharing(_ENTRIES, example_of_three_members=_THREE_MEMBERS, kuncheva_whitaker_2003=_KUNCHEVA_WHITAKER)
 
 # Few enough rows that single precision counts them exactly and the copies stay small.
 _CHUNK_ROWS = 8192

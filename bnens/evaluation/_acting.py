@@ -6,7 +6,7 @@ They and the plots of a ranking take an Evaluation, a fitted model with rows, or
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from bnens._basics.labels import (
 from bnens._core.data.dataset import check_weights
 from bnens._core.decisions import class_position, cost_matrix, read_costs
 from bnens._estimators.any_classifier import log_odds_of_probabilities
-from bnens.evaluation._docstrings import shared
+from bnens.evaluation._arguments import shared
 from bnens.evaluation._fitted import score_fitted
 from bnens.evaluation._metrics import Curve
 from bnens.evaluation._result import Evaluation
@@ -62,8 +62,7 @@ def gains_table(
     $y
     shares : iterable of float, default=(0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0)
         The shares of the rows to take, each above 0 and up to 1.
-    model : str, default=None
-        The name of one model of an Evaluation. By default it is the best.
+    $model
     $positive
     $classes
     $sample_weight
@@ -140,8 +139,7 @@ def threshold_table(
         Each from 0 to 1. By default twelve from 0.01 to 0.9, and the one that the costs imply.
     costs : dict, DataFrame, square array or str, default=None
         As for `bnens.DecisionClassifier`, and by default those of the source. They need two classes.
-    model : str, default=None
-        The name of one model of an Evaluation. By default it is the best.
+    $model
     $positive
     $classes
     $sample_weight
@@ -178,8 +176,12 @@ def threshold_table(
     """
     ranked = ranked_rows(source, X, y, positive, classes, sample_weight)
     curve = ranked.curve(_chosen_name(ranked, model))
-    stakes = ranked.stakes(costs)
-    implied = None if stakes is None else stakes.threshold
+    matrix = ranked.cost_matrix(costs)
+    (hit, miss), (false_alarm, rejection) = np.zeros((2, 2)) if matrix is None else matrix
+    gain_of_hit, loss_of_false_alarm = miss - hit, false_alarm - rejection
+    implied = None  # the probability from which acting costs less; there is none if one choice is always the better
+    if gain_of_hit > 0 and loss_of_false_alarm > 0:
+        implied = float(loss_of_false_alarm / (loss_of_false_alarm + gain_of_hit))
     if thresholds is None:
         thresholds = _THRESHOLDS if implied is None else sorted({*_THRESHOLDS, implied})
     cuts = _check_shares("thresholds", thresholds)
@@ -198,9 +200,10 @@ def threshold_table(
             "false_positive_rate": negatives / curve.false_alarms[-1],
         }
     )
-    if stakes is not None:
-        gain = (positives * stakes.gain_of_hit - negatives * stakes.loss_of_false_alarm) / curve.taken[-1]
-        table["cost"] = stakes.cost_of_not_acting(curve.base_rate) - gain
+    if matrix is not None:
+        gain = (positives * gain_of_hit - negatives * loss_of_false_alarm) / curve.taken[-1]
+        cost_of_not_acting = curve.base_rate * miss + (1 - curve.base_rate) * rejection
+        table["cost"] = cost_of_not_acting - gain
         table["gain"] = gain
         table["implied"] = cuts == implied
     return table
@@ -217,33 +220,6 @@ def _check_shares(argument: str, values: Any) -> np.ndarray:
 
 
 # What they take
-
-
-class Stakes(NamedTuple):
-    """The cost of each of the four outcomes, where to act is to answer the positive class."""
-
-    hit: float
-    miss: float
-    false_alarm: float
-    rejection: float
-
-    @property
-    def gain_of_hit(self) -> float:
-        return self.miss - self.hit
-
-    @property
-    def loss_of_false_alarm(self) -> float:
-        return self.false_alarm - self.rejection
-
-    @property
-    def threshold(self) -> float | None:
-        """The probability from which acting has the smaller expected cost; None if one choice is always the better."""
-        if self.gain_of_hit <= 0 or self.loss_of_false_alarm <= 0:
-            return None
-        return self.loss_of_false_alarm / (self.loss_of_false_alarm + self.gain_of_hit)
-
-    def cost_of_not_acting(self, base_rate: float) -> float:
-        return base_rate * self.miss + (1 - base_rate) * self.rejection
 
 
 @dataclass(frozen=True, eq=False)
@@ -299,8 +275,8 @@ class Ranked:
             curves.append(Curve.of(log_odds, probabilities, whole.is_positive[rows], self.weights[rows]))
         return Curve.in_step(curves)
 
-    def stakes(self, costs: Any = None) -> Stakes | None:
-        """From the costs that are given, or else the source's own."""
+    def cost_matrix(self, costs: Any) -> np.ndarray | None:
+        """(2, 2), true by predicted with the positive class first: the costs that are given, or else the source's."""
         if len(self.classes) > 2:
             if costs is not None:
                 raise ParameterError("With more than two classes no threshold follows from `costs`. Leave them out.")
@@ -310,18 +286,11 @@ class Ranked:
             matrix = cost_matrix(read_costs(costs, self.classes, self.positive), len(self.classes))
         if matrix is None:
             return None
-        yes, no = self.positive, 1 - self.positive
-        return Stakes(*map(float, (matrix[yes, yes], matrix[yes, no], matrix[no, yes], matrix[no, no])))
+        order = [self.positive, 1 - self.positive]
+        return matrix[np.ix_(order, order)].astype(float)
 
 
-def ranked_rows(
-    source: Any,
-    X: Any = None,
-    y: ColumnLike = None,
-    positive: Any = None,
-    classes: Any = None,
-    sample_weight: ColumnLike = None,
-) -> Ranked:
+def ranked_rows(source: Any, X: Any, y: ColumnLike, positive: Any, classes: Any, sample_weight: ColumnLike) -> Ranked:
     if isinstance(source, Evaluation):
         if any(argument is not None for argument in (X, y, classes, sample_weight)):
             raise ParameterError("An Evaluation has its own rows. Leave out X, y, `classes` and `sample_weight`.")

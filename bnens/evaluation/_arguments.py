@@ -1,4 +1,4 @@
-"""Reading the arguments of an evaluation: its rows, how to score them, and what the models say of both."""
+"""The arguments of an evaluation: its rows, how to score them, what the models say of both, and their descriptions."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike, check_choice, check_number, listing
+from bnens._basics.docstrings import sharing
 from bnens._basics.labels import Label, as_column, factorize, plain
 from bnens._core.data.columns import holds_numbers
 from bnens._core.data.dataset import Dataset, check_weights, without_minus_one
@@ -153,3 +154,42 @@ def weight_kind(models: Iterable[Classifier]) -> str:
     """What the models were told that the weights mean."""
     kinds = [weight_kind_of(model) for model in models if hasattr(model, "get_params")]
     return next((kind for kind in kinds if kind != "auto"), "auto")
+
+
+# The descriptions of the parameters that several functions share
+
+_ENTRIES = """
+models : list or dict of classifiers or cards
+    Any classifiers with `predict_proba`, scikit-learn's included, or cards by name or path, such as "tan". The keys of
+    a dict name the models; in a list they are named by card or class. Copies are fitted, so none is changed.
+metric : str, default="log_loss"
+    The metric by which the best model is chosen: "error", "balanced_accuracy", "log_loss", "brier", "roc_auc",
+    "average_precision", or "cost" for models that have costs. All are computed.
+clip : float, default=1e-15
+    The least probability that log loss uses. Log loss is in nats, and the Brier score sums over classes.
+model : str, default=None
+    The name of one model of an Evaluation. By default it is the best.
+rope : float, default=0.01
+    The region of practical equivalence: a difference in score up to this size does not matter.
+"""
+
+# The tables and the plots of a ranking take the same arguments.
+RANKING_ENTRIES = """
+source : Evaluation, fitted classifier, or array-like of shape (n_rows,)
+    What ranks the rows, in one of three forms: `(evaluation)`, `(model, X, y)` or `(labels, probabilities)`. An
+    Evaluation gives the held-out predictions of its first repeat.
+X : table, or array-like of shape (n_rows, n_classes) or (n_rows,), default=None
+    After a model, rows that it did not learn from. After labels, their probabilities: of every class, or of the
+    positive class alone.
+y : array-like of shape (n_rows,), default=None
+    After a model and a table, the true labels.
+positive : label, default=None
+    The class to rank the rows by. By default it is the source's positive class, or the rarer of two. Name it for a
+    single column of probabilities, unless it is both the rarer class and the last.
+classes : array-like of shape (n_classes,), default=None
+    The labels of the columns of given probabilities. By default they are those that occur, sorted.
+sample_weight : array-like of shape (n_rows,), default=None
+    How much each row counts. An Evaluation has its own.
+"""
+
+shared = sharing(_ENTRIES + RANKING_ENTRIES)

@@ -38,13 +38,11 @@ from bnens.evaluation._arguments import (
     last_step,
     named_positive,
     read_test_rows,
+    shared,
     weight_kind,
 )
-from bnens.evaluation._docstrings import shared
-from bnens.evaluation._intervals import Observations
-from bnens.evaluation._metrics import DEFAULT_METRIC
-from bnens.evaluation._result import BASELINE, Evaluation, training_rows_sentence
-from bnens.evaluation._scoring import Predictions
+from bnens.evaluation._metrics import DEFAULT_METRIC, Observations
+from bnens.evaluation._result import BASELINE, Evaluation, Predictions, training_rows_sentence
 from bnens.exceptions import FittingWarning, ParameterError, UnseenCategoryWarning
 
 # How often chance may pass for an overlap. Fewer buckets than these cannot tell one.
@@ -205,8 +203,9 @@ def warn_of_training_rows(models: Mapping[str, Classifier], data: Dataset) -> fl
 def training_share(model: Classifier, data: Dataset) -> float:
     """The proportion of these rows that the model learned from; zero if none are found.
 
-    A model keeps a `RowSketch`: each training row adds +1 or -1, by its hash, to one of a few buckets. The dot product
-    of two tables' sketches estimates how many rows they have in common.
+    A model keeps a `RowSketch` of `n_sketched` training rows, which `is_complete` if those are all of them. Each row
+    that is no copy of an earlier one (the `originals`, `n_in_buckets` in number) adds +1 or -1, by its hash, to one of
+    a few buckets. These rows are sketched alike, and the two sketches are compared in up to three steps.
     """
     if not isinstance(last_step(model), TableClassifier):
         return 0.0
@@ -217,18 +216,22 @@ def training_share(model: Classifier, data: Dataset) -> float:
         return float(bool(reproduce_counts(model, data)))
     hashed = hash_rows(model.schema_, data, np.arange(len(data)))
     given = RowSketch.of_hashes(hashed, count_class_rows(data), len(sketch.buckets))
+    # 1. Equal checksums: they are the very same rows.
     if sketch.is_complete and _are_same_rows(sketch, given):
         return 1.0
 
+    # 2. The dot product of the buckets estimates how many rows the tables have in common.
     are_frequencies = data.has_frequencies(weight_kind_of(model))
     chance = _chance_of_equals(
         hashed.hashes[hashed.originals], hashed.weights[hashed.originals] if are_frequencies else None
     )
     overlap = _overlap(sketch, given, chance)
-    # A table of counts lists each combination once, whichever sample it is of.
-    lists_rows = not are_frequencies and sketch.is_weighted <= given.is_weighted
+    # 3. Where rows are often equal by chance, their proportions tell more. Not so in a table of counts, which lists
+    # each combination once, whichever sample it is of.
+    lists_rows = not are_frequencies and (given.is_weighted or not sketch.is_weighted)
     if lists_rows and (overlap is None or chance * sketch.n_in_buckets > _RARE_CHANCE_EQUALS):
         overlap = _overlap_of_common_rows(sketch, given, chance) or overlap
+
     has_same_classes = not sketch.is_complete and np.array_equal(sketch.class_rows, given.class_rows)
     if overlap is None:
         return float(has_same_classes and reproduce_counts(model, data) is not False)

@@ -39,15 +39,13 @@ from bnens.evaluation._arguments import (
     named_positive,
     read_dataset,
     read_test_rows,
+    shared,
     weight_kind,
     with_constant,
 )
-from bnens.evaluation._docstrings import shared
 from bnens.evaluation._fitted import warn_of_training_rows
-from bnens.evaluation._intervals import Observations
-from bnens.evaluation._metrics import DEFAULT_METRIC
-from bnens.evaluation._result import BASELINE, Evaluation
-from bnens.evaluation._scoring import Predictions
+from bnens.evaluation._metrics import DEFAULT_METRIC, Observations
+from bnens.evaluation._result import BASELINE, Evaluation, Predictions
 from bnens.exceptions import (
     DataError,
     FittingWarning,

@@ -14,7 +14,7 @@ from bnens._basics.arguments import Seed, check_choice, check_integer, check_num
 from bnens._basics.hooks import track
 from bnens._estimators.training import random_generator, read_labeled
 from bnens.cards._naming import named_models
-from bnens.evaluation._docstrings import shared
+from bnens.evaluation._arguments import shared
 from bnens.evaluation._metrics import DEFAULT_METRIC, DESCRIPTIONS, METRICS
 from bnens.evaluation._models import compare_models
 from bnens.evaluation._result import BASELINE, Evaluation

@@ -4,7 +4,6 @@ Start with `bnens.reasons`, which gives each row's main reasons in words. `bnens
 feature, and `bnens.effects` their means for each value of a feature.
 """
 
-from bnens.explanation._evidence import explain
-from bnens.explanation._reasons import reasons
+from bnens.explanation._evidence import explain, reasons
 
 __all__ = ["explain", "reasons"]

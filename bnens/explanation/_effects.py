@@ -121,18 +121,7 @@ def effects(
     0   flu    no   5.0         0.23         0.13
     1   flu   yes   3.0         5.60         0.80
     """
-    found = find_effects(
-        model,
-        X,
-        feature,
-        label=label,
-        sample_weight=sample_weight,
-        prob=prob,
-        train=train,
-        max_values=max_values,
-        max_rows=max_rows,
-        random_state=random_state,
-    )
+    found = find_effects(model, X, feature, label, sample_weight, prob, train, max_values, random_state, max_rows)
     if shortened := why_shortened(found):
         warnings.warn(shortened, stacklevel=2)
     return joined(found)
@@ -146,6 +135,19 @@ class Effect:
     frame: pd.DataFrame
     target: str
 
+    @property
+    def feature(self) -> str:
+        return self.values.column.name
+
+    @property
+    def strength(self) -> float:
+        """For the class that it moves most."""
+        return float(np.max(self.frame["strength"].to_numpy(), initial=0.0))
+
+    def of_most_moved_class(self) -> pd.DataFrame:
+        labels = self.frame["class"]
+        return self.frame[labels == labels[self.frame["strength"].idxmax()]].reset_index(drop=True)
+
 
 def joined(found: Sequence[Effect]) -> pd.DataFrame:
     return pd.concat([effect.frame for effect in found], ignore_index=True)
@@ -153,7 +155,7 @@ def joined(found: Sequence[Effect]) -> pd.DataFrame:
 
 def why_shortened(found: Sequence[Effect]) -> str | None:
     """What to say if some levels are left out."""
-    names = [effect.values.column.name for effect in found if effect.values.n_left_out]
+    names = [effect.feature for effect in found if effect.values.n_left_out]
     return f"Only the commonest levels of {listing(names)} are given. For more, raise `max_values`." if names else None
 
 
@@ -161,14 +163,13 @@ def find_effects(
     model: Model,
     X: TableLike,
     feature: Any,
-    *,
     label: Any,
     sample_weight: ColumnLike,
     prob: float | None,
     train: tuple[TableLike, ...] | None,
     max_values: int,
+    random_state: Seed,
     max_rows: int = 1000,
-    random_state: Seed = 0,
 ) -> list[Effect]:
     """The arguments are those of `effects`."""
     fitted = fitted_network_model(model)

@@ -72,16 +72,12 @@ def find_values(
         values, positions[~is_missing] = _grid(column, as_numbers(column.name, known), known_weights, most)
     if is_missing.any():
         positions[is_missing] = len(values.labels)
-        values = _with_missing(values, weights[is_missing].sum())
+        label = "(missing)"
+        while label in values.labels:
+            label = f"({label})"
+        rows = np.append(values.rows, weights[is_missing].sum())
+        values = replace(values, labels=[*values.labels, label], rows=rows, has_missing=True)
     return values, positions
-
-
-def _with_missing(values: Values, weight: float) -> Values:
-    label = "(missing)"
-    while label in values.labels:
-        label = f"({label})"
-    rows = np.append(values.rows, weight)
-    return replace(values, labels=[*values.labels, label], rows=rows, has_missing=True)
 
 
 def _levels(column: Column, data: Any, weights: np.ndarray, most: int) -> tuple[Values, np.ndarray]:
@@ -157,28 +153,22 @@ def _whole_range_labels(column: Column, ends: np.ndarray) -> list[str]:
     first, last = number_text(column, ends[0]), number_text(column, ends[-1] + 1)
     labels = [first if least == ends[0] else f"up to {first}"]
     for start, end in zip(ends[:-1] + 1, ends[1:], strict=True):
-        if start == end:
-            labels.append(number_text(column, end))
-        else:
-            labels.append(f"{number_text(column, start)} to {number_text(column, end)}")
+        opening = "" if start == end else f"{number_text(column, start)} to "
+        labels.append(opening + number_text(column, end))
     return [*labels, last if greatest == ends[-1] + 1 else f"{last} or more"]
 
 
 def _grid(column: Column, numbers: np.ndarray, weights: np.ndarray, most: int) -> tuple[Values, np.ndarray]:
-    """Evenly spaced quantiles, or every number if there are few. A row counts for the point that is nearest."""
+    """Evenly spaced weighted quantiles, or every number if there are few. A row counts for the nearest point."""
     points = np.unique(numbers)
     if len(points) > most:
-        points = np.unique(_quantiles(numbers, weights, np.linspace(_TAIL, 1 - _TAIL, most)))
+        order = np.argsort(numbers)
+        cumulative = np.cumsum(weights[order])
+        levels = np.linspace(_TAIL, 1 - _TAIL, most)
+        points = np.unique(numbers[order[np.searchsorted(cumulative, levels * cumulative[-1])]])
     nearest = np.searchsorted((points[:-1] + points[1:]) / 2, numbers)
     rows = np.bincount(nearest, weights, minlength=len(points))
     return Values(column, "grid", distinct_texts(column, points), rows, tuple(points)), nearest
-
-
-def _quantiles(numbers: np.ndarray, weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Weighted quantiles that are among the numbers themselves."""
-    order = np.argsort(numbers)
-    cumulative = np.cumsum(weights[order])
-    return numbers[order[np.searchsorted(cumulative, levels * cumulative[-1])]]
 
 
 def distinct_texts(column: Column, numbers: np.ndarray, least_digits: int = 6) -> list[str]:

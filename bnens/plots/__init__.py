@@ -14,9 +14,8 @@ Each function draws on `ax`, or on a new figure of a size that fits, and returns
 
 from bnens.plots._comparison import plot_comparison, plot_ranks
 from bnens.plots._curves import plot_calibration, plot_gains, plot_precision_recall, plot_roc
-from bnens.plots._effects import plot_effect
 from bnens.plots._ensembles import plot_diversity, plot_ensemble_curve, plot_structural_diversity
-from bnens.plots._explanation import plot_explanation
+from bnens.plots._explanation import plot_effect, plot_explanation
 from bnens.plots._heat_maps import plot_confusion, plot_table
 from bnens.plots._interactions import plot_decisions, plot_interactions
 from bnens.plots._structure import plot_structure

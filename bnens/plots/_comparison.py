@@ -21,9 +21,8 @@ from bnens.plots._style import (
     axes_or_new,
     legend_below,
     name_ticks,
-    shared,
+    public_plot,
     shortened,
-    styled,
     widest,
 )
 
@@ -36,8 +35,7 @@ _BAR_SPACING = 0.4
 _RANK_LABEL: dict[str, Any] = {"ha": "right", "va": "center", "size": SMALL_SIZE, "color": INK}
 
 
-@styled()
-@shared
+@public_plot
 def plot_comparison(result: pd.DataFrame | Evaluation, *, ax: Axes | None = None, metric: str | None = None) -> Axes:
     """Draw each model's held-out score, with its uncertainty and that of its difference from the best.
 
@@ -54,8 +52,7 @@ def plot_comparison(result: pd.DataFrame | Evaluation, *, ax: Axes | None = None
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     See Also
     --------
@@ -80,26 +77,13 @@ def plot_comparison(result: pd.DataFrame | Evaluation, *, ax: Axes | None = None
             "`result` must come from bayes.compare, with the columns elpd_loo, se and dse, or be an Evaluation."
         )
     result = result.sort_values("elpd_loo", ascending=False, kind="stable")
-    scores, errors, difference_errors = (result[column].to_numpy(dtype=float) for column in _COLUMNS)
-    names = [shortened(name) for name in result.index]
-    ax = axes_or_new(ax, 4.8 + widest(names), 1.7 + 0.42 * len(names))
-
-    is_finite = np.isfinite(scores)
-    rows = np.flatnonzero(is_finite)
-    behind = rows[1:]
-    own = ax.errorbar(scores[rows], rows, xerr=errors[rows], fmt="o", color=BLUE)
-    legend = {"± standard error": own}
-    if len(behind):
-        differences = ax.errorbar(
-            scores[behind], behind + _OFFSET, xerr=difference_errors[behind], fmt="^", color=ORANGE, markersize=5
-        )
-        legend["± standard error of the difference from the best"] = differences
-        ax.axvline(scores[0], color=MUTED, linestyle="--", linewidth=0.8, zorder=1)
-    for row in np.flatnonzero(~is_finite):
+    finite = result[np.isfinite(result["elpd_loo"].to_numpy(dtype=float))]
+    scores, errors, difference_errors = (finite[column].to_numpy(dtype=float) for column in _COLUMNS)
+    ax = _draw_scores(ax, result.index, scores, errors, difference_errors[1:], "± standard error")
+    for row in range(len(finite), len(result)):
         where = ax.get_yaxis_transform()
         ax.text(0.01, row, "calls a held-out row impossible", transform=where, va="center", color=MUTED)
-
-    _label(ax, names, "sum of log p(class | features); higher is better", legend)
+    ax.set_xlabel("sum of log p(class | features); higher is better")
     return ax
 
 
@@ -109,36 +93,35 @@ def _plot_evaluation(result: Evaluation, metric: str, ax: Axes | None) -> Axes:
     scores, lows, highs = result.summary.loc[order, [metric, f"{metric}_low", f"{metric}_high"]].to_numpy().T
     if np.isnan(scores).all():
         raise ParameterError(f"No fold of this Evaluation has a value of {metric!r}. Choose another `metric`.")
-    names = [shortened(name) for name in order]
-    ax = axes_or_new(ax, 4.8 + widest(names), 1.7 + 0.42 * len(names))
-
-    rows = np.arange(len(order))
-    own = ax.errorbar(scores, rows, xerr=np.abs([scores - lows, highs - scores]), fmt="o", color=BLUE)
     tests = result.comparisons[result.comparisons["metric"] == metric]
     margins = {frozenset((test.model, test.other)): (test.high - test.low) / 2 for test in tests.itertuples()}
     behind = [margins[frozenset((order[0], name))] for name in order[1:]]
-    differences = ax.errorbar(scores[1:], rows[1:] + _OFFSET, xerr=behind, fmt="^", color=ORANGE, markersize=5)
-    ax.axvline(scores[0], color=MUTED, linestyle="--", linewidth=0.8, zorder=1)
-
+    ax = _draw_scores(ax, order, scores, np.abs([scores - lows, highs - scores]), behind, "interval")
     description = DESCRIPTIONS[metric]
-    better = "higher" if description.higher_is_better else "lower"
-    legend = {"interval": own, "interval of the difference from the best": differences}
-    _label(ax, names, f"{description.words}; {better} is better", legend)
+    ax.set_xlabel(f"{description.words}; {'higher' if description.higher_is_better else 'lower'} is better")
     return ax
 
 
-def _label(ax: Axes, names: list[str], score: str, legend: dict[str, Any]) -> None:
+def _draw_scores(ax: Axes | None, models: Any, scores: np.ndarray, bars: Any, behind: Any, bar_name: str) -> Axes:
+    """A row for each model, the best first. `bars` are those of the scores, and `behind` those of the differences."""
+    names = [shortened(name) for name in models]
+    ax = axes_or_new(ax, 4.8 + widest(names), 1.7 + 0.42 * len(names))
+    rows = np.arange(len(scores))
+    legend = {bar_name: ax.errorbar(scores, rows, xerr=bars, fmt="o", color=BLUE)}
+    if len(behind):
+        differences = ax.errorbar(scores[1:], rows[1:] + _OFFSET, xerr=behind, fmt="^", color=ORANGE, markersize=5)
+        legend[f"{bar_name} of the difference from the best"] = differences
+        ax.axvline(scores[0], color=MUTED, linestyle="--", linewidth=0.8, zorder=1)
     name_ticks(ax.yaxis, names)
     ax.xaxis.set_major_locator(MaxNLocator(6))
     ax.set(ylim=(len(names) - 0.4, -0.6), title="Models compared on held-out rows")
-    ax.set_xlabel(score)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="y")
     legend_below(ax, legend, columns=2)
+    return ax
 
 
-@styled()
-@shared
+@public_plot
 def plot_ranks(result: Ranking, *, ax: Axes | None = None) -> Axes:
     """Draw a critical-difference plot: each model's mean rank, and bars that join those that cannot be told apart.
 
@@ -153,8 +136,7 @@ def plot_ranks(result: Ranking, *, ax: Axes | None = None) -> Axes:
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     See Also
     --------

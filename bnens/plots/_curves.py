@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from itertools import cycle, product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,9 +20,8 @@ from bnens.plots._style import (
     axes_or_new,
     legend_below,
     percent_ticks,
-    shared,
+    public_plot,
     shortened,
-    styled,
     widest,
 )
 
@@ -32,17 +31,11 @@ _MOST_POINTS = 2000
 # A bin of the calibration curve with fewer rows joins the next.
 _LEAST_ROWS = 10
 
-
-class _Line(NamedTuple):
-    """One model's points, and the figure that sums them up."""
-
-    x: np.ndarray
-    y: np.ndarray
-    figure: str
+# The x and y of one model's points, and the figure that sums them up in the legend.
+_Line = tuple[np.ndarray, np.ndarray, str]
 
 
-@styled()
-@shared
+@public_plot
 def plot_roc(
     source: Any,
     X: Any = None,
@@ -70,8 +63,7 @@ def plot_roc(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     See Also
     --------
@@ -100,8 +92,7 @@ def plot_roc(
     return ax
 
 
-@styled()
-@shared
+@public_plot
 def plot_precision_recall(
     source: Any,
     X: Any = None,
@@ -129,8 +120,7 @@ def plot_precision_recall(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     See Also
     --------
@@ -161,8 +151,7 @@ def plot_precision_recall(
     return ax
 
 
-@styled()
-@shared
+@public_plot
 def plot_gains(
     source: Any,
     X: Any = None,
@@ -190,8 +179,7 @@ def plot_gains(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     See Also
     --------
@@ -218,20 +206,20 @@ def plot_gains(
 def _roc_line(curve: Curve, scores: Mapping[str, float]) -> _Line:
     recalls = curve.caught / curve.caught[-1]
     area = scores.get("roc_auc", curve.roc_auc())
-    return _Line(curve.false_alarms / curve.false_alarms[-1], recalls, f"AUC {area:.3f}")
+    return curve.false_alarms / curve.false_alarms[-1], recalls, f"AUC {area:.3f}"
 
 
 def _precision_line(curve: Curve, scores: Mapping[str, float]) -> _Line:
     """Steps, whose area is the average precision. Straight lines between the points would promise too much."""
     recalls = np.repeat(curve.caught / curve.caught[-1], 2)[1:-1]
     area = scores.get("average_precision", curve.average_precision())
-    return _Line(recalls, np.repeat(curve.precisions, 2), f"average precision {area:.3f}")
+    return recalls, np.repeat(curve.precisions, 2), f"average precision {area:.3f}"
 
 
 def _gains_line(curve: Curve, scores: Mapping[str, float]) -> _Line:
     shares = curve.taken / curve.taken[-1]
     recalls = curve.caught / curve.caught[-1]
-    return _Line(shares, recalls, f"the top 10% catch {np.interp(0.1, shares, recalls):.0%}")
+    return shares, recalls, f"the top 10% catch {np.interp(0.1, shares, recalls):.0%}"
 
 
 def _draw(
@@ -240,31 +228,36 @@ def _draw(
     """Draw the line that `line_of` gives for each model, and the `guides`, which map a label to its x and y."""
     # A legend repeats an Evaluation's own figures, which are means over folds, so that plot and table agree.
     summary = {} if ranked.summary is None else ranked.summary.dropna(axis=1).to_dict("index")
-    lines = [line_of(ranked.ranking(name), summary.get(name, {})) for name in ranked.names]
-    labels = []
-    for name, line in zip(ranked.names, lines, strict=True):
-        labels.append(f"{shortened(name, 32)}: {line.figure}" if name else line.figure)
-    columns = max(1, int(4.0 / (widest(labels) + 0.55)))
-    legend_rows = -(-(len(labels) + len(guides)) // columns)
-    ax = axes_or_new(ax, max(4.4, widest(labels) + 1.6), 4.0 + 0.2 * legend_rows)
-
+    lines = {name: line_of(ranked.ranking(name), summary.get(name, {})) for name in ranked.names}
+    labels = [f"{shortened(name, 32)}: {figure}" if name else figure for name, (*_, figure) in lines.items()]
+    ax, columns = _unit_square(ax, labels, len(guides), width=4.4, legend_width=4.0)
     legend = []
     styles = cycle(product(("-", "-."), SERIES))
-    for place, (label, line, (dashes, (color, marker))) in enumerate(zip(labels, lines, styles, strict=False)):
-        x, y = _thinned(line.x, line.y)
+    for place, (x, y, _) in enumerate(lines.values()):
+        dashes, (color, marker) = next(styles)
         style: dict[str, Any] = {"color": color, "linestyle": dashes, "linewidth": 1.4, "clip_on": False}
         if len(lines) > 1:  # color alone does not tell lines apart for every reader
             style |= {"marker": marker, "markersize": 4, "markevery": (0.03 * place + 0.05, 0.2)}
-        (drawn,) = ax.plot(x, y, zorder=3 + 1 / (place + 1), **style)
-        legend.append((label, drawn))
+        (drawn,) = ax.plot(*_thinned(x, y), zorder=3 + 1 / (place + 1), **style)
+        legend.append((labels[place], drawn))
     for (label, points), dashes in zip(guides.items(), ("--", ":"), strict=False):
         (drawn,) = ax.plot(*points, color=MUTED, linestyle=dashes, linewidth=1, clip_on=False)
         legend.append((label, drawn))
+    legend_below(ax, legend, columns=columns)
+    return ax
+
+
+def _unit_square(
+    ax: Axes | None, labels: list[str], n_guides: int, width: float, legend_width: float
+) -> tuple[Axes, int]:
+    """Axes from 0% to 100% both ways, with room for a legend of these labels; and that legend's number of columns."""
+    columns = max(1, int(legend_width / (widest(labels) + 0.55)))
+    legend_rows = math.ceil((len(labels) + n_guides) / columns)
+    ax = axes_or_new(ax, max(width, widest(labels) + 1.6), 4.0 + 0.2 * legend_rows)
     ax.set(xlim=(0, 1), ylim=(0, 1))
     percent_ticks(ax.xaxis, ax.yaxis)
     ax.grid()
-    legend_below(ax, legend, columns=columns)
-    return ax
+    return ax, columns
 
 
 def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -278,8 +271,7 @@ def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return x[kept], y[kept]
 
 
-@styled()
-@shared
+@public_plot
 def plot_calibration(
     y_true: ColumnLike,
     probabilities: Any,
@@ -310,8 +302,7 @@ def plot_calibration(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     References
     ----------
@@ -336,15 +327,11 @@ def plot_calibration(
     n_bins = check_integer("n_bins", n_bins, 2)
     weights = check_weights(sample_weight, len(labels))
     by_name = probabilities if isinstance(probabilities, Mapping) else {"": probabilities}
-    curves = []
-    for values in by_name.values():
-        checked = _check_probabilities(values, (len(labels), len(classes)))
-        curves.append(_reliability_curve(checked, labels, weights, n_bins))
+    checked = [_check_probabilities(values, (len(labels), len(classes))) for values in by_name.values()]
+    curves = [_reliability_curve(values, labels, weights, n_bins) for values in checked]
 
     names = [shortened(name, 48) for name in by_name]
-    legend_columns = max(1, int(3.6 / (widest(names) + 0.55)))
-    legend_rows = math.ceil(len(names) / legend_columns)
-    ax = axes_or_new(ax, max(4.2, widest(names) + 1.6), 4.0 + 0.2 * legend_rows)
+    ax, legend_columns = _unit_square(ax, names, 0, width=4.2, legend_width=3.6)
     ax.plot([0, 1], [0, 1], color=MUTED, linestyle="--", linewidth=1)
     legend = []
     for name, curve, (color, marker) in zip(names, curves, cycle(SERIES)):
@@ -352,9 +339,6 @@ def plot_calibration(
         legend.append((name, line))
     subject = shortened(classes[1], 24) if len(classes) == 2 else "the predicted class"
     ax.set(title="Calibration", xlabel=f"probability of {subject}", ylabel="how often it was so")
-    ax.set(xlim=(0, 1), ylim=(0, 1))
-    percent_ticks(ax.xaxis, ax.yaxis)
-    ax.grid()
     if isinstance(probabilities, Mapping):
         legend_below(ax, legend, columns=legend_columns)
     return ax

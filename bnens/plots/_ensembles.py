@@ -27,8 +27,7 @@ from bnens.plots._style import (
     axes_or_new,
     legend_below,
     percent_ticks,
-    shared,
-    styled,
+    public_plot,
 )
 
 _MOST_BARS = 50
@@ -43,8 +42,7 @@ _AXIS_LABELS = {
 _MOST_MEANS = 12
 
 
-@styled()
-@shared
+@public_plot
 def plot_ensemble_curve(model: Classifier, X: TableLike, y: ColumnLike, *, ax: Axes | None = None) -> Axes:
     """Draw an ensemble's error as members are added, and each member's error alone.
 
@@ -64,8 +62,7 @@ def plot_ensemble_curve(model: Classifier, X: TableLike, y: ColumnLike, *, ax: A
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     See Also
     --------
@@ -115,8 +112,7 @@ def plot_ensemble_curve(model: Classifier, X: TableLike, y: ColumnLike, *, ax: A
     return ax
 
 
-@styled()
-@shared
+@public_plot
 def plot_diversity(
     y_true: ColumnLike, predictions: Any, kind: str = "matrix", *, measure: str = "disagreement", ax: Axes | None = None
 ) -> Axes:
@@ -140,8 +136,7 @@ def plot_diversity(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     See Also
     --------
@@ -221,8 +216,7 @@ def _draw_difficulty(ax: Axes, encoded: EncodedPredictions) -> None:
     ax.grid(axis="y")
 
 
-@styled()
-@shared
+@public_plot
 def plot_structural_diversity(
     model: Classifier, X: TableLike, y: ColumnLike, *, measure: str = "shd", ax: Axes | None = None
 ) -> Axes:
@@ -245,8 +239,7 @@ def plot_structural_diversity(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     See Also
     --------

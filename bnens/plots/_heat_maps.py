@@ -17,7 +17,16 @@ from bnens._core.networks.public import public_network
 from bnens._estimators.access import Model, only_network
 from bnens.exceptions import DataError, StructureError
 from bnens.interop._graphs import unused_features
-from bnens.plots._style import BLUES, INK, SLANTED_LABELS, axes_or_new, name_ticks, shared, shortened, styled, widest
+from bnens.plots._style import (
+    BLUES,
+    INK,
+    SLANTED_LABELS,
+    axes_or_new,
+    name_ticks,
+    public_plot,
+    shortened,
+    widest,
+)
 
 _MOST_ROWS = 80
 _MOST_COLUMNS = 30
@@ -25,8 +34,7 @@ _CELL_FONT_SIZE = 7
 _EXPONENT = re.compile(r"[\d.]+e[-+]\d+")
 
 
-@styled()
-@shared
+@public_plot
 def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) -> Axes:
     """Draw a discrete variable's conditional probability table, with a row for each class and state of its parents.
 
@@ -43,8 +51,7 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     Raises
     ------
@@ -73,9 +80,7 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
         family = family_of(network.schema, name).name
         raise StructureError(f"{name!r} is {family}, so it has no table of probabilities. See network.table({name!r}).")
     unused = unused_features(network.schema)
-    parents = []
-    if name != network.target:
-        parents = [parent for parent in table.index.names if parent not in unused]
+    parents = [] if name == network.target else [parent for parent in table.index.names if parent not in unused]
     shown = table.iloc[:_MOST_ROWS, _largest_in_order(table.mean().to_numpy())]
     conditions = shown.index.to_frame()[parents]
     for parent in parents:
@@ -85,9 +90,7 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
     texts = [[f"{value:.2f}" for value in row] for row in values]
     ax = _heat_map(ax, values, texts, row_labels, _state_texts(network.schema, name, shown.columns))
 
-    title = "Probabilities"
-    if name in unused:
-        title = "Not used"
+    title = "Not used" if name in unused else "Probabilities"
     if shown.shape != table.shape:
         title += f" ({len(shown)} by {shown.shape[1]} of {len(table):,} by {table.shape[1]:,})"
     ax.set(title=title, xlabel=shortened(name, 60), ylabel=", ".join(shortened(parent, 28) for parent in parents))
@@ -101,8 +104,7 @@ def _state_texts(schema: Schema, name: str, states: Iterable[Any]) -> list[Any]:
     return [_EXPONENT.sub(lambda match: format_number(float(match[0]), 15), state) for state in states]
 
 
-@styled()
-@shared
+@public_plot
 def plot_confusion(
     y_true: ColumnLike, predicted: Any, *, sample_weight: ColumnLike = None, ax: Axes | None = None
 ) -> Axes:
@@ -122,8 +124,7 @@ def plot_confusion(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     Examples
     --------

@@ -35,7 +35,7 @@ from bnens.plots._style import (
     canvas,
     legend_below,
     name_ticks,
-    shared,
+    public_plot,
     shortened,
     styled,
     widest,
@@ -59,8 +59,7 @@ _ICON_NODES = {"fork": [(13, 12), (2, 2), (24, 2)], "collider": [(13, 2), (2, 12
 _LEAST_ROW_INCHES = 0.22
 
 
-@styled()
-@shared
+@public_plot
 def plot_interactions(
     X: TableLike, y: ColumnLike, *, max_pairs: int = 24, ax: Axes | None = None, **options: Any
 ) -> Axes:
@@ -85,8 +84,7 @@ def plot_interactions(
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     See Also
     --------
@@ -194,8 +192,7 @@ def _legend(pairs: Mapping[_Pair, float], largest: float, most_relevant: float) 
     return legend
 
 
-@styled()
-@shared
+@public_plot
 def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = None) -> Axes:
     """Draw each member's interaction information against zero, beside its triple as a fork or a collider.
 
@@ -216,8 +213,7 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     References
     ----------
@@ -251,8 +247,7 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
     except BnensError as refusal:
         _draw_estimates(ax, values, colors, reason=str(refusal))
     else:
-        _draw_posterior(ax, posterior, colors)
-        legend.update(_posterior_legend())
+        legend |= _draw_posterior(ax, posterior, colors)
     ax.axvline(0, color=INK, linewidth=0.8)
     beside_axis = {"xycoords": ("axes fraction", "data"), "xybox": (-17, 0), "boxcoords": "offset points"}
     for row, decision in enumerate(shown):
@@ -273,7 +268,8 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
     return ax
 
 
-def _draw_posterior(ax: Axes, posterior: pd.DataFrame, colors: Sequence[str]) -> None:
+def _draw_posterior(ax: Axes, posterior: pd.DataFrame, colors: Sequence[str]) -> dict[str, Any]:
+    """Draw each member's estimate, interval and range of chance, and give their entries in the legend."""
     rows = range(len(posterior))
     values = posterior["interaction_information"]
     lowest, highest = np.transpose(posterior["chance"].tolist())
@@ -288,6 +284,12 @@ def _draw_posterior(ax: Axes, posterior: pd.DataFrame, colors: Sequence[str]) ->
     right.set_ylabel("P(collider)")
     right.tick_params(length=0)
     right.spines["right"].set_visible(False)
+    return {
+        f"{PROB:.0%} interval": Line2D([], [], color=MUTED, linewidth=1.6),
+        "range of chance": Patch(color=QUIET),
+        "clear sign": Line2D([], [], color=MUTED, linestyle="", marker="o", markersize=5),
+        "not clear": Line2D([], [], color=MUTED, linestyle="", marker="o", markersize=5, markerfacecolor="white"),
+    }
 
 
 def _draw_estimates(ax: Axes, values: np.ndarray, colors: Sequence[str], reason: str) -> None:
@@ -297,15 +299,6 @@ def _draw_estimates(ax: Axes, values: np.ndarray, colors: Sequence[str], reason:
     note = textwrap.fill(f"No intervals. {reason}", 70)
     below_legend = {"xycoords": "axes fraction", "xytext": (0, -58), "textcoords": "offset points"}
     ax.annotate(note, (0.5, 0), ha="center", va="top", color=MUTED, fontsize=SMALL_SIZE, **below_legend)
-
-
-def _posterior_legend() -> dict[str, Any]:
-    return {
-        f"{PROB:.0%} interval": Line2D([], [], color=MUTED, linewidth=1.6),
-        "range of chance": Patch(color=QUIET),
-        "clear sign": Line2D([], [], color=MUTED, linestyle="", marker="o", markersize=5),
-        "not clear": Line2D([], [], color=MUTED, linestyle="", marker="o", markersize=5, markerfacecolor="white"),
-    }
 
 
 def _shapes_legend(decisions: Sequence[Any]) -> dict[str, Any]:

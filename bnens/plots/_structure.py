@@ -17,7 +17,7 @@ from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model
 from bnens.interop._graphs import WeightedNetwork, networks_weigh_alike, union_graph, used_arcs, weighted_networks
 from bnens.plots._diagrams import draw_diagrams
-from bnens.plots._style import render, shared, styled
+from bnens.plots._style import public_plot, render, styled
 
 _CONSENSUS_PARENTS = 2
 # Up to this many different networks, with up to this many arcs between features, are each drawn in full.
@@ -31,8 +31,7 @@ _MOST_ARCS_DRAWN = 120
 _MOST_MEASURED = 10_000
 
 
-@styled()
-@shared
+@public_plot
 def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes | None = None) -> Axes:
     """Draw the graph of a network, or the arcs on which an ensemble's networks agree.
 
@@ -59,8 +58,7 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
 
     Returns
     -------
-    matplotlib.axes.Axes
-        The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+    $returned_axes
 
     See Also
     --------

@@ -6,11 +6,11 @@ The style has Okabe and Ito's colors, quiet axes, and text that is never read as
 import io
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 import matplotlib as mpl
 from matplotlib import pyplot
@@ -23,7 +23,7 @@ from matplotlib.textpath import text_to_path
 from bnens._basics.atomic import PathLike, atomic_path
 from bnens._basics.docstrings import sharing
 from bnens._basics.labels import printable
-from bnens.evaluation._docstrings import RANKING_ENTRIES
+from bnens.evaluation._arguments import RANKING_ENTRIES
 from bnens.exceptions import ParameterError
 
 BLUE = "#0072B2"
@@ -41,6 +41,7 @@ BLUES = LinearSegmentedColormap.from_list("blues", ["#FFFFFF", "#8CC3E6", BLUE, 
 FONT_SIZE = 9
 SMALL_SIZE = 8
 _POINTS_PER_INCH = 72
+_Arguments = ParamSpec("_Arguments")
 
 # For the letters that matplotlib's own font lacks.
 _FALLBACK_FONTS = (
@@ -77,13 +78,16 @@ _SETTINGS = {
 }
 SLANTED_LABELS: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
-# The decorator `shared` puts these entries into a docstring, at a line such as `$ax`.
+# The decorator `public_plot` puts these into a docstring, at a line such as `$ax`.
 _ENTRIES = """
 ax : matplotlib.axes.Axes, default=None
     The axes to draw on. By default a new figure is made, of a size that fits.
 """
-
-shared = sharing(_ENTRIES + RANKING_ENTRIES)
+_RETURNED_AXES = """
+matplotlib.axes.Axes
+    The axes that were drawn on. Save the picture with `ax.figure.savefig`.
+"""
+_shared = sharing(_ENTRIES + RANKING_ENTRIES, returned_axes=_RETURNED_AXES)
 
 # Left out of a file, so that one figure always gives the same bytes.
 _OMITTED_METADATA = {"svg": ("Date", "Creator", "Type", "Format"), "png": ("Software",)}
@@ -101,6 +105,11 @@ def styled() -> Iterator[None]:
     """Apply the style within a block or a decorated function. The user's own settings are left as they were."""
     with mpl.rc_context({**_SETTINGS, "font.family": _fonts()}):
         yield
+
+
+def public_plot(function: Callable[_Arguments, Axes]) -> Callable[_Arguments, Axes]:
+    """A decorator: the function draws in the style, and its docstring gets the shared entries."""
+    return styled()(_shared(function))
 
 
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
@@ -143,9 +152,7 @@ def wrapped(value: Any, width: int = 18, most_lines: int = 4) -> str:
             lines.append("")
         lines[-1] += word
     shown = "\n".join(line.rstrip() for line in lines[:most_lines])
-    if len(lines) > most_lines:
-        return shown + "…"
-    return shown
+    return shown + "…" if len(lines) > most_lines else shown
 
 
 def shortened(value: Any, width: int = 40) -> str:
@@ -160,12 +167,9 @@ def shortened(value: Any, width: int = 40) -> str:
 def text_width(text: str, size: float = SMALL_SIZE) -> float:
     """The width of the longest line, in inches."""
     font = FontProperties(family=_fonts(), size=size)
-    points = 0.0
     with warnings.catch_warnings(action="ignore"):  # drawing warns of an absent glyph
-        for line in text.split("\n"):
-            width, _, _ = text_to_path.get_text_width_height_descent(line, font, ismath=False)
-            points = max(points, width)
-    return points / _POINTS_PER_INCH
+        extents = [text_to_path.get_text_width_height_descent(line, font, ismath=False) for line in text.split("\n")]
+    return max(width for width, _, _ in extents) / _POINTS_PER_INCH
 
 
 def widest(texts: Sequence[str], size: float = SMALL_SIZE) -> float:

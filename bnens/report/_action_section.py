@@ -1,6 +1,6 @@
 """What to do with the probabilities: the threshold to act at, or for many classes, which answers to trust."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +13,10 @@ from bnens._basics.labels import Label, format_number, label_array, most_probabl
 from bnens._core.nodes.wrappers import Shift
 from bnens._estimators.access import decision_rule, fitted_model
 from bnens.evaluation import BASELINE, threshold_table
+from bnens.evaluation._result import can_rank
 from bnens.report._analysis import Analysis
 from bnens.report._html import Section, amount, figure, join, parts, percent, quoted, table, threshold_text
-from bnens.report._verdict import calibration_of, is_better_than_chance
+from bnens.report._score_sections import calibration_of, is_better_than_chance
 
 _THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 0.8)
 _CONFIDENCES = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -48,22 +49,21 @@ class _Outcomes:
         }
 
 
-def what_to_do(analysis: Analysis, reword: Callable[[str], str]) -> Section:
-    """`reword` turns an argument in backticks into what the reader would type."""
+def what_to_do(analysis: Analysis) -> Section:
     outcomes, remark = _outcomes(analysis)
     rule = analysis.rule
     content = []
     if not is_better_than_chance(analysis):
         text = " The model has not shown that it beats chance, so the figures below may be luck."
         content.append(parts.paragraph(text, lead="Get more rows, or better columns, before you act."))
-    if analysis.can_rank and analysis.positive is not None:
-        content.append(_thresholds(analysis, outcomes, analysis.positive, reword))
+    if can_rank(analysis.scores.result) and analysis.positive is not None:
+        content.append(_thresholds(analysis, outcomes, analysis.positive))
     elif rule is not None and rule.threshold is not None:
         content.append(_instruction(analysis.positive_text, rule.threshold))
     if len(outcomes.classes) > 2:
         content += [_costs_of_many(analysis, outcomes), _confidence(outcomes), _confusions(analysis, outcomes)]
         if analysis.positive is None:
-            content.append(parts.note(reword("To rank the rows by one class, name it with `positive`.")))
+            content.append(parts.note(analysis.reword("To rank the rows by one class, name it with `positive`.")))
     if rule is not None and rule.costs is not None:
         content.append(parts.folded("The costs that were given", _costs_table(rule.classes, rule.costs)))
     return Section("What to do", f"with {analysis.best}", join(*content, remark))
@@ -73,12 +73,15 @@ def _outcomes(analysis: Analysis) -> tuple[_Outcomes, Markup]:
     """The held-out rows under the class priors where the model is used, and a note on which rows they are."""
     scores, rule, classes = analysis.scores, analysis.rule, analysis.schema.classes
     weights = scores.rows.weights
+    as_scored = _Outcomes(classes, scores.probabilities, scores.labels, weights)
     if rule is None or rule.priors is None:
-        return _Outcomes(classes, scores.probabilities, scores.labels, weights), _which_rows(analysis)
+        if scores.result.folds["repeat"].nunique() == 1:
+            return as_scored, Markup()
+        text = "These figures are from the first of several splits, so they differ a little from the means."
+        return as_scored, parts.note(text)
     shares = _priors_text(classes, rule.priors)
     if analysis.is_scored_as_fitted:
-        note = parts.note(f"The probabilities assume these shares of the classes: {shares}.")
-        return _Outcomes(classes, scores.probabilities, scores.labels, weights), note
+        return as_scored, parts.note(f"The probabilities assume these shares of the classes: {shares}.")
     found = np.bincount(scores.labels, weights, len(classes)) / weights.sum()
     assumed = fitted_model(analysis.model).as_trained.assumed_priors()
     probabilities = Shift(found if assumed is None else assumed, rule.priors)(scores.probabilities)
@@ -90,16 +93,10 @@ def _outcomes(analysis: Analysis) -> tuple[_Outcomes, Markup]:
     return _Outcomes(classes, probabilities, scores.labels, weights, is_rescaled=True), note
 
 
-def _which_rows(analysis: Analysis) -> Markup:
-    if analysis.scores.result.folds["repeat"].nunique() == 1:
-        return Markup()
-    return parts.note("These figures are from the first of several splits, so they differ a little from the means.")
-
-
 # One class of interest
 
 
-def _thresholds(analysis: Analysis, outcomes: _Outcomes, positive: int, reword: Callable[[str], str]) -> Markup:
+def _thresholds(analysis: Analysis, outcomes: _Outcomes, positive: int) -> Markup:
     rule, label = analysis.rule, analysis.positive_text
     source = outcomes.source(positive)
     base_rate = outcomes.mean(outcomes.labels == positive)
@@ -114,7 +111,7 @@ def _thresholds(analysis: Analysis, outcomes: _Outcomes, positive: int, reword: 
     )
     gains = _gains(analysis, outcomes, positive)
     if rule is None or rule.threshold is None:
-        return join(_how_to_choose(analysis, is_binary, reword), _choices_table(choices), meanings, gains)
+        return join(_how_to_choose(analysis, is_binary), _choices_table(choices), meanings, gains)
 
     policies = threshold_table(**source, thresholds=[rule.threshold, 0.5, 0.0], costs=costs)
     total = outcomes.weights.sum()
@@ -141,7 +138,7 @@ def _gains(analysis: Analysis, outcomes: _Outcomes, positive: int) -> Markup:
     return figure(plots.plot_gains(only_best), caption)
 
 
-def _how_to_choose(analysis: Analysis, is_binary: bool, reword: Callable[[str], str]) -> Markup:
+def _how_to_choose(analysis: Analysis, is_binary: bool) -> Markup:
     label = analysis.positive_text
     argument = "`costs='gain=100,cost=10'`" if is_binary else "`threshold=0.1`"
     text = (
@@ -149,7 +146,8 @@ def _how_to_choose(analysis: Analysis, is_binary: bool, reword: Callable[[str], 
         "to act from a probability of 10%. Find your own ratio below. To have a model decide so, give your own figures "
         "like this:"
     )
-    content = [parts.paragraph(text, lead="Choose the threshold by what is at stake."), parts.code(reword(argument))]
+    lead = "Choose the threshold by what is at stake."
+    content = [parts.paragraph(text, lead), parts.code(analysis.reword(argument))]
     if calibration_of(analysis).holds is False:
         advice = (
             "These probabilities are off, so go by the hit rate: acting pays while that stays well above cost ÷ gain."

@@ -3,7 +3,7 @@
 Every part of the page follows the one way of splitting that the user chose.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from sklearn.dummy import DummyClassifier
 
 from bnens._basics.arguments import Classifier, listing
 from bnens._basics.hooks import track
-from bnens._basics.labels import Label
+from bnens._basics.labels import Label, class_positions, most_probable
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.identifiers import describe_reasons
 from bnens._core.data.sampling import uniform_sample
@@ -25,24 +25,99 @@ from bnens._core.data.table import declare
 from bnens._core.decisions import DecisionRule
 from bnens._estimators.access import decision_rule, positive_class
 from bnens._estimators.any_classifier import fit_classifier
-from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens._estimators.inner_models import weight_kind_of
 from bnens._estimators.training import random_generator, seeded
-from bnens.evaluation import score_fitted
+from bnens.evaluation import BASELINE, score_fitted
 from bnens.evaluation._arguments import Settings, judge_identifiers, read_dataset
 from bnens.evaluation._fitted import reproduce_counts, training_share
-from bnens.evaluation._metrics import DEFAULT_METRIC
+from bnens.evaluation._metrics import DEFAULT_METRIC, DESCRIPTIONS
 from bnens.evaluation._models import Comparison
-from bnens.evaluation._result import Evaluation
+from bnens.evaluation._result import Evaluation, splitting_of, tested_rows
 from bnens.exceptions import DataError, ParameterError, StructureError
-from bnens.report._drift import Drift, find_drift
 from bnens.report._html import quoted
-from bnens.report._scores import Scores
+
+SIGNIFICANCE_LEVEL = 0.05
 
 MOST_ROWS = 50_000
 # Past this many rows a score varies little from one split to the next, and each split takes long.
 _MOST_ROWS_FOR_ALL_REPEATS = 20_000
 _FEWER_REPEATS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """An evaluation in terms of the models' classes, some of which a sample may lack.
+
+    Attributes
+    ----------
+    rows : those that the first repeat tested. One whose frequency was split comes once for each fold
+    probabilities : (n_rows, n_classes), the best model's for those rows
+    labels, answers : (n_rows,), positions among the classes
+    majority_class, baseline_answer : the positions of the commonest class, and of the baseline's under any costs
+    """
+
+    result: Evaluation
+    rows: Dataset
+    probabilities: np.ndarray
+    labels: np.ndarray
+    answers: np.ndarray
+    majority_class: int
+    baseline_answer: int
+
+    @classmethod
+    def of(cls, result: Evaluation, tested: Dataset, classes: Sequence[Label]) -> "Scores":
+        """`tested` is the table from which the evaluation took its test rows."""
+        positions = class_positions(result.classes, classes)
+        held_out = result.held_out()
+        probabilities = held_out.probabilities @ np.eye(len(classes))[positions]
+        baseline = result.held_out(BASELINE)
+        majority = most_probable(np.average(baseline.probabilities, axis=0, weights=baseline.weights))
+        baseline_answer = int(positions[np.bincount(baseline.answers, baseline.weights).argmax()])
+        labels, answers = positions[held_out.labels], positions[held_out.answers]
+        rows = tested.take(held_out.rows, held_out.weights)
+        return cls(result, rows, probabilities, labels, answers, int(positions[majority]), baseline_answer)
+
+    @cached_property
+    def for_new_keys(self) -> "Scores | None":
+        """If rows share keys: the summary and the tests for keys that the models have not seen."""
+        return None if self.result.new_keys is None else replace(self, result=self.result.new_keys)
+
+    @property
+    def ranking(self) -> list[str]:
+        """The models' names, the best first, without the baseline."""
+        return self.result.ranking
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """By model, the best first, the metrics with their intervals."""
+        return self.result.summary.loc[[*self.ranking, BASELINE]]
+
+    def beats_baseline(self, metric: str) -> bool:
+        own, baseline = self.summary.loc[[self.ranking[0], BASELINE], metric]
+        is_better = own > baseline if DESCRIPTIONS[metric].higher_is_better else own < baseline
+        return bool(is_better) and self.p_value_of_best(metric) < SIGNIFICANCE_LEVEL
+
+    def p_value(self, metric: str, first: str, second: str) -> float:
+        """Of the paired test that two models are equal. It is 1 where nothing could be tested."""
+        tests = self.result.comparisons
+        is_pair = tests["model"].isin((first, second)) & tests["other"].isin((first, second))
+        p_values = tests.loc[is_pair & (tests["metric"] == metric), "p_value"].dropna()
+        return float(p_values.iloc[0]) if len(p_values) else 1.0
+
+    def p_value_of_best(self, metric: str) -> float:
+        """Against the baseline, times the number of models: the best of several is the likeliest to be lucky."""
+        return min(1.0, len(self.ranking) * self.p_value(metric, self.ranking[0], BASELINE))
+
+    @property
+    def n_observations(self) -> int:
+        """The number of independent rows whose mean would be as precise as that of `rows`."""
+        return round(tested_rows(self.result).n_observations)
+
+    @property
+    def method(self) -> str:
+        """How the scores were computed, for the reader."""
+        n_splits = len(self.result.folds.drop_duplicates(["repeat", "fold"]))
+        return splitting_of(self.result).explanation(len(self.rows), n_splits, tested_rows(self.result).has_copies)
 
 
 @dataclass(frozen=True)
@@ -56,6 +131,7 @@ class Analysis:
     training_share : the share of `rows` that a model which came fitted learned from
     remarks : notes for the reader
     dropped : the reason for each column that was left out
+    reword : turns an argument that a text names in backticks into what the reader would type
     """
 
     rows: Dataset
@@ -66,6 +142,7 @@ class Analysis:
     has_training_rows: bool = False
     training_share: float = 0.0
     dropped: Mapping[str, str] = field(default_factory=dict)
+    reword: Callable[[str], str] = str
     _fitted_on_split: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -105,12 +182,6 @@ class Analysis:
         return quoted(label if isinstance(label, str) else f"{self.schema.target} = {label}")
 
     @property
-    def can_rank(self) -> bool:
-        """Whether the rows that were scored have both the positive class and another."""
-        is_positive = self.scores.labels == self.positive
-        return bool(is_positive.any() and not is_positive.all())
-
-    @property
     def weight_kind(self) -> str:
         return weight_kind_of(self.model)
 
@@ -145,18 +216,6 @@ class Analysis:
         if name not in self._fitted_on_split:
             self._fitted_on_split[name] = fit_copy(self.models[name], train, self.seed)
         return self._fitted_on_split[name], of_seen_classes(test, train)
-
-    @cached_property
-    def drift(self) -> Drift | None:
-        """How the new rows differ from the training rows; None if both were drawn from the one table alike."""
-        if self.is_saved:
-            return find_drift(self.model, self.rows)
-        if self.splitting.kind not in ("times", "test"):
-            return None
-        train, test = self.split
-        margins = fit_copy(NaiveBayesClassifier(numeric="quantile", weight_kind=self.weight_kind), train, self.seed)
-        assumed = self.rule.priors if self.rule is not None and self.is_scored_as_fitted else None
-        return find_drift(margins, test, assumed)
 
 
 def analyze_candidates(

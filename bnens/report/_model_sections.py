@@ -68,7 +68,7 @@ def _why_not_drawn(model: Classifier) -> str:
     return f"adds up {n_networks(model):,} networks" if n_networks(model) else "is not made of networks"
 
 
-def has_feature_arcs(network: Network) -> bool:
+def _has_feature_arcs(network: Network) -> bool:
     """Whether any feature that the network uses depends on another."""
     return any(parent != network.target for parent, _ in used_arcs(only_network(network)))
 
@@ -96,7 +96,7 @@ def drawn_structure(name: str, model: Classifier) -> Markup:
 
 def _one_network(network: Network) -> Markup:
     caption = "Each feature that is used depends on the class alone."
-    if has_feature_arcs(network):
+    if _has_feature_arcs(network):
         caption = (
             "An arrow says that a feature's probabilities depend on another, within each class. Direction is not cause."
         )
@@ -242,7 +242,7 @@ def uncertainty(analysis: Analysis) -> Section:
         reason = why_no_posterior(analysis.model) or "It is not made of networks."
         content.append(parts.note(f"{analysis.best} has no intervals. {reason}"))
         name = (
-            analysis.best_with(lambda model: _is_one_counted_network(model) and has_feature_arcs(model.networks_[0]))
+            analysis.best_with(lambda model: _is_one_counted_network(model) and _has_feature_arcs(model.networks_[0]))
             or analysis.best_with(_is_one_counted_network)
             or analysis.best_with(_has_counted_networks)
         )

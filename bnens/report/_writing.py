@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -29,8 +28,7 @@ from bnens.evaluation._result import training_rows_sentence
 from bnens.exceptions import DataError, FittingWarning, GroupWarning, ParameterError, UnseenCategoryWarning
 from bnens.report._analysis import Analysis, analyze_candidates, analyze_fitted
 from bnens.report._html import Section, join, page, parts, quoted, with_and
-from bnens.report._verdict import verdict
-from bnens.report._warnings import warnings_of
+from bnens.report._warnings import drift_of, warnings_of
 
 DEFAULT_MODELS = ("boosted_forest", "forest", "aode", "tan", "nb", "irsade")
 
@@ -212,17 +210,14 @@ def write(
 
 def _full_page(analysis: Analysis, origin: Origin) -> str:
     from bnens.report._action_section import what_to_do
-    from bnens.report._data_sections import columns, interactions
-    from bnens.report._effect_sections import effects, explained_rows
+    from bnens.report._feature_sections import columns, effects, explained_rows, interactions
     from bnens.report._model_sections import member_diversity, sign_decisions, structure, uncertainty
-    from bnens.report._score_sections import comparison, mistakes
+    from bnens.report._score_sections import comparison, mistakes, verdict
 
     origin = replace(origin, dropped={**origin.dropped, **analysis.dropped})
-    writers: list[Callable[[Analysis], Section | None]] = [
-        partial(what_to_do, reword=origin.reword),
-        *(effects, explained_rows, comparison, mistakes),
-        *(uncertainty, interactions, structure, sign_decisions, member_diversity),
-    ]
+    analysis = replace(analysis, reword=origin.reword)
+    writers: list[Callable[[Analysis], Section | None]] = [what_to_do, effects, explained_rows, comparison, mistakes]
+    writers += [uncertainty, interactions, structure, sign_decisions, member_diversity]
     sections = [writer(analysis) for writer in track(writers, "Writing", len(writers))]
     read_as = columns(analysis.model, analysis.rows, origin.dropped, origin.notices)
     sections += [Section("Columns", _columns_subject(analysis, origin), read_as, is_folded=True), _reproduce(origin)]
@@ -236,10 +231,11 @@ def _full_page(analysis: Analysis, origin: Origin) -> str:
     if analysis.training_share:
         text = "So the saved model is not scored on them. This page cross-validates its settings instead."
         opening.append(parts.warning(training_rows_sentence(analysis.training_share), text))
-    opening += [verdict(analysis, origin.reword), warnings_of(analysis, origin.reword)]
+    drift = drift_of(analysis)
+    opening += [verdict(analysis), warnings_of(analysis, drift)]
     opening += map(parts.note, analysis.remarks)
-    if analysis.is_saved and analysis.drift is not None and analysis.drift.unchecked:
-        names = with_and([quoted(name) for name in analysis.drift.unchecked])
+    if analysis.is_saved and drift is not None and drift.unchecked:
+        names = with_and([quoted(name) for name in drift.unchecked])
         opening.append(parts.note(f"The model keeps no counts of {names}, so drift there was not looked for."))
     return page(f"Predicting {schema.target}", join(*opening), sections)
 
@@ -258,7 +254,7 @@ def _columns_subject(analysis: Analysis, origin: Origin) -> str:
 def write_model_only(path: PathLike, name: str, model: Classifier, origin: Origin) -> None:
     """Write what can be said of a fitted model with no rows."""
     from bnens.report._action_section import describe_rule
-    from bnens.report._data_sections import columns
+    from bnens.report._feature_sections import columns
     from bnens.report._model_sections import drawn_decisions, drawn_structure
 
     schema = model.schema_

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import bnens
-from bnens.cli.predict import Explaining
+from bnens.cli.predict import _Predictor
 from tests.helpers import discrete_table
 
 CARD = """format = 1
@@ -94,13 +94,13 @@ def test_ranking_sorts_the_same_rows_and_explains_only_those_kept(run, rows, sma
     assert ranked.pop("row").tolist() == (expected.index + 1).tolist()
     pd.testing.assert_frame_equal(ranked, expected.reset_index(drop=True).rename(columns={"row": "input_row"}))
 
-    sizes, frames = [], Explaining.frames
+    sizes, predict_block = [], _Predictor._predict
 
-    def counting_frames(self, model, X, unknown):
+    def counting_rows(self, X):
         sizes.append(len(X))
-        return frames(self, model, X, unknown)
+        return predict_block(self, X)
 
-    monkeypatch.setattr(Explaining, "frames", counting_frames)
+    monkeypatch.setattr(_Predictor, "_predict", counting_rows)
     top = json.loads(run("predict", "m.bnens", "rows.csv", "--top", 40, "--explain", "--json").out)
     assert [record["row"] for record in top] == (expected.index[:40] + 1).tolist()
     assert sizes == [40]

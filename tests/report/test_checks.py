@@ -7,8 +7,8 @@ import pytest
 import bnens
 from bnens.evaluation._arguments import read_test_rows
 from bnens.report._analysis import fit_copy
-from bnens.report._drift import find_drift
-from bnens.report._verdict import judge_calibration
+from bnens.report._score_sections import judge_calibration
+from bnens.report._warnings import find_drift
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnens.exceptions.UnseenCategoryWarning")
 

@@ -11,7 +11,7 @@ from bnens import datasets, information
 from bnens.exceptions import DataError
 from bnens.studies import STUDIES, run_study
 from bnens.studies._experiments import chapter_six, interaction_orders, searched_ensembles
-from bnens.studies._settings import Settings, load_public
+from bnens.studies._running import Settings, load_public
 from tests.helpers import discrete_table, shared
 
 

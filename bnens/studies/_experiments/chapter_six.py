@@ -13,7 +13,7 @@ import pandas as pd
 
 import bnens
 from bnens.members import member_predictions
-from bnens.studies._settings import Chart, Fold, Results, Settings, mean_and_margin
+from bnens.studies._running import Chart, Fold, Results, Settings, mean_and_margin
 
 _NAMES = ("vote", "glass", "hypothyroid", "magic", "mushroom", "segment", "sick")
 _PROTOCOL = (
@@ -59,25 +59,14 @@ def run_sign_rule(settings: Settings) -> Results:
     tables["ties"] = ("Ties, and the sign without them (%, averaged networks)", _ties(triples))
     tables["rules"] = ("Mean test error of a member (%), by the rule that chose its shape", _rules(triples))
 
-    hypothesis_tables = []
-    for number in _HYPOTHESES:
-        _, table = tables[f"table-{number}"]
-        hypothesis_tables.append(table.assign(table=f"Table {number}"))
-    hypotheses = pd.concat(hypothesis_tables)
+    hypotheses = pd.concat([tables[f"table-{number}"][1].assign(table=f"Table {number}") for number in _HYPOTHESES])
     gaps = (hypotheses["ours"] - hypotheses["thesis"]).abs()
     agreement = gaps.agg(["count", "mean", "max"]).to_frame().T
     tables["agreement"] = ("Points between our figures and the thesis's, in Tables 6.2, 6.3, 6.5 and 6.6", agreement)
 
-    chart = Chart(
-        "The sign's hypothesis holds, ties included",
-        hypotheses.melt(["data", "table"], ["thesis", "ours"], "source", "% of triples"),
-        x="data",
-        y="% of triples",
-        series="source",
-        panel="table",
-        kind="bars",
-        columns=2,
-    )
+    title = "The sign's hypothesis holds, ties included"
+    bars = hypotheses.melt(["data", "table"], ["thesis", "ours"], "source", "% of triples")
+    chart = Chart(title, bars, x="data", y="% of triples", series="source", panel="table", kind="bars", columns=2)
     method = f"{_PROTOCOL} Each fold has up to {most_triples} random triples, and a tie counts for the hypothesis."
     return Results(method, tables, {"triples": triples}, {"hypotheses": chart})
 

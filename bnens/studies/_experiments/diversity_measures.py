@@ -10,7 +10,7 @@ import bnens
 from bnens import datasets, diversity
 from bnens.combiners import fit_combiner
 from bnens.members import member_predictions, member_probabilities
-from bnens.studies._settings import Chart, Fold, Results, Settings, mean_and_margin
+from bnens.studies._running import Chart, Fold, Results, Settings, mean_and_margin
 
 _MEASURES = {
     "Q": "q_statistic",
@@ -88,17 +88,10 @@ def _bagging_curves(settings: Settings, n_runs: int) -> pd.DataFrame:
 
 
 def _gain_chart(ensembles: pd.DataFrame) -> Chart:
-    points = ensembles.melt(["vote"], list(_MEASURES), "measure").rename(columns={"vote": "gain of the vote"})
-    return Chart(
-        "Diversity and gain",
-        points.assign(series="one ensemble"),
-        x="value",
-        y="gain of the vote",
-        series="series",
-        panel="measure",
-        kind="points",
-        columns=4,
-    )
+    title, gain = "Diversity and gain", "gain of the vote"
+    points = ensembles.melt(["vote"], list(_MEASURES), "measure").rename(columns={"vote": gain})
+    points["series"] = "one ensemble"
+    return Chart(title, points, x="value", y=gain, series="series", panel="measure", kind="points", columns=4)
 
 
 def _bagging_chart(curves: pd.DataFrame) -> Chart:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bnens import diversity
-from bnens.studies._settings import Chart, Results, Settings
+from bnens.studies._running import Chart, Results, Settings
 
 _TRUTH = np.repeat([0, 1], 5)
 _ORDERS = ["relevancy", "second order", "third order"]

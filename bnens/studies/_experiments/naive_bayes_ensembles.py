@@ -9,7 +9,7 @@ import pandas as pd
 import bnens
 from bnens import datasets, diversity
 from bnens.members import member_probabilities
-from bnens.studies._settings import Chart, Fold, Results, Settings, mean_and_margin
+from bnens.studies._running import Chart, Fold, Results, Settings, mean_and_margin
 
 # Numbers of labeled rows: all that are tried, and those that are shown in detail.
 _LABELED_ROWS = (10, 30, 80, 180)
@@ -69,14 +69,6 @@ def _data_sets(settings: Settings) -> dict[str, tuple[pd.DataFrame, np.ndarray]]
     return sets
 
 
-def _ensembles(base: Any, n_members: int, *, has_unlabeled: bool) -> dict[str, Any]:
-    ensembles: dict[str, Any] = {"BaggingL": bnens.BootstrapEnsembleClassifier(base, n_members, resample="labeled")}
-    if has_unlabeled:
-        ensembles["BaggingLU"] = bnens.BootstrapEnsembleClassifier(base, n_members)
-    ensembles["random subspaces"] = bnens.SubspaceEnsembleClassifier(base, n_members)
-    return ensembles
-
-
 def _error_curves(name: str, fold: Fold, n_labeled: int, n_members: int) -> list[dict[str, Any]]:
     """Each model's test error by its number of members, without unlabeled rows and with them."""
     X = fold.X.to_numpy()
@@ -96,7 +88,11 @@ def _error_curves(name: str, fold: Fold, n_labeled: int, n_members: int) -> list
         error_alone = 1 - base.fit(X[train], labels).score(test, truth)
         for size in range(1, n_members + 1):
             rows.append({**condition, "model": "one model", "members": size, _ERROR: 100 * error_alone})
-        for key, model in _ensembles(base, n_members, has_unlabeled=n_unlabeled > 0).items():
+        ensembles: dict[str, Any] = {"BaggingL": bnens.BootstrapEnsembleClassifier(base, n_members, resample="labeled")}
+        if n_unlabeled:
+            ensembles["BaggingLU"] = bnens.BootstrapEnsembleClassifier(base, n_members)
+        ensembles["random subspaces"] = bnens.SubspaceEnsembleClassifier(base, n_members)
+        for key, model in ensembles.items():
             model.set_params(random_state=fold.seed).fit(X[train], labels)
             outputs = member_probabilities(model, test)
             predictions = outputs.argmax(axis=2)

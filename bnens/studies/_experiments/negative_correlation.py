@@ -8,7 +8,7 @@ import pandas as pd
 
 import bnens
 from bnens.members import member_predictions
-from bnens.studies._settings import Chart, Fold, Results, Settings, mean_and_margin
+from bnens.studies._running import Chart, Fold, Results, Settings, mean_and_margin
 
 # By members and hidden units: the thesis's best gamma on phoneme, which is the only one that it gives.
 _GAMMAS = {(3, 3): 1.0, (10, 3): 0.8, (3, 10): 0.3, (10, 10): 0.8}

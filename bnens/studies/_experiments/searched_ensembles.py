@@ -11,7 +11,7 @@ import bnens
 from bnens import diversity
 from bnens.evaluation import compare_scores
 from bnens.members import member_probabilities
-from bnens.studies._settings import Chart, Fold, Results, Settings, mean_and_margin
+from bnens.studies._running import Chart, Fold, Results, Settings, mean_and_margin
 
 _SETS = ("vote", "glass", "hypothyroid", "magic", "mushroom", "segment", "sick")
 _CRITERIA = ("relevancy", "jmi", "mrmr", "cife")
@@ -20,6 +20,8 @@ _MEASURES = ("shd", "skeleton", "features")
 _MOST_FOLDS = 4
 _MOST_TRAINING_ROWS = 2000
 _ROPE_POINTS = 0.5
+_KEPT = "members kept"
+_ERROR = "error (%)"
 
 
 def run(settings: Settings) -> Results:
@@ -68,32 +70,18 @@ def _tests(means: pd.DataFrame, one_network: pd.DataFrame, seed: int) -> pd.Data
 
 
 def _pruning_chart(folds: pd.DataFrame) -> Chart:
-    errors = folds.melt(["data", "ensemble"], ["all", "random", *_CRITERIA], "members kept", "error (%)")
-    frame = mean_and_margin(errors, ["data", "ensemble", "members kept"], "error (%)")
+    errors = folds.melt(["data", "ensemble"], ["all", "random", *_CRITERIA], _KEPT, _ERROR)
+    frame = mean_and_margin(errors, ["data", "ensemble", _KEPT], _ERROR)
+    title = "Pruning by information"
     return Chart(
-        "Pruning by information",
-        frame,
-        x="members kept",
-        y="error (%)",
-        series="ensemble",
-        panel="data",
-        spread="margin",
-        kind="bars",
-        columns=4,
+        title, frame, x=_KEPT, y=_ERROR, series="ensemble", panel="data", spread="margin", kind="bars", columns=4
     )
 
 
 def _structure_chart(folds: pd.DataFrame) -> Chart:
-    return Chart(
-        "Structural against output diversity: a point for each fold",
-        folds.rename(columns={"shd": "structural Hamming distance"}),
-        x="structural Hamming distance",
-        y="disagreement",
-        series="ensemble",
-        panel="data",
-        kind="points",
-        columns=4,
-    )
+    title, distance = "Structural against output diversity: a point for each fold", "structural Hamming distance"
+    frame = folds.rename(columns={"shd": distance})
+    return Chart(title, frame, x=distance, y="disagreement", series="ensemble", panel="data", kind="points", columns=4)
 
 
 def _measure(name: str, fold: Fold, n_members: int, n_keep: int) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
-"""The sections of a report on why the model answers as it does: the features' effects, and some rows explained."""
+"""The sections of a report on the features: their effects, their parts in some rows, their interactions and columns."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,21 @@ from markupsafe import Markup
 
 from bnens import plots
 from bnens._basics.arguments import Classifier
-from bnens._basics.labels import class_positions, most_probable
+from bnens._basics.labels import class_positions, format_number, most_probable
+from bnens._core.data.columns import Column, outline
+from bnens._core.data.dataset import Dataset
 from bnens._estimators.access import fitted_model, has_override
 from bnens._estimators.any_classifier import predict_log_odds
 from bnens._estimators.base import decide
+from bnens.exceptions import StructureError
 from bnens.explanation import reasons
 from bnens.explanation._effects import Effect, find_effects
 from bnens.explanation._evidence import factor_texts
-from bnens.plots._effects import draw_effect
+from bnens.interop import interaction_graph
+from bnens.plots._explanation import draw_effect
+from bnens.plots._interactions import draw_interactions, strongest_pairs
 from bnens.report._analysis import Analysis
-from bnens.report._html import Section, figure, join, parts, quoted, table
+from bnens.report._html import Section, figure, join, parts, percent, quoted, table
 from bnens.report._model_sections import n_networks, why_no_posterior
 from bnens.report._warnings import features_not_used
 
@@ -30,6 +36,10 @@ _INTERVAL = 0.9
 # A value is named as the highest or the lowest only if it has this share of the rows.
 _LEAST_NAMED_SHARE = 0.01
 _UNEXPLAINED = "has no networks that give its answers"
+
+_KINDS = {"categorical": "categories", "binned": "numbers", "gaussian": "numbers"}
+_MOST_PAIRS = 24
+_MOST_CUTS = 6
 
 
 def _can_be_explained(model: Classifier) -> bool:
@@ -48,8 +58,8 @@ def effects(analysis: Analysis) -> Section | None:
     features = [feature for feature in analysis.schema.features if feature not in unused]
     if len(features) > _MOST_MEASURED:
         screened = _measured(analysis, model, features, max_rows=_ROWS_TO_SCREEN)
-        features = [_name(effect) for effect in screened[:_MOST_MEASURED]]
-    found = [effect for effect in _measured(analysis, model, features) if _strength(effect) > 0][:_MOST_LISTED]
+        features = [effect.feature for effect in screened[:_MOST_MEASURED]]
+    found = [effect for effect in _measured(analysis, model, features) if effect.strength > 0][:_MOST_LISTED]
     if not found:
         return Section("Effects", subject, parts.paragraph("No feature moves its probabilities."))
 
@@ -59,34 +69,21 @@ def effects(analysis: Analysis) -> Section | None:
         "by, beyond what the other features say: above 1 raises it, and below 1 lowers it. That is what the model "
         "does. It does not show that changing the feature would change the outcome."
     )
-    cells = []
-    for effect in found:
-        cells.append(
-            (_name(effect), f"{100 * _strength(effect):.1f}", parts.bar(_strength(effect) / _strength(found[0])))
-        )
+    strongest = found[0].strength
+    cells = [(one.feature, f"{100 * one.strength:.1f}", parts.bar(one.strength / strongest)) for one in found]
     strengths = table(["Feature", "Typical move (% points)", ""], cells)
     return Section("Effects", subject, join(about, strengths, _pictures(analysis, name, found[:_MOST_DRAWN])))
 
 
-def _measured(analysis: Analysis, model: Any, features: list[str], **options: Any) -> list[Effect]:
-    """The strongest first."""
+def _measured(
+    analysis: Analysis, model: Any, features: list[str], prob: float | None = None, train: Any = None, **limit: int
+) -> list[Effect]:
+    """The effects of these features, the strongest first. `limit` may hold `max_rows`."""
     if not features:
         return []
-    rows = analysis.rows
-    options = {"prob": None, "train": None, "max_values": _MOST_VALUES, "random_state": analysis.seed, **options}
-    found = find_effects(
-        model, rows.X, features, label=analysis.positive_label, sample_weight=rows.sample_weight, **options
-    )
-    return sorted(found, key=lambda effect: -_strength(effect))
-
-
-def _name(effect: Effect) -> str:
-    return effect.values.column.name
-
-
-def _strength(effect: Effect) -> float:
-    """For the class that it moves most."""
-    return float(np.max(effect.frame["strength"].to_numpy(), initial=0.0))
+    X, weights, label = analysis.rows.X, analysis.rows.sample_weight, analysis.positive_label
+    found = find_effects(model, X, features, label, weights, prob, train, _MOST_VALUES, analysis.seed, **limit)
+    return sorted(found, key=lambda effect: -effect.strength)
 
 
 def _pictures(analysis: Analysis, name: str, found: list[Effect]) -> Markup:
@@ -96,7 +93,7 @@ def _pictures(analysis: Analysis, name: str, found: list[Effect]) -> Markup:
     note = Markup()
     if has_posterior and (is_single or analysis.has_training_rows):
         train = None if is_single else (rows.X, rows.y, rows.sample_weight)
-        found = _measured(analysis, model, [_name(effect) for effect in found], prob=_INTERVAL, train=train)
+        found = _measured(analysis, model, [effect.feature for effect in found], prob=_INTERVAL, train=train)
     else:
         reason = "it was not given its training rows" if has_posterior else "it has no posterior"
         note = parts.note(f"{name} has no intervals here, since {reason}. Trust least the values that have few rows.")
@@ -106,18 +103,17 @@ def _pictures(analysis: Analysis, name: str, found: list[Effect]) -> Markup:
 
 def _extremes(effect: Effect) -> str:
     """The values that raise and lower the odds most, of those that are not rare."""
-    frame = effect.frame
-    label = frame["class"][frame["strength"].idxmax()]
-    frame = frame[frame["class"] == label]
+    frame = effect.of_most_moved_class()
+    label = frame["class"][0]
     common = frame[frame["rows"] >= _LEAST_NAMED_SHARE * frame["rows"].sum()]
     common = common.dropna(subset="evidence").sort_values("evidence")
     if len(common) < 2:
-        return f"What {_name(effect)} does to the odds of {quoted(label)}."
+        return f"What {effect.feature} does to the odds of {quoted(label)}."
     aside = "" if len(common) == len(frame) else " Rare values are left aside."
     ends = common.iloc[[-1, 0]]
     factors = factor_texts(ends["evidence"].to_numpy())
     high, low = (f"{value} (odds x {factor})" for value, factor in zip(ends["value"], factors, strict=True))
-    return f"{quoted(label)} is favored most where {_name(effect)} is {high}, and least where it is {low}.{aside}"
+    return f"{quoted(label)} is favored most where {effect.feature} is {high}, and least where it is {low}.{aside}"
 
 
 def explained_rows(analysis: Analysis) -> Section | None:
@@ -177,3 +173,71 @@ def _examples_of_answers(probabilities: np.ndarray, answers: np.ndarray, labels:
 def _median_position(values: np.ndarray, is_chosen: np.ndarray) -> int:
     positions = np.flatnonzero(is_chosen)
     return int(positions[np.argsort(values[positions], kind="stable")[len(positions) // 2]])
+
+
+# The table itself
+
+
+def columns(model: Classifier, rows: Dataset | None, dropped: Mapping[str, str], notices: Sequence[str]) -> Markup:
+    """How each column was read."""
+    schema = model.schema_
+    unused = set(features_not_used(model))
+    cells = []
+    for column in schema.columns:
+        kind = "dates" if column.is_date else _KINDS[column.kind]
+        if column.name in unused:
+            kind += ", not used"
+        missing_share = 0.0 if rows is None else rows.mean(rows.X[column.name].isna())
+        missing = percent(missing_share) if missing_share else ""
+        cells.append((column.name, kind, missing, _describe_values(column, rows)))
+    cells += [(name, "dropped", "", reason) for name, reason in dropped.items()]
+    content = [parts.bullets(notices), table(["Column", "Read as", "Missing", "Values"], cells)]
+    if unused:
+        content.append(parts.note("A column is not used if it is left with one bin or level, or says too little."))
+    return join(*content)
+
+
+def _describe_values(column: Column, rows: Dataset | None) -> str:
+    """The range of a column's numbers if there are rows, or else its cuts or levels."""
+    if rows is not None and column.kind != "categorical":
+        values = rows.X[column.name].dropna()
+        if len(values):
+            return f"{_format_value(values.min())} to {_format_value(values.max())}"
+    if column.values or not column.cuts:
+        return outline(column)
+    if column.is_date:
+        return f"cut at {outline(column)}"
+    cuts = [format_number(cut) for cut in column.cuts[:_MOST_CUTS]]
+    return f"cut at {'; '.join(cuts)}{'; ...' if len(column.cuts) > _MOST_CUTS else ''}"
+
+
+def _format_value(value: Any) -> str:
+    return format_number(value) if pd.api.types.is_number(value) else str(value).removesuffix(" 00:00:00")
+
+
+def interactions(analysis: Analysis) -> Section | None:
+    """The pairs of features that say most together, and those that repeat each other."""
+    rows = analysis.rows
+    if rows.y.nunique() < 2:
+        return None
+    try:
+        graph = interaction_graph(rows.X, rows.y, rows.sample_weight, weight_kind=analysis.weight_kind)
+    except StructureError as error:
+        content = parts.note(f"Interactions are left out. {error}")
+    else:
+        content = _strongest_interactions(graph)
+    return Section("Interactions", "in the table itself, whatever the model", content, is_folded=True)
+
+
+def _strongest_interactions(graph: Any) -> Markup:
+    pairs = strongest_pairs(graph, _MOST_PAIRS)
+    synergies = {pair: bits for pair, bits in pairs.items() if bits > 0}
+    redundancies = {pair: -bits for pair, bits in pairs.items() if bits < 0}
+    claims = []
+    for strengths, claim in ((synergies, "say more together than apart"), (redundancies, "repeat each other most")):
+        if strengths:
+            first, second = max(strengths, key=strengths.__getitem__)
+            claims.append(f"“{first}” and “{second}” {claim} ({strengths[first, second]:.3f} bits).")
+    caption = "A solid line joins features that say more together; a dashed one, features that say the same thing."
+    picture = figure(draw_interactions(graph, _MOST_PAIRS, None), caption)
+    return join(parts.bullets(claims), picture)
