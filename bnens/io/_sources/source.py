@@ -190,10 +190,6 @@ class Chunk:
         cells = self.stored[name]
         return cells.values.take(cells.codes) if isinstance(cells, Texts) else cells
 
-    @property
-    def columns(self) -> dict[str, pa.Array]:  # MOVED
-        return {name: self.column(name) for name in self.stored}
-
     def matching(self, texts: Sequence[str]) -> np.ndarray:
         """The positions of the rows whose cells are these texts, spaces aside. Only rows of text can match."""
         if len(self.text_names) < len(self.stored):
