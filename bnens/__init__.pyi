@@ -6,6 +6,7 @@ from . import datasets as datasets
 from . import diversity as diversity
 from . import evaluation as evaluation
 from . import exceptions as exceptions
+from . import graphs as graphs
 from . import information as information
 from . import interop as interop
 from . import io as io
@@ -35,6 +36,7 @@ from ._estimators.dependence import AODEClassifier as AODEClassifier
 from ._estimators.discretizer import Discretizer as Discretizer
 from ._estimators.forest import BayesForestClassifier as BayesForestClassifier
 from ._estimators.forest import BoostedForestClassifier as BoostedForestClassifier
+from ._estimators.network import NetworkClassifier as NetworkClassifier
 from ._estimators.own_ensemble import EnsembleClassifier as EnsembleClassifier
 from ._estimators.perceptrons import NegativeCorrelationClassifier as NegativeCorrelationClassifier
 from ._estimators.pruning import PrunedEnsembleClassifier as PrunedEnsembleClassifier

@@ -164,9 +164,17 @@ class Family(ABC):
         """I(a; b | c) - I(a; b), on the rows that have all three."""
         self._refuse("measure their information")
 
-    def search_score(self, counts: Counts, prior: Prior, scope: Scope, criterion: str) -> float:
-        """The score "bic" or "bdeu" of a feature given the class and its parents, less that given nothing."""
+    def search_score(self, counts: Counts, prior: Prior, scope: Scope, criterion: str, has_class: bool) -> float:
+        """The score "bic" or "bdeu" of a feature given its parents, and perhaps the class, less that given nothing."""
         self._refuse("score their arcs")
+
+    def local_scorer(self, sample: Sample, variables: Sequence[int], criterion: str, n_jobs: int | None) -> LocalScorer:
+        """What scores its `variables` in the search for any graph."""
+        self._refuse("score their arcs")
+
+    def local_model(self, sample: Sample, child: int, parents: Sequence[int], random: np.random.Generator) -> LocalModel:
+        """What fills a variable's missing values in that search."""
+        self._refuse("fill their missing values")
 
     def complete_rows(self, counts: Counts, key: Key) -> Counts:
         """The statistics of every subset of `key`, on the rows that have all of it."""

@@ -94,12 +94,18 @@ class Categorical(Family):
         table = present(counts.table(*triple))
         return table_interaction(table, given_first=True) if given_class else table_interaction(table.sum(axis=0))
 
-    def search_score(self, counts: Counts, prior: Prior, scope: Scope, criterion: str) -> float:
+    def search_score(self, counts: Counts, prior: Prior, scope: Scope, criterion: str, has_class: bool) -> float:
         table = present(counts.table(*scope))
-        by_context = table.reshape(-1, table.shape[-1])
+        by_context = (table if has_class else table.sum(axis=0)).reshape(-1, table.shape[-1])
         alone = by_context.sum(axis=0, keepdims=True)
         sample_size = (prior.tables if isinstance(prior.tables, BDeu) else BDeu()).equivalent_sample_size
         return table_score(by_context, criterion, sample_size) - table_score(alone, criterion, sample_size)
+
+    def local_scorer(self, sample: Sample, variables: Sequence[int], criterion: str, n_jobs: int | None) -> TableScorer:
+        return TableScorer(sample, criterion, n_jobs)
+
+    def local_model(self, sample: Sample, child: int, parents: Sequence[int], random: np.random.Generator) -> TableModel:
+        return TableModel(sample, child, parents, random)
 
     def complete_rows(self, counts: Counts, key: Key) -> Counts:
         return Counts(counts.schema, {key: with_missing_slots(present(counts.table(*key)))})

@@ -20,8 +20,9 @@ from bnens._core.families.search import Sample
 
 # No table with parents has more entries than this.
 MOST_ENTRIES = 2**20
-# Indicators pay while a row's take no more words than it has variables, and they fit in so many bytes.
 _MOST_INDICATOR_BYTES = 256_000_000
+# A pass over fewer values than this takes less time than starting a thread.
+_VALUES_FOR_A_THREAD = 4_000_000
 # A byte holds the sum of this many rows' indicators, which are added four at a time.
 _ROWS_IN_A_BYTE = 252
 _EQUIVALENT_SAMPLE_SIZE = 1.0
@@ -42,17 +43,22 @@ class _Candidates(NamedTuple):
 
 
 class TableScorer:
-    def __init__(self, sample: Sample, criterion: str) -> None:
-        self._criterion, self._n_variables = criterion, len(sample.sizes)
+    def __init__(self, sample: Sample, criterion: str, n_jobs: int | None) -> None:
+        self._criterion, self._n_jobs, self._n_variables = criterion, n_jobs, len(sample.sizes)
         self._discrete = np.flatnonzero(sample.sizes)
         self._sizes, self._weights, self._n_rows = sample.sizes, sample.weights, sample.weights.sum()
         self._codes = np.zeros((self._n_variables, len(sample.weights)), np.min_scalar_type(sample.sizes.max()))
         for variable in self._discrete:
             self._codes[variable] = sample.values[variable]
         is_even = bool((sample.weights == sample.weights[0]).all())
-        self._all = _candidates([self._codes[j] for j in self._discrete], sample.sizes[self._discrete], is_even)
+        # The candidates in one part for each thread.
+        n_values = len(sample.weights) * len(self._discrete)
+        n_parts = min(count_threads(n_jobs), len(self._discrete), 1 + n_values // _VALUES_FOR_A_THREAD)
+        is_small = len(sample.weights) * sample.sizes.sum() <= _MOST_INDICATOR_BYTES
+        parts = np.array_split(self._discrete, n_parts)
+        self._all = [_candidates(self._codes[part], sample.sizes[part], is_even and is_small) for part in parts]
         # A variable of one state changes no table, so with that the kernel gives the score of the parents alone.
-        self._none = _candidates([np.zeros(len(sample.weights), np.uint8)], np.ones(1, np.int64), is_even)
+        self._none = [_candidates(np.zeros((1, len(sample.weights)), np.uint8), np.ones(1, np.int64), is_even)]
         counts = np.arange(len(sample.weights) + 1 if is_even else 0) * sample.weights[0]
         self._count_logs = xlogy(counts, counts)
         self._penalties = cache(self._compute_penalties)
@@ -67,21 +73,18 @@ class TableScorer:
 
     def _scores(self, child: int, parents: Sequence[int], *, with_each: bool) -> np.ndarray:
         n_contexts, n_states = math.prod(self._sizes[list(parents)].tolist()), int(self._sizes[child])
-        candidates = self._all if with_each else self._none
-        if n_contexts == 0 or (n_contexts > 1 and n_contexts * n_states > MOST_ENTRIES):
-            return np.full(len(candidates.starts) - 1, -np.inf)
-        fits = np.zeros(len(candidates.starts) - 1)
-        _fit_with_each(
-            self._codes,
-            self._sizes,
-            np.array([*parents, child]),
-            self._weights,
-            candidates,
-            self._count_logs,
-            _EQUIVALENT_SAMPLE_SIZE / n_contexts if self._criterion == "bdeu" else 0.0,
-            np.zeros(n_contexts * n_states + 2, np.uint32),
-            fits,
-        )
+        if n_contexts > 1 and n_contexts * n_states > MOST_ENTRIES:
+            return np.full(len(self._discrete) if with_each else 1, -np.inf)
+        family = np.array([*parents, child])
+        pseudo_rows = _EQUIVALENT_SAMPLE_SIZE / n_contexts if self._criterion == "bdeu" else 0.0
+
+        def fits_of(part: _Candidates) -> np.ndarray:
+            bounds, fits = np.zeros(n_contexts * n_states + 2, np.uint32), np.zeros(len(part.starts) - 1)
+            _fit_with_each(self._codes, self._sizes, family, self._weights, part, self._count_logs, pseudo_rows, bounds, fits)
+            return fits
+
+        parts = self._all if with_each else self._none
+        fits = fits_of(parts[0]) if len(parts) == 1 else np.concatenate(list(map_threads(fits_of, parts, self._n_jobs)))
         return fits - self._penalties(n_contexts, n_states, with_each)
 
     def _compute_penalties(self, n_contexts: int, n_states: int, with_each: bool) -> np.ndarray:
@@ -90,13 +93,14 @@ class TableScorer:
         return np.where((contexts > 1) & (contexts * n_states > MOST_ENTRIES), np.inf, penalties)
 
 
-def _candidates(codes: Sequence[np.ndarray], sizes: np.ndarray, is_even: bool) -> _Candidates:
+def _candidates(codes: np.ndarray, sizes: np.ndarray, may_use_words: bool) -> _Candidates:
+    """Indicators count rows, so they need even weights. They pay unless the variables have very many states."""
     starts, n_rows = np.append(0, np.cumsum(sizes)), len(codes[0])
     n_words = math.ceil(starts[-1] / 8)
-    uses_words = is_even and n_words <= len(sizes) and 8 * n_words * n_rows <= _MOST_INDICATOR_BYTES
+    uses_words = may_use_words and n_words <= 4 * len(sizes)
     indicators = np.zeros((n_rows if uses_words else 0, 8 * n_words), np.uint8)
     positions = np.zeros((0 if uses_words else n_rows, len(sizes)), np.uint32)
-    for variable, (start, own) in enumerate(zip(starts, codes, strict=False)):
+    for variable, (start, own) in enumerate(zip(starts[:-1], codes, strict=True)):
         if uses_words:
             indicators[np.arange(n_rows), start + own] = 1
         else:
@@ -118,7 +122,7 @@ def _fit_with_each(
 ) -> None:
     """fits[j] = how well the child, last in `family`, fits given its parents and candidate j.
 
-    That is the sum of `_term` over the table's entries, less its sum over the table's contexts. With `pseudo_rows`,
+    That is the sum of a term for each of the table's entries, less one for each of its contexts. With `pseudo_rows`,
     BDeu's for one context of the parents alone, it is the log marginal likelihood. With zero it is the greatest log
     likelihood. `count_logs` has n log(n) by the number of rows if all weigh the same, and is otherwise empty.
     """

@@ -170,14 +170,20 @@ class Gaussian(DensityFamily):
             return 0.0
         return float(np.average([gaussian_interaction(scatter) for scatter in moments.scatter], weights=moments.weight))
 
-    def search_score(self, counts: Counts, prior: Prior, scope: Scope, criterion: str) -> float:
+    def search_score(self, counts: Counts, prior: Prior, scope: Scope, criterion: str, has_class: bool) -> float:
         """The log evidence, for either criterion. That of the feature alone is scaled to the rows with the scope."""
         child, n_rows = scope[-1], self.n_rows(counts, scope)
         if n_rows == 0:
             return 0.0
-        linked = self.posterior(counts, prior, Structure({child: scope[:-1]}), child)
+        linked = self.posterior(counts, prior, Structure({child: scope[:-1]}, classless=[child] * (not has_class)), child)
         alone = self.posterior(counts, prior, Structure({child: ()}, classless=[child]), child)
         return linked.log_evidence() - alone.log_evidence() * n_rows / self.n_rows(counts, [child])
+
+    def local_scorer(self, sample: Sample, variables: Sequence[int], criterion: str, n_jobs: int | None) -> RegressionScorer:
+        return RegressionScorer(sample, variables)
+
+    def local_model(self, sample: Sample, child: int, parents: Sequence[int], random: np.random.Generator) -> RegressionModel:
+        return RegressionModel(sample, child, parents)
 
     def complete_rows(self, counts: Counts, key: Key) -> Counts:
         schema, moments = counts.schema, counts.moments(*key)

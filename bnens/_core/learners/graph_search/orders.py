@@ -2,6 +2,7 @@
 
 An order stands for the graph in which each variable has the best parents among those before it. Moving one variable
 can thus reverse, add and remove many arcs at once, which gets past most of the local optima of a search over arcs.
+To get past the rest, the search *kicks* its best order: it shuffles one neighborhood of the graph, and climbs again.
 """
 
 from typing import NamedTuple
@@ -9,6 +10,47 @@ from typing import NamedTuple
 import numpy as np
 
 from bnens._core.learners.graph_search.space import TOLERANCE, Graph, Space, members, random_order
+
+
+def search_orders(space: Space, start: Graph, n_kicks: int, random: np.random.Generator) -> Graph:
+    """The best graph that it finds, from a random order of the graph `start`."""
+    finder = ParentFinder(space)
+    best = Ordering(finder, random_order(start, random))
+    while best.sweep(range(space.n_variables), random):
+        pass
+    for _ in track(range(n_kicks), "Searching", n_kicks):
+        graph = best.graph
+        trial = Ordering(finder, _kicked(graph, space.required, random))
+        # Only the variables of the families that changed can have a better place now.
+        while trial.sweep(members(_changed(graph, graph := trial.graph)), random):
+            pass
+        if trial.score > best.score - TOLERANCE:
+            best = trial
+    while best.sweep(range(space.n_variables), random):
+        pass
+    return best.graph
+
+
+def _kicked(graph: Graph, required: Graph, random: np.random.Generator) -> list[int]:
+    """An order of the graph, in which a variable, its neighbors and about half of theirs have changed places."""
+
+    def around(variable: int) -> set[int]:
+        return {variable, *members(graph[variable]), *(child for child, own in enumerate(graph) if own >> variable & 1)}
+
+    near = around(int(random.integers(len(graph))))
+    near = near.union(*(around(variable) for variable in sorted(near) if random.random() < 0.5))
+    shuffled = iter(random.permutation(sorted(near)).tolist())
+    order = [next(shuffled) if variable in near else variable for variable in random_order(graph, random)]
+    return after_parents(order, required)
+
+
+def _changed(before: Graph, after: Graph) -> int:
+    """The variables whose parents differ, with their parents in both graphs."""
+    changed = 0
+    for child, (old, new) in enumerate(zip(before, after, strict=True)):
+        if old != new:
+            changed |= 1 << child | old | new
+    return changed
 
 
 class Choice(NamedTuple):
@@ -79,8 +121,15 @@ class Ordering:
     def score(self) -> float:
         return sum(choice.score for choice in self._choices)
 
-    def move_to_best_place(self, variable: int, random: np.random.Generator) -> float:
-        """Returns the gain. Of equally good places it takes any, so that the search drifts among equivalent graphs."""
+    def sweep(self, variables: Iterable[int], random: np.random.Generator) -> bool:
+        """Move each of these variables, in a random order, to its best place. Returns whether that gained anything."""
+        before = self.score
+        for variable in random.permutation(list(variables)).tolist():
+            self._move_to_best_place(variable, random)
+        return self.score > before + 100 * TOLERANCE
+
+    def _move_to_best_place(self, variable: int, random: np.random.Generator) -> None:
+        """Of equally good places it takes any, so that the search drifts among equivalent graphs."""
         start = self.order.index(variable)
         gains = [*self._gains_along(variable, self.order[:start][::-1])[::-1], 0.0]
         first = start + 1 - len(gains)
@@ -88,7 +137,6 @@ class Ordering:
         best = max(gains)
         places = [place for place, gain in enumerate(gains, first) if gain > best - TOLERANCE]
         self._move(variable, start, places[int(random.random() * len(places))])
-        return best
 
     def _gains_along(self, variable: int, others: list[int]) -> list[float]:
         """The gain from moving a variable past the first of `others`, the first two, and so on, as far as it may go.

@@ -81,15 +81,18 @@ class Space:
 
 def random_order(graph: Graph, random: np.random.Generator) -> list[int]:
     """A random order of the variables in which each comes after its parents."""
-    order: list[int] = []
-    placed, waiting = 0, random.permutation(len(graph)).tolist()
+    return after_parents(random.permutation(len(graph)).tolist(), graph)
+
+
+def after_parents(order: list[int], graph: Graph) -> list[int]:
+    """The order, with the ancestors of each variable brought in front of it."""
+    place_of = {variable: place for place, variable in enumerate(order)}
+    result, placed, waiting = [], 0, order[::-1]
     while waiting:
         variable = waiting[-1]
         if absent := graph[variable] & ~placed:
-            waiting.extend(random.permutation(list(members(absent))).tolist())
-            continue
-        waiting.pop()
-        if not placed >> variable & 1:
-            order.append(variable)
+            waiting += sorted(members(absent), key=place_of.__getitem__, reverse=True)
+        elif not placed >> waiting.pop() & 1:
+            result.append(variable)
             placed |= 1 << variable
-    return order
+    return result

@@ -6,20 +6,20 @@ import numpy as np
 
 from bnens._core.learners.graph_search.space import TOLERANCE, Graph, Space, members
 
-# The recent graphs that are barred. The search also stops after so many moves without a better graph.
+# The recent graphs that are barred.
 _MEMORY = 50
 _ADD_OR_REMOVE, _REVERSE = 0, 1
 
 
-def tabu_search(space: Space, start: Graph) -> Graph:
-    """The best graph that it meets."""
+def tabu_search(space: Space, start: Graph, patience: int) -> Graph:
+    """The best graph that it meets. It stops after `patience` moves that find no better one."""
     graph, n_variables = list(start), space.n_variables
     # gains[child, parent] is what adding that arc gains, or removing it if it is there.
     gains = np.array([_gains(space, child, parents) for child, parents in enumerate(graph)])
     has_arc = np.array([[parents >> parent & 1 for parent in range(n_variables)] for parents in graph], dtype=bool)
     recent = deque([tuple(graph)], maxlen=_MEMORY)
     best, lead, n_stalled = list(graph), 0.0, 0
-    while n_stalled < _MEMORY:
+    while n_stalled < patience:
         of_moves = np.stack([gains, np.where(has_arc, gains + gains.T, -np.inf)]).round(6)
         while True:
             kind, child, parent = map(int, np.unravel_index(of_moves.argmax(), of_moves.shape))

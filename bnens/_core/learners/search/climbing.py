@@ -3,6 +3,8 @@
 Features are positions in the schema. A network is the `ParentSet` of each feature that it has selected.
 """
 
+from itertools import product
+
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,10 +30,11 @@ _SHORTLIST = 3
 
 
 class ParentSet(NamedTuple):
-    """A selected feature's parents beside the class, and its back-off strength if the search chooses that."""
+    """A selected feature's parents beside the class, its back-off strength if that is searched, and its class arc."""
 
     parents: tuple[int, ...] = ()
     strength: float | None = None
+    has_class: bool = True
 
 
 # The family of each selected feature.
@@ -94,6 +97,7 @@ class SearchSpace:
     max_parents: int
     selects_features: bool
     chooses_strengths: bool
+    drops_class_arcs: bool
 
     def entering_family(self, child: int) -> ParentSet:
         """The family with which a feature starts: its required parents, and one pseudo-row for each state."""
@@ -106,6 +110,23 @@ class SearchSpace:
 
     def moves(self, families: Families, child: int) -> Iterator[Move]:
         """Every allowed move of one feature's family."""
+        if not self.drops_class_arcs:
+            yield from self._moves_beside_the_class(families, child)
+            return
+        if child in families:
+            family = families[child]
+            name = "remove class arc" if family.has_class else "add class arc"
+            yield Move(name, child, None, {child: family._replace(has_class=not family.has_class)})
+        # An arc between features may take the place of one from the class, or make one needed, at either of its ends.
+        for move in self._moves_beside_the_class(families, child):
+            choices = (
+                [None] if own is None else [own, own._replace(has_class=not own.has_class)]
+                for own in move.changes.values()
+            )
+            for chosen in product(*choices):
+                yield move._replace(changes=dict(zip(move.changes, chosen, strict=True)))
+
+    def _moves_beside_the_class(self, families: Families, child: int) -> Iterator[Move]:
         if child not in families:
             yield from self.entries_alone(child)
             yield from self.added_arcs(families, child, self.entering_family(child), "add feature")
@@ -145,11 +166,13 @@ class SearchSpace:
 
     def _moves_of_an_arc(self, families: Families, parent: int, child: int) -> Iterator[Move]:
         family = families[child]
-        without = ParentSet(tuple(other for other in family.parents if other != parent), family.strength)
+        without = family._replace(parents=tuple(other for other in family.parents if other != parent))
         yield Move("remove arc", child, parent, {child: without})
         remaining = changed(families, {child: without})
-        if parent in families and self.may_add(remaining, child, parent, families[parent]):
-            yield Move("reverse arc", parent, child, {child: without, parent: with_parent(families[parent], child)})
+        # A parent that is not selected is a root with no arc from the class.
+        of_parent = families.get(parent, ParentSet(has_class=False) if self.drops_class_arcs else None)
+        if of_parent is not None and self.may_add(remaining, child, parent, of_parent):
+            yield Move("reverse arc", parent, child, {child: without, parent: with_parent(of_parent, child)})
         if parent == family.parents[-1]:
             for move in self.added_arcs(remaining, child, without, "replace last parent"):
                 if move.parent != parent:
@@ -158,7 +181,7 @@ class SearchSpace:
 
 def with_parent(family: ParentSet, parent: int) -> ParentSet:
     """The new parent comes last, as back-off smoothing drops the last parent first."""
-    return ParentSet((*family.parents, parent), family.strength)
+    return family._replace(parents=(*family.parents, parent))
 
 
 # The two searches

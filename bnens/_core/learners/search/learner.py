@@ -107,7 +107,9 @@ class SearchLearner:
             position_of(schema, child): tuple(position_of(schema, parent) for parent in parents)
             for child, parents in self.constraints.required_parents().items()
         }
-        space = SearchSpace(schema, {}, required, self.max_parents, self.selects_features, self.chooses_strengths)
+        # The leave-one-out score is of the class alone, which a table without the class cannot raise.
+        drops_class_arcs = self.criterion != "loo" and self.moves == "arcs"
+        space = SearchSpace(schema, {}, required, self.max_parents, self.selects_features, self.chooses_strengths, drops_class_arcs)
         linked = [feature for feature, column in enumerate(schema.columns) if column.n_states != 1]
         if len(linked) > _MOST_LINKED_FEATURES:
             linked.sort(
@@ -168,7 +170,8 @@ def _structure(names: tuple[str, ...], found: Families) -> Structure:
         return Structure({names[0]: ()}, classless=names[:1])
     parents = {names[child]: [names[parent] for parent in found[child].parents] for child in sorted(found)}
     every_parent = {parent for listed in parents.values() for parent in listed}
-    return Structure(parents, classless=every_parent - parents.keys())
+    dropped = {names[child] for child, family in found.items() if not family.has_class}
+    return Structure(parents, classless=dropped | (every_parent - parents.keys()))
 
 
 def _recorded(step: Step, schema: Schema) -> RecordedStep:
@@ -182,7 +185,7 @@ def _recorded(step: Step, schema: Schema) -> RecordedStep:
 class JointScore:
     """BIC or BDeu: how well a network fits the features and the class together, from counts alone.
 
-    It is a sum over the selected features of the score given the class and the parents, less the score given nothing.
+    It is a sum over the selected features of the score given their parents, less the score given nothing.
     Both terms are of the rows that have the feature and its parents, or a parent would gain by being often missing.
 
     Parameters
@@ -193,7 +196,7 @@ class JointScore:
     def __init__(self, schema: Schema, count: Callable[[Key], Counts], criterion: str, prior: Prior) -> None:
         self.families: dict[int, ParentSet] = {}
         self._schema, self._count, self._criterion, self._prior = schema, count, criterion, prior
-        self._scores: dict[tuple[int, frozenset[int]], float] = {}
+        self._scores: dict[tuple[int, frozenset[int], bool], float] = {}
 
     def gain(self, changes: Changes) -> float:
         before = sum(self._score(child, self.families.get(child)) for child in changes)
@@ -205,9 +208,9 @@ class JointScore:
     def _score(self, child: int, family: ParentSet | None) -> float:
         if family is None:
             return 0.0
-        key = (child, frozenset(family.parents))
+        key = (child, frozenset(family.parents), family.has_class)
         if key not in self._scores:
             names = tuple(self._schema.features[feature] for feature in (*family.parents, child))
             score = family_of(self._schema, names[-1]).search_score
-            self._scores[key] = score(self._count(names), self._prior, names, self._criterion)
+            self._scores[key] = score(self._count(names), self._prior, names, self._criterion, family.has_class)
         return self._scores[key]
