@@ -15,6 +15,7 @@ Where to go next, each with a `help()` of its own:
   of the catalogue by name.
 - To build one network and read it: `NaiveBayesClassifier`, `TANClassifier`, or `ANBClassifier` with a `Structure` of
   your own. The fitted `network_` is a `Network`, and `Prior` says how its tables are smoothed.
+- To learn the graph of a whole table, and compare it with another: `graphs`. `NetworkClassifier` fits any graph.
 - To check its posterior with ArviZ or PyMC: `bayes`.
 - To build an ensemble and study it: `EnsembleClassifier`, `SubspaceADEClassifier`, `members`, `combiners` and
   `diversity`.

@@ -15,7 +15,7 @@ NOTE = "<!-- Written by `make docs`. -->"
 # The API's index. An entry is a name of the package itself, or a module, which stands for all its names.
 TASKS = {
     "Classify with one network": "NaiveBayesClassifier TANClassifier KDBClassifier HillClimbingClassifier "
-    "ANBClassifier ScorecardClassifier SemiSupervisedClassifier",
+    "ANBClassifier NetworkClassifier ScorecardClassifier SemiSupervisedClassifier",
     "Classify with an ensemble": "BoostedForestClassifier BayesForestClassifier AODEClassifier BayesianTANClassifier "
     "ADEClassifier SubspaceADEClassifier",
     "Build your own ensemble": "EnsembleClassifier BootstrapEnsembleClassifier SubspaceEnsembleClassifier "
@@ -24,6 +24,7 @@ TASKS = {
     "Read and prepare a table": "io datasets Discretizer Schema",
     "Set a prior": "Prior Dirichlet BDeu BackOff NormalGamma KnownVariance",
     "Inspect a network, or write a learner": "Network Structure Statistics Counts",
+    "Learn and compare graphs": "graphs",
     "Evaluate and decide": "evaluation DecisionClassifier report",
     "Explain and query": "effects explain reasons queries",
     "Check a posterior": "bayes PosteriorClassifier",

@@ -1,5 +1,6 @@
 """Graphs over the columns of a table, with or without a class: learning, comparing and questioning them.
 
+- Which graph a table has: `learn`, and `arc_strength` for how sure each arc is.
 - What a graph implies: `markov_blanket`, `d_separated`, and `cpdag` for its equivalence class.
 - How far it is from another: `compare`. `bnens.plots.plot_structure` draws the same comparison.
 
@@ -8,11 +9,14 @@ network file can stand for one.
 """
 
 from bnens.graphs._equivalence import compare, cpdag
+from bnens.graphs._learning import arc_strength, learn
 from bnens.graphs._separation import d_separated, markov_blanket
 
 __all__ = [
+    "arc_strength",
     "compare",
     "cpdag",
     "d_separated",
+    "learn",
     "markov_blanket",
 ]

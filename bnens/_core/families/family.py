@@ -9,7 +9,7 @@ A new family is a folder with a subclass of `DensityFamily`, and a line in `regi
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from bnens._core.data.schema import Schema
 from bnens._core.families.draws import SharedDraw
 from bnens._core.families.parameters import Conditional, Parameters
 from bnens._core.families.pymc_form import Form
+from bnens._core.families.search import LocalModel, LocalScorer, Sample
 from bnens._core.graphs.structure import Structure
 from bnens.exceptions import ParameterError
 
@@ -172,7 +173,9 @@ class Family(ABC):
         """What scores its `variables` in the search for any graph."""
         self._refuse("score their arcs")
 
-    def local_model(self, sample: Sample, child: int, parents: Sequence[int], random: np.random.Generator) -> LocalModel:
+    def local_model(
+        self, sample: Sample, child: int, parents: Sequence[int], random: np.random.Generator
+    ) -> LocalModel:
         """What fills a variable's missing values in that search."""
         self._refuse("fill their missing values")
 

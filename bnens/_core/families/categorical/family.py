@@ -19,6 +19,7 @@ from bnens._core.families.categorical.measures import conditional_information, l
 from bnens._core.families.categorical.posterior import table_posterior
 from bnens._core.families.categorical.priors import BDeu
 from bnens._core.families.categorical.pymc_form import TableForm
+from bnens._core.families.categorical.search import TableModel, TableScorer
 from bnens._core.families.categorical.states import (
     draw_states,
     log_joints_by_state,
@@ -29,6 +30,7 @@ from bnens._core.families.categorical.states import (
 )
 from bnens._core.families.categorical.triples import DiscreteTriple
 from bnens._core.families.family import Family, Posterior
+from bnens._core.families.search import Sample
 from bnens._core.graphs.structure import Structure
 
 if TYPE_CHECKING:
@@ -104,7 +106,9 @@ class Categorical(Family):
     def local_scorer(self, sample: Sample, variables: Sequence[int], criterion: str, n_jobs: int | None) -> TableScorer:
         return TableScorer(sample, criterion, n_jobs)
 
-    def local_model(self, sample: Sample, child: int, parents: Sequence[int], random: np.random.Generator) -> TableModel:
+    def local_model(
+        self, sample: Sample, child: int, parents: Sequence[int], random: np.random.Generator
+    ) -> TableModel:
         return TableModel(sample, child, parents, random)
 
     def complete_rows(self, counts: Counts, key: Key) -> Counts:

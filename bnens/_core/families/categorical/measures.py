@@ -1,8 +1,7 @@
 """Information and scores of tables of counts, in nats."""
 
-from typing import Any
-
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -71,13 +70,11 @@ def penalty(criterion: str, n_contexts: Any, n_states: int, n_rows: float) -> An
 
 
 def _regret(n_states: Any, n_rows: float) -> Any:
-    """The log of the sum of the greatest likelihoods of all data sets, in Szpankowski and Weinberger's approximation."""
+    """The log of the sum, over all data sets, of their greatest likelihoods. This approximation holds at any size."""
     ratio = n_states / n_rows
     root = (1 + np.sqrt(1 + 4 / ratio)) / 2
     regret = n_rows * (np.log(ratio) + (ratio + 2) * np.log(root) - 1 / root) - np.log(root + 2 / ratio) / 2
     return np.where(n_states > 1, regret, 0.0)
-
-
 
 
 def log_bayes_factor_of_parents(table: np.ndarray) -> float:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from bnens._basics.kernel import inline_kernel, kernel
+from bnens._core.data.threads import count_threads, map_threads
 from bnens._core.families.categorical.measures import penalty
 from bnens._core.families.categorical.states import pick_states
 from bnens._core.families.search import Sample
@@ -80,7 +81,9 @@ class TableScorer:
 
         def fits_of(part: _Candidates) -> np.ndarray:
             bounds, fits = np.zeros(n_contexts * n_states + 2, np.uint32), np.zeros(len(part.starts) - 1)
-            _fit_with_each(self._codes, self._sizes, family, self._weights, part, self._count_logs, pseudo_rows, bounds, fits)
+            _fit_with_each(
+                self._codes, self._sizes, family, self._weights, part, self._count_logs, pseudo_rows, bounds, fits
+            )
             return fits
 
         parts = self._all if with_each else self._none

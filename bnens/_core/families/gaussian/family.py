@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -39,8 +39,10 @@ from bnens._core.families.gaussian.moments import (
 from bnens._core.families.gaussian.posterior import Regression, regression_posterior
 from bnens._core.families.gaussian.priors import KnownVariance
 from bnens._core.families.gaussian.pymc_form import RegressionForm
+from bnens._core.families.gaussian.search import RegressionModel, RegressionScorer
 from bnens._core.families.gaussian.triples import GaussianTriple
 from bnens._core.families.parameters import Parameters
+from bnens._core.families.search import Sample
 from bnens._core.graphs.structure import Structure
 from bnens.exceptions import StructureError
 
@@ -175,14 +177,20 @@ class Gaussian(DensityFamily):
         child, n_rows = scope[-1], self.n_rows(counts, scope)
         if n_rows == 0:
             return 0.0
-        linked = self.posterior(counts, prior, Structure({child: scope[:-1]}, classless=[child] * (not has_class)), child)
+        linked = self.posterior(
+            counts, prior, Structure({child: scope[:-1]}, classless=[child] * (not has_class)), child
+        )
         alone = self.posterior(counts, prior, Structure({child: ()}, classless=[child]), child)
         return linked.log_evidence() - alone.log_evidence() * n_rows / self.n_rows(counts, [child])
 
-    def local_scorer(self, sample: Sample, variables: Sequence[int], criterion: str, n_jobs: int | None) -> RegressionScorer:
+    def local_scorer(
+        self, sample: Sample, variables: Sequence[int], criterion: str, n_jobs: int | None
+    ) -> RegressionScorer:
         return RegressionScorer(sample, variables)
 
-    def local_model(self, sample: Sample, child: int, parents: Sequence[int], random: np.random.Generator) -> RegressionModel:
+    def local_model(
+        self, sample: Sample, child: int, parents: Sequence[int], random: np.random.Generator
+    ) -> RegressionModel:
         return RegressionModel(sample, child, parents)
 
     def complete_rows(self, counts: Counts, key: Key) -> Counts:

@@ -1,32 +1,29 @@
 """The whole search for a graph: from the user's arguments and some rows to each variable's parents."""
 
-import hashlib
-
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 
-from bnens._basics.arguments import check_choice, check_integer
+from bnens._basics.arguments import check_choice
 from bnens._basics.hooks import track
 from bnens._core.data.columns import Column
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema, feature_cells, resolve_feature
 from bnens._core.data.weights import independent_weights
 from bnens._core.families.family import Family
-from bnens._core.families.registry import FAMILIES, can_be_parent
+from bnens._core.families.registry import FAMILIES
 from bnens._core.families.search import CRITERIA, LocalScorer, Sample
 from bnens._core.graphs.structure import Structure, around_class
+from bnens._core.learners.graph_search.limits import read_limits, without_idle_arcs
 from bnens._core.learners.graph_search.missing import draw_missing, fill_at_random, supported_arcs
 from bnens._core.learners.graph_search.orders import search_orders
 from bnens._core.learners.graph_search.space import Graph, Limits, Space, members
 from bnens._core.learners.graph_search.tabu import tabu_search
-from bnens.exceptions import DataError, StructureError
+from bnens.exceptions import DataError
 
 SEARCHES = ("orders", "tabu")
 # Each variable is tried as a parent of each other, so time and memory grow with the square of their number.
@@ -174,5 +171,3 @@ def _scorers(sample: Sample, families: Sequence[Family], criterion: str, n_jobs:
         for family in dict.fromkeys(families)
     }
     return [of_family[family] for family in families]
-
-

@@ -1,8 +1,19 @@
 """Which arcs a search may use: the user's constraints, and what the rows themselves rule out."""
 
 import hashlib
+from collections.abc import Callable, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
 import numpy as np
+import pandas as pd
+
+from bnens._basics.arguments import check_integer
+from bnens._core.data.columns import Column
+from bnens._core.families.registry import FAMILIES, can_be_parent
+from bnens._core.families.search import Sample
+from bnens._core.learners.graph_search.space import Limits, members
+from bnens.exceptions import StructureError
 
 # Gives the position of a column that the user mentions in an argument of this name.
 Locate = Callable[[Any, str], int]
@@ -26,7 +37,7 @@ def read_limits(
         fault = None
         if not is_possible[parent, child]:
             kind = FAMILIES[columns[parent].kind].name
-            fault = f'makes a {kind} column the parent of a discrete one. Reverse it, or bin that with `numeric`'
+            fault = f"makes a {kind} column the parent of a discrete one. Reverse it, or bin that with `numeric`"
         elif is_backward[parent, child]:
             fault = "leads from a later one of the `tiers` to an earlier. Change one of the two"
         elif not allowed[parent, child]:
@@ -57,7 +68,9 @@ def _tiers(given: Any, n_variables: int, locate: Locate) -> np.ndarray:
     """[parent, child]: whether that arc would lead back to an earlier tier. A variable in no tier is free."""
     tier_of = np.full(n_variables, np.nan)
     for tier, references in enumerate(_as_list(() if given is None else given, "tiers", "a list of lists of columns")):
-        for reference in [references] if isinstance(references, str) else _as_list(references, "tiers", "a list of lists of columns"):
+        for reference in (
+            [references] if isinstance(references, str) else _as_list(references, "tiers", "a list of lists of columns")
+        ):
             if not np.isnan(tier_of[position := locate(reference, "tiers")]):
                 raise StructureError(f"`tiers` names {reference!r} twice. Put it in one tier.")
             tier_of[position] = tier
@@ -92,5 +105,3 @@ def without_idle_arcs(limits: Limits, sample: Sample, is_missing: np.ndarray) ->
                 allowed[variable] = allowed[:, variable] = False
                 allowed[twin, variable] = True
     return limits._replace(allowed=allowed)
-
-

@@ -32,7 +32,9 @@ def draw_missing(
 
     A value is proposed from its distribution given its parents, and taken by how well it explains its children.
     """
-    models = [family.local_model(sample, child, list(members(graph[child])), random) for child, family in enumerate(families)]
+    models = [
+        family.local_model(sample, child, list(members(graph[child])), random) for child, family in enumerate(families)
+    ]
     missing_rows = {variable: np.flatnonzero(own) for variable, own in enumerate(is_missing) if own.any()}
     children = {
         variable: [model for model, parents in zip(models, graph, strict=True) if parents >> variable & 1]
@@ -58,7 +60,9 @@ def supported_arcs(
     kept = []
     for child, parents in enumerate(graph):
         while True:
-            is_observed = {parent: ~(is_missing[child] | is_missing[parent]) for parent in members(parents & ~required[child])}
+            is_observed = {
+                parent: ~(is_missing[child] | is_missing[parent]) for parent in members(parents & ~required[child])
+            }
             gains = {
                 parent: gain(child, parents, parent, np.flatnonzero(own)) if own.any() else -np.inf
                 for parent, own in is_observed.items()

@@ -5,11 +5,13 @@ can thus reverse, add and remove many arcs at once, which gets past most of the 
 To get past the rest, the search *kicks* its best order: it shuffles one neighborhood of the graph, and climbs again.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from bnens._core.learners.graph_search.space import TOLERANCE, Graph, Space, members, random_order
+from bnens._basics.hooks import track
+from bnens._core.learners.graph_search.space import TOLERANCE, Graph, Space, after_parents, members, random_order
 
 
 def search_orders(space: Space, start: Graph, n_kicks: int, random: np.random.Generator) -> Graph:

@@ -39,7 +39,7 @@ def members(mask: int) -> Iterator[int]:
 
 
 class Space:
-    """The scores of the allowed families. Each arc costs `arc_cost` nats, which is a prior that favors sparse graphs."""
+    """The scores of the allowed families. Each arc costs `arc_cost` nats, a prior that favors sparse graphs."""
 
     def __init__(self, scorers: Sequence[LocalScorer], limits: Limits, arc_cost: float) -> None:
         self.n_variables, self.required = len(scorers), limits.required

@@ -3,11 +3,10 @@
 Features are positions in the schema. A network is the `ParentSet` of each feature that it has selected.
 """
 
-from itertools import product
-
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple, Protocol
 
 import numpy as np

@@ -109,7 +109,9 @@ class SearchLearner:
         }
         # The leave-one-out score is of the class alone, which a table without the class cannot raise.
         drops_class_arcs = self.criterion != "loo" and self.moves == "arcs"
-        space = SearchSpace(schema, {}, required, self.max_parents, self.selects_features, self.chooses_strengths, drops_class_arcs)
+        space = SearchSpace(
+            schema, {}, required, self.max_parents, self.selects_features, self.chooses_strengths, drops_class_arcs
+        )
         linked = [feature for feature, column in enumerate(schema.columns) if column.n_states != 1]
         if len(linked) > _MOST_LINKED_FEATURES:
             linked.sort(
