@@ -26,9 +26,6 @@ from bnens.io import read_table
 
 _QUICK_ROWS = 300
 
-
-# What a study is given, and what it gives back
-
 # The function of each study, as module:name. It is imported when it is run.
 _EXPERIMENTS = {
     "negative-correlation": "negative_correlation:run",
@@ -45,6 +42,9 @@ _SLANTED_LABELS = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 # The share of the space between two ticks that a group of bars fills.
 _GROUP_WIDTH = 0.8
 _FEW_POINTS = 50
+
+
+# What a study is given, and what it gives back
 
 
 class Fold(NamedTuple):
