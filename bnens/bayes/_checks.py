@@ -7,6 +7,7 @@ a network's posterior, and flagged if the real one stands out.
 import math
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -17,11 +18,14 @@ from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, 
 from bnens._basics.hooks import track
 from bnens._basics.kernel import kernel
 from bnens._basics.limits import MAX_CHECK_STEPS
-from bnens._core.counts.counts import lacking_states, weighting_of
+from bnens._core.counts.counts import lacking_states, weighting_of, with_weighting
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
+from bnens._core.data.weights import evidence
 from bnens._core.families.registry import FAMILIES, family_of, family_over
+from bnens._core.graphs.elimination import with_ancestors
+from bnens._core.graphs.structure import Structure
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, without_rule
@@ -40,7 +44,7 @@ _QUARTERS = 4
 # The third feature of a set that is a pair.
 _NO_FEATURE = -1
 # The checks of dependence. The others are of one feature's shape, and its family names them.
-_DEPENDENCES = ("pair", "triple")
+_DEPENDENCES = ("class", "pair", "triple")
 # Drawing a parameter takes about as long as counting this many rows, and a statistic ten times as long.
 _STEPS_OF_A_PARAMETER = 50
 
@@ -59,7 +63,7 @@ def check(
     """Run posterior predictive checks, which find the dependence that a network misses, and say what to change.
 
     The table is compared with tables simulated from each network's posterior. Simulated tables keep the real one's
-    labels and missing cells. Of more than 10,000 rows a sample is used.
+    missing cells, and its labels unless the class has parents. Of more than 10,000 rows a sample is used.
 
     Parameters
     ----------
@@ -84,8 +88,9 @@ def check(
 
         - `member`, `network`: in an ensemble only; the member's number, and the network's position in ``networks_``
         - `check`: "pair" is I(a; b | class), in bits. "triple" is the interaction information given the class, which
-          finds what no pair shows; it is computed for up to 16 features. "skewness" and "kurtosis" are those of a
-          Gaussian feature within its classes
+          finds what no pair shows; it is computed for up to 16 features. "class" is for a feature with no arc to or
+          from the class: their mutual information given the feature's parents, or the class's if the feature is its
+          ancestor. "skewness" and "kurtosis" are those of a Gaussian feature within its classes
         - `features`: the names involved
         - `observed`, `expected`: the statistic in the real table, and its mean in the simulated ones
         - `p_value`: the share of simulated tables in which any check stands out as much, so it allows for their number
@@ -184,7 +189,7 @@ def _distinct_networks(fitted: FittedModel) -> dict[int, FittedNetwork]:
 
 
 def _check_size(networks: Mapping[int, FittedNetwork], n_rows: int, draws: int) -> None:
-    n_checks = sum(_count_sets(len(network.structure.features)) for network in networks.values())
+    n_checks = sum(_count_checks(network.structure) for network in networks.values())
     n_parameters = count_parameters(list(networks.values()))
     steps = draws * (n_checks * n_rows + _STEPS_OF_A_PARAMETER * (n_parameters + 10 * n_checks))
     if steps > MAX_CHECK_STEPS:
@@ -202,12 +207,16 @@ def _check_network(
 
     The real table comes first, and is standardized along with the simulated ones.
     """
-    statistics, posteriors = _Discrepancies(network, batch.labels, batch.weights), network.posteriors()
+    keeps_labels = not network.structure.class_parents
+    if not keeps_labels:  # the labels are simulated too, so class weights must bear on neither side
+        batch = replace(batch, weights=evidence(weighting_of(network.counts), batch.labels, batch.weights))
+        network = network.recounted(with_weighting(network.counts, None))
+    statistics, posteriors = _Discrepancies(network, batch.weights), network.posteriors()
     parts = [statistics({name: values[None] for name, values in observed_values(network, batch).items()})]
     runs = split_draws(draws, max(len(batch) * len(posteriors), size_of(posteriors)))
     for run in track(runs, "Simulating", len(runs)):
         parameters = draw(posteriors, run.stop - run.start, random)
-        parts.append(statistics(simulate(network, parameters, batch, random, keep_labels=True)))
+        parts.append(statistics(simulate(network, parameters, batch, random, keep_labels=keeps_labels)))
     values = np.concatenate(parts)
     report = pd.DataFrame(statistics.checks, columns=["check", "features"])
     scores = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)
@@ -233,37 +242,45 @@ def _flag(fitted: FittedModel, report: pd.DataFrame, extremes: np.ndarray, level
 
 
 def _advise(network: FittedNetwork, features: tuple[str, ...]) -> str:
+    if features[0] == network.target:
+        is_above = _is_above_class(network.structure, features[1])
+        return "add an arc from this feature to the class" if is_above else "add an arc from the class to this feature"
     has_arc = bool({features, features[::-1]} & set(network.structure.arcs))
     return family_over(network.schema, features).advice(network.schema, features, has_arc)
+
+
+def _is_above_class(structure: Structure, feature: str) -> bool:
+    return feature in with_ancestors(structure.parents, structure.class_parents)
 
 
 # The statistics
 
 
-def _count_sets(n_features: int) -> int:
-    """The most pairs and triples that are checked among so many features."""
+def _count_checks(structure: Structure) -> int:
+    """The most checks of dependence that a network gets."""
+    n_features = len(structure.features)
     n_triples = math.comb(n_features, 3)
-    return math.comb(n_features, 2) + (n_triples if n_triples <= _MAX_TRIPLES else 0)
+    return len(structure.classless) + math.comb(n_features, 2) + (n_triples if n_triples <= _MAX_TRIPLES else 0)
 
 
 class _Discrepancies:
-    """The statistics of tables that have these `labels` and `weights`, and the features of one network.
+    """The statistics of tables that have these `weights`, and the variables of one network.
 
-    Continuous features are cut into quarters within each class, so that one measure of dependence serves all.
+    Continuous features are cut into quarters, so that one measure of dependence serves all.
 
     Attributes
     ----------
     checks : the kind and the features of each statistic, such as ("pair", ("a", "b"))
     """
 
-    def __init__(self, network: FittedNetwork, labels: np.ndarray, weights: np.ndarray) -> None:
-        schema = network.schema
+    def __init__(self, network: FittedNetwork, weights: np.ndarray) -> None:
+        schema, structure = network.schema, network.structure
         self._features = [name for name in schema.features if name in network.structure.parents]
         # For each continuous feature, the order of each of its moments that is checked.
         self._moments = {
             name: family_of(schema, name).checked_moments for name in lacking_states(schema, self._features)
         }
-        self._labels, self._weights, self._n_classes = labels, weights, len(schema.classes)
+        self._target, self._weights, self._n_classes = network.target, weights, len(schema.classes)
         self._sizes = np.array([schema[name].n_states or _QUARTERS for name in self._features], dtype=np.int64)
         positions = range(len(self._features))
         sets: list[tuple[int, ...]] = list(combinations(positions, 2))
@@ -274,24 +291,51 @@ class _Discrepancies:
         self.checks = [
             ("pair" if len(part) == 2 else "triple", tuple(self._features[i] for i in part)) for part in sets
         ]
+        # A feature with no arc to or from the class is independent of it given the parents of the later of the two.
+        self._separators = {
+            name: structure.class_parents if _is_above_class(structure, name) else structure.parents[name]
+            for name in self._features
+            if name in structure.classless and name not in structure.class_parents
+        }
+        self.checks += [("class", (self._target, name)) for name in self._separators]
         self.checks += [(kind, (name,)) for name, moments in self._moments.items() for kind in moments]
 
     def __call__(self, values: dict[str, np.ndarray]) -> np.ndarray:
-        """(n_tables, n_checks), from each feature's values (n_tables, n_rows)."""
-        shapes, values, n_tables = [], dict(values), len(next(iter(values.values())))
+        """(n_tables, n_checks), from each variable's values (n_tables, n_rows)."""
+        labels = values[self._target].astype(np.int32)
+        if self._moments and (labels != labels[0]).any():  # each table has its own rows in each class
+            tables = ({name: own[[position]] for name, own in values.items()} for position in range(len(labels)))
+            return np.concatenate([self(table) for table in tables])
+        with_class = [self._class_dependence(values, name, given) for name, given in self._separators.items()]
+        shapes, values = [], dict(values)
         for name, moments in self._moments.items():
-            values[name], standard, shares = self._within_classes(values[name])
+            values[name], standard, shares = self._within_classes(values[name], labels[0])
             shapes += [standard**power @ shares for power in moments.values()]
-        codes = np.empty((n_tables, len(self._features), len(self._labels)), dtype=np.int32)
+        codes = np.empty((len(labels), len(self._features), labels.shape[1]), dtype=np.int32)
         for position, name in enumerate(self._features):
             codes[:, position] = values[name]
-        bits = [
-            _dependences(table, self._labels, self._weights, self._n_classes, self._sizes, self._sets)
-            for table in codes
+        nats = [
+            _dependences(table, own, self._weights, self._n_classes, self._sizes, self._sets)
+            for table, own in zip(codes, labels, strict=True)
         ]
-        return np.column_stack([np.array(bits) / math.log(2), *shapes])
+        return np.column_stack([np.column_stack([np.array(nats), *with_class]) / math.log(2), *shapes])
 
-    def _within_classes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _class_dependence(self, values: dict[str, np.ndarray], name: str, given: tuple[str, ...]) -> np.ndarray:
+        """I(feature; class | given) of each table, in nats. Where that takes too large a table, fewer are given."""
+        size = dict(zip(self._features, self._sizes.tolist(), strict=True))
+        codes = {own: _quarters(values[own]) if own in self._moments else values[own] for own in (name, *given)}
+        contexts, n_contexts = np.zeros(codes[name].shape, dtype=np.int32), 1
+        for parent in given:  # a missing value is one more state, and the simulated tables have the same ones
+            if n_contexts * (size[parent] + 1) * size[name] * self._n_classes <= _MAX_ENTRIES:
+                contexts += n_contexts * codes[parent].astype(np.int32)
+                n_contexts *= size[parent] + 1
+        pairs = np.stack([codes[name], values[self._target]], axis=1).astype(np.int32)
+        sizes, sets = np.array([size[name], self._n_classes]), np.array([[0, 1, _NO_FEATURE]])
+        # The kernel conditions on whatever it is given as the class.
+        tables = zip(pairs, contexts, strict=True)
+        return np.concatenate([_dependences(pair, own, self._weights, n_contexts, sizes, sets) for pair, own in tables])
+
+    def _within_classes(self, values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For one feature's `values` (n_tables, n_rows): each one's quarter within its class, or 4 if it is missing.
 
         Then, for the rows that have it, the values standardized within their class, and each row's share of the weight.
@@ -299,17 +343,23 @@ class _Discrepancies:
         quarters = np.full(values.shape, _QUARTERS)
         standard, weights = [values[:, :0]], [self._weights[:0]]
         for label in range(self._n_classes):
-            rows = np.flatnonzero((self._labels == label) & ~np.isnan(values[0]))
+            rows = np.flatnonzero((labels == label) & ~np.isnan(values[0]))
             if not rows.size:
                 continue
             part, own_weights = values[:, rows], self._weights[rows]
-            quarters[:, rows] = (stats.rankdata(part, method="min", axis=1) - 1) * _QUARTERS // len(rows)
+            quarters[:, rows] = _quarters(part)
             centered = part - np.average(part, axis=1, weights=own_weights, keepdims=True)
             deviation = np.sqrt(np.average(centered**2, axis=1, weights=own_weights, keepdims=True))
             standard.append(centered / np.maximum(deviation, 1e-300))
             weights.append(own_weights)
         present_weights = np.concatenate(weights)
         return quarters, np.concatenate(standard, axis=1), present_weights / present_weights.sum()
+
+
+def _quarters(values: np.ndarray) -> np.ndarray:
+    """The quarter of its table in which each of `values` (n_tables, n_rows) lies, or 4 if it is missing."""
+    ranks = stats.rankdata(values, method="min", axis=1, nan_policy="omit") - 1
+    return np.nan_to_num(ranks * _QUARTERS // max(1, np.isfinite(values[0]).sum()), nan=_QUARTERS).astype(np.int32)
 
 
 @kernel

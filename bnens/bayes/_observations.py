@@ -70,8 +70,10 @@ def as_ensemble(model: Model) -> FittedModel:
     return FittedModel.single(fitted.networks[0]) if len(fitted.networks) == 1 else fitted
 
 
-def observe(model: Model, X: TableLike, y: ColumnLike, sample_weight: ColumnLike, hierarchical: bool) -> Observations:
-    """Read the arguments that `sample_posterior` and `to_pymc` share, and refuse what has no posterior."""
+def observe(
+    model: Model, X: TableLike, y: ColumnLike, sample_weight: ColumnLike, hierarchical: bool, *, checks: bool = True
+) -> Observations:
+    """Read the arguments that `sample_posterior` and `to_pymc` share. With `checks`, refuse what has no posterior."""
     fitted = start = as_ensemble(model)
     rows = _read_rows(fitted, X, y, sample_weight)
     unlabeled = None
@@ -83,7 +85,8 @@ def observe(model: Model, X: TableLike, y: ColumnLike, sample_weight: ColumnLike
             # EM's counts include the unlabeled rows, which would now enter twice.
             labeled = rows.batch.take(np.flatnonzero(rows.batch.labels >= 0))
             fitted = fitted.recounted(recount(fitted.counts, labeled))
-    fitted.check_posterior()
+    if checks:
+        fitted.check_posterior()
     if len(fitted.networks) > 1:
         _refuse_for_ensemble(hierarchical, unlabeled is not None)
     return Observations(fitted, start, rows, unlabeled)

@@ -21,6 +21,7 @@ from bnens._core.families.categorical.states import pick_states
 from bnens._core.families.parameters import Draws, Parameters, take_draws
 from bnens._core.families.pymc_form import Form
 from bnens._core.families.registry import family_of
+from bnens._core.graphs.structure import with_class
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.scores import Scores
 from bnens._core.nodes.model import FittedModel
@@ -176,18 +177,25 @@ def _simulate_rows(
 def simulate(
     network: FittedNetwork, draws: Draws, like: Batch, random: np.random.Generator, *, keep_labels: bool = False
 ) -> dict[str, np.ndarray]:
-    """For each draw, a table with the size and the missing values of `like`: (n_draws, n_rows) for each variable."""
-    schema, parameters = network.schema, Parameters.of_draws(network.target, draws)
-    class_draws = np.asarray(draws[network.target])
-    n_draws, n_classes = class_draws.shape
-    each_draw = np.repeat(np.arange(n_draws), len(like)).reshape(n_draws, -1)
-    labels = np.tile(like.labels, (n_draws, 1)) if keep_labels else pick_states(class_draws, (each_draw,), random)
-    # `parameters` has the draws side by side, as if each had classes of its own.
-    stacked = each_draw * n_classes + labels
-    values = {network.target: labels}
-    for name in network.structure.features:
-        scope, conditional = network.structure.family(name), parameters.conditional(name)
-        values[name] = family_of(schema, name).draw_values(schema, scope, conditional, stacked, values, random)
+    """For each draw, a table with the size and the missing values of `like`: (n_draws, n_rows) for each variable.
+
+    `keep_labels` is for a class without parents, which can be set before the features are drawn.
+    """
+    schema, structure, parameters = network.schema, network.structure, Parameters.of_draws(network.target, draws)
+    class_draws, n_classes = np.asarray(draws[network.target]), len(schema.classes)
+    each_draw = np.repeat(np.arange(len(class_draws)), len(like)).reshape(len(class_draws), -1)
+    # `parameters` has the draws side by side, as if each had classes of its own. Until the class is drawn, any will do.
+    stacked = each_draw * n_classes
+    values: dict[str, np.ndarray] = {}
+    for name in with_class(structure, network.target):
+        if name == network.target:
+            context = (each_draw, *(values[parent] for parent in structure.class_parents))
+            kept = np.tile(like.labels, (len(class_draws), 1))
+            values[name] = kept if keep_labels else pick_states(class_draws, context, random)
+            stacked = stacked + values[name]
+        else:
+            scope, conditional = structure.family(name), parameters.conditional(name)
+            values[name] = family_of(schema, name).draw_values(schema, scope, conditional, stacked, values, random)
     for name, seen in observed_values(network, like).items():
         is_missing = seen == n_classes if name == network.target else schema[name].is_unobserved(seen)
         values[name][:, is_missing] = seen[is_missing]
@@ -196,7 +204,7 @@ def simulate(
 
 def log_likelihood(network: FittedNetwork, draws: Draws, batch: Batch) -> np.ndarray:
     """log p(x, y), or log p(x) without a label: (n_draws, n_rows)."""
-    n_draws, n_classes = np.shape(draws[network.target])
+    n_draws, n_classes = len(draws[network.target]), len(network.schema.classes)
     result, unlabeled, cells = np.empty((n_draws, len(batch))), batch.labels < 0, len(batch) * n_classes
     for run, part in track(in_runs(draws, n_draws, cells), "Scoring draws", len(split_draws(n_draws, cells))):
         joint = network.log_joint_under(part, batch.encoded)

@@ -112,7 +112,8 @@ def _unlabeled_log_likelihood(
     import pytensor.tensor as pt
 
     encoded, source = _complete_parents(network, batch.encoded)
-    scores = pt.zeros((len(encoded), 1)) + pt.log(conditionals[network.target])
+    context = tuple(feature_cells(network.schema, encoded, name) for name in network.structure.class_parents)
+    scores = pt.zeros((len(encoded), 1)) + pt.log(conditionals[network.target])[context]
     for name in network.structure.features:
         rows, cells = family_cells(network.schema, encoded, network.structure.family(name))
         if not rows.size:
@@ -142,7 +143,7 @@ def _complete_parents(network: FittedNetwork, encoded: Encoded) -> tuple[Encoded
     """
     schema, structure, source = network.schema, network.structure, np.arange(len(encoded))
     for name in reversed(structure.features):
-        needed = np.zeros(len(encoded), dtype=bool)
+        needed = np.full(len(encoded), name in structure.class_parents)  # every row is scored in each class
         for child in (child for parent, child in structure.arcs if parent == name):
             needed[family_cells(schema, encoded, [child])[0]] = True
         needed[family_cells(schema, encoded, [name])[0]] = False

@@ -115,3 +115,45 @@ def test_check_finds_the_network_that_lacks_an_arc():
     flagged = bayes.check(model, X, y, draws=200, random_state=0).query("flagged")
     assert flagged["features"].tolist() == [("a", "b")]
     assert set(model.networks_[flagged["network"].item()].structure.arcs) == {("c", "a"), ("c", "b")}
+
+
+def noisy_copies(n, *sources):
+    """Variable i is a copy of the variable `sources[i]` in nine rows of ten, or a fair coin if that is None."""
+    random, columns = np.random.default_rng(0), []
+    for source in sources:
+        columns.append(random.random(n) < 0.5 if source is None else columns[source] ^ (random.random(n) < 0.1))
+    return columns
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_a_missing_arc_from_the_class_is_found(numeric):
+    y, a, b = noisy_copies(1000, None, 0, 0)
+    X, y = pd.DataFrame({"a": a, "b": b}), pd.Series(y, name="y")
+    if numeric:
+        X["b"] = b + np.random.default_rng(1).normal(size=len(b))
+    reports = [
+        bayes.check(ANBClassifier(graph, numeric="gaussian").fit(X, y), X, y, draws=100, random_state=0)
+        for graph in ("[y][a|y][b]", "[y][a|y][b|a]", "[y][a|y][b|y]")
+    ]
+    for report in reports[:2]:
+        top = report.iloc[0]
+        assert (top["check"], top["features"], top["flagged"]) == ("class", ("y", "b"), True)
+        assert top["advice"] == "add an arc from the class to this feature"
+    assert not reports[2]["flagged"].any()
+    if not numeric:
+        assert reports[1]["observed"][0] == pytest.approx(conditional_mutual_information(b, y, a))
+
+
+@pytest.mark.parametrize("class_weight", [1.0, 4.5])
+def test_a_class_with_parents_is_checked(class_weight):
+    a, b, y, c = noisy_copies(2000, None, 0, 0, 2)
+    X = pd.DataFrame({"a": a, "b": b, "x": c + y + np.random.default_rng(1).normal(size=len(a)), "c": c})
+    y, weights = pd.Series(y, name="y"), np.where(y, class_weight, 1.0)
+
+    def check(graph):
+        model = ANBClassifier(graph + "[c|y][x|c:y]", numeric="gaussian").fit(X, y, weights)
+        return bayes.check(model, X, y, draws=100, sample_weight=weights, random_state=0)
+
+    assert not check("[a][b|a][y|a]")["flagged"].any()
+    top = check("[a][b|a][y|b]").iloc[0]
+    assert (top["features"], top["advice"]) == (("y", "a"), "add an arc from this feature to the class")

@@ -52,7 +52,8 @@ class Prior:
         matched by its labels, or numbers in the schema's order. One row stands for every row, and one number for every
         cell.
     classes : Dirichlet, BDeu, float or array-like of shape (n_classes,), default=None
-        For the class. None follows `tables`, or with tables by feature, `default`.
+        For the class. If that has parents, it may also be shaped as its `Network.table`. None follows `tables`, or with
+        tables by feature, `default`.
     gaussians : NormalGamma or KnownVariance, default=None
         For the Gaussian features. None is ``NormalGamma()``.
     default : Dirichlet, BDeu, BackOff or float, default=1.0
@@ -108,8 +109,8 @@ class Prior:
         """Build the prior whose mean is a network's tables, and which is worth so many rows.
 
         A cell's pseudo-count is `equivalent_sample_size` times P(class, parents, feature). A probability of zero counts
-        as one in a million, so that rows can overrule it. Naive Bayes and `ANBClassifier` take the network's levels and
-        cuts when they are fitted under this prior.
+        as one in a million, so that rows can overrule it. Naive Bayes, `ANBClassifier` and `NetworkClassifier` take
+        the network's levels and cuts when they are fitted under this prior.
 
         Parameters
         ----------
@@ -118,7 +119,7 @@ class Prior:
         equivalent_sample_size : float
             How many rows that belief is worth, above zero.
         target : str, default=None
-            The class variable of a pgmpy network that has several roots.
+            The class variable of a pgmpy network, which may be any of them. None is its only root.
 
         Returns
         -------
@@ -197,7 +198,7 @@ def checked_prior(given: Any, schema: Schema, structure: Structure | None = None
         raise ParameterError(f"The prior has the class {schema.target!r} in both `tables` and `classes`. Keep one.")
     classes = class_prior(prior, schema.target)
     if isinstance(classes, ExpertTable):
-        class_pseudo_counts(classes, schema)
+        class_pseudo_counts(classes, schema, () if structure is None else structure.class_parents)
     for name, table in own_tables(prior).items():
         if name == schema.target:
             continue
@@ -235,7 +236,8 @@ def without_features(prior: Any, dropped: set[str]) -> Any:
         else:
             tables = without_features(prior.tables, dropped)
         default, gaussians = without_features(prior.default, dropped), without_features(prior.gaussians, dropped)
-        return replace(prior, tables=tables, default=default, gaussians=gaussians)
+        classes = without_parents(prior.classes, dropped) if isinstance(prior.classes, ExpertTable) else prior.classes
+        return replace(prior, tables=tables, classes=classes, default=default, gaussians=gaussians)
     for field in ("strength", "center"):
         if isinstance(getattr(prior, field, None), Mapping):
             return replace(prior, **{field: _without_keys(getattr(prior, field), dropped)})

@@ -142,11 +142,20 @@ def without_parents(table: ExpertTable, dropped: set[str]) -> ExpertTable:
     return replace(table, counts=counts, given=tuple(table.given[axis] for axis in kept), rows=rows)
 
 
-def class_pseudo_counts(table: ExpertTable, schema: Schema) -> np.ndarray:
-    """(n_classes,), in the schema's order."""
-    if len(table.counts) != 1:
-        raise ParameterError(f"The prior's table for the class {schema.target!r} must be one row, a number a class.")
-    return _ordered_columns(table, schema, schema.target)[0]
+def class_pseudo_counts(table: ExpertTable, schema: Schema, parents: Sequence[str] = ()) -> np.ndarray:
+    """(*parents' states, n_classes), in the schema's order. Labeled rows may be for other parents."""
+    values, shape = _ordered_columns(table, schema, schema.target), [schema[name].n_states for name in parents]
+    if any(variable in schema.features for variable in table.given):
+        given = _row_variables(table, schema, [schema.target])
+        return _moved(_ordered_rows(table, values, schema, schema.target, given), given, parents, shape)
+    if len(values) == 1:
+        return np.broadcast_to(values[0], (*shape, values.shape[-1]))
+    if table.rows or len(values) != math.prod(shape):
+        by_parents = f", or one for each of the {math.prod(shape)} states of {listing(parents)}" if parents else ""
+        raise ParameterError(
+            f"The prior's table for the class {schema.target!r} must be one row, a number a class{by_parents}."
+        )
+    return values.reshape(*shape, -1)
 
 
 def feature_pseudo_counts(table: ExpertTable, schema: Schema, family: Sequence[str], *, by_class: bool) -> np.ndarray:

@@ -40,17 +40,17 @@ def expected_tables(network: Any, n_rows: float, target: Any) -> tuple[ExpertTab
     logs = {name: LogFactor(variables, safe_log(table)) for name, (variables, table) in source.tables.items()}
     advice = "Use a network with fewer arcs, or give the prior its tables one by one."
     tables = {}
-    for name, column in source.columns.items():
-        variables, conditional = source.tables[name]
+    for name, (variables, conditional) in source.tables.items():
         given = variables[:-1]
-        if source.target not in given:
-            given = (source.target, *given)
-        counts = n_rows * _positive(np.exp(log_marginal(logs, given, advice)))[..., None] * _positive(conditional)
-        rows = tuple(product(*(states[variable] for variable in given)))
-        cells = tuple(map(tuple, counts.reshape(len(rows), -1).tolist()))
-        tables[name] = ExpertTable(cells, states[name], given, rows, column)
-    classes = n_rows * _positive(source.tables[source.target][1])
-    return ExpertTable((tuple(classes.tolist()),), source.classes), tables
+        of_parents = np.exp(log_marginal(logs, given, advice)) if given else np.ones(())
+        counts = n_rows * _positive(of_parents)[..., None] * _positive(conditional)
+        if source.target not in variables:  # the rows are shared among the classes, for a model that has that arc
+            joint = _positive(np.exp(log_marginal(logs, (source.target, *variables), advice)))
+            given, counts = (source.target, *given), counts * joint / joint.sum(axis=0)
+        rows = tuple(product(*(states[variable] for variable in given))) if given else ()
+        cells = tuple(map(tuple, counts.reshape(-1, counts.shape[-1]).tolist()))
+        tables[name] = ExpertTable(cells, states[name], given, rows, source.columns.get(name))
+    return tables.pop(source.target), tables
 
 
 def imported_column(name: str, states: Sequence[Label], exported: Mapping[str, Column]) -> Column:
@@ -82,13 +82,14 @@ def _read_ours(model: Any, target: Any) -> _Source:
             f"{listing(lacking)} are {family_over(schema, lacking).name}, and have no table of probabilities. "
             "Bin them, or leave them out."
         )
-    tables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
-        schema.target: ((schema.target,), network.table(schema.target).to_numpy()[0])
-    }
-    for name in structure.features:
-        family = structure.family(name)
-        shape = [len(schema.classes), *(schema[variable].n_states for variable in family)]
-        tables[name] = ((schema.target, *family), network.table(name).to_numpy().reshape(shape))
+    sizes = {schema.target: len(schema.classes), **{name: column.n_states for name, column in columns.items()}}
+    tables = {}
+    for name in sizes:
+        frame = network.table(name)
+        variables = (*(level for level in frame.index.names if level is not None), name)
+        values = frame.to_numpy().reshape([sizes[variable] for variable in variables])
+        is_repeated = name in structure.classless  # for each class, on which it does not depend
+        tables[name] = (variables[1:], values[0]) if is_repeated else (variables, values)
     return _Source(schema.target, schema.classes, columns, tables)
 
 

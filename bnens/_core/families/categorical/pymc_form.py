@@ -12,13 +12,13 @@ import numpy as np
 from scipy.special import gammaln
 
 from bnens._basics.labels import Label
-from bnens._core.families.categorical.posterior import DirichletPosterior
+from bnens._core.families.categorical.posterior import ClassPosterior, DirichletPosterior
 from bnens._core.families.parameters import Conditional
 from bnens._core.families.pymc_form import Form, Naming
 
 
 class TableForm(Form):
-    """Its dimensions are the class, each parent and the variable.
+    """Its dimensions are the class, each parent and the variable. The class's own table has the class last.
 
     A feature with no arc from the class lacks the first, where the posterior's arrays have an axis of length one.
     """
@@ -32,7 +32,11 @@ class TableForm(Form):
         self._name = naming.of("p")
         schema, family = posterior.schema, posterior.family
         by_class = {naming.dims[schema.target]: schema.classes} if posterior.depends_on_class else {}
-        self._axes = by_class | {naming.dims[name]: schema[name].states for name in family}
+        by_state = {naming.dims[name]: schema[name].states for name in family}
+        if isinstance(posterior, ClassPosterior):
+            self._axes = by_state | {naming.dims[schema.target]: schema.classes}
+        else:
+            self._axes = by_class | by_state
         self._shape = tuple(len(labels) for labels in self._axes.values())
 
     @property
@@ -97,7 +101,13 @@ class TableForm(Form):
     def fingerprint(self) -> Hashable:
         posterior = self.posterior
         states = tuple(map(tuple, self._axes.values()))
-        return posterior.family, states, posterior.counts.tobytes(), posterior.alpha.tobytes()
+        return (
+            posterior.family,
+            isinstance(posterior, ClassPosterior),
+            states,
+            posterior.counts.tobytes(),
+            posterior.alpha.tobytes(),
+        )
 
     def starting_point(self) -> dict[str, np.ndarray]:
         if self._shape[-1] == 1:

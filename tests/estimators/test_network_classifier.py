@@ -1,0 +1,128 @@
+"""`NetworkClassifier` under every tool, where the class has parents. The truth is enumeration, or a closed form."""
+
+import sqlite3
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import gammaln, logsumexp
+
+import bnens
+from bnens import bayes, interop
+from bnens.exceptions import ParameterError
+from tests.core.networks.test_class_parents import ALPHA, GRAPHS, enumerated, fit, normalized, whole_joint
+from tests.helpers import discrete_table
+
+GRAPH = GRAPHS[0]
+
+
+@pytest.fixture(scope="module")
+def table():
+    return discrete_table(0, missing=0)
+
+
+@pytest.fixture(scope="module")
+def model(table):
+    return fit(GRAPH, *table)
+
+
+@pytest.fixture(scope="module")
+def joint(table):
+    return whole_joint(GRAPH, *table)
+
+
+@pytest.fixture(scope="module")
+def rows(table):
+    return table[0][:30].mask(np.random.default_rng(0).random((30, 5)) < 0.3)
+
+
+def test_limits_of_a_search_are_refused_with_a_given_structure(table):
+    with pytest.raises(ParameterError, match="'forbidden' would do nothing"):
+        bnens.NetworkClassifier(GRAPH, forbidden=[("a", "b")]).fit(*table)
+    with pytest.raises(ParameterError, match="is no structure"):
+        bnens.NetworkClassifier("fork").fit(*table)
+
+
+@pytest.mark.parametrize("suffix", [".bif", ".xml"])
+def test_files_go_both_ways(model, joint, rows, suffix, tmp_path):
+    interop.export(model, tmp_path / f"model{suffix}")
+    again = interop.read(tmp_path / f"model{suffix}", "label")
+    assert isinstance(again, bnens.NetworkClassifier)
+    assert again.network_.structure == model.network_.structure
+    np.testing.assert_allclose(again.predict_proba(rows), normalized(enumerated(joint, rows)))
+
+
+@pytest.mark.filterwarnings("ignore::bnens.exceptions.ExportWarning")
+def test_sql_has_the_table_of_the_class(model, joint, table, tmp_path):
+    interop.export(model, tmp_path / "score.sql")
+    connection = sqlite3.connect(":memory:")
+    table[0].to_sql("input", connection)
+    found = pd.read_sql((tmp_path / "score.sql").read_text(), connection).filter(like="p_")
+    connection.close()
+    np.testing.assert_allclose(found, normalized(enumerated(joint, table[0])))
+
+
+def test_an_experts_table_of_the_class(model, table):
+    X, y = table
+    expert = model.network_.table("label") * 7
+    counts = pd.crosstab([X["c"], X["b"]], y, dropna=False).to_numpy()
+    for given in (expert, expert.swaplevel().iloc[::-1], expert.to_numpy()):
+        found = bnens.NetworkClassifier(GRAPH, prior=bnens.Prior(classes=given)).fit(X, y).network_.table("label")
+        np.testing.assert_allclose(found, normalized(counts + expert.to_numpy()))
+    with pytest.raises(ParameterError, match="states of 'c', 'b'"):
+        bnens.NetworkClassifier(GRAPH, prior=bnens.Prior(classes=expert.to_numpy()[1:])).fit(X, y)
+
+
+@pytest.mark.parametrize("convert", [lambda model: model, interop.to_pgmpy])
+def test_a_network_as_the_prior(model, joint, rows, convert, tmp_path):
+    X, y = discrete_table(1, missing=0)
+    prior = bnens.Prior.from_network(convert(model), 1e12, target="label")
+    bnens.save(bnens.NetworkClassifier(GRAPH, prior=prior).fit(X, y), tmp_path / "model")
+    found = bnens.load(tmp_path / "model").predict_proba(rows)
+    np.testing.assert_allclose(found, normalized(enumerated(joint, rows)), atol=1e-7)
+    # A model with the arc the other way gets the same joint of those two.
+    of_parent = bnens.NaiveBayesClassifier(prior=prior).fit(X, y).network_.table("c")
+    np.testing.assert_allclose(of_parent, normalized(joint.groupby(["label", "c"])["p"].sum().unstack().to_numpy()))
+
+
+def test_the_posterior_and_the_way_back(model, joint, table, rows):
+    X, y = table
+    result = bayes.sample_posterior(model, X, y, draws=200, chains=2, random_state=0)
+    drawn = result["posterior"]["p_label"]
+    assert drawn.dims == ("chain", "draw", "c", "b", "label_")
+    np.testing.assert_allclose(
+        drawn.mean(["chain", "draw"]).to_numpy().reshape(-1, 3), model.network_.table("label"), atol=0.03
+    )
+    simulated = pd.DataFrame(
+        {name: result["posterior_predictive"][name].to_numpy().ravel() for name in ("b", "label", "d")}
+    )
+    expected = joint.groupby(["b", "label", "d"])["p"].sum()
+    np.testing.assert_allclose(simulated.value_counts(normalize=True).sort_index(), expected, atol=0.005)
+    likelihood = np.exp(result["log_likelihood"]["joint"]).mean(["chain", "draw"])
+    truth = enumerated(joint, X)[np.arange(len(X)), pd.factorize(y, sort=True)[0]]
+    np.testing.assert_allclose(likelihood, truth, rtol=0.3)
+    np.testing.assert_allclose(
+        bayes.from_posterior(model, result).predict_proba(rows), model.predict_proba(rows), atol=0.03
+    )
+
+
+def test_the_evidence_is_that_of_each_table(model, table):
+    data, expected = table[0].assign(label=table[1]).astype("category"), 0.0
+    for name, parents in GRAPH.items():
+        n_states = data[name].nunique()
+        counts = data.groupby([*parents, name], observed=False).size().to_numpy().reshape(-1, n_states)
+        expected += (gammaln(counts + ALPHA) - gammaln(ALPHA)).sum()
+        expected -= (gammaln(counts.sum(axis=1) + n_states * ALPHA) - gammaln(n_states * ALPHA)).sum()
+    assert bayes.log_evidence(model) == pytest.approx(expected)
+
+
+@pytest.mark.slow
+def test_pymc_sums_out_the_class_and_its_parents(model, joint, rows):
+    import pytensor
+
+    built = bayes.to_pymc(model, rows, [None] * len(rows))
+    tables = {built[f"p_{name}"]: model.network_.table(name).to_numpy() for name in GRAPH}
+    shapes = {own: [len(built.coords[dim]) for dim in built.named_vars_to_dims[own.name]] for own in tables}
+    values = [own.ravel()[: np.prod(shapes[variable])].reshape(shapes[variable]) for variable, own in tables.items()]
+    found = pytensor.function(list(tables), built["unlabeled"], mode="FAST_COMPILE")(*values)
+    assert found == pytest.approx(logsumexp(np.log(enumerated(joint, rows)), axis=1).sum())
