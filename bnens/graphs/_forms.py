@@ -23,7 +23,7 @@ from bnens._core.networks.public import Network
 from bnens._estimators.access import only_network
 from bnens.exceptions import ModelFileError, ParameterError, StructureError
 from bnens.interop._graphs import all_arcs
-from bnens.interop._import import _parse
+from bnens.interop._import import read_pgmpy
 
 # Anything that `as_graph` reads.
 GraphLike: TypeAlias = Any
@@ -90,7 +90,7 @@ def _unnamed_class(structure: Structure) -> str:
 
 def _read(path: Path) -> Any:
     if path.suffix.lower() != ".graphml":
-        return _parse(path)
+        return read_pgmpy(path)
     try:
         return nx.read_graphml(path)
     except (ParseError, nx.NetworkXError, KeyError, ValueError) as error:

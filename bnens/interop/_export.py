@@ -78,7 +78,7 @@ def export(
 
     See Also
     --------
-    read : Read a BIF or XMLBIF file.
+    read : Read a network file.
     bnens.save : Keep any model whole, for bnens itself.
 
     Examples

@@ -74,8 +74,8 @@ def test_an_experts_table_of_the_class(model, table):
 
 
 @pytest.mark.parametrize("convert", [lambda model: model, interop.to_pgmpy])
-def test_a_network_as_the_prior(model, joint, rows, convert, tmp_path):
-    X, y = discrete_table(1, missing=0)
+def test_a_network_as_the_prior(model, joint, table, rows, convert, tmp_path):
+    X, y = table
     prior = bnens.Prior.from_network(convert(model), 1e12, target="label")
     bnens.save(bnens.NetworkClassifier(GRAPH, prior=prior).fit(X, y), tmp_path / "model")
     found = bnens.load(tmp_path / "model").predict_proba(rows)
