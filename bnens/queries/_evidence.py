@@ -1,23 +1,32 @@
-"""What every query starts from: the model's joint distribution, and what is known of a case as an encoded row."""
+"""What every query starts from: the model's joint distribution, and what is known of a case as `Evidence`."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import suggestion
-from bnens._basics.labels import as_column, plain
+from bnens._basics.arguments import listing, suggestion
+from bnens._basics.labels import Label, as_column, plain
+from bnens._core.counts.counts import lacking_states
 from bnens._core.data.columns import Column, encode_discrete
 from bnens._core.data.encoding import Encoded, Encoder
 from bnens._core.data.schema import Schema, feature_cells, unknown_rows
 from bnens._core.data.table import Table
+from bnens._core.families.draws import safe_log
+from bnens._core.families.registry import family_of
+from bnens._core.networks.inference import Evidence
 from bnens._core.networks.network import JointMixture
+from bnens._core.networks.scores import log_sum
 from bnens._estimators.access import Model, fitted_network_model, kind_of
 from bnens.exceptions import DataError, ParameterError
 
 # Raw values by the name of their variable. A Series, such as a row of a frame, serves too.
 Given: TypeAlias = Mapping[Any, Any] | pd.Series | None
+# By the name of a variable, a weight for each of its states.
+Likelihood: TypeAlias = Mapping[Any, Mapping[Any, float] | pd.Series] | None
 
 
 def joint_of(model: Model, purpose: str) -> JointMixture:
@@ -31,34 +40,164 @@ def joint_of(model: Model, purpose: str) -> JointMixture:
     return joint
 
 
-def read_given(schema: Schema, given: Given) -> tuple[Encoded, int | None]:
-    """One row in which whatever is not given is missing, and the position of the class if that is given.
+def read_evidence(schema: Schema, given: Given, likelihood: Likelihood = None) -> Evidence:
+    """Its one row lacks whatever is not given as a single value.
 
     None or NaN is an empty cell: a state of its own where the model has one, and otherwise unknown.
     """
-    values = named_values(schema, given)
-    label = _class_position(schema, values.pop(schema.target, None))
-    row = unknown_rows(schema, 1)
+    values, likelihoods = named_values(schema, given), {}
+    for name, weights in _by_name(schema, likelihood, "`likelihood`").items():
+        if name in values:
+            raise ParameterError(f"{name!r} is both in `given` and in `likelihood`. Leave it out of one of them.")
+        likelihoods[name] = safe_log(_read_likelihood(schema, name, weights))
+    row, label = unknown_rows(schema, 1), None
     for name, value in values.items():
-        feature_cells(schema, row, name)[0] = _encode(schema[name], value)
-    return row, label
+        if pd.api.types.is_list_like(value):
+            likelihoods[name] = safe_log(_read_set(schema, name, value))
+        elif name == schema.target:
+            label = _class_position(schema, value)
+        else:
+            feature_cells(schema, row, name)[0] = _encode(schema[name], value)
+    return Evidence(row, label, likelihoods)
 
 
 def named_values(schema: Schema, given: Given) -> dict[str, Any]:
-    """The given values, each a single one, by the schema's names."""
-    if given is None:
+    """What is given, by the schema's names."""
+    return _by_name(schema, given, "`given`")
+
+
+def _by_name(schema: Schema, items: Any, argument: str) -> dict[str, Any]:
+    if items is None:
         return {}
-    if not isinstance(given, Mapping | pd.Series):
-        raise ParameterError(f"`given` must be a dict of values by column, not a {type(given).__name__}.")
+    if not isinstance(items, Mapping | pd.Series):
+        raise ParameterError(f"{argument} must be a dict by column, not a {type(items).__name__}.")
     values = {}
-    for reference, value in given.items():
-        name = variable_name(schema, reference, "`given`")
+    for reference, value in items.items():
+        name = variable_name(schema, reference, argument)
         if name in values:
-            raise ParameterError(f"`given` names {name!r} twice. Give it one value.")
-        if pd.api.types.is_list_like(value):
-            raise ParameterError(f"`given` must have one value for {name!r}, not a {type(value).__name__}.")
+            raise ParameterError(f"{argument} names {name!r} twice. Name it once.")
         values[name] = value
     return values
+
+
+def _read_set(schema: Schema, name: str, values: Any) -> np.ndarray:
+    """One for each state that is among the values, and zero for the others."""
+    if isinstance(values, Mapping):
+        raise ParameterError(f"`given` has a dict for {name!r}. Weights of states go in `likelihood`.")
+    weights = np.zeros(len(states_of(schema, name, "be given as a list")))
+    weights[[_state(schema, name, value) for value in values]] = 1.0
+    if not weights.any():
+        raise ParameterError(f"`given` has an empty list for {name!r}. List the states that it may have.")
+    return weights
+
+
+def _read_likelihood(schema: Schema, name: str, by_state: Any) -> np.ndarray:
+    states = states_of(schema, name, "have a `likelihood`")
+    if not isinstance(by_state, Mapping | pd.Series):
+        raise ParameterError(
+            f"`likelihood` must have a dict of weights by state for {name!r}, not a {type(by_state).__name__}."
+        )
+    weights = np.full(len(states), np.nan)
+    for value, weight in by_state.items():
+        state = _state(schema, name, value)
+        if not np.isnan(weights[state]):
+            raise ParameterError(f"`likelihood` has two weights for the state {states[state]!r} of {name!r}. Give one.")
+        if not isinstance(plain(weight), int | float) or not 0 <= weight < np.inf:
+            raise ParameterError(f"`likelihood` of {name!r} has {weight!r}. A weight must be a number of zero or more.")
+        weights[state] = weight
+    if name != schema.target and schema[name].missing_level and np.isnan(weights[-1]):
+        weights[-1] = 0.0  # something was observed, so the cell is not empty
+    if absent := [state for state, weight in zip(states, weights, strict=True) if np.isnan(weight)]:
+        raise ParameterError(
+            f"`likelihood` of {name!r} has no weight for {listing(absent)}. Give one for each state: zero rules it out."
+        )
+    if not weights.any():
+        raise ParameterError(f"`likelihood` of {name!r} is zero for every state. At least one must be positive.")
+    return weights
+
+
+def _state(schema: Schema, name: str, value: Any) -> int:
+    """The position of the state that one value of a set or of a likelihood stands for."""
+    if pd.api.types.is_list_like(value):
+        raise ParameterError(f"A state of {name!r} must be one value, not a {type(value).__name__}.")
+    state = _class_position(schema, value) if name == schema.target else int(_encode(schema[name], value))
+    if state is None or state == len(states_of(schema, name)):
+        raise DataError(f"The model has no state for an empty cell of {name!r}. Leave {value!r} out of its states.")
+    return state
+
+
+def states_of(schema: Schema, name: str, purpose: str = "") -> tuple[Label, ...]:
+    """The labels of a variable's states. If it has none, `purpose` ends the sentence "so it cannot ..."."""
+    if name == schema.target:
+        return schema.classes
+    if lacking_states(schema, [name]):
+        raise ParameterError(
+            f"{name!r} is {family_of(schema, name).name} and has no states, so it cannot {purpose}. "
+            'Bin it, by fitting with numeric="quantile" or with your own cuts.'
+        )
+    return schema[name].states
+
+
+def is_observed(schema: Schema, evidence: Evidence, name: str) -> bool:
+    """Whether the variable is given as one value."""
+    if name == schema.target:
+        return evidence.label is not None
+    return not schema[name].is_unobserved(feature_cells(schema, evidence.rows, name))[0]
+
+
+def check_asked(joint: JointMixture, evidence: Evidence, names: Sequence[str]) -> None:
+    """Refuse to answer for a variable that is given or that the network leaves out, and warn of unused evidence."""
+    schema, described = joint.schema, {joint.schema.target, *joint.features}
+    for name in names:
+        if name not in described:
+            raise ParameterError(
+                f"The model's network leaves out {name!r}, so it has no distribution for it. "
+                "Fit a model that keeps every feature, such as tan."
+            )
+        if is_observed(schema, evidence, name):
+            raise both_given_and_asked(name)
+    # A feature that says nothing of the class may still say much of another feature.
+    left_out = [name for name in schema.features if name not in described]
+    unused = [name for name in left_out if is_observed(schema, evidence, name) or name in evidence.likelihoods]
+    if unused and list(names) != [schema.target]:
+        warnings.warn(f"The model's network leaves out {listing(unused)}, so the answer ignores that.", stacklevel=3)
+
+
+def both_given_and_asked(name: str) -> ParameterError:
+    return ParameterError(f"{name!r} is both given and asked for. Leave it out of `given`, or ask for another column.")
+
+
+def log_joint_with(joint: JointMixture, evidence: Evidence, names: Sequence[str]) -> np.ndarray:
+    """log p(evidence, these variables), with an axis for each."""
+    return log_sum(
+        network.inference.question(evidence, names).answer().logs[0] + np.log(weight)
+        for network, weight in zip(joint.networks, joint.weights, strict=True)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _WeighedJoint(JointMixture):
+    """A joint times some log `likelihoods`."""
+
+    likelihoods: Mapping[str, np.ndarray]
+
+    def log_joint(self, encoded: Encoded) -> np.ndarray:
+        evidence = Evidence(encoded, None, self.likelihoods)
+        pairs = zip(self.networks, self.weights, strict=True)
+        return log_sum(network.inference.log_joint(evidence) + np.log(weight) for network, weight in pairs)
+
+
+def weighed(joint: JointMixture, evidence: Evidence) -> JointMixture:
+    """The joint whose `log_joint` takes in the likelihoods of the evidence, for code that knows only rows."""
+    return _WeighedJoint(joint.networks, joint.weights, evidence.likelihoods) if evidence.likelihoods else joint
+
+
+def distribution_of_numbers(joint: JointMixture, evidence: Evidence, name: str) -> pd.Series:
+    """What the family of a feature without states shows of it."""
+    joint, label = weighed(joint, evidence), evidence.label
+    classes = slice(None) if label is None else slice(label, label + 1)
+    check_possible(joint.log_joint(evidence.rows)[:, classes])
+    return family_of(joint.schema, name).distribution(joint, evidence.rows, name, classes)
 
 
 def variable_name(schema: Schema, reference: Any, argument: str) -> str:

@@ -14,6 +14,7 @@ from bnens._core.data.schema import align, feature_cells, position_of
 from bnens._core.data.table import Table, as_frame
 from bnens._core.families.categorical.states import runs_of
 from bnens._core.families.registry import family_of
+from bnens._core.networks.most_probable import fill_states
 from bnens._core.networks.network import JointMixture
 from bnens._estimators.access import Model
 from bnens.exceptions import DataError
@@ -22,10 +23,11 @@ from bnens.queries._raw_values import as_numbers_or_dates, as_raw_values, number
 
 
 def impute(model: Model, X: TableLike) -> pd.DataFrame:
-    """Fill each empty cell of a table's features, given the other features of its row.
+    """Fill the empty cells of a table's features, those of a row together, given the rest of that row.
 
-    A categorical cell gets its most probable level, and a Gaussian one its expected value. A binned cell gets its most
-    probable bin, written as the median of the values that X has in that bin, or as the bin's middle if X has none.
+    A row's categorical and binned cells get the levels and bins that are most probable together. A bin is written as
+    the median of the values that X has in it, or as its middle if X has none. A Gaussian cell then gets its expected
+    value. With many empty cells in a row, the levels may be only the most probable ones within some class.
 
     The classifiers take missing values as they are, so there is no need to fill them before predicting.
 
@@ -48,6 +50,7 @@ def impute(model: Model, X: TableLike) -> pd.DataFrame:
 
     See Also
     --------
+    most_probable : The most probable values of one case, the class among them.
     query : The whole distribution of one missing value.
 
     Examples
@@ -67,17 +70,19 @@ def impute(model: Model, X: TableLike) -> pd.DataFrame:
     schema = joint.schema
     X = as_frame(X)
     original = Table.of(X)
-    table = align(original, schema.features, schema.naming, type(model).__name__)
+    columns = [column for column in schema.columns if not column.is_latent]
+    table = align(original, tuple(column.name for column in columns), schema.naming, type(model).__name__)
     filled = X.copy() if isinstance(X, pd.DataFrame) else original.to_pandas()
     rows = schema.encode(table)
     empty = {name: np.asarray(pd.isna(cells[:])) for name, cells in zip(table.names, table.columns, strict=True)}
     for name, is_empty in empty.items():
         feature_cells(schema, rows, name)[is_empty] = schema[name].unobserved_value
     _check_possible(joint, rows, np.flatnonzero(np.any(list(empty.values()), axis=0)))
+    rows = fill_states(joint, rows)
 
     by_position = "positions" in (schema.naming, original.naming)
     unfilled = []
-    for column, cells in zip(schema.columns, table.columns, strict=True):
+    for column, cells in zip(columns, table.columns, strict=True):
         is_empty = empty[column.name]
         if not is_empty.any():
             continue
@@ -107,8 +112,10 @@ def _check_possible(joint: JointMixture, rows: Encoded, incomplete: np.ndarray) 
 
 
 def _best_values(joint: JointMixture, rows: Encoded, column: Column, cells: Any) -> pd.Series:
-    """A value for each of `rows`, which lack this column. `cells` is the whole column, as the user gave it."""
-    best = family_of(joint.schema, column.name).best_values(joint, rows, column.name)
+    """A value of this column for each of `rows`, whose states are filled. `cells` is the column as the user gave it."""
+    best = feature_cells(joint.schema, rows, column.name)
+    if not column.n_states:
+        best = family_of(joint.schema, column.name).best_values(joint, rows, column.name)
     if column.kind != "binned":
         return as_raw_values(column, best)
     present = pd.Series(as_numbers(column.name, cells)).dropna()

@@ -1,7 +1,7 @@
-"""Probabilities under a model: of one variable given others, of the class after one more answer, and of whole rows."""
+"""Probabilities under a model: of variables given others, of the class after one more answer, and of whole rows."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,42 +9,65 @@ import pandas as pd
 from scipy.special import entr, softmax
 
 from bnens._basics.arguments import TableLike, listing
-from bnens._basics.labels import as_column
+from bnens._basics.labels import as_column, label_array
+from bnens._basics.limits import MAX_CELLS
+from bnens._core.counts.counts import lacking_states, split_by_states
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, align, feature_cells, hide, narrow_rows
 from bnens._core.data.table import Table
-from bnens._core.families.categorical.family import probability_series
 from bnens._core.families.categorical.states import sum_out_class
-from bnens._core.families.registry import by_family, family_of
-from bnens._core.networks.network import JointMixture
+from bnens._core.families.registry import by_family
+from bnens._core.graphs.elimination import ROW, LogFactor
+from bnens._core.networks.inference import Evidence, Inference
+from bnens._core.networks.scores import log_sum
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, apply_to_rows, fitted_network_model
 from bnens.exceptions import ParameterError, UnseenCategoryWarning
-from bnens.queries._evidence import Given, check_possible, joint_of, named_values, read_given, variable_name
+from bnens.queries._evidence import (
+    Given,
+    Likelihood,
+    both_given_and_asked,
+    check_asked,
+    check_possible,
+    distribution_of_numbers,
+    joint_of,
+    log_joint_with,
+    named_values,
+    read_evidence,
+    states_of,
+    variable_name,
+    weighed,
+)
 
+# With a clique of more joint states than this, it is faster to ask about fewer features at a time.
+_LARGE_CLIQUE = MAX_CELLS // 20
 # Bits are compared after rounding, so that features equal but for rounding keep the order of the columns.
 _DECIMALS = 12
 
 
-def query(model: Model, variable: Any, given: Given = None) -> pd.Series:
-    """The distribution of the class or of a feature, given the values of any other variables.
+def query(model: Model, variable: Any, given: Given = None, *, likelihood: Likelihood = None) -> pd.Series:
+    """The distribution of one variable, or of several together, given what is known of any others.
 
     Parameters
     ----------
     model : fitted classifier or Network
-        Any model made of networks answers for the class. A feature needs a model with one joint distribution: a single
-        network, AODE, A2DE or Bayesian TAN.
-    variable : str
-        The name of a feature, or that of the class, which is ``model.schema_.target``.
+        Any model made of networks answers for the class, given single values. Anything else needs a model with one
+        joint distribution: a single network, AODE, A2DE or Bayesian TAN.
+    variable : str or list of str
+        The name of a feature, or that of the class, which is ``model.schema_.target``. A list asks for the joint
+        distribution of those variables, none of which may be Gaussian.
     given : dict, default=None
         The evidence: raw values by name, which may include the class. What is left out is unknown, and is summed out.
-        A value of None is an empty cell.
+        A value of None is an empty cell. A list of values says that the variable has one of them.
+    likelihood : dict of dicts, default=None
+        Uncertain evidence, such as ``{"fever": {"yes": 0.8, "no": 0.2}}``: for each state of a variable, how probable
+        what was observed would be in that state. Only the ratios matter.
 
     Returns
     -------
     Series
-        The probability of each class, level or bin. For a Gaussian feature, its "mean", its standard deviation "sd",
-        and its quantiles "2.5%", "25%", "50%", "75%" and "97.5%".
+        The probability of each class, level or bin, with a level of the index for each variable. For a Gaussian
+        feature, its "mean", its standard deviation "sd", and its quantiles "2.5%", "25%", "50%", "75%" and "97.5%".
 
     Raises
     ------
@@ -53,7 +76,8 @@ def query(model: Model, variable: Any, given: Given = None) -> pd.Series:
 
     See Also
     --------
-    impute : The best value for every empty cell of a table.
+    most_probable : The most probable state of all the unknown variables together.
+    sensitivity : How far each entry of the tables moves the answer.
     simulate : Draws of all the variables together, given the same evidence.
 
     Examples
@@ -67,29 +91,39 @@ def query(model: Model, variable: Any, given: Given = None) -> pd.Series:
     {'cold': 0.21, 'flu': 0.79}
     >>> bnens.queries.query(model, "fever", {"illness": "flu"}).round(2).to_dict()
     {'no': 0.2, 'yes': 0.8}
+    >>> unsure = {"fever": {"yes": 0.8, "no": 0.2}}
+    >>> bnens.queries.query(model, ["illness", "fever"], likelihood=unsure).round(2).to_dict()
+    {('cold', 'no'): 0.23, ('cold', 'yes'): 0.15, ('flu', 'no'): 0.04, ('flu', 'yes'): 0.58}
     """
     fitted = fitted_network_model(model)
     schema = fitted.schema
-    name = variable_name(schema, variable, "The query")
-    if name == schema.target:
-        return probability_series(_query_class(fitted, given), schema.classes, name)
+    references = list(variable) if pd.api.types.is_list_like(variable) else [variable]
+    names = [variable_name(schema, reference, "The query") for reference in references]
+    if not names or len(set(names)) < len(names):
+        raise ParameterError(f"The query must name one or more different variables, not {references!r}.")
+    evidence = read_evidence(schema, given, likelihood)
+    if names == [schema.target] and not evidence.likelihoods:
+        return _probability_series(schema, names, _query_class(fitted, evidence, given))
 
-    joint = joint_of(model, f"give the distribution of {name!r}")
-    if name not in joint.features:
-        raise ParameterError(
-            f"The model's network leaves out {name!r}, so it has no distribution for it. "
-            "Fit a model that keeps every feature, such as tan."
-        )
-    row, label = read_given(schema, given)
-    if _is_known(schema, row, name):
-        raise _both_given_and_asked(name)
-    _warn_of_left_out(joint, row)
-    classes = slice(None) if label is None else slice(label, label + 1)
-    check_possible(joint.log_joint(row)[:, classes])
-    return family_of(schema, name).distribution(joint, row, name, classes)
+    purpose = "take a list of values or a likelihood" if evidence.likelihoods else None
+    joint = joint_of(model, purpose or f"give the distribution of {listing(names)}")
+    check_asked(joint, evidence, names)
+    if names != [schema.target] and len(names) == 1 and lacking_states(schema, names):
+        return distribution_of_numbers(joint, evidence, names[0])
+    for name in names:
+        states_of(schema, name, "be asked for together with other variables")
+    logs = log_joint_with(joint, evidence, names)
+    check_possible(logs)
+    return _probability_series(schema, names, softmax(logs))
 
 
-def next_question(model: Model, given: Given = None) -> pd.Series:
+def _probability_series(schema: Schema, names: list[str], probabilities: np.ndarray) -> pd.Series:
+    levels = [pd.Index(label_array(states_of(schema, name)), name=name) for name in names]
+    index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
+    return pd.Series(probabilities.ravel(), index=index, name="probability")
+
+
+def next_question(model: Model, given: Given = None, *, likelihood: Likelihood = None) -> pd.Series:
     """How much each unknown feature is expected to tell of the class, for one case.
 
     It says which test to run or which question to ask next. It looks one question ahead, and knows nothing of costs.
@@ -100,7 +134,9 @@ def next_question(model: Model, given: Given = None) -> pd.Series:
         One with a joint distribution: a single network, AODE, A2DE or Bayesian TAN.
     given : dict, default=None
         The answers so far, as raw values by name, without the class. A value of None is an empty cell, which is not
-        asked for again.
+        asked for again. A feature that is given as a list of values may be.
+    likelihood : dict of dicts, default=None
+        Uncertain answers, as in `query`.
 
     Returns
     -------
@@ -126,26 +162,54 @@ def next_question(model: Model, given: Given = None) -> pd.Series:
     """
     joint = joint_of(model, "choose the next question")
     schema = joint.schema
-    asked = named_values(schema, given)
-    row, label = read_given(schema, asked)
-    if label is not None:
+    evidence = read_evidence(schema, given, likelihood)
+    if evidence.label is not None:
         raise ParameterError(f"The class {schema.target!r} is given, so no question can tell more of it. Leave it out.")
-    check_possible(joint.log_joint(row))
+    check_possible(log_joint_with(joint, evidence, [schema.target]))
 
-    bits = {name: 0.0 for name in schema.features if name not in asked}
-    for family, names in by_family(schema, (name for name in joint.features if name in bits)).items():
-        bits.update(zip(names, map(_information, family.joints_with_class(joint, row, names)), strict=True))
+    answered = named_values(schema, given).keys() - evidence.likelihoods.keys()
+    bits = {name: 0.0 for name in schema.features if name not in answered}
+    discrete, numbers = split_by_states(schema, [name for name in joint.features if name in bits])
+    by_network = [_log_joints_with_class(own.inference, evidence, discrete, schema.target) for own in joint.networks]
+    for name in discrete:
+        logs = log_sum(own[name] + np.log(weight) for own, weight in zip(by_network, joint.weights, strict=True))
+        bits[name] = _information(softmax(logs))
+    for family, names in by_family(schema, numbers).items():
+        tables = family.joints_with_class(weighed(joint, evidence), evidence.rows, names)
+        bits.update(zip(names, map(_information, tables), strict=True))
     ranked = sorted(bits, key=lambda name: -round(bits[name], _DECIMALS))
     index = pd.Index(ranked, name="feature")
     return pd.Series([bits[name] for name in ranked], index=index, name="bits", dtype=float)
 
 
-def _query_class(fitted: FittedModel, given: Given) -> np.ndarray:
+def _log_joints_with_class(
+    inference: Inference, evidence: Evidence, names: Sequence[str], target: str
+) -> dict[str, np.ndarray]:
+    """For each of these discrete features, log p(its state, class, evidence): (n_states, n_classes).
+
+    A likelihood of one for each state changes nothing, and the derivative with respect to it is that joint. So one
+    pass through the network and back serves all the features.
+    """
+    if len(names) == 1:
+        return {names[0]: inference.question(evidence, [*names, target]).answer().logs[0]}
+    question = inference.question(evidence, [target], names)
+    if question.plan.most_states > _LARGE_CLIQUE and names:
+        # Features that are near in topological order tend to share their ancestors.
+        asked = set(names)
+        names = [name for name in inference.tables if name in asked]
+        first, second = names[: len(names) // 2], names[len(names) // 2 :]
+        found = _log_joints_with_class(inference, evidence, first, target)
+        return found | _log_joints_with_class(inference, evidence, second, target)
+    ones = [LogFactor((name,), np.zeros(inference.tables[name].logs.shape[-1])) for name in names]
+    slopes = question._replace(factors=ones + question.factors).answer(keep_steps=True).slopes(range(len(names)))
+    return {name: slopes[position].over((ROW, name, target))[0] for position, name in enumerate(names)}
+
+
+def _query_class(fitted: FittedModel, evidence: Evidence, given: Given) -> np.ndarray:
     """From the joint if there is one, so that all of a model's answers obey Bayes' rule together."""
-    schema = fitted.schema
-    row, label = read_given(schema, given)
-    if label is not None:
-        raise _both_given_and_asked(schema.target)
+    schema, row = fitted.schema, evidence.rows
+    if evidence.label is not None:
+        raise both_given_and_asked(schema.target)
     joint = fitted.joint()
     if joint is not None:
         (logs,) = joint.log_joint(row)
@@ -173,22 +237,6 @@ def _information(table: np.ndarray) -> float:
     """The mutual information, in bits, of the two axes of a table of probabilities."""
     nats = entr(table.sum(axis=0)).sum() + entr(table.sum(axis=1)).sum() - entr(table).sum()
     return max(0.0, float(nats / np.log(2)))
-
-
-def _is_known(schema: Schema, row: Encoded, name: str) -> bool:
-    return not schema[name].is_unobserved(feature_cells(schema, row, name))[0]
-
-
-def _warn_of_left_out(joint: JointMixture, row: Encoded) -> None:
-    """A feature that says nothing of the class may still say much of another feature."""
-    described = set(joint.features)
-    left_out = [name for name in joint.schema.features if name not in described and _is_known(joint.schema, row, name)]
-    if left_out:
-        warnings.warn(f"The model's network leaves out {listing(left_out)}, so the answer ignores that.", stacklevel=3)
-
-
-def _both_given_and_asked(name: str) -> ParameterError:
-    return ParameterError(f"{name!r} is both given and asked for. Leave it out of `given`, or ask for another column.")
 
 
 # How probable a whole row is
@@ -236,8 +284,9 @@ def log_density_without(model: Model, X: TableLike, unknown: Collection[str]) ->
     """As `log_density`, with the features in `unknown` summed out of every row."""
     joint = joint_of(model, "give the density of a row")
     schema = joint.schema
-    table = align(X, schema.features, schema.naming, type(model).__name__)
-    asked = [name for name in joint.features if name not in unknown]
+    names = tuple(column.name for column in schema.columns if not column.is_latent)
+    table = align(X, names, schema.naming, type(model).__name__)
+    asked = [name for name in joint.features if name not in unknown and not schema[name].is_latent]
 
     def score(encoded: Encoded) -> np.ndarray:
         if unknown:

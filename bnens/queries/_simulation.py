@@ -1,7 +1,8 @@
 """Exact, independent rows drawn from a model's joint distribution, given some of their values.
 
-A row's network and class are drawn first, given the evidence. The missing ancestors of the evidence follow, each family
-drawing its own. The evidence says nothing more about any other feature, so those are drawn given their parents.
+A row's network and class are drawn first, given the evidence. The missing ancestors of the evidence follow: the
+discrete ones by going back over the steps of an elimination, and then the others, each family drawing its own. The
+evidence says nothing more about any other feature, so those are drawn given their parents.
 """
 
 import warnings
@@ -17,18 +18,24 @@ from bnens._basics.limits import MAX_SIMULATED_CELLS
 from bnens._core.data.columns import Column, as_numbers
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import feature_cells
+from bnens._core.data.threads import split_rows
 from bnens._core.families.registry import by_family, family_of
-from bnens._core.graphs.elimination import with_ancestors
-from bnens._core.graphs.structure import class_parents
+from bnens._core.graphs.elimination import ROW, with_ancestors
+from bnens._core.networks.inference import Evidence
 from bnens._core.networks.network import FittedNetwork, JointMixture
 from bnens._estimators.access import Model
 from bnens._estimators.training import random_generator
 from bnens.exceptions import ParameterError
-from bnens.queries._evidence import Given, check_possible, joint_of, named_values, read_given
+from bnens.queries._evidence import Given, Likelihood, check_possible, joint_of, named_values, read_evidence
 from bnens.queries._raw_values import as_levels, as_numbers_or_dates, as_raw_values, numbers_in_bins
 
+# Rows times states, in the draw of one feature.
+_WORKING_CELLS = 4_000_000
 
-def simulate(model: Model, n_rows: int, *, given: Given = None, random_state: Seed = None) -> pd.DataFrame:
+
+def simulate(
+    model: Model, n_rows: int, *, given: Given = None, likelihood: Likelihood = None, random_state: Seed = None
+) -> pd.DataFrame:
     """Draw independent rows from the model's joint distribution, or from its distribution given some values.
 
     Parameters
@@ -39,7 +46,9 @@ def simulate(model: Model, n_rows: int, *, given: Given = None, random_state: Se
         The number of rows to draw.
     given : dict, default=None
         Raw values of any features, or of the class, that every row is to have. They are conditioned on, so they inform
-        their parents as well as their children.
+        their parents as well as their children. A list of values says that every row is to have one of them.
+    likelihood : dict of dicts, default=None
+        Uncertain evidence, as in `query`.
     random_state : int, RandomState or None, default=None
         Seeds the draws. An int gives the same rows on every call.
 
@@ -76,9 +85,9 @@ def simulate(model: Model, n_rows: int, *, given: Given = None, random_state: Se
             "Simulate several tables, each with its own seed."
         )
     random = np.random.default_rng(random_generator(random_state).randint(2**32, size=4, dtype=np.uint32))
-    evidence, label = read_given(schema, given)
-    rows, labels = draw_rows(joint, evidence, label, n_rows, random)
-    fixed = named_values(schema, given)
+    evidence = read_evidence(schema, given, likelihood)
+    rows, labels = draw_rows(joint, evidence, n_rows, random)
+    fixed = {name: value for name, value in named_values(schema, given).items() if name not in evidence.likelihoods}
     table: dict[Any, pd.Series] = {}
     for column in schema.columns:
         header = int(column.name) if schema.naming == "integers" else column.name
@@ -114,20 +123,26 @@ def _warn_of_unmodeled(joint: JointMixture, fixed: Mapping[str, Any]) -> None:
 
 
 def draw_rows(
-    joint: JointMixture, evidence: Encoded, label: int | None, n_rows: int, random: np.random.Generator
+    joint: JointMixture, evidence: Evidence, n_rows: int, random: np.random.Generator
 ) -> tuple[Encoded, np.ndarray]:
-    """Rows that agree with the one row of `evidence` and with the class `label`, and their classes (n_rows,)."""
-    scores = np.array([network.log_joint(evidence)[0] for network in joint.networks])
-    scores += np.log(joint.weights)[:, None]
-    if label is not None:
-        scores[:, np.arange(scores.shape[1]) != label] = -np.inf
+    """Rows that agree with the `evidence` of one case, and their classes (n_rows,)."""
+    schema = joint.schema
+    questions = (network.inference.question(evidence, [schema.target]) for network in joint.networks)
+    answers = [question.answer(keep_steps=True) for question in questions]
+    scores = np.array([answer.logs[0] for answer in answers]) + np.log(joint.weights)[:, None]
     check_possible(scores)
     pairs = random.choice(scores.size, n_rows, p=softmax(scores.ravel()))
     positions, labels = np.unravel_index(pairs, scores.shape)
-    rows = evidence.take(np.zeros(n_rows, dtype=np.intp))
+    rows = evidence.rows.take(np.zeros(n_rows, dtype=np.intp))
+    run_rows = _WORKING_CELLS // max(1, *(column.n_states for column in schema.columns))
     for position in np.unique(positions):
         own = np.flatnonzero(positions == position)
         part = rows.take(own)
+        for run in split_rows(slice(0, len(own)), run_rows):
+            kept = {ROW: np.zeros_like(own[run]), schema.target: labels[own[run]]}
+            for name, states in answers[position].trace(kept, random).items():
+                if name not in kept:
+                    feature_cells(schema, part, name)[run] = states
         _complete(joint.networks[position], part, labels[own], random)
         rows.codes[:, own] = part.codes
         rows.values[:, own] = part.values
@@ -135,13 +150,11 @@ def draw_rows(
 
 
 def _complete(network: FittedNetwork, rows: Encoded, labels: np.ndarray, random: np.random.Generator) -> None:
-    """Draw the missing values in place. The rows start out alike."""
+    """Draw the missing values in place. All rows lack the same ones, and have their values' discrete ancestors."""
     schema, structure, parameters = network.schema, network.structure, network.parameters
     values = {name: feature_cells(schema, rows, name) for name in structure.features}
     missing = dict.fromkeys(name for name in structure.features if schema[name].is_unobserved(values[name][0]))
-    # The class has been drawn, so it is evidence about its parents.
-    evidence = [*(name for name in structure.features if name not in missing), *class_parents(structure)]
-    informed = set(with_ancestors(structure.parents, evidence))
+    informed = set(with_ancestors(structure.parents, (name for name in structure.features if name not in missing)))
     in_order = [name for name in structure.features if name in informed]
     for family, names in by_family(schema, (name for name in missing if name in informed)).items():
         family.complete(network, rows, labels, names, in_order, random)

@@ -108,8 +108,9 @@ def test_a_gaussian_child_informs_its_ancestors():
     np.testing.assert_allclose(words, shares.groupby(grid["word"]).sum(), atol=0.01)
 
     filled = queries.impute(model, pd.DataFrame({"word": [None], "n0": [np.nan], "n1": [4.0]}))
-    assert filled["n0"][0] == pytest.approx(mean, abs=1e-6)
     assert filled["word"][0] == words.idxmax()
+    of_word = shares * (grid["word"] == words.idxmax())
+    assert filled["n0"][0] == pytest.approx(of_word @ grid["n0"] / of_word.sum(), abs=1e-6)
 
 
 @pytest.mark.parametrize("estimate", ["mean", "predictive"])

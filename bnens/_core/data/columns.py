@@ -58,6 +58,7 @@ class Column:
     is_weak : whether it was cut only as one of many weak columns, and showed no dependence on another. TAN and kDB
         give it no arc
     is_nominal : whether the classes showed that its whole numbers have no order
+    is_latent : whether it is a variable of the network that no table holds. Every row lacks it
     """
 
     name: str
@@ -73,6 +74,7 @@ class Column:
     is_set_aside: bool = field(default=False, repr=False)
     is_weak: bool = field(default=False, compare=False, repr=False)
     is_nominal: bool = field(default=False, compare=False, repr=False)
+    is_latent: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -109,6 +111,11 @@ class Column:
         """The number of states; zero for a Gaussian column."""
         n_values = len(self.cuts) + 1 if self.kind == "binned" else len(self.levels)
         return n_values + self.missing_level
+
+    @property
+    def n_values(self) -> int:
+        """The number of states that can fill an empty cell: all but that for "missing", unless it is the only one."""
+        return max(1, self.n_states - self.missing_level)
 
     @cached_property
     def states(self) -> tuple[Label, ...]:

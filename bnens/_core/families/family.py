@@ -22,6 +22,7 @@ from bnens._core.families.draws import SharedDraw
 from bnens._core.families.parameters import Conditional, Parameters
 from bnens._core.families.pymc_form import Form
 from bnens._core.families.search import LocalModel, LocalScorer, Sample
+from bnens._core.graphs.elimination import LogFactor
 from bnens._core.graphs.structure import Structure
 from bnens.exceptions import ParameterError
 
@@ -70,6 +71,9 @@ class Density(Protocol):
 
     def add(self, encoded: Encoded, scores: np.ndarray) -> None:
         """Add log p(their observed values | class, observed states) to `scores` (n_rows, width)."""
+
+    def factors(self, encoded: Encoded) -> list[LogFactor]:
+        """For rows that lack the same features, that density as factors over `ROW`, the class and missing states."""
 
     def change(self, encoded: Encoded, name: str, width: int) -> np.ndarray:
         """What hiding one of them adds to the scores, unless `has_parents`. NaN asks for scoring the row again."""

@@ -19,8 +19,8 @@ from bnens._core.families.draws import SharedDraw, safe_log
 from bnens._core.families.family import Posterior
 from bnens._core.families.parameters import Draws, Parameters
 from bnens._core.families.priors import Prior
-from bnens._core.graphs.elimination import LogFactor, log_marginal
-from bnens._core.graphs.structure import Structure, class_parents, scopes_of
+from bnens._core.graphs.structure import Structure, scopes_of
+from bnens._core.networks.inference import Inference
 from bnens._core.networks.scores import log_sum, normalize
 from bnens._core.networks.scoring import Scorer
 from bnens.exceptions import DataError, ParameterError
@@ -97,13 +97,11 @@ class FittedNetwork(ABC):
     @property
     def class_probabilities(self) -> np.ndarray:
         """P(class), with any parents of the class summed out: (n_classes,)."""
-        return self._class_marginal if class_parents(self.structure) else self.parameters.classes
+        return self._class_marginal if self.structure.class_parents else self.parameters.classes
 
     @cached_property
     def _class_marginal(self) -> np.ndarray:
-        tables = self.parameters.plain_tables(self.structure, self.target)
-        logs = {name: LogFactor(variables, safe_log(table)) for name, (variables, table) in tables.items()}
-        return np.exp(log_marginal(logs, [self.target], "Give the class and its ancestors fewer parents."))
+        return np.exp(self.inference.log_marginal([self.target]))
 
     @abstractmethod
     def relevance(self, feature: str) -> float:
@@ -118,6 +116,10 @@ class FittedNetwork(ABC):
     @cached_property
     def scorer(self) -> JointScorer:
         return Scorer(self.schema, self.structure, self.parameters)
+
+    @cached_property
+    def inference(self) -> Inference:
+        return Inference(self.schema, self.structure, self.parameters)
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
         """log p(observed values, class): (n_rows, n_classes). Without `sum_out`, a missing parent's factors drop."""
@@ -138,7 +140,7 @@ class FittedNetwork(ABC):
         parameters = self.parameters
         operands: list[object] = [
             parameters.classes,
-            [0, *(1 + features.index(name) for name in class_parents(self.structure))],
+            [0, *(1 + features.index(name) for name in self.structure.class_parents)],
         ]
         for name, table in parameters.tables.items():
             axes = [1 + features.index(other) for other in self.structure.family(name)]
@@ -166,13 +168,13 @@ class FittedNetwork(ABC):
             return logs
 
         # A class with parents has a table of its own, the last.
-        intercept = np.ones(len(self.schema.classes)) if class_parents(self.structure) else self.class_probabilities
+        intercept = np.ones(len(self.schema.classes)) if self.structure.class_parents else self.class_probabilities
         return LogTables(self.schema, safe_log(intercept), scopes_of(self.structure), table)
 
     def uses_a_feature(self) -> bool:
         """Whether any feature could bear on the class."""
         linked = (name for name in self.structure.features if name not in self.structure.classless)
-        return any(self.schema[name].n_states != 1 for name in (*linked, *class_parents(self.structure)))
+        return any(self.schema[name].n_states != 1 for name in (*linked, *self.structure.class_parents))
 
     # The posterior
 

@@ -1,23 +1,19 @@
 """The log joint probability of rows and classes under one set of parameters."""
 
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, slot_of
 from bnens._core.families.draws import safe_log
-from bnens._core.families.family import DensityFamily
 from bnens._core.families.parameters import Parameters
-from bnens._core.families.registry import by_family, family_of
-from bnens._core.graphs.structure import Structure, class_parents
+from bnens._core.families.registry import family_of
+from bnens._core.graphs.structure import Structure
 from bnens._core.networks.factors import BlanketSums, Factors
+from bnens._core.networks.inference import Evidence, Inference
 from bnens._core.networks.row_elimination import Marginalizer
-from bnens._core.networks.scores import (
-    answer_again,
-    hide_in_turn,
-)
+from bnens._core.networks.scores import answer_again, hide_in_turn
 from bnens._core.networks.tree_sums import TreeSums
 
 
@@ -32,30 +28,55 @@ class Scorer:
         self._schema, self._features, self._discrete = schema, structure.features, list(parameters.tables)
         scopes = [structure.family(name) for name in self._discrete]
         logs = [safe_log(table) for table in parameters.tables.values()]
-        parents = sorted({*class_parents(structure), *(parent for scope in scopes for parent in scope[:-1])})
-        self._is_tree = not class_parents(structure) and all(len(scope) <= 2 for scope in scopes)
+        parents = sorted({*structure.class_parents, *(parent for scope in scopes for parent in scope[:-1])})
+        self._is_tree = not structure.class_parents and all(len(scope) <= 2 for scope in scopes)
         self._log_classes: np.ndarray | float = safe_log(parameters.classes)
-        if class_parents(structure):  # P(class | parents) is then a table like any other, and no constant
-            scopes.append(class_parents(structure))
+        if structure.class_parents:  # P(class | parents) is then a table like any other, and no constant
+            scopes.append(structure.class_parents)
             logs.append(safe_log(parameters.classes))
             self._log_classes = 0.0
         self._factors = Factors(schema, scopes, logs, len(parameters.classes))
         self._parent_slots = np.array([slot_of(schema, name) for name in parents], dtype=np.int64)
         self._parent_sizes = np.array([schema[name].n_states for name in parents], dtype=np.int64)
-        self._densities = {
-            family: cast(DensityFamily, family).density(schema, structure, parameters, names)
-            for family, names in by_family(schema, parameters.densities).items()
-        }
+        self._inference = Inference(schema, structure, parameters)
+        self._densities = self._inference.densities
+        self._has_states_in_densities = any(
+            parent in parameters.tables for name in parameters.densities for parent in structure.parents[name]
+        )
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
         """log p(observed values, class), (n_rows, width). Without `sum_out`, a missing parent's factors drop."""
         scores = self._factors.total(encoded.codes)
         scores += self._log_classes
+        left: np.ndarray | tuple[()] = ()
         if sum_out and (encoded.codes.max(axis=1)[self._parent_slots] == self._parent_sizes).any():
-            self._sum_out(encoded.codes, scores)
+            left = self._sum_out(encoded.codes, scores)
         for density in self._densities.values():
             density.add(encoded, scores)
+        if len(left):
+            scores[left] = self._inference.log_joint(Evidence(encoded.take(np.asarray(left))))
         return scores
+
+    def most_probable(self, encoded: Encoded) -> tuple[np.ndarray, np.ndarray]:
+        """For each row and class, the most probable values of the missing discrete features, and their log joint.
+
+        No value is the state for "missing". Gaussian values that say nothing of the states are not in the log joint.
+
+        Returns
+        -------
+        codes : (n_discrete, n_rows, width), the rows' own with those values filled in
+        scores : (n_rows, width)
+        """
+        codes = np.repeat(encoded.codes[..., None], self._factors.width, axis=-1)
+        scores = self._factors.total(encoded.codes) + self._log_classes
+        left = np.arange(len(encoded))
+        if not self._has_states_in_densities:  # the kernel knows only tables
+            left = self._marginalizer.maximize(encoded.codes, scores, codes)
+        if len(left):
+            columns = (self._schema[name] for name in self._discrete)
+            values = {own.name: safe_log(1.0 * (np.arange(own.n_states) < own.n_values)) for own in columns}
+            codes[:, left], scores[left] = self._inference.most_probable(Evidence(encoded.take(left), None, values))
+        return codes, scores
 
     def log_joint_without_each(self, encoded: Encoded) -> np.ndarray:
         """(n_features + 1, n_rows, width): with each of the structure's features hidden, and last with none."""
@@ -76,13 +97,17 @@ class Scorer:
             return density.change(encoded, name, self._factors.width)
         return self._blankets.change(encoded.codes, name)
 
-    def _sum_out(self, codes: np.ndarray, scores: np.ndarray) -> None:
+    def _sum_out(self, codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Returns the positions of the rows that take too many terms for the kernels."""
         if not self._is_tree:
-            self._marginalizer.add(codes, scores)
-        elif len(unsafe := self._tree.add(codes, scores)):  # those rows underflow, so they are summed in logs
-            rest = scores[unsafe]
-            self._marginalizer.add(np.ascontiguousarray(codes[:, unsafe]), rest)
-            scores[unsafe] = rest
+            return self._marginalizer.add(codes, scores)
+        unsafe = self._tree.add(codes, scores)
+        if not len(unsafe):
+            return unsafe
+        rest = scores[unsafe]  # those rows underflow, so they are summed in logs
+        left = self._marginalizer.add(np.ascontiguousarray(codes[:, unsafe]), rest)
+        scores[unsafe] = rest
+        return unsafe[left]
 
     @cached_property
     def _blankets(self) -> BlanketSums:

@@ -73,5 +73,5 @@ def test_too_many_hidden_states_are_refused():
     chain = {f"n{i}": [f"w{i}", f"n{i - 1}"] for i in range(1, 7)}
     model = ANBClassifier({"n0": ["w0"], **chain}, numeric="gaussian").fit(X, np.arange(200) % 2)
     assert np.isfinite(model.predict_proba(X[:1].assign(**dict.fromkeys(words)))).all()
-    with pytest.raises(DataError, match="ties together"):
+    with pytest.raises(DataError, match="ties them together"):
         model.predict_proba(X[:1].assign(**dict.fromkeys(X.columns[:-1], np.nan)))

@@ -5,10 +5,11 @@ import math
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
 from bnens._core.graphs.elimination import (
+    Elimination,
     LogFactor,
-    eliminate,
     fewest_neighbors,
     fewest_states,
     greedy_steps,
@@ -38,14 +39,24 @@ def test_a_marginal_equals_the_sum_of_the_whole_joint(seed):
     np.testing.assert_allclose(np.exp(log_marginal(tables, kept, "")), expected, rtol=1e-12)
 
 
-def test_leading_axes_broadcast_and_zeros_stay_zero():
+@pytest.mark.parametrize("size", [3, 12], ids=["in logs", "by matrices"])
+@pytest.mark.parametrize("spread", [1, 30, 2000])
+@pytest.mark.parametrize("varying", ["abcd", "b"])
+def test_sums_and_slopes_keep_zeros_and_tiny_terms(size, spread, varying):
+    """With the widest spread, a product of probabilities underflows under any scale, or under one for a whole table."""
     random = np.random.default_rng(0)
-    first, second = random.random((5, 1, 2, 3)), random.random((4, 3))
-    first[0] = 0
-    with np.errstate(divide="ignore"):
-        factors = [LogFactor(("a", "b"), np.log(first)), LogFactor(("b",), np.log(second))]
-    expected = np.einsum("rab,kb->rka", first[:, 0], second)
-    np.testing.assert_allclose(np.exp(eliminate(factors, ["b"], ["a"])), expected)
+    factors = []
+    for scope in ("abc", "bda", "dc"):
+        logs = random.normal(size=(size,) * len(scope)) - 900
+        logs += spread * random.normal(size=[size if name in varying else 1 for name in scope])
+        factors.append(LogFactor(tuple(scope), np.where(random.random(logs.shape) < 0.3, -np.inf, logs)))
+    factors[0].logs[:, 0] = -np.inf
+    terms = [factor.over("abcd") for factor in factors]
+    found = Elimination(factors, "adc", "b", keep_steps=True)
+    np.testing.assert_allclose(found.logs, logsumexp(sum(terms), axis=(0, 2, 3)), rtol=1e-12)
+    np.testing.assert_allclose(found.slopes([2])[2].over("bcd"), logsumexp(sum(terms[:2]), axis=0), rtol=1e-12)
+    np.testing.assert_allclose(found.slopes([0])[0].over("abc"), logsumexp(sum(terms[1:]), axis=3), rtol=1e-12)
+    np.testing.assert_allclose(Elimination(factors, "adc", "b", maximize=True).logs, sum(terms).max(axis=(0, 2, 3)))
 
 
 def test_only_ancestors_are_summed():

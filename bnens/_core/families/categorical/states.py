@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
-from bnens._basics.arguments import listing
 from bnens._basics.kernel import kernel
 from bnens._basics.limits import MAX_HIDDEN_STATES
 from bnens._core.counts.counts import Scope
@@ -20,7 +19,7 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, feature_cells
 from bnens._core.data.threads import split_rows
 from bnens._core.families.draws import safe_log
-from bnens.exceptions import DataError
+from bnens._core.graphs.elimination import too_many_terms
 
 if TYPE_CHECKING:
     from bnens._core.networks.network import FittedNetwork, JointMixture
@@ -61,12 +60,9 @@ def runs_of(schema: Schema, n_rows: int, names: Sequence[str], width: int = 1) -
     """Runs of rows that are short enough for `in_every_state`, with `width` more numbers for each copy."""
     n_states = math.prod(schema[name].n_states for name in names)
     if n_states > MAX_HIDDEN_STATES:
-        raise DataError(
-            f"A row lacks {listing(names)}, which the network ties together: summing them out would take more than "
-            f"{MAX_HIDDEN_STATES:,} terms. Use a model with fewer parents."
-        )
+        raise too_many_terms(names, MAX_HIDDEN_STATES)
     cells_of_a_row = n_states * (len(schema.columns) + len(schema.classes) + width)
-    return list(split_rows(slice(0, n_rows), max(1, _WORKING_CELLS // cells_of_a_row)))
+    return list(split_rows(slice(0, n_rows), max(1, _WORKING_CELLS // cells_of_a_row))) if n_rows else []
 
 
 def state_log_joints(

@@ -10,6 +10,7 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, slot_of
 from bnens._core.families.gaussian.missing_groups import MissingGroups
 from bnens._core.families.parameters import Parameters
+from bnens._core.graphs.elimination import ROW, LogFactor
 from bnens._core.graphs.structure import Structure
 
 # A lower log density rounds away too many digits of the other terms, so it cannot be taken out of their sum again.
@@ -20,6 +21,7 @@ class GaussianDensity:
     """A feature that is observed along with all its parents adds its own density. `MissingGroups` adds the rest."""
 
     def __init__(self, schema: Schema, structure: Structure, parameters: Parameters, features: Scope) -> None:
+        self._target, self._width = schema.target, len(parameters.classes)
         normal = [name for name in features if name not in parameters.predictives]
         self._normals = {name: _Normal(schema, structure, parameters, name) for name in normal}
         self._predictives = {name: parameters.predictives[name] for name in features if name not in self._normals}
@@ -28,12 +30,21 @@ class GaussianDensity:
 
     def add(self, encoded: Encoded, scores: np.ndarray) -> None:
         """Add the log density of the rows' observed values to `scores` (n_rows, width)."""
+        self._add_complete(encoded, scores)
+        if self._groups is not None:
+            self._groups.add(encoded, scores)
+
+    def factors(self, encoded: Encoded) -> list[LogFactor]:
+        """The density of the observed values of rows that lack the same features, for each state that they lack."""
+        scores = np.zeros((len(encoded), self._width))
+        self._add_complete(encoded, scores)
+        return [LogFactor((ROW, self._target), scores), *(self._groups.factors(encoded) if self._groups else ())]
+
+    def _add_complete(self, encoded: Encoded, scores: np.ndarray) -> None:
         for normal in self._normals.values():
             normal.add(encoded, scores)
         for posterior in self._predictives.values():
             posterior.add_predictive(encoded, scores)
-        if self._groups is not None:
-            self._groups.add(encoded, scores)
 
     def change(self, encoded: Encoded, name: str, width: int) -> np.ndarray:
         """What hiding a feature adds to the log joint, if none `has_parents`. It is NaN far in the tails."""

@@ -26,8 +26,8 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, feature_cells
 from bnens._core.families.draws import safe_log
 from bnens._core.families.parameters import Parameters
-from bnens._core.graphs.elimination import LogFactor, eliminate, plan_elimination, too_many_terms
-from bnens._core.graphs.structure import Structure, class_parents
+from bnens._core.graphs.elimination import ROW, Elimination, LogFactor, plan_elimination, too_many_terms
+from bnens._core.graphs.structure import Structure
 
 # Numbers in one working array.
 _WORKING_CELLS = 2_000_000
@@ -48,7 +48,7 @@ class MissingGroups:
         self._features = structure.features
         # The features in each variable's factor. The class is always known, so its factor has only its parents.
         self._scopes = {name: structure.family(name) for name in self._features}
-        self._scopes[schema.target] = class_parents(structure)
+        self._scopes[schema.target] = structure.class_parents
         self._children: dict[str, list[str]] = {name: [] for name in self._features}
         for child, scope in self._scopes.items():
             for parent in set(scope) - {child}:
@@ -61,6 +61,14 @@ class MissingGroups:
             _GroupDensity(self._schema, self._scopes, self._parameters, group).add(
                 values, np.concatenate(parts), scores
             )
+
+    def factors(self, encoded: Encoded) -> list[LogFactor]:
+        """Steps 1 to 3 for rows that lack the same features: a factor for each integral, with no state summed out."""
+        values = {name: feature_cells(self._schema, encoded, name) for name in self._features}
+        missing = [name for name in self._features if self._schema[name].is_unobserved(values[name][0])]
+        observed = {name: values[name] for name in values.keys() - set(missing)}
+        groups = (_GroupDensity(self._schema, self._scopes, self._parameters, group) for group in self._groups(missing))
+        return [factor for group in groups for factor in group.integrals(observed)]
 
     def _rows_by_group(self, values: Mapping[str, np.ndarray]) -> dict[_Group, list[np.ndarray]]:
         names = self._features
@@ -107,7 +115,7 @@ def _connect(missing_in_factor: Mapping[str, set[str]]) -> list[_Group]:
 
 
 class _GroupDensity:
-    """Steps 3 and 4 for one group. Each `LogFactor` is (n_rows or 1, width, *states of missing discrete features)."""
+    """Steps 3 and 4 for one group. Each `LogFactor` is over the rows, the class and some missing discrete features."""
 
     def __init__(self, schema: Schema, scopes: Mapping[str, Key], parameters: Parameters, group: _Group) -> None:
         self._schema, self._scopes, self._parameters, self._group = schema, scopes, parameters, group
@@ -117,34 +125,37 @@ class _GroupDensity:
         # Regressions that share a missing number are integrated together.
         regressions = (name for name in group.children if name in parameters.densities)
         self._integrals = _connect({name: set(numbers).intersection(scopes[name]) for name in regressions})
-        children_of_factors = [*([name] for name in self._tables), *(part.children for part in self._integrals)]
-        self._plan = plan_elimination([self._variables(children) for children in children_of_factors], self._sizes)
-        if self._plan.most_states > MAX_HIDDEN_STATES:
-            raise too_many_terms(group.missing)
 
     def add(self, values: Mapping[str, np.ndarray], rows: np.ndarray, scores: np.ndarray) -> None:
+        children_of_factors = [*([name] for name in self._tables), *(part.children for part in self._integrals)]
+        plan = plan_elimination([self._variables(children) for children in children_of_factors], self._sizes)
+        if plan.most_states > MAX_HIDDEN_STATES:
+            raise too_many_terms(self._group.missing, MAX_HIDDEN_STATES)
         matrix_size = max(len(integral.children) * (len(integral.missing) + 1) for integral in self._integrals)
-        step = max(1, _WORKING_CELLS // (scores.shape[1] * self._plan.most_states * matrix_size))
+        step = max(1, _WORKING_CELLS // (scores.shape[1] * plan.most_states * matrix_size))
         known = self._features(self._group.children).difference(self._group.missing)
         for start in range(0, len(rows), step):
             part = rows[start : start + step]
-            scores[part] += self._log_density({name: values[name][part] for name in known})
+            scores[part] += self._log_density({name: values[name][part] for name in known}, plan.order)
 
-    def _log_density(self, observed: Mapping[str, np.ndarray]) -> np.ndarray:
+    def integrals(self, observed: Mapping[str, np.ndarray]) -> list[LogFactor]:
+        return [self._integrate(part, observed) for part in self._integrals]
+
+    def _log_density(self, observed: Mapping[str, np.ndarray], order: Scope) -> np.ndarray:
         """log p(numbers | states) = log p(numbers, states) - log P(states), of the group's observed values."""
-        tables = [self._table(name, observed) for name in self._tables]
-        both = eliminate(tables + [self._integrate(part, observed) for part in self._integrals], self._plan.order)
+        tables, kept = [self._table(name, observed) for name in self._tables], (ROW, self._schema.target)
+        both = Elimination(tables + self.integrals(observed), order, kept).logs
         if not tables:
             return both
         # The scores already have log P(states). Where that is minus infinity, they stay so.
-        of_states = eliminate(tables, self._plan.order)
+        of_states = Elimination(tables, order, kept).logs
         return both - np.where(np.isneginf(of_states), 0.0, of_states)
 
     def _table(self, name: str, observed: Mapping[str, np.ndarray]) -> LogFactor:
         """A discrete variable's table, at each row's observed states."""
         variables, labels, values = self._grid([name], observed)
         table = self._parameters.classes if name == self._schema.target else self._parameters.tables[name]
-        return LogFactor(variables, safe_log(table[labels, *(values[other] for other in self._scopes[name])]))
+        return self._factor(variables, safe_log(table[labels, *(values[other] for other in self._scopes[name])]))
 
     def _integrate(self, integral: _Group, observed: Mapping[str, np.ndarray]) -> LogFactor:
         """The product of some regressions' densities, integrated over the missing numbers u that they share.
@@ -160,7 +171,12 @@ class _GroupDensity:
             basis, triangle = np.linalg.qr(matrix)
             known = known - np.einsum("...ij,...j->...i", basis, np.einsum("...ij,...i->...j", basis, known))
             logs = logs - np.log(np.abs(np.diagonal(triangle, axis1=-2, axis2=-1))).sum(axis=-1)
-        return LogFactor(variables, logs - (known**2).sum(axis=-1) / 2)
+        return self._factor(variables, logs - (known**2).sum(axis=-1) / 2)
+
+    def _factor(self, variables: Key, logs: np.ndarray) -> LogFactor:
+        """From logs on a `_grid`. Where no observed value took part, they are the same for every row."""
+        axes = (self._schema.target, *variables)
+        return LogFactor(axes, logs[0]) if len(logs) == 1 else LogFactor((ROW, *axes), logs)
 
     def _grid(
         self, children: Scope, observed: Mapping[str, np.ndarray]
@@ -170,6 +186,8 @@ class _GroupDensity:
         An observed feature runs along the rows, the label along the width, and each variable along an axis of its own.
         """
         variables = self._variables(children)
+        if math.prod(self._sizes[name] for name in variables) > MAX_HIDDEN_STATES:
+            raise too_many_terms(variables, MAX_HIDDEN_STATES)
         ranges = (
             np.arange(size) for size in (1, len(self._parameters.classes), *(self._sizes[name] for name in variables))
         )
