@@ -256,9 +256,12 @@ def test_what_has_no_exact_answer_is_refused(monkeypatch):
     for ask in (explanation, lambda model, given: sensitivity(model, "b", given)):
         with pytest.raises(DataError, match="probability zero"):
             ask(exact, {"a": ["k0"], "label": "k1"})
-    monkeypatch.setattr(most_probable, "_MOST_BRANCHES", 0)
+    noise = np.random.default_rng(0).integers(3, size=(60, 7))
+    aode = bnens.from_card("aode", categorical_features="all").fit(noise[:, 1:], noise[:, 0])
+    assert len(explanation(aode)) == 7
+    monkeypatch.setattr(most_probable, "_MOST_BRANCHES", 1)
     with pytest.raises(ParameterError, match="mixture of networks"):
-        explanation(bnens.from_card("aode").fit(X, y))
+        explanation(aode)
     monkeypatch.setattr(inference, "MAX_CELLS", 3)
     with pytest.raises(DataError, match="ties them together"):
         query(bnens.from_card("kdb").fit(X, y), ["a", "b"])

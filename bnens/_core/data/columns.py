@@ -54,11 +54,10 @@ class Column:
     values : whole numbers that may be codes, such as those of stores. Each has a bin to itself, and so has each gap
         between them, so that a new code does not pass for its neighbor
     is_ordered : whether a categorical column's levels go from low to high, as booleans and ordered Categoricals do
-    is_set_aside : whether it held identifiers. It has no levels, and every value counts as missing
+    is_set_aside : whether a table need not have it. It held identifiers, and then has no levels; or it `is_latent`
     is_weak : whether it was cut only as one of many weak columns, and showed no dependence on another. TAN and kDB
         give it no arc
     is_nominal : whether the classes showed that its whole numbers have no order
-    is_latent : whether it is a variable of the network that no table holds. Every row lacks it
     """
 
     name: str
@@ -74,7 +73,6 @@ class Column:
     is_set_aside: bool = field(default=False, repr=False)
     is_weak: bool = field(default=False, compare=False, repr=False)
     is_nominal: bool = field(default=False, compare=False, repr=False)
-    is_latent: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -84,6 +82,11 @@ class Column:
     def is_discrete(self) -> bool:
         """Whether its cells are codes of states, and not values."""
         return self.kind != "gaussian"
+
+    @property
+    def is_latent(self) -> bool:
+        """Whether it is a variable of the network that no training column held."""
+        return self.is_set_aside and bool(self.levels)
 
     @property
     def unobserved_value(self) -> float:
@@ -148,7 +151,7 @@ class Column:
 def outline(column: Column, most: int = 6) -> str:
     """A column's first levels or cuts, for people."""
     if column.is_set_aside:
-        return "set aside, so not used"
+        return f"latent, with {column.n_states} states" if column.is_latent else "set aside, so not used"
     if column.kind == "binned" and not column.cuts:
         return "one bin, (missing)" if column.missing_level else "one bin, so not used"
     if column.values:
@@ -301,7 +304,7 @@ def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]
     """Write the codes of `values` into `out` (n_rows,), and return the values outside the column's levels."""
     unobserved = column.n_states
     missing = unobserved - column.missing_level
-    if column.is_set_aside:
+    if column.is_set_aside and not column.is_latent:
         out[:] = missing
         return []
     if column.kind == "binned":
