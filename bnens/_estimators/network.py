@@ -13,6 +13,7 @@ from bnens._core.families.parameters import ESTIMATES
 from bnens._core.families.priors import Prior, checked_prior
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import Fitting, ModelLearner
+from bnens._core.learners.graph_search.learner import GraphLearner
 from bnens._core.learners.structures import GivenStructure, SingleNetwork, is_structure, resolve_structure
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.docstrings import shared
@@ -140,8 +141,6 @@ class NetworkClassifier(SingleNetworkModel):
     def _model_learner(self, schema: Schema) -> ModelLearner:
         if self.structure is not None:
             return SingleNetwork(GivenStructure(self._given_structure(schema)))
-        from bnens._core.learners.graph_search.learner import GraphLearner
-
         search = GraphLearner.of(
             schema,
             search=self.search,
@@ -199,7 +198,7 @@ class NetworkClassifier(SingleNetworkModel):
 class _SearchedNetwork:
     """The model of the graph that a search finds in the rows."""
 
-    search: Any
+    search: GraphLearner
 
     def learn(self, fitting: Fitting) -> FittedModel:
         return SingleNetwork(GivenStructure(self.search.structure(fitting.rows))).learn(fitting)

@@ -51,8 +51,10 @@ def read_xdsl(content: bytes) -> NetworkFile:
                 "read, so change its type in GeNIe"
             )
         network.declare(node.get("id", ""), [state.get("id", "") for state in node.findall("state")])
+    # GeNIe's last parent changes fastest in a table. pyAgrum's first one does, and it signs its files.
+    step = -1 if any(own.get("app", "").startswith("aGrUM") for own in root.iter("genie")) else 1
     for node in nodes:
-        child, parents = node.attrib["id"], node.findtext("parents", "").split()
+        child, parents = node.attrib["id"], node.findtext("parents", "").split()[::step]
         for element in node.findall("parents"):
             element.text = " ".join(parents)
             if not parents:
