@@ -74,7 +74,9 @@ def miic(rows: pd.DataFrame) -> Found:
 def compare(names: tuple[str, ...], n_rows: int, seed: int) -> None:
     programs = {"bnens": ours, "bnens, tabu": lambda rows: ours(rows, search="tabu"), "pyAgrum MIIC": miic}
     if shutil.which("Rscript"):
-        programs |= {f"bnlearn {search}": lambda rows, search=search: bnlearn(rows, search) for search in ("hc", "tabu")}
+        programs |= {
+            f"bnlearn {search}": lambda rows, search=search: bnlearn(rows, search) for search in ("hc", "tabu")
+        }
     ours(sample("asia", 100, seed)[0])  # compiles the kernels
     distances, seconds = pd.DataFrame(0, index=list(programs), columns=list(names)), dict.fromkeys(programs, 0.0)
     for name in names:

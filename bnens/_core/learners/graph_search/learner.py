@@ -33,7 +33,6 @@ MOST_VARIABLES = 2000
 _SAMPLE_VALUES = 20_000_000
 # Past this many rows, the search over orders first comes near the answer on a sample of this size.
 _FIRST_ROWS = 20_000
-_LEAST_KICKS = 30
 # The searches that come before the last, if values are missing.
 _FILLING_ROUNDS = 6
 
@@ -141,17 +140,18 @@ class GraphLearner:
         self, sample: Sample, start: Graph | None, effort: float, random: np.random.Generator
     ) -> tuple[Graph, Space]:
         graph, n_rows = start or self.limits.required, len(sample.weights)
-        if self.search == "orders":
-            n_kicks = max(_LEAST_KICKS, len(self.columns)) * effort * self.effort
-            if n_rows > _FIRST_ROWS:
-                few = sample.take(random.choice(n_rows, _FIRST_ROWS, replace=False))
-                graph = search_orders(self._space(few), graph, round(n_kicks), random)
-                n_kicks *= (_FIRST_ROWS / n_rows) ** 2
-        space = self._space(sample)
         if self.search == "tabu":
+            space = self._space(sample)
             return tabu_search(space, graph, patience=50), space
+        effort *= self.effort
+        if n_rows > _FIRST_ROWS:
+            graph = search_orders(
+                self._space(sample.take(random.choice(n_rows, _FIRST_ROWS, replace=False))), graph, effort, random
+            )
+            effort *= (_FIRST_ROWS / n_rows) ** 2
+        space = self._space(sample)
         # Moves of single arcs find the few parent sets that growing them greedily misses.
-        return tabu_search(space, search_orders(space, graph, round(n_kicks), random), patience=5), space
+        return tabu_search(space, search_orders(space, graph, effort, random), patience=5), space
 
     def _space(self, sample: Sample) -> Space:
         return Space(_scorers(sample, self._families, self.criterion, self.n_jobs), self.limits, self.arc_cost)

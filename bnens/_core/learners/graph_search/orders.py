@@ -13,14 +13,24 @@ import numpy as np
 from bnens._basics.hooks import track
 from bnens._core.learners.graph_search.space import TOLERANCE, Graph, Space, after_parents, members, random_order
 
+# Kicks are cheap where few sets of parents compete, as their scores are soon all known. So the search makes up to this
+# many kicks for each variable, but stops once they have taken so many passes over the rows for each.
+_KICKS, _PASSES = 3, 30
+# A small graph gets the effort of one with this many variables.
+_FEWEST_VARIABLES = 15
 
-def search_orders(space: Space, start: Graph, n_kicks: int, random: np.random.Generator) -> Graph:
-    """The best graph that it finds, from a random order of the graph `start`."""
+
+def search_orders(space: Space, start: Graph, effort: float, random: np.random.Generator) -> Graph:
+    """The best graph that it finds, from a random order of the graph `start`. `effort` scales the kicks."""
     finder = ParentFinder(space)
     best = Ordering(finder, random_order(start, random))
     while best.sweep(range(space.n_variables), random):
         pass
+    size = effort * max(space.n_variables, _FEWEST_VARIABLES)
+    n_kicks, most_passes = round(_KICKS * size), space.n_passes + _PASSES * size
     for _ in track(range(n_kicks), "Searching", n_kicks):
+        if space.n_passes > most_passes:
+            continue  # so that a progress bar still ends
         graph = best.graph
         trial = Ordering(finder, _kicked(graph, space.required, random))
         # Only the variables of the families that changed can have a better place now.
@@ -34,13 +44,14 @@ def search_orders(space: Space, start: Graph, n_kicks: int, random: np.random.Ge
 
 
 def _kicked(graph: Graph, required: Graph, random: np.random.Generator) -> list[int]:
-    """An order of the graph, in which a variable, its neighbors and about half of theirs have changed places."""
+    """An order of the graph, in which a variable, its neighbors and some of theirs have changed places."""
 
     def around(variable: int) -> set[int]:
         return {variable, *members(graph[variable]), *(child for child, own in enumerate(graph) if own >> variable & 1)}
 
     near = around(int(random.integers(len(graph))))
-    near = near.union(*(around(variable) for variable in sorted(near) if random.random() < 0.5))
+    share = random.random()
+    near = near.union(*(around(variable) for variable in sorted(near) if random.random() < share))
     shuffled = iter(random.permutation(sorted(near)).tolist())
     order = [next(shuffled) if variable in near else variable for variable in random_order(graph, random)]
     return after_parents(order, required)
@@ -89,10 +100,10 @@ class ParentFinder:
         return Choice(*self._shrunk[child][parents], at_stake)
 
     def _find_helpful(self, child: int, parents: int) -> list[int]:
+        scores = self.space.with_each(child, parents)
+        (helpful,) = (scores > self.space.score(child, parents) + TOLERANCE).nonzero()
         # Rounded, so that the earlier of two equal variables wins.
-        gains = np.round(self.space.with_each(child, parents) - self.space.score(child, parents), 6)
-        helpful = np.flatnonzero(gains > TOLERANCE)
-        return [1 << variable for variable in helpful[np.argsort(-gains[helpful], kind="stable")].tolist()]
+        return [1 << variable for variable in helpful[(scores[helpful] * -1e6).round().argsort(kind="stable")].tolist()]
 
     def _shrink(self, child: int, parents: int) -> tuple[float, int]:
         score = self.space.score(child, parents)

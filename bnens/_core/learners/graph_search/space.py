@@ -4,7 +4,7 @@ Variables are positions. A set of them is a *mask*: an integer whose bit v is se
 list of its variables' masks of parents.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +30,13 @@ class Limits(NamedTuple):
     max_parents: int
 
 
-def members(mask: int) -> Iterator[int]:
+def members(mask: int) -> list[int]:
     """The variables of a mask, in increasing order."""
+    variables = []
     while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
+        variables.append(last := mask.bit_length() - 1)
+        mask ^= 1 << last
+    return variables[::-1]
 
 
 class Space:
@@ -43,6 +44,7 @@ class Space:
 
     def __init__(self, scorers: Sequence[LocalScorer], limits: Limits, arc_cost: float) -> None:
         self.n_variables, self.required = len(scorers), limits.required
+        self.n_passes = 0  # over the rows, by `with_each`
         self._scorers, self._limits, self._arc_cost = scorers, limits, arc_cost
         self._costs_by_child = np.where(limits.allowed.T, arc_cost, np.inf)
         self._scores: list[dict[int, float]] = [{} for _ in scorers]
@@ -61,10 +63,11 @@ class Space:
         """(n_variables,): the score with each variable as one more parent, or minus infinity if it may not be one."""
         known = self._extended[child]
         if parents not in known:
-            listed = list(members(parents))
+            listed = members(parents)
             if len(listed) >= self._limits.max_parents:
                 scores = np.full(self.n_variables, -np.inf)
             else:
+                self.n_passes += 1
                 scores = self._scorers[child].with_each(child, listed) - self._costs_by_child[child]
                 scores -= self._arc_cost * len(listed)
                 scores[[*listed, child]] = -np.inf
@@ -72,7 +75,7 @@ class Space:
         return known[parents]
 
     def _new_score(self, child: int, parents: int) -> float:
-        listed = list(members(parents))
+        listed = members(parents)
         for last in listed:
             if (scores := self._extended[child].get(parents ^ (1 << last))) is not None:
                 return float(scores[last])
