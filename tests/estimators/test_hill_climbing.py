@@ -109,7 +109,10 @@ def test_gaussian_features_are_linked_by_their_evidence():
     assert {parent, child} == {"a", "b"}
     statistics = bnens.Statistics(X, y, numeric="gaussian")
     expected = statistics.log_evidence(child, [parent]) - statistics.log_evidence(child)
-    assert model.steps_["gain"].sum() == pytest.approx(expected, abs=1e-4)
+    # Alone, no feature says anything of the class.
+    assert model.network_.structure.classless == {parent, "noise", "word"}
+    (step,) = model.steps_.query("move == 'add arc'")["gain"]
+    assert step == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("criterion", ["loo", "bic"])

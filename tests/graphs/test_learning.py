@@ -108,7 +108,7 @@ def test_the_score_and_the_gains_are_pgmpy_s(criterion, name, rows):
 def test_mixed_extensions_equal_a_regression_in_each_context():
     random, n_rows = np.random.default_rng(0), 300
     values = [*random.normal(1e6, 1, (3, n_rows)), random.integers(2, size=n_rows), random.integers(3, size=n_rows)]
-    values[0] = values[0] + values[1] * (1 + values[3]) / 2
+    values[0] = values[0] + (values[1] - 1e6) * (1 + values[3]) / 2
     weights = random.integers(1, 3, n_rows).astype(float)
     sample = Sample(values, np.array([0, 0, 0, 2, 3]), weights)
     scorer = RegressionScorer(sample, [0, 1, 2])
@@ -177,11 +177,13 @@ def test_noise_gives_almost_no_arcs():
     assert graphs.learn(table, random_state=0).number_of_edges() <= 1
 
 
-def test_ties_in_a_rare_level_are_no_evidence():
+def test_ties_in_a_rare_level_are_as_much_evidence_as_their_chance_says():
     random = np.random.default_rng(0)
     table = pd.DataFrame({"age": random.integers(20, 60, 600), "site": ["usual"] * 597 + ["rare"] * 3})
     table.loc[597:, "age"] = 40
-    assert graphs.learn(table, random_state=0).number_of_edges() == 0
+    gain = graphs.learn(table, required=[("site", "age")]).edges["site", "age"]["gain"]
+    # Three rows that each have one given age of 40, less BIC's price of a mean and a variance.
+    assert gain == pytest.approx(3 * np.log(40) - np.log(600), abs=0.5)
 
 
 def test_a_twin_hangs_on_the_earlier_column():
@@ -326,7 +328,7 @@ def test_true_arcs_are_strong_and_only_compelled_ones_have_a_direction():
         strength = graphs.arc_strength(table, n_resamples=12, random_state=0).set_index(["parent", "child"])
     assert bars == ["Resampling"]
     assert (strength.loc[ARCS] > 0.9).all(axis=None)
-    assert strength.loc["f", "a"].tolist() == pytest.approx([1, 0.5], abs=0.1)
+    assert strength.loc["a", "f"].tolist() == pytest.approx([1, 0.5], abs=0.1)
     assert (strength["presence"] > 0.5).sum() == len(ARCS) + 1
     on_threads = graphs.arc_strength(table, n_resamples=12, random_state=0, n_jobs=2)
     pd.testing.assert_frame_equal(on_threads, strength.reset_index())

@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from bnens._basics.entropy import table_interaction
-from bnens._basics.labels import Label, label_array
+from bnens._basics.labels import Label
 from bnens._core.counts.counts import Counts, Key, Scope, key_of, present, split_by_states, with_missing_slots
-from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.families.categorical.measures import conditional_information, log_bayes_factor_of_parents, table_score
 from bnens._core.families.categorical.posterior import table_posterior
@@ -21,12 +19,7 @@ from bnens._core.families.categorical.priors import BDeu
 from bnens._core.families.categorical.pymc_form import TableForm
 from bnens._core.families.categorical.search import TableModel, TableScorer
 from bnens._core.families.categorical.states import (
-    draw_states,
-    log_joints_by_state,
     pick_states,
-    runs_of,
-    state_log_joints,
-    sum_out_class,
 )
 from bnens._core.families.categorical.triples import DiscreteTriple
 from bnens._core.families.family import Family, Posterior
@@ -35,7 +28,7 @@ from bnens._core.graphs.structure import Structure
 
 if TYPE_CHECKING:
     from bnens._core.families.priors import Prior
-    from bnens._core.networks.network import FittedNetwork, JointMixture
+    from bnens._core.networks.network import FittedNetwork
 
 
 class Categorical(Family):
@@ -117,35 +110,6 @@ class Categorical(Family):
     def log_bayes_factor(self, complete: Counts, prior: Prior, scope: Scope) -> float:
         return log_bayes_factor_of_parents(present(complete.table(*scope)))
 
-    # Queries
-
-    def distribution(self, joint: JointMixture, row: Encoded, name: str, classes: slice) -> pd.Series:
-        (logs,) = log_joints_by_state(joint, row, [name])
-        return probability_series(softmax(logs[:, classes]).sum(axis=1), joint.schema[name].states, name)
-
-    def joints_with_class(self, joint: JointMixture, row: Encoded, names: Scope) -> list[np.ndarray]:
-        return [softmax(logs) for logs in log_joints_by_state(joint, row, names)]
-
-    def best_values(self, joint: JointMixture, rows: Encoded, name: str) -> np.ndarray:
-        """The most probable state. That for "missing", which is the last if there is one, would fill nothing."""
-        column, states = joint.schema[name], np.empty(len(rows), dtype=np.int64)
-        for run in runs_of(joint.schema, len(rows), [name]):
-            logs = state_log_joints(joint.schema, joint.log_joint, rows.take(run), name)
-            by_state = sum_out_class(logs.reshape(-1, logs.shape[2])).reshape(logs.shape[:2])
-            states[run] = by_state[:, : column.n_states - column.missing_level].argmax(axis=1)
-        return states
-
-    def complete(
-        self,
-        network: FittedNetwork,
-        rows: Encoded,
-        labels: np.ndarray,
-        names: Scope,
-        informed: Scope,
-        random: np.random.Generator,
-    ) -> None:
-        draw_states(network, rows, labels, names, random)
-
     # Other libraries
 
     def pgmpy_form(self, network: FittedNetwork) -> Any:
@@ -159,10 +123,6 @@ class Categorical(Family):
 
     def triple(self, counts: Counts, features: Scope) -> DiscreteTriple:
         return DiscreteTriple.of(counts, features)
-
-
-def probability_series(values: np.ndarray, states: Sequence[Any], name: str) -> pd.Series:
-    return pd.Series(values, index=pd.Index(label_array(states), name=name), name="probability")
 
 
 def variable_states(network: FittedNetwork) -> dict[str, Sequence[Label]]:

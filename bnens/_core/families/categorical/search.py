@@ -46,7 +46,7 @@ class _Candidates(NamedTuple):
 class TableScorer:
     def __init__(self, sample: Sample, criterion: str, n_jobs: int | None) -> None:
         self._criterion, self._n_jobs, self._n_variables = criterion, n_jobs, len(sample.sizes)
-        self._discrete = np.flatnonzero(sample.sizes)
+        self._discrete: np.ndarray = np.flatnonzero(sample.sizes)
         self._sizes, self._weights, self._n_rows = sample.sizes, sample.weights, sample.weights.sum()
         self._codes = np.zeros((self._n_variables, len(sample.weights)), np.min_scalar_type(sample.sizes.max()))
         for variable in self._discrete:

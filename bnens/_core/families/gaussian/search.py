@@ -18,6 +18,8 @@ from bnens._core.families.search import Sample
 _MOST_CONTEXTS = 4096
 # A regressor that the others leave less than this share of its variance is a sum of them, and explains nothing more.
 _COLLINEAR = 1e-10
+# Below this share of a variable's overall variance, a residual one is rounding error.
+_LEAST_VARIANCE = 1e-13
 
 
 class RegressionScorer:
@@ -35,7 +37,7 @@ class RegressionScorer:
         # Numbers in steps of h have a variance of h^2 / 12 from rounding alone. Without that floor, a context whose
         # few values happen to tie would have an infinite likelihood.
         steps = np.array([np.diff(np.unique(column)).min(initial=1.0) for column in self._values.T])
-        self._least_variances = np.maximum(steps**2 / 12, _COLLINEAR)
+        self._least_variances = np.maximum(steps**2 / 12, _LEAST_VARIANCE)
         self._discrete = np.flatnonzero(sample.sizes)
         self._all_scatter = lru_cache(maxsize=64)(self._compute_all_scatter)
 
@@ -56,7 +58,7 @@ class RegressionScorer:
         weights, scatter = self._all_scatter(discrete)
         partial = _without(scatter, regressors)
         variances = np.einsum("cjj->cj", partial)
-        is_new = variances > _COLLINEAR * weights[:, None]
+        is_new = variances > _COLLINEAR * np.einsum("cjj->cj", scatter)
         explained = np.divide(partial[:, own] ** 2, variances, out=np.zeros_like(variances), where=is_new)
         residuals = variances[:, [own]] - explained
         scores[self._variables] = self._context_scores(child, weights[:, None], residuals, len(columns)).sum(axis=0)
@@ -144,7 +146,7 @@ class RegressionModel:
             roots = np.sqrt(sample.weights[rows])
             self._coefficients[context] = np.linalg.lstsq(design[rows] * roots[:, None], values[rows] * roots)[0]
             squares = (values[rows] - design[rows] @ self._coefficients[context]) ** 2
-            self._deviations[context] = math.sqrt(np.average(squares, weights=roots**2) + _COLLINEAR * overall**2)
+            self._deviations[context] = math.sqrt(np.average(squares, weights=roots**2) + _LEAST_VARIANCE * overall**2)
 
     def log_density(self, rows: np.ndarray) -> np.ndarray:
         means, deviations = self._moments(rows)

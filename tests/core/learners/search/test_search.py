@@ -140,10 +140,13 @@ def test_joint_scores_are_pgmpys_and_end_at_a_local_optimum(criterion):
     peer = structure_score.BIC(data) if criterion == "bic" else structure_score.BDeu(data, equivalent_sample_size=5)
 
     def score(structure):
-        return sum(peer.local_score(name, ("y", *structure.parents[name])) for name in X)
+        of_class = {name: () if name in structure.classless else ("y",) for name in X}
+        return sum(peer.local_score(name, (*of_class[name], *structure.parents[name])) for name in X)
 
     model = HillClimbingClassifier(criterion=criterion, prior=BDeu(5), select_features=False).fit(X, y)
     found = model.network_.structure
     assert {frozenset(arc) for arc in found.arcs} == {frozenset("ab"), frozenset("bc")}
     assert model.steps_["gain"].sum() == pytest.approx(score(found) - score(Structure.naive(X)), abs=1e-4)
     assert max(map(score, neighbors(dict(found.parents), X.columns, 2))) <= score(found) + LEAST_GAIN
+    flipped = (Structure(found.parents, classless=found.classless ^ {name}) for name in X)
+    assert max(map(score, flipped)) <= score(found) + LEAST_GAIN
