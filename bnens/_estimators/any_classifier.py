@@ -36,6 +36,15 @@ def fit_classifier(
         model.fit(X, y, **options)
 
 
+def last_step(model: Any) -> Any:
+    """The classifier that gives the answers of a pipeline or a fitted search; any other is its own."""
+    if isinstance(model, Pipeline):
+        return last_step(model[-1])
+    if hasattr(model, "best_estimator_"):
+        return last_step(model.best_estimator_)
+    return model
+
+
 def unwrap(model: Any, X: TableLike) -> tuple[Any, TableLike]:
     """The last step of a pipeline or the winner of a search, and X as that gets it."""
     if not hasattr(model, "fit"):

@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 from scipy import optimize, sparse
-from sklearn.pipeline import Pipeline
 
 from bnens._basics.arguments import Classifier, check_choice
 from bnens._core.networks.network import FittedNetwork
 from bnens._estimators.access import fitted_network_model
+from bnens._estimators.any_classifier import last_step
 from bnens.interop._graphs import used_arcs
 
 # What each measure counts.
@@ -69,7 +69,7 @@ def structural_matrix(model: Classifier, measure: str = "shd") -> np.ndarray:
     [[0.0, 6.0, 4.0], [6.0, 0.0, 6.0], [4.0, 6.0, 0.0]]
     """
     measure = check_choice("measure", measure, tuple(MEANINGS))
-    fitted = fitted_network_model(_final_estimator(model))
+    fitted = fitted_network_model(last_step(model))
     parts = _indicator_matrix([_graph_parts(network, measure) for network in fitted.networks])
     n_parts = parts.sum(axis=1)
     boundaries = np.cumsum([0, *(len(member.networks) for member in fitted.members)])
@@ -94,15 +94,6 @@ def structural_summary(model: Classifier) -> pd.DataFrame:
         pairs = matrix[np.triu_indices(len(matrix), 1)]
         rows.append((measure, pairs.mean(), pairs.min(), pairs.max(), meaning))
     return pd.DataFrame(rows, columns=["measure", "mean", "smallest", "largest", "meaning"])
-
-
-def _final_estimator(model: Classifier) -> Classifier:
-    """The last step of a pipeline, or the winner of a search."""
-    if isinstance(model, Pipeline):
-        return _final_estimator(model[-1])
-    if hasattr(model, "best_estimator_"):
-        return _final_estimator(model.best_estimator_)
-    return model
 
 
 def _graph_parts(network: FittedNetwork, measure: str) -> set[Hashable]:

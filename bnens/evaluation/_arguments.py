@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike, check_choice, check_number, listing
 from bnens._basics.docstrings import sharing
@@ -16,6 +15,7 @@ from bnens._core.data.dataset import Dataset, check_weights, without_minus_one
 from bnens._core.data.identifiers import without_identifiers
 from bnens._core.decisions import class_position
 from bnens._estimators.access import takes_unlabeled
+from bnens._estimators.any_classifier import last_step
 from bnens._estimators.base import named_columns
 from bnens._estimators.inner_models import weight_kind_of
 from bnens._estimators.training import read_labeled
@@ -122,15 +122,6 @@ class Settings:
         if metric == "cost" and all(getattr(last_step(model), "costs", None) is None for model in models):
             raise ParameterError("`metric='cost'` needs a model that decides by `costs`. Give some, or another metric.")
         return cls(metric, check_number("confidence", confidence, 0, 1), check_number("clip", clip, 0, 1))
-
-
-def last_step(model: Any) -> Any:
-    """The classifier that gives the answers of a pipeline or a fitted search; any other is its own."""
-    if isinstance(model, Pipeline):
-        return last_step(model[-1])
-    if hasattr(model, "best_estimator_"):
-        return last_step(model.best_estimator_)
-    return model
 
 
 def any_takes_unlabeled(models: Iterable[Classifier]) -> bool:

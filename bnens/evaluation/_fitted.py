@@ -26,7 +26,7 @@ from bnens._estimators.access import (
     row_sketch,
     without_rule,
 )
-from bnens._estimators.any_classifier import unwrap
+from bnens._estimators.any_classifier import last_step, unwrap
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.inner_models import weight_kind_of
 from bnens._estimators.row_sketch import RowSketch, count_class_rows, hash_rows
@@ -35,7 +35,6 @@ from bnens.cards._naming import named_models
 from bnens.evaluation._arguments import (
     Settings,
     any_takes_unlabeled,
-    last_step,
     named_positive,
     read_test_rows,
     shared,

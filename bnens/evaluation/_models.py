@@ -24,7 +24,7 @@ from bnens._core.data.table import Table, declare
 from bnens._core.data.weights import evidence
 from bnens._core.decisions import make_rule, warn_of_doubts
 from bnens._estimators.access import takes_unlabeled
-from bnens._estimators.any_classifier import fit_classifier
+from bnens._estimators.any_classifier import fit_classifier, last_step
 from bnens._estimators.base import TableClassifier, has_own_fit
 from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier
 from bnens._estimators.inner_models import reading_frequencies, toward_positive
@@ -35,7 +35,6 @@ from bnens.evaluation._arguments import (
     any_takes_unlabeled,
     check_test,
     judge_identifiers,
-    last_step,
     named_positive,
     read_dataset,
     read_test_rows,

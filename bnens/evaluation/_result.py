@@ -16,11 +16,11 @@ from bnens._core.data.dataset import Dataset, take_rows
 from bnens._core.data.keys import keys_phrase
 from bnens._core.data.splitting import Split, Splitting
 from bnens._estimators.access import decision_rule
-from bnens._estimators.any_classifier import predict_log_odds
+from bnens._estimators.any_classifier import last_step, predict_log_odds
 from bnens._estimators.base import TableClassifier, decide
 from bnens._estimators.decision import DecisionClassifier
 from bnens._estimators.overrides import own_proba
-from bnens.evaluation._arguments import Settings, last_step
+from bnens.evaluation._arguments import Settings
 from bnens.evaluation._metrics import (
     DEFAULT_METRIC,
     DESCRIPTIONS,

@@ -111,8 +111,7 @@ def test_gaussian_features_are_linked_by_their_evidence():
     expected = statistics.log_evidence(child, [parent]) - statistics.log_evidence(child)
     # Alone, no feature says anything of the class.
     assert model.network_.structure.classless == {parent, "noise", "word"}
-    (step,) = model.steps_.query("move == 'add arc'")["gain"]
-    assert step == pytest.approx(expected, abs=1e-4)
+    assert model.steps_.groupby("feature")["gain"].sum()[child] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("criterion", ["loo", "bic"])

@@ -88,10 +88,12 @@ class RegressionScorer:
     def _context_scores(self, child: int, weights: np.ndarray, residuals: np.ndarray, n_slopes: int) -> np.ndarray:
         """Each context's part of the score, from its rows' weight and its residual sum of squares."""
         column = self._column_of[child]
+        # So few rows can be fitted exactly, which shows nothing. They get the child's overall variance, which is one.
+        residuals = np.where(weights > n_slopes + 2, np.maximum(residuals, 0), weights)
         variances = np.maximum(residuals / np.maximum(weights, 1e-300), self._least_variances[column])
-        # So few rows can be fitted exactly, which shows nothing. They get the child's overall variance.
-        variances = np.where(weights > n_slopes + 2, variances, 1.0)
-        log_likelihoods = -weights / 2 * (np.log(2 * np.pi * variances) + 2 * np.log(self._scales[column]) + 1)
+        log_likelihoods = (
+            -(weights * np.log(2 * np.pi * variances * self._scales[column] ** 2) + residuals / variances) / 2
+        )
         return log_likelihoods - (n_slopes + 2) * math.log(max(self._n_rows, 1)) / 2
 
     def _compute_all_scatter(self, discrete: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
