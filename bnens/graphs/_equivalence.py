@@ -123,7 +123,7 @@ def on_same_nodes(graph: GraphLike, reference: GraphLike) -> tuple[nx.DiGraph, n
 
 
 class Differences(NamedTuple):
-    """The pairs on which two equivalence classes differ. Missing arcs point as in the reference, others as in the graph.
+    """The pairs on which two equivalence classes differ. A missing arc points as in the reference.
 
     An arc is `unsettled` if it is not reversed, but its direction is open in just one of the classes.
     """

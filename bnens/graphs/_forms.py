@@ -50,7 +50,7 @@ def as_graph(source: GraphLike, beside: Iterable[Hashable] = ()) -> nx.DiGraph:
     if isinstance(source, Structure):
         others = [node for node in beside if node not in source.parents]
         return _of_structure(source, others[0] if len(others) == 1 else _unnamed_class(source))
-    if isinstance(source, Network) or hasattr(source, "predict_proba"):
+    if is_model(source):
         network = only_network(source)
         return _of_structure(network.structure, network.target)
     if is_graph(source):
@@ -64,6 +64,10 @@ def as_graph(source: GraphLike, beside: Iterable[Hashable] = ()) -> nx.DiGraph:
         f"A {type(source).__name__} is not a graph. Give a networkx.DiGraph, a list of (parent, child) pairs, "
         "a model string, a network file or a fitted model. To learn a graph from a table, call graphs.learn."
     )
+
+
+def is_model(source: GraphLike) -> bool:
+    return isinstance(source, Network) or (hasattr(source, "get_params") and not is_graph(source))
 
 
 def _of_parents(parents: dict[Any, list[Any]]) -> nx.DiGraph:
