@@ -18,7 +18,7 @@ from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.schema import Schema, learn_schema, shared
 from bnens._core.data.weights import evidence
 from bnens._core.families.registry import Tally
-from bnens._core.graphs.structure import Structure, class_parents
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import all_subsets
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
@@ -64,7 +64,7 @@ def all_arcs(structure: Structure, target: Any) -> Iterator[tuple[Any, Any]]:
         if child not in structure.classless:
             yield target, child
         yield from ((parent, child) for parent in structure.parents[child])
-    yield from ((parent, target) for parent in class_parents(structure))
+    yield from ((parent, target) for parent in structure.class_parents)
 
 
 def to_networkx(model_or_network: Model) -> Any:
@@ -80,9 +80,9 @@ def to_networkx(model_or_network: Model) -> Any:
     networkx.DiGraph
         A node has `role` ("class" or "feature"), `kind` and `used`. A feature with a single bin or level is not used,
         and pictures leave out its arcs. An arc has `share`, the share of the networks that have it, and `information`,
-        its mean strength in them, in bits: I(feature; class) for an arc from the class, and I(child; parent | class)
-        for an arc between features. In both, a network counts by its share of the vote: a member's networks divide its
-        share among them, and members count alike unless they were given `weights`.
+        its mean strength in them, in bits: I(feature; class) for an arc from or into the class, and
+        I(child; parent | class) for an arc between features. In both, a network counts by its share of the vote:
+        a member's networks divide its share among them, and members count alike unless they were given `weights`.
 
     See Also
     --------

@@ -17,8 +17,6 @@ from matplotlib.patches import Circle, FancyArrow, Patch, PathPatch
 from matplotlib.path import Path
 
 from bnens._basics.arguments import ColumnLike, TableLike, check_integer, counted
-from bnens._core.counts.counts import split_by_states
-from bnens._core.data.schema import Schema
 from bnens._estimators.access import Model
 from bnens.bayes._decisions import PROB, deciding_ensemble, posterior_of_members
 from bnens.exceptions import BnensError
@@ -53,7 +51,6 @@ _LINE_STYLES: dict[str, dict[str, Any]] = {
 _Pair = tuple[str, str]
 
 _COLORS = {"fork": ORANGE, "collider": BLUE}
-_TRIPLE_LABELS = {"fork": "{left}  ←  {hub}  →  {right}", "collider": "{left}  →  {hub}  ←  {right}"}
 # The centers of the hub and of the two other nodes in an icon, in points.
 _ICON_NODES = {"fork": [(13, 12), (2, 2), (24, 2)], "collider": [(13, 2), (2, 12), (24, 12)]}
 _LEAST_ROW_INCHES = 0.22
@@ -200,8 +197,8 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
     hollow if its sign is not clear. At the right is the probability of the collider. These are the figures of
     `bnens.bayes.decision_posterior`; for a model that it refuses, the estimates are drawn alone, with the reason.
 
-    A member averages the networks in which each feature is the hub, and one of them is drawn. A triple with a
-    feature that is not used, having a single bin or level, is listed without arrows.
+    A member averages the networks in which each feature is the hub, so its label names the shape and no
+    hub. A triple with a feature that is not used, having a single bin or level, has no shape.
 
     Parameters
     ----------
@@ -236,7 +233,7 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
     members = _evenly_picked(highest_first, check_integer("max_members", max_members, 1), ax)
     shown = [decisions[member] for member in members]
     unused = set(unused_features(ensemble.counts.schema))
-    labels = [_member_label(decision, ensemble.counts.schema, unused) for decision in shown]
+    labels = [_member_label(decision, unused) for decision in shown]
     values = np.array([decision["interaction_information"] for decision in shown])
     colors = [_COLORS[decision["shape"]] for decision in shown]
 
@@ -327,20 +324,14 @@ def _limits(values: np.ndarray) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _member_label(decision: Any, schema: Schema, unused: Collection[str]) -> str:
-    """Such as "a ← b → c  (+2)": the member's triple in its shape, and how many more features it has."""
-    # No arc goes from a Gaussian feature to a discrete one, so in a mixed triple the shape decides the hub's kind.
-    discrete, gaussian = split_by_states(schema, decision["features"][:3])
-    triple = (*gaussian, *discrete) if decision["shape"] == "collider" else (*discrete, *gaussian)
-    used_names = [shortened(name, 36) for name in triple if name not in unused]
-    unused_names = [shortened(name, 36) for name in triple if name in unused]
-    if len(used_names) == 3:
-        hub, left, right = used_names
-        label = _TRIPLE_LABELS[decision["shape"]].format(hub=hub, left=left, right=right)
-    elif unused_names:
-        label = f"{', '.join(used_names)}  (not used: {', '.join(unused_names)})".strip()
-    else:
-        label = "  →  ".join(used_names)
+def _member_label(decision: Any, unused: Collection[str]) -> str:
+    """Such as "fork of a, b, c  (+2)": the member's shape and triple, and how many more features it has."""
+    triple = decision["features"][:3]
+    label = ", ".join(shortened(name, 36) for name in triple if name not in unused)
+    if unused_names := [shortened(name, 36) for name in triple if name in unused]:
+        label = f"{label}  (not used: {', '.join(unused_names)})".strip()
+    elif len(triple) == 3:
+        label = f"{decision['shape']} of {label}"
     n_others = len(decision["features"]) - len(triple)
     if n_others:
         label += f"  (+{n_others})"

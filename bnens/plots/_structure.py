@@ -1,28 +1,39 @@
-"""Which graphs to draw for a model: its network, each of its few networks, or the arcs on which many agree.
+"""Which graphs to draw: a model's network, its few networks or their consensus; any other graph; or a comparison.
 
 The pictures that a notebook shows for a `Network` and a `Structure` are chosen here too.
 """
 
-from collections import defaultdict
-from typing import Any, Literal
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import networkx as nx
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bnens._basics.arguments import check_integer
+from bnens._basics.arguments import check_integer, check_number, listing
 from bnens._core.graphs.structure import Structure
 from bnens._core.networks.public import Network
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model
+from bnens.exceptions import ParameterError
+from bnens.graphs._equivalence import differences, on_same_nodes, one_way
+from bnens.graphs._forms import GraphLike, as_graph, is_model, is_undirected
+from bnens.graphs._separation import markov_blanket
 from bnens.interop._graphs import WeightedNetwork, networks_weigh_alike, union_graph, used_arcs, weighted_networks
-from bnens.plots._diagrams import draw_diagrams
+from bnens.plots._diagrams import Key, draw_diagrams
 from bnens.plots._style import public_plot, render, styled
 
-_CONSENSUS_PARENTS = 2
 # Up to this many different networks, with up to this many arcs between features, are each drawn in full.
 _MOST_DIAGRAMS = 3
 _MOST_ARCS = 12
+# An arc has an arrowhead if this share of the networks that have it agree on its direction.
+_CLEAR_DIRECTION = 0.8
+_MAJORITY = 0.5
+# Past this many arcs a picture takes minutes, and cannot be read.
+_ARC_LIMIT = 1_000
 
 # Nobody asked for a notebook's pictures, so they must be quick. More than this is slow to lay out, and hard to read.
 _MOST_FEATURES_DRAWN = 60
@@ -31,29 +42,47 @@ _MOST_ARCS_DRAWN = 120
 _MOST_MEASURED = 10_000
 
 
-@public_plot
-def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes | None = None) -> Axes:
-    """Draw the graph of a network, or the arcs on which an ensemble's networks agree.
+class _Picture(NamedTuple):
+    """The arguments of `draw_diagrams`."""
 
-    Arcs from the class are faint; an arc between features is as thick as it is strong. A feature with a single bin or
-    level has no arcs, and is marked as not used.
+    graphs: list[nx.DiGraph]
+    title: str
+    key: Key
+
+
+@public_plot
+def plot_structure(
+    model_or_network: Model | GraphLike,
+    *,
+    reference: GraphLike = None,
+    max_features: int | None = None,
+    min_share: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a graph, how it differs from a reference, or the arcs on which many networks agree.
+
+    An arc is as thick as it is strong. Where the class is a parent of most features, as in TAN, its arcs are faint and
+    run together. A feature with a single bin or level has no arcs, and is marked as not used.
 
     A model of two or three small networks, such as an ADE, gives each of them. Any other model of several networks
-    gives their consensus: the arcs with the most share times strength, at most two into a feature and about one for
-    each. An arc that the networks have in both directions has no arrowhead.
-
-    Where the networks differ, each arc is labeled with the share of them that join its two features, in either
-    direction. A network counts by its share of the vote, so a member of many networks counts no more than a member
-    of one. For `BayesianTANClassifier` the label is the posterior probability of the arc, and chooses the arcs.
-
-    Of a boosted forest, the counted networks are drawn. Its boosted tables only correct those, and are left out.
+    gives their consensus. Each arc is labeled with the share of the networks that join its two ends, and has no
+    arrowhead unless four in five of those agree on its direction. A network counts by its share of the vote, so a
+    member of many networks counts no more than a member of one. For `BayesianTANClassifier` the label is the posterior
+    probability of the arc. Of a boosted forest, the counted networks are drawn, without the tables that correct them.
 
     Parameters
     ----------
-    model_or_network : fitted network model, or Network
+    model_or_network : fitted network model, Network, graph or DataFrame
+        A graph is anything that `bnens.graphs.compare` takes, and a frame is the result of `bnens.graphs.arc_strength`.
         To draw one network of an ensemble, give one of its ``networks_``.
-    max_features : int, default=60
-        Past this many, the features that say least about the class are left out.
+    reference : networkx.DiGraph, or anything that holds a graph, default=None
+        Mark the missing, extra and reversed arcs that `bnens.graphs.compare` counts against this graph.
+    max_features : int, default=None
+        Past this many, the features that say least about the class are left out, or in a graph those with fewest arcs.
+        By default a model has 60, and a graph or a comparison is drawn whole.
+    min_share : float, default=None
+        The least share that an arc of a consensus needs. By default it is a half, and an ensemble's next most frequent
+        arcs are added until there is about one for each feature.
     $ax
 
     Returns
@@ -72,52 +101,181 @@ def plot_structure(model_or_network: Model, *, max_features: int = 60, ax: Axes 
     >>> y = X.pop("class")
     >>> ax = bnens.plots.plot_structure(bnens.TANClassifier().fit(X, y))
     >>> ax.figure.savefig("network.png")
+    >>> bnens.plots.plot_structure("[a][b|a][c]", reference="[a][b|a][c|b]").get_title("left")
+    'Against the reference: structural Hamming distance 1'
     """
-    graphs, title = _choose_graphs(model_or_network, max_features)
-    return draw_diagrams(graphs, fitted_network_model(model_or_network).counts.schema.target, title, ax)
+    if max_features is not None:
+        check_integer("max_features", max_features, 1)
+    if min_share is not None:
+        check_number("min_share", min_share, 0, 1, closed=True)
+    if isinstance(model_or_network, pd.DataFrame):
+        if reference is not None:
+            raise ParameterError("A table of arcs is no single graph to compare. Give the result of graphs.learn.")
+        picture = _of_strengths(model_or_network, _MAJORITY if min_share is None else min_share)
+    elif reference is not None:
+        picture = _of_comparison(*on_same_nodes(model_or_network, reference))
+    elif is_model(model_or_network):
+        picture = _of_model(model_or_network, max_features or _MOST_FEATURES_DRAWN, min_share)
+    else:
+        picture = _of_graph(as_graph(model_or_network), "Graph")
+    if max_features is not None:
+        picture = _best_connected(picture, max_features)
+    if not len(picture.graphs[0]):
+        raise ParameterError("The graph has no variables, so there is nothing to draw.")
+    if (n_arcs := len(picture.graphs[0].edges)) > _ARC_LIMIT:
+        raise ParameterError(
+            f"The picture would have {n_arcs:,} arcs, past the limit of {_ARC_LIMIT:,}. Give a smaller `max_features`, "
+            "or export the graph for a graph editor."
+        )
+    return draw_diagrams(*picture, ax)
 
 
-def _choose_graphs(model_or_network: Model, max_features: int) -> tuple[list[nx.DiGraph], str]:
-    """The graphs for `draw_diagrams`, and a title that says what they are and what they leave out."""
+# Graphs that come without a model
+
+
+def _nodes_of(source: nx.DiGraph) -> nx.DiGraph:
+    """A graph to draw, with the source's nodes and class, and none of its other attributes."""
+    graph = nx.empty_graph(source, nx.DiGraph)
+    graph.graph["target"] = source.graph.get("target")
+    return graph
+
+
+def _with_arcs(source: nx.DiGraph) -> nx.DiGraph:
+    """As `_nodes_of`, with its arcs too. An arc's `presence` is its label."""
+    graph = _nodes_of(source)
+    for arc in one_way(source):
+        graph.add_edge(*arc, directed=not is_undirected(source, *arc))
+        if "presence" in source.edges[arc]:
+            graph.edges[arc]["frequency"] = source.edges[arc]["presence"]
+    return graph
+
+
+def _of_graph(source: nx.DiGraph, title: str) -> _Picture:
+    graph = _with_arcs(source)
+    for arc, gain in nx.get_edge_attributes(source, "gain").items():
+        if graph.has_edge(*arc):
+            graph.edges[arc]["strength"] = gain
+    kinds = {}
+    if _fade_class_arcs(graph):
+        kinds["class"] = "from the class"
+        if len(graph.edges) > graph.degree(graph.graph["target"]):
+            kinds["plain"] = "between features"
+    return _Picture([graph], title, Key(kinds, width="adds {:,.0f} nats to the score", share="share of the resamples"))
+
+
+def _of_comparison(own: nx.DiGraph, reference: nx.DiGraph) -> _Picture:
+    found = differences(own, reference)
+    graph = _with_arcs(own)
+    nx.set_edge_attributes(graph, "same", "kind")
+    for arc in found.missing:
+        graph.add_edge(*arc, directed=not is_undirected(reference, *arc))
+    for kind, arcs in found._asdict().items():
+        nx.set_edge_attributes(graph, dict.fromkeys(arcs, kind), "kind")
+    counts = Counter(kind for *_, kind in graph.edges(data="kind"))
+    kinds = {"same": f"{counts['same']} same or equivalent"}
+    kinds |= {kind: f"{counts[kind]} {kind}" for kind in ("missing", "extra", "reversed")}
+    if found.unsettled:
+        kinds["unsettled"] = f"{counts['unsettled']} with a direction open in just one"
+    title = f"Against the reference: structural Hamming distance {found.shd}"
+    return _Picture([graph], title, Key(kinds, share="share of the resamples"))
+
+
+def _of_strengths(table: pd.DataFrame, min_share: float) -> _Picture:
+    columns = ["parent", "child", "presence", "direction"]
+    if lacking := [name for name in columns if name not in table]:
+        raise ParameterError(
+            f"This table lacks {listing(lacking)}, so it is no result of graphs.arc_strength. To draw the graph of a "
+            "table's columns, call graphs.learn first."
+        )
+    graph = nx.empty_graph(table[["parent", "child"]].to_numpy().ravel().tolist(), nx.DiGraph)
+    for parent, child, presence, direction in table[columns].itertuples(index=False):
+        if presence >= min_share and not graph.has_edge(child, parent):
+            graph.add_edge(parent, child, frequency=presence, strength=presence, directed=direction >= _CLEAR_DIRECTION)
+    title = f"The arcs of at least {min_share:.0%} of the resamples"
+    return _Picture([graph], title, Key(share="share of the resamples"))
+
+
+def _best_connected(picture: _Picture, max_features: int) -> _Picture:
+    graph = picture.graphs[0]
+    features = [name for name in graph if name != graph.graph.get("target")]
+    if len(features) <= max_features:
+        return picture
+    graph.remove_nodes_from(sorted(features, key=lambda name: -graph.degree(name))[max_features:])
+    return picture._replace(title=f"{picture.title}: the {max_features} of {len(features):,} variables with most arcs")
+
+
+def _fade_class_arcs(graph: nx.DiGraph) -> bool:
+    """Make the class's arcs faint if it is a root and a parent of most features, as they then say little."""
+    target = graph.graph["target"]
+    if target not in graph or graph.pred[target]:
+        return False
+    arcs = list(graph.succ[target].values())
+    n_joined = sum(graph.degree(name) > 0 for name in graph) - 1
+    if not arcs or 2 * len(arcs) < n_joined or not all(arc["directed"] for arc in arcs):
+        return False
+    is_shared_by_all = all(arc.get("frequency", 1) > 1 - 1e-9 for arc in arcs)
+    for arc in arcs:
+        arc["kind"] = "class"
+        arc.pop("strength", None)
+        if is_shared_by_all:
+            arc.pop("frequency", None)
+    return True
+
+
+# Models
+
+
+def _of_model(model_or_network: Model, max_features: int, min_share: float | None = None) -> _Picture:
+    """Its graphs, and a title that says what they are and what they leave out."""
     fitted = fitted_network_model(model_or_network)
     counted = _counted_networks(fitted)
     networks = counted or weighted_networks(fitted)
     schema = fitted.counts.schema
-    max_features = check_integer("max_features", max_features, 1)
     union = union_graph(networks, schema)
     relevance = _relevance(union)
-    ranked = sorted(relevance, key=lambda name: (not union.nodes[name]["used"], -relevance[name]))
-    shown = set(ranked[:max_features])
+    steps = nx.shortest_path_length(union.to_undirected(as_view=True), schema.target)
+    ranked = sorted(
+        relevance, key=lambda name: (not union.nodes[name]["used"], -relevance[name], steps.get(name, len(union)))
+    )
+    shown = {schema.target, *ranked[:max_features]}
 
     groups = _group_by_arcs(networks)
+    shares = _pair_shares(union)
     meaning = "share of the networks" if counted or networks_weigh_alike(fitted) else "share of the vote"
     # Only a posterior over structures has this table.
     posterior = getattr(model_or_network, "arc_probabilities_", None)
     if posterior is not None:
-        title = "Most probable arcs"
-        probabilities = {frozenset((first, second)): value for first, second, value in posterior.to_numpy()}
-        graph = _labeled(_feature_graph(union, shown), probabilities, "posterior probability")
-        graphs = [_consensus(graph, ranked_by="frequency")]
+        title, meaning = "Most probable arcs", "posterior probability"
+        shares |= {frozenset((first, second)): value for first, second, value in posterior.to_numpy()}
+        graphs = [_consensus(_measured(union, shown, shares), min_share)]
     elif len(networks) == 1:
         title = "Network"
-        graphs = [_feature_graph(union, shown)]
-    elif _can_draw_each(groups):
+        graphs = [_measured(union, shown)]
+    elif _can_draw_each(groups) and min_share is None:
         title = f"Its {len(groups)} networks"
         if len(groups) < len(networks):
             title = f"The {len(groups)} structures of its {len(networks):,} networks"
-        graphs = [_feature_graph(union_graph(group, schema), shown) for group in groups]
-        if _members_differ(fitted):
-            graphs = [_labeled(graph, _pair_shares(union), meaning) for graph in graphs]
+        labels = shares if _members_differ(fitted) else None
+        graphs = [_measured(union_graph(group, schema), shown, labels) for group in groups]
     else:
         title = f"Consensus of {len(networks):,} networks"
         if fitted.adds_potentials and not counted:
             title = f"The strongest arcs of the {len(networks):,} networks that it adds up"
-        graphs = [_consensus(_labeled(_feature_graph(union, shown), _pair_shares(union), meaning), ranked_by="support")]
+        graphs = [_consensus(_measured(union, shown, shares), min_share)]
     if counted:
         title += ", before boosting"
-    if len(shown) < len(relevance):
-        title += f": the {len(shown)} most informative of {len(relevance):,} features"
-    return graphs, title
+    if max_features < len(relevance):
+        title += f": the {max_features} most informative of {len(relevance):,} features"
+
+    if sum(map(_fade_class_arcs, graphs)):
+        key = Key({"class": "from the class"}, "says {:#.2g} bits about the class", "{:.2g} bits given the class")
+    elif len(networks) == 1:  # most features have no arc at the class, and so no figure to shade them by
+        blanket = markov_blanket(union, schema.target)
+        nx.set_node_attributes(graphs[0], {name: float(name in blanket) for name in union}, "relevance")
+        key = Key(shade="the class's Markov blanket", width="{:.2g} bits")
+    else:
+        key = Key(shade="says {:#.2g} bits about the class", width="{:.2g} bits")
+    return _Picture(graphs, title, replace(key, share=meaning))
 
 
 def _counted_networks(fitted: FittedModel) -> list[WeightedNetwork]:
@@ -132,11 +290,12 @@ def _counted_networks(fitted: FittedModel) -> list[WeightedNetwork]:
 
 
 def _relevance(union: nx.DiGraph) -> dict[str, float]:
-    """Each feature's information about the class; zero if it has no arc from the class."""
+    """Each feature's information about the class; zero if no arc joins the two."""
     target = union.graph["target"]
     relevance = {name: 0.0 for name in union if name != target}
-    for _, name, bits in union.out_edges(target, data="information"):
-        relevance[name] = bits
+    for parent, child, bits in union.edges(data="information"):
+        if target in (parent, child):
+            relevance[child if parent == target else parent] = bits
     return relevance
 
 
@@ -168,89 +327,53 @@ def _pair_shares(union: nx.DiGraph) -> dict[frozenset[str], float]:
     return shares
 
 
-def _labeled(graph: nx.DiGraph, frequencies: dict[frozenset[str], float], meaning: str) -> nx.DiGraph:
-    """The graph, with the `frequency` of each arc's pair, and what those numbers mean."""
-    graph.graph["frequency_meaning"] = meaning
-    for parent, child, arc in graph.edges(data=True):
-        arc["frequency"] = frequencies[frozenset((parent, child))]
-    return graph
-
-
-def _feature_graph(union: nx.DiGraph, shown: set[str]) -> nx.DiGraph:
-    """The shown features and the arcs between them, with the attributes that `draw_diagrams` reads."""
-    target = union.graph["target"]
+def _measured(union: nx.DiGraph, shown: set[str], shares: Mapping[frozenset[str], float] | None = None) -> nx.DiGraph:
+    """The shown nodes and their arcs, each in its commoner direction, as `draw_diagrams` reads them."""
     relevance = _relevance(union)
-    names = [name for name in relevance if name in shown]
-    names.sort(key=lambda name: not union.nodes[name]["used"])
-    graph = nx.DiGraph()
-    for name in names:
-        has_class_arc = union.has_edge(target, name)
-        graph.add_node(name, used=union.nodes[name]["used"], relevance=relevance[name], has_class_arc=has_class_arc)
+    graph = nx.DiGraph(target=union.graph["target"])
+    for name in sorted(filter(shown.__contains__, union), key=lambda name: not union.nodes[name]["used"]):
+        graph.add_node(name, used=union.nodes[name]["used"], relevance=relevance.get(name, 0.0))
     for parent, child, arc in union.edges(data=True):
-        if parent in shown and child in shown:
-            support = arc["share"] * arc["information"]
-            graph.add_edge(parent, child, directed=not union.has_edge(child, parent), support=support, **arc)
+        against = union.edges[child, parent]["share"] if union.has_edge(child, parent) else 0.0
+        if parent in shown and child in shown and arc["share"] >= against and not graph.has_edge(child, parent):
+            is_directed = arc["share"] / (arc["share"] + against) >= _CLEAR_DIRECTION - 1e-9
+            graph.add_edge(parent, child, directed=is_directed, strength=arc["information"])
+            if shares is not None:
+                graph.edges[parent, child]["frequency"] = round(shares[frozenset((parent, child))], 9)
     return graph
 
 
-def _consensus(graph: nx.DiGraph, ranked_by: Literal["support", "frequency"]) -> nx.DiGraph:
-    """An acyclic graph of the best ranked arcs. An undirected one is kept once, in a direction that fits."""
-
-    def support(parent: str, child: str) -> float:
-        if not graph.has_edge(parent, child):
-            return 0.0
-        return float(graph.edges[parent, child]["support"])
-
-    def strongest_first(arc: tuple[str, str]) -> tuple[Any, ...]:
-        parent, child = arc
-        both_ways = support(parent, child) + support(child, parent)
-        rank = both_ways if ranked_by == "support" else graph.edges[arc]["frequency"]
-        return -rank, -support(parent, child), arc
-
-    kept = nx.create_empty_copy(graph)
-    most_arcs = sum(is_used for _, is_used in graph.nodes(data="used"))
-    for parent, child in sorted(graph.edges, key=strongest_first):
-        if kept.number_of_edges() == most_arcs:
-            break
-        makes_cycle = nx.has_path(kept, child, parent)
-        if kept.in_degree(child) < _CONSENSUS_PARENTS and not makes_cycle:
-            kept.add_edge(parent, child, **graph.edges[parent, child])
-    return kept
+def _consensus(graph: nx.DiGraph, min_share: float | None) -> nx.DiGraph:
+    """The graph with only its most frequent arcs. None is left out for a rarer one, and ties go to the stronger."""
+    frequency = nx.get_edge_attributes(graph, "frequency")
+    if min_share is None:
+        between = [arc for arc in graph.edges if graph.graph["target"] not in arc]
+        between.sort(key=lambda arc: (-frequency[arc], -graph.edges[arc]["strength"]))
+        n_features = sum(is_used for _, is_used in graph.nodes(data="used")) - 1
+        n_kept = max(n_features, sum(frequency[arc] > _MAJORITY for arc in between))
+        graph.remove_edges_from(between[n_kept:])
+        min_share = frequency[between[n_kept]] if n_kept < len(between) else 0.0
+    graph.remove_edges_from([arc for arc, share in frequency.items() if share < min_share])
+    return graph
 
 
 def svg_of(subject: Network | Structure) -> str | None:
     """The picture for a notebook, or None for the text alone. It fills the hook `notebook_picture`."""
-    return _structure_svg(subject) if isinstance(subject, Structure) else _network_svg(subject)
-
-
-def _network_svg(network: Network) -> str | None:
-    """What `plot_structure` draws."""
-    structure = network.structure
-    if len(structure.features) + len(structure.arcs) > _MOST_MEASURED:
+    if isinstance(subject, Structure):
+        # The whole graph or nothing: with no rows, there is no telling which features matter least.
+        if not 0 < len(subject.features) <= _MOST_FEATURES_DRAWN:
+            return None
+        return _svg(_of_graph(as_graph(subject), "Structure"))
+    if len(subject.structure.features) + len(subject.structure.arcs) > _MOST_MEASURED:
         return None
-    (graph,), title = _choose_graphs(network, _MOST_FEATURES_DRAWN)
-    return _svg(graph, network.target, title)
-
-
-def _structure_svg(structure: Structure) -> str | None:
-    """The whole graph or nothing: with no rows, there is no telling which features matter least."""
-    if len(structure.features) > _MOST_FEATURES_DRAWN:
-        return None
-    graph = nx.DiGraph(is_unmeasured=True)
-    for name in structure.features:
-        graph.add_node(name, used=True, relevance=0.0, has_class_arc=name not in structure.classless)
-    graph.add_edges_from(structure.arcs, information=0.0, directed=True)
-    target = "class"  # a structure does not know the name of its class variable
-    while target in graph:
-        target = f"({target})"
-    return _svg(graph, target, "Structure")
+    return _svg(_of_model(subject, _MOST_FEATURES_DRAWN))
 
 
 @styled()
-def _svg(graph: nx.DiGraph, target: str, title: str) -> str | None:
-    if not len(graph) or graph.number_of_edges() > _MOST_ARCS_DRAWN:
+def _svg(picture: _Picture) -> str | None:
+    if sum(kind != "class" for *_, kind in picture.graphs[0].edges(data="kind")) > _MOST_ARCS_DRAWN:
         return None
     # A figure of pyplot's would select a backend, and the notebook would show it a second time.
     figure = Figure(layout="constrained")
-    draw_diagrams([graph], target, title, figure.add_subplot(), resize_figure=True)
+    draw_diagrams(*picture, figure.add_subplot(), resize_figure=True)
     return render(figure, "svg").decode()
