@@ -169,6 +169,36 @@ def _diversity(parser: ArgumentParser) -> None:
     _add_reading(parser)
 
 
+def _graph(parser: ArgumentParser) -> None:
+    """Learn the graph of all a table's columns, with no class, and compare it with a known one."""
+    _add_data(parser)
+    parser.add_argument(
+        "--against", metavar="FILE", help="compare with a network file, a GraphML file, a saved model or a model string"
+    )
+    parser.add_argument("--strength", action="store_true", help="add how often each arc is found in resampled rows")
+    parser.add_argument("--resamples", metavar="N", type=int, help="the resamples of --strength (default: 100)")
+    parser.add_argument("-o", "--output", metavar="OUT", help="draw it as .svg or .png, or write .graphml or .dot")
+    parser.add_argument("--search", choices=("orders", "tabu"), default="orders", help="default: orders")
+    parser.add_argument(
+        "--criterion", choices=("qnml", "bic", "bdeu"), default="qnml", help="the score (default: qnml)"
+    )
+    # Under its own name, it would take the place of the estimators' `max_parents` in the messages of other verbs.
+    parser.add_argument(
+        "--max-parents",
+        dest="most_parents",
+        metavar="N",
+        type=int,
+        help="the most parents of a column (default: no limit)",
+    )
+    _add_list(parser, "--require", "PARENT:CHILD", "an arc that the graph must have")
+    _add_list(parser, "--forbid", "PARENT:CHILD", "an arc that it must not have")
+    _add_list(parser, "--tier", "COL,COL", "columns from which no arc leads to an earlier --tier")
+    parser.add_argument("--bins", metavar="N", type=int, help="cut numbers into N quantiles (default: Gaussian)")
+    _add_weight(parser)
+    _add_column_choices(parser)
+    _add_seed(parser)
+
+
 def _study(parser: ArgumentParser) -> None:
     """Run an experiment of Zanda's thesis or Kuncheva's slides, and write its tables and figures."""
     parser.add_argument("name", metavar="NAME", help=_STUDIES)
@@ -194,6 +224,7 @@ VERBS = (
     _export,
     _posterior,
     _diversity,
+    _graph,
     _study,
 )
 
@@ -229,12 +260,20 @@ def _add_spellings(group: Any) -> None:
 def _add_training_data(parser: ArgumentParser) -> None:
     _add_data(parser)
     parser.add_argument("--target", metavar="COL", help="the column to predict (default: the last)")
-    parser.add_argument("--weight", metavar="COL", help="a column of row weights (default: an ARFF file's own)")
+    _add_weight(parser)
     parser.add_argument(
         "--weight-kind",
         choices=("frequency", "importance"),
         help="whether a weight is a number of repeated rows, or how much one row matters (default: told from them)",
     )
+    _add_column_choices(parser)
+
+
+def _add_weight(parser: ArgumentParser) -> None:
+    parser.add_argument("--weight", metavar="COL", help="a column of row weights (default: an ARFF file's own)")
+
+
+def _add_column_choices(parser: ArgumentParser) -> None:
     _add_list(parser, "--ignore", "COL", "drop a column")
     _add_list(parser, "--categorical", "COL", "read a column as categories")
     _add_list(parser, "--numeric", "COL", "read a column as numbers")
