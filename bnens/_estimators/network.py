@@ -171,7 +171,7 @@ class NetworkClassifier(SingleNetworkModel):
 
     def _schema_options(self) -> SchemaOptions:
         options = super()._schema_options()
-        return replace(options, strategy="fine", n_bins=_QUANTILE_BINS) if options.strategy == "auto" else options
+        return replace(options, strategy="graph", n_bins=_QUANTILE_BINS) if options.strategy == "auto" else options
 
     def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
         structure = None if self.structure is None else self._given_structure(schema)

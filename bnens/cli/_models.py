@@ -21,7 +21,7 @@ from bnens.cards import Card, list_cards, read_card
 from bnens.cli._arguments import DEFAULT_MODEL
 from bnens.evaluation._metrics import DEFAULT_METRIC, METRICS
 from bnens.exceptions import ParameterError
-from bnens.interop._import import NETWORK_FORMATS, read
+from bnens.interop._import import is_network_file, read
 
 _CONSTANTS = {"None": None, "True": True, "False": False}
 
@@ -130,7 +130,7 @@ def saved_model(arguments: Namespace) -> Any:
 
 def _open_model(path: Path, target: str | None) -> Any:
     """A saved model, whatever its name, or else a network file."""
-    if path.suffix.lower() in NETWORK_FORMATS and path.is_file() and not zipfile.is_zipfile(path):
+    if is_network_file(path) and path.is_file() and not zipfile.is_zipfile(path):
         if target is None:
             raise ParameterError(
                 f"{path} does not name its class. Name it with --target in predict, query, inspect or export, "

@@ -136,7 +136,7 @@ def _add_bif_table(source: _Source, network: NetworkFile, header: _Piece, statem
     rows, default = np.full((math.prod(of_parents), n_states), np.nan), None
     for statement in statements:
         with source.at(statement):
-            match = re.fullmatch(r"(table|default|\((.*)\))(.*)", statement.text, re.DOTALL)
+            match = re.fullmatch(r"(table|default|\(((?:[^()]|\([^()]*\))*+)\))(.*)", statement.text, re.DOTALL)
             if match is None:
                 raise MalformedError(f"{source.opening(statement.text)} is no row of the table of {child!r}")
             place = f"the table of {child!r}" if match[1] == "table" else f"a row of {child!r}"
@@ -162,7 +162,7 @@ def _add_bif_table(source: _Source, network: NetworkFile, header: _Piece, statem
 def _row_number(source: _Source, network: NetworkFile, text: str, child: str, parents: list[str]) -> int:
     labels, number = source.names(text, network.states[parents[0]] if len(parents) == 1 else ()), 0
     if len(labels) != len(parents):
-        raise MalformedError(f"a row of {child!r} names {len(labels)} states, for {len(parents)} parents")
+        raise MalformedError(f"a row of {child!r} must name a state for each of its parents {parents}")
     for parent, label in zip(parents, labels, strict=True):
         states = network.states[parent]
         if label not in states:

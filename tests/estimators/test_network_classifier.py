@@ -126,3 +126,57 @@ def test_pymc_sums_out_the_class_and_its_parents(model, joint, rows):
     values = [own.ravel()[: np.prod(shapes[variable])].reshape(shapes[variable]) for variable, own in tables.items()]
     found = pytensor.function(list(tables), built["unlabeled"], mode="FAST_COMPILE")(*values)
     assert found == pytest.approx(logsumexp(np.log(enumerated(joint, rows)), axis=1).sum())
+
+
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_other_class_priors_change_the_causes_of_the_class_too(graph, table, rows):
+    priors, joint = {"k0": 0.8, "k1": 0.15, "k2": 0.05}, whole_joint(graph, *table)
+    joint["p"] *= joint["label"].map(priors) / joint.groupby("label")["p"].transform("sum")
+    shifted = bnens.DecisionClassifier.from_fitted(fit(graph, *table), class_prior=priors)
+    (network,) = shifted.networks_
+    for own in (shifted, network, interop.from_pgmpy(interop.to_pgmpy(shifted), "label")):
+        np.testing.assert_allclose(own.predict_proba(rows), normalized(enumerated(joint, rows)))
+    expected = joint.groupby(["a", "c"])["p"].sum()
+    np.testing.assert_allclose(bnens.queries.query(shifted, ["a", "c"]), expected)
+    pd.testing.assert_frame_equal(bnens.explain(network, rows), bnens.explain(shifted, rows))
+    assert set(interop.to_networkx(shifted).edges) >= {(own, child) for child in graph for own in graph[child]}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bnens.exceptions.SamplingWarning")
+def test_tables_are_pooled_across_groups(table):
+    X, y = table[0][["a", "b"]], table[1]
+    model, X = fit({"a": [], "label": ["a"], "b": ["label"]}, X, y), X.assign(site=["p", "q"] * 40)
+    result = bayes.sample_posterior(
+        model, X, y, groups="site", method="nuts", draws=100, tune=100, chains=1, random_state=0
+    )
+    grouped = bayes.from_posterior(model, result)
+    (network,) = grouped.networks_
+    assert network.structure.class_parents == ("site", "a")
+    np.testing.assert_allclose(network.predict_proba(X), grouped.predict_proba(X), atol=0.05)
+
+
+def test_the_graph_is_learned_with_the_arcs_into_the_class():
+    random = np.random.default_rng(0)
+    a, b, noise, flip = random.random((4, 1000)) < [[0.3], [0.3], [0.5], [0.1]]
+    y = pd.Series(a | b | (random.random(1000) < 0.1), name="y")
+    X = pd.DataFrame({"a": a, "b": b, "noise": noise, "c": y ^ flip})
+    found = bnens.NetworkClassifier(random_state=0).fit(X, y).network_.structure
+    assert found == bnens.Structure.from_string("[a][b][noise][y|a:b][c|y]", "y")
+
+
+def test_numbers_that_say_nothing_of_the_class_keep_their_arcs():
+    u, noise, a = np.random.default_rng(0).normal(size=(3, 1000))
+    y = np.arange(1000) % 2
+    model = bnens.NetworkClassifier(random_state=0).fit(pd.DataFrame({"u": u, "v": u**2 + noise, "a": a + y}), y)
+    assert [set(arc) for arc in model.network_.structure.arcs] == [{"u", "v"}]
+    assert model.schema_["u"].n_states == 4
+    shares = pd.Series(np.searchsorted(model.schema_["a"].cuts, a + y)).value_counts(normalize=True)
+    assert shares.between(0.05, 0.4).all()
+
+
+@pytest.mark.parametrize(("n_values", "n_rows", "n_bins"), [(6, 180, 6), (6, 168, 4), (20, 2520, 20), (21, 2520, 4)])
+def test_a_few_values_each_get_a_bin(n_values, n_rows, n_bins):
+    X = pd.DataFrame({"x": np.arange(n_rows) // 2 % n_values})
+    model = bnens.NetworkClassifier({"x": []}, weight_kind="frequency").fit(X, np.arange(n_rows) % 2)
+    assert model.schema_["x"].n_states == n_bins

@@ -24,6 +24,8 @@ DEFAULT_BINS = 5
 STRATEGIES = ("mdl", "quantile", "uniform")
 # With the forest's quantiles, this keeps a column's codes within a byte.
 _MOST_SUPERVISED = 100
+# In a graph, up to so many values each get a bin, if the table of two such columns has so many rows for each entry.
+_FEW_VALUES, _ROWS_OF_A_PAIR = 20, 5
 
 # With fewer rows to a code, too little could be learned of each.
 _MOST_CODES, _ROWS_OF_A_CODE = 2000, 4
@@ -129,7 +131,10 @@ def learn_cuts(strategy: str, n_bins: int, values: np.ndarray, rows: CutRows) ->
 
     "auto" starts from MDL's cuts, to which weak_cuts.py adds once every column has its own.
     The forest's "fine" is the quantile cuts and the MDL ones together, so that a rare class can be cut off too.
+    "graph" is for a model of how the columns depend on each other too, so it never leaves one whole.
     """
+    if strategy == "graph":
+        return _graph_cuts(n_bins, values, rows)
     if strategy == "fine":
         supervised = learn_cuts("mdl", n_bins, values, rows)
         thinned = supervised[:: 1 + len(supervised) // _MOST_SUPERVISED]
@@ -151,6 +156,22 @@ def learn_cuts(strategy: str, n_bins: int, values: np.ndarray, rows: CutRows) ->
         ordered, weights = values[order], weights[order]
     starts = _quantile_starts(ordered, weights, n_bins)
     return cuts_between(ordered[starts - 1], ordered[starts])
+
+
+def _graph_cuts(n_bins: int, values: np.ndarray, rows: CutRows) -> tuple[float, ...]:
+    """A bin for each of a few values. Otherwise MDL's cuts, and each quantile that is half a bin away from them all."""
+    is_present = ~np.isnan(values)
+    present, weights = values[is_present], rows.weights[is_present]
+    distinct = pd.unique(present)
+    if len(distinct) <= _FEW_VALUES and _ROWS_OF_A_PAIR * len(distinct) ** 2 <= weights.sum():
+        distinct.sort()
+        return cuts_between(distinct[:-1], distinct[1:])
+    supervised, quantiles = (np.array(learn_cuts(way, n_bins, values, rows)) for way in ("mdl", "quantile"))
+    cuts = np.union1d(supervised, quantiles)
+    share_below = np.bincount(np.searchsorted(cuts, present), weights, len(cuts) + 1).cumsum()[:-1] / weights.sum()
+    is_supervised = np.isin(cuts, supervised)
+    distances = np.abs(share_below[:, None] - share_below[is_supervised]).min(axis=1, initial=1.0)
+    return tuple(cuts[is_supervised | (distances > 0.5 / n_bins)].tolist())
 
 
 def cuts_between(below: np.ndarray, above: np.ndarray) -> tuple[float, ...]:
