@@ -67,6 +67,15 @@ def is_archive(path: PathLike) -> bool:
 
 def write_archive(path: PathLike, manifest: dict[str, Any], arrays: Arrays) -> None:
     entries = {_MANIFEST: json.dumps({"format": NEWEST_FORMAT, **manifest}).encode(), **arrays.entries}
+    for size, limit in (
+        (len(entries[_MANIFEST]), MAX_MANIFEST_BYTES),
+        (sum(map(len, entries.values())) + 64, MAX_MODEL_BYTES),
+    ):
+        if size > limit:  # the 64 bytes are the checksum's
+            raise ModelFileError(
+                f"This model would unpack to {size:,} bytes, past the limit of {limit:,} that load reads. Fit a "
+                "smaller one, or store it with pickle."
+            )
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, content in {**entries, _CHECKSUM: _digest(entries)}.items():
             # ZipInfo's fixed date gives one model the same bytes every time.

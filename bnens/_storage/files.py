@@ -20,7 +20,7 @@ from bnens._estimators.access import (
     set_row_sketch,
 )
 from bnens._estimators.base import TableClassifier
-from bnens._estimators.inner_models import is_card, with_cards_built
+from bnens._estimators.inner_models import is_card_file, with_cards_built
 from bnens._estimators.row_sketch import RowSketch
 from bnens._storage import old_formats
 from bnens._storage.archive import read_archive, write_archive
@@ -125,7 +125,7 @@ def load(path: PathLike) -> Any:
 def _write_model(model: TableClassifier, store: Store) -> State:
     state = {
         # A card's file may not be there when the model is loaded, so what it says is saved.
-        "model": describe(with_cards_built(model, _is_card_file)) | describe(saved_arguments(model)),
+        "model": describe(with_cards_built(model, is_card_file)) | describe(saved_arguments(model)),
         # The schema is written before the tree, so that a member's can be stored as some of its cuts.
         "schema": store.write(model.schema_),
         "attributes": {name: _write_attribute(value, store) for name, value in saved_attributes(model).items()},
@@ -134,10 +134,6 @@ def _write_model(model: TableClassifier, store: Store) -> State:
     if (sketch := row_sketch(model)) is not None:
         state["training_rows"] = sketch.to_state()
     return state
-
-
-def _is_card_file(argument: Any) -> bool:
-    return is_card(argument) and Path(argument).is_file()
 
 
 def _read_model(state: State, store: Store) -> TableClassifier:

@@ -113,7 +113,7 @@ class Store(Arrays):
             if type(value) is not hint:
                 raise _cannot_save(f"its {hint.__name__.lower()} is a function, and a saved model holds no code")  # type: ignore[union-attr]
             return self._write_fields(value)
-        return value
+        return value.item() if isinstance(value, np.generic) else value
 
     def _read_value(self, value: Any, hint: Any) -> Any:
         if value is None and NoneType in get_args(hint):
