@@ -197,12 +197,17 @@ def saved_arguments(model: TableClassifier) -> dict[str, Any]:
 
 
 def saved_attributes(model: TableClassifier) -> dict[str, Any]:
-    return {name: getattr(model, name) for name in model._saved if hasattr(model, name)}
+    return {name: getattr(model, name) for name in _saved_names(model) if hasattr(model, name)}
+
+
+def _saved_names(model: TableClassifier) -> list[str]:
+    """Each of its classes lists its own."""
+    return list(dict.fromkeys(name for kind in type(model).__mro__ for name in vars(kind).get("_saved", ())))
 
 
 def restore(model: Estimator, fitted: FittedModel, attributes: dict[str, Any]) -> Estimator:
     """As `install`, with the `saved_attributes` too."""
-    require(attributes.keys() <= set(model._saved), "it has an attribute that its classifier lacks")
+    require(attributes.keys() <= set(_saved_names(model)), "it has an attribute that its classifier lacks")
     for name, value in attributes.items():
         setattr(model, name, value)
     return model._install(fitted)

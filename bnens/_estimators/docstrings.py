@@ -27,9 +27,11 @@ numeric : {"auto", "mdl", "quantile", "uniform", "gaussian"}, Discretizer or dic
     another number. "gaussian" makes no bins, and models the numbers as normal. A dict gives some columns, by name or
     index, one of these or a list of cuts, as in
     ``{"age": [25, 35, 50], "income": "quantile"}``. The other columns keep "auto".
-missing : {"marginalize", "category"}, default="marginalize"
-    What a missing cell means. "marginalize" treats its value as unknown, and sums it out. "category" makes it a level
-    of each column that has one in training, which is better where being missing says something about the class.
+missing : {"marginalize", "available", "category"}, default="marginalize"
+    What a missing cell means. "marginalize" treats its value as unknown, and sums it out. A model of one network is
+    then fitted by EM. "available" predicts alike, but counts each table on the rows that have it whole, as ensembles
+    of networks always do. "category" makes it a level of each column that has one in training, which is better where
+    being missing says something about the class.
 n_jobs : int, default=None
     The number of threads. None is one, and -1 uses every core. The result does not depend on it.
 weight_kind : {"auto", "frequency", "importance"}, default="auto"

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
 from bnens._basics.arguments import ColumnLike, TableLike, check_choice, listing
-from bnens._core.counts.counts import Counts, lacking_states, stored_keys
+from bnens._core.counts.counts import Counts, expected_of, lacking_states, stored_keys
 from bnens._core.data.columns import Column, as_categories, as_numbers, encode_discrete
 from bnens._core.data.dataset import Dataset, declared_classes
 from bnens._core.data.encoding import Encoder
@@ -18,19 +18,23 @@ from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.number_codes import LONG
 from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.schema import Schema, align_to, learn_schema, make_encoder
+from bnens._core.data.schema import Schema, align_to, latent_names, learn_schema, make_encoder
 from bnens._core.data.threads import map_threads
 from bnens._core.families.parameters import ESTIMATES
 from bnens._core.families.priors import Prior, checked_prior, prior_columns
 from bnens._core.families.registry import family_over
+from bnens._core.learners.expectation import EM, converged, with_chunk
 from bnens._core.learners.fitting import Fitting, ModelLearner, add_chunk, learn_first_chunk, relearn
+from bnens._core.learners.latent import LatentRows, fit_latent, with_latent
 from bnens._core.learners.structures import Learner, SingleNetwork
+from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.nodes.combining import HeldOutOutputs, is_trained
+from bnens._core.nodes.latent import LatentLeaf
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.base import TableClassifier, prepared_for
 from bnens._estimators.docstrings import shared_by_fitting
 from bnens._estimators.row_sketch import RowSketch
-from bnens._estimators.training import read_labeled
+from bnens._estimators.training import random_generator, read_labeled
 from bnens.exceptions import DataError, ParameterError
 
 # The later rows of `partial_fit` are judged once there are this many, and at most so many of a chunk are looked at.
@@ -90,7 +94,8 @@ class CountModel(NetworkModel):
     _takes_gaussians: ClassVar[bool] = True
     # For `partial_fit`: whether the user chose the schema, and else the later rows that it does not suit.
     _trusts_schema = False
-    _strays: "Strays | None" = None
+    _strays: np.ndarray | None = None
+    _saved: ClassVar[tuple[str, ...]] = ("_trusts_schema", "_strays")
 
     def __init__(
         self,
@@ -123,6 +128,10 @@ class CountModel(NetworkModel):
         """A trained rule needs the rows themselves."""
         return not is_trained(getattr(self, "combiner", None))
 
+    def _completed(self, fitted: FittedModel, rows: Rows, earlier: Counts | None = None) -> FittedModel:
+        """What the model makes of the rows' missing values, once they are counted. `earlier` has other chunks."""
+        return fitted
+
     @available_if(lambda self: self._can_add_chunks())
     @shared_by_fitting
     def partial_fit(
@@ -138,6 +147,9 @@ class CountModel(NetworkModel):
         The result equals one `fit` on all the chunks under the same schema, but that copies of a row are seen only
         within a chunk. Chunks may also follow a `fit`. If that did not count the tables that choosing the structure
         again would need, the structure stays, with a warning. A model with a trained `combiner` lacks this method.
+
+        Where missing values need EM, the result is only close to that of `fit`: each chunk is completed once, with
+        what the rows so far say. A model with latent variables refuses chunks.
 
         Parameters
         ----------
@@ -164,6 +176,11 @@ class CountModel(NetworkModel):
         >>> model.network_.structure == bnens.TANClassifier().fit(X, y).network_.structure
         True
         """
+        if self._latent():
+            raise ParameterError(
+                "partial_fit cannot learn a latent variable, which takes many passes over all the rows. Use fit, or "
+                "bnens.scale for files that do not fit in memory."
+            )
         is_first = not hasattr(self, "counts_")
         is_schema_given = schema is not None
         schema = self._frozen_schema(schema, classes)
@@ -186,6 +203,7 @@ class CountModel(NetworkModel):
             else:
                 counts = add_chunk(self.counts_, rows)
                 fitted = self._updated(Fitting(schema, rows, *smoothing, counts, is_final=True))
+            fitted = self._completed(fitted, rows, None if is_first else self.counts_)
         sketch = RowSketch.of(schema, given)
         self._row_sketch = sketch if is_first else self._row_sketch and self._row_sketch + sketch
         return self._install(fitted)
@@ -223,8 +241,15 @@ class CountModel(NetworkModel):
         return replace(options, given=prior_columns(self.prior))
 
     def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
+        if (latent := self._latent()) not in (None, {}):
+            schema = with_latent(schema, latent)
+            rows = LatentRows(rows, schema)
         fitting = Fitting(schema, rows, *self._smoothing(schema))
-        return self._model_learner(schema).learn(fitting)
+        return self._completed(self._model_learner(schema).learn(fitting), rows)
+
+    def _latent(self) -> Any:
+        """The argument `latent`, in a model that has it."""
+        return getattr(self, "latent", None)
 
     def _fit_holding_out(self, labeled: Dataset, random: np.random.RandomState) -> HeldOutOutputs:
         schema, _, rows = self._prepare(labeled)
@@ -240,11 +265,34 @@ class CountModel(NetworkModel):
 
 
 class SingleNetworkModel(CountModel):
-    """A model of one network."""
+    """A model of one network, which EM fits wherever counting the available rows is not exact."""
+
+    def _completed(self, fitted: FittedModel, rows: Rows, earlier: Counts | None = None) -> FittedModel:
+        (network,) = fitted.networks
+        if not isinstance(network, CountedNetwork):
+            return fitted
+        if latent_names(network.schema):
+            if self.missing == "available":
+                raise ParameterError(
+                    'No row has a latent variable, so missing="available" would count none. Leave it out.'
+                )
+            seed = random_generator(getattr(self, "random_state", None)).randint(2**31)
+            return LatentLeaf(fit_latent(network, rows, np.random.default_rng(seed))).as_model()
+        if self.missing == "available" or not network.available.uncompleted():
+            return FittedModel.single(network.available) if expected_of(network.counts) else fitted
+        return FittedModel.single(
+            converged(EM(network, rows).steps()) if earlier is None else with_chunk(network, earlier, rows)
+        )
+
+    def _fit_holding_out(self, labeled: Dataset, random: np.random.RandomState) -> HeldOutOutputs:
+        """A row cannot be taken out of the expected counts of a latent variable."""
+        return (TableClassifier if self._latent() else CountModel)._fit_holding_out(self, labeled, random)
 
     def _install(self, fitted: FittedModel) -> Self:
         super()._install(fitted)
         (self.network_,) = self.networks_
+        if latent_names(self.network_.schema):
+            self.counts_ = self.network_.counts
         return self
 
 
@@ -262,18 +310,14 @@ class StructureModel(SingleNetworkModel):
 # Noticing that the chunks of `partial_fit` are in an order, so that the first one's cuts and levels do not do
 
 
-@dataclass(frozen=True)
-class Strays:
-    """Of `n_rows` later rows, how many lie outside what the schema was learned from: in each column, then in class."""
-
-    n_rows: int
-    counts: np.ndarray
-
-
 def check_chunk(
-    schema: Schema, options: SchemaOptions, class_counts: np.ndarray, labeled: Dataset, earlier: Strays | None
-) -> Strays | None:
-    """Refuse if most rows are strays. The result is for the next call, while the rows are too few to judge."""
+    schema: Schema, options: SchemaOptions, class_counts: np.ndarray, labeled: Dataset, earlier: np.ndarray | None
+) -> np.ndarray | None:
+    """Refuse if most rows are *strays*, which lie outside what the schema was learned from.
+
+    While the rows are too few to judge, the result is for the next call: their number, and then the strays in each
+    column and in the class.
+    """
     labeled = labeled.take(np.arange(len(labeled.labels))[uniform_sample(len(labeled.labels), _MOST_ROWS, seed=0)])
     table = align_to(schema, labeled.table)
     rules = options.number_rules(schema.features, schema.naming)
@@ -282,14 +326,13 @@ def check_chunk(
     in_columns = [0 if column.name in given else _count_strays(column, values) for column, values in pairs]
     # Cuts that the labels chose do not part a class that was not there.
     are_cut_by_class = bool(options.cuts_by_labels(schema.columns, schema.naming))
-    counts = np.array([*in_columns, (class_counts[labeled.labels] == 0).sum() if are_cut_by_class else 0])
-    strays = Strays(table.n_rows, counts)
+    strays = np.array([table.n_rows, *in_columns, (class_counts[labeled.labels] == 0).sum() if are_cut_by_class else 0])
     if earlier is not None:
-        strays = Strays(earlier.n_rows + strays.n_rows, earlier.counts + counts)
-    if strays.n_rows < _FEWEST_ROWS:
+        strays += earlier
+    if strays[0] < _FEWEST_ROWS:
         return strays
-    variables = zip((*schema.features, schema.target), strays.counts, strict=True)
-    if names := [name for name, count in variables if 2 * count > strays.n_rows]:
+    variables = zip((*schema.features, schema.target), strays[1:], strict=True)
+    if names := [name for name, count in variables if 2 * count > strays[0]]:
         raise DataError(
             f"Most of these rows have values of {listing(names)} unlike any in the rows that gave the model its cuts "
             "and levels, as when chunks are sorted. Start again with schema=Schema.learn(X, y) of rows from the whole "

@@ -18,7 +18,7 @@ from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.schema import Schema
 from bnens._core.data.weights import evidence
-from bnens._core.learners.expectation import em_steps
+from bnens._core.learners.expectation import EM
 from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import fit_rows, fitted_model, install, only_network, schema_options
@@ -50,8 +50,8 @@ class SemiSupervisedClassifier(NetworkModel):
     ----------
     estimator : classifier, str or path, default=None
         A model of one network, or its card: a `NaiveBayesClassifier`, `ANBClassifier`, `TANClassifier`,
-        `KDBClassifier` or `HillClimbingClassifier`. None is naive Bayes with Gaussian features, as a few labels support
-        no cuts.
+        `KDBClassifier`, `HillClimbingClassifier` or `NetworkClassifier`. None is naive Bayes with Gaussian features,
+        as a few labels support no cuts.
     unlabeled_weight : float, default=1.0
         What an unlabeled row counts for, beside a labeled one. Lower it if the network fits the data badly.
     max_iter : int, default=100
@@ -64,7 +64,7 @@ class SemiSupervisedClassifier(NetworkModel):
     n_iter_ : int
         The number of steps taken.
     objective_ : ndarray of shape (n_iter,)
-        The objective after each step. It never falls, unless some row lacks a feature's parent.
+        The objective after each step. It never falls.
     $network_
     $networks_
         Here it holds only ``network_``.
@@ -124,6 +124,10 @@ class SemiSupervisedClassifier(NetworkModel):
             raise ParameterError(
                 f"EM needs a model of one network, such as naive Bayes or TAN, not {type(base).__name__}."
             )
+        if base._latent():
+            raise ParameterError(
+                "SemiSupervisedClassifier takes no estimator with `latent` variables. Leave those out."
+            )
         return clone(base)
 
     def _threads(self) -> int | None:
@@ -157,8 +161,10 @@ class SemiSupervisedClassifier(NetworkModel):
         labeled, unlabeled = _split(batch, weight)
         enough = tol * (labeled.weights.sum() + unlabeled.weights.sum())
         history: list[float] = []
-        steps = islice(em_steps(network, labeled, unlabeled), max_iter)
-        for improved, objective in track(steps, "EM", max_iter):
+        steps = islice(
+            EM(network, MemoryRows.of(labeled), unlabeled, completes=base.missing != "available").steps(), max_iter
+        )
+        for improved, objective, _ in track(steps, "EM", max_iter):
             network = improved
             history.append(objective)
             if not len(unlabeled) or (len(history) > 1 and abs(history[-1] - history[-2]) <= enough):

@@ -17,7 +17,7 @@ from bnens._core.families.categorical.priors import BackOff
 from bnens._core.families.parameters import ESTIMATES, Draws, Parameters, arrays_of, map_arrays
 from bnens._core.families.priors import Prior
 from bnens._core.families.registry import fault_of
-from bnens._core.graphs.structure import Structure, class_parents, with_class_parents
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.boosting.leaf import SplitLeaf
 from bnens._core.learners.boosting.loss import score_width
 from bnens._core.learners.boosting.split_tables import MOST_SPLITS, UNKNOWN, SplitTables, Table
@@ -26,6 +26,7 @@ from bnens._core.networks.kinds import CountedNetwork, GivenNetwork
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.averaged_dependence import WEIGHTINGS, AveragedDependence
 from bnens._core.nodes.combining import Combination
+from bnens._core.nodes.latent import LatentLeaf
 from bnens._core.nodes.leaves import NetworkLeaf, Potentials, PotentialTable
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.node import Node, require
@@ -45,6 +46,7 @@ KINDS: dict[str, type] = {
     "model": FittedModel,
     # Leaves
     "network": NetworkLeaf,
+    "latent_network": LatentLeaf,
     "sparse_network": SparseLeaf,
     "potentials": Potentials,
     "split_tables": SplitLeaf,
@@ -93,7 +95,7 @@ def _read_network(state: State, store: Store) -> FittedNetwork:
     structure, n_classes = read_structure(state["structure"], schema), len(schema.classes)
     require(not lacking_states(schema, structure.features), "a given network has a Gaussian feature")
     shapes = [(n_classes, *(schema[own].n_states for own in structure.family(name))) for name in structure.features]
-    of_class_parents = [schema[name].n_states for name in class_parents(structure)]
+    of_class_parents = [schema[name].n_states for name in structure.class_parents]
     classes, *of_features = store.get(state["probabilities"], [(*of_class_parents, n_classes), *shapes])
     tables = dict(zip(structure.features, of_features, strict=True))
     _check_probabilities({schema.target: classes, **tables})
@@ -140,15 +142,15 @@ def _write_structure(structure: Structure, schema: Schema) -> State:
     return {
         "families": [write_features(structure.family(child), schema) for child in structure.parents],
         "classless": sorted(write_features(structure.classless, schema)),
-        "class_parents": write_features(class_parents(structure), schema),
+        "class_parents": write_features(structure.class_parents, schema),
     }
 
 
 def read_structure(state: State, schema: Schema) -> Structure:
     listed = [read_features(family, schema) for family in state["families"]]
     parents = {family[-1]: family[:-1] for family in listed}
-    structure = Structure(parents, classless=read_features(state["classless"], schema))
-    return with_class_parents(structure, read_features(state.get("class_parents", []), schema))
+    of_class = read_features(state.get("class_parents", []), schema)
+    return Structure(parents, classless=read_features(state["classless"], schema), class_parents=of_class)
 
 
 def read_prior(call: State) -> Prior:
@@ -270,7 +272,7 @@ def read_grouped(state: State, network: FittedNetwork, arrays: Arrays) -> Groupe
     is_new = column.name not in (*network.schema.features, network.target)
     require(is_new and 0 < len(set(column.levels)) == column.n_states, "its groups are malformed")
     require(not lacking_states(network.schema, network.structure.features), "its groups are Gaussian")
-    require(not class_parents(network.structure), "its groups give the class parents")
+    require(not network.structure.class_parents, "its groups give the class parents")
     population = _read_draws(network, state, (), of_population, arrays)
     of_groups = _read_draws(network, state, (column.n_states + 1,), groups["tables"], arrays)
     tables = {name: np.asarray(table) for name, table in of_groups.items()}
@@ -298,6 +300,10 @@ FORMS: dict[type, Form] = {
     NetworkLeaf: Form(
         lambda leaf, store: _write_network(leaf.network, store),
         lambda state, store: NetworkLeaf(_read_network(state, store)),
+    ),
+    LatentLeaf: Form(
+        lambda leaf, store: _write_network(leaf.network, store),
+        lambda state, store: LatentLeaf(_read_network(state, store)),
     ),
     SparseLeaf: Form(
         lambda leaf, store: _write_network(leaf.network, store),

@@ -15,13 +15,17 @@ from bnens._core.counts.counts import (
     Origin,
     SparseTable,
     Summary,
+    covers,
+    expected_of,
     key_of,
     lacking_states,
     origin_of,
     split_by_states,
+    stored_keys,
     stored_summaries,
     stored_tables,
     weighting_of,
+    with_expected,
     with_origin,
     with_weighting,
 )
@@ -135,6 +139,8 @@ def _write_counts(counts: Counts, store: Store) -> State:
         "weighting": None if weighting is None else store.write(weighting),
         "tables": [write_features(key, counts.schema) for key in tables],
     }
+    if expected := expected_of(counts):
+        state["expected"] = {name: store.write(own) for name, own in expected.items()}
     if tables and not summaries and all(isinstance(table, SparseTable) for table in tables.values()):
         sparse = cast(list[SparseTable], list(tables.values()))
         return state | {
@@ -155,7 +161,11 @@ def _read_counts(state: State, store: Store) -> Counts:
     require(state["origin"] in get_args(Origin), "its counts are of no known origin")
     weighting = None if state["weighting"] is None else store.read(state["weighting"], Weighting)
     require(weighting is None or len(weighting.units) == len(schema.classes) + 1, "its weights are of other classes")
-    return with_weighting(with_origin(counts, state["origin"]), weighting)
+    expected = {name: store.read(position, Counts) for name, position in state.get("expected", {}).items()}
+    for own in expected.values():
+        is_alone = own.schema == schema and len(stored_keys(own)) == 1 and not expected_of(own)
+        require(is_alone and covers(counts, stored_keys(own)[0]), "its expected counts are malformed")
+    return with_expected(with_weighting(with_origin(counts, state["origin"]), weighting), expected)
 
 
 def read_counts(data: State, schema: Schema, arrays: Arrays) -> Counts:

@@ -12,15 +12,17 @@ from sklearn.base import clone
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike
 from bnens._basics.hooks import track
 from bnens._basics.labels import class_positions
+from bnens._core.counts.counts import expected_of
 from bnens._core.data.columns import set_aside_values
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
 from bnens._core.data.keys import find_key, keys_phrase
-from bnens._core.data.schema import Schema, align
+from bnens._core.data.schema import Schema, align, latent_names
 from bnens._core.data.splitting import Splitting
 from bnens._core.families.categorical.priors import is_learned_from_rows
 from bnens._core.families.draws import safe_log
 from bnens._core.families.registry import family_of
+from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.nodes.combining import is_trained
 from bnens._core.nodes.scoring import HeldOutScoring
 from bnens._estimators.access import (
@@ -61,7 +63,7 @@ def compare(
 
     Where the labels only filled a model's tables, each row's counts are subtracted, which is exact leave-one-out. Where
     they also chose its cuts, structure or features, the model is refitted in ten folds, with a warning that says so.
-    So it is if rows are copies or have groups, which are held out together.
+    So it is if rows are copies or have groups, which are held out together, and if EM fitted the model.
 
     Parameters
     ----------
@@ -127,7 +129,8 @@ def compare(
                 model = clone(model)
                 fit_classifier(model, X, y, None if sample_weight is None else np.asarray(sample_weight), groups)
         fitted = fitted_network_model(model)
-        fitted.check_posterior()
+        if not (is_estimator and latent_names(fitted.networks[0].schema)):
+            fitted.check_posterior()
         model = without_rule(model)  # costs and thresholds change no probability
         batch = training_batch(fitted, X, y, sample_weight)
         given = read_labeled(X, y, sample_weight, classes=fitted.schema.classes, groups=groups)
@@ -217,7 +220,8 @@ def log_evidence(model: Model) -> float:
             "A BackOff prior, which the forest has too, is taken from the training rows, so it gives them no evidence. "
             "Fit with a prior such as BDeu(1), or compare by cross-validation."
         )
-    return float(sum(posterior.log_evidence() for posterior in network.posteriors().values()))
+    posteriors = cast(CountedNetwork, network).available.posteriors()
+    return float(sum(posterior.log_evidence() for posterior in posteriors.values()))
 
 
 def _as_judged(data: Dataset, schema: Schema) -> Dataset:
@@ -240,7 +244,8 @@ def _refitting(name: str, model: Classifier, batch: Batch, together: np.ndarray 
             f"refitted in {_N_FOLDS} folds.",
             stacklevel=3,
         )
-    if choices or together is not None:  # a row that is left out alone leaves its copies and its group behind
+    # A row that is left out alone leaves its copies and its group behind, and what EM expected of it.
+    if choices or together is not None or any(expected_of(network.counts) for network in networks_of(model)):
         return _N_FOLDS, f"{_N_FOLDS}-fold"
     families = {
         family_of(network.schema, name) for network in networks_of(model) for name in network.structure.features

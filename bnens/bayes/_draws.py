@@ -1,5 +1,6 @@
 """Exact draws of the networks' parameters, and the runs of a few draws in which they are worked on."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -26,7 +27,8 @@ Distributions = Mapping[str, Posterior]
 shared = sharing("""
 train : tuple (X, y) or (X, y, sample_weight), default=None
     The training rows. Exact draws of several networks need them, to keep the dependence between networks that saw
-    the same rows. A model of one network does not.
+    the same rows. A model of one network does not. If EM fitted it, they give its draws by data augmentation.
+    Without them its draws are wider than need be, and a model with a latent variable has none.
 random_state : int, Generator, RandomState or None, default=None
     Seeds the draws. An int gives the same result on every call.
 """)
@@ -99,7 +101,7 @@ def count_parameters(networks: Sequence[FittedNetwork]) -> int:
     total = 0
     for network in networks:
         schema, structure = network.schema, network.structure
-        total += len(schema.classes)
+        total += len(schema.classes) * math.prod(schema[name].n_states for name in structure.class_parents)
         for name in structure.features:
             n_classes = 1 if name in structure.classless else len(schema.classes)
             total += n_classes * family_of(schema, name).n_parameters(schema, structure.family(name))

@@ -4,7 +4,7 @@ A draw of the parameters is one more way to score rows, so any tree of nodes giv
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -19,12 +19,16 @@ from bnens._core.data.encoding import Batch, Encoded, group_rows
 from bnens._core.data.threads import split_rows
 from bnens._core.families.categorical.priors import is_learned_from_rows
 from bnens._core.families.draws import Preparations, SharedDraw, smallest_weight_type
+from bnens._core.families.parameters import Draws, take_draws
+from bnens._core.nodes.latent import with_latent_codes
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.node import StoredDraws
-from bnens._core.nodes.scoring import NewDrawsScoring, Scoring
+from bnens._core.nodes.scoring import GivenDrawsScoring, NewDrawsScoring, Scoring
 from bnens._core.nodes.stored_draws import StoredDrawsScoring
+from bnens._core.nodes.wrappers import Recoded
 from bnens._estimators.access import Model, fitted_network_model
-from bnens.bayes._draws import WORKING_CELLS, cells_of_rows, generator, shared, split_draws
+from bnens.bayes._augmentation import augmentable_network, augmented_draws
+from bnens.bayes._draws import WORKING_CELLS, cells_of_rows, count_parameters, generator, shared, split_draws
 from bnens.bayes._from_posterior import from_posterior
 from bnens.bayes._observations import training_batch
 from bnens.exceptions import ParameterError
@@ -219,6 +223,7 @@ class Drawing:
 
     They are the draws that the model holds, if it holds any. Otherwise they are exact ones, which are never kept: they
     are made again from the `seed` for each block of rows. `train` then ties the draws of several networks together.
+    With `train`, one network that EM fitted has `augmented` draws instead.
     """
 
     fitted: FittedModel
@@ -226,6 +231,7 @@ class Drawing:
     n_draws: int
     seed: int = 0
     train: Batch | None = None
+    augmented: Draws | None = None
 
     @classmethod
     def of(cls, fitted: FittedModel, train: tuple[TableLike, ...] | None, draws: int, random_state: Seed) -> "Drawing":
@@ -233,9 +239,21 @@ class Drawing:
         if fitted.stored_draws is not None:
             _refuse_options(fitted.stored_draws, train, draws)
             return cls(fitted, *fitted.stored_draws)
-        fitted.as_trained.check_posterior()
+        network = None if train is None else augmentable_network(fitted.as_trained)
+        # A lone member of an ensemble may have rows or columns of its own.
+        if network is None or any(isinstance(node, Recoded) for node in fitted.walk()):
+            network = None
+            fitted.as_trained.check_posterior()
         draws = check_integer("draws", draws, 2)
         batch = _checked_train(fitted.as_trained, train)
+        if network is not None and batch is not None:
+            if (size := 8 * draws * count_parameters([network])) > MAX_POSTERIOR_BYTES:
+                raise ParameterError(
+                    f"With missing values, {draws:,} draws from the training rows would take {size / 1e9:,.1f} GB, "
+                    f"past the limit of {MAX_POSTERIOR_BYTES / 1e9:g} GB. Lower `draws`, or leave `train` out."
+                )
+            batch = replace(batch, encoded=with_latent_codes(network.schema, batch.encoded))
+            return cls(fitted, 1, draws, augmented=augmented_draws(network, batch, draws, 1, generator(random_state)))
         return cls(fitted, 1, draws, int(generator(random_state).integers(2**63)), batch)
 
     @property
@@ -258,6 +276,9 @@ class Drawing:
         """The rows under one run of the draws. `preparations` keeps what all the runs for these rows have in common."""
         if self.fitted.stored_draws is not None:
             return StoredDrawsScoring(rows, run)
+        if self.augmented is not None:
+            drawn = take_draws(self.augmented, run)
+            return GivenDrawsScoring(rows, {}, lambda _: drawn)
         size, seed, common = run.stop - run.start, (self.seed, run.start), None
         if self.train is not None:
             common = SharedDraw(self.train, size, seed, preparations, smallest_weight_type(self.train))

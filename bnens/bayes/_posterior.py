@@ -6,6 +6,7 @@ from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_choice, c
 from bnens._basics.limits import MAX_POSTERIOR_BYTES, MAX_POSTERIOR_VARIABLES, MAX_PREDICTIVE_SCORES
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model
+from bnens.bayes._augmentation import augmentable_network, augmented_draws
 from bnens.bayes._draws import count_parameters, draw_networks, generator, shared
 from bnens.bayes._groups import check_group_options, count_groups, grouped_model, sample_groups
 from bnens.bayes._names import Names, inference_data
@@ -37,6 +38,9 @@ def sample_posterior(
     `method="nuts"`: unlabeled rows, `hierarchical` and `groups`. That first compiles a PyMC model, which can take a
     minute or two.
 
+    A network that EM fitted, for missing values or latent variables, is drawn by data augmentation if X and y are its
+    training rows. Those draws are Markov chains. Without the rows they are from a wider posterior in closed form.
+
     A discrete variable x has the table `p_x`, and a Gaussian one `intercept_x`, `slope_x` and `variance_x`.
     In an ensemble a name starts with its member and its network, as `member_3_network_0_p_x` does. Either part is left
     out where there is only one. The networks' exact draws move together, as they learned from the same rows.
@@ -46,8 +50,8 @@ def sample_posterior(
     model : fitted model of counted networks, or Network
         It may be one of an ensemble's ``networks_``.
     X : table of shape (n_rows, n_features), default=None
-        The training rows, which an ensemble's exact draws need; for one network any rows, or none. Labeled rows do not
-        change one network's posterior, which the model's counts decide. Unlabeled ones do, by NUTS.
+        The training rows, which an ensemble's exact draws need; for one network any rows, or none. Other labeled rows
+        do not change one network's posterior, which the model's counts decide. Unlabeled ones do, by NUTS.
     y : array-like of shape (n_rows,), default=None
         Their labels, missing where a row has none.
     method : {"exact", "nuts"}, default="exact"
@@ -124,8 +128,12 @@ def sample_posterior(
         )
         return sample_groups(count_groups(model, X, y, groups, draws * chains), generator(random_state), options)
 
-    observations = observe(model, X, y, sample_weight, hierarchical)
+    observations = observe(model, X, y, sample_weight, hierarchical, checks=False)
     fitted, rows, random = observations.fitted, observations.rows, generator(random_state)
+    augmentable = augmentable_network(fitted) if method == "exact" and observations.unlabeled is None else None
+    train = rows.batch if augmentable and rows and fitted.counted(rows.batch) else None
+    if train is None:
+        fitted.check_posterior()
     if method == "exact":
         _check_exact(observations.unlabeled is not None, hierarchical, list(nuts_options))
     if observations.network is None:
@@ -133,7 +141,9 @@ def sample_posterior(
     _check_size(fitted, len(rows.batch) if rows and predictive else 0, draws, chains)
 
     names = Names(fitted)
-    if method == "exact":
+    if augmentable and train:
+        datasets = {"posterior": names.to_dataset([augmented_draws(augmentable, train, draws, chains, random)], chains)}
+    elif method == "exact":
         posteriors = [network.posteriors() for network in fitted.networks]
         drawn = draw_networks(posteriors, rows.for_each_network(fitted) if rows else [], draws * chains, random)
         datasets = {"posterior": names.to_dataset(drawn, chains)}

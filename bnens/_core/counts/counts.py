@@ -122,11 +122,14 @@ class Counts:
     Take counts from a fitted model's ``counts_`` or from `Statistics.count`. Those of the same tables under one schema
     add with ``+``, which gives the counts of both sets of rows.
 
+    `table` and `moments` give what was observed. After EM the counts also carry what it expects of the missing values,
+    for each variable with the parents that it had. A `Network` uses those wherever it has the same parents.
+
     Parameters
     ----------
     schema : Schema
         The levels, cuts and classes that the axes follow.
-    _tables, _summaries, _origin, _weighting : private
+    _tables, _summaries, _origin, _weighting, _expected : private
         Fitting sets these. Without them the counts are empty.
 
     See Also
@@ -154,6 +157,8 @@ class Counts:
     _origin: Origin = "rows"
     # How the rows' weights became the evidence in the tables; None if each row counts as its weight.
     _weighting: Weighting | None = None
+    # For some variables, the one table or summary of their scope with the missing values completed by EM.
+    _expected: Mapping[str, "Counts"] = field(default_factory=dict)
 
     def table(self, *features: str) -> np.ndarray:
         """Give the weighted counts of the class against some discrete features.
@@ -241,7 +246,11 @@ class Counts:
         factors = earlier / weighting.units[:-1]
         tables = {key: (np.asarray(table).T * factors).T for key, table in self._tables.items()}
         summaries = {key: part.scaled(factors) for key, part in self._summaries.items()}
-        return Counts(self.schema, tables, summaries, _weighting=weighting)
+        expected = {
+            name: with_weighting(with_weighting(own, self._weighting)._reweighted(weighting), None)
+            for name, own in self._expected.items()
+        }
+        return Counts(self.schema, tables, summaries, _weighting=weighting, _expected=expected)
 
     def _holder(self, features: Scope) -> Key | None:
         """A stored table that has all these features."""
@@ -277,7 +286,14 @@ def _add_evidence(counts: Counts, more: Counts) -> Counts:
     """The sum of the same tables, whose weights are on one scale already."""
     tables = {key: table + more._tables[key] for key, table in counts._tables.items()}
     summaries = {key: part + more._summaries[key] for key, part in counts._summaries.items()}
-    return Counts(counts.schema, tables, summaries, _weighting=counts._weighting)
+    expected = {}
+    for name, own in {**counts._expected, **more._expected}.items():
+        (key,) = stored_keys(own)
+        # A side that EM did not complete gives its plain counts. If they were completed for other parents, none stay.
+        if all(stored_keys(side._expected.get(name, own)) == [key] for side in (counts, more)):
+            first, second = (only(statistics_for(side, name, key), key) for side in (counts, more))
+            expected[name] = first + second
+    return Counts(counts.schema, tables, summaries, _weighting=counts._weighting, _expected=expected)
 
 
 # The rest is the interface that the other packages use, and that users do not see.
@@ -301,6 +317,33 @@ def origin_of(counts: Counts) -> Origin:
 
 def with_origin(counts: Counts, origin: Origin) -> Counts:
     return replace(counts, _origin=origin)
+
+
+def expected_of(counts: Counts) -> Mapping[str, Counts]:
+    return counts._expected
+
+
+def with_expected(counts: Counts, expected: Mapping[str, Counts]) -> Counts:
+    return replace(counts, _expected=expected)
+
+
+def statistics_for(counts: Counts, variable: str, scope: Scope) -> Counts:
+    """What a variable's distribution is estimated from: EM's counts of this scope if it has any, or else `counts`."""
+    own = counts._expected.get(variable)
+    return own if own is not None and set(stored_keys(own)[0]) == set(scope) else counts
+
+
+def only(counts: Counts, scope: Scope) -> Counts:
+    """The one table or summary of these features."""
+    key = key_of(counts.schema, scope)
+    if key in counts._summaries:
+        return Counts(counts.schema, {}, {key: counts._summaries[key]})
+    return Counts(counts.schema, {key: counts.table(*key)})
+
+
+def add_by_name(statistics: Mapping[str, Counts], more: Mapping[str, Counts]) -> dict[str, Counts]:
+    """Each variable's statistics from either, and their sum if it is in both."""
+    return {**statistics, **{name: statistics[name] + own if name in statistics else own for name, own in more.items()}}
 
 
 def weighting_of(counts: Counts) -> Weighting | None:

@@ -36,8 +36,8 @@ categorical_features : "auto", "all" or list of names or indices, default="auto"
 numeric : {"auto", "mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="auto"
     How numbers are binned, or "gaussian" to model them as they are. A dict gives some columns one of these or a
     list of cuts, as in ``{"age": [25, 50], "income": "gaussian"}``.
-missing : {"marginalize", "category"}, default="marginalize"
-    Whether a missing cell is summed out, or is a state of each column that has one in these rows.
+missing : {"marginalize", "available", "category"}, default="marginalize"
+    Whether a missing cell is unknown, or with "category" a state of each column that has one in these rows.
 weight_kind : {"auto", "frequency", "importance"}, default="auto"
     Whether a weight says how many times its row was seen, or how much it matters. See `NaiveBayesClassifier`.
 """
@@ -231,12 +231,32 @@ def align(X: TableLike, names: tuple[str, ...], naming: Naming, reader: str) -> 
     return replace(table.select(names), naming=naming)
 
 
+def latent_names(schema: Schema) -> tuple[str, ...]:
+    return tuple(column.name for column in schema.columns if column.is_latent)
+
+
+def with_latent_columns(schema: Schema, X: TableLike) -> Table:
+    """X, with an empty column for each latent variable that it lacks. Those are last in the schema."""
+    table, absent = Table.of(X), latent_names(schema)
+    if "positions" not in (schema.naming, table.naming):
+        absent = tuple(name for name in absent if name not in table.names)
+    elif absent and len(table.names) != len(schema.columns) - len(absent):
+        # By position a table has just the training columns. One that has been through here has the rest by name.
+        if table.names[-len(absent) :] == absent:
+            return table
+        align(table, schema.features[: -len(absent)], schema.naming, "the model")  # which refuses it
+    if not absent:
+        return table
+    columns = table.columns + (set_aside_values(table.n_rows),) * len(absent)
+    return replace(table, names=table.names + absent, columns=columns, matrix=None)
+
+
 def align_to(schema: Schema, X: TableLike, reader: str = "the model") -> Table:
     """The schema's columns of X."""
-    table = Table.of(X)
+    table = with_latent_columns(schema, X)
     if "positions" not in (schema.naming, table.naming):
         # The model does not use a column that it set aside, so a table with names need not have it.
-        unused = tuple(column.name for column in schema.columns if column.is_set_aside)
+        unused = tuple(column.name for column in schema.columns if column.is_set_aside and not column.is_latent)
         if unused:
             table = table.select([name for name in table.names if name not in unused])
             columns = table.columns + (set_aside_values(table.n_rows),) * len(unused)

@@ -18,6 +18,7 @@ import pandas as pd
 from bnens._core.counts.counts import Counts, Key, Scope, Summary
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
+from bnens._core.families.completion import Completer
 from bnens._core.families.draws import SharedDraw
 from bnens._core.families.parameters import Conditional, Parameters
 from bnens._core.families.pymc_form import Form
@@ -41,6 +42,10 @@ class Posterior(Protocol):
     @property
     def depends_on_class(self) -> bool: ...
 
+    @property
+    def weight(self) -> np.ndarray:
+        """The rows counted in each context."""
+
     def point(self, estimate: str) -> Conditional:
         """The posterior mode for "map", and otherwise its mean. For a table, that is the predictive too."""
 
@@ -50,8 +55,20 @@ class Posterior(Protocol):
     def log_evidence(self) -> float:
         """The log marginal likelihood of the counted rows."""
 
+    def log_likelihood(self, conditional: Any) -> float:
+        """Of the counted rows, under these parameters."""
+
     def without_rows(self) -> Self:
         """The prior, in the form of a posterior."""
+
+    def scaled(self, shares: np.ndarray) -> Self:
+        """With only these shares of each context's rows."""
+
+    def share_of(self, completed: Self) -> np.ndarray:
+        """For each context, the share of the rows of EM's `completed` posterior that this one observed."""
+
+    def moved(self, draws: Any, completed: Self) -> Conditional:
+        """Its `draws`, moved to lie around the mean of the `completed` posterior."""
 
     def draw(self, size: int, random: np.random.Generator) -> Conditional:
         """Independent draws, along a new first axis."""
@@ -280,3 +297,7 @@ class DensityFamily(Family):
     @abstractmethod
     def density(self, schema: Schema, structure: Structure, parameters: Parameters, features: Scope) -> Density:
         """What scores these features, which are all of its own in the network."""
+
+    def completer(self, schema: Schema, structure: Structure, parameters: Parameters, features: Scope) -> Completer:
+        """The E-step of these features, which are those of its own that have an arc to or from another feature."""
+        self._refuse("complete their missing values")

@@ -1,5 +1,6 @@
 """A network as users see it."""
 
+import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,10 +14,10 @@ from bnens._core.data.schema import Schema, check_encoded, make_encoder
 from bnens._core.families.parameters import ESTIMATES, arrays_in
 from bnens._core.families.priors import Prior, as_prior
 from bnens._core.families.registry import family_of
-from bnens._core.graphs.structure import Structure, class_parents
+from bnens._core.graphs.structure import Structure
 from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.networks.network import FittedNetwork
-from bnens.exceptions import ParameterError, StructureError
+from bnens.exceptions import FittingWarning, ParameterError, StructureError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +37,8 @@ class Network:
         The arcs between features.
     counts : Counts
         What the network knows of its training rows. They must cover each feature together with its parents. They are
-        empty in a network whose tables were imported.
+        empty in a network whose tables were imported. What EM expected of missing values is used for each feature that
+        keeps its parents. A `FittingWarning` says if another table has to leave rows out.
     prior : Prior, float, or the prior of one kind of parameter
         How the counts are smoothed. A number is a pseudo-count for every cell.
     estimate : {"mean", "map", "predictive"}, default="mean"
@@ -80,7 +82,15 @@ class Network:
         if not isinstance(self.counts, Counts):
             raise ParameterError(f"counts must be a fitted model's counts_, not {type(self.counts).__name__}.")
         estimate = check_choice("estimate", self.estimate, ESTIMATES)
-        self._show(CountedNetwork(self.structure, self.counts, as_prior(self.prior), estimate).checked())
+        network = CountedNetwork(self.structure, self.counts, as_prior(self.prior), estimate).checked()
+        if lacking := network.uncompleted():
+            warnings.warn(
+                f"Some rows have {lacking[0]!r} but lack one of its parents, and its table leaves them out. That is "
+                "biased unless values are missing completely at random. To use EM, fit this structure to the rows.",
+                FittingWarning,
+                stacklevel=3,
+            )
+        self._show(network)
 
     def _show(self, fitted: FittedNetwork) -> None:
         self.__dict__.update(structure=fitted.structure, counts=fitted.counts, prior=fitted.prior)
@@ -161,7 +171,7 @@ def _table_frame(network: FittedNetwork, name: str) -> pd.DataFrame:
     """One variable's conditional, with a row for each context: the class and the states of its discrete parents."""
     schema, parameters = network.schema, network.parameters
     if name == schema.target:
-        contexts = {parent: schema[parent].states for parent in class_parents(network.structure)}
+        contexts = {parent: schema[parent].states for parent in network.structure.class_parents}
         arrays, headers = arrays_in(parameters.class_table), pd.Index(schema.classes, name=name)
     else:
         parents, _ = split_by_states(schema, network.structure.parents[name])

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 from scipy.special import gammaln, softmax, xlogy
 
-from bnens._core.counts.counts import Counts, Key, key_of, present, prior_factors
+from bnens._core.counts.counts import Counts, Key, key_of, present, prior_factors, statistics_for
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema, family_cells
 from bnens._core.families.categorical.expert_tables import ExpertTable, class_pseudo_counts, feature_pseudo_counts
@@ -81,6 +81,10 @@ class DirichletPosterior:
     def depends_on_class(self) -> bool:
         return len(self.counts) > 1
 
+    @property
+    def weight(self) -> np.ndarray:
+        return self.counts.sum(axis=-1)
+
     def pseudo_counts(self, estimate: str) -> np.ndarray:
         """What the posterior mean or mode adds to the counts."""
         if estimate != "map":
@@ -110,8 +114,22 @@ class DirichletPosterior:
     def log_evidence(self) -> float:
         return float((_log_beta(self.counts + self.alpha) - _log_beta(self.alpha)).sum())
 
+    def log_likelihood(self, conditional: np.ndarray) -> float:
+        return float(xlogy(self.counts, conditional).sum())
+
     def without_rows(self) -> Self:
         return replace(self, counts=np.zeros_like(self.counts))
+
+    def scaled(self, shares: np.ndarray) -> Self:
+        return replace(self, counts=self.counts * shares[..., None])
+
+    def share_of(self, completed: Self) -> np.ndarray:
+        """That of the entry which was observed least. One more row keeps an entry of almost none from deciding."""
+        return ((self.counts + 1) / (completed.counts + 1)).min(axis=-1)
+
+    def moved(self, draws: np.ndarray, completed: Self) -> np.ndarray:
+        weights = draws * (completed.point("mean") / self.point("mean"))
+        return weights / weights.sum(axis=-1, keepdims=True)
 
     def draw(self, size: int, random: np.random.Generator) -> np.ndarray:
         shape = np.broadcast_to(self.counts + self.alpha, (size, *self.counts.shape))
@@ -235,10 +253,11 @@ def _log_beta(alpha: np.ndarray) -> np.ndarray:
 
 def table_posterior(counts: Counts, prior: Prior, structure: Structure, feature: str) -> DirichletPosterior:
     family = structure.family(feature)
-    table = counts.table(*family)
+    # A prior that looks at the rows sees their plain counts, so that it stays fixed while EM runs.
+    table, statistics = counts.table(*family), statistics_for(counts, feature, family)
+    observed = present(table if statistics is counts else statistics.table(*family))
     if feature in structure.classless:
-        table = table.sum(axis=0, keepdims=True)
-    observed = present(table)
+        table, observed = table.sum(axis=0, keepdims=True), observed.sum(axis=0, keepdims=True)
     own = own_tables(prior).get(feature, general_prior(prior))
     if isinstance(own, ExpertTable):
         alpha = feature_pseudo_counts(own, counts.schema, family, by_class=feature not in structure.classless)
@@ -253,10 +272,10 @@ def table_posterior(counts: Counts, prior: Prior, structure: Structure, feature:
 def class_posterior(counts: Counts, prior: Prior, parents: Key = ()) -> ClassPosterior:
     """Of the class's table, from the rows that have its `parents`."""
     schema, factors = counts.schema, prior_factors(counts)
-    table = np.moveaxis(present(counts.table(*parents)), 0, -1) * factors
+    table = np.moveaxis(present(statistics_for(counts, schema.target, parents).table(*parents)), 0, -1) * factors
     own = class_prior(prior, schema.target) or general_prior(prior)
     if isinstance(own, ExpertTable):
-        alpha = np.broadcast_to(class_pseudo_counts(own, schema), table.shape).copy()
+        alpha = np.broadcast_to(class_pseudo_counts(own, schema, parents), table.shape).copy()
     else:  # the class has no coarser table to back off to, so that prior gives it Laplace smoothing
         alpha = concentration(Dirichlet() if isinstance(own, BackOff) else own, table, table.shape)
     return ClassPosterior(schema, parents, table, alpha, (), factors)

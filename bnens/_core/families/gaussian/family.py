@@ -25,9 +25,11 @@ from bnens._core.counts.counts import (
 )
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema, slot_of
+from bnens._core.families.completion import Completer
 from bnens._core.families.family import Density, DensityFamily, Family, Posterior
 from bnens._core.families.gaussian.completing import describe_quadrature, draw_numbers, expected_values, integrate
 from bnens._core.families.gaussian.density import GaussianDensity
+from bnens._core.families.gaussian.expectation import GaussianCompleter
 from bnens._core.families.gaussian.moments import (
     Moments,
     gaussian_interaction,
@@ -110,6 +112,9 @@ class Gaussian(DensityFamily):
 
     def density(self, schema: Schema, structure: Structure, parameters: Parameters, features: Scope) -> Density:
         return GaussianDensity(schema, structure, parameters, features)
+
+    def completer(self, schema: Schema, structure: Structure, parameters: Parameters, features: Scope) -> Completer:
+        return GaussianCompleter(schema, structure, parameters, features)
 
     def draw_values(
         self,

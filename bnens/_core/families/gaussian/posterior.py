@@ -21,7 +21,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from bnens._core.counts.counts import Counts, context_shape, split_by_states
+from bnens._core.counts.counts import Counts, context_shape, split_by_states, statistics_for
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema, family_cells
 from bnens._core.families.draws import SharedDraw
@@ -148,8 +148,33 @@ class RegressionPosterior:
         total += prior.shape * math.log(prior.rate) - shape * np.log(rate) + gammaln(shape) - gammaln(prior.shape)
         return float(total.sum())
 
+    def log_likelihood(self, conditional: Regression) -> float:
+        intercept, slopes, variance = (
+            part.reshape(len(self.weight), part.size // len(self.weight)) for part in conditional
+        )
+        # The residual, as a linear function of the standardized (1, parents, feature).
+        line = np.hstack([-slopes, np.ones_like(intercept)])
+        line = np.hstack([line @ self.center[:, None] - intercept, line * self.scale])
+        squares = np.einsum("ki,kij,kj->k", line, self.gram, line)
+        return float(-(squares / variance[:, 0] + self.weight * np.log(2 * math.pi * variance[:, 0])).sum() / 2)
+
     def without_rows(self) -> Self:
         return replace(self, weight=np.zeros_like(self.weight), gram=np.zeros_like(self.gram))
+
+    def scaled(self, shares: np.ndarray) -> Self:
+        return replace(self, weight=self.weight * shares, gram=self.gram * shares[:, None, None])
+
+    def share_of(self, completed: Self) -> np.ndarray:
+        """That of the direction of (1, parents, feature) which was observed least: a generalized eigenvalue."""
+        # One more typical row keeps a context of almost none from deciding.
+        one_row = completed.gram / (completed.weight[:, None, None] + 1) + 1e-9 * np.eye(self.gram.shape[1])
+        root = np.linalg.inv(np.linalg.cholesky(completed.gram + one_row))
+        return np.linalg.eigvalsh(root @ (self.gram + one_row) @ root.transpose(0, 2, 1))[:, 0].clip(0, 1)
+
+    def moved(self, draws: Regression, completed: Self) -> Regression:
+        old, new = self.point("mean"), completed.point("mean")
+        intercept, slopes = draws.intercept + new.intercept - old.intercept, draws.slopes + new.slopes - old.slopes
+        return Regression(intercept, slopes, draws.variance * new.variance / old.variance)
 
     def draw(self, size: int, random: np.random.Generator) -> Regression:
         mean = self.coefficients
@@ -243,7 +268,7 @@ def regression_posterior(counts: Counts, priors: Prior, structure: Structure, fe
     family, prior = structure.family(feature), priors.gaussians
     _, gaussian = split_by_states(counts.schema, family)
     center, scale = np.array([_standard(counts, prior, name) for name in gaussian]).T
-    moments, shape = counts.moments(*family), context_shape(counts.schema, family)
+    moments, shape = statistics_for(counts, feature, family).moments(*family), context_shape(counts.schema, family)
     # Class by class, a constant would have less variance in the larger class, and so seem to be evidence for it.
     if feature in structure.classless or scale[-1] == 0:
         moments = moments.regrouped(shape, range(1, len(shape)))
