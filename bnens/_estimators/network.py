@@ -7,6 +7,7 @@ from typing import Any
 
 from bnens._basics.arguments import Seed, check_choice, listing
 from bnens._core.counts.counts import Scope
+from bnens._core.data.cuts import NumberRule
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.schema import Schema
 from bnens._core.families.parameters import ESTIMATES
@@ -14,6 +15,7 @@ from bnens._core.families.priors import Prior, checked_prior
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import Fitting, ModelLearner
 from bnens._core.learners.graph_search.learner import GraphLearner
+from bnens._core.learners.latent import latent_class_structure
 from bnens._core.learners.structures import GivenStructure, SingleNetwork, is_structure, resolve_structure
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.docstrings import shared
@@ -21,6 +23,7 @@ from bnens._estimators.network_model import SingleNetworkModel
 from bnens._estimators.training import random_generator
 from bnens.exceptions import ParameterError, StructureError
 
+# A graph's tables grow with every state of a parent, so numbers get few bins beside the supervised ones.
 _QUANTILE_BINS = 4
 
 
@@ -40,8 +43,8 @@ class NetworkClassifier(SingleNetworkModel):
     structure : structure, default=None
         The graph, or None to learn it. It is a `Structure`, a networkx or pgmpy graph, a dict ``{child: [parents]}``,
         a list of (parent, child) pairs, or a model string such as ``"[a][y|a][b|y]"``. The class goes by the name of
-        `y`, which is "class" if that has none. A graph that leaves it out makes it a parent of every feature. The
-        network has only the features that are named.
+        `y`. If `y` has none, it is "class", or the one variable that a graph has beside all the columns. A graph that
+        leaves it out makes it a parent of every feature. The network has only the features that are named.
     search : {"orders", "tabu"}, default="orders"
         How to look for the graph. "orders" moves variables within an order, and chooses their parents among the
         earlier ones. "tabu" adds, removes and reverses one arc at a time.
@@ -55,16 +58,19 @@ class NetworkClassifier(SingleNetworkModel):
         Arcs that it must not have. An arc has a direction, so list both directions to forbid a link.
     latent : dict of {str: int}, default=None
         Variables of the structure that no column holds, with their numbers of states, as in ``{"severity": 3}``.
+        EM fits them from several random starts. With no `structure`, none is searched for: they and the class are the
+        parents of every feature, which is a latent class model.
     $random_state
     $prior
     $estimate
     $categorical_features
     numeric : {"auto", "mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="auto"
         How numeric columns are read. "mdl" cuts where the class changes, so a column that says nothing of the class
-        gets one bin and no arc. "auto" adds cuts at quantiles, so every column can have arcs. "quantile" makes five
-        bins of equal frequency, and "uniform" five of equal width. "gaussian" models the numbers as normal and linear
-        in their Gaussian parents; such a variable cannot be a parent of a discrete one, or of the class. A dict gives
-        some columns, by name or index, one of these or a list of cuts. The other columns keep "auto".
+        gets one bin and no arc. "auto" adds the quartiles that are not near those cuts, so every column can have arcs,
+        and it gives each of a few values a bin of its own. "quantile" makes five bins of equal frequency, and "uniform"
+        five of equal width. "gaussian" models the numbers as normal and linear in their Gaussian parents; such a
+        variable cannot be a parent of a discrete one, or of the class. A dict gives some columns, by name or index, one
+        of these or a list of cuts. The other columns keep "auto".
     $missing
     $n_jobs
     $weight_kind
@@ -139,7 +145,7 @@ class NetworkClassifier(SingleNetworkModel):
         self.random_state = random_state
 
     def _model_learner(self, schema: Schema) -> ModelLearner:
-        if self.structure is not None:
+        if not self._selects_structure():
             return SingleNetwork(GivenStructure(self._given_structure(schema)))
         search = GraphLearner.of(
             schema,
@@ -154,7 +160,7 @@ class NetworkClassifier(SingleNetworkModel):
         return _SearchedNetwork(search)
 
     def _given_structure(self, schema: Schema) -> Structure:
-        if not is_structure(self.structure):
+        if self.structure is not None and not is_structure(self.structure):
             raise ParameterError(
                 f"structure={self.structure!r} is no structure. Give a graph, (parent, child) pairs, "
                 "{child: [parents]} or a model string, or None to learn one."
@@ -162,8 +168,10 @@ class NetworkClassifier(SingleNetworkModel):
         limits = {"required": self.required, "forbidden": self.forbidden, "max_parents": self.max_parents}
         if unused := [name for name, value in limits.items() if value is not None and not _is_empty(value)]:
             raise ParameterError(
-                f"A given structure is not searched for, so {listing(unused)} would do nothing. Leave one out."
+                f"`structure` and `latent` rule out a search, so {listing(unused)} would do nothing. Leave one out."
             )
+        if self.structure is None:
+            return latent_class_structure(schema)
         structure = resolve_structure(self.structure, schema, "structure")
         if not structure.features:
             raise StructureError("The structure names no feature. Name some, or give None to learn one.")
@@ -171,14 +179,18 @@ class NetworkClassifier(SingleNetworkModel):
 
     def _schema_options(self) -> SchemaOptions:
         options = super()._schema_options()
-        return replace(options, strategy="graph", n_bins=_QUANTILE_BINS) if options.strategy == "auto" else options
+        own = NumberRule("graph", _QUANTILE_BINS)
+        by_column = tuple((column, own if rule.strategy == "auto" else rule) for column, rule in options.by_column)
+        if options.strategy == "auto":
+            options = replace(options, strategy=own.strategy, n_bins=own.n_bins)
+        return replace(options, by_column=by_column)
 
     def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
-        structure = None if self.structure is None else self._given_structure(schema)
+        structure = None if self._selects_structure() else self._given_structure(schema)
         return checked_prior(self.prior, schema, structure), check_choice("estimate", self.estimate, ESTIMATES)
 
     def _resumed_learner(self) -> ModelLearner:
-        if self.structure is None:
+        if self._selects_structure():
             warnings.warn(
                 "The graph stays as it was, and only its tables change, as a search needs the earlier rows. To learn "
                 "it from all the rows, use fit or scale.fit_files. To keep it, give it as `structure`.",
@@ -187,9 +199,10 @@ class NetworkClassifier(SingleNetworkModel):
         return SingleNetwork(GivenStructure(self.network_.structure))
 
     def _selects_structure(self) -> bool:
-        return self.structure is None
+        return self.structure is None and not self.latent
 
     def _saved_arguments(self) -> dict[str, Any]:
+        """A graph of another library is saved as the structure that it gave."""
         is_plain = self.structure is None or isinstance(self.structure, Structure | dict | str)
         return {} if is_plain else {"structure": self.network_.structure}
 

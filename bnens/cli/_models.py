@@ -133,7 +133,7 @@ def _open_model(path: Path, target: str | None) -> Any:
     if is_network_file(path) and path.is_file() and not zipfile.is_zipfile(path):
         if target is None:
             raise ParameterError(
-                f"{path} does not name its class. Name it with --target in predict, query, inspect or export, "
+                f"{path} does not name its class. Name it with --target in a verb such as predict or inspect, "
                 "or convert the file in Python: bnens.save(bnens.interop.read(path, target), 'model.bnens')."
             )
         return read(path, target)

@@ -140,7 +140,9 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
     if network is None and n_networks > 1:
         share_header = "of networks" if networks_weigh_alike(fitted_network_model(model)) else "of the vote"
     from_class = [arc for arc in summary["arcs"] if arc["parent"] == schema.target]
-    between_features = [arc for arc in summary["arcs"] if arc["parent"] != schema.target]
+    into_class = [arc for arc in summary["arcs"] if arc["child"] == schema.target]
+    between_features = [arc for arc in summary["arcs"] if schema.target not in (arc["parent"], arc["child"])]
+    _show_arcs("Arcs into the class", into_class, share_header)
     _show_arcs("Arcs from the class", from_class, share_header)
     if summary["arc_probabilities"] is None:
         _show_arcs("Arcs between features", between_features, share_header)
@@ -242,7 +244,7 @@ def _show_probabilities(network: Network, name: str, *, as_json: bool) -> None:
     table = network.table(name)
     values = table.to_numpy()
     index = table.index.to_frame()
-    given = [] if name == network.target else list(table.index.names)
+    given = [parent for parent in table.index.names if parent is not None]
     if as_json:
         conditions = index[given].to_numpy()
         show_json({"variable": name, "given": given, "rows": conditions, "columns": table.columns, "values": values})

@@ -345,7 +345,9 @@ def _fit(model: Classifier, X: TableLike, data: Dataset, train: np.ndarray, weig
     if data.is_labeled[train].all():  # other libraries take no labels of the type object, which None brought in
         y = label_array(data.classes)[data.labels[train]]
     try:
-        fit_classifier(model, X, y, weights, take_groups(data.groups, train))
+        # A structure may name the class. The index is X's, as a pipeline's steps may join the two by it.
+        named = pd.Series(y, X.index if isinstance(X, pd.DataFrame) else None, name=data.target)
+        fit_classifier(model, X, named, weights, take_groups(data.groups, train))
     except ParameterError as error:
         lacking = np.setdiff1d(np.arange(len(data.classes)), data.labels[train])
         if not lacking.size or not isinstance(last_step(model), DecisionClassifier):

@@ -80,7 +80,7 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
         family = family_of(network.schema, name).name
         raise StructureError(f"{name!r} is {family}, so it has no table of probabilities. See network.table({name!r}).")
     unused = unused_features(network.schema)
-    parents = [] if name == network.target else [parent for parent in table.index.names if parent not in unused]
+    parents = [parent for parent in table.index.names if parent is not None and parent not in unused]
     shown = table.iloc[:_MOST_ROWS, _largest_in_order(table.mean().to_numpy())]
     conditions = shown.index.to_frame()[parents]
     for parent in parents:

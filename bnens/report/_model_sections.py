@@ -96,7 +96,9 @@ def drawn_structure(name: str, model: Classifier) -> Markup:
 
 def _one_network(network: Network) -> Markup:
     caption = "Each feature that is used depends on the class alone."
-    if _has_feature_arcs(network):
+    if network.structure.class_parents:
+        caption = "An arrow says that a variable's probabilities depend on another. Direction is not cause."
+    elif _has_feature_arcs(network):
         caption = (
             "An arrow says that a feature's probabilities depend on another, within each class. Direction is not cause."
         )

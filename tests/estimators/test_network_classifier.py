@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import gammaln, logsumexp
+from sklearn.base import clone
 
 import bnens
 from bnens import bayes, interop
-from bnens.exceptions import ParameterError
+from bnens.exceptions import ParameterError, StructureError
 from tests.core.networks.test_class_parents import ALPHA, GRAPHS, enumerated, fit, normalized, whole_joint
 from tests.helpers import discrete_table
 
@@ -180,3 +181,44 @@ def test_a_few_values_each_get_a_bin(n_values, n_rows, n_bins):
     X = pd.DataFrame({"x": np.arange(n_rows) // 2 % n_values})
     model = bnens.NetworkClassifier({"x": []}, weight_kind="frequency").fit(X, np.arange(n_rows) % 2)
     assert model.schema_["x"].n_states == n_bins
+
+
+def test_labels_without_a_name_are_the_variable_that_is_left_over(model, table):
+    X, y = table
+    assert fit(GRAPH, X, y.to_numpy()).network_.structure == model.network_.structure
+    with pytest.raises(StructureError, match="'label', which is not a feature"):
+        fit(GRAPH, X.assign(other=X["a"]), y.to_numpy())
+
+
+def test_refits_keep_the_name_of_the_class(table):
+    X, y = table
+    graph = "[a][label|a][b|label]"
+    by_name, unnamed = (bnens.NetworkClassifier(own) for own in (graph, bnens.Structure.from_string(graph, "label")))
+    evaluated = [bnens.evaluation.cross_validate(own, X, y, random_state=0).held_out() for own in (by_name, unnamed)]
+    np.testing.assert_allclose(evaluated[0].probabilities, evaluated[1].probabilities)
+    searched = bnens.NetworkClassifier(required=[("a", "label")], random_state=0)
+    with pytest.warns(UserWarning, match="refitted"):
+        assert bayes.compare([searched, unnamed], X, y)["learned_structure"].sum() == 1
+
+
+def test_tables_are_shown_by_their_own_parents(model, run, tmp_path):
+    bnens.save(model, tmp_path / "model.bnens")
+    assert "Arcs into the class" in run("inspect", "model.bnens").out
+    for name, title in {"label": "P(label | c, b)", "a": "P(a)", "b": "P(b | a)", "d": "P(d | label, b)"}.items():
+        assert run("inspect", "model.bnens", "--table", name).out.startswith(title)
+    assert bnens.plots.plot_table(model, "label").get_ylabel() == "c, b"
+    assert bnens.plots.plot_table(model, "a").get_ylabel() == ""
+
+
+def test_files_and_unlabeled_rows_fit_the_same_tables(model, table, rows, tmp_path):
+    X, y = table
+    X.assign(label=y).to_csv(tmp_path / "rows.csv", index=False)
+    streamed = bnens.scale.fit_files(clone(model), tmp_path / "rows.csv", target="label")
+    np.testing.assert_allclose(streamed.predict_proba(rows), model.predict_proba(rows))
+    # The class is missing and has no child, so an unlabeled row counts only for the class's parent.
+    learner = bnens.SemiSupervisedClassifier(bnens.NetworkClassifier("[a][label|a]"), tol=1e-12, max_iter=500)
+    found = learner.fit(X, y.where(y.index < 50)).network_
+    np.testing.assert_allclose(found.table("a"), normalized(X["a"].value_counts().sort_index().to_numpy()[None] + 1))
+    np.testing.assert_allclose(
+        found.table("label"), normalized(pd.crosstab(X["a"][:50], y[:50]).to_numpy() + 1), atol=1e-4
+    )

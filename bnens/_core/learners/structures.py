@@ -115,6 +115,10 @@ def _as_structure(given: Any, schema: Schema) -> Structure:
     for target in (schema.target, given.graph.get("target") if is_graph(given) else None):
         if target in parents and target not in schema.features:
             return around_class(parents, target)
+    # Labels with no name are the one variable that is left over. With a column left over too, it may be a misspelling.
+    others = [name for name in parents if isinstance(name, str) and name not in schema.features]
+    if len(others) == 1 and schema.target == "class" and len(parents) == len(schema.features) + 1:
+        return around_class(parents, others[0])
     return Structure(parents)
 
 

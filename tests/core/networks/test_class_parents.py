@@ -34,7 +34,7 @@ def structure_of(graph):
 
 
 def fit(graph, X, y, **options):
-    return bnens.NetworkClassifier(graph, prior=ALPHA, **options).fit(X, y)
+    return bnens.NetworkClassifier(graph, prior=ALPHA, missing="available", **options).fit(X, y)
 
 
 def whole_joint(graph, X, y):
@@ -173,7 +173,7 @@ def test_a_missing_parent_of_the_class_and_of_a_gaussian_feature():
     X["x"] = np.random.default_rng(0).normal(size=len(X)) + (X["a"] == "u") + (y == "k0")
     network = fit({"a": [], "label": ["a"], "x": ["label", "a"]}, X, y, numeric="gaussian").network_
     of_a, of_class, of_x = (network.table(name) for name in ("a", "label", "x"))
-    densities = stats.norm.pdf(0.3, of_x["intercept"], of_x["variance"] ** 0.5).reshape(of_a.shape)
+    densities = stats.norm.pdf(0.3, of_x["intercept"], of_x["variance"] ** 0.5).reshape(of_class.T.shape)
     expected = (of_a.to_numpy() * of_class.to_numpy().T * densities).sum(axis=1)
     found = fitted_network(network).log_joint(network.schema.encode({"a": [None], "x": [0.3]}))
     np.testing.assert_allclose(np.exp(found[0]), expected)

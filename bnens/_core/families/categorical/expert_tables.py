@@ -45,7 +45,8 @@ class ExpertTable:
         """As plain data, which `expert_table` reads."""
         data = {key: value for key, value in asdict(self).items() if value}
         if "column" in data:  # a prior says nothing of the range of the numbers
-            del data["column"]["span"], data["column"]["is_whole"]
+            for key in ("span", "is_whole", "centroids"):
+                data["column"].pop(key, None)
         return data
 
     def __repr__(self) -> str:

@@ -88,7 +88,7 @@ def _read_ours(model: Any, target: Any) -> _Source:
         frame = network.table(name)
         variables = (*(level for level in frame.index.names if level is not None), name)
         values = frame.to_numpy().reshape([sizes[variable] for variable in variables])
-        is_repeated = name in structure.classless  # for each class, on which it does not depend
+        is_repeated = name in structure.classless and schema.target in variables  # the same rows for each class
         tables[name] = (variables[1:], values[0]) if is_repeated else (variables, values)
     return _Source(schema.target, schema.classes, columns, tables)
 
