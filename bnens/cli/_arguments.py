@@ -303,8 +303,10 @@ def _add_seed(parser: ArgumentParser) -> None:
 
 
 def _add_model_file(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a model that `bnens fit` saved, or a BIF or XMLBIF network")
-    parser.add_argument("--target", dest="network_target", metavar="COL", help="the class of a BIF or XMLBIF network")
+    parser.add_argument(
+        "file", metavar="FILE", help="a model that `bnens fit` saved, or a BIF, XMLBIF, Hugin or GeNIe file"
+    )
+    parser.add_argument("--target", dest="network_target", metavar="COL", help="the class of a network file")
 
 
 def _add_network(parser: ArgumentParser) -> None:

@@ -25,7 +25,7 @@ from bnens.graphs._forms import as_graph
 from bnens.interop._export import FORMATS, GRAPH_WRITERS
 from bnens.io._options import notify
 from bnens.io._reader import find_columns, open_reader
-from bnens.io._training import _choose_weight
+from bnens.io._training import choose_weight
 
 _OUTPUTS = (".png", ".svg", *(suffix for suffix, format in FORMATS.items() if format in GRAPH_WRITERS))
 _DEFAULT_RESAMPLES = 100
@@ -82,7 +82,7 @@ def _read(arguments: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     with open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader:
         source = reader.sources[0]
         ignored = find_columns("ignore", arguments.ignore, source)
-        weight = _choose_weight(reader, ignored)
+        weight = choose_weight(reader, ignored)
         names = [name for name in reader.drop_nameless() if name not in (*ignored, weight, source.weight)]
         if len(names) < 2:
             raise DataError(

@@ -117,7 +117,7 @@ def plan_training(
     """
     source = reader.sources[0]
     ignored = find_columns("ignore", ignore, source)
-    weight = _choose_weight(reader, ignored)
+    weight = choose_weight(reader, ignored)
     unused = {*ignored, weight, source.weight}
     names = [name for name in reader.drop_nameless() if name not in unused]
     if target is not None:
@@ -199,7 +199,7 @@ def notify_dropped(reasons: Mapping[str, str]) -> None:
         notify([f"Dropped {words}.{advice}"])
 
 
-def _choose_weight(reader: Reader, ignored: Sequence[str]) -> str | None:
+def choose_weight(reader: Reader, ignored: Sequence[str]) -> str | None:
     """The column of row weights: the user's, or an ARFF file's own unless it is ignored."""
     weight = reader.weight
     if weight is None:

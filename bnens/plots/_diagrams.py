@@ -109,10 +109,11 @@ def draw_diagrams(
     arc has `directed`, a `kind` of `_ARC_STYLES`, `strength` for its width and `frequency` for its label.
     `resize_figure` is as for `canvas`.
     """
-    diagrams, width, height = _arrange([_lay_out_diagram(graph, is_alone=len(graphs) == 1) for graph in graphs])
     strongest = max([0.0, *(value for graph in graphs for *_, value in graph.edges(data="strength", default=0))])
     most_relevant = max([0.0, *(value for graph in graphs for _, value in graph.nodes(data="relevance", default=0))])
     legend = _legend(graphs, key, most_relevant, strongest)
+    diagrams = [_lay_out_diagram(graph, is_alone=len(graphs) == 1) for graph in graphs]
+    diagrams, width, height = _arrange(diagrams, max(_LEAST_WIDTH, _legend_width(list(legend), 2)))
     legend_rows = math.ceil(len(legend) / _legend_columns(list(legend), width))
     margin = _TITLE_AND_EDGES + legend_rows * _LEGEND_ROW_HEIGHT
     ax, scale = canvas(ax, width, height, margin, resize_figure=resize_figure)
@@ -132,10 +133,12 @@ def draw_diagrams(
 
 
 def _legend_columns(labels: list[str], width: float) -> int:
-    """Three if they fit, and otherwise two. A legend wider than the picture would squeeze the boxes, not their text."""
-    columns = np.array_split(labels, 3)
-    needed = sum(widest(column.tolist()) + _LEGEND_KEY_WIDTH for column in columns)
-    return 3 if needed <= 0.85 * width else 2
+    return 3 if _legend_width(labels, 3) <= width else 2
+
+
+def _legend_width(labels: list[str], n_columns: int) -> float:
+    """The width of a picture that has room for it. A tight fit would squeeze the boxes, and not their text."""
+    return 1.15 * sum(widest(column.tolist()) + _LEGEND_KEY_WIDTH for column in np.array_split(labels, n_columns))
 
 
 def _lay_out_diagram(graph: nx.DiGraph, *, is_alone: bool) -> _Diagram:
@@ -185,17 +188,17 @@ def _pointing_down(graph: nx.DiGraph) -> nx.DiGraph:
     return result
 
 
-def _arrange(diagrams: list[_Diagram]) -> tuple[list[_Diagram], float, float]:
+def _arrange(diagrams: list[_Diagram], least_width: float) -> tuple[list[_Diagram], float, float]:
     """The diagrams, each moved to its part of the picture, and the picture's width and height."""
     widths = np.array([diagram.layout.width for diagram in diagrams])
     heights = np.array([diagram.layout.height for diagram in diagrams])
     row_width = widths.sum() + _DIAGRAM_GAP * (len(diagrams) - 1)
     if row_width <= _MOST_ROW_WIDTH:
-        width = max(row_width, _LEAST_WIDTH)
+        width = max(row_width, least_width)
         lefts = (width - row_width) / 2 + _starts(widths)
         tops = np.zeros(len(diagrams))
     else:
-        width = max(widths.max(), _LEAST_WIDTH)
+        width = max(widths.max(), least_width)
         lefts = (width - widths) / 2
         tops = _starts(heights)
     moved = [

@@ -194,7 +194,7 @@ def _reduce_crossings(layers: _Layers, segments: nx.DiGraph) -> _Layers:
                 # The first sweeps look only at where they come from, which carries an order through all the layers.
                 sides = above + below if sweep >= _ORDERING_SWEEPS // 2 else below if sweep % 2 else above
                 if sides:
-                    orders[level] = _sifted(orders[level], sum(map(_crossings, sides)))
+                    orders[level] = _sifted(orders[level], np.sum([_crossings(side) for side in sides], axis=0))
             if (crossings := count_crossings(orders)) < fewest:
                 best, fewest = orders, crossings
         orders = [random.permutation(len(layer)) for layer in layers]

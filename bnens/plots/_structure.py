@@ -3,6 +3,7 @@
 The pictures that a notebook shows for a `Network` and a `Structure` are chosen here too.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -32,6 +33,8 @@ _MOST_ARCS = 12
 # An arc has an arrowhead if this share of the networks that have it agree on its direction.
 _CLEAR_DIRECTION = 0.8
 _MAJORITY = 0.5
+# An arc that is this much rarer than the most frequent one is mostly noise, and is not drawn unless it is asked for.
+_RARE = 0.25
 # Past this many arcs a picture takes minutes, and cannot be read.
 _ARC_LIMIT = 1_000
 
@@ -81,8 +84,8 @@ def plot_structure(
         Past this many, the features that say least about the class are left out, or in a graph those with fewest arcs.
         By default a model has 60, and a graph or a comparison is drawn whole.
     min_share : float, default=None
-        The least share that an arc of a consensus needs. By default it is a half, and an ensemble's next most frequent
-        arcs are added until there is about one for each feature.
+        The least share that an arc of a consensus needs. By default it is a half. An ensemble's next most frequent arcs
+        are added until there is about one for each feature, down to a quarter of the greatest share.
     $ax
 
     Returns
@@ -102,7 +105,7 @@ def plot_structure(
     >>> ax = bnens.plots.plot_structure(bnens.TANClassifier().fit(X, y))
     >>> ax.figure.savefig("network.png")
     >>> bnens.plots.plot_structure("[a][b|a][c]", reference="[a][b|a][c|b]").get_title("left")
-    'Against the reference: structural Hamming distance 1'
+    'Distance from the reference (SHD): 1'
     """
     if max_features is not None:
         check_integer("max_features", max_features, 1)
@@ -176,7 +179,7 @@ def _of_comparison(own: nx.DiGraph, reference: nx.DiGraph) -> _Picture:
     kinds |= {kind: f"{counts[kind]} {kind}" for kind in ("missing", "extra", "reversed")}
     if found.unsettled:
         kinds["unsettled"] = f"{counts['unsettled']} with a direction open in just one"
-    title = f"Against the reference: structural Hamming distance {found.shd}"
+    title = f"Distance from the reference (SHD): {found.shd}"
     return _Picture([graph], title, Key(kinds, share="share of the resamples"))
 
 
@@ -190,7 +193,7 @@ def _of_strengths(table: pd.DataFrame, min_share: float) -> _Picture:
     graph = nx.empty_graph(table[["parent", "child"]].to_numpy().ravel().tolist(), nx.DiGraph)
     for parent, child, presence, direction in table[columns].itertuples(index=False):
         if presence >= min_share and not graph.has_edge(child, parent):
-            graph.add_edge(parent, child, frequency=presence, strength=presence, directed=direction >= _CLEAR_DIRECTION)
+            graph.add_edge(parent, child, frequency=presence, directed=direction >= _CLEAR_DIRECTION)
     title = f"The arcs of at least {min_share:.0%} of the resamples"
     return _Picture([graph], title, Key(share="share of the resamples"))
 
@@ -233,10 +236,10 @@ def _of_model(model_or_network: Model, max_features: int, min_share: float | Non
     schema = fitted.counts.schema
     union = union_graph(networks, schema)
     relevance = _relevance(union)
-    steps = nx.shortest_path_length(union.to_undirected(as_view=True), schema.target)
-    ranked = sorted(
-        relevance, key=lambda name: (not union.nodes[name]["used"], -relevance[name], steps.get(name, len(union)))
-    )
+    if len(networks) == 1:  # a feature can say much about the class with no arc to it
+        unjoined = [name for name, bits in relevance.items() if not bits]
+        relevance |= {name: networks[0].network.relevance(name) / math.log(2) for name in unjoined}
+    ranked = sorted(relevance, key=lambda name: (not union.nodes[name]["used"], -relevance[name]))
     shown = {schema.target, *ranked[:max_features]}
 
     groups = _group_by_arcs(networks)
@@ -247,10 +250,11 @@ def _of_model(model_or_network: Model, max_features: int, min_share: float | Non
     if posterior is not None:
         title, meaning = "Most probable arcs", "posterior probability"
         shares |= {frozenset((first, second)): value for first, second, value in posterior.to_numpy()}
-        graphs = [_consensus(_measured(union, shown, shares), min_share)]
+        graphs = [_consensus(_measured(union, shown, shares), min_share, rare=0.0)]
     elif len(networks) == 1:
         title = "Network"
         graphs = [_measured(union, shown)]
+        nx.set_node_attributes(graphs[0], relevance, "relevance")
     elif _can_draw_each(groups) and min_share is None:
         title = f"Its {len(groups)} networks"
         if len(groups) < len(networks):
@@ -261,7 +265,7 @@ def _of_model(model_or_network: Model, max_features: int, min_share: float | Non
         title = f"Consensus of {len(networks):,} networks"
         if fitted.adds_potentials and not counted:
             title = f"The strongest arcs of the {len(networks):,} networks that it adds up"
-        graphs = [_consensus(_measured(union, shown, shares), min_share)]
+        graphs = [_consensus(_measured(union, shown, shares), min_share, _RARE)]
     if counted:
         title += ", before boosting"
     if max_features < len(relevance):
@@ -269,7 +273,7 @@ def _of_model(model_or_network: Model, max_features: int, min_share: float | Non
 
     if sum(map(_fade_class_arcs, graphs)):
         key = Key({"class": "from the class"}, "says {:#.2g} bits about the class", "{:.2g} bits given the class")
-    elif len(networks) == 1:  # most features have no arc at the class, and so no figure to shade them by
+    elif len(networks) == 1:
         blanket = markov_blanket(union, schema.target)
         nx.set_node_attributes(graphs[0], {name: float(name in blanket) for name in union}, "relevance")
         key = Key(shade="the class's Markov blanket", width="{:.2g} bits")
@@ -343,7 +347,7 @@ def _measured(union: nx.DiGraph, shown: set[str], shares: Mapping[frozenset[str]
     return graph
 
 
-def _consensus(graph: nx.DiGraph, min_share: float | None) -> nx.DiGraph:
+def _consensus(graph: nx.DiGraph, min_share: float | None, rare: float) -> nx.DiGraph:
     """The graph with only its most frequent arcs. None is left out for a rarer one, and ties go to the stronger."""
     frequency = nx.get_edge_attributes(graph, "frequency")
     if min_share is None:
@@ -352,7 +356,8 @@ def _consensus(graph: nx.DiGraph, min_share: float | None) -> nx.DiGraph:
         n_features = sum(is_used for _, is_used in graph.nodes(data="used")) - 1
         n_kept = max(n_features, sum(frequency[arc] > _MAJORITY for arc in between))
         graph.remove_edges_from(between[n_kept:])
-        min_share = frequency[between[n_kept]] if n_kept < len(between) else 0.0
+        next_share = frequency[between[n_kept]] if n_kept < len(between) else 0.0
+        min_share = max(next_share, rare * frequency[between[0]]) if between else 0.0
     graph.remove_edges_from([arc for arc, share in frequency.items() if share < min_share])
     return graph
 

@@ -145,7 +145,7 @@ def test_decisions_and_tables_mark_what_is_not_used():
     ade = bnens.ADEClassifier(["a", "noise", "b"]).fit(WITH_UNUSED, Y)
     (label,) = plots.plot_decisions(ade).get_yticklabels()
     assert label.get_text().endswith("(not used: noise)")
-    assert "→" not in label.get_text()
+    assert " of " not in label.get_text()
     model = bnens.ANBClassifier({"a": ["noise", "b"]}).fit(WITH_UNUSED, Y)
     assert plots.plot_table(model, "a").get_ylabel() == "label, b"
     assert plots.plot_table(model, "noise").get_title("left") == "Not used"
