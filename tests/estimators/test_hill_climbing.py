@@ -107,11 +107,14 @@ def test_gaussian_features_are_linked_by_their_evidence():
     model = HillClimbingClassifier(criterion="bdeu", numeric="gaussian", select_features=False).fit(X, y)
     ((parent, child),) = model.network_.structure.arcs
     assert {parent, child} == {"a", "b"}
-    statistics = bnens.Statistics(X, y, numeric="gaussian")
-    expected = statistics.log_evidence(child, [parent]) - statistics.log_evidence(child)
     # Alone, no feature says anything of the class.
     assert model.network_.structure.classless == {parent, "noise", "word"}
-    assert model.steps_.groupby("feature")["gain"].sum()[child] == pytest.approx(expected, abs=1e-4)
+    found = bnens.Structure({child: [parent], "noise": []}, classless=[parent, "noise"])
+    after, before = (
+        bnens.bayes.log_evidence(bnens.ANBClassifier(structure, numeric="gaussian").fit(X, y))
+        for structure in (found, bnens.Structure.naive(["a", "b", "noise"]))
+    )
+    assert model.steps_.query("feature != 'word'")["gain"].sum() == pytest.approx(after - before, abs=1e-4)
 
 
 @pytest.mark.parametrize("criterion", ["loo", "bic"])

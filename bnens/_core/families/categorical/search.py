@@ -2,7 +2,7 @@
 
 A search keeps asking one question: how does a variable score if each other one, in turn, joins its parents? One pass
 over the rows answers it for all of them. The rows are sorted by the parents' and the child's states. Each row has an
-indicator byte for every state of every variable, so the sum of a run of sorted rows is one line of all those tables.
+indicator bit for every state of every variable, so the sum of a run of sorted rows is one line of all those tables.
 """
 
 import math
@@ -21,11 +21,12 @@ from bnens._core.families.search import Sample
 
 # No table with parents has more entries than this.
 MOST_ENTRIES = 2**20
-_MOST_INDICATOR_BYTES = 256_000_000
+_MOST_INDICATOR_BITS = 2_000_000_000
 # A pass over fewer values than this takes less time than starting a thread.
 _VALUES_FOR_A_THREAD = 4_000_000
-# A byte holds the sum of this many rows' indicators, which are added four at a time.
+# A byte holds the sum of this many rows' indicators, which are added seven at a time.
 _ROWS_IN_A_BYTE = 252
+_LOWEST_BIT_OF_EACH_BYTE = np.uint64(0x0101010101010101)
 _EQUIVALENT_SAMPLE_SIZE = 1.0
 
 
@@ -34,7 +35,8 @@ class _Candidates(NamedTuple):
 
     Attributes
     ----------
-    words : (n_rows, n_words), the indicators as 64-bit words, which add eight at once. Or no rows, and then:
+    words : (n_rows + 1, n_words), the indicators in 64-bit words, and last a row of zeros. Position 64 w + 8 k + j is
+        bit k of byte j of word w. Or no rows, and then:
     positions : (n_rows, n_candidates), the position of each row's state of each variable
     """
 
@@ -55,7 +57,7 @@ class TableScorer:
         # The candidates in one part for each thread.
         n_values = len(sample.weights) * len(self._discrete)
         n_parts = min(count_threads(n_jobs), len(self._discrete), 1 + n_values // _VALUES_FOR_A_THREAD)
-        is_small = len(sample.weights) * sample.sizes.sum() <= _MOST_INDICATOR_BYTES
+        is_small = len(sample.weights) * sample.sizes.sum() <= _MOST_INDICATOR_BITS
         parts = np.array_split(self._discrete, n_parts)
         self._all = [_candidates(self._codes[part], sample.sizes[part], is_even and is_small) for part in parts]
         # A variable of one state changes no table, so with that the kernel gives the score of the parents alone.
@@ -98,16 +100,19 @@ class TableScorer:
 
 def _candidates(codes: np.ndarray, sizes: np.ndarray, may_use_words: bool) -> _Candidates:
     """Indicators count rows, so they need even weights. They pay unless the variables have very many states."""
-    starts, n_rows = np.append(0, np.cumsum(sizes)), len(codes[0])
-    n_words = math.ceil(starts[-1] / 8)
-    uses_words = may_use_words and n_words <= 4 * len(sizes)
-    indicators = np.zeros((n_rows if uses_words else 0, 8 * n_words), np.uint8)
+    starts, n_rows = np.append(0, np.cumsum(sizes)), codes.shape[1]
+    n_words = math.ceil(starts[-1] / 64)
+    uses_words = may_use_words and n_words <= len(sizes)
+    indicators = np.zeros((n_rows + 1 if uses_words else 0, 8 * n_words), np.uint8)
     positions = np.zeros((0 if uses_words else n_rows, len(sizes)), np.uint32)
     for variable, (start, own) in enumerate(zip(starts[:-1], codes, strict=True)):
+        position = start + own
         if uses_words:
-            indicators[np.arange(n_rows), start + own] = 1
+            indicators[np.arange(n_rows), position // 64 * 8 + position % 8] |= (1 << position // 8 % 8).astype(
+                np.uint8
+            )
         else:
-            positions[:, variable] = start + own
+            positions[:, variable] = position
     return _Candidates(starts, indicators.view(np.uint64), positions)
 
 
@@ -138,7 +143,7 @@ def _fit_with_each(
         for position in range(starts[j], starts[j + 1]):
             of_context[position] = pseudo_rows / (starts[j + 1] - starts[j])
             of_entry[position] = of_context[position] / n_states
-    workspace = np.zeros(words.shape[1], np.uint64)
+    workspace = np.zeros(8 * words.shape[1], np.uint64)
     for first in range(0, len(bounds) - 2, n_states):
         if bounds[first] == bounds[first + n_states]:
             continue
@@ -184,20 +189,36 @@ def _sort_rows(codes: np.ndarray, sizes: np.ndarray, family: np.ndarray, bounds:
 @inline_kernel
 def _add_indicators(words: np.ndarray, rows: np.ndarray, workspace: np.ndarray, counts: np.ndarray) -> None:
     """Add the indicators of these rows to `counts`. They are first summed as bytes, in the words of `workspace`."""
-    as_bytes = workspace.view(np.uint8)
+    as_bytes, zeros = workspace.view(np.uint8), np.uint32(len(words) - 1)
     for start in range(0, len(rows), _ROWS_IN_A_BYTE):
         run = rows[start : start + _ROWS_IN_A_BYTE]
-        for i in range(0, len(run) - 3, 4):
-            a, b, c, d = run[i], run[i + 1], run[i + 2], run[i + 3]
-            for word in range(len(workspace)):
-                workspace[word] += words[a, word] + words[b, word] + words[c, word] + words[d, word]
-        for i in range(len(run) - len(run) % 4, len(run)):
-            for word in range(len(workspace)):
-                workspace[word] += words[run[i], word]
+        for i in range(0, len(run), 7):
+            left = len(run) - i
+            a, b, c = run[i], run[i + 1] if left > 1 else zeros, run[i + 2] if left > 2 else zeros
+            d, e = run[i + 3] if left > 3 else zeros, run[i + 4] if left > 4 else zeros
+            f, g = run[i + 5] if left > 5 else zeros, run[i + 6] if left > 6 else zeros
+            for word in range(words.shape[1]):
+                # The sum of seven rows, for 64 states at once, as its three binary digits.
+                first_ones, first_twos = _add_bits(words[a, word], words[b, word], words[c, word])
+                second_ones, second_twos = _add_bits(words[d, word], words[e, word], words[f, word])
+                ones, third_twos = _add_bits(first_ones, second_ones, words[g, word])
+                twos, fours = _add_bits(first_twos, second_twos, third_twos)
+                for k in range(8):
+                    shift, lowest, two = np.uint64(k), _LOWEST_BIT_OF_EACH_BYTE, np.uint64(2)
+                    total = ((fours >> shift & lowest) * two + (twos >> shift & lowest)) * two + (
+                        ones >> shift & lowest
+                    )
+                    workspace[np.uint64(8 * word + k)] += total
         for position in range(len(counts)):
             counts[position] += as_bytes[position]
         for word in range(len(workspace)):
             workspace[word] = 0
+
+
+@inline_kernel
+def _add_bits(a: np.uint64, b: np.uint64, c: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """A full adder at each of the 64 places: the ones and the twos of a + b + c."""
+    return a ^ b ^ c, (a & b) | (c & (a ^ b))
 
 
 @inline_kernel
