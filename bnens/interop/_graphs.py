@@ -78,10 +78,10 @@ def to_networkx(model_or_network: Model) -> Any:
     Returns
     -------
     networkx.DiGraph
-        A node has `role` ("class" or "feature"), `kind` and `used`. A feature with a single bin or level is not used,
-        and pictures leave out its arcs. An arc has `share`, the share of the networks that have it, and `information`,
-        its mean strength in them, in bits: I(feature; class) for an arc from or into the class, and
-        I(child; parent | class) for an arc between features. In both, a network counts by its share of the vote:
+        A node has `role` ("class", "feature" or "latent"), `kind` and `used`. A feature with a single bin or level is
+        not used, and pictures leave out its arcs. An arc has `share`, the share of the networks that have it, and
+        `information`, its mean strength in them, in bits: I(feature; class) for an arc from or into the class,
+        and I(child; parent | class) for an arc between features. In both, a network counts by its share of the vote:
         a member's networks divide its share among them, and members count alike unless they were given `weights`.
 
     See Also
@@ -123,13 +123,13 @@ def union_graph(networks: Sequence[WeightedNetwork], schema: Schema) -> Any:
     """The graph of `drawn_graph` for some of the networks of a model that has this schema."""
     import networkx as nx
 
-    named: set[str] = set()
+    kinds: dict[str, str] = {}
     used: set[str] = set()
     strengths = defaultdict(list)
     weights = defaultdict(list)
     for network, weight in networks:
         features = set(network.structure.features)
-        named |= features
+        kinds |= {name: network.schema[name].kind for name in network.structure.features if name not in kinds}
         used |= features.difference(unused_features(network.schema))
         for parent, child in used_arcs(network):
             strengths[parent, child].append(_arc_strength(network, parent, child))
@@ -138,8 +138,10 @@ def union_graph(networks: Sequence[WeightedNetwork], schema: Schema) -> Any:
     graph = nx.DiGraph(target=schema.target)
     graph.add_node(schema.target, role="class", kind="categorical", used=True)
     for column in schema.columns:
-        if column.name in named:
+        if not column.is_latent and kinds.pop(column.name, None):
             graph.add_node(column.name, role="feature", kind=column.kind, used=column.name in used)
+    for name, kind in kinds.items():  # no column holds these
+        graph.add_node(name, role="latent", kind=kind, used=name in used)
     total_weight = math.fsum(weight for _, weight in networks)
     for arc, nats in strengths.items():
         bits = float(np.average(nats, weights=weights[arc])) / math.log(2)

@@ -257,6 +257,13 @@ def test_a_class_with_parents_is_a_node_like_any_other():
     assert interop.to_networkx(model).edges["a", "label"]["information"] == pytest.approx(bits)
 
 
+def test_a_latent_variable_is_drawn():
+    arcs = [("h", "a"), ("h", "b"), ("h", "c"), ("label", "h")]
+    model = bnens.NetworkClassifier(arcs, latent={"h": 2}, random_state=0).fit(X[["a", "b", "c"]], Y)
+    assert drawn_arcs(plots.plot_structure(model)) == (arcs, 4)
+    assert interop.to_networkx(model).nodes["h"] == {"role": "latent", "kind": "categorical", "used": True}
+
+
 def test_an_equivalence_class_has_arrowheads_only_where_it_settles_the_direction():
     arcs, n_arrowheads = drawn_arcs(plots.plot_structure(graphs.cpdag("[a][b][c|a:b][d|a]")))
     assert (len(arcs), n_arrowheads) == (3, 2)
