@@ -77,7 +77,13 @@ def _query(parser: ArgumentParser) -> None:
     """Give the distribution of the class or of a feature from the values that are known, or the next one to ask for."""
     _add_model_file(parser)
     _add_given(parser)
-    parser.add_argument("--of", metavar="COL", help="the column to ask about (default: the class)")
+    _add_list(parser, "--of", "COL", "a column to ask about (default: the class), or with others their joint states")
+    parser.add_argument(
+        "--most-probable", action="store_true", help="give the most probable values of all unknown columns together"
+    )
+    parser.add_argument(
+        "--sensitivity", metavar="N", type=int, help="list the N entries of the tables that move the answer most"
+    )
     parser.add_argument("--next", action="store_true", help="rank the unknown features by what they tell of the class")
 
 
@@ -315,6 +321,8 @@ def _add_network(parser: ArgumentParser) -> None:
 
 def _add_given(parser: ArgumentParser) -> None:
     _add_list(parser, "--given", "COL=VALUE", "a value that is known, where COL= is an empty cell")
+    _add_list(parser, "--one-of", "COL=VALUE", "a value that a column may have, which rules out those not listed")
+    _add_list(parser, "--likelihood", "COL=VALUE:WEIGHT", "how probable uncertain evidence is under a column's value")
     _add_spellings(parser.add_argument_group("reading", "How the values of --given are written."))
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from bnens._basics.arguments import counted, suggestion
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.learning import KEEPING_NUMBERS
-from bnens._core.data.schema import Schema, learn_schema
+from bnens._core.data.schema import Schema, latent_names, learn_schema
 from bnens._core.data.splitting import Splitting
 from bnens.cli._arguments import reading_options
 from bnens.cli._models import seed_of
@@ -217,27 +217,54 @@ def _test_table(arguments: Namespace, training: Dataset, unlabeled: bool) -> Dat
     return read_test_rows(X, labels, test_weights, classes=training.classes, unlabeled=unlabeled)
 
 
-# One row's values: --given, read as the cells of a file are
+# One row's evidence, read as the cells of a file are
 
 
-def given_values(arguments: Namespace, schema: Schema) -> dict[str, Any]:
-    """The values of --given as the argument `given` of the queries."""
+def evidence_of(arguments: Namespace, schema: Schema) -> dict[str, Any]:
+    """--given, --one-of and --likelihood as the arguments `given` and `likelihood` of the queries."""
+
+    def read(texts: dict[str, str]) -> dict[str, Any]:
+        """No file holds a latent variable, whose states are numbered."""
+        latent = {name: texts[name] for name in latent_names(schema) if name in texts}
+        cells = read_row(
+            {name: texts[name] for name in texts if name not in latent}, schema, reading_options(arguments)
+        )
+        return cells | {name: int(text) if text.isdecimal() else text for name, text in latent.items()}
+
     texts: dict[str, str] = {}
     for pair in arguments.given:
-        name, text = _split_given(pair, schema)
+        name, text = _split_given(pair, schema, "--given")
         if name in texts:
-            raise ParameterError(f"--given names {name!r} twice. Give it one value.")
+            raise ParameterError(f"--given names {name!r} twice. Give it one value, or list several with --one-of.")
         texts[name] = text
-    return read_row(texts, schema, reading_options(arguments))
+    given = read(texts)
+    for pair in arguments.one_of:
+        name, text = _split_given(pair, schema, "--one-of")
+        if name in texts:
+            raise ParameterError(f"{name!r} is both in --given and in --one-of. Leave it out of one of them.")
+        given.setdefault(name, []).append(read({name: text})[name])
+    likelihood: dict[str, dict[Any, float]] = {}
+    for item in arguments.likelihood:
+        pair, _, written = item.rpartition(":")
+        if "=" not in pair or pd.isna(weight := pd.to_numeric(written, errors="coerce")):
+            raise ParameterError(
+                f"--likelihood takes COL=VALUE:WEIGHT, as in --likelihood fever=yes:0.8, not {item!r}."
+            )
+        name, text = _split_given(pair, schema, "--likelihood")
+        value = read({name: text})[name]
+        if value in likelihood.setdefault(name, {}):
+            raise ParameterError(f"--likelihood names {pair!r} twice. Give it one weight.")
+        likelihood[name][value] = float(weight)
+    return {"given": given, "likelihood": likelihood}
 
 
-def _split_given(pair: str, schema: Schema) -> tuple[str, str]:
+def _split_given(pair: str, schema: Schema, flag: str) -> tuple[str, str]:
     """A name may hold an equals sign, and so may a value."""
     from bnens.queries._evidence import variable_name
 
     if "=" not in pair:
-        raise ParameterError(f"--given takes COL=VALUE, as in --given age=42, not {pair!r}.")
+        raise ParameterError(f"{flag} takes COL=VALUE, as in {flag} age=42, not {pair!r}.")
     names = [name for name in (schema.target, *schema.features) if pair.startswith(f"{name}=")]
     written = max(names, key=len, default=pair.partition("=")[0])
-    name = written if names else variable_name(schema, written.strip(), "--given")
+    name = written if names else variable_name(schema, written.strip(), flag)
     return name, pair.removeprefix(f"{written}=")

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bnens
-from bnens.queries import next_question, query
+from bnens.queries import most_probable, next_question, query, sensitivity
 from tests.helpers import mixed_table
 
 
@@ -34,6 +34,25 @@ def test_values_are_read_as_cells(run, fit, card):
     assert {row["feature"]: row["bits"] for row in result["next"]} == next_question(model, given).to_dict()
 
 
+def test_joint_queries_explanations_and_sensitivities_take_uncertain_evidence(run, fit):
+    model = fit("tan")
+    flags = ["--one-of=word=low", "--one-of=word=mid", "--likelihood=flag=TRUE:0.8", "--likelihood=flag=false:0.2"]
+    evidence = {"given": {"word": ["low", "mid"]}, "likelihood": {"flag": {True: 0.8, False: 0.2}}}
+    result = json.loads(run("query", "model.bnens", *flags, "--of=word", "--of=label", "--json").out)
+    found = {tuple(row["value"]): row["probability"] for row in result["distribution"]}
+    assert found == query(model, result["variable"], **evidence).to_dict()
+
+    flags += ["--most-probable", "--sensitivity=3"]
+    result = json.loads(run("query", "model.bnens", *flags, "--json").out)
+    slopes = sensitivity(model, "label", **evidence)["label=k0"][:3]
+    assert result["most_probable"] == most_probable(model, **evidence).to_dict()
+    assert [row["label=k0"] for row in result["sensitivity"]] == slopes.tolist()
+    assert f"{slopes.iloc[0]:.4f}" in run("query", "model.bnens", *flags).out
+    assert "word" in run("query", "model.bnens", "--given=label=k0", "--most-probable").out
+    rows = json.loads(run("simulate", "model.bnens", "-n", 50, *flags[:4], "--json").out)
+    assert {row["word"] for row in rows} == {"low", "mid"}
+
+
 def test_the_order_of_a_date_can_be_stated(run, fit):
     model = fit("gaussian_tan")
     result = json.loads(run("query", "model.bnens", "--given=day=01/03/2024", "--dates=day-first", "--json").out)
@@ -54,6 +73,11 @@ def test_a_gaussian_feature_is_summarized(run, fit):
     ("flags", "message"),
     [
         (["--given=word"], "COL=VALUE"),
+        (["--likelihood=word=low"], "COL=VALUE:WEIGHT"),
+        (["--likelihood=word=low:1"], "no weight for"),
+        (["--likelihood=word=low:1", "--likelihood=word=low:2"], "twice"),
+        (["--given=word=low", "--one-of=word=mid"], "both in --given"),
+        (["--of=word", "--of=flag", "--sensitivity=3"], "Give --of once"),
         (["--given=wrd=low"], "Did you mean 'word'"),
         (["--given=word=lo"], "Did you mean 'low'"),
         (["--given=n0=many"], "'many'"),
