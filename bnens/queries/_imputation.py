@@ -26,8 +26,8 @@ def impute(model: Model, X: TableLike) -> pd.DataFrame:
     """Fill the empty cells of a table's features, those of a row together, given the rest of that row.
 
     A row's categorical and binned cells get the levels and bins that are most probable together. A bin is written as
-    the median of the values that X has in it, or as its middle if X has none. A Gaussian cell then gets its expected
-    value. With many empty cells in a row, the levels may be only the most probable ones within some class.
+    the median of the values that X has in it, or about that of the training values if X has none. A Gaussian cell then
+    gets its expected value. With many empty cells in a row, the levels may be only the most probable within a class.
 
     The classifiers take missing values as they are, so there is no need to fill them before predicting.
 

@@ -41,15 +41,48 @@ def as_numbers_or_dates(column: Column, numbers: np.ndarray) -> pd.Series:
 
 
 def numbers_in_bins(column: Column, codes: np.ndarray, fractions: np.ndarray | float) -> np.ndarray:
-    """The number that lies a fraction of the way through each bin; NaN for a code that is no bin."""
-    edges = np.append(_finite_edges(column), [np.nan, np.nan])
-    low, high = edges[codes], edges[1:][codes]
+    """The number below which lies a fraction of each bin's rows; NaN for a code that is no bin.
+
+    Where the column has no centroids, a bin is taken to be uniform.
+    """
+    edges = _finite_edges(column)
+    low, high = (np.append(ends, [np.nan, np.nan])[codes] for ends in (edges[:-1], edges[1:]))
     low = np.where(codes == 0, low, np.nextafter(low, np.inf))  # a cut belongs to the bin below it
-    numbers = np.clip(low + fractions * (high - low), low, high)
-    if not column.is_whole:
-        return numbers
+    numbers = low + fractions * (high - low)
     first, last = np.ceil(low), np.floor(high)
-    return np.where(first <= last, np.minimum(np.floor(first + fractions * (last - first + 1)), last), numbers)
+    whole = np.floor(first + fractions * (last - first + 1))
+    if column.centroids:
+        learned = _by_centroids(column, edges, codes, fractions)
+        numbers, whole = np.where(np.isnan(learned), [numbers, whole], [learned, np.round(learned)])
+    numbers = np.clip(numbers, low, high)
+    return np.where(first <= last, np.clip(whole, first, last), numbers) if column.is_whole else numbers
+
+
+def _by_centroids(column: Column, edges: np.ndarray, codes: np.ndarray, fractions: np.ndarray | float) -> np.ndarray:
+    """As `numbers_in_bins`, but NaN in a bin that has no centroid.
+
+    A group reaches halfway to its neighbors, or else up to a point mass or the end of its bin. It is uniform on each
+    side of its mean, with as many rows on each as keeps that mean.
+    """
+    means, shares, is_point = np.array(sorted(column.centroids)).T
+    bins: np.ndarray = np.searchsorted(np.array(column.cuts), means)
+    between = np.where(is_point[:-1], means[:-1], np.where(is_point[1:], means[1:], means[:-1] / 2 + means[1:] / 2))
+    is_same_bin = bins[:-1] == bins[1:]
+    lows, highs = edges[bins], edges[bins + 1]
+    lows[1:][is_same_bin] = highs[:-1][is_same_bin] = between[is_same_bin]
+    lows, highs = (
+        np.where(is_point, means, np.minimum(lows, means)),
+        np.where(is_point, means, np.maximum(highs, means)),
+    )
+    share_below = np.divide(highs - means, highs - lows, out=np.zeros(len(means)), where=highs > lows)
+
+    cumulative = np.append(0, shares.cumsum())
+    knots = np.column_stack([cumulative[:-1], cumulative[:-1] + share_below * np.diff(cumulative), cumulative[1:]])
+    start, stop = (cumulative[np.searchsorted(bins, codes, side)] for side in ("left", "right"))
+    numbers = np.interp(
+        start + fractions * (stop - start), knots.ravel(), np.column_stack([lows, means, highs]).ravel()
+    )
+    return np.where(stop > start, numbers, np.nan)
 
 
 def _finite_edges(column: Column) -> np.ndarray:

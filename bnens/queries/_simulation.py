@@ -55,8 +55,8 @@ def simulate(
     Returns
     -------
     DataFrame of shape (n_rows, n_features + 1)
-        The features and then the class. A binned number is uniform in its bin, within the range of the training
-        numbers, and whole if they were. The missing state is an empty cell.
+        The features and then the class. A binned number is drawn about as the training numbers lay in its bin, with
+        their point masses, and is whole if they were. The missing state is an empty cell.
 
     See Also
     --------
@@ -116,8 +116,8 @@ def _warn_of_unmodeled(joint: JointMixture, fixed: Mapping[str, Any]) -> None:
     binned = [column for column in drawn if column.name in described and column.kind == "binned"]
     if one_bin := [column.name for column in binned if not column.cuts]:
         warnings.warn(
-            f"The model has only one bin for {listing(one_bin)}, and so knows at most the range of the values "
-            'there. To simulate their distribution, fit with numeric="quantile" or "gaussian".',
+            f"The model has only one bin for {listing(one_bin)}, and so draws those values without regard to the "
+            'other columns. To simulate how they depend on those, fit with numeric="quantile" or "gaussian".',
             stacklevel=3,
         )
 

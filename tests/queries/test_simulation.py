@@ -151,11 +151,12 @@ def test_rows_have_the_users_types_and_numbers_lie_in_their_bins():
 
 def test_a_column_of_one_bin_is_named():
     X, y = numeric_table(0, missing=0)
-    model = bnens.NaiveBayesClassifier().fit(X.assign(noise=np.random.default_rng(0).random(len(X))), y)
+    X["noise"] = np.random.default_rng(0).random(len(X))
+    model = bnens.NaiveBayesClassifier().fit(X, y)
     with pytest.warns(UserWarning, match="only one bin for .*'noise'"):
         noise = queries.simulate(model, 500, random_state=0)["noise"]
     assert noise.between(0, 1).all()
-    assert noise.mean() == pytest.approx(0.5, abs=0.05)
+    assert noise.mean() == pytest.approx(X["noise"].mean(), abs=0.04)
 
 
 def test_whole_numbers_stay_whole_and_in_their_range_after_saving(tmp_path):
@@ -262,3 +263,60 @@ def test_unknown_reaches_members_that_read_the_cells_themselves(run):
 def test_a_table_with_no_empty_cell_is_imputed_as_it_is():
     X, y = discrete_table(0, missing=0)
     pd.testing.assert_frame_equal(queries.impute(bnens.TANClassifier().fit(X, y), X), X)
+
+
+def claims(n_rows):
+    """Two rows in three are zero, and the others have a long tail."""
+    random = np.random.default_rng(0)
+    y = pd.Series(random.random(n_rows) < 0.3, name="y")
+    amounts = np.where(random.random(n_rows) < np.where(y, 0.5, 0.73), 0, random.lognormal(5.5, 1.6, n_rows))
+    return pd.DataFrame({"amount": amounts, "whole": amounts.round(), "debt": -amounts}), y
+
+
+def assert_like_the_training_numbers(rows, X):
+    np.testing.assert_allclose((rows[list(X)] == 0).mean(), (X == 0).mean(), rtol=0.03)
+    np.testing.assert_allclose(rows[list(X)].mean(), X.mean(), rtol=0.06)
+    np.testing.assert_allclose(
+        rows["amount"].quantile([0.8, 0.9, 0.99]), X["amount"].quantile([0.8, 0.9, 0.99]), rtol=0.15
+    )
+    assert (rows[list(X)].min() >= X.min()).all()
+    assert (rows[list(X)].max() <= X.max()).all()
+
+
+@pytest.mark.parametrize(("n_rows", "numeric"), [(3000, "auto"), (3000, "uniform"), (40_000, "quantile")])
+def test_point_masses_and_long_tails_are_kept(n_rows, numeric, tmp_path):
+    X, y = claims(n_rows)
+    bnens.save(bnens.TANClassifier(numeric=numeric, prior=0.01).fit(X, y), tmp_path / "model")
+    rows = queries.simulate(bnens.load(tmp_path / "model"), 200_000, random_state=0)
+    assert_like_the_training_numbers(rows, X)
+    assert rows["whole"].dtype == np.int64
+
+
+def test_a_streamed_fit_keeps_point_masses(tmp_path):
+    X, y = claims(5000)
+    X.assign(y=y).to_parquet(tmp_path / "claims.parquet")
+    model = bnens.scale.fit_files(bnens.TANClassifier(), tmp_path / "claims.parquet", target="y")
+    assert_like_the_training_numbers(queries.simulate(model, 200_000, random_state=0), X)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "weights", "expected"),
+    [
+        ([1, 2], None, []),
+        ([1, 2, 6], None, [(3, 1, False)]),
+        ([1, 2, 3, 4, 10], None, [(4, 1, False)]),
+        ([1, 2, 3, 4, 5, 9], None, [(2, 0.5, False), (6, 0.5, False)]),
+        ([0, 0, 0, 7, np.nan], None, [(0, 0.75, True)]),
+        ([0, 0, 3], None, [(1, 1, False)]),
+        ([1, 2, 6, 200], None, [(3, 0.75, False)]),
+        ([0, 7], [3, 1], [(0, 0.75, True)]),
+        ([0, 7], [3.5, 1], []),
+    ],
+)
+def test_no_centroid_stands_for_fewer_than_three_rows(numbers, weights, expected):
+    labels = np.arange(len(numbers)) % 2
+    kind = "frequency" if weights == [3, 1] else "importance"
+    schema = bnens.Schema.learn(
+        {"x": np.array(numbers, float)}, labels, weights, numeric={"x": [100]}, weight_kind=kind
+    )
+    np.testing.assert_allclose(schema["x"].centroids, expected)

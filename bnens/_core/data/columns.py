@@ -1,5 +1,6 @@
 """One column of a schema: its kind and its states, what its raw values hold, and how they become codes."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from bnens._basics.limits import MAX_LEVELS
 from bnens.exceptions import DataError
 
 Kind = Literal["categorical", "binned", "gaussian"]
+# Of some of a column's numbers: their mean, their share of the rows, and whether they are all the same.
+Centroid = tuple[float, float, bool]
 
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "complex"}
 _TIMES = {"datetime64", "datetime", "date"}
@@ -58,6 +61,7 @@ class Column:
     is_weak : whether it was cut only as one of many weak columns, and showed no dependence on another. TAN and kDB
         give it no arc
     is_nominal : whether the classes showed that its whole numbers have no order
+    centroids : where a binned column's training numbers lie within the bins, in order. Only simulation uses them
     """
 
     name: str
@@ -73,6 +77,7 @@ class Column:
     is_set_aside: bool = field(default=False, repr=False)
     is_weak: bool = field(default=False, compare=False, repr=False)
     is_nominal: bool = field(default=False, compare=False, repr=False)
+    centroids: tuple[Centroid, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -106,6 +111,8 @@ class Column:
     def is_consistent(self) -> bool:
         """Whether the fields agree with the kind, as a kernel will trust them to."""
         increasing = all(low < high for low, high in pairwise([-np.inf, *self.cuts, np.inf]))
+        if not all(math.isfinite(mean) and 0 < share < math.inf for mean, share, _ in self.centroids):
+            return False
         has_states = self.n_states > 0
         return increasing and has_states == self.is_discrete and (self.kind == "categorical" or not self.levels)
 

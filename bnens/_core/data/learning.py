@@ -11,6 +11,7 @@ import pandas as pd
 
 from bnens._basics.arguments import check_choice, listing, suggestion
 from bnens._basics.labels import Label
+from bnens._core.data.centroids import CentroidFinder
 from bnens._core.data.columns import (
     Column,
     are_set_aside,
@@ -101,7 +102,11 @@ class SchemaOptions:
         rules = self.number_rules(tuple(column.name for column in columns), naming)
         strategies = {name: rule.strategy for name, rule in rules.items()}
         binned = [column for column in columns if column.kind == "binned"]
-        return [column for column in binned if strategies.get(column.name, self.strategy) in ("auto", "mdl", "fine")]
+        return [
+            column
+            for column in binned
+            if strategies.get(column.name, self.strategy) in ("auto", "mdl", "fine", "graph")
+        ]
 
 
 # For the models that are no networks: numbers stay numbers, and a missing level is one more category.
@@ -132,6 +137,7 @@ def learn_columns(
     cut_weights = selection_weights(weighting, cut_labels, evidence(weighting, cut_labels, weights[rows]))
     cut_rows = CutRows(cut_labels, independent_weights(cut_labels, cut_weights, take_groups(groups, rows)))
     ordered = {resolve_column(column, table.names, table.naming, "monotone") for column in options.ordered}
+    find_centroids = CentroidFinder(weights[rows], are_frequencies=weighting is None or weighting.are_frequencies)
 
     @cache
     def tested_rows() -> np.ndarray | slice:
@@ -163,7 +169,9 @@ def learn_columns(
         numbers = as_numbers(name, values[rows])
         span, is_whole = _span_and_wholeness(numbers)
         is_date = holds_dates(values)
-        may_be_codes = is_whole and rule.strategy in ("auto", "fine") and name not in ordered and holds_numbers(values)
+        may_be_codes = (
+            is_whole and rule.strategy in ("auto", "fine", "graph") and name not in ordered and holds_numbers(values)
+        )
         codes = possible_codes(numbers) if may_be_codes and options.keeps_codes else ()
         if codes:  # a bin for each number, and one for each gap between two
             cuts = tuple(np.union1d(np.subtract(codes, 0.5), np.add(codes, 0.5)).tolist())
@@ -175,7 +183,10 @@ def learn_columns(
         if is_nominal:
             tested = tested_rows()
             is_nominal = are_codes(numbers[tested], cut_labels[tested], cut_rows.weights[tested])
-        return Column(name, "binned", (), cuts, missing_level, is_date, span, is_whole, codes, is_nominal=is_nominal)
+        # The models that take fine bins have no joint distribution to simulate.
+        centroids = () if options.strategy == "fine" else find_centroids(numbers, cuts)
+        fields = cuts, missing_level, is_date, span, is_whole, codes
+        return Column(name, "binned", (), *fields, is_nominal=is_nominal, centroids=centroids)
 
     is_long = table.n_rows >= LONG
     cuts_every_row = isinstance(rows, slice) and options.strategy != "gaussian"
