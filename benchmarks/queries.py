@@ -122,11 +122,13 @@ def agrees_with_pyagrum(name: str) -> bool:
         ours = queries.query(model, target, given)
         figures = f"| {name} | {len(variables)} | {len(given)} | {time.process_time() - start:.3f} s"
         with multiprocessing.Pool(1) as pool:  # so that it can be stopped
-            pending = pool.apply_async(peer_answer, (name, target, {leaf: plain_word(own) for leaf, own in given.items()}))
+            pending = pool.apply_async(
+                peer_answer, (name, target, {leaf: plain_word(own) for leaf, own in given.items()})
+            )
             try:
                 theirs, their_time = pending.get(MOST_PEER_SECONDS)
-            except (multiprocessing.TimeoutError, MemoryError):
-                print(f"{figures} | no answer | |", flush=True)
+            except Exception as error:  # pyAgrum runs out of memory with a plain Exception
+                print(f"{figures} | no answer: {str(error) or 'too slow'} | |", flush=True)
                 continue
         difference = (ours.rename(plain_word) - theirs).abs().max(skipna=False)
         print(f"{figures} | {their_time:.3f} s | {difference:.0e} |", flush=True)

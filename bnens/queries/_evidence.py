@@ -40,6 +40,12 @@ def joint_of(model: Model, purpose: str) -> JointMixture:
     return joint
 
 
+def queried_schema(model: Model) -> Schema:
+    """That of the joint, if there is one. Unlike the model's own, it has any latent variables."""
+    fitted = fitted_network_model(model)
+    return (fitted.joint() or fitted).schema
+
+
 def read_evidence(schema: Schema, given: Given, likelihood: Likelihood = None) -> Evidence:
     """Its one row lacks whatever is not given as a single value.
 

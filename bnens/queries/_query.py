@@ -20,6 +20,7 @@ from bnens._core.families.registry import by_family
 from bnens._core.graphs.elimination import ROW, LogFactor
 from bnens._core.networks.inference import Evidence, Inference
 from bnens._core.networks.scores import log_sum
+from bnens._core.nodes.latent import with_latent_codes
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, apply_to_rows, fitted_network_model
 from bnens.exceptions import ParameterError, UnseenCategoryWarning
@@ -33,6 +34,7 @@ from bnens.queries._evidence import (
     joint_of,
     log_joint_with,
     named_values,
+    queried_schema,
     read_evidence,
     states_of,
     variable_name,
@@ -95,15 +97,14 @@ def query(model: Model, variable: Any, given: Given = None, *, likelihood: Likel
     >>> bnens.queries.query(model, ["illness", "fever"], likelihood=unsure).round(2).to_dict()
     {('cold', 'no'): 0.23, ('cold', 'yes'): 0.15, ('flu', 'no'): 0.04, ('flu', 'yes'): 0.58}
     """
-    fitted = fitted_network_model(model)
-    schema = fitted.schema
+    schema = queried_schema(model)
     references = list(variable) if pd.api.types.is_list_like(variable) else [variable]
     names = [variable_name(schema, reference, "The query") for reference in references]
     if not names or len(set(names)) < len(names):
         raise ParameterError(f"The query must name one or more different variables, not {references!r}.")
     evidence = read_evidence(schema, given, likelihood)
     if names == [schema.target] and not evidence.likelihoods:
-        return _probability_series(schema, names, _query_class(fitted, evidence, given))
+        return _probability_series(schema, names, _query_class(fitted_network_model(model), evidence, given))
 
     purpose = "take a list of values or a likelihood" if evidence.likelihoods else None
     joint = joint_of(model, purpose or f"give the distribution of {listing(names)}")
@@ -168,7 +169,7 @@ def next_question(model: Model, given: Given = None, *, likelihood: Likelihood =
     check_possible(log_joint_with(joint, evidence, [schema.target]))
 
     answered = named_values(schema, given).keys() - evidence.likelihoods.keys()
-    bits = {name: 0.0 for name in schema.features if name not in answered}
+    bits = {name: 0.0 for name in schema.features if name not in answered and not schema[name].is_latent}
     discrete, numbers = split_by_states(schema, [name for name in joint.features if name in bits])
     by_network = [_log_joints_with_class(own.inference, evidence, discrete, schema.target) for own in joint.networks]
     for name in discrete:
@@ -289,6 +290,7 @@ def log_density_without(model: Model, X: TableLike, unknown: Collection[str]) ->
     asked = [name for name in joint.features if name not in unknown and not schema[name].is_latent]
 
     def score(encoded: Encoded) -> np.ndarray:
+        encoded = with_latent_codes(schema, encoded)
         if unknown:
             encoded = hide(schema, encoded, unknown)
         n_unobserved = np.zeros(len(encoded), dtype=np.int32)

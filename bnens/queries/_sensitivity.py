@@ -93,7 +93,8 @@ def sensitivity(model: Model, variable: Any, given: Given = None, *, likelihood:
     log_total = logsumexp(logs)
     probabilities = np.exp(logs - log_total)
 
-    labels, blocks = [], []
+    labels: list[tuple[Any, ...]] = []
+    blocks = []
     for position, (network, question, answer) in enumerate(zip(joint.networks, questions, answers, strict=True)):
         slopes = answer.slopes(range(len(question.tables)))
         for index, child in enumerate(question.tables):

@@ -265,3 +265,18 @@ def test_what_has_no_exact_answer_is_refused(monkeypatch):
     monkeypatch.setattr(inference, "MAX_CELLS", 3)
     with pytest.raises(DataError, match="ties them together"):
         query(bnens.from_card("kdb").fit(X, y), ["a", "b"])
+
+
+def test_a_latent_variable_can_be_asked_for_and_is_in_no_table(run):
+    X, y = discrete_table(0, n_features=3, missing=0)
+    arcs = [("label", "h"), ("h", "a"), ("h", "b"), ("h", "c")]
+    model = bnens.NetworkClassifier(arcs, latent={"h": 2}, random_state=0).fit(X, y)
+    joint = query(model, ["h", "a", "b", "c", "label"])
+    features = joint.groupby(["a", "b", "c"]).sum()
+    np.testing.assert_allclose(np.exp(log_density(model, features.index.to_frame())), features)
+    assert tuple(explanation(model)[joint.index.names]) == joint.idxmax()
+    assert tuple(impute(model, X[:1].assign(a=None, b=None, c=None)).iloc[0]) == features.idxmax()
+    assert (simulate(model, 5, given={"h": 1})["h"] == 1).all()
+    assert "h" not in next_question(model)
+    bnens.save(model, "m")
+    assert f"{query(model, 'label', {'h': 1}).iloc[0]:.4f}" in run("query", "m", "--given", "h=1").out

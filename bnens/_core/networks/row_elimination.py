@@ -303,7 +303,7 @@ def _eliminate(
     for i in range(factors.n_missing[message]):
         states[factors.nodes[message, i]] = 0
     for joint_state in range(n_joint_states):
-        _multiply(node, np.int64(0), width, graph, states, factors, buckets, tables, messages, terms)
+        _multiply(node, 0, width, graph, states, factors, buckets, tables, messages, terms)
         for k in range(width):
             messages[factors.offsets[message] + joint_state * width + k] = _log_sum(terms, size, k, maximize)
         _next_joint_state(message, graph.sizes, factors, states)
