@@ -197,7 +197,7 @@ def saved_arguments(model: TableClassifier) -> dict[str, Any]:
 
 
 def saved_attributes(model: TableClassifier) -> dict[str, Any]:
-    return {name: getattr(model, name) for name in _saved_names(model) if hasattr(model, name)}
+    return {name: getattr(model, name) for name in _saved_names(model) if name in vars(model)}
 
 
 def _saved_names(model: TableClassifier) -> list[str]:

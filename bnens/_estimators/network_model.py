@@ -125,8 +125,8 @@ class CountModel(NetworkModel):
         return self._model_learner(self.schema_)
 
     def _can_add_chunks(self) -> bool:
-        """A trained rule needs the rows themselves."""
-        return not is_trained(getattr(self, "combiner", None))
+        """A trained rule needs the rows themselves, and so does a latent variable."""
+        return not is_trained(getattr(self, "combiner", None)) and not self._latent()
 
     def _completed(self, fitted: FittedModel, rows: Rows, earlier: Counts | None = None) -> FittedModel:
         """What the model makes of the rows' missing values, once they are counted. `earlier` has other chunks."""
@@ -149,7 +149,7 @@ class CountModel(NetworkModel):
         again would need, the structure stays, with a warning. A model with a trained `combiner` lacks this method.
 
         Where missing values need EM, the result is only close to that of `fit`: each chunk is completed once, with
-        what the rows so far say. A model with latent variables refuses chunks.
+        what the rows so far say. A model with `latent` variables lacks this method too.
 
         Parameters
         ----------
@@ -176,11 +176,6 @@ class CountModel(NetworkModel):
         >>> model.network_.structure == bnens.TANClassifier().fit(X, y).network_.structure
         True
         """
-        if self._latent():
-            raise ParameterError(
-                "partial_fit cannot learn a latent variable, which takes many passes over all the rows. Use fit, or "
-                "bnens.scale for files that do not fit in memory."
-            )
         is_first = not hasattr(self, "counts_")
         is_schema_given = schema is not None
         schema = self._frozen_schema(schema, classes)

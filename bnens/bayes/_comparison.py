@@ -39,7 +39,7 @@ from bnens._estimators.any_classifier import fit_classifier
 from bnens._estimators.base import TableClassifier
 from bnens._estimators.inner_models import reading_frequencies, weight_kind_of
 from bnens._estimators.network_model import NetworkModel
-from bnens._estimators.training import read_labeled, seeded
+from bnens._estimators.training import call_fit, read_labeled, seeded
 from bnens.bayes._observations import training_batch
 from bnens.cards._naming import named_models
 from bnens.exceptions import FittingWarning, GroupWarning, ParameterError, UnseenCategoryWarning, WeightWarning
@@ -302,7 +302,7 @@ def _fit_and_predict(model: Classifier, train: Dataset, test: Dataset) -> np.nda
         # A rare level is new to some fold, and the fit on all the rows has said the rest.
         for category in (UnseenCategoryWarning, FittingWarning, WeightWarning):
             warnings.simplefilter("ignore", category)
-        fit_classifier(refitted, train.table, train.labels_for_fit(), train.weights, train.groups)
+        call_fit(refitted, train.table, train)
         predicted = refitted.predict_proba(test.table)
     seen = class_positions(refitted.classes_, train.classes)
     probabilities[:, seen] = predicted * priors[seen].sum()

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*learned from these same rows")
     "model",
     [
         NaiveBayesClassifier(prior=bnens.BDeu(4)),
-        ANBClassifier({"a": ["b", "c"], "d": ["a"]}, prior=1.5, estimate="map"),
+        ANBClassifier({"a": ["b", "c"], "d": ["a"]}, prior=1.5, estimate="map", missing="available"),
         bnens.AODEClassifier(min_support=12),
         bnens.SubspaceADEClassifier(3, selection="collider", random_state=0),
     ],

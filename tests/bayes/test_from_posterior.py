@@ -39,12 +39,12 @@ def test_two_draws_by_hand():
 @pytest.mark.parametrize(
     "model",
     [
-        bnens.TANClassifier(),
+        bnens.TANClassifier(missing="available"),
         bnens.AODEClassifier(),
         bnens.AODEClassifier(n_parents=2),
         bnens.BayesianTANClassifier(3, random_state=0),
         bnens.SubspaceADEClassifier(3, combiner="stacked", random_state=0),
-        bnens.EnsembleClassifier(["nb", "tan"], weights=[1, 2]),
+        bnens.EnsembleClassifier(["nb", "tan"], weights=[1, 2], missing="available"),
     ],
     ids=repr,
 )

@@ -125,7 +125,7 @@ def test_each_network_has_its_own_posterior(model, tmp_path):
     data = bayes.sample_posterior(model, X, y, sample_weight=weights, draws=300, chains=2, random_state=0)
     ensemble = fitted_network_model(model)
     for network, draws in zip(ensemble.networks, Names(ensemble).from_dataset(data["posterior"]), strict=True):
-        for name, posterior in network.posteriors().items():
+        for name, posterior in network.completed_posteriors().items():
             drawn, mean = draws[name], posterior.point("mean")
             if isinstance(mean, tuple):
                 drawn, mean = drawn.intercept, mean.intercept

@@ -89,6 +89,8 @@ def test_weights_equal_repeated_rows_in_any_order(model, seed):
 @each(COUNTED)
 def test_chunks_equal_one_fit(model, seed, tmp_path):
     X, y = table_for(model, seed)
+    if model.missing == "marginalize":  # EM completes each chunk only once
+        model = clone(model).set_params(missing="available")
     whole, chunked = clone(model).fit(X, y), clone(model)
     for rows in (slice(1), slice(1, 50), slice(50, None)):
         bnens.save(chunked.partial_fit(X[rows], y[rows], schema=whole.schema_), tmp_path / "model")
@@ -97,10 +99,10 @@ def test_chunks_equal_one_fit(model, seed, tmp_path):
 
 
 def test_after_fit_a_chunk_keeps_a_structure_that_cannot_be_chosen_again():
-    model = make("kdb", numeric="quantile")
+    model = make("kdb", numeric="quantile", missing="available")
     X, y = table_for(model, 0)
     structure = model.fit(X[:60], y[:60]).network_.structure
     with pytest.warns(UserWarning, match="structure stays"):
         model.partial_fit(X[60:], y[60:])
-    fixed = bnens.ANBClassifier(structure).partial_fit(X, y, schema=model.schema_)
+    fixed = bnens.ANBClassifier(structure, missing="available").partial_fit(X, y, schema=model.schema_)
     assert_same(model.predict_proba(X), fixed.predict_proba(X))

@@ -117,7 +117,8 @@ def test_weighted_chunks_equal_one_fit_through_storage(card, tmp_path):
     X, y = mixed_table(0)
     weights = np.random.default_rng(0).lognormal(size=len(y)) * np.where(y == "k0", 5, 1)
     weights[:30] = 1
-    whole, chunked = make(card).fit(X, y, weights), make(card)
+    chunked = make(card).set_params(missing="available")  # EM completes each chunk only once
+    whole = make(card).set_params(missing="available").fit(X, y, weights)
     for rows in (slice(30), slice(30, 31), slice(31, None)):
         chunked.partial_fit(X[rows], y[rows], sample_weight=weights[rows], schema=whole.schema_)
         bnens.save(chunked, tmp_path / "model")

@@ -50,9 +50,7 @@ def with_latent(schema: Schema, latent: Any) -> Schema:
 def latent_class_structure(schema: Schema) -> Structure:
     """The class and every latent variable are the parents of each other feature."""
     latent = latent_names(schema)
-    return Structure(
-        {column.name: () if column.is_latent or column.n_states == 1 else latent for column in schema.columns}
-    )
+    return Structure({column.name: () if column.is_latent else latent for column in schema.columns})
 
 
 def fit_latent(network: CountedNetwork, rows: Rows, random: np.random.Generator) -> CountedNetwork:

@@ -136,7 +136,8 @@ class Network:
         -------
         DataFrame
             A row for each class and state of the parents, and a column for each state of the variable. A Gaussian
-            feature has the columns "intercept", "slope on <parent>" for each Gaussian parent, and "variance".
+            feature has the columns "intercept", "slope on <parent>" for each Gaussian parent, and "variance". If the
+            class has parents, a table has rows by class only where the class is one of the variable's parents.
 
         Raises
         ------
@@ -177,6 +178,10 @@ def _table_frame(network: FittedNetwork, name: str) -> pd.DataFrame:
         parents, _ = split_by_states(schema, network.structure.parents[name])
         contexts = {schema.target: schema.classes, **{parent: schema[parent].states for parent in parents}}
         arrays = arrays_in(parameters.conditional(name))
+        if network.structure.class_parents and name in network.structure.classless:
+            # Rows by class would read as P(an ancestor | class), which this is not.
+            del contexts[schema.target]
+            arrays = tuple(array[0] for array in arrays)
         headers = family_of(schema, name).headers(schema, network.structure.family(name))
     levels = [pd.Index(states, name=variable) for variable, states in contexts.items()]
     index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0] if levels else pd.RangeIndex(1)

@@ -107,7 +107,7 @@ def test_leaving_a_row_out_is_a_ratio_of_evidences():
 def test_shared_draws_have_the_posterior_of_independent_ones():
     X, y = mixed_table(2)
     model = fitted(X, y)
-    posterior = fitted_network(model.network_).posterior("n1")
+    posterior = fitted_network(model.network_).available.posterior("n1")
     shared = posterior.draw_shared(SharedDraw(training_batch(model, X, y), 4000, (0,)))
     for own, other in zip(shared, posterior.draw(4000, np.random.default_rng(0)), strict=True):
         assert stats.ks_2samp(own, other).statistic.max() < 0.06
@@ -175,6 +175,7 @@ def test_em_never_lowers_its_objective():
 @pytest.mark.parametrize("model", [bnens.TANClassifier(), bnens.KDBClassifier(), bnens.SubspaceADEClassifier(5)])
 def test_chunks_equal_one_fit(model):
     X, y = mixed_table(6)
+    model.set_params(missing="available")  # EM completes each chunk only once
     model.set_params(numeric="gaussian", **({"random_state": 0} if hasattr(model, "random_state") else {}))
     schema = bnens.Schema.learn(X, y, numeric="gaussian")
     for start in range(0, len(X), 20):

@@ -140,6 +140,7 @@ def test_constraints_that_cannot_be_met_are_refused(model, message):
 def test_a_mixed_table_fits_in_chunks_and_saves(kind, tmp_path):
     X, y = mixed_table(0, 200)
     arguments = {"numeric": "gaussian", "required": [("n2", "n0")], "forbidden": [("word", "flag")]}
+    arguments["missing"] = "available"  # EM completes each chunk only once
     whole = kind(**arguments).fit(X, y)
     assert ("n2", "n0") in arcs_of(whole)
     chunked = kind(**arguments).partial_fit(X[:90], y[:90], schema=whole.schema_).partial_fit(X[90:], y[90:])

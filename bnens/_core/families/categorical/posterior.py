@@ -121,7 +121,8 @@ class DirichletPosterior:
         return replace(self, counts=np.zeros_like(self.counts))
 
     def scaled(self, shares: np.ndarray) -> Self:
-        return replace(self, counts=self.counts * shares[..., None])
+        """The pseudo-counts stay, so the counts give up their share too. That keeps the mean, where it can."""
+        return replace(self, counts=np.maximum((self.counts + self.alpha) * shares[..., None] - self.alpha, 0))
 
     def share_of(self, completed: Self) -> np.ndarray:
         """That of the entry which was observed least. One more row keeps an entry of almost none from deciding."""
