@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bnens._core.graphs.structure import Structure, class_parents
+from bnens._core.graphs.structure import Structure
 
 ESTIMATES = ("mean", "map", "predictive")
 
@@ -77,7 +77,7 @@ class Parameters:
 
     def plain_tables(self, structure: Structure, target: str) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
         """Each variable's (axes, table), in which the class is a variable like any other, and the child is last."""
-        tables = {target: ((*class_parents(structure), target), self.class_table)}
+        tables = {target: ((*structure.class_parents, target), self.class_table)}
         for name, table in self.tables.items():
             scope = structure.family(name)
             tables[name] = (scope, table[0]) if name in structure.classless else ((target, *scope), table)

@@ -23,7 +23,7 @@ from bnens._core.families.categorical.family import Categorical
 from bnens._core.families.family import DensityFamily, Family
 from bnens._core.families.gaussian.family import Gaussian
 from bnens._core.families.parameters import Draws, arrays_in
-from bnens._core.graphs.structure import Structure, class_parents
+from bnens._core.graphs.structure import Structure
 from bnens.exceptions import StructureError
 
 # By the kind of a column. Discrete features come first wherever families take turns, as they are parents of the others.
@@ -87,7 +87,7 @@ def possible_arcs(schema: Schema, features: Scope) -> np.ndarray:
 
 def check_arcs(schema: Schema, structure: Structure) -> None:
     """Refuse an arc that the child's family cannot hold."""
-    for parent, child in (*structure.arcs, *((parent, schema.target) for parent in class_parents(structure))):
+    for parent, child in (*structure.arcs, *((parent, schema.target) for parent in structure.class_parents)):
         of_parent, of_child = family_of(schema, parent), family_of(schema, child)
         if not of_child.can_have_parent(of_parent):
             raise StructureError(

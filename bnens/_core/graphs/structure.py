@@ -292,15 +292,6 @@ def _parents_first(parents: Mapping[Any, Sequence[Any]]) -> tuple[Any, ...]:
         raise StructureError(f"The structure has a cycle: {cycle}. Remove one of these arcs.") from None
 
 
-def class_parents(structure: Structure) -> tuple[Any, ...]:
-    """The features that have an arc into the class, in the order of the axes of its table."""
-    return structure._class_parents
-
-
-def with_class_parents(structure: Structure, parents: Sequence[Any]) -> Structure:
-    return Structure(structure.parents, classless=structure.classless, class_parents=parents)
-
-
 def scopes_of(structure: Structure) -> list[tuple[Any, ...]]:
     """The features of each of its tables: every feature with its parents, and then the class's parents, if any."""
     scopes = [structure.family(name) for name in structure.features]

@@ -173,11 +173,15 @@ class Grouped(Leaf):
         """
         group, structure = self.column.name, self.network.structure
         means = {name: table[:, :-1].mean(axis=0) for name, table in self.tables.items()}
-        joint = means.pop(self.network.target).T / self.column.n_states
-        classes = joint.sum(axis=1)
-        tables = {group: joint / classes[:, None], **{name: table.swapaxes(0, 1) for name, table in means.items()}}
+        of_class, n_groups = means.pop(self.network.target), self.column.n_states
+        tables = {name: table.swapaxes(0, 1) for name, table in means.items()}
         parents = {group: (), **{name: (group, *structure.parents[name]) for name in structure.features}}
-        with_group = Structure(parents, classless=structure.classless)
+        if structure.class_parents:
+            classes, tables[group] = of_class, np.full((1, n_groups), 1 / n_groups)
+            class_parents = (group, *structure.class_parents)
+        else:  # the class stays the root, by Bayes's rule
+            classes, tables[group], class_parents = of_class.mean(axis=0), (of_class / of_class.sum(axis=0)).T, ()
+        with_group = Structure(parents, classless=structure.classless, class_parents=class_parents)
         in_order = {name: tables[name] for name in with_group.features}
         return (GivenNetwork(self.schema, with_group, Parameters.of_points(classes, in_order)),)
 

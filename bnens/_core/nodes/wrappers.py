@@ -13,9 +13,9 @@ from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Coarsener, Schema, narrow_rows, read_raw_cells, with_cuts
 from bnens._core.families.draws import safe_log
 from bnens._core.families.parameters import Parameters
-from bnens._core.graphs.structure import class_parents
-from bnens._core.networks.kinds import DerivedNetwork
+from bnens._core.networks.kinds import DerivedNetwork, GivenNetwork
 from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
+from bnens._core.networks.reweighting import reweighted_parameters, reweighted_structure
 from bnens._core.networks.scores import Scores, WithoutEach
 from bnens._core.nodes.node import Node, Wrapper, require
 from bnens._core.nodes.scoring import Scoring
@@ -227,10 +227,10 @@ class Shifted(Wrapper):
 
 
 class _ShiftedNetwork(DerivedNetwork):
-    """A `source` network with another table for the class."""
+    """A `source` network with other class priors. If the class has parents, its ancestors' tables change too."""
 
     def __init__(self, source: FittedNetwork, shift: Shift) -> None:
-        self.structure, self.counts = source.structure, Counts(source.schema)
+        self.structure, self.counts = reweighted_structure(source.structure), Counts(source.schema)
         self.prior, self.estimate = source.prior, source.estimate
         self.source, self._shift = source, shift
 
@@ -243,17 +243,25 @@ class _ShiftedNetwork(DerivedNetwork):
         """The sum of the source's joint times the factors, by which that is divided."""
         return float(self.source.class_probabilities @ self._shift.factors)
 
-    @property
+    @cached_property
     def parameters(self) -> Parameters:
-        if class_parents(self.structure):  # other priors would change the distribution of those parents too
-            raise ParameterError("The class has parents, so a `class_prior` gives it no table. Use the estimator_.")
+        if self.structure.class_parents:
+            return reweighted_parameters(self.source, self._shift.factors)
         return replace(self.source.parameters, classes=self.class_probabilities)
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
         return self.source.log_joint(encoded, sum_out=sum_out) + safe_log(self._shift.factors / self.mass)
 
     def log_joint_without_each(self, encoded: Encoded) -> np.ndarray:
-        return self.source.log_joint_without_each(encoded) + safe_log(self._shift.factors / self.mass)
+        joints = self.source.log_joint_without_each(encoded) + safe_log(self._shift.factors / self.mass)
+        if not self.structure.class_parents:
+            return joints
+        # The added arcs may change the order of the features.
+        return joints[[*map(self.source.structure.features.index, self.structure.features), -1]]
+
+    def arc_information(self, parent: str, child: str) -> float:
+        is_added = parent not in self.source.structure.parents[child]
+        return (GivenNetwork if is_added else DerivedNetwork).arc_information(self, parent, child)
 
     def log_tables(self) -> LogTables | None:
         tables = self.source.log_tables()

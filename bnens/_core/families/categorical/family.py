@@ -18,9 +18,7 @@ from bnens._core.families.categorical.posterior import table_posterior
 from bnens._core.families.categorical.priors import BDeu
 from bnens._core.families.categorical.pymc_form import TableForm
 from bnens._core.families.categorical.search import TableModel, TableScorer
-from bnens._core.families.categorical.states import (
-    pick_states,
-)
+from bnens._core.families.categorical.states import pick_states
 from bnens._core.families.categorical.triples import DiscreteTriple
 from bnens._core.families.family import Family, Posterior
 from bnens._core.families.search import Sample
