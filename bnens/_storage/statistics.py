@@ -96,8 +96,9 @@ def _read_column(data: State) -> Column:
         require(-np.inf < least <= greatest < np.inf, f"the span of its column {data['name']!r} is malformed")
         span = least, greatest
     later = bool(data.get("is_whole")), tuple(map(float, data.get("values", ())))
-    marks = (bool(data.get(mark)) for mark in ("is_ordered", "is_set_aside", "is_weak", "is_nominal"))
-    column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags, span, *later, *marks)
+    marks: State = {mark: bool(data.get(mark)) for mark in ("is_ordered", "is_set_aside", "is_weak", "is_nominal")}
+    marks["centroids"] = tuple((float(mean), float(share), bool(one)) for mean, share, one in data.get("centroids", ()))
+    column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags, span, *later, **marks)
     require(column.is_consistent(), f"its column {column.name!r} is malformed")
     return column
 

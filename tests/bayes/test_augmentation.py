@@ -74,6 +74,24 @@ def test_without_the_rows_a_mixed_network_is_no_surer():
     assert np.quantile(wide.std("draw") / exact.std("draw"), 0.05) > 0.9
 
 
+@pytest.mark.parametrize("is_gaussian", [False, True])
+def test_without_the_rows_it_is_no_surer_where_one_side_is_nearly_always_missing(is_gaussian):
+    random = np.random.default_rng(0)
+    y = pd.Series(random.integers(2, size=3000), name="y")
+    a = y + random.normal(size=3000)
+    b = a + random.normal(size=3000)
+    X = pd.DataFrame({"a": a, "b": b}) if is_gaussian else pd.DataFrame({"a": a > 0.5, "b": b > 0.5}) * 1.0
+    X["a"] = X["a"].mask((b < 0.5) & (random.random(3000) < 0.97))
+    kinds = {"numeric": "gaussian"} if is_gaussian else {"categorical_features": "all"}
+    model = bnens.ANBClassifier({"b": ["a"]}, **kinds).fit(X, y)
+    rows = pd.DataFrame({"a": [0, 1, 0, 1, 0, 1], "b": [0, 0, 1, 1, np.nan, np.nan]})
+    exact, wide = (
+        bayes.predict_draws(model, rows, train=train, draws=400, random_state=0)[0, ..., 0].std("draw")
+        for train in ((X, y), None)
+    )
+    assert (wide > 0.9 * exact).all()
+
+
 def test_other_rows_are_refused():
     X, y = blank_by_child(200)
     with pytest.raises(DataError, match="do not give the counts"):

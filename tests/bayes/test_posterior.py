@@ -84,7 +84,11 @@ def test_any_network_of_the_catalogue_has_a_posterior(card):
     np.testing.assert_allclose(
         data["posterior"]["p_label"].mean(("chain", "draw")), network.table("label").iloc[0], atol=0.01
     )
-    assert set(data["posterior"].data_vars) <= set(bayes.to_pymc(network).named_vars)
+    if card == "latent_class":
+        with pytest.raises(bnens.exceptions.ParameterError, match="latent variable"):
+            bayes.to_pymc(network)
+    else:
+        assert set(data["posterior"].data_vars) <= set(bayes.to_pymc(network).named_vars)
 
 
 def test_impossible_requests():
