@@ -15,12 +15,17 @@ from scipy.special import softmax
 from bnens._basics.arguments import ColumnLike, TableLike, listing, suggestion
 from bnens._basics.labels import factorize, plain, sorted_labels
 from bnens._basics.limits import MAX_POSTERIOR_BYTES
+from bnens._core.counts.counts import expected_of
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
+from bnens._core.data.rows import MemoryRows
 from bnens._core.data.table import Table
 from bnens._core.families.categorical.posterior import DirichletPosterior
+from bnens._core.families.categorical.pymc_form import add_counts
 from bnens._core.families.draws import log_gamma
 from bnens._core.families.registry import family_of, recount
+from bnens._core.learners.expectation import EM, converged
+from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, only_network
@@ -130,8 +135,11 @@ def count_groups(model: Model, X: TableLike, y: ColumnLike, groups: str, n_draws
     batch = training_batch(FittedModel.single(network), X, y)
     by_group = []
     for group in range(column.n_states):
-        own_counts = recount(network.counts, batch.take(np.flatnonzero(codes == group)))
-        by_group.append(_tables(network.recounted(own_counts)))
+        rows = batch.take(np.flatnonzero(codes == group))
+        own = cast(CountedNetwork, network.recounted(recount(network.counts, rows)))
+        if expected_of(network.counts) and own.uncompleted():  # as the model was fitted, lest the counts be biased
+            own = converged(EM(own, MemoryRows.of(rows)).steps())
+        by_group.append(_tables(own))
     alpha = {name: np.broadcast_to(table.alpha, table.counts.shape) for name, table in tables.items()}
     counts = {name: np.stack([own[name].counts for own in by_group]) for name in tables}
     return GroupedRows(network, names, batch, codes, alpha, counts)
@@ -196,8 +204,7 @@ def grouped_model(rows: GroupedRows) -> Any:
                 continue
             population = pm.Dirichlet(table, rows.alpha[name].reshape(shape[1:]), dims=dims[1:])
             own = pm.Dirichlet(group_table, pooling[0, position] * population, dims=dims)
-            counts = rows.counts[name].reshape(shape).astype(np.int64)
-            pm.Multinomial(f"counts_{names.population.of[name]}", counts.sum(axis=-1), own, observed=counts, dims=dims)
+            add_counts(f"counts_{names.population.of[name]}", rows.counts[name].reshape(shape), own, dims)
     return model
 
 

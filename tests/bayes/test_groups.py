@@ -138,3 +138,14 @@ def test_both_pymc_models_have_the_stated_density():
 def test_refusals(changes, message):
     with pytest.raises(BnensError, match=message):
         bayes.sample_posterior(**{"model": MODEL, "X": X, "y": y, "groups": "site", "method": "nuts", **changes})
+
+
+def test_values_missing_at_random_do_not_bias_a_groups_counts():
+    random, n = np.random.default_rng(0), 20_000
+    site, y = random.integers(2, size=(2, n))
+    a = random.random(n) < np.where(site, 0.6, 0.2)
+    b = a ^ (random.random(n) < 0.1)
+    X = pd.DataFrame({"a": a, "b": b}, dtype=object).mask(np.outer(~b & (random.random(n) < 0.8), [True, False]))
+    model = bnens.ANBClassifier({"b": ["a"]}).fit(X, y)
+    counts = count_groups(model, X.assign(site=site), y, "site").counts["a"].sum(axis=1)
+    np.testing.assert_allclose(counts[:, 1] / counts.sum(axis=1), [0.2, 0.6], atol=0.02)

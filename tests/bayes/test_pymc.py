@@ -20,7 +20,7 @@ NUTS = {"method": "nuts", "draws": 500, "chains": 2, "tune": 400, "random_state"
 
 def fitted(shape, gaussian, **options):
     X, y = (numeric_table if gaussian else discrete_table)(0, n_rows=90, n_features=3, n_classes=2)
-    model = ANBClassifier(shape, features=[0, 1, 2], numeric="gaussian", prior=2, **options)
+    model = ANBClassifier(shape, features=[0, 1, 2], numeric="gaussian", prior=2, missing="available", **options)
     return model.fit(X, y, np.full(90, 0.7) if shape == "collider" else None)
 
 
@@ -73,7 +73,7 @@ def test_unlabeled_rows_narrow_the_posterior():
 
 def test_a_learned_concentration_equals_quadrature():
     X, y = discrete_table(2, n_rows=200)
-    model = bnens.TANClassifier().fit(X, y)
+    model = bnens.TANClassifier(missing="available").fit(X, y)
     grid = np.linspace(-4, 4, 400)
     density, alpha = -((grid / 1.5) ** 2) / 2, np.exp(grid)[:, None, None]
     for name in X:

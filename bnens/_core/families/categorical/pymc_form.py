@@ -74,7 +74,7 @@ class TableForm(Form):
         if self._shape[-1] == 1:  # nothing to learn, and nothing that a sampler could move
             return pm.Deterministic(self._name, pt.ones(self._shape), dims=dims).reshape(posterior.counts.shape)
         table = pm.Dirichlet(self._name, concentration * posterior.alpha.reshape(self._shape), dims=dims)
-        _add_counts(self.naming.of("counts"), counts, table, dims)
+        add_counts(self.naming.of("counts"), counts, table, dims)
         return table.reshape(posterior.counts.shape)
 
     @classmethod
@@ -90,7 +90,7 @@ class TableForm(Form):
             alpha = np.concatenate([posteriors[i].alpha.reshape(-1, n_states) for i in stacked])
             counts = np.concatenate([posteriors[i].counts.reshape(-1, n_states) for i in stacked])
             stack = pm.Dirichlet(f"tables_{n_states}_states", alpha)
-            _add_counts(f"counts_{n_states}_states", counts, stack)
+            add_counts(f"counts_{n_states}_states", counts, stack)
             start = 0
             for i in stacked:
                 stop = start + posteriors[i].size // n_states
@@ -121,7 +121,7 @@ class TableForm(Form):
         return pt.log(conditional).reshape((-1, math.prod(sizes))).T[np.ravel_multi_index(tuple(values), sizes)]
 
 
-def _add_counts(name: str, counts: np.ndarray, table: Any, dims: tuple[str, ...] | None = None) -> None:
+def add_counts(name: str, counts: np.ndarray, table: Any, dims: tuple[str, ...] | None = None) -> None:
     """Add the likelihood of the counts under a table to the current PyMC model."""
     import pymc as pm
     import pytensor.tensor as pt
