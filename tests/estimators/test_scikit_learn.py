@@ -16,6 +16,7 @@ ESTIMATORS = [
     bnens.BayesianTANClassifier(3),
     bnens.AODEClassifier(),
     bnens.HillClimbingClassifier(),
+    bnens.NetworkClassifier(),
     bnens.ADEClassifier(),
     bnens.SubspaceADEClassifier(5),
     bnens.NaiveBayesClassifier(numeric="gaussian"),
