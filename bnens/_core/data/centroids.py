@@ -15,7 +15,7 @@ _FEWEST_ROWS = 3
 _POINT_MASS, _LARGEST_GROUP, _SMALLEST_GROUP = 0.02, 1 / 16, 1 / 512
 _GROUPS_IN_A_BIN = 3
 # A longer column is summarized from a sample of this many rows, and from all the rows in each tail of this share.
-_SAMPLE_ROWS, _TAIL = 8192, 0.01
+_SAMPLE_ROWS, _TAIL = 4096, 0.01
 
 
 class CentroidFinder:
@@ -25,7 +25,7 @@ class CentroidFinder:
         self._weights = None if (weights == 1).all() else weights
         self._are_frequencies = are_frequencies
         self._sample = None
-        if len(weights) > 2 * _SAMPLE_ROWS:
+        if len(weights) > 4 * _SAMPLE_ROWS:
             self._sample = np.sort(np.random.default_rng(0).choice(len(weights), _SAMPLE_ROWS, replace=False))
 
     def __call__(self, numbers: np.ndarray, cuts: tuple[float, ...]) -> tuple[Centroid, ...]:
@@ -35,10 +35,13 @@ class CentroidFinder:
             order = np.argsort(numbers)
             order = order[~np.isnan(numbers[order]) & (self._weights[order] > 0)]
             values, weights = numbers[order], self._weights[order].astype(np.float64)
+        rows = weights if self._weights is not None and self._are_frequencies else np.ones(len(values))
         groups = np.empty((len(values), 4))
-        counts_weights = self._weights is not None and self._are_frequencies
-        n_groups = _group(values, weights, counts_weights, np.array([*cuts, np.inf]), groups)
-        return tuple((mean, share, n_values == 1) for mean, share, _, n_values in groups[:n_groups].tolist())
+        n_groups = _group(values, weights / weights.sum(), rows, np.array([*cuts, np.inf]), groups)
+        return tuple(
+            (first, share, True) if first == last else (min(max(total / share, first), last), share, False)
+            for total, share, first, last in groups[:n_groups].tolist()
+        )
 
     def _unweighted(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Some of the numbers in order, and how many rows each stands for."""
@@ -59,56 +62,49 @@ class CentroidFinder:
 
 
 @kernel
-def _group(values: np.ndarray, weights: np.ndarray, counts_weights: bool, tops: np.ndarray, out: np.ndarray) -> int:
-    """Write each group's (mean, share, rows, distinct values) into `out`, and return the number of groups.
+def _group(values: np.ndarray, shares: np.ndarray, rows: np.ndarray, tops: np.ndarray, out: np.ndarray) -> int:
+    """Write each group's (sum of share * value, share, first value, last value) into `out`. Returns their number.
 
     `values` are sorted, and `tops` has each bin's upper bound. A *stretch* ends with a bin, and around a point mass.
     Its last rows join the group before them if they are too few for one of their own. A stretch of too few is dropped.
     """
-    size, total = len(values), 0.0
-    for i in range(size):
-        total += weights[i]
-    n_groups, stretch_start, bin_stop, top = 0, 0, 0, 0
-    below, most, is_full, was_mass, start = 0.0, 0.0, True, False, 0
+    size, start, n_groups, stretch_start, bin_stop, top = len(values), 0, 0, 0, 0, 0
+    below, most, was_mass = 0.0, 0.0, False
+    total, share, n_rows, first = 0.0, 0.0, 0.0, 0.0  # of the group that is being filled
     while start <= size:
         # The rows from `start` to `stop` have one value. The last turn has none, and only ends the last stretch.
-        stop, share, rows = start, 0.0, 0.0
+        stop, own_share, own_rows = start, 0.0, 0.0
         while stop < size and values[stop] == values[start]:
-            share += weights[stop] / total
-            rows += weights[stop] if counts_weights else 1.0
+            own_share += shares[stop]
+            own_rows += rows[stop]
             stop += 1
-        is_mass = rows >= _FEWEST_ROWS and share >= _POINT_MASS
-        if start == bin_stop or is_mass or was_mass:
-            last = n_groups - 1
-            if n_groups > stretch_start and out[last, 2] < _FEWEST_ROWS:
-                n_groups = last
-                if last > stretch_start:
-                    part = out[last, 1] / (out[last, 1] + out[last - 1, 1])
-                    out[last - 1, 0] = (1 - part) * out[last - 1, 0] + part * out[last, 0]
-                    for figure in range(1, 4):
-                        out[last - 1, figure] += out[last, figure]
-            stretch_start, is_full = n_groups, True
-        if start == size:
-            break
+        is_mass = own_rows >= _FEWEST_ROWS and own_share >= _POINT_MASS
+        ends_stretch = start == bin_stop or is_mass or was_mass
+        in_tail = max(_SMALLEST_GROUP, min(0.75 * below, 1 - below))  # from either end, the groups about double
+        if ends_stretch or (n_rows >= _FEWEST_ROWS and share >= min(most, in_tail)):
+            if n_rows >= _FEWEST_ROWS:
+                out[n_groups, 0] = out[n_groups, 1] = 0.0
+                out[n_groups, 2] = first
+                n_groups += 1
+            if n_groups > stretch_start:
+                out[n_groups - 1, 0] += total
+                out[n_groups - 1, 1] += share
+                out[n_groups - 1, 3] = values[start - 1]
+            if start == size:
+                break
+            total, share, n_rows, first = 0.0, 0.0, 0.0, values[start]
+            stretch_start = n_groups if ends_stretch else stretch_start
         if start == bin_stop:
             while tops[top] < values[start]:
                 top += 1
             most = 0.0
             while bin_stop < size and values[bin_stop] <= tops[top]:
-                most += weights[bin_stop] / total / _GROUPS_IN_A_BIN
+                most += shares[bin_stop]
                 bin_stop += 1
-        if is_full:
-            for figure in range(4):
-                out[n_groups, figure] = 0.0
-            n_groups += 1
-        own = n_groups - 1
-        out[own, 1] += share
-        out[own, 2] += rows
-        out[own, 3] += 1
-        part = share / out[own, 1]
-        out[own, 0] = (1 - part) * out[own, 0] + part * values[start]
-        below += share
-        in_tail = max(_SMALLEST_GROUP, min(0.75 * below, 1 - below))  # from either end, the groups about double
-        is_full = out[own, 2] >= _FEWEST_ROWS and out[own, 1] >= min(most, in_tail, _LARGEST_GROUP)
+            most = min(most / _GROUPS_IN_A_BIN, _LARGEST_GROUP)
+        total += own_share * values[start]
+        share += own_share
+        n_rows += own_rows
+        below += own_share
         was_mass, start = is_mass, stop
     return n_groups

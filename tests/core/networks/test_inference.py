@@ -42,7 +42,7 @@ def test_any_structure_equals_enumeration(seed):
     parents = {name: [p for p in order[:i] if random.random() < 0.5] for i, name in enumerate(order)}
     structure = Structure(parents, classless=order[: seed % 2])
     rows = X[:25].mask(random.random((25, 5)) < 0.4)
-    model = ANBClassifier(structure, prior=0.5).fit(X, y)
+    model = ANBClassifier(structure, prior=0.5, missing="available").fit(X, y)
     np.testing.assert_allclose(model.predict_proba(rows), enumerate_posterior(X, y, structure, rows, 0.5), atol=1e-12)
 
 
@@ -78,7 +78,7 @@ def test_bdeu_gives_equivalent_structures_equal_answers():
 
 @pytest.mark.parametrize("card", ["nb", "tan", "aode", "collider_ade"])
 def test_the_mode_is_the_mean_under_one_pseudo_count_less(card):
-    X, y = discrete_table(3)
+    X, y = discrete_table(3, missing=0)
     mode = bnens.from_card(card, prior=2.5, estimate="map").fit(X, y)
     np.testing.assert_allclose(mode.predict_proba(X), bnens.from_card(card, prior=1.5).fit(X, y).predict_proba(X))
     with pytest.raises(ParameterError, match="at least 1"):
