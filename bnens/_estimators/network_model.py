@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
 from bnens._basics.arguments import ColumnLike, TableLike, check_choice, listing
-from bnens._core.counts.counts import Counts, expected_of, lacking_states, stored_keys
+from bnens._core.counts.counts import Counts, expected_of, lacking_states, stored_keys, with_expected
 from bnens._core.data.columns import Column, as_categories, as_numbers, encode_discrete
 from bnens._core.data.dataset import Dataset, declared_classes
 from bnens._core.data.encoding import Encoder
@@ -197,7 +197,10 @@ class CountModel(NetworkModel):
                 fitted = learn_first_chunk(self._model_learner(schema), Fitting(schema, rows, *smoothing))
             else:
                 counts = add_chunk(self.counts_, rows)
-                fitted = self._updated(Fitting(schema, rows, *smoothing, counts, is_final=True))
+                # Structures are chosen on the plain counts, as in `fit`.
+                fitted = self._updated(Fitting(schema, rows, *smoothing, with_expected(counts, {}), is_final=True))
+                if expected_of(counts):
+                    fitted = fitted.recounted(with_expected(fitted.counts, expected_of(counts)))
             fitted = self._completed(fitted, rows, None if is_first else self.counts_)
         sketch = RowSketch.of(schema, given)
         self._row_sketch = sketch if is_first else self._row_sketch and self._row_sketch + sketch

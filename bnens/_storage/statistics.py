@@ -134,7 +134,7 @@ def read_key(positions: list[int], schema: Schema, *, of_summary: bool = False) 
 
 def _write_counts(counts: Counts, store: Store) -> State:
     tables, summaries, weighting = stored_tables(counts), stored_summaries(counts), weighting_of(counts)
-    state = {
+    state: State = {
         "schema": store.write(counts.schema),
         "origin": origin_of(counts),
         "weighting": None if weighting is None else store.write(weighting),

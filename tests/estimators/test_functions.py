@@ -42,6 +42,7 @@ def test_it_streams_and_runs_on_dask(learned, tmp_path, small_chunks):
     for start in range(0, len(X), 1000):
         chunked.partial_fit(X[start : start + 1000], y[start : start + 1000], schema=model.schema_)
     # EM completes each chunk only once, so chunks come close. Files and Dask give the same model.
+    assert chunked.network_.structure == model.network_.structure
     assert np.abs(chunked.predict_proba(X) - model.predict_proba(X)).mean() < 0.005
     for other in (
         scale.fit_files(ANBClassifier(LEARNER), tmp_path / "rows.csv", target="label"),

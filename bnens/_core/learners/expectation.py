@@ -107,7 +107,7 @@ class EM:
             points = {name: posterior.point(network.estimate) for name, posterior in posteriors.items()}
             features = {name: points[name] for name in network.structure.features}
             following, objective, left_out = self._improved(
-                Parameters.of_points(points[network.target], features), network
+                Parameters.of_points(np.asarray(points[network.target]), features), network
             )
             for name, posterior in posteriors.items():
                 objective += posterior.log_penalty(network.estimate)

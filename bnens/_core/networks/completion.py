@@ -159,9 +159,12 @@ class Expectation:
         n_listed = len(tables.layout.slots) + n_nodes * (len(self._numbers) + 1) + MOST_ENTRIES
         lengths = n_factors, n_factors, n_listed, n_listed, n_factors, n_nodes, n_nodes
         factors = _Factors._make(np.zeros(length, np.int64) for length in lengths)
+        rows: tuple[np.ndarray, np.ndarray, np.ndarray]
         rows = batch.encoded.codes, batch.labels.astype(np.int64), batch.weights.astype(np.float64)
-        workspace = factors, np.zeros(n_nodes, np.int64), np.zeros(n_nodes, np.bool_), np.empty(MOST_ENTRIES)
-        log_likelihood, left_out = _share(*rows, tables.layout, graph, own, *workspace, logs, weights, random)
+        states, needed, cliques = np.zeros(n_nodes, np.int64), np.zeros(n_nodes, np.bool_), np.empty(MOST_ENTRIES)
+        log_likelihood, left_out = _share(
+            *rows, tables.layout, graph, own, factors, states, needed, cliques, logs, weights, random
+        )
         flat += weights[: len(flat)]
         summaries = {} if completion is None else completion.summaries(weights[len(flat) : -MOST_ENTRIES], random)
         keys = {name: key_of(schema, self._structure.family(name)) for name in summaries}

@@ -83,7 +83,9 @@ class Network:
             raise ParameterError(f"counts must be a fitted model's counts_, not {type(self.counts).__name__}.")
         estimate = check_choice("estimate", self.estimate, ESTIMATES)
         network = CountedNetwork(self.structure, self.counts, as_prior(self.prior), estimate).checked()
-        if lacking := network.uncompleted():
+        if not network.available.uncompleted():  # counting is exact for these arcs
+            network = network.available
+        elif lacking := network.uncompleted():
             warnings.warn(
                 f"Some rows have {lacking[0]!r} but lack one of its parents, and its table leaves them out. That is "
                 "biased unless values are missing completely at random. To use EM, fit this structure to the rows.",

@@ -208,6 +208,13 @@ def test_the_counts_carry_what_em_expected(tmp_path):
     np.testing.assert_allclose(doubled.table("b"), model.network_.table("b"))
 
 
+def test_naive_bayes_on_the_same_counts_is_naive_bayes():
+    X, y = discrete_rows()
+    naive = bnens.Network(bnens.Structure.naive(X.columns), classifier(GRAPHS[0]).fit(X, y).counts_, 1.0)
+    expected = bnens.NaiveBayesClassifier(categorical_features="all").fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(naive.predict_proba(X), expected)
+
+
 def test_other_arcs_on_the_same_counts_warn():
     X, y = discrete_rows()
     counts = classifier(GRAPHS[0]).fit(X, y).counts_
