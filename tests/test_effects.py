@@ -95,7 +95,7 @@ def test_a_weight_counts_as_repeated_rows(card):
 
 def test_a_long_table_is_sampled_closely_and_alike_each_time():
     X, y = mixed_table(1, 30_000)
-    model = bnens.from_card("tan").fit(X, y == "k1")
+    model = bnens.from_card("tan", missing="available").fit(X, y == "k1")
     sampled = bnens.effects(model, X, "word", prob=None)
     exact = bnens.effects(model, X, "word", prob=None, max_rows=len(X))
     np.testing.assert_allclose(sampled["probability"], exact["probability"], atol=0.01)

@@ -208,7 +208,7 @@ class Family(ABC):
         """Of a feature's parents against the class alone, from the counts of `complete_rows`."""
         self._refuse("score their arcs")
 
-    # For queries
+    # For queries of features that have no states, as elimination answers for the others
 
     def distribution(self, joint: JointMixture, row: Encoded, name: str, classes: slice) -> pd.Series:
         """What `queries.query` shows of a feature that the one `row` lacks, given that it is of these `classes`."""
