@@ -55,6 +55,8 @@ MODELS = {
     "hill_climbing": on_table(bnens.HillClimbingClassifier()),
     "imported": converted("imported"),
     "kdb_weighted": on_table(bnens.KDBClassifier(), 1 + np.arange(len(y)) % 3 / 2),
+    "latent": on_table(bnens.NetworkClassifier(latent={"z": 2}, random_state=0)),
+    "network": on_table(bnens.NetworkClassifier(required=[("color", "outcome")], random_state=0)),
     "own_models": on_table(bnens.EnsembleClassifier(["nb", "gaussian_nb"], weights=[1, 3])),
     "own_structure": on_table(bnens.ANBClassifier({0: [1]})),
     "perceptrons": on_table(bnens.NegativeCorrelationClassifier(2, max_iter=5, random_state=0)),
