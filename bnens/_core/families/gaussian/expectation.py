@@ -31,8 +31,8 @@ _MOST_COPIES = 1000
 class _Regressions(NamedTuple):
     """The regressions of a network in flat arrays, parents first.
 
-    Regression j is over the regressions numbers[number_starts[j]:number_starts[j + 1]], the last being j itself, and has
-    the discrete parents slots[slot_starts[j]:slot_starts[j + 1]], of `sizes` states. Its contexts begin at
+    Regression j is over the regressions numbers[number_starts[j]:number_starts[j + 1]], the last being j itself, and
+    has the discrete parents slots[slot_starts[j]:slot_starts[j + 1]], of `sizes` states. Its contexts begin at
     context_starts[j].
 
     Attributes
