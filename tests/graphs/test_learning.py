@@ -259,6 +259,17 @@ def test_a_quarter_of_the_values_may_be_missing(rows):
     assert distance(graphs.learn(table.mask(np.random.default_rng(1).random(table.shape) < 0.25), random_state=0)) == 0
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_values_that_are_missing_because_of_another_column_make_no_arc(seed):
+    random = np.random.default_rng(seed)
+    ill = random.random(5000) < 0.5
+    test = random.random(5000) < np.where(ill, 0.7, 0.2)
+    symptom = random.random(5000) < np.where(test, 0.9, 0.1)
+    is_skipped = ~symptom & (random.random(5000) < 0.8)
+    table = pd.DataFrame({"ill": ill, "test": pd.Series(test, dtype="boolean").mask(is_skipped), "symptom": symptom})
+    assert graphs.compare(graphs.learn(table, random_state=seed), "[ill][test|ill][symptom|test]")["shd"] == 0
+
+
 def test_a_column_that_is_mostly_missing_gets_no_arcs_from_its_filled_values():
     table, random = discrete_rows(3000), np.random.default_rng(2)
     for name in "uvw":

@@ -15,8 +15,9 @@ from bnens._core.families.family import Family
 from bnens._core.families.search import Sample
 from bnens._core.learners.graph_search.space import Graph, members
 
-# The times that each missing value is offered a new one, between two searches.
-_SWEEPS = 10
+# Between two searches the graph is fitted so many times, and after each fit every missing value is offered so many new
+# ones. A fit is a step of EM. With too few, the filled values keep a bias, which the search takes for an arc.
+_FITS, _SWEEPS = 5, 2
 
 
 def fill_at_random(sample: Sample, is_missing: np.ndarray, random: np.random.Generator) -> None:
@@ -28,7 +29,15 @@ def fill_at_random(sample: Sample, is_missing: np.ndarray, random: np.random.Gen
 def draw_missing(
     sample: Sample, is_missing: np.ndarray, families: Sequence[Family], graph: Graph, random: np.random.Generator
 ) -> None:
-    """Fit the graph to the sample, and draw its missing values again, in place, by Metropolis steps.
+    """Draw the sample's missing values again, in place, by some steps of stochastic EM under one graph."""
+    for _ in range(_FITS):
+        _fit_and_draw(sample, is_missing, families, graph, random)
+
+
+def _fit_and_draw(
+    sample: Sample, is_missing: np.ndarray, families: Sequence[Family], graph: Graph, random: np.random.Generator
+) -> None:
+    """Fit the graph to the sample, and draw its missing values again by Metropolis steps.
 
     A value is proposed from its distribution given its parents, and taken by how well it explains its children.
     """
