@@ -18,7 +18,7 @@ from bnens.cli._arguments import reading_options, refuse_flags
 from bnens.cli._models import seed_of
 from bnens.cli._output import say, show_json, show_table
 from bnens.cli._tables import check_output
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import DataError, ParameterError, StructureError
 from bnens.graphs import arc_strength, compare, cpdag, learn
 from bnens.graphs._equivalence import differences, on_same_nodes
 from bnens.graphs._forms import as_graph
@@ -42,7 +42,10 @@ def run(arguments: Namespace) -> None:
     if reference is not None:  # names that differ are refused before the search
         on_same_nodes(nx.empty_graph(list(table), nx.DiGraph), reference)
 
-    graph = learn(table, **options)
+    try:
+        graph = learn(table, **options)
+    except StructureError as error:  # here --numeric only reads a column, and --bins cuts it
+        raise StructureError(str(error).replace("`numeric`", "--bins")) from error
     result: dict[str, Any] = {"variables": list(graph), "score": graph.graph["score"]}
     if arguments.strength:
         result["strength"] = arc_strength(table, n_resamples=arguments.resamples or _DEFAULT_RESAMPLES, **options)

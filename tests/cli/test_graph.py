@@ -73,3 +73,9 @@ def test_constraints_and_weights(run, table):
 )
 def test_bad_flags_are_refused(run, table, flags, message):
     assert message in run("graph", "t.csv", *flags, status=2).err
+
+
+def test_a_number_that_must_be_a_parent_is_sent_to_the_flag_that_bins_it(run, table):
+    table.assign(hours=np.random.default_rng(0).normal(size=len(table))).to_csv("t.csv", index=False)
+    assert "bin that with --bins" in run("graph", "t.csv", "--require", "hours:wet", status=2).err
+    assert ("hours", "wet") in arcs_of(run("graph", "t.csv", "--require", "hours:wet", "--bins", "3", "--json"))

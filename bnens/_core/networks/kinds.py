@@ -109,7 +109,7 @@ class CountedNetwork(FittedNetwork):
         if latent := [name for name in latent_names(self.schema) if name in self.structure.parents]:
             raise ParameterError(
                 f"This model has the latent variable {latent[0]!r}, so its posterior has no closed form. Give its "
-                "training rows to bayes.sample_posterior, or as `train` to predict_interval, predict_draws or effects."
+                "training rows as `train` for intervals, or draw it with bayes.sample_posterior."
             )
 
     def class_posterior(self) -> ClassPosterior:
