@@ -1,5 +1,6 @@
 """The classifier of any acyclic graph, given or learned."""
 
+import reprlib
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -162,7 +163,7 @@ class NetworkClassifier(SingleNetworkModel):
     def _given_structure(self, schema: Schema) -> Structure:
         if self.structure is not None and not is_structure(self.structure):
             raise ParameterError(
-                f"structure={self.structure!r} is no structure. Give a graph, (parent, child) pairs, "
+                f"structure={reprlib.repr(self.structure)} is no structure. Give a graph, (parent, child) pairs, "
                 "{child: [parents]} or a model string, or None to learn one."
             )
         limits = {"required": self.required, "forbidden": self.forbidden, "max_parents": self.max_parents}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bnens._basics.arguments import listing
 from bnens.exceptions import StructureError
-from bnens.graphs._forms import GraphLike, acyclic, as_graph, documents_graph, is_undirected
+from bnens.graphs._forms import GraphLike, acyclic, as_graph, documents_graph, is_undirected, node_named
 
 Arc = tuple[Hashable, Hashable]
 
@@ -111,6 +111,8 @@ def on_same_nodes(graph: GraphLike, reference: GraphLike) -> tuple[nx.DiGraph, n
     own = as_graph(graph, beside=other)
     if other.graph.get("target") not in (None, *own):  # it may be a structure, whose class has the graph's name
         other = as_graph(reference, beside=own)
+    own = nx.relabel_nodes(own, lambda node: node_named(other, node))
+    other = nx.relabel_nodes(other, lambda node: node_named(own, node))
     only_own, only_other = [node for node in own if node not in other], [node for node in other if node not in own]
     if only_own and only_other:
         raise StructureError(

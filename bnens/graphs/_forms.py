@@ -3,6 +3,7 @@
 import os
 from collections.abc import Hashable, Iterable
 from itertools import combinations
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
 from xml.etree.ElementTree import ParseError
@@ -142,10 +143,15 @@ def _are_adjacent(graph: nx.DiGraph, a: Hashable, b: Hashable) -> bool:
     return bool(graph.has_edge(a, b) or graph.has_edge(b, a))
 
 
+def node_named(graph: nx.DiGraph, name: Any) -> Any:
+    """The graph's own name for a variable. A column that a table names 7 is "7" in whatever is learned from it."""
+    return str(name) if isinstance(name, Integral) and name not in graph and str(name) in graph else name
+
+
 def named_nodes(graph: nx.DiGraph, names: Any) -> set[Hashable]:
     """The nodes that an argument names: one, or a collection."""
     is_one = names in graph or isinstance(names, str) or not isinstance(names, Iterable)
-    listed = [names] if is_one else list(names)
+    listed = [node_named(graph, name) for name in ([names] if is_one else names)]
     for name in listed:
         if name not in graph:
             of_class = f" Its class is {graph.graph['target']!r}." if "target" in graph.graph else ""

@@ -222,3 +222,21 @@ def test_files_and_unlabeled_rows_fit_the_same_tables(model, table, rows, tmp_pa
     np.testing.assert_allclose(
         found.table("label"), normalized(pd.crosstab(X["a"][:50], y[:50]).to_numpy() + 1), atol=1e-4
     )
+
+
+def test_the_class_may_be_named_by_a_number_like_the_columns():
+    frame = pd.DataFrame([[0, 0, 0]] * 3 + [[0, 1, 1], [1, 1, 1], [1, 0, 1]])
+    X, y = frame[[0, 1]], frame[2]
+    model = bnens.NetworkClassifier([(0, 2), (2, 1)]).fit(X, y)
+    assert model.network_.structure.class_parents == ("0",)
+    assert bnens.graphs.markov_blanket(model, 0) == {"2"}
+    assert bnens.graphs.d_separated(model, 0, 1, given=[2])
+    assert bnens.graphs.compare(model, [(0, 2), (2, 1), (0, 1)])["missing"] == 1
+    assert bnens.graphs.compare([(0, 2), (2, 1), (0, 1)], model)["extra"] == 1
+    assert "1" in bnens.NetworkClassifier(required=[(1, 2)]).fit(X, y).network_.structure.class_parents
+
+
+def test_labels_with_no_name_are_told_how_to_be_the_class_of_a_graph():
+    X = pd.DataFrame({"smoke": [0, 1, 0, 1], "xray": [0, 1, 1, 0]})
+    with pytest.raises(StructureError, match=r"If it is the class, give y that name, .*name='lung'"):
+        bnens.NetworkClassifier("[smoke][lung|smoke]").fit(X, [0, 1, 0, 1])

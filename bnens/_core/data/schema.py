@@ -195,6 +195,11 @@ def learn_schema(data: Dataset, options: SchemaOptions, n_jobs: int | None = Non
     return Schema(columns, data.classes, data.target, data.table.naming, data.table.spellings)
 
 
+def names_class(schema: Schema, reference: Any) -> bool:
+    """Whether a user's name is that of the class. A number is a name only where the columns are named by numbers."""
+    return (isinstance(reference, str) or schema.naming == "integers") and str(reference) == schema.target
+
+
 def resolve_feature(schema: Schema, reference: Any, argument: str) -> str:
     """The feature that a user's name or index in `argument` stands for."""
     if isinstance(reference, str) and reference in schema._positions:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bnens._basics.arguments import suggestion
 from bnens._core.counts.counts import Scope
-from bnens._core.data.schema import Schema, resolve_feature
+from bnens._core.data.schema import Schema, names_class, resolve_feature
 from bnens._core.families.registry import check_arcs
 from bnens._core.graphs.structure import (
     Structure,
@@ -112,13 +113,19 @@ def _as_structure(given: Any, schema: Schema) -> Structure:
     else:
         parents = string_parents(given) if isinstance(given, str) else graph_parents(given)
     # Our own graphs know their class, whose name need not be that of these labels.
-    for target in (schema.target, given.graph.get("target") if is_graph(given) else None):
+    named = [name for name in parents if names_class(schema, name)]
+    for target in (*named, given.graph.get("target") if is_graph(given) else None):
         if target in parents and target not in schema.features:
             return around_class(parents, target)
     # Labels with no name are the one variable that is left over. With a column left over too, it may be a misspelling.
     others = [name for name in parents if isinstance(name, str) and name not in schema.features]
     if len(others) == 1 and schema.target == "class" and len(parents) == len(schema.features) + 1:
         return around_class(parents, others[0])
+    if len(others) == 1 and schema.target == "class":
+        raise StructureError(
+            f"The structure names {others[0]!r}, which is not a feature. {suggestion(others[0], schema.features)} "
+            f"If it is the class, give y that name, as in pandas.Series(y, name={others[0]!r})."
+        )
     return Structure(parents)
 
 

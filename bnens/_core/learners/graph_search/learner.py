@@ -12,7 +12,7 @@ from bnens._basics.arguments import check_choice
 from bnens._basics.hooks import track
 from bnens._core.data.columns import Column
 from bnens._core.data.rows import Rows
-from bnens._core.data.schema import Schema, feature_cells, resolve_feature
+from bnens._core.data.schema import Schema, feature_cells, names_class, resolve_feature
 from bnens._core.data.weights import independent_weights
 from bnens._core.families.family import Family
 from bnens._core.families.registry import FAMILIES
@@ -90,7 +90,7 @@ class GraphLearner:
         """For a classifier, whose class is the first variable. It takes the keywords of `over`."""
 
         def resolve(reference: Any, argument: str) -> str:
-            return schema.target if reference == schema.target else resolve_feature(schema, reference, argument)
+            return schema.target if names_class(schema, reference) else resolve_feature(schema, reference, argument)
 
         columns = Column(schema.target, "categorical", schema.classes), *schema.columns
         return replace(cls.over(columns, resolve, **arguments), schema=schema)
