@@ -95,7 +95,7 @@ def _read(arguments: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
         plan = reader.infer_plan(names, weight)
         notify(plan.notices)
         table = declare(reader.read_all(plan), reader.options.declared)
-        numeric = {name: "gaussian" for name in reader.options.numeric if name in names}
+        numeric = {name: "auto" for name in reader.options.numeric if name in names}
     weights: np.ndarray | None = None if weight is None else table.pop(weight).to_numpy()
     return table, {
         "search": arguments.search,

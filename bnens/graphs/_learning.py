@@ -24,6 +24,7 @@ from bnens._core.learners.graph_search.space import Graph, members
 from bnens._estimators.training import random_generator
 from bnens.exceptions import DataError, ParameterError
 from bnens.graphs._equivalence import cpdag
+from bnens.graphs._numbers import with_tame_numbers
 
 # Whole numbers are codes if they have at most so many values, each in so many rows on average.
 _MOST_CODES, _ROWS_OF_A_CODE = 20, 5
@@ -51,10 +52,11 @@ tiers : list of lists of columns, default=None
 categorical_features : "auto", "all" or list of columns, default="auto"
     The columns to take as categories, beside text, booleans and Categoricals. "auto" takes numbers that have two
     values, and whole numbers that have at most 20, each in five rows on average.
-numeric : {"gaussian", "quantile", "uniform"}, Discretizer or dict, default="gaussian"
+numeric : {"auto", "gaussian", "quantile", "uniform"}, Discretizer or dict, default="auto"
     What the other numbers are. A Gaussian variable is linear in its Gaussian parents, and is never the parent of a
-    discrete one. The other choices make bins, which can have any relation. A dict gives some columns one of these, or
-    a list of cuts.
+    discrete one. "auto" is "gaussian", but in a table with categories it takes the normal scores of a column with heavy
+    tails, and bins one that has the same value in over a quarter of its rows. The other choices make bins, which can
+    have any relation. A dict gives some columns one of these, or a list of cuts.
 sample_weight : array-like of shape (n_rows,), default=None
     The weight of each row. Whole weights of a table of counts are frequencies.
 n_jobs : int, default=None
@@ -76,7 +78,7 @@ def learn(
     forbidden: Any = (),
     tiers: Any = None,
     categorical_features: Any = "auto",
-    numeric: Any = "gaussian",
+    numeric: Any = "auto",
     sample_weight: ColumnLike = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
@@ -153,7 +155,7 @@ def arc_strength(
     forbidden: Any = (),
     tiers: Any = None,
     categorical_features: Any = "auto",
-    numeric: Any = "gaussian",
+    numeric: Any = "auto",
     sample_weight: ColumnLike = None,
     n_jobs: int | None = None,
     random_state: Seed = None,
@@ -248,11 +250,12 @@ class _Rows:
         if table.n_rows < 2:
             raise DataError(f"A graph cannot be learned from {table.n_rows} row. Give more rows.")
         options = SchemaOptions.of(categorical_features, numeric, "marginalize")
-        if isinstance(numeric, dict):
-            options = replace(options, strategy="gaussian")
         rules = options.number_rules(table.names, table.naming)
-        if {options.strategy, *(rule.strategy for rule in rules.values())} & {"auto", "mdl"}:
+        strategies = {name: rules.get(name, options).strategy for name in table.names}
+        if "mdl" in strategies.values():
             raise ParameterError('MDL cuts need a class, and this table has none. Use `numeric="quantile"`.')
+        by_column = tuple((column, _without_auto(rule)) for column, rule in options.by_column)
+        options = replace(_without_auto(options), by_column=by_column)
         # All the rows are of one class, so that they are checked and weighed as a classifier's are.
         data = Dataset.of(table, np.zeros(table.n_rows, dtype=int), sample_weight, classes=(0,))
         data = prepare(data, options.named_columns(table))
@@ -266,7 +269,9 @@ class _Rows:
         with make_encoder(self._schema, data.table) as encoder:
             batch = MemoryRows.weighted(encoder, data, weighting, None).selection_sample(len(data), seed=0)
         self.names, self.weights = self._schema.features, batch.weights
-        self.values = [feature_cells(self._schema, batch.encoded, name) for name in self.names]
+        values = [feature_cells(self._schema, batch.encoded, name) for name in self.names]
+        automatic = {name for name, strategy in strategies.items() if strategy == "auto"}
+        self._columns, self.values = with_tame_numbers(self._schema.columns, values, self.weights, automatic)
         self._are_frequencies = weighting is not None and weighting.are_frequencies
 
     def learner(
@@ -281,7 +286,7 @@ class _Rows:
         n_jobs: int | None,
     ) -> GraphLearner:
         return GraphLearner.over(
-            self._schema.columns,
+            self._columns,
             lambda reference, argument: resolve_column(reference, self.names, self._schema.naming, argument),
             search=search,
             criterion=criterion,
@@ -302,6 +307,11 @@ class _Rows:
         else:
             rows = random.integers(len(weights), size=len(weights))
         return [own[rows] for own in self.values], weights[rows]
+
+
+def _without_auto(rule: Any) -> Any:
+    """A classifier's "auto" cuts by the class. Here such numbers are read as they are, and looked at afterwards."""
+    return replace(rule, strategy="gaussian") if rule.strategy == "auto" else rule
 
 
 def _are_codes(name: str, values: Any) -> bool:

@@ -17,7 +17,7 @@ from bnens._core.families.categorical.measures import penalty, table_score
 from bnens._core.families.gaussian.search import RegressionScorer
 from bnens._core.families.search import CRITERIA, Sample
 from bnens._core.learners.graph_search import learner
-from bnens.exceptions import DataError, IdentifierWarning, ParameterError, StructureError
+from bnens.exceptions import DataError, FittingWarning, IdentifierWarning, ParameterError, StructureError
 
 ARCS = [("a", "c"), ("b", "c"), ("c", "d"), ("d", "e"), ("b", "e")]
 TRUTH = nx.DiGraph(ARCS)
@@ -248,6 +248,42 @@ def test_bins_find_a_relation_that_is_not_linear():
     x = random.uniform(-1, 1, 1000)
     table = {"x": x, "y": x**2 + random.normal(0, 0.1, 1000)}
     assert graphs.learn(table, numeric="quantile", random_state=0).number_of_edges() == 1
+
+
+def skewed_rows(n_rows, seed):
+    """Three independent categories, amounts with a heavy tail, and claims that are mostly zero."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame({name: random.integers(size, size=n_rows) for name, size in (("f", 2), ("g", 3), ("h", 6))})
+    claim = np.where(random.random(n_rows) < 0.9, 0, random.lognormal(5, 1.5, n_rows))
+    return table.assign(amount=random.lognormal(0, 2, n_rows), claim=claim)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_skewed_numbers_get_their_true_arcs_and_no_others(seed):
+    table = skewed_rows(2000, seed)
+    assert not graphs.learn(table, random_state=0).edges
+    assert len(graphs.learn(table, numeric="gaussian", random_state=0).edges) >= 3
+    table["amount"] *= 1 + 2 * table["f"]
+    table.loc[table["g"] == 0, "claim"] = 0
+    table.loc[::7, ["amount", "claim"]] = np.nan
+    assert sorted(map(sorted, graphs.learn(table, random_state=0).edges)) == [["amount", "f"], ["claim", "g"]]
+
+
+def test_numbers_that_are_normal_in_each_state_of_a_category_stay_as_they_are():
+    random = np.random.default_rng(0)
+    is_rare = random.random(2000) < 0.03
+    dose = 20 * is_rare + random.normal(size=2000)
+    table = pd.DataFrame({"rare": is_rare, "dose": dose, "effect": dose + random.normal(size=2000)})
+    automatic, gaussian = (graphs.learn(table, numeric=numeric, random_state=0) for numeric in ("auto", "gaussian"))
+    assert automatic.graph["score"] == gaussian.graph["score"]
+
+
+def test_tiers_that_leave_a_number_no_way_to_a_category_warn():
+    age = np.random.default_rng(0).normal(size=300)
+    table, tiers = pd.DataFrame({"age": age, "retired": age > 0.7}), [["age"], ["retired"]]
+    with pytest.warns(FittingWarning, match="No arc can join 'age'"):
+        assert not graphs.learn(table, tiers=tiers).edges
+    assert list(graphs.learn(table, tiers=tiers, numeric="quantile").edges) == [("age", "retired")]
 
 
 # Missing values

@@ -1,6 +1,7 @@
 """Which arcs a search may use: the user's constraints, and what the rows themselves rule out."""
 
 import hashlib
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -8,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_integer
+from bnens._basics.arguments import check_integer, listing
 from bnens._core.data.columns import Column
 from bnens._core.families.registry import FAMILIES, can_be_parent
 from bnens._core.families.search import Sample
 from bnens._core.learners.graph_search.space import Limits, members
-from bnens.exceptions import StructureError
+from bnens.exceptions import FittingWarning, StructureError
 
 # Gives the position of a column that the user mentions in an argument of this name.
 Locate = Callable[[Any, str], int]
@@ -29,6 +30,14 @@ def read_limits(
     can_hold = {(a, b): can_be_parent(parent, child) for a, parent in kinds.items() for b, child in kinds.items()}
     is_possible = np.array([[can_hold[parent.kind, child.kind] for child in columns] for parent in columns])
     allowed = is_possible & ~is_backward & ~np.eye(len(columns), dtype=bool)
+    is_cut_off = (~is_possible & is_backward.T).any(axis=1)
+    if early := [column.name for column, own in zip(columns, is_cut_off, strict=True) if own]:
+        warnings.warn(
+            f"No arc can join {listing(early)} to the discrete columns of later tiers, as a Gaussian column cannot be "
+            "the parent of a discrete one. To allow such arcs, cut the numbers into bins.",
+            FittingWarning,
+            stacklevel=2,
+        )
     for arc in _arcs(forbidden, "forbidden", locate):
         allowed[arc] = False
     graph = [0] * len(columns)
