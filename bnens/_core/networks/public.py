@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -95,8 +96,16 @@ class Network:
         self._show(network)
 
     def _show(self, fitted: FittedNetwork) -> None:
-        self.__dict__.update(structure=fitted.structure, counts=fitted.counts, prior=fitted.prior)
-        self.__dict__.update(estimate=fitted.estimate, _fitted=fitted)
+        self.__dict__.clear()
+        self.__dict__.update(prior=fitted.prior, estimate=fitted.estimate, _fitted=fitted)
+
+    if not TYPE_CHECKING:  # a type checker would take any name for an attribute
+
+        def __getattr__(self, name: str) -> object:
+            """Fetch these two only on request, as a boosted forest would write out thousands that nobody reads."""
+            if name in ("structure", "counts"):
+                return getattr(self._fitted, name)
+            return object.__getattribute__(self, name)
 
     @property
     def schema(self) -> Schema:

@@ -22,6 +22,7 @@ from bnens._core.data.schema import Schema, coarse_codes, with_cuts
 from bnens._core.families.draws import safe_log
 from bnens._core.families.parameters import Parameters
 from bnens._core.families.priors import Prior
+from bnens._core.graphs.structure import Structure
 from bnens._core.learners.boosting.loss import to_logs
 from bnens._core.learners.boosting.split_tables import SplitTables, Table, split_bits
 from bnens._core.networks.kinds import ClassFittedNetwork, fully_connected
@@ -105,8 +106,11 @@ class SplitNetwork(ClassFittedNetwork):
         self._whole, self._table = whole, table
         self._positions = sorted(set(table.features.tolist()))
         self._names = [whole.schema.features[position] for position in self._positions]
-        self.structure = fully_connected(self._names)
         self.prior, self.estimate = Prior(), "map"
+
+    @cached_property
+    def structure(self) -> Structure:  # type: ignore[override]
+        return fully_connected(self._names)
 
     @cached_property
     def counts(self) -> Counts:  # type: ignore[override]
