@@ -13,7 +13,7 @@ from scipy.special import softmax
 from bnens._core.data.encoding import Batch
 from bnens._core.data.sampling import sample_keeping_rare_classes
 from bnens._core.data.schema import unknown_rows
-from bnens._core.networks.scores import WithoutEach
+from bnens._core.networks.scores import WithoutEach, normalize
 from bnens._core.nodes.leaves import Potentials
 from bnens._core.nodes.node import Node
 from bnens._core.nodes.scoring import Scoring
@@ -82,9 +82,14 @@ def with_unknown_values(whole: Potentials, examined: Examined) -> Potentials:
 def _best_constant(scores: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """What to add to the `scores` (n_rows, n_classes) for their probabilities to have the `wanted` weighted sums."""
     constant = np.zeros(scores.shape[1])
+    probabilities = normalize(scores, np.ones(len(constant)))
+    squares = probabilities**2
     for _ in range(_NEWTON_STEPS):
-        probabilities = softmax(scores + constant, axis=1)
-        curvatures = weights @ (probabilities * (1 - probabilities))
+        # With the constant, a row's probabilities are these times `factors`, over its entry of `totals`.
+        factors = np.exp(constant)
+        totals = probabilities @ factors
+        sums = factors * ((weights / totals) @ probabilities)
+        curvatures = np.maximum(sums - factors**2 * ((weights / totals**2) @ squares), 0)
         # Every class steps at once, so half a step each is a whole one in the log odds of two.
-        constant += np.clip((wanted - weights @ probabilities) / (2 * curvatures + 1e-9), -1, 1)
+        constant += np.clip((wanted - sums) / (2 * curvatures + 1e-9), -1, 1)
     return constant
