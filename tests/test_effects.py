@@ -220,3 +220,14 @@ def test_the_verb(run, tmp_path):
     assert "--positive names 'x'" in run("effects", "m", "new.csv", "--positive", "x", status=2).err
     assert "--feature" in run("effects", "m", "new.csv", "--feature", "x", status=2).err
     assert "--train" in run("effects", "m", "new.csv", "--interval", 0.8, status=2).err
+
+
+@pytest.mark.parametrize("card", [card for card in CARDS if card != "negative_correlation"])
+def test_one_pass_for_all_features_agrees_with_hiding_each_alone(card, monkeypatch):
+    model = bnens.from_card(card).fit(X, Y)
+    monkeypatch.setattr("bnens.explanation._effects._LEAST_SHARING_FEATURES", 1)
+    monkeypatch.setattr("bnens.explanation._evidence._WORKING_CELLS", 5000)
+    together = bnens.effects(model, X, list(X), max_values=3, max_rows=20, prob=None)
+    monkeypatch.setattr("bnens.explanation._effects._MOST_SHARED_LOG_ODDS", 0)
+    alone = bnens.effects(model, X, list(X), max_values=3, max_rows=20, prob=None)
+    pd.testing.assert_frame_equal(together, alone, atol=1e-7)

@@ -1,9 +1,10 @@
 """Effects: the mean weight of evidence over the rows that have each value of a feature, with credible intervals.
 
 `find_effects` chooses each feature's values, and `WeightedRows` picks rows for each value and scores them twice: as
-they are, and with the feature hidden.
+they are, and with the feature hidden. If most features are asked for, one pass scores all rows for all of them.
 """
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import expit
 
 from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, check_number, listing
 from bnens._basics.hooks import track
@@ -28,7 +30,7 @@ from bnens._estimators.access import Model, fitted_network_model, positive_class
 from bnens.bayes._draws import generator
 from bnens.bayes._intervals import DEFAULT_DRAWS, Drawing
 from bnens.exceptions import DataError, ParameterError, UnseenCategoryWarning
-from bnens.explanation._evidence import log_odds_of
+from bnens.explanation._evidence import log_odds_of, runs_to_explain
 from bnens.explanation._values import Values, find_values
 
 # Intervals score each row again for every draw, and the choice of ranges scores rows of every bin. They take fewer.
@@ -39,6 +41,9 @@ _SHARED_DRAWS = 200
 
 # The log odds under a draw are held within this, since its probabilities can round to 0.
 _LARGEST_LOG_ODDS = 700.0
+
+# One pass for all the features costs a few predictions, so it pays from so many on. It keeps at most so many numbers.
+_LEAST_SHARING_FEATURES, _MOST_SHARED_LOG_ODDS = 4, 25_000_000
 
 
 def effects(
@@ -183,7 +188,7 @@ def find_effects(
     classes = list(range(len(schema.classes))) if position is None else [position]
 
     table, weights = _weighted_rows(fitted, X, sample_weight)
-    rows = WeightedRows(fitted, table, weights, classes, seed)
+    rows = WeightedRows(fitted, table, weights, classes, seed, len(names))
     found, few = [], []
     for name in track(names, "Measuring effects", len(names)):
         data = table.columns[position_of(schema, name)][:]
@@ -232,13 +237,32 @@ class Means(NamedTuple):
 
 @dataclass(frozen=True)
 class WeightedRows:
-    """A table with the model's columns, and its rows' weights. `classes` are the positions asked about."""
+    """A table with the model's columns, and its rows' weights. It is asked about `n_features` and these `classes`."""
 
     fitted: FittedModel
     table: Table
     weights: np.ndarray
     classes: list[int]
     seed: int
+    n_features: int
+
+    @cached_property
+    def _without_each(self) -> np.ndarray | None:
+        """The log odds (n_used_features + 1, n_rows, n_classes) with each feature hidden, and last with none.
+
+        It is None where they would take too much memory, or where too few of them are wanted.
+        """
+        n_used = len(self.fitted.used_features)
+        shape = (n_used + 1, self.table.n_rows, len(self.classes))
+        if self.n_features < max(_LEAST_SHARING_FEATURES, n_used / 2) or math.prod(shape) > _MOST_SHARED_LOG_ODDS:
+            return None
+        log_odds = np.empty(shape)
+        runs = runs_to_explain(self.fitted, self.table.n_rows)
+        for run in track(runs, "Hiding each feature", len(runs)):
+            answers = self.fitted.without_each(self._encode(np.arange(run.start, run.stop)))
+            for position, logs in enumerate(answers.over(self.fitted.used_features).possible_logs()):
+                log_odds[position, run] = self._log_odds(logs)
+        return log_odds
 
     @cached_property
     def _by_prediction(self) -> np.ndarray:
@@ -273,16 +297,23 @@ class WeightedRows:
         return picked, repeats / size
 
     def means(self, groups: Groups) -> Means:
-        encoded = self._encode(groups.rows)
-        known = self.fitted.log_proba(encoded)
-        hidden = self.fitted.log_proba(hide(self.fitted.schema, encoded, [groups.feature]))
-        probabilities = np.exp(known[:, self.classes])
-        changes = probabilities - np.exp(hidden[:, self.classes])
-
-        with_feature, without = self._log_odds(known), self._log_odds(hidden)
+        with_feature, without = self._with_and_without(groups.feature, groups.rows)
+        probabilities = expit(with_feature)
+        changes = probabilities - expit(without)
         evidence = np.subtract(with_feature, without, out=np.zeros_like(changes), where=with_feature != without)
         evidence[np.isinf(evidence)] = np.nan
         return Means(*(groups.averaging @ part for part in (probabilities, changes, np.abs(changes), evidence)))
+
+    def _with_and_without(self, feature: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log odds (n_rows, n_classes) of some rows as they are, and with the feature hidden."""
+        if self._without_each is not None:
+            used = self.fitted.used_features
+            return self._without_each[-1, rows], self._without_each[
+                used.index(feature) if feature in used else -1, rows
+            ]
+        encoded = self._encode(rows)
+        hidden = hide(self.fitted.schema, encoded, [feature])
+        return self._log_odds(self.fitted.log_proba(encoded)), self._log_odds(self.fitted.log_proba(hidden))
 
     def evidence(self, feature: str, size: int, positions: np.ndarray) -> np.ndarray:
         """The mean weight of evidence (n_values, n_classes), from at most `size` rows for each value."""

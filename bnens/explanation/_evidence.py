@@ -138,8 +138,7 @@ class Weigher:
         schema = fitted.schema
         if self.unknown:
             encoded = hide(schema, encoded, self.unknown)
-        row_width = fitted.width_without_each
-        runs = split_rows(slice(0, len(encoded)), max(1, _WORKING_CELLS // row_width))
+        runs = runs_to_explain(fitted, len(encoded))
         if len(runs) == 1:
             return self._weigh(fitted, encoded)
         parts = [self._weigh(fitted, encoded.take(run)) for run in runs]
@@ -164,6 +163,11 @@ class Weigher:
                 matters &= ~schema[name].is_unobserved(feature_cells(schema, encoded, name))
             np.subtract(known, hidden, out=weights[position_of(schema, name)], where=matters)
         return Evidence(classes, known, weights.T, decided)
+
+
+def runs_to_explain(fitted: FittedModel, n_rows: int) -> list[slice]:
+    """Runs of rows that are short enough to be scored with each feature hidden in turn."""
+    return split_rows(slice(0, n_rows), max(1, _WORKING_CELLS // fitted.width_without_each))
 
 
 def evidence_frame(weigher: Weigher, X: TableLike) -> pd.DataFrame:

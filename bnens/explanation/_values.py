@@ -130,9 +130,9 @@ def _join_alike(cuts: np.ndarray, sizes: np.ndarray, evidence: np.ndarray, most:
         if has_rare_bin.any():
             costs[~has_rare_bin] = np.inf
         first = int(np.argmin(costs))
-        pair = slice(first, first + 2)
-        size, mean = sizes[pair].sum(), np.average(evidence[pair], axis=0, weights=sizes[pair])
-        cuts, sizes, evidence = (np.delete(array, first, axis=0) for array in (cuts, sizes, evidence))
+        size = sizes[first] + sizes[first + 1]
+        mean = (sizes[first] * evidence[first] + sizes[first + 1] * evidence[first + 1]) / size
+        cuts, sizes, evidence = (np.concatenate([own[:first], own[first + 1 :]]) for own in (cuts, sizes, evidence))
         sizes[first], evidence[first] = size, mean
     return cuts
 
