@@ -138,7 +138,7 @@ def independence_test(
     if _is_number(second) and not categories:
         result = _correlation_test(rows)
     elif _is_number(first):
-        result = _regression_test(list(_strata(rows, categories)))
+        result = _regression_test(list(_strata(rows, categories)), are_counts)
     elif numbers.size:
         result = _covariance_test(_strata(rows, categories), are_counts)
     else:
@@ -252,26 +252,45 @@ def _shuffled_tables(
 
 
 def _covariance_test(strata: Iterable[_Stratum], are_counts: bool) -> tuple[float, float]:
-    """Whether the products of the residuals of a's and b's indicators have mean zero.
+    """Whether the products of the residuals of a's and b's terms have mean zero.
 
     A category is no linear function of a number, so each number enters as a broken line. The test is right if those
     lines fit either column.
+
+    The products' own spread is too small where two rare values happen never to meet, and the spread that independent
+    residuals would have is too small where both vary most in the same rows. So the test takes the larger p-value.
     """
-    statistic, degrees = 0.0, 0
+    sums = np.zeros((2, 2))  # the statistic and its degrees of freedom, under each spread
     for a, b, numbers, weights in strata:
         n_rows = weights.sum()
         n_pieces = int(np.clip(min(n_rows ** (1 / 3), n_rows / (10 * numbers.shape[1])), 1, 30))
         knots = np.quantile(numbers, np.arange(n_pieces) / n_pieces, axis=0, weights=weights, method="inverted_cdf")
         lines = np.maximum(numbers[:, None] - knots, 0).reshape(len(a), -1)
-        if (size := int(a.max()) * int(b.max())) ** 2 > _MOST_ENTRIES:
+        if (size := _n_terms(a) * _n_terms(b)) ** 2 > _MOST_ENTRIES:
             raise DataError(f"Given a number, {size:,} pairs of levels are too many to test. Merge rare levels.")
-        of_a, of_b = (_residuals(np.eye(codes.max() + 1)[codes, 1:], lines, weights)[0] for codes in (a, b))
+        of_a, of_b = (_residuals(_terms(own, weights), lines, weights)[0] for own in (a, b))
         products = (of_a[:, :, None] * of_b[:, None]).reshape(len(a), -1)
-        spread = (products.T * (weights if are_counts else weights**2)) @ products
-        inverse, rank = pinvh(spread, atol=1e-12, return_rank=True)
-        total = weights @ products
-        statistic, degrees = statistic + total @ inverse @ total, degrees + rank
-    return _chi_squared(statistic, degrees)
+        total, squares = weights @ products, weights if are_counts else weights**2
+        own_spread = (products.T * squares) @ products
+        independent = np.kron(*((own.T * weights) @ own / n_rows for own in (of_a, of_b))) * squares.sum()
+        for own, spread in zip(sums, (own_spread, independent), strict=True):
+            inverse, rank = pinvh(spread, atol=1e-12, return_rank=True)
+            own += total @ inverse @ total, rank
+    return max((_chi_squared(*own) for own in sums), key=lambda result: result[1])
+
+
+def _n_terms(column: np.ndarray) -> int:
+    return 2 if _is_number(column) else int(column.max())
+
+
+def _terms(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A category's indicators, or a number's rank from -1 to 1 and its square, for its location and its spread."""
+    if not _is_number(column):
+        return np.eye(column.max() + 1)[column, 1:]
+    _, positions = np.unique(column, return_inverse=True)
+    shares = np.bincount(positions, weights) / weights.sum()
+    ranks = (2 * shares.cumsum() - shares - 1)[positions]
+    return np.column_stack([ranks, ranks**2])
 
 
 # Numbers
@@ -326,16 +345,19 @@ class _Fit(NamedTuple):
         return n_rows * logs + [free, n_rows, n_rows]
 
 
-def _regression_test(strata: list[_Stratum]) -> tuple[float, float]:
+def _regression_test(strata: list[_Stratum], are_counts: bool) -> tuple[float, float]:
     """The likelihood ratio of the regressions of a. A category b gives each level its own line and variance."""
     strata = [own for own in map(_with_enough_rows, strata) if len(own.a)]
     strata = [own for own in strata if not _is_explained(own.a, _Fit.of(own).residuals)]
     statistic, p_value, fits = _likelihood_ratio(strata)
-    if strata and not _is_number(strata[0].b) and not _look_normal(fits):
-        # A comparison of variances would take heavy tails for a difference.
-        random = np.random.default_rng(0)
-        _, p_value, _ = _likelihood_ratio([_with_normal_scores(own, random) for own in strata])
-    return statistic, p_value
+    if not strata or _look_normal(fits):
+        return statistic, p_value
+    # Heavy tails would pass for a difference of variances, or in a small stratum for a slope.
+    if strata[0].numbers.size:
+        # The ranks of residuals would not do: an error in a slope orders them by a given number, on which b may depend.
+        return statistic, _covariance_test(strata, are_counts)[1]
+    random = np.random.default_rng(0)
+    return statistic, _likelihood_ratio([_with_normal_scores(own, random) for own in strata])[1]
 
 
 def _likelihood_ratio(strata: list[_Stratum]) -> tuple[float, float, list[_Fit]]:
@@ -375,7 +397,7 @@ def _look_normal(fits: list[_Fit]) -> bool:
 
 
 def _with_normal_scores(stratum: _Stratum, random: np.random.Generator) -> _Stratum:
-    """With a replaced by the normal quantiles of its residuals' ranks. Ties are broken at random."""
-    order = np.lexsort([random.random(len(stratum.a)), _Fit.of(stratum).residuals])
+    """With a replaced by the normal quantiles of its ranks. Ties are broken at random."""
+    order = np.lexsort([random.random(len(stratum.a)), stratum.a])
     weights = stratum.weights[order]
     return stratum.take(order)._replace(a=ndtri((weights.cumsum() - weights / 2) / weights.sum()))

@@ -121,3 +121,26 @@ def test_a_column_that_cannot_vary_shows_nothing(a, b, given):
 def test_bad_questions_are_refused(names, message):
     with pytest.raises(BnensError, match=message):
         independence_test(TABLE.assign(no=np.nan), *names)
+
+
+@pytest.mark.parametrize("zeros", [0, 0.9])
+@pytest.mark.parametrize(("b", "given"), [("retired", "age"), ("loss", "group")])
+def test_a_skewed_amount_keeps_the_level_and_shows_a_true_dependence(zeros, b, given):
+    p_values = []
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        age, (gain, loss) = random.normal(size=600), random.lognormal(0, 2, (2, 600))
+        gain *= random.random(600) >= zeros
+        group = random.choice(5, 600, p=[0.8, 0.1, 0.05, 0.03, 0.02])
+        retired = age + random.normal(size=600) > 0
+        table = pd.DataFrame({"gain": gain, "loss": loss, "age": age, "retired": retired, "group": group})
+        p_values.append(independence_test(table, "gain", b, given)["p_value"])
+    assert np.count_nonzero(np.array(p_values) < 0.05) <= 5
+    table["gain"] += table[b]
+    assert independence_test(table, "gain", b, given)["p_value"] < 1e-6
+
+
+def test_rare_values_that_never_meet_are_no_evidence_given_a_number():
+    rows = np.arange(1000)
+    table = pd.DataFrame({"claim": rows < 30, "widowed": rows >= 970, "age": np.random.default_rng(0).random(1000)})
+    assert independence_test(table, "claim", "widowed", "age")["p_value"] > 0.2
