@@ -36,6 +36,7 @@ from ._estimators.dependence import AODEClassifier as AODEClassifier
 from ._estimators.discretizer import Discretizer as Discretizer
 from ._estimators.forest import BayesForestClassifier as BayesForestClassifier
 from ._estimators.forest import BoostedForestClassifier as BoostedForestClassifier
+from ._estimators.gaussian_network import GaussianNetworkClassifier as GaussianNetworkClassifier
 from ._estimators.network import NetworkClassifier as NetworkClassifier
 from ._estimators.own_ensemble import EnsembleClassifier as EnsembleClassifier
 from ._estimators.perceptrons import NegativeCorrelationClassifier as NegativeCorrelationClassifier

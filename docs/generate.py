@@ -15,7 +15,7 @@ NOTE = "<!-- Written by `make docs`. -->"
 # The API's index. An entry is a name of the package itself, or a module, which stands for all its names.
 TASKS = {
     "Classify with one network": "NaiveBayesClassifier TANClassifier KDBClassifier HillClimbingClassifier "
-    "ANBClassifier NetworkClassifier ScorecardClassifier SemiSupervisedClassifier",
+    "GaussianNetworkClassifier ANBClassifier NetworkClassifier ScorecardClassifier SemiSupervisedClassifier",
     "Classify with an ensemble": "BoostedForestClassifier BayesForestClassifier AODEClassifier BayesianTANClassifier "
     "ADEClassifier SubspaceADEClassifier",
     "Build your own ensemble": "EnsembleClassifier BootstrapEnsembleClassifier SubspaceEnsembleClassifier "

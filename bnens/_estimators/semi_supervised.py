@@ -164,9 +164,11 @@ class SemiSupervisedClassifier(NetworkModel):
         steps = islice(
             EM(network, MemoryRows.of(labeled), unlabeled, completes=base.missing != "available").steps(), max_iter
         )
-        for improved, objective, _ in track(steps, "EM", max_iter):
+        drifted = 0.0  # what the objective gained only because a pooled prior moved
+        for improved, objective, _, drift in track(steps, "EM", max_iter):
+            drifted += drift
             network = improved
-            history.append(objective)
+            history.append(objective - drifted)
             if not len(unlabeled) or (len(history) > 1 and abs(history[-1] - history[-2]) <= enough):
                 break
         else:

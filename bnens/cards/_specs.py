@@ -27,6 +27,7 @@ MODELS = {
     "BootstrapEnsembleClassifier",
     "DecisionClassifier",
     "EnsembleClassifier",
+    "GaussianNetworkClassifier",
     "HillClimbingClassifier",
     "KDBClassifier",
     "NaiveBayesClassifier",
@@ -120,6 +121,8 @@ def describe(value: Any) -> Any:
                 del spec[key]
         if name == "Prior" and not isinstance(value.tables, Mapping):
             del spec["default"]
+        if name == "NormalGamma" and not value.pooling:  # so that releases without it still read the file
+            del spec["pooling"]
         return spec
     if isinstance(value, Mapping) and not (value and is_arc_list(value)):  # a graph's edges are a mapping too
         if all(isinstance(key, str) for key in value) and not isinstance(value.get("type"), str):

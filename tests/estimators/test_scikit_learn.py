@@ -13,6 +13,7 @@ ESTIMATORS = [
     bnens.ANBClassifier(),
     bnens.TANClassifier(),
     bnens.KDBClassifier(),
+    bnens.GaussianNetworkClassifier(),
     bnens.BayesianTANClassifier(3),
     bnens.AODEClassifier(),
     bnens.HillClimbingClassifier(),

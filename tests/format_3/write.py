@@ -51,6 +51,7 @@ MODELS = {
     "decision": on_table(bnens.DecisionClassifier("aode", class_prior=dict.fromkeys(y.unique(), 1 / y.nunique()))),
     "draws": with_draws(bnens.TANClassifier(numeric="gaussian")),
     "forest": on_table(bnens.BayesForestClassifier(2, random_state=0)),
+    "gaussian_network": on_table(bnens.GaussianNetworkClassifier()),
     "grouped": converted("grouped_posterior"),
     "hill_climbing": on_table(bnens.HillClimbingClassifier()),
     "imported": converted("imported"),

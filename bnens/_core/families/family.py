@@ -52,6 +52,9 @@ class Posterior(Protocol):
     def log_penalty(self, estimate: str) -> float:
         """The log prior at the estimate, but for a constant."""
 
+    def penalty_drift(self, later: Self, estimate: str) -> float:
+        """What `log_penalty` gains, at the same estimate, under the prior of a `later` step of EM."""
+
     def log_evidence(self) -> float:
         """The log marginal likelihood of the counted rows."""
 

@@ -4,6 +4,8 @@ Counting each table on the rows that have its whole scope is exact only if no ro
 has. Otherwise EM alternates between sharing each incomplete row among the entries that it may belong to, and estimating
 the parameters from those expected counts. No step lowers the objective, which is the log probability of what was
 observed plus the log prior. The prior takes its scale and its back-off from the plain counts, so it stays fixed.
+Only a pooled covariance follows the expected counts, since few rows may be complete. Each step then climbs the
+objective under its own prior, and its gain is measured under that one.
 """
 
 import warnings
@@ -31,6 +33,7 @@ from bnens._core.counts.counts import (
 from bnens._core.data.encoding import Batch, Encoded, group_rows
 from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.schema import Schema, feature_cells
+from bnens._core.families.family import Posterior
 from bnens._core.families.parameters import Parameters
 from bnens._core.families.registry import Tally, by_family
 from bnens._core.graphs.structure import Structure
@@ -49,11 +52,15 @@ _MOST_KEPT_BYTES = 128_000_000
 
 
 class Step(NamedTuple):
-    """A network, its `objective`, and the weight of the rows that lack too much to take part."""
+    """A network, its `objective`, and the weight of the rows that lack too much to take part.
+
+    The previous step's objective is higher by `drift` under this step's prior than it was under its own.
+    """
 
     network: CountedNetwork
     objective: float
     left_out: float
+    drift: float = 0.0
 
 
 class EM:
@@ -102,6 +109,7 @@ class EM:
         # A mode can have zeros, which EM would never leave.
         first = replace(self._counted(self._settled), estimate="mean")
         network, _, _ = self._improved(start or first.parameters, first)
+        earlier: dict[str, Posterior] = {}
         while True:
             posteriors = network.completed_posteriors()
             points = {name: posterior.point(network.estimate) for name, posterior in posteriors.items()}
@@ -113,8 +121,9 @@ class EM:
                 objective += posterior.log_penalty(network.estimate)
                 objective += self._settled_posteriors[name].log_likelihood(points[name])
             counts = with_weighting(network.counts, weighting_of(self._given.counts))
-            yield Step(replace(network, counts=counts, estimate=self._given.estimate), objective, left_out)
-            network = following
+            drift = sum(own.penalty_drift(posteriors[name], network.estimate) for name, own in earlier.items())
+            yield Step(replace(network, counts=counts, estimate=self._given.estimate), objective, left_out, drift)
+            network, earlier = following, posteriors
 
     def drawn(self, parameters: Parameters, random: np.random.Generator) -> CountedNetwork:
         """The network of the rows with their missing values drawn under these parameters, and no class weights."""
@@ -152,7 +161,8 @@ def converged(steps: Iterable[Step]) -> CountedNetwork:
     """The network at which the steps stop gaining."""
     objective = -np.inf
     for n_steps, step in enumerate(track(islice(steps, MOST_STEPS), "EM"), 1):
-        gain, objective, n_rows = step.objective - objective, step.objective, step.network.counts.table().sum()
+        gain, objective = step.objective - objective - step.drift, step.objective
+        n_rows = step.network.counts.table().sum()
         small = _SMALL_GAIN + _SMALL_GAIN_OF_A_ROW * n_rows if n_steps > _QUICK_STEPS else _TOLERANCE * n_rows
         if gain <= small:
             break

@@ -111,6 +111,10 @@ class DirichletPosterior:
         """A mean is the mode under one more pseudo-count."""
         return float(xlogy(self.pseudo_counts(estimate), self.point(estimate)).sum())
 
+    def penalty_drift(self, later: Self, estimate: str) -> float:
+        """EM leaves a table's prior as it is."""
+        return 0.0
+
     def log_evidence(self) -> float:
         return float((_log_beta(self.counts + self.alpha) - _log_beta(self.alpha)).sum())
 

@@ -7,6 +7,9 @@ There is one regression for each context: a class, and a state of each discrete 
     precision = A'A + strength * I
     variance ~ InverseGamma(shape + n_rows / 2, rate + misfit / 2)
 
+With `pooling`, so many imagined rows of the pooled within-context covariance join the rows in A and z. They are
+centered and have a zero in the place of the one, so they say nothing about the intercept.
+
 `Posterior` says what the methods that all families have give.
 """
 
@@ -15,6 +18,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +29,7 @@ from bnens._core.counts.counts import Counts, context_shape, split_by_states, st
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema, family_cells
 from bnens._core.families.draws import SharedDraw
+from bnens._core.families.gaussian.moments import Moments
 from bnens._core.families.gaussian.priors import GaussianPrior, KnownVariance, NormalGamma
 from bnens._core.graphs.structure import Structure
 
@@ -43,6 +48,21 @@ class Regression(NamedTuple):
     variance: np.ndarray
 
 
+class Pooled(NamedTuple):
+    """The imagined rows that every context starts from.
+
+    Attributes
+    ----------
+    weight : how many they are
+    gram : (n_parents + 2, n_parents + 2), the sum of outer products of their (0, parents, feature)
+    share : the factor by which the real rows' scatter within their contexts enters `gram`
+    """
+
+    weight: float
+    gram: np.ndarray
+    share: float
+
+
 @dataclass(frozen=True)
 class RegressionPosterior:
     """The posterior in standardized units, z = (x - center) / scale, for each context (the first axis).
@@ -54,6 +74,7 @@ class RegressionPosterior:
     center, scale : (n_parents + 1,), the Gaussian parents and then the feature
     weight : (n_contexts,), the rows counted
     gram : (n_contexts, n_parents + 2, n_parents + 2), the sum of outer products of (1, parents, feature)
+    pooled : the part of the prior that `pooling` gives, which is zero without it
     """
 
     schema: Schema
@@ -64,6 +85,7 @@ class RegressionPosterior:
     scale: np.ndarray
     weight: np.ndarray
     gram: np.ndarray
+    pooled: Pooled
 
     @property
     def size(self) -> int:
@@ -76,21 +98,32 @@ class RegressionPosterior:
     @property
     def precision(self) -> np.ndarray:
         """Of the intercept and slopes, times the variance: (n_contexts, n_parents + 1, n_parents + 1)."""
-        return self.gram[:, :-1, :-1] + self.prior.strength * np.eye(len(self.center))
+        return self.gram[:, :-1, :-1] + self.prior_precision
 
     @property
+    def prior_precision(self) -> np.ndarray:
+        """The same before any row, which all contexts share: (n_parents + 1, n_parents + 1)."""
+        return self.pooled.gram[:-1, :-1] + self.prior.strength * np.eye(len(self.center))
+
+    @property
+    def _products(self) -> np.ndarray:
+        """The sums of the feature times (1, parents, feature), over real and imagined rows."""
+        return self.gram[:, :, -1] + self.pooled.gram[:, -1]
+
+    @cached_property
     def coefficients(self) -> np.ndarray:
         """The mean of the intercept and slopes: (n_contexts, n_parents + 1)."""
-        return np.linalg.solve(self.precision, self.gram[:, :-1, -1:])[..., 0]
+        return np.linalg.solve(self.precision, self._products[:, :-1, None])[..., 0]
 
     @property
     def misfit(self) -> np.ndarray:
         """The penalized sum of squared residuals: (n_contexts,)."""
-        return np.maximum(self.gram[:, -1, -1] - (self.coefficients * self.gram[:, :-1, -1]).sum(axis=1), 0)
+        products = self._products
+        return np.maximum(products[:, -1] - (self.coefficients * products[:, :-1]).sum(axis=1), 0)
 
     def inverse_gamma(self, prior: NormalGamma) -> tuple[np.ndarray, np.ndarray]:
         """The shape and the scale of the variance's posterior."""
-        return prior.shape + self.weight / 2, prior.rate + self.misfit / 2
+        return prior.shape + (self.pooled.weight + self.weight) / 2, prior.rate + self.misfit / 2
 
     def point(self, estimate: str) -> Regression:
         """The posterior mean, or the joint mode of the coefficients and the variance."""
@@ -110,10 +143,23 @@ class RegressionPosterior:
     def log_penalty(self, estimate: str) -> float:
         """The log prior at the estimate, but for a constant. A mean is the mode under a prior of smaller shape."""
         variance = self.variance(estimate)
-        total = -self.prior.strength * (self.coefficients**2).sum(axis=1) / (2 * variance)
+        squares = self.prior.strength * (self.coefficients**2).sum(axis=1) + self._squares(self.pooled.gram)
+        total = -squares / (2 * variance)
         if isinstance(self.prior, NormalGamma):
-            total -= (self.prior.shape + self._extra_shape(estimate)) * np.log(variance) + self.prior.rate / variance
+            shape = self.prior.shape + self.pooled.weight / 2 + self._extra_shape(estimate)
+            total -= shape * np.log(variance) + self.prior.rate / variance
         return float(total.sum())
+
+    def penalty_drift(self, later: Self, estimate: str) -> float:
+        """What `log_penalty` gains, at the same estimate, when the pooled covariance becomes that of `later`."""
+        if not self.pooled.weight:
+            return 0.0
+        return float((self._squares(self.pooled.gram - later.pooled.gram) / self.variance(estimate)).sum() / 2)
+
+    def _squares(self, gram: np.ndarray) -> np.ndarray:
+        """The sum of squared residuals of the rows with one `gram`, under each context's coefficients."""
+        line = np.column_stack([-self.coefficients, np.ones(len(self.weight))])
+        return ((line @ gram) * line).sum(axis=1)
 
     def split_cells(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A family's `cells` as each row's context in each class (n_rows, n_classes or 1), and its Gaussian values."""
@@ -140,12 +186,13 @@ class RegressionPosterior:
     def log_evidence(self) -> float:
         """The log marginal likelihood of the counted rows."""
         prior = self.prior
-        total = (len(self.center) * math.log(prior.strength) - np.linalg.slogdet(self.precision)[1]) / 2
+        total = (np.linalg.slogdet(self.prior_precision)[1] - np.linalg.slogdet(self.precision)[1]) / 2
         total -= self.weight * math.log(math.sqrt(2 * math.pi) * self.scale[-1])
         if isinstance(prior, KnownVariance):
             return float((total - self.misfit / 2).sum())
         shape, rate = self.inverse_gamma(prior)
-        total += prior.shape * math.log(prior.rate) - shape * np.log(rate) + gammaln(shape) - gammaln(prior.shape)
+        first_shape, first_rate = self.without_rows().inverse_gamma(prior)
+        total += first_shape * np.log(first_rate) - shape * np.log(rate) + gammaln(shape) - gammaln(first_shape)
         return float(total.sum())
 
     def log_likelihood(self, conditional: Regression) -> float:
@@ -201,10 +248,11 @@ class RegressionPosterior:
         random = shared.random("prior", self.family)
         variance = np.ones((shared.size, len(mean)))
         if isinstance(prior, NormalGamma):
-            total = random.standard_gamma(prior.shape, variance.shape) + sum_by_context(np.ones(len(rows)), gamma).T
+            total = random.standard_gamma(prior.shape + self.pooled.weight / 2, variance.shape)
+            total += sum_by_context(np.ones(len(rows)), gamma).T
             variance = self.inverse_gamma(prior)[1] / total
         score = np.stack([sum_by_context(column, normal) for column in design.T], axis=1)
-        score += random.normal(0, np.sqrt(prior.strength), score.shape)
+        score += np.linalg.cholesky(self.prior_precision) @ random.standard_normal(score.shape)
         noise = np.linalg.solve(self.precision, score).transpose(2, 0, 1)
         return self.in_units(mean + np.sqrt(variance)[..., None] * noise, variance)
 
@@ -226,7 +274,10 @@ class RegressionPosterior:
         return self.center[-1] + self.scale[-1] * random.normal(mean, np.sqrt(variance))
 
     def add_held_out_change(self, estimate: str, held: Batch, scores: np.ndarray) -> None:
-        """The row is taken out of its own class. The prior keeps the center and the scale that all rows gave it."""
+        """The row is taken out of its own class, and out of the pooled scatter.
+
+        The prior keeps the center, the scale and the divisor of that scatter which all rows gave it.
+        """
         if not self.depends_on_class:
             return
         rows, cells = family_cells(self.schema, held.encoded, self.family)
@@ -241,8 +292,21 @@ class RegressionPosterior:
         """
         contexts, values = self.split_cells(cells)
         design, response = self.standardize(values)
-        residuals = response[:, None] - np.einsum("ni,nki->nk", design, self.coefficients[contexts])
-        leverage = np.einsum("ni,nkij,nj->nk", design, np.linalg.inv(self.precision)[contexts], design)
+        inverse = np.linalg.inv(self.precision)
+        residuals = self._residuals(contexts, design, response)
+        leverage = self._inner(inverse, contexts, design, design)
+        lost: np.ndarray | float = 0.0  # of the misfit
+        if self.pooled.weight and isinstance(taken, np.ndarray):
+            # First the row's part of the imagined rows goes, from every class: Sherman and Morrison's formula.
+            gaps, weight = self._pooled_part(contexts, np.column_stack([design, response]), taken)
+            errors = self._residuals(contexts, gaps[:, :-1], gaps[:, -1])
+            across = self._inner(inverse, contexts, design, gaps[:, :-1])
+            gain = weight / (1 - weight * self._inner(inverse, contexts, gaps[:, :-1], gaps[:, :-1]))
+            residuals, leverage, lost = (
+                residuals + gain * across * errors,
+                leverage + gain * across**2,
+                gain * errors**2,
+            )
         # Taking a row out of a regression divides its residual by 1 - weight * leverage.
         kept = 1 - taken * leverage
         squares = (residuals / kept) ** 2
@@ -251,12 +315,36 @@ class RegressionPosterior:
             return _log_normal(squares, widening)
         shape, rate = self.inverse_gamma(self.prior)
         shape = shape[contexts] - taken / 2
-        rate = np.maximum(rate[contexts] - taken * kept * squares / 2, self.prior.rate)
+        rate = np.maximum(rate[contexts] - (lost + taken * kept * squares) / 2, self.prior.rate)
         if estimate != "predictive":
             return _log_normal(squares, rate / (shape + self._extra_shape(estimate)))
         spread = 2 * rate * widening  # the degrees of freedom times the squared scale
         constant = gammaln(shape + 0.5) - gammaln(shape) - np.log(math.pi * spread) / 2
         return constant - (shape + 0.5) * np.log1p(squares / spread)
+
+    def _residuals(self, contexts: np.ndarray, design: np.ndarray, response: np.ndarray) -> np.ndarray:
+        """Of each row, in each of its `contexts` (n_rows, n_classes or 1)."""
+        if len(self.shape) == 1:
+            return response[:, None] - design @ self.coefficients.T
+        return response[:, None] - np.einsum("ni,nki->nk", design, self.coefficients[contexts])
+
+    def _inner(self, inverse: np.ndarray, contexts: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """left' inverse right for each row, with the `inverse` of each of its `contexts`."""
+        if len(self.shape) == 1:  # a matrix for each row and class would not fit in memory with dozens of parents
+            return np.column_stack([np.einsum("ni,ni->n", left @ own, right) for own in inverse])
+        return np.einsum("ni,nkij,nj->nk", left, inverse[contexts], right)
+
+    def _pooled_part(self, contexts: np.ndarray, rows: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each of the `rows` of (1, parents, feature) adds weight * gap gap' to the pooled gram.
+
+        The gaps (n_rows, n_parents + 2) are from the mean of the row's own context. The weights are (n_rows, 1).
+        """
+        own = contexts[np.arange(len(rows)), taken.argmax(axis=1)]
+        weight, total = taken.sum(axis=1, keepdims=True), self.weight[own, None]
+        has_others = total - weight > 1e-9 * total
+        gaps = rows - np.divide(self.gram[own, 0], total, out=rows.copy(), where=has_others)
+        factor = np.divide(total, total - weight, out=np.zeros_like(total), where=has_others)
+        return gaps, self.pooled.share * weight * factor
 
 
 def _log_normal(squares: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
@@ -280,7 +368,25 @@ def regression_posterior(counts: Counts, priors: Prior, structure: Structure, fe
     means = np.column_stack([np.ones(len(moments.weight)), (moments.mean - center) / scale])
     gram = moments.weight[:, None, None] * means[:, :, None] * means[:, None, :]
     gram[:, 1:, 1:] += moments.scatter / np.outer(scale, scale)
-    return RegressionPosterior(counts.schema, family, shape, prior, center, scale, moments.weight, gram)
+    pooled = _pooled(moments, scale, prior.pooling if isinstance(prior, NormalGamma) else 0.0)
+    return RegressionPosterior(counts.schema, family, shape, prior, center, scale, moments.weight, gram, pooled)
+
+
+def _pooled(moments: Moments, scale: np.ndarray, pooling: float) -> Pooled:
+    """`pooling` rows with the standardized covariance within the contexts.
+
+    That is singular unless the rows outnumber the columns. So it also counts some rows of independent columns: as many
+    as there are columns if there is no other row, and almost none if there are plenty.
+    """
+    size = len(scale)
+    gram = np.zeros((size + 1, size + 1))
+    if not pooling:
+        return Pooled(0.0, gram, 0.0)
+    freedom = np.maximum(moments.weight - 1, 0).sum()
+    independent = size**2 / (size + freedom)
+    share = pooling / (freedom + independent)
+    gram[1:, 1:] = share * (moments.scatter.sum(axis=0) / np.outer(scale, scale) + independent * np.eye(size))
+    return Pooled(pooling, gram, share)
 
 
 def _standard(counts: Counts, prior: GaussianPrior, name: str) -> tuple[float, float]:

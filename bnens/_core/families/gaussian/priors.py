@@ -35,6 +35,11 @@ class NormalGamma:
         The value toward which means are drawn. None is each column's own mean.
     scale : float, default=None
         The unit of the columns, above zero. None is each column's own standard deviation, so units do not matter.
+    pooling : float, default=0.0
+        How many imagined rows with the pooled within-class covariance update that prior, in each class and state of
+        the discrete parents. They draw a small class toward the others' slopes and variance, but not toward their
+        means, as in regularized discriminant analysis. The pooled covariance comes from the training rows and is then
+        taken as known, so a large value makes intervals too narrow and the evidence too high.
 
     See Also
     --------
@@ -56,6 +61,7 @@ class NormalGamma:
     rate: float = 0.1
     center: float | Mapping[str, float] | None = None
     scale: float | None = None
+    pooling: float = 0.0
 
     def __post_init__(self) -> None:
         check_number("strength", self.strength, 0)
@@ -64,6 +70,7 @@ class NormalGamma:
         _check_center(self.center)
         if self.scale is not None:
             check_number("scale", self.scale, 0)
+        check_number("pooling", self.pooling, 0, closed=True)
 
 
 @dataclass(frozen=True)

@@ -65,12 +65,18 @@ class RegressionForm(Form):
         """In the data's units: of the variance, of the slopes given that, and of the intercept given both."""
         prior, center, scale = self.posterior.prior, self.posterior.center, self.posterior.scale
         intercept, slope, variance = self._names
+        start = self.posterior.without_rows()
         spread = np.sqrt(draws.variance / prior.strength)
         densities = {intercept: stats.norm.logpdf(draws.intercept, center[-1] - draws.slopes @ center[:-1], spread)}
         if self._parents:
-            densities[slope] = stats.norm.logpdf(draws.slopes, 0, spread[..., None] / scale[:-1])
+            # The slopes are correlated under pooling. A root of their precision makes them independent.
+            root = np.linalg.cholesky(start.prior_precision[1:, 1:])
+            gaps = (draws.slopes * scale[:-1] - start.coefficients[0, 1:] * scale[-1]) @ root
+            log_jacobian = np.log(root.diagonal() * scale[:-1])
+            densities[slope] = stats.norm.logpdf(gaps, 0, np.sqrt(draws.variance)[..., None]) + log_jacobian
         if isinstance(prior, NormalGamma):
-            densities[variance] = stats.invgamma.logpdf(draws.variance, prior.shape, scale=prior.rate * scale[-1] ** 2)
+            shape, rate = start.inverse_gamma(prior)
+            densities[variance] = stats.invgamma.logpdf(draws.variance, shape[0], scale=rate[0] * scale[-1] ** 2)
         return {name: values.reshape(len(values), -1).sum(axis=1) for name, values in densities.items()}
 
     def add_to_model(self, concentration: Any) -> Regression:
@@ -79,13 +85,17 @@ class RegressionForm(Form):
         import pytensor.tensor as pt
 
         posterior, prior = self.posterior, self.posterior.prior
-        shape = posterior.coefficients.shape
+        shape, start = posterior.coefficients.shape, posterior.without_rows()
         variance = pt.ones(shape[0])
         if isinstance(prior, NormalGamma):
-            variance = pm.InverseGamma(self.naming.of("noise"), prior.shape, prior.rate, shape=shape[0])
-        coefficients = pm.Normal(
-            self.naming.of("coefficients"), 0, pt.sqrt(variance / prior.strength)[:, None], shape=shape
-        )
+            alpha, beta = (part[0] for part in start.inverse_gamma(prior))
+            variance = pm.InverseGamma(self.naming.of("noise"), alpha, beta, shape=shape[0])
+        name = self.naming.of("coefficients")
+        if posterior.pooled.weight and self._parents:
+            root = np.linalg.cholesky(np.linalg.inv(start.prior_precision))
+            coefficients = pm.MvNormal(name, start.coefficients, chol=pt.sqrt(variance)[:, None, None] * root)
+        else:
+            coefficients = pm.Normal(name, 0, pt.sqrt(variance / prior.strength)[:, None], shape=shape)
         # A row's residual is contrast . (1, parents, x), so the sum of their squares is contrast' gram contrast.
         contrast = pt.concatenate([-coefficients, pt.ones((shape[0], 1))], axis=1)
         squares = (contrast[:, :, None] * posterior.gram * contrast[:, None, :]).sum(axis=(1, 2))
@@ -99,7 +109,7 @@ class RegressionForm(Form):
     def fingerprint(self) -> Hashable:
         posterior = self.posterior
         states = tuple(map(tuple, self._axes.values()))
-        arrays = (posterior.center, posterior.scale, posterior.gram)
+        arrays = (posterior.center, posterior.scale, posterior.gram, posterior.pooled.gram)
         return posterior.family, states, repr(posterior.prior), *(array.tobytes() for array in arrays)
 
     def starting_point(self) -> dict[str, np.ndarray]:
