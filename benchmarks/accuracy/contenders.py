@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -19,6 +22,7 @@ import bnens
 
 MOST_ONE_HOT_COLUMNS = 100
 MOST_EXPLAINABLE_LEVELS = 200
+N_PERCEPTRONS = 4
 
 
 def categorical_columns(X: pd.DataFrame) -> list[str]:
@@ -92,9 +96,40 @@ def logistic_regression(X: pd.DataFrame) -> Any:
     return make_pipeline(columns, LogisticRegression(max_iter=1000))
 
 
+class Blend(ClassifierMixin, BaseEstimator):
+    """The mean probabilities of CatBoost, LightGBM and some perceptrons, which together count as the third."""
+
+    def fit(self, X: pd.DataFrame, y: Any) -> "Blend":
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        self.catboost_ = catboost(X).fit(with_text(X), labels)
+        self.lightgbm_ = lightgbm(X).fit(with_categories(X), labels)
+        numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
+        levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=MOST_ONE_HOT_COLUMNS)
+        self.columns_ = make_column_transformer((levels, categorical_columns(X)), remainder=numbers)
+        inputs = self.columns_.fit_transform(with_text(X))
+        # Early stopping splits the rows by class, which takes two of each, and a held-out row for each.
+        stops = bool(np.bincount(labels).min() > 1 and len(X) >= 10 * len(self.classes_))
+        # With the default batches of 200, a small table has too few steps in an epoch, and stops before it has learned.
+        options = {"early_stopping": stops, "batch_size": min(32, len(X) // 2), "n_iter_no_change": 20}
+        self.perceptrons_ = [
+            MLPClassifier(random_state=seed, **options).fit(inputs, labels) for seed in range(N_PERCEPTRONS)
+        ]
+        return self
+
+    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
+        inputs = self.columns_.transform(with_text(X))
+        perceptrons = np.mean([own.predict_proba(inputs) for own in self.perceptrons_], axis=0)
+        trees = self.catboost_.predict_proba(with_text(X)) + self.lightgbm_.predict_proba(with_categories(X))
+        return (trees + perceptrons) / 3
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
 PEERS = {
     "catboost": Contender(catboost, with_text),
     "lightgbm": Contender(lightgbm, with_categories),
+    "blend": Contender(lambda X: Blend()),
     "explainable_boosting": Contender(explainable_boosting, with_text, most_levels=MOST_EXPLAINABLE_LEVELS),
     "random_forest": Contender(lambda X: RandomForestClassifier(random_state=0), one_hot),
     "logistic_regression": Contender(logistic_regression, with_text),
