@@ -6,14 +6,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_integer
+from bnens._basics.arguments import check_choice, check_integer, listing
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import PartlyHeldRows, Rows
 from bnens._core.data.schema import Schema
-from bnens._core.learners.boosting.learner import Request, learn_boosted_forest
+from bnens._core.learners.boosting.learner import learn_boosted_forest
 from bnens._core.learners.boosting.monotone import read_directions
-from bnens._core.learners.boosting.start import N_FOLDS
+from bnens._core.learners.boosting.start import FAMILIES, Request
+from bnens._core.learners.boosting.weighing import N_FOLDS
 from bnens._core.learners.forest.learner import learn_forest
 from bnens._core.nodes.combining import HeldOutOutputs
 from bnens._core.nodes.model import FittedModel
@@ -148,8 +149,9 @@ class BayesForestClassifier(NetworkModel, StagedClassifier):
 class BoostedForestClassifier(NetworkModel):
     """A forest of Bayesian networks, and then small networks fitted one after another to what it gets wrong.
 
-    This is gradient boosting on the log loss, starting from a Bayes forest and a logistic regression. Each round adds a
-    table over a few features, which holds a score for each class y::
+    This is gradient boosting on the log loss. It starts from a pool of networks of different families, which are
+    weighted by their scores on held-out rows. Each round then adds a table over a few features, which holds a score for
+    each class y::
 
         log P(y | x) = start(y, x) + sum over the tables t of t(y, x) + intercept(y) - log Z(x)
 
@@ -162,8 +164,14 @@ class BoostedForestClassifier(NetworkModel):
     Parameters
     ----------
     n_estimators : int, default=20
-        The number of networks in the forest from which boosting starts: at least 5, or 0 to start from the class prior.
-        Past 50,000 rows, or 700,000 rows times classes, they get fewer in proportion, down to 5.
+        The number of discrete networks from which boosting starts: at least 5, or 0 to start from the class prior, with
+        no family. There are half as many mixtures, and at least 5. Past 50,000 rows, or 700,000 rows times classes,
+        they get fewer in proportion, down to 5.
+    families : str or list of str, default=("discrete", "gaussian", "mixture", "linear")
+        What the start may hold. "discrete" is a Bayes forest over bins and levels. "gaussian" is a complete Gaussian
+        network of the numbers in each class. "mixture" is such networks with a latent parent, on random subspaces.
+        "linear" is a logistic regression. A family that does not help is left out. With only Gaussian families, the
+        categories get the regression's tables.
     max_rounds : int, default=2000
         The most tables that one fold adds. A `FittingWarning` says if the loss was still falling there.
     $monotone
@@ -182,13 +190,15 @@ class BoostedForestClassifier(NetworkModel):
         which to stop, so it is slightly optimistic about those networks.
     held_out_error_ : float
         The share of the same rows that those networks misclassify.
+    family_weights_ : Series
+        For each family, the weight of its log probabilities in the start. Zero means that it was left out.
     n_rounds_ : int
         The number of tables that each fold added.
     feature_importances_ : ndarray of shape (n_features,)
         How far hiding each feature moves the class probabilities. They sum to one, or are all zero if none does.
     $networks_
-        The forest's come first, then the added tables, one for each column, and last the intercept, as a network of
-        the class alone.
+        The discrete ones come first, then the Gaussian ones, the added tables, one for each column, and last the
+        intercept, as a network of the class alone.
     counts_ : Counts
         The counts of the classes, and of single features in each class. Each network holds its own tables.
     $classes_
@@ -218,12 +228,13 @@ class BoostedForestClassifier(NetworkModel):
     0.98
     """
 
-    _saved = ("feature_importances_", "n_rounds_", "held_out_log_loss_", "held_out_error_")
+    _saved = ("feature_importances_", "_family_weights", "n_rounds_", "held_out_log_loss_", "held_out_error_")
 
     def __init__(
         self,
         n_estimators: int = 20,
         *,
+        families: Any = FAMILIES,
         max_rounds: int = 2000,
         monotone: Any = None,
         positive: Any = None,
@@ -233,6 +244,7 @@ class BoostedForestClassifier(NetworkModel):
         weight_kind: str = "auto",
     ) -> None:
         self.n_estimators = n_estimators
+        self.families = families
         self.max_rounds = max_rounds
         self.monotone = monotone
         self.positive = positive
@@ -253,10 +265,22 @@ class BoostedForestClassifier(NetworkModel):
             )
         max_rounds = check_integer("max_rounds", self.max_rounds, 0)
         seed = int(random_generator(self.random_state).randint(2**31))
-        request = Request(
-            n_members, max_rounds, read_directions(self.monotone, schema, self.positive), seed, self.n_jobs
-        )
+        directions = read_directions(self.monotone, schema, self.positive)
+        request = Request(_check_families(self.families), n_members, max_rounds, directions, seed, self.n_jobs)
         learned = learn_boosted_forest(schema, rows, request)
+        self._family_weights = learned.family_weights
         self.feature_importances_, self.n_rounds_ = learned.importances, learned.n_rounds
         self.held_out_log_loss_, self.held_out_error_ = learned.held_out_log_loss, learned.held_out_error
         return learned.fitted
+
+    def _install(self, fitted: FittedModel) -> Self:
+        if hasattr(self, "_family_weights"):  # a model of format 2 was saved without them
+            self.family_weights_ = pd.Series(self._family_weights, pd.Index(FAMILIES, name="family"), name="weight")
+        return super()._install(fitted)
+
+
+def _check_families(families: Any) -> list[str]:
+    names = [families] if isinstance(families, str) else families
+    if not isinstance(names, list | tuple | set) or not names:
+        raise ParameterError(f"families must name one or more of {listing(FAMILIES)}, not {families!r}.")
+    return [check_choice("families", name, FAMILIES) for name in names]

@@ -22,6 +22,7 @@ from bnens._core.learners.boosting.leaf import SplitLeaf
 from bnens._core.learners.boosting.loss import score_width
 from bnens._core.learners.boosting.split_tables import MOST_SPLITS, UNKNOWN, SplitTables, Table
 from bnens._core.learners.forest.leaf import SparseLeaf, SparseNetwork
+from bnens._core.learners.mixtures.leaf import MixtureLeaf
 from bnens._core.networks.kinds import CountedNetwork, GivenNetwork
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.averaged_dependence import WEIGHTINGS, AveragedDependence
@@ -50,6 +51,7 @@ KINDS: dict[str, type] = {
     "sparse_network": SparseLeaf,
     "potentials": Potentials,
     "split_tables": SplitLeaf,
+    "gaussian_mixture": MixtureLeaf,
     "grouped": Grouped,
     "perceptron": Perceptron,
     # Pools

@@ -62,6 +62,7 @@ class Column:
         give it no arc
     is_nominal : whether the classes showed that its whole numbers have no order
     centroids : where a binned column's training numbers lie within the bins, in order. Only simulation uses them
+    bin_values : for a Gaussian column that has `cuts`, the number as which it reads each bin
     """
 
     name: str
@@ -78,6 +79,7 @@ class Column:
     is_weak: bool = field(default=False, compare=False, repr=False)
     is_nominal: bool = field(default=False, compare=False, repr=False)
     centroids: tuple[Centroid, ...] = field(default=(), compare=False, repr=False)
+    bin_values: tuple[float, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):

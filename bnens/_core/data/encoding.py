@@ -167,8 +167,13 @@ class Encoder:
                 self._unseen.setdefault(column.name, unseen[:_EXAMPLES])
         values = np.empty((len(self._continuous), size))
         for slot, position in enumerate(self._continuous):
-            name = self._columns[position].name
-            values[slot] = as_numbers(name, self._table.columns[position][rows])
+            column = self._columns[position]
+            name, numbers = column.name, as_numbers(column.name, self._table.columns[position][rows])
+            if column.bin_values:
+                numbers = np.where(
+                    np.isnan(numbers), np.nan, np.take(column.bin_values, np.searchsorted(column.cuts, numbers))
+                )
+            values[slot] = numbers
             if (np.abs(values[slot]) > _LARGEST).any():
                 raise DataError(f"Column {name!r} holds numbers beyond {_LARGEST:g}, too large to square. Rescale it.")
         return Encoded(codes, values)

@@ -19,7 +19,6 @@ from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.node import Node, Pool, require
 from bnens._core.nodes.scoring import Scoring
 
-# No single child may veto a class in a `Blend`, so its probabilities are raised to at least this.
 LEAST_PROBABILITY = 1e-5
 # A sum that subtractions have brought below this share of itself has lost too many digits.
 _LEAST_REMAINDER = 1e-4
@@ -183,14 +182,16 @@ class Blend(Sum):
 
         weights[0] * log(mean of p) + weights[1] * mean of log(p)
 
-    The first is cautious and the second sharp. The boosted forest starts from a blend of its counted networks.
+    The first is cautious and the second sharp. The boosted forest starts from blends of its networks. No
+    single child may veto a class, so its probabilities are raised to at least `floor`.
     """
 
     weights: np.ndarray
+    floor: float = LEAST_PROBABILITY
 
     def term(self, scores: Scores) -> np.ndarray:
         """p and then log(p), side by side along the last axis."""
-        bounded = np.maximum(scores.probabilities, LEAST_PROBABILITY)
+        bounded = np.maximum(scores.probabilities, self.floor)
         return np.concatenate([bounded, np.log(bounded)], axis=-1)
 
     def finish(self, total: np.ndarray, n_terms: int) -> Scores:
@@ -199,7 +200,7 @@ class Blend(Sum):
 
     def check_fields(self) -> None:
         super().check_fields()
-        require(self.weights.shape == (2,), "a blend's weights are malformed")
+        require(self.weights.shape == (2,) and 0 < self.floor < 1, "a blend's weights are malformed")
 
 
 class LogSum(Sum):

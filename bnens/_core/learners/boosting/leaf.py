@@ -1,8 +1,12 @@
 """The fitted parts of the boosted forest, the tree of nodes that they make, and each boosted table as a network.
 
-The model's class probabilities are the softmax of a sum of three log potentials::
+The model's class probabilities are the softmax of a sum of log potentials::
 
-    LogSum(Blend(the counted networks), LogSum(SplitLeaf: the boosted tables, Potentials: the main effects))
+    LogSum(
+        Blend(the counted networks),
+        Blend(Gaussian members of one kind), ...,
+        LogSum(SplitLeaf: the boosted tables, Potentials: the main effects),
+    )
 """
 
 import math
@@ -36,7 +40,7 @@ from bnens.exceptions import StructureError
 
 @dataclass(frozen=True, eq=False)
 class BoostedParts:
-    """The three parts.
+    """The parts.
 
     Attributes
     ----------
@@ -44,18 +48,21 @@ class BoostedParts:
     blend_weights : (2,), those of the forest's `Blend`
     main_effects : the intercept, and for each feature a table over all its states
     split_tables : the boosted tables, each of which crosses a few two-way splits
+    gaussians : a blend for each kind of Gaussian member that helps
     """
 
     forest: tuple[Node, ...]
     blend_weights: np.ndarray
     main_effects: Potentials
     split_tables: SplitTables
+    gaussians: tuple[Blend, ...] = ()
 
     def tree(self) -> LogSum:
-        """Its members are the forest's networks, and last all the tables together."""
+        """Its members are the forest's networks, the Gaussian ones, and last all the tables together."""
         boosted = (SplitLeaf(self.split_tables),) if self.split_tables.tables else ()
         tables = LogSum((*boosted, self.main_effects))
-        return LogSum((Blend(self.forest, self.blend_weights), tables) if self.forest else (tables,))
+        forest = (Blend(self.forest, self.blend_weights),) if self.forest else ()
+        return LogSum((*forest, *self.gaussians, tables))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,9 @@
 """Fitting the boosted forest, whose log potentials are a sum: a start, boosted tables, and main effects.
 
-1. The start, a Bayes forest and a logistic regression, is fitted on the rows that are in memory.
+1. The start, a pool of networks of different families, is fitted on the rows that are in memory.
 2. Gradient boosting adds tables on several folds of those rows, until the held-out loss stops falling.
-3. If those rows are only a sample, a few passes over the others refine the tables' steps.
+3. If those rows are only a sample, a few passes over the others refine the tables' steps. One more sums all the rows
+   into the Gaussian members.
 4. Each main effect gets the potentials of an unobserved value, and class weights move the intercept.
 
 A table's *steps* are what its cells add to a row's scores, whose *width* is the number of classes, or one for two.
@@ -31,8 +32,9 @@ from bnens._core.learners.boosting.monotone import warn_of_erased_features
 from bnens._core.learners.boosting.rounds import SEARCH, Boosted, Problem, Settings, boost_folds
 from bnens._core.learners.boosting.split_tables import SplitTables
 from bnens._core.learners.boosting.splitting import Candidates, has_levels
-from bnens._core.learners.boosting.start import Start, forest_start, log_prior
+from bnens._core.learners.boosting.start import Request, Start, learn_start, log_prior
 from bnens._core.learners.forest.growth import UnitBatch
+from bnens._core.learners.mixtures.learner import SAMPLE_ROWS
 from bnens._core.learners.unknown_values import Examined, with_unknown_values
 from bnens._core.nodes.leaves import Potentials, PotentialTable
 from bnens._core.nodes.model import FittedModel
@@ -55,22 +57,12 @@ _BLOCK_SCORES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Request:
-    """The user's arguments. `directions` (n_features,) are those of `read_directions`."""
-
-    n_members: int
-    max_rounds: int
-    directions: np.ndarray
-    seed: int
-    n_jobs: int | None
-
-
-@dataclass(frozen=True)
 class BoostedForest:
     """The model, and what its estimator reports of the fit."""
 
     fitted: FittedModel
     importances: np.ndarray
+    family_weights: np.ndarray
     n_rounds: int
     held_out_log_loss: float
     held_out_error: float
@@ -89,6 +81,9 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     start, boosted, batch = _boost(no_tables, UnitBatch.of(chooser, rows.weighting, random), request, random)
     parts = _assemble(no_tables, start, boosted)
     parts = refine(parts, rows, sample, 1 - sample.weights.sum() / counts.table().sum(), request.directions)
+    # Only now, as refining needs rows that the start has not seen.
+    if len(sample) > SAMPLE_ROWS or sample.weights.sum() < counts.table().sum() * (1 - 1e-9):
+        parts = replace(parts, gaussians=tuple(pool.node(rows) for pool in start.gaussians))
 
     examined = Examined.of(parts.tree(), batch)
     main_effects = with_unknown_values(parts.main_effects, examined)
@@ -101,7 +96,7 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     held_out = _held_out_figures(boosted, batch, factors)
     moves = examined.moves()
     importances = np.array([moves.get(name, 0.0) for name in schema.features]) / (sum(moves.values()) or 1.0)
-    return BoostedForest(fitted, importances, boosted.n_rounds, *held_out)
+    return BoostedForest(fitted, importances, start.family_weights, boosted.n_rounds, *held_out)
 
 
 def _sample(schema: Schema, rows: Rows, seed: int) -> Batch:
@@ -123,8 +118,7 @@ def _boost(
     schema, directions = no_tables.schema, request.directions
     settings = Settings.of(len(sample), score_width(len(schema.classes)), request.n_members)
     batch, held_masks = _hold_out(sample, settings, random)
-    constrained = np.flatnonzero(directions).tolist()
-    start = forest_start(schema, batch, settings.n_members, constrained, random, request.n_jobs)
+    start = learn_start(schema, batch, request, settings.n_members, random)
 
     most_states = max(column.n_states for column in schema.columns)
     search = SEARCH._replace(most_cells=max(SEARCH.most_cells, _CELLS_PER_LEVEL * most_states))
@@ -165,7 +159,8 @@ def _assemble(no_tables: SplitTables, start: Start, boosted: Boosted) -> Boosted
     """The model's parts. A feature's main effect is the sum of its table in the regression and its level effects."""
     schema, margins = no_tables.schema, no_tables.margins
     no_columns = Potentials(schema, start.intercept, ())
-    parts = BoostedParts(start.forest, start.blend_weights, no_columns, replace(no_tables, tables=boosted.tables))
+    split_tables, gaussians = replace(no_tables, tables=boosted.tables), tuple(pool.node() for pool in start.gaussians)
+    parts = BoostedParts(start.forest, start.blend_weights, no_columns, split_tables, gaussians)
     # Every column that is used gets a table of its own, if only to hold the potentials of an unobserved value.
     used = {position_of(schema, name) for name in parts.tree().used_features}
     tables = []

@@ -24,7 +24,7 @@ from bnens._core.learners.boosting.loss import damped, derivatives, log_loss
 from bnens._core.learners.boosting.monotone import make_monotone
 from bnens._core.learners.boosting.split_tables import UNKNOWN, SplitTables, Table, split_bits
 from bnens._core.learners.boosting.splitting import Candidates, Search, cell_totals, choose_splits
-from bnens._core.learners.boosting.start import N_FOLDS
+from bnens._core.learners.boosting.weighing import N_FOLDS
 
 SEARCH = Search(depth=7, feature_fraction=0.35, penalty=2.0, most_cuts=32, most_cells=20_000)
 # Data of at most this many rows, and this many scores (rows times their width), get the most averaging.

@@ -1,129 +1,149 @@
-"""The scores from which boosting starts: the class prior, moved by a Bayes forest and a logistic regression.
+"""The scores from which boosting starts: the class prior, moved by networks of different families.
 
-With p for the class probabilities of the forest's networks, and all logs taken relative to the prior's::
+With p for the class probabilities of a family's networks, and all logs taken relative to the prior's::
 
-    start = log prior + w0 * log(mean of p) + w1 * mean of log(p) + w2 * the regression's scores
+    start = log prior + w0 * log(mean of p) + w1 * mean of log(p)      of the discrete networks, a Bayes forest
+                      + w2 * the scores of a logistic regression       in linear.py
+                      + w * mean of log(p)                             of each kind of Gaussian member, in gaussians.py
 
-Boosting must see the start's true errors, so each training row is scored *out of fold*, by networks and a regression
-that did not learn from it. The weights w are fitted to those scores. Their *width* is the number of classes, or one
-for the log odds of two.
-
-The forest reads each number in a few bins, so it is slow to learn a small, steady effect of many columns, or one that
-lies in the difference of two. The regression learns both from few rows.
+Boosting must see the start's true errors, so each training row is scored *out of fold*, by networks that did not learn
+from it. The weights w are fitted to those scores. Their *width* is the number of classes, or one for two.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import minimize
-from scipy.special import ndtri
 
 from bnens._basics.hooks import track
-from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.rows import MemoryRows
-from bnens._core.data.sampling import sample_keeping_rare_classes, uniform_sample
+from bnens._core.data.sampling import sample_keeping_rare_classes
 from bnens._core.data.schema import Schema
 from bnens._core.data.threads import map_threads
-from bnens._core.learners.boosting.loss import derivatives, log_loss, to_logs, to_scores
+from bnens._core.learners.boosting.gaussians import KINDS, GaussianPool, Gaussians
+from bnens._core.learners.boosting.linear import fit_linear
+from bnens._core.learners.boosting.loss import to_logs, to_scores
+from bnens._core.learners.boosting.weighing import N_FOLDS, Term, Weigher
 from bnens._core.learners.forest.growth import UnitBatch
 from bnens._core.learners.forest.learner import Grower, GrownNetwork, count_forest, sample_size
 from bnens._core.nodes.node import Node
 from bnens._core.nodes.pools import LEAST_PROBABILITY
 
+FAMILIES = ("discrete", "gaussian", "mixture", "linear")
+
 _MAX_PARENTS = 6
-# The three weights have a Gaussian prior with these means and this precision, which matters on few rows.
-_USUAL_WEIGHTS = np.array([0.5, 0.3, 0.2])
-_PRECISION = 4.0
-# Three weights need no more rows times classes than this.
-_WEIGHED_SCORES = 500_000
-# The tables do better with some of the forest's work left to them.
+# The prior means of the weights w0, w1 and w2. Those of the Gaussian members are zero.
+_USUAL_OF_FOREST, _USUAL_OF_LINEAR = (0.5, 0.3), 0.2
+# Tables that are boosted afterwards do better with some of the work left to them.
 _SHRINKAGE = 0.95
 
-# Each network is grown without two of five folds.
-N_FOLDS, _HELD_FOLDS = 5, 2
+# Each network is grown without so many of the folds.
+_HELD_FOLDS = 2
 # The sample has this many times the rows of a plain forest's, as each network sees only some of them.
 _SAMPLE_FACTOR = 2
 
-_LINEAR_FOLDS = 4
-# The regression is fitted on at most so many rows, rows times classes, and rows times columns.
-_MOST_ROWS, _MOST_SCORES, _MOST_CELLS = 40_000, 500_000, 10_000_000
-_MOST_ITERATIONS = 40
-# The prior standard deviations: of a slope, for each standard deviation of its number, and of a level's effect.
-_SLOPE_SCALE, _LEVEL_SCALE = 1.0, 0.5
-# A number more skewed than this is replaced by its normal scores, so that its tail does not decide the slope.
-_MOST_SKEWNESS = 2.0
+
+@dataclass(frozen=True)
+class Request:
+    """The user's arguments. `directions` (n_features,) are those of `read_directions`."""
+
+    families: Sequence[str]
+    n_members: int
+    max_rounds: int
+    directions: np.ndarray
+    seed: int
+    n_jobs: int | None
 
 
 class Start(NamedTuple):
-    """The log potentials are those of the forest's `Blend` under `blend_weights` (2,), the intercept and the tables.
+    """The log potentials are those of the forest's `Blend` under `blend_weights` (2,), the `gaussians` and the tables.
 
     Attributes
     ----------
     intercept : (n_classes,)
     tables : the regression, as scores (n_states, width) for some positions in the schema
     scores : (n_rows, width), of the training rows, out of fold
+    family_weights : (4,), the sum of the weights in each of `FAMILIES`
     """
 
     forest: tuple[Node, ...]
     blend_weights: np.ndarray
+    gaussians: tuple[GaussianPool, ...]
     intercept: np.ndarray
     tables: dict[int, np.ndarray]
     scores: np.ndarray
+    family_weights: np.ndarray
 
 
-def forest_start(
-    schema: Schema,
-    batch: UnitBatch,
-    n_members: int,
-    excluded: Sequence[int],
-    random: np.random.Generator,
-    n_jobs: int | None,
+def learn_start(
+    schema: Schema, batch: UnitBatch, request: Request, n_members: int, random: np.random.Generator
 ) -> Start:
-    """The start, learned from `batch` without the features `excluded`. With no forest it is the class prior alone."""
-    logs = log_prior(schema, batch)
-    prior = Start((), np.zeros(2), logs, {}, np.tile(to_scores(logs), (len(batch), 1)))
+    """The start, without the monotone features. With no members, or nothing to learn, it is the class prior alone."""
+    prior, families, n_jobs = log_prior(schema, batch), request.families, request.n_jobs
+    excluded, weigher = np.flatnonzero(request.directions).tolist(), Weigher(batch, to_scores(prior))
+    start = Start((), np.zeros(2), (), prior, {}, np.tile(to_scores(prior), (len(batch), 1)), np.zeros(len(FAMILIES)))
     if n_members == 0 or len(batch if batch.groups is None else np.unique(batch.groups)) < N_FOLDS:
-        return prior
-    sampled = sample_keeping_rare_classes(batch.labels, _SAMPLE_FACTOR * sample_size(schema), seed=0)
-    grower = Grower(schema, batch.take(sampled), _MAX_PARENTS, excluded)
-    grown, forest_logs = _grow_out_of_fold(grower, batch, sampled, n_members, random, n_jobs)
-    if not any(network.structure.features for network in grown):
-        return prior
-    linear_intercept, linear_tables, linear_scores = _fit_linear(
-        schema, batch, to_scores(prior.intercept), excluded, random
-    )
+        return start
 
-    terms = np.concatenate([to_scores(forest_logs - prior.intercept), linear_scores[None]])
-    some = uniform_sample(len(batch), _WEIGHED_SCORES // terms.shape[2], seed=0)
-    weights = _SHRINKAGE * _weigh_terms(terms[:, some], prior.scores[some], batch.take(some))
-    forest, _ = count_forest(schema, MemoryRows.of(batch, n_jobs), grown, grower.strengths)
-    scores = prior.scores + np.tensordot(weights, terms, axes=1)
-    intercept = (1 - weights[:2].sum()) * prior.intercept + weights[2] * to_logs(linear_intercept)
-    tables = {position: weights[2] * table for position, table in linear_tables.items() if weights[2] and table.any()}
-    return Start(forest, weights[:2], intercept, tables, scores)
+    terms = []
+    if "discrete" in families:
+        sampled = sample_keeping_rare_classes(batch.labels, _SAMPLE_FACTOR * sample_size(schema), seed=0)
+        grower = Grower(schema, batch.take(sampled), _MAX_PARENTS, excluded)
+        grown, logs = _grow_out_of_fold(grower, batch, sampled, n_members, random, n_jobs)
+        if not any(network.structure.features for network in grown):
+            return start
+        terms += [
+            Term("discrete", to_scores(own - prior), usual) for own, usual in zip(logs, _USUAL_OF_FOREST, strict=True)
+        ]
+    in_regression = _regression_columns(schema, families, excluded)
+    if in_regression:
+        linear_intercept, tables, scores = fit_linear(schema, batch, to_scores(prior), in_regression, random)
+        terms.append(Term("linear", scores, _USUAL_OF_LINEAR if terms else 1.0))
+    if terms:
+        weigher.add(*terms)
+    # A generator of their own, so that members which are left out change nothing.
+    own_random = np.random.default_rng([request.seed, 1])
+    gaussians, kinds = Gaussians(schema, batch, prior, excluded, max(N_FOLDS, n_members // 2), own_random, n_jobs), []
+    for kind in KINDS:
+        if kind.family in families and (term := gaussians.term(kind, weigher)) is not None:
+            weigher.add(term)
+            kinds.append(kind)
+
+    weights = weigher.weights * (_SHRINKAGE if request.max_rounds else 1.0)
+    of_family = {family: weights[[term.family == family for term in weigher.terms]] for family in FAMILIES}
+    start = start._replace(
+        gaussians=tuple(
+            gaussians.pool(kind, own) for kind, own in zip(kinds, weights[len(terms) :], strict=True) if own
+        ),
+        intercept=(1 - weights.sum() + of_family["linear"].sum()) * prior,
+        scores=start.scores + weigher.total(weights),
+        family_weights=np.array([own.sum() for own in of_family.values()]),
+    )
+    if of_family["discrete"].any():
+        forest, _ = count_forest(schema, MemoryRows.of(batch, n_jobs), grown, grower.strengths)
+        start = start._replace(forest=forest, blend_weights=of_family["discrete"])
+    if weight := of_family["linear"].sum():
+        tables = {position: weight * table for position, table in tables.items() if table.any()}
+        start = start._replace(intercept=start.intercept + weight * to_logs(linear_intercept), tables=tables)
+    return start
+
+
+def _regression_columns(schema: Schema, families: Sequence[str], excluded: Sequence[int]) -> list[int]:
+    """Gaussian members read only numbers. With no other family, the regression reads the categories for them."""
+    positions = [j for j, column in enumerate(schema.columns) if column.n_states > 1 and j not in excluded]
+    if "linear" in families:
+        return positions
+    categories = [j for j in positions if not schema.columns[j].cuts or schema.columns[j].is_nominal]
+    return [] if "discrete" in families else categories
 
 
 def log_prior(schema: Schema, batch: Batch) -> np.ndarray:
     counts = np.bincount(batch.labels, batch.weights, len(schema.classes)) + 0.5
     return np.log(counts / counts.sum())
-
-
-def _weigh_terms(terms: np.ndarray, offsets: np.ndarray, batch: Batch) -> np.ndarray:
-    """The most probable non-negative weights of `terms` (3, n_rows, width), which are added to `offsets`."""
-    total = batch.weights.sum()
-
-    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        scores, excess = offsets + np.tensordot(weights, terms, axes=1), weights - _USUAL_WEIGHTS
-        residuals = derivatives(scores, batch.labels, batch.weights)[:, : scores.shape[1]]
-        loss = log_loss(scores, batch.labels, batch.weights) + _PRECISION * (excess @ excess) / 2
-        return loss / total, (_PRECISION * excess - np.tensordot(terms, residuals, axes=2)) / total
-
-    return minimize(objective, _USUAL_WEIGHTS, jac=True, bounds=[(0, None)] * len(terms)).x
 
 
 def _grow_out_of_fold(
@@ -159,95 +179,3 @@ def _grow_out_of_fold(
         total_log[held] += np.log(bounded)
         n_scores[held] += 1
     return grown, np.stack([np.log(total / n_scores), total_log / n_scores])
-
-
-def _fit_linear(
-    schema: Schema, batch: Batch, offset: np.ndarray, excluded: Sequence[int], random: np.random.Generator
-) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray]:
-    """The mean of the folds' logistic regressions on the columns not `excluded`, which add to the scores `offset`.
-
-    Returns its intercept (width,), its tables as in `Start`, and each row's scores (n_rows, width) out of fold.
-    """
-    positions = [j for j, column in enumerate(schema.columns) if column.n_states > 1 and j not in excluded]
-    sizes = [schema.columns[position].n_states + 1 for position in positions]
-    starts = np.cumsum([1, *sizes])  # of each column's indicators, after the intercept's
-
-    def indicators(rows: Batch) -> sparse.csr_array:
-        """(n_rows, n_indicators): a one for the intercept, and one for the state of each column."""
-        ones_at = np.zeros((len(rows), 1 + len(positions)), np.int32)
-        ones_at[:, 1:] = rows.encoded.codes[positions].T + starts[:-1]
-        row_starts = np.arange(0, ones_at.size + 1, ones_at.shape[1])
-        ones = np.ones(ones_at.size, np.float32)
-        return sparse.csr_array((ones, ones_at.ravel(), row_starts), (len(rows), starts[-1]))
-
-    most_rows = min(_MOST_ROWS, _MOST_SCORES // len(offset), _MOST_CELLS // max(len(positions), 1))
-    sampled = sample_keeping_rare_classes(batch.labels, most_rows, seed=0)
-    sample, folds = batch.take(sampled), assign_folds(batch.labels, _LINEAR_FOLDS, random, groups=batch.groups).folds
-    bases = [_basis(schema.columns[j], sample.encoded.codes[j], sample.weights) for j in positions]
-    basis = sparse.block_diag([np.ones((1, 1)), *bases], format="csr")
-    # The basis maps each state to the regression's terms. It also turns the coefficients back into tables of states.
-    design = (indicators(sample) @ basis).astype(np.float32)
-
-    scores, mean = np.empty((len(batch), len(offset))), np.zeros((starts[-1], len(offset)))
-    for fold in range(_LINEAR_FOLDS):
-        seen = np.flatnonzero(folds[sampled] != fold)
-        steps = basis @ _regress(design[seen], sample.take(seen), offset)
-        mean += steps / _LINEAR_FOLDS
-        for rows in np.array_split(np.flatnonzero(folds == fold), 1 + len(batch) // most_rows):
-            scores[rows] = indicators(batch.take(rows)) @ steps
-    tables = {position: table[:-1] for position, table in zip(positions, np.split(mean, starts[:-1])[1:], strict=True)}
-    return mean[0], tables, scores
-
-
-def _basis(column: Column, codes: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
-    """(n_states + 1, n_terms): each state's value of each term, scaled so that every prior is standard normal.
-
-    A number has one term for its slope, and one for its missing state. The last row, of an unobserved value, is zero.
-    """
-    levels = _LEVEL_SCALE * sparse.eye_array(column.n_states + 1, column.n_states, format="csc")
-    if column.kind != "binned":
-        return levels
-    n_bins = len(column.cuts) + 1
-    slope = np.zeros((column.n_states + 1, 1))
-    slope[:n_bins, 0] = _SLOPE_SCALE * _standard_values(column.cuts, np.bincount(codes, weights, n_bins)[:n_bins])
-    return sparse.hstack([sparse.csc_array(slope), levels[:, n_bins:]])
-
-
-def _standard_values(cuts: Sequence[float], counts: np.ndarray) -> np.ndarray:
-    """A value for each bin, with mean zero and variance one over the rows that the bins have."""
-    proportions = (counts + 1e-9) / (counts + 1e-9).sum()
-
-    def standardized(values: np.ndarray) -> np.ndarray:
-        centered = values / max(np.abs(values).max(), 1e-300)
-        centered -= proportions @ centered
-        return centered / max(np.sqrt(proportions @ centered**2), 1e-9)
-
-    scores = standardized(ndtri(np.clip(np.cumsum(proportions) - proportions / 2, 1e-4, 1 - 1e-4)))
-    if len(cuts) < 2 or not np.isfinite(cuts).all():
-        return scores
-    # Half of each cut, so that the sum of two is a bin's middle and cannot overflow.
-    halves = np.divide(cuts, 2)
-    # The outer bins have no middle, and are taken to be as wide as their neighbors.
-    middles = standardized(
-        np.array([3 * halves[0] - halves[1], *(halves[1:] + halves[:-1]), 3 * halves[-1] - halves[-2]])
-    )
-    return middles if abs(proportions @ middles**3) <= _MOST_SKEWNESS else scores
-
-
-def _regress(design: sparse.csr_array, rows: Batch, offset: np.ndarray) -> np.ndarray:
-    """The posterior mode (n_terms, width) under a standard normal prior."""
-    labels, weights, width = rows.labels.astype(np.int32), rows.weights.astype(np.float32), len(offset)
-    transposed = design.T.tocsr()
-    # In these units the loss is about equally curved along every coefficient.
-    at_start = derivatives(np.tile(offset, (len(rows), 1)).astype(np.float32), labels, weights)[:, width:]
-    scales = 1 / np.sqrt(1 + transposed.power(2) @ at_start)
-
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        coefficients = flat.reshape(scales.shape) * scales
-        scores = design @ coefficients.astype(np.float32) + offset.astype(np.float32)
-        gradient = coefficients - transposed @ derivatives(scores, labels, weights)[:, :width]
-        return log_loss(scores, labels, rows.weights) + (coefficients**2).sum() / 2, (gradient * scales).ravel()
-
-    options = {"maxiter": _MOST_ITERATIONS, "ftol": 1e-6}
-    found = minimize(objective, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options)
-    return found.x.reshape(scales.shape) * scales

@@ -1,0 +1,97 @@
+"""The linear member of the boosted forest: a penalized logistic regression on the numbers, levels and blanks.
+
+As a network it is naive Bayes fitted to the class, with one table for each column. A forest reads each number in a few
+bins, so it is slow to learn a small, steady effect of many columns, or one that lies in the difference of two. The
+regression learns both from few rows.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+
+from bnens._core.data.columns import Column
+from bnens._core.data.encoding import Batch
+from bnens._core.data.folds import assign_folds
+from bnens._core.data.sampling import sample_keeping_rare_classes
+from bnens._core.data.schema import Schema
+from bnens._core.learners.boosting.loss import derivatives, log_loss
+from bnens._core.learners.mixtures.numbers import standard_values
+
+_LINEAR_FOLDS = 4
+# The regression is fitted on at most so many rows, rows times classes, and rows times columns.
+_MOST_ROWS, _MOST_SCORES, _MOST_CELLS = 40_000, 500_000, 10_000_000
+_MOST_ITERATIONS = 40
+# The prior standard deviations: of a slope, for each standard deviation of its number, and of a level's effect.
+_SLOPE_SCALE, _LEVEL_SCALE = 1.0, 0.5
+
+
+def fit_linear(
+    schema: Schema, batch: Batch, offset: np.ndarray, positions: Sequence[int], random: np.random.Generator
+) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray]:
+    """The mean of the folds' logistic regressions on the columns at `positions`, which add to the scores `offset`.
+
+    Returns its intercept (width,), its tables as in `Start`, and each row's scores (n_rows, width) out of fold.
+    """
+    sizes = [schema.columns[position].n_states + 1 for position in positions]
+    starts = np.cumsum([1, *sizes])  # of each column's indicators, after the intercept's
+
+    def indicators(rows: Batch) -> sparse.csr_array:
+        """(n_rows, n_indicators): a one for the intercept, and one for the state of each column."""
+        ones_at = np.zeros((len(rows), 1 + len(positions)), np.int32)
+        ones_at[:, 1:] = rows.encoded.codes[positions].T + starts[:-1]
+        row_starts = np.arange(0, ones_at.size + 1, ones_at.shape[1])
+        ones = np.ones(ones_at.size, np.float32)
+        return sparse.csr_array((ones, ones_at.ravel(), row_starts), (len(rows), starts[-1]))
+
+    most_rows = min(_MOST_ROWS, _MOST_SCORES // len(offset), _MOST_CELLS // max(len(positions), 1))
+    sampled = sample_keeping_rare_classes(batch.labels, most_rows, seed=0)
+    sample, folds = batch.take(sampled), assign_folds(batch.labels, _LINEAR_FOLDS, random, groups=batch.groups).folds
+    bases = [_basis(schema.columns[j], sample.encoded.codes[j], sample.weights) for j in positions]
+    basis = sparse.block_diag([np.ones((1, 1)), *bases], format="csr")
+    # The basis maps each state to the regression's terms. It also turns the coefficients back into tables of states.
+    design = (indicators(sample) @ basis).astype(np.float32)
+
+    scores, mean = np.empty((len(batch), len(offset))), np.zeros((starts[-1], len(offset)))
+    for fold in range(_LINEAR_FOLDS):
+        seen = np.flatnonzero(folds[sampled] != fold)
+        steps = basis @ _regress(design[seen], sample.take(seen), offset)
+        mean += steps / _LINEAR_FOLDS
+        for rows in np.array_split(np.flatnonzero(folds == fold), 1 + len(batch) // most_rows):
+            scores[rows] = indicators(batch.take(rows)) @ steps
+    tables = {position: table[:-1] for position, table in zip(positions, np.split(mean, starts[:-1])[1:], strict=True)}
+    return mean[0], tables, scores
+
+
+def _basis(column: Column, codes: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
+    """(n_states + 1, n_terms): each state's value of each term, scaled so that every prior is standard normal.
+
+    A number has one term for its slope, and one for its missing state. The last row, of an unobserved value, is zero.
+    """
+    levels = _LEVEL_SCALE * sparse.eye_array(column.n_states + 1, column.n_states, format="csc")
+    if column.kind != "binned":
+        return levels
+    n_bins = len(column.cuts) + 1
+    slope = np.zeros((column.n_states + 1, 1))
+    slope[:n_bins, 0] = _SLOPE_SCALE * standard_values(column, codes, weights)
+    return sparse.hstack([sparse.csc_array(slope), levels[:, n_bins:]])
+
+
+def _regress(design: sparse.csr_array, rows: Batch, offset: np.ndarray) -> np.ndarray:
+    """The posterior mode (n_terms, width) under a standard normal prior."""
+    labels, weights, width = rows.labels.astype(np.int32), rows.weights.astype(np.float32), len(offset)
+    transposed = design.T.tocsr()
+    # In these units the loss is about equally curved along every coefficient.
+    at_start = derivatives(np.tile(offset, (len(rows), 1)).astype(np.float32), labels, weights)[:, width:]
+    scales = 1 / np.sqrt(1 + transposed.power(2) @ at_start)
+
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        coefficients = flat.reshape(scales.shape) * scales
+        scores = design @ coefficients.astype(np.float32) + offset.astype(np.float32)
+        gradient = coefficients - transposed @ derivatives(scores, labels, weights)[:, :width]
+        return log_loss(scores, labels, rows.weights) + (coefficients**2).sum() / 2, (gradient * scales).ravel()
+
+    options = {"maxiter": _MOST_ITERATIONS, "ftol": 1e-6}
+    found = minimize(objective, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options)
+    return found.x.reshape(scales.shape) * scales

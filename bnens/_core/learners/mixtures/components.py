@@ -1,0 +1,204 @@
+"""A mixture of multivariate normals within each class, and its density with any values integrated out.
+
+With P for a component's precision matrix, its log density is a quadratic in x, with the gradient -g = -P (x - mean).
+Integrating value j out adds g_j^2 / (2 P_jj) - log(P_jj / 2 pi) / 2 to it, whatever number stood in for that value.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bnens._basics.kernel import inner_kernel, kernel
+from bnens._core.data.threads import split_rows
+from bnens._core.nodes.node import require
+
+# Rows times components in one working array, which then fits the processor's cache.
+_WORKING_CELLS = 200_000
+# A term that is this many nats below the largest changes no digit of a sum.
+_NEGLIGIBLE = 37.0
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """K normal distributions of d numbers. In component k, roots[k] @ (x - means[k]) is standard normal.
+
+    Attributes
+    ----------
+    labels : (K,), each one's class, in increasing order. Every class has one at least
+    weights : (K,), P(class, component)
+    means : (K, d)
+    roots : (K, d, d), or (1, d, d) if all share one. They are lower triangular, so row j is the regression of number j
+        on the earlier ones, as in a complete network
+    """
+
+    labels: np.ndarray
+    weights: np.ndarray
+    means: np.ndarray
+    roots: np.ndarray
+
+    @classmethod
+    def of(
+        cls, labels: np.ndarray, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray, prior: np.ndarray
+    ) -> "Components":
+        """The `weights` share out each class's probability in `prior` (n_classes,)."""
+        weights = weights * (prior / np.bincount(labels, weights))[labels]
+        roots = np.tril(np.linalg.inv(np.linalg.cholesky(covariances)))
+        # Seven digits say more than the rows know, and halve the saved file.
+        return cls(labels, weights, *(array.astype(np.float32).astype(np.float64) for array in (means, roots)))
+
+    def check(self, n_classes: int, n_numbers: int) -> None:
+        """`require` that the arrays of a file fit together."""
+        size = self.labels.size
+        shapes = self.labels.shape, self.weights.shape, self.means.shape, self.roots.shape[1:]
+        fits = shapes == ((size,), (size,), (size, n_numbers), (n_numbers, n_numbers)) and len(self.roots) in (1, size)
+        fits = fits and self.labels.dtype.kind == "i" and (np.diff(self.labels) >= 0).all()
+        require(fits and np.unique(self.labels).tolist() == list(range(n_classes)), "a mixture is malformed")
+        is_triangular = not np.triu(self.roots, 1).any() and (self.roots.diagonal(axis1=1, axis2=2) > 0).all()
+        require(is_triangular and (self.weights > 0).all(), "a mixture is no distribution")
+
+    def log_joint(self, values: np.ndarray) -> np.ndarray:
+        """log p(values, class) for rows (n_rows, d) in which NaN is missing: (n_rows, n_classes)."""
+        return self._log_joints(values, 0)[0]
+
+    def log_joint_without_each(self, values: np.ndarray) -> np.ndarray:
+        """(d + 1, n_rows, n_classes): with each number hidden, and last with none."""
+        return self._log_joints(values, values.shape[1])
+
+    def _log_joints(self, values: np.ndarray, n_hidden: int) -> np.ndarray:
+        is_missing = np.ascontiguousarray(np.isnan(values))
+        values = np.ascontiguousarray(np.where(is_missing, 0.0, values))
+        starts = np.searchsorted(self.labels, np.arange(self.labels[-1] + 2))
+        result = np.empty((len(values), n_hidden + 1, len(starts) - 1))
+        first, second = np.triu_indices(values.shape[1])
+        most_rows = max(1, _WORKING_CELLS // max(len(self.labels), len(first)))
+        for rows in split_rows(slice(0, len(values)), most_rows):
+            block = values[rows]
+            # A log density is linear in the numbers and their products, so matrix products give all the components'.
+            logs = block @ self._pulls.T + self._constants
+            logs += (block[:, first] * block[:, second]) @ self._of_products
+            _sum_components(
+                logs, block, is_missing[rows], self._precisions, self._pulls, self._log_widths, starts, result[rows]
+            )
+        return result.swapaxes(0, 1)
+
+    @cached_property
+    def _precisions(self) -> np.ndarray:
+        return self.roots.swapaxes(1, 2) @ self.roots
+
+    @cached_property
+    def _pulls(self) -> np.ndarray:
+        """P @ mean: (K, d)."""
+        return np.ascontiguousarray((self._precisions @ self.means[:, :, None])[:, :, 0])
+
+    @cached_property
+    def _log_widths(self) -> np.ndarray:
+        """-log(P_jj / 2 pi) / 2: (K or 1, d)."""
+        return _LOG_ROOT_TWO_PI - np.log(self._precisions.diagonal(axis1=1, axis2=2)) / 2
+
+    @cached_property
+    def _constants(self) -> np.ndarray:
+        """The log of each component's weight, and of its density at zero: (K,)."""
+        log_heights = (np.log(self.roots.diagonal(axis1=1, axis2=2)) - _LOG_ROOT_TWO_PI).sum(axis=1)
+        return np.log(self.weights) + log_heights - (self._pulls * self.means).sum(axis=1) / 2
+
+    @cached_property
+    def _of_products(self) -> np.ndarray:
+        """The coefficient of x_i x_j, for i <= j, in each log density: (n_pairs, K or 1)."""
+        first, second = np.triu_indices(self.means.shape[1])
+        return np.ascontiguousarray((self._precisions[:, first, second] * np.where(first == second, -0.5, -1.0)).T)
+
+
+@kernel
+def _sum_components(
+    logs: np.ndarray,
+    values: np.ndarray,
+    is_missing: np.ndarray,
+    precisions: np.ndarray,
+    pulls: np.ndarray,
+    log_widths: np.ndarray,
+    starts: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """out[row, j, class] = log of the sum of the class's components, without the missing values and value j.
+
+    The last j hides nothing more, and may be the only one. `logs` (n_rows, K) are of `values` with zero for a missing
+    one. A class's components are starts[class]:starts[class + 1].
+    """
+    size, n_hidden = values.shape[1], out.shape[1] - 1
+    terms, missing = np.empty((n_hidden + 1, logs.shape[1])), np.empty(size, np.int64)
+    swept, diagonal, widths = np.empty((size, size)), np.empty(size), np.empty(size)
+    product, gradient = np.empty(size), np.empty(size)
+    for row in range(len(logs)):
+        n_missing, log_volume = 0, 0.0
+        for j in range(size):
+            missing[n_missing] = j
+            n_missing += is_missing[row, j]
+        for k in range(logs.shape[1]):
+            total = logs[row, k]
+            if n_missing or n_hidden:
+                if k < len(precisions):  # a shared precision needs this only once for the row
+                    _multiply(precisions[k], values[row], product)
+                    log_volume = _sweep(precisions[k], missing, n_missing, swept, diagonal)
+                    for j in range(n_hidden):
+                        is_plain = n_missing == 0 or is_missing[row, j]
+                        widths[j] = log_widths[k, j] if is_plain else _LOG_ROOT_TWO_PI - np.log(diagonal[j]) / 2
+                for j in range(size):
+                    gradient[j] = product[j] - pulls[k, j]
+                total += log_volume
+                for a in range(n_missing):
+                    step = gradient[missing[a]] / swept[a, missing[a]]
+                    total += gradient[missing[a]] * step / 2
+                    for j in range(size):
+                        gradient[j] -= swept[a, j] * step
+                for j in range(n_hidden):
+                    gain = 0.0 if is_missing[row, j] else gradient[j] ** 2 / (2 * diagonal[j]) + widths[j]
+                    terms[j, k] = total + gain
+            terms[n_hidden, k] = total
+        for j in range(n_hidden + 1):
+            for label in range(len(starts) - 1):
+                largest, total = -np.inf, 0.0
+                for k in range(starts[label], starts[label + 1]):
+                    largest = max(largest, terms[j, k])
+                for k in range(starts[label], starts[label + 1]):
+                    if terms[j, k] > largest - _NEGLIGIBLE:
+                        total += np.exp(terms[j, k] - largest)
+                out[row, j, label] = largest + np.log(total)
+
+
+@inner_kernel
+def _multiply(symmetric: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+    """out = symmetric @ vector, as a sum of its rows, which the compiler vectorizes."""
+    for j in range(len(out)):
+        out[j] = 0.0
+    for i in range(len(out)):
+        for j in range(len(out)):
+            out[j] += vector[i] * symmetric[i, j]
+
+
+@inner_kernel
+def _sweep(
+    precision: np.ndarray, missing: np.ndarray, n_missing: int, swept: np.ndarray, diagonal: np.ndarray
+) -> float:
+    """Gaussian elimination of the first `n_missing` of `missing`. Returns the sum of -log(pivot / 2 pi) / 2.
+
+    swept[a] becomes row missing[a] of the precision once the earlier ones are integrated out, and `diagonal` that of
+    the precision once all are.
+    """
+    size, log_volume = len(diagonal), 0.0
+    for j in range(size):
+        diagonal[j] = precision[j, j]
+    for a in range(n_missing):
+        for j in range(size):
+            swept[a, j] = precision[missing[a], j]
+        for earlier in range(a):
+            factor = swept[a, missing[earlier]] / swept[earlier, missing[earlier]]
+            for j in range(size):
+                swept[a, j] -= factor * swept[earlier, j]
+        pivot = swept[a, missing[a]]
+        log_volume += _LOG_ROOT_TWO_PI - np.log(pivot) / 2
+        for j in range(size):
+            diagonal[j] -= swept[a, j] ** 2 / pivot
+    return log_volume
