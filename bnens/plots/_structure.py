@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bnens._basics.arguments import check_integer, check_number, listing
+from bnens._core.counts.counts import lacking_states
 from bnens._core.graphs.structure import Structure
 from bnens._core.networks.public import Network
 from bnens._core.nodes.model import FittedModel
@@ -285,12 +286,15 @@ def _of_model(model_or_network: Model, max_features: int, min_share: float | Non
 def _counted_networks(fitted: FittedModel) -> list[WeightedNetwork]:
     """The networks of a boosted forest without its boosted tables. Any other model gives none.
 
-    The tables are hundreds of small corrections, whose arcs would outvote those that say most about the class.
+    The tables are hundreds of small corrections, whose arcs would outvote those that say most about the class. So would
+    those of its Gaussian members, which join every pair, unless it has no others.
     """
     if not fitted.adds_potentials:
         return []
     members = [member for member in fitted.members if not member.adds_potentials]
-    return [WeightedNetwork(network, 1.0) for member in members for network in member.networks]
+    networks = [network for member in members for network in member.networks]
+    discrete = [network for network in networks if not lacking_states(network.schema, network.structure.features)]
+    return [WeightedNetwork(network, 1.0) for network in discrete or networks]
 
 
 def _relevance(union: nx.DiGraph) -> dict[str, float]:

@@ -28,6 +28,15 @@ def on_table(model, sample_weight=None):
     return lambda: model.fit(X, y, sample_weight)
 
 
+def on_rings(model):
+    """Fitted on rows whose class is a ring in the plane of two numbers, which Gaussian members see best."""
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({name: column.iloc[random.integers(len(X), size=200)].array for name, column in X.items()})
+    numbers = rows.select_dtypes("number").columns[:2]
+    rows[numbers] = random.normal(size=(len(rows), len(numbers))).round(1)
+    return lambda: model.fit(rows, (np.linalg.norm(rows[numbers], axis=1) // 0.8 % 2).astype(int))
+
+
 def with_draws(model):
     def fit():
         model.fit(X, y)
@@ -52,6 +61,7 @@ MODELS = {
     "draws": with_draws(bnens.TANClassifier(numeric="gaussian")),
     "forest": on_table(bnens.BayesForestClassifier(2, random_state=0)),
     "gaussian_network": on_table(bnens.GaussianNetworkClassifier()),
+    "gaussian_mixture": on_rings(bnens.from_card("gaussian_mixture").set_params(n_estimators=5, random_state=0)),
     "grouped": converted("grouped_posterior"),
     "hill_climbing": on_table(bnens.HillClimbingClassifier()),
     "imported": converted("imported"),

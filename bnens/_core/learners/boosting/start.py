@@ -39,7 +39,7 @@ _MAX_PARENTS = 6
 # The prior means of the weights w0, w1 and w2. Those of the Gaussian members are zero.
 _USUAL_OF_FOREST, _USUAL_OF_LINEAR = (0.5, 0.3), 0.2
 # Tables that are boosted afterwards do better with some of the work left to them.
-_SHRINKAGE = 0.95
+_SHRINKAGE = 0.9
 
 # Each network is grown without so many of the folds.
 _HELD_FOLDS = 2

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema
+from bnens._core.families.gaussian.moments import measure
 
 # A number more skewed than this is replaced by its normal scores, so that its tail does not decide a slope.
 _MOST_SKEWNESS = 2.0
@@ -97,18 +98,21 @@ def relevances(values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> n
 def filled(values: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Training rows with a draw for each missing value, given the row's class and its other values.
 
-    This is stochastic EM for a normal distribution with a mean for each class, and one covariance.
+    This is stochastic EM for a normal distribution in each class, whose covariance is drawn toward the pooled one.
     """
-    is_missing = np.isnan(values)
+    is_missing, size = np.isnan(values), values.shape[1]
     if not is_missing.any():
         return values
-    values, counts = np.where(is_missing, random.standard_normal(values.shape), values), np.bincount(labels)
+    values = np.where(is_missing, random.standard_normal(values.shape), values)
     for _ in range(_FILLING_ROUNDS):
-        means = (sums_by(labels, 1 / counts[labels], values, len(counts)))[labels]
-        residuals = values - means
-        precision = np.linalg.inv((residuals.T @ residuals + np.eye(values.shape[1])) / (len(values) + 1))
+        counts, means, scatters = measure(values.T, labels, np.ones(len(labels)), labels.max() + 1).arrays()
+        pooled = (scatters.sum(axis=0) + np.eye(size)) / (len(values) + 1)
+        precisions = np.linalg.inv((scatters + size * pooled) / (counts + size)[:, None, None])
+        residuals = values - means[labels]
         for j in np.flatnonzero(is_missing.any(axis=0)):
-            rows, own = np.flatnonzero(is_missing[:, j]), precision[j, j]
-            residuals[rows, j] += random.normal(-residuals[rows] @ precision[j] / own, own**-0.5)
-        values = np.where(is_missing, means + residuals, values)
+            rows = np.flatnonzero(is_missing[:, j])
+            lines = precisions[labels[rows], j]
+            to_mean = -(residuals[rows] * lines).sum(axis=1) / lines[:, j]
+            residuals[rows, j] += random.normal(to_mean, lines[:, j] ** -0.5)
+        values = np.where(is_missing, means[labels] + residuals, values)
     return values
