@@ -54,8 +54,8 @@ class Components:
         size = self.labels.size
         shapes = self.labels.shape, self.weights.shape, self.means.shape, self.roots.shape[1:]
         fits = shapes == ((size,), (size,), (size, n_numbers), (n_numbers, n_numbers)) and len(self.roots) in (1, size)
-        fits = fits and self.labels.dtype.kind == "i" and (np.diff(self.labels) >= 0).all()
-        require(fits and np.unique(self.labels).tolist() == list(range(n_classes)), "a mixture is malformed")
+        is_in_order = fits and self.labels.dtype.kind == "i" and (np.diff(self.labels) >= 0).all()
+        require(is_in_order and np.unique(self.labels).tolist() == list(range(n_classes)), "a mixture is malformed")
         is_triangular = not np.triu(self.roots, 1).any() and (self.roots.diagonal(axis1=1, axis2=2) > 0).all()
         require(is_triangular and (self.weights > 0).all(), "a mixture is no distribution")
 

@@ -101,7 +101,8 @@ def fine_mixture(sample: Sample, coarseness: float, random: np.random.Generator)
     taken = sample_keeping_rare_classes(sample.labels, _FINE_ROWS, seed=0)
     values, labels, weights = sample.values[taken][:, chosen], sample.labels[taken], sample.weights[taken]
     metric = clusters.learn_metric(values, labels, np.sqrt(sample.relevances[chosen] / sample.relevances.max()), random)
-    all_means, totals = [], []
+    all_means: list[np.ndarray] = []
+    totals: list[np.ndarray] = []
     for rows in _rows_of_classes(labels, len(sample.prior)):
         if len(rows) < clusters.FEWEST_FOR_A_MEAN:  # its one state lies at the mean of the whole table
             all_means.append(np.zeros((1, len(chosen))))
@@ -171,9 +172,8 @@ class _Clustering:
         # A class with too few rows for any cluster gets the standard normal, as every number has over the whole table.
         lacking = np.setdiff1d(np.arange(len(prior)), labels)
         at = np.searchsorted(labels, lacking)
-        arrays = zip((labels, weight, mean, covariances), (lacking, 1.0, 0.0, np.eye(size)), strict=True)
-        labels, weight, mean, covariances = (np.insert(array, at, added, axis=0) for array, added in arrays)
-        return Components.of(labels, weight, mean, covariances, prior)
+        mean, covariances = np.insert(mean, at, 0.0, axis=0), np.insert(covariances, at, np.eye(size), axis=0)
+        return Components.of(np.insert(labels, at, lacking), np.insert(weight, at, 1.0), mean, covariances, prior)
 
 
 @dataclass(frozen=True)
