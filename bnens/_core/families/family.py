@@ -92,11 +92,15 @@ class Density(Protocol):
     def add(self, encoded: Encoded, scores: np.ndarray) -> None:
         """Add log p(their observed values | class, observed states) to `scores` (n_rows, width)."""
 
-    def factors(self, encoded: Encoded) -> list[LogFactor]:
-        """For rows that lack the same features, that density as factors over `ROW`, the class and missing states."""
-
     def change(self, encoded: Encoded, name: str, width: int) -> np.ndarray:
         """What hiding one of them adds to the scores, unless `has_parents`. NaN asks for scoring the row again."""
+
+
+class LinkedDensity(Density, Protocol):
+    """A density that `has_parents`. A row may lack one of those, so inference needs more than a score by class."""
+
+    def factors(self, encoded: Encoded) -> list[LogFactor]:
+        """For rows that lack the same features, that density as factors over `ROW`, the class and missing states."""
 
 
 class Triple(Protocol):
@@ -299,7 +303,7 @@ class DensityFamily(Family):
 
     @abstractmethod
     def density(self, schema: Schema, structure: Structure, parameters: Parameters, features: Scope) -> Density:
-        """What scores these features, which are all of its own in the network."""
+        """What scores these features, which are all of its own in the network. With arcs, it is a `LinkedDensity`."""
 
     def completer(self, schema: Schema, structure: Structure, parameters: Parameters, features: Scope) -> Completer:
         """The E-step of these features, which are those of its own that have an arc to or from another feature."""

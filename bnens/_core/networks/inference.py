@@ -16,7 +16,7 @@ from bnens._basics.limits import MAX_CELLS
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, slot_of, unknown_rows
 from bnens._core.families.draws import safe_log
-from bnens._core.families.family import DensityFamily
+from bnens._core.families.family import Density, DensityFamily, LinkedDensity
 from bnens._core.families.parameters import Parameters
 from bnens._core.families.registry import by_family
 from bnens._core.graphs.elimination import (
@@ -111,7 +111,7 @@ class Inference:
         elif evidence.label is not None:
             observed[target] = evidence.label
         others = [LogFactor((name,), logs) for name, logs in likelihoods.items()]
-        others += [factor for density in self.densities.values() for factor in density.factors(evidence.rows)]
+        others += [factor for density in self.densities.values() for factor in self._factors(density, evidence.rows)]
         in_others = (name for factor in others for name in factor.variables if name != ROW)
         tables = with_ancestors(self._parents, [*kept, *also, *observed, *in_others])
         factors = [factor.at(observed) for factor in (*map(own.__getitem__, tables), *others)]
@@ -121,6 +121,14 @@ class Inference:
             sizes.update(zip(variables, logs.shape, strict=True))
         scopes = tuple(dict.fromkeys(factor.variables for factor in factors))
         return Question(factors, (ROW, *kept), _plan(scopes, tuple(sizes.items()), (ROW, *kept)), tables, observed)
+
+    def _factors(self, density: Density, rows: Encoded) -> list[LogFactor]:
+        """If the class is its features' only parent, a density is one factor: its scores."""
+        if density.has_parents:
+            return cast(LinkedDensity, density).factors(rows)
+        scores = np.zeros((len(rows), len(self._parameters.classes)))
+        density.add(rows, scores)
+        return [LogFactor((ROW, self._schema.target), scores)]
 
     def _observed(self, rows: Encoded) -> dict[str, Any]:
         """Each observed feature's states (n_rows,), or its one state if the rows agree, which they then share."""
