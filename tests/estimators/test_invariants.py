@@ -86,7 +86,7 @@ def test_weights_equal_repeated_rows_in_any_order(model, seed):
     assert_same(weighted.predict_proba(X), repeated.predict_proba(X))
 
 
-@each(COUNTED)
+@each(COUNTED | {"network": make("network", structure="[word][label|word][n0|label:word][n1|n0][flag|label]")})
 def test_chunks_equal_one_fit(model, seed, tmp_path):
     X, y = table_for(model, seed)
     if model.missing == "marginalize":  # EM completes each chunk only once
@@ -96,6 +96,21 @@ def test_chunks_equal_one_fit(model, seed, tmp_path):
         bnens.save(chunked.partial_fit(X[rows], y[rows], schema=whole.schema_), tmp_path / "model")
         chunked = bnens.load(tmp_path / "model")
     assert_same(chunked.predict_proba(X), whole.predict_proba(X))
+
+
+def test_chunks_equal_one_fit_of_the_graph_that_the_first_gave(seed, tmp_path):
+    model = make("network", missing="available")
+    X, y = table_for(model, seed)
+    schema = clone(model).fit(X, y).schema_
+    structure = model.partial_fit(X[:80], y[:80], schema=schema).network_.structure
+    assert structure.arcs or structure.class_parents
+    for rows in (slice(80, 81), slice(81, None)):
+        bnens.save(model, tmp_path / "model")
+        with pytest.warns(UserWarning, match="graph stays"):
+            model = bnens.load(tmp_path / "model").partial_fit(X[rows], y[rows])
+    assert model.network_.structure == structure
+    fixed = bnens.NetworkClassifier(structure, missing="available").partial_fit(X, y, schema=schema)
+    assert_same(model.predict_proba(X), fixed.predict_proba(X))
 
 
 def test_after_fit_a_chunk_keeps_a_structure_that_cannot_be_chosen_again():

@@ -19,7 +19,7 @@ from bnens._core.families.registry import FAMILIES
 from bnens._core.families.search import CRITERIA, LocalScorer, Sample
 from bnens._core.graphs.structure import Structure, around_class
 from bnens._core.learners.graph_search.limits import read_limits, without_idle_arcs
-from bnens._core.learners.graph_search.missing import draw_missing, fill_at_random, supported_arcs
+from bnens._core.learners.graph_search.missing import draw_missing, fill_at_random, filling_order, supported_arcs
 from bnens._core.learners.graph_search.orders import search_orders
 from bnens._core.learners.graph_search.space import Graph, Limits, Space, members
 from bnens._core.learners.graph_search.tabu import tabu_search
@@ -98,7 +98,7 @@ class GraphLearner:
     def structure(self, rows: Rows) -> Structure:
         """The structure of a classifier, for a learner that `of` made."""
         schema = cast(Schema, self.schema)
-        batch = rows.selection_sample(max(_FIRST_ROWS, _SAMPLE_VALUES // len(self.columns)), self.seed)
+        batch = rows.selection_sample(self._most_rows, self.seed)
         values = [batch.labels, *(feature_cells(schema, batch.encoded, name) for name in schema.features)]
         graph, _ = self.learn(values, independent_weights(batch.labels, batch.weights, batch.groups))
         names = [column.name for column in self.columns]
@@ -110,7 +110,10 @@ class GraphLearner:
         random = np.random.default_rng(self.seed)
         is_missing = np.array([column.is_unobserved(own) for column, own in zip(self.columns, values, strict=True)])
         sample = Sample([own.copy() for own in values], np.array([own.n_states for own in self.columns]), weights)
-        fill_at_random(sample, is_missing, random)
+        if is_missing.any():
+            rows, weights = filling_order(sample, self._most_rows)
+            sample, is_missing = sample.take(rows)._replace(weights=weights), is_missing[:, rows]
+            fill_at_random(sample, is_missing, random)
         learner = replace(self, limits=without_idle_arcs(self.limits, sample, is_missing))
         if not is_missing.any():
             return learner._search(sample, None, 1.0, random)
@@ -131,6 +134,10 @@ class GraphLearner:
         stay as other programs have them.
         """
         return math.log(max(len(self.columns) / 2, 1)) if self.criterion == "qnml" else 0.0
+
+    @property
+    def _most_rows(self) -> int:
+        return max(_FIRST_ROWS, _SAMPLE_VALUES // len(self.columns))
 
     @property
     def _families(self) -> list[Family]:

@@ -20,6 +20,20 @@ from bnens._core.learners.graph_search.space import Graph, members
 _FITS, _SWEEPS = 5, 2
 
 
+def filling_order(sample: Sample, most_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to fill and their weights, which are the same however the table is ordered or its copies are written.
+
+    The rows are sorted by their values. One of whole weight w comes w times, if that makes at most `most_rows`, as one
+    drawn value for all w would count as w rows of evidence.
+    """
+    rows = np.lexsort([sample.weights, *sample.values])
+    weights = sample.weights[rows]
+    if (weights == weights.round()).all() and weights.sum() <= most_rows:
+        rows = np.repeat(rows, weights.astype(np.intp))
+        weights = np.ones(len(rows))
+    return rows, weights
+
+
 def fill_at_random(sample: Sample, is_missing: np.ndarray, random: np.random.Generator) -> None:
     """Give each missing value, flagged in `is_missing` (n_variables, n_rows), one that its column has elsewhere."""
     for values, own in zip(sample.values, is_missing, strict=True):
