@@ -1,7 +1,7 @@
 """Exact draws of the networks' parameters, and the runs of a few draws in which they are worked on."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -59,14 +59,41 @@ def draw_networks(
     """
     if len(distributions) == 1:
         return [draw(distributions[0], size, random)]
+
+    def draw_one(position: int, common: SharedDraw) -> Draws:
+        return {name: own.draw_shared(common) for name, own in distributions[position].items()}
+
+    return _draw_together(draw_one, max(map(size_of, distributions)), train, size, random)
+
+
+def draw_posteriors(
+    networks: Sequence[FittedNetwork], train: Sequence[Batch], size: int, random: np.random.Generator
+) -> list[Draws]:
+    """As `draw_networks`, but each network draws itself, since after EM the rows do not sum to its counts."""
+    if len(networks) == 1:
+        return [networks[0].draw(size, random)]
+
+    def draw_one(position: int, common: SharedDraw) -> Draws:
+        return networks[position].draw(common.size, random, common)
+
+    return _draw_together(draw_one, max(size_of(network.posteriors()) for network in networks), train, size, random)
+
+
+def _draw_together(
+    draw_one: Callable[[int, SharedDraw], Draws],
+    most_parameters: int,
+    train: Sequence[Batch],
+    size: int,
+    random: np.random.Generator,
+) -> list[Draws]:
+    """`draw_one(position, common)` gives one network's part of a run of shared draws."""
     seed = int(random.integers(2**63))
-    runs = split_draws(size, max(*map(cells_of_rows, train), *map(size_of, distributions)))
-    results: list[dict[str, Conditional]] = [{} for _ in distributions]
+    runs = split_draws(size, max(*map(cells_of_rows, train), most_parameters))
+    results: list[dict[str, Conditional]] = [{} for _ in train]
     for run in track(runs, "Drawing", len(runs)):
         common = SharedDraw(train[0], run.stop - run.start, (seed, run.start))
-        for own, batch, result in zip(distributions, train, results, strict=True):
-            in_own_codes = common.with_codes(batch.encoded)
-            parts = {name: distribution.draw_shared(in_own_codes) for name, distribution in own.items()}
+        for position, (batch, result) in enumerate(zip(train, results, strict=True)):
+            parts = draw_one(position, common.with_codes(batch.encoded))
             if run.start == 0:
                 for name, part in parts.items():
                     result[name] = map_arrays(lambda array: np.empty((size, *array.shape[1:])), part)

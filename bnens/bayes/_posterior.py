@@ -7,7 +7,7 @@ from bnens._basics.limits import MAX_POSTERIOR_BYTES, MAX_POSTERIOR_VARIABLES, M
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model
 from bnens.bayes._augmentation import augmentable_network, augmented_draws
-from bnens.bayes._draws import count_parameters, draw_networks, generator, shared
+from bnens.bayes._draws import count_parameters, draw_posteriors, generator, shared
 from bnens.bayes._groups import check_group_options, count_groups, grouped_model, sample_groups
 from bnens.bayes._names import Names, inference_data
 from bnens.bayes._observations import Observations, check_counted, observe
@@ -144,8 +144,7 @@ def sample_posterior(
     if augmentable and train:
         datasets = {"posterior": names.to_dataset([augmented_draws(augmentable, train, draws, chains, random)], chains)}
     elif method == "exact":
-        posteriors = [network.posteriors() for network in fitted.networks]
-        drawn = draw_networks(posteriors, rows.for_each_network(fitted) if rows else [], draws * chains, random)
+        drawn = draw_posteriors(fitted.networks, rows.for_each_network(fitted) if rows else [], draws * chains, random)
         datasets = {"posterior": names.to_dataset(drawn, chains)}
     else:
         posterior, statistics = run_nuts(observations, names, hierarchical, random, options)

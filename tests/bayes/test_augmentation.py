@@ -6,6 +6,8 @@ import pytest
 
 import bnens
 from bnens import bayes
+from bnens._estimators.access import fitted_network_model
+from bnens.bayes._names import Names
 from bnens.exceptions import DataError
 from tests.core.learners.test_expectation import blank_by_child, mixed_classifier, mixed_rows
 
@@ -104,6 +106,18 @@ def test_an_ensemble_draws_around_what_em_found():
     model = bnens.EnsembleClassifier(members).fit(X, y)
     lower, upper = bayes.predict_interval(model, ROW, prob=0.99, train=(X, y), draws=300, random_state=0)
     assert lower[0, 1] < TRUTH < upper[0, 1] < lower[0, 1] + 0.06
+
+
+@pytest.mark.parametrize("n_rows", [40, 500])
+def test_the_tables_of_an_ensemble_are_drawn_with_em_s_mean(n_rows):
+    X, y = blank_by_child(n_rows)
+    members = [bnens.ANBClassifier({"b": ["a"]}, categorical_features="all", prior=prior) for prior in (1, 2)]
+    model = bnens.EnsembleClassifier(members).fit(X, y)
+    data = bayes.sample_posterior(model, X, y, draws=2500, chains=1, random_state=0)
+    fitted = fitted_network_model(model)
+    for network, draws in zip(fitted.networks, Names(fitted).from_dataset(data["posterior"]), strict=True):
+        for name, table in network.parameters.tables.items():
+            assert (np.abs(draws[name].mean(axis=0) - table) < 4 * draws[name].std(axis=0) / 50).all()
 
 
 def test_compare_refits_a_model_of_em():

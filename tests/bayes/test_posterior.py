@@ -14,6 +14,7 @@ from sklearn.base import clone
 import bnens
 from bnens import bayes
 from bnens._estimators.access import fitted_network_model
+from bnens._estimators.training import seeded
 from bnens.bayes._names import Names, dataset
 from bnens.exceptions import DataError, ParameterError
 from tests.helpers import CARDS, discrete_table, mixed_table, public_data, table_for
@@ -77,13 +78,15 @@ def test_arviz_takes_the_result_as_it_is(tmp_path):
     "card", [card for card in CARDS if card not in ("negative_correlation", "scorecard", "boosted_forest")]
 )
 def test_any_network_of_the_catalogue_has_a_posterior(card):
-    model = bnens.from_card(card)
+    model = seeded(bnens.from_card(card), 0)
     X, y = table_for(model, 0)
     network = model.fit(X, y).networks_[-1]
     data = bayes.sample_posterior(network, X, y, draws=200, random_state=0)
-    np.testing.assert_allclose(
-        data["posterior"]["p_label"].mean(("chain", "draw")), network.table("label").iloc[0], atol=0.01
-    )
+    table = network.table("label").to_numpy()
+    drawn = data["posterior"]["p_label"].to_numpy().reshape(800, *table.shape)
+    # Parents of the class leave each row of its table few training rows, so the mean of 800 draws is less sure there.
+    noise = 4 * drawn.std(axis=0) / np.sqrt(800) if network.structure.class_parents else 0
+    assert (np.abs(drawn.mean(axis=0) - table) <= 0.01 + noise).all()
     if card == "latent_class":
         with pytest.raises(bnens.exceptions.ParameterError, match="latent variable"):
             bayes.to_pymc(network)

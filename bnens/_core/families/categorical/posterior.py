@@ -6,6 +6,7 @@ method gives. To draw them, draw a Gamma(count + alpha) for each entry, and divi
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -133,8 +134,22 @@ class DirichletPosterior:
         return ((self.counts + 1) / (completed.counts + 1)).min(axis=-1)
 
     def moved(self, draws: np.ndarray, completed: Self) -> np.ndarray:
-        weights = draws * (completed.point("mean") / self.point("mean"))
-        return weights / weights.sum(axis=-1, keepdims=True)
+        """Draws of the Dirichlet that has this one's total and the `completed` mean, which move with `draws`.
+
+        Times a Gamma(total), the entries are independent Gamma(a). A Beta(b, a - b) share of one is Gamma(b), and so is
+        its sum with a Gamma(b - a). Scaling the entries and normalizing would instead miss the mean of a few rows.
+        """
+        # Seeded by the draws, so that equal networks still move as one.
+        random = np.random.default_rng(zlib.crc32(draws.astype(np.float32).tobytes()))
+        old = np.broadcast_to(self.counts + self.alpha, draws.shape)
+        total = old.sum(axis=-1, keepdims=True)
+        new = total * completed.point("mean")
+        kept = log_gamma(random, np.minimum(old, new))
+        change = log_gamma(random, np.maximum(np.abs(new - old), 1e-12 * old))
+        logs = safe_log(draws) + log_gamma(random, total)
+        return softmax(
+            np.where(new < old, logs + kept - np.logaddexp(kept, change), np.logaddexp(logs, change)), axis=-1
+        )
 
     def draw(self, size: int, random: np.random.Generator) -> np.ndarray:
         shape = np.broadcast_to(self.counts + self.alpha, (size, *self.counts.shape))
