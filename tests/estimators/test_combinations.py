@@ -35,8 +35,9 @@ def test_members_in_every_form_of_structure(tmp_path):
     graph = nx.DiGraph([("label", "a"), ("label", "b"), ("a", "b")])
     pgmpy = bnens.interop.to_pgmpy(bnens.ANBClassifier({"b": ["a"]}).fit(X, y))
     forms = [graph, graph.edges, [("a", "b")], "[label][a|label][b|a:label]", pgmpy]
-    expected = bnens.ANBClassifier({"b": ["a"]}).fit(X, y).predict_proba(X)
-    for members in (forms, [*forms, bnens.ANBClassifier(graph)]):
+    # Structures share their counts, and so take the available rows. Beside a model, each is one and runs its own EM.
+    for members, missing in ((forms, "available"), ([*forms, bnens.ANBClassifier(graph)], "marginalize")):
+        expected = bnens.ANBClassifier({"b": ["a"]}, missing=missing).fit(X, y).predict_proba(X)
         bnens.save(bnens.EnsembleClassifier(members).fit(X, y), tmp_path / "model")
         np.testing.assert_allclose(bnens.load(tmp_path / "model").predict_proba(X), expected)
 
