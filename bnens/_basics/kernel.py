@@ -49,6 +49,11 @@ def inline_kernel(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+def summing_kernel(function: Function) -> Function:
+    """An inline kernel whose sums may be taken in any order, without which a loop that sums cannot be vectorized."""
+    return cast(Function, register_jitable(forceinline=True, fastmath={"reassoc"}, **_OPTIONS)(function))
+
+
 class _CacheFiles(IndexDataCacheFile):
     """Numba's index and data files of one kernel. One that is damaged counts as absent, and is written anew."""
 

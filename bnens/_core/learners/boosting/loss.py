@@ -52,9 +52,11 @@ def log_loss(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> flo
     return float((weights * losses).sum())
 
 
-def derivatives(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def derivatives(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, out: np.ndarray | None = None
+) -> np.ndarray:
     """(n_rows, 2 * width): the residuals, and then the curvatures."""
-    result = np.empty((len(labels), 2 * scores.shape[1]), scores.dtype)
+    result = np.empty((len(labels), 2 * scores.shape[1]), scores.dtype) if out is None else out
     _fill_derivatives(probabilities(scores), labels, weights, result)
     return result
 
@@ -94,9 +96,15 @@ def _normalize(values: np.ndarray) -> None:
 def _fill_derivatives(p: np.ndarray, labels: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
     """Write each row's residuals and curvatures side by side, from its probabilities `p` (n_rows, width)."""
     width = p.shape[1]
-    first_class = 1 if width == 1 else 0
+    if width == 1:  # the label is y itself, and comparing it would be a branch that cannot be predicted
+        for row in range(len(labels)):
+            second, weight = p[row, 0], weights[row]
+            result[row, 0] = weight * (np.uint8(labels[row]) - second)
+            result[row, 1] = weight * second * (1 - second)
+        return
     for row in range(len(labels)):
+        own, residuals, curvatures, weight = p[row], result[row, :width], result[row, width:], weights[row]
         for k in range(width):
-            p_k = p[row, k]
-            result[row, k] = weights[row] * ((labels[row] == first_class + k) - p_k)
-            result[row, width + k] = weights[row] * p_k * (1 - p_k)
+            residuals[k] = -weight * own[k]
+            curvatures[k] = weight * own[k] * (1 - own[k])
+        residuals[labels[row]] = weight * (1 - own[labels[row]])

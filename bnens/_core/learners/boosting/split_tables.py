@@ -28,7 +28,8 @@ MOST_SPLITS = 8
 _CELL_MASK = 2**MOST_SPLITS - 1
 # The side of a state that a table sums out, as it does an unobserved value.
 UNKNOWN = 2
-_SIDE_BITS = np.array([0, 1, _CELL_MASK + 1], np.uint16)
+_SIDE_BITS = [np.array([0, 1, _CELL_MASK + 1], np.uint16) << split for split in range(MOST_SPLITS)]
+_UNOBSERVED_SIDE = np.array([UNKNOWN], np.uint8)
 
 
 class Table(NamedTuple):
@@ -44,7 +45,7 @@ class Table(NamedTuple):
 
 def split_bits(sides: np.ndarray, split: int) -> np.ndarray:
     """What each state, and last an unobserved value, adds to a row's index, if these `sides` are of split `split`."""
-    return _SIDE_BITS.take(np.append(sides, UNKNOWN)) << split
+    return _SIDE_BITS[split].take(np.concatenate((sides, _UNOBSERVED_SIDE)))
 
 
 class _Packed(NamedTuple):

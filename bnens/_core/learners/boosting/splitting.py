@@ -8,13 +8,16 @@ every cell would remove::
 G and H are the sums of the rows' residuals (minus the gradient) and curvatures (the Hessian's diagonal) in the cell.
 `derivatives` (n_rows, 2 * width) hold those two side by side, where the width is the number of classes, or one for two
 classes. A split's `sides` give 0 or 1 for each state of its column, and split d gives bit d of a cell's index.
+
+The score treats a cell's classes as it treats the cells. So the kernels keep the *sums* of some cells in one flat array,
+G, H, G, H, ..., with a pair for each cell and class, and their loops over it are vectorized.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
+from bnens._basics.kernel import inline_kernel, inner_kernel, kernel, summing_kernel
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
@@ -114,10 +117,10 @@ class _Workspace(NamedTuple):
     ----------
     shuffled : the candidates, in a random order
     cells : (n_rows,), each row's cell under the splits so far
-    totals : G and H of each cell before split d, from index 2 ** d on
-    histogram, flat_histogram : G and H of each group in each cell, as (n_groups * n_cells, 2 * width) and flat
-    left : (n_cells, 2 * width), G and H on one side of a split
-    pattern : (4, n_cells, width), for `_order_levels`
+    totals : the sums of the cells so far
+    histogram : the sums of each group in turn
+    left : the sums on one side of a split
+    pattern : (4, n_pairs), for `_order_levels`
     groups : each state's group
     loadings, order, group_sides : the value by which each group is ranked, the groups in that order, and their sides
     sides : of the best split of the candidate that was tried last
@@ -126,7 +129,6 @@ class _Workspace(NamedTuple):
     shuffled: np.ndarray
     cells: np.ndarray
     totals: np.ndarray
-    flat_histogram: np.ndarray
     histogram: np.ndarray
     left: np.ndarray
     pattern: np.ndarray
@@ -141,18 +143,17 @@ def choose_splits(
     candidates: Candidates, rows: np.ndarray, derivatives: np.ndarray, search: Search, seed: int
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """From these `rows` and their `derivatives`: each split's candidate, and its sides (n_states,)."""
+    derivatives = _in_pairs(derivatives)
     n_candidates, n_derivatives, most_cells = len(candidates.columns), derivatives.shape[1], 2 ** (search.depth - 1)
     n_codes = int(candidates.n_states.max()) + 1
     n_entries = max(_LEAST_ENTRIES, len(rows) // 2, (search.most_cuts + 2) * most_cells, 2 * n_codes)
-    histogram = np.empty((min(n_entries, n_codes * most_cells), n_derivatives), derivatives.dtype)
     workspace = _Workspace(
         shuffled=np.empty(n_candidates, np.int64),
         cells=np.zeros(len(rows), np.uint32),
-        totals=np.zeros((2 * most_cells, n_derivatives)),
-        flat_histogram=histogram.ravel(),
-        histogram=histogram,
-        left=np.empty((most_cells, n_derivatives), derivatives.dtype),
-        pattern=np.empty((4, most_cells, n_derivatives // 2)),
+        totals=np.empty(most_cells * n_derivatives),
+        histogram=np.empty(min(n_entries, n_codes * most_cells) * n_derivatives, derivatives.dtype),
+        left=np.empty(most_cells * n_derivatives, derivatives.dtype),
+        pattern=np.empty((4, most_cells * n_derivatives // 2)),
         groups=np.empty(n_codes, np.uint32),
         loadings=np.empty(n_codes),
         order=np.empty(n_codes, np.int64),
@@ -163,6 +164,16 @@ def choose_splits(
     chosen, sides = np.full(search.depth, -1), np.zeros((search.depth, n_codes), np.uint8)
     n_splits = _fill_splits(candidates, rows, derivatives, search, seed, n_tried, workspace, chosen, sides)
     return chosen[:n_splits], [sides[split, : candidates.n_states[chosen[split]]].copy() for split in range(n_splits)]
+
+
+def _in_pairs(derivatives: np.ndarray) -> np.ndarray:
+    """With each class's residual and curvature side by side."""
+    width = derivatives.shape[1] // 2
+    if width == 1:
+        return derivatives
+    pairs = np.empty_like(derivatives)
+    pairs[:, 0::2], pairs[:, 1::2] = derivatives[:, :width], derivatives[:, width:]
+    return pairs
 
 
 @kernel
@@ -182,8 +193,8 @@ def _fill_splits(
     cells, shuffled = workspace.cells, workspace.shuffled
     size, n_distinct = 1.0, 0  # the table's cells if it were written out in full, and its number of candidates
     for depth in range(search.depth):
-        totals = workspace.totals[1 << depth : 2 << depth]
-        _add_to_cells(cells, derivatives, totals)
+        totals = workspace.totals[: derivatives.shape[1] << depth]
+        _fill_totals(cells, derivatives, totals)
         unsplit, best, best_is_new = _score(totals, search.penalty), 1e-9, False
         _shuffle(shuffled)
         for position in range(n_tried):
@@ -237,18 +248,30 @@ def cell_totals(cells: np.ndarray, derivatives: np.ndarray, n_cells: int) -> np.
 def _add_to_cells(cells: np.ndarray, derivatives: np.ndarray, totals: np.ndarray) -> None:
     """Add each row's `derivatives` to the `totals` of its cell, if it is in one."""
     for i in range(len(derivatives)):
-        if cells[i] < len(totals):
+        cell = cells[i]  # read once, or the loop below is not vectorized
+        if cell < len(totals):
             for j in range(derivatives.shape[1]):
-                totals[cells[i], j] += derivatives[i, j]
+                totals[cell, j] += derivatives[i, j]
 
 
 @inner_kernel
+def _fill_totals(cells: np.ndarray, derivatives: np.ndarray, totals: np.ndarray) -> None:
+    """Fill the flat `totals` with the sum of the rows' `derivatives` in each cell."""
+    for entry in range(len(totals)):
+        totals[entry] = 0.0
+    n_derivatives = np.uint32(derivatives.shape[1])
+    for i in range(len(cells)):
+        at = cells[i] * n_derivatives
+        for j in range(n_derivatives):
+            totals[at + j] += derivatives[i, j]
+
+
+@summing_kernel
 def _score(totals: np.ndarray, penalty: float) -> float:
-    """The sum of G^2 / (H + penalty) over the cells of `totals` (n_cells, 2 * width)."""
-    width, score = totals.shape[1] // 2, 0.0
-    for cell in range(len(totals)):
-        for k in range(width):
-            score += totals[cell, k] ** 2 / (totals[cell, width + k] + penalty)
+    """The sum of G^2 / (H + penalty) over the pairs of `totals`."""
+    score = 0.0
+    for pair in range(len(totals) // 2):
+        score += totals[2 * pair] ** 2 / (totals[2 * pair + 1] + penalty)
     return score
 
 
@@ -263,13 +286,13 @@ def _best_split(
     workspace: _Workspace,
 ) -> float:
     """The best score of splitting every cell by one candidate. That split is written into `workspace.sides`."""
-    n_ordered, n_cells, histogram = candidates.n_ordered[candidate], len(totals), workspace.histogram
+    n_ordered, histogram = candidates.n_ordered[candidate], workspace.histogram
     n_bins, n_groups = _group_states(candidates, candidate, search.most_cuts, workspace.groups)
-    if n_groups * n_cells > len(histogram):  # too many levels for so many cells
+    if n_groups * len(totals) > len(histogram):  # too many levels for so many cells
         return -np.inf
     codes = candidates.codes[candidates.columns[candidate]]
-    flat_histogram = workspace.flat_histogram[: n_groups * totals.size]
-    _fill_histogram(codes, workspace.groups, rows, workspace.cells, derivatives, totals.size, flat_histogram)
+    histogram = histogram[: n_groups * len(totals)]
+    _fill_histogram(codes, workspace.groups, rows, workspace.cells, derivatives, len(totals), histogram)
 
     # Put the groups in an order, and find the best cut of it. Bins have their own order, and levels are ranked.
     order, group_sides, best = workspace.order[:n_groups], workspace.group_sides, -np.inf
@@ -294,7 +317,7 @@ def _best_split(
     if is_unordered:
         best_level = -1
         for level in range(candidates.n_known[candidate]):
-            score = _split_score(histogram[level * n_cells :], totals, penalty, 0)
+            score = _split_score(histogram[level * len(totals) :], totals, penalty)
             if score > best:
                 best, best_level = score, level
         for group in range(n_groups if best_level >= 0 else 0):
@@ -352,7 +375,7 @@ def _fill_histogram(
             histogram[at + j] += derivatives[i, j]
 
 
-@inner_kernel
+@summing_kernel
 def _order_levels(
     histogram: np.ndarray, totals: np.ndarray, penalty: float, work: np.ndarray, loadings: np.ndarray, order: np.ndarray
 ) -> float:
@@ -365,48 +388,39 @@ def _order_levels(
     Returns the effective number of levels, (sum of sqrt(H))^2 / sum of H. The gain that such a ranking finds in noise
     grows with it.
     """
-    n_cells, width = len(totals), totals.shape[1] // 2
+    n_pairs = len(totals) // 2
     pattern, steps, sums, squares = work[0], work[1], work[2], work[3]
     roots, total = 0.0, 1e-12
     for level in range(len(order)):
-        curvature = 0.0
-        for cell in range(n_cells):
-            for k in range(width):
-                curvature += histogram[level * n_cells + cell, width + k]
+        own, curvature = histogram[level * len(totals) :], 0.0
+        for pair in range(n_pairs):
+            curvature += own[2 * pair + 1]
         roots, total = roots + np.sqrt(curvature), total + curvature
-    for cell in range(n_cells):
-        for k in range(width):
-            pattern[cell, k] = np.random.random() - 0.5  # noqa: NPY002
-            steps[cell, k] = totals[cell, k] / (totals[cell, width + k] + penalty)
-    for _ in range(_N_ITERATIONS if n_cells * width > 1 else 1):
+    for pair in range(n_pairs):
+        pattern[pair] = np.random.random() - 0.5  # noqa: NPY002
+        steps[pair] = totals[2 * pair] / (totals[2 * pair + 1] + penalty)
+    for _ in range(_N_ITERATIONS if n_pairs > 1 else 1):
         # Scale the pattern, so that the penalty on the loadings keeps its meaning.
         largest = 1e-12
-        for cell in range(n_cells):
-            for k in range(width):
-                largest = max(largest, abs(pattern[cell, k]))
-        for cell in range(n_cells):
-            for k in range(width):
-                pattern[cell, k] /= largest
-                sums[cell, k] = squares[cell, k] = 0.0
+        for pair in range(n_pairs):
+            largest = max(largest, abs(pattern[pair]))
+        for pair in range(n_pairs):
+            pattern[pair] /= largest
+            sums[pair] = squares[pair] = 0.0
         # Fit each level's loading to the pattern, and gather the sums that fit the pattern to the loadings.
         spread = 0.0
         for level in range(len(order)):
-            along, curvature = 0.0, penalty
-            for cell in range(n_cells):
-                entry = histogram[level * n_cells + cell]
-                for k in range(width):
-                    along += (entry[k] - entry[width + k] * steps[cell, k]) * pattern[cell, k]
-                    curvature += entry[width + k] * pattern[cell, k] ** 2
+            own, along, curvature = histogram[level * len(totals) :], 0.0, penalty
+            for pair in range(n_pairs):
+                along += (own[2 * pair] - own[2 * pair + 1] * steps[pair]) * pattern[pair]
+                curvature += own[2 * pair + 1] * pattern[pair] ** 2
             loading = loadings[level] = along / curvature
             spread += loading**2
-            for cell in range(n_cells):
-                entry = histogram[level * n_cells + cell]
-                for k in range(width):
-                    sums[cell, k] += (entry[k] - entry[width + k] * steps[cell, k]) * loading
-                    squares[cell, k] += entry[width + k] * loading**2
-        for cell in range(n_cells):
-            for k in range(width):
-                pattern[cell, k] = sums[cell, k] / (squares[cell, k] + penalty * spread / len(order) + 1e-12)
+            for pair in range(n_pairs):
+                sums[pair] += (own[2 * pair] - own[2 * pair + 1] * steps[pair]) * loading
+                squares[pair] += own[2 * pair + 1] * loading**2
+        for pair in range(n_pairs):
+            pattern[pair] = sums[pair] / (squares[pair] + penalty * spread / len(order) + 1e-12)
     ranked = np.argsort(loadings)
     for position in range(len(order)):
         order[position] = ranked[position]
@@ -418,32 +432,44 @@ def _best_prefix(
     histogram: np.ndarray, order: np.ndarray, totals: np.ndarray, penalty: float, direction: int, left: np.ndarray
 ) -> tuple[float, int]:
     """The best score of putting the first groups of `order` on the `left`, and their number."""
-    n_cells, n_derivatives = totals.shape
-    for cell in range(n_cells):
-        for j in range(n_derivatives):
-            left[cell, j] = 0.0
+    for entry in range(len(totals)):
+        left[entry] = 0.0
     best, n_left = -np.inf, 0
     for position in range(len(order) - 1):
-        group = histogram[order[position] * n_cells :]
-        for cell in range(n_cells):
-            for j in range(n_derivatives):
-                left[cell, j] += group[cell, j]
-        score = _split_score(left, totals, penalty, direction)
+        group = histogram[order[position] * len(totals) :]
+        for entry in range(len(totals)):
+            left[entry] += group[entry]
+        score = _monotone_score(left, totals, penalty, direction) if direction else _split_score(left, totals, penalty)
         if score > best:
             best, n_left = score, position + 1
     return best, n_left
 
 
-@inline_kernel
-def _split_score(left: np.ndarray, totals: np.ndarray, penalty: float, direction: int) -> float:
-    """The score with each cell split into `left` and the rest. One that goes against the `direction` stays whole."""
-    width, score = totals.shape[1] // 2, 0.0
-    for cell in range(len(totals)):
-        for k in range(width):
-            low, low_curvature = left[cell, k], left[cell, width + k] + penalty
-            high, high_curvature = totals[cell, k] - low, totals[cell, width + k] - left[cell, width + k] + penalty
-            if direction * (high * low_curvature - low * high_curvature) < 0:
-                score += totals[cell, k] ** 2 / (totals[cell, width + k] + penalty)
-            else:
-                score += (low * low * high_curvature + high * high * low_curvature) / (low_curvature * high_curvature)
+@summing_kernel
+def _split_score(left: np.ndarray, totals: np.ndarray, penalty: float) -> float:
+    """The score with each cell split into `left` and the rest. The two sides share one division."""
+    score = 0.0
+    for pair in range(len(totals) // 2):
+        low, low_curvature, high, high_curvature = _both_sides(left, totals, pair, penalty)
+        score += (low * low * high_curvature + high * high * low_curvature) / (low_curvature * high_curvature)
     return score
+
+
+@inline_kernel
+def _monotone_score(left: np.ndarray, totals: np.ndarray, penalty: float, direction: int) -> float:
+    """As `_split_score`, but a cell whose split goes against the `direction` stays whole."""
+    score = 0.0
+    for pair in range(len(totals) // 2):
+        low, low_curvature, high, high_curvature = _both_sides(left, totals, pair, penalty)
+        if direction * (high * low_curvature - low * high_curvature) < 0:
+            score += totals[2 * pair] ** 2 / (totals[2 * pair + 1] + penalty)
+        else:
+            score += (low * low * high_curvature + high * high * low_curvature) / (low_curvature * high_curvature)
+    return score
+
+
+@inline_kernel
+def _both_sides(left: np.ndarray, totals: np.ndarray, pair: int, penalty: float) -> tuple[float, float, float, float]:
+    """G and H + penalty of one pair, on the `left` and then in the rest."""
+    low, curvature = left[2 * pair], left[2 * pair + 1]
+    return low, curvature + penalty, totals[2 * pair] - low, totals[2 * pair + 1] - curvature + penalty
