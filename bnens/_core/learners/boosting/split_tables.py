@@ -187,35 +187,41 @@ def _add_changes(codes: np.ndarray, packed: _Packed, outputs: np.ndarray, change
     """For each feature of each table, add to `changes` the steps with it summed out, less the steps as they are."""
     n_rows, width = changes.shape[1:]
     indices = np.empty(n_rows, np.uint16)
-    change, change_for = np.empty((_CELL_MASK + 1, width)), np.empty(_CELL_MASK + 1, np.int64)
-    before, scratch = np.empty(width), np.empty((2, max(2, width)))
+    # The steps before and after are cached at an index's low 8 bits, and beside them the whole index that they are for.
+    before, before_for = np.empty((_CELL_MASK + 1, width)), np.empty(_CELL_MASK + 1, np.int64)
+    after, after_for = np.empty((_CELL_MASK + 1, width)), np.empty(_CELL_MASK + 1, np.int64)
+    scratch = np.empty((2, max(2, width)))
     for table in range(len(packed.split_starts) - 1):
         _find_indices(codes, packed, table, indices)
         features = packed.features[packed.split_starts[table] : packed.split_starts[table + 1]]
         first, stop = packed.cell_starts[table], packed.cell_starts[table + 1]
         steps, cell_priors = packed.steps[first:stop], packed.cell_priors[first:stop]
+        for cell in range(len(steps)):
+            before_for[cell] = -1
         for split, feature in enumerate(features):
             own_bits = 0
             for other in range(len(features)):
                 own_bits |= (features[other] == feature) << other
             if own_bits & ((1 << split) - 1):  # an earlier split has the same feature
                 continue
-            # The change is cached at an index's low 8 bits. `change_for` says for which whole index it holds.
             own = changes[outputs[feature]]
             for cell in range(len(steps)):
-                change_for[cell] = -1
+                after_for[cell] = -1
             for row in range(n_rows):
                 index = indices[row]
                 known, unobserved = index & _CELL_MASK, index >> MOST_SPLITS
-                if change_for[known] != index:
-                    change_for[known] = index
-                    _sum_out(steps, cell_priors, known & ~own_bits, unobserved | own_bits, scratch, change[known])
-                    if unobserved:
-                        _sum_out(steps, cell_priors, known, unobserved, scratch, before)
+                if before_for[known] != index:
+                    before_for[known] = index
                     for k in range(width):
-                        change[known, k] -= before[k] if unobserved else steps[known, k]
+                        before[known, k] = steps[known, k]
+                    if unobserved:
+                        _sum_out(steps, cell_priors, known, unobserved, scratch, before[known])
+                rest, hidden = known & ~own_bits, unobserved | own_bits
+                if after_for[rest] != rest | hidden << MOST_SPLITS:
+                    after_for[rest] = rest | hidden << MOST_SPLITS
+                    _sum_out(steps, cell_priors, rest, hidden, scratch, after[rest])
                 for k in range(width):
-                    own[row, k] += change[known, k]
+                    own[row, k] += after[rest, k] - before[known, k]
 
 
 @inner_kernel
@@ -227,9 +233,9 @@ def _sum_out(
     n_classes, width = len(mixture), len(scores)
     for k in range(n_classes):
         mixture[k] = 0.0
-    for cell in range(len(steps)):
-        if cell & ~unobserved != known:
-            continue
+    free = 0
+    while True:
+        cell = known | free
         potentials[0] = 0.0  # the first of two classes has no step
         for k in range(width):
             potentials[n_classes - width + k] = steps[cell, k]
@@ -241,6 +247,9 @@ def _sum_out(
             total += potentials[k]
         for k in range(n_classes):
             mixture[k] += cell_priors[cell] * potentials[k] / total
+        free = (free - unobserved) & unobserved  # the next subset of the unobserved bits
+        if free == 0:
+            break
 
     # Normalize the mixture, and turn its logs into scores as `to_scores` does.
     logs, total, total_log = potentials, 0.0, 0.0
