@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 import bnens
 from bnens import BoostedForestClassifier, bayes
-from bnens._core.learners.boosting import learner
+from bnens._core.learners.boosting import learner, rounds
 from bnens.exceptions import DataError, FittingWarning, ParameterError
 from bnens.scale import _survey, fit_files
 from tests.helpers import mixed_table, write_parts
@@ -194,3 +194,16 @@ def test_pruning_it_stacks_the_members_that_are_kept():
     pruned = bnens.PrunedEnsembleClassifier(bnens.BoostedForestClassifier(5), 3, random_state=0).fit(X[:400], y[:400])
     assert (len(pruned.kept_), pruned.combiner_.name) == (3, "stacked")
     assert pruned.score(X[400:], y[400:]) > pruned.ensemble_.score(X[400:], y[400:]) - 0.05
+
+
+@pytest.mark.parametrize("search_rows", [300, 1500])
+def test_threads_that_share_the_rounds_of_one_fold_give_the_same_model(monkeypatch, search_rows):
+    X, y = wavy(3000, 0)[:2]
+    monkeypatch.setattr(rounds, "_FULL_ROWS", 700)
+    monkeypatch.setattr(rounds, "_SEARCH_ROWS", search_rows)
+    in_one_block = boosted(0).fit(X, y)
+    monkeypatch.setattr(rounds, "_BLOCK_SCORES", 400)
+    alone, together = (boosted(0, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
+    assert alone.n_rounds_ > 0
+    np.testing.assert_array_equal(together.predict_proba(X), alone.predict_proba(X))
+    assert loss_of(alone, X, y) == pytest.approx(loss_of(in_one_block, X, y), rel=0.01)

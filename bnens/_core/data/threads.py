@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -40,6 +40,19 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item], n_job
         return
     with ThreadPoolExecutor(n_threads) as pool:
         yield from in_order((pool.submit(function, item) for item in items), 2 * n_threads)
+
+
+class Crew(ThreadPoolExecutor):
+    """Threads that stay for many short jobs, for which `map_threads` would take too long to start its own."""
+
+    def __init__(self, n_threads: int) -> None:
+        super().__init__(n_threads)
+        self.n_threads = n_threads
+
+    def run(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
+        """The results of `map`, in order. One call, or one thread, needs no thread but the caller's."""
+        is_alone = min(self.n_threads, len(arguments[0])) <= 1
+        return list(map(function, *arguments) if is_alone else self.map(function, *arguments))
 
 
 def in_order(futures: Iterable[Any], most: int) -> Iterator[Any]:

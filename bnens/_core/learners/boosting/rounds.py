@@ -19,11 +19,17 @@ import numpy as np
 from bnens._basics.hooks import track
 from bnens._basics.kernel import kernel
 from bnens._core.data.encoding import Batch
-from bnens._core.data.threads import map_threads
+from bnens._core.data.threads import Crew, count_threads, map_threads, split_rows
 from bnens._core.learners.boosting.loss import damped, derivatives, log_loss
 from bnens._core.learners.boosting.monotone import make_monotone
 from bnens._core.learners.boosting.split_tables import UNKNOWN, SplitTables, Table, split_bits
-from bnens._core.learners.boosting.splitting import Candidates, Search, cell_totals, choose_splits
+from bnens._core.learners.boosting.splitting import (
+    Candidates,
+    Search,
+    cell_totals,
+    choose_splits,
+    choose_splits_together,
+)
 from bnens._core.learners.boosting.weighing import N_FOLDS
 
 SEARCH = Search(depth=7, feature_fraction=0.35, penalty=2.0, most_cuts=32, most_cells=20_000)
@@ -51,6 +57,12 @@ _MOST_RISE, _MOST_GAIN_LOST = 0.05, 0.5
 # Level effects go this fraction of the way to their mode in each stage. Their prior's variance has a bound.
 _LEVEL_RATE = 0.4
 _LARGEST_VARIANCE = 4.0
+
+# A fold's threads share its rows in blocks of about so many scores. The blocks do not depend on the threads, so
+# neither do the sums.
+_BLOCK_SCORES, _BLOCK_ROWS_PER_LEVEL = 150_000, 16
+# Below this fraction, it is quicker to draw the gaps between the sampled rows than a number for each row.
+_SPARSE_FRACTION = 0.2
 
 
 @dataclass(frozen=True)
@@ -133,7 +145,16 @@ def boost_folds(
     problem: Problem, held_masks: Sequence[np.ndarray], max_rounds: int, random: np.random.Generator, n_jobs: int | None
 ) -> Boosted:
     """Boost one fold for each of `held_masks`. Each must leave some rows to learn from, unless there are no rounds."""
-    folds = [_Fold(problem, *own) for own in zip(held_masks, random.spawn(len(held_masks)), strict=True)]
+    # Each fold has a thread. If there are more threads than folds, they share the work within the folds' rounds.
+    n_threads, randoms = count_threads(n_jobs), random.spawn(len(held_masks))
+    with Crew(n_threads if n_threads > len(held_masks) else 1) as crew:
+        folds = [_Fold(problem, *own, crew) for own in zip(held_masks, randoms, strict=True)]
+        return _run_stages(problem, folds, held_masks, max_rounds, n_jobs)
+
+
+def _run_stages(
+    problem: Problem, folds: Sequence["_Fold"], held_masks: Sequence[np.ndarray], max_rounds: int, n_jobs: int | None
+) -> Boosted:
     held = np.concatenate([np.flatnonzero(is_held) for is_held in held_masks])
     prior_loss = -float(problem.batch.weights[held] @ problem.log_prior[problem.batch.labels[held]])
     # The `best` stage has the least held-out loss, and gives the held-out scores. The one `kept` is the model.
@@ -183,9 +204,9 @@ class _Stage:
 class _Fold:
     """One run of boosting, which learns from the rows that are not flagged in `is_held`, and scores all of them."""
 
-    def __init__(self, problem: Problem, is_held: np.ndarray, random: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, is_held: np.ndarray, random: np.random.Generator, crew: Crew) -> None:
         batch, columns = problem.batch, problem.no_tables.schema.columns
-        self._problem, self._random = problem, random
+        self._problem, self._random, self._crew = problem, random, crew
         self._held, self._training = np.flatnonzero(is_held), np.flatnonzero(~is_held).astype(np.uint32)
         self._labels = batch.labels.astype(np.int32, copy=False)
         self._weights = np.where(is_held, 0, batch.weights).astype(np.float32)
@@ -193,6 +214,12 @@ class _Fold:
         self._tables: list[Table] = []
         width = self._scores.shape[1]
         self._level_effects = {j: np.zeros((columns[j].n_states, width)) for j in problem.with_levels}
+        # Each block has totals for every level of a column, so it must have many more rows than those.
+        most_levels = max(map(len, self._level_effects.values()), default=1)
+        block_rows = max(_BLOCK_SCORES // width, _BLOCK_ROWS_PER_LEVEL * most_levels)
+        self._blocks = split_rows(slice(0, len(batch)), block_rows)
+        # The residuals and curvatures (n_rows, 2 * width) of the present scores. They are zero in the held-out rows.
+        self._derivatives = derivatives(self._scores, self._labels, self._weights)
 
     def stage(self) -> _Stage:
         scores = self._scores[self._held].astype(np.float64)
@@ -206,17 +233,13 @@ class _Fold:
             self._add_table()
         return self.stage()
 
-    def _derivatives(self) -> np.ndarray:
-        """The residuals and curvatures (n_rows, 2 * width), which are zero in the held-out rows."""
-        return derivatives(self._scores, self._labels, self._weights)
-
     def _add_table(self) -> None:
-        problem, of_all = self._problem, self._derivatives()
+        problem = self._problem
         candidates, penalty = problem.candidates, problem.search.penalty
-        # Choose the splits on a random part of the training rows.
-        uniforms = self._random.random(len(self._training), dtype=np.float32)
-        rows, seed = self._training[uniforms < problem.settings.search_fraction], int(self._random.integers(2**31))
-        chosen, sides = choose_splits(candidates, rows, of_all.take(rows, axis=0), problem.search, seed)
+        rows, seed = self._draw_rows(), int(self._random.integers(2**31))
+        arguments = candidates, rows, self._derivatives.take(rows, axis=0), problem.search, seed
+        is_large = problem.settings.n_boosted_folds < _MOST_BOOSTED_FOLDS
+        chosen, sides = choose_splits_together(*arguments, self._crew) if is_large else choose_splits(*arguments)
         if not len(chosen):
             return
         # Find every row's cell. A row with a rare state gets an index past the cells, and takes no part in the steps.
@@ -225,25 +248,39 @@ class _Fold:
         for candidate in with_rare_states:
             for split in np.flatnonzero(features == candidates.columns[candidate]).tolist():
                 sides[split][candidates.is_rare(candidate)] = UNKNOWN
-        for split, feature in enumerate(features):
-            _add_bits(candidates.codes[feature], split_bits(sides[split], split), cells)
+        all_bits = [split_bits(own, split) for split, own in enumerate(sides)]
 
-        residuals, curvatures = np.hsplit(cell_totals(cells, of_all, 2 ** len(chosen)), 2)
+        def find_cells(block: slice) -> np.ndarray:
+            for feature, bits in zip(features.tolist(), all_bits, strict=True):
+                _add_bits(candidates.codes[feature, block], bits, cells[block])
+            return cell_totals(cells[block], self._derivatives[block], 2 ** len(chosen))
+
+        residuals, curvatures = _halves(self._crew.run(find_cells, self._blocks))
         steps = problem.settings.learning_rate * damped(residuals / (curvatures + penalty))
         if candidates.directions[chosen].any():
             ordered_sides = [own[:n] for own, n in zip(sides, candidates.n_ordered[chosen], strict=True)]
             steps = make_monotone(features, ordered_sides, candidates.directions[chosen], steps, curvatures + penalty)
         self._tables.append(Table(features, sides, steps))
-        _add_steps(cells, steps.astype(self._scores.dtype), self._scores)
-        if len(with_rare_states):  # their rows are scored as the fitted model will, with those states summed out
-            rare = np.flatnonzero(cells >= len(steps))
+        # Rows with a rare state are scored as the fitted model will, with those states summed out.
+        if len(with_rare_states) and len(rare := np.flatnonzero(cells >= len(steps))):
             alone = replace(problem.no_tables, tables=self._tables[-1:])
             self._scores[rare] += alone.scores(candidates.codes.take(rare, axis=1))
+        self._take_steps(cells, steps)
+
+    def _draw_rows(self) -> np.ndarray:
+        """The training rows on which a table's splits are chosen. Each is drawn with the chance `search_fraction`."""
+        n_rows, fraction = len(self._training), self._problem.settings.search_fraction
+        if fraction >= _SPARSE_FRACTION:
+            return self._training.compress(self._random.random(n_rows, dtype=np.float32) < fraction)
+        # The gaps are geometric. A tenth more than the expected number of them reach past the last row.
+        positions = self._random.geometric(fraction, round(1.1 * fraction * n_rows)).cumsum() - 1
+        return self._training[positions[positions < n_rows]]
 
     def _step_levels(self, position: int) -> None:
         """Move a column's level effects toward their posterior mode, under a Gaussian prior of learned variance."""
         codes, table = self._problem.candidates.codes[position], self._level_effects[position]
-        residuals, curvatures = np.hsplit(cell_totals(codes, self._derivatives(), len(table)), 2)
+        totals = self._crew.run(lambda own: cell_totals(codes[own], self._derivatives[own], len(table)), self._blocks)
+        residuals, curvatures = _halves(totals)
         # Without the effects, a level's G would have the variance H + H^2 * (the prior's variance). That gives an
         # estimate of the prior's variance by the method of moments, in which each level has the weight `trust`.
         unexplained = residuals + curvatures * table
@@ -251,8 +288,25 @@ class _Fold:
         excess = max(0.0, float((trust * (unexplained**2 - curvatures)).sum()))
         variance = min(excess / max(float((trust * curvatures**2).sum()), 1e-12), _LARGEST_VARIANCE)
         steps = _LEVEL_RATE * damped(variance * unexplained / (variance * curvatures + 1) - table)
-        _add_steps(codes, steps.astype(self._scores.dtype), self._scores)
-        self._level_effects[position] = table + steps
+        if steps.any():
+            self._take_steps(codes, steps)
+            self._level_effects[position] = table + steps
+
+    def _take_steps(self, cells: np.ndarray, steps: np.ndarray) -> None:
+        """Add the steps of each row's cell to its scores, and bring its derivatives up to date."""
+        steps = steps.astype(self._scores.dtype)
+
+        def move(block: slice) -> None:
+            _add_steps(cells[block], steps, self._scores[block])
+            derivatives(self._scores[block], self._labels[block], self._weights[block], out=self._derivatives[block])
+
+        self._crew.run(move, self._blocks)
+
+
+def _halves(totals: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The residuals and the curvatures in the sum of the blocks' `totals`."""
+    total = sum(totals[1:], totals[0])
+    return total[:, : total.shape[1] // 2], total[:, total.shape[1] // 2 :]
 
 
 @kernel
@@ -266,6 +320,7 @@ def _add_bits(codes: np.ndarray, bits: np.ndarray, cells: np.ndarray) -> None:
 def _add_steps(cells: np.ndarray, steps: np.ndarray, scores: np.ndarray) -> None:
     """Add to each row's scores the steps of its cell, if it is in one."""
     for row in range(len(scores)):
-        if cells[row] < len(steps):
+        cell = cells[row]
+        if cell < len(steps):
             for k in range(scores.shape[1]):
-                scores[row, k] += steps[cells[row], k]
+                scores[row, k] += steps[cell, k]

@@ -9,10 +9,11 @@ G and H are the sums of the rows' residuals (minus the gradient) and curvatures 
 `derivatives` (n_rows, 2 * width) hold those two side by side, where the width is the number of classes, or one for two
 classes. A split's `sides` give 0 or 1 for each state of its column, and split d gives bit d of a cell's index.
 
-The score treats a cell's classes as it treats the cells. So the kernels keep the *sums* of some cells in one flat array,
-G, H, G, H, ..., with a pair for each cell and class, and their loops over it are vectorized.
+The score treats a cell's classes as it treats the cells. So the kernels keep the *sums* of some cells in one flat
+array, G, H, G, H, ..., with a pair for each cell and class, and their loops over it are vectorized.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from bnens._basics.kernel import inline_kernel, inner_kernel, kernel, summing_ke
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.schema import Schema
+from bnens._core.data.threads import Crew
 from bnens._core.learners.boosting.monotone import n_ordered_states
 
 # A split puts each state wholly on one side, on which a level or the missing state with fewer rows than this would land
@@ -32,6 +34,8 @@ LEAST_ROWS = 5
 _LEAST_ENTRIES = 2048
 # The rounds of alternating least squares that rank a category's levels.
 _N_ITERATIONS = 3
+# A smaller gain is rounding.
+_LEAST_GAIN = 1e-9
 
 
 class Candidates(NamedTuple):
@@ -139,17 +143,72 @@ class _Workspace(NamedTuple):
     sides: np.ndarray
 
 
+class _Trial(NamedTuple):
+    """The search for one split, after those of the candidates `chosen`, whose cells have the sums `totals`.
+
+    Each candidate that is `tried` has one of the `seeds`, and gets one of the `gains` and a row of the `sides`.
+    """
+
+    chosen: np.ndarray
+    totals: np.ndarray
+    tried: np.ndarray
+    seeds: np.ndarray
+    gains: np.ndarray
+    sides: np.ndarray
+
+
 def choose_splits(
     candidates: Candidates, rows: np.ndarray, derivatives: np.ndarray, search: Search, seed: int
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """From these `rows` and their `derivatives`: each split's candidate, and its sides (n_states,)."""
     derivatives = _in_pairs(derivatives)
-    n_candidates, n_derivatives, most_cells = len(candidates.columns), derivatives.shape[1], 2 ** (search.depth - 1)
+    workspace = _make_workspace(candidates, derivatives, search)
+    chosen, sides = np.full(search.depth, -1), np.zeros((search.depth, len(workspace.sides)), np.uint8)
+    n_tried = _count_tried(candidates, search)
+    n_splits = _fill_splits(candidates, rows, derivatives, search, seed, n_tried, workspace, chosen, sides)
+    return chosen[:n_splits], [sides[split, : candidates.n_states[chosen[split]]].copy() for split in range(n_splits)]
+
+
+def choose_splits_together(
+    candidates: Candidates, rows: np.ndarray, derivatives: np.ndarray, search: Search, seed: int, crew: Crew
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """As `choose_splits`, for so many rows that it pays to share each split's candidates among threads.
+
+    Each candidate is tried under a seed of its own, so the result does not depend on which thread tries it.
+    """
+    derivatives, random = _in_pairs(derivatives), np.random.default_rng(seed)
+    n_tried, cells = _count_tried(candidates, search), np.zeros(len(rows), np.uint32)
+    n_parts = min(crew.n_threads, n_tried)
+    workspaces = [_make_workspace(candidates, derivatives, search)._replace(cells=cells) for _ in range(n_parts)]
+    chosen, sides = np.empty(0, np.int64), []
+    for depth in range(search.depth):
+        totals = cell_totals(cells, derivatives, 2**depth).ravel()
+        tried = random.permutation(len(candidates.columns))[:n_tried]
+        seeds, gains = random.integers(2**31, size=n_tried), np.zeros(n_tried)
+        tried_sides = np.empty((n_tried, len(workspaces[0].sides)), np.uint8)
+        trial = _Trial(chosen, totals, tried, seeds, gains, tried_sides)
+        try_part = partial(_try_part, candidates, rows, derivatives, search, trial, n_parts)
+        crew.run(try_part, range(n_parts), workspaces)
+        best = gains.argmax()
+        if gains[best] <= _LEAST_GAIN:
+            break
+        chosen = np.append(chosen, tried[best])
+        sides.append(tried_sides[best, : candidates.n_states[tried[best]]].copy())
+        _move_rows(candidates.codes[candidates.columns[tried[best]]], rows, tried_sides[best], depth, cells)
+    return chosen, sides
+
+
+def _count_tried(candidates: Candidates, search: Search) -> int:
+    return max(min(len(candidates.columns), 3), round(search.feature_fraction * len(candidates.columns)))
+
+
+def _make_workspace(candidates: Candidates, derivatives: np.ndarray, search: Search) -> _Workspace:
+    (n_rows, n_derivatives), most_cells = derivatives.shape, 2 ** (search.depth - 1)
     n_codes = int(candidates.n_states.max()) + 1
-    n_entries = max(_LEAST_ENTRIES, len(rows) // 2, (search.most_cuts + 2) * most_cells, 2 * n_codes)
-    workspace = _Workspace(
-        shuffled=np.empty(n_candidates, np.int64),
-        cells=np.zeros(len(rows), np.uint32),
+    n_entries = max(_LEAST_ENTRIES, n_rows // 2, (search.most_cuts + 2) * most_cells, 2 * n_codes)
+    return _Workspace(
+        shuffled=np.empty(len(candidates.columns), np.int64),
+        cells=np.zeros(n_rows, np.uint32),
         totals=np.empty(most_cells * n_derivatives),
         histogram=np.empty(min(n_entries, n_codes * most_cells) * n_derivatives, derivatives.dtype),
         left=np.empty(most_cells * n_derivatives, derivatives.dtype),
@@ -160,10 +219,6 @@ def choose_splits(
         group_sides=np.empty(n_codes, np.uint8),
         sides=np.empty(n_codes, np.uint8),
     )
-    n_tried = max(min(n_candidates, 3), round(search.feature_fraction * n_candidates))
-    chosen, sides = np.full(search.depth, -1), np.zeros((search.depth, n_codes), np.uint8)
-    n_splits = _fill_splits(candidates, rows, derivatives, search, seed, n_tried, workspace, chosen, sides)
-    return chosen[:n_splits], [sides[split, : candidates.n_states[chosen[split]]].copy() for split in range(n_splits)]
 
 
 def _in_pairs(derivatives: np.ndarray) -> np.ndarray:
@@ -191,33 +246,71 @@ def _fill_splits(
     """Fill `chosen` and `sides` one split at a time, each the best of `n_tried` candidates. Returns their number."""
     np.random.seed(seed)  # noqa: NPY002  Numba's generator belongs to this thread alone
     cells, shuffled = workspace.cells, workspace.shuffled
-    size, n_distinct = 1.0, 0  # the table's cells if it were written out in full, and its number of candidates
     for depth in range(search.depth):
         totals = workspace.totals[: derivatives.shape[1] << depth]
         _fill_totals(cells, derivatives, totals)
-        unsplit, best, best_is_new = _score(totals, search.penalty), 1e-9, False
+        unsplit, best = _score(totals, search.penalty), _LEAST_GAIN
         _shuffle(shuffled)
         for position in range(n_tried):
             candidate = shuffled[position]
-            is_new = True
-            for earlier in range(depth):
-                is_new &= chosen[earlier] != candidate
-            if is_new and n_distinct >= 2 and size * _written_states(candidates, candidate) > search.most_cells:
+            if _is_too_large(candidates, chosen[:depth], candidate, search.most_cells):
                 continue
             gain = _best_split(candidates, candidate, rows, derivatives, totals, search, workspace) - unsplit
             if gain > best:
-                best, best_is_new, chosen[depth] = gain, is_new, candidate
+                best, chosen[depth] = gain, candidate
                 for code in range(candidates.n_states[candidate] + 1):
                     sides[depth, code] = workspace.sides[code]
         if chosen[depth] < 0:  # no split gains
             return depth
-        if best_is_new:
-            size, n_distinct = size * _written_states(candidates, chosen[depth]), n_distinct + 1
-        # Move each row to its new cell.
-        codes, side = candidates.codes[candidates.columns[chosen[depth]]], sides[depth]
-        for i in range(len(rows)):
-            cells[i] += np.uint32(side[codes[rows[i]]]) << depth
+        _move_rows(candidates.codes[candidates.columns[chosen[depth]]], rows, sides[depth], depth, cells)
     return search.depth
+
+
+@kernel
+def _try_part(
+    candidates: Candidates,
+    rows: np.ndarray,
+    derivatives: np.ndarray,
+    search: Search,
+    trial: _Trial,
+    n_parts: int,
+    part: int,
+    workspace: _Workspace,
+) -> None:
+    """Fill the trial's gain and sides for the candidates at `part`, `part + n_parts`, and so on."""
+    unsplit = _score(trial.totals, search.penalty)
+    for position in range(part, len(trial.tried), n_parts):
+        candidate = trial.tried[position]
+        if _is_too_large(candidates, trial.chosen, candidate, search.most_cells):
+            continue
+        np.random.seed(trial.seeds[position])  # noqa: NPY002
+        gain = _best_split(candidates, candidate, rows, derivatives, trial.totals, search, workspace) - unsplit
+        if gain > 0:
+            trial.gains[position] = gain
+            for code in range(candidates.n_states[candidate] + 1):
+                trial.sides[position, code] = workspace.sides[code]
+
+
+@kernel
+def _move_rows(codes: np.ndarray, rows: np.ndarray, sides: np.ndarray, depth: int, cells: np.ndarray) -> None:
+    """Add to each row's cell the bit of a new split."""
+    for i in range(len(rows)):
+        cells[i] += np.uint32(sides[codes[rows[i]]]) << depth
+
+
+@inline_kernel
+def _is_too_large(candidates: Candidates, chosen: np.ndarray, candidate: int, most_cells: float) -> bool:
+    """Whether the candidate is a third or later one that takes the table, written out in full, past `most_cells`."""
+    size, n_distinct = float(_written_states(candidates, candidate)), 0
+    for split in range(len(chosen)):
+        if chosen[split] == candidate:
+            return False
+        is_new = True
+        for earlier in range(split):
+            is_new &= chosen[earlier] != chosen[split]
+        if is_new:
+            size, n_distinct = size * _written_states(candidates, chosen[split]), n_distinct + 1
+    return n_distinct >= 2 and size > most_cells
 
 
 @inner_kernel

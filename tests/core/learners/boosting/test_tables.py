@@ -13,11 +13,18 @@ import bnens
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import hide
+from bnens._core.data.threads import Crew
 from bnens._core.learners.boosting import loss
 from bnens._core.learners.boosting.leaf import SplitLeaf
 from bnens._core.learners.boosting.rounds import Settings
 from bnens._core.learners.boosting.split_tables import UNKNOWN
-from bnens._core.learners.boosting.splitting import LEAST_ROWS, Candidates, Search, choose_splits
+from bnens._core.learners.boosting.splitting import (
+    LEAST_ROWS,
+    Candidates,
+    Search,
+    choose_splits,
+    choose_splits_together,
+)
 from bnens._core.nodes.leaves import NetworkLeaf, Potentials
 from bnens._core.nodes.node import Node
 from bnens._core.nodes.pools import LogSum
@@ -88,14 +95,20 @@ def test_levels_that_matter_only_with_another_split_are_parted_by_that(n_levels)
     assert sides[1].tolist() in (signs.tolist(), (1 - signs).tolist())
 
 
+def choose_in_two_threads(*arguments):
+    with Crew(2) as crew:
+        return choose_splits_together(*arguments, crew)
+
+
+@pytest.mark.parametrize("choose", [choose_splits, choose_in_two_threads])
 @pytest.mark.parametrize("seed", range(5))
-def test_each_split_is_the_best_of_all_cuts(seed):
+def test_each_split_is_the_best_of_all_cuts(seed, choose):
     random = np.random.default_rng(seed)
     codes = random.integers(7, size=(3, 200)).astype(np.uint8)
     values = np.column_stack([random.normal(size=200), random.random(200)]).astype(np.float32)
     features = candidates_of(codes, [Column(name, "binned", cuts=tuple(range(6))) for name in "abc"])
     search = Search(depth=3, feature_fraction=1.0, penalty=2.0, most_cuts=32, most_cells=1000)
-    chosen, sides = choose_splits(features, np.arange(200, dtype=np.uint32), values, search, seed)
+    chosen, sides = choose(features, np.arange(200, dtype=np.uint32), values, search, seed)
 
     def score(cells):
         return (np.bincount(cells, values[:, 0]) ** 2 / (np.bincount(cells, values[:, 1]) + 2)).sum()
