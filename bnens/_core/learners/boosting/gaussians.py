@@ -28,7 +28,7 @@ from bnens._core.nodes.scoring import Scoring
 # A kind of member is given up once it has gained less than this share of the loss on so many rows, or on two folds.
 _LEAST_SHARE, _TRIAL_ROWS = 0.002, 1500
 # In the end it must also gain so many nats, which chance seldom does, or this share of a small loss.
-_LEAST_NATS, _AMPLE_SHARE = 2.0, 0.05
+_LEAST_NATS, _AMPLE_SHARE = 3.0, 0.15
 # It is first tried on at most so many held-out rows.
 _MOST_TRIAL_ROWS = 6000
 _BLOCK_ROWS = 4096
