@@ -27,7 +27,22 @@ SLOW = {
         "interop/test_other_programs",
     ],
     "fresh processes": ["io/sources/test_limits", "cli/test_signals", "test_a_first_run"],
+    "simulations of coverage and of false findings": [
+        "test_coverage_on_data_from_the_prior",
+        "test_intervals_of_an_ade_cover",
+        "test_without_the_rows_it_is_no_surer",
+        "test_the_conditional_predictive_follows",
+        "test_cuts_find_no_signal_in_noise",
+        "test_chosen_features_find_no_signal_in_noise",
+        "test_few_signs_of_independent_columns",
+    ],
+    "very wide or long tables": [
+        "test_a_thousand_features_and_thousands_of_levels",
+        "test_width_never_underflows[nb-3000]",
+        "test_the_forest_keeps_a_rare_class_in_a_million_rows",
+    ],
     "many fits on large tables": [
+        "test_the_next_question_needs_fewer",
         "test_junk_columns_cost_little",
         "test_rows_past_the_bound",
         "test_from_files_the_rows_past",
