@@ -138,7 +138,8 @@ def union_graph(networks: Sequence[WeightedNetwork], schema: Schema) -> Any:
     graph = nx.DiGraph(target=schema.target)
     graph.add_node(schema.target, role="class", kind="categorical", used=True)
     for column in schema.columns:
-        if not column.is_latent and kinds.pop(column.name, None):
+        if not column.is_latent and column.name in kinds:
+            del kinds[column.name]
             graph.add_node(column.name, role="feature", kind=column.kind, used=column.name in used)
     for name, kind in kinds.items():  # no column holds these
         graph.add_node(name, role="latent", kind=kind, used=name in used)

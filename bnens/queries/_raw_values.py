@@ -65,7 +65,7 @@ def _by_centroids(column: Column, edges: np.ndarray, codes: np.ndarray, fraction
     side of its mean, with as many rows on each as keeps that mean.
     """
     means, shares, is_point = np.array(sorted(column.centroids)).T
-    bins: np.ndarray = np.searchsorted(np.array(column.cuts), means)
+    bins = np.asarray(np.searchsorted(np.array(column.cuts), means))
     between = np.where(is_point[:-1], means[:-1], np.where(is_point[1:], means[1:], means[:-1] / 2 + means[1:] / 2))
     is_same_bin = bins[:-1] == bins[1:]
     lows, highs = edges[bins], edges[bins + 1]

@@ -52,7 +52,7 @@ class TableScorer:
         self._sizes, self._weights, self._n_rows = sample.sizes, sample.weights, sample.weights.sum()
         self._codes = np.zeros((self._n_variables, len(sample.weights)), np.min_scalar_type(sample.sizes.max()))
         for variable in self._discrete:
-            self._codes[variable] = sample.values[variable]
+            self._codes[variable] = sample.values[int(variable)]
         is_even = bool((sample.weights == sample.weights[0]).all())
         # The candidates in one part for each thread.
         n_values = len(sample.weights) * len(self._discrete)
