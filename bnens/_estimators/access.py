@@ -12,7 +12,7 @@ from bnens._basics.labels import find_class, rarer_class
 from bnens._core.data.encoding import Batch, Encoded, apply_blocks
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import Rows
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, check_raw_units
 from bnens._core.decisions import DecisionRule
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.public import Network, fitted_network
@@ -72,7 +72,9 @@ def exported_network(model: Model) -> FittedNetwork:
     """As `only_network`, for a tool that gives the network out in the model's place."""
     if overridden_methods(own := without_rule(model)) or overridden_methods(own := model):
         refuse_override(own, "an export")
-    return only_network(model)
+    network = only_network(model)
+    check_raw_units(network.schema, "be exported")
+    return network
 
 
 def has_override(model: Model) -> bool:

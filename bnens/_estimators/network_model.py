@@ -18,7 +18,7 @@ from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.number_codes import LONG
 from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.schema import Schema, align_to, latent_names, learn_schema, make_encoder
+from bnens._core.data.schema import Schema, align_to, check_raw_units, latent_names, learn_schema, make_encoder
 from bnens._core.data.threads import map_threads
 from bnens._core.families.parameters import ESTIMATES
 from bnens._core.families.priors import Prior, checked_prior, prior_columns
@@ -210,6 +210,8 @@ class CountModel(NetworkModel):
         """The schema of earlier chunks, or the one given, if the arguments agree with it."""
         if schema is not None and not isinstance(schema, Schema):
             raise ParameterError(f"schema must come from Schema.learn, not {schema!r}.")
+        if schema is not None:
+            check_raw_units(schema, "lend its schema to another model")
         if hasattr(self, "counts_"):
             if schema not in (None, self.schema_):
                 raise ParameterError("The schema cannot change after the first chunk. Start from an unfitted model.")

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from bnens._estimators.access import only_network
+from bnens._estimators.access import exported_network
 from bnens.cli._models import chosen_network, saved_model
 from bnens.cli._output import say, show_json
 from bnens.cli._tables import check_output
@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> None:
     else:
         network = chosen_network(model, arguments.network)
         if not holds_a_model:
-            check_discrete(only_network(network), _GAUSSIAN_REMEDY)
+            check_discrete(exported_network(network), _GAUSSIAN_REMEDY)
         if format not in GRAPH_WRITERS:
             warn_of_lost_rule(model)
         export(network, arguments.output, table=arguments.table, keep=arguments.keep)

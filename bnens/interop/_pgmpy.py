@@ -9,7 +9,7 @@ from bnens._basics.arguments import TableLike, listing, suggestion
 from bnens._basics.labels import Label, plain
 from bnens._core.counts.counts import key_of, lacking_states
 from bnens._core.data.dataset import check_classes
-from bnens._core.data.schema import Schema, feature_cells
+from bnens._core.data.schema import Schema, check_raw_units, feature_cells
 from bnens._core.families.categorical.network_priors import EXPORTED_COLUMNS, imported_column
 from bnens._core.families.parameters import Parameters
 from bnens._core.families.registry import CATEGORICAL, GAUSSIAN, family_over
@@ -157,6 +157,7 @@ def to_evidence(model_or_network: Model, X: TableLike) -> list[dict[str, Label]]
     schema = networks[0].schema
     if any(network.schema != schema for network in networks):
         only_network(model_or_network)  # each has states of its own, so this raises and asks for one of them
+    check_raw_units(schema, "give rows as evidence")
     encoded = schema.encode(X)
     rows: list[dict[str, Label]] = [{} for _ in range(len(encoded))]
     for name in key_of(schema, {name for network in networks for name in network.structure.features}):

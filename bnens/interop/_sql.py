@@ -16,7 +16,7 @@ from bnens._basics.arguments import listing
 from bnens._basics.labels import TIE_TOLERANCE, Label
 from bnens._basics.limits import MAX_SQL_CLASSES, MAX_SQL_COLUMNS, MAX_SQL_NUMBERS
 from bnens._core.counts.flat_tables import padded_shape
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, check_raw_units
 from bnens._core.decisions import DecisionRule
 from bnens._core.networks.network import LogTables
 from bnens._estimators.access import Model, decision_rule, fitted_model, kind_of
@@ -81,13 +81,14 @@ def as_sql(model: Model, table: str, keep: Sequence[str]) -> str:
 def _log_tables(model: Model) -> LogTables:
     fitted = fitted_model(model)
     if len(fitted.networks) == 1:
+        check_raw_units(fitted.networks[0].schema, "be exported")
         check_discrete(fitted.networks[0], 'For SQL, fit again with the setting numeric="auto".')
     tables = fitted.log_tables()
     if tables is not None:
         return tables
     message = (
         f"This {kind_of(model)} cannot be written as SQL, which holds one discrete network with fixed tables, "
-        "or a scorecard. Fit a ScorecardClassifier, a NaiveBayesClassifier or a TANClassifier."
+        "a scorecard or the card linear. Fit a ScorecardClassifier, a NaiveBayesClassifier or a TANClassifier."
     )
     if len(fitted.networks) > 1:
         message += " Or export one of its networks alone: model.networks_[0] in Python, or --network 0."

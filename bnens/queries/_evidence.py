@@ -13,7 +13,7 @@ from bnens._basics.labels import Label, as_column, plain
 from bnens._core.counts.counts import lacking_states
 from bnens._core.data.columns import Column, encode_discrete
 from bnens._core.data.encoding import Encoded, Encoder
-from bnens._core.data.schema import Schema, feature_cells, unknown_rows
+from bnens._core.data.schema import Schema, check_raw_units, feature_cells, unknown_rows
 from bnens._core.data.table import Table
 from bnens._core.families.draws import safe_log
 from bnens._core.families.registry import family_of
@@ -37,6 +37,7 @@ def joint_of(model: Model, purpose: str) -> JointMixture:
             f"This {kind_of(model)} only gives probabilities of the class. It defines no one joint distribution "
             f"of the features, so it cannot {purpose}. Fit a model that does, such as tan, kdb, aode or gaussian_tan."
         )
+    check_raw_units(joint.schema, purpose)
     return joint
 
 

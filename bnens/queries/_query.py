@@ -219,10 +219,14 @@ def _query_class(fitted: FittedModel, evidence: Evidence, given: Given) -> np.nd
     if fitted.reads_raw_cells:
         return fitted.proba(_raw_row(schema, given))[0]
     for network in fitted.networks:
+        # A forest's network has bins or units of its own, so it cannot read this row. It rules no row out.
+        if not set(network.schema.columns) <= set(schema.columns):
+            break
         logs = network.log_joint(narrow_rows(row, schema, network.schema))
         if not np.isneginf(logs).all():
             break
-    check_possible(logs)
+    else:
+        check_possible(logs)
     return fitted.proba(row)[0]
 
 

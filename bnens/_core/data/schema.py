@@ -20,7 +20,7 @@ from bnens._core.data.identifiers import prepare
 from bnens._core.data.learning import SchemaOptions, learn_columns, resolve_column
 from bnens._core.data.table import Naming, Table
 from bnens._core.data.weak_cuts import with_codes_and_weak_cuts
-from bnens.exceptions import DataError
+from bnens.exceptions import DataError, ParameterError
 
 # The docstring entries of whatever learns a schema from a table, outside the estimators.
 shared = sharing(
@@ -234,6 +234,15 @@ def align(X: TableLike, names: tuple[str, ...], naming: Naming, reader: str) -> 
             "Add it, with empty cells if its values are missing. If it was never asked, use bnens.queries.query."
         )
     return replace(table.select(names), naming=naming)
+
+
+def check_raw_units(schema: Schema, purpose: str) -> None:
+    """Refuse a Gaussian member's schema, whose values would pass for the table's. `purpose` ends "so it cannot ..."."""
+    if names := [column.name for column in schema.columns if column.bin_values]:
+        raise ParameterError(
+            f"A boosted forest's Gaussian network has {listing(names)} in standard units, not the table's, so it "
+            f"cannot {purpose}. For a network in the table's units, fit the card gaussian_network."
+        )
 
 
 def latent_names(schema: Schema) -> tuple[str, ...]:
