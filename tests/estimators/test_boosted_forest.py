@@ -176,16 +176,21 @@ def test_the_command_line_reports_the_held_out_figures(run):
     assert sentence in run("inspect", "model").out
 
 
-def test_its_members_are_its_counted_networks_and_then_its_tables():
+def test_its_members_are_its_counted_networks_its_gaussian_ones_and_its_tables():
     X, y = mixed_table(0, n_rows=400)
     model = bnens.BoostedForestClassifier(5, random_state=0).fit(X, y)
     outputs = bnens.members.member_probabilities(model, X)
-    assert outputs.shape == (400, 6, 3)
-    for position, network in enumerate(model.networks_[:5]):
+    *blends, _ = model._fitted.child.children
+    sizes = [len(blend.children) for blend in blends]
+    assert sizes[0] == 5
+    assert outputs.shape == (400, sum(sizes) + 1, 3)
+    for position, network in enumerate(model.networks_[: sum(sizes)]):
         np.testing.assert_allclose(outputs[:, position], network.predict_proba(X), atol=1e-12)
-    of_mean, of_logs = model._fitted.child.children[0].weights
-    forest = np.maximum(outputs[:, :5], 1e-5)
-    product = forest.mean(axis=1) ** of_mean * forest.prod(axis=1) ** (of_logs / 5) * outputs[:, 5]
+    *of_blends, tables = np.split(outputs, np.cumsum(sizes), axis=1)
+    product = tables[:, 0]
+    for blend, members in zip(blends, of_blends, strict=True):
+        (of_mean, of_logs), bounded = blend.weights, np.maximum(members, blend.floor)
+        product = product * bounded.mean(axis=1) ** of_mean * np.exp(np.log(bounded).mean(axis=1)) ** of_logs
     np.testing.assert_allclose(model.predict_proba(X), product / product.sum(axis=1, keepdims=True), atol=1e-12)
 
 

@@ -104,6 +104,15 @@ def test_a_scorecard_with_a_pair_and_many_classes(sql):
     check(sql(model), model, X)
 
 
+def test_the_linear_card_answers_every_row(sql):
+    X, y = mixed_table(0)
+    model = bnens.BoostedForestClassifier(families="linear", max_rounds=0, random_state=0).fit(X, y)
+    X = X[:60].mask(np.random.default_rng(0).random(X[:60].shape) < 0.2)
+    check(sql(model), model, X)
+    shifted = bnens.DecisionClassifier.from_fitted(model, class_prior=[0.1, 0.1, 0.8])
+    check(sql(shifted), shifted, X)
+
+
 def test_an_imported_network_with_intervals(sql):
     X, y = numeric_table(3, missing=0)
     X = pd.DataFrame(X).rename(columns=str)

@@ -214,6 +214,14 @@ class LogSum(Sum):
     def finish(self, total: np.ndarray, n_terms: int) -> Scores:
         return Scores.of_logs(total)
 
+    def log_tables(self) -> LogTables | None:
+        return self.children[0].log_tables() if len(self.children) == 1 else None
+
+    def check_posterior(self) -> None:
+        """The tables come last, and their reason holds for the whole model, whatever its other members are."""
+        for child in reversed(self.children):
+            child.check_posterior()
+
     @cached_property
     def members(self) -> tuple[Node, ...]:
         """A blend only gathers classifiers that have equal weight, so each of those is a member."""
