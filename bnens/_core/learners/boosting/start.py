@@ -11,6 +11,7 @@ from it. The weights w are fitted to those scores. Their *width* is the number o
 """
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -32,6 +33,7 @@ from bnens._core.learners.forest.growth import UnitBatch
 from bnens._core.learners.forest.learner import Grower, GrownNetwork, count_forest, sample_size
 from bnens._core.nodes.node import Node
 from bnens._core.nodes.pools import LEAST_PROBABILITY
+from bnens.exceptions import FittingWarning
 
 FAMILIES = ("discrete", "gaussian", "mixture", "linear")
 
@@ -86,7 +88,16 @@ def learn_start(
     prior, families, n_jobs = log_prior(schema, batch), request.families, request.n_jobs
     excluded, weigher = np.flatnonzero(request.directions).tolist(), Weigher(batch, to_scores(prior))
     start = Start((), np.zeros(2), (), prior, {}, np.tile(to_scores(prior), (len(batch), 1)), np.zeros(len(FAMILIES)))
-    if n_members == 0 or len(batch if batch.groups is None else np.unique(batch.groups)) < N_FOLDS:
+    if n_members == 0 or len(batch) < N_FOLDS:
+        return start
+    if batch.groups is not None and (n_groups := len(np.unique(batch.groups))) < N_FOLDS:
+        if request.max_rounds == 0:  # nothing else will learn from the rows
+            warnings.warn(
+                f"The networks are weighed on {N_FOLDS} folds, and the rows make only {n_groups} groups or sets of "
+                "copies, so none was fitted. Give more `groups`, or use the card boosted_forest.",
+                FittingWarning,
+                stacklevel=2,
+            )
         return start
 
     terms = []
@@ -94,12 +105,15 @@ def learn_start(
         sampled = sample_keeping_rare_classes(batch.labels, _SAMPLE_FACTOR * sample_size(schema), seed=0)
         grower = Grower(schema, batch.take(sampled), _MAX_PARENTS, excluded)
         grown, logs = _grow_out_of_fold(grower, batch, sampled, n_members, random, n_jobs)
-        if not any(network.structure.features for network in grown):
-            return start
-        terms += [
-            Term("discrete", to_scores(own - prior), usual) for own, usual in zip(logs, _USUAL_OF_FOREST, strict=True)
-        ]
-    in_regression = _regression_columns(schema, families, excluded)
+        if any(network.structure.features for network in grown):
+            terms += [
+                Term("discrete", to_scores(own - prior), usual)
+                for own, usual in zip(logs, _USUAL_OF_FOREST, strict=True)
+            ]
+    # If the forest found nothing the table may be noise, and the regression's prior weight would leave the class prior.
+    # The Gaussian members are still tried: they must earn their place, and see what no single column shows.
+    may_be_noise = "discrete" in families and not terms
+    in_regression = [] if may_be_noise else _regression_columns(schema, families, excluded)
     if in_regression:
         linear_intercept, tables, scores = fit_linear(schema, batch, to_scores(prior), in_regression, random)
         terms.append(Term("linear", scores, _USUAL_OF_LINEAR if terms else 1.0))
