@@ -28,6 +28,16 @@ from bnens.exceptions import ParameterError
 _FINE_BINS = 128
 _CUT_ROWS = 100_000
 
+_FAMILY_TEXTS = {
+    "discrete": "networks over bins and levels",
+    "gaussian": "one normal distribution in each class",
+    "mixture": "Gaussian clusters in each class",
+    "linear": "a logistic regression",
+}
+FAMILIES_NOTE = (
+    "A weight multiplies its family's log probabilities. Held-out rows chose them, and they need not sum to one."
+)
+
 
 def fine_bin_options(categorical_features: Any, weight_kind: str) -> SchemaOptions:
     """Numbers in fine bins, a bin for each whole number that may be a code, and a missing cell as a category."""
@@ -266,6 +276,11 @@ class BoostedForestClassifier(NetworkModel):
         max_rounds = check_integer("max_rounds", self.max_rounds, 0)
         seed = int(random_generator(self.random_state).randint(2**31))
         directions = read_directions(self.monotone, schema, self.positive)
+        if directions.any() and max_rounds == 0:
+            raise ParameterError(
+                "Only the boosted tables read a `monotone` feature, and `max_rounds` is 0, so it would be left out. "
+                "Allow some rounds, or use the card scorecard."
+            )
         request = Request(_check_families(self.families), n_members, max_rounds, directions, seed, self.n_jobs)
         learned = learn_boosted_forest(schema, rows, request)
         self._family_weights = learned.family_weights
@@ -277,6 +292,24 @@ class BoostedForestClassifier(NetworkModel):
         if hasattr(self, "_family_weights"):  # a model of format 2 was saved without them
             self.family_weights_ = pd.Series(self._family_weights, pd.Index(FAMILIES, name="family"), name="weight")
         return super()._install(fitted)
+
+
+def family_weights(estimator: Any) -> dict[str, float]:
+    """A boosted forest's weight for each family. Empty for any other model, and for one that was saved without them."""
+    return estimator.family_weights_.to_dict() if hasattr(estimator, "family_weights_") else {}
+
+
+def family_rows(estimator: Any) -> list[tuple[str, str, str]]:
+    """Each family that a boosted forest was allowed, its weight and what it is, as text. The heaviest comes first."""
+    weights = family_weights(estimator)
+    allowed = _check_families(estimator.families) if weights and estimator.n_estimators else []
+    # With only Gaussian families, the regression is there to read the categories.
+    texts = _FAMILY_TEXTS if "linear" in allowed else _FAMILY_TEXTS | {"linear": "a table for each category"}
+    return [
+        (family, f"{weight:.2f}", texts[family] + ("" if weight else " (left out)"))
+        for family, weight in sorted(weights.items(), key=lambda item: -item[1])
+        if weight or family in allowed
+    ]
 
 
 def _check_families(families: Any) -> list[str]:

@@ -1,4 +1,4 @@
-"""A fitted model in text and for JSON: its columns, its own held-out scores, its rule and a scorecard's points."""
+"""A fitted model in text and for JSON: its columns, held-out scores, families and rule, and a scorecard's points."""
 
 from collections.abc import Mapping
 from typing import Any, cast
@@ -11,6 +11,7 @@ from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.loss import to_scores
 from bnens._core.networks.network import LogTables
 from bnens._estimators.access import decision_rule, fitted_model, without_rule
+from bnens._estimators.forest import FAMILIES_NOTE, family_rows, family_weights
 from bnens.cli._output import say, show_table
 
 # A longer table shows only the bins that hold most rows.
@@ -53,6 +54,19 @@ def show_held_out(model: Any) -> None:
         error, log_loss = figures["error"], figures["log_loss"]
         proviso = "" if decision_rule(model) is None else " and without the rule"
         say(f"On held-out training rows{proviso}, its error is {error:.1%} and its log loss {log_loss:.3f}.")
+
+
+def families_record(model: Any) -> dict[str, Any]:
+    """The key `family_weights` for a boosted forest, and nothing for any other model."""
+    weights = family_weights(without_rule(model))
+    return {"family_weights": weights} if weights else {}
+
+
+def show_families(model: Any) -> None:
+    if rows := family_rows(without_rule(model)):
+        say()
+        show_table("Families", ["family", "weight", "what it is"], rows)
+        say(f"{FAMILIES_NOTE}\n")
 
 
 def rule_record(model: Any) -> dict[str, Any]:

@@ -5,7 +5,16 @@ from argparse import Namespace
 from bnens._basics.arguments import listing
 from bnens._storage.files import save
 from bnens.cli._arguments import reading_options
-from bnens.cli._describe import column_records, held_out_record, rule_record, show_columns, show_held_out, show_rule
+from bnens.cli._describe import (
+    column_records,
+    families_record,
+    held_out_record,
+    rule_record,
+    show_columns,
+    show_families,
+    show_held_out,
+    show_rule,
+)
 from bnens.cli._models import card_files, chosen_models
 from bnens.cli._output import say, show_json
 from bnens.cli._tables import check_output
@@ -35,11 +44,12 @@ def run(arguments: Namespace) -> None:
     schema = model.schema_
     if arguments.json:
         about = {"model": name, "rows": n_rows, "target": schema.target, "classes": schema.classes}
-        about |= held_out_record(model) | rule_record(model)
+        about |= held_out_record(model) | families_record(model) | rule_record(model)
         show_json({**about, "columns": column_records(schema), "dropped": training.dropped, "file": arguments.output})
         return
     show_columns(schema, training.dropped)
     say(f"Fitted {name} on {n_rows:,} rows to predict {schema.target!r}: {listing(schema.classes)}.")
     show_held_out(model)
+    show_families(model)
     show_rule(model)
     say(f"Saved it to {arguments.output}.")

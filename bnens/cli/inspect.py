@@ -10,10 +10,12 @@ from bnens._estimators.access import count_members, fitted_model, fitted_network
 from bnens.cards._specs import describe
 from bnens.cli._describe import (
     column_records,
+    families_record,
     held_out_record,
     rule_record,
     scorecard_record,
     show_columns,
+    show_families,
     show_held_out,
     show_rule,
     show_scorecard,
@@ -101,7 +103,7 @@ def _summarize(model: Any, network: Network | None) -> dict[str, Any]:
             summary["decision_posterior"] = decision_posterior(model)
         except BnensError as refusal:
             summary["decision_posterior_refusal"] = str(refusal)
-    summary |= held_out_record(model) | rule_record(model)
+    summary |= held_out_record(model) | families_record(model) | rule_record(model)
     estimator = without_rule(model)
     summary["steps"] = getattr(estimator, "steps_", None)
     if hasattr(estimator, "points_"):
@@ -125,6 +127,7 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
     say(f"{kind_of(model)} with {size}, predicting {schema.target!r}: {classes}\n")
     if network is None:
         show_held_out(model)
+        show_families(model)
         show_rule(model)
         show_columns(schema)
     if summary["unused"]:

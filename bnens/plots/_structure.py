@@ -19,7 +19,7 @@ from bnens._core.counts.counts import lacking_states
 from bnens._core.graphs.structure import Structure
 from bnens._core.networks.public import Network
 from bnens._core.nodes.model import FittedModel
-from bnens._estimators.access import Model, fitted_network_model
+from bnens._estimators.access import Model, fitted_network_model, without_rule
 from bnens.exceptions import ParameterError
 from bnens.graphs._equivalence import differences, on_same_nodes, one_way
 from bnens.graphs._forms import GraphLike, as_graph, is_model, is_undirected
@@ -267,7 +267,9 @@ def _of_model(model_or_network: Model, max_features: int, min_share: float | Non
         if fitted.adds_potentials and not counted:
             title = f"The strongest arcs of the {len(networks):,} networks that it adds up"
         graphs = [_consensus(_measured(union, shown, shares), min_share, _RARE)]
-    if counted:
+    if 0 < len(counted) < sum(not member.adds_potentials for member in fitted.members):
+        title = title.replace("networks", "discrete networks")
+    if counted and getattr(without_rule(model_or_network), "max_rounds", None) != 0:
         title += ", before boosting"
     if max_features < len(relevance):
         title += f": the {max_features} most informative of {len(relevance):,} features"

@@ -1,4 +1,4 @@
-"""The sections of a report that open the models up: structures, sign decisions, diversity and uncertainty."""
+"""The sections of a report that open the models up: families, structures, sign decisions, diversity and uncertainty."""
 
 import math
 from typing import Any
@@ -14,6 +14,7 @@ from bnens._core.data.dataset import Dataset
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.networks.public import Network
 from bnens._estimators.access import count_members, fitted_model, only_network, without_rule
+from bnens._estimators.forest import FAMILIES_NOTE, family_rows
 from bnens.diversity._structural import structural_summary
 from bnens.exceptions import BnensError, ParameterError
 from bnens.interop._graphs import drawn_graph, used_arcs
@@ -71,6 +72,30 @@ def _why_not_drawn(model: Classifier) -> str:
 def _has_feature_arcs(network: Network) -> bool:
     """Whether any feature that the network uses depends on another."""
     return any(parent != network.target for parent, _ in used_arcs(only_network(network)))
+
+
+# Families
+
+
+def families(analysis: Analysis) -> Section | None:
+    """Those of the best boosted forest."""
+    name = analysis.best_with(lambda model: family_rows(without_rule(model)))
+    if name is None:
+        return None
+    subject = analysis.subject(name, "is no boosted forest")
+    return Section("Families", subject, weighed_families(name, analysis.models[name]), is_folded=True)
+
+
+def weighed_families(name: str, model: Classifier) -> Markup:
+    """What each family of networks contributes to a boosted forest; nothing for any other model."""
+    estimator = without_rule(model)
+    rows = family_rows(estimator)
+    if not rows:
+        return Markup()
+    about = f"{name} adds up networks of these families. {FAMILIES_NOTE}"
+    if estimator.n_rounds_:
+        about += f" Boosting then corrects the sum, in {counted(estimator.n_rounds_, 'round')}."
+    return join(parts.paragraph(about), table(["Family", "Weight", "What it is"], rows))
 
 
 # Structure

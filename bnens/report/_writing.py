@@ -211,13 +211,13 @@ def write(
 def _full_page(analysis: Analysis, origin: Origin) -> str:
     from bnens.report._action_section import what_to_do
     from bnens.report._feature_sections import columns, effects, explained_rows, interactions
-    from bnens.report._model_sections import member_diversity, sign_decisions, structure, uncertainty
+    from bnens.report._model_sections import families, member_diversity, sign_decisions, structure, uncertainty
     from bnens.report._score_sections import comparison, mistakes, verdict
 
     origin = replace(origin, dropped={**origin.dropped, **analysis.dropped})
     analysis = replace(analysis, reword=origin.reword)
     writers: list[Callable[[Analysis], Section | None]] = [what_to_do, effects, explained_rows, comparison, mistakes]
-    writers += [uncertainty, interactions, structure, sign_decisions, member_diversity]
+    writers += [uncertainty, interactions, families, structure, sign_decisions, member_diversity]
     sections = [writer(analysis) for writer in track(writers, "Writing", len(writers))]
     read_as = columns(analysis.model, analysis.rows, origin.dropped, origin.notices)
     sections += [Section("Columns", _columns_subject(analysis, origin), read_as, is_folded=True), _reproduce(origin)]
@@ -255,11 +255,12 @@ def write_model_only(path: PathLike, name: str, model: Classifier, origin: Origi
     """Write what can be said of a fitted model with no rows."""
     from bnens.report._action_section import describe_rule
     from bnens.report._feature_sections import columns
-    from bnens.report._model_sections import drawn_decisions, drawn_structure
+    from bnens.report._model_sections import drawn_decisions, drawn_structure, weighed_families
 
     schema = model.schema_
     sections = [
         Section("What to do", f"with {name}", describe_rule(model)),
+        Section("Families", f"of {name}", weighed_families(name, model)),
         Section("Structure", f"of {name}", drawn_structure(name, model)),
         Section("Sign decisions", f"of {name}", drawn_decisions(name, model), is_folded=True),
         Section("Columns", f"as {name} reads them", columns(model, None, {}, ()), is_folded=True),
