@@ -1,6 +1,6 @@
 """The accuracy of bnens and its peers on the same rows, on one thread, as Markdown tables.
 
-Usage: python benchmarks/accuracy/run.py {working,second,classic,large} FOLDER [NAME ...] [--tables TABLE ...]
+Usage: python benchmarks/accuracy/run.py {working,second,aside,classic,large} FOLDER [NAME ...] [--tables TABLE ...]
 
 The peers need: pip install ".[benchmarks]"
 """
@@ -9,6 +9,7 @@ import argparse
 from pathlib import Path
 from types import ModuleType
 
+import aside
 import classic
 import large
 import pandas as pd
@@ -44,6 +45,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True)
     add_suite(commands, working, [*working.CARDS, *working.PEERS])
     add_suite(commands, second, second.NAMES)
+    add_suite(commands, aside, second.NAMES)
     classic_parser = add_suite(commands, classic, [*(card.name for card in list_cards()), *PEERS])
     classic_parser.add_argument("--repeats", type=count, help="default: 5 up to 1,000 rows, 2 up to 5,000, and then 1")
     classic_parser.add_argument("--folds", type=count, default=2, help="default: 2")

@@ -1,4 +1,4 @@
-"""The second suite: ten tables of at most 8,000 rows, on which no default was chosen."""
+"""The second suite: ten tables of at most 8,000 rows, half of them measurements."""
 
 from argparse import Namespace
 

@@ -1,6 +1,8 @@
 """The working suite: 13 tables of the kind that analysts bring, each a Parquet file whose last column is the class."""
 
 from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -45,9 +47,18 @@ def print_ratios(results: Results, baseline: str) -> None:
     print_table(headings, [rows[key] for key in sorted(rows)])
 
 
-def run(arguments: Namespace, results: Results, both_below: int = BOTH_FOLDS_BELOW) -> None:
+def read_parquet(folder: Path, name: str) -> pd.DataFrame:
+    return pd.read_parquet(folder / f"{name}.parquet")
+
+
+def run(
+    arguments: Namespace,
+    results: Results,
+    both_below: int = BOTH_FOLDS_BELOW,
+    read: Callable[[Path, str], pd.DataFrame] = read_parquet,
+) -> None:
     names = arguments.names
-    tables = {name: pd.read_parquet(arguments.folder / f"{name}.parquet") for name in arguments.tables}
+    tables = {name: read(arguments.folder, name) for name in arguments.tables}
     for name, table in tables.items():
         X, y = split_off_class(table)
         results.measure_all(name, names, X, y, halves(y, both_below))
