@@ -37,6 +37,8 @@ NO_FACTOR = -1
 _NO_CHANGE = -2
 # The rows that are smoothed together: few enough that their cells stay in cache from one class to the next.
 _TILE_ROWS = 128
+# Rows that are alike are smoothed once, if that leaves at most one in so many.
+_LEAST_ROWS_PER_PATTERN = 2
 
 
 class Units(NamedTuple):
@@ -127,6 +129,25 @@ class Smoothing(NamedTuple):
     half_rows: float
 
 
+class _Patterns(NamedTuple):
+    """Room for the *patterns* of a family: the distinct combinations of its states and the class among the rows.
+
+    Attributes
+    ----------
+    of_rows : (n_rows,) of uint32, each row's pattern
+    examples, labels, weights : (most patterns,), a row of each, its class, and the weight of all its rows. They are
+        empty if rows of one pattern can differ in what leaving them out takes away
+    codes, factors : flat, for those of a `Sample` and a `_Workspace` that have a row for each pattern
+    """
+
+    of_rows: np.ndarray
+    examples: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    codes: np.ndarray
+    factors: np.ndarray
+
+
 class _Workspace(NamedTuple):
     """The arrays in which a family's factors are worked out.
 
@@ -148,6 +169,7 @@ class _Workspace(NamedTuple):
     is_new: np.ndarray
     contexts: np.ndarray
     cells: np.ndarray
+    patterns: _Patterns
     per_state: float = USUAL_PER_STATE
     half_rows_per_state: float = HALF_ROWS_PER_STATE
 
@@ -197,20 +219,96 @@ def held_out_factors(sample: Sample, family: np.ndarray, strength: float, n_clas
 
 def _make_workspace(sample: Sample, families: np.ndarray, factors: np.ndarray) -> _Workspace:
     """One with room for the table of any of the `families`, which are padded with -1s."""
-    _, n_classes, n_scored = factors.shape
+    n_depths, n_classes, n_scored = factors.shape
     scratch = np.zeros(np.where(families >= 0, sample.sizes[families] + 1, 1).prod(axis=1).max() * n_classes)
     overall, base, is_new = np.empty(sample.sizes.max()), np.empty((1, n_scored)), np.empty(n_scored, bool)
-    return _Workspace(factors, scratch, overall, base, is_new, *np.empty((2, sample.codes.shape[1]), np.uint32))
+    units = sample.units
+    contexts, cells, of_rows = np.empty((3, len(units.labels)), np.uint32)
+    are_alike = len(units.starts) > len(units.labels) and (units.removed == units.removed[:1]).all()
+    most = n_scored // _LEAST_ROWS_PER_PATTERN if are_alike else 0
+    patterns = _Patterns(
+        of_rows,
+        examples=np.empty(most, np.uint32),
+        labels=np.empty(most, units.labels.dtype),
+        weights=np.empty(most, units.weights.dtype),
+        codes=np.empty(n_depths * most, np.uint32),
+        factors=np.empty(n_depths * n_classes * most),
+    )
+    return _Workspace(factors, scratch, overall, base, is_new, contexts, cells, patterns)
 
 
 @kernel
 def _fill_factors(sample: Sample, family: np.ndarray, strength: float, workspace: _Workspace) -> None:
-    """The loops of `held_out_factors`: first P(x), and then a table of each depth, smoothed toward the one before."""
+    """Fill the workspace's factors. Rows of one pattern have the same, so if patterns are few, one stands for all."""
+    factors, patterns, n_depths = workspace.factors, workspace.patterns, len(family)
+    _, n_classes, n_scored = factors.shape
+    n_patterns = _find_patterns(sample, family, n_classes, workspace.scratch, workspace.cells, patterns)
+    if n_patterns == 0:
+        _smooth_depths(sample, family, strength, workspace, factors)
+        return
+    # A sample with a row for each pattern, and a column for each feature of the family.
+    codes = patterns.codes[: n_depths * n_patterns].reshape(n_depths, n_patterns)
+    sizes, in_order = np.empty(n_depths, sample.sizes.dtype), np.empty(n_depths, family.dtype)
+    for depth in range(n_depths):
+        sizes[depth], in_order[depth] = sample.sizes[family[depth]], depth
+        for pattern in range(n_patterns):
+            codes[depth, pattern] = sample.codes[family[depth], patterns.examples[pattern]]
+    labels, weights = patterns.labels[:n_patterns], patterns.weights[:n_patterns]
+    units = Units(labels, weights, sample.units.removed[:n_patterns], sample.units.starts[: n_patterns + 1])
+    shared = patterns.factors[: n_depths * n_classes * n_patterns].reshape(n_depths, n_classes, n_patterns)
+    _smooth_depths(Sample(codes, sizes, units), in_order, strength, workspace, shared)
+    of_rows = patterns.of_rows
+    for depth in range(n_depths):
+        for k in range(n_classes):
+            source, target = shared[depth, k], factors[depth, k]
+            for row in range(n_scored):
+                target[row] = source[of_rows[row]]
+
+
+@inner_kernel
+def _find_patterns(
+    sample: Sample, family: np.ndarray, n_classes: int, scratch: np.ndarray, keys: np.ndarray, patterns: _Patterns
+) -> int:
+    """Fill `patterns` but for its flat arrays, and return their number, or zero if there is no room for them all."""
+    of_rows, examples, pattern_labels, pattern_weights, _, _ = patterns
+    labels, weights = sample.units.labels, sample.units.weights
+    if len(examples) == 0:
+        return 0
+    # A row's key has a digit for its class and for each of its states. `scratch` holds each key's pattern, plus one.
+    stride = np.uint32(n_classes)
+    for row in range(len(keys)):
+        keys[row] = labels[row]
+    for feature in family:
+        codes = sample.codes[feature]
+        for row in range(len(keys)):
+            keys[row] += codes[row] * stride
+        stride = np.uint32(stride * sample.sizes[feature])
+    n_patterns, has_room = 0, True
+    for row in range(len(keys)):
+        if scratch[keys[row]] == 0:
+            has_room = n_patterns < len(examples)
+            if not has_room:
+                break
+            examples[n_patterns], pattern_labels[n_patterns], pattern_weights[n_patterns] = row, labels[row], 0.0
+            n_patterns += 1
+            scratch[keys[row]] = n_patterns
+        pattern = of_rows[row] = np.uint32(scratch[keys[row]] - 1)
+        pattern_weights[pattern] += weights[row]
+    for earlier in range(n_patterns):
+        scratch[keys[examples[earlier]]] = 0.0
+    return n_patterns if has_room else 0
+
+
+@inner_kernel
+def _smooth_depths(
+    sample: Sample, family: np.ndarray, strength: float, workspace: _Workspace, factors: np.ndarray
+) -> None:
+    """Fill `factors`: first find P(x), and then a table of each depth, smoothed toward the one before."""
     codes, sizes, units = sample
-    factors, scratch, overall, base, is_new, contexts, cells, per_state, half_rows_per_state = workspace
+    _, scratch, overall, base, is_new, contexts, cells, _, per_state, half_rows_per_state = workspace
     _, n_classes, n_scored = factors.shape
     child, size = codes[family[0]], sizes[family[0]]
-    _fill_base(units, child, overall[:size], base[0], is_new)
+    _fill_base(units, child, overall[:size], base[0][:n_scored], is_new)
     for row in range(len(child)):
         contexts[row] = 0
 

@@ -7,7 +7,15 @@ import pytest
 import bnens
 from bnens import ANBClassifier, BackOff
 from bnens._core.families.categorical.priors import USUAL_PER_STATE
-from bnens._core.learners.forest.growth import NO_FACTOR, Sample, UnitBatch, grow, held_out_factors, held_out_prior
+from bnens._core.learners.forest.growth import (
+    NO_FACTOR,
+    Sample,
+    UnitBatch,
+    Units,
+    grow,
+    held_out_factors,
+    held_out_prior,
+)
 from tests.helpers import discrete_table
 
 
@@ -63,3 +71,18 @@ def test_growth_equals_a_plain_greedy_search(seed):
     grown = {j: proposals[kept[j], : depths[j] + 1].tolist() for j in np.flatnonzero(depths != NO_FACTOR)}
     assert grown
     assert grown == plain_grow(sample, proposals, strengths, prior)
+
+
+@pytest.mark.parametrize("n_scored", [30, 400, 600])
+def test_rows_that_are_alike_get_the_factors_that_each_would_get_alone(monkeypatch, n_scored):
+    random = np.random.default_rng(0)
+    sizes = np.array([2, 3, 2, 4])
+    codes = random.integers(sizes[:, None] - [[0], [0], [0], [1]], size=(4, 600)).astype(np.uint32)
+    codes[3, 5] = 3  # a value that only one row has
+    frequencies = random.integers(1, 3, 600).astype(float)
+    frequencies[5] = 1.0
+    sample = Sample(codes, sizes, Units(random.integers(3, size=600), frequencies, np.ones(600), np.arange(601)))
+    family = np.array([3, 0, 2, 1])
+    together = held_out_factors(sample, family, 2.0, 3, n_scored)
+    monkeypatch.setattr("bnens._core.learners.forest.growth._LEAST_ROWS_PER_PATTERN", 1000)
+    np.testing.assert_array_equal(together, held_out_factors(sample, family, 2.0, 3, n_scored))
