@@ -1,5 +1,6 @@
 """The tools, on a boosted forest that holds Gaussian members and on the cards made of its families."""
 
+import copy
 import json
 import re
 from pathlib import Path
@@ -10,9 +11,9 @@ import pytest
 
 import bnens
 from bnens import interop, plots, queries
-from bnens.exceptions import FittingWarning, ParameterError, StructureError
+from bnens.exceptions import FittingWarning, ModelFileError, ParameterError, StructureError
 from bnens.report import write_report
-from tests.core.learners.test_mixtures import rings
+from tests.core.learners.test_mixtures import leaves_of, rings
 from tests.report.pages import words
 
 X, y, _ = rings(800, 0)
@@ -80,6 +81,34 @@ def test_a_pictures_title_says_which_networks_it_has(model):
     assert "5 discrete networks" in plots.plot_structure(mixed).get_title("left")
 
 
+@pytest.mark.parametrize(
+    ("part", "field", "change"),
+    [
+        ("components", "labels", lambda labels: labels[::-1]),
+        ("components", "labels", lambda labels: labels + 1),
+        ("components", "labels", lambda labels: labels.astype(float)),
+        ("components", "weights", lambda weights: weights[1:]),
+        ("components", "weights", lambda weights: -weights),
+        ("components", "means", lambda means: means[:, 1:]),
+        ("components", "means", lambda means: means * np.nan),
+        ("components", "roots", lambda roots: np.tile(roots, (2, 1, 1))),
+        ("components", "roots", lambda roots: roots[0]),
+        ("components", "roots", lambda roots: 0 * roots),
+        ("numbers", "positions", lambda positions: (*positions[:-1], 99)),
+        ("numbers", "positions", lambda positions: (-1, *positions[1:])),
+        ("numbers", "positions", lambda positions: positions[1:]),
+        ("numbers", "values", lambda values: (values[0][1:], *values[1:])),
+    ],
+)
+def test_an_altered_mixture_never_reaches_a_kernel(model, part, field, change, tmp_path):
+    altered = copy.deepcopy(model)
+    own = getattr(leaves_of(altered)[0], part)
+    object.__setattr__(own, field, change(getattr(own, field)))
+    bnens.save(altered, tmp_path / "model")
+    with pytest.raises(ModelFileError, match="damaged"):
+        bnens.load(tmp_path / "model")
+
+
 def test_mixtures_are_no_sql(model, tmp_path):
     with pytest.raises(StructureError, match="cannot be written as SQL"):
         interop.export(model, tmp_path / "score.sql")
@@ -97,6 +126,7 @@ def test_inspect_and_the_report_give_each_familys_weight(model, has_rule, run):
         assert f"linear {weights['linear']:.2f} a table for each category" in text
         assert "gaussian 0.00 one normal distribution in each class (left out)" in text
         assert "discrete 0.00" not in text
+    assert "'cluster' is no column" in run("inspect", "model.bnens").out
 
 
 def test_fit_gives_the_weights(run):

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from bnens._basics.arguments import listing
 from bnens._core.networks.public import Network
 from bnens._estimators.access import count_members, fitted_model, fitted_network_model, kind_of, without_rule
 from bnens.cards._specs import describe
@@ -151,6 +152,8 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
         _show_arcs("Arcs between features", between_features, share_header)
     else:
         _show_arc_probabilities(summary["arc_probabilities"])
+    if unlisted := sorted({arc["child"] for arc in from_class} - set(schema.features)):
+        say(f"{listing(unlisted)} is no column, but a latent variable: it stands for groups of a class's rows.\n")
     if summary["decisions"] is not None:
         _show_decisions(summary["decisions"], summary["unused"])
     if summary["decision_posterior"] is not None:
