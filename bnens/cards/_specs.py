@@ -116,8 +116,8 @@ def describe(value: Any) -> Any:
     if name in _CLASSES and type(value) is getattr(bnens, name):
         arguments = inspect.signature(type(value)).parameters
         spec = {"type": name, **{key: describe(getattr(value, key)) for key in arguments}}
-        for key in arguments:  # JSON has no tuples, so an empty default would come back as a list
-            if spec[key] == [] and arguments[key].default == ():
+        for key in arguments:  # JSON has no tuples, so such a default would come back as a list
+            if isinstance(default := arguments[key].default, tuple) and spec[key] == list(default):
                 del spec[key]
         if name == "Prior" and not isinstance(value.tables, Mapping):
             del spec["default"]
