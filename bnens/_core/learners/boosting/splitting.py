@@ -34,6 +34,8 @@ LEAST_ROWS = 5
 _LEAST_ENTRIES = 2048
 # The rounds of alternating least squares that rank a category's levels.
 _N_ITERATIONS = 3
+# A column is *sparse* if at most this fraction of the rows, and at most so many, are not in its commonest state.
+_SPARSE_FRACTION, _MOST_SPARSE_ROWS = 0.15, 10_000
 # A smaller gain is rounding.
 _LEAST_GAIN = 1e-9
 
@@ -41,7 +43,7 @@ _LEAST_GAIN = 1e-9
 class Candidates(NamedTuple):
     """What a split may use. A *candidate* is a column, taken in its order or as unordered levels; some are both.
 
-    All arrays but `codes` and `ranks` have an entry for each candidate.
+    All arrays but `codes`, `ranks` and the last three have an entry for each candidate.
 
     Attributes
     ----------
@@ -53,6 +55,8 @@ class Candidates(NamedTuple):
     n_known : how many states are not rare
     ranks, starts : from a candidate's start on, each state's rank among those. A rare state has the rank `n_known`, and
         so has the unobserved value, which comes last
+    commonest : (n_columns,), the commonest state of a sparse column, and -1 for any other column
+    uncommon_rows, uncommon_starts : from a sparse column's start to the next column's, its rows in other states
     """
 
     codes: np.ndarray
@@ -63,6 +67,9 @@ class Candidates(NamedTuple):
     n_known: np.ndarray
     ranks: np.ndarray
     starts: np.ndarray
+    commonest: np.ndarray
+    uncommon_rows: np.ndarray
+    uncommon_starts: np.ndarray
 
     @classmethod
     def of(cls, schema: Schema, batch: Batch, directions: np.ndarray) -> "Candidates":
@@ -80,12 +87,25 @@ class Candidates(NamedTuple):
         columns, orders, sizes, own_directions, known = np.array(found, np.int64).reshape(-1, 5).T.copy()
         ranks = np.concatenate([np.empty(0, np.int64), *all_ranks]).astype(np.uint32)
         starts = np.cumsum(sizes + 1) - (sizes + 1)
-        return cls(batch.encoded.codes, columns, orders, sizes, own_directions, known, ranks, starts)
+        codes = batch.encoded.codes
+        return cls(codes, columns, orders, sizes, own_directions, known, ranks, starts, *_find_sparse(codes))
 
     def is_rare(self, candidate: int) -> np.ndarray:
         """(n_states,): the states that have too few rows."""
         start = self.starts[candidate]
         return self.ranks[start : start + self.n_states[candidate]] == self.n_known[candidate]
+
+
+def _find_sparse(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The last three fields of `Candidates`."""
+    commonest, found = np.full(len(codes), -1), [np.empty(0, np.int64)] * len(codes)
+    for position, own in enumerate(codes):
+        counts = np.bincount(own, minlength=1)
+        if len(own) - counts.max() <= min(_SPARSE_FRACTION * len(own), _MOST_SPARSE_ROWS):
+            commonest[position] = counts.argmax()
+            found[position] = np.flatnonzero(own != commonest[position])
+    starts = np.cumsum([0, *map(len, found)])
+    return commonest, np.concatenate([np.empty(0, np.int64), *found]).astype(np.uint32), starts
 
 
 def has_levels(column: Column, direction: int) -> bool:
@@ -120,6 +140,7 @@ class _Workspace(NamedTuple):
     Attributes
     ----------
     shuffled : the candidates, in a random order
+    places : each of the batch's rows' place among those of the search, or -1. It is empty if no column is sparse
     cells : (n_rows,), each row's cell under the splits so far
     totals : the sums of the cells so far
     histogram : the sums of each group in turn
@@ -131,6 +152,7 @@ class _Workspace(NamedTuple):
     """
 
     shuffled: np.ndarray
+    places: np.ndarray
     cells: np.ndarray
     totals: np.ndarray
     histogram: np.ndarray
@@ -162,7 +184,7 @@ def choose_splits(
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """From these `rows` and their `derivatives`: each split's candidate, and its sides (n_states,)."""
     derivatives = _in_pairs(derivatives)
-    workspace = _make_workspace(candidates, derivatives, search)
+    workspace = _make_workspace(candidates, _places(candidates, rows), derivatives, search)
     chosen, sides = np.full(search.depth, -1), np.zeros((search.depth, len(workspace.sides)), np.uint8)
     n_tried = _count_tried(candidates, search)
     n_splits = _fill_splits(candidates, rows, derivatives, search, seed, n_tried, workspace, chosen, sides)
@@ -179,7 +201,10 @@ def choose_splits_together(
     derivatives, random = _in_pairs(derivatives), np.random.default_rng(seed)
     n_tried, cells = _count_tried(candidates, search), np.zeros(len(rows), np.uint32)
     n_parts = min(crew.n_threads, n_tried)
-    workspaces = [_make_workspace(candidates, derivatives, search)._replace(cells=cells) for _ in range(n_parts)]
+    places = _places(candidates, rows)
+    workspaces = [
+        _make_workspace(candidates, places, derivatives, search)._replace(cells=cells) for _ in range(n_parts)
+    ]
     chosen, sides = np.empty(0, np.int64), []
     for depth in range(search.depth):
         totals = cell_totals(cells, derivatives, 2**depth).ravel()
@@ -202,12 +227,21 @@ def _count_tried(candidates: Candidates, search: Search) -> int:
     return max(min(len(candidates.columns), 3), round(search.feature_fraction * len(candidates.columns)))
 
 
-def _make_workspace(candidates: Candidates, derivatives: np.ndarray, search: Search) -> _Workspace:
+def _places(candidates: Candidates, rows: np.ndarray) -> np.ndarray:
+    if not len(candidates.uncommon_rows):
+        return np.empty(0, np.int32)
+    places = np.full(candidates.codes.shape[1], -1, np.int32)
+    places[rows] = np.arange(len(rows))
+    return places
+
+
+def _make_workspace(candidates: Candidates, places: np.ndarray, derivatives: np.ndarray, search: Search) -> _Workspace:
     (n_rows, n_derivatives), most_cells = derivatives.shape, 2 ** (search.depth - 1)
     n_codes = int(candidates.n_states.max()) + 1
     n_entries = max(_LEAST_ENTRIES, n_rows // 2, (search.most_cuts + 2) * most_cells, 2 * n_codes)
     return _Workspace(
         shuffled=np.empty(len(candidates.columns), np.int64),
+        places=places,
         cells=np.zeros(n_rows, np.uint32),
         totals=np.empty(most_cells * n_derivatives),
         histogram=np.empty(min(n_entries, n_codes * most_cells) * n_derivatives, derivatives.dtype),
@@ -383,9 +417,12 @@ def _best_split(
     n_bins, n_groups = _group_states(candidates, candidate, search.most_cuts, workspace.groups)
     if n_groups * len(totals) > len(histogram):  # too many levels for so many cells
         return -np.inf
-    codes = candidates.codes[candidates.columns[candidate]]
-    histogram = histogram[: n_groups * len(totals)]
-    _fill_histogram(codes, workspace.groups, rows, workspace.cells, derivatives, len(totals), histogram)
+    column = candidates.columns[candidate]
+    codes, histogram = candidates.codes[column], histogram[: n_groups * len(totals)]
+    if candidates.commonest[column] >= 0:
+        _fill_sparse_histogram(candidates, column, derivatives, totals, workspace, histogram)
+    else:
+        _fill_histogram(codes, workspace.groups, rows, workspace.cells, derivatives, len(totals), histogram)
 
     # Put the groups in an order, and find the best cut of it. Bins have their own order, and levels are ranked.
     order, group_sides, best = workspace.order[:n_groups], workspace.group_sides, -np.inf
@@ -466,6 +503,34 @@ def _fill_histogram(
         at = groups[codes[rows[i]]] * stride + cells[i] * n_derivatives
         for j in range(n_derivatives):
             histogram[at + j] += derivatives[i, j]
+
+
+@inline_kernel
+def _fill_sparse_histogram(
+    candidates: Candidates,
+    column: int,
+    derivatives: np.ndarray,
+    totals: np.ndarray,
+    workspace: _Workspace,
+    histogram: np.ndarray,
+) -> None:
+    """As `_fill_histogram`, from only the uncommon rows. The commonest state's group has what is left of `totals`."""
+    codes, groups, n_derivatives = candidates.codes[column], workspace.groups, derivatives.shape[1]
+    for entry in range(len(histogram)):
+        histogram[entry] = 0.0
+    for row in candidates.uncommon_rows[candidates.uncommon_starts[column] : candidates.uncommon_starts[column + 1]]:
+        place = workspace.places[row]
+        if place >= 0:
+            at = groups[codes[row]] * len(totals) + workspace.cells[place] * n_derivatives
+            for j in range(n_derivatives):
+                histogram[at + j] += derivatives[place, j]
+    start = groups[candidates.commonest[column]] * len(totals)
+    for entry in range(len(totals)):
+        rest = totals[entry]
+        for at in range(entry, len(histogram), len(totals)):
+            rest -= histogram[at]
+        # Rounding must not leave a negative curvature, which is the second of each pair.
+        histogram[start + entry] += max(rest, 0.0) if entry % 2 else rest
 
 
 @summing_kernel

@@ -101,10 +101,13 @@ def choose_in_two_threads(*arguments):
 
 
 @pytest.mark.parametrize("choose", [choose_splits, choose_in_two_threads])
+@pytest.mark.parametrize("is_sparse", [False, True])
 @pytest.mark.parametrize("seed", range(5))
-def test_each_split_is_the_best_of_all_cuts(seed, choose):
+def test_each_split_is_the_best_of_all_cuts(seed, is_sparse, choose):
     random = np.random.default_rng(seed)
     codes = random.integers(7, size=(3, 200)).astype(np.uint8)
+    if is_sparse:
+        codes[random.random(codes.shape) < 0.9] = 2
     values = np.column_stack([random.normal(size=200), random.random(200)]).astype(np.float32)
     features = candidates_of(codes, [Column(name, "binned", cuts=tuple(range(6))) for name in "abc"])
     search = Search(depth=3, feature_fraction=1.0, penalty=2.0, most_cuts=32, most_cells=1000)
