@@ -66,6 +66,16 @@ def test_gaussian_members_are_tried_where_the_forest_finds_nothing():
     assert model.held_out_log_loss_ < 0.55
 
 
+@pytest.mark.parametrize("families", ["linear", ["gaussian", "mixture"]])
+def test_with_no_rounds_whole_numbers_with_no_order_are_read_as_levels(families):
+    random = np.random.default_rng(0)
+    stores = pd.DataFrame({"store": random.integers(0, 40, 2000)})
+    labels = random.logistic(size=2000) < 2 * random.normal(size=40)[stores["store"]]
+    model = bnens.BoostedForestClassifier(families=families, max_rounds=0, random_state=0)
+    as_codes, as_text = (model.fit(table, labels).held_out_log_loss_ for table in (stores, stores.astype(str)))
+    assert as_codes < as_text + 0.02
+
+
 def test_what_no_round_would_learn_is_not_dropped_silently():
     linear = bnens.BoostedForestClassifier(families="linear", max_rounds=0)
     with pytest.warns(FittingWarning) as caught:

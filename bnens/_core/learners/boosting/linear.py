@@ -28,11 +28,18 @@ _SLOPE_SCALE, _LEVEL_SCALE = 1.0, 0.5
 
 
 def fit_linear(
-    schema: Schema, batch: Batch, offset: np.ndarray, positions: Sequence[int], random: np.random.Generator
+    schema: Schema,
+    batch: Batch,
+    offset: np.ndarray,
+    positions: Sequence[int],
+    random: np.random.Generator,
+    *,
+    reads_codes: bool,
 ) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray]:
     """The mean of the folds' logistic regressions on the columns at `positions`, which add to the scores `offset`.
 
-    Returns its intercept (width,), its tables as in `Start`, and each row's scores (n_rows, width) out of fold.
+    Returns its intercept (width,), its tables as in `Start`, and each row's scores (n_rows, width) out of fold. If it
+    `reads_codes`, whole numbers that showed no order get an effect for each value, beside their slope.
     """
     sizes = [schema.columns[position].n_states + 1 for position in positions]
     starts = np.cumsum([1, *sizes])  # of each column's indicators, after the intercept's
@@ -48,7 +55,9 @@ def fit_linear(
     most_rows = min(_MOST_ROWS, _MOST_SCORES // len(offset), _MOST_CELLS // max(len(positions), 1))
     sampled = sample_keeping_rare_classes(batch.labels, most_rows, seed=0)
     sample, folds = batch.take(sampled), assign_folds(batch.labels, _LINEAR_FOLDS, random, groups=batch.groups).folds
-    bases = [_basis(schema.columns[j], sample.encoded.codes[j], sample.weights) for j in positions]
+    bases = [
+        _basis(schema.columns[j], sample.encoded.codes[j], sample.weights, reads_codes=reads_codes) for j in positions
+    ]
     basis = sparse.block_diag([np.ones((1, 1)), *bases], format="csr")
     # The basis maps each state to the regression's terms. It also turns the coefficients back into tables of states.
     design = (indicators(sample) @ basis).astype(np.float32)
@@ -64,7 +73,7 @@ def fit_linear(
     return mean[0], tables, scores
 
 
-def _basis(column: Column, codes: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
+def _basis(column: Column, codes: np.ndarray, weights: np.ndarray, *, reads_codes: bool) -> sparse.csr_array:
     """(n_states + 1, n_terms): each state's value of each term, scaled so that every prior is standard normal.
 
     A number has one term for its slope, and one for its missing state. The last row, of an unobserved value, is zero.
@@ -75,7 +84,7 @@ def _basis(column: Column, codes: np.ndarray, weights: np.ndarray) -> sparse.csr
     n_bins = len(column.cuts) + 1
     slope = np.zeros((column.n_states + 1, 1))
     slope[:n_bins, 0] = _SLOPE_SCALE * standard_values(column, codes, weights)
-    return sparse.hstack([sparse.csc_array(slope), levels[:, n_bins:]])
+    return sparse.hstack([sparse.csc_array(slope), levels if reads_codes and column.is_nominal else levels[:, n_bins:]])
 
 
 def _regress(design: sparse.csr_array, rows: Batch, offset: np.ndarray) -> np.ndarray:

@@ -115,7 +115,10 @@ def learn_start(
     may_be_noise = "discrete" in families and not terms
     in_regression = [] if may_be_noise else _regression_columns(schema, families, excluded)
     if in_regression:
-        linear_intercept, tables, scores = fit_linear(schema, batch, to_scores(prior), in_regression, random)
+        # Rounds learn the effects of codes better, with a variance that is fitted.
+        linear_intercept, tables, scores = fit_linear(
+            schema, batch, to_scores(prior), in_regression, random, reads_codes=request.max_rounds == 0
+        )
         terms.append(Term("linear", scores, _USUAL_OF_LINEAR if terms else 1.0))
     if terms:
         weigher.add(*terms)
