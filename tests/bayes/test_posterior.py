@@ -74,9 +74,11 @@ def test_arviz_takes_the_result_as_it_is(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    "card", [card for card in CARDS if card not in ("negative_correlation", "scorecard", "boosted_forest")]
-)
+# The last network of each of these is fitted to the class, and not counted.
+UNCOUNTED = ("negative_correlation", "scorecard", "boosted_forest", "gaussian_mixture", "linear")
+
+
+@pytest.mark.parametrize("card", [card for card in CARDS if card not in UNCOUNTED])
 def test_any_network_of_the_catalogue_has_a_posterior(card):
     model = seeded(bnens.from_card(card), 0)
     X, y = table_for(model, 0)
