@@ -30,7 +30,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
 
 
-def assert_sound_in(browser, path):
+def assert_sound_in(browser, path, folded=FOLDED):
     """Returns the text as the browser shows it."""
     address, problems = Path(path).resolve().as_uri(), []
     page = browser.new_context(offline=True).new_page()
@@ -38,8 +38,8 @@ def assert_sound_in(browser, path):
     page.on("pageerror", problems.append)
     page.on("request", lambda request: request.url.startswith(("data:", address)) or problems.append(request.url))
     page.goto(address)
-    assert page.locator("nav a").all_inner_texts() == OPEN + FOLDED
-    assert page.locator("section > details:not([open]) > summary > h2").count() == len(FOLDED)
+    assert page.locator("nav a").all_inner_texts() == OPEN + folded
+    assert page.locator("section > details:not([open]) > summary > h2").count() == len(folded)
     page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
     for width in (360, 700, 850, 1280):
         page.set_viewport_size({"width": width, "height": 800})
@@ -51,7 +51,7 @@ def assert_sound_in(browser, path):
 
 def test_a_real_table_in_a_browser(browser, run):
     run("report", shared("data/credit.g.arff"), "--target", "class", "--costs", "bad:good=5,good:bad=1", "-o", "r.html")
-    text = assert_sound_in(browser, "r.html")
+    text = assert_sound_in(browser, "r.html", [*FOLDED[:2], "Families", *FOLDED[2:]])
     assert "against 70.0% for always answering “bad”" in text
     assert "is the best of the 6 models by log loss" in text
     assert "Act on a row if its probability of “bad” is at least 16.7%" in text
