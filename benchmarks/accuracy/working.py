@@ -22,6 +22,8 @@ HEADINGS = {
     "fit_seconds": "Time to fit",
 }
 BOTH_FOLDS_BELOW = 5000
+# One perfect score would make a geometric mean zero.
+LEAST_FIGURE = 1e-4
 
 
 def halves(y: pd.Series, both_below: int) -> list[Split]:
@@ -35,7 +37,8 @@ def print_ratios(results: Results, baseline: str) -> None:
     log_losses = results.of_figure("log_loss")
     rows = {}
     for model in log_losses.columns:
-        ratios = (results.of_model(model) / results.of_model(baseline))[list(HEADINGS)].dropna(subset="log_loss")
+        own, theirs = (results.of_model(name)[list(HEADINGS)].clip(lower=LEAST_FIGURE) for name in (model, baseline))
+        ratios = (own / theirs).dropna(subset="log_loss")
         if ratios.empty:
             continue
         means = np.exp(np.log(ratios).mean())

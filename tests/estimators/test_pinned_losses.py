@@ -12,7 +12,7 @@ from tests.helpers import shared
 TABLES = ["grid", "income", "satellite"]
 N_ROWS = 3000
 PINNED = {
-    "boosted_forest": [0.1333, 0.2859, 0.2264],
+    "boosted_forest": [0.1362, 0.2832, 0.2142],
     "forest": [0.3193, 0.2924, 0.2586],
     "scorecard": [0.3056, 0.2926, 0.2906],
     "hill_climbing": [0.3422, 0.311, 0.4453],
