@@ -159,3 +159,9 @@ def test_a_model_that_was_saved_without_weights_shows_none(run):
 def test_a_report_with_rows_has_the_families(model, tmp_path):
     write_report(X, y, tmp_path / "report.html", models={"mixtures": model, "nb": "nb"}, cv=2)
     assert "mixtures adds up networks of these families" in words(tmp_path / "report.html")
+
+
+def test_the_effects_of_one_mixture_need_no_column_for_its_latent_variable(model):
+    network = next(own for own in model.networks_ if "cluster" in own.structure.features)
+    X, name = rings(200, 1)[0], network.structure.features[-1]
+    assert set(bnens.effects(network, X, feature=name)["feature"]) == {name}

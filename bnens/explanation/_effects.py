@@ -21,7 +21,7 @@ from bnens._basics.hooks import track
 from bnens._basics.labels import TIE_TOLERANCE, label_array
 from bnens._core.data.dataset import check_weights
 from bnens._core.data.encoding import Encoded, apply_blocks
-from bnens._core.data.schema import align, feature_cells, hide, position_of, resolve_feature
+from bnens._core.data.schema import align_to, feature_cells, hide, position_of, resolve_feature
 from bnens._core.data.table import Table
 from bnens._core.data.threads import split_rows
 from bnens._core.families.draws import safe_log
@@ -370,7 +370,7 @@ def _feature_names(fitted: FittedModel, feature: Any) -> list[str]:
 
 def _weighted_rows(fitted: FittedModel, X: TableLike, sample_weight: ColumnLike) -> tuple[Table, np.ndarray]:
     """The model's columns of the rows that have any weight, and those weights."""
-    table = align(X, fitted.schema.features, fitted.schema.naming, "the model")
+    table = align_to(fitted.schema, X)
     weights = check_weights(sample_weight, table.n_rows)
     if not weights.all():
         table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
