@@ -163,5 +163,5 @@ def test_a_report_with_rows_has_the_families(model, tmp_path):
 
 def test_the_effects_of_one_mixture_need_no_column_for_its_latent_variable(model):
     network = next(own for own in model.networks_ if "cluster" in own.structure.features)
-    X, name = rings(200, 1)[0], network.structure.features[-1]
-    assert set(bnens.effects(network, X, feature=name)["feature"]) == {name}
+    name = network.structure.features[-1]
+    assert set(bnens.effects(network, X[:200], feature=name)["feature"]) == {name}
