@@ -16,6 +16,7 @@ SLOW = {
         "bayes/test_tutorial",
         "bayes/test_workflow",
     ],
+    "a posterior for every card": ["test_any_network_of_the_catalogue_has_a_posterior"],
     "NUTS": ["bayes/test_pymc"],
     "the studies": ["studies/"],
     "Dask clusters": ["scale/test_cluster", "scale/test_text_ranges"],
@@ -38,7 +39,8 @@ SLOW = {
     ],
     "very wide or long tables": [
         "test_a_thousand_features_and_thousands_of_levels",
-        "test_width_never_underflows[nb-3000]",
+        "test_width_never_underflows",
+        "test_a_sparse_matrix_is_never_dense_at_once",
         "test_the_forest_keeps_a_rare_class_in_a_million_rows",
     ],
     "many fits on large tables": [
@@ -49,6 +51,8 @@ SLOW = {
         "test_pruning_beats_random",
         "test_stacked_ade_error",
         "test_shortcuts_change_nothing",
+        "test_many_classes_do_not_diverge",
+        "test_a_category_of_any_size_interacts",
     ],
 }
 

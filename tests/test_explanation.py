@@ -74,7 +74,8 @@ def test_reasons_in_words():
 @pytest.mark.parametrize("card", ["forest", "gaussian_nb", "bagged_nb"])
 def test_reasons_follow_the_evidence_and_the_rows_side_of_the_base_rate(card):
     X, y = mixed_table(2)
-    model = bnens.from_card(card).fit(X, y == "k1")
+    model = bnens.from_card(card)
+    model.set_params(**{key: 0 for key in model.get_params() if key == "random_state"}).fit(X, y == "k1")
     evidence, result = bnens.explain(model, X, label=True), bnens.reasons(model, X, 1)
     sides = np.sign(model.predict_proba(X)[:, 1] - 1 / 3)
     toward = evidence.mul(sides, axis=0)
