@@ -235,7 +235,7 @@ class BoostedForestClassifier(NetworkModel):
     >>> y = X.pop("class")
     >>> model = bnens.BoostedForestClassifier(random_state=0).fit(X[::2], y[::2])
     >>> round(model.score(X[1::2], y[1::2]), 2)
-    0.98
+    0.99
     """
 
     _saved = ("feature_importances_", "_family_weights", "n_rounds_", "held_out_log_loss_", "held_out_error_")

@@ -35,7 +35,9 @@ def long_table(form, n_classes):
 @pytest.mark.parametrize("card", ["nb", "tan", "aode", "irsade"])
 def test_shortcuts_change_nothing(card, form, n_classes):
     X, y = long_table(form, n_classes)
-    model = seeded(bnens.from_card(card, categorical_features="auto" if form == "measures" else "all"), 0)
+    categories = "auto" if form == "measures" else "all"
+    # Chunks equal one fit only where the available rows are counted, and not under EM.
+    model = seeded(bnens.from_card(card, categorical_features=categories, missing="available"), 0)
     whole, pieces = clone(model).fit(X, y), [slice(start, start + 500) for start in range(0, N_ROWS, 500)]
     for rows in pieces:
         model.partial_fit(X[rows], y[rows], schema=whole.schema_)
