@@ -21,7 +21,7 @@ from bnens._basics.limits import MAX_CHECK_STEPS
 from bnens._core.counts.counts import lacking_states, weighting_of, with_weighting
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, latent_names
 from bnens._core.data.weights import evidence
 from bnens._core.families.registry import FAMILIES, family_of, family_over
 from bnens._core.graphs.elimination import with_ancestors
@@ -122,6 +122,10 @@ def check(
     (('sepal length (cm)', 'sepal width (cm)'), 'add an arc between these')
     """
     fitted, random = as_ensemble(without_rule(model)), generator(random_state)
+    if len(fitted.networks) == 1 and (latent := latent_names(fitted.networks[0].schema)):
+        raise ParameterError(
+            f"The latent variable {latent[0]!r} has no rows to be checked against. Judge the model by bayes.compare."
+        )
     fitted.check_posterior()
     level = check_number("level", level, 0, 1)
     draws = check_integer("draws", draws, math.ceil(1 / level))

@@ -16,7 +16,7 @@ from bnens._basics.arguments import listing
 from bnens._basics.labels import TIE_TOLERANCE, Label
 from bnens._basics.limits import MAX_SQL_CLASSES, MAX_SQL_COLUMNS, MAX_SQL_NUMBERS
 from bnens._core.counts.flat_tables import padded_shape
-from bnens._core.data.schema import Schema, check_raw_units
+from bnens._core.data.schema import Schema, check_raw_units, latent_names
 from bnens._core.decisions import DecisionRule
 from bnens._core.networks.network import LogTables
 from bnens._estimators.access import Model, decision_rule, fitted_model, kind_of
@@ -83,6 +83,8 @@ def _log_tables(model: Model) -> LogTables:
     if len(fitted.networks) == 1:
         check_raw_units(fitted.networks[0].schema, "be exported")
         check_discrete(fitted.networks[0], 'For SQL, fit again with the setting numeric="auto".')
+        if latent := latent_names(fitted.networks[0].schema):
+            raise StructureError(f"SQL cannot sum out the latent variable {latent[0]!r}. Fit a model without it.")
     tables = fitted.log_tables()
     if tables is not None:
         return tables

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 import bnens
 from bnens.exceptions import DataError, ParameterError, StructureError
+from tests.helpers import discrete_table
 
 SIGNS = list("abcde")
 GRAPH = "[severity][y|severity]" + "".join(f"[{name}|severity]" for name in SIGNS)
@@ -106,3 +107,12 @@ def test_it_takes_no_chunks_but_streams_from_files(model, tmp_path):
     X.assign(y=y).to_parquet(tmp_path / "rows.parquet")
     streamed = bnens.scale.fit_files(clone(model), tmp_path / "rows.parquet", target="y")
     np.testing.assert_allclose(streamed.predict_proba(X), model.predict_proba(X), atol=1e-6)
+
+
+def test_sql_and_checks_name_the_latent_variable_that_they_refuse():
+    X, y = discrete_table(0)
+    model = bnens.NetworkClassifier(latent={"kind": 2}, random_state=0).fit(X, y)
+    with pytest.raises(StructureError, match="sum out the latent variable 'kind'"):
+        bnens.interop.to_sql(model)
+    with pytest.raises(ParameterError, match="latent variable 'kind' has no rows"):
+        bnens.bayes.check(model, X, y)
