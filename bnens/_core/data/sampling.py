@@ -34,6 +34,11 @@ def sample_keeping_rare_classes(labels: np.ndarray, size: int, seed: int) -> np.
     return np.union1d(uniform, added)
 
 
+def rows_by_group(groups: np.ndarray, n_groups: int = 0) -> list[np.ndarray]:
+    """The positions of the entries of each group from 0, in order. There are at least `n_groups` groups."""
+    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups, minlength=n_groups).cumsum()[:-1])
+
+
 def rank_in_group(groups: np.ndarray) -> np.ndarray:
     """For each entry, the number of earlier entries of the same group."""
     order = np.argsort(groups, kind="stable")

@@ -14,6 +14,7 @@ import numpy as np
 
 from bnens._basics.limits import MAX_CELLS
 from bnens._core.data.encoding import Encoded
+from bnens._core.data.sampling import rows_by_group
 from bnens._core.data.schema import Schema, slot_of, unknown_rows
 from bnens._core.families.draws import safe_log
 from bnens._core.families.family import Density, DensityFamily, LinkedDensity
@@ -180,7 +181,7 @@ class Inference:
         rows = evidence.rows
         is_missing = np.vstack([rows.codes == unknown_rows(self._schema, 1).codes, np.isnan(rows.values)])
         patterns = np.unique(np.packbits(is_missing, axis=0), axis=1, return_inverse=True)[1].ravel()
-        for alike in np.split(np.argsort(patterns, kind="stable"), np.bincount(patterns).cumsum()[:-1]):
+        for alike in rows_by_group(patterns):
             values = np.vstack([rows.codes[:, alike], np.nan_to_num(rows.values[:, alike])])
             _, distinct, copies = np.unique(values, axis=1, return_index=True, return_inverse=True)
             copies, start, step = copies.ravel(), 0, _MOST_ROWS

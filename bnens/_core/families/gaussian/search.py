@@ -12,6 +12,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
+from bnens._core.data.sampling import rows_by_group
 from bnens._core.families.search import Sample
 
 # No variable has more contexts than this.
@@ -100,7 +101,7 @@ class RegressionScorer:
         """Each context's weight, and the centered sums of products of all the Gaussian variables there."""
         contexts, n_contexts, size = self._sample.contexts(discrete), self._n_contexts(discrete), len(self._variables)
         weights, scatter = np.bincount(contexts, self._sample.weights, n_contexts), np.zeros((n_contexts, size, size))
-        by_context = np.split(np.argsort(contexts, kind="stable"), np.cumsum(np.bincount(contexts))[:-1])
+        by_context = rows_by_group(contexts)
         for context, rows in enumerate(by_context):
             if len(rows):
                 own, values = self._sample.weights[rows], self._values[rows]

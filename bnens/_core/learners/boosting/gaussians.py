@@ -5,7 +5,7 @@ Networks over bins share a blind spot, which is smooth and oblique boundaries. T
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -107,7 +107,7 @@ class Gaussians:
                     gain, loss = weigher.gain(scores, np.flatnonzero(is_scored))
                     if gain < _LEAST_SHARE * loss:
                         return None
-        gain, loss = weigher.gain(scores, np.flatnonzero(is_scored))
+        # The last gain was that of all the rows.
         return Term(kind.family, scores, 0.0) if gain >= min(_LEAST_NATS, _AMPLE_SHARE * loss) else None
 
     def pool(self, kind: Kind, weight: float) -> GaussianPool:
@@ -120,8 +120,8 @@ class Gaussians:
 
     def _fit(self, kind: Kind, sample: Sample, part: slice, random: np.random.Generator) -> list[Member]:
         coarseness = np.linspace(0, 1, self._n_mixtures)[part].tolist() if kind.is_ensemble else [0.0]
-        jobs = [partial(kind.fit, sample, *own) for own in zip(coarseness, random.spawn(len(coarseness)), strict=True)]
-        return list(map_threads(lambda job: job(), jobs, self._n_jobs))
+        pairs = list(zip(coarseness, random.spawn(len(coarseness)), strict=True))
+        return list(map_threads(lambda pair: kind.fit(sample, *pair), pairs, self._n_jobs))
 
     def _scores(self, blend: Blend, rows: np.ndarray) -> np.ndarray:
         def of_block(block: slice) -> np.ndarray:

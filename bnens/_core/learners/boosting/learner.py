@@ -80,9 +80,10 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     random = np.random.default_rng(request.seed)
     start, boosted, batch = _boost(no_tables, UnitBatch.of(chooser, rows.weighting, random), request, random)
     parts = _assemble(no_tables, start, boosted)
-    parts = refine(parts, rows, sample, 1 - sample.weights.sum() / counts.table().sum(), request.directions)
+    unseen = 1 - sample.weights.sum() / counts.table().sum()
+    parts = refine(parts, rows, sample, unseen, request.directions)
     # Only now, as refining needs rows that the start has not seen.
-    if len(sample) > SAMPLE_ROWS or sample.weights.sum() < counts.table().sum() * (1 - 1e-9):
+    if len(sample) > SAMPLE_ROWS or unseen > 1e-9:
         parts = replace(parts, gaussians=tuple(pool.node(rows) for pool in start.gaussians))
 
     examined = Examined.of(parts.tree(), batch)

@@ -16,7 +16,7 @@ import numpy as np
 
 from bnens._core.data.encoding import Batch
 from bnens._core.data.rows import Rows
-from bnens._core.data.sampling import sample_keeping_rare_classes
+from bnens._core.data.sampling import rows_by_group, sample_keeping_rare_classes
 from bnens._core.data.schema import Schema
 from bnens._core.families.gaussian.moments import Moments, measure
 from bnens._core.learners.mixtures import clusters
@@ -91,7 +91,7 @@ def mixture(sample: Sample, coarseness: float, random: np.random.Generator) -> M
     values = sample.values[:, chosen]
     centers = tuple(
         clusters.k_means(values[rows], round(min(len(rows) / cluster_rows, most)), random)
-        for rows in _rows_of_classes(sample.labels, n_classes)
+        for rows in rows_by_group(sample.labels, n_classes)
     )
     return _Clustering(chosen, centers).member(sample)
 
@@ -103,7 +103,7 @@ def fine_mixture(sample: Sample, coarseness: float, random: np.random.Generator)
     metric = clusters.learn_metric(values, labels, np.sqrt(sample.relevances[chosen] / sample.relevances.max()), random)
     all_means: list[np.ndarray] = []
     totals: list[np.ndarray] = []
-    for rows in _rows_of_classes(labels, len(sample.prior)):
+    for rows in rows_by_group(labels, len(sample.prior)):
         if len(rows) < clusters.FEWEST_FOR_A_MEAN:  # its one state lies at the mean of the whole table
             all_means.append(np.zeros((1, len(chosen))))
             totals.append(np.ones(1))
@@ -157,7 +157,7 @@ class _Clustering:
 
     def sums(self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> _Sums:
         values, of_row, n_clusters = values[:, self.chosen], np.empty(len(labels), np.int32), 0
-        for rows, centers in zip(_rows_of_classes(labels, len(self.centers)), self.centers, strict=True):
+        for rows, centers in zip(rows_by_group(labels, len(self.centers)), self.centers, strict=True):
             of_row[rows] = n_clusters + (clusters.nearest(values[rows], centers) if len(centers) > 1 else 0)
             n_clusters += len(centers)
         return _Sums(measure(values.T, of_row, weights, n_clusters), np.bincount(of_row, weights > 0, n_clusters))
@@ -205,7 +205,3 @@ class _Tally:
 def _largest(relevances: np.ndarray, most: int) -> np.ndarray:
     """The positions of the most relevant, in increasing order."""
     return np.sort(np.argsort(-relevances, kind="stable")[:most])
-
-
-def _rows_of_classes(labels: np.ndarray, n_classes: int) -> list[np.ndarray]:
-    return np.split(np.argsort(labels, kind="stable"), np.bincount(labels, minlength=n_classes).cumsum()[:-1])
