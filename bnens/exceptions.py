@@ -13,6 +13,7 @@ __all__ = [
     "GroupWarning",
     "IdentifierWarning",
     "ImpossibleRowWarning",
+    "IntervalWarning",
     "ModelFileError",
     "ParameterError",
     "ReadingWarning",
@@ -152,6 +153,19 @@ class SamplingWarning(UserWarning):
     >>> import warnings
     >>> from bnens.exceptions import SamplingWarning
     >>> warnings.simplefilter("error", SamplingWarning)
+    """
+
+
+class IntervalWarning(UserWarning):
+    """Intervals were asked of one network without its training rows, so they cannot allow for its bias.
+
+    Examples
+    --------
+    To stop a program that would go on with such intervals:
+
+    >>> import warnings
+    >>> from bnens.exceptions import IntervalWarning
+    >>> warnings.simplefilter("error", IntervalWarning)
     """
 
 

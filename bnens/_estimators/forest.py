@@ -11,6 +11,7 @@ from bnens._core.data.dataset import Dataset
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import PartlyHeldRows, Rows
 from bnens._core.data.schema import Schema
+from bnens._core.learners.boosting.errors import Errors
 from bnens._core.learners.boosting.learner import learn_boosted_forest
 from bnens._core.learners.boosting.monotone import read_directions
 from bnens._core.learners.boosting.start import FAMILIES, Request
@@ -56,7 +57,7 @@ class BayesForestClassifier(NetworkModel, StagedClassifier):
 
         P(y | x) = mean over the members m of P_m(y | x)
 
-    Choose it for good accuracy with credible intervals. It takes raw tables and needs no tuning. A missing cell is a
+    Choose it for good accuracy with a posterior. It takes raw tables and needs no tuning. A missing cell is a
     category. A `FittingWarning` names any column that is set aside: for its number of levels, or because it is not
     among the 400 most relevant.
 
@@ -90,8 +91,8 @@ class BayesForestClassifier(NetworkModel, StagedClassifier):
 
     See Also
     --------
-    BoostedForestClassifier : Is more accurate, but has no intervals.
-    bnens.bayes.predict_interval : Credible intervals for the probabilities.
+    BoostedForestClassifier : Is more accurate, but has no posterior.
+    bnens.bayes.sample_posterior : Draws from the posterior.
 
     References
     ----------
@@ -169,7 +170,7 @@ class BoostedForestClassifier(NetworkModel):
     stop when their loss on held-out rows stops falling. A large table needs fewer folds and networks, and gets fewer.
 
     It is the most accurate model in bnens. It takes raw tables and needs no tuning. A missing cell is a category. Its
-    added tables are fitted to the class and not counted, so it has no posterior and no intervals.
+    added tables are fitted to the class and not counted, so it has no posterior. It has intervals all the same.
 
     Parameters
     ----------
@@ -218,7 +219,8 @@ class BoostedForestClassifier(NetworkModel):
 
     See Also
     --------
-    BayesForestClassifier : The forest alone, which has a posterior and intervals.
+    BayesForestClassifier : The forest alone, which has a posterior.
+    bnens.bayes.predict_interval : Intervals for the probabilities.
     ScorecardClassifier : A model that a person can add up by hand.
 
     References
@@ -238,7 +240,14 @@ class BoostedForestClassifier(NetworkModel):
     0.99
     """
 
-    _saved = ("feature_importances_", "_family_weights", "n_rounds_", "held_out_log_loss_", "held_out_error_")
+    _saved = (
+        "feature_importances_",
+        "_family_weights",
+        "n_rounds_",
+        "held_out_log_loss_",
+        "held_out_error_",
+        "_errors",
+    )
 
     def __init__(
         self,
@@ -283,7 +292,7 @@ class BoostedForestClassifier(NetworkModel):
             )
         request = Request(_check_families(self.families), n_members, max_rounds, directions, seed, self.n_jobs)
         learned = learn_boosted_forest(schema, rows, request)
-        self._family_weights = learned.family_weights
+        self._family_weights, self._errors = learned.family_weights, learned.errors
         self.feature_importances_, self.n_rounds_ = learned.importances, learned.n_rounds
         self.held_out_log_loss_, self.held_out_error_ = learned.held_out_log_loss, learned.held_out_error
         return learned.fitted
@@ -297,6 +306,23 @@ class BoostedForestClassifier(NetworkModel):
 def family_weights(estimator: Any) -> dict[str, float]:
     """A boosted forest's weight for each family. Empty for any other model, and for one that was saved without them."""
     return estimator.family_weights_.to_dict() if hasattr(estimator, "family_weights_") else {}
+
+
+def own_errors(estimator: Any) -> Errors | None:
+    """What gives a boosted forest its intervals without its training rows. None for any other model.
+
+    One that was held back, by fewer families or rounds or by constraints, cannot tell what it misses.
+    """
+    if not isinstance(estimator, BoostedForestClassifier) or not hasattr(estimator, "_errors"):
+        return None
+    is_free = estimator.n_estimators and "discrete" in _check_families(estimator.families) and not estimator.monotone
+    if not is_free or estimator.n_rounds_ >= estimator.max_rounds:
+        return None
+    return errors_of(estimator)
+
+
+def errors_of(estimator: BoostedForestClassifier) -> Errors:
+    return Errors(estimator._fitted, estimator._errors, estimator.feature_importances_)
 
 
 def family_rows(estimator: Any) -> list[tuple[str, str, str]]:

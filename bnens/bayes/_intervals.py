@@ -1,43 +1,46 @@
-"""The uncertainty of class probabilities: their draws, and credible intervals.
+"""Intervals for the true class probabilities, and the one choice of where a model's come from.
 
-A draw of the parameters is one more way to score rows, so any tree of nodes gives these through `Node.scores`.
+====================================================  ====================================================
+The model                                             Its intervals
+====================================================  ====================================================
+holds draws, or the structure is to be taken as true  the posterior of its parameters
+is a boosted forest                                   its own errors, which it measured as it was fitted
+is given rows, and they confirm its structure         the posterior of its parameters
+is given rows                                         those of a boosted forest on them, and its own answer
+is one network, and is given no rows                  the posterior, and the error within its bins
+====================================================  ====================================================
 """
 
-from collections.abc import Iterator
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from scipy.special import expit, logit
 
-from bnens._basics.arguments import Seed, TableLike, check_integer, check_number
-from bnens._basics.hooks import track
-from bnens._basics.labels import label_array
-from bnens._basics.limits import MAX_INTERVAL_DRAWS, MAX_POSTERIOR_BYTES
-from bnens._core.data.encoding import Batch, Encoded, group_rows
-from bnens._core.data.threads import split_rows
+from bnens._basics.arguments import Seed, TableLike, check_number
+from bnens._basics.limits import MAX_INTERVAL_DRAWS
+from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import feature_cells
 from bnens._core.families.categorical.priors import is_learned_from_rows
-from bnens._core.families.draws import Preparations, SharedDraw, smallest_weight_type
-from bnens._core.families.parameters import Draws, take_draws
-from bnens._core.nodes.latent import with_latent_codes
+from bnens._core.learners.boosting.errors import Errors, reach
 from bnens._core.nodes.model import FittedModel
-from bnens._core.nodes.node import StoredDraws
-from bnens._core.nodes.scoring import GivenDrawsScoring, NewDrawsScoring, Scoring
-from bnens._core.nodes.stored_draws import StoredDrawsScoring
-from bnens._core.nodes.wrappers import Recoded
-from bnens._estimators.access import Model, fitted_network_model
-from bnens.bayes._augmentation import augmentable_network, augmented_draws
-from bnens.bayes._draws import WORKING_CELLS, cells_of_rows, count_parameters, generator, shared, split_draws
-from bnens.bayes._from_posterior import from_posterior
-from bnens.bayes._observations import training_batch
-from bnens.exceptions import ParameterError
+from bnens._estimators.access import Model, fitted_model, fitted_network_model, without_rule
+from bnens._estimators.any_classifier import log_odds_of_logs
+from bnens._estimators.forest import own_errors
+from bnens.bayes._drawing import DEFAULT_DRAWS, Drawing
+from bnens.bayes._draws import generator
+from bnens.bayes._reference import Reference, Train, holding, is_confirmed, is_ours, read_train
+from bnens.exceptions import IntervalWarning, ParameterError
 
-DEFAULT_DRAWS = 1000
+# A value is anywhere in its bin, so its variance is a twelfth of the squared step between bins. Outer bins have more.
+_WITHIN_A_BIN = 1 / 8
+_LARGEST_LOG_ODDS = 30.0
 
 
 class Interval(NamedTuple):
-    """The ends of equal-tailed credible intervals, as the named tuple that `predict_interval` gives.
+    """The ends of intervals, as the named tuple that `predict_interval` gives.
 
     Parameters
     ----------
@@ -53,7 +56,7 @@ class Interval(NamedTuple):
     >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
     >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
     >>> model = bnens.NaiveBayesClassifier().fit(X, y)
-    >>> lower, upper = bnens.bayes.predict_interval(model, X, random_state=0)
+    >>> lower, upper = bnens.bayes.predict_interval(model, X, train=(X, y), random_state=0)
     >>> lower.shape, upper.shape
     ((8, 2), (8, 2))
     """
@@ -62,260 +65,177 @@ class Interval(NamedTuple):
     upper: np.ndarray
 
 
-@shared
 def predict_interval(
     model: Model,
     X: TableLike,
     *,
     prob: float = 0.9,
-    train: tuple[TableLike, ...] | None = None,
+    train: Train | None = None,
+    fixed_structure: bool = False,
     draws: int = DEFAULT_DRAWS,
     random_state: Seed = None,
 ) -> Interval:
-    """Give each predicted class probability a credible interval.
+    """Give an interval for the true probability of each class.
 
-    It shows how little the training rows say about the parameters, given the structures and the cuts. It does not allow
-    for a wrong structure, or for new rows that are unlike the training rows.
+    It allows for all that was learned from the rows: the cuts, the structure and the parameters, and as far as the rows
+    can tell, the model's bias. It always holds the model's own prediction, so a model that is too simple for its table
+    gets a wide one. It does not allow for new rows that are unlike the training rows.
 
     Parameters
     ----------
-    model : fitted network model, or Network
+    model : fitted classifier, or Network
         One from `from_posterior` uses its own draws, and takes neither `train` nor `draws`.
     X : table of shape (n_rows, n_features)
         The rows to predict.
     prob : float, default=0.9
-        The posterior probability that an interval holds.
-    $train
+        The share of rows whose true probability the intervals should hold.
+    train : tuple (X, y), (X, y, sample_weight) or (X, y, sample_weight, groups), default=None
+        The training rows. The boosted forest does not need them. For another model each call fits a boosted forest to
+        them, which shows what that model misses.
+    fixed_structure : bool, default=False
+        Take the cuts and the structure as true, and give equal-tailed credible intervals from the posterior of the
+        parameters alone. Those are far narrower. A model of several networks needs `train` for them too.
     draws : int, default=1000
-        The number of exact draws from the posterior.
-    $random_state
+        The number of exact draws, where the intervals come from the posterior.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the draws, or the boosted forest. An int gives the same result on every call.
 
     Returns
     -------
     Interval
-        The named tuple (`lower`, `upper`), each of shape (n_rows, n_classes). The intervals are equal-tailed. Under a
-        `BackOff` prior, or with a model's own draws, they are widened where needed to hold the prediction.
+        The named tuple (`lower`, `upper`), each of shape (n_rows, n_classes).
+
+    Warns
+    -----
+    IntervalWarning
+        If one network is given no `train`. Its intervals then allow for its parameters and the width of its bins.
 
     See Also
     --------
-    predict_draws : The draws themselves, for the uncertainty of a sum or a difference over rows.
+    predict_draws : The posterior's draws, for the uncertainty of a sum or a difference over rows.
+    bnens.DecisionClassifier : Gives sets that hold the true class, with a coverage that is guaranteed.
 
     Examples
     --------
-    Eight training rows leave the probability of flu for the first patient wide open.
-
-    >>> import pandas as pd
     >>> import bnens
-    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
-    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
-    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
-    >>> round(float(model.predict_proba(X[:1])[0, 1]), 2)
-    0.84
-    >>> interval = bnens.bayes.predict_interval(model, X[:1], prob=0.8, draws=4000, random_state=0)
-    >>> round(float(interval.lower[0, 1]), 1), round(float(interval.upper[0, 1]), 1)
-    (0.6, 1.0)
+    >>> X = bnens.datasets.load_sample("breast_cancer")
+    >>> y = X.pop("class")
+    >>> model = bnens.BoostedForestClassifier(random_state=0).fit(X, y)
+    >>> lower, upper = bnens.bayes.predict_interval(model, X)
+    >>> bool(((lower <= model.predict_proba(X)) & (model.predict_proba(X) <= upper)).all())
+    True
+
+    Any other model needs its rows.
+
+    >>> tan = bnens.TANClassifier().fit(X, y)
+    >>> bnens.bayes.predict_interval(tan, X[:3], train=(X, y), random_state=0).lower.shape
+    (3, 2)
     """
-    fitted = fitted_network_model(model)
-    n_classes = len(fitted.schema.classes)
     prob = check_number("prob", prob, 0, 1)
-    drawing = Drawing.of(fitted, train, draws, random_state)
+    return uncertainty_of(model, train, fixed_structure, draws, random_state).interval(X, prob)
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """Where a model's intervals come from. With `adds_bins`, those from a drawing allow for the width of the bins."""
+
+    model: Model
+    source: Drawing | Reference
+    adds_bins: bool = False
+
+    def interval(self, X: TableLike, prob: float) -> Interval:
+        if isinstance(self.source, Reference):
+            return Interval(*self.source.ends(self.model, X, prob))
+        fitted = self.source.fitted
+        encoded = fitted.encode(X)
+        ends = _credible_ends(self.source, encoded, prob)
+        return Interval(*(_with_bins(fitted, encoded, ends, prob) if self.adds_bins else ends))
+
+
+def uncertainty_of(
+    model: Model, train: Train | None, fixed_structure: bool, draws: int, random_state: Seed, *, warns: bool = True
+) -> Uncertainty:
+    """The table at the top of this module. The arguments are those of `predict_interval`."""
+    if fixed_structure or _holds_draws(model):
+        return Uncertainty(model, Drawing.of(fitted_network_model(model), train, draws, random_state))
+    if (errors := _own_errors(model)) is not None:
+        return Uncertainty(model, Reference.around(model, errors))
+    if train is not None:
+        rows, seed = read_train(model, train), int(generator(random_state).integers(2**31))
+        if is_confirmed(model, rows, seed):
+            return Uncertainty(model, Drawing.of(fitted_model(model), train, draws, random_state))
+        return Uncertainty(model, Reference.fit(model, rows, seed))
+    if lacking := why_no_intervals(model):
+        raise ParameterError(lacking)
+    if warns:
+        warnings.warn(WITHOUT_ROWS, IntervalWarning, stacklevel=3)
+    return Uncertainty(model, Drawing.of(fitted_model(model), None, draws, random_state), adds_bins=True)
+
+
+WITHOUT_ROWS = (
+    "Without its training rows, the intervals cannot tell whether the model is too simple for them. Give them with "
+    "`train`, or take the structure as true with `fixed_structure`."
+)
+
+
+def needs_rows(model: Model) -> bool:
+    """Whether it takes `train` for its intervals to allow for its bias."""
+    return not _holds_draws(model) and _own_errors(model) is None
+
+
+def why_no_intervals(model: Model) -> str | None:
+    """What keeps a model from having any intervals when it is not given its training rows, if anything does."""
+    if not needs_rows(model):
+        return None
+    with suppress(ParameterError):
+        fitted = fitted_network_model(model).as_trained
+        if len(fitted.networks) == 1:
+            fitted.check_posterior()
+            return None
+    return "For intervals, this model needs its training rows. Give them with `train`."
+
+
+def _holds_draws(model: Model) -> bool:
+    return is_ours(model) and fitted_model(model).stored_draws is not None
+
+
+def _own_errors(model: Model) -> Errors | None:
+    return own_errors(without_rule(model))
+
+
+def _credible_ends(drawing: Drawing, encoded: Encoded, prob: float) -> np.ndarray:
+    """(2, n_rows, n_classes), the quantiles of the draws."""
+    fitted, n_classes = drawing.fitted, len(drawing.fitted.schema.classes)
     if drawing.cells_of_a_row > MAX_INTERVAL_DRAWS:
         raise ParameterError(
             f"draws={drawing.n_draws:,} for {n_classes} classes is past the limit of {MAX_INTERVAL_DRAWS:,} "
             "numbers for one row. Lower draws: a few thousand settle an interval."
         )
-    encoded = fitted.encode(X)
     ends = np.empty((2, len(encoded), n_classes))
     for block, probabilities in drawing.blocks(encoded):
         ends[:, block] = np.quantile(probabilities, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
     has_tiny_counts = any(is_learned_from_rows(network.prior) for network in fitted.networks)
     if has_tiny_counts or fitted.stored_draws is not None:
         # Such draws can be skewed so far that the prediction, which rests on their means, falls outside.
-        predicted = fitted.proba(encoded)
-        return Interval(np.minimum(ends[0], predicted), np.maximum(ends[1], predicted))
-    return Interval(*ends)
+        return holding(ends, fitted.proba(encoded))
+    return ends
 
 
-@shared
-def predict_draws(
-    model: Model,
-    X: TableLike,
-    *,
-    posterior: Any = None,
-    train: tuple[TableLike, ...] | None = None,
-    draws: int = DEFAULT_DRAWS,
-    random_state: Seed = None,
-) -> Any:
-    """Give the class probabilities of some rows under each draw from the posterior.
+def _with_bins(fitted: FittedModel, encoded: Encoded, ends: np.ndarray, prob: float) -> np.ndarray:
+    """The ends, moved apart by the error of taking a number for its whole bin, which the neighboring bins show."""
 
-    Every row sees the same draws, so a sum or a difference over rows has the right uncertainty too.
+    def log_odds(rows: Encoded) -> np.ndarray:
+        return log_odds_of_logs(fitted.log_proba(rows)).clip(-_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
 
-    Parameters
-    ----------
-    model : fitted network model, or Network
-        One from `from_posterior` uses its own draws.
-    X : table of shape (n_rows, n_features)
-        The rows to predict.
-    posterior : InferenceData, DataTree, xarray.Dataset, or path of a netCDF file, default=None
-        The draws to use, as `from_posterior` takes them. Without it they are exact ones, in one chain.
-    $train
-    draws : int, default=1000
-        The number of exact draws.
-    $random_state
-
-    Returns
-    -------
-    xarray.DataArray
-        With the dimensions chain, draw, row and class. Rows are labeled by the index of X, if it has a flat one.
-
-    See Also
-    --------
-    predict_interval : Keeps only the ends of an interval, and so takes far more rows.
-
-    Examples
-    --------
-    How sure is it that the first patient, who has a fever, is more likely to have flu than the last?
-
-    >>> import pandas as pd
-    >>> import bnens
-    >>> X = pd.DataFrame({"fever": ["yes"] * 3 + ["no"] * 5, "cough": ["dry", "dry", "wet", "wet"] * 2})
-    >>> y = pd.Series(["flu"] * 3 + ["cold"] * 5, name="illness")
-    >>> model = bnens.NaiveBayesClassifier().fit(X, y)
-    >>> draws = bnens.bayes.predict_draws(model, X, random_state=0)
-    >>> dict(draws.sizes)
-    {'chain': 1, 'draw': 1000, 'row': 8, 'class': 2}
-    >>> flu = draws.sel({"class": "flu"})
-    >>> float((flu.sel(row=0) > flu.sel(row=7)).mean()) > 0.9
-    True
-    """
-    import xarray
-
-    if posterior is not None:
-        model = from_posterior(model, posterior)
-    fitted = fitted_network_model(model)
-    drawing = Drawing.of(fitted, train, draws, random_state)
-    encoded = fitted.encode(X)
-    n_draws, chains, classes = drawing.n_draws, drawing.chains, fitted.schema.classes
-    size = 8 * len(encoded) * drawing.cells_of_a_row
-    if size > MAX_POSTERIOR_BYTES:
-        raise ParameterError(
-            f"{n_draws:,} draws for {len(encoded):,} rows and {len(classes)} classes would take {size / 1e9:,.1f} GB, "
-            f"past the limit of {MAX_POSTERIOR_BYTES / 1e9:g} GB. Give fewer rows or draws, or use predict_interval, "
-            "which keeps only the ends."
-        )
-    values = np.empty((n_draws, len(encoded), len(classes)))
-    for block, probabilities in drawing.blocks(encoded):
-        values[:, block] = probabilities.swapaxes(0, 1)
-    has_flat_index = isinstance(X, pd.DataFrame) and X.index.nlevels == 1
-    coords = {
-        "chain": np.arange(chains),
-        "draw": np.arange(n_draws // chains),
-        "row": X.index.to_numpy() if has_flat_index else np.arange(len(encoded)),
-        "class": label_array(classes),
-    }
-    by_chain = values.reshape(chains, -1, *values.shape[1:])
-    return xarray.DataArray(by_chain, coords=coords, dims=tuple(coords), name="probability")
-
-
-@dataclass(frozen=True)
-class Drawing:
-    """A model's class probabilities under `n_draws` draws, which are `chains` chains, one after the other.
-
-    They are the draws that the model holds, if it holds any. Otherwise they are exact ones, which are never kept: they
-    are made again from the `seed` for each block of rows. `train` then ties the draws of several networks together.
-    With `train`, one network that EM fitted has `augmented` draws instead.
-    """
-
-    fitted: FittedModel
-    chains: int
-    n_draws: int
-    seed: int = 0
-    train: Batch | None = None
-    augmented: Draws | None = None
-
-    @classmethod
-    def of(cls, fitted: FittedModel, train: tuple[TableLike, ...] | None, draws: int, random_state: Seed) -> "Drawing":
-        """From the user's arguments."""
-        if fitted.stored_draws is not None:
-            _refuse_options(fitted.stored_draws, train, draws)
-            return cls(fitted, *fitted.stored_draws)
-        network = None if train is None else augmentable_network(fitted.as_trained)
-        # A lone member of an ensemble may have rows or columns of its own.
-        if network is None or any(isinstance(node, Recoded) for node in fitted.walk()):
-            network = None
-            fitted.as_trained.check_posterior()
-        draws = check_integer("draws", draws, 2)
-        batch = _checked_train(fitted.as_trained, train)
-        if network is not None and batch is not None:
-            if (size := 8 * draws * count_parameters([network])) > MAX_POSTERIOR_BYTES:
-                raise ParameterError(
-                    f"With missing values, {draws:,} draws from the training rows would take {size / 1e9:,.1f} GB, "
-                    f"past the limit of {MAX_POSTERIOR_BYTES / 1e9:g} GB. Lower `draws`, or leave `train` out."
-                )
-            batch = replace(batch, encoded=with_latent_codes(network.schema, batch.encoded))
-            return cls(fitted, 1, draws, augmented=augmented_draws(network, batch, draws, 1, generator(random_state)))
-        return cls(fitted, 1, draws, int(generator(random_state).integers(2**63)), batch)
-
-    @property
-    def cells_of_a_row(self) -> int:
-        return self.n_draws * len(self.fitted.schema.classes)
-
-    def blocks(self, encoded: Encoded) -> Iterator[tuple[slice, np.ndarray]]:
-        """Each block of rows, with its probabilities (n_rows, n_draws, n_classes). All blocks see the same draws."""
-        blocks = split_rows(slice(0, len(encoded)), max(1, 4 * WORKING_CELLS // self.cells_of_a_row))
-        runs = split_draws(self.n_draws, self._cells_of_a_draw(blocks[0].stop))
-        for block, run in track(product(blocks, runs), "Drawing", len(blocks) * len(runs)):
-            if run.start == 0:
-                rows, preparations = encoded.take(block), Preparations()
-                probabilities = np.empty((len(rows), self.n_draws, len(self.fitted.schema.classes)))
-            probabilities[:, run] = self.fitted.scores(self._scoring(rows, run, preparations)).probabilities
-            if run.stop == self.n_draws:
-                yield block, probabilities
-
-    def _scoring(self, rows: Encoded, run: slice, preparations: Preparations) -> Scoring:
-        """The rows under one run of the draws. `preparations` keeps what all the runs for these rows have in common."""
-        if self.fitted.stored_draws is not None:
-            return StoredDrawsScoring(rows, run)
-        if self.augmented is not None:
-            drawn = take_draws(self.augmented, run)
-            return GivenDrawsScoring(rows, {}, lambda _: drawn)
-        size, seed, common = run.stop - run.start, (self.seed, run.start), None
-        if self.train is not None:
-            common = SharedDraw(self.train, size, seed, preparations, smallest_weight_type(self.train))
-        return NewDrawsScoring(rows, size, seed, common)
-
-    def _cells_of_a_draw(self, n_rows: int) -> int:
-        """The size of the largest working array for one draw, in doubles."""
-        sizes = [n_rows * self.fitted.width, *(network.cells_of_a_draw() for network in self.fitted.networks)]
-        if self.train is not None and len(self.train.encoded.values):
-            sizes.append(cells_of_rows(self.train))
-        elif self.train is not None:  # only the rows' weights, which may be in single precision
-            sizes.append(len(self.train) * smallest_weight_type(self.train).itemsize // 8)
-        return max(sizes)
-
-
-def _refuse_options(stored: StoredDraws, train: tuple[TableLike, ...] | None, draws: int) -> None:
-    if train is not None:
-        raise ParameterError(f"The posterior's own {stored.n_draws:,} draws are used, so leave `train` out.")
-    if draws not in (DEFAULT_DRAWS, stored.n_draws):
-        raise ParameterError(
-            f"The posterior's own {stored.n_draws:,} draws are used, so leave `draws` out. To use fewer, thin it."
-        )
-
-
-def _checked_train(fitted: FittedModel, train: tuple[TableLike, ...] | None) -> Batch | None:
-    """The user's `train` as a batch. Equal rows are merged where that changes no draw's distribution."""
-    if train is None:
-        if len(fitted.networks) > 1:
-            raise ParameterError(
-                "The networks of an ensemble learned from the same rows, so its draws and intervals need those rows. "
-                "Pass `train=(X, y)`."
-            )
-        return None
-    if not (isinstance(train, tuple | list) and len(train) in (2, 3)):
-        raise ParameterError("train must be (X, y) or (X, y, sample_weight).")
-    batch = training_batch(fitted, *train)
-    if batch.encoded.raw is not None or len(batch.encoded.values):
-        return batch
-    # Equal rows are in the same entries of every table, and their Gamma weights add up to one Gamma weight.
-    return group_rows(batch, batch.encoded.codes).merged
+    own, schema = log_odds(encoded), fitted.schema
+    variance = np.zeros_like(own)
+    for name in (name for name in fitted.used_features if schema[name].cuts and not schema[name].is_nominal):
+        codes, last = feature_cells(schema, encoded, name).astype(np.int64), len(schema[name].cuts)
+        for step in (-1, 1):
+            moved = replace(encoded, codes=encoded.codes.copy())
+            # An outer bin has one neighbor, which stands for both.
+            neighbors = np.where((codes + step < 0) | (codes + step > last), codes - step, codes + step)
+            feature_cells(schema, moved, name)[:] = np.where(codes > last, codes, neighbors)
+            variance += _WITHIN_A_BIN * (log_odds(moved) - own) ** 2 / 2
+    distances = np.hypot(logit(ends) - own, reach(prob) * np.sqrt(variance))
+    return np.where(variance > 0, expit(own + distances * np.array([-1, 1])[:, None, None]), ends)

@@ -43,8 +43,8 @@ def _predict(parser: ArgumentParser) -> None:
     _add_data(parser)
     parser.add_argument("-o", "--output", metavar="OUT", help="the CSV or .parquet file to write (default: print CSV)")
     _add_list(parser, "--keep", "COL", "copy a column")
-    parser.add_argument("--interval", metavar="P", type=float, help="add credible intervals, such as 0.9")
-    parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
+    parser.add_argument("--interval", metavar="P", type=float, help="add intervals for the probabilities, such as 0.9")
+    _add_train(parser)
     parser.add_argument("--weight", metavar="COL", help="the column of row weights in --train, if the fit had one")
     parser.add_argument("--explain", action="store_true", help="add each feature's weight of evidence")
     parser.add_argument("--reasons", metavar="N", type=int, help="add each row's N main reasons, in words")
@@ -64,8 +64,8 @@ def _effects(parser: ArgumentParser) -> None:
     _add_list(parser, "--feature", "COL", "a feature to show (default: all, the strongest first)")
     parser.add_argument("--positive", metavar="LABEL", help="the class (default: the rarer of two, or each of more)")
     parser.add_argument("--plot", metavar="OUT", help="draw each --feature, or the six strongest, as PNG or SVG")
-    parser.add_argument("--interval", metavar="P", type=float, help="of the credible intervals (default: 0.9)")
-    parser.add_argument("--train", metavar="DATA", help="the training rows, which an ensemble's intervals need")
+    parser.add_argument("--interval", metavar="P", type=float, help="of the intervals (default: 0.9)")
+    _add_train(parser)
     parser.add_argument("--weight", metavar="COL", help="a column of row weights, in DATA and in --train")
     parser.add_argument(
         "--max-values", metavar="N", type=int, default=20, help="the most values of one feature (default: 20)"
@@ -288,6 +288,11 @@ def _add_column_choices(parser: ArgumentParser) -> None:
 
 def _add_list(parser: Any, flag: str, metavar: str, about: str) -> None:
     parser.add_argument(flag, metavar=metavar, action="append", default=[], help=f"{about}; may be repeated")
+
+
+def _add_train(parser: ArgumentParser) -> None:
+    parser.add_argument("--train", metavar="DATA", help="the training rows, which most models' intervals need")
+    parser.add_argument("--fixed-structure", action="store_true", help="intervals for the parameters alone")
 
 
 def _add_scheduler(parser: ArgumentParser) -> None:

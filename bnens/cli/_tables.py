@@ -61,9 +61,12 @@ def weighted_data(
     return frame, frame[schema.target], weights
 
 
-def training_rows(arguments: Namespace, schema: Schema) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None] | None:
-    """The table of --train, if it is given."""
-    return None if arguments.train is None else weighted_data(arguments.train, schema, arguments, arguments.weight)
+def training_rows(arguments: Namespace, schema: Schema) -> tuple[Any, ...] | None:
+    """The table of --train, if it is given, with its labels, its weights, and the model's column of groups."""
+    if arguments.train is None:
+        return None
+    frame, y, weights = weighted_data(arguments.train, schema, arguments, arguments.weight)
+    return frame, y, weights, saved_model_groups(arguments, frame, weights, schema, lambda: True)
 
 
 def read_for_model(reader: Reader, schema: Schema) -> pd.DataFrame:
@@ -155,7 +158,7 @@ def saved_model_groups(
 
     Its training rows are split by the groups that it was fitted with, as random folds would make it look too good.
     """
-    name = arguments.group
+    name = getattr(arguments, "group", None)
     if name is None:
         name = schema.spellings.group
         if name in (None, schema.target) or getattr(arguments, "ordered", False) or not are_training_rows():
@@ -163,7 +166,7 @@ def saved_model_groups(
         if name not in frame:
             raise DataError(
                 f"These are training rows of the model, which was fitted with the groups in {name!r}. To split them "
-                "by group, add that column, or name another with --group."
+                "by group, add that column" + (", or name another with --group." if "group" in arguments else ".")
             )
         notify([f"Keeping together the rows of each value of {name!r}, as when the model was fitted."])
     if name in (schema.target, arguments.weight):

@@ -12,12 +12,13 @@ from bnens._core.data.schema import Schema
 from bnens._core.decisions import class_position
 from bnens._core.families.draws import safe_log
 from bnens._estimators.access import fitted_network_model
+from bnens.bayes._intervals import WITHOUT_ROWS, needs_rows, why_no_intervals
 from bnens.cli._arguments import reading_options
 from bnens.cli._models import saved_model, seed_of
 from bnens.cli._output import note, say, show_json, show_table
 from bnens.cli._tables import check_output, read_for_model, training_rows
 from bnens.exceptions import ParameterError
-from bnens.explanation._effects import find_effects, joined, why_no_intervals, why_shortened
+from bnens.explanation._effects import find_effects, joined, why_shortened
 from bnens.explanation._evidence import factor_texts
 from bnens.io._reader import open_reader
 
@@ -34,13 +35,18 @@ def run(arguments: Namespace) -> None:
     label = None
     if arguments.positive is not None:
         label = model.classes_[class_position("positive", arguments.positive, model.schema_.classes)]
-    lacking = why_no_intervals(fitted_network_model(model)) if arguments.train is None else None
+    fitted_network_model(model)  # refuses any other model before a row is read
+    lacks_rows = arguments.train is None and not arguments.fixed_structure and needs_rows(model)
+    lacking = why_no_intervals(model) if lacks_rows else None
     prob = _checked_interval(arguments, lacking)
     X, weights = _read_rows(model.schema_, arguments)
     train, features = training_rows(arguments, model.schema_), arguments.feature or None
-    found = find_effects(model, X, features, label, weights, prob, train, arguments.max_values, seed_of(arguments))
+    options = arguments.max_values, seed_of(arguments)
+    found = find_effects(
+        model, X, features, label, weights, prob, train, *options, fixed_structure=arguments.fixed_structure
+    )
     table = joined(found)
-    for remark in filter(None, (why_shortened(found), lacking)):
+    for remark in filter(None, (why_shortened(found), lacks_rows and (lacking or WITHOUT_ROWS))):
         note(f"note: {arguments.flags.reword(remark)}")
     if arguments.plot is not None:
         from bnens.plots._explanation import effects_figure

@@ -3,12 +3,13 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bnens._basics.arguments import check_integer
+from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.limits import MAX_FRAME_CELLS
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, hide, narrow_schema, resolve_feature
@@ -32,8 +33,9 @@ _OWN_COLUMNS = ("rank", "row")
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.train is not None and arguments.interval is None:
-        raise ParameterError("--train serves only --interval. Add --interval 0.9, or leave --train out.")
+    for flag, is_given in (("--train", arguments.train is not None), ("--fixed-structure", arguments.fixed_structure)):
+        if is_given and arguments.interval is None:
+            raise ParameterError(f"{flag} serves only --interval. Add --interval 0.9, or leave {flag} out.")
     if arguments.weight is not None and arguments.train is None:
         raise ParameterError("--weight names a column of the --train rows. Give those, or leave --weight out.")
     check_output(arguments.output, arguments.file, *arguments.data, arguments.train, *cost_files(arguments))
@@ -42,14 +44,11 @@ def run(arguments: Namespace) -> None:
     ranking = _Ranking.of(model, unknown, arguments)
     if arguments.density:
         joint_of(model, "give the density of a row")
-    train = training_rows(arguments, model.schema_)
     predictor = _Predictor(
         model,
         unknown,
         gives_density=arguments.density,
-        interval=arguments.interval,
-        train=train,
-        seed=seed_of(arguments),
+        interval=None if arguments.interval is None else _interval_of(model, arguments),
         n_reasons=arguments.reasons,
         gives_evidence=arguments.explain,
         named_class=None if arguments.positive is None else positive_class(model),
@@ -68,6 +67,16 @@ def run(arguments: Namespace) -> None:
             blocks = ranking.sort(blocks, client)
         answers = map(predictor, blocks) if client is None else map_cluster(client, predictor, blocks)
         write_rows(answers, arguments.output, as_json=arguments.json)
+
+
+def _interval_of(model: Any, arguments: Namespace) -> Callable[[pd.DataFrame], tuple[np.ndarray, np.ndarray]]:
+    """What gives each block its intervals. Whatever those need is fitted here, once."""
+    from bnens.bayes._intervals import DEFAULT_DRAWS, uncertainty_of
+
+    prob = check_number("--interval", arguments.interval, 0, 1)
+    train = training_rows(arguments, model.schema_)
+    uncertainty = uncertainty_of(model, train, arguments.fixed_structure, DEFAULT_DRAWS, seed_of(arguments))
+    return partial(uncertainty.interval, prob=prob)
 
 
 class _Block(NamedTuple):
@@ -96,9 +105,7 @@ class _Predictor:
     model: Any
     unknown: tuple[str, ...]
     gives_density: bool
-    interval: float | None
-    train: Any
-    seed: int
+    interval: Callable[[pd.DataFrame], tuple[np.ndarray, np.ndarray]] | None
     n_reasons: int | None
     gives_evidence: bool
     named_class: int | None  # the position of --positive. Without it, the evidence is for each row's own answer
@@ -117,10 +124,7 @@ class _Predictor:
 
             parts.append(pd.DataFrame({"log_density": log_density_without(self.model, X, self.unknown)}))
         if self.interval is not None:
-            from bnens.bayes import predict_interval
-
-            interval = predict_interval(self.model, X, prob=self.interval, train=self.train, random_state=self.seed)
-            for end, values in (("lower", interval.lower), ("upper", interval.upper)):
+            for end, values in zip(("lower", "upper"), self.interval(X), strict=True):
                 parts.append(pd.DataFrame(values, columns=[f"{end}_{label}" for label in self.model.classes_]))
         if self.n_reasons is not None:
             weigher = Weigher(self.model, positive_class(self.model), self.unknown)

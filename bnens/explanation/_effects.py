@@ -1,4 +1,4 @@
-"""Effects: the mean weight of evidence over the rows that have each value of a feature, with credible intervals.
+"""Effects: the mean weight of evidence over the rows that have each value of a feature, with intervals.
 
 `find_effects` chooses each feature's values, and `WeightedRows` picks rows for each value and scores them twice: as
 they are, and with the feature hidden. If most features are asked for, one pass scores all rows for all of them.
@@ -7,28 +7,32 @@ they are, and with the feature hidden. If most features are asked for, one pass 
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, check_number, listing
 from bnens._basics.hooks import track
 from bnens._basics.labels import TIE_TOLERANCE, label_array
+from bnens._core.counts.counts import prior_factors
 from bnens._core.data.dataset import check_weights
 from bnens._core.data.encoding import Encoded, apply_blocks
 from bnens._core.data.schema import align_to, feature_cells, hide, position_of, resolve_feature
 from bnens._core.data.table import Table
 from bnens._core.data.threads import split_rows
 from bnens._core.families.draws import safe_log
+from bnens._core.learners.boosting.errors import reach
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model, positive_class
+from bnens.bayes._drawing import DEFAULT_DRAWS, Drawing
 from bnens.bayes._draws import generator
-from bnens.bayes._intervals import DEFAULT_DRAWS, Drawing
+from bnens.bayes._intervals import uncertainty_of, why_no_intervals
+from bnens.bayes._reference import Reference, holding
 from bnens.exceptions import DataError, ParameterError, UnseenCategoryWarning
 from bnens.explanation._evidence import log_odds_of, runs_to_explain
 from bnens.explanation._values import Values, find_values
@@ -55,6 +59,7 @@ def effects(
     sample_weight: ColumnLike = None,
     prob: float | None = 0.9,
     train: tuple[TableLike, ...] | None = None,
+    fixed_structure: bool = False,
     max_values: int = 20,
     max_rows: int = 1000,
     random_state: Seed = 0,
@@ -79,9 +84,13 @@ def effects(
     sample_weight : array-like of shape (n_rows,), default=None
         How much each row counts in the means.
     prob : float or None, default=0.9
-        The probability of the credible intervals. None leaves them out.
-    train : tuple (X, y) or (X, y, sample_weight), default=None
-        The training rows, without which a model of several networks has no intervals.
+        The probability of the intervals, which have the same source as those of `bayes.predict_interval`. None leaves
+        them out.
+    train : tuple (X, y), (X, y, sample_weight) or (X, y, sample_weight, groups), default=None
+        The training rows, with which the intervals allow for the model's bias. The boosted forest does not need them.
+        Without them, one network has the intervals of its posterior, and any other model has none.
+    fixed_structure : bool, default=False
+        Take the cuts and the structure as true, so that the intervals are those of the parameters alone.
     max_values : int, default=20
         The most values of one feature, beside the missing one. Of more levels the commonest are kept, with a
         warning. Of more bins, neighbors with similar effects are joined.
@@ -99,7 +108,7 @@ def effects(
         - `rows`: the number or weight of the rows of X that have the value
         - `evidence`: their mean weight of evidence
         - `odds_factor`: its exponential, which is what the value multiplies the odds of the class by
-        - `lower`, `upper`: the credible interval of that factor, or NaN where there is none
+        - `lower`, `upper`: the interval of that factor, or NaN where there is none
         - `probability`: their mean prediction
         - `change`: that, minus the same with the feature hidden
         - `strength`: the mean size of a row's change over all the feature's values, which is the feature's importance
@@ -126,7 +135,9 @@ def effects(
     0   flu    no   5.0         0.23         0.13
     1   flu   yes   3.0         5.60         0.80
     """
-    found = find_effects(model, X, feature, label, sample_weight, prob, train, max_values, random_state, max_rows)
+    found = find_effects(
+        model, X, feature, label, sample_weight, prob, train, max_values, random_state, max_rows, fixed_structure
+    )
     if shortened := why_shortened(found):
         warnings.warn(shortened, stacklevel=2)
     return joined(found)
@@ -175,6 +186,7 @@ def find_effects(
     max_values: int,
     random_state: Seed,
     max_rows: int = 1000,
+    fixed_structure: bool = False,
 ) -> list[Effect]:
     """The arguments are those of `effects`."""
     fitted = fitted_network_model(model)
@@ -183,12 +195,13 @@ def find_effects(
     max_values = check_integer("max_values", max_values, 2)
     max_rows = check_integer("max_rows", max_rows, 1)
     seed = int(generator(random_state).integers(2**31))
-    drawing = _drawing(fitted, prob, train, seed)
+    source = _source_of_intervals(model, prob, train, fixed_structure, seed)
     position = positive_class(model, label, "label")
     classes = list(range(len(schema.classes))) if position is None else [position]
 
     table, weights = _weighted_rows(fitted, X, sample_weight)
     rows = WeightedRows(fitted, table, weights, classes, seed, len(names))
+    flexible = replace(rows, fitted=source.errors.fitted) if isinstance(source, Reference) else rows
     found, few = [], []
     for name in track(names, "Measuring effects", len(names)):
         data = table.columns[position_of(schema, name)][:]
@@ -197,14 +210,18 @@ def find_effects(
         values, positions = find_values(schema[name], data, weights, max_values, probe, has_own_cuts=has_own_cuts)
         if not values.labels:
             continue
-        means = rows.means(rows.groups(name, positions, max_rows))
+        groups = rows.groups(name, positions, max_rows)
+        means = rows.means(groups)
         found.append(Effect(values, _feature_frame(values, means, label_array(schema.classes)[classes]), schema.target))
-        if drawing is not None:
+        if prob is not None and isinstance(source, Reference):
+            theirs = means if flexible.fitted is fitted else flexible.means(groups)
+            _fill_from_reference(found[-1], source, flexible, theirs, means, prob)
+        elif source is not None:
             few.append(rows.groups(name, positions, _FEW_ROWS))
     if not found:
         raise DataError(f"No row has a level of {listing(names)} that the model knows. Give rows like its own.")
-    if drawing is not None and prob is not None:
-        _fill_intervals(found, rows, few, drawing, prob)
+    if prob is not None and isinstance(source, Drawing):
+        _fill_from_draws(found, rows, few, source, prob)
     if feature is None:
         found.sort(key=lambda effect: -effect.frame["strength"].mean())
     return found
@@ -380,31 +397,20 @@ def _weighted_rows(fitted: FittedModel, X: TableLike, sample_weight: ColumnLike)
     return table, weights
 
 
-def why_no_intervals(fitted: FittedModel) -> str | None:
-    """What keeps a model from having intervals when it is not given its training rows, if anything does."""
-    if fitted.stored_draws is not None:
-        return None
-    try:
-        fitted.as_trained.check_posterior()
-    except ParameterError:
-        return "This model has no posterior, so its effects have no intervals."
-    if len(fitted.networks) > 1:
-        return "For intervals, a model of several networks needs its training rows. Give them with `train`."
-    return None
-
-
-def _drawing(fitted: FittedModel, prob: float | None, train: tuple[TableLike, ...] | None, seed: int) -> Drawing | None:
-    """The posterior draws for the intervals; None if none are wanted, or the model has none."""
+def _source_of_intervals(
+    model: Model, prob: float | None, train: tuple[TableLike, ...] | None, fixed_structure: bool, seed: int
+) -> Drawing | Reference | None:
+    """None if no intervals are wanted, or the model has none."""
     if prob is None:
         if train is not None:
             raise ParameterError("`train` serves only the intervals. Give `prob` too, or leave `train` out.")
         return None
     check_number("prob", prob, 0, 1)
-    if train is None and why_no_intervals(fitted):
+    if train is None and not fixed_structure and why_no_intervals(model):
         return None
-    if fitted.stored_draws is not None:
-        return Drawing.of(fitted, train, DEFAULT_DRAWS, seed)
-    return Drawing.of(fitted, train, _DRAWS if train is None else _SHARED_DRAWS, seed)
+    holds_draws = fitted_network_model(model).stored_draws is not None
+    draws = DEFAULT_DRAWS if holds_draws else _DRAWS if train is None else _SHARED_DRAWS
+    return uncertainty_of(model, train, fixed_structure, draws, seed, warns=False).source
 
 
 def _feature_frame(values: Values, means: Means, labels: np.ndarray) -> pd.DataFrame:
@@ -438,7 +444,24 @@ def _as_factors(evidence: np.ndarray) -> np.ndarray:
         return np.exp(evidence)
 
 
-def _fill_intervals(found: list[Effect], rows: WeightedRows, few: list[Groups], drawing: Drawing, prob: float) -> None:
+def _fill_from_reference(
+    effect: Effect, reference: Reference, rows: WeightedRows, means: Means, own: Means, prob: float
+) -> None:
+    """The interval around the boosted forest's `means`, stretched to hold the model's `own`."""
+    # The noise of counting depends on the rows that each class had, and not on its weight.
+    factors = prior_factors(rows.fitted.counts)
+    proportions = rows.fitted.class_proportions(with_class_weights=False)
+    others = (proportions @ factors - proportions * factors) / (1 - proportions)
+    p = expit(logit(means.probability) - np.log(factors / others)[rows.classes])
+    values = effect.values
+    are_ranges = (np.arange(len(p)) < len(p) - values.has_missing) & (values.form != "levels")
+    are_ranges &= not values.column.is_nominal
+    deviations = reference.errors.of_evidence(means.evidence, values.rows / rows.weights.sum(), p, are_ranges)
+    ends = holding(means.evidence + reach(prob) * np.stack([-deviations, deviations]), own.evidence)
+    effect.frame["lower"], effect.frame["upper"] = (_as_factors(end.T.ravel()) for end in ends)
+
+
+def _fill_from_draws(found: list[Effect], rows: WeightedRows, few: list[Groups], drawing: Drawing, prob: float) -> None:
     """The draws are averaged over `few` rows, and then moved to lie around the estimates from the whole sample."""
     ends = np.quantile(rows.drawn_evidence(drawing, few), [(1 - prob) / 2, (1 + prob) / 2], axis=1)
     stops = np.cumsum([len(effect.values.labels) for effect in found])

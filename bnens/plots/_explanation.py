@@ -94,9 +94,10 @@ def plot_effect(
     sample_weight : array-like of shape (n_rows,), default=None
         How much each row counts in the means.
     prob : float or None, default=0.9
-        The probability of the credible intervals. None leaves them out.
-    train : tuple (X, y) or (X, y, sample_weight), default=None
-        The training rows, without which a model of several networks has no intervals.
+        The probability of the intervals. None leaves them out.
+    train : tuple (X, y), (X, y, sample_weight) or (X, y, sample_weight, groups), default=None
+        The training rows, with which the intervals allow for the model's bias. The boosted forest does not need them.
+        Without them, one network has the intervals of its posterior, and any other model has none.
     max_values : int, default=20
         The most values to draw, beside the missing one. Of more levels the commonest are kept. Of more bins, neighbors
         with similar effects are joined.

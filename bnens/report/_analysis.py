@@ -29,7 +29,7 @@ from bnens._estimators.inner_models import weight_kind_of
 from bnens._estimators.training import random_generator, seeded
 from bnens.evaluation import BASELINE, score_fitted
 from bnens.evaluation._arguments import Settings, judge_identifiers, read_dataset
-from bnens.evaluation._fitted import reproduce_counts, training_share
+from bnens.evaluation._fitted import training_share
 from bnens.evaluation._metrics import DEFAULT_METRIC, DESCRIPTIONS
 from bnens.evaluation._models import Comparison
 from bnens.evaluation._result import Evaluation, splitting_of, tested_rows
@@ -127,7 +127,6 @@ class Analysis:
     Attributes
     ----------
     rows : those that the models were fitted on, or else those that a saved model was given
-    has_training_rows : whether `rows` are all the rows that the models were fitted on
     training_share : the share of `rows` that a model which came fitted learned from
     remarks : notes for the reader
     dropped : the reason for each column that was left out
@@ -139,7 +138,6 @@ class Analysis:
     scores: Scores
     splitting: Splitting
     remarks: list[str]
-    has_training_rows: bool = False
     training_share: float = 0.0
     dropped: Mapping[str, str] = field(default_factory=dict)
     reword: Callable[[str], str] = str
@@ -247,7 +245,7 @@ def analyze_candidates(
         if scores.result.training_share:
             raise DataError("`test` holds training rows, on which any model looks good. Give other rows.")
         scores = replace(scores, result=replace(scores.result, splitting="test"))
-    return Analysis(sample, fitted, scores, splitting, remarks, has_training_rows=True, dropped=dropped)
+    return Analysis(sample, fitted, scores, splitting, remarks, dropped=dropped)
 
 
 def analyze_fitted(
@@ -264,8 +262,7 @@ def analyze_fitted(
         set_aside = {column.name: np.nan for column in model.schema_.columns if column.is_set_aside}
         scored = sample.with_features(sample.X.assign(**set_aside))
         scores = _cross_validated(scored, models, splitting, metric, positive)
-        has_all = len(sample) == len(rows) and bool(reproduce_counts(model, rows))
-        return Analysis(scored, models, scores, splitting, remarks, has_training_rows=has_all, training_share=share)
+        return Analysis(scored, models, scores, splitting, remarks, training_share=share)
     if splitting.n_repeats == 1:  # `cv` or `times` was given
         raise ParameterError(
             "These do not seem to be the rows that the model was fitted on, so it is scored on all of them as it is. "

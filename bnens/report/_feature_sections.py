@@ -12,7 +12,7 @@ from bnens._basics.arguments import Classifier
 from bnens._basics.labels import class_positions, format_number, most_probable
 from bnens._core.data.columns import Column, outline
 from bnens._core.data.dataset import Dataset
-from bnens._estimators.access import fitted_model, has_override
+from bnens._estimators.access import has_override
 from bnens._estimators.any_classifier import predict_log_odds
 from bnens._estimators.base import decide
 from bnens.exceptions import StructureError
@@ -24,7 +24,7 @@ from bnens.plots._explanation import draw_effect
 from bnens.plots._interactions import draw_interactions, strongest_pairs
 from bnens.report._analysis import Analysis
 from bnens.report._html import Section, figure, join, parts, percent, quoted, table
-from bnens.report._model_sections import n_networks, why_no_posterior
+from bnens.report._model_sections import n_networks, rows_for_intervals
 from bnens.report._warnings import features_not_used
 
 _MOST_MEASURED = 24
@@ -87,18 +87,10 @@ def _measured(
 
 
 def _pictures(analysis: Analysis, name: str, found: list[Effect]) -> Markup:
-    model, rows = analysis.models[name], analysis.rows
-    is_single = n_networks(model) == 1 or fitted_model(model).stored_draws is not None
-    has_posterior = why_no_posterior(model) is None or fitted_model(model).stored_draws is not None
-    note = Markup()
-    if has_posterior and (is_single or analysis.has_training_rows):
-        train = None if is_single else (rows.X, rows.y, rows.sample_weight)
-        found = _measured(analysis, model, [effect.feature for effect in found], prob=_INTERVAL, train=train)
-    else:
-        reason = "it was not given its training rows" if has_posterior else "it has no posterior"
-        note = parts.note(f"{name} has no intervals here, since {reason}. Trust least the values that have few rows.")
+    model, features = analysis.models[name], [effect.feature for effect in found]
+    found = _measured(analysis, model, features, prob=_INTERVAL, train=rows_for_intervals(analysis, model))
     pictures = [figure(draw_effect(effect, _INTERVAL), _extremes(effect)) for effect in found]
-    return join(parts.side_by_side(pictures, "pairs"), note)
+    return parts.side_by_side(pictures, "pairs")
 
 
 def _extremes(effect: Effect) -> str:

@@ -15,6 +15,7 @@ from bnens._core.data.sampling import uniform_sample
 from bnens._core.networks.public import Network
 from bnens._estimators.access import count_members, fitted_model, only_network, without_rule
 from bnens._estimators.forest import FAMILIES_NOTE, family_rows
+from bnens.bayes._intervals import needs_rows
 from bnens.diversity._structural import structural_summary
 from bnens.exceptions import BnensError, ParameterError
 from bnens.interop._graphs import drawn_graph, used_arcs
@@ -35,9 +36,6 @@ _MOST_DIVERSITY_ROWS = 5000
 _LEAST_RESAMPLED_ROWS = 10_000
 
 _CHECK_DRAWS = 200
-_INTERVAL_DRAWS = 500
-# Each draw of a model of several networks counts its training rows again.
-_ENSEMBLE_DRAWS = 200
 _MOST_CHECKED_FEATURES = 100
 _MOST_MISFITS = 5
 _INTERVAL_ROWS = 6
@@ -258,25 +256,31 @@ def _structural_diversity(model: Classifier, X: pd.DataFrame, y: pd.Series) -> M
     return join(parts.heading("How the members' graphs differ"), picture, distances_table)
 
 
-# Credible intervals and posterior predictive checks
+# Intervals and posterior predictive checks
 
 
 def uncertainty(analysis: Analysis) -> Section:
-    """Intervals and checks of the best model. If it has no posterior, of a single network with arcs if there is one."""
+    """Intervals of the best model, and checks of it. If it has no posterior, those are of the best network that has."""
+    content = [_part_or_note(_intervals, analysis, analysis.model, analysis.best)]
     name: str | None = analysis.best
-    content = []
     if not _has_counted_networks(analysis.model):
-        reason = why_no_posterior(analysis.model) or "It is not made of networks."
-        content.append(parts.note(f"{analysis.best} has no intervals. {reason}"))
         name = (
             analysis.best_with(lambda model: _is_one_counted_network(model) and _has_feature_arcs(model.networks_[0]))
             or analysis.best_with(_is_one_counted_network)
             or analysis.best_with(_has_counted_networks)
         )
     if name is not None:
-        content.append(_intervals_and_checks(analysis, name))
-    subject = analysis.subject(name or analysis.best, "has no intervals")
-    return Section("Uncertainty", subject, join(*content), is_folded=True)
+        # The table has the class proportions of training, whatever the rule assumes.
+        networks = without_rule(analysis.models[name]).networks_
+        network_name = name if len(networks) == 1 else f"the first network of {name}"
+        content.append(_part_or_note(_checks, analysis, networks[0], network_name))
+    return Section("Uncertainty", f"of {analysis.best}", join(*content), is_folded=True)
+
+
+def rows_for_intervals(analysis: Analysis, model: Classifier) -> tuple[Any, ...] | None:
+    """The argument `train`. Any labeled rows show what a model misses, so they need not be its own."""
+    rows = analysis.rows
+    return (rows.X, rows.y, rows.sample_weight, rows.groups) if needs_rows(model) else None
 
 
 def _has_counted_networks(model: Classifier) -> bool:
@@ -285,20 +289,6 @@ def _has_counted_networks(model: Classifier) -> bool:
 
 def _is_one_counted_network(model: Classifier) -> bool:
     return n_networks(model) == 1 and _has_counted_networks(model)
-
-
-def _intervals_and_checks(analysis: Analysis, name: str) -> Markup:
-    model = analysis.models[name]
-    network = model.networks_[0]
-    network_name = name if n_networks(model) == 1 else f"the first network of {name}"
-    # Without its training rows, an ensemble has intervals only network by network.
-    if n_networks(model) == 1 or analysis.has_training_rows:
-        intervals = _part_or_note(_intervals, analysis, model, name)
-    else:
-        intervals = _part_or_note(_intervals, analysis, network, network_name)
-    # The table has the class proportions of training, whatever the rule assumes.
-    trained = without_rule(model).networks_[0]
-    return join(intervals, _part_or_note(_checks, analysis, trained, network_name))
 
 
 def _part_or_note(make_part: Any, analysis: Analysis, model: Classifier, name: str) -> Markup:
@@ -312,11 +302,8 @@ def _intervals(analysis: Analysis, model: Classifier, name: str) -> Markup:
     rows = analysis.rows
     probabilities = model.predict_proba(rows.X)
     positions = _evenly_spread(probabilities.max(axis=1))
-    train = (rows.X, rows.y, rows.sample_weight) if n_networks(model) > 1 else None
-    draws = _INTERVAL_DRAWS if train is None else _ENSEMBLE_DRAWS
-    lower, upper = bayes.predict_interval(
-        model, rows.X.iloc[positions], train=train, draws=draws, random_state=analysis.seed
-    )
+    train = rows_for_intervals(analysis, model)
+    lower, upper = bayes.predict_interval(model, rows.X.iloc[positions], train=train, random_state=analysis.seed)
     cells = []
     for i, position in enumerate(positions):
         predicted = int(most_probable(probabilities[position]))
@@ -325,7 +312,7 @@ def _intervals(analysis: Analysis, model: Classifier, name: str) -> Markup:
         cells.append((str(rows.given.positions[position] + 1), analysis.schema.classes[predicted], probability))
     about = (
         f"The probabilities of {name} are estimates too. Here are some rows, from its surest to its least sure. "
-        "A wide interval means that few training rows are like that one."
+        "A wide interval means that few training rows are like that one, or that the model is too simple for it."
     )
     return join(parts.paragraph(about), table(["Row", "Most probable", "Probability (90% interval)"], cells))
 

@@ -72,7 +72,7 @@ class PotentialLeaf(Leaf):
 
     def check_posterior(self) -> None:
         raise ParameterError(
-            "This model's tables were fitted to the class, not counted, so it has no posterior, no intervals and no "
+            "This model's tables were fitted to the class, not counted, so it has no posterior and no "
             "leave-one-out scores. For those, use a counted model, such as the forest or TAN."
         )
 

@@ -22,7 +22,7 @@ from bnens._core.nodes.combining import Combination, FunctionCombiner, HeldOutOu
 from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.node import Node, Wrapper, require
 from bnens._core.nodes.scoring import HeldOutScoring
-from bnens._core.nodes.wrappers import Shifted
+from bnens._core.nodes.wrappers import Shift, Shifted
 from bnens.combiners import Combiner, fit_combiner
 
 # The members' probabilities that are held at once.
@@ -154,8 +154,8 @@ class FittedModel(Wrapper):
 
         With the class weights, they are those that its probabilities are for, and so follow a shift too.
         """
-        if with_class_weights and self._shifted is not None:
-            return self._shifted.shift.priors
+        if with_class_weights and self.shift is not None:
+            return self.shift.priors
         if stored_keys(self.counts):
             totals = self.counts.table() * (prior_factors(self.counts) if with_class_weights else 1.0)
             return totals / totals.sum()
@@ -164,7 +164,7 @@ class FittedModel(Wrapper):
     def assumed_priors(self) -> np.ndarray | None:
         """As `class_proportions`, but with the pseudo-counts of the networks' own priors on the class."""
         # A trained rule has learned the classes' proportions itself.
-        priors = None if self._shifted or is_trained(self.combiner.name) else self._priors_of_members()
+        priors = None if self.shift is not None or is_trained(self.combiner.name) else self._priors_of_members()
         return self.class_proportions() if priors is None else priors
 
     def counted(self, batch: Batch) -> bool:
@@ -188,8 +188,9 @@ class FittedModel(Wrapper):
         return np.average(np.array(of_members), axis=0, weights=weights)
 
     @cached_property
-    def _shifted(self) -> Shifted | None:
-        return next((node for node in self._outer_nodes if isinstance(node, Shifted)), None)
+    def shift(self) -> Shift | None:
+        """How its class priors differ from those of training, if they do."""
+        return next((node.shift for node in self._outer_nodes if isinstance(node, Shifted)), None)
 
     @cached_property
     def _outer_nodes(self) -> list[Node]:

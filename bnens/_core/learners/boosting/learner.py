@@ -26,6 +26,7 @@ from bnens._core.data.schema import Schema, position_of
 from bnens._core.data.threads import split_rows
 from bnens._core.data.weights import independent_weights, selection_weights
 from bnens._core.families.registry import Tally
+from bnens._core.learners.boosting.errors import measure_errors
 from bnens._core.learners.boosting.leaf import BoostedParts, feature_margins
 from bnens._core.learners.boosting.loss import derivatives, log_loss, score_width, to_logs, to_scores
 from bnens._core.learners.boosting.monotone import warn_of_erased_features
@@ -58,7 +59,7 @@ _BLOCK_SCORES = 1_000_000
 
 @dataclass(frozen=True)
 class BoostedForest:
-    """The model, and what its estimator reports of the fit."""
+    """The model, and what its estimator reports of the fit. `errors` is the summary from which it has intervals."""
 
     fitted: FittedModel
     importances: np.ndarray
@@ -66,6 +67,7 @@ class BoostedForest:
     n_rounds: int
     held_out_log_loss: float
     held_out_error: float
+    errors: np.ndarray
 
 
 def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> BoostedForest:
@@ -97,7 +99,8 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     held_out = _held_out_figures(boosted, batch, factors)
     moves = examined.moves()
     importances = np.array([moves.get(name, 0.0) for name in schema.features]) / (sum(moves.values()) or 1.0)
-    return BoostedForest(fitted, importances, start.family_weights, boosted.n_rounds, *held_out)
+    errors = measure_errors(fitted, batch, boosted)
+    return BoostedForest(fitted, importances, start.family_weights, boosted.n_rounds, *held_out, errors)
 
 
 def _sample(schema: Schema, rows: Rows, seed: int) -> Batch:

@@ -1,4 +1,4 @@
-"""Posterior draws of the log joint of one network of the forest, for the credible intervals of some query rows.
+"""Posterior draws of the log joint of one network of the forest, for some query rows.
 
 A row's log joint is log P(y) plus, for each feature x, log P(x | y, parents). Each of those factors is one entry of a
 table. The entries of a *context* (a class and a state of the parents) have a Dirichlet posterior, so one entry alone
