@@ -30,6 +30,7 @@ SLOW = {
     "fresh processes": ["io/sources/test_limits", "cli/test_signals", "test_a_first_run"],
     "simulations of coverage and of false findings": [
         "test_coverage_on_data_from_the_prior",
+        "test_coverage_where_the_model_is_the_truth",
         "test_intervals_of_an_ade_cover",
         "test_without_the_rows_it_is_no_surer",
         "test_the_conditional_predictive_follows",

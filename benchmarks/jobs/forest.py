@@ -46,7 +46,9 @@ def more_columns() -> None:
 def intervals(name: str, model: bnens.BayesForestClassifier, X: pd.DataFrame, y: pd.Series, repeats: int) -> None:
     fit_seconds = cpu_seconds(partial(model.fit, X, y), 2)
     for n_rows in (1, 100):
-        seconds = cpu_seconds(partial(bayes.predict_interval, model, X[:n_rows], train=(X, y)), repeats)
+        seconds = cpu_seconds(
+            partial(bayes.predict_interval, model, X[:n_rows], train=(X, y), fixed_structure=True), repeats
+        )
         print_ratio(f"Intervals of {name}, `X[:{n_rows}]`", seconds, "its fit", fit_seconds)
 
 

@@ -58,7 +58,10 @@ def test_intervals_cover_the_truth_as_often_as_they_say():
     for seed in range(100):
         X, y = blank_by_child(600, seed)
         model = fitted(X, y)
-        ends = [bayes.predict_interval(model, ROW, train=train, draws=150, random_state=0) for train in ((X, y), None)]
+        ends = [
+            bayes.predict_interval(model, ROW, train=train, draws=150, random_state=0, fixed_structure=True)
+            for train in ((X, y), None)
+        ]
         covered.append([lower[0, 1] < TRUTH < upper[0, 1] for lower, upper in ends])
     with_rows, without = np.mean(covered, axis=0)
     assert 0.82 <= with_rows <= 0.97
@@ -97,14 +100,16 @@ def test_without_the_rows_it_is_no_surer_where_one_side_is_nearly_always_missing
 def test_other_rows_are_refused():
     X, y = blank_by_child(200)
     with pytest.raises(DataError, match="do not give the counts"):
-        bayes.predict_interval(fitted(X, y), ROW, train=(X[1:], y[1:]))
+        bayes.predict_interval(fitted(X, y), ROW, train=(X[1:], y[1:]), fixed_structure=True)
 
 
 def test_an_ensemble_draws_around_what_em_found():
     X, y = blank_by_child(20_000)
     members = [bnens.ANBClassifier({"b": ["a"]}, categorical_features="all", prior=prior) for prior in (1, 2)]
     model = bnens.EnsembleClassifier(members).fit(X, y)
-    lower, upper = bayes.predict_interval(model, ROW, prob=0.99, train=(X, y), draws=300, random_state=0)
+    lower, upper = bayes.predict_interval(
+        model, ROW, prob=0.99, train=(X, y), draws=300, random_state=0, fixed_structure=True
+    )
     assert lower[0, 1] < TRUTH < upper[0, 1] < lower[0, 1] + 0.06
 
 

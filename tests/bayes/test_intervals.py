@@ -50,7 +50,9 @@ def test_coverage_on_data_from_the_prior(world):
         train, truth = (X[:N_TRAIN], y[:N_TRAIN]), (joint[0] / joint.sum(axis=0))[N_TRAIN:]
         model = ANBClassifier({"b": ["a"]}, numeric="gaussian", prior=prior).partial_fit(*train, classes=[0, 1])
         for rows in (None, train):  # independent draws, and draws through the rows' shared weights
-            lower, upper = bayes.predict_interval(model, X[N_TRAIN:], train=rows, draws=300, random_state=random)
+            lower, upper = bayes.predict_interval(
+                model, X[N_TRAIN:], train=rows, draws=300, random_state=random, fixed_structure=True
+            )
             covered.append(np.mean((lower[:, 0] <= truth) & (truth <= upper[:, 0])))
     for of_worlds in (covered[::2], covered[1::2]):
         assert stats.sem(of_worlds) < 0.011
@@ -61,8 +63,8 @@ def test_coverage_on_data_from_the_prior(world):
 def test_identical_networks_have_the_interval_of_one(table):
     X, y = table(0, n_features=1)
     ensemble = bnens.SubspaceADEClassifier(20, numeric="gaussian").fit(X, y)
-    together = bayes.predict_interval(ensemble, X[:10], train=(X, y), draws=8000, random_state=0)
-    alone = bayes.predict_interval(ensemble.networks_[0], X[:10], draws=8000, random_state=1)
+    together = bayes.predict_interval(ensemble, X[:10], train=(X, y), draws=8000, random_state=0, fixed_structure=True)
+    alone = bayes.predict_interval(ensemble.networks_[0], X[:10], draws=8000, random_state=1, fixed_structure=True)
     np.testing.assert_allclose(together, alone, atol=0.02)
 
 
@@ -72,7 +74,9 @@ def test_an_ensembles_interval_holds_its_prediction_and_shrinks(card):
     widths = []
     for weights in (np.ones(80), np.full(80, 25.0)):
         model = bnens.from_card(card, weight_kind="frequency").fit(X, y, weights)
-        lower, upper = bayes.predict_interval(model, X, train=(X, y, weights), draws=200, random_state=0)
+        lower, upper = bayes.predict_interval(
+            model, X, train=(X, y, weights), draws=200, random_state=0, fixed_structure=True
+        )
         assert ((lower < model.predict_proba(X)) & (model.predict_proba(X) < upper)).all()
         widths.append((upper - lower).mean())
     assert 3 < widths[0] / widths[1] < 7
@@ -82,9 +86,9 @@ def test_an_ensemble_needs_its_own_rows():
     X, y = discrete_table(2)
     model = bnens.AODEClassifier().fit(X, y)
     with pytest.raises(ParameterError, match="train="):
-        bayes.predict_interval(model, X)
+        bayes.predict_interval(model, X, fixed_structure=True)
     with pytest.raises(DataError, match="fitted on"):
-        bayes.predict_interval(model, X, train=(X, y[::-1]))
+        bayes.predict_interval(model, X, train=(X, y[::-1]), fixed_structure=True)
 
 
 def test_draws_of_a_row_without_values_are_the_class_tables_beta():
@@ -102,7 +106,7 @@ def test_intervals_are_the_quantiles_of_the_draws():
     model = bnens.AODEClassifier().fit(X, y)
     options = {"train": (X, y), "draws": 50, "random_state": 0}
     ends = bayes.predict_draws(model, X, **options).quantile([0.05, 0.95], ["chain", "draw"])
-    np.testing.assert_allclose(bayes.predict_interval(model, X, **options), ends)
+    np.testing.assert_allclose(bayes.predict_interval(model, X, **options, fixed_structure=True), ends)
 
 
 def test_too_many_draws_are_refused():
@@ -125,7 +129,7 @@ def test_a_new_kind_of_pool_has_intervals_and_a_posterior(n_features):
     fitted = fitted_network_model(model)
     install(model, replace(fitted, child=Geometric(tuple(map(NetworkLeaf, fitted.networks)))))
     predicted = model.predict_proba(X)
-    lower, upper = bayes.predict_interval(model, X, train=(X, y), draws=300, random_state=0)
+    lower, upper = bayes.predict_interval(model, X, train=(X, y), draws=300, random_state=0, fixed_structure=True)
     assert ((lower < predicted) & (predicted < upper)).all()
     data = bayes.sample_posterior(model, X, y, draws=500, random_state=0)
     assert "member_2_p_a" in data["posterior"]

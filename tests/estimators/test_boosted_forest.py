@@ -110,7 +110,10 @@ def test_bad_arguments_are_refused_by_name(arguments, message):
 def test_intervals_and_posteriors_are_refused_by_name():
     X, y = mixed_table(0)
     model = boosted(5).fit(X, y)
-    for ask in (lambda: bayes.predict_interval(model, X), lambda: bayes.sample_posterior(model, X, y)):
+    for ask in (
+        lambda: bayes.predict_interval(model, X, fixed_structure=True),
+        lambda: bayes.sample_posterior(model, X, y),
+    ):
         with pytest.raises(ParameterError, match="fitted to the class"):
             ask()
 

@@ -142,8 +142,10 @@ def test_chunks_and_the_bayesian_tools_read_copies_as_fit_does():
     for rows in (slice(150), slice(150, None)):
         chunked.partial_fit(*repeated(X[rows], y[rows], 3), schema=whole.schema_)
     np.testing.assert_allclose(chunked.predict_proba(X), whole.predict_proba(X))
-    lower, upper = bnens.bayes.predict_interval(whole, X[:5], train=copied, random_state=0)
-    expected = bnens.bayes.predict_interval(make("aode").fit(X, y), X[:5], train=(X, y), random_state=0)
+    lower, upper = bnens.bayes.predict_interval(whole, X[:5], train=copied, random_state=0, fixed_structure=True)
+    expected = bnens.bayes.predict_interval(
+        make("aode").fit(X, y), X[:5], train=(X, y), random_state=0, fixed_structure=True
+    )
     np.testing.assert_allclose([lower, upper], expected, atol=0.02)
 
 

@@ -66,7 +66,7 @@ def test_draws_and_intervals_are_shifted():
         options = {"draws": 40, "train": train, "random_state": 0}
         expected = shifted(bayes.predict_draws(model.estimator_, X[:4], **options).to_numpy())
         np.testing.assert_allclose(bayes.predict_draws(model, X[:4], **options), expected)
-        interval = bayes.predict_interval(model, X[:4], **options)
+        interval = bayes.predict_interval(model, X[:4], **options, fixed_structure=True)
         np.testing.assert_allclose(interval.upper, np.quantile(expected[0], 0.95, axis=0))
 
 

@@ -169,5 +169,5 @@ def test_a_pruned_forest_has_intervals():
     X, y = discrete_table(0, n_rows=400)
     model = bnens.PrunedEnsembleClassifier(bnens.BayesForestClassifier(6), 3, random_state=0).fit(X, y)
     assert model.ensemble_.counts_.table().sum() == 400
-    lower, upper = bayes.predict_interval(model, X[:20], train=(X, y), draws=200, random_state=0)
+    lower, upper = bayes.predict_interval(model, X[:20], train=(X, y), draws=200, random_state=0, fixed_structure=True)
     assert 0.02 < (upper - lower).mean() < 0.3

@@ -182,6 +182,6 @@ def test_too_many_draws_are_refused_at_once():
     X, y = discrete_table(0)
     model = NaiveBayesClassifier().fit(X, y)
     with pytest.raises(ParameterError, match="Lower draws"):
-        bayes.predict_interval(model, X, draws=10**9)
+        bayes.predict_interval(model, X, draws=10**9, fixed_structure=True)
     with pytest.raises(ParameterError, match="past the limit"):
         bayes.check(model, X, y, draws=10**9)

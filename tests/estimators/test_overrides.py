@@ -85,7 +85,7 @@ def test_evaluation_calls_the_override(kind):
         lambda model: bnens.explain(bnens.DecisionClassifier.from_fitted(model), X),
         lambda model: bnens.effects(model, X),
         lambda model: bnens.queries.query(model, "class"),
-        lambda model: bnens.bayes.predict_interval(model, X),
+        lambda model: bnens.bayes.predict_interval(model, X, fixed_structure=True),
         lambda model: bnens.interop.to_pgmpy(model),
         lambda model: bnens.interop.export(model, "never.sql"),
     ],

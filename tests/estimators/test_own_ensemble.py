@@ -64,10 +64,10 @@ def test_every_tool(members, run):
         rows, best = np.arange(20), probabilities[:20].argmax(axis=1)
         with_it, without = probabilities[rows, best], model.predict_proba(X[:20].assign(n1=np.nan))[rows, best]
         np.testing.assert_allclose(evidence["n1"], np.log(with_it / (1 - with_it) * (1 - without) / without), atol=1e-9)
-    lower, upper = bayes.predict_interval(loaded, X[:20], train=(X, y), draws=200, random_state=0)
+    lower, upper = bayes.predict_interval(loaded, X[:20], train=(X, y), draws=200, random_state=0, fixed_structure=True)
     assert ((lower <= probabilities[:20]) & (probabilities[:20] <= upper)).mean() > 0.9
     with pytest.raises(DataError, match="do not give the counts"):
-        bayes.predict_interval(loaded, X[:2], train=(X[1:], y[1:]))
+        bayes.predict_interval(loaded, X[:2], train=(X[1:], y[1:]), fixed_structure=True)
     assert "n1" in interop.to_networkx(loaded)
     assert plots.plot_structure(loaded, ax=Figure().subplots()).texts
     X.assign(label=y).to_csv("rows.csv", index=False)

@@ -133,7 +133,9 @@ def test_intervals_and_storage_keep_the_class_weights(card, tmp_path):
     bnens.save(make(card).fit(X, y, weights), tmp_path / "model")
     model = bnens.load(tmp_path / "model")
     assert model.networks_[0].table("label")["k0"][0] == pytest.approx(20.5 / 22.5, abs=0.01)
-    lower, upper = bayes.predict_interval(model, X[:40], train=(X, y, weights), prob=0.1, draws=300, random_state=0)
+    lower, upper = bayes.predict_interval(
+        model, X[:40], train=(X, y, weights), prob=0.1, draws=300, random_state=0, fixed_structure=True
+    )
     assert np.abs((lower + upper) / 2 - model.predict_proba(X[:40])).mean() < 0.015
 
 

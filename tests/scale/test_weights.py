@@ -89,6 +89,6 @@ def test_the_intervals_of_a_weighted_ensemble_take_its_weights(run):
     flags = ["--interval", "0.9", "--train", "t.csv", "--weight", "w", "--json"]
     rows = pd.DataFrame(json.loads(run("predict", "m", "t.csv", *flags).out))
     expected = bnens.bayes.predict_interval(
-        bnens.load("m"), frame, train=(frame, frame["y"], frame["w"]), random_state=0
+        bnens.load("m"), frame, train=(frame, frame["y"], frame["w"]), random_state=0, fixed_structure=True
     )
     np.testing.assert_allclose(rows.filter(like="lower_"), expected.lower)

@@ -112,7 +112,7 @@ def test_chunks_files_and_draws_use_the_prior(tmp_path):
         np.testing.assert_allclose(other.predict_proba(X), model.predict_proba(X))
 
     certain = clone(model).set_params(prior=Prior.from_network(model, 1e8)).fit(X, y)
-    interval = bayes.predict_interval(certain, X[:5], random_state=0)
+    interval = bayes.predict_interval(certain, X[:5], random_state=0, fixed_structure=True)
     np.testing.assert_allclose(interval.lower, model.predict_proba(X[:5]), atol=2e-3)
     np.testing.assert_allclose(interval.upper, model.predict_proba(X[:5]), atol=2e-3)
 

@@ -74,10 +74,12 @@ def test_it_saves_explains_and_answers_queries(model, tmp_path):
 
 def test_its_intervals_need_the_training_rows(model):
     X, y, truth = patients(5000)
-    lower, upper = bnens.bayes.predict_interval(model, X[:20], prob=0.99, train=(X, y), draws=100, random_state=0)
+    lower, upper = bnens.bayes.predict_interval(
+        model, X[:20], prob=0.99, train=(X, y), draws=100, random_state=0, fixed_structure=True
+    )
     assert ((lower[:, 1] < truth[:20]) & (truth[:20] < upper[:, 1])).mean() >= 0.8
     with pytest.raises(ParameterError, match="latent variable 'severity'"):
-        bnens.bayes.predict_interval(model, X[:1])
+        bnens.bayes.predict_interval(model, X[:1], fixed_structure=True)
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_given_tables_are_no_counts():
     with pytest.raises(DataError, match="were given"):
         model.partial_fit(X, y)
     with pytest.raises(ParameterError, match="no posterior"):
-        bayes.predict_interval(model, X)
+        bayes.predict_interval(model, X, fixed_structure=True)
     assert model.fit(X, y).counts_.table().sum() == len(y)
 
 

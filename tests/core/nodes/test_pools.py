@@ -132,5 +132,7 @@ def test_the_manual_s_new_pool_has_every_tool(tmp_path, monkeypatch):
     answers = median(X[:5]).argmax(axis=1)
     known, hidden = (median(rows)[range(5), answers] for rows in (X[:5], X[:5].assign(proline=np.nan)))
     np.testing.assert_allclose(evidence["proline"], np.log(known / (1 - known) / (hidden / (1 - hidden))))
-    lower, upper = bnens.bayes.predict_interval(model, X[:5], train=(X, y), draws=200, random_state=0)
+    lower, upper = bnens.bayes.predict_interval(
+        model, X[:5], train=(X, y), draws=200, random_state=0, fixed_structure=True
+    )
     assert ((lower < median(X[:5])) & (median(X[:5]) < upper)).all()

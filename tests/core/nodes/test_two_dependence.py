@@ -58,7 +58,7 @@ def test_a2de_leaves_a_row_out_exactly_and_has_intervals():
         without = bnens.from_card("a2de").partial_fit(X.drop(row), y.drop(row), schema=model.schema_)
         terms.append(without.predict_log_proba(X[row : row + 1])[0, int(y[row][1])])
     assert bayes.compare([model], X, y)["elpd_loo"].iloc[0] == pytest.approx(sum(terms))
-    lower, upper = bayes.predict_interval(model, X, train=(X, y), draws=300, random_state=0)
+    lower, upper = bayes.predict_interval(model, X, train=(X, y), draws=300, random_state=0, fixed_structure=True)
     assert ((lower < model.predict_proba(X)) & (model.predict_proba(X) < upper)).mean() > 0.95
 
 

@@ -80,15 +80,15 @@ def test_structures_come_from_a_sample_and_tables_from_all_rows(monkeypatch):
 def test_intervals(fitted):
     model, X, y = fitted
     rows = X[:30].assign(flag=X["flag"][:30].astype(object).mask(X.index[:30] < 10))
-    lower, upper = bayes.predict_interval(model, rows, train=(X, y), draws=300, random_state=0)
+    lower, upper = bayes.predict_interval(model, rows, train=(X, y), draws=300, random_state=0, fixed_structure=True)
     point = model.predict_proba(rows)
     assert ((lower <= point) & (point <= upper)).all()
     assert 0.02 < (upper - lower).mean() < 0.3
     network = max(model.networks_, key=lambda network: len(network.structure.arcs))
     dense = ANBClassifier(network.structure, prior=PRIOR).partial_fit(X, y, schema=network.schema)
-    expected = bayes.predict_interval(dense, X[:10], draws=6000, random_state=0)
+    expected = bayes.predict_interval(dense, X[:10], draws=6000, random_state=0, fixed_structure=True)
     for train in (None, (X, y)):
-        found = bayes.predict_interval(network, X[:10], train=train, draws=6000, random_state=1)
+        found = bayes.predict_interval(network, X[:10], train=train, draws=6000, random_state=1, fixed_structure=True)
         np.testing.assert_allclose(found, expected, atol=0.04)
 
 

@@ -111,8 +111,8 @@ def test_a_smoothed_member_leaves_rows_out_and_has_intervals(smoothed):
     model, X, y = smoothed
     network = model.networks_[0]
     dense = ANBClassifier(network.structure, prior=network.prior).fit(X, y)
-    expected = bayes.predict_interval(dense, X[:5], draws=4000, random_state=0)
-    found = bayes.predict_interval(network, X[:5], draws=4000, random_state=1)
+    expected = bayes.predict_interval(dense, X[:5], draws=4000, random_state=0, fixed_structure=True)
+    found = bayes.predict_interval(network, X[:5], draws=4000, random_state=1, fixed_structure=True)
     np.testing.assert_allclose(found, expected, atol=0.03)
 
     few = X["shop"].isin(X["shop"][:4])
