@@ -63,7 +63,7 @@ def member_predictions(model: Classifier, X: TableLike, *, members: Sequence[int
     Returns
     -------
     ndarray of shape (n_rows, n_members)
-        In the user's own labels. Each member of a `DecisionClassifier` answers by its rule.
+        In the user's own labels. Each member of a `DecisionClassifier` answers by its rule, but never abstains.
 
     Examples
     --------

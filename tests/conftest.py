@@ -36,6 +36,8 @@ SLOW = {
         "test_cuts_find_no_signal_in_noise",
         "test_chosen_features_find_no_signal_in_noise",
         "test_few_signs_of_independent_columns",
+        "test_sets_cover_around",
+        "test_calibration_intervals_cover",
     ],
     "very wide or long tables": [
         "test_a_thousand_features_and_thousands_of_levels",

@@ -1,35 +1,29 @@
-"""From probabilities to answers: the rule that costs, a threshold and the class priors in use make.
+"""From probabilities to answers: the rule that the arguments of `DecisionClassifier` make."""
 
-`make_rule` reads the arguments of `DecisionClassifier`, in any of their forms, into arrays in the classes' order.
-"""
-
-import numbers
-import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bnens._basics.arguments import check_number, listing
-from bnens._basics.labels import TIE_TOLERANCE, Label, find_class, most_probable, rarer_class
+from bnens._basics.arguments import check_number
+from bnens._basics.labels import TIE_TOLERANCE, Label, format_number, most_probable, rarer_class
+from bnens._core.rule_arguments import (
+    NamedCosts,
+    class_position,
+    cost_matrix,
+    is_one_number,
+    need_positive,
+    payoff_of,
+    read_costs,
+    read_priors,
+)
 from bnens.exceptions import FittingWarning, ParameterError
 
 # Of two classes, one with more than this share is not clearly the rarer: another sample could have it otherwise.
 _NEARLY_HALF = 0.48
-
-# Costs by the positions of the true class and of the predicted one.
-NamedCosts = dict[tuple[int, int], float]
-_SUM_TOLERANCE = 1e-6
-
-Key = TypeVar("Key")
-
-# What ends an item: an equals sign, a number, and then a comma or the end.
-_VALUE = re.compile(r"=\s*([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan))\s*(?:,|\Z)", re.IGNORECASE)
-_PAYOFF_KEYS = ("gain", "cost")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +34,11 @@ class DecisionRule:
     ----------
     positive : the class of interest; None if there are many and none was named
     named_costs : the costs that the user gave, or None
-    threshold : the probability from which it answers the positive class, as given or as two classes' costs imply
+    threshold : the probability from which it answers the positive class, as given or as two classes' costs imply.
+        A rule that abstains has none
     priors : (n_classes,), the class priors where the model is used; None if they are as in training
+    abstain : the cost of giving no answer, or None. With it there are always costs
+    coverage, by_class : the probability that a prediction set holds the true class, and whether that is for each class
     """
 
     classes: tuple[Label, ...]
@@ -49,6 +46,9 @@ class DecisionRule:
     named_costs: NamedCosts | None
     threshold: float | None
     priors: np.ndarray | None
+    abstain: float | None = None
+    coverage: float | None = None
+    by_class: bool = False
 
     @cached_property
     def costs(self) -> np.ndarray | None:
@@ -64,17 +64,32 @@ class DecisionRule:
         """
         if self.threshold is not None:
             return np.diag(np.arange(len(self.classes)) != self.positive).astype(np.float64)
-        if self.costs is None:
-            return np.eye(len(self.classes))
-        savings = self.costs.max(axis=1, keepdims=True) - self.costs
-        return savings / savings.max()
+        return np.eye(len(self.classes)) if self.costs is None else self.merits_of(self.costs)
+
+    def merits_of(self, costs: np.ndarray) -> np.ndarray:
+        """Any costs (n_classes, n_answers) on the scale of `merits`."""
+        assert self.costs is not None
+        dearest = self.costs.max(axis=1, keepdims=True)
+        return (dearest - costs) / (dearest - self.costs).max()
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """The position of the answer, for probabilities (..., n_classes)."""
+        """The position of the best class to answer, for probabilities (..., n_classes). It may yet be withheld."""
         answers = most_probable(probabilities @ self.merits)
         if self.threshold is None or self.positive is None:
             return answers
         return np.where(probabilities[..., self.positive] >= self.least_probability, self.positive, answers)
+
+    def abstains(self, probabilities: np.ndarray) -> np.ndarray:
+        """(n_rows,): whether every answer is expected to cost more than giving none."""
+        if self.abstain is None or self.costs is None:
+            return np.zeros(len(probabilities), dtype=bool)
+        return (probabilities @ self.costs).min(axis=1) > self.most_cost
+
+    @property
+    def most_cost(self) -> float:
+        """The cost of abstaining, plus what rounding may have added to an expected cost that equals it."""
+        assert self.abstain is not None and self.costs is not None
+        return self.abstain + TIE_TOLERANCE * float(np.abs(self.costs).max())
 
     @property
     def least_probability(self) -> float:
@@ -84,7 +99,8 @@ class DecisionRule:
     def as_arguments(self) -> dict[str, Any]:
         """Plain arguments from which `make_rule` makes this rule again."""
         arguments: dict[str, Any] = {"costs": None, "threshold": self.threshold, "positive": None, "class_prior": None}
-        if self.named_costs is not None:
+        arguments |= {"abstain": self.abstain, "coverage": self.coverage, "by_class": self.by_class}
+        if self.named_costs is not None and (self.named_costs or self.abstain is None):
             by_true_class: dict[Label, dict[Label, float]] = {}
             for (true, predicted), cost in sorted(self.named_costs.items()):
                 by_true_class.setdefault(self.classes[true], {})[self.classes[predicted]] = cost
@@ -97,13 +113,26 @@ class DecisionRule:
 
 
 def make_rule(
-    classes: Sequence[Label], seen: np.ndarray | None, *, costs: Any, threshold: Any, positive: Any, class_prior: Any
+    classes: Sequence[Label],
+    seen: np.ndarray | None,
+    *,
+    costs: Any,
+    threshold: Any,
+    positive: Any,
+    class_prior: Any,
+    abstain: Any,
+    coverage: Any,
+    by_class: Any,
 ) -> DecisionRule:
     """Check the user's arguments. `seen` has the class proportions of the training rows, if those are known."""
     if costs is not None and threshold is not None:
         raise ParameterError("`costs` and `threshold` each settle the answer. Give one of them.")
+    if abstain is not None and threshold is not None:
+        raise ParameterError("`abstain` is weighed against costs, and a `threshold` has none. Give `costs` instead.")
+    if abstain is not None and costs is None:
+        costs = {}  # each mistake then costs 1
     position = _positive_position(classes, seen, positive, class_prior)
-    priors = None if class_prior is None else _read_priors(class_prior, classes, position)
+    priors = None if class_prior is None else read_priors(class_prior, classes, position)
     named_costs = None
     if threshold is not None:
         threshold = check_number("`threshold`", threshold, 0, 1, closed=True)
@@ -112,24 +141,46 @@ def make_rule(
         named_costs = read_costs(costs, classes, position)
         matrix = cost_matrix(named_costs, len(classes))
         _check_decides(matrix, classes)
-        if len(classes) == 2 and position is not None:
+        if abstain is not None:
+            abstain = _checked_abstain(abstain, matrix)
+        elif len(classes) == 2 and position is not None:
             # The probability of the positive class at which both answers have the same expected cost.
             false_alarm = matrix[1 - position, position] - matrix[1 - position, 1 - position]
             miss = matrix[position, 1 - position] - matrix[position, position]
             threshold = float(false_alarm / (false_alarm + miss))
-    return DecisionRule(tuple(classes), position, named_costs, threshold, priors)
+    if not isinstance(by_class, bool | np.bool_):
+        raise ParameterError(f"`by_class` must be True or False, not {by_class!r}.")
+    if coverage is not None:
+        coverage = check_number("`coverage`", coverage, 0, 1)
+    elif by_class:
+        raise ParameterError("`by_class` is about prediction sets. Give their level too, such as `coverage=0.9`.")
+    return DecisionRule(tuple(classes), position, named_costs, threshold, priors, abstain, coverage, bool(by_class))
 
 
 def warn_of_doubts(
-    rule: DecisionRule, seen: np.ndarray | None, *, costs: Any, threshold: Any, positive: Any, class_prior: Any
+    rule: DecisionRule,
+    seen: np.ndarray | None,
+    *,
+    costs: Any,
+    threshold: Any,
+    positive: Any,
+    class_prior: Any,
+    **_: Any,
 ) -> None:
     """Warn where the arguments from which the rule was made may not say what the user means."""
-    rests_on_positive = threshold is not None or _payoff_of(costs) is not None or _is_one_number(class_prior)
+    rests_on_positive = threshold is not None or payoff_of(costs) is not None or is_one_number(class_prior)
     is_guess = positive is None and _is_nearly_even(seen) and not _prior_settles_positive(rule.classes, class_prior)
     if rests_on_positive and is_guess and rule.positive is not None:
         warnings.warn(
             f"The two classes are about equally common, and {rule.classes[rule.positive]!r} is taken as the positive "
             "one. Other rows could give the other. Name it with `positive`.",
+            FittingWarning,
+            stacklevel=4,
+        )
+    if rule.abstain is not None and (dearest := _dearest_best_answer(rule)) <= rule.most_cost:
+        warnings.warn(
+            f"With `abstain={rule.abstain:g}` the model always answers, as its best answer is never expected to cost "
+            f"more than {dearest:.3g}. To leave the unsure rows out, give less than that.",
             FittingWarning,
             stacklevel=4,
         )
@@ -146,6 +197,44 @@ def warn_of_doubts(
             return
 
 
+def abstain_sentence(rule: DecisionRule) -> str:
+    """What a rule that abstains does, for a reader."""
+    cost = rule.abstain or 0.0
+    if rule.named_costs:
+        return f"It gives the answer of the least expected cost, or none if that cost is above {format_number(cost)}."
+    return f"It answers only if it is at least {format_number(100 * max(1 - cost, 0))}% sure of a class."
+
+
+def coverage_sentence(rule: DecisionRule) -> str:
+    """What a rule's prediction sets promise, for a reader."""
+    rows = "the new rows of each class" if rule.by_class else "new rows"
+    return f"Its prediction sets hold the true class for {format_number(100 * (rule.coverage or 0))}% of {rows}."
+
+
+def _checked_abstain(abstain: Any, costs: np.ndarray) -> float:
+    cost = check_number("`abstain`", abstain)
+    if cost <= costs.min():
+        raise ParameterError(
+            f"With `abstain={cost:g}` no answer is ever cheaper than giving none. It must cost more than "
+            f"{costs.min():g}, as the cheapest answer does."
+        )
+    return cost
+
+
+def _dearest_best_answer(rule: DecisionRule) -> float:
+    """The most that a row's best answer can be expected to cost: the value of the game whose payoffs are the costs."""
+    n_classes = len(rule.classes)
+    if not rule.named_costs or rule.costs is None:
+        return 1 - 1 / n_classes
+    from scipy.optimize import linprog
+
+    # The unknowns are the probabilities, and a value that is at most each answer's expected cost.
+    is_value = np.arange(n_classes + 1) == n_classes
+    answers = np.column_stack([-rule.costs.T, np.ones(n_classes)])
+    bounds = [(0, 1)] * n_classes + [(None, None)]
+    return -float(linprog(-1.0 * is_value, answers, np.zeros(n_classes), [1.0 * ~is_value], [1], bounds).fun) + 0.0
+
+
 def _positive_position(classes: Sequence[Label], seen: np.ndarray | None, positive: Any, prior: Any) -> int | None:
     """The class that is named, or else the rarer of two: in training, or if that was balanced, in use."""
     if positive is not None:
@@ -153,7 +242,7 @@ def _positive_position(classes: Sequence[Label], seen: np.ndarray | None, positi
     if len(classes) != 2:
         return None
     if (seen is None or _is_nearly_even(seen)) and _prior_settles_positive(classes, prior):
-        return rarer_class(_read_priors(prior, classes, None))
+        return rarer_class(read_priors(prior, classes, None))
     return None if seen is None else rarer_class(seen)
 
 
@@ -162,9 +251,9 @@ def _is_nearly_even(priors: np.ndarray | None) -> bool:
 
 
 def _prior_settles_positive(classes: Sequence[Label], class_prior: Any) -> bool:
-    if class_prior is None or _is_one_number(class_prior):
+    if class_prior is None or is_one_number(class_prior):
         return False
-    return not _is_nearly_even(_read_priors(class_prior, classes, None))
+    return not _is_nearly_even(read_priors(class_prior, classes, None))
 
 
 def _check_decides(costs: np.ndarray, classes: Sequence[Label]) -> None:
@@ -182,211 +271,3 @@ def _check_decides(costs: np.ndarray, classes: Sequence[Label]) -> None:
         raise ParameterError(
             "Under `costs` a mistake is cheaper than the right answer for every class. Write a gain as a negative cost."
         )
-
-
-# Classes by name
-
-
-def class_position(argument: str, label: Any, classes: Sequence[Label]) -> int:
-    """As `find_class`, and a number or a boolean may be spelled as a file would have it."""
-    position = _spelled_class(label, classes) if isinstance(label, str) else None
-    return find_class(argument, label, classes) if position is None else position
-
-
-def _spelled_class(text: str, classes: Sequence[Label]) -> int | None:
-    """The position of the class that this text spells, if it spells one. "1.0" spells 1, and "true" spells True."""
-    texts = [str(label) for label in classes]
-    for spelling in (text, text.strip()):
-        if spelling in texts:
-            return texts.index(spelling)
-    for position, label in enumerate(classes):
-        if isinstance(label, bool):
-            if text.strip().lower() == str(label).lower():
-                return position
-        elif not isinstance(label, str) and _as_number(text) == label:
-            return position
-    return None
-
-
-def _as_number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
-
-
-def need_positive(subject: str, positive: int | None, classes: Sequence[Label]) -> int:
-    if positive is None:
-        raise ParameterError(f"{subject} is about one class. Name it with `positive`, from {listing(classes)}.")
-    return positive
-
-
-# Costs
-
-
-def _payoff_of(costs: Any) -> Mapping[str, Any] | None:
-    """The gain and the cost of acting on a row, if that is the form of `costs`."""
-    if isinstance(costs, str):  # "gain=100,cost=10"
-        items, rest = _split_items(costs, lambda key: key.strip() if key.strip() in _PAYOFF_KEYS else None)
-        is_whole = bool(items) and not rest and len(dict(items)) == len(items)
-        return dict(items) if is_whole else None
-    if isinstance(costs, Mapping) and costs and set(costs) <= set(_PAYOFF_KEYS):
-        return None if any(isinstance(value, Mapping) for value in costs.values()) else costs
-    return None
-
-
-def read_costs(costs: Any, classes: Sequence[Label], positive: int | None) -> NamedCosts:
-    """The costs that the user named."""
-    payoff = _payoff_of(costs)
-    if payoff is not None:
-        return _payoff_costs(payoff, classes, positive)
-    named: NamedCosts = {}
-    for (true, predicted), cost in _cost_items(costs, classes):
-        subject = f"cost of answering {classes[predicted]!r} for {classes[true]!r}"
-        if (true, predicted) in named:
-            raise ParameterError(f"`costs` gives the {subject} twice. Keep one.")
-        named[true, predicted] = check_number(f"In `costs`, the {subject}", cost)
-    return named
-
-
-def cost_matrix(named: NamedCosts, n_classes: int) -> np.ndarray:
-    """True by predicted. A right answer that is not named costs 0, and such a mistake costs 1."""
-    matrix = 1 - np.eye(n_classes)
-    for entry, cost in named.items():
-        matrix[entry] = cost
-    return matrix
-
-
-def _payoff_costs(payoff: Mapping[str, Any], classes: Sequence[Label], positive: int | None) -> NamedCosts:
-    if len(classes) != 2:
-        raise ParameterError(
-            f"A gain and a cost in `costs` are for two classes, and there are {len(classes):,}. Give each mistake's "
-            "cost, or give `positive` with a `threshold` of cost / gain."
-        )
-    if len(payoff) < len(_PAYOFF_KEYS):
-        raise ParameterError("`costs` needs both a gain and a cost, such as gain=100,cost=10.")
-    gain, cost = (check_number(f"In `costs`, the {key}", payoff[key], 0) for key in _PAYOFF_KEYS)
-    if cost >= gain:
-        raise ParameterError(f"In `costs`, acting costs {cost:g} and gains only {gain:g}, so it never pays.")
-    acted = need_positive("A gain in `costs`", positive, classes)
-    other = 1 - acted
-    return {(acted, acted): cost - gain, (other, acted): cost, (acted, other): 0.0, (other, other): 0.0}
-
-
-def _cost_items(costs: Any, classes: Sequence[Label]) -> Iterable[tuple[Any, Any]]:
-    """Each cost as ((true, predicted), cost), with the classes by position, from any form but a payoff."""
-    position = partial(class_position, "costs", classes=classes)
-    if isinstance(costs, str):
-        return _parse_costs(costs, classes)
-    if isinstance(costs, pd.DataFrame):
-        rows, columns = list(map(position, costs.index)), list(map(position, costs.columns))
-        return [((rows[i], columns[j]), cost) for (i, j), cost in np.ndenumerate(costs.to_numpy(dtype=object))]
-    if isinstance(costs, Mapping):
-        labeled = []
-        for key, value in costs.items():
-            if isinstance(value, Mapping):  # the form that TOML can hold
-                labeled += [(key, predicted, cost) for predicted, cost in value.items()]
-            elif isinstance(key, tuple) and len(key) == 2:
-                labeled.append((key[0], key[1], value))
-            else:
-                raise ParameterError(
-                    f"`costs` has the key {key!r}, which is no pair of classes. "
-                    "Write {(true, predicted): cost} or {true: {predicted: cost}}."
-                )
-        return [((position(true), position(predicted)), cost) for true, predicted, cost in labeled]
-    matrix = np.array(costs, dtype=object)
-    if matrix.shape != (len(classes), len(classes)):
-        raise ParameterError(
-            f"`costs` must be a dict {{(true, predicted): cost}}, or a matrix with a row and a column for each of the "
-            f"classes {listing(classes)}, and not of shape {matrix.shape}."
-        )
-    return np.ndenumerate(matrix)
-
-
-# Class priors
-
-
-def _is_one_number(class_prior: Any) -> bool:
-    """Whether it is one number, which is the positive class's share."""
-    if isinstance(class_prior, str):
-        return _as_number(class_prior) is not None
-    return isinstance(class_prior, numbers.Real)
-
-
-def _read_priors(class_prior: Any, classes: Sequence[Label], positive: int | None) -> np.ndarray:
-    """The argument `class_prior` as (n_classes,), with a sum of one."""
-    named: dict[int, float] = {}
-    for position, share in _prior_items(class_prior, classes, positive):
-        subject = f"share of {classes[position]!r}"
-        if position in named:
-            raise ParameterError(f"`class_prior` gives the {subject} twice. Keep one.")
-        named[position] = check_number(f"In `class_prior`, the {subject}", share, 0, 1, closed=True)
-    if len(classes) == 2 and len(named) == 1:
-        ((position, share),) = named.items()
-        named[1 - position] = 1 - share
-    if absent := [label for position, label in enumerate(classes) if position not in named]:
-        raise ParameterError(f"`class_prior` gives no share for {listing(absent)}. Give one for each class.")
-    shares = np.array([named[position] for position in range(len(classes))])
-    if abs(shares.sum() - 1) > _SUM_TOLERANCE:
-        raise ParameterError(f"The shares in `class_prior` sum to {shares.sum():.7g}. They must sum to 1.")
-    if np.count_nonzero(shares) < 2:
-        raise ParameterError("`class_prior` leaves one class possible, so nothing is predicted. Give two a share.")
-    return shares / shares.sum()
-
-
-def _prior_items(class_prior: Any, classes: Sequence[Label], positive: int | None) -> Iterable[tuple[int, Any]]:
-    if _is_one_number(class_prior):
-        if len(classes) > 2:
-            raise ParameterError(f"`class_prior` must give a share for each of the classes {listing(classes)}.")
-        return [(need_positive("A single share in `class_prior`", positive, classes), float(class_prior))]
-    if isinstance(class_prior, str):
-        items, rest = _split_items(class_prior, lambda key: _spelled_class(key, classes))
-        if rest or not items:
-            raise ParameterError(
-                f"`class_prior` has {rest!r}, which does not start with LABEL=SHARE for one of the classes "
-                f"{listing(classes)}. Write items such as {classes[-1]}=0.02."
-            )
-        return items
-    if isinstance(class_prior, Mapping | pd.Series):
-        return [(class_position("class_prior", label, classes), share) for label, share in class_prior.items()]
-    shares = np.array(class_prior, dtype=object)
-    if shares.shape != (len(classes),):
-        raise ParameterError(
-            f"`class_prior` must be a dict {{label: share}}, or list a share for each of the classes "
-            f"{listing(classes)}, and not {class_prior!r}."
-        )
-    return enumerate(shares)
-
-
-# Both as text, such as "yes:no=10,no:yes=1". A label may hold any character, so the classes guide the parsing
-
-
-def _parse_costs(text: str, classes: Sequence[Label]) -> list[tuple[tuple[int, int], float]]:
-    """Each item TRUE:PREDICTED=COST, with the positions of its two classes."""
-
-    def read_pair(key: str) -> tuple[int, int] | None:
-        sides = ((key[: colon.start()], key[colon.end() :]) for colon in re.finditer(":", key))
-        spelled = ((_spelled_class(left, classes), _spelled_class(right, classes)) for left, right in sides)
-        pairs = [(true, predicted) for true, predicted in spelled if true is not None and predicted is not None]
-        if len(pairs) > 1:
-            raise ParameterError(f"In `costs`, {key!r} could name several pairs of classes. Give a whole matrix.")
-        return pairs[0] if pairs else None
-
-    items, rest = _split_items(text, read_pair)
-    if rest or not items:
-        raise ParameterError(
-            f"`costs` has {rest!r}, which does not start with TRUE:PREDICTED=COST for two of the classes "
-            f"{listing(classes)}. Write items such as {classes[-1]}:{classes[0]}=10, or else only gain=100,cost=10."
-        )
-    return items
-
-
-def _split_items(text: str, read_key: Callable[[str], Key | None]) -> tuple[list[tuple[Key, float]], str]:
-    """The items KEY=NUMBER from the start of the text, and what is left after them."""
-    items, start = [], 0
-    for value in _VALUE.finditer(text):
-        key = read_key(text[start : value.start()])
-        if key is not None:  # otherwise this equals sign may be a part of a label
-            items.append((key, float(value[1])))
-            start = value.end()
-    return items, text[start:].strip()

@@ -155,11 +155,13 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         bnens.DecisionClassifier : Answers by costs or by a threshold instead.
         """
         if getattr(self.predict_proba, "__func__", None) is not TableClassifier.predict_proba:
-            positions = decide(self, self.predict_proba(X))
+            positions = answer_or_abstain(self, self.predict_proba(X))
         else:  # a block at a time, as the probabilities of thousands of classes would fill the memory
             check_is_fitted(self)
-            positions = self._apply(lambda block: decide(self, self._fitted.proba(block)), X, ()).astype(np.intp)
-        return self.classes_[positions]
+            positions = self._apply(lambda block: answer_or_abstain(self, self._fitted.proba(block)), X, ())
+        can_abstain = self._rule is not None and self._rule.abstain is not None
+        answers = np.array([*self.schema_.classes, None], dtype=object) if can_abstain else self.classes_
+        return answers[positions.astype(np.intp)]
 
     # What a subclass gives
 
@@ -260,9 +262,18 @@ class StagedClassifier(TableClassifier):
 
 
 def decide(model: Classifier, probabilities: np.ndarray) -> np.ndarray:
-    """The position of the class that a fitted classifier answers, for each row of its own probabilities."""
+    """The position of the class that a fitted classifier answers if it must, for each row of its own probabilities."""
     rule = model._rule if isinstance(model, TableClassifier) else None
     return most_probable(probabilities) if rule is None else rule.decide(probabilities)
+
+
+def answer_or_abstain(model: Classifier, probabilities: np.ndarray) -> np.ndarray:
+    """As `decide`, with the number of classes for a row that gets no answer. As an index, that is no class's."""
+    rule = model._rule if isinstance(model, TableClassifier) else None
+    answers = decide(model, probabilities)
+    if rule is not None and rule.abstain is not None:
+        answers[rule.abstains(probabilities)] = len(rule.classes)
+    return answers
 
 
 # Preparing the table, as the arguments of a model and of those inside it ask

@@ -87,6 +87,13 @@ positive : label, default=None
 class_prior : dict, sequence, float or str, default=None
     The shares of the classes where the model will be used, as ``{label: share}`` or in the order of ``classes_``. For
     two classes one share is enough, and a bare number is the positive one's. Probabilities follow by Bayes's rule.
+abstain : float, default=None
+    The cost of giving no answer, in the unit of `costs`. A row gets none if every answer is expected to cost more.
+    With no `costs` a mistake costs 1, so 0.2 answers only the rows of which the model is at least 80% sure.
+coverage : float, default=None
+    The probability, such as 0.9, that a new row's prediction set holds its true class. See `predict_set`.
+by_class : bool, default=False
+    Whether `coverage` holds for the rows of each class, and not only over all the rows.
 """
 
 _ATTRIBUTES = """

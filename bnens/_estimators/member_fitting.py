@@ -108,7 +108,7 @@ class MemberEnsemble(StagedClassifier):
         A row that counts several observations is divided among the folds, and has an output in each of them.
         """
         folds = table_folds(labeled, _N_FOLDS, random, weight_kind_of(self))
-        outside = _shares_outside_folds(labeled, folds)
+        outside = shares_outside_folds(labeled, folds)
 
         def outputs_of(plan: MemberPlan) -> np.ndarray:
             outputs = np.zeros((len(folds.rows), len(labeled.classes)))
@@ -220,7 +220,7 @@ def _learns_from_codes(estimator: Classifier) -> bool:
     return can_stream(estimator) if is_ensemble else isinstance(estimator, NetworkModel) and not has_own_fit(estimator)
 
 
-def _shares_outside_folds(labeled: Dataset, folds: Folds) -> dict[int, np.ndarray]:
+def shares_outside_folds(labeled: Dataset, folds: Folds) -> dict[int, np.ndarray]:
     """For each fold that has rows, the share of each row's weight that is outside it."""
     shares = {}
     for fold in np.unique(folds.folds[folds.folds != NO_FOLD]).tolist():

@@ -13,6 +13,7 @@ import pandas as pd
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.dataset import UNLABELED, Dataset
 from bnens._core.data.schema import Schema, align
+from bnens._core.data.table import Table
 from bnens._core.nodes.node import require
 
 # A fit sketches about this many values, within these numbers of rows, so that it takes no longer on a large table.
@@ -120,22 +121,27 @@ def count_class_rows(labeled: Dataset) -> np.ndarray:
 
 
 def hash_rows(schema: Schema, labeled: Dataset, rows: np.ndarray) -> HashedRows:
-    """For those of these rows that have a label.
-
-    Saved models hold sums of these hashes, so the way to compute them must never change.
-    """
+    """For those of these rows that have a label."""
     rows = rows[labeled.labels[rows] != UNLABELED]
-    n_bits = max(_LEAST_BITS, _MOST_BITS - sum(column.kind != "categorical" for column in schema.columns))
     table = align(labeled.table, schema.features, schema.naming, "the model")
-    hashes = _mixed(labeled.labels[rows].astype(np.uint64))
+    hashes, originals = hash_values(schema, table, rows, labeled.labels[rows]), np.arange(len(rows))
+    if len(pd.unique(hashes)) < len(hashes) and (copies := labeled.screened("auto").copies) is not None:
+        originals = np.unique(hashes + copies.ids[rows].astype(np.uint64), return_index=True)[1]
+    return HashedRows(hashes, labeled.weights[rows], originals)
+
+
+def hash_values(schema: Schema, table: Table, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """64 bits for each of these rows of a table that has the schema's columns, with its entry of `labels`.
+
+    Saved models hold these hashes and sums of them, so the way to compute them must never change.
+    """
+    n_bits = max(_LEAST_BITS, _MOST_BITS - sum(column.kind != "categorical" for column in schema.columns))
+    hashes = _mixed(labels.astype(np.uint64))
     for column, values in zip(schema.columns, table.columns, strict=True):
         if column.kind != "categorical" or column.levels:  # an identifier has none, and need not be given again
             hashes += _as_integers(column, values[rows], n_bits)
             hashes *= np.uint64(0x9E3779B97F4A7C15)
-    hashes, originals = _mixed(hashes), np.arange(len(rows))
-    if len(pd.unique(hashes)) < len(hashes) and (copies := labeled.screened("auto").copies) is not None:
-        originals = np.unique(hashes + copies.ids[rows].astype(np.uint64), return_index=True)[1]
-    return HashedRows(hashes, labeled.weights[rows], originals)
+    return _mixed(hashes)
 
 
 def _as_integers(column: Column, values: Any, n_bits: int) -> np.ndarray:

@@ -343,6 +343,16 @@ def _add_decision(parser: ArgumentParser) -> None:
         action="append",
         help="the classes' shares where the model is used, such as yes=0.02,no=0.98; may be repeated",
     )
+    group.add_argument(
+        "--abstain",
+        metavar="COST",
+        type=float,
+        help="the cost of giving no answer, where a mistake costs 1 or --costs: 0.2 answers from a probability of 0.8",
+    )
+    group.add_argument(
+        "--coverage", metavar="P", type=float, help="give sets of classes that hold the true one so often, such as 0.9"
+    )
+    group.add_argument("--by-class", action="store_const", const=True, help="reach --coverage in each class")
 
 
 def _add_splits(parser: ArgumentParser) -> None:
@@ -350,8 +360,8 @@ def _add_splits(parser: ArgumentParser) -> None:
     group.add_argument(
         "--metric",
         metavar="NAME",
-        help="what chooses the best model: error, balanced_accuracy, log_loss, brier, roc_auc, average_precision "
-        "or cost (default: log_loss)",
+        help="what chooses the best model: error, balanced_accuracy, log_loss, brier, calibration_error, roc_auc, "
+        "average_precision or cost (default: log_loss)",
     )
     way = group.add_mutually_exclusive_group()
     way.add_argument("--group", metavar="COL", help="keep the rows of one patient, site or the like on one side")

@@ -8,6 +8,7 @@ import pandas as pd
 from bnens._basics.labels import Label, format_number
 from bnens._core.data.columns import Column, outline
 from bnens._core.data.schema import Schema
+from bnens._core.decisions import abstain_sentence, coverage_sentence
 from bnens._core.learners.boosting.loss import to_scores
 from bnens._core.networks.network import LogTables
 from bnens._estimators.access import decision_rule, fitted_model, without_rule
@@ -76,16 +77,24 @@ def rule_record(model: Any) -> dict[str, Any]:
         return {}
     positive = None if rule.positive is None else rule.classes[rule.positive]
     record = {"positive": positive, "threshold": rule.threshold, "costs": rule.costs, "class_prior": rule.priors}
-    return {"decision_rule": record}
+    record |= {"abstain": rule.abstain, "coverage": rule.coverage, "by_class": rule.by_class}
+    return {"decision_rule": {**record, "set_thresholds": model.set_thresholds_}}
 
 
 def show_rule(model: Any) -> None:
     rule = decision_rule(model)
     if rule is None:
         return
-    if rule.costs is not None:
-        rows = [[label, *map(format_number, costs)] for label, costs in zip(rule.classes, rule.costs, strict=True)]
-        show_table("Cost of each answer (a gain is negative)", ["true \\ predicted", *rule.classes], rows)
+    if rule.costs is not None and rule.named_costs:
+        answers, costs = list(rule.classes), rule.costs.tolist()
+        if rule.abstain is not None:
+            answers, costs = [*answers, "(no answer)"], [[*row, rule.abstain] for row in costs]
+        rows = [[label, *map(format_number, row)] for label, row in zip(rule.classes, costs, strict=True)]
+        show_table("Cost of each answer (a gain is negative)", ["true \\ predicted", *answers], rows)
+    if rule.coverage is not None:
+        say(coverage_sentence(rule))
+        rows = [[label, format_number(threshold, 3)] for label, threshold in model.set_thresholds_.items()]
+        show_table("A class is in the set from this probability", ["class", "probability"], rows)
     if rule.priors is not None:
         percentages = zip(rule.classes, 100 * rule.priors, strict=True)
         shares = [f"{label!r} {format_number(percentage)}%" for label, percentage in percentages]
@@ -97,7 +106,7 @@ def show_rule(model: Any) -> None:
     if positive is not None:
         say(f"The positive class is {positive!r}.")
     answer = "the most probable class" if rule.costs is None else "the class of the least expected cost"
-    say(f"It answers {answer}.\n")
+    say(f"It answers {answer}.\n" if rule.abstain is None else f"{abstain_sentence(rule)}\n")
 
 
 # A scorecard's points

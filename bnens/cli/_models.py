@@ -13,7 +13,7 @@ import pandas as pd
 from bnens._basics.arguments import suggestion
 from bnens._core.networks.public import Network, public_network
 from bnens._estimators.access import networks_of, without_rule
-from bnens._estimators.decision import DecisionClassifier, under_rule
+from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier, under_rule
 from bnens._estimators.inner_models import with_cards_built
 from bnens._estimators.training import random_generator, seeded
 from bnens._storage.files import load
@@ -159,7 +159,7 @@ def chosen_metric(arguments: Namespace) -> str:
     return metric
 
 
-# The rule: --positive, --costs, --threshold and --class-prior
+# The rule: --positive, --costs, --threshold, --class-prior, --abstain, --coverage and --by-class
 
 
 def cost_files(arguments: Namespace) -> list[str]:
@@ -176,7 +176,7 @@ def _given_rule(arguments: Namespace) -> dict[str, Any]:
     """The arguments of `DecisionClassifier` that the flags set, with None for the others."""
     costs = _given_costs(arguments) if arguments.costs else None
     priors = ",".join(arguments.class_prior) if arguments.class_prior else None
-    return {"threshold": arguments.threshold, "positive": arguments.positive, "costs": costs, "class_prior": priors}
+    return {name: getattr(arguments, name) for name in RULE_ARGUMENTS} | {"costs": costs, "class_prior": priors}
 
 
 def _given_costs(arguments: Namespace) -> Any:

@@ -9,8 +9,8 @@ import pandas as pd
 from bnens._basics.arguments import check_number
 from bnens._basics.labels import format_number
 from bnens._core.data.schema import Schema
-from bnens._core.decisions import class_position
 from bnens._core.families.draws import safe_log
+from bnens._core.rule_arguments import class_position
 from bnens._estimators.access import fitted_network_model
 from bnens.cli._arguments import reading_options
 from bnens.cli._models import saved_model, seed_of

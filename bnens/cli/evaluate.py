@@ -19,10 +19,17 @@ from bnens.cli._arguments import refuse_flags
 from bnens.cli._models import chosen_metric, chosen_models, saved_model, with_rule_fitted
 from bnens.cli._output import note, say, show_json, show_table
 from bnens.cli._tables import read_split, saved_model_groups, weighted_data
-from bnens.evaluation import BASELINE, Evaluation, compare_models, gains_table, score_fitted, threshold_table
+from bnens.evaluation import BASELINE, METRICS, Evaluation, compare_models, gains_table, score_fitted, threshold_table
 from bnens.evaluation._arguments import Settings, any_takes_unlabeled, read_test_rows
 from bnens.evaluation._fitted import training_share
-from bnens.evaluation._metrics import DESCRIPTIONS, PERCENTAGE_METRICS, RANKING_METRICS
+from bnens.evaluation._metrics import (
+    ABSTAINING_FIGURES,
+    DESCRIPTIONS,
+    PERCENTAGE_METRICS,
+    RANKING_METRICS,
+    SET_FIGURES,
+    coverage_by_class,
+)
 from bnens.evaluation._models import Comparison
 from bnens.evaluation._result import can_rank, ranked_names, splitting_of, tested_rows, training_rows_sentence
 from bnens.exceptions import GroupWarning, ParameterError
@@ -152,13 +159,15 @@ def _show_scores(result: Evaluation, subject: Subject) -> None:
     title = splitting_of(result).title(len(result.held_out().rows), column)
     _show_summary(result, _BASIC_METRICS, f"{title} (95% interval)")
     _show_rankings(result)
+    _show_uncertainty(result)
     if result.splitting == "times":
         _show_periods(result, subject)
     for metric in dict.fromkeys([result.metric] if result.costs is None else [result.metric, "cost"]):
         _show_tests(result, metric)
     if can_rank(result):
         _show_gains(result)
-        _show_thresholds(result, subject.threshold)
+        if "abstained" not in result.summary:  # no one threshold is such a model's rule
+            _show_thresholds(result, subject.threshold)
     _show_constant_models(result)
 
 
@@ -182,7 +191,8 @@ def _show_summary(result: Evaluation, metrics: tuple[str, ...], title: str) -> N
     rows = []
     for name in ranked_names(result.summary, result.metric):
         figures = [_with_interval(result.summary.loc[name], metric) for metric in metrics]
-        rows.append([textwrap.fill(name, _NAME_WIDTH), *figures])
+        if any(figures) or metrics[0] in METRICS:
+            rows.append([textwrap.fill(name, _NAME_WIDTH), *figures])
     _show_table(title, ["model", *(DESCRIPTIONS[metric].words for metric in metrics)], rows)
 
 
@@ -233,8 +243,9 @@ def _show_rankings(result: Evaluation) -> None:
     else:
         _show_summary(result, RANKING_METRICS, title)
     if result.costs is not None:
-        answer = plain(result.classes[result.held_out(BASELINE).answers[0]])
-        _paragraph(f"Under these costs the baseline, {BASELINE}, answers {answer!r}: the cheapest constant answer.")
+        answer = [*(f"answers {plain(label)!r}" for label in result.classes), "always abstains"]
+        does = answer[result.held_out(BASELINE).answers[0]]
+        _paragraph(f"Under these costs the baseline, {BASELINE}, {does}: the cheapest constant answer.")
     areas = result.folds.loc[result.folds["model"] == BASELINE, "roc_auc"]
     n_undefined = int(areas.isna().sum())
     if n_undefined == len(areas):
@@ -242,6 +253,23 @@ def _show_rankings(result: Evaluation) -> None:
     elif n_undefined:
         folds = f"{n_undefined} of {len(areas)} folds"
         _paragraph(f"ROC AUC and average precision leave out the {folds} that lack a class.")
+
+
+def _show_uncertainty(result: Evaluation) -> None:
+    title = "Calibration: the mean gap between stated probabilities and what happened, less what chance gives"
+    _show_summary(result, ("calibration_error",), title)
+    if "abstained" in result.summary:
+        title = "Abstaining. The error and the balanced accuracy above count a row with no answer as wrong"
+        _show_summary(result, ABSTAINING_FIGURES, title)
+    if "coverage" in result.summary:
+        _show_summary(result, SET_FIGURES, "Prediction sets: how often they hold the true class")
+    if result.held_out().sets is not None:
+        by_class = coverage_by_class(result.held_out()).itertuples()
+        rows = [
+            [label, f"{n_rows:,.0f}", f"{coverage:.1%}", f"{size:.2f}"] for label, n_rows, coverage, size in by_class
+        ]
+        header = ["class", "rows", *(DESCRIPTIONS[figure].words for figure in SET_FIGURES)]
+        _show_table(f"The sets of {result.best}, by the true class", header, rows)
 
 
 def _show_periods(result: Evaluation, subject: Subject) -> None:
@@ -306,9 +334,11 @@ def _show_constant_models(result: Evaluation) -> None:
     n_repeats = splitting_of(result).n_repeats
     for name in result.ranking:
         repeats = [result.held_out(name, repeat) for repeat in range(n_repeats)]
-        totals = np.sum([np.bincount(one.answers, one.weights, len(result.classes)) for one in repeats], axis=0)
+        totals = np.sum([np.bincount(one.answers, one.weights, len(result.classes) + 1) for one in repeats], axis=0)
         shares = totals / totals.sum()
-        if shares.max() > 0.999:
+        if shares[-1] > 0.999:
+            _say(f"{name} nearly always abstains, whatever the row.")
+        elif shares.max() > 0.999:
             _say(f"{name} nearly always predicts {str(result.classes[shares.argmax()])!r}, whatever the row.")
 
 

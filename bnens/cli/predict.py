@@ -12,11 +12,13 @@ from bnens._basics.arguments import check_integer
 from bnens._basics.limits import MAX_FRAME_CELLS
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, hide, narrow_schema, resolve_feature
-from bnens._core.decisions import need_positive
+from bnens._core.rule_arguments import need_positive
 from bnens._estimators.access import apply_to_rows, fitted_network_model, positive_class
 from bnens._estimators.any_classifier import log_odds_of_logs, predict_log_odds
-from bnens.cli._arguments import reading_options
+from bnens._estimators.decision import gives_sets
+from bnens.cli._arguments import reading_options, refuse_flags
 from bnens.cli._models import cost_files, saved_model, seed_of, with_rule_fitted
+from bnens.cli._output import note
 from bnens.cli._tables import check_output, training_rows
 from bnens.cli._writing import write_rows
 from bnens.exceptions import DataError, ParameterError
@@ -111,7 +113,7 @@ class _Predictor:
     def _predict(self, X: pd.DataFrame) -> pd.DataFrame:
         if self.unknown:
             X = _with_empty_columns(X, self.model.schema_, self.unknown)
-        parts = [answer_frame(self.model, _proba_without(self.model, X, self.unknown), X.index)]
+        parts = [answer_frame(self.model, _proba_without(self.model, X, self.unknown), X, with_sets=not self.unknown)]
         if self.gives_density:
             from bnens.queries._query import log_density_without
 
@@ -140,6 +142,9 @@ def _unknown_features(model: Any, arguments: Namespace) -> tuple[str, ...]:
         return ()
     if arguments.interval is not None:
         raise ParameterError("--unknown cannot be combined with --interval. Leave one of them out.")
+    refuse_flags(arguments, ("coverage", "by_class"), "With --unknown, prediction sets would not keep their coverage.")
+    if gives_sets(model):
+        note("note: The prediction sets are left out, as with --unknown they would not keep their coverage.")
     schema = fitted_network_model(model).schema
     return tuple(resolve_feature(schema, name, "--unknown") for name in arguments.unknown)
 

@@ -24,7 +24,7 @@ from bnens._basics.labels import (
     sorted_labels,
 )
 from bnens._core.data.dataset import check_weights
-from bnens._core.decisions import class_position, cost_matrix, read_costs
+from bnens._core.rule_arguments import class_position, cost_matrix, read_costs
 from bnens._estimators.any_classifier import log_odds_of_probabilities
 from bnens.evaluation._arguments import shared
 from bnens.evaluation._fitted import score_fitted

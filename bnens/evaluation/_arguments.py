@@ -13,7 +13,7 @@ from bnens._basics.labels import Label, as_column, factorize, plain
 from bnens._core.data.columns import holds_numbers
 from bnens._core.data.dataset import Dataset, check_weights, without_minus_one
 from bnens._core.data.identifiers import without_identifiers
-from bnens._core.decisions import class_position
+from bnens._core.rule_arguments import class_position
 from bnens._estimators.access import takes_unlabeled
 from bnens._estimators.any_classifier import last_step
 from bnens._estimators.base import named_columns
@@ -119,7 +119,8 @@ class Settings:
     @classmethod
     def of(cls, models: Iterable[Classifier], metric: str, confidence: float = 0.95, clip: float = 1e-15) -> "Settings":
         check_choice("metric", metric, METRICS)
-        if metric == "cost" and all(getattr(last_step(model), "costs", None) is None for model in models):
+        costs = (getattr(last_step(model), name, None) for model in models for name in ("costs", "abstain"))
+        if metric == "cost" and all(own is None for own in costs):
             raise ParameterError("`metric='cost'` needs a model that decides by `costs`. Give some, or another metric.")
         return cls(metric, check_number("confidence", confidence, 0, 1), check_number("clip", clip, 0, 1))
 
@@ -154,8 +155,8 @@ models : list or dict of classifiers or cards
     Any classifiers with `predict_proba`, scikit-learn's included, or cards by name or path, such as "tan". The keys of
     a dict name the models; in a list they are named by card or class. Copies are fitted, so none is changed.
 metric : str, default="log_loss"
-    The metric by which the best model is chosen: "error", "balanced_accuracy", "log_loss", "brier", "roc_auc",
-    "average_precision", or "cost" for models that have costs. All are computed.
+    The metric by which the best model is chosen: "error", "balanced_accuracy", "log_loss", "brier",
+    "calibration_error", "roc_auc", "average_precision", or "cost" for models that have costs. All are computed.
 clip : float, default=1e-15
     The least probability that log loss uses. Log loss is in nats, and the Brier score sums over classes.
 model : str, default=None

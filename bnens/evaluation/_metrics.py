@@ -14,10 +14,16 @@ import pandas as pd
 from scipy import stats
 
 from bnens._core.data.dataset import Dataset
+from bnens.evaluation._calibration import UPPER_MARGIN, calibration_error, stated_events
 
-PERCENTAGE_METRICS = ("error", "balanced_accuracy")
+PERCENTAGE_METRICS = ("error", "balanced_accuracy", "abstained", "answered_error", "coverage")
 RANKING_METRICS = ("roc_auc", "average_precision")
-METRICS = ("error", "balanced_accuracy", "log_loss", "brier", *RANKING_METRICS, "cost")
+METRICS = ("error", "balanced_accuracy", "log_loss", "brier", "calibration_error", *RANKING_METRICS, "cost")
+# These describe a model that abstains or gives sets. Each can be had at the other's expense, so none chooses a model.
+ABSTAINING_FIGURES = ("abstained", "answered_error")
+SET_FIGURES = ("coverage", "set_size")
+# The rates that are plain shares of all the rows.
+_SHARES_OF_ROWS = ("error", "abstained", "coverage")
 DEFAULT_METRIC = "log_loss"
 
 # Figures that are this close differ only by rounding.
@@ -40,9 +46,14 @@ DESCRIPTIONS = {
     "balanced_accuracy": Description("balanced accuracy", True, 0.0, 1.0),
     "log_loss": Description("log loss", False, 0.0, np.inf),
     "brier": Description("Brier score", False, 0.0, 2.0),
+    "calibration_error": Description("calibration error", False, 0.0, 1.0),
     "roc_auc": Description("ROC AUC", True, 0.0, 1.0),
     "average_precision": Description("average precision", True, 0.0, 1.0),
     "cost": Description("cost per row", False, -np.inf, np.inf),
+    "abstained": Description("no answer", False, 0.0, 1.0),
+    "answered_error": Description("error of the answers", False, 0.0, 1.0),
+    "coverage": Description("coverage", True, 0.0, 1.0),
+    "set_size": Description("classes in a set", False, 0.0, np.inf),
 }
 
 
@@ -61,6 +72,7 @@ class HeldOut:
         The predicted probabilities.
     answers : ndarray of shape (n_rows,)
         The position of the class that the model answered. Under costs or a threshold it need not be the most probable.
+        It is the number of classes for a row on which the model abstained.
     weights : ndarray of shape (n_rows,)
         The rows' weights, all above zero.
     rows : ndarray of shape (n_rows,)
@@ -71,6 +83,8 @@ class HeldOut:
         The labels.
     log_odds : ndarray of shape (n_rows, n_classes)
         Of each class against the rest. They order the rows whose probabilities round to 0 or 1.
+    sets : ndarray of shape (n_rows, n_classes), default=None
+        Whether each class is in the row's prediction set, for a model that has `coverage`.
 
     Examples
     --------
@@ -95,6 +109,7 @@ class HeldOut:
     folds: np.ndarray
     classes: np.ndarray
     log_odds: np.ndarray
+    sets: np.ndarray | None = None
 
 
 class Score(NamedTuple):
@@ -104,8 +119,10 @@ class Score(NamedTuple):
     influence: np.ndarray
 
 
-def score_rows(held_out: HeldOut, positive: int | None, costs: np.ndarray | None, clip: float) -> dict[str, Score]:
-    """Every metric. `costs` is true by answered class, and without it there is no "cost"."""
+def score_rows(
+    held_out: HeldOut, observations: "Observations", positive: int | None, costs: np.ndarray | None, clip: float
+) -> dict[str, Score]:
+    """Every metric. `costs` is true by answered class, with one more column if the model may abstain."""
     labels, weights, probabilities = held_out.labels, held_out.weights, held_out.probabilities
     is_right = held_out.answers == labels
     of_true_class = probabilities[np.arange(len(labels)), labels]
@@ -115,15 +132,41 @@ def score_rows(held_out: HeldOut, positive: int | None, costs: np.ndarray | None
         "log_loss": _mean(-np.log(np.maximum(of_true_class, clip)), weights),
         "brier": _mean((probabilities**2).sum(axis=1) - 2 * of_true_class + 1, weights),
     }
+    events = stated_events(probabilities, labels, positive)
+    scores["calibration_error"] = Score(*calibration_error(*events, weights, observations.size, observations.variances))
     scores |= _ranking_scores(held_out, positive)
     if costs is not None:
         scores["cost"] = _mean(costs[labels, held_out.answers], weights)
+    if costs is not None and costs.shape[1] > len(costs):
+        is_answered = held_out.answers < len(costs)
+        scores["abstained"] = _mean(~is_answered, weights)
+        scores["answered_error"] = _mean_among(~is_right, weights, is_answered)
+    if held_out.sets is not None:
+        scores["coverage"] = _mean(held_out.sets[np.arange(len(labels)), labels], weights)
+        scores["set_size"] = _mean(held_out.sets.sum(axis=1), weights)
     return scores
+
+
+def coverage_by_class(held_out: HeldOut) -> pd.DataFrame:
+    """For each true class that occurs: the weight of its `rows`, their `coverage`, and their mean `set_size`."""
+    assert held_out.sets is not None
+    labels, weights, sets = held_out.labels, held_out.weights, held_out.sets
+    values = {"rows": 1.0, "coverage": sets[np.arange(len(labels)), labels], "set_size": sets.sum(axis=1)}
+    sums = pd.DataFrame({name: weights * own for name, own in values.items()}).groupby(labels).sum()
+    sums[["coverage", "set_size"]] = sums[["coverage", "set_size"]].div(sums["rows"], axis=0)
+    return sums.set_axis(held_out.classes[sums.index].tolist())
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> Score:
     mean = float(np.average(values, weights=weights))
     return Score(mean, (values - mean) / weights.sum())
+
+
+def _mean_among(values: np.ndarray, weights: np.ndarray, is_counted: np.ndarray) -> Score:
+    if not is_counted.any():
+        return Score(np.nan, np.zeros(len(values)))
+    mean, influence = _mean(values, weights * is_counted)
+    return Score(mean, influence * is_counted)
 
 
 def _mean_recall(is_right: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Score:
@@ -313,6 +356,15 @@ class Observations:
         fractions = weights / weights.sum()
         return float(1 / (fractions @ fractions))
 
+    def variances(self, of_rows: np.ndarray, residuals: np.ndarray, bins: np.ndarray) -> np.ndarray:
+        """(n_bins,): that of each bin's weighted sum of `residuals`, whose own variances are `of_rows` (n_rows,)."""
+        if self.groups is None:
+            return np.bincount(bins, self.weights ** (1 if self.are_frequencies else 2) * of_rows)
+        weighted = self.weights * residuals
+        sums = pd.Series(weighted).groupby([bins, self.groups]).sum()
+        within_groups = np.bincount(sums.index.get_level_values(0), sums**2) - np.bincount(bins, weighted**2)
+        return np.bincount(bins, self.weights**2 * of_rows) + np.maximum(within_groups, 0)
+
     @cached_property
     def class_sizes(self) -> np.ndarray:
         """The `size` of each class that occurs."""
@@ -338,10 +390,12 @@ class BetweenFolds:
     def of_metric(self, metric: str, scores: Sequence[Score]) -> Estimate:
         """Folds can agree by luck, as when none has a mistake. So a rate's interval holds Wilson's for the rows."""
         estimate = self.of_mean(scores)
+        if metric == "calibration_error":
+            return _of_calibration(estimate)
         if DESCRIPTIONS[metric].most != 1 or np.isnan(estimate.low):
             return estimate
         rate = min(max(estimate.mean, 0.0), 1.0)
-        if metric == "error":
+        if metric in _SHARES_OF_ROWS:
             n_rows = self.tested.size
         elif estimate.high - estimate.low < _ROUNDING < min(rate, 1 - rate):
             return estimate  # a constant answer has an AUC of exactly a half
@@ -384,13 +438,15 @@ class BetweenRows:
     def of_metric(self, metric: str, scores: Sequence[Score]) -> Estimate:
         """A rate gets Wilson's interval, which stays honest near 0 and 1, for the rows that its variance implies."""
         estimate = self.of_mean(scores)
+        if metric == "calibration_error":
+            return _of_calibration(estimate)
         if DESCRIPTIONS[metric].most != 1 or np.isnan(estimate.low):
             return estimate
         rate = min(max(estimate.mean, 0.0), 1.0)
         variance, size = self.variance(scores)
         if min(rate, 1 - rate) < _ROUNDING:
             tested = self.observations
-            n_rows = tested.size if metric == "error" else tested.class_sizes.min()
+            n_rows = tested.size if metric in _SHARES_OF_ROWS else tested.class_sizes.min()
         elif variance > _ROUNDING**2:
             n_rows = rate * (1 - rate) / variance
         else:
@@ -426,6 +482,12 @@ def differences(scores: Sequence[Score], others: Sequence[Score]) -> list[Score]
     """One model's score minus another's, fold by fold."""
     pairs = zip(scores, others, strict=True)
     return [Score(score.value - other.value, score.influence - other.influence) for score, other in pairs]
+
+
+def _of_calibration(estimate: Estimate) -> Estimate:
+    """The estimate can be below zero, which the truth cannot. It runs low if gaps are about as large as their noise."""
+    mean = max(estimate.mean, 0.0)
+    return estimate._replace(mean=mean, high=mean + UPPER_MARGIN * (estimate.high - estimate.mean))
 
 
 def _without_interval(values: np.ndarray) -> Estimate:

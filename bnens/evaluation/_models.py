@@ -23,6 +23,7 @@ from bnens._core.data.splitting import N_FOLDS, N_REPEATS, Split, Splitting, lea
 from bnens._core.data.table import Table, declare
 from bnens._core.data.weights import evidence
 from bnens._core.decisions import make_rule, warn_of_doubts
+from bnens._core.sets import TooFewRowsError
 from bnens._estimators.access import takes_unlabeled
 from bnens._estimators.any_classifier import fit_classifier, last_step
 from bnens._estimators.base import TableClassifier, has_own_fit
@@ -348,6 +349,10 @@ def _fit(model: Classifier, X: TableLike, data: Dataset, train: np.ndarray, weig
         # A structure may name the class. The index is X's, as a pipeline's steps may join the two by it.
         named = pd.Series(y, X.index if isinstance(X, pd.DataFrame) else None, name=data.target)
         fit_classifier(model, X, named, weights, take_groups(data.groups, train))
+    except TooFewRowsError as error:
+        if len(train) == len(data):
+            raise
+        raise DataError(f"A fold trains on {len(train):,} of the {len(data):,} rows. {error}") from error
     except ParameterError as error:
         lacking = np.setdiff1d(np.arange(len(data.classes)), data.labels[train])
         if not lacking.size or not isinstance(last_step(model), DecisionClassifier):

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, groupby, product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,9 @@ from bnens._core.data.dataset import Dataset, take_rows
 from bnens._core.data.keys import keys_phrase
 from bnens._core.data.splitting import Split, Splitting
 from bnens._estimators.access import decision_rule
-from bnens._estimators.any_classifier import last_step, predict_log_odds
-from bnens._estimators.base import TableClassifier, decide
-from bnens._estimators.decision import DecisionClassifier
+from bnens._estimators.any_classifier import last_step, predict_log_odds, unwrap
+from bnens._estimators.base import TableClassifier, answer_or_abstain
+from bnens._estimators.decision import DecisionClassifier, gives_sets, prediction_sets
 from bnens._estimators.overrides import own_proba
 from bnens.evaluation._arguments import Settings
 from bnens.evaluation._metrics import (
@@ -59,12 +59,13 @@ class Evaluation:
 
     `compare_models`, `cross_validate` and `score_fitted` make it. Each parameter is an attribute of the same name. The
     baseline is among the models, as "majority". It gives every row the base rates, and answers the majority class, or
-    under costs the cheapest class.
+    under costs the cheapest class. If the models abstain, and that is cheaper still, it always abstains.
 
     Parameters
     ----------
     summary : DataFrame
-        A row for each model: each metric's mean and its interval (`error`, `error_low`, `error_high` and so on).
+        A row for each model: each metric's mean and its interval (`error`, `error_low`, `error_high` and so on). A model
+        that abstains also has `abstained` and `answered_error`, and one with prediction sets `coverage` and `set_size`.
     comparisons : DataFrame
         A row for each pair of models and metric: the `difference` of `model` minus `other`, its interval (`low`,
         `high`), and the two-sided `p_value` of the paired test, not adjusted for many pairs.
@@ -130,7 +131,7 @@ class Evaluation:
     _tested: TestedRows | None = None
 
     def __repr__(self) -> str:
-        table = self.summary[[metric for metric in METRICS if metric in self.summary]].round(4).to_string()
+        table = self.summary[[metric for metric in DESCRIPTIONS if metric in self.summary]].round(4).to_string()
         if self.training_share:
             return f"{training_rows_sentence(self.training_share)}\n{table}"
         if self.new_keys is None:
@@ -162,7 +163,7 @@ class Evaluation:
         Returns
         -------
         HeldOut
-            With `labels`, `probabilities`, `answers`, `weights`, `rows`, `folds`, `classes` and `log_odds`.
+            With `labels`, `probabilities`, `answers`, `weights`, `rows`, `folds`, `classes`, `log_odds` and `sets`.
         """
         name = self.best if model is None else check_choice("model", model, list(self.probabilities))
         tested = self._tested
@@ -221,6 +222,7 @@ class Predictions:
         self._held_out: dict[str, list[HeldOut]] = {name: [] for name in names}
         self._seconds: dict[str, list[float]] = {name: [] for name in names}
         self._costs: dict[str, np.ndarray] = {}
+        self._abstain: dict[str, float] = {}
 
     def add(self, name: str, split: Split, model: Classifier, started: float) -> None:
         """Predict the next split with a fitted model, work on which began at the process time `started`.
@@ -233,21 +235,28 @@ class Predictions:
         probabilities = np.zeros((len(own), len(self._classes)))
         log_odds = np.full_like(probabilities, -np.inf)
         probabilities[:, positions], log_odds[:, positions] = own, predict_log_odds(model, X, own)
+        sets = None
+        if gives_sets(last_step(model)):
+            sets = np.zeros(probabilities.shape, dtype=bool)
+            sets[:, positions] = prediction_sets(*unwrap(model, X), own)
         held_out = HeldOut(
             labels=self._data.labels[split.test],
             probabilities=probabilities,
-            answers=positions[_answers(model, X, own)],
+            answers=np.append(positions, len(self._classes))[_answers(model, X, own)],
             weights=self._data.weights[split.test] if split.parts is None else split.parts[1],
             rows=self._data.given.positions[split.test],
             folds=np.full(len(own), split.fold, dtype=np.int32),
             classes=self._classes,
             log_odds=log_odds,
+            sets=sets,
         )
         self._held_out[name].append(held_out)
         rule = decision_rule(last_step(model))
         if rule is not None and rule.costs is not None:
             known = self._costs.setdefault(name, np.full((len(self._classes), len(self._classes)), np.nan))
             known[np.ix_(positions, positions)] = rule.costs
+        if rule is not None and rule.abstain is not None:
+            self._abstain[name] = rule.abstain
         self._seconds[name].append(time.process_time() - started)
 
     def evaluate(
@@ -257,8 +266,13 @@ class Predictions:
         shared = self._shared_costs()
         if settings.metric == "cost" and shared is None:
             raise ParameterError("The models differ in their costs, so `metric='cost'` cannot choose among them.")
+        costs = {name: self._costs.get(name, shared) for name in self._held_out}
+        for name, cost in self._abstain.items():
+            costs[name] = np.column_stack([self._costs[name], np.full(len(self._classes), cost)])
         if shared is not None:
-            self._held_out[BASELINE] = _with_cheapest_answer(self._held_out[BASELINE], shared)
+            # The baseline may abstain too, or a model that never answers could beat it.
+            costs[BASELINE] = of_baseline = next((costs[name] for name in self._abstain), shared)
+            self._held_out[BASELINE] = _with_cheapest_answer(self._held_out[BASELINE], cast(np.ndarray, of_baseline))
         first_repeat = self._between_rows(observations, settings.confidence)
         spread: BetweenFolds | BetweenRows = first_repeat
         if len(self._splits) > 1 and splitting != "times":
@@ -269,7 +283,9 @@ class Predictions:
         scores: dict[str, dict[str, list[Score]]] = {name: {} for name in self._held_out}
         records = []
         for (number, split), name in product(enumerate(self._splits), self._held_out):
-            scored = score_rows(self._held_out[name][number], positive, self._costs.get(name, shared), settings.clip)
+            held_out = self._held_out[name][number]
+            in_fold = replace(observations.take(split.test), weights=held_out.weights)
+            scored = score_rows(held_out, in_fold, positive, costs[name], settings.clip)
             for metric, score in scored.items():
                 scores[name].setdefault(metric, []).append(spread.keep(score, split.repeat))
             record: dict[str, Any] = {"model": name, "repeat": split.repeat, "fold": split.fold}
@@ -310,7 +326,8 @@ class Predictions:
         repeats = []
         for _, pairs in groupby(zip(self._splits, parts, strict=True), key=lambda pair: pair[0].repeat):
             own = [vars(part) for _, part in pairs]
-            joined = {name: np.concatenate([part[name] for part in own]) for name in own[0] if name != "classes"}
+            names = [name for name, values in own[0].items() if name != "classes" and values is not None]
+            joined = {name: np.concatenate([part[name] for part in own]) for name in names}
             order = np.argsort(joined["rows"], kind="stable")
             repeats.append(HeldOut(classes=self._classes, **{name: values[order] for name, values in joined.items()}))
         return repeats
@@ -326,20 +343,27 @@ class Predictions:
         return by_row
 
     def _shared_costs(self) -> np.ndarray | None:
-        """The costs of the models that have any, if they agree."""
+        """The costs of the models that have any, if they agree, and those that abstain agree on its cost."""
         tables = list(self._costs.values())
+        if len(set(self._abstain.values())) > 1:
+            return None
         if tables and all(np.array_equal(table, tables[0], equal_nan=True) for table in tables):
             return tables[0]
         return None
 
 
 def _answers(model: Classifier, X: Any, probabilities: np.ndarray) -> np.ndarray:
-    """Those of the model's own `predict`, as positions in its classes. Ours follow from the probabilities."""
+    """Those of the model's own `predict`, as positions in its classes, or past them for no answer."""
     deciding = last_step(model)
     predict = getattr(type(deciding), "predict", None)
     if predict in (TableClassifier.predict, DecisionClassifier.predict) or not hasattr(model, "predict"):
-        return decide(deciding, probabilities)
-    return class_positions(model.predict(X), model.classes_)
+        return answer_or_abstain(deciding, probabilities)  # ours follow from the probabilities
+    labels = np.asarray(model.predict(X))
+    if getattr(deciding, "abstain", None) is None:
+        return class_positions(labels, model.classes_)
+    answers, is_answered = np.full(len(labels), len(model.classes_)), pd.notna(labels)
+    answers[is_answered] = class_positions(labels[is_answered], model.classes_)
+    return answers
 
 
 def _with_cheapest_answer(baseline: Sequence[HeldOut], costs: np.ndarray) -> list[HeldOut]:

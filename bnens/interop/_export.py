@@ -116,10 +116,11 @@ def export(
 def warn_of_lost_rule(model: Model) -> None:
     """For an export of a network alone, which has the model's probabilities but not its way to answer."""
     rule = decision_rule(model)
-    if rule is not None and (rule.costs is not None or rule.threshold is not None):
+    if rule is not None and any(own is not None for own in (rule.costs, rule.threshold, rule.coverage)):
         warnings.warn(
-            "A network holds no costs and no threshold, so what reads this one will answer the most probable class. "
-            "Apply the rule to its probabilities. The SQL of a whole model keeps the rule.",
+            "A network holds no costs and no threshold, and neither abstains nor gives prediction sets. What reads "
+            "this one will answer the most probable class. Apply the rule to its probabilities. The SQL of a whole "
+            "model gives the rule's answers.",
             ExportWarning,
             stacklevel=3,
         )

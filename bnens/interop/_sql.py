@@ -70,6 +70,9 @@ def as_sql(model: Model, table: str, keep: Sequence[str]) -> str:
     rule = decision_rule(model)
     if rule is not None:
         steps += _merit_steps(rule)
+        if rule.coverage is not None:
+            message = "The SQL gives the answer and the probabilities, but not the prediction sets of `coverage`."
+            warnings.warn(f"{message} For those, predict with bnens.", ExportWarning, stacklevel=3)
     query = _chain(steps, _results(schema.classes, rule), table, keep)
     _warn_of_missing_parents(schema, tables)
     return _HEADER + query
@@ -237,12 +240,21 @@ def _answers(n_classes: int, rule: DecisionRule | None) -> list[tuple[str, int]]
     return answers
 
 
+def _abstains(rule: DecisionRule) -> str:
+    """The condition that the best answer costs more than none: its merit is below that of abstaining."""
+    assert rule.costs is not None
+    merits = rule.merits_of(np.full((len(rule.classes), 1), rule.most_cost))[:, 0]
+    return f"best < {total([f'weight_{label} * {number(merit)}' for label, merit in enumerate(merits)])}"
+
+
 def _results(classes: Sequence[Label], rule: DecisionRule | None) -> dict[str, str]:
     """The expression of each column of the output."""
     labels = list(classes)
     if any(isinstance(label, str) for label in labels):  # a column has one type
         labels = [str(label) for label in labels]
     branches = [(condition, literal(labels[position])) for condition, position in _answers(len(labels), rule)]
+    if rule is not None and rule.abstain is not None:
+        branches.insert(0, (_abstains(rule), "NULL"))
     probabilities = {f"p_{label}": f"weight_{position} / total" for position, label in enumerate(labels)}
     if len(probabilities) < len(labels):
         raise StructureError(f"Some of the classes {listing(classes)} have the same text. Rename one, and fit again.")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from bnens._basics.arguments import ColumnLike
@@ -117,7 +118,7 @@ def plot_confusion(
     y_true : array-like of shape (n_rows,)
         The true labels.
     predicted : array-like of shape (n_rows,)
-        The predicted labels.
+        The predicted labels. Rows that have None, from a model that abstains, get a column of their own.
     sample_weight : array-like of shape (n_rows,), default=None
         With weights, a cell shows the total weight of its rows.
     $ax
@@ -140,19 +141,21 @@ def plot_confusion(
     weights = check_weights(sample_weight, len(y_true))
     classes = sorted_labels({plain(label) for column in (y_true, predicted) for label in factorize(column)[1]})
     true_codes = class_positions(y_true, classes)
-    predicted_codes = class_positions(predicted, classes)
+    is_answered, predicted_codes = np.asarray(pd.notna(predicted)), np.full(len(predicted), len(classes))
+    predicted_codes[is_answered] = class_positions(predicted[is_answered], classes)
     totals = np.bincount(true_codes, weights, minlength=len(classes))
     shown = _largest_in_order(totals)
 
-    counts = np.zeros((len(shown), len(shown)))
+    answers = shown if is_answered.all() else np.append(shown, len(classes))
+    counts = np.zeros((len(shown), len(answers)))
     for row, code in enumerate(shown):
         in_class = true_codes == code
-        counts[row] = np.bincount(predicted_codes[in_class], weights[in_class], minlength=len(classes))[shown]
+        counts[row] = np.bincount(predicted_codes[in_class], weights[in_class], minlength=len(classes) + 1)[answers]
     class_totals = totals[shown, None]
     shares = np.divide(counts, class_totals, out=np.zeros_like(counts), where=class_totals > 0)
     labels = [shortened(classes[code]) for code in shown]
     texts = [[_count_text(count) for count in row] for row in counts]
-    ax = _heat_map(ax, shares, texts, labels, labels)
+    ax = _heat_map(ax, shares, texts, labels, labels if is_answered.all() else [*labels, "(no answer)"])
 
     title = "Confusion"
     if len(shown) < len(classes):

@@ -1,4 +1,4 @@
-"""What to do with the probabilities: the threshold to act at, or for many classes, which answers to trust."""
+"""What to do with the probabilities: the threshold to act at, which answers to trust, and any prediction sets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +10,11 @@ from markupsafe import Markup
 from bnens import plots
 from bnens._basics.arguments import Classifier
 from bnens._basics.labels import Label, format_number, label_array, most_probable
+from bnens._core.decisions import DecisionRule, abstain_sentence, coverage_sentence
 from bnens._core.nodes.wrappers import Shift
 from bnens._estimators.access import decision_rule, fitted_model
 from bnens.evaluation import BASELINE, threshold_table
+from bnens.evaluation._metrics import coverage_by_class
 from bnens.evaluation._result import can_rank
 from bnens.report._analysis import Analysis
 from bnens.report._html import Section, amount, figure, join, parts, percent, quoted, table, threshold_text
@@ -20,8 +22,10 @@ from bnens.report._score_sections import calibration_of, is_better_than_chance
 
 _THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 0.8)
 _CONFIDENCES = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+_EXAMPLE_CONFIDENCE = 0.8
 _LEAST_SURE_ROWS = 30
 _MOST_CONFUSIONS = 6
+_NOTABLE_SHORTFALL = 0.1
 _HEADER = ("Rows taken", "Hit rate", "Caught")
 
 
@@ -56,16 +60,22 @@ def what_to_do(analysis: Analysis) -> Section:
     if not is_better_than_chance(analysis):
         text = " The model has not shown that it beats chance, so the figures below may be luck."
         content.append(parts.paragraph(text, lead="Get more rows, or better columns, before you act."))
-    if can_rank(analysis.scores.result) and analysis.positive is not None:
+    if rule is not None and rule.abstain is not None:
+        content.append(_abstaining(rule, outcomes))
+    elif can_rank(analysis.scores.result) and analysis.positive is not None:
         content.append(_thresholds(analysis, outcomes, analysis.positive))
     elif rule is not None and rule.threshold is not None:
         content.append(_instruction(analysis.positive_text, rule.threshold))
+    if rule is not None and rule.coverage is not None:
+        content.append(_sets(analysis, rule))
     if len(outcomes.classes) > 2:
-        content += [_costs_of_many(analysis, outcomes), _confidence(outcomes), _confusions(analysis, outcomes)]
+        if not analysis.abstains:
+            content += [_costs_of_many(analysis, outcomes), _confidence(analysis, outcomes)]
+        content.append(_confusions(analysis, outcomes))
         if analysis.positive is None:
             content.append(parts.note(analysis.reword("To rank the rows by one class, name it with `positive`.")))
-    if rule is not None and rule.costs is not None:
-        content.append(parts.folded("The costs that were given", _costs_table(rule.classes, rule.costs)))
+    if rule is not None and rule.costs is not None and rule.named_costs:
+        content.append(parts.folded("The costs that were given", _costs_table(rule, rule.costs)))
     return Section("What to do", f"with {analysis.best}", join(*content, remark))
 
 
@@ -219,8 +229,11 @@ def _costs_of_many(analysis: Analysis, outcomes: _Outcomes) -> Markup:
     return parts.paragraph(text, lead="Give each row the answer of the least expected cost.")
 
 
-def _confidence(outcomes: _Outcomes) -> Markup:
+def _confidence(analysis: Analysis, outcomes: _Outcomes) -> Markup:
     """How often the most probable class is right, among the rows for which the model is at least so sure."""
+    rule = analysis.rule
+    # Beside costs, the cost of abstaining is in their unit and says nothing of how sure an answer is.
+    is_plain = rule is None or (rule.costs is None and rule.threshold is None)
     confidence = outcomes.probabilities.max(axis=1)
     is_right = most_probable(outcomes.probabilities) == outcomes.labels
     overall = outcomes.mean(is_right)
@@ -236,16 +249,27 @@ def _confidence(outcomes: _Outcomes) -> Markup:
         if advice is None and halves_error and is_sure.sum() >= _LEAST_SURE_ROWS:
             lead = f"To halve the rate of mistakes, accept an answer only if it is at least {least:.0%} sure."
             text = f" That settles {percent(share)} of the rows, and {percent(accuracy)} of those rightly."
-            advice = parts.paragraph(f"{text} Check the others another way.", lead)
+            advice = _with_option(analysis, f"{text} Check the others another way.", lead, least if is_plain else None)
     if advice is None:
         text = " The table shows what is gained by accepting only the surer answers."
-        advice = parts.paragraph(text, lead=f"The most probable class is right for {percent(overall)} of the rows.")
+        lead = f"The most probable class is right for {percent(overall)} of the rows."
+        advice = _with_option(analysis, text, lead, _EXAMPLE_CONFIDENCE if is_plain else None)
     return join(advice, table(["How sure", "Rows settled", "Right among them"], cells, is_compact=True))
+
+
+def _with_option(analysis: Analysis, text: str, lead: str, least: float | None) -> Markup:
+    """Advice, and the argument with which a model answers only from the probability `least`."""
+    if least is None:
+        return parts.paragraph(text, lead)
+    text += f" To have a model answer only if it is at least {least:.0%} sure, give:"
+    return join(parts.paragraph(text, lead), parts.code(analysis.reword(f"`abstain={1 - least:.2g}`")))
 
 
 def _confusions(analysis: Analysis, outcomes: _Outcomes) -> Markup:
     rule = analysis.rule
     answers = most_probable(outcomes.probabilities) if rule is None else rule.decide(outcomes.probabilities)
+    if rule is not None:  # a row with no answer is no mix-up
+        answers = np.where(rule.abstains(outcomes.probabilities), outcomes.labels, answers)
     rows = pd.DataFrame({"true": outcomes.labels, "answer": answers, "weight": outcomes.weights})
     totals = rows.groupby("true")["weight"].sum()
     mistakes = rows.query("true != answer and weight > 0").groupby(["true", "answer"])["weight"].sum()
@@ -256,6 +280,62 @@ def _confusions(analysis: Analysis, outcomes: _Outcomes) -> Markup:
         mix_up = f"{quoted(outcomes.classes[true])} is taken for {quoted(outcomes.classes[answer])}"
         items.append(f"{mix_up} in {amount(weight)} of its {amount(totals[true])} rows.")
     return join(parts.heading("The commonest mix-ups"), parts.bullets(items))
+
+
+# Rows of which the model is unsure
+
+
+def _abstaining(rule: DecisionRule, outcomes: _Outcomes) -> Markup:
+    """The rule beside answering every row, and beside answering none."""
+    assert rule.costs is not None and rule.abstain is not None
+    answers = rule.decide(outcomes.probabilities)
+    is_right, costs = answers == outcomes.labels, rule.costs[outcomes.labels, answers]
+    policies = {
+        "By this rule": ~rule.abstains(outcomes.probabilities),
+        "Every row": np.ones(len(answers), dtype=bool),
+        "No row": np.zeros(len(answers), dtype=bool),
+    }
+    cells, mean_costs = [], []
+    for name, is_answered in policies.items():
+        share = outcomes.mean(is_answered)
+        accuracy = percent(outcomes.mean(is_answered & is_right) / share) if share else ""
+        mean_costs.append(outcomes.mean(np.where(is_answered, costs, rule.abstain)))
+        cells.append([name, percent(share), accuracy, amount(mean_costs[-1])])
+    _, settled, accuracy, _ = cells[0]
+    rightly = f", and {accuracy} of those rightly" if accuracy else ""
+    text = f" That settles {settled} of the rows{rightly}. Check the others another way."
+    content = [parts.paragraph(text, lead=abstain_sentence(rule))]
+    if min(mean_costs[1:]) < mean_costs[0]:
+        simpler = "every row" if mean_costs[1] < mean_costs[2] else "no row"
+        text = "Do not rely on this rule until the model's probabilities hold on rows like these."
+        content.append(parts.warning(f"On these rows, answering {simpler} would have cost less.", text))
+    return join(*content, table(["Answer", "Rows settled", "Right among them", "Cost a row"], cells, is_compact=True))
+
+
+def _sets(analysis: Analysis, rule: DecisionRule) -> Markup:
+    held_out, scores = analysis.scores.result.held_out(), analysis.scores.summary.loc[analysis.best]
+    assert held_out.sets is not None and rule.coverage is not None
+    sizes = held_out.sets.sum(axis=1)
+    one, several, none = (np.average(rows, weights=held_out.weights) for rows in (sizes == 1, sizes > 1, sizes == 0))
+    text = (
+        f" On {analysis.splitting.tested_phrase}, they held it for {percent(scores['coverage'])}. A set has one class "
+        f"in {percent(one)} of the rows, several in {percent(several)}, and none in {percent(none)}. A row with "
+        "several or none is one of which the model is unsure."
+    )
+    content = [parts.paragraph(text, lead=coverage_sentence(rule))]
+    if rule.priors is not None:
+        content.append(parts.note("These figures of the sets are for the shares of the classes in the table."))
+    elif scores["coverage_high"] < rule.coverage:
+        text = "The promise is for rows like the training rows. Fit the model again on rows like these."
+        content.append(parts.warning("On these rows the sets hold the true class too seldom.", text))
+    by_class = coverage_by_class(held_out)
+    cells = [
+        [quoted(label), amount(n), percent(share), f"{size:.2f}"] for label, n, share, size in by_class.itertuples()
+    ]
+    content.append(table(["True class", "Rows", "In its set", "Classes in a set"], cells, is_compact=True))
+    if not rule.by_class and by_class["coverage"].min() < rule.coverage - _NOTABLE_SHORTFALL:
+        content.append(parts.note(analysis.reword("To reach the coverage in every class, add `by_class=True`.")))
+    return join(*content)
 
 
 # A model's rule in words
@@ -269,9 +349,14 @@ def describe_rule(model: Classifier) -> Markup:
     content = []
     if rule.threshold is not None and rule.positive is not None:
         content.append(_instruction(quoted(rule.classes[rule.positive]), rule.threshold))
-    if rule.costs is not None:
+    if rule.abstain is not None:
+        content.append(parts.paragraph(abstain_sentence(rule)))
+    elif rule.costs is not None:
         content.append(parts.paragraph("It gives each row the answer of the least expected cost."))
-        content.append(_costs_table(rule.classes, rule.costs))
+    if rule.costs is not None and rule.named_costs:
+        content.append(_costs_table(rule, rule.costs))
+    if rule.coverage is not None:
+        content.append(parts.paragraph(coverage_sentence(rule)))
     if rule.priors is not None:
         shares = _priors_text(rule.classes, rule.priors)
         content.append(parts.paragraph(f"The probabilities assume these shares of the classes: {shares}."))
@@ -283,13 +368,15 @@ def _instruction(positive: str, threshold: float, result: str = "") -> Markup:
     return parts.paragraph(result, lead=lead)
 
 
-def _costs_table(classes: Sequence[Label], costs: np.ndarray) -> Markup:
+def _costs_table(rule: DecisionRule, costs: np.ndarray) -> Markup:
     """The answers that cost or gain anything."""
     cells = [
-        (quoted(classes[true]), quoted(classes[answer]), format_number(cost))
+        (quoted(rule.classes[true]), quoted(rule.classes[answer]), format_number(cost))
         for (true, answer), cost in np.ndenumerate(costs)
         if cost
     ]
+    if rule.abstain is not None:
+        cells.append(("Any", "No answer", format_number(rule.abstain)))
     return table(["True class", "Answer", "Cost (a gain is negative)"], cells)
 
 

@@ -52,7 +52,7 @@ class Scores:
     ----------
     rows : those that the first repeat tested. One whose frequency was split comes once for each fold
     probabilities : (n_rows, n_classes), the best model's for those rows
-    labels, answers : (n_rows,), positions among the classes
+    labels, answers : (n_rows,), positions among the classes. Their number stands for no answer
     majority_class, baseline_answer : the positions of the commonest class, and of the baseline's under any costs
     """
 
@@ -72,8 +72,9 @@ class Scores:
         probabilities = held_out.probabilities @ np.eye(len(classes))[positions]
         baseline = result.held_out(BASELINE)
         majority = most_probable(np.average(baseline.probabilities, axis=0, weights=baseline.weights))
-        baseline_answer = int(positions[np.bincount(baseline.answers, baseline.weights).argmax()])
-        labels, answers = positions[held_out.labels], positions[held_out.answers]
+        of_answers = np.append(positions, len(classes))
+        baseline_answer = int(of_answers[np.bincount(baseline.answers, baseline.weights).argmax()])
+        labels, answers = positions[held_out.labels], of_answers[held_out.answers]
         rows = tested.take(held_out.rows, held_out.weights)
         return cls(result, rows, probabilities, labels, answers, int(positions[majority]), baseline_answer)
 
@@ -165,6 +166,10 @@ class Analysis:
     @property
     def rule(self) -> DecisionRule | None:
         return decision_rule(self.model)
+
+    @property
+    def abstains(self) -> bool:
+        return self.rule is not None and self.rule.abstain is not None
 
     @property
     def positive_label(self) -> Label | None:

@@ -14,7 +14,7 @@ from bnens._core.data.columns import Column, outline
 from bnens._core.data.dataset import Dataset
 from bnens._estimators.access import fitted_model, has_override
 from bnens._estimators.any_classifier import predict_log_odds
-from bnens._estimators.base import decide
+from bnens._estimators.base import answer_or_abstain
 from bnens.exceptions import StructureError
 from bnens.explanation import reasons
 from bnens.explanation._effects import Effect, find_effects
@@ -128,7 +128,7 @@ def explained_rows(analysis: Analysis) -> Section | None:
     probabilities = model.predict_proba(rows.X)
     labels = class_positions(rows.y, model.classes_)
     if label is None:
-        examples = _examples_of_answers(probabilities, decide(model, probabilities), labels)
+        examples = _examples_of_answers(probabilities, answer_or_abstain(model, probabilities), labels)
     else:
         position = model.schema_.classes.index(label)
         log_odds = predict_log_odds(model, rows.X, probabilities)[:, position]

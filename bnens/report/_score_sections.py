@@ -8,9 +8,10 @@ from markupsafe import Markup
 from scipy import stats
 
 from bnens import plots
-from bnens._basics.labels import format_number, label_array, most_probable
+from bnens._basics.labels import format_number, label_array
 from bnens.cards import list_cards
 from bnens.evaluation import BASELINE, gains_table
+from bnens.evaluation._calibration import stated_events
 from bnens.evaluation._metrics import DESCRIPTIONS, PERCENTAGE_METRICS
 from bnens.evaluation._result import can_rank
 from bnens.report._analysis import SIGNIFICANCE_LEVEL, Analysis, Scores
@@ -31,13 +32,14 @@ _TOLERATED_SHARE_OF_RATE = 0.25
 _LEAST_TOLERATED_GAP = 0.01
 _LEAST_EVENTS = 30
 
-_SHOWN_METRICS = ("log_loss", "roc_auc", "average_precision", "error")
+_SHOWN_METRICS = ("log_loss", "calibration_error", "roc_auc", "average_precision", "error")
 _MEANINGS = {
     "log_loss": "Log loss judges the probabilities, and lower is better.",
     "roc_auc": "ROC AUC and average precision judge the ranking, and higher is better.",
     "error": "Error is the share of wrong answers.",
     "balanced_accuracy": "Balanced accuracy counts each class alike, however rare.",
     "brier": "The Brier score judges the probabilities, and lower is better.",
+    "calibration_error": "Calibration error is how far the probabilities are from what happened, beyond chance.",
     "cost": "A negative cost is a gain.",
 }
 
@@ -69,12 +71,8 @@ class Calibration:
 def calibration_of(analysis: Analysis) -> Calibration:
     """Of the positive class's probability, or with none, of the most probable class's."""
     scores = analysis.scores
-    if analysis.positive is None:
-        stated, event = scores.probabilities.max(axis=1), "classified rightly"
-        came_true = most_probable(scores.probabilities) == scores.labels
-    else:
-        stated, event = scores.probabilities[:, analysis.positive], analysis.positive_text
-        came_true = scores.labels == analysis.positive
+    stated, came_true = stated_events(scores.probabilities, scores.labels, analysis.positive)
+    event = "classified rightly" if analysis.positive is None else analysis.positive_text
     return judge_calibration(stated, came_true, scores.rows.weights, scores.n_observations, event)
 
 
@@ -151,11 +149,15 @@ def _keys(analysis: Analysis, new: Scores) -> list[Markup]:
 def _costs(analysis: Analysis) -> str:
     scores = analysis.scores
     own, baseline = scores.summary.loc[[analysis.best, BASELINE], "cost"]
-    answer = quoted(analysis.schema.classes[scores.baseline_answer])
-    figures = f"Its answers cost {amount(own)} a row, against {amount(baseline)} for always answering {answer}"
+    figures = f"Its answers cost {amount(own)} a row, against {amount(baseline)} for {_baseline_policy(analysis)}"
     if scores.beats_baseline("cost"):
         return f"{figures} ({format_p_value(scores.p_value_of_best('cost'))})."
     return f"{figures}. That is {'not clearly' if own < baseline else 'no'} better."
+
+
+def _baseline_policy(analysis: Analysis) -> str:
+    policies = [*(f"always answering {quoted(label)}" for label in analysis.schema.classes), "never answering"]
+    return policies[analysis.scores.baseline_answer]
 
 
 def _headline(analysis: Analysis, calibration: Calibration) -> str:
@@ -198,6 +200,8 @@ def _ranking(analysis: Analysis) -> str:
     pairs = f"It puts {first} above another row {often} of the time, where a coin would manage 50% ({figures})."
     if not is_better_than_chance(analysis):
         return f"{pairs} That is not clearly better than chance."
+    if analysis.positive is None and analysis.abstains:
+        return pairs
     if analysis.positive is None:
         return f"{pairs} Its answer is right for {percent(1 - summary.loc[analysis.best, 'error'])} of the rows."
     if max(len(scores.rows), scores.n_observations) < _LEAST_ROWS_FOR_TOP or not can_rank(scores.result):
@@ -257,6 +261,8 @@ def comparison(analysis: Analysis) -> Section:
     meanings.append("The baseline gives every row the classes' shares in training.")
     if scores.result.costs is not None:
         meanings.append("It gives them all the one answer that costs least.")
+    if "abstained" in scores.summary:
+        meanings.append("A row with no answer counts as an error.")
     if len(scores.ranking) > 1:
         meanings.append("The p-value in the verdict allows for the choice of the best.")
     content.append(parts.note(" ".join(meanings)))
@@ -342,12 +348,15 @@ def mistakes(analysis: Analysis) -> Section:
     about = (
         f"Here {analysis.best} answers {'by your rule' if has_rule else 'the most probable class'}. "
         f"It is wrong on {percent(error)} of {analysis.splitting.tested_phrase}, against "
-        f"{percent(baseline_error)} for always answering {quoted(classes[scores.baseline_answer])}."
+        f"{percent(baseline_error)} for {_baseline_policy(analysis)}."
     )
-    if has_rule:
+    if analysis.abstains:
+        about = f"Here {analysis.best} answers by your rule. The rows that get no answer have a column of their own."
+    elif has_rule:
         about += " Such a rule accepts many cheap mistakes to avoid the dear ones, so do not judge it by its error."
+    answers = np.array([*analysis.schema.classes, None], dtype=object)[scores.answers]
     confusion = figure(
-        plots.plot_confusion(rows.y, classes[scores.answers], sample_weight=rows.sample_weight),
+        plots.plot_confusion(rows.y, answers, sample_weight=rows.sample_weight),
         "The right answers lie on the diagonal.",
     )
     truth, probabilities = rows.y, scores.probabilities

@@ -367,6 +367,7 @@ def _majority_only(analysis: Analysis) -> Markup | None:
     """Whether the model answers the other classes under a twentieth as often as those occur."""
     scores = analysis.scores
     minority_share = scores.rows.mean(scores.labels != scores.majority_class)
+    # A row that is left to another check is not taken for the majority.
     answered_share = scores.rows.mean(scores.answers != scores.majority_class)
     if answered_share >= minority_share / 20:
         return None

@@ -64,6 +64,9 @@ def write_report(
     costs: Any = None,
     threshold: float | None = None,
     class_prior: Any = None,
+    abstain: float | None = None,
+    coverage: float | None = None,
+    by_class: bool | None = None,
     cv: Any = None,
     groups: ColumnLike = None,
     times: ColumnLike = None,
@@ -95,11 +98,17 @@ def write_report(
         The class of interest. Of two classes it is the rarer unless it is named.
     costs : dict, DataFrame, square array or str, default=None
         What each outcome costs or gains, as in `bnens.DecisionClassifier`, such as ``{"gain": 100, "cost": 10}``. This
-        and the next two each take the place of the same part of a model's own rule.
+        and the next five each take the place of the same part of a model's own rule.
     threshold : float, default=None
         The probability of the positive class from which a row is acted on.
     class_prior : dict, sequence, float or str, default=None
         The shares of the classes where the model will be used, as in `bnens.DecisionClassifier`.
+    abstain : float, default=None
+        The cost of giving no answer. With no `costs` a mistake costs 1, so 0.2 answers from a probability of 0.8.
+    coverage : float, default=None
+        The probability that a prediction set holds the true class. The page then says how large such sets are.
+    by_class : bool, default=None
+        Whether `coverage` is to hold in each class.
     cv : int, scikit-learn splitter, or iterable of (train, test) positions, default=None
         The folds. This and the next three say how to hold rows out, as in `bnens.evaluation.compare_models`, and every
         part of the page follows them.
@@ -143,6 +152,7 @@ def write_report(
     rows = _read(table, y, sample_weight, classes, features, naming, groups, times)
     tested = None if test is None else _read(*check_test(test), rows.classes, table.names, table.naming)
     rule = {"costs": costs, "threshold": threshold, "positive": positive, "class_prior": class_prior}
+    rule |= {"abstain": abstain, "coverage": coverage, "by_class": by_class}
     named = {name: under_rule(model, rule, is_fitted=is_fitted) for name, model in named.items()}
 
     arguments = ["X, y, path", f"models={'model' if is_fitted else _one_line(models)}", f"random_state={random_state}"]

@@ -8,7 +8,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.arguments import Classifier, suggestion
-from bnens._estimators.base import decide
+from bnens._estimators.base import answer_or_abstain
+from bnens._estimators.decision import gives_sets, prediction_sets
 from bnens.exceptions import DataError
 from bnens.io._columns.profile import Profile
 from bnens.io._tables import may_hold_numbers_as_text, profile_frame, read_frame
@@ -123,7 +124,8 @@ def predict_dask(model: Classifier, frame: Any) -> Any:
     Returns
     -------
     dask.dataframe.DataFrame
-        With the index of `frame`: the column `prediction`, then `p_LABEL` for each class.
+        With the index of `frame`: the column `prediction`, then `p_LABEL` for each class. A model with
+        `coverage` adds `in_set_LABEL`, and one that abstains leaves some predictions missing.
 
     Examples
     --------
@@ -159,18 +161,23 @@ def predict_dask(model: Classifier, frame: Any) -> Any:
 def _predict_partition(model: Classifier, frame: pd.DataFrame, profile: Profile | None = None) -> pd.DataFrame:
     """The `answer_frame` of some rows, or of none. Columns that are matched by position are taken as they are."""
     if not len(frame):
-        return answer_frame(model, np.empty((0, len(model.classes_))), frame.index)
+        return answer_frame(model, np.empty((0, len(model.classes_))), frame)
     if model.schema_.naming != "positions":
         frame = read_frame(frame, model.schema_, profile)
-    return answer_frame(model, model.predict_proba(frame), frame.index)
+    return answer_frame(model, model.predict_proba(frame), frame)
 
 
-def answer_frame(model: Classifier, probabilities: np.ndarray, index: pd.Index) -> pd.DataFrame:
-    """The predicted class of each row, and then its probabilities."""
+def answer_frame(model: Classifier, probabilities: np.ndarray, X: pd.DataFrame, with_sets: bool = True) -> pd.DataFrame:
+    """The predicted class of each row, its probabilities, and any prediction set."""
     classes = model.classes_
-    result = pd.DataFrame(probabilities, index, [f"p_{label}" for label in classes])
+    result = pd.DataFrame(probabilities, X.index, [f"p_{label}" for label in classes])
     labels = pd.Series(classes).array  # converted to pandas' own strings once, and not in every row
-    result.insert(0, "prediction", labels.take(decide(model, probabilities)))
+    if getattr(model, "abstain", None) is not None:  # in a type that has a missing value, so integers stay whole
+        labels = pd.array([*classes.tolist(), None])
+    result.insert(0, "prediction", labels.take(answer_or_abstain(model, probabilities)))
+    if with_sets and gives_sets(model):
+        sets = prediction_sets(model, X, probabilities)
+        return pd.concat([result, pd.DataFrame(sets, X.index, [f"in_set_{label}" for label in classes])], axis=1)
     return result
 
 

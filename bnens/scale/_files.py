@@ -120,7 +120,8 @@ def fit_sources(
         if client is not None or (is_large and can_stream(model)):
             return training, _fit_streamed(check_streams(model), reader, training, n_columns)
         if is_large:
-            notify([f"{kind_of(model)} cannot stream, so all {n_rows:,} rows are held in memory."])
+            subject = kind_of(model) if getattr(model, "coverage", None) is None else "A fit with `coverage`"
+            notify([f"{subject} cannot stream, so all {n_rows:,} rows are held in memory."])
         X, y, weights = read_training(reader, training, keep)
         groups = None if group is None else X.pop(training.column)
         fit_classifier(model, X, y, weights, groups)

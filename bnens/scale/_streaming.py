@@ -46,6 +46,11 @@ Parts = Callable[[OnFrame[Any], str], Any]
 
 def check_streams(model: Classifier) -> NetworkModel:
     """The model itself, if it can learn from sums over parts of its rows."""
+    if getattr(model, "coverage", None) is not None:
+        raise ParameterError(
+            "`coverage` needs all the rows in memory, to hold some out, so it cannot be fitted on a cluster. "
+            "Fit it on a sample, or leave it out."
+        )
     if not can_stream(model):
         raise ParameterError(
             f"{kind_of(model)} needs all its rows in memory, so it cannot be fitted on a cluster. "

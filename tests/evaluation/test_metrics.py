@@ -109,7 +109,7 @@ def test_folds_are_ranked_as_scikit_learn_ranks_them():
         truth, scores = y[test] == "ill", result.probabilities["nb"][fold.repeat, test, 0]
         assert fold.roc_auc == pytest.approx(metrics.roc_auc_score(truth, scores))
         assert fold.average_precision == pytest.approx(metrics.average_precision_score(truth, scores))
-    assert METRICS == ("error", "balanced_accuracy", "log_loss", "brier", "roc_auc", "average_precision", "cost")
+    assert set(METRICS) - set(result.summary) == {"cost"}
 
 
 def test_a_fold_without_a_positive_row_has_no_ranking():

@@ -75,6 +75,7 @@ MODELS = {
     "pruned": on_table(bnens.PrunedEnsembleClassifier(bnens.SubspaceADEClassifier(3), 2, random_state=0)),
     "scorecard": on_table(bnens.ScorecardClassifier(random_state=0)),
     "semi_supervised": lambda: bnens.SemiSupervisedClassifier().fit(X, y.astype(object).mask(X.index % 3 == 0)),
+    "sets": on_table(bnens.DecisionClassifier("nb", abstain=0.3, coverage=0.8, by_class=True)),
     "set_aside": lambda: bnens.TANClassifier().fit(X.assign(color=[f"user{row}@example.org" for row in X.index]), y),
     "stacked": on_table(bnens.SubspaceADEClassifier(2, combiner="stacked", random_state=0)),
     "subspaces": on_table(bnens.SubspaceEnsembleClassifier(n_estimators=2, random_state=0)),

@@ -192,3 +192,19 @@ def test_copied_rows_are_kept_together_and_chance_repeats_are_not(report):
     X[["spent", "earned", "owed"]] = np.random.default_rng(0).gamma(2, size=(len(X), 3))
     rows = np.r_[:300, :60]
     assert "with the copies of a row in one part" in report(X.iloc[rows], y.iloc[rows])
+
+
+def test_the_advice_to_accept_sure_answers_is_an_option_that_does_it(report):
+    X, y = mixed_table(0)
+    least, cost = re.search(r"at least (\d+)% sure, give:\s*abstain=([\d.]+)", report(X, y)).groups()
+    text = report(X, y, abstain=float(cost), coverage=0.9, cv=2)
+    assert f"It answers only if it is at least {least}% sure of a class. That settles" in text
+    assert "Its prediction sets hold the true class for 90% of new rows. On rows" in text
+    assert "How sure" not in text.split("Effects")[0]
+
+
+def test_a_rule_that_abstains_is_not_described_by_a_threshold(report, tmp_path):
+    text = report(*calls(0), costs={("yes", "no"): 9}, abstain=0.4, cv=2)
+    assert "or none if that cost is above 0.4" in text
+    assert "Act on a row if" not in text
+    assert "(no answer)" in pictures_text(tmp_path / "r.html")

@@ -20,8 +20,8 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, feature_cells, position_of, resolve_feature
 from bnens._core.data.weights import independent_weights
-from bnens._core.decisions import class_position
 from bnens._core.nodes.model import FittedModel
+from bnens._core.rule_arguments import class_position
 from bnens.exceptions import FittingWarning, ParameterError
 
 _CHECKED_ROWS = 20_000
