@@ -126,7 +126,7 @@ class DecisionClassifier(NetworkModel):
     If a second opinion costs a twentieth of a mistake, the model answers only where it is at least 95% sure.
 
     >>> answers = bnens.DecisionClassifier("tan", abstain=0.05).fit(X, y).predict(X)
-    >>> answers[[0, 40, 19]].tolist()
+    >>> answers[[0, 40, 20]].tolist()
     ['malignant', None, 'benign']
     """
 
@@ -439,7 +439,7 @@ class DecisionClassifier(NetworkModel):
             priors = class_proportions_of(labeled, np.ones(len(labeled))), learned_priors(estimator, labeled)
         if self.coverage is not None:
             random = random_generator(0 if self.random_state is None else self.random_state)
-            held_out = held_out_scores(estimator, fitted, labeled, self.coverage, random)
+            held_out = held_out_scores(self._new_estimator(), fitted, labeled, self.coverage, random)
         return self._install(self._hold(estimator, fitted, priors, held_out))
 
     def _check_sets(self, labeled: Dataset) -> None:

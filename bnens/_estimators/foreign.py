@@ -132,6 +132,8 @@ def _reads_frames(estimator: Any) -> bool:
 
     if get_tags(estimator).input_tags.string or isinstance(estimator, Pipeline):
         return True
+    if estimator.get_params(deep=False).get("cat_features") is not None:  # CatBoost's, which name the user's columns
+        return True
     wrappers = CalibratedClassifierCV, FixedThresholdClassifier, TunedThresholdClassifierCV, OneVsRestClassifier
     hands_on = hasattr(estimator, "refit") or isinstance(estimator, wrappers)
     return hands_on and estimator.estimator is not None and _reads_frames(estimator.estimator)

@@ -3,7 +3,6 @@
 import warnings
 
 import numpy as np
-from sklearn.base import clone
 
 from bnens._basics.arguments import Classifier, TableLike
 from bnens._basics.hooks import track
@@ -15,7 +14,7 @@ from bnens._core.data.schema import Schema, align
 from bnens._core.data.weights import evidence, independent_weights
 from bnens._core.nodes.model import FittedModel
 from bnens._core.sets import DRAW_BITS, HeldOutScores, rows_needed
-from bnens._estimators.inner_models import reading_frequencies, weight_kind_of
+from bnens._estimators.inner_models import copy_of, is_ours, reading_frequencies, weight_kind_of
 from bnens._estimators.member_fitting import MemberFitter, MemberPlan, shares_outside_folds
 from bnens._estimators.row_sketch import hash_values
 from bnens.exceptions import FittingWarning, IdentifierWarning, UnseenCategoryWarning, WeightWarning
@@ -39,11 +38,11 @@ def class_sizes(labeled: Dataset, weight_kind: str) -> np.ndarray:
 def held_out_scores(
     estimator: Classifier, final: FittedModel, labeled: Dataset, coverage: float, random: np.random.RandomState
 ) -> HeldOutScores:
-    """Fit a copy of the estimator without each fold. `final` is the tree that it learned from all the rows."""
+    """Fit a copy of the unfitted estimator without each fold. `final` is the tree that it learned from all the rows."""
     kind, n_classes = weight_kind_of(estimator), len(labeled.classes)
     sizes = class_sizes(labeled, kind)
     folds = table_folds(labeled, _N_FOLDS_OF_FEW_ROWS if sizes.sum() < _FEW_ROWS else _N_FOLDS, random, kind)
-    if len(folds.rows) > len(labeled):
+    if len(folds.rows) > len(labeled) and is_ours(estimator):
         estimator = reading_frequencies(estimator)
     most = max(_KEPT_ROWS // n_classes, _LEAST_KEPT_OF_A_CLASS, _KEPT_MISSES * rows_needed(coverage))
     kept = _kept_pieces(labeled, folds, most, random)
@@ -57,7 +56,7 @@ def held_out_scores(
             warnings.simplefilter("ignore", category)
         fitter = MemberFitter(labeled)
         for fold in track(used, "Holding out", len(used)):
-            model = fitter.fit(MemberPlan(clone(estimator), factors=outside[fold]))
+            model = fitter.fit(MemberPlan(copy_of(estimator), factors=outside[fold]))
             held_out[kept.folds == fold] = fitter.answers(model, kept.rows[kept.folds == fold])
         own = apply_blocks(final.proba, final.encoder(table), (n_classes,))
 

@@ -1,5 +1,6 @@
 """The arguments that hold other models: `estimator`, `ensemble` and `members`. Each takes a classifier or a card."""
 
+import copy
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -33,6 +34,14 @@ def is_card_file(argument: Any) -> bool:
     return is_card(argument) and Path(argument).is_file()
 
 
+def copy_of(model: Classifier) -> Classifier:
+    """A clone. scikit-learn cannot make one of a model that copies a list among its arguments, as CatBoost does."""
+    try:
+        return clone(model)
+    except RuntimeError:
+        return copy.deepcopy(model)
+
+
 def new_classifier(given: Any, argument: str, depth: int = 0) -> Classifier:
     """A new, unfitted classifier, from what the user gave as this argument: a classifier, or a card's name or path."""
     model = from_card(given) if is_card(given) else given
@@ -44,7 +53,7 @@ def new_classifier(given: Any, argument: str, depth: int = 0) -> Classifier:
             "Put its estimator there, and one DecisionClassifier around the whole."
         )
     if not is_card(given):
-        return clone(model)
+        return copy_of(model)
     if depth > MAX_NESTING:
         raise CardError(f"The card {given} is among its own members. Remove it from them.")
     for name, value in _model_arguments(model).items():

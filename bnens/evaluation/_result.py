@@ -65,7 +65,7 @@ class Evaluation:
     ----------
     summary : DataFrame
         A row for each model: each metric's mean and its interval (`error`, `error_low`, `error_high` and so on). A model
-        that abstains also has `abstained` and `answered_error`, and one with prediction sets `coverage` and `set_size`.
+        that abstains also has `abstained` and `answered_error`, and one with sets has `coverage` and `set_size`.
     comparisons : DataFrame
         A row for each pair of models and metric: the `difference` of `model` minus `other`, its interval (`low`,
         `high`), and the two-sided `p_value` of the paired test, not adjusted for many pairs.

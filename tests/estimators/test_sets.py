@@ -136,6 +136,27 @@ def test_copies_and_groups_are_held_out_together(are_copies):
     assert holds(model, *blobs(1, 5000)).mean() == pytest.approx(0.9, abs=0.025)
 
 
+class LikeCatBoost(LogisticRegression):
+    """It names its columns in a list that it copies, so that scikit-learn cannot clone it."""
+
+    def __init__(self, cat_features):
+        super().__init__()
+        self.cat_features = list(cat_features)
+
+    def fit(self, X, y):
+        return super().fit(X[self.cat_features] == "+", y)
+
+    def predict_proba(self, X):
+        return super().predict_proba(X[self.cat_features] == "+")
+
+
+def test_a_classifier_that_names_its_categorical_columns_gets_them():
+    given = LikeCatBoost(["test"])
+    model = DecisionClassifier(given, coverage=0.82).fit(*two_probabilities(0, 4000))
+    assert holds(model, *two_probabilities(9, 10_000)).mean() == pytest.approx(0.82, abs=0.02)
+    assert not hasattr(given, "coef_")
+
+
 def test_a_long_table_keeps_a_sample_and_still_covers(monkeypatch):
     monkeypatch.setattr("bnens._estimators.held_out_scores._KEPT_ROWS", 3000)
     model = DecisionClassifier("gaussian_nb", coverage=0.9).fit(*blobs(0, 30_000))
