@@ -64,7 +64,7 @@ class Evaluation:
     Parameters
     ----------
     summary : DataFrame
-        A row for each model: each metric's mean and its interval (`error`, `error_low`, `error_high` and so on). A model
+        A row for each model: each metric's mean and its interval (`error`, `error_low`, `error_high` and so on). One
         that abstains also has `abstained` and `answered_error`, and one with sets has `coverage` and `set_size`.
     comparisons : DataFrame
         A row for each pair of models and metric: the `difference` of `model` minus `other`, its interval (`low`,
