@@ -62,6 +62,9 @@ classifier = bayes.from_posterior(model, sampled)
 print()
 for name, fitted in {"the study alone": model, "with the registry": classifier}.items():
     print(f"Test log loss, {name}: {log_loss(test['diagnosis'], fitted.predict_proba(test[features])):.3f}")
+# Without a test set, leaving each study row out asks the same, though 40 rows say little.
+ranking = bayes.compare({"the study alone": model, "with the registry": classifier}, X, y)
+print(f"\n{ranking[['elpd_loo', 'elpd_diff', 'dse', 'pareto_k']].round(2)}")
 risk = bayes.predict_draws(classifier, patients).sel({"class": "malignant"}, drop=True)
 save_forest_plot(risk.to_dataset(name="patient"), "P(malignant) under the extended model", "risk.png")
 bnens.save(classifier, "tumors.bnens")

@@ -10,6 +10,7 @@ import numpy as np
 from bnens._basics.arguments import listing
 from bnens._core.counts.counts import origin_of
 from bnens._core.data.columns import Column
+from bnens._core.data.schema import latent_names
 from bnens._core.families.parameters import Draws
 from bnens._core.families.registry import fault_of
 from bnens._core.networks.network import FittedNetwork
@@ -44,8 +45,8 @@ def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier | Decisi
     Returns
     -------
     PosteriorClassifier or DecisionClassifier
-        It can be saved, explained and drawn, and `predict_interval` and `predict_draws` use its draws. For a
-        `DecisionClassifier` it is the ``estimator_`` of a new one, which has the same rule.
+        It can be saved, explained and drawn, and `predict_interval` and `predict_draws` use its draws, as do
+        `compare` and `check`. For a `DecisionClassifier` it is the ``estimator_`` of a new one, with the same rule.
 
     See Also
     --------
@@ -68,8 +69,9 @@ def from_posterior(model: Model, posterior: Any) -> PosteriorClassifier | Decisi
     if rule is not None:
         return DecisionClassifier.from_fitted(from_posterior(without_rule(model), posterior), **rule.as_arguments())
     fitted = fitted_network_model(model)
-    learned_from_unlabeled = origin_of(fitted.counts) == "expected"
-    if not learned_from_unlabeled:  # NUTS gives such a model a posterior, though it has none in closed form
+    # Unlabeled rows and latent variables leave no closed form, but NUTS and data augmentation give draws.
+    has_latent = len(fitted.networks) == 1 and bool(latent_names(fitted.networks[0].schema))
+    if origin_of(fitted.counts) != "expected" and not has_latent:
         fitted.check_posterior()
     found = _read_posterior(posterior)
     if GROUPED_BY in found.dims:

@@ -29,9 +29,10 @@ from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, only_network
-from bnens.bayes._names import NamedArrays, Names, by_chain, coordinate, dimension, inference_data, safe_names
+from bnens.bayes._importance import Part
+from bnens.bayes._names import Names, by_chain, coordinate, dimension, inference_data, safe_names
 from bnens.bayes._observations import training_batch
-from bnens.bayes._predictive import log_likelihood
+from bnens.bayes._predictive import likelihood_terms
 from bnens.bayes._pymc import log_rising_factorials, sample_model
 from bnens.exceptions import DataError, ParameterError
 
@@ -241,7 +242,7 @@ def collapsed_model(rows: GroupedRows) -> Any:
 # Sampling
 
 
-def sample_groups(rows: GroupedRows, random: np.random.Generator, options: dict[str, Any]) -> Any:
+def sample_groups(rows: GroupedRows, score: str, random: np.random.Generator, options: dict[str, Any]) -> Any:
     """NUTS draws the population and the pooling. Given those, each group's tables are drawn exactly."""
     names = rows.names
     sampled, statistics = sample_model(collapsed_model(rows), {}, random, options)
@@ -257,12 +258,12 @@ def sample_groups(rows: GroupedRows, random: np.random.Generator, options: dict[
         values[names.tables[name]] = population
         values[names.group_tables[name]] = group_tables[name]
     arrays = {name: (dims, values[name]) for name, dims in names.dims.items()}
-    joint: NamedArrays = {"joint": (("row",), _log_likelihood(rows, group_tables))}
+    terms = likelihood_terms(rows.network, Part.of_groups(rows.network, group_tables, rows.groups), rows.batch, score)
     return inference_data(
         {
             "posterior": by_chain(arrays, chains, names.coords),
             "sample_stats": statistics,
-            "log_likelihood": by_chain(joint, chains, {"row": np.arange(len(rows.batch))}),
+            "log_likelihood": by_chain(terms, chains, {"row": np.arange(len(rows.batch))}),
         }
     )
 
@@ -276,13 +277,3 @@ def draw_group_tables(
     """
     shape = np.einsum("d...,d->d...", population, pooling)[:, None] + counts
     return softmax(log_gamma(random, np.maximum(shape, _SMALLEST_SHAPE)), axis=-1)
-
-
-def _log_likelihood(rows: GroupedRows, tables: dict[str, np.ndarray]) -> np.ndarray:
-    """log p(x, y | group) under the groups' drawn `tables`: (n_draws, n_rows)."""
-    result = np.empty((len(tables[rows.network.target]), len(rows.batch)))
-    for group in range(rows.names.column.n_states):
-        positions = np.flatnonzero(rows.groups == group)
-        draws = {name: table[:, group] for name, table in tables.items()}
-        result[:, positions] = log_likelihood(rows.network, draws, rows.batch.take(positions))
-    return result

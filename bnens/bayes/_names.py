@@ -165,9 +165,13 @@ def by_chain(arrays: NamedArrays, chains: int, coords: Mapping[str, Any]) -> Any
     return result.assign_coords(chain=np.arange(chains), draw=np.arange(result.sizes["draw"]))
 
 
+def is_arviz_0() -> bool:
+    return version("arviz").startswith("0.")
+
+
 def inference_data(groups: Mapping[str, Any]) -> Any:
     """Datasets as the container that the installed ArviZ reads."""
-    if version("arviz").startswith("0."):
+    if is_arviz_0():
         import arviz
 
         return arviz.InferenceData(**groups)

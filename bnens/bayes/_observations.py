@@ -32,6 +32,10 @@ class GivenRows:
     batch: Batch
     positions: np.ndarray
 
+    def labeled(self) -> "GivenRows":
+        rows = np.flatnonzero(self.batch.labels >= 0)
+        return GivenRows(self.table.take(rows), self.batch.take(rows), self.positions[rows])
+
     def for_each_network(self, fitted: FittedModel) -> list[Batch]:
         """The batch in the codes of each of `fitted.networks`, some of which have bins or levels of their own."""
         batches = {} if fitted.reads_raw_cells else {id(fitted.schema): self.batch}
@@ -99,10 +103,21 @@ def _read_rows(fitted: FittedModel, X: TableLike, y: ColumnLike, sample_weight: 
         if sample_weight is not None:
             raise ParameterError("`sample_weight` weighs the rows of X and y. Give those too, or leave it out.")
         return None
+    # One network may be given other rows than it counted. Without weights, each of those counts once.
+    return _given_rows(fitted, X, y, sample_weight, as_evidence=sample_weight is not None or len(fitted.networks) > 1)
+
+
+def training_rows(fitted: FittedModel, X: TableLike, y: ColumnLike, sample_weight: ColumnLike) -> GivenRows:
+    """Those that have a label."""
+    return _given_rows(fitted, X, y, sample_weight, as_evidence=True).labeled()
+
+
+def _given_rows(
+    fitted: FittedModel, X: TableLike, y: ColumnLike, sample_weight: ColumnLike, *, as_evidence: bool
+) -> GivenRows:
     data = read_labeled(X, y, sample_weight, classes=fitted.schema.classes, unlabeled=True)
     weights, positions = data.weights, np.arange(len(data))
-    # One network may be given other rows than it counted. Without weights, each of those counts once.
-    if sample_weight is not None or len(fitted.networks) > 1:
+    if as_evidence:
         weights = evidence(weighting_of(fitted.counts), data.labels, weights)
     if sample_weight is not None and np.size(sample_weight) > len(data):
         positions = np.flatnonzero(np.asarray(sample_weight, dtype=float))

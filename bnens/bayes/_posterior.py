@@ -29,6 +29,7 @@ def sample_posterior(
     groups: str | None = None,
     sample_weight: ColumnLike = None,
     predictive: str | None = "auto",
+    log_likelihood: str = "conditional",
     random_state: Seed = None,
     **nuts_options: Any,
 ) -> Any:
@@ -66,11 +67,14 @@ def sample_posterior(
         A column of X, such as a site, whose levels get partly pooled tables of their own, by NUTS. The result then has
         only `posterior`, `sample_stats` and `log_likelihood`. See `to_pymc`.
     sample_weight : array-like of shape (n_rows,), default=None
-        The weights with which the model was fitted. A row's log likelihood is multiplied by its weight as evidence.
+        The weights with which the model was fitted. A row's score is multiplied by its weight as evidence.
     predictive : {"auto", "joint", "conditional", None}, default="auto"
         What the predictive groups simulate. "joint" simulates whole rows, and "conditional" the class given each
         labeled row's own features, which is what separation and calibration plots need. "auto" is "joint" for one
         network and "conditional" for an ensemble. None leaves out every group that the rows would add.
+    log_likelihood : {"conditional", "joint"}, default="conditional"
+        What `arviz.loo` is to score in one network. "conditional" is log p(y | x), as in `compare`, and gives the
+        variable `class_given_features`. "joint" is log p(x, y), and gives the variable `joint`.
     $random_state
     **nuts_options : dict
         Passed on to `pymc.sample`, such as `tune` or `target_accept`.
@@ -80,8 +84,8 @@ def sample_posterior(
     arviz.InferenceData or xarray.DataTree
         The latter from ArviZ 1 on. It has the group `posterior`, and after NUTS `sample_stats`. Given rows add
         `observed_data`, `prior`, `prior_predictive` and `posterior_predictive`. There a discrete cell is its state's
-        number, and a missing one the next number. With rows, one network also gets `log_prior` and `log_likelihood`,
-        which is log p(x, y), one term a row.
+        number. Missing cells are left out, so a variable x that has any runs over `row_with_x`, and not over `row`.
+        With rows, one network also gets `log_prior` and `log_likelihood`.
 
     Warns
     -----
@@ -93,6 +97,7 @@ def sample_posterior(
     check : Posterior predictive checks that say what to change.
     predict_interval : The uncertainty of predictions.
     from_posterior : A classifier that predicts with the draws.
+    log_likelihood : The same group for any posterior, that of an ensemble included.
 
     References
     ----------
@@ -120,13 +125,15 @@ def sample_posterior(
     check_choice("method", method, ("exact", "nuts"))
     draws, chains = check_integer("draws", draws, 1), check_integer("chains", chains, 1)
     _check_predictive(predictive, X)
+    check_choice("log_likelihood", log_likelihood, ("conditional", "joint"))
     options = {"draws": draws, "chains": chains, **nuts_options}
     if groups is not None:
         is_weighted = sample_weight is not None
         check_group_options(
             method, hierarchical=hierarchical, sample_weight=is_weighted, predictive=predictive != "auto"
         )
-        return sample_groups(count_groups(model, X, y, groups, draws * chains), generator(random_state), options)
+        counted = count_groups(model, X, y, groups, draws * chains)
+        return sample_groups(counted, log_likelihood, generator(random_state), options)
 
     observations = observe(model, X, y, sample_weight, hierarchical, checks=False)
     fitted, rows, random = observations.fitted, observations.rows, generator(random_state)
@@ -137,7 +144,7 @@ def sample_posterior(
     if method == "exact":
         _check_exact(observations.unlabeled is not None, hierarchical, list(nuts_options))
     if observations.network is None:
-        _check_ensemble(observations, method, predictive)
+        _check_ensemble(observations, method, predictive, log_likelihood)
     _check_size(fitted, len(rows.batch) if rows and predictive else 0, draws, chains)
 
     names = Names(fitted)
@@ -152,7 +159,9 @@ def sample_posterior(
     if rows and predictive:
         if predictive == "auto":
             predictive = "conditional" if observations.network is None else "joint"
-        datasets |= groups_of_rows(fitted, names, rows, datasets["posterior"], predictive, draws, random)
+        datasets |= groups_of_rows(
+            fitted, names, rows, datasets["posterior"], predictive, log_likelihood, draws, random
+        )
     return inference_data(datasets)
 
 
@@ -238,12 +247,17 @@ def _check_exact(has_unlabeled: bool, hierarchical: bool, nuts_options: list[str
     raise ParameterError(f'{reason}: this needs method="nuts", as exact draws have no closed form or use for it.')
 
 
-def _check_ensemble(observations: Observations, method: str, predictive: str | None) -> None:
+def _check_ensemble(observations: Observations, method: str, predictive: str | None, score: str) -> None:
     """Several networks have no joint distribution, and their draws are tied together by their training rows."""
     if predictive == "joint":
         raise ParameterError(
             "An ensemble has no joint distribution from which to simulate whole rows. Use `predictive='conditional'`, "
             "or give one `network` of its networks_."
+        )
+    if score == "joint":
+        raise ParameterError(
+            "An ensemble has no joint distribution, and so no joint `log_likelihood`. Give one `network` of its "
+            "networks_."
         )
     if observations.rows is not None:
         check_counted(observations.fitted, observations.rows.batch)

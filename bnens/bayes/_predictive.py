@@ -16,7 +16,7 @@ from scipy.special import logsumexp
 from bnens._basics.hooks import track
 from bnens._core.counts.counts import lacking_states
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.schema import feature_cells
+from bnens._core.data.schema import feature_cells, latent_names
 from bnens._core.families.categorical.states import pick_states
 from bnens._core.families.parameters import Draws, Parameters, take_draws
 from bnens._core.families.pymc_form import Form
@@ -24,11 +24,13 @@ from bnens._core.families.registry import family_of
 from bnens._core.graphs.structure import with_class
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.scores import Scores
+from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.node import Node, Pool, Wrapper
 from bnens._core.nodes.scoring import GivenDrawsScoring, Scoring
 from bnens.bayes._draws import Distributions, draw, draw_networks, in_runs, priors_of, split_draws
-from bnens.bayes._names import Names, by_chain
+from bnens.bayes._importance import CONDITIONAL, JOINT, Part, leave_out
+from bnens.bayes._names import NamedArrays, Names, by_chain
 from bnens.bayes._observations import GivenRows
 from bnens.bayes._pymc import CONCENTRATION_SPREAD, feature_tables, with_concentrations
 
@@ -42,42 +44,59 @@ def groups_of_rows(
     rows: GivenRows,
     posterior: Any,
     predictive: str,
+    score: str,
     n_prior_draws: int,
     random: np.random.Generator,
 ) -> dict[str, Any]:
-    """Datasets by the name of their group. `posterior` is a Dataset, and `predictive` is "joint" or "conditional"."""
+    """Datasets by the name of their group. `posterior` is a Dataset.
+
+    `predictive` and the `score` of the log likelihood are each "joint" or "conditional".
+    """
     import xarray
 
     network, chains, drawn = fitted.networks[0], posterior.sizes["chain"], names.from_dataset(posterior)
-    has_joint = len(fitted.networks) == 1
     prior, prior_group = draw_prior(fitted, names, rows, n_prior_draws, "concentration" in posterior, random)
     labeled = np.flatnonzero(rows.batch.labels >= 0)
-    scored = _informative_rows(network, rows.batch) if has_joint else labeled
-    shown = scored if predictive == "joint" else labeled
-    batch, coords = rows.batch.take(shown), {"row": rows.positions[shown]}
+    shown = _informative_rows(network, rows.batch) if predictive == "joint" else labeled
+    batch, target = rows.batch.take(shown), fitted.schema.target
+    seen = observed_values(network, batch) if predictive == "joint" else {target: batch.labels}
+    # ArviZ would take a blank for a value. So a variable has only the rows that have it, and a latent one is left out.
+    kept = {name: np.flatnonzero(~_is_missing(network, name, own)) for name, own in seen.items()}
+    kept = {name: own for name, own in kept.items() if own.size or name == target}
+    dims = {name: "row" if len(own) == len(batch) else _rows_dimension(names, name) for name, own in kept.items()}
+    coords = {dims[name]: rows.positions[shown][own] for name, own in kept.items()}
+
+    def variables(values: dict[str, np.ndarray]) -> NamedArrays:
+        return {names.of[name]: ((dims[name],), values.pop(name)[..., own]) for name, own in kept.items()}
 
     def simulated(draws: Sequence[Draws], source: Callable[[FittedNetwork], Distributions], n_chains: int) -> Any:
         if predictive == "joint":
             values = _simulate_rows(network, draws[0], batch, random)
         else:
-            values = {fitted.schema.target: _simulate_classes(fitted, draws, source, batch.encoded, random)}
-        return by_chain({names.of[name]: (("row",), array) for name, array in values.items()}, n_chains, coords)
+            values = {target: _simulate_classes(fitted, draws, source, batch.encoded, random)}
+        return by_chain(variables(values), n_chains, coords)
 
-    seen = observed_values(network, batch) if predictive == "joint" else {fitted.schema.target: batch.labels}
     # Codes get the type of the simulated ones.
     observed = {name: own if own.dtype.kind == "f" else own.astype(np.int32) for name, own in seen.items()}
     groups = {
         "prior": prior_group,
-        "observed_data": xarray.Dataset({names.of[name]: ("row", own) for name, own in observed.items()}, coords),
+        "observed_data": xarray.Dataset(variables(observed), coords),
         "prior_predictive": simulated(prior, priors_of, 1),
         "posterior_predictive": simulated(drawn, lambda each: each.posteriors(), chains),
     }
-    if has_joint:
-        terms = log_likelihood(network, drawn[0], rows.batch.take(scored))
-        terms *= rows.batch.weights[scored]
-        groups["log_likelihood"] = by_chain({"joint": (("row",), terms)}, chains, {"row": rows.positions[scored]})
+    if len(fitted.networks) == 1:
+        scored = _informative_rows(network, rows.batch) if score == "joint" else labeled
+        parts = [Part(np.arange(len(scored)), {network: drawn[0]})]
+        terms = likelihood_terms(network, parts, rows.batch.take(scored), score)
+        groups["log_likelihood"] = by_chain(terms, chains, {"row": rows.positions[scored]})
         groups["log_prior"] = log_prior(names.forms[0], network.target, posterior, drawn[0])
     return groups
+
+
+def _rows_dimension(names: Names, variable: str) -> str:
+    """The dimension of the rows that have a variable. No variable's own name ends in an underscore."""
+    name = f"row_with_{names.of[variable]}"
+    return f"{name}_" if name in names.of.values() else name
 
 
 def draw_prior(
@@ -159,6 +178,19 @@ def observed_values(network: FittedNetwork, batch: Batch) -> dict[str, np.ndarra
     return values | {name: feature_cells(network.schema, batch.encoded, name) for name in network.structure.features}
 
 
+def _is_missing(network: FittedNetwork, name: str, seen: np.ndarray) -> np.ndarray:
+    """For one variable's `observed_values`."""
+    return seen == len(network.schema.classes) if name == network.target else network.schema[name].is_unobserved(seen)
+
+
+def with_gaps(network: FittedNetwork, values: dict[str, np.ndarray], like: Batch) -> dict[str, np.ndarray]:
+    """The simulated `values`, in which the cells that `like` lacks are made missing."""
+    for name, seen in observed_values(network, like).items():
+        is_missing = _is_missing(network, name, seen)
+        values[name][:, is_missing] = seen[is_missing]
+    return values
+
+
 def _informative_rows(network: FittedNetwork, batch: Batch) -> np.ndarray:
     """The rows that have a label or a value. Any other has a constant likelihood, which ArviZ's loo refuses."""
     seen = observed_values(network, batch)
@@ -169,15 +201,39 @@ def _informative_rows(network: FittedNetwork, batch: Batch) -> np.ndarray:
 def _simulate_rows(
     network: FittedNetwork, draws: Draws, like: Batch, random: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """As `simulate`, a run of draws at a time."""
-    runs = [simulate(network, part, like, random) for _, part in in_runs(draws, len(draws[network.target]), len(like))]
+    """As `simulate`, a run of draws at a time, and in the order of `_matching_order`."""
+    seen, latent = observed_values(network, like), latent_names(network.schema)
+    gaps = [_is_missing(network, name, seen[name]) for name in network.structure.features if name not in latent]
+    has_gap = np.any(gaps, axis=0) & (like.labels >= 0)
+    wanted = {int(label): np.flatnonzero(has_gap & (like.labels == label)) for label in np.unique(like.labels[has_gap])}
+    runs = []
+    for _, part in in_runs(draws, len(draws[network.target]), len(like)):
+        values = simulate(network, part, like, random)
+        if wanted:
+            order = np.array([_matching_order(labels, wanted, random) for labels in values[network.target]])
+            values = {name: np.take_along_axis(own, order, axis=1) for name, own in values.items()}
+        runs.append(values)
     return {name: np.concatenate([run.pop(name) for run in runs]) for name in list(runs[0])}
+
+
+def _matching_order(labels: np.ndarray, wanted: Mapping[int, np.ndarray], random: np.random.Generator) -> np.ndarray:
+    """An order of one simulated table that puts rows of each class at the positions `wanted` for it, while they last.
+
+    Those are the real rows with blanks. Where one class has more blanks, the cells that remain are mostly the others'.
+    In this order the same holds of the simulated cells, and the table is otherwise unchanged.
+    """
+    order, is_left = np.full(len(labels), -1), np.ones(len(labels), dtype=bool)
+    for label, positions in wanted.items():
+        rows = np.flatnonzero(labels == label)[: len(positions)]
+        order[positions[: len(rows)]], is_left[rows] = rows, False
+    order[order < 0] = random.permutation(np.flatnonzero(is_left))
+    return order
 
 
 def simulate(
     network: FittedNetwork, draws: Draws, like: Batch, random: np.random.Generator, *, keep_labels: bool = False
 ) -> dict[str, np.ndarray]:
-    """For each draw, a table with the size and the missing values of `like`: (n_draws, n_rows) for each variable.
+    """For each draw, a complete table of the size of `like`: (n_draws, n_rows) for each variable.
 
     `keep_labels` is for a class without parents, which can be set before the features are drawn.
     """
@@ -196,13 +252,21 @@ def simulate(
         else:
             scope, conditional = structure.family(name), parameters.conditional(name)
             values[name] = family_of(schema, name).draw_values(schema, scope, conditional, stacked, values, random)
-    for name, seen in observed_values(network, like).items():
-        is_missing = seen == n_classes if name == network.target else schema[name].is_unobserved(seen)
-        values[name][:, is_missing] = seen[is_missing]
     return values
 
 
-def log_likelihood(network: FittedNetwork, draws: Draws, batch: Batch) -> np.ndarray:
+def likelihood_terms(network: FittedNetwork, parts: Sequence[Part], batch: Batch, score: str) -> NamedArrays:
+    """The one variable of the group `log_likelihood`, from which ArviZ's `loo` gives that `score`."""
+    if score == "conditional":
+        return {CONDITIONAL: (("row",), leave_out(NetworkLeaf(network), parts, batch, with_terms=True).terms)}
+    terms = np.empty((len(parts[0].draws[network][network.target]), len(batch)))
+    for rows, draws in parts:
+        terms[:, rows] = _log_joints(network, draws[network], batch.take(rows))
+    terms *= batch.weights
+    return {JOINT: (("row",), terms)}
+
+
+def _log_joints(network: FittedNetwork, draws: Draws, batch: Batch) -> np.ndarray:
     """log p(x, y), or log p(x) without a label: (n_draws, n_rows)."""
     n_draws, n_classes = len(draws[network.target]), len(network.schema.classes)
     result, unlabeled, cells = np.empty((n_draws, len(batch))), batch.labels < 0, len(batch) * n_classes

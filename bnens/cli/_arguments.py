@@ -155,6 +155,13 @@ def _posterior(parser: ArgumentParser) -> None:
         help="what the saved draws simulate: whole rows, the class given the features, or nothing "
         "(default: joint for one network, conditional for several)",
     )
+    parser.add_argument(
+        "--log-likelihood",
+        choices=("conditional", "joint"),
+        default="conditional",
+        help="what ArviZ scores in one network's saved draws: the class given the features, or whole rows "
+        "(default: conditional)",
+    )
     parser.add_argument("-o", "--output", metavar="OUT", help="save the draws as netCDF, for ArviZ")
     _add_seed(parser)
 

@@ -157,3 +157,35 @@ def test_a_class_with_parents_is_checked(class_weight):
     assert not check("[a][b|a][y|a]")["flagged"].any()
     top = check("[a][b|a][y|b]").iloc[0]
     assert (top["features"], top["advice"]) == (("y", "a"), "add an arc from this feature to the class")
+
+
+def test_a_posterior_is_checked_with_its_own_draws():
+    y, a, b = noisy_copies(400, None, None, 1)
+    X = pd.DataFrame({"a": a, "b": b})
+    model = ANBClassifier({"b": ["a"]}).fit(X, y)
+    posterior = bayes.sample_posterior(model, draws=30, random_state=0)["posterior"]
+    assert not bayes.check(model, X, y, posterior=posterior, random_state=0)["flagged"].item()
+    posterior["p_b"].values[:] = 0.5
+    assert bayes.check(bayes.from_posterior(model, posterior), X, y, random_state=0)["flagged"].item()
+
+
+def test_a_latent_variable_is_checked_through_its_children(tmp_path):
+    y, _, a, b, c, d = noisy_copies(600, None, None, 1, 1, 1, 4)
+    X = pd.DataFrame({"a": a, "b": b, "c": c, "d": d})
+
+    def fitted(names):
+        return bnens.NetworkClassifier(latent={"kind": 2}, random_state=0).fit(X[list(names)], y)
+
+    model = fitted("abc")
+    assert not bayes.check(model, X, y, draws=100, random_state=0)["flagged"].any()
+    report = bayes.check(fitted("abcd"), X, y, draws=100, random_state=0)
+    assert report["flagged"][0]
+    assert {name for features in report["features"] for name in features} == set("abcd")
+    posterior = bayes.sample_posterior(model, X, y, draws=100, chains=1, random_state=0)
+    assert set(posterior["observed_data"].data_vars) == {"class", "a", "b", "c"}
+    bnens.save(bayes.from_posterior(model, posterior), tmp_path / "model")
+    drawn = bnens.load(tmp_path / "model")
+    np.testing.assert_allclose(drawn.predict_proba(X), model.predict_proba(X), atol=0.06)
+    assert not bayes.check(drawn, X, y, draws=100, random_state=0)["flagged"].any()
+    with pytest.warns(UserWarning, match="Pareto"):  # a hundred draws are few
+        assert bayes.compare([drawn], X, y)["elpd_loo"].item() == pytest.approx(600 * np.log(0.5), abs=10)

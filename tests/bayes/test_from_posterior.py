@@ -118,7 +118,6 @@ def test_what_stored_draws_cannot_do_is_refused():
         (lambda: classifier.fit(X, y), "cannot be fitted"),
         (lambda: bayes.sample_posterior(classifier), "stored draws"),
         (lambda: bayes.from_posterior(classifier, exact_draws(MODEL)), "stored draws"),
-        (lambda: bayes.compare({"draws": classifier, "model": MODEL}, X, y), "stored draws"),
         (lambda: bayes.predict_interval(classifier, X, train=(X, y)), "leave `train` out"),
         (lambda: bayes.predict_draws(classifier, X, draws=7), "leave `draws` out"),
     ]:
@@ -152,4 +151,4 @@ def test_the_command_line(card, run):
         shown = json.loads(run("inspect", "model", "--table", "label", "--json").out)["values"]
         np.testing.assert_allclose(shown[0], posterior["p_label"].mean(["chain", "draw"]))
         run("export", "model", "-o", "model.xml")
-        assert "stored draws" in run("posterior", "model", "t.csv", status=2).err
+        assert "stored draws" in run("posterior", "model", "t.csv").out

@@ -58,7 +58,9 @@ def test_partial_pooling_beats_one_model_for_all_and_one_for_each(posterior):
     assert pooled < min(for_all, np.mean(losses))
     assert POOLING / 2 < posterior["posterior"]["pooling"].median() < POOLING * 2
     assert len(az.summary(posterior, var_names=["pooling"])) == 6
-    assert az.loo(posterior).se > 0
+    table = bayes.compare({"sites": bayes.from_posterior(MODEL, posterior), "one": MODEL}, X, y)
+    assert table.index[0] == "sites"
+    assert az.loo(posterior).se == pytest.approx(table["se"]["sites"], rel=0.02)
 
 
 @pytest.mark.slow

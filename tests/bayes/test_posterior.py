@@ -52,7 +52,12 @@ def test_arviz_takes_the_result_as_it_is(tmp_path):
     y = y.map({"k0": "$^$", "k1": "$5_", "k2": "é"})
     fork, naive = (
         bayes.sample_posterior(
-            bnens.ANBClassifier(arcs, features="all", numeric="gaussian").fit(X, y), X, y, draws=150, random_state=0
+            bnens.ANBClassifier(arcs, features="all", numeric="gaussian").fit(X, y),
+            X,
+            y,
+            draws=150,
+            log_likelihood="joint",
+            random_state=0,
         )
         for arcs in ({"draw": ["km/h"], "flag": ["US$"]}, {})
     )
@@ -194,6 +199,7 @@ def test_what_an_ensemble_cannot_do_is_refused():
     model = bnens.AODEClassifier().fit(X, y)
     for options, message in [
         ({"predictive": "joint"}, "no joint distribution"),
+        ({"log_likelihood": "joint"}, "no joint `log_likelihood`"),
         ({"hierarchical": True, "method": "nuts"}, "is for one network"),
         ({"draws": 10**7}, "Lower `draws`"),
         ({"tune": 10}, "tune"),

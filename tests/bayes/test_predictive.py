@@ -4,6 +4,7 @@ import arviz as az
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -88,7 +89,9 @@ def test_a_learned_concentration_is_in_the_prior_and_its_density():
 
 def test_the_log_likelihood_is_the_joint_of_each_row():
     X, y = discrete_table(1, n_rows=20, n_features=2, missing=0)
-    data = bayes.sample_posterior(bnens.ANBClassifier({"b": ["a"]}).fit(X, y), X, y, draws=5, chains=2)
+    data = bayes.sample_posterior(
+        bnens.ANBClassifier({"b": ["a"]}).fit(X, y), X, y, draws=5, chains=2, log_likelihood="joint"
+    )
     assert list(data["log_likelihood"].data_vars) == ["joint"]
     posterior = data["posterior"]
     for row, (a, b) in X.iterrows():
@@ -98,13 +101,48 @@ def test_the_log_likelihood_is_the_joint_of_each_row():
         )
 
 
-def test_predictive_draws_resemble_the_rows_and_keep_their_gaps():
+def test_predictive_draws_resemble_the_rows_and_leave_out_their_gaps():
     X, y = mixed_table(2, n_rows=300)
     data = bayes.sample_posterior(bnens.from_card("gaussian_nb").fit(X, y), X, y, draws=100, random_state=0)
     simulated = data["posterior_predictive"]
-    assert (np.isnan(simulated["n0"]) == X["n0"].isna().to_numpy()).all()
+    assert simulated["row_with_n0"].to_numpy().tolist() == np.flatnonzero(X["n0"].notna()).tolist()
     assert (simulated["n0"].mean(), simulated["n0"].std()) == pytest.approx((X["n0"].mean(), X["n0"].std()), rel=0.05)
     assert simulated["flag"].mean() == pytest.approx(X["flag"].mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("blanks", ["one", "mostly in one class"])
+def test_blanks_leave_a_true_model_unsuspected(blanks):
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=400)
+    X = pd.DataFrame({"x": random.normal(3 * y), "flag": np.where(random.random(400) < 0.2 + 0.6 * y, "yes", "no")})
+    X[np.arange(400) == 0 if blanks == "one" else random.random(400) < 0.7 * y] = None
+    model = bnens.NaiveBayesClassifier(numeric="gaussian").fit(X, y)
+    data = bayes.sample_posterior(model, X, y, draws=250, chains=2, random_state=0)
+    for name, observed in data["observed_data"].data_vars.items():
+        means = data["posterior_predictive"][name].to_numpy().mean(axis=2)
+        assert 0.35 < (means <= observed.to_numpy().mean()).mean() < 0.65
+    for group in ("observed_data", "prior_predictive", "posterior_predictive"):
+        assert np.unique(data[group]["flag"]).tolist() == [0, 1]
+        assert np.isfinite(data[group]["x"]).all()
+    if IS_ARVIZ_0:
+        ax = az.plot_bpv(data, kind="t_stat", t_stat="mean", var_names=["x"])
+        assert 0.35 < float(ax.get_legend().get_texts()[0].get_text().removeprefix("bpv=")) < 0.65
+        az.plot_ppc(data, num_pp_samples=5)
+    else:
+        az.plot_ppc_tstat(data, t_stat="mean")
+        az.plot_ppc_dist(data, num_samples=5)
+        az.plot_ppc_pava(data, var_names=["flag"])
+    plt.close("all")
+
+
+def test_blanks_as_a_category_are_a_state_that_is_simulated():
+    X, y = discrete_table(0, n_features=1, missing=0.2)
+    model = bnens.NaiveBayesClassifier(missing="category").fit(X, y)
+    data = bayes.sample_posterior(model, X, y, draws=100, random_state=0)
+    state = data["posterior"]["a"].to_numpy().tolist().index("(missing)")
+    shares = (data["posterior_predictive"]["a"] == state).mean("row")
+    assert shares.std() > 0.02
+    assert shares.mean() == pytest.approx(X["a"].isna().mean(), abs=0.03)
 
 
 def test_simulated_classes_follow_the_predictions():

@@ -68,7 +68,7 @@ def test_unlabeled_rows_narrow_the_posterior():
     means = data["posterior"]["intercept_x"]
     np.testing.assert_allclose(means.mean(("chain", "draw")), X["x"].groupby(y).mean(), atol=0.1)
     assert means.std(("chain", "draw")).max() < 0.12  # the ten labeled rows alone leave about 0.4
-    assert data["log_likelihood"]["joint"].shape == (2, 500, 400)
+    assert data["log_likelihood"]["class_given_features"].shape == (2, 500, 10)
 
 
 def test_a_learned_concentration_equals_quadrature():

@@ -15,7 +15,9 @@ def test_posterior_and_intervals(run):
     X.assign(label=y).to_csv("t.csv", index=False)
     run("fit", "t.csv", "--model", "nb", "-o", "nb")
     assert "add an arc" in run("posterior", "nb", "t.csv", "--draws", 50, "-o", "nb.nc").out
-    assert az.from_netcdf("nb.nc")["log_likelihood"]["joint"].shape == (4, 50, 600)
+    assert az.from_netcdf("nb.nc")["log_likelihood"]["class_given_features"].shape == (4, 50, 600)
+    run("posterior", "nb", "t.csv", "--draws", 5, "--log-likelihood", "joint", "-o", "joint.nc")
+    assert list(az.from_netcdf("joint.nc")["log_likelihood"].data_vars) == ["joint"]
     run("fit", "t.csv", "--model", "aode", "-o", "aode")
     assert json.loads(run("posterior", "aode", "t.csv", "--network", 1, "--json").out)["parameters"][0]["at"] == "k0"
     assert "--train" in run("predict", "aode", "t.csv", "--interval", 0.9, status=2).err

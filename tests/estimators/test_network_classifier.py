@@ -88,7 +88,7 @@ def test_a_network_as_the_prior(model, joint, table, rows, convert, tmp_path):
 
 def test_the_posterior_and_the_way_back(model, joint, table, rows):
     X, y = table
-    result = bayes.sample_posterior(model, X, y, draws=200, chains=2, random_state=0)
+    result = bayes.sample_posterior(model, X, y, draws=200, chains=2, log_likelihood="joint", random_state=0)
     drawn = result["posterior"]["p_label"]
     assert drawn.dims == ("chain", "draw", "c", "b", "label_")
     np.testing.assert_allclose(

@@ -109,10 +109,8 @@ def test_it_takes_no_chunks_but_streams_from_files(model, tmp_path):
     np.testing.assert_allclose(streamed.predict_proba(X), model.predict_proba(X), atol=1e-6)
 
 
-def test_sql_and_checks_name_the_latent_variable_that_they_refuse(tmp_path):
+def test_sql_names_the_latent_variable_that_it_refuses(tmp_path):
     X, y = discrete_table(0)
     model = bnens.NetworkClassifier(latent={"kind": 2}, random_state=0).fit(X, y)
     with pytest.raises(StructureError, match="sum out the latent variable 'kind'"):
         bnens.interop.export(model, tmp_path / "model.sql")
-    with pytest.raises(ParameterError, match="latent variable 'kind' has no rows"):
-        bnens.bayes.check(model, X, y)
