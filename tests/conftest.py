@@ -17,6 +17,14 @@ SLOW = {
         "bayes/test_workflow",
     ],
     "a posterior for every card": ["test_any_network_of_the_catalogue_has_a_posterior"],
+    "importance sampling of many draws": [
+        "test_draws_gain_nothing",
+        "test_arviz_gives_the_score",
+        "test_the_command_scores_and_checks",
+        "test_the_shared_draws_of_an_ensemble",
+        "test_only_labeled_rows_are_scored",
+        "test_blanks_leave_a_true_model",
+    ],
     "NUTS": ["bayes/test_pymc"],
     "the studies": ["studies/"],
     "Dask clusters": ["scale/test_cluster", "scale/test_text_ranges"],
@@ -37,6 +45,8 @@ SLOW = {
         "test_cuts_find_no_signal_in_noise",
         "test_chosen_features_find_no_signal_in_noise",
         "test_few_signs_of_independent_columns",
+        "test_sets_cover_around",
+        "test_calibration_intervals_cover",
     ],
     "very wide or long tables": [
         "test_a_thousand_features_and_thousands_of_levels",

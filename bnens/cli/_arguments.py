@@ -155,6 +155,13 @@ def _posterior(parser: ArgumentParser) -> None:
         help="what the saved draws simulate: whole rows, the class given the features, or nothing "
         "(default: joint for one network, conditional for several)",
     )
+    parser.add_argument(
+        "--log-likelihood",
+        choices=("conditional", "joint"),
+        default="conditional",
+        help="what ArviZ scores in one network's saved draws: the class given the features, or whole rows "
+        "(default: conditional)",
+    )
     parser.add_argument("-o", "--output", metavar="OUT", help="save the draws as netCDF, for ArviZ")
     _add_seed(parser)
 
@@ -348,6 +355,16 @@ def _add_decision(parser: ArgumentParser) -> None:
         action="append",
         help="the classes' shares where the model is used, such as yes=0.02,no=0.98; may be repeated",
     )
+    group.add_argument(
+        "--abstain",
+        metavar="COST",
+        type=float,
+        help="the cost of giving no answer, where a mistake costs 1 or --costs: 0.2 answers from a probability of 0.8",
+    )
+    group.add_argument(
+        "--coverage", metavar="P", type=float, help="give sets of classes that hold the true one so often, such as 0.9"
+    )
+    group.add_argument("--by-class", action="store_const", const=True, help="reach --coverage in each class")
 
 
 def _add_splits(parser: ArgumentParser) -> None:
@@ -355,8 +372,8 @@ def _add_splits(parser: ArgumentParser) -> None:
     group.add_argument(
         "--metric",
         metavar="NAME",
-        help="what chooses the best model: error, balanced_accuracy, log_loss, brier, roc_auc, average_precision "
-        "or cost (default: log_loss)",
+        help="what chooses the best model: error, balanced_accuracy, log_loss, brier, calibration_error, roc_auc, "
+        "average_precision or cost (default: log_loss)",
     )
     way = group.add_mutually_exclusive_group()
     way.add_argument("--group", metavar="COL", help="keep the rows of one patient, site or the like on one side")
