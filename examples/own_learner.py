@@ -21,4 +21,4 @@ if __name__ == "__main__":
     model = bnens.ANBClassifier(best_earlier_parent).fit(X, y)
     print(model.network_.structure.arcs)
     print(bnens.explain(model, X[:2]).round(2))
-    print(bayes.predict_interval(model, X[:2], random_state=0))
+    print(bayes.predict_interval(model, X[:2], train=(X, y), random_state=0))

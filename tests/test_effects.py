@@ -163,7 +163,7 @@ def test_an_ensembles_intervals_need_its_rows_and_match_its_draws(model, monkeyp
     X, y = discrete_table(0, 300, n_features=3, missing=0)
     model.fit(X, y)
     assert bnens.effects(model, X, "a")[ENDS].isna().all(axis=None)
-    for row in bnens.effects(model, X, ["b", "a"], train=(X, y)).to_dict("records")[::5]:
+    for row in bnens.effects(model, X, ["b", "a"], train=(X, y), fixed_structure=True).to_dict("records")[::5]:
         rows = X[X[row["feature"]].astype(str) == row["value"]]
         both = pd.concat([rows, rows.assign(**{row["feature"]: None})])
         draws = bayes.predict_draws(model, both, train=(X, y), draws=4000, random_state=0)
@@ -194,7 +194,7 @@ def test_a_decision_classifier_gives_its_own_class_and_probabilities():
         ({"max_values": 1}, "max_values"),
         ({"sample_weight": [1, 2]}, "sample_weight"),
         ({"sample_weight": np.zeros(len(X))}, "zero"),
-        ({"train": (X, Y)}, "no posterior"),
+        ({"train": (X, Y), "fixed_structure": True}, "no posterior"),
         ({"train": (X, Y), "prob": None}, "serves only"),
     ],
 )
@@ -225,9 +225,9 @@ def test_the_verb(run, tmp_path):
 @pytest.mark.parametrize("card", [card for card in CARDS if card != "negative_correlation"])
 def test_one_pass_for_all_features_agrees_with_hiding_each_alone(card, monkeypatch):
     model = bnens.from_card(card).fit(X, Y)
-    monkeypatch.setattr("bnens.explanation._effects._LEAST_SHARING_FEATURES", 1)
+    monkeypatch.setattr("bnens.explanation._value_means._LEAST_SHARING_FEATURES", 1)
     monkeypatch.setattr("bnens.explanation._evidence._WORKING_CELLS", 5000)
     together = bnens.effects(model, X, list(X), max_values=3, max_rows=20, prob=None)
-    monkeypatch.setattr("bnens.explanation._effects._MOST_SHARED_LOG_ODDS", 0)
+    monkeypatch.setattr("bnens.explanation._value_means._MOST_SHARED_LOG_ODDS", 0)
     alone = bnens.effects(model, X, list(X), max_values=3, max_rows=20, prob=None)
     pd.testing.assert_frame_equal(together, alone, atol=1e-7)

@@ -113,7 +113,7 @@ def test_class_weights_and_priors_move_the_ends_with_the_truth(smooth):
     weighted = bnens.BoostedForestClassifier(random_state=0).fit(X, y, np.where(y == 1, 5.5, 1.0))
     assert coverage(bayes.predict_interval(weighted, new), expit(logit(p) + np.log(5.5))) > 0.84
     for card in ("boosted_forest", "tan"):
-        shifted = bnens.DecisionClassifier(card, class_priors={0: 0.9, 1: 0.1}).fit(X, y)
+        shifted = bnens.DecisionClassifier(card, class_prior={0: 0.9, 1: 0.1}).fit(X, y)
         interval = bayes.predict_interval(shifted, new, train=(X, y), random_state=0)
         assert coverage(interval, expit(logit(p) + logit(0.1) - logit(y.mean()))) > 0.84
 
