@@ -84,6 +84,7 @@ TRUTHS: dict[str, Truth] = {
     "steps": steps,
     "categories": categories,
     "lending": lending,
+    "child": published("child", "Disease"),
     "insurance": published("insurance", "Age"),
     "hailfinder": published("hailfinder", "InsInMt"),
 }
@@ -91,7 +92,7 @@ TRUTHS: dict[str, Truth] = {
 
 def draw(truth: Truth, n_rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame, np.ndarray]:
     """Training rows with their labels, and new rows with their true probabilities."""
-    random = np.random.default_rng([seed, n_rows])
+    random = np.random.default_rng([n_rows, seed, 1])
     X, p = truth(n_rows + N_NEW, random)
     y = (random.random((len(p), 1)) > p.cumsum(axis=1)[:, :-1]).sum(axis=1)
     return X[:n_rows], y[:n_rows], X[n_rows:], p[n_rows:]

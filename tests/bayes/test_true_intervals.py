@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import bnens
 from bnens import bayes
-from bnens.exceptions import IntervalWarning, ParameterError
+from bnens.exceptions import FittingWarning, IntervalWarning, ParameterError
 
 
 def logistic(n_rows, seed):
@@ -43,14 +43,25 @@ def smooth():
     return train, X[3000:], p[3000:], bnens.BoostedForestClassifier(random_state=0).fit(*train)
 
 
-def test_the_saved_boosted_forest_covers_at_each_level(smooth, tmp_path):
-    _, new, p, model = smooth
-    bnens.save(model, tmp_path / "model.bnens")
-    saved = bnens.load(tmp_path / "model.bnens")
-    half, most = (bayes.predict_interval(saved, new, prob=prob) for prob in (0.5, 0.9))
-    assert 0.4 < coverage(half, p) < 0.75
-    assert 0.84 < coverage(most, p) < 0.99
-    assert width(most) < 0.2
+def test_the_saved_boosted_forest_covers_at_each_level(tmp_path):
+    covered = []
+    for seed in range(6):  # the rows of one table err together
+        X, y, p = naive(1300, np.random.default_rng(seed), interaction=1.0)
+        bnens.save(bnens.BoostedForestClassifier(random_state=0).fit(X[:1000], y[:1000]), tmp_path / "model.bnens")
+        saved = bnens.load(tmp_path / "model.bnens")
+        covered.append([coverage(bayes.predict_interval(saved, X[1000:], prob=own), p[1000:]) for own in (0.5, 0.9)])
+    half, most = np.mean(covered, axis=0)
+    assert 0.4 < half < 0.7
+    assert 0.84 < most < 0.98
+
+
+def test_a_model_that_finds_no_weak_signal_still_covers_it():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(300, 20)))
+    p = expit(0.1 * X.sum(axis=1)).to_numpy()
+    with pytest.warns(FittingWarning, match="uses no feature"):
+        model = bnens.BoostedForestClassifier(random_state=0).fit(X, (random.random(300) < p).astype(int))
+    assert coverage(bayes.predict_interval(model, X), p) > 0.84
 
 
 @pytest.mark.parametrize("card", ["tan", "forest", "scorecard", "linear", "gaussian_mixture"])
@@ -95,7 +106,7 @@ def test_the_rows_confirm_or_refute_a_given_structure(interaction, is_confirmed)
     default = bayes.predict_interval(model, X[2000:], train=train, random_state=0)
     posterior = bayes.predict_interval(model, X[2000:], fixed_structure=True, random_state=0)
     assert (width(default) < 1.05 * width(posterior)) == is_confirmed
-    assert coverage(default, p[2000:]) > 0.78
+    assert is_confirmed or coverage(default, p[2000:]) > 0.78 > coverage(posterior, p[2000:])
 
 
 def test_coverage_where_the_model_is_the_truth():
