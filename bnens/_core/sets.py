@@ -74,7 +74,7 @@ def check_enough(
     if size >= needed:
         return
     if by_class:
-        fault = f"for each class needs {needed:,} rows of each, and those of {classes[smallest]!r}"
+        fault = f"for each class needs {needed:,} rows of each, and those of the class {classes[smallest]!r}"
         remedy = "Give more rows, merge rare classes, ask for less, or leave `by_class` out."
     else:
         fault, remedy = f"needs {needed:,} training rows, and these", "Give more rows, or ask for less."

@@ -478,10 +478,22 @@ class BetweenRows:
         return float(((weights * influence) ** 2).sum()), len(weights)
 
 
-def differences(scores: Sequence[Score], others: Sequence[Score]) -> list[Score]:
+def differences(metric: str, scores: Sequence[Score], others: Sequence[Score]) -> list[Score]:
     """One model's score minus another's, fold by fold."""
+    if metric == "calibration_error":
+        scores, others = _raised_to_zero(scores), _raised_to_zero(others)
     pairs = zip(scores, others, strict=True)
     return [Score(score.value - other.value, score.influence - other.influence) for score, other in pairs]
+
+
+def _raised_to_zero(scores: Sequence[Score]) -> list[Score]:
+    """The folds' calibration errors, moved up together if their mean is below zero, as the summary's is.
+
+    Stratified folds give a constant model none of the noise that the estimate allows for. Its error would be far below
+    zero, and a model with perfect probabilities would be found worse.
+    """
+    shortfall = max(-float(np.mean([score.value for score in scores])), 0.0)
+    return [score._replace(value=score.value + shortfall) for score in scores]
 
 
 def _of_calibration(estimate: Estimate) -> Estimate:

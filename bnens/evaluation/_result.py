@@ -409,6 +409,6 @@ def _summarize(scores: Scores, spread: BetweenFolds | BetweenRows) -> pd.DataFra
 def _compare_pairs(scores: Scores, spread: BetweenFolds | BetweenRows, metrics: Sequence[str]) -> pd.DataFrame:
     rows = []
     for (model, other), metric in product(combinations(scores, 2), metrics):
-        estimate = spread.of_mean(differences(scores[model][metric], scores[other][metric]))
+        estimate = spread.of_mean(differences(metric, scores[model][metric], scores[other][metric]))
         rows.append((model, other, metric, *estimate))
     return pd.DataFrame(rows, columns=["model", "other", "metric", "difference", "low", "high", "p_value"])

@@ -51,6 +51,15 @@ def test_noise_in_small_folds_is_not_taken_for_a_gap():
     assert abs(result.folds.query("model == 'Stating'")["calibration_error"].mean()) < 0.025
 
 
+@pytest.mark.parametrize(("slope", "is_worse"), [(1.0, False), (3.0, True)])
+def test_only_a_true_gap_is_found_worse_than_the_base_rates(slope, is_worse):
+    result = compare_models([Stating()], *simulated(0, 2000, slope)[:2], metric="calibration_error")
+    test = result.comparisons.query("metric == 'calibration_error'").iloc[0]
+    errors = result.summary["calibration_error"]
+    assert test["difference"] == pytest.approx(errors["Stating"] - errors["majority"])
+    assert (test["p_value"] < 0.05) == is_worse
+
+
 @pytest.mark.parametrize(
     ("n_rows", "slope", "intercept"), [(200, 1, 0), (200, 2, 0), (1000, 1, 0), (1000, 1.3, 0), (1000, 1, -5)]
 )
