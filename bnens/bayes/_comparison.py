@@ -1,7 +1,7 @@
 """Comparing models by the held-out log probability of the class."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -143,6 +143,7 @@ def compare(
     gaussian     -20.3        0.0  0.0  leave-one-out
     bins         -35.8       15.6  5.7  leave-one-out
     """
+    _refuse_bare_draws(models)
     # By the model's name: each row's held-out log p(y | x), and the same with the rows of its key held out too.
     pointwise, for_new_keys = {}, {}
     details: dict[str, tuple[bool | None, str]] = {}
@@ -205,6 +206,15 @@ def compare(
     return table.assign(
         elpd_new_keys=pd.Series({name: batch.weights @ own for name, own in for_new_keys.items()}, dtype=float)
     )
+
+
+def _refuse_bare_draws(models: Mapping[str, Any] | Iterable[Any]) -> None:
+    """ArviZ's own `compare` takes draws, so its users will try that. Every container of draws is a mapping."""
+    given = list(models.values()) if isinstance(models, Mapping) else models
+    if isinstance(given, Sequence) and any(isinstance(model, Mapping) for model in given):
+        raise ParameterError(
+            "compare takes models, and draws alone do not say whose they are. Give from_posterior(model, draws)."
+        )
 
 
 def _as_judged(data: Dataset, schema: Schema) -> Dataset:

@@ -31,8 +31,8 @@ from bnens.bayes._names import is_arviz_0
 
 # The variable of ArviZ's group `log_likelihood` for each of the two scores.
 CONDITIONAL, JOINT = "class_given_features", "joint"
-# A Pareto distribution is fitted to at most a fifth of the draws, and needs five.
-_FEWEST_DRAWS = 25
+# A Pareto distribution is fitted to at most a fifth of the draws, and ArviZ 1 needs six.
+_FEWEST_DRAWS = 30
 # A draw that calls its own row impossible gets all the weight, and no NaN.
 _LEAST_LOG = -1e12
 

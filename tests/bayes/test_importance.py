@@ -139,7 +139,7 @@ def test_a_high_pareto_k_is_told():
     assert (highest_good_k(100), highest_good_k(4000)) == (0.5, 0.7)
 
 
-@pytest.mark.parametrize(("n_draws", "is_fitted"), [(1, False), (24, False), (25, True)])
+@pytest.mark.parametrize(("n_draws", "is_fitted"), [(1, False), (29, False), (30, True)])
 def test_too_few_draws_have_no_pareto_k(n_draws, is_fitted):
     X, y = discrete_table(0)
     model = NaiveBayesClassifier().fit(X, y)
@@ -157,6 +157,15 @@ def test_rows_that_were_never_in_the_posterior_are_refused():
         bayes.compare([bayes.from_posterior(model, independent_draws(model, 30))], X, y)
     with pytest.raises(ParameterError, match="holds no draws"):
         bayes.log_likelihood(model, X, y)
+
+
+def test_bare_draws_are_sent_to_from_posterior():
+    X, y = discrete_table(0)
+    model = NaiveBayesClassifier().fit(X, y)
+    draws = bayes.sample_posterior(model, draws=5, chains=1, random_state=0)
+    for models in ({"model": model, "draws": draws}, [model, dataset(draws, "posterior")]):
+        with pytest.raises(ParameterError, match="from_posterior"):
+            bayes.compare(models, X, y)
 
 
 def test_only_labeled_rows_are_scored():
