@@ -56,7 +56,7 @@ MODELS = {
     "ade": on_table(bnens.ADEClassifier()),
     "bagged": on_table(bnens.BootstrapEnsembleClassifier("tan", 2, combiner="bks", random_state=0)),
     "bayesian_tan": on_table(bnens.BayesianTANClassifier(4, random_state=0)),
-    "boosted_intervals": on_table(bnens.BoostedForestClassifier(2, max_rounds=5, random_state=0)),
+    "boosted_intervals": on_table(bnens.BoostedForestClassifier(5, max_rounds=5, random_state=0)),
     "boosted_rare_level": on_interacting_rows(bnens.BoostedForestClassifier(5, max_rounds=20, random_state=0)),
     "decision": on_table(bnens.DecisionClassifier("aode", class_prior=dict.fromkeys(y.unique(), 1 / y.nunique()))),
     "draws": with_draws(bnens.TANClassifier(numeric="gaussian")),
