@@ -15,6 +15,7 @@ from scipy.special import log_softmax, softmax
 
 from bnens._basics.arguments import check_choice
 from bnens._basics.labels import most_probable
+from bnens._basics.log_loss import LEAST_PROBABILITY
 from bnens.exceptions import DataError
 
 __all__ = ["COMBINERS", "TRAINED", "Combiner", "fit_combiner"]
@@ -79,6 +80,7 @@ def fit_combiner(
         - "mean", "max": that function of the members' probabilities.
         - "product": the product of the members' probabilities, with the class prior counted once and not by each of
           them. The prior is that of `labels`, and without them the classes are taken to be equally common.
+        - "geometric": the normalized geometric mean, in which a probability counts as at least 1e-15.
         - "vote": each class's share of the members' votes.
 
         These, which are `TRAINED`, need `outputs` and `labels`:
@@ -175,6 +177,11 @@ def _product(outputs: np.ndarray, state: _State) -> np.ndarray:
     priors = np.maximum(state["priors"][None, : outputs.shape[1]], _TINY)
     evidence = _sum_over_members(logs - np.log(priors), state)
     return softmax(np.log(_sum_over_members(priors, state)) + evidence, axis=1)
+
+
+def _geometric(outputs: np.ndarray, state: _State) -> np.ndarray:
+    logs = np.log(np.maximum(outputs, LEAST_PROBABILITY))
+    return softmax(_sum_over_members(logs, state) / outputs.shape[1], axis=1)
 
 
 def _vote(outputs: np.ndarray, state: _State) -> np.ndarray:
@@ -319,6 +326,7 @@ class _Rule(NamedTuple):
 _RULES = {
     "mean": _Rule(_mean),
     "product": _Rule(_product),
+    "geometric": _Rule(_geometric),
     "vote": _Rule(_vote),
     "max": _Rule(_max),
     "weighted_vote": _Rule(_weighted_vote, _learn_weights),

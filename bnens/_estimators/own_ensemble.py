@@ -234,7 +234,9 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
     def _check_rule(self) -> Rule:
         rule = check_rule(self.combiner)
         if self.weights is not None and rule not in WEIGHABLE:
-            raise ParameterError(f'weights go with the combiner "mean", "product" or "vote", not with {rule!r}.')
+            raise ParameterError(
+                f'weights go with the combiner "mean", "geometric", "product" or "vote", not with {rule!r}.'
+            )
         return rule
 
     def _names(self, n_members: int) -> tuple[str, ...]:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
 
 from bnens._basics.arguments import check_choice, check_integer, check_number
 from bnens._basics.entropy import table_entropy
 from bnens._basics.labels import as_column, class_positions, factorize, plain, sorted_labels
+from bnens._basics.log_loss import split_log_loss
 from bnens._core.learners.selection import CRITERIA, most_informative_members
 from bnens.diversity._predictions import EncodedPredictions, shared
 from bnens.exceptions import DataError, ParameterError
@@ -310,14 +310,9 @@ def log_loss_decomposition(
     if np.ndim(probabilities) != 3:
         raise DataError(f"probabilities must be (n_rows, n_members, n_classes), not {np.shape(probabilities)}.")
     targets, probabilities = _targets_and_outputs(y_true, probabilities, classes)
-    targets = targets[:, None]
-    member_logs = np.log(np.maximum(probabilities, check_number("clip", clip, 0, 1)))
-    ensemble_logs = log_softmax(member_logs.mean(axis=1, keepdims=True), axis=-1)
-    return AmbiguityDecomposition(
-        ensemble_loss=_mean_of_class_sums(-targets * ensemble_logs),
-        member_loss=_mean_of_class_sums(-targets * member_logs),
-        ambiguity=_mean_of_class_sums(np.exp(ensemble_logs) * (ensemble_logs - member_logs)),
-    )
+    # With one fit there is no variance, and the bias is the members' own loss.
+    terms = split_log_loss(probabilities[None], targets, floor=check_number("clip", clip, 0, 1))
+    return AmbiguityDecomposition(ensemble_loss=terms.log_loss, member_loss=terms.bias, ambiguity=terms.diversity)
 
 
 def tumer_ghosh_factor(n_members: int, correlation: float) -> float:

@@ -19,7 +19,7 @@ from bnens.exceptions import ParameterError
 # One of `COMBINERS`, or the user's function.
 Rule = str | Callable[[np.ndarray], np.ndarray]
 # The rules that take the user's own weight for each member.
-WEIGHABLE = ("mean", "product", "vote")
+WEIGHABLE = ("mean", "geometric", "product", "vote")
 
 
 class HeldOutOutputs(NamedTuple):
