@@ -362,8 +362,10 @@ class Observations:
             return np.bincount(bins, self.weights ** (1 if self.are_frequencies else 2) * of_rows)
         weighted = self.weights * residuals
         sums = pd.Series(weighted).groupby([bins, self.groups]).sum()
-        within_groups = np.bincount(sums.index.get_level_values(0), sums**2) - np.bincount(bins, weighted**2)
-        return np.bincount(bins, self.weights**2 * of_rows) + np.maximum(within_groups, 0)
+        of_groups, of_singles = np.bincount(sums.index.get_level_values(0), sums**2), np.bincount(bins, weighted**2)
+        # The design effect: 1 for unrelated rows, and k for groups of k copies.
+        effects = np.divide(of_groups, of_singles, out=np.ones(len(of_singles)), where=of_groups > of_singles)
+        return np.bincount(bins, self.weights**2 * of_rows) * effects
 
     @cached_property
     def class_sizes(self) -> np.ndarray:
