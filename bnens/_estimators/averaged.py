@@ -172,6 +172,7 @@ class SubspaceADEClassifier(AveragedModel, StagedClassifier):
     ----------
     $decisions_
     $combiner_
+    $member_weights_
     $networks_
         They come member by member, three for each unless it mixes Gaussian and discrete features.
     $counts_

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -61,6 +62,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     classes_: np.ndarray
     schema_: Schema
     networks_: tuple[Network, ...]
+    member_weights_: pd.Series
     _fitted: FittedModel
     _row_sketch: RowSketch | None = None
     # The costs, the threshold and the class priors, in a model that has any.
@@ -222,6 +224,10 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
             self.networks_ = tuple(map(public_network, fitted.networks))
         elif hasattr(self, "networks_"):
             del self.networks_
+        self.__dict__.pop("member_weights_", None)
+        if (weights := fitted.member_weights) is not None and weights.values is not None:
+            members = pd.Index(weights.names or range(len(weights.values)), name="member")
+            self.member_weights_ = pd.Series(weights.values, members, name="weight", copy=True)
         return self
 
     def _apply(self, function: Callable[[Encoded], np.ndarray], X: TableLike, shape: tuple[int, ...]) -> np.ndarray:

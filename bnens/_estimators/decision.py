@@ -39,7 +39,7 @@ from bnens.exceptions import BnensError, DataError, ParameterError
 
 RULE_ARGUMENTS = ("costs", "threshold", "positive", "class_prior", "abstain", "coverage", "by_class")
 # Fitted attributes of the estimator that no rule changes, and that the tools look for.
-_PASSED_ON = ("arc_probabilities_", "decisions_", "feature_importances_")
+_PASSED_ON = ("arc_probabilities_", "decisions_", "feature_importances_", "member_weights_")
 
 # The classes' proportions in the training rows, and the priors that the estimator assumes. Each may be unknown.
 _Priors = tuple[np.ndarray | None, np.ndarray | None]

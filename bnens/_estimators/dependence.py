@@ -48,6 +48,8 @@ class AODEClassifier(CountModel):
 
     Attributes
     ----------
+    member_weights_ : Series
+        Each network's share of the joint distribution, by the name of its parent.
     $networks_
         There is one for each feature, or with ``n_parents=2`` for each pair of features.
     $counts_

@@ -59,11 +59,12 @@ selection : str or callable, default="interaction"
     - "fork" or "collider": never, or always.
     - A function of the `Statistics` and the three features' names: when it returns "collider", and not "fork".
 combiner : str or callable, default="mean"
-    The rule that turns the members' probabilities into the ensemble's: one of `combiners.COMBINERS`, or a function.
+    The rule that turns the members' probabilities into the ensemble's: a name, or a function.
 
-    - "mean", "product", "max" and "vote" are fixed rules. "product" counts the class prior once.
-    - "weighted_vote", "naive_bayes", "bks", "wernecke", "decision_templates" and "stacked" are trained rules, which
-      learn from the members' outputs on held-out rows.
+    - "mean", "geometric", "product", "max" and "vote" are fixed rules. "product" counts the class prior once.
+    - "weighted_vote", "naive_bayes", "bks", "wernecke", "decision_templates", "stacked" and "local" are trained rules,
+      which learn from the members' outputs on held-out rows. `combiners.fit_combiner` describes each.
+    - "evidence" is Bayesian model averaging, for counted networks that learned from the same rows and bins.
     - A function takes an array of shape (n_rows, n_members, n_classes), and returns one of shape (n_rows, n_classes).
       Such a model pickles, but `save` refuses it.
 estimator : classifier, str or path, default=None
@@ -116,6 +117,9 @@ decisions_ : DataFrame
     other figures that `selection` compared.
 combiner_ : Combiner
     The rule that combines the members, with whatever it learned.
+member_weights_ : Series
+    The weight of each member: a share, an exponent or a posterior probability, as the way of combining them has it.
+    It is not set under a rule that has no such weights, such as "max".
 estimators_ : list of classifiers
     The fitted members.
 estimators_features_ : list of ndarray

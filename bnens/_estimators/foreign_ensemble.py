@@ -81,11 +81,11 @@ class ForeignEnsemble(TableClassifier):
         n_members = member_outputs(self.ensemble, first_row, None).shape[1]
         predictors = [partial(_one_member, self.ensemble, i, labeled.classes) for i in range(n_members)]
         members = [ForeignLeaf(predict, input_format, features) for predict in predictors]
-        combiner = _own_rule(unwrap(self.ensemble, first_row)[0], n_members)
+        combiner = own_rule(unwrap(self.ensemble, first_row)[0], n_members)
         return self._install(FittedModel(pool_of(members, combiner), Counts(input_format.schema)))
 
 
-def _own_rule(ensemble: Classifier, n_members: int) -> Combiner:
+def own_rule(ensemble: Classifier, n_members: int) -> Combiner:
     """The fixed rule by which it picks a class. AdaBoost's is a weighted vote, and that of forests the mean."""
     if isinstance(ensemble, TableClassifier):
         return fitted_model(ensemble).combiner

@@ -80,6 +80,7 @@ class BayesForestClassifier(NetworkModel, StagedClassifier):
     arc_frequencies_ : DataFrame
         A row for each arc between features, the commonest first: its `parent`, its `child`, and its `frequency`, which
         is the share of members that have it.
+    $member_weights_
     $networks_
         Each is a member, and has a schema with its own cuts.
     counts_ : Counts
@@ -207,6 +208,7 @@ class BoostedForestClassifier(NetworkModel):
         The number of tables that each fold added.
     feature_importances_ : ndarray of shape (n_features,)
         How far hiding each feature moves the class probabilities. They sum to one, or are all zero if none does.
+    $member_weights_
     $networks_
         The discrete ones come first, then the Gaussian ones, the added tables, one for each column, and last the
         intercept, as a network of the class alone.

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 
-from bnens._basics.arguments import Classifier, Seed
+from bnens._basics.arguments import Classifier, Seed, listing
 from bnens._basics.hooks import track
 from bnens._core.counts.counts import Scope
 from bnens._core.data.dataset import Dataset
@@ -71,8 +72,8 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
         otherwise from five folds.
         `partial_fit` needs members that are all structures, and a rule that is not trained.
     weights : list or dict of float, default=None
-        A weight for each member, in their order or by their names, under the "mean", the "product" or the "vote". They
-        are scaled to sum to one. None gives equal weights.
+        A weight for each member, in their order or by their names, under "mean", "geometric", "product" or "vote".
+        Under "evidence" it is the member's prior probability. They are scaled to sum to one. None gives equal weights.
     $n_jobs
     $random_state
         It seeds the folds, and each member that has no seed of its own.
@@ -90,6 +91,7 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
     $estimators_
         It is not set if all are structures.
     $combiner_
+    $member_weights_
     $networks_
         They are those of every member, and are set only if all the members are made of networks.
     $counts_
@@ -234,9 +236,7 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
     def _check_rule(self) -> Rule:
         rule = check_rule(self.combiner)
         if self.weights is not None and rule not in WEIGHABLE:
-            raise ParameterError(
-                f'weights go with the combiner "mean", "geometric", "product" or "vote", not with {rule!r}.'
-            )
+            raise ParameterError(f"weights go with the combiners {listing(WEIGHABLE)}, not with {rule!r}.")
         return rule
 
     def _names(self, n_members: int) -> tuple[str, ...]:
@@ -254,6 +254,8 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
     def _install(self, fitted: FittedModel) -> Self:
         self.member_names_ = self._names(len(fitted.members))
         super()._install(fitted)
+        if hasattr(self, "member_weights_"):
+            self.member_weights_.index = pd.Index(self.member_names_, name="member")
         if hasattr(self, "estimators_"):
             del self.counts_  # each member has its own
         return self

@@ -73,6 +73,7 @@ class NegativeCorrelationClassifier(StagedClassifier):
         The number of passes made in all, those before a warm start included.
     combiner_ : Combiner
         The rule that combines the members, which is always the mean.
+    $member_weights_
     $classes_
     $schema_
     $n_features_in_

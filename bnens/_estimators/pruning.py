@@ -68,6 +68,7 @@ class PrunedEnsembleClassifier(StagedClassifier):
     kept_ : ndarray of shape (n_kept,)
         The positions in ``ensemble_`` of the members that are kept, in the order in which they were chosen.
     $combiner_
+    $member_weights_
     $networks_
         They are those of the kept members, and are set only if the members are made of networks.
     $classes_

@@ -101,6 +101,7 @@ class BootstrapEnsembleClassifier(ResamplingEnsemble):
     $estimators_
     $estimators_features_
     $combiner_
+    $member_weights_
     $networks_
         They are those of every member, and are set only if the members are made of networks.
     $classes_
@@ -201,6 +202,7 @@ class SubspaceEnsembleClassifier(ResamplingEnsemble):
     $estimators_
     $estimators_features_
     $combiner_
+    $member_weights_
     $networks_
         They are those of every member, and are set only if the members are made of networks.
     $classes_

@@ -251,6 +251,7 @@ class BayesianTANClassifier(CountModel, StagedClassifier):
     arc_probabilities_ : DataFrame
         A row for each pair of features, the most probable first: `first`, `second`, and the `probability` that the
         tree joins them in either direction. It is summed over all trees, so it does not depend on the draws.
+    $member_weights_
     $networks_
         They are the drawn trees, each of which is a member.
     $counts_

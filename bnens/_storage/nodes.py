@@ -30,6 +30,7 @@ from bnens._core.nodes.combining import Combination
 from bnens._core.nodes.latent import LatentLeaf
 from bnens._core.nodes.leaves import NetworkLeaf, Potentials, PotentialTable
 from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.model_average import ModelAverage
 from bnens._core.nodes.node import Node, require
 from bnens._core.nodes.pools import Blend, LogSum, Mean, Mixture
 from bnens._core.nodes.stored_draws import Grouped, Sampled
@@ -58,6 +59,7 @@ KINDS: dict[str, type] = {
     "mean": Mean,
     "combination": Combination,
     "mixture": Mixture,
+    "model_average": ModelAverage,
     "averaged_dependence": AveragedDependence,
     "blend": Blend,
     "log_sum": LogSum,

@@ -21,7 +21,7 @@ from bnens._core.data.schema import Schema, align, latent_names
 from bnens._core.data.splitting import Splitting
 from bnens._core.families.draws import safe_log
 from bnens._core.families.registry import family_of
-from bnens._core.nodes.combining import is_trained
+from bnens._core.nodes.combining import EVIDENCE, is_trained
 from bnens._core.nodes.latent import with_latent_codes
 from bnens._core.nodes.leaves import NetworkLeaf
 from bnens._core.nodes.model import FittedModel
@@ -304,7 +304,7 @@ def _supervised_choices(model: Classifier) -> list[str]:
         choices.append("a structure")
     if _has_supervised_cuts(model):
         choices.append("cuts")
-    if is_trained(getattr(model, "combiner", None)):
+    if is_trained(rule := getattr(model, "combiner", None)) or rule == EVIDENCE:
         choices.append("a combiner")
     return choices
 

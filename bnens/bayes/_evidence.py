@@ -59,5 +59,4 @@ def log_evidence(model: Model) -> float:
             "A BackOff prior, which the forest has too, is taken from the training rows, so it gives them no evidence. "
             "Fit with a prior such as BDeu(1), or compare by cross-validation."
         )
-    posteriors = cast(CountedNetwork, network).available.posteriors()
-    return float(sum(posterior.log_evidence() for posterior in posteriors.values()))
+    return cast(CountedNetwork, network).log_evidence()

@@ -178,6 +178,9 @@ def _diversity(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--target", metavar="COL", help="in a table of predictions, the true labels (default: the last)"
     )
+    about = "fit the model to N resamples of DATA, to split its log loss; 0 skips that (default: 10)"
+    parser.add_argument("--repeats", metavar="N", type=int, help=about)
+    _add_seed(parser)
     _add_list(parser, "--ignore", "COL", "drop a column")
     _add_reading(parser)
 

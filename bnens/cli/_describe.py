@@ -1,6 +1,7 @@
-"""A fitted model in text and for JSON: its columns, held-out scores, families and rule, and a scorecard's points."""
+"""A fitted model in text and for JSON: its columns, held-out scores, weights and rule, and a scorecard's points."""
 
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any, cast
 
 import pandas as pd
@@ -18,6 +19,7 @@ from bnens.cli._output import say, show_table
 # A longer table shows only the bins that hold most rows.
 _MOST_BINS = 32
 _MOST_COLUMNS = 6
+_MOST_WEIGHTS = 15
 
 
 def column_records(schema: Schema) -> list[dict[str, Any]]:
@@ -68,6 +70,36 @@ def show_families(model: Any) -> None:
         say()
         show_table("Families", ["family", "weight", "what it is"], rows)
         say(f"{FAMILIES_NOTE}\n")
+
+
+def member_weights_record(model: Any) -> dict[str, Any]:
+    """The keys `member_weights` and `member_weights_meaning` for an ensemble, and nothing for any other model."""
+    weights = fitted_model(model).member_weights
+    if weights is None:
+        return {}
+    rows = None if weights.values is None else model.member_weights_.reset_index().to_dict("records")
+    return {"member_weights": rows, "member_weights_meaning": weights.meaning}
+
+
+def show_member_weights(record: dict[str, Any]) -> None:
+    """Print what `member_weights_record` gave. Members of the same weight in a row share a line."""
+    rows = record.get("member_weights") or []
+    if "member_weights" not in record or len(rows) == 1:
+        return
+    lines = []
+    for weight, run in groupby(rows, key=lambda row: row["weight"]):
+        names = [row["member"] for row in run]
+        is_range = len(names) > 2 and isinstance(names[0], int)
+        lines += [(f"{names[0]} to {names[-1]}, each", weight)] if is_range else [(name, weight) for name in names]
+    title = "Members' weights"
+    if len(lines) > _MOST_WEIGHTS:
+        lines, title = (
+            sorted(lines, key=lambda line: -line[1])[:_MOST_WEIGHTS],
+            f"{title} (the largest; --json has all)",
+        )
+    if lines:
+        show_table(title, ["member", "weight"], [(name, f"{weight:.4g}") for name, weight in lines])
+    say(f"{record['member_weights_meaning']}\n")
 
 
 def rule_record(model: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`bnens diversity`: how an ensemble's members differ."""
 
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -10,22 +11,33 @@ from bnens._core.nodes.pools import LogSum
 from bnens._estimators.access import fitted_model, kind_of, without_rule
 from bnens._storage.archive import is_archive
 from bnens.cli._arguments import reading_options
-from bnens.cli._models import saved_model
+from bnens.cli._models import saved_model, seed_of
 from bnens.cli._output import note, say, show_json, show_table
-from bnens.cli._tables import weighted_data
-from bnens.diversity import pairwise_matrix, summary
+from bnens.cli._tables import saved_model_groups, weighted_data
+from bnens.diversity import decompose, pairwise_matrix, summary
 from bnens.diversity._structural import structural_summary
 from bnens.evaluation._arguments import read_test_rows
 from bnens.evaluation._fitted import warn_of_training_rows
-from bnens.exceptions import DataError, ParameterError
+from bnens.exceptions import BnensError, DataError, ParameterError
 from bnens.io._columns.rules import AsLevels
 from bnens.io._options import Options, notify
 from bnens.io._reader import open_reader
 from bnens.io._training import plan_training, read_training
 from bnens.members import member_predictions
 
+_REPEATS = 10
+_TERMS = {
+    "bias": "the loss of a member's mean over the fits, with the labels' noise",
+    "variance": "how far a member moves from fit to fit",
+    "diversity": "how far the members of one fit are from their mean",
+    "log_loss": "bias + variance - diversity: the loss of the members' geometric mean",
+    "model_log_loss": "the loss of the same fits, combined as the model combines them",
+}
+
 
 def run(arguments: Namespace) -> None:
+    if arguments.repeats is not None and (arguments.data is None or arguments.repeats < 0 or arguments.repeats == 1):
+        raise ParameterError("--repeats takes 0, or 2 or more, and needs a saved ensemble and DATA.")
     if arguments.data is None and not is_archive(arguments.file):
         result = _measure_answers(*_from_table(arguments))
     else:
@@ -57,9 +69,27 @@ def _measure_model(arguments: Namespace) -> dict[str, Any]:
             notify(["The file gives its rows weights, but this command counts each row once."])
         warn_of_training_rows({arguments.file: model}, read_test_rows(X, y, classes=model.schema_.classes))
         result = _measure_answers(y, member_predictions(model, X))
+        result["decomposition"] = _decomposition(model, X, y, arguments)
     if fitted.networks:
         result["structure"] = structural_summary(model)
     return result
+
+
+def _decomposition(model: Any, X: Any, y: Any, arguments: Namespace) -> dict[str, float] | None:
+    """None if it is not wanted, or if the model cannot be fitted to these rows. The other measures hold even so."""
+    n_repeats, schema = _REPEATS if arguments.repeats is None else arguments.repeats, model.schema_
+    if n_repeats == 0:
+        return None
+    try:
+        groups = saved_model_groups(Namespace(weight=None, **vars(arguments)), X, None, schema, lambda: True)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they would be about fits that the user never sees
+            features = X[[name for name in schema.features if name in X]]
+            terms = decompose(model, features, y, n_repeats=n_repeats, random_state=seed_of(arguments), groups=groups)
+    except BnensError as refusal:
+        note(f"note: The log loss is not split, as the model cannot be fitted to resamples of these rows. {refusal}")
+        return None
+    return {"repeats": n_repeats, **terms, **terms.attrs}
 
 
 def _measure_answers(y: Any, predictions: Any) -> dict[str, Any]:
@@ -78,6 +108,10 @@ def _show(result: dict[str, Any]) -> None:
         show_table("Diversity", ["measure", "value", "more diverse", "meaning"], rows)
     else:
         say(f"{result['members']:,} members. To compare their answers as well, give labeled rows too.\n")
+    if terms := result.get("decomposition"):
+        rows = [(name, f"{terms[name]:.4f}", meaning) for name, meaning in _TERMS.items()]
+        title = f"Log loss of {terms['repeats']} new fits, each to three eighths of these rows"
+        show_table(title, ["term", "nats", "meaning"], rows)
     if "structure" in result:
         structure = result["structure"]
         cells = structure.map(lambda cell: cell if isinstance(cell, str) else f"{cell:.2f}")

@@ -13,11 +13,13 @@ from bnens.cli._describe import (
     column_records,
     families_record,
     held_out_record,
+    member_weights_record,
     rule_record,
     scorecard_record,
     show_columns,
     show_families,
     show_held_out,
+    show_member_weights,
     show_rule,
     show_scorecard,
 )
@@ -104,7 +106,7 @@ def _summarize(model: Any, network: Network | None) -> dict[str, Any]:
             summary["decision_posterior"] = decision_posterior(model)
         except BnensError as refusal:
             summary["decision_posterior_refusal"] = str(refusal)
-    summary |= held_out_record(model) | families_record(model) | rule_record(model)
+    summary |= held_out_record(model) | families_record(model) | rule_record(model) | member_weights_record(model)
     estimator = without_rule(model)
     summary["steps"] = getattr(estimator, "steps_", None)
     if hasattr(estimator, "points_"):
@@ -129,6 +131,7 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
     if network is None:
         show_held_out(model)
         show_families(model)
+        show_member_weights(summary)
         show_rule(model)
         show_columns(schema)
     if summary["unused"]:

@@ -11,6 +11,7 @@ Start with `summary`, which gives every measure of the answers in one table, and
   `generalized_diversity` and `coincident_failure_diversity`.
 - Of the vote: `margin`, `strength`, `margin_correlation` and `breiman_bound`.
 - Of the graphs: `structural_matrix`, which takes the model itself and needs no data.
+- Log loss as bias + variance - diversity: `decompose`, which takes the model and fits it to resamples.
 - A loss split into terms: `ambiguity_decomposition`, `log_loss_decomposition`, `bias_variance_covariance`,
   `breiman_decomposition`, `kohavi_wolpert_decomposition` and `tumer_ghosh_factor`.
 - By information: `information_decomposition`, and `select_members`, which prunes by it.
@@ -50,6 +51,7 @@ from bnens.diversity._measures import (
     summary,
     vote_entropy,
 )
+from bnens.diversity._resampled import decompose
 from bnens.diversity._structural import structural_matrix
 
 __all__ = [
@@ -59,6 +61,7 @@ __all__ = [
     "breiman_decomposition",
     "coincident_failure_diversity",
     "correlation",
+    "decompose",
     "difficulty",
     "disagreement",
     "double_fault",

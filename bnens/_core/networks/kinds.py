@@ -100,6 +100,10 @@ class CountedNetwork(FittedNetwork):
         """The network that counts each table only on the rows that have it whole. Without EM it is this one."""
         return replace(self, counts=with_expected(self.counts, {})) if expected_of(self.counts) else self
 
+    def log_evidence(self) -> float:
+        """The log marginal likelihood. Each table counts the rows that have its whole family."""
+        return float(sum(posterior.log_evidence() for posterior in self.available.posteriors().values()))
+
     def check_posterior(self) -> None:
         if origin_of(self.counts) == "expected":
             raise ParameterError(

@@ -22,7 +22,7 @@ from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.networks.network import JointMixture
 from bnens._core.networks.scores import Scores, WithoutEach, answer_again, log_sum
 from bnens._core.nodes.leaves import NetworkLeaf
-from bnens._core.nodes.node import Node
+from bnens._core.nodes.node import MemberWeights, Node
 from bnens._core.nodes.pools import Mixture
 from bnens._core.nodes.scoring import Scoring
 
@@ -83,6 +83,15 @@ class AveragedDependence(Mixture):
     def members(self) -> tuple[Node, ...]:
         """A child answers for only some rows, so it is no classifier of its own."""
         return (self,)
+
+    @property
+    def member_weights(self) -> MemberWeights:
+        """Those of its networks, by their hubs. If all are zero, the model with one parent fewer answers."""
+        meaning = (
+            "A weight is the share of the joint distribution that goes to the network with this parent. "
+            "A row leaves out those whose parent it lacks, or has a rare value of."
+        )
+        return MemberWeights(self._weights / (self._weights.sum() or 1.0), meaning, tuple(map(", ".join, self._hubs)))
 
     def joint(self) -> JointMixture:
         """Every child takes part. Predictions also leave out those whose hubs are unobserved or rare in a row."""

@@ -11,15 +11,28 @@ from bnens._basics.arguments import check_choice
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Encoded
 from bnens._core.networks.scores import Scores, WithoutEach
-from bnens._core.nodes.node import Node, Pool, require
+from bnens._core.nodes.model_average import ModelAverage
+from bnens._core.nodes.node import MemberWeights, Node, Pool, require
 from bnens._core.nodes.pools import Mean
 from bnens.combiners import COMBINERS, TRAINED, Combiner, fit_combiner
 from bnens.exceptions import ParameterError
 
-# One of `COMBINERS`, or the user's function.
+# One of `COMBINERS`, `EVIDENCE`, or the user's function.
 Rule = str | Callable[[np.ndarray], np.ndarray]
+# The rule that needs the members' networks, where those of `COMBINERS` need only their probabilities.
+EVIDENCE = "evidence"
 # The rules that take the user's own weight for each member.
-WEIGHABLE = ("mean", "geometric", "product", "vote")
+WEIGHABLE = ("mean", "geometric", "product", "vote", EVIDENCE)
+# The rules that have a weight for each member, and what that is.
+_WEIGHT_IS = {
+    "mean": "the member's share of the pooled probabilities",
+    "geometric": "the exponent of the member's probabilities in their geometric mean",
+    "product": "the exponent of the member's probabilities in their product",
+    "vote": "the member's share of the votes",
+    "weighted_vote": "what the member's vote counts for: the log odds that it is right, against guessing",
+    "stacked": "the exponent of the member's probabilities in their product, fitted to held-out rows",
+    "local": "the member's mean share over held-out rows. Each row has shares of its own",
+}
 
 
 class HeldOutOutputs(NamedTuple):
@@ -67,6 +80,14 @@ class Combination(Pool):
             return super().child_weights
         return self.combiner.state["weights"] / self.combiner.state["weights"].sum()
 
+    @property
+    def member_weights(self) -> MemberWeights:
+        name = self.combiner.name
+        if name not in _WEIGHT_IS:
+            return MemberWeights(None, f'The combiner "{name}" has no weight for each member.')
+        values = self.combiner.state["weights"] if name in TRAINED else self.child_weights
+        return MemberWeights(values * len(values) if name == "product" else values, f"A weight is {_WEIGHT_IS[name]}.")
+
     def recounted(self, counts: Counts) -> Node:
         children, state = super().recounted(counts).children, dict(self.combiner.state)
         if "priors" in state:  # of the product rule
@@ -88,7 +109,8 @@ class Combination(Pool):
         else:
             allowed = {"weights": (n_members,)} | ({"priors": (n_members, n_classes)} if name == "product" else {})
             expected = {key: shape for key, shape in allowed.items() if key in state}
-        is_sound = shapes == expected and all((part >= 0).all() for part in state.values())
+        unsigned = state.keys() - {"competence", "slopes"}
+        is_sound = shapes == expected and all((state[key] >= 0).all() for key in unsigned)
         require(is_sound, "its combining rule is malformed")
 
 
@@ -96,11 +118,20 @@ def pool_of(members: Sequence[Node], combiner: Combiner) -> Pool:
     """The plain mean has a pool of its own, which is faster and needs less memory."""
     if combiner.name == "mean" and not combiner.state:
         return Mean(tuple(members))
+    if combiner.name == EVIDENCE:
+        return ModelAverage(tuple(members), combiner.state.get("weights", np.ones(len(members)))).checked()
     return Combination(tuple(members), combiner)
 
 
+def combiner_of(node: Node) -> Combiner:
+    """The rule that `pool_of` makes this pool from. It is the mean for a node that has none."""
+    if isinstance(node, ModelAverage):
+        return Combiner(EVIDENCE, {"weights": node.prior})
+    return node.combiner if isinstance(node, Combination) else Combiner()
+
+
 def check_rule(rule: Any) -> Rule:
-    return rule if callable(rule) else check_choice("combiner", rule, COMBINERS)
+    return rule if callable(rule) else check_choice("combiner", rule, (*COMBINERS, EVIDENCE))
 
 
 def is_trained(rule: Any) -> bool:

@@ -18,8 +18,17 @@ from bnens._core.data.schema import make_encoder
 from bnens._core.data.threads import split_rows
 from bnens._core.families.registry import Tally, recount
 from bnens._core.networks.network import FittedNetwork
-from bnens._core.nodes.combining import Combination, FunctionCombiner, HeldOutOutputs, Rule, is_trained, pool_of
+from bnens._core.nodes.combining import (
+    Combination,
+    FunctionCombiner,
+    HeldOutOutputs,
+    Rule,
+    combiner_of,
+    is_trained,
+    pool_of,
+)
 from bnens._core.nodes.leaves import NetworkLeaf
+from bnens._core.nodes.model_average import ModelAverage
 from bnens._core.nodes.node import Node, Wrapper, require
 from bnens._core.nodes.scoring import HeldOutScoring
 from bnens._core.nodes.wrappers import Shift, Shifted
@@ -111,8 +120,7 @@ class FittedModel(Wrapper):
     @property
     def combiner(self) -> Combiner:
         """The rule by which its members are combined. It is the mean if they have none."""
-        pool = self._outer_nodes[-1]
-        return pool.combiner if isinstance(pool, Combination) else Combiner()
+        return combiner_of(self._outer_nodes[-1])
 
     def combined(
         self,
@@ -184,7 +192,7 @@ class FittedModel(Wrapper):
         if any(priors is None for priors in of_members):
             return None
         pool = self._outer_nodes[-1]
-        weights = pool.child_weights if isinstance(pool, Combination) else None
+        weights = pool.child_weights if isinstance(pool, Combination | ModelAverage) else None
         return np.average(np.array(of_members), axis=0, weights=weights)
 
     @cached_property

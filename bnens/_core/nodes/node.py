@@ -34,6 +34,17 @@ class StoredDraws(NamedTuple):
     n_draws: int
 
 
+class MemberWeights(NamedTuple):
+    """The `values` (n_members,), or None under a rule that has none, and their `meaning`, in sentences for the user.
+
+    They have `names` only where they are not those of the node's `members`.
+    """
+
+    values: np.ndarray | None
+    meaning: str
+    names: tuple[str, ...] | None = None
+
+
 def require(condition: Any, problem: str) -> None:
     """Refuse something in a saved model. The loader adds the file's name to the message."""
     if not condition:
@@ -106,6 +117,11 @@ class Node(ABC):
     def members(self) -> tuple["Node", ...]:
         """The classifiers that users see as the members of this model."""
         return (self,)
+
+    @property
+    def member_weights(self) -> MemberWeights | None:
+        """How much each of its members counts. None if it is no ensemble."""
+        return None
 
     @cached_property
     def networks(self) -> tuple[FittedNetwork, ...]:
@@ -216,6 +232,10 @@ class Pool(Node):
     def members(self) -> tuple[Node, ...]:
         return self.children
 
+    @property
+    def member_weights(self) -> MemberWeights | None:
+        return MemberWeights(self.child_weights, "A weight is the member's share of the pooled probabilities.")
+
     @cached_property
     def network_weights(self) -> tuple[float, ...]:
         pairs = zip(self.child_weights.tolist(), self.children, strict=True)
@@ -264,6 +284,10 @@ class Wrapper(Node):
     def members(self) -> tuple[Node, ...]:
         """Each of the child's members, in a wrapper like this one."""
         return tuple(replace(self, child=member) for member in self.child.members)
+
+    @property
+    def member_weights(self) -> MemberWeights | None:
+        return self.child.member_weights
 
     @cached_property
     def network_weights(self) -> tuple[float, ...]:

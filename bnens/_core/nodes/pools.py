@@ -16,7 +16,7 @@ from bnens._core.networks.factors import Factors
 from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.scores import Scores, WithoutEach, answer_again, log_sum
 from bnens._core.nodes.leaves import NetworkLeaf
-from bnens._core.nodes.node import Node, Pool, require
+from bnens._core.nodes.node import MemberWeights, Node, Pool, require
 from bnens._core.nodes.scoring import Scoring
 
 LEAST_PROBABILITY = 1e-5
@@ -229,6 +229,15 @@ class LogSum(Sum):
             member for child in self.children for member in (child.children if isinstance(child, Blend) else (child,))
         )
 
+    @property
+    def member_weights(self) -> MemberWeights:
+        of_children = [
+            child.child_weights * child.weights.sum() if isinstance(child, Blend) else np.ones(1)
+            for child in self.children
+        ]
+        meaning = "Log probabilities are added, and a weight multiplies the member's. Networks of one kind share theirs"
+        return MemberWeights(np.concatenate(of_children), f"{meaning} equally, and part of it may go to their mean.")
+
     @cached_property
     def network_weights(self) -> tuple[float, ...]:
         """Terms of a sum have no share of a vote, so all count alike."""
@@ -256,6 +265,11 @@ class Mixture(Pool):
     @cached_property
     def width(self) -> int:
         return len(self.schema.classes)
+
+    @property
+    def member_weights(self) -> MemberWeights:
+        meaning = "A weight is the member's share of the joint distribution. A probable network is drawn several times."
+        return MemberWeights(self.child_weights, meaning)
 
     def joint(self) -> JointMixture:
         networks = tuple(child.networks[0] for child in self._counts)
