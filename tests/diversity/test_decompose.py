@@ -22,12 +22,15 @@ def divergence(p, q):
 
 
 def test_a_worked_case():
-    """Two fits of two members give the true class the odds 9, 1 and 1, 4. A geometric mean is that of the odds."""
-    of_truth = np.array([[0.9, 0.5], [0.5, 0.8]])
+    """Two members give the true class the odds 9 and 1 in one fit, and 4 and 16 in another.
+
+    A normalized geometric mean is that of the odds: 6 and 4 for the members, and 3 and 8 for the fits.
+    """
+    of_truth = np.array([[9 / 10, 1 / 2], [4 / 5, 16 / 17]])
     terms = split_log_loss(np.stack([of_truth, 1 - of_truth], axis=-1)[:, None], np.array([0]))
-    loss = -(log(3 / 4) + log(2 / 3)) / 2
-    spread = (divergence(3 / 4, 0.9) + divergence(3 / 4, 0.5) + divergence(2 / 3, 0.5) + divergence(2 / 3, 0.8)) / 4
-    assert terms == pytest.approx((loss, spread, spread, loss))
+    variance = np.mean([*map(divergence, [6 / 7, 4 / 5, 6 / 7, 4 / 5], of_truth.ravel())])
+    diversity = np.mean([*map(divergence, [3 / 4, 3 / 4, 8 / 9, 8 / 9], of_truth.ravel())])
+    assert terms == pytest.approx((-log(6 / 7 * 4 / 5) / 2, variance, diversity, -log(3 / 4 * 8 / 9) / 2))
 
 
 class Constant(ClassifierMixin, BaseEstimator):

@@ -67,7 +67,7 @@ def test_it_equals_enumeration(form, prior, tmp_path):
     two = enumerated(STRUCTURES[:2], prior[:2], X, y)[1]
     np.testing.assert_allclose(list(model.staged_predict_proba(NEW))[1], normalized(two))
     log_odds = np.diff(np.log(joints[:4])) - np.diff(np.log(without_a))
-    np.testing.assert_allclose(bnens.explain(model, NEW[:4], label=1, base=np.e)["a"], log_odds.ravel())
+    np.testing.assert_allclose(bnens.explain(model, NEW[:4], label=1)["a"], log_odds.ravel())
 
 
 def test_subspaces_and_the_networks_of_ades_are_hypotheses():
@@ -86,7 +86,7 @@ def test_chunks_files_and_pruning(tmp_path):
     model.partial_fit(X[:16], y[:16]).partial_fit(X[16:], y[16:])
     np.testing.assert_allclose(model.predict_proba(NEW), expected)
     X.assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
-    np.testing.assert_allclose(scale.fit_files(model, tmp_path / "rows.csv").predict_proba(NEW), expected)
+    np.testing.assert_allclose(scale.fit_files(model, tmp_path / "rows.csv", target="y").predict_proba(NEW), expected)
     pruned = bnens.PrunedEnsembleClassifier(model, 2).fit(X, y)
     kept = enumerated([STRUCTURES[position] for position in pruned.kept_], np.ones(2), X, y)
     np.testing.assert_allclose(pruned.member_weights_, kept[0])
