@@ -145,7 +145,7 @@ class KDependenceLearner:
             return Structure.naive(statistics.features)
         counts = statistics.count(possible_families(statistics.schema, 2))
         required = self.constraints.required_parents()
-        order = _parents_first(rank_features(counts, statistics.features), required)
+        order = parents_first(rank_features(counts, statistics.features), required)
         gains = pair_information(counts, order)
         allowed = self.constraints.allowed(statistics.schema, order)
         weak = {column.name for column in statistics.schema.columns if column.is_weak}
@@ -162,7 +162,7 @@ class KDependenceLearner:
         return Structure(parents)
 
 
-def _parents_first(ranked: Sequence[str], required: dict[str, list[str]]) -> list[str]:
+def parents_first(ranked: Sequence[str], required: dict[str, list[str]]) -> list[str]:
     """The ranking, with each feature's required ancestors moved ahead of it."""
     placed: dict[str, None] = {}
     waiting = list(reversed(ranked))

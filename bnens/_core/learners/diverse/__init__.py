@@ -1,0 +1,1 @@
+"""Ensembles of networks whose graphs differ by a chosen amount."""
