@@ -34,6 +34,7 @@ from ._estimators.averaged import SubspaceADEClassifier as SubspaceADEClassifier
 from ._estimators.decision import DecisionClassifier as DecisionClassifier
 from ._estimators.dependence import AODEClassifier as AODEClassifier
 from ._estimators.discretizer import Discretizer as Discretizer
+from ._estimators.diverse import DiverseNetworksClassifier as DiverseNetworksClassifier
 from ._estimators.forest import BayesForestClassifier as BayesForestClassifier
 from ._estimators.forest import BoostedForestClassifier as BoostedForestClassifier
 from ._estimators.gaussian_network import GaussianNetworkClassifier as GaussianNetworkClassifier

@@ -17,7 +17,7 @@ TASKS = {
     "Classify with one network": "NaiveBayesClassifier TANClassifier KDBClassifier HillClimbingClassifier "
     "GaussianNetworkClassifier ANBClassifier NetworkClassifier ScorecardClassifier SemiSupervisedClassifier",
     "Classify with an ensemble": "BoostedForestClassifier BayesForestClassifier AODEClassifier BayesianTANClassifier "
-    "ADEClassifier SubspaceADEClassifier",
+    "ADEClassifier SubspaceADEClassifier DiverseNetworksClassifier",
     "Build your own ensemble": "EnsembleClassifier BootstrapEnsembleClassifier SubspaceEnsembleClassifier "
     "PrunedEnsembleClassifier NegativeCorrelationClassifier members combiners",
     "Choose a model by name": "from_card cards",

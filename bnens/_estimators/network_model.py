@@ -256,12 +256,15 @@ class CountModel(NetworkModel):
         return self._fit_leaving_one_out(schema, rows)
 
     def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
+        self._check_families(schema)
+        return checked_prior(self.prior, schema), check_choice("estimate", self.estimate, ESTIMATES)
+
+    def _check_families(self, schema: Schema) -> None:
         if not self._takes_gaussians and lacking_states(schema, schema.features):
             raise ParameterError(
                 f"{type(self).__name__} has no {family_over(schema, schema.features).name} form. "
                 'Use numeric="mdl", or naive Bayes, TAN or an ADE model.'
             )
-        return checked_prior(self.prior, schema), check_choice("estimate", self.estimate, ESTIMATES)
 
 
 class SingleNetworkModel(CountModel):

@@ -22,12 +22,34 @@ from bnens._core.learners.search.learner import CRITERIA, MOVES, RecordedStep, S
 from bnens._core.nodes.combining import HeldOutOutputs
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.docstrings import shared, shared_by_fitting
-from bnens._estimators.network_model import SingleNetworkModel
+from bnens._estimators.network_model import CountModel, SingleNetworkModel
 from bnens._estimators.training import held_quarter
 from bnens.exceptions import ParameterError
 
 # The bins of equal weight whose cuts numeric="auto" adds to the MDL cuts.
 _QUANTILE_BINS = 8
+
+
+class FinelyCutModel(CountModel):
+    """A model for which numeric="auto" means finer cuts than MDL's, and prior="auto" back-off smoothing."""
+
+    def _schema_options(self) -> SchemaOptions:
+        if not (isinstance(self.numeric, str) and self.numeric == "auto"):
+            return super()._schema_options()
+        options = SchemaOptions.of(self.categorical_features, "mdl", self.missing, self.weight_kind)
+        return replace(options, strategy="fine", n_bins=_QUANTILE_BINS, given=prior_columns(self.prior))
+
+    def _has_automatic_prior(self) -> bool:
+        return isinstance(self.prior, str) and self.prior == "auto"
+
+    def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
+        if self._has_automatic_prior():
+            self._check_families(schema)
+            return Prior(self._automatic_prior(schema)), check_choice("estimate", self.estimate, ESTIMATES)
+        return super()._smoothing(schema)
+
+    def _automatic_prior(self, schema: Schema) -> BackOff:
+        return BackOff(per_state=USUAL_PER_STATE)
 
 
 def _is_decided_by_counts(model: "HillClimbingClassifier") -> bool:
@@ -37,7 +59,7 @@ def _is_decided_by_counts(model: "HillClimbingClassifier") -> bool:
 
 
 @shared
-class HillClimbingClassifier(SingleNetworkModel):
+class HillClimbingClassifier(FinelyCutModel, SingleNetworkModel):
     """One network whose features and arcs are found by hill climbing.
 
     The search adds and removes features, and adds, removes, reverses and replaces arcs, until no move raises its
@@ -206,20 +228,6 @@ class HillClimbingClassifier(SingleNetworkModel):
             constraints=Constraints.of(self.required, self.forbidden, schema, max_parents),
             record=self._record,
         )
-
-    def _schema_options(self) -> SchemaOptions:
-        if not (isinstance(self.numeric, str) and self.numeric == "auto"):
-            return super()._schema_options()
-        options = SchemaOptions.of(self.categorical_features, "mdl", self.missing, self.weight_kind)
-        return replace(options, strategy="fine", n_bins=_QUANTILE_BINS, given=prior_columns(self.prior))
-
-    def _has_automatic_prior(self) -> bool:
-        return isinstance(self.prior, str) and self.prior == "auto"
-
-    def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
-        if self._has_automatic_prior():
-            return Prior(BackOff(per_state=USUAL_PER_STATE)), check_choice("estimate", self.estimate, ESTIMATES)
-        return super()._smoothing(schema)
 
     def _fit_holding_out(self, labeled: Dataset, random: np.random.RandomState) -> HeldOutOutputs:
         """Leave-one-out scores that chose the structure are honest only on rows that had no say in that."""

@@ -26,6 +26,7 @@ MODELS = {
     "BoostedForestClassifier",
     "BootstrapEnsembleClassifier",
     "DecisionClassifier",
+    "DiverseNetworksClassifier",
     "EnsembleClassifier",
     "GaussianNetworkClassifier",
     "HillClimbingClassifier",

@@ -15,6 +15,7 @@ ESTIMATORS = [
     bnens.KDBClassifier(),
     bnens.GaussianNetworkClassifier(),
     bnens.BayesianTANClassifier(3),
+    bnens.DiverseNetworksClassifier(3),
     bnens.AODEClassifier(),
     bnens.HillClimbingClassifier(),
     bnens.NetworkClassifier(),

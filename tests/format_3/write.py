@@ -59,6 +59,7 @@ MODELS = {
     "boosted_intervals": on_table(bnens.BoostedForestClassifier(5, max_rounds=5, random_state=0)),
     "boosted_rare_level": on_interacting_rows(bnens.BoostedForestClassifier(5, max_rounds=20, random_state=0)),
     "decision": on_table(bnens.DecisionClassifier("aode", class_prior=dict.fromkeys(y.unique(), 1 / y.nunique()))),
+    "diverse": on_table(bnens.DiverseNetworksClassifier(3, random_state=0)),
     "draws": with_draws(bnens.TANClassifier(numeric="gaussian")),
     "evidence": on_table(bnens.EnsembleClassifier([{0: [1]}, {2: []}], combiner="evidence", missing="category")),
     "forest": on_table(bnens.BayesForestClassifier(2, random_state=0)),

@@ -4,7 +4,8 @@ A graph's *skeleton* is its arcs between features, whatever their direction. Two
 share `s` of them are at the Jaccard distance 1 - s / (2 n - s). The *diversity* is its mean over all pairs of members.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Walk:
         n_members, idle_turns = len(self._graphs), 0
         while self._can_move and abs(target - self.diversity) > _CLOSE_ENOUGH:
             is_stuck = idle_turns >= n_members
-            may_go_on = insists and not is_near(self.diversity, target) and idle_turns < n_members + _SIDEWAYS_TURNS
+            may_go_on = insists and not _is_near(self.diversity, target) and idle_turns < n_members + _SIDEWAYS_TURNS
             if is_stuck and not may_go_on:
                 return
             self._member = (self._member + 1) % n_members
@@ -108,7 +109,14 @@ class Walk:
             graph[(child, parent) if self._space.can_add(graph, child, parent) else (parent, child)] = True
 
 
-def is_near(diversity: float, target: float) -> bool:
+def diversity_of(structures: Sequence[Structure]) -> float:
+    """The mean Jaccard distance between the skeletons. Two that have no arc are equal."""
+    skeletons = [set(map(frozenset, structure.arcs)) for structure in structures]
+    distances = [len(one ^ other) / max(len(one | other), 1) for one, other in combinations(skeletons, 2)]
+    return sum(distances) / max(len(distances), 1)
+
+
+def _is_near(diversity: float, target: float) -> bool:
     return abs(diversity - target) <= TOLERANCE
 
 
@@ -117,12 +125,12 @@ def walk_to(space: GraphSpace, n_members: int, target: float, seed: int) -> Walk
     walk = Walk(space, n_members, seed)
     for _ in walk.toward(target, insists=True):
         pass
-    if is_near(walk.diversity, target):
+    if _is_near(walk.diversity, target):
         return walk
     # This second walk is the same for every seed and target, so an amount that the error names can always be had.
     walk, amounts = Walk(space, n_members, seed=0), [0.0]
     for amount in walk.toward(1.0, insists=True):
-        if is_near(amount, target):
+        if _is_near(amount, target):
             return walk
         amounts.append(amount)
     these = f"{n_members} member(s) with base={space.base!r} on these {len(space.linked)} linked feature(s)"

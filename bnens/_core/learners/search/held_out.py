@@ -1,7 +1,7 @@
 """The leave-one-out log likelihood of the class, kept up to date as a search changes the network."""
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import softmax
@@ -22,7 +22,7 @@ from bnens._core.families.categorical.priors import (
 )
 from bnens._core.families.priors import Prior
 from bnens._core.learners.forest.growth import Smoothing, UnitBatch, Units, smooth_held_out, unit_order
-from bnens._core.learners.search.climbing import Changes, ParentSet, changed
+from bnens._core.learners.search.climbing import Changes, Families, ParentSet, changed
 
 # What a feature or an arc must gain, in nats. The best of many useless ones gains a little by chance.
 PRICE = 2.0
@@ -41,19 +41,18 @@ class HeldOutScore:
     of P(the row's value | class, the row's parents).
     """
 
-    def __init__(self, schema: Schema, sample: UnitBatch, prior: Prior) -> None:
+    def __init__(self, schema: Schema, sample: UnitBatch, prior: Prior, most_scored: int = _FACTOR_CELLS) -> None:
         self.families: dict[int, ParentSet] = {}
         self._schema, self._prior = schema, prior
         n_classes = len(schema.classes)
-        n_scored = min(len(sample), _FACTOR_CELLS // n_classes)
+        n_scored = min(len(sample), most_scored, _FACTOR_CELLS // n_classes)
         if n_scored < len(sample) and sample.groups is None:  # rows with groups are in a random order already
             sample = sample.take(unit_order(sample, np.random.default_rng(0)))
         self._codes, self._units = sample.encoded.codes, sample.units()
-        self._scored_labels = sample.labels[:n_scored]
-        self._scored_weights = self._units.independent(sample.weights)[:n_scored]
+        self.scored = sample.take(slice(n_scored))
         self._ones = np.ones((n_classes, n_scored))
         self._no_context = np.zeros(len(sample), dtype=np.int32)
-        self._log_joint = np.log(self._class_factor())
+        self._log_joint = np.log(self._class_factor)
         self._posterior = softmax(self._log_joint, axis=0)
         self._factor = lru_cache(_KEPT_CELLS // self._ones.size)(self._compute_factor)
 
@@ -65,7 +64,7 @@ class HeldOutScore:
         if len(changes) == 1:
             ((child, family),) = changes.items()
             new, old = self._factor(child, family), self._factor(child, self.families.get(child))
-            gains = np.log(_likelihood_ratios(self._posterior, new, old, self._scored_labels))
+            gains = np.log(_likelihood_ratios(self._posterior, new, old, self.scored.labels))
         else:
             gains = self._log_likelihoods(self._changed_log_joint(changes)) - self._log_likelihoods(self._log_joint)
         added = sum(_size(family) - _size(self.families.get(child)) for child, family in changes.items())
@@ -76,6 +75,17 @@ class HeldOutScore:
         self._posterior = softmax(self._log_joint, axis=0)
         self.families = changed(self.families, changes)
 
+    def probabilities(self, families: Families, class_weights: np.ndarray) -> np.ndarray:
+        """(n_scored, n_classes): the held-out class probabilities of any network, whatever the current one is."""
+        log_joint = np.log(self._class_factor * class_weights[:, None])
+        for child, family in families.items():
+            log_joint += np.log(self._factor(child, family))
+        return softmax(log_joint, axis=0).T
+
+    @cached_property
+    def _scored_weights(self) -> np.ndarray:
+        return self._units.independent(self._units.weights)[: len(self.scored)]
+
     def _changed_log_joint(self, changes: Changes) -> np.ndarray:
         log_joint = self._log_joint.copy()
         for child, family in changes.items():
@@ -84,8 +94,9 @@ class HeldOutScore:
 
     def _log_likelihoods(self, log_joint: np.ndarray) -> np.ndarray:
         shifted = log_joint - log_joint.max(axis=0)
-        return shifted[self._scored_labels, np.arange(shifted.shape[1])] - np.log(np.exp(shifted).sum(axis=0))
+        return shifted[self.scored.labels, np.arange(shifted.shape[1])] - np.log(np.exp(shifted).sum(axis=0))
 
+    @cached_property
     def _class_factor(self) -> np.ndarray:
         """P(class) without each scored row's unit, but for a constant: (n_classes, n_scored)."""
         totals = np.bincount(self._units.labels, self._units.weights, len(self._ones))

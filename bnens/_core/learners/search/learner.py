@@ -83,7 +83,7 @@ class SearchLearner:
         first = [(*required.get(name, ()), name) for name in split_by_states(schema, schema.features)[0]]
         check_cells(schema, first, "Drop identifier columns, merge rare levels, or require fewer arcs.")
         if self.criterion == "loo":
-            sample = UnitBatch.of(_sample(fitting), fitting.rows.weighting, np.random.default_rng(0))
+            sample = UnitBatch.of(search_sample(fitting), fitting.rows.weighting, np.random.default_rng(0))
             held_out = HeldOutScore(schema, sample, fitting.prior)
             with closing(held_out):
                 return self._search(fitting, held_out)
@@ -149,7 +149,7 @@ class SearchLearner:
         if scopes is not None:
             fitting.need(scopes)
             return lambda family: fitting.need([family])
-        sample = _sample(fitting)
+        sample = search_sample(fitting)
         return lambda family: Tally(fitting.schema, keys_to_store(fitting.schema, [family]))([sample])
 
     def _counted_network(self, fitting: Fitting, found: Families) -> CountedNetwork:
@@ -162,7 +162,7 @@ class SearchLearner:
         return CountedNetwork(structure, counts, prior, fitting.estimate).checked()
 
 
-def _sample(fitting: Fitting) -> Batch:
+def search_sample(fitting: Fitting) -> Batch:
     return fitting.rows.selection_sample(min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(fitting.schema.columns)), seed=0)
 
 

@@ -1,0 +1,63 @@
+"""An ensemble of a given structural diversity, or of the one that does best on held-out rows."""
+
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+
+from bnens._basics.hooks import track
+from bnens._core.counts.counts import Scope
+from bnens._core.data.schema import Schema
+from bnens._core.graphs.structure import Structure
+from bnens._core.learners.constraints import Constraints
+from bnens._core.learners.diverse.graphs import GraphSpace
+from bnens._core.learners.diverse.path import PathPoint, PathScorer
+from bnens._core.learners.diverse.walk import Walk, walk_to
+from bnens._core.learners.fitting import Fitting
+from bnens._core.learners.search.learner import search_sample
+from bnens._core.nodes.combining import Rule, is_trained
+from bnens._core.nodes.leaves import NetworkLeaf
+from bnens._core.nodes.model import FittedModel
+from bnens._core.nodes.pools import Mean
+
+_AMOUNTS_TRIED = (0.0, 0.2, 0.4, 0.6, 0.8, 0.95)
+
+
+@dataclass(frozen=True)
+class DiverseLearner:
+    """A `diversity` of None is chosen. `record` is given the amounts that were tried for that, with their scores."""
+
+    n_members: int
+    base: str
+    max_parents: int
+    diversity: float | None
+    rule: Rule
+    constraints: Constraints
+    seed: int
+    record: Callable[[list[PathPoint]], None]
+
+    def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
+        """It needs rows, so it has no `partial_fit`."""
+        return ()
+
+    def learn(self, fitting: Fitting) -> FittedModel:
+        counts = fitting.need([name] for name in fitting.schema.features)
+        space = GraphSpace.of(self.base, self.max_parents, self.constraints, counts, search_sample(fitting))
+        if self.diversity is None:
+            tried = self._path(fitting, space)
+            structures = tried[min(tried, key=lambda point: point.combined_loss)]
+        else:
+            tried, structures = {}, walk_to(space, self.n_members, self.diversity, self.seed).structures()
+        fitted = FittedModel(Mean(tuple(map(NetworkLeaf, fitting.networks(structures)))), fitting.counts)
+        fitted = fitted.combined(self.rule, fitted.held_out_outputs(fitting.rows) if is_trained(self.rule) else None)
+        self.record(list(tried))
+        return fitted
+
+    def _path(self, fitting: Fitting, space: GraphSpace) -> dict[PathPoint, list[Structure]]:
+        """One walk passes all the amounts. One that it gets no nearer to than it was is left out."""
+        walk, tried = Walk(space, self.n_members, self.seed), {}
+        with closing(PathScorer(fitting, self.n_members, self.rule, self.seed)) as scorer:
+            for amount in track(_AMOUNTS_TRIED, "Trying diversities", len(_AMOUNTS_TRIED)):
+                if list(walk.toward(amount)) or not tried:
+                    structures = walk.structures()
+                    tried[scorer.point(walk.diversity, structures)] = structures
+        return tried
