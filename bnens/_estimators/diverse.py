@@ -7,7 +7,6 @@ import pandas as pd
 
 from bnens._basics.arguments import Seed, check_choice, check_integer, check_number
 from bnens._core.data.schema import Schema
-from bnens._core.families.categorical.priors import USUAL_PER_STATE, BackOff
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.diverse.graphs import BASES
 from bnens._core.learners.diverse.learner import DiverseLearner
@@ -20,9 +19,6 @@ from bnens._estimators.docstrings import shared
 from bnens._estimators.search import FinelyCutModel
 from bnens._estimators.training import random_generator
 from bnens.exceptions import ParameterError
-
-# The back-off strength of prior="auto", in pseudo-rows for each of a feature's states.
-_ROWS_PER_STATE = 2.0
 
 
 @shared
@@ -61,8 +57,8 @@ class DiverseNetworksClassifier(FinelyCutModel, StagedClassifier):
     $forbidden
     $random_state
     prior : "auto", float, Dirichlet, BDeu, BackOff or Prior, default="auto"
-        How the probability tables are smoothed. "auto" is `BackOff` smoothing, with a strength for each feature in
-        proportion to its number of states. A number is a pseudo-count that is added to every cell.
+        How the probability tables are smoothed. "auto" is `BackOff` smoothing, with a strength for each feature that is
+        chosen by leave-one-out. A number is a pseudo-count that is added to every cell.
     $estimate
     $categorical_features
     numeric : {"auto", "mdl", "quantile", "uniform"}, Discretizer or dict, default="auto"
@@ -168,19 +164,16 @@ class DiverseNetworksClassifier(FinelyCutModel, StagedClassifier):
             else check_number("diversity", self.diversity, 0, 1, closed=True),
             rule=check_rule(self.combiner),
             constraints=Constraints.of(self.required, self.forbidden, schema, max_parents),
+            chooses_strengths=self._has_automatic_prior(),
             seed=random_generator(self.random_state).randint(2**31),
             record=self._record,
         )
-
-    def _automatic_prior(self, schema: Schema) -> BackOff:
-        strengths = {column.name: _ROWS_PER_STATE * column.n_states for column in schema.columns}
-        return BackOff(strengths, USUAL_PER_STATE)
 
     def _chooses_diversity(self) -> bool:
         return isinstance(self.diversity, str) and self.diversity == "auto"
 
     def _holds_rows_out(self) -> bool:
-        return self._chooses_diversity() or super()._holds_rows_out()
+        return self._chooses_diversity() or self._has_automatic_prior() or super()._holds_rows_out()
 
     def _can_add_chunks(self) -> bool:
         return False

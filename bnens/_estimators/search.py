@@ -45,11 +45,8 @@ class FinelyCutModel(CountModel):
     def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
         if self._has_automatic_prior():
             self._check_families(schema)
-            return Prior(self._automatic_prior(schema)), check_choice("estimate", self.estimate, ESTIMATES)
+            return Prior(BackOff(per_state=USUAL_PER_STATE)), check_choice("estimate", self.estimate, ESTIMATES)
         return super()._smoothing(schema)
-
-    def _automatic_prior(self, schema: Schema) -> BackOff:
-        return BackOff(per_state=USUAL_PER_STATE)
 
 
 def _is_decided_by_counts(model: "HillClimbingClassifier") -> bool:

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bnens._basics.hooks import track
 from bnens._core.counts.counts import Scope
 from bnens._core.data.schema import Schema
+from bnens._core.families.categorical.priors import USUAL_PER_STATE, BackOff
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.diverse.graphs import GraphSpace
-from bnens._core.learners.diverse.path import PathPoint, PathScorer
+from bnens._core.learners.diverse.path import PathPoint, PathScorer, chosen_strengths
 from bnens._core.learners.diverse.walk import Walk, walk_to
 from bnens._core.learners.fitting import Fitting
 from bnens._core.learners.search.learner import search_sample
@@ -32,6 +33,7 @@ class DiverseLearner:
     diversity: float | None
     rule: Rule
     constraints: Constraints
+    chooses_strengths: bool
     seed: int
     record: Callable[[list[PathPoint]], None]
 
@@ -42,6 +44,9 @@ class DiverseLearner:
     def learn(self, fitting: Fitting) -> FittedModel:
         counts = fitting.need([name] for name in fitting.schema.features)
         space = GraphSpace.of(self.base, self.max_parents, self.constraints, counts, search_sample(fitting))
+        if self.chooses_strengths:
+            strengths = chosen_strengths(fitting, space.structure(space.first_graph()))
+            fitting.prior = replace(fitting.prior, tables=BackOff(strengths, USUAL_PER_STATE))
         if self.diversity is None:
             tried = self._path(fitting, space)
             structures = tried[min(tried, key=lambda point: point.combined_loss)]

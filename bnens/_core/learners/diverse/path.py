@@ -1,20 +1,22 @@
 """Scoring an ensemble on held-out rows at each amount of diversity that "auto" tries."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from bnens._basics.log_loss import LEAST_PROBABILITY, split_log_loss
 from bnens._core.counts.counts import prior_factors
 from bnens._core.data.folds import assign_folds
-from bnens._core.data.schema import position_of
+from bnens._core.data.schema import Schema, position_of
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.fitting import Fitting
 from bnens._core.learners.forest.growth import UnitBatch, unit_order
-from bnens._core.learners.search.climbing import ParentSet
+from bnens._core.learners.search.climbing import ParentSet, rounded_gain
 from bnens._core.learners.search.held_out import HeldOutScore
+from bnens._core.learners.search.learner import search_sample
 from bnens._core.nodes.combining import FunctionCombiner, Rule
 from bnens.combiners import fit_combiner
 
@@ -23,6 +25,9 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 30_000, 50_000_000
 _SCORED_ROWS, _MOST_OUTPUTS = 3000, 2_000_000
 # The terms of the split are means, which need fewer rows than telling two ensembles apart does.
 _SPLIT_ROWS = 1000
+# The back-off strengths that a feature may have, in pseudo-rows for each of its states. It starts with the first.
+_STRENGTHS = (1.0, 0.25, 4.0, 16.0, 256.0)
+_STRENGTH_ROWS = 10_000
 
 
 class PathPoint(NamedTuple):
@@ -61,13 +66,7 @@ class PathScorer:
             score.close()
 
     def point(self, diversity: float, structures: Sequence[Structure]) -> PathPoint:
-        def position(name: str) -> int:
-            return position_of(self._schema, name)
-
-        members = [
-            {position(child): ParentSet(tuple(map(position, parents))) for child, parents in own.parents.items()}
-            for own in structures
-        ]
+        members = [_families(self._schema, structure) for structure in structures]
         whole, *halves = (
             np.stack([score.probabilities(member, self._class_weights) for member in members], axis=1)
             for score in (self._whole, *self._halves)
@@ -102,3 +101,28 @@ class PathScorer:
             of_truth = combined[np.arange(len(combined)), labels[scored]]
             total -= own[scored] @ np.log(np.maximum(of_truth, LEAST_PROBABILITY))
         return total / halves.sum()
+
+
+def chosen_strengths(fitting: Fitting, structure: Structure) -> dict[str, float]:
+    """For each feature in turn, the back-off strength that gives this network the least leave-one-out log loss.
+
+    Every member has every feature, so a high strength is what quiets one that only repeats the others.
+    """
+    schema = fitting.schema
+    sample = UnitBatch.of(search_sample(fitting), fitting.rows.weighting, np.random.default_rng(0))
+    choices = {
+        child: [family._replace(strength=factor * max(schema.columns[child].n_states, 1)) for factor in _STRENGTHS]
+        for child, family in _families(schema, structure).items()
+    }
+    with closing(HeldOutScore(schema, sample, fitting.prior, _STRENGTH_ROWS)) as score:
+        score.apply({child: own[0] for child, own in choices.items()})
+        for child, own in [*choices.items()] * 2:
+            score.apply({child: max(own, key=lambda family: rounded_gain(score, {child: family}))})
+        return {schema.features[child]: cast(float, family.strength) for child, family in score.families.items()}
+
+
+def _families(schema: Schema, structure: Structure) -> dict[int, ParentSet]:
+    return {
+        position_of(schema, child): ParentSet(tuple(position_of(schema, parent) for parent in parents))
+        for child, parents in structure.parents.items()
+    }
