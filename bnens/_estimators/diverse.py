@@ -49,7 +49,7 @@ class DiverseNetworksClassifier(FinelyCutModel, StagedClassifier):
     combiner : str or callable, default="stacked"
         The rule that turns the members' probabilities into the ensemble's: one of `combiners.COMBINERS`, or a function
         from an array of shape (n_rows, n_members, n_classes) to one of shape (n_rows, n_classes). A trained rule learns
-        from the members' leave-one-out outputs.
+        from the members' leave-one-out outputs. "evidence" needs a number for `diversity`, and a prior such as `BDeu`.
     max_parents : int, default=2
         The most features that a feature may have as parents under "kdb" and "network". In a tree it has one.
     $required
@@ -155,6 +155,11 @@ class DiverseNetworksClassifier(FinelyCutModel, StagedClassifier):
         max_parents = 1 if base == "tan" else max_parents
         if isinstance(self.diversity, str) and not self._chooses_diversity():
             raise ParameterError(f'diversity must be "auto" or a number from 0 to 1, not {self.diversity!r}.')
+        if self._chooses_diversity() and self.combiner == "evidence":
+            raise ParameterError(
+                'diversity="auto" scores the members\' probabilities, and the combiner "evidence" needs their joints. '
+                "Give a number for `diversity`, or use another combiner."
+            )
         return DiverseLearner(
             n_members=check_integer("n_estimators", self.n_estimators, 1),
             base=base,

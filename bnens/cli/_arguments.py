@@ -19,7 +19,7 @@ _ARGUMENT = re.compile(r"`([a-z_]+)(?:=([^`]+))?`")
 _STUDIES = (
     "negative-correlation (needs phoneme, wine and heart.statlog); naive-bayes-ensembles (segment); sign-rule, irsade "
     "or searched-ensembles (vote, glass, hypothyroid, magic, mushroom, segment and sick); interaction-orders or "
-    "diversity-measures (no data)"
+    "diversity-measures (no data); structural-diversity (any tables whose last column is the class)"
 )
 
 
@@ -124,7 +124,9 @@ def _inspect(parser: ArgumentParser) -> None:
     parser.add_argument("--table", metavar="COL", help="print the probability table of a feature or of the target")
     parser.add_argument("--plot", metavar="OUT", help="draw it instead, to a .png or .svg file")
     parser.add_argument(
-        "--view", choices=("structure", "decisions"), help="what to draw (default: the sign decisions if it has any)"
+        "--view",
+        choices=("structure", "decisions", "diversity"),
+        help="what to draw; diversity is for diverse_networks (default: the sign decisions if it has any)",
     )
 
 

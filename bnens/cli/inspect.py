@@ -61,6 +61,8 @@ def _plot(model: Any, arguments: Namespace) -> None:
         ax = plots.plot_table(chosen_network(model, arguments.network), arguments.table)
     elif arguments.network is not None:
         ax = plots.plot_structure(chosen_network(model, arguments.network))
+    elif arguments.view == "diversity":
+        ax = plots.plot_diversity_path(model)
     elif (arguments.view or default_view) == "decisions":
         ax = plots.plot_decisions(model)
     else:

@@ -9,11 +9,12 @@ Each function draws on `ax`, or on a new figure of a size that fits, and returns
 - Why it answers so: `plot_effect` for a feature, and `plot_explanation` for a row.
 - How well it does: `plot_confusion`, `plot_calibration`, `plot_roc`, `plot_precision_recall` and `plot_gains`.
 - Which model is better: `plot_comparison` on one data set, and `plot_ranks` over several.
-- Why an ensemble works: `plot_ensemble_curve`, `plot_diversity` and `plot_structural_diversity`.
+- Why an ensemble works: `plot_ensemble_curve`, `plot_diversity`, `plot_structural_diversity` and `plot_diversity_path`.
 """
 
 from bnens.plots._comparison import plot_comparison, plot_ranks
 from bnens.plots._curves import plot_calibration, plot_gains, plot_precision_recall, plot_roc
+from bnens.plots._diversity_path import plot_diversity_path
 from bnens.plots._ensembles import plot_diversity, plot_ensemble_curve, plot_structural_diversity
 from bnens.plots._explanation import plot_effect, plot_explanation
 from bnens.plots._heat_maps import plot_confusion, plot_table
@@ -26,6 +27,7 @@ __all__ = [
     "plot_confusion",
     "plot_decisions",
     "plot_diversity",
+    "plot_diversity_path",
     "plot_effect",
     "plot_ensemble_curve",
     "plot_explanation",

@@ -35,6 +35,7 @@ _EXPERIMENTS = {
     "irsade": "chapter_six:run_irsade",
     "diversity-measures": "diversity_measures:run",
     "searched-ensembles": "searched_ensembles:run",
+    "structural-diversity": "structural_diversity:run",
 }
 STUDIES = tuple(_EXPERIMENTS)
 
@@ -231,11 +232,13 @@ def run_study(
         - "irsade": irsADE against rsADE (chapter 6)
         - "diversity-measures": whether diversity predicts an ensemble's gain (the slides)
         - "searched-ensembles": searched networks, pruned by information (the proposal of section 7.2.2)
+        - "structural-diversity": which structural diversity pays, and under which combiner (a study of our own)
     output : str or path-like
         The folder to write into. It is made if need be, and files of the same names are replaced.
     data : str or path-like, default=None
         A folder with `NAME.arff` or `NAME.csv` for each public data set. None downloads them from OpenML.
-        "interaction-orders" and "diversity-measures" need none.
+        "interaction-orders" and "diversity-measures" need none. "structural-diversity" takes every Parquet, CSV and
+        ARFF table in the folder, with its last column as the class, and without a folder two of the samples.
     quick : bool, default=False
         Make a small run that only shows that the study works. Its figures are not to be compared with the paper's.
     random_state : int, default=0
@@ -368,7 +371,7 @@ def _draw_bars(ax: Any, chart: Chart, series: pd.DataFrame, color: str, position
 def _draw_line(ax: Any, chart: Chart, series: pd.DataFrame, color: str, marker: str) -> Any:
     x = series[chart.x]
     y = series[chart.y]
-    ax.locator_params(axis="x", integer=True, nbins=6)
+    ax.locator_params(axis="x", integer=x.dtype.kind == "i" or x.max() > 1, nbins=6)
     if chart.spread:
         spread = series[chart.spread].fillna(0)
         ax.fill_between(x, y - spread, y + spread, color=color, alpha=0.15, linewidth=0)

@@ -94,14 +94,14 @@ class FittedModel(Wrapper):
         chosen = self.members if members is None else [self.members[position] for position in members]
         return np.stack([member.proba(encoded) for member in chosen], axis=1)
 
-    def held_out_outputs(self, rows: Rows) -> HeldOutOutputs:
+    def held_out_outputs(self, rows: Rows, most_rows: int = _MOST_HELD_OUT_ROWS) -> HeldOutOutputs:
         """The members' outputs on a sample of its training rows, each row without its own counts.
 
         If there are groups, the rest of a row's fold is left out with it. The weights include the class weights, as a
         rule that learns from them must meet those too.
         """
         n_members, n_classes = len(self.members), len(self.schema.classes)
-        sample = rows.sample(min(_MOST_HELD_OUT_ROWS, max(100, _MOST_OUTPUTS // (n_members * n_classes))), seed=0)
+        sample = rows.sample(min(most_rows, max(100, _MOST_OUTPUTS // (n_members * n_classes))), seed=0)
         if sample.groups is None:
             are_frequencies = rows.weighting is not None and rows.weighting.are_frequencies
             scoring = (HeldOutScoring.leaving_one_out if are_frequencies else HeldOutScoring.of_whole_rows)(sample)

@@ -21,11 +21,16 @@ from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.pools import Mean
 
 _AMOUNTS_TRIED = (0.0, 0.2, 0.4, 0.6, 0.8, 0.95)
+# The rows from which a trained rule learns. Leaving each out of whole networks is the slowest step of a fit.
+_RULE_ROWS = 5000
 
 
 @dataclass(frozen=True)
 class DiverseLearner:
-    """A `diversity` of None is chosen. `record` is given the amounts that were tried for that, with their scores."""
+    """A `diversity` of None is chosen. `record` is given the amounts that were tried for that, with their scores.
+
+    If it `chooses_strengths`, those of the back-off prior are chosen on the first graph, and serve every member.
+    """
 
     n_members: int
     base: str
@@ -53,7 +58,8 @@ class DiverseLearner:
         else:
             tried, structures = {}, walk_to(space, self.n_members, self.diversity, self.seed).structures()
         fitted = FittedModel(Mean(tuple(map(NetworkLeaf, fitting.networks(structures)))), fitting.counts)
-        fitted = fitted.combined(self.rule, fitted.held_out_outputs(fitting.rows) if is_trained(self.rule) else None)
+        held = fitted.held_out_outputs(fitting.rows, _RULE_ROWS) if is_trained(self.rule) else None
+        fitted = fitted.combined(self.rule, held)
         self.record(list(tried))
         return fitted
 

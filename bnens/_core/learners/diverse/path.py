@@ -26,7 +26,7 @@ _SCORED_ROWS, _MOST_OUTPUTS = 3000, 2_000_000
 # The terms of the split are means, which need fewer rows than telling two ensembles apart does.
 _SPLIT_ROWS = 1000
 # The back-off strengths that a feature may have, in pseudo-rows for each of its states. It starts with the first.
-_STRENGTHS = (1.0, 0.25, 4.0, 16.0, 256.0)
+_STRENGTHS = (1.0, 0.25, 8.0, 64.0, 1024.0)
 _STRENGTH_ROWS = 10_000
 
 
