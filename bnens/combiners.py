@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from bnens._basics.arguments import check_choice
+from bnens._basics.competence import learn_competence, local_support
 from bnens._basics.labels import most_probable
 from bnens._basics.log_loss import LEAST_PROBABILITY
 from bnens.exceptions import DataError, ParameterError
@@ -26,12 +27,6 @@ _State = Mapping[str, np.ndarray]
 # The least probability that stacking reads from a member, so that no single one can veto a class.
 _STACKING_FLOOR = 1e-6
 _STACKING_PENALTY = 1.0
-# The ridge penalties of "local": on a member's own competence, for each unit of variance in the members' outputs; on
-# that which all members share for a class, likewise; and on the two slopes.
-_LOCAL_PENALTIES = (2.0, 0.2, 0.01)
-# Its loss takes every member to spread this much probability over the classes, as all may miss a row.
-_LOCAL_SMOOTHING = 2e-3
-_LOCAL_STEPS = 100
 # Stands in for zero under a logarithm or in a divisor.
 _TINY = 1e-300
 _Z_95 = 1.96
@@ -100,7 +95,7 @@ def fit_combiner(
         - "decision_templates": nearness to each class's mean outputs. It is no calibrated probability.
         - "stacked": a product of the members' probabilities, with the exponents that give the least penalized log loss.
         - "local": dynamic selection. A mean whose weights go, row by row, to the members that were right on held-out
-          rows when they spoke as they do now: for that class, as surely, and as much with or against the others.
+          rows for which the members' outputs were like this one's. It keeps regions of five rows or more, and no row.
     outputs : ndarray of shape (n_rows, n_members, n_classes), default=None
         The members' probabilities for rows that they were not fitted on.
     labels : ndarray of shape (n_rows,), default=None
@@ -327,51 +322,6 @@ def _stacked(outputs: np.ndarray, state: _State) -> np.ndarray:
     return softmax(np.log(state["prior"]) + evidence, axis=1)
 
 
-def _cues(outputs: np.ndarray) -> np.ndarray:
-    """How far each member agrees with the members' mean, and how sure it is: (n_rows, n_members, 2)."""
-    agreement = np.einsum("nmk,nk->nm", outputs, outputs.mean(axis=1))
-    return np.stack([agreement, np.einsum("nmk,nmk->nm", outputs, outputs)], axis=-1)
-
-
-def _local_shares(outputs: np.ndarray, cues: np.ndarray, state: _State) -> np.ndarray:
-    """(n_rows, n_members): the softmax of sum over y of P_m(y | x) competence[m, y], plus the slopes times the cues."""
-    by_class = np.einsum("nmk,mk->nm", outputs, state["competence"][: outputs.shape[1]])
-    return softmax(by_class + cues @ state["slopes"], axis=1)
-
-
-def _learn_competence(outputs: np.ndarray, truth: np.ndarray) -> _State:
-    """The gate of a mixture of experts, with the least penalized log loss. Unlike neighbors, it keeps no row."""
-    _, n_members, n_classes = outputs.shape
-    weights, cues = truth.sum(axis=1), _cues(outputs)
-    of_truth = outputs[np.arange(len(truth)), :, truth.argmax(axis=1)] + _LOCAL_SMOOTHING / n_classes
-    # Members that barely leave the class prior need large competences to be told apart.
-    center = np.average(outputs, axis=0, weights=weights)
-    spread = max(np.average(((outputs - center) ** 2).sum(axis=2).mean(axis=1), weights=weights), 1e-6)
-    sizes = n_members * n_classes, n_classes, cues.shape[2]
-    penalties = np.repeat(np.multiply(_LOCAL_PENALTIES, (spread, spread, 1)), sizes)
-
-    def state_of(parameters: np.ndarray) -> dict[str, np.ndarray]:
-        own, shared, slopes = np.split(parameters, np.cumsum(sizes[:2]))
-        return {"competence": own.reshape(n_members, n_classes) + shared, "slopes": slopes}
-
-    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        shares = _local_shares(outputs, cues, state_of(parameters))
-        mixed = (shares * of_truth).sum(axis=1)
-        # A member's share before the label is known, less its share after.
-        residuals = weights[:, None] * shares * (1 - of_truth / mixed[:, None])
-        own = np.einsum("nm,nmk->mk", residuals, outputs)
-        gradient = np.concatenate([own.ravel(), own.sum(axis=0), np.tensordot(residuals, cues)])
-        return (penalties * parameters) @ parameters / 2 - weights @ np.log(mixed), gradient + penalties * parameters
-
-    options = {"ftol": 1e-14, "maxiter": _LOCAL_STEPS}
-    state = state_of(minimize(loss_and_gradient, np.zeros(sum(sizes)), method="L-BFGS-B", jac=True, options=options).x)
-    return state | {"weights": np.average(_local_shares(outputs, cues, state), axis=0, weights=weights)}
-
-
-def _local(outputs: np.ndarray, state: _State) -> np.ndarray:
-    return np.einsum("nm,nmk->nk", _local_shares(outputs, _cues(outputs), state), outputs)
-
-
 class _Rule(NamedTuple):
     support: Callable[[np.ndarray, _State], np.ndarray]
     learn: Callable[[np.ndarray, np.ndarray], _State] | None = None
@@ -389,7 +339,7 @@ _RULES = {
     "wernecke": _Rule(_wernecke, _learn_cells),
     "decision_templates": _Rule(_decision_templates, _learn_templates),
     "stacked": _Rule(_stacked, _learn_stacking),
-    "local": _Rule(_local, _learn_competence),
+    "local": _Rule(local_support, learn_competence),
 }
 COMBINERS = tuple(_RULES)
 TRAINED = tuple(name for name, rule in _RULES.items() if rule.learn is not None)

@@ -72,4 +72,21 @@ def test_local_finds_each_rows_expert_where_no_fixed_weights_could():
     assert np.mean(local(outputs[1000:]).argmax(axis=1) == y[1000:]) == 1
     assert np.mean(stacked(outputs[1000:]).argmax(axis=1) == y[1000:]) < 0.6
     np.testing.assert_allclose(local.state["weights"], 0.5, atol=0.05)
-    assert sum(part.size for part in local.state.values()) == 8  # nothing of a row
+
+
+@pytest.mark.parametrize(("n_rows", "n_regions", "fewest"), [(9, 1, 9), (10, 2, 5), (5120, None, 20)])
+def test_local_keeps_regions_and_no_row(n_rows, n_regions, fewest):
+    random = np.random.default_rng(0)
+    counts = fit_combiner("local", random.dirichlet([1, 1], (n_rows, 2)), np.arange(n_rows) % 2).state["counts"]
+    assert counts.sum(axis=1).min() == fewest
+    assert n_regions in (None, len(counts))
+
+
+def test_local_follows_the_rows_nearby():
+    """Two members always disagree. A third, which knows nothing, tells in which of ten stripes a row is."""
+    place = np.random.default_rng(0).random(2000)
+    y = (place * 10).astype(int) % 2
+    outputs = np.tile([[0.9, 0.1], [0.1, 0.9], [0.5, 0.5]], (2000, 1, 1))
+    outputs[:, 2] += np.outer(place - 0.5, [0.1, -0.1])
+    rule = fit_combiner("local", outputs[:1000], y[:1000])
+    assert np.mean(rule(outputs[1000:]).argmax(axis=1) == y[1000:]) > 0.95

@@ -101,17 +101,17 @@ class Combination(Pool):
         n_members, n_classes = len(self.children), len(self.schema.classes)
         shapes = {key: part.shape for key, part in state.items()}
         if name in TRAINED:
-            # What the rule learns from one row has the right shapes, but for the number of answers that occurred.
+            # What the rule learns from one row has the right shapes, but for the number of answers or regions.
             one_row = fit_combiner(name, np.full((1, n_members, n_classes), 1 / n_classes), np.zeros(1, dtype=int))
             expected = {key: part.shape for key, part in one_row.state.items()}
-            for key in expected.keys() & {"answers", "counts"}:
+            for key in expected.keys() & {"answers", "centers", "counts"}:
                 expected[key] = (len(state.get("counts", ())), *expected[key][1:])
         else:
             allowed = {"weights": (n_members,)} | ({"priors": (n_members, n_classes)} if name == "product" else {})
             expected = {key: shape for key, shape in allowed.items() if key in state}
         unsigned = state.keys() - {"competence", "slopes"}
         is_sound = shapes == expected and all((state[key] >= 0).all() for key in unsigned)
-        require(is_sound, "its combining rule is malformed")
+        require(is_sound and all(part.size for part in state.values()), "its combining rule is malformed")
 
 
 def pool_of(members: Sequence[Node], combiner: Combiner) -> Pool:
