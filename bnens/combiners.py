@@ -284,7 +284,7 @@ def _decision_templates(outputs: np.ndarray, state: _State) -> np.ndarray:
     return np.maximum(1 - distances / profiles.shape[1], 1e-12)
 
 
-def _evidence(outputs: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def stacking_evidence(outputs: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """log P_m(y | x) - log P(y), of the same shape as the outputs."""
     return np.log(np.maximum(outputs, _STACKING_FLOOR) / prior)
 
@@ -293,7 +293,7 @@ def _learn_stacking(outputs: np.ndarray, truth: np.ndarray) -> _State:
     """The members' non-negative weights that give the least log loss, with a ridge penalty."""
     n_members = outputs.shape[1]
     prior = _class_prior(truth)
-    by_member = _evidence(outputs, prior).transpose(1, 0, 2)
+    by_member = stacking_evidence(outputs, prior).transpose(1, 0, 2)
     evidence = np.ascontiguousarray(by_member).reshape(n_members, -1)
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -318,7 +318,7 @@ def _learn_stacking(outputs: np.ndarray, truth: np.ndarray) -> _State:
 def _stacked(outputs: np.ndarray, state: _State) -> np.ndarray:
     """log P(y) + sum over members of w (log P_m(y | x) - log P(y)), normalized."""
     n_members = outputs.shape[1]
-    evidence = state["weights"][:n_members] @ _evidence(outputs, state["prior"])
+    evidence = state["weights"][:n_members] @ stacking_evidence(outputs, state["prior"])
     return softmax(np.log(state["prior"]) + evidence, axis=1)
 
 

@@ -11,7 +11,7 @@ from bnens._basics.arguments import Seed, check_integer, check_number
 from bnens._basics.entropy import TOLERANCE
 from bnens._basics.hooks import track
 from bnens._basics.limits import MAX_DECISION_CELLS
-from bnens._core.counts.counts import Scope
+from bnens._core.counts.counts import Counts, Scope
 from bnens._core.data.schema import position_of
 from bnens._core.families.family import Triple
 from bnens._core.families.registry import family_over
@@ -109,27 +109,34 @@ def posterior_of_members(
 ) -> pd.DataFrame:
     """Some rows of `decision_posterior`. A row does not depend on which others are asked for."""
     fitted.check_posterior()
-    counts, prior = fitted.counts, fitted.networks[0].prior
     # Members are judged on their first three features, which several may have in common.
     decisions = [fitted.decisions[member] for member in members]
-    scopes = dict.fromkeys(decision["features"][:3] for decision in decisions)
-    triples = {scope: family_over(counts.schema, scope).triple(counts, scope) for scope in scopes if len(scope) == 3}
+    # A greedy member has bins, and so counts, of its own.
+    networks = [fitted.members[member].networks[0] for member in members]
+    keys = [(own.counts, decision["features"][:3]) for own, decision in zip(networks, decisions, strict=True)]
+    priors = {key: network.prior for key, network in zip(keys, networks, strict=True)}
+    triples = {
+        (counts, scope): family_over(counts.schema, scope).triple(counts, scope)
+        for counts, scope in priors
+        if len(scope) == 3
+    }
     _check_size(list(triples.values()), draws)
     seed = int(generator(random_state).integers(2**63))
 
-    figures: dict[Scope, dict[str, Any]] = {}
-    for scope in track(scopes, "Weighing signs", len(scopes)):
+    figures: dict[tuple[Counts, Scope], dict[str, Any]] = {}
+    for key in track(priors, "Weighing signs", len(priors)):
+        counts, scope = key
         interval = chance = (0.0, 0.0)
-        if scope in triples and triples[scope].varies:
+        if key in triples and triples[key].varies:
             # Seeded by its features, so that a triple's figures do not depend on the other members.
             random = np.random.default_rng([seed, *(position_of(counts.schema, name) for name in scope)])
-            interval, chance = _interval_and_chance(triples[scope], prob, draws, random)
-        p_collider = shape_evidence(counts, prior, scope).p_collider
-        figures[scope] = {"lower": interval[0], "upper": interval[1], "chance": chance, "p_collider": p_collider}
+            interval, chance = _interval_and_chance(triples[key], prob, draws, random)
+        p_collider = shape_evidence(counts, priors[key], scope).p_collider
+        figures[key] = {"lower": interval[0], "upper": interval[1], "chance": chance, "p_collider": p_collider}
 
     rows = []
-    for decision in decisions:
-        row = {**decision, **figures[decision["features"][:3]]}
+    for decision, key in zip(decisions, keys, strict=True):
+        row = {**decision, **figures[key]}
         row["clear"] = _is_clear(row["interaction_information"], row["lower"], row["upper"], row["chance"])
         rows.append(row)
     return pd.DataFrame(rows, index=pd.Index(members, name="member"), columns=_COLUMNS)

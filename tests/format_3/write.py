@@ -66,6 +66,7 @@ MODELS = {
     "gaussian_network": on_table(bnens.GaussianNetworkClassifier()),
     "gaussian_mixture": on_rings(bnens.from_card("gaussian_mixture").set_params(n_estimators=5, random_state=0)),
     "geometric": on_table(bnens.EnsembleClassifier([{0: [1]}, {2: [0]}], combiner="geometric", weights=[1, 3])),
+    "greedy_ade": on_interacting_rows(bnens.from_card("greedy_ade", n_estimators=4, random_state=0)),
     "grouped": converted("grouped_posterior"),
     "hill_climbing": on_table(bnens.HillClimbingClassifier()),
     "imported": converted("imported"),

@@ -109,7 +109,7 @@ class Combination(Pool):
         else:
             allowed = {"weights": (n_members,)} | ({"priors": (n_members, n_classes)} if name == "product" else {})
             expected = {key: shape for key, shape in allowed.items() if key in state}
-        unsigned = state.keys() - {"competence", "slopes"}
+        unsigned = state.keys() - ({"weights"} if name == "stacked" else {"competence", "slopes"})
         is_sound = shapes == expected and all((state[key] >= 0).all() for key in unsigned)
         require(is_sound and all(part.size for part in state.values()), "its combining rule is malformed")
 

@@ -96,7 +96,7 @@ def count_forest(
     schema: Schema, rows: Rows, grown: Sequence[GrownNetwork], strengths: np.ndarray, *others: Tally
 ) -> tuple[tuple[Recoded, ...], list[Counts]]:
     """The networks with their tables, and the counts of any `others`, from one pass over the rows."""
-    tally = _ManyTallies([*(_MemberTally(schema, network) for network in grown), *others])
+    tally = ManyTallies([*(_MemberTally(schema, network) for network in grown), *others])
     counted = [with_weighting(counts, rows.weighting) for counts in rows.total(tally).parts]
     prior = Prior(_back_off(schema, strengths, grown))
     members = tuple(
@@ -284,7 +284,7 @@ class _ManyCounts:
 
 
 @dataclass(frozen=True)
-class _ManyTallies:
+class ManyTallies:
     """Gives each batch of rows to several tallies. Their counts add over threads, chunks and workers."""
 
     tallies: Sequence[Callable[[Sequence[Batch]], Counts]]
