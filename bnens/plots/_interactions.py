@@ -248,7 +248,7 @@ def plot_decisions(model: Model, *, max_members: int = 50, ax: Axes | None = Non
     ax.axvline(0, color=INK, linewidth=0.8)
     beside_axis = {"xycoords": ("axes fraction", "data"), "xybox": (-17, 0), "boxcoords": "offset points"}
     for row, decision in enumerate(shown):
-        if unused.isdisjoint(decision["features"][:3]):
+        if len(decision["features"]) >= 3 and unused.isdisjoint(decision["features"][:3]):
             ax.add_artist(AnnotationBbox(_icon(decision["shape"]), (0, row), frameon=False, pad=0, **beside_axis))
     name_ticks(ax.yaxis, labels)
     ax.tick_params(axis="y", pad=36)
