@@ -79,6 +79,7 @@ class DiverseNetworksClassifier(FinelyCutModel, StagedClassifier):
         the held-out log loss under `combiner`, by which it chose. `log_loss` is that of the members' geometric mean
         with their tables counted on each half of the rows in turn, and equals `bias` + `variance` - `diversity`.
     $combiner_
+    $member_weights_
     $networks_
         Each is a member.
     $counts_

@@ -155,3 +155,12 @@ def test_the_path_is_drawn_from_a_saved_model(run):
 def test_bad_arguments_are_refused(options, message):
     with pytest.raises(ParameterError, match=message):
         DiverseNetworksClassifier(**options).fit(np.random.default_rng(0).normal(size=(20, 3)), [0, 1] * 10)
+
+
+def test_a_small_table_does_not_make_it_too_sure():
+    """Smoothing that is tuned to the few rows from which the rule then learns gives over twice TAN's loss here."""
+    X = bnens.datasets.load_sample("breast_cancer")
+    y = X.pop("class")
+    models = {"diverse": DiverseNetworksClassifier(5, random_state=0), "tan": bnens.TANClassifier()}
+    losses = bnens.evaluation.compare_models(models, X, y, n_repeats=2).summary["log_loss"]
+    assert losses["diverse"] < losses["tan"]

@@ -10,7 +10,7 @@ import bnens
 from bnens._estimators.base import fit_holding_out, prepared_for
 from bnens._estimators.training import read_labeled
 from bnens.combiners import fit_combiner
-from bnens.exceptions import DataError, ParameterError, UnseenCategoryWarning
+from bnens.exceptions import DataError, IdentifierWarning, ParameterError, UnseenCategoryWarning
 from bnens.members import member_probabilities
 from bnens.studies._running import Chart, Fold, Results, Settings
 
@@ -19,7 +19,7 @@ _SUFFIXES = (".parquet", ".csv", ".arff")
 _BASES = ("tan", "kdb")
 _AMOUNTS = (0.0, 0.2, 0.4, 0.6, 0.8)
 _COMBINERS = ("mean", "geometric", "stacked", "local")
-_N_FOLDS, _MOST_ROWS = 2, 3000
+_N_FOLDS, _MOST_ROWS = 1, 3000
 _LEAST_PROBABILITY = 1e-4
 _AMOUNT, _RATIO = "structural diversity", "log loss over one network's"
 
@@ -52,7 +52,7 @@ def run(settings: Settings) -> Results:
     best = best.pivot_table(_AMOUNT, "data", "combiner", sort=False).reset_index()
     method = (
         f"`DiverseNetworksClassifier` with {n_members} members, at each structural diversity that a table's features "
-        f"can give. Each half of a table trains in turn, and both are cut to {_MOST_ROWS:,} rows. All combiners get "
+        f"can give. One half of a table trains and the other tests, each cut to {_MOST_ROWS:,} rows. All combiners get "
         "the same members, and the trained ones learn from their leave-one-out outputs. Figures are geometric means "
         "over the tables. `one network` is the graph from which the members start, and `equal graphs` is the same "
         f"combiner at a diversity of 0. Probabilities count as at least {_LEAST_PROBABILITY:g}."
@@ -93,7 +93,8 @@ def _measure(name: str, fold: Fold, n_members: int, amounts: tuple[float, ...]) 
 def _losses(model: bnens.DiverseNetworksClassifier, fold: Fold) -> dict[str, float]:
     """Fit the members once, and score them under each combiner. Empty if the diversity is out of reach."""
     train, test = fold.train[:_MOST_ROWS], fold.test[:_MOST_ROWS]
-    labeled = prepared_for(model, read_labeled(fold.X.iloc[train], fold.y[train]))
+    with catch_warnings(action="ignore", category=IdentifierWarning):  # a sample makes a rare level look like one
+        labeled = prepared_for(model, read_labeled(fold.X.iloc[train], fold.y[train]))
     try:
         held = fit_holding_out(model, labeled, np.random.RandomState(fold.seed))
     except ParameterError:

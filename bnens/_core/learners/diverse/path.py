@@ -28,6 +28,9 @@ _SPLIT_ROWS = 1000
 # The back-off strengths that a feature may have, in pseudo-rows for each of its states. It starts with the first.
 _STRENGTHS = (1.0, 0.25, 8.0, 64.0, 1024.0)
 _STRENGTH_ROWS = 10_000
+# In nats. The same rows go on to score the path and to teach the rule. Gains that one or two confident mistakes can
+# explain would fit the strengths to those rows, which would flatter the first graph and make the rule too sure.
+_LEAST_GAIN = 6.0
 
 
 class PathPoint(NamedTuple):
@@ -117,7 +120,9 @@ def chosen_strengths(fitting: Fitting, structure: Structure) -> dict[str, float]
     with closing(HeldOutScore(schema, sample, fitting.prior, _STRENGTH_ROWS)) as score:
         score.apply({child: own[0] for child, own in choices.items()})
         for child, own in [*choices.items()] * 2:
-            score.apply({child: max(own, key=lambda family: rounded_gain(score, {child: family}))})
+            gains = [rounded_gain(score, {child: family}) for family in own]
+            if max(gains) > _LEAST_GAIN:
+                score.apply({child: own[np.argmax(gains)]})
         return {schema.features[child]: cast(float, family.strength) for child, family in score.families.items()}
 
 
