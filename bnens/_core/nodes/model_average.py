@@ -9,6 +9,7 @@ be compared only if they are of the same values, so a network holds the features
 everything. Dividing every term by the hypothesis that all of those are independent leaves each with its own features.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -118,7 +119,8 @@ class ModelAverage(Pool):
 
     def checked(self) -> "ModelAverage":
         """Itself, if every network has an evidence, and all are of the same values."""
-        first, seen = self._hypotheses[0].network, {}
+        first = self._hypotheses[0].network
+        seen: dict[str, tuple[CountedNetwork, str]] = {}
         for hypothesis in self._hypotheses:
             network = hypothesis.network
             is_same = network.schema.classes == first.schema.classes
@@ -132,7 +134,7 @@ class ModelAverage(Pool):
                 # Under one prior, the same values of a feature have the same evidence.
                 under_one_prior = hypothesis._replace(network=replace(network, prior=other.prior)).alone(own)
                 evidences = _feature_evidence(under_one_prior), _feature_evidence(_Hypothesis(other).alone(theirs))
-                is_same = is_same and np.isclose(*evidences, rtol=1e-9)
+                is_same = is_same and math.isclose(*evidences, abs_tol=1e-9)
             if not is_same:
                 _refuse("they learned from different rows, as in bagging", "Fit them all to the same rows")
         return self
