@@ -212,7 +212,8 @@ class _Sample:
         if self._has_groups:
             cells = cells * n_folds + self.folds
         keys = labels * (n_cells * n_folds) + cells
-        table = np.bincount(keys, self.weights, n_classes * n_cells * n_folds).reshape(n_classes, n_cells, n_folds)
+        table: np.ndarray = np.bincount(keys, self.weights, n_classes * n_cells * n_folds)
+        table = table.reshape(n_classes, n_cells, n_folds)
         if self._has_groups:
             table = table.sum(axis=2, keepdims=True) - table
         smoothing = math.sqrt(n_classes) * self.prior

@@ -104,7 +104,8 @@ class Proposer:
         self._residuals = residuals
         # The first look is at every feature. In a wide table the later ones are at the more promising.
         seen = self._some_features()[:_WATCHED_FEATURES] if self._rough else self.usable
-        self._rough |= {position: self._quantile_bins(position, self.random.integers(2, 6)) for position in seen}
+        for position in seen.tolist():
+            self._rough[position] = self._quantile_bins(position, int(self.random.integers(2, 6)))
         self._alone[seen] = self._information((), seen, slice(None))
 
     def grown(self) -> Proposal:
@@ -191,7 +192,7 @@ class Proposer:
         if self.random.random() < _CUT_BY_CLASS:
             column = random_cuts(fine, self._codes[position], None, self.sample, self.random)
             return Binned(position, column, coarse_codes(fine, column))
-        n_random = self.random.integers(_MOST_RANDOM_CUTS + 1)
+        n_random = int(self.random.integers(_MOST_RANDOM_CUTS + 1))
         return self._binned(position, [self._best_cut(position, given), *self._quantile_cuts(position, n_random)])
 
     def _recut(self, proposal: Proposal) -> Proposal:
