@@ -37,6 +37,7 @@ SLOW = {
     ],
     "fresh processes": ["io/sources/test_limits", "cli/test_signals", "test_a_first_run"],
     "simulations of coverage and of false findings": [
+        "test_a_small_table_does_not_make_it_too_sure",
         "test_coverage_on_data_from_the_prior",
         "test_coverage_where_the_model_is_the_truth",
         "test_intervals_of_an_ade_cover",
