@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 import bnens
-from bnens._estimators.base import fit_holding_out, prepared_for
-from bnens._estimators.training import read_labeled
-from bnens.combiners import fit_combiner
+from bnens.combiners import TRAINED, fit_combiner
 from bnens.exceptions import DataError, IdentifierWarning, ParameterError, UnseenCategoryWarning
 from bnens.members import member_probabilities
 from bnens.studies._running import Chart, Fold, Results, Settings
@@ -38,7 +36,7 @@ def run(settings: Settings) -> Results:
     # A table's figure at each amount is set against its own at zero, as not every table reaches every amount.
     keys = ["base", "combiner", _AMOUNT]
     gains = np.log(by_table[_RATIO] / by_table.groupby(["base", "data", "combiner"])[_RATIO].transform("first"))
-    groups = by_table.assign(log=np.log(by_table[_RATIO]), gain=gains, wins=gains < 0).groupby(keys)
+    groups = by_table.assign(log=np.log(by_table[_RATIO]), gain=gains, wins=gains < 0).groupby(keys, sort=False)
     summary = pd.DataFrame(
         {
             _RATIO: np.exp(groups["log"].mean()),
@@ -82,25 +80,27 @@ def _measure(name: str, fold: Fold, n_members: int, amounts: tuple[float, ...]) 
     rows = []
     for base in _BASES:
         for amount in amounts:
-            model = bnens.DiverseNetworksClassifier(
-                n_members, base=base, diversity=amount, combiner="mean", random_state=fold.seed
-            )
+            model = bnens.DiverseNetworksClassifier(n_members, base=base, diversity=amount, random_state=fold.seed)
             about = {"data": name, "fold": fold.number, "base": base, _AMOUNT: amount}
             rows += [about | {"combiner": rule, "log loss": loss} for rule, loss in _losses(model, fold).items()]
     return rows
 
 
 def _losses(model: bnens.DiverseNetworksClassifier, fold: Fold) -> dict[str, float]:
-    """Fit the members once, and score them under each combiner. Empty if the diversity is out of reach."""
+    """The seed gives each fit the same members, whose outputs are shared. Empty if the diversity is out of reach."""
     train, test = fold.train[:_MOST_ROWS], fold.test[:_MOST_ROWS]
+    rules = {}
     with catch_warnings(action="ignore", category=IdentifierWarning):  # a sample makes a rare level look like one
-        labeled = prepared_for(model, read_labeled(fold.X.iloc[train], fold.y[train]))
-    try:
-        held = fit_holding_out(model, labeled, np.random.RandomState(fold.seed))
-    except ParameterError:
-        return {}
+        for name in _COMBINERS:
+            if name not in TRAINED:
+                rules[name] = fit_combiner(name)
+                continue
+            try:
+                rules[name] = model.set_params(combiner=name).fit(fold.X.iloc[train], fold.y[train]).combiner_
+            except ParameterError:
+                return {}
     with catch_warnings(action="ignore", category=UnseenCategoryWarning):
         outputs = member_probabilities(model, fold.X.iloc[test])
     is_true = fold.y[test][:, None] == model.classes_
-    of_truth = {name: (fit_combiner(name, *held)(outputs) * is_true).sum(axis=1) for name in _COMBINERS}
+    of_truth = {name: (rule(outputs) * is_true).sum(axis=1) for name, rule in rules.items()}
     return {name: -np.log(np.maximum(own, _LEAST_PROBABILITY)).mean() for name, own in of_truth.items()}
