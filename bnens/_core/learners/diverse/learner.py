@@ -65,7 +65,8 @@ class DiverseLearner:
 
     def _path(self, fitting: Fitting, space: GraphSpace) -> dict[PathPoint, list[Structure]]:
         """One walk passes all the amounts. One that it gets no nearer to than it was is left out."""
-        walk, tried = Walk(space, self.n_members, self.seed), {}
+        walk = Walk(space, self.n_members, self.seed)
+        tried: dict[PathPoint, list[Structure]] = {}
         with closing(PathScorer(fitting, self.n_members, self.rule, self.seed)) as scorer:
             for amount in track(_AMOUNTS_TRIED, "Trying diversities", len(_AMOUNTS_TRIED)):
                 if list(walk.toward(amount)) or not tried:
