@@ -7,6 +7,7 @@ and weighs all the members again. The search reads a bounded sample, and a large
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,8 @@ _PER_ROUND, _FULL_ROUNDS = 4, 12
 _PROPOSALS_PER_PLACE = 3
 _ROUNDS_PER_SCREENING = 6
 _MOST_ROUNDS, _MOST_IDLE_ROUNDS = 24, 3
+# No further search starts after so many rounds in all.
+_ENOUGH_ROUNDS = 14
 # The first member, and a later one, need never gain more than this share of the loss, which may be a few nats in all.
 _FIRST_SHARE, _LATER_SHARE = 0.1, 0.007
 # A round is kept if the fold that checks it loses no more than so many nats, as more members make a smoother stack.
@@ -47,6 +50,14 @@ _LENIENCE = 2.0
 _N_FOLDS = 5
 # The strength of the back-off prior, for each state of a feature.
 _ROWS_PER_STATE = 0.3
+
+
+class _Search(NamedTuple):
+    """The members that one forward selection kept, and the rounds that it took."""
+
+    proposals: list[Proposal]
+    members: list[FittedModel]
+    n_rounds: int
 
 
 @dataclass(frozen=True)
@@ -65,13 +76,17 @@ class GreedyLearner:
         overall = with_weighting(rows.total(Tally(schema, ([name] for name in schema.features))), rows.weighting)
         size = int(np.clip(_MOST_SCORES // (self.n_members * len(schema.classes)), _LEAST_ROWS, _MOST_ROWS))
         sample = _Sample(schema, rows.sample(size, self.seed), rows, overall, self.seed)
-        proposals, members = self._search(sample)
+        searches = self._searches(sample)
+        proposals = [proposal for search in searches for proposal in search.proposals]
+        members = [member for search in searches for member in search.members]
         if len(sample.batch) == size and members:
             members = self._counted_on(rows, schema, proposals, members)
         if members:
-            stack = Stack(sample.batch.labels, sample.weights, sample.prior)
-            stack.add(sample.evidence(proposals, members))
-            weights = stack.weights
+            ends = np.cumsum([len(search.members) for search in searches])[:-1]
+            weights = np.concatenate(
+                [sample.stacked(own) for own in np.split(sample.evidence(proposals, members), ends)]
+            )
+            weights /= len(searches)
         else:  # an ensemble needs a member, and one of weight zero leaves the base rate
             proposals, weights = [any_member(schema)], np.zeros(1)
             members = self._counted_on(rows, schema, proposals, [self._on_sample(sample, proposals[0])])
@@ -83,23 +98,38 @@ class GreedyLearner:
         outputs = np.stack([sample.held_out(*pair) for pair in zip(proposals, members, strict=True)], axis=1)
         return fitted.combined(self.combiner, HeldOutOutputs(outputs, sample.batch.labels, sample.weights))
 
-    def _search(self, sample: "_Sample") -> tuple[list[Proposal], list[FittedModel]]:
-        """The members, which may be none.
+    def _searches(self, sample: "_Sample") -> list[_Search]:
+        """One search, and more with other folds to check them while there is room. Their stacks are averaged.
 
-        Leaving a row out of the counts does not undo its say in the choice of features and cuts. So one fold has no
-        say, and tells after which round to stop.
+        On few rows a search ends early, and chance has much say in what it finds.
         """
-        is_check = sample.folds == 1
+        searches: list[_Search] = []
+        random, room = np.random.default_rng(self.seed), self.n_members
+        for fold in range(_N_FOLDS):
+            searches.append(self._search(sample, sample.folds == (fold + 1) % _N_FOLDS, room, random))
+            room -= len(searches[-1].members)
+            if room < len(searches[-1].members) or sum(search.n_rounds for search in searches) >= _ENOUGH_ROUNDS:
+                break
+        return searches
+
+    def _search(self, sample: "_Sample", is_check: np.ndarray, room: int, random: np.random.Generator) -> _Search:
+        """At most `room` members, which may be none.
+
+        Leaving a row out of the counts does not undo its say in the choice of features and cuts. So the rows of
+        `is_check` have no say, and tell after which round to stop.
+        """
         stack = Stack(sample.batch.labels, sample.weights * ~is_check, sample.prior)
         choosing = replace(sample.batch, weights=sample.batch.weights * ~is_check)
-        proposer = Proposer(sample.schema, choosing, np.random.default_rng(self.seed))
+        proposer = Proposer(sample.schema, choosing, random)
         admitted: list[Proposal] = []
         members: list[FittedModel] = []
         least_loss, n_kept, n_idle = stack.loss_on(sample.weights * is_check), 0, 0
         for number in track(range(_MOST_ROUNDS), "Choosing triples", _MOST_ROUNDS):
-            if n_idle == _MOST_IDLE_ROUNDS or len(members) == self.n_members or not len(proposer.usable):
+            if n_idle == _MOST_IDLE_ROUNDS or len(members) == room or not len(proposer.usable):
                 break
-            chosen = self._round(sample, stack, proposer, screens=n_idle == 1 or number % _ROUNDS_PER_SCREENING == 0)
+            chosen = self._round(
+                sample, stack, proposer, room, screens=n_idle == 1 or number % _ROUNDS_PER_SCREENING == 0
+            )
             n_idle += 1
             if chosen:
                 built = [self._on_sample(sample, proposal) for proposal in chosen]
@@ -110,9 +140,11 @@ class GreedyLearner:
                     n_kept = len(members)
                 if loss < least_loss:
                     least_loss, n_idle = loss, 0
-        return admitted[:n_kept], members[:n_kept]
+        return _Search(admitted[:n_kept], members[:n_kept], number)
 
-    def _round(self, sample: "_Sample", stack: Stack, proposer: Proposer, *, screens: bool) -> list[Proposal]:
+    def _round(
+        self, sample: "_Sample", stack: Stack, proposer: Proposer, room: int, *, screens: bool
+    ) -> list[Proposal]:
         """The proposals that one round admits."""
         per_round = max(_PER_ROUND, math.ceil(self.n_members / _FULL_ROUNDS))
         proposer.look_at(stack.residuals())
@@ -128,7 +160,7 @@ class GreedyLearner:
         if not len(stack.weights) and not stack.helpful(candidates, 1, first_gain):
             return []
         least_gain = min(sample.design_effect * chance, _LATER_SHARE * stack.loss)
-        places = min(per_round, self.n_members - len(stack.weights))
+        places = min(per_round, room - len(stack.weights))
         return [proposals[index] for index in stack.helpful(candidates, places, least_gain)]
 
     def _on_sample(self, sample: "_Sample", proposal: Proposal) -> FittedModel:
@@ -185,6 +217,13 @@ class _Sample:
                 evidence = stacking_evidence(self.held_out(proposal, member), self.prior)
                 self._evidence[member] = evidence.T.astype(np.float32, order="C")
         return np.array([self._evidence[member] for member in members])
+
+    def stacked(self, evidence: np.ndarray) -> np.ndarray:
+        """The weights (n_members,) that all the rows give to members with this `evidence`."""
+        stack = Stack(self.batch.labels, self.weights, self.prior)
+        if len(evidence):
+            stack.add(evidence)
+        return stack.weights
 
     def held_out(self, proposal: Proposal, member: FittedModel) -> np.ndarray:
         """A member's probabilities (n_rows, n_classes), each without the row's own counts, or those of its fold."""
