@@ -7,7 +7,7 @@ them. It is then stretched to hold the model's own answer, and so is wide wherev
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -108,7 +108,7 @@ def read_train(model: Model, train: Train) -> Dataset:
         classes = fitted_model(model).schema.classes
     elif hasattr(model, "predict_proba"):
         check_is_fitted(model)
-        classes = tuple(map(plain, model.classes_))
+        classes = tuple(map(plain, cast(Any, model).classes_))
     else:
         raise ParameterError(f"Intervals are for probabilities, and this {type(model).__name__} has no predict_proba.")
     rows = read_labeled(_columns_of(model, X), y, sample_weight, classes=classes, unlabeled=True, groups=groups)

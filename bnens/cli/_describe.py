@@ -86,7 +86,7 @@ def show_member_weights(record: dict[str, Any]) -> None:
     rows = record.get("member_weights") or []
     if "member_weights" not in record or len(rows) == 1:
         return
-    lines = []
+    lines: list[tuple[Any, float]] = []
     for weight, run in groupby(rows, key=lambda row: row["weight"]):
         names = [row["member"] for row in run]
         is_range = len(names) > 2 and isinstance(names[0], int)

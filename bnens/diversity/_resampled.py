@@ -109,7 +109,8 @@ def decompose(
     folds = table_folds(data, _N_FOLDS, random, kind)
     test, rest = _part(data, folds, folds.folds == 0), _part(data, folds, folds.folds != 0)
 
-    outputs, shares, own_losses = [], [], []
+    outputs: list[np.ndarray] = []
+    shares, own_losses = [], []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnseenCategoryWarning)  # a rare level is new to some half
         for half in track(_halves(rest, n_repeats, random, kind), "Fitting resamples", n_repeats):

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -287,7 +287,7 @@ def _fill_from_reference(
     """The interval around the boosted forest's `means`, stretched to hold the model's `own`."""
     # The noise of counting depends on the rows that each class had, and not on its weight.
     factors = prior_factors(rows.fitted.counts)
-    proportions = rows.fitted.class_proportions(with_class_weights=False)
+    proportions = cast(np.ndarray, rows.fitted.class_proportions(with_class_weights=False))
     others = (proportions @ factors - proportions * factors) / (1 - proportions)
     p = expit(logit(means.probability) - np.log(factors / others)[rows.classes])
     values = effect.values

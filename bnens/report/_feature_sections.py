@@ -76,7 +76,7 @@ def effects(analysis: Analysis) -> Section | None:
 
 
 def _measured(
-    analysis: Analysis, model: Any, features: list[str], prob: float | None = None, train: Any = None, **limit: int
+    analysis: Analysis, model: Any, features: list[str], prob: float | None = None, train: Any = None, **limit: Any
 ) -> list[Effect]:
     """The effects of these features, the strongest first. `limit` may hold `max_rows`."""
     if not features:
