@@ -40,6 +40,7 @@ class NaiveBayesClassifier(StructureModel):
     $prior
     $estimate
     $categorical_features
+    $text_features
     $numeric
     $missing
     $n_jobs
@@ -79,6 +80,29 @@ class NaiveBayesClassifier(StructureModel):
     >>> model.predict_proba({"sky": ["rain"], "wind": ["low"]}).round(2).tolist()
     [[0.61, 0.39]]
     """
+
+    def __init__(
+        self,
+        *,
+        prior: Any = 1.0,
+        estimate: str = "mean",
+        categorical_features: Any = "auto",
+        text_features: Any = "auto",
+        numeric: Any = "auto",
+        missing: str = "marginalize",
+        n_jobs: int | None = None,
+        weight_kind: str = "auto",
+    ) -> None:
+        super().__init__(
+            prior=prior,
+            estimate=estimate,
+            categorical_features=categorical_features,
+            numeric=numeric,
+            missing=missing,
+            n_jobs=n_jobs,
+            weight_kind=weight_kind,
+        )
+        self.text_features = text_features
 
     def _learner(self, schema: Schema) -> Learner:
         return GivenStructure(Structure.naive(schema.features))

@@ -17,9 +17,10 @@ from bnens._basics.labels import label_array, most_probable
 from bnens._basics.limits import MANY_CLASSES, MAX_FITTED_SCORES
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Encoded, apply_blocks
+from bnens._core.data.free_text import NO_TEXT, TextChoice
 from bnens._core.data.identifiers import prepare
 from bnens._core.data.keys import find_hidden_groups
-from bnens._core.data.learning import declared_categorical, resolve_column
+from bnens._core.data.learning import declared_categorical, declared_text, resolve_column
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import Naming, Table
 from bnens._core.decisions import DecisionRule
@@ -31,7 +32,7 @@ from bnens._estimators.docstrings import shared_by_fitting, shared_by_predicting
 from bnens._estimators.inner_models import nested_models, weight_kind_of
 from bnens._estimators.row_sketch import RowSketch
 from bnens._estimators.training import call_fit, held_quarter, read_labeled, rule_weights
-from bnens.exceptions import BnensError, DataError, FittingWarning, GroupWarning, UnseenCategoryWarning
+from bnens.exceptions import BnensError, DataError, FittingWarning, GroupWarning, StructureError, UnseenCategoryWarning
 
 
 class TableEstimator(BaseEstimator):
@@ -310,7 +311,7 @@ def prepared_for(model: TableClassifier, labeled: Dataset) -> Dataset:
     for inner in list(nested_models(model))[1:]:
         if not isinstance(inner, TableEstimator) or (isinstance(inner, TableClassifier) and has_own_fit(inner)):
             return labeled.screened(kind)
-    return prepare(labeled, named_columns(model, labeled.table), kind)
+    return prepare(labeled, named_columns(model, labeled.table), kind, text_choice(model, labeled.table))
 
 
 def named_columns(model: Classifier, table: Table) -> set[str]:
@@ -325,6 +326,16 @@ def named_columns(model: Classifier, table: Table) -> set[str]:
             names.update(declared_categorical(getattr(own, "categorical_features", "auto"), table))
             names.update(resolve_column(reference, table.names, table.naming, "") for reference in references)
     return names
+
+
+def text_choice(model: Classifier, table: Table) -> TextChoice:
+    """The columns whose words the model, or one inside it, reads."""
+    choice = NO_TEXT
+    for own in nested_models(model):
+        if isinstance(own, TableClassifier):
+            with suppress(StructureError):  # as in `named_columns`
+                choice |= declared_text(getattr(own, "text_features", ()), table)
+    return choice
 
 
 def warn_of_hidden_groups(labeled: Dataset) -> None:

@@ -17,8 +17,11 @@ estimate : {"mean", "map", "predictive"}, default="mean"
     for a table, and Student's t for a Gaussian feature, which is safer on few rows.
 categorical_features : "auto", "all" or list of str or int, default="auto"
     The columns of numbers to treat as categories, by name or index. Columns of strings, booleans and categoricals are
-    always categorical, and "auto" adds no others. A column of identifiers, free text or row numbers is set aside with
-    a warning, unless it is named here.
+    always categorical, and "auto" adds no others. A column of identifiers, row numbers or unread free text is set
+    aside with a warning, unless it is named here.
+text_features : "auto" or list of str or int, default="auto"
+    The columns of free text, whose words are counted. "auto" recognizes them, but for those in
+    `categorical_features`, and an empty list uses none. A word is kept only if five different rows have it.
 numeric : {"auto", "mdl", "quantile", "uniform", "gaussian"}, Discretizer or dict, default="auto"
     How numeric columns are discretized. "mdl" is Fayyad and Irani's supervised method, which cuts where the class
     changes. "auto" takes those cuts. It also cuts a column that "mdl" leaves whole, if it is one of many weak columns

@@ -1,6 +1,7 @@
 """The Bayes forest, and the boosted forest that starts from one."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -191,6 +192,7 @@ class BoostedForestClassifier(NetworkModel):
         The class whose probability `monotone` is about. None is the last of ``classes_``, unless a `DecisionClassifier`
         around the model names one.
     $categorical_features
+    $text_features
     $n_jobs
     $random_state
     $weight_kind
@@ -260,6 +262,7 @@ class BoostedForestClassifier(NetworkModel):
         monotone: Any = None,
         positive: Any = None,
         categorical_features: Any = "auto",
+        text_features: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
         weight_kind: str = "auto",
@@ -270,12 +273,13 @@ class BoostedForestClassifier(NetworkModel):
         self.monotone = monotone
         self.positive = positive
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.weight_kind = weight_kind
 
     def _schema_options(self) -> SchemaOptions:
-        return fine_bin_options(self.categorical_features, self.weight_kind)
+        return replace(fine_bin_options(self.categorical_features, self.weight_kind), text_features=self.text_features)
 
     def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         n_members = check_integer("n_estimators", self.n_estimators, 0)

@@ -238,7 +238,7 @@ class CountModel(NetworkModel):
 
     def _schema_options(self) -> SchemaOptions:
         options = SchemaOptions.of(self.categorical_features, self.numeric, self.missing, self.weight_kind)
-        return replace(options, given=prior_columns(self.prior))
+        return replace(options, given=prior_columns(self.prior), text_features=getattr(self, "text_features", ()))
 
     def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         if (latent := self._latent()) not in (None, {}):

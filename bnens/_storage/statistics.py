@@ -98,6 +98,8 @@ def _read_column(data: State) -> Column:
     later = bool(data.get("is_whole")), tuple(map(float, data.get("values", ())))
     marks: State = {mark: bool(data.get(mark)) for mark in ("is_ordered", "is_set_aside", "is_weak", "is_nominal")}
     marks["centroids"] = tuple((float(mean), float(share), bool(one)) for mean, share, one in data.get("centroids", ()))
+    marks["vocabulary"] = _labels(data.get("vocabulary", []))
+    require(all(isinstance(word, str) for word in marks["vocabulary"]), "its vocabulary is malformed")
     column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags, span, *later, **marks)
     require(column.is_consistent(), f"its column {column.name!r} is malformed")
     return column

@@ -220,7 +220,7 @@ def _checked_train(fitted: FittedModel, train: tuple[TableLike, ...] | None) -> 
             )
         return None
     batch = training_batch(fitted, *unpacked(train)[:3])
-    if batch.encoded.raw is not None or len(batch.encoded.values):
+    if batch.encoded.raw is not None or len(batch.encoded.values) or batch.encoded.bags:
         return batch
     # Equal rows are in the same entries of every table, and their Gamma weights add up to one Gamma weight.
     return group_rows(batch, batch.encoded.codes).merged

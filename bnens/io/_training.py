@@ -237,7 +237,7 @@ def _why_useless(name: str, column: ColumnProfile, rule: rules.Rule) -> str | No
     if isinstance(rule, rules.AsNumbers) or (rule is rules.as_stored and is_identifier_name(name)):
         is_whole = not column.count([Kind.POWER, Kind.POINT, Kind.COMMA])
         return whole_number_reason(name, column.n_filled, column.n_distinct) if is_whole else None
-    return text_reason(column.n_filled, column.n_distinct, column.n_spaces / column.n_filled)
+    return text_reason(column.n_filled, column.n_distinct)
 
 
 def _no_features_error(reader: Reader) -> DataError:

@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bnens._basics.arguments import listing
+from bnens._basics.arguments import counted, listing
 from bnens._basics.labels import Label, factorize, plain, sorted_labels
 from bnens._basics.limits import MAX_LEVELS
+from bnens._core.data.words import WordCounter
 from bnens.exceptions import DataError
 
-Kind = Literal["categorical", "binned", "gaussian"]
+Kind = Literal["categorical", "binned", "gaussian", "words"]
 # Of some of a column's numbers: their mean, their share of the rows, and whether they are all the same.
 Centroid = tuple[float, float, bool]
 
@@ -47,7 +48,7 @@ class Column:
     Attributes
     ----------
     name : str
-    kind : "categorical", "binned" or "gaussian"
+    kind : "categorical", "binned", "gaussian" or "words"
     levels : the values of a categorical column
     cuts : the upper bounds of a binned column's bins, but for the last
     missing_level : whether a missing value is a state of its own, the last
@@ -63,6 +64,7 @@ class Column:
     is_nominal : whether the classes showed that its whole numbers have no order
     centroids : where a binned column's training numbers lie within the bins, in order. Only simulation uses them
     bin_values : for a Gaussian column that has `cuts`, the number as which it reads each bin
+    vocabulary : the words that a column of free text counts. An entry with a space is a pair of adjacent words
     """
 
     name: str
@@ -80,6 +82,7 @@ class Column:
     is_nominal: bool = field(default=False, compare=False, repr=False)
     centroids: tuple[Centroid, ...] = field(default=(), compare=False, repr=False)
     bin_values: tuple[float, ...] = field(default=(), repr=False)
+    vocabulary: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -87,8 +90,18 @@ class Column:
 
     @cached_property
     def is_discrete(self) -> bool:
-        """Whether its cells are codes of states, and not values."""
-        return self.kind != "gaussian"
+        """Whether its cells are codes of states, and not values or counts of words."""
+        return self.kind in ("categorical", "binned")
+
+    @cached_property
+    def block(self) -> Literal["codes", "values", "bags"]:
+        """The field of `Encoded` that holds its cells."""
+        return "codes" if self.is_discrete else "bags" if self.kind == "words" else "values"
+
+    @cached_property
+    def count_words(self) -> WordCounter:
+        """The function from a column of text to its bag of words."""
+        return WordCounter(self.vocabulary)
 
     @property
     def is_latent(self) -> bool:
@@ -100,12 +113,17 @@ class Column:
         """The code or the value that stands for "unknown"."""
         return self.n_states if self.is_discrete else np.nan
 
-    def is_unobserved(self, cells: np.ndarray) -> np.ndarray:
+    def is_unobserved(self, cells: Any) -> np.ndarray:
         """For encoded cells of this column, whether each is unknown."""
+        if self.kind == "words":
+            return np.diff(cells.indptr) == 0
         return cells == self.n_states if self.is_discrete else np.isnan(cells)
 
-    def decode(self, cells: np.ndarray) -> np.ndarray:
-        """Encoded cells as objects: a state's label or a number, and None if unobserved."""
+    def decode(self, cells: Any) -> np.ndarray:
+        """Encoded cells as objects: a state's label, a number or a text's known words, and None if unobserved."""
+        if self.kind == "words":
+            rows = np.split(np.array(self.vocabulary, dtype=object)[cells.indices], cells.indptr[1:-1])
+            return np.array([" ".join(word for word in row if " " not in word) or None for row in rows], dtype=object)
         if self.is_discrete:
             return np.array([*self.states, None], dtype=object)[cells]
         return np.where(np.isnan(cells), np.array(None), cells)
@@ -115,12 +133,14 @@ class Column:
         increasing = all(low < high for low, high in pairwise([-np.inf, *self.cuts, np.inf]))
         if not all(math.isfinite(mean) and 0 < share < math.inf for mean, share, _ in self.centroids):
             return False
+        if bool(self.vocabulary) != (self.kind == "words"):
+            return False
         has_states = self.n_states > 0
         return increasing and has_states == self.is_discrete and (self.kind == "categorical" or not self.levels)
 
     @cached_property
     def n_states(self) -> int:
-        """The number of states; zero for a Gaussian column."""
+        """The number of states; zero for a Gaussian column and for words."""
         n_values = len(self.cuts) + 1 if self.kind == "binned" else len(self.levels)
         return n_values + self.missing_level
 
@@ -161,6 +181,8 @@ def outline(column: Column, most: int = 6) -> str:
     """A column's first levels or cuts, for people."""
     if column.is_set_aside:
         return f"latent, with {column.n_states} states" if column.is_latent else "set aside, so not used"
+    if column.kind == "words":
+        return counted(len(column.vocabulary), "word")
     if column.kind == "binned" and not column.cuts:
         return "one bin, (missing)" if column.missing_level else "one bin, so not used"
     if column.values:

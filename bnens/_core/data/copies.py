@@ -79,6 +79,11 @@ def first_rows(ids: np.ndarray) -> np.ndarray:
     return first
 
 
+def distinct_rows(table: Table, labels: np.ndarray) -> np.ndarray:
+    """The first of each set of rows that agree in every column and in the class."""
+    return first_rows(DistinctRows.of(table, labels + 1).of_row)
+
+
 def has_equal_rows(table: Table, rows: np.ndarray) -> bool:
     """Whether two of these rows agree in every column. A few columns are mostly enough to say no."""
     hashes = np.zeros(len(rows), dtype=np.uint64)
@@ -166,7 +171,10 @@ class DistinctRows:
 
     @cached_property
     def _is_discrete(self) -> bool:
-        """Whether no column of fractions or dates tells most rows apart."""
+        """Whether no column of fractions, dates or free text tells most rows apart."""
+        sizes = dict(zip(self._table.names, self._sizes, strict=True))
+        if any(2 * sizes.get(name, 0) > self._n_combinations for name in self._table.texts):
+            return False
         columns = zip(self._sizes, self._table.columns, strict=True)
         for values in (column[:] for size, column in columns if 2 * size > self._n_combinations):
             if holds_dates(values) or (holds_numbers(values) and (pd.Series(values).dropna() % 1 != 0).any()):

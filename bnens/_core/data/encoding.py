@@ -1,6 +1,7 @@
 """Encoded rows, which are all that the kernels read, and the `Encoder` that makes them from a table.
 
-A discrete feature's value becomes a *code*, the position of its state. A Gaussian feature's stays a number.
+A discrete feature's value becomes a *code*, the position of its state. A Gaussian feature's stays a number. Free text
+becomes a *bag*, the counts of its words.
 """
 
 import warnings
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bnens._basics.arguments import listing
 from bnens._basics.hooks import track
@@ -55,12 +57,14 @@ class Encoded:
     ----------
     codes : (n_discrete, n_rows), each feature contiguous
     values : (n_gaussian, n_rows), each feature contiguous
+    bags : for each column of words, its counts (n_rows, len(vocabulary)). An empty row is an unobserved value
     columns : the columns that give the codes their meaning, in rows that a user encoded
     raw : in the place of codes and values, the cells themselves
     """
 
     codes: np.ndarray
     values: np.ndarray
+    bags: tuple[sparse.csr_array, ...] = ()
     columns: tuple[Column, ...] | None = field(default=None, repr=False)
     raw: RawCells | None = field(default=None, repr=False)
 
@@ -68,6 +72,16 @@ class Encoded:
     def of_raw(cls, table: Table) -> "Encoded":
         nothing = np.empty((0, table.n_rows), dtype=np.uint8)
         return cls(nothing, nothing.astype(np.float64), raw=RawCells(table))
+
+    @classmethod
+    def concatenate(cls, blocks: Sequence["Encoded"]) -> "Encoded":
+        """The rows of some blocks, end to end."""
+        bags = (sparse.vstack(own, format="csr") for own in zip(*(block.bags for block in blocks), strict=True))
+        return cls(np.hstack([own.codes for own in blocks]), np.hstack([own.values for own in blocks]), tuple(bags))
+
+    @property
+    def n_bytes(self) -> int:
+        return self.codes.nbytes + self.values.nbytes + sum(bag.data.nbytes + bag.indices.nbytes for bag in self.bags)
 
     def __len__(self) -> int:
         return self.codes.shape[1]
@@ -81,7 +95,7 @@ class Encoded:
     def take(self, rows: np.ndarray | slice) -> Self:
         codes, values = np.ascontiguousarray(self.codes[:, rows]), np.ascontiguousarray(self.values[:, rows])
         raw = None if self.raw is None else RawCells(self.raw.table.take(rows), self.raw.hidden)
-        return replace(self, codes=codes, values=values, raw=raw)
+        return replace(self, codes=codes, values=values, bags=tuple(bag[rows] for bag in self.bags), raw=raw)
 
 
 @dataclass(frozen=True)
@@ -112,7 +126,10 @@ class RowGroups(NamedTuple):
 
 
 def group_rows(batch: Batch, columns: Iterable[np.ndarray]) -> RowGroups:
-    """Rows are in one group if they have the same class, and the same code in each of `columns`."""
+    """Rows are in one group if they have the same class, and the same code in each of `columns`.
+
+    Whatever else a merged row holds, its values and bags included, is that of one of the group's rows.
+    """
     # A row's key has its codes as the digits of one number. Keys are renumbered before they would overflow.
     keys = batch.labels.astype(np.int64)
     n_keys = int(keys.max()) + 1
@@ -148,7 +165,8 @@ class Encoder:
         self.block_rows = max(1, min(self.counted_rows, _BLOCK_SCORES // n_classes))
         self._table, self._columns, self._raw = table, columns, raw
         self._discrete = [position for position, column in enumerate(columns) if column.is_discrete]
-        self._continuous = [position for position, column in enumerate(columns) if not column.is_discrete]
+        self._continuous = [position for position, column in enumerate(columns) if column.block == "values"]
+        self._texts = [position for position, column in enumerate(columns) if column.block == "bags"]
         self._type = code_type(columns)
         slots = {position: slot for slot, position in enumerate(self._discrete)}
         self._numbers = NumberCoder(columns, table, slots if table.n_rows >= LONG else {})
@@ -176,7 +194,8 @@ class Encoder:
             values[slot] = numbers
             if (np.abs(values[slot]) > _LARGEST).any():
                 raise DataError(f"Column {name!r} holds numbers beyond {_LARGEST:g}, too large to square. Rescale it.")
-        return Encoded(codes, values)
+        bags = (self._columns[position].count_words(self._table.columns[position][rows]) for position in self._texts)
+        return Encoded(codes, values, tuple(bags))
 
     def __enter__(self) -> Self:
         return self

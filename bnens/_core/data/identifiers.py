@@ -1,4 +1,4 @@
-"""Setting aside the columns that only name their rows: identifiers, free text and counters.
+"""Setting aside the columns that only name their rows: identifiers, counters, and free text that is not read.
 
 A model can only memorize such a column. It would keep every value in its saved file, and a counter in a file that is
 sorted by class would give the class away. Every fit starts with `prepare`, which empties those columns and merges the
@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,9 @@ import pandas as pd
 from bnens._basics.arguments import listing
 from bnens._basics.labels import factorize
 from bnens._core.data.columns import holds_dates, holds_numbers, set_aside_values
-from bnens._core.data.copies import DistinctRows, first_rows, value_codes
+from bnens._core.data.copies import DistinctRows, distinct_rows, first_rows, value_codes
 from bnens._core.data.dataset import Dataset
+from bnens._core.data.free_text import NO_TEXT, TextChoice, is_free_text, name_words
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.table import SparseColumn
 from bnens.exceptions import IdentifierWarning, WeightWarning
@@ -28,13 +30,13 @@ _HARMLESS_MEAN = 3.0
 _FEW_ROWS = 100
 
 IDENTIFIER, FREE_TEXT, COUNTER = "an identifier", "free text", "a counter"
+WHO_READS_TEXT = "The boosted forest and naive Bayes can read the words of free text, as `text_features` tells them."
 
 # With fewer rows, any column may have a new value in each.
 _FEWEST_ROWS = 12
 _NEARLY_ALL = 0.9
 # With more levels than this, a level for every second row is too many as well.
 _MANY_LEVELS = 100
-_SPACES_IN_FREE_TEXT = 3
 # A value in this proportion of the rows may be a placeholder, such as "none". Some rare levels beside it are usual.
 _PLACEHOLDER, _FEWEST_BESIDE_PLACEHOLDERS = 0.05, 25
 # Numbers are no measurements if chance should have made 6 ties, and 4 more for each one that they have.
@@ -66,9 +68,11 @@ _MEASURE = re.compile(
 )
 
 
-def prepare(data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto") -> Dataset:
-    """The table with its identifiers emptied, but for those in `keep`, and its copies merged."""
-    data, reasons = without_identifiers(data, keep, weight_kind)
+def prepare(
+    data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto", text: TextChoice = NO_TEXT
+) -> Dataset:
+    """The table with its identifiers emptied, but for those in `keep`, its `text` marked, and its copies merged."""
+    data, reasons = without_identifiers(data, keep, weight_kind, text)
     warn_of_identifiers(reasons)
     _warn_of_ambiguous_weights(data, weight_kind)
     return replace(data.merged(weight_kind), is_prepared=True)
@@ -76,9 +80,11 @@ def prepare(data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto"
 
 def warn_of_identifiers(reasons: Mapping[str, str]) -> None:
     if reasons:
+        advice = f" {WHO_READS_TEXT}" if FREE_TEXT in reasons.values() else ""
         warnings.warn(
             f"Set aside {', and '.join(words for _, words in describe_reasons(reasons))}. A model could only memorize "
-            "such a column. To use one, name it in `categorical_features`, or for numbers in a dict for `numeric`.",
+            "such a column. To use one, name it in `categorical_features`, or for numbers in a dict for `numeric`."
+            + advice,
             IdentifierWarning,
             stacklevel=5,
         )
@@ -107,12 +113,12 @@ def is_identifier_name(name: str) -> bool:
     return bool(_IDENTIFIER_NAME.fullmatch(name))
 
 
-def text_reason(n_filled: float, n_distinct: int, spaces_per_value: float = 0) -> str | None:
+def text_reason(n_filled: float, n_distinct: int) -> str | None:
     """Why a column of text with so many values is no feature, or None if it is one."""
     most = n_filled * (0.5 if n_distinct > _MANY_LEVELS else _NEARLY_ALL)
     if n_filled < _FEWEST_ROWS or n_distinct <= most:
         return None
-    return FREE_TEXT if spaces_per_value > _SPACES_IN_FREE_TEXT else IDENTIFIER
+    return IDENTIFIER
 
 
 def whole_number_reason(name: str, n_filled: float, n_distinct: int) -> str | None:
@@ -120,20 +126,30 @@ def whole_number_reason(name: str, n_filled: float, n_distinct: int) -> str | No
     return IDENTIFIER if _nearly_all_differ(n_filled, n_distinct) and is_identifier_name(name) else None
 
 
-def find_identifiers(data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto") -> dict[str, str]:
+def find_identifiers(
+    data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto", text: TextChoice = NO_TEXT
+) -> dict[str, str]:
     """The reason for each column that is no feature. Those in `keep` always are."""
-    return without_identifiers(data, keep, weight_kind)[1]
+    return without_identifiers(data, keep, weight_kind, text)[1]
 
 
 def without_identifiers(
-    data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto"
+    data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto", text: TextChoice = NO_TEXT
 ) -> tuple[Dataset, dict[str, str]]:
-    """The table with those columns emptied, and what `find_identifiers` gives."""
-    keep = {*keep, *data.table.declared}
+    """The table with those columns emptied and with the `text` to be read marked, and what `find_identifiers` gives."""
+    texts = text.named | data.table.texts.intersection(data.table.names).difference(keep)
+    keep = {*keep, *data.table.declared, *texts}
     reasons = _reasons(data, keep)
-    if reasons and data.has_frequencies(weight_kind):
+    are_counted = bool(reasons) and data.has_frequencies(weight_kind)
+    texts |= _find_texts(data, keep, reasons, are_counted)
+    if are_counted:
         # A table of counts has each level in few rows, but in many observations.
         reasons = _reasons(data, keep, frequencies=data.weights)
+    read, keep = text.among(texts), keep | texts
+    reasons |= {name: FREE_TEXT for name in data.table.names if name in texts}
+    reasons = {name: reason for name, reason in reasons.items() if name not in read}
+    if read != data.table.texts:
+        data = replace(data, table=replace(data.table, texts=read))
     data = _emptied(data, reasons).screened(weight_kind)
     if data.copies is not None:  # an identifier that was copied with its row repeats
         copied = _reasons(data, keep, first_rows(pd.factorize(data.copies.ids)[0]))
@@ -142,6 +158,16 @@ def without_identifiers(
         of_groups = _names_of_groups(data, data.groups, keep)
         data, reasons = _emptied(data, of_groups), reasons | of_groups
     return data, reasons
+
+
+def _find_texts(data: Dataset, keep: Collection[str], suspects: Collection[str], are_counted: bool) -> set[str]:
+    """The columns of free text. `suspects` are those that may name their rows, and would so hide the copies."""
+
+    def rows(name: str) -> np.ndarray:
+        return distinct_rows(_emptied(data, set(suspects) - {name}).table, data.labels)
+
+    strings = ((name, column) for name, column in _candidates(data, keep) if column.dtype.kind in "OUT")
+    return {name for name, own in strings if is_free_text(name, own, partial(rows, name), are_counted=are_counted)}
 
 
 def describe_reasons(reasons: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -244,16 +270,15 @@ def _reason(name: str, values: Any, labels: np.ndarray, frequencies: np.ndarray 
         return _number_reason(name, values, labels, frequencies)
     codes, distinct = factorize(values)
     texts = [str(value) for value in distinct[:_SCREENED_ROWS]]
-    spaces = sum(text.count(" ") for text in texts) / len(texts)
     if 2 * sum(bool(_ADDRESS.fullmatch(text)) for text in texts) > len(texts):
         frequencies = None  # an address is one person's, however large the weight
     counts = np.bincount(codes + 1, frequencies)[1:]
     # Placeholders, such as "none", must not hide the identifiers in the other rows.
     n_filled = counts.sum() - (counts.max() - 1 if len(counts) > _MANY_LEVELS else 0)
-    reason = text_reason(n_filled, len(counts), spaces)
+    reason = text_reason(n_filled, len(counts))
     rare = counts[counts < _PLACEHOLDER * counts.sum()]
     if not reason and len(rare) >= _FEWEST_BESIDE_PLACEHOLDERS and _nearly_all_differ(rare.sum(), len(rare)):
-        reason = text_reason(rare.sum(), len(rare), spaces)
+        reason = text_reason(rare.sum(), len(rare))
     return reason if reason and _holds_text(values) else None
 
 
@@ -274,7 +299,7 @@ def _number_reason(name: str, values: Any, labels: np.ndarray, frequencies: np.n
 
 
 def _is_measure_name(name: str) -> bool:
-    return any(_MEASURE.fullmatch(word.lower()) for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+    return any(map(_MEASURE.fullmatch, name_words(name)))
 
 
 def _are_times(numbers: np.ndarray) -> bool:

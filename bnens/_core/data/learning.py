@@ -1,8 +1,9 @@
 """Learning the columns of a schema from a table: their kinds, levels and cuts."""
 
 import numbers
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -23,21 +24,26 @@ from bnens._core.data.columns import (
     holds_numbers,
     is_numeric,
 )
+from bnens._core.data.copies import distinct_rows
 from bnens._core.data.cuts import NumberRule, are_codes, column_rule, learn_cuts, possible_codes, table_rule
 from bnens._core.data.encoding import take_groups
+from bnens._core.data.free_text import ANY_TEXT, TextChoice
 from bnens._core.data.mdl import CutRows
 from bnens._core.data.number_codes import LONG, whole_levels
 from bnens._core.data.sampling import sample_keeping_rare_classes
 from bnens._core.data.table import Naming, Table
 from bnens._core.data.threads import map_threads, split_rows
 from bnens._core.data.weights import WEIGHT_KINDS, Weighting, evidence, independent_weights, selection_weights
-from bnens.exceptions import DataError, ParameterError, StructureError
+from bnens._core.data.words import FEWEST_ROWS, learn_vocabulary
+from bnens.exceptions import DataError, IdentifierWarning, ParameterError, StructureError
 
 _COLUMNS_READ_TOGETHER = 4
 # Few enough to stay in cache.
 _ROWS_READ_TOGETHER = 4096
 # The rows on which whole numbers are tested for an order.
 _TESTED_ROWS = 50_000
+# The rows from which a vocabulary is chosen.
+_VOCABULARY_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,8 @@ class SchemaOptions:
     keeps_codes : whether whole numbers that repeat get a bin each, so that a model can read them both in their order
         and as codes. Otherwise those that are codes become a category
     ordered : the columns, by name or index, whose order the user has stated, so that they are no codes
+    text_features : the estimators' argument of that name. A model that reads no words has the empty list
+    word_pairs : whether a vocabulary also has pairs of adjacent words, such as "not good"
     """
 
     categorical_features: Any
@@ -69,6 +77,8 @@ class SchemaOptions:
     given: tuple[Column, ...] = ()
     keeps_codes: bool = False
     ordered: tuple[Any, ...] = ()
+    text_features: Any = ()
+    word_pairs: bool = False
 
     @classmethod
     def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "SchemaOptions":
@@ -96,6 +106,18 @@ class SchemaOptions:
         """The columns that these options name, which are therefore meant as features."""
         numeric, given = self.number_rules(table.names, table.naming), (column.name for column in self.given)
         return {*declared_categorical(self.categorical_features, table), *numeric, *given}
+
+    def text_choice(self, table: Table) -> TextChoice:
+        """The columns whose words are to be read."""
+        choice = declared_text(self.text_features, table)
+        listed = () if isinstance(self.categorical_features, str) else self.categorical_features
+        others = replace(self, categorical_features=listed).named_columns(table) if choice.named else set()
+        if both := sorted(choice.named & others):
+            raise ParameterError(
+                f"`text_features` names {listing(both)}, and so does `categorical_features`, `numeric` or the prior. "
+                "Leave it out of one."
+            )
+        return choice
 
     def cuts_by_labels(self, columns: Sequence[Column], naming: Naming) -> list[Column]:
         """The binned ones among these columns whose cuts the labels chose."""
@@ -139,6 +161,8 @@ def learn_columns(
     ordered = {resolve_column(column, table.names, table.naming, "monotone") for column in options.ordered}
     find_centroids = CentroidFinder(weights[rows], are_frequencies=weighting is None or weighting.are_frequencies)
 
+    texts = _learn_texts(table, labels, groups, options)
+
     @cache
     def tested_rows() -> np.ndarray | slice:
         return sample_keeping_rare_classes(cut_labels, _TESTED_ROWS, seed=0)
@@ -146,11 +170,13 @@ def learn_columns(
     def learn(column: tuple[int, Any]) -> Column:
         position, cells = column
         name = table.names[position]
+        if name in texts:
+            return texts[name]
         values = cells[:]  # a sparse column becomes dense
         if name in given:
             return checked_column(given[name], values)
         if are_set_aside(values):
-            return Column(name, "categorical", missing_level=True, is_set_aside=True)
+            return set_aside_column(name)
         missing_level = options.missing_level and values.dtype not in (int, bool) and bool(pd.isna(values).any())
         if name in known or name in declared or not is_numeric(name, values):
             if name in rules:
@@ -192,6 +218,36 @@ def learn_columns(
     cuts_every_row = isinstance(rows, slice) and options.strategy != "gaussian"
     read_whole = {i for i, name in enumerate(table.names) if is_long and cuts_every_row and name not in declared}
     return tuple(map_threads(learn, _read_columns(table, read_whole), n_jobs if is_long else None))
+
+
+def set_aside_column(name: str) -> Column:
+    return Column(name, "categorical", missing_level=True, is_set_aside=True)
+
+
+def _learn_texts(
+    table: Table, labels: np.ndarray, groups: np.ndarray | None, options: SchemaOptions
+) -> dict[str, Column]:
+    """The columns of free text. Those that the model does not read are set aside, for another member may read them."""
+    texts = table.texts.intersection(table.names)
+    read = options.text_choice(table).among(texts)
+    columns = {name: set_aside_column(name) for name in texts | read}
+    if not read:
+        return columns
+    rows = np.arange(table.n_rows)[sample_keeping_rare_classes(labels, _VOCABULARY_ROWS, seed=0)]
+    rows = rows[distinct_rows(table.take(rows), labels[rows])]  # a copy, like a weight, is no further row with the word
+    for name, values in zip(table.names, table.columns, strict=True):
+        if name not in read or are_set_aside(values):
+            continue
+        if vocabulary := learn_vocabulary(values[rows], take_groups(groups, rows), with_pairs=options.word_pairs):
+            columns[name] = Column(name, "words", vocabulary=vocabulary)
+        else:
+            warnings.warn(
+                f"Set aside {name!r}, as none of its words is in {FEWEST_ROWS} different "
+                f"{'rows' if groups is None else 'groups'}. Give more rows, or name it in `categorical_features`.",
+                IdentifierWarning,
+                stacklevel=7,
+            )
+    return columns
 
 
 def _read_columns(table: Table, read_whole: set[int]) -> Iterator[tuple[int, Any]]:
@@ -240,6 +296,16 @@ def declared_categorical(declared: Any, table: Table) -> set[str]:
     if len(declared) == len(table.names) and all(isinstance(flag, bool | np.bool_) for flag in declared):
         return {name for name, flag in zip(table.names, declared, strict=True) if flag}
     return {resolve_column(item, table.names, table.naming, "categorical_features") for item in declared}
+
+
+def declared_text(declared: Any, table: Table) -> TextChoice:
+    """What the argument `text_features` asks for."""
+    if isinstance(declared, str) and declared == "auto":
+        return ANY_TEXT
+    if isinstance(declared, str) or not isinstance(declared, Iterable):
+        raise ParameterError(f'text_features must be "auto" or a list of columns, not {declared!r}.')
+    names = frozenset(resolve_column(item, table.names, table.naming, "text_features") for item in declared)
+    return TextChoice(names)
 
 
 def resolve_column(reference: Any, names: tuple[str, ...], naming: Naming, argument: str) -> str:

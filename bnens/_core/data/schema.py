@@ -20,6 +20,7 @@ from bnens._core.data.identifiers import prepare
 from bnens._core.data.learning import SchemaOptions, learn_columns, resolve_column
 from bnens._core.data.table import Naming, Table
 from bnens._core.data.weak_cuts import with_codes_and_weak_cuts
+from bnens._core.data.words import empty_bag
 from bnens.exceptions import DataError, ParameterError
 
 # The docstring entries of whatever learns a schema from a table, outside the estimators.
@@ -55,7 +56,7 @@ class Schema:
     ----------
     columns : tuple of Column
         One for each feature; ``schema[name]`` gives one by name. A column has a `name`, a `kind` ("categorical",
-        "binned" or "gaussian"), its `levels` or `cuts`, and the labels of its `states`.
+        "binned", "gaussian" or "words"), its `levels`, `cuts` or `vocabulary`, and the labels of its `states`.
     classes : tuple
         The class labels, sorted.
     target : str
@@ -99,6 +100,7 @@ class Schema:
         missing: str = "marginalize",
         classes: Any = None,
         weight_kind: str = "auto",
+        text_features: Any = "auto",
     ) -> "Schema":
         """Learn the levels, cuts and classes of a table, as a classifier's `fit` does.
 
@@ -114,6 +116,8 @@ class Schema:
         classes : list, default=None
             Every class, for when these rows lack some. None takes those of `y`.
         $weight_kind
+        text_features : "auto" or list of names or indices, default="auto"
+            The columns of free text, which get a vocabulary. A model that reads no words sets them aside.
 
         Returns
         -------
@@ -122,7 +126,9 @@ class Schema:
         """
         data = Dataset.of(X, y, sample_weight, classes=declared_classes(classes), unlabeled=True)
         options = SchemaOptions.of(categorical_features, numeric, missing, weight_kind)
-        return learn_schema(prepare(data, options.named_columns(data.table), weight_kind), options)
+        options = replace(options, text_features=text_features)
+        keep, text = options.named_columns(data.table), options.text_choice(data.table)
+        return learn_schema(prepare(data, keep, weight_kind, text), options)
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -147,8 +153,8 @@ class Schema:
         -------
         Encoded
             It has `codes` of shape (n_discrete, n_rows) and `values` of shape (n_gaussian, n_rows). A code is the
-            position of a state, and one past the last state stands for an unknown cell. `Network.predict_proba` takes
-            it in the place of a table.
+            position of a state, and one past the last state stands for an unknown cell. `bags` has a sparse matrix of
+            counts for each column of words. `Network.predict_proba` takes it in the place of a table.
         """
         with make_encoder(self, X) as encoder:
             return replace(encoder.encode(), columns=self.columns)
@@ -171,10 +177,18 @@ class Schema:
 
     @cached_property
     def _slots(self) -> dict[str, int]:
-        """Each feature's row in the block of codes or the block of values."""
-        discrete = [column.name for column in self.columns if column.is_discrete]
-        continuous = [column.name for column in self.columns if not column.is_discrete]
-        return {name: slot for names in (discrete, continuous) for slot, name in enumerate(names)}
+        """Each feature's place among the codes, the values or the bags."""
+        return {column.name: slot for own in _blocks(self) for slot, column in enumerate(own)}
+
+
+def _blocks(schema: Schema) -> list[list[Column]]:
+    """The columns of the codes, those of the values, and those of the bags."""
+    return [[column for column in schema.columns if column.block == block] for block in ("codes", "values", "bags")]
+
+
+def word_features(schema: Schema) -> tuple[str, ...]:
+    """The columns of words, in the order of their bags."""
+    return tuple(column.name for column in schema.columns if column.kind == "words")
 
 
 def position_of(schema: Schema, name: str) -> int:
@@ -183,7 +197,7 @@ def position_of(schema: Schema, name: str) -> int:
 
 
 def slot_of(schema: Schema, name: str) -> int:
-    """A feature's row in the block of codes, or in the block of values."""
+    """A feature's row in the block of codes, or in the block of values, or its place among the bags."""
     return schema._slots[name]
 
 
@@ -283,13 +297,12 @@ def make_encoder(schema: Schema, X: TableLike, reader: str = "the model", *, raw
     return Encoder(schema.columns, align_to(schema, X, reader), raw=raw, n_classes=len(schema.classes))
 
 
-# Features in encoded rows: codes for a discrete one, and numbers for a Gaussian one
+# Features in encoded rows: codes for a discrete one, numbers for a Gaussian one, and a bag for words
 
 
-def feature_cells(schema: Schema, encoded: Encoded, name: str) -> np.ndarray:
-    """One feature's codes or numbers (n_rows,), as a view."""
-    block = encoded.codes if schema[name].is_discrete else encoded.values
-    return block[slot_of(schema, name)]
+def feature_cells(schema: Schema, encoded: Encoded, name: str) -> Any:
+    """One feature's codes or numbers (n_rows,), as a view, or its sparse counts of words (n_rows, n_words)."""
+    return getattr(encoded, schema[name].block)[slot_of(schema, name)]
 
 
 def family_cells(schema: Schema, encoded: Encoded, family: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -308,17 +321,22 @@ def hide(schema: Schema, encoded: Encoded, names: Iterable[str]) -> Encoded:
     """A copy of the rows in which these features are unobserved."""
     if encoded.raw is not None:
         return replace(encoded, raw=replace(encoded.raw, hidden=encoded.raw.hidden | set(names)))
-    hidden = Encoded(encoded.codes.copy(), encoded.values.copy())
+    hidden, bags = Encoded(encoded.codes.copy(), encoded.values.copy()), list(encoded.bags)
     for name in names:
-        feature_cells(schema, hidden, name)[:] = schema[name].unobserved_value
-    return hidden
+        if schema[name].kind == "words":
+            bags[slot_of(schema, name)] = empty_bag(len(encoded), len(schema[name].vocabulary))
+        else:
+            feature_cells(schema, hidden, name)[:] = schema[name].unobserved_value
+    return replace(hidden, bags=tuple(bags))
 
 
 def unknown_rows(schema: Schema, n_rows: int) -> Encoded:
     """Rows in which every feature is unobserved."""
-    unobserved_codes = [column.n_states for column in schema.columns if column.is_discrete]
+    discrete, continuous, texts = _blocks(schema)
+    unobserved_codes = [column.n_states for column in discrete]
     codes = np.array(unobserved_codes, dtype=code_type(schema.columns)).repeat(n_rows).reshape(-1, n_rows)
-    return Encoded(codes, np.full((len(schema.columns) - len(codes), n_rows), np.nan))
+    bags = tuple(empty_bag(n_rows, len(column.vocabulary)) for column in texts)
+    return Encoded(codes, np.full((len(continuous), n_rows), np.nan), bags)
 
 
 def narrow_schema(schema: Schema, positions: Iterable[int]) -> Schema:
@@ -330,9 +348,8 @@ def narrow_rows(encoded: Encoded, schema: Schema, inner: Schema) -> Encoded:
     """Rows of `schema` as `inner`, which is some of the same columns, reads them."""
     if len(inner.columns) == len(schema.columns):
         return encoded
-    discrete = [slot_of(schema, column.name) for column in inner.columns if column.is_discrete]
-    continuous = [slot_of(schema, column.name) for column in inner.columns if not column.is_discrete]
-    return Encoded(encoded.codes[discrete], encoded.values[continuous])
+    discrete, continuous, texts = ([slot_of(schema, column.name) for column in own] for own in _blocks(inner))
+    return Encoded(encoded.codes[discrete], encoded.values[continuous], tuple(encoded.bags[slot] for slot in texts))
 
 
 def with_cuts(fine: Column, kept: Sequence[int] | np.ndarray) -> Column:
@@ -362,7 +379,7 @@ class Coarsener:
         codes = encoded.codes.copy() if self._lookups else encoded.codes
         for slot, lookup in self._lookups.items():
             codes[slot] = lookup.take(codes[slot])
-        return Encoded(codes, encoded.values)
+        return Encoded(codes, encoded.values, encoded.bags)
 
 
 def read_raw_cells(raw: RawCells, features: tuple[str, ...], inner: Schema, *, keep_raw: bool) -> Encoded:
@@ -380,9 +397,12 @@ def read_raw_cells(raw: RawCells, features: tuple[str, ...], inner: Schema, *, k
 
 def check_encoded(schema: Schema, encoded: Encoded) -> Encoded:
     """Kernels check no bounds, so codes from outside must fit the schema."""
-    sizes = [column.n_states for column in schema.columns if column.is_discrete]
-    shapes = (len(sizes), len(encoded)), (len(schema.columns) - len(sizes), len(encoded))
-    fits = (encoded.codes.shape, encoded.values.shape) == shapes and encoded.codes.dtype.kind == "u"
+    discrete, continuous, texts = _blocks(schema)
+    sizes, n_rows = [column.n_states for column in discrete], len(encoded)
+    shapes = [(len(sizes), n_rows), (len(continuous), n_rows), *((n_rows, len(own.vocabulary)) for own in texts)]
+    fits = [
+        part.shape for part in (encoded.codes, encoded.values, *encoded.bags)
+    ] == shapes and encoded.codes.dtype.kind == "u"
     is_own = fits and encoded.columns in (None, schema.columns)
     if not is_own or (encoded.codes.max(axis=1, initial=0) > sizes).any():
         raise DataError("These rows were encoded by another schema. Use this network's own schema.encode.")

@@ -20,7 +20,7 @@ from bnens.exceptions import DataError
 # Where the names come from: a frame's headers, a frame's integer labels, or an array's positions.
 Naming = Literal["headers", "integers", "positions"]
 
-_DECLARED = "bnens_declared"
+_DECLARED, _TEXTS = "bnens_declared", "bnens_texts"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Table:
     matrix : the row-major array, if there is one, whose columns they all are
     declared : the columns whose kind the user gave to the file reader, which are therefore meant as features
     partly_absent : in a list of dicts, the keys that some rows lack
+    texts : the columns that are known to hold free text
     """
 
     names: tuple[str, ...]
@@ -43,6 +44,7 @@ class Table:
     spellings: Spellings = field(default_factory=Spellings)
     declared: frozenset[str] = frozenset()
     partly_absent: frozenset[str] = frozenset()
+    texts: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, X: TableLike) -> "Table":
@@ -83,7 +85,7 @@ class Table:
         elif self.naming == "positions" and not keep_names:
             labels = range(len(self.names))
         columns = {label: cells[:] for label, cells in zip(labels, self.columns, strict=True)}
-        return declare(self.spellings.attach(pd.DataFrame(columns).infer_objects()), self.declared)
+        return declare(self.spellings.attach(pd.DataFrame(columns).infer_objects()), self.declared, self.texts)
 
 
 @dataclass(frozen=True)
@@ -131,10 +133,11 @@ def as_frame(X: TableLike) -> Any:
     return X.to_pandas() if hasattr(X, "to_pandas") else X
 
 
-def declare(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
-    """Mark columns of a frame as `Table.declared`."""
-    if names:
-        frame.attrs[_DECLARED] = json.dumps(sorted(names))  # one string, as pandas copies `attrs` for every column
+def declare(frame: pd.DataFrame, names: Collection[str], texts: Collection[str] = ()) -> pd.DataFrame:
+    """Mark columns of a frame as `Table.declared`, and as `Table.texts`."""
+    for mark, own in ((_DECLARED, names), (_TEXTS, texts)):
+        if own:
+            frame.attrs[mark] = json.dumps(sorted(own))  # one string, as pandas copies `attrs` for every column
     return frame
 
 
@@ -172,8 +175,9 @@ def _from_frame(frame: pd.DataFrame) -> Table:
         raise DataError(f"More than one column is named {listing(repeated)}. Give each a name of its own.")
     naming: Naming = "integers" if pd.api.types.is_integer_dtype(frame.columns) else "headers"
     columns = tuple(as_column(column, "X") for _, column in frame.items())
-    declared = frozenset(json.loads(frame.attrs.get(_DECLARED, "[]")))
-    return Table(names, columns, naming, len(frame), spellings=Spellings.attached_to(frame), declared=declared)
+    declared, texts = (frozenset(json.loads(frame.attrs.get(mark, "[]"))) for mark in (_DECLARED, _TEXTS))
+    spellings = Spellings.attached_to(frame)
+    return Table(names, columns, naming, len(frame), spellings=spellings, declared=declared, texts=texts)
 
 
 def _from_array(X: TableLike) -> Table:

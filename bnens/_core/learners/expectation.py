@@ -219,7 +219,7 @@ class _Kept:
         if self.batches is None or other.batches is None:
             return _Kept(None)
         batches = self.batches + other.batches
-        size = sum(own.encoded.codes.nbytes + own.encoded.values.nbytes + 16 * len(own) for own in batches)
+        size = sum(own.encoded.n_bytes + 16 * len(own) for own in batches)
         return _Kept(batches if size <= _MOST_KEPT_BYTES else None)
 
 
@@ -228,11 +228,10 @@ def _incomplete_rows(schema: Schema, structure: Structure, rows: Rows) -> Batch 
     batches = rows.total(partial(_keep_incomplete, schema, structure)).batches
     if not batches:
         return None
-    codes = np.hstack([own.encoded.codes for own in batches])
-    values = np.hstack([own.encoded.values for own in batches])
+    encoded = Encoded.concatenate([own.encoded for own in batches])
     labels, weights = np.hstack([own.labels for own in batches]), np.hstack([own.weights for own in batches])
-    batch = Batch(Encoded(codes, values), labels, weights)
-    return batch if len(values) or not len(batch) else group_rows(batch, codes).merged
+    batch = Batch(encoded, labels, weights)
+    return batch if len(encoded.values) or encoded.bags or not len(batch) else group_rows(batch, encoded.codes).merged
 
 
 def _keep_incomplete(schema: Schema, structure: Structure, batches: Iterable[Batch]) -> _Kept:

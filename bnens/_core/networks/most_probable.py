@@ -6,6 +6,7 @@ drops each partly filled row whose *bound*, the most that it can come to, is no 
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,7 +39,11 @@ def most_probable_explanation(joint: JointMixture, evidence: Evidence) -> tuple[
     if len(candidates) == 1:
         (scores,) = candidates[0][1]
         label = int(scores.argmax())
-        return Encoded(np.ascontiguousarray(codes[..., label]), evidence.rows.values), label, scores[label]
+        return (
+            Encoded(np.ascontiguousarray(codes[..., label]), evidence.rows.values, evidence.rows.bags),
+            label,
+            scores[label],
+        )
 
     def by_class(rows: Encoded) -> np.ndarray:
         """A bound, as each network fills the row in its own best way. It is exact in a row that is full."""
@@ -76,7 +81,7 @@ def fill_states(joint: JointMixture, rows: Encoded) -> Encoded:
     slots = np.array([slot_of(schema, name) for name in names], dtype=np.intp)
     sizes = np.array([schema[name].n_states for name in names])[:, None]
     choices = {name: schema[name].n_values for name in names}
-    filled = Encoded(rows.codes.copy(), rows.values)
+    filled = Encoded(rows.codes.copy(), rows.values, rows.bags)
     incomplete = np.flatnonzero((rows.codes[slots] == sizes).any(axis=0))
 
     def score(part: Encoded) -> np.ndarray:
@@ -119,7 +124,9 @@ def _candidates(joint: JointMixture, rows: Encoded) -> np.ndarray:
 def _best_candidates(rows: Encoded, codes: np.ndarray, score: Score) -> tuple[Encoded, np.ndarray]:
     """From `codes` (n_discrete, n_rows, n_candidates), each row's candidate with the highest score, and that score."""
     n_discrete, n_rows, n_candidates = codes.shape
-    candidates = Encoded(codes.reshape(n_discrete, n_rows * n_candidates), rows.values.repeat(n_candidates, axis=1))
+    candidates = replace(
+        rows.take(np.arange(n_rows).repeat(n_candidates)), codes=codes.reshape(n_discrete, n_rows * n_candidates)
+    )
     scores = score(candidates).reshape(n_rows, n_candidates)
     return candidates.take(np.arange(n_rows) * n_candidates + scores.argmax(axis=1)), scores.max(axis=1)
 
@@ -145,7 +152,7 @@ def _branch_and_bound(
         parts, lacking = [(codes[:, has_it], owners[has_it], bounds[has_it])], np.flatnonzero(~has_it)
         for run in runs_of(schema, len(lacking), [name]):
             own = lacking[run]
-            branches = in_every_state(schema, Encoded(codes[:, own], rows.values[:, owners[own]]), [name])
+            branches = in_every_state(schema, replace(rows.take(owners[own]), codes=codes[:, own]), [name])
             of_rows, own_bounds = owners[own].repeat(size), bound(branches)
             stays = (own_bounds > scores[of_rows] + _TIE) & (branches.codes[slot] < n_choices)
             parts.append((branches.codes[:, stays], of_rows[stays], own_bounds[stays]))

@@ -68,4 +68,6 @@ def with_latent_codes(schema: Schema, encoded: Encoded) -> Encoded:
     if sum(column.is_discrete for column in schema.columns) == len(encoded.codes):
         return encoded
     unobserved = np.array([schema[name].n_states for name in latent_names(schema)], code_type(schema.columns))
-    return Encoded(np.vstack([encoded.codes, unobserved[:, None].repeat(len(encoded), axis=1)]), encoded.values)
+    return Encoded(
+        np.vstack([encoded.codes, unobserved[:, None].repeat(len(encoded), axis=1)]), encoded.values, encoded.bags
+    )
