@@ -93,8 +93,8 @@ def show_member_weights(record: dict[str, Any]) -> None:
         lines += [(f"{names[0]} to {names[-1]}, each", weight)] if is_range else [(name, weight) for name in names]
     title = "Members' weights"
     if len(lines) > _MOST_WEIGHTS:
-        lines = sorted(lines, key=lambda line: -line[1])[:_MOST_WEIGHTS]
-        title += " (the largest; --json has all)"
+        lines = sorted(lines, key=lambda line: -abs(line[1]))[:_MOST_WEIGHTS]
+        title += " (the largest in size; --json has all)"
     if lines:
         show_table(title, ["member", "weight"], [(name, f"{weight:.4g}") for name, weight in lines])
     say(f"{record['member_weights_meaning']}\n")

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import softmax
 
 import bnens
+from bnens.cli._describe import show_member_weights
 from bnens.combiners import Combiner, fit_combiner
 from bnens.members import member_probabilities
 from tests.helpers import discrete_table, mixed_table
@@ -55,6 +56,12 @@ def test_inspect_shows_them_or_says_that_there_are_none(run, tmp_path):
     bnens.save(model.fit(X, y).set_params(combiner="max", weights=None).fit(X, y), path)
     assert not hasattr(model, "member_weights_")
     assert '"max" has no weight' in run("inspect", path).out
+
+
+def test_a_long_list_keeps_a_large_negative_weight(capsys):
+    rows = [{"member": member, "weight": weight} for member, weight in enumerate([*np.linspace(0.1, 0.2, 20), -0.75])]
+    show_member_weights({"member_weights": rows, "member_weights_meaning": ""})
+    assert "-0.75" in capsys.readouterr().out
 
 
 def test_the_geometric_mean_by_hand_and_where_members_veto_every_class():
