@@ -64,6 +64,7 @@ SLOW = {
         "test_stacked_ade_error",
         "test_shortcuts_change_nothing",
         "test_many_classes_do_not_diverge",
+        "test_averaged_searches_beat_one",
         "test_a_category_of_any_size_interacts",
     ],
 }

@@ -61,6 +61,27 @@ def test_copies_of_a_column_count_once():
     assert error(greedy().fit(X[:3000], y[:3000]), X[3000:], truth[3000:]) < 0.055
 
 
+def test_averaged_searches_beat_one_on_small_tables(monkeypatch):
+    def mean_error():
+        errors = []
+        for seed in range(6):
+            X, random = noise(2300, 5, seed)
+            truth = expit(X["x0"] + X["x1"] - X["x2"])
+            model = greedy(50).fit(X[:300], random.random(300) < truth[:300])
+            errors.append(error(model, X[300:], truth[300:]))
+        return np.mean(errors)
+
+    several = mean_error()
+    monkeypatch.setattr(learner, "_ENOUGH_ROUNDS", 0)
+    assert several < 0.95 * mean_error()
+
+
+@pytest.mark.parametrize("most", [1, 3, 7])
+def test_all_searches_together_keep_to_the_most_members(most):
+    X, y, _ = parity(["x0"], 300, 4)
+    assert 1 <= len(greedy(most).fit(X, y).member_weights_) <= most
+
+
 def test_a_rare_level_does_not_make_it_sure():
     X, random = noise(2000, 2)
     y = random.random(len(X)) < expit(X["x0"] + 2 * (X["x1"] > 0) - 1)
