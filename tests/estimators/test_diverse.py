@@ -164,3 +164,15 @@ def test_a_small_table_does_not_make_it_too_sure():
     models = {"diverse": DiverseNetworksClassifier(5, random_state=0), "tan": bnens.TANClassifier()}
     losses = bnens.evaluation.compare_models(models, X, y, n_repeats=2).summary["log_loss"]
     assert losses["diverse"] < losses["tan"]
+
+
+def test_useless_features_cost_little_where_the_class_is_nearly_certain():
+    """TAN's cuts drop them. No one of them costs much here, but together they can give 20 times its loss."""
+    random = np.random.default_rng(1)
+    X = random.normal(size=(4600, 20))
+    y = np.where(X[:, 0] > 1.4, 1 + (X[:, 1] > 0.3), 0)
+    diverse, tan = (
+        log_loss(y[1000:], model.fit(X[:1000], y[:1000]).predict_proba(X[1000:]))
+        for model in (DiverseNetworksClassifier(4, diversity=0.2, random_state=0), bnens.TANClassifier())
+    )
+    assert diverse < 2 * tan

@@ -25,7 +25,7 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 30_000, 50_000_000
 _SCORED_ROWS, _MOST_OUTPUTS = 3000, 2_000_000
 # The terms of the split are means, which need fewer rows than telling two ensembles apart does.
 _SPLIT_ROWS = 1000
-# The back-off strengths that a feature may have, in pseudo-rows for each of its states. It starts with the first.
+# The back-off strengths that a feature may have, in pseudo-rows for each of its states. A tie goes to the first.
 _STRENGTHS = (1.0, 0.25, 8.0, 64.0, 1024.0)
 _STRENGTH_ROWS = 10_000
 # In nats. The same rows go on to score the path and to teach the rule. Gains that one or two confident mistakes can
@@ -110,6 +110,9 @@ def chosen_strengths(fitting: Fitting, structure: Structure) -> dict[str, float]
     """For each feature in turn, the back-off strength that gives this network the least leave-one-out log loss.
 
     Every member has every feature, so a high strength is what quiets one that only repeats the others.
+
+    Each starts with the strength that is best for its table alone. Where the class is nearly certain, few rows have any
+    loss in the whole network, so no one useless feature costs `_LEAST_GAIN` there, while together they cost far more.
     """
     schema = fitting.schema
     sample = UnitBatch.of(search_sample(fitting), fitting.rows.weighting, np.random.default_rng(0))
@@ -118,9 +121,13 @@ def chosen_strengths(fitting: Fitting, structure: Structure) -> dict[str, float]
         for child, family in _families(schema, structure).items()
     }
     with closing(HeldOutScore(schema, sample, fitting.prior, _STRENGTH_ROWS)) as score:
-        score.apply({child: own[0] for child, own in choices.items()})
+
+        def gains_of(child: int) -> list[float]:
+            return [rounded_gain(score, {child: family}) for family in choices[child]]
+
+        score.apply({child: own[np.argmax(gains_of(child))] for child, own in choices.items()})
         for child, own in [*choices.items()] * 2:
-            gains = [rounded_gain(score, {child: family}) for family in own]
+            gains = gains_of(child)
             if max(gains) > _LEAST_GAIN:
                 score.apply({child: own[np.argmax(gains)]})
         return {schema.features[child]: cast(float, family.strength) for child, family in score.families.items()}
