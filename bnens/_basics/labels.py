@@ -44,6 +44,31 @@ def sorted_labels(labels: Iterable[Label]) -> list[Label]:
     return sorted(labels, key=lambda label: (isinstance(label, str), label))
 
 
+def order_of(column: Any) -> tuple[Label, ...]:
+    """The labels that a column declares from low to high, or nothing if it has no order."""
+    if isinstance(column.dtype, pd.ArrowDtype) and getattr(column.dtype.pyarrow_dtype, "ordered", False):
+        column = pa.array(column).to_pandas().array
+    is_ordered = isinstance(column, pd.Categorical) and column.ordered
+    return tuple(dict.fromkeys(map(plain, column.categories))) if is_ordered else ()
+
+
+def with_order(labels: np.ndarray, order: Sequence[Label]) -> Any:
+    """The labels as a column from which `order_of` reads this order. It must have them all, or be empty."""
+    return pd.Categorical(labels, label_array(order), ordered=True) if order else labels
+
+
+def shown_classes(classes: Sequence[Label], order: Sequence[Label]) -> tuple[Label, ...]:
+    """The classes themselves, in their `shown_order`."""
+    return tuple(classes[position] for position in shown_order(classes, order))
+
+
+def shown_order(classes: Iterable[Any], order: Sequence[Label]) -> list[int]:
+    """The positions of `classes` as a table or a picture shows them: as in `order`, and then any others as they are."""
+    ranks = {label: rank for rank, label in enumerate(order)}
+    places = [ranks.get(plain(label), len(ranks)) for label in classes]
+    return sorted(range(len(places)), key=places.__getitem__)
+
+
 def factorize(values: Any) -> tuple[np.ndarray, list[Any]]:
     """Codes (n_rows,), with -1 for missing, and the distinct values in order of appearance."""
     try:

@@ -21,7 +21,7 @@ from bnens._core.data.free_text import NO_TEXT, TextChoice
 from bnens._core.data.identifiers import prepare
 from bnens._core.data.keys import find_hidden_groups
 from bnens._core.data.learning import declared_categorical, declared_text, resolve_column
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, table_schema
 from bnens._core.data.table import Naming, Table
 from bnens._core.decisions import DecisionRule
 from bnens._core.families.priors import prior_columns
@@ -218,9 +218,9 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     def _install(self, fitted: FittedModel) -> Self:
         """Set the fitted attributes. A subclass that has more of them extends this."""
         self._fitted = fitted
-        self.schema_ = fitted.schema
+        self.schema_ = table_schema(fitted.schema)
         self.classes_ = label_array(fitted.schema.classes)
-        self._set_features(fitted.schema.features, fitted.schema.naming)
+        self._set_features(self.schema_.features, fitted.schema.naming)
         if fitted.networks:
             self.networks_ = tuple(map(public_network, fitted.networks))
         elif hasattr(self, "networks_"):

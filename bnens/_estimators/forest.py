@@ -1,6 +1,7 @@
 """The Bayes forest, and the boosted forest that starts from one."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -174,6 +175,9 @@ class BoostedForestClassifier(NetworkModel):
     It is the most accurate model in bnens. It takes raw tables and needs no tuning. A missing cell is a category. Its
     added tables are fitted to the class and not counted, so it has no posterior. It has intervals all the same.
 
+    A date also gives its weekday, month and hour, where held-out days support them. Explanations name them as in
+    "ordered_at (weekday)".
+
     Parameters
     ----------
     n_estimators : int, default=20
@@ -210,6 +214,7 @@ class BoostedForestClassifier(NetworkModel):
         The number of tables that each fold added.
     feature_importances_ : ndarray of shape (n_features,)
         How far hiding each feature moves the class probabilities. They sum to one, or are all zero if none does.
+        A date's includes its weekday, month and hour, which `bnens.effects` gives apart.
     $member_weights_
     $networks_
         The discrete ones come first, then the Gaussian ones, the added tables, one for each column, and last the
@@ -279,7 +284,10 @@ class BoostedForestClassifier(NetworkModel):
         self.weight_kind = weight_kind
 
     def _schema_options(self) -> SchemaOptions:
-        return replace(fine_bin_options(self.categorical_features, self.weight_kind), text_features=self.text_features)
+        directions = self.monotone if isinstance(self.monotone, Mapping) else {}
+        monotone = tuple(column for column, direction in directions.items() if direction)
+        options = fine_bin_options(self.categorical_features, self.weight_kind)
+        return replace(options, text_features=self.text_features, reads_calendar=True, monotone=monotone)
 
     def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         n_members = check_integer("n_estimators", self.n_estimators, 0)

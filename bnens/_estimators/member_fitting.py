@@ -16,7 +16,14 @@ from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.folds import NO_FOLD, Folds, table_folds
 from bnens._core.data.learning import KEEPING_NUMBERS
 from bnens._core.data.rows import MemoryRows
-from bnens._core.data.schema import learn_schema, narrow_rows, narrow_schema
+from bnens._core.data.schema import (
+    learn_schema,
+    narrow_rows,
+    narrow_schema,
+    position_of,
+    table_schema,
+    with_calendar_parts,
+)
 from bnens._core.data.threads import map_threads
 from bnens._core.data.weights import evidence
 from bnens._core.nodes.combining import HeldOutOutputs, Rule, check_rule, is_trained
@@ -161,7 +168,7 @@ class MemberFitter:
             self._data = self._format.convert(labeled.table)
 
     def fit(self, plan: MemberPlan) -> Node:
-        features = np.arange(len(self.schema.columns)) if plan.features is None else plan.features
+        features = np.arange(len(table_schema(self.schema).columns)) if plan.features is None else plan.features
         if self._encoded is not None:
             return self._fit_on_codes(plan, features, self._encoded)
         labeled, estimator = self._labeled, plan.estimator
@@ -195,7 +202,8 @@ class MemberFitter:
         return member.proba(self._encoded.take(rows))
 
     def _fit_on_codes(self, plan: MemberPlan, features: np.ndarray, encoded: Encoded) -> Node:
-        labeled, own = self._labeled, narrow_schema(self.schema, features)
+        names = with_calendar_parts(self.schema, (self.schema.features[position] for position in features))
+        labeled, own = self._labeled, narrow_schema(self.schema, (position_of(self.schema, name) for name in names))
         weights = evidence(self._weighting, labeled.labels, labeled.weights) * plan.row_factors
         batch = Batch(narrow_rows(encoded, self.schema, own), labeled.labels, weights, self._groups)
         fit_rows(plan.estimator, own, MemoryRows.of(batch.take(np.flatnonzero(weights)), weighting=self._weighting))

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from bnens._basics.arguments import Classifier, TableLike
 from bnens._core.data.encoding import Encoded
+from bnens._core.data.schema import table_schema
 from bnens._core.families.draws import safe_log
 from bnens._core.networks.scores import Scores
 from bnens._core.nodes.node import Node, Wrapper
@@ -89,5 +90,5 @@ class Overridden(Wrapper):
         """The rows in the form in which the model was fitted. A table has no way to say that a value is unobserved."""
         if encoded.raw is None or encoded.raw.hidden:
             refuse_override(self.model, "a tool that hides or varies features")
-        frame = encoded.raw.table.to_pandas()
+        frame = encoded.raw.table.select(table_schema(self.schema).features).to_pandas()
         return frame.to_numpy() if self.schema.naming == "positions" else frame

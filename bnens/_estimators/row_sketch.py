@@ -12,7 +12,7 @@ import pandas as pd
 
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.dataset import UNLABELED, Dataset
-from bnens._core.data.schema import Schema, align
+from bnens._core.data.schema import Schema, align, table_schema
 from bnens._core.data.table import Table
 from bnens._core.nodes.node import require
 
@@ -61,7 +61,7 @@ class RowSketch:
         if class_rows is None:
             class_rows = count_class_rows(labeled)
         n_rows = len(labeled.labels)
-        size = min(n_rows, _MOST_ROWS, max(_LEAST_ROWS, _VALUES // len(schema.columns)))
+        size = min(n_rows, _MOST_ROWS, max(_LEAST_ROWS, _VALUES // len(table_schema(schema).columns)))
         return cls.of_hashes(hash_rows(schema, labeled, np.arange(size) * n_rows // size), class_rows)
 
     @classmethod
@@ -123,6 +123,7 @@ def count_class_rows(labeled: Dataset) -> np.ndarray:
 def hash_rows(schema: Schema, labeled: Dataset, rows: np.ndarray) -> HashedRows:
     """For those of these rows that have a label."""
     rows = rows[labeled.labels[rows] != UNLABELED]
+    schema = table_schema(schema)
     table = align(labeled.table, schema.features, schema.naming, "the model")
     hashes, originals = hash_values(schema, table, rows, labeled.labels[rows]), np.arange(len(rows))
     if len(pd.unique(hashes)) < len(hashes) and (copies := labeled.screened("auto").copies) is not None:

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import column_or_1d
 
 from bnens._basics.arguments import Classifier, ColumnLike, Seed, TableLike
-from bnens._basics.labels import Label
+from bnens._basics.labels import Label, with_order
 from bnens._core.data.dataset import UNLABELED, Dataset, without_minus_one
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.weights import class_factors, evidence
@@ -42,7 +42,7 @@ def read_labeled(
 
 def call_fit(model: Classifier, X: TableLike, labeled: Dataset) -> None:
     """Call any classifier's public `fit` on X, with the labels, weights and groups of `labeled`."""
-    y = pd.Series(labeled.labels_for_fit(), name=labeled.target)
+    y = pd.Series(with_order(labeled.labels_for_fit(), labeled.class_order), name=labeled.target)
     fit_classifier(model, X, y, labeled.weights, labeled.groups)
 
 

@@ -127,7 +127,7 @@ def _write_model(model: TableClassifier, store: Store) -> State:
         # A card's file may not be there when the model is loaded, so what it says is saved.
         "model": describe(with_cards_built(model, is_card_file)) | describe(saved_arguments(model)),
         # The schema is written before the tree, so that a member's can be stored as some of its cuts.
-        "schema": store.write(model.schema_),
+        "schema": store.write(fitted_model(model).schema),
         "attributes": {name: _write_attribute(value, store) for name, value in saved_attributes(model).items()},
         "tree": store.write(fitted_model(model)),
     }

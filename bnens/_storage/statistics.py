@@ -30,9 +30,10 @@ from bnens._core.counts.counts import (
     with_weighting,
 )
 from bnens._core.counts.flat_tables import check_cells, padded_shape, table_cells
+from bnens._core.data.calendar import LEVELS, CalendarPart, read_zone
 from bnens._core.data.columns import Column
 from bnens._core.data.dataset import check_classes
-from bnens._core.data.schema import Schema, position_of, with_cuts
+from bnens._core.data.schema import Schema, position_of, table_schema, with_cuts
 from bnens._core.data.table import Naming
 from bnens._core.data.weights import WEIGHT_KINDS, Weighting, WeightSummary
 from bnens._core.families.registry import summarizing_family
@@ -84,7 +85,23 @@ def read_schema(data: State) -> Schema:
     require(classes == check_classes(classes, data["target"]), "its classes are out of order")
     spellings = Spellings.of(data["spellings"])
     require(spellings.are_known(), "its spellings are not known")
-    return Schema(columns, classes, data["target"], data["naming"], spellings)
+    order = _labels(data.get("class_order", []))
+    require(not order or set(order) == set(classes), "its order of the classes is malformed")
+    schema = Schema(columns, classes, data["target"], data["naming"], spellings, order)
+    own = table_schema(schema).columns
+    dates = {column.name for column in own if column.is_date}
+    are_parts = all(column.calendar and column.calendar.source in dates for column in columns[len(own) :])
+    require(are_parts, "a part of a date has no date")
+    return schema
+
+
+def _read_calendar(data: State) -> CalendarPart | None:
+    if data.get("calendar") is None:
+        return None
+    part = CalendarPart(**data["calendar"])
+    require(tuple(data["levels"]) == LEVELS.get(part.part), f"its column {data['name']!r} is no part of a date")
+    read_zone(part.zone)  # which refuses a zone that is not known
+    return part
 
 
 def _read_column(data: State) -> Column:
@@ -97,6 +114,7 @@ def _read_column(data: State) -> Column:
         span = least, greatest
     later = bool(data.get("is_whole")), tuple(map(float, data.get("values", ())))
     marks: State = {mark: bool(data.get(mark)) for mark in ("is_ordered", "is_set_aside", "is_weak", "is_nominal")}
+    marks["calendar"] = _read_calendar(data)
     marks["centroids"] = tuple((float(mean), float(share), bool(one)) for mean, share, one in data.get("centroids", ()))
     marks["vocabulary"] = _labels(data.get("vocabulary", []))
     require(all(isinstance(word, str) for word in marks["vocabulary"]), "its vocabulary is malformed")

@@ -20,7 +20,7 @@ from bnens._core.counts.counts import prior_factors, weighting_of
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch, Encoded, apply_blocks
 from bnens._core.data.folds import table_folds
-from bnens._core.data.schema import align_to
+from bnens._core.data.schema import align_to, table_schema
 from bnens._core.data.weights import evidence
 from bnens._core.families.draws import safe_log
 from bnens._core.learners.boosting.errors import Errors, angles, reach
@@ -154,14 +154,15 @@ def is_confirmed(model: Model, rows: Dataset, seed: int) -> bool:
 
 
 def _columns_of(model: Model, X: TableLike) -> TableLike:
-    return align_to(fitted_model(model).schema, X) if is_ours(model) else X
+    return align_to(table_schema(fitted_model(model).schema), X) if is_ours(model) else X
 
 
 def _boosted_forest(model: Model, rows: Dataset, seed: int) -> BoostedForestClassifier:
     """One that reads weights and categories as the model does."""
     forest = BoostedForestClassifier(random_state=seed)
     if is_ours(model):
-        categories = [bool(column.levels) and not column.is_latent for column in fitted_model(model).schema.columns]
+        columns = table_schema(fitted_model(model).schema).columns
+        categories = [bool(column.levels) and not column.is_latent for column in columns]
         forest.set_params(categorical_features=categories, n_jobs=getattr(model, "n_jobs", None))
     if isinstance(model, TableClassifier):
         forest.set_params(weight_kind=weight_kind_of(model))

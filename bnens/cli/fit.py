@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from bnens._basics.arguments import listing
+from bnens._basics.labels import shown_classes
 from bnens._storage.files import save
 from bnens.cli._arguments import reading_options
 from bnens.cli._describe import (
@@ -48,7 +49,8 @@ def run(arguments: Namespace) -> None:
         show_json({**about, "columns": column_records(schema), "dropped": training.dropped, "file": arguments.output})
         return
     show_columns(schema, training.dropped)
-    say(f"Fitted {name} on {n_rows:,} rows to predict {schema.target!r}: {listing(schema.classes)}.")
+    classes = shown_classes(schema.classes, schema.class_order)
+    say(f"Fitted {name} on {n_rows:,} rows to predict {schema.target!r}: {listing(classes)}.")
     show_held_out(model)
     show_families(model)
     show_rule(model)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bnens._basics.arguments import listing
+from bnens._basics.labels import shown_classes
 from bnens._core.networks.public import Network
 from bnens._estimators.access import count_members, fitted_model, fitted_network_model, kind_of, without_rule
 from bnens.cards._specs import describe
@@ -81,6 +82,7 @@ def _summarize(model: Any, network: Network | None) -> dict[str, Any]:
         "model": describe(model),
         "target": schema.target,
         "classes": schema.classes,
+        "class_order": schema.class_order or None,
         "networks": len(getattr(model, "networks_", ())),
         "columns": column_records(schema),
         "arcs": [],
@@ -125,7 +127,7 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
         return
     schema = model.schema_
     n_networks = summary["networks"]
-    classes = ", ".join(str(label) for label in schema.classes)
+    classes = ", ".join(str(label) for label in shown_classes(schema.classes, schema.class_order))
     size = "one network" if n_networks == 1 else f"{n_networks:,} networks"
     if n_networks == 0:
         size = f"{count_members(model)} members"

@@ -12,7 +12,7 @@ import pandas as pd
 from bnens._basics.arguments import check_integer, check_number
 from bnens._basics.limits import MAX_FRAME_CELLS
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import Schema, hide, narrow_schema, resolve_feature
+from bnens._core.data.schema import Schema, hide, narrow_schema, resolve_feature, with_calendar_parts
 from bnens._core.rule_arguments import need_positive
 from bnens._estimators.access import apply_to_rows, fitted_network_model, positive_class
 from bnens._estimators.any_classifier import log_odds_of_logs, predict_log_odds
@@ -150,7 +150,7 @@ def _unknown_features(model: Any, arguments: Namespace) -> tuple[str, ...]:
     if gives_sets(model):
         note("note: The prediction sets are left out, as with --unknown they would not keep their coverage.")
     schema = fitted_network_model(model).schema
-    return tuple(resolve_feature(schema, name, "--unknown") for name in arguments.unknown)
+    return with_calendar_parts(schema, (resolve_feature(schema, name, "--unknown") for name in arguments.unknown))
 
 
 def _asked_schema(schema: Schema, unknown: tuple[str, ...]) -> Schema:

@@ -12,10 +12,10 @@ from scipy.special import expit, logit
 
 from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, check_number, listing
 from bnens._basics.hooks import track
-from bnens._basics.labels import TIE_TOLERANCE, label_array
+from bnens._basics.labels import TIE_TOLERANCE, label_array, shown_order
 from bnens._core.counts.counts import prior_factors
 from bnens._core.data.dataset import check_weights
-from bnens._core.data.schema import align_to, position_of, resolve_feature
+from bnens._core.data.schema import align_to, position_of, resolve_feature, table_schema
 from bnens._core.data.table import Table
 from bnens._core.data.threads import split_rows
 from bnens._core.learners.boosting.errors import reach
@@ -183,11 +183,14 @@ def find_effects(
     seed = int(generator(random_state).integers(2**31))
     source = _source_of_intervals(model, prob, train, fixed_structure, seed)
     position = positive_class(model, label, "label")
-    classes = list(range(len(schema.classes))) if position is None else [position]
+    classes = shown_order(schema.classes, schema.class_order) if position is None else [position]
 
     table, weights = _weighted_rows(fitted, X, sample_weight)
     rows = WeightedRows(fitted, table, weights, classes, seed, len(names))
-    flexible = replace(rows, fitted=source.errors.fitted) if isinstance(source, Reference) else rows
+    flexible = rows
+    if isinstance(source, Reference):  # it may read other parts of a date than the model does
+        given = table.select(table_schema(schema).features)
+        flexible = replace(rows, fitted=source.errors.fitted, table=align_to(source.errors.fitted.schema, given))
     found, few = [], []
     for name in track(names, "Measuring effects", len(names)):
         data = table.columns[position_of(schema, name)][:]
@@ -200,7 +203,8 @@ def find_effects(
         means = rows.means(groups)
         found.append(Effect(values, _feature_frame(values, means, label_array(schema.classes)[classes]), schema.target))
         if prob is not None and isinstance(source, Reference):
-            theirs = means if flexible.fitted is fitted else flexible.means(groups)
+            is_shared = flexible.fitted is not fitted and name in flexible.fitted.schema.features
+            theirs = flexible.means(groups) if is_shared else means
             _fill_from_reference(found[-1], source, flexible, theirs, means, prob)
         elif source is not None:
             few.append(rows.groups(name, positions, _FEW_ROWS))

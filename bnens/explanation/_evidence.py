@@ -15,7 +15,7 @@ from bnens._basics.limits import MAX_REASONS
 from bnens._core.counts.counts import covers, lacking_states
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import align, feature_cells, hide, position_of, unknown_rows
+from bnens._core.data.schema import align_to, feature_cells, hide, position_of, unknown_rows
 from bnens._core.data.table import Table
 from bnens._core.data.threads import split_rows
 from bnens._core.families.categorical.states import pick_states
@@ -289,7 +289,7 @@ def base_log_odds(model: Model) -> np.ndarray:
 
 def reasons_frame(weigher: Weigher, X: TableLike, n: int) -> pd.DataFrame:
     schema = fitted_network_model(weigher.model).schema
-    table = align(X, schema.features, schema.naming, "the model")
+    table = align_to(schema, X)
     n_ranked = min(n, len(schema.columns))
     ranked = apply_to_rows(
         weigher.model, partial(_rank, weigher, _TypicalEvidence(weigher), n_ranked), table, (3, n_ranked)

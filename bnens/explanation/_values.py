@@ -86,7 +86,8 @@ def _levels(column: Column, data: Any, weights: np.ndarray, most: int) -> tuple[
     n_levels = len(column.levels)
     rows = np.bincount(codes, weights, minlength=n_levels)[:n_levels]
     n_present = int(np.count_nonzero(rows))
-    kept = np.sort(np.argsort(-rows, kind="stable")[: min(most, n_present)])
+    n_kept = n_present if column.calendar else min(most, n_present)  # a day is shown with all its hours
+    kept = np.sort(np.argsort(-rows, kind="stable")[:n_kept])
     position_of_code = np.full(column.n_states + 1, -1)
     position_of_code[kept] = np.arange(len(kept))
     labels = [cell_text(column, column.levels[code]) for code in kept]

@@ -17,7 +17,7 @@ from scipy.special import expit, logit
 from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, counted
 from bnens._basics.labels import format_number
 from bnens._core.data.columns import Column
-from bnens._core.data.schema import Schema, align
+from bnens._core.data.schema import Schema, align_to
 from bnens._core.data.table import Table
 from bnens._core.families.draws import safe_log
 from bnens._estimators.access import Model, fitted_network_model
@@ -141,7 +141,8 @@ def draw_effect(effect: Effect, prob: float | None, ax: Axes | None = None) -> A
 
     ax = axes_or_new(ax, *_size(effect))
     if _is_list(values):
-        _draw_levels(ax, frame)
+        is_in_order = values.column.is_ordered and not isinstance(values.column.states[0], bool)
+        _draw_levels(ax, frame if is_in_order else frame.sort_values("evidence", ascending=False, kind="stable"))
         ax.set_xlabel(outcome)
     else:
         _draw_numbers(ax, values, frame)
@@ -213,8 +214,7 @@ def _factor_ticks(axis: Any, low: float, high: float) -> None:
 
 
 def _draw_levels(ax: Axes, frame: pd.DataFrame) -> None:
-    """A dot for each level, the highest first, and at the right its number of rows."""
-    frame = frame.sort_values("evidence", ascending=False, kind="stable")
+    """A dot for each level, and at the right its number of rows."""
     rows = np.arange(len(frame))
     colors = np.where(frame["evidence"] >= 0, BLUE, ORANGE)
     ax.hlines(rows, frame["lower"], frame["upper"], color=_BAND, linewidth=7)
@@ -377,7 +377,7 @@ def plot_explanation(
 def _one_row(schema: Schema, X: TableLike, row: int) -> Table:
     if isinstance(X, pd.Series):
         X = X.to_frame().T
-    table = align(X, schema.features, schema.naming, "the model")
+    table = align_to(schema, X)
     if check_integer("row", row, 0) >= table.n_rows:
         raise DataError(f"row is {row}, but the rows of X run from 0 to {table.n_rows - 1:,}.")
     return table.take(np.array([row]))

@@ -9,7 +9,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bnens._basics.arguments import ColumnLike
-from bnens._basics.labels import as_column, class_positions, factorize, format_number, plain, sorted_labels
+from bnens._basics.labels import (
+    as_column,
+    class_positions,
+    factorize,
+    format_number,
+    order_of,
+    plain,
+    shown_classes,
+    shown_order,
+    sorted_labels,
+)
 from bnens._core.counts.counts import lacking_states
 from bnens._core.data.dataset import check_weights
 from bnens._core.data.schema import Schema
@@ -80,6 +90,7 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
     if name != network.target and lacking_states(network.schema, [name]):
         family = family_of(network.schema, name).name
         raise StructureError(f"{name!r} is {family}, so it has no table of probabilities. See network.table({name!r}).")
+    table = _with_class_order(table, network.schema)
     unused = unused_features(network.schema)
     parents = [parent for parent in table.index.names if parent is not None and parent not in unused]
     shown = table.iloc[:_MOST_ROWS, _largest_in_order(table.mean().to_numpy())]
@@ -98,6 +109,15 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
     return ax
 
 
+def _with_class_order(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """A variable's table, with the classes as they are shown, whether they are its states or its conditions."""
+    if table.columns.name == schema.target:
+        return table.iloc[:, shown_order(table.columns, schema.class_order)]
+    if schema.target in table.index.names:
+        return table.iloc[shown_order(table.index.get_level_values(schema.target), schema.class_order)]
+    return table
+
+
 def _state_texts(schema: Schema, name: str, states: Iterable[Any]) -> list[Any]:
     """A bin's label may hold an exponent, which a picture writes out."""
     if name not in schema.features or schema[name].kind != "binned":
@@ -112,6 +132,7 @@ def plot_confusion(
     """Draw a confusion matrix: how many rows of each class got each prediction.
 
     A cell is shaded by its share of the true class. Of more than 30 classes, the commonest are drawn.
+    Ordered labels, such as an ordered Categorical, keep their order.
 
     Parameters
     ----------
@@ -140,6 +161,7 @@ def plot_confusion(
         raise DataError(f"y_true has {len(y_true):,} labels and predicted has {len(predicted):,}. They must match.")
     weights = check_weights(sample_weight, len(y_true))
     classes = sorted_labels({plain(label) for column in (y_true, predicted) for label in factorize(column)[1]})
+    classes = list(shown_classes(classes, order_of(y_true) or order_of(predicted)))
     true_codes = class_positions(y_true, classes)
     is_answered, predicted_codes = np.asarray(pd.notna(predicted)), np.full(len(predicted), len(classes))
     predicted_codes[is_answered] = class_positions(predicted[is_answered], classes)

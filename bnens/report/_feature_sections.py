@@ -12,7 +12,7 @@ from bnens._basics.arguments import Classifier
 from bnens._basics.labels import class_positions, format_number, most_probable
 from bnens._core.data.columns import Column, outline
 from bnens._core.data.dataset import Dataset
-from bnens._estimators.access import has_override
+from bnens._estimators.access import fitted_model, has_override
 from bnens._estimators.any_classifier import predict_log_odds
 from bnens._estimators.base import answer_or_abstain
 from bnens.exceptions import StructureError
@@ -55,7 +55,7 @@ def effects(analysis: Analysis) -> Section | None:
     model = analysis.models[name]
     subject = analysis.subject(name, _UNEXPLAINED)
     unused = set(features_not_used(model))
-    features = [feature for feature in analysis.schema.features if feature not in unused]
+    features = [feature for feature in fitted_model(model).schema.features if feature not in unused]
     if len(features) > _MOST_MEASURED:
         screened = _measured(analysis, model, features, max_rows=_ROWS_TO_SCREEN)
         features = [effect.feature for effect in screened[:_MOST_MEASURED]]

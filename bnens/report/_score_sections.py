@@ -8,7 +8,7 @@ from markupsafe import Markup
 from scipy import stats
 
 from bnens import plots
-from bnens._basics.labels import format_number, label_array
+from bnens._basics.labels import format_number, label_array, with_order
 from bnens.cards import list_cards
 from bnens.evaluation import BASELINE, gains_table
 from bnens.evaluation._calibration import stated_events
@@ -356,7 +356,9 @@ def mistakes(analysis: Analysis) -> Section:
         about += " Such a rule accepts many cheap mistakes to avoid the dear ones, so do not judge it by its error."
     answers = np.array([*analysis.schema.classes, None], dtype=object)[scores.answers]
     confusion = figure(
-        plots.plot_confusion(rows.y, answers, sample_weight=rows.sample_weight),
+        plots.plot_confusion(
+            rows.y, with_order(answers, analysis.schema.class_order), sample_weight=rows.sample_weight
+        ),
         "The right answers lie on the diagonal.",
     )
     truth, probabilities = rows.y, scores.probabilities

@@ -16,6 +16,7 @@ from bnens._basics.labels import class_positions, format_number, plain
 from bnens._core.counts.counts import Counts, covers, lacking_states, stored_keys
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.dataset import Dataset
+from bnens._core.data.schema import with_calendar_parts
 from bnens._estimators.access import class_proportions, fitted_model
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens.evaluation._fitted import can_recognize_rows
@@ -352,7 +353,12 @@ def features_not_used(model: Classifier) -> list[str]:
 
 
 def _unused(analysis: Analysis) -> Markup | None:
-    unused = [name for name in features_not_used(analysis.model) if not analysis.schema[name].is_set_aside]
+    schema, left_out = fitted_model(analysis.model).schema, set(features_not_used(analysis.model))
+    unused = [
+        column.name
+        for column in analysis.schema.columns
+        if not column.is_set_aside and left_out.issuperset(with_calendar_parts(schema, [column.name]))
+    ]
     if not unused:
         return None
     n_features = counted(len(analysis.schema.features), "feature")

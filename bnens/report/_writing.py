@@ -11,7 +11,7 @@ import bnens
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike, counted, listing
 from bnens._basics.atomic import PathLike, atomic_path
 from bnens._basics.hooks import track
-from bnens._basics.labels import Label
+from bnens._basics.labels import Label, shown_classes
 from bnens._core.data.dataset import Dataset, without_minus_one
 from bnens._core.data.schema import align
 from bnens._core.data.splitting import Splitting
@@ -277,7 +277,8 @@ def write_model_only(path: PathLike, name: str, model: Classifier, origin: Origi
         _reproduce(origin),
     ]
     kind = type(without_rule(model)).__name__
-    about = parts.paragraph(f"{name} is a {kind} that tells {listing(schema.classes)} apart.")
+    classes = shown_classes(schema.classes, schema.class_order)
+    about = parts.paragraph(f"{name} is a {kind} that tells {listing(classes)} apart.")
     caveat = parts.paragraph("No rows were given, so this page cannot say how well.")
     _save(path, page(f"Predicting {schema.target}", parts.finding([about, caveat]), sections))
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from bnens._basics.arguments import listing
 from bnens._basics.labels import Label, factorize, plain
 from bnens._basics.limits import MAX_CLASSES, MAX_LEVELS
+from bnens._core.data.calendar_support import with_calendar
 from bnens._core.data.columns import Column, all_levels, are_set_aside, check_levels, is_numeric
 from bnens._core.data.dataset import Dataset, check_classes
 from bnens._core.data.learning import SchemaOptions, checked_column, declared_categorical, learn_columns
@@ -248,8 +249,10 @@ class Survey:
         automatic = replace(options, categorical_features="auto")  # the declared columns are among `levels`
         learned = learn_columns(sample.table, sample.labels, sample.weights, automatic, n_jobs, sample.groups, levels)
         with_gaps = [column if column in options.given else self._with_gaps(column, options) for column in learned]
-        columns = with_codes_and_weak_cuts(with_gaps, sample, options)
-        return Schema(columns, sample.classes, sample.target, sample.table.naming, sample.table.spellings)
+        columns = with_calendar(with_codes_and_weak_cuts(with_gaps, sample, options), sample, options)
+        return Schema(
+            columns, sample.classes, sample.target, sample.table.naming, sample.table.spellings, sample.class_order
+        )
 
     def _with_gaps(self, column: Column, options: SchemaOptions) -> Column:
         """The column, with a level for missing values if it needs one. The sample alone may show no gap."""

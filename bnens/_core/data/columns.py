@@ -16,6 +16,7 @@ import pyarrow as pa
 from bnens._basics.arguments import counted, listing
 from bnens._basics.labels import Label, factorize, plain, sorted_labels
 from bnens._basics.limits import MAX_LEVELS
+from bnens._core.data.calendar import CalendarPart
 from bnens._core.data.words import WordCounter
 from bnens.exceptions import DataError
 
@@ -65,6 +66,7 @@ class Column:
     centroids : where a binned column's training numbers lie within the bins, in order. Only simulation uses them
     bin_values : for a Gaussian column that has `cuts`, the number as which it reads each bin
     vocabulary : the words that a column of free text counts. An entry with a space is a pair of adjacent words
+    calendar : for the weekday, month or hour of a date, how it follows from that column. No table holds it
     """
 
     name: str
@@ -83,6 +85,7 @@ class Column:
     centroids: tuple[Centroid, ...] = field(default=(), compare=False, repr=False)
     bin_values: tuple[float, ...] = field(default=(), repr=False)
     vocabulary: tuple[str, ...] = field(default=(), repr=False)
+    calendar: CalendarPart | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):

@@ -10,7 +10,17 @@ import pandas as pd
 from scipy import sparse
 
 from bnens._basics.arguments import ColumnLike, TableLike, counted, listing
-from bnens._basics.labels import Label, as_column, factorize, label_array, plain, sorted_labels
+from bnens._basics.labels import (
+    Label,
+    as_column,
+    factorize,
+    label_array,
+    order_of,
+    plain,
+    shown_classes,
+    sorted_labels,
+    with_order,
+)
 from bnens._basics.limits import MAX_CLASSES
 from bnens._core.data.copies import Copies, find_copies, first_rows, join_groups, weights_exceed_chance
 from bnens._core.data.encoding import take_groups
@@ -57,6 +67,7 @@ class Dataset:
     coverage : (n_classes,), if the rows are a sample of a streamed table: the proportion of each class that they are
     times : (n_rows,), integers in the order of the rows' times
     source : set by `with_source`. A fit needs none
+    class_order : the classes from low to high, if the labels were ordered
     """
 
     table: Table
@@ -72,6 +83,7 @@ class Dataset:
     coverage: np.ndarray | None = None
     times: np.ndarray | None = None
     source: Source | None = None
+    class_order: tuple[Label, ...] = ()
 
     @classmethod
     def of(
@@ -88,7 +100,8 @@ class Dataset:
         table = replace(Table.of(X), partly_absent=frozenset())  # in training, a key that a row lacks is missing
         if y is None:
             raise DataError("A classifier requires y to be passed, but the target y is None.")
-        codes, found = factorize(as_column(y, "y"))
+        column = as_column(y, "y")
+        codes, found = factorize(column)
         if len(codes) != table.n_rows:
             raise DataError(f"X has {table.n_rows:,} rows but y has {len(codes):,}. They must match.")
         weights = check_weights(sample_weight, table.n_rows)
@@ -119,7 +132,10 @@ class Dataset:
         if named := {role: own.name for role, own in roles.items() if isinstance(getattr(own, "name", None), str)}:
             table = replace(table, spellings=replace(table.spellings, **named))
         group_codes = None if groups is None else factorize(_checked_column("groups", groups, kept))[0]
-        data = cls(table, labels, weights, known, target, group_codes)
+        order = order_of(column)
+        data = cls(
+            table, labels, weights, known, target, group_codes, class_order=order and shown_classes(known, order)
+        )
         return data if kept.all() else data.take(np.flatnonzero(kept))
 
     def with_source(self, X: TableLike, sample_weight: ColumnLike, times: ColumnLike = None) -> Self:
@@ -148,7 +164,7 @@ class Dataset:
     @cached_property
     def y(self) -> pd.Series:
         """The user's own labels, by the rows' positions in the table that was given."""
-        return pd.Series(self.labels_for_fit(), self.given.positions, name=self.target)
+        return pd.Series(with_order(self.labels_for_fit(), self.class_order), self.given.positions, name=self.target)
 
     @property
     def sample_weight(self) -> np.ndarray | None:

@@ -65,6 +65,8 @@ class SchemaOptions:
     ordered : the columns, by name or index, whose order the user has stated, so that they are no codes
     text_features : the estimators' argument of that name. A model that reads no words has the empty list
     word_pairs : whether a vocabulary also has pairs of adjacent words, such as "not good"
+    reads_calendar : whether a date also gives its weekday, month and hour, where the rows support them
+    monotone : the columns, by name or index, that have a direction. A date among them gives no such parts
     """
 
     categorical_features: Any
@@ -79,6 +81,8 @@ class SchemaOptions:
     ordered: tuple[Any, ...] = ()
     text_features: Any = ()
     word_pairs: bool = False
+    reads_calendar: bool = False
+    monotone: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "SchemaOptions":

@@ -13,7 +13,8 @@ from bnens._basics.arguments import ColumnLike, TableLike, listing
 from bnens._basics.docstrings import sharing
 from bnens._basics.labels import Label
 from bnens._basics.spellings import Spellings
-from bnens._core.data.columns import Column, set_aside_values
+from bnens._core.data.calendar_support import with_calendar
+from bnens._core.data.columns import Column, as_numbers, set_aside_values
 from bnens._core.data.dataset import Dataset, declared_classes
 from bnens._core.data.encoding import Encoded, Encoder, RawCells, code_type
 from bnens._core.data.identifiers import prepare
@@ -65,6 +66,8 @@ class Schema:
         With the first two, a table's columns are matched by a frame's labels, and with the last by position.
     spellings : Spellings, optional
         How the training file wrote missing cells, decimals, dates and units. The file reader sets it.
+    class_order : tuple, default=()
+        The classes from low to high, if the training labels were ordered. Tables and pictures show them so.
 
     Examples
     --------
@@ -86,6 +89,7 @@ class Schema:
     target: str
     naming: Naming = "headers"
     spellings: Spellings = field(default_factory=Spellings, compare=False)
+    class_order: tuple[Label, ...] = field(default=(), compare=False)
 
     @classmethod
     @shared
@@ -172,6 +176,11 @@ class Schema:
         return pd.DataFrame(rows, index=index, columns=["kind", "n_states", "states"])
 
     @cached_property
+    def _without_calendar(self) -> "Schema | None":
+        own = tuple(column for column in self.columns if column.calendar is None)
+        return replace(self, columns=own) if len(own) < len(self.columns) else None
+
+    @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.features)}
 
@@ -205,8 +214,8 @@ def learn_schema(data: Dataset, options: SchemaOptions, n_jobs: int | None = Non
     if (weighting := data.weighting(options.weight_kind)) is not None:
         options = replace(options, weight_kind=weighting.kind)
     columns = learn_columns(data.table, data.labels, data.weights, options, n_jobs, data.groups)
-    columns = with_codes_and_weak_cuts(columns, data, options)
-    return Schema(columns, data.classes, data.target, data.table.naming, data.table.spellings)
+    columns = with_calendar(with_codes_and_weak_cuts(columns, data, options), data, options)
+    return Schema(columns, data.classes, data.target, data.table.naming, data.table.spellings, data.class_order)
 
 
 def names_class(schema: Schema, reference: Any) -> bool:
@@ -279,8 +288,32 @@ def with_latent_columns(schema: Schema, X: TableLike) -> Table:
     return replace(table, names=table.names + absent, columns=columns, matrix=None)
 
 
+def table_schema(schema: Schema) -> Schema:
+    """With only the columns of the user's table. The parts of its dates come after those."""
+    return schema._without_calendar or schema
+
+
+def with_calendar_parts(schema: Schema, names: Iterable[str]) -> tuple[str, ...]:
+    """These features, and then the weekday, month and hour of any date among them."""
+    names = tuple(names)
+    parts = (column.name for column in schema.columns if column.calendar and column.calendar.source in names)
+    return tuple(dict.fromkeys((*names, *parts)))
+
+
+def _with_calendar_columns(schema: Schema, table: Table) -> Table:
+    """A table of the user's columns, with the parts of its dates after them."""
+    parts = [column.calendar for column in schema.columns if column.calendar]
+    sources = {part.source for part in parts}
+    seconds = {name: as_numbers(name, table.columns[position_of(schema, name)][:]) for name in sources}
+    columns = table.columns + tuple(part.values(seconds[part.source]) for part in parts)
+    return replace(table, names=schema.features, columns=columns, matrix=None)
+
+
 def align_to(schema: Schema, X: TableLike, reader: str = "the model") -> Table:
     """The schema's columns of X."""
+    if (own := table_schema(schema)) is not schema:
+        has_been_here = isinstance(X, Table) and X.names == schema.features
+        return X if has_been_here else _with_calendar_columns(schema, align_to(own, X, reader))
     table = with_latent_columns(schema, X)
     if "positions" not in (schema.naming, table.naming):
         # The model does not use a column that it set aside, so a table with names need not have it.
@@ -383,15 +416,23 @@ class Coarsener:
 
 
 def read_raw_cells(raw: RawCells, features: tuple[str, ...], inner: Schema, *, keep_raw: bool) -> Encoded:
-    """The cells of `features` as `inner` reads them, which has a column for each of those, in that order."""
+    """The cells of `features` as `inner` reads them, which has a column for each of those, in that order.
+
+    The parts of its dates may follow. Each is hidden with its date.
+    """
+    names = inner.features[: len(features)]
 
     def encode(table: Table) -> Encoded:
-        own = replace(table.select(features), names=inner.features, naming=inner.naming)
+        own = replace(table.select(features), names=names, naming=inner.naming)
+        if len(names) < len(inner.columns):
+            own = _with_calendar_columns(inner, own)
         with Encoder(inner.columns, own, raw=keep_raw) as encoder:
             return encoder.encode()
 
     encoded = raw.converted((features, inner, keep_raw), encode)
-    hidden = [own for outer, own in zip(features, inner.features, strict=True) if outer in raw.hidden]
+    hidden = [own for outer, own in zip(features, names, strict=True) if outer in raw.hidden]
+    if len(names) < len(inner.columns):
+        hidden = list(with_calendar_parts(inner, hidden))
     return hide(inner, encoded, hidden) if hidden else encoded
 
 

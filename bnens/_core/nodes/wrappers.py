@@ -10,7 +10,7 @@ import numpy as np
 from bnens._core.counts.counts import Counts
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.schema import Coarsener, Schema, narrow_rows, read_raw_cells, with_cuts
+from bnens._core.data.schema import Coarsener, Schema, narrow_rows, read_raw_cells, table_schema, with_cuts
 from bnens._core.families.draws import safe_log
 from bnens._core.families.parameters import Parameters
 from bnens._core.networks.kinds import DerivedNetwork, GivenNetwork
@@ -31,7 +31,8 @@ class Recoded(Wrapper):
 
     Attributes
     ----------
-    raw_features : the outer name of each of the child's columns, if it encodes their values itself
+    raw_features : the outer name of each of the child's columns, if it encodes their values itself. The parts of
+        its dates need none, and are explained as the dates themselves
     is_resampled : whether the child learned from rows or columns of its own
     """
 
@@ -57,6 +58,8 @@ class Recoded(Wrapper):
         return self._with_every_class(self.child.scores(scoring.recoded(self._recode)))
 
     def without_each(self, encoded: Encoded) -> WithoutEach:
+        if self.raw_features is not None and len(self.raw_features) < len(self.child.schema.columns):
+            return Node.without_each(self, encoded)  # so that a date's parts are hidden with it
         features, scores = self.child.without_each(self._recode(encoded))
         return WithoutEach(self._outer_names(features), self._with_every_class(scores))
 
@@ -94,7 +97,8 @@ class Recoded(Wrapper):
     def check_fields(self) -> None:
         inner, outer = self.child.schema, self.outer
         names = inner.features if self.raw_features is None else self.raw_features
-        fits = names == tuple(filter(set(names).__contains__, outer.features)) and len(names) == len(inner.columns)
+        fits = names == tuple(filter(set(names).__contains__, outer.features))
+        fits = fits and len(names) in (len(inner.columns), len(table_schema(inner).columns))
         if fits and self.raw_features is None:
             fits = not self.child.reads_raw_cells and all(is_coarser(own, outer[own.name]) for own in inner.columns)
         require(fits and set(inner.classes) <= set(outer.classes), "a member has other columns")
@@ -115,8 +119,12 @@ class Recoded(Wrapper):
     def _outer_names(self, inner_names: tuple[str, ...]) -> tuple[str, ...]:
         if self.raw_features is None:
             return inner_names
-        outer_name = dict(zip(self.child.schema.features, self.raw_features, strict=True))
-        return tuple(outer_name[name] for name in inner_names)
+        inner = self.child.schema
+        outer_name = dict(zip(inner.features, self.raw_features, strict=False))
+        for column in inner.columns:
+            if column.calendar:
+                outer_name.setdefault(column.name, outer_name[column.calendar.source])
+        return tuple(dict.fromkeys(outer_name[name] for name in inner_names))
 
     def _with_every_class(self, scores: Scores) -> Scores:
         if len(self.child.schema.classes) == len(self.outer.classes):

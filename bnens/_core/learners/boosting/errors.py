@@ -27,6 +27,7 @@ from scipy.special import softmax
 from bnens._core.counts.counts import prior_factors
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.sampling import uniform_sample
+from bnens._core.data.schema import table_schema
 from bnens._core.learners.boosting.loss import to_logs
 from bnens._core.learners.boosting.rounds import Boosted
 from bnens._core.nodes.model import FittedModel
@@ -117,7 +118,7 @@ class Errors:
     def _rarities(self) -> list[np.ndarray]:
         """Each feature's part of the rarity, for each of its states and last an unobserved value."""
         tables = []
-        for column, importance in zip(self.fitted.schema.columns, self.importances, strict=True):
+        for column, importance in zip(table_schema(self.fitted.schema).columns, self.importances, strict=True):
             counts = self.fitted.counts.table(column.name).sum(axis=0)
             table = importance / (self.summary[0] * counts / counts.sum() + _PRIOR_ROWS)
             if column.cuts and not column.is_nominal:  # a bin learns from its neighbors

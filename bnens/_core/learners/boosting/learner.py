@@ -22,7 +22,7 @@ from bnens._core.counts.flat_tables import check_single_features
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.rows import MemoryRows, Rows
-from bnens._core.data.schema import Schema, position_of
+from bnens._core.data.schema import Schema, position_of, table_schema
 from bnens._core.data.threads import split_rows
 from bnens._core.data.weights import independent_weights, selection_weights
 from bnens._core.families.registry import Tally
@@ -98,9 +98,18 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     warn_of_erased_features(fitted, request.directions, sample)
     held_out = _held_out_figures(boosted, batch, factors)
     moves = examined.moves()
-    importances = np.array([moves.get(name, 0.0) for name in schema.features]) / (sum(moves.values()) or 1.0)
+    importances = _importances(schema, moves)
     errors = measure_errors(fitted, batch, boosted)
     return BoostedForest(fitted, importances, start.family_weights, boosted.n_rounds, *held_out, errors)
+
+
+def _importances(schema: Schema, moves: dict[str, float]) -> np.ndarray:
+    """Each of the table's columns' share of the `moves`. Those of a date's parts count for the date."""
+    totals = np.zeros(len(table_schema(schema).columns))
+    for column in schema.columns:
+        name = column.calendar.source if column.calendar else column.name
+        totals[position_of(schema, name)] += moves.get(column.name, 0.0)
+    return totals / (sum(moves.values()) or 1.0)
 
 
 def _sample(schema: Schema, rows: Rows, seed: int) -> Batch:

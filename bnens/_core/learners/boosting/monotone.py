@@ -18,7 +18,7 @@ from bnens._core.counts.counts import prior_factors
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.schema import Schema, feature_cells, position_of, resolve_feature
+from bnens._core.data.schema import Schema, feature_cells, position_of, resolve_feature, table_schema
 from bnens._core.data.weights import independent_weights
 from bnens._core.nodes.model import FittedModel
 from bnens._core.rule_arguments import class_position
@@ -50,7 +50,7 @@ def read_directions(monotone: Any, schema: Schema, positive: Any = None) -> np.n
     if not isinstance(monotone, Mapping):
         raise ParameterError(f'`monotone` must map columns to 1 or -1, as in {{"income": -1}}, not {monotone!r}.')
     for reference, direction in monotone.items():
-        name = resolve_feature(schema, reference, "monotone")
+        name = resolve_feature(table_schema(schema), reference, "monotone")
         if isinstance(direction, bool) or direction not in (1, 0, -1):
             raise ParameterError(f"`monotone` gives {name!r} the direction {direction!r}. Use 1, -1, or 0 for none.")
         if direction and not n_ordered_states(schema[name]):
