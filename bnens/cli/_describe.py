@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
-from bnens._basics.labels import Label, format_number
+from bnens._basics.labels import Label, format_number, shown_order
 from bnens._core.data.columns import Column, outline
 from bnens._core.data.schema import Schema
 from bnens._core.decisions import abstain_sentence, coverage_sentence
@@ -115,18 +116,20 @@ def show_rule(model: Any) -> None:
     rule = decision_rule(model)
     if rule is None:
         return
+    shown = shown_order(rule.classes, model.schema_.class_order)
+    classes = [rule.classes[position] for position in shown]
     if rule.costs is not None and rule.named_costs:
-        answers, costs = list(rule.classes), rule.costs.tolist()
+        answers, costs = classes, rule.costs[shown][:, shown].tolist()
         if rule.abstain is not None:
             answers, costs = [*answers, "(no answer)"], [[*row, rule.abstain] for row in costs]
-        rows = [[label, *map(format_number, row)] for label, row in zip(rule.classes, costs, strict=True)]
+        rows = [[label, *map(format_number, row)] for label, row in zip(classes, costs, strict=True)]
         show_table("Cost of each answer (a gain is negative)", ["true \\ predicted", *answers], rows)
     if rule.coverage is not None:
         say(coverage_sentence(rule))
-        rows = [[label, format_number(threshold, 3)] for label, threshold in model.set_thresholds_.items()]
+        rows = [[label, format_number(threshold, 3)] for label, threshold in model.set_thresholds_.iloc[shown].items()]
         show_table("A class is in the set from this probability", ["class", "probability"], rows)
     if rule.priors is not None:
-        percentages = zip(rule.classes, 100 * rule.priors, strict=True)
+        percentages = zip(classes, 100 * rule.priors[shown], strict=True)
         shares = [f"{label!r} {format_number(percentage)}%" for label, percentage in percentages]
         say(f"Its probabilities are for these shares of the classes: {', '.join(shares)}.")
     positive = None if rule.positive is None else rule.classes[rule.positive]
@@ -148,7 +151,11 @@ def scorecard_record(model: Any) -> dict[str, Any]:
     classes = scorecard.points_["class"].unique()
     scores = to_scores(cast(LogTables, fitted_model(model).log_tables()).intercept)
     intercept = [{"class": label, "points": points} for label, points in zip(classes, scores, strict=True)]
-    return {"intercept": intercept, "pairs": scorecard.pairs_, "points": scorecard.points_}
+    # `points_` has a run of rows, one for each class, for each cell of a table.
+    shown = shown_order(classes, model.schema_.class_order)
+    rows = np.arange(len(scorecard.points_)).reshape(-1, len(classes))[:, shown].ravel()
+    points = scorecard.points_.iloc[rows].reset_index(drop=True)
+    return {"intercept": [intercept[position] for position in shown], "pairs": scorecard.pairs_, "points": points}
 
 
 def show_scorecard(record: dict[str, Any]) -> None:

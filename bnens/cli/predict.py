@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import check_integer, check_number
+from bnens._basics.labels import shown_order
 from bnens._basics.limits import MAX_FRAME_CELLS
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, hide, narrow_schema, resolve_feature, with_calendar_parts
@@ -126,8 +127,10 @@ class _Predictor:
 
             parts.append(pd.DataFrame({"log_density": log_density_without(self.model, X, self.unknown)}))
         if self.interval is not None:
+            shown = shown_order(self.model.classes_, self.model.schema_.class_order)
             for end, values in zip(("lower", "upper"), self.interval(X), strict=True):
-                parts.append(pd.DataFrame(values, columns=[f"{end}_{label}" for label in self.model.classes_]))
+                names = [f"{end}_{label}" for label in self.model.classes_[shown]]
+                parts.append(pd.DataFrame(values[:, shown], columns=names))
         if self.n_reasons is not None:
             weigher = Weigher(self.model, positive_class(self.model), self.unknown)
             parts.append(reasons_frame(weigher, X, self.n_reasons).reset_index(drop=True))

@@ -11,7 +11,7 @@ import pandas as pd
 from bnens._basics.arguments import listing, suggestion
 from bnens._basics.labels import Label, as_column, plain
 from bnens._core.counts.counts import lacking_states
-from bnens._core.data.columns import Column, encode_discrete
+from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.encoding import Encoded, Encoder
 from bnens._core.data.schema import Schema, check_raw_units, feature_cells, unknown_rows
 from bnens._core.data.table import Table
@@ -65,7 +65,20 @@ def read_evidence(schema: Schema, given: Given, likelihood: Likelihood = None) -
             label = _class_position(schema, value)
         else:
             feature_cells(schema, row, name)[0] = _encode(schema[name], value)
+    _fill_calendar(schema, values, row)
     return Evidence(row, label, likelihoods)
+
+
+def _fill_calendar(schema: Schema, values: Mapping[str, Any], row: Encoded) -> None:
+    """Give the row the weekday, month and hour of each date among the `values`, unless those are given themselves."""
+    for column in schema.columns:
+        if column.calendar is None or column.name in values or column.calendar.source not in values:
+            continue
+        source = schema[column.calendar.source]
+        date = values[source.name]
+        if not pd.api.types.is_list_like(date) and not (isinstance(date, str) and date in source.states):
+            seconds = as_numbers(source.name, as_column([date], source.name))
+            encode_discrete(column, column.calendar.values(seconds), feature_cells(schema, row, column.name))
 
 
 def named_values(schema: Schema, given: Given) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from bnens import plots
 from bnens._basics.arguments import Classifier
-from bnens._basics.labels import Label, format_number, label_array, most_probable
+from bnens._basics.labels import Label, format_number, label_array, most_probable, shown_order
 from bnens._core.decisions import DecisionRule, abstain_sentence, coverage_sentence
 from bnens._core.nodes.wrappers import Shift
 from bnens._estimators.access import decision_rule, fitted_model
@@ -75,7 +75,8 @@ def what_to_do(analysis: Analysis) -> Section:
         if analysis.positive is None:
             content.append(parts.note(analysis.reword("To rank the rows by one class, name it with `positive`.")))
     if rule is not None and rule.costs is not None and rule.named_costs:
-        content.append(parts.folded("The costs that were given", _costs_table(rule, rule.costs)))
+        shown = shown_order(rule.classes, analysis.schema.class_order)
+        content.append(parts.folded("The costs that were given", _costs_table(rule, rule.costs, shown)))
     return Section("What to do", f"with {analysis.best}", join(*content, remark))
 
 
@@ -89,7 +90,7 @@ def _outcomes(analysis: Analysis) -> tuple[_Outcomes, Markup]:
             return as_scored, Markup()
         text = "These figures are from the first of several splits, so they differ a little from the means."
         return as_scored, parts.note(text)
-    shares = _priors_text(classes, rule.priors)
+    shares = _priors_text(classes, rule.priors, shown_order(classes, analysis.schema.class_order))
     if analysis.is_scored_as_fitted:
         return as_scored, parts.note(f"The probabilities assume these shares of the classes: {shares}.")
     found = np.bincount(scores.labels, weights, len(classes)) / weights.sum()
@@ -346,7 +347,7 @@ def describe_rule(model: Classifier) -> Markup:
     rule = decision_rule(model)
     if rule is None:
         return Markup()
-    content = []
+    content, shown = [], shown_order(rule.classes, model.schema_.class_order)
     if rule.threshold is not None and rule.positive is not None:
         content.append(_instruction(quoted(rule.classes[rule.positive]), rule.threshold))
     if rule.abstain is not None:
@@ -354,11 +355,11 @@ def describe_rule(model: Classifier) -> Markup:
     elif rule.costs is not None:
         content.append(parts.paragraph("It gives each row the answer of the least expected cost."))
     if rule.costs is not None and rule.named_costs:
-        content.append(_costs_table(rule, rule.costs))
+        content.append(_costs_table(rule, rule.costs, shown))
     if rule.coverage is not None:
         content.append(parts.paragraph(coverage_sentence(rule)))
     if rule.priors is not None:
-        shares = _priors_text(rule.classes, rule.priors)
+        shares = _priors_text(rule.classes, rule.priors, shown)
         content.append(parts.paragraph(f"The probabilities assume these shares of the classes: {shares}."))
     return join(*content)
 
@@ -368,17 +369,18 @@ def _instruction(positive: str, threshold: float, result: str = "") -> Markup:
     return parts.paragraph(result, lead=lead)
 
 
-def _costs_table(rule: DecisionRule, costs: np.ndarray) -> Markup:
-    """The answers that cost or gain anything."""
+def _costs_table(rule: DecisionRule, costs: np.ndarray, shown: Sequence[int]) -> Markup:
+    """The answers that cost or gain anything, with the classes at the positions `shown` in turn."""
     cells = [
-        (quoted(rule.classes[true]), quoted(rule.classes[answer]), format_number(cost))
-        for (true, answer), cost in np.ndenumerate(costs)
-        if cost
+        (quoted(rule.classes[true]), quoted(rule.classes[answer]), format_number(costs[true, answer]))
+        for true in shown
+        for answer in shown
+        if costs[true, answer]
     ]
     if rule.abstain is not None:
         cells.append(("Any", "No answer", format_number(rule.abstain)))
     return table(["True class", "Answer", "Cost (a gain is negative)"], cells)
 
 
-def _priors_text(classes: Sequence[Label], shares: np.ndarray) -> str:
-    return ", ".join(f"{quoted(label)} {percent(share)}" for label, share in zip(classes, shares, strict=True))
+def _priors_text(classes: Sequence[Label], shares: np.ndarray, shown: Sequence[int]) -> str:
+    return ", ".join(f"{quoted(classes[position])} {percent(shares[position])}" for position in shown)

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.arguments import Classifier, suggestion
+from bnens._basics.labels import shown_order
 from bnens._estimators.base import answer_or_abstain
 from bnens._estimators.decision import gives_sets, prediction_sets
 from bnens.exceptions import DataError
@@ -170,14 +171,15 @@ def _predict_partition(model: Classifier, frame: pd.DataFrame, profile: Profile 
 def answer_frame(model: Classifier, probabilities: np.ndarray, X: pd.DataFrame, with_sets: bool = True) -> pd.DataFrame:
     """The predicted class of each row, its probabilities, and any prediction set."""
     classes = model.classes_
-    result = pd.DataFrame(probabilities, X.index, [f"p_{label}" for label in classes])
+    shown = shown_order(classes, model.schema_.class_order)
+    result = pd.DataFrame(probabilities[:, shown], X.index, [f"p_{label}" for label in classes[shown]])
     labels = pd.Series(classes).array  # converted to pandas' own strings once, and not in every row
     if getattr(model, "abstain", None) is not None:  # in a type that has a missing value, so integers stay whole
         labels = pd.array([*classes.tolist(), None])
     result.insert(0, "prediction", labels.take(answer_or_abstain(model, probabilities)))
     if with_sets and gives_sets(model):
-        sets = prediction_sets(model, X, probabilities)
-        return pd.concat([result, pd.DataFrame(sets, X.index, [f"in_set_{label}" for label in classes])], axis=1)
+        sets, names = prediction_sets(model, X, probabilities), [f"in_set_{label}" for label in classes[shown]]
+        return pd.concat([result, pd.DataFrame(sets[:, shown], X.index, names)], axis=1)
     return result
 
 

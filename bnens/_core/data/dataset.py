@@ -133,9 +133,8 @@ class Dataset:
             table = replace(table, spellings=replace(table.spellings, **named))
         group_codes = None if groups is None else factorize(_checked_column("groups", groups, kept))[0]
         order = order_of(column)
-        data = cls(
-            table, labels, weights, known, target, group_codes, class_order=order and shown_classes(known, order)
-        )
+        order = shown_classes(known, order) if order else ()
+        data = cls(table, labels, weights, known, target, group_codes, class_order=order)
         return data if kept.all() else data.take(np.flatnonzero(kept))
 
     def with_source(self, X: TableLike, sample_weight: ColumnLike, times: ColumnLike = None) -> Self:

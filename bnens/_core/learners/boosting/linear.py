@@ -76,15 +76,27 @@ def fit_linear(
 def _basis(column: Column, codes: np.ndarray, weights: np.ndarray, *, reads_codes: bool) -> sparse.csr_array:
     """(n_states + 1, n_terms): each state's value of each term, scaled so that every prior is standard normal.
 
-    A number has one term for its slope, and one for its missing state. The last row, of an unobserved value, is zero.
+    A number has one term for its slope, and one for its missing state. Ordered levels have a slope beside a term for
+    each. The last row, of an unobserved value, is zero.
     """
     levels = _LEVEL_SCALE * sparse.eye_array(column.n_states + 1, column.n_states, format="csc")
     if column.kind != "binned":
-        return levels
+        has_slope = column.is_ordered and len(column.levels) > 2 and column.calendar is None  # a cycle has none
+        return sparse.hstack([_rank_slope(column, codes, weights), levels]) if has_slope else levels
     n_bins = len(column.cuts) + 1
     slope = np.zeros((column.n_states + 1, 1))
     slope[:n_bins, 0] = _SLOPE_SCALE * standard_values(column, codes, weights)
     return sparse.hstack([sparse.csc_array(slope), levels if reads_codes and column.is_nominal else levels[:, n_bins:]])
+
+
+def _rank_slope(column: Column, codes: np.ndarray, weights: np.ndarray) -> sparse.csc_array:
+    """(n_states + 1, 1): the term that rises evenly along ordered levels, with their ranks in standard units."""
+    n_levels = len(column.levels)
+    slope, counts = np.zeros((column.n_states + 1, 1)), np.bincount(codes, weights, n_levels)[:n_levels]
+    if np.count_nonzero(counts) > 1:
+        ranks = np.arange(n_levels) - np.average(np.arange(n_levels), weights=counts)
+        slope[:n_levels, 0] = _SLOPE_SCALE * ranks / np.sqrt(np.average(ranks**2, weights=counts))
+    return sparse.csc_array(slope)
 
 
 def _regress(design: sparse.csr_array, rows: Batch, offset: np.ndarray) -> np.ndarray:
