@@ -6,7 +6,7 @@ a network's posterior, and flagged if the real one stands out.
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,10 +19,10 @@ from bnens._basics.limits import MAX_CHECK_STEPS
 from bnens._core.counts.counts import prior_factors, weighting_of, with_weighting
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
-from bnens._core.data.schema import Schema, latent_names
+from bnens._core.data.schema import Schema, feature_cells, latent_names
 from bnens._core.data.weights import evidence
-from bnens._core.families.parameters import Draws, map_arrays
-from bnens._core.families.registry import FAMILIES, family_over
+from bnens._core.families.parameters import Conditional, Draws, map_arrays
+from bnens._core.families.registry import FAMILIES, family_of, family_over
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, without_rule
@@ -240,12 +240,32 @@ def _check_network(
     runs = split_draws(draws, max(len(batch) * len(posteriors), size_of(posteriors)))
     tables = (with_gaps(network, simulated(run), batch) for run in track(runs, "Simulating", len(runs)))
     values = np.concatenate([real, *map(statistics, tables)])
-    report = pd.DataFrame(statistics.checks, columns=["check", "features"])
+    checks = list(statistics.checks)
+    for name in network.structure.features:
+        if (family := family_of(network.schema, name)).own_checks:
+            cells = feature_cells(network.schema, batch.encoded, name)
+            conditionals = _each_draw(network, name, parts, draws, random)
+            values = np.hstack([values, family.discrepancies(cells, batch.labels, conditionals, random)])
+            checks += [(kind, (name,)) for kind in family.own_checks]
+    report = pd.DataFrame(checks, columns=["check", "features"])
     scores = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)
     # Only too much dependence is a fault, but a shape can be off in either direction.
     scores = np.where(report["check"].isin(_DEPENDENCES), scores, np.abs(scores))
     report = report.assign(observed=values[0], expected=values[1:].mean(axis=0), score=scores[0])
     return report, scores.max(axis=1, initial=-np.inf)
+
+
+def _each_draw(
+    network: FittedNetwork, name: str, parts: list[Part] | None, draws: int, random: np.random.Generator
+) -> Iterator[Conditional]:
+    """One feature's conditional for each simulated table in turn, as all of them may not fit in memory."""
+    posterior = network.posteriors()[name]
+    for position in range(draws):
+        if parts is None:
+            drawn = posterior.draw(1, random)
+        else:
+            drawn = _spread_draws(network, parts[0].draws[network], slice(position, position + 1), draws)[name]
+        yield map_arrays(lambda array: array[0], drawn)
 
 
 def _spread_draws(network: FittedNetwork, drawn: Draws, run: slice, n_tables: int) -> Draws:
@@ -267,7 +287,10 @@ def _flag(fitted: FittedModel, report: pd.DataFrame, extremes: np.ndarray, level
         _advise(fitted.networks[position], features) if flagged else ""
         for position, features, flagged in report[["network", "features", "flagged"]].to_numpy()
     ]
-    kinds = [*_DEPENDENCES, *(kind for family in FAMILIES.values() for kind in family.checked_moments)]
+    kinds = [
+        *_DEPENDENCES,
+        *(kind for family in FAMILIES.values() for kind in (*family.checked_moments, *family.own_checks)),
+    ]
     order = np.lexsort((report["expected"] - report["observed"], report["check"].map(kinds.index), ~report["flagged"]))
     return report.iloc[order].reset_index(drop=True)
 

@@ -9,7 +9,7 @@ from scipy import stats
 from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import lacking_states
 from bnens._core.data.schema import latent_names
-from bnens._core.families.registry import family_of
+from bnens._core.families.registry import family_of, single_valued
 from bnens._core.graphs.elimination import with_ancestors
 from bnens._core.graphs.structure import Structure
 from bnens._core.networks.network import FittedNetwork
@@ -46,7 +46,9 @@ class Discrepancies:
     def __init__(self, network: FittedNetwork, weights: np.ndarray) -> None:
         schema, structure = network.schema, network.structure
         latent = latent_names(schema)  # no table shows them
-        self._features = [name for name in schema.features if name in structure.parents and name not in latent]
+        self._features = [
+            name for name in single_valued(schema, schema.features) if name in structure.parents and name not in latent
+        ]
         # For each continuous feature, the order of each of its moments that is checked.
         self._moments = {
             name: family_of(schema, name).checked_moments for name in lacking_states(schema, self._features)

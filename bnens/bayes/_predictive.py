@@ -20,7 +20,7 @@ from bnens._core.data.schema import feature_cells, latent_names
 from bnens._core.families.categorical.states import pick_states
 from bnens._core.families.parameters import Draws, Parameters, take_draws
 from bnens._core.families.pymc_form import Form
-from bnens._core.families.registry import family_of
+from bnens._core.families.registry import family_of, single_valued
 from bnens._core.graphs.structure import with_class
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.scores import Scores
@@ -173,9 +173,13 @@ class _OnDistinctRows(Wrapper):
 
 
 def observed_values(network: FittedNetwork, batch: Batch) -> dict[str, np.ndarray]:
-    """The codes or numbers (n_rows,) of the class and each feature. A missing label gets the code n_classes."""
+    """The codes or numbers (n_rows,) of the class and each feature. A missing label gets the code n_classes.
+
+    A feature that has no single values is left out, as it is of simulated tables. It is no parent, so that is exact.
+    """
+    features = single_valued(network.schema, network.structure.features)
     values = {network.target: np.where(batch.labels < 0, len(network.schema.classes), batch.labels)}
-    return values | {name: feature_cells(network.schema, batch.encoded, name) for name in network.structure.features}
+    return values | {name: feature_cells(network.schema, batch.encoded, name) for name in features}
 
 
 def _is_missing(network: FittedNetwork, name: str, seen: np.ndarray) -> np.ndarray:
@@ -193,8 +197,8 @@ def with_gaps(network: FittedNetwork, values: dict[str, np.ndarray], like: Batch
 
 def _informative_rows(network: FittedNetwork, batch: Batch) -> np.ndarray:
     """The rows that have a label or a value. Any other has a constant likelihood, which ArviZ's loo refuses."""
-    seen = observed_values(network, batch)
-    has_value = [~network.schema[name].is_unobserved(seen[name]) for name in network.structure.features]
+    schema, features = network.schema, network.structure.features
+    has_value = [~schema[name].is_unobserved(feature_cells(schema, batch.encoded, name)) for name in features]
     return np.flatnonzero((batch.labels >= 0) | np.any(has_value, axis=0))
 
 
@@ -203,7 +207,7 @@ def _simulate_rows(
 ) -> dict[str, np.ndarray]:
     """As `simulate`, a run of draws at a time, and in the order of `_matching_order`."""
     seen, latent = observed_values(network, like), latent_names(network.schema)
-    gaps = [_is_missing(network, name, seen[name]) for name in network.structure.features if name not in latent]
+    gaps = [_is_missing(network, name, own) for name, own in seen.items() if name not in (network.target, *latent)]
     has_gap = np.any(gaps, axis=0) & (like.labels >= 0)
     wanted = {int(label): np.flatnonzero(has_gap & (like.labels == label)) for label in np.unique(like.labels[has_gap])}
     runs = []
@@ -249,7 +253,7 @@ def simulate(
             kept = np.tile(like.labels, (len(class_draws), 1))
             values[name] = kept if keep_labels else pick_states(class_draws, context, random)
             stacked = stacked + values[name]
-        else:
+        elif family_of(schema, name).has_single_values:
             scope, conditional = structure.family(name), parameters.conditional(name)
             values[name] = family_of(schema, name).draw_values(schema, scope, conditional, stacked, values, random)
     return values

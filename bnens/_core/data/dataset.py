@@ -222,12 +222,13 @@ class Dataset:
 
     @cached_property
     def _screened(self) -> Self:
-        copies = find_copies(self.table, self.labels, self.groups, self.coverage)
+        table = self.table.narrow_if_sparse()
+        copies = find_copies(table, self.labels, self.groups, self.coverage)
         weighting = Weighting.of("auto", self.labels, self.weights, len(self.classes))
         are_importances = False
         if weighting is not None and weighting.are_frequencies:
             are_importances = (copies is not None and copies.are_many) or weights_exceed_chance(
-                self.table, self.labels, self.weights, self.coverage
+                table, self.labels, self.weights, self.coverage
             )
             copies = copies if are_importances else None
         return replace(self, copies=copies, are_importances=are_importances, is_screened=True)

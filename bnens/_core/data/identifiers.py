@@ -22,7 +22,7 @@ from bnens._core.data.copies import DistinctRows, distinct_rows, first_rows, val
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.free_text import NO_TEXT, TextChoice, is_free_text, name_words
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.table import SparseColumn
+from bnens._core.data.sparse import SparseColumn
 from bnens.exceptions import IdentifierWarning, WeightWarning
 
 # Whole weights with a larger mean would do real harm if they were importances.

@@ -22,7 +22,7 @@ from bnens._core.data.copies import first_rows, value_codes
 from bnens._core.data.dataset import UNLABELED, Dataset
 from bnens._core.data.identifiers import is_identifier_name
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.table import SparseColumn
+from bnens._core.data.sparse import SparseColumn
 
 # With fewer values, a column is an ordinary category, and new values of it are not to be expected, unless its name
 # says that it is a key.

@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any, Literal, Self
 
 import narwhals
@@ -15,12 +14,15 @@ from scipy import sparse
 from bnens._basics.arguments import TableLike, listing
 from bnens._basics.labels import as_column
 from bnens._basics.spellings import Spellings
+from bnens._core.data.sparse import PositionalNames, SparseColumns, row_hashes
 from bnens.exceptions import DataError
 
 # Where the names come from: a frame's headers, a frame's integer labels, or an array's positions.
 Naming = Literal["headers", "integers", "positions"]
 
 _DECLARED, _TEXTS = "bnens_declared", "bnens_texts"
+# Past so many columns, making each one dense to compare rows takes far longer than a fit.
+_WIDE, _N_HASHES = 1000, 16
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Table:
 
     Attributes
     ----------
-    columns : one-dimensional NumPy or pandas arrays, or SparseColumns
+    columns : one-dimensional NumPy or pandas arrays. A sparse matrix has `SparseColumns`, and `PositionalNames`
     matrix : the row-major array, if there is one, whose columns they all are
     declared : the columns whose kind the user gave to the file reader, which are therefore meant as features
     partly_absent : in a list of dicts, the keys that some rows lack
@@ -74,8 +76,18 @@ class Table:
         """The rows at these positions."""
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(self.n_rows))
+        if isinstance(self.columns, SparseColumns):
+            return replace(self, columns=SparseColumns(self.columns.matrix[rows]), n_rows=len(rows))
         columns = tuple(column.take(rows) for column in self.columns)
         return replace(self, columns=columns, n_rows=len(rows), matrix=None)
+
+    def narrow_if_sparse(self) -> "Table":
+        """A table in which the same rows are equal. A wide sparse matrix becomes a few columns, each a hash of many."""
+        if not isinstance(self.columns, SparseColumns) or len(self.columns) <= _WIDE:
+            return self
+        parts = (self.columns.matrix[:, start::_N_HASHES] for start in range(_N_HASHES))
+        columns = tuple(pd.Categorical(pd.factorize(row_hashes(part))[0]) for part in parts)
+        return Table(self.names[:_N_HASHES], columns, "positions", self.n_rows)
 
     def to_pandas(self, *, keep_names: bool = False) -> pd.DataFrame:
         """For code that is not ours. An array's columns are numbered, or with `keep_names` called x0, x1 and so on."""
@@ -86,36 +98,6 @@ class Table:
             labels = range(len(self.names))
         columns = {label: cells[:] for label, cells in zip(labels, self.columns, strict=True)}
         return declare(self.spellings.attach(pd.DataFrame(columns).infer_objects()), self.declared, self.texts)
-
-
-@dataclass(frozen=True)
-class SparseColumn:
-    """A column of a sparse matrix: the `values` of increasing `rows`, and zero elsewhere. Indexing gives an array."""
-
-    rows: np.ndarray
-    values: np.ndarray
-    n_rows: int
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.values.dtype
-
-    def __len__(self) -> int:
-        return self.n_rows
-
-    def __getitem__(self, wanted: np.ndarray | slice) -> np.ndarray:
-        if not isinstance(wanted, slice):
-            return self[:][wanted]
-        start, stop, step = wanted.indices(self.n_rows)
-        first, last = np.searchsorted(self.rows, [start, stop])
-        dense = np.zeros(stop - start, self.dtype)
-        dense[self.rows[first:last] - start] = self.values[first:last]
-        return dense[::step]
-
-    def take(self, wanted: np.ndarray) -> "SparseColumn":
-        dense = self[wanted]
-        rows = np.flatnonzero(dense)
-        return SparseColumn(rows, dense[rows], len(dense))
 
 
 def as_frame(X: TableLike) -> Any:
@@ -156,16 +138,8 @@ def _frame_of_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
 
 
 def _from_sparse(X: TableLike) -> Table:
-    matrix = sparse.csc_array(X, copy=True)
-    matrix.sum_duplicates()
-    n_rows = matrix.shape[0]
-    spans = [slice(*ends) for ends in pairwise(matrix.indptr)]
-    columns = tuple(SparseColumn(matrix.indices[span], matrix.data[span], n_rows) for span in spans)
-    return Table(_positional_names(len(columns)), columns, "positions", n_rows)
-
-
-def _positional_names(n_columns: int) -> tuple[str, ...]:
-    return tuple(f"x{position}" for position in range(n_columns))
+    lazy: tuple[Any, Any] = PositionalNames(X.shape[1]), SparseColumns(sparse.csr_array(X))
+    return Table(*lazy, "positions", X.shape[0])
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:
@@ -194,5 +168,5 @@ def _from_array(X: TableLike) -> Table:
             f"X must be a 2D table with equally long rows, but its shape is {array.shape}. "
             "Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row."
         )
-    names = _positional_names(array.shape[1])
+    names = tuple(PositionalNames(array.shape[1]))
     return Table(names, tuple(array.T), "positions", len(array), array if array.flags.c_contiguous else None)

@@ -128,6 +128,10 @@ class Family(ABC):
     name: ClassVar[str]
     # The type of a variable's parameters: an array, or a NamedTuple of arrays.
     conditional_type: ClassVar[type]
+    # Whether a row's value is one code or number. Only those are simulated, and checked against other features.
+    has_single_values: ClassVar[bool] = True
+    # Whether a `Dirichlet` or a `BDeu` that names one of its features is that feature's prior.
+    takes_pseudo_counts: ClassVar[bool] = False
 
     # Fitting
 
@@ -258,6 +262,14 @@ class Family(ABC):
     checked_moments: ClassVar[Mapping[str, int]] = {}
     # Whether its prior takes its scale from the training rows, so that subtracting one row leaves a trace of it.
     scales_prior_by_rows: ClassVar[bool] = False
+    # What `check` measures of a feature that has no single values.
+    own_checks: ClassVar[tuple[str, ...]] = ()
+
+    def discrepancies(
+        self, cells: Any, labels: np.ndarray, draws: Iterable[Any], random: np.random.Generator
+    ) -> np.ndarray:
+        """(1 + n_draws, len(own_checks)): of the real `cells`, and then of some simulated under each conditional."""
+        self._refuse("check them")
 
     def triple(self, counts: Counts, features: Scope) -> Triple:
         """What draws the `interaction` of three features."""

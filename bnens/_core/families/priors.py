@@ -203,9 +203,10 @@ def checked_prior(given: Any, schema: Schema, structure: Structure | None = None
         if name == schema.target:
             continue
         _check_feature(schema, name, "The prior's `tables`")
-        if lacking_states(schema, [name]):
-            kind = family_of(schema, name).name
-            raise ParameterError(f"The prior has a table for {name!r}, which is {kind}. Bin it, or drop the table.")
+        own = family_of(schema, name)
+        if lacking_states(schema, [name]) and (isinstance(table, ExpertTable) or not own.takes_pseudo_counts):
+            fix = "Give it one pseudo-count" if own.takes_pseudo_counts else "Bin it"
+            raise ParameterError(f"The prior has a table for {name!r}, which is {own.name}. {fix}, or drop the table.")
         if isinstance(table, ExpertTable):
             family = structure.family(name) if structure is not None and name in structure.parents else (name,)
             check_row_count(table, schema, family)

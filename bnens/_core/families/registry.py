@@ -23,12 +23,18 @@ from bnens._core.families.categorical.family import Categorical
 from bnens._core.families.family import DensityFamily, Family
 from bnens._core.families.gaussian.family import Gaussian
 from bnens._core.families.parameters import Draws, arrays_in
+from bnens._core.families.words.family import Words
 from bnens._core.graphs.structure import Structure
-from bnens.exceptions import StructureError
+from bnens.exceptions import ParameterError, StructureError
 
 # By the kind of a column. Discrete features come first wherever families take turns, as they are parents of the others.
 CATEGORICAL, GAUSSIAN = Categorical(), Gaussian()
-FAMILIES: dict[str, Family] = {"categorical": CATEGORICAL, "binned": CATEGORICAL, "gaussian": GAUSSIAN}
+FAMILIES: dict[str, Family] = {
+    "categorical": CATEGORICAL,
+    "binned": CATEGORICAL,
+    "gaussian": GAUSSIAN,
+    "words": Words(),
+}
 
 # Information is rounded, so that figures equal but for rounding tie, and the earlier column wins.
 DECIMALS = 12
@@ -56,6 +62,18 @@ def by_family(schema: Schema, features: Iterable[str]) -> dict[Family, list[str]
     for name in features:
         groups[family_of(schema, name)].append(name)
     return {family: names for family, names in groups.items() if names}
+
+
+def single_valued(schema: Schema, features: Iterable[str]) -> list[str]:
+    """Those of the features of which a row has one code or number."""
+    return [name for name in features if family_of(schema, name).has_single_values]
+
+
+def check_single_values(schema: Schema, features: Iterable[str], action: str) -> None:
+    """Refuse features that have no single values. `action` ends "so the model cannot ..."."""
+    for name in features:
+        if not (family := family_of(schema, name)).has_single_values:
+            raise ParameterError(f"{name!r} is a {family.name} feature, so the model cannot {action}. Fit without it.")
 
 
 def fault_of(draws: Draws) -> str | None:
@@ -89,6 +107,12 @@ def check_arcs(schema: Schema, structure: Structure) -> None:
     """Refuse an arc that the child's family cannot hold."""
     for parent, child in (*structure.arcs, *((parent, schema.target) for parent in structure.class_parents)):
         of_parent, of_child = family_of(schema, parent), family_of(schema, child)
+        if not (of_parent.has_single_values and of_child.has_single_values):
+            name = child if of_parent.has_single_values else parent
+            raise StructureError(
+                f"The arc {parent!r} -> {child!r} joins the {family_of(schema, name).name} feature {name!r}, whose "
+                "only arc is from the class. Leave the arc out."
+            )
         if not of_child.can_have_parent(of_parent):
             raise StructureError(
                 f"The arc {parent!r} -> {child!r} makes a {of_parent.name} feature the parent of a {of_child.name} "

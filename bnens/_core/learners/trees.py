@@ -11,7 +11,7 @@ import numpy as np
 
 from bnens._core.counts.counts import Counts, Scope, lacking_states, split_by_states
 from bnens._core.data.schema import Schema
-from bnens._core.families.registry import DECIMALS, arc_information, by_family, can_be_parent, family_of, possible_arcs
+from bnens._core.families.registry import DECIMALS, arc_information, can_be_parent, family_of, possible_arcs
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.fitting import all_subsets
@@ -89,7 +89,7 @@ class TreeLearner:
         if self.root is not None:
             preferred_roots.insert(0, features.index(self.root))
 
-        if len(by_family(statistics.schema, features)) == 1:  # any arc may then point either way
+        if np.isfinite(gains).sum() == len(features) * (len(features) - 1):  # any arc may point either way
             structure = tree_structure(self._free_tree(gains, preferred_roots[0]), features)
             if self.constraints.are_met_by(structure):
                 return structure

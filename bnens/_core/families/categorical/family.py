@@ -37,6 +37,7 @@ class Categorical(Family):
 
     name = "discrete"
     conditional_type = np.ndarray
+    takes_pseudo_counts = True
 
     def posterior(self, counts: Counts, prior: Prior, structure: Structure, feature: str) -> Posterior:
         return table_posterior(counts, prior, structure, feature)

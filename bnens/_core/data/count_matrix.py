@@ -1,0 +1,86 @@
+"""A matrix of counts, as `numeric="counts"` reads it: all its columns are the vocabulary of one bag of words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from bnens._core.data.columns import Column, as_numbers, holds_numbers
+from bnens._core.data.sparse import PositionalNames, SparseColumns
+from bnens._core.data.table import Table
+from bnens.exceptions import DataError
+
+
+@dataclass(frozen=True, eq=False)
+class CountRows:
+    """A column of a `Table` whose cells are the rows of a `matrix`. Indexing gives a matrix."""
+
+    matrix: sparse.csr_array
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
+
+    def __getitem__(self, rows: np.ndarray | slice) -> sparse.csr_array:
+        if not isinstance(rows, slice) or rows.step is not None:
+            return self.matrix[rows]
+        # SciPy's own slicing would look at the column of every entry.
+        start, stop, _ = rows.indices(len(self))
+        starts = self.matrix.indptr[start : stop + 1]
+        entries = slice(starts[0], starts[-1])
+        parts = self.matrix.data[entries], self.matrix.indices[entries], starts - starts[0]
+        return sparse.csr_array(parts, shape=(stop - start, self.matrix.shape[1]))
+
+    def take(self, rows: np.ndarray) -> "CountRows":
+        return CountRows(self[rows])
+
+
+def holds_counts(table: Table) -> bool:
+    """Whether a table is a matrix, and has no column of text, categories or dates."""
+    return isinstance(table.columns, SparseColumns) or all(
+        isinstance(cells, CountRows) or cells.dtype.kind in "fiub" or holds_numbers(cells) for cells in table.columns
+    )
+
+
+def matrix_column(table: Table, target: str) -> Column:
+    """The one feature that a table of counts is. It keeps every column, however few rows have it."""
+    vocabulary = PositionalNames(len(table.names)) if table.naming == "positions" else table.names
+    return Column("counts_" if target == "counts" else "counts", "words", vocabulary=vocabulary, is_matrix=True)
+
+
+def is_gathered(table: Table) -> bool:
+    return len(table.columns) == 1 and isinstance(table.columns[0], CountRows)
+
+
+def gather(table: Table, name: str) -> Table:
+    """A table of counts as one of a single column. A missing count is zero, which says nothing of the class."""
+    if isinstance(table.columns, SparseColumns):
+        matrix = table.columns.matrix
+    else:
+        numbers = (as_numbers(own, cells[:]) for own, cells in zip(table.names, table.columns, strict=True))
+        present = [(np.flatnonzero(column), column[column != 0]) for column in numbers]
+        rows, values = map(np.concatenate, zip(*present, strict=True))
+        starts = np.cumsum([0, *(len(own) for own, _ in present)])
+        matrix = sparse.csc_array((values, rows, starts), shape=(table.n_rows, len(table.names))).tocsr()
+    return replace(table, names=(name,), columns=(CountRows(_checked(matrix, table.names)),), matrix=None)
+
+
+def _checked(matrix: sparse.csr_array, names: Sequence[str]) -> sparse.csr_array:
+    """With only positive entries stored, so that a row has a count if it has an entry."""
+    if matrix.dtype.kind == "c":
+        raise DataError("Complex data not supported: counts are real numbers.")
+    values = matrix.data
+    if values.min(initial=1) > 0 and (values.dtype.kind != "f" or values.max(initial=1) < np.inf):
+        return matrix
+    if (wrong := np.flatnonzero((values < 0) | np.isinf(values))).size:
+        entry = wrong[0]
+        row = np.searchsorted(matrix.indptr, entry, side="right") - 1
+        raise DataError(
+            f"{'Negative' if values[entry] < 0 else 'Infinite'} values in data are no counts: column "
+            f"{names[matrix.indices[entry]]!r} is {values[entry]:g} in row {row}. `numeric='counts'` takes finite "
+            "numbers from zero up. Leave it out for measurements, and give a HashingVectorizer alternate_sign=False."
+        )
+    matrix = matrix.copy()
+    np.nan_to_num(matrix.data, copy=False)
+    matrix.eliminate_zeros()
+    return matrix
