@@ -26,7 +26,7 @@ from bnens.exceptions import ParameterError, StructureError
 
 @shared
 class NaiveBayesClassifier(StructureModel):
-    """Naive Bayes, for tables of categories, numbers and missing cells.
+    """Naive Bayes, for tables of categories, numbers, text and missing cells.
 
     It assumes that the features x_1, ..., x_n are independent given the class y::
 
@@ -42,6 +42,9 @@ class NaiveBayesClassifier(StructureModel):
     $categorical_features
     $text_features
     $numeric
+        "counts" makes it multinomial naive Bayes: X is a matrix of counts, or of fractions such as TF-IDF, and all its
+        columns are one feature, "counts". A sparse matrix stays sparse, equal rows are not merged, and a missing count
+        is zero. In a table with text the words are the counts, and the numbers are binned.
     $missing
     $n_jobs
     $weight_kind
@@ -80,6 +83,8 @@ class NaiveBayesClassifier(StructureModel):
     >>> model.predict_proba({"sky": ["rain"], "wind": ["low"]}).round(2).tolist()
     [[0.61, 0.39]]
     """
+
+    _takes_counts = True
 
     def __init__(
         self,

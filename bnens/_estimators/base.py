@@ -2,8 +2,9 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,13 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike
 from bnens._basics.labels import label_array, most_probable
 from bnens._basics.limits import MANY_CLASSES, MAX_FITTED_SCORES
+from bnens._core.data.count_matrix import holds_counts
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Encoded, apply_blocks
 from bnens._core.data.free_text import NO_TEXT, TextChoice
 from bnens._core.data.identifiers import prepare
 from bnens._core.data.keys import find_hidden_groups
 from bnens._core.data.learning import declared_categorical, declared_text, resolve_column
-from bnens._core.data.schema import Schema, table_schema
+from bnens._core.data.schema import Schema, input_names, table_schema
 from bnens._core.data.table import Naming, Table
 from bnens._core.decisions import DecisionRule
 from bnens._core.families.priors import prior_columns
@@ -44,7 +46,7 @@ class TableEstimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _set_features(self, names: tuple[str, ...], naming: Naming) -> None:
+    def _set_features(self, names: Sequence[str], naming: Naming) -> None:
         self.n_features_in_ = len(names)
         if naming == "headers":
             self.feature_names_in_ = np.array(names, dtype=object)
@@ -220,7 +222,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         self._fitted = fitted
         self.schema_ = table_schema(fitted.schema)
         self.classes_ = label_array(fitted.schema.classes)
-        self._set_features(self.schema_.features, fitted.schema.naming)
+        self._set_features(input_names(self.schema_), fitted.schema.naming)
         if fitted.networks:
             self.networks_ = tuple(map(public_network, fitted.networks))
         elif hasattr(self, "networks_"):
@@ -308,10 +310,18 @@ def prepared_for(model: TableClassifier, labeled: Dataset) -> Dataset:
     A user's pipeline may make features of text, and may take no weights. Our own members then prepare their tables.
     """
     kind = weight_kind_of(model)
+    if any(map(reads_counts, nested_models(model))) and holds_counts(labeled.table):
+        # No column of counts is an identifier, and short messages repeat. Only a model that holds rows out seeks copies.
+        return replace(labeled, is_screened=True, is_prepared=True) if reads_counts(model) else labeled.screened(kind)
     for inner in list(nested_models(model))[1:]:
         if not isinstance(inner, TableEstimator) or (isinstance(inner, TableClassifier) and has_own_fit(inner)):
             return labeled.screened(kind)
     return prepare(labeled, named_columns(model, labeled.table), kind, text_choice(model, labeled.table))
+
+
+def reads_counts(model: Classifier) -> bool:
+    numeric = getattr(model, "numeric", None)
+    return isinstance(numeric, str) and numeric == "counts"
 
 
 def named_columns(model: Classifier, table: Table) -> set[str]:

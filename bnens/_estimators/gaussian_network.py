@@ -4,11 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from bnens._basics.arguments import check_integer
-from bnens._core.counts.counts import lacking_states
 from bnens._core.data.schema import Schema
 from bnens._core.families.gaussian.priors import NormalGamma
 from bnens._core.families.priors import Prior
-from bnens._core.learners.complete_gaussian import CompleteGaussianLearner
+from bnens._core.learners.complete_gaussian import CompleteGaussianLearner, linkable_numbers
 from bnens._core.learners.structures import Learner
 from bnens._estimators.docstrings import shared
 from bnens._estimators.network_model import StructureModel
@@ -38,6 +37,7 @@ class GaussianNetworkClassifier(StructureModel):
     $prior
     $estimate
     $categorical_features
+    $text_features
     numeric : {"gaussian", "auto", "mdl", "quantile", "uniform"}, Discretizer or dict, default="gaussian"
         Which numeric columns are Gaussian. Those that are cut into bins, as by `NaiveBayesClassifier`, are plain
         children of the class. A dict bins every column that it does not name as "gaussian".
@@ -81,6 +81,7 @@ class GaussianNetworkClassifier(StructureModel):
         prior: Any = 1.0,
         estimate: str = "mean",
         categorical_features: Any = "auto",
+        text_features: Any = "auto",
         numeric: Any = "gaussian",
         missing: str = "marginalize",
         n_jobs: int | None = None,
@@ -95,6 +96,7 @@ class GaussianNetworkClassifier(StructureModel):
             n_jobs=n_jobs,
             weight_kind=weight_kind,
         )
+        self.text_features = text_features
         self.pooling = pooling
         self.max_linked = max_linked
 
@@ -110,6 +112,6 @@ class GaussianNetworkClassifier(StructureModel):
                     "Leave it out, and give NormalGamma(pooling=...)."
                 )
             return prior, estimate
-        n_linked = min(len(lacking_states(schema, schema.features)), check_integer("max_linked", self.max_linked, 1))
+        n_linked = min(len(linkable_numbers(schema)), check_integer("max_linked", self.max_linked, 1))
         pooling = n_linked if self.pooling is None else self.pooling
         return replace(prior, gaussians=NormalGamma(pooling=pooling)), estimate

@@ -10,7 +10,7 @@ from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import apply_blocks
 from bnens._core.data.folds import NO_FOLD, Folds, table_folds
 from bnens._core.data.sampling import rank_in_group
-from bnens._core.data.schema import Schema, align, table_schema
+from bnens._core.data.schema import Schema, align_features, table_schema
 from bnens._core.data.weights import evidence, independent_weights
 from bnens._core.nodes.model import FittedModel
 from bnens._core.sets import DRAW_BITS, HeldOutScores, rows_needed
@@ -69,7 +69,7 @@ def held_out_scores(
 def draws_of(schema: Schema, X: TableLike) -> np.ndarray:
     """(n_rows,): an integer that looks random, and depends only on the row's own values."""
     with warnings.catch_warnings(action="ignore"):  # of the names of the columns, which predicting tells of
-        table = align(X, table_schema(schema).features, schema.naming, "the model")
+        table = align_features(table_schema(schema), X)
     hashes = hash_values(schema, table, np.arange(table.n_rows), np.zeros(table.n_rows, dtype=np.uint64))
     return (hashes >> np.uint64(64 - DRAW_BITS)).astype(np.int64)
 

@@ -18,7 +18,16 @@ from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.number_codes import LONG
 from bnens._core.data.rows import MemoryRows, Rows
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.schema import Schema, align_to, check_raw_units, latent_names, learn_schema, make_encoder
+from bnens._core.data.schema import (
+    Schema,
+    align_to,
+    check_raw_units,
+    is_of_matrix,
+    latent_names,
+    learn_schema,
+    make_encoder,
+)
+from bnens._core.data.sparse import SparseColumns
 from bnens._core.data.threads import map_threads
 from bnens._core.families.parameters import ESTIMATES
 from bnens._core.families.priors import Prior, checked_prior, prior_columns
@@ -31,7 +40,7 @@ from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.nodes.combining import HeldOutOutputs, is_trained
 from bnens._core.nodes.latent import LatentLeaf
 from bnens._core.nodes.model import FittedModel
-from bnens._estimators.base import TableClassifier, prepared_for
+from bnens._estimators.base import TableClassifier, prepared_for, reads_counts
 from bnens._estimators.docstrings import shared_by_fitting
 from bnens._estimators.row_sketch import RowSketch
 from bnens._estimators.training import random_generator, read_labeled
@@ -69,7 +78,7 @@ class NetworkModel(TableClassifier):
             return self._install(self._learn(schema, rows))
 
     def _prepare(self, labeled: Dataset) -> tuple[Schema, Encoder, MemoryRows]:
-        if labeled.table.n_rows >= LONG:
+        if labeled.table.n_rows >= LONG and not isinstance(labeled.table.columns, SparseColumns):
             columns = tuple(map_threads(as_categories, labeled.table.columns, self._threads()))
             labeled = replace(labeled, table=replace(labeled.table, columns=columns))
         options = self._schema_options()
@@ -92,6 +101,7 @@ class CountModel(NetworkModel):
     """A model that its counts decide. A subclass gives an `__init__` and a learner."""
 
     _takes_gaussians: ClassVar[bool] = True
+    _takes_counts: ClassVar[bool] = False
     # For `partial_fit`: whether the user chose the schema, and else the later rows that it does not suit.
     _trusts_schema = False
     _strays: np.ndarray | None = None
@@ -185,7 +195,8 @@ class CountModel(NetworkModel):
             labeled = prepared_for(self, given)
             schema = learn_schema(labeled, self._schema_options(), self._threads())
         else:
-            labeled = replace(given, table=align_to(schema, given.table, type(self).__name__)).merged(self.weight_kind)
+            labeled = replace(given, table=align_to(schema, given.table, type(self).__name__))
+            labeled = replace(labeled, is_screened=is_of_matrix(schema)).merged(self.weight_kind)
         if is_first:
             self._trusts_schema = is_schema_given
         elif not (is_schema_given or self._trusts_schema) and stored_keys(self.counts_):  # imported tables have none
@@ -237,8 +248,15 @@ class CountModel(NetworkModel):
         return recounted
 
     def _schema_options(self) -> SchemaOptions:
-        options = SchemaOptions.of(self.categorical_features, self.numeric, self.missing, self.weight_kind)
-        return replace(options, given=prior_columns(self.prior), text_features=getattr(self, "text_features", ()))
+        counts = self._takes_counts and reads_counts(self)
+        numeric = "auto" if counts else self.numeric
+        options = SchemaOptions.of(self.categorical_features, numeric, self.missing, self.weight_kind)
+        return replace(
+            options,
+            reads_counts=counts,
+            given=prior_columns(self.prior),
+            text_features=getattr(self, "text_features", ()),
+        )
 
     def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         if (latent := self._latent()) not in (None, {}):

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.dataset import UNLABELED, Dataset
-from bnens._core.data.schema import Schema, align, table_schema
+from bnens._core.data.schema import Schema, align_features, table_schema
 from bnens._core.data.table import Table
 from bnens._core.nodes.node import require
 
@@ -124,7 +124,7 @@ def hash_rows(schema: Schema, labeled: Dataset, rows: np.ndarray) -> HashedRows:
     """For those of these rows that have a label."""
     rows = rows[labeled.labels[rows] != UNLABELED]
     schema = table_schema(schema)
-    table = align(labeled.table, schema.features, schema.naming, "the model")
+    table = align_features(schema, labeled.table)
     hashes, originals = hash_values(schema, table, rows, labeled.labels[rows]), np.arange(len(rows))
     if len(pd.unique(hashes)) < len(hashes) and (copies := labeled.screened("auto").copies) is not None:
         originals = np.unique(hashes + copies.ids[rows].astype(np.uint64), return_index=True)[1]

@@ -44,6 +44,7 @@ class TANClassifier(StructureModel):
     $prior
     $estimate
     $categorical_features
+    $text_features
     $numeric
     $missing
     $n_jobs
@@ -94,6 +95,7 @@ class TANClassifier(StructureModel):
         prior: Any = 1.0,
         estimate: str = "mean",
         categorical_features: Any = "auto",
+        text_features: Any = "auto",
         numeric: Any = "auto",
         missing: str = "marginalize",
         n_jobs: int | None = None,
@@ -108,6 +110,7 @@ class TANClassifier(StructureModel):
             n_jobs=n_jobs,
             weight_kind=weight_kind,
         )
+        self.text_features = text_features
         self.root = root
         self.criterion = criterion
         self.required = required
@@ -147,6 +150,7 @@ class KDBClassifier(StructureModel):
     $prior
     $estimate
     $categorical_features
+    $text_features
     $numeric
     $missing
     $n_jobs
@@ -194,6 +198,7 @@ class KDBClassifier(StructureModel):
         prior: Any = 1.0,
         estimate: str = "mean",
         categorical_features: Any = "auto",
+        text_features: Any = "auto",
         numeric: Any = "auto",
         missing: str = "marginalize",
         n_jobs: int | None = None,
@@ -208,6 +213,7 @@ class KDBClassifier(StructureModel):
             n_jobs=n_jobs,
             weight_kind=weight_kind,
         )
+        self.text_features = text_features
         self.k = k
         self.required = required
         self.forbidden = forbidden

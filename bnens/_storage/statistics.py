@@ -1,9 +1,9 @@
 """Schemas and counts, to and from a manifest. Reading checks every size and index that a kernel will trust."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import cast, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -34,6 +34,7 @@ from bnens._core.data.calendar import LEVELS, CalendarPart, read_zone
 from bnens._core.data.columns import Column
 from bnens._core.data.dataset import check_classes
 from bnens._core.data.schema import Schema, position_of, table_schema, with_cuts
+from bnens._core.data.sparse import PositionalNames
 from bnens._core.data.table import Naming
 from bnens._core.data.weights import WEIGHT_KINDS, Weighting, WeightSummary
 from bnens._core.families.registry import summarizing_family
@@ -80,6 +81,8 @@ def read_schema(data: State) -> Schema:
     names = [data["target"], *(column.name for column in columns)]
     require(columns and all(isinstance(name, str) for name in names), "its columns have no names")
     require(len(set(names)) == len(names), "its columns share a name")
+    are_matrices = [column.kind for column in columns if column.is_matrix]
+    require(not are_matrices or (are_matrices, len(columns)) == (["words"], 1), "its matrix of counts is malformed")
     require(data["naming"] in get_args(Naming), "its naming is not known")
     classes = _labels(data["classes"])
     require(classes == check_classes(classes, data["target"]), "its classes are out of order")
@@ -116,11 +119,20 @@ def _read_column(data: State) -> Column:
     marks: State = {mark: bool(data.get(mark)) for mark in ("is_ordered", "is_set_aside", "is_weak", "is_nominal")}
     marks["calendar"] = _read_calendar(data)
     marks["centroids"] = tuple((float(mean), float(share), bool(one)) for mean, share, one in data.get("centroids", ()))
-    marks["vocabulary"] = _labels(data.get("vocabulary", []))
-    require(all(isinstance(word, str) for word in marks["vocabulary"]), "its vocabulary is malformed")
+    marks["is_matrix"] = bool(data.get("is_matrix"))
+    marks["vocabulary"] = _read_vocabulary(data.get("vocabulary", []), marks["is_matrix"])
     column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags, span, *later, **marks)
     require(column.is_consistent(), f"its column {column.name!r} is malformed")
     return column
+
+
+def _read_vocabulary(words: Any, is_matrix: bool) -> Sequence[Any]:
+    """The columns of a matrix without names are stored as their number."""
+    if is_matrix and isinstance(words, dict):
+        require(type(words["size"]) is int and 0 < words["size"] < 2**32, "its vocabulary is malformed")
+        return PositionalNames(words["size"])
+    require(all(isinstance(word, str) for word in words), "its vocabulary is malformed")
+    return _labels(words)
 
 
 def _labels(labels: list[Label]) -> tuple[Label, ...]:

@@ -17,7 +17,7 @@ from bnens._core.data.columns import set_aside_values
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
 from bnens._core.data.keys import find_key, keys_phrase
-from bnens._core.data.schema import Schema, align, latent_names
+from bnens._core.data.schema import Schema, align_features, latent_names
 from bnens._core.data.splitting import Splitting
 from bnens._core.families.draws import safe_log
 from bnens._core.families.registry import family_of
@@ -222,7 +222,7 @@ def _as_judged(data: Dataset, schema: Schema) -> Dataset:
 
     Every column is marked as settled, so that a fit on some of the rows takes no other column for an identifier.
     """
-    table = align(data.table, schema.features, schema.naming, "the model")
+    table = align_features(schema, data.table)
     pairs = zip(schema.columns, table.columns, strict=True)
     columns = tuple(set_aside_values(table.n_rows) if column.is_set_aside else values for column, values in pairs)
     return replace(data, table=replace(table, columns=columns, matrix=None, declared=frozenset(table.names)))

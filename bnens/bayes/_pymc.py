@@ -22,6 +22,7 @@ from bnens._core.families.categorical.posterior import DirichletPosterior
 from bnens._core.families.family import Posterior
 from bnens._core.families.parameters import map_arrays
 from bnens._core.families.pymc_form import Form
+from bnens._core.families.registry import family_of
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.model import FittedModel
 from bnens.bayes._draws import draw
@@ -115,7 +116,10 @@ def _unlabeled_log_likelihood(
     context = tuple(feature_cells(network.schema, encoded, name) for name in network.structure.class_parents)
     scores = pt.zeros((len(encoded), 1)) + pt.log(conditionals[network.target])[context]
     for name in network.structure.features:
-        rows, cells = family_cells(network.schema, encoded, network.structure.family(name))
+        if family_of(network.schema, name).has_single_values:
+            rows, cells = family_cells(network.schema, encoded, network.structure.family(name))
+        else:
+            rows, cells = np.arange(len(encoded)), feature_cells(network.schema, encoded, name)
         if not rows.size:
             continue
         term = forms[name].log_factors(conditionals[name], cells)

@@ -67,6 +67,7 @@ class Column:
     bin_values : for a Gaussian column that has `cuts`, the number as which it reads each bin
     vocabulary : the words that a column of free text counts. An entry with a space is a pair of adjacent words
     calendar : for the weekday, month or hour of a date, how it follows from that column. No table holds it
+    is_matrix : whether a table has no such column of text, but a column of counts for each entry of the `vocabulary`
     """
 
     name: str
@@ -84,7 +85,8 @@ class Column:
     is_nominal: bool = field(default=False, compare=False, repr=False)
     centroids: tuple[Centroid, ...] = field(default=(), compare=False, repr=False)
     bin_values: tuple[float, ...] = field(default=(), repr=False)
-    vocabulary: tuple[str, ...] = field(default=(), repr=False)
+    vocabulary: Sequence[str] = field(default=(), repr=False)
+    is_matrix: bool = field(default=False, repr=False)
     calendar: CalendarPart | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -104,7 +106,7 @@ class Column:
     @cached_property
     def count_words(self) -> WordCounter:
         """The function from a column of text to its bag of words."""
-        return WordCounter(self.vocabulary)
+        return WordCounter(tuple(self.vocabulary))
 
     @property
     def is_latent(self) -> bool:
@@ -185,7 +187,7 @@ def outline(column: Column, most: int = 6) -> str:
     if column.is_set_aside:
         return f"latent, with {column.n_states} states" if column.is_latent else "set aside, so not used"
     if column.kind == "words":
-        return counted(len(column.vocabulary), "word")
+        return counted(len(column.vocabulary), "column" if column.is_matrix else "word")
     if column.kind == "binned" and not column.cuts:
         return "one bin, (missing)" if column.missing_level else "one bin, so not used"
     if column.values:

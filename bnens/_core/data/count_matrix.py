@@ -1,7 +1,9 @@
 """A matrix of counts, as `numeric="counts"` reads it: all its columns are the vocabulary of one bag of words."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +11,7 @@ from scipy import sparse
 from bnens._core.data.columns import Column, as_numbers, holds_numbers
 from bnens._core.data.sparse import PositionalNames, SparseColumns
 from bnens._core.data.table import Table
-from bnens.exceptions import DataError
+from bnens.exceptions import DataError, FittingWarning
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +39,24 @@ class CountRows:
 
 def holds_counts(table: Table) -> bool:
     """Whether a table is a matrix, and has no column of text, categories or dates."""
-    return isinstance(table.columns, SparseColumns) or all(
-        isinstance(cells, CountRows) or cells.dtype.kind in "fiub" or holds_numbers(cells) for cells in table.columns
-    )
+    return isinstance(table.columns, SparseColumns) or all(map(_are_counts, table.columns))
+
+
+def _are_counts(cells: Any) -> bool:
+    return isinstance(cells, CountRows) or cells.dtype.kind in "fiub" or holds_numbers(cells)
+
+
+def warn_of_uncounted(table: Table, columns: Sequence[Column]) -> None:
+    """For the `columns` of a table that is no matrix. Beside a text, whose words are the counts, numbers are not."""
+    kinds = {column.kind for column in columns}
+    if "binned" in kinds and "words" not in kinds:
+        name = next(name for name, cells in zip(table.names, table.columns, strict=True) if not _are_counts(cells))
+        warnings.warn(
+            f"Column {name!r} holds no counts, so the table is no matrix of counts, and its numbers were binned. "
+            "To read them as counts, give only those columns.",
+            FittingWarning,
+            stacklevel=6,
+        )
 
 
 def matrix_column(table: Table, target: str) -> Column:

@@ -67,6 +67,7 @@ class SchemaOptions:
     word_pairs : whether a vocabulary also has pairs of adjacent words, such as "not good"
     reads_calendar : whether a date also gives its weekday, month and hour, where the rows support them
     monotone : the columns, by name or index, that have a direction. A date among them gives no such parts
+    reads_counts : whether a table of nothing but numbers is a matrix of counts
     """
 
     categorical_features: Any
@@ -83,6 +84,7 @@ class SchemaOptions:
     word_pairs: bool = False
     reads_calendar: bool = False
     monotone: tuple[Any, ...] = ()
+    reads_counts: bool = False
 
     @classmethod
     def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "SchemaOptions":

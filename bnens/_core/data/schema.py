@@ -15,6 +15,7 @@ from bnens._basics.labels import Label
 from bnens._basics.spellings import Spellings
 from bnens._core.data.calendar_support import with_calendar
 from bnens._core.data.columns import Column, as_numbers, set_aside_values
+from bnens._core.data.count_matrix import gather, holds_counts, is_gathered, matrix_column, warn_of_uncounted
 from bnens._core.data.dataset import Dataset, declared_classes
 from bnens._core.data.encoding import Encoded, Encoder, RawCells, code_type
 from bnens._core.data.identifiers import prepare
@@ -211,11 +212,43 @@ def slot_of(schema: Schema, name: str) -> int:
 
 
 def learn_schema(data: Dataset, options: SchemaOptions, n_jobs: int | None = None) -> Schema:
+    if options.reads_counts and holds_counts(data.table):
+        return matrix_schema(data, options)
     if (weighting := data.weighting(options.weight_kind)) is not None:
         options = replace(options, weight_kind=weighting.kind)
     columns = learn_columns(data.table, data.labels, data.weights, options, n_jobs, data.groups)
     columns = with_calendar(with_codes_and_weak_cuts(columns, data, options), data, options)
+    if options.reads_counts:
+        warn_of_uncounted(data.table, columns)
     return Schema(columns, data.classes, data.target, data.table.naming, data.table.spellings, data.class_order)
+
+
+def matrix_schema(data: Dataset, options: SchemaOptions) -> Schema:
+    """That of a matrix of counts, whose one feature holds all the columns."""
+    table = data.table
+    if named := sorted(options.named_columns(table) | options.text_choice(table).named):
+        raise ParameterError(
+            f"`numeric='counts'` reads every column as counts, but another argument names {listing(named)}. "
+            "Leave one of the two out."
+        )
+    columns = (matrix_column(table, data.target),)
+    return Schema(columns, data.classes, data.target, table.naming, table.spellings, data.class_order)
+
+
+def is_of_matrix(schema: Schema) -> bool:
+    return any(column.is_matrix for column in schema.columns[:1])
+
+
+def input_names(schema: Schema) -> Sequence[str]:
+    """The columns of a table that the schema reads: its features, or those of its matrix of counts."""
+    return schema.columns[0].vocabulary if is_of_matrix(schema) else schema.features
+
+
+def input_schema(schema: Schema) -> Schema:
+    """The schema as a file has it, in which each column of a matrix of counts is one of numbers."""
+    if not is_of_matrix(schema):
+        return schema
+    return replace(schema, columns=tuple(Column(name, "gaussian") for name in input_names(schema)))
 
 
 def names_class(schema: Schema, reference: Any) -> bool:
@@ -233,7 +266,7 @@ def resolve_feature(schema: Schema, reference: Any, argument: str) -> str:
 # Matching a table to a schema
 
 
-def align(X: TableLike, names: tuple[str, ...], naming: Naming, reader: str) -> Table:
+def align(X: TableLike, names: Any, naming: Naming, reader: str) -> Table:
     """The columns `names` of X: by name if both sides have names, else by position."""
     table = Table.of(X)
     if "positions" in (naming, table.naming):
@@ -257,6 +290,14 @@ def align(X: TableLike, names: tuple[str, ...], naming: Naming, reader: str) -> 
             "Add it, with empty cells if its values are missing. If it was never asked, use bnens.queries.query."
         )
     return replace(table.select(names), naming=naming)
+
+
+def align_features(schema: Schema, X: TableLike, reader: str = "the model") -> Table:
+    """X with one column for each feature. The columns of a matrix of counts are gathered into one."""
+    table = Table.of(X)
+    if is_of_matrix(schema) and not is_gathered(table):
+        return gather(align(table, input_names(schema), schema.naming, reader), schema.features[0])
+    return align(table, schema.features, schema.naming, reader)
 
 
 def check_raw_units(schema: Schema, purpose: str) -> None:
@@ -323,7 +364,7 @@ def align_to(schema: Schema, X: TableLike, reader: str = "the model") -> Table:
             columns = table.columns + (set_aside_values(table.n_rows),) * len(unused)
             partly_absent = table.partly_absent.difference(unused)
             table = replace(table, names=table.names + unused, columns=columns, partly_absent=partly_absent)
-    return align(table, schema.features, schema.naming, reader)
+    return align_features(schema, table, reader)
 
 
 def make_encoder(schema: Schema, X: TableLike, reader: str = "the model", *, raw: bool = False) -> Encoder:

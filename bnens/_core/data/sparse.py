@@ -35,14 +35,10 @@ class PositionalNames(Sequence[str]):
         return self.size == other.size if isinstance(other, PositionalNames) else tuple(self) == other
 
     def __hash__(self) -> int:
-        return self._hash
+        return hash(self.size)
 
     def __add__(self, more: tuple[str, ...]) -> tuple[str, ...]:
         return (*self, *more)
-
-    @cached_property
-    def _hash(self) -> int:
-        return hash(tuple(self))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bnens._core.counts.counts import Counts, Scope, lacking_states
 from bnens._core.data.schema import Schema
+from bnens._core.families.registry import single_valued
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.shapes import rank_features
 from bnens._core.learners.statistics import Statistics
@@ -28,11 +29,11 @@ class CompleteGaussianLearner:
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         """Where the rows choose which numbers to link, the sets that they might choose are too many to count."""
-        numbers = lacking_states(schema, schema.features)
+        numbers = linkable_numbers(schema)
         return [*([name] for name in schema.features), *(_families(numbers) if len(numbers) <= self.max_linked else ())]
 
     def __call__(self, statistics: Statistics) -> Structure:
-        linked = lacking_states(statistics.schema, statistics.features)
+        linked = linkable_numbers(statistics.schema)
         singles = [[name] for name in statistics.features]
         if len(linked) > self.max_linked:
             best = set(rank_features(statistics.count(singles), linked)[: self.max_linked])
@@ -42,6 +43,10 @@ class CompleteGaussianLearner:
         parents: dict[str, Scope] = dict.fromkeys(statistics.features, ())
         parents.update((family[-1], family[:-1]) for family in families)
         return Structure(parents, classless=[family[-1] for family in families if _is_redundant(counts, family)])
+
+
+def linkable_numbers(schema: Schema) -> list[str]:
+    return single_valued(schema, lacking_states(schema, schema.features))
 
 
 def _families(linked: Sequence[str]) -> list[Scope]:

@@ -157,7 +157,7 @@ def hide_in_turn(
     answers[-1] = known
     rows = hide(schema, encoded, [])  # one copy serves every feature
     for position, name in enumerate(features):
-        if encoded.raw is not None:
+        if encoded.raw is not None or schema[name].block == "bags":  # neither can be changed in place
             answers[position] = answer(hide(schema, encoded, [name]))
             continue
         values = feature_cells(schema, rows, name)

@@ -184,7 +184,9 @@ def test_text_multiplies_the_odds_of_the_other_columns(name):
     counts, arguments = np.where(table[["note"]].isna(), 0, X), {"prior": 1.0}
     others = bnens.from_card(name, **arguments).fit(table[["a", "b"]], Y).predict_log_proba(table)
     expected = softmax(others + counts @ peer(counts, Y).feature_log_prob_.T, axis=1)
-    np.testing.assert_allclose(bnens.from_card(name, **arguments).fit(table, Y).predict_proba(table), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        bnens.from_card(name, **arguments).fit(table, Y).predict_proba(table), expected, atol=1e-4
+    )
 
 
 def test_a_tree_of_two_texts_has_no_arc():
