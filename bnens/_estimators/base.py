@@ -311,7 +311,7 @@ def prepared_for(model: TableClassifier, labeled: Dataset) -> Dataset:
     """
     kind = weight_kind_of(model)
     if any(map(reads_counts, nested_models(model))) and holds_counts(labeled.table):
-        # No column of counts is an identifier, and short messages repeat. Only a model that holds rows out seeks copies.
+        # No column of counts is an identifier, and short messages repeat. Only a model around it looks for copies.
         return replace(labeled, is_screened=True, is_prepared=True) if reads_counts(model) else labeled.screened(kind)
     for inner in list(nested_models(model))[1:]:
         if not isinstance(inner, TableEstimator) or (isinstance(inner, TableClassifier) and has_own_fit(inner)):

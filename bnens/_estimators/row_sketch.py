@@ -12,7 +12,8 @@ import pandas as pd
 
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.dataset import UNLABELED, Dataset
-from bnens._core.data.schema import Schema, align_features, table_schema
+from bnens._core.data.schema import Schema, align_features, is_of_matrix, table_schema
+from bnens._core.data.sparse import row_hashes
 from bnens._core.data.table import Table
 from bnens._core.nodes.node import require
 
@@ -126,7 +127,9 @@ def hash_rows(schema: Schema, labeled: Dataset, rows: np.ndarray) -> HashedRows:
     schema = table_schema(schema)
     table = align_features(schema, labeled.table)
     hashes, originals = hash_values(schema, table, rows, labeled.labels[rows]), np.arange(len(rows))
-    if len(pd.unique(hashes)) < len(hashes) and (copies := labeled.screened("auto").copies) is not None:
+    if is_of_matrix(schema):  # equal rows pass for copies, as telling them apart would take longer than the fit
+        originals = np.unique(hashes, return_index=True)[1]
+    elif len(pd.unique(hashes)) < len(hashes) and (copies := labeled.screened("auto").copies) is not None:
         originals = np.unique(hashes + copies.ids[rows].astype(np.uint64), return_index=True)[1]
     return HashedRows(hashes, labeled.weights[rows], originals)
 
@@ -147,6 +150,8 @@ def hash_values(schema: Schema, table: Table, rows: np.ndarray, labels: np.ndarr
 
 def _as_integers(column: Column, values: Any, n_bits: int) -> np.ndarray:
     """The codes of categories, and the bits of numbers: in bins, different rows would often be equal."""
+    if column.kind == "words":
+        return row_hashes(values if column.is_matrix else column.count_words(values))
     if column.kind == "categorical":
         codes = np.empty(len(values), dtype=np.uint32)
         encode_discrete(column, values, codes)
