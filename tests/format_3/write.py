@@ -37,6 +37,14 @@ def on_rings(model):
     return lambda: model.fit(rows, (np.linalg.norm(rows[numbers], axis=1) // 0.8 % 2).astype(int))
 
 
+def on_weekends(model):
+    """Fitted with dates for heights, of which weekends have one class. Later heights count as seconds since 1970."""
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({name: column.iloc[random.integers(len(X), size=300)].array for name, column in X.items()})
+    rows["height"] = pd.date_range("1969-12-01", "1970-02-01", periods=len(rows), tz="America/New_York")
+    return lambda: model.fit(rows, (rows["height"].dt.day_of_week >= 5) ^ (random.random(len(rows)) < 0.1))
+
+
 def with_draws(model):
     def fit():
         model.fit(X, y)
@@ -56,6 +64,7 @@ MODELS = {
     "ade": on_table(bnens.ADEClassifier()),
     "bagged": on_table(bnens.BootstrapEnsembleClassifier("tan", 2, combiner="bks", random_state=0)),
     "bayesian_tan": on_table(bnens.BayesianTANClassifier(4, random_state=0)),
+    "boosted_calendar": on_weekends(bnens.BoostedForestClassifier(5, max_rounds=5, random_state=0)),
     "boosted_intervals": on_table(bnens.BoostedForestClassifier(5, max_rounds=5, random_state=0)),
     "boosted_rare_level": on_interacting_rows(bnens.BoostedForestClassifier(5, max_rounds=20, random_state=0)),
     "decision": on_table(bnens.DecisionClassifier("aode", class_prior=dict.fromkeys(y.unique(), 1 / y.nunique()))),
