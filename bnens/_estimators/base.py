@@ -3,7 +3,7 @@
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -338,12 +338,12 @@ def named_columns(model: Classifier, table: Table) -> set[str]:
     return names
 
 
-def text_choice(model: Classifier, table: Table) -> TextChoice:
+def text_choice(model: Classifier, table: Table, *, checks_names: bool = False) -> TextChoice:
     """The columns whose words the model, or one inside it, reads."""
     choice = NO_TEXT
     for own in nested_models(model):
         if isinstance(own, TableClassifier):
-            with suppress(StructureError):  # as in `named_columns`
+            with nullcontext() if checks_names else suppress(StructureError):  # as in `named_columns`
                 choice |= declared_text(getattr(own, "text_features", ()), table)
     return choice
 

@@ -15,7 +15,7 @@ from bnens._basics.labels import Label, class_positions
 from bnens._basics.limits import MAX_CELLS
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.learning import KEEPING_NUMBERS
+from bnens._core.data.learning import KEEPING_NUMBERS, NUMBERS_ALONE
 from bnens._core.data.schema import Schema, learn_schema, slot_of
 from bnens._core.data.table import Table
 from bnens._core.families.gaussian.moments import measure
@@ -140,9 +140,9 @@ def _reads_frames(estimator: Any) -> bool:
 
 
 def learn_input_format(estimator: Classifier, labeled: Dataset) -> InputFormat:
-    schema = learn_schema(labeled, KEEPING_NUMBERS)
     if _reads_frames(estimator):
-        return FrameInput(schema)
+        return FrameInput(learn_schema(labeled, KEEPING_NUMBERS))
+    schema = learn_schema(labeled, NUMBERS_ALONE)
     batch = Batch(schema.encode(labeled.table), labeled.labels, labeled.weights)
     return MatrixInput(NumericView.learn(schema, batch), keep_missing=get_tags(estimator).input_tags.allow_nan)
 

@@ -26,6 +26,8 @@ from bnens._core.data.schema import (
     latent_names,
     learn_schema,
     make_encoder,
+    without_unread_words,
+    word_features,
 )
 from bnens._core.data.sparse import SparseColumns
 from bnens._core.data.threads import map_threads
@@ -195,8 +197,8 @@ class CountModel(NetworkModel):
             labeled = prepared_for(self, given)
             schema = learn_schema(labeled, self._schema_options(), self._threads())
         else:
-            labeled = replace(given, table=align_to(schema, given.table, type(self).__name__))
-            labeled = replace(labeled, is_screened=is_of_matrix(schema)).merged(self.weight_kind)
+            table = replace(align_to(schema, given.table, type(self).__name__), texts=frozenset(word_features(schema)))
+            labeled = replace(given, table=table, is_screened=is_of_matrix(schema)).merged(self.weight_kind)
         if is_first:
             self._trusts_schema = is_schema_given
         elif not (is_schema_given or self._trusts_schema) and stored_keys(self.counts_):  # imported tables have none
@@ -223,6 +225,7 @@ class CountModel(NetworkModel):
             raise ParameterError(f"schema must come from Schema.learn, not {schema!r}.")
         if schema is not None:
             check_raw_units(schema, "lend its schema to another model")
+            schema = without_unread_words(schema, self._schema_options())
         if hasattr(self, "counts_"):
             if schema not in (None, self.schema_):
                 raise ParameterError("The schema cannot change after the first chunk. Start from an unfitted model.")

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -187,7 +187,7 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
     def _can_stream(self) -> bool:
         if not self._has_models():
             return True
-        options = {repr(schema_options(model)) if can_stream(model) else None for model in self._parts()}
+        options = {repr(_unless_named(schema_options(model))) if can_stream(model) else None for model in self._parts()}
         return len(options) == 1 and None not in options and not is_trained(self.combiner)
 
     def _can_add_chunks(self) -> bool:
@@ -198,7 +198,8 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
 
     def _schema_options(self) -> SchemaOptions:
         if self._has_models():
-            return schema_options(cast(NetworkModel, self._parts()[0]))
+            first, *others = (schema_options(cast(NetworkModel, model)) for model in self._parts() if can_stream(model))
+            return first if all(repr(own) == repr(first) for own in others) else _unless_named(first)
         return super()._schema_options()
 
     def _model_learner(self, schema: Schema) -> ModelLearner:
@@ -223,7 +224,9 @@ class EnsembleClassifier(CountModel, MemberEnsemble):
         return self._under_fixed_rule(without_own_counts(Mean(reading_alike(members))))
 
     def _fit(self, labeled: Dataset) -> Self:
-        return CountModel._fit(self, labeled) if self._can_stream() else MemberEnsemble._fit(self, labeled)
+        texts = labeled.table.texts  # which only some of the members may read
+        shares_schema = self._can_stream() and texts <= self._schema_options().text_choice(labeled.table).among(texts)
+        return CountModel._fit(self, labeled) if shares_schema else MemberEnsemble._fit(self, labeled)
 
     def _fit_holding_out(self, labeled: Dataset, random: np.random.RandomState) -> HeldOutOutputs:
         if self._has_models():
@@ -291,6 +294,11 @@ class _UnderRule:
 
     def possible_scopes(self, schema: Schema) -> Iterable[Scope]:
         return self.learner.possible_scopes(schema)
+
+
+def _unless_named(options: SchemaOptions) -> SchemaOptions:
+    """The options with no free text, unless the user named some. Naive Bayes then reads a table as AODE does."""
+    return replace(options, text_features=()) if isinstance(options.text_features, str) else options
 
 
 def _is_default(model: Classifier, name: str) -> bool:

@@ -15,7 +15,7 @@ from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import Counts, lacking_states
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
-from bnens._core.data.learning import KEEPING_NUMBERS
+from bnens._core.data.learning import NUMBERS_ALONE
 from bnens._core.data.schema import Schema, learn_schema
 from bnens._core.data.table import Table
 from bnens._core.networks.scores import Scores
@@ -146,7 +146,7 @@ class NegativeCorrelationClassifier(StagedClassifier):
         return self._install(FittedModel(Mean(members), Counts(self._view.schema)))
 
     def _start(self, labeled: Dataset, n_members: int, n_hidden: int) -> None:
-        schema, random = learn_schema(labeled, KEEPING_NUMBERS), random_generator(self.random_state)
+        schema, random = learn_schema(labeled, NUMBERS_ALONE), random_generator(self.random_state)
         self._view = NumericView.learn(schema, Batch(schema.encode(labeled.table), labeled.labels, labeled.weights))
         self.hidden_weights_ = random.uniform(-0.5, 0.5, (n_members, n_hidden, sum(self._view.widths) + 1))
         self.output_weights_ = random.uniform(-0.5, 0.5, (n_members, len(schema.classes), n_hidden + 1))

@@ -14,7 +14,7 @@ from bnens.exceptions import ParameterError
 
 DEFAULT_MODEL = "boosted_forest"
 _READING = ("missing", "case", "decimal", "dates", "delimiter", "encoding", "header", "sheet")
-_READING_TO_TRAIN = ("categorical", "numeric", "not_missing")
+_READING_TO_TRAIN = ("categorical", "numeric", "text", "not_missing")
 _ARGUMENT = re.compile(r"`([a-z_]+)(?:=([^`]+))?`")
 _STUDIES = (
     "negative-correlation (needs phoneme, wine and heart.statlog); naive-bayes-ensembles (segment); sign-rule, irsade "
@@ -285,6 +285,7 @@ def _add_training_data(parser: ArgumentParser) -> None:
         help="whether a weight is a number of repeated rows, or how much one row matters (default: told from them)",
     )
     _add_column_choices(parser)
+    _add_list(parser, "--text", "COL", "read a column as free text, and count its words")
 
 
 def _add_weight(parser: ArgumentParser) -> None:
@@ -428,6 +429,8 @@ class Flags:
                     self._actions.setdefault(action.dest, []).append(action)
         if "group" in self._actions:  # the flag names one column, and the argument has a value for each row
             self._actions["groups"] = self._actions["group"]
+        if "text" in self._actions:
+            self._actions["text_features"] = self._actions["text"]
 
     def reword(self, message: str) -> str:
         return _ARGUMENT.sub(self._reword_argument, message)

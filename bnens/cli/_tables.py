@@ -15,6 +15,8 @@ from bnens._core.data.dataset import Dataset
 from bnens._core.data.learning import KEEPING_NUMBERS
 from bnens._core.data.schema import Schema, latent_names, learn_schema
 from bnens._core.data.splitting import Splitting
+from bnens._core.data.table import Table
+from bnens._estimators.base import text_choice
 from bnens.cli._arguments import reading_options
 from bnens.cli._models import seed_of
 from bnens.evaluation._arguments import read_dataset, read_test_rows
@@ -123,7 +125,9 @@ class Reading(NamedTuple):
     column: pd.Series | None
 
 
-def read_split(arguments: Namespace, *, unlabeled: bool = False, **folds: Any) -> tuple[Dataset, Splitting, Reading]:
+def read_split(
+    arguments: Namespace, models: Iterable[Any], *, unlabeled: bool = False, **folds: Any
+) -> tuple[Dataset, Splitting, Reading]:
     """The table of `arguments.data`, and how the flags split it. `folds` are keywords of `Splitting.of`.
 
     A column of groups or times is taken out of the features. Rows with no label stay only with `unlabeled`.
@@ -131,10 +135,11 @@ def read_split(arguments: Namespace, *, unlabeled: bool = False, **folds: Any) -
     flag = "group" if arguments.group is not None else "time"
     name = getattr(arguments, flag)
     with open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader:
+        text = text_choice(list(models), Table(tuple(reader.names), (), "integers", 0), checks_names=True)
         if name is None:
-            training = plan_training(reader, arguments.target, arguments.ignore, unlabeled)
+            training = plan_training(reader, arguments.target, arguments.ignore, unlabeled, text=text)
         else:
-            training = plan_with_column(reader, arguments.target, arguments.ignore, flag, name, unlabeled)
+            training = plan_with_column(reader, arguments.target, arguments.ignore, flag, name, unlabeled, text=text)
             name = training.column
         X, y, weights = read_training(reader, training)
     column = None if name is None else X.pop(name)
@@ -211,7 +216,7 @@ def _test_table(arguments: Namespace, training: Dataset, unlabeled: bool) -> Dat
         raise ParameterError("--test names the training rows, on which any model looks good. Give other rows.")
     schema = learn_schema(training, KEEPING_NUMBERS)
     # The schema has the columns' types, and the test file may lack a column that was ignored.
-    reading = Namespace(**vars(arguments) | {"categorical": [], "numeric": []})
+    reading = Namespace(**vars(arguments) | {"categorical": [], "numeric": [], "text": []})
     try:
         frame, labels, test_weights = weighted_data(arguments.test, schema, reading, arguments.weight)
     except DataError as error:

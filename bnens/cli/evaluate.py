@@ -76,6 +76,7 @@ def _compare(arguments: Namespace) -> tuple[Evaluation, Subject]:
     settings = Settings.of(models.values(), chosen_metric(arguments))
     data, splitting, reading = read_split(
         arguments,
+        models.values(),
         unlabeled=any_takes_unlabeled(models.values()),
         n_folds=N_FOLDS if arguments.folds is None else arguments.folds,
         n_repeats=N_REPEATS if arguments.repeats is None else arguments.repeats,
@@ -94,7 +95,7 @@ def _compare(arguments: Namespace) -> tuple[Evaluation, Subject]:
 
 def _score_saved(arguments: Namespace) -> tuple[Evaluation, Subject]:
     file, *paths = arguments.data
-    fitting = ("model", "set", "ignore", "categorical", "numeric", "not_missing", "weight_kind")
+    fitting = ("model", "set", "ignore", "categorical", "numeric", "text", "not_missing", "weight_kind")
     refuse_flags(arguments, fitting, "A saved model has been fitted already, and knows its columns.")
     splitting = ("time", "ordered", "test", "repeats", "folds")
     refuse_flags(arguments, splitting, "A saved model is scored on all the rows that follow it.")

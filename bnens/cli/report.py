@@ -49,7 +49,7 @@ def _from_table(arguments: Namespace) -> None:
         refuse_flags(arguments, ("folds",), "With --test there is one split.")
     cv = None if arguments.folds is None else check_integer("--folds", arguments.folds, 2)
     with _recording_notices(arguments.flags) as notices:
-        rows, splitting, reading = read_split(arguments, cv=cv)
+        rows, splitting, reading = read_split(arguments, models.values(), cv=cv)
     origin = Origin(reading.label, reading.dropped, notices, arguments.command, arguments.flags.reword)
     write(arguments.output, rows, models, False, splitting, origin, metric, arguments.positive)
 

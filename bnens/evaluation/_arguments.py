@@ -16,7 +16,7 @@ from bnens._core.data.identifiers import without_identifiers
 from bnens._core.rule_arguments import class_position
 from bnens._estimators.access import takes_unlabeled
 from bnens._estimators.any_classifier import last_step
-from bnens._estimators.base import named_columns
+from bnens._estimators.base import named_columns, text_choice
 from bnens._estimators.inner_models import weight_kind_of
 from bnens._estimators.training import read_labeled
 from bnens.evaluation._metrics import METRICS
@@ -80,12 +80,12 @@ def _check_labels(y: ColumnLike, sample_weight: ColumnLike, classes: tuple[Label
 def judge_identifiers(data: Dataset, models: Collection[Classifier]) -> tuple[Dataset, dict[str, str]]:
     """The rows without their identifiers and counters, and the reason for each. A model may ask to keep one.
 
-    They are judged on the whole table: in a fold a counter has gaps, and a key has fewer rows. Text stays in X, as
-    a pipeline may make features of it, and none of its values is on both sides of a split.
+    They are judged on the whole table: in a fold a counter has gaps, and a key has fewer rows. Strings stay in X,
+    as a pipeline may make features of them, and none of their values is on both sides of a split.
     """
     table = data.table
     asked = {name for model in models if hasattr(model, "get_params") for name in named_columns(model, table)}
-    emptied, reasons = without_identifiers(data, asked, weight_kind(models))
+    emptied, reasons = without_identifiers(data, asked, weight_kind(models), text_choice(list(models), table))
     numeric = [name for name in reasons if holds_numbers(table.columns[table.names.index(name)])]
     judged = replace(emptied.table, declared=frozenset(table.names).difference(reasons))
     return replace(emptied, table=judged, source=with_constant(data, numeric).source), reasons

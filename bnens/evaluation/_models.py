@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
-from bnens._basics.arguments import Classifier, ColumnLike, Seed, TableLike
+from bnens._basics.arguments import Classifier, ColumnLike, Seed, TableLike, listing
 from bnens._basics.hooks import track
 from bnens._basics.labels import Label, label_array, rarer_class
 from bnens._core.data.dataset import UNLABELED, Dataset, take_rows
@@ -26,7 +26,7 @@ from bnens._core.decisions import make_rule, warn_of_doubts
 from bnens._core.sets import TooFewRowsError
 from bnens._estimators.access import takes_unlabeled
 from bnens._estimators.any_classifier import fit_classifier, last_step
-from bnens._estimators.base import TableClassifier, has_own_fit
+from bnens._estimators.base import TableClassifier, has_own_fit, text_choice
 from bnens._estimators.decision import RULE_ARGUMENTS, DecisionClassifier
 from bnens._estimators.inner_models import reading_frequencies, toward_positive
 from bnens._estimators.training import random_generator, seeded
@@ -245,10 +245,12 @@ class Comparison:
             return self._on_test_table(splitting.test, random)
         data, identifiers = judge_identifiers(self.data, self.models.values())
         warn_of_identifiers(identifiers)
+        _warn_of_unread_text(self.models, data.table)
         splits = splitting.splits(data, kind, random)
         result = self._on_splits(data, splits, splitting.kind, random)
 
-        key, n_folds = find_key(self.data, kind) if splitting.kind == "stratified" else None, splitting.n_folds
+        given = replace(self.data, table=replace(self.data.table, texts=data.table.texts))
+        key, n_folds = find_key(given, kind) if splitting.kind == "stratified" else None, splitting.n_folds
         if key is None or len(np.unique(key.groups)) < n_folds or not leaked_share(splits[:n_folds], key.groups):
             return result
         data = with_constant(data, [key.name] if key.name is not None and key.is_label else [])
@@ -314,12 +316,24 @@ def _classes_among(data: Dataset, rows: np.ndarray) -> list[Label]:
     return [data.classes[code] for code in pd.unique(data.labels[rows]) if code != UNLABELED]
 
 
+def _warn_of_unread_text(models: Mapping[str, Classifier], table: Table) -> None:
+    """Models that read different columns are no fair comparison of their methods."""
+    ours = {name: model for name, model in models.items() if isinstance(model, TableClassifier)}
+    if names := [name for name, model in ours.items() if table.texts - text_choice(model, table).among(table.texts)]:
+        warnings.warn(
+            f"The free text in {listing(sorted(table.texts))} is read by some of the models, but not by "
+            f"{listing(names)}.",
+            IdentifierWarning,
+            stacklevel=4,
+        )
+
+
 def _training_table(model: Classifier, data: Dataset, train: np.ndarray) -> Any:
-    """These rows of X, with a mark on the columns that the whole table showed to be no identifiers."""
-    X, features = take_rows(data.X, train), data.table.declared
+    """These rows of X, with a mark on the columns that the whole table showed to be features or free text."""
+    X, features, texts = take_rows(data.X, train), data.table.declared, data.table.texts
     if isinstance(model, TableClassifier) and not has_own_fit(model):
-        return replace(Table.of(X), declared=features)
-    return declare(X, features) if isinstance(X, pd.DataFrame) else X
+        return replace(Table.of(X), declared=features, texts=texts)
+    return declare(X, features, texts) if isinstance(X, pd.DataFrame) else X
 
 
 def _check_training_rows(splits: Sequence[Split], data: Dataset) -> None:

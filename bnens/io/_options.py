@@ -9,6 +9,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from itertools import combinations
 from typing import Any
 
 from bnens._basics.arguments import check_choice, check_integer, suggestion
@@ -29,7 +30,7 @@ FORMULA_ERRORS = (
 
 # The value of `Options.header` for a file that has none. Lines count from 1.
 NO_HEADER = 0
-_LISTS = ("categorical", "numeric", "missing", "not_missing")
+_LISTS = ("categorical", "numeric", "text", "missing", "not_missing")
 _CHOICES = {"case": ("merge", "keep"), "decimal": (".", ","), "dates": ("day-first", "month-first")}
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -42,6 +43,7 @@ class Options:
 
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
     case: str | None = None
@@ -63,8 +65,9 @@ class Options:
             if given.get(name) is not None:
                 check_choice(name, given[name], choices)
         options = cls(**values)
-        if both := set(options.categorical) & set(options.numeric):
-            raise ParameterError(f"Column {both.pop()!r} is declared both categorical and numeric. Choose one.")
+        for first, second in combinations(("categorical", "numeric", "text"), 2):
+            if both := set(values[first]) & set(values[second]):
+                raise ParameterError(f"Column {both.pop()!r} is declared both {first} and {second}. Choose one.")
         return replace(
             options,
             delimiter=_delimiter(options.delimiter),
@@ -76,7 +79,7 @@ class Options:
     @property
     def declared(self) -> tuple[str, ...]:
         """The columns whose type the user gave."""
-        return self.categorical + self.numeric
+        return self.categorical + self.numeric + self.text
 
 
 def _words(given: Any) -> tuple[str, ...]:

@@ -4,7 +4,7 @@
 model's schema, comes a `Plan` with a rule for each column. Later passes call the plan on each chunk to get a frame.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -116,9 +116,9 @@ class Reader:
             )
         return join_frames([read(chunk) for chunk in self.chunks()])
 
-    def infer_plan(self, wanted: Sequence[str], weight: str | None = None) -> Plan:
-        """How to read the wanted columns, by what they hold."""
-        return infer_plan(self.sources[0], self.profile, self.options, wanted, weight)
+    def infer_plan(self, wanted: Sequence[str], weight: str | None = None, not_text: Collection[str] = ()) -> Plan:
+        """How to read the wanted columns, by what they hold. Those in `not_text` are not taken for free text."""
+        return infer_plan(self.sources[0], self.profile, self.options, wanted, weight, not_text)
 
     def schema_plan(
         self, schema: Schema, weight: str | None = None, *, as_categories: bool = False
@@ -188,6 +188,7 @@ def open_reader(
             options,
             categorical=find_columns("categorical", options.categorical, first),
             numeric=find_columns("numeric", options.numeric, first),
+            text=find_columns("text", options.text, first),
         )
         if weight is None:
             weight = first.weight

@@ -40,6 +40,7 @@ def read_table(path: Paths, *, schema: Schema | None = None, **options: Any) -> 
         What the reader cannot tell from the file, or tells wrongly:
 
         - `categorical`, `numeric` (list of str): columns to read so, whatever they look like, even identifiers.
+        - `text` (list of str): columns of free text, beside those that the reader recognizes. They stay as written.
         - `missing` (list): more spellings of a missing cell, such as -999. A model fitted on the frame remembers them.
         - `not_missing` (list of str): spellings that are real values, such as "NA".
         - `case` ("merge" or "keep"): whether levels that differ only by case or spaces are one level.
@@ -128,7 +129,7 @@ def _plan(reader: Reader, schema: Schema | None) -> Callable[[Chunk], pd.DataFra
             f"take it out with weights = frame.pop({reader.weight!r}), and fit with sample_weight=weights."
         )
     notify(notices)
-    return lambda chunk: declare(plan(chunk), reader.options.declared)
+    return lambda chunk: declare(plan(chunk), reader.options.declared, plan.texts)
 
 
 def profile_frame(frame: pd.DataFrame, schema: Schema) -> Profile:

@@ -8,7 +8,10 @@ import pandas as pd
 
 from bnens._basics.arguments import counted, listing
 from bnens._core.data.dataset import Dataset
+from bnens._core.data.free_text import NO_TEXT, TextChoice
 from bnens._core.data.identifiers import (
+    FREE_TEXT,
+    WHO_READS_TEXT,
     describe_reasons,
     find_identifiers,
     is_identifier_name,
@@ -21,7 +24,7 @@ from bnens.io._columns import rules
 from bnens.io._columns.cells import Kind
 from bnens.io._columns.plans import Plan
 from bnens.io._columns.profile import ColumnProfile
-from bnens.io._options import notify
+from bnens.io._options import Options, notify
 from bnens.io._reader import Reader, find_columns
 from bnens.io._sources.source import Chunk
 
@@ -38,6 +41,7 @@ class Training:
     keeps_unlabeled : whether the rows without a label are read too
     weight : the column of row weights, or None
     column : one more column that is read, which gives each row's `role`: its "group" or its "time"
+    text : the columns whose words the model reads
     """
 
     plan: Plan
@@ -47,9 +51,10 @@ class Training:
     weight: str | None
     column: str | None = None
     role: str | None = None
+    text: TextChoice = NO_TEXT
 
     def __call__(self, chunk: Chunk) -> pd.DataFrame:
-        frame = declare(self.plan(chunk), self.plan.options.declared)
+        frame = declare(self.plan(chunk), self.plan.options.declared, self.plan.texts)
         if not len(frame):
             return frame
         labels = frame[self.target]
@@ -109,13 +114,19 @@ def notify_unlabeled(count: int, target: str) -> None:
 
 
 def plan_training(
-    reader: Reader, target: str | None, ignore: Sequence[str], keeps_unlabeled: bool = False, keep: Collection[str] = ()
+    reader: Reader,
+    target: str | None,
+    ignore: Sequence[str],
+    keeps_unlabeled: bool = False,
+    keep: Collection[str] = (),
+    text: TextChoice = NO_TEXT,
 ) -> Training:
     """Choose the columns to learn from, and say in notices what was chosen. With no target, it is the last column.
 
-    The columns in `keep` are features even if they look like identifiers.
+    The columns in `keep` are features even if they look like identifiers. `text` is what the models read of free text.
     """
     source = reader.sources[0]
+    reader = replace(reader, options=_with_text(reader.options, text))
     ignored = find_columns("ignore", ignore, source)
     weight = choose_weight(reader, ignored)
     unused = {*ignored, weight, source.weight}
@@ -130,18 +141,33 @@ def plan_training(
     else:
         raise _no_features_error(reader)
     candidates = [name for name in names if name != target]
-    dropped = _drop_useless(reader, [name for name in candidates if name not in keep], target)
+    if others := [name for name in reader.options.text if name not in candidates]:
+        raise ParameterError(f"{listing(others)} is no feature, so its words cannot be read. Leave it out of `text`.")
+    dropped = _drop_useless(reader, [name for name in candidates if name not in keep], target, text)
     features = [name for name in candidates if name not in dropped]
     if not features:
         raise _no_features_error(reader)
-    plan = reader.infer_plan([*features, target], weight)
+    plan = reader.infer_plan([*features, target], weight, [*keep, target])
     notices, stored = list(plan.notices), reader.profile.stored_dates
     # A date may only tell when its row was recorded.
     if dates := [name for name in features if isinstance(plan.rules[name], rules.AsDates) or name in stored]:
         notices += [f"Using the dates in {listing(dates)} as points in time. To leave them out, give `ignore=[...]`."]
     notify(notices)
     plan = replace(plan, spellings=replace(plan.spellings, weight=weight), notices=())
-    return Training(plan, target, dropped, keeps_unlabeled, weight)
+    return Training(plan, target, dropped, keeps_unlabeled, weight, text=text)
+
+
+def _with_text(options: Options, text: TextChoice) -> Options:
+    """The reader's options, with the columns that the models name as text. They must read those that it names."""
+    given = frozenset(options.text)
+    if unread := sorted(given - text.among(given)):
+        raise ParameterError(
+            f"`text` names {listing(unread)}, whose words this model does not read. Choose boosted_forest or nb, or "
+            "leave it out."
+        )
+    if both := sorted(text.named.intersection(options.categorical + options.numeric)):
+        raise ParameterError(f"{listing(both)} is declared both text and categorical or numeric. Choose one.")
+    return replace(options, text=tuple(sorted(given | text.named)))
 
 
 def plan_with_column(
@@ -152,6 +178,7 @@ def plan_with_column(
     name: str,
     keeps_unlabeled: bool = False,
     keep: Collection[str] = (),
+    text: TextChoice = NO_TEXT,
 ) -> Training:
     """As `plan_training`, where the column `name` is no feature but gives each row's "group" or "time"."""
     (name,) = find_columns(role, [name], reader.sources[0])
@@ -159,7 +186,7 @@ def plan_with_column(
     if name in (*targets, reader.weight):
         raise ParameterError(f"`{role}` names {name!r}, which is the target or the weights. Choose another column.")
     notify([f"{name!r} gives each row's {role}, and is not used as a feature."])
-    training = plan_training(reader, target, [*ignore, name], keeps_unlabeled, keep)
+    training = plan_training(reader, target, [*ignore, name], keeps_unlabeled, keep, text)
     options = reader.options
     if role == "group":  # a group is a name, and two spellings of one name must not end up on both sides
         options = replace(options, categorical=(*options.categorical, name), case=options.case or "merge")
@@ -185,7 +212,7 @@ def read_training(
     training.check_labels(reader.profile.n_rows, len(frame), labels.nunique())
     weights = None if training.weight is None else frame.pop(training.weight).to_numpy()
     features = frame.drop(columns=list(training.dropped), errors="ignore")
-    reasons = find_identifiers(Dataset.of(features, labels, weights, unlabeled=True), keep)
+    reasons = find_identifiers(Dataset.of(features, labels, weights, unlabeled=True), keep, text=training.text)
     notify_dropped(reasons)
     if len(reasons) == features.shape[1]:
         raise _no_features_error(reader)
@@ -196,7 +223,7 @@ def read_training(
 def notify_dropped(reasons: Mapping[str, str]) -> None:
     for reason, words in describe_reasons(reasons):
         advice = "" if reason == "empty" else " To use one, give `categorical=[...]` or `numeric=[...]`."
-        notify([f"Dropped {words}.{advice}"])
+        notify([f"Dropped {words}.{f' {WHO_READS_TEXT}' if reason == FREE_TEXT else advice}"])
 
 
 def choose_weight(reader: Reader, ignored: Sequence[str]) -> str | None:
@@ -214,14 +241,17 @@ def choose_weight(reader: Reader, ignored: Sequence[str]) -> str | None:
     return weight
 
 
-def _drop_useless(reader: Reader, candidates: Sequence[str], target: str) -> dict[str, str]:
+def _drop_useless(reader: Reader, candidates: Sequence[str], target: str, text: TextChoice) -> dict[str, str]:
     """The reason for each candidate that cannot be a feature, which is also given in a notice."""
     plan = reader.infer_plan([*candidates, target])
     dropped = {}
     for name in candidates:
         if name not in reader.profile.columns or name in reader.options.declared:
             continue
-        if reason := _why_useless(name, reader.profile.columns[name], plan.rules[name]):
+        if name in plan.texts:
+            if not text.is_automatic:
+                dropped[name] = FREE_TEXT
+        elif reason := _why_useless(name, reader.profile.columns[name], plan.rules[name]):
             dropped[name] = reason
     notify_dropped(dropped)
     return dropped

@@ -9,7 +9,7 @@ from bnens._core.data.table import Table
 from bnens._core.data.threads import count_threads
 from bnens._estimators.access import can_stream, kind_of, takes_unlabeled, threads_of
 from bnens._estimators.any_classifier import fit_classifier
-from bnens._estimators.base import TableClassifier, named_columns
+from bnens._estimators.base import TableClassifier, named_columns, text_choice
 from bnens._estimators.network_model import NetworkModel
 from bnens.exceptions import ParameterError
 from bnens.io._options import notify
@@ -39,9 +39,9 @@ def fit_files(
 ) -> Model:
     """Fit a model to the rows of some files, in bounded memory.
 
-    Levels, classes and counts come from every row. Cuts, the forests' structures and trained combiners come from
-    a sample of about 200,000 rows that keeps rare classes. Identifiers, counters, free text and rows with no label are
-    left out, with a warning.
+    Levels, classes and counts come from every row. Cuts, vocabularies, the forests' structures and trained combiners
+    come from a sample of about 200,000 rows that keeps rare classes. Identifiers, counters, free text that the model
+    does not read, and rows with no label are left out, with a warning.
 
     Parameters
     ----------
@@ -108,11 +108,12 @@ def fit_sources(
     total = None if client is None else ClusterSums(client)
     with open_reader(paths, options, total=total, weight=weight, n_jobs=n_threads) as reader:
         # Positions count among the features, which are not known yet, so only names are looked up.
-        keep = named_columns(model, Table(tuple(reader.names), (), "integers", 0))
+        header = Table(tuple(reader.names), (), "integers", 0)
+        keep, text = named_columns(model, header), text_choice(model, header, checks_names=True)
         if group is None:
-            training = plan_training(reader, target, ignore, takes_unlabeled(model), keep)
+            training = plan_training(reader, target, ignore, takes_unlabeled(model), keep, text)
         else:
-            training = plan_with_column(reader, target, ignore, "group", group, takes_unlabeled(model), keep)
+            training = plan_with_column(reader, target, ignore, "group", group, takes_unlabeled(model), keep, text)
         # The sample's size depends on its columns. Groups take two: their names, and their integers.
         n_rows, n_columns = reader.profile.n_rows, len(training.plan.rules.keys() - {training.weight})
         n_columns += group is not None

@@ -15,7 +15,8 @@ import pandas as pd
 from bnens._basics.arguments import Classifier
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
-from bnens._core.data.identifiers import text_reason, warn_of_identifiers, without_identifiers
+from bnens._core.data.free_text import NO_TEXT, TextChoice
+from bnens._core.data.identifiers import FREE_TEXT, text_reason, warn_of_identifiers, without_identifiers
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema, make_encoder
@@ -76,7 +77,7 @@ def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identi
     given, n_uniform = survey.sample_table()
     keep = named_columns(model, given.table)
     levels = {name: own for name, own in survey.levels.items() if name not in survey.overflowing}
-    sample, reasons = prepare_sample(given, keep, options.weight_kind, levels)
+    sample, reasons = prepare_sample(given, keep, options.weight_kind, levels, options.text_choice(given.table))
     features = [name for name in sample.table.names if name not in reasons]
     if drops_identifiers and features:
         sample = replace(sample, table=sample.table.select(features))
@@ -139,13 +140,13 @@ class _StreamedRows:
 
 
 def prepare_sample(
-    sample: Dataset, keep: Collection[str], weight_kind: str, levels: Mapping[str, Sized]
+    sample: Dataset, keep: Collection[str], weight_kind: str, levels: Mapping[str, Sized], text: TextChoice = NO_TEXT
 ) -> tuple[Dataset, dict[str, str]]:
     """As `without_identifiers`. `levels` are those of all the rows.
 
     A key that the whole table has many times may be new in nearly every row of a sample, and is no identifier.
     """
-    emptied, reasons = without_identifiers(sample, keep, weight_kind)
+    emptied, reasons = without_identifiers(sample, keep, weight_kind, text)
     if sample.coverage is None or (sample.coverage == 1).all() or not reasons.keys() & levels.keys():
         return emptied, reasons
     # How many distinct observations of the whole table each row of the sample stands for.
@@ -153,10 +154,10 @@ def prepare_sample(
     n_filled = {
         name: observations[np.asarray(pd.notna(values))].sum()
         for name, values in zip(sample.table.names, sample.table.columns, strict=True)
-        if name in reasons and name in levels
+        if reasons.get(name, FREE_TEXT) != FREE_TEXT and name in levels
     }
     keys = [name for name in n_filled if not text_reason(n_filled[name], len(levels[name]))]
-    return without_identifiers(sample, [*keep, *keys], weight_kind) if keys else (emptied, reasons)
+    return without_identifiers(sample, [*keep, *keys], weight_kind, text) if keys else (emptied, reasons)
 
 
 def whole_weighting(sample: Dataset, summary: WeightSummary, weight_kind: str) -> Weighting | None:

@@ -154,7 +154,7 @@ class Survey:
     weights : their summary, in the order of `classes`; None if the rows have none
     sample : None if no row has any weight
     overflowing : the columns whose levels passed the limit and were let go, and how many they were by then. Only
-        identifiers may be among them
+        identifiers and free text may be among them
     """
 
     roles: Roles
@@ -239,7 +239,7 @@ class Survey:
         if weighting is not None:
             options = replace(options, weight_kind="frequency" if weighting.are_frequencies else "importance")
         for name, values in zip(sample.table.names, sample.table.columns, strict=True):
-            if name in self.levels and not are_set_aside(values):
+            if name in self.levels and name not in sample.table.texts and not are_set_aside(values):
                 check_levels(name, self.overflowing.get(name, len(self.levels[name])))
         for column in options.given:
             checked_column(column, np.array(self.levels.get(column.name, ()), dtype=object))
@@ -266,8 +266,11 @@ def _survey_columns(
     """A part's levels, its numeric columns, and its columns with gaps. An empty column says nothing of its kind."""
     declared = declared_categorical(options.categorical_features, table)
     options.number_rules(table.names, table.naming)  # refuses an unknown column before the whole pass is made
+    texts = options.text_choice(table).named | (table.texts - declared)
     levels, measured, gaps = {}, set(), set()
     for name, values in zip(table.names, table.columns, strict=True):
+        if name in texts:
+            continue
         n_missing = np.count_nonzero(pd.isna(values))
         if n_missing:
             gaps.add(name)

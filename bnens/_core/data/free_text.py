@@ -14,13 +14,13 @@ from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.words import HAN, KANA, SOUTHEAST_ASIAN
 
 # Enough rows to show remarks that are nearly always blank. Of their values, so many are read, and only so far.
-_SCREENED_ROWS, _READ_VALUES, _READ_CHARACTERS = 20_000, 300, 300
+_SCREENED_ROWS, READ_VALUES, _READ_CHARACTERS = 20_000, 300, 300
 _FEWEST_VALUES = 12
 # A category may have some levels that occur once.
 _FEWEST_SINGLES, _NEARLY_ALL = 25, 0.9
 _MANY_LEVELS, _TOO_MANY_LEVELS = 100, 1000
-# In words: few names are as long as a sentence, and few names, addresses or labels as long as a headline.
-_PHRASE, _SENTENCE, _HEADLINE = 2, 5, 8
+# In words: few names are as long as a sentence, and few addresses as a headline, and few labels as a message.
+_PHRASE, _SENTENCE, _HEADLINE, _MESSAGE = 2, 5, 8, 10
 _MOSTLY_CAPITALIZED, _OFTEN_LOWER_CASE, _ONE_LENGTH = 0.75, 0.4, 0.7
 
 # A piece between spaces that starts with a letter, after any quotes or brackets, and is no code or address.
@@ -60,11 +60,16 @@ def is_free_text(name: str, values: Any, distinct_rows: Callable[[], np.ndarray]
     codes = factorize(values)[0] + 1
     counts = np.bincount(codes)[1:]
     if len(counts) <= _MANY_LEVELS:
-        return not are_counted and _are_mostly_single(counts)
-    if _are_mostly_single(counts) or _are_mostly_single(np.bincount(codes[distinct_rows()])[1:]):
-        return True
-    length = np.mean([_length(text) for text in _read(sample)])
-    return bool(length >= (_SENTENCE if len(counts) > _TOO_MANY_LEVELS else _HEADLINE + _PHRASE))
+        return not are_counted and are_open_ended(counts, sample)
+    return are_open_ended(counts, sample) or _are_mostly_single(np.bincount(codes[distinct_rows()])[1:])
+
+
+def are_open_ended(counts: np.ndarray, distinct: Sequence[Any]) -> bool:
+    """Whether phrases are too rare, or too many and too long, to be levels. `counts` has the rows of each."""
+    if len(counts) <= _MANY_LEVELS:
+        return len(counts) >= _FEWEST_VALUES and _are_mostly_single(counts)
+    length = np.mean([_length(text) for text in _read(distinct)])
+    return _are_mostly_single(counts) or bool(length >= (_SENTENCE if len(counts) > _TOO_MANY_LEVELS else _MESSAGE))
 
 
 def _are_mostly_single(counts: np.ndarray) -> bool:
@@ -102,7 +107,7 @@ def name_words(name: str) -> list[str]:
 
 def _read(distinct: Sequence[Any]) -> list[str]:
     """Evenly spread values, with the empty string for any that is no string."""
-    spread = distinct[:: max(1, len(distinct) // _READ_VALUES)]
+    spread = distinct[:: max(1, len(distinct) // READ_VALUES)]
     return [value[:_READ_CHARACTERS] if isinstance(value, str) else "" for value in spread]
 
 

@@ -30,7 +30,7 @@ _HARMLESS_MEAN = 3.0
 _FEW_ROWS = 100
 
 IDENTIFIER, FREE_TEXT, COUNTER = "an identifier", "free text", "a counter"
-WHO_READS_TEXT = "The boosted forest and naive Bayes can read the words of free text, as `text_features` tells them."
+WHO_READS_TEXT = "The models boosted_forest and nb can read the words of free text: see `text_features`."
 
 # With fewer rows, any column may have a new value in each.
 _FEWEST_ROWS = 12

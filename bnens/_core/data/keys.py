@@ -79,7 +79,7 @@ def find_key(data: Dataset, weight_kind: str = "auto") -> Key | None:
     rows = rows[data.labels[rows] != UNLABELED]
     best, best_rank = None, (False, 0.0)
     for name, values in zip(data.table.names, data.table.columns, strict=True):
-        key = _as_key(name, values)
+        key = None if name in data.table.texts else _as_key(name, values)
         if key is not None:
             kappa = _class_agreement(key, rows, data.labels)
             # A person's height agrees as well as their name does, and the name is the better one to show.

@@ -138,7 +138,9 @@ class SchemaOptions:
 
 
 # For the models that are no networks: numbers stay numbers, and a missing level is one more category.
-KEEPING_NUMBERS = SchemaOptions("auto", "gaussian", 0, missing_level=True)
+KEEPING_NUMBERS = SchemaOptions("auto", "gaussian", 0, missing_level=True, text_features="auto")
+# For those that take one matrix, in which words have no place.
+NUMBERS_ALONE = replace(KEEPING_NUMBERS, text_features=())
 
 
 def learn_columns(

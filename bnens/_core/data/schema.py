@@ -18,8 +18,8 @@ from bnens._core.data.columns import Column, as_numbers, set_aside_values
 from bnens._core.data.count_matrix import gather, holds_counts, is_gathered, matrix_column, warn_of_uncounted
 from bnens._core.data.dataset import Dataset, declared_classes
 from bnens._core.data.encoding import Encoded, Encoder, RawCells, code_type
-from bnens._core.data.identifiers import prepare
-from bnens._core.data.learning import SchemaOptions, learn_columns, resolve_column
+from bnens._core.data.identifiers import FREE_TEXT, prepare, warn_of_identifiers
+from bnens._core.data.learning import SchemaOptions, learn_columns, resolve_column, set_aside_column
 from bnens._core.data.table import Naming, Table
 from bnens._core.data.weak_cuts import with_codes_and_weak_cuts
 from bnens._core.data.words import empty_bag
@@ -249,6 +249,16 @@ def input_schema(schema: Schema) -> Schema:
     if not is_of_matrix(schema):
         return schema
     return replace(schema, columns=tuple(Column(name, "gaussian") for name in input_names(schema)))
+
+
+def without_unread_words(schema: Schema, options: SchemaOptions) -> Schema:
+    """A schema that was given to a model, with the columns of words that the model does not read set aside."""
+    if is_of_matrix(schema) or not (texts := frozenset(word_features(schema))):
+        return schema
+    unread = texts - options.text_choice(Table(schema.features, (), schema.naming, 0)).among(texts)
+    warn_of_identifiers(dict.fromkeys(sorted(unread), FREE_TEXT))
+    columns = (set_aside_column(column.name) if column.name in unread else column for column in schema.columns)
+    return replace(schema, columns=tuple(columns))
 
 
 def names_class(schema: Schema, reference: Any) -> bool:

@@ -1,7 +1,7 @@
 """Deciding how each column is read from what it holds, when there is no model to say.
 
-A column is numbers, codes, dates, booleans or words. For words, it is also decided which spellings are one level, and
-which mean that a cell is missing.
+A column is numbers, codes, dates, booleans, free text or words. For words, it is also decided which spellings are one
+level, and which mean that a cell is missing.
 """
 
 import re
@@ -40,10 +40,21 @@ _TYPO_SHARE = 0.1
 _REGION_CODE = re.compile("[A-Z]{2}|APAC|EMEA|LATAM|EUR|ROW")
 
 
-def infer_plan(source: Source, profile: Profile, options: Options, wanted: Sequence[str], weight: str | None) -> Plan:
-    """A plan for the wanted columns, and then for the column of row weights, if there is one."""
+def infer_plan(
+    source: Source,
+    profile: Profile,
+    options: Options,
+    wanted: Sequence[str],
+    weight: str | None,
+    not_text: Collection[str] = (),
+) -> Plan:
+    """A plan for the wanted columns, and then for the column of row weights, if there is one.
+
+    Those in `not_text` are not taken for free text, unless an option says so.
+    """
     text_names = source.text_names
-    columns = {name: profile.columns[name] for name in wanted if name in text_names}
+    texts = {name for name in wanted if _is_free_text(name, profile, options, not_text)}
+    columns = {name: profile.columns[name] for name in wanted if name in text_names and name not in texts}
     types = {name: _column_type(name, column, options) for name, column in columns.items()}
     not_words = [columns[name] for name in columns if types[name] not in ("words", "codes")]
     missing_elsewhere = {word for column in not_words for word in column.missing_spellings}
@@ -51,7 +62,7 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
         not_words.append(profile.columns[weight])
     conventions = Conventions(not_words, options, source.delimiter)
 
-    chosen: dict[str, rules.Rule] = dict.fromkeys(wanted, rules.as_stored)
+    chosen: dict[str, rules.Rule] = {name: rules.as_text if name in texts else rules.as_stored for name in wanted}
     notices: list[str] = []
     for name, column in columns.items():
         match types[name]:
@@ -83,6 +94,12 @@ def infer_plan(source: Source, profile: Profile, options: Options, wanted: Seque
     return Plan(
         chosen, options, conventions.spellings(units), skips_empty_rows=True, notices=conventions.notices + notices
     )
+
+
+def _is_free_text(name: str, profile: Profile, options: Options, not_text: Collection[str]) -> bool:
+    if name in options.declared or name in not_text or name not in profile.columns:
+        return name in options.text
+    return profile.columns[name].is_free_text(name)
 
 
 def _column_type(name: str, column: ColumnProfile, options: Options) -> ColumnType:

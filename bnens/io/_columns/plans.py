@@ -26,6 +26,7 @@ from bnens.io._columns.rules import (
     UnlessTyped,
     as_stored,
     as_stored_categories,
+    as_text,
     as_written,
 )
 from bnens.io._options import FORMULA_ERRORS, Options
@@ -57,8 +58,13 @@ class Plan:
                 columns[name] = as_series(values) if pd.api.types.is_object_dtype(values.dtype) else values
         return self.spellings.attach(pd.DataFrame(columns, index=range(len(chunk)), copy=False))
 
+    @property
+    def texts(self) -> frozenset[str]:
+        """The columns that are read as free text."""
+        return frozenset(name for name, rule in self.rules.items() if rule is as_text)
+
     def words(self, strings: Collection[str]) -> frozenset[str]:
-        """The columns that are read as text. `strings` are those that the files hold as strings."""
+        """The columns whose levels are strings. `strings` are those that the files hold as strings."""
         inferred = {name for name, rule in self.rules.items() if isinstance(rule, AsWords | AsLevels)}
         stored = {name for name in strings if self.rules.get(name) is as_stored}
         return frozenset(inferred | stored)
@@ -221,7 +227,7 @@ def with_training_options(options: Options, schema: Schema) -> Options:
 
 def numeric_features(schema: Schema) -> set[str]:
     """The features that hold numbers or dates, whose text must be profiled before it is read."""
-    return {column.name for column in schema.columns if column.kind != "categorical"}
+    return {column.name for column in schema.columns if column.kind not in ("categorical", "words")}
 
 
 def schema_plan(source: Source, profile: Profile, options: Options, schema: Schema, weight: str | None = None) -> Plan:
@@ -243,6 +249,8 @@ def schema_plan(source: Source, profile: Profile, options: Options, schema: Sche
             chosen[name] = AsLevels(schema.classes) if name == schema.target else as_written
         elif feature.kind == "categorical":
             chosen[name] = AsLevels(feature.levels)
+        elif feature.kind == "words":
+            chosen[name] = as_text
         elif column is None:
             chosen[name] = as_stored
         elif feature.is_date:

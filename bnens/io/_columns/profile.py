@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.types import is_date, is_timestamp
 
+from bnens._core.data.free_text import READ_VALUES, are_open_ended, reads_as_phrases
 from bnens._core.data.identifiers import is_identifier_name
 from bnens.io._columns.cells import (
     ACCOUNTING_NEGATIVE,
@@ -64,7 +65,7 @@ class ColumnProfile:
     spellings : how often each value occurs, or None if there are too many
     units : how many numbers have each unit
     missing_spellings : how often each spelling of a missing cell occurs
-    n_spaces : how many spaces its cells hold
+    examples : some of its distinct values, to tell free text by
     accounting_negative : one of its numbers that is written like (5) or 5-, if there is any
     short_years : the years that its dates give with two digits
     """
@@ -75,7 +76,7 @@ class ColumnProfile:
     spellings: Counter[str] | None
     units: Counter[str]
     missing_spellings: Counter[str]
-    n_spaces: int
+    examples: tuple[str, ...]
     accounting_negative: str | None
     short_years: frozenset[int]
 
@@ -97,7 +98,7 @@ class ColumnProfile:
             spellings=_counted(cells.values, counts, is_present) if keeps_spellings else None,
             units=_count_units(cells, is_numeric),
             missing_spellings=_counted(cells.values, counts, kinds <= Kind.MISSING_OR_LEVEL),
-            n_spaces=int(pc.count_substring(cells.values, " ").to_numpy() @ counts),
+            examples=_examples(cells.values, is_present) if distinct_by_kind[Kind.WORD] else (),
             accounting_negative=_first_accounting_negative(cells, is_numeric),
             short_years=short_years(cells.values.filter(kinds >= DATES[0])) if has_dates else frozenset(),
         )
@@ -116,7 +117,7 @@ class ColumnProfile:
             spellings=spellings,
             units=self.units + other.units,
             missing_spellings=self.missing_spellings + other.missing_spellings,
-            n_spaces=self.n_spaces + other.n_spaces,
+            examples=tuple(dict.fromkeys(self.examples + other.examples))[: 2 * READ_VALUES],
             accounting_negative=self.accounting_negative or other.accounting_negative,
             short_years=self.short_years | other.short_years,
         )
@@ -138,6 +139,13 @@ class ColumnProfile:
     def n_distinct(self) -> int:
         """Exact while the spellings are kept, and then an upper bound."""
         return self.distinct_bound if self.spellings is None else len(self.spellings)
+
+    def is_free_text(self, name: str) -> bool:
+        """Whether the column with this name is free text. A fit finds more: text whose rows were all copied."""
+        if self.spellings is None:
+            return reads_as_phrases(name, self.examples)
+        counts = np.fromiter(self.spellings.values(), np.int64)
+        return bool(self.examples) and are_open_ended(counts, self.examples) and reads_as_phrases(name, self.examples)
 
     @property
     def n_distinct_numbers(self) -> int:
@@ -208,6 +216,11 @@ def _counted(values: pa.Array, counts: np.ndarray, is_chosen: np.ndarray) -> Cou
         return Counter()
     chosen = values if is_chosen.all() else pc.filter(values, is_chosen)
     return Counter(dict(zip(chosen.to_numpy(zero_copy_only=False).tolist(), counts[is_chosen].tolist(), strict=True)))
+
+
+def _examples(values: pa.Array, is_present: np.ndarray) -> tuple[str, ...]:
+    positions = np.flatnonzero(is_present)
+    return tuple(values.take(positions[:: max(1, len(positions) // READ_VALUES)]).to_pylist())
 
 
 def _count_units(cells: Cells, is_numeric: np.ndarray) -> Counter[str]:

@@ -73,6 +73,13 @@ def as_stored_categories(chunk: Chunk, name: str, options: Options) -> Any:
     return categories_of(words.to_numpy(object, na_value=None).tolist(), texts.codes)
 
 
+def as_text(chunk: Chunk, name: str, options: Options) -> Any:
+    """Free text, in which "None", "N/A" and "?" are words. Only a blank is missing, or what the user names."""
+    cells = Cells(chunk, name, options)
+    texts = pc.if_else(among(cells.values, ("", *options.missing)), None, cells.values)
+    return texts.cast(pa.large_string()).take(cells.codes).to_pandas().array
+
+
 def mask_missing(values: Any, missing: tuple[str, ...]) -> Any:
     """The values, with a missing cell for each that is one of these words or the number that it spells."""
     if not missing:
