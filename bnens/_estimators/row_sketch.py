@@ -156,10 +156,6 @@ def _as_integers(column: Column, values: Any, n_bits: int) -> np.ndarray:
         codes = np.empty(len(values), dtype=np.uint32)
         encode_discrete(column, values, codes)
         return codes
-    if column.kind == "words":  # only those of the vocabulary, so that a hash cannot confirm a guess at a rare word
-        bag = column.count_words(values)
-        terms = _mixed(_mixed(bag.indices.astype(np.uint64)) + bag.data.astype(np.uint64))
-        return np.diff(np.append(np.uint64(0), terms.cumsum())[bag.indptr])
     numbers = as_numbers(column.name, values)
     # A fraction keeps its first bits, which seldom change when a text file rounds it. Adding zero makes -0 into 0.
     with np.errstate(over="ignore"):
