@@ -12,7 +12,7 @@ from bnens._core.data.dataset import check_classes
 from bnens._core.data.schema import Schema, check_raw_units, feature_cells
 from bnens._core.families.categorical.network_priors import EXPORTED_COLUMNS, imported_column
 from bnens._core.families.parameters import Parameters
-from bnens._core.families.registry import CATEGORICAL, GAUSSIAN, family_over
+from bnens._core.families.registry import CATEGORICAL, GAUSSIAN, check_single_values, family_over
 from bnens._core.graphs.structure import around_class
 from bnens._core.networks.kinds import GivenNetwork
 from bnens._core.networks.network import FittedNetwork
@@ -118,6 +118,7 @@ def to_pgmpy_gaussian(model_or_network: Model) -> GaussianExport:
     1.46
     """
     network = exported_network(model_or_network)
+    check_single_values(network.schema, network.structure.features, "be converted for pgmpy")
     return GaussianExport(by_class=GAUSSIAN.pgmpy_form(network), discrete=CATEGORICAL.pgmpy_form(network))
 
 
@@ -125,6 +126,7 @@ def check_discrete(
     network: FittedNetwork, remedy: str = 'Use interop.to_pgmpy_gaussian, or fit with numeric="auto".'
 ) -> None:
     if lacking := lacking_states(network.schema, network.structure.features):
+        check_single_values(network.schema, lacking, "be written as tables")
         verb, kind = "is" if len(lacking) == 1 else "are", family_over(network.schema, lacking).name
         raise StructureError(f"{listing(lacking)} {verb} {kind}, which a discrete network cannot hold. {remedy}")
 

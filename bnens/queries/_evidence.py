@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from bnens._basics.labels import Label, as_column, plain
 from bnens._core.counts.counts import lacking_states
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.encoding import Encoded, Encoder
-from bnens._core.data.schema import Schema, check_raw_units, feature_cells, unknown_rows
+from bnens._core.data.schema import Schema, check_raw_units, feature_cells, slot_of, unknown_rows
 from bnens._core.data.table import Table
 from bnens._core.families.draws import safe_log
 from bnens._core.families.registry import family_of
@@ -63,6 +63,8 @@ def read_evidence(schema: Schema, given: Given, likelihood: Likelihood = None) -
             likelihoods[name] = safe_log(_read_set(schema, name, value))
         elif name == schema.target:
             label = _class_position(schema, value)
+        elif not family_of(schema, name).has_single_values:
+            row = _with_text(schema, row, name, value)
         else:
             feature_cells(schema, row, name)[0] = _encode(schema[name], value)
     _fill_calendar(schema, values, row)
@@ -79,6 +81,14 @@ def _fill_calendar(schema: Schema, values: Mapping[str, Any], row: Encoded) -> N
         if not pd.api.types.is_list_like(date) and not (isinstance(date, str) and date in source.states):
             seconds = as_numbers(source.name, as_column([date], source.name))
             encode_discrete(column, column.calendar.values(seconds), feature_cells(schema, row, column.name))
+
+
+def _with_text(schema: Schema, row: Encoded, name: str, text: Any) -> Encoded:
+    if schema[name].is_matrix:
+        raise ParameterError(f"{name!r} is a matrix of counts, which cannot be given as one value. Use predict_proba.")
+    bags = list(row.bags)
+    bags[slot_of(schema, name)] = schema[name].count_words(np.array([text], dtype=object))
+    return replace(row, bags=tuple(bags))
 
 
 def named_values(schema: Schema, given: Given) -> dict[str, Any]:
@@ -151,10 +161,8 @@ def states_of(schema: Schema, name: str, purpose: str = "") -> tuple[Label, ...]
     if name == schema.target:
         return schema.classes
     if lacking_states(schema, [name]):
-        raise ParameterError(
-            f"{name!r} is {family_of(schema, name).name} and has no states, so it cannot {purpose}. "
-            'Bin it, by fitting with numeric="quantile" or with your own cuts.'
-        )
+        family = family_of(schema, name)
+        raise ParameterError(f"{name!r} is {family.name} and has no states, so it cannot {purpose}. {family.remedy}")
     return schema[name].states
 
 

@@ -13,7 +13,7 @@ from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import align, feature_cells, position_of
 from bnens._core.data.table import Table, as_frame
 from bnens._core.families.categorical.states import runs_of
-from bnens._core.families.registry import family_of
+from bnens._core.families.registry import check_single_values, family_of
 from bnens._core.networks.most_probable import fill_states
 from bnens._core.networks.network import JointMixture
 from bnens._estimators.access import Model
@@ -68,6 +68,7 @@ def impute(model: Model, X: TableLike) -> pd.DataFrame:
     """
     joint = joint_of(model, "fill empty cells")
     schema = joint.schema
+    check_single_values(schema, joint.features, "fill empty cells")
     X = as_frame(X)
     original = Table.of(X)
     columns = [column for column in schema.columns if not column.is_latent]

@@ -13,7 +13,7 @@ from bnens._basics.labels import as_column, label_array
 from bnens._basics.limits import MAX_CELLS
 from bnens._core.counts.counts import lacking_states, split_by_states
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import Schema, align, feature_cells, hide, narrow_rows
+from bnens._core.data.schema import Schema, align_features, feature_cells, hide, narrow_rows, narrow_schema
 from bnens._core.data.table import Table
 from bnens._core.families.categorical.states import sum_out_class
 from bnens._core.families.registry import by_family
@@ -290,7 +290,7 @@ def log_density_without(model: Model, X: TableLike, unknown: Collection[str]) ->
     joint = joint_of(model, "give the density of a row")
     schema = joint.schema
     names = tuple(column.name for column in schema.columns if not column.is_latent)
-    table = align(X, names, schema.naming, type(model).__name__)
+    table = align_features(narrow_schema(schema, range(len(names))), X, type(model).__name__)
     asked = [name for name in joint.features if name not in unknown and not schema[name].is_latent]
 
     def score(encoded: Encoded) -> np.ndarray:

@@ -19,7 +19,7 @@ from bnens._core.data.columns import Column, as_numbers
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import feature_cells
 from bnens._core.data.threads import split_rows
-from bnens._core.families.registry import by_family, family_of
+from bnens._core.families.registry import by_family, check_single_values, family_of
 from bnens._core.graphs.elimination import ROW, with_ancestors
 from bnens._core.networks.inference import Evidence
 from bnens._core.networks.network import FittedNetwork, JointMixture
@@ -77,6 +77,7 @@ def simulate(
     """
     joint = joint_of(model, "simulate rows")
     schema = joint.schema
+    check_single_values(schema, joint.features, "simulate rows")
     n_rows = check_integer("`n_rows`", n_rows, 1)
     most_rows = MAX_SIMULATED_CELLS // (len(schema.columns) + 1)
     if n_rows > most_rows:

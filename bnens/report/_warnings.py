@@ -17,6 +17,7 @@ from bnens._core.counts.counts import Counts, covers, lacking_states, stored_key
 from bnens._core.data.columns import Column, as_numbers, encode_discrete
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.schema import with_calendar_parts
+from bnens._core.families.registry import single_valued
 from bnens._estimators.access import class_proportions, fitted_model
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens.evaluation._fitted import can_recognize_rows
@@ -77,14 +78,14 @@ def find_drift(model: Classifier, rows: Dataset, assumed: np.ndarray | None = No
     """`assumed` has the class priors that are expected, by default those that the model assumes."""
     counts = fitted_model(model).counts
     schema = counts.schema
-    checked = [column for column in schema.columns if covers(counts, [column.name])]
+    checked = [schema[name] for name in single_valued(schema, schema.features) if covers(counts, [name])]
     changes = []
     for column in checked:
         compare = _mean_change if lacking_states(schema, [column.name]) else _discrete_change
         change = compare(column, counts, rows, _SIGNIFICANCE_LEVEL / len(checked))
         if change is not None:
             changes.append(change)
-    unchecked = [name for name in schema.features if not covers(counts, [name])]
+    unchecked = [name for name in schema.features if schema[name] not in checked]
     classes = _class_changes(class_proportions(model) if assumed is None else assumed, counts, rows)
     return Drift(sorted(classes, key=_largest_first), sorted(changes, key=_largest_first), unchecked)
 

@@ -22,7 +22,7 @@ from bnens._core.data.copies import DistinctRows, distinct_rows, first_rows, val
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.free_text import NO_TEXT, TextChoice, is_free_text, name_words
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.sparse import SparseColumn
+from bnens._core.data.sparse import SparseColumn, SparseColumns
 from bnens.exceptions import IdentifierWarning, WeightWarning
 
 # Whole weights with a larger mean would do real harm if they were importances.
@@ -137,6 +137,8 @@ def without_identifiers(
     data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto", text: TextChoice = NO_TEXT
 ) -> tuple[Dataset, dict[str, str]]:
     """The table with those columns emptied and with the `text` to be read marked, and what `find_identifiers` gives."""
+    if isinstance(data.table.columns, SparseColumns):  # it has no text and no counters, and may be very wide
+        return data, {}
     texts = text.named | data.table.texts.intersection(data.table.names).difference(keep)
     keep = {*keep, *data.table.declared, *texts}
     reasons = _reasons(data, keep)

@@ -126,6 +126,8 @@ class Family(ABC):
 
     # What messages call its features, as in "'age' is Gaussian".
     name: ClassVar[str]
+    # How to get a model without its features, for a tool that needs states.
+    remedy: ClassVar[str] = 'Bin it, by fitting with numeric="quantile" or with your own cuts.'
     # The type of a variable's parameters: an array, or a NamedTuple of arrays.
     conditional_type: ClassVar[type]
     # Whether a row's value is one code or number. Only those are simulated, and checked against other features.

@@ -73,7 +73,7 @@ def check_single_values(schema: Schema, features: Iterable[str], action: str) ->
     """Refuse features that have no single values. `action` ends "so the model cannot ..."."""
     for name in features:
         if not (family := family_of(schema, name)).has_single_values:
-            raise ParameterError(f"{name!r} is a {family.name} feature, so the model cannot {action}. Fit without it.")
+            raise ParameterError(f"{name!r} is a {family.name} feature, so the model cannot {action}. {family.remedy}")
 
 
 def fault_of(draws: Draws) -> str | None:
