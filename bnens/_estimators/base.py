@@ -163,7 +163,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
             positions = answer_or_abstain(self, self.predict_proba(X))
         else:  # a block at a time, as the probabilities of thousands of classes would fill the memory
             check_is_fitted(self)
-            positions = self._apply(lambda block: answer_or_abstain(self, self._fitted.proba(block)), X, ())
+            positions = self._apply(self._answer, X, ())
         can_abstain = self._rule is not None and self._rule.abstain is not None
         answers = np.array([*self.schema_.classes, None], dtype=object) if can_abstain else self.classes_
         return answers[positions.astype(np.intp)]
@@ -235,6 +235,11 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
 
     def _apply(self, function: Callable[[Encoded], np.ndarray], X: TableLike, shape: tuple[int, ...]) -> np.ndarray:
         return apply_blocks(function, self._fitted.encoder(X, type(self).__name__), shape, self._threads())
+
+    def _answer(self, block: Encoded) -> np.ndarray:
+        if self._rule is None:
+            return self._fitted.most_probable(block)
+        return answer_or_abstain(self, self._fitted.proba(block))
 
     def _warn_if_blind(self) -> None:
         networks = self._fitted.networks

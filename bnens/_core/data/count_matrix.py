@@ -26,12 +26,16 @@ class CountRows:
     def __getitem__(self, rows: np.ndarray | slice) -> sparse.csr_array:
         if not isinstance(rows, slice) or rows.step is not None:
             return self.matrix[rows]
-        # SciPy's own slicing would look at the column of every entry.
+        # A view. SciPy's slicing and its constructor would both copy the entries.
         start, stop, _ = rows.indices(len(self))
         starts = self.matrix.indptr[start : stop + 1]
-        entries = slice(starts[0], starts[-1])
-        parts = self.matrix.data[entries], self.matrix.indices[entries], starts - starts[0]
-        return sparse.csr_array(parts, shape=(stop - start, self.matrix.shape[1]))
+        entries, part = slice(starts[0], starts[-1]), sparse.csr_array((stop - start, self.matrix.shape[1]))
+        part.data, part.indices, part.indptr = (
+            self.matrix.data[entries],
+            self.matrix.indices[entries],
+            starts - starts[0],
+        )
+        return part
 
     def take(self, rows: np.ndarray) -> "CountRows":
         return CountRows(self[rows])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnens._basics.kernel import kernel
+from bnens._basics.labels import most_probable
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, feature_cells, hide
 from bnens._core.families.draws import safe_log
@@ -17,6 +18,8 @@ _LEAST_EXACT = 1e-290
 
 Compute = Callable[[], np.ndarray]
 Transform = Callable[[np.ndarray], np.ndarray]
+# Logs that are further apart than this give probabilities that are not tied, however many classes there are.
+_NEARLY_TIED = 1e-3
 
 
 class Scores:
@@ -103,6 +106,16 @@ def normalize(logs: np.ndarray, fallback: np.ndarray) -> np.ndarray:
             stacklevel=2,
         )
     return probabilities
+
+
+def most_probable_of_logs(logs: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    """`most_probable` of what `normalize` gives. Only the rows that may be tied or impossible are normalized."""
+    best = logs.argmax(axis=1)
+    highest = logs[np.arange(len(logs)), best]
+    rivals = (logs >= highest[:, None] - _NEARLY_TIED).argmax(axis=1)
+    if (doubtful := np.flatnonzero((rivals < best) | ~np.isfinite(highest))).size:
+        best[doubtful] = most_probable(normalize(logs[doubtful], fallback))
+    return best
 
 
 @kernel

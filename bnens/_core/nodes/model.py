@@ -10,6 +10,7 @@ import numpy as np
 
 from bnens._basics.arguments import TableLike
 from bnens._basics.hooks import track
+from bnens._basics.labels import most_probable
 from bnens._core.counts.counts import Counts, are_close, prior_factors, stored_keys, weighting_of, with_weighting
 from bnens._core.data.encoding import Batch, Encoded, Encoder
 from bnens._core.data.folds import assign_folds
@@ -18,6 +19,7 @@ from bnens._core.data.schema import make_encoder
 from bnens._core.data.threads import split_rows
 from bnens._core.families.registry import Tally, recount
 from bnens._core.networks.network import FittedNetwork
+from bnens._core.networks.scores import most_probable_of_logs
 from bnens._core.nodes.combining import (
     Combination,
     FunctionCombiner,
@@ -70,6 +72,12 @@ class FittedModel(Wrapper):
 
     def proba(self, encoded: Encoded) -> np.ndarray:
         return self._in_blocks(super().proba, encoded)
+
+    def most_probable(self, encoded: Encoded) -> np.ndarray:
+        """The position of each row's most probable class. One network finds it without the probabilities."""
+        if type(self.child) is not NetworkLeaf:
+            return most_probable(self.proba(encoded))
+        return most_probable_of_logs(self.child.network.log_joint(encoded), self.child.network.class_probabilities)
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return self._in_blocks(super().log_proba, encoded)

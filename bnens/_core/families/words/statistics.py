@@ -55,7 +55,7 @@ def _add_rows(
     """counts[class, word] += the row's weight * times, for each entry of a CSR matrix."""
     for row in range(len(labels)):
         if starts[row] < starts[row + 1]:
-            weight[labels[row]] += weights[row]
-            own = counts[labels[row]]
-            for entry in range(starts[row], starts[row + 1]):
-                own[np.uint32(words[entry])] += weights[row] * times[entry]
+            own, share = counts[labels[row]], weights[row]
+            weight[labels[row]] += share
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                own[np.uint64(words[entry])] += share * times[entry]
