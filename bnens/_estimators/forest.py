@@ -36,6 +36,7 @@ _FAMILY_TEXTS = {
     "gaussian": "one normal distribution in each class",
     "mixture": "Gaussian clusters in each class",
     "linear": "a logistic regression",
+    "words": "a regression and naive Bayes on the words of the text",
 }
 FAMILIES_NOTE = (
     "A weight multiplies its family's log probabilities. Held-out rows chose them, and they need not sum to one."
@@ -209,7 +210,8 @@ class BoostedForestClassifier(NetworkModel):
     held_out_error_ : float
         The share of the same rows that those networks misclassify.
     family_weights_ : Series
-        For each family, the weight of its log probabilities in the start. Zero means that it was left out.
+        For each family, the weight of its log probabilities in the start. Zero means that it was left out. A table
+        with text has one more, "words".
     n_rounds_ : int
         The number of tables that each fold added.
     feature_importances_ : ndarray of shape (n_features,)
@@ -313,7 +315,8 @@ class BoostedForestClassifier(NetworkModel):
 
     def _install(self, fitted: FittedModel) -> Self:
         if hasattr(self, "_family_weights"):  # a model of format 2 was saved without them
-            self.family_weights_ = pd.Series(self._family_weights, pd.Index(FAMILIES, name="family"), name="weight")
+            names = [*FAMILIES, "words"][: len(self._family_weights)]
+            self.family_weights_ = pd.Series(self._family_weights, pd.Index(names, name="family"), name="weight")
         return super()._install(fitted)
 
 
@@ -348,7 +351,7 @@ def family_rows(estimator: Any) -> list[tuple[str, str, str]]:
     return [
         (family, f"{weight:.2f}", texts[family] + ("" if weight else " (left out)"))
         for family, weight in sorted(weights.items(), key=lambda item: -item[1])
-        if weight or family in allowed
+        if weight or family in (*allowed, "words")
     ]
 
 

@@ -21,6 +21,7 @@ from bnens._core.graphs.structure import Structure
 from bnens._core.learners.boosting.leaf import SplitLeaf
 from bnens._core.learners.boosting.loss import score_width
 from bnens._core.learners.boosting.split_tables import MOST_SPLITS, UNKNOWN, SplitTables, Table
+from bnens._core.learners.boosting.worded import Worded
 from bnens._core.learners.forest.leaf import SparseLeaf, SparseNetwork
 from bnens._core.learners.mixtures.leaf import MixtureLeaf
 from bnens._core.networks.kinds import CountedNetwork, GivenNetwork
@@ -67,6 +68,7 @@ KINDS: dict[str, type] = {
     "recoded": Recoded,
     "shifted": Shifted,
     "sampled": Sampled,
+    "worded": Worded,
     # What nodes share
     "schema": Schema,
     "counts": Counts,

@@ -102,7 +102,9 @@ class _MemberReader:
             tuple(self._sparse(member, unweighted) for member in state["forest"]),
             self._arrays.get(state["pool_weights"], [(2,)])[0],
             nodes.read_potentials(state["whole_tables"], self._schema, self._arrays),
-            nodes.read_split_tables(state["split_tables"], self._schema, feature_margins(self._counts), self._arrays),
+            nodes.read_split_tables(
+                state["split_tables"], self._schema, feature_margins(self._counts, self._schema.features), self._arrays
+            ),
         ).tree()
 
     def _network(self, state: State) -> NetworkLeaf:

@@ -56,6 +56,9 @@ def effects(
     that value adds to the other features, so an effect is the mean of `explain` over those rows. Unlike partial
     dependence, it makes up no row. It shows what the model does, and is not a causal effect.
 
+    The values of a text column are its strongest words, for and against. A word's effect is its mean share of the
+    column's weight in the rows that have it. Only the boosted forest gives words intervals.
+
     Parameters
     ----------
     model : fitted network model, or Network
@@ -191,8 +194,11 @@ def find_effects(
     if isinstance(source, Reference):  # it may read other parts of a date than the model does
         given = table.select(table_schema(schema).features)
         flexible = replace(rows, fitted=source.errors.fitted, table=align_to(source.errors.fitted.schema, given))
-    found, few = [], []
+    found, few, of_words = [], [], []
     for name in track(names, "Measuring effects", len(names)):
+        if schema[name].kind == "words":
+            of_words += _word_effects(rows, name, max_values, max_rows, source, prob)
+            continue
         data = table.columns[position_of(schema, name)][:]
         probe = partial(rows.evidence, name, _FEW_ROWS)
         has_own_cuts = not fitted.reads_raw_cells
@@ -208,13 +214,30 @@ def find_effects(
             _fill_from_reference(found[-1], source, flexible, theirs, means, prob)
         elif source is not None:
             few.append(rows.groups(name, positions, _FEW_ROWS))
-    if not found:
+    if not found and not of_words:
         raise DataError(f"No row has a level of {listing(names)} that the model knows. Give rows like its own.")
-    if prob is not None and isinstance(source, Drawing):
+    if prob is not None and isinstance(source, Drawing) and found:
         _fill_from_draws(found, rows, few, source, prob)
+    found = sorted(found + of_words, key=lambda effect: names.index(effect.feature))
     if feature is None:
         found.sort(key=lambda effect: -effect.frame["strength"].mean())
     return found
+
+
+def _word_effects(
+    rows: WeightedRows, name: str, most: int, size: int, source: Drawing | Reference | None, prob: float | None
+) -> list[Effect]:
+    """The effect of a text column, or none if no row has a word that the model knows."""
+    schema = rows.fitted.schema
+    values, means, strength = rows.word_means(name, most, size)
+    if not values.labels:
+        return []
+    frame = _feature_frame(values, means, label_array(schema.classes)[rows.classes])
+    frame["strength"] = _without_rounding(strength).repeat(len(values.labels))
+    effect = Effect(values, frame, schema.target)
+    if prob is not None and isinstance(source, Reference) and source.errors.fitted is rows.fitted:
+        _fill_from_reference(effect, source, rows, means, means, prob)
+    return [effect]
 
 
 def _feature_names(fitted: FittedModel, feature: Any) -> list[str]:
@@ -295,7 +318,7 @@ def _fill_from_reference(
     others = (proportions @ factors - proportions * factors) / (1 - proportions)
     p = expit(logit(means.probability) - np.log(factors / others)[rows.classes])
     values = effect.values
-    are_ranges = (np.arange(len(p)) < len(p) - values.has_missing) & (values.form != "levels")
+    are_ranges = (np.arange(len(p)) < len(p) - values.has_missing) & (values.form in ("ranges", "grid"))
     are_ranges &= not values.column.is_nominal
     deviations = reference.errors.of_evidence(means.evidence, values.rows / rows.weights.sum(), p, are_ranges)
     ends = holding(means.evidence + reach(prob) * np.stack([-deviations, deviations]), own.evidence)

@@ -1,9 +1,10 @@
 """Weights of evidence, which are what hiding each feature does to the odds of a class, as numbers and in words."""
 
+import math
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from scipy.special import logit, softmax
 from bnens._basics.arguments import TableLike, check_integer
 from bnens._basics.labels import factorize, find_class, format_number, label_array
 from bnens._basics.limits import MAX_REASONS
-from bnens._core.counts.counts import covers, lacking_states
+from bnens._core.counts.counts import covers, lacking_states, stored_summaries
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import align_to, feature_cells, hide, position_of, unknown_rows
@@ -21,6 +22,7 @@ from bnens._core.data.threads import split_rows
 from bnens._core.families.categorical.states import pick_states
 from bnens._core.families.draws import safe_log
 from bnens._core.families.registry import summarizing_family
+from bnens._core.families.words.statistics import WordCounts
 from bnens._core.networks.scores import normalize
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import (
@@ -34,6 +36,7 @@ from bnens._estimators.access import (
 from bnens._estimators.base import decide
 from bnens.exceptions import ParameterError, UnseenCategoryWarning
 from bnens.explanation._values import cell_text
+from bnens.explanation._words import word_phrases
 
 # The scores that are held at once, with each feature hidden.
 _WORKING_CELLS = 4_000_000
@@ -45,6 +48,7 @@ _NO_FEATURE = -1
 
 # How many typical rows are simulated, to explain a decision against.
 _N_ROWS = 2000
+_MOST_WORDS = 200
 # If fewer rows than this get an answer, those that come nearest to it stand in.
 _LEAST_ROWS = 20
 
@@ -237,6 +241,8 @@ def reasons(model: Model, X: TableLike, n: int = 3, *, label: Any = None) -> pd.
     against a typical row with the other answer. So does any row that is given the class though it is below the base
     rate.
 
+    A text column is one reason, which names up to three of its words: 'review has "crash", "refund" (odds x 6.2)'.
+
     Parameters
     ----------
     model : fitted network model, or Network
@@ -288,7 +294,8 @@ def base_log_odds(model: Model) -> np.ndarray:
 
 
 def reasons_frame(weigher: Weigher, X: TableLike, n: int) -> pd.DataFrame:
-    schema = fitted_network_model(weigher.model).schema
+    fitted = fitted_network_model(weigher.model)
+    schema = fitted.schema
     table = align_to(schema, X)
     n_ranked = min(n, len(schema.columns))
     ranked = apply_to_rows(
@@ -300,7 +307,9 @@ def reasons_frame(weigher: Weigher, X: TableLike, n: int) -> pd.DataFrame:
     for place in range(n):
         texts = np.full(table.n_rows, None, dtype=object)
         if place < n_ranked:
-            _write_reasons(schema.columns, table, features[:, place].astype(int), weights[:, place], texts)
+            _write_reasons(
+                fitted, table, classes[:, 0].astype(int), features[:, place].astype(int), weights[:, place], texts
+            )
         result[f"reason_{place + 1}"] = texts
     return pd.DataFrame(result, index=index_of(X))
 
@@ -327,13 +336,17 @@ def _rank(weigher: Weigher, typical: "_TypicalEvidence", n: int, encoded: Encode
 
 
 def _write_reasons(
-    columns: tuple[Column, ...], table: Table, features: np.ndarray, weights: np.ndarray, out: np.ndarray
+    fitted: FittedModel, table: Table, classes: np.ndarray, features: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
     """Write one reason for each row into `out`. Each distinct value is put into words once."""
     factors = factor_texts(weights)
     for position in np.unique(features[features != _NO_FEATURE]):
-        column = columns[position]
+        column = fitted.schema.columns[position]
         rows = np.flatnonzero(features == position)
+        if column.kind == "words":
+            phrases = word_phrases(fitted, table.take(rows), column.name, classes[rows], weights[rows])
+            out[rows] = [f"{column.name} {own} (odds x {by})" for own, by in zip(phrases, factors[rows], strict=True)]
+            continue
         codes, distinct = factorize(table.columns[position][rows])
         values = [*(cell_text(column, value) for value in distinct), "missing"]
         openings = np.array([f"{column.name} is {value} (odds x " for value in values], dtype=object)
@@ -375,6 +388,8 @@ class _TypicalEvidence:
 
 def _draw_values(fitted: FittedModel, name: str, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """(n_rows,): from the feature's counts, or from the tables of a network that has none."""
+    if fitted.schema[name].kind == "words":
+        return _draw_texts(fitted, name, labels, random)
     networks = [network for network in fitted.networks if name in network.structure.features]
     for counts in (fitted.counts, *(network.counts for network in networks)):
         if not covers(counts, [name]):
@@ -391,6 +406,26 @@ def _draw_values(fitted: FittedModel, name: str, labels: np.ndarray, random: np.
     states = unknown_rows(network.schema, column.n_states)
     feature_cells(network.schema, states, name)[:] = np.arange(column.n_states)
     return _state_values(column)[pick_states(softmax(network.log_joint(states), axis=0).T, (labels,), random)]
+
+
+def _draw_texts(fitted: FittedModel, name: str, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Texts of about the usual length, whose words are drawn by their counts in the class. Missing if none are kept."""
+    texts = np.full(len(labels), None, dtype=object)
+    counts = next(
+        (own for own in (fitted.counts, *(net.counts for net in fitted.networks)) if covers(own, [name])), None
+    )
+    if counts is None or counts.schema[name].kind != "words" or counts.schema.classes != fitted.schema.classes:
+        return texts
+    seen = cast(WordCounts, stored_summaries(counts)[name,])
+    # A pair is counted beside its two words, so drawing pairs too would count those twice.
+    vocabulary = np.array(counts.schema[name].vocabulary, dtype=object)
+    of_words = seen.counts * [" " not in word for word in vocabulary]
+    for label in np.flatnonzero(of_words.any(axis=1)):
+        rows, total = np.flatnonzero(labels == label), of_words[label].sum()
+        length = min(math.ceil(total / seen.weight[label]), _MOST_WORDS)
+        drawn = random.choice(vocabulary, (len(rows), length), p=of_words[label] / total)
+        texts[rows] = [" ".join(words) for words in drawn]
+    return texts
 
 
 def _state_values(column: Column) -> np.ndarray:

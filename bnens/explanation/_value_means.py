@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 
@@ -24,6 +25,8 @@ from bnens._core.nodes.model import FittedModel
 from bnens.bayes._drawing import Drawing
 from bnens.exceptions import UnseenCategoryWarning
 from bnens.explanation._evidence import log_odds_of, runs_to_explain
+from bnens.explanation._values import Values
+from bnens.explanation._words import bag_of, word_shares, word_terms
 
 # The log odds under a draw are held within this, since its probabilities can round to 0.
 _LARGEST_LOG_ODDS = 700.0
@@ -55,6 +58,12 @@ class Means(NamedTuple):
     change: np.ndarray
     absolute_change: np.ndarray
     evidence: np.ndarray
+
+
+def _strongest(ranks: np.ndarray, among: np.ndarray, most: int) -> np.ndarray:
+    """The words that lead `ranks` (n_words, n_classes) for each class in turn; for a single class, from both ends."""
+    own = ranks[among] if ranks.shape[1] > 1 else ranks[among] * [1, -1]
+    return among[pd.unique(np.argsort(-own, axis=0, kind="stable")[:most].ravel())[:most]]
 
 
 @dataclass(frozen=True)
@@ -125,6 +134,41 @@ class WeightedRows:
         evidence = np.subtract(with_feature, without, out=np.zeros_like(changes), where=with_feature != without)
         evidence[np.isinf(evidence)] = np.nan
         return Means(*(groups.averaging @ part for part in (probabilities, changes, np.abs(changes), evidence)))
+
+    def word_means(self, name: str, most: int, size: int) -> tuple[Values, Means, np.ndarray]:
+        """A text's `most` strongest words, the means over the rows with each, and the column's strength (n_classes,).
+
+        A word's evidence is its share of the column's. At most `size` rows for each word wanted are scored.
+        """
+        rows, proportions = self._pick(self._by_prediction, most * size, np.random.default_rng(self.seed))
+        bag = bag_of(self.fitted.schema, self.table.take(rows), name)
+        with_text, without = self._with_and_without(name, rows)
+        weights = np.subtract(
+            with_text, without, out=np.zeros_like(without), where=np.isfinite([with_text, without]).all(0)
+        )
+        shares = np.column_stack(
+            [
+                word_shares(bag, word_terms(self.fitted, name, bag, position), own)
+                for position, own in zip(self.classes, weights.T, strict=True)
+            ]
+        )
+        of_entry = np.arange(len(rows)).repeat(np.diff(bag.indptr))
+        summing = sparse.csr_array(
+            (proportions[of_entry], (bag.indices, np.arange(len(of_entry)))), (bag.shape[1], len(of_entry))
+        )
+        having = summing.sum(axis=1)
+        # The mean share times the root of the rows, which is like a z score: neither rare words nor "the" lead.
+        sums = summing @ shares
+        ranks = np.divide(sums, np.sqrt(having)[:, None], out=np.zeros_like(sums), where=having[:, None] > 0)
+        words = _strongest(ranks, np.flatnonzero(having), most)
+        averaging = sparse.diags_array(1 / having[words]) @ summing[words]
+        probabilities = expit(with_text[of_entry])
+        changes = probabilities - expit(with_text[of_entry] - shares)
+        means = Means(*(averaging @ part for part in (probabilities, changes, np.abs(changes), shares)))
+        column = self.fitted.schema[name]
+        n_rows = np.round(having[words] * self.weights.sum(), 6)
+        values = Values(column, "words", [column.vocabulary[word] for word in words], n_rows)
+        return values, means, proportions @ np.abs(expit(with_text) - expit(without))
 
     def _with_and_without(self, feature: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log odds (n_rows, n_classes) of some rows as they are, and with the feature hidden."""

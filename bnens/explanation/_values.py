@@ -30,7 +30,7 @@ class Values:
 
     Attributes
     ----------
-    form : whether they are the "levels" of a category, "ranges" of a number, or points on a "grid"
+    form : whether they are the "levels" of a category, "ranges" of a number, points on a "grid", or "words" of a text
     labels : each one in words
     rows : for each, the weight of the rows that have it
     numbers : of ranges, the upper bound of each but the last; of a grid, its points
@@ -38,7 +38,7 @@ class Values:
     """
 
     column: Column
-    form: Literal["levels", "ranges", "grid"]
+    form: Literal["levels", "ranges", "grid", "words"]
     labels: list[str]
     rows: np.ndarray
     numbers: tuple[float, ...] = ()

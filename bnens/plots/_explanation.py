@@ -16,15 +16,16 @@ from scipy.special import expit, logit
 
 from bnens._basics.arguments import ColumnLike, Seed, TableLike, check_integer, counted
 from bnens._basics.labels import format_number
-from bnens._core.data.columns import Column
 from bnens._core.data.schema import Schema, align_to
 from bnens._core.data.table import Table
 from bnens._core.families.draws import safe_log
+from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model
 from bnens.exceptions import DataError, ParameterError
 from bnens.explanation._effects import Effect, find_effects
 from bnens.explanation._evidence import LEAST_WEIGHT, Weigher, base_log_odds, factor_texts, named_class, percent_text
 from bnens.explanation._values import Values, cell_text, class_text, distinct_texts
+from bnens.explanation._words import word_phrases
 from bnens.plots._style import (
     BLUE,
     INK,
@@ -152,6 +153,8 @@ def draw_effect(effect: Effect, prob: float | None, ax: Axes | None = None) -> A
     title = shortened(effect.feature, 40)
     if not frame["strength"].any():
         title += "\nno effect in this model"
+    elif values.form == "words":
+        title += "\nits strongest words"
     elif values.n_left_out:
         n_shown = len(values.labels) - values.has_missing
         title += f"\nthe {n_shown:,} commonest of {n_shown + values.n_left_out:,} levels"
@@ -191,7 +194,7 @@ def _size(effect: Effect) -> tuple[float, float]:
 
 def _is_list(values: Values) -> bool:
     """Whether the values are drawn one under the other. A single number makes no curve."""
-    return values.form == "levels" or len(values.labels) - values.has_missing < 2
+    return values.form in ("levels", "words") or len(values.labels) - values.has_missing < 2
 
 
 def _limits(frame: pd.DataFrame) -> tuple[float, float]:
@@ -352,7 +355,9 @@ def plot_explanation(
     base = float(base_log_odds(model)[position])
 
     start, end = np.nan_to_num([base, log_odds], posinf=_CERTAIN, neginf=-_CERTAIN)
-    steps = _feature_steps(schema, one_row, evidence.weights[0], check_integer("max_features", max_features, 1))
+    steps = _feature_steps(
+        fitted, one_row, position, evidence.weights[0], check_integer("max_features", max_features, 1)
+    )
     lengths = np.nan_to_num([step.weight for step in steps], posinf=abs(end - start), neginf=-abs(end - start))
     remainder = end - start - lengths.sum()
     if abs(remainder) >= LEAST_WEIGHT or not steps:
@@ -383,11 +388,11 @@ def _one_row(schema: Schema, X: TableLike, row: int) -> Table:
     return table.take(np.array([row]))
 
 
-def _feature_steps(schema: Schema, one_row: Table, weights: np.ndarray, most: int) -> list[_Step]:
+def _feature_steps(fitted: FittedModel, one_row: Table, position: int, weights: np.ndarray, most: int) -> list[_Step]:
     """The strongest features, and then the others as one."""
     order = np.argsort(-np.abs(weights), kind="stable")
     n_shown = min(most, int(np.count_nonzero(np.abs(weights) >= LEAST_WEIGHT)))
-    named = [(_name(schema.columns[at], one_row.columns[at][:][0]), weights[at]) for at in order[:n_shown]]
+    named = [(_name(fitted, one_row, at, position, weights[at]), weights[at]) for at in order[:n_shown]]
     lesser = weights[order[n_shown:]]
     lesser = lesser[np.isfinite(lesser) & (lesser != 0)]
     if abs(lesser.sum()) >= LEAST_WEIGHT:
@@ -395,7 +400,12 @@ def _feature_steps(schema: Schema, one_row: Table, weights: np.ndarray, most: in
     return [_Step(name, weight, BLUE if weight > 0 else ORANGE) for name, weight in named]
 
 
-def _name(column: Column, value: Any) -> str:
+def _name(fitted: FittedModel, one_row: Table, at: int, position: int, weight: float) -> str:
+    """The feature `at` with its value. Of a text it gives only the words that did most for the class at `position`."""
+    column, value = fitted.schema.columns[at], one_row.columns[at][:][0]
+    if column.kind == "words":
+        (phrase,) = word_phrases(fitted, one_row, column.name, position, np.array([weight]))
+        return f"{shortened(column.name, 32)} {shortened(phrase, 52)}"
     is_missing = pd.api.types.is_scalar(value) and pd.isna(value)
     text = "(missing)" if is_missing else cell_text(column, value)
     return f"{shortened(column.name, 44)} = {shortened(text, 32)}"

@@ -97,6 +97,8 @@ def _extremes(effect: Effect) -> str:
     """The values that raise and lower the odds most, of those that are not rare."""
     frame = effect.of_most_moved_class()
     label = frame["class"][0]
+    if effect.values.form == "words":
+        return _telling_words(effect.feature, frame)
     common = frame[frame["rows"] >= _LEAST_NAMED_SHARE * frame["rows"].sum()]
     common = common.dropna(subset="evidence").sort_values("evidence")
     if len(common) < 2:
@@ -106,6 +108,13 @@ def _extremes(effect: Effect) -> str:
     factors = factor_texts(ends["evidence"].to_numpy())
     high, low = (f"{value} (odds x {factor})" for value, factor in zip(ends["value"], factors, strict=True))
     return f"{quoted(label)} is favored most where {effect.feature} is {high}, and least where it is {low}.{aside}"
+
+
+def _telling_words(feature: str, frame: pd.DataFrame) -> str:
+    evidence = frame.set_index("value")["evidence"].sort_values()
+    sides = {"for": evidence[evidence > 0].index[::-1], "against": evidence[evidence < 0].index}
+    lists = [f"{side} it, " + ", ".join(f"“{word}”" for word in own[:3]) for side, own in sides.items() if len(own)]
+    return f"The words of {feature} that move {quoted(frame['class'][0])} most: {'; '.join(lists) or 'none'}."
 
 
 def explained_rows(analysis: Analysis) -> Section | None:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema
 from bnens._core.families.draws import safe_log
+from bnens._core.families.words.posterior import log_rates
 from bnens._core.networks.factors import Factors
 from bnens._core.networks.kinds import ClassFittedNetwork
 from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
@@ -36,6 +38,11 @@ class NetworkLeaf(Leaf):
     def without_each(self, encoded: Encoded) -> WithoutEach:
         logs = self.network.log_joint_without_each(encoded)
         return WithoutEach(self.used_features, Scores.of_logs(logs, self.network.class_probabilities))
+
+    def word_logs(self, feature: str, bag: sparse.csr_array) -> np.ndarray:
+        rates = self.network.parameters.densities[feature].rates
+        logs = np.broadcast_to(log_rates(rates), (len(self.schema.classes), bag.shape[1]))
+        return bag.data[:, None] * logs.T[bag.indices]
 
     @cached_property
     def networks(self) -> tuple[FittedNetwork, ...]:

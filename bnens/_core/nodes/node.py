@@ -17,6 +17,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Batch, Encoded
@@ -85,6 +86,15 @@ class Node(ABC):
                 lambda: hide_in_turn(self.log_proba, self.schema, encoded, features),
             ),
         )
+
+    def word_logs(self, feature: str, bag: sparse.csr_array) -> np.ndarray:
+        """What each entry of a text column's `bag` adds to its row's log scores: (n_entries, n_classes).
+
+        It is the mean over the children that read the column, so it is exact only where one does.
+        """
+        readers = [child for child in self.children if feature in child.used_features]
+        nothing = np.zeros((len(bag.data), len(self.schema.classes)))
+        return sum((child.word_logs(feature, bag) for child in readers), nothing) / max(len(readers), 1)
 
     def staged_scores(self, encoded: Encoded) -> Iterator[Scores]:
         """The scores of its first member, of its first two, and so on."""

@@ -6,6 +6,8 @@ from functools import cached_property, partial
 from typing import NoReturn
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from bnens._core.counts.counts import Counts
 from bnens._core.data.columns import Column
@@ -62,6 +64,20 @@ class Recoded(Wrapper):
             return Node.without_each(self, encoded)  # so that a date's parts are hidden with it
         features, scores = self.child.without_each(self._recode(encoded))
         return WithoutEach(self._outer_names(features), self._with_every_class(scores))
+
+    def word_logs(self, feature: str, bag: sparse.csr_array) -> np.ndarray:
+        """The child may know other words. Those that it does not know add nothing, and nor does a class it lacks."""
+        inner = self.child.schema
+        column = inner[feature] if self.raw_features is None else inner.columns[self.raw_features.index(feature)]
+        logs = np.zeros((len(bag.data), len(self.outer.classes)))
+        if column.kind == "words":
+            words = pd.Index(column.vocabulary).get_indexer(pd.Index(self.outer[feature].vocabulary))[bag.indices]
+            known = np.flatnonzero(words >= 0)
+            shape = bag.shape[0], len(column.vocabulary)
+            own = sparse.csr_array((bag.data[known], words[known], np.searchsorted(known, bag.indptr)), shape)
+            found = self.child.word_logs(column.name, own)
+            logs[known] = self._padded(found - found.mean(axis=1, keepdims=True), 0.0)
+        return logs
 
     def staged_scores(self, encoded: Encoded) -> Iterator[Scores]:
         return map(self._with_every_class, self.child.staged_scores(self._recode(encoded)))

@@ -30,6 +30,7 @@ from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import table_schema
 from bnens._core.learners.boosting.loss import to_logs
 from bnens._core.learners.boosting.rounds import Boosted
+from bnens._core.learners.boosting.worded import Worded, with_stand_ins
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.pools import Blend
 from bnens._core.nodes.scoring import Scoring
@@ -111,14 +112,16 @@ class Errors:
         """Those of the features' separate effects, and of the base rate."""
         return 1 + sum(
             min(len(column.cuts), _OF_A_NUMBER) if column.cuts and not column.is_nominal else column.n_states - 1
-            for column in self.fitted.schema.columns
+            for column in with_stand_ins(self.fitted.schema).columns
         )
 
     @cached_property
     def _rarities(self) -> list[np.ndarray]:
-        """Each feature's part of the rarity, for each of its states and last an unobserved value."""
+        """Each discrete feature's part of the rarity, for each of its states and last an unobserved value."""
         tables = []
         for column, importance in zip(table_schema(self.fitted.schema).columns, self.importances, strict=True):
+            if column.kind == "words":
+                continue
             counts = self.fitted.counts.table(column.name).sum(axis=0)
             table = importance / (self.summary[0] * counts / counts.sum() + _PRIOR_ROWS)
             if column.cuts and not column.is_nominal:  # a bin learns from its neighbors
@@ -141,8 +144,15 @@ def _with_disagreement(fitted: FittedModel, encoded: Encoded) -> tuple[np.ndarra
     scoring = Scoring(encoded)
     p = _unweighted(fitted, scoring)
     own, disagreement = angles(p), np.zeros_like(p)
-    for blend in (node for node in fitted.child.children if isinstance(node, Blend)):
+    whole, of_words = fitted.child, None
+    if isinstance(whole, Worded):
+        # The networks do not read the text, so each gets the words' potentials, as the model does.
+        rows, of_words = whole.read(encoded)
+        whole, scoring = whole.child, Scoring(rows)
+    for blend in (node for node in whole.children if isinstance(node, Blend)):
         for member in blend.children:
-            distances = angles(np.maximum(member.scores(scoring).probabilities, blend.floor)) - own
-            disagreement += blend.weights.sum() / len(blend.children) * distances**2
+            theirs = np.maximum(member.scores(scoring).probabilities, blend.floor)
+            if of_words is not None:
+                theirs = softmax(np.log(theirs) + of_words, axis=1)
+            disagreement += blend.weights.sum() / len(blend.children) * (angles(theirs) - own) ** 2
     return p, disagreement

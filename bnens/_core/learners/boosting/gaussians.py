@@ -17,7 +17,7 @@ from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.data.threads import map_threads, split_rows
 from bnens._core.learners.boosting.loss import to_scores
-from bnens._core.learners.boosting.weighing import N_FOLDS, Term, Weigher
+from bnens._core.learners.boosting.weighing import N_FOLDS, Term, Weigher, is_clear_gain
 from bnens._core.learners.mixtures import learner
 from bnens._core.learners.mixtures.leaf import MixtureLeaf
 from bnens._core.learners.mixtures.learner import Member, Sample
@@ -27,8 +27,6 @@ from bnens._core.nodes.scoring import Scoring
 
 # A kind of member is given up once it has gained less than this share of the loss on so many rows, or on two folds.
 _LEAST_SHARE, _TRIAL_ROWS = 0.002, 1500
-# In the end it must also gain so many nats, which chance seldom does, or this share of a small loss.
-_LEAST_NATS, _AMPLE_SHARE = 3.0, 0.15
 # It is first tried on at most so many held-out rows.
 _MOST_TRIAL_ROWS = 6000
 _BLOCK_ROWS = 4096
@@ -108,7 +106,7 @@ class Gaussians:
                     if gain < _LEAST_SHARE * loss:
                         return None
         # The last gain was that of all the rows.
-        return Term(kind.family, scores, 0.0) if gain >= min(_LEAST_NATS, _AMPLE_SHARE * loss) else None
+        return Term(kind.family, scores, 0.0) if is_clear_gain(gain, loss) else None
 
     def pool(self, kind: Kind, weight: float) -> GaussianPool:
         sample = self._sample_without(None)

@@ -7,9 +7,12 @@ The model's class probabilities are the softmax of a sum of log potentials::
         Blend(Gaussian members of one kind), ...,
         LogSum(SplitLeaf: the boosted tables, Potentials: the main effects),
     )
+
+If there is text, a `Worded` stands around that.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -29,6 +32,7 @@ from bnens._core.families.priors import Prior
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.boosting.loss import to_logs
 from bnens._core.learners.boosting.split_tables import SplitTables, Table, split_bits
+from bnens._core.learners.boosting.worded import Worded, WordTable
 from bnens._core.networks.kinds import ClassFittedNetwork, fully_connected
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.scores import Scores, WithoutEach
@@ -49,6 +53,7 @@ class BoostedParts:
     main_effects : the intercept, and for each feature a table over all its states
     split_tables : the boosted tables, each of which crosses a few two-way splits
     gaussians : a blend for each kind of Gaussian member that helps
+    text_schema, words : if there is text, the model's own schema and the tables of words. The rest have stand-ins
     """
 
     forest: tuple[Node, ...]
@@ -56,13 +61,16 @@ class BoostedParts:
     main_effects: Potentials
     split_tables: SplitTables
     gaussians: tuple[Blend, ...] = ()
+    text_schema: Schema | None = None
+    words: tuple[WordTable, ...] = ()
 
-    def tree(self) -> LogSum:
+    def tree(self) -> LogSum | Worded:
         """Its members are the forest's networks, the Gaussian ones, and last all the tables together."""
         boosted = (SplitLeaf(self.split_tables),) if self.split_tables.tables else ()
         tables = LogSum((*boosted, self.main_effects))
         forest = (Blend(self.forest, self.blend_weights),) if self.forest else ()
-        return LogSum((*forest, *self.gaussians, tables))
+        whole = LogSum((*forest, *self.gaussians, tables))
+        return whole if self.text_schema is None else Worded(whole, self.text_schema, self.words)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,10 +103,10 @@ class SplitLeaf(PotentialLeaf):
         return tuple(self.schema.features[position] for position in positions)
 
 
-def feature_margins(counts: Counts) -> list[np.ndarray]:
+def feature_margins(counts: Counts, features: Sequence[str]) -> list[np.ndarray]:
     """The probability of each state of each feature, with half a row added so that none is impossible."""
     plain = with_weighting(counts, None)
-    tables = [present(plain.table(name)).sum(axis=0) + 0.5 for name in counts.schema.features]
+    tables = [present(plain.table(name)).sum(axis=0) + 0.5 for name in features]
     return [table / table.sum() for table in tables]
 
 

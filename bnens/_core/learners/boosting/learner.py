@@ -4,6 +4,7 @@
 2. Gradient boosting adds tables on several folds of those rows, until the held-out loss stops falling.
 3. If those rows are only a sample, a few passes over the others refine the tables' steps. One more sums all the rows
    into the Gaussian members.
+   The words' steps are refined with the tables'.
 4. Each main effect gets the potentials of an unobserved value, and class weights move the intercept.
 
 A table's *steps* are what its cells add to a row's scores, whose *width* is the number of classes, or one for two.
@@ -11,18 +12,20 @@ A table's *steps* are what its cells add to a row's scores, whose *width* is the
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 from scipy.optimize import minimize
 
-from bnens._core.counts.counts import prior_factors, with_weighting
+from bnens._core.counts.counts import Counts, prior_factors, with_weighting
 from bnens._core.counts.flat_tables import check_single_features
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
-from bnens._core.data.rows import MemoryRows, Rows
-from bnens._core.data.schema import Schema, position_of, table_schema
+from bnens._core.data.rows import MemoryRows, Rows, Total
+from bnens._core.data.schema import Schema, feature_cells, position_of, table_schema, word_features
 from bnens._core.data.threads import split_rows
 from bnens._core.data.weights import independent_weights, selection_weights
 from bnens._core.families.registry import Tally
@@ -33,7 +36,14 @@ from bnens._core.learners.boosting.monotone import warn_of_erased_features
 from bnens._core.learners.boosting.rounds import SEARCH, Boosted, Problem, Settings, boost_folds
 from bnens._core.learners.boosting.split_tables import SplitTables
 from bnens._core.learners.boosting.splitting import Candidates, has_levels
-from bnens._core.learners.boosting.start import Request, Start, learn_start, log_prior
+from bnens._core.learners.boosting.start import Request, Start, Texts, learn_start, log_prior
+from bnens._core.learners.boosting.worded import (
+    Worded,
+    blank_stand_ins,
+    stand_in_codes,
+    with_stand_ins,
+    with_steps,
+)
 from bnens._core.learners.forest.growth import UnitBatch
 from bnens._core.learners.mixtures.learner import SAMPLE_ROWS
 from bnens._core.learners.unknown_values import Examined, with_unknown_values
@@ -54,6 +64,8 @@ _MOST_PASSES = 8
 # Each step has a Gaussian prior around the sample's value. Its precision is the curvature that the sample gave the
 # cell, and this much more.
 _LEAST_PRECISION = 100.0
+# The same for a word. Its values in the rows are small, so its steps are large.
+_LEAST_WORD_PRECISION = 0.5
 _BLOCK_SCORES = 1_000_000
 
 
@@ -72,21 +84,23 @@ class BoostedForest:
 
 def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> BoostedForest:
     """The tables are chosen on all the rows that are in memory, which for files and Dask are a sample."""
-    check_single_features(schema)
+    check_single_features(with_stand_ins(schema))
     sample = _sample(schema, rows, request.seed)
     counts = with_weighting(rows.total(Tally(schema, ([name] for name in schema.features))), rows.weighting)
     # Tables are chosen under weights that count independent rows, so that no heavy row or large group gets its own.
     weights = selection_weights(rows.weighting, sample.labels, sample.weights)
     chooser = replace(sample, weights=independent_weights(sample.labels, weights, sample.groups))
-    no_tables = SplitTables(schema, (), feature_margins(counts))
     random = np.random.default_rng(request.seed)
-    start, boosted, batch = _boost(no_tables, UnitBatch.of(chooser, rows.weighting, random), request, random)
+    start, no_tables, boosted, batch = _boost(counts, UnitBatch.of(chooser, rows.weighting, random), request, random)
     parts = _assemble(no_tables, start, boosted)
+    if word_features(schema):
+        parts = replace(parts, text_schema=schema, words=tuple(text.table for text in start.texts))
     unseen = 1 - sample.weights.sum() / counts.table().sum()
     parts = refine(parts, rows, sample, unseen, request.directions)
     # Only now, as refining needs rows that the start has not seen.
     if len(sample) > SAMPLE_ROWS or unseen > 1e-9:
-        parts = replace(parts, gaussians=tuple(pool.node(rows) for pool in start.gaussians))
+        plain = cast(Rows, _WithBlankStandIns(rows, schema)) if word_features(schema) else rows
+        parts = replace(parts, gaussians=tuple(pool.node(plain) for pool in start.gaussians))
 
     examined = Examined.of(parts.tree(), batch)
     main_effects = with_unknown_values(parts.main_effects, examined)
@@ -125,13 +139,19 @@ def _sample(schema: Schema, rows: Rows, seed: int) -> Batch:
 
 
 def _boost(
-    no_tables: SplitTables, sample: UnitBatch, request: Request, random: np.random.Generator
-) -> tuple[Start, Boosted, Batch]:
-    """The start, the boosted tables, and the sample as it was divided into folds."""
-    schema, directions = no_tables.schema, request.directions
+    counts: Counts, sample: UnitBatch, request: Request, random: np.random.Generator
+) -> tuple[Start, SplitTables, Boosted, Batch]:
+    """The start, an empty set of tables, the boosted ones, and the sample as it was divided into folds."""
+    outer, schema, directions = counts.schema, with_stand_ins(counts.schema), request.directions
     settings = Settings.of(len(sample), score_width(len(schema.classes)), request.n_members)
-    batch, held_masks = _hold_out(sample, settings, random)
-    start = learn_start(schema, batch, request, settings.n_members, random)
+    whole, held_masks = _hold_out(sample, settings, random)
+    batch = replace(whole, encoded=blank_stand_ins(outer, schema, whole.encoded)) if word_features(outer) else whole
+    start = learn_start(schema, batch, Texts(outer, whole), request, settings.n_members, random)
+    # Only the tables read the stand-ins, which are out of fold as the start is.
+    for table, scores in start.texts:
+        bag = feature_cells(outer, whole.encoded, table.feature)
+        feature_cells(schema, batch.encoded, table.feature)[:] = stand_in_codes(schema[table.feature], bag, scores)
+    no_tables = SplitTables(schema, (), _margins(counts, schema, batch))
 
     most_states = max(column.n_states for column in schema.columns)
     search = SEARCH._replace(most_cells=max(SEARCH.most_cells, _CELLS_PER_LEVEL * most_states))
@@ -148,7 +168,33 @@ def _boost(
             FittingWarning,
             stacklevel=2,
         )
-    return start, boosted, batch
+    return start, no_tables, boosted, whole
+
+
+def _margins(counts: Counts, schema: Schema, batch: Batch) -> list[np.ndarray]:
+    """The probability of each state of each feature of `schema`. Only `batch` has counted the stand-ins."""
+    texts = word_features(counts.schema)
+    margins = feature_margins(counts, [name for name in schema.features if name not in texts])
+    for name in texts:
+        totals = np.bincount(feature_cells(schema, batch.encoded, name), batch.weights, schema[name].n_states) + 0.5
+        margins.insert(position_of(schema, name), totals / totals.sum())
+    return margins
+
+
+@dataclass(frozen=True)
+class _WithBlankStandIns:
+    """The `total` of `rows` for the Gaussian members, which have stand-ins in their schema and do not read them."""
+
+    rows: Rows
+    schema: Schema
+
+    def total(self, tally: Callable[[Iterable[Batch]], Total]) -> Total:
+        return self.rows.total(partial(_tally_with_blanks, self.schema, tally))
+
+
+def _tally_with_blanks(schema: Schema, tally: Callable[[Iterable[Batch]], Total], batches: Iterable[Batch]) -> Total:
+    inner = with_stand_ins(schema)
+    return tally(replace(batch, encoded=blank_stand_ins(schema, inner, batch.encoded)) for batch in batches)
 
 
 def _hold_out(sample: UnitBatch, settings: Settings, random: np.random.Generator) -> tuple[UnitBatch, list[np.ndarray]]:
@@ -207,7 +253,9 @@ def refine(parts: BoostedParts, rows: Rows, sample: Batch, unseen: float, direct
     of_sample = seen.total(_Tally(parts))
     first = rows.total(_Tally(parts)) - of_sample
     curvatures = first.cells[:, steps.shape[1] :].clip(0)
-    precisions = _LEAST_PRECISION + of_sample.cells[:, steps.shape[1] :]
+    least = np.full((len(steps), 1), _LEAST_PRECISION)
+    least[len(steps) - sum(len(table.steps) for table in parts.words) :] = _LEAST_WORD_PRECISION
+    precisions = least + of_sample.cells[:, steps.shape[1] :]
     # In these units the loss is about equally curved along every step, and a move of length one is a cautious start.
     scales = 1 / np.sqrt(curvatures + precisions)
     is_fixed = [directions[table.features].any() for table in parts.split_tables.tables for _ in table.steps]
@@ -228,8 +276,8 @@ def refine(parts: BoostedParts, rows: Rows, sample: Batch, unseen: float, direct
 class _Sums:
     """The log loss of some rows, and `cells` (n_cells, 2 * width): their residuals and curvatures in each cell.
 
-    The cells are those of each boosted table in turn, and then those of each main effect. Sums add over threads, chunks
-    and workers, in memory that does not depend on the number of rows.
+    The cells are those of each boosted table in turn, then those of each main effect, and last the words. Sums add over
+    threads, chunks and workers, in memory that does not depend on the number of rows.
     """
 
     loss: float
@@ -255,14 +303,19 @@ class _Tally:
         return sum(map(self._of_batch, blocks), _Sums(0.0, np.zeros((len(steps), 2 * steps.shape[1]))))
 
     def _of_batch(self, batch: Batch) -> _Sums:
-        main, codes = self.parts.main_effects, batch.encoded.codes
-        scores = to_scores(self.parts.tree().scores(Scoring(batch.encoded)).logs)
+        main, tree = self.parts.main_effects, self.parts.tree()
+        codes = (tree.read(batch.encoded)[0] if isinstance(tree, Worded) else batch.encoded).codes
+        scores = to_scores(tree.scores(Scoring(batch.encoded)).logs)
         values = derivatives(scores, batch.labels, batch.weights)
         totals_of = [self.parts.split_tables.cell_totals(codes, values)]
         for table in main.tables:
             totals = np.zeros((len(table.weights) + 1, values.shape[1]))
             np.add.at(totals, codes[position_of(main.schema, table.features[0])], values)
             totals_of.append(totals[:-1])
+        residuals, curvatures = np.hsplit(values, 2)
+        for words in self.parts.words:
+            design = words.design(tree.schema, batch.encoded).T
+            totals_of.append(np.hstack([design @ residuals, design.power(2) @ curvatures]))
         return _Sums(log_loss(scores, batch.labels, batch.weights), np.concatenate(totals_of))
 
 
@@ -270,13 +323,15 @@ def _all_steps(parts: BoostedParts) -> np.ndarray:
     """(n_cells, width), in the order of `_Sums.cells`."""
     no_cells = to_scores(np.empty((0, len(parts.main_effects.intercept))))
     of_splits = [table.steps for table in parts.split_tables.tables]
-    return np.concatenate([no_cells, *of_splits, *(to_scores(table.logs.T) for table in parts.main_effects.tables)])
+    of_main_effects = [to_scores(table.logs.T) for table in parts.main_effects.tables]
+    return np.concatenate([no_cells, *of_splits, *of_main_effects, *(table.steps for table in parts.words)])
 
 
 def _with_steps(parts: BoostedParts, steps: np.ndarray) -> BoostedParts:
     split, main = parts.split_tables, parts.main_effects
     sizes = [len(table.steps) for table in split.tables] + [len(table.weights) for table in main.tables]
+    sizes += [len(table.steps) for table in parts.words]
     pieces = iter(np.split(steps, np.cumsum(sizes)))
     split = replace(split, tables=[table._replace(steps=next(pieces)) for table in split.tables])
     main = replace(main, tables=tuple(replace(table, logs=to_logs(next(pieces)).T) for table in main.tables))
-    return replace(parts, split_tables=split, main_effects=main)
+    return replace(parts, split_tables=split, main_effects=main, words=with_steps(parts.words, pieces))

@@ -65,7 +65,7 @@ def fit_linear(
     scores, mean = np.empty((len(batch), len(offset))), np.zeros((starts[-1], len(offset)))
     for fold in range(_LINEAR_FOLDS):
         seen = np.flatnonzero(folds[sampled] != fold)
-        steps = basis @ _regress(design[seen], sample.take(seen), offset)
+        steps = basis @ regress(design[seen], sample.labels[seen], sample.weights[seen], offset)
         mean += steps / _LINEAR_FOLDS
         for rows in np.array_split(np.flatnonzero(folds == fold), 1 + len(batch) // most_rows):
             scores[rows] = indicators(batch.take(rows)) @ steps
@@ -99,20 +99,30 @@ def _rank_slope(column: Column, codes: np.ndarray, weights: np.ndarray) -> spars
     return sparse.csc_array(slope)
 
 
-def _regress(design: sparse.csr_array, rows: Batch, offset: np.ndarray) -> np.ndarray:
-    """The posterior mode (n_terms, width) under a standard normal prior."""
-    labels, weights, width = rows.labels.astype(np.int32), rows.weights.astype(np.float32), len(offset)
+def regress(
+    design: sparse.csr_array,
+    labels: np.ndarray,
+    row_weights: np.ndarray,
+    offset: np.ndarray,
+    deviations: np.ndarray | float = 1.0,
+) -> np.ndarray:
+    """The posterior mode (n_terms, width) under normal priors with these `deviations`.
+
+    The regression adds to the scores `offset`, which are (width,) or (n_rows, width).
+    """
+    labels, weights, width = labels.astype(np.int32), row_weights.astype(np.float32), offset.shape[-1]
+    offset = np.broadcast_to(offset, (len(labels), width)).astype(np.float32, order="C")
     transposed = design.T.tocsr()
     # In these units the loss is about equally curved along every coefficient.
-    at_start = derivatives(np.tile(offset, (len(rows), 1)).astype(np.float32), labels, weights)[:, width:]
-    scales = 1 / np.sqrt(1 + transposed.power(2) @ at_start)
+    at_start = derivatives(offset, labels, weights)[:, width:]
+    scales = 1 / np.sqrt(1 + deviations**2 * (transposed.power(2) @ at_start))
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         coefficients = flat.reshape(scales.shape) * scales
-        scores = design @ coefficients.astype(np.float32) + offset.astype(np.float32)
-        gradient = coefficients - transposed @ derivatives(scores, labels, weights)[:, :width]
-        return log_loss(scores, labels, rows.weights) + (coefficients**2).sum() / 2, (gradient * scales).ravel()
+        scores = design @ (deviations * coefficients).astype(np.float32) + offset
+        gradient = coefficients - deviations * (transposed @ derivatives(scores, labels, weights)[:, :width])
+        return log_loss(scores, labels, row_weights) + (coefficients**2).sum() / 2, (gradient * scales).ravel()
 
     options = {"maxiter": _MOST_ITERATIONS, "ftol": 1e-6}
     found = minimize(objective, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options)
-    return found.x.reshape(scales.shape) * scales
+    return found.x.reshape(scales.shape) * scales * deviations

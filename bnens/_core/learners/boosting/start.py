@@ -5,6 +5,7 @@ With p for the class probabilities of a family's networks, and all logs taken re
     start = log prior + w0 * log(mean of p) + w1 * mean of log(p)      of the discrete networks, a Bayes forest
                       + w2 * the scores of a logistic regression       in linear.py
                       + w * mean of log(p)                             of each kind of Gaussian member, in gaussians.py
+                      + w * the scores of a regression, and of naive Bayes, on the words of each text, in words.py
 
 Boosting must see the start's true errors, so each training row is scored *out of fold*, by networks that did not learn
 from it. The weights w are fitted to those scores. Their *width* is the number of classes, or one for two.
@@ -12,8 +13,9 @@ from it. The weights w are fitted to those scores. Their *width* is the number o
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +25,13 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.sampling import sample_keeping_rare_classes
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, position_of, word_features
 from bnens._core.data.threads import map_threads
 from bnens._core.learners.boosting.gaussians import KINDS, GaussianPool, Gaussians
 from bnens._core.learners.boosting.linear import fit_linear
 from bnens._core.learners.boosting.loss import to_logs, to_scores
 from bnens._core.learners.boosting.weighing import N_FOLDS, Term, Weigher
+from bnens._core.learners.boosting.words import WeighedText, add_texts, weighed
 from bnens._core.learners.forest.growth import UnitBatch
 from bnens._core.learners.forest.learner import Grower, GrownNetwork, count_forest, sample_size
 from bnens._core.nodes.node import Node
@@ -69,7 +72,8 @@ class Start(NamedTuple):
     intercept : (n_classes,)
     tables : the regression, as scores (n_states, width) for some positions in the schema
     scores : (n_rows, width), of the training rows, out of fold
-    family_weights : (4,), the sum of the weights in each of `FAMILIES`
+    family_weights : (4,), the sum of the weights in each of `FAMILIES`; and last in the words, if there is text
+    texts : the text columns that help
     """
 
     forest: tuple[Node, ...]
@@ -79,17 +83,69 @@ class Start(NamedTuple):
     tables: dict[int, np.ndarray]
     scores: np.ndarray
     family_weights: np.ndarray
+    texts: tuple[WeighedText, ...] = ()
+
+
+class Texts(NamedTuple):
+    """The training rows under the model's own `schema`, in which a text column still has its words."""
+
+    schema: Schema
+    batch: Batch
+
+
+class _Members(NamedTuple):
+    """What is behind the terms of a `Weigher`, but for the words. Once weighed, it goes into a `Start`."""
+
+    grown: Sequence[GrownNetwork] = ()
+    grower: Grower | None = None
+    linear: tuple[np.ndarray, dict[int, np.ndarray]] | None = None
+    gaussians: Sequence[Callable[[float], GaussianPool]] = ()
 
 
 def learn_start(
-    schema: Schema, batch: UnitBatch, request: Request, n_members: int, random: np.random.Generator
+    schema: Schema, batch: UnitBatch, texts: Texts, request: Request, n_members: int, random: np.random.Generator
 ) -> Start:
-    """The start, without the monotone features. With no members, or nothing to learn, it is the class prior alone."""
-    prior, families, n_jobs = log_prior(schema, batch), request.families, request.n_jobs
-    excluded, weigher = np.flatnonzero(request.directions).tolist(), Weigher(batch, to_scores(prior))
-    start = Start((), np.zeros(2), (), prior, {}, np.tile(to_scores(prior), (len(batch), 1)), np.zeros(len(FAMILIES)))
-    if n_members == 0 or len(batch) < N_FOLDS:
-        return start
+    """The start, without the monotone features. With nothing to learn, it is the class prior alone.
+
+    `schema` and `batch` have stand-ins for the text columns, which the start does not read.
+    """
+    prior, names = log_prior(schema, batch), word_features(texts.schema)
+    excluded = [*np.flatnonzero(request.directions).tolist(), *(position_of(schema, name) for name in names)]
+    weigher, members = Weigher(batch, to_scores(prior)), _Members()
+    if n_members and len(names) < len(schema.columns) and _has_enough_folds(batch, request):
+        members = _add_members(schema, batch, request, excluded, n_members, weigher, random)
+    found = add_texts(texts.schema, texts.batch, weigher, np.random.default_rng([request.seed, 2]))
+
+    # Tables can take up only what is left in their own columns, so the words are not shrunk.
+    families = np.array([term.family for term in weigher.terms], dtype=str)
+    weights = weigher.weights * np.where(families == "words", 1.0, _SHRINKAGE if request.max_rounds else 1.0)
+    of_family = {family: weights[families == family] for family in (*FAMILIES, *(["words"] if names else []))}
+    of_gaussians = weights[np.isin(families, [kind.family for kind in KINDS])]
+    of_texts = weights[families == "words"].reshape(-1, 2)
+    start = Start(
+        forest=(),
+        blend_weights=np.zeros(2),
+        gaussians=tuple(pool(own) for pool, own in zip(members.gaussians, of_gaussians, strict=True) if own),
+        intercept=(1 - weights[families != "words"].sum() + of_family["linear"].sum()) * prior,
+        tables={},
+        scores=to_scores(prior) + weigher.total(weights),
+        family_weights=np.array([own.sum() for own in of_family.values()]),
+        texts=tuple(weighed(text, own) for text, own in zip(found, of_texts, strict=True) if own.any()),
+    )
+    if members.grower is not None and of_family["discrete"].any():
+        rows = MemoryRows.of(batch, request.n_jobs)
+        forest, _ = count_forest(schema, rows, members.grown, members.grower.strengths)
+        start = start._replace(forest=forest, blend_weights=of_family["discrete"])
+    if members.linear is not None and (weight := of_family["linear"].sum()):
+        intercept, tables = members.linear
+        tables = {position: weight * table for position, table in tables.items() if table.any()}
+        start = start._replace(intercept=start.intercept + weight * to_logs(intercept), tables=tables)
+    return start
+
+
+def _has_enough_folds(batch: Batch, request: Request) -> bool:
+    if len(batch) < N_FOLDS:
+        return False
     if batch.groups is not None and (n_groups := len(np.unique(batch.groups))) < N_FOLDS:
         if request.max_rounds == 0:  # nothing else will learn from the rows
             warnings.warn(
@@ -98,13 +154,27 @@ def learn_start(
                 FittingWarning,
                 stacklevel=2,
             )
-        return start
+        return False
+    return True
 
+
+def _add_members(
+    schema: Schema,
+    batch: UnitBatch,
+    request: Request,
+    excluded: Sequence[int],
+    n_members: int,
+    weigher: Weigher,
+    random: np.random.Generator,
+) -> _Members:
+    """Fit the families on the columns that are not `excluded`, and give their terms to `weigher`."""
+    prior, families, n_jobs, members = log_prior(schema, batch), request.families, request.n_jobs, _Members()
     terms = []
     if "discrete" in families:
         sampled = sample_keeping_rare_classes(batch.labels, _SAMPLE_FACTOR * sample_size(schema), seed=0)
         grower = Grower(schema, batch.take(sampled), _MAX_PARENTS, excluded)
         grown, logs = _grow_out_of_fold(grower, batch, sampled, n_members, random, n_jobs)
+        members = members._replace(grown=grown, grower=grower)
         if any(network.structure.features for network in grown):
             terms += [
                 Term("discrete", to_scores(own - prior), usual)
@@ -119,6 +189,7 @@ def learn_start(
         linear_intercept, tables, scores = fit_linear(
             schema, batch, to_scores(prior), in_regression, random, reads_codes=request.max_rounds == 0
         )
+        members = members._replace(linear=(linear_intercept, tables))
         terms.append(Term("linear", scores, _USUAL_OF_LINEAR if terms else 1.0))
     if terms:
         weigher.add(*terms)
@@ -129,24 +200,7 @@ def learn_start(
         if kind.family in families and (term := gaussians.term(kind, weigher)) is not None:
             weigher.add(term)
             kinds.append(kind)
-
-    weights = weigher.weights * (_SHRINKAGE if request.max_rounds else 1.0)
-    of_family = {family: weights[[term.family == family for term in weigher.terms]] for family in FAMILIES}
-    start = start._replace(
-        gaussians=tuple(
-            gaussians.pool(kind, own) for kind, own in zip(kinds, weights[len(terms) :], strict=True) if own
-        ),
-        intercept=(1 - weights.sum() + of_family["linear"].sum()) * prior,
-        scores=start.scores + weigher.total(weights),
-        family_weights=np.array([own.sum() for own in of_family.values()]),
-    )
-    if of_family["discrete"].any():
-        forest, _ = count_forest(schema, MemoryRows.of(batch, n_jobs), grown, grower.strengths)
-        start = start._replace(forest=forest, blend_weights=of_family["discrete"])
-    if weight := of_family["linear"].sum():
-        tables = {position: weight * table for position, table in tables.items() if table.any()}
-        start = start._replace(intercept=start.intercept + weight * to_logs(linear_intercept), tables=tables)
-    return start
+    return members._replace(gaussians=[partial(gaussians.pool, kind) for kind in kinds])
 
 
 def _regression_columns(schema: Schema, families: Sequence[str], excluded: Sequence[int]) -> list[int]:

@@ -18,6 +18,12 @@ N_FOLDS = 5
 _PRECISION = 4.0
 # A few weights need no more rows times classes than this.
 _WEIGHED_SCORES = 500_000
+# A term that must earn its place gains so many nats, which chance seldom does, or this share of a small loss.
+_LEAST_NATS, _AMPLE_SHARE = 3.0, 0.15
+
+
+def is_clear_gain(gain: float, loss: float) -> bool:
+    return gain >= min(_LEAST_NATS, _AMPLE_SHARE * loss)
 
 
 class Term(NamedTuple):
@@ -49,6 +55,10 @@ class Weigher:
         terms, usual = np.array([self.total(self.weights, rows), scores[rows]]), np.array([1.0, 0.0])
         loss, lower = (self._fit(terms[:size], usual[:size], rows)[1] for size in (1, 2))
         return loss - lower, loss
+
+    def scores(self) -> np.ndarray:
+        """Each row's scores (n_rows, width) under the terms so far."""
+        return self._prior_scores + self.total(self.weights)
 
     def total(self, weights: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The weighted sum of the terms, without the prior's scores."""
