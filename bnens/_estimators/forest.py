@@ -289,7 +289,9 @@ class BoostedForestClassifier(NetworkModel):
         directions = self.monotone if isinstance(self.monotone, Mapping) else {}
         monotone = tuple(column for column, direction in directions.items() if direction)
         options = fine_bin_options(self.categorical_features, self.weight_kind)
-        return replace(options, text_features=self.text_features, reads_calendar=True, monotone=monotone)
+        return replace(
+            options, text_features=self.text_features, word_pairs=True, reads_calendar=True, monotone=monotone
+        )
 
     def _learn(self, schema: Schema, rows: Rows) -> FittedModel:
         n_members = check_integer("n_estimators", self.n_estimators, 0)
