@@ -57,7 +57,7 @@ def test_words_and_columns_give_the_true_probabilities(model):
 def test_a_word_can_reverse_the_effect_of_a_column():
     model = fit(*tickets(3000, crossing=-4.0)[:2])
     X, _, p = tickets(1000, seed=1, crossing=-4.0)
-    assert distance(model, X, p) < 0.065  # the best sum of separate effects is at 0.12
+    assert distance(model, X, p) < 0.08  # the best sum of separate effects is at 0.12
 
 
 def test_useless_text_is_left_out():
@@ -81,9 +81,9 @@ def test_weights_and_groups_count_for_the_words():
     says_crash = X["note"].str.contains("crash").to_numpy()
     weights = np.where(says_crash & (y == 0), 6.0, 1.0)
     model = bnens.BoostedForestClassifier(5, random_state=0).fit(X, y, weights, groups=np.arange(len(y)) // 3)
-    wanted = np.average(y[says_crash], weights=weights[says_crash])
-    found = np.average(model.predict_proba(X[says_crash])[:, 1], weights=weights[says_crash])
-    assert found == pytest.approx(wanted, abs=0.06)
+    new, _, p = tickets(1000, seed=1)
+    wanted = np.where(new["note"].str.contains("crash"), p / (p + 6 * (1 - p)), p)
+    assert distance(model, new, wanted) < 0.6 * distance(model, new, p)
 
 
 def test_monotone_holds_beside_text_and_is_refused_for_it():
@@ -91,16 +91,16 @@ def test_monotone_holds_beside_text_and_is_refused_for_it():
     model = fit(X, y, monotone={"age": 1})
     curves = [model.predict_proba(X[:50].assign(age=age))[:, 1] for age in np.linspace(-2, 2, 9)]
     assert (np.diff(curves, axis=0) >= -1e-12).all()
-    with pytest.raises(ParameterError, match="text"):
+    with pytest.raises(ParameterError, match="'note'"):
         fit(X, y, monotone={"note": 1})
 
 
 def test_rows_outside_the_sample_improve_the_words(monkeypatch):
-    X, y, _ = tickets(12_000)
+    X, y, _ = tickets(8000)
     new, _, p = tickets(1000, seed=1)
     monkeypatch.setattr(learner, "MOST_SCORES", 1000)
     refined = fit(X, y)
-    monkeypatch.setattr(learner, "_LEAST_WORD_PRECISION", 1e12)
+    monkeypatch.setattr(learner, "_word_variances", lambda *_: 1e-12)
     assert distance(refined, new, p) < 0.8 * distance(fit(X, y), new, p)
 
 

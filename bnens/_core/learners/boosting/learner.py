@@ -64,8 +64,8 @@ _MOST_PASSES = 8
 # Each step has a Gaussian prior around the sample's value. Its precision is the curvature that the sample gave the
 # cell, and this much more.
 _LEAST_PRECISION = 100.0
-# The same for a word. Its values in the rows are small, so its steps are large.
-_LEAST_WORD_PRECISION = 0.5
+# Most words say nothing, so a word moves freely only if the square of its gradient's z score passes this.
+_CLEAR_SQUARE = 6.0
 _BLOCK_SCORES = 1_000_000
 
 
@@ -86,7 +86,9 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     """The tables are chosen on all the rows that are in memory, which for files and Dask are a sample."""
     check_single_features(with_stand_ins(schema))
     sample = _sample(schema, rows, request.seed)
-    counts = with_weighting(rows.total(Tally(schema, ([name] for name in schema.features))), rows.weighting)
+    # Only a table of states counts the classes, and there is none if every column is text.
+    scopes = [[name] for name in schema.features] + ([[]] if word_features(schema) else [])
+    counts = with_weighting(rows.total(Tally(schema, scopes)), rows.weighting)
     # Tables are chosen under weights that count independent rows, so that no heavy row or large group gets its own.
     weights = selection_weights(rows.weighting, sample.labels, sample.weights)
     chooser = replace(sample, weights=independent_weights(sample.labels, weights, sample.groups))
@@ -253,9 +255,10 @@ def refine(parts: BoostedParts, rows: Rows, sample: Batch, unseen: float, direct
     of_sample = seen.total(_Tally(parts))
     first = rows.total(_Tally(parts)) - of_sample
     curvatures = first.cells[:, steps.shape[1] :].clip(0)
-    least = np.full((len(steps), 1), _LEAST_PRECISION)
-    least[len(steps) - sum(len(table.steps) for table in parts.words) :] = _LEAST_WORD_PRECISION
-    precisions = least + of_sample.cells[:, steps.shape[1] :]
+    precisions = _LEAST_PRECISION + of_sample.cells[:, steps.shape[1] :]
+    if n_words := sum(len(table.steps) for table in parts.words):
+        variances = _word_variances(first.cells[-n_words:, : steps.shape[1]], curvatures[-n_words:])
+        precisions[-n_words:] = 1 / variances + of_sample.cells[-n_words:, steps.shape[1] :]
     # In these units the loss is about equally curved along every step, and a move of length one is a cautious start.
     scales = 1 / np.sqrt(curvatures + precisions)
     is_fixed = [directions[table.features].any() for table in parts.split_tables.tables for _ in table.steps]
@@ -270,6 +273,18 @@ def refine(parts: BoostedParts, rows: Rows, sample: Batch, unseen: float, direct
 
     found = minimize(objective, np.zeros(steps.size), jac=True, method="L-BFGS-B", options={"maxfun": n_passes})
     return _with_steps(parts, steps + found.x.reshape(steps.shape) * scales)
+
+
+def _word_variances(residuals: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+    """The prior variance of each word's move, from its sums G and H in the rows outside the sample.
+
+    If a step is off by d, then G^2 is about H + H^2 d^2. The words share the variance that this shows on the whole, and
+    a word whose own G is clear gets more.
+    """
+    trust = 1 / (curvatures + 1) ** 2
+    usual = np.minimum(residuals**2, _CLEAR_SQUARE * curvatures)
+    shared = (trust * (usual - curvatures)).sum() / max((trust * curvatures**2).sum(), 1e-12)
+    return max(shared, 1e-4) + trust * (residuals**2 - usual)
 
 
 @dataclass(frozen=True)

@@ -53,8 +53,6 @@ def read_directions(monotone: Any, schema: Schema, positive: Any = None) -> np.n
         name = resolve_feature(table_schema(schema), reference, "monotone")
         if isinstance(direction, bool) or direction not in (1, 0, -1):
             raise ParameterError(f"`monotone` gives {name!r} the direction {direction!r}. Use 1, -1, or 0 for none.")
-        if direction and schema[name].kind == "words":
-            raise ParameterError(f"`monotone` names {name!r}, which is text and has no order. Leave it out.")
         if direction and not n_ordered_states(schema[name]):
             raise ParameterError(
                 f"`monotone` names {name!r}, which is a category whose levels have no order. Give the column as "

@@ -161,7 +161,7 @@ def _run_stages(
     best = kept = [fold.stage() for fold in folds]
     least_losses = [sum(stage.held_loss for stage in best)]
     n_rounds, wanted_rounds = 0, _rounds_to_keep(0, len(folds))
-    is_falling = max_rounds > 0
+    is_falling = max_rounds > 0 and least_losses[0] > _LEAST_GAIN  # a smaller loss leaves nothing to gain
     for done in track(range(0, max_rounds, _ROUNDS_IN_A_STAGE), "Boosting"):
         if not is_falling and done >= wanted_rounds:
             break
