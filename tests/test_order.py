@@ -76,7 +76,8 @@ def test_a_file_gives_its_order_to_the_command_line(graded, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(("effect", "ratio"), [(np.linspace(-1.5, 1.5, 20), 0.85), (np.tile([-1.5, 1.5], 10), 1.2)])
-def test_an_order_helps_where_the_effect_follows_it_and_costs_little_elsewhere(effect, ratio):
+@pytest.mark.parametrize("card", ["boosted_forest", "scorecard"])
+def test_an_order_helps_where_the_effect_follows_it_and_costs_little_elsewhere(card, effect, ratio):
     errors = {True: 0.0, False: 0.0}
     for seed in range(3):
         random = np.random.default_rng(seed)
@@ -84,7 +85,7 @@ def test_an_order_helps_where_the_effect_follows_it_and_costs_little_elsewhere(e
         y = random.random(300) < expit(effect[codes])
         for ordered in errors:
             levels = pd.CategoricalDtype([f"level {code}" for code in range(20)], ordered)
-            model = bnens.BoostedForestClassifier(5, random_state=0)
+            model = bnens.from_card(card, random_state=0)
             model.fit({"level": pd.Categorical.from_codes(codes, dtype=levels)}, y)
             errors[ordered] += np.abs(model.predict_proba({"level": levels.categories})[:, 1] - expit(effect)).mean()
     assert errors[True] < ratio * errors[False], errors

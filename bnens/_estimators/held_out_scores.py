@@ -68,8 +68,9 @@ def held_out_scores(
 
 def draws_of(schema: Schema, X: TableLike) -> np.ndarray:
     """(n_rows,): an integer that looks random, and depends only on the row's own values."""
+    schema = table_schema(schema)
     with warnings.catch_warnings(action="ignore"):  # of the names of the columns, which predicting tells of
-        table = align_features(table_schema(schema), X)
+        table = align_features(schema, X)
     hashes = hash_values(schema, table, np.arange(table.n_rows), np.zeros(table.n_rows, dtype=np.uint64))
     return (hashes >> np.uint64(64 - DRAW_BITS)).astype(np.int64)
 

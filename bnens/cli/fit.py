@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from bnens._basics.arguments import listing
 from bnens._basics.labels import shown_classes
+from bnens._estimators.access import fitted_model
 from bnens._storage.files import save
 from bnens.cli._arguments import reading_options
 from bnens.cli._describe import (
@@ -48,7 +49,7 @@ def run(arguments: Namespace) -> None:
         about |= held_out_record(model) | families_record(model) | rule_record(model)
         show_json({**about, "columns": column_records(schema), "dropped": training.dropped, "file": arguments.output})
         return
-    show_columns(schema, training.dropped)
+    show_columns(fitted_model(model).schema, training.dropped)
     classes = shown_classes(schema.classes, schema.class_order)
     say(f"Fitted {name} on {n_rows:,} rows to predict {schema.target!r}: {listing(classes)}.")
     show_held_out(model)

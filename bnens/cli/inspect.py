@@ -137,7 +137,7 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
         show_families(model)
         show_member_weights(summary)
         show_rule(model)
-        show_columns(schema)
+        show_columns(fitted_model(model).schema)
     if summary["unused"]:
         say(f"With one bin or level, so not used: {', '.join(summary['unused'])}\n")
     if summary["importances"] is not None:
@@ -159,7 +159,7 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
         _show_arcs("Arcs between features", between_features, share_header)
     else:
         _show_arc_probabilities(summary["arc_probabilities"])
-    if unlisted := sorted({arc["child"] for arc in from_class} - set(schema.features)):
+    if unlisted := sorted({arc["child"] for arc in from_class} - set(fitted_model(model).schema.features)):
         say(f"{listing(unlisted)} is no column, but a latent variable: it stands for groups of a class's rows.\n")
     if summary["decisions"] is not None:
         _show_decisions(summary["decisions"], summary["unused"])

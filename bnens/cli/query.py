@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bnens._basics.arguments import check_integer
+from bnens._basics.labels import shown_order
 from bnens.cli._models import saved_model
 from bnens.cli._output import say, show_json, show_table
 from bnens.cli._tables import evidence_of
@@ -34,6 +35,9 @@ def run(arguments: Namespace) -> None:
         show_json(_as_json(answers))
     else:
         known = [*arguments.given, *(f"perhaps {item}" for item in (*arguments.one_of, *arguments.likelihood))]
+        if "answer" in answers and schema.target in answers["answer"].index.names:
+            labels = answers["answer"].index.get_level_values(schema.target)
+            answers["answer"] = answers["answer"].iloc[shown_order(labels, schema.class_order)]
         _show(answers, ", ".join(known) or "nothing", schema.target)
 
 

@@ -23,7 +23,7 @@ from bnens.interop import interaction_graph
 from bnens.plots._explanation import draw_effect
 from bnens.plots._interactions import draw_interactions, strongest_pairs
 from bnens.report._analysis import Analysis
-from bnens.report._html import Section, figure, join, parts, percent, quoted, table
+from bnens.report._html import Section, figure, join, parts, percent, quoted, table, with_and
 from bnens.report._model_sections import n_networks, rows_for_intervals
 from bnens.report._warnings import features_not_used
 
@@ -183,10 +183,14 @@ def columns(model: Classifier, rows: Dataset | None, dropped: Mapping[str, str],
     """How each column was read."""
     schema = model.schema_
     unused = set(features_not_used(model))
+    used = [column for column in fitted_model(model).schema.columns if column.name not in unused]
     cells = []
     for column in schema.columns:
         kind = "dates" if column.is_date else _KINDS[column.kind]
-        if column.name in unused:
+        read = [own.calendar.part for own in used if own.calendar and own.calendar.source == column.name]
+        if read:
+            kind += f", with their {with_and(read)}"
+        elif column.name in unused:
             kind += ", not used"
         missing_share = 0.0 if rows is None else rows.mean(rows.X[column.name].isna())
         missing = percent(missing_share) if missing_share else ""

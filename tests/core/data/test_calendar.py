@@ -155,7 +155,7 @@ def test_the_model_shows_the_users_columns_and_explains_by_the_parts(orders):
     "make",
     [
         lambda forest: forest,
-        lambda forest: bnens.DecisionClassifier(forest, threshold=0.3),
+        lambda forest: bnens.DecisionClassifier(forest, threshold=0.3, coverage=0.8, random_state=0),
         lambda forest: bnens.EnsembleClassifier([forest, "nb"], weights=[9, 1]),
         lambda forest: bnens.BootstrapEnsembleClassifier(forest, 2, random_state=0),
     ],

@@ -17,6 +17,7 @@ from bnens._core.data.folds import assign_folds
 from bnens._core.data.sampling import sample_keeping_rare_classes
 from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.loss import derivatives, log_loss
+from bnens._core.learners.boosting.monotone import is_graded
 from bnens._core.learners.mixtures.numbers import standard_values
 
 _LINEAR_FOLDS = 4
@@ -76,13 +77,12 @@ def fit_linear(
 def _basis(column: Column, codes: np.ndarray, weights: np.ndarray, *, reads_codes: bool) -> sparse.csr_array:
     """(n_states + 1, n_terms): each state's value of each term, scaled so that every prior is standard normal.
 
-    A number has one term for its slope, and one for its missing state. Ordered levels have a slope beside a term for
+    A number has one term for its slope, and one for its missing state. Grades have a slope beside a term for
     each. The last row, of an unobserved value, is zero.
     """
     levels = _LEVEL_SCALE * sparse.eye_array(column.n_states + 1, column.n_states, format="csc")
     if column.kind != "binned":
-        has_slope = column.is_ordered and len(column.levels) > 2 and column.calendar is None  # a cycle has none
-        return sparse.hstack([_rank_slope(column, codes, weights), levels]) if has_slope else levels
+        return sparse.hstack([_rank_slope(column, codes, weights), levels]) if is_graded(column) else levels
     n_bins = len(column.cuts) + 1
     slope = np.zeros((column.n_states + 1, 1))
     slope[:n_bins, 0] = _SLOPE_SCALE * standard_values(column, codes, weights)

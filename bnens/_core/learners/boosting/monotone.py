@@ -38,6 +38,14 @@ def n_ordered_states(column: Column) -> int:
     return len(column.levels) if column.is_ordered else 0
 
 
+def is_graded(column: Column) -> bool:
+    """Whether its levels are grades, such as "low", "medium" and "high", so that neighbors are likely to be alike.
+
+    Numbers that were made a category may be codes, and weekdays and months go round.
+    """
+    return column.is_ordered and len(column.levels) > 2 and isinstance(column.levels[0], str) and not column.calendar
+
+
 def read_directions(monotone: Any, schema: Schema, positive: Any = None) -> np.ndarray:
     """(n_features,): 1 where the probability of the last class may only rise with a feature, -1 fall, and else 0.
 

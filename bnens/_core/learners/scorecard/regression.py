@@ -21,7 +21,7 @@ from scipy.sparse import csr_array
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.learners.boosting.loss import derivatives, log_loss
-from bnens._core.learners.boosting.monotone import n_ordered_states
+from bnens._core.learners.boosting.monotone import is_graded, n_ordered_states
 
 # A column with more states than this has a coefficient for each, and no other basis.
 _MOST_LINKED_LEVELS = 64
@@ -104,7 +104,7 @@ class Term:
 
 def feature_term(position: int, column: Column, counts: np.ndarray, width: int) -> Term:
     """The table of one feature, whose states have `counts` rows, with no points yet."""
-    is_binned = column.kind == "binned"
+    is_binned = column.kind == "binned" or is_graded(column)  # grades lean on their neighbors, as bins do
     basis, spectrum = None, np.ones(column.n_states)
     if column.n_states <= (_MOST_LINKED_BINS if is_binned else _MOST_LINKED_LEVELS):
         basis, spectrum = _eigenvectors(_covariance(_links(column)), counts + LEAST_ROWS)
@@ -164,8 +164,8 @@ def _links(column: Column) -> np.ndarray:
     """(n_states, n_states): the precision of the difference between the points of two states."""
     size = column.n_states
     links = np.full((size, size), 1 / size)
-    if column.kind == "binned":
-        n_bins = len(column.cuts) + 1
+    if column.kind == "binned" or is_graded(column):
+        n_bins = n_ordered_states(column)
         links[:n_bins, :n_bins] = n_bins * (np.eye(n_bins, k=1) + np.eye(n_bins, k=-1))
     return links
 
