@@ -110,12 +110,23 @@ def normalize(logs: np.ndarray, fallback: np.ndarray) -> np.ndarray:
 
 def most_probable_of_logs(logs: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     """`most_probable` of what `normalize` gives. Only the rows that may be tied or impossible are normalized."""
-    best = logs.argmax(axis=1)
-    highest = logs[np.arange(len(logs)), best]
-    rivals = (logs >= highest[:, None] - _NEARLY_TIED).argmax(axis=1)
-    if (doubtful := np.flatnonzero((rivals < best) | ~np.isfinite(highest))).size:
+    best = np.empty(len(logs), dtype=np.intp)
+    _find_clear_winners(np.ascontiguousarray(logs), best)
+    if (doubtful := np.flatnonzero(best < 0)).size:
         best[doubtful] = most_probable(normalize(logs[doubtful], fallback))
     return best
+
+
+@kernel
+def _find_clear_winners(logs: np.ndarray, out: np.ndarray) -> None:
+    """out[row] = argmax(logs[row]), or -1 if the runner-up is nearly as high, or nothing is possible."""
+    for row in range(len(logs)):
+        best, highest, second = 0, logs[row, 0], -np.inf
+        for k in range(1, logs.shape[1]):
+            value = logs[row, k]
+            best = k if value > highest else best
+            highest, second = max(highest, value), max(second, min(highest, value))
+        out[row] = best if highest - second > _NEARLY_TIED else -1
 
 
 @kernel
