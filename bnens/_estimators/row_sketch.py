@@ -151,7 +151,7 @@ def hash_values(schema: Schema, table: Table, rows: np.ndarray, labels: np.ndarr
 def _as_integers(column: Column, values: Any, n_bits: int) -> np.ndarray:
     """The codes of categories, and the bits of numbers: in bins, different rows would often be equal."""
     if column.kind == "words":
-        return row_hashes(values if column.is_matrix else column.count_words(values))
+        return row_hashes(column.bag_of(values))
     if column.kind == "categorical":
         codes = np.empty(len(values), dtype=np.uint32)
         encode_discrete(column, values, codes)

@@ -13,6 +13,7 @@ import pandas as pd
 from bnens._basics.labels import format_number, plain
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.keys import keys_phrase
+from bnens._core.data.schema import input_names
 from bnens._core.data.splitting import N_FOLDS, N_REPEATS
 from bnens._storage.archive import is_archive
 from bnens.cli._arguments import refuse_flags
@@ -108,7 +109,7 @@ def _score_saved(arguments: Namespace) -> tuple[Evaluation, Subject]:
     schema = model.schema_
     unlabeled = any_takes_unlabeled([model])
     frame, y, weights = weighted_data(paths, schema, arguments, arguments.weight, unlabeled=unlabeled)
-    X = frame[list(schema.features)]
+    X = frame[list(input_names(schema))]
     data = read_test_rows(X, y, weights, classes=schema.classes, unlabeled=unlabeled)
     share = training_share(model, data)
     groups = saved_model_groups(arguments, frame, weights, schema, lambda: share > 0)

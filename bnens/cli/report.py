@@ -15,6 +15,7 @@ import pandas as pd
 from bnens._basics.arguments import check_integer, listing
 from bnens._basics.labels import plain, sorted_labels
 from bnens._core.data.dataset import Dataset
+from bnens._core.data.schema import input_names
 from bnens._core.data.splitting import Splitting
 from bnens._storage.archive import is_archive
 from bnens.cli._arguments import Flags, refuse_flags
@@ -91,7 +92,7 @@ def _rows_for_saved_model(
             f"The rows have the class {listing(sorted_labels(unknown))}, which the model does not know. "
             "Leave those rows out, or fit the model again with them."
         )
-    X = frame[list(schema.features)]
+    X = frame[list(input_names(schema))]
     read = partial(read_test_rows, X, y, weights, classes=schema.classes)
     groups = saved_model_groups(arguments, frame, weights, schema, lambda: training_share(model, read()) > 0)
     rows = read(groups=groups)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import logit, softmax
 
 from bnens._basics.arguments import TableLike, check_integer
@@ -16,7 +17,8 @@ from bnens._basics.limits import MAX_REASONS
 from bnens._core.counts.counts import covers, lacking_states, stored_summaries
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import align_to, feature_cells, hide, position_of, unknown_rows
+from bnens._core.data.schema import align_to, feature_cells, hide, input_names, is_of_matrix, position_of, unknown_rows
+from bnens._core.data.sparse import canonical
 from bnens._core.data.table import Table
 from bnens._core.data.threads import split_rows
 from bnens._core.families.categorical.states import pick_states
@@ -53,7 +55,7 @@ _MOST_WORDS = 200
 _LEAST_ROWS = 20
 
 
-def explain(model: Model, X: TableLike, *, label: Any = None) -> pd.DataFrame:
+def explain(model: Model, X: TableLike, *, label: Any = None) -> Any:
     """Explain predictions by each feature's weight of evidence for a class, in each row.
 
     A weight is the natural log of the odds of that class, minus the same with the feature hidden. So 0.7 means that the
@@ -74,7 +76,8 @@ def explain(model: Model, X: TableLike, *, label: Any = None) -> pd.DataFrame:
     Returns
     -------
     DataFrame of shape (n_rows, n_features)
-        The weights, with the index of X if it has one.
+        The weights, with the index of X if it has one. A model of a matrix of counts gives one for each column, and
+        for a sparse X a sparse array, with an entry wherever X has one.
 
     See Also
     --------
@@ -101,7 +104,10 @@ def explain(model: Model, X: TableLike, *, label: Any = None) -> pd.DataFrame:
     0   1.72   0.34
     7  -1.46  -0.36
     """
-    return evidence_frame(Weigher(model, named_class(model, label)), X)
+    weigher = Weigher(model, named_class(model, label))
+    if sparse.issparse(X) and is_of_matrix(fitted_network_model(model).schema):
+        return count_weights(weigher, X)
+    return evidence_frame(weigher, X)
 
 
 def named_class(model: Model, label: Any) -> int | None:
@@ -175,9 +181,27 @@ def runs_to_explain(fitted: FittedModel, n_rows: int) -> list[slice]:
 
 
 def evidence_frame(weigher: Weigher, X: TableLike) -> pd.DataFrame:
-    features = fitted_network_model(weigher.model).schema.features
+    schema = fitted_network_model(weigher.model).schema
+    features = list(input_names(schema))
+    if is_of_matrix(schema):
+        return pd.DataFrame(count_weights(weigher, X).toarray(), index=index_of(X), columns=features)
     weights = apply_to_rows(weigher.model, lambda encoded: weigher(encoded).weights, X, (len(features),))
     return pd.DataFrame(weights, index=index_of(X), columns=features)
+
+
+def count_weights(weigher: Weigher, X: TableLike) -> sparse.csr_array:
+    """For each count of a matrix, its row's log odds less those with that count at zero: (n_rows, n_columns)."""
+    fitted = fitted_network_model(weigher.model)
+    (name,), n_classes = fitted.schema.features, len(fitted.schema.classes)
+    encoded, parts = fitted.encode(X), []
+    n_entries = max(1, encoded.bags[0].nnz)
+    for run in split_rows(slice(0, len(encoded)), max(1, len(encoded) * _WORKING_CELLS // (n_entries * n_classes))):
+        block = encoded.take(run)
+        bag, classes, logs = canonical(block.bags[0]), weigher(block).classes, fitted.log_proba(block)
+        rows = np.arange(len(block)).repeat(np.diff(bag.indptr))
+        hidden = log_odds_of(logs[rows] - fitted.word_logs(name, bag), classes[rows])
+        parts.append(sparse.csr_array((log_odds_of(logs, classes)[rows] - hidden, bag.indices, bag.indptr), bag.shape))
+    return sparse.vstack(parts, format="csr")
 
 
 def index_of(X: TableLike) -> pd.Index | None:
@@ -379,6 +403,8 @@ class _TypicalEvidence:
     def _rows(self) -> Encoded:
         fitted, random = fitted_network_model(self._weigher.model), np.random.default_rng(0)
         schema = fitted.schema
+        if is_of_matrix(schema):  # as with text, a row of counts is explained against one that has none
+            return unknown_rows(schema, _N_ROWS)
         labels = random.choice(len(schema.classes), _N_ROWS, p=class_proportions(self._weigher.model))
         columns = tuple(_draw_values(fitted, name, labels, random) for name in schema.features)
         # The members of an ensemble can differ in their levels.

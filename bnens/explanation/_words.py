@@ -20,7 +20,7 @@ _LEAST_PART = 0.25
 
 def bag_of(schema: Schema, table: Table, name: str) -> sparse.csr_array:
     """The counts (n_rows, n_words) of a text column's words."""
-    return schema[name].count_words(table.select([name]).columns[0][:])
+    return schema[name].bag_of(table.select([name]).columns[0][:])
 
 
 def word_terms(node: Node, name: str, bag: sparse.csr_array, classes: Any) -> np.ndarray:

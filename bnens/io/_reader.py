@@ -16,7 +16,7 @@ from bnens._basics.arguments import listing, suggestion
 from bnens._basics.hooks import track
 from bnens._basics.labels import sorted_labels
 from bnens._basics.limits import MAX_FRAME_CELLS
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, input_schema
 from bnens._core.data.threads import map_threads
 from bnens.exceptions import DataError, ParameterError
 from bnens.io._columns.cells import Kind
@@ -127,6 +127,7 @@ class Reader:
 
         With `as_categories`, the frames are for scoring: levels come as Categoricals, which are quick to encode.
         """
+        schema = input_schema(schema)
         plans = [schema_plan(source, self.profile, self.options, schema, weight) for source in self.sources]
         if as_categories:
             plans = [plan.with_categories() for plan in plans]
@@ -175,6 +176,7 @@ def open_reader(
     if schema is not None:
         if not isinstance(schema, Schema):
             raise ParameterError(f"schema must be a fitted model's schema_, not a {type(schema).__name__}.")
+        schema = input_schema(schema)
         options = with_training_options(options, schema)
         if schema.naming != "positions":
             expected = (*schema.features, schema.target)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, input_schema
 from bnens._core.data.table import declare
 from bnens.io._columns.plans import as_series, numeric_features, schema_plan, with_training_options
 from bnens.io._columns.profile import Profile
@@ -134,7 +134,7 @@ def _plan(reader: Reader, schema: Schema | None) -> Callable[[Chunk], pd.DataFra
 
 def profile_frame(frame: pd.DataFrame, schema: Schema) -> Profile:
     """What one part of a table shows of how its numbers and dates are written. The parts' profiles add."""
-    chunk = _frame_source(frame, schema).chunk
+    chunk = _frame_source(frame, input_schema(schema)).chunk
     profile = Profile.of(chunk, with_training_options(Options(), schema), chunk.text_names)
     return replace(profile, n_empty=0)  # the chunk has only some of the columns
 
@@ -144,7 +144,7 @@ def read_frame(frame: pd.DataFrame, schema: Schema, profile: Profile | None = No
 
     `profile` is that of the whole table. It may be None if no numeric feature is held as text.
     """
-    options = with_training_options(Options(), schema)
+    options, schema = with_training_options(Options(), schema), input_schema(schema)
     source = _frame_source(frame, schema)
     plan = schema_plan(source, profile or profile_frame(frame, schema), options, schema)
     notify(plan.notices)
@@ -167,6 +167,7 @@ def read_frame(frame: pd.DataFrame, schema: Schema, profile: Profile | None = No
 
 def may_hold_numbers_as_text(frame: pd.DataFrame, schema: Schema) -> bool:
     """Whether the dtypes leave room for text in a feature that is numbers or dates. The frame may be empty."""
+    schema = input_schema(schema)
     given = _by_feature(frame, schema)
     return any(given[name].dtype.kind in "OU" for name in numeric_features(schema))
 

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bnens._basics.arguments import Classifier, suggestion
 from bnens._basics.labels import shown_order
+from bnens._core.data.schema import input_names
 from bnens._estimators.base import answer_or_abstain
 from bnens._estimators.decision import gives_sets, prediction_sets
 from bnens.exceptions import DataError
@@ -148,7 +149,7 @@ def predict_dask(model: Classifier, frame: Any) -> Any:
     meta = _predict_partition(model, pd.DataFrame(index=frame._meta.index))
     if schema.naming == "positions":
         return frame.map_partitions(partial(_predict_partition, model), meta=meta)
-    if absent := set(schema.features) - set(map(str, frame.columns)):
+    if absent := set(input_names(schema)) - set(map(str, frame.columns)):
         raise DataError(f"The frame has no column {min(absent)!r}, which the model was fitted on. Add it.")
     profile = None
     if may_hold_numbers_as_text(frame._meta, schema):  # one partition may not show the order of its dates

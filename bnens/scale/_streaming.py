@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import Classifier
+from bnens._core.data.count_matrix import holds_counts, warn_of_uncounted
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
 from bnens._core.data.free_text import NO_TEXT, TextChoice
 from bnens._core.data.identifiers import FREE_TEXT, text_reason, warn_of_identifiers, without_identifiers
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.schema import Schema, make_encoder
+from bnens._core.data.schema import Schema, make_encoder, matrix_schema
 from bnens._core.data.weights import Weighting, WeightSummary
 from bnens._core.nodes.combining import is_trained
 from bnens._estimators.access import (
@@ -77,7 +78,11 @@ def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identi
     given, n_uniform = survey.sample_table()
     keep = named_columns(model, given.table)
     levels = {name: own for name, own in survey.levels.items() if name not in survey.overflowing}
-    sample, reasons = prepare_sample(given, keep, options.weight_kind, levels, options.text_choice(given.table))
+    is_matrix = options.reads_counts and holds_counts(given.table)
+    if is_matrix:  # which keeps all its rows and columns, as in `fit`
+        sample, reasons = replace(given, is_screened=True), dict[str, str]()
+    else:
+        sample, reasons = prepare_sample(given, keep, options.weight_kind, levels, options.text_choice(given.table))
     features = [name for name in sample.table.names if name not in reasons]
     if drops_identifiers and features:
         sample = replace(sample, table=sample.table.select(features))
@@ -91,7 +96,11 @@ def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identi
     sample = sample.merged(options.weight_kind)
     if holds_rows_out(model):
         warn_of_hidden_groups(sample)
-    schema = survey.schema(sample, weighting, options, threads_of(model))
+    schema = (
+        matrix_schema(sample, options) if is_matrix else survey.schema(sample, weighting, options, threads_of(model))
+    )
+    if options.reads_counts:
+        warn_of_uncounted(sample.table, schema.columns)
     held = MemoryRows.weighted(make_encoder(schema, sample.table), sample, weighting)
     if is_trained(getattr(model, "combiner", None)):
         # A rule counts all the rows again without a fold's groups, and only the user's are known outside the sample.

@@ -45,6 +45,11 @@ def on_weekends(model):
     return lambda: model.fit(rows, (rows["height"].dt.day_of_week >= 5) ^ (random.random(len(rows)) < 0.1))
 
 
+def on_messages(model):
+    """Fitted on rows whose color is a short text."""
+    return lambda: model.fit(X.assign(color=X["color"].astype(str) + " and " + y.astype(str)), y)
+
+
 def with_draws(model):
     def fit():
         model.fit(X, y)
@@ -82,6 +87,7 @@ MODELS = {
     "kdb_weighted": on_table(bnens.KDBClassifier(), 1 + np.arange(len(y)) % 3 / 2),
     "latent": on_table(bnens.NetworkClassifier(latent={"z": 2}, random_state=0)),
     "local": on_table(bnens.SubspaceADEClassifier(2, combiner="local", random_state=0)),
+    "multinomial_nb": on_messages(bnens.from_card("multinomial_nb", text_features=["color"])),
     "network": on_table(bnens.NetworkClassifier(required=[("color", "outcome")], random_state=0)),
     "own_models": on_table(bnens.EnsembleClassifier(["nb", "gaussian_nb"], weights=[1, 3])),
     "own_structure": on_table(bnens.ANBClassifier({0: [1]})),

@@ -103,6 +103,10 @@ class Column:
         """The field of `Encoded` that holds its cells."""
         return "codes" if self.is_discrete else "bags" if self.kind == "words" else "values"
 
+    def bag_of(self, values: Any) -> Any:
+        """The sparse counts (n_rows, n_words) of a column of words. The cells of a matrix are those already."""
+        return values if self.is_matrix else self.count_words(values)
+
     @cached_property
     def count_words(self) -> WordCounter:
         """The function from a column of text to its bag of words."""

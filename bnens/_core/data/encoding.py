@@ -194,8 +194,7 @@ class Encoder:
             values[slot] = numbers
             if (np.abs(values[slot]) > _LARGEST).any():
                 raise DataError(f"Column {name!r} holds numbers beyond {_LARGEST:g}, too large to square. Rescale it.")
-        texts = ((self._columns[position], self._table.columns[position][rows]) for position in self._texts)
-        bags = (cells if column.is_matrix else column.count_words(cells) for column, cells in texts)
+        bags = (self._columns[position].bag_of(self._table.columns[position][rows]) for position in self._texts)
         return Encoded(codes, values, tuple(bags))
 
     def __enter__(self) -> Self:

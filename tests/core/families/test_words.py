@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
-from scipy.special import gammaln, softmax
+from scipy.special import gammaln, logit, softmax
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
@@ -116,6 +116,33 @@ def test_what_is_no_count_is_refused(form):
 def test_numbers_beside_categories_are_not_silently_binned():
     with pytest.warns(FittingWarning, match="'kind' holds no counts"):
         card().fit(pd.DataFrame(X, columns=WORDS).assign(kind=TABLE["a"]), Y)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, np.array])
+def test_a_count_s_weight_is_what_setting_it_to_zero_takes_away(form):
+    weights, theirs = bnens.explain(card().fit(form(X), Y), form(X[:9]), label=1), peer(X, Y)
+    assert isinstance(weights, sparse.csr_array if form is sparse.csr_array else pd.DataFrame)
+    odds = [logit(theirs.predict_proba(X[:9] * kept)[:, 1]) for kept in (1, *(1 - np.eye(len(WORDS))))]
+    np.testing.assert_allclose(sparse.csr_array(weights).toarray(), np.transpose(odds[0] - odds[1:]), atol=1e-9)
+
+
+def test_a_file_of_counts_is_streamed_and_read_again(tmp_path):
+    pd.DataFrame(X, columns=WORDS).assign(kind=Y).to_csv(path := tmp_path / "counts.csv", index=False)
+    model = bnens.scale.fit_files(card(), path, target="kind")
+    rows = bnens.io.read_table(path, schema=model.schema_)
+    np.testing.assert_allclose(model.predict_proba(rows), peer(X, Y).predict_proba(X))
+
+
+@pytest.mark.parametrize("n_classes", [3, 9])
+def test_the_answer_is_the_most_probable_class_and_the_first_in_a_tie(n_classes):
+    y = np.arange(108) % n_classes
+    rows, model = np.vstack([X, 0 * X[0]]), card().fit(X[:108], y)
+    assert model.predict(rows).tolist() == [*peer(X[:108], y).predict(X), 0]
+
+
+def test_text_is_evidence_in_a_query():
+    model, row = bnens.NaiveBayesClassifier().fit(TABLE, Y), TABLE.iloc[0].to_dict()
+    np.testing.assert_allclose(bnens.queries.query(model, "class", row), model.predict_proba(row)[0])
 
 
 def test_the_evidence_is_that_of_the_dirichlet_multinomial():
