@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike
 from bnens._basics.labels import label_array, most_probable
 from bnens._basics.limits import MANY_CLASSES, MAX_FITTED_SCORES
-from bnens._core.data.count_matrix import holds_counts
+from bnens._core.data.count_matrix import gather, holds_counts, is_gathered, matrix_name, named_in_matrix
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Encoded, apply_blocks
 from bnens._core.data.free_text import NO_TEXT, TextChoice
@@ -315,13 +315,21 @@ def prepared_for(model: TableClassifier, labeled: Dataset) -> Dataset:
     A user's pipeline may make features of text, and may take no weights. Our own members then prepare their tables.
     """
     kind = weight_kind_of(model)
-    if any(map(reads_counts, nested_models(model))) and holds_counts(labeled.table):
-        # No column of counts is an identifier, and short messages repeat. Only a model around it looks for copies.
-        return replace(labeled, is_screened=True, is_prepared=True) if reads_counts(model) else labeled.screened(kind)
+    innermost = (own for own in nested_models(model) if not (isinstance(own, TableClassifier) and own._parts()))
+    if all(map(reads_counts, innermost)) and holds_counts(labeled.table):
+        return _as_matrix(model, labeled)
     for inner in list(nested_models(model))[1:]:
         if not isinstance(inner, TableEstimator) or (isinstance(inner, TableClassifier) and has_own_fit(inner)):
             return labeled.screened(kind)
     return prepare(labeled, named_columns(model, labeled.table), kind, text_choice(model, labeled.table))
+
+
+def _as_matrix(model: TableClassifier, labeled: Dataset) -> Dataset:
+    """No column of counts is an identifier, and short messages repeat. So copies are only kept in one fold."""
+    if named := sorted(named_columns(model, labeled.table) | text_choice(model, labeled.table).named):
+        raise named_in_matrix(named)
+    labeled = replace(labeled, table=gather(labeled.table, matrix_name(labeled.target)), is_prepared=True)
+    return replace(labeled, is_screened=True) if reads_counts(model) else labeled.screened(weight_kind_of(model))
 
 
 def reads_counts(model: Classifier) -> bool:
@@ -354,7 +362,11 @@ def text_choice(model: Classifier, table: Table, *, checks_names: bool = False) 
 
 
 def warn_of_hidden_groups(labeled: Dataset) -> None:
-    if labeled.groups is None and (groups := find_hidden_groups(labeled)) is not None:
+    if (
+        labeled.groups is None
+        and not is_gathered(labeled.table)
+        and (groups := find_hidden_groups(labeled)) is not None
+    ):
         warnings.warn(
             f"The rows seem to form about {groups.max() + 1:,} groups, such as people with several visits: the rows of "
             "each agree in some columns and in the class. The model holds rows out to tune itself, so it will learn to "

@@ -17,6 +17,7 @@ from bnens._core.data.folds import NO_FOLD, Folds, table_folds
 from bnens._core.data.learning import KEEPING_NUMBERS
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.schema import (
+    is_of_matrix,
     learn_schema,
     narrow_rows,
     narrow_schema,
@@ -37,7 +38,7 @@ from bnens._estimators.foreign import ForeignLeaf, FrameInput, aligned_probabili
 from bnens._estimators.inner_models import weight_kind_of
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.training import call_fit, learned_priors, random_generator, rule_weights
-from bnens.exceptions import DataError, FittingWarning, UnseenCategoryWarning, WeightWarning
+from bnens.exceptions import DataError, FittingWarning, ParameterError, UnseenCategoryWarning, WeightWarning
 
 _N_FOLDS = 5
 
@@ -189,6 +190,11 @@ class MemberFitter:
             call_fit(estimator, input_format.convert(drawn.table), drawn)
 
         if isinstance(estimator, TableClassifier):
+            if is_of_matrix(estimator.schema_) and not is_of_matrix(self.schema):
+                raise ParameterError(
+                    "One member has `numeric='counts'`, which makes one feature of all the columns, and another reads "
+                    "them one by one. Give it to every member, or combine them with scikit-learn's VotingClassifier."
+                )
             names = tuple(self.schema.features[position] for position in features)
             return Recoded(fitted_model(estimator), self.schema, names, self._is_resampling)
         return ForeignLeaf(

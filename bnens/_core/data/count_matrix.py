@@ -2,43 +2,17 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from bnens._basics.arguments import listing
 from bnens._core.data.columns import Column, as_numbers, holds_numbers
-from bnens._core.data.sparse import PositionalNames, SparseColumns
+from bnens._core.data.sparse import CountRows, PositionalNames, SparseColumns
 from bnens._core.data.table import Table
-from bnens.exceptions import DataError, FittingWarning
-
-
-@dataclass(frozen=True, eq=False)
-class CountRows:
-    """A column of a `Table` whose cells are the rows of a `matrix`. Indexing gives a matrix."""
-
-    matrix: sparse.csr_array
-
-    def __len__(self) -> int:
-        return int(self.matrix.shape[0])
-
-    def __getitem__(self, rows: np.ndarray | slice) -> sparse.csr_array:
-        if not isinstance(rows, slice) or rows.step is not None:
-            return self.matrix[rows]
-        # A view. SciPy's slicing and its constructor would both copy the entries.
-        start, stop, _ = rows.indices(len(self))
-        starts = self.matrix.indptr[start : stop + 1]
-        entries, part = slice(starts[0], starts[-1]), sparse.csr_array((stop - start, self.matrix.shape[1]))
-        part.data, part.indices, part.indptr = (
-            self.matrix.data[entries],
-            self.matrix.indices[entries],
-            starts - starts[0],
-        )
-        return part
-
-    def take(self, rows: np.ndarray) -> "CountRows":
-        return CountRows(self[rows])
+from bnens.exceptions import DataError, FittingWarning, ParameterError
 
 
 def holds_counts(table: Table) -> bool:
@@ -65,16 +39,30 @@ def warn_of_uncounted(table: Table, columns: Sequence[Column]) -> None:
 
 def matrix_column(table: Table, target: str) -> Column:
     """The one feature that a table of counts is. It keeps every column, however few rows have it."""
-    vocabulary = PositionalNames(len(table.names)) if table.naming == "positions" else table.names
-    return Column("counts_" if target == "counts" else "counts", "words", vocabulary=vocabulary, is_matrix=True)
+    names = table.columns[0].names if is_gathered(table) else table.names
+    vocabulary = PositionalNames(len(names)) if table.naming == "positions" else names
+    return Column(matrix_name(target), "words", vocabulary=vocabulary, is_matrix=True)
+
+
+def matrix_name(target: str) -> str:
+    return "counts_" if target == "counts" else "counts"
+
+
+def named_in_matrix(names: Sequence[str]) -> ParameterError:
+    return ParameterError(
+        f"`numeric='counts'` reads every column as counts, but another argument names {listing(names)}. "
+        "Leave one of the two out."
+    )
 
 
 def is_gathered(table: Table) -> bool:
-    return len(table.columns) == 1 and isinstance(table.columns[0], CountRows)
+    return isinstance(table.columns, tuple) and isinstance(table.columns[0], CountRows)
 
 
 def gather(table: Table, name: str) -> Table:
     """A table of counts as one of a single column. A missing count is zero, which says nothing of the class."""
+    if is_gathered(table):
+        return table
     if isinstance(table.columns, SparseColumns):
         matrix = table.columns.matrix
     else:
@@ -83,7 +71,7 @@ def gather(table: Table, name: str) -> Table:
         rows, values = map(np.concatenate, zip(*present, strict=True))
         starts = np.cumsum([0, *(len(own) for own, _ in present)])
         matrix = sparse.csc_array((values, rows, starts), shape=(table.n_rows, len(table.names))).tocsr()
-    return replace(table, names=(name,), columns=(CountRows(_checked(matrix, table.names)),), matrix=None)
+    return replace(table, names=(name,), columns=(CountRows(_checked(matrix, table.names), table.names),), matrix=None)
 
 
 def _checked(matrix: sparse.csr_array, names: Sequence[str]) -> sparse.csr_array:

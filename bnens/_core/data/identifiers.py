@@ -19,6 +19,7 @@ from bnens._basics.arguments import listing
 from bnens._basics.labels import factorize
 from bnens._core.data.columns import holds_dates, holds_numbers, set_aside_values
 from bnens._core.data.copies import DistinctRows, distinct_rows, first_rows, value_codes
+from bnens._core.data.count_matrix import is_gathered
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.free_text import NO_TEXT, TextChoice, is_free_text, name_words
 from bnens._core.data.sampling import uniform_sample
@@ -137,7 +138,7 @@ def without_identifiers(
     data: Dataset, keep: Collection[str] = (), weight_kind: str = "auto", text: TextChoice = NO_TEXT
 ) -> tuple[Dataset, dict[str, str]]:
     """The table with those columns emptied and with the `text` to be read marked, and what `find_identifiers` gives."""
-    if isinstance(data.table.columns, SparseColumns):  # it has no text and no counters, and may be very wide
+    if isinstance(data.table.columns, SparseColumns) or is_gathered(data.table):  # neither has text or counters
         return data, {}
     texts = text.named | data.table.texts.intersection(data.table.names).difference(keep)
     keep = {*keep, *data.table.declared, *texts}

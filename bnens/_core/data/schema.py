@@ -15,7 +15,14 @@ from bnens._basics.labels import Label
 from bnens._basics.spellings import Spellings
 from bnens._core.data.calendar_support import with_calendar
 from bnens._core.data.columns import Column, as_numbers, set_aside_values
-from bnens._core.data.count_matrix import gather, holds_counts, is_gathered, matrix_column, warn_of_uncounted
+from bnens._core.data.count_matrix import (
+    gather,
+    holds_counts,
+    is_gathered,
+    matrix_column,
+    named_in_matrix,
+    warn_of_uncounted,
+)
 from bnens._core.data.dataset import Dataset, declared_classes
 from bnens._core.data.encoding import Encoded, Encoder, RawCells, code_type
 from bnens._core.data.identifiers import FREE_TEXT, prepare, warn_of_identifiers
@@ -212,7 +219,7 @@ def slot_of(schema: Schema, name: str) -> int:
 
 
 def learn_schema(data: Dataset, options: SchemaOptions, n_jobs: int | None = None) -> Schema:
-    if options.reads_counts and holds_counts(data.table):
+    if is_gathered(data.table) or (options.reads_counts and holds_counts(data.table)):
         return matrix_schema(data, options)
     if (weighting := data.weighting(options.weight_kind)) is not None:
         options = replace(options, weight_kind=weighting.kind)
@@ -227,10 +234,7 @@ def matrix_schema(data: Dataset, options: SchemaOptions) -> Schema:
     """That of a matrix of counts, whose one feature holds all the columns."""
     table = data.table
     if named := sorted(options.named_columns(table) | options.text_choice(table).named):
-        raise ParameterError(
-            f"`numeric='counts'` reads every column as counts, but another argument names {listing(named)}. "
-            "Leave one of the two out."
-        )
+        raise named_in_matrix(named)
     columns = (matrix_column(table, data.target),)
     return Schema(columns, data.classes, data.target, table.naming, table.spellings, data.class_order)
 

@@ -97,6 +97,38 @@ class SparseColumns(Sequence[SparseColumn]):
         return tuple(SparseColumn(matrix.indices[span], matrix.data[span], matrix.shape[0]) for span in spans)
 
 
+@dataclass(frozen=True, eq=False)
+class CountRows:
+    """A column of a `Table` whose cells are the rows of a `matrix` with these column `names`. Indexing gives a matrix."""
+
+    matrix: sparse.csr_array
+    names: Sequence[str]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.matrix.dtype
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
+
+    def __getitem__(self, rows: np.ndarray | slice) -> sparse.csr_array:
+        if not isinstance(rows, slice) or rows.step is not None:
+            return self.matrix[rows]
+        # A view. SciPy's slicing and its constructor would both copy the entries.
+        start, stop, _ = rows.indices(len(self))
+        starts = self.matrix.indptr[start : stop + 1]
+        entries, part = slice(starts[0], starts[-1]), sparse.csr_array((stop - start, self.matrix.shape[1]))
+        part.data, part.indices, part.indptr = (
+            self.matrix.data[entries],
+            self.matrix.indices[entries],
+            starts - starts[0],
+        )
+        return part
+
+    def take(self, rows: np.ndarray) -> "CountRows":
+        return CountRows(self[rows], self.names)
+
+
 def canonical(matrix: sparse.csr_array) -> sparse.csr_array:
     """With each cell stored once. Sums need no such thing, so a user's matrix is not sorted until this is called."""
     if matrix.has_canonical_format:

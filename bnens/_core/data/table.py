@@ -14,7 +14,7 @@ from scipy import sparse
 from bnens._basics.arguments import TableLike, listing
 from bnens._basics.labels import as_column
 from bnens._basics.spellings import Spellings
-from bnens._core.data.sparse import PositionalNames, SparseColumns, row_hashes
+from bnens._core.data.sparse import CountRows, PositionalNames, SparseColumns, row_hashes
 from bnens.exceptions import DataError
 
 # Where the names come from: a frame's headers, a frame's integer labels, or an array's positions.
@@ -83,11 +83,15 @@ class Table:
 
     def narrow_if_sparse(self) -> "Table":
         """A table in which the same rows are equal. A wide sparse matrix becomes a few columns, each a hash of many."""
-        if not isinstance(self.columns, SparseColumns) or len(self.columns) <= _WIDE:
+        if isinstance(self.columns, SparseColumns) and len(self.columns) > _WIDE:
+            matrix = self.columns.matrix
+        elif isinstance(self.columns[0], CountRows):
+            matrix = self.columns[0].matrix
+        else:
             return self
-        parts = (self.columns.matrix[:, start::_N_HASHES] for start in range(_N_HASHES))
+        parts = (matrix[:, start::_N_HASHES] for start in range(_N_HASHES))
         columns = tuple(pd.Categorical(pd.factorize(row_hashes(part))[0]) for part in parts)
-        return Table(self.names[:_N_HASHES], columns, "positions", self.n_rows)
+        return Table(tuple(PositionalNames(_N_HASHES)), columns, "positions", self.n_rows)
 
     def to_pandas(self, *, keep_names: bool = False) -> pd.DataFrame:
         """For code that is not ours. An array's columns are numbered, or with `keep_names` called x0, x1 and so on."""

@@ -70,6 +70,9 @@ class Recoded(Wrapper):
         inner = self.child.schema
         column = inner[feature] if self.raw_features is None else inner.columns[self.raw_features.index(feature)]
         logs = np.zeros((len(bag.data), len(self.outer.classes)))
+        if column.is_matrix:  # every member has all its columns
+            found = self.child.word_logs(column.name, bag)
+            return self._padded(found - found.mean(axis=1, keepdims=True), 0.0)
         if column.kind == "words":
             words = pd.Index(column.vocabulary).get_indexer(pd.Index(self.outer[feature].vocabulary))[bag.indices]
             known = np.flatnonzero(words >= 0)

@@ -37,7 +37,7 @@ class Words(DensityFamily):
     """
 
     name = "bag-of-words"
-    remedy = "To leave text out of the model, fit with `text_features=[]`."
+    remedy = "To have none, fit with `text_features=[]`, and without `numeric='counts'`."
     conditional_type = WordRates
     has_single_values = False
     takes_pseudo_counts = True
