@@ -193,11 +193,12 @@ def count_weights(weigher: Weigher, X: TableLike) -> sparse.csr_array:
     """For each count of a matrix, its row's log odds less those with that count at zero: (n_rows, n_columns)."""
     fitted = fitted_network_model(weigher.model)
     (name,), n_classes = fitted.schema.features, len(fitted.schema.classes)
-    encoded, parts = fitted.encode(X), []
-    n_entries = max(1, encoded.bags[0].nnz)
+    table, parts = align_to(fitted.schema, X), []
+    encoded, matrix = fitted.encode(table), canonical(table.columns[0][:])
+    n_entries = max(1, matrix.nnz)
     for run in split_rows(slice(0, len(encoded)), max(1, len(encoded) * _WORKING_CELLS // (n_entries * n_classes))):
         block = encoded.take(run)
-        bag, classes, logs = canonical(block.bags[0]), weigher(block).classes, fitted.log_proba(block)
+        bag, classes, logs = matrix[run], weigher(block).classes, fitted.log_proba(block)
         rows = np.arange(len(block)).repeat(np.diff(bag.indptr))
         hidden = log_odds_of(logs[rows] - fitted.word_logs(name, bag), classes[rows])
         parts.append(sparse.csr_array((log_odds_of(logs, classes)[rows] - hidden, bag.indices, bag.indptr), bag.shape))

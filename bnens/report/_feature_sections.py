@@ -37,7 +37,7 @@ _INTERVAL = 0.9
 _LEAST_NAMED_SHARE = 0.01
 _UNEXPLAINED = "has no networks that give its answers"
 
-_KINDS = {"categorical": "categories", "binned": "numbers", "gaussian": "numbers"}
+_KINDS = {"categorical": "categories", "binned": "numbers", "gaussian": "numbers", "words": "text"}
 _MOST_PAIRS = 24
 _MOST_CUTS = 6
 

@@ -1,7 +1,7 @@
 """Putting a report together. The sections are imported late, since they need matplotlib."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,13 +12,15 @@ from bnens._basics.arguments import Classifier, ColumnLike, TableLike, counted, 
 from bnens._basics.atomic import PathLike, atomic_path
 from bnens._basics.hooks import track
 from bnens._basics.labels import Label, shown_classes
+from bnens._core.data.count_matrix import holds_counts
 from bnens._core.data.dataset import Dataset, without_minus_one
 from bnens._core.data.schema import align
 from bnens._core.data.splitting import Splitting
 from bnens._core.data.table import Naming, Table
 from bnens._estimators.access import without_rule
-from bnens._estimators.base import TableClassifier
+from bnens._estimators.base import TableClassifier, reads_counts
 from bnens._estimators.decision import under_rule
+from bnens._estimators.inner_models import nested_models
 from bnens._estimators.training import random_generator, read_labeled
 from bnens.cards._naming import named_models
 from bnens.evaluation import BASELINE
@@ -146,6 +148,7 @@ def write_report(
     if foreign:
         raise ParameterError(f"A report opens its models up, so they must be bnens's own, unlike {listing(foreign)}.")
     table = Table.of(X)
+    _refuse_counts(named.values(), table)
     classes, features, naming = None, table.names, table.naming
     if is_fitted:
         classes, features, naming = models.schema_.classes, models.schema_.features, models.schema_.naming
@@ -165,6 +168,14 @@ def write_report(
     ]
     origin = Origin(command=f"bnens.report.write_report({', '.join(arguments)})")
     write(path, rows, named, is_fitted, Splitting.of(rows, random_state, cv=cv, test=tested), origin, metric, positive)
+
+
+def _refuse_counts(models: Iterable[Any], table: Table) -> None:
+    if any(reads_counts(own) for model in models for own in nested_models(model)) and holds_counts(table):
+        raise ParameterError(
+            "A report shows a table column by column, and to this model a matrix of counts is one feature. "
+            "Give it the text itself, or evaluate and explain the model without a report."
+        )
 
 
 def _one_line(value: Any) -> str:
@@ -202,6 +213,7 @@ def write(
     """Write the report on rows whose X is a frame. If `fitted`, `models` holds one fitted model."""
     from matplotlib import pyplot
 
+    _refuse_counts(models.values(), rows.table)
     Settings.of(models.values(), metric)  # refuses a bad metric before any work is done
     if any_takes_unlabeled(models.values()) and without_minus_one(rows.y).hasnans:
         raise DataError("A report takes no unlabeled rows, which -1 marks here. Drop them, or evaluate the model.")

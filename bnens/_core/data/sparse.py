@@ -99,7 +99,7 @@ class SparseColumns(Sequence[SparseColumn]):
 
 @dataclass(frozen=True, eq=False)
 class CountRows:
-    """A column of a `Table` whose cells are the rows of a `matrix` with these column `names`. Indexing gives a matrix."""
+    """A column of a `Table` whose cells are the rows of a `matrix` of these `names`. Indexing gives a matrix."""
 
     matrix: sparse.csr_array
     names: Sequence[str]

@@ -140,6 +140,18 @@ def test_the_answer_is_the_most_probable_class_and_the_first_in_a_tie(n_classes)
     assert model.predict(rows).tolist() == [*peer(X[:108], y).predict(X), 0]
 
 
+def test_models_around_it_read_the_same_matrix():
+    matrix, expected = sparse.csr_array(X), [peer(X, Y, alpha).predict_proba(X) for alpha in (1.0, 3.0)]
+    ensemble = bnens.EnsembleClassifier([card(), card(prior=3.0)]).fit(matrix, Y)
+    np.testing.assert_allclose(ensemble.predict_proba(matrix), np.mean(expected, axis=0))
+    assert bnens.explain(ensemble, matrix).shape == X.shape
+    with_sets = bnens.DecisionClassifier(card(), coverage=0.8).fit(matrix, Y)
+    np.testing.assert_allclose(with_sets.predict_proba(matrix), expected[0])
+    for model in (bnens.EnsembleClassifier([card(), "nb"]), bnens.SubspaceEnsembleClassifier(card())):
+        with pytest.raises(BnensError, match="one feature of all the columns"):
+            model.fit(matrix, Y)
+
+
 def test_text_is_evidence_in_a_query():
     model, row = bnens.NaiveBayesClassifier().fit(TABLE, Y), TABLE.iloc[0].to_dict()
     np.testing.assert_allclose(bnens.queries.query(model, "class", row), model.predict_proba(row)[0])
