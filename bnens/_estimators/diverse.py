@@ -7,18 +7,22 @@ import pandas as pd
 
 from bnens._basics.arguments import Seed, check_choice, check_integer, check_number
 from bnens._core.data.schema import Schema
+from bnens._core.families.categorical.priors import BDeu
+from bnens._core.families.priors import Prior
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.diverse.graphs import BASES
 from bnens._core.learners.diverse.learner import DiverseLearner
 from bnens._core.learners.diverse.path import PathPoint
 from bnens._core.learners.diverse.walk import diversity_of
-from bnens._core.nodes.combining import Rule, check_rule
+from bnens._core.nodes.combining import EVIDENCE, Rule, check_rule
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.base import StagedClassifier
 from bnens._estimators.docstrings import shared
 from bnens._estimators.search import FinelyCutModel
 from bnens._estimators.training import random_generator
 from bnens.exceptions import ParameterError
+
+_PRIOR_ROWS = 10.0
 
 
 @shared
@@ -49,7 +53,7 @@ class DiverseNetworksClassifier(FinelyCutModel, StagedClassifier):
     combiner : str or callable, default="stacked"
         The rule that turns the members' probabilities into the ensemble's: one of `combiners.COMBINERS`, or a function
         from an array of shape (n_rows, n_members, n_classes) to one of shape (n_rows, n_classes). A trained rule learns
-        from the members' leave-one-out outputs. "evidence" needs a number for `diversity`, and a prior such as `BDeu`.
+        from the members' leave-one-out outputs. For "evidence", the amounts of diversity are scored under "mean".
     max_parents : int, default=2
         The most features that a feature may have as parents under "kdb" and "network". In a tree it has one.
     $required
@@ -58,7 +62,8 @@ class DiverseNetworksClassifier(FinelyCutModel, StagedClassifier):
     $random_state
     prior : "auto", float, Dirichlet, BDeu, BackOff or Prior, default="auto"
         How the probability tables are smoothed. "auto" is `BackOff` smoothing, with a strength for each feature that is
-        chosen by leave-one-out. A number is a pseudo-count that is added to every cell.
+        chosen by leave-one-out, or ``BDeu(10)`` for the combiner "evidence". A number is a pseudo-count that is added
+        to every cell.
     $estimate
     $categorical_features
     numeric : {"auto", "mdl", "quantile", "uniform"}, Discretizer or dict, default="auto"
@@ -156,11 +161,6 @@ class DiverseNetworksClassifier(FinelyCutModel, StagedClassifier):
         max_parents = 1 if base == "tan" else max_parents
         if isinstance(self.diversity, str) and not self._chooses_diversity():
             raise ParameterError(f'diversity must be "auto" or a number from 0 to 1, not {self.diversity!r}.')
-        if self._chooses_diversity() and self.combiner == "evidence":
-            raise ParameterError(
-                'diversity="auto" scores the members\' probabilities, and the combiner "evidence" needs their joints. '
-                "Give a number for `diversity`, or use another combiner."
-            )
         return DiverseLearner(
             n_members=check_integer("n_estimators", self.n_estimators, 1),
             base=base,
@@ -170,10 +170,16 @@ class DiverseNetworksClassifier(FinelyCutModel, StagedClassifier):
             else check_number("diversity", self.diversity, 0, 1, closed=True),
             rule=check_rule(self.combiner),
             constraints=Constraints.of(self.required, self.forbidden, schema, max_parents),
-            chooses_strengths=self._has_automatic_prior(),
+            chooses_strengths=self._has_automatic_prior() and self.combiner != EVIDENCE,
             seed=random_generator(self.random_state).randint(2**31),
             record=self._record,
         )
+
+    def _smoothing(self, schema: Schema) -> tuple[Prior, str]:
+        prior, estimate = super()._smoothing(schema)
+        if self._has_automatic_prior() and self.combiner == EVIDENCE:  # a prior taken from the rows has no evidence
+            prior = Prior(BDeu(_PRIOR_ROWS))
+        return prior, estimate
 
     def _chooses_diversity(self) -> bool:
         return isinstance(self.diversity, str) and self.diversity == "auto"

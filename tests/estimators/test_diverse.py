@@ -149,7 +149,6 @@ def test_the_path_is_drawn_from_a_saved_model(run):
         ({"diversity": 1.2}, "at most 1"),
         ({"base": "tree"}, "base"),
         ({"numeric": "gaussian"}, "no Gaussian form"),
-        ({"combiner": "evidence"}, "a number for `diversity`"),
     ],
 )
 def test_bad_arguments_are_refused(options, message):
@@ -176,3 +175,15 @@ def test_useless_features_cost_little_where_the_class_is_nearly_certain():
         for model in (DiverseNetworksClassifier(4, diversity=0.2, random_state=0), bnens.TANClassifier())
     )
     assert diverse < 2 * tan
+
+
+def test_model_averaging_needs_no_other_argument():
+    X, y = chain(4)
+    model = DiverseNetworksClassifier(4, combiner="evidence", random_state=0).fit(X, y)
+    assert len(model.path_) > 1
+
+    model.set_params(diversity=0.5).fit(X, y)
+    refits = [bnens.ANBClassifier(own.structure, prior=bnens.BDeu(10)).fit(X, y) for own in model.networks_]
+    evidences = np.array([bnens.bayes.log_evidence(own) for own in refits])
+    expected = np.exp(evidences - evidences.max())
+    np.testing.assert_allclose(model.member_weights_, expected / expected.sum())

@@ -17,7 +17,7 @@ from bnens._core.learners.forest.growth import UnitBatch, unit_order
 from bnens._core.learners.search.climbing import ParentSet, rounded_gain
 from bnens._core.learners.search.held_out import HeldOutScore
 from bnens._core.learners.search.learner import search_sample
-from bnens._core.nodes.combining import FunctionCombiner, Rule
+from bnens._core.nodes.combining import EVIDENCE, FunctionCombiner, Rule
 from bnens.combiners import fit_combiner
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 30_000, 50_000_000
@@ -51,7 +51,9 @@ class PathScorer:
     """
 
     def __init__(self, fitting: Fitting, n_members: int, rule: Rule, seed: int) -> None:
-        schema, self._rule, self._random = fitting.schema, rule, np.random.default_rng(seed)
+        schema, self._random = fitting.schema, np.random.default_rng(seed)
+        # Model averaging needs the members' joints, and only their class probabilities are held out.
+        self._rule = "mean" if rule == EVIDENCE else rule
         batch = fitting.rows.sample(min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(schema.columns)), seed=0)
         sample = UnitBatch.of(batch, fitting.rows.weighting, self._random)
         sample = sample.take(unit_order(sample, self._random))
