@@ -25,6 +25,11 @@ SLOW = {
         "test_only_labeled_rows_are_scored",
         "test_blanks_leave_a_true_model",
     ],
+    "the posterior of words": [
+        "test_draws_have_the_dirichlet",
+        "test_the_pymc_model_has_the_conjugate",
+        "test_check_flags_only_words",
+    ],
     "NUTS": ["bayes/test_pymc"],
     "the studies": ["studies/"],
     "Dask clusters": ["scale/test_cluster", "scale/test_text_ranges"],

@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from bnens._basics.arguments import Classifier, Seed, check_choice, check_integer, check_number
+from bnens._core.data.count_matrix import is_gathered
 from bnens._core.data.dataset import UNLABELED, Dataset
 from bnens._core.data.learning import resolve_column
 from bnens._core.data.table import Table
@@ -252,6 +253,11 @@ class SubspaceEnsembleClassifier(ResamplingEnsemble):
         self.random_state = random_state
 
     def _draw(self, estimator: Classifier, labeled: Dataset, random: np.random.RandomState) -> MemberPlan:
+        if is_gathered(labeled.table):
+            raise ParameterError(
+                "`numeric='counts'` makes one feature of all the columns, so there are no subspaces to draw. "
+                "Use BootstrapEnsembleClassifier."
+            )
         width, wanted = len(labeled.table.names), check_number("max_features", self.max_features, 0)
         is_count = isinstance(self.max_features, Integral)
         if wanted > (width if is_count else 1):

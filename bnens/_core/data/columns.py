@@ -190,8 +190,11 @@ def outline(column: Column, most: int = 6) -> str:
     """A column's first levels or cuts, for people."""
     if column.is_set_aside:
         return f"latent, with {column.n_states} states" if column.is_latent else "set aside, so not used"
+    if column.is_matrix:
+        more = f", ... ({len(column.vocabulary):,} columns)" if len(column.vocabulary) > most else ""
+        return ", ".join(column.vocabulary[:most]) + more
     if column.kind == "words":
-        return counted(len(column.vocabulary), "column" if column.is_matrix else "word")
+        return counted(len(column.vocabulary), "word")
     if column.kind == "binned" and not column.cuts:
         return "one bin, (missing)" if column.missing_level else "one bin, so not used"
     if column.values:

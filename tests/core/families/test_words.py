@@ -67,7 +67,7 @@ def test_a_tiny_class_prior_gives_the_default_of_scikit_learn():
 def test_fractions_weights_and_copies():
     tfidf, y = TfidfTransformer().fit_transform(np.tile(X, (4, 1))), np.tile(Y, 4)
     weights = np.random.default_rng(0).uniform(0, 3, len(y))
-    for model, given in ((card(), weights), (bnens.NaiveBayesClassifier(numeric="counts"), None)):
+    for model, given in ((card(weight_kind="frequency"), weights), (card(), np.ceil(weights)), (card(), None)):
         expected = peer(tfidf, y, weights=given).predict_proba(tfidf)
         np.testing.assert_allclose(model.fit(tfidf, y, given).predict_proba(tfidf), expected, atol=1e-12)
 
