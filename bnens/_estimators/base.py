@@ -243,7 +243,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
 
     def _warn_if_blind(self) -> None:
         networks = self._fitted.networks
-        if networks and not any(network.uses_a_feature() for network in networks):
+        if networks and not self._fitted.used_texts and not any(network.uses_a_feature() for network in networks):
             warnings.warn(
                 "The model uses no feature, so it gives every row the same probabilities. No column that it considered "
                 "says enough about the class in these rows. Check the target, or give more rows or other columns.",

@@ -16,7 +16,7 @@ from bnens._basics.arguments import listing
 from bnens._basics.labels import TIE_TOLERANCE, Label
 from bnens._basics.limits import MAX_SQL_CLASSES, MAX_SQL_COLUMNS, MAX_SQL_NUMBERS
 from bnens._core.counts.flat_tables import padded_shape
-from bnens._core.data.schema import Schema, check_raw_units, latent_names
+from bnens._core.data.schema import Schema, check_raw_units, latent_names, word_features
 from bnens._core.decisions import DecisionRule
 from bnens._core.networks.network import LogTables
 from bnens._estimators.access import Model, decision_rule, fitted_model, kind_of
@@ -83,6 +83,8 @@ def as_sql(model: Model, table: str, keep: Sequence[str]) -> str:
 
 def _log_tables(model: Model) -> LogTables:
     fitted = fitted_model(model)
+    if fitted.adds_potentials and (texts := word_features(fitted.schema)):
+        raise StructureError(f"SQL cannot split the text {texts[0]!r} into words. Fit with `text_features` empty.")
     if len(fitted.networks) == 1:
         check_raw_units(fitted.networks[0].schema, "be exported")
         check_discrete(fitted.networks[0], 'For SQL, fit again with the setting numeric="auto".')

@@ -350,6 +350,7 @@ def features_not_used(model: Classifier) -> list[str]:
     if not fitted.networks:
         return [] if fitted.reads_raw_cells else unused_features(fitted.schema)
     used = {name for network in fitted.networks for arc in used_arcs(network) for name in arc}
+    used.update(fitted.used_texts)
     return [name for name in fitted.schema.features if name not in used]
 
 

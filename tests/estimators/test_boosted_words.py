@@ -1,5 +1,7 @@
 """The boosted forest on text, against simulated problems whose probabilities are known, and the words that it names."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ import bnens
 from bnens._core.data.table import Table
 from bnens._core.learners.boosting import learner
 from bnens._estimators.access import fitted_model
-from bnens.exceptions import ParameterError
+from bnens.exceptions import ParameterError, StructureError
 from bnens.explanation._words import bag_of, word_shares, word_terms
 
 FILLER = [first + second for first in ("ba", "de", "ki", "lo", "mu", "ne") for second in ("sa", "ti", "vo", "zu", "ra")]
@@ -72,7 +74,8 @@ def test_text_alone_with_many_classes_and_telling_blanks():
     y = random.integers(6, size=1200)
     notes = pd.Series(filler(len(y), random)) + np.array([" red", " green", " blue", " pink", " gray", ""])[y]
     X = pd.DataFrame({"note": notes.mask(y == 5)})
-    model = fit(X[:900], y[:900])
+    with warnings.catch_warnings(action="error"):  # such as that it uses no feature, or never stops
+        model = fit(X[:900], y[:900])
     assert model.predict_proba(X[900:])[np.arange(300), y[900:]].mean() > 0.95
 
 
@@ -96,12 +99,26 @@ def test_monotone_holds_beside_text_and_is_refused_for_it():
 
 
 def test_rows_outside_the_sample_improve_the_words(monkeypatch):
-    X, y, _ = tickets(8000)
-    new, _, p = tickets(1000, seed=1)
-    monkeypatch.setattr(learner, "MOST_SCORES", 1000)
+    random = np.random.default_rng(0)
+    vocabulary, effects = np.array([a + b for a in FILLER for b in FILLER[:10]]), random.normal(0, 0.8, 300)
+    words = random.integers(300, size=(7000, 8))
+    p = expit(effects[words].sum(axis=1))
+    X, y = pd.DataFrame({"note": list(map(" ".join, vocabulary[words]))}), random.random(len(p)) < p
+    X, y, new, p = X[:6000], y[:6000], X[6000:], p[6000:]
+    monkeypatch.setattr(learner, "MOST_SCORES", 2000)
     refined = fit(X, y)
     monkeypatch.setattr(learner, "_word_variances", lambda *_: 1e-12)
     assert distance(refined, new, p) < 0.8 * distance(fit(X, y), new, p)
+
+
+def test_sql_is_refused_by_the_name_of_the_text(tmp_path):
+    linear = bnens.from_card("linear").fit(*tickets(300)[:2])
+    with pytest.raises(StructureError, match="'note'"):
+        bnens.interop.export(linear, tmp_path / "score.sql")
+
+
+def test_a_network_on_its_own_takes_the_raw_table(model):
+    assert model.networks_[0].predict_proba(tickets(5)[0]).shape == (5, 2)
 
 
 def test_a_saved_model_gives_the_same_answers_and_reasons(model, tmp_path):

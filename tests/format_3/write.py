@@ -71,6 +71,9 @@ MODELS = {
     "bayesian_tan": on_table(bnens.BayesianTANClassifier(4, random_state=0)),
     "boosted_calendar": on_weekends(bnens.BoostedForestClassifier(5, max_rounds=5, random_state=0)),
     "boosted_intervals": on_table(bnens.BoostedForestClassifier(5, max_rounds=5, random_state=0)),
+    "boosted_words": on_messages(
+        bnens.BoostedForestClassifier(5, max_rounds=5, text_features=["color"], random_state=0)
+    ),
     "boosted_rare_level": on_interacting_rows(bnens.BoostedForestClassifier(5, max_rounds=20, random_state=0)),
     "decision": on_table(bnens.DecisionClassifier("aode", class_prior=dict.fromkeys(y.unique(), 1 / y.nunique()))),
     "diverse": on_table(bnens.DiverseNetworksClassifier(3, random_state=0)),

@@ -21,7 +21,7 @@ from scipy import sparse
 
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, word_features
 from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.scores import Scores, WithoutEach, hide_in_turn
 from bnens._core.nodes.scoring import Scoring
@@ -150,6 +150,11 @@ class Node(ABC):
         """The features whose values can change its scores."""
         used = {name for child in self.children for name in child.used_features}
         return tuple(name for name in self.schema.features if name in used)
+
+    @property
+    def used_texts(self) -> tuple[str, ...]:
+        """The text columns among those. The boosted forest reads their words in no network."""
+        return tuple(name for name in word_features(self.schema) if name in self.used_features)
 
     @cached_property
     def adds_potentials(self) -> bool:

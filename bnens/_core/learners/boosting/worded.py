@@ -71,7 +71,8 @@ def with_stand_ins(schema: Schema) -> Schema:
 
     def stand_in(name: str) -> Column:
         if len(schema.classes) == 2:
-            return Column(name, "binned", cuts=_CUTS, missing_level=True)
+            # Set aside, so that a network on its own does not take a table's messages for numbers.
+            return Column(name, "binned", cuts=_CUTS, missing_level=True, is_set_aside=True)
         levels = tuple(f"words {how} for {label!r}" for label in schema.classes for how in ("weakly", "strongly"))
         return Column(name, "categorical", levels, missing_level=True)
 
