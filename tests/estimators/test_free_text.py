@@ -110,9 +110,9 @@ def test_streamed_text_gives_scikit_learns_naive_bayes(way, small_chunks, tmp_pa
 
 def test_folds_read_text_and_say_who_does_not(table):
     with pytest.warns(IdentifierWarning, match="not by 'aode'"):
-        result = bnens.evaluation.compare({card: bnens.from_card(card) for card in ("nb", "aode")}, *table)
-    accuracy = result.summary["accuracy"]
-    assert accuracy["nb"] > 0.8 > 0.6 > accuracy["aode"]
+        result = bnens.evaluation.compare_models({card: bnens.from_card(card) for card in ("nb", "aode")}, *table)
+    error = result.summary["error"]
+    assert error["nb"] < 0.2 < 0.4 < error["aode"]
 
 
 def test_the_reader_leaves_text_as_it_is_written(tmp_path):
@@ -125,6 +125,15 @@ def test_the_reader_leaves_text_as_it_is_written(tmp_path):
     assert bnens.io.read_table(path, missing=[-999])["body"][: len(expected)].fillna("missing").tolist() == expected
     frame[4:6].to_csv(path, index=False)  # nothing but numbers
     assert bnens.io.read_table(path, schema=model.schema_)["body"].tolist() == odd[4:6]
+
+
+@pytest.mark.parametrize(("n_bytes", "is_cut"), [(20, False), (2000, True)])
+def test_long_text_is_read_in_smaller_parts(n_bytes, is_cut, tmp_path):
+    texts = [f"{row} ".ljust(n_bytes, "x") for row in range(3000)]
+    pd.DataFrame({"body": texts, "y": 1}).to_csv(tmp_path / "t.csv", index=False)
+    parts = list(bnens.io.iter_table(tmp_path / "t.csv", text="body"))
+    assert (len(parts) > 2) == is_cut
+    assert pd.concat(parts)["body"].tolist() == texts
 
 
 def test_the_command_line_fits_and_predicts_text(run):

@@ -21,7 +21,7 @@ from bnens._basics.labels import plain
 FEWEST_ROWS = 5
 MOST_WORDS = 50_000
 # Text is split this much at a time, since its pieces take several times its own memory.
-_BLOCK_BYTES = 4_000_000
+_BLOCK_BYTES = 2_000_000
 
 # The scripts that put no spaces between words, as ranges of a regular expression.
 HAN = "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"

@@ -29,6 +29,8 @@ ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 _CHUNK_ROWS = 131_072
 _CHUNK_CELLS = 4_200_000
+# Long text ends a chunk early: once its cells take this much more than so many bytes each.
+_LONG_TEXT_BYTES, _CELL_BYTES = 2**21, 32
 # Past this, the chunks move from memory to a temporary file.
 _MEMORY_BYTES = 2**26
 # Past this no more are kept, and the remaining sources are read again in each pass.
@@ -150,7 +152,7 @@ class Source(ABC):
         return max(256, min(_CHUNK_ROWS, _CHUNK_CELLS // len(self.names)))
 
     def chunks(self) -> Iterator["Chunk"]:
-        """The rows, `chunk_rows` at a time, without repeats of the header."""
+        """The rows, at most `chunk_rows` at a time, without repeats of the header."""
         start = self.first_row
         for table in _resized(self.tables(), self.chunk_rows):
             columns = dict(zip(self.names, table.columns, strict=True))
@@ -235,15 +237,21 @@ def is_string(arrow_type: pa.DataType) -> bool:
 
 
 def _resized(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
-    """The same rows, in tables of `size` rows and a shorter last one."""
+    """The same rows, in tables of `size` rows, or of fewer at the end and where their text is long."""
     held: pa.Table = None
     for table in tables:
         held = table if held is None else pa.concat_tables([held, table])
-        while len(held) >= size:
-            yield held.slice(0, size)
-            held = held.slice(size)
+        while len(held) >= (most := _most_rows(held, size)):
+            yield held.slice(0, most)
+            held = held.slice(most)
     if held is not None and len(held):
         yield held
+
+
+def _most_rows(table: pa.Table, size: int) -> int:
+    """The rows of a chunk, `size` at most, if they are as long as these."""
+    excess = table.nbytes - _CELL_BYTES * len(table) * table.num_columns
+    return size if excess <= _LONG_TEXT_BYTES else min(size, max(1, len(table) * _LONG_TEXT_BYTES // excess))
 
 
 def text_table(rows: Sequence[Sequence[str]]) -> pa.Table:
