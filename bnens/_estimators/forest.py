@@ -290,7 +290,7 @@ class BoostedForestClassifier(NetworkModel):
         monotone = tuple(column for column, direction in directions.items() if direction)
         options = fine_bin_options(self.categorical_features, self.weight_kind)
         return replace(
-            options, text_features=self.text_features, word_pairs=True, reads_calendar=True, monotone=monotone
+            options, text_features=self.text_features, pairs_and_stems=True, reads_calendar=True, monotone=monotone
         )
 
     def _learn(self, schema: Schema, rows: Rows) -> FittedModel:

@@ -26,7 +26,7 @@ from bnens.bayes._drawing import Drawing
 from bnens.exceptions import UnseenCategoryWarning
 from bnens.explanation._evidence import log_odds_of, runs_to_explain
 from bnens.explanation._values import Values
-from bnens.explanation._words import bag_of, word_shares, word_terms
+from bnens.explanation._words import bag_of, without_stems, word_shares, word_terms
 
 # The log odds under a draw are held within this, since its probabilities can round to 0.
 _LARGEST_LOG_ODDS = 700.0
@@ -160,12 +160,12 @@ class WeightedRows:
         # The mean share times the root of the rows, which is like a z score: neither rare words nor "the" lead.
         sums = summing @ shares
         ranks = np.divide(sums, np.sqrt(having)[:, None], out=np.zeros_like(sums), where=having[:, None] > 0)
-        words = _strongest(ranks, np.flatnonzero(having), most)
+        column = self.fitted.schema[name]
+        words = _strongest(ranks, without_stems(column, np.flatnonzero(having)), most)
         averaging = sparse.diags_array(1 / having[words]) @ summing[words]
         probabilities = expit(with_text[of_entry])
         changes = probabilities - expit(with_text[of_entry] - shares)
         means = Means(*(averaging @ part for part in (probabilities, changes, np.abs(changes), shares)))
-        column = self.fitted.schema[name]
         n_rows = np.round(having[words] * self.weights.sum(), 6)
         values = Values(column, "words", [column.vocabulary[word] for word in words], n_rows)
         return values, means, proportions @ np.abs(expit(with_text) - expit(without))

@@ -62,6 +62,28 @@ def test_a_word_can_reverse_the_effect_of_a_column():
     assert distance(model, X, p) < 0.08  # the best sum of separate effects is at 0.12
 
 
+def test_forms_that_are_each_too_rare_count_by_their_stem():
+    X, y, _ = tickets(1500)
+    endings = [first + second + third for first in FILLER for second in FILLER for third in "xy"]
+    X["note"] = [note.replace("crash", "crash" + ending) for note, ending in zip(X["note"], endings, strict=False)]
+    model = fit(X, y)
+    new, _, p = tickets(1000, seed=1)
+    assert distance(model, new, p) < 0.07  # 0.2 without the word
+    reason = bnens.reasons(model, new[:1].assign(note="basa crashed"), label=1)["reason_1"][0]
+    assert reason.startswith('note has "crash-"')
+
+
+def test_a_stems_term_goes_to_its_word(model):
+    X, fitted = tickets(50, seed=1)[0], fitted_model(model)
+    bag, vocabulary = bag_of(fitted.schema, Table.of(X), "note"), fitted.schema["note"].vocabulary
+    terms, logs = word_terms(fitted, "note", bag, 1), fitted.word_logs("note", bag)
+    starts, is_stem = bag.indptr[:-1], np.char.endswith(vocabulary, "-")[bag.indices]
+    np.testing.assert_allclose(np.add.reduceat(terms, starts), np.add.reduceat(logs[:, 1] - logs[:, 0], starts))
+    assert is_stem.any()
+    assert not terms[is_stem].any()
+    assert not bnens.effects(model, X, "note", max_values=500)["value"].str.endswith("-").any()
+
+
 def test_useless_text_is_left_out():
     X, y, _ = tickets(1500)
     model = fit(X.assign(other=filler(len(X), np.random.default_rng(5))), y)

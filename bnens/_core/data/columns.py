@@ -17,7 +17,7 @@ from bnens._basics.arguments import counted, listing
 from bnens._basics.labels import Label, factorize, plain, sorted_labels
 from bnens._basics.limits import MAX_LEVELS
 from bnens._core.data.calendar import CalendarPart
-from bnens._core.data.words import WordCounter
+from bnens._core.data.words import WordCounter, is_stem
 from bnens.exceptions import DataError
 
 Kind = Literal["categorical", "binned", "gaussian", "words"]
@@ -65,7 +65,7 @@ class Column:
     is_nominal : whether the classes showed that its whole numbers have no order
     centroids : where a binned column's training numbers lie within the bins, in order. Only simulation uses them
     bin_values : for a Gaussian column that has `cuts`, the number as which it reads each bin
-    vocabulary : the words that a column of free text counts. An entry with a space is a pair of adjacent words
+    vocabulary : the words that a column of free text counts. It may have pairs, "not good", and stems, "crash-"
     calendar : for the weekday, month or hour of a date, how it follows from that column. No table holds it
     is_matrix : whether a table has no such column of text, but a column of counts for each entry of the `vocabulary`
     """
@@ -132,7 +132,8 @@ class Column:
         """Encoded cells as objects: a state's label, a number or a text's known words, and None if unobserved."""
         if self.kind == "words":
             rows = np.split(np.array(self.vocabulary, dtype=object)[cells.indices], cells.indptr[1:-1])
-            return np.array([" ".join(word for word in row if " " not in word) or None for row in rows], dtype=object)
+            words = ([word for word in row if " " not in word and not is_stem(word)] for row in rows)
+            return np.array([" ".join(own) or None for own in words], dtype=object)
         if self.is_discrete:
             return np.array([*self.states, None], dtype=object)[cells]
         return np.where(np.isnan(cells), np.array(None), cells)

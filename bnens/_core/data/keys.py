@@ -22,7 +22,7 @@ from bnens._core.data.copies import first_rows, value_codes
 from bnens._core.data.dataset import UNLABELED, Dataset
 from bnens._core.data.identifiers import is_identifier_name
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.sparse import SparseColumn
+from bnens._core.data.sparse import SparseColumn, SparseColumns
 
 # With fewer values, a column is an ordinary category, and new values of it are not to be expected, unless its name
 # says that it is a key.
@@ -74,6 +74,8 @@ class Key(NamedTuple):
 
 def find_key(data: Dataset, weight_kind: str = "auto") -> Key | None:
     """The column whose values' rows agree most in their class, or else groups that no one column marks."""
+    if isinstance(data.table.columns, SparseColumns):  # it may have a million columns, and they are counts
+        return None
     copies = data.fold_groups(weight_kind)
     rows = np.arange(len(data.labels)) if copies is None else first_rows(pd.factorize(copies)[0])
     rows = rows[data.labels[rows] != UNLABELED]

@@ -64,7 +64,7 @@ class SchemaOptions:
         and as codes. Otherwise those that are codes become a category
     ordered : the columns, by name or index, whose order the user has stated, so that they are no codes
     text_features : the estimators' argument of that name. A model that reads no words has the empty list
-    word_pairs : whether a vocabulary also has pairs of adjacent words, such as "not good"
+    pairs_and_stems : whether a vocabulary also has those, such as "not good" and "crash-"
     reads_calendar : whether a date also gives its weekday, month and hour, where the rows support them
     monotone : the columns, by name or index, that have a direction. A date among them gives no such parts
     reads_counts : whether a table of nothing but numbers is a matrix of counts
@@ -81,7 +81,7 @@ class SchemaOptions:
     keeps_codes: bool = False
     ordered: tuple[Any, ...] = ()
     text_features: Any = ()
-    word_pairs: bool = False
+    pairs_and_stems: bool = False
     reads_calendar: bool = False
     monotone: tuple[Any, ...] = ()
     reads_counts: bool = False
@@ -246,7 +246,8 @@ def _learn_texts(
     for name, values in zip(table.names, table.columns, strict=True):
         if name not in read or are_set_aside(values):
             continue
-        if vocabulary := learn_vocabulary(values[rows], take_groups(groups, rows), with_pairs=options.word_pairs):
+        owners = take_groups(groups, rows)
+        if vocabulary := learn_vocabulary(values[rows], owners, pairs_and_stems=options.pairs_and_stems):
             columns[name] = Column(name, "words", vocabulary=vocabulary)
         else:
             warnings.warn(

@@ -1,13 +1,16 @@
 """Free text as bags of words: splitting it in any script, choosing a vocabulary, and counting.
 
-Saved vocabularies rely on `words_of`, so a change to it changes what saved models predict.
+A vocabulary may also have *pairs* of adjacent words, such as "not good", and *stems*, which are a word's first letters,
+such as "crash-". Stems let the forms of a word count together, where each alone is too rare to be kept.
+
+Saved vocabularies rely on `words_of` and `stem_of`, so a change to either changes what saved models predict.
 """
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from itertools import groupby, pairwise
+from itertools import compress, groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +23,7 @@ from bnens._basics.labels import plain
 
 FEWEST_ROWS = 5
 MOST_WORDS = 50_000
+STEM_SIZES = (3, 5)
 # Text is split this much at a time, since its pieces take several times its own memory.
 _BLOCK_BYTES = 2_000_000
 
@@ -29,6 +33,7 @@ KANA = "\u3041-\u3096\u30a1-\u30fa\u30fc"
 SOUTHEAST_ASIAN = "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0ece\u1000-\u103f\u1780-\u17d3"  # Thai, Lao, Burmese, Khmer
 _UNSPACED = HAN + KANA + SOUTHEAST_ASIAN
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_HAS_NO_STEM = re.compile(rf"[\d {_UNSPACED}]")
 # What writers put in or leave out at will: soft hyphens, joiners, direction marks, variation selectors, the vowel
 # points of Hebrew and Arabic, Arabic's stretching stroke, and the dot that folding a Turkish capital I leaves.
 _OPTIONAL = re.compile(
@@ -65,6 +70,17 @@ def words_of(text: str) -> list[str]:
     return words
 
 
+def stem_of(word: str, size: int) -> str | None:
+    """Such as "cra-" of "crashes" and of "crash-". None for a shorter word, a pair, a number, or an unspaced script."""
+    if len(word) - is_stem(word) < size or _HAS_NO_STEM.search(word):
+        return None
+    return word[:size] + "-"
+
+
+def is_stem(entry: str) -> bool:
+    return entry.endswith("-")
+
+
 @cache
 def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     """Of a word or an unspaced run, and of one letter with its marks. The `re` module knows no Unicode categories."""
@@ -80,19 +96,30 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     return re.compile(word), re.compile(f".[{marks}]*")
 
 
-class _Bag(NamedTuple):
-    """The `counts` (n_rows, len(words)) of whichever words some rows have."""
+class _Block(NamedTuple):
+    """Some texts, split. Each occurrence of a word, in the texts' order, has its row and its position in `words`."""
 
-    counts: sparse.csr_array
+    n_rows: int
+    rows: np.ndarray
+    codes: np.ndarray
     words: list[str]
 
+    def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The row, the first code and the second of each two adjacent words. Unspaced scripts have their runs."""
+        is_spaced = np.array([not _IS_UNSPACED.match(word) for word in self.words], dtype=bool)[self.codes]
+        at = np.flatnonzero((self.rows[:-1] == self.rows[1:]) & is_spaced[:-1] & is_spaced[1:])
+        return self.rows[at], self.codes[at], self.codes[at + 1]
 
-def _bags(values: Any, with_pairs: bool) -> Iterator[_Bag]:
-    """A bag for each block of rows."""
+    def stems(self) -> list[list[str | None]]:
+        """For each of `STEM_SIZES`, the stem of each of the `words`."""
+        return [[stem_of(word, size) for word in self.words] for size in STEM_SIZES]
+
+
+def _blocks(values: Any) -> Iterator[_Block]:
     texts = _as_texts(values)
     blocks = np.cumsum(pc.binary_length(texts).to_numpy()) // _BLOCK_BYTES
     for start, stop in pairwise([0, *(np.flatnonzero(np.diff(blocks)) + 1), len(texts)]):
-        yield _bag(texts[start:stop], with_pairs)
+        yield _split(texts[start:stop])
 
 
 def _as_texts(values: Any) -> pa.Array:
@@ -110,81 +137,107 @@ def _as_texts(values: Any) -> pa.Array:
     return texts.cast(pa.large_string()).fill_null("")
 
 
-def _bag(texts: pa.Array, with_pairs: bool) -> _Bag:
+def _split(texts: pa.Array) -> _Block:
     # Arrow cuts at the spaces, so that Python sees each distinct piece once, and not each time that it occurs.
-    pieces = pc.utf8_split_whitespace(texts)
+    pieces = pc.utf8_split_whitespace(pc.ascii_lower(texts))
     distinct = pieces.flatten().dictionary_encode()
-    positions: dict[str, int] = {}
-    of_piece = [
-        [positions.setdefault(word, len(positions)) for word in words_of(piece)]
-        for piece in distinct.dictionary.to_pylist()
-    ]
-    found = pa.array(of_piece, pa.list_(pa.int32())).take(distinct.indices)
-    rows = pieces.value_parent_indices().take(found.value_parent_indices()).to_numpy()
-    codes, words = found.flatten().to_numpy(), list(positions)
-    if with_pairs:
-        is_spaced = np.array([not _IS_UNSPACED.match(word) for word in words], dtype=bool)[codes]
-        firsts = np.flatnonzero((rows[:-1] == rows[1:]) & is_spaced[:-1] & is_spaced[1:])
-        of_pair, keys = pd.factorize(codes[firsts].astype(np.int64) * len(words) + codes[firsts + 1])
-        rows, codes = np.append(rows, rows[firsts]), np.append(codes, of_pair + len(words))
-        words += [f"{words[key // len(positions)]} {words[key % len(positions)]}" for key in keys.tolist()]
-    places = rows.astype(np.int32), codes.astype(np.int32)
-    return _Bag(sparse.csr_array((np.ones(len(codes)), places), shape=(len(texts), len(words))), words)
+    of_piece = pa.array(map(words_of, distinct.dictionary.to_pylist()), pa.list_(pa.string()))
+    words = of_piece.flatten().dictionary_encode()
+    found = pa.ListArray.from_arrays(of_piece.offsets, words.indices).take(distinct.indices)
+    rows = pieces.value_parent_indices().take(found.value_parent_indices()).to_numpy().astype(np.int32)
+    return _Block(len(texts), rows, found.flatten().to_numpy(), words.dictionary.to_pylist())
 
 
 # Counting
 
 
 class WordCounter:
-    """Counts the words of a vocabulary. An entry with a space in it is a pair of adjacent words."""
+    """Counts the words, pairs and stems of a vocabulary."""
 
     def __init__(self, vocabulary: tuple[str, ...]) -> None:
-        self._positions = {word: position for position, word in enumerate(vocabulary)}
-        self._has_pairs = any(" " in word for word in vocabulary)
+        self._positions: dict[str | None, int] = {word: position for position, word in enumerate(vocabulary)}
+        self._n_words, self._has_stems = len(vocabulary), any(map(is_stem, vocabulary))
+        # A pair is looked up by the numbers of its halves, which is far quicker than by its text.
+        pairs = [position for position, entry in enumerate(vocabulary) if " " in entry]
+        codes, halves = pd.factorize(np.array([vocabulary[at].split(" ") for at in pairs], dtype=object).ravel())
+        self._halves: dict[str | None, int] = {half: code for code, half in enumerate(halves)}
+        keys = _pair_keys(codes[::2], codes[1::2])
+        self._pair_keys, self._pair_positions = np.sort(keys), np.array(pairs, dtype=np.int32)[np.argsort(keys)]
 
     def __call__(self, values: Any) -> sparse.csr_array:
         """(n_rows, len(vocabulary)), of floats. The row of a missing text, or of one with no known word, is empty."""
-        blocks = [_in_vocabulary(bag, self._positions) for bag in _bags(values, self._has_pairs)]
+        blocks = [self._count(block) for block in _blocks(values)]
         return blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
 
+    def _count(self, block: _Block) -> sparse.csr_array:
+        forms: list[Sequence[str | None]] = [block.words, *(block.stems() if self._has_stems else ())]
+        found = [(block.rows, _look_up(own, self._positions)[block.codes]) for own in forms]
+        if self._halves:
+            (rows, firsts, seconds), halves = block.pairs(), _look_up(block.words, self._halves)
+            keys = _pair_keys(halves[firsts], halves[seconds])
+            at = np.searchsorted(self._pair_keys[:-1], keys)
+            found.append((rows, np.where(self._pair_keys[at] == keys, self._pair_positions[at], -1)))
+        return _by_column(found, (block.n_rows, self._n_words)).tocsr()
 
-def _in_vocabulary(bag: _Bag, positions: Mapping[str, int]) -> sparse.csr_array:
-    columns = np.array([positions.get(word, -1) for word in bag.words], dtype=np.int32)
-    known = bag.counts[:, np.flatnonzero(columns >= 0)]
-    parts = known.data, columns[columns >= 0][known.indices], known.indptr
-    return sparse.csr_array(parts, shape=(known.shape[0], len(positions))).sorted_indices()
+
+def _look_up(words: Sequence[str | None], positions: Mapping[str | None, int]) -> np.ndarray:
+    return np.array([positions.get(word, -1) for word in words], dtype=np.int32)
+
+
+def _pair_keys(firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """One integer for each two numbers. It is negative if either is -1."""
+    return firsts.astype(np.int64) << 32 | seconds
+
+
+def _by_column(found: Sequence[tuple[np.ndarray, np.ndarray]], shape: tuple[int, int]) -> sparse.csc_array:
+    """The counts of some arrays of rows and of columns, in which -1 is not counted."""
+    rows, columns = (np.concatenate(own, dtype=np.int32) for own in zip(*found, strict=True))
+    places = rows[columns >= 0], columns[columns >= 0]
+    return sparse.csc_array((np.ones(len(places[0]), np.float32), places), shape=shape)
 
 
 def empty_bag(n_rows: int, n_words: int) -> sparse.csr_array:
     """Rows in which the text is unobserved."""
-    return sparse.csr_array((n_rows, n_words))
+    return sparse.csr_array((n_rows, n_words), dtype=np.float32)
 
 
-def learn_vocabulary(values: Any, groups: np.ndarray | None = None, *, with_pairs: bool = False) -> tuple[str, ...]:
+# Choosing a vocabulary
+
+
+def learn_vocabulary(
+    values: Any, groups: np.ndarray | None = None, *, pairs_and_stems: bool = False
+) -> tuple[str, ...]:
     """The words that `FEWEST_ROWS` of these rows have, sorted. Of more than `MOST_WORDS`, the commonest are kept.
 
     The caller gives each distinct row once. With `groups` (n_rows,), as many groups must have the word, or all of
     them if there are fewer.
     """
-    bags = list(_with_arrow_words(values, with_pairs))
-    distinct = pa.concat_arrays([words for _, words in bags]).dictionary_encode()
-    n_words, ends = len(distinct.dictionary), np.cumsum([len(words) for _, words in bags])
-    positions = np.split(distinct.indices.to_numpy(), ends[:-1])
-    # An entry for each row and each word that it has.
-    entries = np.concatenate([own[counts.indices] for own, (counts, _) in zip(positions, bags, strict=True)])
-    n_rows = np.bincount(entries, minlength=n_words)
-    is_kept = n_rows >= FEWEST_ROWS
+    tallies = [pa.table(_tally(block, pairs_and_stems)) for block in _blocks(values)]
+    totals = pa.concat_tables(tallies).group_by("word", use_threads=False).aggregate([("rows", "sum")])
+    common = totals.filter(pc.field("rows_sum") >= FEWEST_ROWS)
+    ranked = common.sort_by([("rows_sum", "descending"), ("word", "ascending")])["word"].to_pylist()
     if groups is not None:
         codes, names = pd.factorize(groups)
-        owners = codes.repeat(np.concatenate([np.diff(counts.indptr) for counts, _ in bags]))
-        n_groups = np.bincount(pd.unique(owners * n_words + entries) % max(n_words, 1), minlength=n_words)
-        is_kept &= n_groups >= min(FEWEST_ROWS, len(names))
-    kept = np.flatnonzero(is_kept)
-    ranked = sorted(zip((-n_rows[kept]).tolist(), distinct.dictionary.take(kept).to_pylist(), strict=True))
-    return tuple(sorted(word for _, word in ranked[:MOST_WORDS]))
+        of_group = sparse.csr_array((np.ones(len(codes), np.float32), (codes, np.arange(len(codes)))))
+        n_groups = np.bincount((of_group @ WordCounter(tuple(ranked))(values)).indices, minlength=len(ranked))
+        ranked = list(compress(ranked, n_groups >= min(FEWEST_ROWS, len(names))))
+    return tuple(sorted(ranked[:MOST_WORDS]))
 
 
-def _with_arrow_words(values: Any, with_pairs: bool) -> Iterator[tuple[sparse.csr_array, pa.Array]]:
-    """`_bags` in a form that is small enough to hold them all."""
-    for counts, words in _bags(values, with_pairs):
-        yield counts.astype(bool), pa.array(words, pa.large_string())
+def _tally(block: _Block, pairs_and_stems: bool) -> dict[str, Any]:
+    """Each "word" of a block, with the number of its "rows"."""
+    entries, found = [pa.array(block.words, pa.string())], [(block.rows, block.codes)]
+    if pairs_and_stems:
+        rows, firsts, seconds = block.pairs()
+        codes, keys = pd.factorize(_pair_keys(firsts, seconds))
+        halves = (entries[0].take(own) for own in np.divmod(keys, 1 << 32))
+        entries.append(pc.binary_join_element_wise(*halves, " "))
+        found.append((rows, codes))
+        for own in block.stems():
+            codes, stems = pd.factorize(np.array(own, dtype=object))
+            entries.append(pa.array(stems, pa.string()))
+            found.append((block.rows, codes[block.codes]))
+    n_rows = [
+        np.diff(_by_column([own], (block.n_rows, len(words))).indptr) for own, words in zip(found, entries, strict=True)
+    ]
+    return {"word": pa.concat_arrays(entries), "rows": np.concatenate(n_rows, dtype=np.int32)}

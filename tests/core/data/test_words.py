@@ -1,6 +1,8 @@
 """Splitting text into words, choosing a vocabulary, and telling free text from other strings."""
 
+import re
 import unicodedata
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -39,15 +41,21 @@ def test_words_in_any_script(text, expected):
     assert words_of(text) == expected.split()
 
 
-@pytest.mark.parametrize("with_pairs", [False, True])
+def analyzed(text, pairs_and_stems):
+    own = re.findall(r"\w+", text.lower())
+    stems = [word[:size] + "-" for word in own for size in (3, 5) if len(word) >= size and word.isalpha()]
+    return own + pairs_and_stems * [*map(" ".join, pairwise(own)), *stems]
+
+
+@pytest.mark.parametrize("pairs_and_stems", [False, True])
 @pytest.mark.parametrize("dtype", [object, "string[pyarrow]", "category"])
-def test_counts_equal_scikit_learns_across_blocks(monkeypatch, with_pairs, dtype):
+def test_counts_equal_scikit_learns_across_blocks(monkeypatch, pairs_and_stems, dtype):
     monkeypatch.setattr(words, "_BLOCK_BYTES", 2000)
     texts = [f"{text.upper()}, rare{row // 4}.\n ok{row // 5}" for row, text in enumerate(sentences(400))]
-    peer = CountVectorizer(min_df=5, token_pattern=r"\w+", ngram_range=(1, 1 + with_pairs))
+    peer = CountVectorizer(min_df=5, analyzer=lambda text: analyzed(text, pairs_and_stems))
     expected = peer.fit_transform(texts)
     values = pd.Series(texts, dtype=dtype).array
-    vocabulary = learn_vocabulary(values, with_pairs=with_pairs)
+    vocabulary = learn_vocabulary(values, pairs_and_stems=pairs_and_stems)
     assert vocabulary == tuple(peer.get_feature_names_out())
     assert "ok0" in vocabulary
     assert "rare0" not in vocabulary
@@ -58,6 +66,26 @@ def test_odd_cells_are_counted_or_missing():
     cells = np.array([None, np.nan, pd.NA, "", "unknown", 42, b"ok", "ok ok \ud83d"], dtype=object)
     assert WordCounter(("42", "ok"))(cells).toarray().tolist() == [[0, 0]] * 5 + [[1, 0], [0, 1], [0, 2]]
     assert WordCounter(("ok",))(np.full(2, np.nan)).shape == (2, 1)
+
+
+def test_a_stem_needs_five_rows_and_numbers_have_none():
+    texts = [f"crash{end} 555010{row} " + f"jones{end}" * (row < 4) for row, end in enumerate("abcde")]
+    vocabulary = learn_vocabulary(np.array(texts, dtype=object), pairs_and_stems=True)
+    assert vocabulary == ("cra-", "crash-")
+    assert WordCounter(vocabulary)(np.array(["Crash, crabs", "cr"], dtype=object)).toarray().tolist() == [
+        [2, 1],
+        [0, 0],
+    ]
+
+
+def test_a_pair_needs_five_rows_of_its_own():
+    texts = np.array(["al bo"] * 4 + ["bo al"] * 5 + ["al", "bo"], dtype=object)
+    assert learn_vocabulary(texts, pairs_and_stems=True) == ("al", "bo", "bo al")
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(2)])
+def test_blanks_give_no_vocabulary(groups):
+    assert learn_vocabulary(np.array([None, " "], dtype=object), groups, pairs_and_stems=True) == ()
 
 
 def test_the_commonest_words_are_kept(monkeypatch):

@@ -99,6 +99,11 @@ def _rank_slope(column: Column, codes: np.ndarray, weights: np.ndarray) -> spars
     return sparse.csc_array(slope)
 
 
+def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    """A matrix with these entries in the same places. It shares their indices, which scipy's own methods copy."""
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def regress(
     design: sparse.csr_array,
     labels: np.ndarray,
@@ -112,10 +117,10 @@ def regress(
     """
     labels, weights, width = labels.astype(np.int32), row_weights.astype(np.float32), offset.shape[-1]
     offset = np.broadcast_to(offset, (len(labels), width)).astype(np.float32, order="C")
-    transposed = design.T.tocsr()
+    transposed = design.T
     # In these units the loss is about equally curved along every coefficient.
     at_start = derivatives(offset, labels, weights)[:, width:]
-    scales = 1 / np.sqrt(1 + deviations**2 * (transposed.power(2) @ at_start))
+    scales = 1 / np.sqrt(1 + deviations**2 * (with_values(design, design.data**2).T @ at_start))
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         coefficients = flat.reshape(scales.shape) * scales

@@ -31,7 +31,8 @@ _STRONG_LEAD = 1.0
 
 def word_values(bag: sparse.csr_array, rarities: np.ndarray) -> sparse.csr_array:
     """(n_rows, n_words), with its entries in the places of the bag's."""
-    values = ((1 + np.log(bag.data, dtype=np.float32)) * rarities.astype(np.float32)[bag.indices]).astype(np.float32)
+    values = np.log(bag.data, dtype=np.float32) + 1
+    values *= rarities.astype(np.float32)[bag.indices]
     sizes = np.diff(bag.indptr)
     lengths = np.sqrt(np.add.reduceat(values**2, bag.indptr[:-1][sizes > 0]))
     values /= lengths.repeat(sizes[sizes > 0])
@@ -40,9 +41,12 @@ def word_values(bag: sparse.csr_array, rarities: np.ndarray) -> sparse.csr_array
 
 def word_design(bag: sparse.csr_array, rarities: np.ndarray) -> sparse.csr_array:
     """(n_rows, n_words + 2): the words' values, and then whether the row has some words, or none."""
-    is_blank = np.diff(bag.indptr) == 0
-    flags = sparse.csr_array(np.column_stack([~is_blank, is_blank]).astype(np.float32))
-    return sparse.hstack([word_values(bag, rarities), flags], format="csr")
+    # Each row gets one more entry at its end. scipy's hstack would hold several copies of a large bag.
+    ends, is_blank = bag.indptr[1:], np.diff(bag.indptr) == 0
+    values = np.insert(word_values(bag, rarities).data, ends, 1.0)
+    columns = np.insert(bag.indices, ends, bag.shape[1] + is_blank)
+    starts = bag.indptr + np.arange(len(bag.indptr), dtype=bag.indptr.dtype)
+    return sparse.csr_array((values, columns, starts), (bag.shape[0], bag.shape[1] + 2))
 
 
 @dataclass(frozen=True, eq=False)

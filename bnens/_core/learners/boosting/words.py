@@ -16,7 +16,7 @@ from bnens._basics.hooks import track
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.schema import Schema, feature_cells, word_features
-from bnens._core.learners.boosting.linear import regress
+from bnens._core.learners.boosting.linear import regress, with_values
 from bnens._core.learners.boosting.loss import to_scores
 from bnens._core.learners.boosting.weighing import N_FOLDS, Term, Weigher, is_clear_gain
 from bnens._core.learners.boosting.worded import WordTable, word_design
@@ -74,9 +74,9 @@ def weighed(text: Text, weights: np.ndarray) -> WeighedText:
 
 def _fit_text(name: str, bag: sparse.csr_array, batch: Batch, folds: np.ndarray, weigher: Weigher) -> Text:
     """The mean of the folds' fits."""
-    n_with = np.bincount(bag.indices, batch.weights.repeat(np.diff(bag.indptr)), bag.shape[1])
+    n_with = batch.weights.astype(np.float32) @ with_values(bag, np.ones_like(bag.data))
     # The root of the inverse document frequency: the prior deviations already favor the telling words.
-    rarities = np.sqrt(1 + np.log((1 + batch.weights.sum()) / (1 + n_with)))
+    rarities = np.sqrt(1 + np.log((1 + batch.weights.sum()) / (1 + n_with), dtype=np.float64))
     commonest = np.sort(np.argsort(-n_with, kind="stable")[: _MOST_WEIGHTS // weigher.shape[1]])
     regressed = np.append(commonest, bag.shape[1] + np.arange(2))
     fitter = _Fitter(word_design(bag, rarities), regressed, batch.labels, batch.weights, weigher.scores())
@@ -117,24 +117,23 @@ class _Fitter:
 
     def without(self, held: np.ndarray, deviation: float) -> np.ndarray:
         """The steps (2, n_words + 2, width) of the regression and of naive Bayes, from all rows but those `held`."""
-        seen = np.delete(np.arange(len(self.labels)), held)
-        design, labels, weights, width = self.design[seen], self.labels[seen], self.weights[seen], self.offset.shape[1]
+        design, labels, weights, width = self.design, self.labels, self.weights.copy(), self.offset.shape[1]
+        weights[held] = 0.0  # as a copy of the other rows would take as much memory again
         steps = np.zeros((2, design.shape[1], width))
         steps[1, :-2] = ratios = _log_ratios(design, labels, weights, max(width, 2))
         deviations = np.full(steps.shape[1:], _BLANK_DEVIATION)
         deviations[:-2] = deviation * (_LEAST_DEVIATION + np.abs(ratios) / max(np.sqrt(np.mean(ratios**2)), 1e-9))
         if len(self.regressed) < design.shape[1]:
             design = design[:, self.regressed]
-        steps[0, self.regressed] = regress(design, labels, weights, self.offset[seen], deviations[self.regressed])
+        steps[0, self.regressed] = regress(design, labels, weights, self.offset, deviations[self.regressed])
         return steps
 
 
 def _log_ratios(design: sparse.csr_array, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
     """As scores (n_words, width): the log of each word's rate in each class. A row counts a word once."""
-    has_word = sparse.csr_array((np.ones_like(design.data), design.indices, design.indptr), design.shape)
-    of_class = sparse.csr_array(
-        (weights.astype(np.float32), (labels, np.arange(len(labels)))), (n_classes, len(labels))
-    )
+    has_word = with_values(design, np.ones_like(design.data))
+    places = labels.astype(np.int32), np.arange(len(labels), dtype=np.int32)
+    of_class = sparse.csr_array((weights.astype(np.float32), places), (n_classes, len(labels)))
     counts = (of_class @ has_word).toarray().T[:-2].astype(np.float64)
     proportions = (counts.sum(axis=0) + 1) / (counts.sum() + n_classes)
     return to_scores(np.log(counts / proportions + _PRIOR_ROWS * n_classes))
