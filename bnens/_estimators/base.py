@@ -342,7 +342,7 @@ def named_columns(model: Classifier, table: Table) -> set[str]:
     names: set[str] = set()
     for own in nested_models(model):
         names.update(column.name for column in prior_columns(getattr(own, "prior", None)))
-        by_column = [getattr(own, argument, None) for argument in ("numeric", "monotone")]
+        by_column = [getattr(own, argument, None) for argument in ("numeric", "monotone", "special_values")]
         references = [key for argument in by_column if isinstance(argument, Mapping) for key in argument]
         # A wrong name is refused by the model that has it, in its own words.
         with suppress(BnensError):

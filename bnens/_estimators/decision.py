@@ -21,6 +21,7 @@ from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema
 from bnens._core.data.table import as_frame
 from bnens._core.decisions import DecisionRule, make_rule, warn_of_doubts
+from bnens._core.learners.scorecard.points import card_frame
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.wrappers import Shift, Shifted
 from bnens._core.rule_arguments import class_position
@@ -34,6 +35,7 @@ from bnens._estimators.inner_models import new_classifier, toward_positive, weig
 from bnens._estimators.member_fitting import MemberFitter, MemberPlan
 from bnens._estimators.network_model import NetworkModel
 from bnens._estimators.overrides import overridden_methods, refuse_override
+from bnens._estimators.scorecard import predict_score
 from bnens._estimators.training import class_proportions_of, learned_priors, random_generator, seeded
 from bnens.exceptions import BnensError, DataError, ParameterError
 
@@ -98,6 +100,8 @@ class DecisionClassifier(NetworkModel):
         The estimator's choices between forks and colliders, if it is an ADE model.
     $networks_
         They are set only if the estimator has them.
+    card_ : DataFrame or None
+        That of a scorecard of two classes, with the base of `class_prior`. None for any other estimator.
     counts_ : Counts
         The estimator's. It holds no tables if the estimator has no counts of its own.
     $classes_
@@ -325,6 +329,22 @@ class DecisionClassifier(NetworkModel):
             raise ParameterError("This model has no `costs`. Give them, or add them with from_fitted.")
         return self.predict_proba(X) @ self._rule.costs
 
+    @available_if(lambda self: self._estimator_has("predict_score"))
+    @shared_by_predicting
+    def predict_score(self, X: TableLike) -> np.ndarray:
+        """Give each row's score, if the estimator is a scorecard with a `scale`. A `class_prior` moves the base.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Whole numbers, each the sum of the row's lines in ``card_``.
+        """
+        return predict_score(self, X)
+
     @available_if(lambda self: self._estimator_has("staged_predict_proba"))
     @shared_by_predicting
     def staged_predict_proba(self, X: TableLike) -> Iterator[np.ndarray]:
@@ -504,6 +524,8 @@ class DecisionClassifier(NetworkModel):
             self.__dict__.pop(name, None)
             if isinstance(self.estimator_, TableClassifier) and hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
+        has_card = getattr(self.estimator_, "card_", None) is not None and fitted.log_tables() is not None
+        self.card_ = card_frame(fitted) if has_card else None
         return self
 
     def _find_cutoffs(self, shift: Shift | None) -> np.ndarray | None:

@@ -169,7 +169,7 @@ def member_weights(weights: Any, names: tuple[str, ...]) -> np.ndarray:
 
 
 def toward_positive(model: Any, positive: Any) -> Any:
-    """An unfitted model whose monotone constraints, at any depth, are about the class `positive`.
+    """An unfitted model whose monotone constraints and scale, at any depth, are about the class `positive`.
 
     A part that names a positive class of its own keeps it. With nothing to change, the result is `model` itself.
     """
@@ -183,7 +183,7 @@ def toward_positive(model: Any, positive: Any) -> Any:
     arguments = model.get_params(deep=False)
     if arguments.get("positive") is not None:
         return model
-    if arguments.get("monotone") and "positive" in arguments:
+    if "positive" in arguments and (arguments.get("monotone") or arguments.get("scale") is not None):
         return clone(model).set_params(positive=positive)
     changed = {}
     for name, value in arguments.items():
@@ -200,6 +200,8 @@ def toward_positive(model: Any, positive: Any) -> Any:
 
 def with_settled_directions(estimator: Classifier, classes: np.ndarray) -> Classifier:
     """Constraints that named no class were about the last. A later `positive` must not turn them in another fit."""
+    if getattr(estimator, "scale", None) is not None and not getattr(estimator, "monotone", None):
+        return estimator  # a scale alone is about the rarer class
     return toward_positive(estimator, classes.tolist()[-1])
 
 

@@ -6,6 +6,7 @@ every size and index that a kernel will trust. docs/saving.md describes each for
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from bnens._core.learners.mixtures.leaf import MixtureLeaf
 from bnens._core.networks.kinds import CountedNetwork, GivenNetwork
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.averaged_dependence import WEIGHTINGS, AveragedDependence
+from bnens._core.nodes.card import Card, Scale
 from bnens._core.nodes.combining import Combination
 from bnens._core.nodes.latent import LatentLeaf
 from bnens._core.nodes.leaves import NetworkLeaf, Potentials, PotentialTable
@@ -177,7 +179,24 @@ def _write_potentials(leaf: Potentials, store: Store) -> State:
         "weights": store.put(table.weights for table in leaf.tables),
         "with_unknown": [index for index, table in enumerate(leaf.tables) if table.unknown is not None],
         "unknown": store.put(table.unknown for table in leaf.tables if table.unknown is not None),
+        "card": None if leaf.card is None else _write_card(leaf.card, store),
     }
+
+
+def _write_card(card: Card, store: Store) -> State:
+    arrays = {"bins": store.put(card.bins, "<i8"), "rates": store.put(card.rates)}
+    return {"scale": card.scale, "positive": card.positive, **arrays}
+
+
+def _with_card(leaf: Potentials, state: State, arrays: Arrays) -> Potentials:
+    scale = None if state["scale"] is None else Scale(*map(float, state["scale"]))
+    bins = arrays.get(state["bins"], [(column.n_states + 1,) for column in leaf.schema.columns], "<i8")
+    rates = arrays.get(state["rates"], [table.weights.shape for table in leaf.tables])
+    are_numbered = all(np.array_equal(np.unique(own), np.arange(len(set(own)))) for own in bins)
+    is_of_two = len(leaf.schema.classes) == 2 and type(state["positive"]) is int and state["positive"] in (0, 1)
+    require(are_numbered and is_of_two and (scale is None or scale.is_sound()), "its card is malformed")
+    tables = tuple(replace(table, step=None if scale is None else scale.step) for table in leaf.tables)
+    return replace(leaf, tables=tables, card=Card(scale, state["positive"], tuple(bins), tuple(rates)))
 
 
 def read_potentials(state: State, schema: Schema, arrays: Arrays) -> Potentials:
@@ -192,9 +211,9 @@ def read_potentials(state: State, schema: Schema, arrays: Arrays) -> Potentials:
     if indices := state.get("with_unknown"):
         require(all(len(keys[index]) == 1 for index in indices), "a table of a pair has points for an unknown value")
         unknown = dict(zip(indices, arrays.get(state["unknown"], [(n_classes,)] * len(indices)), strict=True))
-    return Potentials(
-        schema, intercept, tuple(map(PotentialTable, keys, logs, weights, map(unknown.get, range(len(keys)))))
-    )
+    tables = tuple(map(PotentialTable, keys, logs, weights, map(unknown.get, range(len(keys)))))
+    leaf = Potentials(schema, intercept, tables)
+    return leaf if state.get("card") is None else _with_card(leaf, state["card"], arrays)
 
 
 def _write_split_leaf(leaf: SplitLeaf, store: Store) -> State:

@@ -119,6 +119,7 @@ def _read_column(data: State) -> Column:
     marks: State = {mark: bool(data.get(mark)) for mark in ("is_ordered", "is_set_aside", "is_weak", "is_nominal")}
     marks["calendar"] = _read_calendar(data)
     marks["centroids"] = tuple((float(mean), float(share), bool(one)) for mean, share, one in data.get("centroids", ()))
+    marks["special"] = tuple(map(float, data.get("special", ())))
     marks["is_matrix"] = bool(data.get("is_matrix"))
     marks["vocabulary"] = _read_vocabulary(data.get("vocabulary", []), marks["is_matrix"])
     column = Column(data["name"], data["kind"], _labels(data["levels"]), cuts, *flags, span, *later, **marks)

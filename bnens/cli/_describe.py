@@ -1,25 +1,17 @@
-"""A fitted model in text and for JSON: its columns, held-out scores, weights and rule, and a scorecard's points."""
+"""A fitted model in text and for JSON: its columns, held-out scores, weights and rule."""
 
 from collections.abc import Mapping
 from itertools import groupby
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from bnens._basics.labels import Label, format_number, shown_order
+from bnens._basics.labels import format_number, shown_order
 from bnens._core.data.columns import Column, outline
 from bnens._core.data.schema import Schema
 from bnens._core.decisions import abstain_sentence, coverage_sentence
-from bnens._core.learners.boosting.loss import to_scores
-from bnens._core.networks.network import LogTables
 from bnens._estimators.access import decision_rule, fitted_model, without_rule
 from bnens._estimators.forest import FAMILIES_NOTE, family_rows, family_weights
 from bnens.cli._output import say, show_table
 
-# A longer table shows only the bins that hold most rows.
-_MOST_BINS = 32
-_MOST_COLUMNS = 6
 _MOST_WEIGHTS = 15
 
 
@@ -140,72 +132,3 @@ def show_rule(model: Any) -> None:
         say(f"The positive class is {positive!r}.")
     answer = "the most probable class" if rule.costs is None else "the class of the least expected cost"
     say(f"It answers {answer}.\n" if rule.abstain is None else f"{abstain_sentence(rule)}\n")
-
-
-# A scorecard's points
-
-
-def scorecard_record(model: Any) -> dict[str, Any]:
-    """The whole scorecard, for JSON. Its intercept is that of the model's own class priors."""
-    scorecard = without_rule(model)
-    classes = scorecard.points_["class"].unique()
-    scores = to_scores(cast(LogTables, fitted_model(model).log_tables()).intercept)
-    intercept = [{"class": label, "points": points} for label, points in zip(classes, scores, strict=True)]
-    # `points_` has a run of rows, one for each class, for each cell of a table.
-    shown = shown_order(classes, model.schema_.class_order)
-    rows = np.arange(len(scorecard.points_)).reshape(-1, len(classes))[:, shown].ravel()
-    points = scorecard.points_.iloc[rows].reset_index(drop=True)
-    return {"intercept": [intercept[position] for position in shown], "pairs": scorecard.pairs_, "points": points}
-
-
-def show_scorecard(record: dict[str, Any]) -> None:
-    """Print what `scorecard_record` gave."""
-    points = record["points"]
-    classes = points["class"].unique().tolist()
-    if len(classes) == 1:
-        say(f"Add a row's points to the intercept. The total is the natural log of the odds of {classes[0]!r}.\n")
-    else:
-        say("Add a row's points to the intercept, for each class. The probabilities go as exp(total).\n")
-    intercepts = [_signed(one["points"]) for one in record["intercept"]]
-    show_table("Intercept", ["class", "points"], zip(classes, intercepts, strict=True))
-    unused = []
-    for name, cells in points.groupby("table", sort=False):
-        if cells["second_bin"].notna().any():
-            _show_pair(str(name), cells, classes)
-        elif cells["points"].any():
-            _show_feature(str(name), cells, classes)
-        else:
-            unused.append(str(name))
-    if unused:
-        say(f"With no points: {', '.join(unused)}\n")
-    say("(unknown) is a level that was never seen, or an empty cell in a column that had none.")
-
-
-def _show_feature(name: str, cells: pd.DataFrame, classes: list[Label]) -> None:
-    bins = cells.iloc[:: len(classes)]
-    points = cells["points"].to_numpy().reshape(-1, len(classes))
-    labels, shares = bins["bin"].tolist(), bins["share"].to_numpy()
-    shown, title = list(range(len(bins))), name
-    if len(bins) - 1 > _MOST_BINS:
-        commonest = (-shares[:-1]).argsort(kind="stable")[:_MOST_BINS]
-        shown = [*sorted(commonest), len(bins) - 1]
-        title += f" (the commonest {_MOST_BINS} of {len(bins) - 1:,}; --json has all)"
-    rows = [[labels[row], f"{shares[row]:.1%}", *map(_signed, points[row])] for row in shown]
-    show_table(title, ["bin", "of rows", *(classes if len(classes) > 1 else ["points"])], rows)
-
-
-def _show_pair(name: str, cells: pd.DataFrame, classes: list[Label]) -> None:
-    """A grid for each class, in as many parts as fit the page."""
-    firsts, seconds = cells["bin"].unique(), cells["second_bin"].unique()
-    points = cells["points"].to_numpy().reshape(len(firsts), len(seconds), len(classes))
-    for position, label in enumerate(classes):
-        title = name if len(classes) == 1 else f"{name}, for {label}"
-        for start in range(0, len(seconds), _MOST_COLUMNS):
-            part = slice(start, start + _MOST_COLUMNS)
-            rows = [[first, *map(_signed, row)] for first, row in zip(firsts, points[:, part, position], strict=True)]
-            note = "continued" if start else "the first down, the second across"
-            show_table(f"{title} ({note})", ["", *seconds[part]], rows)
-
-
-def _signed(points: float) -> str:
-    return f"{points:+z.2f}"

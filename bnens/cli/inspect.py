@@ -16,16 +16,15 @@ from bnens.cli._describe import (
     held_out_record,
     member_weights_record,
     rule_record,
-    scorecard_record,
     show_columns,
     show_families,
     show_held_out,
     show_member_weights,
     show_rule,
-    show_scorecard,
 )
 from bnens.cli._models import chosen_network, saved_model
 from bnens.cli._output import say, show_json, show_table
+from bnens.cli._scorecard import scorecard_record, show_scorecard
 from bnens.cli._tables import check_output
 from bnens.exceptions import BnensError, ParameterError
 from bnens.interop._graphs import drawn_graph, networks_weigh_alike, unused_features
@@ -144,7 +143,7 @@ def _show_model(model: Any, network: Network | None, *, as_json: bool) -> None:
         ranked = sorted(summary["importances"].items(), key=lambda item: -item[1])
         show_table("Importance", ["feature", "share"], [(name, f"{share:.1%}") for name, share in ranked])
     if summary["scorecard"] is not None:
-        show_scorecard(summary["scorecard"])
+        show_scorecard(model, summary["scorecard"])
         return
 
     share_header = None

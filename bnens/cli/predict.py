@@ -14,6 +14,7 @@ from bnens._basics.labels import shown_order
 from bnens._basics.limits import MAX_FRAME_CELLS
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, hide, narrow_schema, resolve_feature, with_calendar_parts
+from bnens._core.learners.scorecard.points import row_scores
 from bnens._core.rule_arguments import need_positive
 from bnens._estimators.access import apply_to_rows, fitted_network_model, positive_class
 from bnens._estimators.any_classifier import log_odds_of_logs, predict_log_odds
@@ -122,6 +123,9 @@ class _Predictor:
         if self.unknown:
             X = _with_empty_columns(X, self.model.schema_, self.unknown)
         parts = [answer_frame(self.model, _proba_without(self.model, X, self.unknown), X, with_sets=not self.unknown)]
+        if hasattr(self.model, "predict_score"):
+            scores = partial(row_scores, fitted_network_model(self.model))
+            parts.append(pd.DataFrame({"score": _apply_without(self.model, scores, X, self.unknown, ())}, dtype=int))
         if self.gives_density:
             from bnens.queries._query import log_density_without
 
@@ -177,22 +181,28 @@ def _proba_without(model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> np.
     """A model's probabilities with the features in `unknown` hidden in every row."""
     if not unknown:
         return model.predict_proba(X)
-    return _apply_without(model, fitted_network_model(model).proba, X, unknown)
+    return _apply_without(model, fitted_network_model(model).proba, X, unknown, model.classes_.shape)
 
 
 def _log_odds_without(model: Any, X: pd.DataFrame, unknown: tuple[str, ...]) -> np.ndarray:
     """As `_proba_without`, for each class's log odds against the rest."""
     if not unknown:
         return predict_log_odds(model, X, model.predict_proba(X))
-    return log_odds_of_logs(_apply_without(model, fitted_network_model(model).log_proba, X, unknown))
+    return log_odds_of_logs(
+        _apply_without(model, fitted_network_model(model).log_proba, X, unknown, model.classes_.shape)
+    )
 
 
 def _apply_without(
-    model: Any, answer: Callable[[Encoded], np.ndarray], X: pd.DataFrame, unknown: tuple[str, ...]
+    model: Any,
+    answer: Callable[[Encoded], np.ndarray],
+    X: pd.DataFrame,
+    unknown: tuple[str, ...],
+    shape: tuple[int, ...],
 ) -> np.ndarray:
     schema = fitted_network_model(model).schema
     filled = _with_empty_columns(X, schema, unknown)
-    return apply_to_rows(model, lambda encoded: answer(hide(schema, encoded, unknown)), filled, model.classes_.shape)
+    return apply_to_rows(model, lambda encoded: answer(hide(schema, encoded, unknown)), filled, shape)
 
 
 # --rank and --top: sorting by the positive class's probability

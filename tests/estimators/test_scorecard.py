@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 import bnens
 from bnens import ScorecardClassifier, scale
-from bnens._core.learners.scorecard.learner import best_starts
+from bnens._core.learners.scorecard.bins import best_starts
 from bnens.exceptions import ParameterError, UnseenCategoryWarning
 
 
@@ -145,7 +145,7 @@ def test_the_command_line_fits_and_prints_it(run):
     settings = ["--set", "monotone={income=-1}", "--set", "numeric={age=[30,50]}", "--set", "n_pairs=1"]
     run("fit", "loans.csv", "--model", "scorecard", *settings, "-o", "m")
     text = run("inspect", "m").out
-    for part in ("(30, 50]", "(missing)", "age & debt", "the commonest 32 of 300"):
+    for part in ("over 30 to 50", "rate of yes", "(missing)", "age & debt", "--json has all the levels"):
         assert part in text
     card, model = json.loads(run("inspect", "m", "--json").out)["scorecard"], bnens.load("m")
     assert card["intercept"] == [{"class": "yes", "points": model.intercept_[0]}]

@@ -68,6 +68,7 @@ class Column:
     vocabulary : the words that a column of free text counts. It may have pairs, "not good", and stems, "crash-"
     calendar : for the weekday, month or hour of a date, how it follows from that column. No table holds it
     is_matrix : whether a table has no such column of text, but a column of counts for each entry of the `vocabulary`
+    special : codes among its numbers, such as -9 for "no record". Each has a bin to itself, between two of the cuts
     """
 
     name: str
@@ -88,6 +89,7 @@ class Column:
     vocabulary: Sequence[str] = field(default=(), repr=False)
     is_matrix: bool = field(default=False, repr=False)
     calendar: CalendarPart | None = field(default=None, repr=False)
+    special: tuple[float, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -145,6 +147,9 @@ class Column:
             return False
         if bool(self.vocabulary) != (self.kind == "words"):
             return False
+        around = [-1, *self.special_states, len(self.cuts) + 1]  # a range lies on each side of a special code
+        if self.special and min(np.diff(around)) < 2:
+            return False
         has_states = self.n_states > 0
         return increasing and has_states == self.is_discrete and (self.kind == "categorical" or not self.levels)
 
@@ -153,6 +158,11 @@ class Column:
         """The number of states; zero for a Gaussian column and for words."""
         n_values = len(self.cuts) + 1 if self.kind == "binned" else len(self.levels)
         return n_values + self.missing_level
+
+    @cached_property
+    def special_states(self) -> tuple[int, ...]:
+        """The state of each special code."""
+        return tuple(np.searchsorted(self.cuts, self.special).tolist())
 
     @property
     def n_values(self) -> int:
@@ -165,7 +175,10 @@ class Column:
         states = self.levels
         if self.kind == "binned":
             lows = ["-inf", *_edges(self)]
-            states = (*(f"({low}, {high}]" for low, high in pairwise(lows)), f"({lows[-1]}, inf)")
+            labels = [*(f"({low}, {high}]" for low, high in pairwise(lows)), f"({lows[-1]}, inf)"]
+            for state in self.special_states:
+                labels[state - 1 : state + 1] = f"({lows[state - 1]}, {lows[state]})", lows[state]
+            states = tuple(labels)
         missing = "(missing)"
         while missing in states:
             missing = f"({missing})"
@@ -201,7 +214,7 @@ def outline(column: Column, most: int = 6) -> str:
     if column.values:
         shown = [f"{value:.0f}" for value in column.values[:most]]
         return f"a bin for each of {', '.join(shown)}{', ...' if len(column.values) > most else ''}"
-    items = _edges(column) or [str(level) for level in column.levels]
+    items = list(dict.fromkeys(_edges(column))) or [str(level) for level in column.levels]
     shown = items[:most]
     if len(items) > most:
         shown.append("...")
@@ -211,15 +224,18 @@ def outline(column: Column, most: int = 6) -> str:
 
 
 def _edges(column: Column) -> list[str]:
-    """The cuts in as few digits as tell them apart."""
+    """The cuts in as few digits as tell them apart. The two around a special code are both written as the code."""
+    cuts = list(column.cuts)
+    for code, state in zip(column.special, column.special_states, strict=True):
+        cuts[state - 1 : state + 1] = code, code
     if column.is_date:
         for unit in ("D", "s", "us"):
             times = (np.array(column.cuts) * 1e6).astype("datetime64[us]").astype(f"datetime64[{unit}]")
             if len(set(times)) == len(times):
                 return [str(time) for time in times]
     for digits in (6, 10, 14, 17):
-        edges = [f"{cut:.{digits}g}" for cut in column.cuts]
-        if len(set(edges)) == len(edges):
+        edges = [f"{cut:.{digits}g}" for cut in cuts]
+        if len(set(edges)) == len(set(cuts)) and all(float(f"{code:.{digits}g}") == code for code in column.special):
             break
     return edges
 

@@ -181,6 +181,20 @@ def cuts_between(below: np.ndarray, above: np.ndarray) -> tuple[float, ...]:
     return tuple(np.where(middle < above, middle, below).tolist())
 
 
+def rounded_cuts(cuts: tuple[float, ...], values: np.ndarray, *, are_dates: bool) -> tuple[float, ...]:
+    """Each cut as the roundest number near it that parts the `values` alike, so that it can be printed exactly."""
+    ordered, rounded = np.sort(values), []
+    for cut, start in zip(cuts, np.searchsorted(ordered, cuts, side="right"), strict=True):
+        below, above = ordered[start - 1 : start + 1]
+        if are_dates:
+            near = (cut // unit * unit for unit in (86_400, 3600, 60, 1))
+        else:  # in the middle half of the gap
+            short = (float(f"{cut:.{digits}g}") for digits in range(1, 17))
+            near = (own for own in short if abs(own - cut) <= above / 4 - below / 4)
+        rounded.append(next((own for own in near if below <= own < above), cut))
+    return tuple(rounded)
+
+
 def _quantile_starts(ordered: np.ndarray, weights: np.ndarray, n_bins: int) -> np.ndarray:
     """The first rows of bins of nearly equal weight. Equal values are never parted."""
     starts = np.flatnonzero(ordered[1:] > ordered[:-1]) + 1
@@ -191,6 +205,41 @@ def _quantile_starts(ordered: np.ndarray, weights: np.ndarray, n_bins: int) -> n
     wanted = cumulative[-1] * np.arange(1, n_bins) / n_bins
     nearest = np.searchsorted((reached[1:] + reached[:-1]) / 2, wanted)
     return starts[np.unique(nearest)]
+
+
+# Special codes, such as -9 for "no record"
+
+
+def read_special(column: Any, given: Any) -> tuple[float, ...]:
+    """From one entry of `special_values`: a number, or a list of them."""
+    codes = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
+    if not all(isinstance(code, numbers.Real) and not isinstance(code, bool) and np.isfinite(code) for code in codes):
+        raise ParameterError(
+            f"`special_values` gives {column!r} the codes {given!r}. Give finite numbers, as in [-9, 999]. "
+            "Missing cells have a bin of their own already."
+        )
+    return tuple(sorted({float(code) + 0.0 for code in codes}))
+
+
+def special_bounds(code: float) -> tuple[float, float]:
+    """The two cuts around a code. A fraction may have been stored in single precision, so that form is inside too."""
+    forms = (code, code if code.is_integer() else float(np.float32(code)))
+    # Below zero the next double is subnormal, which some databases and processors take for zero.
+    return min(float(np.nextafter(min(forms), -np.inf)), min(forms) - np.finfo(float).tiny.item()), max(forms)
+
+
+def without_special(values: np.ndarray, special: tuple[float, ...]) -> np.ndarray:
+    """The numbers with NaN in the place of each code."""
+    for low, high in map(special_bounds, special):
+        values = np.where((low < values) & (values <= high), np.nan, values)
+    return values
+
+
+def with_special(cuts: tuple[float, ...], special: tuple[float, ...]) -> tuple[float, ...]:
+    """The cuts, and two more around each code."""
+    for low, high in map(special_bounds, special):
+        cuts = (*(cut for cut in cuts if cut < low), low, high, *(cut for cut in cuts if cut > high))
+    return cuts
 
 
 # Whole numbers that are codes, such as those of stores

@@ -25,7 +25,17 @@ from bnens._core.data.columns import (
     is_numeric,
 )
 from bnens._core.data.copies import distinct_rows
-from bnens._core.data.cuts import NumberRule, are_codes, column_rule, learn_cuts, possible_codes, table_rule
+from bnens._core.data.cuts import (
+    NumberRule,
+    are_codes,
+    column_rule,
+    learn_cuts,
+    possible_codes,
+    rounded_cuts,
+    table_rule,
+    with_special,
+    without_special,
+)
 from bnens._core.data.encoding import take_groups
 from bnens._core.data.free_text import ANY_TEXT, TextChoice
 from bnens._core.data.mdl import CutRows
@@ -68,6 +78,8 @@ class SchemaOptions:
     reads_calendar : whether a date also gives its weekday, month and hour, where the rows support them
     monotone : the columns, by name or index, that have a direction. A date among them gives no such parts
     reads_counts : whether a table of nothing but numbers is a matrix of counts
+    special : the columns, by name or index, that have special codes, each with its codes
+    rounds_cuts : whether learned cuts move to round numbers, for a model that people read
     """
 
     categorical_features: Any
@@ -85,6 +97,8 @@ class SchemaOptions:
     reads_calendar: bool = False
     monotone: tuple[Any, ...] = ()
     reads_counts: bool = False
+    special: tuple[tuple[Any, tuple[float, ...]], ...] = ()
+    rounds_cuts: bool = False
 
     @classmethod
     def of(cls, categorical_features: Any, numeric: Any, missing: str, weight_kind: str = "auto") -> "SchemaOptions":
@@ -108,10 +122,18 @@ class SchemaOptions:
             rules[name] = rule
         return rules
 
+    def special_codes(self, table: Table) -> dict[str, tuple[float, ...]]:
+        """The codes of `special`, under the names of a table's columns."""
+        codes: dict[str, tuple[float, ...]] = {}
+        for reference, own in self.special:
+            name = resolve_column(reference, table.names, table.naming, "special_values")
+            codes[name] = tuple(sorted({*own, *codes.get(name, ())}))
+        return codes
+
     def named_columns(self, table: Table) -> set[str]:
         """The columns that these options name, which are therefore meant as features."""
         numeric, given = self.number_rules(table.names, table.naming), (column.name for column in self.given)
-        return {*declared_categorical(self.categorical_features, table), *numeric, *given}
+        return {*declared_categorical(self.categorical_features, table), *numeric, *given, *self.special_codes(table)}
 
     def text_choice(self, table: Table) -> TextChoice:
         """The columns whose words are to be read."""
@@ -167,6 +189,7 @@ def learn_columns(
     cut_weights = selection_weights(weighting, cut_labels, evidence(weighting, cut_labels, weights[rows]))
     cut_rows = CutRows(cut_labels, independent_weights(cut_labels, cut_weights, take_groups(groups, rows)))
     ordered = {resolve_column(column, table.names, table.naming, "monotone") for column in options.ordered}
+    special = options.special_codes(table)
     find_centroids = CentroidFinder(weights[rows], are_frequencies=weighting is None or weighting.are_frequencies)
 
     texts = _learn_texts(table, labels, groups, options)
@@ -186,7 +209,14 @@ def learn_columns(
         if are_set_aside(values):
             return set_aside_column(name)
         missing_level = options.missing_level and values.dtype not in (int, bool) and bool(pd.isna(values).any())
-        if name in known or name in declared or not is_numeric(name, values):
+        is_category = name in known or name in declared or not is_numeric(name, values)
+        own_special = special.get(name, ())
+        if own_special and (is_category or holds_dates(values)):
+            raise ParameterError(
+                f"`special_values` names {name!r}, which holds {'categories' if is_category else 'dates'}. It takes "
+                "columns of numbers. Give the column as numbers, or leave it out."
+            )
+        if is_category:
             if name in rules:
                 raise ParameterError(
                     f"numeric names {name!r}, which is a categorical column. Leave it out of numeric, or store it as "
@@ -200,12 +230,13 @@ def learn_columns(
         rule = rules.get(name, NumberRule(options.strategy, options.n_bins))
         if rule.strategy == "gaussian":
             return Column(name, "gaussian", is_date=holds_dates(values))
-        numbers = as_numbers(name, values[rows])
+        numbers = without_special(as_numbers(name, values[rows]), own_special)
         span, is_whole = _span_and_wholeness(numbers)
         is_date = holds_dates(values)
         may_be_codes = (
             is_whole and rule.strategy in ("auto", "fine", "graph") and name not in ordered and holds_numbers(values)
         )
+        may_be_codes &= not own_special
         codes = possible_codes(numbers) if may_be_codes and options.keeps_codes else ()
         if codes:  # a bin for each number, and one for each gap between two
             cuts = tuple(np.union1d(np.subtract(codes, 0.5), np.add(codes, 0.5)).tolist())
@@ -213,14 +244,16 @@ def learn_columns(
             cuts = rule.cuts_for(name, values)
         else:
             cuts = learn_cuts(rule.strategy, rule.n_bins, numbers, cut_rows)
+            if options.rounds_cuts and name not in rules:
+                cuts = rounded_cuts(cuts, numbers, are_dates=is_date)
         is_nominal = bool(codes) if options.keeps_codes else may_be_codes
         if is_nominal:
             tested = tested_rows()
             is_nominal = are_codes(numbers[tested], cut_labels[tested], cut_rows.weights[tested])
         # The models that take fine bins have no joint distribution to simulate.
         centroids = () if options.strategy == "fine" else find_centroids(numbers, cuts)
-        fields = cuts, missing_level, is_date, span, is_whole, codes
-        return Column(name, "binned", (), *fields, is_nominal=is_nominal, centroids=centroids)
+        fields = with_special(cuts, own_special), missing_level, is_date, span, is_whole, codes
+        return Column(name, "binned", (), *fields, is_nominal=is_nominal, centroids=centroids, special=own_special)
 
     is_long = table.n_rows >= LONG
     cuts_every_row = isinstance(rows, slice) and options.strategy != "gaussian"

@@ -17,6 +17,7 @@ from bnens._core.networks.factors import Factors
 from bnens._core.networks.kinds import ClassFittedNetwork
 from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.scores import Scores, WithoutEach
+from bnens._core.nodes.card import Card
 from bnens._core.nodes.node import Leaf
 from bnens._core.nodes.scoring import Scoring
 from bnens.exceptions import ParameterError
@@ -93,18 +94,27 @@ class PotentialTable:
     logs : (n_classes, *states), the log potentials
     weights : (*states), positive and in proportion to the probability of each combination of states
     unknown : (n_classes,), the log potentials of a table of one feature when that is unobserved. None sums it out
+    step : in a table of whole points, the log odds of one. An unobserved value gets whole points too
     """
 
     features: tuple[str, ...]
     logs: np.ndarray
     weights: np.ndarray
     unknown: np.ndarray | None = None
+    step: float | None = None
 
     def network(self, schema: Schema) -> FittedNetwork:
         return ClassFittedNetwork(schema, self.features, self.logs, self.weights)
 
     def with_unobserved_states(self) -> np.ndarray:
         """(n_classes, n_states + 1, ...). The last slot of each feature holds the potentials with it summed out."""
+        logs = self._summed_out()
+        if self.step is None:
+            return logs
+        log_odds = self.step * np.round((logs[1] - logs[0]) / self.step)
+        return np.stack([-log_odds / 2, log_odds / 2])
+
+    def _summed_out(self) -> np.ndarray:
         if self.unknown is not None:
             return np.column_stack([self.logs, self.unknown])
         joint = softmax(self.logs, axis=0) * self.weights
@@ -125,6 +135,7 @@ class Potentials(PotentialLeaf):
     schema: Schema
     intercept: np.ndarray
     tables: tuple[PotentialTable, ...]
+    card: Card | None = None
 
     def logs(self, encoded: Encoded) -> np.ndarray:
         return self._factors.total(encoded.codes) + self.intercept

@@ -124,7 +124,8 @@ def warn_of_erased_features(fitted: FittedModel, directions: np.ndarray, sample:
     for position in np.flatnonzero(directions):
         column, direction = schema.columns[position], directions[position]
         codes = feature_cells(schema, sample.encoded, column.name)
-        present = np.flatnonzero((codes < n_ordered_states(column)) & (curvatures > 0))
+        is_ordered = (codes < n_ordered_states(column)) & ~np.isin(codes, column.special_states)
+        present = np.flatnonzero(is_ordered & (curvatures > 0))
         if not len(present):
             continue
         ranks = _centered(rankdata(codes[present]), curvatures[present])

@@ -10,6 +10,7 @@ each bin to its neighbors, or each level to every other. They are orthogonal ove
 judged alone. The *curvatures* of the log loss are the diagonal of its Hessian, and the *residuals* minus its gradient.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,13 +19,11 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.sparse import csr_array
 
-from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch
 from bnens._core.learners.boosting.loss import derivatives, log_loss
-from bnens._core.learners.boosting.monotone import is_graded, n_ordered_states
 
-# A column with more states than this has a coefficient for each, and no other basis.
-_MOST_LINKED_LEVELS = 64
+# A feature with more bins than this has a coefficient for each, and no other basis.
+MOST_LINKED_LEVELS = 64
 _MOST_LINKED_BINS = 256
 _MOST_PAIR_FUNCTIONS = 100
 # The rows that every cell is taken to have, so that an empty one still has a value of each basis function.
@@ -53,7 +52,7 @@ class Term:
 
     Attributes
     ----------
-    positions, shape : of its features in the schema, in increasing order, and their numbers of states
+    positions, shape : of its features in the schema, in increasing order, and their numbers of bins
     kind : "bins", "levels" or "pair". The terms of one kind have similar variances
     basis : (n_cells, n_functions), or None for the identity
     spectrum : (n_functions,), the eigenvalues, which are the relative prior variances
@@ -91,6 +90,10 @@ class Term:
             cells = cells * self.shape[1] + codes[self.positions[1]].astype(np.int32)
         return cells
 
+    def counts(self, sample: Batch) -> np.ndarray:
+        """(n_cells,): the rows in each cell."""
+        return np.bincount(self.cells(sample.encoded.codes), sample.weights, math.prod(self.shape))
+
     def expand(self, coefficients: np.ndarray) -> np.ndarray:
         return coefficients if self.basis is None else self.basis @ coefficients
 
@@ -102,14 +105,14 @@ class Term:
         return curvatures if self.basis is None else np.square(self.basis).T @ curvatures
 
 
-def feature_term(position: int, column: Column, counts: np.ndarray, width: int) -> Term:
-    """The table of one feature, whose states have `counts` rows, with no points yet."""
-    is_binned = column.kind == "binned" or is_graded(column)  # grades lean on their neighbors, as bins do
-    basis, spectrum = None, np.ones(column.n_states)
-    if column.n_states <= (_MOST_LINKED_BINS if is_binned else _MOST_LINKED_LEVELS):
-        basis, spectrum = _eigenvectors(_covariance(_links(column)), counts + LEAST_ROWS)
-    kind = "bins" if is_binned else "levels"
-    return Term((position,), (column.n_states,), kind, basis, spectrum, spectrum, np.zeros((len(spectrum), width)))
+def feature_term(position: int, n_linked: int, counts: np.ndarray, width: int) -> Term:
+    """One feature's table, with no points yet. Its bins have `counts` rows, and the first `n_linked` an order."""
+    size = len(counts)
+    basis, spectrum = None, np.ones(size)
+    if size <= (_MOST_LINKED_BINS if n_linked else MOST_LINKED_LEVELS):
+        basis, spectrum = _eigenvectors(_covariance(_links(size, n_linked)), counts + LEAST_ROWS)
+    kind = "bins" if n_linked else "levels"
+    return Term((position,), (size,), kind, basis, spectrum, spectrum, np.zeros((len(spectrum), width)))
 
 
 def merged_term(fine: Term, groups: np.ndarray, counts: np.ndarray) -> Term:
@@ -119,7 +122,8 @@ def merged_term(fine: Term, groups: np.ndarray, counts: np.ndarray) -> Term:
     """
     in_group = (groups == np.arange(groups.max() + 1)[:, None]) * (counts + LEAST_ROWS)
     totals = in_group.sum(axis=1)
-    means = (in_group / totals[:, None]) @ fine.expand(np.diag(np.sqrt(fine.variances)))
+    shares = in_group / totals[:, None]
+    means = (shares if fine.basis is None else shares @ fine.basis) * np.sqrt(fine.variances)
     basis, spectrum = _eigenvectors(means @ means.T, totals)
     coefficients = np.zeros((len(spectrum), fine.coefficients.shape[1]))
     return Term(fine.positions, (len(totals),), fine.kind, basis, spectrum, spectrum, coefficients, is_settled=True)
@@ -139,34 +143,31 @@ def pair_term(first: Term, second: Term) -> Term:
     return Term(positions, shape, "pair", basis, spectrum, spectrum, coefficients)
 
 
-def monotone_term(free: Term, column: Column, direction: int, counts: np.ndarray) -> Term:
-    """The fitted table `free` of two classes, as steps that can only go in `direction`. The missing bin stays free."""
-    n_steps = n_ordered_states(column) - 1
+def monotone_term(free: Term, n_ordered: int, direction: int, counts: np.ndarray) -> Term:
+    """The fitted table `free` of two classes, whose first `n_ordered` bins now go only in `direction`."""
+    n_steps, size = n_ordered - 1, len(counts)
     if n_steps == 0:
         return free
     steps = direction * np.diff(free.points[: n_steps + 1, 0])
-    # Basis function j is a step between the states j and j + 1, centered over the rows.
-    basis = direction * np.tri(column.n_states, column.n_states - 1, -1)
-    variances = np.full(column.n_states - 1, _STEP_INFLATION * np.mean(steps**2) + _LEAST_STEP_VARIANCE)
+    # Basis function j is a step between the bins j and j + 1, centered over the rows.
+    basis = direction * np.tri(size, size - 1, -1)
+    variances = np.full(size - 1, _STEP_INFLATION * np.mean(steps**2) + _LEAST_STEP_VARIANCE)
     weights = (counts + LEAST_ROWS)[: n_steps + 1]
     basis -= np.average(basis[: n_steps + 1], axis=0, weights=weights)
     coefficients = np.zeros((len(variances), 1))
     coefficients[:n_steps, 0] = np.maximum(steps, 0)
-    if column.missing_level:
-        basis[-1] = 0.0
-        basis[-1, -1] = variances[-1] = 1.0
+    # Each special code, and the missing bin, has a function of its own.
+    basis[n_ordered:], basis[:, n_steps:], variances[n_steps:] = 0.0, 0.0, 1.0
+    basis[n_ordered:, n_steps:] = np.eye(size - n_ordered)
     return replace(
         free, basis=basis, spectrum=variances, variances=variances, coefficients=coefficients, n_rising=n_steps
     )
 
 
-def _links(column: Column) -> np.ndarray:
-    """(n_states, n_states): the precision of the difference between the points of two states."""
-    size = column.n_states
+def _links(size: int, n_linked: int) -> np.ndarray:
+    """(size, size): the precision of the difference between the points of two bins."""
     links = np.full((size, size), 1 / size)
-    if column.kind == "binned" or is_graded(column):
-        n_bins = n_ordered_states(column)
-        links[:n_bins, :n_bins] = n_bins * (np.eye(n_bins, k=1) + np.eye(n_bins, k=-1))
+    links[:n_linked, :n_linked] = n_linked * (np.eye(n_linked, k=1) + np.eye(n_linked, k=-1))
     return links
 
 
