@@ -293,14 +293,16 @@ def _learn_stacking(outputs: np.ndarray, truth: np.ndarray) -> _State:
     """The members' non-negative weights that give the least log loss, with a ridge penalty."""
     n_members = outputs.shape[1]
     prior = _class_prior(truth)
-    by_member = stacking_evidence(outputs, prior).transpose(1, 0, 2)
+    # Classes come before rows, since NumPy sums along a short last axis slowly.
+    by_member = stacking_evidence(outputs, prior).transpose(1, 2, 0)
     evidence = np.ascontiguousarray(by_member).reshape(n_members, -1)
+    by_class, row_weights = np.ascontiguousarray(truth.T), truth.sum(axis=1)
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = np.log(prior) + (weights @ evidence).reshape(truth.shape)
-        log_probabilities = log_softmax(scores, axis=1)
-        residuals = np.exp(log_probabilities) * truth.sum(axis=1, keepdims=True) - truth
-        loss = _STACKING_PENALTY * (weights @ weights) / 2 - (truth * log_probabilities).sum()
+        scores = np.log(prior)[:, None] + (weights @ evidence).reshape(by_class.shape)
+        log_probabilities = log_softmax(scores, axis=0)
+        residuals = np.exp(log_probabilities) * row_weights - by_class
+        loss = _STACKING_PENALTY * (weights @ weights) / 2 - (by_class * log_probabilities).sum()
         gradient = _STACKING_PENALTY * weights + evidence @ residuals.ravel()
         return loss, gradient
 

@@ -11,12 +11,13 @@ import numpy as np
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Batch
 from bnens._core.families.registry import DECIMALS, Tally, arc_information
-from bnens._core.graphs.structure import Structure
 from bnens._core.learners.constraints import Constraints
 from bnens._core.learners.shapes import rank_features
 from bnens._core.learners.trees import NO_PARENT, best_branching, parents_first, rerooted
 
 BASES = ("tan", "kdb", "network")
+# Each feature's parents, by name. Most graphs are only scored, and checking each as a `Structure` would be slow.
+Parents = dict[str, list[str]]
 
 _MOST_LINKED_FEATURES = 50
 # Only required arcs make a table of more cells, as every member may have a table of its own for each feature.
@@ -113,12 +114,12 @@ class GraphSpace:
         fits = np.outer(cells_without, self.n_states) <= _MOST_TABLE_CELLS
         return fits & ((self.allowed & ~graph).T & ~reachable(graph))[children]
 
-    def structure(self, graph: np.ndarray) -> Structure:
+    def parents(self, graph: np.ndarray) -> Parents:
         """Each feature's strongest parent comes first, as back-off smoothing drops the last parent first."""
-        parents: dict[str, list[str]] = {name: [] for name in self.features}
+        parents: Parents = {name: [] for name in self.features}
         for parent, child in np.argwhere(graph)[np.argsort(-self.gains[graph], kind="stable")]:
             parents[self.linked[child]].append(self.linked[parent])
-        return Structure(parents)
+        return parents
 
     def _table_cells(self, graph: np.ndarray) -> np.ndarray:
         return self.n_classes * self.n_states * np.where(graph, self.n_states[:, None], 1).prod(axis=0)

@@ -10,7 +10,7 @@ from bnens._core.data.schema import Schema
 from bnens._core.families.categorical.priors import USUAL_PER_STATE, BackOff
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.constraints import Constraints
-from bnens._core.learners.diverse.graphs import GraphSpace
+from bnens._core.learners.diverse.graphs import GraphSpace, Parents
 from bnens._core.learners.diverse.path import PathPoint, PathScorer, chosen_strengths
 from bnens._core.learners.diverse.walk import Walk, walk_to
 from bnens._core.learners.fitting import Fitting
@@ -50,26 +50,27 @@ class DiverseLearner:
         counts = fitting.need([name] for name in fitting.schema.features)
         space = GraphSpace.of(self.base, self.max_parents, self.constraints, counts, search_sample(fitting))
         if self.chooses_strengths:
-            strengths = chosen_strengths(fitting, space.structure(space.first_graph()))
+            strengths = chosen_strengths(fitting, space.parents(space.first_graph()))
             fitting.prior = replace(fitting.prior, tables=BackOff(strengths, USUAL_PER_STATE))
         if self.diversity is None:
             tried = self._path(fitting, space)
-            structures = tried[min(tried, key=lambda point: point.combined_loss)]
+            graphs = tried[min(tried, key=lambda point: point.combined_loss)]
         else:
-            tried, structures = {}, walk_to(space, self.n_members, self.diversity, self.seed).structures()
+            tried, graphs = {}, walk_to(space, self.n_members, self.diversity, self.seed).members()
+        structures = [Structure(parents) for parents in graphs]
         fitted = FittedModel(Mean(tuple(map(NetworkLeaf, fitting.networks(structures)))), fitting.counts)
         held = fitted.held_out_outputs(fitting.rows, _RULE_ROWS) if is_trained(self.rule) else None
         fitted = fitted.combined(self.rule, held)
         self.record(list(tried))
         return fitted
 
-    def _path(self, fitting: Fitting, space: GraphSpace) -> dict[PathPoint, list[Structure]]:
+    def _path(self, fitting: Fitting, space: GraphSpace) -> dict[PathPoint, list[Parents]]:
         """One walk passes all the amounts. One that it gets no nearer to than it was is left out."""
         walk = Walk(space, self.n_members, self.seed)
-        tried: dict[PathPoint, list[Structure]] = {}
+        tried: dict[PathPoint, list[Parents]] = {}
         with closing(PathScorer(fitting, self.n_members, self.rule, self.seed)) as scorer:
             for amount in track(_AMOUNTS_TRIED, "Trying diversities", len(_AMOUNTS_TRIED)):
                 if list(walk.toward(amount)) or not tried:
-                    structures = walk.structures()
-                    tried[scorer.point(walk.diversity, structures)] = structures
+                    graphs = walk.members()
+                    tried[scorer.point(walk.diversity, graphs)] = graphs
         return tried

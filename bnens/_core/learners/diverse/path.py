@@ -11,7 +11,7 @@ from bnens._basics.log_loss import LEAST_PROBABILITY, split_log_loss
 from bnens._core.counts.counts import prior_factors
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.schema import Schema, position_of
-from bnens._core.graphs.structure import Structure
+from bnens._core.learners.diverse.graphs import Parents
 from bnens._core.learners.fitting import Fitting
 from bnens._core.learners.forest.growth import UnitBatch, unit_order
 from bnens._core.learners.search.climbing import ParentSet, rounded_gain
@@ -70,8 +70,8 @@ class PathScorer:
         for score in (self._whole, *self._halves):
             score.close()
 
-    def point(self, diversity: float, structures: Sequence[Structure]) -> PathPoint:
-        members = [_families(self._schema, structure) for structure in structures]
+    def point(self, diversity: float, graphs: Sequence[Parents]) -> PathPoint:
+        members = [_families(self._schema, graph) for graph in graphs]
         whole, *halves = (
             np.stack([score.probabilities(member, self._class_weights) for member in members], axis=1)
             for score in (self._whole, *self._halves)
@@ -108,7 +108,7 @@ class PathScorer:
         return total / halves.sum()
 
 
-def chosen_strengths(fitting: Fitting, structure: Structure) -> dict[str, float]:
+def chosen_strengths(fitting: Fitting, graph: Parents) -> dict[str, float]:
     """For each feature in turn, the back-off strength that gives this network the least leave-one-out log loss.
 
     Every member has every feature, so a high strength is what quiets one that only repeats the others.
@@ -120,7 +120,7 @@ def chosen_strengths(fitting: Fitting, structure: Structure) -> dict[str, float]
     sample = UnitBatch.of(search_sample(fitting), fitting.rows.weighting, np.random.default_rng(0))
     choices = {
         child: [family._replace(strength=factor * max(schema.columns[child].n_states, 1)) for factor in _STRENGTHS]
-        for child, family in _families(schema, structure).items()
+        for child, family in _families(schema, graph).items()
     }
     with closing(HeldOutScore(schema, sample, fitting.prior, _STRENGTH_ROWS)) as score:
 
@@ -135,8 +135,8 @@ def chosen_strengths(fitting: Fitting, structure: Structure) -> dict[str, float]
         return {schema.features[child]: cast(float, family.strength) for child, family in score.families.items()}
 
 
-def _families(schema: Schema, structure: Structure) -> dict[int, ParentSet]:
+def _families(schema: Schema, graph: Parents) -> dict[int, ParentSet]:
     return {
         position_of(schema, child): ParentSet(tuple(position_of(schema, parent) for parent in parents))
-        for child, parents in structure.parents.items()
+        for child, parents in graph.items()
     }

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from bnens._core.graphs.structure import Structure
-from bnens._core.learners.diverse.graphs import GraphSpace
+from bnens._core.learners.diverse.graphs import GraphSpace, Parents
 from bnens.exceptions import ParameterError
 
 # The diversity reached is at most this far from the one asked for.
@@ -40,8 +40,8 @@ class Walk:
         self._can_move = n_members > 1 and (first & ~space.required).any()
         self._member = 0
 
-    def structures(self) -> list[Structure]:
-        return [self._space.structure(graph) for graph in self._graphs]
+    def members(self) -> list[Parents]:
+        return [self._space.parents(graph) for graph in self._graphs]
 
     def toward(self, target: float, *, insists: bool = False) -> Iterator[float]:
         """Make moves for as long as one brings the diversity nearer to `target`, and give it after each.
