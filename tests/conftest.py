@@ -16,6 +16,7 @@ SLOW = {
         "bayes/test_tutorial",
         "bayes/test_workflow",
     ],
+    "one row for every card and every odd value": ["test_one_row_of_any_card", "test_every_value_in_every_column"],
     "a posterior for every card": ["test_any_network_of_the_catalogue_has_a_posterior"],
     "importance sampling of many draws": [
         "test_draws_gain_nothing",

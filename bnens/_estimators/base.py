@@ -18,7 +18,7 @@ from bnens._basics.labels import label_array, most_probable
 from bnens._basics.limits import MANY_CLASSES, MAX_FITTED_SCORES
 from bnens._core.data.count_matrix import gather, holds_counts, is_gathered, matrix_name, named_in_matrix
 from bnens._core.data.dataset import Dataset
-from bnens._core.data.encoding import Encoded, apply_blocks
+from bnens._core.data.encoding import Encoded, apply_blocks, warn_of_unseen
 from bnens._core.data.free_text import NO_TEXT, TextChoice
 from bnens._core.data.identifiers import prepare
 from bnens._core.data.keys import find_hidden_groups
@@ -123,7 +123,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         UnseenCategoryWarning
             If a cell has a level that training never met. Its value is treated as unknown.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         return self._apply(self._fitted.proba, X, self.classes_.shape)
 
     @shared_by_predicting
@@ -139,7 +139,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         ndarray of shape (n_rows, n_classes)
             The log probabilities, with the columns in the order of ``classes_``.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         return self._apply(self._fitted.log_proba, X, self.classes_.shape)
 
     @shared_by_predicting
@@ -162,7 +162,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         if getattr(self.predict_proba, "__func__", None) is not TableClassifier.predict_proba:
             positions = answer_or_abstain(self, self.predict_proba(X))
         else:  # a block at a time, as the probabilities of thousands of classes would fill the memory
-            check_is_fitted(self)
+            self._check_fitted()
             positions = self._apply(self._answer, X, ())
         can_abstain = self._rule is not None and self._rule.abstain is not None
         answers = np.array([*self.schema_.classes, None], dtype=object) if can_abstain else self.classes_
@@ -234,7 +234,19 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
         return self
 
     def _apply(self, function: Callable[[Encoded], np.ndarray], X: TableLike, shape: tuple[int, ...]) -> np.ndarray:
-        return apply_blocks(function, self._fitted.encoder(X, type(self).__name__), shape, self._threads())
+        fitted = self._fitted
+        if (found := fitted.encode_row(X)) is None:
+            return apply_blocks(function, fitted.encoder(X, type(self).__name__), shape, self._threads())
+        row, unseen = found
+        results = np.empty((1, *shape))
+        results[:] = function(row)
+        if unseen:
+            warn_of_unseen(unseen, stacklevel=3)
+        return results
+
+    def _check_fitted(self) -> None:
+        if "_fitted" not in vars(self):  # scikit-learn's check takes as long as scoring a row
+            check_is_fitted(self)
 
     def _answer(self, block: Encoded) -> np.ndarray:
         if self._rule is None:

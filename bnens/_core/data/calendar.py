@@ -52,6 +52,11 @@ class CalendarPart:
         codes[is_known] = count_units(wall_clock(seconds[is_known], self.zone), self.part) % len(levels)
         return pd.Categorical.from_codes(codes, list(levels), ordered=True, validate=False)
 
+    def level(self, seconds: float) -> Label:
+        """The level of one date that is not missing."""
+        levels = LEVELS[self.part]
+        return levels[count_units(wall_clock(np.array([seconds]), self.zone), self.part)[0] % len(levels)]
+
 
 def wall_clock(seconds: np.ndarray, zone: str) -> np.ndarray:
     """For times in UTC, the whole seconds since 1970 that a clock in the zone shows."""

@@ -384,11 +384,21 @@ def encode_discrete(column: Column, values: Any, out: np.ndarray) -> list[Label]
             return []
     positions, distinct = factorize(values)
     labels = [plain(value) for value in distinct]
-    lookup = [column._codes[label] if label in column._codes else _code_by_meaning(column, label) for label in labels]
+    lookup = [code_of(column, label) for label in labels]
     if unobserved in lookup and column._intervals is not None:
         lookup = np.where(np.equal(lookup, unobserved), column._intervals.locate(labels, unobserved), lookup).tolist()
     out[:] = np.array([*lookup, missing], dtype=out.dtype)[positions]
     return [label for label, code in zip(labels, lookup, strict=True) if code == unobserved]
+
+
+def code_of(column: Column, label: Label) -> int:
+    """The code of the level that a value is or stands for, and otherwise that of an unobserved value."""
+    return column._codes[label] if label in column._codes else _code_by_meaning(column, label)
+
+
+def has_intervals(column: Column) -> bool:
+    """Whether its levels are intervals, so that a number or a date stands for the level that holds it."""
+    return column._intervals is not None
 
 
 def _meanings(level: Label) -> list[tuple[str, Any]]:

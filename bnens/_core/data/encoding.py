@@ -5,7 +5,7 @@ becomes a *bag*, the counts of its words.
 """
 
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -201,16 +201,20 @@ class Encoder:
         return self
 
     def __exit__(self, error_type: type | None, *details: object) -> None:
-        if not self._unseen or error_type is not None:
-            return
-        found = [f"{listing(values)} in {name!r}" for name, values in self._unseen.items()]
-        more = f"; and more in {len(found) - _EXAMPLES} other columns" if len(found) > _EXAMPLES else ""
-        warnings.warn(
-            "Some values are not among the model's levels and were treated as unknown, such as "
-            f"{'; '.join(found[:_EXAMPLES])}{more}.",
-            UnseenCategoryWarning,
-            stacklevel=4,
-        )
+        if self._unseen and error_type is None:
+            warn_of_unseen(self._unseen, stacklevel=5)
+
+
+def warn_of_unseen(unseen: Mapping[str, Sequence[Label]], stacklevel: int) -> None:
+    """`unseen` has, for each column that had any, some values that are not among its levels."""
+    found = [f"{listing(values)} in {name!r}" for name, values in unseen.items()]
+    more = f"; and more in {len(found) - _EXAMPLES} other columns" if len(found) > _EXAMPLES else ""
+    warnings.warn(
+        "Some values are not among the model's levels and were treated as unknown, such as "
+        f"{'; '.join(found[:_EXAMPLES])}{more}.",
+        UnseenCategoryWarning,
+        stacklevel=stacklevel,
+    )
 
 
 def apply_blocks(

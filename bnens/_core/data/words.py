@@ -8,6 +8,7 @@ Saved vocabularies rely on `words_of` and `stem_of`, so a change to either chang
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import compress, groupby, pairwise
@@ -168,6 +169,20 @@ class WordCounter:
         """(n_rows, len(vocabulary)), of floats. The row of a missing text, or of one with no known word, is empty."""
         blocks = [self._count(block) for block in _blocks(values)]
         return blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
+
+    def of_text(self, text: str) -> sparse.csr_array:
+        """The same for one text, (1, len(vocabulary)), which is quicker in plain Python."""
+        words = [word for piece in text.encode(errors="ignore").decode().split() for word in words_of(piece)]
+        entries: list[str | None] = [*words]
+        if self._has_stems:
+            entries += [stem_of(word, size) for size in STEM_SIZES for word in words]
+        if self._halves:
+            entries += [" ".join(pair) for pair in pairwise(words) if not any(map(_IS_UNSPACED.match, pair))]
+        counts = Counter(self._positions[entry] for entry in entries if entry in self._positions)
+        known = sorted(counts)
+        data = np.array([counts[position] for position in known], np.float32)
+        parts = data, np.array(known, np.int32), np.array([0, len(known)], np.int32)
+        return sparse.csr_array(parts, shape=(1, self._n_words))
 
     def _count(self, block: _Block) -> sparse.csr_array:
         forms: list[Sequence[str | None]] = [block.words, *(block.stems() if self._has_stems else ())]

@@ -10,10 +10,11 @@ import numpy as np
 
 from bnens._basics.arguments import TableLike
 from bnens._basics.hooks import track
-from bnens._basics.labels import most_probable
+from bnens._basics.labels import Label, most_probable
 from bnens._core.counts.counts import Counts, are_close, prior_factors, stored_keys, weighting_of, with_weighting
 from bnens._core.data.encoding import Batch, Encoded, Encoder
 from bnens._core.data.folds import assign_folds
+from bnens._core.data.one_row import RowEncoder
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import make_encoder
 from bnens._core.data.threads import split_rows
@@ -69,6 +70,14 @@ class FittedModel(Wrapper):
     def encode(self, X: TableLike) -> Encoded:
         with self.encoder(X) as encoder:
             return encoder.encode()
+
+    def encode_row(self, X: TableLike) -> tuple[Encoded, dict[str, list[Label]]] | None:
+        """The short cut of `RowEncoder`, or None if X needs the `encoder`."""
+        return None if self.reads_raw_cells else self._row_encoder.encode(X)
+
+    @cached_property
+    def _row_encoder(self) -> RowEncoder:
+        return RowEncoder(self.schema)
 
     def proba(self, encoded: Encoded) -> np.ndarray:
         return self._in_blocks(super().proba, encoded)

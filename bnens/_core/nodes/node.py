@@ -11,7 +11,7 @@ Every node is a frozen dataclass, whose fields are what a saved model stores of 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -26,6 +26,9 @@ from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.scores import Scores, WithoutEach, hide_in_turn
 from bnens._core.nodes.scoring import Scoring
 from bnens.exceptions import ParameterError
+
+# A fused kernel for sibling nodes. It gives their logs in order, some nodes at a time: (n_nodes, n_rows, n_classes).
+Stack = Callable[[Encoded], Iterator[np.ndarray]]
 
 
 class StoredDraws(NamedTuple):
@@ -75,6 +78,13 @@ class Node(ABC):
 
     def log_proba(self, encoded: Encoded) -> np.ndarray:
         return self.scores(Scoring(encoded)).log_probabilities()
+
+    def stack(self, nodes: Sequence["Node"], schema: Schema) -> Stack | None:
+        """One kernel for `nodes`, the first of which is this, if there is one. It reads rows of `schema`.
+
+        That is their own, or has more cuts and columns. Calling each node takes far longer than scoring one row.
+        """
+        return None
 
     def without_each(self, encoded: Encoded) -> WithoutEach:
         """Its scores with each of `used_features` hidden. This plain way scores all the rows again for each."""
@@ -197,6 +207,10 @@ class Node(ABC):
 
     def check_fields(self) -> None:  # noqa: B027 (most nodes have nothing to check)
         """`require` that fields from a file fit together. Kernels check no bounds, so they rely on this."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what predicting has prepared, which can be several times the model's size."""
+        return {name: value for name, value in vars(self).items() if name not in ("_stack", "_row_encoder")}
 
 
 class Leaf(Node):

@@ -16,7 +16,7 @@ from bnens._core.networks.factors import Factors
 from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.scores import Scores, WithoutEach, answer_again, log_sum
 from bnens._core.nodes.leaves import NetworkLeaf
-from bnens._core.nodes.node import MemberWeights, Node, Pool, require
+from bnens._core.nodes.node import MemberWeights, Node, Pool, Stack, require
 from bnens._core.nodes.scoring import Scoring
 
 LEAST_PROBABILITY = 1e-5
@@ -43,13 +43,16 @@ class Sum(Pool):
     def combine(self, scores: Iterable[Scores]) -> Scores:
         return self.finish(*self._add_up(scores))
 
+    def scores(self, scoring: Scoring) -> Scores:
+        return self.finish(self._total(scoring), len(self.children))
+
     def staged_scores(self, encoded: Encoded) -> Iterator[Scores]:
         totals = accumulate(self.term(child.scores(Scoring(encoded))) for child in self.children)
         return (self.finish(total, size) for size, total in enumerate(totals, start=1))
 
     def without_each(self, encoded: Encoded) -> WithoutEach:
         def plain_total(rows: Encoded) -> np.ndarray:
-            return self._add_up(child.scores(Scoring(rows)) for child in self.children)[0]
+            return self._total(Scoring(rows))
 
         totals = self._totals_without_each(encoded)
         answer_again(plain_total, self.schema, encoded, self.used_features, totals, self._is_doubtful(totals))
@@ -58,6 +61,21 @@ class Sum(Pool):
     @cached_property
     def width(self) -> int:
         return max(child.width for child in self.children)
+
+    def _total(self, scoring: Scoring) -> np.ndarray:
+        """The sum of the children's terms, in a new array."""
+        if not scoring.allows_kernels or self._stack is None:
+            return self._add_up(child.scores(scoring) for child in self.children)[0]
+        terms = (self.term(Scores.of_logs(logs)) for logs in self._stack(scoring.encoded))
+        total = next(terms).sum(axis=0)
+        for some in terms:
+            for term in some:
+                total += term
+        return total
+
+    @cached_property
+    def _stack(self) -> Stack | None:
+        return self.children[0].stack(self.children, self.schema) if len(self.children) > 1 else None
 
     def _add_up(self, scores: Iterable[Scores]) -> tuple[np.ndarray, int]:
         terms = map(self.term, scores)
@@ -114,7 +132,7 @@ class Mean(Sum):
         if scoring.allows_kernels and self._lookups is not None:
             mean = self._lookups.total(scoring.encoded.codes)
         else:
-            mean, _ = self._add_up(child.scores(scoring) for child in self.children)
+            mean = self._total(scoring)
         mean /= len(self.children)
         # Where the mean underflows, the children's own logs still tell the rows apart.
         return Scores.of_probabilities(
@@ -195,7 +213,8 @@ class Blend(Sum):
         return np.concatenate([bounded, np.log(bounded)], axis=-1)
 
     def finish(self, total: np.ndarray, n_terms: int) -> Scores:
-        mean, mean_log = np.split(total / n_terms, 2, axis=-1)
+        means, n_classes = total / n_terms, total.shape[-1] // 2
+        mean, mean_log = means[..., :n_classes], means[..., n_classes:]
         return Scores.of_logs(self.weights[0] * np.log(mean) + self.weights[1] * mean_log)
 
     def check_fields(self) -> None:

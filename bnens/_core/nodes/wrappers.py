@@ -19,7 +19,7 @@ from bnens._core.networks.kinds import DerivedNetwork, GivenNetwork
 from bnens._core.networks.network import FittedNetwork, JointMixture, LogTables
 from bnens._core.networks.reweighting import reweighted_parameters, reweighted_structure
 from bnens._core.networks.scores import Scores, WithoutEach
-from bnens._core.nodes.node import Node, Wrapper, require
+from bnens._core.nodes.node import Node, Stack, Wrapper, require
 from bnens._core.nodes.scoring import Scoring
 from bnens.exceptions import ParameterError
 
@@ -58,6 +58,12 @@ class Recoded(Wrapper):
 
     def scores(self, scoring: Scoring) -> Scores:
         return self._with_every_class(self.child.scores(scoring.recoded(self._recode)))
+
+    def stack(self, nodes: Sequence[Node], schema: Schema) -> Stack | None:
+        for node in nodes:
+            if type(node) is not Recoded or node.reads_raw_cells or node.children[0].schema.classes != schema.classes:
+                return None
+        return self.child.stack([node.children[0] for node in nodes], schema)
 
     def without_each(self, encoded: Encoded) -> WithoutEach:
         if self.raw_features is not None and len(self.raw_features) < len(self.child.schema.columns):

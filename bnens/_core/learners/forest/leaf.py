@@ -4,6 +4,7 @@ Its log joint is log P(y) + the sum over features of log P(x | y, parents). Wher
 unobserved parent out, it *backs off*: it uses the table of the parents that are listed before that one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
@@ -13,7 +14,7 @@ import numpy as np
 from bnens._basics.limits import MAX_DENSE_CELLS
 from bnens._core.counts.flat_tables import padded_shape, table_cells
 from bnens._core.data.encoding import Batch, Encoded
-from bnens._core.data.schema import feature_cells, slot_of, unknown_rows
+from bnens._core.data.schema import Schema, feature_cells, slot_of, unknown_rows
 from bnens._core.families.categorical.posterior import BackOffPosterior
 from bnens._core.families.categorical.priors import BackOff
 from bnens._core.families.draws import SharedDraw
@@ -21,20 +22,31 @@ from bnens._core.families.family import Posterior
 from bnens._core.families.parameters import Parameters
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.forest.draws import independent_log_joint, shared_log_joint
-from bnens._core.learners.forest.trie import BackOffScorer, probabilities_without_each
+from bnens._core.learners.forest.trie import (
+    BackOffNetwork,
+    BackOffScorer,
+    TrieStack,
+    has_few_classes,
+    probabilities_without_each,
+)
 from bnens._core.networks.kinds import CountedNetwork
 from bnens._core.networks.network import LogTables
 from bnens._core.networks.scores import Scores, WithoutEach
 from bnens._core.nodes.leaves import NetworkLeaf
+from bnens._core.nodes.node import Node, Stack
 from bnens.exceptions import StructureError
 
 
 class SparseNetwork(CountedNetwork):
     """A counted network whose tables are written out in full only on request, as they can be huge."""
 
+    @property
+    def back_off(self) -> BackOffNetwork:
+        return BackOffNetwork(self.structure, self.counts, cast(BackOff, self.prior.tables), self.class_probabilities)
+
     @cached_property
     def scorer(self) -> BackOffScorer:
-        return BackOffScorer(self.structure, self.counts, cast(BackOff, self.prior.tables), self.class_probabilities)
+        return BackOffScorer(*self.back_off)
 
     @property
     def parameters(self) -> Parameters:
@@ -106,6 +118,12 @@ class SparseLeaf(NetworkLeaf):
     """A network of the forest. A `Recoded` around it turns the forest's fine bins into its own."""
 
     network: SparseNetwork
+
+    def stack(self, nodes: Sequence[Node], schema: Schema) -> Stack | None:
+        networks = [node.network for node in nodes if type(node) is SparseLeaf]
+        if len(networks) < len(nodes) or not has_few_classes(schema):
+            return None
+        return TrieStack([network.back_off for network in networks], schema)
 
     def without_each(self, encoded: Encoded) -> WithoutEach:
         """Fused kernel: one walk down each trie gives the probabilities with every feature hidden."""

@@ -9,8 +9,9 @@ from ruling a class out. The recursion starts from P(x). A row walks down the tr
 a parent that is unobserved or has a state never met there. An x that is unobserved or was never met adds no factor.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,13 +19,15 @@ from scipy.sparse import csr_array
 from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import Counts, SparseTable, key_of, stored_tables
 from bnens._core.data.encoding import Encoded
-from bnens._core.data.schema import slot_of
+from bnens._core.data.schema import Schema, coarse_codes, slot_of
 from bnens._core.families.categorical.priors import BackOff, back_off_strength, state_floor
 from bnens._core.graphs.structure import Structure
 from bnens._core.networks.scores import hide_in_turn
 
 # With more classes than this, most of them never meet a given cell, so only the counts above zero are kept.
 _FEW_CLASSES = 32
+# Up to so many networks times rows times classes are scored in one call.
+_FEW_SCORES = 10_000
 # A product below this moves to the logs, before it can underflow.
 _SMALL_PRODUCT = 1e-100
 
@@ -64,28 +67,127 @@ class _SparseCounts(NamedTuple):
     weights: np.ndarray
 
 
+class _Packed(NamedTuple):
+    """The tries of some networks end to end, with their counts.
+
+    Attributes
+    ----------
+    trie_starts : (n_networks + 1,), each network's first trie
+    starts : (n_tries + 1, 4), where each trie starts among the `variables`, `links`, `bases` and vectors
+    variables : (n_variables, 3), for a trie's child and then each parent: its slot, its size, and its start in `states`
+    states : for each code that a row may have, the network's own state, as it may have fewer cuts
+    """
+
+    trie_starts: np.ndarray
+    starts: np.ndarray
+    variables: np.ndarray
+    states: np.ndarray
+    links: np.ndarray
+    bases: np.ndarray
+    strengths: np.ndarray
+    floors: np.ndarray
+    counts: np.ndarray
+
+
+class BackOffNetwork(NamedTuple):
+    """What scoring needs of a network. `classes` (n_classes,) are the class priors."""
+
+    structure: Structure
+    counts: Counts
+    prior: BackOff
+    classes: np.ndarray
+
+    def families(self) -> list[tuple[str, ...]]:
+        """Each child and then its parents. A factor that all classes share cancels, and is left out."""
+        structure = self.structure
+        return [(name, *structure.parents[name]) for name in structure.features if name not in structure.classless]
+
+
+def has_few_classes(schema: Schema) -> bool:
+    """Whether its tries keep a count for every class, as a `TrieStack` needs."""
+    return len(schema.classes) <= _FEW_CLASSES
+
+
+class TrieStack:
+    """Scores rows of `schema` under some networks, each of which may have fewer of its cuts. It is a `Stack`."""
+
+    def __init__(self, networks: Sequence[BackOffNetwork], schema: Schema) -> None:
+        self._log_classes = np.log([network.classes for network in networks])[:, None]
+        tries, counts, variables, states, trie_starts, n_states = [], [], [], [], [0], 0
+        for network in networks:
+            own, variable_of = network.counts.schema, {}
+            for name in network.structure.features:
+                is_coarser = len(own[name].cuts) < len(schema[name].cuts)
+                states.append(coarse_codes(schema[name], own[name]) if is_coarser else range(own[name].n_states + 1))
+                variable_of[name] = slot_of(schema, name), own[name].n_states, n_states
+                n_states += len(states[-1])
+            for family in network.families():
+                trie, vectors = _build_trie(network.counts, family, network.prior)
+                tries.append(trie)
+                counts.append(vectors)
+                variables += [variable_of[name] for name in family]
+            trie_starts.append(len(tries))
+        lengths = [(len(trie.slots), len(trie.links), len(trie.base), len(trie.floors)) for trie in tries]
+        self._most_depth = max((len(trie.slots) for trie in tries), default=0)
+        self._packed = _Packed(
+            trie_starts=np.array(trie_starts),
+            starts=np.cumsum([(0, 0, 0, 0), *lengths], axis=0, dtype=np.uint64),
+            variables=np.array(variables, np.uint32).reshape(-1, 3),
+            states=_joined(states, np.uint32),
+            links=_joined([trie.links for trie in tries], np.uint32),
+            bases=_joined([trie.base for trie in tries], np.float64),
+            strengths=np.array([trie.strength for trie in tries], np.float64),
+            floors=_joined([trie.floors for trie in tries], np.float64),
+            counts=np.concatenate([np.empty((0, len(schema.classes))), *counts]),
+        )
+
+    def __call__(self, encoded: Encoded) -> Iterator[np.ndarray]:
+        """The log joints, but for a term that all classes share. Many rows are scored by one network at a time."""
+        step = len(self._log_classes) if len(encoded) * self._log_classes.size <= _FEW_SCORES else 1
+        for first in range(0, len(self._log_classes), step):
+            logs = self._log_classes[first : first + step].repeat(len(encoded), axis=1)
+            products = np.ones(logs.shape)
+            _multiply(encoded.codes, self._packed, first, products, logs, np.empty((2, self._most_depth), np.uint64))
+            logs += np.log(products, out=products)
+            yield logs
+
+    def tables(self) -> list[tuple[Trie, np.ndarray]]:
+        """Each trie with its counts, as views. They read the networks' own codes."""
+        packed, tables = self._packed, []
+        for strength, (start, stop) in zip(packed.strengths.tolist(), pairwise(packed.starts.tolist()), strict=True):
+            variables, links, states, vectors = map(slice, start, stop)
+            slots, sizes, _ = np.ascontiguousarray(packed.variables[variables].T, np.int64)
+            trie = Trie(slots, sizes, packed.links[links], packed.bases[states], strength, packed.floors[vectors])
+            tables.append((trie, packed.counts[vectors]))
+        return tables
+
+
+def _joined(parts: Sequence[Any], dtype: type) -> np.ndarray:
+    return np.concatenate([np.empty(0, dtype), *parts], dtype=dtype, casting="unsafe")
+
+
 class BackOffScorer:
-    """Scores rows under a network's tries. `classes` (n_classes,) are the class priors."""
+    """Scores rows under one network's tries. `classes` (n_classes,) are the class priors."""
 
     def __init__(self, structure: Structure, counts: Counts, prior: BackOff, classes: np.ndarray) -> None:
         self._schema, self._features = counts.schema, structure.features
         self._log_classes = np.log(classes)
-        self._tables = [
-            _build_trie(counts, (name, *structure.parents[name]), prior)
-            for name in structure.features
-            if name not in structure.classless  # a factor that all classes share cancels
-        ]
+        network = BackOffNetwork(structure, counts, prior, classes)
+        self._dense = TrieStack([network], self._schema) if has_few_classes(self._schema) else None
+        self._sparse = []
+        for family in () if self._dense else network.families():
+            trie, vectors = _build_trie(counts, family, prior)
+            compressed = csr_array(vectors)
+            self._sparse.append((trie, _SparseCounts(compressed.indptr, compressed.indices, compressed.data)))
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = False) -> np.ndarray:
         """(n_rows, n_classes), but for a term that all classes share."""
+        if self._dense:
+            return next(self._dense(encoded))[0]
         logs = np.tile(self._log_classes, (len(encoded), 1))
         products = np.ones_like(logs)
-        for trie, counts in self._tables:
-            if isinstance(counts, _SparseCounts):
-                _multiply_sparse(encoded.codes, trie, counts, products, logs)
-            else:
-                path = np.empty((2, len(trie.slots)), np.uint32)
-                _multiply(encoded.codes, trie, counts, products, logs, path)
+        for trie, counts in self._sparse:
+            _multiply_sparse(encoded.codes, trie, counts, products, logs)
         logs += np.log(products, out=products)
         return logs
 
@@ -94,11 +196,10 @@ class BackOffScorer:
 
     def dense_tables(self) -> list[tuple[Trie, np.ndarray]] | None:
         """Each trie with its counts (n_vectors, n_classes). None if so many classes have made those sparse."""
-        dense = [(trie, counts) for trie, counts in self._tables if isinstance(counts, np.ndarray)]
-        return dense if len(dense) == len(self._tables) else None
+        return self._dense.tables() if self._dense else None
 
 
-def _build_trie(counts: Counts, family: tuple[str, ...], prior: BackOff) -> tuple[Trie, np.ndarray | _SparseCounts]:
+def _build_trie(counts: Counts, family: tuple[str, ...], prior: BackOff) -> tuple[Trie, np.ndarray]:
     """The trie of a child and its parents, and the counts to which it links."""
     schema = counts.schema
     key = key_of(schema, family)
@@ -116,10 +217,8 @@ def _build_trie(counts: Counts, family: tuple[str, ...], prior: BackOff) -> tupl
     links, vectors = links[:n_links].copy(), vectors[:n_vectors]
     floors = state_floor(vectors.sum(axis=1), prior.per_state, sizes[0])
     trie = Trie(slots, sizes, links, base, back_off_strength(prior, family[0]), floors)
-    if n_classes <= _FEW_CLASSES:
-        return trie, vectors.copy()  # without the room that was not needed
-    compressed = csr_array(vectors)
-    return trie, _SparseCounts(compressed.indptr, compressed.indices, compressed.data)
+    # A copy has none of the room that was not needed. The counts of many classes are compressed at once.
+    return trie, vectors.copy() if has_few_classes(schema) else vectors
 
 
 def _capacity(sizes: list[int], n_entries: int) -> tuple[np.ndarray, int, int]:
@@ -182,41 +281,52 @@ def _fill_trie(
 
 @kernel
 def _multiply(
-    codes: np.ndarray, trie: Trie, counts: np.ndarray, products: np.ndarray, logs: np.ndarray, path: np.ndarray
+    codes: np.ndarray, packed: _Packed, first: int, products: np.ndarray, logs: np.ndarray, path: np.ndarray
 ) -> None:
-    """Multiply each row's factor into `products` (n_rows, n_classes), and move a tiny product over to `logs`.
+    """Multiply each row's factors into `products`, and move a tiny product over to `logs`.
 
-    `path` is (2, len(slots)) of scratch.
+    Both are (n_networks, n_rows, n_classes), for the networks from `first` on. `path` is (2, most depth) of scratch.
+    Unsigned indices spare Numba's check for negative ones.
     """
-    slots, sizes, links, base, strength, floors = trie
-    size = sizes[0]
-    totals, cells = path[0], path[1]
-    for row in range(len(products)):
-        state = codes[slots[0], row]
-        if state >= size or base[state] == 0:
-            continue
-        # Walk down the trie, and note the vectors N and n at each depth.
-        node, n_nodes = 0, 0
-        while True:
-            totals[n_nodes], cells[n_nodes] = links[node], links[node + 1 + state]
-            n_nodes += 1
-            if n_nodes == len(slots) or codes[slots[n_nodes], row] >= sizes[n_nodes]:
-                break
-            node = int(links[node + 1 + size + codes[slots[n_nodes], row]])
-            if node == 0:
-                break
-        # The recursion for P_d, kept as one fraction so that it takes a single division.
-        for k in range(products.shape[1]):
-            numerator, denominator = base[state], 1.0
-            for depth in range(n_nodes):
-                total = counts[totals[depth], k]
-                added = floors[totals[depth]] * total
-                numerator = (counts[cells[depth], k] + added) * denominator + strength * numerator
-                denominator *= total + size * added + strength
-            products[row, k] *= numerator / denominator
-            if products[row, k] < _SMALL_PRODUCT:
-                logs[row, k] += np.log(products[row, k])
-                products[row, k] = 1.0
+    trie_starts, starts, variables, states, links, bases, strengths, floors, counts = packed
+    one = np.uint64(1)
+    for network in range(len(products)):
+        for trie in range(trie_starts[first + network], trie_starts[first + network + 1]):
+            child, root, base_start, vector_start = starts[trie, 0], starts[trie, 1], starts[trie, 2], starts[trie, 3]
+            slot, size, recoding = variables[child, 0], variables[child, 1], variables[child, 2]
+            stop, strength = starts[trie + 1, 0], strengths[trie]
+            for row in range(products.shape[1]):
+                state = states[recoding + codes[slot, row]]
+                if state >= size or bases[base_start + state] == 0:
+                    continue
+                # Walk down the trie, and note the vectors N and n at each depth.
+                node, parent, n_nodes = root, child + one, 0
+                while True:
+                    path[0, n_nodes] = vector_start + links[node]
+                    path[1, n_nodes] = vector_start + links[node + one + state]
+                    n_nodes += 1
+                    if parent == stop:
+                        break
+                    branch = states[variables[parent, 2] + codes[variables[parent, 0], row]]
+                    if branch >= variables[parent, 1]:
+                        break
+                    node, parent = root + links[node + one + size + branch], parent + one
+                    if node == root:
+                        break
+                # The recursion for P_d, kept as one fraction so that it takes a single division.
+                base = bases[base_start + state]
+                for k in range(products.shape[2]):
+                    numerator, denominator = base, 1.0
+                    for depth in range(n_nodes):
+                        total = counts[path[0, depth], k]
+                        added = floors[path[0, depth]] * total
+                        numerator = (counts[path[1, depth], k] + added) * denominator + strength * numerator
+                        denominator *= total + size * added + strength
+                    product = products[network, row, k] * (numerator / denominator)
+                    if product < _SMALL_PRODUCT:
+                        logs[network, row, k] += np.log(product)
+                        product = 1.0
+                    products[network, row, k] = product
 
 
 @kernel

@@ -17,7 +17,7 @@ from bnens._core.nodes.node import require
 # Rows times components in one working array, which then fits the processor's cache.
 _WORKING_CELLS = 200_000
 # A term that is this many nats below the largest changes no digit of a sum.
-_NEGLIGIBLE = 37.0
+NEGLIGIBLE = 37.0
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -70,9 +70,8 @@ class Components:
     def _log_joints(self, values: np.ndarray, n_hidden: int) -> np.ndarray:
         is_missing = np.ascontiguousarray(np.isnan(values))
         values = np.ascontiguousarray(np.where(is_missing, 0.0, values))
-        starts = np.searchsorted(self.labels, np.arange(self.labels[-1] + 2))
+        starts, (first, second) = self.class_starts, self._pairs
         result = np.empty((len(values), n_hidden + 1, len(starts) - 1))
-        first, second = np.triu_indices(values.shape[1])
         most_rows = max(1, _WORKING_CELLS // max(len(self.labels), len(first)))
         for rows in split_rows(slice(0, len(values)), most_rows):
             block = values[rows]
@@ -83,6 +82,23 @@ class Components:
                 logs, block, is_missing[rows], self._precisions, self._pulls, self._log_widths, starts, result[rows]
             )
         return result.swapaxes(0, 1)
+
+    def quadratic_forms(self) -> np.ndarray:
+        """(K, d + 1, d + 1): the matrices A for which log(weight * density) is -z A z / 2, where z is x and then 1."""
+        n_components, size = self.means.shape
+        forms = np.empty((n_components, size + 1, size + 1))
+        forms[:, :-1, :-1], forms[:, -1, -1] = self._precisions, -2 * self._constants
+        forms[:, -1, :-1] = forms[:, :-1, -1] = -self._pulls
+        return forms
+
+    @cached_property
+    def class_starts(self) -> np.ndarray:
+        """(n_classes + 1,): each class's first component."""
+        return np.searchsorted(self.labels, np.arange(self.labels[-1] + 2))
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, ...]:
+        return np.triu_indices(self.means.shape[1])
 
     @cached_property
     def _precisions(self) -> np.ndarray:
@@ -107,7 +123,7 @@ class Components:
     @cached_property
     def _of_products(self) -> np.ndarray:
         """The coefficient of x_i x_j, for i <= j, in each log density: (n_pairs, K or 1)."""
-        first, second = np.triu_indices(self.means.shape[1])
+        first, second = self._pairs
         return np.ascontiguousarray((self._precisions[:, first, second] * np.where(first == second, -0.5, -1.0)).T)
 
 
@@ -163,7 +179,7 @@ def _sum_components(
                 for k in range(starts[label], starts[label + 1]):
                     largest = max(largest, terms[j, k])
                 for k in range(starts[label], starts[label + 1]):
-                    if terms[j, k] > largest - _NEGLIGIBLE:
+                    if terms[j, k] > largest - NEGLIGIBLE:
                         total += np.exp(terms[j, k] - largest)
                 out[row, j, label] = largest + np.log(total)
 

@@ -4,6 +4,7 @@ The class is the parent of a latent variable, whose states are the class's compo
 number, and so is each earlier number. With one component in each class there is no latent variable.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,9 +21,10 @@ from bnens._core.families.priors import Prior
 from bnens._core.graphs.structure import Structure
 from bnens._core.learners.mixtures.components import Components
 from bnens._core.learners.mixtures.numbers import Numbers, sums_by
+from bnens._core.learners.mixtures.stack import MixtureStack
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.networks.scores import Scores, WithoutEach
-from bnens._core.nodes.node import Leaf, require
+from bnens._core.nodes.node import Leaf, Node, Stack, require
 from bnens._core.nodes.scoring import Scoring
 from bnens.exceptions import ParameterError
 
@@ -37,6 +39,12 @@ class MixtureLeaf(Leaf):
 
     def scores(self, scoring: Scoring) -> Scores:
         return Scores.of_logs(self.components.log_joint(self.numbers.read(scoring.encoded)))
+
+    def stack(self, nodes: Sequence[Node], schema: Schema) -> Stack | None:
+        leaves = [node for node in nodes if type(node) is MixtureLeaf and node.schema == schema]
+        if len(leaves) < len(nodes) or len({len(leaf.numbers.positions) for leaf in leaves}) > 1:
+            return None
+        return MixtureStack([leaf.numbers for leaf in leaves], [leaf.components for leaf in leaves])
 
     def without_each(self, encoded: Encoded) -> WithoutEach:
         logs = self.components.log_joint_without_each(self.numbers.read(encoded))

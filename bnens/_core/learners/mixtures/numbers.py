@@ -5,6 +5,7 @@ The bins are fine, so little is lost, and no outlier lies further out than the l
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -68,10 +69,15 @@ class Numbers:
 
     def read(self, encoded: Encoded) -> np.ndarray:
         """(n_rows, n_numbers), with NaN for a missing or unobserved value, whose codes follow the bins'."""
-        result = np.empty((len(self.positions), len(encoded)))
-        for position, values, out in zip(self.positions, self.values, result, strict=True):
-            np.append(values, np.nan).take(encoded.codes[position], out=out, mode="clip")
-        return np.ascontiguousarray(result.T)
+        positions, starts, n_bins, values = self._lookup
+        return values.take(np.minimum(encoded.codes.take(positions, axis=0).T, n_bins) + starts)
+
+    @cached_property
+    def _lookup(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Each number's position, start and number of bins, and then all their values, with a NaN after each one's."""
+        n_bins = np.array([len(own) for own in self.values], np.intp)
+        values = np.concatenate([[], *(np.append(own, np.nan) for own in self.values)])
+        return np.array(self.positions, np.intp), np.cumsum(n_bins + 1) - n_bins - 1, n_bins, values
 
 
 def sums_by(groups: np.ndarray, weights: np.ndarray, values: np.ndarray, n_groups: int) -> np.ndarray:
