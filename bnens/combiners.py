@@ -25,11 +25,11 @@ __all__ = ["COMBINERS", "TRAINED", "Combiner", "fit_combiner"]
 _State = Mapping[str, np.ndarray]
 
 # The least probability that stacking reads from a member, so that no single one can veto a class.
-_STACKING_FLOOR = 1e-6
+STACKING_FLOOR = 1e-6
 _STACKING_PENALTY = 1.0
 # Stands in for zero under a logarithm or in a divisor.
 _TINY = 1e-300
-_Z_95 = 1.96
+Z_95 = 1.96
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,7 +261,7 @@ def _wernecke(outputs: np.ndarray, state: _State) -> np.ndarray:
     counts = _cell_counts(outputs, state)
     totals = np.maximum(counts.sum(axis=1, keepdims=True), _TINY)
     top_two = np.sort(counts, axis=1)[:, -2:]
-    half_widths = _Z_95 * np.sqrt(top_two * (1 - top_two / totals)) + 0.5
+    half_widths = Z_95 * np.sqrt(top_two * (1 - top_two / totals)) + 0.5
     is_decisive = top_two[:, 1] - top_two[:, 0] > half_widths.sum(axis=1)
     error_rates = state["wrong"][np.arange(n_members), most_probable(outputs)]
     most_reliable = outputs[np.arange(n_rows), error_rates.argmin(axis=1)]
@@ -286,7 +286,7 @@ def _decision_templates(outputs: np.ndarray, state: _State) -> np.ndarray:
 
 def stacking_evidence(outputs: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """log P_m(y | x) - log P(y), of the same shape as the outputs."""
-    return np.log(np.maximum(outputs, _STACKING_FLOOR) / prior)
+    return np.log(np.maximum(outputs, STACKING_FLOOR) / prior)
 
 
 def _learn_stacking(outputs: np.ndarray, truth: np.ndarray) -> _State:

@@ -20,10 +20,10 @@ State = Mapping[str, np.ndarray]
 # A region has at least so many rows, so that a saved model describes no single one.
 _FEWEST_ROWS = 5
 _MOST_REGIONS = 256
-# A region weighs exp(-_NEAR * its squared distance / that of the nearest region after the first _NEAR).
-_NEAR = 3
+# A region weighs exp(-NEAR * its squared distance / that of the nearest region after the first NEAR).
+NEAR = 3
 _BLOCK_ROWS = 4096
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 # The ridge penalties: on a member's own competence, for each unit of variance in the members' outputs; on that which
 # all members share for a class, likewise; and on the slopes.
 _PENALTIES = (2.0, 0.2, 0.01)
@@ -81,7 +81,7 @@ def _shares(outputs: np.ndarray, cues: np.ndarray, state: State) -> np.ndarray:
 
 def _cues(outputs: np.ndarray, nearby: np.ndarray) -> np.ndarray:
     """(n_rows, n_members, 3), from the class counts `nearby` (n_rows, n_classes)."""
-    nearby = np.maximum(nearby, _ROUNDING)
+    nearby = np.maximum(nearby, ROUNDING)
     targets = outputs.mean(axis=1, keepdims=True), outputs, (nearby / nearby.sum(axis=1, keepdims=True))[:, None]
     return np.stack([(outputs * target).sum(axis=2) for target in targets], axis=-1)
 
@@ -89,13 +89,13 @@ def _cues(outputs: np.ndarray, nearby: np.ndarray) -> np.ndarray:
 def _counts_nearby(outputs: np.ndarray, state: State, own: tuple[np.ndarray, np.ndarray] | None = None) -> np.ndarray:
     """The regions' class counts, weighted by nearness. Given its `own` region and truth, a row is left out of them."""
     centers = state["centers"][:, : outputs.shape[1]].reshape(len(state["centers"]), -1)
-    nearby, rank = np.empty((len(outputs), outputs.shape[2])), min(_NEAR, len(centers) - 1)
+    nearby, rank = np.empty((len(outputs), outputs.shape[2])), min(NEAR, len(centers) - 1)
     for start in range(0, len(outputs), _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
         points = outputs[rows].reshape(-1, centers.shape[1])
         distances = (points**2).sum(axis=1, keepdims=True) - 2 * points @ centers.T + (centers**2).sum(axis=1)
-        reach = np.maximum(np.partition(distances, rank, axis=1)[:, rank, None], _ROUNDING)
-        nearness = np.exp(-_NEAR * distances / reach)
+        reach = np.maximum(np.partition(distances, rank, axis=1)[:, rank, None], ROUNDING)
+        nearness = np.exp(-NEAR * distances / reach)
         nearby[rows] = nearness @ state["counts"]
         if own is not None:
             nearby[rows] -= np.take_along_axis(nearness, own[0][rows, None], axis=1) * own[1][rows]
@@ -119,7 +119,7 @@ def _regions(points: np.ndarray) -> np.ndarray:
 def _cut(points: np.ndarray, fewest: int) -> np.ndarray | None:
     """Flags one side of the cut across the main axis that leaves the least variance, and `fewest` points on each."""
     points = points - points.mean(axis=0)
-    if len(points) < 2 * fewest or np.abs(points).max() < _ROUNDING:
+    if len(points) < 2 * fewest or np.abs(points).max() < ROUNDING:
         return None
     axis = points[(points**2).sum(axis=1).argmax()]
     for _ in range(3):  # the power method, from the farthest point
@@ -127,6 +127,6 @@ def _cut(points: np.ndarray, fewest: int) -> np.ndarray | None:
         axis /= np.linalg.norm(axis)
     positions = points @ axis
     ordered, sizes = np.sort(positions), np.arange(1, len(points))
-    is_allowed = (np.minimum(sizes, sizes[::-1]) >= fewest) & (np.diff(ordered) > _ROUNDING)
+    is_allowed = (np.minimum(sizes, sizes[::-1]) >= fewest) & (np.diff(ordered) > ROUNDING)
     gains = np.cumsum(ordered)[:-1] ** 2 / (sizes * sizes[::-1])
     return positions <= ordered[(gains * is_allowed).argmax()] if is_allowed.any() else None

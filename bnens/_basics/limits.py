@@ -33,6 +33,9 @@ MAX_DENSE_CELLS = 10_000_000
 MAX_SQL_CLASSES = 500
 MAX_SQL_COLUMNS = 2_000
 MAX_SQL_NUMBERS = 250_000
+# A model as ONNX: the entries of its tables, as a file ends at 2 GB, and those of one sum over a row's missing values.
+MAX_ONNX_NUMBERS = 100_000_000
+MAX_ONNX_TERMS = 30_000_000
 MAX_REASONS = 1_000
 MAX_COLUMNS = 50_000
 MAX_FIELD_LENGTH = 1_000_000

@@ -15,7 +15,7 @@ _GAUSSIAN_REMEDY = "Fit again with --set numeric=auto, or export the graph alone
 def run(arguments: Namespace) -> None:
     format = export_format(arguments.output)
     check_sql_options(format, arguments.table, arguments.keep)
-    holds_a_model = format in GRAPH_WRITERS or format == "sql"
+    holds_a_model = format in GRAPH_WRITERS or format in ("sql", "onnx")
     names = None if holds_a_model else str(map_path(arguments.output))
     for output in (arguments.output, names):
         check_output(output, arguments.file)

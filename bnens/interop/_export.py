@@ -16,6 +16,7 @@ from bnens._core.networks.network import FittedNetwork
 from bnens._estimators.access import Model, decision_rule, exported_network
 from bnens.exceptions import ExportWarning, ParameterError
 from bnens.interop._graphs import drawn_graph
+from bnens.interop._onnx import as_onnx
 from bnens.interop._pgmpy import check_discrete
 from bnens.interop._sql import as_sql
 
@@ -28,6 +29,7 @@ FORMATS = {
     ".dot": "dot",
     ".gv": "dot",
     ".sql": "sql",
+    ".onnx": "onnx",
 }
 _SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus"}
 # A hyphen that opens a word and stands before a number, "inf" or nothing.
@@ -98,6 +100,11 @@ def export(
         query = as_sql(model_or_network, "input" if table is None else table, kept)
         with atomic_path(path) as query_file:
             query_file.write_text(query, encoding="utf-8", newline="")  # a level's own line breaks must stay
+        return {}
+    if format == "onnx":
+        content = as_onnx(model_or_network)
+        with atomic_path(path) as onnx_file:
+            onnx_file.write_bytes(content)
         return {}
     if format in GRAPH_WRITERS:
         text = GRAPH_WRITERS[format](drawn_graph(model_or_network))

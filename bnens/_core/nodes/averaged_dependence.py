@@ -105,6 +105,16 @@ class AveragedDependence(Mixture):
     def recounted(self, counts: Counts) -> "AveragedDependence":
         return self.of(self.naive.recounted(counts), self.n_parents, self.min_support, self.weighting)
 
+    def log_weight_tables(self) -> Iterator[tuple[Hubs, np.ndarray]]:
+        """For each child, its log weight at each state of its hubs, (n_states + 1, ...): minus infinity if unusable."""
+        for hubs, support, weight in zip(self._hubs, self._supports, self._weights, strict=True):
+            yield hubs, safe_log((support >= self.min_support) * weight)
+
+    @property
+    def fallback(self) -> Node:
+        """What answers a row with no usable hubs."""
+        return self._fallback
+
     def _log_sum(self, scoring: Scoring) -> np.ndarray:
         is_answered = np.zeros(len(scoring.encoded), dtype=bool)
 

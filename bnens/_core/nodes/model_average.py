@@ -139,6 +139,10 @@ class ModelAverage(Pool):
                 _refuse("they learned from different rows, as in bagging", "Fit them all to the same rows")
         return self
 
+    def hypotheses(self) -> tuple[list[Node], np.ndarray, dict[str, Node]]:
+        """Each network as a node, their log weights, and a node alone for each feature that only some of them have."""
+        return self._nodes, self._log_weights, self._nodes_alone
+
     def _terms(self, scoring: Scoring) -> Iterator[np.ndarray]:
         alone = self._log_densities_alone(scoring.encoded)
         for node, log_weight in zip(self._nodes, self._log_weights, strict=True):

@@ -97,6 +97,11 @@ class SplitTables:
             _add_values(codes, self._packed, np.empty(len(values), np.uint16), values, totals)
         return totals
 
+    @property
+    def cell_priors(self) -> np.ndarray:
+        """P(cell), for the cells of each table in turn."""
+        return self._packed.cell_priors
+
     @cached_property
     def _packed(self) -> _Packed:
         depths = np.array([len(table.features) for table in self.tables])
