@@ -180,7 +180,7 @@ def split_logs(block: Block, leaf: SplitLeaf, sources: Sources) -> Tensor:
                 column = leaf.schema.columns[position]
                 splits.append(Table((Feature(sources[column.name], column),), split_bits(sides, 0)[:, None]))
     packed = Packed(splits)
-    bits = entries(packed.lines[:, 0], packed.positions(block)).as_double()
+    bits = entries(packed.lines[:, 0].astype(np.float64), packed.positions(block))
     of_tables = [
         [numbers[key] for key in zip(own.features.tolist(), map(np.ndarray.tobytes, own.sides), strict=True)]
         for own in tables
@@ -191,19 +191,20 @@ def split_logs(block: Block, leaf: SplitLeaf, sources: Sources) -> Tensor:
 
     n_cells = np.array([[len(table.steps)] for table in tables])
     steps, starts = as_tensor(np.concatenate([table.steps for table in tables])), _starts(n_cells)
-    scores = take(steps, Tensor("BitwiseAnd", indices, 2**MOST_SPLITS - 1) + starts)
+    lines = Tensor("BitwiseAnd", indices, 2**MOST_SPLITS - 1) + starts
+    scores = take(steps, lines) if width > 1 else entries(steps.reshape(-1), lines)
 
     # P(cell, class) for each table, whose cells repeat up to those of the deepest. The repeats are never summed.
     cells = np.arange(2**depth)
     logs = steps if width > 1 else steps * np.array([-0.5, 0.5])
     joint = softmax(logs) * leaf.split_tables.cell_priors[:, None]
-    joint = take(joint, as_tensor(cells) % n_cells + starts)
+    joint = take(joint, as_tensor(cells) % n_cells + starts).transpose(0, 2, 1)
 
     def summed_out(cases: Tensor) -> Tensor:
         index = take(indices.reshape(-1), cases).unsqueeze(1)
         fixed = (2**MOST_SPLITS - 1) - index / 2**MOST_SPLITS
         is_open = Tensor("BitwiseAnd", Tensor("BitwiseXor", index, cells), fixed).equals(0).as_double()
-        mixture = (is_open.unsqueeze(1) @ take(joint, cases / block.n_rows)).reshape(0, -1)
+        mixture = (take(joint, cases / block.n_rows) * is_open.unsqueeze(1)).sum(2)
         logs = maximum(mixture / mixture.sum(1, keep=True), 1e-300).log()
         # A term that the classes share cancels.
         return logs if width > 1 else logs.slice(1, axis=1) - logs.slice(0, 1, axis=1)

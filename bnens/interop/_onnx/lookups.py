@@ -48,7 +48,7 @@ class Packed:
         codes = block.codes(side_by_side([table.features for table in self.tables], NOTHING, self.depth))
         block.holds(len(self.tables) * self.lines.shape[1])
         steps = codes.reshape(self.depth, len(self.tables), -1) * self.strides[:, :, None]
-        return steps.sum(0) + self.starts[:, None]
+        return (steps.sum(0) if self.depth > 1 else codes) + self.starts[:, None]
 
 
 def check_size(n_numbers: int) -> None:
@@ -60,7 +60,7 @@ def check_size(n_numbers: int) -> None:
 
 
 def side_by_side(lists: Sequence[Sequence[Item]], filler: Item, length: int = 1) -> list[Item]:
-    """The first item of each list, then the second of each, and so on. Short lists are filled up, at least to `length`."""
+    """The first item of each list, then the second of each, and so on. All are filled up, at least to `length`."""
     length = max(length, *map(len, lists))
     return [own[position] if position < len(own) else filler for position in range(length) for own in lists]
 

@@ -34,8 +34,9 @@ from bnens.exceptions import StructureError
 from bnens.interop._onnx.combining import combined
 from bnens.interop._onnx.forests import back_off_logs, mixture_logs, split_logs
 from bnens.interop._onnx.inputs import Block, Feature, Sources, inner_sources, refuse_text
+from bnens.interop._onnx.joints import log_joints
 from bnens.interop._onnx.lookups import Table, pack_members, total
-from bnens.interop._onnx.networks import Network, log_joints
+from bnens.interop._onnx.networks import Network
 from bnens.interop._onnx.tensors import (
     LOG_ZERO,
     Tensor,

@@ -17,6 +17,8 @@ _OPSETS, _IR_VERSION = {"": 20, "ai.onnx.ml": 2}, 9
 _MAIN_GRAPH = -1
 # A smaller constant is stored as it is.
 _LEAST_PACKED = 1024
+# Runs are worth storing if they are this long on average.
+_LEAST_RUN = 16
 
 
 def serialize(
@@ -126,7 +128,17 @@ class _Writer:
 
     def _packed(self, array: np.ndarray) -> str:
         """Stored in fewer bytes, with no loss. A runtime unpacks it once, when it loads the model."""
-        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+        kind, flat = helper.np_dtype_to_tensor_dtype(array.dtype), array.ravel()
+        changes = 1 + np.flatnonzero(flat[1:] != flat[:-1])
+        if 0 < len(changes) < array.size / _LEAST_RUN:  # each run of equal values is stored once
+            zeros = self._node(
+                _MAIN_GRAPH, "Expand", [self._constant(np.array(0)), self._constant(np.array([flat.size]))]
+            )
+            flags = [zeros, self._constant(changes), self._constant(np.ones_like(changes))]
+            runs = [self._node(_MAIN_GRAPH, "ScatterElements", flags), self._constant(np.array(0))]
+            parts = [self._constant(flat[[0, *changes]]), self._node(_MAIN_GRAPH, "CumSum", runs)]
+            whole = self._node(_MAIN_GRAPH, "Gather", parts)
+            return self._node(_MAIN_GRAPH, "Reshape", [whole, self._constant(np.array(array.shape))])
         for narrow in (np.uint8, np.uint16, np.int32 if kind == INT64 else np.float32):
             with np.errstate(invalid="ignore", over="ignore"):
                 small = array.astype(narrow)

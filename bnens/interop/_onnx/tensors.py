@@ -15,6 +15,8 @@ import numpy as np
 
 # It stands for the logarithm of zero. Millions of them add up to a finite number, so no difference is ever NaN.
 LOG_ZERO = -1e300
+# A term so many nats below the largest changes no digit of a sum. Exponentials that underflow are slow.
+_NEGLIGIBLE = -100.0
 # The numbers in one working array, which then fits the processor's cache.
 WORKING_CELLS = 2**17
 # ONNX's numbers for its types.
@@ -195,7 +197,8 @@ def finite(logs: np.ndarray) -> np.ndarray:
 
 def log_sum(logs: Tensor, axis: int) -> Tensor:
     largest = logs.max(axis, keep=True)
-    return Tensor("Squeeze", (logs - largest).exp().sum(axis, keep=True).log() + largest, [axis])
+    terms = maximum(logs - largest, _NEGLIGIBLE).exp()
+    return Tensor("Squeeze", terms.sum(axis, keep=True).log() + largest, [axis])
 
 
 def missing_positions(is_missing: Tensor, size: int) -> tuple[Tensor, Tensor]:
