@@ -42,7 +42,7 @@ def back_off_logs(block: Block, leaves: Sequence[tuple[SparseLeaf, Sources]]) ->
     found = [
         (owner, [Feature(sources[name], leaf.schema[name]) for name in family], trie, counts)
         for owner, (leaf, sources) in enumerate(leaves)
-        for family, trie, counts in leaf.network.scorer.tries()
+        for family, trie, counts in leaf.network.back_off.tries()
     ]
     if not found:
         return block.codes([NOTHING]).as_double().unsqueeze(2) + priors

@@ -102,6 +102,10 @@ class BackOffNetwork(NamedTuple):
         structure = self.structure
         return [(name, *structure.parents[name]) for name in structure.features if name not in structure.classless]
 
+    def tries(self) -> list[tuple[tuple[str, ...], Trie, np.ndarray]]:
+        """Each family, with its trie and that trie's counts (n_vectors, n_classes)."""
+        return [(family, *_build_trie(self.counts, family, self.prior)) for family in self.families()]
+
 
 def has_few_classes(schema: Schema) -> bool:
     """Whether its tries keep a count for every class, as a `TrieStack` needs."""
