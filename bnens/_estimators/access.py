@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike
 from bnens._basics.labels import find_class, rarer_class
 from bnens._core.data.encoding import Batch, Encoded, apply_blocks
+from bnens._core.data.histograms import Histogram, Histograms
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import Rows
 from bnens._core.data.schema import Schema, check_raw_units
@@ -144,6 +145,21 @@ def row_sketch(model: Model) -> RowSketch | None:
 
 def set_row_sketch(model: TableClassifier, sketch: RowSketch | None) -> None:
     model._row_sketch = sketch
+
+
+def histograms_of(model: TableClassifier) -> Histograms | None:
+    """Those of its training columns, if it keeps any."""
+    return model._histograms
+
+
+def set_histograms(model: TableClassifier, histograms: Histograms | None) -> None:
+    model._histograms = histograms
+
+
+def score_histograms(model: TableClassifier) -> list[Histogram]:
+    """Those of its score in training, before any shift of the class priors. Most models keep none."""
+    saved = getattr(without_rule(model), "_scores", ())
+    return [Histogram(counts, edges=edges[0] if edges else None) for counts, *edges in saved]
 
 
 def selects_structure(model: Classifier) -> bool:

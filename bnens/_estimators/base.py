@@ -20,6 +20,7 @@ from bnens._core.data.count_matrix import gather, holds_counts, is_gathered, mat
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Encoded, apply_blocks, warn_of_unseen
 from bnens._core.data.free_text import NO_TEXT, TextChoice
+from bnens._core.data.histograms import Histograms, Sample
 from bnens._core.data.identifiers import prepare
 from bnens._core.data.keys import find_hidden_groups
 from bnens._core.data.learning import declared_categorical, declared_text, resolve_column
@@ -68,6 +69,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
     member_weights_: pd.Series
     _fitted: FittedModel
     _row_sketch: RowSketch | None = None
+    _histograms: Histograms | None = None
     # The costs, the threshold and the class priors, in a model that has any.
     _rule: DecisionRule | None = None
 
@@ -102,6 +104,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, metaclass=ABCMeta):
             warn_of_hidden_groups(prepared)
         self._fit(prepared)
         self._row_sketch = RowSketch.of(self.schema_, labeled)
+        self._histograms = Histograms.of(self.schema_, Sample.of(prepared, prepared.weighting(weight_kind_of(self))))
         self._warn_if_blind()
         return self
 

@@ -222,6 +222,7 @@ class DecisionClassifier(NetworkModel):
         result = cls(estimator, costs=costs, threshold=threshold, positive=positive, class_prior=class_prior)
         result.set_params(abstain=abstain, coverage=coverage, by_class=by_class)
         access.set_row_sketch(result, access.row_sketch(model))
+        result._histograms = model._histograms
         if not isinstance(model, DecisionClassifier):
             return result._install(result._hold(inner, access.fitted_model(inner)))
         priors = model._proportions, model._assumed_priors
@@ -394,7 +395,9 @@ class DecisionClassifier(NetworkModel):
         if self.coverage is not None:
             raise ParameterError("`coverage` needs all the rows at once, to hold some out. Use fit, or leave it out.")
         estimator = copy.copy(self.estimator_) if hasattr(self, "estimator_") else self._new_estimator()
+        estimator._histograms = self._histograms
         estimator.partial_fit(X, y, classes, sample_weight, schema)
+        self._histograms = estimator._histograms
         access.set_row_sketch(self, access.row_sketch(estimator))
         return self._install(self._hold(estimator, access.fitted_model(estimator)))
 

@@ -258,6 +258,7 @@ class BoostedForestClassifier(NetworkModel):
         "held_out_log_loss_",
         "held_out_error_",
         "_errors",
+        "_scores",
     )
 
     def __init__(
@@ -310,7 +311,7 @@ class BoostedForestClassifier(NetworkModel):
             )
         request = Request(_check_families(self.families), n_members, max_rounds, directions, seed, self.n_jobs)
         learned = learn_boosted_forest(schema, rows, request)
-        self._family_weights, self._errors = learned.family_weights, learned.errors
+        self._family_weights, self._errors, self._scores = learned.family_weights, learned.errors, learned.scores
         self.feature_importances_, self.n_rounds_ = learned.importances, learned.n_rounds
         self.held_out_log_loss_, self.held_out_error_ = learned.held_out_log_loss, learned.held_out_error
         return learned.fitted

@@ -14,6 +14,7 @@ from bnens._core.counts.counts import Counts, expected_of, lacking_states, store
 from bnens._core.data.columns import Column, as_categories, as_numbers, encode_discrete
 from bnens._core.data.dataset import Dataset, declared_classes
 from bnens._core.data.encoding import Encoder
+from bnens._core.data.histograms import Histograms, Sample
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.number_codes import LONG
 from bnens._core.data.rows import MemoryRows, Rows
@@ -217,6 +218,9 @@ class CountModel(NetworkModel):
             fitted = self._completed(fitted, rows, None if is_first else self.counts_)
         sketch = RowSketch.of(schema, given)
         self._row_sketch = sketch if is_first else self._row_sketch and self._row_sketch + sketch
+        if is_first or self._histograms is not None:
+            sample = Sample.of(labeled, rows.weighting)
+            self._histograms = Histograms.of(schema, sample, None if is_first else self._histograms)
         return self._install(fitted)
 
     def _frozen_schema(self, schema: Schema | None, classes: ColumnLike) -> Schema | None:

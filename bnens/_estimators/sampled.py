@@ -97,6 +97,7 @@ def posterior_classifier(
     """`draws` has an entry for each of the model's networks, with its variables in the order of their posteriors."""
     result, source = PosteriorClassifier(), fitted_network_model(model)
     result.estimator_ = copy.copy(model)  # the user may fit theirs again
+    result._histograms = model._histograms
     if groups is not None:
         leaf = Grouped(only_network(model), groups.column, draws[0], groups.tables, chains)
         return result._install(FittedModel(leaf, Counts(leaf.schema)))

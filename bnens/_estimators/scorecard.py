@@ -14,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from bnens._basics.arguments import TableLike, check_integer, check_number, listing
 from bnens._basics.labels import rarer_class
 from bnens._core.data.cuts import read_special
+from bnens._core.data.histograms import training_scores
 from bnens._core.data.learning import SchemaOptions
 from bnens._core.data.rows import Rows
-from bnens._core.data.schema import Schema, table_schema
+from bnens._core.data.schema import Coarsener, Schema, table_schema
 from bnens._core.families.registry import Tally
 from bnens._core.learners.boosting.monotone import read_directions
 from bnens._core.learners.scorecard.learner import FINE_BINS, ScorecardOptions, learn_scorecard
@@ -151,6 +152,8 @@ class ScorecardClassifier(NetworkModel):
     [494, 411]
     """
 
+    _saved = ("_scores",)
+
     def __init__(
         self,
         *,
@@ -266,7 +269,10 @@ class ScorecardClassifier(NetworkModel):
             seed=int(random_generator(self.random_state).randint(2**31)),
             n_jobs=self.n_jobs,
         )
-        return learn_scorecard(schema, rows, options)
+        fitted = learn_scorecard(schema, rows, options)
+        coarsen = Coarsener(schema, fitted.schema, schema.features)
+        self._scores = [training_scores(lambda own: fitted.log_proba(coarsen(own)), rows, len(schema.classes))]
+        return fitted
 
     def _scaled_class(self, schema: Schema, rows: Rows, *, is_monotone: bool) -> int:
         if self.positive is not None:

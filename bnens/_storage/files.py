@@ -13,10 +13,12 @@ from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.node import require
 from bnens._estimators.access import (
     fitted_model,
+    histograms_of,
     restore,
     row_sketch,
     saved_arguments,
     saved_attributes,
+    set_histograms,
     set_row_sketch,
 )
 from bnens._estimators.base import TableClassifier
@@ -24,6 +26,7 @@ from bnens._estimators.inner_models import is_card_file, with_cards_built
 from bnens._estimators.row_sketch import RowSketch
 from bnens._storage import old_formats
 from bnens._storage.archive import read_archive, write_archive
+from bnens._storage.histograms import read_histograms, write_histograms
 from bnens._storage.nodes import FORMS, KINDS
 from bnens._storage.store import State, Store
 from bnens.cards._specs import MODELS, build, describe
@@ -133,6 +136,8 @@ def _write_model(model: TableClassifier, store: Store) -> State:
     }
     if (sketch := row_sketch(model)) is not None:
         state["training_rows"] = sketch.to_state()
+    if (histograms := histograms_of(model)) is not None:
+        state["histograms"] = write_histograms(histograms, store)
     return state
 
 
@@ -147,7 +152,10 @@ def _read_model(state: State, store: Store) -> TableClassifier:
             model, *old_formats.read_fitted(name, state["fitted"], store, lambda own: _read_model(own, store))
         )
     attributes = {name: _read_attribute(value, store) for name, value in state["attributes"].items()}
-    return restore(model, store.read(state["tree"], FittedModel), attributes)
+    restore(model, store.read(state["tree"], FittedModel), attributes)
+    if "histograms" in state:
+        set_histograms(model, read_histograms(state["histograms"], model.schema_, store))
+    return model
 
 
 def _write_attribute(value: Any, store: Store) -> Any:

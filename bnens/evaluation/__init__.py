@@ -9,6 +9,7 @@ gives every row the base rates::
 - `cross_validate` does the same for one model, and `score_fitted` scores fitted models on new rows. All three give an
   `Evaluation`.
 - `gains_table` and `threshold_table` say what acting on the most probable rows would catch and cost.
+- `drift` says how far new rows have moved from a model's training rows, and needs no labels.
 - `compare_datasets` compares models over several data sets, by ranks and by the Bayesian signed-rank test, and
   `compare_scores` does so from scores that you have. Both give a `Ranking`.
 
@@ -17,6 +18,7 @@ learned inside each fold. `METRICS` names the metrics, and `BASELINE` the baseli
 """
 
 from bnens.evaluation._acting import gains_table, threshold_table
+from bnens.evaluation._drift import drift
 from bnens.evaluation._fitted import score_fitted
 from bnens.evaluation._metrics import METRICS, HeldOut
 from bnens.evaluation._models import compare_models, cross_validate
@@ -33,6 +35,7 @@ __all__ = [
     "compare_models",
     "compare_scores",
     "cross_validate",
+    "drift",
     "gains_table",
     "score_fitted",
     "threshold_table",

@@ -17,6 +17,7 @@ from bnens._core.data.count_matrix import holds_counts, warn_of_uncounted
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.encoding import Batch
 from bnens._core.data.free_text import NO_TEXT, TextChoice
+from bnens._core.data.histograms import Histograms, Sample
 from bnens._core.data.identifiers import FREE_TEXT, text_reason, warn_of_identifiers, without_identifiers
 from bnens._core.data.rows import MemoryRows
 from bnens._core.data.sampling import uniform_sample
@@ -28,6 +29,7 @@ from bnens._estimators.access import (
     fit_rows,
     kind_of,
     schema_options,
+    set_histograms,
     set_row_sketch,
     threads_of,
     warn_if_blind,
@@ -107,6 +109,7 @@ def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identi
         held = replace(held, groups=sample.groups)
     fit_rows(model, schema, _StreamedRows(parts, schema, survey.roles, weighting, held, n_uniform))
     set_row_sketch(model, RowSketch.of(schema, given, class_rows))
+    set_histograms(model, Histograms.of(schema, Sample.of(sample.take(slice(n_uniform)), weighting)))
     warn_if_blind(model)
     return reasons
 

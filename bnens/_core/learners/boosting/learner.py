@@ -24,6 +24,7 @@ from bnens._core.counts.counts import Counts, prior_factors, with_weighting
 from bnens._core.counts.flat_tables import check_single_features
 from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
+from bnens._core.data.histograms import score_histogram, training_scores
 from bnens._core.data.rows import MemoryRows, Rows, Total
 from bnens._core.data.schema import Schema, feature_cells, position_of, table_schema, word_features
 from bnens._core.data.threads import split_rows
@@ -80,6 +81,7 @@ class BoostedForest:
     held_out_log_loss: float
     held_out_error: float
     errors: np.ndarray
+    scores: list[list[np.ndarray]]
 
 
 def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> BoostedForest:
@@ -116,7 +118,12 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     moves = examined.moves()
     importances = _importances(schema, moves)
     errors = measure_errors(fitted, batch, boosted)
-    return BoostedForest(fitted, importances, start.family_weights, boosted.n_rounds, *held_out, errors)
+    # For drift. The model is too sure of its own rows, and one fold's scores are not quite those of the whole model.
+    # New rows that are like the training rows come near one histogram or the other.
+    held_logs = to_logs(boosted.held_scores) + np.log(factors)
+    scores = [training_scores(fitted.log_proba, rows, len(factors))]
+    scores.append(score_histogram(held_logs, batch.take(boosted.held), rows.weighting))
+    return BoostedForest(fitted, importances, start.family_weights, boosted.n_rounds, *held_out, errors, scores)
 
 
 def _importances(schema: Schema, moves: dict[str, float]) -> np.ndarray:
