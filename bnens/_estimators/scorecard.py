@@ -147,9 +147,9 @@ class ScorecardClassifier(NetworkModel):
 
     >>> model = bnens.ScorecardClassifier(scale=(600, 50, 20), numeric={"mean radius": [12, 15]}).fit(X, y)
     >>> model.card_.query("table == 'mean radius'")[["bin", "rate", "points"]].head(3).round(2).to_numpy().tolist()
-    [['up to 12', 0.04, 77], ['over 12 to 15', 0.2, 20], ['over 15', 0.93, -103]]
+    [['up to 12', 0.04, 78], ['over 12 to 15', 0.2, 21], ['over 15', 0.93, -105]]
     >>> model.predict_score(X.head(2)).tolist()
-    [494, 411]
+    [495, 424]
     """
 
     _saved = ("_scores",)
