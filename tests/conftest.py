@@ -9,6 +9,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # What `make test-slow` runs and `make test` leaves out, by kind. A pattern is the start of a test's name, or of its id
 # below tests/. A single test can also take the mark itself.
 SLOW = {
+    "a scorecard from memory, a file and the command line": ["test_from_a_file_and_at_the_command_line_it_is_the_same"],
     "the manual's code": [
         "test_the_code_runs",
         "test_the_examples_run",

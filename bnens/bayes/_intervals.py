@@ -235,7 +235,9 @@ def _with_bins(fitted: FittedModel, encoded: Encoded, ends: np.ndarray, prob: fl
             moved = replace(encoded, codes=encoded.codes.copy())
             # An outer bin has one neighbor, which stands for both.
             neighbors = np.where((codes + step < 0) | (codes + step > last), codes - step, codes + step)
-            feature_cells(schema, moved, name)[:] = np.where(codes > last, codes, neighbors)
+            special = schema[name].special_states
+            stays = (codes > last) | np.isin(codes, special) | np.isin(neighbors, special)
+            feature_cells(schema, moved, name)[:] = np.where(stays, codes, neighbors)
             variance += _WITHIN_A_BIN * (log_odds(moved) - own) ** 2 / 2
     distances = np.hypot(logit(ends) - own, reach(prob) * np.sqrt(variance))
     return np.where(variance > 0, expit(own + distances * np.array([-1, 1])[:, None, None]), ends)

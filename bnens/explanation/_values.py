@@ -65,6 +65,9 @@ def find_values(
         values = Values(column, "levels", [], np.empty(0))
     elif column.kind == "categorical":
         values, positions[~is_missing] = _levels(column, known, known_weights, most)
+    elif column.special:
+        numbers = as_numbers(column.name, known)
+        values, positions[~is_missing] = _ranges_and_codes(column, numbers, known_weights, most, probe_known)
     elif column.kind == "binned" and has_own_cuts:
         numbers = as_numbers(column.name, known)
         values, positions[~is_missing] = _ranges(column, numbers, known_weights, most, probe_known)
@@ -107,6 +110,30 @@ def _ranges(
         positions = np.searchsorted(cuts, numbers)
     labels = _held_labels(column, numbers, positions) if column.values else _range_labels(column, cuts)
     return Values(column, "ranges", labels, np.bincount(positions, weights), tuple(cuts)), positions
+
+
+def _ranges_and_codes(
+    column: Column, numbers: np.ndarray, weights: np.ndarray, most: int, probe: Probe
+) -> tuple[Values, np.ndarray]:
+    """The ranges of the ordinary numbers, and then each special code. They have no one order, so they are levels."""
+    states = np.searchsorted(column.cuts, numbers)
+    is_code = np.isin(states, column.special_states)
+    held, of_code = np.unique(np.searchsorted(column.special_states, states[is_code]), return_inverse=True)
+    cuts = np.delete(column.cuts, np.subtract(column.special_states, 1))
+    cuts = cuts[np.unique(np.searchsorted(cuts, numbers[~is_code]))[:-1]]
+
+    def positions_under(cuts: np.ndarray) -> np.ndarray:
+        positions = np.searchsorted(cuts, numbers)
+        positions[is_code] = of_code + (0 if is_code.all() else len(cuts) + 1)
+        return positions
+
+    if len(cuts):
+        positions, ranges = positions_under(cuts), slice(len(cuts) + 1)
+        cuts = _join_alike(cuts, np.bincount(positions, weights)[ranges], np.nan_to_num(probe(positions))[ranges], most)
+    labels = [] if is_code.all() else _range_labels(column, cuts) if len(cuts) else ["any other value"]
+    labels += [f"{number_text(column, column.special[own], 16)} (special)" for own in held]
+    positions = positions_under(cuts)
+    return Values(column, "levels", labels, np.bincount(positions, weights)), positions
 
 
 def _held_labels(column: Column, numbers: np.ndarray, positions: np.ndarray) -> list[str]:

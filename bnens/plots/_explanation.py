@@ -143,6 +143,7 @@ def draw_effect(effect: Effect, prob: float | None, ax: Axes | None = None) -> A
     ax = axes_or_new(ax, *_size(effect))
     if _is_list(values):
         is_in_order = values.column.is_ordered and not isinstance(values.column.states[0], bool)
+        is_in_order |= bool(values.column.special)
         _draw_levels(ax, frame if is_in_order else frame.sort_values("evidence", ascending=False, kind="stable"))
         ax.set_xlabel(outcome)
     else:

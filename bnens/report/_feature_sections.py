@@ -208,7 +208,7 @@ def _describe_values(column: Column, rows: Dataset | None) -> str:
         values = rows.X[column.name].dropna()
         if len(values):
             return f"{_format_value(values.min())} to {_format_value(values.max())}"
-    if column.values or not column.cuts:
+    if column.values or column.special or not column.cuts:
         return outline(column)
     if column.is_date:
         return f"cut at {outline(column)}"

@@ -156,6 +156,14 @@ def test_own_cuts_stay_beside_special_codes_and_a_code_without_rows_is_neutral()
     assert card.loc["up to 10", "share"] == pytest.approx(X["months"].isin([0, 1, 2, 3, 4, 6, 7, 8, 9]).mean())
 
 
+def test_effects_show_each_special_code_apart_from_the_ranges(model):
+    X = applicants()[0]
+    lines = model.card_.query("table == 'balance' and share > 0")
+    effect = bnens.effects(model, X, ["balance"])
+    assert effect["value"].tolist() == lines["bin"].tolist()
+    np.testing.assert_allclose(effect["rows"], lines["share"] * len(X))
+
+
 def test_a_fractional_code_is_found_in_single_precision():
     X, y, _ = applicants(2000)
     X = X[["months"]].replace(999, 99.9)

@@ -98,6 +98,9 @@ MODELS = {
     "product_priors": on_table(bnens.EnsembleClassifier([{0: [1]}, {2: [0]}], combiner="product")),
     "pruned": on_table(bnens.PrunedEnsembleClassifier(bnens.SubspaceADEClassifier(3), 2, random_state=0)),
     "scorecard": on_table(bnens.ScorecardClassifier(random_state=0)),
+    "scorecard_scaled": on_interacting_rows(
+        bnens.ScorecardClassifier(scale=(600, 50, 20), n_pairs=1, special_values={"height": [0]}, random_state=0)
+    ),
     "semi_supervised": lambda: bnens.SemiSupervisedClassifier().fit(X, y.astype(object).mask(X.index % 3 == 0)),
     "sets": on_table(bnens.DecisionClassifier("nb", abstain=0.3, coverage=0.8, by_class=True)),
     "set_aside": lambda: bnens.TANClassifier().fit(X.assign(color=[f"user{row}@example.org" for row in X.index]), y),

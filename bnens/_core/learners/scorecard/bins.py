@@ -10,6 +10,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bnens._core.data.columns import Column
 from bnens._core.data.cuts import NumberRule
@@ -33,7 +34,7 @@ class Bins:
     ----------
     of_state : (n_states,), the bin of each state
     n_ordinary : the number of those that hold ranges or levels
-    is_ordered : whether those go from low to high, so that only neighbors may be joined
+    is_ordered : whether only neighbors may be joined, as of a number or under a monotone constraint
     neutral : a bin of rare levels that say so little that they get the points of an unknown value, if there is one
     """
 
@@ -59,7 +60,7 @@ class Bins:
         of_state[ordinary] = np.cumsum(starts_bin) - 1
         others = np.setdiff1d(np.arange(column.n_states), ordinary)
         of_state[others] = n_ordinary + np.arange(len(others))
-        return cls(column, of_state, n_ordinary, column.kind == "binned" or is_graded(column) or is_monotone)
+        return cls(column, of_state, n_ordinary, column.kind == "binned" or is_monotone)
 
     @cached_property
     def size(self) -> int:
@@ -128,10 +129,10 @@ def coarse_bins(fine: Bins, curve: Curve, limits: Limits, *, for_pairs: bool) ->
     order = np.argsort(points @ (direction * np.sign(direction[-1] or 1)), kind="stable")
     groups = np.empty(len(order), dtype=np.intp)
     groups[order] = _runs(Curve(points[order], curvatures[order], rows[order]), limits, price)
-    used, of_level = np.unique(groups[: fine.n_ordinary], return_inverse=True)
+    of_level, used = pd.factorize(groups[: fine.n_ordinary], sort=not fine.column.is_ordered)
     coarse, with_unknown = fine.joined(of_level), groups[:-1] == groups[-1]
     if not for_pairs and with_unknown.any() and rows[:-1][with_unknown].sum() < limits.least_rows:
-        return replace(coarse, neutral=int(np.searchsorted(used, groups[-1])))
+        return replace(coarse, neutral=used.tolist().index(groups[-1]))
     return coarse
 
 

@@ -45,7 +45,7 @@ def as_leaf(
     return Potentials(schema, to_logs(intercept), tuple(tables))
 
 
-def with_rare_bins_bounded(leaf: Potentials, bins: Sequence[Bins], sample: Batch, directions: np.ndarray) -> Potentials:
+def with_rare_bins_bounded(leaf: Potentials, bins: Sequence[Bins], sample: Batch) -> Potentials:
     """The leaf in which a level, a special code or the missing bin of n rows has log odds within n of an unknown value.
 
     A prior that was learned from a few common levels with large effects would let one row make the model sure.
@@ -56,7 +56,7 @@ def with_rare_bins_bounded(leaf: Potentials, bins: Sequence[Bins], sample: Batch
         n_rows = np.bincount(own.of_state, _counts(leaf.schema, table.features, sample, sample.weights))[own.of_state]
         contrasts = table.logs - table.unknown[:, None]
         kept = np.minimum(1, n_rows / np.maximum(np.ptp(contrasts, axis=0), 1e-12))
-        if own.column.kind == "binned" or directions[position]:
+        if own.is_ordered and own.n_ordinary > 1:
             kept[own.of_state < own.n_ordinary] = 1  # these lean on their neighbors, and must keep their order
         kept[own.of_state == own.neutral] = 0
         if (kept < 1).any():

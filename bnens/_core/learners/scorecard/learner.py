@@ -120,7 +120,7 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Fitt
     leaf = as_leaf(schema, model, bins, sample, options.directions)
     warn_of_erased_features(FittedModel(leaf, Counts(schema)), options.directions, as_given)
     leaf = with_unknown_values(leaf, Examined.of(leaf, sample))
-    leaf = with_rare_bins_bounded(leaf, bins, sample, options.directions)
+    leaf = with_rare_bins_bounded(leaf, bins, sample)
 
     # Class weights add no evidence. They only move the class prior.
     classes = {(): rows.total(Tally(fine, [()])).table()}
