@@ -58,7 +58,7 @@ def measure(table: Path, most_rows: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path, nargs="+")
-    parser.add_argument("--rows", type=int, default=20_000, help="the most training rows")
+    parser.add_argument("--rows", type=int, default=5000, help="the most training rows")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", bnens.exceptions.UnseenCategoryWarning)
     print("Microseconds for one row, and in brackets the ratio to CatBoost's.\n")

@@ -1,13 +1,13 @@
 """A user's subclass that overrides `predict_proba` or `predict_log_proba`, whose answers its networks do not give."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
 from scipy.special import softmax
 
 from bnens._basics.arguments import Classifier, TableLike
+from bnens._basics.caching import cached_property
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import table_schema
 from bnens._core.families.draws import safe_log

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,8 +39,7 @@ class Scores:
     @classmethod
     def of_logs(cls, logs: np.ndarray, prior: np.ndarray | None = None) -> "Scores":
         """A row that is impossible in every class gets the `prior` (n_classes,) for its probabilities."""
-        fallback = np.ones(logs.shape[-1]) if prior is None else prior
-        return cls(lambda: normalize(logs, fallback), lambda: logs)
+        return cls(lambda: normalize(logs, _ones(logs.shape[-1]) if prior is None else prior), lambda: logs)
 
     @classmethod
     def of_probabilities(cls, probabilities: np.ndarray, exact_logs: Compute | None = None) -> "Scores":
@@ -84,6 +84,11 @@ class Scores:
     def take(self, positions: np.ndarray) -> "Scores":
         """The scores at these positions of the first axis."""
         return self.map(lambda values: values[positions], lambda values: values[positions])
+
+
+@cache
+def _ones(size: int) -> np.ndarray:
+    return np.ones(size)
 
 
 def log_sum(logs: Iterable[np.ndarray]) -> np.ndarray:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnens._basics.arguments import check_choice
+from bnens._basics.caching import cached_property
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Encoded
 from bnens._core.networks.scores import Scores, WithoutEach

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import repeat
 from typing import Any, cast
 
 import numpy as np
 
 from bnens._basics.arguments import TableLike
+from bnens._basics.caching import cached_property
 from bnens._basics.hooks import track
 from bnens._basics.labels import Label, most_probable
 from bnens._core.counts.counts import Counts, are_close, prior_factors, stored_keys, weighting_of, with_weighting

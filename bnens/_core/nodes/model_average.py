@@ -12,13 +12,13 @@ everything. Dividing every term by the hypothesis that all of those are independ
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from bnens._basics.caching import cached_property
 from bnens._core.counts.counts import origin_of
 from bnens._core.data.encoding import Encoded
 from bnens._core.families.categorical.priors import is_learned_from_rows

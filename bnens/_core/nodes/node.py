@@ -13,12 +13,12 @@ Every node is a frozen dataclass, whose fields are what a saved model stores of 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from bnens._basics.caching import cached_property
 from bnens._core.counts.counts import Counts
 from bnens._core.data.encoding import Batch, Encoded
 from bnens._core.data.schema import Schema, word_features
@@ -28,6 +28,7 @@ from bnens._core.nodes.scoring import Scoring
 from bnens.exceptions import ParameterError
 
 # A fused kernel for sibling nodes. It gives their logs in order, some nodes at a time: (n_nodes, n_rows, n_classes).
+# No row is impossible in every class.
 Stack = Callable[[Encoded], Iterator[np.ndarray]]
 
 

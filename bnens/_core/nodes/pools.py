@@ -1,15 +1,17 @@
 """The pools that need no rule: the mean of probabilities, the sum of logs, a blend of both, and a mixture of joints."""
 
+import math
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
+from bnens._basics.caching import cached_property
+from bnens._basics.kernel import kernel
 from bnens._core.counts.counts import key_of, lacking_states
 from bnens._core.data.encoding import Encoded
 from bnens._core.networks.factors import Factors
@@ -23,6 +25,7 @@ LEAST_PROBABILITY = 1e-5
 # A sum that subtractions have brought below this share of itself has lost too many digits.
 _LEAST_REMAINDER = 1e-4
 _MOST_LOOKUP_FEATURES = 3
+_FEW_ROWS = 4
 
 
 class Sum(Pool):
@@ -75,7 +78,7 @@ class Sum(Pool):
 
     @cached_property
     def _stack(self) -> Stack | None:
-        return self.children[0].stack(self.children, self.schema) if len(self.children) > 1 else None
+        return self.children[0].stack(self.children, self.schema)
 
     def _add_up(self, scores: Iterable[Scores]) -> tuple[np.ndarray, int]:
         terms = map(self.term, scores)
@@ -207,6 +210,15 @@ class Blend(Sum):
     weights: np.ndarray
     floor: float = LEAST_PROBABILITY
 
+    def scores(self, scoring: Scoring) -> Scores:
+        """Fused kernel: for a few rows, `term` and `finish` in one call, where NumPy would need a dozen."""
+        if len(scoring.encoded) > _FEW_ROWS or not scoring.allows_kernels or self._stack is None:
+            return super().scores(scoring)
+        logs = np.concatenate([*self._stack(scoring.encoded)])
+        blended = np.empty(logs.shape[1:])
+        _blend(logs, self.weights, self.floor, blended)
+        return Scores.of_logs(blended)
+
     def term(self, scores: Scores) -> np.ndarray:
         """p and then log(p), side by side along the last axis."""
         bounded = np.maximum(scores.probabilities, self.floor)
@@ -220,6 +232,28 @@ class Blend(Sum):
     def check_fields(self) -> None:
         super().check_fields()
         require(self.weights.shape == (2,) and 0 < self.floor < 1, "a blend's weights are malformed")
+
+
+@kernel
+def _blend(logs: np.ndarray, weights: np.ndarray, floor: float, out: np.ndarray) -> None:
+    """Fill `out` (n_rows, n_classes) as `Blend` does, from its children's `logs`, which it overwrites."""
+    n_children, n_rows, n_classes = logs.shape
+    for row in range(n_rows):
+        for child in range(n_children):
+            largest, total = -np.inf, 0.0
+            for k in range(n_classes):
+                largest = max(largest, logs[child, row, k])
+            for k in range(n_classes):
+                logs[child, row, k] = math.exp(logs[child, row, k] - largest)
+                total += logs[child, row, k]
+            for k in range(n_classes):
+                logs[child, row, k] = max(logs[child, row, k] / total, floor)
+        for k in range(n_classes):
+            total, total_log = 0.0, 0.0
+            for child in range(n_children):
+                total += logs[child, row, k]
+                total_log += math.log(logs[child, row, k])
+            out[row, k] = weights[0] * math.log(total / n_children) + weights[1] * total_log / n_children
 
 
 class LogSum(Sum):

@@ -6,12 +6,12 @@ to the mean of the joint p(features, class) over the draws. It is not the mean o
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
 from scipy.special import logsumexp
 
+from bnens._basics.caching import cached_property
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded
 from bnens._core.data.schema import Schema, feature_cells, narrow_rows

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bnens._basics.caching import cached_property
 from bnens._core.counts.counts import Counts
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Batch, Encoded

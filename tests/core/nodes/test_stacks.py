@@ -17,7 +17,7 @@ from bnens._estimators.access import fitted_model
 from tests.helpers import mixed_table
 
 
-@pytest.mark.parametrize("n_rows", [1, 7, 900])
+@pytest.mark.parametrize("n_rows", [1, 4, 5, 900])
 def test_a_forests_stack_equals_its_networks(n_rows):
     X, y = mixed_table(0, 900, missing=0.2)
     fitted = fitted_model(bnens.BayesForestClassifier(6, random_state=0).fit(X[:400], y[:400]))
@@ -38,13 +38,14 @@ def test_one_row_of_a_forest_of_many_classes(n_classes, is_stacked):
     np.testing.assert_allclose(model.predict_proba(X.iloc[0].to_dict()), model.predict_proba(X)[:1], rtol=1e-13)
 
 
-@pytest.mark.parametrize("n_rows", [8, 9])
-def test_stacked_mixtures_give_the_normal_density_of_what_is_observed(n_rows):
+@pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.parametrize("n_rows", [4, 5])
+def test_stacked_mixtures_give_the_normal_density_of_what_is_observed(n_rows, is_shared):
     random, size, n_bins = np.random.default_rng(0), 4, 5
     numbers, mixtures = [], []
     for positions, labels in [((0, 1, 2, 3), [0, 0, 1, 2, 2, 2]), ((1, 2, 4, 5), [0, 1, 1, 2])]:
         numbers.append(Numbers(positions, tuple(random.normal(size=(size, n_bins)))))
-        spreads = random.normal(size=(len(labels), size, 2 * size))
+        spreads = random.normal(size=(1 if is_shared else len(labels), size, 2 * size))
         weights, means = random.uniform(1, 2, len(labels)), random.normal(size=(len(labels), size))
         covariances = spreads @ spreads.swapaxes(1, 2) / size
         mixtures.append(Components.of(np.array(labels), weights, means, covariances, np.array([0.2, 0.3, 0.5])))
@@ -63,7 +64,7 @@ def test_stacked_mixtures_give_the_normal_density_of_what_is_observed(n_rows):
             terms = np.log(mixture.weights)
             for k in range(len(terms) if len(seen) else 0):
                 terms[k] += multivariate_normal.logpdf(
-                    values, mixture.means[k, seen], covariances[k][np.ix_(seen, seen)]
+                    values, mixture.means[k, seen], covariances[k % len(covariances)][np.ix_(seen, seen)]
                 )
             expected = [logsumexp(terms[mixture.labels == label]) for label in range(3)]
             np.testing.assert_allclose(found[row], expected, rtol=1e-11)

@@ -19,10 +19,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
 from bnens._core.data.schema import Schema
-from bnens._core.learners.boosting.loss import score_width
+from bnens._core.learners.boosting.loss import score_width, to_logs
 
 MOST_SPLITS = 8
 _CELL_MASK = 2**MOST_SPLITS - 1
@@ -55,6 +56,7 @@ class _Packed(NamedTuple):
     ----------
     features, bits, bit_starts : each split's feature, the `split_bits` of each split in turn, and where those start
     steps, cell_priors : (n_cells, width), and P(cell) as (n_cells,)
+    joints : (n_cells, n_classes), P(cell) * softmax(steps[cell])
     """
 
     split_starts: np.ndarray
@@ -64,6 +66,7 @@ class _Packed(NamedTuple):
     bit_starts: np.ndarray
     steps: np.ndarray
     cell_priors: np.ndarray
+    joints: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +82,7 @@ class SplitTables:
         totals = np.zeros((codes.shape[1], score_width(len(self.schema.classes))))
         if self.tables:
             n_cells, width = _CELL_MASK + 1, totals.shape[1]
-            cache = np.empty((n_cells, width)), np.empty(n_cells, np.uint16), np.empty((2, max(width, 2)))
+            cache = np.empty((n_cells, width)), np.empty(n_cells, np.uint16), np.empty(max(width, 2))
             _add_steps(codes, self._packed, np.empty(len(totals), np.uint16), cache, totals)
         return totals
 
@@ -102,6 +105,9 @@ class SplitTables:
         """P(cell), for the cells of each table in turn."""
         return self._packed.cell_priors
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_packed"}
+
     @cached_property
     def _packed(self) -> _Packed:
         depths = np.array([len(table.features) for table in self.tables])
@@ -111,12 +117,14 @@ class SplitTables:
         bit_starts = np.append(0, np.cumsum([len(bits) for bits in all_bits]))
         steps = np.concatenate([table.steps for table in self.tables], dtype=np.float64)
         bits, cell_priors = np.concatenate(all_bits), np.ones(len(steps))
-        packed = _Packed(split_starts, cell_starts, features, bits, bit_starts, steps, cell_priors)
+        joints = softmax(to_logs(steps), axis=1)
+        packed = _Packed(split_starts, cell_starts, features, bits, bit_starts, steps, cell_priors, joints)
         used = np.unique(features)
         margin_starts = np.zeros(len(self.margins), np.int64)
         margin_starts[used[1:]] = np.cumsum([len(self.margins[feature]) for feature in used[:-1]])
         margins = np.concatenate([self.margins[feature] for feature in used])
         _fill_cell_priors(packed, margins, margin_starts, np.empty(_CELL_MASK + 1))
+        joints *= cell_priors[:, None]
         return packed
 
 
@@ -168,8 +176,17 @@ def _add_steps(codes: np.ndarray, packed: _Packed, indices: np.ndarray, cache: t
     n_rows, width = totals.shape
     summed, summed_for, scratch = cache
     for table in range(len(packed.split_starts) - 1):
-        _find_indices(codes, packed, table, indices)
         first, stop = packed.cell_starts[table], packed.cell_starts[table + 1]
+        if n_rows == 1:  # which has nothing to share, and for which the slices below would take most of the time
+            own = 0
+            for split in range(packed.split_starts[table], packed.split_starts[table + 1]):
+                own |= packed.bits[packed.bit_starts[split] + codes[packed.features[split], 0]]
+            if own > _CELL_MASK:
+                _sum_out(packed.joints, first, own & _CELL_MASK, own >> MOST_SPLITS, scratch, summed)
+            for k in range(width):
+                totals[0, k] += summed[own & _CELL_MASK, k] if own > _CELL_MASK else packed.steps[first + own, k]
+            continue
+        _find_indices(codes, packed, table, indices)
         steps = packed.steps[first:stop]
         for cell in range(len(steps)):
             summed_for[cell] = 0
@@ -181,7 +198,7 @@ def _add_steps(codes: np.ndarray, packed: _Packed, indices: np.ndarray, cache: t
                 continue
             known = index & _CELL_MASK
             if summed_for[known] != index:
-                _sum_out(steps, packed.cell_priors[first:stop], known, index >> MOST_SPLITS, scratch, summed[known])
+                _sum_out(packed.joints, first, known, index >> MOST_SPLITS, scratch, summed)
                 summed_for[known] = index
             for k in range(width):
                 totals[row, k] += summed[known, k]
@@ -195,12 +212,12 @@ def _add_changes(codes: np.ndarray, packed: _Packed, outputs: np.ndarray, change
     # The steps before and after are cached at an index's low 8 bits, and beside them the whole index that they are for.
     before, before_for = np.empty((_CELL_MASK + 1, width)), np.empty(_CELL_MASK + 1, np.int64)
     after, after_for = np.empty((_CELL_MASK + 1, width)), np.empty(_CELL_MASK + 1, np.int64)
-    scratch = np.empty((2, max(2, width)))
+    scratch = np.empty(max(2, width))
     for table in range(len(packed.split_starts) - 1):
         _find_indices(codes, packed, table, indices)
         features = packed.features[packed.split_starts[table] : packed.split_starts[table + 1]]
         first, stop = packed.cell_starts[table], packed.cell_starts[table + 1]
-        steps, cell_priors = packed.steps[first:stop], packed.cell_priors[first:stop]
+        steps = packed.steps[first:stop]
         for cell in range(len(steps)):
             before_for[cell] = -1
         for split, feature in enumerate(features):
@@ -220,54 +237,46 @@ def _add_changes(codes: np.ndarray, packed: _Packed, outputs: np.ndarray, change
                     for k in range(width):
                         before[known, k] = steps[known, k]
                     if unobserved:
-                        _sum_out(steps, cell_priors, known, unobserved, scratch, before[known])
+                        _sum_out(packed.joints, first, known, unobserved, scratch, before)
                 rest, hidden = known & ~own_bits, unobserved | own_bits
                 if after_for[rest] != rest | hidden << MOST_SPLITS:
                     after_for[rest] = rest | hidden << MOST_SPLITS
-                    _sum_out(steps, cell_priors, rest, hidden, scratch, after[rest])
+                    _sum_out(packed.joints, first, rest, hidden, scratch, after)
                 for k in range(width):
                     own[row, k] += after[rest, k] - before[known, k]
 
 
 @inner_kernel
 def _sum_out(
-    steps: np.ndarray, cell_priors: np.ndarray, known: int, unobserved: int, scratch: np.ndarray, scores: np.ndarray
+    joints: np.ndarray, first: int, known: int, unobserved: int, mixture: np.ndarray, scores: np.ndarray
 ) -> None:
-    """Fill `scores` by the formula at the top, over the cells that have the `known` bits but for the `unobserved`."""
-    mixture, potentials = scratch[0], scratch[1]
-    n_classes, width = len(mixture), len(scores)
+    """Fill scores[known] by the formula at the top, over the cells that have the `known` bits but for the `unobserved`.
+
+    The table's cells start at `first`. `mixture` (n_classes,) is scratch.
+    """
+    n_classes, width = len(mixture), scores.shape[1]
     for k in range(n_classes):
         mixture[k] = 0.0
     free = 0
     while True:
-        cell = known | free
-        potentials[0] = 0.0  # the first of two classes has no step
-        for k in range(width):
-            potentials[n_classes - width + k] = steps[cell, k]
-        largest, total = -np.inf, 0.0
         for k in range(n_classes):
-            largest = max(largest, potentials[k])
-        for k in range(n_classes):
-            potentials[k] = math.exp(potentials[k] - largest)
-            total += potentials[k]
-        for k in range(n_classes):
-            mixture[k] += cell_priors[cell] * potentials[k] / total
+            mixture[k] += joints[np.uint64(first + (known | free)), k]
         free = (free - unobserved) & unobserved  # the next subset of the unobserved bits
         if free == 0:
             break
 
     # Normalize the mixture, and turn its logs into scores as `to_scores` does.
-    logs, total, total_log = potentials, 0.0, 0.0
+    total, total_log = 0.0, 0.0
     for k in range(n_classes):
         total += mixture[k]
     for k in range(n_classes):
-        logs[k] = math.log(max(mixture[k] / total, 1e-300))
-        total_log += logs[k]
+        mixture[k] = math.log(max(mixture[k] / total, 1e-300))
+        total_log += mixture[k]
     if width == 1:
-        scores[0] = logs[1] - logs[0]
+        scores[known, 0] = mixture[1] - mixture[0]
     else:
         for k in range(width):
-            scores[k] = logs[k] - total_log / width
+            scores[known, k] = mixture[k] - total_log / width
 
 
 @kernel

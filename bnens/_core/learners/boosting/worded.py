@@ -10,11 +10,11 @@ words favor and how strongly, so that a boosted table can cross the text with ot
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from bnens._basics.caching import cached_property
 from bnens._core.data.columns import Column
 from bnens._core.data.encoding import Encoded, code_type
 from bnens._core.data.schema import Schema, feature_cells, hide, position_of, word_features

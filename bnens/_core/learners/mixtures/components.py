@@ -77,19 +77,16 @@ class Components:
             block = values[rows]
             # A log density is linear in the numbers and their products, so matrix products give all the components'.
             logs = block @ self._pulls.T + self._constants
-            logs += (block[:, first] * block[:, second]) @ self._of_products
+            logs += (block.take(first, axis=1) * block.take(second, axis=1)) @ self._of_products
             _sum_components(
                 logs, block, is_missing[rows], self._precisions, self._pulls, self._log_widths, starts, result[rows]
             )
         return result.swapaxes(0, 1)
 
-    def quadratic_forms(self) -> np.ndarray:
-        """(K, d + 1, d + 1): the matrices A for which log(weight * density) is -z A z / 2, where z is x and then 1."""
-        n_components, size = self.means.shape
-        forms = np.empty((n_components, size + 1, size + 1))
-        forms[:, :-1, :-1], forms[:, -1, -1] = self._precisions, -2 * self._constants
-        forms[:, -1, :-1] = forms[:, :-1, -1] = -self._pulls
-        return forms
+    @cached_property
+    def log_peaks(self) -> np.ndarray:
+        """The log of each component's weight, and of its density at its mean: (K,)."""
+        return np.log(self.weights) + (np.log(self.roots.diagonal(axis1=1, axis2=2)) - _LOG_ROOT_TWO_PI).sum(axis=1)
 
     @cached_property
     def class_starts(self) -> np.ndarray:
@@ -117,8 +114,7 @@ class Components:
     @cached_property
     def _constants(self) -> np.ndarray:
         """The log of each component's weight, and of its density at zero: (K,)."""
-        log_heights = (np.log(self.roots.diagonal(axis1=1, axis2=2)) - _LOG_ROOT_TWO_PI).sum(axis=1)
-        return np.log(self.weights) + log_heights - (self._pulls * self.means).sum(axis=1) / 2
+        return self.log_peaks - (self._pulls * self.means).sum(axis=1) / 2
 
     @cached_property
     def _of_products(self) -> np.ndarray:
@@ -161,14 +157,20 @@ def _sum_components(
                     for j in range(n_hidden):
                         is_plain = n_missing == 0 or is_missing[row, j]
                         widths[j] = log_widths[k, j] if is_plain else _LOG_ROOT_TWO_PI - np.log(diagonal[j]) / 2
-                for j in range(size):
+                # If nothing is to be hidden, the gradient is needed only at the missing values.
+                for b in range(size if n_hidden else n_missing):
+                    j = b if n_hidden else missing[b]
                     gradient[j] = product[j] - pulls[k, j]
                 total += log_volume
                 for a in range(n_missing):
                     step = gradient[missing[a]] / swept[a, missing[a]]
                     total += gradient[missing[a]] * step / 2
-                    for j in range(size):
-                        gradient[j] -= swept[a, j] * step
+                    if n_hidden:
+                        for j in range(size):
+                            gradient[j] -= swept[a, j] * step
+                    else:
+                        for b in range(a + 1, n_missing):
+                            gradient[missing[b]] -= swept[a, missing[b]] * step
                 for j in range(n_hidden):
                     gain = 0.0 if is_missing[row, j] else gradient[j] ** 2 / (2 * diagonal[j]) + widths[j]
                     terms[j, k] = total + gain

@@ -42,7 +42,7 @@ class MixtureLeaf(Leaf):
 
     def stack(self, nodes: Sequence[Node], schema: Schema) -> Stack | None:
         leaves = [node for node in nodes if type(node) is MixtureLeaf and node.schema == schema]
-        if len(leaves) < len(nodes) or len({len(leaf.numbers.positions) for leaf in leaves}) > 1:
+        if len(leaves) < len(nodes):
             return None
         return MixtureStack([leaf.numbers for leaf in leaves], [leaf.components for leaf in leaves])
 

@@ -1,124 +1,153 @@
 """All the mixtures of a blend in one kernel, for a few rows. Many rows are quicker by each one's matrix products.
 
-A component's log density, with its weight, is -z A z / 2, where z is the row's numbers and then a 1. Integrating the
-missing numbers out is Gaussian elimination of them from a small matrix, in which z has zero for each::
+With R for a component's root, its log density is that of its peak less r r / 2, where r = R x - R mean. A missing
+number is zero in x. To integrate those out, take the columns M of R that are theirs, and eliminate them from::
 
-    [ A[missing, missing]   A[missing] z ]
-    [ z A[:, missing]       z A z        ]
+    [ M M   M r ]
+    [ r M   r r ]
 
-What is left in its corner takes the place of z A z, and each pivot p adds -log(p / 2 pi) / 2.
+What is left in the corner takes the place of r r, and each pivot p adds -log(p / 2 pi) / 2.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from bnens._basics.kernel import inner_kernel, kernel
+from bnens._basics.kernel import inline_kernel, kernel
 from bnens._core.data.encoding import Encoded
 from bnens._core.learners.mixtures.components import NEGLIGIBLE, Components
 from bnens._core.learners.mixtures.numbers import Numbers
 
-_FEW_ROWS = 8
+_FEW_ROWS = 4
 _TWO_PI = 2 * math.pi
 
 
+class _Packed(NamedTuple):
+    """Each mixture's components are along the last axis, so that every step is one vectorized loop over them.
+
+    Attributes
+    ----------
+    starts : (n_mixtures, n_classes + 1), each class's first component
+    roots : (n_mixtures, n_entries, most components), the lower triangle of R by rows. Reading them takes most of the
+        time, so they are in single precision, which holds all the digits that they have
+    centers : (n_mixtures, d, most components), R mean
+    log_peaks : (n_mixtures, most components)
+    """
+
+    starts: np.ndarray
+    roots: np.ndarray
+    centers: np.ndarray
+    log_peaks: np.ndarray
+
+
+def _pack(mixtures: Sequence[Components]) -> _Packed | None:
+    """None unless they have equally many numbers, and each component has a root of its own, in single precision."""
+    size = mixtures[0].means.shape[1]
+    for own in mixtures:
+        if own.roots.shape != (len(own.labels), size, size) or (own.roots.astype(np.float32) != own.roots).any():
+            return None
+    starts, (rows, columns) = np.array([own.class_starts for own in mixtures]), np.tril_indices(size)
+    roots = np.zeros((len(mixtures), len(rows), starts.max()), np.float32)
+    centers, log_peaks = np.zeros((len(mixtures), size, starts.max())), np.zeros((len(mixtures), starts.max()))
+    for position, own in enumerate(mixtures):
+        components = slice(len(own.labels))
+        roots[position, :, components] = own.roots[:, rows, columns].T
+        centers[position, :, components] = np.einsum("kij,kj->ik", own.roots, own.means)
+        log_peaks[position, components] = own.log_peaks
+    return _Packed(starts, roots, centers, log_peaks)
+
+
 class MixtureStack:
-    """Scores rows under some mixtures, each of which reads equally many `numbers`. It is a `Stack`."""
+    """Scores rows under some mixtures, each of which reads its own `numbers`. It is a `Stack`."""
 
     def __init__(self, numbers: Sequence[Numbers], mixtures: Sequence[Components]) -> None:
-        self._members = list(zip(numbers, mixtures, strict=True))
-        self._starts = np.array([own.class_starts for own in mixtures])
+        self._members, self._packed = list(zip(numbers, mixtures, strict=True)), _pack(mixtures)
         positions = tuple(position for own in numbers for position in own.positions)
         self._numbers = Numbers(positions, tuple(values for own in numbers for values in own.values))
 
     def __call__(self, encoded: Encoded) -> Iterator[np.ndarray]:
-        if len(encoded) > _FEW_ROWS:
+        if len(encoded) > _FEW_ROWS or self._packed is None:
             for numbers, mixture in self._members:
                 yield mixture.log_joint(numbers.read(encoded))[None]
             return
-        n_mixtures, size = len(self._members), len(self._numbers.positions) // len(self._members)
+        n_mixtures, size, _ = self._packed.centers.shape
         values = self._numbers.read(encoded).reshape(len(encoded), n_mixtures, size)
-        logs = np.empty((n_mixtures, len(encoded), self._starts.shape[1] - 1))
-        _fill_logs(values, self._forms, self._starts, np.empty(size + 1), np.empty(size, np.int64), logs)
+        logs = np.empty((n_mixtures, len(encoded), self._packed.starts.shape[1] - 1))
+        _fill_logs(values, self._packed, np.empty(size), np.empty(size, np.int64), logs)
         yield logs
 
-    @cached_property
-    def _forms(self) -> np.ndarray:
-        """(n_mixtures, n_entries, most components): the lower triangle of each A, row by row.
 
-        The components are the last axis, so that every step of the kernel is one vectorized loop over them.
-        """
-        rows, columns = np.tril_indices(len(self._members[0][0].positions) + 1)
-        forms = np.zeros((len(self._members), len(rows), self._starts.max()))
-        for (_, mixture), own in zip(self._members, forms, strict=True):
-            own[:, : len(mixture.labels)] = mixture.quadratic_forms()[:, rows, columns].T
-        return forms
-
-
-@inner_kernel
+@inline_kernel
 def _entry(i: int, j: int) -> int:
-    """Where an entry of a symmetric matrix is in its lower triangle."""
-    return i * (i + 1) // 2 + j if i >= j else j * (j + 1) // 2 + i
+    """Where the entry of row i and column j <= i is in a lower triangle."""
+    return np.uint64(i * (i + 1) // 2 + j)  # type: ignore[return-value]
 
 
 @kernel
-def _fill_logs(
-    values: np.ndarray, forms: np.ndarray, starts: np.ndarray, z: np.ndarray, missing: np.ndarray, out: np.ndarray
-) -> None:
+def _fill_logs(values: np.ndarray, packed: _Packed, x: np.ndarray, missing: np.ndarray, out: np.ndarray) -> None:
     """out[mixture, row, class] = log p(values[row, mixture], class), by the steps at the top.
 
-    A class's components are starts[mixture, class]:starts[mixture, class + 1]. `z` and `missing` are scratch.
+    `x` and `missing` (d,) are scratch.
     """
-    size = values.shape[2]
-    for mixture in range(len(forms)):
-        form, n_components = forms[mixture], starts[mixture, -1]
+    starts, all_roots, centers, log_peaks = packed
+    size = len(x)
+    for mixture in range(len(starts)):
+        roots, n_components = all_roots[mixture], starts[mixture, -1]
         for row in range(len(values)):
-            n_missing, z[size] = 0, 1.0
+            n_missing = 0
             for j in range(size):
-                z[j] = values[row, mixture, j]
-                if math.isnan(z[j]):
-                    z[j], missing[n_missing] = 0.0, j
+                x[j] = values[row, mixture, j]
+                if math.isnan(x[j]):
+                    x[j], missing[n_missing] = 0.0, j
                     n_missing += 1
-            # The small matrix's lower triangle, and after it a line for the product of the pivots.
-            corner = _entry(n_missing, n_missing)
-            small = np.empty((corner + 2, n_components))
-            for entry in range(corner + 2):
+            # The lower triangle of the matrix at the top, and then a line for one entry of r at a time.
+            corner, line = _entry(n_missing, n_missing), _entry(n_missing + 1, 0)
+            work = np.empty(((n_missing + 1) * (n_missing + 2) // 2 + 1, n_components))
+            for entry in range(len(work)):
                 for k in range(n_components):
-                    small[entry, k] = entry > corner
-            for i in range(size + 1):
-                for j in range(i + 1):
-                    _add(small, corner, form, _entry(i, j), z[i] * z[j] * (1 if i == j else 2))
-            for a in range(n_missing):
-                for b in range(a + 1):
-                    _add(small, _entry(a, b), form, _entry(missing[a], missing[b]), 1.0)
-                for j in range(size + 1):
-                    _add(small, _entry(n_missing, a), form, _entry(missing[a], j), z[j])
+                    work[entry, k] = 0.0
+            for i in range(size):
+                for k in range(n_components):
+                    work[line, k] = -centers[mixture, i, k]
+                for j in range(0, i + 1, 3):  # three terms at a time, of which the last two may be past the diagonal
+                    first, second, third = _entry(i, j), _entry(i, min(j + 1, i)), _entry(i, min(j + 2, i))
+                    u, v, w = x[j], x[j + 1] if j + 1 <= i else 0.0, x[j + 2] if j + 2 <= i else 0.0
+                    for k in range(n_components):
+                        work[line, k] += u * roots[first, k] + v * roots[second, k] + w * roots[third, k]
+                for k in range(n_components):
+                    work[corner, k] += work[line, k] * work[line, k]
+                for a in range(n_missing):
+                    if missing[a] > i:
+                        break
+                    own, target = _entry(i, missing[a]), _entry(n_missing, a)
+                    for k in range(n_components):
+                        work[target, k] += roots[own, k] * work[line, k]
+                    for b in range(a + 1):
+                        other, target = _entry(i, missing[b]), _entry(a, b)
+                        for k in range(n_components):
+                            work[target, k] += np.float64(roots[own, k]) * roots[other, k]
+            # The spare line now takes the product of the pivots, each over 2 pi.
+            for k in range(n_components):
+                work[line, k] = 1.0
             for a in range(n_missing):
                 pivot = _entry(a, a)
                 for k in range(n_components):
-                    small[corner + 1, k] *= small[pivot, k] / _TWO_PI
-                    small[pivot, k] = 1 / small[pivot, k]
+                    work[line, k] *= work[pivot, k] / _TWO_PI
+                    work[pivot, k] = 1 / work[pivot, k]
                 for i in range(a + 1, n_missing + 1):
                     for j in range(a + 1, i + 1):
-                        entry, left, upper = _entry(i, j), _entry(i, a), _entry(j, a)
+                        target, left, upper = _entry(i, j), _entry(i, a), _entry(j, a)
                         for k in range(n_components):
-                            small[entry, k] -= small[left, k] * small[upper, k] * small[pivot, k]
+                            work[target, k] -= work[left, k] * work[upper, k] * work[pivot, k]
             for label in range(out.shape[2]):
                 largest, total = -np.inf, 0.0
                 for k in range(starts[mixture, label], starts[mixture, label + 1]):
-                    small[corner, k] = -(small[corner, k] + (math.log(small[corner + 1, k]) if n_missing else 0.0)) / 2
-                    largest = max(largest, small[corner, k])
+                    log_pivots = math.log(work[line, k]) if n_missing else 0.0
+                    work[corner, k] = log_peaks[mixture, k] - (work[corner, k] + log_pivots) / 2
+                    largest = max(largest, work[corner, k])
                 for k in range(starts[mixture, label], starts[mixture, label + 1]):
-                    if small[corner, k] > largest - NEGLIGIBLE:
-                        total += math.exp(small[corner, k] - largest)
+                    if work[corner, k] > largest - NEGLIGIBLE:
+                        total += math.exp(work[corner, k] - largest)
                 out[mixture, row, label] = largest + math.log(total)
-
-
-@inner_kernel
-def _add(small: np.ndarray, entry: int, form: np.ndarray, source: int, factor: float) -> None:
-    """small[entry] += factor * form[source]."""
-    if factor != 0:
-        for k in range(small.shape[1]):
-            small[entry, k] += factor * form[source, k]
