@@ -184,19 +184,20 @@ def _write_potentials(leaf: Potentials, store: Store) -> State:
 
 
 def _write_card(card: Card, store: Store) -> State:
-    arrays = {"bins": store.put(card.bins, "<i8"), "rates": store.put(card.rates)}
+    arrays = {"bins": store.put(card.bins, "<i8"), "shares": store.put(card.shares), "rates": store.put(card.rates)}
     return {"scale": card.scale, "positive": card.positive, **arrays}
 
 
 def _with_card(leaf: Potentials, state: State, arrays: Arrays) -> Potentials:
     scale = None if state["scale"] is None else Scale(*map(float, state["scale"]))
     bins = arrays.get(state["bins"], [(column.n_states + 1,) for column in leaf.schema.columns], "<i8")
-    rates = arrays.get(state["rates"], [table.weights.shape for table in leaf.tables])
+    shares, rates = (arrays.get(state[key], [own.weights.shape for own in leaf.tables]) for key in ("shares", "rates"))
+    require(all(own.min() >= 0 and own.sum() > 0 for own in shares), "its card has no rows")
     are_numbered = all(np.array_equal(np.unique(own), np.arange(len(set(own)))) for own in bins)
     is_of_two = len(leaf.schema.classes) == 2 and type(state["positive"]) is int and state["positive"] in (0, 1)
     require(are_numbered and is_of_two and (scale is None or scale.is_sound()), "its card is malformed")
     tables = tuple(replace(table, step=None if scale is None else scale.step) for table in leaf.tables)
-    return replace(leaf, tables=tables, card=Card(scale, state["positive"], tuple(bins), tuple(rates)))
+    return replace(leaf, tables=tables, card=Card(scale, state["positive"], tuple(bins), tuple(shares), tuple(rates)))
 
 
 def read_potentials(state: State, schema: Schema, arrays: Arrays) -> Potentials:

@@ -123,6 +123,17 @@ def test_shares_and_rates_are_those_of_the_training_rows(model):
         np.testing.assert_allclose(lines["rate"], counted["mean"], atol=1e-9)
 
 
+def test_shares_and_rates_count_weights_and_copies():
+    X, y, _ = applicants(1000)
+    X, times = X.drop(columns="opened"), np.where(y == "bad", 4, 1 + (X["age"] > 50))
+    rows = X.index.repeat(times)
+    for arguments in ((X, y, times / 7), (X.loc[rows], y[rows])):
+        card = ScorecardClassifier(scale=SCALE, positive="bad").fit(*arguments).card_.set_index(["table", "bin"])
+        missing, lacks = card.loc[("income", "(missing)")], X["income"].isna()
+        assert missing["share"] == pytest.approx(np.average(lacks, weights=times))
+        assert missing["rate"] == pytest.approx(np.average(y == "bad", weights=times * lacks))
+
+
 def test_it_comes_near_the_truth_and_special_codes_are_why(model):
     X, y, _ = applicants()
     new, labels, truth = applicants(seed=2)

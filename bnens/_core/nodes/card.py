@@ -42,10 +42,12 @@ class Card:
     positive : the position of the class that the points and the rates are about
     bins : for each column (n_states + 1,), the bin of each state and last that of an unobserved value. The states of
         a bin have the same potentials, and are printed as one line
-    rates : for each table (*states), the share of that class among the training rows of each entry
+    shares : for each table (*states), the share of the training rows in each entry, by the user's own weights
+    rates : the same, for the share of that class among the rows of each entry
     """
 
     scale: Scale | None
     positive: int
     bins: tuple[np.ndarray, ...]
+    shares: tuple[np.ndarray, ...]
     rates: tuple[np.ndarray, ...]

@@ -41,7 +41,8 @@ def as_leaf(
         counts = _counts(schema, features, sample, sample.weights)
         mean = np.tensordot(counts, points, counts.ndim) / counts.sum()
         intercept = intercept + mean
-        tables.append(PotentialTable(features, np.moveaxis(to_logs(points - mean), -1, 0), _proportions(counts)))
+        proportions = np.maximum(counts / counts.sum(), np.finfo(float).eps)
+        tables.append(PotentialTable(features, np.moveaxis(to_logs(points - mean), -1, 0), proportions))
     return Potentials(schema, to_logs(intercept), tuple(tables))
 
 
@@ -113,11 +114,10 @@ def with_card(leaf: Potentials, bins: Sequence[Bins], sample: Batch, scale: Scal
     for table in leaf.tables:
         rows = _counts(leaf.schema, table.features, sample, sample.weights)
         events = _counts(leaf.schema, table.features, sample, sample.weights * (sample.labels == positive))
-        shares.append(_proportions(rows))
+        shares.append(rows / rows.sum())
         rates.append(np.divide(events, rows, out=np.zeros(rows.shape), where=rows > 0))
     of_states = tuple(np.append(own.of_state, own.size if own.neutral is None else own.neutral) for own in bins)
-    tables = tuple(replace(table, weights=own) for table, own in zip(leaf.tables, shares, strict=True))
-    return replace(leaf, tables=tables, card=Card(scale, positive, of_states, tuple(rates)))
+    return replace(leaf, card=Card(scale, positive, of_states, tuple(shares), tuple(rates)))
 
 
 def _counts(schema: Schema, features: Sequence[str], sample: Batch, weights: np.ndarray) -> np.ndarray:
@@ -125,7 +125,3 @@ def _counts(schema: Schema, features: Sequence[str], sample: Batch, weights: np.
     shape = tuple(schema[name].n_states for name in features)
     cells = np.ravel_multi_index([sample.encoded.codes[position_of(schema, name)] for name in features], shape)
     return np.bincount(cells, weights, math.prod(shape)).reshape(shape)
-
-
-def _proportions(counts: np.ndarray) -> np.ndarray:
-    return np.maximum(counts / counts.sum(), np.finfo(float).eps)

@@ -109,7 +109,12 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Fitt
     check_single_features(fine)
     n_tables = len(fine.columns) + min(options.n_pairs, math.comb(min(len(fine.columns), _MOST_PAIRED_FEATURES), 2))
     affordable = _SAMPLE_VALUES // (n_tables + _VALUES_OF_A_SCORE * score_width(len(fine.classes)))
-    bins, model = _choose_tables(fine, rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed), options)
+    classes = {(): rows.total(Tally(fine, [()])).table()}
+    factors = prior_factors(with_weighting(Counts(fine, classes), rows.weighting))
+    sample = rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed)
+    # A least share that the user set is one of the rows as the card counts them.
+    counted = sample if options.min_share is None else _with_class_weights(sample, factors)
+    bins, model = _choose_tables(fine, _independent(sample), counted.weights, options)
     bins = [own.compact()[0] for own in bins]
     schema = replace(fine, columns=tuple(own.column for own in bins))
 
@@ -123,20 +128,25 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Fitt
     leaf = with_rare_bins_bounded(leaf, bins, sample)
 
     # Class weights add no evidence. They only move the class prior.
-    classes = {(): rows.total(Tally(fine, [()])).table()}
-    factors = prior_factors(with_weighting(Counts(schema, classes), rows.weighting))
     leaf = replace(leaf, intercept=leaf.intercept + to_logs(to_scores(np.log(factors))))
     if options.scale is not None:
         leaf = in_whole_points(leaf, options.scale, options.positive)
     leaf, bins = without_equal_neighbors(leaf, bins, options.fixed)
     if len(schema.classes) == 2:
-        leaf = with_card(leaf, bins, recoded(as_given, schema, leaf.schema), options.scale, options.positive)
+        counted = _with_class_weights(recoded(as_given, schema, leaf.schema), factors)
+        leaf = with_card(leaf, bins, counted, options.scale, options.positive)
     return FittedModel(leaf, with_weighting(Counts(leaf.schema, classes), rows.weighting))
 
 
 def _independent(sample: Batch) -> Batch:
     """The marginal likelihood takes rows to be independent, so those of a group share its evidence."""
     return replace(sample, weights=independent_weights(sample.labels, sample.weights, sample.groups))
+
+
+def _with_class_weights(sample: Batch, factors: np.ndarray) -> Batch:
+    """The rows with weights in proportion to the user's own, in which a merged row counts for all its copies."""
+    weights = sample.weights * factors[sample.labels]
+    return replace(sample, weights=weights * sample.weights.sum() / weights.sum())
 
 
 def _binned(sample: Batch, bins: Sequence[Bins]) -> Batch:
@@ -147,14 +157,18 @@ def _binned(sample: Batch, bins: Sequence[Bins]) -> Batch:
     return replace(sample, encoded=replace(sample.encoded, codes=codes))
 
 
-def _choose_tables(schema: Schema, as_given: Batch, options: ScorecardOptions) -> tuple[list[Bins], AdditiveModel]:
-    """Steps 1 to 3: each feature's bins, and a model that has all its terms and their prior variances."""
-    sample, n_classes = _independent(as_given), len(schema.classes)
-    fine = []
+def _choose_tables(
+    schema: Schema, sample: Batch, sizes: np.ndarray, options: ScorecardOptions
+) -> tuple[list[Bins], AdditiveModel]:
+    """Steps 1 to 3: each feature's bins, and a model that has all its terms and their prior variances.
+
+    `sizes` (n_rows,) is what each row adds to the size of its bin.
+    """
+    n_classes, fine = len(schema.classes), []
     for column, codes, direction in zip(schema.columns, sample.encoded.codes, options.directions, strict=True):
         counts = np.bincount(codes, minlength=column.n_states)
         fine.append(Bins.finest(column, counts, options.fixed.get(column.name), is_monotone=bool(direction)))
-    bins, for_pairs, curves = _choose_bins(fine, n_classes, _binned(as_given, fine), options)
+    bins, for_pairs, curves = _choose_bins(fine, n_classes, _binned(sample, fine), sizes, options)
     pairs = _choose_pairs(for_pairs, n_classes, _binned(sample, for_pairs), options) if options.n_pairs else ()
     # A feature that joined a pair takes the bins that were made for that.
     for position in {position for term in pairs for position in term.positions}:
@@ -194,18 +208,16 @@ def _blank_model(bins: Sequence[Bins], n_classes: int, sample: Batch) -> Additiv
 
 
 def _choose_bins(
-    fine: Sequence[Bins], n_classes: int, as_given: Batch, options: ScorecardOptions
+    fine: Sequence[Bins], n_classes: int, sample: Batch, sizes: np.ndarray, options: ScorecardOptions
 ) -> tuple[list[Bins], list[Bins], list[Term]]:
     """The bins of each feature if it stands alone, those if it joins a pair, and the curves that they came from."""
-    sample, total = _independent(as_given), as_given.weights.sum()
+    total = sizes.sum()
     if options.min_share is None:
         base_loss = sample.weights.sum() * entropy(np.bincount(sample.labels, sample.weights))
         limits = Limits(options.max_bins, _USUAL_SHARE * total, max(_SMALL_BIN_PRICE, _SMALL_BIN_PART * base_loss))
     else:
         limits = Limits(options.max_bins, options.min_share * total, np.inf)
-    rows = [
-        np.bincount(codes, as_given.weights, own.size) for own, codes in zip(fine, sample.encoded.codes, strict=True)
-    ]
+    rows = [np.bincount(codes, sizes, own.size) for own, codes in zip(fine, sample.encoded.codes, strict=True)]
     # The points of several classes have no one order, so there pooling levels loses more, and has to be asked for.
     pools_levels = n_classes == 2 or options.min_share is not None
 

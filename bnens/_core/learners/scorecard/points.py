@@ -139,14 +139,14 @@ def card_frame(fitted: FittedModel, most_levels: int | None = None) -> pd.DataFr
     leaf = cast(Potentials, fitted.as_trained.child)
     card = leaf.card or _plain_card(leaf)
     base = base_points(leaf, cast(LogTables, fitted.log_tables()).intercept)[0]
-    records = [(BASE, "every row", None, 1.0, np.average(card.rates[0], weights=leaf.tables[0].weights), base)]
-    for table, rates in zip(leaf.tables, card.rates, strict=True):
+    records = [(BASE, "every row", None, 1.0, np.average(card.rates[0], weights=card.shares[0]), base)]
+    for table, proportions, rates in zip(leaf.tables, card.shares, card.rates, strict=True):
         bins = [card.bins[position_of(leaf.schema, name)] for name in table.features]
         labels = [
             _bin_texts(leaf.schema[name], own, most_levels) for name, own in zip(table.features, bins, strict=True)
         ]
         shares, events = np.zeros((2, *map(len, labels)))
-        cells, proportions = np.ix_(*(own[:-1] for own in bins)), table.weights / table.weights.sum()
+        cells = np.ix_(*(own[:-1] for own in bins))
         np.add.at(shares, cells, proportions)
         np.add.at(events, cells, proportions * rates)
         points = table_points(leaf, table)[np.ix_(*(np.unique(own, return_index=True)[1] for own in bins))]
@@ -160,7 +160,8 @@ def card_frame(fitted: FittedModel, most_levels: int | None = None) -> pd.DataFr
 def _plain_card(leaf: Potentials) -> Card:
     """That of a model that was saved without one: a bin for each state, and no rates."""
     bins = tuple(np.arange(column.n_states + 1) for column in leaf.schema.columns)
-    return Card(None, 1, bins, tuple(np.full(table.weights.shape, np.nan) for table in leaf.tables))
+    shares = tuple(table.weights / table.weights.sum() for table in leaf.tables)
+    return Card(None, 1, bins, shares, tuple(np.full(own.shape, np.nan) for own in shares))
 
 
 def _bin_texts(column: Column, bins: np.ndarray, most_levels: int | None) -> list[str]:
