@@ -32,6 +32,7 @@ SLOW = {
         "test_the_pymc_model_has_the_conjugate",
         "test_check_flags_only_words",
     ],
+    "ONNX on public tables": ["test_onnx_of_every_card_on_public_tables"],
     "NUTS": ["bayes/test_pymc"],
     "the studies": ["studies/"],
     "Dask clusters": ["scale/test_cluster", "scale/test_text_ranges"],
