@@ -32,7 +32,10 @@ SLOW = {
         "test_the_pymc_model_has_the_conjugate",
         "test_check_flags_only_words",
     ],
-    "ONNX on public tables": ["test_onnx_of_every_card_on_public_tables"],
+    "ONNX on public tables, and of draws": [
+        "test_onnx_of_every_card_on_public_tables",
+        "test_stored_draws_are_averaged",
+    ],
     "NUTS": ["bayes/test_pymc"],
     "the studies": ["studies/"],
     "Dask clusters": ["scale/test_cluster", "scale/test_text_ranges"],

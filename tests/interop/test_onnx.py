@@ -26,7 +26,9 @@ from bnens.interop._onnx.serializing import serialize
 from bnens.interop._onnx.tensors import DOUBLE, INT64, Tensor
 from tests.helpers import CARDS, discrete_table, mixed_table, numeric_table, odd_table, shared
 
-pytestmark = pytest.mark.filterwarnings("ignore::bnens.exceptions.UnseenCategoryWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::bnens.exceptions.UnseenCategoryWarning", "ignore::bnens.exceptions.FittingWarning"
+)
 
 EXPORTABLE = [name for name in CARDS if name != "negative_correlation"]
 
@@ -38,13 +40,13 @@ def start(content):
 
 
 def feed(session, frame):
-    columns = json.loads(session.get_modelmeta().custom_metadata_map["columns"])
+    columns, dates = (json.loads(session.get_modelmeta().custom_metadata_map[key]) for key in ("columns", "dates"))
     inputs = {}
     for own in session.get_inputs():
         values = frame[columns[own.name]]
         if own.type == "tensor(string)":
             inputs[own.name] = values.astype("string").to_numpy(object)
-        elif values.dtype.kind == "M":
+        elif own.name in dates:
             inputs[own.name] = (pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds().values
         else:
             inputs[own.name] = values.to_numpy(float, na_value=np.nan)
@@ -164,6 +166,24 @@ def test_members_with_their_own_cuts_columns_and_classes():
     assert_same(model, damaged(X))
 
 
+@pytest.mark.parametrize("class_prior", [None, {"k0": 0.8, "k1": 0.1, "k2": 0.1}])
+@pytest.mark.parametrize("name", ["forest", "network", "latent_class"])
+def test_one_network_of_a_model_has_its_own_answers(name, class_prior):
+    X, y = discrete_table(0, 300)
+    network = bnens.DecisionClassifier(card(name), class_prior=class_prior).fit(X, y).networks_[0]
+    session = start(as_onnx(network))
+    found = session.run(["probabilities"], feed(session, damaged(X)))[0]
+    np.testing.assert_allclose(found, network.predict_proba(damaged(X)), atol=1e-12)
+
+
+def test_a_text_that_the_default_model_does_not_use_is_no_input():
+    X, y = discrete_table(0, 300, n_classes=2)
+    X["note"] = "the same words in every row"
+    model = card("boosted_forest", text_features=["note"]).fit(X, y)
+    assert "Worded" in kinds_in(model)
+    assert [own.name for own in assert_same(model, damaged(X)).get_inputs()] == list("abcde")
+
+
 def test_stored_draws_are_averaged():
     X, y = mixed_table(0, missing=0)
     model = bnens.TANClassifier(numeric={"n0": "gaussian"}).fit(X, y)
@@ -267,7 +287,7 @@ def test_a_date_gives_its_weekday_and_hour(bagged):
     when = pd.Series(pd.to_datetime(1.6e9 + random.integers(0, 6e7, 900), unit="s", utc=True)).dt.tz_convert(
         "Europe/Paris"
     )
-    y = (when.dt.weekday >= 5) | (when.dt.hour < 6)
+    y = (when.dt.day_of_week >= 5) | (when.dt.hour < 6)
     model = bnens.BoostedForestClassifier(max_rounds=5, random_state=0)
     model = bnens.BootstrapEnsembleClassifier(model, n_estimators=2, random_state=0) if bagged else model
     model.fit(pd.DataFrame({"when": when}), y)

@@ -255,39 +255,39 @@ class Shifted(Wrapper):
     def _shifted(self, scores: Scores) -> Scores:
         return scores.map(self.shift, lambda logs: logs + safe_log(self.shift.factors))
 
-    def _shifted_network(self, network: FittedNetwork) -> "_ShiftedNetwork":
+    def _shifted_network(self, network: FittedNetwork) -> "ShiftedNetwork":
         own = _class_positions(network.schema, self.schema)
-        return _ShiftedNetwork(network, Shift(self.shift.assumed[own], self.shift.priors[own]))
+        return ShiftedNetwork(network, Shift(self.shift.assumed[own], self.shift.priors[own]))
 
 
-class _ShiftedNetwork(DerivedNetwork):
+class ShiftedNetwork(DerivedNetwork):
     """A `source` network with other class priors. If the class has parents, its ancestors' tables change too."""
 
     def __init__(self, source: FittedNetwork, shift: Shift) -> None:
         self.structure, self.counts = reweighted_structure(source.structure), Counts(source.schema)
         self.prior, self.estimate = source.prior, source.estimate
-        self.source, self._shift = source, shift
+        self.source, self.shift = source, shift
 
     @cached_property
     def class_probabilities(self) -> np.ndarray:
-        return self._shift(self.source.class_probabilities)
+        return self.shift(self.source.class_probabilities)
 
     @cached_property
     def mass(self) -> float:
         """The sum of the source's joint times the factors, by which that is divided."""
-        return float(self.source.class_probabilities @ self._shift.factors)
+        return float(self.source.class_probabilities @ self.shift.factors)
 
     @cached_property
     def parameters(self) -> Parameters:
         if self.structure.class_parents:
-            return reweighted_parameters(self.source, self._shift.factors)
+            return reweighted_parameters(self.source, self.shift.factors)
         return replace(self.source.parameters, classes=self.class_probabilities)
 
     def log_joint(self, encoded: Encoded, *, sum_out: bool = True) -> np.ndarray:
-        return self.source.log_joint(encoded, sum_out=sum_out) + safe_log(self._shift.factors / self.mass)
+        return self.source.log_joint(encoded, sum_out=sum_out) + safe_log(self.shift.factors / self.mass)
 
     def log_joint_without_each(self, encoded: Encoded) -> np.ndarray:
-        joints = self.source.log_joint_without_each(encoded) + safe_log(self._shift.factors / self.mass)
+        joints = self.source.log_joint_without_each(encoded) + safe_log(self.shift.factors / self.mass)
         if not self.structure.class_parents:
             return joints
         # The added arcs may change the order of the features.
@@ -301,7 +301,7 @@ class _ShiftedNetwork(DerivedNetwork):
         tables = self.source.log_tables()
         if tables is None:
             return None
-        return tables._replace(intercept=tables.intercept + safe_log(self._shift.factors / self.mass))
+        return tables._replace(intercept=tables.intercept + safe_log(self.shift.factors / self.mass))
 
     def cells_of_a_draw(self) -> int:
         return self.source.cells_of_a_draw()

@@ -56,7 +56,8 @@ def as_onnx(model: Model) -> bytes:
         "probabilities": (probabilities, DOUBLE, ["rows", len(classes)]),
     }
     columns = {tensor.attributes["name"]: column for column, tensor in inputs.tensors.items()}
-    metadata = {"classes": json.dumps(classes), "columns": json.dumps(columns)}
+    dates = [name for name, column in columns.items() if column in inputs.dates]
+    metadata = {"classes": json.dumps(classes), "columns": json.dumps(columns), "dates": json.dumps(dates)}
     return serialize(list(inputs.tensors.values()), outputs, metadata)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bnens._core.learners.boosting.leaf import SplitLeaf
 from bnens._core.learners.boosting.split_tables import MOST_SPLITS, split_bits
-from bnens._core.learners.forest.leaf import SparseLeaf
+from bnens._core.learners.forest.leaf import SparseNetwork
 from bnens._core.learners.mixtures.leaf import MixtureLeaf
 from bnens.interop._onnx.inputs import NOTHING, Block, Feature, Sources
 from bnens.interop._onnx.lookups import Packed, Table, check_size, side_by_side
@@ -33,16 +33,16 @@ from bnens.interop._onnx.tensors import (
 )
 
 
-def back_off_logs(block: Block, leaves: Sequence[tuple[SparseLeaf, Sources]]) -> Tensor:
-    """(n_leaves, n_rows, n_classes). All the tries are walked together, one parent at a step.
+def back_off_logs(block: Block, networks: Sequence[tuple[SparseNetwork, Sources]]) -> Tensor:
+    """(n_networks, n_rows, n_classes). All the tries are walked together, one parent at a step.
 
     A row that leaves its trie goes on through a node of zeros, whose step changes nothing.
     """
-    priors = np.log([leaf.network.class_probabilities for leaf, _ in leaves])[:, None]
+    priors = np.log([network.class_probabilities for network, _ in networks])[:, None]
     found = [
-        (owner, [Feature(sources[name], leaf.schema[name]) for name in family], trie, counts)
-        for owner, (leaf, sources) in enumerate(leaves)
-        for family, trie, counts in leaf.network.back_off.tries()
+        (owner, [Feature(sources[name], network.schema[name]) for name in family], trie, counts)
+        for owner, (network, sources) in enumerate(networks)
+        for family, trie, counts in network.back_off.tries()
     ]
     if not found:
         return block.codes([NOTHING]).as_double().unsqueeze(2) + priors
@@ -84,10 +84,10 @@ def back_off_logs(block: Block, leaves: Sequence[tuple[SparseLeaf, Sources]]) ->
             divisors, totals
         )
     logs = concatenate([factors, *reversed(finished)]).log()
-    is_owner = np.equal.outer(np.arange(len(leaves)), owners)
-    of_leaves = side_by_side([np.flatnonzero(own).tolist() for own in is_owner], len(tries))
+    is_owner = np.equal.outer(np.arange(len(networks)), owners)
+    of_networks = side_by_side([np.flatnonzero(own).tolist() for own in is_owner], len(tries))
     with_zeros = Tensor("Pad", logs, [0, 0, 0, 1, 0, 0])
-    return take(with_zeros, np.reshape(of_leaves, (-1, len(leaves)))).sum(0) + priors
+    return take(with_zeros, np.reshape(of_networks, (-1, len(networks)))).sum(0) + priors
 
 
 def _starts(lengths: np.ndarray) -> np.ndarray:

@@ -97,6 +97,7 @@ class Inputs:
     cuts : for each input of doubles, the upper bounds of its fine codes. The last code is for a missing value
     levels : for each input of strings, the levels of its first fine codes. Then come numbers between its `cuts` if its
         levels are intervals, an unseen level, and a missing value
+    numbers, gaussians, dates : the columns that are given as doubles, and those of them with a density or of times
     parts : the parts of dates that the model reads
     table : (n_rows, n_columns), the numbers and then the fine codes of the strings, as doubles
     """
@@ -110,6 +111,7 @@ class Inputs:
                 readers[source].append(column)
         self.parts = [source for source in readers if isinstance(source, CalendarPart)]
         self.gaussians = {name for name in readers if any(own.kind == "gaussian" for own in readers[name])}
+        self.dates = {name for name in readers if any(own.is_date for own in readers[name])}
         names = [name for name in schema.features if name in readers]
         self.numbers = [name for name in names if _takes_numbers(name, readers[name])]
         self.tensors: dict[str, Tensor] = {}

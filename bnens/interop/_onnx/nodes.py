@@ -4,17 +4,19 @@ A writer takes many nodes that are alike, and scores them side by side. So the g
 model, and not with its members.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from bnens._core.counts.counts import context_shape
 from bnens._core.data.schema import word_features
 from bnens._core.families.parameters import Draws, Parameters
 from bnens._core.learners.boosting.leaf import SplitLeaf
 from bnens._core.learners.boosting.worded import Worded
-from bnens._core.learners.forest.leaf import SparseLeaf
+from bnens._core.learners.forest.leaf import SparseLeaf, SparseNetwork
 from bnens._core.learners.mixtures.leaf import MixtureLeaf
 from bnens._core.networks.network import FittedNetwork
 from bnens._core.nodes.averaged_dependence import AveragedDependence
@@ -26,7 +28,7 @@ from bnens._core.nodes.model_average import ModelAverage
 from bnens._core.nodes.node import Node
 from bnens._core.nodes.pools import Blend, LogSum, Mean, Mixture
 from bnens._core.nodes.stored_draws import Grouped, Sampled
-from bnens._core.nodes.wrappers import Recoded, Shifted
+from bnens._core.nodes.wrappers import Recoded, Shifted, ShiftedNetwork
 from bnens._estimators.foreign import ForeignLeaf
 from bnens._estimators.overrides import Overridden, refuse_override
 from bnens._estimators.perceptrons import Perceptron
@@ -35,7 +37,7 @@ from bnens.interop._onnx.combining import combined
 from bnens.interop._onnx.forests import back_off_logs, mixture_logs, split_logs
 from bnens.interop._onnx.inputs import Block, Feature, Sources, inner_sources, refuse_text
 from bnens.interop._onnx.joints import log_joints
-from bnens.interop._onnx.lookups import Table, pack_members, total
+from bnens.interop._onnx.lookups import Table, check_size, pack_members, total
 from bnens.interop._onnx.networks import Network
 from bnens.interop._onnx.tensors import (
     LOG_ZERO,
@@ -126,6 +128,8 @@ def _refuse(node: Node) -> NoReturn:
 
 def _log_joints(block: Block, members: Sequence[Member], *, sum_out: bool = True) -> Tensor:
     """Of leaves with as many draws each. Under draws, a network's joint is the mean of theirs."""
+    # Before any table is built, as A2DE's could fill the memory.
+    check_size(sum(_n_entries(member.node.network) for member in members) * _n_draws(members[0]))
     networks = []
     for leaf, sources, draws in members:
         own = leaf.network
@@ -135,20 +139,31 @@ def _log_joints(block: Block, members: Sequence[Member], *, sum_out: bool = True
     return logs if n_draws == 1 else log_sum(logs.reshape(0, 0, n_draws, -1), 2) - np.log(n_draws)
 
 
+def _n_entries(network: FittedNetwork) -> int:
+    structure, schema = network.structure, network.schema
+    return sum(math.prod(context_shape(schema, structure.family(name))) for name in structure.features)
+
+
 def _n_draws(member: Member) -> int:
     network = member.node.network
     return len(member.draws[network][network.target]) if network in member.draws else 1
 
 
 def _networks(block: Block, members: Sequence[Member]) -> Scores:
+    network = members[0].node.network
+    if isinstance(network, ShiftedNetwork):  # one of the `networks_` of a model with other class priors
+        return scores(block, members[0].of([Shifted(NetworkLeaf(network.source), network.shift)]))
+    if isinstance(network, SparseNetwork) and network not in members[0].draws:
+        return Scores.of_logs(back_off_logs(block, [(own.node.network, own.sources) for own in members]))
     priors = [member.node.network.class_probabilities for member in members]
     return Scores.of_logs(_log_joints(block, members), priors)
 
 
-def _sparse_networks(block: Block, members: Sequence[Member]) -> Scores:
-    if members[0].node.network in members[0].draws:
-        return _networks(block, members)
-    return Scores.of_logs(back_off_logs(block, [member[:2] for member in members]))
+def _network_kind(member: Member) -> Hashable:
+    network = member.node.network
+    return (
+        _itself(member) if isinstance(network, ShiftedNetwork) else (type(network) is SparseNetwork, _n_draws(member))
+    )
 
 
 def _gaussian_mixtures(block: Block, members: Sequence[Member]) -> Scores:
@@ -286,9 +301,9 @@ def _itself(member: Member) -> Hashable:
 
 # For each kind of node: its writer, and what the members that it takes at once must have in common.
 WRITERS: dict[type, tuple[Callable[[Block, Sequence[Member]], Scores], Callable[[Member], Hashable]]] = {
-    NetworkLeaf: (_networks, _n_draws),
-    LatentLeaf: (_networks, _n_draws),
-    SparseLeaf: (_sparse_networks, _n_draws),
+    NetworkLeaf: (_networks, _network_kind),
+    LatentLeaf: (_networks, _network_kind),
+    SparseLeaf: (_networks, _network_kind),
     Potentials: (_potentials, _any),
     SplitLeaf: (_split_tables, _itself),
     MixtureLeaf: (_gaussian_mixtures, _mixture_shape),
