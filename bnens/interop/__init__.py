@@ -1,7 +1,7 @@
 """Networks as pgmpy models, networkx graphs and files that other programs read.
 
-- Files: `export` writes BIF, XMLBIF, GraphML, DOT or SQL, and `read` makes a classifier of a BIF, XMLBIF, Hugin or
-  GeNIe file.
+- Files: `export` writes BIF, XMLBIF, GraphML, DOT, ONNX or SQL, and `read` makes a classifier of a BIF, XMLBIF,
+  Hugin or GeNIe file.
 - pgmpy: `to_pgmpy`, `to_pgmpy_gaussian` and `from_pgmpy` convert networks, and `to_evidence` converts rows.
 - networkx: `to_networkx` gives a model's arcs, and `interaction_graph` what a table's features say together.
 

@@ -47,11 +47,14 @@ def export(
     table: str | None = None,
     keep: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Write a model to a file that another program reads: a network, its graph, or SQL that scores rows.
+    """Write a model to a file that another program reads: a network, its graph, or ONNX or SQL that scores rows.
 
     XMLBIF and BIF hold one discrete network with its tables, and names become unique ASCII identifiers. A feature with
     a single bin or level is written with no arcs, and with a second state of probability zero, which readers demand.
     GraphML and DOT hold the graph of `to_networkx`, for any network model, and names stay.
+
+    ONNX holds any model that is made of networks, with an input for each column and the outputs `label` and
+    `probabilities`. It needs the extra ``bnens[onnx]``.
 
     SQL holds one discrete network or a scorecard, as a SELECT for SQLite and DuckDB that gives `prediction` and then
     `p_CLASS` for each class. A row in which a parent would have to be summed out gets NULL, and an `ExportWarning`
@@ -63,7 +66,7 @@ def export(
         What to write. Where the format holds one network, give one of an ensemble's ``networks_``.
     path : str or Path
         The file to write or replace.
-    format : {"xmlbif", "bif", "graphml", "dot", "sql"}, default=None
+    format : {"xmlbif", "bif", "graphml", "dot", "sql", "onnx"}, default=None
         None follows the path's extension, in which ".xml" and ".bifxml" are XMLBIF too, and ".gv" is DOT.
     table : str, default=None
         The table that the SQL reads, if it is not named "input".
@@ -75,8 +78,8 @@ def export(
     dict
         The map back from identifiers, ``{identifier: {"name": variable, "states": {identifier: state}}}``, where an
         added state is None. For `read`, a binned feature also has "cuts" and "is_date", and the class has the table's
-        "features" and their "naming". It is written beside the file too, with ".names.json" added. For a graph or SQL
-        it is empty.
+        "features" and their "naming". It is written beside the file too, with ".names.json" added. For any other
+        format it is empty.
 
     See Also
     --------

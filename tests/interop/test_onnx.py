@@ -237,6 +237,11 @@ def test_levels_that_are_numbers_are_matched_by_value():
     assert {own.type for own in session.get_inputs()} == {"tensor(double)"}
 
 
+def test_dates_that_are_levels():
+    X = pd.DataFrame({"day": pd.to_datetime(["2024-01-31", "2024-02-01"] * 10)})
+    assert_same(bnens.NaiveBayesClassifier(categorical_features="all").fit(X, [0, 1] * 10), X)
+
+
 def test_whole_numbers_that_no_double_holds_are_text():
     X = pd.DataFrame({"code": [2**60, 2**60 + 1] * 10})
     session = assert_same(bnens.NaiveBayesClassifier(categorical_features="all").fit(X, [0, 1] * 10), X)

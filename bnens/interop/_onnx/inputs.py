@@ -158,7 +158,9 @@ class Inputs:
         if bounds:
             self.cuts[name] = _finite_cuts([[*np.nextafter(own.lows, -np.inf), *own.highs] for own in bounds])
         unseen = len(levels) + (len(self.cuts[name]) + 1 if bounds else 0)
-        codes = dict.fromkeys(MISSING_TEXTS, unseen + 1) | codes
+        # A date that is a level has a time of day, which pandas leaves out of its text at midnight.
+        days = {text.removesuffix(" 00:00:00"): code for text, code in codes.items()}
+        codes = days | dict.fromkeys(MISSING_TEXTS, unseen + 1) | codes
         keys = {"keys_strings": list(codes), "values_int64s": list(codes.values()), "default_int64": unseen}
         found = Tensor("LabelEncoder", texts, domain="ai.onnx.ml", **keys)
         if bounds:
