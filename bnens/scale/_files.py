@@ -24,6 +24,8 @@ from bnens.scale._survey import Roles, sample_size
 Model = TypeVar("Model", bound=Classifier)
 # One thread reads the files, and each of those that it feeds holds chunks in memory.
 _MAX_THREADS = 8
+# So many bytes of free text, with the counts of their words, take about the memory of one cell of a sample.
+_CELL_BYTES = 1.5
 
 
 def fit_files(
@@ -116,7 +118,7 @@ def fit_sources(
             training = plan_with_column(reader, target, ignore, "group", group, takes_unlabeled(model), keep, text)
         # The sample's size depends on its columns. Groups take two: their names, and their integers.
         n_rows, n_columns = reader.profile.n_rows, len(training.plan.rules.keys() - {training.weight})
-        n_columns += group is not None
+        n_columns += (group is not None) + _text_cells(reader, training)
         is_large = n_rows > sample_size(n_columns)
         if client is not None or (is_large and can_stream(model)):
             return training, _fit_streamed(check_streams(model), reader, training, n_columns)
@@ -127,6 +129,13 @@ def fit_sources(
         groups = None if group is None else X.pop(training.column)
         fit_classifier(model, X, y, weights, groups)
         return training, len(X)
+
+
+def _text_cells(reader: Reader, training: Training) -> int:
+    """As how many cells a row's free text counts."""
+    columns = reader.profile.columns
+    texts = [columns[name] for name in training.plan.texts if name in training.plan.rules and name in columns]
+    return round(sum(own.mean_bytes * own.n_filled for own in texts) / max(reader.profile.n_rows, 1) / _CELL_BYTES)
 
 
 def _fit_streamed(model: NetworkModel, reader: Reader, training: Training, n_columns: int) -> int:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bnens._basics.arguments import Classifier
 from bnens._core.data.count_matrix import holds_counts, warn_of_uncounted
@@ -78,6 +79,7 @@ def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identi
     """
     options = schema_options(model)
     given, n_uniform = survey.sample_table()
+    pa.default_memory_pool().release_unused()  # Arrow keeps what parsing freed, which NumPy could not use
     keep = named_columns(model, given.table)
     levels = {name: own for name, own in survey.levels.items() if name not in survey.overflowing}
     is_matrix = options.reads_counts and holds_counts(given.table)

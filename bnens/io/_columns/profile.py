@@ -140,6 +140,11 @@ class ColumnProfile:
         """Exact while the spellings are kept, and then an upper bound."""
         return self.distinct_bound if self.spellings is None else len(self.spellings)
 
+    @property
+    def mean_bytes(self) -> float:
+        """About how long a value is, by the `examples`."""
+        return sum(len(example.encode()) for example in self.examples) / max(len(self.examples), 1)
+
     def is_free_text(self, name: str) -> bool:
         """Whether the column with this name is free text. A fit finds more: text whose rows were all copied."""
         if self.spellings is None:
