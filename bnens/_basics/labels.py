@@ -166,3 +166,12 @@ def format_number(value: float, digits: int = 6) -> str:
     decimals = max(0, digits - 1 - math.floor(np.log10(size)))
     text = f"{value:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def with_class_order(table: pd.DataFrame, target: str, order: Sequence[Label]) -> pd.DataFrame:
+    """A variable's table, with the classes as they are shown, whether they are its states or its conditions."""
+    if table.columns.name == target:
+        return table.iloc[:, shown_order(table.columns, order)]
+    if target in table.index.names:
+        return table.iloc[shown_order(table.index.get_level_values(target), order)]
+    return table

@@ -446,6 +446,8 @@ class Flags:
             value = ast.literal_eval(source)
         except (ValueError, SyntaxError):  # a placeholder, such as (X, y)
             value = ...
+        if value == [] and name == "text_features":  # --text only adds columns
+            return "--set 'text_features=[]'"
         for action in actions:
             if action.nargs == 0 and action.const is value:
                 return _flag(action)

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from bnens._basics.arguments import listing
-from bnens._basics.labels import shown_classes
+from bnens._basics.labels import shown_classes, with_class_order
+from bnens._core.data.schema import word_features
 from bnens._core.networks.public import Network
 from bnens._estimators.access import count_members, fitted_model, fitted_network_model, kind_of, without_rule
 from bnens.cards._specs import describe
@@ -253,7 +254,7 @@ def _show_decision_posterior(posterior: Any) -> None:
 
 
 def _show_probabilities(network: Network, name: str, *, as_json: bool) -> None:
-    table = network.table(name)
+    table = with_class_order(network.table(name), network.schema.target, network.schema.class_order)
     values = table.to_numpy()
     index = table.index.to_frame()
     given = [parent for parent in table.index.names if parent is not None]
@@ -267,6 +268,10 @@ def _show_probabilities(network: Network, name: str, *, as_json: bool) -> None:
     for condition, probabilities in zip(index[given].to_numpy(), values, strict=True):
         rows.append([*condition, *(f"{probability:.4g}" for probability in probabilities)])
     title = f"P({name} | {', '.join(given)})" if given else f"P({name})"
-    show_table(title, [*given, *table.columns], rows)
+    header = [*given, *table.columns]
+    if name in word_features(network.schema):  # a line for each word, as they are too many to stand side by side
+        header = [name, *(table.index if given else ["probability"])]
+        rows = [[word, *(f"{rate:.4g}" for rate in rates)] for word, rates in zip(table.columns, values.T, strict=True)]
+    show_table(title, header, rows)
     if name in unused:
         say(f"{name} has one bin or level, so it is not used.")

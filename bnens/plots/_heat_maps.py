@@ -17,8 +17,8 @@ from bnens._basics.labels import (
     order_of,
     plain,
     shown_classes,
-    shown_order,
     sorted_labels,
+    with_class_order,
 )
 from bnens._core.counts.counts import lacking_states
 from bnens._core.data.dataset import check_weights
@@ -90,7 +90,7 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
     if name != network.target and lacking_states(network.schema, [name]):
         family = family_of(network.schema, name).name
         raise StructureError(f"{name!r} is {family}, so it has no table of probabilities. See network.table({name!r}).")
-    table = _with_class_order(table, network.schema)
+    table = with_class_order(table, network.target, network.schema.class_order)
     unused = unused_features(network.schema)
     parents = [parent for parent in table.index.names if parent is not None and parent not in unused]
     shown = table.iloc[:_MOST_ROWS, _largest_in_order(table.mean().to_numpy())]
@@ -107,15 +107,6 @@ def plot_table(model_or_network: Model, name: str, *, ax: Axes | None = None) ->
         title += f" ({len(shown)} by {shown.shape[1]} of {len(table):,} by {table.shape[1]:,})"
     ax.set(title=title, xlabel=shortened(name, 60), ylabel=", ".join(shortened(parent, 28) for parent in parents))
     return ax
-
-
-def _with_class_order(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """A variable's table, with the classes as they are shown, whether they are its states or its conditions."""
-    if table.columns.name == schema.target:
-        return table.iloc[:, shown_order(table.columns, schema.class_order)]
-    if schema.target in table.index.names:
-        return table.iloc[shown_order(table.index.get_level_values(schema.target), schema.class_order)]
-    return table
 
 
 def _state_texts(schema: Schema, name: str, states: Iterable[Any]) -> list[Any]:

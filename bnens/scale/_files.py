@@ -24,8 +24,6 @@ from bnens.scale._survey import Roles, sample_size
 Model = TypeVar("Model", bound=Classifier)
 # One thread reads the files, and each of those that it feeds holds chunks in memory.
 _MAX_THREADS = 8
-# So many bytes of free text, with the counts of their words, take about the memory of one cell of a sample.
-_CELL_BYTES = 1.5
 
 
 def fit_files(
@@ -132,10 +130,10 @@ def fit_sources(
 
 
 def _text_cells(reader: Reader, training: Training) -> int:
-    """As how many cells a row's free text counts."""
+    """The mean bytes of a row's free text. With the counts of its words, each takes about the memory of a cell."""
     columns = reader.profile.columns
     texts = [columns[name] for name in training.plan.texts if name in training.plan.rules and name in columns]
-    return round(sum(own.mean_bytes * own.n_filled for own in texts) / max(reader.profile.n_rows, 1) / _CELL_BYTES)
+    return round(sum(own.mean_bytes * own.n_filled for own in texts) / max(reader.profile.n_rows, 1))
 
 
 def _fit_streamed(model: NetworkModel, reader: Reader, training: Training, n_columns: int) -> int:

@@ -1,6 +1,7 @@
 """Free text on every way into a model: tables, files, chunks, Dask, folds and the command line."""
 
 import json
+import warnings
 import zipfile
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 import bnens
 from bnens.exceptions import IdentifierWarning, ParameterError, StructureError
+from bnens.scale import _survey
 from tests.messages import tickets
 
 
@@ -154,3 +156,29 @@ def test_the_command_line_fits_and_predicts_text(run):
     refusal = run("fit", "t.csv", "--model", "aode", "--text", "body", "-o", "m", status=2).err
     assert "--text names 'body'" in refusal
     assert "is no feature" in run("fit", "t.csv", "--text", "team", "-o", "m", status=2).err
+
+
+def test_the_command_line_lists_words_by_line_and_names_a_fix_that_works(run):
+    frame = tickets()
+    frame["team"] = pd.Categorical(frame["team"], ["support", "billing"], ordered=True)
+    frame.to_parquet("t.parquet")
+    run("fit", "t.parquet", "--model", "nb", "-o", "m")
+    lines = {
+        line.split()[0]: line.split()[1:] for line in run("inspect", "m", "--table", "body").out.split("\n") if line
+    }
+    assert lines["body"] == ["support", "billing"]
+    expected = bnens.load("m").network_.table("body")["crash"][["support", "billing"]]
+    np.testing.assert_allclose(np.array(lines["crash"], float), expected, rtol=1e-3)
+    assert "--set 'text_features=[]'" in run("export", "m", "-o", "m.bif", status=2).err
+
+
+@pytest.mark.parametrize(("n_spaces", "is_sampled"), [(0, False), (200, True)])
+def test_long_text_makes_the_sample_of_a_file_smaller(n_spaces, is_sampled, monkeypatch, tmp_path):
+    monkeypatch.setattr(_survey, "_SAMPLE_CELLS", 50_000)
+    monkeypatch.setattr(_survey, "_LEAST_ROWS", 10)
+    frame = tickets(600)
+    frame["body"] += " " * n_spaces + "."
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        bnens.scale.fit_files(bnens.from_card("bagged_nb", n_estimators=2), tmp_path / "t.csv", target="team")
+    assert any("cannot stream" in str(warning.message) for warning in caught) == is_sampled

@@ -208,7 +208,9 @@ def outline(column: Column, most: int = 6) -> str:
         more = f", ... ({len(column.vocabulary):,} columns)" if len(column.vocabulary) > most else ""
         return ", ".join(column.vocabulary[:most]) + more
     if column.kind == "words":
-        return counted(len(column.vocabulary), "word")
+        n_others = sum(" " in entry or is_stem(entry) for entry in column.vocabulary)
+        others = f", and {n_others:,} pairs and stems" if n_others else ""
+        return counted(len(column.vocabulary) - n_others, "word") + others
     if column.kind == "binned" and not column.cuts:
         return "one bin, (missing)" if column.missing_level else "one bin, so not used"
     if column.values:
