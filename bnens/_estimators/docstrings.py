@@ -151,6 +151,7 @@ schema : Schema, default=None
 _NEW_DATA = """
 X : table of shape (n_rows, n_features)
     The rows, in any form that `fit` takes. A frame's columns are matched by name, and extra ones are ignored.
+    A dict of single values is one row.
 """
 
 shared = sharing(_PARAMETERS + _DECISION_RULE + _ATTRIBUTES)

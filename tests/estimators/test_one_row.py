@@ -19,6 +19,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import bnens
+from bnens._core.data.calendar import CalendarPart
 from bnens._core.data.one_row import RowEncoder
 from bnens._core.data.table import Table
 from bnens._core.data.words import WordCounter, learn_vocabulary
@@ -167,6 +168,16 @@ def test_one_text_has_the_words_that_it_has_in_a_column(pairs_and_stems):
     np.testing.assert_array_equal(np.vstack([counter.of_text(text).toarray() for text in texts]), expected, strict=True)
 
 
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Paris", "America/St_Johns", "-03:30"])
+def test_one_date_has_the_parts_that_it_has_in_a_column(zone):
+    # Any time of 800 years, and the hours around the two changes of Paris's clocks in 2024.
+    changes = np.add.outer([1711846800, 1729990800], np.arange(-7200, 7200, 1799.5)).ravel()
+    seconds = np.append(np.random.default_rng(0).uniform(-1.2e10, 1.2e10, 60), changes)
+    for part in ("weekday", "month", "hour"):
+        calendar = CalendarPart("when", part, zone)
+        assert [calendar.level(own) for own in seconds] == list(calendar.values(seconds))
+
+
 def test_a_number_on_a_cut_is_in_the_lower_bin():
     schema = bnens.Schema.learn({"x": [0.0, 1.0, 2.0]}, [0, 1, 1], numeric={"x": [0.1, 1]})
     values = [0.1, "0.1", np.nextafter(0.1, 1), np.float32(0.1), 1, True, np.nextafter(1, 2)]
@@ -290,11 +301,14 @@ def test_many_threads_share_a_model_that_was_just_loaded(card, tmp_path):
     assert warnings.filters == filters
 
 
-def test_a_usual_row_never_touches_the_filters_of_warnings(monkeypatch):
+def test_a_usual_row_never_touches_the_filters_of_warnings(monkeypatch, tmp_path):
     """Much of pandas does, and two threads that do so at once can leave the filters changed."""
-    model = pickle.loads(pickle.dumps(model_of_every_kind("boosted_forest")))
-    row = usual_row()
-    model.predict_proba(row)
+    fitted = model_of_every_kind("boosted_forest")
+    row = usual_row() | {"number": None, "when": "2024-03-02"}
+    expected = fitted.predict_proba(row)  # which loads the kernels
+    bnens.save(fitted, tmp_path / "model")
+    model = bnens.load(tmp_path / "model")
     with monkeypatch.context() as patch:
         patch.setattr(warnings, "catch_warnings", None)
-        assert model.predict_proba(row | {"number": None, "when": "2024-03-02"}).shape == (1, 2)
+        found = model.predict_proba(row)
+    np.testing.assert_allclose(found, expected, rtol=1e-12)

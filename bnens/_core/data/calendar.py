@@ -64,6 +64,9 @@ def wall_clock(seconds: np.ndarray, zone: str) -> np.ndarray:
     if zone == "UTC":
         return whole
     near = whole.clip(-int(_FARTHEST), int(_FARTHEST))
+    if len(near) == 1:  # an index takes ten times as long to make
+        moment = pd.Timestamp(near.item(), unit="s", tz=read_zone(zone)).tz_localize(None)
+        return whole + (moment.asm8.astype("datetime64[s]").astype(np.int64) - near)
     local = pd.DatetimeIndex(near.astype("datetime64[s]"), tz="UTC").tz_convert(read_zone(zone)).tz_localize(None)
     return whole + (local.to_numpy("datetime64[s]").astype(np.int64) - near)
 
