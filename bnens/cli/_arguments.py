@@ -131,7 +131,7 @@ def _inspect(parser: ArgumentParser) -> None:
 
 
 def _export(parser: ArgumentParser) -> None:
-    """Write a saved model's network as XMLBIF or BIF, its graph as GraphML or DOT, or its predictions as ONNX or SQL."""
+    """Write a saved model's network as XMLBIF or BIF, its graph as GraphML or DOT, or its scoring as ONNX or SQL."""
     _add_model_file(parser)
     parser.add_argument(
         "-o", "--output", metavar="OUT", required=True, help="ends in .xml, .bif, .graphml, .dot, .onnx or .sql"

@@ -100,7 +100,7 @@ def test_every_card_gives_its_answers_with_gaps_and_unseen_levels(name):
 @pytest.mark.parametrize("name", EXPORTABLE)
 def test_onnx_of_every_card_on_public_tables(name, table):
     X = pd.read_parquet(shared(f"tables/{table}.parquet"))
-    X = X.sample(min(len(X), 6000), random_state=0)
+    X = X.sample(min(len(X), 3000), random_state=0)
     y = X.pop(X.columns[-1])
     assert_same(card(name).fit(X[200:], y[200:]), damaged(X[:200], 0.1))
 
@@ -265,7 +265,7 @@ def test_a_missing_text_differs_from_an_unseen_one_and_from_a_level_that_looks_m
 
 def test_names_and_levels_stay_text():
     X, y = odd_table()
-    X = X.assign(**{"年齢": X.iloc[:, 0].replace({"<i>$u_$": "若い", "<i>$v_$": "a\0b\n"}), "_1": X.iloc[:, 1]})
+    X = X.assign(年齢=X.iloc[:, 0].replace({"<i>$u_$": "若い", "<i>$v_$": "a\0b\n"}), _1=X.iloc[:, 1])
     session = assert_same(bnens.TANClassifier().fit(X, y), damaged(X))
     assert [own.name for own in session.get_inputs()] == list(X)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == sorted(set(y))

@@ -189,8 +189,8 @@ class Elimination:
             return take(values, cases.network, axis=1).unsqueeze(*range(1, 1 + len(variables)))
 
         positions = of_cases(packed.starts.reshape(size, -1))
-        for variable, own in zip(variables, strides, strict=True):
-            positions += axes[variable].over(variables) * of_cases(own)
+        for variable, steps in zip(variables, strides, strict=True):
+            positions += axes[variable].over(variables) * of_cases(steps)
         lines = take(by_part(packed, self._width), positions, axis=1)  # (size + 2, size, *axes, n_cases, width)
 
         def along_lines(values: Tensor) -> Tensor:

@@ -173,18 +173,18 @@ def split_logs(block: Block, leaf: SplitLeaf, sources: Sources) -> Tensor:
     tables, n_classes = leaf.split_tables.tables, len(leaf.schema.classes)
     width, depth = tables[0].steps.shape[1], max(len(table.features) for table in tables)
     # Many tables have the same split, which is then looked up once.
-    splits, numbers = [Table((), np.zeros(1, dtype=np.int64))], {}
-    for table in tables:
-        for position, sides in zip(table.features.tolist(), table.sides, strict=True):
-            if numbers.setdefault((position, sides.tobytes()), len(splits)) == len(splits):
-                column = leaf.schema.columns[position]
-                splits.append(Table((Feature(sources[column.name], column),), split_bits(sides, 0)[:, None]))
+    splits = [Table((), np.zeros(1, dtype=np.int64))]
+    numbers: dict[tuple[int, bytes], int] = {}
+
+    def number_of(position: int, sides: np.ndarray) -> int:
+        if numbers.setdefault((position, sides.tobytes()), len(splits)) == len(splits):
+            column = leaf.schema.columns[position]
+            splits.append(Table((Feature(sources[column.name], column),), split_bits(sides, 0)[:, None]))
+        return numbers[position, sides.tobytes()]
+
+    of_tables = [list(map(number_of, table.features.tolist(), table.sides)) for table in tables]
     packed = Packed(splits)
     bits = entries(packed.lines[:, 0].astype(np.float64), packed.positions(block))
-    of_tables = [
-        [numbers[key] for key in zip(own.features.tolist(), map(np.ndarray.tobytes, own.sides), strict=True)]
-        for own in tables
-    ]
     block.holds(len(tables) * max(depth, width))
     indices = (2.0 ** np.arange(depth)[None]) @ take(bits, side_by_side(of_tables, 0)).reshape(depth, -1)
     indices = indices.as_index().reshape(len(tables), -1)

@@ -22,7 +22,7 @@ _LEAST_RUN = 16
 
 
 def serialize(
-    inputs: list[Tensor], outputs: Mapping[str, tuple[Tensor, int, list[Any]]], metadata: Mapping[str, str]
+    inputs: list[Tensor], outputs: Mapping[str, tuple[Tensor, int, Any]], metadata: Mapping[str, str]
 ) -> bytes:
     """The checked model. An output comes with its type and its shape, and an input has those as attributes."""
     names = [own.attributes["name"] for own in inputs]
@@ -108,7 +108,9 @@ class _Writer:
     def _loop(self, graph: int, inputs: list[str], variables: list[Tensor], results: list[Tensor]) -> str:
         def described(tensors: list[Tensor], kinds: list[int]) -> list[onnx.ValueInfoProto]:
             """The first are scalars of these `kinds`. The rest are doubles, whose shapes may change between rounds."""
-            forms = [(kind, []) for kind in kinds] + [(DOUBLE, None)] * (len(tensors) - len(kinds))
+            forms: list[tuple[int, Any]] = [(kind, []) for kind in kinds] + [(DOUBLE, None)] * (
+                len(tensors) - len(kinds)
+            )
             pairs = zip(tensors, forms, strict=True)
             return [helper.make_tensor_value_info(self.names[tensor], *form) for tensor, form in pairs]
 
