@@ -18,6 +18,12 @@ SLOW = {
         "bayes/test_workflow",
     ],
     "one row for every card and every odd value": ["test_one_row_of_any_card", "test_every_value_in_every_column"],
+    "Shapley values against every coalition": [
+        "test_shapley_values_of_",
+        "test_twins_in_the_default_model",
+        "test_the_kernels_of_tables_are_exact",
+        "test_text_and_dates_among_many",
+    ],
     "a posterior for every card": ["test_any_network_of_the_catalogue_has_a_posterior"],
     "importance sampling of many draws": [
         "test_draws_gain_nothing",

@@ -18,14 +18,15 @@ ENDS = ["lower", "upper"]
 def assert_brute_force(model, X, table, values):
     """`values` gives each row's value in the table's words."""
     (feature,) = set(table["feature"])
-    known, hidden = model.predict_proba(X), model.predict_proba(X.assign(**{feature: None}))
+    known, nothing = model.predict_proba(X), model.predict_proba(X[:1].map(lambda _: None))[0]
     for row in table.to_dict("records"):
         has_it, position = values == row["value"], list(model.classes_).index(row["class"])
-        with_it, without = known[has_it, position], hidden[has_it, position]
-        expected = [has_it.sum(), with_it.mean(), (with_it - without).mean(), (logit(with_it) - logit(without)).mean()]
+        weights, p = bnens.explain(model, X, label=row["class"]), known[:, position]
+        changes = weights[feature] / weights.sum(axis=1) * (p - nothing[position])
+        expected = [has_it.sum(), p[has_it].mean(), changes.fillna(0)[has_it].mean(), weights[feature][has_it].mean()]
         found = [row[name] for name in ("rows", "probability", "change", "evidence")]
         assert found == pytest.approx(expected, abs=1e-7)
-        assert row["strength"] == pytest.approx(np.abs(known - hidden)[:, position].mean())
+        assert row["strength"] == pytest.approx(weights[feature].abs().mean())
 
 
 @pytest.mark.parametrize("card", [card for card in CARDS if card != "negative_correlation"])
@@ -42,7 +43,7 @@ def test_an_effect_is_the_mean_weight_of_evidence(card):
 
 
 @pytest.mark.parametrize("card", ["tan", "kdb", "gaussian_nb"])
-def test_an_effect_compares_the_rows_with_their_cell_emptied(card):
+def test_a_change_is_the_features_part_of_the_way_from_the_base_rate(card):
     model = bnens.from_card(card).fit(X, Y)
     assert_brute_force(model, X, bnens.effects(model, X, "word"), X["word"].fillna("(missing)").to_numpy())
 
@@ -165,11 +166,14 @@ def test_an_ensembles_intervals_need_its_rows_and_match_its_draws(model, monkeyp
     assert bnens.effects(model, X, "a")[ENDS].isna().all(axis=None)
     for row in bnens.effects(model, X, ["b", "a"], train=(X, y), fixed_structure=True).to_dict("records")[::5]:
         rows = X[X[row["feature"]].astype(str) == row["value"]]
-        both = pd.concat([rows, rows.assign(**{row["feature"]: None})])
-        draws = bayes.predict_draws(model, both, train=(X, y), draws=4000, random_state=0)
-        draws = draws.sel({"class": row["class"]})
-        known, hidden = np.split(logit(draws.to_numpy()[0]), 2, axis=1)
-        expected = np.quantile((known - hidden).mean(axis=1), [0.05, 0.95])
+        # The feature comes first or last in a third of the orders each, and after each other one alone in a sixth.
+        first, second = X.columns.drop(row["feature"])
+        shares = {(): 1 / 3, (first,): 1 / 6, (second,): 1 / 6, (first, second): 1 / 3}
+        hidden = [(*others, *own) for others in shares for own in ((), (row["feature"],))]
+        copies = pd.concat([rows.assign(**dict.fromkeys(names)) for names in hidden])
+        draws = bayes.predict_draws(model, copies, train=(X, y), draws=4000, random_state=0)
+        means = logit(draws.sel({"class": row["class"]}).to_numpy()[0]).reshape(4000, 4, 2, -1).mean(axis=3)
+        expected = np.quantile((means[..., 0] - means[..., 1]) @ list(shares.values()), [0.05, 0.95])
         np.testing.assert_allclose(np.log([row["lower"], row["upper"]]), expected, atol=0.07)
 
 
@@ -222,12 +226,9 @@ def test_the_verb(run, tmp_path):
     assert "--train" in run("effects", "m", "new.csv", "--interval", 0.8, status=2).err
 
 
-@pytest.mark.parametrize("card", [card for card in CARDS if card != "negative_correlation"])
-def test_one_pass_for_all_features_agrees_with_hiding_each_alone(card, monkeypatch):
-    model = bnens.from_card(card).fit(X, Y)
-    monkeypatch.setattr("bnens.explanation._value_means._LEAST_SHARING_FEATURES", 1)
-    monkeypatch.setattr("bnens.explanation._evidence._WORKING_CELLS", 5000)
-    together = bnens.effects(model, X, list(X), max_values=3, max_rows=20, prob=None)
-    monkeypatch.setattr("bnens.explanation._value_means._MOST_SHARED_LOG_ODDS", 0)
-    alone = bnens.effects(model, X, list(X), max_values=3, max_rows=20, prob=None)
-    pd.testing.assert_frame_equal(together, alone, atol=1e-7)
+def test_values_that_cannot_all_be_kept_are_found_again(monkeypatch):
+    model = bnens.from_card("tan").fit(X, Y)
+    kept = bnens.effects(model, X, max_values=3, max_rows=20, prob=None)
+    monkeypatch.setattr("bnens.explanation._value_means._MOST_KEPT", 500)
+    monkeypatch.setattr("bnens._core.learners.shapley._MOST_VALUES", 900)
+    pd.testing.assert_frame_equal(kept, bnens.effects(model, X, max_values=3, max_rows=20, prob=None), atol=1e-9)

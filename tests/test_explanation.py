@@ -30,16 +30,19 @@ def test_a_weight_is_what_hiding_the_feature_changes(card):
     predicted = np.arange(len(X)), probabilities.argmax(axis=1)
     expected = logit(probabilities[predicted]) - logit(model.predict_proba(X.assign(**{name: unknown}))[predicted])
     moderate = probabilities.max(axis=1) < 1 - 1e-6
-    np.testing.assert_allclose(bnens.explain(model, X)[name][moderate], expected[moderate], atol=1e-6)
+    np.testing.assert_allclose(bnens.explain(model, X, method="hide")[name][moderate], expected[moderate], atol=1e-6)
 
 
 def test_evidence_for_a_named_class():
     X, y = mixed_table(0)
     model = bnens.from_card("gaussian_nb").fit(X, y)
     expected = logit(model.predict_proba(X)[:, 2]) - logit(model.predict_proba(X.assign(n0=np.nan))[:, 2])
-    np.testing.assert_allclose(bnens.explain(model, X, label="k2")["n0"], expected, atol=1e-6)
+    np.testing.assert_allclose(bnens.explain(model, X, label="k2", method="hide")["n0"], expected, atol=1e-6)
     with pytest.raises(ParameterError, match="`label` names 'k9'"):
         bnens.explain(model, X, label="k9")
+    for tool in (bnens.explain, bnens.reasons):
+        with pytest.raises(ParameterError, match="method='shap' is not known"):
+            tool(model, X, method="shap")
 
 
 def test_evidence_is_for_the_class_that_a_threshold_answers():

@@ -78,8 +78,8 @@ class BayesForestClassifier(NetworkModel, StagedClassifier):
     Attributes
     ----------
     feature_importances_ : ndarray of shape (n_features,)
-        Each feature's share of the gains for which factors were kept, as a child or as a parent. They sum to one, or
-        are all zero if no feature helps.
+        Each feature's share of the mean absolute value of `bnens.explain`, on about 500 of the training rows. They sum
+        to one, or are all zero if no feature helps.
     arc_frequencies_ : DataFrame
         A row for each arc between features, the commonest first: its `parent`, its `child`, and its `frequency`, which
         is the share of members that have it.
@@ -215,8 +215,9 @@ class BoostedForestClassifier(NetworkModel):
     n_rounds_ : int
         The number of tables that each fold added.
     feature_importances_ : ndarray of shape (n_features,)
-        How far hiding each feature moves the class probabilities. They sum to one, or are all zero if none does.
-        A date's includes its weekday, month and hour, which `bnens.effects` gives apart.
+        Each feature's share of the mean absolute value of `bnens.explain`, on about 500 of the training rows. They sum
+        to one, or are all zero if no feature helps. A date's includes its weekday, month and hour, which
+        `bnens.effects` gives apart.
     $member_weights_
     $networks_
         The discrete ones come first, then the Gaussian ones, the added tables, one for each column, and last the

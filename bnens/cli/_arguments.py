@@ -46,7 +46,7 @@ def _predict(parser: ArgumentParser) -> None:
     parser.add_argument("--interval", metavar="P", type=float, help="add intervals for the probabilities, such as 0.9")
     _add_train(parser)
     parser.add_argument("--weight", metavar="COL", help="the column of row weights in --train, if the fit had one")
-    parser.add_argument("--explain", action="store_true", help="add each feature's weight of evidence")
+    parser.add_argument("--explain", action="store_true", help="add each feature's Shapley value of the log odds")
     parser.add_argument("--reasons", metavar="N", type=int, help="add each row's N main reasons, in words")
     parser.add_argument("--density", action="store_true", help="add log P(features), which is low for unusual rows")
     _add_list(parser, "--unknown", "COL", "a column that was not asked, which differs from one of empty cells")

@@ -100,13 +100,11 @@ def _show(table: pd.DataFrame, target: str, prob: float | None) -> None:
             show_table(title, header, [_cells(row)[: len(header)] for row in rows.itertuples()])
     if unused:
         say(f"No effect in this model: {', '.join(unused)}.")
-    say("An effect compares the rows that have a value with the same rows with it hidden. It is not a causal effect.")
+    say("An effect is the feature's mean Shapley value in the rows that have the value. It is not a causal effect.")
     say("The change averages probabilities, and the factor log odds, so they can disagree where features interact.")
 
 
 def _cells(row: Any) -> list[str]:
     cells = [row.value, format_number(row.rows, 3), f"{row.probability:.2%}", f"{100 * row.change:+z.2f}"]
-    if np.isnan(row.evidence):
-        return [*cells, "", ""]
     factor, lower, upper = factor_texts(np.nan_to_num([row.evidence, *safe_log(np.array([row.lower, row.upper]))]))
     return [*cells, factor, f"{lower} to {upper}"]

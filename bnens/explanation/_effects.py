@@ -30,7 +30,7 @@ from bnens.explanation._value_means import Groups, Means, WeightedRows
 from bnens.explanation._values import Values, find_values
 
 # Intervals score each row again for every draw, and the choice of ranges scores rows of every bin. They take fewer.
-_FEW_ROWS = 25
+_FEW_ROWS = 8
 _DRAWS = 500
 # With the training rows, each draw counts all of those again.
 _SHARED_DRAWS = 200
@@ -52,8 +52,7 @@ def effects(
 ) -> pd.DataFrame:
     """Find which values of a feature raise the probability of a class, and by how much.
 
-    The rows of X that have a value are scored as they are, and again with the feature hidden. The difference is what
-    that value adds to the other features, so an effect is the mean of `explain` over those rows. Unlike partial
+    An effect is the mean of `explain`'s Shapley values over the rows of X that have the value. Unlike partial
     dependence, it makes up no row. It shows what the model does, and is not a causal effect.
 
     The values of a text column are its strongest words, for and against. A word's effect is its mean share of the
@@ -99,8 +98,8 @@ def effects(
         - `odds_factor`: its exponential, which is what the value multiplies the odds of the class by
         - `lower`, `upper`: the interval of that factor, or NaN where there is none
         - `probability`: their mean prediction
-        - `change`: that, minus the same with the feature hidden
-        - `strength`: the mean size of a row's change over all the feature's values, which is the feature's importance
+        - `change`: the feature's part of the way from the base rate to that, in proportion to its evidence
+        - `strength`: the mean size of the feature's weight of evidence in all the rows, which is its importance
 
     See Also
     --------
@@ -189,7 +188,7 @@ def find_effects(
     classes = shown_order(schema.classes, schema.class_order) if position is None else [position]
 
     table, weights = _weighted_rows(fitted, X, sample_weight)
-    rows = WeightedRows(fitted, table, weights, classes, seed, len(names))
+    rows = WeightedRows(fitted, table, weights, classes, seed, names)
     flexible = rows
     if isinstance(source, Reference):  # it may read other parts of a date than the model does
         given = table.select(table_schema(schema).features)
@@ -207,7 +206,7 @@ def find_effects(
             continue
         groups = rows.groups(name, positions, max_rows)
         means = rows.means(groups)
-        found.append(Effect(values, _feature_frame(values, means, label_array(schema.classes)[classes]), schema.target))
+        found.append(_effect(rows, values, means, max_rows))
         if prob is not None and isinstance(source, Reference):
             is_shared = flexible.fitted is not fitted and name in flexible.fitted.schema.features
             theirs = flexible.means(groups) if is_shared else means
@@ -228,13 +227,10 @@ def _word_effects(
     rows: WeightedRows, name: str, most: int, size: int, source: Drawing | Reference | None, prob: float | None
 ) -> list[Effect]:
     """The effect of a text column, or none if no row has a word that the model knows."""
-    schema = rows.fitted.schema
-    values, means, strength = rows.word_means(name, most, size)
+    values, means = rows.word_means(name, most, size)
     if not values.labels:
         return []
-    frame = _feature_frame(values, means, label_array(schema.classes)[rows.classes])
-    frame["strength"] = _without_rounding(strength).repeat(len(values.labels))
-    effect = Effect(values, frame, schema.target)
+    effect = _effect(rows, values, means, size)
     if prob is not None and isinstance(source, Reference) and source.errors.fitted is rows.fitted:
         _fill_from_reference(effect, source, rows, means, means, prob)
     return [effect]
@@ -277,11 +273,13 @@ def _source_of_intervals(
     return uncertainty_of(model, train, fixed_structure, draws, seed, warns=False).source
 
 
-def _feature_frame(values: Values, means: Means, labels: np.ndarray) -> pd.DataFrame:
-    """One feature's rows of the table, for each of the classes `labels` in turn, with no intervals yet."""
+def _effect(rows: WeightedRows, values: Values, means: Means, size: int) -> Effect:
+    """One feature's rows of the table, for each class in turn, with no intervals yet."""
+    schema = rows.fitted.schema
+    labels = label_array(schema.classes)[rows.classes]
     n_values = len(values.labels)
     evidence = _without_rounding(means.evidence).T.ravel()
-    strength = _without_rounding(values.rows @ means.absolute_change / values.rows.sum())
+    strength = _without_rounding(rows.strength(values.column.name, size))
     columns = {
         "feature": values.column.name,
         "class": labels.repeat(n_values),
@@ -295,7 +293,7 @@ def _feature_frame(values: Values, means: Means, labels: np.ndarray) -> pd.DataF
         "change": _without_rounding(means.change).T.ravel(),
         "strength": strength.repeat(n_values),
     }
-    return pd.DataFrame(columns)
+    return Effect(values, pd.DataFrame(columns), schema.target)
 
 
 def _without_rounding(differences: np.ndarray) -> np.ndarray:
@@ -327,11 +325,10 @@ def _fill_from_reference(
 
 def _fill_from_draws(found: list[Effect], rows: WeightedRows, few: list[Groups], drawing: Drawing, prob: float) -> None:
     """The draws are averaged over `few` rows, and then moved to lie around the estimates from the whole sample."""
-    ends = np.quantile(rows.drawn_evidence(drawing, few), [(1 - prob) / 2, (1 + prob) / 2], axis=1)
+    ends = np.quantile(rows.drawn_errors(drawing, few), [(1 - prob) / 2, (1 + prob) / 2], axis=1)
     stops = np.cumsum([len(effect.values.labels) for effect in found])
-    for effect, groups, (lower, upper) in zip(found, few, np.split(ends, stops[:-1], axis=1), strict=True):
-        of_few = rows.means(groups).evidence
+    for effect, (lower, upper) in zip(found, np.split(ends, stops[:-1], axis=1), strict=True):
         evidence = effect.frame["evidence"].to_numpy()
         # Skewed draws can leave out the estimate, so the ends are widened to hold it.
-        effect.frame["lower"] = _as_factors(evidence + np.minimum(lower - of_few, 0).T.ravel())
-        effect.frame["upper"] = _as_factors(evidence + np.maximum(upper - of_few, 0).T.ravel())
+        effect.frame["lower"] = _as_factors(evidence + np.minimum(lower, 0).T.ravel())
+        effect.frame["upper"] = _as_factors(evidence + np.maximum(upper, 0).T.ravel())

@@ -1,4 +1,4 @@
-"""Weights of evidence, which are what hiding each feature does to the odds of a class, as numbers and in words."""
+"""Weights of evidence, which are each feature's part in the odds of a class, as numbers and in words."""
 
 import math
 import warnings
@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import logit, softmax
+from scipy.special import softmax
 
-from bnens._basics.arguments import TableLike, check_integer
+from bnens._basics.arguments import TableLike, check_choice, check_integer
 from bnens._basics.labels import factorize, find_class, format_number, label_array
 from bnens._basics.limits import MAX_REASONS
 from bnens._core.counts.counts import covers, lacking_states, stored_summaries
@@ -25,7 +25,8 @@ from bnens._core.families.categorical.states import pick_states
 from bnens._core.families.draws import safe_log
 from bnens._core.families.registry import summarizing_family
 from bnens._core.families.words.statistics import WordCounts
-from bnens._core.networks.scores import normalize
+from bnens._core.learners.shapley import FEW_FEATURES, runs_of_rows, shapley_values
+from bnens._core.nodes.coalitions import PATH_POINTS, PATH_WEIGHTS, every_coalition
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import (
     Model,
@@ -38,8 +39,9 @@ from bnens._estimators.access import (
 from bnens._estimators.base import decide
 from bnens.exceptions import ParameterError, UnseenCategoryWarning
 from bnens.explanation._values import cell_text
-from bnens.explanation._words import word_phrases
+from bnens.explanation._words import word_phrases, word_shares
 
+METHODS = ("shapley", "hide")
 # The scores that are held at once, with each feature hidden.
 _WORKING_CELLS = 4_000_000
 # A smaller weight of evidence multiplies the odds by what would be written as 1.
@@ -50,17 +52,23 @@ _NO_FEATURE = -1
 
 # How many typical rows are simulated, to explain a decision against.
 _N_ROWS = 2000
+# Of those with each answer, so many are explained.
+_EXPLAINED_ROWS = 200
 _MOST_WORDS = 200
 # If fewer rows than this get an answer, those that come nearest to it stand in.
 _LEAST_ROWS = 20
 
 
-def explain(model: Model, X: TableLike, *, label: Any = None) -> Any:
+def explain(model: Model, X: TableLike, *, label: Any = None, method: str = "shapley") -> Any:
     """Explain predictions by each feature's weight of evidence for a class, in each row.
 
-    A weight is the natural log of the odds of that class, minus the same with the feature hidden. So 0.7 means that the
-    feature doubles the odds, and a negative weight speaks against the class. For two-class naive Bayes a row's
-    weights sum to the posterior log odds minus the prior's. Features that stand in for each other each get little.
+    A weight is what the feature adds to the natural log of the odds of that class. So 0.7 means that it doubles the
+    odds, and a negative weight speaks against the class. What a feature adds depends on which others are known, and its
+    Shapley value is the mean over all the orders in which they could become known. A row's values add up to its log
+    odds, less those with nothing known. Features that stand in for each other share their credit.
+
+    The values are exact for any model of up to six features, and for two classes wherever the log odds are a sum of
+    small tables, as in naive Bayes and the scorecard. Otherwise they are close, and still add up.
 
     It shows what the model does, not what causes the class.
 
@@ -72,6 +80,9 @@ def explain(model: Model, X: TableLike, *, label: Any = None) -> Any:
         The rows to explain.
     label : label, default=None
         The class that the evidence is for. By default it is each row's predicted class.
+    method : {"shapley", "hide"}, default="shapley"
+        With "hide", a weight is what the feature adds when all the others are known: the log odds, minus the same with
+        it hidden. That is faster, but the weights do not add up, and features that repeat each other each get little.
 
     Returns
     -------
@@ -104,7 +115,7 @@ def explain(model: Model, X: TableLike, *, label: Any = None) -> Any:
     0   1.72   0.34
     7  -1.46  -0.36
     """
-    weigher = Weigher(model, named_class(model, label))
+    weigher = Weigher(model, named_class(model, label), method=check_choice("method", method, METHODS))
     if sparse.issparse(X) and is_of_matrix(fitted_network_model(model).schema):
         return count_weights(weigher, X)
     return evidence_frame(weigher, X)
@@ -120,13 +131,14 @@ def named_class(model: Model, label: Any) -> int | None:
 class Evidence(NamedTuple):
     """For each row, the position of the class explained, its log odds, the weights, and the model's answer.
 
-    `weights` is (n_rows, n_features), and the others are (n_rows,).
+    `weights` is (n_rows, n_features), and the others are (n_rows,). `base` is the log odds with nothing observed.
     """
 
     classes: np.ndarray
     log_odds: np.ndarray
     weights: np.ndarray
     answers: np.ndarray
+    base: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -137,47 +149,59 @@ class Weigher:
     ----------
     position : of the class to explain; None for each row's predicted one
     unknown : the features that are hidden in every row
+    method : as in `explain`
     """
 
     model: Any
     position: int | None
     unknown: tuple[str, ...] = ()
+    method: str = "shapley"
 
     def __call__(self, encoded: Encoded) -> Evidence:
         fitted = fitted_network_model(self.model)
-        schema = fitted.schema
-        if self.unknown:
-            encoded = hide(schema, encoded, self.unknown)
-        runs = runs_to_explain(fitted, len(encoded))
-        if len(runs) == 1:
-            return self._weigh(fitted, encoded)
-        parts = [self._weigh(fitted, encoded.take(run)) for run in runs]
-        return Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+        encoded = self.as_asked(encoded)
+        classes, log_odds, answers = self.predicted(encoded)
+        weights = np.zeros((len(fitted.schema.columns), len(encoded)))
+        used = np.array([position_of(fitted.schema, name) for name in fitted.used_features], dtype=np.intp)
+        if self.method == "shapley":
+            for run in runs_of_rows(fitted, len(encoded)):
+                values = shapley_values(fitted, encoded.take(run)).values
+                weights[used, run] = values[:, np.arange(values.shape[1]), classes[run]]
+        else:
+            for run in split_rows(slice(0, len(encoded)), max(1, _WORKING_CELLS // fitted.width_without_each)):
+                weights[used, run] = self._hiding_each(fitted, encoded.take(run), classes[run])
+        nothing = _logs_of_nothing(fitted, encoded)
+        base = log_odds_of(nothing.repeat(nothing.size, axis=0), np.arange(nothing.size))
+        return Evidence(classes, log_odds, weights.T, answers, base[classes])
 
-    def _weigh(self, fitted: FittedModel, encoded: Encoded) -> Evidence:
-        """weight = log odds(class | row) - log odds(class | row without the feature), for each feature."""
-        schema = fitted.schema
-        answers = fitted.without_each(encoded)
-        known_logs, hidden_logs = answers.logs()
-        no_row_is_impossible = np.ones(len(schema.classes))
-        decided = decide(self.model, normalize(known_logs, no_row_is_impossible))
-        classes = decided if self.position is None else np.full(len(decided), self.position)
-        known = log_odds_of(known_logs, classes)
-        weights = np.zeros((len(schema.columns), len(encoded)))
-        for name, scores in zip(answers.features, hidden_logs, strict=True):
+    def as_asked(self, encoded: Encoded) -> Encoded:
+        return hide(fitted_network_model(self.model).schema, encoded, self.unknown) if self.unknown else encoded
+
+    def predicted(self, encoded: Encoded) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each row, the position of the class to explain, its log odds, and the model's answer."""
+        logs = fitted_network_model(self.model).log_proba(encoded)
+        answers = decide(self.model, np.exp(logs))
+        classes = answers if self.position is None else np.full(len(answers), self.position)
+        return classes, log_odds_of(logs, classes), answers
+
+    def _hiding_each(self, fitted: FittedModel, encoded: Encoded, classes: np.ndarray) -> np.ndarray:
+        """log odds(class | row) - log odds(class | row without the feature), for each used feature."""
+        logs = fitted.without_each(encoded).over(fitted.used_features).possible_logs()
+        known, weights = log_odds_of(logs[-1], classes), np.zeros((len(logs) - 1, len(encoded)))
+        for name, scores, out in zip(fitted.used_features, logs, weights, strict=False):
             if name in self.unknown:
                 continue
             hidden = log_odds_of(scores, classes)
             matters = known != hidden  # both may be infinite
             if encoded.raw is None:  # a missing value has no weight, not even from rounding
-                matters &= ~schema[name].is_unobserved(feature_cells(schema, encoded, name))
-            np.subtract(known, hidden, out=weights[position_of(schema, name)], where=matters)
-        return Evidence(classes, known, weights.T, decided)
+                matters &= ~fitted.schema[name].is_unobserved(feature_cells(fitted.schema, encoded, name))
+            np.subtract(known, hidden, out=out, where=matters)
+        return weights
 
 
-def runs_to_explain(fitted: FittedModel, n_rows: int) -> list[slice]:
-    """Runs of rows that are short enough to be scored with each feature hidden in turn."""
-    return split_rows(slice(0, n_rows), max(1, _WORKING_CELLS // fitted.width_without_each))
+def _logs_of_nothing(fitted: FittedModel, encoded: Encoded) -> np.ndarray:
+    """The log probabilities (1, n_classes) of a row like these with no feature observed."""
+    return fitted.log_proba(hide(fitted.schema, encoded.take(slice(0, 1)), fitted.schema.features))
 
 
 def evidence_frame(weigher: Weigher, X: TableLike) -> pd.DataFrame:
@@ -190,19 +214,44 @@ def evidence_frame(weigher: Weigher, X: TableLike) -> pd.DataFrame:
 
 
 def count_weights(weigher: Weigher, X: TableLike) -> sparse.csr_array:
-    """For each count of a matrix, its row's log odds less those with that count at zero: (n_rows, n_columns)."""
+    """The weight of each count of a matrix, which is left out by setting it to zero: (n_rows, n_columns)."""
     fitted = fitted_network_model(weigher.model)
     (name,), n_classes = fitted.schema.features, len(fitted.schema.classes)
     table, parts = align_to(fitted.schema, X), []
     encoded, matrix = fitted.encode(table), canonical(table.columns[0][:])
     n_entries = max(1, matrix.nnz)
     for run in split_rows(slice(0, len(encoded)), max(1, len(encoded) * _WORKING_CELLS // (n_entries * n_classes))):
-        block = encoded.take(run)
-        bag, classes, logs = matrix[run], weigher(block).classes, fitted.log_proba(block)
-        rows = np.arange(len(block)).repeat(np.diff(bag.indptr))
-        hidden = log_odds_of(logs[rows] - fitted.word_logs(name, bag), classes[rows])
-        parts.append(sparse.csr_array((log_odds_of(logs, classes)[rows] - hidden, bag.indices, bag.indptr), bag.shape))
+        block, bag = encoded.take(run), matrix[run]
+        evidence, rows = weigher(block), np.arange(len(block)).repeat(np.diff(bag.indptr))
+        if weigher.method == "hide":
+            hidden = log_odds_of(fitted.log_proba(block)[rows] - fitted.word_logs(name, bag), evidence.classes[rows])
+            weights = evidence.log_odds[rows] - hidden
+        elif bag.shape[1] <= FEW_FEATURES and not fitted.reads_raw_cells:
+            weights = _enumerated_counts(fitted, block, evidence.classes)[bag.indices, rows]
+        else:
+            weights = word_shares(bag, _count_terms(fitted, block, bag, evidence.classes), evidence.weights[:, 0])
+        parts.append(sparse.csr_array((weights, bag.indices, bag.indptr), bag.shape))
     return sparse.vstack(parts, format="csr")
+
+
+def _count_terms(fitted: FittedModel, encoded: Encoded, bag: sparse.csr_array, classes: np.ndarray) -> np.ndarray:
+    """What each count adds to its row's class, less its rivals by their parts on the way from no counts to the row."""
+    logs, rows = fitted.word_logs(fitted.schema.features[0], bag), np.arange(len(classes))
+    summing = sparse.csr_array((np.ones(bag.nnz), np.arange(bag.nnz), bag.indptr), (len(rows), bag.nnz))
+    start = np.tile(_logs_of_nothing(fitted, encoded), (len(rows), 1))
+    start[rows, classes] = -np.inf
+    parts = -np.tensordot(PATH_WEIGHTS, softmax(start + PATH_POINTS[:, None, None] * (summing @ logs), axis=2), axes=1)
+    parts[rows, classes] = 1.0
+    return np.einsum("ek,ek->e", logs, parts[rows.repeat(np.diff(bag.indptr))])
+
+
+def _enumerated_counts(fitted: FittedModel, encoded: Encoded, classes: np.ndarray) -> np.ndarray:
+    """The exact Shapley values (n_columns, n_rows) of a matrix of few columns."""
+    (bag,) = encoded.bags
+    coalitions = every_coalition(bag.shape[1])
+    bags = (sparse.csr_array(bag.toarray() * mask) for mask in coalitions.masks)
+    logs = (fitted.log_proba(replace(encoded, bags=(own,))) for own in bags)
+    return coalitions.values(np.array([log_odds_of(own, classes) for own in logs]))
 
 
 def index_of(X: TableLike) -> pd.Index | None:
@@ -255,7 +304,7 @@ def percent_text(probability: float) -> str:
 # Each row's strongest evidence, in words
 
 
-def reasons(model: Model, X: TableLike, n: int = 3, *, label: Any = None) -> pd.DataFrame:
+def reasons(model: Model, X: TableLike, n: int = 3, *, label: Any = None, method: str = "shapley") -> pd.DataFrame:
     """Give each row's main reasons in words, such as "poutcome is success (odds x 6.2)".
 
     A reason is a feature's value, and the factor by which it multiplies the odds of the class; see `explain`. A row
@@ -279,6 +328,8 @@ def reasons(model: Model, X: TableLike, n: int = 3, *, label: Any = None) -> pd.
     label : label, default=None
         The class that the odds are of. By default it is the model's positive class, which of two is the rarer unless
         the model names it. If there is none, it is each row's predicted class.
+    method : {"shapley", "hide"}, default="shapley"
+        How the weights are found; see `explain`.
 
     Returns
     -------
@@ -303,7 +354,8 @@ def reasons(model: Model, X: TableLike, n: int = 3, *, label: Any = None) -> pd.
     0         flu  fever is yes (odds x 5.6)
     7         flu  fever is no (odds x 0.23)
     """
-    return reasons_frame(Weigher(model, positive_class(model, label, "label")), X, check_reasons("n", n))
+    weigher = Weigher(model, positive_class(model, label, "label"), method=check_choice("method", method, METHODS))
+    return reasons_frame(weigher, X, check_reasons("n", n))
 
 
 def check_reasons(name: str, n: Any) -> int:
@@ -312,20 +364,14 @@ def check_reasons(name: str, n: Any) -> int:
     return int(n)
 
 
-def base_log_odds(model: Model) -> np.ndarray:
-    """The log odds (n_classes,) of each class before any feature is seen."""
-    fitted_network_model(model)  # a model of networks always has class proportions
-    return logit(class_proportions(model))
-
-
-def reasons_frame(weigher: Weigher, X: TableLike, n: int) -> pd.DataFrame:
+def reasons_frame(weigher: Weigher, X: TableLike, n: int, *, of_decisions: bool = True) -> pd.DataFrame:
+    """Without `of_decisions` every factor is against the base rate, as in a waterfall."""
     fitted = fitted_network_model(weigher.model)
     schema = fitted.schema
     table = align_to(schema, X)
     n_ranked = min(n, len(schema.columns))
-    ranked = apply_to_rows(
-        weigher.model, partial(_rank, weigher, _TypicalEvidence(weigher), n_ranked), table, (3, n_ranked)
-    )
+    typical = _TypicalEvidence(weigher) if of_decisions else None
+    ranked = apply_to_rows(weigher.model, partial(_rank, weigher, typical, n_ranked), table, (3, n_ranked))
     classes, features, weights = ranked.swapaxes(0, 1)
 
     result = {"reasons_for": label_array(schema.classes)[classes[:, 0].astype(int)]}
@@ -339,18 +385,20 @@ def reasons_frame(weigher: Weigher, X: TableLike, n: int) -> pd.DataFrame:
     return pd.DataFrame(result, index=index_of(X))
 
 
-def _rank(weigher: Weigher, typical: "_TypicalEvidence", n: int, encoded: Encoded) -> np.ndarray:
+def _rank(weigher: Weigher, typical: "_TypicalEvidence | None", n: int, encoded: Encoded) -> np.ndarray:
     """(n_rows, 3, n): the class, the feature's position and its weight, for each of a row's reasons."""
-    classes, log_odds, weights, answers = weigher(encoded)
-    is_given, is_above_base = answers == classes, log_odds >= base_log_odds(weigher.model)[classes]
+    classes, log_odds, weights, answers, base = weigher(encoded)
+    is_given, is_above_base = answers == classes, log_odds >= base
     rule = decision_rule(weigher.model)
     has_rule = rule is not None and (rule.costs is not None or rule.threshold is not None)
     # Against the base rate, a row that is refused at a low threshold can have every feature in its favor.
     is_decision = has_rule | (is_given & ~is_above_base)
-    for position in np.unique(classes[is_decision]).tolist():
-        rows = is_decision & (classes == position)
-        weights[rows] -= typical.for_class(position)[1 - is_given[rows]]
-    wants_raising = np.where(is_decision, is_given, is_above_base)
+    wants_raising = is_above_base
+    if typical is not None:
+        for position in np.unique(classes[is_decision]).tolist():
+            rows = is_decision & (classes == position)
+            weights[rows] -= typical.for_class(position)[1 - is_given[rows]]
+        wants_raising = np.where(is_decision, is_given, is_above_base)
     has_no_weight = np.abs(weights) < LEAST_WEIGHT
     is_contrary = (weights > 0) != wants_raising[:, None]
     order = np.lexsort((-np.abs(weights), is_contrary, has_no_weight), axis=1)[:, :n]  # the last key decides first
@@ -392,11 +440,14 @@ class _TypicalEvidence:
     def for_class(self, position: int) -> np.ndarray:
         """(2, n_features): among the rows that do not get this class as their answer, and among those that do."""
         if position not in self._means:
-            evidence = replace(self._weigher, position=position)(self._rows)
-            weights = np.where(np.isfinite(evidence.weights), evidence.weights, 0.0)
-            is_given, order = evidence.answers == position, np.argsort(evidence.log_odds)
-            sides = (~is_given, order[:_LEAST_ROWS]), (is_given, order[-_LEAST_ROWS:])
-            means = [weights[rows if rows.sum() >= _LEAST_ROWS else nearest].mean(axis=0) for rows, nearest in sides]
+            weigher, means = replace(self._weigher, position=position), []
+            _, log_odds, answers = weigher.predicted(weigher.as_asked(self._rows))
+            is_given, order = answers == position, np.argsort(log_odds, kind="stable")
+            for is_own, nearest in (~is_given, order[:_LEAST_ROWS]), (is_given, order[-_LEAST_ROWS:]):
+                rows = order[is_own[order]] if is_own.sum() >= _LEAST_ROWS else nearest
+                size = min(len(rows), _EXPLAINED_ROWS)  # evenly along their predictions
+                weights = weigher(self._rows.take(rows[(2 * np.arange(size) + 1) * len(rows) // (2 * size)])).weights
+                means.append(np.where(np.isfinite(weights), weights, 0.0).mean(axis=0))
             self._means[position] = np.array(means)
         return self._means[position]
 

@@ -1,14 +1,14 @@
 """Means over the rows that have each value of a feature.
 
-`WeightedRows` picks rows for each value and scores them twice: as they are, and with the feature hidden. If most
-features are asked for, one pass scores all rows for all of them.
+`WeightedRows` picks rows for each value, and averages their Shapley values. A row's values for all the features come at
+once, so every feature picks from the same few rows as far as it can.
 """
 
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,21 +18,26 @@ from scipy.special import expit
 
 from bnens._basics.hooks import track
 from bnens._core.data.encoding import Encoded, apply_blocks
-from bnens._core.data.schema import feature_cells, hide
+from bnens._core.data.schema import hide
 from bnens._core.data.table import Table
 from bnens._core.families.draws import safe_log
+from bnens._core.learners.shapley import log_odds, runs_of_rows, shapley_values
+from bnens._core.networks.scores import Scores
+from bnens._core.nodes.coalitions import about, copies
 from bnens._core.nodes.model import FittedModel
 from bnens.bayes._drawing import Drawing
 from bnens.exceptions import UnseenCategoryWarning
-from bnens.explanation._evidence import log_odds_of, runs_to_explain
 from bnens.explanation._values import Values
 from bnens.explanation._words import bag_of, without_stems, word_shares, word_terms
 
-# The log odds under a draw are held within this, since its probabilities can round to 0.
-_LARGEST_LOG_ODDS = 700.0
-
-# One pass for all the features costs a few predictions, so it pays from so many on. It keeps at most so many numbers.
-_LEAST_SHARING_FEATURES, _MOST_SHARED_LOG_ODDS = 4, 25_000_000
+# The most Shapley values that are kept for other features to use.
+_MOST_KEPT = 25_000_000
+# Explaining a few rows takes about as long as so many, so those that are next in line are explained with them.
+_LEAST_EXPLAINED = 250
+# Strengths are measured on the same rows for every feature, and on no fewer than so many.
+_STRENGTH_ROWS = 1000
+# The orders of the features along which each draw is scored.
+_DRAWN_ORDERS = 4
 
 
 class Groups(NamedTuple):
@@ -49,15 +54,54 @@ class Means(NamedTuple):
     Attributes
     ----------
     probability : of the rows as they are
-    change : that, minus the same with the feature hidden
-    absolute_change : the mean size of each row's own change
-    evidence : the change in log odds; NaN where the model is certain of some row
+    change : the feature's part of the way from the base rate to that
+    evidence : its weight of evidence
     """
 
     probability: np.ndarray
     change: np.ndarray
-    absolute_change: np.ndarray
     evidence: np.ndarray
+
+
+class _Explained:
+    """The Shapley values of some `features` for some `classes`, each found when a row is first asked for."""
+
+    def __init__(self, rows: "WeightedRows", queue: np.ndarray) -> None:
+        self._rows, self._queue = rows, queue
+        used = {name: position for position, name in enumerate(rows.fitted.used_features)}
+        self._features = {name: place for place, name in enumerate(name for name in rows.features if name in used)}
+        self._positions = [used[name] for name in self._features]
+        shape = len(self._features) + 2, len(rows.classes)
+        self._kept = np.empty((min(len(queue), max(1, _MOST_KEPT // (shape[0] * shape[1]))), *shape))
+        self._places, self._n_kept = np.full(len(queue), -1), 0
+
+    def __call__(self, feature: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The feature's values, the log odds with nothing observed, and those of the rows: each (n_rows, n_classes)."""
+        wanted = np.array([self._features.get(feature, -1), -2, -1])
+        new = rows[self._places[rows] < 0]
+        if 0 < len(new) < _LEAST_EXPLAINED and self._n_kept < len(self._kept):
+            new = pd.unique(np.append(new, self._queue[self._places[self._queue] < 0]))[:_LEAST_EXPLAINED]
+        found = self._kept[self._places[rows][:, None], wanted]
+        runs = runs_of_rows(self._rows.fitted, len(new)) if len(new) else []
+        for run in track(runs, "Weighing evidence", len(runs)):
+            own = self._explain(new[run])
+            at = pd.Index(new[run]).get_indexer(pd.Index(rows))
+            found[at >= 0] = own[at[at >= 0][:, None], wanted]
+            places = np.arange(self._n_kept, min(self._n_kept + len(own), len(self._kept)))
+            self._kept[places], self._places[new[run][: len(places)]] = own[: len(places)], places
+            self._n_kept += len(places)
+        return found[:, 0] * (feature in self._features), found[:, 1], found[:, 2]
+
+    def _explain(self, rows: np.ndarray) -> np.ndarray:
+        _, start, end, values = shapley_values(self._rows.fitted, self._rows.encode(rows))
+        return np.concatenate([values[self._positions], [start, end]]).swapaxes(0, 1)[..., self._rows.classes]
+
+
+def _changes(values: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """`values` in log odds as probabilities: the way from `start` to `end` is divided in the same proportions."""
+    is_flat = np.abs(end - start) < 1e-6
+    rises = np.where(is_flat, expit(start) * expit(-start), expit(end) - expit(start))
+    return values * rises / np.where(is_flat, 1.0, end - start)
 
 
 def _strongest(ranks: np.ndarray, among: np.ndarray, most: int) -> np.ndarray:
@@ -68,36 +112,27 @@ def _strongest(ranks: np.ndarray, among: np.ndarray, most: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class WeightedRows:
-    """A table with the model's columns, and its rows' weights. It is asked about `n_features` and these `classes`."""
+    """A table with the model's columns, and its rows' weights. It is asked about these `features` and `classes`."""
 
     fitted: FittedModel
     table: Table
     weights: np.ndarray
     classes: list[int]
     seed: int
-    n_features: int
+    features: list[str]
 
     @cached_property
-    def _without_each(self) -> np.ndarray | None:
-        """The log odds (n_used_features + 1, n_rows, n_classes) with each feature hidden, and last with none.
+    def _turns(self) -> np.ndarray:
+        """(n_rows,): a sample is the rows with the lowest. Heavy rows tend to come early."""
+        return np.random.default_rng(self.seed).exponential(size=len(self.weights)) / self.weights
 
-        It is None where they would take too much memory, or where too few of them are wanted.
-        """
-        n_used = len(self.fitted.used_features)
-        shape = (n_used + 1, self.table.n_rows, len(self.classes))
-        if self.n_features < max(_LEAST_SHARING_FEATURES, n_used / 2) or math.prod(shape) > _MOST_SHARED_LOG_ODDS:
-            return None
-        log_odds = np.empty(shape)
-        runs = runs_to_explain(self.fitted, self.table.n_rows)
-        for run in track(runs, "Hiding each feature", len(runs)):
-            answers = self.fitted.without_each(self._encode(np.arange(run.start, run.stop)))
-            for position, logs in enumerate(answers.over(self.fitted.used_features).possible_logs()):
-                log_odds[position, run] = self._log_odds(logs)
-        return log_odds
+    @cached_property
+    def _explained(self) -> _Explained:
+        return _Explained(self, np.argsort(self._turns))
 
     @cached_property
     def _by_prediction(self) -> np.ndarray:
-        """The rows in the order of their predictions. The means of a sample that is even along it hardly vary."""
+        """The rows in the order of their predictions. The means of a sample that is weighted along it hardly vary."""
         with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
             likeliest = apply_blocks(self._likeliest, self.fitted.encoder(self.table), (2,))
         shuffled = np.random.default_rng(self.seed).permutation(self.table.n_rows)
@@ -110,42 +145,39 @@ class WeightedRows:
 
     def groups(self, feature: str, positions: np.ndarray, size: int) -> Groups:
         """At most `size` rows for each value. `positions` gives each row's value, or -1; every value has some row."""
-        random = np.random.default_rng(self.seed)
         order = self._by_prediction[np.argsort(positions[self._by_prediction], kind="stable")]
         starts = np.searchsorted(positions[order], np.arange(positions.max() + 1))
-        picked = [self._pick(rows, size, random) for rows in np.split(order, starts)[1:]]
+        picked = [self._pick(rows, size) for rows in np.split(order, starts)[1:]]
         rows = np.concatenate([rows for rows, _ in picked])
         proportions = np.concatenate([proportions for _, proportions in picked])
         return Groups(feature, rows, sparse.csr_array((proportions, (positions[rows], np.arange(len(rows))))))
 
-    def _pick(self, rows: np.ndarray, size: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The rows with their proportions of the weight; or, of too many, those at equal steps of weight."""
+    def _pick(self, rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """At most `size` of these rows, with their proportions of the weight. Each stands for its neighbors too."""
+        weights = self.weights[rows]
         if len(rows) <= size:
-            return rows, self.weights[rows] / self.weights[rows].sum()
-        cumulative = np.cumsum(self.weights[rows])
-        steps = (np.arange(size) + random.random()) / size * cumulative[-1]
-        picked, repeats = np.unique(rows[np.searchsorted(cumulative, steps)], return_counts=True)
-        return picked, repeats / size
+            return rows, weights / weights.sum()
+        picked, ends = np.sort(np.argpartition(self._turns[rows], size)[:size]), np.cumsum(weights)
+        borders = (ends[picked[:-1]] + (ends - weights)[picked[1:]]) / 2
+        return rows[picked], np.diff(borders, prepend=0.0, append=ends[-1]) / ends[-1]
 
     def means(self, groups: Groups) -> Means:
-        with_feature, without = self._with_and_without(groups.feature, groups.rows)
-        probabilities = expit(with_feature)
-        changes = probabilities - expit(without)
-        evidence = np.subtract(with_feature, without, out=np.zeros_like(changes), where=with_feature != without)
-        evidence[np.isinf(evidence)] = np.nan
-        return Means(*(groups.averaging @ part for part in (probabilities, changes, np.abs(changes), evidence)))
+        values, start, end = self._explained(groups.feature, groups.rows)
+        return Means(*(groups.averaging @ part for part in (expit(end), _changes(values, start, end), values)))
 
-    def word_means(self, name: str, most: int, size: int) -> tuple[Values, Means, np.ndarray]:
-        """A text's `most` strongest words, the means over the rows with each, and the column's strength (n_classes,).
+    def strength(self, feature: str, size: int) -> np.ndarray:
+        """The mean size of a row's weight of evidence: (n_classes,)."""
+        rows, proportions = self._pick(self._by_prediction, max(size, _STRENGTH_ROWS))
+        return proportions @ np.abs(self._explained(feature, rows)[0])
+
+    def word_means(self, name: str, most: int, size: int) -> tuple[Values, Means]:
+        """A text's `most` strongest words, and the means over the rows with each.
 
         A word's evidence is its share of the column's. At most `size` rows for each word wanted are scored.
         """
-        rows, proportions = self._pick(self._by_prediction, most * size, np.random.default_rng(self.seed))
+        rows, proportions = self._pick(self._by_prediction, most * size)
         bag = bag_of(self.fitted.schema, self.table.take(rows), name)
-        with_text, without = self._with_and_without(name, rows)
-        weights = np.subtract(
-            with_text, without, out=np.zeros_like(without), where=np.isfinite([with_text, without]).all(0)
-        )
+        weights, start, end = self._explained(name, rows)
         shares = np.column_stack(
             [
                 word_shares(bag, word_terms(self.fitted, name, bag, position), own)
@@ -163,63 +195,53 @@ class WeightedRows:
         column = self.fitted.schema[name]
         words = _strongest(ranks, without_stems(column, np.flatnonzero(having)), most)
         averaging = sparse.diags_array(1 / having[words]) @ summing[words]
-        probabilities = expit(with_text[of_entry])
-        changes = probabilities - expit(with_text[of_entry] - shares)
-        means = Means(*(averaging @ part for part in (probabilities, changes, np.abs(changes), shares)))
+        changes = _changes(shares, start[of_entry], end[of_entry])
+        means = Means(*(averaging @ part for part in (expit(end[of_entry]), changes, shares)))
         n_rows = np.round(having[words] * self.weights.sum(), 6)
         values = Values(column, "words", [column.vocabulary[word] for word in words], n_rows)
-        return values, means, proportions @ np.abs(expit(with_text) - expit(without))
-
-    def _with_and_without(self, feature: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log odds (n_rows, n_classes) of some rows as they are, and with the feature hidden."""
-        if self._without_each is not None:
-            used = self.fitted.used_features
-            return self._without_each[-1, rows], self._without_each[
-                used.index(feature) if feature in used else -1, rows
-            ]
-        encoded = self._encode(rows)
-        hidden = hide(self.fitted.schema, encoded, [feature])
-        return self._log_odds(self.fitted.log_proba(encoded)), self._log_odds(self.fitted.log_proba(hidden))
+        return values, means
 
     def evidence(self, feature: str, size: int, positions: np.ndarray) -> np.ndarray:
         """The mean weight of evidence (n_values, n_classes), from at most `size` rows for each value."""
         return self.means(self.groups(feature, positions, size)).evidence
 
-    def drawn_evidence(self, drawing: Drawing, all_groups: Sequence[Groups]) -> np.ndarray:
-        """The mean weight of evidence under each draw: (n_values of all the features, n_draws, n_classes)."""
-        if self.fitted.reads_raw_cells:  # those can be hidden only for all the rows at once
-            return np.concatenate([self._drawn_alone(drawing, groups) for groups in all_groups])
+    def drawn_errors(self, drawing: Drawing, all_groups: Sequence[Groups]) -> np.ndarray:
+        """The mean weight of evidence under each draw, less its estimate: (n_values of all, n_draws, n_classes).
 
+        Both are taken along the same few orders of the features, so most of the error of those cancels.
+        """
+        schema, used = self.fitted.schema, self.fitted.used_features
+        coalitions = about(_DRAWN_ORDERS * len(used), len(used))
+        blocks, matrices, errors = [], [], []
+        for feature, rows, averaging in all_groups:
+            # A feature that is not used gets a sum that is zero.
+            line = coalitions.weights[[used.index(feature)]] if feature in used else sparse.csr_array([[1.0]]) * 0
+            masks, encoded = coalitions.masks[line.indices], self.encode(rows)
+            if encoded.raw is None:
+                blocks.append(copies(schema, encoded, used, masks))
+                matrices.append(sparse.kron(line.data[None], averaging))
+                continue
+            # The user's own cells can be hidden only for all the rows at once. Equally many rows meet the same draws.
+            hidden = (hide(schema, encoded, compress(used, ~mask)) for mask in masks)
+            sums = [self._drawn_sums(drawing, own, averaging.tocsc()) for own in hidden]
+            errors.append(np.tensordot(line.data, sums, axes=1))
+        if errors:
+            return np.concatenate(errors)
         # The features are scored together, since an ensemble's draws count its training rows again.
-        encoded = self._encode(np.concatenate([np.tile(groups.rows, 2) for groups in all_groups]))
-        schema, stop = self.fitted.schema, 0
-        for groups in all_groups:  # the second copy of each one's rows has its feature hidden
-            stop += 2 * len(groups.rows)
-            codes = feature_cells(schema, encoded, groups.feature)
-            codes[stop - len(groups.rows) : stop] = schema[groups.feature].unobserved_value
-        differences = [sparse.hstack([groups.averaging, -groups.averaging]) for groups in all_groups]
-        return self._drawn_sums(drawing, encoded, sparse.block_diag(differences, format="csc"))
-
-    def _drawn_alone(self, drawing: Drawing, groups: Groups) -> np.ndarray:
-        """Equally many rows meet the same draws, so the difference of two scorings is paired."""
-        encoded = self._encode(groups.rows)
-        hidden = hide(self.fitted.schema, encoded, [groups.feature])
-        averaging = groups.averaging.tocsc()
-        return self._drawn_sums(drawing, encoded, averaging) - self._drawn_sums(drawing, hidden, averaging)
+        return self._drawn_sums(drawing, Encoded.concatenate(blocks), sparse.block_diag(matrices, format="csc"))
 
     def _drawn_sums(self, drawing: Drawing, encoded: Encoded, matrix: sparse.csc_array) -> np.ndarray:
-        """The matrix (n_sums, n_rows) times the rows' log odds under each draw: (n_sums, n_draws, n_classes)."""
+        """The matrix (n_sums, n_rows) times what each draw adds to the rows' log odds: (n_sums, n_draws, n_classes)."""
         n_sums, n_draws = matrix.shape[0], drawing.n_draws
         totals = np.zeros((n_sums, n_draws * len(self.classes)))
         for block, probabilities in drawing.blocks(encoded):
-            log_odds = self._log_odds(safe_log(probabilities.reshape(-1, probabilities.shape[-1])))
-            log_odds = np.clip(log_odds, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
-            totals += matrix[:, block] @ log_odds.reshape(len(probabilities), -1)
+            logs = safe_log(probabilities), self.fitted.log_proba(encoded.take(block))[:, None]
+            drawn, own = (log_odds(Scores.of_logs(part))[..., self.classes] for part in logs)
+            # Where a draw's probability has rounded to 0, nothing can be told of its error.
+            errors = np.where((probabilities > 0).all(axis=2, keepdims=True), drawn - own, 0.0)
+            totals += matrix[:, block] @ errors.reshape(len(probabilities), -1)
         return totals.reshape(n_sums, n_draws, -1)
 
-    def _encode(self, rows: np.ndarray) -> Encoded:
+    def encode(self, rows: np.ndarray) -> Encoded:
         with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
             return self.fitted.encode(self.table.take(rows))
-
-    def _log_odds(self, logs: np.ndarray) -> np.ndarray:
-        return np.column_stack([log_odds_of(logs, np.full(len(logs), chosen)) for chosen in self.classes])

@@ -19,11 +19,12 @@ from bnens._basics.labels import format_number
 from bnens._core.data.schema import Schema, align_to
 from bnens._core.data.table import Table
 from bnens._core.families.draws import safe_log
+from bnens._core.learners.shapley import CERTAIN
 from bnens._core.nodes.model import FittedModel
 from bnens._estimators.access import Model, fitted_network_model
 from bnens.exceptions import DataError, ParameterError
 from bnens.explanation._effects import Effect, find_effects
-from bnens.explanation._evidence import LEAST_WEIGHT, Weigher, base_log_odds, factor_texts, named_class, percent_text
+from bnens.explanation._evidence import LEAST_WEIGHT, Weigher, factor_texts, named_class, percent_text
 from bnens.explanation._values import Values, cell_text, class_text, distinct_texts
 from bnens.explanation._words import word_phrases
 from bnens.plots._style import (
@@ -56,8 +57,6 @@ _MOST_TICKS = 7
 _AXIS_INCHES = 3.4
 _TICK_GAP = 0.14
 
-# Where a probability of exactly 0 or 1 is drawn, in log odds.
-_CERTAIN = float(logit(0.99999))
 # Ticks in the order in which they get a place, if there is room. Each stands for its complement too.
 _TICK_PROBABILITIES = (0.5, 0.1, 0.01, 0.001, 0.0001, 0.25, 0.05, 0.02, 0.4, 0.3, 0.2, 0.15, 0.005, 0.002, 0.0005)
 
@@ -310,9 +309,8 @@ def plot_explanation(
 ) -> Axes:
     """Draw a waterfall of how one row gets from the base rate of a class to its predicted probability.
 
-    Each bar is a feature's weight of evidence. The axis is spaced in log odds, in which they add. What the features do
-    not explain one at a time, because they overlap or interact, is the remainder. The base rate is the class's
-    proportion of the training rows, so after very few of those the remainder also holds the prior's pull on it.
+    Each bar is a feature's weight of evidence, as `bnens.explain` gives it. The axis is spaced in log odds, in which
+    they add up to the whole way. The base rate is the model's probability of the class with no feature known.
 
     Parameters
     ----------
@@ -353,20 +351,11 @@ def plot_explanation(
     one_row = _one_row(schema, X, row)
     evidence = Weigher(model, named_class(model, label))(fitted.encode(one_row))
     position, log_odds = int(evidence.classes[0]), float(evidence.log_odds[0])
-    base = float(base_log_odds(model)[position])
+    base, weights = float(evidence.base[0]), evidence.weights[0]
 
-    start, end = np.nan_to_num([base, log_odds], posinf=_CERTAIN, neginf=-_CERTAIN)
-    steps = _feature_steps(
-        fitted, one_row, position, evidence.weights[0], check_integer("max_features", max_features, 1)
-    )
-    lengths = np.nan_to_num([step.weight for step in steps], posinf=abs(end - start), neginf=-abs(end - start))
-    remainder = end - start - lengths.sum()
-    if abs(remainder) >= LEAST_WEIGHT or not steps:
-        is_exact = np.isfinite([base, log_odds, *evidence.weights[0]]).all()
-        steps.append(_Step("Remainder: no single feature", remainder if is_exact else np.nan, MUTED))
-        lengths = np.append(lengths, remainder)
-    edges = start + np.append(0, np.cumsum(lengths))
-    edges[-1] = end  # a remainder too small to write goes into the last bar
+    steps = _feature_steps(fitted, one_row, position, weights, check_integer("max_features", max_features, 1))
+    start = float(np.nan_to_num(base, posinf=CERTAIN, neginf=-CERTAIN))
+    edges = start + np.cumsum([0.0, *(step.weight for step in steps)])
 
     names = ["Base rate", *(step.name for step in steps), "This row"]
     notes = [percent_text(expit(base)), *(_factor_note(step.weight) for step in steps), percent_text(expit(log_odds))]
@@ -395,9 +384,8 @@ def _feature_steps(fitted: FittedModel, one_row: Table, position: int, weights: 
     n_shown = min(most, int(np.count_nonzero(np.abs(weights) >= LEAST_WEIGHT)))
     named = [(_name(fitted, one_row, at, position, weights[at]), weights[at]) for at in order[:n_shown]]
     lesser = weights[order[n_shown:]]
-    lesser = lesser[np.isfinite(lesser) & (lesser != 0)]
-    if abs(lesser.sum()) >= LEAST_WEIGHT:
-        named.append((counted(len(lesser), "other feature"), lesser.sum()))
+    if lesser.any():
+        named.append((counted(np.count_nonzero(lesser), "other feature" if named else "feature"), lesser.sum()))
     return [_Step(name, weight, BLUE if weight > 0 else ORANGE) for name, weight in named]
 
 
@@ -413,8 +401,6 @@ def _name(fitted: FittedModel, one_row: Table, at: int, position: int, weight: f
 
 
 def _factor_note(weight: float) -> str:
-    if np.isnan(weight):
-        return ""
     return f"odds \N{MULTIPLICATION SIGN} {factor_texts(np.array([weight]))[0]}"
 
 

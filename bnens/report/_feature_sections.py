@@ -16,9 +16,8 @@ from bnens._estimators.access import fitted_model, has_override
 from bnens._estimators.any_classifier import predict_log_odds
 from bnens._estimators.base import answer_or_abstain
 from bnens.exceptions import StructureError
-from bnens.explanation import reasons
 from bnens.explanation._effects import Effect, find_effects
-from bnens.explanation._evidence import factor_texts
+from bnens.explanation._evidence import Weigher, factor_texts, named_class, reasons_frame
 from bnens.interop import interaction_graph
 from bnens.plots._explanation import draw_effect
 from bnens.plots._interactions import draw_interactions, strongest_pairs
@@ -27,11 +26,10 @@ from bnens.report._html import Section, figure, join, parts, percent, quoted, ta
 from bnens.report._model_sections import n_networks, rows_for_intervals
 from bnens.report._warnings import features_not_used
 
-_MOST_MEASURED = 24
 _MOST_LISTED = 10
 _MOST_DRAWN = 4
 _MOST_VALUES = 12
-_ROWS_TO_SCREEN = 25
+_ROWS_OF_A_VALUE = 200
 _INTERVAL = 0.9
 # A value is named as the highest or the lowest only if it has this share of the rows.
 _LEAST_NAMED_SHARE = 0.01
@@ -56,33 +54,31 @@ def effects(analysis: Analysis) -> Section | None:
     subject = analysis.subject(name, _UNEXPLAINED)
     unused = set(features_not_used(model))
     features = [feature for feature in fitted_model(model).schema.features if feature not in unused]
-    if len(features) > _MOST_MEASURED:
-        screened = _measured(analysis, model, features, max_rows=_ROWS_TO_SCREEN)
-        features = [effect.feature for effect in screened[:_MOST_MEASURED]]
     found = [effect for effect in _measured(analysis, model, features) if effect.strength > 0][:_MOST_LISTED]
     if not found:
         return Section("Effects", subject, parts.paragraph("No feature moves its probabilities."))
 
     what = "a class" if analysis.positive is None else analysis.positive_text
     about = parts.paragraph(
-        f"These features move the probability of {what} most. The pictures show what each value multiplies its odds "
-        "by, beyond what the other features say: above 1 raises it, and below 1 lowers it. That is what the model "
-        "does. It does not show that changing the feature would change the outcome."
+        f"These features move the odds of {what} most, up or down. Features that say the same thing share the credit. "
+        "The pictures show what each value multiplies the odds by: above 1 raises them, and below 1 lowers them. That "
+        "is what the model does. It does not show that changing the feature would change the outcome."
     )
-    strongest = found[0].strength
-    cells = [(one.feature, f"{100 * one.strength:.1f}", parts.bar(one.strength / strongest)) for one in found]
-    strengths = table(["Feature", "Typical move (% points)", ""], cells)
+    sizes = np.array([one.strength for one in found])
+    rows = zip(found, factor_texts(sizes), sizes / sizes[0], strict=True)
+    cells = [(one.feature, factor, parts.bar(share)) for one, factor, share in rows]
+    strengths = table(["Feature", "Typically multiplies or divides the odds by", ""], cells)
     return Section("Effects", subject, join(about, strengths, _pictures(analysis, name, found[:_MOST_DRAWN])))
 
 
 def _measured(
-    analysis: Analysis, model: Any, features: list[str], prob: float | None = None, train: Any = None, **limit: Any
+    analysis: Analysis, model: Any, features: list[str], prob: float | None = None, train: Any = None
 ) -> list[Effect]:
-    """The effects of these features, the strongest first. `limit` may hold `max_rows`."""
+    """The effects of these features, the strongest first."""
     if not features:
         return []
     X, weights, label = analysis.rows.X, analysis.rows.sample_weight, analysis.positive_label
-    found = find_effects(model, X, features, label, weights, prob, train, _MOST_VALUES, analysis.seed, **limit)
+    found = find_effects(model, X, features, label, weights, prob, train, _MOST_VALUES, analysis.seed, _ROWS_OF_A_VALUE)
     return sorted(found, key=lambda effect: -effect.strength)
 
 
@@ -139,9 +135,9 @@ def explained_rows(analysis: Analysis) -> Section | None:
         "Each picture starts from the base rate and ends at the prediction. Rows count from 1, among those that have "
         "a label."
     )
-    content = [parts.paragraph(about)]
+    content, weigher = [parts.paragraph(about)], Weigher(model, named_class(model, label))
     for position, title in examples.items():
-        words = reasons(model, rows.X.iloc[[position]], label=label).iloc[0, 1:].dropna()
+        words = reasons_frame(weigher, rows.X.iloc[[position]], 3, of_decisions=False).iloc[0, 1:].dropna()
         caption = f"Main reasons: {'; '.join(words)}." if len(words) else "No feature moves this row."
         heading = f"{title}: row {rows.given.positions[position] + 1:,}, which is truly {quoted(rows.y.iloc[position])}"
         picture = plots.plot_explanation(model, rows.X, position, max_features=6, label=label)

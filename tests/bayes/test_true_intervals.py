@@ -157,7 +157,8 @@ def test_the_effects_of_levels_cover_the_true_ones():
         y = (random.random(1500) < expit(grid[*codes])).astype(int)
         X = pd.DataFrame(codes.T, columns=["a", "b"]).astype(str)
         table = bnens.effects(bnens.BoostedForestClassifier(random_state=0).fit(X, y), X, "a", label=1)
-        evidence = grid - logit(expit(grid).mean(axis=0))
+        first = logit(expit(grid).mean(axis=1, keepdims=True)) - logit(expit(grid).mean())
+        evidence = (first + grid - logit(expit(grid).mean(axis=0))) / 2
         truth = np.exp(pd.Series(evidence[*codes]).groupby(X["a"]).mean()[table["value"]].to_numpy())
         covered += ((table["lower"] <= truth) & (truth <= table["upper"])).tolist()
         assert (table["upper"] / table["lower"] < 3).all()

@@ -50,11 +50,12 @@ def test_the_waterfall_runs_from_the_base_rate_to_the_prediction(card):
         np.testing.assert_allclose(expit(list(ticks.values())), [float(text[:-1]) / 100 for text in ticks])
 
 
-def test_features_that_stand_in_for_each_other_leave_a_remainder():
+def test_features_that_stand_in_for_each_other_share_the_way():
     copies = pd.DataFrame(dict.fromkeys("abc", np.repeat(["u", "v"], 100)))
     model = bnens.from_card("tan").fit(copies, np.repeat([1, 0, 1, 0], [80, 20, 10, 90]))
     lengths = bars_of(plots.plot_explanation(model, copies))["length"]
-    assert lengths.abs().idxmax().startswith("Remainder")
+    assert sorted(lengths.index) == ["a = u", "b = u", "c = u"]
+    np.testing.assert_allclose(lengths, lengths.mean(), rtol=0.05)
 
 
 def test_the_base_rate_is_that_of_a_class_prior():

@@ -47,13 +47,6 @@ class Examined(NamedTuple):
         with_nothing = node.scores(Scoring(unknown_rows(node.schema, 1))).logs[0]
         return cls(node.without_each(rows.encoded), rows.weights * (totals / taken)[rows.labels], totals, with_nothing)
 
-    def moves(self) -> dict[str, float]:
-        """How far the class probabilities move, over all the rows, when each feature is unknown."""
-        features, probabilities = self.answers.features, self.answers.scores.probabilities
-        return dict(
-            zip(features, np.abs(probabilities[:-1] - probabilities[-1]).sum(axis=2) @ self.weights, strict=True)
-        )
-
 
 def with_unknown_values(whole: Potentials, examined: Examined) -> Potentials:
     """The examined node's leaf `whole`, changed so that a row with nothing given gets the base rate.

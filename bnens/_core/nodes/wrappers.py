@@ -58,7 +58,7 @@ class Recoded(Wrapper):
         return self.raw_features is not None
 
     def scores(self, scoring: Scoring) -> Scores:
-        return self._with_every_class(self.child.scores(scoring.recoded(self._recode)))
+        return self.with_every_class(self.child.scores(scoring.recoded(self.recode)))
 
     def stack(self, nodes: Sequence[Node], schema: Schema) -> Stack | None:
         for node in nodes:
@@ -69,8 +69,8 @@ class Recoded(Wrapper):
     def without_each(self, encoded: Encoded) -> WithoutEach:
         if self.raw_features is not None and len(self.raw_features) < len(self.child.schema.columns):
             return Node.without_each(self, encoded)  # so that a date's parts are hidden with it
-        features, scores = self.child.without_each(self._recode(encoded))
-        return WithoutEach(self._outer_names(features), self._with_every_class(scores))
+        features, scores = self.child.without_each(self.recode(encoded))
+        return WithoutEach(self.outer_names(features), self.with_every_class(scores))
 
     def word_logs(self, feature: str, bag: sparse.csr_array) -> np.ndarray:
         """The child may know other words. Those that it does not know add nothing, and nor does a class it lacks."""
@@ -90,11 +90,11 @@ class Recoded(Wrapper):
         return logs
 
     def staged_scores(self, encoded: Encoded) -> Iterator[Scores]:
-        return map(self._with_every_class, self.child.staged_scores(self._recode(encoded)))
+        return map(self.with_every_class, self.child.staged_scores(self.recode(encoded)))
 
     @cached_property
     def used_features(self) -> tuple[str, ...]:
-        return self._outer_names(self.child.used_features)
+        return self.outer_names(self.child.used_features)
 
     def assumed_priors(self) -> np.ndarray | None:
         priors = self.child.assumed_priors()
@@ -118,7 +118,7 @@ class Recoded(Wrapper):
 
     def counted(self, batch: Batch) -> bool:
         # A leaf is no whole model, so the rows need not be recoded for it.
-        return not self.child.children or self.child.counted(replace(batch, encoded=self._recode(batch.encoded)))
+        return not self.child.children or self.child.counted(replace(batch, encoded=self.recode(batch.encoded)))
 
     def check_fields(self) -> None:
         inner, outer = self.child.schema, self.outer
@@ -129,7 +129,7 @@ class Recoded(Wrapper):
             fits = not self.child.reads_raw_cells and all(is_coarser(own, outer[own.name]) for own in inner.columns)
         require(fits and set(inner.classes) <= set(outer.classes), "a member has other columns")
 
-    def _recode(self, encoded: Encoded) -> Encoded:
+    def recode(self, encoded: Encoded) -> Encoded:
         inner = self.child.schema
         if self.raw_features is not None:
             return read_raw_cells(encoded.raw_cells, self.raw_features, inner, keep_raw=self.child.reads_raw_cells)
@@ -142,7 +142,7 @@ class Recoded(Wrapper):
             fine = replace(fine, columns=tuple(fine[name] for name in inner.features))
         return Coarsener(fine, inner, self.child.used_features)
 
-    def _outer_names(self, inner_names: tuple[str, ...]) -> tuple[str, ...]:
+    def outer_names(self, inner_names: tuple[str, ...]) -> tuple[str, ...]:
         if self.raw_features is None:
             return inner_names
         inner = self.child.schema
@@ -152,7 +152,7 @@ class Recoded(Wrapper):
                 outer_name.setdefault(column.name, outer_name[column.calendar.source])
         return tuple(dict.fromkeys(outer_name[name] for name in inner_names))
 
-    def _with_every_class(self, scores: Scores) -> Scores:
+    def with_every_class(self, scores: Scores) -> Scores:
         if len(self.child.schema.classes) == len(self.outer.classes):
             return scores
         return scores.map(partial(self._padded, absent=0.0), partial(self._padded, absent=-np.inf))
@@ -217,14 +217,14 @@ class Shifted(Wrapper):
     shift: Shift
 
     def scores(self, scoring: Scoring) -> Scores:
-        return self._shifted(self.child.scores(scoring))
+        return self.shifted(self.child.scores(scoring))
 
     def without_each(self, encoded: Encoded) -> WithoutEach:
         features, scores = self.child.without_each(encoded)
-        return WithoutEach(features, self._shifted(scores))
+        return WithoutEach(features, self.shifted(scores))
 
     def staged_scores(self, encoded: Encoded) -> Iterator[Scores]:
-        return map(self._shifted, self.child.staged_scores(encoded))
+        return map(self.shifted, self.child.staged_scores(encoded))
 
     @cached_property
     def networks(self) -> tuple[FittedNetwork, ...]:
@@ -252,7 +252,7 @@ class Shifted(Wrapper):
             is_sound = priors.shape == (len(self.schema.classes),) and (priors >= 0).all()
             require(is_sound and np.isclose(priors.sum(), 1), "its class priors are malformed")
 
-    def _shifted(self, scores: Scores) -> Scores:
+    def shifted(self, scores: Scores) -> Scores:
         return scores.map(self.shift, lambda logs: logs + safe_log(self.shift.factors))
 
     def _shifted_network(self, network: FittedNetwork) -> "ShiftedNetwork":

@@ -26,7 +26,7 @@ from bnens._core.data.encoding import Batch
 from bnens._core.data.folds import assign_folds
 from bnens._core.data.histograms import score_histogram, training_scores
 from bnens._core.data.rows import MemoryRows, Rows, Total
-from bnens._core.data.schema import Schema, feature_cells, position_of, table_schema, word_features
+from bnens._core.data.schema import Schema, feature_cells, position_of, word_features
 from bnens._core.data.threads import split_rows
 from bnens._core.data.weights import independent_weights, selection_weights
 from bnens._core.families.registry import Tally
@@ -47,6 +47,7 @@ from bnens._core.learners.boosting.worded import (
 )
 from bnens._core.learners.forest.growth import UnitBatch
 from bnens._core.learners.mixtures.learner import SAMPLE_ROWS
+from bnens._core.learners.shapley import importances
 from bnens._core.learners.unknown_values import Examined, with_unknown_values
 from bnens._core.nodes.leaves import Potentials, PotentialTable
 from bnens._core.nodes.model import FittedModel
@@ -115,24 +116,14 @@ def learn_boosted_forest(schema: Schema, rows: Rows, request: Request) -> Booste
     fitted = FittedModel(parts.tree(), counts)
     warn_of_erased_features(fitted, request.directions, sample)
     held_out = _held_out_figures(boosted, batch, factors)
-    moves = examined.moves()
-    importances = _importances(schema, moves)
     errors = measure_errors(fitted, batch, boosted)
     # For drift. The model is too sure of its own rows, and one fold's scores are not quite those of the whole model.
     # New rows that are like the training rows come near one histogram or the other.
     held_logs = to_logs(boosted.held_scores) + np.log(factors)
     scores = [training_scores(fitted.log_proba, rows, len(factors))]
     scores.append(score_histogram(held_logs, batch.take(boosted.held), rows.weighting))
-    return BoostedForest(fitted, importances, start.family_weights, boosted.n_rounds, *held_out, errors, scores)
-
-
-def _importances(schema: Schema, moves: dict[str, float]) -> np.ndarray:
-    """Each of the table's columns' share of the `moves`. Those of a date's parts count for the date."""
-    totals = np.zeros(len(table_schema(schema).columns))
-    for column in schema.columns:
-        name = column.calendar.source if column.calendar else column.name
-        totals[position_of(schema, name)] += moves.get(column.name, 0.0)
-    return totals / (sum(moves.values()) or 1.0)
+    shares = importances(fitted, sample)
+    return BoostedForest(fitted, shares, start.family_weights, boosted.n_rounds, *held_out, errors, scores)
 
 
 def _sample(schema: Schema, rows: Rows, seed: int) -> Batch:

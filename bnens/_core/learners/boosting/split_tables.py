@@ -24,6 +24,7 @@ from scipy.special import softmax
 from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
 from bnens._core.data.schema import Schema
 from bnens._core.learners.boosting.loss import score_width, to_logs
+from bnens._core.nodes.coalitions import every_coalition
 
 MOST_SPLITS = 8
 _CELL_MASK = 2**MOST_SPLITS - 1
@@ -69,6 +70,27 @@ class _Packed(NamedTuple):
     joints: np.ndarray
 
 
+class _Workspace(NamedTuple):
+    """For one table's Shapley values. A *pattern* has a digit in base 3 for each split: its side, or 2 if unobserved.
+
+    Attributes
+    ----------
+    ternary : (n_cells,), each cell's pattern
+    mixtures, logs : for each pattern, P(pattern, class), and its scores, which are NaN until they are needed
+    hidden : for each coalition of the table's features, the bits of the splits that it leaves unobserved
+    outputs : where the values of each of those features go
+    shares, shares_for : the values of an index, at its low 8 bits, and the whole index that they are for
+    """
+
+    ternary: np.ndarray
+    mixtures: np.ndarray
+    logs: np.ndarray
+    hidden: np.ndarray
+    outputs: np.ndarray
+    shares: np.ndarray
+    shares_for: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class SplitTables:
     """`margins` give, for each feature of the schema, the probability of each state."""
@@ -92,6 +114,27 @@ class SplitTables:
         if self.tables:
             _add_changes(codes, self._packed, outputs, changes)
         return changes
+
+    def shapley_values(self, codes: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """The Shapley values of `scores`: (n_outputs, n_rows, width). Feature j's are at `outputs[j]`."""
+        n_classes, n_cells = len(self.schema.classes), _CELL_MASK + 1
+        width = score_width(n_classes)
+        values, indices = np.zeros((outputs.max() + 1, codes.shape[1], width)), np.empty(codes.shape[1], np.uint16)
+        weights = np.zeros((MOST_SPLITS + 1, n_cells, MOST_SPLITS))
+        for size in range(1, MOST_SPLITS + 1):
+            weights[size, : 2**size, :size] = every_coalition(size).weights.toarray().T
+        space = _Workspace(
+            ternary=every_coalition(MOST_SPLITS).masks @ 3 ** np.arange(MOST_SPLITS),
+            mixtures=np.empty((3**MOST_SPLITS, n_classes)),
+            logs=np.empty((3**MOST_SPLITS, width)),
+            hidden=np.empty(n_cells, np.int64),
+            outputs=np.empty(MOST_SPLITS, np.int64),
+            shares=np.empty((n_cells, width, MOST_SPLITS)),
+            shares_for=np.empty(n_cells, np.int64),
+        )
+        if self.tables:
+            _add_shares(codes, self._packed, weights, outputs, indices, space, values)
+        return values
 
     def cell_totals(self, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The sum of `values` (n_rows, n) in each cell of each table in turn, over the rows whose cell is known."""
@@ -291,3 +334,86 @@ def _add_values(
             if indices[row] <= _CELL_MASK:
                 for j in range(values.shape[1]):
                     own[indices[row], j] += values[row, j]
+
+
+@kernel
+def _add_shares(
+    codes: np.ndarray,
+    packed: _Packed,
+    weights: np.ndarray,
+    outputs: np.ndarray,
+    indices: np.ndarray,
+    space: _Workspace,
+    values: np.ndarray,
+) -> None:
+    """Add each table's Shapley values. `weights[n]` is (coalition, feature), as in `every_coalition(n)`."""
+    ternary, mixtures, logs, hidden, own_outputs, shares, shares_for = space
+    n_rows, width = values.shape[1:]
+    for table in range(len(packed.split_starts) - 1):
+        _find_indices(codes, packed, table, indices)
+        features = packed.features[packed.split_starts[table] : packed.split_starts[table + 1]]
+        first, n_cells = packed.cell_starts[table], 1 << len(features)
+        _sum_patterns(packed.steps[first:], packed.joints[first:], n_cells, space)
+        n_features, hidden[0] = 0, n_cells - 1
+        for split in range(len(features)):
+            own_bits = 0
+            for other in range(len(features)):
+                own_bits |= (features[other] == features[split]) << other
+            if own_bits & ((1 << split) - 1) == 0:  # no earlier split has the same feature
+                for coalition in range(1 << n_features):
+                    hidden[coalition + (1 << n_features)] = hidden[coalition] & ~own_bits
+                own_outputs[n_features] = outputs[features[split]]
+                n_features += 1
+        for cell in range(n_cells):
+            shares_for[cell] = -1
+        for row in range(n_rows):
+            index = indices[row]
+            known = index & _CELL_MASK
+            if shares_for[known] != index:
+                shares_for[known] = index
+                for k in range(width):
+                    for j in range(MOST_SPLITS):
+                        shares[known, k, j] = 0.0
+                for coalition in range(1 << n_features):
+                    unobserved = hidden[coalition] | index >> MOST_SPLITS
+                    pattern = ternary[known & ~unobserved] + 2 * ternary[unobserved]
+                    if math.isnan(logs[pattern, 0]):
+                        _score_pattern(mixtures, pattern, logs)
+                    for k in range(width):
+                        worth = logs[pattern, k]
+                        for j in range(MOST_SPLITS):
+                            shares[known, k, j] += weights[n_features, coalition, j] * worth
+            for j in range(n_features):
+                for k in range(width):
+                    values[own_outputs[j], row, k] += shares[known, k, j]
+
+
+@inner_kernel
+def _sum_patterns(steps: np.ndarray, joints: np.ndarray, n_cells: int, space: _Workspace) -> None:
+    """Fill one table's `mixtures`, each from the two that have a side for its lowest unobserved split."""
+    ternary, mixtures, logs = space.ternary, space.mixtures, space.logs
+    for cell in range(n_cells):
+        for k in range(mixtures.shape[1]):
+            mixtures[ternary[cell], k] = joints[cell, k]
+        for k in range(logs.shape[1]):
+            logs[ternary[cell], k] = steps[cell, k]
+    for unobserved in range(1, n_cells):
+        digit, observed, known = ternary[unobserved & -unobserved], (n_cells - 1) & ~unobserved, 0
+        while True:
+            pattern = ternary[known] + 2 * ternary[unobserved]
+            logs[pattern, 0] = math.nan
+            for k in range(mixtures.shape[1]):
+                mixtures[pattern, k] = mixtures[pattern - digit, k] + mixtures[pattern - 2 * digit, k]
+            known = (known - observed) & observed  # the next subset of the observed bits
+            if known == 0:
+                break
+
+
+@inline_kernel
+def _score_pattern(mixtures: np.ndarray, pattern: int, logs: np.ndarray) -> None:
+    """As `_sum_out` does, but of more than two classes the scores keep a term that all share."""
+    if logs.shape[1] == 1:
+        logs[pattern, 0] = math.log(max(mixtures[pattern, 1], 1e-300) / max(mixtures[pattern, 0], 1e-300))
+    else:
+        for k in range(logs.shape[1]):
+            logs[pattern, k] = math.log(max(mixtures[pattern, k], 1e-300))

@@ -181,27 +181,25 @@ class _Network(NamedTuple):
     kept: np.ndarray
     depths: np.ndarray
     factors: np.ndarray
-    importances: np.ndarray
 
 
 def grow(
     sample: Sample, proposals: np.ndarray, strengths: np.ndarray, n_classes: int, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Try each of `proposals` (n_proposals, 1 + max_parents) in turn: a child, its candidate parents, then -1s.
 
     A proposal may replace the child's factor by one with any number of the first parents, or remove it. `weights`
     (n_scored,) weigh the rows' Brier scores.
 
-    Returns for each feature the index of the proposal that it kept, the depth of its factor, and its importance: the
-    loss that the accepted changes removed, each divided equally among the child and its parents.
+    Returns for each feature the index of the proposal that it kept, and the depth of its factor.
     """
     n_features, prior = len(sample.codes), held_out_prior(sample.units, n_classes, len(weights))
-    kept, depths, importances = np.full(n_features, -1), np.full(n_features, NO_FACTOR), np.zeros(n_features)
-    network = _Network(prior, kept, depths, np.empty((n_features, *prior.shape)), importances)
+    kept, depths = np.full(n_features, -1), np.full(n_features, NO_FACTOR)
+    network = _Network(prior, kept, depths, np.empty((n_features, *prior.shape)))
     factors = np.ones((proposals.shape[1] + 1, *prior.shape))  # the last, factors[NO_FACTOR], stays all ones
     workspace = _make_workspace(sample, proposals, factors)
     _try_proposals(sample, proposals, strengths, weights, workspace, np.empty((3, len(weights))), network)
-    return kept, depths, importances
+    return kept, depths
 
 
 def held_out_prior(units: Units, n_classes: int, n_scored: int) -> np.ndarray:
@@ -508,7 +506,7 @@ def _try_proposals(
     network: _Network,
 ) -> None:
     """The loop of `grow`, which fills `network`. `sums` is (3, n_scored) of scratch."""
-    posterior, kept, depths, kept_factors, importances = network
+    posterior, kept, depths, kept_factors = network
     labels, factors = sample.units.labels, workspace.factors
     loss = _brier(posterior, factors[NO_FACTOR], labels, weights, sums)
     for proposal in range(len(proposals)):
@@ -533,8 +531,6 @@ def _try_proposals(
 
         # Accept it, and multiply in whichever factor the child now has.
         if best != _NO_CHANGE:
-            for position in range(best + 1):
-                importances[family[position]] += (loss - best_loss) / (best + 1)
             kept[child], depths[child], loss = proposal, best, best_loss
             _copy(factors[best], kept_factors[child])
         if depths[child] != NO_FACTOR:

@@ -37,6 +37,7 @@ from bnens._core.learners.forest.growth import (
 )
 from bnens._core.learners.forest.leaf import SparseLeaf, SparseNetwork
 from bnens._core.learners.forest.screening import is_unordered, screen
+from bnens._core.learners.shapley import importances
 from bnens._core.nodes.model import FittedModel
 from bnens._core.nodes.pools import Mean
 from bnens._core.nodes.wrappers import Recoded
@@ -66,21 +67,22 @@ _MOST_PER_LEVEL = 64
 # The log likelihood that another strength must gain over the default: in all, and for each row.
 _LEAST_GAIN = 2.0
 _LEAST_GAIN_PER_ROW = 0.001
+# The rows from which those that measure the importances are picked, so that a rare class has some.
+_ROWS_FOR_IMPORTANCES = 10_000
 
 
 @dataclass(frozen=True)
 class GrownNetwork:
-    """A network before its tables are counted. `schema` has its own cuts, and `importances` is (n_features,)."""
+    """A network before its tables are counted. `schema` has its own cuts."""
 
     schema: Schema
     structure: Structure
-    importances: np.ndarray
 
 
 def learn_forest(
     schema: Schema, rows: Rows, n_members: int, max_parents: int, seed: int, n_jobs: int | None
 ) -> tuple[FittedModel, np.ndarray]:
-    """The forest, and each feature's importance: its part of the leave-one-out loss that growing removed."""
+    """The forest, and each feature's importance: its share of the mean absolute Shapley value."""
     check_single_features(schema)
     sample = UnitBatch.of(rows.selection_sample(sample_size(schema), seed), rows.weighting, np.random.default_rng(seed))
     grower = Grower(schema, sample, max_parents)
@@ -88,8 +90,8 @@ def learn_forest(
     grown = list(track(map_threads(grower.grow, randoms, n_jobs), "Growing networks", n_members))
     single_features = Tally(schema, ([name] for name in schema.features))
     members, (overall,) = count_forest(schema, rows, grown, grower.strengths, single_features)
-    importances = np.sum([network.importances for network in grown], axis=0)
-    return FittedModel(Mean(members), overall), importances / (importances.sum() or 1.0)
+    fitted = FittedModel(Mean(members), overall)
+    return fitted, importances(fitted, rows.sample(_ROWS_FOR_IMPORTANCES, seed))
 
 
 def count_forest(
@@ -152,10 +154,9 @@ class Grower:
     def grow(self, random: np.random.Generator) -> GrownNetwork:
         """Draw one member's features, candidate parents and cuts, and grow its structure."""
         schema, screening = self._schema, self._screening
-        importances = np.zeros(len(schema.columns))
         chosen = self._draw_features(random)
         if not len(chosen):
-            return GrownNetwork(schema, Structure({}), importances)
+            return GrownNetwork(schema, Structure({}))
         positions = screening.features[chosen]
         proposals = _propose_parents(screening.dependence[np.ix_(chosen, chosen)], self._max_parents, random)
         columns, codes = self._draw_cuts(positions, proposals, random)
@@ -168,12 +169,11 @@ class Grower:
         # Gains are in units of one independent observation, and each scored row stands for its part of the sample.
         observations = rows.units.independent(rows.units.weights / rows.units.removed.mean())
         score_weights = observations[:n_scored] * (len(self._sample) / n_scored)
-        kept, depths, gains = grow(rows, proposals, self.strengths[positions], self.n_classes, score_weights)
+        kept, depths = grow(rows, proposals, self.strengths[positions], self.n_classes, score_weights)
 
         names = [schema.features[position] for position in positions]
         structure = _grown_structure(names, proposals[kept], depths)
-        importances[positions] = gains * np.array([name in structure.parents for name in names])
-        return GrownNetwork(replace(schema, columns=tuple(columns)), structure, importances)
+        return GrownNetwork(replace(schema, columns=tuple(columns)), structure)
 
     def held_out_probabilities(self, network: GrownNetwork, batch: UnitBatch, n_scored: int) -> np.ndarray:
         """The posterior (n_scored, n_classes) of the first rows, each left out of tables that count all of `batch`."""

@@ -198,6 +198,19 @@ class BackOffScorer:
     def log_joint_without_each(self, encoded: Encoded) -> np.ndarray:
         return hide_in_turn(self.log_joint, self._schema, encoded, self._features)
 
+    def shapley_values(self, encoded: Encoded, features: Sequence[str]) -> np.ndarray:
+        """Those of the log joint, for all its `features` in this order: (n_features, n_rows, n_classes)."""
+        output_of = {slot_of(self._schema, name): output for output, name in enumerate(features)}
+        values = np.zeros((len(features), len(encoded), len(self._log_classes)))
+        written_out = (
+            (trie, csr_array((weights, classes, starts), (len(starts) - 1, values.shape[2])).toarray())
+            for trie, (starts, classes, weights) in self._sparse
+        )
+        for trie, counts in self.dense_tables() or written_out:
+            outputs = np.array([output_of[slot] for slot in trie.slots.tolist()])
+            _add_shares(encoded.codes, trie, counts, outputs, np.empty((len(outputs) + 1, counts.shape[1])), values)
+        return values
+
     def dense_tables(self) -> list[tuple[Trie, np.ndarray]] | None:
         """Each trie with its counts (n_vectors, n_classes). None if so many classes have made those sparse."""
         return self._dense.tables() if self._dense else None
@@ -461,3 +474,41 @@ def _normalize(answers: np.ndarray, is_unsafe: np.ndarray) -> None:
             inverse = 1 / total
             for k in range(own.shape[1]):
                 own[row, k] *= inverse
+
+
+@kernel
+def _add_shares(
+    codes: np.ndarray, trie: Trie, counts: np.ndarray, outputs: np.ndarray, factors: np.ndarray, values: np.ndarray
+) -> None:
+    """Add the Shapley values of one log factor to `values` at `outputs`, one for each slot. `factors` is scratch.
+
+    The step from log P_(d-1) to log P_d is taken only if the child and its first d parents are all observed, so those
+    share it equally. Each log is taken less that of the first class, which saves one.
+    """
+    slots, sizes, links, base, strength, floors = trie
+    size, n_classes = sizes[0], counts.shape[1]
+    for row in range(values.shape[1]):
+        state = codes[slots[0], row]
+        if state >= size or base[state] == 0:
+            continue
+        for k in range(n_classes):
+            factors[0, k] = base[state]
+        node, n_nodes = 0, 0
+        while True:  # down the trie, as in `_multiply`
+            total, cell = links[node], links[node + 1 + state]
+            for k in range(n_classes):
+                added = floors[total] * counts[total, k]
+                numerator = counts[cell, k] + added + strength * factors[n_nodes, k]
+                factors[n_nodes + 1, k] = numerator / (counts[total, k] + size * added + strength)
+            n_nodes += 1
+            if n_nodes == len(slots) or codes[slots[n_nodes], row] >= sizes[n_nodes]:
+                break
+            node = int(links[node + 1 + size + codes[slots[n_nodes], row]])
+            if node == 0:
+                break
+        for k in range(1, n_classes):
+            share = 0.0
+            for depth in range(n_nodes - 1, -1, -1):
+                step = factors[depth + 1, k] * factors[depth, 0] / (factors[depth, k] * factors[depth + 1, 0])
+                share += np.log(step) / (depth + 1)
+                values[outputs[depth], row, k] += share

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bnens._basics.kernel import inner_kernel, kernel
+from bnens._basics.kernel import inline_kernel, inner_kernel, kernel
 from bnens._core.data.threads import split_rows
 from bnens._core.nodes.node import require
 
@@ -18,6 +18,8 @@ from bnens._core.nodes.node import require
 _WORKING_CELLS = 200_000
 # A term that is this many nats below the largest changes no digit of a sum.
 NEGLIGIBLE = 37.0
+# Rows that lack the same numbers share a Cholesky factor, so many at a time.
+_VECTOR_ROWS = 256
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -67,6 +69,26 @@ class Components:
         """(d + 1, n_rows, n_classes): with each number hidden, and last with none."""
         return self._log_joints(values, values.shape[1])
 
+    def log_joints_along(self, values: np.ndarray, added: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """(n_sets, n_rows, n_classes): with only the numbers of each set observed. The first set is empty.
+
+        Set i has `sizes[i]` numbers: number `added[i]`, and those of the latest set before it that is smaller by one.
+        """
+        size, n_classes = values.shape[1], self.labels[-1] + 1
+        result = np.empty((len(sizes), len(values), n_classes))
+        patterns, pattern_of = np.unique(np.isnan(values), axis=0, return_inverse=True)
+        parts = self.labels, np.log(self.weights), self.means, self._covariances
+        for pattern, is_missing in enumerate(patterns):
+            alike = np.flatnonzero(pattern_of == pattern)
+            for run in split_rows(slice(0, len(alike)), _VECTOR_ROWS):
+                block = np.ascontiguousarray(values[alike[run]].T)
+                largest = np.full((n_classes, len(sizes), block.shape[1]), -np.inf)
+                sums, paths = np.zeros(largest.shape), np.empty((2, size + 1, block.shape[1]))
+                space = np.empty((len(sizes), size + 1)), np.empty((2, size + 1), np.int64), paths
+                _sum_along(block, is_missing, added, sizes, parts, space, largest, sums)
+                result[:, alike[run]] = (largest + np.log(sums)).transpose(1, 2, 0)
+        return result
+
     def _log_joints(self, values: np.ndarray, n_hidden: int) -> np.ndarray:
         is_missing = np.ascontiguousarray(np.isnan(values))
         values = np.ascontiguousarray(np.where(is_missing, 0.0, values))
@@ -100,6 +122,11 @@ class Components:
     @cached_property
     def _precisions(self) -> np.ndarray:
         return self.roots.swapaxes(1, 2) @ self.roots
+
+    @cached_property
+    def _covariances(self) -> np.ndarray:
+        inverse = np.linalg.inv(self.roots)
+        return inverse @ inverse.swapaxes(1, 2)
 
     @cached_property
     def _pulls(self) -> np.ndarray:
@@ -220,3 +247,78 @@ def _sweep(
         for j in range(size):
             diagonal[j] -= swept[a, j] ** 2 / pivot
     return log_volume
+
+
+@kernel
+def _sum_along(
+    values: np.ndarray,
+    is_missing: np.ndarray,
+    added: np.ndarray,
+    sizes: np.ndarray,
+    parts: tuple,
+    space: tuple,
+    largest: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Sum each class's components, as exp(largest) * sums, for each set and each row of `values` (d, n_rows).
+
+    Adding a number to a set adds one line to the Cholesky factor of its covariance, and one standardized residual to
+    its log density. The *path* is the observed numbers of the current set, in the order in which they were added.
+    """
+    labels, log_weights, means, covariances = parts
+    lines, (path, lengths), (residuals, logs) = space[0], (space[1][0], space[1][1]), (space[2][0], space[2][1])
+    n_rows, lengths[0] = values.shape[1], 0
+    for k in range(len(labels)):
+        for row in range(n_rows):
+            logs[0, row] = log_weights[k]
+        for i in range(len(sizes)):
+            length, j = 0 if i == 0 else lengths[sizes[i] - 1], added[i]
+            if i > 0 and not is_missing[j]:
+                line, own, path[length] = lines[i], residuals[length], i
+                if k < len(covariances):  # a shared covariance needs this only once
+                    _extend_factor(covariances[k], added, path, length, lines)
+                mean, scale, height = means[k, j], line[length], line[-1]
+                for row in range(n_rows):
+                    own[row] = values[j, row] - mean
+                for a in range(length):
+                    slope, earlier = line[a], residuals[a]
+                    for row in range(n_rows):
+                        own[row] -= slope * earlier[row]
+                before, after = logs[length], logs[length + 1]
+                for row in range(n_rows):
+                    own[row] *= scale
+                    after[row] = before[row] + height - own[row] * own[row] / 2
+                length += 1
+            lengths[sizes[i]] = length
+            _add_exponentials(logs[length], largest[labels[k], i], sums[labels[k], i])
+
+
+@inline_kernel
+def _extend_factor(covariance: np.ndarray, added: np.ndarray, path: np.ndarray, length: int, lines: np.ndarray) -> None:
+    """Fill the line of the set path[length], with its diagonal entry inverted, and last the log of the peak density."""
+    i = path[length]
+    variance = covariance[added[i], added[i]]
+    for a in range(length):
+        entry = covariance[added[i], added[path[a]]]
+        for b in range(a):
+            entry -= lines[i, b] * lines[path[a], b]
+        lines[i, a] = entry * lines[path[a], a]
+        variance -= lines[i, a] ** 2
+    lines[i, length] = 1 / math.sqrt(variance)
+    lines[i, -1] = math.log(lines[i, length]) - _LOG_ROOT_TWO_PI
+
+
+@inline_kernel
+def _add_exponentials(logs: np.ndarray, largest: np.ndarray, sums: np.ndarray) -> None:
+    """exp(largest) * sums += exp(logs). The C library's exp cannot be vectorized, and took most of the time."""
+    for row in range(len(logs)):
+        gap = logs[row] - largest[row]
+        # exp(-|gap|) is the 64th power of a Pade approximant, to within 1e-14.
+        x = min(abs(gap), NEGLIGIBLE) / 64
+        square = x * x
+        even, odd = 1680 + square * (180 + square), x * (840 + 20 * square)
+        ratio = (even - odd) / (even + odd)
+        for _ in range(6):
+            ratio *= ratio
+        sums[row] = sums[row] * ratio + 1 if gap > 0 else sums[row] + ratio
+        largest[row] = logs[row] if gap > 0 else largest[row]

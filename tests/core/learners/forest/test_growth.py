@@ -67,7 +67,7 @@ def test_growth_equals_a_plain_greedy_search(seed):
     _, sample = as_sample(*discrete_table(seed, n_rows=200, missing=0), np.ones(200))
     proposals = np.array([[child, *random.permutation(child), -1, -1][:3] for child in [*range(5)] * 3])
     strengths, prior = random.uniform(1, 9, 5), held_out_prior(sample.units, 3, 150)
-    kept, depths, _ = grow(sample, proposals, strengths, 3, np.ones(150))
+    kept, depths = grow(sample, proposals, strengths, 3, np.ones(150))
     grown = {j: proposals[kept[j], : depths[j] + 1].tolist() for j in np.flatnonzero(depths != NO_FACTOR)}
     assert grown
     assert grown == plain_grow(sample, proposals, strengths, prior)
