@@ -101,10 +101,11 @@ def test_the_kernels_of_tables_are_exact(n_classes):
     X = pd.DataFrame(random.normal(size=(1200, 7))).add_prefix("x")
     y = ((X["x0"] * X["x1"] > 0) * 1 + (X["x2"] + X["x3"] * X["x4"] > 0) + (X["x5"] > X["x6"])) % n_classes
     fitted = fitted_model(seeded("boosted_forest", n_estimators=5).fit(X, y))
-    rows = fitted.encode(X[:20].mask(random.random((20, 7)) < 0.1))
-    rows.codes[2, :5] = fitted.schema.columns[2].n_states
+    forest = fitted_model(seeded("forest", n_estimators=3).fit(X, y))
     kinds = set()
-    for node in fitted.walk():
+    for node, whole in [(node, whole) for whole in (fitted, forest) for node in whole.walk()]:
+        rows = whole.encode(X[:20].mask(random.random((20, 7)) < 0.1))
+        rows.codes[2, :5] = whole.schema.columns[2].n_states
         leaf, own = (node.child, node.recode(rows)) if type(node).__name__ == "Recoded" else (node, rows)
         if type(node).__name__ in ("Recoded", "SplitLeaf", "Potentials") and leaf.used_features:
             kinds.add(type(leaf).__name__)
