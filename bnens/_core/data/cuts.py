@@ -4,6 +4,7 @@ Cuts turn numbers into bins. A value equal to a cut goes to the lower bin.
 """
 
 import datetime
+import math
 import numbers
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -213,7 +214,7 @@ def _quantile_starts(ordered: np.ndarray, weights: np.ndarray, n_bins: int) -> n
 def read_special(column: Any, given: Any) -> tuple[float, ...]:
     """From one entry of `special_values`: a number, or a list of them."""
     codes = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
-    if not all(isinstance(code, numbers.Real) and not isinstance(code, bool) and np.isfinite(code) for code in codes):
+    if not all(isinstance(code, numbers.Real) and not isinstance(code, bool) and math.isfinite(code) for code in codes):
         raise ParameterError(
             f"`special_values` gives {column!r} the codes {given!r}. Give finite numbers, as in [-9, 999]. "
             "Missing cells have a bin of their own already."

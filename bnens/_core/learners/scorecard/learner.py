@@ -109,7 +109,7 @@ def learn_scorecard(fine: Schema, rows: Rows, options: ScorecardOptions) -> Fitt
     check_single_features(fine)
     n_tables = len(fine.columns) + min(options.n_pairs, math.comb(min(len(fine.columns), _MOST_PAIRED_FEATURES), 2))
     affordable = _SAMPLE_VALUES // (n_tables + _VALUES_OF_A_SCORE * score_width(len(fine.classes)))
-    classes = {(): rows.total(Tally(fine, [()])).table()}
+    classes: dict[tuple[str, ...], np.ndarray] = {(): rows.total(Tally(fine, [()])).table()}
     factors = prior_factors(with_weighting(Counts(fine, classes), rows.weighting))
     sample = rows.selection_sample(min(_CHOOSING_ROWS, affordable), options.seed)
     # A least share that the user set is one of the rows as the card counts them.

@@ -139,7 +139,8 @@ def card_frame(fitted: FittedModel, most_levels: int | None = None) -> pd.DataFr
     leaf = cast(Potentials, fitted.as_trained.child)
     card = leaf.card or _plain_card(leaf)
     base = base_points(leaf, cast(LogTables, fitted.log_tables()).intercept)[0]
-    records = [(BASE, "every row", None, 1.0, np.average(card.rates[0], weights=card.shares[0]), base)]
+    base_rate = np.average(card.rates[0], weights=card.shares[0])
+    records: list[tuple[object, ...]] = [(BASE, "every row", None, 1.0, base_rate, base)]
     for table, proportions, rates in zip(leaf.tables, card.shares, card.rates, strict=True):
         bins = [card.bins[position_of(leaf.schema, name)] for name in table.features]
         labels = [
