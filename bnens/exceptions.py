@@ -190,13 +190,14 @@ class ExportWarning(UserWarning):
 
     Examples
     --------
-    SQL cannot sum out a missing parent. If your table has no missing cells, silence the warning:
+    A network file holds no threshold. If the program that reads it applies its own, silence the warning:
 
     >>> import warnings
     >>> import bnens
-    >>> model = bnens.TANClassifier().fit({"a": list("uuvv"), "b": list("uvuv")}, [0, 1, 1, 0])
+    >>> model = bnens.DecisionClassifier(bnens.NaiveBayesClassifier(), threshold=0.2, positive=1)
+    >>> model = model.fit({"a": list("uuvv")}, [0, 0, 1, 1])
     >>> with warnings.catch_warnings(action="ignore", category=bnens.exceptions.ExportWarning):
-    ...     _ = bnens.interop.export(model, "score.sql")
+    ...     _ = bnens.interop.export(model, "model.bif")
     """
 
 

@@ -29,10 +29,12 @@ MAX_INTERVAL_DRAWS = 20_000_000
 MAX_DECISION_CELLS = 100_000_000
 # Entries of one of the forest's networks, written out in full for export.
 MAX_DENSE_CELLS = 10_000_000
-# A model as SQL: its classes, the columns of one step, and the entries of its tables.
+# A model as SQL: its classes, the entries of its tables, the nodes of its expressions, and its text, which MariaDB
+# takes up to 16 MB of.
 MAX_SQL_CLASSES = 500
-MAX_SQL_COLUMNS = 2_000
-MAX_SQL_NUMBERS = 250_000
+MAX_SQL_NUMBERS = 600_000
+MAX_SQL_TERMS = 1_000_000
+MAX_SQL_BYTES = 15_000_000
 # A model as ONNX: the entries of its tables, as a file ends at 2 GB, and those of one sum over a row's missing values.
 MAX_ONNX_NUMBERS = 100_000_000
 MAX_ONNX_TERMS = 30_000_000

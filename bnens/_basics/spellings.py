@@ -29,6 +29,8 @@ class Spellings:
     # The columns that gave the rows' groups and weights.
     group: str | None = None
     weight: str | None = None
+    # Each spelling that was read as another, such as Gold as gold: the column, the spelling and the level.
+    merged: tuple[tuple[str, str, str], ...] = ()
 
     @classmethod
     def of(cls, stated: Mapping[str, Any]) -> "Spellings":
@@ -37,8 +39,10 @@ class Spellings:
         missing = tuple(map(str, stated.get("missing", ())))
         years = stated.get("first_years")
         first_years = None if years is None else tuple((str(name), int(year)) for name, year in years)
-        roles = (None if stated.get(role) is None else str(stated[role]) for role in ("group", "weight"))
-        return cls(missing, stated.get("decimal"), stated.get("dates"), units, stated.get("case"), first_years, *roles)
+        group, weight = (None if stated.get(role) is None else str(stated[role]) for role in ("group", "weight"))
+        merged = tuple((str(name), str(word), str(level)) for name, word, level in stated.get("merged", ()))
+        decimal, dates, case = stated.get("decimal"), stated.get("dates"), stated.get("case")
+        return cls(missing, decimal, dates, units, case, first_years, group, weight, merged)
 
     @classmethod
     def attached_to(cls, frame: pd.DataFrame) -> "Spellings":

@@ -137,6 +137,11 @@ def _export(parser: ArgumentParser) -> None:
         "-o", "--output", metavar="OUT", required=True, help="ends in .xml, .bif, .graphml, .dot, .onnx or .sql"
     )
     _add_network(parser)
+    parser.add_argument(
+        "--dialect",
+        choices=("sqlite", "duckdb", "postgres", "mysql"),
+        help="the database that runs the SQL (default: SQL that both SQLite and DuckDB read)",
+    )
     parser.add_argument("--table", metavar="NAME", help="the table that the SQL reads (default: input)")
     _add_list(parser, "--keep", "COL", "a column that the SQL copies, such as a key")
 

@@ -14,21 +14,22 @@ _GAUSSIAN_REMEDY = "Fit again with --set numeric=auto, or export the graph alone
 
 def run(arguments: Namespace) -> None:
     format = export_format(arguments.output)
-    check_sql_options(format, arguments.table, arguments.keep)
+    options = {"dialect": arguments.dialect, "table": arguments.table, "keep": arguments.keep}
+    check_sql_options(format, **options)
     holds_a_model = format in GRAPH_WRITERS or format in ("sql", "onnx")
     names = None if holds_a_model else str(map_path(arguments.output))
     for output in (arguments.output, names):
         check_output(output, arguments.file)
     model = saved_model(arguments)
     if holds_a_model and arguments.network is None:
-        export(model, arguments.output, table=arguments.table, keep=arguments.keep)
+        export(model, arguments.output, **options)
     else:
         network = chosen_network(model, arguments.network)
         if not holds_a_model:
             check_discrete(exported_network(network), _GAUSSIAN_REMEDY)
         if format not in GRAPH_WRITERS:
             warn_of_lost_rule(model)
-        export(network, arguments.output, table=arguments.table, keep=arguments.keep)
+        export(network, arguments.output, **options)
     if arguments.json:
         show_json({"file": arguments.output, "names": names})
     elif names is None:

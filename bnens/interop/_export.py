@@ -18,7 +18,6 @@ from bnens.exceptions import ExportWarning, ParameterError
 from bnens.interop._graphs import drawn_graph
 from bnens.interop._onnx import as_onnx
 from bnens.interop._pgmpy import check_discrete
-from bnens.interop._sql import as_sql
 
 FORMATS = {
     ".xml": "xmlbif",
@@ -44,6 +43,7 @@ def export(
     path: PathLike,
     *,
     format: str | None = None,
+    dialect: str | None = None,
     table: str | None = None,
     keep: Sequence[str] = (),
 ) -> dict[str, Any]:
@@ -56,9 +56,8 @@ def export(
     ONNX holds any model that is made of networks, with an input for each column and the outputs `label` and
     `probabilities`. It needs the extra ``bnens[onnx]``.
 
-    SQL holds one discrete network or a scorecard, as a SELECT for SQLite and DuckDB that gives `prediction` and then
-    `p_CLASS` for each class. A row in which a parent would have to be summed out gets NULL, and an `ExportWarning`
-    names the columns that can cause it.
+    SQL is one SELECT that gives the model's `prediction`, and then `p_CLASS` for each class. It holds a network, a
+    scorecard or an ensemble that fits within the database's limits. Any other model is refused.
 
     Parameters
     ----------
@@ -68,6 +67,8 @@ def export(
         The file to write or replace.
     format : {"xmlbif", "bif", "graphml", "dot", "sql", "onnx"}, default=None
         None follows the path's extension, in which ".xml" and ".bifxml" are XMLBIF too, and ".gv" is DOT.
+    dialect : {"sqlite", "duckdb", "postgres", "mysql"}, default=None
+        The database that runs the SQL; "mysql" is for MariaDB too. None writes SQL that both SQLite and DuckDB read.
     table : str, default=None
         The table that the SQL reads, if it is not named "input".
     keep : list of str, default=()
@@ -93,14 +94,16 @@ def export(
     >>> names = bnens.interop.export(model, "weather.bif")
     >>> {identifier: entry["name"] for identifier, entry in names.items()}
     {'class': 'class', 'sky_today': 'sky today'}
-    >>> bnens.interop.export(model, "score.sql", table="days", keep=["date"])
+    >>> bnens.interop.export(model, "score.sql", dialect="postgres", table="days", keep=["date"])
     {}
     """
     format = export_format(path, format)
     kept = [keep] if isinstance(keep, str) else list(keep)
-    check_sql_options(format, table, kept)
+    check_sql_options(format, dialect, table, kept)
     if format == "sql":
-        query = as_sql(model_or_network, "input" if table is None else table, kept)
+        from bnens.interop._sql.statement import as_sql
+
+        query = as_sql(model_or_network, dialect, "input" if table is None else table, kept)
         with atomic_path(path) as query_file:
             query_file.write_text(query, encoding="utf-8", newline="")  # a level's own line breaks must stay
         return {}
@@ -146,9 +149,9 @@ def export_format(path: PathLike, format: str | None = None) -> str:
     return FORMATS[extension]
 
 
-def check_sql_options(format: str, table: str | None, keep: Sequence[str]) -> None:
-    if format != "sql" and (table is not None or keep):
-        raise ParameterError("`table` and `keep` serve only SQL. Write a .sql file, or leave them out.")
+def check_sql_options(format: str, dialect: str | None, table: str | None, keep: Sequence[str]) -> None:
+    if format != "sql" and (dialect is not None or table is not None or keep):
+        raise ParameterError("`dialect`, `table` and `keep` serve only SQL. Write a .sql file, or leave them out.")
 
 
 def map_path(path: PathLike) -> Path:

@@ -12,8 +12,8 @@ import bnens
 from bnens import DecisionClassifier
 from bnens.evaluation import BASELINE, score_fitted
 from bnens.exceptions import FittingWarning, ParameterError
+from tests.databases import in_duckdb, in_sqlite
 from tests.estimators.test_sets import blobs
-from tests.interop.test_sql import in_duckdb, in_sqlite
 
 COSTS = np.array([[0, 1, 2], [5, -1, 1], [3, 3, 0]])
 

@@ -10,8 +10,8 @@ from scipy.special import logit
 import bnens
 from bnens import DecisionClassifier, bayes, diversity, interop, members, plots, queries
 from bnens.exceptions import ExportWarning, ParameterError
+from tests.databases import in_duckdb, in_sqlite
 from tests.helpers import CARDS, discrete_table, mixed_table
-from tests.interop.test_sql import in_duckdb, in_sqlite
 
 matplotlib.use("agg")
 X, Y = discrete_table(0, 150, missing=0)

@@ -53,11 +53,11 @@ def test_maximum_likelihood_flags_it_too(kind):
         model.predict_proba({"a": ["x"], "b": ["y"], "c": ["x"]})
 
 
-@pytest.mark.filterwarnings("ignore:The SQL cannot sum out")
-def test_sql_gives_it_null(lamp, tmp_path):
+def test_sql_gives_it_the_prior(lamp, tmp_path):
+    """A query cannot warn, so the manual says so."""
     bnens.interop.export(lamp, tmp_path / "lamp.sql")
     with closing(sqlite3.connect(":memory:")) as connection:
         ROWS.to_sql("input", connection)
         possible, impossible = connection.execute((tmp_path / "lamp.sql").read_text()).fetchall()
     np.testing.assert_allclose(possible[1:], [0.5, 0.5])
-    assert impossible == (None, None, None)
+    np.testing.assert_allclose(impossible[1:], [0.9, 0.1])

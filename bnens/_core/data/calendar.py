@@ -32,9 +32,9 @@ LEVELS: dict[Part, tuple[Label, ...]] = {
 _OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)?")
 _OFFSET_OF_TEXT = r":\d\d[\d.]*([-+]\d\d:?(?:\d\d)?)$"
 # A time outside about 1716 to 2223 has the offset of the nearer of those ends, as pandas 2 converts no others.
-_FARTHEST = 8e9
+FARTHEST = 8e9
 # 1970 began on a Thursday.
-_FIRST_WEEKDAY = 3
+FIRST_WEEKDAY = 3
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def wall_clock(seconds: np.ndarray, zone: str) -> np.ndarray:
     whole = np.floor(seconds).astype(np.int64)
     if zone == "UTC":
         return whole
-    near = whole.clip(-int(_FARTHEST), int(_FARTHEST))
+    near = whole.clip(-int(FARTHEST), int(FARTHEST))
     if len(near) == 1:  # an index takes ten times as long to make
         moment = pd.Timestamp(near.item(), unit="s", tz=read_zone(zone)).tz_localize(None)
         return whole + (moment.asm8.astype("datetime64[s]").astype(np.int64) - near)
@@ -75,7 +75,7 @@ def count_units(clock: np.ndarray, part: Part) -> np.ndarray:
     """The days since a Monday, the months since a January or the hours since a midnight."""
     if part == "month":
         return clock.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
-    return clock // HOUR if part == "hour" else clock // DAY + _FIRST_WEEKDAY
+    return clock // HOUR if part == "hour" else clock // DAY + FIRST_WEEKDAY
 
 
 def read_zone(zone: str) -> datetime.tzinfo:

@@ -25,7 +25,7 @@ from bnens.exceptions import DataError, UnseenCategoryWarning
 Converted = TypeVar("Converted")
 
 _EXAMPLES = 3
-_LARGEST = 1e140
+LARGEST_GAUSSIAN = 1e140
 _BLOCK_CELLS, _BLOCK_SCORES = 32_000_000, 1_000_000
 
 _LARGEST_KEY = 2**62
@@ -192,8 +192,10 @@ class Encoder:
                     np.isnan(numbers), np.nan, np.take(column.bin_values, np.searchsorted(column.cuts, numbers))
                 )
             values[slot] = numbers
-            if (np.abs(values[slot]) > _LARGEST).any():
-                raise DataError(f"Column {name!r} holds numbers beyond {_LARGEST:g}, too large to square. Rescale it.")
+            if (np.abs(values[slot]) > LARGEST_GAUSSIAN).any():
+                raise DataError(
+                    f"Column {name!r} holds numbers beyond {LARGEST_GAUSSIAN:g}, too large to square. Rescale it."
+                )
         bags = (self._columns[position].bag_of(self._table.columns[position][rows]) for position in self._texts)
         return Encoded(codes, values, tuple(bags))
 

@@ -64,11 +64,13 @@ def infer_plan(
 
     chosen: dict[str, rules.Rule] = {name: rules.as_text if name in texts else rules.as_stored for name in wanted}
     notices: list[str] = []
+    merged: list[tuple[str, str, str]] = []
     for name, column in columns.items():
         match types[name]:
             case "words" | "codes":
                 replacements, word_notices = _word_replacements(name, column, options, missing_elsewhere)
                 chosen[name] = rules.AsWords(replacements)
+                merged += [(name, word, level) for word, level in replacements.items() if level is not None]
                 notices += word_notices + _text_notices(name, column, types[name], options)
             case "numbers":
                 check_units(name, column)
@@ -91,9 +93,8 @@ def infer_plan(
     units = [
         (name, max(column.units)) for name, column in columns.items() if types[name] == "numbers" and any(column.units)
     ]
-    return Plan(
-        chosen, options, conventions.spellings(units), skips_empty_rows=True, notices=conventions.notices + notices
-    )
+    spellings = conventions.spellings(units, merged)
+    return Plan(chosen, options, spellings, skips_empty_rows=True, notices=conventions.notices + notices)
 
 
 def _is_free_text(name: str, profile: Profile, options: Options, not_text: Collection[str]) -> bool:

@@ -145,7 +145,7 @@ class Conventions:
     def notices(self) -> list[str]:
         return [notice.format(listing(names, 3)) for notice, names in self._assumed.items()]
 
-    def spellings(self, units: Iterable[tuple[str, str]]) -> Spellings:
+    def spellings(self, units: Iterable[tuple[str, str]], merged: Iterable[tuple[str, str, str]]) -> Spellings:
         """What a model keeps, so that it reads later files alike. `units` pairs columns with their units."""
         return Spellings(
             missing=self._options.missing,
@@ -154,6 +154,7 @@ class Conventions:
             units=tuple(units),
             case=self._options.case,
             first_years=tuple(self._first_years.items()),
+            merged=tuple(merged),
         )
 
     def _mark_from_context(self, column: ColumnProfile) -> str | None:

@@ -7,7 +7,6 @@ from sklearn.base import clone
 
 import bnens
 from bnens.exceptions import DataError, ParameterError, StructureError
-from tests.helpers import discrete_table
 
 SIGNS = list("abcde")
 GRAPH = "[severity][y|severity]" + "".join(f"[{name}|severity]" for name in SIGNS)
@@ -109,10 +108,3 @@ def test_it_takes_no_chunks_but_streams_from_files(model, tmp_path):
     X.assign(y=y).to_parquet(tmp_path / "rows.parquet")
     streamed = bnens.scale.fit_files(clone(model), tmp_path / "rows.parquet", target="y")
     np.testing.assert_allclose(streamed.predict_proba(X), model.predict_proba(X), atol=1e-6)
-
-
-def test_sql_names_the_latent_variable_that_it_refuses(tmp_path):
-    X, y = discrete_table(0)
-    model = bnens.NetworkClassifier(latent={"kind": 2}, random_state=0).fit(X, y)
-    with pytest.raises(StructureError, match="sum out the latent variable 'kind'"):
-        bnens.interop.export(model, tmp_path / "model.sql")
