@@ -108,10 +108,10 @@ def _evaluate(parser: ArgumentParser) -> None:
 def _report(parser: ArgumentParser) -> None:
     """Write one HTML page: how far to trust the best model, what to do with it, and why.
 
-    DATA may follow a saved model.
+    DATA may follow a saved model, and then needs no labels: the page shows its drift and the predictions.
     """
     _add_training_data(parser)
-    _add_model_choice(parser, several=True, default="boosted_forest, forest, aode, tan, nb and irsade")
+    _add_model_choice(parser, several=True, default="boosted_forest, forest, scorecard, aode, tan, nb and irsade")
     _add_splits(parser)
     parser.add_argument("--folds", metavar="N", type=int, help="folds in a split, or periods to test (default: 2)")
     parser.add_argument("-o", "--output", metavar="OUT", default="report.html", help="default: report.html")

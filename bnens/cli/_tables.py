@@ -40,6 +40,7 @@ def weighted_data(
     *,
     unlabeled: bool = False,
     takes_weights: bool = True,
+    needs_labels: bool = True,
 ) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
     """A table as a fitted model reads it, its labels, and its weights or None.
 
@@ -51,7 +52,9 @@ def weighted_data(
         usual = None
     with open_reader(paths, reading_options(arguments), schema, weight=weight, usual_weight=usual) as reader:
         frame, weight = read_for_model(reader, schema), reader.weight
-    if schema.target not in frame or not frame[schema.target].count():
+    if not needs_labels and schema.target not in frame:
+        frame[schema.target] = None
+    if needs_labels and (schema.target not in frame or not frame[schema.target].count()):
         raise DataError(
             f"{reader.label} has no column {schema.target!r}, the model's target. This needs the labels too."
         )

@@ -5,7 +5,6 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bnens._basics.arguments import check_integer, listing
-from bnens._basics.labels import plain, sorted_labels
+from bnens._basics.labels import as_column, plain, sorted_labels
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.schema import input_names
 from bnens._core.data.splitting import Splitting
@@ -51,7 +50,9 @@ def _from_table(arguments: Namespace) -> None:
     cv = None if arguments.folds is None else check_integer("--folds", arguments.folds, 2)
     with _recording_notices(arguments.flags) as notices:
         rows, splitting, reading = read_split(arguments, models.values(), cv=cv)
-    origin = Origin(reading.label, reading.dropped, notices, arguments.command, arguments.flags.reword)
+    times = None if arguments.time is None else as_column(reading.column, "--time")
+    origin = Origin(reading.label, reading.dropped, notices, arguments.command, arguments.flags.reword, times)
+    origin = replace(origin, to_keep="--categorical or --numeric")
     write(arguments.output, rows, models, False, splitting, origin, metric, arguments.positive)
 
 
@@ -73,7 +74,9 @@ def _from_model(arguments: Namespace) -> None:
         write_model_only(arguments.output, name, model, Origin(command=arguments.command))
         return
     with _recording_notices(arguments.flags) as notices:
-        frame, y, weights = weighted_data(data, model.schema_, arguments, arguments.weight)
+        frame, y, weights = weighted_data(
+            data, model.schema_, arguments, arguments.weight, unlabeled=True, needs_labels=False
+        )
     origin = Origin(data[0], {}, notices, arguments.command, arguments.flags.reword)
     metric = chosen_metric(arguments)
     rows = _rows_for_saved_model(arguments, model, frame, y, weights)
@@ -87,15 +90,20 @@ def _rows_for_saved_model(
     """The model's columns of a file, with any groups or times."""
     schema = model.schema_
     counted = y if weights is None else y[weights > 0]
-    if unknown := {plain(label) for label in counted.unique()} - set(schema.classes):
+    if unknown := {plain(label) for label in counted.dropna().unique()} - set(schema.classes):
         raise DataError(
             f"The rows have the class {listing(sorted_labels(unknown))}, which the model does not know. "
             "Leave those rows out, or fit the model again with them."
         )
     X = frame[list(input_names(schema))]
-    read = partial(read_test_rows, X, y, weights, classes=schema.classes)
-    groups = saved_model_groups(arguments, frame, weights, schema, lambda: training_share(model, read()) > 0)
-    rows = read(groups=groups)
+
+    def are_training_rows() -> bool:
+        if not counted.count():
+            return False
+        return training_share(model, read_test_rows(X, y, weights, classes=schema.classes, unlabeled=True)) > 0
+
+    groups = saved_model_groups(arguments, frame, weights, schema, are_training_rows)
+    rows = Dataset.of(X, y, weights, classes=schema.classes, unlabeled=True, groups=groups).with_source(X, weights)
     return replace(rows, times=rows.given.positions) if arguments.ordered else rows
 
 

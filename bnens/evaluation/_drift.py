@@ -40,6 +40,7 @@ SCORE = "(score)"
 MISSING, UNSEEN = "missing", "a level not seen in training"
 # The customary limits of a moderate and of a large shift.
 MODERATE, LARGE = 0.1, 0.25
+SHIFTS = ("moderate", "large")
 # The share of unchanged tables in which any column passes its `chance`.
 _FALSE_ALARMS = 0.01
 _BINS, _LEAST_ROWS_IN_BIN = 10, 5

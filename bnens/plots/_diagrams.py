@@ -20,11 +20,13 @@ from bnens.plots._style import (
     BLUES,
     INK,
     MUTED,
+    NARROW_WIDTH,
     ORANGE,
     PURPLE,
     QUIET,
     SMALL_SIZE,
     canvas,
+    is_narrow,
     legend_below,
     text_width,
     widest,
@@ -113,7 +115,8 @@ def draw_diagrams(
     most_relevant = max([0.0, *(value for graph in graphs for _, value in graph.nodes(data="relevance", default=0))])
     legend = _legend(graphs, key, most_relevant, strongest)
     diagrams = [_lay_out_diagram(graph, is_alone=len(graphs) == 1) for graph in graphs]
-    diagrams, width, height = _arrange(diagrams, max(_LEAST_WIDTH, _legend_width(list(legend), 2)))
+    least_width = NARROW_WIDTH if is_narrow() else max(_LEAST_WIDTH, _legend_width(list(legend), 2))
+    diagrams, width, height = _arrange(diagrams, least_width)
     legend_rows = math.ceil(len(legend) / _legend_columns(list(legend), width))
     margin = _TITLE_AND_EDGES + legend_rows * _LEGEND_ROW_HEIGHT
     ax, scale = canvas(ax, width, height, margin, resize_figure=resize_figure)
@@ -126,14 +129,14 @@ def draw_diagrams(
         _draw_arc_labels(ax, paths, boxes, scale)
         for name in diagram.labels:
             _draw_node(ax, diagram, name, most_relevant, scale)
-    ax.set_title(title)
+    ax.set_title(wrapped(title, 36) if is_narrow() else title)
     if legend:
         legend_below(ax, legend, gap=2, columns=_legend_columns(list(legend), scale * width))
     return ax
 
 
 def _legend_columns(labels: list[str], width: float) -> int:
-    return 3 if _legend_width(labels, 3) <= width else 2
+    return 1 if is_narrow() else 3 if _legend_width(labels, 3) <= width else 2
 
 
 def _legend_width(labels: list[str], n_columns: int) -> float:
@@ -145,7 +148,7 @@ def _lay_out_diagram(graph: nx.DiGraph, *, is_alone: bool) -> _Diagram:
     target = graph.graph.get("target")
     n_features = len(graph) - (target in graph)
     characters = 18 if n_features > _MANY_FEATURES or not is_alone else 24
-    labels = {name: wrapped(name, characters) for name in graph}
+    labels = {name: wrapped(name, 14 if is_narrow() else characters) for name in graph}
     sizes = {name: _box_size(label) for name, label in labels.items()}
     if target in graph:  # its label is bold, and so wider
         sizes[target] = Size(1.2 * text_width(labels[target]) + 3 * _PADDING, sizes[target].height + _PADDING)
@@ -155,11 +158,11 @@ def _lay_out_diagram(graph: nx.DiGraph, *, is_alone: bool) -> _Diagram:
         n_ends = 0 if name == hub else max(downward.in_degree(name), downward.out_degree(name))
         sizes[name] = Size(max(sizes[name].width, 0.11 * n_ends), sizes[name].height)
     extra_width = 0.0
-    if n_features <= 6:
+    if n_features <= 6 and not is_narrow():
         extra_width = 0.6 if is_alone else 0.3
     extra_height = _LABEL_ROOM if nx.get_edge_attributes(graph, "frequency") else 0.0
     spaced = {name: Size(size.width + extra_width, size.height + extra_height) for name, size in sizes.items()}
-    layout = lay_out(downward, spaced, hub)
+    layout = lay_out(downward, spaced, hub, 0.85 * NARROW_WIDTH if is_narrow() else None)
     margin = _TURN if any(place.direction < 0 for place in layout.places.values()) else _EDGE
     layout = replace(layout.shifted(_EDGE, margin), width=layout.width + 2 * _EDGE, height=layout.height + 2 * margin)
     return _Diagram(graph, labels, sizes, layout)
@@ -193,7 +196,7 @@ def _arrange(diagrams: list[_Diagram], least_width: float) -> tuple[list[_Diagra
     widths = np.array([diagram.layout.width for diagram in diagrams])
     heights = np.array([diagram.layout.height for diagram in diagrams])
     row_width = widths.sum() + _DIAGRAM_GAP * (len(diagrams) - 1)
-    if row_width <= _MOST_ROW_WIDTH:
+    if row_width <= (NARROW_WIDTH if is_narrow() else _MOST_ROW_WIDTH):
         width = max(row_width, least_width)
         lefts = (width - row_width) / 2 + _starts(widths)
         tops = np.zeros(len(diagrams))

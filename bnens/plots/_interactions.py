@@ -26,11 +26,13 @@ from bnens.plots._style import (
     BLUE,
     INK,
     MUTED,
+    NARROW_WIDTH,
     ORANGE,
     QUIET,
     SMALL_SIZE,
     axes_or_new,
     canvas,
+    is_narrow,
     legend_below,
     name_ticks,
     public_plot,
@@ -128,15 +130,16 @@ def draw_interactions(graph: Any, max_pairs: int, ax: Axes | None) -> Axes:
     most_informative = sorted(relevance, key=lambda name: -relevance[name])[:_ALWAYS_SHOWN]
     shown = set(most_informative).union(*pairs)
     names = [name for name in graph if name in shown]
-    labels = [wrapped(name, 30, 2) for name in names]
+    labels = [wrapped(name, *((13, 3) if is_narrow() else (30, 2))) for name in names]
 
     n_right = (len(names) + 1) // 2
     left_margin = widest(labels[n_right:]) + 0.25
     right_margin = widest(labels[:n_right]) + 0.25
-    radius = max(1.45, 0.16 * n_right)
-    width = max(left_margin + right_margin + 2 * radius, 4.8)
+    radius = max(1.45, (0.22 if is_narrow() else 0.16) * n_right)
+    width = NARROW_WIDTH if is_narrow() else max(left_margin + right_margin + 2 * radius, 4.8)
+    radii = np.array([min(radius, (width - left_margin - right_margin) / 2), radius])
     center = np.array([(width + left_margin - right_margin) / 2, radius + 0.1])
-    points = center + radius * _circle_points(n_right, len(names) - n_right)
+    points = center + radii * _circle_points(n_right, len(names) - n_right)
     ax, scale = canvas(ax, width, 2 * radius + 0.2, margin=0.85)
 
     largest = max((abs(bits) for bits in pairs.values()), default=1.0)
@@ -154,7 +157,9 @@ def draw_interactions(graph: Any, max_pairs: int, ax: Axes | None) -> Axes:
         offset, alignment = (0.14, "left") if position < n_right else (-0.14, "right")
         ax.text(x + offset, y, label, ha=alignment, va="center", size=SMALL_SIZE * scale)
     ax.set_title("Interactions" if pairs else "No interaction stands out")
-    legend_below(ax, _legend(pairs, largest, most_relevant), gap=2, columns=3 if scale * width > 6 else 2)
+    legend_below(
+        ax, _legend(pairs, largest, most_relevant), gap=2, columns=1 if is_narrow() else 3 if scale * width > 6 else 2
+    )
     return ax
 
 

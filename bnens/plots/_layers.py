@@ -79,15 +79,21 @@ class _Dummy:
     level: int
 
 
-def lay_out(graph: nx.DiGraph, sizes: Mapping[Hashable, tuple[float, float]], hub: Hashable = None) -> Layout:
+def lay_out(
+    graph: nx.DiGraph,
+    sizes: Mapping[Hashable, tuple[float, float]],
+    hub: Hashable = None,
+    most_width: float | None = None,
+) -> Layout:
     """Place the nodes of a graph, given the width and height of each.
 
     The `hub` is a root with very many arcs. It goes on top, and its arcs run down together until each branches off.
+    With `most_width` the page is that narrow, and grows only downward.
     """
     widths = defaultdict(float, {node: width for node, (width, _) in sizes.items()})
     heights = defaultdict(float, {node: height for node, (_, height) in sizes.items()})
     n_arcs = sum(parent != hub for parent, _ in graph.edges)
-    page_width = _PAGE_WIDTH * math.sqrt(max(1.0, n_arcs / _ARCS_ON_A_PAGE))
+    page_width = most_width or _PAGE_WIDTH * math.sqrt(max(1.0, n_arcs / _ARCS_ON_A_PAGE))
     depths = _assign_layers(graph, widths, hub, page_width)
 
     segments = nx.empty_graph(depths, nx.DiGraph)
@@ -116,7 +122,7 @@ def lay_out(graph: nx.DiGraph, sizes: Mapping[Hashable, tuple[float, float]], hu
     gaps = np.clip(_LAYER_GAP / 2 + _GAP_PER_RUN * np.array(runs), _LAYER_GAP, _MOST_LAYER_GAP)
     layer_heights = np.array([max(heights[node] for node in layer) for layer in layers])
     # Only a thin graph can turn without a tangle.
-    can_fold = n_arcs <= 2 * len(graph) and (hub is not None or n_arcs < len(graph))
+    can_fold = not most_width and n_arcs <= 2 * len(graph) and (hub is not None or n_arcs < len(graph))
     places, size = _fold_into_bands(layers, x, widths, layer_heights, gaps, page_width, _MOST_BANDS if can_fold else 1)
     routes = {arc: [places[dummy] for dummy in route] for arc, route in dummies.items()}
     return Layout({node: places[node] for node in graph}, routes, size.width, size.height)

@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any, ParamSpec
@@ -40,6 +41,9 @@ SERIES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (PURPLE, "D"), (YELLOW, "v")
 BLUES = LinearSegmentedColormap.from_list("blues", ["#FFFFFF", "#8CC3E6", BLUE, "#003A5C"])
 FONT_SIZE = 9
 SMALL_SIZE = 8
+# In inches. On a phone, small text in a picture of this width is ten pixels high.
+NARROW_WIDTH = 3.6
+_IS_NARROW = ContextVar("is_narrow", default=False)
 _POINTS_PER_INCH = 72
 _Arguments = ParamSpec("_Arguments")
 
@@ -105,6 +109,20 @@ def styled() -> Iterator[None]:
     """Apply the style within a block or a decorated function. The user's own settings are left as they were."""
     with mpl.rc_context({**_SETTINGS, "font.family": _fonts()}):
         yield
+
+
+@contextmanager
+def narrow_page() -> Iterator[None]:
+    """Within the block, graphs are laid out for a phone."""
+    token = _IS_NARROW.set(True)
+    try:
+        yield
+    finally:
+        _IS_NARROW.reset(token)
+
+
+def is_narrow() -> bool:
+    return _IS_NARROW.get()
 
 
 def public_plot(function: Callable[_Arguments, Axes]) -> Callable[_Arguments, Axes]:

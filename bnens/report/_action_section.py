@@ -17,7 +17,8 @@ from bnens.evaluation import BASELINE, threshold_table
 from bnens.evaluation._metrics import coverage_by_class
 from bnens.evaluation._result import can_rank
 from bnens.report._analysis import Analysis
-from bnens.report._html import Section, amount, figure, join, parts, percent, quoted, table, threshold_text
+from bnens.report._html import Section, amount, join, parts, percent, quoted, table, threshold_text
+from bnens.report._pictures import figure
 from bnens.report._score_sections import calibration_of, is_better_than_chance
 
 _THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 0.8)

@@ -6,7 +6,7 @@ Every part of the page follows the one way of splitting that the user chose.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from bnens._basics.arguments import Classifier, listing
 from bnens._basics.hooks import track
 from bnens._basics.labels import Label, class_positions, most_probable
 from bnens._core.data.dataset import Dataset
-from bnens._core.data.identifiers import describe_reasons
 from bnens._core.data.sampling import uniform_sample
 from bnens._core.data.schema import Schema
 from bnens._core.data.splitting import Splitting
@@ -132,6 +131,8 @@ class Analysis:
     remarks : notes for the reader
     dropped : the reason for each column that was left out
     reword : turns an argument that a text names in backticks into what the reader would type
+    given : all the rows that a saved model was given, of which `rows` may be a sample of the labeled ones
+    times : each row's time as the user gave it, by its position in the table
     """
 
     rows: Dataset
@@ -142,11 +143,27 @@ class Analysis:
     training_share: float = 0.0
     dropped: Mapping[str, str] = field(default_factory=dict)
     reword: Callable[[str], str] = str
+    given: Dataset | None = None
+    times: Any = None
     _fitted_on_split: dict[str, Any] = field(default_factory=dict)
+    is_scored: ClassVar[bool] = True
+
+    @property
+    def all_rows(self) -> Dataset:
+        return self.rows if self.given is None else self.given
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """The best model's for `all_rows`."""
+        return self.model.predict_proba(self.all_rows.X)
+
+    @property
+    def ranking(self) -> list[str]:
+        return self.scores.ranking
 
     @property
     def best(self) -> str:
-        return self.scores.ranking[0]
+        return self.ranking[0]
 
     @property
     def model(self) -> Any:
@@ -200,7 +217,7 @@ class Analysis:
 
     def best_with(self, condition: Callable[[Any], Any]) -> str | None:
         """The name of the best model for which the condition holds."""
-        return next((name for name in self.scores.ranking if condition(self.models[name])), None)
+        return next((name for name in self.ranking if condition(self.models[name])), None)
 
     def subject(self, name: str, why_not_best: str) -> str:
         """The end of a heading: the model that a section is about, and why if that is not the best."""
@@ -221,6 +238,26 @@ class Analysis:
         return self._fitted_on_split[name], of_seen_classes(test, train)
 
 
+@dataclass(frozen=True)
+class Unscored(Analysis):
+    """Of one fitted model on rows that have no labels, and so no `scores`. `named` is the user's class of interest."""
+
+    named: Any = None
+    is_scored: ClassVar[bool] = False
+
+    @property
+    def ranking(self) -> list[str]:
+        return list(self.models)
+
+    @property
+    def positive_label(self) -> Label | None:
+        position = positive_class(self.model, self.named)
+        return None if position is None else self.schema.classes[position]
+
+    def held_out(self, name: str) -> tuple[Any, Dataset]:
+        return self.models[name], self.rows
+
+
 def analyze_candidates(
     rows: Dataset, models: Mapping[str, Any], splitting: Splitting, metric: str, positive: Any
 ) -> Analysis:
@@ -231,7 +268,6 @@ def analyze_candidates(
     if splitting.test is not None:
         splitting = replace(splitting, test=_without(splitting.test, dropped))
     sample, remarks = bounded(_without(rows, dropped), splitting)
-    remarks += [f"Set aside {words}." for _, words in describe_reasons(dropped)]
     # A model that takes no time shows a split that cannot be made, before the real work.
     _compare({"dummy": DummyClassifier()}, sample, splitting, DEFAULT_METRIC, positive)
     fitted, refusals = {}, {}
@@ -259,22 +295,35 @@ def analyze_fitted(
     """Score a fitted model on these rows. If they are its training rows, its settings are cross-validated instead."""
     if splitting.test is not None:
         raise ParameterError("A fitted model is scored on the rows that it is given. Give those, and leave `test` out.")
+    given, models = rows, {name: model}
+    if not given.is_labeled.any():
+        _refuse_splits(splitting, "These rows have no labels, so nothing is scored.")
+        sample, remarks = bounded(rows, splitting)
+        no_scores = cast(Scores, None)
+        return Unscored(
+            sample, models, no_scores, replace(splitting, kind="fitted"), remarks, given=given, named=positive
+        )
+    if not given.is_labeled.all():
+        rows = given.take(np.flatnonzero(given.is_labeled))
     share = training_share(model, rows)
     sample, remarks = bounded(rows, splitting)
-    models = {name: model}
     if share:
         # In a sample of the rows, a counter would not be known for one.
         set_aside = {column.name: np.nan for column in model.schema_.columns if column.is_set_aside}
         scored = sample.with_features(sample.X.assign(**set_aside))
         scores = _cross_validated(scored, models, splitting, metric, positive)
-        return Analysis(scored, models, scores, splitting, remarks, training_share=share)
-    if splitting.n_repeats == 1:  # `cv` or `times` was given
-        raise ParameterError(
-            "These do not seem to be the rows that the model was fitted on, so it is scored on all of them as it is. "
-            "Give no split by time or by folds."
-        )
+        return Analysis(scored, models, scores, splitting, remarks, training_share=share, given=given)
+    _refuse_splits(
+        splitting,
+        "These do not seem to be the rows that the model was fitted on, so it is scored on all of them as it is.",
+    )
     scores = _scored_as_fitted(sample, models, metric, positive)
-    return Analysis(sample, models, scores, replace(splitting, kind="fitted"), remarks)
+    return Analysis(sample, models, scores, replace(splitting, kind="fitted"), remarks, given=given)
+
+
+def _refuse_splits(splitting: Splitting, reason: str) -> None:
+    if splitting.n_repeats == 1:  # `cv` or `times` was given
+        raise ParameterError(f"{reason} Give no split by time or by folds.")
 
 
 def _scored_as_fitted(rows: Dataset, models: Mapping[str, Any], metric: str, positive: Any) -> Scores:

@@ -11,7 +11,7 @@ from bnens import plots
 from bnens._basics.arguments import Classifier
 from bnens._basics.labels import class_positions, format_number, most_probable
 from bnens._core.data.columns import Column, outline
-from bnens._core.data.dataset import Dataset
+from bnens._core.data.dataset import UNLABELED, Dataset
 from bnens._estimators.access import fitted_model, has_override
 from bnens._estimators.any_classifier import predict_log_odds
 from bnens._estimators.base import answer_or_abstain
@@ -22,8 +22,9 @@ from bnens.interop import interaction_graph
 from bnens.plots._explanation import draw_effect
 from bnens.plots._interactions import draw_interactions, strongest_pairs
 from bnens.report._analysis import Analysis
-from bnens.report._html import Section, figure, join, parts, percent, quoted, table, with_and
+from bnens.report._html import Section, join, parts, percent, quoted, table, with_and
 from bnens.report._model_sections import n_networks, rows_for_intervals
+from bnens.report._pictures import diagram, figure
 from bnens.report._warnings import features_not_used
 
 _MOST_LISTED = 10
@@ -123,31 +124,37 @@ def explained_rows(analysis: Analysis) -> Section | None:
         return None
     label = analysis.positive_label if analysis.positive_label in model.schema_.classes else None
     probabilities = model.predict_proba(rows.X)
-    labels = class_positions(rows.y, model.classes_)
+    labels = rows.labels if not analysis.is_scored else class_positions(rows.y, model.classes_)
     if label is None:
         examples = _examples_of_answers(probabilities, answer_or_abstain(model, probabilities), labels)
     else:
         position = model.schema_.classes.index(label)
         log_odds = predict_log_odds(model, rows.X, probabilities)[:, position]
-        examples = _examples_of_ranking(log_odds, labels == position, analysis.positive_text)
+        is_positive = labels == position if analysis.is_scored else None
+        examples = _examples_of_ranking(log_odds, is_positive, analysis.positive_text)
     about = (
         f"How each feature moved the probability that {name} gave, for {analysis.splitting.tested_phrase}. "
-        "Each picture starts from the base rate and ends at the prediction. Rows count from 1, among those that have "
-        "a label."
+        "Each picture starts from the base rate and ends at the prediction. Rows count from 1"
+        f"{'' if analysis.given is not None else ', among those that have a label'}."
     )
     content, weigher = [parts.paragraph(about)], Weigher(model, named_class(model, label))
     for position, title in examples.items():
         words = reasons_frame(weigher, rows.X.iloc[[position]], 3, of_decisions=False).iloc[0, 1:].dropna()
         caption = f"Main reasons: {'; '.join(words)}." if len(words) else "No feature moves this row."
-        heading = f"{title}: row {rows.given.positions[position] + 1:,}, which is truly {quoted(rows.y.iloc[position])}"
+        heading = f"{title}: row {rows.given.positions[position] + 1:,}"
+        heading += f", which is truly {quoted(rows.y.iloc[position])}" if analysis.is_scored else ""
         picture = plots.plot_explanation(model, rows.X, position, max_features=6, label=label)
         content += [parts.heading(heading), figure(picture, caption)]
     return Section("Rows explained", analysis.subject(name, _UNEXPLAINED), join(*content))
 
 
-def _examples_of_ranking(log_odds: np.ndarray, is_positive: np.ndarray, label: str) -> dict[int, str]:
+def _examples_of_ranking(log_odds: np.ndarray, is_positive: np.ndarray | None, label: str) -> dict[int, str]:
     """The positions of the rows worth explaining, each with a title."""
     examples = {int(log_odds.argmax()): "The top of the list"}
+    if is_positive is None:
+        examples.setdefault(_median_position(log_odds, np.ones(len(log_odds), dtype=bool)), "The middle of the list")
+        examples.setdefault(int(log_odds.argmin()), "The bottom of the list")
+        return examples
     for is_chosen, title in ((is_positive, f"A typical {label} row"), (~is_positive, "A typical row of the rest")):
         if is_chosen.any():
             examples.setdefault(_median_position(log_odds, is_chosen), title)
@@ -156,6 +163,9 @@ def _examples_of_ranking(log_odds: np.ndarray, is_positive: np.ndarray, label: s
 
 def _examples_of_answers(probabilities: np.ndarray, answers: np.ndarray, labels: np.ndarray) -> dict[int, str]:
     confidence = pd.Series(probabilities.max(axis=1))
+    if (labels == UNLABELED).all():
+        typical = _median_position(confidence.to_numpy(), labels == UNLABELED)
+        return {typical: "A typical answer", int(confidence.idxmin()): "The closest call"}
     is_right = answers == labels
     examples = {}
     if is_right.any():
@@ -240,5 +250,5 @@ def _strongest_interactions(graph: Any) -> Markup:
             first, second = max(strengths, key=strengths.__getitem__)
             claims.append(f"“{first}” and “{second}” {claim} ({strengths[first, second]:.3f} bits).")
     caption = "A solid line joins features that say more together; a dashed one, features that say the same thing."
-    picture = figure(draw_interactions(graph, _MOST_PAIRS, None), caption)
+    picture = diagram(lambda: draw_interactions(graph, _MOST_PAIRS, None), caption)
     return join(parts.bullets(claims), picture)

@@ -3,7 +3,6 @@
 Whatever is not `Markup` is escaped, so users' text stays text.
 """
 
-import base64
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -69,14 +68,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], *, is_compact: b
         return parts.table(style, header, is_number, rows)
     folded = parts.folded(f"The other {len(others):,}", parts.table(style, header, is_number, others))
     return join(parts.table(style, header, is_number, first), folded)
-
-
-def figure(ax: Any, caption: str) -> Markup:
-    """The figure of these axes as an embedded SVG image."""
-    from bnens.plots._style import render
-
-    svg = render(ax.figure, "svg")
-    return parts.figure(base64.b64encode(svg).decode(), ax.get_title("left"), caption)
 
 
 def page(title: str, opening: Markup, sections: Iterable[Section | None]) -> str:

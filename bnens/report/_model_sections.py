@@ -12,6 +12,7 @@ from bnens._basics.arguments import Classifier, counted
 from bnens._basics.labels import most_probable
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.sampling import uniform_sample
+from bnens._core.learners.scorecard.points import card_frame
 from bnens._core.networks.public import Network
 from bnens._estimators.access import count_members, fitted_model, only_network, without_rule
 from bnens._estimators.forest import FAMILIES_NOTE, family_rows
@@ -21,7 +22,8 @@ from bnens.exceptions import BnensError, ParameterError
 from bnens.interop._graphs import drawn_graph, used_arcs
 from bnens.members import member_predictions
 from bnens.report._analysis import Analysis
-from bnens.report._html import Section, figure, join, parts, table
+from bnens.report._html import Section, join, parts, percent, quoted, table
+from bnens.report._pictures import diagram, figure
 
 _MEASURES = ["disagreement", "double_fault", "q_statistic", "interrater_kappa", "strength"]
 _DIVERSITY_CAPTIONS = {
@@ -29,6 +31,7 @@ _DIVERSITY_CAPTIONS = {
     "kappa_error": "Pairs toward the lower left are both diverse and accurate.",
     "difficulty": "A majority of the members is right on the rows past the dashed line.",
 }
+_MOST_LEVELS = 6
 _MOST_TABLE_ROWS = 24
 _MOST_TABLE_COLUMNS = 12
 _MOST_UNCOUNTED_NETWORKS = 50
@@ -96,6 +99,39 @@ def weighed_families(name: str, model: Classifier) -> Markup:
     return join(parts.paragraph(about), table(["Family", "Weight", "What it is"], rows))
 
 
+# The scorecard
+
+
+def scorecard(analysis: Analysis) -> Section | None:
+    """The card of the best scorecard of two classes."""
+    name = analysis.best_with(lambda model: getattr(model, "card_", None) is not None)
+    if name is None:
+        return None
+    subject = analysis.subject(name, "is no scorecard")
+    return Section("Scorecard", subject, printed_card(analysis.models[name]), is_folded=True)
+
+
+def printed_card(model: Classifier) -> Markup:
+    """The tables that have any points; nothing for any other model."""
+    if getattr(model, "card_", None) is None:
+        return Markup()
+    lines = card_frame(fitted_model(model), _MOST_LEVELS)
+    lines = lines[lines["points"].abs().groupby(lines["table"]).transform("max") > 0]
+    label, is_scaled = quoted(without_rule(model).points_["class"].iloc[0]), lines["points"].dtype.kind != "f"
+    total = f"score, which falls as {label} gets likelier" if is_scaled else f"natural log odds of {label}"
+    about = f"Add one line of each table to the base. The total is a row's {total}. The rate is that of {label}."
+    cells = [
+        (
+            f"{line.table}: {line.bin}" + ("" if pd.isna(line.second_bin) else f"; {line.second_bin}"),
+            percent(line.share),
+            "" if np.isnan(line.rate) else percent(line.rate),
+            f"{line.points:+,}" if is_scaled else f"{line.points:+.2f}",
+        )
+        for line in lines.itertuples()
+    ]
+    return join(parts.paragraph(about), table(["Table and bin", "Rows", "Rate", "Points"], cells, is_compact=True))
+
+
 # Structure
 
 
@@ -114,7 +150,7 @@ def drawn_structure(name: str, model: Classifier) -> Markup:
     if n_networks(model) == 1:
         return _one_network(model.networks_[0])
     caption = "The arcs that are strongest and most used among its networks. Direction is not cause."
-    return figure(plots.plot_structure(model), caption)
+    return diagram(lambda: plots.plot_structure(model), caption)
 
 
 def _one_network(network: Network) -> Markup:
@@ -125,7 +161,7 @@ def _one_network(network: Network) -> Markup:
         caption = (
             "An arrow says that a feature's probabilities depend on another, within each class. Direction is not cause."
         )
-    content = [figure(plots.plot_structure(network), caption)]
+    content = [diagram(lambda: plots.plot_structure(network), caption)]
     feature = _feature_with_small_table(network)
     if feature is not None:
         content.append(figure(plots.plot_table(network, feature), f"The table of “{feature}”. Each row sums to one."))
@@ -280,7 +316,7 @@ def uncertainty(analysis: Analysis) -> Section:
 def rows_for_intervals(analysis: Analysis, model: Classifier) -> tuple[Any, ...] | None:
     """The argument `train`. Any labeled rows show what a model misses, so they need not be its own."""
     rows = analysis.rows
-    return (rows.X, rows.y, rows.sample_weight, rows.groups) if needs_rows(model) else None
+    return (rows.X, rows.y, rows.sample_weight, rows.groups) if needs_rows(model) and analysis.is_scored else None
 
 
 def _has_counted_networks(model: Classifier) -> bool:

@@ -1,5 +1,6 @@
 """What a report says of the scores: the verdict in plain words, the models compared, and the best one's mistakes."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,16 @@ from markupsafe import Markup
 from scipy import stats
 
 from bnens import plots
-from bnens._basics.labels import format_number, label_array, with_order
+from bnens._basics.labels import format_number, label_array, plain, with_order
+from bnens._core.data.dataset import Dataset
 from bnens.cards import list_cards
 from bnens.evaluation import BASELINE, gains_table
 from bnens.evaluation._calibration import stated_events
 from bnens.evaluation._metrics import DESCRIPTIONS, PERCENTAGE_METRICS
 from bnens.evaluation._result import can_rank
 from bnens.report._analysis import SIGNIFICANCE_LEVEL, Analysis, Scores
-from bnens.report._html import Section, amount, figure, format_p_value, join, parts, percent, quoted, table, with_and
+from bnens.report._html import Section, amount, format_p_value, join, parts, percent, quoted, table, with_and
+from bnens.report._pictures import figure
 
 # The least AUC that earns each word.
 _GRADES = ((0.9, "very good"), (0.8, "good"), (0.7, "fair"), (0.6, "weak"), (0.0, "poor"))
@@ -301,13 +304,28 @@ def _by_period(analysis: Analysis) -> Markup:
     for fold in folds[folds["model"] == analysis.best].itertuples():
         positions = np.flatnonzero(fold_of_row == fold.fold)
         area = "" if np.isnan(fold.roc_auc) else f"{fold.roc_auc:.3f}"
-        cells.append([fold.fold + 2, f"{fold.test_rows:,}", f"{fold.log_loss:.3f}", area])
+        cells.append(
+            [_span(analysis, scores.rows.take(positions)), f"{fold.test_rows:,}", f"{fold.log_loss:.3f}", area]
+        )
         if analysis.positive is not None:
             cells[-1].append(percent(scores.rows.take(positions).mean(scores.labels[positions] == analysis.positive)))
     header = ["Period", "Rows", "Log loss", "ROC AUC"]
     if analysis.positive is not None:
         header.append("Base rate")
     return join(parts.heading(f"{analysis.best}, period by period"), table(header, cells, is_compact=True))
+
+
+def _span(analysis: Analysis, period: Dataset) -> str:
+    """Its first and last times as the user wrote them, or if only the order was given, its rows."""
+    assert period.times is not None
+    ends = period.given.positions[[period.times.argmin(), period.times.argmax()]]
+    if analysis.times is None:
+        return f"rows {ends[0] + 1:,} to {ends[1] + 1:,}"
+    first, last = (str(plain(time)).removesuffix(".0") for time in analysis.times[ends])
+    dates = [re.sub(r" \d\d:\d\d:\d\d.*", "", time) for time in (first, last)]
+    if dates[0] != dates[1] or first == f"{dates[0]} 00:00:00" == last:
+        first, last = dates
+    return first if first == last else f"{first} to {last}"
 
 
 def _score(row: pd.Series, metric: str, with_interval: bool) -> str:

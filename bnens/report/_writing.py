@@ -3,15 +3,17 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import bnens
 from bnens._basics.arguments import Classifier, ColumnLike, TableLike, counted, listing
 from bnens._basics.atomic import PathLike, atomic_path
 from bnens._basics.hooks import track
-from bnens._basics.labels import Label, shown_classes
+from bnens._basics.labels import Label, as_column, shown_classes
 from bnens._core.data.count_matrix import holds_counts
 from bnens._core.data.dataset import Dataset, without_minus_one
 from bnens._core.data.schema import align
@@ -29,10 +31,12 @@ from bnens.evaluation._metrics import DEFAULT_METRIC
 from bnens.evaluation._result import training_rows_sentence
 from bnens.exceptions import DataError, FittingWarning, GroupWarning, ParameterError, UnseenCategoryWarning
 from bnens.report._analysis import Analysis, analyze_candidates, analyze_fitted
-from bnens.report._html import Section, join, page, parts, quoted, with_and
-from bnens.report._warnings import drift_of, warnings_of
+from bnens.report._drift_section import drift_of, drift_section
+from bnens.report._html import Section, join, page, parts
+from bnens.report._new_rows import predictions, unscored_verdict
+from bnens.report._warnings import warnings_of
 
-DEFAULT_MODELS = ("boosted_forest", "forest", "aode", "tan", "nb", "irsade")
+DEFAULT_MODELS = ("boosted_forest", "forest", "scorecard", "aode", "tan", "nb", "irsade")
 
 
 def _without_backticks(text: str) -> str:
@@ -44,6 +48,8 @@ class Origin:
     """Where the rows came from, how they were read, and the command that would do it again.
 
     `reword` turns an argument that a text names in backticks into what the reader would type.
+    `times` has each row's time as it was written, unless only the rows' order was given. `to_keep` has the arguments
+    that keep a column from being dropped.
     """
 
     source: str = ""
@@ -51,6 +57,8 @@ class Origin:
     notices: Sequence[str] = ()
     command: str = ""
     reword: Callable[[str], str] = _without_backticks
+    times: Any = None
+    to_keep: str = "a model's categorical_features or numeric"
 
 
 def write_report(
@@ -83,13 +91,14 @@ def write_report(
     ----------
     X : table of shape (n_rows, n_features)
         The features.
-    y : array-like of shape (n_rows,)
-        The labels.
+    y : array-like of shape (n_rows,), or None
+        The labels. With a fitted model, some or all may be missing: the page then shows the rows' drift, the
+        predictions and their reasons, and scores only the rows that have a label.
     path : str or path-like
         The file to write. One that exists is replaced once the page is complete.
     models : list or dict of bnens's classifiers or cards, or one fitted model, optional
         Several are compared by cross-validation, and a fitted one is scored on these rows. None of them is changed.
-        The default is the cards "boosted_forest", "forest", "aode", "tan", "nb" and "irsade".
+        The default is the cards "boosted_forest", "forest", "scorecard", "aode", "tan", "nb" and "irsade".
     random_state : int, default=0
         Seeds the folds, and any model that has no seed of its own.
     sample_weight : array-like of shape (n_rows,), default=None
@@ -152,7 +161,9 @@ def write_report(
     classes, features, naming = None, table.names, table.naming
     if is_fitted:
         classes, features, naming = models.schema_.classes, models.schema_.features, models.schema_.naming
-    rows = _read(table, y, sample_weight, classes, features, naming, groups, times)
+    if is_fitted and y is None:
+        y = np.full(table.n_rows, None)
+    rows = _read(table, y, sample_weight, classes, features, naming, groups, times, unlabeled=is_fitted)
     tested = None if test is None else _read(*check_test(test), rows.classes, table.names, table.naming)
     rule = {"costs": costs, "threshold": threshold, "positive": positive, "class_prior": class_prior}
     rule |= {"abstain": abstain, "coverage": coverage, "by_class": by_class}
@@ -166,7 +177,10 @@ def write_report(
     arguments += [
         f"{name}={value if isinstance(value, int) else name}" for name, value in data.items() if value is not None
     ]
-    origin = Origin(command=f"bnens.report.write_report({', '.join(arguments)})")
+    origin = Origin(
+        command=f"bnens.report.write_report({', '.join(arguments)})",
+        times=None if times is None else as_column(times, "times"),
+    )
     write(path, rows, named, is_fitted, Splitting.of(rows, random_state, cv=cv, test=tested), origin, metric, positive)
 
 
@@ -191,10 +205,11 @@ def _read(
     naming: Naming,
     groups: ColumnLike = None,
     times: ColumnLike = None,
+    unlabeled: bool = False,
 ) -> Dataset:
     """Any table with its `features` as a pandas frame, and its labels checked against `classes` if those are known."""
     table = Table.of(X)
-    rows = read_labeled(table, y, sample_weight, classes=classes, groups=groups)
+    rows = read_labeled(table, y, sample_weight, classes=classes, groups=groups, unlabeled=unlabeled)
     table = align(table, features, naming, "the model")
     rows = rows.with_source(pd.DataFrame(dict(zip(table.names, table.columns, strict=True))), sample_weight, times)
     return rows.with_features(rows.X)
@@ -215,7 +230,7 @@ def write(
 
     _refuse_counts(models.values(), rows.table)
     Settings.of(models.values(), metric)  # refuses a bad metric before any work is done
-    if any_takes_unlabeled(models.values()) and without_minus_one(rows.y).hasnans:
+    if not fitted and any_takes_unlabeled(models.values()) and without_minus_one(rows.y).hasnans:
         raise DataError("A report takes no unlabeled rows, which -1 marks here. Drop them, or evaluate the model.")
     with pyplot.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X has column names")
@@ -231,21 +246,34 @@ def write(
 
 
 def _full_page(analysis: Analysis, origin: Origin) -> str:
-    from bnens.report._action_section import what_to_do
+    from bnens.report._action_section import describe_rule, what_to_do
     from bnens.report._feature_sections import columns, effects, explained_rows, interactions
-    from bnens.report._model_sections import families, member_diversity, sign_decisions, structure, uncertainty
+    from bnens.report._model_sections import (
+        families,
+        member_diversity,
+        scorecard,
+        sign_decisions,
+        structure,
+        uncertainty,
+    )
     from bnens.report._score_sections import comparison, mistakes, verdict
 
     origin = replace(origin, dropped={**origin.dropped, **analysis.dropped})
-    analysis = replace(analysis, reword=origin.reword)
-    writers: list[Callable[[Analysis], Section | None]] = [what_to_do, effects, explained_rows, comparison, mistakes]
-    writers += [uncertainty, interactions, families, structure, sign_decisions, member_diversity]
+    analysis = replace(analysis, reword=origin.reword, times=origin.times)
+    drift = drift_of(analysis)
+    writers: list[Callable[[Analysis], Section | None]] = [partial(drift_section, found=drift)]
+    if analysis.is_scored:
+        writers = [what_to_do, predictions, effects, explained_rows, comparison, mistakes, *writers, uncertainty]
+        writers += [interactions, scorecard, families, structure, sign_decisions, member_diversity]
+    else:
+        rule = Section("What to do", f"with {analysis.best}", describe_rule(analysis.model))
+        writers += [predictions, lambda _: rule, effects, explained_rows, scorecard, families, structure]
     sections = [writer(analysis) for writer in track(writers, "Writing", len(writers))]
     read_as = columns(analysis.model, analysis.rows, origin.dropped, origin.notices)
     sections += [Section("Columns", _columns_subject(analysis, origin), read_as, is_folded=True), _reproduce(origin)]
 
     schema = analysis.schema
-    n_rows = counted(len(analysis.rows), "row")
+    n_rows = counted(len(analysis.all_rows), "row")
     subtitle = f"{n_rows}, {counted(len(schema.features), 'feature')} and {len(schema.classes):,} classes"
     if origin.source:
         subtitle = f"{origin.source}: {subtitle}"
@@ -253,12 +281,9 @@ def _full_page(analysis: Analysis, origin: Origin) -> str:
     if analysis.training_share:
         text = "So the saved model is not scored on them. This page cross-validates its settings instead."
         opening.append(parts.warning(training_rows_sentence(analysis.training_share), text))
-    drift = drift_of(analysis)
-    opening += [verdict(analysis), warnings_of(analysis, drift)]
+    opening.append(verdict(analysis) if analysis.is_scored or drift is None else unscored_verdict(analysis, drift))
+    opening.append(warnings_of(analysis, drift, origin.dropped, origin.to_keep))
     opening += map(parts.note, analysis.remarks)
-    if analysis.is_saved and drift is not None and drift.unchecked:
-        names = with_and([quoted(name) for name in drift.unchecked])
-        opening.append(parts.note(f"The model keeps no counts of {names}, so drift there was not looked for."))
     return page(f"Predicting {schema.target}", join(*opening), sections)
 
 
@@ -277,11 +302,12 @@ def write_model_only(path: PathLike, name: str, model: Classifier, origin: Origi
     """Write what can be said of a fitted model with no rows."""
     from bnens.report._action_section import describe_rule
     from bnens.report._feature_sections import columns
-    from bnens.report._model_sections import drawn_decisions, drawn_structure, weighed_families
+    from bnens.report._model_sections import drawn_decisions, drawn_structure, printed_card, weighed_families
 
     schema = model.schema_
     sections = [
         Section("What to do", f"with {name}", describe_rule(model)),
+        Section("Scorecard", f"of {name}", printed_card(model)),
         Section("Families", f"of {name}", weighed_families(name, model)),
         Section("Structure", f"of {name}", drawn_structure(name, model)),
         Section("Sign decisions", f"of {name}", drawn_decisions(name, model), is_folded=True),
