@@ -45,7 +45,12 @@ SLOW = {
     "NUTS": ["bayes/test_pymc"],
     "the studies": ["studies/"],
     "Dask clusters": ["scale/test_cluster", "scale/test_text_ranges"],
-    "whole reports": ["report/test_report", "report/test_acting", "report/test_honest_verdicts"],
+    "whole reports": [
+        "report/test_report",
+        "report/test_acting",
+        "report/test_honest_verdicts",
+        "report/test_new_rows",
+    ],
     "the layout of pictures": ["test_no_label_overlaps"],
     "other libraries' checks and files": [
         "test_estimator_checks",

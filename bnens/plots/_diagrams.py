@@ -358,7 +358,7 @@ def _draw_arc_labels(
         sizes.append(_LABEL_SIZE)
         is_faint = attributes.get("kind") == "class"
         box = {"boxstyle": "round,pad=0.15", **_LABEL_BOX, **(_FAINT_LABEL_BOX if is_faint else {})}
-        font = {"size": 0.85 * SMALL_SIZE * scale, "color": MUTED if is_faint else INK}
+        font = {"size": (0.95 if is_narrow() else 0.85) * SMALL_SIZE * scale, "color": MUTED if is_faint else INK}
         ax.text(x, y, _percentage(attributes["frequency"]), ha="center", va="center", bbox=box, zorder=5, **font)
 
 

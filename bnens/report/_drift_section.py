@@ -31,6 +31,7 @@ _SIGNIFICANCE_LEVEL = 0.001
 _LEAST_MOVED_SHARE = 0.1
 _LEAST_CLASS_RATIO = 1.5
 _LEAST_CLASS_DIFFERENCE = 0.005
+_HEADER = ("Column", "PSI", "Chance", "Verdict", "Moved most")
 
 
 class ClassChange(NamedTuple):
@@ -170,8 +171,13 @@ def drift_section(analysis: Analysis, found: Drift | None) -> Section | None:
             "the PSI that an unchanged column could reach with so many rows, and a shift within it is unclear."
         )
         cells = [] if found.score is None else [_cells("The model's score", found.score)]
-        cells += [_cells(name, row) for name, row in found.columns.iterrows()]
-        content = [parts.paragraph(about), table(["Column", "PSI", "Chance", "Verdict", "Moved most"], cells), *content]
+        is_stable = found.columns["verdict"] == "stable"
+        cells += [_cells(name, row) for name, row in found.columns[~is_stable].iterrows()]
+        stable = [_cells(name, row)[:3] for name, row in found.columns[is_stable].iterrows()]
+        tables = [table(_HEADER, cells)] if cells else []
+        if stable:
+            tables += [parts.heading("Stable columns"), table(_HEADER[:3], stable, is_compact=True)]
+        content = [parts.paragraph(about), *tables, *content]
     return Section("Drift", f"of {_new_rows(analysis)}", join(*content), is_folded=analysis.is_scored)
 
 

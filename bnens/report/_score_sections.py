@@ -325,7 +325,7 @@ def _span(analysis: Analysis, period: Dataset) -> str:
     dates = [re.sub(r" \d\d:\d\d:\d\d.*", "", time) for time in (first, last)]
     if dates[0] != dates[1] or first == f"{dates[0]} 00:00:00" == last:
         first, last = dates
-    return first if first == last else f"{first} to {last}"
+    return first if first == last else parts.span(first, last)
 
 
 def _score(row: pd.Series, metric: str, with_interval: bool) -> str:

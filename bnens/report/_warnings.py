@@ -90,8 +90,8 @@ def _dropped(dropped: Mapping[str, str], to_keep: str) -> Markup | None:
     if not reasons:
         return None
     kinds = dict.fromkeys(reasons.values())
-    lists = [f"{with_and([quoted(name) for name in reasons if reasons[name] == kind])} as {kind}" for kind in kinds]
-    text = f"No model here reads {'; '.join(lists)}."
+    lists = [f"{with_and([quoted(name) for name in reasons if reasons[name] == kind])} ({kind})" for kind in kinds]
+    text = f"The models were fitted without {with_and(lists)}."
     if FREE_TEXT in kinds:
         text += " The models boosted_forest and nb can read words."
     if kinds.keys() - {"empty", FREE_TEXT}:

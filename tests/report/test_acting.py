@@ -111,7 +111,7 @@ def test_a_code_in_order_of_class_is_questioned_and_numbers_are_plain(report, tm
 def test_a_counter_is_set_aside_before_the_rows_are_sampled(report, monkeypatch):
     monkeypatch.setattr(_analysis, "MOST_ROWS", 60)
     text = report(*sorted_with_counter())
-    assert "Set aside 'n' as a counter." in text
+    assert "fitted without “n” (a counter)" in text
     assert "These rows do not show that the model nb tells the classes apart" in text
 
 

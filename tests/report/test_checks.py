@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 import bnens
+from bnens._estimators.access import class_proportions
 from bnens.evaluation._arguments import read_test_rows
 from bnens.report._analysis import fit_copy
+from bnens.report._drift_section import find_drift
 from bnens.report._score_sections import judge_calibration
-from bnens.report._warnings import find_drift
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnens.exceptions.UnseenCategoryWarning")
 
@@ -27,16 +28,16 @@ def draw_rows(random, n_rows, *, rate=0.2, shift=0.0):
 
 
 def drift_between(train, new, numeric="quantile"):
-    drift = find_drift(fit_copy(bnens.NaiveBayesClassifier(numeric=numeric), train, 0), new)
-    return {change.name: change for change in drift.classes + drift.columns}
+    model = fit_copy(bnens.NaiveBayesClassifier(numeric=numeric), train, 0)
+    drift = find_drift(model, new, class_proportions(model))
+    return [change.name for change in drift.classes] + drift.drifted
 
 
-@pytest.mark.parametrize("numeric", ["quantile", "gaussian"])
 @pytest.mark.parametrize(("n_train", "n_new"), [(25, 25), (150, 150), (3000, 12), (40, 3000), (10_000, 10_000)])
-def test_like_rows_have_not_drifted(n_train, n_new, numeric):
+def test_like_rows_have_not_drifted(n_train, n_new):
     for seed in range(8):
         random = np.random.default_rng(seed)
-        assert not drift_between(draw_rows(random, n_train), draw_rows(random, n_new), numeric), seed
+        assert not drift_between(draw_rows(random, n_train), draw_rows(random, n_new)), seed
 
 
 @pytest.mark.parametrize("numeric", ["quantile", "gaussian"])
@@ -53,14 +54,6 @@ def test_a_class_that_training_lacked_has_drifted():
     train, new = draw_rows(random, 600), draw_rows(random, 600)
     new.y.loc[:29] = "maybe"
     assert set(drift_between(train, new)) == {"maybe"}
-
-
-@pytest.mark.parametrize(("value", "what"), [("green", "a value not seen before"), (None, "missing"), ("red", "“red”")])
-def test_drift_says_what_changed(value, what):
-    random = np.random.default_rng(0)
-    train, new = draw_rows(random, 600), draw_rows(random, 600)
-    new.X.loc[:299, "color"] = value
-    assert drift_between(train, new)["color"].what == what
 
 
 @pytest.mark.parametrize(

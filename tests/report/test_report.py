@@ -1,3 +1,4 @@
+import base64
 import re
 import shutil
 from pathlib import Path
@@ -44,6 +45,13 @@ def assert_sound_in(browser, path, folded=FOLDED):
     for width in (360, 700, 850, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         assert not page.evaluate(OVERFLOWING), width
+    page.set_viewport_size({"width": 375, "height": 800})
+    page.wait_for_function("[...document.images].every(image => image.currentSrc == image.src && image.complete)")
+    for title, source, width in page.evaluate("[...document.images].map(own => [own.alt, own.src, own.clientWidth])"):
+        svg = base64.b64decode(source.partition(",")[2]).decode()
+        pixels_a_point = width / float(re.search(r'width="([\d.]+)pt', svg)[1])
+        sizes = [float(size) for size in re.findall(r'font(?:-size)?:[^;"]*?([\d.]+)px', svg)]
+        assert np.median(sizes) * pixels_a_point >= 9, title
     assert page.evaluate("document.images.length > 9 && [...document.images].every(image => image.naturalWidth > 100)")
     assert not problems
     return page.inner_text("body")
@@ -51,9 +59,9 @@ def assert_sound_in(browser, path, folded=FOLDED):
 
 def test_a_real_table_in_a_browser(browser, run):
     run("report", shared("data/credit.g.arff"), "--target", "class", "--costs", "bad:good=5,good:bad=1", "-o", "r.html")
-    text = assert_sound_in(browser, "r.html", [*FOLDED[:2], "Families", *FOLDED[2:]])
+    text = assert_sound_in(browser, "r.html", [*FOLDED[:2], "Scorecard", "Families", *FOLDED[2:]])
     assert "against 70.0% for always answering “bad”" in text
-    assert "is the best of the 6 models by log loss" in text
+    assert "is the best of the 7 models by log loss" in text
     assert "Act on a row if its probability of “bad” is at least 16.7%" in text
     assert "an identifier" not in text
     assert "drifted" not in text
