@@ -77,7 +77,8 @@ class Table:
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(self.n_rows))
         if isinstance(self.columns, SparseColumns):
-            return replace(self, columns=SparseColumns(self.columns.matrix[rows]), n_rows=len(rows))
+            of_rows: Any = SparseColumns(self.columns.matrix[rows])
+            return replace(self, columns=of_rows, n_rows=len(rows))
         columns = tuple(column.take(rows) for column in self.columns)
         return replace(self, columns=columns, n_rows=len(rows), matrix=None)
 
