@@ -312,14 +312,15 @@ def _sum_out(
     total, total_log = 0.0, 0.0
     for k in range(n_classes):
         total += mixture[k]
-    for k in range(n_classes):
+    if width == 1:
+        scores[known, 0] = math.log(max(mixture[1] / total, 1e-300) / max(mixture[0] / total, 1e-300))
+        return
+    for k in range(width):
         mixture[k] = math.log(max(mixture[k] / total, 1e-300))
         total_log += mixture[k]
-    if width == 1:
-        scores[known, 0] = mixture[1] - mixture[0]
-    else:
-        for k in range(width):
-            scores[known, k] = mixture[k] - total_log / width
+    mean_log = total_log / width
+    for k in range(width):
+        scores[known, k] = mixture[k] - mean_log
 
 
 @kernel

@@ -100,9 +100,11 @@ class Components:
             # A log density is linear in the numbers and their products, so matrix products give all the components'.
             logs = block @ self._pulls.T + self._constants
             logs += (block.take(first, axis=1) * block.take(second, axis=1)) @ self._of_products
-            _sum_components(
-                logs, block, is_missing[rows], self._precisions, self._pulls, self._log_widths, starts, result[rows]
-            )
+            left = is_missing[rows]
+            if len(self.roots) == 1 and not n_hidden and left.any():
+                _integrate_shared(logs, block, left, self._precisions[0], self._pulls)
+                left = np.zeros_like(left)
+            _sum_components(logs, block, left, self._precisions, self._pulls, self._log_widths, starts, result[rows])
         return result.swapaxes(0, 1)
 
     @cached_property
@@ -184,20 +186,14 @@ def _sum_components(
                     for j in range(n_hidden):
                         is_plain = n_missing == 0 or is_missing[row, j]
                         widths[j] = log_widths[k, j] if is_plain else _LOG_ROOT_TWO_PI - np.log(diagonal[j]) / 2
-                # If nothing is to be hidden, the gradient is needed only at the missing values.
-                for b in range(size if n_hidden else n_missing):
-                    j = b if n_hidden else missing[b]
+                for j in range(size):
                     gradient[j] = product[j] - pulls[k, j]
                 total += log_volume
                 for a in range(n_missing):
                     step = gradient[missing[a]] / swept[a, missing[a]]
                     total += gradient[missing[a]] * step / 2
-                    if n_hidden:
-                        for j in range(size):
-                            gradient[j] -= swept[a, j] * step
-                    else:
-                        for b in range(a + 1, n_missing):
-                            gradient[missing[b]] -= swept[a, missing[b]] * step
+                    for j in range(size):
+                        gradient[j] -= swept[a, j] * step
                 for j in range(n_hidden):
                     gain = 0.0 if is_missing[row, j] else gradient[j] ** 2 / (2 * diagonal[j]) + widths[j]
                     terms[j, k] = total + gain
@@ -211,6 +207,40 @@ def _sum_components(
                     if terms[j, k] > largest - NEGLIGIBLE:
                         total += np.exp(terms[j, k] - largest)
                 out[row, j, label] = largest + np.log(total)
+
+
+@kernel
+def _integrate_shared(
+    logs: np.ndarray, values: np.ndarray, is_missing: np.ndarray, precision: np.ndarray, pulls: np.ndarray
+) -> None:
+    """Integrate the missing values out of `logs`, as `_sum_components` does, for components that share a precision.
+
+    They then share every step too, so each is one vectorized loop over them.
+    """
+    n_components, size = pulls.shape
+    missing, swept, diagonal, product = np.empty(size, np.int64), np.empty((size, size)), np.empty(size), np.empty(size)
+    gradients = np.empty((size, n_components))
+    for row in range(len(logs)):
+        n_missing = 0
+        for j in range(size):
+            missing[n_missing] = j
+            n_missing += is_missing[row, j]
+        if n_missing == 0:
+            continue
+        _multiply(precision, values[row], product)
+        log_volume = _sweep(precision, missing, n_missing, swept, diagonal)
+        for k in range(n_components):
+            logs[row, k] += log_volume
+            for a in range(n_missing):
+                gradients[a, k] = product[missing[a]] - pulls[k, missing[a]]
+        for a in range(n_missing):
+            inverse = 1 / swept[a, missing[a]]
+            for k in range(n_components):
+                logs[row, k] += gradients[a, k] ** 2 * (inverse / 2)
+            for b in range(a + 1, n_missing):
+                factor = swept[a, missing[b]] * inverse
+                for k in range(n_components):
+                    gradients[b, k] -= factor * gradients[a, k]
 
 
 @inner_kernel
