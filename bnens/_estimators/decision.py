@@ -98,6 +98,8 @@ class DecisionClassifier(NetworkModel):
         The estimator's, if it is a `BayesianTANClassifier`.
     decisions_ : DataFrame
         The estimator's choices between forks and colliders, if it is an ADE model.
+    member_weights_ : Series
+        The estimator's, if it weighs its members.
     $networks_
         They are set only if the estimator has them.
     card_ : DataFrame or None
