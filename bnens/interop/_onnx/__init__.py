@@ -51,9 +51,10 @@ def as_onnx(model: Model) -> bytes:
     classes, inputs = root.schema.classes, Inputs(root)
     kind, labels = _labels(classes, can_abstain=rule is not None and rule.abstain is not None)
     probabilities = _probabilities(inputs, Member(root, table_sources(root.schema)))
+    rows = arange(inputs.table.length())
     outputs = {
-        "label": (take(labels, _answers(probabilities, rule)), kind, ["rows"]),
-        "probabilities": (probabilities, DOUBLE, ["rows", len(classes)]),
+        "label": (take(labels, take(_answers(probabilities, rule), rows)), kind, ["rows"]),
+        "probabilities": (take(probabilities, rows), DOUBLE, ["rows", len(classes)]),
     }
     columns = {tensor.attributes["name"]: column for column, tensor in inputs.tensors.items()}
     dates = [name for name, column in columns.items() if column in inputs.dates]
@@ -62,7 +63,7 @@ def as_onnx(model: Model) -> bytes:
 
 
 def _probabilities(inputs: Inputs, root: Member) -> Tensor:
-    """(n_rows, n_classes). The rows are scored in blocks of one size, so that any batch takes little memory."""
+    """(n_rows or a few more, n_classes). The rows are scored in blocks of one size, which take little memory."""
     most_rows, n_rows = as_tensor(0), inputs.table.length()
     n_blocks = maximum((n_rows + most_rows - 1) / most_rows, 1)
     block_rows = maximum((n_rows + n_blocks - 1) / n_blocks, 1)
@@ -76,7 +77,7 @@ def _probabilities(inputs: Inputs, root: Member) -> Tensor:
         most_rows.attributes["array"] = np.array(max(1, 4 * WORKING_CELLS // block.width), dtype=np.int64)
         return [probabilities]
 
-    return take(loop(n_blocks, [], score_block)[0].reshape(-1, root.n_classes), arange(n_rows))
+    return loop(n_blocks, [], score_block)[0].reshape(-1, root.n_classes)
 
 
 def _answers(probabilities: Tensor, rule: DecisionRule | None) -> Tensor:

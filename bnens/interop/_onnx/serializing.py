@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 import bnens
 from bnens.interop._onnx.tensors import BOOL, DOUBLE, INT64, Tensor
 
-# Those of onnx 1.15, which onnxruntime reads since 1.17.
+# Those of onnx 1.15, so that older runtimes read the file too.
 _OPSETS, _IR_VERSION = {"": 20, "ai.onnx.ml": 2}, 9
 _MAIN_GRAPH = -1
 # A smaller constant is stored as it is.
@@ -100,8 +100,8 @@ class _Writer:
         key = graph, operator, *inputs, repr(attributes)
         if key not in self._known or operator == "Identity":
             name = self._known[key] = self._new_name()
-            if "name" in attributes:  # a node's name must be unique too
-                attributes["name"] += f" ({name})"
+            # A node's own name must be unique too. A check's starts with its message.
+            attributes["name"] = f"{attributes['name']} ({name})" if "name" in attributes else name
             self.nodes[graph].append(helper.make_node(operator, inputs, [name], **attributes))
         return self._known[key]
 
@@ -117,7 +117,7 @@ class _Writer:
         name, nodes = self._new_name(), self.nodes.pop(variables[0].serial)
         body = helper.make_graph(nodes, name, described(variables, [INT64, BOOL]), described(results, [BOOL]))
         outputs = [f"{name}_{position}" for position in range(len(results) - 1)]
-        self.nodes[graph].append(helper.make_node("Loop", inputs, outputs, body=body))
+        self.nodes[graph].append(helper.make_node("Loop", inputs, outputs, name, body=body))
         return name
 
     def _constant(self, array: np.ndarray) -> str:

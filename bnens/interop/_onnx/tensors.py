@@ -61,10 +61,13 @@ class Tensor:
         return Tensor("Mod", self, other)
 
     def __matmul__(self, other: Any) -> "Tensor":
-        return Tensor("MatMul", self, other)
+        # Older versions of onnxruntime fuse a transposition into the product, with a kernel that takes no doubles.
+        sides = self, as_tensor(other)
+        apart = (Tensor("Reshape", own, Tensor("Shape", own)) if own.operator == "Transpose" else own for own in sides)
+        return Tensor("MatMul", *apart)
 
     def __rmatmul__(self, other: Any) -> "Tensor":
-        return Tensor("MatMul", other, self)
+        return as_tensor(other) @ self
 
     def __lt__(self, other: Any) -> "Tensor":
         return Tensor("Less", self, other)
