@@ -21,7 +21,7 @@ from catboost import CatBoostClassifier
 
 import bnens
 
-CARDS = ("boosted_forest", "tan", "scorecard")
+CARDS = {"boosted_forest": {"random_state": 0}, "tan": {}, "scorecard": {"random_state": 0}}
 N_TIMED, N_TURNS, MISSING_SHARE = 200, 7, 0.2
 
 
@@ -44,7 +44,7 @@ def measure(table: Path, most_rows: int) -> None:
     categorical = [name for name in X if not pd.api.types.is_numeric_dtype(X[name])]
     rival = CatBoostClassifier(cat_features=categorical, thread_count=1, verbose=False, allow_writing_files=False)
     rival.fit(for_catboost(X, categorical), y)
-    models = {card: bnens.from_card(card).fit(X, y) for card in CARDS}
+    models = {card: bnens.from_card(card, **seed).fit(X, y) for card, seed in CARDS.items()}
     with_holes = new.mask(np.random.default_rng(0).random(new.shape) < MISSING_SHARE)
     for values, rows in {"as they are": new, "a fifth missing": with_holes}.items():
         lists, dicts = for_catboost(rows, categorical).to_numpy(dtype=object).tolist(), rows.to_dict("records")
