@@ -100,6 +100,7 @@ def test_the_kernels_of_tables_are_exact(n_classes):
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(1200, 7))).add_prefix("x")
     y = ((X["x0"] * X["x1"] > 0) * 1 + (X["x2"] + X["x3"] * X["x4"] > 0) + (X["x5"] > X["x6"])) % n_classes
+    y = y.where(X["x6"] < 0.5, 0)  # a main effect, from which the forest can start
     fitted = fitted_model(seeded("boosted_forest", n_estimators=5).fit(X, y))
     forest = fitted_model(seeded("forest", n_estimators=3).fit(X, y))
     kinds = set()

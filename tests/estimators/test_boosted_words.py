@@ -154,7 +154,7 @@ def test_a_saved_model_gives_the_same_answers_and_reasons(model, tmp_path):
 def test_the_weight_of_a_text_is_what_leaving_it_empty_does(model):
     X = tickets(20, seed=1)[0]
     with_text, without = (np.diff(model.predict_log_proba(own))[:, 0] for own in (X, X.assign(note=None)))
-    np.testing.assert_allclose(bnens.explain(model, X, label=1)["note"], with_text - without, atol=1e-9)
+    np.testing.assert_allclose(bnens.explain(model, X, label=1, method="hide")["note"], with_text - without, atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def test_tools_about_the_training_rows_use_the_estimator_or_refuse():
 def test_explanations_and_effects_are_those_of_the_shifted_probabilities():
     model = with_rule("nb")
     known, hidden = (model.predict_proba(rows)[:, 1] for rows in (X, X.assign(a=None)))
-    np.testing.assert_allclose(bnens.explain(model, X, label="k1")["a"], logit(known) - logit(hidden))
+    np.testing.assert_allclose(bnens.explain(model, X, label="k1", method="hide")["a"], logit(known) - logit(hidden))
     for effect in bnens.effects(model, X, "a", label="k1").itertuples():
         assert effect.probability == pytest.approx(known[X["a"] == effect.value].mean())
         assert effect.lower < effect.odds_factor < effect.upper

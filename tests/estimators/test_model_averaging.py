@@ -67,7 +67,7 @@ def test_it_equals_enumeration(form, prior, tmp_path):
     two = enumerated(STRUCTURES[:2], prior[:2], X, y)[1]
     np.testing.assert_allclose(list(model.staged_predict_proba(NEW))[1], normalized(two))
     log_odds = np.diff(np.log(joints[:4])) - np.diff(np.log(without_a))
-    np.testing.assert_allclose(bnens.explain(model, NEW[:4], label=1)["a"], log_odds.ravel())
+    np.testing.assert_allclose(bnens.explain(model, NEW[:4], label=1, method="hide")["a"], log_odds.ravel())
 
 
 def test_subspaces_and_the_networks_of_ades_are_hypotheses():

@@ -58,7 +58,7 @@ def test_every_tool(members, run):
     np.testing.assert_allclose(loaded.predict_proba(X), probabilities)
     assert loaded.member_names_ == model.member_names_
     np.testing.assert_allclose(clone(loaded).fit(X, y).predict_proba(X), probabilities)
-    evidence = bnens.explain(loaded, X[:20])
+    evidence = bnens.explain(loaded, X[:20], method="hide")
     assert evidence["n1"].abs().max() > 0.1
     if members is not MEMBERS["own schemas"]:  # whose forest takes a blank for a category
         rows, best = np.arange(20), probabilities[:20].argmax(axis=1)

@@ -120,7 +120,7 @@ def test_numbers_beside_categories_are_not_silently_binned():
 
 @pytest.mark.parametrize("form", [sparse.csr_array, np.array])
 def test_a_count_s_weight_is_what_setting_it_to_zero_takes_away(form):
-    weights, theirs = bnens.explain(card().fit(form(X), Y), form(X[:9]), label=1), peer(X, Y)
+    weights, theirs = bnens.explain(card().fit(form(X), Y), form(X[:9]), label=1, method="hide"), peer(X, Y)
     assert isinstance(weights, sparse.csr_array if form is sparse.csr_array else pd.DataFrame)
     odds = [logit(theirs.predict_proba(X[:9] * kept)[:, 1]) for kept in (1, *(1 - np.eye(len(WORDS))))]
     np.testing.assert_allclose(sparse.csr_array(weights).toarray(), np.transpose(odds[0] - odds[1:]), atol=1e-9)

@@ -128,7 +128,7 @@ def test_the_manual_s_new_pool_has_every_tool(tmp_path, monkeypatch):
 
     np.testing.assert_allclose(model.predict_proba(X), median(X))
     np.testing.assert_allclose(bnens.load("median.bnens").predict_proba(X), median(X))
-    evidence = bnens.explain(model, X[:5])
+    evidence = bnens.explain(model, X[:5], method="hide")
     answers = median(X[:5]).argmax(axis=1)
     known, hidden = (median(rows)[range(5), answers] for rows in (X[:5], X[:5].assign(proline=np.nan)))
     np.testing.assert_allclose(evidence["proline"], np.log(known / (1 - known) / (hidden / (1 - hidden))))
