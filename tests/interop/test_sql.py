@@ -204,6 +204,16 @@ def test_nothing_underflows_far_in_the_tails(target):
     assert (result.iloc[-1, 1:] == 0).any()
 
 
+@pytest.mark.parametrize("n_levels", [20, 30])
+def test_three_features_are_one_table_only_while_that_is_small(sql, n_levels):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.integers(n_levels, size=(400, 3)), columns=list("abc"))
+    model = bnens.TANClassifier(categorical_features="all").fit(X, random.integers(2, size=400))
+    query = sql(model, dialect="sqlite")
+    assert ("sum_" in query) == (n_levels == 30)
+    assert_same(in_sqlite(query, with_gaps(X)), model, with_gaps(X))
+
+
 def test_a_model_that_uses_no_column(target):
     X = pd.DataFrame({"x": np.arange(30) / 7})
     target.check(bnens.NaiveBayesClassifier(numeric="mdl").fit(X, np.arange(30) % 2), X)

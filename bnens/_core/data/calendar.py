@@ -32,7 +32,7 @@ LEVELS: dict[Part, tuple[Label, ...]] = {
 _OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)?")
 _OFFSET_OF_TEXT = r":\d\d[\d.]*([-+]\d\d:?(?:\d\d)?)$"
 # A time outside about 1716 to 2223 has the offset of the nearer of those ends, as pandas 2 converts no others.
-FARTHEST = 8e9
+_FARTHEST = 8e9
 # 1970 began on a Thursday.
 FIRST_WEEKDAY = 3
 
@@ -63,12 +63,29 @@ def wall_clock(seconds: np.ndarray, zone: str) -> np.ndarray:
     whole = np.floor(seconds).astype(np.int64)
     if zone == "UTC":
         return whole
-    near = whole.clip(-int(FARTHEST), int(FARTHEST))
+    near = whole.clip(-int(_FARTHEST), int(_FARTHEST))
     if len(near) == 1:  # an index takes ten times as long to make
         moment = pd.Timestamp(near.item(), unit="s", tz=read_zone(zone)).tz_localize(None)
         return whole + (moment.asm8.astype("datetime64[s]").astype(np.int64) - near)
     local = pd.DatetimeIndex(near.astype("datetime64[s]"), tz="UTC").tz_convert(read_zone(zone)).tz_localize(None)
     return whole + (local.to_numpy("datetime64[s]").astype(np.int64) - near)
+
+
+def zone_changes(zone: str) -> tuple[np.ndarray, np.ndarray]:
+    """The seconds at which a zone's clock changes, and its offsets from UTC before the first and after each."""
+
+    def offsets(seconds: np.ndarray) -> np.ndarray:
+        return wall_clock(seconds, zone) - seconds
+
+    days = np.arange(-int(_FARTHEST), int(_FARTHEST) + DAY, DAY)
+    of_days = offsets(days)
+    changed = np.flatnonzero(np.diff(of_days))
+    before, after = days[changed], days[changed + 1]
+    for _ in range(DAY.bit_length()):
+        middle = (before + after) // 2
+        is_before = offsets(middle) == of_days[changed]
+        before, after = np.where(is_before, middle, before), np.where(is_before, after, middle)
+    return after.astype(np.float64), of_days[[0, *(changed + 1)]].astype(np.float64)
 
 
 def count_units(clock: np.ndarray, part: Part) -> np.ndarray:

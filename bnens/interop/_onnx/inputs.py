@@ -13,7 +13,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from bnens._basics.labels import Label
-from bnens._core.data.calendar import DAY, HOUR, LEVELS, CalendarPart, count_units, wall_clock
+from bnens._core.data.calendar import DAY, HOUR, LEVELS, CalendarPart, count_units, zone_changes
 from bnens._core.data.columns import Column, encode_discrete, parse_intervals
 from bnens._core.data.schema import Schema, input_names, is_of_matrix
 from bnens._core.nodes.node import Node
@@ -38,8 +38,8 @@ OUTPUT_NAMES = ("label", "probabilities")
 _NUMBER_TEXT = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
 _LARGEST_GAUSSIAN = 1e140
 _LARGEST_EXACT = 2**53
-# The calendar repeats after 400 years. A zone's clock is searched for changes from 1716 to 2223.
-_CALENDAR_DAYS, _FARTHEST_SECONDS = 146_097, 8 * 10**9
+# The calendar repeats after 400 years.
+_CALENDAR_DAYS = 146_097
 
 # Where a feature's values come from: a column of the table, a part of one of its dates, or nowhere.
 Source = str | CalendarPart | None
@@ -237,7 +237,7 @@ def _search(cuts: Sequence[np.ndarray], numbers: Tensor) -> Tensor:
 
 def _calendar_codes(part: CalendarPart, seconds: Tensor) -> Tensor:
     """For `seconds` (1, n_rows), the position of each one's level, or one past the last for a missing date."""
-    changes, offsets = _zone_changes(part.zone)
+    changes, offsets = zone_changes(part.zone)
     whole = where(seconds.is_nan(), 0.0, seconds).floor()
     clock = whole + entries(offsets, _search([changes - 1], whole))
     days = (clock / float(DAY)).floor().as_index()
@@ -249,23 +249,6 @@ def _calendar_codes(part: CalendarPart, seconds: Tensor) -> Tensor:
     else:
         units = (clock / float(HOUR)).floor().as_index()
     return where(seconds.is_nan(), len(LEVELS[part.part]), units % len(LEVELS[part.part]))
-
-
-def _zone_changes(zone: str) -> tuple[np.ndarray, np.ndarray]:
-    """The seconds at which a zone's clock changes, and its offsets from UTC before the first and after each."""
-
-    def offsets(seconds: np.ndarray) -> np.ndarray:
-        return wall_clock(seconds, zone) - seconds
-
-    days = np.arange(-_FARTHEST_SECONDS, _FARTHEST_SECONDS + DAY, DAY)
-    of_days = offsets(days)
-    changed = np.flatnonzero(np.diff(of_days))
-    before, after = days[changed], days[changed + 1]
-    for _ in range(DAY.bit_length()):
-        middle = (before + after) // 2
-        is_before = offsets(middle) == of_days[changed]
-        before, after = np.where(is_before, middle, before), np.where(is_before, after, middle)
-    return after.astype(np.float64), of_days[[0, *(changed + 1)]].astype(np.float64)
 
 
 class Block:

@@ -216,7 +216,7 @@ def _ranges(column: Column) -> Iterator[tuple[float, float, int]]:
         if not number.is_integer() and (single := float(np.float32(number))) != number:
             rounded.append((single, single))
         elif not number.is_integer():
-            lower, higher = np.nextafter(np.float32(number), np.float32([-np.inf, np.inf])).tolist()
+            lower, higher = np.nextafter(np.float32(number), np.array([-np.inf, np.inf], np.float32)).tolist()
             rounded.append(
                 (math.nextafter((lower + number) / 2, number), math.nextafter((higher + number) / 2, number))
             )

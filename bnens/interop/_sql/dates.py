@@ -4,11 +4,7 @@ The databases share no function of dates, and their own depend on the session's 
 server may lack. Every one prints a time with a zone with its offset, so this reads the text, and uses only arithmetic.
 """
 
-from functools import cache
-
-import numpy as np
-
-from bnens._core.data.calendar import DAY, FARTHEST, FIRST_WEEKDAY, HOUR, CalendarPart, wall_clock
+from bnens._core.data.calendar import DAY, FIRST_WEEKDAY, HOUR, CalendarPart, zone_changes
 from bnens.interop._sql.dialects import NO_NUMBER
 from bnens.interop._sql.expressions import (
     Expression,
@@ -85,9 +81,9 @@ def _days(year: Expression, month: Expression, day: Expression) -> Expression:
 
 def part_code(query: Query, part: CalendarPart, utc: Expression) -> Expression:
     """The position among its levels of the part of the time `utc`. It is NULL if that is."""
-    changes, offsets = _offsets(part.zone)
+    changes, offsets = zone_changes(part.zone)
     whole = case([(between(utc, -1e12, 1e12), call("floor", utc))])
-    clock = query.column(total([whole, search(whole, changes, offsets)]), "clock")
+    clock = query.column(total([whole, search(whole, (changes - 1).tolist(), offsets.tolist())]), "clock")
     if part.part == "hour":
         return cast(_remainder(_floor(clock, HOUR), 24), "int")
     if part.part == "weekday":
@@ -97,20 +93,6 @@ def part_code(query: Query, part: CalendarPart, utc: Expression) -> Expression:
     year = query.column(_floor(minus(day, leap_days), 365), "year")
     of_year = minus(day, minus(total([times(year, 365), _floor(year, 4)]), _floor(year, 100)))
     return cast(_remainder(total([_floor(total([times(of_year, 5), 2]), 153), 2]), 12), "int")
-
-
-@cache
-def _offsets(zone: str) -> tuple[list[float], list[float]]:
-    """The last second before each change of the zone's clocks, and the offset from UTC before, between and after."""
-    days = np.arange(-int(FARTHEST), int(FARTHEST), DAY)
-    offsets = wall_clock(days, zone) - days
-    changed = np.flatnonzero(np.diff(offsets))
-    before, after = days[changed], days[changed + 1]
-    while (after - before > 1).any():
-        middle = (before + after) // 2
-        is_same = wall_clock(middle, zone) - middle == offsets[changed]
-        before, after = np.where(is_same, middle, before), np.where(is_same, after, middle)
-    return before.astype(float).tolist(), offsets[[*changed, -1]].astype(float).tolist()
 
 
 def _floor(value: Term, divisor: int) -> Expression:

@@ -33,8 +33,8 @@ from bnens.interop._sql.expressions import (
 from bnens.interop._sql.query import Query, Unwritable
 from bnens.interop._sql.scores import LEAST_LOG, log_sum
 
-# With up to this many features, a table of all its answers is about as large as a network's own tables.
-_MOST_TABULATED = 3
+# For a network of so few features and joint states, a table of all its answers is shorter and faster than the sums.
+_FEW_FEATURES, _FEW_STATES = 3, 20_000
 
 # The slot of each parent. `_FIRST` is slot 0 of one that is surely unknown, whose state is then a constant too.
 Slots = Mapping[str, int]
@@ -57,7 +57,10 @@ def log_joint(cells: Cells, network: FittedNetwork, *, sum_out: bool = True) -> 
         raise no_words(texts[0])
     gaussians = [name for name in features if not schema[name].is_discrete]
     has_arcs = network.structure.class_parents or any(network.structure.parents.values())
-    if sum_out and has_arcs and not gaussians and len(features) <= _MOST_TABULATED:
+    is_small = (
+        not gaussians and len(features) <= _FEW_FEATURES and math.prod(padded_shape(schema, features)) <= _FEW_STATES
+    )
+    if sum_out and has_arcs and is_small:
         return _tabulated(cells, network)
     tables = network.log_tables()
     assert tables is not None

@@ -51,7 +51,8 @@ def logs_of(query: Query, scores: Scores) -> Sequence[Term]:
 
 def normalized(query: Query, supports: Sequence[Term]) -> list[Expression]:
     columns = [query.column(support, "weight") for support in supports]
-    return [over(own, query.column(total(columns), "total")) for own in columns]
+    divisor = query.column(total(columns), "total")
+    return [over(own, divisor) for own in columns]
 
 
 def log_sum(query: Query, logs: Sequence[Term]) -> Expression:
@@ -69,7 +70,7 @@ def _below_largest(query: Query, scores: Logs) -> list[Expression]:
     largest = query.largest(logs)
     if scores.prior is None:
         return [minus(log, largest) for log in logs]
-    is_possible = below(LOG_ZERO / 1e100, largest)
+    is_possible = below(LOG_ZERO / 2, largest)
     stand_ins = [math.log(share) if share else LOG_ZERO for share in (scores.prior / scores.prior.max()).tolist()]
     return [case([(is_possible, minus(log, largest))], own) for log, own in zip(logs, stand_ins, strict=True)]
 
