@@ -101,7 +101,7 @@ def drift(model: Classifier, X: TableLike, sample_weight: ColumnLike = None) -> 
     -------
     DataFrame
         A row for each column that the model reads, the largest "psi" first. "chance" is the PSI that an unchanged
-        column could reach with so many rows: in one table of 100, some column passes it. "verdict" is "stable" under
+        column could reach with so many rows: in about 1% of tables, some column passes it. "verdict" is "stable" under
         0.1, and otherwise "unclear" up to "chance", "moderate" under 0.25, or "large". "value" says what moved most,
         and "before" and "after" are its shares of the training rows and of these.
 
@@ -207,6 +207,8 @@ def stability_index(before: np.ndarray, after: np.ndarray, sizes: Sizes) -> np.n
 def _change(bins: np.ndarray, sizes: Sizes, values: list[str], shares: np.ndarray) -> Change:
     """From the shares (2, n_bins) before and after, and the `shares` (2, len(values)) of what may have moved most."""
     moves = shares[1] - shares[0]
+    # Every other value loses the rows that go missing, so it has to move further to be the one that is named.
+    moves[values.index(MISSING)] *= 1.5
     most = int(np.argmax(np.abs(moves) + 1e-9 * (moves > 0)))  # of a gain and an equal loss, the gain
     psi = float(stability_index(bins[0], bins[1], sizes))
     return Change(psi, sizes.noise, int(bins.any(axis=0).sum()) - 1, values[most], *shares[:, most].tolist())

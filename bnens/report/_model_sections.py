@@ -125,7 +125,7 @@ def printed_card(model: Classifier) -> Markup:
             f"{line.table}: {line.bin}" + ("" if pd.isna(line.second_bin) else f"; {line.second_bin}"),
             percent(line.share),
             "" if np.isnan(line.rate) else percent(line.rate),
-            f"{line.points:+,}" if is_scaled else f"{line.points:+.2f}",
+            f"{line.points:+,}" if is_scaled else f"{line.points:+z.2f}",
         )
         for line in lines.itertuples()
     ]

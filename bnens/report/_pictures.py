@@ -87,6 +87,8 @@ def _make_narrow(ax: Any, *, has_cells: bool) -> None:
     if isinstance(ax.xaxis.get_major_locator(), FixedLocator):
         ax.figure.get_layout_engine().execute(ax.figure)
         _part_labels(ax, has_cells=has_cells)
+    elif _has_named_rows(ax):  # which leave the axis little room
+        ax.locator_params(axis="x", nbins=2)
 
 
 def _within(text: str, n_letters: int) -> str:

@@ -148,8 +148,8 @@ class Sample:
             return cls(data.table, weights, are_frequencies and (data.coverage is None or (data.coverage == 1).all()))
         total = weights.sum()
         if are_frequencies:  # a uniform sample could miss the heaviest rows
-            rows = np.random.default_rng(0).choice(len(data), size, p=weights / total)
-            return cls(data.table.take(np.sort(rows)), np.full(size, total / size), False)
+            drawn = np.random.default_rng(0).choice(len(data), size, p=weights / total)
+            return cls(data.table.take(np.sort(drawn)), np.full(size, total / size), False)
         rows = uniform_sample(len(data), size, seed=0)
         return cls(data.table.take(rows), weights[rows] * (total / weights[rows].sum()), False)
 
