@@ -27,6 +27,12 @@ class WordCounts:
     def __add__(self, other: "WordCounts") -> "WordCounts":
         return WordCounts(self.weight + other.weight, self.counts + other.counts)
 
+    def __iadd__(self, other: "WordCounts") -> "WordCounts":
+        """In place, as a running total of a million words would take longer to copy than its rows take to count."""
+        np.add(self.weight, other.weight, out=self.weight)
+        np.add(self.counts, other.counts, out=self.counts)
+        return self
+
     def scaled(self, factors: np.ndarray) -> "WordCounts":
         """With each class's weights multiplied by its entry of `factors` (n_classes,)."""
         return WordCounts(self.weight * factors, self.counts * factors[:, None])
