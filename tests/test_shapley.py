@@ -85,6 +85,7 @@ def test_shapley_values_of_every_card_add_up_and_are_close(card):
         ("nb", {}, 2, 8),
         ("gaussian_nb", {}, 2, 8),
         ("scorecard", {"n_pairs": 3}, 2, 8),
+        ("boosted_forest", {"n_estimators": 5}, 2, 6),
         ("nb", {}, 3, 6),
         ("tan", {}, 3, 9),
     ],

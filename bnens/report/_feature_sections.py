@@ -143,7 +143,7 @@ def explained_rows(analysis: Analysis) -> Section | None:
         caption = f"Main reasons: {'; '.join(words)}." if len(words) else "No feature moves this row."
         heading = f"{title}: row {rows.given.positions[position] + 1:,}"
         heading += f", which is truly {quoted(rows.y.iloc[position])}" if analysis.is_scored else ""
-        picture = plots.plot_explanation(model, rows.X, position, max_features=6, label=label)
+        picture = plots.plot_explanation(model, rows.X, position, max_features=_MOST_LISTED, label=label)
         content += [parts.heading(heading), figure(picture, caption)]
     return Section("Rows explained", analysis.subject(name, _UNEXPLAINED), join(*content))
 

@@ -151,7 +151,9 @@ def _shares(node: Node, encoded: Encoded, view: View) -> Shares:
         return _shares(node.children[0], encoded, view)
     if isinstance(node, Shifted):
         return _shares(node.child, encoded, lambda scores: view(node.shifted(scores)))
-    if n_features <= FEW_FEATURES:
+    # Under a linear view a sum is exact from its parts, which is faster than scoring every coalition.
+    is_linear = view is _logs or (view is log_odds and len(node.schema.classes) == 2)
+    if n_features <= FEW_FEATURES and not (n_features and is_linear and isinstance(node, LogSum | SplitLeaf)):
         return _by_coalitions(node, encoded, view, every_coalition(n_features))
     if isinstance(node, Recoded):
         inner = _shares(node.child, node.recode(encoded), lambda scores: view(node.with_every_class(scores)))
