@@ -55,7 +55,9 @@ def test_a_worked_calculation():
     terms = [-0.2 * np.log(0.3 / 0.5), -0.05 * np.log(0.35 / 0.4), 0.15 * np.log(2.5), 0.0995 * np.log(0.1 / 0.0005)]
     assert row["psi"] == pytest.approx(sum(terms))
     assert row["chance"] == pytest.approx((1 / 1000 + 1 / 200) * stats.chi2.isf(0.01, 3))
-    assert row[["verdict", "value", "before", "after"]].tolist() == ["large", "“a”", 0.5, pytest.approx(0.3)]
+    assert row[["verdict", "value", "before", "after"]].tolist() == ["large", "missing", 0.1, pytest.approx(0.25)]
+    # "a" lost more, but not half as much again. With fewer missing values it is the one that is named.
+    assert drift(model, repeated({"a": 60, "b": 80, None: 40, "c": 20})).loc["x", "value"] == "“a”"
 
 
 @pytest.mark.parametrize("numeric", ["mdl", "gaussian", {"noise": list(np.linspace(-3, 3, 200))}])
