@@ -38,7 +38,7 @@ from bnens.interop._onnx.tensors import (
 def as_onnx(model: Model) -> bytes:
     """The content of the file."""
     if find_spec("onnx") is None:
-        raise ParameterError("Writing ONNX needs the package onnx. Install it with: pip install 'bnens[onnx]'")
+        raise ParameterError("Writing ONNX needs the package onnx. Install it with: pip install onnx")
     from bnens.interop._onnx.serializing import serialize
 
     root, rule = fitted_model(model), decision_rule(model)
