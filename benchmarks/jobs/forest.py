@@ -30,8 +30,10 @@ def noisy_copies(n_rows: int, n_columns: int, n_classes: int, n_telling: int) ->
 def explaining(X: pd.DataFrame, y: pd.Series) -> None:
     for card in ("forest", "nb", "tan", "aode", "irsade", "scorecard"):
         model = seeded(card).fit(X, y)
-        seconds = cpu_seconds(partial(bnens.explain, model, X))
-        print_ratio(f"`explain` of {card}", seconds, "its prediction", cpu_seconds(partial(model.predict_proba, X)))
+        seconds = cpu_seconds(partial(bnens.explain, model, X, method="hide"))
+        print_ratio(
+            f"Hiding each feature of {card}", seconds, "its prediction", cpu_seconds(partial(model.predict_proba, X))
+        )
 
 
 def more_columns() -> None:
@@ -39,8 +41,8 @@ def more_columns() -> None:
         seconds = []
         for n_columns in (200, 20):
             X, y = noisy_copies(10_000, n_columns, 2, n_columns // 2)
-            seconds.append(cpu_seconds(partial(bnens.explain, seeded(card).fit(X[:2000], y[:2000]), X)))
-        print_ratio(f"`explain` of {card}, 200 columns", seconds[0], "20 columns", seconds[1])
+            seconds.append(cpu_seconds(partial(bnens.explain, seeded(card).fit(X[:2000], y[:2000]), X, method="hide")))
+        print_ratio(f"Hiding each feature of {card}, 200 columns", seconds[0], "20 columns", seconds[1])
 
 
 def intervals(name: str, model: bnens.BayesForestClassifier, X: pd.DataFrame, y: pd.Series, repeats: int) -> None:

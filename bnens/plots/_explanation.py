@@ -385,7 +385,7 @@ def _feature_steps(fitted: FittedModel, one_row: Table, position: int, weights: 
     named = [(_name(fitted, one_row, at, position, weights[at]), weights[at]) for at in order[:n_shown]]
     lesser = weights[order[n_shown:]]
     if lesser.any():
-        named.append((counted(np.count_nonzero(lesser), "other feature" if named else "feature"), lesser.sum()))
+        named.append((counted(int(np.count_nonzero(lesser)), "other feature" if named else "feature"), lesser.sum()))
     return [_Step(name, weight, BLUE if weight > 0 else ORANGE) for name, weight in named]
 
 
