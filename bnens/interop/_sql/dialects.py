@@ -147,7 +147,7 @@ class Dialect:
 class SQLite(Dialect):
     title = "SQLite"
     sqlglot_name = "sqlite"
-    most_compared = 100
+    most_compared, most_case_entries = 100, 8
 
     def greatest(self, values: Sequence[Expression]) -> Expression:
         return call("max", *values)
