@@ -472,11 +472,10 @@ def test_a_subclass_of_a_node_is_refused(sql):
         sql(model)
 
 
-def test_a_large_forest_is_sent_to_a_format_that_holds_it(run, tmp_path):
-    random = np.random.default_rng(0)
-    X = pd.DataFrame(random.integers(90, size=(2000, 3))).add_prefix("f").map("v{}".format)
-    y = (X["f0"] < "v5") ^ (X["f1"] < "v3")
-    bnens.save(bnens.BayesForestClassifier(random_state=0).fit(X, y), tmp_path / "model.bnens")
+@pytest.mark.parametrize("card", ["forest", "boosted_forest"])
+def test_a_large_forest_is_sent_to_a_format_that_holds_it(run, tmp_path, monkeypatch, card):
+    monkeypatch.setattr("bnens.interop._sql.query.MAX_SQL_NUMBERS", 100)
+    bnens.save(bnens.from_card(card, n_estimators=5, random_state=0).fit(*discrete_table(0)), tmp_path / "model.bnens")
     message = " ".join(run("export", "model.bnens", "-o", "score.sql", status=2).err.split())
     assert "ONNX" in message and "saved model" in message and "--network" not in message
 
