@@ -11,18 +11,18 @@ Every classifier is a scikit-learn estimator. It takes a table as it comes, with
 
 Where to go next, each with a `help()` of its own:
 
-- To predict well: `BayesForestClassifier`, `BoostedForestClassifier` or `AODEClassifier`. `from_card` builds any model
-  of the catalogue by name.
+- To predict well: `BoostedForestClassifier`, or `BayesForestClassifier` for a posterior too. `ScorecardClassifier` can
+  be added up by hand. `from_card` builds any model of the catalogue by name.
 - To build one network and read it: `NaiveBayesClassifier`, `TANClassifier`, or `ANBClassifier` with a `Structure` of
   your own. The fitted `network_` is a `Network`, and `Prior` says how its tables are smoothed.
 - To learn the graph of a whole table, and compare it with another: `graphs`. `NetworkClassifier` fits any graph.
 - To check its posterior with ArviZ or PyMC: `bayes`.
-- To build an ensemble and study it: `EnsembleClassifier`, `SubspaceADEClassifier`, `members`, `combiners` and
-  `diversity`.
+- To build an ensemble and study it: `DiverseNetworksClassifier`, `EnsembleClassifier`, `SubspaceADEClassifier`,
+  `members`, `combiners` and `diversity`.
 - To judge a model and act on it: `evaluation`, `DecisionClassifier` and `report`.
 - To see why it answers as it does: `explain`, `reasons`, `effects`, `queries` and `plots`.
 - To read data: `io` for files, `scale` for more rows than memory holds, and `datasets` for samples.
-- To keep a model or hand it on: `save`, `load` and `interop`.
+- To keep a model or hand it on: `save` and `load`, and `interop` for ONNX, SQL and network files.
 
 At the command line, start with ``bnens --help``. Names are loaded on first use, so importing bnens costs nothing.
 """

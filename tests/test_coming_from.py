@@ -15,15 +15,17 @@ def our_calls():
     """The code in the second column of each table that has ours there."""
     text = (ROOT / "docs/coming-from.md").read_text("utf-8")
     tables = re.findall(r"^\| \w+ \| bnens \|\n\|[-|]+\n((?:\|.*\n)+)", text, flags=re.MULTILINE)
-    assert len(tables) == 4
+    assert len(tables) == 6
     cells = [row.split(" | ")[1] for table in tables for row in table.splitlines()]
-    assert all(re.match(r"`(bnens|model)\.", cell) for cell in cells)
-    return sorted({code for cell in cells for code in re.findall(r"`((?:bnens|model)\.[^`]*)`", cell)})
+    assert all(re.match(r"`(bnens|model|scorecard)\.", cell) for cell in cells)
+    return sorted({code for cell in cells for code in re.findall(r"`((?:bnens|model|scorecard)\.[^`]*)`", cell)})
 
 
 @pytest.fixture(scope="module")
 def names():
-    return {"bnens": bnens, "model": bnens.TANClassifier().fit(*discrete_table(0))}
+    X, y = discrete_table(0)
+    scorecard = bnens.ScorecardClassifier(scale=(600, 50, 20), positive=True).fit(X, y == min(y))
+    return {"bnens": bnens, "model": bnens.TANClassifier().fit(X, y), "scorecard": scorecard}
 
 
 def check(code, names):

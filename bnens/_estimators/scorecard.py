@@ -61,7 +61,8 @@ class ScorecardClassifier(NetworkModel):
     as lenders print them.
 
     Choose it when a person must be able to read the model and add it up by hand. It gives up some accuracy where
-    features interact, and `n_pairs` wins much of that back. It has no posterior and no intervals.
+    features interact, and `n_pairs` wins much of that back. It has no posterior, so its intervals need the
+    training rows.
 
     Parameters
     ----------
