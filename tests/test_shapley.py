@@ -105,7 +105,7 @@ def test_the_kernels_of_tables_are_exact(n_classes):
     fitted = fitted_model(seeded("boosted_forest", n_estimators=5).fit(X, y))
     forest = fitted_model(seeded("forest", n_estimators=3).fit(X, y))
     kinds = set()
-    for node, whole in [(node, whole) for whole in (fitted, forest) for node in whole.walk()]:
+    for node, whole in [(own, tree) for tree in (fitted, forest) for own in tree.walk()]:
         rows = whole.encode(X[:20].mask(random.random((20, 7)) < 0.1))
         rows.codes[2, :5] = whole.schema.columns[2].n_states
         leaf, own = (node.child, node.recode(rows)) if type(node).__name__ == "Recoded" else (node, rows)
@@ -161,6 +161,21 @@ def test_twins_in_the_default_model_share_the_credit_of_one():
     assert shared["n0"] + shared["twin"] == pytest.approx(alone["n0"], rel=0.35)
     assert shared["n0"] == pytest.approx(shared["twin"], rel=0.5)
     np.testing.assert_allclose(model.feature_importances_, shared / shared.sum(), atol=0.01)
+
+
+def test_shapley_values_of_a_forest_of_many_classes(monkeypatch):
+    X, y = numeric_table(0, 400, 8, 4)
+    dense = explained(seeded("forest", n_estimators=3).fit(X, y), X[:10])
+    monkeypatch.setattr("bnens._core.learners.forest.trie._FEW_CLASSES", 3)
+    np.testing.assert_allclose(explained(seeded("forest", n_estimators=3).fit(X, y), X[:10]), dense, atol=1e-8)
+
+
+@pytest.mark.parametrize("n_classes", [7, 8])
+def test_values_are_close_with_as_many_classes_as_features_and_with_more(n_classes):
+    X, y = numeric_table(0, 800, 7, n_classes)
+    model = seeded("nb").fit(X, y)
+    exact = enumerated(model, X[:20])
+    assert np.abs(explained(model, X[:20]) - exact).sum() < 0.1 * np.abs(exact).sum()
 
 
 def test_a_class_prior_moves_the_start():

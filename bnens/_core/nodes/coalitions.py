@@ -132,8 +132,8 @@ def carried(function: Callable[[np.ndarray], np.ndarray], start: np.ndarray, val
     q (1 - q) * the sum of their squares. So each value is multiplied by the function's mean slope across that spread.
     The function must ignore a term that all classes share. If it is linear, the result is exact.
     """
-    _, n_rows, n_classes = values.shape
-    size = max(1, _WORKING_CELLS // (len(PATH_POINTS) * n_classes**2))
+    n_features, n_rows, n_classes = values.shape
+    size = max(1, _WORKING_CELLS // (len(PATH_POINTS) * min(n_features, n_classes) * n_classes))
     parts = [_carried(function, start[rows], values[:, rows]) for rows in split_rows(slice(0, n_rows), size)]
     return np.concatenate(parts, axis=1)
 
@@ -141,6 +141,9 @@ def carried(function: Callable[[np.ndarray], np.ndarray], start: np.ndarray, val
 def _carried(function: Callable[[np.ndarray], np.ndarray], start: np.ndarray, values: np.ndarray) -> np.ndarray:
     n_classes, whole = start.shape[1], values.sum(axis=0)
     q, weights = PATH_POINTS[:, None, None], PATH_WEIGHTS[:, None, None]
+    if len(values) < n_classes > 2:  # a step for each feature is less work than a slope for each class
+        others = start + q[..., None] * (whole - values)
+        return np.tensordot(PATH_WEIGHTS, function(others + values) - function(others), axes=1)
     if n_classes == 2:  # only the difference matters, so one slope serves
         moves, axes = values[..., 1:] - values[..., :1], np.array([[0.0, 1.0]])
     else:
