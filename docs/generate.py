@@ -137,7 +137,7 @@ def commands() -> list[str]:
         own = [action for group in parser._action_groups if group.title == "reading" for action in group._group_actions]
         reading = own or reading
         listed = [action for action in parser._actions if action not in own and action.dest not in shared]
-        about = parser.description
+        about = inspect.cleandoc(parser.description)
         if own:
             about += " It also takes the [reading options](#reading-options)."
         parts += [f"## bnens {name}", about, table(["Argument", "Meaning"], rows(listed))]

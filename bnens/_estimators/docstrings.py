@@ -16,9 +16,9 @@ estimate : {"mean", "map", "predictive"}, default="mean"
     mode needs pseudo-counts of at least 1, and under ``prior=1`` it is maximum likelihood. The predictive is the mean
     for a table, and Student's t for a Gaussian feature, which is safer on few rows.
 categorical_features : "auto", "all" or list of str or int, default="auto"
-    The columns of numbers to treat as categories, by name or index. Columns of strings, booleans and categoricals are
-    always categorical, and "auto" adds no others. A column of identifiers, row numbers or unread free text is set
-    aside with a warning, unless it is named here.
+    The columns of numbers to treat as categories, by name or index. Columns of booleans, categoricals and strings
+    other than free text are categorical anyway, and "auto" adds no others. A column of identifiers, row numbers or free
+    text that the model cannot read is set aside with a warning, unless it is named here.
 text_features : "auto" or list of str or int, default="auto"
     The columns of free text, whose words are counted. "auto" recognizes them, but for those in
     `categorical_features`, and an empty list uses none. A word is kept only if five different rows have it.

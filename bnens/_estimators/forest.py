@@ -176,8 +176,8 @@ class BoostedForestClassifier(NetworkModel):
     It is the most accurate model in bnens. It takes raw tables and needs no tuning. A missing cell is a category. Its
     added tables are fitted to the class and not counted, so it has no posterior. It has intervals all the same.
 
-    A date also gives its weekday, month and hour, where held-out days support them. Explanations name them as in
-    "ordered_at (weekday)".
+    It weighs the words of free text beside the other columns. A date also gives its weekday, month and hour, where
+    held-out days support them. Explanations name those as in "ordered_at (weekday)".
 
     Parameters
     ----------

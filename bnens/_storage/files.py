@@ -99,7 +99,7 @@ def load(path: PathLike) -> Any:
     See Also
     --------
     save : Write a model.
-    bnens.interop.read : Read a network from a BIF or XMLBIF file.
+    bnens.interop.read : Read a network from another program's file.
 
     Examples
     --------

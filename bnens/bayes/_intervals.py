@@ -113,7 +113,7 @@ def predict_interval(
     See Also
     --------
     predict_draws : The posterior's draws, for the uncertainty of a sum or a difference over rows.
-    bnens.DecisionClassifier : Gives sets that hold the true class, with a coverage that is guaranteed.
+    bnens.DecisionClassifier : Gives sets that hold the true class in a chosen share of rows.
 
     Examples
     --------

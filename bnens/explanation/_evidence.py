@@ -68,7 +68,7 @@ def explain(model: Model, X: TableLike, *, label: Any = None, method: str = "sha
     odds, less those with nothing known. Features that stand in for each other share their credit.
 
     The values are exact for any model of up to six features, and for two classes wherever the log odds are a sum of
-    small tables, as in naive Bayes and the scorecard. Otherwise they are close, and still add up.
+    small tables, as in naive Bayes and the scorecard. Otherwise they are approximate, and still add up.
 
     It shows what the model does, not what causes the class.
 
