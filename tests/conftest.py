@@ -50,6 +50,7 @@ SLOW = {
         "report/test_acting",
         "report/test_honest_verdicts",
         "report/test_new_rows",
+        "report/test_text_and_dates",
     ],
     "the layout of pictures": ["test_no_label_overlaps"],
     "other libraries' checks and files": [

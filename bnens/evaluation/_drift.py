@@ -49,12 +49,15 @@ _MOST_LEVEL_BINS, _ROWS_FOR_A_LEVEL_BIN = 100, 100
 # A level of fewer training rows has too uncertain a share for a bin of its own.
 _RARE_LEVEL = 10
 _MOST_TEXTS = 20_000
+# Dates are later ones if this share of them is in or past the last bin of the training rows.
+_LATER_SHARE = 0.9
 
 
 class Change(NamedTuple):
     """One column's PSI, and the `value` that moved most, with its share of the rows `before` and `after`.
 
     Under no change the PSI is the largest of `n_tests` chi-squares of `freedom` degrees, each times `noise`.
+    `is_later` says that the column has dates, and has changed only in that they follow those of training.
     """
 
     psi: float
@@ -64,6 +67,7 @@ class Change(NamedTuple):
     before: float
     after: float
     n_tests: int = 1
+    is_later: bool = False
 
 
 class Sizes(NamedTuple):
@@ -102,8 +106,9 @@ def drift(model: Classifier, X: TableLike, sample_weight: ColumnLike = None) -> 
     DataFrame
         A row for each column that the model reads, the largest "psi" first. "chance" is the PSI that an unchanged
         column could reach with so many rows: in about 1% of tables, some column passes it. "verdict" is "stable" under
-        0.1, and otherwise "unclear" up to "chance", "moderate" under 0.25, or "large". "value" says what moved most,
-        and "before" and "after" are its shares of the training rows and of these.
+        0.1, and otherwise "unclear" up to "chance", "moderate" under 0.25, or "large". Dates that only follow those of
+        training, as those of any new rows do, are "later". "value" says what moved most, and "before" and "after" are
+        its shares of the training rows and of these.
 
         The boosted forest and the scorecard have one more row, the first, which is called "(score)". It is for the
         model's probability, or with more than two classes for its most probable class.
@@ -170,7 +175,7 @@ def as_frame(changes: dict[str, Change | None]) -> pd.DataFrame:
             continue
         level = _FALSE_ALARMS / len(changes) / change.n_tests
         chance = change.noise * float(stats.chi2.isf(level, max(change.freedom, 1)))
-        verdict = "moderate" if change.psi < LARGE else "large"
+        verdict = "later" if change.is_later else "moderate" if change.psi < LARGE else "large"
         if change.psi < MODERATE or change.psi <= chance:
             verdict = "stable" if change.psi < MODERATE else "unclear"
         rows.append((change.psi, chance, verdict, change.value, change.before, change.after))
@@ -193,7 +198,8 @@ def column_changes(
         elif old.edges is None:
             changes[name] = _of_levels([f"“{level}”" for level in column.levels], old, new, sizes)
         else:
-            changes[name] = _of_numbers(old, new, sizes, [_edge_text(column, edge) for edge in old.edges])
+            change = _of_numbers(old, new, sizes, [_edge_text(column, edge) for edge in old.edges])
+            changes[name] = _of_dates(change, old, new, sizes) if column.is_date else change
     return changes
 
 
@@ -229,6 +235,15 @@ def _of_numbers(old: Histogram, new: Histogram, sizes: Sizes, texts: list[str]) 
     values += [f"from {texts[edge]}" if is_hair[edge] else f"above {texts[edge]}" for edge in kept]
     shares = np.hstack([missing, below, counts.sum(axis=1, keepdims=True) - below])
     return _change(np.hstack([counts, missing]), sizes, [MISSING, *values], shares.clip(0, 1))
+
+
+def _of_dates(change: Change, old: Histogram, new: Histogram, sizes: Sizes) -> Change:
+    """From their `change` as numbers. Time passes for all new rows, so a warning of that would always sound."""
+    filled = np.array([[own.counts.sum(), own.missing] for own in (old, new)])
+    is_later = (
+        new.counts[-1] > _LATER_SHARE * new.counts.sum() and stability_index(filled[0], filled[1], sizes) < MODERATE
+    )
+    return change._replace(value=change.value.replace("above", "after"), is_later=bool(is_later))
 
 
 def _edge_text(column: Column, edge: float) -> str:

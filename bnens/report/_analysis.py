@@ -18,7 +18,7 @@ from bnens._basics.hooks import track
 from bnens._basics.labels import Label, class_positions, most_probable
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.sampling import uniform_sample
-from bnens._core.data.schema import Schema
+from bnens._core.data.schema import Schema, word_features
 from bnens._core.data.splitting import Splitting
 from bnens._core.data.table import declare
 from bnens._core.decisions import DecisionRule
@@ -33,7 +33,7 @@ from bnens.evaluation._metrics import DEFAULT_METRIC, DESCRIPTIONS
 from bnens.evaluation._models import Comparison
 from bnens.evaluation._result import Evaluation, splitting_of, tested_rows
 from bnens.exceptions import DataError, ParameterError, StructureError
-from bnens.report._html import quoted
+from bnens.report._html import quoted, with_and
 
 SIGNIFICANCE_LEVEL = 0.05
 
@@ -262,12 +262,12 @@ def analyze_candidates(
     rows: Dataset, models: Mapping[str, Any], splitting: Splitting, metric: str, positive: Any
 ) -> Analysis:
     """Fit and cross-validate models. One whose tables would be too large is left out, unless that leaves none."""
-    _, dropped = judge_identifiers(replace(rows, groups=None), models.values())
+    judged, dropped = judge_identifiers(replace(rows, groups=None), models.values())
     if len(dropped) == rows.X.shape[1]:
         raise DataError(f"No feature is left, as {listing(dropped)} can only name the rows. Give other columns.")
     if splitting.test is not None:
-        splitting = replace(splitting, test=_without(splitting.test, dropped))
-    sample, remarks = bounded(_without(rows, dropped), splitting)
+        splitting = replace(splitting, test=_without(splitting.test, dropped, judged.table.texts))
+    sample, remarks = bounded(_without(rows, dropped, judged.table.texts), splitting)
     # A model that takes no time shows a split that cannot be made, before the real work.
     _compare({"dummy": DummyClassifier()}, sample, splitting, DEFAULT_METRIC, positive)
     fitted, refusals = {}, {}
@@ -279,6 +279,7 @@ def analyze_candidates(
     if not fitted:
         raise next(iter(refusals.values()))
     remarks += [f"{name} is left out. {error}" for name, error in refusals.items()]
+    remarks += _on_unread_text(fitted)
     if splitting.test is None:
         scores = _cross_validated(sample, fitted, splitting, metric, positive)
     else:
@@ -287,6 +288,17 @@ def analyze_candidates(
             raise DataError("`test` holds training rows, on which any model looks good. Give other rows.")
         scores = replace(scores, result=replace(scores.result, splitting="test"))
     return Analysis(sample, fitted, scores, splitting, remarks, dropped=dropped)
+
+
+def _on_unread_text(fitted: Mapping[str, Any]) -> list[str]:
+    """Models that read different columns are no fair comparison of their methods."""
+    texts = {name: set(word_features(model.schema_)) for name, model in fitted.items()}
+    read = set().union(*texts.values())
+    others = [name for name, own in texts.items() if own != read]
+    if not others:
+        return []
+    names = with_and([quoted(name) for name in sorted(read)])
+    return [f"The text in {names} is not read by {with_and(others)}, so the models compared have different columns."]
 
 
 def analyze_fitted(
@@ -421,7 +433,7 @@ def of_seen_classes(test: Dataset, train: Dataset) -> Dataset:
     return test.take(np.flatnonzero(test.y.isin(train.y.unique())))
 
 
-def _without(rows: Dataset, identifiers: Collection[str]) -> Dataset:
-    """The other columns are marked as features, so that no part of the rows is judged again."""
+def _without(rows: Dataset, identifiers: Collection[str], texts: Collection[str]) -> Dataset:
+    """The other columns are marked as features or as free text, so that no part of the rows is judged again."""
     X = rows.X.drop(columns=list(identifiers))
-    return rows.with_features(declare(X, list(X.columns)))
+    return rows.with_features(declare(X, list(X.columns), texts))

@@ -170,6 +170,8 @@ def drift_section(analysis: Analysis, found: Drift | None) -> Section | None:
             f"about ten bins of those. Under {MODERATE} is stable, and from {LARGE} the shift is large. “Chance” is "
             "the PSI that an unchanged column could reach with so many rows, and a shift within it is unclear."
         )
+        if (found.columns["verdict"] == "later").any():
+            about += " Dates that are only “later” than those of training do not count as drift."
         cells = [] if found.score is None else [_cells("The model's score", found.score)]
         is_stable = found.columns["verdict"] == "stable"
         cells += [_cells(name, row) for name, row in found.columns[~is_stable].iterrows()]

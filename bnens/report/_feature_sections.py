@@ -108,10 +108,16 @@ def _extremes(effect: Effect) -> str:
 
 
 def _telling_words(feature: str, frame: pd.DataFrame) -> str:
-    evidence = frame.set_index("value")["evidence"].sort_values()
-    sides = {"for": evidence[evidence > 0].index[::-1], "against": evidence[evidence < 0].index}
+    """Ranked as `effects` ranks them, so that rare words do not lead. One whose interval holds 1 may be chance."""
+    frame = frame.iloc[np.argsort(-frame["evidence"].abs() * np.sqrt(frame["rows"]), kind="stable")]
+    clear = frame[~((frame["lower"] <= 1) & (frame["upper"] >= 1))]
+    sides = {"for": clear["value"][clear["evidence"] > 0], "against": clear["value"][clear["evidence"] < 0]}
     lists = [f"{side} it, " + ", ".join(f"“{word}”" for word in own[:3]) for side, own in sides.items() if len(own)]
-    return f"The words of {feature} that move {quoted(frame['class'][0])} most: {'; '.join(lists) or 'none'}."
+    label = quoted(frame["class"][0])
+    if not lists:
+        return f"No one word of {feature} clearly moves {label}."
+    aside = "" if len(clear) == len(frame) else " Words whose interval holds 1 are left aside."
+    return f"The words of {feature} that move {label} most: {'; '.join(lists)}.{aside}"
 
 
 def explained_rows(analysis: Analysis) -> Section | None:
@@ -209,8 +215,8 @@ def columns(model: Classifier, rows: Dataset | None, dropped: Mapping[str, str],
 
 
 def _describe_values(column: Column, rows: Dataset | None) -> str:
-    """The range of a column's numbers if there are rows, or else its cuts or levels."""
-    if rows is not None and column.kind != "categorical":
+    """The range of a column's numbers if there are rows, or else its cuts, its levels or how many words it has."""
+    if rows is not None and column.kind in ("binned", "gaussian"):
         values = rows.X[column.name].dropna()
         if len(values):
             return f"{_format_value(values.min())} to {_format_value(values.max())}"

@@ -11,7 +11,7 @@ from bnens._basics.arguments import Classifier, counted
 from bnens._basics.labels import class_positions
 from bnens._core.data.dataset import Dataset
 from bnens._core.data.identifiers import FREE_TEXT
-from bnens._core.data.schema import with_calendar_parts
+from bnens._core.data.schema import feature_cells, with_calendar_parts
 from bnens._estimators.access import fitted_model
 from bnens._estimators.augmented import NaiveBayesClassifier
 from bnens.evaluation._fitted import can_recognize_rows
@@ -64,11 +64,16 @@ def _leaking_features(train: Dataset, test: Dataset, weight_kind: str) -> dict[s
     test_labels = class_positions(test.y, model.classes_)
     # The commonest class of the test rows, so that a change of the class priors is not taken for a leak.
     baseline_error = test.mean(test_labels != np.bincount(test_labels, test.weights).argmax())
-    columns = zip(schema.features, schema.encode(train.X).codes, schema.encode(test.X).codes, strict=True)
-    leaks = {}
-    for name, train_codes, test_codes in columns:
-        rule = _one_feature_rule(model.counts_.table(name), train_codes, train_labels)
-        error = test.mean(rule[test_codes] != test_labels)
+    encoded, leaks = (schema.encode(train.X), schema.encode(test.X)), {}
+    for name in schema.features:
+        if schema[name].kind == "words":
+            alone = NaiveBayesClassifier(text_features=[name], weight_kind=weight_kind)
+            alone = fit_copy(alone, train.with_features(train.X[[name]]), seed=0)
+            answers = alone.predict_proba(test.X[[name]]).argmax(axis=1)
+        else:
+            train_codes, test_codes = (feature_cells(schema, own, name) for own in encoded)
+            answers = _one_feature_rule(model.counts_.table(name), train_codes, train_labels)[test_codes]
+        error = test.mean(answers != test_labels)
         if error < baseline_error / 20:
             leaks[name] = error
     return leaks

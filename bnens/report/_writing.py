@@ -234,6 +234,7 @@ def write(
         raise DataError("A report takes no unlabeled rows, which -1 marks here. Drop them, or evaluate the model.")
     with pyplot.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X has column names")
+        warnings.filterwarnings("ignore", "Set aside .* as free text")  # the page says which models do not read it
         warnings.simplefilter("ignore", GroupWarning)  # the page has the scores for new keys
         if fitted:
             ((name, model),) = models.items()

@@ -253,3 +253,27 @@ def test_refusals():
     model = bnens.load(TESTS / "format_1" / "bagged_nb.bnens")
     with pytest.raises(ParameterError, match=r"keeps no counts.*fit it again"):
         drift(model, bnens.io.read_table(TESTS / "format_1" / "table.csv", schema=model.schema_))
+
+
+@pytest.mark.parametrize(
+    ("first_day", "missing", "verdict"),
+    [
+        (0, 0, "stable"),
+        (200, 0, "large"),
+        (-400, 0, "large"),
+        (340, 0, "large"),
+        (370, 0, "later"),
+        (370, 0.3, "large"),
+    ],
+)
+def test_dates_that_only_follow_those_of_training_are_no_shift(first_day, missing, verdict):
+    random = np.random.default_rng(0)
+
+    def dates(first, missing):
+        days = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(first + random.uniform(0, 400, 1000), unit="D"))
+        return pd.DataFrame({"opened": days.mask(random.random(1000) < missing)})
+
+    model = bnens.NaiveBayesClassifier().fit(dates(0, 0), random.integers(2, size=1000))
+    found = bnens.evaluation.drift(model, dates(first_day, missing)).loc["opened"]
+    assert found["verdict"] == verdict
+    assert verdict != "later" or found["value"].startswith("after 202")
