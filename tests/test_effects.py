@@ -232,3 +232,14 @@ def test_values_that_cannot_all_be_kept_are_found_again(monkeypatch):
     monkeypatch.setattr("bnens.explanation._value_means._MOST_KEPT", 500)
     monkeypatch.setattr("bnens._core.learners.shapley._MOST_VALUES", 900)
     pd.testing.assert_frame_equal(kept, bnens.effects(model, X, max_values=3, max_rows=20, prob=None), atol=1e-9)
+
+
+def test_a_rare_class_does_not_take_over_a_picture():
+    random = np.random.default_rng(0)
+    grade = random.integers(2, size=3000)
+    y = np.where(random.random(3000) < 0.3 + 0.3 * grade, "escalated", "closed")
+    y[np.flatnonzero(grade)[:6]] = "fraud"
+    rows = pd.DataFrame({"grade": np.array(["low", "high"])[grade]})
+    model = bnens.from_card("nb").fit(rows, y)
+    assert bnens.effects(model, rows).groupby("class")["strength"].first().idxmax() == "fraud"
+    assert "fraud" not in bnens.plots.plot_effect(model, rows, "grade").get_xlabel()

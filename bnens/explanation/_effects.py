@@ -145,12 +145,14 @@ class Effect:
 
     @property
     def strength(self) -> float:
-        """For the class that it moves most."""
-        return float(np.max(self.frame["strength"].to_numpy(), initial=0.0))
+        """Its mean over the classes."""
+        return float(self.frame["strength"].mean())
 
     def of_most_moved_class(self) -> pd.DataFrame:
-        labels = self.frame["class"]
-        return self.frame[labels == labels[self.frame["strength"].idxmax()]].reset_index(drop=True)
+        """A step in log odds moves a probability p by p (1 - p). A rare class's log odds alone are mostly noise."""
+        frame, labels, n_values = self.frame, self.frame["class"], len(self.values.labels)
+        p = np.average(frame["probability"].to_numpy().reshape(-1, n_values), 1, self.values.rows).repeat(n_values)
+        return frame[labels == labels[(frame["strength"] * p * (1 - p)).idxmax()]].reset_index(drop=True)
 
 
 def joined(found: Sequence[Effect]) -> pd.DataFrame:
@@ -219,7 +221,7 @@ def find_effects(
         _fill_from_draws(found, rows, few, source, prob)
     found = sorted(found + of_words, key=lambda effect: names.index(effect.feature))
     if feature is None:
-        found.sort(key=lambda effect: -effect.frame["strength"].mean())
+        found.sort(key=lambda effect: -effect.strength)
     return found
 
 

@@ -12,6 +12,7 @@ from bnens._basics.arguments import Classifier
 from bnens._basics.labels import class_positions, format_number, most_probable
 from bnens._core.data.columns import Column, outline
 from bnens._core.data.dataset import UNLABELED, Dataset
+from bnens._core.data.schema import word_features
 from bnens._estimators.access import fitted_model, has_override
 from bnens._estimators.any_classifier import predict_log_odds
 from bnens._estimators.base import answer_or_abstain
@@ -138,9 +139,11 @@ def explained_rows(analysis: Analysis) -> Section | None:
         log_odds = predict_log_odds(model, rows.X, probabilities)[:, position]
         is_positive = labels == position if analysis.is_scored else None
         examples = _examples_of_ranking(log_odds, is_positive, analysis.positive_text)
+    blank = " and no text" if fitted_model(model).used_texts else ""
     about = (
         f"How each feature moved the probability that {name} gave, for {analysis.splitting.tested_phrase}. "
-        "Each picture starts from the base rate and ends at the prediction. Rows count from 1"
+        f"Each picture starts from the base rate, which is its probability with no feature known{blank}, and ends at "
+        "the prediction. The main reasons are the largest steps in that direction. Rows count from 1"
         f"{'' if analysis.given is not None else ', among those that have a label'}."
     )
     content, weigher = [parts.paragraph(about)], Weigher(model, named_class(model, label))
@@ -235,14 +238,18 @@ def _format_value(value: Any) -> str:
 def interactions(analysis: Analysis) -> Section | None:
     """The pairs of features that say most together, and those that repeat each other."""
     rows = analysis.rows
-    if rows.y.nunique() < 2:
+    texts = list(dict.fromkeys(name for model in analysis.models.values() for name in word_features(model.schema_)))
+    X = rows.X.drop(columns=texts)
+    if rows.y.nunique() < 2 or not X.shape[1]:
         return None
     try:
-        graph = interaction_graph(rows.X, rows.y, rows.sample_weight, weight_kind=analysis.weight_kind)
+        graph = interaction_graph(X, rows.y, rows.sample_weight, weight_kind=analysis.weight_kind)
     except StructureError as error:
         content = parts.note(f"Interactions are left out. {error}")
     else:
         content = _strongest_interactions(graph)
+    if texts:
+        content = join(content, parts.note(f"The text in {with_and([quoted(name) for name in texts])} is left out."))
     return Section("Interactions", "in the table itself, whatever the model", content, is_folded=True)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from bnens import BoostedForestClassifier, bayes, diversity, plots
+from bnens import BoostedForestClassifier, ScorecardClassifier, bayes, diversity, plots
 from bnens._basics.arguments import Classifier, counted
 from bnens._basics.labels import most_probable
 from bnens._core.data.dataset import Dataset
@@ -64,6 +64,10 @@ def why_no_posterior(model: Classifier) -> str | None:
 def _can_be_drawn(model: Classifier) -> bool:
     """Boosting adds hundreds of small networks. Each only corrects the others, so their graphs say little."""
     return n_networks(model) <= _MOST_UNCOUNTED_NETWORKS or why_no_posterior(model) is None
+
+
+def _is_scorecard(model: Classifier) -> bool:
+    return isinstance(without_rule(model), ScorecardClassifier)
 
 
 def _why_not_drawn(model: Classifier) -> str:
@@ -136,9 +140,14 @@ def printed_card(model: Classifier) -> Markup:
 
 
 def structure(analysis: Analysis) -> Section:
-    """That of the best model that can be drawn."""
-    name = analysis.best_with(lambda model: n_networks(model) and _can_be_drawn(model)) or analysis.best
-    subject = analysis.subject(name, _why_not_drawn(analysis.model))
+    """That of the best model that can be drawn. A scorecard's tables say more than its graph, so it gives way."""
+
+    def has_graph(model: Classifier) -> bool:
+        return n_networks(model) > 0 and _can_be_drawn(model) and not _is_scorecard(model)
+
+    name = analysis.best_with(has_graph) or analysis.best
+    why = "is a scorecard" if _is_scorecard(analysis.model) else _why_not_drawn(analysis.model)
+    subject = analysis.subject(name, why)
     return Section("Structure", subject, drawn_structure(name, analysis.models[name]), is_folded=True)
 
 

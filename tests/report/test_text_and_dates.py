@@ -58,3 +58,5 @@ def test_the_page_says_which_models_do_not_read_the_text():
     assert len(caught) == 1
     assert "quartermaine" not in (words("r.html") + pictures_text("r.html")).lower()
     assert "The text in “message” is not read by scorecard" in words("r.html")
+    assert "The text in “message” is left out" in words("r.html")
+    assert "Structure of nb" in words("r.html")

@@ -11,7 +11,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from itertools import compress, groupby, pairwise
+from itertools import compress, groupby, pairwise, repeat
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ def words_of(text: str) -> list[str]:
     words = []
     for ideographs, syllables, other in word.findall(_OPTIONAL.sub("", folded).replace("\u2019", "'")):
         if ideographs:
-            words += [*ideographs, *map("".join, pairwise(ideographs))]
+            words += [*ideographs, *map(add, ideographs, ideographs[1:])]
         elif syllables:
             letters = letter.findall(syllables)
             runs = ["".join(letters[i : i + size]) for size in (2, 3) for i in range(len(letters) - size + 1)]
@@ -113,7 +114,8 @@ class _Block(NamedTuple):
 
     def stems(self) -> list[list[str | None]]:
         """For each of `STEM_SIZES`, the stem of each of the `words`."""
-        return [[stem_of(word, size) for word in self.words] for size in STEM_SIZES]
+        # Most words of an unspaced script are too short, and a call for each would take most of a fit's time.
+        return [[stem_of(word, size) if len(word) >= size else None for word in self.words] for size in STEM_SIZES]
 
 
 def _blocks(values: Any) -> Iterator[_Block]:
@@ -196,7 +198,7 @@ class WordCounter:
 
 
 def _look_up(words: Sequence[str | None], positions: Mapping[str | None, int]) -> np.ndarray:
-    return np.array([positions.get(word, -1) for word in words], dtype=np.int32)
+    return np.fromiter(map(positions.get, words, repeat(-1)), np.int32, len(words))
 
 
 def _pair_keys(firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
