@@ -4,6 +4,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,9 @@ from bnens._core.data.schema import Schema, latent_names, learn_schema
 from bnens._core.data.splitting import Splitting
 from bnens._core.data.table import Table
 from bnens._estimators.base import text_choice
+from bnens._estimators.forest import BoostedForestClassifier, fine_bin_options
+from bnens._estimators.inner_models import nested_models
+from bnens._estimators.scorecard import ScorecardClassifier
 from bnens.cli._arguments import reading_options
 from bnens.cli._models import seed_of
 from bnens.evaluation._arguments import read_dataset, read_test_rows
@@ -133,12 +137,14 @@ def read_split(
 ) -> tuple[Dataset, Splitting, Reading]:
     """The table of `arguments.data`, and how the flags split it. `folds` are keywords of `Splitting.of`.
 
-    A column of groups or times is taken out of the features. Rows with no label stay only with `unlabeled`.
+    A column of groups or times is taken out of the features, but for dates whose calendar the models need. Rows with no
+    label stay only with `unlabeled`.
     """
+    models = list(models)
     flag = "group" if arguments.group is not None else "time"
     name = getattr(arguments, flag)
     with open_reader(arguments.data, reading_options(arguments), weight=arguments.weight) as reader:
-        text = text_choice(list(models), Table(tuple(reader.names), (), "integers", 0), checks_names=True)
+        text = text_choice(models, Table(tuple(reader.names), (), "integers", 0), checks_names=True)
         if name is None:
             training = plan_training(reader, arguments.target, arguments.ignore, unlabeled, text=text)
         else:
@@ -149,10 +155,29 @@ def read_split(
     times: Any = np.arange(len(X)) if arguments.ordered else None
     if column is not None and flag == "time":
         times = _sortable_times(column, weights)
+        if parts := _calendar_parts(models, column, y, weights):
+            X[name] = column
+            del training.dropped[name]
+            notify(
+                [f"{name!r} gives each row's time. It is a feature too, since its {' and '.join(parts)} can matter."]
+            )
+        else:
+            notify([f"{name!r} gives each row's time, and is not used as a feature."])
     data = read_dataset(X, y, weights, groups=column if flag == "group" else None, times=times, unlabeled=unlabeled)
     test = _test_table(arguments, data, unlabeled) if arguments.test else None
     splitting = Splitting.of(data, seed_of(arguments), test=test, **folds)
     return data, splitting, Reading(reader.label, training.dropped, column)
+
+
+def _calendar_parts(models: list[Any], times: pd.Series, y: pd.Series, weights: np.ndarray | None) -> list[str]:
+    """Those that the rows support, if a model reads any. Unlike a trend, a weekend carries over to a later period."""
+    readers = BoostedForestClassifier | ScorecardClassifier
+    if times.dtype.kind != "M" or not any(isinstance(own, readers) for own in nested_models(models)):
+        return []
+    dates = Dataset.of(times.to_frame(), y, weights, unlabeled=True)
+    dates = dates.take(np.flatnonzero(dates.is_labeled))
+    schema = learn_schema(dates, replace(fine_bin_options("auto", "auto"), reads_calendar=True))
+    return [column.calendar.part for column in schema.columns if column.calendar]
 
 
 def saved_model_groups(

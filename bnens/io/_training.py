@@ -185,7 +185,8 @@ def plan_with_column(
     targets = [] if target is None else find_columns("target", [target], reader.sources[0])
     if name in (*targets, reader.weight):
         raise ParameterError(f"`{role}` names {name!r}, which is the target or the weights. Choose another column.")
-    notify([f"{name!r} gives each row's {role}, and is not used as a feature."])
+    if role == "group":  # only the rows show whether a time has to stay
+        notify([f"{name!r} gives each row's group, and is not used as a feature."])
     training = plan_training(reader, target, [*ignore, name], keeps_unlabeled, keep, text)
     options = reader.options
     if role == "group":  # a group is a name, and two spellings of one name must not end up on both sides

@@ -111,3 +111,16 @@ def test_unlabeled_rows_train_a_semi_supervised_model(run, mark):
     np.testing.assert_allclose(scores(run, "t.csv", "--model", "semi_supervised_nb"), expected)
     run("fit", "t.csv", "--model", "semi_supervised_nb", "-o", "m.bnens")
     np.testing.assert_allclose(scores(run, "m.bnens", "t.csv"), expected)
+
+
+@pytest.mark.parametrize(
+    ("card", "effect", "is_feature"), [("scorecard", 0.5, True), ("scorecard", 0.0, False), ("nb", 0.5, False)]
+)
+def test_the_dates_of_a_split_by_time_stay_for_their_weekend(run, card, effect, is_feature):
+    random, frame = np.random.default_rng(0), visits(n_rows=900).drop(columns="key")
+    frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(300, size=900), "D")
+    frame["y"] = np.where(random.random(900) < 0.2 + effect * (frame["day"].dt.day_of_week >= 5), "yes", "no")
+    frame.to_csv("t.csv", index=False)
+    result = run("evaluate", "t.csv", "--model", card, "--target", "y", "--time", "day", "--json")
+    assert ("It is a feature too, since its weekday" in result.err) == is_feature
+    assert (json.loads(result.out)["summary"][0]["roc_auc"] > 0.65) == is_feature
