@@ -315,7 +315,8 @@ def _fill_from_reference(
     # The noise of counting depends on the rows that each class had, and not on its weight.
     factors = prior_factors(rows.fitted.counts)
     proportions = cast(np.ndarray, rows.fitted.class_proportions(with_class_weights=False))
-    others = (proportions @ factors - proportions * factors) / (1 - proportions)
+    rest = proportions @ factors - proportions * factors
+    others = np.divide(rest, 1 - proportions, out=np.ones(len(rest)), where=proportions < 1)
     p = expit(logit(means.probability) - np.log(factors / others)[rows.classes])
     values = effect.values
     are_ranges = (np.arange(len(p)) < len(p) - values.has_missing) & (values.form in ("ranges", "grid"))

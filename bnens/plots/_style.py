@@ -163,7 +163,8 @@ def canvas(
 def wrapped(value: Any, width: int = 18, most_lines: int = 4) -> str:
     """Text broken after spaces and punctuation, and cut short with an ellipsis only if it is very long."""
     text = printable(value).replace("\n", " ")
-    word_with_separator = rf"[^\s_\-./]{{1,{width}}}[\s_\-./]?|."
+    # A number keeps its sign and its point, or it would be read as another.
+    word_with_separator = rf"(?:[^\s_\-./]|[\-.](?=\d)){{1,{width}}}[\s_\-./]?|."
     lines = [""]
     for word in re.findall(word_with_separator, text):
         if lines[-1] and len(lines[-1] + word.rstrip()) > width:

@@ -143,9 +143,11 @@ def explained_rows(analysis: Analysis) -> Section | None:
     about = (
         f"How each feature moved the probability that {name} gave, for {analysis.splitting.tested_phrase}. "
         f"Each picture starts from the base rate, which is its probability with no feature known{blank}, and ends at "
-        "the prediction. The main reasons are the largest steps in that direction. Rows count from 1"
+        "the prediction. The main reasons are the largest steps toward it. Rows count from 1"
         f"{'' if analysis.given is not None else ', among those that have a label'}."
     )
+    if not analysis.is_scored_as_fitted:
+        about += " This copy of the model learned from a part of the table, so its factors differ from the effects."
     content, weigher = [parts.paragraph(about)], Weigher(model, named_class(model, label))
     for position, title in examples.items():
         words = reasons_frame(weigher, rows.X.iloc[[position]], 3, of_decisions=False).iloc[0, 1:].dropna()

@@ -116,11 +116,11 @@ def scorecard(analysis: Analysis) -> Section | None:
 
 
 def printed_card(model: Classifier) -> Markup:
-    """The tables that have any points; nothing for any other model."""
+    """The tables that have any points as printed; nothing for any other model."""
     if getattr(model, "card_", None) is None:
         return Markup()
     lines = card_frame(fitted_model(model), _MOST_LEVELS)
-    lines = lines[lines["points"].abs().groupby(lines["table"]).transform("max") > 0]
+    lines = lines[lines["points"].abs().groupby(lines["table"]).transform("max").round(2) > 0]
     label, is_scaled = quoted(without_rule(model).points_["class"].iloc[0]), lines["points"].dtype.kind != "f"
     total = f"score, which falls as {label} gets likelier" if is_scaled else f"natural log odds of {label}"
     about = f"Add one line of each table to the base. The total is a row's {total}. The rate is that of {label}."

@@ -268,3 +268,12 @@ def test_a_scale_needs_two_classes():
     X, y, _ = applicants(300)
     with pytest.raises(ParameterError, match="`scale` needs two classes"):
         ScorecardClassifier(scale=SCALE).fit(X, y.mask(X["age"] > 60, "unsure"))
+
+
+def test_a_column_that_is_set_aside_has_no_lines():
+    X, y, _ = applicants(500)
+    with pytest.warns(bnens.exceptions.IdentifierWarning):
+        model = ScorecardClassifier(scale=SCALE).fit(X.assign(ticket=[f"T{row}" for row in range(len(X))]), y)
+    assert set(model.card_["table"]) >= set(X)
+    assert "ticket" not in set(model.card_["table"])
+    assert not model.predict_points(X.assign(ticket="T1"))["ticket"].any()

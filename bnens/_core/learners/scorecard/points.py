@@ -142,6 +142,8 @@ def card_frame(fitted: FittedModel, most_levels: int | None = None) -> pd.DataFr
     base_rate = np.average(card.rates[0], weights=card.shares[0])
     records: list[tuple[object, ...]] = [(BASE, "every row", None, 1.0, base_rate, base)]
     for table, proportions, rates in zip(leaf.tables, card.shares, card.rates, strict=True):
+        if all(leaf.schema[name].is_set_aside for name in table.features):  # it would pass for an empty column
+            continue
         bins = [card.bins[position_of(leaf.schema, name)] for name in table.features]
         labels = [
             _bin_texts(leaf.schema[name], own, most_levels) for name, own in zip(table.features, bins, strict=True)
