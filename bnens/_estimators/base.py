@@ -366,7 +366,7 @@ def named_columns(model: Classifier, table: Table) -> set[str]:
     return names
 
 
-def text_choice(model: Classifier, table: Table, *, checks_names: bool = False) -> TextChoice:
+def text_choice(model: Classifier | list[Classifier], table: Table, *, checks_names: bool = False) -> TextChoice:
     """The columns whose words the model, or one inside it, reads."""
     choice = NO_TEXT
     for own in nested_models(model):
