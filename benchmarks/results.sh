@@ -14,7 +14,7 @@ export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
 working() {
   python accuracy/run.py working "$tables" boosted_forest forest greedy_ade diverse_networks hill_climbing scorecard \
-    scorecard:n_pairs=20 tan aode nb irsade catboost lightgbm random_forest logistic_regression
+    scorecard:n_pairs=20 tan nb irsade catboost lightgbm random_forest logistic_regression
 }
 second() { python accuracy/run.py second "$tables/second"; }
 aside() { python accuracy/run.py aside "$classic" boosted_forest forest greedy_ade diverse_networks tan catboost; }
