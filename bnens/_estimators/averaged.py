@@ -82,6 +82,7 @@ class ADEClassifier(AveragedModel):
     ----------
     $decisions_
         This model is a single member.
+    $member_weights_
     $networks_
         They are the forks, or the colliders.
     $counts_

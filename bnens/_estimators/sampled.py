@@ -49,6 +49,8 @@ class PosteriorClassifier(TableClassifier):
         Their parameters are the means of the draws.
     $decisions_
         It is set only if ``estimator_`` has it.
+    $member_weights_
+        It is set only for an ensemble.
     $classes_
     $schema_
     $n_features_in_

@@ -53,7 +53,7 @@ def test_keeping_work_between_runs_changes_no_draw(card, monkeypatch):
     X, y = discrete_table(3, n_features=3)
     model = bnens.from_card(card).fit(X, y)
     monkeypatch.setattr(_draws, "WORKING_CELLS", 1000)
-    monkeypatch.setattr("bnens.bayes._intervals.WORKING_CELLS", 300)  # several blocks of rows
+    monkeypatch.setattr("bnens.bayes._drawing.WORKING_CELLS", 300)  # several blocks of rows
     kept = bayes.predict_draws(model, X[:20], train=(X, y), draws=40, random_state=0)
     monkeypatch.setattr(draws, "_MOST_PREPARED_BYTES", 0)
     np.testing.assert_array_equal(bayes.predict_draws(model, X[:20], train=(X, y), draws=40, random_state=0), kept)

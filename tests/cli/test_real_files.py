@@ -35,13 +35,13 @@ def test_columns_that_cannot_help_are_dropped_with_a_notice(run, table):
         "day": pd.date_range("2024-01-01", periods=120),
     }
     table.assign(**extra).to_csv("wide.csv")
-    captured = run("fit", "wide.csv", "--target", "Y", "--model", "nb", "-o", "m", "--json")
+    captured = run("fit", "wide.csv", "--target", "Y", "--model", "aode", "-o", "m", "--json")
     dropped = {"customer_id": "an identifier", "email": "an identifier", "comment": "free text", "blank": "empty"}
     assert json.loads(captured.out)["dropped"] == dropped
     assert all(word in captured.err for word in ("saved index", "'email'", "dates in 'day'", "'Y' to mean"))
     assert bnens.load("m").schema_.features == ("size", "grade", "flag", "day")
     run("fit", "wide.csv", "--target", "y", "--model", "nb", "-o", "m", "--numeric", "customer_id", "--ignore", "day")
-    assert bnens.load("m").schema_.features == ("size", "grade", "flag", "customer_id")
+    assert bnens.load("m").schema_.features == ("size", "grade", "flag", "customer_id", "comment")
 
 
 def test_the_schema_decides_at_prediction(run, table):

@@ -65,6 +65,7 @@ def test_diversity_of_a_model_and_of_its_predictions(run, table):
     pd.DataFrame(bnens.members.member_predictions(bnens.load("m"), X)).assign(truth=y).to_csv("votes.csv", index=False)
     of_model = json.loads(run("diversity", "m", "train.csv", "--json").out)
     structure = of_model.pop("structure")
+    assert of_model.pop("decomposition")["repeats"] == 10  # which needs a model to fit again
     assert json.loads(run("diversity", "votes.csv", "--json").out) == of_model
     assert json.loads(run("diversity", "m", "--json").out) == {"members": of_model["members"], "structure": structure}
     assert structure[0]["largest"] == bnens.diversity.structural_matrix(bnens.load("m")).max()

@@ -9,7 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import pyarrow as pa
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
 from bnens._basics.arguments import listing, suggestion
 from bnens._basics.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
@@ -69,21 +69,24 @@ class ExcelSource(Source):
                 xml = _sheet_xml(archive, sheet.name)
                 self._note_lost_formulas(xml)
                 _pad_codes(records, xml, _padded_styles(archive))
-        return records, sheet.merged_cell_ranges or []
+        try:
+            return records, sheet.merged_cell_ranges
+        except MergedCellsNotSupported:
+            return records, []
 
     def _named_sheet(self, book: CalamineWorkbook, wanted: str) -> CalamineSheet:
         names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         if wanted in names:
-            return book.get_sheet_by_name(wanted)
+            return _load_sheet(book, wanted)
         if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-            return book.get_sheet_by_name(names[int(wanted) - 1])
+            return _load_sheet(book, names[int(wanted) - 1])
         raise DataError(f"{self.label} has no sheet {wanted!r}. {suggestion(wanted, names)}")
 
     def _find_sheet(self, book: CalamineWorkbook) -> CalamineSheet:
         """The one visible sheet that holds a table: two rows of two cells, at least."""
         about = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         visible = [sheet for sheet in about if sheet.visible == SheetVisibleEnum.Visible] or about
-        sheets = [book.get_sheet_by_name(sheet.name) for sheet in visible]
+        sheets = [_load_sheet(book, sheet.name) for sheet in visible]
         used = [sheet for sheet in sheets if sheet.height]
         candidates = [sheet for sheet in used if _holds_table(sheet)] or used or sheets[:1]
         if len(candidates) > 1:
@@ -146,6 +149,13 @@ class ExcelSource(Source):
             f"The sheet of {self.label} spans more than the limit of {MAX_SHEET_CELLS:,} cells. "
             "Delete stray cells far from the table, or save it as CSV."
         )
+
+
+def _load_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # in .ods
+        return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _holds_table(sheet: CalamineSheet) -> bool:

@@ -95,7 +95,8 @@ def _labels(values: Any) -> tuple[Label, ...]:
 
 
 def _read_column(data: Mapping[str, Any]) -> Column:
-    sequences: dict[str, Any] = {key: tuple(data.get(key, ())) for key in ("levels", "cuts", "bin_values")}
+    # JSON gives lists, which would not equal the tuples of the same column.
+    sequences: dict[str, Any] = {key: tuple(value) for key, value in data.items() if isinstance(value, list)}
     column = Column(**{**data, **sequences, "span": None})
     if not column.is_consistent() or not column.n_states:
         raise ParameterError(f"The prior's column {column.name!r} needs levels, or cuts that increase.")
