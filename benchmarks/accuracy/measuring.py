@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils import resample
 from threadpoolctl import threadpool_limits
 
-from bnens.exceptions import DataError
+from bnens.exceptions import DataError, StructureError
 
 # The positions of the training rows and of the test rows.
 Split = tuple[np.ndarray, np.ndarray]
@@ -52,7 +52,7 @@ def score(probabilities: np.ndarray, labels: np.ndarray) -> Figures:
 def measure(name: str, X: pd.DataFrame, y: pd.Series, splits: list[Split]) -> Figures:
     """The mean of each figure over the splits, on one thread. Times are CPU seconds.
 
-    Raises DataError if the model cannot take the table.
+    Raises DataError or StructureError if the model cannot take the table.
     """
     chosen = contender(name)
     for column in categorical_columns(X):
@@ -98,7 +98,7 @@ class Results:
         for name in names:
             try:
                 figures = measure(name, X, y, splits)
-            except DataError as error:
+            except (DataError, StructureError) as error:
                 print(f"{table}, {name}: left out. {error}", file=sys.stderr)
             else:
                 self.add(table, name, figures)
