@@ -137,7 +137,7 @@ def _write_model(model: TableClassifier, store: Store) -> State:
     if (sketch := row_sketch(model)) is not None:
         state["training_rows"] = sketch.to_state()
     if (histograms := histograms_of(model)) is not None:
-        state["histograms"] = write_histograms(histograms, store)
+        state["histograms"] = write_histograms(histograms, model.schema_, store)
     return state
 
 

@@ -9,8 +9,11 @@ from bnens._storage.archive import Arrays
 from bnens._storage.store import State
 
 
-def write_histograms(histograms: Histograms, arrays: Arrays) -> State:
-    columns = histograms.columns.values()
+def write_histograms(histograms: Histograms, schema: Schema, arrays: Arrays) -> State:
+    # A model may have a column that its histograms lack, such as the groups of a hierarchical posterior.
+    names = [column.name for column in schema.columns if not column.is_set_aside]
+    without = [name for name in names if name not in histograms.columns]
+    columns = [histograms.columns[name] for name in names if name in histograms.columns]
     edges = [own.edges for own in columns if own.edges is not None]
     pieces = [*(np.append(own.counts, [own.missing, own.unseen]) for own in columns), *edges]
     return {
@@ -18,11 +21,12 @@ def write_histograms(histograms: Histograms, arrays: Arrays) -> State:
         "n_rows": histograms.n_rows,
         "n_edges": [len(own) for own in edges],
         "counts_and_edges": arrays.put(pieces),
-    }
+    } | ({"without": without} if without else {})
 
 
 def read_histograms(state: State, schema: Schema, arrays: Arrays) -> Histograms:
-    columns = [column for column in schema.columns if not column.is_set_aside]
+    without = set(state.get("without", ()))
+    columns = [column for column in schema.columns if not column.is_set_aside and column.name not in without]
     numeric = [column.name for column in columns if column.kind in ("binned", "gaussian")]
     n_edges = dict(zip(numeric, state["n_edges"], strict=True))
     sizes = [n_edges[own.name] + 1 if own.name in n_edges else len(own.levels or own.vocabulary) for own in columns]

@@ -152,11 +152,10 @@ def drift(model: Classifier, X: TableLike, sample_weight: ColumnLike = None) -> 
     weighting = Weighting.of(weight_kind_of(model), np.zeros(len(weights), dtype=int), weights, 1)
     n_rows = effective_rows(weights, are_frequencies=weighting is None or weighting.are_frequencies)
 
-    changes: dict[str, Change | None] = {}
     if (histograms := histograms_of(model)) is not None:
-        changes |= column_changes(schema, histograms, table, weights, n_rows)
+        changes = column_changes(schema, histograms, table, weights, n_rows)
     else:
-        changes |= _changes_from_counts(model, fitted.counts, table, weights, n_rows)
+        changes = _changes_from_counts(model, fitted.counts, table, weights, n_rows)
     if (score := _score_change(model, table, weights, n_rows)) is None:
         return as_frame(changes)
     name = SCORE
@@ -187,9 +186,9 @@ def as_frame(changes: dict[str, Change | None]) -> pd.DataFrame:
 def column_changes(
     schema: Schema, histograms: Histograms, table: Table, weights: np.ndarray, n_rows: float
 ) -> dict[str, Change | None]:
-    """`table` has the schema's columns, and its `weights` are worth `n_rows`."""
+    """`table` has the schema's columns, and its `weights` are worth `n_rows`. None: it has no histogram."""
     sizes, cells = Sizes(histograms.n_rows, n_rows), dict(zip(table.names, table.columns, strict=True))
-    changes: dict[str, Change | None] = {}
+    changes: dict[str, Change | None] = dict.fromkeys(own.name for own in schema.columns if not own.is_set_aside)
     for name, old in histograms.columns.items():
         column, values, old = schema[name], cells[name][:], old.scaled(1 / histograms.weight)
         new = Histogram.of(column, values, weights / weights.sum(), old.edges)
@@ -350,7 +349,7 @@ def _changes_from_counts(
     scales = class_scales(weighting_of(counts), len(schema.classes))
     discrete = {own.name: _in_own_bins(own, scales @ counts.table(own.name)) for own in counted if own.is_discrete}
     histograms = Histograms(discrete, float(scales @ counts.table()), float(counts.table().sum()))
-    changes = dict.fromkeys(own.name for own in columns) | column_changes(schema, histograms, table, weights, n_rows)
+    changes = column_changes(schema, histograms, table, weights, n_rows)
     for column, values in zip(schema.columns, table.columns, strict=True):
         change = changes.get(column.name)
         if column in counted and not column.is_discrete:

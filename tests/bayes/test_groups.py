@@ -87,6 +87,8 @@ def test_a_grouped_model_works_with_the_other_tools(posterior, run):
     np.testing.assert_allclose(result["p_ill"], expected[:, 0], atol=1e-5)
     assert result["evidence_site"].abs().mean() > 0.1
     np.testing.assert_allclose(bnens.load("model").networks_[0].predict_proba(rows), expected, atol=0.06)
+    verdicts = bnens.evaluation.drift(bnens.load("model"), X)["verdict"]
+    assert verdicts.to_dict() == dict.fromkeys(FEATURES, "stable") | {"site": "unknown"}
     assert "site -> f0" in run("inspect", "model").out
     run("export", "model", "-o", "model.xml")
     run("inspect", "model", "--plot", "model.png")

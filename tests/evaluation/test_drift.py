@@ -116,7 +116,7 @@ def test_thousands_of_levels():
         ("color", None, "missing"),
         ("signal", np.nan, "missing"),
         ("calls", -9, "up to -1"),
-        ("day", pd.Timestamp("2030-01-01"), "above 2021-"),
+        ("day", pd.Timestamp("2030-01-01"), "after 2021-"),
     ],
 )
 def test_it_says_what_moved(column, value, words):
