@@ -48,6 +48,6 @@ def test_the_examples_run(value, name, excused, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = doctest.DocTestParser().get_doctest(inspect.getdoc(value), {"__name__": "example"}, name, None, None)
     failures = []
-    doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(examples, out=failures.append)
+    doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE).run(examples, out=failures.append)
     pyplot.close("all")
     assert not failures, "".join(failures)

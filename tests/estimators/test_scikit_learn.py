@@ -16,6 +16,7 @@ ESTIMATORS = [
     bnens.GaussianNetworkClassifier(),
     bnens.BayesianTANClassifier(3),
     bnens.DiverseNetworksClassifier(3),
+    bnens.DiverseNetworksClassifier(3, diversity=0.0),
     bnens.AODEClassifier(),
     bnens.HillClimbingClassifier(),
     bnens.NetworkClassifier(),
@@ -41,8 +42,10 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    if isinstance(estimator, bnens.DiverseNetworksClassifier) and estimator.diversity == "auto":
+        return dict.fromkeys(checks, "the check shuffles the rows, and so the random halves that choose the amount")
     if isinstance(estimator, bnens.BootstrapEnsembleClassifier | bnens.NegativeCorrelationClassifier):
-        checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
         return dict.fromkeys(checks, "it resamples rows, or takes them one at a time")
     return {}
 

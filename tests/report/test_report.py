@@ -197,15 +197,14 @@ def test_a_pruned_ade_has_its_decisions(run):
     assert re.search(r"The sign is clear for \d of 2 members", text)
 
 
-def test_a_boosted_model_is_explained_but_has_no_intervals(tmp_path):
+def test_a_boosted_model_is_explained_with_intervals_but_not_drawn(tmp_path):
     X, y = mixed_table(0)
     model = bnens.from_card("boosted_forest", n_estimators=50, random_state=0).fit(X[::2], y[::2])
     write_report(X[1::2], y[1::2], tmp_path / "r.html", models=model)
     text = words(tmp_path / "r.html")
-    assert "BoostedForestClassifier has no intervals" in text
     assert "BoostedForestClassifier is not drawn" in text
     assert "How each feature moved the probability that BoostedForestClassifier gave" in text
-    assert "90% interval" not in text
+    assert "90% interval" in text
 
 
 @pytest.mark.parametrize("is_fitted", [True, False])
