@@ -109,6 +109,7 @@ def fit_parts(model: NetworkModel, parts: Parts, survey: Survey, *, drops_identi
     if is_trained(getattr(model, "combiner", None)):
         # A rule counts all the rows again without a fold's groups, and only the user's are known outside the sample.
         held = replace(held, groups=sample.groups)
+    pa.default_memory_pool().release_unused()  # and what splitting the sample's text into words freed
     fit_rows(model, schema, _StreamedRows(parts, schema, survey.roles, weighting, held, n_uniform))
     set_row_sketch(model, RowSketch.of(schema, given, class_rows))
     set_histograms(model, Histograms.of(schema, Sample.of(sample.take(slice(n_uniform)), weighting)))

@@ -12,7 +12,7 @@ A table's *steps* are what its cells add to a row's scores, whose *width* is the
 
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
@@ -311,9 +311,15 @@ class _Tally:
 
     def __call__(self, batches: Iterable[Batch]) -> _Sums:
         steps = _all_steps(self.parts)
-        most_rows = max(1, _BLOCK_SCORES // steps.shape[1])
-        blocks = (batch.take(rows) for batch in batches for rows in split_rows(slice(0, len(batch)), most_rows))
+        blocks = (block for batch in batches for block in self._blocks(batch, steps.shape[1]))
         return sum(map(self._of_batch, blocks), _Sums(0.0, np.zeros((len(steps), 2 * steps.shape[1]))))
+
+    def _blocks(self, batch: Batch, width: int) -> Iterator[Batch]:
+        """Each word of a row takes as much memory as a score, so a block of text has fewer rows."""
+        schema = self.parts.tree().schema
+        bags = (feature_cells(schema, batch.encoded, words.feature) for words in self.parts.words)
+        most_rows = max(1, _BLOCK_SCORES // (width + sum(bag.nnz for bag in bags) // max(len(batch), 1)))
+        return map(batch.take, split_rows(slice(0, len(batch)), most_rows))
 
     def _of_batch(self, batch: Batch) -> _Sums:
         main, tree = self.parts.main_effects, self.parts.tree()
