@@ -79,7 +79,8 @@ class Table:
         if isinstance(self.columns, SparseColumns):
             of_rows: Any = SparseColumns(self.columns.matrix[rows])
             return replace(self, columns=of_rows, n_rows=len(rows))
-        columns = tuple(column.take(rows) for column in self.columns)
+        # NumPy's `take` would first copy the whole of a column that lies across a row-major matrix.
+        columns = tuple(own[rows] if isinstance(own, np.ndarray) else own.take(rows) for own in self.columns)
         return replace(self, columns=columns, n_rows=len(rows), matrix=None)
 
     def narrow_if_sparse(self) -> "Table":
