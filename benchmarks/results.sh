@@ -12,9 +12,12 @@ cd "$(dirname "$0")"
 mkdir -p "$out"
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
+# Only long tables reach some kernels. This fills Numba's cache with them, so that no later time is that of compiling.
+compile() {
+  python accuracy/run.py working "$tables" boosted_forest --tables bank satellite
+  python accuracy/run.py large "$tables" boosted_forest --tables flights_2013
+}
 working() {
-  # Only long tables reach some kernels. This fills Numba's cache with them, so that no time is that of compiling.
-  python accuracy/run.py working "$tables" boosted_forest --tables bank satellite >/dev/null
   python accuracy/run.py working "$tables" boosted_forest forest greedy_ade diverse_networks hill_climbing scorecard \
     scorecard:n_pairs=20 tan nb irsade catboost lightgbm random_forest logistic_regression
 }
@@ -25,8 +28,12 @@ text() { python text.py "$tables/text"; }
 counts() { python counts.py; }
 messages() { python jobs/messages.py "$tables/text/reviews.parquet" nb boosted_forest; }
 graphs() { python graphs.py --others; }
+large_graph() { python graphs.py --large; }
 selection() { python dynamic_selection.py "$classic"; }
 intervals() { python intervals.py && python intervals.py --cost; }
+narrow_intervals() {
+  python intervals.py --fixed --rows 3000 --cards forest tan && python intervals.py --without-rows --rows 300 3000 --cards tan
+}
 sets() { python sets.py "$tables" boosted_forest mapie; }
 one_row() { python jobs/one_row.py "$tables"/{bank,income,titanic,satellite}.parquet; }
 shapley() { python jobs/shapley.py "$tables"/{bank,income,satellite}.parquet --cards boosted_forest; }
@@ -35,7 +42,8 @@ speed() { python speed/run.py main strings "10% missing"; }
 scale() { python scale.py 20000000 tan; }
 first_run() { python jobs/first_run.py sample:breast_cancer --model boosted_forest; }
 
-all="working second aside large text counts messages graphs selection intervals sets one_row shapley onnx speed scale first_run"
+all="compile working second aside large text counts messages graphs large_graph selection intervals narrow_intervals
+  sets one_row shapley onnx speed scale first_run"
 for name in ${@:-$all}; do
   echo "$name"
   "$name" >"$out/$name.md"

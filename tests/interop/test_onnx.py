@@ -408,9 +408,9 @@ def test_the_command_writes_a_saved_model_and_one_of_its_networks(run, tmp_path)
         np.testing.assert_allclose(session.run(["probabilities"], feed(session, X))[0], own.predict_proba(X))
 
 
-def test_without_onnx_the_error_names_the_extra(monkeypatch, tmp_path):
+def test_without_onnx_the_error_says_how_to_install_it(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ParameterError, match=r"bnens\[onnx\]"):
+    with pytest.raises(ParameterError, match="pip install onnx"):
         interop.export(bnens.NaiveBayesClassifier().fit(*discrete_table(0)), tmp_path / "model.onnx")
 
 
