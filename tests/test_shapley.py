@@ -68,7 +68,21 @@ def test_shapley_values_of_tiny_models_equal_enumeration(card):
     np.testing.assert_allclose(explained(model, X[:12]), enumerated(model, X[:12]), atol=1e-8)
 
 
-@pytest.mark.parametrize("card", NETWORK_CARDS)
+def test_the_values_of_counts_add_up_and_are_close_to_enumeration_against_zeros():
+    X, y = numeric_table(1, 200, n_features=7)
+    X = X.abs().round()
+    model, rows = bnens.from_card("multinomial_nb").fit(X, y), X[:10]
+
+    def worth(hidden):
+        logs = model.predict_log_proba(rows.assign(**dict.fromkeys(hidden, 0.0)))
+        return logs[:, 1] - logsumexp(np.delete(logs, 1, axis=1), axis=1)
+
+    values, exact = explained(model, rows), by_definition(worth, list(X)).T
+    np.testing.assert_allclose(values.sum(axis=1), exact.sum(axis=1), atol=1e-8)
+    assert np.abs(values - exact).sum() < 0.2 * np.abs(exact).sum()
+
+
+@pytest.mark.parametrize("card", [card for card in NETWORK_CARDS if card != "multinomial_nb"])
 def test_shapley_values_of_every_card_add_up_and_are_close(card):
     X, y = numeric_table(1, 200, n_features=7)
     model, rows = seeded(card).fit(X, y), X[:10]
