@@ -39,7 +39,7 @@ one_row() { python jobs/one_row.py "$tables"/{bank,income,titanic,satellite}.par
 shapley() { python jobs/shapley.py "$tables"/{bank,income,satellite}.parquet --cards boosted_forest; }
 onnx() { python jobs/onnx_export.py "$tables/bank.parquet"; }
 speed() { python speed/run.py main strings "10% missing"; }
-scale() { python scale.py 20000000 tan; }
+scale() { MALLOC_TRIM_THRESHOLD_=67108864 MALLOC_MMAP_THRESHOLD_=33554432 python scale.py 20000000 tan; }
 first_run() { python jobs/first_run.py sample:breast_cancer --model boosted_forest; }
 
 all="compile working second aside large text counts messages graphs large_graph selection intervals narrow_intervals
