@@ -50,7 +50,6 @@ times = _operator(exp.Mul)
 over = _operator(exp.Div, typed=True)  # one operand must be a double
 joined = _operator(exp.DPipe)
 equals = _operator(exp.EQ)
-differs = _operator(exp.NEQ)
 below = _operator(exp.LT)
 at_most = _operator(exp.LTE)
 at_least = _operator(exp.GTE)
